@@ -1,0 +1,1 @@
+//! A Kubernetes scheduler for services, batch and AI work.

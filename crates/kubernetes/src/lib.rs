@@ -1,0 +1,1 @@
+//! Kubernetes objects as Bayplan events, and the plugins that need their types.

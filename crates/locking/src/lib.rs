@@ -1,0 +1,1 @@
+//! Ranked locks whose order the compiler checks, with deadlock detection.

@@ -1,0 +1,1 @@
+//! The scheduler's shared objects: partitions, queues, applications, nodes and allocations.

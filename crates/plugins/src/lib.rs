@@ -1,0 +1,1 @@
+//! The built-in plugins of the Bayplan scheduler, with kube-scheduler's exact scores.

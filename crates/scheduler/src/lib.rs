@@ -1,0 +1,1 @@
+//! The Bayplan scheduling loop: events and the time in, actions out.

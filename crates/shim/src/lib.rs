@@ -1,0 +1,1 @@
+//! Connects the Bayplan scheduling loop to a Kubernetes API server.

@@ -1,0 +1,1 @@
+//! The Bayplan scheduling loop on a virtual clock, fed by manifests.
