@@ -1,0 +1,111 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// The name of a resource, such as `cpu` or `nvidia.com/gpu`. Cheap to clone.
+///
+/// Names sort as `cpu`, `memory`, `ephemeral-storage`, `pods`, then the others by their text.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ResourceName(Repr);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Repr {
+    Cpu,
+    Memory,
+    EphemeralStorage,
+    Pods,
+    /// Boxed so that the pointer is thin and a name takes two words.
+    Other(Arc<Box<str>>),
+}
+
+const _: () = assert!(size_of::<ResourceName>() <= 16);
+
+impl ResourceName {
+    /// `cpu`, counted in millicores.
+    pub const CPU: Self = Self(Repr::Cpu);
+    /// `memory`, counted in bytes.
+    pub const MEMORY: Self = Self(Repr::Memory);
+    /// `ephemeral-storage`, counted in bytes.
+    pub const EPHEMERAL_STORAGE: Self = Self(Repr::EphemeralStorage);
+    /// `pods`, the number of pods.
+    pub const PODS: Self = Self(Repr::Pods);
+
+    /// The name with this text. Any text is a name; the four well-known ones do not allocate.
+    pub fn new(name: &str) -> Self {
+        match name {
+            "cpu" => Self::CPU,
+            "memory" => Self::MEMORY,
+            "ephemeral-storage" => Self::EPHEMERAL_STORAGE,
+            "pods" => Self::PODS,
+            _ => Self(Repr::Other(Arc::new(name.into()))),
+        }
+    }
+
+    /// The name as Kubernetes spells it.
+    pub fn as_str(&self) -> &str {
+        match &self.0 {
+            Repr::Cpu => "cpu",
+            Repr::Memory => "memory",
+            Repr::EphemeralStorage => "ephemeral-storage",
+            Repr::Pods => "pods",
+            Repr::Other(name) => name,
+        }
+    }
+
+    /// Whether this is an extended resource: a well-formed `domain/name` outside `kubernetes.io`.
+    pub fn is_extended(&self) -> bool {
+        // A quota names the resource as `requests.domain/name`, which must be well-formed too.
+        const QUOTA_PREFIX: &str = "requests.";
+        let Some((domain, name)) = self.as_str().split_once('/') else { return false };
+        !self.is_in_kubernetes_domain()
+            && !domain.starts_with(QUOTA_PREFIX)
+            && QUOTA_PREFIX.len() + domain.len() <= 253
+            && domain.split('.').all(|label| is_word(label, |c| matches!(c, 'a'..='z' | '0'..='9' | '-')))
+            && name.len() <= 63
+            && is_word(name, |c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
+    }
+
+    /// Whether this is a size of huge page, such as `hugepages-2Mi`.
+    pub fn is_huge_pages(&self) -> bool {
+        self.as_str().starts_with("hugepages-")
+    }
+
+    /// Whether kube-scheduler counts this resource beside the four well-known ones. It ignores all others.
+    pub fn is_scalar(&self) -> bool {
+        self.is_extended()
+            || self.is_huge_pages()
+            || self.is_in_kubernetes_domain()
+            || self.as_str().starts_with("attachable-volumes-")
+    }
+
+    pub(crate) fn counts_bytes(&self) -> bool {
+        matches!(self.0, Repr::Memory | Repr::EphemeralStorage) || self.is_huge_pages()
+    }
+
+    fn is_in_kubernetes_domain(&self) -> bool {
+        self.as_str().contains("kubernetes.io/")
+    }
+}
+
+/// Whether `text` holds only allowed characters, and starts and ends with a letter or digit.
+fn is_word(text: &str, allowed: impl Fn(char) -> bool) -> bool {
+    let alphanumeric = |c: char| c.is_ascii_alphanumeric();
+    text.starts_with(alphanumeric) && text.ends_with(alphanumeric) && text.chars().all(allowed)
+}
+
+impl From<&str> for ResourceName {
+    fn from(name: &str) -> Self {
+        Self::new(name)
+    }
+}
+
+impl fmt::Display for ResourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl fmt::Debug for ResourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
