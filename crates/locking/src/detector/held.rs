@@ -1,0 +1,54 @@
+//! Which thread holds which lock. It is kept beside the locks, so that they stay small.
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::Acquisition;
+
+/// One thread's locks, oldest first. Other threads look at it only to report a long wait.
+type Held = Mutex<Vec<Acquisition>>;
+
+static THREADS: Mutex<Vec<Weak<Held>>> = Mutex::new(Vec::new());
+
+thread_local! {
+    static OWN: Arc<Held> = {
+        let own = Arc::default();
+        let mut threads = THREADS.lock();
+        threads.retain(|thread| thread.strong_count() > 0);
+        threads.push(Arc::downgrade(&own));
+        own
+    };
+}
+
+/// Runs `f` on this thread's locks, unless the thread is being torn down.
+pub(super) fn with_own<R>(f: impl FnOnce(&mut Vec<Acquisition>) -> R) -> Option<R> {
+    OWN.try_with(|own| f(&mut own.lock())).ok()
+}
+
+/// Every hold, on any thread, of the lock that `wanted` asks for.
+pub(super) fn holders_of(wanted: &Acquisition) -> Vec<Acquisition> {
+    let mut holders = Vec::new();
+    for thread in THREADS.lock().iter().filter_map(Weak::upgrade) {
+        holders.extend(thread.lock().iter().filter(|held| held.is_same_lock(wanted)));
+    }
+    holders
+}
+
+/// Keeps a lock on its thread's list. Boxed, so that it adds one word to a guard.
+pub(crate) struct Hold(Box<Acquisition>);
+
+impl Hold {
+    pub(super) fn record(acquisition: Acquisition) -> Option<Self> {
+        with_own(|held| held.push(acquisition)).map(|()| Self(Box::new(acquisition)))
+    }
+}
+
+impl Drop for Hold {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        // Guards that descend from different root tokens may be dropped in any order.
+        with_own(|held| held.iter().rposition(|held| *held == *self.0).map(|index| held.remove(index)));
+    }
+}
