@@ -1,1 +1,54 @@
 //! The scheduler's shared objects: partitions, queues, applications, nodes and allocations.
+//!
+//! A [`Cluster`] holds partitions. A [`Partition`] holds [`Node`]s and a tree of [`Queue`]s, whose leaves hold
+//! [`Application`]s, whose pods are [`Allocation`]s. Every change is one call on the partition, which leaves
+//! all totals consistent. Given handles, a pod's calls look nothing up and cost the depth of its queue.
+//!
+//! ```
+//! use std::{sync::Arc, time::SystemTime};
+//! use bayplan_objects::{Cluster, Pod};
+//!
+//! let now = SystemTime::UNIX_EPOCH;
+//! let partition = Cluster::new().default_partition();
+//! let node = partition.upsert_node(&"node-1".into(), Arc::new("cpu=8".parse()?), true);
+//! let application = partition.application(&"research.vision".parse()?, &"train".into(), now)?;
+//!
+//! let pod = Pod { key: "uid-1".into(), size: Arc::new("cpu=2".parse()?), priority: 0, created: now };
+//! let allocation = partition.add_pending(&application, pod)?;
+//! partition.assume(&allocation, &node)?;
+//! partition.bind(&allocation, &node)?;
+//! assert_eq!(partition.root().totals().allocated.amount.to_string(), "cpu=2");
+//!
+//! partition.release(&allocation, now);
+//! assert!(partition.recount().is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Threads
+//!
+//! One thread, the scheduling loop, makes all changes. Any thread may call the getters, which return
+//! values. Each value is consistent in itself, but two of them may straddle a change. No guard leaves this
+//! crate and no caller's code runs under one, so each public call starts from a root token: make it with
+//! no ranked lock held.
+
+mod allocation;
+mod application;
+mod cluster;
+mod error;
+mod ids;
+mod node;
+mod partition;
+mod queue;
+mod queue_path;
+mod usage;
+
+pub use allocation::{Allocation, AllocationEvent, AllocationState, Pod};
+pub use application::{Application, ApplicationState};
+pub use cluster::{Cluster, ClusterState};
+pub use error::{ApplicationCompleted, InvalidTransition, PlacementError};
+pub use ids::{AllocationKey, ApplicationId, NodeName, PartitionName};
+pub use node::{Node, NodeRef, NodeReport, NodeState};
+pub use partition::{Account, Discrepancy, IDLE_TIMEOUT, NodeTotals, Partition, PartitionState, QueueReport};
+pub use queue::{Queue, QueueKind, QueueState};
+pub use queue_path::{QueuePath, QueuePathError};
+pub use usage::{Totals, Usage};
