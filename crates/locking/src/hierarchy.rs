@@ -8,7 +8,7 @@ pub trait Class: 'static {
 
 /// A lock of this class may be taken with a token of `Level`.
 #[diagnostic::on_unimplemented(
-    message = "a `{Self}` lock cannot be taken under `{Level}`",
+    message = "a lock of class `{Self}` cannot be taken under `{Level}`",
     label = "this token is not of a higher rank",
     note = "locks are taken downward only: release the held lock first"
 )]
@@ -16,7 +16,7 @@ pub trait Below<Level>: Class {}
 
 /// Lower locks may be taken while a lock of this class is held for writing, and not only for reading.
 #[diagnostic::on_unimplemented(
-    message = "nothing may be locked while a `{Self}` lock is held for writing",
+    message = "nothing may be locked while a lock of class `{Self}` is held for writing",
     note = "copy out what is needed and release the lock, or take it for reading"
 )]
 pub trait NestsWhenExclusive: Class {}
