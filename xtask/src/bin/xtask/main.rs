@@ -1,0 +1,50 @@
+//! Development tasks, run as `cargo xtask`.
+
+#![expect(clippy::print_stdout, clippy::print_stderr, reason = "a command-line tool")]
+
+mod cargo;
+mod cluster;
+mod layout;
+mod test;
+
+use std::env;
+use std::process::ExitCode;
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  test                 Check layout, formatting and lints, then run every test
+  layout               Check only how the crates depend on each other
+  cluster [--nodes N]  Run a throwaway control plane with N nodes (default 12) until Ctrl-C";
+
+fn main() -> ExitCode {
+    let arguments: Vec<_> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let words: Vec<_> = arguments.iter().flat_map(|word| word.splitn(2, '=')).collect();
+    let outcome = match words[..] {
+        ["test"] => test::run(),
+        ["layout"] => layout::Workspace::load().and_then(|workspace| workspace.check()),
+        ["cluster"] => cluster::run(12),
+        ["cluster", "--nodes", count] => match count.parse() {
+            Ok(count) => cluster::run(count),
+            Err(_) => return bad_usage(&format!("--nodes takes a whole number, not {count:?}")),
+        },
+        ["help"] | [.., "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        [] => return bad_usage("name a command"),
+        _ => return bad_usage(&format!("cannot make sense of {:?}", arguments.join(" "))),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn bad_usage(problem: &str) -> ExitCode {
+    eprintln!("error: {problem}\n\n{USAGE}");
+    ExitCode::from(2)
+}

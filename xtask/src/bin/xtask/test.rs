@@ -1,0 +1,31 @@
+//! `cargo xtask test`: all that a change must pass, with the quickest checks first.
+
+use anyhow::{Context, Result};
+use xtask::{Programs, report_skipped};
+
+use crate::cargo;
+use crate::layout::Workspace;
+
+pub(crate) fn run() -> Result<()> {
+    let programs = Programs::find_or_install();
+    let report_skips = || match &programs {
+        Ok(_) => Ok(()),
+        Err(why) => {
+            report_skipped("the end-to-end tests", why).context("CI is set, so no test may be skipped")
+        }
+    };
+    report_skips()?;
+
+    let workspace = Workspace::load()?;
+    workspace.check()?;
+    cargo::run("fmt --all --check")?;
+    cargo::run("clippy --locked --workspace --all-targets -- -D warnings")?;
+    // In a workspace build, one crate's features can hide that another forgot to ask for them.
+    for library in workspace.libraries() {
+        cargo::run(&format!("check --locked --quiet --lib --package {library}"))?;
+    }
+    cargo::run("test --locked --workspace --no-fail-fast")?;
+
+    eprintln!("\nAll {} passed.", if programs.is_ok() { "checks and tests" } else { "that could run" });
+    report_skips()
+}

@@ -1,0 +1,189 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use ureq::Agent;
+use ureq::http::{Method, Request};
+use ureq::tls::{Certificate, RootCerts, TlsConfig};
+
+use crate::Error;
+use crate::credentials::crypto_provider;
+
+/// A blocking JSON client of one control plane, with an administrator's rights.
+#[derive(Clone, Debug)]
+pub struct Client {
+    agent: Agent,
+    url: String,
+    token: String,
+}
+
+impl Client {
+    pub(crate) fn new(port: u16, certificate_der: &[u8], token: String) -> Self {
+        let tls = TlsConfig::builder()
+            .unversioned_rustls_crypto_provider(Arc::new(crypto_provider()))
+            .root_certs(RootCerts::new_with_certs(&[Certificate::from_der(certificate_der).to_owned()]))
+            .build();
+        let config = Agent::config_builder()
+            .tls_config(tls)
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_global(Some(Duration::from_mins(1)))
+            .build();
+        Self { agent: config.new_agent(), url: format!("https://127.0.0.1:{port}"), token }
+    }
+
+    /// The API server's address.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Reads a path such as `/api/v1/nodes`. An answer that is not JSON comes back as a string.
+    pub fn get(&self, path: &str) -> Result<Value, Error> {
+        self.call(&Method::GET, path, None)
+    }
+
+    /// The items of the collection at `path`.
+    pub fn list(&self, path: &str) -> Result<Vec<Value>, Error> {
+        Ok(items(&self.get(path)?, "items").to_vec())
+    }
+
+    /// Creates an object of any kind that is served, in the namespace `default` if it names none.
+    pub fn create(&self, object: &Value) -> Result<Value, Error> {
+        self.post(&self.collection_of(object)?, object)
+    }
+
+    /// Posts to a collection or a subresource.
+    pub fn post(&self, path: &str, body: &Value) -> Result<Value, Error> {
+        self.call(&Method::POST, path, Some(body))
+    }
+
+    /// Applies a JSON merge patch.
+    pub fn patch(&self, path: &str, changes: &Value) -> Result<Value, Error> {
+        self.call(&Method::PATCH, path, Some(changes))
+    }
+
+    /// Deletes with the object's own grace period, so a bound pod stays until [`Client::reap`].
+    pub fn delete(&self, path: &str) -> Result<Value, Error> {
+        self.call(&Method::DELETE, path, None)
+    }
+
+    /// Deletes with no grace period.
+    pub fn delete_now(&self, path: &str) -> Result<Value, Error> {
+        self.call(&Method::DELETE, path, Some(&json!({"gracePeriodSeconds": 0})))
+    }
+
+    /// The path of an object, to get, patch or delete it by.
+    pub fn path_of(&self, object: &Value) -> Result<String, Error> {
+        Ok(format!("{}/{}", self.collection_of(object)?, segment(text(object, "/metadata/name")?)))
+    }
+
+    /// Finishes the deletion of terminating pods, as kubelets would. Returns them as `namespace/name`.
+    pub fn reap(&self) -> Result<Vec<String>, Error> {
+        let mut reaped = Vec::new();
+        for pod in self.list("/api/v1/pods")? {
+            let metadata = &pod["metadata"];
+            // With no grace left, only a finalizer keeps the pod, and that is not a kubelet's business.
+            if metadata["deletionGracePeriodSeconds"].as_i64().unwrap_or(0) == 0 {
+                continue;
+            }
+            let (namespace, name) = (text(metadata, "/namespace")?, text(metadata, "/name")?);
+            let path = format!("/api/v1/namespaces/{}/pods/{}", segment(namespace), segment(name));
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}});
+            match self.call(&Method::DELETE, &path, Some(&options)) {
+                Ok(_) => reaped.push(format!("{namespace}/{name}")),
+                Err(gone_or_replaced) if matches!(gone_or_replaced.status(), Some(404 | 409)) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(reaped)
+    }
+
+    /// Asks the server for the kind's plural and scope, so that custom resources work too.
+    fn collection_of(&self, object: &Value) -> Result<String, Error> {
+        let (version, kind) = (text(object, "/apiVersion")?, text(object, "/kind")?);
+        let root = match version.split_once('/') {
+            Some((group, version)) => format!("/apis/{}/{}", segment(group), segment(version)),
+            None => format!("/api/{}", segment(version)),
+        };
+        let served = self.get(&root)?;
+        let is_subresource =
+            |resource: &Value| resource["name"].as_str().is_some_and(|name| name.contains('/'));
+        let resource = items(&served, "resources")
+            .iter()
+            .find(|resource| resource["kind"] == kind && !is_subresource(resource))
+            .ok_or_else(|| Error::Unaddressable(format!("{version} serves no kind {kind}")))?;
+        let plural = text(resource, "/name")?;
+        if resource["namespaced"] == true {
+            let namespace = object["metadata"]["namespace"].as_str().unwrap_or("default");
+            Ok(format!("{root}/namespaces/{}/{plural}", segment(namespace)))
+        } else {
+            Ok(format!("{root}/{plural}"))
+        }
+    }
+
+    fn call(&self, method: &Method, path: &str, body: Option<&Value>) -> Result<Value, Error> {
+        let request = format!("{method} {path}");
+        let (status, answer) = match self.exchange(method, path, body) {
+            Ok(response) => response,
+            Err(cause) => return Err(Error::Transport { request, cause: Box::new(cause) }),
+        };
+        let answer = serde_json::from_str(&answer).unwrap_or(Value::String(answer));
+        if status >= 300 {
+            let message = answer["message"].as_str().map_or_else(|| answer.to_string(), str::to_owned);
+            return Err(Error::Refused { request, status, message });
+        }
+        Ok(answer)
+    }
+
+    fn exchange(
+        &self,
+        method: &Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<(u16, String), ureq::Error> {
+        let content_type =
+            if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}/{}", self.url, path.trim_start_matches('/')))
+            .header("Authorization", format!("Bearer {}", self.token))
+            .header("Content-Type", content_type);
+        let mut response = match body {
+            Some(body) => self.agent.run(request.body(body.to_string())?)?,
+            None => self.agent.run(request.body(())?)?,
+        };
+        Ok((response.status().as_u16(), response.body_mut().with_config().read_to_string()?))
+    }
+}
+
+/// A `Node` that is ready and offers `allocatable`, such as `{"cpu": "8", "pods": "110"}`.
+pub fn ready_node(name: &str, allocatable: &Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+        "status": {
+            "capacity": allocatable,
+            "allocatable": allocatable,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    })
+}
+
+fn text<'a>(object: &'a Value, pointer: &str) -> Result<&'a str, Error> {
+    object
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .ok_or_else(|| Error::Unaddressable(format!("it has no {pointer}")))
+}
+
+fn items<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+    object[field].as_array().map_or(&[], Vec::as_slice)
+}
+
+fn segment(text: &str) -> String {
+    const RESERVED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    percent_encoding::utf8_percent_encode(text, RESERVED).to_string()
+}
