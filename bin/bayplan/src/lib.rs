@@ -1,1 +1,109 @@
-//! A Kubernetes scheduler for services, batch and AI work.
+//! The `bayplan` command, as a library: add plugins of your own and reuse everything else.
+//!
+//! ```no_run
+//! use bayplan::framework::plugin::{Context, Extensions, Filter, Plugin, Status, Verdict};
+//! use bayplan::framework::snapshot::NodeView;
+//!
+//! #[derive(Default)]
+//! struct OnePodPerNode;
+//!
+//! impl Plugin for OnePodPerNode {
+//!     const NAME: &'static str = "OnePodPerNode";
+//!     type State = ();
+//!
+//!     fn register(&self, extensions: &mut Extensions<Self>) {
+//!         extensions.filter();
+//!     }
+//! }
+//!
+//! impl Filter for OnePodPerNode {
+//!     fn filter(&self, _: &Context<'_>, (): &(), node: NodeView<'_>) -> Verdict {
+//!         if node.pods().len() == 0 { Ok(()) } else { Err(Status::unschedulable("node(s) were taken")) }
+//!     }
+//! }
+//!
+//! fn main() -> std::process::ExitCode {
+//!     let mut registry = bayplan::registry();
+//!     registry.register::<OnePodPerNode>().enable_by_default::<OnePodPerNode>(0);
+//!     bayplan::main(registry)
+//! }
+//! ```
+
+mod configure;
+mod engine;
+mod failure;
+mod run;
+mod simulate;
+
+use std::io::{IsTerminal, Write, stderr};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+pub use bayplan_framework as framework;
+use bayplan_framework::profile::Registry;
+use bayplan_kubernetes::api::Offline;
+pub use bayplan_plugins::registry;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::failure::Failure;
+
+/// A Kubernetes scheduler for services, batch and AI work
+#[derive(Debug, Parser)]
+#[command(name = "bayplan", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "\
+To see it work without a cluster, try `bayplan simulate`.
+
+Logs go to standard error; RUST_LOG=debug shows more. The exit code is 0 for success, 2 for bad usage or \
+input, and 1 for any other failure. Pods left waiting are not a failure.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Schedule the pods of a cluster
+    Run(run::Args),
+    /// Schedule manifests or a cluster dump, with no cluster; with no file, a built-in demo
+    Simulate(simulate::Args),
+    /// Check configuration files
+    Validate(configure::ValidateArgs),
+    /// Print configuration files as native TOML
+    Convert(configure::ConvertArgs),
+}
+
+/// Runs the command that the process's arguments name, with the plugins of `registry` and, as the last
+/// default, `DefaultBinder`. It logs to standard error unless a `tracing` subscriber is installed already.
+pub fn main(mut registry: Registry) -> ExitCode {
+    let cli = Cli::parse();
+    log_to_stderr();
+    // Every command knows the same plugins; `run` alone puts a real API server behind them.
+    bayplan_kubernetes::register(&mut registry, Arc::new(Offline));
+    let outcome = match cli.command {
+        Command::Run(args) => run::run(args, registry),
+        Command::Simulate(args) => simulate::run(args, registry),
+        Command::Validate(args) => configure::validate(args, registry),
+        Command::Convert(args) => configure::convert(args, registry),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            _ = writeln!(stderr(), "error: {failure}");
+            failure.exit_code()
+        }
+    }
+}
+
+fn log_to_stderr() {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let is_coloured = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    _ = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(stderr)
+        .with_ansi(is_coloured)
+        .with_target(false)
+        .try_init();
+}

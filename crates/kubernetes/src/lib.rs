@@ -1,1 +1,6 @@
 //! Kubernetes objects as Bayplan events, and the plugins that need their types.
+
+pub mod api;
+mod binder;
+
+pub use binder::{DefaultBinder, register};

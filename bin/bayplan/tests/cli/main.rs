@@ -1,0 +1,4 @@
+//! The `bayplan` command, as its users run it.
+
+#![allow(clippy::unwrap_used)]
+
