@@ -1,0 +1,153 @@
+use std::collections::BTreeSet;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bayplan_framework::model::Name;
+use bayplan_framework::profile::{ProfileSpec, Registry};
+use bayplan_scheduler::Settings;
+use serde_json::Value;
+
+use crate::diagnostic::Log;
+use crate::draft::Draft;
+use crate::{ConfigError, Diagnostic, ExtenderSettings, Source, formats, print, profiles};
+
+/// What the configuration files say. `None` stands for a setting that they leave to its default.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The profiles as they are written, in order. [`Config::settings`] has them as they run.
+    pub profiles: Vec<ProfileSpec>,
+    /// The most threads on which a per-node plugin runs.
+    pub parallelism: Option<NonZeroUsize>,
+    /// [`ProfileSpec::percentage_of_nodes_to_score`] for the profiles that give none.
+    pub percentage_of_nodes_to_score: Option<u8>,
+    /// How long a pod backs off after its first error.
+    pub initial_backoff: Option<Duration>,
+    /// The longest back-off.
+    pub max_backoff: Option<Duration>,
+    /// The HTTP extenders, in order.
+    pub extenders: Vec<ExtenderSettings>,
+    /// How the daemon reaches the API server.
+    pub client: Client,
+    /// How replicas of the daemon choose the one that schedules.
+    pub leader_election: LeaderElection,
+    /// The plugins of kube-scheduler that the profiles name and the registry lacks. They stay in
+    /// `profiles`, so that a converted file means the same to a program that has them.
+    pub(crate) absent_plugins: BTreeSet<Name>,
+}
+
+/// How the daemon reaches the API server.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Client {
+    /// The kubeconfig file.
+    pub kubeconfig: Option<PathBuf>,
+}
+
+/// How replicas of the daemon choose the one that schedules.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeaderElection {
+    /// Whether a replica must hold the lease to schedule.
+    pub enabled: Option<bool>,
+    /// The Lease's name.
+    pub lease_name: Option<String>,
+    /// The Lease's namespace.
+    pub lease_namespace: Option<String>,
+    /// How long a standby waits for a silent leader. Raising it slows a takeover.
+    pub lease_duration: Duration,
+    /// How long the leader tries to renew before it stops. It is shorter than `lease_duration`.
+    pub renew_deadline: Duration,
+    /// The pause between tries to take or renew the lease. It is shorter than `renew_deadline`.
+    pub retry_period: Duration,
+}
+
+impl Default for LeaderElection {
+    fn default() -> Self {
+        Self {
+            enabled: None,
+            lease_name: None,
+            lease_namespace: None,
+            lease_duration: Duration::from_secs(15),
+            renew_deadline: Duration::from_secs(10),
+            retry_period: Duration::from_secs(2),
+        }
+    }
+}
+
+/// A valid configuration, and what its author should still hear about.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Loaded {
+    /// The configuration.
+    pub config: Config,
+    /// The settings that have no effect here, or a surprising one.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Config {
+    /// Reads the files at `paths` as one configuration, and checks its profiles against `registry`.
+    pub fn load(paths: &[impl AsRef<Path>], registry: &Registry) -> Result<Loaded, ConfigError> {
+        let log = Log::default();
+        let sources: Vec<_> = paths.iter().filter_map(|path| Source::read(path.as_ref(), &log)).collect();
+        Self::assemble(&sources, registry, log)
+    }
+
+    /// As [`load`](Self::load), for files that have been read already.
+    pub fn from_sources(sources: &[Source], registry: &Registry) -> Result<Loaded, ConfigError> {
+        Self::assemble(sources, registry, Log::default())
+    }
+
+    fn assemble(sources: &[Source], registry: &Registry, log: Log) -> Result<Loaded, ConfigError> {
+        let documents: Vec<_> = sources.iter().flat_map(|source| formats::documents(source, &log)).collect();
+        let mut draft = Draft::default();
+        for document in &documents {
+            document.read(&mut draft, &log);
+        }
+        let config = draft.finish(registry);
+        log.finish().map(|warnings| Loaded { config, warnings })
+    }
+
+    /// The loop's settings. They name no extender: making those from [`Config::extenders`] takes I/O.
+    pub fn settings(&self) -> Settings {
+        let mut settings = Settings::default();
+        if !self.profiles.is_empty() {
+            settings.profiles.clone_from(&self.profiles);
+        }
+        settings.profiles = settings.profiles.into_iter().map(|spec| self.complete(spec)).collect();
+        settings.engine.parallelism = self.parallelism.unwrap_or(settings.engine.parallelism);
+        settings.initial_backoff = self.initial_backoff.unwrap_or(settings.initial_backoff);
+        settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);
+        settings
+    }
+
+    /// The profile for the scheduler name `name` as it runs: the configured one, else the default plugins.
+    pub fn profile(&self, name: &str) -> ProfileSpec {
+        let configured = self.profiles.iter().find(|spec| spec.name == name);
+        self.complete(configured.cloned().unwrap_or_else(|| ProfileSpec::new(name)))
+    }
+
+    /// Native TOML that loads to an equal configuration.
+    pub fn to_toml(&self) -> String {
+        print::native(self)
+    }
+
+    /// Applies the settings that hold for every profile.
+    fn complete(&self, mut spec: ProfileSpec) -> ProfileSpec {
+        profiles::remove_plugins(&mut spec, &self.absent_plugins);
+        let percentage = spec.percentage_of_nodes_to_score.or(self.percentage_of_nodes_to_score);
+        spec.percentage_of_nodes_to_score = percentage.filter(|percentage| *percentage < 100);
+
+        let managed = self.extenders.iter().flat_map(|extender| &extender.managed_resources);
+        let ignored: Vec<Value> =
+            managed.filter(|own| own.ignored_by_scheduler).map(|own| own.name.as_str().into()).collect();
+        if !ignored.is_empty() {
+            let arguments = spec.arguments.entry("NodeResourcesFit".into()).or_default();
+            let mut fields = arguments.as_object().cloned().unwrap_or_default();
+            fields.insert("ignoredResources".to_owned(), ignored.into());
+            *arguments = fields.into();
+        }
+        spec
+    }
+}

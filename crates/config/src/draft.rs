@@ -1,0 +1,224 @@
+//! What the files have said so far and where, and the rules that hold whatever their format.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use bayplan_framework::profile::Registry;
+use bayplan_resources::ResourceName;
+use bayplan_scheduler::Settings;
+use http::Uri;
+
+use crate::field::Field;
+use crate::profiles::{self, ProfileDraft};
+use crate::{Client, Config, ExtenderSettings, LeaderElection, ManagedResource, print};
+
+/// The scheduler name of kube-scheduler's own profile.
+pub(crate) const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
+/// A setting that may be given once in all the files.
+pub(crate) struct Slot<'a, T>(Option<(Field<'a>, Option<T>)>);
+
+impl<T> Default for Slot<'_, T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<'a, T> Slot<'a, T> {
+    pub(crate) fn fill(&mut self, field: Option<Field<'a>>, read: impl FnOnce(&Field<'a>) -> Option<T>) {
+        let Some(field) = field else { return };
+        let value = read(&field);
+        match &self.0 {
+            Some((first, _)) => field.error(format!("this is already set at {}; remove one", first.place())),
+            None => self.0 = Some((field, value)),
+        }
+    }
+
+    fn field(&self) -> Option<&Field<'a>> {
+        self.0.as_ref().map(|(field, _)| field)
+    }
+
+    fn get(&self) -> Option<T>
+    where
+        T: Clone,
+    {
+        self.0.as_ref()?.1.clone()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Draft<'a> {
+    pub(crate) parallelism: Slot<'a, usize>,
+    pub(crate) percentage_of_nodes_to_score: Slot<'a, u8>,
+    pub(crate) initial_backoff: Slot<'a, Duration>,
+    pub(crate) max_backoff: Slot<'a, Duration>,
+    pub(crate) kubeconfig: Slot<'a, PathBuf>,
+    pub(crate) election: ElectionDraft<'a>,
+    /// The first imported kube-scheduler file, whose defaults apply where no file says otherwise.
+    pub(crate) kube_scheduler: Option<Field<'a>>,
+    profiles: Vec<ProfileDraft<'a>>,
+    extenders: Vec<(Field<'a>, ExtenderSettings)>,
+    managed: BTreeMap<&'a str, Field<'a>>,
+}
+
+#[derive(Default)]
+pub(crate) struct ElectionDraft<'a> {
+    pub(crate) enabled: Slot<'a, bool>,
+    pub(crate) lease_name: Slot<'a, String>,
+    pub(crate) lease_namespace: Slot<'a, String>,
+    pub(crate) lease_duration: Slot<'a, Duration>,
+    pub(crate) renew_deadline: Slot<'a, Duration>,
+    pub(crate) retry_period: Slot<'a, Duration>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn add_profile(&mut self, profile: ProfileDraft<'a>) {
+        self.profiles.push(profile);
+    }
+
+    pub(crate) fn add_extender(&mut self, field: Field<'a>, extender: ExtenderSettings) {
+        if let Some((first, _)) = self.extenders.iter().find(|(_, own)| *own == extender) {
+            field.error(format!("this extender is already given at {}; remove one", first.place()));
+        } else if extender.bind.is_some()
+            && let Some((first, _)) = self.extenders.iter().find(|(_, own)| own.bind.is_some())
+        {
+            field.error(format!("only one extender may bind, and the one at {} does", first.place()));
+        }
+        if extender.verbs().next().is_none() && extender.managed_resources.is_empty() {
+            field.warn("this extender has no verb, so it is never called");
+        }
+        if extender.tls.cert.is_some() != extender.tls.key.is_some() {
+            field.error("a client certificate and its key go together; give both or neither");
+        }
+        if extender.tls.insecure && extender.tls.ca.is_some() {
+            field.error("a CA is given, but insecure says not to check against it; remove one");
+        }
+        self.extenders.push((field, extender));
+    }
+
+    pub(crate) fn managed_resource(&mut self, field: &Field<'a>, ignored: bool) -> Option<ManagedResource> {
+        let text = field.text()?;
+        let name = ResourceName::new(text);
+        if !name.is_extended() {
+            return field.expected("an extended resource, such as example.com/fpga");
+        }
+        if let Some(first) = self.managed.insert(text, field.clone()) {
+            field.error(format!("{text} is already managed at {}; remove one", first.place()));
+        }
+        Some(ManagedResource { name, ignored_by_scheduler: ignored })
+    }
+
+    pub(crate) fn finish(mut self, registry: &Registry) -> Config {
+        if let Some(file) = self.kube_scheduler.as_ref().filter(|_| self.profiles.is_empty()) {
+            self.profiles.push(ProfileDraft::new(file.clone(), DEFAULT_SCHEDULER));
+        }
+        let defaults = Settings::default();
+        if let Some((field, initial, max)) =
+            pair((&self.initial_backoff, defaults.initial_backoff), (&self.max_backoff, defaults.max_backoff))
+            && initial > max
+        {
+            let [initial, max] = [initial, max].map(print::duration);
+            field.error(format!("the initial back-off ({initial}) must not exceed the longest ({max})"));
+        }
+
+        let mut leader_election = self.election.finish();
+        // Standing in for kube-scheduler means taking its lease, so that the two never schedule at once.
+        if self.kube_scheduler.is_some() && self.profiles.iter().any(|own| own.spec.name == DEFAULT_SCHEDULER)
+        {
+            leader_election.lease_name.get_or_insert_with(|| "kube-scheduler".to_owned());
+            leader_election.lease_namespace.get_or_insert_with(|| "kube-system".to_owned());
+        }
+        Config {
+            absent_plugins: profiles::check(&self.profiles, registry),
+            profiles: self.profiles.into_iter().map(|profile| profile.spec).collect(),
+            parallelism: self.parallelism.get().and_then(NonZeroUsize::new),
+            percentage_of_nodes_to_score: self.percentage_of_nodes_to_score.get(),
+            initial_backoff: self.initial_backoff.get(),
+            max_backoff: self.max_backoff.get(),
+            extenders: self.extenders.into_iter().map(|(_, extender)| extender).collect(),
+            client: Client { kubeconfig: self.kubeconfig.get() },
+            leader_election,
+        }
+    }
+}
+
+impl ElectionDraft<'_> {
+    fn finish(&self) -> LeaderElection {
+        let defaults = LeaderElection::default();
+        let lease = (&self.lease_duration, defaults.lease_duration);
+        let renew = (&self.renew_deadline, defaults.renew_deadline);
+        let retry = (&self.retry_period, defaults.retry_period);
+        // They are checked even with the election off, since a flag can turn it on.
+        for (shorter, longer, first, second) in [
+            (renew, lease, "renew deadline", "lease duration"),
+            (retry, renew, "retry period", "renew deadline"),
+        ] {
+            if let Some((field, shorter, longer)) = pair(shorter, longer)
+                && shorter >= longer
+            {
+                let [shorter, longer] = [shorter, longer].map(print::duration);
+                field.error(format!("the {first} ({shorter}) must be shorter than the {second} ({longer})"));
+            }
+        }
+        let [lease_duration, renew_deadline, retry_period] =
+            [lease, renew, retry].map(|(slot, default)| slot.get().unwrap_or(default));
+        LeaderElection {
+            enabled: self.enabled.get(),
+            lease_name: self.lease_name.get(),
+            lease_namespace: self.lease_namespace.get(),
+            lease_duration,
+            renew_deadline,
+            retry_period,
+        }
+    }
+}
+
+/// Two durations to compare, and one to blame; `None` if neither is given or either is malformed.
+fn pair<'s, 'a>(
+    first: (&'s Slot<'a, Duration>, Duration),
+    second: (&'s Slot<'a, Duration>, Duration),
+) -> Option<(&'s Field<'a>, Duration, Duration)> {
+    let [one, other] =
+        [first, second].map(|(slot, default)| slot.field().map_or(Some(default), |_| slot.get()));
+    Some((first.0.field().or(second.0.field())?, one?, other?))
+}
+
+/// What the URLs of an extender's verbs start with.
+pub(crate) fn extender_url(field: &Field<'_>) -> Option<String> {
+    let text = field.text()?;
+    let url = text.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    match url.as_ref().and_then(Uri::authority) {
+        // The URL is quoted in logs and in pods' conditions.
+        Some(authority) if authority.as_str().contains('@') => {
+            field.error("a user name or password in the URL is not supported; use a client certificate");
+            None
+        }
+        Some(authority) if !authority.host().is_empty() && !text.contains(['?', '#']) => {
+            Some(text.to_owned())
+        }
+        _ => field.expected("an http:// or https:// URL with no query"),
+    }
+}
+
+/// The path of one of an extender's verbs, below its URL.
+pub(crate) fn extender_verb(field: &Field<'_>) -> Option<String> {
+    let verb = field.text()?;
+    let is_path = format!("/{verb}").parse::<Uri>().is_ok() && !verb.contains('#');
+    if is_path { Some(verb.to_owned()) } else { field.expected(r#"the end of a URL, such as "filter""#) }
+}
+
+/// The name of a Lease or of its namespace.
+pub(crate) fn object_name(field: &Field<'_>) -> Option<String> {
+    let name = field.text()?;
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |part: &str| {
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
+    };
+    if name.len() <= 253 && name.split('.').all(is_label) {
+        Some(name.to_owned())
+    } else {
+        field.expected("a Kubernetes name, of lower-case letters, digits, '-' and '.'")
+    }
+}

@@ -1,0 +1,129 @@
+//! Tells the formats apart by content. Each has a module that reads its tree into the one [`Draft`].
+
+mod kube_scheduler;
+mod native;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::diagnostic::{Log, nearest};
+use crate::draft::Draft;
+use crate::field::Field;
+use crate::syntax::{Input, Lines, Node, Parsed, Value};
+use crate::{Place, Source};
+
+#[derive(Clone, Copy)]
+enum Format {
+    Native,
+    KubeScheduler,
+    YuniKorn,
+    Volcano,
+}
+
+impl Format {
+    fn of_yaml(root: &Node) -> Option<Self> {
+        let has = |key| root.get(key).is_some();
+        let is_kube_scheduler = root.text_at("kind") == Some(kube_scheduler::KIND)
+            || root.text_at("apiVersion").is_some_and(|own| own.starts_with(kube_scheduler::GROUP));
+        match () {
+            () if is_kube_scheduler => Some(Self::KubeScheduler),
+            () if has("partitions") => Some(Self::YuniKorn),
+            () if has("actions") || has("tiers") => Some(Self::Volcano),
+            () => None,
+        }
+    }
+}
+
+/// One piece of configuration. A file may hold several.
+pub(crate) struct Document {
+    file: Arc<Path>,
+    format: Format,
+    root: Node,
+}
+
+impl Document {
+    pub(crate) fn read<'a>(&'a self, draft: &mut Draft<'a>, log: &'a Log) {
+        let root = Field::root(&self.file, &self.root, log);
+        match self.format {
+            Format::Native => native::read(&root, draft),
+            Format::KubeScheduler => kube_scheduler::read(&root, draft),
+            Format::YuniKorn => root.error("this is a YuniKorn queue file, which is not supported yet"),
+            Format::Volcano => root.error("this is a Volcano scheduler file, which is not supported yet"),
+        }
+    }
+}
+
+/// The configuration in a file. Other Kubernetes objects beside it, as in a whole manifest, are passed over.
+pub(crate) fn documents(source: &Source, log: &Log) -> Vec<Document> {
+    let Some(text) = source.text(log) else { return Vec::new() };
+    let errors_before = log.error_count();
+    let mut search = Search { file: &source.file, log, found: Vec::new(), passed_over: None };
+    search.text(&text, Lines::From(1));
+    if let Some((line, kind)) = search.passed_over
+        && search.found.is_empty()
+        && log.error_count() == errors_before
+    {
+        let hint = nearest(&kind, [kube_scheduler::KIND]).filter(|_| kind != "ConfigMap");
+        let hint = hint.map(|kind| format!("; did you mean {kind}?")).unwrap_or_default();
+        let message = format!("this {} holds no scheduler configuration{hint}", kind.escape_debug());
+        log.error(Place::new(&source.file, Some(line)), message);
+    }
+    search.found
+}
+
+struct Search<'a> {
+    file: &'a Arc<Path>,
+    log: &'a Log,
+    found: Vec<Document>,
+    /// The line and kind of the first Kubernetes object that is not itself configuration.
+    passed_over: Option<(usize, String)>,
+}
+
+impl Search<'_> {
+    fn text(&mut self, text: &str, lines: Lines) {
+        match (Input { file: self.file, text, lines, log: self.log }).parse() {
+            Parsed::Toml(root) => root.into_iter().for_each(|root| self.keep(Format::Native, root)),
+            Parsed::Yaml(roots) => roots.into_iter().for_each(|root| self.object(root)),
+        }
+    }
+
+    fn object(&mut self, root: Node) {
+        if let Some(format) = Format::of_yaml(&root) {
+            return self.keep(format, root);
+        }
+        let Some(kind) = root.text_at("kind") else {
+            let message = format!(
+                "this is neither native TOML nor a {kind}, which needs `apiVersion: {}` and `kind: {kind}`",
+                kube_scheduler::API_VERSION,
+                kind = kube_scheduler::KIND,
+            );
+            return self.log.error(Place::new(self.file, Some(root.line)), message);
+        };
+        self.passed_over.get_or_insert_with(|| (root.line, kind.to_owned()));
+        match (kind, root.get("data").or(root.get("items")).map(|node| &node.value)) {
+            ("ConfigMap", Some(Value::Map(entries))) => {
+                for (name, entry) in entries {
+                    if let Value::Text(text, lines) = &entry.value
+                        && is_configuration(name, text)
+                    {
+                        self.text(text, *lines);
+                    }
+                }
+            }
+            ("List", Some(Value::List(items))) => items.iter().for_each(|item| self.object(item.clone())),
+            _ => {}
+        }
+    }
+
+    fn keep(&mut self, format: Format, root: Node) {
+        self.found.push(Document { file: Arc::clone(self.file), format, root });
+    }
+}
+
+/// Whether an entry of a ConfigMap is meant for a scheduler. The others may hold anything at all.
+fn is_configuration(name: &str, text: &str) -> bool {
+    let starts_a_line = |key| text.lines().any(|line| line.starts_with(key));
+    Path::new(name).extension().is_some_and(|extension| extension == "toml")
+        || [kube_scheduler::KIND, kube_scheduler::GROUP].iter().any(|mark| text.contains(mark))
+        || ["partitions:", "actions:", "tiers:"].into_iter().any(starts_a_line)
+}

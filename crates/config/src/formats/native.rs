@@ -1,0 +1,130 @@
+//! Bayplan's own TOML. Users keep these files: a key is never removed, and never changes its meaning.
+
+use bayplan_framework::profile::Point;
+
+use crate::draft::{Draft, extender_url, extender_verb, object_name};
+use crate::field::{Field, Table};
+use crate::profiles::{POINTS, ProfileDraft};
+use crate::syntax::Value;
+use crate::{ExtenderSettings, Pem, Tls};
+
+pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
+    root.table(|top| {
+        draft.parallelism.fill(top.take("parallelism"), |field| field.integer(1..=i32::MAX as usize));
+        draft.percentage_of_nodes_to_score.fill(top.take("percentage-of-nodes-to-score"), percentage);
+        draft.initial_backoff.fill(top.take("initial-backoff"), Field::duration);
+        draft.max_backoff.fill(top.take("max-backoff"), Field::duration);
+        top.table("client", |client| draft.kubeconfig.fill(client.take("kubeconfig"), Field::string));
+        top.table("leader-election", |table| {
+            let election = &mut draft.election;
+            election.enabled.fill(table.take("enabled"), Field::flag);
+            election.lease_name.fill(table.take("lease-name"), object_name);
+            election.lease_namespace.fill(table.take("lease-namespace"), object_name);
+            election.lease_duration.fill(table.take("lease-duration"), Field::duration);
+            election.renew_deadline.fill(table.take("renew-deadline"), Field::duration);
+            election.retry_period.fill(table.take("retry-period"), Field::duration);
+        });
+        for (name, field) in top.take("profiles").and_then(|field| field.entries()).unwrap_or_default() {
+            draft.add_profile(profile(name, &field));
+        }
+        for field in top.items("extenders") {
+            if let Some(extender) = field.table(|table| extender(table, draft)).flatten() {
+                draft.add_extender(field, extender);
+            }
+        }
+        for field in
+            ["preset", "queues", "partitions", "reservations"].into_iter().filter_map(|key| top.take(key))
+        {
+            field.error("this is not supported yet; remove it");
+        }
+    });
+}
+
+fn percentage(field: &Field<'_>) -> Option<u8> {
+    match field.value() {
+        Value::Text(text, _) if text == "adaptive" => Some(0),
+        Value::Integer(1..=100) => field.integer(1..=100),
+        _ => field.expected(r#"a whole number from 1 to 100, or "adaptive""#),
+    }
+}
+
+fn profile<'a>(name: &str, field: &Field<'a>) -> ProfileDraft<'a> {
+    if name.is_empty() {
+        field.error("a profile needs a name, which pods give as their schedulerName");
+    }
+    let mut profile = ProfileDraft::new(field.clone(), name);
+    field.table(|table| {
+        profile.spec.percentage_of_nodes_to_score =
+            table.take("percentage-of-nodes-to-score").as_ref().and_then(percentage);
+        plugins(table, None, &mut profile);
+        for (point, key, _) in POINTS {
+            table.table(key, |table| plugins(table, Some(point), &mut profile));
+        }
+        for (plugin, field) in table.take("arguments").and_then(|field| field.entries()).unwrap_or_default() {
+            if let Some(values) = field.opaque() {
+                profile.configure(plugin, field.clone(), field, values);
+            }
+        }
+    });
+    profile
+}
+
+fn plugins<'a>(table: &mut Table<'a>, point: Option<Point>, profile: &mut ProfileDraft<'a>) {
+    for entry in table.items("enable") {
+        if let Some((name, weight)) = named(entry, |table| table.take("weight")) {
+            profile.enable(point, name, weight);
+        }
+    }
+    for name in table.items("disable") {
+        profile.disable(point, name);
+    }
+}
+
+/// An entry that is `"Name"`, or `{ name = "Name" }` with more keys for `rest` to read.
+fn named<'a, T: Default>(entry: Field<'a>, rest: impl FnOnce(&mut Table<'a>) -> T) -> Option<(Field<'a>, T)> {
+    if !matches!(entry.value(), Value::Map(_)) {
+        return Some((entry, T::default()));
+    }
+    let (name, rest) = entry.table(|table| (table.require("name"), rest(table)))?;
+    Some((name?, rest))
+}
+
+fn extender<'a>(table: &mut Table<'a>, draft: &mut Draft<'a>) -> Option<ExtenderSettings> {
+    let url = table.require("url").as_ref().and_then(extender_url);
+    let mut extender = ExtenderSettings::new(url.clone().unwrap_or_default());
+    [extender.filter, extender.prioritize, extender.preempt, extender.bind] =
+        ["filter", "prioritize", "preempt", "bind"].map(|key| extender_verb(&table.take(key)?));
+    extender.weight =
+        table.take("weight").and_then(|field| field.integer(1..=u32::MAX)).unwrap_or(extender.weight);
+    extender.timeout = table.take("timeout").and_then(|field| field.duration()).unwrap_or(extender.timeout);
+    extender.node_cache_capable = table.flag("node-cache-capable");
+    extender.ignorable = table.flag("ignorable");
+    for entry in table.items("managed-resources") {
+        let resource = named(entry, |table| table.flag("ignored-by-scheduler"));
+        extender
+            .managed_resources
+            .extend(resource.and_then(|(name, ignored)| draft.managed_resource(&name, ignored)));
+    }
+    if let Some(field) = table.take("tls") {
+        extender.tls = field.table(tls).unwrap_or_default();
+        if extender.url.starts_with("http:") {
+            field.warn("this has no effect, since the URL is not https");
+        }
+    }
+    url.map(|_| extender)
+}
+
+fn tls(table: &mut Table<'_>) -> Tls {
+    let [ca, cert, key] =
+        [("ca", "ca-file"), ("cert", "cert-file"), ("key", "key-file")].map(|(text, file)| {
+            match (table.take(text), table.take(file)) {
+                (Some(inline), in_file) => {
+                    in_file.inspect(|field| field.error(format!("{text} is given too; remove one")));
+                    inline.string().map(Pem::Text)
+                }
+                (None, in_file) => in_file?.string().map(Pem::File),
+            }
+        });
+    let server_name = table.take("server-name").and_then(|field| field.string());
+    Tls { insecure: table.flag("insecure"), server_name, ca, cert, key }
+}

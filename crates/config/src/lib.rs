@@ -1,0 +1,36 @@
+//! Reads Bayplan's own configuration, and kube-scheduler's, into typed settings.
+//!
+//! A file's content tells its format. Every format is parsed into one tree that knows its lines, so all
+//! mistakes are reported at once and in place, those in a plugin's arguments included.
+//!
+//! ```
+//! use bayplan_config::{Config, Source};
+//!
+//! let registry = bayplan_plugins::registry();
+//! let read = |text: &str| Config::from_sources(&[Source::new("bayplan.toml", text)], &registry);
+//!
+//! let loaded = read("[profiles.batch]\ndisable = ['ImageLocality']")?;
+//! assert_eq!(loaded.config.settings().profiles[0].name, "batch");
+//!
+//! assert_eq!(
+//!     read("paralelism = 4").unwrap_err().to_string(),
+//!     "bayplan.toml:1: paralelism: unknown key; did you mean parallelism?",
+//! );
+//! # Ok::<(), bayplan_config::ConfigError>(())
+//! ```
+
+mod config;
+mod diagnostic;
+mod draft;
+mod extender;
+mod field;
+mod formats;
+mod print;
+mod profiles;
+mod source;
+mod syntax;
+
+pub use config::{Client, Config, LeaderElection, Loaded};
+pub use diagnostic::{ConfigError, Diagnostic, Place};
+pub use extender::{ExtenderSettings, ManagedResource, Pem, Tls};
+pub use source::Source;

@@ -1,0 +1,190 @@
+//! A configuration as native TOML, laid out as a person would write it.
+
+use std::time::Duration;
+
+use bayplan_framework::profile::{Disabled, PluginChoice, ProfileSpec};
+use jiff::SignedDuration;
+use jiff::fmt::friendly::{Spacing, SpanPrinter};
+use serde_json::Value;
+use toml_writer::{ToTomlKey, ToTomlValue};
+
+use crate::profiles::POINTS;
+use crate::{Config, ExtenderSettings, LeaderElection, Pem};
+
+const WIDTH: usize = 100;
+
+pub(crate) fn native(config: &Config) -> String {
+    let mut page = Page::default();
+    page.set("parallelism", config.parallelism.map(|threads| threads.get() as u64));
+    page.percentage(config.percentage_of_nodes_to_score);
+    page.set("initial-backoff", config.initial_backoff.map(duration));
+    page.set("max-backoff", config.max_backoff.map(duration));
+
+    page.optional_table("[client]".to_owned());
+    page.set("kubeconfig", config.client.kubeconfig.as_ref().map(|path| path.display().to_string()));
+
+    let (election, defaults) = (&config.leader_election, LeaderElection::default());
+    page.optional_table("[leader-election]".to_owned());
+    page.set("enabled", election.enabled);
+    page.set("lease-name", election.lease_name.as_ref());
+    page.set("lease-namespace", election.lease_namespace.as_ref());
+    page.set("lease-duration", changed(election.lease_duration, &defaults.lease_duration).map(duration));
+    page.set("renew-deadline", changed(election.renew_deadline, &defaults.renew_deadline).map(duration));
+    page.set("retry-period", changed(election.retry_period, &defaults.retry_period).map(duration));
+
+    for profile in &config.profiles {
+        page.profile(profile);
+    }
+    for extender in &config.extenders {
+        page.extender(extender);
+    }
+    page.text
+}
+
+pub(crate) fn duration(duration: Duration) -> String {
+    let duration = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
+    SpanPrinter::new().spacing(Spacing::None).duration_to_string(&duration)
+}
+
+fn changed<T: PartialEq>(value: T, default: &T) -> Option<T> {
+    (value != *default).then_some(value)
+}
+
+#[derive(Default)]
+struct Page {
+    text: String,
+    /// The header of a table that is written only if it gets a key.
+    pending: Option<String>,
+}
+
+impl Page {
+    fn table(&mut self, header: &str) {
+        self.pending = None;
+        self.text.extend([if self.text.is_empty() { "" } else { "\n" }, header, "\n"]);
+    }
+
+    fn optional_table(&mut self, header: String) {
+        self.pending = Some(header);
+    }
+
+    fn line(&mut self, key: &str, value: &str) {
+        if let Some(header) = self.pending.take() {
+            self.table(&header);
+        }
+        self.text.extend([key, " = ", value, "\n"]);
+    }
+
+    fn set(&mut self, key: &str, value: Option<impl ToTomlValue>) {
+        if let Some(value) = value {
+            self.line(key, &value.to_toml_value());
+        }
+    }
+
+    fn list(&mut self, key: &str, items: impl Iterator<Item = String>) {
+        let items: Vec<_> = items.collect();
+        match format!("[{}]", items.join(", ")) {
+            _ if items.is_empty() => {}
+            short if key.len() + short.len() < WIDTH => self.line(key, &short),
+            _ => self.line(key, &format!("[\n    {},\n]", items.join(",\n    "))),
+        }
+    }
+
+    fn percentage(&mut self, percentage: Option<u8>) {
+        match percentage {
+            Some(0) => self.set("percentage-of-nodes-to-score", Some("adaptive")),
+            other => self.set("percentage-of-nodes-to-score", other),
+        }
+    }
+
+    fn profile(&mut self, profile: &ProfileSpec) {
+        let name = profile.name.as_str().to_toml_key();
+        self.table(&format!("[profiles.{name}]"));
+        self.percentage(profile.percentage_of_nodes_to_score);
+        self.plugins("", &profile.multi_point);
+        for (point, key, _) in POINTS {
+            if let Some(choice) = profile.points.get(&point) {
+                self.plugins(&format!("{key}."), choice);
+            }
+        }
+        for (plugin, arguments) in &profile.arguments {
+            self.table(&format!("[profiles.{name}.arguments.{}]", plugin.as_str().to_toml_key()));
+            for (key, value) in fields(arguments) {
+                self.argument(&key, value);
+            }
+        }
+    }
+
+    fn plugins(&mut self, prefix: &str, choice: &PluginChoice) {
+        let disabled = match &choice.disabled {
+            Disabled::Named(names) => names.iter().map(|name| name.as_str().to_toml_value()).collect(),
+            Disabled::All => vec!["*".to_toml_value()],
+        };
+        self.list(&format!("{prefix}disable"), disabled.into_iter());
+        let enabled =
+            choice.enabled.iter().map(|own| match (own.name.as_str().to_toml_value(), own.weight) {
+                (name, 0) => name,
+                (name, weight) => format!("{{ name = {name}, weight = {weight} }}"),
+            });
+        self.list(&format!("{prefix}enable"), enabled);
+    }
+
+    fn argument(&mut self, key: &str, value: &Value) {
+        match value {
+            Value::Object(_) if fields(value).next().is_some() => {
+                fields(value).for_each(|(inner, value)| self.argument(&format!("{key}.{inner}"), value));
+            }
+            Value::Array(items) if !items.is_empty() => self.list(key, items.iter().map(inline)),
+            _ => self.line(key, &inline(value)),
+        }
+    }
+
+    fn extender(&mut self, extender: &ExtenderSettings) {
+        let defaults = ExtenderSettings::new("");
+        self.table("[[extenders]]");
+        self.set("url", Some(&extender.url));
+        self.set("filter", extender.filter.as_ref());
+        self.set("prioritize", extender.prioritize.as_ref());
+        self.set("preempt", extender.preempt.as_ref());
+        self.set("bind", extender.bind.as_ref());
+        self.set("weight", changed(extender.weight, &defaults.weight));
+        self.set("timeout", changed(extender.timeout, &defaults.timeout).map(duration));
+        self.set("node-cache-capable", extender.node_cache_capable.then_some(true));
+        self.set("ignorable", extender.ignorable.then_some(true));
+        let managed = extender.managed_resources.iter().map(|own| match own.name.as_str().to_toml_value() {
+            name if own.ignored_by_scheduler => format!("{{ name = {name}, ignored-by-scheduler = true }}"),
+            name => name,
+        });
+        self.list("managed-resources", managed);
+
+        let tls = &extender.tls;
+        self.set("tls.insecure", tls.insecure.then_some(true));
+        self.set("tls.server-name", tls.server_name.as_ref());
+        for (key, pem) in [("tls.ca", &tls.ca), ("tls.cert", &tls.cert), ("tls.key", &tls.key)] {
+            match pem {
+                Some(Pem::File(path)) => self.set(&format!("{key}-file"), Some(path.display().to_string())),
+                Some(Pem::Text(text)) => self.set(key, Some(text)),
+                None => {}
+            }
+        }
+    }
+}
+
+/// TOML has no null, and to a plugin an absent key means the same.
+fn fields(object: &Value) -> impl Iterator<Item = (String, &Value)> {
+    let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    fields.map(|(key, value)| (key.to_toml_key(), value))
+}
+
+fn inline(value: &Value) -> String {
+    match value {
+        Value::Bool(flag) => flag.to_string(),
+        Value::Number(number) => number.to_string(),
+        Value::String(text) => text.to_toml_value(),
+        Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
+        Value::Object(_) | Value::Null => {
+            let fields: Vec<_> =
+                fields(value).map(|(key, value)| format!("{key} = {}", inline(value))).collect();
+            if fields.is_empty() { "{}".to_owned() } else { format!("{{ {} }}", fields.join(", ")) }
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Profiles with the places of their parts, so that the framework's complaints can be given a line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
+
+use bayplan_framework::engine::{Engine, Options};
+use bayplan_framework::model::Name;
+use bayplan_framework::profile::{
+    ArgumentError, Disabled, Enabled, PluginChoice, Point, Problem, ProfileError, ProfileSpec, Registry,
+};
+use serde_json::{Map, Value};
+
+use crate::diagnostic::{nearest, suggestion};
+use crate::field::Field;
+
+/// Each extension point, with its native key and kube-scheduler's.
+pub(crate) const POINTS: [(Point, &str, &str); 12] = [
+    (Point::PreEnqueue, "pre-enqueue", "preEnqueue"),
+    (Point::QueueSort, "queue-sort", "queueSort"),
+    (Point::PreFilter, "pre-filter", "preFilter"),
+    (Point::Filter, "filter", "filter"),
+    (Point::PostFilter, "post-filter", "postFilter"),
+    (Point::PreScore, "pre-score", "preScore"),
+    (Point::Score, "score", "score"),
+    (Point::Reserve, "reserve", "reserve"),
+    (Point::Permit, "permit", "permit"),
+    (Point::PreBind, "pre-bind", "preBind"),
+    (Point::Bind, "bind", "bind"),
+    (Point::PostBind, "post-bind", "postBind"),
+];
+
+/// The plugins of kube-scheduler that a registry may lack without any pod being misplaced.
+const OPTIONAL_PLUGINS: [&str; 9] = [
+    "VolumeRestrictions",
+    "NodeVolumeLimits",
+    "VolumeBinding",
+    "VolumeZone",
+    "DynamicResources",
+    "EBSLimits",
+    "GCEPDLimits",
+    "AzureDiskLimits",
+    "CinderLimits",
+];
+
+/// In the methods, a point of `None` is the list for all points.
+pub(crate) struct ProfileDraft<'a> {
+    pub(crate) spec: ProfileSpec,
+    field: Field<'a>,
+    enabled: Vec<(Option<Point>, &'a str, Field<'a>)>,
+    disabled: Vec<(Option<Point>, &'a str, Field<'a>)>,
+    /// Where the plugin is named, and where its arguments are.
+    arguments: BTreeMap<&'a str, (Field<'a>, Field<'a>)>,
+}
+
+impl<'a> ProfileDraft<'a> {
+    pub(crate) fn new(field: Field<'a>, name: &str) -> Self {
+        let spec = ProfileSpec::new(name);
+        Self { spec, field, enabled: Vec::new(), disabled: Vec::new(), arguments: BTreeMap::new() }
+    }
+
+    pub(crate) fn enable(&mut self, point: Option<Point>, name: Field<'a>, weight: Option<Field<'a>>) {
+        let weight = weight.and_then(|field| field.integer(0..=i32::MAX.unsigned_abs())).unwrap_or(0);
+        let Some(plugin) = name.text() else { return };
+        self.choice(point).enabled.push(Enabled::new(plugin, weight));
+        self.enabled.push((point, plugin, name));
+    }
+
+    pub(crate) fn disable(&mut self, point: Option<Point>, name: Field<'a>) {
+        let Some(plugin) = name.text() else { return };
+        match &mut self.choice(point).disabled {
+            disabled if plugin == "*" => *disabled = Disabled::All,
+            Disabled::Named(names) => names.push(plugin.into()),
+            Disabled::All => {}
+        }
+        self.disabled.push((point, plugin, name));
+    }
+
+    pub(crate) fn configure(
+        &mut self,
+        plugin: &'a str,
+        name: Field<'a>,
+        at: Field<'a>,
+        values: Map<String, Value>,
+    ) {
+        if let Some((first, _)) = self.arguments.get(plugin) {
+            return name
+                .error(format!("this plugin already has arguments at {}; merge the two", first.place()));
+        }
+        self.spec.arguments.insert(plugin.into(), values.into());
+        self.arguments.insert(plugin, (name, at));
+    }
+
+    fn choice(&mut self, point: Option<Point>) -> &mut PluginChoice {
+        point.map_or(&mut self.spec.multi_point, |point| self.spec.points.entry(point).or_default())
+    }
+
+    /// The places where it enables a plugin or gives it arguments.
+    fn mentions(&self) -> impl Iterator<Item = (&'a str, &Field<'a>)> {
+        let enabled = self.enabled.iter().map(|(_, plugin, field)| (*plugin, field));
+        enabled.chain(self.arguments.iter().map(|(plugin, (name, _))| (*plugin, name)))
+    }
+
+    fn report(&self, ProfileError { point, plugin, problem, .. }: &ProfileError) {
+        let Some(plugin) = plugin else {
+            // A point is short of a plugin because of what was disabled, at the point or everywhere.
+            let at = |point| self.disabled.iter().chain(&self.enabled).find(|own| own.0 == point);
+            let culprit = point.and_then(|point| at(Some(point)).or_else(|| at(None)));
+            return culprit.map_or(&self.field, |own| &own.2).error(problem);
+        };
+        let listed = self.enabled.iter().filter(|own| own.0 == *point && *plugin == own.1).map(|own| &own.2);
+        let mut fields: Vec<_> = match problem {
+            Problem::UnknownPlugin { .. } => {
+                self.mentions().filter(|own| *plugin == own.0).map(|own| own.1).collect()
+            }
+            Problem::EnabledTwice => listed.skip(1).collect(),
+            _ => listed.collect(),
+        };
+        if fields.is_empty() {
+            fields.push(&self.field);
+        }
+        for field in fields {
+            field.error(format!("{}: {problem}", plugin.escape_debug()));
+        }
+    }
+}
+
+/// Has the framework judge the profiles, and returns the optional plugins that they name in vain.
+pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSet<Name> {
+    let absent = warn_of_unknown_plugins(drafts, registry);
+    // Errors name their profile, so each is checked under its position: a name may be there twice.
+    let mut specs = Vec::new();
+    for (position, draft) in drafts.iter().enumerate() {
+        if let Some(first) = drafts[..position].iter().find(|own| own.spec.name == draft.spec.name) {
+            let (name, first) = (&draft.spec.name, first.field.place());
+            draft
+                .field
+                .error(format!("the profile {name:?} is already given at {first}; rename or remove one"));
+        }
+        let mut spec = draft.spec.clone();
+        spec.name = position.to_string().into();
+        remove_plugins(&mut spec, &absent);
+        specs.push(spec);
+    }
+
+    // A factory stops at its first bad argument. Taking that one out and asking again finds the next.
+    let mut removed = Vec::new();
+    loop {
+        let mut options = Options::default();
+        options.parallelism = NonZeroUsize::MIN;
+        let Err(errors) = Engine::new(registry, &specs, options) else { break };
+        let removed_before = removed.len();
+        for error in &errors.0 {
+            let Some(position) = specs.iter().position(|spec| spec.name == error.profile) else { continue };
+            let draft = &drafts[position];
+            let given =
+                error.plugin.as_ref().and_then(|plugin| draft.arguments.get_key_value(plugin.as_str()));
+            let (Problem::Arguments(problem), Some((plugin, (_, arguments)))) = (&error.problem, given)
+            else {
+                draft.report(error);
+                continue;
+            };
+            let (field, steps) = arguments.follow(&problem.path);
+            // An error about what held or neighboured a removed argument may be the removal's doing.
+            let is_echo = removed.iter().any(|(profile, own, gone): &(usize, &str, Vec<String>)| {
+                (*profile, own) == (position, plugin) && gone.starts_with(&steps)
+            });
+            if is_echo {
+                continue;
+            }
+            field.error(explain(problem, field.place().key.ends_with(&problem.path)));
+            if specs[position].arguments.get_mut(*plugin).and_then(|own| remove(own, &steps)).is_some() {
+                removed.push((position, plugin, steps));
+            }
+        }
+        if removed.len() == removed_before {
+            break;
+        }
+    }
+    absent
+}
+
+fn warn_of_unknown_plugins(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSet<Name> {
+    let is_registered = |plugin: &str| registry.names().any(|own| own == plugin);
+    let mut absent = BTreeSet::new();
+    for (plugin, field) in drafts.iter().flat_map(ProfileDraft::mentions) {
+        if OPTIONAL_PLUGINS.contains(&plugin) && !is_registered(plugin) && absent.insert(plugin.into()) {
+            field.warn(format!("{plugin} is not available here; a pod that needs it waits and says so"));
+        }
+    }
+    for (_, plugin, field) in drafts.iter().flat_map(|draft| &draft.disabled) {
+        if *plugin != "*" && !OPTIONAL_PLUGINS.contains(plugin) && !is_registered(plugin) {
+            let hint = nearest(plugin, registry.names()).map(|name| format!("; did you mean {name}?"));
+            let (plugin, hint) = (plugin.escape_debug(), hint.unwrap_or_default());
+            field.warn(format!("there is no plugin {plugin}, so disabling it has no effect{hint}"));
+        }
+    }
+    absent
+}
+
+pub(crate) fn remove_plugins(spec: &mut ProfileSpec, plugins: &BTreeSet<Name>) {
+    spec.arguments.retain(|name, _| !plugins.contains(name));
+    for choice in spec.points.values_mut().chain([&mut spec.multi_point]) {
+        choice.enabled.retain(|own| !plugins.contains(&own.name));
+    }
+}
+
+/// Removes the key that `steps` lead to. An item of a list stays, or its followers would be renumbered.
+fn remove(arguments: &mut Value, steps: &[String]) -> Option<Value> {
+    let (last, way) = steps.split_last()?;
+    let holder = way.iter().try_fold(arguments, |value, step| match value {
+        Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),
+        other => other.get_mut(step),
+    })?;
+    holder.as_object_mut()?.remove(last)
+}
+
+/// The cause, with the nearest valid name where serde has listed them all.
+fn explain(problem: &ArgumentError, is_at_its_key: bool) -> String {
+    for (serde_says, complaint) in
+        [("unknown field `", "unknown key"), ("unknown variant `", "unknown value")]
+    {
+        if let Some((name, rest)) =
+            problem.cause.strip_prefix(serde_says).and_then(|own| own.split_once("`, "))
+        {
+            let valid: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
+            return format!("{complaint}; {}", suggestion(name, &valid));
+        }
+    }
+    if is_at_its_key { problem.cause.clone() } else { problem.to_string() }
+}

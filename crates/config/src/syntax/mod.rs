@@ -1,0 +1,92 @@
+//! TOML, YAML and JSON as one tree that knows its lines.
+
+mod toml;
+mod yaml;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::Place;
+use crate::diagnostic::Log;
+
+/// A value, and the line of its key or else its own.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub(crate) line: usize,
+    pub(crate) value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Null,
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    Text(String, Lines),
+    List(Vec<Node>),
+    /// In the order written, and with no key twice.
+    Map(Vec<(String, Node)>),
+}
+
+/// Where the lines of a text are in its file.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lines {
+    /// One under another, from this line on.
+    From(usize),
+    /// Quoted or folded, so that only the line where it starts is known.
+    Within(usize),
+}
+
+impl Node {
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        let Value::Map(entries) = &self.value else { return None };
+        entries.iter().find(|(own, _)| own == key).map(|(_, node)| node)
+    }
+
+    pub(crate) fn text_at(&self, key: &str) -> Option<&str> {
+        if let Value::Text(text, _) = &self.get(key)?.value { Some(text) } else { None }
+    }
+}
+
+/// Text to parse: a whole file, or a part of one such as an entry of a ConfigMap.
+#[derive(Clone, Copy)]
+pub(crate) struct Input<'a> {
+    pub(crate) file: &'a Arc<Path>,
+    pub(crate) text: &'a str,
+    pub(crate) lines: Lines,
+    pub(crate) log: &'a Log,
+}
+
+/// What a text holds, less whatever could not be parsed.
+pub(crate) enum Parsed {
+    Toml(Option<Node>),
+    /// The documents that are not empty. JSON is YAML too.
+    Yaml(Vec<Node>),
+}
+
+impl Input<'_> {
+    pub(crate) fn parse(self) -> Parsed {
+        if self.is_toml() { Parsed::Toml(toml::parse(self)) } else { Parsed::Yaml(yaml::parse(self)) }
+    }
+
+    /// The first line that says anything is `[table]` or `key = value` in TOML, and neither in the others.
+    fn is_toml(self) -> bool {
+        let first = self.text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+        first.is_none_or(|line| {
+            line.starts_with('[') || line.chars().find(|mark| "=:{#".contains(*mark)) == Some('=')
+        })
+    }
+
+    /// The file's line for a line of the text, both from 1.
+    fn line_in_file(self, line: usize) -> usize {
+        match self.lines {
+            Lines::From(first) => first + line.saturating_sub(1),
+            Lines::Within(line) => line,
+        }
+    }
+
+    fn error(self, line: usize, key: &str, message: impl std::fmt::Display) {
+        let key = key.escape_debug().to_string();
+        self.log.error(Place { key, ..Place::new(self.file, Some(line)) }, message);
+    }
+}

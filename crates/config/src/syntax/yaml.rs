@@ -1,0 +1,173 @@
+use std::collections::BTreeMap;
+
+use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use super::{Input, Lines, Node, Value};
+
+const DEEPEST: usize = 64;
+/// Aliases of aliases let a few lines stand for billions of values.
+const MOST_ALIASED_BYTES: usize = 16 << 20;
+
+pub(super) fn parse(input: Input<'_>) -> Vec<Node> {
+    let parser = Parser::new_from_str(input.text);
+    let mut reader = Reader { input, parser, anchors: BTreeMap::new(), aliased_bytes: 0 };
+    let mut documents = Vec::new();
+    loop {
+        match reader.node(0) {
+            Ok(Some(Node { value: Value::Null, .. })) => {}
+            Ok(Some(document)) => documents.push(document),
+            Ok(None) => return documents,
+            Err(Broken { line, cause }) => {
+                input.error(line, "", format!("not valid YAML or JSON: {cause}"));
+                return documents;
+            }
+        }
+    }
+}
+
+struct Broken {
+    line: usize,
+    cause: String,
+}
+
+impl Broken {
+    fn new(line: usize, cause: impl Into<String>) -> Self {
+        Self { line, cause: cause.into() }
+    }
+}
+
+struct Reader<'a> {
+    input: Input<'a>,
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: BTreeMap<usize, Node>,
+    aliased_bytes: usize,
+}
+
+impl Reader<'_> {
+    /// The next value; `None` at the end of the list, map or stream that it would be in.
+    fn node(&mut self, depth: usize) -> Result<Option<Node>, Broken> {
+        while let Some(event) = self.parser.next() {
+            let (event, span) = event
+                .map_err(|error| Broken::new(self.input.line_in_file(error.marker().line()), error.info()))?;
+            let line = self.input.line_in_file(span.start.line());
+            if depth > DEEPEST {
+                return Err(Broken::new(line, "it is nested too deeply"));
+            }
+            let (value, anchor) = match event {
+                Event::Scalar(text, style, anchor, tag) => {
+                    let is_text = style != ScalarStyle::Plain
+                        || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                    let lines = match (style, self.input.lines) {
+                        (ScalarStyle::Literal, Lines::From(_)) => Lines::From(line),
+                        _ => Lines::Within(line),
+                    };
+                    let typed = if is_text { None } else { plain(&text) };
+                    (typed.unwrap_or_else(|| Value::Text(text.into_owned(), lines)), anchor)
+                }
+                Event::SequenceStart(_, anchor, _) => {
+                    let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
+                    (Value::List(items.collect::<Result<_, _>>()?), anchor)
+                }
+                Event::MappingStart(_, anchor, _) => (self.map(depth + 1)?, anchor),
+                Event::Alias(anchor) => (self.alias(anchor, line, depth)?, 0),
+                Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => break,
+                _ => continue,
+            };
+            let node = Node { line, value };
+            if anchor != 0 {
+                self.anchors.insert(anchor, node.clone());
+            }
+            return Ok(Some(node));
+        }
+        Ok(None)
+    }
+
+    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Value, Broken> {
+        let node = self.anchors.get(&anchor).ok_or_else(|| Broken::new(line, "an alias contains itself"))?;
+        let (bytes, height) = measure(node);
+        self.aliased_bytes += bytes;
+        if self.aliased_bytes > MOST_ALIASED_BYTES || depth + height > DEEPEST {
+            return Err(Broken::new(line, "its aliases stand for too much"));
+        }
+        Ok(node.value.clone())
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Value, Broken> {
+        let (mut entries, mut merged) = (Vec::new(), Vec::new());
+        let mut seen = BTreeMap::new();
+        while let Some(Node { line, value: key }) = self.node(depth)? {
+            let value = self.node(depth)?.map_or(Value::Null, |node| node.value);
+            let key = match key {
+                Value::Text(text, _) => text,
+                Value::Bool(flag) => flag.to_string(),
+                Value::Integer(number) => number.to_string(),
+                Value::Float(number) => number.to_string(),
+                _ => return Err(Broken::new(line, "a key must be text")),
+            };
+            if key == "<<" {
+                merge(value, line, &mut merged)?;
+            } else if let Some(first) = seen.get(&key) {
+                self.input.error(
+                    line,
+                    &key,
+                    format!("this key is given twice, first on line {first}; remove one"),
+                );
+            } else {
+                seen.insert(key.clone(), line);
+                entries.push((key, Node { line, value }));
+            }
+        }
+        entries
+            .extend(merged.into_iter().filter(|(key, node)| seen.insert(key.clone(), node.line).is_none()));
+        Ok(Value::Map(entries))
+    }
+}
+
+fn merge(value: Value, line: usize, into: &mut Vec<(String, Node)>) -> Result<(), Broken> {
+    match value {
+        Value::Map(entries) => into.extend(entries),
+        Value::List(maps) => maps.into_iter().try_for_each(|map| merge(map.value, line, into))?,
+        _ => return Err(Broken::new(line, "<< takes a map or a list of maps")),
+    }
+    Ok(())
+}
+
+/// The memory that a copy takes, and how deep it goes.
+fn measure(node: &Node) -> (usize, usize) {
+    let own = (size_of::<Node>(), 0);
+    let add = |(bytes, height): (usize, usize), key: &str, child| {
+        let (more, below) = measure(child);
+        (bytes + key.len() + more, height.max(below + 1))
+    };
+    match &node.value {
+        Value::Text(text, _) => (own.0 + text.len(), 0),
+        Value::List(items) => items.iter().fold(own, |sum, item| add(sum, "", item)),
+        Value::Map(entries) => entries.iter().fold(own, |sum, (key, child)| add(sum, key, child)),
+        _ => own,
+    }
+}
+
+/// What an unquoted scalar is, if not text. Kubernetes follows YAML 1.1: `yes` is true and `010` is 8.
+fn plain(text: &str) -> Option<Value> {
+    match text {
+        "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(Value::Bool(true)),
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(Value::Bool(false)),
+        _ if text.starts_with(|first: char| first.is_ascii_digit() || "+-.".contains(first)) => number(text),
+        _ => None,
+    }
+}
+
+fn number(text: &str) -> Option<Value> {
+    let text = text.replace('_', "");
+    let (radix, digits) = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8)]
+        .into_iter()
+        .find_map(|(prefix, radix)| Some((radix, text.strip_prefix(prefix)?)))
+        .unwrap_or((10, &text));
+    if let Ok(integer) = i64::from_str_radix(digits, radix) {
+        return Some(Value::Integer(integer));
+    }
+    // Kubernetes reads YAML by way of JSON, where 50.0 and 5e1 become the integer 50.
+    let float = text.parse().ok().filter(|float: &f64| float.is_finite())?;
+    Some(float.to_string().parse().map_or(Value::Float(float), Value::Integer))
+}
