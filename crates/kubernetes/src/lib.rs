@@ -1,6 +1,31 @@
 //! Kubernetes objects as Bayplan events, and the plugins that need their types.
+//!
+//! [`wire`] reads the API's JSON into slim types, and a [`Converter`] makes events of them. There is no
+//! client here: the daemon and the simulator share this code.
+//!
+//! ```
+//! use bayplan_framework::plugin::Needs;
+//! use bayplan_kubernetes::{Converter, wire};
+//! use bayplan_scheduler::Event;
+//!
+//! let pod: wire::Pod = serde_json::from_str(
+//!     r#"{"metadata": {"namespace": "shop", "name": "web", "uid": "1"},
+//!         "spec": {"containers": [{"resources": {"requests": {"cpu": "250m"}}}]}}"#,
+//! )?;
+//! let converter = Converter::new(&Needs::default());
+//! let Event::Pod(submission) = converter.convert(&pod, None).event else { unreachable!() };
+//! assert_eq!(submission.pod.shape.requests.actual().to_string(), "cpu=250m, pods=1");
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+
+mod convert;
+pub mod wire;
+
+pub use convert::{Convert, Converted, Converter, InvalidField};
 
 pub mod api;
+pub mod extender;
 mod binder;
+pub mod writes;
 
 pub use binder::{DefaultBinder, register};

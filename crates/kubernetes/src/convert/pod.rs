@@ -1,0 +1,176 @@
+//! Pods.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{
+    AnyExtractor, ControllerKind, ControllerRef, HostPort, Lifecycle, Name, Pod, PodSpec, PreemptionPolicy,
+    Protocol, Toleration,
+};
+use bayplan_scheduler::{Event, Submission};
+
+use super::findings::Field;
+use super::{Conversion, Converter, obstacles, sealed};
+use crate::wire::{self, Meta, TolerationOperator};
+
+const QUEUE_LABEL: &str = "bayplan.io/queue";
+const PARTITION_LABEL: &str = "bayplan.io/partition";
+
+impl sealed::Convert for wire::Pod {
+    fn event(&self, conversion: &mut Conversion<'_>) -> Event {
+        if self.is_finished() {
+            return Self::removal(&self.metadata);
+        }
+        let mut submission = Submission::new(Arc::new(conversion.pod(self)));
+        let label = |key: &str| conversion.name_unless_empty(self.metadata.labels.get(&key)?);
+        submission.queue = label(QUEUE_LABEL);
+        submission.partition = label(PARTITION_LABEL);
+        if self.node().is_none() {
+            let obstacle = conversion.findings.obstacle.take().or_else(|| obstacles::find(self));
+            submission.obstacle = obstacle.map(|obstacle| conversion.name(&obstacle));
+        }
+        Event::Pod(submission)
+    }
+
+    fn removal(meta: &Meta) -> Event {
+        Event::PodGone(meta.uid.as_str().into())
+    }
+
+    fn extractors(converter: &Converter) -> &[AnyExtractor] {
+        &converter.pod_extractors
+    }
+}
+
+impl Conversion<'_> {
+    fn pod(&mut self, given: &wire::Pod) -> Pod {
+        let meta = &given.metadata;
+        let shape = self.converter.interner.shape(self.spec(given));
+        let mut pod = Pod::new(meta.uid.as_str(), self.name(&meta.namespace), meta.name.as_str(), shape);
+        let created =
+            self.findings.time(Field::Root("metadata.creationTimestamp"), meta.creation_timestamp.as_ref());
+        pod.created = created.unwrap_or(pod.created);
+        pod.generation = meta.generation;
+        pod.labels = self.converter.labels(&meta.labels);
+        pod.controller = controller(meta);
+        pod.node = given.node().map(|node| self.name(node));
+        pod.nominated_node = given.nominated_node().map(|node| self.name(node));
+        pod.started = self.findings.time(Field::Root("status.startTime"), given.status.start_time.as_ref());
+        pod.lifecycle = lifecycle(given);
+        pod
+    }
+
+    fn spec(&mut self, pod: &wire::Pod) -> PodSpec {
+        let (meta, given) = (&pod.metadata, &pod.spec);
+        let mut spec = PodSpec::default();
+        spec.scheduler_name = self.name(&given.scheduler_name);
+        spec.priority = given.priority.unwrap_or_default();
+        spec.preemption_policy = self.preemption_policy(&given.preemption_policy);
+        spec.gates = given.scheduling_gates.iter().map(|gate| self.name(&gate.name)).collect();
+        spec.requests = self.requests(pod);
+        spec.node_affinity = self.node_affinity(pod);
+        spec.tolerations = (Field::Root("spec.tolerations").each(&given.tolerations))
+            .filter_map(|(toleration, field)| self.toleration(toleration, field))
+            .collect();
+        spec.host_ports = self.host_ports(given);
+        spec.images =
+            given.init_containers.iter().chain(&given.containers).map(|c| self.image(&c.image)).collect();
+        let wire::Affinity { pod_affinity: near, pod_anti_affinity: far, .. } = &given.affinity;
+        spec.pod_affinity = self.pod_affinity(near, meta, Field::Root("spec.affinity.podAffinity"));
+        spec.pod_anti_affinity = self.pod_affinity(far, meta, Field::Root("spec.affinity.podAntiAffinity"));
+        spec.spread = self.spread(pod);
+        spec.extracted = self.extract(meta);
+        spec
+    }
+
+    fn preemption_policy(&mut self, policy: &wire::PreemptionPolicy) -> PreemptionPolicy {
+        match policy {
+            wire::PreemptionPolicy::Unset | wire::PreemptionPolicy::PreemptLowerPriority => {
+                PreemptionPolicy::PreemptLowerPriority
+            }
+            wire::PreemptionPolicy::Never => PreemptionPolicy::Never,
+            wire::PreemptionPolicy::Other(_) => {
+                self.findings.refuse_unknown(Field::Root("spec.preemptionPolicy"), policy);
+                PreemptionPolicy::Never
+            }
+        }
+    }
+
+    fn toleration(&mut self, given: &wire::Toleration, field: Field<'_>) -> Option<Toleration> {
+        let value = match &given.operator {
+            TolerationOperator::Unset | TolerationOperator::Equal => Some(self.name(&given.value)),
+            TolerationOperator::Exists => None,
+            TolerationOperator::Other(_) => {
+                self.findings.refuse_unknown(field.key("operator"), &given.operator);
+                return None;
+            }
+        };
+        if value.is_some() && given.key.is_empty() {
+            self.findings.tolerate(field.key("operator"), "must be Exists where there is no key");
+        } else if value.is_none() && !given.value.is_empty() {
+            self.findings.tolerate(field.key("value"), "must be empty with the operator Exists");
+        }
+        let effect = match &given.effect {
+            wire::TaintEffect::Unset => None,
+            effect => Some(self.effect(effect, field)?),
+        };
+        Some(Toleration::new(self.name_unless_empty(&given.key), value, effect))
+    }
+
+    fn host_ports(&mut self, spec: &wire::PodSpec) -> Vec<HostPort> {
+        let (containers, init) = (Field::Root("spec.containers"), Field::Root("spec.initContainers"));
+        let sidecars = init.each(&spec.init_containers).filter(|(container, _)| container.is_sidecar());
+        let mut ports = Vec::new();
+        for (container, field) in sidecars.chain(containers.each(&spec.containers)) {
+            for (port, field) in
+                field.key("ports").each(&container.ports).filter(|(port, _)| port.host_port != 0)
+            {
+                ports.extend(self.host_port(port, field));
+            }
+        }
+        ports
+    }
+
+    fn host_port(&mut self, given: &wire::ContainerPort, field: Field<'_>) -> Option<HostPort> {
+        let protocol = match &given.protocol {
+            wire::Protocol::Unset | wire::Protocol::Tcp => Protocol::Tcp,
+            wire::Protocol::Udp => Protocol::Udp,
+            wire::Protocol::Sctp => Protocol::Sctp,
+            wire::Protocol::Other(_) => {
+                self.findings.refuse_unknown(field.key("protocol"), &given.protocol);
+                return None;
+            }
+        };
+        let port = self.findings.within(field.key("hostPort"), given.host_port, 1, u16::MAX)?;
+        let address = self.name_unless_empty(&given.host_ip).filter(|address| *address != "0.0.0.0");
+        Some(HostPort { protocol, port, address })
+    }
+
+    fn image(&self, image: &str) -> Name {
+        // A colon before the last slash belongs to a registry's port.
+        if image.rfind(':') > image.rfind('/') {
+            self.name(image)
+        } else {
+            self.name(&format!("{image}:latest"))
+        }
+    }
+}
+
+fn controller(meta: &Meta) -> Option<ControllerRef> {
+    let owner = meta.controller()?;
+    let kind = match (owner.api_version.as_str(), owner.kind.as_str()) {
+        ("v1", "ReplicationController") => ControllerKind::ReplicationController,
+        ("apps/v1", "ReplicaSet") => ControllerKind::ReplicaSet,
+        ("apps/v1", "StatefulSet") => ControllerKind::StatefulSet,
+        _ => return None,
+    };
+    Some(ControllerRef::new(kind, &owner.name))
+}
+
+fn lifecycle(pod: &wire::Pod) -> Lifecycle {
+    if pod.metadata.deletion_timestamp.is_none() {
+        return Lifecycle::Active;
+    }
+    match pod.condition("DisruptionTarget") {
+        Some(target) if target.is_true() && target.reason == "PreemptionByScheduler" => Lifecycle::Preempted,
+        _ => Lifecycle::Terminating,
+    }
+}

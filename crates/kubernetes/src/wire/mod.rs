@@ -1,0 +1,137 @@
+//! Kubernetes objects, cut down to what scheduling reads.
+//!
+//! Fields have their API names in snake case. One that is missing or null takes its default, and an unknown
+//! one is skipped. A quantity, time or enumerated string that cannot be read is kept, and found at
+//! conversion, so one odd object never fails the list that it is in.
+
+use std::fmt::Debug;
+
+use serde::de::DeserializeOwned;
+
+/// Declares structs whose every field may be missing or null.
+macro_rules! lenient_structs {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+        #[serde(default, rename_all = "camelCase", expecting = "a map of fields")]
+        #[non_exhaustive]
+        pub struct $name {$(
+            #[doc = concat!("The API's `", stringify!($field), "`.")]
+            $(#[$attribute])*
+            #[serde(deserialize_with = "crate::wire::null_as_default")]
+            pub $field: $type,
+        )*}
+    )*};
+}
+
+/// Declares enumerated strings that keep a value that they do not know.
+macro_rules! open_enums {
+    ($($(#[$doc:meta])* enum $name:ident { $($variant:ident = $text:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+        #[serde(from = "crate::wire::Text")]
+        #[non_exhaustive]
+        pub enum $name {
+            /// Missing or empty.
+            #[default]
+            Unset,
+            $(#[doc = concat!("`", $text, "`.")] $variant,)*
+            /// Any other text.
+            Other(crate::wire::Text),
+        }
+
+        impl From<crate::wire::Text> for $name {
+            fn from(text: crate::wire::Text) -> Self {
+                match text.as_str() {
+                    "" => Self::Unset,
+                    $($text => Self::$variant,)*
+                    _ => Self::Other(text),
+                }
+            }
+        }
+
+        impl crate::wire::OpenEnum for $name {
+            const KNOWN: &[&str] = &[$($text),*];
+
+            fn as_str(&self) -> &str {
+                match self {
+                    Self::Unset => "",
+                    $(Self::$variant => $text,)*
+                    Self::Other(text) => text,
+                }
+            }
+        }
+    )*};
+}
+
+mod affinity;
+mod meta;
+mod objects;
+mod pod;
+mod values;
+
+pub use affinity::{
+    Affinity, InclusionPolicy, LabelSelector, NodeAffinity, NodeSelector, NodeSelectorTerm, Operator,
+    PodAffinity, PodAffinityTerm, PreferredNodeTerm, Requirement, SpreadConstraint, WeightedPodTerm,
+    WhenUnsatisfiable,
+};
+pub use meta::{Condition, Meta, OwnerReference};
+pub use objects::{
+    BudgetStatus, Image, MapSelectorSpec, Namespace, Node, NodeSpec, NodeStatus, PodDisruptionBudget,
+    ReplicaSet, ReplicationController, SelectorSpec, Service, StatefulSet, Taint, TaintEffect,
+};
+pub use pod::{
+    Container, ContainerPort, ContainerStatus, Gate, Phase, Pod, PodSpec, PodStatus, PreemptionPolicy,
+    Protocol, Resources, Toleration, TolerationOperator, Volume,
+};
+pub use values::{Map, Parsed, Quantities, Text, TextMap, Time, null_as_default};
+
+/// An enumerated string.
+pub trait OpenEnum {
+    /// The values that have a meaning.
+    const KNOWN: &[&str];
+
+    /// The value as it was written.
+    fn as_str(&self) -> &str;
+}
+
+/// A kind of object that the API server serves.
+pub trait Resource: DeserializeOwned + Clone + Debug + Send + Sync + 'static {
+    /// The API group; empty for the core group.
+    const GROUP: &str;
+    /// The version within the group.
+    const VERSION: &str;
+    /// The kind, such as `Pod`.
+    const KIND: &str;
+    /// The name in URLs, such as `pods`.
+    const PLURAL: &str;
+
+    /// The object's metadata.
+    fn meta(&self) -> &Meta;
+}
+
+macro_rules! resources {
+    ($($kind:ident: $group:literal, $plural:literal;)*) => {$(
+        impl Resource for $kind {
+            const GROUP: &str = $group;
+            const VERSION: &str = "v1";
+            const KIND: &str = stringify!($kind);
+            const PLURAL: &str = $plural;
+
+            fn meta(&self) -> &Meta {
+                &self.metadata
+            }
+        }
+    )*};
+}
+
+resources! {
+    Pod: "", "pods";
+    Node: "", "nodes";
+    Namespace: "", "namespaces";
+    Service: "", "services";
+    ReplicationController: "", "replicationcontrollers";
+    ReplicaSet: "apps", "replicasets";
+    StatefulSet: "apps", "statefulsets";
+    PodDisruptionBudget: "policy", "poddisruptionbudgets";
+}
