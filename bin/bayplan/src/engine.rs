@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use bayplan_config::Config;
+use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{NodeLabel, Settings};
 
-use crate::Failure;
+use crate::{Failure, configure};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct EngineArgs {
@@ -19,20 +20,19 @@ pub(crate) struct EngineArgs {
 }
 
 impl EngineArgs {
-    /// Reads the files, logs their warnings and applies the flags.
-    pub(crate) fn config(&self) -> Result<Config, Failure> {
-        let mut config = Config::load(&self.config).map_err(Failure::input)?;
-        for warning in &config.warnings {
+    /// Reads the files and logs their warnings.
+    pub(crate) fn config(&self, registry: &Registry) -> Result<Config, Failure> {
+        let loaded = configure::load(&self.config, registry)?;
+        for warning in &loaded.warnings {
             tracing::warn!("{warning}");
         }
-        if !self.node_selector.is_empty() {
-            config.settings.node_selector.clone_from(&self.node_selector);
-        }
-        Ok(config)
+        Ok(loaded.config)
     }
 
-    /// The loop's part of [`config`](Self::config).
-    pub(crate) fn settings(&self) -> Result<Settings, Failure> {
-        Ok(self.config()?.settings)
+    /// The loop's part of `config`, with the flags applied. It names no extender.
+    pub(crate) fn settings(&self, config: &Config) -> Settings {
+        let mut settings = config.settings();
+        settings.node_selector.clone_from(&self.node_selector);
+        settings
     }
 }

@@ -7,20 +7,30 @@ use bayplan_framework::plugin::{Assignment, BindError};
 use futures::FutureExt;
 use futures::future::{BoxFuture, ready};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// A call in progress. It ends by itself within a bounded time.
 pub type Call<'a, T> = BoxFuture<'a, Result<T, ApiError>>;
+
+/// A bind that another service makes, which starts when it is first polled.
+pub type OutsideBind<'a> = BoxFuture<'a, Result<(), BindError>>;
 
 /// The API server, as plugins see it. No call is repeated behind the caller's back.
 pub trait Api: Debug + Send + Sync + 'static {
     /// Binds a pod. The request names its UID, so it cannot hit a later pod of the same name.
     fn bind<'a>(&'a self, assignment: &'a Assignment) -> Call<'a, ()>;
 
+    /// Lets `bind` run only if [`bind`](Self::bind) would write now: not without the lease, nor in a dry run.
+    fn bind_by<'a>(&'a self, assignment: &'a Assignment, bind: OutsideBind<'a>) -> OutsideBind<'a>;
+
     /// The whole object of the pod that has this one's namespace and name.
     fn pod<'a>(&'a self, pod: &'a Pod) -> Call<'a, Value>;
 
     /// The whole object of a node.
     fn node<'a>(&'a self, name: &'a Name) -> Call<'a, Value>;
+
+    /// The whole objects of all nodes.
+    fn nodes(&self) -> Call<'_, Vec<Box<RawValue>>>;
 }
 
 /// Why a call did not succeed.
@@ -71,7 +81,7 @@ impl From<ApiError> for BindError {
 pub struct Offline;
 
 impl Offline {
-    fn nothing_to_fetch<'a>() -> Call<'a, Value> {
+    fn nothing_to_fetch<'a, T: Send + 'a>() -> Call<'a, T> {
         ready(Err(ApiError::NotSent("there is no API server to fetch the object from".to_owned()))).boxed()
     }
 }
@@ -81,11 +91,19 @@ impl Api for Offline {
         ready(Ok(())).boxed()
     }
 
+    fn bind_by<'a>(&'a self, _: &'a Assignment, _: OutsideBind<'a>) -> OutsideBind<'a> {
+        ready(Ok(())).boxed()
+    }
+
     fn pod<'a>(&'a self, _: &'a Pod) -> Call<'a, Value> {
         Self::nothing_to_fetch()
     }
 
     fn node<'a>(&'a self, _: &'a Name) -> Call<'a, Value> {
+        Self::nothing_to_fetch()
+    }
+
+    fn nodes(&self) -> Call<'_, Vec<Box<RawValue>>> {
         Self::nothing_to_fetch()
     }
 }

@@ -1,1 +1,50 @@
-//! Connects the Bayplan scheduling loop to a Kubernetes API server.
+//! Connects a Bayplan scheduling loop to a Kubernetes API server: watches, writes and leader election.
+//!
+//! What to tell the loop after a relist, which write goes next and who may take the lease are step functions
+//! with no I/O. The rest runs on any tokio runtime, and costs least on a current-thread one.
+//!
+//! ```no_run
+//! # async fn example(mut registry: bayplan_framework::profile::Registry) -> Result<(), Box<dyn std::error::Error>> {
+//! # fn host_that_sends_actions_to(_: bayplan_shim::Outlet) -> impl bayplan_scheduler::Host {
+//! #     use bayplan_scheduler::*;
+//! #     struct Any;
+//! #     impl Host for Any {
+//! #         fn now(&mut self) -> std::time::SystemTime { std::time::SystemTime::now() }
+//! #         fn act(&mut self, _: Vec<Action>) {}
+//! #         fn attempted(&mut self, _: &Attempt, _: std::time::Duration) {}
+//! #         fn turned(&mut self, _: &Stats) {}
+//! #     }
+//! #     Any
+//! # }
+//! use bayplan_scheduler::{Inbox, Scheduler, Settings};
+//! use bayplan_shim::{Election, Mode, Shim};
+//!
+//! let (shim, outlet) = Shim::new(None, Mode::Elected(Election::new("bayplan"))).await?;
+//! bayplan_kubernetes::register(&mut registry, shim.api());
+//!
+//! let mut scheduler = Scheduler::new(&registry, Settings::default())?;
+//! let needs = scheduler.needs().clone();
+//! let (inbox, feed) = Inbox::bounded(4096);
+//! std::thread::spawn(move || scheduler.run(&feed, &mut host_that_sends_actions_to(outlet)));
+//!
+//! shim.run(&needs, inbox, || println!("ready"), std::future::pending()).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+mod backoff;
+mod client;
+mod courier;
+mod driver;
+mod election;
+mod error;
+pub mod extender;
+mod mirror;
+mod outbox;
+mod server;
+mod shim;
+mod watch;
+
+pub use election::Election;
+pub use error::{ConnectError, RunError};
+pub use shim::{Mode, Outlet, Shim};

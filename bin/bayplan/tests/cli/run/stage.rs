@@ -1,0 +1,179 @@
+//! One case's corner of a control plane, and the daemons that it starts.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use xtask::{Client, ControlPlane, free_ports, ready_node, wait_until};
+
+const PATIENCE: Duration = Duration::from_mins(1);
+
+#[track_caller]
+pub(super) fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
+    let Some(found) = wait_until(PATIENCE, probe) else { panic!("timed out waiting for {what}") };
+    found
+}
+
+/// The command, with no way to a cluster but those that a test gives it.
+pub(super) fn bayplan_run(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan"));
+    command.env_clear().envs(std::env::vars().filter(|(name, _)| name.starts_with("DEADLOCK_")));
+    command.env("HOME", home).arg("run");
+    command
+}
+
+/// A running `bayplan run`. Dropping it kills it.
+pub(super) struct Daemon {
+    child: Child,
+    log: PathBuf,
+    port: u16,
+}
+
+impl Daemon {
+    pub(super) fn spawn(mut command: Command, dir: &Path) -> Self {
+        let [port] = free_ports().unwrap();
+        let log = dir.join(format!("bayplan-{port}.log"));
+        command.arg(format!("--listen=127.0.0.1:{port}")).stderr(File::create(&log).unwrap());
+        Self { child: command.spawn().unwrap(), log, port }
+    }
+
+    pub(super) fn ready(self) -> Self {
+        eventually("readiness", || self.get("/readyz"));
+        self
+    }
+
+    /// The body of a 200 answer.
+    pub(super) fn get(&self, path: &str) -> Option<String> {
+        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+        agent
+            .get(format!("http://127.0.0.1:{}{path}", self.port))
+            .call()
+            .ok()?
+            .body_mut()
+            .read_to_string()
+            .ok()
+    }
+
+    pub(super) fn metric(&self, series: &str) -> Option<f64> {
+        self.get("/metrics")?
+            .lines()
+            .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    #[track_caller]
+    pub(super) fn logs(&self, text: &str) {
+        eventually(text, || fs::read_to_string(&self.log).unwrap().contains(text).then_some(()));
+    }
+
+    pub(super) fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    pub(super) fn exit_code(&mut self) -> Option<i32> {
+        eventually("the daemon's exit", || self.child.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if std::thread::panicking() {
+            eprintln!("{}", fs::read_to_string(&self.log).unwrap_or_default());
+        }
+    }
+}
+
+/// A namespace, a scheduler name and a node, all called `name`.
+pub(super) struct Stage {
+    pub(super) name: &'static str,
+    pub(super) api: Client,
+    pub(super) dir: PathBuf,
+    pub(super) kubeconfig: PathBuf,
+}
+
+impl Stage {
+    /// The node has two cores.
+    pub(super) fn new(plane: &ControlPlane, name: &'static str) -> Self {
+        eprintln!("case {name}");
+        let api = plane.client().clone();
+        api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).unwrap();
+        api.create(&ready_node(name, &json!({"cpu": "2", "pods": "110"}))).unwrap();
+        Self { name, api, dir: plane.dir().to_owned(), kubeconfig: plane.kubeconfig().to_owned() }
+    }
+
+    /// A command that keeps to this stage, and names no kubeconfig yet.
+    pub(super) fn command(&self) -> Command {
+        let mut command = bayplan_run(&self.dir);
+        command.args(["--scheduler-name", self.name, "--lease-namespace", self.name]);
+        command.arg(format!("--node-selector=kubernetes.io/hostname:{}", self.name));
+        command
+    }
+
+    pub(super) fn start(&self, flags: &[&str]) -> Daemon {
+        let mut command = self.command();
+        command.arg("--kubeconfig").arg(&self.kubeconfig).args(flags);
+        Daemon::spawn(command, &self.dir).ready()
+    }
+
+    /// Creates a pod that requests `cpu`, with the fields of `spec` besides.
+    pub(super) fn submit(&self, name: &str, cpu: &str, mut spec: Value) -> Value {
+        spec["schedulerName"] = self.name.into();
+        spec["containers"] =
+            json!([{"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu}}}]);
+        let metadata = json!({"name": name, "namespace": self.name});
+        self.api
+            .create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+            .unwrap()
+    }
+
+    pub(super) fn path(&self, pod: &str) -> String {
+        format!("/api/v1/namespaces/{}/pods/{pod}", self.name)
+    }
+
+    pub(super) fn pod(&self, name: &str) -> Value {
+        self.api.get(&self.path(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub(super) fn binds(&self, pod: &str) {
+        let node =
+            eventually(&format!("{pod} to be bound"), || self.pod(pod)["spec"].get("nodeName").cloned());
+        assert_eq!(node, self.name);
+    }
+
+    pub(super) fn condition(&self, pod: &str, kind: &str) -> Option<Value> {
+        self.pod(pod)["status"]["conditions"].as_array()?.iter().find(|own| own["type"] == kind).cloned()
+    }
+
+    /// Waits for `PodScheduled=False` with a message that has `text`, and returns its reason.
+    #[track_caller]
+    pub(super) fn waits(&self, pod: &str, text: &str) -> Value {
+        let condition = eventually(&format!("{pod} to say {text:?}"), || {
+            let condition = self.condition(pod, "PodScheduled")?;
+            condition["message"].as_str()?.contains(text).then_some(condition)
+        });
+        assert_eq!(condition["status"], "False");
+        condition["reason"].clone()
+    }
+
+    pub(super) fn events(&self) -> Vec<Value> {
+        self.api.list(&format!("/apis/events.k8s.io/v1/namespaces/{}/events", self.name)).unwrap()
+    }
+
+    #[track_caller]
+    pub(super) fn event(&self, pod: &str, reason: &str) -> Value {
+        eventually(&format!("a {reason} event on {pod}"), || {
+            self.events()
+                .into_iter()
+                .find(|event| event["reason"] == reason && event["regarding"]["name"] == pod)
+        })
+    }
+
+    pub(super) fn lease_path(&self) -> String {
+        format!("/apis/coordination.k8s.io/v1/namespaces/{0}/leases/{0}", self.name)
+    }
+}

@@ -1,0 +1,66 @@
+//! How the daemon starts, or does not, with no cluster behind it.
+
+use std::fs;
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use super::stage::{Daemon, bayplan_run, eventually};
+
+/// Writes a kubeconfig that points at `listener`.
+fn kubeconfig(dir: &Path, listener: &TcpListener) -> PathBuf {
+    let config = json!({
+        "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        "clusters": [{"name": "test", "cluster": {
+            "server": format!("https://{}", listener.local_addr().unwrap()),
+            "insecure-skip-tls-verify": true,
+        }}],
+    });
+    let path = dir.join("kubeconfig");
+    fs::write(&path, config.to_string()).unwrap();
+    path
+}
+
+#[test]
+fn bad_input_is_refused_before_the_port_is_bound() {
+    let (dir, taken) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    kubeconfig(dir.path(), &taken);
+    fs::write(dir.path().join("broken"), "clusters: 7").unwrap();
+    for (flags, code, advice) in [
+        ("--kubeconfig=missing", 2, "cannot use the kubeconfig missing"),
+        ("--kubeconfig=broken", 2, "cannot use the kubeconfig broken"),
+        ("--kubeconfig=kubeconfig --config=missing.toml", 2, "missing.toml"),
+        ("--kubeconfig=kubeconfig --node-selector=a:b,c", 2, "write key:value"),
+        ("--kubeconfig=kubeconfig --scheduler-name=a/b", 2, "lower-case letters"),
+        ("--kubeconfig=kubeconfig --leader-elect=maybe", 2, "true, false"),
+        ("--kubeconfig=kubeconfig", 1, "choose another address with --listen"),
+    ] {
+        let mut command = bayplan_run(dir.path());
+        command
+            .current_dir(&dir)
+            .args(flags.split(' '))
+            .arg(format!("--listen={}", taken.local_addr().unwrap()));
+        let output = command.output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(code) && said.contains(advice), "{flags}: {said}");
+    }
+}
+
+#[test]
+fn a_server_that_hangs_up_is_tried_again_by_a_daemon_that_is_alive_but_not_ready() {
+    let (dir, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    server.set_nonblocking(true).unwrap();
+    let mut command = bayplan_run(dir.path());
+    command.arg("--kubeconfig").arg(kubeconfig(dir.path(), &server));
+    let mut daemon = Daemon::spawn(command, dir.path());
+
+    // More than one round of the lease and all the watches.
+    (0..20).for_each(|_| drop(eventually("another try", || server.accept().ok())));
+    daemon.logs("cannot take the lease default/bayplan, and will try again");
+    daemon.logs("cannot read pods from the API server, and will try again");
+    assert!(daemon.get("/healthz").is_some() && daemon.get("/readyz").is_none());
+    daemon.signal("TERM");
+    assert_eq!(daemon.exit_code(), Some(0));
+}

@@ -1,0 +1,241 @@
+//! Every request by which the scheduler changes a pod or tells of one, as plain data.
+//!
+//! Each names the pod's UID, so that none meant for a deleted pod hits a later one of the same name.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Name, Pod};
+use jiff::Timestamp;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+/// The API server refuses an event with a longer note.
+const LONGEST_NOTE: usize = 1024;
+/// Leaves room for a suffix within the 253 bytes of an object's name.
+const LONGEST_NAME_PREFIX: usize = 230;
+/// The API server refuses an event with a longer reporting instance.
+const LONGEST_INSTANCE: usize = 128;
+
+/// What a [`Request`] does to its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// A POST of JSON.
+    Create,
+    /// A PATCH of type `application/strategic-merge-patch+json`.
+    Patch,
+    /// A DELETE with its options as JSON.
+    Delete,
+}
+
+/// One write to the API server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Request {
+    /// What it does.
+    pub verb: Verb,
+    /// The path, escaped for a URL.
+    pub path: String,
+    /// The JSON body.
+    pub body: String,
+}
+
+impl Request {
+    fn new(verb: Verb, path: String, body: &Value) -> Self {
+        Self { verb, path, body: body.to_string() }
+    }
+}
+
+/// The path of a pod.
+pub fn pod_path(pod: &Pod) -> String {
+    format!("/api/v1/namespaces/{}/pods/{}", segment(&pod.namespace), segment(&pod.name))
+}
+
+/// The path of a node.
+pub fn node_path(name: &str) -> String {
+    format!("/api/v1/nodes/{}", segment(name))
+}
+
+/// Binds `pod` to `node`.
+pub fn binding(pod: &Pod, node: &str) -> Request {
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+        "target": {"kind": "Node", "name": node},
+    });
+    Request::new(Verb::Create, pod_path(pod) + "/binding", &body)
+}
+
+/// What a waiting pod's status says of it: its `PodScheduled=False` condition and its nominated node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// The condition's reason.
+    pub reason: Name,
+    /// The condition's message.
+    pub message: Name,
+    /// The node on which room is being made for it.
+    pub nominated_node: Option<Name>,
+}
+
+/// Has `pod` say that it waits, if it is still at `resource_version`: the server answers 409 for a pod
+/// that was bound meanwhile. `since` is for a pod whose condition is not `False` yet.
+pub fn waiting(pod: &Pod, resource_version: &str, status: &Waiting, since: Option<SystemTime>) -> Request {
+    let mut condition = json!({
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": status.reason,
+        "message": status.message,
+        "observedGeneration": pod.generation,
+    });
+    if let Some(since) = since {
+        condition["lastTransitionTime"] = format!("{:.0}", timestamp(since)).into();
+    }
+    let body = json!({
+        "metadata": {"uid": pod.uid, "resourceVersion": resource_version},
+        "status": {"conditions": [condition], "nominatedNodeName": status.nominated_node},
+    });
+    Request::new(Verb::Patch, pod_path(pod) + "/status", &body)
+}
+
+/// Tells `victim`'s controller that its end is a preemption and no fault of its own.
+pub fn disruption_target(victim: &Pod, preemptor: &Pod, now: SystemTime) -> Request {
+    let scheduler = &preemptor.shape.scheduler_name;
+    let body = json!({
+        "metadata": {"uid": victim.uid},
+        "status": {"conditions": [{
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "PreemptionByScheduler",
+            "message": format!("{scheduler}: preempting to accommodate a higher priority pod"),
+            "observedGeneration": victim.generation,
+            "lastTransitionTime": format!("{:.0}", timestamp(now)),
+        }]},
+    });
+    Request::new(Verb::Patch, pod_path(victim) + "/status", &body)
+}
+
+/// Deletes `pod` with its own grace period.
+pub fn deletion(pod: &Pod) -> Request {
+    let body = json!({"apiVersion": "v1", "kind": "DeleteOptions", "preconditions": {"uid": pod.uid}});
+    Request::new(Verb::Delete, pod_path(pod), &body)
+}
+
+/// What an event tells of a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum News {
+    /// It was bound to this node.
+    Scheduled(Name),
+    /// It waits, for this cause.
+    FailedScheduling(Name),
+    /// It was evicted.
+    Preempted {
+        /// The pod that takes its place.
+        by: Arc<Pod>,
+        /// The node that it was on.
+        node: Name,
+    },
+}
+
+/// Records `news` of `pod`, from the scheduler on `host`. The event's name follows from the pod and
+/// `time`, so the server answers 409 to a repeat instead of storing it twice.
+pub fn event(pod: &Pod, news: &News, time: SystemTime, host: &str) -> Request {
+    let (kind, reason, action, note, related) = match news {
+        News::Scheduled(node) => {
+            ("Normal", "Scheduled", "Binding", format!("Successfully assigned {pod} to {node}"), None)
+        }
+        News::FailedScheduling(cause) => ("Warning", "FailedScheduling", "Scheduling", shorten(cause), None),
+        News::Preempted { by, node } => {
+            let note = format!("Preempted by pod {} on node {node}", by.uid);
+            ("Normal", "Preempted", "Preempting", note, Some(&**by))
+        }
+    };
+    let controller = &related.unwrap_or(pod).shape.scheduler_name;
+    let time = timestamp(time);
+    let prefix = cut(&pod.name, LONGEST_NAME_PREFIX).trim_end_matches(['.', '-']);
+    let body = json!({
+        "apiVersion": "events.k8s.io/v1",
+        "kind": "Event",
+        "metadata": {"name": format!("{prefix}.{:x}", time.as_nanosecond())},
+        "eventTime": format!("{time:.6}"),
+        "type": kind,
+        "reason": reason,
+        "action": action,
+        "note": note,
+        "regarding": reference(pod),
+        "related": related.map(reference),
+        "reportingController": controller,
+        "reportingInstance": cut(&format!("{controller}-{host}"), LONGEST_INSTANCE),
+    });
+    let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", segment(&pod.namespace));
+    Request::new(Verb::Create, path, &body)
+}
+
+fn reference(pod: &Pod) -> Value {
+    json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid})
+}
+
+fn shorten(note: &str) -> String {
+    const MARK: &str = " ...";
+    if note.len() <= LONGEST_NOTE {
+        note.to_owned()
+    } else {
+        [cut(note, LONGEST_NOTE - MARK.len()), MARK].concat()
+    }
+}
+
+fn cut(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+fn timestamp(time: SystemTime) -> Timestamp {
+    Timestamp::try_from(time).unwrap_or_default()
+}
+
+fn segment(text: &str) -> impl std::fmt::Display {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
+    utf8_percent_encode(text, RESERVED)
+}
+
+#[cfg(test)]
+mod tests {
+    use bayplan_framework::model::PodSpec;
+
+    use super::*;
+
+    fn pod(name: &str) -> Pod {
+        Pod::new("uid-1", "team", name, PodSpec::default().into())
+    }
+
+    fn body(request: &Request) -> Value {
+        serde_json::from_str(&request.body).unwrap()
+    }
+
+    #[test]
+    fn a_name_stays_one_segment_of_the_path() {
+        assert_eq!(binding(&pod("a/b?c"), "n").path, "/api/v1/namespaces/team/pods/a%2Fb%3Fc/binding");
+    }
+
+    #[test]
+    fn every_change_to_a_pod_names_its_uid() {
+        let (pod, now) = (pod("p"), SystemTime::UNIX_EPOCH);
+        let status = Waiting { reason: "r".into(), message: "m".into(), nominated_node: None };
+        for request in
+            [binding(&pod, "n"), waiting(&pod, "7", &status, None), disruption_target(&pod, &pod, now)]
+        {
+            assert_eq!(body(&request)["metadata"]["uid"], "uid-1", "{}", request.path);
+        }
+        assert_eq!(body(&deletion(&pod))["preconditions"]["uid"], "uid-1");
+    }
+
+    #[test]
+    fn an_event_keeps_to_the_servers_limits() {
+        let pod = pod(&"a-".repeat(126));
+        let news = News::FailedScheduling(format!("x{}", "é".repeat(600)).into());
+        let event = body(&event(&pod, &news, SystemTime::now(), &"h".repeat(253)));
+        let text = |pointer| event.pointer(pointer).unwrap().as_str().unwrap();
+        assert!(text("/note").len() <= 1024 && text("/note").ends_with("é ..."));
+        assert!(text("/metadata/name").len() <= 253 && !text("/metadata/name").contains("-."));
+        assert_eq!(text("/reportingInstance").len(), 128);
+    }
+}

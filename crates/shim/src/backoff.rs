@@ -1,0 +1,16 @@
+//! How long to wait after failures.
+
+use std::time::Duration;
+
+const FIRST: Duration = Duration::from_millis(200);
+const LONGEST: Duration = Duration::from_secs(8);
+
+/// The wait after `failures` in a row. It doubles up to a limit.
+pub(crate) fn after(failures: u32) -> Duration {
+    FIRST.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST)
+}
+
+/// Between half of `wait` and all of it, so that those who failed together do not return together.
+pub(crate) fn jittered(wait: Duration) -> Duration {
+    wait.mul_f64(0.5 + fastrand::f64() / 2.0)
+}

@@ -1,0 +1,304 @@
+//! The one task that owns the bookkeeping, and joins it to the watches, the loop and the writes.
+
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use bayplan_kubernetes::api::ApiError;
+use bayplan_scheduler::{Action, Channel, Event, Inbox, SendError};
+use futures::future::OptionFuture;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, sleep_until, timeout};
+
+use crate::RunError;
+use crate::courier::Courier;
+use crate::mirror::{Mirror, Sighting};
+use crate::outbox::{Eviction, Now, Outbox, Write};
+use crate::server::Mandate;
+use crate::watch::{Update, Watches};
+
+/// How long to wait for room in one of the loop's channels.
+const PAUSE_WHEN_FULL: Duration = Duration::from_millis(1);
+/// At shutdown, the time for binds in flight to be answered.
+const SETTLE_DEADLINE: Duration = Duration::from_secs(10);
+/// After that, the time for the outbox to empty. A standby waits meanwhile.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
+/// Long enough for the loop to answer the last bind with its event.
+const LAST_WORDS: Duration = Duration::from_millis(100);
+/// Failed writes are logged at most this often.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// What becomes of the loop's decisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// There are none until the lease is won.
+    Standby,
+    /// They are carried out.
+    Leader,
+    /// They are logged.
+    Shadow,
+}
+
+enum Finished {
+    Bind(Event),
+    /// A PreBind step or a question for the extenders. It may be slow, and nothing waits behind it.
+    Errand(Event),
+    Write(Write, Result<(), ApiError>),
+}
+
+pub(crate) struct Driver {
+    role: Role,
+    /// New decisions are left to the next leader.
+    is_leaving: bool,
+    inbox: Inbox,
+    actions: mpsc::UnboundedReceiver<Vec<Action>>,
+    watches: Watches,
+    courier: Courier,
+    mirror: Mirror,
+    outbox: Outbox,
+    tasks: JoinSet<Finished>,
+    binds_in_flight: usize,
+    updates: Vec<Update>,
+    for_loop: Vec<Event>,
+    last_complaint: Option<Instant>,
+}
+
+impl Driver {
+    pub(crate) fn new(
+        role: Role,
+        inbox: Inbox,
+        actions: mpsc::UnboundedReceiver<Vec<Action>>,
+        watches: Watches,
+        courier: Courier,
+    ) -> Self {
+        let (mut mirror, mut for_loop) = (Mirror::new(watches.channels()), Vec::new());
+        if role != Role::Standby {
+            mirror.lead(&mut for_loop);
+        }
+        Self {
+            role,
+            is_leaving: false,
+            inbox,
+            actions,
+            watches,
+            courier,
+            mirror,
+            outbox: Outbox::default(),
+            tasks: JoinSet::new(),
+            binds_in_flight: 0,
+            updates: Vec::new(),
+            for_loop,
+            last_complaint: None,
+        }
+    }
+
+    /// Works until `stop`, then winds down.
+    pub(crate) async fn run(
+        &mut self,
+        on_ready: impl FnOnce(),
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), RunError> {
+        let (mut stop, mut on_ready) = (pin!(stop), Some(on_ready));
+        let mut mandate = self.courier.server.mandate.subscribe();
+        loop {
+            let is_standby = self.role == Role::Standby;
+            let has_won = async { mandate.wait_for(|mandate| *mandate != Mandate::None).await.is_ok() };
+            tokio::select! {
+                biased;
+                () = &mut stop => return self.wind_down().await,
+                true = has_won, if is_standby => {
+                    self.role = Role::Leader;
+                    self.watches.restart();
+                    self.mirror.lead(&mut self.for_loop);
+                }
+                turn = self.turn() => turn?,
+            }
+            if let Some(on_ready) = on_ready.take_if(|_| self.mirror.is_complete()) {
+                let [nodes, pods] = [Channel::Nodes, Channel::Pods].map(|channel| self.mirror.count(channel));
+                tracing::info!(nodes, pods, "read the cluster");
+                on_ready();
+            }
+        }
+    }
+
+    async fn wind_down(&mut self) -> Result<(), RunError> {
+        self.is_leaving = true;
+        self.mirror.step_down(&mut self.for_loop);
+        self.turn_while(SETTLE_DEADLINE, |own| own.binds_in_flight > 0).await?;
+        self.turn_while(LAST_WORDS, |_| true).await?;
+        self.turn_while(FLUSH_DEADLINE, |own| own.outbox.len() > 0).await?;
+        let (binds, writes) = (self.binds_in_flight, self.outbox.len());
+        if binds + writes > 0 {
+            tracing::warn!(binds, writes, "stopping with requests unanswered");
+        }
+        Ok(())
+    }
+
+    async fn turn_while(&mut self, at_most: Duration, is_needed: fn(&Self) -> bool) -> Result<(), RunError> {
+        let work = async {
+            while is_needed(self) {
+                self.turn().await?;
+            }
+            Ok(())
+        };
+        timeout(at_most, work).await.unwrap_or(Ok(()))
+    }
+
+    /// Passes on what is ready, then waits for something to happen and takes it in. It is safe to cancel.
+    async fn turn(&mut self) -> Result<(), RunError> {
+        let is_delivered = deliver(&self.inbox, &mut self.for_loop)?;
+        while let Some(write) = self.outbox.poll(Instant::now(), self.binds_in_flight) {
+            let courier = self.courier.clone();
+            self.tasks.spawn(async move {
+                let outcome = courier.deliver(&write).await;
+                Finished::Write(write, outcome)
+            });
+        }
+        let due = self.outbox.next_deadline(self.binds_in_flight);
+        tokio::select! {
+            actions = self.actions.recv() => {
+                let now = Now::read();
+                for action in actions.ok_or(RunError::LoopStopped)? {
+                    self.act(now, action);
+                }
+            }
+            Some(finished) = self.tasks.join_next() => {
+                let now = Now::read();
+                self.settle(now, finished?);
+                while let Some(finished) = self.tasks.try_join_next() {
+                    self.settle(now, finished?);
+                }
+            }
+            received = self.watches.receive(&mut self.updates), if is_delivered => {
+                received?;
+                self.absorb();
+            }
+            () = async { sleep(PAUSE_WHEN_FULL).await }, if !is_delivered => {}
+            Some(()) = OptionFuture::from(due.map(|due| sleep_until(due.into()))) => {}
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self) {
+        for Update { index, sighting, published } in self.updates.drain(..) {
+            if let (Sighting::Object(Event::Pod(submission)), Some(published)) = (&sighting, published) {
+                self.outbox.saw_unbound(submission.pod.uid.clone(), published);
+            }
+            let first = self.for_loop.len();
+            self.mirror.step(index, sighting, &mut self.for_loop);
+            for event in &self.for_loop[first..] {
+                match event {
+                    Event::Pod(own) if own.pod.node.is_some() => self.outbox.stopped_waiting(&own.pod.uid),
+                    Event::PodGone(uid) => self.outbox.stopped_waiting(uid),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn act(&mut self, now: Now, action: Action) {
+        match action {
+            Action::Bind(_) | Action::Consult(_) | Action::Evict(_) if self.is_leaving => {}
+            Action::Consult(question) => {
+                _ = self.tasks.spawn(async { Finished::Errand(question.run().await) });
+            }
+            action if self.role == Role::Shadow => self.for_loop.extend(pretend(action)),
+            Action::Bind(binding) if binding.is_pre_bind() => {
+                self.tasks.spawn(async { Finished::Errand(binding.run().await) });
+            }
+            Action::Bind(binding) => {
+                self.outbox.binding(&binding.pod().uid);
+                self.binds_in_flight += 1;
+                self.tasks.spawn(async { Finished::Bind(binding.run().await) });
+            }
+            Action::Evict(order) => {
+                self.outbox.evict(Eviction {
+                    victim: order.victim,
+                    node: order.node,
+                    preemptor: order.preemptor,
+                });
+            }
+            Action::Report(report) => {
+                tracing::debug!("{} waits: {}", report.pod, report.message);
+                self.outbox.report(now, report.pod, report.reason, report.message);
+            }
+            Action::Scheduled { pod, node } => {
+                tracing::debug!("bound {pod} to {node}");
+                self.outbox.scheduled(now, pod, node);
+            }
+            unknown => tracing::error!("cannot carry out {unknown:?}"),
+        }
+    }
+
+    fn settle(&mut self, now: Now, finished: Finished) {
+        match finished {
+            Finished::Bind(event) => {
+                self.binds_in_flight -= 1;
+                self.for_loop.push(event);
+            }
+            Finished::Errand(event) => self.for_loop.push(event),
+            Finished::Write(write, outcome) => {
+                self.complain(now.instant, &write, &outcome);
+                self.for_loop.extend(self.outbox.finish(now, write, &outcome));
+            }
+        }
+    }
+
+    fn complain(&mut self, now: Instant, write: &Write, outcome: &Result<(), ApiError>) {
+        if self.last_complaint.is_some_and(|last| now < last + COMPLAINT_INTERVAL) {
+            return;
+        }
+        // A pod that has gone or changed meanwhile is nobody's fault.
+        if let Some(error) = outcome.as_ref().err().filter(|error| !matches!(error.code(), Some(404 | 409))) {
+            tracing::warn!("cannot {write}: {error}");
+            self.last_complaint = Some(now);
+        }
+        if let dropped @ 1.. = self.outbox.take_dropped_events() {
+            tracing::warn!(dropped, "events are made faster than the API server takes them");
+            self.last_complaint = Some(now);
+        }
+    }
+}
+
+/// Sends `events` in order until a channel is full, and returns whether all went. The rest stay.
+fn deliver(inbox: &Inbox, events: &mut Vec<Event>) -> Result<bool, RunError> {
+    let mut rest = events.drain(..);
+    let unsent = match rest.by_ref().try_for_each(|event| inbox.send(event)) {
+        Ok(()) => return Ok(true),
+        Err(SendError::Full(event)) => std::iter::once(event).chain(rest).collect(),
+        Err(SendError::Stopped) => return Err(RunError::LoopStopped),
+    };
+    *events = unsent;
+    Ok(false)
+}
+
+/// Logs `action` in place of carrying it out. No plugin runs, since any of them might write.
+fn pretend(action: Action) -> Option<Event> {
+    match action {
+        Action::Bind(binding) => {
+            tracing::info!("would bind {} to {}", binding.pod(), binding.node());
+            return Some(binding.finish(Ok(())));
+        }
+        Action::Evict(order) => {
+            tracing::info!("would evict {} from {} for {}", order.victim, order.node, order.preemptor);
+        }
+        Action::Report(report) => tracing::info!("would leave {} waiting: {}", report.pod, report.message),
+        _ => {}
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_full_channel_cannot_take_is_kept_in_order() {
+        let (inbox, feed) = Inbox::bounded(1);
+        let mut events = ["a", "b", "c"].map(|uid| Event::PodGone(uid.into())).into();
+        assert!(!deliver(&inbox, &mut events).unwrap());
+        assert_eq!(format!("{events:?}"), r#"[PodGone("b"), PodGone("c")]"#);
+        drop(feed);
+        assert!(matches!(deliver(&inbox, &mut events), Err(RunError::LoopStopped)));
+    }
+}

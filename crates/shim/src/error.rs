@@ -1,0 +1,49 @@
+use std::error::Error as _;
+use std::path::PathBuf;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// There is no usable way to reach a cluster.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConnectError {
+    /// The kubeconfig that was named is missing or wrong.
+    #[error("cannot use the kubeconfig {}", .0.display())]
+    Kubeconfig(PathBuf, #[source] Cause),
+    /// No kubeconfig was named, and the usual places have none.
+    #[error("found no cluster in KUBECONFIG, in ~/.kube/config or around this pod; name a kubeconfig")]
+    NotFound(#[source] Cause),
+    /// The credentials, certificates or proxy cannot be used.
+    #[error("cannot set up a client for {0}")]
+    Client(String, #[source] Cause),
+}
+
+/// Why a running shim gave up.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// Another process may be scheduling by now, so this one must not.
+    #[error("lost the lease {lease}: {cause}")]
+    LeaseLost {
+        /// The lease, as `namespace/name`.
+        lease: String,
+        /// How it was lost.
+        cause: String,
+    },
+    /// The scheduling loop has ended.
+    #[error("the scheduling loop has stopped")]
+    LoopStopped,
+    /// One of the shim's own tasks panicked.
+    #[error("a task ended unexpectedly")]
+    Task(#[from] tokio::task::JoinError),
+}
+
+/// What went wrong, in the words of the server or else of the innermost cause.
+pub(crate) fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => format!("the API server answered {}: {}", status.code, status.message),
+        _ => std::iter::successors(error.source(), |cause| (*cause).source())
+            .last()
+            .map_or_else(|| error.to_string(), ToString::to_string),
+    }
+}

@@ -1,0 +1,233 @@
+//! What the loop has been told of the cluster, and when it may decide. A step function with no I/O.
+//!
+//! A list says what exists and not what has gone, so the removals are worked out here.
+
+use bayplan_framework::model::{Name, ObjectKey, ObjectKind, ObjectUpdate, Uid};
+use bayplan_scheduler::{Channel, Event};
+use foldhash::HashMap;
+
+/// What the watch of one resource saw.
+#[derive(Debug)]
+pub(crate) enum Sighting {
+    /// A list begins. One that had begun before is void.
+    Listing,
+    /// An object or its removal.
+    Object(Event),
+    /// The object that this would remove exists, but cannot be read. Its last readable form stands.
+    Unreadable(Event),
+    /// The list is complete.
+    Listed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Key {
+    Pod(Uid),
+    Node(Name),
+    Object(ObjectKind, ObjectKey),
+}
+
+impl Key {
+    /// The object that `event` is about, and whether it still exists.
+    fn of(event: &Event) -> Option<(Self, bool)> {
+        Some(match event {
+            Event::Pod(submission) => (Self::Pod(submission.pod.uid.clone()), true),
+            Event::PodGone(uid) => (Self::Pod(uid.clone()), false),
+            Event::Node(node) => (Self::Node(node.name.clone()), true),
+            Event::NodeGone(name) => (Self::Node(name.clone()), false),
+            Event::Object(update) => {
+                (Self::Object(update.kind(), update.key().clone()), update.value().is_some())
+            }
+            _ => return None,
+        })
+    }
+
+    fn removal(self) -> Event {
+        match self {
+            Self::Pod(uid) => Event::PodGone(uid),
+            Self::Node(name) => Event::NodeGone(name),
+            Self::Object(kind, key) => Event::Object(ObjectUpdate::remove(kind, key)),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Resource {
+    channel: Channel,
+    /// The serial number of each object's last sighting.
+    known: HashMap<Key, u64>,
+    /// The serial number at which the unfinished list began.
+    listing_since: Option<u64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Mirror {
+    resources: Vec<Resource>,
+    serial: u64,
+    may_decide: bool,
+    /// Whether the loop was last told that each channel is synced.
+    told: [bool; Channel::ALL.len()],
+}
+
+impl Mirror {
+    /// A mirror of one resource for each of `channels`, none of them listed, whose loop may not decide yet.
+    pub(crate) fn new(channels: impl IntoIterator<Item = Channel>) -> Self {
+        let resource = |channel| Resource { channel, known: HashMap::default(), listing_since: Some(0) };
+        let resources = channels.into_iter().map(resource).collect();
+        Self { resources, serial: 0, may_decide: false, told: Default::default() }
+    }
+
+    /// Takes a sighting from the watch of the resource at `index`.
+    pub(crate) fn step(&mut self, index: usize, sighting: Sighting, out: &mut Vec<Event>) {
+        self.serial += 1;
+        let resource = &mut self.resources[index];
+        match sighting {
+            Sighting::Listing => {
+                resource.listing_since = Some(self.serial);
+                self.tell(out);
+            }
+            Sighting::Object(event) => {
+                match Key::of(&event) {
+                    Some((key, true)) => _ = resource.known.insert(key, self.serial),
+                    Some((key, false)) => _ = resource.known.remove(&key),
+                    None => {}
+                }
+                out.push(event);
+            }
+            Sighting::Unreadable(removal) => {
+                if let Some(seen) = Key::of(&removal).and_then(|(key, _)| resource.known.get_mut(&key)) {
+                    *seen = self.serial;
+                }
+            }
+            Sighting::Listed => {
+                let since = resource.listing_since.take().unwrap_or(0);
+                let mut vanished: Vec<_> = resource.known.extract_if(|_, seen| *seen < since).collect();
+                vanished.sort_unstable_by_key(|(_, seen)| *seen);
+                out.extend(vanished.into_iter().map(|(key, _)| key.removal()));
+                self.tell(out);
+            }
+        }
+    }
+
+    /// Lets the loop decide, but only once every resource has been listed from now on: a watch may lag
+    /// behind what the last leader did.
+    pub(crate) fn lead(&mut self, out: &mut Vec<Event>) {
+        self.serial += 1;
+        for resource in &mut self.resources {
+            resource.listing_since = Some(self.serial);
+        }
+        self.may_decide = true;
+        self.tell(out);
+    }
+
+    /// Has the loop stop deciding. It is still told of changes.
+    pub(crate) fn step_down(&mut self, out: &mut Vec<Event>) {
+        self.may_decide = false;
+        self.tell(out);
+    }
+
+    /// Whether no list is awaited.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.resources.iter().all(|resource| resource.listing_since.is_none())
+    }
+
+    /// How many objects are known on `channel`.
+    pub(crate) fn count(&self, channel: Channel) -> usize {
+        self.resources.iter().filter(|own| own.channel == channel).map(|own| own.known.len()).sum()
+    }
+
+    fn tell(&mut self, out: &mut Vec<Event>) {
+        for (channel, told) in Channel::ALL.into_iter().zip(&mut self.told) {
+            let is_listing =
+                self.resources.iter().any(|own| own.channel == channel && own.listing_since.is_some());
+            let is_synced = self.may_decide && !is_listing;
+            if std::mem::replace(told, is_synced) != is_synced {
+                out.push(if is_synced { Event::Synced(channel) } else { Event::Unsynced(channel) });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use bayplan_framework::model::{Pod, PodSpec};
+
+    use super::Sighting::{Listed, Listing, Object, Unreadable};
+    use super::*;
+
+    const PODS: usize = 0;
+
+    /// Every pod has the same name, so only its UID tells it apart.
+    fn pod(uid: &str) -> Sighting {
+        Object(Arc::new(Pod::new(uid, "default", "same", PodSpec::default().into())).into())
+    }
+
+    fn feed(mirror: &mut Mirror, index: usize, sightings: impl IntoIterator<Item = Sighting>) -> String {
+        let mut out = Vec::new();
+        sightings.into_iter().for_each(|sighting| mirror.step(index, sighting, &mut out));
+        let describe = |event: &Event| match event {
+            Event::Pod(submission) => format!("+{}", submission.pod.uid),
+            Event::PodGone(uid) => format!("-{uid}"),
+            other => format!("{other:?}"),
+        };
+        out.iter().map(describe).collect::<Vec<_>>().join(" ")
+    }
+
+    fn standby() -> Mirror {
+        Mirror::new([Channel::Pods, Channel::Nodes, Channel::Objects, Channel::Objects])
+    }
+
+    fn leader() -> Mirror {
+        let mut mirror = standby();
+        mirror.lead(&mut Vec::new());
+        mirror
+    }
+
+    #[test]
+    fn a_channel_is_synced_after_the_last_of_its_first_lists() {
+        let mut mirror = leader();
+        assert_eq!(feed(&mut mirror, 2, [Listing, Listed]), "");
+        assert_eq!(feed(&mut mirror, PODS, [Listing, pod("a"), Listed]), "+a Synced(Pods)");
+        assert_eq!(feed(&mut mirror, 3, [Listing, Listed]), "Synced(Objects)");
+        assert!(!mirror.is_complete());
+    }
+
+    #[test]
+    fn a_relist_pauses_decisions_and_removes_what_vanished() {
+        let mut mirror = leader();
+        feed(&mut mirror, PODS, [Listing, pod("a"), pod("b"), pod("c"), pod("d"), Listed]);
+        assert_eq!(feed(&mut mirror, PODS, [Object(Event::PodGone("d".into()))]), "-d");
+        let relist = feed(&mut mirror, PODS, [Listing, pod("b"), pod("e"), Listed]);
+        assert_eq!(relist, "Unsynced(Pods) +b +e -a -c Synced(Pods)");
+    }
+
+    #[test]
+    fn a_list_that_broke_off_vouches_for_nothing() {
+        let told = feed(&mut leader(), PODS, [Listing, pod("a"), Listing, pod("b"), Listed]);
+        assert_eq!(told, "+a +b -a Synced(Pods)");
+    }
+
+    #[test]
+    fn an_unreadable_pod_keeps_its_room() {
+        let mut mirror = leader();
+        feed(&mut mirror, PODS, [Listing, pod("a"), Listed]);
+        let relist = feed(&mut mirror, PODS, [Listing, Unreadable(Event::PodGone("a".into())), Listed]);
+        assert_eq!(relist, "Unsynced(Pods) Synced(Pods)");
+    }
+
+    #[test]
+    fn a_standby_is_complete_but_decides_only_after_it_has_won_and_listed_again() {
+        let (mut mirror, mut out) = (standby(), Vec::new());
+        assert_eq!(feed(&mut mirror, PODS, [Listing, pod("a"), Listed]), "+a");
+        (1..4).for_each(|index| assert_eq!(feed(&mut mirror, index, [Listing, Listed]), ""));
+        assert!(mirror.is_complete());
+        mirror.lead(&mut out);
+        assert!(out.is_empty());
+        assert_eq!(feed(&mut mirror, PODS, [Listing, Listed]), "-a Synced(Pods)");
+
+        mirror.step_down(&mut out);
+        assert!(matches!(out[..], [Event::Unsynced(Channel::Pods)]));
+        assert_eq!(feed(&mut mirror, PODS, [Listing, Listed]), "");
+    }
+}

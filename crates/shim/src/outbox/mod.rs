@@ -1,0 +1,302 @@
+//! Which write goes next. A step function: it is told the time, and does no I/O.
+//!
+//! Binds never pass through here, so nothing can hold them up. Evictions go at once. Statuses and events,
+//! together called notes, wait while the server is busy with binds.
+
+mod lane;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::mem::{Discriminant, discriminant};
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use bayplan_framework::model::{Name, Pod, Uid};
+use bayplan_kubernetes::api::ApiError;
+use bayplan_kubernetes::wire;
+use bayplan_kubernetes::writes::{News, Waiting};
+use bayplan_scheduler::WaitReason;
+use foldhash::HashMap;
+
+use self::lane::Lane;
+
+const CONCURRENT_EVICTIONS: usize = 16;
+const CONCURRENT_NOTES: usize = 16;
+/// From this many binds in flight, notes would compete with them.
+const BUSY: usize = 8;
+/// A note that has waited this long behind binds goes anyway, a few at a time.
+const PATIENCE: Duration = Duration::from_secs(3);
+const CONCURRENT_OVERDUE_NOTES: usize = 2;
+/// Past half of this, notes no longer wait for binds; past all of it, the oldest events are dropped.
+/// Statuses need no limit: there is at most one for each waiting pod.
+const MOST_EVENTS: usize = 200_000;
+
+/// One moment on both clocks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Now {
+    pub(crate) instant: Instant,
+    pub(crate) wall: SystemTime,
+}
+
+impl Now {
+    pub(crate) fn read() -> Self {
+        Self { instant: Instant::now(), wall: SystemTime::now() }
+    }
+}
+
+/// An unbound pod, as the API server last showed it.
+#[derive(Clone, Debug)]
+pub(crate) struct Published {
+    pub(crate) version: String,
+    /// What it says, if it has the condition `PodScheduled=False`.
+    pub(crate) status: Option<Waiting>,
+}
+
+impl Published {
+    /// `None` for a pod that is bound or has finished.
+    pub(crate) fn of(pod: &wire::Pod) -> Option<Self> {
+        if pod.node().is_some() || pod.is_finished() {
+            return None;
+        }
+        let refusal =
+            pod.status.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False");
+        let status = refusal.map(|condition| Waiting {
+            reason: condition.reason.as_str().into(),
+            message: condition.message.as_str().into(),
+            nominated_node: pod.nominated_node().map(Name::from),
+        });
+        Some(Self { version: pod.metadata.resource_version.to_string(), status })
+    }
+}
+
+/// What a pod should say.
+#[derive(Debug)]
+pub(crate) struct Status {
+    pub(crate) pod: Arc<Pod>,
+    reason: WaitReason,
+    pub(crate) waiting: Waiting,
+}
+
+#[derive(Debug)]
+pub(crate) struct Event {
+    pub(crate) pod: Arc<Pod>,
+    pub(crate) news: News,
+    pub(crate) time: SystemTime,
+}
+
+type EventKey = (Uid, Discriminant<News>);
+
+#[derive(Debug)]
+pub(crate) struct Eviction {
+    pub(crate) victim: Arc<Pod>,
+    pub(crate) node: Name,
+    pub(crate) preemptor: Arc<Pod>,
+}
+
+/// A write to make, and then to hand back to [`Outbox::finish`].
+#[derive(Debug)]
+pub(crate) enum Write {
+    Eviction(Eviction),
+    /// It holds only while the pod is as published, so it cannot land after the pod's bind.
+    Status(Status, Published),
+    Event(Event),
+}
+
+impl fmt::Display for Write {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Eviction(eviction) => write!(f, "evict {}", eviction.victim),
+            Self::Status(status, _) => write!(f, "update the status of {}", status.pod),
+            Self::Event(event) => write!(f, "record an event for {}", event.pod),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Outbox {
+    unbound: HashMap<Uid, Published>,
+    evictions: VecDeque<Eviction>,
+    evicting: usize,
+    statuses: Lane<Uid, Status>,
+    events: Lane<EventKey, Event>,
+    is_events_turn: bool,
+    dropped_events: usize,
+}
+
+impl Outbox {
+    /// The watch shows the pod with no node.
+    pub(crate) fn saw_unbound(&mut self, pod: Uid, published: Published) {
+        self.unbound.insert(pod, published);
+    }
+
+    /// The pod is bound or gone, so why it waited is no longer worth saying.
+    pub(crate) fn stopped_waiting(&mut self, pod: &Uid) {
+        if self.unbound.remove(pod).is_some() {
+            self.statuses.cancel(pod);
+            self.events.cancel(&(pod.clone(), discriminant(&News::FailedScheduling(Name::default()))));
+        }
+    }
+
+    /// A bind is on its way, and overtakes what the pod was to say.
+    pub(crate) fn binding(&mut self, pod: &Uid) {
+        self.statuses.cancel(pod);
+    }
+
+    pub(crate) fn report(&mut self, now: Now, pod: Arc<Pod>, reason: WaitReason, message: Name) {
+        if reason == WaitReason::SchedulingGated {
+            self.statuses.cancel(&pod.uid);
+        } else if self.unbound.contains_key(&pod.uid) {
+            let nominated_node = pod.nominated_node.clone();
+            let waiting = Waiting { reason: reason.as_str().into(), message, nominated_node };
+            self.statuses.put(now.instant, pod.uid.clone(), Status { pod, reason, waiting });
+        }
+    }
+
+    pub(crate) fn scheduled(&mut self, now: Now, pod: Arc<Pod>, node: Name) {
+        self.stopped_waiting(&pod.uid);
+        self.announce(now, pod, News::Scheduled(node));
+    }
+
+    pub(crate) fn evict(&mut self, eviction: Eviction) {
+        self.evictions.push_back(eviction);
+    }
+
+    /// The next write that may start now.
+    pub(crate) fn poll(&mut self, now: Instant, binds_in_flight: usize) -> Option<Write> {
+        if self.evicting < CONCURRENT_EVICTIONS
+            && let Some(eviction) = self.evictions.pop_front()
+        {
+            self.evicting += 1;
+            return Some(Write::Eviction(eviction));
+        }
+        let due_by = now.checked_sub(self.delay_of_notes(binds_in_flight)?)?;
+        // In turns, so that a flood of one kind does not starve the other.
+        let write = if self.is_events_turn {
+            self.next_event(due_by).or_else(|| self.next_status(now, due_by))
+        } else {
+            self.next_status(now, due_by).or_else(|| self.next_event(due_by))
+        }?;
+        self.is_events_turn = matches!(write, Write::Status(..));
+        Some(write)
+    }
+
+    /// When to [`poll`](Self::poll) again, if nothing else happens before.
+    pub(crate) fn next_deadline(&self, binds_in_flight: usize) -> Option<Instant> {
+        let due = self.statuses.due().into_iter().chain(self.events.due()).min()?;
+        Some(due + self.delay_of_notes(binds_in_flight)?)
+    }
+
+    /// Takes a write's outcome. The loop is to be told what this returns.
+    pub(crate) fn finish(
+        &mut self,
+        now: Now,
+        write: Write,
+        outcome: &Result<(), ApiError>,
+    ) -> Option<bayplan_scheduler::Event> {
+        match write {
+            Write::Eviction(eviction) => return self.finish_eviction(now, eviction, outcome),
+            Write::Status(status, before) => self.finish_status(now, status, &before, outcome),
+            Write::Event(event) => {
+                let key = (event.pod.uid.clone(), discriminant(&event.news));
+                self.events.finish(now.instant, key, outcome.as_ref().is_err_and(may_pass).then_some(event));
+            }
+        }
+        None
+    }
+
+    /// The writes that are queued or in flight.
+    pub(crate) fn len(&self) -> usize {
+        self.evictions.len() + self.evicting + self.statuses.len() + self.events.len()
+    }
+
+    /// How many events were dropped for want of room since this was last asked.
+    pub(crate) fn take_dropped_events(&mut self) -> usize {
+        std::mem::take(&mut self.dropped_events)
+    }
+
+    /// How long past its time a note must be to start; `None` if enough are in flight.
+    fn delay_of_notes(&self, binds_in_flight: usize) -> Option<Duration> {
+        let yields = binds_in_flight >= BUSY && self.events.len() < MOST_EVENTS / 2;
+        let (slots, delay) =
+            if yields { (CONCURRENT_OVERDUE_NOTES, PATIENCE) } else { (CONCURRENT_NOTES, Duration::ZERO) };
+        (self.statuses.in_flight() + self.events.in_flight() < slots).then_some(delay)
+    }
+
+    fn next_event(&mut self, due_by: Instant) -> Option<Write> {
+        self.events.take(due_by).map(|(_, event)| Write::Event(event))
+    }
+
+    fn next_status(&mut self, now: Instant, due_by: Instant) -> Option<Write> {
+        loop {
+            let (uid, status) = self.statuses.take(due_by)?;
+            match self.unbound.get(&uid).filter(|pod| pod.status.as_ref() != Some(&status.waiting)) {
+                Some(published) => return Some(Write::Status(status, published.clone())),
+                None => self.statuses.finish(now, uid, None),
+            }
+        }
+    }
+
+    fn finish_status(
+        &mut self,
+        now: Now,
+        status: Status,
+        before: &Published,
+        outcome: &Result<(), ApiError>,
+    ) {
+        let uid = status.pod.uid.clone();
+        // Until the watch shows what came of this write, the old status must not pass for the current one.
+        if let Some(published) = self.unbound.get_mut(&uid).filter(|pod| pod.version == before.version) {
+            match outcome {
+                Ok(()) => published.status = Some(status.waiting.clone()),
+                Err(error) if error.code().is_none_or(|code| code >= 500) => published.status = None,
+                Err(_) => {}
+            }
+        }
+        let is_news = before.status.as_ref().is_none_or(|old| old.message != status.waiting.message);
+        let is_failure = status.reason != WaitReason::WaitingOnPermit;
+        if outcome.is_ok() && is_news && is_failure && self.unbound.contains_key(&uid) {
+            self.announce(
+                now,
+                Arc::clone(&status.pod),
+                News::FailedScheduling(status.waiting.message.clone()),
+            );
+        }
+        // After a conflict, the watch brings the version to try again with, or shows the pod bound.
+        let is_retried = outcome.as_ref().is_err_and(|error| may_pass(error) || error.code() == Some(409));
+        self.statuses.finish(now.instant, uid, is_retried.then_some(status));
+    }
+
+    fn finish_eviction(
+        &mut self,
+        now: Now,
+        Eviction { victim, node, preemptor }: Eviction,
+        outcome: &Result<(), ApiError>,
+    ) -> Option<bayplan_scheduler::Event> {
+        self.evicting -= 1;
+        match outcome {
+            Ok(()) => self.announce(now, victim, News::Preempted { by: preemptor, node }),
+            Err(gone_or_replaced) if matches!(gone_or_replaced.code(), Some(404 | 409)) => {}
+            Err(error) => {
+                let (victim, cause) = (victim.uid.clone(), error.to_string());
+                return Some(bayplan_scheduler::Event::EvictionFailed { victim, cause });
+            }
+        }
+        None
+    }
+
+    fn announce(&mut self, now: Now, pod: Arc<Pod>, news: News) {
+        let key = (pod.uid.clone(), discriminant(&news));
+        self.events.put(now.instant, key, Event { pod, news, time: now.wall });
+        if self.events.len() > MOST_EVENTS {
+            self.events.shed();
+            self.dropped_events += 1;
+        }
+    }
+}
+
+/// Whether the same request may succeed later.
+fn may_pass(error: &ApiError) -> bool {
+    matches!(error.code(), None | Some(401 | 408 | 429 | 500..))
+}

@@ -1,0 +1,195 @@
+use bayplan_framework::model::PodSpec;
+
+use super::*;
+
+/// An outbox on a clock that moves only when it is told to.
+struct Desk {
+    outbox: Outbox,
+    now: Now,
+}
+
+fn pod(name: &str) -> Arc<Pod> {
+    Arc::new(Pod::new(name, "default", name, PodSpec::default().into()))
+}
+
+fn refused(code: u16) -> Result<(), ApiError> {
+    Err(ApiError::Status { code, message: String::new() })
+}
+
+fn describe(write: &Write) -> String {
+    match write {
+        Write::Eviction(eviction) => format!("evict {}", eviction.victim.name),
+        Write::Status(status, at) => {
+            format!("{}@{}: {}", status.pod.name, at.version, status.waiting.message)
+        }
+        Write::Event(event) => match event.news {
+            News::Scheduled(_) => format!("Scheduled {}", event.pod.name),
+            News::FailedScheduling(_) => format!("FailedScheduling {}", event.pod.name),
+            _ => format!("Preempted {}", event.pod.name),
+        },
+    }
+}
+
+impl Desk {
+    fn new() -> Self {
+        Self { outbox: Outbox::default(), now: Now::read() }
+    }
+
+    fn see(&mut self, name: &str, version: &str, message: Option<&str>) {
+        let says = |message: &str| Waiting {
+            reason: "Unschedulable".into(),
+            message: message.into(),
+            nominated_node: None,
+        };
+        self.outbox
+            .saw_unbound(name.into(), Published { version: version.to_owned(), status: message.map(says) });
+    }
+
+    fn report(&mut self, name: &str, message: &str) {
+        self.outbox.report(self.now, pod(name), WaitReason::Unschedulable, message.into());
+    }
+
+    fn evict(&mut self, name: &str) {
+        self.outbox.evict(Eviction { victim: pod(name), node: "n".into(), preemptor: pod("high") });
+    }
+
+    fn start(&mut self, binds_in_flight: usize) -> Vec<Write> {
+        std::iter::from_fn(|| self.outbox.poll(self.now.instant, binds_in_flight)).collect()
+    }
+
+    /// Starts the one write that is due, and ends it with `outcome`.
+    fn answer(&mut self, outcome: &Result<(), ApiError>) -> Option<bayplan_scheduler::Event> {
+        let [write] = self.start(0).try_into().unwrap();
+        self.outbox.finish(self.now, write, outcome)
+    }
+
+    /// Has every write succeed until none is left, and lists them.
+    fn drain(&mut self) -> Vec<String> {
+        let mut written = Vec::new();
+        while self.outbox.len() > 0 {
+            self.now.instant = self.now.instant.max(self.outbox.next_deadline(0).unwrap_or(self.now.instant));
+            for write in self.start(0) {
+                written.push(describe(&write));
+                self.outbox.finish(self.now, write, &Ok(()));
+            }
+        }
+        written
+    }
+}
+
+#[test]
+fn reports_on_one_pod_merge_into_the_last() {
+    let mut desk = Desk::new();
+    desk.see("p", "1", None);
+    desk.report("p", "first");
+    desk.report("p", "second");
+    assert_eq!(desk.drain(), ["p@1: second", "FailedScheduling p"]);
+}
+
+#[test]
+fn nothing_is_written_for_a_pod_that_says_the_same_is_gated_or_is_bound() {
+    let mut desk = Desk::new();
+    desk.see("same", "1", Some("full"));
+    desk.report("same", "full");
+    desk.see("gated", "1", None);
+    desk.outbox.report(desk.now, pod("gated"), WaitReason::SchedulingGated, "held".into());
+    desk.see("bound", "1", None);
+    desk.report("bound", "full");
+    desk.outbox.stopped_waiting(&"bound".into());
+    desk.report("bound", "late");
+    assert_eq!(desk.drain(), [""; 0]);
+}
+
+#[test]
+fn a_new_nomination_alone_is_written_without_an_event() {
+    let mut desk = Desk::new();
+    desk.see("p", "1", Some("full"));
+    let mut nominated = Pod::clone(&pod("p"));
+    nominated.nominated_node = Some("n".into());
+    desk.outbox.report(desk.now, nominated.into(), WaitReason::Unschedulable, "full".into());
+    assert_eq!(desk.drain(), ["p@1: full"]);
+}
+
+#[test]
+fn a_status_in_flight_is_not_retried_after_the_bind() {
+    let mut desk = Desk::new();
+    desk.see("p", "1", None);
+    desk.report("p", "full");
+    let [status] = desk.start(0).try_into().unwrap();
+    desk.outbox.scheduled(desk.now, pod("p"), "n".into());
+    desk.outbox.finish(desk.now, status, &refused(409));
+    assert_eq!(desk.drain(), ["Scheduled p"]);
+}
+
+#[test]
+fn a_conflict_is_retried_at_the_version_that_the_watch_brings() {
+    let mut desk = Desk::new();
+    desk.see("p", "1", None);
+    desk.report("p", "full");
+    desk.answer(&refused(409));
+    desk.see("p", "2", None);
+    assert_eq!(desk.drain()[0], "p@2: full");
+}
+
+#[test]
+fn a_return_to_the_old_message_is_written_though_the_watch_lags() {
+    for outcome in [Ok(()), Err(ApiError::Unanswered(String::new()))] {
+        let mut desk = Desk::new();
+        desk.see("p", "1", Some("old"));
+        desk.report("p", "new");
+        desk.answer(&outcome);
+        desk.report("p", "old");
+        assert!(desk.drain().contains(&"p@1: old".to_owned()), "{outcome:?}");
+    }
+}
+
+#[test]
+fn an_event_is_retried_ever_later_until_the_answer_is_final() {
+    let mut desk = Desk::new();
+    desk.outbox.scheduled(desk.now, pod("p"), "n".into());
+    let waits = [503, 429, 500].map(|code| {
+        desk.answer(&refused(code));
+        assert!(desk.start(0).is_empty());
+        let due = desk.outbox.next_deadline(0).unwrap();
+        due - std::mem::replace(&mut desk.now.instant, due)
+    });
+    assert!(waits.is_sorted_by(|a, b| a < b), "{waits:?}");
+    desk.answer(&refused(403));
+    assert_eq!(desk.outbox.len(), 0);
+}
+
+#[test]
+fn notes_wait_behind_binds_but_not_for_ever_and_evictions_not_at_all() {
+    let mut desk = Desk::new();
+    (0..40).for_each(|i| desk.outbox.scheduled(desk.now, pod(&format!("p{i}")), "n".into()));
+    desk.evict("low");
+    assert_eq!(desk.start(500).iter().map(describe).collect::<Vec<_>>(), ["evict low"]);
+
+    desk.now.instant = desk.outbox.next_deadline(500).unwrap();
+    assert_eq!(desk.start(500).len(), CONCURRENT_OVERDUE_NOTES);
+    assert_eq!(desk.outbox.next_deadline(500), None);
+    assert_eq!(desk.start(0).len(), CONCURRENT_NOTES - CONCURRENT_OVERDUE_NOTES);
+}
+
+#[test]
+fn only_a_victim_that_is_still_there_fails_its_eviction() {
+    let mut desk = Desk::new();
+    for (outcome, fails, events) in [(Ok(()), false, 1), (refused(404), false, 0), (refused(403), true, 0)] {
+        desk.evict("low");
+        assert_eq!(desk.answer(&outcome).is_some(), fails, "{outcome:?}");
+        assert_eq!(desk.drain(), vec!["Preempted low"; events]);
+    }
+}
+
+#[test]
+fn past_the_limit_the_oldest_events_are_dropped_and_the_rest_stop_yielding() {
+    let mut desk = Desk::new();
+    let shared = pod("p");
+    for i in 0..MOST_EVENTS + 3 {
+        let mut pod = Pod::clone(&shared);
+        (pod.uid, pod.name) = (i.to_string().into(), i.to_string().into());
+        desk.outbox.scheduled(desk.now, pod.into(), "n".into());
+    }
+    assert_eq!((desk.outbox.len(), desk.outbox.take_dropped_events()), (MOST_EVENTS, 3));
+    assert_eq!(describe(&desk.start(500)[0]), "Scheduled 3");
+}

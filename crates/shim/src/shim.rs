@@ -1,0 +1,125 @@
+use std::fmt;
+use std::path::Path;
+use std::pin::pin;
+use std::sync::Arc;
+
+use bayplan_framework::plugin::Needs;
+use bayplan_kubernetes::api::Api;
+use bayplan_scheduler::{Action, Inbox};
+use tokio::sync::mpsc;
+
+use crate::courier::Courier;
+use crate::driver::{Driver, Role};
+use crate::election::Candidate;
+use crate::server::{Mandate, Server};
+use crate::watch::Watches;
+use crate::{ConnectError, Election, RunError, client};
+
+/// When a shim may change the cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Always: it is the only scheduler of its pods and nodes.
+    Sole,
+    /// While it holds a lease.
+    Elected(Election),
+    /// Never. It logs what it would do.
+    Shadow,
+}
+
+/// Takes the loop's actions to the shim. Dropping it tells the shim that the loop has stopped.
+#[derive(Debug)]
+pub struct Outlet(mpsc::UnboundedSender<Vec<Action>>);
+
+impl Outlet {
+    /// Hands over `actions` without waiting. The loop's own caps bound how many can pile up.
+    pub fn send(&self, actions: Vec<Action>) {
+        // Once the shim has ended, the loop finds its channels closed and ends too.
+        _ = self.0.send(actions);
+    }
+}
+
+/// The link between one scheduling loop and one cluster.
+pub struct Shim {
+    url: String,
+    role: Role,
+    reader: kube::Client,
+    courier: Courier,
+    candidate: Option<Candidate>,
+    actions: mpsc::UnboundedReceiver<Vec<Action>>,
+}
+
+impl Shim {
+    /// Reads `kubeconfig`, or else `KUBECONFIG`, `~/.kube/config` or the pod's service account. Nothing is
+    /// sent to the cluster yet.
+    pub async fn new(kubeconfig: Option<&Path>, mode: Mode) -> Result<(Self, Outlet), ConnectError> {
+        let config = client::locate(kubeconfig).await?;
+        let (role, mandate, election) = match mode {
+            Mode::Sole => (Role::Leader, Mandate::Permanent, None),
+            Mode::Elected(election) => (Role::Standby, Mandate::None, Some(election)),
+            Mode::Shadow => (Role::Shadow, Mandate::None, None),
+        };
+        // Three connections, so that neither a watch nor the lease ever queues behind binds.
+        let reader = client::build(&config)?;
+        let server = Arc::new(Server::new(client::build(&config)?, mandate));
+        let host: Arc<str> = gethostname::gethostname().to_string_lossy().into();
+        let candidate = match election {
+            Some(election) => {
+                Some(Candidate::new(client::build(&config)?, election, &host, Arc::clone(&server)))
+            }
+            None => None,
+        };
+        let (outlet, actions) = mpsc::unbounded_channel();
+        let (url, courier) = (config.cluster_url.to_string(), Courier { server, host });
+        Ok((Self { url, role, reader, courier, candidate, actions }, Outlet(outlet)))
+    }
+
+    /// The API server's address.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The API server, for plugins. It refuses a write whenever the [`Mode`] does.
+    pub fn api(&self) -> Arc<dyn Api> {
+        Arc::clone(&self.courier.server) as _
+    }
+
+    /// Feeds `inbox` and carries out the loop's actions, riding out any outage of the API server that the
+    /// lease allows. It calls `on_ready` once the first lists are in. After `stop` it settles the binds in
+    /// flight, writes what else it can and releases the lease.
+    pub async fn run(
+        self,
+        needs: &Needs,
+        inbox: Inbox,
+        on_ready: impl FnOnce(),
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), RunError> {
+        let Self { mut role, reader, courier, candidate, actions, .. } = self;
+        let drive = |role| Driver::new(role, inbox, actions, Watches::start(reader, needs), courier);
+        let Some(mut candidate) = candidate else { return drive(role).run(on_ready, stop).await };
+
+        // The lease comes first: lists that are read under it need not be read again.
+        let mut stop = pin!(stop);
+        tokio::select! {
+            has_won = candidate.stand() => role = if has_won { Role::Leader } else { role },
+            () = &mut stop => return Ok(()),
+        }
+        let mut driver = drive(role);
+        let outcome = tokio::select! {
+            biased;
+            lost = candidate.campaign() => return Err(lost),
+            outcome = driver.run(on_ready, stop) => outcome,
+        };
+        // After a failure binds may still land, so the lease is left to run out.
+        if outcome.is_ok() {
+            candidate.resign().await;
+        }
+        outcome
+    }
+}
+
+impl fmt::Debug for Shim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shim").field("url", &self.url).field("role", &self.role).finish_non_exhaustive()
+    }
+}

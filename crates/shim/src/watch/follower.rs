@@ -1,0 +1,220 @@
+//! Lists and watches one resource for ever, through every kind of failure.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use bayplan_scheduler::Channel;
+use futures::StreamExt;
+use kube::runtime::watcher::{self, Event};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+
+use super::Update;
+use super::served::Served;
+use super::subject::{Subject, full_name};
+use crate::backoff;
+use crate::error::explain;
+use crate::mirror::Sighting;
+use crate::outbox::Published;
+
+/// For discovery, and for each page of a list.
+const DEADLINE: Duration = Duration::from_mins(1);
+/// The server ends a watch after this many seconds, and it is resumed. That bounds a silence that the
+/// connection's own probes miss, as behind a proxy.
+const WATCH_SECONDS: u32 = 120;
+/// A failure this long after the last one starts the back-off afresh.
+const CALM: Duration = Duration::from_secs(30);
+/// An API server that is starting denies for a moment what it will allow. So what it has served is given
+/// up only after this many failures in a row.
+const DOUBTS: u32 = 5;
+
+enum Failure {
+    /// The resource is not served, or not to this user.
+    Denied(String),
+    Other(String),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match &error {
+            kube::Error::Api(status) if matches!(status.code, 403 | 404) => Self::Denied(explain(&error)),
+            kube::Error::Discovery(_) => Self::Denied("the API server does not serve them".to_owned()),
+            _ => Self::Other(explain(&error)),
+        }
+    }
+}
+
+/// What the mirror holds of the resource.
+#[derive(Clone, Copy, PartialEq)]
+enum Held {
+    Nothing,
+    Objects,
+    /// An empty list, in place of one that was denied.
+    StandIn,
+}
+
+pub(super) struct Follower<S> {
+    subject: S,
+    client: kube::Client,
+    index: usize,
+    updates: mpsc::Sender<Update>,
+    held: Held,
+    failures: u32,
+    last_failure: Option<(Instant, String)>,
+}
+
+impl<S: Subject> Follower<S> {
+    pub(super) fn new(subject: S, client: kube::Client, index: usize, updates: mpsc::Sender<Update>) -> Self {
+        Self { subject, client, index, updates, held: Held::Nothing, failures: 0, last_failure: None }
+    }
+
+    pub(super) async fn run(mut self) -> Infallible {
+        loop {
+            let Err(failure) = self.list_and_watch().await;
+            let is_dispensable = self.is_optional()
+                && (self.held != Held::Objects || !self.is_calm() && self.failures >= DOUBTS);
+            match failure {
+                Failure::Denied(cause) if is_dispensable => self.do_without(&cause).await,
+                Failure::Denied(cause) | Failure::Other(cause) => self.back_off(cause).await,
+            }
+        }
+    }
+
+    /// Goes on until only a new list can help.
+    async fn list_and_watch(&mut self) -> Result<Infallible, Failure> {
+        let late = |_| Failure::Other(format!("no answer within {DEADLINE:?}"));
+        let resource = timeout(DEADLINE, self.subject.locate(&self.client)).await.map_err(late)??;
+        let api = kube::Api::<Served<S::Object>>::all_with(self.client.clone(), &resource);
+        let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
+        config.field_selector = self.subject.field_selector().map(str::to_owned);
+
+        let mut events = pin!(watcher::watcher(api, config));
+        let mut is_listing = true;
+        loop {
+            let next = if is_listing {
+                timeout(DEADLINE, events.next()).await.map_err(late)?
+            } else {
+                events.next().await
+            };
+            let event = match next {
+                Some(Ok(event)) => event,
+                Some(Err(error)) => {
+                    self.recover(error).await?;
+                    continue;
+                }
+                None => return Err(Failure::Other("the watch ended".to_owned())),
+            };
+            // A try at what was denied does not pause the loop until something comes of it.
+            if self.held == Held::StandIn && !matches!(event, Event::Init) {
+                tracing::info!("{} can be read now", self.subject.name());
+                self.held = Held::Nothing;
+                self.send(Sighting::Listing, None).await;
+            }
+            match event {
+                Event::Init => {
+                    is_listing = true;
+                    if self.held != Held::StandIn {
+                        self.send(Sighting::Listing, None).await;
+                    }
+                }
+                Event::InitApply(served) | Event::Apply(served) => self.present(served).await,
+                Event::Delete(served) => {
+                    self.send(Sighting::Object(self.subject.removal(served.metadata())), None).await;
+                }
+                Event::InitDone => {
+                    (is_listing, self.held) = (false, Held::Objects);
+                    self.send(Sighting::Listed, None).await;
+                }
+            }
+        }
+    }
+
+    /// Waits, if the watcher can go on after `error`.
+    async fn recover(&mut self, error: watcher::Error) -> Result<(), Failure> {
+        use kube::Error::{Api, SerdeError};
+        use watcher::Error::{
+            InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
+        };
+
+        let cause = match error {
+            // The version has expired, which is routine. The watcher lists again by itself.
+            WatchError(status) if status.code == 410 && self.is_calm() => {
+                self.last_failure = Some((Instant::now(), status.message));
+                return Ok(());
+            }
+            WatchStartFailed(Api(status)) if matches!(status.code, 429 | 500 | 502 | 503) => {
+                explain(&Api(status))
+            }
+            // The watcher would ask again for the same version, or has skipped an event.
+            WatchError(status) | WatchStartFailed(Api(status)) | WatchFailed(Api(status)) => {
+                return Err(Api(status).into());
+            }
+            InitialListFailed(error) | WatchFailed(error @ SerdeError(_)) => return Err(error.into()),
+            WatchStartFailed(error) | WatchFailed(error) => explain(&error),
+            NoResourceVersion => return Err(Failure::Other(error.to_string())),
+        };
+        self.back_off(cause).await;
+        Ok(())
+    }
+
+    async fn present(&self, served: Served<S::Object>) {
+        let read = match &served.object {
+            Ok(object) => {
+                self.subject.read(object, &served.json).map(|event| (event, self.subject.published(object)))
+            }
+            Err(undecodable) => Err(undecodable.cause.clone()),
+        };
+        match read {
+            Ok((event, published)) => self.send(Sighting::Object(event), published).await,
+            Err(cause) => {
+                let meta = served.metadata();
+                tracing::warn!("skipping {} among the {}: {cause}", full_name(meta), self.subject.name());
+                self.send(Sighting::Unreadable(self.subject.removal(meta)), None).await;
+            }
+        }
+    }
+
+    async fn do_without(&mut self, cause: &str) {
+        if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn {
+            tracing::warn!(
+                "scheduling as if there were no {}, until they can be read: {cause}",
+                self.subject.name()
+            );
+            self.send(Sighting::Listing, None).await;
+            self.send(Sighting::Listed, None).await;
+        }
+        self.wait(cause.to_owned()).await;
+    }
+
+    async fn back_off(&mut self, cause: String) {
+        // In an outage, pods and nodes speak for all.
+        let is_repeat = !self.is_calm() && self.last_failure.as_ref().is_some_and(|(_, last)| *last == cause);
+        if !(self.is_optional() && is_repeat) {
+            tracing::warn!(
+                "cannot read {} from the API server, and will try again: {cause}",
+                self.subject.name()
+            );
+        }
+        self.wait(cause).await;
+    }
+
+    async fn wait(&mut self, cause: String) {
+        self.failures = if self.is_calm() { 1 } else { self.failures.saturating_add(1) };
+        self.last_failure = Some((Instant::now(), cause));
+        sleep(backoff::jittered(backoff::after(self.failures))).await;
+    }
+
+    fn is_calm(&self) -> bool {
+        self.last_failure.as_ref().is_none_or(|(time, _)| time.elapsed() > CALM)
+    }
+
+    fn is_optional(&self) -> bool {
+        self.subject.channel() == Channel::Objects
+    }
+
+    async fn send(&self, sighting: Sighting, published: Option<Published>) {
+        // The receiver goes only together with this task.
+        _ = self.updates.send(Update { index: self.index, sighting, published }).await;
+    }
+}
