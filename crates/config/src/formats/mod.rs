@@ -75,7 +75,7 @@ struct Search<'a> {
     file: &'a Arc<Path>,
     log: &'a Log,
     found: Vec<Document>,
-    /// The line and kind of the first Kubernetes object that is not itself configuration.
+    /// The line and kind of the object to blame if nothing is found: a ConfigMap, else the first.
     passed_over: Option<(usize, String)>,
 }
 
@@ -99,7 +99,9 @@ impl Search<'_> {
             );
             return self.log.error(Place::new(self.file, Some(root.line)), message);
         };
-        self.passed_over.get_or_insert_with(|| (root.line, kind.to_owned()));
+        if self.passed_over.is_none() || kind == "ConfigMap" {
+            self.passed_over = Some((root.line, kind.to_owned()));
+        }
         match (kind, root.get("data").or(root.get("items")).map(|node| &node.value)) {
             ("ConfigMap", Some(Value::Map(entries))) => {
                 for (name, entry) in entries {

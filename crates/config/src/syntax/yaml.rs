@@ -58,7 +58,10 @@ impl Reader<'_> {
                     let is_text = style != ScalarStyle::Plain
                         || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                     let lines = match (style, self.input.lines) {
-                        (ScalarStyle::Literal, Lines::From(_)) => Lines::From(line),
+                        // The span starts at the first line that is not blank.
+                        (ScalarStyle::Literal, Lines::From(_)) => Lines::From(
+                            line.saturating_sub(text.lines().take_while(|own| own.is_empty()).count()),
+                        ),
                         _ => Lines::Within(line),
                     };
                     let typed = if is_text { None } else { plain(&text) };

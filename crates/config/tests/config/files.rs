@@ -1,0 +1,140 @@
+use std::fmt::Write;
+
+use bayplan_config::{Config, Source};
+use serde_json::json;
+
+use crate::{assert_errors, config, imported, read, registry};
+
+const NATIVE: &str = "parallelism = 4\n\n[profiles.a]\ndisable = [\"NodePorts\"]\n";
+const BODY: &str = "parallelism: 4\nprofiles:\n- schedulerName: a\n  plugins:\n    multiPoint:\n      disabled:\n      - name: NodePorts\n";
+
+fn manifest(text: &str) -> String {
+    let head = "kind: ServiceAccount\n---\nkind: ConfigMap\ndata:\n  notes: 'a: ['\n  scheduler.yaml: |\n";
+    text.lines().fold(head.to_owned(), |manifest, line| manifest + "    " + line + "\n")
+}
+
+#[test]
+fn every_format_and_wrapping_gives_the_same_configuration() {
+    let as_json = json!({
+        "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration", "parallelism": 4,
+        "profiles": [{"schedulerName": "a", "plugins": {"multiPoint": {"disabled": [{"name": "NodePorts"}]}}}],
+    });
+    for text in [
+        imported(BODY),
+        format!("---\n# empty\n---\n{}---\n...\n", imported(BODY)),
+        as_json.to_string(),
+        format!("{as_json:#}").replace("  ", "\t"),
+        manifest(&imported(BODY)),
+        json!({"kind": "List", "items": [{"kind": "ConfigMap", "data": {"c": imported(BODY)}}]}).to_string(),
+        json!({"kind": "ConfigMap", "data": {"bayplan.toml": NATIVE}}).to_string(),
+    ] {
+        assert_eq!(config(text.as_str()), config(NATIVE), "{text}");
+    }
+}
+
+#[test]
+fn files_saved_on_windows_read_like_clean_ones() {
+    for clean in [NATIVE.to_owned(), imported(BODY), manifest(&imported(BODY))] {
+        let text = format!("\u{FEFF}# größe = 1: ü\n{clean}").replace('\n', "\r\n");
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+        for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            assert_eq!(config(bytes), config(NATIVE));
+        }
+    }
+}
+
+#[test]
+fn a_mistake_inside_a_config_map_has_the_line_of_the_file() {
+    assert_errors(manifest(&imported("paralelism: 4")), &["f:9: paralelism: unknown key"]);
+    assert_errors(
+        manifest(&format!("\n\n{}", imported("paralelism: 4"))),
+        &["f:11: paralelism: unknown key"],
+    );
+}
+
+#[test]
+fn several_files_add_up_but_may_not_repeat_each_other() {
+    let load = |second: &str| {
+        Config::from_sources(
+            &[Source::new("a.toml", NATIVE), Source::new("b.yaml", imported(second))],
+            &registry(),
+        )
+    };
+    let merged = load("podMaxBackoffSeconds: 60\nprofiles: [{schedulerName: b}]").unwrap().config;
+    assert_eq!(merged, config(format!("max-backoff = '1m'\n{NATIVE}[profiles.b]")));
+    assert_eq!(
+        load(BODY).unwrap_err().to_string(),
+        "b.yaml:3: parallelism: this is already set at a.toml:1; remove one\n\
+         b.yaml:5: profiles[0].schedulerName: the profile \"a\" is already given at a.toml:3; rename or remove one"
+    );
+}
+
+#[test]
+fn a_missing_file_is_reported_with_the_mistakes_of_the_others() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["a.toml", "b.toml"].map(|name| folder.path().join(name));
+    std::fs::write(&paths[1], "parallelism = 0").unwrap();
+    let errors = Config::load(&paths, &registry()).unwrap_err().0;
+    let places: Vec<_> = errors.iter().map(|own| (own.place.file.to_path_buf(), own.place.line)).collect();
+    assert_eq!(places, [(paths[0].clone(), None), (paths[1].clone(), Some(1))]);
+}
+
+#[test]
+fn what_is_not_supported_yet_says_so() {
+    assert_errors(
+        "partitions:\n- name: default",
+        &["f:1: this is a YuniKorn queue file, which is not supported yet"],
+    );
+    assert_errors(
+        manifest("actions: allocate"),
+        &["f:7: this is a Volcano scheduler file, which is not supported yet"],
+    );
+    assert_errors(
+        "preset = 'gpu'\n[queues.a]\nweight = 1",
+        &["f:1: preset: this is not supported yet", "f:2: queues: this is not supported yet"],
+    );
+}
+
+#[test]
+fn a_file_that_is_no_configuration_is_refused() {
+    assert_errors("kind: Pod", &["f:1: this Pod holds no scheduler configuration"]);
+    assert_errors(manifest("hello"), &["f:3: this ConfigMap holds no scheduler configuration"]);
+    assert_errors("parallelism: 4", &["f:1: this is neither native TOML nor a KubeSchedulerConfiguration"]);
+    assert_errors("a = 1\nb = \n", &["f:2: not valid TOML"]);
+    assert_errors(imported("profiles: [\n}"), &["f:3: not valid YAML"]);
+    assert_errors(b"a = 1\n# \xFC", &["f:2: this is not UTF-8 text"]);
+}
+
+#[test]
+fn a_small_file_cannot_exhaust_the_memory_or_the_stack() {
+    let mut aliases = "a0: &a0 [x, x]\n".to_owned();
+    (1..50).for_each(|n| writeln!(aliases, "a{n}: &a{n} [*a{0}, *a{0}]", n - 1).unwrap());
+    for (text, cause) in [
+        (aliases, "its aliases stand for too much"),
+        ("a: &a [*a]".to_owned(), "an alias contains itself"),
+        ("- ".repeat(100_000), "not valid YAML"),
+        (format!("a = {}", "[".repeat(100_000)), "not valid TOML"),
+    ] {
+        let error = read(text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn damage_anywhere_in_a_file_causes_no_panic_and_every_error_has_a_line() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let yaml = include_str!("written_out.yaml");
+    for clean in [yaml.to_owned(), config(yaml).to_toml()] {
+        for _ in 0..200 {
+            let mut text: Vec<_> = clean.chars().collect();
+            let at = random.usize(..text.len() - 8);
+            text.splice(
+                at..at + random.usize(..8),
+                random.choice("é\"'[]{}:=,-.&*# \n0".chars().collect::<Vec<_>>()),
+            );
+            if let Err(errors) = read(String::from_iter(text)) {
+                assert!(errors.0.iter().all(|error| error.place.line.is_some()), "{errors}");
+            }
+        }
+    }
+}
