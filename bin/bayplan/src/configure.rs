@@ -1,0 +1,65 @@
+//! `bayplan validate` and `bayplan convert`.
+
+use std::io::{ErrorKind, Write, stderr, stdout};
+use std::path::PathBuf;
+
+use anyhow::anyhow;
+use bayplan_config::{Config, ConfigError, Loaded};
+use bayplan_framework::profile::Registry;
+
+use crate::Failure;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ValidateArgs {
+    /// Native TOML or kube-scheduler files, checked together as --config would read them
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ConvertArgs {
+    /// Native TOML or kube-scheduler files, merged into one
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "every command has this signature")]
+pub(crate) fn validate(args: ValidateArgs, registry: Registry) -> Result<(), Failure> {
+    let config = load_aloud(&args.files, &registry)?;
+    let profiles = config.settings().profiles;
+    let names: Vec<_> = profiles.iter().map(|profile| profile.name.escape_debug().to_string()).collect();
+    let mut summary = format!("The configuration is valid.\nprofiles: {}\n", names.join(", "));
+    for extender in &config.extenders {
+        summary.extend(["extender: ", &extender.url, "\n"]);
+    }
+    print(&summary)
+}
+
+#[expect(clippy::needless_pass_by_value, reason = "every command has this signature")]
+pub(crate) fn convert(args: ConvertArgs, registry: Registry) -> Result<(), Failure> {
+    print(&load_aloud(&args.files, &registry)?.to_toml())
+}
+
+/// Reads `files` as one configuration.
+pub(crate) fn load(files: &[PathBuf], registry: &Registry) -> Result<Loaded, Failure> {
+    Config::load(files, registry).map_err(|error: ConfigError| match error.0.len() {
+        1 => Failure::input(error),
+        count => Failure::input(anyhow!("the configuration has {count} mistakes\n{error}")),
+    })
+}
+
+/// Warnings are these commands' output rather than a log, so `RUST_LOG` does not hide them.
+fn load_aloud(files: &[PathBuf], registry: &Registry) -> Result<Config, Failure> {
+    let Loaded { config, warnings, .. } = load(files, registry)?;
+    for warning in warnings {
+        _ = writeln!(stderr(), "warning: {warning}");
+    }
+    Ok(config)
+}
+
+fn print(text: &str) -> Result<(), Failure> {
+    match stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,120 @@
+//! HTTP extenders, reached over the network.
+
+mod tls;
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bayplan_config::ExtenderSettings;
+use bayplan_framework::extender::Extender;
+use bayplan_kubernetes::api::Api;
+use bayplan_kubernetes::extender::{CallError, HttpExtender, Transport, WholeObjects};
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::header::CONTENT_TYPE;
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+
+/// An extender's TLS settings cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("extender {extender}: {cause}")]
+pub struct SetupError {
+    extender: String,
+    cause: String,
+}
+
+/// The extenders that `settings` describe, which get whole pods and nodes through `api`.
+///
+/// This reads their certificates and opens no connection. They must be called within a Tokio runtime.
+pub fn connect(
+    settings: &[ExtenderSettings],
+    api: Arc<dyn Api>,
+) -> Result<Vec<Arc<dyn Extender>>, SetupError> {
+    let objects = Arc::new(WholeObjects::new(api));
+    let connect = |own: &ExtenderSettings| {
+        let transport = Http::new(own).map_err(|cause| SetupError { extender: own.url.clone(), cause })?;
+        Ok(Arc::new(HttpExtender::new(own.clone(), transport, Arc::clone(&objects))) as _)
+    };
+    settings.iter().map(connect).collect()
+}
+
+/// Each extender has a pool of its own, so one that hangs takes no connection from another.
+#[derive(Debug)]
+struct Http {
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+    timeout: Duration,
+}
+
+impl Http {
+    fn new(settings: &ExtenderSettings) -> Result<Self, String> {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        // Ahead of the whole call's deadline, so that a host that is down is known not to have acted.
+        tcp.set_connect_timeout(Some(settings.timeout.mul_f32(0.9)));
+
+        let mut https =
+            HttpsConnectorBuilder::new().with_tls_config(tls::client_config(settings)?).https_or_http();
+        if let Some(name) = &settings.tls.server_name {
+            let name =
+                name.clone().try_into().map_err(|_| format!("{name:?} is not a valid TLS server name"))?;
+            https = https.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let connector = https.enable_http1().wrap_connector(tcp);
+        let client = Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).build(connector);
+        Ok(Self { client, timeout: settings.timeout })
+    }
+
+    async fn exchange(&self, url: String, json: Vec<u8>, longest_reply: usize) -> Result<Vec<u8>, CallError> {
+        let request = Request::post(url).header(CONTENT_TYPE, "application/json").body(json.into());
+        let request = request.map_err(|error| CallError::Refused(error.to_string()))?;
+        let response = self.client.request(request).await.map_err(|error| {
+            if error.is_connect() {
+                CallError::Refused(format!("cannot connect: {}", root_cause(&error)))
+            } else {
+                CallError::Uncertain(format!("no answer: {}", root_cause(&error)))
+            }
+        })?;
+
+        let status = response.status();
+        if status != StatusCode::OK {
+            let cause = format!("it answered {status}");
+            let is_refusal = status.is_client_error() || status.is_redirection();
+            return Err(if is_refusal { CallError::Refused(cause) } else { CallError::Uncertain(cause) });
+        }
+        match Limited::new(response.into_body(), longest_reply).collect().await {
+            Ok(body) => Ok(body.to_bytes().into()),
+            Err(error) if error.is::<LengthLimitError>() => {
+                Err(CallError::Uncertain(format!("its reply is longer than {} MiB", longest_reply >> 20)))
+            }
+            Err(error) => Err(CallError::Uncertain(format!("its reply broke off: {}", root_cause(&*error)))),
+        }
+    }
+}
+
+impl Transport for Http {
+    fn post(
+        &self,
+        url: String,
+        json: Vec<u8>,
+        longest_reply: usize,
+    ) -> BoxFuture<'_, Result<Vec<u8>, CallError>> {
+        async move {
+            let result = tokio::time::timeout(self.timeout, self.exchange(url, json, longest_reply)).await;
+            result
+                .unwrap_or_else(|_| Err(CallError::Uncertain(format!("no answer within {:?}", self.timeout))))
+        }
+        .boxed()
+    }
+}
+
+/// The outer layers of hyper's errors name only the phase that failed.
+fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+    error.source().map_or(error, root_cause)
+}

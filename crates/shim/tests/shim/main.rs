@@ -1,0 +1,5 @@
+//! The shim, against servers on loopback.
+
+#![allow(clippy::unwrap_used)]
+
+mod extender;
