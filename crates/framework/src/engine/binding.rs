@@ -1,0 +1,129 @@
+//! The rest of an attempt, once the pod has a node.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::failure::describe;
+use super::{Cycle, Failure};
+use crate::extender::Verbs;
+use crate::model::Name;
+use crate::plugin::{Assignment, BindError, Bound, ContextMut, Permission, Status};
+use crate::snapshot::Snapshot;
+
+const LONGEST_WAIT: Duration = Duration::from_mins(15);
+
+/// A Permit plugin that has a pod wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Wait {
+    /// The plugin.
+    pub plugin: &'static str,
+    /// For how long at most.
+    pub timeout: Duration,
+}
+
+/// Why a pod that had a node was not bound to it.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum BindFailure {
+    /// A PreBind plugin objected or failed.
+    #[error(transparent)]
+    PreBind(Failure),
+    /// The bind itself failed.
+    #[error(transparent)]
+    Bind(BindError),
+}
+
+impl Cycle {
+    /// Runs the Reserve and then the Permit plugins, and returns those that have the pod wait. After a
+    /// failure, here or later, the caller must [`unreserve`](Self::unreserve).
+    pub fn reserve(&mut self, snapshot: &mut Snapshot, node: &Name) -> Result<Vec<Wait>, Failure> {
+        let mut cx = ContextMut { pod: &self.pod, snapshot };
+        for hook in &self.profile.reserve {
+            hook.run(|call| (call.reserve)(&mut cx, &mut self.states[hook.slot], node))
+                .map_err(|refusal| refusal.on_chosen_node(&self.profile))?;
+        }
+        let mut waits = Vec::new();
+        for hook in &self.profile.permit {
+            let permission = hook.run(|call| call(&mut cx, &mut self.states[hook.slot], node));
+            if let Permission::Wait(timeout) =
+                permission.map_err(|refusal| refusal.on_chosen_node(&self.profile))?
+            {
+                waits.push(Wait { plugin: hook.plugin, timeout: timeout.min(LONGEST_WAIT) });
+            }
+        }
+        Ok(waits)
+    }
+
+    /// Has every Reserve plugin give back what it may have taken, last first.
+    pub fn unreserve(&mut self, snapshot: &mut Snapshot, node: &Name) {
+        let mut cx = ContextMut { pod: &self.pod, snapshot };
+        for hook in self.profile.reserve.iter().rev() {
+            // The attempt has failed already, and one plugin's panic must not keep the others from their turn.
+            _ = hook.run(|call| (call.unreserve)(&mut cx, &mut self.states[hook.slot], node));
+        }
+    }
+
+    /// The failure of a waiting pod that the Permit plugin `plugin` rejects, or leaves to time out.
+    pub fn denied(&self, plugin: &str, reason: String) -> Failure {
+        match self.profile.permit.iter().find(|hook| hook.plugin == plugin) {
+            Some(hook) => hook.refusal(Status::unschedulable(reason)).on_chosen_node(&self.profile),
+            None => super::Fault(format!("rejected by {plugin}: {reason}")).into(),
+        }
+    }
+
+    /// Whether there are any PreBind plugins to run.
+    pub fn has_pre_bind(&self) -> bool {
+        !self.profile.pre_bind.is_empty()
+    }
+
+    /// Runs the PreBind plugins.
+    pub async fn pre_bind(&self, node: &Name) -> Result<(), BindFailure> {
+        let assignment = self.assignment(node);
+        for hook in &self.profile.pre_bind {
+            let outcome =
+                AssertUnwindSafe((hook.call)(&assignment, &self.states[hook.slot])).catch_unwind().await;
+            hook.settle(outcome)
+                .map_err(|refusal| BindFailure::PreBind(refusal.on_chosen_node(&self.profile)))?;
+        }
+        Ok(())
+    }
+
+    /// Has an interested extender, or else the Bind plugins, bind the pod; then runs the PostBind
+    /// plugins. A profile with no Bind plugin leaves the binding itself to the caller.
+    pub async fn bind(&self, node: &Name) -> Result<(), BindFailure> {
+        let assignment = self.assignment(node);
+        // Nothing says how far a binder got before it panicked.
+        let outcome = AssertUnwindSafe(self.ask_binders(&assignment)).catch_unwind().await;
+        outcome
+            .unwrap_or_else(|panic| Err(BindError::Uncertain(format!("the binder {}", describe(&*panic)))))
+            .map_err(BindFailure::Bind)?;
+        for hook in &self.profile.post_bind {
+            _ = AssertUnwindSafe((hook.call)(&assignment, &self.states[hook.slot])).catch_unwind().await;
+        }
+        Ok(())
+    }
+
+    async fn ask_binders(&self, assignment: &Assignment) -> Result<(), BindError> {
+        let extender = self.profile.extenders_for(&self.pod, Verbs::BIND).next();
+        if let Some(extender) = extender {
+            return extender.bind(assignment).await;
+        }
+        for hook in &self.profile.bind {
+            if (hook.call)(assignment, &self.states[hook.slot]).await? == Bound::Yes {
+                return Ok(());
+            }
+        }
+        if self.profile.bind.is_empty() {
+            return Ok(());
+        }
+        Err(BindError::Refused("every Bind plugin skipped the pod; enable one that binds it".to_owned()))
+    }
+
+    fn assignment(&self, node: &Name) -> Assignment {
+        Assignment { pod: Arc::clone(&self.pod), node: node.clone() }
+    }
+}

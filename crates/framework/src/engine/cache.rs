@@ -1,0 +1,73 @@
+//! The rankings worth keeping, within a bound.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+
+use super::ranking::{Ranking, Subject};
+use crate::model::Shape;
+use crate::profile::Profile;
+
+const MOST_RANKINGS: usize = 1024;
+const MOST_BYTES: usize = 256 << 20;
+const REMEMBERED_SHAPES: usize = 4096;
+
+/// A shape earns a ranking of its own the second time that it is seen. Until then it uses the spare,
+/// so pods of which no two are alike share one piece of warm memory and push nothing out.
+#[derive(Debug, Default)]
+pub(super) struct Cache {
+    kept: HashMap<Subject, Kept>,
+    /// The keys of `kept`, oldest first.
+    order: VecDeque<Subject>,
+    spare: Option<Box<Ranking>>,
+    /// Fingerprints of shapes lately seen, each in the one slot that it maps to.
+    seen: Vec<u64>,
+}
+
+#[derive(Debug)]
+struct Kept {
+    /// `None` while it is on loan, or after an attempt has lost it.
+    ranking: Option<Box<Ranking>>,
+    is_used: bool,
+}
+
+impl Cache {
+    pub(super) fn lend(&mut self, profile: &Profile, shape: &Shape) -> Box<Ranking> {
+        let subject = (profile.number, shape.clone());
+        let kept = self.kept.get_mut(&subject).and_then(|kept| kept.ranking.take());
+        kept.or_else(|| self.spare.take_if(|spare| spare.subject == subject))
+            .unwrap_or_else(|| Ranking::new(profile, shape, self.spare.take()))
+    }
+
+    pub(super) fn give_back(&mut self, ranking: Box<Ranking>) {
+        if let Some(kept) = self.kept.get_mut(&ranking.subject) {
+            *kept = Kept { ranking: Some(ranking), is_used: true };
+        } else if self.note_sighting(&ranking.subject.1) {
+            self.make_room(MOST_RANKINGS.min(MOST_BYTES / ranking.bytes().max(1)));
+            self.order.push_back(ranking.subject.clone());
+            self.kept.insert(ranking.subject.clone(), Kept { ranking: Some(ranking), is_used: false });
+        } else {
+            self.spare = Some(ranking);
+        }
+    }
+
+    /// Returns whether `shape` was seen lately.
+    fn note_sighting(&mut self, shape: &Shape) -> bool {
+        self.seen.resize(REMEMBERED_SHAPES, 0);
+        let slot = usize::try_from(shape.fingerprint() % REMEMBERED_SHAPES as u64).unwrap_or(0);
+        std::mem::replace(&mut self.seen[slot], shape.fingerprint()) == shape.fingerprint()
+    }
+
+    /// Drops the oldest rankings, giving those that were used since their last turn another.
+    fn make_room(&mut self, capacity: usize) {
+        while self.order.len() >= capacity
+            && let Some(oldest) = self.order.pop_front()
+        {
+            if self.kept.get_mut(&oldest).is_some_and(|kept| std::mem::take(&mut kept.is_used)) {
+                self.order.push_back(oldest);
+            } else {
+                self.spare = self.kept.remove(&oldest).and_then(|kept| kept.ranking).or(self.spare.take());
+            }
+        }
+    }
+}

@@ -1,0 +1,326 @@
+//! One pod's attempt, up to the choice of a node.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::failure::{PluginSet, Refusal, contain};
+use super::{Blame, Failure, Fault, Gate, Rejection};
+use crate::model::{Name, Pod};
+use crate::plugin::hooks::{FilterHooks, PreFilterHooks, State, TrialHook};
+use crate::plugin::{
+    Candidates, Code, Context, ContextMut, Dependency, Events, Scoring, SortKey, Status, Verdict,
+};
+use crate::preemption::{DryRun, Impasse, Remedy};
+use crate::profile::{Hook, Profile};
+use crate::snapshot::{NodeId, NodeSet, NodeView, Snapshot};
+
+/// One attempt to place one pod, with every plugin's state.
+#[derive(Clone)]
+pub struct Cycle {
+    pub(super) profile: Arc<Profile>,
+    pub(super) pod: Arc<Pod>,
+    pub(super) states: Vec<State>,
+    skipped_filters: PluginSet,
+}
+
+/// The nodes that PreFilter plugins left, and which plugins did.
+pub(super) struct Narrowing {
+    pub(super) nodes: NodeSet,
+    pub(super) plugins: PluginSet,
+}
+
+/// What the PostFilter plugins made of a rejection.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Recourse {
+    /// The way out, if one was found.
+    pub remedy: Option<Remedy>,
+    /// The rejection's message, followed by why there is no way out.
+    pub message: String,
+    /// Whether the pod's earlier nomination, if any, still stands.
+    pub keeps_nomination: bool,
+}
+
+impl Profile {
+    /// Whether a PreEnqueue plugin holds `pod` back. An error does so too, until any change.
+    pub fn gate(self: &Arc<Self>, pod: &Arc<Pod>, snapshot: &Snapshot) -> Option<Gate> {
+        let cx = Context { pod, snapshot };
+        let refusal = self.pre_enqueue.iter().find_map(|hook| hook.run(|call| call(&cx)).err())?;
+        let mut blame = Blame::new(self);
+        blame.add(refusal.slot, refusal.status.code());
+        if refusal.is_error() {
+            blame.wake_always_on(Events::all());
+        }
+        Some(Gate { message: Status::from(refusal).to_string(), blame })
+    }
+
+    /// The pod's place in line. If the plugin panics, it is last.
+    pub fn sort_key(&self, pod: &Pod) -> SortKey {
+        let key = self.queue_sort.first().and_then(|hook| hook.run(|call| Ok(call(pod))).ok());
+        key.unwrap_or(SortKey([i64::MAX; 3]))
+    }
+}
+
+impl Cycle {
+    /// Starts an attempt.
+    pub fn new(profile: Arc<Profile>, pod: Arc<Pod>) -> Result<Self, Fault> {
+        let states =
+            contain(|| Ok::<_, Fault>(profile.plugins.iter().map(|own| (own.new_state)()).collect()))?;
+        Ok(Self { profile, pod, states, skipped_filters: PluginSet::default() })
+    }
+
+    /// The pod.
+    pub fn pod(&self) -> &Arc<Pod> {
+        &self.pod
+    }
+
+    /// The profile that decides.
+    pub fn profile(&self) -> &Arc<Profile> {
+        &self.profile
+    }
+
+    /// Runs the PostFilter plugins, which may evict only the pods that `may_evict` allows.
+    pub fn post_filter(
+        &self,
+        snapshot: &mut Snapshot,
+        rejection: &Rejection,
+        may_evict: &dyn Fn(&Pod) -> bool,
+    ) -> Recourse {
+        let is_empty = snapshot.node_count() == 0;
+        let mut impasse =
+            Impasse { cycle: self, snapshot, rejection, may_evict, keeps_nomination: !is_empty };
+        let (mut remedy, mut reasons) = (None, Vec::new());
+        for hook in self.profile.post_filter.iter().filter(|_| !is_empty) {
+            match hook.run(|call| call(&mut impasse, &self.states[hook.slot])) {
+                Ok(found) => (remedy, reasons) = (Some(found), Vec::new()),
+                Err(refusal) if refusal.status.code() == Code::Unschedulable => {
+                    reasons.push(refusal.status.to_string());
+                    continue;
+                }
+                Err(refusal) => reasons = vec![Status::from(refusal).to_string()],
+            }
+            break;
+        }
+        let gap = if reasons.is_empty() { "" } else { " " };
+        let message = format!("{}{gap}{}", rejection.message, reasons.join(", "));
+        Recourse { remedy, message, keeps_nomination: impasse.keeps_nomination }
+    }
+
+    /// Starts a trial, with its own copy of every plugin's state. PreFilter must have run.
+    pub fn dry_run<'a>(&self, snapshot: &'a mut Snapshot) -> DryRun<'a> {
+        DryRun { cycle: self.clone(), trial: snapshot.trial() }
+    }
+
+    pub(super) fn context<'a>(&'a self, snapshot: &'a Snapshot) -> Context<'a> {
+        Context { pod: &self.pod, snapshot }
+    }
+
+    /// Brings the snapshot up to date and runs the PreFilter plugins.
+    pub(super) fn pre_filter(&mut self, snapshot: &mut Snapshot) -> Result<Option<Narrowing>, Failure> {
+        snapshot.refresh();
+        if snapshot.node_count() == 0 {
+            let mut rejection = Rejection::new(&self.profile, snapshot.revision());
+            rejection.message.push_str("no nodes available to schedule pods");
+            rejection.blame.wake_always_on(Events::NODE_ADDED);
+            return Err(Failure::Rejected(Box::new(rejection)));
+        }
+        let (mut names, mut narrowers) = (None::<Vec<Name>>, PluginSet::default());
+        let mut refusals = Vec::new();
+        for hook in &self.profile.pre_filter {
+            let mut cx = ContextMut { pod: &self.pod, snapshot };
+            match hook.run(|call| (call.run)(&mut cx, &mut self.states[hook.slot])) {
+                Ok(Candidates::All) => {}
+                Ok(Candidates::Skip) => self.skipped_filters.insert(hook.slot),
+                Ok(Candidates::Only(mut only)) => {
+                    only.retain(|name| names.as_ref().is_none_or(|earlier| earlier.contains(name)));
+                    narrowers.insert(hook.slot);
+                    if names.insert(only).is_empty() {
+                        break;
+                    }
+                }
+                Err(refusal) if refusal.is_error() => return Err(refusal.into()),
+                Err(refusal) => {
+                    let is_final = refusal.status.code() != Code::Unschedulable;
+                    refusals.push(refusal);
+                    if is_final {
+                        break;
+                    }
+                }
+            }
+        }
+        if names.as_ref().is_some_and(Vec::is_empty) || !refusals.is_empty() {
+            let conflict = names.is_some_and(|names| names.is_empty()).then_some(narrowers);
+            return Err(self.rejected_outright(snapshot, &refusals, conflict));
+        }
+        Ok(names.map(|names| Narrowing {
+            nodes: names.iter().filter_map(|name| snapshot.node_named(name)).map(NodeView::id).collect(),
+            plugins: narrowers,
+        }))
+    }
+
+    /// `conflict` has the plugins whose lists of nodes have none in common.
+    fn rejected_outright(
+        &self,
+        snapshot: &Snapshot,
+        refusals: &[Refusal],
+        conflict: Option<PluginSet>,
+    ) -> Failure {
+        let mut rejection = Rejection::new(&self.profile, snapshot.revision());
+        let conflicting =
+            conflict.into_iter().flat_map(PluginSet::iter).map(|slot| (slot, Code::Unresolvable));
+        for (slot, code) in refusals.iter().map(|own| (own.slot, own.status.code())).chain(conflicting) {
+            self.blame(&mut rejection, snapshot, slot, code);
+        }
+        let reason = match (conflict.map(|plugins| self.names_of(plugins)), refusals.last()) {
+            (Some(names), _) if names.len() == 1 => format!("node(s) didn't satisfy plugin {}", names[0]),
+            (Some(names), _) => {
+                format!("node(s) didn't satisfy plugin(s) [{}] simultaneously", names.join(" "))
+            }
+            (None, last) => {
+                if last.is_some_and(|last| last.status.code() == Code::Unschedulable) {
+                    rejection.resolvable = snapshot.node_ids().clone();
+                }
+                last.map(|last| last.status.to_string()).unwrap_or_default()
+            }
+        };
+        rejection.saying(snapshot.node_count(), reason)
+    }
+
+    /// Only a filter's declared dependency can vouch that twins would fare the same.
+    pub(super) fn blame(&self, rejection: &mut Rejection, snapshot: &Snapshot, slot: usize, code: Code) {
+        let filter = self.profile.filter.iter().find(|hook| hook.slot == slot);
+        let dependency = filter.and_then(|hook| self.filter_dependency(hook, snapshot).ok()).flatten();
+        rejection.holds_for_twins &= dependency.is_some_and(|dependency| !dependency.is_personal);
+        rejection.blame.add(slot, code);
+    }
+
+    pub(super) fn names_of(&self, plugins: PluginSet) -> Vec<&'static str> {
+        let mut names: Vec<_> = plugins.iter().map(|slot| self.profile.plugins[slot].name).collect();
+        names.sort_unstable();
+        names
+    }
+
+    pub(super) fn filters(&self) -> impl Iterator<Item = &Hook<FilterHooks>> {
+        self.profile.filter.iter().filter(|hook| !self.skipped_filters.contains(hook.slot))
+    }
+
+    /// `None` if the filter is skipped.
+    pub(super) fn filter_dependency(
+        &self,
+        hook: &Hook<FilterHooks>,
+        snapshot: &Snapshot,
+    ) -> Result<Option<Dependency>, Refusal> {
+        if self.skipped_filters.contains(hook.slot) {
+            return Ok(None);
+        }
+        hook.run(|call| Ok(Some((call.depends_on)(&self.context(snapshot), &self.states[hook.slot]))))
+    }
+
+    /// The per-node filters, up to the first that objects. An absent node is never asked about.
+    fn filter_node(&self, snapshot: &Snapshot, node: NodeId) -> Result<(), Refusal> {
+        let (cx, Some(node)) = (self.context(snapshot), snapshot.node(node)) else { return Ok(()) };
+        self.filters().try_for_each(|hook| hook.run(|call| (call.node)(&cx, &self.states[hook.slot], node)))
+    }
+
+    /// The pods nominated to `node` that this one must leave room for.
+    pub(super) fn rivals<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        node: NodeId,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let outranks =
+            |other: &&Arc<Pod>| other.shape.priority >= self.pod.shape.priority && other.uid != self.pod.uid;
+        snapshot.nominees_of(node).iter().filter(outranks)
+    }
+
+    /// A node must pass with its nominees on it, and also without, since they may never come.
+    pub(crate) fn filter_with_nominees(&self, snapshot: &mut Snapshot, node: NodeId) -> Result<(), Refusal> {
+        let rivals: SmallVec<[_; 4]> = self.rivals(snapshot, node).cloned().collect();
+        if !rivals.is_empty() {
+            let DryRun { mut cycle, mut trial } = self.dry_run(snapshot);
+            for rival in rivals {
+                trial.place(Arc::clone(&rival), node);
+                cycle.tell_plugins(&trial, &rival, node, |hooks| &hooks.add_pod)?;
+            }
+            cycle.filter_node(&trial, node)?;
+        }
+        self.filter_node(snapshot, node)
+    }
+
+    /// Whether `node` passes, with an error kept apart from a rejection.
+    pub(super) fn admits(&self, snapshot: &mut Snapshot, node: NodeId) -> Result<bool, Refusal> {
+        match self.filter_with_nominees(snapshot, node) {
+            Err(refusal) if refusal.is_error() => Err(refusal),
+            verdict => Ok(verdict.is_ok()),
+        }
+    }
+
+    pub(super) fn nominated_node(&self, snapshot: &Snapshot) -> Option<NodeId> {
+        snapshot.node_named(self.pod.nominated_node.as_ref()?).map(NodeView::id)
+    }
+
+    pub(super) fn passing_nomination(
+        &self,
+        snapshot: &mut Snapshot,
+        narrowing: Option<&Narrowing>,
+    ) -> Result<Option<NodeId>, Refusal> {
+        let nominated = self.nominated_node(snapshot);
+        let Some(node) = nominated.filter(|node| narrowing.is_none_or(|only| only.nodes.contains(*node)))
+        else {
+            return Ok(None);
+        };
+        Ok(self.admits(snapshot, node)?.then_some(node))
+    }
+
+    pub(crate) fn follow_trial(
+        &mut self,
+        snapshot: &Snapshot,
+        pod: &Pod,
+        node: NodeId,
+        hook_of: fn(&PreFilterHooks) -> &TrialHook,
+    ) -> Verdict {
+        self.tell_plugins(snapshot, pod, node, hook_of).map_err(Refusal::into)
+    }
+
+    fn tell_plugins(
+        &mut self,
+        snapshot: &Snapshot,
+        pod: &Pod,
+        node: NodeId,
+        hook_of: fn(&PreFilterHooks) -> &TrialHook,
+    ) -> Result<(), Refusal> {
+        let (cx, Some(node)) = (Context { pod: &self.pod, snapshot }, snapshot.node(node)) else {
+            return Ok(());
+        };
+        let mut active =
+            self.profile.pre_filter.iter().filter(|hook| !self.skipped_filters.contains(hook.slot));
+        active.try_for_each(|hook| {
+            hook.run(|call| hook_of(call)(&cx, &mut self.states[hook.slot], pod, node).map_err(Status::error))
+        })
+    }
+
+    /// Runs the PreScore plugins, and returns what they say of each Score plugin, in that list's order.
+    pub(super) fn pre_score(
+        &mut self,
+        snapshot: &mut Snapshot,
+        feasible: &NodeSet,
+    ) -> Result<SmallVec<[Scoring; 8]>, Refusal> {
+        let mut scorings = smallvec::smallvec![Scoring::PerNode; self.profile.score.len()];
+        for hook in &self.profile.pre_score {
+            let mut cx = ContextMut { pod: &self.pod, snapshot };
+            let scoring = hook.run(|call| call(&mut cx, &mut self.states[hook.slot], feasible))?;
+            if let Some(position) = self.profile.score.iter().position(|score| score.slot == hook.slot) {
+                scorings[position] = scoring;
+            }
+        }
+        Ok(scorings)
+    }
+}
+
+impl fmt::Debug for Cycle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Cycle({} by {})", self.pod, self.profile.name)
+    }
+}

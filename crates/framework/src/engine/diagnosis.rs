@@ -1,0 +1,106 @@
+//! Why no node passed.
+
+use super::failure::Refusal;
+use super::{Failure, Fault, Narrowing, Path, Rejection, Run};
+use crate::extender::Advice;
+use crate::plugin::{Code, Findings, Sieve, Status};
+use crate::snapshot::{NodeId, NodeSet, NodeView};
+
+/// Runs the filters once more, this time counting reasons.
+pub(super) fn diagnose(run: &mut Run<'_>, narrowing: Option<&Narrowing>, advice: Option<&Advice>) -> Failure {
+    let mut diagnosis = Diagnosis {
+        rejection: Rejection::new(run.cycle.profile(), run.snapshot.revision()),
+        findings: Findings::default(),
+        passing: run.snapshot.node_ids().clone(),
+        run,
+    };
+    if let Some(only) = narrowing {
+        diagnosis.narrow(only);
+    }
+    if let Err(refusal) = diagnosis.filter() {
+        return refusal.into();
+    }
+    match advice {
+        Some(advice) => diagnosis.consult(advice),
+        None if diagnosis.passing.is_empty() => {}
+        None => {
+            let cause =
+                "a Filter plugin gave two answers about one node; check what it says that it depends on";
+            return Fault(cause.to_owned()).into();
+        }
+    }
+    let Diagnosis { run, mut rejection, findings, passing } = diagnosis;
+    rejection.resolvable = run.snapshot.node_ids().clone();
+    rejection.resolvable.retain(|block, _| !(findings.unresolvable.mask(block) | passing.mask(block)));
+    let rejection = if advice.is_some() { rejection.open_to_any_change() } else { rejection };
+    rejection.saying(run.snapshot.node_count(), findings.reasons)
+}
+
+struct Diagnosis<'a, 'b> {
+    run: &'a mut Run<'b>,
+    rejection: Rejection,
+    findings: Findings,
+    passing: NodeSet,
+}
+
+impl Diagnosis<'_, '_> {
+    fn narrow(&mut self, only: &Narrowing) {
+        self.findings.unresolvable = std::mem::replace(&mut self.passing, only.nodes.clone());
+        self.findings.unresolvable.retain(|block, _| !only.nodes.mask(block));
+        let reason =
+            format!("node(s) didn't satisfy plugin(s) [{}]", self.run.cycle.names_of(only.plugins).join(" "));
+        self.findings.reasons.add(&reason, self.findings.unresolvable.len());
+        only.plugins.iter().for_each(|slot| self.blame(slot, Code::Unresolvable));
+    }
+
+    fn filter(&mut self) -> Result<(), Refusal> {
+        let singly: Vec<_> = match self.run.path {
+            Path::Plain => self.passing.iter().collect(),
+            Path::Fast => self.run.contested(&self.passing),
+        };
+        for node in singly {
+            match self.run.cycle.filter_with_nominees(self.run.snapshot, node) {
+                Ok(()) => {}
+                Err(refusal) if refusal.is_error() => return Err(refusal),
+                Err(refusal) => {
+                    self.note(node, &refusal.status);
+                    self.blame(refusal.slot, refusal.status.code());
+                }
+            }
+        }
+        let (cycle, snapshot) = (&*self.run.cycle, &*self.run.snapshot);
+        for hook in cycle.filters() {
+            let asked = self.passing.clone();
+            if asked.is_empty() {
+                break;
+            }
+            self.findings.is_pending = false;
+            let (passing, findings) = (&mut self.passing, Some(&mut self.findings));
+            let mut sieve = Sieve { snapshot, workers: self.run.workers, asked: &asked, passing, findings };
+            hook.run(|call| (call.column)(&cycle.context(snapshot), &cycle.states[hook.slot], &mut sieve))?;
+            if self.passing != asked {
+                let code = if self.findings.is_pending { Code::Pending } else { Code::Unschedulable };
+                cycle.blame(&mut self.rejection, snapshot, hook.slot, code);
+            }
+        }
+        Ok(())
+    }
+
+    fn consult(&mut self, advice: &Advice) {
+        for (name, status) in &advice.refused {
+            let node = self.run.snapshot.node_named(name).map(NodeView::id);
+            if let Some(node) = node.filter(|node| self.passing.contains(*node)) {
+                self.note(node, status);
+            }
+        }
+    }
+
+    fn note(&mut self, node: NodeId, status: &Status) {
+        self.passing.remove(node);
+        self.findings.note(node, status);
+    }
+
+    fn blame(&mut self, slot: usize, code: Code) {
+        self.run.cycle.blame(&mut self.rejection, self.run.snapshot, slot, code);
+    }
+}

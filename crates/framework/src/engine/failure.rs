@@ -1,0 +1,252 @@
+//! How an attempt ends without a node.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use crate::model::Pod;
+use crate::plugin::{Change, Code, Context, Events, Reasons, Status};
+use crate::profile::{Hook, Point, Profile};
+use crate::snapshot::{NodeSet, Revision, Snapshot};
+
+/// Why an attempt gave no node.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The plugins say that the pod does not fit.
+    #[error("{}", .0.message)]
+    Rejected(Box<Rejection>),
+    /// A plugin could not tell.
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+/// A plugin's error or panic.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Fault(pub(super) String);
+
+/// A pod does not fit: what to tell its owner, and when to try again.
+#[derive(Clone, Debug)]
+pub struct Rejection {
+    pub(super) message: String,
+    pub(super) blame: Blame,
+    pub(super) resolvable: NodeSet,
+    pub(super) holds_for_twins: bool,
+    pub(super) revision: Revision,
+}
+
+impl Rejection {
+    /// The reasons, in kube-scheduler's words: `0/3 nodes are available: 3 Insufficient cpu.`
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The plugins that rejected the pod.
+    pub fn blame(&self) -> &Blame {
+        &self.blame
+    }
+
+    /// The nodes on which evicting pods might help.
+    pub fn resolvable(&self) -> &NodeSet {
+        &self.resolvable
+    }
+
+    /// Whether the pod's [twins](crate::model::Likeness) are sure to be rejected too.
+    pub fn holds_for_twins(&self) -> bool {
+        self.holds_for_twins
+    }
+
+    /// The snapshot's revision at the time.
+    pub fn revision(&self) -> Revision {
+        self.revision
+    }
+
+    /// The same rejection with an extender's part in it. An extender's mind cannot be read: any change
+    /// may help, and a twin may fare better.
+    pub fn open_to_any_change(mut self) -> Self {
+        self.blame.wake_always_on(Events::all());
+        self.holds_for_twins = false;
+        self
+    }
+
+    pub(super) fn new(profile: &Arc<Profile>, revision: Revision) -> Self {
+        Self {
+            message: String::new(),
+            blame: Blame::new(profile),
+            resolvable: NodeSet::new(),
+            holds_for_twins: true,
+            revision,
+        }
+    }
+
+    pub(super) fn saying(mut self, nodes: usize, reasons: impl fmt::Display) -> Failure {
+        self.message = format!("0/{nodes} nodes are available: {reasons}.");
+        Failure::Rejected(Box::new(self))
+    }
+}
+
+/// The plugins that stopped a pod, which say what could let it through.
+#[derive(Clone, Debug)]
+pub struct Blame {
+    profile: Arc<Profile>,
+    plugins: PluginSet,
+    /// The events that help whatever the plugins think.
+    unconditional: Events,
+    is_pending: bool,
+}
+
+impl Blame {
+    pub(super) fn new(profile: &Arc<Profile>) -> Self {
+        Self {
+            profile: Arc::clone(profile),
+            plugins: PluginSet::default(),
+            unconditional: Events::empty(),
+            is_pending: false,
+        }
+    }
+
+    pub(super) fn add(&mut self, slot: usize, code: Code) {
+        self.plugins.insert(slot);
+        self.is_pending |= code == Code::Pending;
+    }
+
+    pub(super) fn wake_always_on(&mut self, events: Events) {
+        self.unconditional |= events;
+    }
+
+    /// The plugins' names.
+    pub fn plugins(&self) -> impl Iterator<Item = &'static str> {
+        self.plugins.iter().map(|slot| self.profile.plugins[slot].name)
+    }
+
+    /// Whether one of them said [`Code::Pending`].
+    pub fn is_pending(&self) -> bool {
+        self.is_pending
+    }
+
+    /// The kinds of change that could help.
+    pub fn wakes_on(&self) -> Events {
+        self.plugins
+            .iter()
+            .fold(self.unconditional, |events, slot| events | self.profile.plugins[slot].wakes_on)
+    }
+
+    /// Whether `change`, which `snapshot` already shows, could help `pod`. A hint that panics says yes.
+    pub fn could_help(&self, pod: &Arc<Pod>, snapshot: &Snapshot, change: &Change) -> bool {
+        let (events, cx) = (change.events(), Context { pod, snapshot });
+        self.unconditional.intersects(events)
+            || self.plugins.iter().map(|slot| &self.profile.plugins[slot]).any(|plugin| {
+                plugin.wakes_on.intersects(events)
+                    && catch_unwind(AssertUnwindSafe(|| (plugin.could_help)(&cx, change))).unwrap_or(true)
+            })
+    }
+}
+
+/// A [`PreEnqueue`](crate::plugin::PreEnqueue) plugin holds a pod back.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gate {
+    /// Its reason.
+    pub message: String,
+    /// The plugin.
+    pub blame: Blame,
+}
+
+/// Some of a profile's plugins, by slot.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct PluginSet(u128);
+
+impl PluginSet {
+    pub(super) fn insert(&mut self, slot: usize) {
+        self.0 |= 1 << slot;
+    }
+
+    pub(super) fn contains(self, slot: usize) -> bool {
+        self.0 >> slot & 1 == 1
+    }
+
+    pub(super) fn iter(self) -> impl Iterator<Item = usize> {
+        let mut bits = self.0;
+        std::iter::from_fn(move || {
+            let slot = (bits != 0).then(|| bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(slot)
+        })
+    }
+}
+
+/// A status, and the plugin that gave it.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub(super) plugin: &'static str,
+    pub(super) point: Point,
+    pub(super) slot: usize,
+    pub(super) status: Status,
+}
+
+impl Refusal {
+    pub(super) fn is_error(&self) -> bool {
+        self.status.code() == Code::Error
+    }
+
+    pub(super) fn into_fault(self) -> Fault {
+        Fault(format!("running {} plugin \"{}\": {}", self.point, self.plugin, self.status))
+    }
+
+    /// As the answer about the one node that the pod had been given.
+    pub(super) fn on_chosen_node(self, profile: &Arc<Profile>) -> Failure {
+        if self.is_error() {
+            return self.into();
+        }
+        let mut rejection = Rejection::new(profile, Revision::default());
+        rejection.holds_for_twins = false;
+        rejection.blame.add(self.slot, self.status.code());
+        let mut reasons = Reasons::default();
+        reasons.add_status(&self.status);
+        rejection.saying(1, reasons)
+    }
+}
+
+/// Where only success is expected, any status is a fault.
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Fault(refusal.into_fault())
+    }
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        if refusal.is_error() { Self::error(refusal.into_fault()) } else { refusal.status }
+    }
+}
+
+impl<T> Hook<T> {
+    /// Calls into the plugin, turning a panic into an error.
+    #[inline]
+    pub(super) fn run<R>(&self, call: impl FnOnce(&T) -> Result<R, Status>) -> Result<R, Refusal> {
+        self.settle(catch_unwind(AssertUnwindSafe(|| call(&self.call))))
+    }
+
+    pub(super) fn settle<R>(&self, outcome: std::thread::Result<Result<R, Status>>) -> Result<R, Refusal> {
+        outcome
+            .unwrap_or_else(|panic| Err(Status::error(describe(&*panic))))
+            .map_err(|status| self.refusal(status))
+    }
+
+    pub(super) fn refusal(&self, status: Status) -> Refusal {
+        Refusal { plugin: self.plugin, point: self.point, slot: self.slot, status }
+    }
+}
+
+/// Catches the panics of plugins' code that runs outside any extension point, such as a state's `clone`.
+pub(super) fn contain<T, E: From<Fault>>(attempt: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    catch_unwind(AssertUnwindSafe(attempt))
+        .unwrap_or_else(|panic| Err(Fault(format!("a plugin {}", describe(&*panic))).into()))
+}
+
+pub(super) fn describe(panic: &(dyn Any + Send)) -> String {
+    let text =
+        panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
+    format!("panicked: {}", text.unwrap_or("no message"))
+}

@@ -1,0 +1,188 @@
+//! One Score plugin's part of a ranking: its raw scores, and the points that they come to.
+
+use multiversion::multiversion;
+
+use super::memo::Memo;
+use super::tournament::{Summary, Tournament};
+use crate::plugin::hooks::{NormalizeHook, State};
+use crate::plugin::{Context, MAX_SCORE, Scale, ScoreRange, Status, UNSCORED, Verdict};
+use crate::snapshot::{Block, LANES, Mask, NodeSet};
+
+/// A range narrower than this is scaled through a table.
+const WIDEST_TABLE: i64 = 1024;
+/// Stands in a table for a result that is not a valid number of points.
+const INVALID: u8 = u8::MAX;
+
+#[derive(Debug, Default)]
+pub(super) struct ScoreColumn {
+    pub(super) memo: Memo,
+    pub(super) points: Vec<[u8; LANES]>,
+    /// Kept only if the points are not the raw scores themselves.
+    raw: Vec<[i32; LANES]>,
+    ranges: Tournament<Range>,
+    table: Table,
+}
+
+impl ScoreColumn {
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(self.points.as_slice()) + size_of_val(self.raw.as_slice())
+    }
+
+    /// Keeps the scores of `asked`, which are points already.
+    pub(super) fn store_points(&mut self, asked: &NodeSet, rows: &[[i32; LANES]]) -> Verdict {
+        self.points.resize(self.memo.known.len(), [0; LANES]);
+        for ((block, mask), row) in asked.blocks().zip(rows) {
+            let (points, known) = (&mut self.points[block.index()], &mut self.memo.known[block.index()]);
+            if !(known.is_empty() && narrow(row, points)) {
+                for lane in mask.lanes() {
+                    points[lane] = checked_points(row[lane])?;
+                }
+            }
+            *known |= mask;
+        }
+        Ok(())
+    }
+
+    /// Keeps the raw scores of `asked`.
+    pub(super) fn store_raw(&mut self, asked: &NodeSet, rows: &[[i32; LANES]]) {
+        self.points.resize(self.memo.known.len(), [0; LANES]);
+        self.raw.resize(self.memo.known.len(), [0; LANES]);
+        for ((block, mask), row) in asked.blocks().zip(rows) {
+            let (raw, known) = (&mut self.raw[block.index()], &mut self.memo.known[block.index()]);
+            if known.is_empty() {
+                *raw = *row;
+            } else {
+                mask.lanes().for_each(|lane| raw[lane] = row[lane]);
+            }
+            *known |= mask;
+        }
+    }
+
+    /// Measures `blocks` again, and returns whether the range over all feasible nodes has moved.
+    pub(super) fn measure(&mut self, blocks: &[Block], feasible: &NodeSet) -> bool {
+        let before = self.ranges.overall();
+        let measured =
+            |block: &Block| (block.index(), measure(&self.raw[block.index()], feasible.mask(*block)));
+        self.ranges.update(self.raw.len(), blocks.iter().map(measured));
+        self.ranges.overall() != before
+    }
+
+    /// Works out the points of `blocks` on a relative scale.
+    pub(super) fn rescale(&mut self, scale: Scale, blocks: &[Block], feasible: &NodeSet) -> Verdict {
+        let range = self.ranges.overall().0;
+        self.table.prepare(scale, range);
+        for block in blocks {
+            let (raw, points) = (&self.raw[block.index()], &mut self.points[block.index()]);
+            for lane in feasible.mask(*block).lanes() {
+                points[lane] = match self.table.get(raw[lane]) {
+                    INVALID => checked_points(scaled(scale, raw[lane], range))?,
+                    points => points,
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the plugin work out the points of all feasible nodes.
+    pub(super) fn normalize(
+        &mut self,
+        normalize: &NormalizeHook,
+        cx: &Context<'_>,
+        state: &State,
+        feasible: &NodeSet,
+    ) -> Verdict {
+        let raw = feasible.iter().map(|node| (node, self.raw[node.block().index()][node.lane()]));
+        let mut scores: Vec<_> = raw.collect();
+        normalize(cx, state, &mut scores)?;
+        for (node, points) in scores.into_iter().filter(|(node, _)| feasible.contains(*node)) {
+            self.points[node.block().index()][node.lane()] = checked_points(points)?;
+        }
+        Ok(())
+    }
+}
+
+/// The points of each raw score in a narrow range.
+#[derive(Debug, Default)]
+struct Table {
+    range: Range,
+    points: Vec<u8>,
+}
+
+impl Table {
+    fn prepare(&mut self, scale: Scale, range: ScoreRange) {
+        if std::mem::replace(&mut self.range, Range(range)) == Range(range) {
+            return;
+        }
+        self.points.clear();
+        if i64::from(range.max) - i64::from(range.min) < WIDEST_TABLE {
+            let points = (range.min..=range.max).map(|raw| valid_points(scaled(scale, raw, range)));
+            self.points.extend(points.map(|points| points.unwrap_or(INVALID)));
+        }
+    }
+
+    #[inline]
+    fn get(&self, raw: i32) -> u8 {
+        let offset = usize::try_from(i64::from(raw) - i64::from(self.range.0.min)).ok();
+        offset.and_then(|offset| self.points.get(offset)).copied().unwrap_or(INVALID)
+    }
+}
+
+/// A [`ScoreRange`] that may be of no score at all, and then has its ends reversed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Range(ScoreRange);
+
+impl Default for Range {
+    fn default() -> Self {
+        Self(ScoreRange { min: i32::MAX, max: i32::MIN })
+    }
+}
+
+impl Summary for Range {
+    fn merge(self, other: Self) -> Self {
+        Self(ScoreRange { min: self.0.min.min(other.0.min), max: self.0.max.max(other.0.max) })
+    }
+}
+
+pub(super) fn range_of(raw: impl Iterator<Item = i32>) -> ScoreRange {
+    let scored = raw.filter(|raw| *raw != UNSCORED);
+    scored.map(|raw| Range(ScoreRange { min: raw, max: raw })).fold(Range::default(), Range::merge).0
+}
+
+pub(super) fn scaled(scale: Scale, raw: i32, range: ScoreRange) -> i32 {
+    match scale {
+        Scale::Points => raw,
+        Scale::Relative(_) if raw == UNSCORED => 0,
+        Scale::Relative(points) => points(raw, range),
+    }
+}
+
+fn valid_points(score: i32) -> Option<u8> {
+    u8::try_from(score).ok().filter(|_| score <= MAX_SCORE)
+}
+
+#[inline]
+pub(super) fn checked_points(score: i32) -> Result<u8, Status> {
+    valid_points(score).ok_or_else(|| {
+        Status::error(format_args!("it gave {score} points, outside the range 0 to {MAX_SCORE}"))
+    })
+}
+
+/// Copies a whole row, and returns whether all of it was valid.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn narrow(row: &[i32; LANES], points: &mut [u8; LANES]) -> bool {
+    for (points, score) in points.iter_mut().zip(row) {
+        *points = score.to_le_bytes()[0];
+    }
+    row.iter().fold(0, |highest, score| score.cast_unsigned().max(highest)) <= MAX_SCORE.cast_unsigned()
+}
+
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn measure(raw: &[i32; LANES], feasible: Mask) -> Range {
+    let (mut min, mut max) = (i32::MAX, UNSCORED);
+    for (raw, is_feasible) in raw.iter().zip(feasible.to_array()) {
+        let counts = is_feasible && *raw != UNSCORED;
+        min = min.min(if counts { *raw } else { i32::MAX });
+        max = max.max(if counts { *raw } else { UNSCORED });
+    }
+    Range(ScoreRange { min, max })
+}

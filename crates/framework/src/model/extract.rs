@@ -1,0 +1,183 @@
+//! How a plugin sees the parts of a pod or node that the scheduler does not keep by itself.
+
+use std::any::{Any, TypeId};
+use std::fmt::{self, Debug, Display};
+use std::hash::{Hash, Hasher};
+use std::marker::PhantomData;
+use std::panic::catch_unwind;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Name;
+
+/// Where in a pod or node an extractor reads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Source {
+    /// The label with this key.
+    Label(Name),
+    /// The annotation with this key.
+    Annotation(Name),
+    /// The field at this JSON pointer, such as `/spec/runtimeClassName`.
+    Field(Name),
+}
+
+impl Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Label(key) => write!(f, "label {key}"),
+            Self::Annotation(key) => write!(f, "annotation {key}"),
+            Self::Field(pointer) => write!(f, "field {pointer}"),
+        }
+    }
+}
+
+/// A label, annotation or field holds what its extractor cannot read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{place} is not valid: {cause}")]
+pub struct ExtractError {
+    place: Source,
+    cause: String,
+}
+
+/// Reads one label, annotation or field as a `T`, once, when the object arrives.
+///
+/// A plugin declares it with [`Extensions::reads_pod`](crate::plugin::Extensions::reads_pod) or
+/// [`reads_node`](crate::plugin::Extensions::reads_node). A pod's value joins its shape, so pods that
+/// differ in it never share a cached answer.
+pub struct Extractor<T> {
+    erased: AnyExtractor,
+    value: PhantomData<fn() -> T>,
+}
+
+impl<T: Debug + Eq + Hash + Send + Sync + 'static> Extractor<T> {
+    /// Parses the label `key`.
+    pub fn label(key: impl Into<Name>) -> Self
+    where
+        T: FromStr<Err: Display>,
+    {
+        Self::new(Source::Label(key.into()), parse::<T>)
+    }
+
+    /// Parses the annotation `key`.
+    pub fn annotation(key: impl Into<Name>) -> Self
+    where
+        T: FromStr<Err: Display>,
+    {
+        Self::new(Source::Annotation(key.into()), parse::<T>)
+    }
+
+    /// Deserializes the field at a JSON pointer, such as `/spec/runtimeClassName`.
+    pub fn field(pointer: impl Into<Name>) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        Self::new(Source::Field(pointer.into()), |value| {
+            T::deserialize(value).map(|value| Arc::new(value) as _).map_err(|error| error.to_string())
+        })
+    }
+
+    fn new(source: Source, read: Read) -> Self {
+        Self { erased: AnyExtractor { key: (source, TypeId::of::<T>()), read }, value: PhantomData }
+    }
+
+    /// The value read from a pod (`&pod.shape.extracted`) or a node (`&node.extracted`), if it has one.
+    pub fn get<'a>(&self, extracted: &'a Extracted) -> Option<&'a T> {
+        let (_, value) = extracted.0.iter().find(|(key, _)| *key == self.erased.key)?;
+        (&**value as &dyn Any).downcast_ref()
+    }
+
+    /// Stores `value` as if it had been read, for a program that builds its pods and nodes itself.
+    pub fn set(&self, extracted: &mut Extracted, value: T) {
+        extracted.insert(&self.erased.key, Arc::new(value));
+    }
+
+    pub(crate) fn erased(&self) -> &AnyExtractor {
+        &self.erased
+    }
+}
+
+impl<T> Debug for Extractor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Extractor").field(self.erased.source()).finish()
+    }
+}
+
+fn parse<T: FromStr<Err: Display> + AnyValue>(value: &Value) -> Result<Arc<dyn AnyValue>, String> {
+    let text = value.as_str().ok_or("expected text")?;
+    text.parse::<T>().map(|value| Arc::new(value) as _).map_err(|error| format!("{text:?}: {error}"))
+}
+
+type Key = (Source, TypeId);
+type Read = fn(&Value) -> Result<Arc<dyn AnyValue>, String>;
+
+/// An [`Extractor`] of any type, as the code that converts pods and nodes sees it.
+#[derive(Clone, Debug)]
+pub struct AnyExtractor {
+    key: Key,
+    read: Read,
+}
+
+impl AnyExtractor {
+    /// Where it reads.
+    pub fn source(&self) -> &Source {
+        &self.key.0
+    }
+
+    /// Reads what was found at its source, a label or annotation being a JSON string, into `extracted`.
+    pub fn read(&self, found: &Value, extracted: &mut Extracted) -> Result<(), ExtractError> {
+        let value = catch_unwind(|| (self.read)(found))
+            .unwrap_or_else(|_| Err("the plugin that reads it panicked".to_owned()))
+            .map_err(|cause| ExtractError { place: self.source().clone(), cause })?;
+        extracted.insert(&self.key, value);
+        Ok(())
+    }
+}
+
+impl PartialEq for AnyExtractor {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+/// The values that extractors have read from one pod or node.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Extracted(Vec<(Key, Arc<dyn AnyValue>)>);
+
+impl Extracted {
+    fn insert(&mut self, key: &Key, value: Arc<dyn AnyValue>) {
+        self.0.retain(|(own, _)| own != key);
+        self.0.push((key.clone(), value));
+    }
+}
+
+trait AnyValue: Any + Debug + Send + Sync {
+    fn equals(&self, other: &dyn Any) -> bool;
+    fn hash_into(&self, state: &mut dyn Hasher);
+}
+
+impl<T: Any + Debug + Eq + Hash + Send + Sync> AnyValue for T {
+    fn equals(&self, other: &dyn Any) -> bool {
+        other.downcast_ref() == Some(self)
+    }
+
+    fn hash_into(&self, mut state: &mut dyn Hasher) {
+        self.hash(&mut state);
+    }
+}
+
+impl PartialEq for dyn AnyValue {
+    fn eq(&self, other: &Self) -> bool {
+        self.equals(other)
+    }
+}
+
+impl Eq for dyn AnyValue {}
+
+impl Hash for dyn AnyValue {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.hash_into(state);
+    }
+}

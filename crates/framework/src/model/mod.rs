@@ -1,0 +1,29 @@
+//! Pods, nodes and the other things that a decision reads, in compact, already parsed form.
+
+mod affinity;
+mod extract;
+mod intern;
+mod labels;
+mod name;
+mod node;
+mod object;
+mod pod;
+mod requests;
+mod taint;
+
+pub use affinity::{
+    Enforcement, NameRequirement, NodeAffinity, NodeSelectorTerm, PodAffinity, PodAffinityTerm,
+    SpreadConstraint, Weighted,
+};
+pub use extract::{AnyExtractor, ExtractError, Extracted, Extractor, Source};
+pub use intern::Interner;
+pub use labels::{LabelSelector, Labels, Operator, Requirement};
+pub use name::{Name, Uid};
+pub use node::{Image, Node};
+pub use object::{
+    AnyObject, Controller, ControllerKind, ControllerRef, DisruptionBudget, Namespace, Object, ObjectKey,
+    ObjectKind, ObjectUpdate, Service, Watch,
+};
+pub use pod::{HostPort, Lifecycle, Likeness, Pod, PodSpec, PreemptionPolicy, Protocol, Shape};
+pub use requests::Requests;
+pub use taint::{Taint, TaintEffect, Toleration};

@@ -1,0 +1,94 @@
+//! The extension points of a pod that has been given a node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{ContextMut, Plugin, Status, Verdict};
+use crate::model::{Name, Pod};
+
+/// Takes whatever else the pod needs on its node, which already counts it.
+pub trait Reserve: Plugin {
+    /// A status fails the attempt, and no further plugin reserves.
+    fn reserve(&self, cx: &mut ContextMut<'_>, state: &mut Self::State, node: &Name) -> Verdict;
+
+    /// Gives it back when this or any later step fails. Every plugin is called, in reverse order, even
+    /// one whose `reserve` never ran.
+    fn unreserve(&self, cx: &mut ContextMut<'_>, state: &mut Self::State, node: &Name);
+}
+
+/// A [`Permit`] plugin's yes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Permission {
+    /// The pod may be bound.
+    Allow,
+    /// The pod keeps its node until the plugin's [`Handle`](super::Handle) allows or rejects it. After
+    /// this long, and 15 minutes at most, it is rejected.
+    Wait(Duration),
+}
+
+/// Has the last word before a pod is bound.
+pub trait Permit: Plugin {
+    /// A status denies the pod, which gives up its node.
+    fn permit(
+        &self,
+        cx: &mut ContextMut<'_>,
+        state: &mut Self::State,
+        node: &Name,
+    ) -> Result<Permission, Status>;
+}
+
+/// A pod and the node that it is to run on.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Assignment {
+    /// The pod.
+    pub pod: Arc<Pod>,
+    /// The node's name.
+    pub node: Name,
+}
+
+/// Does slow work that must precede the bind. Only its own pod waits for it.
+pub trait PreBind: Plugin {
+    /// A status fails the attempt, and no further plugin runs.
+    fn pre_bind(&self, assignment: &Assignment, state: &Self::State) -> impl Future<Output = Verdict> + Send;
+}
+
+/// What a [`Bind`] plugin did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Bound {
+    /// It bound the pod.
+    Yes,
+    /// It left the pod to the next plugin.
+    Skipped,
+}
+
+/// Why a bind failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum BindError {
+    /// The pod is certainly not bound. Its room is given back and it is decided afresh.
+    #[error("{0}")]
+    Refused(String),
+    /// The pod may be bound, as after a timeout. It keeps its room, and the bind is repeated until an
+    /// answer or the watch settles the matter.
+    #[error("{0}")]
+    Uncertain(String),
+}
+
+/// Makes the assignment a fact. Plugins are asked in order until one does not skip.
+pub trait Bind: Plugin {
+    /// Binds the pod. It may be called again for the same assignment.
+    fn bind(
+        &self,
+        assignment: &Assignment,
+        state: &Self::State,
+    ) -> impl Future<Output = Result<Bound, BindError>> + Send;
+}
+
+/// Hears of a successful bind.
+pub trait PostBind: Plugin {
+    /// The pod is bound; nothing here can change that.
+    fn post_bind(&self, assignment: &Assignment, state: &Self::State) -> impl Future<Output = ()> + Send;
+}

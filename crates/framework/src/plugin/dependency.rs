@@ -1,0 +1,69 @@
+use smallvec::SmallVec;
+
+use crate::model::Name;
+
+/// What a filter's or a score's answer for one node depends on, besides the pod's shape.
+///
+/// The answer is kept for the shape, and asked for again only when one of these things has changed.
+/// The pod's twins share it, and are parked with the pod if it is a rejection.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dependency {
+    pub(crate) scope: Scope,
+    given: SmallVec<[u64; 6]>,
+    pub(crate) is_personal: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Facts,
+    Usage,
+    Domains(SmallVec<[Name; 2]>),
+    Anything,
+}
+
+impl Dependency {
+    /// The node's fixed facts: the fields of [`Node`](crate::model::Node).
+    pub fn node_facts() -> Self {
+        Self::on(Scope::Facts)
+    }
+
+    /// The node's fixed facts and the pods on it.
+    pub fn node_usage() -> Self {
+        Self::on(Scope::Usage)
+    }
+
+    /// The fixed facts of all nodes, and the pods on those that share this node's value for any of
+    /// the label `keys`.
+    pub fn domains(keys: impl IntoIterator<Item = Name>) -> Self {
+        let mut distinct = SmallVec::new();
+        for key in keys {
+            if !distinct.contains(&key) {
+                distinct.push(key);
+            }
+        }
+        Self::on(Scope::Domains(distinct))
+    }
+
+    /// Anything at all. The answer is never kept, and says nothing about the pod's twins.
+    pub fn anything() -> Self {
+        Self::on(Scope::Anything).personal()
+    }
+
+    /// And on `values`, which stand for whatever else the plugin reads: a cluster-wide minimum, say,
+    /// or the version of an index. When they differ from last time, every node is asked again.
+    pub fn given(mut self, values: impl IntoIterator<Item = u64>) -> Self {
+        self.given.extend(values);
+        self
+    }
+
+    /// And on something of the pod that its [twins](crate::model::Likeness) need not share, which
+    /// must then be [`given`](Self::given). A rejection parks this pod alone.
+    pub fn personal(mut self) -> Self {
+        self.is_personal = true;
+        self
+    }
+
+    fn on(scope: Scope) -> Self {
+        Self { scope, given: SmallVec::new(), is_personal: false }
+    }
+}

@@ -1,0 +1,200 @@
+use std::fmt::{self, Debug};
+use std::hash::Hash;
+use std::sync::Arc;
+
+use super::hooks::{
+    FilterHooks, HintHook, Hooks, Normalizer, PreFilterHooks, ReserveHooks, ScoreHooks, State,
+};
+use super::{
+    Bind, Events, Filter, NormalizeScore, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue,
+    PreFilter, PreScore, QueueSort, Reserve, Score,
+};
+use crate::model::{AnyExtractor, Extractor, Watch};
+use crate::snapshot::{Index, IndexKind};
+
+/// What the enabled plugins need from the code that reads the cluster.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// To be run on every pod.
+    pub pod_extractors: Vec<AnyExtractor>,
+    /// To be run on every node.
+    pub node_extractors: Vec<AnyExtractor>,
+    /// Further resources to keep in the snapshot.
+    pub watches: Vec<Watch>,
+    pub(crate) indexes: Vec<IndexKind>,
+}
+
+impl Needs {
+    pub(crate) fn absorb(&mut self, other: Self) {
+        fn add<T>(own: &mut Vec<T>, others: Vec<T>, same: impl Fn(&T, &T) -> bool) {
+            for other in others {
+                if !own.iter().any(|own| same(own, &other)) {
+                    own.push(other);
+                }
+            }
+        }
+        add(&mut self.pod_extractors, other.pod_extractors, PartialEq::eq);
+        add(&mut self.node_extractors, other.node_extractors, PartialEq::eq);
+        add(&mut self.watches, other.watches, |a, b| a.stored_as() == b.stored_as());
+        self.indexes.extend(other.indexes);
+    }
+}
+
+/// Where a plugin [declares](Plugin::register) its extension points and the data that it needs.
+/// Declaring a point that it does not implement does not compile.
+pub struct Extensions<P> {
+    plugin: Arc<P>,
+    hooks: Hooks,
+    needs: Needs,
+}
+
+impl<P> Debug for Extensions<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Extensions").field("needs", &self.needs).finish_non_exhaustive()
+    }
+}
+
+/// Boxes a closure that has its own reference to the plugin.
+macro_rules! erase {
+    ($own:ident, |$plugin:ident $(, $argument:ident)*| $body:expr) => {{
+        let $plugin = Arc::clone(&$own.plugin);
+        Box::new(move |$($argument),*| $body)
+    }};
+}
+
+/// The same for a point that returns a future, which must keep the plugin alive.
+macro_rules! erase_async {
+    ($own:ident, $method:ident) => {
+        erase!($own, |plugin, assignment, state| {
+            let plugin = Arc::clone(&plugin);
+            Box::pin(async move { plugin.$method(assignment, state.get()).await })
+        })
+    };
+}
+
+macro_rules! points {
+    ($own:ident; $($(#[$doc:meta])* $method:ident: $point:ident => $field:ident = $hook:expr;)*) => {$(
+        #[doc = concat!("The plugin implements [`", stringify!($point), "`].")]
+        $(#[$doc])*
+        pub fn $method(&mut $own) -> &mut Self
+        where
+            P: $point,
+        {
+            $own.hooks.$field = Some($hook);
+            $own
+        }
+    )*};
+}
+
+impl<P: Plugin> Extensions<P> {
+    points! { self;
+        pre_enqueue: PreEnqueue => pre_enqueue = erase!(self, |plugin, cx| plugin.pre_enqueue(cx));
+        queue_sort: QueueSort => queue_sort = erase!(self, |plugin, pod| plugin.sort_key(pod));
+        pre_filter: PreFilter => pre_filter = PreFilterHooks {
+            run: erase!(self, |plugin, cx, state| plugin.pre_filter(cx, state.get_mut())),
+            add_pod: erase!(self, |plugin, cx, state, pod, node| plugin.add_pod(cx, state.get_mut(), pod, node)),
+            remove_pod: erase!(self, |plugin, cx, state, pod, node| {
+                plugin.remove_pod(cx, state.get_mut(), pod, node)
+            }),
+        };
+        filter: Filter => filter = FilterHooks {
+            node: erase!(self, |plugin, cx, state, node| plugin.filter(cx, state.get(), node)),
+            column: erase!(self, |plugin, cx, state, sieve| plugin.filter_column(cx, state.get(), sieve)),
+            depends_on: erase!(self, |plugin, cx, state| plugin.filter_depends_on(cx, state.get())),
+        };
+        post_filter: PostFilter => post_filter =
+            erase!(self, |plugin, impasse, state| plugin.post_filter(impasse, state.get()));
+        pre_score: PreScore => pre_score =
+            erase!(self, |plugin, cx, state, nodes| plugin.pre_score(cx, state.get_mut(), nodes));
+        score: Score => score = self.score_hooks(Normalizer::Scale(P::SCALE));
+        /// Declare this in place of [`score`](Self::score).
+        normalized_score: NormalizeScore => score = self.score_hooks(Normalizer::Custom(
+            erase!(self, |plugin, cx, state, scores| plugin.normalize_score(cx, state.get(), scores)),
+        ));
+        reserve: Reserve => reserve = ReserveHooks {
+            reserve: erase!(self, |plugin, cx, state, node| plugin.reserve(cx, state.get_mut(), node)),
+            unreserve: erase!(self, |plugin, cx, state, node| {
+                plugin.unreserve(cx, state.get_mut(), node);
+                Ok(())
+            }),
+        };
+        permit: Permit => permit = erase!(self, |plugin, cx, state, node| plugin.permit(cx, state.get_mut(), node));
+        pre_bind: PreBind => pre_bind = erase_async!(self, pre_bind);
+        bind: Bind => bind = erase_async!(self, bind);
+        post_bind: PostBind => post_bind = erase_async!(self, post_bind);
+    }
+
+    /// Has `extractor` run on every pod.
+    pub fn reads_pod<T: Debug + Eq + Hash + Send + Sync + 'static>(
+        &mut self,
+        extractor: &Extractor<T>,
+    ) -> &mut Self {
+        self.needs.pod_extractors.push(extractor.erased().clone());
+        self
+    }
+
+    /// Has `extractor` run on every node.
+    pub fn reads_node<T: Debug + Eq + Hash + Send + Sync + 'static>(
+        &mut self,
+        extractor: &Extractor<T>,
+    ) -> &mut Self {
+        self.needs.node_extractors.push(extractor.erased().clone());
+        self
+    }
+
+    /// Has the objects of a resource kept in the snapshot.
+    pub fn watches(&mut self, watch: Watch) -> &mut Self {
+        self.needs.watches.push(watch);
+        self
+    }
+
+    /// Has the snapshot keep an index of type `T`. All plugins and profiles that ask for it share one.
+    pub fn index<T: Index + Default>(&mut self) -> &mut Self {
+        self.needs.indexes.push(IndexKind::of::<T>());
+        self
+    }
+
+    fn score_hooks(&self, normalizer: Normalizer) -> ScoreHooks
+    where
+        P: Score,
+    {
+        ScoreHooks {
+            node: erase!(self, |plugin, cx, state, node| plugin.score(cx, state.get(), node)),
+            column: erase!(self, |plugin, cx, state, sheet| plugin.score_column(cx, state.get(), sheet)),
+            depends_on: erase!(self, |plugin, cx, state| plugin.score_depends_on(cx, state.get())),
+            normalizer,
+        }
+    }
+}
+
+/// A plugin that has been created, ready to be listed in a profile.
+pub(crate) struct Instance {
+    pub(crate) common: Common,
+    pub(crate) hooks: Hooks,
+    pub(crate) needs: Needs,
+}
+
+/// What every plugin has, whatever its extension points.
+pub(crate) struct Common {
+    pub(crate) name: &'static str,
+    pub(crate) new_state: fn() -> State,
+    pub(crate) wakes_on: Events,
+    pub(crate) could_help: HintHook,
+}
+
+impl Instance {
+    pub(crate) fn new<P: Plugin>(plugin: P) -> Self {
+        let plugin = Arc::new(plugin);
+        let mut declared =
+            Extensions { plugin: Arc::clone(&plugin), hooks: Hooks::default(), needs: Needs::default() };
+        plugin.register(&mut declared);
+        let common = Common {
+            name: P::NAME,
+            new_state: State::new::<P::State>,
+            wakes_on: plugin.wakes_on(),
+            could_help: Box::new(move |cx, change| plugin.could_help(cx, change)),
+        };
+        Self { common, hooks: declared.hooks, needs: declared.needs }
+    }
+}

@@ -1,0 +1,68 @@
+//! What a plugin implements, and what it is given.
+//!
+//! A plugin is a [`Plugin`] plus any of the extension points, which run in this order:
+//!
+//! | Phase | Points |
+//! |---|---|
+//! | Waiting | [`PreEnqueue`], [`QueueSort`] |
+//! | Choosing a node | [`PreFilter`], [`Filter`], then [`PostFilter`] if no node passed, else [`PreScore`], [`Score`], [`NormalizeScore`] |
+//! | Taking it | [`Reserve`], [`Permit`] |
+//! | Off the scheduling thread | [`PreBind`], [`Bind`], [`PostBind`] |
+//!
+//! An error or a panic in any of them fails the pod's attempt, which is tried again after a back-off.
+
+mod binding;
+mod change;
+mod context;
+mod dependency;
+mod extensions;
+mod filter;
+mod handle;
+pub(crate) mod hooks;
+mod queueing;
+mod score;
+mod sheet;
+mod sieve;
+mod status;
+pub(crate) mod workers;
+
+pub use binding::{Assignment, Bind, BindError, Bound, Permission, Permit, PostBind, PreBind, Reserve};
+pub use change::{Change, Events};
+pub use context::{Context, ContextMut};
+pub use dependency::Dependency;
+pub(crate) use dependency::Scope;
+pub(crate) use extensions::{Common, Instance};
+pub use extensions::{Extensions, Needs};
+pub use filter::{Candidates, Filter, PostFilter, PreFilter};
+pub use handle::{Handle, Request, Signal};
+pub use queueing::{PreEnqueue, QueueSort, SortKey};
+pub use score::{MAX_SCORE, NormalizeScore, PreScore, Scale, Score, ScoreRange, Scoring, UNSCORED};
+pub use sheet::Sheet;
+pub(crate) use sieve::Findings;
+pub use sieve::Sieve;
+pub use status::{Code, Reasons, Status, Verdict};
+
+/// The part that every plugin has.
+#[expect(unused_variables, reason = "the names document the defaults")]
+pub trait Plugin: Sized + Send + Sync + 'static {
+    /// The name by which profiles refer to it.
+    const NAME: &'static str;
+
+    /// What it remembers from one extension point to the next during one pod's attempt. Parallel
+    /// filters share it, and a trial gets a clone. Use `()` for nothing.
+    type State: Clone + Default + Send + Sync + 'static;
+
+    /// Declares the extension points that it implements and the data that it needs.
+    fn register(&self, extensions: &mut Extensions<Self>);
+
+    /// The kinds of change after which a pod that it rejected may pass.
+    fn wakes_on(&self) -> Events {
+        Events::all()
+    }
+
+    /// Whether `change`, which is of one of those kinds and already in the snapshot, could help a pod
+    /// that it rejected. A needless `true` costs an attempt; a wrong `false` strands the pod.
+    fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
+        true
+    }
+}

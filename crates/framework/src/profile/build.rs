@@ -1,0 +1,184 @@
+//! From a profile's configuration to its plugins.
+
+use std::sync::Arc;
+
+use crossbeam_channel::Sender;
+
+use super::{Enabled, Hook, PluginChoice, Point, Problem, Profile, ProfileError, ProfileSpec, Registry};
+use crate::extender::Extender;
+use crate::model::Name;
+use crate::plugin::hooks::Hooks;
+use crate::plugin::{Instance, Needs, Signal};
+
+/// A set of a profile's plugins is one `u128`.
+const MOST_PLUGINS: usize = u128::BITS as usize;
+/// A node's total is one `u32`.
+const HIGHEST_WEIGHT_SUM: u64 = 40_000_000;
+
+/// What the profiles of one framework share while they are built.
+pub(crate) struct Workshop<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) signals: Sender<Signal>,
+    pub(crate) extenders: Arc<[Arc<dyn Extender>]>,
+    pub(crate) needs: Needs,
+    pub(crate) errors: Vec<ProfileError>,
+}
+
+impl Workshop<'_> {
+    /// Builds every profile. They are usable only if `errors` is still empty afterwards.
+    pub(crate) fn build_all(&mut self, specs: &[ProfileSpec]) -> Vec<Arc<Profile>> {
+        let mut profiles: Vec<Arc<Profile>> = Vec::new();
+        let order = |profile: &Profile, spec: &ProfileSpec| {
+            let sorter = profile.queue_sort.first().map(|hook| hook.plugin);
+            (sorter, sorter.and_then(|name| spec.arguments.get(name)).cloned())
+        };
+        for (number, spec) in specs.iter().enumerate() {
+            let mut builder = Builder {
+                workshop: self,
+                spec,
+                instances: Vec::new(),
+                inherited: Vec::new(),
+                listing: Vec::new(),
+            };
+            let profile = builder.build(number);
+            if profiles.iter().any(|other| other.name == profile.name) {
+                builder.complain(None, None, Problem::DuplicateName);
+            }
+            let differs =
+                profiles.first().is_some_and(|first| order(first, &specs[0]) != order(&profile, spec));
+            if profile.queue_sort.len() != 1 || differs {
+                builder.complain(Some(Point::QueueSort), None, Problem::QueueSort);
+            }
+            profiles.push(Arc::new(profile));
+        }
+        profiles
+    }
+}
+
+struct Builder<'a, 'b> {
+    workshop: &'a mut Workshop<'b>,
+    spec: &'a ProfileSpec,
+    instances: Vec<Instance>,
+    inherited: Vec<Enabled>,
+    listing: Vec<(Point, &'static str, u32)>,
+}
+
+impl Builder<'_, '_> {
+    fn build(&mut self, number: usize) -> Profile {
+        self.inherited = self.spec.multi_point.over_defaults(&self.workshop.registry.defaults);
+        self.create_plugins();
+        let filter = self.list(Point::Filter, &[], |hooks| &mut hooks.filter);
+        let score = self.list(Point::Score, &[], |hooks| &mut hooks.score);
+        let (filters, scorers): (Vec<_>, Vec<_>) =
+            (filter.iter().map(|hook| hook.plugin).collect(), score.iter().map(|hook| hook.plugin).collect());
+        let profile = Profile {
+            name: self.spec.name.clone(),
+            number,
+            percentage_of_nodes_to_score: self.spec.percentage_of_nodes_to_score,
+            extenders: Arc::clone(&self.workshop.extenders),
+            pre_enqueue: self.list(Point::PreEnqueue, &[], |hooks| &mut hooks.pre_enqueue),
+            queue_sort: self.list(Point::QueueSort, &[], |hooks| &mut hooks.queue_sort),
+            pre_filter: self.list(Point::PreFilter, &filters, |hooks| &mut hooks.pre_filter),
+            filter,
+            post_filter: self.list(Point::PostFilter, &[], |hooks| &mut hooks.post_filter),
+            pre_score: self.list(Point::PreScore, &scorers, |hooks| &mut hooks.pre_score),
+            score,
+            reserve: self.list(Point::Reserve, &[], |hooks| &mut hooks.reserve),
+            permit: self.list(Point::Permit, &[], |hooks| &mut hooks.permit),
+            pre_bind: self.list(Point::PreBind, &[], |hooks| &mut hooks.pre_bind),
+            bind: self.list(Point::Bind, &[], |hooks| &mut hooks.bind),
+            post_bind: self.list(Point::PostBind, &[], |hooks| &mut hooks.post_bind),
+            listing: std::mem::take(&mut self.listing),
+            plugins: self.instances.drain(..).map(|instance| instance.common).collect(),
+        };
+        let weights: u64 = profile.score.iter().map(|hook| u64::from(hook.weight)).sum();
+        if profile.plugins.len() > MOST_PLUGINS || weights > HIGHEST_WEIGHT_SUM {
+            self.complain(None, None, Problem::TooLarge);
+        }
+        if profile.bind.is_empty() && self.binds_by_default() {
+            self.complain(Some(Point::Bind), None, Problem::NoBinder);
+        }
+        profile
+    }
+
+    /// Creates each enabled plugin once. The arguments of the others are checked all the same.
+    fn create_plugins(&mut self) {
+        let spec = self.spec;
+        let lists = spec.points.iter().map(|(point, choice)| (Some(*point), choice));
+        for (point, choice) in lists.clone().chain([(None, &spec.multi_point)]) {
+            for (position, enabled) in choice.enabled.iter().enumerate() {
+                if choice.enabled[..position].iter().any(|earlier| earlier.name == enabled.name) {
+                    self.complain(point, Some(&enabled.name), Problem::EnabledTwice);
+                }
+            }
+        }
+        let inherited = self.inherited.clone();
+        let at_points = lists.flat_map(|(point, choice)| choice.enabled.iter().map(move |own| (point, own)));
+        let enabled = inherited.iter().map(|own| (None, own)).chain(at_points);
+        let named = enabled.map(|(point, own)| (point, &own.name, true));
+        let mut seen = Vec::new();
+        for (point, name, is_enabled) in named.chain(spec.arguments.keys().map(|name| (None, name, false))) {
+            if seen.contains(&name) {
+                continue;
+            }
+            seen.push(name);
+            match self.workshop.registry.create(name, spec.arguments.get(name), &self.workshop.signals) {
+                Ok(mut instance) if is_enabled => {
+                    self.workshop.needs.absorb(std::mem::take(&mut instance.needs));
+                    self.instances.push(instance);
+                }
+                Ok(_) => {}
+                Err(problem @ Problem::Arguments(_)) => self.complain(None, Some(name), problem),
+                Err(problem) => self.complain(point, Some(name), problem),
+            }
+        }
+    }
+
+    /// The hooks at `point`. Those of the plugins in `implied` are added even if they are disabled: a
+    /// filter or a score cannot work without the state that it prepares.
+    fn list<T>(
+        &mut self,
+        point: Point,
+        implied: &[&'static str],
+        hook_of: fn(&mut Hooks) -> &mut Option<T>,
+    ) -> Vec<Hook<T>> {
+        let mut implements = |name: &str| {
+            let instance = self.instances.iter_mut().find(|instance| instance.common.name == name);
+            instance.is_some_and(|instance| hook_of(&mut instance.hooks).is_some())
+        };
+        let unchanged = PluginChoice::default();
+        let choice = self.spec.points.get(&point).unwrap_or(&unchanged);
+        let mut plugins = choice.over_inherited(self.inherited.iter().filter(|own| implements(&own.name)));
+        plugins.extend(implied.iter().filter(|name| implements(name)).map(|name| Enabled::new(*name, 1)));
+
+        let mut hooks: Vec<Hook<T>> = Vec::new();
+        for Enabled { name, weight } in plugins {
+            let Some(slot) = self.instances.iter().position(|own| name == own.common.name) else { continue };
+            let (plugin, weight) = (self.instances[slot].common.name, weight.max(1));
+            match hook_of(&mut self.instances[slot].hooks).take() {
+                Some(call) => {
+                    self.listing.push((point, plugin, weight));
+                    hooks.push(Hook { plugin, point, slot, weight, call });
+                }
+                None if hooks.iter().any(|hook| hook.slot == slot) => {}
+                // One that has nothing to prepare here does in kube-scheduler, whose files list it.
+                None if implied.contains(&plugin) => {}
+                None => self.complain(Some(point), Some(&name), Problem::PointNotImplemented),
+            }
+        }
+        hooks
+    }
+
+    /// A program that embeds the scheduler may bind by itself, and then has no Bind plugin to lose.
+    fn binds_by_default(&self) -> bool {
+        let Workshop { registry, signals, .. } = &*self.workshop;
+        let mut defaults =
+            registry.defaults.iter().filter_map(|own| registry.create(&own.name, None, signals).ok());
+        defaults.any(|instance| instance.hooks.bind.is_some())
+    }
+
+    fn complain(&mut self, point: Option<Point>, plugin: Option<&Name>, problem: Problem) {
+        let error = ProfileError { profile: self.spec.name.clone(), point, plugin: plugin.cloned(), problem };
+        self.workshop.errors.push(error);
+    }
+}
