@@ -1,0 +1,91 @@
+//! What is counted.
+
+use bayplan_framework::model::{Name, Node, NodeAffinity, Pod, PodAffinityTerm, Requirement, Toleration};
+use bayplan_framework::snapshot::{NodeSet, PlacedPod, Snapshot};
+
+use super::Grouping;
+use crate::node_affinity::admitted;
+use crate::taints::{Taints, tolerates};
+
+/// Whether `term` is about `pod`.
+pub(crate) fn selects(term: &PodAffinityTerm, pod: &Pod, snapshot: &Snapshot) -> bool {
+    term.selector.matches(&pod.labels)
+        && term.covers(&pod.namespace, || snapshot.namespace_labels(&pod.namespace))
+}
+
+/// The pods that all of `terms` select, by the domains of `grouping`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Query {
+    pub(crate) terms: Vec<PodAffinityTerm>,
+    pub(crate) grouping: Grouping,
+    pub(crate) counts_terminating: bool,
+    pub(crate) nodes: NodeScope,
+}
+
+impl Query {
+    pub(super) fn counts(&self, pod: PlacedPod<'_>, snapshot: &Snapshot) -> bool {
+        (self.counts_terminating || !pod.is_terminating())
+            && self.terms.iter().all(|term| selects(term, &pod, snapshot))
+            && self.nodes.admits(&pod.host())
+    }
+
+    pub(super) fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
+        self.terms.iter().flat_map(|term| term.selector.requirements())
+    }
+
+    pub(super) fn reads_namespace_labels(&self) -> bool {
+        self.terms
+            .iter()
+            .any(|term| term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()))
+    }
+}
+
+/// The nodes whose pods are counted. The default admits all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct NodeScope {
+    /// The labels that they must have.
+    pub(crate) keys: Vec<Name>,
+    pub(crate) affinity: NodeAffinity,
+    /// If given, they must have no other taints than these tolerate.
+    pub(crate) tolerations: Option<Vec<Toleration>>,
+}
+
+impl NodeScope {
+    pub(crate) fn admits(&self, node: &Node) -> bool {
+        self.keys.iter().all(|key| node.labels.get(key).is_some())
+            && self.affinity.admits(node)
+            && self.tolerations.as_ref().is_none_or(|tolerations| tolerates(tolerations, node))
+    }
+
+    pub(super) fn nodes(&self, snapshot: &Snapshot) -> NodeSet {
+        let mut nodes = admitted(&self.affinity, snapshot, snapshot.node_ids().clone());
+        for key in &self.keys {
+            nodes.intersect_with(snapshot.labels().with_key(key));
+        }
+        if let Some(tolerations) = &self.tolerations {
+            let repelling = snapshot.index::<Taints>().repelling(tolerations);
+            nodes.retain(|block, _| !repelling.mask(block));
+        }
+        nodes
+    }
+}
+
+/// What a placed pod's term means for the pods that it selects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Stance {
+    Requires,
+    Forbids,
+    /// The weight is negative for anti-affinity.
+    Prefers(i32),
+}
+
+/// All of a pod's affinity terms.
+pub(crate) fn stances(pod: &Pod) -> impl Iterator<Item = (Stance, &PodAffinityTerm)> {
+    let sides =
+        [(&pod.shape.pod_affinity, Stance::Requires, 1), (&pod.shape.pod_anti_affinity, Stance::Forbids, -1)];
+    sides.into_iter().flat_map(|(side, hard, sign)| {
+        let preferred =
+            side.preferred.iter().map(move |own| (Stance::Prefers(sign * i32::from(own.weight)), &own.term));
+        side.required.iter().map(move |term| (hard, term)).chain(preferred)
+    })
+}

@@ -1,0 +1,159 @@
+//! `NodeAffinity`, which also applies a pod's node selector.
+
+use bayplan_framework::model::{self, Name, NameRequirement, NodeSelectorTerm, Weighted};
+use bayplan_framework::plugin::{
+    Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Handle, Plugin,
+    PreFilter, PreScore, Scale, Score, Scoring, Sheet, Sieve, Status, Verdict,
+};
+use bayplan_framework::profile::ArgumentError;
+use bayplan_framework::snapshot::{NodeSet, NodeView, Snapshot};
+use serde::Deserialize;
+
+use crate::selector_arguments::Affinity;
+use crate::taints::newly_passes;
+
+const ENFORCED: &str = "node(s) didn't match scheduler-enforced node affinity";
+const MISMATCH: &str = "node(s) didn't match Pod's node affinity/selector";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Arguments {
+    added_affinity: Option<Affinity>,
+}
+
+pub(crate) struct NodeAffinity {
+    /// What the profile asks of every pod's node.
+    added: model::NodeAffinity,
+}
+
+impl NodeAffinity {
+    #[expect(clippy::unnecessary_wraps, reason = "the signature of a factory")]
+    pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
+        Ok(Self { added: arguments.added_affinity.unwrap_or_default().into() })
+    }
+
+    fn preferences<'a>(
+        &'a self,
+        pod: &'a model::Pod,
+    ) -> impl Iterator<Item = &'a Weighted<NodeSelectorTerm>> {
+        self.added.preferred.iter().chain(&pod.shape.node_affinity.preferred)
+    }
+}
+
+/// Those of `nodes` that `affinity` admits, from the label index.
+pub(crate) fn admitted(affinity: &model::NodeAffinity, snapshot: &Snapshot, mut nodes: NodeSet) -> NodeSet {
+    snapshot.labels().select(&affinity.selector, &mut nodes);
+    let Some(terms) = &affinity.required else { return nodes };
+    let mut union = NodeSet::new();
+    for term in terms {
+        union.union_with(&matching(term, snapshot, nodes.clone()));
+    }
+    union
+}
+
+fn matching(term: &NodeSelectorTerm, snapshot: &Snapshot, mut nodes: NodeSet) -> NodeSet {
+    if term.is_empty() {
+        return NodeSet::new();
+    }
+    let named = |name: &Name| snapshot.node_named(name).map(NodeView::id).into_iter();
+    for requirement in &term.names {
+        match requirement {
+            NameRequirement::Is(name) => nodes = named(name).filter(|id| nodes.contains(*id)).collect(),
+            NameRequirement::IsNot(name) => named(name).for_each(|id| nodes.remove(id)),
+        }
+    }
+    snapshot.labels().select(&term.labels, &mut nodes);
+    nodes
+}
+
+/// The nodes that the terms name, if every one of them names some, as a DaemonSet's do.
+fn named_nodes(terms: &[NodeSelectorTerm]) -> Option<Vec<Name>> {
+    let mut union = Vec::new();
+    for term in terms {
+        let mut names = term.names.iter().filter_map(|requirement| match requirement {
+            NameRequirement::Is(name) => Some(name),
+            NameRequirement::IsNot(_) => None,
+        });
+        let first = names.next()?;
+        union.extend(names.all(|other| other == first).then(|| first.clone()));
+    }
+    (!terms.is_empty()).then_some(union)
+}
+
+impl Plugin for NodeAffinity {
+    const NAME: &'static str = "NodeAffinity";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.pre_filter().filter().pre_score().score();
+    }
+
+    fn wakes_on(&self) -> Events {
+        Events::NODE_ADDED | Events::NODE_LABELS
+    }
+
+    fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
+        newly_passes(change, |node| self.added.admits(node) && cx.pod.shape.node_affinity.admits(node))
+    }
+}
+
+impl PreFilter for NodeAffinity {
+    fn pre_filter(&self, cx: &mut ContextMut<'_>, (): &mut ()) -> Result<Candidates, Status> {
+        let own = &cx.pod.shape.node_affinity;
+        match own.required.as_deref().and_then(named_nodes) {
+            Some(names) if names.is_empty() => Err(Status::unresolvable("pod affinity terms conflict")),
+            Some(names) => Ok(Candidates::Only(names)),
+            None if own.restricts() || self.added.restricts() => Ok(Candidates::All),
+            None => Ok(Candidates::Skip),
+        }
+    }
+}
+
+impl Filter for NodeAffinity {
+    fn filter(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Verdict {
+        let mut checks = [(&self.added, ENFORCED), (&cx.pod.shape.node_affinity, MISMATCH)].into_iter();
+        checks
+            .find(|(affinity, _)| !affinity.admits(&node))
+            .map_or(Ok(()), |(_, why)| Err(Status::unresolvable(why)))
+    }
+
+    fn filter_column(&self, cx: &Context<'_>, (): &(), sieve: &mut Sieve<'_>) -> Verdict {
+        for (affinity, why) in [(&self.added, ENFORCED), (&cx.pod.shape.node_affinity, MISMATCH)] {
+            if affinity.restricts() {
+                let admitted = admitted(affinity, cx.snapshot, sieve.passing().clone());
+                sieve.reject(Code::Unresolvable, why, |block, _| !admitted.mask(block));
+            }
+        }
+        Ok(())
+    }
+
+    fn filter_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {
+        Dependency::node_facts()
+    }
+}
+
+impl PreScore for NodeAffinity {
+    fn pre_score(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &NodeSet) -> Result<Scoring, Status> {
+        Ok(if self.preferences(cx.pod).next().is_some() { Scoring::PerNode } else { Scoring::Skip })
+    }
+}
+
+impl Score for NodeAffinity {
+    const SCALE: Scale = Scale::SHARE_OF_MAX;
+
+    fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
+        let met = self.preferences(cx.pod).filter(|preference| preference.term.matches(&node));
+        Ok(met.map(|preference| i32::from(preference.weight)).sum())
+    }
+
+    fn score_column(&self, cx: &Context<'_>, (): &(), sheet: &mut Sheet<'_>) -> Verdict {
+        for Weighted { weight, term } in self.preferences(cx.pod) {
+            sheet.add(&matching(term, cx.snapshot, sheet.nodes().clone()), i32::from(*weight));
+        }
+        Ok(())
+    }
+
+    fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {
+        Dependency::node_facts()
+    }
+}

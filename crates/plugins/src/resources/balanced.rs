@@ -1,0 +1,123 @@
+//! `NodeResourcesBalancedAllocation`, with the formula of Kubernetes 1.34.
+
+use bayplan_framework::plugin::{
+    Context, ContextMut, Dependency, Extensions, Handle, Plugin, PreScore, Score, Scoring, Sheet, Status,
+    Verdict,
+};
+use bayplan_framework::profile::ArgumentError;
+use bayplan_framework::snapshot::{LANES, Mask, NodeSet, NodeView};
+use multiversion::multiversion;
+use serde::Deserialize;
+use smallvec::SmallVec;
+
+use super::{Operand, ResourceArgument, Weights, to_integer};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Arguments {
+    resources: Vec<ResourceArgument>,
+}
+
+pub(crate) struct BalancedAllocation(Weights);
+
+impl BalancedAllocation {
+    pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
+        let weights = Weights::new(arguments.resources);
+        for (at, (name, weight)) in weights.0.iter().enumerate() {
+            if *weight != 1 {
+                return Err(ArgumentError::new(format!("resources[{at}].weight"), "must be 1"));
+            }
+            if weights.0[..at].iter().any(|(earlier, _)| earlier == name) {
+                return Err(ArgumentError::new(
+                    format!("resources[{at}].name"),
+                    "it is listed twice; remove one",
+                ));
+            }
+        }
+        Ok(Self(weights))
+    }
+}
+
+#[inline]
+fn fraction(used: f64, offered: f64) -> f64 {
+    let fraction = used / offered;
+    if fraction < 1.0 { fraction } else { 1.0 }
+}
+
+#[inline]
+fn points(deviation: f64) -> i32 {
+    to_integer(((1.0 - deviation) * 100.0).floor())
+}
+
+/// The points of a node whose resources would be used by these fractions.
+#[expect(clippy::cast_precision_loss, reason = "there are a handful of resources")]
+fn balance(fractions: &[f64]) -> i32 {
+    points(match fractions {
+        [] | [_] => 0.0,
+        [first, second] => ((first - second) / 2.0).abs(),
+        _ => {
+            let count = fractions.len() as f64;
+            let mean = fractions.iter().sum::<f64>() / count;
+            (fractions.iter().map(|fraction| (fraction - mean) * (fraction - mean)).sum::<f64>() / count)
+                .sqrt()
+        }
+    })
+}
+
+/// [`balance`] for a block.
+#[multiversion(targets("x86_64+avx+avx2", "x86_64+sse4.1"))]
+fn score_block(operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) {
+    let used = |own: &Operand<'_>, lane: usize| {
+        fraction(own.nodes.requested[lane] + own.request, own.nodes.allocatable[lane])
+    };
+    let is_offered = |own: &Operand<'_>, lane: usize| own.nodes.allocatable[lane] > 0.0;
+    if let [first, second] = operands {
+        let lanes = mask.span();
+        for (lane, score) in lanes.clone().zip(&mut scores[lanes]) {
+            let deviation = ((used(first, lane) - used(second, lane)) / 2.0).abs();
+            *score = points(if is_offered(first, lane) & is_offered(second, lane) { deviation } else { 0.0 });
+        }
+        return;
+    }
+    for lane in mask.lanes() {
+        let offered = operands.iter().filter(|own| is_offered(own, lane));
+        scores[lane] = balance(&offered.map(|own| used(own, lane)).collect::<SmallVec<[f64; 8]>>());
+    }
+}
+
+impl Plugin for BalancedAllocation {
+    const NAME: &'static str = "NodeResourcesBalancedAllocation";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.pre_score().score();
+    }
+}
+
+impl PreScore for BalancedAllocation {
+    fn pre_score(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &NodeSet) -> Result<Scoring, Status> {
+        let asks = self.0.of(cx.pod.shape.requests.actual()).any(|(.., units)| units > 0);
+        Ok(if asks { Scoring::PerNode } else { Scoring::Skip })
+    }
+}
+
+impl Score for BalancedAllocation {
+    #[expect(clippy::cast_precision_loss, reason = "kube-scheduler's arithmetic")]
+    fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
+        let fractions = self.0.of(cx.pod.shape.requests.actual()).filter_map(|(name, _, units)| {
+            let (used, offered) = (node.requested().get(name) + units, node.allocatable.get(name));
+            (offered > 0).then(|| fraction(used as f64, offered as f64))
+        });
+        Ok(balance(&fractions.collect::<SmallVec<[f64; 8]>>()))
+    }
+
+    fn score_column(&self, cx: &Context<'_>, (): &(), sheet: &mut Sheet<'_>) -> Verdict {
+        self.0.score_blocks(cx, cx.pod.shape.requests.actual(), sheet, score_block, |node| {
+            self.score(cx, &(), node)
+        })
+    }
+
+    fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {
+        Dependency::node_usage()
+    }
+}

@@ -1,0 +1,183 @@
+//! `NodeResourcesFit`.
+
+use std::fmt;
+
+use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
+use bayplan_framework::plugin::{
+    Change, Code, Context, Dependency, Events, Extensions, Filter, Handle, Plugin, Score, Sheet, Sieve,
+    Status, Verdict,
+};
+use bayplan_framework::profile::ArgumentError;
+use bayplan_framework::snapshot::{Block, Mask, NodeView, exact_float};
+use bayplan_resources::{Amount, ResourceName};
+use serde::Deserialize;
+
+use super::Weights;
+use super::strategy::{Strategy, StrategyArgument, score_block};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Arguments {
+    ignored_resources: Vec<ResourceName>,
+    ignored_resource_groups: Vec<Name>,
+    scoring_strategy: Option<StrategyArgument>,
+}
+
+pub(crate) struct Fit {
+    ignored: Vec<ResourceName>,
+    ignored_groups: Vec<Name>,
+    strategy: Strategy,
+    weights: Weights,
+}
+
+impl Fit {
+    pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
+        if let Some(at) = arguments.ignored_resource_groups.iter().position(|group| group.contains('/')) {
+            let cause = "a group is the part of a resource's name before the slash, such as nvidia.com";
+            return Err(ArgumentError::new(format!("ignoredResourceGroups[{at}]"), cause));
+        }
+        let (strategy, weights) = arguments.scoring_strategy.unwrap_or_default().check()?;
+        Ok(Self {
+            ignored: arguments.ignored_resources,
+            ignored_groups: arguments.ignored_resource_groups,
+            strategy,
+            weights,
+        })
+    }
+
+    /// What the pod needs room for.
+    fn needs<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a ResourceName, u128)> {
+        let is_listed = |name: &ResourceName| {
+            let is_of = |group: &Name| name.as_str().split('/').next() == Some(group);
+            self.ignored.contains(name) || self.ignored_groups.iter().any(is_of)
+        };
+        pod.shape.requests.actual().iter().filter(move |(name, _)| !(is_listed(name) && name.is_extended()))
+    }
+
+    /// Whether the pod would fit on `node` beside `others`.
+    fn fits(&self, pod: &Pod, node: NodeView<'_>, others: &[&Amount]) -> bool {
+        let used = |name| others.iter().map(|amount| amount.get(name)).sum::<u128>();
+        self.needs(pod).all(|(name, units)| used(name) + units <= node.allocatable.get(name))
+    }
+}
+
+fn is_short(node: NodeView<'_>, name: &ResourceName, units: u128) -> bool {
+    node.requested().get(name) + units > node.allocatable.get(name)
+}
+
+/// No eviction makes room for more than the node offers.
+fn is_too_small(node: NodeView<'_>, name: &ResourceName, units: u128) -> bool {
+    units > node.allocatable.get(name) && *name != ResourceName::PODS
+}
+
+struct Shortage<'a>(&'a ResourceName);
+
+impl fmt::Display for Shortage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if *self.0 == ResourceName::PODS {
+            f.write_str("Too many pods")
+        } else {
+            write!(f, "Insufficient {}", self.0)
+        }
+    }
+}
+
+impl Plugin for Fit {
+    const NAME: &'static str = "NodeResourcesFit";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.filter().score();
+    }
+
+    fn wakes_on(&self) -> Events {
+        Events::NODE_ADDED | Events::NODE_ALLOCATABLE | Events::POD_REMOVED | Events::POD_RESHAPED
+    }
+
+    fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
+        let Some(node) = change.node_name().and_then(|name| cx.snapshot.node_named(name)) else {
+            return false;
+        };
+        if !self.fits(cx.pod, node, &[node.requested()]) {
+            let may_preempt = cx.pod.shape.preemption_policy != PreemptionPolicy::Never;
+            let is_outranked = |priority| priority < cx.pod.shape.priority;
+            return may_preempt
+                && cx.snapshot.lowest_priority().is_some_and(is_outranked)
+                && self.fits(cx.pod, node, &[])
+                && node.pods().any(|other| is_outranked(other.shape.priority));
+        }
+        match change {
+            // If the pod fitted beside the one that left, something else keeps it off this node.
+            Change::Pod { old: Some(old), .. } if cx.snapshot.nominees(&node.name).is_empty() => {
+                !self.fits(cx.pod, node, &[node.requested(), old.shape.requests.actual()])
+            }
+            _ => true,
+        }
+    }
+}
+
+impl Filter for Fit {
+    fn filter(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Verdict {
+        let shortages =
+            self.needs(cx.pod).filter(|(name, units)| is_short(node, name, *units)).map(|(name, units)| {
+                let code =
+                    if is_too_small(node, name, units) { Code::Unresolvable } else { Code::Unschedulable };
+                Status::new(code, Shortage(name).to_string())
+            });
+        shortages.reduce(Status::and).map_or(Ok(()), Err)
+    }
+
+    fn filter_column(&self, cx: &Context<'_>, (): &(), sieve: &mut Sieve<'_>) -> Verdict {
+        for (name, units) in self.needs(cx.pod) {
+            // A request too large for a float is more than any node offers whose numbers are not.
+            let (column, request) = (cx.snapshot.column(name), exact_float(units).unwrap_or(f64::INFINITY));
+            let one_by_one =
+                |block: Block, lanes: Mask, test: fn(NodeView<'_>, &ResourceName, u128) -> bool| {
+                    lanes.filter(|lane| {
+                        cx.snapshot.node(block.node(lane)).is_some_and(|node| test(node, name, units))
+                    })
+                };
+            sieve.reject_also(Code::Unschedulable, Shortage(name), |block, mask| {
+                let nodes = column.block(block);
+                nodes.short_of(request) & !nodes.oversized
+                    | one_by_one(block, nodes.oversized & mask, is_short)
+            });
+            if *name != ResourceName::PODS {
+                sieve.mark_unresolvable(|block, mask| {
+                    let nodes = column.block(block);
+                    Mask::from_fn(|lane| request > nodes.allocatable[lane]) & !nodes.oversized
+                        | one_by_one(block, nodes.oversized & mask, is_too_small)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn filter_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {
+        Dependency::node_usage()
+    }
+}
+
+impl Score for Fit {
+    fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
+        let resources = self.weights.of(cx.pod.shape.requests.scored());
+        let usage = resources.map(|(name, weight, units)| {
+            (weight, node.padded().get(name) + units, node.allocatable.get(name))
+        });
+        Ok(self.strategy.score(usage).try_into()?)
+    }
+
+    fn score_column(&self, cx: &Context<'_>, (): &(), sheet: &mut Sheet<'_>) -> Verdict {
+        self.weights.score_blocks(
+            cx,
+            cx.pod.shape.requests.scored(),
+            sheet,
+            |operands, mask, scores| score_block(&self.strategy, operands, mask, scores),
+            |node| self.score(cx, &(), node),
+        )
+    }
+
+    fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {
+        Dependency::node_usage()
+    }
+}

@@ -1,0 +1,96 @@
+//! `NodeResourcesFit` and `NodeResourcesBalancedAllocation`.
+//!
+//! Their whole-column methods compute in `f64`, which vectorises, and give exactly the integers of the
+//! per-node methods. The few nodes whose numbers are too large for that are scored one by one.
+
+mod balanced;
+mod fit;
+mod strategy;
+
+use bayplan_framework::plugin::{Context, Sheet, Status, Verdict};
+use bayplan_framework::snapshot::{LANES, Mask, NodeView, ResourceBlock, exact_float};
+use bayplan_resources::{Amount, ResourceName};
+use serde::Deserialize;
+use smallvec::SmallVec;
+
+pub(crate) use balanced::BalancedAllocation;
+pub(crate) use fit::Fit;
+
+use crate::bounded::Bounded;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ResourceArgument {
+    name: ResourceName,
+    weight: Option<Bounded<0, 100>>,
+}
+
+/// The resources that a score looks at, each with its weight.
+struct Weights(Vec<(ResourceName, u8)>);
+
+impl Weights {
+    fn new(arguments: Vec<ResourceArgument>) -> Self {
+        if arguments.is_empty() {
+            return Self(vec![(ResourceName::CPU, 1), (ResourceName::MEMORY, 1)]);
+        }
+        Self(arguments.into_iter().map(|own| (own.name, own.weight.map_or(1, Bounded::get).max(1))).collect())
+    }
+
+    /// Those that count for a pod of size `request`, each with its weight and what the pod asks of it.
+    /// A scalar resource that the pod does not use is left out, so that idle GPUs draw no other pods.
+    fn of<'a>(&'a self, request: &'a Amount) -> impl Iterator<Item = (&'a ResourceName, u8, u128)> {
+        let is_native = |name: &ResourceName| {
+            [ResourceName::CPU, ResourceName::MEMORY, ResourceName::EPHEMERAL_STORAGE].contains(name)
+        };
+        let all = self.0.iter().map(|(name, weight)| (name, *weight, request.get(name)));
+        all.filter(move |(name, _, units)| is_native(name) || (*units > 0 && **name != ResourceName::PODS))
+    }
+
+    /// Scores each block with `kernel`, and with `exact` the nodes that it cannot handle.
+    fn score_blocks(
+        &self,
+        cx: &Context<'_>,
+        request: &Amount,
+        sheet: &mut Sheet<'_>,
+        kernel: impl Fn(&[Operand<'_>], Mask, &mut [i32; LANES]),
+        exact: impl Fn(NodeView<'_>) -> Result<i32, Status> + Sync,
+    ) -> Verdict {
+        let columns = self
+            .of(request)
+            .map(|(name, weight, units)| Some((cx.snapshot.column(name), weight, exact_float(units)?)));
+        let Some(columns) = columns.collect::<Option<SmallVec<[_; 4]>>>() else {
+            return sheet.each_node(exact);
+        };
+        let mut operands = SmallVec::<[_; 4]>::new();
+        for (block, mask, scores) in sheet.blocks() {
+            let mut oversized = Mask::NONE;
+            operands.clear();
+            for &(column, weight, request) in &columns {
+                let nodes = column.block(block);
+                oversized |= nodes.oversized & mask;
+                operands.push(Operand { nodes, weight: weight.into(), request });
+            }
+            kernel(&operands, mask, scores);
+            for node in oversized.lanes().filter_map(|lane| cx.snapshot.node(block.node(lane))) {
+                scores[node.id().lane()] = exact(node)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One resource of one block, as a kernel takes it.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
+    nodes: &'a ResourceBlock,
+    weight: f64,
+    request: f64,
+}
+
+/// A small whole number as an integer. A cast has to saturate, which keeps a loop from being vectorised
+/// well; adding 1.5 × 2^52 leaves the number in the low bits instead.
+#[inline]
+#[expect(clippy::cast_possible_truncation, reason = "only the low bits are wanted")]
+fn to_integer(whole: f64) -> i32 {
+    (whole + 6_755_399_441_055_744.0).to_bits() as i32
+}

@@ -1,0 +1,153 @@
+//! The three ways in which `NodeResourcesFit` scores.
+
+use bayplan_framework::profile::ArgumentError;
+use bayplan_framework::snapshot::{LANES, Mask};
+use multiversion::multiversion;
+use serde::Deserialize;
+
+use super::{Operand, ResourceArgument, Weights, to_integer};
+use crate::bounded::Bounded;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct StrategyArgument {
+    r#type: Kind,
+    resources: Vec<ResourceArgument>,
+    requested_to_capacity_ratio: Option<Ratio>,
+}
+
+#[derive(Default, Deserialize)]
+enum Kind {
+    #[default]
+    LeastAllocated,
+    MostAllocated,
+    RequestedToCapacityRatio,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Ratio {
+    shape: Vec<ShapePoint>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ShapePoint {
+    utilization: Option<Bounded<0, 100>>,
+    score: Option<Bounded<0, 10>>,
+}
+
+pub(super) enum Strategy {
+    LeastAllocated,
+    MostAllocated,
+    /// The score at each percentage in use.
+    Curve(Box<[u8; 101]>),
+}
+
+impl StrategyArgument {
+    pub(super) fn check(self) -> Result<(Strategy, Weights), ArgumentError> {
+        let strategy = match self.r#type {
+            Kind::LeastAllocated => Strategy::LeastAllocated,
+            Kind::MostAllocated => Strategy::MostAllocated,
+            Kind::RequestedToCapacityRatio => {
+                curve(&self.requested_to_capacity_ratio.map_or(Vec::new(), |own| own.shape))?
+            }
+        };
+        Ok((strategy, Weights::new(self.resources)))
+    }
+}
+
+fn curve(shape: &[ShapePoint]) -> Result<Strategy, ArgumentError> {
+    let plain =
+        |own: &ShapePoint| (own.utilization.map_or(0, Bounded::get), own.score.map_or(0, Bounded::get) * 10);
+    let points: Vec<(i32, i32)> =
+        shape.iter().map(plain).map(|(used, score)| (used.into(), score.into())).collect();
+    let Some(&(_, last)) = points.last().filter(|_| points.is_sorted_by(|a, b| a.0 < b.0)) else {
+        let cause = "RequestedToCapacityRatio needs at least one point, with utilization strictly ascending";
+        return Err(ArgumentError::new("scoringStrategy.requestedToCapacityRatio.shape", cause));
+    };
+    let mut scores = [0; 101];
+    for (used, slot) in (0..).zip(&mut scores) {
+        let score = match points.iter().position(|point| used <= point.0) {
+            None => last,
+            Some(0) => points[0].1,
+            Some(next) => {
+                let ((u0, s0), (u1, s1)) = (points[next - 1], points[next]);
+                s0 + (s1 - s0) * (used - u0) / (u1 - u0)
+            }
+        };
+        *slot = u8::try_from(score).unwrap_or(0);
+    }
+    Ok(Strategy::Curve(Box::new(scores)))
+}
+
+impl Strategy {
+    /// One node's score, from each resource's weight, what would be in use, and what is offered.
+    pub(super) fn score(&self, resources: impl Iterator<Item = (u8, u128, u128)>) -> u128 {
+        let (mut sum, mut weights) = (0, 0);
+        for (weight, used, offered) in resources.filter(|(.., offered)| *offered > 0) {
+            let percent_used = used.min(offered) * 100 / offered;
+            let score = match self {
+                Self::LeastAllocated => offered.saturating_sub(used) * 100 / offered,
+                Self::MostAllocated => percent_used,
+                Self::Curve(scores) => scores[usize::try_from(percent_used).unwrap_or(100)].into(),
+            };
+            if score > 0 || !matches!(self, Self::Curve(_)) {
+                sum += score * u128::from(weight);
+                weights += u128::from(weight);
+            }
+        }
+        let rounding = if matches!(self, Self::Curve(_)) { weights } else { 0 };
+        (2 * sum + rounding).checked_div(2 * weights).unwrap_or(0)
+    }
+}
+
+/// [`Strategy::score`] for a block.
+#[multiversion(targets("x86_64+avx+avx2", "x86_64+sse4.1"))]
+pub(super) fn score_block(
+    strategy: &Strategy,
+    operands: &[Operand<'_>],
+    mask: Mask,
+    scores: &mut [i32; LANES],
+) {
+    let lanes = mask.span();
+    let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
+    for &Operand { nodes, weight, request } in operands {
+        let inputs = nodes.allocatable[lanes.clone()].iter().zip(&nodes.padded[lanes.clone()]);
+        let outputs = sums[lanes.clone()].iter_mut().zip(&mut weights[lanes.clone()]);
+        let rows = inputs.zip(outputs).map(|((&offered, &used), outputs)| {
+            let used = used + request;
+            (offered, if used < offered { used } else { offered }, outputs)
+        });
+        // Multiplied first and then truly divided: a reciprocal would be off by one now and then.
+        let percent = |part: f64, whole: f64| (part * 100.0 / if whole > 0.0 { whole } else { 1.0 }).floor();
+        let add = |score: f64, counts: bool, (sum, weights): (&mut f64, &mut f64)| {
+            let weight = if counts { weight } else { 0.0 };
+            *sum += score * weight;
+            *weights += weight;
+        };
+        match strategy {
+            Strategy::LeastAllocated => {
+                for (offered, used, outputs) in rows {
+                    add(percent(offered - used, offered), offered > 0.0, outputs);
+                }
+            }
+            Strategy::MostAllocated => {
+                for (offered, used, outputs) in rows {
+                    add(percent(used, offered), offered > 0.0, outputs);
+                }
+            }
+            Strategy::Curve(curve) => {
+                for (offered, used, outputs) in rows {
+                    let score = curve[(to_integer(percent(used, offered)).unsigned_abs() as usize).min(100)];
+                    add(score.into(), offered > 0.0 && score > 0, outputs);
+                }
+            }
+        }
+    }
+    let rounding = if matches!(strategy, Strategy::Curve(_)) { 0.5 } else { 0.0 };
+    let totals = sums[lanes.clone()].iter().zip(&weights[lanes.clone()]);
+    for (score, (&sum, &weights)) in scores[lanes].iter_mut().zip(totals) {
+        *score = to_integer(((sum + rounding * weights) / if weights > 0.0 { weights } else { 1.0 }).floor());
+    }
+}

@@ -1,0 +1,173 @@
+//! The constraints of a pod that has none of its own.
+
+use bayplan_framework::model::{
+    Controller, Enforcement, LabelSelector, Name, ObjectKey, Pod, Service, SpreadConstraint,
+};
+use bayplan_framework::profile::ArgumentError;
+use bayplan_framework::snapshot::{Index, ObjectChange, Snapshot};
+use foldhash::HashMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::HOSTNAME;
+use crate::census::Anchored;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Arguments {
+    defaulting_type: Defaulting,
+    default_constraints: Vec<ConstraintArgument>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+enum Defaulting {
+    #[default]
+    System,
+    List,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct ConstraintArgument {
+    max_skew: u32,
+    topology_key: Name,
+    when_unsatisfiable: When,
+    label_selector: Option<IgnoredAny>,
+    min_domains: Option<u32>,
+    node_affinity_policy: Option<Policy>,
+    node_taints_policy: Option<Policy>,
+    /// The selector that is worked out for each pod replaces what these would add.
+    #[serde(rename = "matchLabelKeys")]
+    _match_label_keys: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+enum When {
+    DoNotSchedule,
+    ScheduleAnyway,
+}
+
+#[derive(PartialEq, Deserialize)]
+enum Policy {
+    Honor,
+    Ignore,
+}
+
+/// Constraints whose selectors are still to be filled in.
+pub(super) struct Defaults {
+    templates: Vec<SpreadConstraint>,
+    /// Kubernetes' own defaults also score the nodes that lack one of their labels.
+    pub(super) is_system: bool,
+}
+
+impl Defaults {
+    pub(super) fn new(arguments: Arguments) -> Result<Self, ArgumentError> {
+        let is_system = arguments.defaulting_type == Defaulting::System;
+        if is_system && !arguments.default_constraints.is_empty() {
+            return Err(ArgumentError::new("defaultConstraints", "these need defaultingType: List"));
+        }
+        let system = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)].into_iter().filter(|_| is_system);
+        let soft = |(key, skew)| {
+            SpreadConstraint::new(key, skew, Enforcement::ScheduleAnyway, LabelSelector::default())
+        };
+        let mut templates: Vec<_> = system.map(soft).collect();
+        for (at, given) in arguments.default_constraints.into_iter().enumerate() {
+            let enforcement = match given.when_unsatisfiable {
+                When::DoNotSchedule => Enforcement::DoNotSchedule,
+                When::ScheduleAnyway => Enforcement::ScheduleAnyway,
+            };
+            let is_repeated = templates
+                .iter()
+                .any(|own| (&own.topology_key, own.enforcement) == (&given.topology_key, enforcement));
+            let faults = [
+                (given.max_skew == 0, "maxSkew", "it must be at least 1"),
+                (given.topology_key.is_empty(), "topologyKey", "it must name a node label"),
+                (is_repeated, "topologyKey", "an earlier constraint has the same key and whenUnsatisfiable"),
+                (given.label_selector.is_some(), "labelSelector", "it is worked out for each pod; remove it"),
+            ];
+            if let Some((_, field, cause)) = faults.into_iter().find(|(is_at_fault, ..)| *is_at_fault) {
+                return Err(ArgumentError::new(format!("defaultConstraints[{at}].{field}"), cause));
+            }
+            let mut template = SpreadConstraint::new(
+                given.topology_key,
+                given.max_skew,
+                enforcement,
+                LabelSelector::default(),
+            );
+            template.min_domains = given.min_domains.unwrap_or(1);
+            template.honors_node_affinity = given.node_affinity_policy != Some(Policy::Ignore);
+            template.honors_taints = given.node_taints_policy == Some(Policy::Honor);
+            templates.push(template);
+        }
+        Ok(Self { templates, is_system })
+    }
+
+    /// The pod's constraints of one kind: its own if it has any at all, else the defaults.
+    pub(super) fn constraints(
+        &self,
+        pod: &Pod,
+        snapshot: &Snapshot,
+        kind: Enforcement,
+    ) -> Vec<SpreadConstraint> {
+        let has_its_own = !pod.shape.spread.is_empty();
+        let listed = if has_its_own { &pod.shape.spread } else { &self.templates };
+        if listed.iter().all(|own| own.enforcement != kind) {
+            return Vec::new();
+        }
+        let peers = (!has_its_own).then(|| peers(pod, snapshot));
+        let of_kind = listed
+            .iter()
+            .filter(|own| own.enforcement == kind && !peers.as_ref().is_some_and(LabelSelector::is_empty));
+        let fill = |mut constraint: SpreadConstraint| {
+            constraint.selector = peers.clone().unwrap_or(constraint.selector);
+            constraint
+        };
+        of_kind.cloned().map(fill).collect()
+    }
+}
+
+/// Selects the pods that share all of `pod`'s Services and its controller.
+fn peers(pod: &Pod, snapshot: &Snapshot) -> LabelSelector {
+    let mut selector = LabelSelector::default();
+    if let Some(services) = snapshot.index::<Services>().0.get(&pod.namespace) {
+        for name in services.candidates(&pod.labels) {
+            let service = snapshot.object::<Service>(&ObjectKey::new(pod.namespace.clone(), name.clone()));
+            let own = service.map(|service| LabelSelector::equals(&service.selector));
+            selector.extend(
+                own.iter()
+                    .filter(|own| own.matches(&pod.labels))
+                    .flat_map(LabelSelector::requirements)
+                    .cloned(),
+            );
+        }
+    }
+    let controller = pod
+        .controller
+        .as_ref()
+        .and_then(|own| snapshot.object::<Controller>(&own.key(pod.namespace.clone())));
+    selector.extend(controller.iter().flat_map(|controller| controller.selector.requirements()).cloned());
+    selector
+}
+
+/// The Services of each namespace, by what they select.
+#[derive(Default)]
+pub(super) struct Services(HashMap<Name, Anchored<Name>>);
+
+impl Index for Services {
+    fn object_changed(&mut self, _: &Snapshot, change: &ObjectChange) {
+        if !change.is::<Service>() {
+            return;
+        }
+        let ObjectKey { namespace, name } = change.key();
+        let services = self.0.entry(namespace.clone()).or_default();
+        if let Some(old) = change.before::<Service>() {
+            services.remove(name, LabelSelector::equals(&old.selector).requirements());
+        }
+        if let Some(new) = change.after::<Service>().filter(|new| !new.selector.is_empty()) {
+            services.insert(name, LabelSelector::equals(&new.selector).requirements());
+        }
+        if services.is_empty() {
+            self.0.remove(namespace);
+        }
+    }
+}

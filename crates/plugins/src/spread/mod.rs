@@ -1,0 +1,111 @@
+//! `PodTopologySpread`.
+
+mod defaults;
+mod filter;
+mod score;
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{
+    Controller, Enforcement, LabelSelector, Name, Node, Pod, PodAffinityTerm, Service, SpreadConstraint,
+};
+use bayplan_framework::plugin::{Change, Context, ContextMut, Events, Extensions, Handle, Plugin};
+use bayplan_framework::profile::ArgumentError;
+
+use defaults::{Arguments, Defaults, Services};
+
+use crate::census::{Census, Grouping, NodeScope, Query, TallyRef};
+use crate::taints::Taints;
+
+const HOSTNAME: &str = "kubernetes.io/hostname";
+
+pub(crate) struct PodTopologySpread {
+    defaults: Defaults,
+}
+
+impl PodTopologySpread {
+    pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
+        Ok(Self { defaults: Defaults::new(arguments)? })
+    }
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct State {
+    limits: Vec<filter::Limit>,
+    wishes: Vec<score::Wish>,
+    /// Whether a node that lacks one of the wishes' labels goes unscored.
+    needs_every_label: bool,
+}
+
+/// The nodes that count toward `constraint`, given the labels that they must all have.
+fn scope(pod: &Pod, constraint: &SpreadConstraint, keys: Vec<Name>) -> NodeScope {
+    let mut scope = NodeScope { keys, ..NodeScope::default() };
+    if constraint.honors_node_affinity {
+        scope.affinity.selector.clone_from(&pod.shape.node_affinity.selector);
+        scope.affinity.required.clone_from(&pod.shape.node_affinity.required);
+    }
+    scope.tolerations = constraint.honors_taints.then(|| pod.shape.tolerations.clone());
+    scope
+}
+
+fn track(
+    cx: &mut ContextMut<'_>,
+    constraint: &SpreadConstraint,
+    grouping: Grouping,
+    nodes: NodeScope,
+) -> TallyRef {
+    // An empty selector counts no pod, although it matches the pod that is being placed.
+    let selector =
+        if constraint.selector.is_empty() { LabelSelector::nothing() } else { constraint.selector.clone() };
+    let term =
+        PodAffinityTerm::new(selector, vec![cx.pod.namespace.clone()], constraint.topology_key.clone());
+    let query = Query { terms: vec![term], grouping, counts_terminating: false, nodes };
+    cx.update_index(|census: &mut Census, snapshot| census.track(query, snapshot))
+}
+
+impl Plugin for PodTopologySpread {
+    const NAME: &'static str = "PodTopologySpread";
+    type State = State;
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.pre_filter().filter().pre_score().score();
+        extensions.index::<Taints>().index::<Census>().index::<Services>();
+    }
+
+    fn wakes_on(&self) -> Events {
+        let of_nodes = Events::NODE_ADDED | Events::NODE_REMOVED | Events::NODE_LABELS | Events::NODE_TAINTS;
+        let of_pods = Events::POD_PLACED | Events::POD_REMOVED | Events::POD_LABELS | Events::POD_TERMINATING;
+        of_nodes | of_pods | Events::OBJECT
+    }
+
+    fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
+        let constraints = || self.defaults.constraints(cx.pod, cx.snapshot, Enforcement::DoNotSchedule);
+        match change {
+            Change::Pod { old, new, .. } => {
+                let is_peer = |pod: &&Arc<Pod>| pod.namespace == cx.pod.namespace && !pod.is_terminating();
+                let [old, new] = [old, new].map(|pod| pod.as_ref().filter(is_peer));
+                let counts = |own: &SpreadConstraint, pod: Option<&Arc<Pod>>| {
+                    pod.is_some_and(|pod| own.selector.matches(&pod.labels))
+                };
+                old.or(new).is_some() && constraints().iter().any(|own| counts(own, old) != counts(own, new))
+            }
+            Change::Node { old, new } => {
+                let constraints = constraints();
+                // What a node is to the constraints: its domains, and whether it counts toward them.
+                let role = |node: &Arc<Node>| {
+                    let role_in = |own: &SpreadConstraint| {
+                        let domain = node.labels.get(&own.topology_key)?.clone();
+                        Some((domain, scope(cx.pod, own, Vec::new()).admits(node)))
+                    };
+                    constraints.iter().map(role_in).collect::<Option<Vec<_>>>()
+                };
+                old.as_ref().and_then(role) != new.as_ref().and_then(role)
+            }
+            Change::Object(change) => {
+                let names_peers = change.is::<Service>() || change.is::<Controller>();
+                names_peers && cx.pod.shape.spread.is_empty() && change.key().namespace == cx.pod.namespace
+            }
+            _ => true,
+        }
+    }
+}
