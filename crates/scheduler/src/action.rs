@@ -1,0 +1,81 @@
+//! What comes out of the loop.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Pod};
+
+use crate::{Binding, Consultation};
+
+/// Something for the loop's caller to do.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Action {
+    /// [Run](Binding::run) this off the scheduling thread, and send back the event that it ends with.
+    Bind(Binding),
+    /// [Run](Consultation::run) this off the scheduling thread, and send back the event that it ends with.
+    Consult(Consultation),
+    /// Evict a pod. Its going, or [a failure](crate::Event::EvictionFailed), comes back as an event.
+    Evict(Eviction),
+    /// Tell a waiting pod's owner why it waits. It replaces any earlier report on the pod.
+    Report(Report),
+    /// Announce that a pod is bound to the node chosen for it. This comes once for each pod.
+    Scheduled {
+        /// The pod.
+        pod: Arc<Pod>,
+        /// The node's name.
+        node: Name,
+    },
+}
+
+/// A pod that has to make room for another.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Eviction {
+    /// The pod to evict.
+    pub victim: Arc<Pod>,
+    /// The node that it is on.
+    pub node: Name,
+    /// The pod that takes its place.
+    pub preemptor: Arc<Pod>,
+}
+
+/// Why a pod waits.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The pod. Its `nominated_node` is the loop's own, and is to be published with the reason.
+    pub pod: Arc<Pod>,
+    /// The kind of cause.
+    pub reason: WaitReason,
+    /// The cause in words.
+    pub message: Name,
+}
+
+/// The kinds of cause for which a pod waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum WaitReason {
+    /// No node will do. Autoscalers act on this one.
+    Unschedulable,
+    /// A plugin, an extender or a bind failed, and will be tried again.
+    SchedulerError,
+    /// A PreEnqueue plugin holds it back. Kubernetes expects nothing to be written for this.
+    SchedulingGated,
+    /// It has a node, and a Permit plugin has it wait.
+    WaitingOnPermit,
+    /// It asks for something that cannot be honoured, and has to be changed.
+    Unsupported,
+}
+
+impl WaitReason {
+    /// The reason in a `PodScheduled` condition.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unschedulable => "Unschedulable",
+            Self::SchedulerError => "SchedulerError",
+            Self::SchedulingGated => "SchedulingGated",
+            Self::WaitingOnPermit => "WaitingOnPermit",
+            Self::Unsupported => "Unsupported",
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! From the choice of a node to the bind. The pod holds its room throughout.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bayplan_framework::engine::{BindFailure, Cycle, Failure};
+use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::model::Name;
+use bayplan_framework::plugin::{BindError, Change, Request, Signal};
+use bayplan_framework::snapshot::NodeId;
+
+use crate::record::{Assumed, Phase, PodId, Stage};
+use crate::task::Allowance;
+use crate::waiting::LANE_VERBS;
+use crate::{Action, AttemptResult, Binding, Scheduler, WaitReason};
+
+/// How long a request that got no answer may still take effect: twice the API server's own timeout.
+const DOUBT: Duration = Duration::from_mins(2);
+
+impl Scheduler {
+    /// Counts the pod on `node`, and runs Reserve and Permit.
+    pub(crate) fn assume(
+        &mut self,
+        id: PodId,
+        mut cycle: Cycle,
+        node: NodeId,
+    ) -> Result<AttemptResult, Failure> {
+        let node = self.snapshot.node(node).map(|node| node.name.clone()).unwrap_or_default();
+        self.withdraw(id);
+        let pod = Arc::clone(self.pending[id].pod());
+        let placed = self.snapshot.place(Arc::clone(&pod), &node);
+        self.set_nomination(id, None);
+        let waits = match cycle.reserve(&mut self.snapshot, &node) {
+            Ok(waits) => waits,
+            Err(failure) => {
+                // No other attempt saw the pod there, so its going is no news.
+                cycle.unreserve(&mut self.snapshot, &node);
+                self.snapshot.unplace(placed);
+                let Failure::Rejected(rejection) = failure else { return Err(failure) };
+                self.turn_down(id, &rejection, rejection.message().into(), None);
+                return Ok(AttemptResult::Unschedulable);
+            }
+        };
+        self.pending[id].allocation.iter().for_each(|allocation| self.ledger.assume(allocation, &node));
+        self.totals.assumed += 1;
+        self.announce(Change::Pod { node: node.clone(), old: None, new: Some(pod) });
+
+        let bookmark = (!waits.is_empty() || cycle.has_pre_bind()).then(|| self.replay.bookmark());
+        let stage =
+            Stage::Permit(cycle, waits.into_iter().map(|wait| (wait, self.now + wait.timeout)).collect());
+        let assumed = Assumed { node, placed, stage, bookmark, in_doubt_until: None };
+        self.pending[id].phase = Phase::Assumed(Box::new(assumed));
+        self.review_permits(id);
+        Ok(AttemptResult::Scheduled)
+    }
+
+    /// Sends the pod on if no Permit plugin has it wait any more.
+    fn review_permits(&mut self, id: PodId) {
+        let Some(Assumed { stage: Stage::Permit(_, waits), placed, node, .. }) = self.pending.assumed(id)
+        else {
+            return;
+        };
+        let due = waits.iter().map(|(_, due)| *due).min();
+        self.snapshot.set_waiting(*placed, due.is_some());
+        if due.is_some() {
+            let plugins: Vec<_> = waits.iter().map(|(wait, _)| wait.plugin).collect();
+            let message = format!("holds node {node} until it is allowed by {}", plugins.join(" and "));
+            self.report(id, WaitReason::WaitingOnPermit, message.into());
+        } else if let Some(cycle) = self.take_cycle(id) {
+            let is_pre_bind = cycle.has_pre_bind();
+            self.send_binding(id, cycle, is_pre_bind);
+        }
+        self.pending.set_timer(id, due);
+    }
+
+    pub(crate) fn heed_signals(&mut self) {
+        // Only those that are there now: a plugin's thread may never stop sending.
+        for _ in 0..self.engine.signals().len() {
+            let Ok(Signal { pod, plugin, request, .. }) = self.engine.signals().try_recv() else { break };
+            let Some(id) = self.pending.id(&pod) else { continue };
+            match request {
+                Request::Allow => self.allow(id, plugin),
+                Request::Reject(reason) => _ = self.deny(id, plugin, reason),
+                _ => self.activate(id),
+            }
+        }
+    }
+
+    fn allow(&mut self, id: PodId, plugin: &str) {
+        if let Some(Assumed { stage: Stage::Permit(_, waits), .. }) = self.pending.assumed(id) {
+            waits.retain(|(wait, _)| wait.plugin != plugin);
+            self.review_permits(id);
+        }
+    }
+
+    /// Fails the attempt of a pod that waits at Permit, and returns whether it did wait there.
+    pub(crate) fn deny(&mut self, id: PodId, plugin: &str, reason: String) -> bool {
+        let Some(Assumed { stage: Stage::Permit(cycle, _), .. }) = self.pending.assumed(id) else {
+            return false;
+        };
+        let failure = cycle.denied(plugin, reason);
+        self.fail_assumed(id, failure);
+        true
+    }
+
+    pub(crate) fn assumed_timer_due(&mut self, id: PodId) {
+        match self.pending.assumed(id).map(|assumed| &assumed.stage) {
+            Some(Stage::Permit(_, waits)) => {
+                if let Some((wait, _)) = waits.iter().min_by_key(|(_, due)| *due).copied() {
+                    let (plugin, waited) = (wait.plugin, go_duration(wait.timeout));
+                    self.deny(
+                        id,
+                        plugin,
+                        format!("rejected due to timeout after waiting {waited} at plugin {plugin}"),
+                    );
+                }
+            }
+            _ => self.take_cycle(id).into_iter().for_each(|cycle| self.send_binding(id, cycle, false)),
+        }
+    }
+
+    /// The cycle of an assumed pod that is not out in a binding.
+    fn take_cycle(&mut self, id: PodId) -> Option<Cycle> {
+        let assumed = self.pending.assumed(id)?;
+        match std::mem::replace(&mut assumed.stage, Stage::Confirming) {
+            Stage::Permit(cycle, _) | Stage::Retrying(cycle) => Some(cycle),
+            other => {
+                assumed.stage = other;
+                None
+            }
+        }
+    }
+
+    fn send_binding(&mut self, id: PodId, cycle: Cycle, is_pre_bind: bool) {
+        let Some(node) = self.pending.assumed(id).map(|assumed| assumed.node.clone()) else { return };
+        if self.snapshot.node_named(&node).is_none() {
+            self.set_stage(id, Stage::Retrying(cycle));
+            self.withdraw(id);
+            return self.enqueue(id);
+        }
+        let allowance = match cycle.profile().audience(cycle.pod(), Verbs::BIND) {
+            _ if is_pre_bind => Allowance::Free,
+            Audience::NONE => Allowance::Binds,
+            _ => Allowance::Extenders(cycle.profile().audience(cycle.pod(), LANE_VERBS)),
+        };
+        let serial = self.begin_task(allowance);
+        self.set_stage(id, if is_pre_bind { Stage::PreBinding(serial) } else { Stage::Binding(serial) });
+        // What was said before may never have been written, now that a bind has overtaken it.
+        self.pending[id].last_report = None;
+        self.actions.push(Action::Bind(Binding { cycle, node, serial, allowance, is_pre_bind }));
+    }
+
+    pub(crate) fn settle_binding(&mut self, binding: Binding, result: Result<(), BindFailure>) {
+        let Binding { mut cycle, node, serial, is_pre_bind, .. } = binding;
+        let pod = Arc::clone(cycle.pod());
+        let id = self.pending.id(&pod.uid).filter(|id| {
+            let stage = self.pending.assumed(*id).map(|assumed| &assumed.stage);
+            matches!(stage, Some(Stage::PreBinding(own) | Stage::Binding(own)) if *own == serial)
+        });
+        let Some(id) = id else {
+            // The watch was quicker: the pod is bound, here or elsewhere, or gone.
+            let is_there = self.bound.get(&pod.uid).is_some_and(|bound| bound.node == node);
+            if !is_there && (is_pre_bind || result.is_err()) {
+                cycle.unreserve(&mut self.snapshot, &node);
+            }
+            return;
+        };
+        match result {
+            Ok(()) if is_pre_bind => self.send_binding(id, cycle, false),
+            Ok(()) => {
+                self.set_stage(id, Stage::Confirming);
+                self.pending[id].allocation.iter().for_each(|allocation| self.ledger.bind(allocation, &node));
+                self.actions.push(Action::Scheduled { pod, node });
+            }
+            Err(BindFailure::PreBind(failure)) => {
+                self.set_stage(id, Stage::Retrying(cycle));
+                self.fail_assumed(id, failure);
+            }
+            Err(failure) => {
+                self.set_stage(id, Stage::Retrying(cycle));
+                self.bind_failed(id, &node, &failure);
+            }
+        }
+    }
+
+    fn bind_failed(&mut self, id: PodId, node: &Name, failure: &BindFailure) {
+        let (now, message) = (self.now, format!("binding to node {node} failed: {failure}"));
+        let Some(assumed) = self.pending.assumed(id) else { return };
+        if !matches!(failure, BindFailure::Bind(BindError::Refused(_))) {
+            assumed.in_doubt_until = Some(now + DOUBT);
+        }
+        if assumed.in_doubt_until.is_none_or(|until| until <= now) {
+            return self.back_off(id, message);
+        }
+        // Giving the room to another pod now could overfill the node.
+        let retry = self.suffer_setback(id);
+        self.pending.set_timer(id, Some(retry.until));
+        // After a first failure the watch mostly shows, within moments, that the pod is bound or gone.
+        if self.pending[id].setbacks > 1 {
+            self.report(id, WaitReason::SchedulerError, message.into());
+        }
+    }
+
+    fn fail_assumed(&mut self, id: PodId, failure: Failure) {
+        let began = self.pending.assumed(id).and_then(|assumed| assumed.bookmark.take());
+        match failure {
+            Failure::Rejected(rejection) => {
+                self.turn_down(id, &rejection, rejection.message().into(), began.as_ref());
+            }
+            Failure::Fault(fault) => self.back_off(id, fault),
+        }
+    }
+
+    /// Undoes [`assume`](Self::assume). A cycle that is out in a binding is unreserved when it returns.
+    pub(crate) fn give_up_node(&mut self, id: PodId, assumed: Assumed) {
+        let Assumed { node, placed, stage, .. } = assumed;
+        let is_bound = matches!(stage, Stage::Confirming);
+        if let Stage::Permit(mut cycle, _) | Stage::Retrying(mut cycle) = stage {
+            cycle.unreserve(&mut self.snapshot, &node);
+        }
+        self.snapshot.unplace(placed);
+        self.pending.set_timer(id, None);
+        self.totals.assumed -= 1;
+        // A pod whose bind succeeded leaves only when it is removed, which releases its allocation.
+        if let Some(allocation) = self.pending[id].allocation.as_ref().filter(|_| !is_bound) {
+            self.ledger.unassume(allocation);
+        }
+        self.announce(Change::Pod { node, old: Some(Arc::clone(self.pending[id].pod())), new: None });
+    }
+
+    fn set_stage(&mut self, id: PodId, stage: Stage) {
+        if let Some(assumed) = self.pending.assumed(id) {
+            assumed.bookmark.take_if(|_| matches!(stage, Stage::Binding(_)));
+            assumed.stage = stage;
+        }
+    }
+}
+
+/// A duration of at most an hour as Go prints it, since programs match on the message that holds it.
+fn go_duration(duration: Duration) -> String {
+    let minutes = duration.as_secs() / 60;
+    let rest = duration.saturating_sub(Duration::from_mins(minutes));
+    match minutes {
+        0 if !duration.is_zero() => format!("{duration:?}"),
+        0 => "0s".to_owned(),
+        _ => format!("{minutes}m{}s", rest.as_secs_f64()),
+    }
+}

@@ -1,0 +1,186 @@
+//! What the cluster says about pods. It always wins over what the loop had planned.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
+use bayplan_framework::plugin::Change;
+use bayplan_framework::profile::Profile;
+use bayplan_framework::snapshot::PlacedId;
+
+use crate::record::{Bound, Pending, Phase, PodId, Stage};
+use crate::{Action, Scheduler, Submission};
+
+impl Scheduler {
+    pub(crate) fn update_pod(&mut self, mut submission: Submission) {
+        // The watch shows an eviction only some time after it was ordered.
+        if !submission.pod.is_terminating() && self.evicting.contains_key(&submission.pod.uid) {
+            Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
+        }
+        let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
+        match (self.pending.id(uid), node) {
+            (Some(id), Some(node)) => self.confirm(id, &submission, node),
+            (Some(id), None) => self.update_pending(id, submission),
+            (None, Some(node)) => self.update_bound(&submission, node),
+            // A pod never leaves its node, so this is an update from before the bind.
+            (None, None) if self.bound.contains_key(uid) => {}
+            (None, None) => self.add_pending(submission),
+        }
+    }
+
+    pub(crate) fn remove_pod(&mut self, uid: &Uid) {
+        self.evicting.remove(uid);
+        if let Some(id) = self.pending.id(uid) {
+            self.withdraw(id);
+            self.set_nomination(id, None);
+            if let Some(allocation) = self.pending.remove(id).allocation {
+                self.ledger.release(&allocation, self.now);
+            }
+        } else if let Some(Bound { pod, node, placed, allocation }) = self.bound.remove(uid) {
+            self.snapshot.unplace(placed);
+            self.ledger.release(&allocation, self.now);
+            self.announce(Change::Pod { node, old: Some(pod), new: None });
+        }
+    }
+
+    /// Takes a pending pod out of whatever phase it is in.
+    pub(crate) fn withdraw(&mut self, id: PodId) {
+        match std::mem::take(&mut self.pending[id].phase) {
+            Phase::InLine(seat) => self.line.leave(&seat),
+            Phase::Assumed(assumed) => self.give_up_node(id, *assumed),
+            Phase::Moving | Phase::Consulting(..) => {}
+        }
+    }
+
+    fn profile_for(&self, pod: &Pod) -> Option<&Arc<Profile>> {
+        let profiles = self.engine.profiles();
+        let own = profiles.iter().find(|profile| *profile.name() == pod.shape.scheduler_name);
+        own.or(profiles.first().filter(|_| self.settings.adopts_all_pods))
+    }
+
+    fn add_pending(&mut self, submission: Submission) {
+        let pod = Arc::clone(&submission.pod);
+        let Some(profile) = self.profile_for(&pod).filter(|_| !pod.is_terminating()).cloned() else { return };
+        let id = self.pending.insert(Pending {
+            submission,
+            profile,
+            allocation: None,
+            phase: Phase::Moving,
+            first_seen: self.now,
+            setbacks: 0,
+            last_report: None,
+            reply: None,
+            timer: None,
+        });
+        // The nomination was made before a restart, and its victims may still be on their way out.
+        if let Some(node) = &pod.nominated_node {
+            self.snapshot.nominate(Arc::clone(&pod), node);
+        }
+        self.enqueue(id);
+    }
+
+    fn update_pending(&mut self, id: PodId, mut new: Submission) {
+        let old = self.pending[id].submission.clone();
+        if new.pod.nominated_node != old.pod.nominated_node {
+            Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
+        }
+        let pod = Arc::clone(&new.pod);
+        if let Some(assumed) = self.pending.assumed(id)
+            && !(pod.is_terminating() && matches!(assumed.stage, Stage::Permit(..)))
+        {
+            let (placed, node) = (assumed.placed, assumed.node.clone());
+            if let Some(allocation) =
+                self.pending[id].allocation.as_ref().filter(|_| pod.shape != old.pod.shape)
+            {
+                self.ledger.resize(allocation, &pod);
+            }
+            self.pending[id].submission = new;
+            return self.replace_placed(placed, node, old.pod, pod);
+        }
+        let is_moved = (&new.queue, &new.partition, &pod.shape.scheduler_name)
+            != (&old.queue, &old.partition, &old.pod.shape.scheduler_name);
+        if pod.is_terminating() || is_moved {
+            self.remove_pod(&pod.uid);
+            return self.add_pending(new);
+        }
+        let matters = (&pod.shape, &pod.labels, &pod.controller, &new.obstacle)
+            != (&old.pod.shape, &old.pod.labels, &old.pod.controller, &old.obstacle);
+        if !matters {
+            self.pending[id].submission = new;
+            return;
+        }
+        self.withdraw(id);
+        self.set_nomination(id, None);
+        let pending = &mut self.pending[id];
+        (pending.submission, pending.reply) = (new, None);
+        pending.allocation.iter().for_each(|allocation| self.ledger.resize(allocation, &pod));
+        if let Some(node) = &pod.nominated_node {
+            self.snapshot.nominate(Arc::clone(&pod), node);
+        }
+        self.enqueue(id);
+    }
+
+    /// A pending pod is bound: by the loop, as a rule, but possibly elsewhere by someone else.
+    fn confirm(&mut self, id: PodId, submission: &Submission, node: Name) {
+        let pod = Arc::clone(&submission.pod);
+        let held = self.pending.assumed(id).filter(|assumed| assumed.node == node).and_then(|assumed| {
+            let is_announced = matches!(assumed.stage, Stage::Confirming);
+            (!matches!(assumed.stage, Stage::Permit(..))).then_some((assumed.placed, is_announced))
+        });
+        let (Some((placed, is_announced)), Some(allocation)) = (held, self.pending[id].allocation.clone())
+        else {
+            self.remove_pod(&pod.uid);
+            return self.update_bound(submission, node);
+        };
+        let old = self.pending.remove(id).submission.pod;
+        self.totals.assumed -= 1;
+        self.ledger.bind(&allocation, &node);
+        if !is_announced {
+            self.actions.push(Action::Scheduled { pod: Arc::clone(&pod), node: node.clone() });
+        }
+        self.bound.insert(pod.uid.clone(), Bound { pod: old, node: node.clone(), placed, allocation });
+        self.update_bound(submission, node);
+    }
+
+    fn update_bound(&mut self, submission: &Submission, node: Name) {
+        let pod = Arc::clone(&submission.pod);
+        match self.bound.get_mut(&pod.uid) {
+            Some(bound) if bound.node == node => {
+                let (old, placed) = (std::mem::replace(&mut bound.pod, Arc::clone(&pod)), bound.placed);
+                if old.shape != pod.shape {
+                    self.ledger.resize(&bound.allocation, &pod);
+                }
+                return self.replace_placed(placed, node, old, pod);
+            }
+            Some(_) => self.remove_pod(&pod.uid),
+            None => {}
+        }
+        let allocation = self.ledger.add_bound(submission, &node, self.profile_for(&pod).is_some(), self.now);
+        let placed = self.snapshot.place(Arc::clone(&pod), &node);
+        self.bound
+            .insert(pod.uid.clone(), Bound { pod: Arc::clone(&pod), node: node.clone(), placed, allocation });
+        self.announce(Change::Pod { node, old: None, new: Some(pod) });
+    }
+
+    /// Changes the loop's own copy of a pod that is on a node.
+    pub(crate) fn set_lifecycle(&mut self, uid: &Uid, lifecycle: Lifecycle) {
+        let (pod, placed, node) = if let Some(bound) = self.bound.get_mut(uid) {
+            (&mut bound.pod, bound.placed, bound.node.clone())
+        } else if let Some(id) = self.pending.id(uid)
+            && let Pending { submission, phase: Phase::Assumed(assumed), .. } = &mut self.pending[id]
+        {
+            (&mut submission.pod, assumed.placed, assumed.node.clone())
+        } else {
+            return;
+        };
+        let old = Arc::clone(pod);
+        Arc::make_mut(pod).lifecycle = lifecycle;
+        let new = Arc::clone(pod);
+        self.replace_placed(placed, node, old, new);
+    }
+
+    fn replace_placed(&mut self, placed: PlacedId, node: Name, old: Arc<Pod>, new: Arc<Pod>) {
+        if self.snapshot.replace(placed, Arc::clone(&new)) {
+            self.announce(Change::Pod { node, old: Some(old), new: Some(new) });
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Carrying out a PostFilter plugin's plan: evictions, and the nomination that keeps the room.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure, Rejection};
+use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
+use bayplan_framework::plugin::{Change, Events};
+use bayplan_framework::preemption::Candidate;
+use bayplan_framework::snapshot::{NodeView, PlacedId};
+
+use crate::line::{Backoff, Band};
+use crate::record::{Phase, PodId};
+use crate::replay::Bookmark;
+use crate::task::{Allowance, Question};
+use crate::{Action, AttemptResult, Eviction, Scheduler};
+
+impl Scheduler {
+    pub(crate) fn make_room(
+        &mut self,
+        id: PodId,
+        rejection: &Rejection,
+        candidates: Vec<Candidate>,
+    ) -> AttemptResult {
+        let pending = &self.pending[id];
+        if pending.profile.audience(pending.pod(), Verbs::PREEMPT) == Audience::NONE {
+            match candidates.into_iter().min_by_key(Candidate::harm) {
+                Some(best) => self.evict_for(id, rejection, best),
+                None => self.park(id, rejection, rejection.message().into(), false),
+            }
+        } else if self.has_room(Allowance::Vetting) {
+            return self.consult(id, Question::Victims(candidates));
+        } else if let Phase::InLine(seat) = &pending.phase {
+            let until = self.now + self.settings.initial_backoff;
+            self.line.move_to(seat.group, Band::Backoff(Backoff { until, is_strict: true }));
+        }
+        AttemptResult::Unschedulable
+    }
+
+    /// The extenders have narrowed the candidates. The best that still works is carried out.
+    pub(crate) fn attempt_vetted(
+        &mut self,
+        id: PodId,
+        mut cycle: Cycle,
+        mut vetted: Vec<Candidate>,
+        asked_at: &Bookmark,
+    ) -> Result<AttemptResult, Failure> {
+        let rejection = match self.engine.choose(&mut cycle, &mut self.snapshot) {
+            Ok(_) => return Ok(self.start_over_later(id)),
+            Err(Failure::Rejected(rejection)) => rejection,
+            Err(fault) => return Err(fault),
+        };
+        vetted.sort_by_cached_key(Candidate::harm);
+        if let Some(best) = vetted.into_iter().find(|candidate| self.still_works(&cycle, candidate)) {
+            self.evict_for(id, &rejection, best);
+        } else {
+            self.set_nomination(id, None);
+            let message =
+                format!("{} preemption: the extenders left no way to make room.", rejection.message());
+            self.turn_down(id, &rejection.open_to_any_change(), message.into(), Some(asked_at));
+        }
+        Ok(AttemptResult::Unschedulable)
+    }
+
+    /// The filters pass a node now. If the extenders still do not, asking at once would go round in circles.
+    fn start_over_later(&mut self, id: PodId) -> AttemptResult {
+        let backoff = self.suffer_setback(id);
+        self.seat_alone(id, Band::Backoff(backoff));
+        AttemptResult::Consulting
+    }
+
+    fn still_works(&mut self, cycle: &Cycle, candidate: &Candidate) -> bool {
+        let Some(node) = self.snapshot.node_named(&candidate.node).map(NodeView::id) else {
+            return false;
+        };
+        let victims: Vec<_> =
+            candidate.victims.iter().filter_map(|victim| self.placement(&victim.uid)).collect();
+        let mut dry_run = cycle.dry_run(&mut self.snapshot);
+        victims
+            .into_iter()
+            .try_for_each(|victim| dry_run.remove(victim))
+            .and_then(|()| dry_run.filter(node))
+            .is_ok()
+    }
+
+    fn placement(&self, uid: &Uid) -> Option<PlacedId> {
+        self.bound.get(uid).map(|bound| bound.placed).or_else(|| {
+            match &self.pending[self.pending.id(uid)?].phase {
+                Phase::Assumed(assumed) => Some(assumed.placed),
+                _ => None,
+            }
+        })
+    }
+
+    fn evict_for(&mut self, id: PodId, rejection: &Rejection, plan: Candidate) {
+        self.set_nomination(id, Some(plan.node.clone()));
+        let preemptor = Arc::clone(self.pending[id].pod());
+        self.displace_nominees(&plan.node, &preemptor);
+        // Parked first, so that a victim that leaves at once wakes it.
+        self.park(id, rejection, rejection.message().into(), false);
+        for victim in plan.victims {
+            let current = self.placement(&victim.uid).and_then(|placed| self.snapshot.placed(placed));
+            let Some((victim, node)) = current.map(|own| (Arc::clone(own.pod()), own.host().name.clone()))
+            else {
+                continue;
+            };
+            let reason = format!("{preemptor} has a higher priority and needs the room");
+            let had_not_started =
+                self.pending.id(&victim.uid).is_some_and(|id| self.deny(id, "preemption", reason));
+            if !had_not_started && !victim.is_terminating() {
+                self.evicting.insert(victim.uid.clone(), preemptor.uid.clone());
+                self.set_lifecycle(&victim.uid, Lifecycle::Preempted);
+                self.totals.evictions += 1;
+                self.actions.push(Action::Evict(Eviction {
+                    victim,
+                    node,
+                    preemptor: Arc::clone(&preemptor),
+                }));
+            }
+        }
+    }
+
+    /// The pods of lower priority that were promised room on `node` have to look again.
+    fn displace_nominees(&mut self, node: &Name, preemptor: &Pod) {
+        let outranked = self
+            .snapshot
+            .nominees(node)
+            .iter()
+            .filter(|nominee| nominee.shape.priority < preemptor.shape.priority);
+        for id in outranked.filter_map(|nominee| self.pending.id(&nominee.uid)).collect::<Vec<_>>() {
+            self.set_nomination(id, None);
+            self.activate(id);
+        }
+    }
+
+    /// A nominee looks again when its node changes: its room may have come, or may have been taken.
+    pub(crate) fn wake_nominees(&mut self, change: &Change) {
+        let Some(node) = change.node_name().filter(|_| change.events() != Events::POD_TERMINATING) else {
+            return;
+        };
+        for nominee in self.snapshot.nominees(node) {
+            if let Some(Phase::InLine(seat)) = self.pending.id(&nominee.uid).map(|id| &self.pending[id].phase)
+            {
+                self.line.wake(seat.group, self.now);
+            }
+        }
+    }
+
+    pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
+        let Some(preemptor) = self.evicting.remove(victim) else { return };
+        self.set_lifecycle(victim, Lifecycle::Active);
+        if let Some(id) =
+            self.pending.id(&preemptor).filter(|id| matches!(self.pending[*id].phase, Phase::InLine(_)))
+        {
+            self.set_nomination(id, None);
+            self.back_off(id, format_args!("evicting a pod to make room failed: {cause}"));
+        }
+    }
+
+    /// Keeps room for a pending pod on `node`, in place of wherever it was kept before.
+    pub(crate) fn set_nomination(&mut self, id: PodId, node: Option<Name>) {
+        let pending = &mut self.pending[id];
+        if pending.pod().nominated_node == node {
+            return;
+        }
+        let old = Arc::clone(pending.pod());
+        Arc::make_mut(&mut pending.submission.pod).nominated_node = node;
+        pending.last_report = None;
+        if let Some(node) = &pending.pod().nominated_node {
+            self.snapshot.nominate(Arc::clone(pending.pod()), node);
+        }
+        if let Some(node) = old.nominated_node.clone() {
+            self.snapshot.withdraw_nomination(&old.uid, &node);
+            self.announce(Change::Pod { node, old: Some(old), new: None });
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! What the loop knows about each pod.
+
+use std::collections::BTreeSet;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::engine::{Cycle, Wait};
+use bayplan_framework::model::{Name, Pod, Uid};
+use bayplan_framework::profile::Profile;
+use bayplan_framework::snapshot::PlacedId;
+use bayplan_objects::Allocation;
+use foldhash::HashMap;
+use slab::Slab;
+
+use crate::line::Seat;
+use crate::replay::Bookmark;
+use crate::task::{Reply, Serial};
+use crate::{Submission, WaitReason};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PodId(usize);
+
+/// A pod that is not bound yet, and that one of the profiles is to place.
+#[derive(Debug)]
+pub(crate) struct Pending {
+    /// Its pod carries the loop's own nomination, which the API server learns of only later.
+    pub(crate) submission: Submission,
+    pub(crate) profile: Arc<Profile>,
+    /// `None` while it has no queue.
+    pub(crate) allocation: Option<Arc<Allocation>>,
+    pub(crate) phase: Phase,
+    pub(crate) first_seen: SystemTime,
+    /// Errors, and rejections after a node was chosen. Each doubles its back-off.
+    pub(crate) setbacks: u32,
+    pub(crate) last_report: Option<(WaitReason, Name)>,
+    /// What the extenders said, for its next attempt.
+    pub(crate) reply: Option<Box<(Reply, Bookmark)>>,
+    pub(crate) timer: Option<SystemTime>,
+}
+
+impl Pending {
+    pub(crate) fn pod(&self) -> &Arc<Pod> {
+        &self.submission.pod
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) enum Phase {
+    /// Between two of the others, within one call.
+    #[default]
+    Moving,
+    InLine(Seat),
+    Consulting(Serial, Bookmark),
+    Assumed(Box<Assumed>),
+}
+
+/// A pod that is counted on the node chosen for it, but is not known to be bound.
+#[derive(Debug)]
+pub(crate) struct Assumed {
+    pub(crate) node: Name,
+    pub(crate) placed: PlacedId,
+    pub(crate) stage: Stage,
+    /// Kept for as long as a plugin may still reject the pod.
+    pub(crate) bookmark: Option<Bookmark>,
+    /// Until then, a bind whose result was uncertain may yet be stored.
+    pub(crate) in_doubt_until: Option<SystemTime>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Stage {
+    /// Each of these Permit plugins has until its deadline to allow the pod.
+    Permit(Cycle, Vec<(Wait, SystemTime)>),
+    PreBinding(Serial),
+    Binding(Serial),
+    /// The bind is repeated when the pod's timer is due.
+    Retrying(Cycle),
+    /// The bind succeeded. The hold never expires, however late the watch is.
+    Confirming,
+}
+
+/// A pod that the cluster says is on a node.
+#[derive(Debug)]
+pub(crate) struct Bound {
+    pub(crate) pod: Arc<Pod>,
+    pub(crate) node: Name,
+    pub(crate) placed: PlacedId,
+    pub(crate) allocation: Arc<Allocation>,
+}
+
+/// The pending pods, and their timers.
+#[derive(Debug, Default)]
+pub(crate) struct PendingPods {
+    pods: Slab<Pending>,
+    ids: HashMap<Uid, PodId>,
+    timers: BTreeSet<(SystemTime, PodId)>,
+}
+
+impl PendingPods {
+    pub(crate) fn id(&self, uid: &Uid) -> Option<PodId> {
+        self.ids.get(uid).copied()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.pods.len()
+    }
+
+    pub(crate) fn insert(&mut self, pod: Pending) -> PodId {
+        let id = PodId(self.pods.vacant_key());
+        self.ids.insert(pod.pod().uid.clone(), id);
+        self.pods.insert(pod);
+        id
+    }
+
+    pub(crate) fn remove(&mut self, id: PodId) -> Pending {
+        self.set_timer(id, None);
+        let pod = self.pods.remove(id.0);
+        self.ids.remove(&pod.pod().uid);
+        pod
+    }
+
+    pub(crate) fn set_timer(&mut self, id: PodId, due: Option<SystemTime>) {
+        if let Some(earlier) = std::mem::replace(&mut self[id].timer, due) {
+            self.timers.remove(&(earlier, id));
+        }
+        self.timers.extend(due.map(|due| (due, id)));
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<(SystemTime, PodId)> {
+        self.timers.first().copied()
+    }
+
+    pub(crate) fn assumed(&mut self, id: PodId) -> Option<&mut Assumed> {
+        match &mut self[id].phase {
+            Phase::Assumed(assumed) => Some(assumed),
+            _ => None,
+        }
+    }
+}
+
+impl Index<PodId> for PendingPods {
+    type Output = Pending;
+
+    fn index(&self, id: PodId) -> &Pending {
+        &self.pods[id.0]
+    }
+}
+
+impl IndexMut<PodId> for PendingPods {
+    fn index_mut(&mut self, id: PodId) -> &mut Pending {
+        &mut self.pods[id.0]
+    }
+}

@@ -1,0 +1,248 @@
+//! The loop's state, and the step function.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::engine::Engine;
+use bayplan_framework::model::{Name, Node, Uid};
+use bayplan_framework::plugin::{Change, Needs};
+use bayplan_framework::profile::{ProfileErrors, Registry};
+use bayplan_framework::snapshot::Snapshot;
+use bayplan_objects::Cluster;
+use foldhash::HashMap;
+
+use crate::ledger::Ledger;
+use crate::line::Line;
+use crate::record::{Bound, PendingPods};
+use crate::replay::Replay;
+use crate::task::{Allowance, Done, Serial};
+use crate::{Action, Attempt, Event, Settings, Stats};
+
+/// Far beyond any sensible setting, and safe to add to any time.
+const LONGEST_DELAY: Duration = Duration::from_hours(24 * 365);
+
+/// The scheduling loop. Only one thread drives it; others read its [`cluster`](Self::cluster).
+#[derive(Debug)]
+pub struct Scheduler {
+    pub(crate) settings: Settings,
+    pub(crate) engine: Engine,
+    pub(crate) snapshot: Snapshot,
+    pub(crate) ledger: Ledger,
+
+    pub(crate) pending: PendingPods,
+    pub(crate) bound: HashMap<Uid, Bound>,
+    pub(crate) line: Line,
+    pub(crate) replay: Replay,
+    /// The preemptor of each pod whose eviction was ordered.
+    pub(crate) evicting: HashMap<Uid, Uid>,
+
+    pub(crate) in_flight: BTreeMap<Allowance, usize>,
+    /// Set at the cap on binds and cleared well below it, so that decisions come in runs, on warm caches.
+    pub(crate) is_throttled: bool,
+    pub(crate) serial: Serial,
+    synced: [bool; 3],
+    pub(crate) totals: Stats,
+
+    /// The time and the actions of the call in progress.
+    pub(crate) now: SystemTime,
+    pub(crate) actions: Vec<Action>,
+}
+
+impl Scheduler {
+    /// A loop that knows of nothing yet, with the plugins that its profiles enable.
+    pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, ProfileErrors> {
+        let (engine, snapshot) = Engine::new(registry, &settings.profiles, settings.engine.clone())?;
+        for delay in [&mut settings.initial_backoff, &mut settings.max_backoff, &mut settings.sweep_after] {
+            // A delay of zero would have a failing pod tried for ever within one step.
+            *delay = (*delay).clamp(Duration::from_millis(1), LONGEST_DELAY);
+        }
+        Ok(Self {
+            settings,
+            engine,
+            snapshot,
+            ledger: Ledger::new(),
+            pending: PendingPods::default(),
+            bound: HashMap::default(),
+            line: Line::default(),
+            replay: Replay::default(),
+            evicting: HashMap::default(),
+            in_flight: BTreeMap::new(),
+            is_throttled: false,
+            serial: Serial::default(),
+            synced: [false; 3],
+            totals: Stats::default(),
+            now: SystemTime::UNIX_EPOCH,
+            actions: Vec::new(),
+        })
+    }
+
+    /// Applies `events`, decides all that can be decided, and appends what is to be done to `out`.
+    /// Returns when to step again if no event comes first.
+    pub fn step(
+        &mut self,
+        now: SystemTime,
+        events: impl IntoIterator<Item = Event>,
+        out: &mut Vec<Action>,
+    ) -> Option<SystemTime> {
+        for event in events {
+            self.apply(now, event, out);
+        }
+        self.expire(now, out);
+        while self.decide(now, out).is_some() {}
+        self.next_deadline()
+    }
+
+    /// What the enabled plugins need from the code that reads the cluster.
+    pub fn needs(&self) -> &Needs {
+        self.engine.needs()
+    }
+
+    /// The cluster as the plugins see it.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    /// The queues, applications and nodes, which any thread may read while the loop runs.
+    pub fn cluster(&self) -> &Arc<Cluster> {
+        &self.ledger.cluster
+    }
+
+    /// Counts of what it holds and has done.
+    pub fn stats(&self) -> Stats {
+        let bands = self.line.counts();
+        let resting = bands.backoff + bands.unschedulable + bands.gated;
+        Stats {
+            is_synced: self.is_synced(),
+            nodes: self.snapshot.node_count(),
+            placed: self.bound.len() + self.totals.assumed,
+            assumed: self.totals.assumed,
+            active: self.pending.len() - self.totals.assumed - resting,
+            attempts: self.totals.attempts,
+            evictions: self.totals.evictions,
+            ..bands
+        }
+    }
+
+    pub(crate) fn apply(&mut self, now: SystemTime, event: Event, out: &mut Vec<Action>) {
+        self.at(now, out, |own| match event {
+            Event::Pod(submission) => own.update_pod(submission),
+            Event::PodGone(uid) => own.remove_pod(&uid),
+            Event::Node(node) => own.update_node(&node),
+            Event::NodeGone(name) => own.remove_node(&name),
+            Event::Object(update) => {
+                if let Some(change) = own.snapshot.update_object(update) {
+                    own.announce(change);
+                }
+            }
+            Event::Synced(channel) => {
+                own.synced[channel as usize] = true;
+                if own.is_synced() {
+                    own.ledger.cluster.mark_synced();
+                }
+            }
+            Event::Unsynced(channel) => own.synced[channel as usize] = false,
+            Event::Done(outcome) => match *outcome.0 {
+                Done::Bound(binding, result) => {
+                    own.end_task(binding.allowance);
+                    own.settle_binding(binding, result);
+                }
+                Done::Consulted { pod, serial, allowance, reply } => {
+                    own.end_task(allowance);
+                    own.settle_consultation(&pod, serial, reply);
+                }
+            },
+            Event::EvictionFailed { victim, cause } => own.eviction_failed(&victim, &cause),
+            Event::Recheck => own.line.recheck(),
+        });
+    }
+
+    /// Acts on plugins' signals, and on the timers that are due.
+    pub(crate) fn expire(&mut self, now: SystemTime, out: &mut Vec<Action>) {
+        self.at(now, out, |own| {
+            own.heed_signals();
+            while let Some((_, pod)) = own.pending.next_timer().filter(|(due, _)| *due <= own.now) {
+                own.pending.set_timer(pod, None);
+                own.assumed_timer_due(pod);
+            }
+            while let Some((_, group)) = own.line.next_timer().filter(|(due, _)| *due <= own.now) {
+                own.group_timer_due(group);
+            }
+            if own.ledger.cluster.next_clean_up().is_some_and(|due| due <= own.now) {
+                own.ledger.cluster.clean_up(own.now);
+            }
+        });
+    }
+
+    /// Makes one whole decision, if there is one to make.
+    pub(crate) fn decide(&mut self, now: SystemTime, out: &mut Vec<Action>) -> Option<Attempt> {
+        self.at(now, out, |own| {
+            let attempt = own.attempt_next()?;
+            own.heed_signals();
+            Some(attempt)
+        })
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<SystemTime> {
+        let (pod, group) = (self.pending.next_timer(), self.line.next_timer());
+        [pod.map(|timer| timer.0), group.map(|timer| timer.0), self.ledger.cluster.next_clean_up()]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.synced == [true; 3]
+    }
+
+    /// Wakes the pods that `change` could help.
+    pub(crate) fn announce(&mut self, change: Change) {
+        let (pending, snapshot) = (&self.pending, &self.snapshot);
+        self.line.wake_where(change.events(), self.now, |blame, pod| {
+            blame.could_help(pending[pod].pod(), snapshot, &change)
+        });
+        self.wake_nominees(&change);
+        self.replay.record(change);
+    }
+
+    pub(crate) fn begin_task(&mut self, allowance: Allowance) -> Serial {
+        let count = self.in_flight.entry(allowance).or_default();
+        *count += 1;
+        self.is_throttled |=
+            allowance == Allowance::Binds && *count >= self.settings.max_binds_in_flight.get();
+        self.serial.next()
+    }
+
+    fn end_task(&mut self, allowance: Allowance) {
+        let count = self.in_flight.entry(allowance).or_default();
+        *count = count.saturating_sub(1);
+        if allowance == Allowance::Binds && *count <= self.settings.max_binds_in_flight.get() / 2 {
+            self.is_throttled = false;
+        }
+    }
+
+    fn update_node(&mut self, node: &Arc<Node>) {
+        let selector = &self.settings.node_selector;
+        if !selector.is_empty() && !selector.iter().any(|label| label.is_among(&node.labels)) {
+            return self.remove_node(&node.name);
+        }
+        if let Some(change) = self.snapshot.set_node(Arc::clone(node)) {
+            self.ledger.set_node(node);
+            self.announce(change);
+        }
+    }
+
+    fn remove_node(&mut self, name: &Name) {
+        if let Some(change) = self.snapshot.remove_node(name) {
+            self.ledger.remove_node(name);
+            self.announce(change);
+        }
+    }
+
+    fn at<T>(&mut self, now: SystemTime, out: &mut Vec<Action>, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.now = self.now.max(now);
+        let result = work(self);
+        out.append(&mut self.actions);
+        result
+    }
+}

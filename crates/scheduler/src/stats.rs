@@ -1,0 +1,57 @@
+//! What the loop says about itself.
+
+use std::time::Duration;
+
+use bayplan_framework::model::Name;
+
+/// One decision.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The profile that made it.
+    pub profile: Name,
+    /// How it ended.
+    pub result: AttemptResult,
+    /// How long the pod had waited since the loop first saw it.
+    pub waited: Duration,
+}
+
+/// How a decision ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum AttemptResult {
+    /// The pod got a node.
+    Scheduled,
+    /// It fits nowhere.
+    Unschedulable,
+    /// A plugin failed.
+    Error,
+    /// The extenders are being asked, and a further attempt follows.
+    Consulting,
+}
+
+/// Counts of what the loop holds now, and of what it has done since it started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Whether the first lists are in, so that pods are decided.
+    pub is_synced: bool,
+    /// The nodes in use.
+    pub nodes: usize,
+    /// The pods on nodes, those in `assumed` included.
+    pub placed: usize,
+    /// The pods that have a node that the watch has not confirmed yet.
+    pub assumed: usize,
+    /// The waiting pods that are about to be tried, or wait for an extender.
+    pub active: usize,
+    /// The waiting pods that are tried again after a back-off.
+    pub backoff: usize,
+    /// The waiting pods that are parked until something could help them.
+    pub unschedulable: usize,
+    /// The waiting pods that are held back by a gate, or by something that they ask for.
+    pub gated: usize,
+    /// The attempts made so far.
+    pub attempts: u64,
+    /// The evictions ordered so far.
+    pub evictions: u64,
+}

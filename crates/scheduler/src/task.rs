@@ -1,0 +1,133 @@
+//! Slow work, which leaves the loop as an action and comes back as an event.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{BindFailure, Cycle};
+use bayplan_framework::extender::{Advice, Audience, ExtenderError};
+use bayplan_framework::model::{Name, Node, Pod, Uid};
+use bayplan_framework::plugin::BindError;
+use bayplan_framework::preemption::Candidate;
+use bayplan_framework::profile::Profile;
+
+use crate::Event;
+
+/// Tells the answer to a task from that to an earlier one for the same pod.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Serial(u64);
+
+impl Serial {
+    pub(crate) fn next(&mut self) -> Self {
+        self.0 += 1;
+        *self
+    }
+}
+
+/// What a task counts against while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Allowance {
+    /// Nothing: a slow PreBind plugin holds up its own pod alone.
+    Free,
+    Binds,
+    Extenders(Audience),
+    Vetting,
+}
+
+/// A pod on its way to its node. If its profile has PreBind plugins, they run in a binding of their own
+/// first. The loop waits for the event, so each binding must be [run](Self::run) or [finished](Self::finish).
+#[derive(Debug)]
+#[must_use]
+pub struct Binding {
+    pub(crate) cycle: Cycle,
+    pub(crate) node: Name,
+    pub(crate) serial: Serial,
+    pub(crate) allowance: Allowance,
+    pub(crate) is_pre_bind: bool,
+}
+
+impl Binding {
+    /// The pod.
+    pub fn pod(&self) -> &Arc<Pod> {
+        self.cycle.pod()
+    }
+
+    /// The name of its node.
+    pub fn node(&self) -> &Name {
+        &self.node
+    }
+
+    /// Whether this is the step that precedes the bind, which may take minutes.
+    pub fn is_pre_bind(&self) -> bool {
+        self.is_pre_bind
+    }
+
+    /// Runs the plugins. It needs no particular runtime.
+    pub async fn run(self) -> Event {
+        let result = if self.is_pre_bind {
+            self.cycle.pre_bind(&self.node).await
+        } else {
+            self.cycle.bind(&self.node).await
+        };
+        Outcome::event(Done::Bound(self, result))
+    }
+
+    /// Reports the result of a bind that the caller made by itself, in place of the plugins.
+    pub fn finish(self, result: Result<(), BindError>) -> Event {
+        Outcome::event(Done::Bound(Self { is_pre_bind: false, ..self }, result.map_err(BindFailure::Bind)))
+    }
+}
+
+/// A question for the extenders. The loop waits for the event, so each one must be [run](Self::run).
+#[derive(Debug)]
+#[must_use]
+pub struct Consultation {
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) pod: Arc<Pod>,
+    pub(crate) question: Question,
+    pub(crate) serial: Serial,
+    pub(crate) allowance: Allowance,
+}
+
+#[derive(Debug)]
+pub(crate) enum Question {
+    Nodes(Vec<Arc<Node>>),
+    Victims(Vec<Candidate>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Reply {
+    Nodes(Advice),
+    Victims(Vec<Candidate>),
+}
+
+impl Consultation {
+    /// The pod that it is about.
+    pub fn pod(&self) -> &Arc<Pod> {
+        &self.pod
+    }
+
+    /// Asks the extenders.
+    pub async fn run(self) -> Event {
+        let Self { profile, pod, question, serial, allowance } = self;
+        let reply = match question {
+            Question::Nodes(nodes) => profile.advise(&pod, nodes).await.map(Reply::Nodes),
+            Question::Victims(candidates) => profile.vet(&pod, candidates).await.map(Reply::Victims),
+        };
+        Outcome::event(Done::Consulted { pod: pod.uid.clone(), serial, allowance, reply })
+    }
+}
+
+/// The result of a [`Binding`] or a [`Consultation`].
+#[derive(Debug)]
+pub struct Outcome(pub(crate) Box<Done>);
+
+#[derive(Debug)]
+pub(crate) enum Done {
+    Bound(Binding, Result<(), BindFailure>),
+    Consulted { pod: Uid, serial: Serial, allowance: Allowance, reply: Result<Reply, ExtenderError> },
+}
+
+impl Outcome {
+    fn event(done: Done) -> Event {
+        Event::Done(Self(Box::new(done)))
+    }
+}
