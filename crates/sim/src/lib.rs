@@ -1,1 +1,88 @@
-//! The Bayplan scheduling loop on a virtual clock, fed by manifests.
+//! The Bayplan scheduling loop on a virtual clock, fed by Kubernetes manifests.
+//!
+//! A [`Simulation`] stands in for the API server and the workload controllers. The decisions come from the
+//! same code as the daemon's.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use bayplan_kubernetes::api::Offline;
+//! use bayplan_scheduler::Settings;
+//! use bayplan_sim::Simulation;
+//!
+//! let mut registry = bayplan_plugins::registry();
+//! bayplan_kubernetes::register(&mut registry, Arc::new(Offline));
+//!
+//! let mut simulation = Simulation::new(&registry, Settings::default())?;
+//! simulation.read("example.yaml", b"
+//! {kind: Node, metadata: {name: small}, status: {capacity: {cpu: 2}}}
+//! ---
+//! {kind: Pod, metadata: {name: web}, spec: {containers: [{resources: {limits: {cpu: 1}}}]}}
+//! ")?;
+//! let report = simulation.run()?;
+//! assert_eq!(report.pods[0].node.as_deref(), Some("small"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod admission;
+mod driver;
+mod error;
+mod harmless;
+mod manifests;
+mod read;
+mod report;
+
+use std::path::Path;
+
+use bayplan_framework::profile::{ProfileErrors, Registry};
+use bayplan_scheduler::{Scheduler, Settings};
+
+use crate::driver::Driver;
+pub use crate::error::{ManifestError, Origin, Problem};
+use crate::manifests::Manifests;
+pub use crate::report::{EvictedPod, PodResult, Report, ResourceUsage};
+
+/// A small cluster of CPU and GPU nodes that shows taints, spread, a preemption and a pod that waits.
+pub const DEMO: &str = include_str!("demo.yaml");
+
+/// Reads manifests, then schedules every unbound pod in them, whatever its scheduler name.
+#[derive(Debug)]
+pub struct Simulation {
+    scheduler: Scheduler,
+    manifests: Manifests,
+}
+
+impl Simulation {
+    /// An empty cluster. The plugins of `registry` must work without an API server or an async runtime.
+    pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, ProfileErrors> {
+        settings.adopts_all_pods = true;
+        let scheduler = Scheduler::new(registry, settings)?;
+        Ok(Self { manifests: Manifests::new(scheduler.needs()), scheduler })
+    }
+
+    /// Adds the objects in some YAML or JSON. Errors call it `name`.
+    pub fn read(&mut self, name: &str, bytes: &[u8]) -> Result<(), ManifestError> {
+        read::objects(name, bytes, &mut |object| self.manifests.add(object))
+    }
+
+    /// Adds the objects in a file, or in the `.yaml`, `.yml` and `.json` files under a folder, by name.
+    pub fn read_path(&mut self, path: &Path) -> Result<(), ManifestError> {
+        for file in read::files(path)? {
+            let bytes = std::fs::read(&file).map_err(|error| ManifestError::io(&file, error))?;
+            self.read(&file.to_string_lossy(), &bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Applies the API server's defaults, expands workloads into pods and runs until nothing changes.
+    pub fn run(self) -> Result<Report, ManifestError> {
+        let mut driver = Driver::new(self.scheduler, self.manifests.start_time());
+        driver.send(admission::surroundings(&self.manifests)?);
+        let admitted = admission::pods(&self.manifests, &driver.nodes())?;
+        driver.send(admitted.objects);
+        let mut report = driver.run(admitted.pods);
+        report.skipped = self.manifests.skipped;
+        report.warnings.extend(admitted.warnings);
+        Ok(report)
+    }
+}

@@ -1,0 +1,109 @@
+//! `bayplan simulate`.
+
+use std::io::Write;
+use std::process::{Child, Command, Output, Stdio};
+
+use serde_json::{Value, json};
+
+const CLUSTER: &str = "
+{kind: Node, metadata: {name: a, labels: {pool: big}}, status: {capacity: {cpu: 8}}}
+---
+{kind: Node, metadata: {name: b, labels: {pool: small}}, status: {capacity: {cpu: 2}}}
+---
+{kind: Pod, metadata: {name: web}, spec: {containers: [{resources: {requests: {cpu: 4}}}]}}
+";
+
+fn start(arguments: &[&str]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan"));
+    command.arg("simulate").args(arguments).env_remove("RUST_LOG");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+fn finish(mut child: Child, input: &str) -> Output {
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+fn report(arguments: &[&str], input: &str) -> Value {
+    let output = finish(start(arguments), input);
+    assert!(output.status.success(), "{output:?}");
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn with_no_file_it_runs_the_demo() {
+    let output = finish(start(&[]), "");
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+    for part in ["shop/web (Deployment)", "Insufficient nvidia.com/gpu", "preempted by", "built-in demo"] {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+}
+
+#[test]
+fn json_gives_each_pod_its_node() {
+    let report = report(&["-", "--output=json"], CLUSTER);
+    let pod = &report["pods"][0];
+    assert_eq!([&pod["namespace"], &pod["name"], &pod["node"]], ["default", "web", "a"]);
+    assert_eq!([&pod["devices"], &report["evicted"]], [&json!([]), &json!([])]);
+}
+
+#[test]
+fn a_pod_that_the_node_selector_leaves_waiting_is_no_failure() {
+    let report = report(&["-", "--output", "json", "--node-selector", "pool:small"], CLUSTER);
+    assert_eq!(report["pods"][0].get("node"), Some(&Value::Null));
+    assert!(
+        report["pods"][0]["message"]
+            .as_str()
+            .unwrap()
+            .starts_with("0/1 nodes are available: 1 Insufficient cpu.")
+    );
+}
+
+#[test]
+fn a_bad_file_exits_with_2_and_names_the_file_the_object_and_the_field() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("cluster.yaml");
+    for (text, expected) in [
+        (None, "cluster.yaml: "),
+        (
+            Some(CLUSTER.replace("cpu: 4", "cpu: four")),
+            "cluster.yaml:6: Pod default/web: spec.containers[0].resources.requests.cpu: ",
+        ),
+    ] {
+        if let Some(text) = text {
+            std::fs::write(&file, text).unwrap();
+        }
+        let output = finish(start(&[file.to_str().unwrap()]), "");
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(expected), "{output:?}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    for format in ["--output=text", "--output=json"] {
+        let mut child = start(&["-", format]);
+        drop(child.stdout.take());
+        let output = finish(child, CLUSTER);
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+}
+
+#[test]
+fn extenders_are_left_out_with_a_warning() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let config = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap();
+    let text = format!(
+        "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n\
+         extenders: [{{urlPrefix: 'http://{}', filterVerb: filter}}]\n",
+        listener.local_addr().unwrap(),
+    );
+    std::fs::write(&config, text).unwrap();
+
+    let output = finish(start(&["-", "--config", config.path().to_str().unwrap()]), CLUSTER);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("extenders are left out"), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 pod placed"), "{output:?}");
+    assert!(listener.accept().is_err());
+}

@@ -1,0 +1,266 @@
+//! What the workload controllers do: each makes the pods that its workload lacks.
+
+use std::collections::BTreeSet;
+
+use bayplan_framework::model::{LabelSelector, Node};
+use bayplan_kubernetes::wire::{self, Operator, OwnerReference, Requirement, TaintEffect, Text, Toleration};
+use serde::de::IgnoredAny;
+
+use super::defaults::{NOT_READY, UNREACHABLE};
+use super::holdings::{JOB_NAME, TEMPLATE_HASH};
+use super::{Admission, event};
+use crate::error::{Problem, Refusal};
+use crate::manifests::{Entry, Workload, WorkloadKind};
+
+/// The most pods that all workloads together may expand to: over three times what Kubernetes supports.
+const MAX_PODS: usize = 500_000;
+
+/// One workload being expanded.
+struct Expansion<'a> {
+    entry: &'a Entry,
+    workload: &'a Workload,
+    selector: wire::LabelSelector,
+    /// The next pod, but for its name.
+    template: wire::Pod,
+    /// The pods that it has in the input.
+    held: Vec<&'a wire::Pod>,
+}
+
+impl Expansion<'_> {
+    fn own(&mut self, api_version: &str, kind: &str, name: &str) {
+        self.template.metadata.owner_references = vec![OwnerReference::controller(api_version, kind, name)];
+    }
+
+    fn missing_replicas(&self) -> usize {
+        (self.workload.spec.replicas.unwrap_or(1) as usize).saturating_sub(self.held.len())
+    }
+}
+
+impl<'a> Admission<'a> {
+    pub(super) fn expand(
+        &mut self,
+        entry: &'a Entry,
+        kind: WorkloadKind,
+        workload: &'a Workload,
+    ) -> Result<(), Refusal> {
+        if workload.metadata.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        let mut template = wire::Pod::default();
+        template.metadata.namespace.clone_from(&entry.identity.namespace);
+        template.metadata.labels = workload.spec.template.metadata.labels.clone();
+        template.metadata.annotations = workload.spec.template.metadata.annotations.clone();
+        template.spec = workload.spec.template.spec.clone();
+
+        let selector =
+            workload.spec.selector.clone().unwrap_or_else(|| template.metadata.labels.clone().into());
+        let converter = &self.manifests.converter;
+        let mut adopts = converter.selector(Some(&selector))?;
+        if !adopts.matches(&converter.labels(&template.metadata.labels)) {
+            return Err(Refusal::invalid("spec.selector", "does not match spec.template.metadata.labels"));
+        }
+        if matches!(kind, WorkloadKind::Deployment | WorkloadKind::Job) {
+            // These select on a label of their own making as well, which no stray pod has.
+            adopts = LabelSelector::nothing();
+        }
+        let held = self.holdings.pods(&entry.identity, &adopts);
+        let expansion = Expansion { entry, workload, selector, template, held };
+        match kind {
+            WorkloadKind::Deployment => self.deployment(expansion),
+            WorkloadKind::ReplicaSet => {
+                let count = expansion.missing_replicas();
+                self.replica_set(expansion, &entry.identity.name, count)
+            }
+            WorkloadKind::ReplicationController => self.replication_controller(expansion),
+            WorkloadKind::StatefulSet => self.stateful_set(expansion),
+            WorkloadKind::DaemonSet => self.daemon_set(expansion),
+            WorkloadKind::Job => self.job(expansion),
+        }
+    }
+
+    fn deployment(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
+        let identity = &expansion.entry.identity;
+        let count = expansion.missing_replicas().saturating_sub(self.holdings.promised_to(identity));
+        if count == 0 {
+            return Ok(());
+        }
+        // New pods join the only revision that there is, so that they spread away from its pods.
+        let hashes: BTreeSet<_> =
+            expansion.held.iter().filter_map(|pod| pod.metadata.labels.get(&TEMPLATE_HASH)).collect();
+        let hash: Text = match hashes.first() {
+            Some(&only) if hashes.len() == 1 => only.clone(),
+            _ => format!("sim{}", self.admitted.objects.len()).into(),
+        };
+        let name = format!("{}-{hash}", identity.name);
+        expansion.template.metadata.labels.insert(TEMPLATE_HASH.into(), hash.clone());
+        expansion.selector.match_labels.insert(TEMPLATE_HASH.into(), hash);
+        self.replica_set(expansion, &name, count)
+    }
+
+    fn replica_set(&mut self, mut expansion: Expansion<'a>, name: &str, count: usize) -> Result<(), Refusal> {
+        let mut set = wire::ReplicaSet::default();
+        (set.metadata.namespace, set.metadata.name) =
+            (expansion.entry.identity.namespace.clone(), name.into());
+        set.spec.selector = Some(expansion.selector.clone());
+        self.admitted.objects.push(event(self.manifests, &set, None)?);
+        expansion.own("apps/v1", "ReplicaSet", name);
+        self.numbered(&expansion, count, "spec.replicas")
+    }
+
+    fn replication_controller(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
+        let mut controller = wire::ReplicationController::default();
+        controller.metadata = expansion.workload.metadata.clone();
+        controller.spec.selector = expansion.selector.match_labels.clone();
+        self.admitted.objects.push(event(self.manifests, &controller, None)?);
+        expansion.own("v1", "ReplicationController", &controller.metadata.name);
+        self.numbered(&expansion, expansion.missing_replicas(), "spec.replicas")
+    }
+
+    fn stateful_set(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
+        let Workload { metadata, spec, .. } = expansion.workload;
+        let mut set = wire::StatefulSet::default();
+        set.metadata = metadata.clone();
+        set.spec.selector = Some(expansion.selector.clone());
+        self.admitted.objects.push(event(self.manifests, &set, None)?);
+        expansion.own("apps/v1", "StatefulSet", &metadata.name);
+        for claim in &spec.volume_claim_templates {
+            let mut volume = wire::Volume::default();
+            (volume.name, volume.persistent_volume_claim) = (claim.metadata.name.clone(), Some(IgnoredAny));
+            expansion.template.spec.volumes.push(volume);
+        }
+
+        self.reserve(expansion.missing_replicas(), "spec.replicas")?;
+        let first = u64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
+        for ordinal in first..first + u64::from(spec.replicas.unwrap_or(1)) {
+            let name = Text::from(format!("{}-{ordinal}", metadata.name));
+            if self.names.insert((metadata.namespace.clone(), name.clone())) {
+                let mut pod = expansion.template.clone();
+                pod.metadata.labels.insert("statefulset.kubernetes.io/pod-name".into(), name.clone());
+                pod.metadata.labels.insert("apps.kubernetes.io/pod-index".into(), ordinal.to_string().into());
+                pod.metadata.name = name;
+                self.admit_made(expansion.entry, pod)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn daemon_set(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
+        let entry = expansion.entry;
+        expansion.own("apps/v1", "DaemonSet", &entry.identity.name);
+        let spec = &mut expansion.template.spec;
+        spec.tolerations.extend(daemon_tolerations(spec.host_network));
+        let only_node = std::mem::take(&mut spec.node_name);
+
+        let mut served = BTreeSet::new();
+        for pod in &expansion.held {
+            served.extend(pod.node().or_else(|| pinned_node(pod)));
+        }
+        let probe = self
+            .submission(entry, expansion.template.clone())
+            .map_err(|refusal| refusal.under("spec.template"))?;
+        let wants = &probe.pod.shape;
+        let is_eligible = |node: &Node| {
+            (only_node.is_empty() || node.name == only_node.as_str())
+                && !served.contains(node.name.as_str())
+                && wants.node_affinity.admits(node)
+                && node
+                    .taints
+                    .iter()
+                    .all(|taint| !taint.is_hard() || taint.is_tolerated_by(&wants.tolerations))
+        };
+        let nodes: Vec<_> = self.nodes.iter().filter(|node| is_eligible(node)).collect();
+        self.reserve(nodes.len(), "")?;
+        for node in nodes {
+            let mut pod = expansion.template.clone();
+            pod.metadata.name = self.free_name(entry, Some(&node.name), &mut 0);
+            pod.spec.affinity.node_affinity.required = Some(pin(&node.name));
+            self.admit_made(entry, pod)?;
+        }
+        Ok(())
+    }
+
+    fn job(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
+        let Workload { metadata, spec, status } = expansion.workload;
+        let has_ended = status.conditions.iter().any(|condition| {
+            condition.is_true()
+                && ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"]
+                    .contains(&condition.r#type.as_str())
+        });
+        let (parallelism, succeeded) = (spec.parallelism.unwrap_or(1), status.succeeded.unwrap_or(0));
+        let active = match spec.completions {
+            _ if has_ended || spec.suspend == Some(true) => 0,
+            Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+            None if succeeded > 0 => 0,
+            None => parallelism,
+        };
+        for key in [JOB_NAME, "job-name"] {
+            expansion.template.metadata.labels.insert_default(key.into(), metadata.name.clone());
+        }
+        expansion.own("batch/v1", "Job", &metadata.name);
+        self.numbered(&expansion, (active as usize).saturating_sub(expansion.held.len()), "spec.parallelism")
+    }
+
+    fn numbered(&mut self, expansion: &Expansion<'a>, count: usize, field: &str) -> Result<(), Refusal> {
+        self.reserve(count, field)?;
+        let mut number = 0;
+        for _ in 0..count {
+            let mut pod = expansion.template.clone();
+            pod.metadata.name = self.free_name(expansion.entry, None, &mut number);
+            self.admit_made(expansion.entry, pod)?;
+        }
+        Ok(())
+    }
+
+    /// The workload's name with `suffix`, or else with the next number that is free. The leading zeros
+    /// keep clear of a StatefulSet's names.
+    fn free_name(&mut self, entry: &Entry, mut suffix: Option<&str>, number: &mut usize) -> Text {
+        let workload = &entry.identity;
+        loop {
+            let name = Text::from(if let Some(suffix) = suffix.take() {
+                format!("{}-{suffix}", workload.name)
+            } else {
+                *number += 1;
+                format!("{}-{number:05}", workload.name)
+            });
+            if self.names.insert((workload.namespace.clone(), name.clone())) {
+                return name;
+            }
+        }
+    }
+
+    fn reserve(&mut self, wanted: usize, field: &str) -> Result<(), Refusal> {
+        self.made = self.made.saturating_add(wanted);
+        if self.made > MAX_PODS {
+            return Err(Refusal::new(field, Problem::TooManyPods { wanted, limit: MAX_PODS }));
+        }
+        Ok(())
+    }
+
+    fn admit_made(&mut self, entry: &Entry, pod: wire::Pod) -> Result<(), Refusal> {
+        self.admit(entry, pod).map_err(|refusal| refusal.under("spec.template"))
+    }
+}
+
+fn daemon_tolerations(host_network: bool) -> impl Iterator<Item = Toleration> {
+    let evicting = [NOT_READY, UNREACHABLE].map(|key| Toleration::of(key, TaintEffect::NoExecute));
+    let repelling = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"]
+        .into_iter()
+        .chain(host_network.then_some("network-unavailable"))
+        .map(|name| Toleration::of(&format!("node.kubernetes.io/{name}"), TaintEffect::NoSchedule));
+    evicting.into_iter().chain(repelling)
+}
+
+fn pin(node: &str) -> wire::NodeSelector {
+    let mut term = wire::NodeSelectorTerm::default();
+    term.match_fields.push(Requirement::new("metadata.name", Operator::In, node));
+    let mut selector = wire::NodeSelector::default();
+    selector.node_selector_terms.push(term);
+    selector
+}
+
+fn pinned_node(pod: &wire::Pod) -> Option<&str> {
+    let terms = &pod.spec.affinity.node_affinity.required.as_ref()?.node_selector_terms;
+    let pin =
+        terms.iter().flat_map(|term| &term.match_fields).find(|field| field.operator == Operator::In)?;
+    pin.values.first().map(Text::as_str)
+}

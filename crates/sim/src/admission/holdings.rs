@@ -1,0 +1,104 @@
+//! Which of the pods and ReplicaSets in the input belong to which workload.
+
+use bayplan_framework::model::{LabelSelector, Labels};
+use bayplan_kubernetes::wire::{self, Meta};
+use foldhash::HashMap;
+
+use super::is_live;
+use crate::manifests::{Body, Identity, Manifests, Workload, WorkloadKind};
+
+pub(super) const TEMPLATE_HASH: &str = "pod-template-hash";
+pub(super) const JOB_NAME: &str = "batch.kubernetes.io/job-name";
+
+/// A namespace, a kind and a name.
+type Key<'a> = (&'a str, &'a str, &'a str);
+
+#[derive(Default)]
+pub(super) struct Holdings<'a> {
+    /// A pod of a Deployment is here under that and under its ReplicaSet.
+    owned: HashMap<Key<'a>, Vec<&'a wire::Pod>>,
+    ownerless: HashMap<&'a str, Vec<(Labels, &'a wire::Pod)>>,
+    sets: HashMap<Key<'a>, Vec<&'a Workload>>,
+}
+
+impl<'a> Holdings<'a> {
+    pub(super) fn new(manifests: &'a Manifests) -> Self {
+        let mut holdings = Self::default();
+        let mut deployments = HashMap::default();
+        for entry in &manifests.entries {
+            if let Body::Workload(WorkloadKind::ReplicaSet, set) = &entry.body {
+                let meta = &set.metadata;
+                let deployment = match meta.controller() {
+                    Some(owner) => (owner.kind == "Deployment").then_some(owner.name.as_str()),
+                    None => deployment_of(&meta.name, &set.spec.template.metadata),
+                };
+                deployments.insert((meta.namespace.as_str(), meta.name.as_str()), deployment);
+                if let Some(name) = deployment {
+                    holdings.sets.entry((&meta.namespace, "Deployment", name)).or_default().push(set);
+                }
+            }
+        }
+        for pod in manifests.pods().filter(|pod| is_live(pod)) {
+            let (meta, namespace) = (&pod.metadata, pod.metadata.namespace.as_str());
+            let Some((kind, name)) = owner(meta) else {
+                let labels = manifests.converter.labels(&meta.labels);
+                holdings.ownerless.entry(namespace).or_default().push((labels, pod));
+                continue;
+            };
+            holdings.owned.entry((namespace, kind, name)).or_default().push(pod);
+            if kind == "ReplicaSet"
+                && let Some(name) =
+                    deployments.get(&(namespace, name)).copied().unwrap_or(deployment_of(name, meta))
+            {
+                holdings.owned.entry((namespace, "Deployment", name)).or_default().push(pod);
+            }
+        }
+        holdings
+    }
+
+    /// The live pods that a workload owns, or would adopt through `selector`.
+    pub(super) fn pods(&self, workload: &'a Identity, selector: &LabelSelector) -> Vec<&'a wire::Pod> {
+        let Identity { kind, namespace, name } = workload;
+        let ownerless = self.ownerless.get(namespace.as_str()).filter(|_| !selector.is_empty());
+        let adopted = ownerless.into_iter().flatten().filter(|(labels, _)| selector.matches(labels));
+        self.owned_by((namespace, kind, name)).iter().copied().chain(adopted.map(|(_, pod)| *pod)).collect()
+    }
+
+    /// How many pods the ReplicaSets of a Deployment are about to add by themselves.
+    pub(super) fn promised_to(&self, deployment: &'a Identity) -> usize {
+        let Identity { kind, namespace, name } = deployment;
+        let sets = self.sets.get(&(namespace, kind, name)).into_iter().flatten();
+        sets.filter(|set| set.metadata.deletion_timestamp.is_none())
+            .map(|set| {
+                let held = self.owned_by((namespace, "ReplicaSet", &set.metadata.name)).len();
+                (set.spec.replicas.unwrap_or(1) as usize).saturating_sub(held)
+            })
+            .sum()
+    }
+
+    fn owned_by(&self, key: Key<'a>) -> &[&'a wire::Pod] {
+        self.owned.get(&key).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// The kind and name of the workload that a report lists a pod under.
+pub(super) fn workload_of(pod: &Meta) -> Option<(&str, &str)> {
+    let (kind, name) = owner(pod)?;
+    let deployment = deployment_of(name, pod).filter(|_| kind == "ReplicaSet");
+    Some(deployment.map_or((kind, name), |name| ("Deployment", name)))
+}
+
+/// A dump that was tidied has no owner references, but controllers leave labels too.
+fn owner(pod: &Meta) -> Option<(&str, &str)> {
+    let by_labels = || {
+        let set =
+            pod.name.rsplit_once('-').map(|(set, _)| set).filter(|set| deployment_of(set, pod).is_some());
+        set.map(|set| ("ReplicaSet", set)).or_else(|| Some(("Job", pod.labels.get(&JOB_NAME)?.as_str())))
+    };
+    pod.controller().map(|owner| (owner.kind.as_str(), owner.name.as_str())).or_else(by_labels)
+}
+
+/// A Deployment names a ReplicaSet after itself and the hash that it puts on the pods.
+fn deployment_of<'a>(set: &'a str, pod: &Meta) -> Option<&'a str> {
+    set.strip_suffix(pod.labels.get(&TEMPLATE_HASH)?.as_str())?.strip_suffix('-')
+}

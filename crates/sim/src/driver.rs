@@ -1,0 +1,185 @@
+//! Steps the loop on a virtual clock, and carries out its actions at once.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{Node, Pod, Uid};
+use bayplan_scheduler::{Action, Channel, Event, Eviction, Scheduler, Submission, WaitReason};
+use foldhash::HashMap;
+use futures::executor::block_on;
+
+use crate::admission::AdmittedPod;
+use crate::report::{EvictedPod, PodResult, Report, ResourceUsage};
+
+/// How often the clock may jump. A plugin that always fails would otherwise back off for ever.
+const MAX_JUMPS: usize = 100;
+
+pub(crate) struct Driver {
+    scheduler: Scheduler,
+    now: SystemTime,
+    deadline: Option<SystemTime>,
+    pods: Vec<Tracked>,
+    positions: HashMap<Uid, usize>,
+    evicted: Vec<EvictedPod>,
+}
+
+struct Tracked {
+    admitted: AdmittedPod,
+    state: State,
+}
+
+enum State {
+    Waiting(Option<bayplan_scheduler::Report>),
+    BoundBefore,
+    Placed,
+    Evicted,
+}
+
+impl Driver {
+    pub(crate) fn new(scheduler: Scheduler, now: SystemTime) -> Self {
+        Self {
+            scheduler,
+            now,
+            deadline: None,
+            pods: Vec::new(),
+            positions: HashMap::default(),
+            evicted: Vec::new(),
+        }
+    }
+
+    /// The nodes that the loop uses, by name.
+    pub(crate) fn nodes(&self) -> Vec<Arc<Node>> {
+        let mut nodes: Vec<_> =
+            self.scheduler.snapshot().nodes().map(|node| Arc::clone(node.facts())).collect();
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        nodes
+    }
+
+    /// Sends `events`, then the result of every action, until no action follows.
+    pub(crate) fn send(&mut self, mut events: Vec<Event>) {
+        let mut actions = Vec::new();
+        loop {
+            self.deadline = self.scheduler.step(self.now, events.drain(..), &mut actions);
+            events.extend(actions.drain(..).filter_map(|action| self.carry_out(action)));
+            if events.is_empty() {
+                return;
+            }
+        }
+    }
+
+    pub(crate) fn run(mut self, pods: Vec<AdmittedPod>) -> Report {
+        let mut events = Vec::with_capacity(pods.len() + Channel::ALL.len());
+        for admitted in pods {
+            let pod = &admitted.submission.pod;
+            self.now = self.now.max(pod.created + Duration::from_secs(1));
+            self.positions.insert(pod.uid.clone(), self.pods.len());
+            events.push(Event::Pod(admitted.submission.clone()));
+            let state = if pod.node.is_some() { State::BoundBefore } else { State::Waiting(None) };
+            self.pods.push(Tracked { admitted, state });
+        }
+        events.extend(Channel::ALL.map(Event::Synced));
+        self.send(events);
+        for _ in 0..MAX_JUMPS {
+            let Some(deadline) = self.deadline.filter(|_| self.awaits_a_timer()) else { break };
+            self.now = self.now.max(deadline);
+            self.send(Vec::new());
+        }
+        // A parked pod's message describes the cluster as it was when the pod was tried.
+        self.send(vec![Event::Recheck]);
+        self.report()
+    }
+
+    /// Whether time alone can change anything. The periodic retry of parked pods does not count.
+    fn awaits_a_timer(&self) -> bool {
+        let stats = self.scheduler.stats();
+        stats.active + stats.backoff > 0 || self.scheduler.snapshot().waiting_pods().next().is_some()
+    }
+
+    fn carry_out(&mut self, action: Action) -> Option<Event> {
+        match action {
+            Action::Bind(binding) => Some(block_on(binding.run())),
+            Action::Consult(consultation) => Some(block_on(consultation.run())),
+            Action::Evict(Eviction { victim, node, preemptor, .. }) => {
+                let tracked = self.tracked(&victim)?;
+                if !matches!(std::mem::replace(&mut tracked.state, State::Evicted), State::Evicted) {
+                    self.evicted.push(EvictedPod {
+                        namespace: victim.namespace.clone(),
+                        name: victim.name.clone(),
+                        node,
+                        message: format!("preempted by {preemptor}").into(),
+                    });
+                }
+                Some(Event::PodGone(victim.uid.clone()))
+            }
+            Action::Report(report) => {
+                if let State::Waiting(latest) = &mut self.tracked(&report.pod)?.state {
+                    *latest = Some(report);
+                }
+                None
+            }
+            Action::Scheduled { pod, node } => {
+                let now = self.now;
+                let tracked =
+                    self.tracked(&pod).filter(|tracked| matches!(tracked.state, State::Waiting(_)))?;
+                tracked.state = State::Placed;
+                // A watch would now show the pod on its node.
+                let bound = Arc::make_mut(&mut tracked.admitted.submission.pod);
+                (bound.node, bound.nominated_node, bound.started) = (Some(node), None, Some(now));
+                Some(Event::Pod(tracked.admitted.submission.clone()))
+            }
+            _ => None,
+        }
+    }
+
+    fn tracked(&mut self, pod: &Pod) -> Option<&mut Tracked> {
+        self.pods.get_mut(*self.positions.get(&pod.uid)?)
+    }
+
+    fn report(self) -> Report {
+        let snapshot = self.scheduler.snapshot();
+        let pods: Vec<_> = self.pods.into_iter().filter_map(Tracked::result).collect();
+        let elsewhere = pods
+            .iter()
+            .filter_map(|pod| pod.node.as_ref())
+            .filter(|node| snapshot.node_named(node).is_none());
+        let mut warnings = Vec::new();
+        if snapshot.node_count() == 0 {
+            warnings.push("there is no node to use; add some, as from `kubectl get nodes -o yaml`, and check the node selector".to_owned());
+        } else if let strays @ 1.. = elsewhere.count() {
+            warnings
+                .push(format!("{strays} of the pods ran on nodes that are not in the input or not selected"));
+        }
+        Report {
+            pods,
+            evicted: self.evicted,
+            nodes: snapshot.node_count(),
+            resources: ResourceUsage::of(snapshot),
+            skipped: std::collections::BTreeMap::new(),
+            warnings,
+        }
+    }
+}
+
+impl Tracked {
+    fn result(self) -> Option<PodResult> {
+        let AdmittedPod { submission: Submission { pod, .. }, workload } = self.admitted;
+        let (reason, message) = match &self.state {
+            State::Evicted => return None,
+            State::BoundBefore | State::Placed => (None, None),
+            State::Waiting(Some(report)) => (Some(report.reason), Some(report.message.clone())),
+            State::Waiting(None) => {
+                (Some(WaitReason::SchedulerError), Some("the simulation ended before a decision".into()))
+            }
+        };
+        Some(PodResult {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            node: pod.node.clone(),
+            message,
+            reason,
+            devices: Vec::new(),
+            workload,
+            already_bound: matches!(self.state, State::BoundBefore),
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! The objects that have been read, typed and named, in the order of the files.
+
+mod kinds;
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{ObjectKey, ObjectUpdate, Watch};
+use bayplan_framework::plugin::Needs;
+use bayplan_kubernetes::Converter;
+use bayplan_kubernetes::wire::{self, OpenEnum, Text};
+use foldhash::HashMap;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+pub(crate) use self::kinds::{BudgetRule, Identity, PriorityClass, RuntimeClass, Workload, WorkloadKind};
+use self::kinds::{Count, KINDS, Kind};
+use crate::error::{ManifestError, Origin, Problem, Refusal};
+use crate::read::RawObject;
+
+#[derive(Debug)]
+pub(crate) struct Manifests {
+    pub(crate) converter: Converter,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) priority_classes: BTreeMap<Text, PriorityClass>,
+    pub(crate) runtime_classes: BTreeMap<Text, RuntimeClass>,
+    /// The objects of plugins' watches.
+    pub(crate) watched: Vec<ObjectUpdate>,
+    /// How many objects of each kind play no part.
+    pub(crate) skipped: BTreeMap<String, usize>,
+    watches: Vec<Watch>,
+    origins: HashMap<Identity, Origin>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    pub(crate) origin: Origin,
+    pub(crate) identity: Identity,
+    pub(crate) body: Body,
+    /// The pod, node or template as it was written, if a plugin reads fields of it.
+    pub(crate) raw: Option<Value>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Body {
+    Pod(Box<wire::Pod>),
+    Node(Box<wire::Node>),
+    Namespace(Box<wire::Namespace>),
+    Service(Box<wire::Service>),
+    /// It has a rule where its status is still to be worked out.
+    Budget(Box<wire::PodDisruptionBudget>, Option<BudgetRule>),
+    Workload(WorkloadKind, Box<Workload>),
+}
+
+impl Entry {
+    pub(crate) fn error(&self, refusal: Refusal) -> ManifestError {
+        refusal.of(Some(self.identity.to_string()), &self.origin)
+    }
+}
+
+impl Manifests {
+    pub(crate) fn new(needs: &Needs) -> Self {
+        Self {
+            converter: Converter::new(needs),
+            entries: Vec::new(),
+            priority_classes: BTreeMap::new(),
+            runtime_classes: BTreeMap::new(),
+            watched: Vec::new(),
+            skipped: BTreeMap::new(),
+            watches: needs.watches.clone(),
+            origins: HashMap::default(),
+        }
+    }
+
+    pub(crate) fn pods(&self) -> impl Iterator<Item = &wire::Pod> {
+        self.entries
+            .iter()
+            .filter_map(|entry| if let Body::Pod(pod) = &entry.body { Some(&**pod) } else { None })
+    }
+
+    /// A time after all that the pods mention.
+    pub(crate) fn start_time(&self) -> SystemTime {
+        let times = self.pods().flat_map(|pod| [&pod.metadata.creation_timestamp, &pod.status.start_time]);
+        times.flatten().filter_map(wire::Time::valid).fold(SystemTime::UNIX_EPOCH, Ord::max)
+            + Duration::from_secs(1)
+    }
+
+    pub(crate) fn add(&mut self, RawObject { origin, mut value }: RawObject) -> Result<(), ManifestError> {
+        let text = |value: &Value| Text::from(value.as_str().unwrap_or_default());
+        let (kind_name, version) = (text(&value["kind"]), text(&value["apiVersion"]));
+        let unnamed = |refusal: Refusal| refusal.of(Some(kind_name.to_string()), &origin);
+
+        let kind = known_kind(&kind_name, &version).map_err(unnamed)?;
+        let is_watched = |watch: &&Watch| *watch.kind() == &*kind_name && *watch.api_version() == &*version;
+        let watches: Vec<_> = self.watches.iter().filter(is_watched).cloned().collect();
+        // A kind from another group, such as Volcano's Job, is told apart by that group.
+        let full_kind = match version.split_once('/') {
+            Some((group, _)) if kind.is_none() => format!("{kind_name}.{group}").into(),
+            _ => kind_name.clone(),
+        };
+        if kind.is_none() && watches.is_empty() {
+            *self.skipped.entry(full_kind.into()).or_default() += 1;
+            return Ok(());
+        }
+
+        let identity = self.identify(full_kind, kind, &mut value).map_err(unnamed)?;
+        let named = |refusal: Refusal| refusal.of(Some(identity.to_string()), &origin);
+        if let Some(first) = self.origins.insert(identity.clone(), origin.clone()) {
+            return Err(named(Refusal::new("metadata.name", Problem::Duplicate { first })));
+        }
+        for watch in watches {
+            let key = ObjectKey::new(identity.namespace.as_str(), identity.name.as_str());
+            self.watched.push(watch.decode(key, &value).map_err(|cause| named(Refusal::invalid("", cause)))?);
+        }
+        let Some(kind) = kind else { return Ok(()) };
+        if let Some(body) = self.body(kind, &identity.name, &mut value).map_err(named)? {
+            let raw = match kind {
+                Kind::Pod if self.converter.needs_raw::<wire::Pod>() => Some(value),
+                Kind::Node if self.converter.needs_raw::<wire::Node>() => Some(value),
+                Kind::Workload(_) if self.converter.needs_raw::<wire::Pod>() => {
+                    value.pointer_mut("/spec/template").map(Value::take)
+                }
+                _ => None,
+            };
+            self.entries.push(Entry { origin, identity, body, raw });
+        }
+        Ok(())
+    }
+
+    /// Reads the name and the namespace, and writes their defaults into `value`.
+    fn identify(&self, full_kind: Text, kind: Option<Kind>, value: &mut Value) -> Result<Identity, Refusal> {
+        let missing = || Refusal::invalid("metadata.name", "is missing; every object needs a name");
+        let meta = value.get_mut("metadata").and_then(Value::as_object_mut).ok_or_else(missing)?;
+        let text = |key: &str| -> Result<Option<Text>, Refusal> {
+            let text: Option<Text> = decode(meta.get(key).unwrap_or(&Value::Null))
+                .map_err(|refusal| refusal.under(&format!("metadata.{key}")))?;
+            Ok(text.filter(|text| !text.is_empty()))
+        };
+        let name = match text("name")? {
+            Some(name) => name,
+            None => format!("{}{:05}", text("generateName")?.ok_or_else(missing)?, self.origins.len()).into(),
+        };
+        let namespace = match kind.map(Kind::is_namespaced) {
+            Some(true) => text("namespace")?.unwrap_or_else(|| "default".into()),
+            Some(false) => Text::default(),
+            None => text("namespace")?.unwrap_or_default(),
+        };
+        meta.insert("name".to_owned(), name.as_str().into());
+        meta.insert("namespace".to_owned(), namespace.as_str().into());
+        Ok(Identity { kind: full_kind, namespace, name })
+    }
+
+    /// Classes are kept by name, and give no entry.
+    fn body(&mut self, kind: Kind, name: &Text, value: &mut Value) -> Result<Option<Body>, Refusal> {
+        Ok(Some(match kind {
+            Kind::Pod => Body::Pod(decode(value)?),
+            Kind::Node => Body::Node(decode(value)?),
+            Kind::Namespace => Body::Namespace(decode(value)?),
+            Kind::Service => Body::Service(decode(value)?),
+            Kind::Budget => Body::Budget(decode(value)?, budget_rule(value)?),
+            Kind::Workload(kind) => {
+                if kind == WorkloadKind::ReplicationController
+                    && let Some(selector) =
+                        value.pointer_mut("/spec/selector").filter(|given| !given.is_null())
+                {
+                    *selector = json!({ "matchLabels": selector.take() });
+                }
+                Body::Workload(kind, decode(value)?)
+            }
+            Kind::PriorityClass => return self.add_priority_class(name, decode(value)?).map(|()| None),
+            Kind::RuntimeClass => {
+                self.runtime_classes.insert(name.clone(), decode(value)?);
+                return Ok(None);
+            }
+        }))
+    }
+
+    fn add_priority_class(&mut self, name: &Text, class: PriorityClass) -> Result<(), Refusal> {
+        const HIGHEST: i32 = 1_000_000_000;
+        if class.value > HIGHEST && !name.starts_with("system-") {
+            return Err(Refusal::invalid("value", format!("must be at most {HIGHEST}")));
+        }
+        if let wire::PreemptionPolicy::Other(policy) = &class.preemption_policy {
+            let known = wire::PreemptionPolicy::KNOWN.join(", ");
+            return Err(Refusal::invalid("preemptionPolicy", format!("{policy:?} is not one of {known}")));
+        }
+        if class.global_default
+            && let Some((other, _)) = self.priority_classes.iter().find(|(_, other)| other.global_default)
+        {
+            return Err(Refusal::invalid(
+                "globalDefault",
+                format!("{other:?} is the default already; keep one"),
+            ));
+        }
+        self.priority_classes.insert(name.clone(), class);
+        Ok(())
+    }
+}
+
+/// `None` for a kind that plays no part. A slip in the name or version of one that does is refused,
+/// since skipping it would give a wrong answer.
+fn known_kind(name: &str, version: &str) -> Result<Option<Kind>, Refusal> {
+    let Some(&(kind, own_name, own_version)) =
+        KINDS.iter().find(|(_, own, _)| own.eq_ignore_ascii_case(name))
+    else {
+        return Ok(None);
+    };
+    let group =
+        |version: &'_ str| version.split_once('/').map(|(group, _)| Text::from(group)).unwrap_or_default();
+    if group(version).contains('.') && group(version) != group(own_version) {
+        Ok(None)
+    } else if name != own_name {
+        Err(Refusal::invalid("kind", format!("write it as {own_name}")))
+    } else if version.is_empty() || group(version) == group(own_version) {
+        Ok(Some(kind))
+    } else {
+        Err(Refusal::invalid("apiVersion", format!("{version:?} has no {name}; write {own_version}")))
+    }
+}
+
+fn budget_rule(budget: &Value) -> Result<Option<BudgetRule>, Refusal> {
+    let count = |key: &str| {
+        let given = Some(&budget["spec"][key]).filter(|given| !given.is_null());
+        let refusal =
+            || Refusal::invalid(format!("spec.{key}"), "must be a count, or a share such as \"50%\"");
+        given.map(|given| Count::read(given).ok_or_else(refusal)).transpose()
+    };
+    let rule = match (count("minAvailable")?, count("maxUnavailable")?) {
+        (Some(_), Some(_)) => {
+            return Err(Refusal::invalid("spec", "sets both minAvailable and maxUnavailable; keep one"));
+        }
+        (least, most) => least.map(BudgetRule::MinAvailable).or(most.map(BudgetRule::MaxUnavailable)),
+    };
+    // `kubectl create --dry-run` prints a status of zeros that no controller wrote.
+    let status = &budget["status"];
+    let is_placeholder = status["expectedPods"] == 0 && status["disruptionsAllowed"] == 0;
+    Ok(rule.filter(|_| status["disruptionsAllowed"].is_null() || is_placeholder))
+}
+
+fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Refusal> {
+    // Tracking the path is slow, so it is done only to explain a failure.
+    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
+        let field = error.path().to_string();
+        let mut cause = error.into_inner().to_string();
+        for (rust, plain) in
+            [("i32", "a 32-bit integer"), ("i64", "an integer"), ("u32", "a count of 0 or more")]
+        {
+            cause = cause.replace(&format!("expected {rust}"), &format!("expected {plain}"));
+        }
+        if cause.ends_with("expected a string") && (cause.contains('`')) {
+            cause.push_str("; put it in quotes");
+        }
+        Refusal::invalid(field.trim_start_matches('.'), cause)
+    })
+}

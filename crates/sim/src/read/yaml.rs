@@ -1,0 +1,109 @@
+//! YAML documents.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_saphyr::{Spanned, UserMessageFormatter};
+
+use super::{Emit, Implied, SyntaxError};
+use crate::error::ManifestError;
+
+/// A document, with the line of each of its items if it has any.
+#[derive(Default)]
+pub(super) struct Document {
+    fields: Map<String, Value>,
+    items: Option<Vec<Spanned<Value>>>,
+}
+
+pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxError> {
+    // The default budgets refuse a real cluster's dump. These grow with the text, so they stop only
+    // aliases that multiply it.
+    let nodes = text.len().saturating_add(2_000_000);
+    let bytes = text.len().saturating_mul(4).saturating_add(64 << 20);
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_events: nodes,
+            max_nodes: nodes,
+            max_documents: nodes,
+            max_aliases: nodes,
+            max_anchors: nodes,
+            max_merge_keys: nodes,
+            max_recorded_anchor_events: nodes,
+            max_total_scalar_bytes: bytes,
+            max_total_comment_bytes: bytes,
+            max_depth: 128,
+            enforce_alias_anchor_ratio: false,
+        },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: nodes },
+        emit_comments: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| SyntaxError {
+        line: error.location().map_or(0, line),
+        cause: format!("not valid YAML: {}", error.render_with_formatter(&UserMessageFormatter)),
+    })
+}
+
+/// Emits each document, or each of its items if it is a list.
+pub(super) fn split(documents: Vec<Spanned<Document>>, emit: &mut Emit<'_>) -> Result<(), ManifestError> {
+    for Spanned { value: Document { mut fields, items }, referenced, .. } in documents {
+        match (items, Implied::by(&fields)) {
+            (Some(items), Some(implied)) => {
+                items.into_iter().try_for_each(|item| emit(line(item.referenced), item.value, &implied))?;
+            }
+            (items, _) => {
+                fields.extend(
+                    items.map(|items| ("items".to_owned(), items.into_iter().map(|i| i.value).collect())),
+                );
+                emit(line(referenced), fields.into(), &Implied::default())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn line(location: serde_saphyr::Location) -> usize {
+    location.line().try_into().unwrap_or_default()
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(DocumentVisitor)
+    }
+}
+
+struct DocumentVisitor;
+
+impl<'de> Visitor<'de> for DocumentVisitor {
+    type Value = Document;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a Kubernetes object, with a kind and metadata")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<Document, E> {
+        Ok(Document::default())
+    }
+
+    fn visit_str<E: Error>(self, _: &str) -> Result<Document, E> {
+        Err(E::invalid_type(serde::de::Unexpected::Other("plain text"), &self))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Document, A::Error> {
+        let items = std::iter::from_fn(|| entries.next_element().transpose()).collect::<Result<_, _>>()?;
+        Ok(Document { fields: Map::new(), items: Some(items) })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Document, A::Error> {
+        let mut document = Document::default();
+        while let Some(key) = entries.next_key::<String>()? {
+            if key == "items" {
+                document.items = Some(entries.next_value::<Option<_>>()?.unwrap_or_default());
+            } else {
+                document.fields.insert(key, entries.next_value()?);
+            }
+        }
+        Ok(document)
+    }
+}

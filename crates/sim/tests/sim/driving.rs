@@ -1,0 +1,118 @@
+//! The clock, evictions and plugins' own objects.
+
+use std::time::Duration;
+
+use bayplan_framework::model::{Name, Object, ObjectKey, Watch};
+use bayplan_framework::plugin::{
+    Assignment, Context, ContextMut, Extensions, Filter, Permission, Permit, Plugin, PreBind, Status, Verdict,
+};
+use bayplan_framework::snapshot::NodeView;
+use bayplan_scheduler::Settings;
+use bayplan_sim::{DEMO, ManifestError, Report, Simulation};
+
+use crate::{finish, node, places, pod, registry, run};
+
+/// Holds the pod `slow` at Permit, fails the pod `doomed` at PreBind, and heeds `Freeze` objects.
+#[derive(Default)]
+struct Awkward;
+
+#[derive(Debug, PartialEq, serde::Deserialize)]
+struct Freeze {
+    active: bool,
+}
+
+impl Object for Freeze {}
+
+impl Plugin for Awkward {
+    const NAME: &'static str = "Awkward";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.filter().permit().pre_bind().watches(Watch::new::<Freeze>("example.com/v1", "Freeze"));
+    }
+}
+
+impl Filter for Awkward {
+    fn filter(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Verdict {
+        match cx.snapshot.object::<Freeze>(&ObjectKey::global(node.facts().name.clone())) {
+            Some(Freeze { active: true }) => Err(Status::unschedulable("node(s) were frozen")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Permit for Awkward {
+    fn permit(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &Name) -> Result<Permission, Status> {
+        Ok(if cx.pod.name == "slow" {
+            Permission::Wait(Duration::from_mins(10))
+        } else {
+            Permission::Allow
+        })
+    }
+}
+
+impl PreBind for Awkward {
+    async fn pre_bind(&self, assignment: &Assignment, (): &()) -> Verdict {
+        if assignment.pod.name == "doomed" { Err(Status::error("out of luck")) } else { Ok(()) }
+    }
+}
+
+fn awkward(documents: &[&str]) -> Result<Report, ManifestError> {
+    let mut registry = registry();
+    registry.register::<Awkward>().enable_by_default::<Awkward>(0);
+    finish(Simulation::new(&registry, Settings::default()).unwrap(), documents.join("\n---\n"))
+}
+
+#[test]
+fn room_held_at_permit_goes_to_another_pod_when_the_wait_times_out() {
+    let report = awkward(&[&node("a", ""), &pod("slow", "4", ""), &pod("next", "4", "")]).unwrap();
+    assert_eq!(places(&report), "slow@- next@a");
+}
+
+#[test]
+fn a_pod_that_always_fails_does_not_keep_the_simulation_running() {
+    let report = awkward(&[&node("a", ""), &pod("doomed", "1", "")]).unwrap();
+    assert!(report.pods[0].message.as_ref().unwrap().contains("out of luck"), "{report}");
+}
+
+#[test]
+fn a_plugin_gets_the_objects_that_it_watches() {
+    let freeze = |active: &str| {
+        format!("{{apiVersion: example.com/v1, kind: Freeze, metadata: {{name: a}}, active: {active}}}")
+    };
+    let with = |active: &str| awkward(&[&node("a", ""), &pod("p", "1", ""), &freeze(active)]);
+    assert_eq!(places(&with("true").unwrap()), "p@-");
+    assert_eq!(places(&with("false").unwrap()), "p@a");
+    assert!(with("7").unwrap_err().to_string().starts_with("in.yaml:5: Freeze.example.com a: active: "));
+}
+
+#[test]
+fn a_message_describes_the_cluster_as_it_ends() {
+    let port = "initContainers: [{restartPolicy: Always, ports: [{hostPort: 80}]}]";
+    let report = run(&[&node("a", ""), &pod("huge", "5", port), &pod("small", "1", port)]);
+    assert!(report.pods[0].message.as_ref().unwrap().contains("free ports"), "{report}");
+}
+
+#[test]
+fn every_scheduler_name_is_adopted_but_gates_and_obstacles_hold() {
+    let report = run(&[
+        &node("a", ""),
+        &pod("other", "1", "schedulerName: other"),
+        &pod("gated", "1", "schedulingGates: [{name: later}]"),
+        &pod("claim", "1", "resourceClaims: [{name: gpu}]"),
+    ]);
+    assert_eq!(places(&report), "other@a gated@- claim@-");
+    assert!(report.pods[1].message.as_ref().unwrap().contains("later"), "{report}");
+    assert!(report.pods[2].message.as_ref().unwrap().contains("resourceClaims"), "{report}");
+}
+
+#[test]
+fn the_demo_shows_spread_a_preemption_and_a_pod_that_waits() {
+    let report = run(&[DEMO]);
+    let on = |prefix: &str, node: Option<&str>| {
+        report.pods.iter().filter(|pod| pod.name.starts_with(prefix) && pod.node.as_deref() == node).count()
+    };
+    assert_eq!([on("web", Some("cpu-a")), on("web", Some("cpu-b"))], [3, 3], "{report}");
+    assert_eq!([on("inference", Some("gpu-a")), on("finetune", None), on("", None)], [1, 1, 1], "{report}");
+    assert_eq!(report.evicted.iter().map(|pod| pod.name.as_str()).collect::<Vec<_>>(), ["notebook"]);
+}

@@ -1,0 +1,107 @@
+//! Every way of saving the same objects gives the same result.
+
+use std::fs;
+
+use crate::{finish, node, places, pod, run, simulation};
+
+const YAML: &str = "\
+metadata:
+  name: a
+status:
+  capacity:
+    cpu: 1
+kind: Node
+---
+kind: Pod
+metadata:
+  name: p
+spec:
+  containers:
+    - resources:
+        requests:
+          cpu: 0.5
+";
+const NODE: &str = r#""metadata": {"name": "a"}, "status": {"capacity": {"cpu": "1"}}"#;
+const POD: &str =
+    r#""metadata": {"name": "p"}, "spec": {"containers": [{"resources": {"requests": {"cpu": "500m"}}}]}"#;
+
+#[test]
+fn encodings_and_layouts_read_like_a_clean_file() {
+    let utf16 = |unit: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{YAML}").encode_utf16().flat_map(unit).collect::<Vec<_>>()
+    };
+    let (node, pod) = (format!(r#"{{{NODE}, "kind": "Node"}}"#), format!(r#"{{{POD}, "kind": "Pod"}}"#));
+    let texts = [
+        format!("\u{feff}{YAML}"),
+        YAML.replace('\n', "\r\n"),
+        format!("# title\n---\n---\n{YAML}...\n---\n# nothing\n---\nnull\n"),
+        format!("{node}{pod}\n"),
+        format!("{node}\n---\n{pod}"),
+        format!("[{node}, {pod}]"),
+        format!("- {node}\n- {pod}"),
+        format!(r#"{{"items": [{node}, {pod}], "kind": "List"}}"#),
+        format!(
+            r#"{{"items": [{{{NODE}}}], "kind": "NodeList"}} {{"kind": "PodList", "items": [{{{POD}}}]}}"#
+        ),
+        format!(
+            "items:\n- {{kind: NodeList, items: [{{{NODE}}}]}}\n- {pod}\nkind: List\n---\nkind: List\nitems:\n"
+        ),
+        format!("kind: List\nbase: &base {{{POD}}}\nitems:\n- {node}\n- {{<<: *base, kind: Pod}}"),
+    ];
+    let clean = run(&[YAML]);
+    assert_eq!((places(&clean).as_str(), clean.resources[0].requested), ("p@a", 500));
+    for bytes in
+        texts.map(String::into_bytes).into_iter().chain([utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)])
+    {
+        let text = String::from_utf8_lossy(&bytes);
+        assert_eq!(
+            finish(simulation(), &bytes).unwrap_or_else(|error| panic!("{text}: {error}")),
+            clean,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_dump_may_be_larger_than_the_parser_allows_by_default() {
+    let map = format!("kind: ConfigMap\ndata: [{}]\n---\n", "1,".repeat(250));
+    assert_eq!(run(&[&map.repeat(1100)]).skipped["ConfigMap"], 1100);
+}
+
+#[test]
+fn aliases_that_multiply_the_text_are_refused() {
+    let levels =
+        (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9)));
+    let text = ["kind: ConfigMap\nl0: &l0 [x]\n".to_owned()].into_iter().chain(levels).collect::<String>();
+    assert!(finish(simulation(), text).unwrap_err().to_string().contains("not valid YAML"));
+}
+
+#[test]
+fn a_folder_is_read_in_order_of_name_without_its_other_files() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    assert!(simulation().read_path(folder.path()).unwrap_err().to_string().contains("holds no .yaml"));
+
+    fs::create_dir(path("b")).unwrap();
+    fs::write(path("c.YAML"), pod("third", "2", "")).unwrap();
+    fs::write(path("b/pod.yml"), pod("second", "2", "")).unwrap();
+    fs::write(path("a.yaml"), format!("{}\n---\n{}", node("a", ""), pod("first", "2", ""))).unwrap();
+    fs::write(path("README.md"), "text").unwrap();
+    fs::write(path(".hidden.yaml"), "text").unwrap();
+    #[cfg(unix)]
+    std::os::unix::fs::symlink(folder.path(), path("b/loop")).unwrap();
+
+    let mut simulation = simulation();
+    simulation.read_path(folder.path()).unwrap();
+    assert_eq!(places(&simulation.run().unwrap()), "first@a second@a third@-");
+}
+
+#[test]
+fn other_kinds_are_counted() {
+    let report =
+        run(&["{kind: Secret}", "{kind: Secret}", "{apiVersion: batch.volcano.sh/v1alpha1, kind: Job}"]);
+    assert_eq!(
+        Vec::from_iter(report.skipped),
+        [("Job.batch.volcano.sh".to_owned(), 1), ("Secret".to_owned(), 2)]
+    );
+}
