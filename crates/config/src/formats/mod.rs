@@ -57,7 +57,8 @@ impl Document {
 pub(crate) fn documents(source: &Source, log: &Log) -> Vec<Document> {
     let Some(text) = source.text(log) else { return Vec::new() };
     let errors_before = log.error_count();
-    let mut search = Search { file: &source.file, log, found: Vec::new(), passed_over: None };
+    let mut search =
+        Search { file: &source.file, log, found: Vec::new(), passed_over: None, in_config_map: false };
     search.text(&text, Lines::From(1));
     if let Some((line, kind)) = search.passed_over
         && search.found.is_empty()
@@ -67,6 +68,8 @@ pub(crate) fn documents(source: &Source, log: &Log) -> Vec<Document> {
         let hint = hint.map(|kind| format!("; did you mean {kind}?")).unwrap_or_default();
         let message = format!("this {} holds no scheduler configuration{hint}", kind.escape_debug());
         log.error(Place::new(&source.file, Some(line)), message);
+    } else if search.found.iter().all(|own| matches!(&own.root.value, Value::Map(keys) if keys.is_empty())) {
+        log.warn(Place::new(&source.file, None), "the file is empty, so it changes nothing");
     }
     search.found
 }
@@ -77,6 +80,8 @@ struct Search<'a> {
     found: Vec<Document>,
     /// The line and kind of the object to blame if nothing is found: a ConfigMap, else the first.
     passed_over: Option<(usize, String)>,
+    /// One ConfigMap is not searched for another, which bounds the work.
+    in_config_map: bool,
 }
 
 impl Search<'_> {
@@ -103,7 +108,8 @@ impl Search<'_> {
             self.passed_over = Some((root.line, kind.to_owned()));
         }
         match (kind, root.get("data").or(root.get("items")).map(|node| &node.value)) {
-            ("ConfigMap", Some(Value::Map(entries))) => {
+            ("ConfigMap", Some(Value::Map(entries))) if !self.in_config_map => {
+                self.in_config_map = true;
                 for (name, entry) in entries {
                     if let Value::Text(text, lines) = &entry.value
                         && is_configuration(name, text)
@@ -111,6 +117,7 @@ impl Search<'_> {
                         self.text(text, *lines);
                     }
                 }
+                self.in_config_map = false;
             }
             ("List", Some(Value::List(items))) => items.iter().for_each(|item| self.object(item.clone())),
             _ => {}

@@ -6,7 +6,10 @@ use serde_json::json;
 use crate::{assert_errors, config, plugins_at, warnings};
 
 #[test]
-fn an_empty_file_changes_nothing() {
+fn an_empty_file_changes_nothing_and_says_so() {
+    for text in ["", "---\n"] {
+        assert_eq!(warnings(text), ["f: the file is empty, so it changes nothing"]);
+    }
     let config = config("# nothing yet\n");
     assert_eq!(config, bayplan_config::Config::default());
     assert_eq!(config.settings().profiles, bayplan_scheduler::Settings::default().profiles);
