@@ -30,7 +30,8 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
 }
 
 async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
-    let (config, mut settings) = args.engine.load(&registry)?;
+    let config = args.engine.config(&registry)?;
+    let mut settings = args.engine.settings(&config);
     args.name_profiles(&config, &mut settings);
     let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.clone()).collect();
     let mode = args.mode(&config, &names).map_err(Failure::input)?;

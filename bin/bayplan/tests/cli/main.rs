@@ -2,5 +2,6 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod configure;
 mod simulate;
 mod run;

@@ -2,6 +2,7 @@
 //!
 //! A control plane takes seconds to start, so each test runs several cases on one, each in a [`Stage`].
 
+mod extender;
 mod faults;
 mod plugins;
 mod scheduling;
@@ -22,6 +23,7 @@ fn schedules_on_a_real_cluster() {
     scheduling::writes_nothing_as_a_shadow(&Stage::new(&plane, "shadow"));
     scheduling::finds_the_cluster_through_the_environment(&Stage::new(&plane, "environment"));
     scheduling::does_without_what_it_may_not_read(&Stage::new(&plane, "restricted"), &plane);
+    extender::filters_and_binds_but_not_for_a_shadow(&Stage::new(&plane, "extender"));
     plugins::get_a_resource_that_appears_later_and_may_be_slow(&Stage::new(&plane, "plugins"));
 }
 
