@@ -146,8 +146,7 @@ impl Driver {
         if snapshot.node_count() == 0 {
             warnings.push("there is no node to use; add some, as from `kubectl get nodes -o yaml`, and check the node selector".to_owned());
         } else if let strays @ 1.. = elsewhere.count() {
-            warnings
-                .push(format!("{strays} of the pods ran on nodes that are not in the input or not selected"));
+            warnings.push(format!("pods on nodes that are not in the input, or not selected: {strays}"));
         }
         Report {
             pods,

@@ -39,6 +39,7 @@ use bayplan_scheduler::{Scheduler, Settings};
 
 use crate::driver::Driver;
 pub use crate::error::{ManifestError, Origin, Problem};
+use crate::harmless::harmless;
 use crate::manifests::Manifests;
 pub use crate::report::{EvictedPod, PodResult, Report, ResourceUsage};
 
@@ -50,6 +51,7 @@ pub const DEMO: &str = include_str!("demo.yaml");
 pub struct Simulation {
     scheduler: Scheduler,
     manifests: Manifests,
+    warnings: Vec<String>,
 }
 
 impl Simulation {
@@ -57,12 +59,20 @@ impl Simulation {
     pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, ProfileErrors> {
         settings.adopts_all_pods = true;
         let scheduler = Scheduler::new(registry, settings)?;
-        Ok(Self { manifests: Manifests::new(scheduler.needs()), scheduler })
+        Ok(Self { manifests: Manifests::new(scheduler.needs()), scheduler, warnings: Vec::new() })
     }
 
     /// Adds the objects in some YAML or JSON. Errors call it `name`.
     pub fn read(&mut self, name: &str, bytes: &[u8]) -> Result<(), ManifestError> {
-        read::objects(name, bytes, &mut |object| self.manifests.add(object))
+        let mut is_empty = true;
+        read::objects(name, bytes, &mut |object| {
+            is_empty = false;
+            self.manifests.add(object)
+        })?;
+        if is_empty {
+            self.warnings.push(format!("{} holds no object", harmless(name)));
+        }
+        Ok(())
     }
 
     /// Adds the objects in a file, or in the `.yaml`, `.yml` and `.json` files under a folder, by name.
@@ -82,7 +92,7 @@ impl Simulation {
         driver.send(admitted.objects);
         let mut report = driver.run(admitted.pods);
         report.skipped = self.manifests.skipped;
-        report.warnings.extend(admitted.warnings);
+        report.warnings.splice(..0, self.warnings.into_iter().chain(admitted.warnings));
         Ok(report)
     }
 }

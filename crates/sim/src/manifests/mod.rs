@@ -99,6 +99,9 @@ impl Manifests {
             _ => kind_name.clone(),
         };
         if kind.is_none() && watches.is_empty() {
+            if value["items"].is_array() && kind_name.to_ascii_lowercase().ends_with("list") {
+                return Err(unnamed(Refusal::invalid("kind", "write a list's kind like List or PodList")));
+            }
             *self.skipped.entry(full_kind.into()).or_default() += 1;
             return Ok(());
         }
@@ -145,6 +148,10 @@ impl Manifests {
             Some(false) => Text::default(),
             None => text("namespace")?.unwrap_or_default(),
         };
+        if !namespace.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) {
+            let cause = format!("{namespace:?} may hold only lower-case letters, digits and hyphens");
+            return Err(Refusal::invalid("metadata.namespace", cause));
+        }
         meta.insert("name".to_owned(), name.as_str().into());
         meta.insert("namespace".to_owned(), namespace.as_str().into());
         Ok(Identity { kind: full_kind, namespace, name })
@@ -200,6 +207,9 @@ impl Manifests {
 /// `None` for a kind that plays no part. A slip in the name or version of one that does is refused,
 /// since skipping it would give a wrong answer.
 fn known_kind(name: &str, version: &str) -> Result<Option<Kind>, Refusal> {
+    if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(Refusal::invalid("kind", format!("{name:?} is not a kind; write one word, such as Pod")));
+    }
     let Some(&(kind, own_name, own_version)) =
         KINDS.iter().find(|(_, own, _)| own.eq_ignore_ascii_case(name))
     else {

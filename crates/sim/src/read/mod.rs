@@ -69,7 +69,8 @@ fn unpack(origin: &Origin, value: Value, list: &Implied, sink: &mut Sink<'_>) ->
         }
         Value::Object(fields) => fields,
         _ => {
-            let cause = "expected a Kubernetes object, with a kind and metadata, but found plain text";
+            let cause = "expected a Kubernetes object, but found plain text; a key needs a colon and a plain \
+                         space after it, and a comment starts with #";
             return Err(Refusal::invalid("", cause).of(None, origin));
         }
     };

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
 use super::{Emit, Implied, SyntaxError};
 use crate::error::ManifestError;
@@ -14,12 +14,13 @@ use crate::error::ManifestError;
 pub(super) struct Document {
     fields: Map<String, Value>,
     items: Option<Vec<Spanned<Value>>>,
+    is_plain_text: bool,
 }
 
 pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxError> {
     // The default budgets refuse a real cluster's dump. These grow with the text, so they stop only
     // aliases that multiply it.
-    let nodes = text.len().saturating_add(2_000_000);
+    let nodes = text.len().saturating_add(500_000);
     let bytes = text.len().saturating_mul(4).saturating_add(64 << 20);
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
@@ -36,6 +37,8 @@ pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxErro
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: nodes },
+        // kubectl leaves a commit hash such as 1234e5678 unquoted, since no float is that large.
+        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
         emit_comments: false,
         with_snippet: false,
     };
@@ -47,8 +50,9 @@ pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxErro
 
 /// Emits each document, or each of its items if it is a list.
 pub(super) fn split(documents: Vec<Spanned<Document>>, emit: &mut Emit<'_>) -> Result<(), ManifestError> {
-    for Spanned { value: Document { mut fields, items }, referenced, .. } in documents {
+    for Spanned { value: Document { mut fields, items, is_plain_text }, referenced, .. } in documents {
         match (items, Implied::by(&fields)) {
+            _ if is_plain_text => emit(line(referenced), "".into(), &Implied::default())?,
             (Some(items), Some(implied)) => {
                 items.into_iter().try_for_each(|item| emit(line(item.referenced), item.value, &implied))?;
             }
@@ -87,12 +91,12 @@ impl<'de> Visitor<'de> for DocumentVisitor {
     }
 
     fn visit_str<E: Error>(self, _: &str) -> Result<Document, E> {
-        Err(E::invalid_type(serde::de::Unexpected::Other("plain text"), &self))
+        Ok(Document { is_plain_text: true, ..Document::default() })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Document, A::Error> {
         let items = std::iter::from_fn(|| entries.next_element().transpose()).collect::<Result<_, _>>()?;
-        Ok(Document { fields: Map::new(), items: Some(items) })
+        Ok(Document { items: Some(items), ..Document::default() })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Document, A::Error> {

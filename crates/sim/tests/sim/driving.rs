@@ -43,11 +43,7 @@ impl Filter for Awkward {
 
 impl Permit for Awkward {
     fn permit(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &Name) -> Result<Permission, Status> {
-        Ok(if cx.pod.name == "slow" {
-            Permission::Wait(Duration::from_mins(10))
-        } else {
-            Permission::Allow
-        })
+        Ok(if cx.pod.name == "slow" { Permission::Wait(Duration::from_mins(10)) } else { Permission::Allow })
     }
 }
 

@@ -34,6 +34,7 @@ fn encodings_and_layouts_read_like_a_clean_file() {
     let texts = [
         format!("\u{feff}{YAML}"),
         YAML.replace('\n', "\r\n"),
+        YAML.replace("name: p", "name: p\n  annotations: {commit: 1234e5678}"),
         format!("# title\n---\n---\n{YAML}...\n---\n# nothing\n---\nnull\n"),
         format!("{node}{pod}\n"),
         format!("{node}\n---\n{pod}"),
@@ -104,4 +105,11 @@ fn other_kinds_are_counted() {
         Vec::from_iter(report.skipped),
         [("Job.batch.volcano.sh".to_owned(), 1), ("Secret".to_owned(), 2)]
     );
+}
+
+#[test]
+fn an_empty_file_and_a_missing_node_get_warnings() {
+    assert_eq!(run(&["# nothing"]).warnings[0], "in.yaml holds no object");
+    let stray = run(&[&node("a", ""), &pod("p", "1", "nodeName: b")]);
+    assert_eq!(stray.warnings, ["pods on nodes that are not in the input, or not selected: 1"]);
 }

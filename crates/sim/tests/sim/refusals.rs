@@ -9,7 +9,10 @@ fn each_mistake_is_located() {
     for (text, expected) in [
         ("kind: Pod\nmetadata: [\n".to_owned(), "not valid YAML"),
         ("{\"kind\": \"Pod\",\n\"metadata\": {\"name\": \"p}".to_owned(), "in.yaml:2: not valid JSON"),
-        ("hello".to_owned(), "expected a Kubernetes object"),
+        ("kind: Secret\n---\nhello".to_owned(), "in.yaml:3: expected a Kubernetes object"),
+        ("kind: 'Node '".to_owned(), "\"Node \" is not a kind"),
+        ("{kind: PODLIST, items: []}".to_owned(), "like List or PodList"),
+        ("{kind: Pod, metadata: {name: p, namespace: A.b}}".to_owned(), "metadata.namespace: \"A.b\""),
         ("metadata: {name: p}".to_owned(), "in.yaml:1: p: kind: is missing"),
         (
             "kind: List\nitems:\n- kind: Secret\n- kind: Pod".to_owned(),

@@ -20,8 +20,13 @@ fn it_stays_short_for_many_pods() {
 #[test]
 fn control_characters_in_names_are_escaped() {
     let [placed, waiting] = [r#""\e[2J""#, r#""b\rc""#];
-    let text = run(&[&node(r#""\a""#, ""), &pod(placed, "1", ""), &pod(waiting, "9", ""), r#"kind: "\e""#])
-        .to_string();
+    let text = run(&[
+        &node(r#""\a""#, ""),
+        &pod(placed, "1", ""),
+        &pod(waiting, "9", ""),
+        r#"{kind: X, apiVersion: "\e/v1"}"#,
+    ])
+    .to_string();
     assert!(text.contains(r"default/\u{1b}[2J") && text.contains(r"default/b\rc"), "{text}");
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
 }
