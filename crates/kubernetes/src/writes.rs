@@ -2,6 +2,7 @@
 //!
 //! Each names the pod's UID, so that none meant for a deleted pod hits a later one of the same name.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 /// The API server refuses an event with a longer note.
 const LONGEST_NOTE: usize = 1024;
 /// Leaves room for a suffix within the 253 bytes of an object's name.
-const LONGEST_NAME_PREFIX: usize = 230;
+const LONGEST_NAME_PREFIX: usize = 220;
 /// The API server refuses an event with a longer reporting instance.
 const LONGEST_INSTANCE: usize = 128;
 
@@ -153,10 +154,12 @@ pub fn event(pod: &Pod, news: &News, time: SystemTime, host: &str) -> Request {
     let controller = &related.unwrap_or(pod).shape.scheduler_name;
     let time = timestamp(time);
     let prefix = cut(&pod.name, LONGEST_NAME_PREFIX).trim_end_matches(['.', '-']);
+    // Pods that are bound together share the time, and may share the prefix.
+    let salt = BuildHasherDefault::<DefaultHasher>::new().hash_one((&pod.uid, reason)) >> 32;
     let body = json!({
         "apiVersion": "events.k8s.io/v1",
         "kind": "Event",
-        "metadata": {"name": format!("{prefix}.{:x}", time.as_nanosecond())},
+        "metadata": {"name": format!("{prefix}.{:x}{salt:08x}", time.as_nanosecond())},
         "eventTime": format!("{time:.6}"),
         "type": kind,
         "reason": reason,

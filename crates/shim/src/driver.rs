@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use bayplan_kubernetes::api::ApiError;
-use bayplan_scheduler::{Action, Channel, Event, Inbox, SendError};
+use bayplan_scheduler::{Action, Channel, Event, Inbox, SendError, WaitReason};
 use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -25,7 +25,7 @@ const SETTLE_DEADLINE: Duration = Duration::from_secs(10);
 const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
 /// Long enough for the loop to answer the last bind with its event.
 const LAST_WORDS: Duration = Duration::from_millis(100);
-/// Failed writes are logged at most this often.
+/// Failures that concern single pods are logged at most this often.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What becomes of the loop's decisions.
@@ -219,6 +219,10 @@ impl Driver {
                 });
             }
             Action::Report(report) => {
+                if report.reason == WaitReason::SchedulerError && self.may_complain(now.instant) {
+                    tracing::warn!("{} will be tried again: {}", report.pod, report.message);
+                    self.last_complaint = Some(now.instant);
+                }
                 tracing::debug!("{} waits: {}", report.pod, report.message);
                 self.outbox.report(now, report.pod, report.reason, report.message);
             }
@@ -244,8 +248,12 @@ impl Driver {
         }
     }
 
+    fn may_complain(&self, now: Instant) -> bool {
+        self.last_complaint.is_none_or(|last| now >= last + COMPLAINT_INTERVAL)
+    }
+
     fn complain(&mut self, now: Instant, write: &Write, outcome: &Result<(), ApiError>) {
-        if self.last_complaint.is_some_and(|last| now < last + COMPLAINT_INTERVAL) {
+        if !self.may_complain(now) {
             return;
         }
         // A pod that has gone or changed meanwhile is nobody's fault.

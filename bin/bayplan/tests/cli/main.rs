@@ -3,5 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod configure;
-mod simulate;
 mod run;
+mod simulate;

@@ -188,7 +188,7 @@ impl<S: Subject> Follower<S> {
     }
 
     async fn back_off(&mut self, cause: String) {
-        // In an outage, pods and nodes speak for all.
+        // Through a long outage, only pods and nodes go on saying so.
         let is_repeat = !self.is_calm() && self.last_failure.as_ref().is_some_and(|(_, last)| *last == cause);
         if !(self.is_optional() && is_repeat) {
             tracing::warn!(

@@ -119,14 +119,14 @@ pub(super) fn finds_the_cluster_through_the_environment(stage: &Stage) {
 /// With the rights that the manual calls required, and no more.
 pub(super) fn does_without_what_it_may_not_read(stage: &Stage, plane: &ControlPlane) {
     let (api, rbac) = (&stage.api, "rbac.authorization.k8s.io/v1");
-    let rule = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
+    let allow = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let mut rules = vec![
-        rule("", &["pods", "nodes"], &["list", "watch"]),
-        rule("", &["pods/binding"], &["create"]),
-        rule("", &["pods/status"], &["patch"]),
-        rule("", &["pods"], &["delete"]),
-        rule("events.k8s.io", &["events"], &["create"]),
-        rule("coordination.k8s.io", &["leases"], &["get", "create", "update"]),
+        allow("", &["pods", "nodes"], &["list", "watch"]),
+        allow("", &["pods/binding"], &["create"]),
+        allow("", &["pods/status"], &["patch"]),
+        allow("", &["pods"], &["delete"]),
+        allow("events.k8s.io", &["events"], &["create"]),
+        allow("coordination.k8s.io", &["leases"], &["get", "create", "update"]),
     ];
     let metadata = json!({"name": stage.name});
     let role = json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata, "rules": rules});
@@ -153,7 +153,7 @@ pub(super) fn does_without_what_it_may_not_read(stage: &Stage, plane: &ControlPl
     stage.event("fits", "Preempted");
     stage.waits("high", "Insufficient cpu");
 
-    rules.push(rule("policy", &["poddisruptionbudgets"], &["list", "watch"]));
+    rules.push(allow("policy", &["poddisruptionbudgets"], &["list", "watch"]));
     api.patch(&api.path_of(&role).unwrap(), &json!({"rules": rules})).unwrap();
     daemon.logs("poddisruptionbudgets can be read now");
     api.reap().unwrap();

@@ -1,5 +1,7 @@
 //! One case's corner of a control plane, and the daemons that it starts.
 
+#![expect(clippy::print_stderr, reason = "the harness shows it when a case fails")]
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -125,9 +127,12 @@ impl Stage {
         spec["containers"] =
             json!([{"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu}}}]);
         let metadata = json!({"name": name, "namespace": self.name});
-        self.api
-            .create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
-            .unwrap()
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
+        // Admission learns of a new priority class a moment after it is stored.
+        eventually("admission", || match self.api.create(&pod) {
+            Err(error) if error.status() == Some(403) => None,
+            created => Some(created.unwrap()),
+        })
     }
 
     pub(super) fn path(&self, pod: &str) -> String {
