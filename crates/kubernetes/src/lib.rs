@@ -24,8 +24,8 @@ pub mod wire;
 pub use convert::{Convert, Converted, Converter, InvalidField};
 
 pub mod api;
-pub mod extender;
 mod binder;
+pub mod extender;
 pub mod writes;
 
 pub use binder::{DefaultBinder, register};

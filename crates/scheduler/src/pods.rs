@@ -12,17 +12,20 @@ use crate::{Action, Scheduler, Submission};
 
 impl Scheduler {
     pub(crate) fn update_pod(&mut self, mut submission: Submission) {
+        let is_deleted = submission.pod.is_terminating();
         // The watch shows an eviction only some time after it was ordered.
-        if !submission.pod.is_terminating() && self.evicting.contains_key(&submission.pod.uid) {
+        if !is_deleted && self.evicting.contains_key(&submission.pod.uid) {
             Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
         }
         let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
         match (self.pending.id(uid), node) {
             (Some(id), Some(node)) => self.confirm(id, &submission, node),
-            (Some(id), None) => self.update_pending(id, submission),
             (None, Some(node)) => self.update_bound(&submission, node),
             // A pod never leaves its node, so this is an update from before the bind.
             (None, None) if self.bound.contains_key(uid) => {}
+            // It can never be bound now, so not even a bind in flight needs its room.
+            (_, None) if is_deleted => self.remove_pod(uid),
+            (Some(id), None) => self.update_pending(id, submission),
             (None, None) => self.add_pending(submission),
         }
     }
@@ -59,7 +62,7 @@ impl Scheduler {
 
     fn add_pending(&mut self, submission: Submission) {
         let pod = Arc::clone(&submission.pod);
-        let Some(profile) = self.profile_for(&pod).filter(|_| !pod.is_terminating()).cloned() else { return };
+        let Some(profile) = self.profile_for(&pod).cloned() else { return };
         let id = self.pending.insert(Pending {
             submission,
             profile,
@@ -84,9 +87,7 @@ impl Scheduler {
             Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
         }
         let pod = Arc::clone(&new.pod);
-        if let Some(assumed) = self.pending.assumed(id)
-            && !(pod.is_terminating() && matches!(assumed.stage, Stage::Permit(..)))
-        {
+        if let Some(assumed) = self.pending.assumed(id) {
             let (placed, node) = (assumed.placed, assumed.node.clone());
             if let Some(allocation) =
                 self.pending[id].allocation.as_ref().filter(|_| pod.shape != old.pod.shape)
@@ -98,7 +99,7 @@ impl Scheduler {
         }
         let is_moved = (&new.queue, &new.partition, &pod.shape.scheduler_name)
             != (&old.queue, &old.partition, &old.pod.shape.scheduler_name);
-        if pod.is_terminating() || is_moved {
+        if is_moved {
             self.remove_pod(&pod.uid);
             return self.add_pending(new);
         }

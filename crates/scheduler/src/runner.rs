@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crossbeam_channel::{Receiver, Select, Sender, TryRecvError, TrySendError};
+use crossbeam_channel::{Receiver, Select, Sender, TrySendError};
 
 use crate::{Action, Attempt, Event, Scheduler, Stats};
 
@@ -60,22 +60,28 @@ impl Inbox {
 }
 
 impl Scheduler {
-    /// Runs the loop on this thread until every [`Inbox`] is dropped.
+    /// Runs the loop on this thread until every [`Inbox`] is dropped and what was sent is applied.
     pub fn run(&mut self, feed: &Feed, host: &mut impl Host) {
         let signals = self.engine.signals().clone();
         let mut actions = Vec::new();
         loop {
             let now = host.now();
+            let mut is_closed = false;
             // Pods last, so that one seldom misses a node or an object that was sent before it.
             for channel in feed.0.iter().rev() {
                 // What is there now and no more: a flood on one channel must not starve the rest.
                 for _ in 0..channel.len().max(1) {
                     match channel.try_recv() {
                         Ok(event) => self.apply(now, event, &mut actions),
-                        Err(TryRecvError::Empty) => break,
-                        Err(TryRecvError::Disconnected) => return host.act(actions),
+                        Err(error) => {
+                            is_closed |= error.is_disconnected();
+                            break;
+                        }
                     }
                 }
+            }
+            if is_closed && feed.0.iter().all(Receiver::is_empty) {
+                return host.act(actions);
             }
             self.expire(now, &mut actions);
 

@@ -1,0 +1,370 @@
+//! The order of the extension points and their rules of failure, seen by plugins that do as they are told.
+
+use std::time::Duration;
+
+use bayplan_framework::model::{Name, ObjectKey, ObjectUpdate, Pod, Service};
+use bayplan_framework::plugin::{
+    Assignment, Bind, BindError, Bound, Candidates, Context, ContextMut, Events, Extensions, Filter, Handle,
+    NormalizeScore, Permission, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue, PreFilter,
+    PreScore, Reserve, Score, Scoring, Status, Verdict,
+};
+use bayplan_framework::preemption::{Impasse, Remedy};
+use bayplan_framework::profile::NoArguments;
+use bayplan_framework::snapshot::{NodeId, NodeSet, NodeView};
+use bayplan_framework::testing::{PodBuilder, node, pod};
+use bayplan_scheduler::Event;
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use futures::executor::block_on;
+
+use crate::stage::{Stage, profile, settings};
+
+/// Logs each call as `A.point`, and does there what the pod's label of that name says.
+struct Puppet<const ID: char> {
+    log: Sender<String>,
+}
+
+impl<const ID: char> Puppet<ID> {
+    fn act<'a>(&self, pod: &'a Pod, point: &str) -> Result<&'a str, Status> {
+        let call = format!("{ID}.{point}");
+        let order = pod.labels.get(&call).map_or("", Name::as_str);
+        _ = self.log.send(call);
+        match order {
+            "reject" => Err(Status::unschedulable(format!("{ID} says no"))),
+            "never" => Err(Status::unresolvable(format!("{ID} says never"))),
+            "error" => Err(Status::error("broken")),
+            "panic" => panic!("out of cheese"),
+            other => Ok(other),
+        }
+    }
+}
+
+impl<const ID: char> Plugin for Puppet<ID> {
+    const NAME: &'static str = if ID == 'A' { "A" } else { "B" };
+    /// Set by PreFilter, to show that it reaches the last point.
+    type State = Option<char>;
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.pre_enqueue().pre_filter().filter().post_filter().pre_score().normalized_score();
+        extensions.reserve().permit().pre_bind().bind().post_bind();
+    }
+
+    fn wakes_on(&self) -> Events {
+        Events::OBJECT
+    }
+}
+
+impl<const ID: char> PreEnqueue for Puppet<ID> {
+    fn pre_enqueue(&self, cx: &Context<'_>) -> Verdict {
+        let is_gated =
+            cx.pod.labels.get("gate").is_some() && cx.snapshot.objects::<Service>().next().is_none();
+        if is_gated { Err(Status::unresolvable("no Service yet")) } else { Ok(()) }
+    }
+}
+
+impl<const ID: char> PreFilter for Puppet<ID> {
+    fn pre_filter(&self, cx: &mut ContextMut<'_>, state: &mut Option<char>) -> Result<Candidates, Status> {
+        *state = Some(ID);
+        Ok(match self.act(cx.pod, "pre_filter")? {
+            "" => Candidates::All,
+            "skip" => Candidates::Skip,
+            names => Candidates::Only(names.split('.').map(Into::into).collect()),
+        })
+    }
+}
+
+impl<const ID: char> Filter for Puppet<ID> {
+    fn filter(&self, cx: &Context<'_>, _: &Option<char>, _: NodeView<'_>) -> Verdict {
+        self.act(cx.pod, "filter").map(drop)
+    }
+}
+
+impl<const ID: char> PostFilter for Puppet<ID> {
+    fn post_filter(&self, impasse: &mut Impasse<'_>, _: &Option<char>) -> Result<Remedy, Status> {
+        self.act(impasse.pod(), "post_filter").map(|_| Remedy::UnderWay)
+    }
+}
+
+impl<const ID: char> PreScore for Puppet<ID> {
+    fn pre_score(
+        &self,
+        cx: &mut ContextMut<'_>,
+        _: &mut Option<char>,
+        _: &NodeSet,
+    ) -> Result<Scoring, Status> {
+        Ok(if self.act(cx.pod, "pre_score")? == "skip" { Scoring::Skip } else { Scoring::PerNode })
+    }
+}
+
+impl<const ID: char> Score for Puppet<ID> {
+    fn score(&self, cx: &Context<'_>, _: &Option<char>, node: NodeView<'_>) -> Result<i32, Status> {
+        Ok(if node.name == self.act(cx.pod, "score")? { 1000 } else { 0 })
+    }
+}
+
+impl<const ID: char> NormalizeScore for Puppet<ID> {
+    fn normalize_score(&self, cx: &Context<'_>, _: &Option<char>, scores: &mut [(NodeId, i32)]) -> Verdict {
+        let divisor = if self.act(cx.pod, "normalize")? == "skip" { 1 } else { 10 };
+        for (_, score) in scores {
+            *score /= divisor;
+        }
+        Ok(())
+    }
+}
+
+impl<const ID: char> Reserve for Puppet<ID> {
+    fn reserve(&self, cx: &mut ContextMut<'_>, _: &mut Option<char>, _: &Name) -> Verdict {
+        self.act(cx.pod, "reserve").map(drop)
+    }
+
+    fn unreserve(&self, cx: &mut ContextMut<'_>, _: &mut Option<char>, _: &Name) {
+        _ = self.act(cx.pod, "unreserve");
+    }
+}
+
+impl<const ID: char> Permit for Puppet<ID> {
+    fn permit(&self, cx: &mut ContextMut<'_>, _: &mut Option<char>, _: &Name) -> Result<Permission, Status> {
+        let seconds = self.act(cx.pod, "permit")?.parse().map(Duration::from_secs);
+        Ok(seconds.map_or(Permission::Allow, Permission::Wait))
+    }
+}
+
+impl<const ID: char> PreBind for Puppet<ID> {
+    async fn pre_bind(&self, assignment: &Assignment, _: &Option<char>) -> Verdict {
+        self.act(&assignment.pod, "pre_bind").map(drop)
+    }
+}
+
+impl<const ID: char> Bind for Puppet<ID> {
+    async fn bind(&self, assignment: &Assignment, _: &Option<char>) -> Result<Bound, BindError> {
+        let order =
+            self.act(&assignment.pod, "bind").map_err(|status| BindError::Refused(status.to_string()))?;
+        Ok(if order == "skip" { Bound::Skipped } else { Bound::Yes })
+    }
+}
+
+impl<const ID: char> PostBind for Puppet<ID> {
+    async fn post_bind(&self, assignment: &Assignment, state: &Option<char>) {
+        if *state == Some(ID) {
+            _ = self.act(&assignment.pod, "post_bind");
+        }
+    }
+}
+
+struct Theatre {
+    stage: Stage,
+    log: Receiver<String>,
+    /// Those of A and B.
+    handles: Vec<Handle>,
+}
+
+impl Theatre {
+    fn new(nodes: &[&str]) -> Self {
+        let ((log, calls), (lend, handles)) = (unbounded(), unbounded());
+        let (log_b, lend_b) = (log.clone(), lend.clone());
+        let mut registry = bayplan_plugins::registry();
+        registry.register_with(move |_: NoArguments, own| {
+            Ok(lend.send(own).map(|()| Puppet::<'A'> { log: log.clone() }).unwrap())
+        });
+        registry.register_with(move |_: NoArguments, own| {
+            Ok(lend_b.send(own).map(|()| Puppet::<'B'> { log: log_b.clone() }).unwrap())
+        });
+        let mut stage = Stage::with(&registry, settings(profile().enable("A", 1).enable("B", 2)));
+        for name in nodes {
+            stage.node(node(name, "cpu=2"));
+        }
+        Self { stage, log: calls, handles: handles.try_iter().collect() }
+    }
+
+    /// The calls since the last look, with repeats for further nodes left out.
+    fn calls(&self) -> String {
+        let mut calls: Vec<_> = self.log.try_iter().collect();
+        calls.dedup();
+        calls.join(" ")
+    }
+}
+
+fn told(orders: &[(&str, &str)]) -> PodBuilder {
+    orders.iter().fold(pod("p", "cpu=2"), |pod, (call, order)| pod.label(call, order))
+}
+
+fn any_object() -> Event {
+    Event::Object(ObjectUpdate::set(ObjectKey::new("default", "web"), Service::default()))
+}
+
+#[test]
+fn every_point_runs_in_order_and_weights_decide() {
+    let mut theatre = Theatre::new(&["n", "m", "k"]);
+    assert_eq!(
+        theatre.stage.pod(told(&[("A.score", "k"), ("B.score", "m"), ("A.bind", "skip")])).settle(),
+        "p -> m"
+    );
+    assert_eq!(
+        theatre.calls(),
+        "A.pre_filter B.pre_filter A.filter B.filter A.pre_score B.pre_score A.score B.score A.normalize B.normalize \
+         A.reserve B.reserve A.permit B.permit A.pre_bind B.pre_bind A.bind B.bind A.post_bind B.post_bind"
+    );
+}
+
+#[test]
+fn skipping_turns_off_a_filter_or_a_score_and_one_node_is_not_scored() {
+    let mut theatre = Theatre::new(&["n", "m"]);
+    let orders =
+        [("A.pre_filter", "skip"), ("A.filter", "reject"), ("B.pre_score", "skip"), ("B.score", "error")];
+    assert_eq!(theatre.stage.pod(told(&orders)).settle(), "p -> n");
+    theatre.calls();
+    assert_eq!(theatre.stage.pod(pod("q", "cpu=1")).settle(), "q -> m");
+    assert!(!theatre.calls().contains("score"));
+}
+
+#[test]
+fn rejections_give_kube_schedulers_messages() {
+    let no_help = "preemption: 0/2 nodes are available: 2 Preemption is not helpful for scheduling.";
+    for (orders, expected) in [
+        (
+            &[("A.filter", "reject"), ("B.filter", "never")][..],
+            "0/2 nodes are available: 2 A says no.".to_owned(),
+        ),
+        (
+            &[("A.pre_filter", "reject"), ("B.pre_filter", "reject")],
+            "0/2 nodes are available: B says no.".into(),
+        ),
+        (
+            &[("A.pre_filter", "never"), ("B.pre_filter", "panic")],
+            "0/2 nodes are available: A says never.".into(),
+        ),
+        (
+            &[("A.pre_filter", "n"), ("B.pre_filter", "m")],
+            "0/2 nodes are available: node(s) didn't satisfy plugin(s) [A B] simultaneously.".into(),
+        ),
+        (
+            &[("A.pre_filter", "n.m"), ("B.pre_filter", "m"), ("B.filter", "never")],
+            "0/2 nodes are available: 1 B says never, 1 node(s) didn't satisfy plugin(s) [A B].".into(),
+        ),
+        (
+            &[("A.filter", "never"), ("A.post_filter", "reject"), ("B.post_filter", "reject")],
+            format!("0/2 nodes are available: 2 A says never. {no_help}, A says no, B says no"),
+        ),
+        (
+            &[("A.filter", "never"), ("A.post_filter", "never"), ("B.post_filter", "panic")],
+            "0/2 nodes are available: 2 A says never. A says never".into(),
+        ),
+        (&[("B.reserve", "reject")], "0/1 nodes are available: 1 B says no.".into()),
+        (&[("A.permit", "reject")], "0/1 nodes are available: 1 A says no.".into()),
+        (&[("B.pre_bind", "never")], "0/1 nodes are available: 1 B says never.".into()),
+    ] {
+        let Theatre { mut stage, .. } = Theatre::new(&["n", "m"]);
+        assert_eq!(stage.pod(told(orders)).settle(), "");
+        assert_eq!(stage.why("p"), format!("Unschedulable: {expected}"));
+    }
+}
+
+#[test]
+fn an_error_or_a_panic_fails_one_attempt_and_nothing_else() {
+    let points = ["pre_filter", "filter", "pre_score", "score", "normalize", "reserve", "permit", "pre_bind"];
+    for (point, order) in points.into_iter().flat_map(|point| [(point, "error"), (point, "panic")]) {
+        let Theatre { mut stage, .. } = Theatre::new(&["n", "m"]);
+        stage.pod(told(&[(&format!("B.{point}"), order)])).settle();
+        let (why, cause) =
+            (stage.why("p"), if order == "error" { "broken" } else { "panicked: out of cheese" });
+        assert!(
+            why.starts_with("SchedulerError: running ") && why.ends_with(&format!("plugin \"B\": {cause}")),
+            "{why}"
+        );
+        assert_eq!(stage.pod(pod("q", "cpu=2")).pod(pod("r", "cpu=2")).settle(), "q -> n, r -> m");
+        assert_eq!(stage.scheduler.stats().backoff, 1);
+    }
+    let Theatre { mut stage, .. } = Theatre::new(&["n", "m"]);
+    stage.pod(told(&[("A.score", "n"), ("A.normalize", "skip")])).settle();
+    assert_eq!(
+        stage.why("p"),
+        "SchedulerError: running Score plugin \"A\": it gave 1000 points, outside the range 0 to 100"
+    );
+}
+
+#[test]
+fn every_plugin_unreserves_in_reverse_after_any_later_failure() {
+    for failing in ["A.reserve", "B.permit", "A.pre_bind", "A.bind"] {
+        let mut theatre = Theatre::new(&["n"]);
+        theatre.stage.pod(told(&[(failing, "reject"), ("B.unreserve", "panic")])).settle();
+        let calls = theatre.calls();
+        assert!(calls.ends_with(&format!("{failing} B.unreserve A.unreserve")), "{calls}");
+        assert_eq!(theatre.stage.pod(pod("q", "cpu=2")).settle(), "q -> n");
+    }
+}
+
+#[test]
+fn a_waiting_pod_holds_its_node_until_every_plugin_allows_it() {
+    let Theatre { mut stage, handles, .. } = Theatre::new(&["n"]);
+    assert_eq!(
+        stage.pod(told(&[("A.permit", "60"), ("B.permit", "60")])).pod(pod("q", "cpu=2")).settle(),
+        ""
+    );
+    assert_eq!(stage.why("p"), "WaitingOnPermit: holds node n until it is allowed by A and B");
+    assert_eq!(stage.scheduler.snapshot().waiting_pods().count(), 1);
+    handles[1].allow(&"p".into());
+    assert_eq!(stage.settle(), "");
+    std::thread::scope(|scope| _ = scope.spawn(|| handles[0].allow(&"p".into())));
+    assert_eq!((stage.settle().as_str(), stage.scheduler.snapshot().waiting_pods().count()), ("p -> n", 0));
+}
+
+#[test]
+fn a_wait_ends_in_a_rejection_a_timeout_a_deletion_or_a_preemption() {
+    let waiting = || {
+        let mut theatre = Theatre::new(&["n"]);
+        assert_eq!(theatre.stage.pod(told(&[("A.permit", "9999")])).pod(pod("q", "cpu=2")).settle(), "");
+        theatre.calls();
+        theatre
+    };
+    let mut theatre = waiting();
+    theatre.handles[0].reject(&"p".into(), "the gang fell apart");
+    assert_eq!(theatre.stage.settle(), "q -> n");
+    assert_eq!(theatre.stage.why("p"), "Unschedulable: 0/1 nodes are available: 1 the gang fell apart.");
+
+    let mut theatre = waiting();
+    assert_eq!(theatre.stage.wait(899).settle(), "");
+    assert_eq!(theatre.stage.wait(1).settle(), "q -> n");
+    assert!(theatre.stage.why("p").ends_with("1 rejected due to timeout after waiting 15m0s at plugin A."));
+
+    let mut theatre = waiting();
+    assert_eq!(theatre.stage.delete("p").settle(), "q -> n");
+    assert!(theatre.calls().starts_with("B.unreserve A.unreserve"));
+
+    assert_eq!(waiting().stage.pod(pod("high", "cpu=2").priority(1)).settle(), "high -> n");
+}
+
+#[test]
+fn a_change_during_an_attempt_is_replayed_when_it_fails() {
+    for (has_changed, backing_off) in [(false, 0), (true, 1)] {
+        let Theatre { mut stage, .. } = Theatre::new(&["n"]);
+        stage.holds_binds = true;
+        stage.pod(told(&[("A.pre_bind", "reject")])).settle();
+        stage.node(node("irrelevant", "cpu=1")).inbox.extend(has_changed.then(any_object));
+        let rejection = block_on(stage.bindings.remove(0).run());
+        stage.send(rejection).settle();
+        assert_eq!(stage.scheduler.stats().backoff, backing_off);
+        stage.wait(1).settle();
+        assert_eq!(stage.bindings.len(), backing_off);
+    }
+}
+
+#[test]
+fn a_gate_opens_on_its_plugins_event_and_a_handle_can_activate_a_parked_pod() {
+    let Theatre { mut stage, handles, .. } = Theatre::new(&["n"]);
+    assert_eq!(
+        (stage.pod(pod("gated", "cpu=1").label("gate", "")).settle().as_str(), stage.attempts()),
+        ("", 0)
+    );
+    assert_eq!(stage.why("gated"), "SchedulingGated: no Service yet");
+    assert_eq!(stage.send(any_object()).settle(), "gated -> n");
+
+    stage.pod(pod("huge", "cpu=9")).settle();
+    handles[0].activate(&"huge".into());
+    stage.settle();
+    assert_eq!(stage.attempts(), 3);
+}
+
+#[test]
+fn a_plugin_that_declares_nothing_is_asked_about_every_pod() {
+    let Theatre { mut stage, .. } = Theatre::new(&["n"]);
+    assert_eq!(stage.pod(told(&[("A.filter", "reject")])).pod(pod("twin", "cpu=2")).settle(), "twin -> n");
+}

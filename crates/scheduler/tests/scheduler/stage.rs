@@ -1,0 +1,136 @@
+//! A scheduler, a clock, and an API server that a test plays by hand.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::Pod;
+use bayplan_framework::profile::{ProfileSpec, Registry};
+use bayplan_framework::testing::{NodeBuilder, PodBuilder};
+use bayplan_scheduler::{Action, Binding, Channel, Event, Report, Scheduler, Settings};
+use futures::executor::block_on;
+
+pub(crate) struct Stage {
+    pub(crate) scheduler: Scheduler,
+    pub(crate) now: SystemTime,
+    pub(crate) inbox: Vec<Event>,
+    /// While this is set, bindings pile up in `bindings` for the test to answer.
+    pub(crate) holds_binds: bool,
+    pub(crate) bindings: Vec<Binding>,
+    pub(crate) reports: Vec<Report>,
+    pub(crate) announced: Vec<String>,
+    pub(crate) deadline: Option<SystemTime>,
+}
+
+/// The test builders' pods have an empty scheduler name.
+pub(crate) fn profile() -> ProfileSpec {
+    ProfileSpec::new("")
+}
+
+pub(crate) fn settings(profile: ProfileSpec) -> Settings {
+    let mut settings = Settings::default();
+    settings.profiles = vec![profile];
+    settings
+}
+
+pub(crate) fn bound(pod: &Pod, node: &str) -> Event {
+    let mut pod = pod.clone();
+    pod.node = Some(node.into());
+    Arc::new(pod).into()
+}
+
+impl Stage {
+    pub(crate) fn new() -> Self {
+        Self::with(&bayplan_plugins::registry(), settings(profile()))
+    }
+
+    pub(crate) fn with(registry: &Registry, settings: Settings) -> Self {
+        Self {
+            scheduler: Scheduler::new(registry, settings).unwrap(),
+            now: SystemTime::UNIX_EPOCH,
+            inbox: Channel::ALL.map(Event::Synced).into(),
+            holds_binds: false,
+            bindings: Vec::new(),
+            reports: Vec::new(),
+            announced: Vec::new(),
+            deadline: None,
+        }
+    }
+
+    pub(crate) fn send(&mut self, event: Event) -> &mut Self {
+        self.inbox.push(event);
+        self
+    }
+
+    pub(crate) fn node(&mut self, node: NodeBuilder) -> &mut Self {
+        self.send(node.build().into())
+    }
+
+    pub(crate) fn pod(&mut self, pod: PodBuilder) -> &mut Self {
+        self.send(pod.build().into())
+    }
+
+    pub(crate) fn delete(&mut self, pod: &str) -> &mut Self {
+        self.send(Event::PodGone(pod.into()))
+    }
+
+    pub(crate) fn wait(&mut self, seconds: u64) -> &mut Self {
+        self.now += Duration::from_secs(seconds);
+        self
+    }
+
+    /// Steps until nothing is left to do, and returns the binds and evictions in order.
+    pub(crate) fn settle(&mut self) -> String {
+        let mut story = Vec::new();
+        loop {
+            let mut actions = Vec::new();
+            self.deadline = self.scheduler.step(self.now, std::mem::take(&mut self.inbox), &mut actions);
+            assert_eq!(self.scheduler.cluster().recount(), []);
+            for action in actions {
+                story.extend(self.carry_out(action));
+            }
+            if self.inbox.is_empty() {
+                return story.join(", ");
+            }
+        }
+    }
+
+    fn carry_out(&mut self, action: Action) -> Option<String> {
+        match action {
+            Action::Bind(binding) => {
+                let line =
+                    (!binding.is_pre_bind()).then(|| format!("{} -> {}", binding.pod().name, binding.node()));
+                if self.holds_binds {
+                    self.bindings.push(binding);
+                } else {
+                    self.inbox.push(block_on(binding.run()));
+                }
+                return line;
+            }
+            Action::Scheduled { pod, node } => {
+                self.announced.push(pod.name.to_string());
+                self.inbox.extend((!self.holds_binds).then(|| bound(&pod, &node)));
+            }
+            Action::Evict(eviction) => return Some(format!("evict {}", eviction.victim.name)),
+            Action::Report(report) => self.reports.push(report),
+            other => panic!("no test here expects {other:?}"),
+        }
+        None
+    }
+
+    pub(crate) fn last_report(&self, pod: &str) -> &Report {
+        self.reports
+            .iter()
+            .rfind(|report| report.pod.name == pod)
+            .unwrap_or_else(|| panic!("{pod} was told nothing"))
+    }
+
+    /// The last thing that `pod` was told, as `Reason: message`.
+    pub(crate) fn why(&self, pod: &str) -> String {
+        let report = self.last_report(pod);
+        format!("{}: {}", report.reason.as_str(), report.message)
+    }
+
+    pub(crate) fn attempts(&self) -> u64 {
+        self.scheduler.stats().attempts
+    }
+}
