@@ -1,0 +1,142 @@
+//! Trials and indexes.
+
+use std::collections::BTreeSet;
+
+use bayplan_framework::plugin::{Dependency, Status};
+use bayplan_framework::snapshot::{Index, NodeId, PlacedPod, Snapshot};
+use bayplan_framework::testing::{Generator, pod};
+use bayplan_resources::ResourceName;
+
+use crate::rig::{Probe, Rig, any_pod};
+
+type Seats = BTreeSet<(NodeId, String)>;
+
+fn seat(pod: PlacedPod<'_>) -> (NodeId, String) {
+    (pod.host().id(), pod.name.to_string())
+}
+
+#[derive(Default)]
+struct Roll(Seats);
+
+impl Index for Roll {
+    fn pod_added(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
+        assert!(self.0.insert(seat(pod)));
+    }
+
+    fn pod_removed(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
+        assert!(self.0.remove(&seat(pod)));
+    }
+}
+
+/// Who is where, on which the index must agree.
+#[track_caller]
+fn seats(snapshot: &Snapshot) -> Seats {
+    let seats = snapshot.pods().map(seat).collect();
+    assert_eq!(snapshot.index::<Roll>().0, seats);
+    seats
+}
+
+fn describe(snapshot: &Snapshot) -> String {
+    let cpu = snapshot.column(&ResourceName::CPU);
+    let usage = snapshot.nodes().map(|node| {
+        (node.requested(), node.padded(), cpu.block(node.id().block()).requested[node.id().lane()])
+    });
+    format!("{:?}", (seats(snapshot), usage.collect::<Vec<_>>(), snapshot.lowest_priority()))
+}
+
+fn rig(probe: Probe) -> Rig {
+    let probe = probe.needing(|extensions| _ = extensions.index::<Roll>());
+    Rig::new(probe.depending(|_| Dependency::node_usage()), 70)
+}
+
+#[test]
+fn a_trial_leaves_no_trace() {
+    for seed in 0..20 {
+        let (mut rig, mut random) = (rig(Probe::new()), Generator::new(seed));
+        let mut pods: Vec<_> = (0..30).map(|n| rig.place(&format!("old-{n}"), random.below(70))).collect();
+        let nodes: Vec<_> = rig.snapshot.node_ids().iter().collect();
+        rig.asked_for(any_pod());
+        let (before, mut expected) = (describe(&rig.snapshot), pods.len());
+
+        let mut trial = rig.snapshot.trial();
+        for step in 0..60 {
+            match random.below(3) {
+                0 => {
+                    let guest = pod(&format!("new-{step}"), "cpu=250m").priority(-1).build();
+                    pods.push(trial.place(guest, random.pick(&nodes)).unwrap());
+                    expected += 1;
+                }
+                1 => expected -= usize::from(trial.remove(random.pick(&pods))),
+                _ => expected += usize::from(trial.restore(random.pick(&pods))),
+            }
+            assert_eq!(seats(&trial).len(), expected, "seed {seed}");
+        }
+        assert_ne!(describe(&trial), before, "seed {seed}");
+        drop(trial);
+
+        assert_eq!(describe(&rig.snapshot), before, "seed {seed}");
+        assert_eq!(rig.asked_for(any_pod()), [0; 0], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_trial_does_not_hide_a_change_that_came_before_it() {
+    let mut rig = rig(Probe::new());
+    rig.asked_for(any_pod());
+    let placed = rig.place("other", 5);
+    assert!(rig.snapshot.trial().remove(placed));
+    assert_eq!(rig.asked_for(any_pod()), [5]);
+}
+
+#[test]
+fn filters_see_a_dry_run_and_the_next_attempt_does_not() {
+    let mut rig = rig(Probe::new().filtering(|_, node| {
+        if node.pods().len() == 0 { Ok(()) } else { Err(Status::unschedulable("taken")) }
+    }));
+    let placed = rig.place("other", 0);
+    let (mut cycle, taken) = (rig.cycle(any_pod()), rig.snapshot.node_named("n0").unwrap().id());
+    let chosen = rig.engine.choose(&mut cycle, &mut rig.snapshot).unwrap();
+
+    let mut dry_run = cycle.dry_run(&mut rig.snapshot);
+    dry_run.remove(placed).unwrap();
+    dry_run.place(&pod("guest", "cpu=1").build(), chosen).unwrap();
+    assert_eq!(
+        [dry_run.filter(taken), dry_run.filter(chosen)],
+        [Ok(()), Err(Status::unschedulable("taken"))]
+    );
+    drop(dry_run);
+
+    assert_eq!(rig.rank(any_pod()).unwrap()[0].node, chosen);
+}
+
+#[derive(Default)]
+struct Fragile;
+
+impl Index for Fragile {
+    fn pod_added(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
+        assert_ne!(pod.name, "heavy");
+    }
+}
+
+#[test]
+fn an_index_that_panics_fails_only_the_attempts_that_need_it() {
+    let probe = Probe::new().needing(|extensions| _ = extensions.index::<Fragile>().index::<Roll>());
+    let probe = probe.filtering(|cx, _| {
+        if cx.pod.name == "needy" {
+            cx.snapshot.index::<Fragile>();
+        }
+        Ok(())
+    });
+    let mut rig = Rig::new(probe, 2);
+    rig.place("light", 0);
+    rig.rank(pod("needy", "cpu=1")).unwrap();
+
+    rig.place("heavy", 1);
+    let message = rig.rank(pod("needy", "cpu=1")).unwrap_err();
+    assert!(
+        message.starts_with(r#"running Filter plugin "Probe""#) && message.contains("Fragile"),
+        "{message}"
+    );
+    assert_eq!(rig.rank(any_pod()).unwrap().len(), 2);
+    assert_eq!(seats(&rig.snapshot).len(), 2);
+}
