@@ -12,7 +12,7 @@ const NO_CLIENT: &[&str] = &["kube-client", "kube-runtime", "tokio"];
 const LOCKING: &str = "bayplan-locking";
 
 /// Each crate may use only those before it, and must build without the packages beside it.
-const LAYERS: [(&str, &[&str]); 13] = [
+const LAYERS: [(&str, &[&str]); 14] = [
     ("xtask", NO_KUBERNETES),
     ("bayplan-resources", NO_KUBERNETES),
     (LOCKING, NO_KUBERNETES),
@@ -26,6 +26,7 @@ const LAYERS: [(&str, &[&str]); 13] = [
     ("bayplan-sim", NO_CLIENT),
     ("bayplan-web", &[]),
     ("bayplan", &[]),
+    ("custom-plugin", &[]),
 ];
 
 /// The parts of `cargo metadata` that the rules need.
