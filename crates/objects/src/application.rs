@@ -36,9 +36,6 @@ enum ApplicationEvent {
 }
 
 impl ApplicationState {
-    /// Every state, in the order of an application's life.
-    pub const ALL: &[Self] = &[Self::New, Self::Accepted, Self::Running, Self::Completing, Self::Completed];
-
     fn after(self, event: ApplicationEvent) -> Option<Self> {
         use ApplicationEvent::{Emptied, PodAdded, PodAllocated, StayedEmpty};
         match (self, event) {

@@ -1,6 +1,6 @@
 //! Why a change was refused. A refused call changes nothing.
 
-use crate::{AllocationEvent, AllocationKey, AllocationState, ApplicationId, PartitionName, QueuePath};
+use crate::{AllocationEvent, AllocationKey, AllocationState, ApplicationId, QueuePath};
 
 /// Work cannot go to the queue that it names.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,12 +19,6 @@ pub enum PlacementError {
         queue: QueuePath,
         /// Its ancestor that is a leaf.
         leaf: QueuePath,
-    },
-    /// The partition is draining.
-    #[error("partition {partition} is draining and takes no new applications; use another partition")]
-    Draining {
-        /// The partition asked.
-        partition: PartitionName,
     },
 }
 

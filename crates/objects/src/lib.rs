@@ -48,7 +48,7 @@ pub use cluster::{Cluster, ClusterState};
 pub use error::{ApplicationCompleted, InvalidTransition, PlacementError};
 pub use ids::{AllocationKey, ApplicationId, NodeName, PartitionName};
 pub use node::{Node, NodeRef, NodeReport, NodeState};
-pub use partition::{Account, Discrepancy, IDLE_TIMEOUT, NodeTotals, Partition, PartitionState, QueueReport};
+pub use partition::{Account, Discrepancy, IDLE_TIMEOUT, NodeTotals, Partition, QueueReport};
 pub use queue::{Queue, QueueKind, QueueState};
 pub use queue_path::{QueuePath, QueuePathError};
 pub use usage::{Totals, Usage};

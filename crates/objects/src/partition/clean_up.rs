@@ -18,30 +18,25 @@ pub(super) fn idle_deadline(now: SystemTime) -> SystemTime {
     now.checked_add(IDLE_TIMEOUT).unwrap_or(now)
 }
 
-/// Something that was empty when its timer was set.
-pub(super) enum Idle {
-    Application(Arc<Application>),
-    Queue(Arc<Queue>),
-}
-
-/// Timers by deadline and then by age. None is ever cancelled, which keeps them off the path of adding a pod.
+/// The timers of empty applications, by deadline and then by age. None is ever cancelled, which keeps them
+/// off the path of adding a pod.
 #[derive(Default)]
 pub(super) struct Timers {
-    by_deadline: BTreeMap<(SystemTime, u64), Idle>,
+    by_deadline: BTreeMap<(SystemTime, u64), Arc<Application>>,
     serial: u64,
 }
 
 impl Timers {
-    pub(super) fn set(&mut self, deadline: SystemTime, idle: Idle) {
+    pub(super) fn set(&mut self, deadline: SystemTime, application: Arc<Application>) {
         self.serial += 1;
-        self.by_deadline.insert((deadline, self.serial), idle);
+        self.by_deadline.insert((deadline, self.serial), application);
     }
 
     fn next(&self) -> Option<SystemTime> {
         self.by_deadline.first_key_value().map(|(&(deadline, _), _)| deadline)
     }
 
-    fn pop_due(&mut self, now: SystemTime) -> Option<Idle> {
+    fn pop_due(&mut self, now: SystemTime) -> Option<Arc<Application>> {
         let first = self.by_deadline.first_entry()?;
         (first.key().0 <= now).then(|| first.remove())
     }
@@ -54,20 +49,15 @@ impl Partition {
         let token = &mut Token::root();
         let mut completed = Vec::new();
         loop {
-            let Some(idle) = self.data.write(token).timers.pop_due(now) else { return completed };
-            match idle {
-                Idle::Queue(queue) => self.prune(&queue, token),
-                Idle::Application(application) => match application.expire(now, token) {
-                    Expiry::Completed => {
-                        self.data.write(token).tree.remove_application(&application);
-                        self.prune(application.queue(), token);
-                        completed.push(application);
-                    }
-                    Expiry::Later(deadline) => {
-                        self.data.write(token).timers.set(deadline, Idle::Application(application));
-                    }
-                    Expiry::InUse => {}
-                },
+            let Some(application) = self.data.write(token).timers.pop_due(now) else { return completed };
+            match application.expire(now, token) {
+                Expiry::Completed => {
+                    self.data.write(token).tree.remove_application(&application);
+                    self.prune(application.queue(), token);
+                    completed.push(application);
+                }
+                Expiry::Later(deadline) => self.data.write(token).timers.set(deadline, application),
+                Expiry::InUse => {}
             }
         }
     }

@@ -15,7 +15,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use bayplan_locking::{RwLock, Token, rank};
+use bayplan_locking::{RwLock, rank};
 use slab::Slab;
 
 pub use clean_up::IDLE_TIMEOUT;
@@ -27,31 +27,6 @@ pub use recount::{Account, Discrepancy};
 
 use crate::{Allocation, Node, NodeName, PartitionName, Queue, QueueKind, QueuePath};
 
-/// Whether a partition takes new work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PartitionState {
-    /// It does.
-    Active,
-    /// Its applications carry on, but no new one is made.
-    Draining,
-}
-
-#[derive(Clone, Copy)]
-enum PartitionEvent {
-    Drain,
-    Resume,
-}
-
-impl PartitionState {
-    fn after(self, event: PartitionEvent) -> Self {
-        match (self, event) {
-            (Self::Active | Self::Draining, PartitionEvent::Drain) => Self::Draining,
-            (Self::Active | Self::Draining, PartitionEvent::Resume) => Self::Active,
-        }
-    }
-}
-
 /// A pool of nodes with its own queue tree. Pass its methods only handles that it gave out.
 #[derive(Debug)]
 pub struct Partition {
@@ -61,7 +36,6 @@ pub struct Partition {
 }
 
 struct PartitionData {
-    state: PartitionState,
     tree: Tree,
     timers: Timers,
     nodes: BTreeMap<NodeName, Arc<Node>>,
@@ -73,7 +47,6 @@ impl Partition {
     pub(crate) fn new(name: PartitionName) -> Self {
         let root = Queue::new(QueuePath::root(), QueueKind::Parent, None);
         let data = RwLock::new(PartitionData {
-            state: PartitionState::Active,
             tree: Tree::new(&root),
             timers: Timers::default(),
             nodes: BTreeMap::new(),
@@ -91,26 +64,5 @@ impl Partition {
     /// The queue `root`, whose totals are the partition's.
     pub fn root(&self) -> &Arc<Queue> {
         &self.root
-    }
-
-    /// The present state.
-    pub fn state(&self) -> PartitionState {
-        self.data.read(&mut Token::root()).state
-    }
-
-    /// Stops making new applications.
-    pub fn drain(&self) {
-        self.handle(PartitionEvent::Drain);
-    }
-
-    /// Makes new applications again.
-    pub fn resume(&self) {
-        self.handle(PartitionEvent::Resume);
-    }
-
-    fn handle(&self, event: PartitionEvent) {
-        let mut token = Token::root();
-        let mut data = self.data.write(&mut token);
-        data.state = data.state.after(event);
     }
 }

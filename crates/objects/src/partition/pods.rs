@@ -5,10 +5,7 @@ use std::{sync::Arc, time::SystemTime};
 use bayplan_locking::{Root, Token};
 use bayplan_resources::Amount;
 
-use super::{
-    Partition,
-    clean_up::{Idle, idle_deadline},
-};
+use super::{Partition, clean_up::idle_deadline};
 use crate::{
     Allocation, AllocationEvent, AllocationState, Application, ApplicationCompleted, InvalidTransition,
     NodeRef, Pod, allocation::Standing, node::Tenant,
@@ -99,7 +96,7 @@ impl Partition {
         };
         let expires = idle_deadline(now);
         if application.remove(allocation.slot, expires, token) {
-            self.data.write(token).timers.set(expires, Idle::Application(Arc::clone(application)));
+            self.data.write(token).timers.set(expires, Arc::clone(application));
         }
     }
 

@@ -4,13 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use bayplan_locking::Token;
 
-use super::{
-    Partition, PartitionState,
-    clean_up::{Idle, idle_deadline},
-};
-use crate::{
-    Application, ApplicationId, ApplicationState, PlacementError, Queue, QueueKind, QueuePath, Totals,
-};
+use super::{Partition, clean_up::idle_deadline};
+use crate::{Application, ApplicationId, PlacementError, Queue, QueueKind, QueuePath, Totals};
 
 /// A queue at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +33,10 @@ struct Branch {
 impl Branch {
     fn new(queue: &Arc<Queue>) -> Self {
         Self { queue: Arc::clone(queue), children: 0, applications: BTreeMap::new() }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.children == 0 && self.applications.is_empty()
     }
 }
 
@@ -86,7 +85,7 @@ impl Tree {
         let mut removed = Vec::new();
         let mut queue = leaf;
         while let Some(parent) = queue.parent()
-            && self.holds_empty(queue)
+            && self.0.get(queue.path()).is_some_and(Branch::is_empty)
         {
             self.0.remove(queue.path());
             if let Some(branch) = self.0.get_mut(parent.path()) {
@@ -97,29 +96,9 @@ impl Tree {
         }
         removed
     }
-
-    /// Whether this very queue, and not a later one of the same path, is in the tree and empty.
-    fn holds_empty(&self, queue: &Arc<Queue>) -> bool {
-        self.0.get(queue.path()).is_some_and(|branch| {
-            Arc::ptr_eq(&branch.queue, queue) && branch.children == 0 && branch.applications.is_empty()
-        })
-    }
 }
 
 impl Partition {
-    /// The leaf queue at `path`, made with its ancestors if need be. If it gets no application, it is
-    /// removed after [`IDLE_TIMEOUT`](crate::IDLE_TIMEOUT).
-    pub fn leaf_queue(&self, path: &QueuePath, now: SystemTime) -> Result<Arc<Queue>, PlacementError> {
-        let mut token = Token::root();
-        let mut data = self.data.write(&mut token);
-        let is_new = !data.tree.0.contains_key(path);
-        let queue = Arc::clone(&data.tree.leaf(path)?.queue);
-        if is_new {
-            data.timers.set(idle_deadline(now), Idle::Queue(Arc::clone(&queue)));
-        }
-        Ok(queue)
-    }
-
     /// The application `id` in the leaf queue at `path`; both are made if need be. The handle serves until
     /// [`clean_up`](Self::clean_up) returns it.
     pub fn application(
@@ -133,20 +112,12 @@ impl Partition {
         }
         let mut token = Token::root();
         let mut data = self.data.write(&mut token);
-        if data.state == PartitionState::Draining {
-            return Err(PlacementError::Draining { partition: self.name.clone() });
-        }
         let expires = idle_deadline(now);
         let branch = data.tree.leaf(path)?;
         let application = Application::new(id.clone(), Arc::clone(&branch.queue), now, expires);
         branch.applications.insert(id.clone(), Arc::clone(&application));
-        data.timers.set(expires, Idle::Application(Arc::clone(&application)));
+        data.timers.set(expires, Arc::clone(&application));
         Ok(application)
-    }
-
-    /// The queue at `path`, if there is one.
-    pub fn find_queue(&self, path: &QueuePath) -> Option<Arc<Queue>> {
-        self.data.read(&mut Token::root()).tree.0.get(path).map(|branch| Arc::clone(&branch.queue))
     }
 
     /// The application `id` in the queue at `path`, if there is one.
@@ -173,16 +144,5 @@ impl Partition {
         let mut token = Token::root();
         let data = self.data.read(&mut token);
         data.tree.0.values().flat_map(|branch| branch.applications.values().cloned()).collect()
-    }
-
-    /// How many applications are in each state, with zeros, so that a gauge returns to 0. Completed ones
-    /// have left and are not counted.
-    pub fn application_counts(&self) -> BTreeMap<ApplicationState, usize> {
-        let mut counts: BTreeMap<_, _> = ApplicationState::ALL.iter().map(|&state| (state, 0)).collect();
-        for application in self.applications() {
-            *counts.entry(application.state()).or_default() += 1;
-        }
-        counts.remove(&ApplicationState::Completed);
-        counts
     }
 }

@@ -37,23 +37,11 @@ fn an_application_with_a_pod_stays_and_needs_no_tick() {
 #[test]
 fn empty_queues_go_bottom_up_and_free_their_paths() {
     let partition = partition();
-    let unused = partition.leaf_queue(&path("x.y"), at(0)).unwrap();
+    let unused = Arc::clone(application(&partition, "x.y").queue());
     application(&partition, "a.b.c");
     let _pod = partition.add_pending(&application(&partition, "a.d"), pod("p", "cpu=1")).unwrap();
     partition.clean_up(at(30));
     assert_eq!(queue_paths(&partition), ["root", "root.a", "root.a.d"]);
     assert_eq!([unused.state(), unused.parent().unwrap().state()], [QueueState::Removed; 2]);
-    assert!(partition.leaf_queue(&path("a.b"), at(30)).is_ok());
-}
-
-#[test]
-fn an_old_queues_timer_spares_its_successor() {
-    let partition = partition();
-    // The clock steps back, so the queue goes with its application while its own timer is still set.
-    partition.leaf_queue(&path("q"), at(10)).unwrap();
-    application(&partition, "q");
-    partition.clean_up(at(30));
-    let successor = partition.leaf_queue(&path("q"), at(30)).unwrap();
-    partition.clean_up(at(40));
-    assert!(Arc::ptr_eq(&successor, &partition.find_queue(&path("q")).unwrap()));
+    assert_eq!(application(&partition, "a.b").queue().state(), QueueState::Active);
 }

@@ -14,7 +14,7 @@ fn a_pod_is_charged_at_every_level_as_it_moves() {
             assert_eq!([show(&totals.pending), show(&totals.allocated)], [pending, allocated]);
         }
         assert_eq!(show(&node.report().allocated), allocated);
-        assert_eq!((app.state(), partition.application_counts()[&state]), (state, 1));
+        assert_eq!(app.state(), state);
     };
     expect("0: nothing", "0: nothing", ApplicationState::New);
     let pod = partition.add_pending(&app, pod("p", "cpu=1")).unwrap();

@@ -1,6 +1,6 @@
 //! Queue paths, the tree, and the cluster above it.
 
-use bayplan_objects::{Cluster, ClusterState, PartitionState, PlacementError, QueuePathError};
+use bayplan_objects::{Cluster, ClusterState, PlacementError, QueuePathError};
 
 use super::*;
 
@@ -56,7 +56,7 @@ fn a_bad_path_is_refused_with_its_cause() {
 fn a_leaf_is_made_once_with_its_ancestors_and_listed_depth_first() {
     let partition = partition();
     let [_, first, again, _] =
-        ["a-b", "a.z", "A.Z", "a.c"].map(|queue| partition.leaf_queue(&path(queue), at(0)).unwrap());
+        ["a-b", "a.z", "A.Z", "a.c"].map(|queue| Arc::clone(application(&partition, queue).queue()));
     assert!(Arc::ptr_eq(&first, &again));
     assert_eq!(queue_paths(&partition), ["root", "root.a", "root.a.c", "root.a.z", "root.a-b"]);
 }
@@ -77,17 +77,4 @@ fn an_application_is_known_by_its_queue_and_id() {
     let partition = partition();
     assert!(Arc::ptr_eq(&application(&partition, "a"), &application(&partition, "a")));
     assert!(!Arc::ptr_eq(&application(&partition, "a"), &application(&partition, "b")));
-}
-
-#[test]
-fn a_draining_partition_keeps_its_applications_and_makes_no_more() {
-    let partition = partition();
-    let old = application(&partition, "a");
-    partition.drain();
-    assert_eq!(partition.state(), PartitionState::Draining);
-    assert!(Arc::ptr_eq(&old, &application(&partition, "a")));
-    let new = || partition.application(&path("b"), &"app".into(), at(0));
-    assert!(matches!(new(), Err(PlacementError::Draining { .. })));
-    partition.resume();
-    assert!(new().is_ok());
 }

@@ -43,7 +43,6 @@ enum Call {
     Release(Index),
     UpsertNode(Text, Text, bool),
     RemoveNode(Text),
-    LeafQueue(Text),
     Wait(u64),
 }
 
@@ -61,7 +60,6 @@ fn call() -> impl Strategy<Value = Call> {
         4 => pod().prop_map(Call::Release),
         1 => (select(NODES), select(SIZES), any::<bool>()).prop_map(|(n, size, on)| Call::UpsertNode(n, size, on)),
         1 => select(NODES).prop_map(Call::RemoveNode),
-        1 => select(QUEUES).prop_map(Call::LeafQueue),
         2 => (0..40_u64).prop_map(Call::Wait),
     ]
 }
@@ -143,7 +141,6 @@ impl Driver {
                 self.nodes.insert(name, partition.upsert_node(&name.into(), amount(size), schedulable));
             }
             Call::RemoveNode(name) => partition.remove_node(&name.into()),
-            Call::LeafQueue(queue) => drop(partition.leaf_queue(&path(queue), now)),
             Call::Wait(seconds) => {
                 self.now += seconds;
                 let due = partition.next_clean_up().is_some_and(|next| next <= at(self.now));
@@ -220,7 +217,7 @@ fn read_everything(cluster: &Cluster) {
     }
     let totals = partition.node_totals();
     assert!(totals.schedulable <= totals.present && totals.present + totals.absent <= NODES.len());
-    assert!(partition.application_counts().values().sum::<usize>() <= 2 * QUEUES.len());
+    assert!(partition.applications().len() <= 2 * QUEUES.len());
     assert!(cluster.next_clean_up().is_none_or(|next| next >= at(30)));
 }
 
