@@ -62,8 +62,7 @@ impl ControlPlane {
         &self.kubeconfig
     }
 
-    /// Writes a kubeconfig named `name` for another bearer token, such as a service account's.
-    pub fn write_kubeconfig(&self, name: &str, token: &str) -> Result<PathBuf, Error> {
+    fn write_kubeconfig(&self, token: &str) -> Result<PathBuf, Error> {
         let authority = self.dir().join(Credentials::CERTIFICATE);
         let cluster =
             json!({"server": self.client.url(), "certificate-authority": authority.to_string_lossy()});
@@ -75,7 +74,7 @@ impl ControlPlane {
             "users": [{"name": "bayplan", "user": {"token": token}}],
             "contexts": [{"name": "bayplan", "context": {"cluster": "bayplan", "user": "bayplan"}}],
         });
-        let path = self.dir().join(name);
+        let path = self.dir().join("kubeconfig");
         fs::write(&path, format!("{kubeconfig:#}\n"))
             .map_err(Error::io(format!("write {}", path.display())))?;
         Ok(path)
@@ -122,7 +121,7 @@ impl ControlPlane {
             etcd_port,
             port,
         };
-        plane.kubeconfig = plane.write_kubeconfig("kubeconfig", &credentials.token)?;
+        plane.kubeconfig = plane.write_kubeconfig(&credentials.token)?;
         plane.start_api_server()?;
         Ok(plane)
     }

@@ -23,8 +23,6 @@ pub struct Programs {
     pub api_server: PathBuf,
     /// `kubectl`, if there is one.
     pub kubectl: Option<PathBuf>,
-    /// `kube-scheduler`, if there is one.
-    pub kube_scheduler: Option<PathBuf>,
 }
 
 /// The programs are not there and could not be installed.
@@ -65,7 +63,6 @@ impl Programs {
             etcd: find_program(dirs, "etcd")?,
             api_server: find_program(dirs, "kube-apiserver")?,
             kubectl: find_program(dirs, "kubectl"),
-            kube_scheduler: find_program(dirs, "kube-scheduler"),
         })
     }
 }

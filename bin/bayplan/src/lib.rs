@@ -28,6 +28,9 @@
 //!     bayplan::main(registry)
 //! }
 //! ```
+//!
+//! The default feature `k8s-earliest` selects a version of `k8s-openapi`, which allows only one in a program.
+//! To select another, turn the default features off.
 
 mod configure;
 mod engine;

@@ -212,13 +212,18 @@ pub(crate) fn extender_verb(field: &Field<'_>) -> Option<String> {
 /// The name of a Lease or of its namespace.
 pub(crate) fn object_name(field: &Field<'_>) -> Option<String> {
     let name = field.text()?;
-    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
-    };
-    if name.len() <= 253 && name.split('.').all(is_label) {
+    if is_object_name(name) {
         Some(name.to_owned())
     } else {
         field.expected("a Kubernetes name, of lower-case letters, digits, '-' and '.'")
     }
+}
+
+/// Whether `text` is a DNS subdomain, which is what Kubernetes asks of a scheduler's or a Lease's name.
+pub fn is_object_name(text: &str) -> bool {
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |part: &str| {
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
+    };
+    text.len() <= 253 && text.split('.').all(is_label)
 }

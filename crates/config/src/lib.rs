@@ -32,5 +32,6 @@ mod syntax;
 
 pub use config::{Client, Config, LeaderElection, Loaded};
 pub use diagnostic::{ConfigError, Diagnostic, Place};
+pub use draft::is_object_name;
 pub use extender::{ExtenderSettings, ManagedResource, Pem, Tls};
 pub use source::Source;

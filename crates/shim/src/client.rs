@@ -1,13 +1,14 @@
 //! Finding the cluster, and the HTTP stack that reaches it.
 
-use std::path::Path;
+use std::env;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ConfigExt};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tower::{BoxError, ServiceBuilder};
 
@@ -20,10 +21,18 @@ const PROBE_AFTER: Duration = Duration::from_secs(15);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Reads `kubeconfig`, or else looks where `kubectl` does and then at the pod's service account.
+///
+/// A kubeconfig that is there but wrong is an error. kube's own look-up would pass over it, and so schedule
+/// the cluster that the pod runs in.
 pub(crate) async fn locate(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
+    let listed = env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+    let at_home = || Some(env::home_dir()?.join(".kube/config")).filter(|path| path.exists());
     let mut config = match kubeconfig {
-        Some(path) => read(path).await.map_err(|cause| ConnectError::Kubeconfig(path.to_owned(), cause))?,
-        None => Config::infer().await.map_err(|cause| ConnectError::NotFound(cause.into()))?,
+        Some(path) => open(path.to_owned(), Kubeconfig::read_from(path)).await?,
+        None => match listed.map(PathBuf::from).or_else(at_home) {
+            Some(paths) => open(paths, Kubeconfig::read()).await?,
+            None => Config::incluster().map_err(|cause| ConnectError::NotFound(cause.into()))?,
+        },
     };
     // Whether a write may be repeated is for its caller to say.
     config.default_retry = false;
@@ -33,8 +42,9 @@ pub(crate) async fn locate(kubeconfig: Option<&Path>) -> Result<Config, ConnectE
     Ok(config)
 }
 
-async fn read(path: &Path) -> Result<Config, BoxError> {
-    Ok(Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?)
+async fn open(name: PathBuf, read: Result<Kubeconfig, KubeconfigError>) -> Result<Config, ConnectError> {
+    let config = async { Config::from_custom_kubeconfig(read?, &KubeConfigOptions::default()).await };
+    config.await.map_err(|cause| ConnectError::Kubeconfig(name, cause.into()))
 }
 
 /// A client with connections of its own. It connects when it is first used.

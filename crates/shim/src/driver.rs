@@ -21,10 +21,8 @@ use crate::watch::{Update, Watches};
 const PAUSE_WHEN_FULL: Duration = Duration::from_millis(1);
 /// At shutdown, the time for binds in flight to be answered.
 const SETTLE_DEADLINE: Duration = Duration::from_secs(10);
-/// After that, the time for the outbox to empty. A standby waits meanwhile.
-const FLUSH_DEADLINE: Duration = Duration::from_secs(2);
-/// Long enough for the loop to answer the last bind with its event.
-const LAST_WORDS: Duration = Duration::from_millis(100);
+/// After that, the time for the loop to end and the outbox to empty. A standby waits meanwhile.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
 /// Failures that concern single pods are logged at most this often.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -50,7 +48,8 @@ pub(crate) struct Driver {
     role: Role,
     /// New decisions are left to the next leader.
     is_leaving: bool,
-    inbox: Inbox,
+    /// Dropped at shutdown, which ends the loop.
+    inbox: Option<Inbox>,
     actions: mpsc::UnboundedReceiver<Vec<Action>>,
     watches: Watches,
     courier: Courier,
@@ -78,7 +77,7 @@ impl Driver {
         Self {
             role,
             is_leaving: false,
-            inbox,
+            inbox: Some(inbox),
             actions,
             watches,
             courier,
@@ -121,12 +120,23 @@ impl Driver {
         }
     }
 
+    /// Whether a bind that was sent may still land.
+    pub(crate) fn has_binds_in_flight(&self) -> bool {
+        self.binds_in_flight > 0
+    }
+
     async fn wind_down(&mut self) -> Result<(), RunError> {
+        if self.role != Role::Leader {
+            return Ok(());
+        }
         self.is_leaving = true;
         self.mirror.step_down(&mut self.for_loop);
-        self.turn_while(SETTLE_DEADLINE, |own| own.binds_in_flight > 0).await?;
-        self.turn_while(LAST_WORDS, |_| true).await?;
-        self.turn_while(FLUSH_DEADLINE, |own| own.outbox.len() > 0).await?;
+        timeout(SETTLE_DEADLINE, self.turn_while(Self::has_binds_in_flight)).await.unwrap_or(Ok(()))?;
+        let flush = async {
+            self.end_loop().await?;
+            self.turn_while(|own| own.outbox.len() > 0).await
+        };
+        timeout(FLUSH_DEADLINE, flush).await.unwrap_or(Ok(()))?;
         let (binds, writes) = (self.binds_in_flight, self.outbox.len());
         if binds + writes > 0 {
             tracing::warn!(binds, writes, "stopping with requests unanswered");
@@ -134,19 +144,42 @@ impl Driver {
         Ok(())
     }
 
-    async fn turn_while(&mut self, at_most: Duration, is_needed: fn(&Self) -> bool) -> Result<(), RunError> {
-        let work = async {
-            while is_needed(self) {
-                self.turn().await?;
-            }
-            Ok(())
-        };
-        timeout(at_most, work).await.unwrap_or(Ok(()))
+    /// Tells the loop how the last binds ended, and takes its actions until it has stopped.
+    async fn end_loop(&mut self) -> Result<(), RunError> {
+        while !self.deliver()? {
+            sleep(PAUSE_WHEN_FULL).await;
+        }
+        self.inbox = None;
+        while let Some(actions) = self.actions.recv().await {
+            self.act_on(actions);
+        }
+        Ok(())
     }
 
-    /// Passes on what is ready, then waits for something to happen and takes it in. It is safe to cancel.
-    async fn turn(&mut self) -> Result<(), RunError> {
-        let is_delivered = deliver(&self.inbox, &mut self.for_loop)?;
+    async fn turn_while(&mut self, is_needed: fn(&Self) -> bool) -> Result<(), RunError> {
+        // The outbox drops a status that is out of date when its turn comes, and that may empty it.
+        self.start_writes();
+        while is_needed(self) {
+            self.turn().await?;
+            self.start_writes();
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self) -> Result<bool, RunError> {
+        let Some(inbox) = &self.inbox else {
+            self.for_loop.clear();
+            return Ok(true);
+        };
+        deliver(inbox, &mut self.for_loop)
+    }
+
+    /// Starts the writes that are due, and returns when the next will be.
+    fn start_writes(&mut self) -> Option<Instant> {
+        // A standby's loop finds unsupported pods too. What it has to say keeps until it leads.
+        if self.role == Role::Standby {
+            return None;
+        }
         while let Some(write) = self.outbox.poll(Instant::now(), self.binds_in_flight) {
             let courier = self.courier.clone();
             self.tasks.spawn(async move {
@@ -154,13 +187,16 @@ impl Driver {
                 Finished::Write(write, outcome)
             });
         }
-        let due = self.outbox.next_deadline(self.binds_in_flight);
+        self.outbox.next_deadline(self.binds_in_flight)
+    }
+
+    /// Passes on what is ready, then waits for something to happen and takes it in. It is safe to cancel.
+    async fn turn(&mut self) -> Result<(), RunError> {
+        let is_delivered = self.deliver()?;
+        let due = self.start_writes();
         tokio::select! {
-            actions = self.actions.recv() => {
-                let now = Now::read();
-                for action in actions.ok_or(RunError::LoopStopped)? {
-                    self.act(now, action);
-                }
+            actions = self.actions.recv(), if self.inbox.is_some() => {
+                self.act_on(actions.ok_or(RunError::LoopStopped)?);
             }
             Some(finished) = self.tasks.join_next() => {
                 let now = Now::read();
@@ -193,6 +229,13 @@ impl Driver {
                     _ => {}
                 }
             }
+        }
+    }
+
+    fn act_on(&mut self, actions: Vec<Action>) {
+        let now = Now::read();
+        for action in actions {
+            self.act(now, action);
         }
     }
 

@@ -7,7 +7,7 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ConnectError {
-    /// The kubeconfig that was named is missing or wrong.
+    /// The kubeconfig that was named or found is missing or wrong.
     #[error("cannot use the kubeconfig {}", .0.display())]
     Kubeconfig(PathBuf, #[source] Cause),
     /// No kubeconfig was named, and the usual places have none.

@@ -209,7 +209,7 @@ mod tests {
     }
 
     #[test]
-    fn an_unreadable_pod_keeps_its_room() {
+    fn an_unreadable_object_keeps_its_last_form() {
         let mut mirror = leader();
         feed(&mut mirror, PODS, [Listing, pod("a"), Listed]);
         let relist = feed(&mut mirror, PODS, [Listing, Unreadable(Event::PodGone("a".into())), Listed]);

@@ -86,7 +86,8 @@ impl Shim {
 
     /// Feeds `inbox` and carries out the loop's actions, riding out any outage of the API server that the
     /// lease allows. It calls `on_ready` once the first lists are in. After `stop` it settles the binds in
-    /// flight, writes what else it can and releases the lease.
+    /// flight, drops `inbox`, waits for the [`Outlet`] to be dropped, writes what else it can and releases
+    /// the lease. Each wait has a deadline.
     pub async fn run(
         self,
         needs: &Needs,
@@ -110,8 +111,8 @@ impl Shim {
             lost = candidate.campaign() => return Err(lost),
             outcome = driver.run(on_ready, stop) => outcome,
         };
-        // After a failure binds may still land, so the lease is left to run out.
-        if outcome.is_ok() {
+        // While a bind may still land, a successor could give its room away. So the lease is left to run out.
+        if outcome.is_ok() && !driver.has_binds_in_flight() {
             candidate.resign().await;
         }
         outcome

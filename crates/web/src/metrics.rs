@@ -141,11 +141,8 @@ impl Scrape {
 /// The number of pods, which is there even when it is zero, and each resource that they request.
 #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every sample as a float")]
 fn samples(usage: &Usage) -> impl Iterator<Item = (&str, f64)> {
-    let requested =
-        usage.amount.iter().filter(|(name, _)| **name != ResourceName::PODS).map(|(name, units)| {
-            let per_unit = if *name == ResourceName::CPU { 1000.0 } else { 1.0 };
-            (name.as_str(), units as f64 / per_unit)
-        });
+    let requested = (usage.amount.iter().filter(|(name, _)| **name != ResourceName::PODS))
+        .map(|(name, units)| (name.as_str(), name.to_base_units(units)));
     std::iter::once(("pods", usage.pods as f64)).chain(requested)
 }
 

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use bayplan_config::Config;
+use bayplan_config::{Config, is_object_name};
 use bayplan_framework::model::Name;
 use bayplan_scheduler::Settings;
 use bayplan_shim::{Election, Mode};
@@ -85,13 +85,8 @@ impl Args {
     }
 }
 
-/// A DNS subdomain, which is what Kubernetes asks of these names.
 fn object_name(text: &str) -> Result<String, &'static str> {
-    let is_label = |label: &str| {
-        let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-        !label.is_empty() && label.trim_matches('-') == label && label.chars().all(is_allowed)
-    };
-    if text.len() <= 253 && text.split('.').all(is_label) {
+    if is_object_name(text) {
         Ok(text.to_owned())
     } else {
         Err("use at most 253 lower-case letters and digits, with '-' or '.' between them")

@@ -60,7 +60,11 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
     let (inbox, feed) = Inbox::bounded(CHANNEL_CAPACITY);
     let mut host = Daemon::new(outlet, Arc::clone(&monitor));
     // Never joined: a plugin that hangs must not keep the process alive. If the thread dies, the shim fails.
-    thread::Builder::new().name("scheduler".to_owned()).spawn(move || scheduler.run(&feed, &mut host))?;
+    thread::Builder::new().name("scheduler".to_owned()).spawn(move || {
+        scheduler.run(&feed, &mut host);
+        // The shim waits for this, and freeing a large cluster takes a while.
+        drop(host);
+    })?;
     tokio::spawn(bayplan_web::serve(listener, Arc::clone(&monitor)));
 
     Ok(shim.run(&needs, inbox, || monitor.mark_ready(), stop).await?)

@@ -31,8 +31,6 @@ lenient_structs! {
         status: Text,
         reason: Text,
         message: Text,
-        last_transition_time: Text,
-        observed_generation: i64,
     }
 }
 

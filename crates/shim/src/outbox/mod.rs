@@ -60,8 +60,7 @@ impl Published {
         if pod.node().is_some() || pod.is_finished() {
             return None;
         }
-        let refusal =
-            pod.status.conditions.iter().find(|own| own.r#type == "PodScheduled" && own.status == "False");
+        let refusal = pod.scheduled_condition().filter(|condition| condition.status == "False");
         let status = refusal.map(|condition| Waiting {
             reason: condition.reason.as_str().into(),
             message: condition.message.as_str().into(),

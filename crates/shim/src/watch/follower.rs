@@ -4,14 +4,17 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use bayplan_scheduler::Channel;
+use bayplan_scheduler::{Channel, Event};
 use futures::StreamExt;
-use kube::runtime::watcher::{self, Event};
+use kube::runtime::watcher::{
+    self,
+    Event::{Apply, Delete, Init, InitApply, InitDone},
+};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::Update;
-use super::served::Served;
+use super::served::{Served, Slim};
 use super::subject::{Subject, full_name};
 use crate::backoff;
 use crate::error::explain;
@@ -106,23 +109,23 @@ impl<S: Subject> Follower<S> {
                 None => return Err(Failure::Other("the watch ended".to_owned())),
             };
             // A try at what was denied does not pause the loop until something comes of it.
-            if self.held == Held::StandIn && !matches!(event, Event::Init) {
+            if self.held == Held::StandIn && !matches!(event, Init) {
                 tracing::info!("{} can be read now", self.subject.name());
                 self.held = Held::Nothing;
                 self.send(Sighting::Listing, None).await;
             }
             match event {
-                Event::Init => {
+                Init => {
                     is_listing = true;
                     if self.held != Held::StandIn {
                         self.send(Sighting::Listing, None).await;
                     }
                 }
-                Event::InitApply(served) | Event::Apply(served) => self.present(served).await,
-                Event::Delete(served) => {
-                    self.send(Sighting::Object(self.subject.removal(served.metadata())), None).await;
+                InitApply(served) | Apply(served) => self.present(served).await,
+                Delete(served) => {
+                    self.send(Sighting::Object(self.subject.removal(served.object.meta())), None).await;
                 }
-                Event::InitDone => {
+                InitDone => {
                     (is_listing, self.held) = (false, Held::Objects);
                     self.send(Sighting::Listed, None).await;
                 }
@@ -158,21 +161,24 @@ impl<S: Subject> Follower<S> {
         Ok(())
     }
 
-    async fn present(&self, served: Served<S::Object>) {
-        let read = match &served.object {
-            Ok(object) => {
-                self.subject.read(object, &served.json).map(|event| (event, self.subject.published(object)))
+    async fn present(&self, Served { object, flaw, json, .. }: Served<S::Object>) {
+        let name = || format!("{} among the {}", full_name(object.meta()), self.subject.name());
+        let event = match (self.subject.read(&object, &json), flaw) {
+            (Ok(event), None) => event,
+            // Skipped, a bound pod would leave its room to others, and a waiting one would never say why.
+            (Ok(Event::Pod(mut submission)), Some(flaw)) => {
+                tracing::warn!("ignoring part of {}: {flaw}", name());
+                let obstacle = format!("{flaw}; correct or remove it, or upgrade Bayplan");
+                submission.obstacle = Some(obstacle.into());
+                Event::Pod(submission)
             }
-            Err(undecodable) => Err(undecodable.cause.clone()),
+            (Ok(gone @ Event::PodGone(_)), _) => gone,
+            (_, Some(cause)) | (Err(cause), None) => {
+                tracing::warn!("skipping {}: {cause}", name());
+                return self.send(Sighting::Unreadable(self.subject.removal(object.meta())), None).await;
+            }
         };
-        match read {
-            Ok((event, published)) => self.send(Sighting::Object(event), published).await,
-            Err(cause) => {
-                let meta = served.metadata();
-                tracing::warn!("skipping {} among the {}: {cause}", full_name(meta), self.subject.name());
-                self.send(Sighting::Unreadable(self.subject.removal(meta)), None).await;
-            }
-        }
+        self.send(Sighting::Object(event), self.subject.published(&object)).await;
     }
 
     async fn do_without(&mut self, cause: &str) {

@@ -5,9 +5,11 @@ use std::borrow::Cow;
 use bayplan_kubernetes::wire::{self, Meta};
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+use serde_path_to_error::{Path, Segment};
 
 /// A slim form of an object.
 pub(super) trait Slim: DeserializeOwned + Clone + std::fmt::Debug + Send + Sync + 'static {
@@ -21,8 +23,9 @@ impl<T: wire::Resource> Slim for T {
 }
 
 /// An object of any kind, cut down to its metadata.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(super) struct Bare {
+    #[serde(default)]
     metadata: Meta,
 }
 
@@ -32,37 +35,57 @@ impl Slim for Bare {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct Undecodable {
-    meta: Meta,
-    pub(super) cause: String,
-}
-
 /// kube's own `DeserializeGuard` builds and clones a tree for every object; this only scans the text.
 #[derive(Clone, Debug)]
 pub(super) struct Served<T> {
-    pub(super) object: Result<T, Box<Undecodable>>,
+    /// All of it that can be decoded.
+    pub(super) object: T,
+    /// The first field that cannot, and why.
+    pub(super) flaw: Option<String>,
     pub(super) json: Box<RawValue>,
     /// Holds the version alone, which is all that a watcher reads.
     version: ObjectMeta,
 }
 
-impl<T: Slim> Served<T> {
-    pub(super) fn metadata(&self) -> &Meta {
-        self.object.as_ref().map_or_else(|undecodable| &undecodable.meta, T::meta)
-    }
-}
-
 impl<'de, T: Slim> Deserialize<'de> for Served<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let object = serde_json::from_str(json.get()).map_err(|error| {
-            let bare: Bare = serde_json::from_str(json.get()).unwrap_or_default();
-            Box::new(Undecodable { meta: bare.metadata, cause: error.to_string() })
-        });
-        let mut served = Self { object, json, version: ObjectMeta::default() };
-        served.version.resource_version = Some(served.metadata().resource_version.to_string());
-        Ok(served)
+        let (object, flaw): (T, _) = match serde_json::from_str(json.get()) {
+            Ok(object) => (object, None),
+            Err(error) => salvage(&json, &error).ok_or_else(|| D::Error::custom(error))?,
+        };
+        let resource_version = Some(object.meta().resource_version.to_string());
+        Ok(Self { object, flaw, json, version: ObjectMeta { resource_version, ..ObjectMeta::default() } })
+    }
+}
+
+/// Decodes `json` without the fields that are of the wrong type, and names the first of them.
+fn salvage<T: Slim>(json: &RawValue, error: &serde_json::Error) -> Option<(T, Option<String>)> {
+    let mut tree = serde_json::from_str(json.get()).unwrap_or_else(|_| Value::Object(Map::new()));
+    let mut flaw = None;
+    loop {
+        match serde_path_to_error::deserialize(&tree) {
+            Ok(object) => return Some((object, flaw.or_else(|| Some(error.to_string())))),
+            Err(error) => {
+                remove(&mut tree, error.path())?;
+                flaw.get_or_insert_with(|| error.to_string());
+            }
+        }
+    }
+}
+
+fn remove(tree: &mut Value, path: &Path) -> Option<Value> {
+    let mut way = path.iter();
+    let last = way.next_back()?;
+    let holder = way.try_fold(tree, |value, step| match step {
+        Segment::Seq { index } => value.get_mut(index),
+        Segment::Map { key } => value.get_mut(key),
+        Segment::Enum { .. } | Segment::Unknown => None,
+    })?;
+    match (holder, last) {
+        (Value::Array(items), Segment::Seq { index }) => (*index < items.len()).then(|| items.remove(*index)),
+        (Value::Object(fields), Segment::Map { key }) => fields.remove(key),
+        _ => None,
     }
 }
 
@@ -104,11 +127,11 @@ mod tests {
 
     #[test]
     fn an_object_that_cannot_be_decoded_still_has_its_identity_and_version() {
-        let line = r#"{"type":"ADDED","object":{"metadata":{"uid":"u","resourceVersion":"7"},"spec":{"priority":[]}}}"#;
+        let line = r#"{"type":"ADDED","object":{"metadata":{"uid":"u","labels":7,"resourceVersion":"7"}}}"#;
         let WatchEvent::<Served<wire::Pod>>::Added(pod) = serde_json::from_str(line).unwrap() else {
             panic!()
         };
-        assert!(pod.object.is_err());
-        assert_eq!((pod.metadata().uid.as_str(), pod.resource_version().as_deref()), ("u", Some("7")));
+        assert!(pod.flaw.as_ref().unwrap().starts_with("metadata.labels: "));
+        assert_eq!((pod.object.meta().uid.as_str(), pod.resource_version().as_deref()), ("u", Some("7")));
     }
 }

@@ -3,3 +3,4 @@
 #![allow(clippy::unwrap_used)]
 
 mod extender;
+mod stand_in;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use xtask::ControlPlane;
 
-use super::stage::{Daemon, Stage};
+use super::stage::{Daemon, Stage, eventually};
 
 /// A leader that has bound `first`, and a ready standby, with a lease of `seconds`.
 fn pair(stage: &Stage, seconds: u32) -> (Daemon, Daemon) {
@@ -58,6 +58,24 @@ pub(super) fn exits_when_its_lease_is_taken(stage: &Stage) {
     stage.api.patch(&stage.lease_path(), &json!({"spec": {"holderIdentity": "another"}})).unwrap();
     assert_eq!(leader.exit_code(), Some(1));
     leader.logs("lost the lease deposed/deposed: another holds it now");
+}
+
+pub(super) fn keeps_what_it_has_to_say_until_it_leads(stage: &Stage) {
+    let lease = json!({
+        "apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
+        "metadata": {"name": stage.name, "namespace": stage.name},
+        "spec": {"holderIdentity": "another", "leaseDurationSeconds": 600},
+    });
+    stage.api.create(&lease).unwrap();
+    stage.submit("p", "1", json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
+    let standby = stage.start(&[]);
+    let gated = r#"scheduler_pending_pods{queue="gated"}"#;
+    eventually(gated, || (standby.metric(gated) == Some(1.0)).then_some(()));
+    assert_eq!(stage.condition("p", "PodScheduled"), None);
+
+    stage.api.patch(&stage.lease_path(), &json!({"spec": {"holderIdentity": null}})).unwrap();
+    assert_eq!(stage.waits("p", "spec.resourceClaims"), "Unsupported");
+    assert!(!standby.log().contains("cannot update the status"));
 }
 
 pub(super) fn catches_up_after_an_api_server_restart(stage: &Stage, plane: &mut ControlPlane) {

@@ -22,7 +22,7 @@ fn schedules_on_a_real_cluster() {
     scheduling::preempts_and_tells_both_pods(&Stage::new(&plane, "preempting"));
     scheduling::writes_nothing_as_a_shadow(&Stage::new(&plane, "shadow"));
     scheduling::finds_the_cluster_through_the_environment(&Stage::new(&plane, "environment"));
-    scheduling::does_without_what_it_may_not_read(&Stage::new(&plane, "restricted"), &plane);
+    scheduling::does_without_what_it_may_not_read(&Stage::new(&plane, "restricted"));
     extender::filters_and_binds_but_not_for_a_shadow(&Stage::new(&plane, "extender"));
     plugins::get_a_resource_that_appears_later_and_may_be_slow(&Stage::new(&plane, "plugins"));
 }
@@ -33,5 +33,6 @@ fn rides_out_faults_on_a_real_cluster() {
     faults::hands_over_at_once_when_stopped(&Stage::new(&plane, "stopped"));
     faults::takes_over_from_a_dead_leader(&Stage::new(&plane, "killed"));
     faults::exits_when_its_lease_is_taken(&Stage::new(&plane, "deposed"));
+    faults::keeps_what_it_has_to_say_until_it_leads(&Stage::new(&plane, "standby"));
     faults::catches_up_after_an_api_server_restart(&Stage::new(&plane, "restart"), &mut plane);
 }

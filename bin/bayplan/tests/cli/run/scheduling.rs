@@ -1,7 +1,8 @@
 //! What the daemon does on a healthy cluster.
 
+use std::fs;
+
 use serde_json::{Value, json};
-use xtask::ControlPlane;
 
 use super::stage::{Daemon, Stage, eventually};
 
@@ -117,7 +118,7 @@ pub(super) fn finds_the_cluster_through_the_environment(stage: &Stage) {
 }
 
 /// With the rights that the manual calls required, and no more.
-pub(super) fn does_without_what_it_may_not_read(stage: &Stage, plane: &ControlPlane) {
+pub(super) fn does_without_what_it_may_not_read(stage: &Stage) {
     let (api, rbac) = (&stage.api, "rbac.authorization.k8s.io/v1");
     let allow = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
     let mut rules = vec![
@@ -141,10 +142,14 @@ pub(super) fn does_without_what_it_may_not_read(stage: &Stage, plane: &ControlPl
     }
     let token = api.post(&(api.path_of(&account).unwrap() + "/token"), &json!({"spec": {}})).unwrap();
 
+    // As in a pod, the token is in a file of its own.
+    let (token_file, kubeconfig) = (stage.dir.join("token"), stage.dir.join(stage.name));
+    fs::write(&token_file, token["status"]["token"].as_str().unwrap()).unwrap();
+    let mut config: Value = serde_json::from_slice(&fs::read(&stage.kubeconfig).unwrap()).unwrap();
+    config["users"][0]["user"] = json!({"tokenFile": token_file});
+    fs::write(&kubeconfig, config.to_string()).unwrap();
     let mut command = stage.command();
-    command
-        .arg("--kubeconfig")
-        .arg(plane.write_kubeconfig(stage.name, token["status"]["token"].as_str().unwrap()).unwrap());
+    command.arg("--kubeconfig").arg(kubeconfig);
     let daemon = Daemon::spawn(command, &stage.dir).ready();
     daemon.logs("scheduling as if there were no poddisruptionbudgets");
     stage.submit("fits", "2", json!({}));

@@ -2,13 +2,13 @@
 
 #![expect(clippy::print_stderr, reason = "the harness shows it when a case fails")]
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use xtask::{Client, ControlPlane, free_ports, ready_node, wait_until};
+use xtask::{Client, ControlPlane, ready_node, wait_until};
 
 const PATIENCE: Duration = Duration::from_mins(1);
 
@@ -35,10 +35,17 @@ pub(super) struct Daemon {
 
 impl Daemon {
     pub(super) fn spawn(mut command: Command, dir: &Path) -> Self {
-        let [port] = free_ports().unwrap();
-        let log = dir.join(format!("bayplan-{port}.log"));
-        command.arg(format!("--listen=127.0.0.1:{port}")).stderr(File::create(&log).unwrap());
-        Self { child: command.spawn().unwrap(), log, port }
+        let (file, log) = tempfile::NamedTempFile::new_in(dir).unwrap().keep().unwrap();
+        let child = command.arg("--listen=127.0.0.1:0").stderr(file).spawn().unwrap();
+        let mut daemon = Self { child, log, port: 0 };
+        daemon.port = eventually("the daemon's port", || {
+            daemon.log().split_once("are on http://127.0.0.1:")?.1.split_once('\n')?.0.parse().ok()
+        });
+        daemon
+    }
+
+    pub(super) fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
     }
 
     pub(super) fn ready(self) -> Self {
@@ -66,7 +73,7 @@ impl Daemon {
 
     #[track_caller]
     pub(super) fn logs(&self, text: &str) {
-        eventually(text, || fs::read_to_string(&self.log).unwrap().contains(text).then_some(()));
+        eventually(text, || self.log().contains(text).then_some(()));
     }
 
     pub(super) fn signal(&self, name: &str) {
@@ -84,7 +91,7 @@ impl Drop for Daemon {
         _ = self.child.kill();
         _ = self.child.wait();
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(&self.log).unwrap_or_default());
+            eprintln!("{}", self.log());
         }
     }
 }

@@ -49,6 +49,32 @@ fn bad_input_is_refused_before_the_port_is_bound() {
 }
 
 #[test]
+fn the_pods_own_cluster_is_tried_only_where_there_is_no_kubeconfig() {
+    let (home, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = server.local_addr().unwrap();
+    let complaint = |kubeconfig: &str| {
+        let mut command = bayplan_run(home.path());
+        // The port is taken, so a daemon that does find a cluster ends before it sends anything.
+        command.current_dir(&home).arg(format!("--listen={address}")).env("KUBECONFIG", kubeconfig);
+        command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
+        command.env("KUBERNETES_SERVICE_PORT", address.port().to_string());
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    // Which of the two it is depends on whether this test runs in a pod.
+    let said = complaint("");
+    let lacks_account =
+        said.contains("found no cluster") && said.contains("failed to read the default namespace");
+    assert!(lacks_account || said.contains("cannot listen on"), "{said}");
+
+    let said = complaint("missing");
+    assert!(said.contains("cannot use the kubeconfig missing"), "{said}");
+    fs::create_dir(home.path().join(".kube")).unwrap();
+    fs::write(home.path().join(".kube/config"), "clusters: 7").unwrap();
+    let said = complaint("");
+    assert!(said.contains("cannot use the kubeconfig") && said.contains(".kube/config"), "{said}");
+}
+
+#[test]
 fn a_server_that_hangs_up_is_tried_again_by_a_daemon_that_is_alive_but_not_ready() {
     let (dir, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     server.set_nonblocking(true).unwrap();
