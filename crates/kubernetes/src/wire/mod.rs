@@ -12,15 +12,26 @@ use serde::de::DeserializeOwned;
 macro_rules! lenient_structs {
     ($($(#[$doc:meta])* struct $name:ident { $($(#[$attribute:meta])* $field:ident: $type:ty,)* })*) => {$(
         $(#[$doc])*
-        #[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
-        #[serde(default, rename_all = "camelCase", expecting = "a map of fields")]
+        #[derive(Clone, Debug, Default, PartialEq)]
         #[non_exhaustive]
         pub struct $name {$(
             #[doc = concat!("The API's `", stringify!($field), "`.")]
-            $(#[$attribute])*
-            #[serde(deserialize_with = "crate::wire::null_as_default")]
             pub $field: $type,
         )*}
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                #[derive(Default, serde::Deserialize)]
+                #[serde(default, rename_all = "camelCase", expecting = "a map of fields")]
+                struct Fields {$(
+                    $(#[$attribute])*
+                    #[serde(deserialize_with = "crate::wire::null_as_default")]
+                    $field: $type,
+                )*}
+                let Fields { $($field),* } = Fields::deserialize(crate::wire::values::MapOnly(deserializer))?;
+                Ok(Self { $($field),* })
+            }
+        }
     )*};
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use granit_parser::{Event, Parser, ScalarStyle};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
@@ -18,6 +19,29 @@ pub(super) struct Document {
 }
 
 pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxError> {
+    parse(text, NonFiniteFloatPolicy::Reject)
+        .or_else(|_| parse(&quote_overflows(text), NonFiniteFloatPolicy::AsString))
+}
+
+/// kubectl leaves a commit hash such as 1234e5678 unquoted, since no float is that large. The parser would
+/// take it for infinity, and so for equal to every other such hash.
+fn quote_overflows(text: &str) -> String {
+    let overflows = |scalar: &str| scalar.replace('_', "").parse().is_ok_and(f64::is_infinite);
+    let (mut quoted, mut copied) = (String::with_capacity(text.len()), 0);
+    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+        if let Event::Scalar(scalar, ScalarStyle::Plain, _, None) = event
+            && overflows(&scalar)
+            && let Some(range) = span.byte_range()
+            && let Some(before) = text.get(copied..range.start)
+        {
+            quoted.extend([before, "'", &scalar, "'"]);
+            copied = range.end;
+        }
+    }
+    quoted + text.get(copied..).unwrap_or_default()
+}
+
+fn parse(text: &str, infinities: NonFiniteFloatPolicy) -> Result<Vec<Spanned<Document>>, SyntaxError> {
     // The default budgets refuse a real cluster's dump. These grow with the text, so they stop only
     // aliases that multiply it.
     let nodes = text.len().saturating_add(500_000);
@@ -37,8 +61,8 @@ pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxErro
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: nodes },
-        // kubectl leaves a commit hash such as 1234e5678 unquoted, since no float is that large.
-        non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        non_finite_float_policy: infinities,
+        legacy_octal_numbers: true,
         emit_comments: false,
         with_snippet: false,
     };

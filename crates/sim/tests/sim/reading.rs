@@ -64,6 +64,28 @@ fn encodings_and_layouts_read_like_a_clean_file() {
 }
 
 #[test]
+fn a_hash_that_looks_like_a_huge_number_keeps_its_text() {
+    let node = node("a", "").replace("name: a", "name: a, labels: {é: x, commit: &own 1234e5678}");
+    let wants = |name, commit: &str| pod(name, "1", &format!("nodeSelector: {{commit: {commit}}}"));
+    let report = run(&[&node, &wants("same", "'1234e5678'"), &wants("other", "8765e4321")]);
+    assert_eq!(places(&report), "same@a other@-");
+}
+
+#[test]
+fn a_leading_zero_means_octal_as_it_does_to_kubectl() {
+    assert_eq!(run(&[&node("a", ""), &pod("p", "010", "nodeName: a")]).resources[0].requested, 8000);
+}
+
+#[test]
+fn a_list_in_place_of_a_map_is_refused() {
+    let error = finish(simulation(), pod("p", "1", "affinity: [{nodeAffinity: {}}]")).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "in.yaml:1: Pod default/p: spec.affinity: invalid type: sequence, expected a map of fields"
+    );
+}
+
+#[test]
 fn a_dump_may_be_larger_than_the_parser_allows_by_default() {
     let map = format!("kind: ConfigMap\ndata: [{}]\n---\n", "1,".repeat(250));
     assert_eq!(run(&[&map.repeat(1100)]).skipped["ConfigMap"], 1100);
