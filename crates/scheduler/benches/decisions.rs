@@ -81,7 +81,7 @@ fn main() {
     for (name, workload) in
         WORKLOADS.into_iter().filter(|(name, _)| only.as_deref().is_none_or(|only| only == *name))
     {
-        let [fast, plain] = [(Path::Fast, 5000), (Path::Plain, 50)].map(|(path, pods)| {
+        let [fast, plain] = [(Path::Fast, 5000), (Path::Plain, 20)].map(|(path, pods)| {
             let mut runs = [(); 5].map(|()| run(workload, path, pods));
             runs.sort_unstable();
             runs[2]

@@ -17,6 +17,9 @@ use crate::{Action, AttemptResult, Binding, Scheduler, WaitReason};
 /// How long a request that got no answer may still take effect: twice the API server's own timeout.
 const DOUBT: Duration = Duration::from_mins(2);
 
+/// A bound, since a plugin's thread may never stop sending.
+const SIGNALS_PER_TURN: usize = 1 << 16;
+
 impl Scheduler {
     /// Counts the pod on `node`, and runs Reserve and Permit.
     pub(crate) fn assume(
@@ -29,13 +32,13 @@ impl Scheduler {
         self.withdraw(id);
         let pod = Arc::clone(self.pending[id].pod());
         let placed = self.snapshot.place(Arc::clone(&pod), &node);
-        self.set_nomination(id, None);
         let waits = match cycle.reserve(&mut self.snapshot, &node) {
             Ok(waits) => waits,
             Err(failure) => {
-                // No other attempt saw the pod there, so its going is no news.
                 cycle.unreserve(&mut self.snapshot, &node);
                 self.snapshot.unplace(placed);
+                // No other attempt saw the pod there, so only the end of its nomination is news.
+                self.set_nomination(id, None);
                 let Failure::Rejected(rejection) = failure else { return Err(failure) };
                 self.turn_down(id, &rejection, rejection.message().into(), None);
                 return Ok(AttemptResult::Unschedulable);
@@ -43,6 +46,8 @@ impl Scheduler {
         };
         self.pending[id].allocation.iter().for_each(|allocation| self.ledger.assume(allocation, &node));
         self.totals.assumed += 1;
+        self.line.note_progress();
+        self.set_nomination(id, None);
         self.announce(Change::Pod { node: node.clone(), old: None, new: Some(pod) });
 
         let bookmark = (!waits.is_empty() || cycle.has_pre_bind()).then(|| self.replay.bookmark());
@@ -74,8 +79,7 @@ impl Scheduler {
     }
 
     pub(crate) fn heed_signals(&mut self) {
-        // Only those that are there now: a plugin's thread may never stop sending.
-        for _ in 0..self.engine.signals().len() {
+        for _ in 0..SIGNALS_PER_TURN {
             let Ok(Signal { pod, plugin, request, .. }) = self.engine.signals().try_recv() else { break };
             let Some(id) = self.pending.id(&pod) else { continue };
             match request {

@@ -9,7 +9,7 @@ use bayplan_framework::preemption::Remedy;
 
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
-use crate::task::{Allowance, Question, Reply, Serial};
+use crate::task::{Allowance, Plans, Question, Reply, Serial};
 use crate::waiting::LANE_VERBS;
 use crate::{Action, Attempt, AttemptResult, Consultation, Scheduler};
 
@@ -45,12 +45,13 @@ impl Scheduler {
     fn attempt(&mut self, id: PodId) -> Result<AttemptResult, Failure> {
         let pending = &mut self.pending[id];
         let reply = pending.reply.take().map(|reply| *reply);
+        pending.was_activated &= reply.is_some();
         let mut cycle = Cycle::new(Arc::clone(&pending.profile), Arc::clone(pending.pod()))?;
         let needs_advice =
             pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::PRIORITIZE) != Audience::NONE;
         let failure = match reply {
             Some((Reply::Nodes(advice), bookmark)) => {
-                return self.attempt_advised(id, cycle, &advice, &bookmark);
+                return self.attempt_advised(id, cycle, advice, &bookmark);
             }
             Some((Reply::Victims(vetted), bookmark)) => {
                 return self.attempt_vetted(id, cycle, vetted, &bookmark);
@@ -65,20 +66,22 @@ impl Scheduler {
             },
         };
         let Failure::Rejected(rejection) = failure else { return Err(failure) };
-        Ok(self.reject(id, &cycle, &rejection, None))
+        Ok(self.reject(id, &cycle, *rejection, None))
     }
 
     fn attempt_advised(
         &mut self,
         id: PodId,
         mut cycle: Cycle,
-        advice: &Advice,
+        advice: Advice,
         asked_at: &Bookmark,
     ) -> Result<AttemptResult, Failure> {
-        match self.engine.choose_advised(&mut cycle, &mut self.snapshot, advice) {
+        match self.engine.choose_advised(&mut cycle, &mut self.snapshot, &advice) {
             Ok(Some(node)) => self.assume(id, cycle, node),
             Ok(None) => Ok(self.start_over(id)),
-            Err(Failure::Rejected(rejection)) => Ok(self.reject(id, &cycle, &rejection, Some(asked_at))),
+            Err(Failure::Rejected(rejection)) => {
+                Ok(self.reject(id, &cycle, *rejection, Some((advice, asked_at))))
+            }
             Err(fault) => Err(fault),
         }
     }
@@ -90,27 +93,28 @@ impl Scheduler {
         AttemptResult::Consulting
     }
 
-    /// No node passed. `asked_at` is given if the extenders had a part in that.
+    /// No node passed. `advised` is given if the extenders had a part in that.
     fn reject(
         &mut self,
         id: PodId,
         cycle: &Cycle,
-        rejection: &Rejection,
-        asked_at: Option<&Bookmark>,
+        mut rejection: Rejection,
+        advised: Option<(Advice, &Bookmark)>,
     ) -> AttemptResult {
-        let recourse = cycle.post_filter(&mut self.snapshot, rejection, &|_| true);
+        let (advice, asked_at) = advised.unzip();
+        let recourse = cycle.post_filter(&mut self.snapshot, &mut rejection, &|_| true);
         let was_nominated = cycle.pod().nominated_node.is_some();
         let with_twins = rejection.holds_for_twins() && recourse.remedy.is_none() && !was_nominated;
         if let Some(Remedy::Evict(candidates)) = recourse.remedy {
-            return self.make_room(id, rejection, candidates);
+            return self.make_room(id, &rejection, Plans { candidates, advice });
         }
         if !recourse.keeps_nomination {
             self.set_nomination(id, None);
         }
         if asked_at.is_some() {
-            self.turn_down(id, rejection, recourse.message.into(), asked_at);
+            self.turn_down(id, &rejection, recourse.message.into(), asked_at);
         } else {
-            self.park(id, rejection, recourse.message.into(), with_twins);
+            self.park(id, &rejection, recourse.message.into(), with_twins);
         }
         AttemptResult::Unschedulable
     }

@@ -72,6 +72,7 @@ impl Scheduler {
             setbacks: 0,
             last_report: None,
             reply: None,
+            was_activated: false,
             timer: None,
         });
         // The nomination was made before a restart, and its victims may still be on their way out.

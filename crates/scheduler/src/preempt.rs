@@ -12,24 +12,19 @@ use bayplan_framework::snapshot::{NodeView, PlacedId};
 use crate::line::{Backoff, Band};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
-use crate::task::{Allowance, Question};
+use crate::task::{Allowance, Plans, Question};
 use crate::{Action, AttemptResult, Eviction, Scheduler};
 
 impl Scheduler {
-    pub(crate) fn make_room(
-        &mut self,
-        id: PodId,
-        rejection: &Rejection,
-        candidates: Vec<Candidate>,
-    ) -> AttemptResult {
+    pub(crate) fn make_room(&mut self, id: PodId, rejection: &Rejection, plans: Plans) -> AttemptResult {
         let pending = &self.pending[id];
         if pending.profile.audience(pending.pod(), Verbs::PREEMPT) == Audience::NONE {
-            match candidates.into_iter().min_by_key(Candidate::harm) {
+            match plans.candidates.into_iter().min_by_key(Candidate::harm) {
                 Some(best) => self.evict_for(id, rejection, best),
                 None => self.park(id, rejection, rejection.message().into(), false),
             }
         } else if self.has_room(Allowance::Vetting) {
-            return self.consult(id, Question::Victims(candidates));
+            return self.consult(id, Question::Victims(plans));
         } else if let Phase::InLine(seat) = &pending.phase {
             let until = self.now + self.settings.initial_backoff;
             self.line.move_to(seat.group, Band::Backoff(Backoff { until, is_strict: true }));
@@ -42,11 +37,15 @@ impl Scheduler {
         &mut self,
         id: PodId,
         mut cycle: Cycle,
-        mut vetted: Vec<Candidate>,
+        Plans { candidates: mut vetted, advice }: Plans,
         asked_at: &Bookmark,
     ) -> Result<AttemptResult, Failure> {
-        let rejection = match self.engine.choose(&mut cycle, &mut self.snapshot) {
-            Ok(_) => return Ok(self.start_over_later(id)),
+        let room = match &advice {
+            Some(advice) => self.engine.choose_advised(&mut cycle, &mut self.snapshot, advice).map(drop),
+            None => self.engine.choose(&mut cycle, &mut self.snapshot).map(drop),
+        };
+        let rejection = match room {
+            Ok(()) => return Ok(self.start_over(id)),
             Err(Failure::Rejected(rejection)) => rejection,
             Err(fault) => return Err(fault),
         };
@@ -60,13 +59,6 @@ impl Scheduler {
             self.turn_down(id, &rejection.open_to_any_change(), message.into(), Some(asked_at));
         }
         Ok(AttemptResult::Unschedulable)
-    }
-
-    /// The filters pass a node now. If the extenders still do not, asking at once would go round in circles.
-    fn start_over_later(&mut self, id: PodId) -> AttemptResult {
-        let backoff = self.suffer_setback(id);
-        self.seat_alone(id, Band::Backoff(backoff));
-        AttemptResult::Consulting
     }
 
     fn still_works(&mut self, cycle: &Cycle, candidate: &Candidate) -> bool {
@@ -93,9 +85,14 @@ impl Scheduler {
     }
 
     fn evict_for(&mut self, id: PodId, rejection: &Rejection, plan: Candidate) {
+        let is_already_leaving = |victim: &Arc<Pod>| victim.is_terminating();
+        let is_new = self.pending[id].pod().nominated_node.as_ref() != Some(&plan.node)
+            || !plan.victims.iter().all(is_already_leaving);
         self.set_nomination(id, Some(plan.node.clone()));
         let preemptor = Arc::clone(self.pending[id].pod());
-        self.displace_nominees(&plan.node, &preemptor);
+        if is_new {
+            self.displace_nominees(&plan.node, &preemptor);
+        }
         // Parked first, so that a victim that leaves at once wakes it.
         self.park(id, rejection, rejection.message().into(), false);
         for victim in plan.victims {
@@ -104,7 +101,7 @@ impl Scheduler {
             else {
                 continue;
             };
-            let reason = format!("{preemptor} has a higher priority and needs the room");
+            let reason = format!("node(s) were needed for {preemptor}, which has a higher priority");
             let had_not_started =
                 self.pending.id(&victim.uid).is_some_and(|id| self.deny(id, "preemption", reason));
             if !had_not_started && !victim.is_terminating() {

@@ -36,6 +36,8 @@ pub(crate) struct Pending {
     pub(crate) last_report: Option<(WaitReason, Name)>,
     /// What the extenders said, for its next attempt.
     pub(crate) reply: Option<Box<(Reply, Bookmark)>>,
+    /// A plugin asked for it to be tried again while an attempt was under way.
+    pub(crate) was_activated: bool,
     pub(crate) timer: Option<SystemTime>,
 }
 

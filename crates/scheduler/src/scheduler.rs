@@ -125,6 +125,7 @@ impl Scheduler {
     }
 
     pub(crate) fn apply(&mut self, now: SystemTime, event: Event, out: &mut Vec<Action>) {
+        self.line.note_progress();
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),
             Event::PodGone(uid) => own.remove_pod(&uid),
@@ -168,6 +169,8 @@ impl Scheduler {
             while let Some((_, group)) = own.line.next_timer().filter(|(due, _)| *due <= own.now) {
                 own.group_timer_due(group);
             }
+            // A timer that failed an attempt has run Unreserve, which may have sent more.
+            own.heed_signals();
             if own.ledger.cluster.next_clean_up().is_some_and(|due| due <= own.now) {
                 own.ledger.cluster.clean_up(own.now);
             }
@@ -184,6 +187,9 @@ impl Scheduler {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<SystemTime> {
+        if !self.engine.signals().is_empty() {
+            return Some(self.now);
+        }
         let (pod, group) = (self.pending.next_timer(), self.line.next_timer());
         [pod.map(|timer| timer.0), group.map(|timer| timer.0), self.ledger.cluster.next_clean_up()]
             .into_iter()

@@ -90,13 +90,21 @@ pub struct Consultation {
 #[derive(Debug)]
 pub(crate) enum Question {
     Nodes(Vec<Arc<Node>>),
-    Victims(Vec<Candidate>),
+    Victims(Plans),
 }
 
 #[derive(Debug)]
 pub(crate) enum Reply {
     Nodes(Advice),
-    Victims(Vec<Candidate>),
+    Victims(Plans),
+}
+
+/// Ways to make room for a pod.
+#[derive(Debug)]
+pub(crate) struct Plans {
+    pub(crate) candidates: Vec<Candidate>,
+    /// What the extenders said of the nodes that have room already, if there were any.
+    pub(crate) advice: Option<Advice>,
 }
 
 impl Consultation {
@@ -110,7 +118,10 @@ impl Consultation {
         let Self { profile, pod, question, serial, allowance } = self;
         let reply = match question {
             Question::Nodes(nodes) => profile.advise(&pod, nodes).await.map(Reply::Nodes),
-            Question::Victims(candidates) => profile.vet(&pod, candidates).await.map(Reply::Victims),
+            Question::Victims(Plans { candidates, advice }) => profile
+                .vet(&pod, candidates)
+                .await
+                .map(|candidates| Reply::Victims(Plans { candidates, advice })),
         };
         Outcome::event(Done::Consulted { pod: pod.uid.clone(), serial, allowance, reply })
     }

@@ -27,8 +27,7 @@ impl Scheduler {
             self.seat_alone(id, Band::Active);
             return;
         }
-        let (ticket, audience) = self.ticket(id);
-        let seat = self.line.join_twins(ticket, pending.pod().likeness(), audience);
+        let seat = self.line.join_twins(self.ticket(id), pending.pod().likeness(), self.audience(id));
         let group = seat.group;
         self.pending[id].phase = Phase::InLine(seat);
         match self.line.band(group) {
@@ -92,7 +91,7 @@ impl Scheduler {
         let backoff = self.suffer_setback(id);
         let group = self.seat_alone(id, Band::Active);
         self.park_group(id, group, rejection, message, Some(backoff));
-        if missed_help {
+        if missed_help || self.pending[id].was_activated {
             self.line.wake(group, self.now);
         }
     }
@@ -111,7 +110,7 @@ impl Scheduler {
             backoff: backoff.filter(|_| !rejection.blame().is_pending()),
             sweep_at: self.now + self.settings.sweep_after,
         };
-        self.line.park(group, parked, message.clone(), self.now);
+        self.line.park(group, parked, self.audience(id), message.clone(), self.now);
         self.tell(group);
         // Its nomination has changed, which cannot wait for the group's turn to be told.
         if self.pending[id].last_report.is_none() {
@@ -148,10 +147,11 @@ impl Scheduler {
 
     /// Has a gated or parked pod tried again.
     pub(crate) fn activate(&mut self, id: PodId) {
-        if let Phase::InLine(seat) = &self.pending[id].phase
-            && !matches!(self.line.band(seat.group), Band::Active)
-        {
-            self.seat_alone(id, Band::Active);
+        match &self.pending[id].phase {
+            Phase::InLine(seat) if self.line.is_alone(seat.group) => self.line.wake(seat.group, self.now),
+            Phase::InLine(seat) if matches!(self.line.band(seat.group), Band::Active) => {}
+            Phase::InLine(_) => _ = self.seat_alone(id, Band::Active),
+            _ => self.pending[id].was_activated = true,
         }
     }
 
@@ -175,20 +175,26 @@ impl Scheduler {
     /// Takes a pod out of whatever phase it is in, and gives it a group of its own.
     pub(crate) fn seat_alone(&mut self, id: PodId, band: Band) -> GroupId {
         self.withdraw(id);
-        let (ticket, audience) = self.ticket(id);
-        let seat = self.line.join_alone(ticket, audience, band);
+        let seat = self.line.join_alone(self.ticket(id), self.audience(id), band);
         let group = seat.group;
         self.pending[id].phase = Phase::InLine(seat);
         group
     }
 
-    fn ticket(&self, id: PodId) -> (Ticket, Audience) {
+    fn ticket(&self, id: PodId) -> Ticket {
         let pending = &self.pending[id];
-        let (pod, profile) = (pending.pod(), &pending.profile);
-        // With a reply in hand it has had its turn with the extenders, and the reply is getting stale.
-        let audience =
-            if pending.reply.is_some() { Audience::NONE } else { profile.audience(pod, LANE_VERBS) };
-        (Ticket::new(id, pod, profile.sort_key(pod)), audience)
+        Ticket::new(id, pending.pod(), pending.profile.sort_key(pending.pod()))
+    }
+
+    /// The extenders that must have room before the pod is tried.
+    fn audience(&self, id: PodId) -> Audience {
+        let pending = &self.pending[id];
+        // With a reply in hand it has had its turn with them, and the reply is getting stale.
+        if pending.reply.is_some() {
+            Audience::NONE
+        } else {
+            pending.profile.audience(pending.pod(), LANE_VERBS)
+        }
     }
 }
 

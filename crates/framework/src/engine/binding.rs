@@ -7,11 +7,11 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::failure::describe;
-use super::{Cycle, Failure};
+use super::{Cycle, Failure, Rejection};
 use crate::extender::Verbs;
 use crate::model::Name;
 use crate::plugin::{Assignment, BindError, Bound, ContextMut, Permission, Status};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Revision, Snapshot};
 
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
 
@@ -67,12 +67,15 @@ impl Cycle {
         }
     }
 
-    /// The failure of a waiting pod that the Permit plugin `plugin` rejects, or leaves to time out.
+    /// The failure of a waiting pod that the Permit plugin `plugin` rejects or leaves to time out, or
+    /// that something else of that name turns away.
     pub fn denied(&self, plugin: &str, reason: String) -> Failure {
-        match self.profile.permit.iter().find(|hook| hook.plugin == plugin) {
-            Some(hook) => hook.refusal(Status::unschedulable(reason)).on_chosen_node(&self.profile),
-            None => super::Fault(format!("rejected by {plugin}: {reason}")).into(),
+        if let Some(hook) = self.profile.permit.iter().find(|hook| hook.plugin == plugin) {
+            return hook.refusal(Status::unschedulable(reason)).on_chosen_node(&self.profile);
         }
+        Rejection::new(&self.profile, Revision::default())
+            .open_to_any_change()
+            .saying(1, format_args!("1 {reason}"))
     }
 
     /// Whether there are any PreBind plugins to run.

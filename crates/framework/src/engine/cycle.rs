@@ -81,19 +81,27 @@ impl Cycle {
         &self.profile
     }
 
-    /// Runs the PostFilter plugins, which may evict only the pods that `may_evict` allows.
+    /// Runs the PostFilter plugins, which may evict only the pods that `may_evict` allows. The filters
+    /// that stand in their way share the blame for the rejection, so their events wake the pod too.
     pub fn post_filter(
         &self,
         snapshot: &mut Snapshot,
-        rejection: &Rejection,
+        rejection: &mut Rejection,
         may_evict: &dyn Fn(&Pod) -> bool,
     ) -> Recourse {
         let is_empty = snapshot.node_count() == 0;
-        let mut impasse =
-            Impasse { cycle: self, snapshot, rejection, may_evict, keeps_nomination: !is_empty };
-        let (mut remedy, mut reasons) = (None, Vec::new());
+        let mut impasse = Impasse {
+            cycle: self,
+            snapshot,
+            rejection,
+            may_evict,
+            keeps_nomination: !is_empty,
+            objectors: PluginSet::default(),
+        };
+        let (mut remedy, mut reasons, mut holds_for_twins) = (None, Vec::new(), true);
         for hook in self.profile.post_filter.iter().filter(|_| !is_empty) {
-            match hook.run(|call| call(&mut impasse, &self.states[hook.slot])) {
+            holds_for_twins &= hook.call.treats_twins_alike;
+            match hook.run(|call| (call.run)(&mut impasse, &self.states[hook.slot])) {
                 Ok(found) => (remedy, reasons) = (Some(found), Vec::new()),
                 Err(refusal) if refusal.status.code() == Code::Unschedulable => {
                     reasons.push(refusal.status.to_string());
@@ -103,14 +111,17 @@ impl Cycle {
             }
             break;
         }
+        let Impasse { keeps_nomination, objectors, .. } = impasse;
+        rejection.holds_for_twins &= holds_for_twins;
+        objectors.iter().for_each(|slot| self.blame(rejection, snapshot, slot, Code::Unschedulable));
         let gap = if reasons.is_empty() { "" } else { " " };
         let message = format!("{}{gap}{}", rejection.message, reasons.join(", "));
-        Recourse { remedy, message, keeps_nomination: impasse.keeps_nomination }
+        Recourse { remedy, message, keeps_nomination }
     }
 
     /// Starts a trial, with its own copy of every plugin's state. PreFilter must have run.
     pub fn dry_run<'a>(&self, snapshot: &'a mut Snapshot) -> DryRun<'a> {
-        DryRun { cycle: self.clone(), trial: snapshot.trial() }
+        DryRun { cycle: self.clone(), trial: snapshot.trial(), objectors: None }
     }
 
     pub(super) fn context<'a>(&'a self, snapshot: &'a Snapshot) -> Context<'a> {
@@ -239,7 +250,7 @@ impl Cycle {
     pub(crate) fn filter_with_nominees(&self, snapshot: &mut Snapshot, node: NodeId) -> Result<(), Refusal> {
         let rivals: SmallVec<[_; 4]> = self.rivals(snapshot, node).cloned().collect();
         if !rivals.is_empty() {
-            let DryRun { mut cycle, mut trial } = self.dry_run(snapshot);
+            let DryRun { mut cycle, mut trial, .. } = self.dry_run(snapshot);
             for rival in rivals {
                 trial.place(Arc::clone(&rival), node);
                 cycle.tell_plugins(&trial, &rival, node, |hooks| &hooks.add_pod)?;

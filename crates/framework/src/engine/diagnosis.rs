@@ -1,13 +1,17 @@
 //! Why no node passed.
 
 use super::failure::Refusal;
-use super::{Failure, Fault, Narrowing, Path, Rejection, Run};
+use super::{Failure, Narrowing, Path, Rejection, Run};
 use crate::extender::Advice;
 use crate::plugin::{Code, Findings, Sieve, Status};
 use crate::snapshot::{NodeId, NodeSet, NodeView};
 
-/// Runs the filters once more, this time counting reasons.
-pub(super) fn diagnose(run: &mut Run<'_>, narrowing: Option<&Narrowing>, advice: Option<&Advice>) -> Failure {
+/// Runs the filters once more, this time counting reasons. `None` if some node passes after all.
+pub(super) fn diagnose(
+    run: &mut Run<'_>,
+    narrowing: Option<&Narrowing>,
+    advice: Option<&Advice>,
+) -> Option<Failure> {
     let mut diagnosis = Diagnosis {
         rejection: Rejection::new(run.cycle.profile(), run.snapshot.revision()),
         findings: Findings::default(),
@@ -18,22 +22,21 @@ pub(super) fn diagnose(run: &mut Run<'_>, narrowing: Option<&Narrowing>, advice:
         diagnosis.narrow(only);
     }
     if let Err(refusal) = diagnosis.filter() {
-        return refusal.into();
+        return Some(refusal.into());
     }
-    match advice {
-        Some(advice) => diagnosis.consult(advice),
-        None if diagnosis.passing.is_empty() => {}
-        None => {
-            let cause =
-                "a Filter plugin gave two answers about one node; check what it says that it depends on";
-            return Fault(cause.to_owned()).into();
-        }
+    if let Some(advice) = advice {
+        diagnosis.consult(advice);
+    }
+    // The extenders may have been shown a sample only, and then the nodes left over say nothing.
+    let is_sampled = advice.is_some() && diagnosis.run.cycle.profile().percentage_of_nodes_to_score.is_some();
+    if !diagnosis.passing.is_empty() && !is_sampled {
+        return None;
     }
     let Diagnosis { run, mut rejection, findings, passing } = diagnosis;
     rejection.resolvable = run.snapshot.node_ids().clone();
     rejection.resolvable.retain(|block, _| !(findings.unresolvable.mask(block) | passing.mask(block)));
     let rejection = if advice.is_some() { rejection.open_to_any_change() } else { rejection };
-    rejection.saying(run.snapshot.node_count(), findings.reasons)
+    Some(rejection.saying(run.snapshot.node_count(), findings.reasons))
 }
 
 struct Diagnosis<'a, 'b> {

@@ -155,10 +155,10 @@ pub struct Gate {
 
 /// Some of a profile's plugins, by slot.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct PluginSet(u128);
+pub(crate) struct PluginSet(u128);
 
 impl PluginSet {
-    pub(super) fn insert(&mut self, slot: usize) {
+    pub(crate) fn insert(&mut self, slot: usize) {
         self.0 |= 1 << slot;
     }
 
@@ -181,7 +181,7 @@ impl PluginSet {
 pub(crate) struct Refusal {
     pub(super) plugin: &'static str,
     pub(super) point: Point,
-    pub(super) slot: usize,
+    pub(crate) slot: usize,
     pub(super) status: Status,
 }
 
@@ -245,7 +245,7 @@ pub(super) fn contain<T, E: From<Fault>>(attempt: impl FnOnce() -> Result<T, E>)
         .unwrap_or_else(|panic| Err(Fault(format!("a plugin {}", describe(&*panic))).into()))
 }
 
-pub(super) fn describe(panic: &(dyn Any + Send)) -> String {
+pub(crate) fn describe(panic: &(dyn Any + Send)) -> String {
     let text =
         panic.downcast_ref::<&str>().copied().or_else(|| panic.downcast_ref::<String>().map(String::as_str));
     format!("panicked: {}", text.unwrap_or("no message"))

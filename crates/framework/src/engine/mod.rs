@@ -9,9 +9,11 @@ mod cache;
 mod cycle;
 mod diagnosis;
 mod failure;
+mod leader;
 mod memo;
 mod plain;
 mod ranking;
+mod run;
 mod sample;
 mod scores;
 mod tournament;
@@ -26,9 +28,11 @@ use cache::Cache;
 use cycle::Narrowing;
 pub use cycle::{Cycle, Recourse};
 pub use failure::{Blame, Failure, Fault, Gate, Rejection};
+pub(crate) use failure::{PluginSet, describe};
 use failure::{Refusal, contain};
-use ranking::{Ranking, Scratch};
-use sample::Sampler;
+use ranking::Scratch;
+use run::{Feasible, Run, best, best_advised, ranked};
+use sample::{Sampler, Subset};
 
 use crate::extender::{Advice, Extender};
 use crate::model::Node;
@@ -36,6 +40,9 @@ use crate::plugin::workers::Workers;
 use crate::plugin::{Needs, Signal};
 use crate::profile::{Profile, ProfileErrors, ProfileSpec, Registry, Workshop};
 use crate::snapshot::{NodeId, NodeSet, NodeView, Snapshot};
+
+/// For fewer nodes than this, a ranking costs more to set up than it saves.
+const FEWEST_NODES_WORTH_RANKING: usize = 32;
 
 /// Which of the two ways to an answer the engine takes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -182,8 +189,8 @@ impl Engine {
         })
     }
 
-    /// The best of the nodes that the extenders accepted and that still pass. `None` means that none
-    /// does any more, so that the extenders have to be asked again.
+    /// The best of the nodes that the extenders accepted and that still pass. `None` means that the
+    /// cluster has moved on, so that the extenders have to be asked again.
     pub fn choose_advised(
         &mut self,
         cycle: &mut Cycle,
@@ -192,29 +199,21 @@ impl Engine {
     ) -> Result<Option<NodeId>, Failure> {
         contain(|| {
             let narrowing = cycle.pre_filter(snapshot)?;
-            let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
             if advice.accepted.is_empty() {
-                return Err(diagnosis::diagnose(&mut run, narrowing.as_ref(), Some(advice)));
+                let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
+                return diagnosis::diagnose(&mut run, narrowing.as_ref(), Some(advice)).map_or(Ok(None), Err);
             }
-            let accepted = advice.accepted.keys().filter_map(|name| run.snapshot.node_named(name));
-            let mut nodes: NodeSet = accepted.map(NodeView::id).collect();
-            if let Some(only) = &narrowing {
-                nodes.retain(|block, _| only.nodes.mask(block));
-            }
-            plain::sift(&mut run, &mut nodes)?;
-            let nominated = run.cycle.nominated_node(run.snapshot).filter(|node| nodes.contains(*node));
-            if nominated.is_some() || nodes.len() < 2 {
-                return Ok(nominated.or_else(|| nodes.iter().next()));
-            }
-            let ranked = plain::rank(&mut run, &nodes)?;
-            let bonus =
-                |node| run.snapshot.node(node).and_then(|node| advice.accepted.get(&node.name).copied());
-            let total = |own: &Ranked| i64::from(own.total()).saturating_add(bonus(own.node).unwrap_or(0));
-            Ok(ranked.iter().rev().max_by_key(|own| total(own)).map(|best| best.node))
+            let accepted = advice.accepted.keys().filter_map(|name| snapshot.node_named(name));
+            let mut nodes: Vec<_> = accepted.map(NodeView::id).collect();
+            nodes.retain(|node| narrowing.as_ref().is_none_or(|only| only.nodes.contains(*node)));
+            nodes.sort_unstable();
+            let nodes = Some(nodes.into_iter().collect());
+            Ok(self
+                .filter(cycle, snapshot, nodes, None, |feasible, run| best_advised(feasible, run, advice))?)
         })
     }
 
-    /// Filters, and hands the nodes that pass to `conclude` if there are any.
+    /// Hands the feasible nodes to `conclude`, or says why there are none.
     fn with_feasible<T>(
         &mut self,
         cycle: &mut Cycle,
@@ -222,83 +221,49 @@ impl Engine {
         narrowing: Option<&Narrowing>,
         conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, Refusal>,
     ) -> Result<T, Failure> {
+        let (within, percentage) =
+            (narrowing.map(|only| only.nodes.clone()), cycle.profile().percentage_of_nodes_to_score);
+        if let Some(concluded) = self.filter(cycle, snapshot, within, percentage, conclude)? {
+            return Ok(concluded);
+        }
         let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
-        let percentage = run.cycle.profile().percentage_of_nodes_to_score;
-        // A pod that names its nodes has few of them, and mostly a shape of its own: nothing to keep.
-        let concluded = if self.path == Path::Plain || narrowing.is_some() {
-            let mut nodes = narrowing.map_or(run.snapshot.node_ids(), |only| &only.nodes).clone();
-            match Sampler::quota(percentage, nodes.len()) {
-                Some(quota) => {
-                    nodes = self.sampler.draw(&nodes, quota, |window| plain::sift(&mut run, window))?;
-                }
-                None => plain::sift(&mut run, &mut nodes)?,
+        Err(diagnosis::diagnose(&mut run, narrowing, None).unwrap_or_else(|| {
+            drop(self.rankings.lend(run.cycle.profile(), &run.cycle.pod().shape));
+            let cause =
+                "a Filter plugin gave two answers about one node; check what it says that it depends on";
+            Fault(cause.to_owned()).into()
+        }))
+    }
+
+    /// Filters all nodes, or those `within` a set, and hands those that pass to `conclude` if there are any.
+    fn filter<T>(
+        &mut self,
+        cycle: &mut Cycle,
+        snapshot: &mut Snapshot,
+        within: Option<NodeSet>,
+        percentage: Option<u8>,
+        conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, Refusal>,
+    ) -> Result<Option<T>, Refusal> {
+        let count = within.as_ref().map_or(snapshot.node_count(), NodeSet::len);
+        let is_plain = self.path == Path::Plain || (within.is_some() && count < FEWEST_NODES_WORTH_RANKING);
+        let quota = Sampler::quota(percentage, count);
+        let nodes = within.or_else(|| (is_plain || quota.is_some()).then(|| snapshot.node_ids().clone()));
+        let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
+        match nodes.map(|nodes| Subset { nodes, quota, sampler: &mut self.sampler }) {
+            Some(subset) if is_plain => {
+                let nodes = subset.sift(|window| plain::sift(&mut run, window))?;
+                (!nodes.is_empty()).then(|| conclude(Feasible::Plain(nodes), &mut run)).transpose()
             }
-            (!nodes.is_empty()).then(|| conclude(Feasible::Plain(nodes), &mut run)).transpose()?
-        } else {
-            // The ranking is on loan, so one that an error leaves half updated is never seen again.
-            let mut ranking = self.rankings.lend(run.cycle.profile(), &run.cycle.pod().shape);
-            let quota = Sampler::quota(percentage, run.snapshot.node_count());
-            ranking.filter(&mut run, &mut self.scratch, quota.map(|quota| (&mut self.sampler, quota)))?;
-            if ranking.feasible_count() == 0 {
-                let failure = diagnosis::diagnose(&mut run, None, None);
-                if matches!(failure, Failure::Rejected(_)) {
-                    self.rankings.give_back(ranking);
-                }
-                return Err(failure);
+            subset => {
+                // The ranking is on loan, so one that an error leaves half updated is never seen again.
+                let mut ranking = self.rankings.lend(run.cycle.profile(), &run.cycle.pod().shape);
+                ranking.filter(&mut run, &mut self.scratch, subset)?;
+                let concluded = (ranking.feasible_count() > 0)
+                    .then(|| conclude(Feasible::Ranked(&mut ranking, &mut self.scratch), &mut run))
+                    .transpose()?;
+                self.rankings.give_back(ranking);
+                Ok(concluded)
             }
-            let concluded = conclude(Feasible::Ranked(&mut ranking, &mut self.scratch), &mut run)?;
-            self.rankings.give_back(ranking);
-            Some(concluded)
-        };
-        concluded.ok_or_else(|| diagnosis::diagnose(&mut run, narrowing, None))
-    }
-}
-
-/// What every stage of one attempt works on.
-struct Run<'a> {
-    cycle: &'a mut Cycle,
-    snapshot: &'a mut Snapshot,
-    workers: &'a Workers,
-    path: Path,
-}
-
-impl Run<'_> {
-    /// Those of `nodes` on which room is kept for other pods, which no column shows.
-    fn contested(&self, nodes: &NodeSet) -> Vec<NodeId> {
-        let has_rivals = |node: &NodeId| self.cycle.rivals(self.snapshot, *node).next().is_some();
-        self.snapshot.nominated_nodes().filter(|node| nodes.contains(*node)).filter(has_rivals).collect()
-    }
-}
-
-/// The nodes that passed, of which there is at least one.
-enum Feasible<'a> {
-    Plain(NodeSet),
-    Ranked(&'a mut Ranking, &'a mut Scratch),
-}
-
-impl Feasible<'_> {
-    fn nodes(&self) -> &NodeSet {
-        match self {
-            Self::Plain(nodes) => nodes,
-            Self::Ranked(ranking, _) => ranking.feasible(),
         }
-    }
-}
-
-fn best(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<NodeId, Refusal> {
-    let best = match feasible {
-        Feasible::Ranked(ranking, scratch) if ranking.feasible_count() > 1 => ranking.best(run, scratch)?,
-        Feasible::Plain(nodes) if nodes.len() > 1 => {
-            plain::rank(run, &nodes)?.iter().rev().max_by_key(|own| own.total()).map(|best| best.node)
-        }
-        only => only.nodes().iter().next(),
-    };
-    Ok(best.expect("at least one node is feasible"))
-}
-
-fn ranked(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<Vec<Ranked>, Refusal> {
-    match feasible {
-        Feasible::Plain(nodes) => plain::rank(run, &nodes),
-        Feasible::Ranked(ranking, scratch) => ranking.ranked(run, scratch),
     }
 }

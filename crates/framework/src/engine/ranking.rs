@@ -4,14 +4,14 @@
 //! each plugin's declared dependency. It then asks only for what is missing, and puts only the
 //! affected blocks together again. A new shape is the case in which everything is missing.
 
-use multiversion::multiversion;
 use smallvec::SmallVec;
 
 use super::failure::Refusal;
+use super::leader::{Leader, Weighted};
 use super::memo::{Changes, Memo, Stale};
-use super::sample::Sampler;
+use super::sample::Subset;
 use super::scores::{ScoreColumn, checked_points, range_of, scaled};
-use super::tournament::{Summary, Tournament};
+use super::tournament::Tournament;
 use super::{Ranked, Run};
 use crate::model::Shape;
 use crate::plugin::hooks::Normalizer;
@@ -95,12 +95,12 @@ impl Ranking {
         self.feasible_count
     }
 
-    /// Brings the set of feasible nodes up to date, or draws a sample of them.
+    /// Brings the set of feasible nodes up to date, or makes it those of `subset` that pass.
     pub(super) fn filter(
         &mut self,
         run: &mut Run<'_>,
         scratch: &mut Scratch,
-        sample: Option<(&mut Sampler, usize)>,
+        subset: Option<Subset<'_>>,
     ) -> Result<(), Refusal> {
         let block_count = run.snapshot.block_count();
         scratch.changes.catch_up(run.snapshot, &mut self.filtered_at, &mut self.unsifted);
@@ -111,11 +111,10 @@ impl Ranking {
         }
 
         let mut live = std::mem::take(&mut scratch.live);
-        if let Some((sampler, quota)) = sample {
-            let nodes = run.snapshot.node_ids().clone();
-            live = sampler.draw(&nodes, quota, |window| self.sift(run, scratch, window))?;
+        if let Some(subset) = subset {
+            live = subset.sift(|window| self.sift(run, scratch, window))?;
             scratch.blocks.splice(.., Block::all(block_count));
-            // The cluster may shrink below the size at which it is sampled.
+            // The next attempt may look at all nodes.
             self.unsifted.mark_all();
         } else {
             self.unsifted.take(block_count, &mut scratch.blocks);
@@ -168,7 +167,10 @@ impl Ranking {
         scratch: &mut Scratch,
     ) -> Result<Option<NodeId>, Refusal> {
         self.score(run, scratch)?;
-        Ok(self.leaders.overall().node())
+        Ok(self
+            .leaders
+            .overall()
+            .node(&weighted(run.cycle.profile(), &self.scores), |block| self.feasible.mask(block)))
     }
 
     /// The scores of the feasible nodes, in their order.
@@ -240,7 +242,7 @@ impl Ranking {
         if is_rescaled {
             blocks.splice(.., Block::all(snapshot.block_count()));
         }
-        let mut weighted = SmallVec::<[_; 8]>::new();
+
         for (hook, column) in hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.memo.is_active())
         {
             hook.run(|call| match &call.normalizer {
@@ -250,54 +252,18 @@ impl Ranking {
                     column.normalize(own, &cx, &cycle.states[hook.slot], &self.feasible)
                 }
             })?;
-            weighted.push((hook.weight, column.points.as_slice()));
         }
-        let leaders =
-            blocks.iter().map(|block| (block.index(), leader(&weighted, *block, self.feasible.mask(*block))));
+        let weighted = weighted(&cycle.profile, &self.scores);
+        let leaders = blocks
+            .iter()
+            .map(|block| (block.index(), Leader::of(&weighted, *block, self.feasible.mask(*block))));
         self.leaders.update(snapshot.block_count(), leaders);
         Ok(uniform)
     }
 }
 
-/// The best of some nodes, packed so that the greater number is the better node and zero is none.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Leader(u64);
-
-impl Leader {
-    fn new(total: u32, node: NodeId) -> Self {
-        Self(u64::from(total) << 32 | u64::from(!node.0))
-    }
-
-    #[expect(clippy::cast_possible_truncation, reason = "the node is the low half")]
-    fn node(self) -> Option<NodeId> {
-        (self.0 != 0).then_some(NodeId(!(self.0 as u32)))
-    }
-}
-
-impl Summary for Leader {
-    fn merge(self, other: Self) -> Self {
-        Self(self.0.max(other.0))
-    }
-}
-
-#[multiversion(targets("x86_64+avx+avx2"))]
-fn leader(weighted: &[(u32, &[[u8; LANES]])], block: Block, feasible: Mask) -> Leader {
-    if feasible.is_empty() {
-        return Leader::default();
-    }
-    // From one, so that a feasible node with no points still beats the others.
-    let mut totals = [1; LANES];
-    for (weight, points) in weighted {
-        for (total, points) in totals.iter_mut().zip(&points[block.index()]) {
-            *total = weight.wrapping_mul(u32::from(*points)).wrapping_add(*total);
-        }
-    }
-    for (total, is_feasible) in totals.iter_mut().zip(feasible.to_array()) {
-        *total = if is_feasible { *total } else { 0 };
-    }
-    let best = totals.iter().fold(0, |best, total| best.max(*total));
-    let lane = (0..)
-        .zip(totals)
-        .fold(u32::MAX, |first, (lane, total)| first.min(if total == best { lane } else { u32::MAX }));
-    Leader::new(best, block.node(lane as usize))
+/// The columns whose points differ from node to node, each with its weight.
+fn weighted<'a>(profile: &Profile, scores: &'a [ScoreColumn]) -> SmallVec<[Weighted<'a>; 8]> {
+    let active = profile.score.iter().zip(scores).filter(|(_, column)| column.memo.is_active());
+    active.map(|(hook, column)| (hook.weight, column.points.as_slice())).collect()
 }

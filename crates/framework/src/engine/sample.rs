@@ -1,8 +1,28 @@
-//! `percentageOfNodesToScore`.
+//! Attempts that look at some nodes only: named ones, or a sample by `percentageOfNodesToScore`.
 
 use crate::snapshot::{LANES, NodeId, NodeSet};
 
 const FEWEST: usize = 100;
+
+/// The nodes that one attempt may look at, and how many feasible ones are enough.
+pub(super) struct Subset<'a> {
+    pub(super) nodes: NodeSet,
+    pub(super) quota: Option<usize>,
+    pub(super) sampler: &'a mut Sampler,
+}
+
+impl Subset<'_> {
+    /// The nodes that `sift` keeps, up to the quota.
+    pub(super) fn sift<E>(
+        mut self,
+        mut sift: impl FnMut(&mut NodeSet) -> Result<(), E>,
+    ) -> Result<NodeSet, E> {
+        match self.quota {
+            Some(quota) => self.sampler.draw(&self.nodes, quota, sift),
+            None => sift(&mut self.nodes).map(|()| self.nodes),
+        }
+    }
+}
 
 /// Looks for feasible nodes round the cluster, each time from where it last stopped.
 #[derive(Debug, Default)]
@@ -21,7 +41,7 @@ impl Sampler {
     }
 
     /// The next `quota` of `nodes` that `sift` keeps, which is shown little more than that takes.
-    pub(super) fn draw<E>(
+    fn draw<E>(
         &mut self,
         nodes: &NodeSet,
         quota: usize,

@@ -73,11 +73,12 @@ impl ScoreColumn {
         self.table.prepare(scale, range);
         for block in blocks {
             let (raw, points) = (&self.raw[block.index()], &mut self.points[block.index()]);
-            for lane in feasible.mask(*block).lanes() {
-                points[lane] = match self.table.get(raw[lane]) {
-                    INVALID => checked_points(scaled(scale, raw[lane], range))?,
-                    points => points,
-                };
+            if !self.table.look_up(raw, points) {
+                for lane in feasible.mask(*block).lanes() {
+                    if points[lane] == INVALID {
+                        points[lane] = checked_points(scaled(scale, raw[lane], range))?;
+                    }
+                }
             }
         }
         Ok(())
@@ -120,10 +121,15 @@ impl Table {
         }
     }
 
-    #[inline]
-    fn get(&self, raw: i32) -> u8 {
-        let offset = usize::try_from(i64::from(raw) - i64::from(self.range.0.min)).ok();
-        offset.and_then(|offset| self.points.get(offset)).copied().unwrap_or(INVALID)
+    /// Writes the points of a whole row, and returns whether it had them all.
+    fn look_up(&self, raw: &[i32; LANES], points: &mut [u8; LANES]) -> bool {
+        let mut seen = 0;
+        for (points, raw) in points.iter_mut().zip(raw) {
+            let offset = raw.wrapping_sub(self.range.0.min).cast_unsigned() as usize;
+            *points = self.points.get(offset).copied().unwrap_or(INVALID);
+            seen |= *points;
+        }
+        seen != INVALID
     }
 }
 
@@ -178,11 +184,13 @@ fn narrow(row: &[i32; LANES], points: &mut [u8; LANES]) -> bool {
 
 #[multiversion(targets("x86_64+avx+avx2"))]
 fn measure(raw: &[i32; LANES], feasible: Mask) -> Range {
-    let (mut min, mut max) = (i32::MAX, UNSCORED);
-    for (raw, is_feasible) in raw.iter().zip(feasible.to_array()) {
-        let counts = is_feasible && *raw != UNSCORED;
-        min = min.min(if counts { *raw } else { i32::MAX });
-        max = max.max(if counts { *raw } else { UNSCORED });
+    let (mut below_min, mut max) = (i32::MAX, UNSCORED);
+    let (lanes, selector) = (feasible.span(), feasible.to_array());
+    for (&raw, &is_feasible) in raw[lanes.clone()].iter().zip(&selector[lanes]) {
+        // Subtracting one turns the unscored, and with them the infeasible, into the highest value.
+        let raw = if is_feasible { raw } else { UNSCORED };
+        (below_min, max) = (below_min.min(raw.wrapping_sub(1)), max.max(raw));
     }
+    let min = below_min.saturating_add(1);
     Range(ScoreRange { min, max })
 }

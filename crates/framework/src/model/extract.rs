@@ -99,6 +99,12 @@ impl<T: Debug + Eq + Hash + Send + Sync + 'static> Extractor<T> {
     }
 }
 
+impl<T> Clone for Extractor<T> {
+    fn clone(&self) -> Self {
+        Self { erased: self.erased.clone(), value: PhantomData }
+    }
+}
+
 impl<T> Debug for Extractor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Extractor").field(self.erased.source()).finish()

@@ -36,7 +36,7 @@ impl ObjectKey {
 }
 
 /// Stands for one [`Object`] type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ObjectKind(TypeId);
 
 impl ObjectKind {

@@ -1,8 +1,11 @@
+use std::hash::{BuildHasher, Hash};
+
 use smallvec::SmallVec;
 
 use crate::model::Name;
 
 /// What a filter's or a score's answer for one node depends on, besides the pod's shape.
+/// The pod's namespace, name and labels are not part of that: what is read of them must be [`given`](Self::given).
 ///
 /// The answer is kept for the shape, and asked for again only when one of these things has changed.
 /// The pod's twins share it, and are parked with the pod if it is a rejection.
@@ -54,6 +57,11 @@ impl Dependency {
     pub fn given(mut self, values: impl IntoIterator<Item = u64>) -> Self {
         self.given.extend(values);
         self
+    }
+
+    /// The same for any value, such as the pod's namespace, by way of its 64-bit hash.
+    pub fn given_hash(self, value: impl Hash) -> Self {
+        self.given([foldhash::quality::FixedState::default().hash_one(value)])
     }
 
     /// And on something of the pod that its [twins](crate::model::Likeness) need not share, which

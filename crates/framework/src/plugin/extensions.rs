@@ -3,13 +3,14 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::hooks::{
-    FilterHooks, HintHook, Hooks, Normalizer, PreFilterHooks, ReserveHooks, ScoreHooks, State,
+    FilterHooks, HintHook, Hooks, Normalizer, PostFilterHook, PreFilterHooks, ReserveHooks, ScoreHooks, State,
 };
 use super::{
     Bind, Events, Filter, NormalizeScore, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue,
     PreFilter, PreScore, QueueSort, Reserve, Score,
 };
 use crate::model::{AnyExtractor, Extractor, Watch};
+use crate::profile::Problem;
 use crate::snapshot::{Index, IndexKind};
 
 /// What the enabled plugins need from the code that reads the cluster.
@@ -26,18 +27,26 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub(crate) fn absorb(&mut self, other: Self) {
-        fn add<T>(own: &mut Vec<T>, others: Vec<T>, same: impl Fn(&T, &T) -> bool) {
-            for other in others {
-                if !own.iter().any(|own| same(own, &other)) {
-                    own.push(other);
+    pub(crate) fn absorb(&mut self, other: Self) -> Result<(), Problem> {
+        for (own, others) in [
+            (&mut self.pod_extractors, other.pod_extractors),
+            (&mut self.node_extractors, other.node_extractors),
+        ] {
+            for extractor in others {
+                if !own.contains(&extractor) {
+                    own.push(extractor);
                 }
             }
         }
-        add(&mut self.pod_extractors, other.pod_extractors, PartialEq::eq);
-        add(&mut self.node_extractors, other.node_extractors, PartialEq::eq);
-        add(&mut self.watches, other.watches, |a, b| a.stored_as() == b.stored_as());
         self.indexes.extend(other.indexes);
+        for watch in other.watches {
+            match self.watches.iter().find(|own| own.stored_as() == watch.stored_as()) {
+                None => self.watches.push(watch),
+                Some(own) if (own.api_version(), own.kind()) == (watch.api_version(), watch.kind()) => {}
+                Some(_) => return Err(Problem::WatchTypeTaken),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -103,8 +112,10 @@ impl<P: Plugin> Extensions<P> {
             column: erase!(self, |plugin, cx, state, sieve| plugin.filter_column(cx, state.get(), sieve)),
             depends_on: erase!(self, |plugin, cx, state| plugin.filter_depends_on(cx, state.get())),
         };
-        post_filter: PostFilter => post_filter =
-            erase!(self, |plugin, impasse, state| plugin.post_filter(impasse, state.get()));
+        post_filter: PostFilter => post_filter = PostFilterHook {
+            run: erase!(self, |plugin, impasse, state| plugin.post_filter(impasse, state.get())),
+            treats_twins_alike: P::TREATS_TWINS_ALIKE,
+        };
         pre_score: PreScore => pre_score =
             erase!(self, |plugin, cx, state, nodes| plugin.pre_score(cx, state.get_mut(), nodes));
         score: Score => score = self.score_hooks(Normalizer::Scale(P::SCALE));

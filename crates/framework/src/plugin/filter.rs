@@ -60,6 +60,10 @@ pub trait Filter: Plugin {
 
 /// Looks for a way out when no node passed, such as [preemption](crate::preemption).
 pub trait PostFilter: Plugin {
+    /// Whether it reads nothing of the pod that the pod's [twins](crate::model::Likeness) need not
+    /// share. If so, they are parked with a pod that it cannot help, rather than each being tried.
+    const TREATS_TWINS_ALIKE: bool = false;
+
     /// A remedy, an unresolvable status or an error ends the list of plugins. The reasons of other
     /// statuses are added to the pod's message.
     fn post_filter(&self, impasse: &mut Impasse<'_>, state: &Self::State) -> Result<Remedy, Status>;

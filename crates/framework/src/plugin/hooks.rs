@@ -57,7 +57,6 @@ pub(crate) type QueueSortHook = hook!(Fn(&Pod) -> SortKey);
 pub(crate) type TrialHook = hook!(Fn(&Context<'_>, &mut State, &Pod, NodeView<'_>) -> Verdict);
 pub(crate) type DependencyHook = hook!(Fn(&Context<'_>, &State) -> Dependency);
 pub(crate) type NodeHook<T> = hook!(Fn(&Context<'_>, &State, NodeView<'_>) -> Result<T, Status>);
-pub(crate) type PostFilterHook = hook!(Fn(&mut Impasse<'_>, &State) -> Result<Remedy, Status>);
 pub(crate) type PreScoreHook =
     hook!(Fn(&mut ContextMut<'_>, &mut State, &NodeSet) -> Result<Scoring, Status>);
 pub(crate) type NormalizeHook = hook!(Fn(&Context<'_>, &State, &mut [(NodeId, i32)]) -> Verdict);
@@ -74,6 +73,11 @@ pub(crate) struct FilterHooks {
     pub(crate) node: NodeHook<()>,
     pub(crate) column: hook!(Fn(&Context<'_>, &State, &mut Sieve<'_>) -> Verdict),
     pub(crate) depends_on: DependencyHook,
+}
+
+pub(crate) struct PostFilterHook {
+    pub(crate) run: hook!(Fn(&mut Impasse<'_>, &State) -> Result<Remedy, Status>),
+    pub(crate) treats_twins_alike: bool,
 }
 
 pub(crate) struct ScoreHooks {

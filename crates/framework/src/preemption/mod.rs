@@ -8,9 +8,9 @@ use std::time::SystemTime;
 
 pub use search::{Budgets, Search, select_victims};
 
-use crate::engine::{Cycle, Rejection};
+use crate::engine::{Cycle, PluginSet, Rejection};
 use crate::model::{Name, Pod};
-use crate::plugin::{Status, Verdict};
+use crate::plugin::Verdict;
 use crate::snapshot::{NodeId, PlacedId, Snapshot, Trial};
 
 /// A way out for a pod that fits nowhere.
@@ -67,6 +67,8 @@ pub struct Impasse<'a> {
     pub(crate) rejection: &'a Rejection,
     pub(crate) may_evict: &'a dyn Fn(&Pod) -> bool,
     pub(crate) keeps_nomination: bool,
+    /// The filters that objected in dry runs.
+    pub(crate) objectors: PluginSet,
 }
 
 impl<'a> Impasse<'a> {
@@ -97,7 +99,7 @@ impl<'a> Impasse<'a> {
 
     /// Starts a trial, with its own copy of every plugin's state.
     pub fn dry_run(&mut self) -> DryRun<'_> {
-        self.cycle.dry_run(self.snapshot)
+        DryRun { objectors: Some(&mut self.objectors), ..self.cycle.dry_run(self.snapshot) }
     }
 }
 
@@ -115,6 +117,7 @@ impl std::fmt::Debug for Impasse<'_> {
 pub struct DryRun<'a> {
     pub(crate) cycle: Cycle,
     pub(crate) trial: Trial<'a>,
+    pub(crate) objectors: Option<&'a mut PluginSet>,
 }
 
 impl DryRun<'_> {
@@ -148,7 +151,12 @@ impl DryRun<'_> {
 
     /// Runs the filters on `node`, minding the pods that are nominated to it.
     pub fn filter(&mut self, node: NodeId) -> Verdict {
-        self.cycle.filter_with_nominees(self.trial.snapshot_mut(), node).map_err(Status::from)
+        self.cycle.filter_with_nominees(self.trial.snapshot_mut(), node).map_err(|refusal| {
+            if let Some(objectors) = &mut self.objectors {
+                objectors.insert(refusal.slot);
+            }
+            refusal.into()
+        })
     }
 
     fn locate(&self, id: PlacedId) -> Option<(Arc<Pod>, NodeId)> {

@@ -124,7 +124,9 @@ impl Builder<'_, '_> {
             seen.push(name);
             match self.workshop.registry.create(name, spec.arguments.get(name), &self.workshop.signals) {
                 Ok(mut instance) if is_enabled => {
-                    self.workshop.needs.absorb(std::mem::take(&mut instance.needs));
+                    if let Err(problem) = self.workshop.needs.absorb(std::mem::take(&mut instance.needs)) {
+                        self.complain(None, Some(name), problem);
+                    }
                     self.instances.push(instance);
                 }
                 Ok(_) => {}

@@ -46,6 +46,9 @@ pub enum Problem {
     /// The registry has a default Bind plugin and the profile has none.
     #[error("no Bind plugin is enabled, so no pod could be bound; enable one")]
     NoBinder,
+    /// A plugin watches a resource as a type that another resource is stored as.
+    #[error("it watches two resources as one Rust type; give each a type of its own")]
+    WatchTypeTaken,
     /// Two profiles have one name.
     #[error("another profile has the same scheduler name; rename one")]
     DuplicateName,

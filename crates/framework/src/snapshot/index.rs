@@ -1,15 +1,17 @@
 use std::any::{Any, TypeId, type_name};
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::{NodeId, PlacedPod, Snapshot};
+use crate::engine::describe;
 use crate::model::{AnyObject, Node, Object, ObjectKey, ObjectKind, ObjectUpdate};
 
 /// Something that plugins derive from the cluster, which the snapshot keeps up to date for them.
 ///
 /// An index sees the pods of present nodes only: when a node changes, its pods are removed before
 /// and added again after. Trials add and remove pods too, so an index needs no code of its own for
-/// them. One that panics is dropped, and attempts that need it fail.
+/// them. One that panics is built again from the snapshot, and until that succeeds the attempts that
+/// need it fail.
 #[expect(unused_variables, reason = "the names document the defaults")]
 pub trait Index: Any + Send + Sync {
     /// A node joined, changed or left.
@@ -67,23 +69,43 @@ impl IndexKind {
     }
 }
 
-/// An index is lifted out of its slot while it is updated, so that it can read the whole snapshot.
+/// A broken index is built again after at most this many attempts.
+const LONGEST_PAUSE: u32 = 16;
+
 #[derive(Default)]
-pub(super) struct Indexes(Vec<(TypeId, Option<Box<dyn Index>>)>);
+pub(super) struct Indexes(Vec<Slot>);
+
+struct Slot {
+    kind: IndexKind,
+    /// Lifted out while it is updated, so that it can read the whole snapshot; lost in a panic.
+    index: Option<Box<dyn Index>>,
+    last_panic: String,
+    failed_rebuilds: u32,
+    attempts_until_rebuild: u32,
+}
 
 impl Indexes {
     pub(super) fn new(kinds: impl IntoIterator<Item = IndexKind>) -> Self {
-        let mut slots = Vec::new();
+        let mut slots: Vec<Slot> = Vec::new();
         for kind in kinds {
-            if slots.iter().all(|(id, _)| *id != kind.id) {
-                slots.push((kind.id, Some((kind.create)())));
+            if slots.iter().all(|slot| slot.kind.id != kind.id) {
+                let (index, last_panic) = (catch_unwind(kind.create).ok(), String::new());
+                slots.push(Slot { kind, index, last_panic, failed_rebuilds: 0, attempts_until_rebuild: 0 });
             }
         }
         Self(slots)
     }
 
-    fn slot<T: Index>(&self) -> Option<usize> {
-        self.0.iter().position(|(id, _)| *id == TypeId::of::<T>())
+    fn position<T: Index>(&self) -> usize {
+        let position = self.0.iter().position(|slot| slot.kind.id == TypeId::of::<T>());
+        position.unwrap_or_else(|| panic!("no plugin declared the index {}", type_name::<T>()))
+    }
+}
+
+impl Slot {
+    fn fail<T>(&self) -> ! {
+        // Not `panic!`, which would log once more for every attempt.
+        resume_unwind(Box::new(format!("the index {} {}", type_name::<T>(), self.last_panic)))
     }
 }
 
@@ -93,36 +115,69 @@ impl fmt::Debug for Indexes {
     }
 }
 
-fn missing<T>() -> ! {
-    panic!("the index {} was not declared with `Extensions::index`, or has panicked", type_name::<T>())
-}
-
 impl Snapshot {
     /// The index of type `T`.
     ///
     /// # Panics
-    /// If no plugin declared it with [`Extensions::index`](crate::plugin::Extensions::index).
+    /// If no plugin declared it with [`Extensions::index`](crate::plugin::Extensions::index), or if it
+    /// is broken.
     pub fn index<T: Index>(&self) -> &T {
-        let index = self.indexes.slot::<T>().and_then(|slot| self.indexes.0[slot].1.as_deref());
-        index.and_then(|index| (index as &dyn Any).downcast_ref()).unwrap_or_else(|| missing::<T>())
+        let slot = &self.indexes.0[self.indexes.position::<T>()];
+        let index = slot.index.as_deref().and_then(|index| (index as &dyn Any).downcast_ref());
+        index.unwrap_or_else(|| slot.fail::<T>())
     }
 
     pub(crate) fn update_index<T: Index, R>(&mut self, update: impl FnOnce(&mut T, &Self) -> R) -> R {
-        let Some(slot) = self.indexes.slot::<T>() else { missing::<T>() };
-        let Some(mut index) = self.indexes.0[slot].1.take() else { missing::<T>() };
-        let Some(typed) = (&mut *index as &mut dyn Any).downcast_mut() else { missing::<T>() };
-        let result = update(typed, self);
-        self.indexes.0[slot].1 = Some(index);
-        result
+        let position = self.indexes.position::<T>();
+        let typed = |index: &mut dyn Index, snapshot: &Self| {
+            Some(update((index as &mut dyn Any).downcast_mut()?, snapshot))
+        };
+        self.lend(position, typed).flatten().unwrap_or_else(|| self.indexes.0[position].fail::<T>())
     }
 
     pub(super) fn notify(&mut self, tell: impl Fn(&mut dyn Index, &Self)) {
-        for slot in 0..self.indexes.0.len() {
-            if let Some(mut index) = self.indexes.0[slot].1.take()
-                && catch_unwind(AssertUnwindSafe(|| tell(&mut *index, self))).is_ok()
-            {
-                self.indexes.0[slot].1 = Some(index);
-            }
+        for position in 0..self.indexes.0.len() {
+            self.lend(position, &tell);
         }
     }
+
+    /// Tries to build the broken indexes again, and returns whether any has been.
+    pub(super) fn rebuild_broken_indexes(&mut self) -> bool {
+        let mut is_any_rebuilt = false;
+        for position in 0..self.indexes.0.len() {
+            let slot = &mut self.indexes.0[position];
+            if slot.index.is_some() || slot.attempts_until_rebuild > 0 {
+                slot.attempts_until_rebuild = slot.attempts_until_rebuild.saturating_sub(1);
+                continue;
+            }
+            slot.index = catch_unwind(slot.kind.create).ok();
+            let is_rebuilt = self.lend(position, replay).is_some();
+            let slot = &mut self.indexes.0[position];
+            slot.attempts_until_rebuild = if is_rebuilt { 0 } else { slot.failed_rebuilds };
+            slot.failed_rebuilds = if is_rebuilt { 0 } else { LONGEST_PAUSE.min(slot.failed_rebuilds + 1) };
+            is_any_rebuilt |= is_rebuilt;
+        }
+        is_any_rebuilt
+    }
+
+    /// `None` if the index is broken, or breaks.
+    fn lend<R>(&mut self, position: usize, work: impl FnOnce(&mut dyn Index, &Self) -> R) -> Option<R> {
+        let mut index = self.indexes.0[position].index.take()?;
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut *index, self)));
+        let slot = &mut self.indexes.0[position];
+        slot.index = outcome.is_ok().then_some(index);
+        outcome.map_err(|panic| slot.last_panic = describe(&*panic)).ok()
+    }
+}
+
+/// Tells an empty index all that the snapshot holds.
+fn replay(index: &mut dyn Index, snapshot: &Snapshot) {
+    for (kind, objects) in &snapshot.objects {
+        for (key, object) in objects {
+            let update = ObjectUpdate { kind: *kind, key: key.clone(), value: Some(object.clone()) };
+            index.object_changed(snapshot, &ObjectChange { old: None, update });
+        }
+    }
+    snapshot.nodes().for_each(|node| index.node_changed(snapshot, node.id(), None, Some(&node)));
+    snapshot.pods().for_each(|pod| index.pod_added(snapshot, pod));
 }

@@ -45,7 +45,8 @@ pub struct Snapshot {
     nominees: BTreeMap<NodeId, Vec<Arc<Pod>>>,
     held: BTreeMap<Uid, PlacedId>,
 
-    objects: HashMap<ObjectKind, BTreeMap<ObjectKey, AnyObject>>,
+    objects: BTreeMap<ObjectKind, BTreeMap<ObjectKey, AnyObject>>,
+    object_revisions: BTreeMap<ObjectKind, Revision>,
     indexes: Indexes,
 
     revision: Revision,
@@ -181,6 +182,11 @@ impl Snapshot {
     pub fn objects<T: Object>(&self) -> impl Iterator<Item = (&ObjectKey, &T)> {
         let objects = self.objects.get(&ObjectKind::of::<T>()).into_iter().flatten();
         objects.filter_map(|(key, object)| Some((key, object.get()?)))
+    }
+
+    /// When an object of type `T` last changed, for a plugin to be [given](crate::plugin::Dependency::given).
+    pub fn objects_revision<T: Object>(&self) -> Revision {
+        self.object_revisions.get(&ObjectKind::of::<T>()).copied().unwrap_or_default()
     }
 
     /// The labels of `namespace`; none if it is not known.

@@ -91,6 +91,7 @@ impl Snapshot {
             None => objects.remove(&update.key),
         };
         self.revision = self.revision.next();
+        self.object_revisions.insert(update.kind, self.revision);
         let change = ObjectChange { old, update };
         self.notify(|index, snapshot| index.object_changed(snapshot, &change));
         Some(Change::Object(change))
@@ -98,6 +99,14 @@ impl Snapshot {
 
     /// Brings the columns and the change stamps up to date with the nodes that changed.
     pub(crate) fn refresh(&mut self) {
+        if self.rebuild_broken_indexes() {
+            // Whatever was worked out from the old index is void.
+            self.revision = self.revision.next();
+            for id in self.present.iter() {
+                self.fact_changes.stamp(id, self.revision);
+                self.all_changes.stamp(id, self.revision);
+            }
+        }
         if !self.dirty.is_empty() {
             self.revision = self.revision.next();
         }

@@ -8,7 +8,7 @@ use crate::engine::{Cycle, Engine, Failure, Options, Path, Ranked};
 use crate::model::{Name, Object, ObjectKey, ObjectUpdate, Pod};
 use crate::plugin::{Extensions, Plugin, QueueSort, SortKey};
 use crate::profile::{ProfileSpec, Registry};
-use crate::snapshot::{NodeSet, Snapshot};
+use crate::snapshot::{PlacedPod, Snapshot};
 
 /// Runs one profile, or one plugin alone, on a small cluster.
 ///
@@ -55,6 +55,15 @@ impl Bench {
     pub fn place(&mut self, pod: PodBuilder, node: &str) -> &mut Self {
         let pod = pod.on(node).build();
         self.change(|snapshot| _ = snapshot.place(Arc::clone(&pod), &node.into()))
+    }
+
+    /// Takes the pods called `name` off their nodes.
+    pub fn remove(&mut self, name: &str) -> &mut Self {
+        self.change(|snapshot| {
+            for id in snapshot.pods().filter(|pod| pod.name == name).map(PlacedPod::id).collect::<Vec<_>>() {
+                snapshot.unplace(id);
+            }
+        })
     }
 
     /// Adds or replaces an object.
@@ -111,16 +120,19 @@ impl Bench {
     ) -> Result<T, String> {
         let [fast, plain] = self.twins.each_mut().map(|(engine, snapshot)| {
             let cycle = Cycle::new(Arc::clone(&engine.profiles()[0]), Arc::clone(pod));
-            let answer = cycle.map_err(Failure::from).and_then(|mut cycle| ask(engine, &mut cycle, snapshot));
-            answer.map_err(|failure| match &failure {
+            cycle.map_err(Failure::from).and_then(|mut cycle| ask(engine, &mut cycle, snapshot))
+        });
+        // Of several faults, the paths may meet different ones first.
+        let [left, right] = [&fast, &plain].map(|answer| {
+            answer.as_ref().map_err(|failure| match failure {
                 Failure::Rejected(own) => {
-                    (failure.to_string(), own.resolvable().clone(), own.blame().plugins().collect())
+                    Some((own.message(), own.resolvable(), own.blame().plugins().collect::<Vec<_>>()))
                 }
-                Failure::Fault(fault) => (fault.to_string(), NodeSet::new(), Vec::new()),
+                Failure::Fault(_) => None,
             })
         });
-        assert_eq!(fast, plain, "the fast path (left) and the plain path (right) disagree about {pod:#?}");
-        fast.map_err(|(message, ..)| message)
+        assert_eq!(left, right, "the fast path (left) and the plain path (right) disagree about {pod:#?}");
+        fast.map_err(|failure| failure.to_string())
     }
 }
 

@@ -198,3 +198,13 @@ fn the_bench_catches_a_column_method_that_differs_from_its_twin() {
     let mut bench = Bench::for_plugin(registry().register::<TwoFaced>(), TwoFaced::NAME, Value::Null);
     bench.node(numbered(0)).node(numbered(1)).outcome(any_pod());
 }
+
+#[test]
+fn what_is_given_of_the_pod_keeps_answers_apart() {
+    let probe = Probe::new()
+        .filtering(|cx, _| if cx.pod.namespace == "blue" { Ok(()) } else { Err(Status::unschedulable("no")) })
+        .depending(|cx| Dependency::node_facts().given_hash(&cx.pod.namespace));
+    let mut rig = Rig::new(probe, 2);
+    assert!(rig.rank(any_pod().namespace("blue")).is_ok());
+    assert!(rig.rank(any_pod().namespace("green")).is_err());
+}

@@ -3,9 +3,11 @@
 use std::ptr;
 use std::str::FromStr;
 
+use bayplan_framework::engine::{Engine, Options};
 use bayplan_framework::model::{
     Extracted, Extractor, Interner, Labels, Object, ObjectKey, ObjectUpdate, PodSpec, Source, Watch,
 };
+use bayplan_framework::profile::{Problem, ProfileSpec};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 
@@ -127,4 +129,14 @@ fn a_watch_decodes_an_object_or_names_the_field_at_fault() {
         Watch::new::<Bomb>("example.com/v1", "Bomb").decode(key, &json!({})).unwrap_err(),
         "the plugin that reads it panicked"
     );
+}
+
+#[test]
+fn two_resources_cannot_be_stored_as_one_type() {
+    let probe = Probe::new().needing(|extensions| {
+        extensions.watches(Watch::new::<Ticket>("example.com/v1", "Ticket"));
+        extensions.watches(Watch::new::<Ticket>("example.com/v1", "ClusterTicket"));
+    });
+    let errors = Engine::new(&probe.registry(), &[ProfileSpec::new("p")], Options::default()).unwrap_err();
+    assert_eq!(errors.0[0].problem, Problem::WatchTypeTaken);
 }

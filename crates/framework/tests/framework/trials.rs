@@ -119,7 +119,7 @@ impl Index for Fragile {
 }
 
 #[test]
-fn an_index_that_panics_fails_only_the_attempts_that_need_it() {
+fn an_index_that_panics_fails_only_the_attempts_that_need_it_until_the_cause_is_gone() {
     let probe = Probe::new().needing(|extensions| _ = extensions.index::<Fragile>().index::<Roll>());
     let probe = probe.filtering(|cx, _| {
         if cx.pod.name == "needy" {
@@ -131,7 +131,7 @@ fn an_index_that_panics_fails_only_the_attempts_that_need_it() {
     rig.place("light", 0);
     rig.rank(pod("needy", "cpu=1")).unwrap();
 
-    rig.place("heavy", 1);
+    let heavy = rig.place("heavy", 1);
     let message = rig.rank(pod("needy", "cpu=1")).unwrap_err();
     assert!(
         message.starts_with(r#"running Filter plugin "Probe""#) && message.contains("Fragile"),
@@ -139,4 +139,7 @@ fn an_index_that_panics_fails_only_the_attempts_that_need_it() {
     );
     assert_eq!(rig.rank(any_pod()).unwrap().len(), 2);
     assert_eq!(seats(&rig.snapshot).len(), 2);
+
+    rig.snapshot.unplace(heavy);
+    assert!((0..3).any(|_| rig.rank(pod("needy", "cpu=1")).is_ok()));
 }

@@ -10,7 +10,7 @@ use multiversion::multiversion;
 use serde::Deserialize;
 use smallvec::SmallVec;
 
-use super::{Operand, ResourceArgument, Weights, to_integer};
+use super::{Operand, ResourceArgument, Weights, at_most, to_integer};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -40,8 +40,7 @@ impl BalancedAllocation {
 
 #[inline]
 fn fraction(used: f64, offered: f64) -> f64 {
-    let fraction = used / offered;
-    if fraction < 1.0 { fraction } else { 1.0 }
+    at_most(used / offered, 1.0)
 }
 
 #[inline]
@@ -67,20 +66,22 @@ fn balance(fractions: &[f64]) -> i32 {
 /// [`balance`] for a block.
 #[multiversion(targets("x86_64+avx+avx2", "x86_64+sse4.1"))]
 fn score_block(operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) {
+    if let [first, second] = operands {
+        let lanes = mask.span();
+        let usage = first
+            .usage(&first.nodes.requested, lanes.clone())
+            .zip(second.usage(&second.nodes.requested, lanes.clone()));
+        for (score, (a, b)) in scores[lanes].iter_mut().zip(usage) {
+            *score = points(((fraction(a.1, a.0) - fraction(b.1, b.0)) / 2.0).abs());
+        }
+        let lopsided = mask & !(first.nodes.offered() & second.nodes.offered());
+        return lopsided.lanes().for_each(|lane| scores[lane] = balance(&[]));
+    }
     let used = |own: &Operand<'_>, lane: usize| {
         fraction(own.nodes.requested[lane] + own.request, own.nodes.allocatable[lane])
     };
-    let is_offered = |own: &Operand<'_>, lane: usize| own.nodes.allocatable[lane] > 0.0;
-    if let [first, second] = operands {
-        let lanes = mask.span();
-        for (lane, score) in lanes.clone().zip(&mut scores[lanes]) {
-            let deviation = ((used(first, lane) - used(second, lane)) / 2.0).abs();
-            *score = points(if is_offered(first, lane) & is_offered(second, lane) { deviation } else { 0.0 });
-        }
-        return;
-    }
     for lane in mask.lanes() {
-        let offered = operands.iter().filter(|own| is_offered(own, lane));
+        let offered = operands.iter().filter(|own| own.nodes.offered().contains(lane));
         scores[lane] = balance(&offered.map(|own| used(own, lane)).collect::<SmallVec<[f64; 8]>>());
     }
 }

@@ -7,6 +7,8 @@ mod balanced;
 mod fit;
 mod strategy;
 
+use std::ops::Range;
+
 use bayplan_framework::plugin::{Context, Sheet, Status, Verdict};
 use bayplan_framework::snapshot::{LANES, Mask, NodeView, ResourceBlock, exact_float};
 use bayplan_resources::{Amount, ResourceName};
@@ -87,10 +89,27 @@ struct Operand<'a> {
     request: f64,
 }
 
+impl Operand<'_> {
+    /// What each of `lanes` offers, and what would be in use there with the pod added to `used`.
+    #[inline]
+    fn usage(&self, used: &[f64; LANES], lanes: Range<usize>) -> impl Iterator<Item = (f64, f64)> {
+        self.nodes.allocatable[lanes.clone()]
+            .iter()
+            .zip(&used[lanes])
+            .map(|(offered, used)| (*offered, used + self.request))
+    }
+}
+
 /// A small whole number as an integer. A cast has to saturate, which keeps a loop from being vectorised
 /// well; adding 1.5 × 2^52 leaves the number in the low bits instead.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "only the low bits are wanted")]
 fn to_integer(whole: f64) -> i32 {
     (whole + 6_755_399_441_055_744.0).to_bits() as i32
+}
+
+/// One instruction, unlike `f64::min`, which has to mind NaN.
+#[inline]
+fn at_most(value: f64, bound: f64) -> f64 {
+    if value < bound { value } else { bound }
 }

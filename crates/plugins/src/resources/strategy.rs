@@ -5,7 +5,7 @@ use bayplan_framework::snapshot::{LANES, Mask};
 use multiversion::multiversion;
 use serde::Deserialize;
 
-use super::{Operand, ResourceArgument, Weights, to_integer};
+use super::{Operand, ResourceArgument, Weights, at_most, to_integer};
 use crate::bounded::Bounded;
 
 #[derive(Default, Deserialize)]
@@ -102,6 +102,12 @@ impl Strategy {
     }
 }
 
+/// Multiplied first and then truly divided: a reciprocal would be off by one now and then.
+#[inline]
+fn percent(part: f64, whole: f64) -> f64 {
+    (part * 100.0 / if whole > 1.0 { whole } else { 1.0 }).floor()
+}
+
 /// [`Strategy::score`] for a block.
 #[multiversion(targets("x86_64+avx+avx2", "x86_64+sse4.1"))]
 pub(super) fn score_block(
@@ -111,18 +117,34 @@ pub(super) fn score_block(
     scores: &mut [i32; LANES],
 ) {
     let lanes = mask.span();
+    // The usual case needs neither running sums nor a third division.
+    if let ([first, second], Strategy::LeastAllocated | Strategy::MostAllocated) = (operands, strategy)
+        && (mask & !(first.nodes.offered() & second.nodes.offered())).is_empty()
+    {
+        let counts_free = matches!(strategy, Strategy::LeastAllocated);
+        let share = |(offered, used): (f64, f64)| {
+            let used = at_most(used, offered);
+            percent(if counts_free { offered - used } else { used }, offered)
+        };
+        let usage = first
+            .usage(&first.nodes.padded, lanes.clone())
+            .zip(second.usage(&second.nodes.padded, lanes.clone()));
+        // The sum is a small integer, so adding a half keeps the product clear of any boundary.
+        let per_weight = 1.0 / (first.weight + second.weight);
+        for (score, (of_first, of_second)) in scores[lanes].iter_mut().zip(usage) {
+            let sum = first.weight * share(of_first) + second.weight * share(of_second);
+            *score = to_integer(((sum + 0.5) * per_weight).floor());
+        }
+        return;
+    }
     let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
-    for &Operand { nodes, weight, request } in operands {
-        let inputs = nodes.allocatable[lanes.clone()].iter().zip(&nodes.padded[lanes.clone()]);
+    for own in operands {
         let outputs = sums[lanes.clone()].iter_mut().zip(&mut weights[lanes.clone()]);
-        let rows = inputs.zip(outputs).map(|((&offered, &used), outputs)| {
-            let used = used + request;
-            (offered, if used < offered { used } else { offered }, outputs)
-        });
-        // Multiplied first and then truly divided: a reciprocal would be off by one now and then.
-        let percent = |part: f64, whole: f64| (part * 100.0 / if whole > 0.0 { whole } else { 1.0 }).floor();
+        let inputs = own.usage(&own.nodes.padded, lanes.clone());
+        let rows =
+            inputs.zip(outputs).map(|((offered, used), outputs)| (offered, at_most(used, offered), outputs));
         let add = |score: f64, counts: bool, (sum, weights): (&mut f64, &mut f64)| {
-            let weight = if counts { weight } else { 0.0 };
+            let weight = if counts { own.weight } else { 0.0 };
             *sum += score * weight;
             *weights += weight;
         };

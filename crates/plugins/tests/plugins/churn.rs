@@ -43,10 +43,9 @@ impl Churn {
                 self.bench.change(|cluster| _ = cluster.replace(*id, Arc::clone(pod)));
             }
             8 => {
-                let withdrawn = self.nominated.pop();
-                self.bench.change(|cluster| {
-                    withdrawn.iter().for_each(|(pod, node)| cluster.withdraw_nomination(&pod.uid, node))
-                });
+                if let Some((pod, node)) = self.nominated.pop() {
+                    self.bench.change(|cluster| cluster.withdraw_nomination(&pod.uid, &node));
+                }
             }
             _ => {}
         }
@@ -64,13 +63,12 @@ impl Churn {
         let mut shapes: Vec<_> = (0..8).map(|_| own.random.shape(nodes)).collect();
         let mut found = 0;
         for step in 0..steps {
-            println!("seed {seed}, step {step}");
             own.disturb();
             if own.random.one_in(8) {
                 shapes[step % 8] = own.random.shape(nodes);
             }
             let shape = own.random.pick(&shapes);
-            let pod = own.random.labelled(shape, &format!("p{step}")).build();
+            let pod = own.random.labelled(shape, &format!("seed-{seed}-step-{step}")).build();
             // Not always: a ranking must also catch up after attempts that scored nothing.
             if let Some(check) = check {
                 let ranked = own.bench.rank(&pod).unwrap_or_default();

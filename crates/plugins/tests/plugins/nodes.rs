@@ -130,7 +130,7 @@ fn the_profile_can_add_affinity_to_every_pod() {
 fn ports_clash_by_protocol_and_address() {
     let opening = |protocol, address: Option<&str>| {
         any_pod().spec(|spec| {
-            spec.host_ports.push(HostPort { protocol, port: 80, address: address.map(Into::into) })
+            spec.host_ports.push(HostPort { protocol, port: 80, address: address.map(Into::into) });
         })
     };
     let mut bench = alone("NodePorts");
@@ -142,6 +142,7 @@ fn ports_clash_by_protocol_and_address() {
     assert_eq!(bench.outcome(opening(Protocol::Tcp, Some("10.0.0.1"))), "local=0");
     let taken = "0/2 nodes are available: 2 node(s) didn't have free ports for the requested pod ports.";
     assert_eq!(bench.outcome(opening(Protocol::Tcp, None)), taken);
+    assert_eq!(bench.remove("p").outcome(opening(Protocol::Tcp, None)), "wild=0 local=0");
 }
 
 #[test]

@@ -75,6 +75,8 @@ pub(super) struct Group {
     pub(super) retell_at: Option<SystemTime>,
     /// How often in a row it was woken for nothing.
     pub(super) false_alarms: u32,
+    /// The line's progress when it was last parked.
+    pub(super) parked_at: u64,
 }
 
 impl Group {
@@ -89,6 +91,7 @@ impl Group {
             last_retold: None,
             retell_at: None,
             false_alarms: 0,
+            parked_at: 0,
         }
     }
 

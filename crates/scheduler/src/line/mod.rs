@@ -45,6 +45,8 @@ pub(crate) struct Line {
     listeners: BTreeMap<Events, BTreeSet<GroupId>>,
     timers: BTreeSet<(SystemTime, GroupId)>,
     counts: Stats,
+    /// How many events and placements there have been.
+    progress: u64,
 }
 
 impl Line {
@@ -97,9 +99,17 @@ impl Line {
         self.edit(group, |group| group.band = band);
     }
 
-    pub(crate) fn park(&mut self, group: GroupId, parked: Parked, message: Name, now: SystemTime) {
+    pub(crate) fn park(
+        &mut self,
+        group: GroupId,
+        parked: Parked,
+        audience: Audience,
+        message: Name,
+        now: SystemTime,
+    ) {
+        let progress = self.progress;
         self.edit(group, |group| {
-            group.band = Band::Unschedulable(parked);
+            (group.band, group.audience, group.parked_at) = (Band::Unschedulable(parked), audience, progress);
             group.set_message(message, now);
         });
     }
@@ -129,17 +139,25 @@ impl Line {
 
     /// Has a parked or gated group tried again, once its back-off allows.
     pub(crate) fn wake(&mut self, group: GroupId, now: SystemTime) {
+        let progress = self.progress;
         self.edit(group, |group| {
-            group.false_alarms = group.false_alarms.saturating_add(1);
-            group.band = match group.band {
-                Band::Unschedulable(Parked { backoff: Some(backoff), .. }) | Band::Backoff(backoff)
-                    if backoff.until > now =>
-                {
-                    Band::Backoff(backoff)
-                }
-                _ => Band::Active,
+            let backoff = match group.band {
+                Band::Active => return,
+                Band::Backoff(backoff) => Some(backoff),
+                Band::Unschedulable(Parked { backoff, .. }) => backoff,
+                Band::Gated { .. } => None,
             };
+            group.false_alarms = group.false_alarms.saturating_add((group.blame().is_some()).into());
+            // Waiting pods that do nothing but wake one another must not keep a step from ending.
+            let is_echo = group.parked_at == progress;
+            group.band = backoff.filter(|backoff| backoff.until > now).map_or(Band::Active, |backoff| {
+                Band::Backoff(Backoff { is_strict: backoff.is_strict || is_echo, ..backoff })
+            });
         });
+    }
+
+    pub(crate) fn note_progress(&mut self) {
+        self.progress += 1;
     }
 
     /// Makes every parked and gated group active, and lets it hear the result at once.

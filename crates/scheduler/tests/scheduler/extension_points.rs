@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bayplan_framework::model::{Name, ObjectKey, ObjectUpdate, Pod, Service};
+use bayplan_framework::model::{Name, ObjectKey, ObjectUpdate, Pod, PreemptionPolicy, Service};
 use bayplan_framework::plugin::{
     Assignment, Bind, BindError, Bound, Candidates, Context, ContextMut, Events, Extensions, Filter, Handle,
     NormalizeScore, Permission, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue, PreFilter,
@@ -329,7 +329,13 @@ fn a_wait_ends_in_a_rejection_a_timeout_a_deletion_or_a_preemption() {
     assert_eq!(theatre.stage.delete("p").settle(), "q -> n");
     assert!(theatre.calls().starts_with("B.unreserve A.unreserve"));
 
-    assert_eq!(waiting().stage.pod(pod("high", "cpu=2").priority(1)).settle(), "high -> n");
+    let mut stage = waiting().stage;
+    assert_eq!(stage.pod(pod("high", "cpu=2").priority(1)).settle(), "high -> n");
+    assert!(
+        stage
+            .why("p")
+            .starts_with("Unschedulable: 0/1 nodes are available: 1 node(s) were needed for default/high")
+    );
 }
 
 #[test]
@@ -367,4 +373,35 @@ fn a_gate_opens_on_its_plugins_event_and_a_handle_can_activate_a_parked_pod() {
 fn a_plugin_that_declares_nothing_is_asked_about_every_pod() {
     let Theatre { mut stage, .. } = Theatre::new(&["n"]);
     assert_eq!(stage.pod(told(&[("A.filter", "reject")])).pod(pod("twin", "cpu=2")).settle(), "twin -> n");
+}
+
+#[test]
+fn a_nominee_that_is_denied_frees_the_room_that_was_kept_for_it() {
+    let mut stage = Theatre::new(&["n"]).stage;
+    stage.pod(pod("low", "cpu=2").on("n")).pod(told(&[("A.permit", "reject")]).priority(1));
+    assert_eq!(
+        stage
+            .pod(
+                pod("small", "cpu=1")
+                    .priority(1)
+                    .created(1)
+                    .spec(|spec| spec.preemption_policy = PreemptionPolicy::Never)
+            )
+            .settle(),
+        "evict low"
+    );
+    assert_eq!(stage.delete("low").settle(), "small -> n");
+}
+
+#[test]
+fn an_activation_during_an_attempt_is_not_lost() {
+    let Theatre { mut stage, handles, .. } = Theatre::new(&["n"]);
+    stage.holds_binds = true;
+    stage.pod(told(&[("A.pre_bind", "reject")])).settle();
+    handles[0].activate(&"p".into());
+    stage.settle();
+    let rejection = block_on(stage.bindings.remove(0).run());
+    stage.send(rejection).settle();
+    stage.wait(1).settle();
+    assert_eq!(stage.bindings.len(), 1);
 }

@@ -110,20 +110,12 @@ fn a_budget_is_spared_where_it_can_be_and_broken_where_it_must() {
 
 #[test]
 fn a_victim_leaves_the_affinity_counts_and_a_nominee_joins_them() {
-    let term = PodAffinityTerm::new(
-        [Requirement::equals("app", "x")].into_iter().collect(),
-        vec!["default".into()],
-        HOSTNAME,
-    );
     let mut stage = Stage::new();
     stage
         .node(node("n", "cpu=4"))
         .pod(running("low", 1, "n", 0).label("app", "x"))
         .pod(running("other", 1, "n", 0));
-    assert_eq!(
-        stage.pod(high(1).spec(|spec| spec.pod_anti_affinity.required.push(term))).settle(),
-        "evict low"
-    );
+    assert_eq!(stage.pod(avoiding(high(1), "x", HOSTNAME)).settle(), "evict low");
     assert_eq!(
         stage.pod(pod("again", "cpu=1").label("app", "x")).pod(pod("harmless", "cpu=1")).settle(),
         "harmless -> n"
@@ -187,4 +179,47 @@ fn a_failed_eviction_is_reported_and_tried_again() {
     );
     assert_eq!(stage.why("high"), "SchedulerError: evicting a pod to make room failed: forbidden");
     assert_eq!(stage.wait(1).settle(), "evict low");
+}
+
+#[test]
+fn nominees_that_share_a_terminating_victim_settle_down() {
+    let mut stage = Stage::new();
+    stage
+        .node(node("n", "cpu=8"))
+        .pod(running("old", 8, "n", 0).edit(|pod| pod.lifecycle = Lifecycle::Terminating));
+    stage
+        .pod(pod("h1", "cpu=1").priority(100))
+        .pod(pod("h2", "cpu=1").priority(100))
+        .pod(pod("mid", "cpu=1").priority(50));
+    for round in 0..10 {
+        assert_eq!(stage.node(node("n", "cpu=8").label("round", &round.to_string())).settle(), "");
+    }
+    assert!(stage.attempts() <= 30, "{} attempts", stage.attempts());
+    assert_eq!(stage.delete("old").settle(), "h1 -> n, h2 -> n, mid -> n");
+}
+
+fn avoiding(pod: PodBuilder, app: &str, key: &str) -> PodBuilder {
+    let selector = [Requirement::equals("app", app)].into_iter().collect();
+    pod.spec(|spec| {
+        spec.pod_anti_affinity.required.push(PodAffinityTerm::new(selector, vec!["default".into()], key));
+    })
+}
+
+#[test]
+fn a_twin_preempts_though_a_term_that_singles_out_the_first_stops_that_one() {
+    let mut stage = Stage::new();
+    stage.node(node("n", "cpu=4")).pod(running("low", 3, "n", 0));
+    stage.pod(avoiding(running("guard", 1, "n", 0).priority(1000), "a", HOSTNAME));
+    let twin = |name| pod(name, "cpu=2").priority(100).label("app", name);
+    assert_eq!(stage.pod(twin("a")).pod(twin("b")).settle(), "evict low");
+    assert_eq!(nomination(&stage, "b").as_deref(), Some("n"));
+}
+
+#[test]
+fn a_preemptor_wakes_when_what_stopped_it_leaves_another_node() {
+    let mut stage = Stage::new();
+    stage.node(node("n", "cpu=4").label("zone", "z")).pod(running("low", 4, "n", 0));
+    stage.node(node("m", "cpu=1").label("zone", "z")).pod(running("guard", 1, "m", 0).label("app", "guard"));
+    assert_eq!(stage.pod(avoiding(high(2), "guard", "zone")).settle(), "");
+    assert_eq!(stage.delete("guard").settle(), "evict low");
 }

@@ -53,17 +53,17 @@ fn a_full_channel_hands_the_event_back_and_leaves_the_others_open() {
 fn every_pod_is_placed_while_others_send_and_read() {
     let mut scheduler = Scheduler::new(&bayplan_plugins::registry(), settings(profile())).unwrap();
     let (cluster, is_done) = (Arc::clone(scheduler.cluster()), AtomicBool::new(false));
-    let ((inbox, feed), (relay, actions)) = (Inbox::bounded(8), unbounded());
+    let ((inbox, feed), (outlet, actions)) = (Inbox::bounded(8), unbounded());
     std::thread::scope(|scope| {
-        scope.spawn(|| scheduler.run(&feed, &mut Relay(relay, SystemTime::UNIX_EPOCH)));
+        scope.spawn(|| scheduler.run(&feed, &mut Relay(outlet, SystemTime::UNIX_EPOCH)));
         let (nodes, pods) = (inbox.clone(), inbox.clone());
         scope.spawn(move || {
-            (0..50).for_each(|i| send(&nodes, node(&format!("n{i}"), "cpu=10").build().into()))
+            (0..50).for_each(|i| send(&nodes, node(&format!("n{i}"), "cpu=10").build().into()));
         });
         scope.spawn(move || {
             (0..500).for_each(|i| {
-                send(&pods, pod(&format!("p{i}"), "cpu=1").namespace(&format!("ns{}", i % 7)).build().into())
-            })
+                send(&pods, pod(&format!("p{i}"), "cpu=1").namespace(&format!("ns{}", i % 7)).build().into());
+            });
         });
         scope.spawn(|| {
             while !is_done.load(Relaxed) {
@@ -76,13 +76,13 @@ fn every_pod_is_placed_while_others_send_and_read() {
         for channel in Channel::ALL {
             send(&inbox, Event::Synced(channel));
         }
-        let mut scheduled = 0;
-        while scheduled < 500 {
+        let mut placed = 0;
+        while placed < 500 {
             match actions.recv_timeout(Duration::from_mins(1)) {
                 Ok(Action::Bind(binding)) => send(&inbox, binding.finish(Ok(()))),
                 Ok(Action::Scheduled { pod, node }) => {
                     send(&inbox, bound(&pod, &node));
-                    scheduled += 1;
+                    placed += 1;
                 }
                 Ok(_) => {}
                 Err(_) => break,

@@ -10,7 +10,11 @@ use crate::stage::Stage;
 fn avoiding(pod: PodBuilder, app: &str) -> PodBuilder {
     let selector = [Requirement::equals("app", app)].into_iter().collect();
     pod.spec(|spec| {
-        spec.pod_anti_affinity.required.push(PodAffinityTerm::new(selector, vec!["default".into()], HOSTNAME))
+        spec.pod_anti_affinity.required.push(PodAffinityTerm::new(
+            selector,
+            vec!["default".into()],
+            HOSTNAME,
+        ));
     })
 }
 

@@ -221,3 +221,19 @@ async fn a_victim_that_was_not_offered_on_that_node_is_never_evicted() {
     let rig = preempt_with(&extender, "ignorable = true").await;
     assert_eq!((rig.outcome("on-a"), rig.outcome("on-b")), (Some("evicted"), None));
 }
+
+#[tokio::test]
+async fn a_pod_preempts_when_the_extender_refuses_the_only_node_with_room() {
+    let victim = pod("low", "cpu=1").on("full").build();
+    let reply = json!({
+        "NodeNames": [],
+        "FailedAndUnresolvableNodes": {"empty": "no licence"},
+        "NodeNameToMetaVictims": {"full": {"Pods": [{"UID": victim.uid}]}},
+    });
+    let extender = Extender::answering(reply).await;
+    let verbs = "filter = 'verb'\npreempt = 'verb'\nnode-cache-capable = true";
+    let mut rig = Rig::new(&extender.url, verbs, [node("empty", "cpu=1"), node("full", "cpu=1")]);
+    rig.send([victim.into()]);
+    rig.schedule(pod("urgent", "cpu=1").priority(9)).await;
+    assert_eq!(rig.outcome("low"), Some("evicted"));
+}

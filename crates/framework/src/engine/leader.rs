@@ -1,0 +1,59 @@
+//! Adding up the points of a block, and finding its best node.
+
+use multiversion::multiversion;
+
+use super::tournament::Summary;
+use crate::snapshot::{Block, LANES, Mask, NodeId};
+
+/// A plugin's weight, and its points for every block.
+pub(super) type Weighted<'a> = (u32, &'a [[u8; LANES]]);
+
+/// The block with the best node, packed so that the greater number is the better block and zero is
+/// none. Which of its nodes that is, is worked out for the overall winner alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Leader(u64);
+
+impl Leader {
+    pub(super) fn of(weighted: &[Weighted<'_>], block: Block, feasible: Mask) -> Self {
+        if feasible.is_empty() {
+            return Self::default();
+        }
+        let mut totals = [0; LANES];
+        Self(u64::from(add_up(weighted, block, feasible, &mut totals)) << 32 | u64::from(!block.0))
+    }
+
+    #[expect(clippy::cast_possible_truncation, reason = "the block is the low half")]
+    pub(super) fn node(self, weighted: &[Weighted<'_>], feasible: impl Fn(Block) -> Mask) -> Option<NodeId> {
+        let block = (self.0 != 0).then_some(Block(!(self.0 as u32)))?;
+        let mut totals = [0; LANES];
+        let best = add_up(weighted, block, feasible(block), &mut totals);
+        totals.iter().position(|total| *total == best).map(|lane| block.node(lane))
+    }
+}
+
+impl Summary for Leader {
+    fn merge(self, other: Self) -> Self {
+        Self(self.0.max(other.0))
+    }
+}
+
+/// Writes each node's total, and returns the highest. A total is one more than the points, so that a
+/// feasible node with none still beats the others, which get zero.
+#[multiversion(targets("x86_64+avx+avx2"))]
+fn add_up(weighted: &[Weighted<'_>], block: Block, feasible: Mask, totals: &mut [u32; LANES]) -> u32 {
+    let mut sums = [1; LANES];
+    for (weight, points) in weighted {
+        for (sum, points) in sums.iter_mut().zip(&points[block.index()]) {
+            *sum = weight.wrapping_mul(u32::from(*points)).wrapping_add(*sum);
+        }
+    }
+    // A loop of known length is unrolled into scalar code; one over the span is vectorised.
+    let (lanes, selector) = (feasible.span(), feasible.to_array());
+    let candidates = sums[lanes.clone()].iter().zip(&selector[lanes.clone()]);
+    let mut best = 0;
+    for (total, (sum, is_feasible)) in totals[lanes].iter_mut().zip(candidates) {
+        *total = sum & u32::from(*is_feasible).wrapping_neg();
+        best = best.max(*total);
+    }
+    best
+}
