@@ -28,7 +28,8 @@ macro_rules! lenient_structs {
                     #[serde(deserialize_with = "crate::wire::null_as_default")]
                     $field: $type,
                 )*}
-                let Fields { $($field),* } = Fields::deserialize(crate::wire::values::MapOnly(deserializer))?;
+                let deserializer = crate::wire::values::MapOnly { name: stringify!($name), deserializer };
+                let Fields { $($field),* } = Fields::deserialize(deserializer)?;
                 Ok(Self { $($field),* })
             }
         }

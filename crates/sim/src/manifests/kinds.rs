@@ -125,6 +125,20 @@ pub(crate) struct RuntimeScheduling {
     pub(crate) tolerations: Vec<wire::Toleration>,
 }
 
+/// The part of a disruption budget that only its controller reads.
+#[derive(Debug, Deserialize)]
+pub(super) struct Budget {
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub(super) spec: BudgetSpec,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct BudgetSpec {
+    pub(super) min_available: Option<Value>,
+    pub(super) max_unavailable: Option<Value>,
+}
+
 /// How many pods a disruption budget keeps, from which its controller works out the status.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum BudgetRule {

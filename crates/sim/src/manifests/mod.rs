@@ -1,6 +1,8 @@
 //! The objects that have been read, typed and named, in the order of the files.
 
+mod decode;
 mod kinds;
+mod spelling;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -10,11 +12,11 @@ use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::Converter;
 use bayplan_kubernetes::wire::{self, OpenEnum, Text};
 use foldhash::HashMap;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use self::decode::decode;
+use self::kinds::{Budget, Count, KINDS, Kind};
 pub(crate) use self::kinds::{BudgetRule, Identity, PriorityClass, RuntimeClass, Workload, WorkloadKind};
-use self::kinds::{Count, KINDS, Kind};
 use crate::error::{ManifestError, Origin, Problem, Refusal};
 use crate::read::RawObject;
 
@@ -229,37 +231,21 @@ fn known_kind(name: &str, version: &str) -> Result<Option<Kind>, Refusal> {
 }
 
 fn budget_rule(budget: &Value) -> Result<Option<BudgetRule>, Refusal> {
-    let count = |key: &str| {
-        let given = Some(&budget["spec"][key]).filter(|given| !given.is_null());
+    let Budget { spec } = decode(budget)?;
+    let count = |key: &str, given: Option<Value>| {
         let refusal =
             || Refusal::invalid(format!("spec.{key}"), "must be a count, or a share such as \"50%\"");
-        given.map(|given| Count::read(given).ok_or_else(refusal)).transpose()
+        given.map(|given| Count::read(&given).ok_or_else(refusal)).transpose()
     };
-    let rule = match (count("minAvailable")?, count("maxUnavailable")?) {
-        (Some(_), Some(_)) => {
-            return Err(Refusal::invalid("spec", "sets both minAvailable and maxUnavailable; keep one"));
-        }
-        (least, most) => least.map(BudgetRule::MinAvailable).or(most.map(BudgetRule::MaxUnavailable)),
-    };
+    let rule =
+        match (count("minAvailable", spec.min_available)?, count("maxUnavailable", spec.max_unavailable)?) {
+            (Some(_), Some(_)) => {
+                return Err(Refusal::invalid("spec", "sets both minAvailable and maxUnavailable; keep one"));
+            }
+            (least, most) => least.map(BudgetRule::MinAvailable).or(most.map(BudgetRule::MaxUnavailable)),
+        };
     // `kubectl create --dry-run` prints a status of zeros that no controller wrote.
     let status = &budget["status"];
     let is_placeholder = status["expectedPods"] == 0 && status["disruptionsAllowed"] == 0;
     Ok(rule.filter(|_| status["disruptionsAllowed"].is_null() || is_placeholder))
-}
-
-fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Refusal> {
-    // Tracking the path is slow, so it is done only to explain a failure.
-    T::deserialize(value).or_else(|_| serde_path_to_error::deserialize(value)).map_err(|error| {
-        let field = error.path().to_string();
-        let mut cause = error.into_inner().to_string();
-        for (rust, plain) in
-            [("i32", "a 32-bit integer"), ("i64", "an integer"), ("u32", "a count of 0 or more")]
-        {
-            cause = cause.replace(&format!("expected {rust}"), &format!("expected {plain}"));
-        }
-        if cause.ends_with("expected a string") && (cause.contains('`')) {
-            cause.push_str("; put it in quotes");
-        }
-        Refusal::invalid(field.trim_start_matches('.'), cause)
-    })
 }

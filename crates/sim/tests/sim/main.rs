@@ -6,6 +6,7 @@ mod defaults;
 mod driving;
 mod reading;
 mod refusals;
+mod spelling;
 mod text;
 mod workloads;
 
