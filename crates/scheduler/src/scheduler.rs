@@ -38,7 +38,8 @@ pub struct Scheduler {
     pub(crate) evicting: HashMap<Uid, Uid>,
 
     pub(crate) in_flight: BTreeMap<Allowance, usize>,
-    /// Set at the cap on binds and cleared well below it, so that decisions come in runs, on warm caches.
+    /// Set at the cap on binds and cleared a quarter below it, so that decisions come in runs: long enough
+    /// to warm the caches, and short enough to end within one time slice on a busy machine.
     pub(crate) is_throttled: bool,
     pub(crate) serial: Serial,
     synced: [bool; 3],
@@ -220,9 +221,10 @@ impl Scheduler {
     }
 
     fn end_task(&mut self, allowance: Allowance) {
+        let cap = self.settings.max_binds_in_flight.get();
         let count = self.in_flight.entry(allowance).or_default();
         *count = count.saturating_sub(1);
-        if allowance == Allowance::Binds && *count <= self.settings.max_binds_in_flight.get() / 2 {
+        if allowance == Allowance::Binds && *count <= cap - cap.div_ceil(4) {
             self.is_throttled = false;
         }
     }

@@ -45,7 +45,7 @@ impl Default for Settings {
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
             sweep_after: Duration::from_mins(5),
-            max_binds_in_flight: NonZeroUsize::MIN.saturating_add(1023),
+            max_binds_in_flight: NonZeroUsize::MIN.saturating_add(127),
         }
     }
 }
