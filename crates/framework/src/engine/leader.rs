@@ -10,7 +10,7 @@ pub(super) type Weighted<'a> = (u32, &'a [[u8; LANES]]);
 
 /// The block with the best node, packed so that the greater number is the better block and zero is
 /// none. Which of its nodes that is, is worked out for the overall winner alone.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Leader(u64);
 
 impl Leader {
@@ -19,7 +19,12 @@ impl Leader {
             return Self::default();
         }
         let mut totals = [0; LANES];
-        Self(u64::from(add_up(weighted, block, feasible, &mut totals)) << 32 | u64::from(!block.0))
+        Self::new(block, add_up(weighted, block, feasible, &mut totals) - 1)
+    }
+
+    /// `block`, if its best node has so many points.
+    pub(super) fn new(block: Block, points: u32) -> Self {
+        Self(u64::from(points + 1) << 32 | u64::from(!block.0))
     }
 
     #[expect(clippy::cast_possible_truncation, reason = "the block is the low half")]
@@ -33,7 +38,7 @@ impl Leader {
 
 impl Summary for Leader {
     fn merge(self, other: Self) -> Self {
-        Self(self.0.max(other.0))
+        self.max(other)
     }
 }
 

@@ -173,6 +173,7 @@ impl<P: Plugin> Extensions<P> {
         ScoreHooks {
             node: erase!(self, |plugin, cx, state, node| plugin.score(cx, state.get(), node)),
             column: erase!(self, |plugin, cx, state, sheet| plugin.score_column(cx, state.get(), sheet)),
+            ceilings: erase!(self, |plugin, cx, state, nodes| plugin.score_ceilings(cx, state.get(), nodes)),
             depends_on: erase!(self, |plugin, cx, state| plugin.score_depends_on(cx, state.get())),
             normalizer,
         }

@@ -84,6 +84,7 @@ pub(crate) struct ScoreHooks {
     pub(crate) node: NodeHook<i32>,
     pub(crate) column: hook!(Fn(&Context<'_>, &State, &mut Sheet<'_>) -> Verdict),
     pub(crate) depends_on: DependencyHook,
+    pub(crate) ceilings: hook!(Fn(&Context<'_>, &State, &NodeSet) -> Option<Vec<i32>>),
     pub(crate) normalizer: Normalizer,
 }
 

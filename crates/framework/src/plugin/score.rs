@@ -79,6 +79,12 @@ pub trait Score: Plugin {
         sheet.each_node(|node| self.score(cx, state, node))
     }
 
+    /// For each of the [blocks](NodeSet::blocks) of `nodes`, points that none of its nodes exceeds. If
+    /// every plugin gives these, a shape's first attempt scores only the blocks that might win.
+    fn score_ceilings(&self, cx: &Context<'_>, state: &Self::State, nodes: &NodeSet) -> Option<Vec<i32>> {
+        None
+    }
+
     /// What the raw scores depend on, asked after [`PreScore`].
     fn score_depends_on(&self, cx: &Context<'_>, state: &Self::State) -> Dependency {
         Dependency::anything()

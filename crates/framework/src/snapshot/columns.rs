@@ -32,9 +32,33 @@ pub struct ResourceBlock {
     /// judged node by node.
     pub oversized: Mask,
     offered: Mask,
-    least_free: f64,
-    most_free: f64,
+    /// Bounds on the three arrays, by which a whole block can be judged.
+    pub extents: Extents,
 }
+
+/// The least and the most in any lane of a block.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// The least.
+    pub least: f64,
+    /// The most.
+    pub most: f64,
+}
+
+/// The [`Extent`] of each array of a [`ResourceBlock`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Extents {
+    /// Of what the nodes offer.
+    pub allocatable: Extent,
+    /// Of their pods' actual requests.
+    pub requested: Extent,
+    /// Of their pods' padded requests.
+    pub padded: Extent,
+    free: Extent,
+}
+
+const ZERO: Extent = Extent { least: 0.0, most: 0.0 };
 
 static UNOFFERED: ResourceBlock = ResourceBlock {
     allocatable: [0.0; LANES],
@@ -42,8 +66,7 @@ static UNOFFERED: ResourceBlock = ResourceBlock {
     padded: [0.0; LANES],
     oversized: Mask::NONE,
     offered: Mask::NONE,
-    least_free: 0.0,
-    most_free: 0.0,
+    extents: Extents { allocatable: ZERO, requested: ZERO, padded: ZERO, free: ZERO },
 };
 
 impl ResourceBlock {
@@ -56,9 +79,9 @@ impl ResourceBlock {
     /// The lanes with less than `units` free.
     #[inline]
     pub fn short_of(&self, units: f64) -> Mask {
-        if units <= self.least_free {
+        if units <= self.extents.free.least {
             Mask::NONE
-        } else if units > self.most_free {
+        } else if units > self.extents.free.most {
             Mask::ALL
         } else {
             lanes_short_of(self, units)
@@ -71,19 +94,32 @@ fn lanes_short_of(block: &ResourceBlock, units: f64) -> Mask {
     Mask::from_fn(|lane| units > block.allocatable[lane] - block.requested[lane])
 }
 
-/// The least and the most that any lane has free.
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn free_range(block: &ResourceBlock) -> (f64, f64) {
+fn measure(block: &ResourceBlock) -> Extents {
+    let free = std::array::from_fn(|lane| block.allocatable[lane] - block.requested[lane]);
+    Extents {
+        allocatable: extent(&block.allocatable),
+        requested: extent(&block.requested),
+        padded: extent(&block.padded),
+        free: extent(&free),
+    }
+}
+
+#[inline]
+fn extent(values: &[f64; LANES]) -> Extent {
+    let (lower, higher) =
+        (|a: f64, b: f64| if b < a { b } else { a }, |a: f64, b: f64| if b > a { b } else { a });
     // Eight running results, since the compiler may not reorder a reduction over floats.
     let (mut least, mut most) = ([f64::INFINITY; 8], [f64::NEG_INFINITY; 8]);
-    for (allocatable, requested) in block.allocatable.chunks_exact(8).zip(block.requested.chunks_exact(8)) {
+    for values in values.chunks_exact(8) {
         for lane in 0..8 {
-            let free = allocatable[lane] - requested[lane];
-            least[lane] = if free < least[lane] { free } else { least[lane] };
-            most[lane] = if free > most[lane] { free } else { most[lane] };
+            (least[lane], most[lane]) = (lower(least[lane], values[lane]), higher(most[lane], values[lane]));
         }
     }
-    (least.into_iter().fold(f64::INFINITY, f64::min), most.into_iter().fold(f64::NEG_INFINITY, f64::max))
+    Extent {
+        least: least.into_iter().fold(f64::INFINITY, lower),
+        most: most.into_iter().fold(f64::NEG_INFINITY, higher),
+    }
 }
 
 /// One resource on all nodes.
@@ -119,7 +155,7 @@ impl ResourceColumn {
         block.oversized = block.oversized & others | if is_exact { Mask::NONE } else { own };
         [block.allocatable[lane], block.requested[lane], block.padded[lane]] =
             floats.map(|float| float.filter(|_| is_exact).unwrap_or(0.0));
-        (block.least_free, block.most_free) = free_range(block);
+        block.extents = measure(block);
         if block.offered.is_empty() {
             self.blocks[index] = None;
             self.offering_blocks -= 1;

@@ -19,7 +19,7 @@ use slab::Slab;
 pub use changes::Revision;
 pub(crate) use changes::Stamps;
 use columns::Columns;
-pub use columns::{ResourceBlock, ResourceColumn, exact_float};
+pub use columns::{Extent, Extents, ResourceBlock, ResourceColumn, exact_float};
 pub(crate) use index::IndexKind;
 use index::Indexes;
 pub use index::{Index, ObjectChange};

@@ -5,7 +5,7 @@ use bayplan_framework::plugin::{
     Verdict,
 };
 use bayplan_framework::profile::ArgumentError;
-use bayplan_framework::snapshot::{LANES, Mask, NodeSet, NodeView};
+use bayplan_framework::snapshot::{Extent, Extents, LANES, Mask, NodeSet, NodeView};
 use multiversion::multiversion;
 use serde::Deserialize;
 use smallvec::SmallVec;
@@ -86,6 +86,18 @@ fn score_block(operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) 
     }
 }
 
+/// The points for the narrowest gap that there could be between two fractions in a block.
+fn ceiling(operands: [Operand<'_>; 2]) -> i32 {
+    let [first, second] = operands.map(|Operand { nodes, request, .. }| {
+        let Extents { allocatable, requested, .. } = nodes.extents;
+        Extent {
+            least: fraction(requested.least + request, allocatable.most),
+            most: fraction(requested.most + request, allocatable.least),
+        }
+    });
+    points((first.least - second.most).max(second.least - first.most).max(0.0) / 2.0)
+}
+
 impl Plugin for BalancedAllocation {
     const NAME: &'static str = "NodeResourcesBalancedAllocation";
     type State = ();
@@ -116,6 +128,10 @@ impl Score for BalancedAllocation {
         self.0.score_blocks(cx, cx.pod.shape.requests.actual(), sheet, score_block, |node| {
             self.score(cx, &(), node)
         })
+    }
+
+    fn score_ceilings(&self, cx: &Context<'_>, (): &(), nodes: &NodeSet) -> Option<Vec<i32>> {
+        self.0.ceilings(cx, cx.pod.shape.requests.actual(), nodes, ceiling)
     }
 
     fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {

@@ -8,12 +8,12 @@ use bayplan_framework::plugin::{
     Status, Verdict,
 };
 use bayplan_framework::profile::ArgumentError;
-use bayplan_framework::snapshot::{Block, Mask, NodeView, exact_float};
+use bayplan_framework::snapshot::{Block, Mask, NodeSet, NodeView, exact_float};
 use bayplan_resources::{Amount, ResourceName};
 use serde::Deserialize;
 
 use super::Weights;
-use super::strategy::{Strategy, StrategyArgument, score_block};
+use super::strategy::{Strategy, StrategyArgument, ceiling, score_block};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -175,6 +175,11 @@ impl Score for Fit {
             |operands, mask, scores| score_block(&self.strategy, operands, mask, scores),
             |node| self.score(cx, &(), node),
         )
+    }
+
+    fn score_ceilings(&self, cx: &Context<'_>, (): &(), nodes: &NodeSet) -> Option<Vec<i32>> {
+        self.weights
+            .ceilings(cx, cx.pod.shape.requests.scored(), nodes, |operands| ceiling(&self.strategy, operands))
     }
 
     fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {

@@ -9,8 +9,10 @@ mod strategy;
 
 use std::ops::Range;
 
-use bayplan_framework::plugin::{Context, Sheet, Status, Verdict};
-use bayplan_framework::snapshot::{LANES, Mask, NodeView, ResourceBlock, exact_float};
+use bayplan_framework::plugin::{Context, MAX_SCORE, Sheet, Status, Verdict};
+use bayplan_framework::snapshot::{
+    Block, LANES, Mask, NodeSet, NodeView, ResourceBlock, ResourceColumn, exact_float,
+};
 use bayplan_resources::{Amount, ResourceName};
 use serde::Deserialize;
 use smallvec::SmallVec;
@@ -48,6 +50,36 @@ impl Weights {
         all.filter(move |(name, _, units)| is_native(name) || (*units > 0 && **name != ResourceName::PODS))
     }
 
+    /// The resources that count, if the requests for them fit a float.
+    fn columns<'a>(&self, cx: &Context<'a>, request: &Amount) -> Option<SmallVec<[Column<'a>; 4]>> {
+        let column = |(name, weight, units): (_, u8, _)| {
+            Some(Column {
+                nodes: cx.snapshot.column(name),
+                weight: weight.into(),
+                request: exact_float(units)?,
+            })
+        };
+        self.of(request).map(column).collect()
+    }
+
+    /// Each block's `ceiling`, where two resources count and all of its nodes offer both.
+    fn ceilings(
+        &self,
+        cx: &Context<'_>,
+        request: &Amount,
+        nodes: &NodeSet,
+        ceiling: impl Fn([Operand<'_>; 2]) -> i32,
+    ) -> Option<Vec<i32>> {
+        let columns = <[_; 2]>::try_from(self.columns(cx, request)?.as_slice()).ok()?;
+        let of_block = |(block, mask): (Block, Mask)| {
+            let operands = columns.map(|column| column.operand(block));
+            let is_plain =
+                |own: &Operand<'_>| (mask & (own.nodes.oversized | !own.nodes.offered())).is_empty();
+            if operands.iter().all(is_plain) { ceiling(operands) } else { MAX_SCORE }
+        };
+        Some(nodes.blocks().map(of_block).collect())
+    }
+
     /// Scores each block with `kernel`, and with `exact` the nodes that it cannot handle.
     fn score_blocks(
         &self,
@@ -57,27 +89,33 @@ impl Weights {
         kernel: impl Fn(&[Operand<'_>], Mask, &mut [i32; LANES]),
         exact: impl Fn(NodeView<'_>) -> Result<i32, Status> + Sync,
     ) -> Verdict {
-        let columns = self
-            .of(request)
-            .map(|(name, weight, units)| Some((cx.snapshot.column(name), weight, exact_float(units)?)));
-        let Some(columns) = columns.collect::<Option<SmallVec<[_; 4]>>>() else {
-            return sheet.each_node(exact);
-        };
-        let mut operands = SmallVec::<[_; 4]>::new();
+        let Some(columns) = self.columns(cx, request) else { return sheet.each_node(exact) };
+        let mut operands = SmallVec::<[Operand<'_>; 4]>::new();
         for (block, mask, scores) in sheet.blocks() {
-            let mut oversized = Mask::NONE;
             operands.clear();
-            for &(column, weight, request) in &columns {
-                let nodes = column.block(block);
-                oversized |= nodes.oversized & mask;
-                operands.push(Operand { nodes, weight: weight.into(), request });
-            }
+            operands.extend(columns.iter().map(|column| column.operand(block)));
+            let oversized = operands.iter().fold(Mask::NONE, |all, own| all | own.nodes.oversized) & mask;
             kernel(&operands, mask, scores);
             for node in oversized.lanes().filter_map(|lane| cx.snapshot.node(block.node(lane))) {
                 scores[node.id().lane()] = exact(node)?;
             }
         }
         Ok(())
+    }
+}
+
+/// One resource on all nodes, with its weight and what the pod asks of it.
+#[derive(Clone, Copy)]
+struct Column<'a> {
+    nodes: &'a ResourceColumn,
+    weight: f64,
+    request: f64,
+}
+
+impl<'a> Column<'a> {
+    #[inline]
+    fn operand(self, block: Block) -> Operand<'a> {
+        Operand { nodes: self.nodes.block(block), weight: self.weight, request: self.request }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The three ways in which `NodeResourcesFit` scores.
 
 use bayplan_framework::profile::ArgumentError;
-use bayplan_framework::snapshot::{LANES, Mask};
+use bayplan_framework::snapshot::{Extents, LANES, Mask};
 use multiversion::multiversion;
 use serde::Deserialize;
 
@@ -100,6 +100,23 @@ impl Strategy {
         let rounding = if matches!(self, Self::Curve(_)) { weights } else { 0 };
         (2 * sum + rounding).checked_div(2 * weights).unwrap_or(0)
     }
+}
+
+/// The score of a node that had the best of every node in a block.
+#[expect(clippy::cast_possible_truncation, reason = "these are small and not negative, so it rounds down")]
+pub(super) fn ceiling(strategy: &Strategy, operands: [Operand<'_>; 2]) -> i32 {
+    let [first, second] = operands.map(|Operand { nodes, weight, request }| {
+        let Extents { allocatable, padded, .. } = nodes.extents;
+        let share = match strategy {
+            Strategy::LeastAllocated => {
+                (allocatable.most - padded.least - request) * 100.0 / allocatable.most
+            }
+            Strategy::MostAllocated => (padded.most + request) * 100.0 / allocatable.least,
+            Strategy::Curve(_) => 100.0,
+        };
+        weight * f64::from((at_most(share, 100.0) as i32).max(0))
+    });
+    ((first + second) / (operands[0].weight + operands[1].weight)) as i32
 }
 
 /// Multiplied first and then truly divided: a reciprocal would be off by one now and then.

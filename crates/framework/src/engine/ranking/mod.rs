@@ -4,18 +4,18 @@
 //! each plugin's declared dependency. It then asks only for what is missing, and puts only the
 //! affected blocks together again. A new shape is the case in which everything is missing.
 
-use smallvec::SmallVec;
+mod scoring;
 
+use super::Run;
 use super::failure::Refusal;
-use super::leader::{Leader, Weighted};
+use super::leader::Leader;
 use super::memo::{Changes, Memo, Stale};
 use super::sample::Subset;
-use super::scores::{ScoreColumn, checked_points, range_of, scaled};
+use super::scores::ScoreColumn;
 use super::tournament::Tournament;
-use super::{Ranked, Run};
 use crate::model::Shape;
-use crate::plugin::hooks::Normalizer;
-use crate::plugin::{Scale, Scoring, Sheet, Sieve};
+
+use crate::plugin::Sieve;
 use crate::profile::Profile;
 use crate::snapshot::{Block, LANES, Mask, NodeId, NodeSet, Revision};
 
@@ -160,110 +160,4 @@ impl Ranking {
         }
         Ok(())
     }
-
-    pub(super) fn best(
-        &mut self,
-        run: &mut Run<'_>,
-        scratch: &mut Scratch,
-    ) -> Result<Option<NodeId>, Refusal> {
-        self.score(run, scratch)?;
-        Ok(self
-            .leaders
-            .overall()
-            .node(&weighted(run.cycle.profile(), &self.scores), |block| self.feasible.mask(block)))
-    }
-
-    /// The scores of the feasible nodes, in their order.
-    pub(super) fn ranked(
-        &mut self,
-        run: &mut Run<'_>,
-        scratch: &mut Scratch,
-    ) -> Result<Vec<Ranked>, Refusal> {
-        let uniform = self.score(run, scratch)?;
-        let columns = run.cycle.profile.score.iter().zip(&self.scores).zip(uniform);
-        let points_of = |node: NodeId| {
-            let points = columns.clone().filter_map(|((hook, column), uniform)| {
-                let own = || column.points[node.block().index()][node.lane()];
-                Some((hook.plugin, u32::from(column.memo.is_active().then(own).or(uniform)?) * hook.weight))
-            });
-            Ranked { node, points: points.collect() }
-        };
-        Ok(self.feasible.iter().map(points_of).collect())
-    }
-
-    /// Brings the points and the leaders up to date. Returns, for each plugin, the points that it gives
-    /// to all nodes alike, which do not affect the order and are not stored.
-    fn score(
-        &mut self,
-        run: &mut Run<'_>,
-        scratch: &mut Scratch,
-    ) -> Result<SmallVec<[Option<u8>; 8]>, Refusal> {
-        let scorings = run.cycle.pre_score(run.snapshot, &self.feasible)?;
-        let (cycle, snapshot) = (&*run.cycle, &*run.snapshot);
-        let (cx, hooks) = (cycle.context(snapshot), &cycle.profile.score);
-
-        scratch.changes.catch_up(snapshot, &mut self.scored_at, &mut self.unranked);
-        let mut uniform = SmallVec::new();
-        for ((hook, column), scoring) in hooks.iter().zip(&mut self.scores).zip(scorings) {
-            let (points, dependency) = hook.run(|call| match (scoring, &call.normalizer) {
-                (Scoring::Skip, _) => Ok((None, None)),
-                (Scoring::Uniform(raw), Normalizer::Scale(scale)) => {
-                    Ok((Some(checked_points(scaled(*scale, raw, range_of([raw].into_iter())))?), None))
-                }
-                _ => Ok((None, Some((call.depends_on)(&cx, &cycle.states[hook.slot])))),
-            })?;
-            uniform.push(points);
-            column.memo.expire(dependency, &scratch.changes, snapshot, &mut self.unranked);
-        }
-
-        let Scratch { blocks, asked, rows, .. } = scratch;
-        self.unranked.take(snapshot.block_count(), blocks);
-        let mut is_rescaled = false;
-        for (hook, column) in hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.memo.is_active())
-        {
-            let missing =
-                |block: &Block| (*block, self.feasible.mask(*block) & !column.memo.known[block.index()]);
-            asked.assign(blocks.iter().map(missing));
-            rows.clear();
-            rows.resize(asked.blocks().count(), [0; LANES]);
-            is_rescaled |= hook.run(|call| {
-                if !rows.is_empty() {
-                    let mut sheet = Sheet { snapshot, workers: run.workers, asked, rows };
-                    (call.column)(&cx, &cycle.states[hook.slot], &mut sheet)?;
-                }
-                if matches!(call.normalizer, Normalizer::Scale(Scale::Points)) {
-                    return column.store_points(asked, rows).map(|()| false);
-                }
-                column.store_raw(asked, rows);
-                Ok(matches!(call.normalizer, Normalizer::Custom(_)) || column.measure(blocks, &self.feasible))
-            })?;
-        }
-
-        if is_rescaled {
-            blocks.splice(.., Block::all(snapshot.block_count()));
-        }
-
-        for (hook, column) in hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.memo.is_active())
-        {
-            hook.run(|call| match &call.normalizer {
-                Normalizer::Scale(Scale::Points) => Ok(()),
-                Normalizer::Scale(scale) => column.rescale(*scale, blocks, &self.feasible),
-                Normalizer::Custom(own) => {
-                    column.normalize(own, &cx, &cycle.states[hook.slot], &self.feasible)
-                }
-            })?;
-        }
-        let weighted = weighted(&cycle.profile, &self.scores);
-        let leaders = blocks
-            .iter()
-            .map(|block| (block.index(), Leader::of(&weighted, *block, self.feasible.mask(*block))));
-        self.leaders.update(snapshot.block_count(), leaders);
-        Ok(uniform)
-    }
-}
-
-/// The columns whose points differ from node to node, each with its weight.
-fn weighted<'a>(profile: &Profile, scores: &'a [ScoreColumn]) -> SmallVec<[Weighted<'a>; 8]> {
-    let active = profile.score.iter().zip(scores).filter(|(_, column)| column.memo.is_active());
-    active.map(|(hook, column)| (hook.weight, column.points.as_slice())).collect()
 }
