@@ -13,7 +13,7 @@ use crate::line::{Backoff, Band};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
 use crate::task::{Allowance, Plans, Question};
-use crate::{Action, AttemptResult, Eviction, Scheduler};
+use crate::{Action, AttemptResult, Eviction, Scheduler, WaitReason};
 
 impl Scheduler {
     pub(crate) fn make_room(&mut self, id: PodId, rejection: &Rejection, plans: Plans) -> AttemptResult {
@@ -25,9 +25,10 @@ impl Scheduler {
             }
         } else if self.has_room(Allowance::Vetting) {
             return self.consult(id, Question::Victims(plans));
-        } else if let Phase::InLine(seat) = &pending.phase {
+        } else {
             let until = self.now + self.settings.initial_backoff;
-            self.line.move_to(seat.group, Band::Backoff(Backoff { until, is_strict: true }));
+            self.seat_alone(id, Band::Backoff(Backoff { until, is_strict: true }));
+            self.report(id, WaitReason::Unschedulable, rejection.message().into());
         }
         AttemptResult::Unschedulable
     }
@@ -132,7 +133,10 @@ impl Scheduler {
 
     /// A nominee looks again when its node changes: its room may have come, or may have been taken.
     pub(crate) fn wake_nominees(&mut self, change: &Change) {
-        let Some(node) = change.node_name().filter(|_| change.events() != Events::POD_TERMINATING) else {
+        // A victim that begins to leave is no news; one that turns out to stay is.
+        let has_begun_to_leave = change.events() == Events::POD_TERMINATING
+            && matches!(change, Change::Pod { new: Some(pod), .. } if pod.is_terminating());
+        let Some(node) = change.node_name().filter(|_| !has_begun_to_leave) else {
             return;
         };
         for nominee in self.snapshot.nominees(node) {

@@ -107,7 +107,7 @@ impl Scheduler {
         let parked = Parked {
             blame: rejection.blame().clone(),
             revision: rejection.revision(),
-            backoff: backoff.filter(|_| !rejection.blame().is_pending()),
+            backoff,
             sweep_at: self.now + self.settings.sweep_after,
         };
         self.line.park(group, parked, self.audience(id), message.clone(), self.now);

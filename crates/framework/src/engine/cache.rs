@@ -19,6 +19,7 @@ pub(super) struct Cache {
     kept: HashMap<Subject, Kept>,
     /// The keys of `kept`, oldest first.
     order: VecDeque<Subject>,
+    bytes: usize,
     spare: Option<Box<Ranking>>,
     /// Fingerprints of shapes lately seen, each in the one slot that it maps to.
     seen: Vec<u64>,
@@ -28,6 +29,7 @@ pub(super) struct Cache {
 struct Kept {
     /// `None` while it is on loan, or after an attempt has lost it.
     ranking: Option<Box<Ranking>>,
+    bytes: usize,
     is_used: bool,
 }
 
@@ -40,15 +42,19 @@ impl Cache {
     }
 
     pub(super) fn give_back(&mut self, ranking: Box<Ranking>) {
-        if let Some(kept) = self.kept.get_mut(&ranking.subject) {
-            *kept = Kept { ranking: Some(ranking), is_used: true };
-        } else if self.note_sighting(&ranking.subject.1) {
-            self.make_room(MOST_RANKINGS.min(MOST_BYTES / ranking.bytes().max(1)));
+        let is_used = self.kept.contains_key(&ranking.subject);
+        if !is_used {
+            if !self.note_sighting(&ranking.subject.1) {
+                self.spare = Some(ranking);
+                return;
+            }
             self.order.push_back(ranking.subject.clone());
-            self.kept.insert(ranking.subject.clone(), Kept { ranking: Some(ranking), is_used: false });
-        } else {
-            self.spare = Some(ranking);
         }
+        // A ranking grows with the cluster, so it is weighed each time.
+        let (subject, bytes) = (ranking.subject.clone(), ranking.bytes());
+        let before = self.kept.insert(subject, Kept { ranking: Some(ranking), bytes, is_used });
+        self.bytes = self.bytes + bytes - before.map_or(0, |before| before.bytes);
+        self.trim();
     }
 
     /// Returns whether `shape` was seen lately.
@@ -59,14 +65,15 @@ impl Cache {
     }
 
     /// Drops the oldest rankings, giving those that were used since their last turn another.
-    fn make_room(&mut self, capacity: usize) {
-        while self.order.len() >= capacity
+    fn trim(&mut self) {
+        while (self.order.len() > MOST_RANKINGS || self.bytes > MOST_BYTES)
             && let Some(oldest) = self.order.pop_front()
         {
             if self.kept.get_mut(&oldest).is_some_and(|kept| std::mem::take(&mut kept.is_used)) {
                 self.order.push_back(oldest);
-            } else {
-                self.spare = self.kept.remove(&oldest).and_then(|kept| kept.ranking).or(self.spare.take());
+            } else if let Some(dropped) = self.kept.remove(&oldest) {
+                self.bytes -= dropped.bytes;
+                self.spare = dropped.ranking.or(self.spare.take());
             }
         }
     }

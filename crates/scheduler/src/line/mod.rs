@@ -141,15 +141,18 @@ impl Line {
     pub(crate) fn wake(&mut self, group: GroupId, now: SystemTime) {
         let progress = self.progress;
         self.edit(group, |group| {
-            let backoff = match group.band {
-                Band::Active => return,
-                Band::Backoff(backoff) => Some(backoff),
-                Band::Unschedulable(Parked { backoff, .. }) => backoff,
-                Band::Gated { .. } => None,
-            };
-            group.false_alarms = group.false_alarms.saturating_add((group.blame().is_some()).into());
             // Waiting pods that do nothing but wake one another must not keep a step from ending.
             let is_echo = group.parked_at == progress;
+            let backoff = match &group.band {
+                Band::Active => return,
+                Band::Backoff(backoff) => Some(*backoff),
+                Band::Unschedulable(parked) => {
+                    parked.backoff.filter(|_| is_echo || !parked.blame.is_pending())
+                }
+                Band::Gated { .. } => None,
+            };
+            group.false_alarms = group.false_alarms.saturating_add(group.blame().is_some().into());
+
             group.band = backoff.filter(|backoff| backoff.until > now).map_or(Band::Active, |backoff| {
                 Band::Backoff(Backoff { is_strict: backoff.is_strict || is_echo, ..backoff })
             });

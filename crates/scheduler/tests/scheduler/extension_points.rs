@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bayplan_framework::model::{Name, ObjectKey, ObjectUpdate, Pod, PreemptionPolicy, Service};
 use bayplan_framework::plugin::{
-    Assignment, Bind, BindError, Bound, Candidates, Context, ContextMut, Events, Extensions, Filter, Handle,
-    NormalizeScore, Permission, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue, PreFilter,
+    Assignment, Bind, BindError, Bound, Candidates, Code, Context, ContextMut, Events, Extensions, Filter,
+    Handle, NormalizeScore, Permission, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue, PreFilter,
     PreScore, Reserve, Score, Scoring, Status, Verdict,
 };
 use bayplan_framework::preemption::{Impasse, Remedy};
@@ -404,4 +404,34 @@ fn an_activation_during_an_attempt_is_not_lost() {
     stage.send(rejection).settle();
     stage.wait(1).settle();
     assert_eq!(stage.bindings.len(), 1);
+}
+
+/// Has each pod wait for the other, and wakes the other whenever it is asked.
+struct AfterYou(Handle);
+
+impl Plugin for AfterYou {
+    const NAME: &'static str = "AfterYou";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.permit();
+    }
+}
+
+impl Permit for AfterYou {
+    fn permit(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &Name) -> Result<Permission, Status> {
+        self.0.activate(&if cx.pod.name == "a" { "b" } else { "a" }.into());
+        Err(Status::new(Code::Pending, "after you"))
+    }
+}
+
+#[test]
+fn pending_pods_skip_their_back_off_for_news_but_not_for_each_other() {
+    let mut registry = bayplan_plugins::registry();
+    registry.register_with(|_: NoArguments, handle| Ok(AfterYou(handle)));
+    let mut stage = Stage::with(&registry, settings(profile().enable("AfterYou", 1)));
+    stage.node(node("n", "cpu=2")).pod(pod("a", "cpu=1")).pod(pod("b", "cpu=1")).settle();
+    assert_eq!(stage.attempts(), 2);
+    stage.send(any_object()).settle();
+    assert_eq!(stage.attempts(), 3);
 }

@@ -223,3 +223,17 @@ fn a_preemptor_wakes_when_what_stopped_it_leaves_another_node() {
     assert_eq!(stage.pod(avoiding(high(2), "guard", "zone")).settle(), "");
     assert_eq!(stage.delete("guard").settle(), "evict low");
 }
+
+#[test]
+fn a_nominee_evicts_the_victim_itself_when_anothers_eviction_of_it_fails() {
+    let mut stage = Stage::new();
+    assert_eq!(
+        stage.node(node("n", "cpu=2")).pod(running("low", 2, "n", 0)).pod(high(2)).settle(),
+        "evict low"
+    );
+    assert_eq!(stage.pod(pod("top", "cpu=2").priority(200)).settle(), "");
+    assert_eq!(
+        stage.send(Event::EvictionFailed { victim: "low".into(), cause: "forbidden".into() }).settle(),
+        "evict low"
+    );
+}
