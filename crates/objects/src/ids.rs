@@ -57,3 +57,11 @@ id! {
     /// The UID of a pod.
     AllocationKey
 }
+id! {
+    /// The name of a user.
+    UserName
+}
+id! {
+    /// The name of a group of users.
+    GroupName
+}

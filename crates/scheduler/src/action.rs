@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Pod};
 
-use crate::{Binding, Consultation};
+use bayplan_resources::Amount;
+
+use crate::{Binding, Consultation, History};
 
 /// Something for the loop's caller to do.
 #[derive(Debug)]
@@ -25,6 +27,18 @@ pub enum Action {
         /// The node's name.
         node: Name,
     },
+    /// Publish what a [declared queue](crate::DeclaredQueue) and those below it have on nodes. It comes for
+    /// each of them once the loop is synced, and then at most once a second as that changes.
+    QueueUsage {
+        /// The name that it was declared under.
+        name: Name,
+        /// What it has.
+        allocated: Box<Amount>,
+    },
+    /// Keep this for the next run, in place of the last one. Losing it is harmless.
+    Remember(History),
+    /// Tell the operator. It is said once, and again only if it has been put right in between.
+    Warn(Name),
 }
 
 /// A pod that has to make room for another.
@@ -57,6 +71,12 @@ pub struct Report {
 pub enum WaitReason {
     /// No node will do. Autoscalers act on this one.
     Unschedulable,
+    /// A queue, user or group limit holds it, so more nodes would not help.
+    QuotaExceeded,
+    /// No queue takes it: the one that it names is missing, closed, or not open to it.
+    QueueUnavailable,
+    /// Other work must start first.
+    WaitingInLine,
     /// A plugin, an extender or a bind failed, and will be tried again.
     SchedulerError,
     /// A PreEnqueue plugin holds it back. Kubernetes expects nothing to be written for this.
@@ -72,6 +92,9 @@ impl WaitReason {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Unschedulable => "Unschedulable",
+            Self::QuotaExceeded => "QuotaExceeded",
+            Self::QueueUnavailable => "QueueUnavailable",
+            Self::WaitingInLine => "WaitingInLine",
             Self::SchedulerError => "SchedulerError",
             Self::SchedulingGated => "SchedulingGated",
             Self::WaitingOnPermit => "WaitingOnPermit",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Node, ObjectUpdate, Pod, Uid};
 
-use crate::Outcome;
+use crate::{DeclaredQueue, History, Outcome, Reconfiguration, Submission, Tenant};
 
 /// Something that the loop must know. Repeating an event that carries an object is harmless.
 #[derive(Debug)]
@@ -18,6 +18,14 @@ pub enum Event {
     Node(Arc<Node>),
     /// A node left.
     NodeGone(Name),
+    /// A namespace was added or changed or, with `None`, removed.
+    Namespace(Name, Option<Arc<Tenant>>),
+    /// A queue that an object of the cluster declares was added or changed or, with `None`, removed.
+    Queue(Name, Option<Arc<DeclaredQueue>>),
+    /// New settings. The loop goes on as if it had been started with them.
+    Reconfigure(Reconfiguration),
+    /// What an earlier run [asked to have kept](crate::Action::Remember). It replaces the loop's own.
+    History(History),
     /// Another object was added, changed or removed.
     Object(ObjectUpdate),
     /// All that exists has been sent on this channel. Nothing is decided until all three are synced.
@@ -43,7 +51,12 @@ impl Event {
         match self {
             Self::Pod(_) | Self::PodGone(_) | Self::Done(_) | Self::EvictionFailed { .. } => Channel::Pods,
             Self::Node(_) | Self::NodeGone(_) => Channel::Nodes,
-            Self::Object(_) | Self::Recheck => Channel::Objects,
+            Self::Namespace(..)
+            | Self::Queue(..)
+            | Self::Reconfigure(_)
+            | Self::History(_)
+            | Self::Object(_)
+            | Self::Recheck => Channel::Objects,
             Self::Synced(channel) | Self::Unsynced(channel) => *channel,
         }
     }
@@ -75,26 +88,4 @@ pub enum Channel {
 impl Channel {
     /// All three.
     pub const ALL: [Self; 3] = [Self::Pods, Self::Nodes, Self::Objects];
-}
-
-/// A pod, with what the loop needs to know of it and plugins do not.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Submission {
-    /// The pod.
-    pub pod: Arc<Pod>,
-    /// The queue that it names; without one it goes to `root.<namespace>`.
-    pub queue: Option<Name>,
-    /// The partition that it names; without one it goes to `default`.
-    pub partition: Option<Name>,
-    /// Why it cannot be honoured as it is written, and the way out. Unless it is bound already, it
-    /// waits and says this.
-    pub obstacle: Option<Name>,
-}
-
-impl Submission {
-    /// A pod that names no queue or partition.
-    pub fn new(pod: Arc<Pod>) -> Self {
-        Self { pod, queue: None, partition: None, obstacle: None }
-    }
 }

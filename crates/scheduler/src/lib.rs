@@ -25,23 +25,34 @@ mod action;
 mod assume;
 mod attempt;
 mod event;
+mod history;
 mod ledger;
 mod line;
 mod pods;
 mod preempt;
+mod reconfigure;
 mod record;
 mod replay;
 mod runner;
 mod scheduler;
 mod settings;
 mod stats;
+mod submission;
 mod task;
+mod tenancy;
 mod waiting;
 
 pub use action::{Action, Eviction, Report, WaitReason};
-pub use event::{Channel, Event, Submission};
+pub use event::{Channel, Event};
+pub use history::{History, RecentUse};
+pub use reconfigure::Reconfiguration;
 pub use runner::{Feed, Host, Inbox, SendError};
 pub use scheduler::Scheduler;
-pub use settings::{NodeLabel, NodeLabelError, Settings};
+pub use settings::{
+    DeclaredShares, NameList, NodeLabel, NodeLabelError, PartitionSettings, Pattern, PatternError,
+    PlacementRule, PreemptionSettings, QueueSource, Settings, UserFilter,
+};
 pub use stats::{Attempt, AttemptResult, Stats};
+pub use submission::{Charge, Submission};
 pub use task::{Binding, Consultation, Outcome};
+pub use tenancy::{DeclaredQueue, Tenant};

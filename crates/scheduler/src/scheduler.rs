@@ -155,6 +155,22 @@ impl Scheduler {
                 }
             },
             Event::EvictionFailed { victim, cause } => own.eviction_failed(&victim, &cause),
+            Event::Namespace(name, tenant) => {
+                use bayplan_framework::model::{Namespace, ObjectKey, ObjectKind, ObjectUpdate};
+                let key = ObjectKey::global(name);
+                let update = match tenant {
+                    Some(tenant) => {
+                        let mut namespace = Namespace::default();
+                        namespace.labels = tenant.labels.clone();
+                        ObjectUpdate::set(key, namespace)
+                    }
+                    None => ObjectUpdate::remove(ObjectKind::of::<Namespace>(), key),
+                };
+                if let Some(change) = own.snapshot.update_object(update) {
+                    own.announce(change);
+                }
+            }
+            Event::Queue(..) | Event::Reconfigure(_) | Event::History(_) => {}
             Event::Recheck => own.line.recheck(),
         });
     }

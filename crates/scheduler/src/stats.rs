@@ -50,6 +50,10 @@ pub struct Stats {
     pub unschedulable: usize,
     /// The waiting pods that are held back by a gate, or by something that they ask for.
     pub gated: usize,
+    /// The waiting pods that a limit holds, or that wait their turn in a strict queue.
+    pub held: usize,
+    /// The [warnings](crate::Action::Warn) that still stand.
+    pub warnings: usize,
     /// The attempts made so far.
     pub attempts: u64,
     /// The evictions ordered so far.

@@ -9,7 +9,7 @@ use futures::FutureExt;
 use super::failure::describe;
 use super::{Cycle, Failure, Rejection};
 use crate::extender::Verbs;
-use crate::model::Name;
+use crate::model::{Labels, Name};
 use crate::plugin::{Assignment, BindError, Bound, ContextMut, Permission, Status};
 use crate::snapshot::{Revision, Snapshot};
 
@@ -78,6 +78,11 @@ impl Cycle {
             .saying(1, format_args!("1 {reason}"))
     }
 
+    /// Has the binder record `annotations` on the pod.
+    pub fn annotate(&mut self, annotations: Labels) {
+        self.annotations = annotations;
+    }
+
     /// Whether there are any PreBind plugins to run.
     pub fn has_pre_bind(&self) -> bool {
         !self.profile.pre_bind.is_empty()
@@ -127,6 +132,6 @@ impl Cycle {
     }
 
     fn assignment(&self, node: &Name) -> Assignment {
-        Assignment { pod: Arc::clone(&self.pod), node: node.clone() }
+        Assignment { pod: Arc::clone(&self.pod), node: node.clone(), annotations: self.annotations.clone() }
     }
 }

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::failure::{PluginSet, Refusal, contain};
 use super::{Blame, Failure, Fault, Gate, Rejection};
-use crate::model::{Name, Pod};
+use crate::model::{Labels, Name, Pod};
 use crate::plugin::hooks::{FilterHooks, PreFilterHooks, State, TrialHook};
 use crate::plugin::{
     Candidates, Code, Context, ContextMut, Dependency, Events, Scoring, SortKey, Status, Verdict,
@@ -22,6 +22,7 @@ pub struct Cycle {
     pub(super) profile: Arc<Profile>,
     pub(super) pod: Arc<Pod>,
     pub(super) states: Vec<State>,
+    pub(super) annotations: Labels,
     skipped_filters: PluginSet,
 }
 
@@ -68,7 +69,13 @@ impl Cycle {
     pub fn new(profile: Arc<Profile>, pod: Arc<Pod>) -> Result<Self, Fault> {
         let states =
             contain(|| Ok::<_, Fault>(profile.plugins.iter().map(|own| (own.new_state)()).collect()))?;
-        Ok(Self { profile, pod, states, skipped_filters: PluginSet::default() })
+        Ok(Self {
+            profile,
+            pod,
+            states,
+            annotations: Labels::default(),
+            skipped_filters: PluginSet::default(),
+        })
     }
 
     /// The pod.

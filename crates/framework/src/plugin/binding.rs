@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{ContextMut, Plugin, Status, Verdict};
-use crate::model::{Name, Pod};
+use crate::model::{Labels, Name, Pod};
 
 /// Takes whatever else the pod needs on its node, which already counts it.
 pub trait Reserve: Plugin {
@@ -46,6 +46,8 @@ pub struct Assignment {
     pub pod: Arc<Pod>,
     /// The node's name.
     pub node: Name,
+    /// What the binder is to record on the pod as it binds it.
+    pub annotations: Labels,
 }
 
 /// Does slow work that must precede the bind. Only its own pod waits for it.

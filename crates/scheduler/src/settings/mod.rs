@@ -1,10 +1,18 @@
+//! How the loop behaves.
+
+mod node_label;
+mod partition;
+mod placement;
+
 use std::num::NonZeroUsize;
-use std::str::FromStr;
 use std::time::Duration;
 
 use bayplan_framework::engine::Options;
-use bayplan_framework::model::{Labels, Name};
 use bayplan_framework::profile::ProfileSpec;
+
+pub use node_label::{NodeLabel, NodeLabelError};
+pub use partition::{PartitionSettings, PreemptionSettings};
+pub use placement::{NameList, Pattern, PatternError, PlacementRule, QueueSource, UserFilter};
 
 /// How the loop behaves.
 #[derive(Clone, Debug)]
@@ -16,6 +24,14 @@ pub struct Settings {
     pub adopts_all_pods: bool,
     /// If there are any, only the nodes that match one of these are used.
     pub node_selector: Vec<NodeLabel>,
+    /// The pools of nodes. A node belongs to the first whose selector matches, else to `default`, which
+    /// exists whether it is listed or not.
+    pub partitions: Vec<PartitionSettings>,
+    /// If set, a queue that used more than its share lately yields to one that used less. Use that is
+    /// this long ago counts half.
+    pub fairness_half_life: Option<Duration>,
+    /// What entitles a [declared queue](crate::DeclaredQueue).
+    pub declared_shares: DeclaredShares,
     /// How plugins are run.
     pub engine: Options,
     /// How long a pod backs off after its first error. It doubles with each further one.
@@ -41,6 +57,9 @@ impl Default for Settings {
             profiles: vec![ProfileSpec::new(Self::DEFAULT_NAME)],
             adopts_all_pods: false,
             node_selector: Vec::new(),
+            partitions: Vec::new(),
+            fairness_half_life: None,
+            declared_shares: DeclaredShares::default(),
             engine: Options::default(),
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
@@ -50,41 +69,15 @@ impl Default for Settings {
     }
 }
 
-/// One entry of a node selector, written `key:value` or `key=value`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NodeLabel {
-    key: Name,
-    value: Name,
-}
-
-impl NodeLabel {
-    pub(crate) fn is_among(&self, labels: &Labels) -> bool {
-        labels.get(&self.key) == Some(&self.value)
-    }
-}
-
-/// Text that is not a [`NodeLabel`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a node label; write key:value or key=value, such as nodeRole:training")]
-pub struct NodeLabelError(String);
-
-impl FromStr for NodeLabel {
-    type Err = NodeLabelError;
-
-    fn from_str(text: &str) -> Result<Self, NodeLabelError> {
-        let is_made_of =
-            |part: &str, marks: &str| part.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
-        match text.split_once([':', '=']).map(|(key, value)| (key.trim(), value.trim())) {
-            Some((key, value)) if !key.is_empty() && is_made_of(key, "-_./") && is_made_of(value, "-_.") => {
-                Ok(Self { key: key.into(), value: value.into() })
-            }
-            _ => Err(NodeLabelError(text.to_owned())),
-        }
-    }
-}
-
-impl std::fmt::Display for NodeLabel {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}:{}", self.key, self.value)
-    }
+/// Which of a [declared queue](crate::DeclaredQueue)'s two claims to a share counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DeclaredShares {
+    /// What it deserves if it says so, else its weight.
+    #[default]
+    Either,
+    /// Its weight, as under Volcano's `proportion`.
+    Weight,
+    /// What it deserves, as under Volcano's `capacity`.
+    Deserved,
 }
