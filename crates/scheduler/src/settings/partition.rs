@@ -18,6 +18,8 @@ pub struct PartitionSettings {
     /// How a pod finds its queue: by the first rule that gives one that it may use. With no rules it goes to
     /// the queue that it names, else to `root.<namespace>`.
     pub placement: Vec<PlacementRule>,
+    /// The queue that is provided for a pod when neither it nor its namespace names one. It is made on demand.
+    pub default_queue: Option<Name>,
     /// Who may evict whom.
     pub preemption: PreemptionSettings,
 }
@@ -33,6 +35,7 @@ impl PartitionSettings {
             node_selector: Vec::new(),
             queues: BTreeMap::new(),
             placement: Vec::new(),
+            default_queue: None,
             preemption: PreemptionSettings::default(),
         }
     }
