@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{ProfileSpec, Registry};
-use bayplan_scheduler::Settings;
+use bayplan_scheduler::{DeclaredShares, PartitionSettings, Settings};
 use serde_json::Value;
 
 use crate::diagnostic::Log;
 use crate::draft::Draft;
-use crate::{ConfigError, Diagnostic, ExtenderSettings, Source, formats, print, profiles};
+use crate::{ConfigError, Diagnostic, ExtenderSettings, Scoring, Source, formats, print, profiles};
 
 /// What the configuration files say. `None` stands for a setting that they leave to its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -18,6 +18,14 @@ use crate::{ConfigError, Diagnostic, ExtenderSettings, Source, formats, print, p
 pub struct Config {
     /// The profiles as they are written, in order. [`Config::settings`] has them as they run.
     pub profiles: Vec<ProfileSpec>,
+    /// The Score plugins of every profile, in place of the default ones.
+    pub scoring: Option<Scoring>,
+    /// The partitions: `default` first, if anything is said of it, then the others in the order written.
+    pub partitions: Vec<PartitionSettings>,
+    /// See [`Settings::fairness_half_life`].
+    pub fairness_half_life: Option<Duration>,
+    /// See [`Settings::declared_shares`].
+    pub declared_shares: Option<DeclaredShares>,
     /// The most threads on which a per-node plugin runs.
     pub parallelism: Option<NonZeroUsize>,
     /// [`ProfileSpec::percentage_of_nodes_to_score`] for the profiles that give none.
@@ -116,6 +124,9 @@ impl Config {
             settings.profiles.clone_from(&self.profiles);
         }
         settings.profiles = settings.profiles.into_iter().map(|spec| self.complete(spec)).collect();
+        settings.partitions.clone_from(&self.partitions);
+        settings.fairness_half_life = self.fairness_half_life;
+        settings.declared_shares = self.declared_shares.unwrap_or(settings.declared_shares);
         settings.engine.parallelism = self.parallelism.unwrap_or(settings.engine.parallelism);
         settings.initial_backoff = self.initial_backoff.unwrap_or(settings.initial_backoff);
         settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);
@@ -135,6 +146,9 @@ impl Config {
 
     /// Applies the settings that hold for every profile.
     fn complete(&self, mut spec: ProfileSpec) -> ProfileSpec {
+        if let Some(scoring) = &self.scoring {
+            scoring.apply_to(&mut spec);
+        }
         profiles::remove_plugins(&mut spec, &self.absent_plugins);
         let percentage = spec.percentage_of_nodes_to_score.or(self.percentage_of_nodes_to_score);
         spec.percentage_of_nodes_to_score = percentage.filter(|percentage| *percentage < 100);

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use bayplan_framework::profile::Registry;
 use bayplan_resources::ResourceName;
-use bayplan_scheduler::Settings;
+use bayplan_scheduler::{DeclaredShares, Settings};
 use http::Uri;
 
 use crate::field::Field;
+use crate::partitions::Partitions;
 use crate::profiles::{self, ProfileDraft};
-use crate::{Client, Config, ExtenderSettings, LeaderElection, ManagedResource, print};
+use crate::{Client, Config, ExtenderSettings, LeaderElection, ManagedResource, Scoring, print};
 
 /// The scheduler name of kube-scheduler's own profile.
 pub(crate) const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -36,11 +37,16 @@ impl<'a, T> Slot<'a, T> {
         }
     }
 
+    /// Fills it with what `field` implies.
+    pub(crate) fn set(&mut self, field: &Field<'a>, value: T) {
+        self.fill(Some(field.clone()), |_| Some(value));
+    }
+
     fn field(&self) -> Option<&Field<'a>> {
         self.0.as_ref().map(|(field, _)| field)
     }
 
-    fn get(&self) -> Option<T>
+    pub(crate) fn get(&self) -> Option<T>
     where
         T: Clone,
     {
@@ -56,6 +62,11 @@ pub(crate) struct Draft<'a> {
     pub(crate) max_backoff: Slot<'a, Duration>,
     pub(crate) kubeconfig: Slot<'a, PathBuf>,
     pub(crate) election: ElectionDraft<'a>,
+    pub(crate) partitions: Partitions<'a>,
+    pub(crate) fairness_half_life: Slot<'a, Duration>,
+    pub(crate) declared_shares: Slot<'a, DeclaredShares>,
+    /// A profile with nothing but Score plugins and their arguments.
+    pub(crate) scoring: Slot<'a, ProfileDraft<'a>>,
     /// The first imported kube-scheduler file, whose defaults apply where no file says otherwise.
     pub(crate) kube_scheduler: Option<Field<'a>>,
     profiles: Vec<ProfileDraft<'a>>,
@@ -130,8 +141,14 @@ impl<'a> Draft<'a> {
             leader_election.lease_name.get_or_insert_with(|| "kube-scheduler".to_owned());
             leader_election.lease_namespace.get_or_insert_with(|| "kube-system".to_owned());
         }
+        let scoring = self.scoring.0.and_then(|(_, scoring)| scoring);
+        let profiles = [self.profiles.as_slice(), scoring.as_slice()];
         Config {
-            absent_plugins: profiles::check(&self.profiles, registry),
+            absent_plugins: profiles.into_iter().flat_map(|own| profiles::check(own, registry)).collect(),
+            scoring: scoring.map(|scoring| Scoring::of(scoring.spec)),
+            partitions: self.partitions.finish(),
+            fairness_half_life: self.fairness_half_life.get(),
+            declared_shares: self.declared_shares.get(),
             profiles: self.profiles.into_iter().map(|profile| profile.spec).collect(),
             parallelism: self.parallelism.get().and_then(NonZeroUsize::new),
             percentage_of_nodes_to_score: self.percentage_of_nodes_to_score.get(),

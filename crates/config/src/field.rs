@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -76,6 +77,24 @@ impl<'a> Field<'a> {
         self.text().map(T::from)
     }
 
+    pub(crate) fn strings<T: From<&'a str>, C: FromIterator<T>>(&self) -> C {
+        self.items().iter().filter_map(Self::string).collect()
+    }
+
+    pub(crate) fn parse<T: FromStr<Err: Display>>(&self) -> Option<T> {
+        self.text()?.parse().map_err(|error| self.error(error)).ok()
+    }
+
+    pub(crate) fn one_of<T: Copy>(&self, words: &[(&str, T)]) -> Option<T> {
+        let text = self.text()?;
+        let found = words.iter().find(|(word, _)| *word == text);
+        if found.is_none() {
+            let words: Vec<_> = words.iter().map(|(word, _)| *word).collect();
+            self.error(format!("unknown value; {}", suggestion(text, &words)));
+        }
+        found.map(|(_, value)| *value)
+    }
+
     pub(crate) fn integer<T: TryFrom<i64> + PartialOrd + Display>(
         &self,
         range: RangeInclusive<T>,
@@ -101,6 +120,11 @@ impl<'a> Field<'a> {
             Some(_) => self.expected("a duration above zero and up to a year"),
             None => self.expected(r#"a duration with its unit, such as "500ms", "10s" or "1m30s""#),
         }
+    }
+
+    /// A duration that may be zero.
+    pub(crate) fn delay(&self) -> Option<Duration> {
+        self.as_duration().filter(Duration::is_zero).or_else(|| self.duration())
     }
 
     pub(crate) fn items(&self) -> Vec<Self> {
@@ -198,6 +222,24 @@ impl<'a> Table<'a> {
         (!matches!(field.value(), Value::Null)).then_some(field)
     }
 
+    /// Takes the remaining keys that `is_wanted` accepts, without making them valid names.
+    pub(crate) fn take_if(&mut self, is_wanted: impl Fn(&str, &Value) -> bool) -> Vec<(&'a str, Field<'a>)> {
+        self.left.extract_if(.., |(key, field)| is_wanted(key, field.value())).collect()
+    }
+
+    /// Takes the remaining keys whose values look like tables of this same kind.
+    pub(crate) fn take_lookalikes(&mut self) -> Vec<(&'a str, Field<'a>)> {
+        let known = self.known.clone();
+        self.take_if(|_, value| {
+            matches!(value, Value::Map(keys) if keys.iter().all(|(key, _)| known.contains(&key.as_str())))
+        })
+    }
+
+    /// Whether `key` is there and has not been taken.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.left.iter().any(|(own, _)| *own == key)
+    }
+
     pub(crate) fn require(&mut self, key: &'static str) -> Option<Field<'a>> {
         let field = self.take(key);
         if field.is_none() {
@@ -212,6 +254,14 @@ impl<'a> Table<'a> {
 
     pub(crate) fn items(&mut self, key: &'static str) -> Vec<Field<'a>> {
         self.take(key).map(|field| field.items()).unwrap_or_default()
+    }
+
+    pub(crate) fn strings<T: From<&'a str>, C: FromIterator<T> + Default>(&mut self, key: &'static str) -> C {
+        self.take(key).map(|field| field.strings()).unwrap_or_default()
+    }
+
+    pub(crate) fn entries(&mut self, key: &'static str) -> Vec<(&'a str, Field<'a>)> {
+        self.take(key).and_then(|field| field.entries()).unwrap_or_default()
     }
 
     pub(crate) fn table<T>(&mut self, key: &'static str, read: impl FnOnce(&mut Self) -> T) -> Option<T> {

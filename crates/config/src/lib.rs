@@ -1,4 +1,4 @@
-//! Reads Bayplan's own configuration, and kube-scheduler's, into typed settings.
+//! Reads Bayplan's own configuration, and YuniKorn's, Volcano's and kube-scheduler's, into typed settings.
 //!
 //! A file's content tells its format. Every format is parsed into one tree that knows its lines, so all
 //! mistakes are reported at once and in place, those in a plugin's arguments included.
@@ -25,13 +25,18 @@ mod draft;
 mod extender;
 mod field;
 mod formats;
+mod partitions;
 mod print;
 mod profiles;
+mod scoring;
 mod source;
 mod syntax;
+mod text;
 
 pub use config::{Client, Config, LeaderElection, Loaded};
 pub use diagnostic::{ConfigError, Diagnostic, Place};
 pub use draft::is_object_name;
 pub use extender::{ExtenderSettings, ManagedResource, Pem, Tls};
+pub use scoring::Scoring;
 pub use source::Source;
+pub use text::{NotText, decode_text};

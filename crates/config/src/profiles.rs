@@ -58,6 +58,11 @@ impl<'a> ProfileDraft<'a> {
         Self { spec, field, enabled: Vec::new(), disabled: Vec::new(), arguments: BTreeMap::new() }
     }
 
+    /// The draft of a [`Scoring`](crate::Scoring), which is checked as if it were a profile.
+    pub(crate) fn scoring(field: &Field<'a>) -> Self {
+        Self::new(field.clone(), "scoring")
+    }
+
     pub(crate) fn enable(&mut self, point: Option<Point>, name: Field<'a>, weight: Option<Field<'a>>) {
         let weight = weight.and_then(|field| field.integer(0..=i32::MAX.unsigned_abs())).unwrap_or(0);
         let Some(plugin) = name.text() else { return };

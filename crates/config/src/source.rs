@@ -3,10 +3,10 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::Place;
 use crate::diagnostic::Log;
+use crate::{Place, decode_text};
 
-const LARGEST_FILE: usize = 16 << 20;
+pub(crate) const LARGEST_FILE: usize = 16 << 20;
 
 /// The contents of one configuration file.
 #[derive(Clone, Debug)]
@@ -16,7 +16,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// `bytes` in UTF-8, or in UTF-16 with a byte order mark. Messages say that they are from `file`.
+    /// `bytes` in UTF-8 or UTF-16. Messages say that they are from `file`.
     pub fn new(file: impl AsRef<Path>, bytes: impl Into<Vec<u8>>) -> Self {
         Self { file: file.as_ref().into(), bytes: bytes.into() }
     }
@@ -36,24 +36,8 @@ impl Source {
 
     /// The text, with no byte order mark and with `\n` ending each line.
     pub(crate) fn text(&self, log: &Log) -> Option<String> {
-        let decoded = match self.bytes.as_slice() {
-            [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes).ok_or(None),
-            [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes).ok_or(None),
-            bytes => str::from_utf8(bytes)
-                .map(str::to_owned)
-                .map_err(|error| Some(bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count())),
-        };
-        match decoded.and_then(|text| if text.contains('\0') { Err(None) } else { Ok(text) }) {
-            Ok(text) => Some(text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n").replace('\r', "\n")),
-            Err(line) => {
-                log.error(Place::new(&self.file, line), "this is not UTF-8 text; save the file as UTF-8");
-                None
-            }
-        }
+        let text =
+            decode_text(&self.bytes).map_err(|error| log.error(Place::new(&self.file, error.line), error));
+        Some(text.ok()?.replace("\r\n", "\n").replace('\r', "\n"))
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }

@@ -6,6 +6,7 @@ mod native;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use self::native::{DECLARED_SHARES, ORDERS};
 use crate::diagnostic::{Log, nearest};
 use crate::draft::Draft;
 use crate::field::Field;

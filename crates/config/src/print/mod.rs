@@ -1,15 +1,22 @@
 //! A configuration as native TOML, laid out as a person would write it.
 
+mod partitions;
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::time::Duration;
 
-use bayplan_framework::profile::{Disabled, PluginChoice, ProfileSpec};
+use bayplan_framework::model::Name;
+use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, ProfileSpec};
+use bayplan_scheduler::PartitionSettings;
 use jiff::SignedDuration;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use serde_json::Value;
 use toml_writer::{ToTomlKey, ToTomlValue};
 
+use crate::formats::DECLARED_SHARES;
 use crate::profiles::POINTS;
-use crate::{Config, ExtenderSettings, LeaderElection, Pem};
+use crate::{Config, ExtenderSettings, LeaderElection, Pem, Scoring};
 
 const WIDTH: usize = 100;
 
@@ -19,6 +26,15 @@ pub(crate) fn native(config: &Config) -> String {
     page.percentage(config.percentage_of_nodes_to_score);
     page.set("initial-backoff", config.initial_backoff.map(duration));
     page.set("max-backoff", config.max_backoff.map(duration));
+    page.set("declared-shares", config.declared_shares.and_then(|own| word_for(&own, &DECLARED_SHARES)));
+
+    let (default, others): (Vec<_>, Vec<_>) =
+        config.partitions.iter().partition(|own| own.name == PartitionSettings::DEFAULT_NAME);
+    for partition in default.into_iter().chain(others) {
+        page.partition(partition);
+    }
+    page.optional_table("[fairness]".to_owned());
+    page.set("half-life", config.fairness_half_life.map(duration));
 
     page.optional_table("[client]".to_owned());
     page.set("kubeconfig", config.client.kubeconfig.as_ref().map(|path| path.display().to_string()));
@@ -32,6 +48,9 @@ pub(crate) fn native(config: &Config) -> String {
     page.set("renew-deadline", changed(election.renew_deadline, &defaults.renew_deadline).map(duration));
     page.set("retry-period", changed(election.retry_period, &defaults.retry_period).map(duration));
 
+    if let Some(scoring) = &config.scoring {
+        page.scoring(scoring);
+    }
     for profile in &config.profiles {
         page.profile(profile);
     }
@@ -48,6 +67,10 @@ pub(crate) fn duration(duration: Duration) -> String {
 
 fn changed<T: PartialEq>(value: T, default: &T) -> Option<T> {
     (value != *default).then_some(value)
+}
+
+fn word_for<T: PartialEq>(value: &T, words: &[(&'static str, T)]) -> Option<&'static str> {
+    words.iter().find(|(_, own)| own == value).map(|(word, _)| *word)
 }
 
 #[derive(Default)]
@@ -106,8 +129,21 @@ impl Page {
                 self.plugins(&format!("{key}."), choice);
             }
         }
-        for (plugin, arguments) in &profile.arguments {
-            self.table(&format!("[profiles.{name}.arguments.{}]", plugin.as_str().to_toml_key()));
+        self.arguments(&format!("profiles.{name}"), &profile.arguments);
+    }
+
+    fn scoring(&mut self, scoring: &Scoring) {
+        self.table("[scoring]");
+        if scoring.plugins.is_empty() {
+            self.line("plugins", "[]");
+        }
+        self.list("plugins", scoring.plugins.iter().map(enabled));
+        self.arguments("scoring", &scoring.arguments);
+    }
+
+    fn arguments(&mut self, owner: &str, arguments: &BTreeMap<Name, Value>) {
+        for (plugin, arguments) in arguments {
+            self.table(&format!("[{owner}.arguments.{}]", plugin.as_str().to_toml_key()));
             for (key, value) in fields(arguments) {
                 self.argument(&key, value);
             }
@@ -120,12 +156,7 @@ impl Page {
             Disabled::All => vec!["*".to_toml_value()],
         };
         self.list(&format!("{prefix}disable"), disabled.into_iter());
-        let enabled =
-            choice.enabled.iter().map(|own| match (own.name.as_str().to_toml_value(), own.weight) {
-                (name, 0) => name,
-                (name, weight) => format!("{{ name = {name}, weight = {weight} }}"),
-            });
-        self.list(&format!("{prefix}enable"), enabled);
+        self.list(&format!("{prefix}enable"), choice.enabled.iter().map(enabled));
     }
 
     fn argument(&mut self, key: &str, value: &Value) {
@@ -169,6 +200,13 @@ impl Page {
     }
 }
 
+fn enabled(plugin: &Enabled) -> String {
+    match (plugin.name.as_str().to_toml_value(), plugin.weight) {
+        (name, 0) => name,
+        (name, weight) => format!("{{ name = {name}, weight = {weight} }}"),
+    }
+}
+
 /// TOML has no null, and to a plugin an absent key means the same.
 fn fields(object: &Value) -> impl Iterator<Item = (String, &Value)> {
     let fields = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
@@ -182,9 +220,13 @@ fn inline(value: &Value) -> String {
         Value::String(text) => text.to_toml_value(),
         Value::Array(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
         Value::Object(_) | Value::Null => {
-            let fields: Vec<_> =
-                fields(value).map(|(key, value)| format!("{key} = {}", inline(value))).collect();
-            if fields.is_empty() { "{}".to_owned() } else { format!("{{ {} }}", fields.join(", ")) }
+            inline_table(fields(value).map(|(key, value)| (key, inline(value))))
         }
     }
+}
+
+/// The keys and values are TOML already.
+fn inline_table(fields: impl IntoIterator<Item = (impl Display, String)>) -> String {
+    let fields: Vec<_> = fields.into_iter().map(|(key, value)| format!("{key} = {value}")).collect();
+    if fields.is_empty() { "{}".to_owned() } else { format!("{{ {} }}", fields.join(", ")) }
 }

@@ -1,12 +1,23 @@
 //! Bayplan's own TOML. Users keep these files: a key is never removed, and never changes its meaning.
 
-use bayplan_framework::profile::Point;
+mod partitions;
+mod queues;
 
+use bayplan_framework::profile::Point;
+use bayplan_scheduler::DeclaredShares;
+
+pub(crate) use self::queues::ORDERS;
 use crate::draft::{Draft, extender_url, extender_verb, object_name};
 use crate::field::{Field, Table};
 use crate::profiles::{POINTS, ProfileDraft};
 use crate::syntax::Value;
 use crate::{ExtenderSettings, Pem, Tls};
+
+pub(crate) const DECLARED_SHARES: [(&str, DeclaredShares); 3] = [
+    ("either", DeclaredShares::Either),
+    ("weight", DeclaredShares::Weight),
+    ("deserved", DeclaredShares::Deserved),
+];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     root.table(|top| {
@@ -24,7 +35,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
             election.renew_deadline.fill(table.take("renew-deadline"), Field::duration);
             election.retry_period.fill(table.take("retry-period"), Field::duration);
         });
-        for (name, field) in top.take("profiles").and_then(|field| field.entries()).unwrap_or_default() {
+        for (name, field) in top.entries("profiles") {
             draft.add_profile(profile(name, &field));
         }
         for field in top.items("extenders") {
@@ -32,9 +43,16 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
                 draft.add_extender(field, extender);
             }
         }
-        for field in
-            ["preset", "queues", "partitions", "reservations"].into_iter().filter_map(|key| top.take(key))
-        {
+        draft.scoring.fill(top.take("scoring"), scoring);
+        draft.declared_shares.fill(top.take("declared-shares"), |field| field.one_of(&DECLARED_SHARES));
+        top.table("fairness", |table| {
+            draft.fairness_half_life.fill(table.take("half-life"), Field::duration)
+        });
+        partitions::read(top, draft.partitions.implicit());
+        for (name, field) in top.entries("partitions") {
+            field.table(|table| partitions::read(table, draft.partitions.declare(name, &field)));
+        }
+        for field in ["preset", "reservations"].into_iter().filter_map(|key| top.take(key)) {
             field.error("this is not supported yet; remove it");
         }
     });
@@ -60,21 +78,37 @@ fn profile<'a>(name: &str, field: &Field<'a>) -> ProfileDraft<'a> {
         for (point, key, _) in POINTS {
             table.table(key, |table| plugins(table, Some(point), &mut profile));
         }
-        for (plugin, field) in table.take("arguments").and_then(|field| field.entries()).unwrap_or_default() {
-            if let Some(values) = field.opaque() {
-                profile.configure(plugin, field.clone(), field, values);
-            }
-        }
+        arguments(table, &mut profile);
     });
     profile
 }
 
-fn plugins<'a>(table: &mut Table<'a>, point: Option<Point>, profile: &mut ProfileDraft<'a>) {
-    for entry in table.items("enable") {
-        if let Some((name, weight)) = named(entry, |table| table.take("weight")) {
-            profile.enable(point, name, weight);
+fn scoring<'a>(field: &Field<'a>) -> Option<ProfileDraft<'a>> {
+    field.table(|table| {
+        let mut scoring = ProfileDraft::scoring(field);
+        let plugins = table.require("plugins").map(|field| field.items()).unwrap_or_default();
+        enable(plugins, Some(Point::Score), &mut scoring);
+        arguments(table, &mut scoring);
+        scoring
+    })
+}
+
+fn arguments<'a>(table: &mut Table<'a>, profile: &mut ProfileDraft<'a>) {
+    for (plugin, field) in table.entries("arguments") {
+        if let Some(values) = field.opaque() {
+            profile.configure(plugin, field.clone(), field, values);
         }
     }
+}
+
+fn enable<'a>(entries: Vec<Field<'a>>, point: Option<Point>, profile: &mut ProfileDraft<'a>) {
+    for (name, weight) in entries.into_iter().filter_map(|entry| named(entry, |table| table.take("weight"))) {
+        profile.enable(point, name, weight);
+    }
+}
+
+fn plugins<'a>(table: &mut Table<'a>, point: Option<Point>, profile: &mut ProfileDraft<'a>) {
+    enable(table.items("enable"), point, profile);
     for name in table.items("disable") {
         profile.disable(point, name);
     }
