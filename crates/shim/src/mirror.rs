@@ -23,6 +23,8 @@ pub(crate) enum Sighting {
 enum Key {
     Pod(Uid),
     Node(Name),
+    Namespace(Name),
+    Queue(Name),
     Object(ObjectKind, ObjectKey),
 }
 
@@ -34,6 +36,8 @@ impl Key {
             Event::PodGone(uid) => (Self::Pod(uid.clone()), false),
             Event::Node(node) => (Self::Node(node.name.clone()), true),
             Event::NodeGone(name) => (Self::Node(name.clone()), false),
+            Event::Namespace(name, tenant) => (Self::Namespace(name.clone()), tenant.is_some()),
+            Event::Queue(name, queue) => (Self::Queue(name.clone()), queue.is_some()),
             Event::Object(update) => {
                 (Self::Object(update.kind(), update.key().clone()), update.value().is_some())
             }
@@ -45,6 +49,8 @@ impl Key {
         match self {
             Self::Pod(uid) => Event::PodGone(uid),
             Self::Node(name) => Event::NodeGone(name),
+            Self::Namespace(name) => Event::Namespace(name, None),
+            Self::Queue(name) => Event::Queue(name, None),
             Self::Object(kind, key) => Event::Object(ObjectUpdate::remove(kind, key)),
         }
     }

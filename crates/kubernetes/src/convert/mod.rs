@@ -2,12 +2,15 @@
 
 mod affinity;
 mod findings;
+mod namespace;
 mod node;
 mod objects;
 mod obstacles;
 mod pod;
 mod selector;
 mod size;
+mod submission;
+mod volcano;
 
 use bayplan_framework::model::{
     AnyExtractor, ExtractError, Extracted, Interner, LabelSelector, Labels, Name, Source,
@@ -34,7 +37,7 @@ pub struct Converter {
 pub struct Converted {
     /// The event, made from all that could be read.
     pub event: Event,
-    /// The fields that the API server would have refused.
+    /// The fields that the API server would have refused, and the annotations that could not be read.
     pub invalid: Vec<InvalidField>,
     /// What plugins' extractors could not read.
     pub unread: Vec<ExtractError>,

@@ -79,8 +79,5 @@ impl Conversion<'_> {
 }
 
 fn allocatable(given: &Quantities) -> Amount {
-    (given.iter())
-        .filter(|(name, _)| is_counted(name) || **name == ResourceName::PODS)
-        .filter_map(|(name, quantity)| Some((name.clone(), quantity.valid()?.units(name).ok()?)))
-        .collect()
+    given.units().filter(|(name, _)| is_counted(name) || *name == ResourceName::PODS).collect()
 }

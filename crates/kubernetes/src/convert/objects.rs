@@ -1,8 +1,8 @@
-//! Namespaces, Services, controllers and disruption budgets.
+//! Services, controllers and disruption budgets.
 
 use bayplan_framework::model::{
-    Controller, ControllerKind, ControllerRef, DisruptionBudget, Namespace, Object, ObjectKey, ObjectKind,
-    ObjectUpdate, Service,
+    Controller, ControllerKind, ControllerRef, DisruptionBudget, Object, ObjectKey, ObjectKind, ObjectUpdate,
+    Service,
 };
 use bayplan_scheduler::Event;
 
@@ -28,10 +28,6 @@ macro_rules! stored {
         }
     };
 }
-
-stored!(wire::Namespace as Namespace, global_key, |given, conversion, namespace| {
-    namespace.labels = conversion.converter.labels(&given.metadata.labels);
-});
 
 stored!(wire::Service as Service, key, |given, conversion, service| {
     service.selector = conversion.converter.labels(&given.spec.selector);
@@ -74,10 +70,6 @@ fn removal<T: Object>(key: ObjectKey) -> Event {
 
 fn key(meta: &Meta) -> ObjectKey {
     ObjectKey::new(meta.namespace.as_str(), meta.name.as_str())
-}
-
-fn global_key(meta: &Meta) -> ObjectKey {
-    ObjectKey::global(meta.name.as_str())
 }
 
 fn controller_key(kind: ControllerKind) -> impl Fn(&Meta) -> ObjectKey {

@@ -12,18 +12,13 @@ use super::findings::Field;
 use super::{Conversion, Converter, obstacles, sealed};
 use crate::wire::{self, Meta, TolerationOperator};
 
-const QUEUE_LABEL: &str = "bayplan.io/queue";
-const PARTITION_LABEL: &str = "bayplan.io/partition";
-
 impl sealed::Convert for wire::Pod {
     fn event(&self, conversion: &mut Conversion<'_>) -> Event {
         if self.is_finished() {
             return Self::removal(&self.metadata);
         }
         let mut submission = Submission::new(Arc::new(conversion.pod(self)));
-        let label = |key: &str| conversion.name_unless_empty(self.metadata.labels.get(&key)?);
-        submission.queue = label(QUEUE_LABEL);
-        submission.partition = label(PARTITION_LABEL);
+        conversion.attribute(&mut submission, &self.metadata);
         if self.node().is_none() {
             let obstacle = conversion.findings.obstacle.take().or_else(|| obstacles::find(self));
             submission.obstacle = obstacle.map(|obstacle| conversion.name(&obstacle));

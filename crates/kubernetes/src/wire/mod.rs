@@ -81,6 +81,7 @@ mod meta;
 mod objects;
 mod pod;
 mod values;
+mod volcano;
 
 pub use affinity::{
     Affinity, InclusionPolicy, LabelSelector, NodeAffinity, NodeSelector, NodeSelectorTerm, Operator,
@@ -97,6 +98,7 @@ pub use pod::{
     Protocol, Resources, Toleration, TolerationOperator, Volume,
 };
 pub use values::{Map, Parsed, Quantities, Text, TextMap, Time, null_as_default};
+pub use volcano::{DequeueStrategy, Guarantee, Queue, QueueSpec, QueueState, QueueStatus};
 
 /// An enumerated string.
 pub trait OpenEnum {

@@ -106,6 +106,13 @@ impl<K: Ord, V> Map<K, V> {
     }
 }
 
+impl Quantities {
+    /// The entries that are valid, each in its resource's units.
+    pub fn units(&self) -> impl Iterator<Item = (ResourceName, u128)> {
+        self.iter().filter_map(|(name, quantity)| Some((name.clone(), quantity.valid()?.units(name).ok()?)))
+    }
+}
+
 impl<K, V> Default for Map<K, V> {
     fn default() -> Self {
         Self(Vec::new())

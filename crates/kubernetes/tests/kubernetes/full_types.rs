@@ -3,8 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{
-    Controller, DisruptionBudget, Enforcement, HostPort, Namespace, Object, PreemptionPolicy, Protocol,
-    Service, Taint, TaintEffect, Toleration,
+    Controller, DisruptionBudget, Enforcement, HostPort, Object, PreemptionPolicy, Protocol, Service, Taint,
+    TaintEffect, Toleration,
 };
 use bayplan_kubernetes::{Convert, wire};
 use bayplan_scheduler::Event;
@@ -113,7 +113,8 @@ fn the_other_kinds() {
         "spec": {"selector": {"matchLabels": {"a": "b"}}},
         "status": {"disruptionsAllowed": 2, "disruptedPods": {"p": "2026-01-01T00:00:00Z"}},
     });
-    assert_eq!(stored::<core::Namespace, wire::Namespace, Namespace>(plain.clone()).labels, labels);
+    let namespace = convert::<wire::Namespace>(&written::<core::Namespace, wire::Namespace>(plain.clone()));
+    assert!(matches!(namespace.event, Event::Namespace(_, Some(tenant)) if tenant.labels == labels));
     assert_eq!(stored::<core::Service, wire::Service, Service>(plain.clone()).selector, labels);
 
     let budget =

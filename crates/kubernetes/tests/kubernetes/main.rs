@@ -6,3 +6,4 @@ mod convert;
 mod full_types;
 mod pods;
 mod sizes;
+mod tenancy;

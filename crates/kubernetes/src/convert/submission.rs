@@ -1,0 +1,100 @@
+//! What a pod's labels and annotations say of its queue, application and owner.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::Name;
+use bayplan_objects::{User, UserName};
+use bayplan_scheduler::{Charge, PartitionSettings, Submission};
+use serde::Deserialize;
+
+use self::Key::{Annotation, Label};
+use super::Conversion;
+use crate::wire::{Meta, Text, null_as_default};
+
+pub(super) const QUEUE: Key = Label("bayplan.io/queue");
+pub(super) const PARTITION: Key = Label("bayplan.io/partition");
+const APPLICATION: Key = Label("bayplan.io/application");
+
+/// In each list, the first that is there counts.
+const QUEUE_SOURCES: [Key; 5] = [
+    QUEUE,
+    Label("yunikorn.apache.org/queue"),
+    Annotation("yunikorn.apache.org/queue"),
+    Label("queue"),
+    Annotation("scheduling.volcano.sh/queue-name"),
+];
+const YUNIKORN_ID_SOURCES: [Key; 4] = [
+    Label("yunikorn.apache.org/app-id"),
+    Annotation("yunikorn.apache.org/app-id"),
+    Label("applicationId"),
+    Label("spark-app-selector"),
+];
+const USER: Key = Annotation("yunikorn.apache.org/user.info");
+
+/// An id that ends in this stands for one application for each pod.
+const UNIQUE_SUFFIX: &str = "-uniqueautogen";
+const LONGEST_LABEL_VALUE: usize = 63;
+
+/// A place in an object's metadata.
+#[derive(Clone, Copy)]
+pub(super) enum Key {
+    Label(&'static str),
+    Annotation(&'static str),
+}
+
+impl Key {
+    /// Its value, unless that is empty.
+    pub(super) fn of(self, meta: &Meta) -> Option<&str> {
+        let value = match self {
+            Label(key) => meta.labels.get(&key),
+            Annotation(key) => meta.annotations.get(&key),
+        };
+        value.map(Text::as_str).filter(|value| !value.is_empty())
+    }
+}
+
+impl Conversion<'_> {
+    pub(super) fn attribute(&self, submission: &mut Submission, meta: &Meta) {
+        submission.queue = QUEUE_SOURCES.iter().find_map(|key| key.of(meta)).map(|queue| self.name(queue));
+        submission.partition = PARTITION.of(meta).map(|partition| self.name(partition));
+        submission.application = self.application(meta);
+        submission.user = USER.of(meta).and_then(user).map(Arc::new);
+        submission.charge = self.charge(meta);
+    }
+
+    fn application(&self, meta: &Meta) -> Option<Name> {
+        if let Some(id) = APPLICATION.of(meta) {
+            return Some(self.name(id));
+        }
+        let id = YUNIKORN_ID_SOURCES.iter().find_map(|key| key.of(meta))?;
+        match id.strip_suffix(UNIQUE_SUFFIX) {
+            Some(stem) => Some(format!("{stem}-{}", meta.uid).into()),
+            None => (!is_generated(id, &meta.namespace)).then(|| self.name(id)),
+        }
+    }
+
+    fn charge(&self, meta: &Meta) -> Option<Charge> {
+        let queue = Annotation(Charge::QUEUE_KEY).of(meta)?.parse().ok()?;
+        let partition = Annotation(Charge::PARTITION_KEY).of(meta).unwrap_or(PartitionSettings::DEFAULT_NAME);
+        Some(Charge::new(self.name(partition), queue))
+    }
+}
+
+/// YuniKorn's webhook gives this id to all the pods of a namespace that have none. Taken at its word, it
+/// would send them all to the queue of the first.
+fn is_generated(id: &str, namespace: &str) -> bool {
+    let generated = ["yunikorn-", namespace, "-autogen"].into_iter().flat_map(str::bytes);
+    id.bytes().eq(generated.take(LONGEST_LABEL_VALUE))
+}
+
+fn user(json: &str) -> Option<User> {
+    #[derive(Deserialize)]
+    struct Info {
+        user: Text,
+        #[serde(default, deserialize_with = "null_as_default")]
+        groups: Vec<Text>,
+    }
+    let Info { user, groups } = serde_json::from_str(json).ok()?;
+    let groups = groups.iter().filter(|group| !group.is_empty()).map(|group| group.as_str().into());
+    (!user.is_empty()).then(|| User::new(UserName::from(user.as_str()), groups.collect()))
+}
