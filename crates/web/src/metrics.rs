@@ -34,6 +34,7 @@ impl Collector for Scrape {
         self.histograms(&mut out)?;
         self.attempts(&mut out)?;
         self.gauges(&mut out)?;
+        self.reloads(&mut out)?;
         self.queues(&mut out)
     }
 }
@@ -98,6 +99,19 @@ impl Scrape {
         let help = "1 while this process decides; 0 on a standby and while a list is read.";
         out.encode_descriptor("bayplan_deciding", help, None, MetricType::Gauge)?
             .encode_gauge(&i64::from(self.0.is_deciding.load(Relaxed)))
+    }
+
+    fn reloads(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "Changes to the configuration files, by what became of them.";
+        let mut family = out.encode_descriptor("bayplan_config_reloads", help, None, MetricType::Counter)?;
+        for (result, count) in [("applied", &self.0.applied_reloads), ("refused", &self.0.refused_reloads)] {
+            family
+                .encode_family(&[("result", result)])?
+                .encode_counter::<NoLabelSet, _, u64>(&count.load(Relaxed), None)?;
+        }
+        let help = "0 while the configuration files are refused, and an earlier version is in force.";
+        out.encode_descriptor("bayplan_config_last_reload_successful", help, None, MetricType::Gauge)?
+            .encode_gauge(&i64::from(self.0.is_last_reload_ok.load(Relaxed)))
     }
 
     fn queues(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {

@@ -45,6 +45,9 @@ pub struct Monitor {
     pub(crate) attempts: Vec<(Name, [AtomicU64; RESULTS.len()])>,
     pub(crate) pending: [AtomicUsize; PENDING.len()],
     pub(crate) cached: [AtomicUsize; CACHED.len()],
+    pub(crate) applied_reloads: AtomicU64,
+    pub(crate) refused_reloads: AtomicU64,
+    pub(crate) is_last_reload_ok: AtomicBool,
     pub(crate) decision_time: Histogram,
     pub(crate) wait_time: Histogram,
     pub(crate) victims: Histogram,
@@ -62,6 +65,9 @@ impl Monitor {
             attempts: profiles.into_iter().map(|name| (name, Default::default())).collect(),
             pending: Default::default(),
             cached: Default::default(),
+            applied_reloads: AtomicU64::new(0),
+            refused_reloads: AtomicU64::new(0),
+            is_last_reload_ok: AtomicBool::new(true),
             decision_time: Histogram::new(1000, 24, 1e9),
             wait_time: Histogram::new(1000, 28, 1e6),
             victims: Histogram::new(1, 7, 1.0),
@@ -71,6 +77,12 @@ impl Monitor {
     /// The first lists are in.
     pub fn mark_ready(&self) {
         self.is_ready.store(true, Relaxed);
+    }
+
+    /// The configuration files changed, and were applied or else refused.
+    pub fn reloaded(&self, is_ok: bool) {
+        self.is_last_reload_ok.store(is_ok, Relaxed);
+        (if is_ok { &self.applied_reloads } else { &self.refused_reloads }).fetch_add(1, Relaxed);
     }
 
     /// One decision took `elapsed`.
