@@ -11,8 +11,8 @@ use crate::{Failure, configure};
 #[derive(Debug, clap::Args)]
 pub(crate) struct EngineArgs {
     /// A configuration file; may be repeated
-    #[arg(long, value_name = "FILE")]
-    config: Vec<PathBuf>,
+    #[arg(long, value_name = "FILE", visible_alias = "scheduler-conf")]
+    pub(crate) config: Vec<PathBuf>,
 
     /// Use only the nodes that have one of these labels; may be repeated, or list several with commas
     #[arg(long, value_name = "KEY:VALUE", value_delimiter = ',')]

@@ -81,8 +81,9 @@ enum Command {
 /// Runs the command that the process's arguments name, with the plugins of `registry` and, as the last
 /// default, `DefaultBinder`. It logs to standard error unless a `tracing` subscriber is installed already.
 pub fn main(mut registry: Registry) -> ExitCode {
-    let cli = Cli::parse();
-    log_to_stderr();
+    // Volcano's chart passes this as an argument, with no shell to act on it.
+    let cli = Cli::parse_from(std::env::args_os().filter(|argument| argument != "2>&1"));
+    log_to_stderr(if let Command::Run(args) = &cli.command { args.verbosity } else { None });
     // Every command knows the same plugins; `run` alone puts a real API server behind them.
     bayplan_kubernetes::register(&mut registry, Arc::new(Offline));
     let outcome = match cli.command {
@@ -100,8 +101,19 @@ pub fn main(mut registry: Registry) -> ExitCode {
     }
 }
 
-fn log_to_stderr() {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+/// `verbosity` is on klog's scale, where Deployments commonly run at up to 3 and 4 is for debugging.
+fn log_to_stderr(verbosity: Option<u32>) {
+    // kube's watcher warns at each try of a forbidden list, which the shim has reported once.
+    let usual = "info,kube_runtime::watcher=error";
+    let base = std::env::var(EnvFilter::DEFAULT_ENV).ok().filter(|directives| !directives.is_empty());
+    let own = match verbosity {
+        None | Some(..4) => "",
+        Some(4 | 5) => ",bayplan=debug",
+        Some(6..) => ",bayplan=trace",
+    };
+    let filter = EnvFilter::builder()
+        .with_default_directive(LevelFilter::INFO.into())
+        .parse_lossy([base.as_deref().unwrap_or(usual), own].concat());
     let is_coloured = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     _ = tracing_subscriber::fmt()
         .with_env_filter(filter)

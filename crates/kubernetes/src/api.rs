@@ -17,10 +17,11 @@ pub type OutsideBind<'a> = BoxFuture<'a, Result<(), BindError>>;
 
 /// The API server, as plugins see it. No call is repeated behind the caller's back.
 pub trait Api: Debug + Send + Sync + 'static {
-    /// Binds a pod. The request names its UID, so it cannot hit a later pod of the same name.
+    /// Binds a pod and annotates it. The request names its UID, so it cannot hit a later pod of the same name.
     fn bind<'a>(&'a self, assignment: &'a Assignment) -> Call<'a, ()>;
 
     /// Lets `bind` run only if [`bind`](Self::bind) would write now: not without the lease, nor in a dry run.
+    /// The pod gets the assignment's annotations first.
     fn bind_by<'a>(&'a self, assignment: &'a Assignment, bind: OutsideBind<'a>) -> OutsideBind<'a>;
 
     /// The whole object of the pod that has this one's namespace and name.

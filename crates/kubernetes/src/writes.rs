@@ -1,15 +1,18 @@
-//! Every request by which the scheduler changes a pod or tells of one, as plain data.
+//! Every request by which the scheduler changes the cluster, as plain data.
 //!
-//! Each names the pod's UID, so that none meant for a deleted pod hits a later one of the same name.
+//! One about a pod names its UID, so that none meant for a deleted pod hits a later one of the same name.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::model::{Name, Pod};
+use bayplan_framework::model::{Labels, Name, Pod};
+use bayplan_resources::{Amount, Quantity};
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+
+use crate::wire::{Quantities, Queue, Resource};
 
 /// The API server refuses an event with a longer note.
 const LONGEST_NOTE: usize = 1024;
@@ -25,6 +28,8 @@ pub enum Verb {
     Create,
     /// A PATCH of type `application/strategic-merge-patch+json`.
     Patch,
+    /// A PATCH of type `application/merge-patch+json`, which custom resources take too.
+    Merge,
     /// A DELETE with its options as JSON.
     Delete,
 }
@@ -56,15 +61,26 @@ pub fn node_path(name: &str) -> String {
     format!("/api/v1/nodes/{}", segment(name))
 }
 
-/// Binds `pod` to `node`.
-pub fn binding(pod: &Pod, node: &str) -> Request {
+/// The path of a ConfigMap.
+pub fn config_map_path(namespace: &str, name: &str) -> String {
+    format!("{}/{}", config_maps_path(namespace), segment(name))
+}
+
+/// Binds `pod` to `node`. The server copies `annotations` onto the pod in the same step.
+pub fn binding(pod: &Pod, node: &str, annotations: &Labels) -> Request {
     let body = json!({
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+        "metadata": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid, "annotations": object(annotations)},
         "target": {"kind": "Node", "name": node},
     });
     Request::new(Verb::Create, pod_path(pod) + "/binding", &body)
+}
+
+/// Puts `annotations` on `pod`, by way of its status: a scheduler may patch that, and seldom the pod itself.
+pub fn annotation(pod: &Pod, annotations: &Labels) -> Request {
+    let body = json!({"metadata": {"uid": pod.uid, "annotations": object(annotations)}});
+    Request::new(Verb::Patch, pod_path(pod) + "/status", &body)
 }
 
 /// What a waiting pod's status says of it: its `PodScheduled=False` condition and its nominated node.
@@ -174,6 +190,44 @@ pub fn event(pod: &Pod, news: &News, time: SystemTime, host: &str) -> Request {
     Request::new(Verb::Create, path, &body)
 }
 
+/// Has the Volcano queue `name` say that it has `allocated`, and none of the rest that it had `published`.
+pub fn queue_usage(name: &str, allocated: &Amount, published: &Quantities) -> Request {
+    let mut changes: Map<_, _> = published.iter().map(|(name, _)| (name.to_string(), Value::Null)).collect();
+    for (name, units) in allocated.iter() {
+        changes.insert(name.to_string(), Quantity::from_units(name, units).to_string().into());
+    }
+    let path =
+        format!("/apis/{}/{}/{}/{}/status", Queue::GROUP, Queue::VERSION, Queue::PLURAL, segment(name));
+    Request::new(Verb::Merge, path, &json!({"status": {"allocated": changes}}))
+}
+
+/// Sets one key of a ConfigMap that is still at `resource_version`, or, without one, creates the map.
+pub fn config_map_entry(
+    namespace: &str,
+    name: &str,
+    resource_version: Option<&str>,
+    (key, text): (&str, &str),
+) -> Request {
+    let body = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name, "resourceVersion": resource_version},
+        "data": {key: text},
+    });
+    match resource_version {
+        Some(_) => Request::new(Verb::Merge, config_map_path(namespace, name), &body),
+        None => Request::new(Verb::Create, config_maps_path(namespace), &body),
+    }
+}
+
+fn config_maps_path(namespace: &str) -> String {
+    format!("/api/v1/namespaces/{}/configmaps", segment(namespace))
+}
+
+fn object(labels: &Labels) -> Value {
+    labels.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect()
+}
+
 fn reference(pod: &Pod) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid})
 }
@@ -216,19 +270,33 @@ mod tests {
 
     #[test]
     fn a_name_stays_one_segment_of_the_path() {
-        assert_eq!(binding(&pod("a/b?c"), "n").path, "/api/v1/namespaces/team/pods/a%2Fb%3Fc/binding");
+        assert_eq!(
+            binding(&pod("a/b?c"), "n", &Labels::default()).path,
+            "/api/v1/namespaces/team/pods/a%2Fb%3Fc/binding"
+        );
     }
 
     #[test]
     fn every_change_to_a_pod_names_its_uid() {
         let (pod, now) = (pod("p"), SystemTime::UNIX_EPOCH);
         let status = Waiting { reason: "r".into(), message: "m".into(), nominated_node: None };
-        for request in
-            [binding(&pod, "n"), waiting(&pod, "7", &status, None), disruption_target(&pod, &pod, now)]
-        {
+        for request in [
+            binding(&pod, "n", &Labels::default()),
+            annotation(&pod, &Labels::default()),
+            waiting(&pod, "7", &status, None),
+            disruption_target(&pod, &pod, now),
+        ] {
             assert_eq!(body(&request)["metadata"]["uid"], "uid-1", "{}", request.path);
         }
         assert_eq!(body(&deletion(&pod))["preconditions"]["uid"], "uid-1");
+    }
+
+    #[test]
+    fn a_queues_usage_drops_the_resources_that_it_no_longer_has() {
+        let published = serde_json::from_value(json!({"cpu": 1, "nvidia.com/gpu": 2})).unwrap();
+        let request = queue_usage("q", &"cpu=1500m, memory=1Gi".parse().unwrap(), &published);
+        let allocated = json!({"cpu": "1500m", "memory": "1Gi", "nvidia.com/gpu": null});
+        assert_eq!(body(&request), json!({"status": {"allocated": allocated}}));
     }
 
     #[test]

@@ -6,7 +6,8 @@ use std::time::SystemTime;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::writes;
 
-use crate::outbox::{Eviction, Write};
+use crate::history::Archive;
+use crate::outbox::{Chore, Eviction, Write};
 use crate::server::Server;
 
 #[derive(Clone, Debug)]
@@ -14,6 +15,7 @@ pub(crate) struct Courier {
     pub(crate) server: Arc<Server>,
     /// This machine's name, which events quote.
     pub(crate) host: Arc<str>,
+    pub(crate) archive: Arc<Archive>,
 }
 
 impl Courier {
@@ -25,6 +27,10 @@ impl Courier {
                 writes::waiting(&status.pod, &published.version, &status.waiting, since)
             }
             Write::Event(event) => writes::event(&event.pod, &event.news, event.time, &self.host),
+            Write::Chore(Chore::Usage { queue, allocated, published }) => {
+                writes::queue_usage(queue, allocated, published)
+            }
+            Write::Chore(Chore::History(history)) => return self.archive.store(&self.server, history).await,
         };
         self.server.write(request).await
     }

@@ -17,17 +17,18 @@
 //! #     Any
 //! # }
 //! use bayplan_scheduler::{Inbox, Scheduler, Settings};
-//! use bayplan_shim::{Election, Mode, Shim};
+//! use bayplan_shim::{Duties, Election, Mode, Shim};
 //!
 //! let (shim, outlet) = Shim::new(None, Mode::Elected(Election::new("bayplan"))).await?;
 //! bayplan_kubernetes::register(&mut registry, shim.api());
 //!
-//! let mut scheduler = Scheduler::new(&registry, Settings::default())?;
-//! let needs = scheduler.needs().clone();
+//! let settings = Settings::default();
+//! let mut scheduler = Scheduler::new(&registry, settings.clone())?;
+//! let duties = Duties::new(&settings, scheduler.needs());
 //! let (inbox, feed) = Inbox::bounded(4096);
 //! std::thread::spawn(move || scheduler.run(&feed, &mut host_that_sends_actions_to(outlet)));
 //!
-//! shim.run(&needs, inbox, || println!("ready"), std::future::pending()).await?;
+//! shim.run(duties, inbox, || println!("ready"), std::future::pending()).await?;
 //! # Ok(())
 //! # }
 //! ```
@@ -36,15 +37,18 @@ mod backoff;
 mod client;
 mod courier;
 mod driver;
+mod duties;
 mod election;
 mod error;
 pub mod extender;
+mod history;
 mod mirror;
 mod outbox;
 mod server;
 mod shim;
 mod watch;
 
+pub use duties::{Duties, Reloader};
 pub use election::Election;
 pub use error::{ConnectError, RunError};
 pub use shim::{Mode, Outlet, Shim};

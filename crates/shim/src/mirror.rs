@@ -3,7 +3,7 @@
 //! A list says what exists and not what has gone, so the removals are worked out here.
 
 use bayplan_framework::model::{Name, ObjectKey, ObjectKind, ObjectUpdate, Uid};
-use bayplan_scheduler::{Channel, Event};
+use bayplan_scheduler::{Channel, Event, History};
 use foldhash::HashMap;
 
 /// What the watch of one resource saw.
@@ -65,11 +65,25 @@ struct Resource {
     listing_since: Option<u64>,
 }
 
+impl Resource {
+    fn unlisted(channel: Channel) -> Self {
+        Self { channel, known: HashMap::default(), listing_since: Some(0) }
+    }
+
+    /// Removes the objects that were last seen before `serial`.
+    fn sweep(&mut self, serial: u64, out: &mut Vec<Event>) {
+        let mut vanished: Vec<_> = self.known.extract_if(|_, seen| *seen < serial).collect();
+        vanished.sort_unstable_by_key(|(_, seen)| *seen);
+        out.extend(vanished.into_iter().map(|(key, _)| key.removal()));
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Mirror {
     resources: Vec<Resource>,
     serial: u64,
     may_decide: bool,
+    awaits_history: bool,
     /// Whether the loop was last told that each channel is synced.
     told: [bool; Channel::ALL.len()],
 }
@@ -77,9 +91,8 @@ pub(crate) struct Mirror {
 impl Mirror {
     /// A mirror of one resource for each of `channels`, none of them listed, whose loop may not decide yet.
     pub(crate) fn new(channels: impl IntoIterator<Item = Channel>) -> Self {
-        let resource = |channel| Resource { channel, known: HashMap::default(), listing_since: Some(0) };
-        let resources = channels.into_iter().map(resource).collect();
-        Self { resources, serial: 0, may_decide: false, told: Default::default() }
+        let resources = channels.into_iter().map(Resource::unlisted).collect();
+        Self { resources, serial: 0, may_decide: false, awaits_history: false, told: Default::default() }
     }
 
     /// Takes a sighting from the watch of the resource at `index`.
@@ -106,9 +119,7 @@ impl Mirror {
             }
             Sighting::Listed => {
                 let since = resource.listing_since.take().unwrap_or(0);
-                let mut vanished: Vec<_> = resource.known.extract_if(|_, seen| *seen < since).collect();
-                vanished.sort_unstable_by_key(|(_, seen)| *seen);
-                out.extend(vanished.into_iter().map(|(key, _)| key.removal()));
+                resource.sweep(since, out);
                 self.tell(out);
             }
         }
@@ -117,11 +128,35 @@ impl Mirror {
     /// Lets the loop decide, but only once every resource has been listed from now on: a watch may lag
     /// behind what the last leader did.
     pub(crate) fn lead(&mut self, out: &mut Vec<Event>) {
-        self.serial += 1;
-        for resource in &mut self.resources {
-            resource.listing_since = Some(self.serial);
-        }
         self.may_decide = true;
+        self.await_lists(out);
+    }
+
+    /// Drops the resources from `index` on, with their objects, and adds one for each of `channels`.
+    /// Decisions pause until every resource has been listed from now on.
+    pub(crate) fn replace_from(
+        &mut self,
+        index: usize,
+        channels: impl IntoIterator<Item = Channel>,
+        out: &mut Vec<Event>,
+    ) {
+        let dropped = self.resources.split_off(index);
+        self.resources.extend(channels.into_iter().map(Resource::unlisted));
+        self.await_lists(out);
+        for mut resource in dropped {
+            resource.sweep(self.serial, out);
+        }
+    }
+
+    /// Pauses decisions until the fairness history is [recalled](Self::recalled).
+    pub(crate) fn await_history(&mut self, out: &mut Vec<Event>) {
+        self.awaits_history = true;
+        self.tell(out);
+    }
+
+    pub(crate) fn recalled(&mut self, history: Option<History>, out: &mut Vec<Event>) {
+        out.extend(history.map(Event::History));
+        self.awaits_history = false;
         self.tell(out);
     }
 
@@ -141,11 +176,20 @@ impl Mirror {
         self.resources.iter().filter(|own| own.channel == channel).map(|own| own.known.len()).sum()
     }
 
+    fn await_lists(&mut self, out: &mut Vec<Event>) {
+        self.serial += 1;
+        for resource in &mut self.resources {
+            resource.listing_since = Some(self.serial);
+        }
+        self.tell(out);
+    }
+
     fn tell(&mut self, out: &mut Vec<Event>) {
         for (channel, told) in Channel::ALL.into_iter().zip(&mut self.told) {
             let is_listing =
                 self.resources.iter().any(|own| own.channel == channel && own.listing_since.is_some());
-            let is_synced = self.may_decide && !is_listing;
+            let lacks_history = self.awaits_history && channel == Channel::Objects;
+            let is_synced = self.may_decide && !is_listing && !lacks_history;
             if std::mem::replace(told, is_synced) != is_synced {
                 out.push(if is_synced { Event::Synced(channel) } else { Event::Unsynced(channel) });
             }
@@ -220,6 +264,37 @@ mod tests {
         feed(&mut mirror, PODS, [Listing, pod("a"), Listed]);
         let relist = feed(&mut mirror, PODS, [Listing, Unreadable(Event::PodGone("a".into())), Listed]);
         assert_eq!(relist, "Unsynced(Pods) Synced(Pods)");
+    }
+
+    #[test]
+    fn a_namespace_or_a_queue_that_vanished_is_removed() {
+        let mut mirror = leader();
+        let events = [
+            Event::Namespace("a".into(), Some(Arc::default())),
+            Event::Queue("a".into(), Some(Arc::default())),
+        ];
+        feed(&mut mirror, 2, events.map(Object));
+        assert_eq!(feed(&mut mirror, 2, [Listing, Listed]), r#"Namespace("a", None) Queue("a", None)"#);
+    }
+
+    #[test]
+    fn other_resources_pause_decisions_and_take_the_old_ones_objects_away() {
+        let (mut mirror, mut out) = (leader(), Vec::new());
+        feed(&mut mirror, PODS, [Listing, pod("a"), Listed]);
+        feed(&mut mirror, 3, [Listing, Object(Event::Queue("q".into(), Some(Arc::default()))), Listed]);
+        mirror.replace_from(3, [], &mut out);
+        assert_eq!(format!("{out:?}"), r#"[Unsynced(Pods), Queue("q", None)]"#);
+        assert_eq!(feed(&mut mirror, PODS, [Listing, Listed]), "-a Synced(Pods)");
+        assert_eq!(feed(&mut mirror, 2, [Listing, Listed]), "Synced(Objects)");
+    }
+
+    #[test]
+    fn the_history_arrives_before_decisions_start() {
+        let (mut mirror, mut out) = (leader(), Vec::new());
+        mirror.await_history(&mut out);
+        (2..4).for_each(|index| assert_eq!(feed(&mut mirror, index, [Listing, Listed]), ""));
+        mirror.recalled(Some(History::new(std::time::UNIX_EPOCH, Vec::new())), &mut out);
+        assert!(matches!(out[..], [Event::History(_), Event::Synced(Channel::Objects)]), "{out:?}");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use bayplan_framework::model::{Name, Pod};
-use bayplan_framework::plugin::Assignment;
+use bayplan_framework::plugin::{Assignment, BindError};
 use bayplan_kubernetes::api::{Api, ApiError, Call, OutsideBind};
 use bayplan_kubernetes::writes::{self, Request, Verb};
 use http::Method;
@@ -66,6 +66,7 @@ impl Server {
         let (method, content_type) = match request.verb {
             Verb::Create => (Method::POST, "application/json"),
             Verb::Patch => (Method::PATCH, "application/strategic-merge-patch+json"),
+            Verb::Merge => (Method::PATCH, "application/merge-patch+json"),
             Verb::Delete => (Method::DELETE, "application/json"),
         };
         let head =
@@ -73,7 +74,7 @@ impl Server {
         self.call(head, request.body).await.map(drop)
     }
 
-    async fn get<T: for<'de> Deserialize<'de>>(&self, path: String) -> Result<T, ApiError> {
+    pub(crate) async fn get<T: for<'de> Deserialize<'de>>(&self, path: String) -> Result<T, ApiError> {
         let text = self.call(http::Request::get(path), String::new()).await?;
         serde_json::from_str(&text).map_err(|error| ApiError::Unanswered(error.to_string()))
     }
@@ -92,16 +93,26 @@ impl Server {
 }
 
 impl Api for Server {
-    fn bind<'a>(&'a self, Assignment { pod, node, .. }: &'a Assignment) -> Call<'a, ()> {
+    fn bind<'a>(&'a self, Assignment { pod, node, annotations, .. }: &'a Assignment) -> Call<'a, ()> {
         Box::pin(async move {
             // No deadline here: the calls ahead of this one each have theirs.
             let _slot = self.bind_slots.acquire().await;
-            self.write(writes::binding(pod, node)).await
+            self.write(writes::binding(pod, node, annotations)).await
         })
     }
 
-    fn bind_by<'a>(&'a self, _: &'a Assignment, bind: OutsideBind<'a>) -> OutsideBind<'a> {
+    fn bind_by<'a>(
+        &'a self,
+        Assignment { pod, annotations, .. }: &'a Assignment,
+        bind: OutsideBind<'a>,
+    ) -> OutsideBind<'a> {
         Box::pin(async move {
+            if !annotations.is_empty() {
+                let _slot = self.bind_slots.acquire().await;
+                // However this fails, the bind has not been sent.
+                (self.write(writes::annotation(pod, annotations)).await)
+                    .map_err(|error| BindError::Refused(format!("cannot annotate the pod: {error}")))?;
+            }
             self.check_mandate()?;
             bind.await
         })

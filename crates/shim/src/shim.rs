@@ -3,17 +3,17 @@ use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 
-use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::api::Api;
-use bayplan_scheduler::{Action, Inbox};
+use bayplan_scheduler::{Action, Inbox, Settings};
 use tokio::sync::mpsc;
 
 use crate::courier::Courier;
 use crate::driver::{Driver, Role};
+use crate::duties::Reload;
 use crate::election::Candidate;
+use crate::history::Archive;
 use crate::server::{Mandate, Server};
-use crate::watch::Watches;
-use crate::{ConnectError, Election, RunError, client};
+use crate::{ConnectError, Duties, Election, Reloader, RunError, client};
 
 /// When a shim may change the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +47,8 @@ pub struct Shim {
     courier: Courier,
     candidate: Option<Candidate>,
     actions: mpsc::UnboundedReceiver<Vec<Action>>,
+    reloader: Reloader,
+    reloads: mpsc::UnboundedReceiver<Reload>,
 }
 
 impl Shim {
@@ -63,6 +65,8 @@ impl Shim {
         let reader = client::build(&config)?;
         let server = Arc::new(Server::new(client::build(&config)?, mandate));
         let host: Arc<str> = gethostname::gethostname().to_string_lossy().into();
+        let lease = election.clone().unwrap_or_else(|| Election::new(Settings::DEFAULT_NAME));
+        let archive = Arc::new(Archive::beside(&lease, reader.default_namespace()));
         let candidate = match election {
             Some(election) => {
                 Some(Candidate::new(client::build(&config)?, election, &host, Arc::clone(&server)))
@@ -70,8 +74,10 @@ impl Shim {
             None => None,
         };
         let (outlet, actions) = mpsc::unbounded_channel();
-        let (url, courier) = (config.cluster_url.to_string(), Courier { server, host });
-        Ok((Self { url, role, reader, courier, candidate, actions }, Outlet(outlet)))
+        let (url, courier) = (config.cluster_url.to_string(), Courier { server, host, archive });
+        let (sender, reloads) = mpsc::unbounded_channel();
+        let reloader = Reloader(sender);
+        Ok((Self { url, role, reader, courier, candidate, actions, reloader, reloads }, Outlet(outlet)))
     }
 
     /// The API server's address.
@@ -84,20 +90,31 @@ impl Shim {
         Arc::clone(&self.courier.server) as _
     }
 
+    /// The way to change the loop's settings while it runs.
+    pub fn reloader(&self) -> Reloader {
+        self.reloader.clone()
+    }
+
+    /// Keeps the fairness history in the ConfigMap `<lease>-fairness`, in the lease's namespace, whether or
+    /// not that lease is used. By default it is the [elected](Mode::Elected) one, else `bayplan`.
+    pub fn keep_history_beside(&mut self, lease: &Election) {
+        self.courier.archive = Arc::new(Archive::beside(lease, self.reader.default_namespace()));
+    }
+
     /// Feeds `inbox` and carries out the loop's actions, riding out any outage of the API server that the
     /// lease allows. It calls `on_ready` once the first lists are in. After `stop` it settles the binds in
     /// flight, drops `inbox`, waits for the [`Outlet`] to be dropped, writes what else it can and releases
     /// the lease. Each wait has a deadline.
     pub async fn run(
         self,
-        needs: &Needs,
+        duties: Duties,
         inbox: Inbox,
         on_ready: impl FnOnce(),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
-        let Self { mut role, reader, courier, candidate, actions, .. } = self;
-        let drive = |role| Driver::new(role, inbox, actions, Watches::start(reader, needs), courier);
-        let Some(mut candidate) = candidate else { return drive(role).run(on_ready, stop).await };
+        let Self { mut role, reader, courier, candidate, actions, reloads, .. } = self;
+        let drive = |role| Driver::new(role, &duties, inbox, actions, reader, courier);
+        let Some(mut candidate) = candidate else { return drive(role).run(reloads, on_ready, stop).await };
 
         // The lease comes first: lists that are read under it need not be read again.
         let mut stop = pin!(stop);
@@ -109,7 +126,7 @@ impl Shim {
         let outcome = tokio::select! {
             biased;
             lost = candidate.campaign() => return Err(lost),
-            outcome = driver.run(on_ready, stop) => outcome,
+            outcome = driver.run(reloads, on_ready, stop) => outcome,
         };
         // While a bind may still land, a successor could give its room away. So the lease is left to run out.
         if outcome.is_ok() && !driver.has_binds_in_flight() {

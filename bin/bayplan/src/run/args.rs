@@ -5,17 +5,17 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use bayplan_config::{Config, is_object_name};
-use bayplan_framework::model::Name;
 use bayplan_scheduler::Settings;
 use bayplan_shim::{Election, Mode};
 
+use super::ignored::IgnoredFlags;
 use crate::engine::EngineArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// The cluster and the credentials [default: $KUBECONFIG, ~/.kube/config, the pod's service account]
     #[arg(long, value_name = "FILE")]
-    pub(super) kubeconfig: Option<PathBuf>,
+    kubeconfig: Option<PathBuf>,
 
     #[command(flatten)]
     pub(super) engine: EngineArgs,
@@ -38,17 +38,43 @@ pub(crate) struct Args {
     lease_name: Option<String>,
 
     /// The Lease's namespace [default: that of the kubeconfig's context, or of the pod]
-    #[arg(long, value_name = "NAME", value_parser = object_name, alias = "leader-elect-resource-namespace")]
+    #[arg(long, value_name = "NAME", value_parser = object_name, aliases = ["leader-elect-resource-namespace", "lock-object-namespace"])]
     lease_namespace: Option<String>,
 
     /// Decide and log, but write nothing to the cluster, not even a Lease
     #[arg(long)]
     shadow: bool,
+
+    /// From 4, log each bind and each waiting pod
+    #[arg(short = 'v', long = "v", value_name = "LEVEL", overrides_with = "verbosity")]
+    pub(crate) verbosity: Option<u32>,
+
+    #[command(flatten)]
+    pub(super) ignored: IgnoredFlags,
+}
+
+/// What the flags and the files say of the link to the cluster. A change takes a restart.
+#[derive(Debug)]
+pub(super) struct Connection {
+    pub(super) kubeconfig: Option<PathBuf>,
+    pub(super) mode: Mode,
+    /// It names the fairness history even where there is no election.
+    pub(super) lease: Election,
 }
 
 impl Args {
+    /// What `config` comes to under these flags. The settings name no extender.
+    pub(super) fn apply_to(&self, config: &Config) -> anyhow::Result<(Settings, Connection)> {
+        let mut settings = self.engine.settings(config);
+        self.name_profiles(config, &mut settings);
+        let lease = self.lease(config, &settings);
+        let mode = self.mode(config, &lease)?;
+        let kubeconfig = self.kubeconfig.clone().or_else(|| config.client.kubeconfig.clone());
+        Ok((settings, Connection { kubeconfig, mode, lease }))
+    }
+
     /// Answers to the names given, in their order, and then to the other configured profiles.
-    pub(super) fn name_profiles(&self, config: &Config, settings: &mut Settings) {
+    fn name_profiles(&self, config: &Config, settings: &mut Settings) {
         if self.scheduler_name.is_empty() {
             return;
         }
@@ -61,27 +87,34 @@ impl Args {
         }
     }
 
-    pub(super) fn mode(&self, config: &Config, scheduler_names: &[Name]) -> anyhow::Result<Mode> {
+    fn lease(&self, config: &Config, settings: &Settings) -> Election {
         let configured = &config.leader_election;
+        let name = (self.lease_name.as_deref().or(configured.lease_name.as_deref()))
+            .or(settings.profiles.first().map(|profile| profile.name.as_str()))
+            .unwrap_or(Settings::DEFAULT_NAME);
+        let mut lease = Election::new(name);
+        lease.namespace = self.lease_namespace.clone().or_else(|| configured.lease_namespace.clone());
+        lease.lease_duration = configured.lease_duration;
+        lease.renew_deadline = configured.renew_deadline;
+        lease.retry_period = configured.retry_period;
+        lease
+    }
+
+    fn mode(&self, config: &Config, lease: &Election) -> anyhow::Result<Mode> {
         if self.shadow {
             return Ok(Mode::Shadow);
         }
-        if self.leader_elect.or(configured.enabled) == Some(false) {
+        if self.leader_elect.or(config.leader_election.enabled) == Some(false) {
             return Ok(Mode::Sole);
         }
-        let name = (self.lease_name.as_deref().or(configured.lease_name.as_deref()))
-            .or(scheduler_names.first().map(Name::as_str))
-            .unwrap_or(Settings::DEFAULT_NAME);
-        let checked = |flag: &str, text: &str| {
+        let check = |flag: &str, text: &str| {
             object_name(text).map_err(|rule| anyhow!("the lease cannot use {text:?}: {rule}, or set {flag}"))
         };
-        let mut election = Election::new(checked("--lease-name", name)?);
-        let namespace = self.lease_namespace.as_deref().or(configured.lease_namespace.as_deref());
-        election.namespace = namespace.map(|name| checked("--lease-namespace", name)).transpose()?;
-        election.lease_duration = configured.lease_duration;
-        election.renew_deadline = configured.renew_deadline;
-        election.retry_period = configured.retry_period;
-        Ok(Mode::Elected(election))
+        check("--lease-name", &lease.name)?;
+        if let Some(namespace) = &lease.namespace {
+            check("--lease-namespace", namespace)?;
+        }
+        Ok(Mode::Elected(lease.clone()))
     }
 }
 

@@ -1,7 +1,10 @@
 //! `bayplan run`: the loop on a thread of its own, and all I/O on the main thread.
 
 mod args;
+mod files;
 mod host;
+mod ignored;
+mod reload;
 
 use std::sync::Arc;
 use std::thread;
@@ -9,13 +12,16 @@ use std::thread;
 use anyhow::Context;
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{Inbox, Scheduler};
-use bayplan_shim::Shim;
+use bayplan_shim::extender::Extenders;
+use bayplan_shim::{Duties, Shim};
 use bayplan_web::Monitor;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::args::Args;
+use self::files::Files;
 use self::host::Daemon;
+use self::reload::Reload;
 use crate::Failure;
 
 /// Events in each of the loop's channels. More would only make a turn, and so a decision's delay, longer.
@@ -30,19 +36,21 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
 }
 
 async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
+    args.ignored.warn();
+    // Before they are loaded, so that no change can fall in between.
+    let files = Files::watch(&args.engine.config);
     let config = args.engine.config(&registry)?;
-    let mut settings = args.engine.settings(&config);
-    args.name_profiles(&config, &mut settings);
+    let (mut settings, connection) = args.apply_to(&config).map_err(Failure::input)?;
     let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.clone()).collect();
-    let mode = args.mode(&config, &names).map_err(Failure::input)?;
-    let kubeconfig = args.kubeconfig.as_deref().or(config.client.kubeconfig.as_deref());
-    let (shim, outlet) = Shim::new(kubeconfig, mode).await.map_err(Failure::input)?;
+    let (mut shim, outlet) =
+        Shim::new(connection.kubeconfig.as_deref(), connection.mode.clone()).await.map_err(Failure::input)?;
+    shim.keep_history_beside(&connection.lease);
 
     bayplan_kubernetes::register(&mut registry, shim.api());
-    settings.engine.extenders =
-        bayplan_shim::extender::connect(&config.extenders, shim.api()).map_err(Failure::input)?;
-    let mut scheduler = Scheduler::new(&registry, settings).map_err(Failure::input)?;
-    let needs = scheduler.needs().clone();
+    let extenders = Extenders::connect(&config.extenders, shim.api()).map_err(Failure::input)?;
+    settings.engine.extenders = extenders.to_vec();
+    let mut scheduler = Scheduler::new(&registry, settings.clone()).map_err(Failure::input)?;
+    let duties = Duties::new(&settings, scheduler.needs());
 
     let stop = stop_signal().context("cannot listen for signals")?;
     let listener = TcpListener::bind(args.listen)
@@ -66,8 +74,12 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
         drop(host);
     })?;
     tokio::spawn(bayplan_web::serve(listener, Arc::clone(&monitor)));
+    if let Some(files) = files {
+        let reloader = shim.reloader();
+        Reload { args, registry, connection, extenders, reloader }.spawn(files, Arc::clone(&monitor))?;
+    }
 
-    Ok(shim.run(&needs, inbox, || monitor.mark_ready(), stop).await?)
+    Ok(shim.run(duties, inbox, || monitor.mark_ready(), stop).await?)
 }
 
 /// Ends at the first SIGTERM or SIGINT from now on.

@@ -29,19 +29,42 @@ pub struct SetupError {
     cause: String,
 }
 
-/// The extenders that `settings` describe, which get whole pods and nodes through `api`.
-///
-/// This reads their certificates and opens no connection. They must be called within a Tokio runtime.
-pub fn connect(
-    settings: &[ExtenderSettings],
-    api: Arc<dyn Api>,
-) -> Result<Vec<Arc<dyn Extender>>, SetupError> {
-    let objects = Arc::new(WholeObjects::new(api));
-    let connect = |own: &ExtenderSettings| {
-        let transport = Http::new(own).map_err(|cause| SetupError { extender: own.url.clone(), cause })?;
-        Ok(Arc::new(HttpExtender::new(own.clone(), transport, Arc::clone(&objects))) as _)
-    };
-    settings.iter().map(connect).collect()
+/// The extenders of one configuration, in order. They must be called within a Tokio runtime.
+#[derive(Debug)]
+pub struct Extenders {
+    objects: Arc<WholeObjects>,
+    connected: Vec<(ExtenderSettings, Arc<dyn Extender>)>,
+}
+
+impl Extenders {
+    /// Those that `settings` describe, which get whole pods and nodes through `api`. This reads their
+    /// certificates and opens no connection.
+    pub fn connect(settings: &[ExtenderSettings], api: Arc<dyn Api>) -> Result<Self, SetupError> {
+        Self { objects: Arc::new(WholeObjects::new(api)), connected: Vec::new() }.reconnect(settings)
+    }
+
+    /// The same for another configuration. An extender whose settings are as before stays the same `Arc`,
+    /// so the loop can keep its plugins.
+    pub fn reconnect(&self, settings: &[ExtenderSettings]) -> Result<Self, SetupError> {
+        let connect = |own: &ExtenderSettings| {
+            if let Some(unchanged) = self.connected.iter().find(|(old, _)| old == own) {
+                return Ok(unchanged.clone());
+            }
+            let transport =
+                Http::new(own).map_err(|cause| SetupError { extender: own.url.clone(), cause })?;
+            Ok((
+                own.clone(),
+                Arc::new(HttpExtender::new(own.clone(), transport, Arc::clone(&self.objects))) as _,
+            ))
+        };
+        let connected = settings.iter().map(connect).collect::<Result<_, _>>()?;
+        Ok(Self { objects: Arc::clone(&self.objects), connected })
+    }
+
+    /// The list that the loop's settings take.
+    pub fn to_vec(&self) -> Vec<Arc<dyn Extender>> {
+        self.connected.iter().map(|(_, extender)| Arc::clone(extender)).collect()
+    }
 }
 
 /// Each extender has a pool of its own, so one that hangs takes no connection from another.

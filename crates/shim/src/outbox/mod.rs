@@ -1,8 +1,9 @@
 //! Which write goes next. A step function: it is told the time, and does no I/O.
 //!
 //! Binds never pass through here, so nothing can hold them up. Evictions go at once. Statuses and events,
-//! together called notes, wait while the server is busy with binds.
+//! together called notes, wait while the server is busy with binds. So do chores.
 
+mod chores;
 mod lane;
 #[cfg(test)]
 mod tests;
@@ -20,7 +21,10 @@ use bayplan_kubernetes::writes::{News, Waiting};
 use bayplan_scheduler::WaitReason;
 use foldhash::HashMap;
 
+pub(crate) use self::chores::Chore;
+use self::chores::Chores;
 use self::lane::Lane;
+use crate::backoff::may_pass;
 
 const CONCURRENT_EVICTIONS: usize = 16;
 const CONCURRENT_NOTES: usize = 16;
@@ -101,6 +105,7 @@ pub(crate) enum Write {
     /// It holds only while the pod is as published, so it cannot land after the pod's bind.
     Status(Status, Published),
     Event(Event),
+    Chore(Chore),
 }
 
 impl fmt::Display for Write {
@@ -109,6 +114,8 @@ impl fmt::Display for Write {
             Self::Eviction(eviction) => write!(f, "evict {}", eviction.victim),
             Self::Status(status, _) => write!(f, "update the status of {}", status.pod),
             Self::Event(event) => write!(f, "record an event for {}", event.pod),
+            Self::Chore(Chore::Usage { queue, .. }) => write!(f, "update the status of the queue {queue}"),
+            Self::Chore(Chore::History(_)) => f.write_str("store the fairness history"),
         }
     }
 }
@@ -122,6 +129,7 @@ pub(crate) struct Outbox {
     events: Lane<EventKey, Event>,
     is_events_turn: bool,
     dropped_events: usize,
+    pub(crate) chores: Chores,
 }
 
 impl Outbox {
@@ -170,6 +178,11 @@ impl Outbox {
             self.evicting += 1;
             return Some(Write::Eviction(eviction));
         }
+        self.next_note(now, binds_in_flight)
+            .or_else(|| self.chores.poll(now, binds_in_flight).map(Write::Chore))
+    }
+
+    fn next_note(&mut self, now: Instant, binds_in_flight: usize) -> Option<Write> {
         let due_by = now.checked_sub(self.delay_of_notes(binds_in_flight)?)?;
         // In turns, so that a flood of one kind does not starve the other.
         let write = if self.is_events_turn {
@@ -183,8 +196,9 @@ impl Outbox {
 
     /// When to [`poll`](Self::poll) again, if nothing else happens before.
     pub(crate) fn next_deadline(&self, binds_in_flight: usize) -> Option<Instant> {
-        let due = self.statuses.due().into_iter().chain(self.events.due()).min()?;
-        Some(due + self.delay_of_notes(binds_in_flight)?)
+        let due = self.statuses.due().into_iter().chain(self.events.due()).min();
+        let note = due.zip(self.delay_of_notes(binds_in_flight)).map(|(due, delay)| due + delay);
+        note.into_iter().chain(self.chores.next_deadline(binds_in_flight)).min()
     }
 
     /// Takes a write's outcome. The loop is to be told what this returns.
@@ -201,13 +215,14 @@ impl Outbox {
                 let key = (event.pod.uid.clone(), discriminant(&event.news));
                 self.events.finish(now.instant, key, outcome.as_ref().is_err_and(may_pass).then_some(event));
             }
+            Write::Chore(chore) => self.chores.finish(now.instant, chore, outcome),
         }
         None
     }
 
     /// The writes that are queued or in flight.
     pub(crate) fn len(&self) -> usize {
-        self.evictions.len() + self.evicting + self.statuses.len() + self.events.len()
+        self.evictions.len() + self.evicting + self.statuses.len() + self.events.len() + self.chores.len()
     }
 
     /// How many events were dropped for want of room since this was last asked.
@@ -293,9 +308,4 @@ impl Outbox {
             self.dropped_events += 1;
         }
     }
-}
-
-/// Whether the same request may succeed later.
-fn may_pass(error: &ApiError) -> bool {
-    matches!(error.code(), None | Some(401 | 408 | 429 | 500..))
 }

@@ -27,6 +27,7 @@ fn describe(write: &Write) -> String {
             News::FailedScheduling(_) => format!("FailedScheduling {}", event.pod.name),
             _ => format!("Preempted {}", event.pod.name),
         },
+        Write::Chore(_) => write.to_string(),
     }
 }
 

@@ -13,13 +13,12 @@ use kube::runtime::watcher::{
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
-use super::Update;
 use super::served::{Served, Slim};
 use super::subject::{Subject, full_name};
+use super::{Status, Update};
 use crate::backoff;
 use crate::error::explain;
 use crate::mirror::Sighting;
-use crate::outbox::Published;
 
 /// For discovery, and for each page of a list.
 const DEADLINE: Duration = Duration::from_mins(1);
@@ -33,16 +32,17 @@ const CALM: Duration = Duration::from_secs(30);
 const DOUBTS: u32 = 5;
 
 enum Failure {
-    /// The resource is not served, or not to this user.
-    Denied(String),
+    NotServed(String),
+    Forbidden(String),
     Other(String),
 }
 
 impl From<kube::Error> for Failure {
     fn from(error: kube::Error) -> Self {
         match &error {
-            kube::Error::Api(status) if matches!(status.code, 403 | 404) => Self::Denied(explain(&error)),
-            kube::Error::Discovery(_) => Self::Denied("the API server does not serve them".to_owned()),
+            kube::Error::Api(status) if status.code == 403 => Self::Forbidden(explain(&error)),
+            kube::Error::Api(status) if status.code == 404 => Self::NotServed(explain(&error)),
+            kube::Error::Discovery(_) => Self::NotServed("the API server does not serve them".to_owned()),
             _ => Self::Other(explain(&error)),
         }
     }
@@ -63,13 +63,24 @@ pub(super) struct Follower<S> {
     index: usize,
     updates: mpsc::Sender<Update>,
     held: Held,
+    /// Whether the log has said that it is done without.
+    is_missed: bool,
     failures: u32,
     last_failure: Option<(Instant, String)>,
 }
 
 impl<S: Subject> Follower<S> {
     pub(super) fn new(subject: S, client: kube::Client, index: usize, updates: mpsc::Sender<Update>) -> Self {
-        Self { subject, client, index, updates, held: Held::Nothing, failures: 0, last_failure: None }
+        Self {
+            subject,
+            client,
+            index,
+            updates,
+            held: Held::Nothing,
+            is_missed: false,
+            failures: 0,
+            last_failure: None,
+        }
     }
 
     pub(super) async fn run(mut self) -> Infallible {
@@ -78,8 +89,21 @@ impl<S: Subject> Follower<S> {
             let is_dispensable = self.is_optional()
                 && (self.held != Held::Objects || !self.is_calm() && self.failures >= DOUBTS);
             match failure {
-                Failure::Denied(cause) if is_dispensable => self.do_without(&cause).await,
-                Failure::Denied(cause) | Failure::Other(cause) => self.back_off(cause).await,
+                Failure::NotServed(cause) if self.subject.is_add_on() && self.held != Held::Objects => {
+                    self.do_without(cause).await;
+                }
+                Failure::NotServed(cause) | Failure::Forbidden(cause) if is_dispensable => {
+                    if !std::mem::replace(&mut self.is_missed, true) {
+                        let name = self.subject.name();
+                        tracing::warn!(
+                            "scheduling as if there were no {name}, until they can be read: {cause}"
+                        );
+                    }
+                    self.do_without(cause).await;
+                }
+                Failure::NotServed(cause) | Failure::Forbidden(cause) | Failure::Other(cause) => {
+                    self.back_off(cause).await;
+                }
             }
         }
     }
@@ -111,7 +135,7 @@ impl<S: Subject> Follower<S> {
             // A try at what was denied does not pause the loop until something comes of it.
             if self.held == Held::StandIn && !matches!(event, Init) {
                 tracing::info!("{} can be read now", self.subject.name());
-                self.held = Held::Nothing;
+                (self.held, self.is_missed) = (Held::Nothing, false);
                 self.send(Sighting::Listing, None).await;
             }
             match event {
@@ -178,19 +202,15 @@ impl<S: Subject> Follower<S> {
                 return self.send(Sighting::Unreadable(self.subject.removal(object.meta())), None).await;
             }
         };
-        self.send(Sighting::Object(event), self.subject.published(&object)).await;
+        self.send(Sighting::Object(event), self.subject.status(&object)).await;
     }
 
-    async fn do_without(&mut self, cause: &str) {
+    async fn do_without(&mut self, cause: String) {
         if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn {
-            tracing::warn!(
-                "scheduling as if there were no {}, until they can be read: {cause}",
-                self.subject.name()
-            );
             self.send(Sighting::Listing, None).await;
             self.send(Sighting::Listed, None).await;
         }
-        self.wait(cause.to_owned()).await;
+        self.wait(cause).await;
     }
 
     async fn back_off(&mut self, cause: String) {
@@ -219,8 +239,8 @@ impl<S: Subject> Follower<S> {
         self.subject.channel() == Channel::Objects
     }
 
-    async fn send(&self, sighting: Sighting, published: Option<Published>) {
+    async fn send(&self, sighting: Sighting, status: Option<Status>) {
         // The receiver goes only together with this task.
-        _ = self.updates.send(Update { index: self.index, sighting, published }).await;
+        _ = self.updates.send(Update { index: self.index, sighting, status }).await;
     }
 }

@@ -28,14 +28,20 @@ pub(crate) struct Update {
     /// The resource's place in [`Watches::channels`].
     pub(crate) index: usize,
     pub(crate) sighting: Sighting,
-    /// For a sighting of a waiting pod.
-    pub(crate) published: Option<Published>,
+    pub(crate) status: Option<Status>,
+}
+
+/// What an object says already, of the things that the outbox may have it say.
+#[derive(Debug)]
+pub(crate) enum Status {
+    WaitingPod(Published),
+    Queue { allocated: wire::Quantities },
 }
 
 pub(crate) struct Watches {
     client: kube::Client,
     converter: Arc<Converter>,
-    requested: Vec<Watch>,
+    needs: Needs,
     channels: Vec<Channel>,
     tasks: JoinSet<Infallible>,
     sender: mpsc::Sender<Update>,
@@ -48,7 +54,7 @@ impl Watches {
         let mut watches = Self {
             client,
             converter: Arc::new(Converter::new(needs)),
-            requested: needs.watches.clone(),
+            needs: needs.clone(),
             channels: Vec::new(),
             tasks: JoinSet::new(),
             sender,
@@ -64,6 +70,20 @@ impl Watches {
         self.tasks = JoinSet::new();
         self.channels.clear();
         self.follow_all();
+    }
+
+    /// Whether what is read, and how, is just what `needs` asks for.
+    pub(crate) fn meet(&self, needs: &Needs) -> bool {
+        let identity = |watch: &Watch| (watch.api_version().clone(), watch.kind().clone(), watch.stored_as());
+        self.needs.pod_extractors == needs.pod_extractors
+            && self.needs.node_extractors == needs.node_extractors
+            && self.needs.watches.iter().map(identity).eq(needs.watches.iter().map(identity))
+    }
+
+    /// [Restarts](Self::restart) with other needs, and returns how many resources keep their places.
+    pub(crate) fn restart_with(&mut self, needs: &Needs) -> usize {
+        *self = Self::start(self.client.clone(), needs);
+        self.channels.len() - needs.watches.len()
     }
 
     /// The channel of each resource.
@@ -83,7 +103,8 @@ impl Watches {
     fn follow_all(&mut self) {
         let converter = &Arc::clone(&self.converter);
         let pods = BuiltIn::new(converter, Channel::Pods);
-        self.follow(BuiltIn { field_selector: Some(UNFINISHED), published: Published::of, ..pods });
+        let status = |pod: &wire::Pod| Published::of(pod).map(Status::WaitingPod);
+        self.follow(BuiltIn { field_selector: Some(UNFINISHED), status, ..pods });
         self.follow(BuiltIn::<wire::Node>::new(converter, Channel::Nodes));
         self.follow(BuiltIn::<wire::Namespace>::new(converter, Channel::Objects));
         self.follow(BuiltIn::<wire::Service>::new(converter, Channel::Objects));
@@ -91,7 +112,10 @@ impl Watches {
         self.follow(BuiltIn::<wire::ReplicaSet>::new(converter, Channel::Objects));
         self.follow(BuiltIn::<wire::StatefulSet>::new(converter, Channel::Objects));
         self.follow(BuiltIn::<wire::PodDisruptionBudget>::new(converter, Channel::Objects));
-        for watch in self.requested.clone() {
+        let queues = BuiltIn::new(converter, Channel::Objects);
+        let status = |queue: &wire::Queue| Some(Status::Queue { allocated: queue.status.allocated.clone() });
+        self.follow(BuiltIn { is_add_on: true, status, ..queues });
+        for watch in self.needs.watches.clone() {
             self.follow(Requested::new(watch));
         }
     }

@@ -9,8 +9,8 @@ use bayplan_scheduler::{Channel, Event};
 use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::value::RawValue;
 
+use super::Status;
 use super::served::{Bare, Slim};
-use crate::outbox::Published;
 
 /// A resource to watch.
 pub(super) trait Subject: Send + Sync + 'static {
@@ -25,6 +25,11 @@ pub(super) trait Subject: Send + Sync + 'static {
         None
     }
 
+    /// Whether most clusters do not serve it, so that its absence is no news.
+    fn is_add_on(&self) -> bool {
+        false
+    }
+
     fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<ApiResource>> + Send;
 
     /// The event for an object that exists, or why there is none.
@@ -32,8 +37,8 @@ pub(super) trait Subject: Send + Sync + 'static {
 
     fn removal(&self, meta: &Meta) -> Event;
 
-    /// What the outbox needs to know of the object, if it is a waiting pod.
-    fn published(&self, _: &Self::Object) -> Option<Published> {
+    /// What the outbox needs to know of the object.
+    fn status(&self, _: &Self::Object) -> Option<Status> {
         None
     }
 }
@@ -43,12 +48,19 @@ pub(super) struct BuiltIn<T> {
     pub(super) converter: Arc<Converter>,
     pub(super) channel: Channel,
     pub(super) field_selector: Option<&'static str>,
-    pub(super) published: fn(&T) -> Option<Published>,
+    pub(super) is_add_on: bool,
+    pub(super) status: fn(&T) -> Option<Status>,
 }
 
 impl<T> BuiltIn<T> {
     pub(super) fn new(converter: &Arc<Converter>, channel: Channel) -> Self {
-        Self { converter: Arc::clone(converter), channel, field_selector: None, published: |_| None }
+        Self {
+            converter: Arc::clone(converter),
+            channel,
+            field_selector: None,
+            is_add_on: false,
+            status: |_| None,
+        }
     }
 }
 
@@ -67,11 +79,17 @@ impl<T: Convert> Subject for BuiltIn<T> {
         self.field_selector
     }
 
-    async fn locate(&self, _: &kube::Client) -> kube::Result<ApiResource> {
-        Ok(ApiResource::from_gvk_with_plural(
-            &GroupVersionKind::gvk(T::GROUP, T::VERSION, T::KIND),
-            T::PLURAL,
-        ))
+    fn is_add_on(&self) -> bool {
+        self.is_add_on
+    }
+
+    async fn locate(&self, client: &kube::Client) -> kube::Result<ApiResource> {
+        let kind = GroupVersionKind::gvk(T::GROUP, T::VERSION, T::KIND);
+        if self.is_add_on {
+            // To a user without the right, a list says "forbidden" even of what is not served.
+            return Ok(kube::discovery::pinned_kind(client, &kind).await?.0);
+        }
+        Ok(ApiResource::from_gvk_with_plural(&kind, T::PLURAL))
     }
 
     fn read(&self, object: &T, json: &RawValue) -> Result<Event, String> {
@@ -92,8 +110,8 @@ impl<T: Convert> Subject for BuiltIn<T> {
         Converter::removal::<T>(meta)
     }
 
-    fn published(&self, object: &T) -> Option<Published> {
-        (self.published)(object)
+    fn status(&self, object: &T) -> Option<Status> {
+        (self.status)(object)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use axum::Router;
 use axum::http::{Method, Uri};
 use bayplan_scheduler::{Action, Attempt, Host, Inbox, Scheduler, Settings, Stats};
-use bayplan_shim::{Election, Mode, Outlet, Shim};
+use bayplan_shim::{Duties, Election, Mode, Outlet, Shim};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -82,7 +82,7 @@ async fn lead(pods: Vec<Value>, count: usize, subresource: &str) -> Vec<Write> {
     let mut registry = bayplan_plugins::registry();
     bayplan_kubernetes::register(&mut registry, shim.api());
     let mut scheduler = Scheduler::new(&registry, Settings::default()).unwrap();
-    let needs = scheduler.needs().clone();
+    let duties = Duties::new(&Settings::default(), scheduler.needs());
     let (inbox, feed) = Inbox::bounded(16);
     thread::spawn(move || scheduler.run(&feed, &mut Sluggish(outlet)));
 
@@ -92,7 +92,7 @@ async fn lead(pods: Vec<Value>, count: usize, subresource: &str) -> Vec<Write> {
             writes.push(arrivals.recv().await.unwrap());
         }
     };
-    let run = shim.run(&needs, inbox, || (), stop);
+    let run = shim.run(duties, inbox, || (), stop);
     tokio::time::timeout(Duration::from_mins(1), run).await.unwrap().unwrap();
     writes.extend(std::iter::from_fn(|| arrivals.try_recv().ok()));
     writes

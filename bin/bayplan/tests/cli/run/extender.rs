@@ -65,6 +65,7 @@ pub(super) fn filters_and_binds_but_not_for_a_shadow(stage: &Stage) {
 
     let _daemon = stage.start(&[&flag]);
     stage.binds("a");
+    assert_eq!(stage.pod("a")["metadata"]["annotations"]["bayplan.io/charged-queue"], "root.extender");
     assert_eq!(stage.waits("b", "13 node(s) were filtered out by an extender"), "Unschedulable");
     assert_eq!(binds.try_iter().collect::<Vec<_>>(), ["a"]);
 }

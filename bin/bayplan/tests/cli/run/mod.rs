@@ -4,7 +4,10 @@
 
 mod extender;
 mod faults;
+mod history;
 mod plugins;
+mod queues;
+mod reload;
 mod scheduling;
 mod stage;
 mod usage;
@@ -25,6 +28,19 @@ fn schedules_on_a_real_cluster() {
     scheduling::does_without_what_it_may_not_read(&Stage::new(&plane, "restricted"));
     extender::filters_and_binds_but_not_for_a_shadow(&Stage::new(&plane, "extender"));
     plugins::get_a_resource_that_appears_later_and_may_be_slow(&Stage::new(&plane, "plugins"));
+    plugins::get_what_they_need_after_a_reload(&Stage::new(&plane, "needs"));
+}
+
+#[test]
+fn shares_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    reload::takes_a_good_file_and_refuses_a_bad_one(&Stage::new(&plane, "reload"));
+    reload::follows_a_mounted_config_map_and_keeps_to_its_flags(&Stage::new(&plane, "mounted"));
+    queues::keeps_a_charge_through_relabelling_and_a_restart(&Stage::new(&plane, "charge"));
+    queues::heeds_a_namespaces_quota(&Stage::new(&plane, "tenant"));
+    history::outlives_a_restart(&Stage::new(&plane, "history"));
+    history::replaces_a_damaged_one_but_not_a_newer(&Stage::new(&plane, "versions"));
+    queues::follows_volcanos_objects(&Stage::new(&plane, "declared"));
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use bayplan::framework::model::{Object, ObjectKey, Watch};
+use bayplan::framework::model::{Extractor, Object, ObjectKey, Watch};
 use bayplan::framework::plugin::{Assignment, Context, Extensions, Filter, Plugin, PreBind, Status, Verdict};
 use bayplan::framework::profile::ProfileSpec;
 use bayplan::framework::snapshot::NodeView;
 use bayplan_scheduler::{Action, Attempt, Host, Inbox, Scheduler, Settings, Stats};
-use bayplan_shim::{Mode, Outlet, Shim};
+use bayplan_shim::{Duties, Mode, Outlet, Shim};
 use serde_json::json;
 
 use super::stage::{Stage, eventually};
@@ -46,6 +46,33 @@ impl PreBind for Usher {
     }
 }
 
+/// Turns away the pods whose annotation `age` is below 18.
+struct Doorman(Extractor<u8>);
+
+impl Default for Doorman {
+    fn default() -> Self {
+        Self(Extractor::annotation("age"))
+    }
+}
+
+impl Plugin for Doorman {
+    const NAME: &'static str = "Doorman";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.filter().reads_pod(&self.0);
+    }
+}
+
+impl Filter for Doorman {
+    fn filter(&self, cx: &Context<'_>, (): &(), _: NodeView<'_>) -> Verdict {
+        match self.0.get(&cx.pod.shape.extracted) {
+            Some(..18) => Err(Status::unresolvable("node(s) were for adults")),
+            _ => Ok(()),
+        }
+    }
+}
+
 struct Embedder(Outlet);
 
 impl Host for Embedder {
@@ -62,48 +89,67 @@ impl Host for Embedder {
     fn turned(&mut self, _: &Stats) {}
 }
 
-async fn schedule(stage: &Stage, stop: impl Future<Output = ()>) {
-    let (shim, outlet) = Shim::new(Some(&stage.kubeconfig), Mode::Sole).await.unwrap();
-    let mut registry = bayplan::registry();
-    bayplan_kubernetes::register(registry.register::<Usher>(), shim.api());
+fn settings(stage: &Stage, plugins: &[&'static str]) -> Settings {
     let mut settings = Settings::default();
-    settings.profiles = vec![ProfileSpec::new(stage.name).enable(Usher::NAME, 0)];
+    settings.profiles =
+        vec![plugins.iter().fold(ProfileSpec::new(stage.name), |profile, name| profile.enable(*name, 0))];
     settings.node_selector = vec![format!("kubernetes.io/hostname:{}", stage.name).parse().unwrap()];
-    let mut scheduler = Scheduler::new(&registry, settings).unwrap();
-    let needs = scheduler.needs().clone();
+    settings
+}
+
+/// Schedules with `plugins` while `case` runs. It is given the means to enable others instead.
+fn embed(stage: &Stage, plugins: &[&'static str], case: impl FnOnce(&dyn Fn(&[&'static str]))) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (shim, outlet) = runtime.block_on(Shim::new(Some(&stage.kubeconfig), Mode::Sole)).unwrap();
+    let mut registry = bayplan::registry();
+    bayplan_kubernetes::register(registry.register::<Usher>().register::<Doorman>(), shim.api());
+    let mut scheduler = Scheduler::new(&registry, settings(stage, plugins)).unwrap();
+    let (duties, reloader) = (Duties::new(&settings(stage, plugins), scheduler.needs()), shim.reloader());
     // Channels this short are full all the time.
     let (inbox, feed) = Inbox::bounded(1);
     thread::spawn(move || scheduler.run(&feed, &mut Embedder(outlet)));
-    shim.run(&needs, inbox, || (), stop).await.unwrap();
+    thread::scope(|scope| {
+        let (_stop_on_drop, stopped) = tokio::sync::oneshot::channel::<()>();
+        scope.spawn(move || {
+            runtime.block_on(shim.run(duties, inbox, || (), async { _ = stopped.await })).unwrap();
+        });
+        case(&|plugins| reloader.reload(&registry, settings(stage, plugins)).unwrap());
+    });
+}
+
+fn issue_ticket(stage: &Stage, name: &str, seats: i32) {
+    let metadata = json!({"name": name, "namespace": stage.name});
+    let ticket =
+        json!({"apiVersion": "example.com/v1", "kind": "Ticket", "metadata": metadata, "seats": seats});
+    eventually("tickets to be served", || stage.api.create(&ticket).ok());
 }
 
 pub(super) fn get_a_resource_that_appears_later_and_may_be_slow(stage: &Stage) {
-    thread::scope(|scope| {
-        let (_stop_on_drop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        scope.spawn(move || runtime.block_on(schedule(stage, async { _ = stopped.await })));
-
+    embed(stage, &[Usher::NAME], |_| {
         for pod in ["slow", "swift"] {
             stage.submit(pod, "1", json!({}));
             stage.waits(pod, "wanted a ticket");
         }
-        let schema =
-            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let definition = json!({
-            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-            "metadata": {"name": "tickets.example.com"},
-            "spec": {
-                "group": "example.com", "scope": "Namespaced", "names": {"kind": "Ticket", "plural": "tickets"},
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-            },
-        });
-        stage.api.create(&definition).unwrap();
-        for (name, seats) in [("undecodable", -1), ("valid", 1)] {
-            let metadata = json!({"name": name, "namespace": stage.name});
-            let ticket = json!({"apiVersion": "example.com/v1", "kind": "Ticket", "metadata": metadata, "seats": seats});
-            eventually("tickets to be served", || stage.api.create(&ticket).ok());
-        }
+        stage.define("example.com/v1", "Ticket", "Namespaced");
+        issue_ticket(stage, "undecodable", -1);
+        issue_ticket(stage, "valid", 1);
         stage.event("swift", "Scheduled");
         assert!(stage.pod("slow")["spec"]["nodeName"].is_null());
+    });
+}
+
+/// Tickets are served by now.
+pub(super) fn get_what_they_need_after_a_reload(stage: &Stage) {
+    embed(stage, &[Usher::NAME], |enable| {
+        stage.submit_with("minor", "1", json!({"annotations": {"age": "12"}}), json!({}));
+        stage.waits("minor", "wanted a ticket");
+
+        // A decision on the pod as it was first read, with no age, would bind it.
+        enable(&[Doorman::NAME]);
+        stage.waits("minor", "were for adults");
+
+        issue_ticket(stage, "valid", 1);
+        enable(&[Usher::NAME]);
+        stage.binds("minor");
     });
 }

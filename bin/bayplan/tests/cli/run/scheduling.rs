@@ -161,6 +161,8 @@ pub(super) fn does_without_what_it_may_not_read(stage: &Stage) {
     rules.push(allow("policy", &["poddisruptionbudgets"], &["list", "watch"]));
     api.patch(&api.path_of(&role).unwrap(), &json!({"rules": rules})).unwrap();
     daemon.logs("poddisruptionbudgets can be read now");
+    let log = daemon.log();
+    assert!(!["no queues", "ConfigMap", "error with 403"].iter().any(|noise| log.contains(noise)), "{log}");
     api.reap().unwrap();
     stage.binds("high");
 }

@@ -81,6 +81,11 @@ impl Daemon {
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
 
+    pub(super) fn stop(mut self) {
+        self.signal("TERM");
+        assert_eq!(self.exit_code(), Some(0));
+    }
+
     pub(super) fn exit_code(&mut self) -> Option<i32> {
         eventually("the daemon's exit", || self.child.try_wait().unwrap()).code()
     }
@@ -128,12 +133,44 @@ impl Stage {
         Daemon::spawn(command, &self.dir).ready()
     }
 
+    /// Writes this stage's configuration file, and returns the flag that names it.
+    pub(super) fn configure(&self, text: &str) -> String {
+        let path = self.dir.join(format!("{}.toml", self.name));
+        fs::write(&path, text).unwrap();
+        format!("--config={}", path.display())
+    }
+
+    /// Installs a custom resource with no schema.
+    pub(super) fn define(&self, api_version: &str, kind: &str, scope: &str) {
+        let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
+        let schema =
+            json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let version = json!({
+            "name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}},
+        });
+        let definition = json!({
+            "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]},
+        });
+        self.api.create(&definition).unwrap();
+    }
+
     /// Creates a pod that requests `cpu`, with the fields of `spec` besides.
-    pub(super) fn submit(&self, name: &str, cpu: &str, mut spec: Value) -> Value {
+    pub(super) fn submit(&self, name: &str, cpu: &str, spec: Value) -> Value {
+        self.submit_with(name, cpu, json!({}), spec)
+    }
+
+    /// Creates a pod that requests `cpu` in `queue`.
+    pub(super) fn enqueue(&self, name: &str, cpu: &str, queue: &str) {
+        self.submit_with(name, cpu, json!({"labels": {"bayplan.io/queue": queue}}), json!({}));
+    }
+
+    pub(super) fn submit_with(&self, name: &str, cpu: &str, mut metadata: Value, mut spec: Value) -> Value {
         spec["schedulerName"] = self.name.into();
         spec["containers"] =
             json!([{"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu}}}]);
-        let metadata = json!({"name": name, "namespace": self.name});
+        (metadata["name"], metadata["namespace"]) = (name.into(), self.name.into());
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
         // Admission learns of a new priority class a moment after it is stored.
         eventually("admission", || match self.api.create(&pod) {

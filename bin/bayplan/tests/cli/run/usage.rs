@@ -49,6 +49,29 @@ fn bad_input_is_refused_before_the_port_is_bound() {
 }
 
 #[test]
+fn the_arguments_of_a_volcano_deployment_are_taken_with_one_warning() {
+    let (dir, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    fs::write(dir.path().join("scheduler.conf"), "[profiles.volcano]").unwrap();
+    let flags = "--logtostderr --alsologtostderr=false --stderrthreshold INFO --log_dir=/none --log_file=none \
+        --log-flush-frequency=5s --vmodule=cache=4 --scheduler-conf=scheduler.conf --enable-healthz=true \
+        --enable-metrics=true --leader-elect-resource-namespace=volcano-system --kube-api-qps=2000 \
+        --kube-api-burst=2000 --schedule-period=1s --node-worker-threads=20 -v 2 --v=4 -v=3 --leader-elect 2>&1";
+    let mut command = bayplan_run(dir.path());
+    command.current_dir(&dir).arg("--kubeconfig").arg(kubeconfig(dir.path(), &server));
+    command.args(flags.split_whitespace());
+    let log = Daemon::spawn(command, dir.path()).log();
+    let warnings: Vec<_> = log.lines().filter(|line| line.contains("have no effect")).collect();
+    assert!(
+        matches!(warnings[..], [only] if only.contains("--logtostderr") && only.contains("--vmodule")),
+        "{log}"
+    );
+    assert!(log.contains("answers to volcano"), "{log}");
+
+    let help = String::from_utf8(bayplan_run(dir.path()).arg("--help").output().unwrap().stdout).unwrap();
+    assert!(help.contains("scheduler-conf") && !help.contains("logtostderr"), "{help}");
+}
+
+#[test]
 fn the_pods_own_cluster_is_tried_only_where_there_is_no_kubeconfig() {
     let (home, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = server.local_addr().unwrap();

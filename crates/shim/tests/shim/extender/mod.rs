@@ -1,11 +1,15 @@
 mod rig;
 mod tls;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use axum::http::StatusCode;
+use bayplan_config::ExtenderSettings;
 use bayplan_framework::model::{Taint, TaintEffect};
 use bayplan_framework::testing::{NodeBuilder, node, pod};
+use bayplan_kubernetes::api::Offline;
+use bayplan_shim::extender::Extenders;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
@@ -18,6 +22,16 @@ type Answer = fn(&Value) -> Reply;
 /// The plugins prefer `a`.
 fn nodes() -> [NodeBuilder; 2] {
     [node("a", "cpu=16"), node("b", "cpu=2")]
+}
+
+#[test]
+fn only_an_extender_whose_settings_changed_is_made_anew() {
+    let [a, b] = ["a", "b"].map(|path| ExtenderSettings::new(format!("http://127.0.0.1/{path}")));
+    let before = Extenders::connect(&[a.clone(), b.clone()], Arc::new(Offline)).unwrap();
+    let mut changed = a;
+    changed.weight += 1;
+    let (after, before) = (before.reconnect(&[b, changed]).unwrap().to_vec(), before.to_vec());
+    assert!(Arc::ptr_eq(&after[0], &before[1]) && !Arc::ptr_eq(&after[1], &before[0]));
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ use bayplan_framework::plugin::Assignment;
 use bayplan_framework::testing::{NodeBuilder, PodBuilder};
 use bayplan_kubernetes::api::{Api, Call, OutsideBind};
 use bayplan_scheduler::{Action, Channel, Event, Scheduler};
+use bayplan_shim::extender::Extenders;
 use futures::FutureExt;
 use futures::future::ready;
 use serde_json::value::{RawValue, to_raw_value};
@@ -133,8 +134,7 @@ impl Rig {
         let config = config(url, toml);
         let mut settings = config.settings();
         settings.adopts_all_pods = true;
-        settings.engine.extenders =
-            bayplan_shim::extender::connect(&config.extenders, cluster.clone()).unwrap();
+        settings.engine.extenders = Extenders::connect(&config.extenders, cluster.clone()).unwrap().to_vec();
         let scheduler = Scheduler::new(&registry, settings).unwrap();
         let mut rig = Self { cluster, scheduler, tasks: JoinSet::new(), outcomes: BTreeMap::new() };
         rig.send(nodes.into_iter().map(Event::from).chain(Channel::ALL.map(Event::Synced)));

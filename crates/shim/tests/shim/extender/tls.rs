@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use bayplan_framework::testing::pod;
 use bayplan_kubernetes::api::Offline;
+use bayplan_shim::extender::Extenders;
 use rcgen::generate_simple_self_signed;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
@@ -76,7 +77,7 @@ fn an_unusable_certificate_is_reported_at_the_start() {
         ("tls.ca = 'hello'", "the CA is not one in PEM form"),
     ] {
         let settings = config("https://127.0.0.1", toml).extenders;
-        let error = bayplan_shim::extender::connect(&settings, Arc::new(Offline)).unwrap_err().to_string();
+        let error = Extenders::connect(&settings, Arc::new(Offline)).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
 }

@@ -1,21 +1,28 @@
 //! The one task that owns the bookkeeping, and joins it to the watches, the loop and the writes.
 
+mod actions;
+mod complaints;
+mod settings;
+
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use bayplan_kubernetes::api::ApiError;
-use bayplan_scheduler::{Action, Channel, Event, Inbox, SendError, WaitReason};
+use bayplan_scheduler::{Action, Channel, Event, History, Inbox, SendError};
 use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, sleep_until, timeout};
 
-use crate::RunError;
+use self::complaints::Complaints;
+use self::settings::Recall;
 use crate::courier::Courier;
+use crate::duties::Reload;
 use crate::mirror::{Mirror, Sighting};
-use crate::outbox::{Eviction, Now, Outbox, Write};
+use crate::outbox::{Chore, Now, Outbox, Write};
 use crate::server::Mandate;
-use crate::watch::{Update, Watches};
+use crate::watch::{Status, Update, Watches};
+use crate::{Duties, RunError};
 
 /// How long to wait for room in one of the loop's channels.
 const PAUSE_WHEN_FULL: Duration = Duration::from_millis(1);
@@ -23,8 +30,6 @@ const PAUSE_WHEN_FULL: Duration = Duration::from_millis(1);
 const SETTLE_DEADLINE: Duration = Duration::from_secs(10);
 /// After that, the time for the loop to end and the outbox to empty. A standby waits meanwhile.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
-/// Failures that concern single pods are logged at most this often.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(5);
 
 /// What becomes of the loop's decisions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +47,7 @@ enum Finished {
     /// A PreBind step or a question for the extenders. It may be slow, and nothing waits behind it.
     Errand(Event),
     Write(Write, Result<(), ApiError>),
+    Recall(Option<History>),
 }
 
 pub(crate) struct Driver {
@@ -55,45 +61,51 @@ pub(crate) struct Driver {
     courier: Courier,
     mirror: Mirror,
     outbox: Outbox,
+    recall: Recall,
     tasks: JoinSet<Finished>,
     binds_in_flight: usize,
     updates: Vec<Update>,
     for_loop: Vec<Event>,
-    last_complaint: Option<Instant>,
+    complaints: Complaints,
 }
 
 impl Driver {
     pub(crate) fn new(
         role: Role,
+        duties: &Duties,
         inbox: Inbox,
         actions: mpsc::UnboundedReceiver<Vec<Action>>,
-        watches: Watches,
+        reader: kube::Client,
         courier: Courier,
     ) -> Self {
-        let (mut mirror, mut for_loop) = (Mirror::new(watches.channels()), Vec::new());
-        if role != Role::Standby {
-            mirror.lead(&mut for_loop);
-        }
-        Self {
+        let watches = Watches::start(reader, &duties.needs);
+        let mut driver = Self {
             role,
             is_leaving: false,
             inbox: Some(inbox),
             actions,
+            mirror: Mirror::new(watches.channels()),
             watches,
             courier,
-            mirror,
             outbox: Outbox::default(),
+            recall: Recall::Unneeded,
             tasks: JoinSet::new(),
             binds_in_flight: 0,
             updates: Vec::new(),
-            for_loop,
-            last_complaint: None,
+            for_loop: Vec::new(),
+            complaints: Complaints::default(),
+        };
+        driver.take_on(duties);
+        if role != Role::Standby {
+            driver.mirror.lead(&mut driver.for_loop);
         }
+        driver
     }
 
     /// Works until `stop`, then winds down.
     pub(crate) async fn run(
         &mut self,
+        mut reloads: mpsc::UnboundedReceiver<Reload>,
         on_ready: impl FnOnce(),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
@@ -110,8 +122,10 @@ impl Driver {
                     self.watches.restart();
                     self.mirror.lead(&mut self.for_loop);
                 }
+                Some(reload) = reloads.recv() => self.reload(reload),
                 turn = self.turn() => turn?,
             }
+            self.recall_if_due();
             if let Some(on_ready) = on_ready.take_if(|_| self.mirror.is_complete()) {
                 let [nodes, pods] = [Channel::Nodes, Channel::Pods].map(|channel| self.mirror.count(channel));
                 tracing::info!(nodes, pods, "read the cluster");
@@ -216,9 +230,16 @@ impl Driver {
     }
 
     fn absorb(&mut self) {
-        for Update { index, sighting, published } in self.updates.drain(..) {
-            if let (Sighting::Object(Event::Pod(submission)), Some(published)) = (&sighting, published) {
-                self.outbox.saw_unbound(submission.pod.uid.clone(), published);
+        let now = Instant::now();
+        for Update { index, sighting, status } in self.updates.drain(..) {
+            match (&sighting, status) {
+                (Sighting::Object(Event::Pod(submission)), Some(Status::WaitingPod(published))) => {
+                    self.outbox.saw_unbound(submission.pod.uid.clone(), published);
+                }
+                (Sighting::Object(Event::Queue(name, _)), Some(Status::Queue { allocated })) => {
+                    self.outbox.chores.saw_queue(now, name.clone(), allocated);
+                }
+                _ => {}
             }
             let first = self.for_loop.len();
             self.mirror.step(index, sighting, &mut self.for_loop);
@@ -226,54 +247,10 @@ impl Driver {
                 match event {
                     Event::Pod(own) if own.pod.node.is_some() => self.outbox.stopped_waiting(&own.pod.uid),
                     Event::PodGone(uid) => self.outbox.stopped_waiting(uid),
+                    Event::Queue(name, None) => self.outbox.chores.queue_gone(name),
                     _ => {}
                 }
             }
-        }
-    }
-
-    fn act_on(&mut self, actions: Vec<Action>) {
-        let now = Now::read();
-        for action in actions {
-            self.act(now, action);
-        }
-    }
-
-    fn act(&mut self, now: Now, action: Action) {
-        match action {
-            Action::Bind(_) | Action::Consult(_) | Action::Evict(_) if self.is_leaving => {}
-            Action::Consult(question) => {
-                _ = self.tasks.spawn(async { Finished::Errand(question.run().await) });
-            }
-            action if self.role == Role::Shadow => self.for_loop.extend(pretend(action)),
-            Action::Bind(binding) if binding.is_pre_bind() => {
-                self.tasks.spawn(async { Finished::Errand(binding.run().await) });
-            }
-            Action::Bind(binding) => {
-                self.outbox.binding(&binding.pod().uid);
-                self.binds_in_flight += 1;
-                self.tasks.spawn(async { Finished::Bind(binding.run().await) });
-            }
-            Action::Evict(order) => {
-                self.outbox.evict(Eviction {
-                    victim: order.victim,
-                    node: order.node,
-                    preemptor: order.preemptor,
-                });
-            }
-            Action::Report(report) => {
-                if report.reason == WaitReason::SchedulerError && self.may_complain(now.instant) {
-                    tracing::warn!("{} will be tried again: {}", report.pod, report.message);
-                    self.last_complaint = Some(now.instant);
-                }
-                tracing::debug!("{} waits: {}", report.pod, report.message);
-                self.outbox.report(now, report.pod, report.reason, report.message);
-            }
-            Action::Scheduled { pod, node } => {
-                tracing::debug!("bound {pod} to {node}");
-                self.outbox.scheduled(now, pod, node);
-            }
-            unknown => tracing::error!("cannot carry out {unknown:?}"),
         }
     }
 
@@ -284,6 +261,7 @@ impl Driver {
                 self.for_loop.push(event);
             }
             Finished::Errand(event) => self.for_loop.push(event),
+            Finished::Recall(history) => self.mirror.recalled(history, &mut self.for_loop),
             Finished::Write(write, outcome) => {
                 self.complain(now.instant, &write, &outcome);
                 self.for_loop.extend(self.outbox.finish(now, write, &outcome));
@@ -291,22 +269,22 @@ impl Driver {
         }
     }
 
-    fn may_complain(&self, now: Instant) -> bool {
-        self.last_complaint.is_none_or(|last| now >= last + COMPLAINT_INTERVAL)
-    }
-
     fn complain(&mut self, now: Instant, write: &Write, outcome: &Result<(), ApiError>) {
-        if !self.may_complain(now) {
-            return;
+        match (write, outcome) {
+            (Write::Chore(Chore::History(_)), _) => {
+                self.complaints.stored_history(&self.courier.archive, outcome);
+            }
+            // An object that has gone or changed meanwhile is nobody's fault.
+            (_, Err(error)) if !matches!(error.code(), Some(404 | 409)) => {
+                self.complaints.make(now, format_args!("cannot {write}: {error}"));
+            }
+            _ => {}
         }
-        // A pod that has gone or changed meanwhile is nobody's fault.
-        if let Some(error) = outcome.as_ref().err().filter(|error| !matches!(error.code(), Some(404 | 409))) {
-            tracing::warn!("cannot {write}: {error}");
-            self.last_complaint = Some(now);
-        }
-        if let dropped @ 1.. = self.outbox.take_dropped_events() {
-            tracing::warn!(dropped, "events are made faster than the API server takes them");
-            self.last_complaint = Some(now);
+        if self.complaints.is_due(now)
+            && let dropped @ 1.. = self.outbox.take_dropped_events()
+        {
+            let cause = "they are made faster than the API server takes them";
+            self.complaints.make(now, format_args!("dropped {dropped} events: {cause}"));
         }
     }
 }
@@ -321,22 +299,6 @@ fn deliver(inbox: &Inbox, events: &mut Vec<Event>) -> Result<bool, RunError> {
     };
     *events = unsent;
     Ok(false)
-}
-
-/// Logs `action` in place of carrying it out. No plugin runs, since any of them might write.
-fn pretend(action: Action) -> Option<Event> {
-    match action {
-        Action::Bind(binding) => {
-            tracing::info!("would bind {} to {}", binding.pod(), binding.node());
-            return Some(binding.finish(Ok(())));
-        }
-        Action::Evict(order) => {
-            tracing::info!("would evict {} from {} for {}", order.victim, order.node, order.preemptor);
-        }
-        Action::Report(report) => tracing::info!("would leave {} waiting: {}", report.pod, report.message),
-        _ => {}
-    }
-    None
 }
 
 #[cfg(test)]

@@ -1,0 +1,66 @@
+//! Flags of Volcano and klog that mean nothing here. They are taken so that a Deployment's arguments can stay.
+
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
+/// As in Go, one of these has a value only after `=`.
+const SWITCHES: &[&str] = &[
+    "add_dir_header",
+    "alsologtostderr",
+    "enable-healthz",
+    "enable-metrics",
+    "logtostderr",
+    "one_output",
+    "skip_headers",
+    "skip_log_headers",
+];
+
+const OPTIONS: &[&str] = &[
+    "kube-api-burst",
+    "kube-api-qps",
+    "log-flush-frequency",
+    "log_dir",
+    "log_file",
+    "log_file_max_size",
+    "node-worker-threads",
+    "schedule-period",
+    "stderrthreshold",
+    "vmodule",
+];
+
+/// Those that were given.
+#[derive(Debug)]
+pub(super) struct IgnoredFlags(Vec<&'static str>);
+
+impl IgnoredFlags {
+    pub(super) fn warn(&self) {
+        if !self.0.is_empty() {
+            tracing::warn!(
+                "these flags have no effect: --{}; logs go to standard error, and health and metrics are \
+                 served where --listen says",
+                self.0.join(", --"),
+            );
+        }
+    }
+}
+
+impl clap::Args for IgnoredFlags {
+    fn augment_args(command: Command) -> Command {
+        let flag = |name: &&'static str| Arg::new(name).long(name).hide(true).action(ArgAction::Append);
+        let switch = |name| flag(name).num_args(0..=1).require_equals(true);
+        command.args(SWITCHES.iter().map(switch)).args(OPTIONS.iter().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl clap::FromArgMatches for IgnoredFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(SWITCHES.iter().chain(OPTIONS).copied().filter(|name| matches.contains_id(name)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|given| *self = given)
+    }
+}

@@ -1,0 +1,76 @@
+//! Takes changes in the configuration files to the running loop.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, thread};
+
+use bayplan_config::Loaded;
+use bayplan_framework::profile::Registry;
+use bayplan_shim::Reloader;
+use bayplan_shim::extender::Extenders;
+use bayplan_web::Monitor;
+use tokio::runtime::Handle;
+
+use super::args::{Args, Connection};
+use super::files::Files;
+use crate::{Failure, configure};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Reload {
+    pub(super) args: Args,
+    pub(super) registry: Registry,
+    /// As it was at start, and so still is.
+    pub(super) connection: Connection,
+    pub(super) extenders: Extenders,
+    pub(super) reloader: Reloader,
+}
+
+impl Reload {
+    /// Polls on a thread of its own for as long as the process lives, so that neither a slow disk nor a
+    /// large file holds up a bind.
+    pub(super) fn spawn(mut self, mut files: Files, monitor: Arc<Monitor>) -> io::Result<()> {
+        let runtime = Handle::current();
+        let work = move || {
+            // A plugin's factory finds the runtime as it did at start.
+            let _runtime = runtime.enter();
+            loop {
+                thread::sleep(POLL_INTERVAL);
+                let Some(loaded) = files.poll(|paths| configure::load(paths, &self.registry)) else {
+                    continue;
+                };
+                let outcome = loaded.and_then(|loaded| self.apply(&loaded));
+                monitor.reloaded(outcome.is_ok());
+                match outcome {
+                    Ok(()) => tracing::info!("reloaded the configuration"),
+                    Err(failure) => {
+                        tracing::error!(
+                            "refused the new configuration, and kept the last good one: {failure}"
+                        );
+                    }
+                }
+            }
+        };
+        thread::Builder::new().name("reload".to_owned()).spawn(work).map(drop)
+    }
+
+    /// Does all or nothing.
+    fn apply(&mut self, Loaded { config, warnings, .. }: &Loaded) -> Result<(), Failure> {
+        let (mut settings, connection) = self.args.apply_to(config)?;
+        let extenders = self.extenders.reconnect(&config.extenders)?;
+        settings.engine.extenders = extenders.to_vec();
+        self.reloader.reload(&self.registry, settings)?;
+        self.extenders = extenders;
+
+        for warning in warnings {
+            tracing::warn!("{warning}");
+        }
+        if connection.kubeconfig != self.connection.kubeconfig {
+            tracing::warn!("the change of kubeconfig takes effect only after a restart");
+        }
+        if connection.mode != self.connection.mode {
+            tracing::warn!("the change to leader election takes effect only after a restart");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,66 @@
+//! Changes to the configuration files while the daemon runs.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use super::stage::{Daemon, Stage, eventually};
+
+/// Waits for so many reloads to have been applied and refused, and returns whether the last was applied.
+#[track_caller]
+fn reloads(daemon: &Daemon, applied: f64, refused: f64) -> bool {
+    let count = |result| daemon.metric(&format!("bayplan_config_reloads_total{{result=\"{result}\"}}"));
+    eventually("a reload", || {
+        (count("applied") == Some(applied) && count("refused") == Some(refused)).then_some(())
+    });
+    daemon.metric("bayplan_config_last_reload_successful") == Some(1.0)
+}
+
+pub(super) fn takes_a_good_file_and_refuses_a_bad_one(stage: &Stage) {
+    const ROOMY: &str = "[queues.q]\nmax = { cpu = 2 }\n";
+    let daemon = stage.start(&[&stage.configure("[queues.q]\nmax = { cpu = 1 }")]);
+    stage.enqueue("first", "1", "q");
+    stage.binds("first");
+    stage.enqueue("second", "1", "q");
+    assert_eq!(stage.waits("second", "root.q"), "QuotaExceeded");
+
+    stage.configure(&format!("{ROOMY}maximum = 3"));
+    assert!(!reloads(&daemon, 0.0, 1.0));
+    daemon.logs("reload.toml:3: queues.q.maximum: unknown key");
+    stage.configure(&format!(
+        "{ROOMY}[profiles.reload.arguments.InterPodAffinity]\nhardPodAffinityWeight = 101"
+    ));
+    assert!(!reloads(&daemon, 0.0, 2.0));
+    daemon.logs("hardPodAffinityWeight");
+    assert!(stage.pod("second")["spec"]["nodeName"].is_null());
+
+    stage.configure(ROOMY);
+    stage.binds("second");
+    assert!(reloads(&daemon, 1.0, 2.0));
+    assert_eq!(daemon.log().matches("refused the new configuration").count(), 2);
+    assert!(!daemon.log().contains("after a restart") && !daemon.log().contains("reading the cluster again"));
+}
+
+pub(super) fn follows_a_mounted_config_map_and_keeps_to_its_flags(stage: &Stage) {
+    // As the kubelet does it: the file is a link into `data`, which is a link that is replaced.
+    let mount = stage.dir.join("mount");
+    let publish = |version: &str, text: &str| {
+        fs::create_dir_all(mount.join(version)).unwrap();
+        fs::write(mount.join(version).join("file"), text).unwrap();
+        symlink(version, mount.join("next")).unwrap();
+        fs::rename(mount.join("next"), mount.join("data")).unwrap();
+    };
+    publish("1", "[queues.early]");
+    symlink("data/file", mount.join("file")).unwrap();
+    let daemon = stage.start(&[&format!("--config={}", mount.join("file").display()), "-v=4"]);
+    stage.enqueue("waiting", "1", "late");
+    assert_eq!(stage.waits("waiting", "late"), "QueueUnavailable");
+
+    publish("2", "[queues.late]\n[leader-election]\nlease-duration = '20s'");
+    stage.binds("waiting");
+    daemon.logs("bound mounted/waiting to mounted");
+    daemon.logs("the change to leader election takes effect only after a restart");
+    stage.submit("large", "2", json!({}));
+    stage.waits("large", "0/1 nodes are available");
+}

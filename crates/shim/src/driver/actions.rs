@@ -1,0 +1,74 @@
+//! What becomes of each of the loop's actions.
+
+use bayplan_scheduler::{Action, Event, WaitReason};
+
+use super::{Driver, Finished, Role};
+use crate::outbox::{Eviction, Now};
+
+impl Driver {
+    pub(super) fn act_on(&mut self, actions: Vec<Action>) {
+        let now = Now::read();
+        for action in actions {
+            self.act(now, action);
+        }
+    }
+
+    fn act(&mut self, now: Now, action: Action) {
+        match action {
+            Action::Bind(_) | Action::Consult(_) | Action::Evict(_) if self.is_leaving => {}
+            Action::Consult(question) => {
+                _ = self.tasks.spawn(async { Finished::Errand(question.run().await) });
+            }
+            Action::Warn(warning) => tracing::warn!("{warning}"),
+            action if self.role == Role::Shadow => self.for_loop.extend(pretend(action)),
+            Action::Bind(binding) if binding.is_pre_bind() => {
+                self.tasks.spawn(async { Finished::Errand(binding.run().await) });
+            }
+            Action::Bind(binding) => {
+                self.outbox.binding(&binding.pod().uid);
+                self.binds_in_flight += 1;
+                self.tasks.spawn(async { Finished::Bind(binding.run().await) });
+            }
+            Action::Evict(order) => {
+                self.outbox.evict(Eviction {
+                    victim: order.victim,
+                    node: order.node,
+                    preemptor: order.preemptor,
+                });
+            }
+            Action::Report(report) => {
+                if report.reason == WaitReason::SchedulerError {
+                    self.complaints.make(
+                        now.instant,
+                        format_args!("{} will be tried again: {}", report.pod, report.message),
+                    );
+                }
+                tracing::debug!("{} waits: {}", report.pod, report.message);
+                self.outbox.report(now, report.pod, report.reason, report.message);
+            }
+            Action::Scheduled { pod, node } => {
+                tracing::debug!("bound {pod} to {node}");
+                self.outbox.scheduled(now, pod, node);
+            }
+            Action::QueueUsage { name, allocated } => self.outbox.chores.usage(now.instant, name, allocated),
+            Action::Remember(history) => self.outbox.chores.remember(now.instant, history),
+            unknown => tracing::error!("cannot carry out {unknown:?}"),
+        }
+    }
+}
+
+/// Logs `action` in place of carrying it out. No plugin runs, since any of them might write.
+fn pretend(action: Action) -> Option<Event> {
+    match action {
+        Action::Bind(binding) => {
+            tracing::info!("would bind {} to {}", binding.pod(), binding.node());
+            return Some(binding.finish(Ok(())));
+        }
+        Action::Evict(order) => {
+            tracing::info!("would evict {} from {} for {}", order.victim, order.node, order.preemptor);
+        }
+        Action::Report(report) => tracing::info!("would leave {} waiting: {}", report.pod, report.message),
+        _ => {}
+    }
+    None
+}

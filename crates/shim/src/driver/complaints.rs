@@ -1,0 +1,44 @@
+//! Keeps failures that recur from flooding the log.
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+use bayplan_kubernetes::api::ApiError;
+
+use crate::history::Archive;
+
+/// Failures that concern single objects are logged at most this often.
+const INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default)]
+pub(super) struct Complaints {
+    last: Option<Instant>,
+    is_history_failing: bool,
+}
+
+impl Complaints {
+    pub(super) fn is_due(&self, now: Instant) -> bool {
+        self.last.is_none_or(|last| now >= last + INTERVAL)
+    }
+
+    /// Logs `complaint`, unless another has just been logged.
+    pub(super) fn make(&mut self, now: Instant, complaint: impl Display) {
+        if self.is_due(now) {
+            tracing::warn!("{complaint}");
+            self.last = Some(now);
+        }
+    }
+
+    /// Logs when storing the history starts and stops failing.
+    pub(super) fn stored_history(&mut self, archive: &Archive, outcome: &Result<(), ApiError>) {
+        match (std::mem::replace(&mut self.is_history_failing, outcome.is_err()), outcome) {
+            (false, Err(error)) => {
+                tracing::warn!(
+                    "cannot store the fairness history in {archive}, so a restart loses it: {error}"
+                );
+            }
+            (true, Ok(())) => tracing::info!("the fairness history is stored again"),
+            _ => {}
+        }
+    }
+}

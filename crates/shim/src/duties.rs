@@ -1,0 +1,47 @@
+//! What the loop's settings ask of the shim, at start and after a reload.
+
+use bayplan_framework::plugin::Needs;
+use bayplan_framework::profile::{ProfileErrors, Registry};
+use bayplan_scheduler::{Reconfiguration, Settings};
+use tokio::sync::mpsc;
+
+/// Volcano may be running too, so its objects are written to only under its name.
+const VOLCANO: &str = "volcano";
+
+/// What a loop needs its shim to read and to write.
+#[derive(Clone, Debug)]
+pub struct Duties {
+    pub(crate) needs: Needs,
+    pub(crate) publishes_usage: bool,
+    pub(crate) keeps_history: bool,
+}
+
+impl Duties {
+    /// For a loop that has these `settings`, and whose plugins have these `needs`.
+    pub fn new(settings: &Settings, needs: &Needs) -> Self {
+        Self {
+            needs: needs.clone(),
+            publishes_usage: settings.profiles.iter().any(|profile| profile.name == VOLCANO),
+            keeps_history: settings.fairness_half_life.is_some(),
+        }
+    }
+}
+
+pub(crate) type Reload = (Reconfiguration, Duties);
+
+/// Takes new settings to a running loop by way of its shim, from any thread.
+#[derive(Clone, Debug)]
+pub struct Reloader(pub(crate) mpsc::UnboundedSender<Reload>);
+
+impl Reloader {
+    /// Creates the plugins on this thread, and changes nothing if that fails. If they need more or less of
+    /// the cluster than the last ones, decisions pause until the shim has read it again.
+    pub fn reload(&self, registry: &Registry, settings: Settings) -> Result<(), ProfileErrors> {
+        let mut duties = Duties::new(&settings, &Needs::default());
+        let reconfiguration = Reconfiguration::new(registry, settings)?;
+        duties.needs.clone_from(reconfiguration.needs());
+        // A shim that has ended has no loop to tell.
+        _ = self.0.send((reconfiguration, duties));
+        Ok(())
+    }
+}
