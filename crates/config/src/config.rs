@@ -108,7 +108,7 @@ impl Config {
     }
 
     fn assemble(sources: &[Source], registry: &Registry, log: Log) -> Result<Loaded, ConfigError> {
-        let documents: Vec<_> = sources.iter().flat_map(|source| formats::documents(source, &log)).collect();
+        let documents = formats::documents(sources, &log);
         let mut draft = Draft::default();
         for document in &documents {
             document.read(&mut draft, &log);

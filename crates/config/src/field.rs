@@ -34,6 +34,21 @@ impl<'a> Field<'a> {
         &self.place
     }
 
+    pub(crate) fn line(&self) -> usize {
+        self.node.line
+    }
+
+    /// The value of one key, whatever the others are. A key with no value counts as absent.
+    pub(crate) fn get(&self, key: &str) -> Option<Self> {
+        let node = self.node.get(key).filter(|node| !matches!(node.value, Value::Null))?;
+        Some(self.child(key, node))
+    }
+
+    /// The text under `key`, if there is any. Nothing is logged.
+    pub(crate) fn text_at(&self, key: &str) -> Option<&'a str> {
+        self.node.text_at(key)
+    }
+
     pub(crate) fn value(&self) -> &'a Value {
         &self.node.value
     }
@@ -70,6 +85,15 @@ impl<'a> Field<'a> {
             Value::Text(text, _) if !text.is_empty() => Some(text),
             Value::Text(..) => self.expected("text that is not empty"),
             _ => self.expected("text in quotes"),
+        }
+    }
+
+    /// Any YAML scalar as it was written, which is what Go reads into a string.
+    pub(crate) fn spelling(&self) -> Option<&'a str> {
+        match self.value() {
+            Value::Text(text, _) => Some(text),
+            Value::Null => Some(""),
+            _ => self.node.spelling.as_deref().or_else(|| self.expected("text")),
         }
     }
 

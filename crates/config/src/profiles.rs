@@ -63,6 +63,12 @@ impl<'a> ProfileDraft<'a> {
         Self::new(field.clone(), "scoring")
     }
 
+    /// Enables a Score plugin that an imported file implies without naming it.
+    pub(crate) fn score_with(&mut self, plugin: Enabled, arguments: Option<Value>) {
+        self.spec.arguments.extend(arguments.map(|arguments| (plugin.name.clone(), arguments)));
+        self.choice(Some(Point::Score)).enabled.push(plugin);
+    }
+
     pub(crate) fn enable(&mut self, point: Option<Point>, name: Field<'a>, weight: Option<Field<'a>>) {
         let weight = weight.and_then(|field| field.integer(0..=i32::MAX.unsigned_abs())).unwrap_or(0);
         let Some(plugin) = name.text() else { return };

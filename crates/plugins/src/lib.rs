@@ -35,11 +35,11 @@ use node_name::NodeName;
 use node_ports::NodePorts;
 use preemption::DefaultPreemption;
 use queueing::{PrioritySort, SchedulingGates};
-use resources::{BalancedAllocation, Fit};
+use resources::{BalancedAllocation, Fit, NodeUsage};
 use spread::PodTopologySpread;
 use taints::{NodeUnschedulable, TaintToleration};
 
-/// The built-in plugins, all enabled by default, in kube-scheduler's order and with its weights.
+/// The built-in plugins. Those of kube-scheduler are enabled by default, in its order and with its weights.
 pub fn registry() -> Registry {
     let mut registry = Registry::new();
     registry.register::<SchedulingGates>().enable_by_default::<SchedulingGates>(1);
@@ -55,5 +55,6 @@ pub fn registry() -> Registry {
     registry.register_with(DefaultPreemption::new).enable_by_default::<DefaultPreemption>(1);
     registry.register_with(BalancedAllocation::new).enable_by_default::<BalancedAllocation>(1);
     registry.register::<ImageLocality>().enable_by_default::<ImageLocality>(1);
+    registry.register_with(NodeUsage::new);
     registry
 }

@@ -14,7 +14,7 @@ use crate::{ExtenderSettings, Pem, Tls};
 
 pub(super) const KIND: &str = "KubeSchedulerConfiguration";
 pub(super) const GROUP: &str = "kubescheduler.config.k8s.io/";
-pub(super) const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.kube_scheduler.get_or_insert_with(|| root.clone());

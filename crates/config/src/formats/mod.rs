@@ -2,11 +2,14 @@
 
 mod kube_scheduler;
 mod native;
+mod volcano;
+mod yunikorn;
 
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use self::native::{DECLARED_SHARES, ORDERS};
+use self::yunikorn::config_map::{self, Layer, QUEUE_FILE};
 use crate::diagnostic::{Log, nearest};
 use crate::draft::Draft;
 use crate::field::Field;
@@ -18,6 +21,7 @@ enum Format {
     Native,
     KubeScheduler,
     YuniKorn,
+    YuniKornConfigMap(Layer),
     Volcano,
 }
 
@@ -29,6 +33,8 @@ impl Format {
         match () {
             () if is_kube_scheduler => Some(Self::KubeScheduler),
             () if has("partitions") => Some(Self::YuniKorn),
+            () if has(QUEUE_FILE) => Some(Self::YuniKornConfigMap(Layer::Configs)),
+            () if root.text_at("kind") == Some("ConfigMap") => Layer::of(root).map(Self::YuniKornConfigMap),
             () if has("actions") || has("tiers") => Some(Self::Volcano),
             () => None,
         }
@@ -43,19 +49,32 @@ pub(crate) struct Document {
 }
 
 impl Document {
+    fn field<'a>(&'a self, log: &'a Log) -> Field<'a> {
+        Field::root(&self.file, &self.root, log)
+    }
+
     pub(crate) fn read<'a>(&'a self, draft: &mut Draft<'a>, log: &'a Log) {
-        let root = Field::root(&self.file, &self.root, log);
+        let root = self.field(log);
         match self.format {
             Format::Native => native::read(&root, draft),
             Format::KubeScheduler => kube_scheduler::read(&root, draft),
-            Format::YuniKorn => root.error("this is a YuniKorn queue file, which is not supported yet"),
-            Format::Volcano => root.error("this is a Volcano scheduler file, which is not supported yet"),
+            Format::YuniKorn => yunikorn::read(&root, draft),
+            // Its queue file is a document of its own.
+            Format::YuniKornConfigMap(_) => {}
+            Format::Volcano => volcano::read(&root, draft),
         }
     }
 }
 
+/// The configuration in all the files.
+pub(crate) fn documents(sources: &[Source], log: &Log) -> Vec<Document> {
+    let mut documents: Vec<_> = sources.iter().flat_map(|source| documents_in(source, log)).collect();
+    documents.extend(config_map::queue_file(&documents, log));
+    documents
+}
+
 /// The configuration in a file. Other Kubernetes objects beside it, as in a whole manifest, are passed over.
-pub(crate) fn documents(source: &Source, log: &Log) -> Vec<Document> {
+fn documents_in(source: &Source, log: &Log) -> Vec<Document> {
     let Some(text) = source.text(log) else { return Vec::new() };
     let errors_before = log.error_count();
     let mut search =
@@ -99,9 +118,9 @@ impl Search<'_> {
         }
         let Some(kind) = root.text_at("kind") else {
             let message = format!(
-                "this is neither native TOML nor a {kind}, which needs `apiVersion: {}` and `kind: {kind}`",
-                kube_scheduler::API_VERSION,
-                kind = kube_scheduler::KIND,
+                "this is not native TOML, nor has it YuniKorn's `partitions`, Volcano's `actions` or `tiers`, \
+                 or `kind: {}`",
+                kube_scheduler::KIND,
             );
             return self.log.error(Place::new(self.file, Some(root.line)), message);
         };
@@ -134,6 +153,7 @@ impl Search<'_> {
 fn is_configuration(name: &str, text: &str) -> bool {
     let starts_a_line = |key| text.lines().any(|line| line.starts_with(key));
     Path::new(name).extension().is_some_and(|extension| extension == "toml")
+        || name == QUEUE_FILE
         || [kube_scheduler::KIND, kube_scheduler::GROUP].iter().any(|mark| text.contains(mark))
         || ["partitions:", "actions:", "tiers:"].into_iter().any(starts_a_line)
 }

@@ -74,18 +74,13 @@ pub(crate) fn may_nest(rule: &Field<'_>, depth: usize) -> bool {
     depth < QueuePath::MAX_DEPTH
 }
 
-/// Whether the value of a fixed rule, in lower case, ignores the rule's parent.
-pub(crate) fn is_full_path(value: &str) -> bool {
-    value.starts_with("root.")
-}
-
 /// The queue that `value` names outright, as a fixed rule's value does.
 pub(crate) fn fixed_queue(value: &str, field: &Field<'_>, has_parent: bool) -> Option<Name> {
     let value = value.to_ascii_lowercase();
     match value.parse::<QueuePath>() {
         Err(error) => field.error(error),
         Ok(path) if path.depth() == 0 => field.error("name a queue below root"),
-        Ok(_) if has_parent && is_full_path(&value) => {
+        Ok(_) if has_parent && value.starts_with("root.") => {
             field.error("a full path cannot have a parent rule; remove the parent, or \"root.\"");
         }
         Ok(_) => return Some(value.into()),

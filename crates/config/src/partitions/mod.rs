@@ -9,7 +9,7 @@ use bayplan_framework::model::Name;
 use bayplan_objects::{QueuePath, QueueSettings};
 use bayplan_scheduler::{NodeLabel, PartitionSettings, PlacementRule, PreemptionSettings};
 
-pub(crate) use self::checks::{excess, fixed_queue, is_full_path, may_nest, resource_name};
+pub(crate) use self::checks::{excess, fixed_queue, may_nest, resource_name};
 use crate::draft::Slot;
 use crate::field::Field;
 

@@ -14,6 +14,8 @@ use crate::diagnostic::Log;
 pub(crate) struct Node {
     pub(crate) line: usize,
     pub(crate) value: Value,
+    /// How a YAML number or flag was written. Where text is wanted, `010` and `no` are just that.
+    pub(crate) spelling: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,10 @@ pub(crate) enum Lines {
 }
 
 impl Node {
+    fn new(line: usize, value: Value) -> Self {
+        Self { line, value, spelling: None }
+    }
+
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         let Value::Map(entries) = &self.value else { return None };
         entries.iter().find(|(own, _)| own == key).map(|(_, node)| node)
@@ -66,7 +72,11 @@ pub(crate) enum Parsed {
 
 impl Input<'_> {
     pub(crate) fn parse(self) -> Parsed {
-        if self.is_toml() { Parsed::Toml(toml::parse(self)) } else { Parsed::Yaml(yaml::parse(self)) }
+        if self.is_toml() { Parsed::Toml(toml::parse(self)) } else { Parsed::Yaml(self.parse_yaml()) }
+    }
+
+    pub(crate) fn parse_yaml(self) -> Vec<Node> {
+        yaml::parse(self)
     }
 
     /// The first line that says anything is `[table]` or `key = value` in TOML, and neither in the others.

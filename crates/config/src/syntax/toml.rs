@@ -18,7 +18,7 @@ pub(super) fn parse(input: Input<'_>) -> Option<Node> {
         }
     }
     // What the parser guessed past a syntax error would only lead to false complaints.
-    broken_lines.is_empty().then(|| Node { line: reader.line(0), value: reader.table(table.get_ref()) })
+    broken_lines.is_empty().then(|| Node::new(reader.line(0), reader.table(table.get_ref())))
 }
 
 struct Reader<'a> {
@@ -55,6 +55,6 @@ impl Reader<'_> {
         if value.is_none() {
             self.input.error(line, "", "not valid TOML: the number does not fit in 64 bits");
         }
-        Node { line, value: value.unwrap_or(Value::Null) }
+        Node::new(line, value.unwrap_or(Value::Null))
     }
 }

@@ -53,7 +53,7 @@ impl Reader<'_> {
             if depth > DEEPEST {
                 return Err(Broken::new(line, "it is nested too deeply"));
             }
-            let (value, anchor) = match event {
+            let (node, anchor) = match event {
                 Event::Scalar(text, style, anchor, tag) => {
                     let is_text = style != ScalarStyle::Plain
                         || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
@@ -64,19 +64,21 @@ impl Reader<'_> {
                         ),
                         _ => Lines::Within(line),
                     };
-                    let typed = if is_text { None } else { plain(&text) };
-                    (typed.unwrap_or_else(|| Value::Text(text.into_owned(), lines)), anchor)
+                    let node = match if is_text { None } else { plain(&text) } {
+                        Some(value) => Node { line, value, spelling: Some(text.into()) },
+                        None => Node::new(line, Value::Text(text.into_owned(), lines)),
+                    };
+                    (node, anchor)
                 }
                 Event::SequenceStart(_, anchor, _) => {
                     let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
-                    (Value::List(items.collect::<Result<_, _>>()?), anchor)
+                    (Node::new(line, Value::List(items.collect::<Result<_, _>>()?)), anchor)
                 }
-                Event::MappingStart(_, anchor, _) => (self.map(depth + 1)?, anchor),
+                Event::MappingStart(_, anchor, _) => (Node::new(line, self.map(depth + 1)?), anchor),
                 Event::Alias(anchor) => (self.alias(anchor, line, depth)?, 0),
                 Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => break,
                 _ => continue,
             };
-            let node = Node { line, value };
             if anchor != 0 {
                 self.anchors.insert(anchor, node.clone());
             }
@@ -85,21 +87,21 @@ impl Reader<'_> {
         Ok(None)
     }
 
-    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Value, Broken> {
+    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Node, Broken> {
         let node = self.anchors.get(&anchor).ok_or_else(|| Broken::new(line, "an alias contains itself"))?;
         let (bytes, height) = measure(node);
         self.aliased_bytes += bytes;
         if self.aliased_bytes > MOST_ALIASED_BYTES || depth + height > DEEPEST {
             return Err(Broken::new(line, "its aliases stand for too much"));
         }
-        Ok(node.value.clone())
+        Ok(Node { line, ..node.clone() })
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Broken> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         let mut seen = BTreeMap::new();
-        while let Some(Node { line, value: key }) = self.node(depth)? {
-            let value = self.node(depth)?.map_or(Value::Null, |node| node.value);
+        while let Some(Node { line, value: key, .. }) = self.node(depth)? {
+            let node = Node { line, ..self.node(depth)?.unwrap_or(Node::new(line, Value::Null)) };
             let key = match key {
                 Value::Text(text, _) => text,
                 Value::Bool(flag) => flag.to_string(),
@@ -108,7 +110,7 @@ impl Reader<'_> {
                 _ => return Err(Broken::new(line, "a key must be text")),
             };
             if key == "<<" {
-                merge(value, line, &mut merged)?;
+                merge(node.value, line, &mut merged)?;
             } else if let Some(first) = seen.get(&key) {
                 self.input.error(
                     line,
@@ -117,7 +119,7 @@ impl Reader<'_> {
                 );
             } else {
                 seen.insert(key.clone(), line);
-                entries.push((key, Node { line, value }));
+                entries.push((key, node));
             }
         }
         entries
@@ -137,7 +139,7 @@ fn merge(value: Value, line: usize, into: &mut Vec<(String, Node)>) -> Result<()
 
 /// The memory that a copy takes, and how deep it goes.
 fn measure(node: &Node) -> (usize, usize) {
-    let own = (size_of::<Node>(), 0);
+    let own = (size_of::<Node>() + node.spelling.as_deref().map_or(0, str::len), 0);
     let add = |(bytes, height): (usize, usize), key: &str, child| {
         let (more, below) = measure(child);
         (bytes + key.len() + more, height.max(below + 1))

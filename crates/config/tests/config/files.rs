@@ -34,8 +34,9 @@ fn every_format_and_wrapping_gives_the_same_configuration() {
 
 #[test]
 fn files_saved_on_windows_read_like_clean_ones() {
-    for clean in [NATIVE.to_owned(), imported(BODY), manifest(&imported(BODY))] {
-        let text = format!("\u{FEFF}# größe = 1: ü\n{clean}").replace('\n', "\r\n");
+    let files = [NATIVE.to_owned(), imported(BODY), manifest(&imported(BODY))];
+    for (clean, mark) in files.iter().flat_map(|clean| [(clean, "\u{FEFF}"), (clean, "")]) {
+        let text = format!("{mark}# größe = 1: ü\n{clean}").replace('\n', "\r\n");
         let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
         for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
             assert_eq!(config(bytes), config(NATIVE));
@@ -82,16 +83,8 @@ fn a_missing_file_is_reported_with_the_mistakes_of_the_others() {
 #[test]
 fn what_is_not_supported_yet_says_so() {
     assert_errors(
-        "partitions:\n- name: default",
-        &["f:1: this is a YuniKorn queue file, which is not supported yet"],
-    );
-    assert_errors(
-        manifest("actions: allocate"),
-        &["f:7: this is a Volcano scheduler file, which is not supported yet"],
-    );
-    assert_errors(
-        "preset = 'gpu'\n[queues.a]\nweight = 1",
-        &["f:1: preset: this is not supported yet", "f:2: queues: this is not supported yet"],
+        "preset = 'gpu'\n[reservations]",
+        &["f:1: preset: this is not supported yet", "f:2: reservations: this is not supported yet"],
     );
 }
 
@@ -99,7 +92,7 @@ fn what_is_not_supported_yet_says_so() {
 fn a_file_that_is_no_configuration_is_refused() {
     assert_errors("kind: Pod", &["f:1: this Pod holds no scheduler configuration"]);
     assert_errors(manifest("hello"), &["f:3: this ConfigMap holds no scheduler configuration"]);
-    assert_errors("parallelism: 4", &["f:1: this is neither native TOML nor a KubeSchedulerConfiguration"]);
+    assert_errors("parallelism: 4", &["f:1: this is not native TOML, nor has it YuniKorn's `partitions`"]);
     assert_errors("a = 1\nb = \n", &["f:2: not valid TOML"]);
     assert_errors(imported("profiles: [\n}"), &["f:3: not valid YAML"]);
     assert_errors(b"a = 1\n# \xFC", &["f:2: this is not UTF-8 text"]);
@@ -123,8 +116,8 @@ fn a_small_file_cannot_exhaust_the_memory_or_the_stack() {
 #[test]
 fn damage_anywhere_in_a_file_causes_no_panic_and_every_error_has_a_line() {
     let mut random = fastrand::Rng::with_seed(1);
-    let yaml = include_str!("written_out.yaml");
-    for clean in [yaml.to_owned(), config(yaml).to_toml()] {
+    let files = [include_str!("written_out.yaml"), include_str!("queues.yaml"), crate::volcano::TUNED];
+    for clean in files.into_iter().flat_map(|yaml| [yaml.to_owned(), config(yaml).to_toml()]) {
         for _ in 0..200 {
             let mut text: Vec<_> = clean.chars().collect();
             let at = random.usize(..text.len() - 8);

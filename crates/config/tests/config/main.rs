@@ -6,7 +6,12 @@ mod files;
 mod kube_scheduler;
 mod manual;
 mod native;
+mod queues;
 mod round_trip;
+mod volcano;
+mod yunikorn;
+mod yunikorn_config_map;
+mod yunikorn_rules;
 
 use bayplan_config::{Config, ConfigError, Loaded, Source};
 use bayplan_framework::engine::Engine;
@@ -62,6 +67,23 @@ fn config(bytes: impl Into<Vec<u8>>) -> Config {
 
 fn warnings(text: &str) -> Vec<String> {
     read(text).unwrap().warnings.iter().map(ToString::to_string).collect()
+}
+
+/// Each of `expected` is the start of one warning, and there are no others.
+#[track_caller]
+fn assert_warnings(text: &str, expected: &[&str]) {
+    let warnings = warnings(text);
+    let is_as_expected = warnings.iter().zip(expected).all(|(own, start)| own.starts_with(start));
+    assert!(is_as_expected && warnings.len() == expected.len(), "\n{}", warnings.join("\n"));
+}
+
+/// `imported` converts to `native`, as it is written, and that loads to the same.
+#[track_caller]
+fn assert_converts(imported: &str, native: &str) {
+    let imported = config(imported);
+    let converted = imported.to_toml();
+    assert!(converted == native.trim_start(), "\n{converted}");
+    assert_eq!(config(native), imported);
 }
 
 /// Each of `expected` is the start of one error, and there are no others.

@@ -176,3 +176,34 @@ fn a_misspelt_plugin_that_is_disabled_gets_a_warning() {
         ]
     );
 }
+
+#[test]
+fn scoring_holds_for_every_profile_and_yields_to_a_profiles_own_choices() {
+    let scoring = r#"[scoring]
+        plugins = [{ name = "NodeUsage", weight = 4 }, "NodeResourcesFit", "ImageLocality"]
+        arguments.NodeUsage = { prefer = "MostUsed", withPod = true }
+        "#;
+    let plain = config(scoring);
+    assert_eq!(
+        plugins_at(&plain, Point::Score),
+        [("NodeUsage", 4), ("NodeResourcesFit", 1), ("ImageLocality", 1)]
+    );
+    assert!(plugins_at(&plain, Point::PreScore).iter().all(|own| own.0 != "PodTopologySpread"));
+    assert_eq!(plain.profile("other").points, plain.settings().profiles[0].points);
+
+    let own = config(format!(
+        r#"{scoring}[profiles.p]
+        score = {{ disable = ["ImageLocality"], enable = [{{ name = "NodeResourcesFit", weight = 9 }}] }}
+        arguments.NodeUsage.withPod = false"#
+    ));
+    assert_eq!(plugins_at(&own, Point::Score), [("NodeUsage", 4), ("NodeResourcesFit", 9)]);
+    assert_eq!(own.profile("p").arguments["NodeUsage"], json!({"prefer": "MostUsed", "withPod": false}));
+
+    assert_errors(
+        "[scoring]\nplugins = ['NodeName']\narguments.NodeUsage.resources = [{ name = 'cpu', weight = -1 }]",
+        &[
+            "f:2: scoring.plugins[0]: NodeName: it does not implement",
+            "f:3: scoring.arguments.NodeUsage.resources[0].weight: must not be negative",
+        ],
+    );
+}

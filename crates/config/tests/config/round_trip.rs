@@ -1,9 +1,13 @@
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
-use bayplan_config::{Config, ExtenderSettings, ManagedResource, Pem};
+use bayplan_config::{Config, ExtenderSettings, ManagedResource, Pem, Scoring};
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, Point, ProfileSpec};
-use bayplan_resources::ResourceName;
+use bayplan_objects::{Acl, ApplicationOrder, QueuePath, QueueSettings, UserLimit};
+use bayplan_resources::{Limit, ResourceName};
+use bayplan_scheduler::{
+    DeclaredShares, NameList, PartitionSettings, PlacementRule, QueueSource, UserFilter,
+};
 use fastrand::Rng;
 use serde_json::Value;
 
@@ -102,6 +106,96 @@ impl Maker {
         extender
     }
 
+    /// Each value is a number from `range`, times a unit of its own.
+    fn resources(&mut self, range: std::ops::Range<u128>) -> Limit {
+        let units = [("cpu", 250), ("memory", 1 << 58), ("nvidia.com/gpu", 1)];
+        let limit = self
+            .maybe(|own| own.some(|own, at| (units[at].0.into(), own.0.u128(range.clone()) * units[at].1)));
+        limit.unwrap_or(Limit::NONE)
+    }
+
+    fn name<T: for<'a> From<&'a str>>(&mut self, suffix: impl std::fmt::Display) -> T {
+        format!("{}{suffix}", self.text()).as_str().into()
+    }
+
+    fn user_limit(&mut self, index: usize) -> UserLimit {
+        let mut limit = UserLimit::default();
+        limit.description = self.maybe(Self::text).unwrap_or_default();
+        limit.users = self.some(|own, at| own.name(format!("{index}/{at}")));
+        limit.groups = self.some(|own, at| own.name(format!("{index}/{at}")));
+        limit.groups.extend(limit.users.is_empty().then(|| self.name(format!("only {index}"))));
+        limit.max = self.resources(0..99);
+        limit.max_applications = NonZeroU32::new(self.0.u32(u32::from(limit.max.is_none())..3));
+        limit
+    }
+
+    fn leaf(&mut self) -> QueueSettings {
+        let mut queue = QueueSettings::default();
+        (queue.guaranteed, queue.max) = (self.resources(0..9).bounds(), self.resources(9..99));
+        queue.weight = self.maybe(|own| own.0.u32(..3));
+        queue.max_applications = NonZeroU32::new(self.0.u32(..3));
+        queue.limits = self.some(Self::user_limit);
+        queue.priority_offset = self.maybe(|own| own.0.i32(..)).unwrap_or(0);
+        let orders = [ApplicationOrder::Fifo, ApplicationOrder::StrictFifo, ApplicationOrder::Fair];
+        queue.order = self.maybe(|own| own.0.choice(orders).unwrap());
+        [queue.priority_fence, queue.is_closed, queue.preemption_fence] = [(); 3].map(|()| self.0.bool());
+        [queue.priority_first, queue.reclaimable] = [(); 2].map(|()| self.maybe(|own| own.0.bool()));
+        queue.submit = self.maybe(|own| {
+            let mut acl = Acl::default();
+            (acl.users, acl.groups) = (own.some(Self::name), own.some(Self::name));
+            acl
+        });
+        queue.namespaces = self.maybe(|own| own.some(|_, at| format!("space-{at}")));
+        [queue.preemption_delay, queue.min_runtime, queue.quota_preemption_delay] =
+            [(); 3].map(|()| self.maybe(|own| own.duration(0..3)));
+        queue.properties = self.some(|own, _| (own.text(), own.maybe(Self::text).unwrap_or_default()));
+        queue
+    }
+
+    fn queue(&mut self, _: usize) -> (QueuePath, QueueSettings) {
+        let names: Vec<_> = self.some(|own, _| own.0.choice(["root", "a", "template", "b:#/@-_1"]).unwrap());
+        let mut queue = self.maybe(Self::leaf).unwrap_or_default();
+        queue.is_parent = self.0.bool();
+        queue.template = self.maybe(|own| own.maybe(Self::leaf).unwrap_or_default().into());
+        (names.into_iter().fold(QueuePath::root(), |path, name| path.child(name).unwrap()), queue)
+    }
+
+    fn rule(&mut self) -> PlacementRule {
+        let sources = [
+            QueueSource::Provided,
+            QueueSource::User,
+            QueueSource::Tag(self.name("")),
+            QueueSource::Fixed("a.b".into()),
+        ];
+        let mut rule = PlacementRule::new(self.0.choice(sources).unwrap());
+        rule.create = self.0.bool();
+        rule.parent = (self.0.u8(..3) == 0).then(|| self.rule().into());
+        rule.filter = self.maybe(|own| {
+            let mut filter = UserFilter::default();
+            filter.denies = own.0.bool();
+            [filter.users, filter.groups] = [(); 2].map(|()| {
+                let names = own.maybe(|own| NameList::Exactly(own.some(Self::name)));
+                names.unwrap_or_else(|| NameList::Matching(r#"^\w+['"]$"#.parse().unwrap()))
+            });
+            filter
+        });
+        rule
+    }
+
+    fn partition(&mut self, name: &str) -> PartitionSettings {
+        let mut partition = PartitionSettings::new(name);
+        if name != PartitionSettings::DEFAULT_NAME {
+            partition.node_selector = self.some(|_, at| format!("a.io/pool={at}").parse().unwrap());
+        }
+        partition.queues = self.some(Self::queue);
+        partition.placement = self.some(|own, _| own.rule());
+        partition.default_queue = self.maybe(|_| "default".into());
+        let switches = &mut partition.preemption;
+        [switches.reclaim, switches.priority, switches.priority_shields] = [(); 3].map(|()| self.0.bool());
+        [switches.reclaim_heeds_budgets, switches.priority_heeds_budgets] = [(); 2].map(|()| self.0.bool());
+        partition
+    }
+
     fn config(&mut self) -> Config {
         let mut config = Config::default();
         config.parallelism = NonZeroUsize::new(self.0.usize(..4));
@@ -116,6 +210,18 @@ impl Maker {
         election.lease_duration = self.duration(14..17);
         election.renew_deadline = self.duration(9..12);
         election.retry_period = self.duration(1..4);
+        let partitions = ["default", "z.1", "Edge"].map(|name| self.maybe(|own| own.partition(name)));
+        config.partitions = partitions.into_iter().flatten().collect();
+        config.partitions.retain(|own| *own != PartitionSettings::new(PartitionSettings::DEFAULT_NAME));
+        config.fairness_half_life = self.maybe(|own| own.duration(1..1_000_000));
+        let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
+        config.declared_shares = self.maybe(|own| own.0.choice(shares).unwrap());
+        config.scoring = self.maybe(|own| {
+            let mut scoring = Scoring::default();
+            scoring.plugins = own.choice().enabled;
+            scoring.arguments.extend(own.maybe(|own| ("Opaque".into(), own.table(2))));
+            scoring
+        });
         config.profiles = self.some(Self::profile);
         config.extenders = self.some(Self::extender);
         config

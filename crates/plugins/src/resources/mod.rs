@@ -1,4 +1,4 @@
-//! `NodeResourcesFit` and `NodeResourcesBalancedAllocation`.
+//! `NodeResourcesFit`, `NodeResourcesBalancedAllocation` and `NodeUsage`.
 //!
 //! Their whole-column methods compute in `f64`, which vectorises, and give exactly the integers of the
 //! per-node methods. The few nodes whose numbers are too large for that are scored one by one.
@@ -6,6 +6,7 @@
 mod balanced;
 mod fit;
 mod strategy;
+mod usage;
 
 use std::ops::Range;
 
@@ -19,6 +20,7 @@ use smallvec::SmallVec;
 
 pub(crate) use balanced::BalancedAllocation;
 pub(crate) use fit::Fit;
+pub(crate) use usage::NodeUsage;
 
 use crate::bounded::Bounded;
 
@@ -50,16 +52,8 @@ impl Weights {
         all.filter(move |(name, _, units)| is_native(name) || (*units > 0 && **name != ResourceName::PODS))
     }
 
-    /// The resources that count, if the requests for them fit a float.
     fn columns<'a>(&self, cx: &Context<'a>, request: &Amount) -> Option<SmallVec<[Column<'a>; 4]>> {
-        let column = |(name, weight, units): (_, u8, _)| {
-            Some(Column {
-                nodes: cx.snapshot.column(name),
-                weight: weight.into(),
-                request: exact_float(units)?,
-            })
-        };
-        self.of(request).map(column).collect()
+        columns(cx, self.of(request).map(|(name, weight, units)| (name, weight.into(), units)))
     }
 
     /// Each block's `ceiling`, where two resources count and all of its nodes offer both.
@@ -80,7 +74,6 @@ impl Weights {
         Some(nodes.blocks().map(of_block).collect())
     }
 
-    /// Scores each block with `kernel`, and with `exact` the nodes that it cannot handle.
     fn score_blocks(
         &self,
         cx: &Context<'_>,
@@ -89,19 +82,41 @@ impl Weights {
         kernel: impl Fn(&[Operand<'_>], Mask, &mut [i32; LANES]),
         exact: impl Fn(NodeView<'_>) -> Result<i32, Status> + Sync,
     ) -> Verdict {
-        let Some(columns) = self.columns(cx, request) else { return sheet.each_node(exact) };
-        let mut operands = SmallVec::<[Operand<'_>; 4]>::new();
-        for (block, mask, scores) in sheet.blocks() {
-            operands.clear();
-            operands.extend(columns.iter().map(|column| column.operand(block)));
-            let oversized = operands.iter().fold(Mask::NONE, |all, own| all | own.nodes.oversized) & mask;
-            kernel(&operands, mask, scores);
-            for node in oversized.lanes().filter_map(|lane| cx.snapshot.node(block.node(lane))) {
-                scores[node.id().lane()] = exact(node)?;
-            }
-        }
-        Ok(())
+        score_blocks(cx, self.columns(cx, request).as_deref(), sheet, kernel, exact)
     }
+}
+
+/// The columns of `resources`, each given with its weight and the pod's request, if the requests fit a float.
+fn columns<'a, 'r>(
+    cx: &Context<'a>,
+    resources: impl Iterator<Item = (&'r ResourceName, f64, u128)>,
+) -> Option<SmallVec<[Column<'a>; 4]>> {
+    let column = |(name, weight, units)| {
+        Some(Column { nodes: cx.snapshot.column(name), weight, request: exact_float(units)? })
+    };
+    resources.map(column).collect()
+}
+
+/// Scores each block with `kernel`, and with `exact` the nodes that it cannot handle: all, with no `columns`.
+fn score_blocks(
+    cx: &Context<'_>,
+    columns: Option<&[Column<'_>]>,
+    sheet: &mut Sheet<'_>,
+    kernel: impl Fn(&[Operand<'_>], Mask, &mut [i32; LANES]),
+    exact: impl Fn(NodeView<'_>) -> Result<i32, Status> + Sync,
+) -> Verdict {
+    let Some(columns) = columns else { return sheet.each_node(exact) };
+    let mut operands = SmallVec::<[Operand<'_>; 4]>::new();
+    for (block, mask, scores) in sheet.blocks() {
+        operands.clear();
+        operands.extend(columns.iter().map(|column| column.operand(block)));
+        let oversized = operands.iter().fold(Mask::NONE, |all, own| all | own.nodes.oversized) & mask;
+        kernel(&operands, mask, scores);
+        for node in oversized.lanes().filter_map(|lane| cx.snapshot.node(block.node(lane))) {
+            scores[node.id().lane()] = exact(node)?;
+        }
+    }
+    Ok(())
 }
 
 /// One resource on all nodes, with its weight and what the pod asks of it.

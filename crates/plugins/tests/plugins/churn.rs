@@ -145,6 +145,18 @@ fn a_curve_with_listed_defaults_and_reordered_filters() {
 }
 
 #[test]
+fn ranking_by_usage() {
+    let resources =
+        json!([{"name": "cpu", "weight": 0.3}, {"name": "memory"}, {"name": "nvidia.com/gpu", "weight": 7}]);
+    for (seed, prefer, with_pod) in [(600, "LeastUsed", false), (603, "MostUsed", true)] {
+        let arguments = json!({"prefer": prefer, "withPod": with_pod, "resources": resources});
+        let profile =
+            ProfileSpec::new("usage").enable("NodeUsage", 50).with_arguments("NodeUsage", arguments);
+        agrees(&profile, seed..seed + 3, None);
+    }
+}
+
+#[test]
 fn a_sample_of_the_nodes() {
     let mut profile = ProfileSpec::new("sampling");
     profile.percentage_of_nodes_to_score = Some(30);

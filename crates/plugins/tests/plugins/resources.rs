@@ -6,6 +6,7 @@ use crate::{alone, with_arguments};
 
 const FIT: &str = "NodeResourcesFit";
 const BALANCED: &str = "NodeResourcesBalancedAllocation";
+const USAGE: &str = "NodeUsage";
 
 #[test]
 fn a_node_counts_under_every_resource_that_it_lacks() {
@@ -120,4 +121,35 @@ fn balance_is_the_standard_deviation_of_three() {
     let mut bench = with_arguments(BALANCED, json!({"resources": resources}));
     bench.node(node("n", "cpu=10, memory=10, nvidia.com/gpu=10"));
     assert_eq!(bench.outcome(pod("p", "cpu=1, memory=5, nvidia.com/gpu=9")), "n=67");
+}
+
+#[test]
+fn usage_is_a_weighted_mean_before_the_pod_over_what_a_node_offers() {
+    let resources = json!([{"name": "cpu", "weight": 0.5}, {"name": "nvidia.com/gpu", "weight": 1.5}]);
+    for (prefer, expected) in [("LeastUsed", "gpus=34 plain=80"), ("MostUsed", "gpus=65 plain=19")] {
+        let mut bench = with_arguments(USAGE, json!({"prefer": prefer, "resources": resources}));
+        bench
+            .node(node("gpus", "cpu=10, nvidia.com/gpu=5"))
+            .place(pod("x", "cpu=2, nvidia.com/gpu=4"), "gpus");
+        bench.node(node("plain", "cpu=10")).place(pod("y", "cpu=2"), "plain");
+        assert_eq!(bench.outcome(pod("p", "cpu=7")), expected);
+    }
+}
+
+#[test]
+fn the_least_used_node_wins_by_however_little() {
+    let mut bench = alone(USAGE);
+    for (name, used) in [("a", "cpu=3m"), ("b", "cpu=1m"), ("c", "cpu=2m")] {
+        bench.node(node(name, "cpu=256, memory=1Ti")).place(pod(name, used), name);
+    }
+    assert_eq!(bench.outcome(pod("p", "cpu=1")), "a=98 b=99 c=98");
+}
+
+#[test]
+fn usage_with_the_pod_counts_only_what_it_requests() {
+    let mut bench = with_arguments(USAGE, json!({"prefer": "MostUsed", "withPod": true}));
+    bench.node(node("large", "cpu=10, memory=20E")).place(pod("x", "memory=19E"), "large");
+    bench.node(node("small", "cpu=4, memory=1Gi"));
+    assert_eq!(bench.outcome(pod("p", "cpu=2")), "large=19 small=50");
+    assert_eq!(bench.outcome(pod("p", "cpu=2, memory=1")), "large=57 small=24");
 }

@@ -46,7 +46,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         draft.scoring.fill(top.take("scoring"), scoring);
         draft.declared_shares.fill(top.take("declared-shares"), |field| field.one_of(&DECLARED_SHARES));
         top.table("fairness", |table| {
-            draft.fairness_half_life.fill(table.take("half-life"), Field::duration)
+            draft.fairness_half_life.fill(table.take("half-life"), Field::duration);
         });
         partitions::read(top, draft.partitions.implicit());
         for (name, field) in top.entries("partitions") {

@@ -1,0 +1,121 @@
+//! Volcano's scheduler file. Its queues are objects in the cluster, so this gives only how they are treated.
+
+mod plugin;
+mod scoring;
+
+use bayplan_objects::{ApplicationOrder, QueuePath, QueueSettings};
+use bayplan_scheduler::DeclaredShares;
+
+use self::plugin::Plugin;
+use self::scoring::Scorers;
+use crate::diagnostic::nearest;
+use crate::draft::Draft;
+use crate::field::Field;
+use crate::partitions::QueueDraft;
+
+const ACTIONS: [&str; 7] =
+    ["enqueue", "allocate", "backfill", "reclaim", "gangreclaim", "preempt", "gangpreempt"];
+const PLUGINS: [&str; 10] = [
+    "priority",
+    "gang",
+    "conformance",
+    "predicates",
+    "drf",
+    "proportion",
+    "capacity",
+    "pdb",
+    "nodeorder",
+    "binpack",
+];
+
+pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
+    root.table(|top| {
+        draft.partitions.implicit().default_queue.set(root, "default".into());
+        actions(top.take("actions").as_ref(), root, draft);
+        let tiers =
+            top.items("tiers").into_iter().filter_map(|tier| tier.table(|tier| tier.items("plugins")));
+        plugins(tiers.flatten().filter_map(|field| Plugin::read(&field)), root, draft);
+        for field in top.items("configurations") {
+            field.table(|table| {
+                table.require("name");
+                table.entries("arguments").iter().for_each(|(_, field)| field.warn(plugin::NO_EQUIVALENT));
+            });
+        }
+        if let Some(field) = top.take("metrics") {
+            field.warn("this has no effect: nodes are judged by their pods' requests, not by measured use");
+        }
+    });
+}
+
+fn actions<'a>(list: Option<&Field<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
+    let text = list.and_then(Field::spelling).unwrap_or_default();
+    let field = list.unwrap_or(root);
+    let actions: Vec<_> = text.split(',').map(str::trim).filter(|action| !action.is_empty()).collect();
+    for action in actions.iter().filter(|action| !ACTIONS.contains(action)) {
+        field.warn(no_equivalent("action", action, &ACTIONS));
+    }
+    if !actions.contains(&"allocate") {
+        field.warn("pods are placed even though allocate is not among the actions; --shadow places none");
+    }
+    let preemption = &mut draft.partitions.implicit().preemption;
+    preemption.reclaim.set(field, actions.contains(&"reclaim") || actions.contains(&"gangreclaim"));
+    preemption.priority.set(field, actions.contains(&"preempt") || actions.contains(&"gangpreempt"));
+}
+
+fn plugins<'a>(plugins: impl Iterator<Item = Plugin<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
+    let (mut seen, mut scorers) = (Vec::new(), Scorers::default());
+    let (mut reclaim_heeds_budgets, mut priority_heeds_budgets) = (false, false);
+    for mut plugin in plugins {
+        if !PLUGINS.contains(&plugin.name) {
+            plugin.field.warn(no_equivalent("plugin", plugin.name, &PLUGINS));
+            continue;
+        }
+        if seen.contains(&plugin.name) {
+            plugin.field.warn("this has no effect: the plugin is listed already");
+            continue;
+        }
+        seen.push(plugin.name);
+        match plugin.name {
+            "proportion" | "capacity" if seen.contains(&"proportion") && seen.contains(&"capacity") => {
+                plugin.field.error("proportion and capacity exclude each other; remove one");
+            }
+            "proportion" => draft.declared_shares.set(&plugin.field, DeclaredShares::Weight),
+            "capacity" => {
+                // A queue's parent always counts.
+                plugin.accept_switch("enableHierarchy", true);
+                draft.declared_shares.set(&plugin.field, DeclaredShares::Deserved);
+            }
+            "drf" => {
+                // Shares never evict within a queue.
+                plugin.accept_switch("enablePreemptable", false);
+                if plugin.switch("enableJobOrder") {
+                    let mut settings = QueueSettings::default();
+                    settings.order = Some(ApplicationOrder::Fair);
+                    draft
+                        .partitions
+                        .implicit()
+                        .add_queue(QueuePath::root(), QueueDraft::new(settings, &plugin.field));
+                }
+            }
+            "pdb" => {
+                reclaim_heeds_budgets = plugin.switch("enableReclaimable");
+                priority_heeds_budgets = plugin.switch("enablePreemptable");
+            }
+            "nodeorder" => scorers.node_order(&mut plugin),
+            "binpack" => scorers.binpack(&mut plugin),
+            _ => {}
+        }
+        plugin.warn_of_the_rest();
+    }
+    let preemption = &mut draft.partitions.implicit().preemption;
+    preemption.reclaim_heeds_budgets.set(root, reclaim_heeds_budgets);
+    preemption.priority_heeds_budgets.set(root, priority_heeds_budgets);
+    draft.scoring.set(root, scorers.finish(root));
+}
+
+fn no_equivalent(kind: &str, name: &str, known: &[&str]) -> String {
+    // Volcano has many more names than these, so only a very near one is likely to be a slip.
+    let slip = nearest(name, known.iter().copied()).filter(|own| strsim::osa_distance(own, name) <= 2);
+    let hint = slip.map(|own| format!("; did you mean {own}?")).unwrap_or_default();
+    format!("the {kind} {} has no equivalent here, and no effect{hint}", name.escape_debug())
+}

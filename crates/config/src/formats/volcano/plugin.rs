@@ -1,0 +1,61 @@
+//! One entry of a tier. Its switches and arguments are taken as they are mapped, and the rest are warned of.
+
+use crate::field::Field;
+
+pub(super) const NO_EQUIVALENT: &str = "this has no equivalent here, and no effect";
+const HEAVIEST: u32 = 1_000_000;
+
+pub(super) struct Plugin<'a> {
+    pub(super) name: &'a str,
+    pub(super) field: Field<'a>,
+    switches: Vec<(&'a str, Field<'a>)>,
+    arguments: Vec<(&'a str, Field<'a>)>,
+}
+
+impl<'a> Plugin<'a> {
+    pub(super) fn read(field: &Field<'a>) -> Option<Self> {
+        field.table(|table| {
+            let (name, arguments) = (table.require("name"), table.entries("arguments"));
+            // Each release adds some, and they start with `enable`, `enabled` or `Enabled`.
+            let switches = table.take_if(|key, _| key.starts_with("enable") || key.starts_with("Enable"));
+            Some(Self { name: name?.text()?, field: field.clone(), switches, arguments })
+        })?
+    }
+
+    /// Whether a switch that is on by default is on.
+    pub(super) fn switch(&mut self, key: &str) -> bool {
+        take(&mut self.switches, key).and_then(|field| field.flag()).unwrap_or(true)
+    }
+
+    /// Takes a switch that asks for what Bayplan does anyway.
+    pub(super) fn accept_switch(&mut self, key: &str, position: bool) {
+        if let Some(field) = take(&mut self.switches, key).filter(|field| field.flag() != Some(position)) {
+            field.warn(format!("this has no effect: it is always {position} here"));
+        }
+    }
+
+    pub(super) fn text(&mut self, key: &str) -> &'a str {
+        take(&mut self.arguments, key).and_then(|field| field.spelling()).unwrap_or_default()
+    }
+
+    /// As in Volcano, a bad value stands for the default.
+    pub(super) fn weight(&mut self, key: &str, default: u32) -> u32 {
+        let Some(field) = take(&mut self.arguments, key) else { return default };
+        let weight = field.spelling().and_then(|text| text.parse().ok()).filter(|weight| *weight <= HEAVIEST);
+        weight.unwrap_or_else(|| {
+            field.warn(format!("expected a whole number from 0 to {HEAVIEST}; it counts as {default}"));
+            default
+        })
+    }
+
+    pub(super) fn warn_of_the_rest(self) {
+        let is_changed = |(key, field): &(&str, Field<'_>)| field.flag() != Some(*key != "enableHierarchy");
+        for (_, field) in self.switches.into_iter().filter(is_changed).chain(self.arguments) {
+            field.warn(NO_EQUIVALENT);
+        }
+    }
+}
+
+fn take<'a>(entries: &mut Vec<(&str, Field<'a>)>, key: &str) -> Option<Field<'a>> {
+    Some(entries.remove(entries.iter().position(|(own, _)| *own == key)?).1)
+}
