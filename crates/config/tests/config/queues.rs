@@ -32,13 +32,15 @@ fn queues_and_partitions_reach_the_loop() {
     let paths =
         |at: usize| settings.partitions[at].queues.keys().map(ToString::to_string).collect::<Vec<_>>();
     assert_eq!(
-        Vec::from_iter(settings.partitions.iter().map(|own| &*own.name)),
+        settings.partitions.iter().map(|own| &*own.name).collect::<Vec<_>>(),
         ["default", "serving", "batch"]
     );
     assert_eq!([paths(0), paths(1)], [&["root", "root.research", "root.research.vision"][..], &["root.web"]]);
     assert_eq!(settings.partitions[1].node_selector[1].to_string(), "pool:edge");
 
-    let [_, research, vision] = Vec::from_iter(settings.partitions[0].queues.values())[..] else { panic!() };
+    let [_, research, vision] = settings.partitions[0].queues.values().collect::<Vec<_>>()[..] else {
+        panic!()
+    };
     assert_eq!(research.weight, Some(0));
     assert_eq!(research.guaranteed, "cpu=500m, nvidia.com/gpu=8".parse().unwrap());
     assert_eq!(research.max, "cpu=200, memory=1Ti, example.com/fpga=0".parse().unwrap());

@@ -70,15 +70,19 @@ fn leaf(table: &mut Table<'_>) -> QueueSettings {
     [queue.preemption_delay, queue.min_runtime, queue.quota_preemption_delay] =
         ["preemption-delay", "min-runtime", "quota-preemption-delay"].map(|key| table.take(key)?.delay());
 
-    for (key, field) in table.entries("properties") {
-        let text = if let Value::Text(text, _) = field.value() {
-            Some(text)
-        } else {
-            field.expected("text in quotes")
-        };
-        queue.properties.extend(text.map(|text| (key.to_owned(), text.clone())));
-    }
+    let properties = table.entries("properties").into_iter();
+    queue.properties =
+        properties.filter_map(|(key, field)| Some((key.to_owned(), free_text(&field)?))).collect();
     queue
+}
+
+/// Text that may be empty.
+fn free_text(field: &Field<'_>) -> Option<String> {
+    if let Value::Text(text, _) = field.value() {
+        Some(text.clone())
+    } else {
+        field.expected("text in quotes")
+    }
 }
 
 fn namespace(field: &Field<'_>) -> Option<String> {
@@ -100,8 +104,7 @@ fn limits(fields: &[Field<'_>]) -> Vec<UserLimit> {
                 field.error("this limits nothing; give max or max-applications");
             }
             let mut limit = UserLimit::default();
-            limit.description =
-                table.take("description").and_then(|field| field.string()).unwrap_or_default();
+            limit.description = table.take("description").as_ref().and_then(free_text).unwrap_or_default();
             (limit.users, limit.groups) = (table.strings("users"), table.strings("groups"));
             (limit.max, limit.max_applications) = (resources(table, "max"), max_applications(table));
             limit
