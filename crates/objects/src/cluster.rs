@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use bayplan_locking::{RwLock, Token, rank};
 
-use crate::{Application, Discrepancy, Partition, PartitionName};
+use crate::{Application, Discrepancy, Partition, PartitionName, PartitionState, partition::PartitionEvent};
 
 /// Whether the objects can be taken for the whole cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +29,16 @@ impl ClusterState {
     }
 }
 
+/// The result of a health check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Health {
+    /// When it was made.
+    pub checked: SystemTime,
+    /// What it found; nothing if all is well.
+    pub problems: Vec<String>,
+}
+
 /// All partitions.
 #[derive(Debug)]
 pub struct Cluster {
@@ -38,6 +48,7 @@ pub struct Cluster {
 
 struct ClusterData {
     state: ClusterState,
+    health: Option<Health>,
     partitions: BTreeMap<PartitionName, Arc<Partition>>,
 }
 
@@ -46,7 +57,10 @@ impl Cluster {
     pub fn new() -> Self {
         let default = Arc::new(Partition::new("default".into()));
         let partitions = BTreeMap::from([(default.name().clone(), Arc::clone(&default))]);
-        Self { default, data: RwLock::new(ClusterData { state: ClusterState::Syncing, partitions }) }
+        Self {
+            default,
+            data: RwLock::new(ClusterData { state: ClusterState::Syncing, health: None, partitions }),
+        }
     }
 
     /// The present state.
@@ -59,6 +73,34 @@ impl Cluster {
         let mut token = Token::root();
         let mut data = self.data.write(&mut token);
         data.state = data.state.after(ClusterEvent::Synced);
+    }
+
+    /// The latest health check, once there has been one.
+    pub fn health(&self) -> Option<Health> {
+        self.data.read(&mut Token::root()).health.clone()
+    }
+
+    /// Records the result of a health check.
+    pub fn record_health(&self, checked: SystemTime, problems: Vec<String>) {
+        self.data.write(&mut Token::root()).health = Some(Health { checked, problems });
+    }
+
+    /// The partition of that name, which is made if need be, and is active from now on.
+    pub fn open_partition(&self, name: &PartitionName) -> Arc<Partition> {
+        let partition = Arc::clone(
+            (self.data.write(&mut Token::root()).partitions.entry(name.clone()))
+                .or_insert_with(|| Arc::new(Partition::new(name.clone()))),
+        );
+        partition.handle(PartitionEvent::Start);
+        partition
+    }
+
+    /// Has a partition removed by the first [clean-up](Self::clean_up) that finds nothing in it. The partition
+    /// `default` stays.
+    pub fn drain_partition(&self, partition: &Arc<Partition>) {
+        if !Arc::ptr_eq(partition, &self.default) {
+            partition.handle(PartitionEvent::Drain);
+        }
     }
 
     /// The partition `default`, which always exists.
@@ -76,9 +118,16 @@ impl Cluster {
         self.data.read(&mut Token::root()).partitions.values().cloned().collect()
     }
 
-    /// [`Partition::clean_up`] for every partition.
+    /// [`Partition::clean_up`] for every partition. Those that have drained are removed.
     pub fn clean_up(&self, now: SystemTime) -> Vec<Arc<Application>> {
-        self.partitions().iter().flat_map(|partition| partition.clean_up(now)).collect()
+        let mut finished = Vec::new();
+        for partition in self.partitions() {
+            finished.extend(partition.clean_up(now));
+            if partition.handle(PartitionEvent::Swept) == PartitionState::Removed {
+                self.data.write(&mut Token::root()).partitions.remove(partition.name());
+            }
+        }
+        finished
     }
 
     /// The earliest [`Partition::next_clean_up`].

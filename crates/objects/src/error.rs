@@ -2,26 +2,6 @@
 
 use crate::{AllocationEvent, AllocationKey, AllocationState, ApplicationId, QueuePath};
 
-/// Work cannot go to the queue that it names.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PlacementError {
-    /// The queue is a parent.
-    #[error("queue {queue} is a parent, and only leaf queues take pods; name a queue below it")]
-    NotALeaf {
-        /// The queue asked for.
-        queue: QueuePath,
-    },
-    /// The queue would lie below a leaf.
-    #[error("queue {queue} cannot be made, because {leaf} is a leaf queue; use {leaf} or a path outside it")]
-    UnderLeaf {
-        /// The queue asked for.
-        queue: QueuePath,
-        /// Its ancestor that is a leaf.
-        leaf: QueuePath,
-    },
-}
-
 /// The handle is of an application that has completed and left its queue.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("application {application} in queue {queue} has completed; ask the partition for it again")]

@@ -1,4 +1,4 @@
-//! The scheduler's shared objects: partitions, queues, applications, nodes and allocations.
+//! The scheduler's shared objects: partitions, queues, applications, nodes, allocations and trackers.
 //!
 //! A [`Cluster`] holds partitions. A [`Partition`] holds [`Node`]s and a tree of [`Queue`]s, whose leaves hold
 //! [`Application`]s, whose pods are [`Allocation`]s. Every change is one call on the partition, which leaves
@@ -6,17 +6,18 @@
 //!
 //! ```
 //! use std::{sync::Arc, time::SystemTime};
-//! use bayplan_objects::{Cluster, Pod};
+//! use bayplan_objects::{Cluster, Pod, User};
 //!
 //! let now = SystemTime::UNIX_EPOCH;
 //! let partition = Cluster::new().default_partition();
 //! let node = partition.upsert_node(&"node-1".into(), Arc::new("cpu=8".parse()?), true);
-//! let application = partition.application(&"research.vision".parse()?, &"train".into(), now)?;
+//! let user = Arc::new(User::nobody());
+//! let application = partition.application(&"research.vision".parse()?, &"train".into(), &user, now);
 //!
 //! let pod = Pod { key: "uid-1".into(), size: Arc::new("cpu=2".parse()?), priority: 0, created: now };
-//! let allocation = partition.add_pending(&application, pod)?;
-//! partition.assume(&allocation, &node)?;
-//! partition.bind(&allocation, &node)?;
+//! let allocation = partition.add_pending(&application, pod, now)?;
+//! partition.assume(&allocation, &node, now)?;
+//! partition.bind(&allocation, &node, now)?;
 //! assert_eq!(partition.root().totals().allocated.amount.to_string(), "cpu=2");
 //!
 //! partition.release(&allocation, now);
@@ -41,18 +42,22 @@ mod partition;
 mod queue;
 mod queue_path;
 mod queue_settings;
+mod quota;
+mod tracker;
 mod usage;
 mod user;
 
 pub use allocation::{Allocation, AllocationEvent, AllocationState, Pod};
 pub use application::{Application, ApplicationState};
-pub use cluster::{Cluster, ClusterState};
-pub use error::{ApplicationCompleted, InvalidTransition, PlacementError};
+pub use cluster::{Cluster, ClusterState, Health};
+pub use error::{ApplicationCompleted, InvalidTransition};
 pub use ids::{AllocationKey, ApplicationId, GroupName, NodeName, PartitionName, UserName};
 pub use node::{Node, NodeRef, NodeReport, NodeState};
-pub use partition::{Account, Discrepancy, IDLE_TIMEOUT, NodeTotals, Partition, QueueReport};
-pub use queue::{Queue, QueueKind, QueueState};
+pub use partition::{Account, Discrepancy, IDLE_TIMEOUT, NodeTotals, Partition, PartitionState};
+pub use queue::{Queue, QueueKind, QueueOrigin, QueueReport, QueueState};
 pub use queue_path::{QueuePath, QueuePathError};
 pub use queue_settings::{ApplicationOrder, QueueSettings};
+pub use quota::{Quota, QuotaId};
+pub use tracker::TrackerReport;
 pub use usage::{Totals, Usage};
 pub use user::{Acl, Principal, User, UserLimit};

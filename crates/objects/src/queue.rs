@@ -3,10 +3,12 @@
 use std::{iter, sync::Arc};
 
 use bayplan_locking::{Root, RwLock, Token, rank};
+use bayplan_resources::Limit;
 
-use crate::{QueuePath, Totals, usage::Charge};
+use crate::{QueuePath, QueueSettings, Totals, usage::Shift};
 
-/// Whether a queue holds queues or applications. It never holds both.
+/// Whether a queue is meant for queues or for applications. Pods that run stay where they are charged, so
+/// a leaf that is made a parent holds both for a while.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QueueKind {
     /// It holds queues.
@@ -15,25 +17,47 @@ pub enum QueueKind {
     Leaf,
 }
 
+/// Why a queue exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QueueOrigin {
+    /// The configuration has it. It stays while it is empty.
+    Configured,
+    /// It was made for a pod, and goes with its last application.
+    OnDemand,
+    /// Nothing calls for it but the pods that are charged to it.
+    Leftover,
+}
+
 /// Where a queue is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum QueueState {
-    /// It is in the tree.
+    /// It takes work.
     Active,
+    /// It is closed: it starts nothing, and stays.
+    Stopped,
+    /// It starts nothing, and goes once it is empty.
+    Draining,
     /// It was empty and has left the tree. Its path may be used again, by a new queue.
     Removed,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum QueueEvent {
-    Remove,
+enum QueueEvent {
+    Start,
+    Stop,
+    Drain,
+    Emptied,
 }
 
 impl QueueState {
     fn after(self, event: QueueEvent) -> Self {
         match (self, event) {
-            (Self::Active | Self::Removed, QueueEvent::Remove) => Self::Removed,
+            (Self::Removed, _) | (_, QueueEvent::Emptied) => Self::Removed,
+            (_, QueueEvent::Start) => Self::Active,
+            (_, QueueEvent::Stop) => Self::Stopped,
+            (_, QueueEvent::Drain) => Self::Draining,
         }
     }
 }
@@ -42,30 +66,62 @@ impl QueueState {
 #[derive(Debug)]
 pub struct Queue {
     path: QueuePath,
-    kind: QueueKind,
     parent: Option<Arc<Self>>,
     data: RwLock<rank::Queue, QueueData>,
 }
 
 struct QueueData {
     state: QueueState,
+    kind: QueueKind,
+    origin: QueueOrigin,
+    settings: Arc<QueueSettings>,
+    entitled: Limit,
     totals: Totals,
+    running: usize,
+}
+
+/// A queue at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueReport {
+    /// Its path, which also gives its depth and parent.
+    pub path: QueuePath,
+    /// Its state.
+    pub state: QueueState,
+    /// Whether it is meant for queues or for applications.
+    pub kind: QueueKind,
+    /// Why it exists.
+    pub origin: QueueOrigin,
+    /// Its settings, with what it inherits filled in.
+    pub settings: Arc<QueueSettings>,
+    /// What it is entitled to now, in the resources in which it has an entitlement. For `root` that is the
+    /// partition's usable capacity.
+    pub entitled: Limit,
+    /// What is allocated and pending in it and below.
+    pub totals: Totals,
+    /// How many applications it holds itself.
+    pub applications: usize,
+    /// How many applications in it and below have a pod on a node.
+    pub running_applications: usize,
 }
 
 impl Queue {
     pub(crate) fn new(path: QueuePath, kind: QueueKind, parent: Option<Arc<Self>>) -> Arc<Self> {
-        let data = RwLock::new(QueueData { state: QueueState::Active, totals: Totals::default() });
-        Arc::new(Self { path, kind, parent, data })
+        let data = RwLock::new(QueueData {
+            state: QueueState::Active,
+            kind,
+            origin: if parent.is_some() { QueueOrigin::OnDemand } else { QueueOrigin::Configured },
+            settings: Arc::default(),
+            entitled: Limit::NONE,
+            totals: Totals::default(),
+            running: 0,
+        });
+        Arc::new(Self { path, parent, data })
     }
 
     /// The full path.
     pub fn path(&self) -> &QueuePath {
         &self.path
-    }
-
-    /// Whether it holds queues or applications.
-    pub fn kind(&self) -> QueueKind {
-        self.kind
     }
 
     /// The queue above; `root` has none.
@@ -78,30 +134,76 @@ impl Queue {
         self.data.read(&mut Token::root()).state
     }
 
+    /// Its settings.
+    pub fn settings(&self) -> Arc<QueueSettings> {
+        Arc::clone(&self.data.read(&mut Token::root()).settings)
+    }
+
     /// What is allocated and pending in this queue and below.
     pub fn totals(&self) -> Totals {
         self.data.read(&mut Token::root()).totals.clone()
     }
 
-    /// This queue, then each ancestor up to `root`.
-    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> {
-        iter::successors(Some(self), |queue| queue.parent.as_deref())
+    /// Records what it is [entitled](QueueReport::entitled) to, for readers.
+    pub fn set_entitled(&self, entitled: Limit) {
+        self.data.write(&mut Token::root()).entitled = entitled;
     }
 
-    /// Replaces a pod's charge at every level, locking one queue at a time.
-    pub(crate) fn recharge(
-        &self,
-        old: Option<Charge<'_>>,
-        new: Option<Charge<'_>>,
-        token: &mut Token<rank::Application>,
-    ) {
-        for queue in self.lineage() {
-            queue.data.write(token).totals.replace(old, new);
+    /// This queue, then each ancestor up to `root`.
+    pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        iter::successors(Some(self), |queue| queue.parent.as_ref())
+    }
+
+    pub(crate) fn report(&self, applications: usize, token: &mut Token<Root>) -> QueueReport {
+        let data = self.data.read(token);
+        QueueReport {
+            path: self.path.clone(),
+            state: data.state,
+            kind: data.kind,
+            origin: data.origin,
+            settings: Arc::clone(&data.settings),
+            entitled: data.entitled.clone(),
+            totals: data.totals.clone(),
+            applications,
+            running_applications: data.running,
         }
     }
 
-    pub(crate) fn handle(&self, event: QueueEvent, token: &mut Token<Root>) {
+    /// Reads the totals and the number of running applications under one lock.
+    pub(crate) fn measure<T>(&self, read: impl FnOnce(&Totals, usize) -> T) -> T {
+        let mut token = Token::root();
+        let data = self.data.read(&mut token);
+        read(&data.totals, data.running)
+    }
+
+    /// Replaces a pod's charge at every level, locking one queue at a time.
+    pub(crate) fn recharge(self: &Arc<Self>, shift: Shift<'_>, token: &mut Token<rank::Application>) {
+        for queue in self.lineage() {
+            let mut data = queue.data.write(token);
+            data.totals.replace(shift.old, shift.new);
+            data.running = data.running.saturating_add_signed(shift.running);
+        }
+    }
+
+    pub(crate) fn define(
+        &self,
+        kind: QueueKind,
+        origin: QueueOrigin,
+        settings: Arc<QueueSettings>,
+        token: &mut Token<Root>,
+    ) {
+        let event = match origin {
+            QueueOrigin::Leftover => QueueEvent::Drain,
+            _ if settings.is_closed => QueueEvent::Stop,
+            _ => QueueEvent::Start,
+        };
         let mut data = self.data.write(token);
-        data.state = data.state.after(event);
+        (data.state, data.kind, data.origin, data.settings) =
+            (data.state.after(event), kind, origin, settings);
+    }
+
+    pub(crate) fn mark_removed(&self, token: &mut Token<Root>) {
+        let mut data = self.data.write(token);
+        data.state = data.state.after(QueueEvent::Emptied);
     }
 }

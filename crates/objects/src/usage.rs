@@ -33,7 +33,7 @@ impl Usage {
         }
     }
 
-    fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.amount += &other.amount;
         self.pods += other.pods;
     }
@@ -54,6 +54,23 @@ pub struct Totals {
 pub(crate) enum Charge<'a> {
     Pending(&'a Amount),
     Allocated(&'a Amount),
+}
+
+/// A change to one pod's charge.
+#[derive(Clone, Copy)]
+pub(crate) struct Shift<'a> {
+    pub(crate) old: Option<Charge<'a>>,
+    pub(crate) new: Option<Charge<'a>>,
+    /// One if it is its application's first pod on a node, minus one if it was the last.
+    pub(crate) running: isize,
+}
+
+impl<'a> Shift<'a> {
+    /// What the pod had on a node, and what it has.
+    pub(crate) fn allocated(self) -> (Option<&'a Amount>, Option<&'a Amount>) {
+        let on_node = |charge| if let Some(Charge::Allocated(size)) = charge { Some(size) } else { None };
+        (on_node(self.old), on_node(self.new))
+    }
 }
 
 impl Totals {

@@ -44,7 +44,7 @@ impl Scheduler {
                 return Ok(AttemptResult::Unschedulable);
             }
         };
-        self.pending[id].allocation.iter().for_each(|allocation| self.ledger.assume(allocation, &node));
+        self.ledger.assume(&mut self.pending[id].entry, &pod, &node);
         self.totals.assumed += 1;
         self.line.note_progress();
         self.set_nomination(id, None);
@@ -53,7 +53,8 @@ impl Scheduler {
         let bookmark = (!waits.is_empty() || cycle.has_pre_bind()).then(|| self.replay.bookmark());
         let stage =
             Stage::Permit(cycle, waits.into_iter().map(|wait| (wait, self.now + wait.timeout)).collect());
-        let assumed = Assumed { node, placed, stage, bookmark, in_doubt_until: None };
+        let assumed =
+            Assumed { node, placed, stage, bookmark, in_doubt_until: None, is_queue_in_doubt: false };
         self.pending[id].phase = Phase::Assumed(Box::new(assumed));
         self.review_permits(id);
         Ok(AttemptResult::Scheduled)
@@ -137,7 +138,7 @@ impl Scheduler {
 
     fn send_binding(&mut self, id: PodId, cycle: Cycle, is_pre_bind: bool) {
         let Some(node) = self.pending.assumed(id).map(|assumed| assumed.node.clone()) else { return };
-        if self.snapshot.node_named(&node).is_none() {
+        if !self.is_in(cycle.pool(), &node) {
             self.set_stage(id, Stage::Retrying(cycle));
             self.withdraw(id);
             return self.enqueue(id);
@@ -173,7 +174,7 @@ impl Scheduler {
             Ok(()) if is_pre_bind => self.send_binding(id, cycle, false),
             Ok(()) => {
                 self.set_stage(id, Stage::Confirming);
-                self.pending[id].allocation.iter().for_each(|allocation| self.ledger.bind(allocation, &node));
+                self.ledger.bind(&self.pending[id].entry, &node);
                 self.actions.push(Action::Scheduled { pod, node });
             }
             Err(BindFailure::PreBind(failure)) => {
@@ -217,7 +218,7 @@ impl Scheduler {
 
     /// Undoes [`assume`](Self::assume). A cycle that is out in a binding is unreserved when it returns.
     pub(crate) fn give_up_node(&mut self, id: PodId, assumed: Assumed) {
-        let Assumed { node, placed, stage, .. } = assumed;
+        let Assumed { node, placed, stage, is_queue_in_doubt, .. } = assumed;
         let is_bound = matches!(stage, Stage::Confirming);
         if let Stage::Permit(mut cycle, _) | Stage::Retrying(mut cycle) = stage {
             cycle.unreserve(&mut self.snapshot, &node);
@@ -226,8 +227,9 @@ impl Scheduler {
         self.pending.set_timer(id, None);
         self.totals.assumed -= 1;
         // A pod whose bind succeeded leaves only when it is removed, which releases its allocation.
-        if let Some(allocation) = self.pending[id].allocation.as_ref().filter(|_| !is_bound) {
-            self.ledger.unassume(allocation);
+        if !is_bound {
+            self.ledger.unassume(&mut self.pending[id].entry);
+            self.intake.pods.extend(is_queue_in_doubt.then(|| self.pending[id].pod().uid.clone()));
         }
         self.announce(Change::Pod { node, old: Some(Arc::clone(self.pending[id].pod())), new: None });
     }

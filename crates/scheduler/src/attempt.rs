@@ -1,8 +1,9 @@
 //! One decision: which pod, and where.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Failure, Rejection};
+use bayplan_framework::engine::{Cycle, Failure, Fault, Rejection};
 use bayplan_framework::extender::{Advice, Audience, ExtenderError, Verbs};
 use bayplan_framework::model::Uid;
 use bayplan_framework::preemption::Remedy;
@@ -22,8 +23,12 @@ impl Scheduler {
             return None;
         }
         let id = loop {
-            let id = self.line.next(|audience| self.has_room(Allowance::Extenders(audience)))?;
-            if !self.hold_back(id) {
+            self.settle();
+            let in_flight = &self.in_flight;
+            let id = self
+                .line
+                .next(&self.ledger, |audience| has_room(in_flight, Allowance::Extenders(audience)))?;
+            if !self.hold_back(id) && !self.hold_for_queue(id) {
                 break id;
             }
         };
@@ -38,7 +43,19 @@ impl Scheduler {
     }
 
     pub(crate) fn has_room(&self, allowance: Allowance) -> bool {
-        self.in_flight.get(&allowance).is_none_or(|count| *count < TASKS_PER_AUDIENCE)
+        has_room(&self.in_flight, allowance)
+    }
+
+    /// Starts an attempt within the pod's partition.
+    pub(crate) fn start_cycle(&self, id: PodId) -> Result<Cycle, Fault> {
+        let pending = &self.pending[id];
+        let mut cycle = Cycle::new(Arc::clone(&pending.profile), Arc::clone(pending.pod()))?;
+        if let Some(application) = pending.entry.application() {
+            let queue = &self.ledger.queues[self.ledger[application].queue];
+            cycle.confine(queue.pool);
+            cycle.annotate(queue.annotations.clone());
+        }
+        Ok(cycle)
     }
 
     /// An error is a fault; a rejection is dealt with here.
@@ -46,7 +63,7 @@ impl Scheduler {
         let pending = &mut self.pending[id];
         let reply = pending.reply.take().map(|reply| *reply);
         pending.was_activated &= reply.is_some();
-        let mut cycle = Cycle::new(Arc::clone(&pending.profile), Arc::clone(pending.pod()))?;
+        let (mut cycle, pending) = (self.start_cycle(id)?, &self.pending[id]);
         let needs_advice =
             pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::PRIORITIZE) != Audience::NONE;
         let failure = match reply {
@@ -150,4 +167,8 @@ impl Scheduler {
             (phase, _) => self.pending[id].phase = phase,
         }
     }
+}
+
+fn has_room(in_flight: &BTreeMap<Allowance, usize>, allowance: Allowance) -> bool {
+    in_flight.get(&allowance).is_none_or(|count| *count < TASKS_PER_AUDIENCE)
 }

@@ -22,19 +22,24 @@
 //! ```
 
 mod action;
+mod admission;
 mod assume;
 mod attempt;
 mod event;
 mod history;
 mod ledger;
 mod line;
+mod nodes;
+mod outstanding;
 mod pods;
 mod preempt;
+mod queues;
 mod reconfigure;
 mod record;
 mod replay;
 mod runner;
 mod scheduler;
+mod services;
 mod settings;
 mod stats;
 mod submission;

@@ -7,6 +7,7 @@ use bayplan_framework::plugin::Change;
 use bayplan_framework::profile::Profile;
 use bayplan_framework::snapshot::PlacedId;
 
+use crate::ledger::Entry;
 use crate::record::{Bound, Pending, Phase, PodId, Stage};
 use crate::{Action, Scheduler, Submission};
 
@@ -19,8 +20,8 @@ impl Scheduler {
         }
         let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
         match (self.pending.id(uid), node) {
-            (Some(id), Some(node)) => self.confirm(id, &submission, node),
-            (None, Some(node)) => self.update_bound(&submission, node),
+            (Some(id), Some(node)) => self.confirm(id, submission, node),
+            (None, Some(node)) => self.update_bound(submission, node),
             // A pod never leaves its node, so this is an update from before the bind.
             (None, None) if self.bound.contains_key(uid) => {}
             // It can never be bound now, so not even a bind in flight needs its room.
@@ -32,16 +33,17 @@ impl Scheduler {
 
     pub(crate) fn remove_pod(&mut self, uid: &Uid) {
         self.evicting.remove(uid);
+        self.strangers.remove(uid);
+        self.intake.pods.remove(uid);
         if let Some(id) = self.pending.id(uid) {
             self.withdraw(id);
             self.set_nomination(id, None);
-            if let Some(allocation) = self.pending.remove(id).allocation {
-                self.ledger.release(&allocation, self.now);
-            }
-        } else if let Some(Bound { pod, node, placed, allocation }) = self.bound.remove(uid) {
+            self.intake.refused.remove(&id);
+            self.ledger.release(&mut self.pending.remove(id).entry);
+        } else if let Some(Bound { submission, node, placed, mut entry }) = self.bound.remove(uid) {
             self.snapshot.unplace(placed);
-            self.ledger.release(&allocation, self.now);
-            self.announce(Change::Pod { node, old: Some(pod), new: None });
+            self.ledger.release(&mut entry);
+            self.announce(Change::Pod { node, old: Some(submission.pod), new: None });
         }
     }
 
@@ -54,7 +56,7 @@ impl Scheduler {
         }
     }
 
-    fn profile_for(&self, pod: &Pod) -> Option<&Arc<Profile>> {
+    pub(crate) fn profile_for(&self, pod: &Pod) -> Option<&Arc<Profile>> {
         let profiles = self.engine.profiles();
         let own = profiles.iter().find(|profile| *profile.name() == pod.shape.scheduler_name);
         own.or(profiles.first().filter(|_| self.settings.adopts_all_pods))
@@ -62,11 +64,16 @@ impl Scheduler {
 
     fn add_pending(&mut self, submission: Submission) {
         let pod = Arc::clone(&submission.pod);
-        let Some(profile) = self.profile_for(&pod).cloned() else { return };
-        let id = self.pending.insert(Pending {
+        let Some(profile) = self.profile_for(&pod).cloned() else {
+            self.strangers.insert(pod.uid.clone(), submission);
+            return;
+        };
+        self.strangers.remove(&pod.uid);
+        self.pending.insert(Pending {
             submission,
             profile,
-            allocation: None,
+            entry: Entry::default(),
+            refusal: None,
             phase: Phase::Moving,
             first_seen: self.now,
             setbacks: 0,
@@ -79,7 +86,7 @@ impl Scheduler {
         if let Some(node) = &pod.nominated_node {
             self.snapshot.nominate(Arc::clone(&pod), node);
         }
-        self.enqueue(id);
+        self.intake.pods.insert(pod.uid.clone());
     }
 
     fn update_pending(&mut self, id: PodId, mut new: Submission) {
@@ -88,19 +95,15 @@ impl Scheduler {
             Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
         }
         let pod = Arc::clone(&new.pod);
+        let is_moved = (&new.queue, &new.partition, &new.application, &new.user)
+            != (&old.queue, &old.partition, &old.application, &old.user);
         if let Some(assumed) = self.pending.assumed(id) {
+            assumed.is_queue_in_doubt |= is_moved;
             let (placed, node) = (assumed.placed, assumed.node.clone());
-            if let Some(allocation) =
-                self.pending[id].allocation.as_ref().filter(|_| pod.shape != old.pod.shape)
-            {
-                self.ledger.resize(allocation, &pod);
-            }
             self.pending[id].submission = new;
             return self.replace_placed(placed, node, old.pod, pod);
         }
-        let is_moved = (&new.queue, &new.partition, &pod.shape.scheduler_name)
-            != (&old.queue, &old.partition, &old.pod.shape.scheduler_name);
-        if is_moved {
+        if is_moved || pod.shape.scheduler_name != old.pod.shape.scheduler_name {
             self.remove_pod(&pod.uid);
             return self.add_pending(new);
         }
@@ -114,59 +117,70 @@ impl Scheduler {
         self.set_nomination(id, None);
         let pending = &mut self.pending[id];
         (pending.submission, pending.reply) = (new, None);
-        pending.allocation.iter().for_each(|allocation| self.ledger.resize(allocation, &pod));
+        self.ledger.resize(&mut pending.entry, &pod);
         if let Some(node) = &pod.nominated_node {
             self.snapshot.nominate(Arc::clone(&pod), node);
         }
-        self.enqueue(id);
+        if !self.intake.pods.contains(&pod.uid) {
+            self.enqueue(id);
+        }
     }
 
     /// A pending pod is bound: by the loop, as a rule, but possibly elsewhere by someone else.
-    fn confirm(&mut self, id: PodId, submission: &Submission, node: Name) {
+    fn confirm(&mut self, id: PodId, submission: Submission, node: Name) {
         let pod = Arc::clone(&submission.pod);
         let held = self.pending.assumed(id).filter(|assumed| assumed.node == node).and_then(|assumed| {
             let is_announced = matches!(assumed.stage, Stage::Confirming);
             (!matches!(assumed.stage, Stage::Permit(..))).then_some((assumed.placed, is_announced))
         });
-        let (Some((placed, is_announced)), Some(allocation)) = (held, self.pending[id].allocation.clone())
-        else {
+        let Some((placed, is_announced)) = held else {
             self.remove_pod(&pod.uid);
             return self.update_bound(submission, node);
         };
-        let old = self.pending.remove(id).submission.pod;
+        let Pending { submission: old, entry, .. } = self.pending.remove(id);
+        self.intake.pods.remove(&pod.uid);
         self.totals.assumed -= 1;
-        self.ledger.bind(&allocation, &node);
         if !is_announced {
+            self.ledger.bind(&entry, &node);
             self.actions.push(Action::Scheduled { pod: Arc::clone(&pod), node: node.clone() });
         }
-        self.bound.insert(pod.uid.clone(), Bound { pod: old, node: node.clone(), placed, allocation });
+        self.bound.insert(pod.uid.clone(), Bound { submission: old, node: node.clone(), placed, entry });
         self.update_bound(submission, node);
     }
 
-    fn update_bound(&mut self, submission: &Submission, node: Name) {
+    fn update_bound(&mut self, submission: Submission, node: Name) {
         let pod = Arc::clone(&submission.pod);
         match self.bound.get_mut(&pod.uid) {
             Some(bound) if bound.node == node => {
-                let (old, placed) = (std::mem::replace(&mut bound.pod, Arc::clone(&pod)), bound.placed);
-                if old.shape != pod.shape {
-                    self.ledger.resize(&bound.allocation, &pod);
-                }
-                return self.replace_placed(placed, node, old, pod);
+                let (old, placed) = (std::mem::replace(&mut bound.submission, submission), bound.placed);
+                return self.replace_placed(placed, node, old.pod, pod);
             }
             Some(_) => self.remove_pod(&pod.uid),
-            None => {}
+            None => _ = self.strangers.remove(&pod.uid),
         }
-        let allocation = self.ledger.add_bound(submission, &node, self.profile_for(&pod).is_some(), self.now);
-        let placed = self.snapshot.place(Arc::clone(&pod), &node);
-        self.bound
-            .insert(pod.uid.clone(), Bound { pod: Arc::clone(&pod), node: node.clone(), placed, allocation });
+        let (placed, entry) = (self.snapshot.place(Arc::clone(&pod), &node), Entry::default());
+        self.bound.insert(pod.uid.clone(), Bound { submission, node: node.clone(), placed, entry });
+        self.intake.pods.insert(pod.uid.clone());
         self.announce(Change::Pod { node, old: None, new: Some(pod) });
+    }
+
+    /// Brings the books up to date with a pod that is on `node`, after a change to either.
+    pub(crate) fn locate(&mut self, uid: &Uid, node: &Name) {
+        if let Some(Bound { entry, submission, .. }) = self.bound.get_mut(uid) {
+            // One that is yet to be admitted would pass for another scheduler's.
+            if entry.account.is_some() || !self.intake.pods.contains(uid) {
+                self.ledger.locate(entry, &submission.pod, node);
+            }
+        } else if let Some(id) = self.pending.id(uid) {
+            let Pending { entry, submission, .. } = &mut self.pending[id];
+            self.ledger.locate(entry, &submission.pod, node);
+        }
     }
 
     /// Changes the loop's own copy of a pod that is on a node.
     pub(crate) fn set_lifecycle(&mut self, uid: &Uid, lifecycle: Lifecycle) {
         let (pod, placed, node) = if let Some(bound) = self.bound.get_mut(uid) {
-            (&mut bound.pod, bound.placed, bound.node.clone())
+            (&mut bound.submission.pod, bound.placed, bound.node.clone())
         } else if let Some(id) = self.pending.id(uid)
             && let Pending { submission, phase: Phase::Assumed(assumed), .. } = &mut self.pending[id]
         {
@@ -182,6 +196,7 @@ impl Scheduler {
 
     fn replace_placed(&mut self, placed: PlacedId, node: Name, old: Arc<Pod>, new: Arc<Pod>) {
         if self.snapshot.replace(placed, Arc::clone(&new)) {
+            self.locate(&new.uid, &node);
             self.announce(Change::Pod { node, old: Some(old), new: Some(new) });
         }
     }

@@ -9,6 +9,7 @@ use bayplan_framework::plugin::{Change, Events};
 use bayplan_framework::preemption::Candidate;
 use bayplan_framework::snapshot::{NodeView, PlacedId};
 
+use crate::ledger::Stance;
 use crate::line::{Backoff, Band};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
@@ -167,6 +168,9 @@ impl Scheduler {
         let old = Arc::clone(pending.pod());
         Arc::make_mut(&mut pending.submission.pod).nominated_node = node;
         pending.last_report = None;
+        if pending.entry.account.as_ref().is_some_and(|account| account.stance.is_waiting()) {
+            self.ledger.set_stance(&mut pending.entry, Stance::of_waiting(&pending.submission.pod));
+        }
         if let Some(node) = &pending.pod().nominated_node {
             self.snapshot.nominate(Arc::clone(pending.pod()), node);
         }

@@ -1,11 +1,14 @@
 //! New settings for a loop that runs.
 
+use std::sync::Arc;
+
 use bayplan_framework::engine::Engine;
 use bayplan_framework::plugin::Needs;
 use bayplan_framework::profile::{ProfileErrors, Registry};
 use bayplan_framework::snapshot::Snapshot;
 
-use crate::Settings;
+use crate::record::{Bound, Stage};
+use crate::{Scheduler, Settings};
 
 /// Settings that are known to be good, so that [applying](crate::Event::Reconfigure) them cannot fail.
 ///
@@ -26,4 +29,64 @@ impl Reconfiguration {
     pub fn needs(&self) -> &Needs {
         self.0.1.needs()
     }
+}
+
+impl Scheduler {
+    pub(crate) fn reconfigure(&mut self, reconfiguration: Reconfiguration) {
+        let (settings, engine, fresh) = *reconfiguration.0;
+        let former = std::mem::replace(&mut self.settings, settings.within_bounds());
+        self.intake.has_new_rules = true;
+        if !has_same_plugins(&former, &self.settings) {
+            self.snapshot.adopt_indexes_of(fresh);
+            self.engine = engine;
+            self.reassign_waiting_pods();
+        }
+        let names = |settings: &Settings| {
+            (
+                settings.profiles.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>(),
+                settings.adopts_all_pods,
+            )
+        };
+        if names(&former) != names(&self.settings) {
+            self.reassign_waiting_pods();
+            let has_changed_hands =
+                |own: &&Bound| self.profile_for(&own.submission.pod).is_some() != own.entry.account.is_some();
+            let uids: Vec<_> = self
+                .bound
+                .values()
+                .filter(has_changed_hands)
+                .map(|own| own.submission.pod.uid.clone())
+                .collect();
+            self.intake.pods.extend(uids);
+        }
+    }
+
+    /// Gives each waiting pod the profile that now has its scheduler name, if any has.
+    fn reassign_waiting_pods(&mut self) {
+        let mut outcasts = Vec::new();
+        for id in self.pending.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            // The plugin that would allow it is no longer heard.
+            if self.pending.assumed(id).is_some_and(|assumed| matches!(assumed.stage, Stage::Permit(..))) {
+                self.withdraw(id);
+            }
+            match self.profile_for(self.pending[id].pod()).cloned() {
+                Some(profile) => (self.pending[id].profile, self.pending[id].reply) = (profile, None),
+                None if self.pending.assumed(id).is_some() => {}
+                None => outcasts.push(self.pending[id].submission.clone()),
+            }
+        }
+        for submission in &outcasts {
+            self.remove_pod(&submission.pod.uid);
+        }
+        outcasts.extend(std::mem::take(&mut self.strangers).into_values());
+        outcasts.sort_by(|a, b| a.pod.uid.cmp(&b.pod.uid));
+        outcasts.into_iter().for_each(|submission| self.update_pod(submission));
+    }
+}
+
+fn has_same_plugins(former: &Settings, present: &Settings) -> bool {
+    let (old, new) = (&former.engine, &present.engine);
+    (&former.profiles, old.parallelism, old.path, old.extenders.len())
+        == (&present.profiles, new.parallelism, new.path, new.extenders.len())
+        && old.extenders.iter().zip(&new.extenders).all(|(old, new)| Arc::ptr_eq(old, new))
 }

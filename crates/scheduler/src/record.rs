@@ -9,10 +9,11 @@ use bayplan_framework::engine::{Cycle, Wait};
 use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_framework::profile::Profile;
 use bayplan_framework::snapshot::PlacedId;
-use bayplan_objects::Allocation;
+
 use foldhash::HashMap;
 use slab::Slab;
 
+use crate::ledger::{Account, Entry};
 use crate::line::Seat;
 use crate::replay::Bookmark;
 use crate::task::{Reply, Serial};
@@ -27,8 +28,9 @@ pub(crate) struct Pending {
     /// Its pod carries the loop's own nomination, which the API server learns of only later.
     pub(crate) submission: Submission,
     pub(crate) profile: Arc<Profile>,
-    /// `None` while it has no queue.
-    pub(crate) allocation: Option<Arc<Allocation>>,
+    pub(crate) entry: Entry,
+    /// Why no queue takes it.
+    pub(crate) refusal: Option<Name>,
     pub(crate) phase: Phase,
     pub(crate) first_seen: SystemTime,
     /// Errors, and rejections after a node was chosen. Each doubles its back-off.
@@ -49,7 +51,7 @@ impl Pending {
 
 #[derive(Debug, Default)]
 pub(crate) enum Phase {
-    /// Between two of the others, within one call.
+    /// Between two of the others, or new and yet to be given a queue.
     #[default]
     Moving,
     InLine(Seat),
@@ -67,6 +69,8 @@ pub(crate) struct Assumed {
     pub(crate) bookmark: Option<Bookmark>,
     /// Until then, a bind whose result was uncertain may yet be stored.
     pub(crate) in_doubt_until: Option<SystemTime>,
+    /// Its labels or the rules have changed, which counts only if the bind fails.
+    pub(crate) is_queue_in_doubt: bool,
 }
 
 #[derive(Debug)]
@@ -84,10 +88,10 @@ pub(crate) enum Stage {
 /// A pod that the cluster says is on a node.
 #[derive(Debug)]
 pub(crate) struct Bound {
-    pub(crate) pod: Arc<Pod>,
+    pub(crate) submission: Submission,
     pub(crate) node: Name,
     pub(crate) placed: PlacedId,
-    pub(crate) allocation: Arc<Allocation>,
+    pub(crate) entry: Entry,
 }
 
 /// The pending pods, and their timers.
@@ -105,6 +109,14 @@ impl PendingPods {
 
     pub(crate) fn len(&self) -> usize {
         self.pods.len()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (PodId, &Pending)> {
+        self.pods.iter().map(|(id, pod)| (PodId(id), pod))
+    }
+
+    pub(crate) fn accounts(&self) -> impl Iterator<Item = &Account> {
+        self.pods.iter().filter_map(|(_, pod)| pod.entry.account.as_ref())
     }
 
     pub(crate) fn insert(&mut self, pod: Pending) -> PodId {

@@ -2,25 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bayplan_framework::engine::Engine;
-use bayplan_framework::model::{Name, Node, Uid};
+use bayplan_framework::model::{Name, Node, ObjectUpdate, Uid};
 use bayplan_framework::plugin::{Change, Needs};
 use bayplan_framework::profile::{ProfileErrors, Registry};
 use bayplan_framework::snapshot::Snapshot;
 use bayplan_objects::Cluster;
 use foldhash::HashMap;
 
+use crate::admission::Intake;
 use crate::ledger::Ledger;
 use crate::line::Line;
+use crate::outstanding::Outstanding;
 use crate::record::{Bound, PendingPods};
 use crate::replay::Replay;
+use crate::services::Services;
 use crate::task::{Allowance, Done, Serial};
-use crate::{Action, Attempt, Event, Settings, Stats};
-
-/// Far beyond any sensible setting, and safe to add to any time.
-const LONGEST_DELAY: Duration = Duration::from_hours(24 * 365);
+use crate::{Action, Attempt, Channel, Event, Settings, Stats, Submission};
 
 /// The scheduling loop. Only one thread drives it; others read its [`cluster`](Self::cluster).
 #[derive(Debug)]
@@ -32,7 +32,13 @@ pub struct Scheduler {
 
     pub(crate) pending: PendingPods,
     pub(crate) bound: HashMap<Uid, Bound>,
+    /// The waiting pods of other schedulers, and the nodes that the selector hides. New settings may claim them.
+    pub(crate) strangers: HashMap<Uid, Submission>,
+    pub(crate) hidden: BTreeMap<Name, Arc<Node>>,
+    pub(crate) intake: Intake,
     pub(crate) line: Line,
+    pub(crate) outstanding: Outstanding,
+    pub(crate) services: Services,
     pub(crate) replay: Replay,
     /// The preemptor of each pod whose eviction was ordered.
     pub(crate) evicting: HashMap<Uid, Uid>,
@@ -52,20 +58,23 @@ pub struct Scheduler {
 
 impl Scheduler {
     /// A loop that knows of nothing yet, with the plugins that its profiles enable.
-    pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, ProfileErrors> {
+    pub fn new(registry: &Registry, settings: Settings) -> Result<Self, ProfileErrors> {
         let (engine, snapshot) = Engine::new(registry, &settings.profiles, settings.engine.clone())?;
-        for delay in [&mut settings.initial_backoff, &mut settings.max_backoff, &mut settings.sweep_after] {
-            // A delay of zero would have a failing pod tried for ever within one step.
-            *delay = (*delay).clamp(Duration::from_millis(1), LONGEST_DELAY);
-        }
+        let mut ledger = Ledger::new();
+        ledger.queues.configure(&settings);
         Ok(Self {
-            settings,
+            settings: settings.within_bounds(),
             engine,
             snapshot,
-            ledger: Ledger::new(),
+            ledger,
             pending: PendingPods::default(),
             bound: HashMap::default(),
+            strangers: HashMap::default(),
+            hidden: BTreeMap::new(),
+            intake: Intake::default(),
             line: Line::default(),
+            outstanding: Outstanding::default(),
+            services: Services::default(),
             replay: Replay::default(),
             evicting: HashMap::default(),
             in_flight: BTreeMap::new(),
@@ -106,19 +115,23 @@ impl Scheduler {
 
     /// The queues, applications and nodes, which any thread may read while the loop runs.
     pub fn cluster(&self) -> &Arc<Cluster> {
-        &self.ledger.cluster
+        &self.ledger.queues.cluster
     }
 
     /// Counts of what it holds and has done.
     pub fn stats(&self) -> Stats {
         let bands = self.line.counts();
-        let resting = bands.backoff + bands.unschedulable + bands.gated;
+        let resting = bands.backoff + bands.unschedulable + bands.held + bands.gated;
+        let beyond_limits = self.outstanding.beyond_limits.min(bands.unschedulable);
         Stats {
             is_synced: self.is_synced(),
             nodes: self.snapshot.node_count(),
             placed: self.bound.len() + self.totals.assumed,
             assumed: self.totals.assumed,
             active: self.pending.len() - self.totals.assumed - resting,
+            unschedulable: bands.unschedulable - beyond_limits,
+            held: bands.held + beyond_limits,
+            warnings: self.services.warning_count(),
             attempts: self.totals.attempts,
             evictions: self.totals.evictions,
             ..bands
@@ -127,20 +140,18 @@ impl Scheduler {
 
     pub(crate) fn apply(&mut self, now: SystemTime, event: Event, out: &mut Vec<Action>) {
         self.line.note_progress();
+        self.services.note_change(now);
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),
             Event::PodGone(uid) => own.remove_pod(&uid),
-            Event::Node(node) => own.update_node(&node),
+            Event::Node(node) => own.update_node(node),
             Event::NodeGone(name) => own.remove_node(&name),
-            Event::Object(update) => {
-                if let Some(change) = own.snapshot.update_object(update) {
-                    own.announce(change);
-                }
-            }
+            Event::Object(update) => own.update_object(update),
             Event::Synced(channel) => {
                 own.synced[channel as usize] = true;
                 if own.is_synced() {
-                    own.ledger.cluster.mark_synced();
+                    own.ledger.queues.cluster.mark_synced();
+                    own.services.start_over(own.now);
                 }
             }
             Event::Unsynced(channel) => own.synced[channel as usize] = false,
@@ -155,23 +166,16 @@ impl Scheduler {
                 }
             },
             Event::EvictionFailed { victim, cause } => own.eviction_failed(&victim, &cause),
-            Event::Namespace(name, tenant) => {
-                use bayplan_framework::model::{Namespace, ObjectKey, ObjectKind, ObjectUpdate};
-                let key = ObjectKey::global(name);
-                let update = match tenant {
-                    Some(tenant) => {
-                        let mut namespace = Namespace::default();
-                        namespace.labels = tenant.labels.clone();
-                        ObjectUpdate::set(key, namespace)
-                    }
-                    None => ObjectUpdate::remove(ObjectKind::of::<Namespace>(), key),
-                };
-                if let Some(change) = own.snapshot.update_object(update) {
-                    own.announce(change);
-                }
+            Event::Namespace(name, tenant) => own.update_tenant(name, tenant),
+            Event::Queue(name, queue) => own.declare_queue(name, queue),
+            Event::Reconfigure(reconfiguration) => own.reconfigure(reconfiguration),
+            Event::History(history) => own.ledger.queues.adopt(history),
+            Event::Recheck => {
+                own.line.recheck();
+                own.outstanding.lift_pace();
+                own.services.start_over(own.now);
+                own.ledger.queues.refresh_fully();
             }
-            Event::Queue(..) | Event::Reconfigure(_) | Event::History(_) => {}
-            Event::Recheck => own.line.recheck(),
         });
     }
 
@@ -188,8 +192,11 @@ impl Scheduler {
             }
             // A timer that failed an attempt has run Unreserve, which may have sent more.
             own.heed_signals();
-            if own.ledger.cluster.next_clean_up().is_some_and(|due| due <= own.now) {
-                own.ledger.cluster.clean_up(own.now);
+            own.settle();
+            own.run_services();
+            own.settle();
+            if own.is_synced() && own.outstanding.due.is_some() {
+                own.count_outstanding();
             }
         });
     }
@@ -197,9 +204,14 @@ impl Scheduler {
     /// Makes one whole decision, if there is one to make.
     pub(crate) fn decide(&mut self, now: SystemTime, out: &mut Vec<Action>) -> Option<Attempt> {
         self.at(now, out, |own| {
-            let attempt = own.attempt_next()?;
-            own.heed_signals();
-            Some(attempt)
+            let attempt = own.attempt_next();
+            if attempt.is_some() {
+                own.heed_signals();
+                own.services.note_change(own.now);
+            } else if own.is_synced() {
+                own.count_outstanding();
+            }
+            attempt
         })
     }
 
@@ -208,7 +220,7 @@ impl Scheduler {
             return Some(self.now);
         }
         let (pod, group) = (self.pending.next_timer(), self.line.next_timer());
-        [pod.map(|timer| timer.0), group.map(|timer| timer.0), self.ledger.cluster.next_clean_up()]
+        [pod.map(|timer| timer.0), group.map(|timer| timer.0), self.next_service()]
             .into_iter()
             .flatten()
             .min()
@@ -216,6 +228,16 @@ impl Scheduler {
 
     pub(crate) fn is_synced(&self) -> bool {
         self.synced == [true; 3]
+    }
+
+    pub(crate) fn has_synced(&self, channel: Channel) -> bool {
+        self.synced[channel as usize]
+    }
+
+    pub(crate) fn update_object(&mut self, update: ObjectUpdate) {
+        if let Some(change) = self.snapshot.update_object(update) {
+            self.announce(change);
+        }
     }
 
     /// Wakes the pods that `change` could help.
@@ -245,26 +267,9 @@ impl Scheduler {
         }
     }
 
-    fn update_node(&mut self, node: &Arc<Node>) {
-        let selector = &self.settings.node_selector;
-        if !selector.is_empty() && !selector.iter().any(|label| label.is_among(&node.labels)) {
-            return self.remove_node(&node.name);
-        }
-        if let Some(change) = self.snapshot.set_node(Arc::clone(node)) {
-            self.ledger.set_node(node);
-            self.announce(change);
-        }
-    }
-
-    fn remove_node(&mut self, name: &Name) {
-        if let Some(change) = self.snapshot.remove_node(name) {
-            self.ledger.remove_node(name);
-            self.announce(change);
-        }
-    }
-
     fn at<T>(&mut self, now: SystemTime, out: &mut Vec<Action>, work: impl FnOnce(&mut Self) -> T) -> T {
         self.now = self.now.max(now);
+        self.ledger.queues.now = self.now;
         let result = work(self);
         out.append(&mut self.actions);
         result

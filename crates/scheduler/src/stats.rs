@@ -46,7 +46,7 @@ pub struct Stats {
     pub active: usize,
     /// The waiting pods that are tried again after a back-off.
     pub backoff: usize,
-    /// The waiting pods that are parked until something could help them.
+    /// The waiting pods that no node would take, though their limits would: the autoscaler's to help.
     pub unschedulable: usize,
     /// The waiting pods that are held back by a gate, or by something that they ask for.
     pub gated: usize,

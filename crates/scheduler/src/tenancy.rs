@@ -27,6 +27,17 @@ pub struct Tenant {
     pub max_applications: Option<NonZeroU32>,
 }
 
+impl Tenant {
+    /// All that it says about queues.
+    pub(crate) fn without_labels(&self) -> Self {
+        Self { labels: Labels::default(), ..self.clone() }
+    }
+
+    pub(crate) fn has_limits(&self) -> bool {
+        self.max.is_some() || self.guaranteed.is_some() || self.max_applications.is_some()
+    }
+}
+
 /// A queue of the partition `default` that an object declares, as Volcano's `Queue` does. Pods may name it
 /// by the object's name wherever it is in the tree. A configured queue with the same path wins.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

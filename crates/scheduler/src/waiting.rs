@@ -7,7 +7,8 @@ use bayplan_framework::engine::{Blame, Rejection};
 use bayplan_framework::extender::{Audience, Verbs};
 use bayplan_framework::model::Name;
 
-use crate::line::{Backoff, Band, GroupId, Parked, Ticket};
+use crate::ledger::Stance;
+use crate::line::{Backoff, Band, Berth, GroupId, Hold, Parked, Ticket};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
 use crate::{Action, Report, Scheduler, WaitReason};
@@ -34,33 +35,60 @@ impl Scheduler {
             Band::Unschedulable(parked) if self.snapshot.is_at(parked.revision) => self.tell(group),
             // No change has helped the twins, but the numbers in their message may be out of date.
             Band::Unschedulable(_) => self.line.move_to(group, Band::Active),
+            // It may be of the application whose turn it is.
+            Band::Held(Hold::Turn) => self.line.move_to(group, Band::Active),
             _ => {}
         }
     }
 
     /// Gates the pod if it may not be tried yet, and returns whether it did.
     pub(crate) fn hold_back(&mut self, id: PodId) -> bool {
-        let Some((reason, message, blame)) = self.hindrance(id) else { return false };
+        let Some((reason, message, blame)) = self.hindrance(id) else {
+            let pending = &mut self.pending[id];
+            self.ledger.set_stance(&mut pending.entry, Stance::of_waiting(&pending.submission.pod));
+            return false;
+        };
         self.withdraw(id);
         self.set_nomination(id, None);
+        self.ledger.set_stance(&mut self.pending[id].entry, Stance::Gated);
         self.seat_alone(id, Band::Gated { blame, sweep_at: self.now + self.settings.sweep_after });
         self.report(id, reason, message);
         true
     }
 
-    fn hindrance(&mut self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
-        let pending = &mut self.pending[id];
-        let mut obstacle = pending.submission.obstacle.clone();
-        if pending.allocation.is_none() {
-            match self.ledger.add_pending(&pending.submission, self.now) {
-                Ok(allocation) => pending.allocation = Some(allocation),
-                Err(cause) => obstacle = obstacle.or(Some(cause.into())),
+    fn hindrance(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
+        let pending = &self.pending[id];
+        let (reason, message) = match pending.profile.gate(pending.pod(), &self.snapshot) {
+            Some(gate) => return Some((WaitReason::SchedulingGated, gate.message.into(), Some(gate.blame))),
+            None if pending.submission.obstacle.is_some() => {
+                (WaitReason::Unsupported, &pending.submission.obstacle)
             }
-        }
-        match pending.profile.gate(pending.pod(), &self.snapshot) {
-            Some(gate) => Some((WaitReason::SchedulingGated, gate.message.into(), Some(gate.blame))),
-            None => Some((WaitReason::Unsupported, obstacle?, None)),
-        }
+            None => (WaitReason::QueueUnavailable, &pending.refusal),
+        };
+        Some((reason, message.clone()?, None))
+    }
+
+    /// Holds a pod, with its twins, if a limit has no room for it or it is not its turn. Returns whether it did.
+    pub(crate) fn hold_for_queue(&mut self, id: PodId) -> bool {
+        let pending = &self.pending[id];
+        let (Phase::InLine(seat), Some(account)) = (&pending.phase, &pending.entry.account) else {
+            return false;
+        };
+        let group = seat.group;
+        let (hold, message) = if let Some(breach) = self.ledger.breach(account) {
+            (Hold::Quota(breach.quota.id()), Name::default())
+        } else if self.line.is_behind(group) {
+            let path = self.ledger.queues[self.ledger[account.application].queue].path();
+            let message =
+                format!("queue {path} starts applications strictly in order, and an earlier one still waits");
+            (Hold::Turn, message.into())
+        } else {
+            return false;
+        };
+        self.set_nomination(id, None);
+        self.line.hold(group, hold, message, self.now);
+        self.tell(group);
+        true
     }
 
     /// Parks a pod that the filters rejected, together with its twins if the rejection holds for them.
@@ -113,7 +141,10 @@ impl Scheduler {
         self.line.park(group, parked, self.audience(id), message.clone(), self.now);
         self.tell(group);
         // Its nomination has changed, which cannot wait for the group's turn to be told.
-        if self.pending[id].last_report.is_none() {
+        let pending = &self.pending[id];
+        if pending.last_report.is_none()
+            && (!self.line.is_counted(group) || pending.pod().nominated_node.is_some())
+        {
             self.report(id, WaitReason::Unschedulable, message);
         }
     }
@@ -141,6 +172,7 @@ impl Scheduler {
     pub(crate) fn group_timer_due(&mut self, group: GroupId) {
         match self.line.band(group) {
             Band::Unschedulable(parked) if parked.sweep_at > self.now => self.tell(group),
+            Band::Held(_) => self.tell(group),
             _ => self.line.move_to(group, Band::Active),
         }
     }
@@ -167,8 +199,10 @@ impl Scheduler {
 
     fn tell(&mut self, group: GroupId) {
         let (message, listeners) = self.line.take_listeners(group, self.now);
+        let is_held = matches!(self.line.band(group), Band::Held(_));
+        let reason = if is_held { WaitReason::WaitingInLine } else { WaitReason::Unschedulable };
         for id in listeners {
-            self.report(id, WaitReason::Unschedulable, message.clone());
+            self.report(id, reason, message.clone());
         }
     }
 
@@ -181,9 +215,14 @@ impl Scheduler {
         group
     }
 
-    fn ticket(&self, id: PodId) -> Ticket {
+    fn ticket(&self, id: PodId) -> (Ticket, Option<Berth>) {
         let pending = &self.pending[id];
-        Ticket::new(id, pending.pod(), pending.profile.sort_key(pending.pod()))
+        self.ledger.ticket(
+            id,
+            pending.pod(),
+            pending.profile.sort_key(pending.pod()),
+            pending.entry.application(),
+        )
     }
 
     /// The extenders that must have room before the pod is tried.

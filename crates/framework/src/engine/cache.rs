@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
+use super::Cycle;
 use super::ranking::{Ranking, Subject};
 use crate::model::Shape;
-use crate::profile::Profile;
 
 const MOST_RANKINGS: usize = 1024;
 const MOST_BYTES: usize = 256 << 20;
@@ -34,11 +34,11 @@ struct Kept {
 }
 
 impl Cache {
-    pub(super) fn lend(&mut self, profile: &Profile, shape: &Shape) -> Box<Ranking> {
-        let subject = (profile.number, shape.clone());
+    pub(super) fn lend(&mut self, cycle: &Cycle) -> Box<Ranking> {
+        let subject = (cycle.profile.number, cycle.pod.shape.clone(), cycle.pool);
         let kept = self.kept.get_mut(&subject).and_then(|kept| kept.ranking.take());
         kept.or_else(|| self.spare.take_if(|spare| spare.subject == subject))
-            .unwrap_or_else(|| Ranking::new(profile, shape, self.spare.take()))
+            .unwrap_or_else(|| Ranking::new(&cycle.profile, subject, self.spare.take()))
     }
 
     pub(super) fn give_back(&mut self, ranking: Box<Ranking>) {

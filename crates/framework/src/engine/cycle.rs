@@ -14,7 +14,7 @@ use crate::plugin::{
 };
 use crate::preemption::{DryRun, Impasse, Remedy};
 use crate::profile::{Hook, Profile};
-use crate::snapshot::{NodeId, NodeSet, NodeView, Snapshot};
+use crate::snapshot::{NodeId, NodeSet, NodeView, Pool, Snapshot};
 
 /// One attempt to place one pod, with every plugin's state.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub struct Cycle {
     pub(super) profile: Arc<Profile>,
     pub(super) pod: Arc<Pod>,
     pub(super) states: Vec<State>,
+    pub(crate) pool: Pool,
     pub(super) annotations: Labels,
     skipped_filters: PluginSet,
 }
@@ -73,9 +74,20 @@ impl Cycle {
             profile,
             pod,
             states,
+            pool: Pool::default(),
             annotations: Labels::default(),
             skipped_filters: PluginSet::default(),
         })
+    }
+
+    /// Has the attempt see only the nodes of `pool`, in place of those of the default one.
+    pub fn confine(&mut self, pool: Pool) {
+        self.pool = pool;
+    }
+
+    /// The pool that it is confined to.
+    pub fn pool(&self) -> Pool {
+        self.pool
     }
 
     /// The pod.
@@ -96,7 +108,7 @@ impl Cycle {
         rejection: &mut Rejection,
         may_evict: &dyn Fn(&Pod) -> bool,
     ) -> Recourse {
-        let is_empty = snapshot.node_count() == 0;
+        let is_empty = snapshot.pool_size(self.pool) == 0;
         let mut impasse = Impasse {
             cycle: self,
             snapshot,
@@ -138,7 +150,7 @@ impl Cycle {
     /// Brings the snapshot up to date and runs the PreFilter plugins.
     pub(super) fn pre_filter(&mut self, snapshot: &mut Snapshot) -> Result<Option<Narrowing>, Failure> {
         snapshot.refresh();
-        if snapshot.node_count() == 0 {
+        if snapshot.pool_size(self.pool) == 0 {
             let mut rejection = Rejection::new(&self.profile, snapshot.revision());
             rejection.message.push_str("no nodes available to schedule pods");
             rejection.blame.wake_always_on(Events::NODE_ADDED);
@@ -173,7 +185,7 @@ impl Cycle {
             return Err(self.rejected_outright(snapshot, &refusals, conflict));
         }
         Ok(names.map(|names| Narrowing {
-            nodes: names.iter().filter_map(|name| snapshot.node_named(name)).map(NodeView::id).collect(),
+            nodes: names.iter().filter_map(|name| self.node_named(snapshot, name)).collect(),
             plugins: narrowers,
         }))
     }
@@ -198,12 +210,12 @@ impl Cycle {
             }
             (None, last) => {
                 if last.is_some_and(|last| last.status.code() == Code::Unschedulable) {
-                    rejection.resolvable = snapshot.node_ids().clone();
+                    rejection.resolvable = snapshot.pool(self.pool).clone();
                 }
                 last.map(|last| last.status.to_string()).unwrap_or_default()
             }
         };
-        rejection.saying(snapshot.node_count(), reason)
+        rejection.saying(snapshot.pool_size(self.pool), reason)
     }
 
     /// Only a filter's declared dependency can vouch that twins would fare the same.
@@ -276,7 +288,12 @@ impl Cycle {
     }
 
     pub(super) fn nominated_node(&self, snapshot: &Snapshot) -> Option<NodeId> {
-        snapshot.node_named(self.pod.nominated_node.as_ref()?).map(NodeView::id)
+        self.node_named(snapshot, self.pod.nominated_node.as_ref()?)
+    }
+
+    /// The node of that name, if it is in the pool.
+    pub(super) fn node_named(&self, snapshot: &Snapshot, name: &str) -> Option<NodeId> {
+        snapshot.node_named(name).map(NodeView::id).filter(|node| snapshot.pool(self.pool).contains(*node))
     }
 
     pub(super) fn passing_nomination(

@@ -15,7 +15,7 @@ pub(super) fn diagnose(
     let mut diagnosis = Diagnosis {
         rejection: Rejection::new(run.cycle.profile(), run.snapshot.revision()),
         findings: Findings::default(),
-        passing: run.snapshot.node_ids().clone(),
+        passing: run.snapshot.pool(run.cycle.pool).clone(),
         run,
     };
     if let Some(only) = narrowing {
@@ -33,10 +33,10 @@ pub(super) fn diagnose(
         return None;
     }
     let Diagnosis { run, mut rejection, findings, passing } = diagnosis;
-    rejection.resolvable = run.snapshot.node_ids().clone();
+    rejection.resolvable = run.snapshot.pool(run.cycle.pool).clone();
     rejection.resolvable.retain(|block, _| !(findings.unresolvable.mask(block) | passing.mask(block)));
     let rejection = if advice.is_some() { rejection.open_to_any_change() } else { rejection };
-    Some(rejection.saying(run.snapshot.node_count(), findings.reasons))
+    Some(rejection.saying(run.snapshot.pool_size(run.cycle.pool), findings.reasons))
 }
 
 struct Diagnosis<'a, 'b> {

@@ -39,7 +39,7 @@ use crate::model::Node;
 use crate::plugin::workers::Workers;
 use crate::plugin::{Needs, Signal};
 use crate::profile::{Profile, ProfileErrors, ProfileSpec, Registry, Workshop};
-use crate::snapshot::{NodeId, NodeSet, NodeView, Snapshot};
+use crate::snapshot::{NodeId, NodeSet, Snapshot};
 
 /// For fewer nodes than this, a ranking costs more to set up than it saves.
 const FEWEST_NODES_WORTH_RANKING: usize = 32;
@@ -203,8 +203,8 @@ impl Engine {
                 let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
                 return diagnosis::diagnose(&mut run, narrowing.as_ref(), Some(advice)).map_or(Ok(None), Err);
             }
-            let accepted = advice.accepted.keys().filter_map(|name| snapshot.node_named(name));
-            let mut nodes: Vec<_> = accepted.map(NodeView::id).collect();
+            let accepted = advice.accepted.keys().filter_map(|name| cycle.node_named(snapshot, name));
+            let mut nodes: Vec<_> = accepted.collect();
             nodes.retain(|node| narrowing.as_ref().is_none_or(|only| only.nodes.contains(*node)));
             nodes.sort_unstable();
             let nodes = Some(nodes.into_iter().collect());
@@ -228,7 +228,7 @@ impl Engine {
         }
         let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
         Err(diagnosis::diagnose(&mut run, narrowing, None).unwrap_or_else(|| {
-            drop(self.rankings.lend(run.cycle.profile(), &run.cycle.pod().shape));
+            drop(self.rankings.lend(run.cycle));
             let cause =
                 "a Filter plugin gave two answers about one node; check what it says that it depends on";
             Fault(cause.to_owned()).into()
@@ -244,10 +244,11 @@ impl Engine {
         percentage: Option<u8>,
         conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, Refusal>,
     ) -> Result<Option<T>, Refusal> {
-        let count = within.as_ref().map_or(snapshot.node_count(), NodeSet::len);
+        let count = within.as_ref().map_or(snapshot.pool_size(cycle.pool), NodeSet::len);
         let is_plain = self.path == Path::Plain || (within.is_some() && count < FEWEST_NODES_WORTH_RANKING);
         let quota = Sampler::quota(percentage, count);
-        let nodes = within.or_else(|| (is_plain || quota.is_some()).then(|| snapshot.node_ids().clone()));
+        let nodes =
+            within.or_else(|| (is_plain || quota.is_some()).then(|| snapshot.pool(cycle.pool).clone()));
         let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
         match nodes.map(|nodes| Subset { nodes, quota, sampler: &mut self.sampler }) {
             Some(subset) if is_plain => {
@@ -256,7 +257,7 @@ impl Engine {
             }
             subset => {
                 // The ranking is on loan, so one that an error leaves half updated is never seen again.
-                let mut ranking = self.rankings.lend(run.cycle.profile(), &run.cycle.pod().shape);
+                let mut ranking = self.rankings.lend(run.cycle);
                 ranking.filter(&mut run, &mut self.scratch, subset)?;
                 let concluded = (ranking.feasible_count() > 0)
                     .then(|| conclude(Feasible::Ranked(&mut ranking, &mut self.scratch), &mut run))

@@ -136,7 +136,7 @@ impl Search {
 
 fn fruitless(impasse: &mut Impasse<'_>, mut reasons: Reasons) -> Status {
     impasse.withdraw_nomination();
-    let nodes = impasse.snapshot().node_count();
+    let nodes = impasse.snapshot().pool_size(impasse.cycle.pool);
     reasons.add(NOT_HELPFUL, nodes - impasse.rejection().resolvable().len());
     Status::unschedulable(format!("0/{nodes} nodes are available: {reasons}."))
 }

@@ -127,6 +127,17 @@ impl Snapshot {
         index.unwrap_or_else(|| slot.fail::<T>())
     }
 
+    /// Makes this snapshot fit for the engine that came with `fresh`, by building the indexes that it lacks.
+    /// It keeps its own, which attempts that are under way may still use.
+    pub fn adopt_indexes_of(&mut self, fresh: Self) {
+        for slot in fresh.indexes.0 {
+            if self.indexes.0.iter().all(|own| own.kind.id != slot.kind.id) {
+                self.indexes.0.push(slot);
+                self.lend(self.indexes.0.len() - 1, replay);
+            }
+        }
+    }
+
     pub(crate) fn update_index<T: Index, R>(&mut self, update: impl FnOnce(&mut T, &Self) -> R) -> R {
         let position = self.indexes.position::<T>();
         let typed = |index: &mut dyn Index, snapshot: &Self| {

@@ -5,6 +5,7 @@ mod columns;
 mod index;
 mod label_index;
 mod node_set;
+mod pool;
 mod trial;
 mod update;
 mod view;
@@ -25,6 +26,8 @@ use index::Indexes;
 pub use index::{Index, ObjectChange};
 pub use label_index::LabelIndex;
 pub use node_set::{Block, LANES, Mask, NodeId, NodeSet};
+pub use pool::Pool;
+use pool::Pools;
 pub use trial::Trial;
 pub use view::{NodeView, PlacedId, PlacedPod};
 
@@ -37,6 +40,7 @@ pub struct Snapshot {
     ids: HashMap<Name, NodeId>,
     present: NodeSet,
     present_count: usize,
+    pools: Pools,
     labels: LabelIndex,
     columns: Columns,
 
@@ -61,6 +65,7 @@ pub struct Snapshot {
 struct NodeEntry {
     name: Name,
     node: Option<Arc<Node>>,
+    pool: Pool,
     pods: Vec<PlacedId>,
     requested: Amount,
     padded: Amount,
@@ -88,6 +93,16 @@ impl Snapshot {
     /// The present nodes.
     pub fn node_ids(&self) -> &NodeSet {
         &self.present
+    }
+
+    /// The present nodes of `pool`.
+    pub fn pool(&self, pool: Pool) -> &NodeSet {
+        self.pools.nodes(pool)
+    }
+
+    /// How many nodes of `pool` are present.
+    pub fn pool_size(&self, pool: Pool) -> usize {
+        self.pools.size(pool)
     }
 
     /// The present nodes, in the order of their ids.

@@ -3,14 +3,23 @@
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use super::{NodeEntry, NodeId, ObjectChange, PlacedId, Placement, Snapshot};
+use super::{NodeEntry, NodeId, ObjectChange, PlacedId, Placement, Pool, Snapshot};
 use crate::model::{Name, Node, ObjectUpdate, Pod, Uid};
 use crate::plugin::Change;
 
 impl Snapshot {
-    /// Adds or updates a node. Returns what changed, if anything did.
+    /// Adds or updates a node of the default pool. Returns what changed, if anything did.
     pub fn set_node(&mut self, node: Arc<Node>) -> Option<Change> {
+        self.set_node_in(Pool::default(), node)
+    }
+
+    /// The same for any pool. A node that was in another counts as new.
+    pub fn set_node_in(&mut self, pool: Pool, node: Arc<Node>) -> Option<Change> {
         let id = self.entry_for(&node.name);
+        if self.entries[id.index()].pool != pool {
+            self.swap_node(id, None);
+            self.entries[id.index()].pool = pool;
+        }
         self.swap_node(id, Some(node))
     }
 
@@ -132,6 +141,7 @@ impl Snapshot {
         if let Some(old) = &old {
             self.labels.remove(id, &old.labels);
             self.columns.erase(id, &old.allocatable);
+            self.pools.remove(self.entries[id.index()].pool, id);
             self.present.remove(id);
             self.present_count -= 1;
         }
@@ -140,6 +150,7 @@ impl Snapshot {
         if let Some(new) = &new {
             self.labels.insert(id, &new.labels);
             self.columns.write(id, &new.allocatable, &entry.requested, &entry.padded);
+            self.pools.insert(entry.pool, id);
             self.present.insert(id);
             self.present_count += 1;
         }

@@ -6,10 +6,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bayplan_locking::{Below, Root, Token, rank};
+use bayplan_locking::{Below, Token, rank};
 
 use super::Partition;
-use crate::{Application, Queue, application::Expiry, queue::QueueEvent};
+use crate::{Application, application::Expiry};
 
 /// How long an application stays after its last pod is gone.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -44,22 +44,25 @@ impl Timers {
 
 impl Partition {
     /// Completes the applications that have been empty for [`IDLE_TIMEOUT`], and removes the queues that this
-    /// leaves empty, bottom up. Returns those applications, so that the caller can drop its handles.
+    /// leaves unused, bottom up. Returns those applications, so that the caller can drop its handles.
     pub fn clean_up(&self, now: SystemTime) -> Vec<Arc<Application>> {
-        let token = &mut Token::root();
-        let mut completed = Vec::new();
+        let mut finished = Vec::new();
         loop {
-            let Some(application) = self.data.write(token).timers.pop_due(now) else { return completed };
-            match application.expire(now, token) {
-                Expiry::Completed => {
-                    self.data.write(token).tree.remove_application(&application);
-                    self.prune(application.queue(), token);
-                    completed.push(application);
+            let Some(application) = self.data.write(&mut Token::root()).timers.pop_due(now) else { break };
+            let expiry = application.expire(now, &mut Token::root());
+            match expiry {
+                Expiry::Finished => {
+                    self.take_out(&application, now);
+                    finished.push(application);
                 }
-                Expiry::Later(deadline) => self.data.write(token).timers.set(deadline, application),
+                Expiry::Later(deadline) => {
+                    self.data.write(&mut Token::root()).timers.set(deadline, application)
+                }
                 Expiry::InUse => {}
             }
         }
+        self.expire_archive(now);
+        finished
     }
 
     /// When [`clean_up`](Self::clean_up) may next have work. With `None` it has none until something changes.
@@ -71,13 +74,18 @@ impl Partition {
     where
         rank::Partition: Below<Level>,
     {
-        self.data.read(token).timers.next()
+        let data = self.data.read(token);
+        data.timers.next().into_iter().chain(data.archive.next_expiry()).min()
     }
 
-    fn prune(&self, leaf: &Arc<Queue>, token: &mut Token<Root>) {
-        let removed = self.data.write(token).tree.prune(leaf);
-        for queue in removed {
-            queue.handle(QueueEvent::Remove, token);
+    pub(super) fn take_out(&self, application: &Arc<Application>, now: SystemTime) {
+        self.retrack(application, Vec::new());
+        {
+            let mut token = Token::root();
+            let mut data = self.data.write(&mut token);
+            data.tree.remove_application(application);
+            data.archive.keep(Arc::clone(application), now);
         }
+        self.retire_queue(application.queue());
     }
 }

@@ -4,28 +4,52 @@
 //! that needs both touches the objects and the tables in turn, since nothing may be locked under the
 //! partition's write lock. That is sound because one thread makes all changes.
 
+mod archive;
 mod clean_up;
 mod nodes;
 mod pods;
 mod queues;
 mod recount;
+mod trackers;
 
 use std::{
     collections::BTreeMap,
     sync::{Arc, Weak},
 };
 
-use bayplan_locking::{RwLock, rank};
+use bayplan_locking::{RwLock, Token, rank};
 use slab::Slab;
 
+use archive::Archive;
 pub use clean_up::IDLE_TIMEOUT;
 use clean_up::Timers;
 pub use nodes::NodeTotals;
-pub use queues::QueueReport;
+
 use queues::Tree;
 pub use recount::{Account, Discrepancy};
+use trackers::Trackers;
 
 use crate::{Allocation, Node, NodeName, PartitionName, Queue, QueueKind, QueuePath};
+
+/// Where a partition is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PartitionState {
+    /// It takes work.
+    Active,
+    /// It is no longer configured, and goes once its last application has.
+    Draining,
+    /// It has left the cluster. Its name may be used again, by a new partition.
+    Removed,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum PartitionEvent {
+    Start,
+    Drain,
+    /// The clean-up has passed.
+    Swept,
+}
 
 /// A pool of nodes with its own queue tree. Pass its methods only handles that it gave out.
 #[derive(Debug)]
@@ -36,8 +60,11 @@ pub struct Partition {
 }
 
 struct PartitionData {
+    state: PartitionState,
     tree: Tree,
     timers: Timers,
+    trackers: Trackers,
+    archive: Archive,
     nodes: BTreeMap<NodeName, Arc<Node>>,
     node_totals: NodeTotals,
     foreign_pods: Slab<Weak<Allocation>>,
@@ -47,7 +74,10 @@ impl Partition {
     pub(crate) fn new(name: PartitionName) -> Self {
         let root = Queue::new(QueuePath::root(), QueueKind::Parent, None);
         let data = RwLock::new(PartitionData {
+            state: PartitionState::Active,
             tree: Tree::new(&root),
+            trackers: Trackers::default(),
+            archive: Archive::default(),
             timers: Timers::default(),
             nodes: BTreeMap::new(),
             node_totals: NodeTotals::default(),
@@ -64,5 +94,27 @@ impl Partition {
     /// The queue `root`, whose totals are the partition's.
     pub fn root(&self) -> &Arc<Queue> {
         &self.root
+    }
+
+    /// The present state.
+    pub fn state(&self) -> PartitionState {
+        self.data.read(&mut Token::root()).state
+    }
+
+    /// Returns the new state.
+    pub(crate) fn handle(&self, event: PartitionEvent) -> PartitionState {
+        let mut token = Token::root();
+        let mut data = self.data.write(&mut token);
+        data.state = match (data.state, event) {
+            (PartitionState::Draining, PartitionEvent::Swept)
+                if data.tree.is_bare() && data.nodes.is_empty() =>
+            {
+                PartitionState::Removed
+            }
+            (state @ PartitionState::Removed, _) | (state, PartitionEvent::Swept) => state,
+            (_, PartitionEvent::Start) => PartitionState::Active,
+            (_, PartitionEvent::Drain) => PartitionState::Draining,
+        };
+        data.state
     }
 }

@@ -17,8 +17,9 @@ impl Partition {
         &self,
         application: &Arc<Application>,
         pod: Pod,
+        now: SystemTime,
     ) -> Result<Arc<Allocation>, ApplicationCompleted> {
-        application.add(pod, &mut Token::root())
+        application.add(pod, now, &mut Token::root())
     }
 
     /// Adds a pod that is already bound.
@@ -27,17 +28,23 @@ impl Partition {
         application: &Arc<Application>,
         pod: Pod,
         node: impl Into<NodeRef<'a>>,
+        now: SystemTime,
     ) -> Result<Arc<Allocation>, ApplicationCompleted> {
         let token = &mut Token::root();
-        let allocation = application.add(pod, token)?;
-        self.bind_new(&allocation, node.into(), token);
+        let allocation = application.add(pod, now, token)?;
+        self.bind_new(&allocation, node.into(), now, token);
         Ok(allocation)
     }
 
     /// Adds another scheduler's bound pod. It occupies its node and is charged to no queue. Resize and
     /// release it like any other.
     #[must_use = "the pod stays charged until this handle is released"]
-    pub fn add_foreign<'a>(&self, pod: Pod, node: impl Into<NodeRef<'a>>) -> Arc<Allocation> {
+    pub fn add_foreign<'a>(
+        &self,
+        pod: Pod,
+        node: impl Into<NodeRef<'a>>,
+        now: SystemTime,
+    ) -> Arc<Allocation> {
         let token = &mut Token::root();
         let allocation = {
             let mut data = self.data.write(token);
@@ -46,7 +53,7 @@ impl Partition {
             slot.insert(Arc::downgrade(&allocation));
             allocation
         };
-        self.bind_new(&allocation, node.into(), token);
+        self.bind_new(&allocation, node.into(), now, token);
         allocation
     }
 
@@ -56,13 +63,15 @@ impl Partition {
         &self,
         allocation: &Allocation,
         node: impl Into<NodeRef<'a>>,
+        now: SystemTime,
     ) -> Result<(), InvalidTransition> {
-        self.handle_pod(allocation, AllocationEvent::Assume, Some(node.into()), &mut Token::root()).map(drop)
+        self.handle_pod(allocation, AllocationEvent::Assume, Some(node.into()), now, &mut Token::root())
+            .map(drop)
     }
 
     /// Makes an assumed pod pending again, after its bind failed. Fails for a pod that is bound or released.
-    pub fn unassume(&self, allocation: &Allocation) -> Result<(), InvalidTransition> {
-        self.handle_pod(allocation, AllocationEvent::Unassume, None, &mut Token::root()).map(drop)
+    pub fn unassume(&self, allocation: &Allocation, now: SystemTime) -> Result<(), InvalidTransition> {
+        self.handle_pod(allocation, AllocationEvent::Unassume, None, now, &mut Token::root()).map(drop)
     }
 
     /// Records the node that the API server has a pod on, and moves its charge if that is not the one
@@ -71,22 +80,24 @@ impl Partition {
         &self,
         allocation: &Allocation,
         node: impl Into<NodeRef<'a>>,
+        now: SystemTime,
     ) -> Result<(), InvalidTransition> {
-        self.handle_pod(allocation, AllocationEvent::Bind, Some(node.into()), &mut Token::root()).map(drop)
+        self.handle_pod(allocation, AllocationEvent::Bind, Some(node.into()), now, &mut Token::root())
+            .map(drop)
     }
 
     /// Changes a pod's size, in any state.
-    pub fn resize(&self, allocation: &Allocation, size: Arc<Amount>) {
+    pub fn resize(&self, allocation: &Allocation, size: Arc<Amount>, now: SystemTime) {
         let token = &mut Token::root();
         let old = allocation.standing(token);
         let new = Standing { state: old.state, size, node: old.node.clone() };
-        self.restate(allocation, &old, new, token);
+        self.restate(allocation, &old, new, now, token);
     }
 
     /// Takes a pod off the books, from any state. Releasing it again does nothing.
     pub fn release(&self, allocation: &Allocation, now: SystemTime) {
         let token = &mut Token::root();
-        let left = self.handle_pod(allocation, AllocationEvent::Release, None, token);
+        let left = self.handle_pod(allocation, AllocationEvent::Release, None, now, token);
         if left == Ok(AllocationState::Released) {
             return;
         }
@@ -95,13 +106,13 @@ impl Partition {
             return;
         };
         let expires = idle_deadline(now);
-        if application.remove(allocation.slot, expires, token) {
+        if application.remove(allocation.slot, now, expires, token) {
             self.data.write(token).timers.set(expires, Arc::clone(application));
         }
     }
 
-    fn bind_new(&self, allocation: &Allocation, node: NodeRef<'_>, token: &mut Token<Root>) {
-        let left = self.handle_pod(allocation, AllocationEvent::Bind, Some(node), token);
+    fn bind_new(&self, allocation: &Allocation, node: NodeRef<'_>, now: SystemTime, token: &mut Token<Root>) {
+        let left = self.handle_pod(allocation, AllocationEvent::Bind, Some(node), now, token);
         debug_assert_eq!(left, Ok(AllocationState::Pending));
     }
 
@@ -111,6 +122,7 @@ impl Partition {
         allocation: &Allocation,
         event: AllocationEvent,
         node: Option<NodeRef<'_>>,
+        now: SystemTime,
         token: &mut Token<Root>,
     ) -> Result<AllocationState, InvalidTransition> {
         let old = allocation.standing(token);
@@ -118,16 +130,23 @@ impl Partition {
             return Err(InvalidTransition { key: allocation.key().clone(), state: old.state, event });
         };
         let node = node.map(|node| self.resolve(node, token));
-        self.restate(allocation, &old, Standing { state, size: Arc::clone(&old.size), node }, token);
+        self.restate(allocation, &old, Standing { state, size: Arc::clone(&old.size), node }, now, token);
         Ok(old.state)
     }
 
     /// Gives a pod a new standing, and brings every total that it counts toward into line.
-    fn restate(&self, allocation: &Allocation, old: &Standing, new: Standing, token: &mut Token<Root>) {
+    fn restate(
+        &self,
+        allocation: &Allocation,
+        old: &Standing,
+        new: Standing,
+        now: SystemTime,
+        token: &mut Token<Root>,
+    ) {
         if let Some(application) = allocation.application() {
             self.recharge_nodes(Tenant::Own, old, &new, token);
             if old.charge() != new.charge() {
-                application.recharge(old.charge(), new.charge(), token);
+                application.recharge(old.charge(), new.charge(), now, token);
             }
         } else {
             self.recharge_nodes(Tenant::Foreign, old, &new, token);

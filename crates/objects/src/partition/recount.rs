@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use bayplan_locking::Token;
 
 use super::Partition;
-use crate::{ApplicationId, NodeName, NodeTotals, QueuePath, Totals, Usage};
+use crate::{ApplicationId, NodeName, NodeTotals, Principal, QueuePath, Totals, Usage};
 
 /// A running total of pods.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub enum Account {
     QueueAllocated(QueuePath),
     /// A queue's waiting pods.
     QueuePending(QueuePath),
+    /// A user's or a group's pods on nodes, in a queue.
+    Tracked(Principal, QueuePath),
     /// This scheduler's pods on a node.
     NodeAllocated(NodeName),
     /// Other schedulers' pods on a node.
@@ -32,6 +34,7 @@ impl fmt::Display for Account {
             Self::ApplicationPending(queue, id) => write!(f, "pending in application {id} of {queue}"),
             Self::QueueAllocated(queue) => write!(f, "allocated in queue {queue}"),
             Self::QueuePending(queue) => write!(f, "pending in queue {queue}"),
+            Self::Tracked(principal, queue) => write!(f, "allocated to {principal} in queue {queue}"),
             Self::NodeAllocated(node) => write!(f, "allocated on node {node}"),
             Self::NodeOccupied(node) => write!(f, "occupied on node {node}"),
         }
@@ -54,6 +57,16 @@ pub enum Discrepancy {
         recorded: Box<Usage>,
         /// The recount.
         counted: Box<Usage>,
+    },
+    /// A number of running applications is off.
+    #[error("{account}: {recorded} running applications on record, but {counted} counted")]
+    Running {
+        /// The total that their pods are in.
+        account: Account,
+        /// The running total.
+        recorded: usize,
+        /// The recount.
+        counted: usize,
     },
     /// The sums over the nodes are off.
     #[error("node totals: {recorded:?} on record, but {counted:?} counted")]
@@ -80,7 +93,9 @@ struct OnNode {
 /// The counts so far, and what they have shown.
 #[derive(Default)]
 struct Recount {
-    queues: BTreeMap<QueuePath, Totals>,
+    /// With the number of running applications.
+    queues: BTreeMap<QueuePath, (Totals, usize)>,
+    trackers: BTreeMap<(Principal, QueuePath), (Usage, usize)>,
     nodes: BTreeMap<NodeName, OnNode>,
     node_totals: NodeTotals,
     found: Vec<Discrepancy>,
@@ -95,6 +110,7 @@ impl Partition {
         recount.applications(self);
         recount.foreign_pods(self);
         recount.queues(self);
+        recount.trackers(self);
         recount.nodes(self);
         recount.found
     }
@@ -104,7 +120,7 @@ impl Recount {
     fn applications(&mut self, partition: &Partition) {
         let token = &mut Token::root();
         for application in partition.applications() {
-            let mut counted = Totals::default();
+            let (mut counted, group) = (Totals::default(), application.group());
             for allocation in application.unsorted_allocations(token) {
                 let standing = allocation.standing(token);
                 counted.replace(None, standing.charge());
@@ -112,8 +128,19 @@ impl Recount {
                     self.nodes.entry(node.name().clone()).or_default().allocated.add(&standing.size);
                 }
             }
+            let is_running = usize::from(counted.allocated.pods > 0);
+            let user = Principal::User(application.user().name.clone());
+            let principals = [Some(user), group.map(Principal::Group)];
             for queue in application.queue().lineage() {
-                self.queues.entry(queue.path().clone()).or_default().merge(&counted);
+                let (totals, running) = self.queues.entry(queue.path().clone()).or_default();
+                totals.merge(&counted);
+                *running += is_running;
+                for principal in principals.iter().flatten() {
+                    let key = (principal.clone(), queue.path().clone());
+                    let (usage, running) = self.trackers.entry(key).or_default();
+                    usage.merge(&counted.allocated);
+                    *running += is_running;
+                }
             }
             let (path, id, recorded) = (application.queue().path(), application.id(), application.totals());
             self.compare(
@@ -144,7 +171,12 @@ impl Recount {
 
     fn queues(&mut self, partition: &Partition) {
         for queue in partition.queue_tree() {
-            let counted = self.queues.remove(&queue.path).unwrap_or_default();
+            let (counted, running) = self.queues.remove(&queue.path).unwrap_or_default();
+            self.compare_running(
+                Account::QueueAllocated(queue.path.clone()),
+                queue.running_applications,
+                running,
+            );
             self.compare(
                 Account::QueueAllocated(queue.path.clone()),
                 queue.totals.allocated,
@@ -153,6 +185,19 @@ impl Recount {
             self.compare(Account::QueuePending(queue.path), queue.totals.pending, counted.pending);
         }
         self.found.extend(self.queues.keys().cloned().map(Discrepancy::UnlistedQueue));
+    }
+
+    fn trackers(&mut self, partition: &Partition) {
+        for tracker in partition.trackers() {
+            let key = (tracker.principal, tracker.queue);
+            let (counted, running) = self.trackers.remove(&key).unwrap_or_default();
+            let account = Account::Tracked(key.0, key.1);
+            self.compare_running(account.clone(), tracker.running_applications, running);
+            self.compare(account, tracker.allocated, counted);
+        }
+        for ((principal, queue), (counted, _)) in std::mem::take(&mut self.trackers) {
+            self.compare(Account::Tracked(principal, queue), Usage::default(), counted);
+        }
     }
 
     fn nodes(&mut self, partition: &Partition) {
@@ -169,6 +214,14 @@ impl Recount {
             let counted = Box::new(self.node_totals.clone());
             self.found.push(Discrepancy::NodeTotals { recorded: Box::new(recorded), counted });
         }
+    }
+
+    fn compare_running(&mut self, account: Account, recorded: usize, counted: usize) {
+        self.found.extend((recorded != counted).then_some(Discrepancy::Running {
+            account,
+            recorded,
+            counted,
+        }));
     }
 
     fn compare(&mut self, account: Account, recorded: Usage, counted: Usage) {

@@ -5,30 +5,17 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::engine::Blame;
 use bayplan_framework::extender::Audience;
-use bayplan_framework::model::{Likeness, Name, Pod};
-use bayplan_framework::plugin::SortKey;
+use bayplan_framework::model::{Likeness, Name};
 use bayplan_framework::snapshot::Revision;
 
+use bayplan_objects::QuotaId;
+
+use super::{Berth, Ticket};
+use crate::queues::QueueId;
 use crate::record::PodId;
 
 /// A changed message is repeated to a whole group no faster than this for each member.
-const RETELL_PACE: Duration = Duration::from_millis(10);
-
-/// A pod's place in the order of all waiting pods.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket {
-    key: SortKey,
-    created: SystemTime,
-    name: Name,
-    namespace: Name,
-    pub(super) id: PodId,
-}
-
-impl Ticket {
-    pub(crate) fn new(id: PodId, pod: &Pod, key: SortKey) -> Self {
-        Self { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone(), id }
-    }
-}
+pub(crate) const RETELL_PACE: Duration = Duration::from_millis(10);
 
 /// Where a group waits.
 #[derive(Debug)]
@@ -39,8 +26,18 @@ pub(crate) enum Band {
     Backoff(Backoff),
     /// It was rejected, and waits for a change that could help.
     Unschedulable(Parked),
+    /// Nodes are not what it lacks.
+    Held(Hold),
     /// It may not be tried yet. Without anyone to blame, only a change to the pod helps.
     Gated { blame: Option<Blame>, sweep_at: SystemTime },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Hold {
+    /// It waits for room under this limit.
+    Quota(QuotaId),
+    /// It waits behind an earlier application in a strict queue.
+    Turn,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +61,8 @@ pub(crate) struct Parked {
 pub(super) struct Group {
     /// `None` for a pod that waits alone.
     pub(super) likeness: Option<Likeness>,
+    /// `None` for a pod that no queue takes.
+    pub(super) berth: Option<Berth>,
     pub(super) audience: Audience,
     pub(super) band: Band,
     /// The members that have been told why the group waits, and those that have not.
@@ -80,9 +79,15 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn new(likeness: Option<Likeness>, audience: Audience, band: Band) -> Self {
+    pub(super) fn new(
+        likeness: Option<Likeness>,
+        berth: Option<Berth>,
+        audience: Audience,
+        band: Band,
+    ) -> Self {
         Self {
             likeness,
+            berth,
             audience,
             band,
             told: BTreeSet::new(),
@@ -103,6 +108,22 @@ impl Group {
         self.told.first().into_iter().chain(self.untold.first()).min()
     }
 
+    pub(super) fn members(&self) -> impl Iterator<Item = &Ticket> {
+        self.told.iter().chain(&self.untold)
+    }
+
+    /// The strict queue in which it may keep others waiting, or wait for them.
+    pub(super) fn strict_queue(&self) -> Option<QueueId> {
+        let berth = self.berth.as_ref().filter(|berth| berth.is_strict)?;
+        (!matches!(self.band, Band::Gated { .. })).then_some(berth.queue)
+    }
+
+    /// Whether its members hear why they wait from the count against their limits, and not from the group.
+    pub(super) fn is_counted(&self) -> bool {
+        matches!(self.band, Band::Unschedulable(_) | Band::Held(Hold::Quota(_)))
+            && self.berth.as_ref().is_some_and(Berth::is_limited)
+    }
+
     pub(super) fn insert(&mut self, ticket: Ticket) {
         self.untold.insert(ticket);
     }
@@ -115,13 +136,14 @@ impl Group {
         match &self.band {
             Band::Unschedulable(parked) => Some(&parked.blame),
             Band::Gated { blame, .. } => blame.as_ref(),
-            Band::Active | Band::Backoff(_) => None,
+            Band::Active | Band::Backoff(_) | Band::Held(_) => None,
         }
     }
 
     pub(super) fn deadline(&self) -> Option<SystemTime> {
         match &self.band {
             Band::Active => None,
+            Band::Held(_) => self.retell_at,
             Band::Backoff(backoff) => Some(backoff.until),
             Band::Unschedulable(parked) => {
                 Some(self.retell_at.unwrap_or(parked.sweep_at).min(parked.sweep_at))

@@ -14,6 +14,9 @@ pub use node_label::{NodeLabel, NodeLabelError};
 pub use partition::{PartitionSettings, PreemptionSettings};
 pub use placement::{NameList, Pattern, PatternError, PlacementRule, QueueSource, UserFilter};
 
+/// Far beyond any sensible setting, and safe to add to any time.
+pub(crate) const LONGEST_DELAY: Duration = Duration::from_hours(24 * 365);
+
 /// How the loop behaves.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -49,6 +52,14 @@ pub struct Settings {
 impl Settings {
     /// The default name of the scheduler.
     pub const DEFAULT_NAME: &str = "bayplan";
+
+    pub(crate) fn within_bounds(mut self) -> Self {
+        for delay in [&mut self.initial_backoff, &mut self.max_backoff, &mut self.sweep_after] {
+            // A delay of zero would have a failing pod tried for ever within one step.
+            *delay = (*delay).clamp(Duration::from_millis(1), LONGEST_DELAY);
+        }
+        self
+    }
 }
 
 impl Default for Settings {

@@ -18,6 +18,7 @@ pub(crate) struct Stage {
     pub(crate) bindings: Vec<Binding>,
     pub(crate) reports: Vec<Report>,
     pub(crate) announced: Vec<String>,
+    pub(crate) warnings: Vec<String>,
     pub(crate) deadline: Option<SystemTime>,
 }
 
@@ -52,6 +53,7 @@ impl Stage {
             bindings: Vec::new(),
             reports: Vec::new(),
             announced: Vec::new(),
+            warnings: Vec::new(),
             deadline: None,
         }
     }
@@ -84,7 +86,7 @@ impl Stage {
         loop {
             let mut actions = Vec::new();
             self.deadline = self.scheduler.step(self.now, std::mem::take(&mut self.inbox), &mut actions);
-            assert_eq!(self.scheduler.cluster().recount(), []);
+            assert_eq!(self.scheduler.audit(), [""; 0]);
             for action in actions {
                 story.extend(self.carry_out(action));
             }
@@ -112,6 +114,7 @@ impl Stage {
             }
             Action::Evict(eviction) => return Some(format!("evict {}", eviction.victim.name)),
             Action::Report(report) => self.reports.push(report),
+            Action::Warn(warning) => self.warnings.push(warning.to_string()),
             other => panic!("no test here expects {other:?}"),
         }
         None

@@ -17,7 +17,7 @@ use crate::model::Shape;
 
 use crate::plugin::Sieve;
 use crate::profile::Profile;
-use crate::snapshot::{Block, LANES, Mask, NodeId, NodeSet, Revision};
+use crate::snapshot::{Block, LANES, Mask, NodeId, NodeSet, Pool, Revision};
 
 /// Buffers that attempts reuse.
 #[derive(Debug, Default)]
@@ -30,8 +30,8 @@ pub(super) struct Scratch {
     rows: Vec<[i32; LANES]>,
 }
 
-/// The profile, by number, and the shape that a ranking is for.
-pub(super) type Subject = (usize, Shape);
+/// The profile, by number, the shape and the pool that a ranking is for.
+pub(super) type Subject = (usize, Shape, Pool);
 
 #[derive(Debug)]
 pub(super) struct Ranking {
@@ -57,8 +57,7 @@ struct FilterColumn {
 
 impl Ranking {
     /// An empty ranking, in the memory of `spare` if that is of the same profile.
-    pub(super) fn new(profile: &Profile, shape: &Shape, spare: Option<Box<Self>>) -> Box<Self> {
-        let subject = (profile.number, shape.clone());
+    pub(super) fn new(profile: &Profile, subject: Subject, spare: Option<Box<Self>>) -> Box<Self> {
         if let Some(mut ranking) = spare.filter(|spare| spare.subject.0 == profile.number) {
             (ranking.subject, ranking.filtered_at, ranking.scored_at) = (subject, None, None);
             ranking.filters.iter_mut().for_each(|column| column.memo.reset());
@@ -118,7 +117,8 @@ impl Ranking {
             self.unsifted.mark_all();
         } else {
             self.unsifted.take(block_count, &mut scratch.blocks);
-            live.assign(scratch.blocks.iter().map(|block| (*block, run.snapshot.node_ids().mask(*block))));
+            let pool = run.snapshot.pool(run.cycle.pool);
+            live.assign(scratch.blocks.iter().map(|block| (*block, pool.mask(*block))));
             self.sift(run, scratch, &mut live)?;
         }
         for block in &scratch.blocks {

@@ -1,0 +1,127 @@
+//! The limits that an application is under.
+
+use std::{fmt, num::NonZeroU32, sync::Arc};
+
+use bayplan_resources::{Amount, Limit};
+
+use crate::{GroupName, Principal, Queue, QueuePath, User, UserLimit, tracker::Tracker, user::ANYONE};
+
+/// One limit: a queue's own, or a user's or a group's in a queue. It has the numbers that held when it was
+/// [asked for](crate::Application::quotas), and reads the usage afresh.
+#[derive(Clone, Debug)]
+pub struct Quota {
+    meter: Meter,
+    max: Limit,
+    max_applications: Option<NonZeroU32>,
+}
+
+#[derive(Clone, Debug)]
+enum Meter {
+    Queue(Arc<Queue>),
+    Tracker(Arc<Tracker>),
+}
+
+/// Equal for the quotas that read the same usage, for as long as any of them exists.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QuotaId(usize);
+
+impl Quota {
+    /// Those of `leaf` and its ancestors, each followed by those of the `trackers` there.
+    pub(crate) fn along(leaf: &Arc<Queue>, trackers: &[Arc<Tracker>]) -> Vec<Self> {
+        let mut quotas = Vec::new();
+        for queue in leaf.lineage() {
+            let settings = queue.settings();
+            quotas.extend(Self::new(
+                Meter::Queue(Arc::clone(queue)),
+                &settings.max,
+                settings.max_applications,
+            ));
+            for tracker in trackers.iter().filter(|tracker| tracker.queue == *queue.path()) {
+                quotas.extend(limit_for(&tracker.principal, &settings.limits).and_then(|limit| {
+                    Self::new(Meter::Tracker(Arc::clone(tracker)), &limit.max, limit.max_applications)
+                }));
+            }
+        }
+        quotas
+    }
+
+    fn new(meter: Meter, max: &Limit, max_applications: Option<NonZeroU32>) -> Option<Self> {
+        (!max.is_unlimited() || max_applications.is_some()).then(|| Self {
+            meter,
+            max: max.clone(),
+            max_applications,
+        })
+    }
+
+    /// What tells it from the others.
+    pub fn id(&self) -> QuotaId {
+        QuotaId(match &self.meter {
+            Meter::Queue(queue) => Arc::as_ptr(queue).addr(),
+            Meter::Tracker(tracker) => Arc::as_ptr(tracker).addr(),
+        })
+    }
+
+    /// The queue that it covers, with all below it.
+    pub fn queue(&self) -> &QueuePath {
+        match &self.meter {
+            Meter::Queue(queue) => queue.path(),
+            Meter::Tracker(tracker) => &tracker.queue,
+        }
+    }
+
+    /// Whose it is; `None` if it is the queue's own.
+    pub fn principal(&self) -> Option<&Principal> {
+        match &self.meter {
+            Meter::Queue(_) => None,
+            Meter::Tracker(tracker) => Some(&tracker.principal),
+        }
+    }
+
+    /// The most that may be on nodes.
+    pub fn max(&self) -> &Limit {
+        &self.max
+    }
+
+    /// The most applications that may have a pod on a node.
+    pub fn max_applications(&self) -> Option<NonZeroU32> {
+        self.max_applications
+    }
+
+    /// What is on nodes now, and how many applications that belongs to.
+    pub fn used(&self) -> (Amount, usize) {
+        match &self.meter {
+            Meter::Queue(queue) => {
+                queue.measure(|totals, running| (totals.allocated.amount.clone(), running))
+            }
+            Meter::Tracker(tracker) => tracker.measure(|usage, running| (usage.amount.clone(), running)),
+        }
+    }
+}
+
+/// Shows `queue root.a` or `user ada in queue root.a`.
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.principal().map_or(Ok(()), |principal| write!(f, "{principal} in "))?;
+        write!(f, "queue {}", self.queue())
+    }
+}
+
+fn limit_for<'a>(principal: &Principal, limits: &'a [UserLimit]) -> Option<&'a UserLimit> {
+    match principal {
+        Principal::Group(name) => limits.iter().find(|limit| limit.groups.contains(name)),
+        Principal::User(name) => [name.as_str(), ANYONE].into_iter().find_map(|name| {
+            limits.iter().find(|limit| limit.users.iter().any(|user| user.as_str() == name))
+        }),
+    }
+}
+
+/// The one group that `user` is charged to in `leaf`: from there upwards, the first with a limit that they are
+/// in, else `*` if that queue has it.
+pub(crate) fn charged_group(user: &User, leaf: &Arc<Queue>) -> Option<GroupName> {
+    leaf.lineage().find_map(|queue| {
+        let settings = queue.settings();
+        let mut limited = settings.limits.iter().flat_map(|limit| &limit.groups);
+        let own = limited.clone().find(|group| group.as_str() != ANYONE && user.groups.contains(group));
+        own.or_else(|| limited.find(|group| group.as_str() == ANYONE)).cloned()
+    })
+}

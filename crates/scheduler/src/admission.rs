@@ -1,0 +1,196 @@
+//! Gives pods their queues.
+//!
+//! That waits until a batch of events is in, and at the start until all namespaces, queues and pods are known.
+//! Pods that run go first, then the others by age, so the result does not depend on the order of a list.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Namespace, ObjectKey, ObjectKind, ObjectUpdate, Uid};
+use foldhash::HashSet;
+
+use crate::line::Rung;
+use crate::record::{Pending, Phase, PodId};
+use crate::{Channel, DeclaredQueue, Scheduler, Tenant};
+
+/// What is to be looked at before the next decision.
+#[derive(Debug, Default)]
+pub(crate) struct Intake {
+    /// The pods that are new, or whose queue is in doubt.
+    pub(crate) pods: HashSet<Uid>,
+    /// The waiting pods that no queue takes.
+    pub(crate) refused: BTreeSet<PodId>,
+    /// The namespaces that have changed what they say about queues.
+    tenants: BTreeSet<Name>,
+    pub(crate) has_new_rules: bool,
+}
+
+impl Scheduler {
+    pub(crate) fn update_tenant(&mut self, name: Name, tenant: Option<Arc<Tenant>>) {
+        let key = ObjectKey::global(name.clone());
+        let update = tenant.as_ref().map_or(
+            ObjectUpdate::remove(ObjectKind::of::<Namespace>(), key.clone()),
+            |tenant| {
+                let mut namespace = Namespace::default();
+                namespace.labels = tenant.labels.clone();
+                ObjectUpdate::set(key, namespace)
+            },
+        );
+        self.update_object(update);
+
+        let tenant =
+            tenant.map(|own| own.without_labels()).filter(|own| *own != Tenant::default()).map(Arc::new);
+        let tenants = &mut self.ledger.queues.tenants;
+        if tenants.get(&name) != tenant.as_ref() {
+            _ = match tenant {
+                Some(tenant) => tenants.insert(name.clone(), tenant),
+                None => tenants.remove(&name),
+            };
+            self.intake.tenants.insert(name);
+        }
+    }
+
+    pub(crate) fn declare_queue(&mut self, name: Name, queue: Option<Arc<DeclaredQueue>>) {
+        let declared = &mut self.ledger.queues.declared;
+        if declared.get(&name) != queue.as_ref() {
+            self.intake.has_new_rules = true;
+            self.services.forget_usage(&name);
+            _ = match queue {
+                Some(queue) => declared.insert(name, queue),
+                None => declared.remove(&name),
+            };
+        }
+    }
+
+    /// Does all that the events so far have left to do, so that the next decision sees their whole effect.
+    pub(crate) fn settle(&mut self) {
+        if self.has_synced(Channel::Objects) && self.has_synced(Channel::Pods) {
+            if std::mem::take(&mut self.intake.has_new_rules) {
+                self.restructure();
+            }
+            self.follow_tenants();
+            while self.admit_pods() | self.follow_queues() {}
+        }
+        while let Some(quota) = self.ledger.eased.pop() {
+            let (ledger, pending) = (&self.ledger, &self.pending);
+            self.line.ease(quota, |id| Some(ledger.breach(pending[id].entry.account.as_ref()?)?.quota.id()));
+        }
+        self.ledger.queues.refresh();
+        let news = &mut self.ledger.queues.news;
+        let moved =
+            news.moved.drain(..).map(Rung::Queue).chain(self.ledger.moved.drain(..).map(Rung::Application));
+        self.line.reorder(moved, std::mem::take(&mut news.has_all_moved));
+    }
+
+    /// Goes on as if the loop had been started with the present settings and declared queues.
+    fn restructure(&mut self) {
+        let problems = self.ledger.queues.configure(&self.settings);
+        self.services.note_queue_problems(problems, self.now);
+        self.reroute_nodes();
+        self.ledger.regroup();
+        self.intake.tenants.clear();
+        self.reconsider(|_| true);
+        self.ledger.queues.news.redefined.clear();
+        self.ledger.reread_quotas(|_| true, self.pending.accounts());
+        self.admit_pods();
+        self.ledger.queues.prune_all();
+        self.ledger.queues.cluster.clean_up(self.now);
+    }
+
+    fn follow_tenants(&mut self) {
+        let tenants = std::mem::take(&mut self.intake.tenants);
+        if !tenants.is_empty() {
+            tenants.iter().for_each(|name| self.ledger.queues.follow_tenant(name));
+            self.reconsider(|namespace| tenants.contains(namespace));
+        }
+    }
+
+    /// Puts the queues of the pods of some namespaces in doubt. A pod that runs keeps a proper one.
+    fn reconsider(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        self.ledger.reconsider_applications(&is_affected);
+        let provisional = self
+            .bound
+            .values()
+            .filter(|own| own.entry.account.as_ref().is_some_and(|own| own.is_provisional));
+        let pods =
+            self.pending.iter().map(|(_, own)| own.pod()).chain(provisional.map(|own| &own.submission.pod));
+        self.intake.pods.extend(pods.filter(|pod| is_affected(&pod.namespace)).map(|pod| pod.uid.clone()));
+    }
+
+    /// Acts on what admitting pods has done to the queues. Returns whether more pods are to be admitted.
+    fn follow_queues(&mut self) -> bool {
+        let news = &mut self.ledger.queues.news;
+        if std::mem::take(&mut news.has_new_outline) {
+            self.intake.pods.extend(self.intake.refused.iter().map(|id| self.pending[*id].pod().uid.clone()));
+        }
+        if !news.redefined.is_empty() {
+            let redefined: HashSet<_> = news.redefined.drain(..).collect();
+            self.ledger.reread_quotas(|queue| redefined.contains(&queue), self.pending.accounts());
+            let is_affected = |own: &Pending| {
+                own.entry.application().is_some_and(|id| redefined.contains(&self.ledger[id].queue))
+            };
+            let seated = self
+                .pending
+                .iter()
+                .filter(|(_, own)| matches!(own.phase, Phase::InLine(_)) && is_affected(own));
+            let seated: Vec<_> = seated.map(|(id, _)| id).collect();
+            seated.iter().for_each(|id| self.withdraw(*id));
+            seated.into_iter().for_each(|id| self.enqueue(id));
+        }
+        !self.intake.pods.is_empty()
+    }
+
+    /// Returns whether there were any.
+    fn admit_pods(&mut self) -> bool {
+        if self.intake.pods.is_empty() {
+            return false;
+        }
+        let (mut bound, mut waiting) = (Vec::new(), Vec::new());
+        for uid in std::mem::take(&mut self.intake.pods) {
+            if let Some(id) = self.pending.id(&uid) {
+                waiting.push(id);
+            } else if let Some(own) = self.bound.get(&uid) {
+                // One whose charge is on record fixes its application's queue, if any does.
+                bound.push((own.submission.charge.is_none(), own.submission.pod.created, uid));
+            }
+        }
+        bound.sort_unstable();
+        for (.., uid) in bound {
+            let is_ours = self.profile_for(&self.bound[&uid].submission.pod).is_some();
+            if let Some(own) = self.bound.get_mut(&uid) {
+                self.ledger.admit_bound(&mut own.entry, &own.submission, &own.node, is_ours);
+            }
+        }
+        waiting.sort_unstable_by_key(|id| {
+            let pod = self.pending[*id].pod();
+            (pod.created, &pod.name, &pod.namespace, *id)
+        });
+        waiting.retain(|id| {
+            let assumed = self.pending.assumed(*id);
+            assumed.map(|assumed| assumed.is_queue_in_doubt = true).is_none()
+        });
+        // All leave before any returns, so that none finds its twins still parked under the old rules.
+        waiting.iter().for_each(|id| self.withdraw(*id));
+        waiting.into_iter().for_each(|id| self.admit(id));
+        true
+    }
+
+    fn admit(&mut self, id: PodId) {
+        let pending = &mut self.pending[id];
+        let former = pending.entry.application();
+        pending.refusal = self
+            .ledger
+            .admit(&mut pending.entry, &pending.submission)
+            .err()
+            .map(|own| own.to_string().into());
+        _ = if pending.refusal.is_some() {
+            self.intake.refused.insert(id)
+        } else {
+            self.intake.refused.remove(&id)
+        };
+        if former.is_some() && former != pending.entry.application() {
+            self.set_nomination(id, None);
+        }
+        self.enqueue(id);
+    }
+}

@@ -1,0 +1,216 @@
+//! Which application a pod belongs to.
+
+use std::ops::Index;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::Name;
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{ApplicationId, QueueOrigin, QueuePath, Quota, User, UserName};
+
+use super::Ledger;
+use crate::Submission;
+use crate::queues::{QueueId, Refusal, Wish};
+
+/// Takes the pods that are on a node already, and that no other queue would.
+const RECOVERY_QUEUE: &str = "@recovery@";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct AppId(pub(super) usize);
+
+/// What tells an application from the others in its queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Identity {
+    Explicit(Name),
+    Implicit { namespace: Name, user: UserName },
+}
+
+impl Identity {
+    fn of(submission: &Submission, user: &User) -> Self {
+        let implicit =
+            || Self::Implicit { namespace: submission.pod.namespace.clone(), user: user.name.clone() };
+        submission.application.clone().map_or_else(implicit, Self::Explicit)
+    }
+
+    /// Only an implicit id has a slash, so that no pod can name its way into another user's application.
+    fn id(&self) -> ApplicationId {
+        match self {
+            Self::Explicit(id) => id.replace('%', "%25").replace('/', "%2F").as_str().into(),
+            Self::Implicit { namespace, user } => format!("{namespace}/{user}").as_str().into(),
+        }
+    }
+}
+
+/// An application that has pods. What its first pod asked for holds for all.
+#[derive(Debug)]
+pub(crate) struct Application {
+    pub(crate) shared: Arc<bayplan_objects::Application>,
+    pub(crate) queue: QueueId,
+    pub(crate) quotas: Vec<Quota>,
+    pub(crate) submitted: SystemTime,
+    identity: Identity,
+    namespace: Name,
+    asked_partition: Option<Name>,
+    asked_queue: Option<Name>,
+    pub(super) pods: usize,
+    /// How many of them are on a node.
+    pub(super) placed: usize,
+}
+
+impl Ledger {
+    pub(crate) fn application(&self, id: AppId) -> Option<&Application> {
+        self.applications.get(id.0)
+    }
+
+    /// The application of a waiting pod. It goes again unless a pod is added.
+    pub(super) fn application_for_waiting(&mut self, submission: &Submission) -> Result<AppId, Refusal> {
+        let user = self.user_of(submission);
+        let wish = wish(submission, &user);
+        let found = if let Some(id) = self.pinned_by(submission) {
+            let (application, branch) = (&self[id], &self.queues[self[id].queue]);
+            // Within a namespace, the pods that an application creates for itself run under its owner's rights.
+            let owner =
+                if application.namespace == *wish.namespace { application.shared.user() } else { &user };
+            self.queues.vet(branch.pool, branch.path(), false, Wish { user: owner, ..wish }).map(|()| id)
+        } else {
+            let place =
+                self.queues.partition_for(wish).and_then(|pool| Ok((pool, self.queues.place(pool, wish)?)));
+            place.map(|(pool, path)| self.open(pool, &path, QueueOrigin::OnDemand, submission, &user))
+        };
+        found.inspect_err(|refusal| {
+            let partition = &self.queues[self.queues.partition_for(wish).unwrap_or_default()].partition;
+            let id = Identity::of(submission, &user).id();
+            partition.reject_application(&id, &user, &refusal.to_string(), self.queues.now);
+        })
+    }
+
+    /// The application of a pod that is on a node, and whether it is there only for want of a proper queue.
+    pub(super) fn application_for_bound(&mut self, submission: &Submission) -> (AppId, bool) {
+        let user = self.user_of(submission);
+        let wish = wish(submission, &user);
+        let pinned = self.pinned_by(submission);
+        let pool = self.queues.partition_for(wish);
+        let placed = pool.as_ref().ok().map(|pool| (*pool, self.queues.place(*pool, wish)));
+        let (pool, path, origin) = match (&submission.charge, pinned, placed) {
+            (Some(charge), _, placed) => {
+                let pool = self.queues.partition_named(&charge.partition);
+                let agrees = matches!(placed, Some((own, Ok(path))) if own == pool && path == charge.queue);
+                let origin = if agrees { QueueOrigin::OnDemand } else { QueueOrigin::Leftover };
+                return (self.open(pool, &charge.queue, origin, submission, &user), false);
+            }
+            (None, Some(id), _) if self.is_open_to(id, wish) => {
+                return (id, self.queues[self[id].queue].origin == QueueOrigin::Leftover);
+            }
+            (None, _, Some((pool, Ok(path)))) => (pool, path, QueueOrigin::OnDemand),
+            (None, _, Some((pool, Err(Refusal::Missing(path) | Refusal::Closed(path))))) => {
+                (pool, path, QueueOrigin::Leftover)
+            }
+            (None, ..) => {
+                let path = QueuePath::root().child(RECOVERY_QUEUE).unwrap_or_else(|_| QueuePath::root());
+                (pool.unwrap_or_default(), path, QueueOrigin::Leftover)
+            }
+        };
+        (self.open(pool, &path, origin, submission, &user), origin == QueueOrigin::Leftover)
+    }
+
+    fn is_open_to(&self, id: AppId, wish: Wish<'_>) -> bool {
+        let branch = &self.queues[self[id].queue];
+        !matches!(self.queues.vet(branch.pool, branch.path(), true, wish), Err(Refusal::Namespace(..)))
+    }
+
+    fn user_of(&self, submission: &Submission) -> Arc<User> {
+        Arc::clone(submission.user.as_ref().unwrap_or(&self.nobody))
+    }
+
+    fn pinned_by(&self, submission: &Submission) -> Option<AppId> {
+        self.pinned.get(submission.application.as_ref()?).copied()
+    }
+
+    fn open(
+        &mut self,
+        pool: Pool,
+        path: &QueuePath,
+        origin: QueueOrigin,
+        first: &Submission,
+        user: &Arc<User>,
+    ) -> AppId {
+        let (queue, identity) = (self.queues.claim(pool, path, origin), Identity::of(first, user));
+        let id = *self.ids.entry((queue, identity)).or_insert_with_key(|(_, identity)| {
+            let pod = &first.pod;
+            self.queues.enter(queue, &pod.namespace);
+            let shared = self.queues[pool].partition.application(path, &identity.id(), user, self.queues.now);
+            AppId(self.applications.insert(Application {
+                quotas: shared.quotas(),
+                shared,
+                queue,
+                submitted: pod.created,
+                identity: identity.clone(),
+                namespace: pod.namespace.clone(),
+                asked_partition: first.partition.clone(),
+                asked_queue: first.queue.clone(),
+                pods: 0,
+                placed: 0,
+            }))
+        });
+        if let Some(name) = &first.application {
+            self.pinned.entry(name.clone()).or_insert(id);
+        }
+        id
+    }
+
+    pub(super) fn close_if_empty(&mut self, id: AppId) {
+        if self[id].pods == 0 {
+            let Application { queue, identity, namespace, .. } = self.applications.remove(id.0);
+            self.unpin(id, &identity);
+            self.ids.remove(&(queue, identity));
+            self.queues.leave(queue, &namespace);
+        }
+    }
+
+    fn unpin(&mut self, id: AppId, identity: &Identity) {
+        if let Identity::Explicit(name) = identity
+            && self.pinned.get(name) == Some(&id)
+        {
+            self.pinned.remove(name);
+        }
+    }
+
+    /// After the rules have changed for the namespaces that `is_affected` accepts: an application with nothing on
+    /// a node may move, and one that runs claims its queue again if the rules still lead there.
+    pub(crate) fn reconsider_applications(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        let affected = self.applications.iter().filter(|(_, own)| is_affected(&own.namespace));
+        for id in affected.map(|(id, _)| AppId(id)).collect::<Vec<_>>() {
+            let application = &self[id];
+            if application.placed == 0 {
+                self.unpin(id, &application.identity.clone());
+                continue;
+            }
+            let wish = Wish {
+                partition: application.asked_partition.as_ref(),
+                queue: application.asked_queue.as_ref(),
+                namespace: &application.namespace,
+                user: application.shared.user(),
+            };
+            let branch = &self.queues[application.queue];
+            if self.queues.partition_for(wish).is_ok_and(|pool| pool == branch.pool)
+                && let Ok(path) = self.queues.place(branch.pool, wish)
+                && path == *branch.path()
+            {
+                self.queues.claim(branch.pool, &path, QueueOrigin::OnDemand);
+            }
+        }
+    }
+}
+
+fn wish<'a>(submission: &'a Submission, user: &'a User) -> Wish<'a> {
+    let Submission { partition, queue, pod, .. } = submission;
+    Wish { partition: partition.as_ref(), queue: queue.as_ref(), namespace: &pod.namespace, user }
+}
+
+impl Index<AppId> for Ledger {
+    type Output = Application;
+
+    fn index(&self, id: AppId) -> &Application {
+        &self.applications[id.0]
+    }
+}

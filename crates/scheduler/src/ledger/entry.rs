@@ -1,0 +1,265 @@
+//! One pod's entry in the books, through its life.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Pod};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{Allocation, Partition};
+use bayplan_resources::Amount;
+
+use super::nodes::node_name;
+use super::{AppId, Ledger};
+use crate::Submission;
+use crate::queues::{Load, Refusal};
+
+const LIVE: &str = "the loop moves only the allocations that it holds, along the pod's own phases";
+
+/// The holder must [release](Ledger::release) it.
+#[derive(Debug, Default)]
+pub(crate) struct Entry {
+    /// `None` for another scheduler's pod, and for one that no queue takes.
+    pub(crate) account: Option<Account>,
+    /// Set while the pod is on a node of a partition that it is not charged to.
+    guest: Option<Box<Guest>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Account {
+    pub(crate) application: AppId,
+    pub(crate) size: Arc<Amount>,
+    pub(crate) stance: Stance,
+    /// Whether it was charged here only because it was on a node, and no proper queue would take it.
+    pub(crate) is_provisional: bool,
+    allocation: Arc<Allocation>,
+}
+
+#[derive(Debug)]
+struct Guest {
+    pool: Pool,
+    is_node_usable: bool,
+    size: Arc<Amount>,
+    allocation: Arc<Allocation>,
+}
+
+/// How a pod counts toward its queue's share and limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stance {
+    /// It may not be tried yet, and counts toward nothing.
+    Gated,
+    /// It waits, and is part of its queue's demand.
+    Asking,
+    /// It waits for room that is kept for it, and counts as if it had it.
+    Promised,
+    /// It is on a usable node of its partition.
+    Running,
+    /// It is on another node, or on its way out, and counts toward limits alone.
+    Aside,
+}
+
+impl Stance {
+    /// The stance of a waiting pod that may be tried.
+    pub(crate) fn of_waiting(pod: &Pod) -> Self {
+        if pod.nominated_node.is_some() { Self::Promised } else { Self::Asking }
+    }
+
+    pub(crate) fn is_waiting(self) -> bool {
+        matches!(self, Self::Asking | Self::Promised)
+    }
+
+    fn load(self) -> Load {
+        match self {
+            Self::Gated | Self::Aside => Load::None,
+            Self::Asking => Load::Demand,
+            Self::Promised | Self::Running => Load::Use,
+        }
+    }
+
+    pub(super) fn add_to(self, size: &Amount, used: &mut Amount, demand: &mut Amount) {
+        if self.load() != Load::None {
+            *demand += size;
+        }
+        if self.load() == Load::Use {
+            *used += size;
+        }
+    }
+
+    fn is_on_node(self) -> bool {
+        matches!(self, Self::Running | Self::Aside)
+    }
+
+    fn takes_quota(self) -> bool {
+        self.is_on_node() || self == Self::Promised
+    }
+}
+
+impl Entry {
+    pub(crate) fn application(&self) -> Option<AppId> {
+        self.account.as_ref().map(|account| account.application)
+    }
+
+    /// What it takes of the usable capacity of a partition that it is not charged to.
+    pub(super) fn occupies(&self) -> Option<(Pool, &Amount)> {
+        self.guest.as_ref().filter(|guest| guest.is_node_usable).map(|guest| (guest.pool, &*guest.size))
+    }
+}
+
+impl Ledger {
+    /// Charges a waiting pod to the queue that it belongs in now, or to none.
+    pub(crate) fn admit(&mut self, entry: &mut Entry, submission: &Submission) -> Result<(), Refusal> {
+        let application = self.application_for_waiting(submission).inspect_err(|_| self.release(entry))?;
+        if entry.application() != Some(application) {
+            let account = self.open_account(application, &submission.pod, false);
+            self.release(&mut std::mem::replace(entry, Entry { account: Some(account), guest: None }));
+        }
+        Ok(())
+    }
+
+    /// Enters a pod that is bound. It takes its room whatever is wrong with its queue.
+    pub(crate) fn admit_bound(
+        &mut self,
+        entry: &mut Entry,
+        submission: &Submission,
+        node: &Name,
+        is_ours: bool,
+    ) {
+        let account = is_ours.then(|| {
+            let (application, is_provisional) = self.application_for_bound(submission);
+            self.open_account(application, &submission.pod, is_provisional)
+        });
+        self.release(&mut std::mem::replace(entry, Entry { account, guest: None }));
+        self.bind(entry, node);
+        self.locate(entry, &submission.pod, node);
+    }
+
+    fn open_account(&mut self, application: AppId, pod: &Pod, is_provisional: bool) -> Account {
+        let allocation =
+            self.partition(application).add_pending(&self[application].shared, record(pod), self.queues.now);
+        self.applications[application.0].pods += 1;
+        let (size, allocation) = (Arc::clone(pod.shape.requests.actual()), allocation.expect(LIVE));
+        Account { application, size, stance: Stance::Gated, is_provisional, allocation }
+    }
+
+    pub(crate) fn assume(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+        if let Some(Account { application, allocation, .. }) = &entry.account {
+            self.partition(*application).assume(allocation, &node_name(node), self.queues.now).expect(LIVE);
+        }
+        self.locate(entry, pod, node);
+    }
+
+    pub(crate) fn unassume(&mut self, entry: &mut Entry) {
+        if let Some(Account { application, allocation, .. }) = &entry.account {
+            self.partition(*application).unassume(allocation, self.queues.now).expect(LIVE);
+        }
+        self.dismiss_guest(entry);
+        self.set_stance(entry, Stance::Asking);
+    }
+
+    pub(crate) fn bind(&self, entry: &Entry, node: &Name) {
+        if let Some(Account { application, allocation, .. }) = &entry.account {
+            self.partition(*application).bind(allocation, &node_name(node), self.queues.now).expect(LIVE);
+        }
+    }
+
+    /// Works out afresh how a pod on `node` counts, after a change to the pod or the node.
+    pub(crate) fn locate(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+        self.resize(entry, pod);
+        let site = self.sites.get(node).map(|site| (site.pool, site.is_usable));
+        let home = entry.application().map(|application| self.queues[self[application].queue].pool);
+        let is_at_home = site.zip(home).is_some_and(|(site, home)| site == (home, true));
+        self.set_stance(
+            entry,
+            if is_at_home && !pod.is_terminating() { Stance::Running } else { Stance::Aside },
+        );
+
+        let size = pod.shape.requests.actual();
+        let visit = site.filter(|(pool, _)| Some(*pool) != home).map(|site| (site, size));
+        if visit == entry.guest.as_ref().map(|guest| ((guest.pool, guest.is_node_usable), &guest.size)) {
+            return;
+        }
+        self.dismiss_guest(entry);
+        if let Some(((pool, is_node_usable), size)) = visit {
+            let allocation =
+                self.queues[pool].partition.add_foreign(record(pod), &node_name(node), self.queues.now);
+            if is_node_usable {
+                self.queues.resupply(pool, |_, occupied| *occupied += &**size);
+            }
+            entry.guest = Some(Box::new(Guest { pool, is_node_usable, size: Arc::clone(size), allocation }));
+        }
+    }
+
+    pub(crate) fn resize(&mut self, entry: &mut Entry, pod: &Pod) {
+        let size = pod.shape.requests.actual();
+        if let Some(account) = entry.account.as_mut().filter(|account| account.size != *size) {
+            self.partition(account.application).resize(
+                &account.allocation,
+                Arc::clone(size),
+                self.queues.now,
+            );
+            self.restate(account, account.stance, Arc::clone(size));
+        }
+    }
+
+    pub(crate) fn set_stance(&mut self, entry: &mut Entry, stance: Stance) {
+        if let Some(account) = entry.account.as_mut().filter(|account| account.stance != stance) {
+            self.restate(account, stance, Arc::clone(&account.size));
+        }
+    }
+
+    /// Takes a pod off the books.
+    pub(crate) fn release(&mut self, entry: &mut Entry) {
+        self.dismiss_guest(entry);
+        self.set_stance(entry, Stance::Gated);
+        if let Some(Account { application, allocation, .. }) = entry.account.take() {
+            self.partition(application).release(&allocation, self.queues.now);
+            self.applications[application.0].pods -= 1;
+            self.close_if_empty(application);
+        }
+    }
+
+    fn dismiss_guest(&mut self, entry: &mut Entry) {
+        if let Some(guest) = entry.guest.take() {
+            self.queues[guest.pool].partition.release(&guest.allocation, self.queues.now);
+            if guest.is_node_usable {
+                self.queues.resupply(guest.pool, |_, occupied| occupied.saturating_sub_assign(&guest.size));
+            }
+        }
+    }
+
+    fn restate(&mut self, account: &mut Account, stance: Stance, size: Arc<Amount>) {
+        let (id, former) = (account.application, std::mem::replace(&mut account.stance, stance));
+        let former_size = std::mem::replace(&mut account.size, size);
+        let is_resized = former_size != account.size;
+        self.queues.shift(self[id].queue, (former.load(), &former_size), (stance.load(), &account.size));
+
+        let application = &mut self.applications[id.0];
+        application.placed =
+            application.placed + usize::from(stance.is_on_node()) - usize::from(former.is_on_node());
+        if !(former.takes_quota() || stance.takes_quota()) {
+            return;
+        }
+        self.moved.push(id);
+        self.has_quota_news |= !application.quotas.is_empty();
+        if former.takes_quota() && (is_resized || !stance.takes_quota()) {
+            self.eased.extend(application.quotas.iter().map(bayplan_objects::Quota::id));
+        }
+        if former == Stance::Promised {
+            self.withdraw_promise(id, &former_size);
+        }
+        if stance == Stance::Promised {
+            self.promise(id, &account.size);
+        }
+    }
+
+    fn partition(&self, application: AppId) -> &Partition {
+        &self.queues[self.queues[self[application].queue].pool].partition
+    }
+}
+
+fn record(pod: &Pod) -> bayplan_objects::Pod {
+    bayplan_objects::Pod {
+        key: Arc::<str>::from(pod.uid.clone()).into(),
+        size: Arc::clone(pod.shape.requests.actual()),
+        priority: pod.shape.priority,
+        created: pod.created,
+    }
+}

@@ -1,0 +1,72 @@
+//! Which partition each node is in, and what it adds to the usable capacity.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Node};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::NodeName;
+use bayplan_resources::Amount;
+
+use super::Ledger;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Site {
+    pub(super) pool: Pool,
+    pub(super) is_usable: bool,
+    pub(super) capacity: Arc<Amount>,
+}
+
+impl Ledger {
+    /// The first partition whose selector matches `node`.
+    pub(crate) fn pool_for(&self, node: &Node) -> Pool {
+        let takes = |pool: &&Pool| {
+            self.queues[**pool]
+                .catalog
+                .settings
+                .node_selector
+                .iter()
+                .any(|label| label.is_among(&node.labels))
+        };
+        self.queues.routes.iter().find(takes).copied().unwrap_or_default()
+    }
+
+    /// Puts a node in a partition or, with `None`, out of use. Returns whether its pods are to be
+    /// [located](Self::locate) again.
+    pub(crate) fn set_node(&mut self, name: &Name, place: Option<(Pool, &Node)>) -> bool {
+        let new = place.map(|(pool, node)| Site {
+            pool,
+            is_usable: node.ready && !node.unschedulable,
+            capacity: Arc::new(node.allocatable.clone()),
+        });
+        if self.sites.get(name) == new.as_ref() {
+            return false;
+        }
+        let old = self.sites.remove(name);
+        let status = |site: &Site| (site.pool, site.is_usable);
+        let has_moved = old.as_ref().map(status) != new.as_ref().map(status);
+        if let Some(old) = old {
+            if old.is_usable {
+                self.queues.resupply(old.pool, |offered, _| offered.saturating_sub_assign(&old.capacity));
+            }
+            if new.as_ref().is_none_or(|new| new.pool != old.pool) {
+                self.queues[old.pool].partition.remove_node(&node_name(name));
+            }
+        }
+        if let Some(new) = new {
+            if new.is_usable {
+                self.queues.resupply(new.pool, |offered, _| *offered += &*new.capacity);
+            }
+            self.queues[new.pool].partition.upsert_node(
+                &node_name(name),
+                Arc::clone(&new.capacity),
+                new.is_usable,
+            );
+            self.sites.insert(name.clone(), new);
+        }
+        has_moved
+    }
+}
+
+pub(super) fn node_name(name: &Name) -> NodeName {
+    Arc::<str>::from(name.clone()).into()
+}

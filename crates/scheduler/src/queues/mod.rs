@@ -1,0 +1,168 @@
+//! The partitions and their queue trees, as the loop sees them. Each queue has a handle on the shared object
+//! that holds its totals; what only decisions need, such as demand and shares, is kept here, under no lock.
+
+mod catalog;
+mod fairness;
+mod placement;
+mod shares;
+mod tree;
+mod water;
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{Cluster, Partition, Queue, QueueOrigin, QueuePath, QueueSettings};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+use slab::Slab;
+
+use catalog::Catalog;
+use fairness::{Fairness, Recent};
+pub(crate) use placement::{Refusal, Wish};
+pub(crate) use shares::Load;
+use shares::{Shares, Upkeep};
+
+use crate::{DeclaredQueue, Tenant};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueueId(usize);
+
+/// One queue.
+#[derive(Debug)]
+pub(crate) struct Branch {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) pool: Pool,
+    pub(crate) parent: Option<QueueId>,
+    children: BTreeMap<QueuePath, QueueId>,
+    pub(crate) origin: QueueOrigin,
+    pub(crate) settings: Arc<QueueSettings>,
+    /// How many applications each namespace has in it.
+    namespaces: BTreeMap<Name, usize>,
+    /// What is recorded on its pods as they are bound.
+    pub(crate) annotations: Labels,
+    pub(crate) shares: Shares,
+    recent: Recent,
+}
+
+impl Branch {
+    pub(crate) fn path(&self) -> &QueuePath {
+        self.queue.path()
+    }
+}
+
+/// One partition.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    pub(crate) partition: Arc<Partition>,
+    pub(crate) catalog: Catalog,
+    pub(crate) root: QueueId,
+    paths: HashMap<QueuePath, QueueId>,
+    /// Whether QueueSort alone orders its pods.
+    pub(crate) is_flat: bool,
+    /// What its usable nodes offer.
+    offered: Amount,
+    /// What pods that are not its own take of that.
+    occupied: Amount,
+    /// Its usable capacity, to within a sixteenth. What is ordered by its share of the partition is measured
+    /// against this, so that one more node does not reorder everything.
+    pub(crate) yardstick: Amount,
+}
+
+/// What has changed in the trees that the line must hear of.
+#[derive(Debug, Default)]
+pub(crate) struct News {
+    /// The queues whose place among their siblings may have changed.
+    pub(crate) moved: Vec<QueueId>,
+    pub(crate) has_all_moved: bool,
+    /// The queues whose limits changed with the namespaces that use them.
+    pub(crate) redefined: Vec<QueueId>,
+    /// Whether a queue was made on demand or has gone, which may let in pods that no queue took.
+    pub(crate) has_new_outline: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Queues {
+    pub(crate) cluster: Arc<Cluster>,
+    branches: Slab<Branch>,
+    trees: Slab<Tree>,
+    /// The configured partitions other than `default`, in the order in which they claim nodes.
+    pub(crate) routes: Vec<Pool>,
+    pub(crate) tenants: HashMap<Name, Arc<Tenant>>,
+    pub(crate) declared: BTreeMap<Name, Arc<DeclaredQueue>>,
+    upkeep: Upkeep,
+    fairness: Fairness,
+    pub(crate) news: News,
+    /// The time of the call in progress.
+    pub(crate) now: SystemTime,
+}
+
+impl Queues {
+    /// It has no partition until it is [configured](Self::configure).
+    pub(crate) fn new() -> Self {
+        Self {
+            cluster: Arc::new(Cluster::new()),
+            branches: Slab::new(),
+            trees: Slab::new(),
+            routes: Vec::new(),
+            tenants: HashMap::default(),
+            declared: BTreeMap::new(),
+            upkeep: Upkeep::default(),
+            fairness: Fairness::default(),
+            news: News::default(),
+            now: SystemTime::UNIX_EPOCH,
+        }
+    }
+
+    pub(crate) fn get(&self, id: QueueId) -> Option<&Branch> {
+        self.branches.get(id.0)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (QueueId, &Branch)> {
+        self.branches.iter().map(|(id, branch)| (QueueId(id), branch))
+    }
+
+    pub(crate) fn pools(&self) -> impl Iterator<Item = (Pool, &Tree)> {
+        self.trees.iter().map(|(pool, tree)| (Pool(pool), tree))
+    }
+
+    pub(crate) fn find(&self, pool: Pool, path: &QueuePath) -> Option<QueueId> {
+        self[pool].paths.get(path).copied()
+    }
+
+    /// `id`, then each of its ancestors.
+    pub(crate) fn lineage(&self, id: QueueId) -> impl Iterator<Item = QueueId> + Clone {
+        std::iter::successors(Some(id), |id| self[*id].parent)
+    }
+}
+
+impl Index<QueueId> for Queues {
+    type Output = Branch;
+
+    fn index(&self, id: QueueId) -> &Branch {
+        &self.branches[id.0]
+    }
+}
+
+impl IndexMut<QueueId> for Queues {
+    fn index_mut(&mut self, id: QueueId) -> &mut Branch {
+        &mut self.branches[id.0]
+    }
+}
+
+impl Index<Pool> for Queues {
+    type Output = Tree;
+
+    fn index(&self, pool: Pool) -> &Tree {
+        &self.trees[pool.0]
+    }
+}
+
+impl IndexMut<Pool> for Queues {
+    fn index_mut(&mut self, pool: Pool) -> &mut Tree {
+        &mut self.trees[pool.0]
+    }
+}

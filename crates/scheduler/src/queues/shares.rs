@@ -1,0 +1,378 @@
+//! What each queue uses, wants and is entitled to.
+//!
+//! A change of demand gives its queue a new part at its parent's present water level, at once. Only if that
+//! part differs are the siblings divided again: at once in a small tree, and in a large one after enough
+//! changes to pay for it, or a tenth of a second.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::snapshot::Pool;
+use bayplan_resources::{Amount, Limit, ResourceName, Share};
+
+use super::water::{Claim, divide};
+use super::{Branch, QueueId, Queues};
+
+/// A queue with no more below it than this is divided again after every change.
+const SMALL_TREE: usize = 32;
+const LONGEST_LAG: Duration = Duration::from_millis(100);
+
+/// What one pod adds to its queue's figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Load {
+    /// Nothing: it is gated, is on its way out, or is on a node that shares leave out.
+    #[default]
+    None,
+    /// It waits.
+    Demand,
+    /// It is on a usable node, or room is kept for it.
+    Use,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Shares {
+    /// The sum of [`Load::Use`] in it and below.
+    pub(crate) used: Amount,
+    /// Its own pods' loads, and its children's wants.
+    demand: Amount,
+    /// Its demand, up to its `max`, as its parent last heard.
+    want: Amount,
+    /// In the resources in which it has an entitlement.
+    pub(crate) entitled: Limit,
+    /// What its children have to divide.
+    supply: Amount,
+    /// The water level among its children, in the resources that are short.
+    levels: Vec<(ResourceName, f64)>,
+    /// The changes of demand that its parent has not heard of.
+    unheard: usize,
+    /// The changes since its children were last divided.
+    backlog: usize,
+    descendants: usize,
+    weighted_descendants: usize,
+}
+
+/// The work that changes have left.
+#[derive(Debug, Default)]
+pub(super) struct Upkeep {
+    unheard: Vec<QueueId>,
+    /// The queues whose children are to be divided again, by depth.
+    stale: BTreeSet<(usize, QueueId)>,
+    /// Those of them that cannot wait.
+    urgent: BTreeSet<(usize, QueueId)>,
+    due: Option<SystemTime>,
+}
+
+impl Branch {
+    pub(crate) fn weight(&self) -> Option<u32> {
+        self.settings.weight.filter(|weight| *weight > 0)
+    }
+
+    fn claim(&self, resource: &ResourceName, want: &Amount) -> Claim {
+        let (weight, ceiling) = (self.weight().map_or(0.0, f64::from), want.get(resource));
+        Claim {
+            weight: weight * self.recent.discount(),
+            floor: self.settings.guaranteed.get(resource).min(ceiling),
+            ceiling,
+        }
+    }
+
+    pub(super) fn has_demand(&self) -> bool {
+        !self.shares.want.is_zero()
+    }
+}
+
+impl Queues {
+    /// Replaces one pod's load on a queue.
+    pub(crate) fn shift(&mut self, leaf: QueueId, old: (Load, &Amount), new: (Load, &Amount)) {
+        let part = |(load, size), least: &[Load]| least.contains(&load).then_some(size);
+        let replace = |sum: &mut Amount, old: Option<&Amount>, new: Option<&Amount>| {
+            old.into_iter().for_each(|size| sum.saturating_sub_assign(size));
+            new.into_iter().for_each(|size| *sum += size);
+        };
+        let [was, is] = [old, new].map(|own| part(own, &[Load::Demand, Load::Use]));
+        if was != is {
+            replace(&mut self[leaf].shares.demand, was, is);
+            self.note_demand(leaf);
+        }
+        let [was, is] = [old, new].map(|own| part(own, &[Load::Use]));
+        let mut next = Some(leaf).filter(|_| was != is);
+        while let Some(id) = next {
+            self.age(id);
+            replace(&mut self[id].shares.used, was, is);
+            self.news.moved.push(id);
+            next = self[id].parent;
+        }
+    }
+
+    /// Changes what a partition's usable nodes offer, and what others' pods take of that.
+    pub(crate) fn resupply(&mut self, pool: Pool, change: impl FnOnce(&mut Amount, &mut Amount)) {
+        let tree = &mut self[pool];
+        change(&mut tree.offered, &mut tree.occupied);
+        let root = tree.root;
+        self.note_demand(root);
+    }
+
+    pub(crate) fn usable(&self, pool: Pool) -> Amount {
+        self[pool].offered.saturating_sub(&self[pool].occupied)
+    }
+
+    /// Where a queue stands among its siblings; lower goes first. The second figure breaks ties.
+    pub(crate) fn standing(&self, id: QueueId) -> [f64; 2] {
+        let Branch { shares, recent, pool, .. } = &self[id];
+        let ratios = shares.entitled.shares(&shares.used).map(|(_, share)| share.to_f64());
+        let (lowest, dominant) = ratios.fold((f64::INFINITY, None), |(lowest, dominant), ratio| {
+            (lowest.min(ratio), Some(ratio.max(dominant.unwrap_or(ratio))))
+        });
+        // A queue with no entitlement is always above it, by as much as it has of all that it could have.
+        let dominant = dominant.unwrap_or_else(|| {
+            let most = |name| self.lineage(id).find_map(|id| self[id].settings.max.get(name));
+            let shares = shares.used.iter().map(|(name, units)| {
+                Share::new(units, most(name).unwrap_or_else(|| self[*pool].yardstick.get(name)))
+            });
+            1.0 + shares.map(|share| share.to_f64().min(1.0)).fold(0.0, f64::max)
+        });
+        [if dominant < 1.0 { dominant } else { dominant + recent.excess }, lowest.min(1.0) + recent.excess]
+    }
+
+    /// Brings the entitlements up to date, as far as that is due.
+    pub(crate) fn refresh(&mut self) {
+        self.hear_demands();
+        if self.upkeep.due.is_some_and(|due| due <= self.now) {
+            self.hurry();
+        }
+        while let Some(key) = self.upkeep.urgent.pop_first() {
+            self.upkeep.stale.remove(&key);
+            if self.get(key.1).is_some() {
+                self.divide_among_children(key.1);
+            }
+        }
+        let due = self.upkeep.due.unwrap_or(self.now + LONGEST_LAG);
+        self.upkeep.due = (!self.upkeep.stale.is_empty()).then_some(due);
+    }
+
+    /// Brings the entitlements up to date, all of them.
+    pub(crate) fn refresh_fully(&mut self) {
+        self.hear_demands();
+        while !self.upkeep.stale.is_empty() {
+            self.hurry();
+            self.refresh();
+        }
+    }
+
+    pub(crate) fn next_refresh(&self) -> Option<SystemTime> {
+        self.upkeep.due
+    }
+
+    fn hurry(&mut self) {
+        self.upkeep.urgent.clone_from(&self.upkeep.stale);
+        self.upkeep.due = None;
+    }
+
+    /// Has everything divided again at the next refresh.
+    pub(super) fn reconsider_all(&mut self) {
+        for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            self.note_demand(id);
+            self.note_stale(id, usize::MAX);
+        }
+        self.news.has_all_moved = true;
+    }
+
+    /// Takes note of a queue that was made or has new settings.
+    pub(super) fn count_in(&mut self, id: QueueId) {
+        self.count(id, 1);
+        self.note_demand(id);
+        self.entitle(id, &self.part_at_level(id, &self[id].shares.want));
+    }
+
+    /// Undoes [`count_in`](Self::count_in).
+    pub(super) fn count_out(&mut self, id: QueueId) {
+        self.count(id, -1);
+    }
+
+    fn count(&mut self, id: QueueId, change: isize) {
+        let (is_weighted, mut next) = (self[id].weight().is_some(), self[id].parent);
+        next.into_iter().for_each(|parent| self.note_stale(parent, 1));
+        while let Some(ancestor) = next {
+            let shares = &mut self[ancestor].shares;
+            shares.descendants = shares.descendants.saturating_add_signed(change);
+            let weighted = shares.weighted_descendants;
+            shares.weighted_descendants = weighted.saturating_add_signed(change * isize::from(is_weighted));
+            next = self[ancestor].parent;
+            // Until now nobody needed to know what this one has to give.
+            next.filter(|_| is_weighted && weighted == 0)
+                .into_iter()
+                .for_each(|id| self.note_stale(id, usize::MAX));
+        }
+    }
+
+    /// Takes the want of a queue that is about to go from its parent's demand.
+    pub(super) fn withdraw_want(&mut self, id: QueueId) {
+        let want = std::mem::take(&mut self[id].shares.want);
+        if let Some(parent) = self[id].parent {
+            self[parent].shares.demand.saturating_sub_assign(&want);
+            self.note_demand(parent);
+        }
+    }
+
+    fn note_demand(&mut self, id: QueueId) {
+        let unheard = &mut self[id].shares.unheard;
+        *unheard += 1;
+        if *unheard == 1 {
+            self.upkeep.unheard.push(id);
+        }
+    }
+
+    fn note_stale(&mut self, id: QueueId, changes: usize) {
+        let key = (self[id].path().depth(), id);
+        let shares = &mut self[id].shares;
+        shares.backlog = shares.backlog.saturating_add(changes);
+        if shares.descendants <= SMALL_TREE || shares.backlog >= shares.descendants {
+            self.upkeep.urgent.insert(key);
+        }
+        self.upkeep.stale.insert(key);
+    }
+
+    pub(super) fn hear_demands(&mut self) {
+        while let Some(leaf) = self.upkeep.unheard.pop() {
+            let Some(branch) = self.branches.get_mut(leaf.0) else { continue };
+            let (changes, mut id) = (std::mem::take(&mut branch.shares.unheard), leaf);
+            if branch.parent.is_none() {
+                self.measure(leaf, changes);
+            }
+            while let Some(parent) = self.pass_up(id, changes) {
+                id = parent;
+            }
+        }
+    }
+
+    /// Tells a queue's parent of its want. Returns the parent if that was news.
+    fn pass_up(&mut self, id: QueueId, changes: usize) -> Option<QueueId> {
+        let (branch, parent) = (&self[id], self[id].parent?);
+        let want = Some(branch.settings.max.cap(&branch.shares.demand))
+            .filter(|want| *want != branch.shares.want)?;
+        let demand = &mut self[parent].shares.demand;
+        *demand += &want;
+        let former = std::mem::replace(&mut self[id].shares.want, want);
+        self[parent].shares.demand.saturating_sub_assign(&former);
+        if self[parent].shares.weighted_descendants > 0 {
+            let part = self.part_at_level(id, &self[id].shares.want);
+            if part != self.part_at_level(id, &former) {
+                self.entitle(id, &part);
+                self.note_stale(parent, changes);
+                if self[id].weight().is_some() {
+                    self.set_supply(id, self[id].shares.entitled.bounds(), changes);
+                }
+            }
+        }
+        Some(parent)
+    }
+
+    /// Gives `root` the partition's usable capacity.
+    fn measure(&mut self, root: QueueId, changes: usize) {
+        let pool = self[root].pool;
+        let usable = self.usable(pool);
+        let yardstick = &self[pool].yardstick;
+        if usable
+            .changes_since(yardstick)
+            .any(|(name, units)| units.abs_diff(yardstick.get(name)) > units / 16)
+        {
+            for id in self[pool].paths.values().copied().collect::<Vec<_>>() {
+                self.age(id);
+            }
+            self[pool].yardstick = usable.clone();
+            self.news.has_all_moved = true;
+        }
+        self.set_entitled(root, Limit::only(&usable));
+        self.set_supply(root, self[root].settings.max.cap(&usable), changes);
+    }
+
+    /// What a queue that wants `want` takes at its parent's present levels. Each resource that it wants is named.
+    fn part_at_level(&self, id: QueueId, want: &Amount) -> Limit {
+        let levels = self[id].parent.map_or(&[][..], |parent| &self[parent].shares.levels);
+        let level =
+            |name| levels.iter().find(|(own, _)| own == name).map_or(f64::INFINITY, |(_, level)| *level);
+        want.iter().map(|(name, _)| (name.clone(), self[id].claim(name, want).at(level(name)))).collect()
+    }
+
+    fn divide_among_children(&mut self, id: QueueId) {
+        let shares = &mut self[id].shares;
+        shares.backlog = 0;
+        shares.levels.clear();
+        if shares.weighted_descendants == 0 {
+            return;
+        }
+        let (supply, demand) = (shares.supply.clone(), shares.demand.clone());
+        let children: Vec<_> = self[id].children.values().copied().collect();
+        let (mut parts, mut spare) = (vec![Limit::NONE; children.len()], supply.clone());
+        for (name, _) in demand.iter() {
+            let claims: Vec<_> =
+                children.iter().map(|child| self[*child].claim(name, &self[*child].shares.want)).collect();
+            let (level, units) = divide(supply.get(name), &claims);
+            self[id].shares.levels.extend(level.is_finite().then(|| (name.clone(), level)));
+            spare.set(
+                name.clone(),
+                units.iter().fold(supply.get(name), |left, own| left.saturating_sub(*own)),
+            );
+            for ((part, units), claim) in parts.iter_mut().zip(units).zip(claims) {
+                if claim.ceiling > 0 {
+                    part.set(name.clone(), units);
+                }
+            }
+        }
+        for (child, part) in children.into_iter().zip(parts) {
+            self.entitle(child, &part);
+            let Branch { settings, shares, .. } = &self[child];
+            if shares.weighted_descendants > 0 {
+                // With no weight it has no share to give, so its children divide what it could borrow.
+                let supply = match self[child].weight() {
+                    Some(_) => shares.entitled.bounds(),
+                    None => settings.max.cap(&(part.bounds() + &spare).max_each(&settings.guaranteed)),
+                };
+                self.set_supply(child, supply, usize::MAX);
+            }
+        }
+    }
+
+    fn set_supply(&mut self, id: QueueId, supply: Amount, changes: usize) {
+        let shares = &mut self[id].shares;
+        if std::mem::replace(&mut shares.supply, supply) != shares.supply && shares.weighted_descendants > 0 {
+            self.note_stale(id, changes);
+        }
+    }
+
+    /// Sets a queue's entitlement: its guarantee, raised to `part` if it has a weight.
+    fn entitle(&mut self, id: QueueId, part: &Limit) {
+        let branch = &self[id];
+        if branch.parent.is_none() {
+            return;
+        }
+        let mut entitled = if branch.weight().is_some() { part.clone() } else { Limit::NONE };
+        for (name, units) in branch.settings.guaranteed.iter() {
+            entitled.set(name.clone(), units.max(entitled.get(name).unwrap_or(0)));
+        }
+        self.set_entitled(id, if entitled.is_unlimited() { Limit::NONE } else { entitled });
+    }
+
+    fn set_entitled(&mut self, id: QueueId, entitled: Limit) {
+        let branch = &mut self[id];
+        if branch.shares.entitled != entitled {
+            branch.queue.set_entitled(entitled.clone());
+            branch.shares.entitled = entitled;
+            self.news.moved.push(id);
+        }
+    }
+
+    /// What is off in a queue's running sums, given what its own pods add up to.
+    pub(crate) fn audit(&self, id: QueueId, mut used: Amount, mut demand: Amount) -> Option<String> {
+        let branch = &self[id];
+        for child in branch.children.values() {
+            used += &self[*child].shares.used;
+            demand += &self[*child].shares.want;
+        }
+        let shares = &branch.shares;
+        ((&used, &demand) != (&shares.used, &shares.demand)).then(|| {
+            let (path, recorded) = (branch.path(), format!("{} used of {}", shares.used, shares.demand));
+            format!("the share of queue {path}: {recorded} on record, but {used} of {demand} counted")
+        })
+    }
+}

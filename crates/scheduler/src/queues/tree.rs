@@ -1,0 +1,262 @@
+//! How partitions and queues come and go.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{QueueKind, QueueOrigin, QueuePath, QueueSettings};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+
+use super::catalog::{Catalog, settings_below};
+use super::{Branch, QueueId, Queues, Shares, Tree};
+use crate::{Charge, PartitionSettings, Settings};
+
+impl Queues {
+    /// Brings the trees into line with `settings` and the declared queues, and returns what is wrong with the
+    /// latter. Every other queue is left over until it is [claimed](Self::claim) again. Call
+    /// [`prune_all`](Self::prune_all) once the nodes and pods have moved.
+    pub(crate) fn configure(&mut self, settings: &Settings) -> Vec<String> {
+        let is_default = |own: &&PartitionSettings| own.name == PartitionSettings::DEFAULT_NAME;
+        let default = settings.partitions.iter().find(is_default).cloned();
+        let mut default =
+            Catalog::new(default.unwrap_or_else(|| PartitionSettings::new(PartitionSettings::DEFAULT_NAME)));
+        let problems = default.declare(&self.declared, settings.declared_shares);
+
+        self.set_half_life(settings.fairness_half_life);
+        let former = std::mem::take(&mut self.routes);
+        self.install(default);
+        for partition in settings.partitions.iter().filter(|own| !is_default(own)) {
+            let pool = self.install(Catalog::new(partition.clone()));
+            self.routes.push(pool);
+        }
+        for pool in former {
+            if !self.routes.contains(&pool) {
+                self.leftover_partition(&self[pool].catalog.settings.name.clone(), true);
+            }
+        }
+        self.reconsider_all();
+        problems
+    }
+
+    /// The partition of that name. If there is none, one is made that only drains.
+    pub(crate) fn partition_named(&mut self, name: &Name) -> Pool {
+        self.leftover_partition(name, false)
+    }
+
+    fn leftover_partition(&mut self, name: &Name, even_if_known: bool) -> Pool {
+        self.known_partition(name).filter(|_| !even_if_known).unwrap_or_else(|| {
+            let pool = self.install(Catalog::new(PartitionSettings::new(name.clone())));
+            self.cluster.drain_partition(&self[pool].partition);
+            pool
+        })
+    }
+
+    fn known_partition(&self, name: &Name) -> Option<Pool> {
+        self.pools().find(|(_, tree)| tree.catalog.settings.name == *name).map(|(pool, _)| pool)
+    }
+
+    fn install(&mut self, mut catalog: Catalog) -> Pool {
+        catalog.complete();
+        let is_flat = catalog.is_flat() && !self.fairness.is_on();
+        let partition = self.cluster.open_partition(&catalog.settings.name.as_str().into());
+        let configured = std::mem::take(&mut catalog.settings.queues);
+        let pool = if let Some(pool) = self.known_partition(&catalog.settings.name) {
+            (self[pool].catalog, self[pool].is_flat) = (catalog, is_flat);
+            pool
+        } else {
+            Pool(self.trees.insert(Tree {
+                partition,
+                catalog,
+                root: QueueId(self.branches.vacant_key()),
+                paths: HashMap::default(),
+                is_flat,
+                offered: Amount::new(),
+                occupied: Amount::new(),
+                yardstick: Amount::new(),
+            }))
+        };
+        let mut others: Vec<_> =
+            self[pool].paths.keys().filter(|path| !configured.contains_key(path)).cloned().collect();
+        others.sort_unstable();
+        for (path, settings) in configured {
+            self.define(pool, &path, QueueOrigin::Configured, settings);
+        }
+        for path in others {
+            let is_parent = self.find(pool, &path).is_some_and(|id| !self[id].children.is_empty());
+            self.derive(pool, &path, QueueOrigin::Leftover, is_parent);
+        }
+        pool
+    }
+
+    /// The queue at `path`. If there is none, it is made, as are its ancestors; if it is left over and `origin`
+    /// says otherwise, it takes work again.
+    pub(crate) fn claim(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin) -> QueueId {
+        self.claim_as(pool, path, origin, false)
+    }
+
+    fn claim_as(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin, is_parent: bool) -> QueueId {
+        let will_do =
+            |id: &QueueId| origin == QueueOrigin::Leftover || self[*id].origin != QueueOrigin::Leftover;
+        if let Some(id) = self.find(pool, path).filter(will_do) {
+            return id;
+        }
+        if let Some(parent) = path.parent() {
+            self.claim_as(pool, &parent, origin, true);
+        }
+        self.news.has_new_outline |= origin == QueueOrigin::OnDemand;
+        self.derive(pool, path, origin, is_parent)
+    }
+
+    /// Defines a queue that is not configured, from its parent and the namespaces that use it.
+    fn derive(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin, is_parent: bool) -> QueueId {
+        let parent = path.parent().and_then(|parent| self.find(pool, &parent)).unwrap_or(self[pool].root);
+        let mut settings = settings_below(&self[parent].settings, is_parent);
+        let namespaces = self.find(pool, path).into_iter().flat_map(|id| self[id].namespaces.keys());
+        let tenants = namespaces.filter_map(|name| self.tenants.get(name)).filter(|_| !is_parent);
+        // Where several namespaces share a leaf, the first by name that says anything has its way.
+        for tenant in tenants.collect::<Vec<_>>().into_iter().rev() {
+            settings.max = tenant.max.clone().unwrap_or(settings.max);
+            settings.guaranteed = tenant.guaranteed.clone().unwrap_or(settings.guaranteed);
+            settings.max_applications = tenant.max_applications.or(settings.max_applications);
+        }
+        if origin == QueueOrigin::Leftover {
+            (settings.guaranteed, settings.weight) = (Amount::new(), None);
+        }
+        self.define(pool, path, origin, settings)
+    }
+
+    fn define(
+        &mut self,
+        pool: Pool,
+        path: &QueuePath,
+        origin: QueueOrigin,
+        settings: QueueSettings,
+    ) -> QueueId {
+        let kind = if settings.is_parent { QueueKind::Parent } else { QueueKind::Leaf };
+        let settings = Arc::new(settings);
+        let queue = self[pool].partition.define_queue(path, kind, origin, Arc::clone(&settings));
+        let id = if let Some(id) = self.find(pool, path) {
+            self.count_out(id);
+            let branch = &mut self[id];
+            let has_applications = !branch.namespaces.is_empty();
+            let is_redefined = std::mem::replace(&mut branch.settings, Arc::clone(&settings)) != settings;
+            branch.origin = origin;
+            self.news.redefined.extend((is_redefined && has_applications).then_some(id));
+            id
+        } else {
+            let parent = path.parent().and_then(|parent| self.find(pool, &parent));
+            let name = &self.trees[pool.0].catalog.settings.name;
+            let (annotations, recent) = (record(name, path), self.fairness.recall(name, path, self.now));
+            let (children, namespaces, shares) = (BTreeMap::new(), BTreeMap::new(), Shares::default());
+            let branch = Branch {
+                queue,
+                pool,
+                parent,
+                children,
+                origin,
+                settings,
+                namespaces,
+                annotations,
+                shares,
+                recent,
+            };
+            let id = QueueId(self.branches.insert(branch));
+            self[pool].paths.insert(path.clone(), id);
+            parent.into_iter().for_each(|parent| _ = self[parent].children.insert(path.clone(), id));
+            id
+        };
+        self.count_in(id);
+        id
+    }
+
+    /// Notes an application of `namespace` in the queue.
+    pub(crate) fn enter(&mut self, id: QueueId, namespace: &Name) {
+        let count = self[id].namespaces.entry(namespace.clone()).or_default();
+        *count += 1;
+        if *count == 1 {
+            let known = self.news.redefined.len();
+            self.heed_tenant(id, namespace);
+            if self[id].namespaces.len() == 1 {
+                // It has no other application that could be under the old limits.
+                self.news.redefined.truncate(known);
+            }
+        }
+    }
+
+    /// Undoes [`enter`](Self::enter). A queue that nothing calls for any more goes.
+    pub(crate) fn leave(&mut self, id: QueueId, namespace: &Name) {
+        if let Entry::Occupied(mut count) = self[id].namespaces.entry(namespace.clone()) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+                if !self.prune(id) {
+                    self.heed_tenant(id, namespace);
+                }
+            }
+        }
+    }
+
+    fn heed_tenant(&mut self, id: QueueId, namespace: &Name) {
+        if self.tenants.get(namespace).is_some_and(|tenant| tenant.has_limits()) {
+            self.rederive(id);
+        }
+    }
+
+    /// Applies what a namespace now says to the queues that were made for it.
+    pub(crate) fn follow_tenant(&mut self, namespace: &Name) {
+        let used = self.iter().filter(|(_, branch)| branch.namespaces.contains_key(namespace));
+        used.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.rederive(id));
+    }
+
+    fn rederive(&mut self, id: QueueId) {
+        let branch = &self[id];
+        if branch.origin != QueueOrigin::Configured {
+            self.derive(branch.pool, &branch.path().clone(), branch.origin, branch.settings.is_parent);
+        }
+    }
+
+    /// Drops the queues and partitions that nothing calls for.
+    pub(crate) fn prune_all(&mut self) {
+        for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            if self.get(id).is_some() {
+                self.prune(id);
+            }
+        }
+    }
+
+    /// Drops the queue if nothing calls for it, and then its ancestors likewise. Returns whether it went.
+    fn prune(&mut self, id: QueueId) -> bool {
+        let Branch { pool, parent, origin, ref children, ref namespaces, .. } = self[id];
+        let is_wanted = match parent {
+            Some(_) => origin == QueueOrigin::Configured,
+            None => pool == Pool::default() || self.routes.contains(&pool),
+        };
+        if is_wanted || !children.is_empty() || !namespaces.is_empty() {
+            return false;
+        }
+        self.count_out(id);
+        self.withdraw_want(id);
+        let branch = self.branches.remove(id.0);
+        let tree = &mut self.trees[pool.0];
+        tree.paths.remove(branch.path());
+        tree.partition.retire_queue(&branch.queue);
+        self.fairness.shelve(&tree.catalog.settings.name, branch.queue.path(), branch.recent, self.now);
+        self.news.has_new_outline = true;
+        if let Some(parent) = parent {
+            self[parent].children.remove(branch.queue.path());
+            self.prune(parent);
+        } else {
+            self.trees.remove(pool.0);
+        }
+        true
+    }
+}
+
+fn record(partition: &Name, queue: &QueuePath) -> Labels {
+    let partition = Some((Charge::PARTITION_KEY, partition.as_str()));
+    let partition = partition.filter(|(_, name)| *name != PartitionSettings::DEFAULT_NAME);
+    partition.into_iter().chain([(Charge::QUEUE_KEY, queue.as_str())]).collect()
+}
