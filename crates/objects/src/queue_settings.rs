@@ -14,6 +14,7 @@ use crate::{Acl, UserLimit};
 /// made on demand under a template inherits nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct QueueSettings {
     /// What it is entitled to, whatever the others want.
     pub guaranteed: Amount,

@@ -100,7 +100,9 @@ impl Scheduler {
     fn follow_tenants(&mut self) {
         let tenants = std::mem::take(&mut self.intake.tenants);
         if !tenants.is_empty() {
-            tenants.iter().for_each(|name| self.ledger.queues.follow_tenant(name));
+            for name in &tenants {
+                self.ledger.queues.follow_tenant(name);
+            }
             self.reconsider(|namespace| tenants.contains(namespace));
         }
     }
@@ -134,8 +136,12 @@ impl Scheduler {
                 .iter()
                 .filter(|(_, own)| matches!(own.phase, Phase::InLine(_)) && is_affected(own));
             let seated: Vec<_> = seated.map(|(id, _)| id).collect();
-            seated.iter().for_each(|id| self.withdraw(*id));
-            seated.into_iter().for_each(|id| self.enqueue(id));
+            for id in &seated {
+                self.withdraw(*id);
+            }
+            for id in seated {
+                self.enqueue(id);
+            }
         }
         !self.intake.pods.is_empty()
     }
@@ -170,8 +176,12 @@ impl Scheduler {
             assumed.map(|assumed| assumed.is_queue_in_doubt = true).is_none()
         });
         // All leave before any returns, so that none finds its twins still parked under the old rules.
-        waiting.iter().for_each(|id| self.withdraw(*id));
-        waiting.into_iter().for_each(|id| self.admit(id));
+        for id in &waiting {
+            self.withdraw(*id);
+        }
+        for id in waiting {
+            self.admit(id);
+        }
         true
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Node, Uid};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::{NodeView, Pool};
 
 use crate::Scheduler;
 
@@ -11,7 +11,7 @@ impl Scheduler {
     pub(crate) fn update_node(&mut self, node: Arc<Node>) {
         let selector = &self.settings.node_selector;
         let is_selected = selector.is_empty() || selector.iter().any(|label| label.is_among(&node.labels));
-        let known = self.snapshot.node_named(&node.name).map(|known| known.facts());
+        let known = self.snapshot.node_named(&node.name).map(NodeView::facts);
         if known.or(self.hidden.get(&node.name)).is_none_or(|known| known.labels != node.labels) {
             self.services.doubt_selectors(self.now);
         }
@@ -43,7 +43,7 @@ impl Scheduler {
 
     /// Puts every node where the present settings want it.
     pub(crate) fn reroute_nodes(&mut self) {
-        let known = self.snapshot.nodes().map(|node| node.facts()).chain(self.hidden.values());
+        let known = self.snapshot.nodes().map(NodeView::facts).chain(self.hidden.values());
         known.cloned().collect::<Vec<_>>().into_iter().for_each(|node| self.update_node(node));
     }
 
@@ -64,7 +64,7 @@ impl Scheduler {
         self.snapshot
             .node_named(node)
             .into_iter()
-            .flat_map(|node| node.pods())
+            .flat_map(NodeView::pods)
             .map(|pod| pod.uid.clone())
             .collect()
     }

@@ -80,7 +80,9 @@ impl Scheduler {
         }
         outcasts.extend(std::mem::take(&mut self.strangers).into_values());
         outcasts.sort_by(|a, b| a.pod.uid.cmp(&b.pod.uid));
-        outcasts.into_iter().for_each(|submission| self.update_pod(submission));
+        for submission in outcasts {
+            self.update_pod(submission);
+        }
     }
 }
 

@@ -33,10 +33,9 @@ impl Scheduler {
         self.pending[id].phase = Phase::InLine(seat);
         match self.line.band(group) {
             Band::Unschedulable(parked) if self.snapshot.is_at(parked.revision) => self.tell(group),
-            // No change has helped the twins, but the numbers in their message may be out of date.
-            Band::Unschedulable(_) => self.line.move_to(group, Band::Active),
-            // It may be of the application whose turn it is.
-            Band::Held(Hold::Turn) => self.line.move_to(group, Band::Active),
+            // No change has helped parked twins, but the numbers in their message may be out of date. Of those
+            // that wait their turn, this one may be of the application whose turn it is.
+            Band::Unschedulable(_) | Band::Held(Hold::Turn) => self.line.move_to(group, Band::Active),
             _ => {}
         }
     }

@@ -209,8 +209,12 @@ impl Application {
     pub(crate) fn retrack(&self, trackers: Vec<Arc<Tracker>>, token: &mut Token<Root>) -> Vec<Arc<Tracker>> {
         let mut guard = self.data.write(token);
         let (data, token) = guard.split();
-        data.trackers.iter().for_each(|tracker| tracker.disown(&data.totals.allocated, token));
-        trackers.iter().for_each(|tracker| tracker.adopt(&data.totals.allocated, token));
+        for tracker in &data.trackers {
+            tracker.disown(&data.totals.allocated, token);
+        }
+        for tracker in &trackers {
+            tracker.adopt(&data.totals.allocated, token);
+        }
         mem::replace(&mut data.trackers, trackers)
     }
 

@@ -56,7 +56,7 @@ impl Partition {
                     finished.push(application);
                 }
                 Expiry::Later(deadline) => {
-                    self.data.write(&mut Token::root()).timers.set(deadline, application)
+                    self.data.write(&mut Token::root()).timers.set(deadline, application);
                 }
                 Expiry::InUse => {}
             }

@@ -69,6 +69,8 @@ impl Partition {
         let token = &mut Token::root();
         let former = application.retrack(trackers, token);
         let mut data = self.data.write(token);
-        former.iter().for_each(|tracker| data.trackers.give_back(tracker));
+        for tracker in &former {
+            data.trackers.give_back(tracker);
+        }
     }
 }

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use bayplan_objects::{Application, Cluster, Partition, Pod, QueuePath, Usage};
+use bayplan_objects::{Application, Cluster, Partition, Pod, QueuePath, Usage, User};
 use bayplan_resources::Amount;
 
 fn partition() -> Arc<Partition> {
@@ -37,7 +37,7 @@ fn pod(key: &str, size: &str) -> Pod {
 }
 
 fn application(partition: &Partition, queue: &str) -> Arc<Application> {
-    partition.application(&path(queue), &"app".into(), at(0)).unwrap()
+    partition.application(&path(queue), &"app".into(), &Arc::new(User::nobody()), at(0))
 }
 
 fn show(usage: &Usage) -> String {

@@ -24,9 +24,9 @@ fn the_partition_totals_the_present_nodes() {
 fn a_node_keeps_its_pods_while_absent_and_is_forgotten_once_empty() {
     let partition = partition();
     let name = NodeName::from("n");
-    let pod = partition.add_bound(&application(&partition, "q"), pod("p", "cpu=1"), &name).unwrap();
+    let pod = partition.add_bound(&application(&partition, "q"), pod("p", "cpu=1"), &name, at(0)).unwrap();
     let node = pod.node().unwrap();
-    partition.resize(&pod, amount("cpu=2"));
+    partition.resize(&pod, amount("cpu=2"), at(0));
     for _ in 0..2 {
         assert_eq!((node.state(), partition.node_totals().absent), (NodeState::Absent, 1));
         assert!(Arc::ptr_eq(&node, &partition.upsert_node(&name, amount("cpu=8"), true)));
@@ -44,7 +44,7 @@ fn a_forgotten_nodes_handle_stands_for_its_name() {
     let old = partition.upsert_node(&"n".into(), amount("cpu=8"), true);
     partition.remove_node(old.name());
     let new = partition.upsert_node(old.name(), amount("cpu=8"), true);
-    let _pod = partition.add_foreign(pod("p", "cpu=1"), &old);
+    let _pod = partition.add_foreign(pod("p", "cpu=1"), &old, at(0));
     assert_eq!(show(&new.report().occupied), "1: cpu=1");
 }
 
@@ -52,7 +52,7 @@ fn a_forgotten_nodes_handle_stands_for_its_name() {
 fn a_foreign_pod_occupies_its_node_even_past_capacity_and_no_queue() {
     let partition = partition();
     let node = partition.upsert_node(&"n".into(), amount("cpu=1, pods=5"), true);
-    let _pod = partition.add_foreign(pod("p", "cpu=3, pods=1"), &node);
+    let _pod = partition.add_foreign(pod("p", "cpu=3, pods=1"), &node, at(0));
     assert_eq!(node.report().available(), *amount("pods=4"));
     assert_eq!(show(&partition.node_totals().occupied), "1: cpu=3, pods=1");
     assert_eq!(partition.root().totals(), Totals::default());

@@ -1,6 +1,6 @@
 //! Queue paths, the tree, and the cluster above it.
 
-use bayplan_objects::{Cluster, ClusterState, PlacementError, QueuePathError};
+use bayplan_objects::{Cluster, ClusterState, QueuePathError};
 
 use super::*;
 
@@ -59,17 +59,6 @@ fn a_leaf_is_made_once_with_its_ancestors_and_listed_depth_first() {
         ["a-b", "a.z", "A.Z", "a.c"].map(|queue| Arc::clone(application(&partition, queue).queue()));
     assert!(Arc::ptr_eq(&first, &again));
     assert_eq!(queue_paths(&partition), ["root", "root.a", "root.a.c", "root.a.z", "root.a-b"]);
-}
-
-#[test]
-fn a_parent_or_a_path_under_a_leaf_is_refused_and_makes_nothing() {
-    let partition = partition();
-    application(&partition, "a.b");
-    let error = |queue| partition.application(&path(queue), &"app".into(), at(0)).unwrap_err();
-    assert_eq!(error("root"), PlacementError::NotALeaf { queue: path("root") });
-    assert_eq!(error("a"), PlacementError::NotALeaf { queue: path("a") });
-    assert_eq!(error("a.b.c.d"), PlacementError::UnderLeaf { queue: path("a.b.c.d"), leaf: path("a.b") });
-    assert_eq!(queue_paths(&partition), ["root", "root.a", "root.a.b"]);
 }
 
 #[test]

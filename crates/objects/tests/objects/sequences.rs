@@ -104,11 +104,11 @@ impl Driver {
     fn send(&mut self, pod: Index, state: AllocationState, node: Option<Target>) {
         use AllocationState::{Assumed, Bound, Pending, Released};
         let index = pod.index(self.pods.len());
-        let (partition, handle) = (&self.partition, &self.pods[index].handle);
+        let (partition, handle, now) = (&self.partition, &self.pods[index].handle, at(self.now));
         let result = match (state, node) {
-            (Assumed, Some(node)) => self.on(node, |node| partition.assume(handle, node)),
-            (Bound, Some(node)) => self.on(node, |node| partition.bind(handle, node)),
-            (Pending, _) => partition.unassume(handle),
+            (Assumed, Some(node)) => self.on(node, |node| partition.assume(handle, node, now)),
+            (Bound, Some(node)) => self.on(node, |node| partition.bind(handle, node, now)),
+            (Pending, _) => partition.unassume(handle, now),
             _ => {
                 partition.release(handle, at(self.now));
                 Ok(())
@@ -126,15 +126,15 @@ impl Driver {
         let (partition, now) = (Arc::clone(&self.partition), at(self.now));
         match *call {
             Call::Add { queue, id, size, node } => {
-                let Ok(app) = partition.application(&path(queue), &id.into(), now) else { return };
+                let app = partition.application(&path(queue), &id.into(), &Arc::new(User::nobody()), now);
                 let added = match node {
-                    Some(node) => self.on(node, |node| partition.add_bound(&app, pod("p", size), node)),
-                    None => partition.add_pending(&app, pod("p", size)),
+                    Some(node) => self.on(node, |node| partition.add_bound(&app, pod("p", size), node, now)),
+                    None => partition.add_pending(&app, pod("p", size), now),
                 };
                 self.track(added.unwrap(), size, node);
             }
             Call::AddForeign(size, node) => {
-                let handle = self.on(node, |node| partition.add_foreign(pod("f", size), node));
+                let handle = self.on(node, |node| partition.add_foreign(pod("f", size), node, now));
                 self.track(handle, size, Some(node));
             }
             Call::UpsertNode(name, size, schedulable) => {
@@ -154,7 +154,7 @@ impl Driver {
             Call::Release(pod) => self.send(pod, AllocationState::Released, None),
             Call::Resize(pod, size) => {
                 let pod = pod.get_mut(&mut self.pods);
-                partition.resize(&pod.handle, amount(size));
+                partition.resize(&pod.handle, amount(size), now);
                 pod.size = size;
             }
         }

@@ -171,8 +171,8 @@ impl Ledger {
             if is_at_home && !pod.is_terminating() { Stance::Running } else { Stance::Aside },
         );
 
-        let size = pod.shape.requests.actual();
-        let visit = site.filter(|(pool, _)| Some(*pool) != home).map(|site| (site, size));
+        let visit = site.filter(|(pool, _)| Some(*pool) != home);
+        let visit = visit.map(|place| (place, pod.shape.requests.actual()));
         if visit == entry.guest.as_ref().map(|guest| ((guest.pool, guest.is_node_usable), &guest.size)) {
             return;
         }

@@ -73,7 +73,9 @@ impl Ledger {
                 }
             }
             let ahead = tally.and_then(|tally| tally.ahead.get(&quota.id()));
-            ahead.into_iter().for_each(|(amount, _)| used += amount);
+            if let Some((amount, _)) = ahead {
+                used += amount;
+            }
             if let Some(excess) = quota.max().first_excess(&used, &account.size) {
                 let ahead = ahead.map_or(0, |(amount, _)| amount.get(&excess.resource));
                 return Some(Breach { quota, cause: Cause::Resource { excess, ahead } });

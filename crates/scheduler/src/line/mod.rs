@@ -283,9 +283,9 @@ impl Line {
             if is_entry { order.insert(berth.rung, head) } else { order.remove(berth.rung, head) }
         }
         if let Band::Held(Hold::Quota(quota)) = group.band {
-            let held = self.held.entry(quota).or_default();
-            _ = if is_entry { held.insert(id) } else { held.remove(&id) };
-            if held.is_empty() {
+            let groups = self.held.entry(quota).or_default();
+            _ = if is_entry { groups.insert(id) } else { groups.remove(&id) };
+            if groups.is_empty() {
                 self.held.remove(&quota);
             }
         }

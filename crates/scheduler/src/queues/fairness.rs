@@ -148,7 +148,9 @@ impl Queues {
     /// a past nor a demand aside.
     fn weigh_children(&mut self, parent: QueueId, fair_part: f64) {
         let children: Vec<_> = self[parent].children.values().copied().collect();
-        children.iter().for_each(|child| self.age(*child));
+        for child in &children {
+            self.age(*child);
+        }
         let weight = |own: &Self, id: QueueId| f64::from(own[id].weight().unwrap_or(1));
         let takes_part = |id: &&QueueId| self[**id].has_demand() || self[**id].recent.share > NEGLIGIBLE;
         let total: f64 = children.iter().filter(takes_part).map(|id| weight(self, *id)).sum();

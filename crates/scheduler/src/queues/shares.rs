@@ -86,8 +86,12 @@ impl Queues {
     pub(crate) fn shift(&mut self, leaf: QueueId, old: (Load, &Amount), new: (Load, &Amount)) {
         let part = |(load, size), least: &[Load]| least.contains(&load).then_some(size);
         let replace = |sum: &mut Amount, old: Option<&Amount>, new: Option<&Amount>| {
-            old.into_iter().for_each(|size| sum.saturating_sub_assign(size));
-            new.into_iter().for_each(|size| *sum += size);
+            if let Some(size) = old {
+                sum.saturating_sub_assign(size);
+            }
+            if let Some(size) = new {
+                *sum += size;
+            }
         };
         let [was, is] = [old, new].map(|own| part(own, &[Load::Demand, Load::Use]));
         if was != is {
@@ -191,7 +195,9 @@ impl Queues {
 
     fn count(&mut self, id: QueueId, change: isize) {
         let (is_weighted, mut next) = (self[id].weight().is_some(), self[id].parent);
-        next.into_iter().for_each(|parent| self.note_stale(parent, 1));
+        if let Some(parent) = next {
+            self.note_stale(parent, 1);
+        }
         while let Some(ancestor) = next {
             let shares = &mut self[ancestor].shares;
             shares.descendants = shares.descendants.saturating_add_signed(change);

@@ -165,7 +165,9 @@ impl Queues {
             };
             let id = QueueId(self.branches.insert(branch));
             self[pool].paths.insert(path.clone(), id);
-            parent.into_iter().for_each(|parent| _ = self[parent].children.insert(path.clone(), id));
+            if let Some(parent) = parent {
+                self[parent].children.insert(path.clone(), id);
+            }
             id
         };
         self.count_in(id);
