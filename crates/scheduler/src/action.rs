@@ -1,12 +1,13 @@
 //! What comes out of the loop.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Pod};
 
 use bayplan_resources::Amount;
 
-use crate::{Binding, Consultation, History};
+use crate::{Binding, Consultation, GangStatus, History};
 
 /// Something for the loop's caller to do.
 #[derive(Debug)]
@@ -35,13 +36,23 @@ pub enum Action {
         /// What it has.
         allocated: Box<Amount>,
     },
+    /// Publish how a [declared gang](crate::DeclaredGang) is doing. It comes as that changes, and only for a gang
+    /// that is the loop's business.
+    GangStatus(GangStatus),
+    /// Give a waiting pod the phase `Failed`, because its gang has [timed out](crate::GangTimeout::Hard).
+    Fail {
+        /// The pod.
+        pod: Arc<Pod>,
+        /// Why, in words.
+        message: Name,
+    },
     /// Keep this for the next run, in place of the last one. Losing it is harmless.
     Remember(History),
     /// Tell the operator. It is said once, and again only if it has been put right in between.
     Warn(Name),
 }
 
-/// A pod that has to make room for another.
+/// A pod that has to go.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Eviction {
@@ -49,8 +60,44 @@ pub struct Eviction {
     pub victim: Arc<Pod>,
     /// The node that it is on.
     pub node: Name,
-    /// The pod that takes its place.
-    pub preemptor: Arc<Pod>,
+    /// The pod that takes its place, if one does. For a gang it is one of the members.
+    pub preemptor: Option<Arc<Pod>>,
+    /// The kind of cause.
+    pub cause: EvictionCause,
+    /// Who takes its place and why, as a sentence for the victim's owner.
+    pub message: Name,
+}
+
+/// The kinds of cause for which a pod is evicted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum EvictionCause {
+    /// It runs on room that was only lent to it.
+    Recall,
+    /// Its queue is above its entitlement, and another is not.
+    Reclaim,
+    /// Work of higher priority needs its room.
+    Priority,
+    /// A pod that can run on no other node needs its room.
+    RequiredNode,
+    /// Its queue is above its maximum.
+    Quota,
+    /// Its gang could not be made whole.
+    GangTimeout,
+}
+
+impl EvictionCause {
+    /// A word for metrics and reports.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Recall => "recall",
+            Self::Reclaim => "reclaim",
+            Self::Priority => "priority",
+            Self::RequiredNode => "required_node",
+            Self::Quota => "quota",
+            Self::GangTimeout => "gang_timeout",
+        }
+    }
 }
 
 /// Why a pod waits.
@@ -63,6 +110,8 @@ pub struct Report {
     pub reason: WaitReason,
     /// The cause in words.
     pub message: Name,
+    /// When the room that is held for it should be free, if the run times of all in its way are known.
+    pub estimated_start: Option<SystemTime>,
 }
 
 /// The kinds of cause for which a pod waits.
@@ -75,6 +124,8 @@ pub enum WaitReason {
     QuotaExceeded,
     /// No queue takes it: the one that it names is missing, closed, or not open to it.
     QueueUnavailable,
+    /// Its gang lacks members, or has yet to be declared.
+    WaitingForGang,
     /// Other work must start first.
     WaitingInLine,
     /// A plugin, an extender or a bind failed, and will be tried again.
@@ -94,6 +145,7 @@ impl WaitReason {
             Self::Unschedulable => "Unschedulable",
             Self::QuotaExceeded => "QuotaExceeded",
             Self::QueueUnavailable => "QueueUnavailable",
+            Self::WaitingForGang => "WaitingForGang",
             Self::WaitingInLine => "WaitingInLine",
             Self::SchedulerError => "SchedulerError",
             Self::SchedulingGated => "SchedulingGated",

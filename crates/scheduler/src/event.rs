@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Node, ObjectUpdate, Pod, Uid};
 
-use crate::{DeclaredQueue, History, Outcome, Reconfiguration, Submission, Tenant};
+use crate::{
+    DeclaredGang, DeclaredQueue, GangKey, History, Membership, Outcome, Reconfiguration, Submission, Tenant,
+};
 
 /// Something that the loop must know. Repeating an event that carries an object is harmless.
 #[derive(Debug)]
@@ -14,6 +16,20 @@ pub enum Event {
     Pod(Submission),
     /// A pod finished or was deleted.
     PodGone(Uid),
+    /// A member of a gang finished, and still exists. It is gone from its node, but is remembered until
+    /// [`PodGone`](Self::PodGone) says that it has been deleted too.
+    MemberEnded {
+        /// The pod's UID.
+        pod: Uid,
+        /// Its gang.
+        membership: Arc<Membership>,
+        /// Its scheduler name.
+        scheduler_name: Name,
+        /// Whether it succeeded.
+        has_succeeded: bool,
+    },
+    /// A gang that an object of the cluster declares was added or changed or, with `None`, removed.
+    Gang(GangKey, Option<Arc<DeclaredGang>>),
     /// A node joined or changed.
     Node(Arc<Node>),
     /// A node left.
@@ -49,9 +65,14 @@ impl Event {
     /// The channel that it travels on. Order holds within a channel only.
     pub fn channel(&self) -> Channel {
         match self {
-            Self::Pod(_) | Self::PodGone(_) | Self::Done(_) | Self::EvictionFailed { .. } => Channel::Pods,
+            Self::Pod(_)
+            | Self::PodGone(_)
+            | Self::MemberEnded { .. }
+            | Self::Done(_)
+            | Self::EvictionFailed { .. } => Channel::Pods,
             Self::Node(_) | Self::NodeGone(_) => Channel::Nodes,
             Self::Namespace(..)
+            | Self::Gang(..)
             | Self::Queue(..)
             | Self::Reconfigure(_)
             | Self::History(_)

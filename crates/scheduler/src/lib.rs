@@ -26,6 +26,7 @@ mod admission;
 mod assume;
 mod attempt;
 mod event;
+mod gangs;
 mod history;
 mod ledger;
 mod line;
@@ -47,17 +48,20 @@ mod task;
 mod tenancy;
 mod waiting;
 
-pub use action::{Action, Eviction, Report, WaitReason};
+pub use action::{Action, Eviction, EvictionCause, Report, WaitReason};
 pub use event::{Channel, Event};
+pub use gangs::{
+    DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Role, Topology,
+};
 pub use history::{History, RecentUse};
 pub use reconfigure::Reconfiguration;
 pub use runner::{Feed, Host, Inbox, SendError};
 pub use scheduler::Scheduler;
 pub use settings::{
-    DeclaredShares, NameList, NodeLabel, NodeLabelError, PartitionSettings, Pattern, PatternError,
-    PlacementRule, PreemptionSettings, QueueSource, Settings, UserFilter,
+    DeclaredShares, GangSettings, NameList, NodeLabel, NodeLabelError, PartitionSettings, Pattern,
+    PatternError, PlacementRule, PreemptionSettings, QueueSource, ReservationSettings, Settings, UserFilter,
 };
 pub use stats::{Attempt, AttemptResult, Stats};
-pub use submission::{Charge, Submission};
+pub use submission::{Charge, Consent, Submission};
 pub use task::{Binding, Consultation, Outcome};
 pub use tenancy::{DeclaredQueue, Tenant};

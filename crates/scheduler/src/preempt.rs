@@ -113,7 +113,9 @@ impl Scheduler {
                 self.actions.push(Action::Evict(Eviction {
                     victim,
                     node,
-                    preemptor: Arc::clone(&preemptor),
+                    preemptor: Some(Arc::clone(&preemptor)),
+                    cause: crate::EvictionCause::Priority,
+                    message: format!("preempted by {preemptor}").into(),
                 }));
             }
         }

@@ -143,7 +143,8 @@ impl Scheduler {
         self.services.note_change(now);
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),
-            Event::PodGone(uid) => own.remove_pod(&uid),
+            Event::Gang(..) => {}
+            Event::PodGone(uid) | Event::MemberEnded { pod: uid, .. } => own.remove_pod(&uid),
             Event::Node(node) => own.update_node(node),
             Event::NodeGone(name) => own.remove_node(&name),
             Event::Object(update) => own.update_object(update),

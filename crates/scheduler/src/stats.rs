@@ -52,6 +52,10 @@ pub struct Stats {
     pub gated: usize,
     /// The waiting pods that a limit holds, or that wait their turn in a strict queue.
     pub held: usize,
+    /// The pods and gangs for which room is reserved.
+    pub reservations: usize,
+    /// The gangs that have waiting members and are below their minimum.
+    pub waiting_gangs: usize,
     /// The [warnings](crate::Action::Warn) that still stand.
     pub warnings: usize,
     /// The attempts made so far.

@@ -1,9 +1,12 @@
 //! A pod, with what the loop needs to know of it and plugins do not.
 
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Pod};
 use bayplan_objects::{QueuePath, User};
+
+use crate::Membership;
 
 /// A pod, with what the loop needs to know of it and plugins do not.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +24,17 @@ pub struct Submission {
     pub user: Option<Arc<User>>,
     /// What was recorded on it as it was bound. It counts only once the pod is on a node.
     pub charge: Option<Charge>,
+    /// Its gang.
+    pub gang: Option<Arc<Membership>>,
+    /// The longest that it runs, counted from its start, else from its bind.
+    pub max_runtime: Option<Duration>,
+    /// What it says about being evicted.
+    pub consent: Consent,
+    /// Whether it belongs to one node, as a DaemonSet's pod or a static one does. Such a pod is not expected to
+    /// end, is never reclaimed, and takes no notice of reservations.
+    pub is_node_agent: bool,
+    /// Once it is deleted, when its grace period ends. Some time after that its room is no longer counted on.
+    pub grace_ends: Option<SystemTime>,
     /// Why it cannot be honoured as it is written, and the way out. Unless it is bound already, it
     /// waits and says this.
     pub obstacle: Option<Name>,
@@ -36,9 +50,29 @@ impl Submission {
             application: None,
             user: None,
             charge: None,
+            gang: None,
+            max_runtime: None,
+            consent: Consent::default(),
+            is_node_agent: false,
+            grace_ends: None,
             obstacle: None,
         }
     }
+}
+
+/// What a pod says about being evicted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Consent {
+    /// It may run on held room, and be evicted when that is needed.
+    Eager,
+    /// Nothing.
+    #[default]
+    Silent,
+    /// Others are taken first.
+    Reluctant,
+    /// It is evicted only for a system-critical pod, or when its gang times out.
+    Refused,
 }
 
 /// Where a bound pod is charged, whatever becomes of its labels and of the rules.

@@ -192,7 +192,12 @@ impl Scheduler {
         let said = Some((reason, message.clone()));
         if pending.last_report != said {
             pending.last_report = said;
-            self.actions.push(Action::Report(Report { pod: Arc::clone(pending.pod()), reason, message }));
+            self.actions.push(Action::Report(Report {
+                pod: Arc::clone(pending.pod()),
+                reason,
+                message,
+                estimated_start: None,
+            }));
         }
     }
 

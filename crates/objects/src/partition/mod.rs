@@ -18,6 +18,7 @@ use std::{
 };
 
 use bayplan_locking::{RwLock, Token, rank};
+use bayplan_resources::Amount;
 use slab::Slab;
 
 use archive::Archive;
@@ -65,6 +66,7 @@ struct PartitionData {
     timers: Timers,
     trackers: Trackers,
     archive: Archive,
+    held: Amount,
     nodes: BTreeMap<NodeName, Arc<Node>>,
     node_totals: NodeTotals,
     foreign_pods: Slab<Weak<Allocation>>,
@@ -78,6 +80,7 @@ impl Partition {
             tree: Tree::new(&root),
             trackers: Trackers::default(),
             archive: Archive::default(),
+            held: Amount::new(),
             timers: Timers::default(),
             nodes: BTreeMap::new(),
             node_totals: NodeTotals::default(),
@@ -99,6 +102,16 @@ impl Partition {
     /// The present state.
     pub fn state(&self) -> PartitionState {
         self.data.read(&mut Token::root()).state
+    }
+
+    /// The room on its nodes that stands idle because it is held for waiting work.
+    pub fn held(&self) -> Amount {
+        self.data.read(&mut Token::root()).held.clone()
+    }
+
+    /// Records what is [held](Self::held), for readers.
+    pub fn set_held(&self, held: Amount) {
+        self.data.write(&mut Token::root()).held = held;
     }
 
     /// Returns the new state.

@@ -1,5 +1,6 @@
 //! How the loop behaves.
 
+mod batch;
 mod node_label;
 mod partition;
 mod placement;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use bayplan_framework::engine::Options;
 use bayplan_framework::profile::ProfileSpec;
 
+pub use batch::{GangSettings, ReservationSettings};
 pub use node_label::{NodeLabel, NodeLabelError};
 pub use partition::{PartitionSettings, PreemptionSettings};
 pub use placement::{NameList, Pattern, PatternError, PlacementRule, QueueSource, UserFilter};
@@ -35,6 +37,10 @@ pub struct Settings {
     pub fairness_half_life: Option<Duration>,
     /// What entitles a [declared queue](crate::DeclaredQueue).
     pub declared_shares: DeclaredShares,
+    /// How work that has waited holds room.
+    pub reservations: ReservationSettings,
+    /// How gangs are kept whole.
+    pub gangs: GangSettings,
     /// How plugins are run.
     pub engine: Options,
     /// How long a pod backs off after its first error. It doubles with each further one.
@@ -71,6 +77,8 @@ impl Default for Settings {
             partitions: Vec::new(),
             fairness_half_life: None,
             declared_shares: DeclaredShares::default(),
+            reservations: ReservationSettings::default(),
+            gangs: GangSettings::default(),
             engine: Options::default(),
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),

@@ -53,6 +53,9 @@ pub struct PreemptionSettings {
     /// Whether reclaim takes only pods whose priority, seen across offsets and fences, is no higher than the
     /// claimant's, as YuniKorn does. Off by default.
     pub priority_shields: bool,
+    /// Whether a [node's own pod](crate::Submission::is_node_agent) may evict any pod there whose priority is no
+    /// higher, whatever the queues say, as in YuniKorn. Off by default.
+    pub required_node: bool,
     /// Whether reclaim leaves every disruption budget whole. On by default.
     pub reclaim_heeds_budgets: bool,
     /// Whether preemption by priority does so too. Off by default: as in kube-scheduler, it only tries to.
@@ -65,6 +68,7 @@ impl Default for PreemptionSettings {
             reclaim: true,
             priority: true,
             priority_shields: false,
+            required_node: false,
             reclaim_heeds_budgets: true,
             priority_heeds_budgets: false,
         }
