@@ -31,9 +31,9 @@ impl Driver {
             }
             Action::Evict(order) => {
                 self.outbox.evict(Eviction {
+                    preemptor: order.preemptor.unwrap_or_else(|| order.victim.clone()),
                     victim: order.victim,
                     node: order.node,
-                    preemptor: order.preemptor,
                 });
             }
             Action::Report(report) => {
@@ -65,7 +65,7 @@ fn pretend(action: Action) -> Option<Event> {
             return Some(binding.finish(Ok(())));
         }
         Action::Evict(order) => {
-            tracing::info!("would evict {} from {} for {}", order.victim, order.node, order.preemptor);
+            tracing::info!("would evict {} from {}: {}", order.victim, order.node, order.message);
         }
         Action::Report(report) => tracing::info!("would leave {} waiting: {}", report.pod, report.message),
         _ => {}
