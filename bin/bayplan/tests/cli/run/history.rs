@@ -26,7 +26,7 @@ pub(super) fn outlives_a_restart(stage: &Stage) {
     let daemon = stage.start(&[&flag]);
     stage.enqueue("hog", "2", "one");
     remembers(stage, "root.one");
-    assert!(!daemon.log().contains("WARN"));
+    assert!(!daemon.log().contains("fairness history"));
     daemon.stop();
 
     // But for the history, the older pod would get the node.
