@@ -61,7 +61,7 @@ impl Tree {
         let mut removed = Vec::new();
         let mut queue = leaf;
         while let Some(parent) = queue.parent()
-            && self.0.get(queue.path()).is_some_and(Branch::is_unused)
+            && self.0.get(queue.path()).is_some_and(|own| Arc::ptr_eq(&own.queue, queue) && own.is_unused())
         {
             self.0.remove(queue.path());
             if let Some(branch) = self.0.get_mut(parent.path()) {

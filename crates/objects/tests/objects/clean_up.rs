@@ -16,7 +16,10 @@ fn an_application_completes_thirty_seconds_after_it_last_emptied() {
     assert!(cluster.clean_up(at(49)).is_empty());
     assert_eq!((app.state(), cluster.next_clean_up()), (ApplicationState::Completing, Some(at(50))));
     assert_eq!(cluster.clean_up(at(50)).len(), 1);
-    assert_eq!((app.state(), cluster.next_clean_up()), (ApplicationState::Completed, None));
+    assert_eq!(
+        (app.state(), cluster.next_clean_up()),
+        (ApplicationState::Completed, Some(at(50 + 72 * 3600)))
+    );
 
     assert!(partition.add_pending(&app, pod("late", "cpu=1"), at(0)).is_err());
     assert_eq!(application(&partition, "q").state(), ApplicationState::New);

@@ -2,18 +2,25 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod applications;
 mod clean_up;
 mod nodes;
 mod pods;
 mod queues;
+mod quotas;
+mod readers;
 mod sequences;
+mod states;
 
 use std::{
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use bayplan_objects::{Application, Cluster, Partition, Pod, QueuePath, Usage, User};
+use bayplan_objects::{
+    Allocation, Application, Cluster, NodeName, Partition, Pod, Queue, QueueKind, QueueOrigin, QueuePath,
+    QueueSettings, Usage, User, UserLimit,
+};
 use bayplan_resources::Amount;
 
 fn partition() -> Arc<Partition> {
@@ -46,4 +53,40 @@ fn show(usage: &Usage) -> String {
 
 fn queue_paths(partition: &Partition) -> Vec<String> {
     partition.queue_tree().iter().map(|queue| queue.path.to_string()).collect()
+}
+
+/// `ada:staff,ops` is `ada`, in two groups.
+fn user(text: &str) -> Arc<User> {
+    let mut names = text.split([':', ',']);
+    Arc::new(User::new(names.next().unwrap().into(), names.map(Into::into).collect()))
+}
+
+fn run(partition: &Partition, application: &Arc<Application>, size: &str) -> Arc<Allocation> {
+    partition.add_bound(application, pod("p", size), &NodeName::from("n"), at(0)).unwrap()
+}
+
+/// A limit for a user or, after `@`, for a group.
+fn limit(whom: &str, max: &str) -> UserLimit {
+    let mut limit = UserLimit::default();
+    match whom.strip_prefix('@') {
+        Some(group) => limit.groups.push(group.into()),
+        None => limit.users.push(whom.into()),
+    }
+    limit.max = max.parse().unwrap();
+    limit
+}
+
+fn define(
+    partition: &Partition,
+    queue: &str,
+    origin: QueueOrigin,
+    edit: impl FnOnce(&mut QueueSettings),
+) -> Arc<Queue> {
+    let mut settings = QueueSettings::default();
+    edit(&mut settings);
+    partition.define_queue(&path(queue), QueueKind::Leaf, origin, Arc::new(settings))
+}
+
+fn configure(partition: &Partition, queue: &str, limits: Vec<UserLimit>) {
+    define(partition, queue, QueueOrigin::Configured, |own| own.limits = limits);
 }

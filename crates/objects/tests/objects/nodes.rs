@@ -1,6 +1,6 @@
 //! Nodes that come late, leave and return.
 
-use bayplan_objects::{NodeName, NodeState, NodeTotals, Totals};
+use bayplan_objects::{NodeState, NodeTotals, Totals};
 
 use super::*;
 

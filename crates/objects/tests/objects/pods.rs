@@ -1,6 +1,6 @@
 //! A pod's life and its charges.
 
-use bayplan_objects::{Account, AllocationState, ApplicationState, Discrepancy, NodeName};
+use bayplan_objects::{Account, AllocationState, ApplicationState, Discrepancy};
 
 use super::*;
 
@@ -79,15 +79,20 @@ fn a_recount_finds_a_pod_that_was_dropped_without_release() {
     let name = NodeName::from("n");
     drop(partition.add_bound(&application(&partition, "q"), pod("p", "cpu=1"), &name, at(0)));
     let found = cluster.recount();
-    assert_eq!(
-        found.iter().map(|(_, found)| found.to_string()).collect::<Vec<_>>(),
-        ["in application app of root.q", "in queue root", "in queue root.q", "on node n"]
-            .map(|place| format!("allocated {place}: 1 pods (cpu=1) on record, but 0 (nothing) counted"))
-    );
+    let pods = |place| format!("allocated {place}: 1 pods (cpu=1) on record, but 0 (nothing) counted");
+    let running = |place| format!("allocated {place}: 1 running applications on record, but 0 counted");
+    let mut expected = vec![pods("in application app of root.q")];
+    for place in
+        ["in queue root", "in queue root.q", "to user nobody in queue root", "to user nobody in queue root.q"]
+    {
+        expected.extend([running(place), pods(place)]);
+    }
+    expected.push(pods("on node n"));
+    assert_eq!(found.iter().map(|(_, found)| found.to_string()).collect::<Vec<_>>(), expected);
 
     drop(partition.add_foreign(pod("f", "cpu=1"), &name, at(0)));
     assert!(matches!(
-        partition.recount()[4..],
+        partition.recount()[expected.len()..],
         [Discrepancy::Usage { account: Account::NodeOccupied(_), .. }, Discrepancy::NodeTotals { .. }]
     ));
 }

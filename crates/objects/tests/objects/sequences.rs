@@ -1,40 +1,40 @@
-//! Random sequences of every call, against a plain model, alone and beside readers.
+//! Random sequences of every call, against a plain model.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Barrier,
-        atomic::{AtomicBool, Ordering},
-    },
-    thread,
-};
+use std::collections::BTreeMap;
 
-use bayplan_objects::{Allocation, AllocationState, Node, NodeName, NodeRef, NodeTotals, Totals};
+use bayplan_objects::{AllocationState, Node, NodeRef, NodeTotals, Principal, Totals};
 use proptest::{
     prelude::*,
     sample::{Index, select},
-    strategy::ValueTree,
-    test_runner::{Config, RngSeed, TestRunner},
+    test_runner::{Config, RngSeed},
 };
 
 use super::*;
 
-const NODES: &[&str] = &["n1", "n2", "n3"];
-const QUEUES: &[&str] = &["a", "a.b", "a.c", "a.c.d", "e"];
+pub(super) const NODES: &[&str] = &["n1", "n2", "n3"];
+pub(super) const QUEUES: &[&str] = &["a", "a.b", "a.c", "a.c.d", "e"];
+const USERS: &[&str] = &["ada:staff", "bob:ops,staff", "eve"];
+const GROUPS: &[&str] = &["@staff", "@ops", "@*"];
 const SIZES: &[&str] = &["", "cpu=1", "cpu=250m, memory=1Gi", "nvidia.com/gpu=8, memory=7Ei"];
 
 type Text = &'static str;
 
 /// A node, by its name or by the last handle seen for it, which may be stale.
 #[derive(Clone, Copy, Debug)]
-struct Target {
+pub(super) struct Target {
     name: Text,
     by_handle: bool,
 }
 
 #[derive(Clone, Debug)]
-enum Call {
-    Add { queue: Text, id: Text, size: Text, node: Option<Target> },
+pub(super) enum Call {
+    Add {
+        queue: Text,
+        id: Text,
+        owner: Text,
+        size: Text,
+        node: Option<Target>,
+    },
     AddForeign(Text, Target),
     Assume(Index, Target),
     Unassume(Index),
@@ -43,15 +43,19 @@ enum Call {
     Release(Index),
     UpsertNode(Text, Text, bool),
     RemoveNode(Text),
+    /// Configures a queue with a limit for a group or, without one, leaves it over.
+    Define(Text, Option<Text>),
+    Fail(Index),
+    Reject(Text),
     Wait(u64),
 }
 
-fn call() -> impl Strategy<Value = Call> {
+pub(super) fn call() -> impl Strategy<Value = Call> {
     let target = || (select(NODES), any::<bool>()).prop_map(|(name, by_handle)| Target { name, by_handle });
     let pod = any::<Index>;
     prop_oneof![
-        3 => (select(QUEUES), select(&["x", "y"][..]), select(SIZES), prop::option::of(target()))
-            .prop_map(|(queue, id, size, node)| Call::Add { queue, id, size, node }),
+        3 => (select(QUEUES), select(&["x", "y"][..]), select(USERS), select(SIZES), prop::option::of(target()))
+            .prop_map(|(queue, id, owner, size, node)| Call::Add { queue, id, owner, size, node }),
         1 => (select(SIZES), target()).prop_map(|(size, node)| Call::AddForeign(size, node)),
         2 => (pod(), target()).prop_map(|(pod, node)| Call::Assume(pod, node)),
         1 => pod().prop_map(Call::Unassume),
@@ -60,11 +64,14 @@ fn call() -> impl Strategy<Value = Call> {
         4 => pod().prop_map(Call::Release),
         1 => (select(NODES), select(SIZES), any::<bool>()).prop_map(|(n, size, on)| Call::UpsertNode(n, size, on)),
         1 => select(NODES).prop_map(Call::RemoveNode),
+        2 => (select(QUEUES), prop::option::of(select(GROUPS))).prop_map(|(queue, group)| Call::Define(queue, group)),
+        1 => pod().prop_map(Call::Fail),
+        1 => select(USERS).prop_map(Call::Reject),
         2 => (0..40_u64).prop_map(Call::Wait),
     ]
 }
 
-fn config() -> Config {
+pub(super) fn config() -> Config {
     Config { cases: 128, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() }
 }
 
@@ -76,7 +83,7 @@ struct Tracked {
     size: Text,
 }
 
-struct Driver {
+pub(super) struct Driver {
     partition: Arc<Partition>,
     now: u64,
     pods: Vec<Tracked>,
@@ -84,7 +91,7 @@ struct Driver {
 }
 
 impl Driver {
-    fn new(partition: Arc<Partition>) -> Self {
+    pub(super) fn new(partition: Arc<Partition>) -> Self {
         Self { partition, now: 0, pods: Vec::new(), nodes: BTreeMap::new() }
     }
 
@@ -122,11 +129,11 @@ impl Driver {
         }
     }
 
-    fn apply(&mut self, call: &Call) {
+    pub(super) fn apply(&mut self, call: &Call) {
         let (partition, now) = (Arc::clone(&self.partition), at(self.now));
         match *call {
-            Call::Add { queue, id, size, node } => {
-                let app = partition.application(&path(queue), &id.into(), &Arc::new(User::nobody()), now);
+            Call::Add { queue, id, owner, size, node } => {
+                let app = partition.application(&path(queue), &id.into(), &user(owner), now);
                 let added = match node {
                     Some(node) => self.on(node, |node| partition.add_bound(&app, pod("p", size), node, now)),
                     None => partition.add_pending(&app, pod("p", size), now),
@@ -141,6 +148,14 @@ impl Driver {
                 self.nodes.insert(name, partition.upsert_node(&name.into(), amount(size), schedulable));
             }
             Call::RemoveNode(name) => partition.remove_node(&name.into()),
+            Call::Define(queue, group) => {
+                match group {
+                    Some(group) => configure(&partition, queue, vec![limit(group, "cpu=1")]),
+                    None => partition.retire_queue(&define(&partition, queue, QueueOrigin::Leftover, |_| {})),
+                }
+                partition.regroup();
+            }
+            Call::Reject(owner) => partition.reject_application(&owner.into(), &user(owner), "no queue", now),
             Call::Wait(seconds) => {
                 self.now += seconds;
                 let due = partition.next_clean_up().is_some_and(|next| next <= at(self.now));
@@ -152,6 +167,11 @@ impl Driver {
             Call::Unassume(pod) => self.send(pod, AllocationState::Pending, None),
             Call::Bind(pod, node) => self.send(pod, AllocationState::Bound, Some(node)),
             Call::Release(pod) => self.send(pod, AllocationState::Released, None),
+            Call::Fail(pod) => {
+                if let Some(application) = pod.get(&self.pods).handle.application() {
+                    application.fail("it timed out".into(), now);
+                }
+            }
             Call::Resize(pod, size) => {
                 let pod = pod.get_mut(&mut self.pods);
                 partition.resize(&pod.handle, amount(size), now);
@@ -160,15 +180,28 @@ impl Driver {
         }
     }
 
-    fn check(&self) {
+    pub(super) fn check(&self) {
         assert_eq!(self.partition.recount(), []);
         for pod in &self.pods {
             assert_eq!((pod.handle.state(), pod.handle.size()), (pod.state, amount(pod.size)));
             assert_eq!(pod.handle.node().map(|node| node.name().clone()), pod.node.map(NodeName::from));
         }
+        for tracker in self.partition.trackers() {
+            let is_charged = |application: &Arc<Application>| {
+                let is_theirs = match &tracker.principal {
+                    Principal::User(name) => application.user().name == *name,
+                    Principal::Group(name) => application.group().as_ref() == Some(name),
+                };
+                is_theirs && application.queue().path().as_str().starts_with(tracker.queue.as_str())
+            };
+            let placed = self.pods.iter().filter(|pod| pod.node.is_some());
+            let charged = placed.filter(|pod| pod.handle.application().is_some_and(is_charged));
+            let sum: Amount = charged.map(|pod| Amount::clone(&amount(pod.size))).sum();
+            assert_eq!(tracker.allocated.amount, sum, "{tracker:?}");
+        }
     }
 
-    fn wind_down_to_zero(&self) {
+    pub(super) fn wind_down_to_zero(&self) {
         let partition = &self.partition;
         for &name in NODES {
             partition.remove_node(&name.into());
@@ -176,11 +209,16 @@ impl Driver {
         for pod in &self.pods {
             partition.release(&pod.handle, at(self.now));
         }
+        for queue in QUEUES {
+            partition.retire_queue(&define(partition, queue, QueueOrigin::Leftover, |_| {}));
+        }
         partition.clean_up(at(self.now + 30));
         assert_eq!(queue_paths(partition), ["root"]);
         assert_eq!(partition.root().totals(), Totals::default());
         assert_eq!(partition.node_totals(), NodeTotals::default());
         assert!(partition.nodes().is_empty() && partition.applications().is_empty());
+        partition.clean_up(at(self.now + 30 + 72 * 3600));
+        assert!(partition.trackers().is_empty() && partition.finished_applications().is_empty());
         assert_eq!((partition.next_clean_up(), partition.recount()), (None, vec![]));
     }
 }
@@ -197,57 +235,4 @@ proptest! {
         }
         driver.wind_down_to_zero();
     }
-}
-
-fn read_everything(cluster: &Cluster) {
-    let partition = cluster.partition("default").unwrap();
-    let usage_is_whole = |usage: &Usage| assert!(usage.pods > 0 || usage.amount.is_zero());
-
-    let tree = partition.queue_tree();
-    for queue in &tree {
-        usage_is_whole(&queue.totals.allocated);
-        assert!(queue.path.parent().is_none_or(|parent| tree.iter().any(|queue| queue.path == parent)));
-    }
-    for node in partition.nodes() {
-        usage_is_whole(&node.report().allocated);
-    }
-    for app in partition.applications() {
-        usage_is_whole(&app.totals().pending);
-        assert!(app.allocations().iter().all(|pod| Arc::ptr_eq(pod.application().unwrap(), &app)));
-    }
-    let totals = partition.node_totals();
-    assert!(totals.schedulable <= totals.present && totals.present + totals.absent <= NODES.len());
-    assert!(partition.applications().len() <= 2 * QUEUES.len());
-    assert!(cluster.next_clean_up().is_none_or(|next| next >= at(30)));
-}
-
-#[test]
-fn readers_beside_the_writer_see_whole_values_and_break_no_lock_rule() {
-    assert!(bayplan_locking::detector::settings().enabled);
-    let calls =
-        prop::collection::vec(call(), 5000).new_tree(&mut TestRunner::new(config())).unwrap().current();
-    let cluster = Cluster::new();
-    let mut driver = Driver::new(cluster.default_partition());
-    let (started, done) = (Barrier::new(3), AtomicBool::new(false));
-    thread::scope(|scope| {
-        for _ in 0..2 {
-            scope.spawn(|| {
-                started.wait();
-                while !done.load(Ordering::Relaxed) {
-                    read_everything(&cluster);
-                }
-            });
-        }
-        let writer = scope.spawn(|| {
-            started.wait();
-            for call in &calls {
-                driver.apply(call);
-            }
-        });
-        let result = writer.join();
-        done.store(true, Ordering::Relaxed);
-        result.unwrap();
-    });
-    driver.check();
-    driver.wind_down_to_zero();
 }
