@@ -12,9 +12,11 @@
 //! let routes: axum::Router = bayplan_web::routes(monitor);
 //! ```
 
+mod census;
 mod histogram;
 mod metrics;
 mod monitor;
+mod queues;
 mod routes;
 
 pub use monitor::Monitor;

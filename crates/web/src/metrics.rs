@@ -3,16 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Instant, SystemTime};
 
-use bayplan_objects::{Totals, Usage};
-use bayplan_resources::ResourceName;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 
-use crate::Monitor;
 use crate::monitor::{CACHED, PENDING, RESULTS};
+use crate::{Monitor, queues};
 
 impl Monitor {
     /// All metrics, as OpenMetrics text.
@@ -35,7 +34,9 @@ impl Collector for Scrape {
         self.attempts(&mut out)?;
         self.gauges(&mut out)?;
         self.reloads(&mut out)?;
-        self.queues(&mut out)
+        self.health(&mut out)?;
+        queues::encode(&self.0.cluster, &self.0.known_resources, &mut out)?;
+        self.0.census.get(&self.0.cluster, Instant::now()).encode(&mut out)
     }
 }
 
@@ -90,15 +91,13 @@ impl Scrape {
                 &self.0.cached,
             ),
         ] {
-            let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            let mut family = gauge(out, name, help)?;
             for ((kind, _), value) in readings.iter().zip(values) {
-                let value = i64::try_from(value.load(Relaxed)).unwrap_or(i64::MAX);
-                family.encode_family(&[(label, *kind)])?.encode_gauge(&value)?;
+                family.encode_family(&[(label, *kind)])?.encode_gauge(&count(value.load(Relaxed)))?;
             }
         }
         let help = "1 while this process decides; 0 on a standby and while a list is read.";
-        out.encode_descriptor("bayplan_deciding", help, None, MetricType::Gauge)?
-            .encode_gauge(&i64::from(self.0.is_deciding.load(Relaxed)))
+        gauge(out, "bayplan_deciding", help)?.encode_gauge(&i64::from(self.0.is_deciding.load(Relaxed)))
     }
 
     fn reloads(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
@@ -110,78 +109,40 @@ impl Scrape {
                 .encode_counter::<NoLabelSet, _, u64>(&count.load(Relaxed), None)?;
         }
         let help = "0 while the configuration files are refused, and an earlier version is in force.";
-        out.encode_descriptor("bayplan_config_last_reload_successful", help, None, MetricType::Gauge)?
+        gauge(out, "bayplan_config_last_reload_successful", help)?
             .encode_gauge(&i64::from(self.0.is_last_reload_ok.load(Relaxed)))
     }
 
-    fn queues(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
-        let mut queues = Vec::new();
-        for partition in self.0.cluster.partitions() {
-            let tree = partition.queue_tree().into_iter();
-            queues.extend(
-                tree.map(|queue| (partition.name().to_string(), queue.path.to_string(), queue.totals)),
-            );
-        }
-        let allocated: fn(&Totals) -> &Usage = |totals| &totals.allocated;
-        for (name, help, part) in [
-            (
-                "bayplan_queue_allocated",
-                "What a queue's placed pods request, in cores, bytes or units.",
-                allocated,
-            ),
-            (
-                "bayplan_queue_pending",
-                "What a queue's waiting pods request, in cores, bytes or units.",
-                |totals| &totals.pending,
-            ),
-        ] {
-            let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
-            for (partition, queue, totals) in &queues {
-                for (resource, value) in samples(part(totals)) {
-                    family
-                        .encode_family(&[
-                            ("partition", &**partition),
-                            ("queue", queue),
-                            ("resource", resource),
-                        ])?
-                        .encode_gauge(&value)?;
-                }
-            }
-        }
-        Ok(())
+    fn health(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        gauge(
+            out,
+            "bayplan_warnings",
+            "The logged warnings about selectors, queues and health that still stand.",
+        )?
+        .encode_gauge(&count(self.0.warnings.load(Relaxed)))?;
+        let Some(health) = self.0.cluster.health() else { return Ok(()) };
+        gauge(
+            out,
+            "bayplan_health_check_successful",
+            "0 if the last recount differed from the running totals.",
+        )?
+        .encode_gauge(&i64::from(health.problems.is_empty()))?;
+        gauge(out, "bayplan_health_check_timestamp_seconds", "When the last recount was made.")?.encode_gauge(
+            &health.checked.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+        )
     }
 }
 
-/// The number of pods, which is there even when it is zero, and each resource that they request.
-#[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every sample as a float")]
-fn samples(usage: &Usage) -> impl Iterator<Item = (&str, f64)> {
-    let requested = (usage.amount.iter().filter(|(name, _)| **name != ResourceName::PODS))
-        .map(|(name, units)| (name.as_str(), name.to_base_units(units)));
-    std::iter::once(("pods", usage.pods as f64)).chain(requested)
+/// Begins a gauge, or a family of them.
+pub(crate) fn gauge<'a>(
+    out: &'a mut DescriptorEncoder<'_>,
+    name: &'a str,
+    help: &str,
+) -> Result<MetricEncoder<'a>, fmt::Error> {
+    out.encode_descriptor(name, help, None, MetricType::Gauge)
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::SystemTime;
-
-    use bayplan_objects::{Cluster, Pod};
-
-    use super::*;
-
-    #[test]
-    fn a_queues_gauges_follow_its_pods_and_keep_a_strange_name_in_its_label() {
-        let (cluster, now) = (Arc::new(Cluster::new()), SystemTime::UNIX_EPOCH);
-        let monitor = Arc::new(Monitor::new(Arc::clone(&cluster), ["a\"b\n".into()]));
-        let partition = cluster.default_partition();
-        let application = partition.application(&"team".parse().unwrap(), &"job".into(), now).unwrap();
-        let size = Arc::new("cpu=1500m".parse().unwrap());
-        let pod =
-            partition.add_pending(&application, Pod { key: "p".into(), size, priority: 0, created: now });
-
-        let series = r#"bayplan_queue_pending{partition="default",queue="root.team",resource="#;
-        assert!(monitor.metrics().contains(&format!("{series}\"cpu\"}} 1.5\n")), "{}", monitor.metrics());
-        partition.release(&pod.unwrap(), now);
-        assert!(monitor.metrics().contains(&format!("{series}\"pods\"}} 0.0\n")), "{}", monitor.metrics());
-        assert!(monitor.metrics().contains(r#"_total{profile="a\"b\n",result="error"} 0"#));
-    }
+/// A count as a gauge's value.
+pub(crate) fn count(count: usize) -> i64 {
+    count.try_into().unwrap_or(i64::MAX)
 }

@@ -9,7 +9,9 @@ use bayplan_framework::model::Name;
 use bayplan_objects::Cluster;
 use bayplan_scheduler::{Action, Attempt, AttemptResult, Stats};
 
+use crate::census::CensusCache;
 use crate::histogram::Histogram;
+use crate::queues::KnownResources;
 
 /// The loop turns at least once a second, so this long without a turn means that it is stuck.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
@@ -23,11 +25,12 @@ pub(crate) const RESULTS: [(AttemptResult, &str); 3] = [
 
 type Reading = (&'static str, fn(&Stats) -> usize);
 
-pub(crate) const PENDING: [Reading; 4] = [
+pub(crate) const PENDING: [Reading; 5] = [
     ("active", |stats| stats.active),
     ("backoff", |stats| stats.backoff),
     ("unschedulable", |stats| stats.unschedulable),
     ("gated", |stats| stats.gated),
+    ("held", |stats| stats.held),
 ];
 
 pub(crate) const CACHED: [Reading; 3] =
@@ -45,12 +48,16 @@ pub struct Monitor {
     pub(crate) attempts: Vec<(Name, [AtomicU64; RESULTS.len()])>,
     pub(crate) pending: [AtomicUsize; PENDING.len()],
     pub(crate) cached: [AtomicUsize; CACHED.len()],
+    pub(crate) warnings: AtomicUsize,
     pub(crate) applied_reloads: AtomicU64,
     pub(crate) refused_reloads: AtomicU64,
     pub(crate) is_last_reload_ok: AtomicBool,
     pub(crate) decision_time: Histogram,
     pub(crate) wait_time: Histogram,
     pub(crate) victims: Histogram,
+    /// Only scrapes use these two.
+    pub(crate) census: CensusCache,
+    pub(crate) known_resources: KnownResources,
 }
 
 impl Monitor {
@@ -65,12 +72,15 @@ impl Monitor {
             attempts: profiles.into_iter().map(|name| (name, Default::default())).collect(),
             pending: Default::default(),
             cached: Default::default(),
+            warnings: AtomicUsize::new(0),
             applied_reloads: AtomicU64::new(0),
             refused_reloads: AtomicU64::new(0),
             is_last_reload_ok: AtomicBool::new(true),
             decision_time: Histogram::new(1000, 24, 1e9),
             wait_time: Histogram::new(1000, 28, 1e6),
             victims: Histogram::new(1, 7, 1.0),
+            census: CensusCache::default(),
+            known_resources: KnownResources::default(),
         }
     }
 
@@ -103,7 +113,11 @@ impl Monitor {
         let preemptors: Vec<_> = actions
             .iter()
             .filter_map(|action| {
-                if let Action::Evict(eviction) = action { Some(&eviction.preemptor.uid) } else { None }
+                if let Action::Evict(eviction) = action {
+                    Some(&eviction.preemptor.as_ref()?.uid)
+                } else {
+                    None
+                }
             })
             .collect();
         for victims in preemptors.chunk_by(PartialEq::eq) {
@@ -115,6 +129,7 @@ impl Monitor {
     pub fn turned(&self, stats: &Stats) {
         self.last_turn.store(self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX), Relaxed);
         self.is_deciding.store(stats.is_synced, Relaxed);
+        self.warnings.store(stats.warnings, Relaxed);
         for (gauge, (_, read)) in self.pending.iter().zip(PENDING).chain(self.cached.iter().zip(CACHED)) {
             gauge.store(read(stats), Relaxed);
         }

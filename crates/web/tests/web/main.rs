@@ -1,0 +1,155 @@
+//! The metrics, from changes to the shared objects to the text of a scrape.
+
+#![allow(clippy::unwrap_used)]
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_objects::{Allocation, Cluster, Partition, Pod, QueueKind, QueueOrigin, QueueSettings, User};
+use bayplan_scheduler::Stats;
+use bayplan_web::Monitor;
+
+const NOW: SystemTime = SystemTime::UNIX_EPOCH;
+
+struct Stage {
+    cluster: Arc<Cluster>,
+    partition: Arc<Partition>,
+    monitor: Arc<Monitor>,
+}
+
+impl Stage {
+    fn new() -> Self {
+        let cluster = Arc::new(Cluster::new());
+        let monitor = Arc::new(Monitor::new(Arc::clone(&cluster), ["a\"b\n".into()]));
+        Self { partition: cluster.default_partition(), cluster, monitor }
+    }
+
+    /// A waiting pod of `root.team`, in an application of its own.
+    fn submit(&self, name: &str, size: &str) -> Arc<Allocation> {
+        let user = Arc::new(User::nobody());
+        let application = self.partition.application(&"team".parse().unwrap(), &name.into(), &user, NOW);
+        self.partition.add_pending(&application, pod(name, size), NOW).unwrap()
+    }
+
+    fn value(&self, series: &str) -> Option<f64> {
+        let text = self.monitor.metrics();
+        text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    fn in_partition(&self, metric: &str, labels: &str) -> Option<f64> {
+        self.value(&format!(r#"bayplan_{metric}{{partition="default",{labels}}}"#))
+    }
+
+    fn team(&self, metric: &str, resource: &str) -> Option<f64> {
+        self.in_partition(&format!("queue_{metric}"), &format!(r#"queue="root.team",resource="{resource}""#))
+    }
+}
+
+fn pod(name: &str, size: &str) -> Pod {
+    Pod { key: name.into(), size: Arc::new(size.parse().unwrap()), priority: 0, created: NOW }
+}
+
+#[test]
+fn a_queues_gauges_return_to_zero_and_go_with_it() {
+    let stage = Stage::new();
+    let read = || {
+        let running = stage.in_partition("queue_running_applications", r#"queue="root.team""#);
+        [
+            stage.team("pending", "cpu"),
+            stage.team("allocated", "cpu"),
+            stage.team("allocated", "pods"),
+            running,
+        ]
+    };
+    let pod = stage.submit("p", "cpu=1500m");
+    assert_eq!(read(), [1.5, 0.0, 0.0, 0.0].map(Some));
+    stage.partition.bind(&pod, &stage.partition.upsert_node(&"a".into(), Arc::default(), true), NOW).unwrap();
+    assert_eq!(read(), [0.0, 1.5, 1.0, 1.0].map(Some));
+    stage.partition.release(&pod, NOW);
+    assert_eq!(read(), [Some(0.0); 4]);
+    stage.cluster.clean_up(NOW + Duration::from_hours(1));
+    assert_eq!(read(), [None; 4]);
+
+    stage.submit("q", "memory=1");
+    assert_eq!(stage.team("pending", "cpu"), None, "a new queue of the same name starts afresh");
+}
+
+#[test]
+fn a_setting_has_a_series_only_while_it_is_set() {
+    let stage = Stage::new();
+    let define = |settings| {
+        let path = "team".parse().unwrap();
+        stage.partition.define_queue(&path, QueueKind::Leaf, QueueOrigin::Configured, Arc::new(settings))
+    };
+    let read = |resource| ["guaranteed", "max", "entitled"].map(|metric| stage.team(metric, resource));
+    let mut settings = QueueSettings::default();
+    settings.guaranteed = "cpu=2".parse().unwrap();
+    settings.max = "cpu=8, example.com/gpu=0".parse().unwrap();
+    settings.weight = Some(1);
+    define(settings).set_entitled("cpu=3".parse().unwrap());
+    assert_eq!(read("cpu"), [2.0, 8.0, 3.0].map(Some));
+    assert_eq!(read("example.com/gpu"), [None, Some(0.0), Some(0.0)]);
+
+    define(QueueSettings::default()).set_entitled(bayplan_resources::Limit::NONE);
+    assert_eq!(read("cpu"), [None; 3]);
+}
+
+#[test]
+fn usable_capacity_returns_to_zero() {
+    let stage = Stage::new();
+    for (usable, expected) in [("memory=1Ki", 1024.0), ("cpu=1", 0.0)] {
+        stage.partition.root().set_entitled(usable.parse().unwrap());
+        assert_eq!(stage.in_partition("partition_usable", r#"resource="memory""#), Some(expected));
+    }
+}
+
+#[test]
+fn nodes_are_counted_by_tenth_and_applications_by_state() {
+    let stage = Stage::new();
+    for (name, size) in [("a", "cpu=999m"), ("b", "cpu=1"), ("c", "cpu=9"), ("d", "cpu=12")] {
+        let node = stage.partition.upsert_node(&name.into(), Arc::new("cpu=10".parse().unwrap()), true);
+        if name == "c" {
+            _ = stage.partition.add_foreign(pod(name, size), &node, NOW);
+        } else {
+            stage.partition.bind(&stage.submit(name, size), &node, NOW).unwrap();
+        }
+    }
+    stage.submit("waiting", "cpu=1");
+    stage.partition.reject_application(&"lost".into(), &Arc::new(User::nobody()), "no queue", NOW);
+
+    let nodes = |tenth| stage.in_partition("nodes_by_usage", &format!(r#"resource="cpu",percent="{tenth}""#));
+    assert_eq!(["0-10", "10-20", "80-90", "90-100"].map(nodes), [1.0, 1.0, 0.0, 2.0].map(Some));
+    let applications = |state| stage.in_partition("applications", &format!(r#"state="{state}""#));
+    assert_eq!(
+        ["accepted", "running", "rejected", "failed"].map(applications),
+        [1.0, 3.0, 1.0, 0.0].map(Some)
+    );
+}
+
+#[test]
+fn the_health_check_shows_once_there_has_been_one() {
+    let stage = Stage::new();
+    let read = || {
+        ["successful", "timestamp_seconds"].map(|name| stage.value(&format!("bayplan_health_check_{name}")))
+    };
+    assert_eq!(read(), [None; 2]);
+    stage.cluster.record_health(NOW + Duration::from_secs(5), vec!["a total is off".into()]);
+    assert_eq!(read(), [0.0, 5.0].map(Some));
+    stage.cluster.record_health(NOW + Duration::from_secs(35), Vec::new());
+    assert_eq!(read(), [1.0, 35.0].map(Some));
+}
+
+#[test]
+fn held_pods_and_warnings_follow_the_loop() {
+    let (stage, mut counts) = (Stage::new(), Stats::default());
+    (counts.held, counts.warnings) = (3, 2);
+    stage.monitor.turned(&counts);
+    let series = [r#"scheduler_pending_pods{queue="held"}"#, "bayplan_warnings"];
+    assert_eq!(series.map(|series| stage.value(series)), [3.0, 2.0].map(Some));
+}
+
+#[test]
+fn a_strange_name_stays_within_its_label() {
+    let series = r#"scheduler_schedule_attempts_total{profile="a\"b\n",result="error"}"#;
+    assert_eq!(Stage::new().value(series), Some(0.0));
+}
