@@ -4,8 +4,9 @@ use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use bayplan_config::{Config, Source};
 use bayplan_framework::profile::Registry;
-use bayplan_sim::{DEMO, Report, Simulation};
+use bayplan_sim::{DEMO, DEMO_CONFIG, Report, Simulation};
 
 use crate::Failure;
 use crate::engine::EngineArgs;
@@ -34,7 +35,11 @@ enum Format {
 
 #[expect(clippy::needless_pass_by_value, reason = "every command takes its arguments and the registry")]
 pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
-    let config = args.engine.config(&registry)?;
+    let config = if args.files.is_empty() && args.engine.config.is_empty() {
+        Config::from_sources(&[Source::new("the demo", DEMO_CONFIG)], &registry)?.config
+    } else {
+        args.engine.config(&registry)?
+    };
     if !config.extenders.is_empty() {
         tracing::warn!("extenders are left out, because a simulation makes no requests");
     }

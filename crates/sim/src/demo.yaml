@@ -96,7 +96,7 @@ spec:
       containers:
         - {name: main, image: log-agent, resources: {requests: {cpu: 250m, memory: 256Mi}}}
 ---
-# No GPU is left, and it outranks nobody, so it waits.
+# No GPU is left, its team has its share, and it outranks nobody, so it waits.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: finetune, namespace: research}
@@ -107,3 +107,15 @@ spec:
       tolerations: [{key: nvidia.com/gpu, operator: Exists}]
       containers:
         - {name: main, image: trainer, resources: {limits: {cpu: 8, memory: 64Gi, nvidia.com/gpu: 2}}}
+---
+# The nodes have room for all three, but the team's quota has room for two.
+apiVersion: batch/v1
+kind: Job
+metadata: {name: tests, namespace: sandbox}
+spec:
+  parallelism: 3
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: main, image: tests, resources: {requests: {cpu: 2, memory: 2Gi}}}

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Node, Pod, Uid};
+use bayplan_framework::model::{Name, Node, Pod, Uid};
+use bayplan_objects::{AllocationKey, Cluster};
 use bayplan_scheduler::{Action, Channel, Event, Eviction, Scheduler, Submission, WaitReason};
 use foldhash::HashMap;
 use futures::executor::block_on;
 
 use crate::admission::AdmittedPod;
-use crate::report::{EvictedPod, PodResult, Report, ResourceUsage};
+use crate::harmless::harmless;
+use crate::report::{EvictedPod, PartitionResult, PodResult, Report, ResourceUsage};
 
 /// How often the clock may jump. A plugin that always fails would otherwise back off for ever.
 const MAX_JUMPS: usize = 100;
@@ -21,6 +23,7 @@ pub(crate) struct Driver {
     pods: Vec<Tracked>,
     positions: HashMap<Uid, usize>,
     evicted: Vec<EvictedPod>,
+    warnings: Vec<String>,
 }
 
 struct Tracked {
@@ -44,6 +47,7 @@ impl Driver {
             pods: Vec::new(),
             positions: HashMap::default(),
             evicted: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -77,14 +81,17 @@ impl Driver {
             let state = if pod.node.is_some() { State::BoundBefore } else { State::Waiting(None) };
             self.pods.push(Tracked { admitted, state });
         }
-        events.extend(Channel::ALL.map(Event::Synced));
+        // The pods get their queues, and the queues exact entitlements, before the first decision. A large
+        // tree would otherwise wait for a timer, and the clock stands still while pods are placed.
+        events.extend([Channel::Pods, Channel::Objects].map(Event::Synced));
         self.send(events);
+        self.send(vec![Event::Recheck, Event::Synced(Channel::Nodes)]);
         for _ in 0..MAX_JUMPS {
             let Some(deadline) = self.deadline.filter(|_| self.awaits_a_timer()) else { break };
             self.now = self.now.max(deadline);
             self.send(Vec::new());
         }
-        // A parked pod's message describes the cluster as it was when the pod was tried.
+        // A parked pod's message describes the cluster as it was when the pod was tried, and entitlements may lag.
         self.send(vec![Event::Recheck]);
         self.report()
     }
@@ -99,14 +106,14 @@ impl Driver {
         match action {
             Action::Bind(binding) => Some(block_on(binding.run())),
             Action::Consult(consultation) => Some(block_on(consultation.run())),
-            Action::Evict(Eviction { victim, node, preemptor, .. }) => {
+            Action::Evict(Eviction { victim, node, message, .. }) => {
                 let tracked = self.tracked(&victim)?;
                 if !matches!(std::mem::replace(&mut tracked.state, State::Evicted), State::Evicted) {
                     self.evicted.push(EvictedPod {
                         namespace: victim.namespace.clone(),
                         name: victim.name.clone(),
                         node,
-                        message: format!("preempted by {preemptor}").into(),
+                        message,
                     });
                 }
                 Some(Event::PodGone(victim.uid.clone()))
@@ -127,6 +134,10 @@ impl Driver {
                 (bound.node, bound.nominated_node, bound.started) = (Some(node), None, Some(now));
                 Some(Event::Pod(tracked.admitted.submission.clone()))
             }
+            Action::Warn(warning) => {
+                self.warnings.push(harmless(&warning));
+                None
+            }
             _ => None,
         }
     }
@@ -135,32 +146,47 @@ impl Driver {
         self.pods.get_mut(*self.positions.get(&pod.uid)?)
     }
 
-    fn report(self) -> Report {
-        let snapshot = self.scheduler.snapshot();
-        let pods: Vec<_> = self.pods.into_iter().filter_map(Tracked::result).collect();
+    fn report(mut self) -> Report {
+        let (snapshot, cluster) = (self.scheduler.snapshot(), self.scheduler.cluster());
+        let charges = charges(cluster);
+        let pods: Vec<_> = self.pods.into_iter().filter_map(|tracked| tracked.result(&charges)).collect();
         let elsewhere = pods
             .iter()
             .filter_map(|pod| pod.node.as_ref())
             .filter(|node| snapshot.node_named(node).is_none());
-        let mut warnings = Vec::new();
-        if snapshot.node_count() == 0 {
-            warnings.push("there is no node to use; add some, as from `kubectl get nodes -o yaml`, and check the node selector".to_owned());
-        } else if let strays @ 1.. = elsewhere.count() {
-            warnings.push(format!("pods on nodes that are not in the input, or not selected: {strays}"));
+        if snapshot.node_count() > 0
+            && let strays @ 1.. = elsewhere.count()
+        {
+            self.warnings.push(format!("pods on nodes that are not in the input, or not selected: {strays}"));
         }
         Report {
             pods,
             evicted: self.evicted,
             nodes: snapshot.node_count(),
             resources: ResourceUsage::of(snapshot),
+            partitions: cluster.partitions().iter().map(|partition| PartitionResult::of(partition)).collect(),
             skipped: std::collections::BTreeMap::new(),
-            warnings,
+            warnings: self.warnings,
         }
     }
 }
 
+/// The partition and the queue of each pod that has them.
+type Charges = HashMap<AllocationKey, (Name, Name)>;
+
+fn charges(cluster: &Cluster) -> Charges {
+    let mut charges = Charges::default();
+    for partition in cluster.partitions() {
+        for application in partition.applications() {
+            let charge = (partition.name().as_str().into(), application.queue().path().as_str().into());
+            charges.extend(application.allocations().iter().map(|pod| (pod.key().clone(), charge.clone())));
+        }
+    }
+    charges
+}
+
 impl Tracked {
-    fn result(self) -> Option<PodResult> {
+    fn result(self, charges: &Charges) -> Option<PodResult> {
         let AdmittedPod { submission: Submission { pod, .. }, workload } = self.admitted;
         let (reason, message) = match &self.state {
             State::Evicted => return None,
@@ -170,12 +196,15 @@ impl Tracked {
                 (Some(WaitReason::SchedulerError), Some("the simulation ended before a decision".into()))
             }
         };
+        let (partition, queue) = charges.get(pod.uid.as_str()).cloned().unzip();
         Some(PodResult {
             namespace: pod.namespace.clone(),
             name: pod.name.clone(),
             node: pod.node.clone(),
             message,
             reason,
+            partition,
+            queue,
             devices: Vec::new(),
             workload,
             already_bound: matches!(self.state, State::BoundBefore),

@@ -41,10 +41,13 @@ use crate::driver::Driver;
 pub use crate::error::{ManifestError, Origin, Problem};
 use crate::harmless::harmless;
 use crate::manifests::Manifests;
-pub use crate::report::{EvictedPod, PodResult, Report, ResourceUsage};
+pub use crate::report::{EvictedPod, PartitionResult, PodResult, QueueResult, Report, ResourceUsage};
 
-/// A small cluster of CPU and GPU nodes that shows taints, spread, a preemption and a pod that waits.
+/// A small cluster of CPU and GPU nodes that shows taints, spread, a preemption and pods that wait.
 pub const DEMO: &str = include_str!("demo.yaml");
+
+/// The shares and the quota of the [`DEMO`]'s teams, as a native configuration file.
+pub const DEMO_CONFIG: &str = include_str!("demo.toml");
 
 /// Reads manifests, then schedules every unbound pod in them, whatever its scheduler name.
 #[derive(Debug)]
@@ -85,14 +88,19 @@ impl Simulation {
     }
 
     /// Applies the API server's defaults, expands workloads into pods and runs until nothing changes.
-    pub fn run(self) -> Result<Report, ManifestError> {
+    pub fn run(mut self) -> Result<Report, ManifestError> {
         let mut driver = Driver::new(self.scheduler, self.manifests.start_time());
-        driver.send(admission::surroundings(&self.manifests)?);
+        driver.send(admission::surroundings(&self.manifests, &mut self.warnings)?);
         let admitted = admission::pods(&self.manifests, &driver.nodes())?;
         driver.send(admitted.objects);
         let mut report = driver.run(admitted.pods);
+        self.warnings.extend(admitted.warnings);
+        if !self.manifests.has_nodes() {
+            self.warnings
+                .push("there is no node to use; add some, as from `kubectl get nodes -o yaml`".to_owned());
+        }
         report.skipped = self.manifests.skipped;
-        report.warnings.splice(..0, self.warnings.into_iter().chain(admitted.warnings));
+        report.warnings.splice(..0, self.warnings);
         Ok(report)
     }
 }

@@ -2,8 +2,40 @@
 
 use std::process::Command;
 
+pub(crate) const YUNIKORN: &str = "
+partitions:
+  - name: default
+    nodesortpolicy: {type: binpacking}
+    placementrules:
+      - name: provided
+      - name: user
+        create: true
+        parent: {name: fixed, value: root.people}
+    queues:
+      - name: root
+        queues:
+          - name: batch
+            submitacl: ' staff'
+            properties: {priority.offset: '10'}
+            resources: {guaranteed: {vcore: 2}, max: {vcore: 3}}
+            limits: [{users: [ada], maxresources: {vcore: 2}}]
+          - name: people
+            parent: true
+            submitacl: kim
+            properties: {priority.offset: '5'}
+            childtemplate: {resources: {max: {vcore: 2}}}
+          - name: web
+            submitacl: '*'
+";
+
+const VOLCANO: &str = "
+actions: enqueue, allocate, shuffle
+tiers:
+  - plugins: [{name: proportion}, {name: binpack}]
+";
+
 /// The exit code, standard output and standard error of `command` on a file named `f`.
-fn run(command: &str, text: &str) -> (Option<i32>, String, String) {
+pub(crate) fn run(command: &str, text: &str) -> (Option<i32>, String, String) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("f"), text).unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_bayplan"))
@@ -29,6 +61,39 @@ fn convert_prints_native_toml_and_keeps_warnings_apart() {
         run("validate", &toml),
         (Some(0), "The configuration is valid.\nprofiles: a\n".into(), String::new())
     );
+}
+
+#[test]
+fn yunikorn_and_volcano_files_validate_and_convert_to_files_that_need_no_warning() {
+    for (imported, setting, warning) in [
+        (YUNIKORN, "[queues.batch]\nguaranteed = { cpu = 2 }\nmax = { cpu = 3 }\n", None),
+        (VOLCANO, "declared-shares = \"weight\"\n", Some("shuffle")),
+    ] {
+        let (code, printed, said) = run("validate", imported);
+        assert!(code == Some(0) && printed.starts_with("The configuration is valid.\n"), "{said}");
+        assert!(
+            warning.map_or(said.is_empty(), |word| said.starts_with("warning: f:2: ") && said.contains(word)),
+            "{said}"
+        );
+
+        let (code, toml, _) = run("convert", imported);
+        assert!(code == Some(0) && toml.contains(setting), "{toml}");
+        assert_eq!(run("convert", &toml), (Some(0), toml, String::new()));
+    }
+}
+
+#[test]
+fn a_file_that_yunikorn_or_volcano_would_refuse_is_refused_with_its_cause() {
+    for (text, causes) in [
+        (YUNIKORN.replace("guaranteed: {vcore: 2}", "guaranteed: {vcore: 9}"), ["f:16: ", "guaranteed"]),
+        (VOLCANO.replace("binpack", "capacity"), ["f:4: ", "proportion"]),
+    ] {
+        for command in ["validate", "convert"] {
+            let (code, printed, said) = run(command, &text);
+            assert_eq!((code, printed.as_str()), (Some(2), ""));
+            assert!(causes.iter().all(|cause| said.contains(cause)), "{said}");
+        }
+    }
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! `bayplan simulate`.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::{Child, Command, Output, Stdio};
 
 use serde_json::{Value, json};
+
+use crate::configure;
 
 const CLUSTER: &str = "
 {kind: Node, metadata: {name: a, labels: {pool: big}}, status: {capacity: {cpu: 8}}}
@@ -30,14 +33,83 @@ fn report(arguments: &[&str], input: &str) -> Value {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
+fn report_under(config: &str, files: &[&str], input: &str) -> Value {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config).unwrap();
+    report(&[files, &["--output=json", "--config", file.path().to_str().unwrap()]].concat(), input)
+}
+
 #[test]
 fn with_no_file_it_runs_the_demo() {
     let output = finish(start(&[]), "");
     let text = String::from_utf8(output.stdout).unwrap();
     assert!(output.status.success() && output.stderr.is_empty());
-    for part in ["shop/web (Deployment)", "Insufficient nvidia.com/gpu", "preempted by", "built-in demo"] {
+    for part in [
+        "shop/web (Deployment)",
+        "Insufficient nvidia.com/gpu",
+        "preempted by",
+        "root.sandbox is limited to cpu=4",
+        "entitled",
+        "built-in demo",
+    ] {
         assert!(text.contains(part), "{part} is not in {text}");
     }
+}
+
+#[test]
+fn a_configuration_replaces_the_demos_own() {
+    let report = report_under("queues.sandbox.max.cpu = 2", &[], "");
+    let queues = report["partitions"][0]["queues"].as_array().unwrap();
+    let queue = |path: &str| queues.iter().find(|queue| queue["path"] == path).unwrap();
+    assert_eq!(
+        [&queue("root.sandbox")["used"]["cpu"], &queue("root.sandbox")["waiting"]["cpu"]],
+        [2000, 4000]
+    );
+    assert_eq!(queue("root.shop")["weight"], Value::Null);
+}
+
+#[test]
+fn a_yunikorn_file_and_its_conversion_schedule_alike() {
+    let (code, native, _) = configure::run("convert", configure::YUNIKORN);
+    assert_eq!(code, Some(0));
+    let job = |name: &str, queue: &str, user: &str, pods: u32| {
+        let owner = json!({"user": user, "groups": [if user == "eve" { "guests" } else { "staff" }]});
+        let metadata = json!({
+            "labels": {"queue": queue, "applicationId": name},
+            "annotations": {"yunikorn.apache.org/user.info": owner.to_string()},
+        });
+        let spec = json!({"containers": [{"resources": {"requests": {"cpu": 1}}}]});
+        let template = json!({"metadata": metadata, "spec": spec});
+        json!({"kind": "Job", "metadata": {"name": name}, "spec": {"parallelism": pods, "template": template}})
+    };
+    let node = |name| json!({"kind": "Node", "metadata": {"name": name}, "status": {"capacity": {"cpu": 4}}});
+    let objects = [
+        node("a"),
+        node("b"),
+        job("limited", "root.batch", "ada", 3),
+        job("capped", "root.batch", "bob", 2),
+        job("barred", "root.batch", "eve", 1),
+        job("personal", "", "kim", 3),
+        job("large", "root.web", "bob", 4),
+    ];
+    let input = json!({"kind": "List", "items": objects}).to_string();
+
+    let original = report_under(configure::YUNIKORN, &["-"], &input);
+    assert_eq!(original, report_under(&native, &["-"], &input));
+
+    let mut outcomes = BTreeMap::<_, Vec<_>>::new();
+    for pod in original["pods"].as_array().unwrap() {
+        let outcome = if pod["node"].is_null() { pod["reason"].as_str().unwrap() } else { "placed" };
+        outcomes.entry(pod["queue"].as_str()).or_default().push(outcome);
+    }
+    let [placed, quota] = ["placed", "QuotaExceeded"];
+    let expected = [
+        (None, vec!["QueueUnavailable"]),
+        (Some("root.batch"), vec![placed, placed, quota, placed, quota]),
+        (Some("root.people.kim"), vec![placed, placed, quota]),
+        (Some("root.web"), vec![placed, placed, placed, "Unschedulable"]),
+    ];
+    assert_eq!(outcomes, expected.into());
 }
 
 #[test]

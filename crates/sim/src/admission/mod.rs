@@ -34,9 +34,12 @@ pub(crate) struct AdmittedPod {
 }
 
 /// The events for all that does not depend on the pods.
-pub(crate) fn surroundings(manifests: &Manifests) -> Result<Vec<Event>, ManifestError> {
+pub(crate) fn surroundings(
+    manifests: &Manifests,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Event>, ManifestError> {
     let mut events: Vec<_> = manifests.watched.iter().cloned().map(Event::Object).collect();
-    let mut namespaces = BTreeMap::<_, wire::Namespace>::new();
+    let mut namespaces = BTreeMap::new();
     for entry in &manifests.entries {
         let converted = match &entry.body {
             Body::Node(node) => {
@@ -45,8 +48,9 @@ pub(crate) fn surroundings(manifests: &Manifests) -> Result<Vec<Event>, Manifest
                 event(manifests, &node, entry.raw.as_ref())
             }
             Body::Service(service) => event(manifests, &**service, None),
+            Body::Queue(queue) => event(manifests, &**queue, None),
             Body::Namespace(namespace) => {
-                namespaces.insert(&entry.identity.name, (**namespace).clone());
+                namespaces.insert(&entry.identity.name, Some((entry, &**namespace)));
                 continue;
             }
             Body::Pod(_) | Body::Workload(..) | Body::Budget(..) => {
@@ -56,10 +60,17 @@ pub(crate) fn surroundings(manifests: &Manifests) -> Result<Vec<Event>, Manifest
         };
         events.push(converted.map_err(|refusal| entry.error(refusal))?);
     }
-    for (name, mut namespace) in namespaces {
+    for (name, given) in namespaces {
+        let mut namespace = given.map(|(_, namespace)| namespace.clone()).unwrap_or_default();
         namespace.metadata.name.clone_from(name);
         defaults::namespace(&mut namespace);
-        events.push(manifests.converter.convert(&namespace, None).event);
+        let Converted { event, invalid, .. } = manifests.converter.convert(&namespace, None);
+        events.push(event);
+        // An API server takes any annotation, so a cluster may well have these.
+        if let Some((entry, _)) = given {
+            let errors = invalid.into_iter().map(|invalid| entry.error(invalid.into()));
+            warnings.extend(errors.map(|error| format!("{error}; it is ignored")));
+        }
     }
     Ok(events)
 }

@@ -23,6 +23,7 @@ pub(crate) enum Kind {
     Budget,
     PriorityClass,
     RuntimeClass,
+    Queue,
     Workload(WorkloadKind),
 }
 
@@ -35,6 +36,7 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::Budget, "PodDisruptionBudget", "policy/v1"),
     (Kind::PriorityClass, "PriorityClass", "scheduling.k8s.io/v1"),
     (Kind::RuntimeClass, "RuntimeClass", "node.k8s.io/v1"),
+    (Kind::Queue, "Queue", "scheduling.volcano.sh/v1beta1"),
     (Kind::Workload(WorkloadKind::Deployment), "Deployment", "apps/v1"),
     (Kind::Workload(WorkloadKind::ReplicaSet), "ReplicaSet", "apps/v1"),
     (Kind::Workload(WorkloadKind::ReplicationController), "ReplicationController", "v1"),
@@ -45,7 +47,7 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
 
 impl Kind {
     pub(super) fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Node | Self::Namespace | Self::PriorityClass | Self::RuntimeClass)
+        !matches!(self, Self::Node | Self::Namespace | Self::PriorityClass | Self::RuntimeClass | Self::Queue)
     }
 }
 

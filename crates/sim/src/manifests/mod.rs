@@ -49,6 +49,7 @@ pub(crate) enum Body {
     Node(Box<wire::Node>),
     Namespace(Box<wire::Namespace>),
     Service(Box<wire::Service>),
+    Queue(Box<wire::Queue>),
     /// It has a rule where its status is still to be worked out.
     Budget(Box<wire::PodDisruptionBudget>, Option<BudgetRule>),
     Workload(WorkloadKind, Box<Workload>),
@@ -78,6 +79,10 @@ impl Manifests {
         self.entries
             .iter()
             .filter_map(|entry| if let Body::Pod(pod) = &entry.body { Some(&**pod) } else { None })
+    }
+
+    pub(crate) fn has_nodes(&self) -> bool {
+        self.entries.iter().any(|entry| matches!(entry.body, Body::Node(_)))
     }
 
     /// A time after all that the pods mention.
@@ -166,6 +171,7 @@ impl Manifests {
             Kind::Node => Body::Node(decode(value)?),
             Kind::Namespace => Body::Namespace(decode(value)?),
             Kind::Service => Body::Service(decode(value)?),
+            Kind::Queue => Body::Queue(decode(value)?),
             Kind::Budget => Body::Budget(decode(value)?, budget_rule(value)?),
             Kind::Workload(kind) => {
                 if kind == WorkloadKind::ReplicationController

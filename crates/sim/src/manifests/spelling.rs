@@ -13,6 +13,18 @@ const PLACEMENT: &[&str] = &[
     "topologySpreadConstraints",
 ];
 
+/// The fields of a Volcano queue's spec that are read.
+const SHARE: &[&str] = &[
+    "capability",
+    "dequeueStrategy",
+    "deserved",
+    "guarantee",
+    "parent",
+    "priority",
+    "reclaimable",
+    "weight",
+];
+
 /// A key of a map that is being read as a struct.
 #[derive(Clone, Copy)]
 pub(super) struct Key<'a> {
@@ -43,6 +55,8 @@ impl Key<'_> {
             ("Workload" | "WorkloadSpec", key) if PLACEMENT.contains(&key) => Some("spec.template.spec"),
             ("Container", "requests" | "limits") => Some("the container's resources"),
             ("PodSpec", "nodeAffinity" | "podAffinity" | "podAntiAffinity") => Some("the pod's affinity"),
+            ("Queue", key) if SHARE.contains(&key) => Some("spec"),
+            ("Guarantee", _) if self.near_miss().is_none() => Some("spec.guarantee.resource"),
             _ => None,
         }
     }

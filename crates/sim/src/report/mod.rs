@@ -1,5 +1,7 @@
 //! What a simulation ends with.
 
+mod queue_table;
+mod queues;
 mod text;
 
 use std::collections::BTreeMap;
@@ -9,6 +11,8 @@ use bayplan_framework::snapshot::Snapshot;
 use bayplan_resources::{Amount, ResourceName};
 use bayplan_scheduler::WaitReason;
 use serde::{Serialize, Serializer};
+
+pub use self::queues::{PartitionResult, QueueResult};
 
 /// The cluster once nothing changes any more. It serializes as the JSON report and displays as the text one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -22,6 +26,8 @@ pub struct Report {
     pub nodes: usize,
     /// How full those nodes are.
     pub resources: Vec<ResourceUsage>,
+    /// The partitions and their queues, by name.
+    pub partitions: Vec<PartitionResult>,
     /// How many objects of each kind played no part.
     pub skipped: BTreeMap<String, usize>,
     /// What may make the result differ from a real cluster's. The text report leaves these to the caller.
@@ -44,6 +50,10 @@ pub struct PodResult {
     /// The kind of cause for which it waits.
     #[serde(serialize_with = "reason")]
     pub reason: Option<WaitReason>,
+    /// The partition of its queue.
+    pub partition: Option<Name>,
+    /// The full path of the queue that it is charged to; `None` if no queue takes it.
+    pub queue: Option<Name>,
     /// The names of its DRA devices. A pod that claims any waits, so there are none.
     pub devices: Vec<Name>,
     /// The workload that it belongs to, such as `Deployment/web`.

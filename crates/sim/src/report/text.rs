@@ -6,10 +6,10 @@ use std::fmt::{self, Display, Formatter};
 
 use bayplan_resources::ResourceName;
 
-use super::{PodResult, Report, ResourceUsage};
+use super::{PodResult, Report, ResourceUsage, queue_table};
 use crate::harmless::harmless;
 
-const MAX_ROWS: usize = 20;
+pub(super) const MAX_ROWS: usize = 20;
 const MAX_CAUSES: usize = 8;
 const MAX_NAMES: usize = 4;
 const BAR_WIDTH: u128 = 20;
@@ -34,6 +34,7 @@ impl Display for Report {
             [format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.node), pod.message.to_string()]
         });
         table(f, "Evicted", &evicted.collect::<Vec<_>>())?;
+        queue_table::write(f, &self.partitions)?;
         table(f, "Requested", &self.resources.iter().map(usage).collect::<Vec<_>>())?;
         if !self.skipped.is_empty() {
             let kinds: Vec<_> = self.skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
@@ -82,21 +83,8 @@ fn causes(f: &mut Formatter<'_>, waiting: &[&PodResult]) -> fmt::Result {
 
 fn usage(usage: &ResourceUsage) -> [String; 3] {
     let ResourceUsage { name, requested, allocatable } = usage;
-    let (unit, suffix) = if *name == ResourceName::CPU {
-        (1000, "")
-    } else if *name == ResourceName::MEMORY
-        || *name == ResourceName::EPHEMERAL_STORAGE
-        || name.is_huge_pages()
-    {
-        let units = [(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi")];
-        units.into_iter().find(|(unit, _)| *allocatable >= 2 * unit).unwrap_or((1, ""))
-    } else {
-        (1, "")
-    };
-    let amount = |units: u128| match (units * 10 + unit / 2) / unit {
-        tenths if tenths % 10 == 0 => format!("{}{suffix}", tenths / 10),
-        tenths => format!("{}.{}{suffix}", tenths / 10, tenths % 10),
-    };
+    // In the unit of the whole, a sliver would round to nothing.
+    let amount = |units| rounded(name, units, if units < allocatable / 40 { units } else { *allocatable });
     // Rounded down, so that 100% means full.
     let percent = (requested * 100).checked_div(*allocatable).unwrap_or(100);
     let bar: String =
@@ -106,6 +94,25 @@ fn usage(usage: &ResourceUsage) -> [String; 3] {
         format!("{bar} {percent:>3}%"),
         format!("{} of {}", amount(*requested), amount(*allocatable)),
     ]
+}
+
+/// `units` to one decimal, in the unit that suits `scale`.
+pub(super) fn rounded(name: &ResourceName, units: u128, scale: u128) -> String {
+    let (unit, suffix) = if *name == ResourceName::CPU {
+        (1000, "")
+    } else if *name == ResourceName::MEMORY
+        || *name == ResourceName::EPHEMERAL_STORAGE
+        || name.is_huge_pages()
+    {
+        let units = [(1 << 40, "Ti"), (1 << 30, "Gi"), (1 << 20, "Mi")];
+        units.into_iter().find(|(unit, _)| scale >= 2 * unit).unwrap_or((1, ""))
+    } else {
+        (1, "")
+    };
+    match units.saturating_mul(10).saturating_add(unit / 2) / unit {
+        tenths if tenths % 10 == 0 => format!("{}{suffix}", tenths / 10),
+        tenths => format!("{}.{}{suffix}", tenths / 10, tenths % 10),
+    }
 }
 
 fn table(f: &mut Formatter<'_>, title: &str, rows: &[[String; 3]]) -> fmt::Result {
@@ -161,6 +168,6 @@ fn names(groups: &[Group<'_>]) -> String {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub(super) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

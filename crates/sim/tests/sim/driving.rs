@@ -7,10 +7,10 @@ use bayplan_framework::plugin::{
     Assignment, Context, ContextMut, Extensions, Filter, Permission, Permit, Plugin, PreBind, Status, Verdict,
 };
 use bayplan_framework::snapshot::NodeView;
-use bayplan_scheduler::Settings;
-use bayplan_sim::{DEMO, ManifestError, Report, Simulation};
+use bayplan_scheduler::{Settings, WaitReason};
+use bayplan_sim::{DEMO, DEMO_CONFIG, ManifestError, Report, Simulation};
 
-use crate::{finish, node, places, pod, registry, run};
+use crate::{configured, finish, node, places, pod, registry, run};
 
 /// Holds the pod `slow` at Permit, fails the pod `doomed` at PreBind, and heeds `Freeze` objects.
 #[derive(Default)]
@@ -103,12 +103,18 @@ fn every_scheduler_name_is_adopted_but_gates_and_obstacles_hold() {
 }
 
 #[test]
-fn the_demo_shows_spread_a_preemption_and_a_pod_that_waits() {
-    let report = run(&[DEMO]);
+fn the_demo_shows_spread_a_preemption_and_pods_that_wait() {
+    let report = finish(configured(DEMO_CONFIG), DEMO).unwrap();
     let on = |prefix: &str, node: Option<&str>| {
         report.pods.iter().filter(|pod| pod.name.starts_with(prefix) && pod.node.as_deref() == node).count()
     };
     assert_eq!([on("web", Some("cpu-a")), on("web", Some("cpu-b"))], [3, 3], "{report}");
-    assert_eq!([on("inference", Some("gpu-a")), on("finetune", None), on("", None)], [1, 1, 1], "{report}");
+    assert_eq!(
+        [on("inference", Some("gpu-a")), on("finetune", None), on("tests", None)],
+        [1, 1, 1],
+        "{report}"
+    );
+    let reasons: Vec<_> = report.pods.iter().filter_map(|pod| pod.reason).collect();
+    assert_eq!(reasons, [WaitReason::Unschedulable, WaitReason::QuotaExceeded]);
     assert_eq!(report.evicted.iter().map(|pod| pod.name.as_str()).collect::<Vec<_>>(), ["notebook"]);
 }

@@ -4,6 +4,7 @@
 
 mod defaults;
 mod driving;
+mod queues;
 mod reading;
 mod refusals;
 mod spelling;
@@ -12,6 +13,7 @@ mod workloads;
 
 use std::sync::Arc;
 
+use bayplan_config::{Config, Source};
 use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::api::Offline;
 use bayplan_scheduler::Settings;
@@ -25,6 +27,12 @@ fn registry() -> Registry {
 
 fn simulation() -> Simulation {
     Simulation::new(&registry(), Settings::default()).unwrap()
+}
+
+/// A simulation under a configuration file.
+fn configured(text: &str) -> Simulation {
+    let loaded = Config::from_sources(&[Source::new("config", text)], &registry()).unwrap();
+    Simulation::new(&registry(), loaded.config.settings()).unwrap()
 }
 
 fn finish(mut simulation: Simulation, bytes: impl AsRef<[u8]>) -> Result<Report, ManifestError> {
