@@ -13,7 +13,7 @@ use crate::ledger::AppId;
 use crate::queues::QueueId;
 
 /// One level of the tournament. An application is one only where applications go by their shares.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Rung {
     Queue(QueueId),
     Application(AppId),
@@ -37,6 +37,8 @@ struct Contender {
     ticket: Ticket,
     /// The pod's priority as it is seen at this level.
     priority: i32,
+    /// Keeps two rungs apart while both are listed with a pod that has moved from one to the other.
+    rung: Option<Rung>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,15 +67,15 @@ impl Eq for Rank {}
 
 impl Contender {
     fn group(head: &Ticket) -> Self {
-        Self { rank: Rank::default(), ticket: head.clone(), priority: head.priority }
+        Self { rank: Rank::default(), ticket: head.clone(), priority: head.priority, rung: None }
     }
 
-    fn promoted(&self, standing: &Standing) -> Self {
+    fn promoted(&self, rung: Rung, standing: &Standing) -> Self {
         let Standing { priority_offset, is_fence, is_priority_first, share: [share, tie], .. } = *standing;
         let priority = priority_offset.saturating_add(if is_fence { 0 } else { self.priority });
         let lead = 0.0 - f64::from(priority);
         let rank = if is_priority_first { [lead, share, 0.0, tie] } else { [0.0, share, lead, tie] };
-        Self { rank: Rank(rank), ticket: self.ticket.clone(), priority }
+        Self { rank: Rank(rank), ticket: self.ticket.clone(), priority, rung: Some(rung) }
     }
 }
 
@@ -119,10 +121,9 @@ impl Order {
         while let Some(rung) = self.stale.pop_front() {
             let Some(heat) = self.heats.get_mut(&rung) else { continue };
             heat.is_stale = false;
-            let new = heat
-                .contenders
-                .first()
-                .and_then(|best| standing(rung).map(|standing| (standing.parent, best.promoted(&standing))));
+            let new = heat.contenders.first().and_then(|best| {
+                standing(rung).map(|standing| (standing.parent, best.promoted(rung, &standing)))
+            });
             let old = if heat.listed == new {
                 None
             } else {
