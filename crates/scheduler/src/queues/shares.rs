@@ -262,7 +262,10 @@ impl Queues {
         self[parent].shares.demand.saturating_sub_assign(&former);
         if self[parent].shares.weighted_descendants > 0 {
             let part = self.part_at_level(id, &self[id].shares.want);
-            if part != self.part_at_level(id, &former) {
+            // One that gets all that it wants, or did, changes who gets the units that do not divide.
+            let is_at_brim = (self[id].shares.want.changes_since(&former))
+                .any(|(name, units)| part.get(name) == Some(units.min(former.get(name))));
+            if is_at_brim || part != self.part_at_level(id, &former) {
                 self.entitle(id, &part);
                 self.note_stale(parent, changes);
                 if self[id].weight().is_some() {
