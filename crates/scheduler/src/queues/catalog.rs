@@ -83,7 +83,9 @@ impl Catalog {
 /// The settings of a queue that is made below `parent`.
 pub(super) fn settings_below(parent: &QueueSettings, is_parent: bool) -> QueueSettings {
     if let Some(template) = parent.template.as_deref().filter(|_| !is_parent) {
-        return with(template.clone(), |own| (own.is_parent, own.is_closed) = (false, parent.is_closed));
+        return with(template.clone(), |own| {
+            (own.is_parent, own.is_closed) = (false, own.is_closed || parent.is_closed)
+        });
     }
     with(QueueSettings::default(), |own| {
         own.is_parent = is_parent;

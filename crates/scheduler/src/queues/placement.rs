@@ -4,7 +4,7 @@ use std::iter;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::snapshot::Pool;
-use bayplan_objects::{QueueOrigin, QueuePath, QueuePathError, User, UserName};
+use bayplan_objects::{QueueOrigin, QueuePath, QueuePathError, QueueSettings, User, UserName};
 
 use super::catalog::without_dots;
 use super::{Branch, Queues};
@@ -90,18 +90,18 @@ impl Queues {
         let mut ancestors = iter::successors(Some(path.clone()), QueuePath::parent);
         let nearest = ancestors.find_map(|path| self.live(pool, &path)).unwrap_or(&self[self[pool].root]);
         let lineage = iter::successors(Some(nearest), |branch| branch.parent.map(|id| &self[id]));
+        // A queue that has yet to be made is judged by the template that it would be made from.
+        let template = nearest.settings.template.as_deref().filter(|_| may_create && nearest.path() != path);
+        let lineage = (template.map(|own| (path, own)).into_iter())
+            .chain(lineage.map(|branch| (branch.path(), &*branch.settings)));
 
-        let shuts_out = |branch: &&Branch| {
-            branch
-                .settings
-                .namespaces
-                .as_ref()
-                .is_some_and(|allowed| !allowed.contains(wish.namespace.as_str()))
+        let shuts_out = |(_, settings): &(_, &QueueSettings)| {
+            settings.namespaces.as_ref().is_some_and(|allowed| !allowed.contains(wish.namespace.as_str()))
         };
-        if let Some(branch) = lineage.clone().find(shuts_out) {
-            return Err(Refusal::Namespace(branch.path().clone(), wish.namespace.clone()));
+        if let Some((path, _)) = lineage.clone().find(shuts_out) {
+            return Err(Refusal::Namespace(path.clone(), wish.namespace.clone()));
         }
-        let mut lists = lineage.filter_map(|branch| branch.settings.submit.as_ref()).peekable();
+        let mut lists = lineage.filter_map(|(_, settings)| settings.submit.as_ref()).peekable();
         if lists.peek().is_some() && !lists.any(|acl| acl.admits(wish.user)) {
             return Err(Refusal::Denied(path.clone(), wish.user.name.clone()));
         }
@@ -109,7 +109,9 @@ impl Queues {
             (true, true) => Err(Refusal::NotALeaf(path.clone())),
             (false, false) => Err(Refusal::UnderLeaf(nearest.path().clone())),
             (false, true) if !may_create => Err(Refusal::Missing(path.clone())),
-            _ if nearest.settings.is_closed => Err(Refusal::Closed(path.clone())),
+            _ if nearest.settings.is_closed || template.is_some_and(|own| own.is_closed) => {
+                Err(Refusal::Closed(path.clone()))
+            }
             _ => Ok(()),
         }
     }
