@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Labels, Name};
 use bayplan_framework::snapshot::Pool;
 use bayplan_objects::{QueueKind, QueueOrigin, QueuePath, QueueSettings};
-use bayplan_resources::Amount;
+use bayplan_resources::{Amount, Limit};
 use foldhash::HashMap;
 
 use super::catalog::{Catalog, settings_below};
@@ -124,6 +124,8 @@ impl Queues {
         }
         if origin == QueueOrigin::Leftover {
             (settings.guaranteed, settings.weight) = (Amount::new(), None);
+            // It starts nothing, so a template's limits would only distort its siblings' shares.
+            (settings.max, settings.max_applications, settings.limits) = (Limit::NONE, None, Vec::new());
         }
         self.define(pool, path, origin, settings)
     }
@@ -242,6 +244,8 @@ impl Queues {
         self.count_out(id);
         self.withdraw_want(id);
         let branch = self.branches.remove(id.0);
+        // The shared queue stays while its applications complete, and may be taken up again.
+        branch.queue.set_entitled(Limit::NONE);
         let tree = &mut self.trees[pool.0];
         tree.paths.remove(branch.path());
         tree.partition.retire_queue(&branch.queue);
