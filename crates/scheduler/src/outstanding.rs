@@ -20,6 +20,9 @@ pub(crate) struct Outstanding {
     earliest: Option<SystemTime>,
     /// Until then, a pod is not told of a change that leaves its reason as it is.
     quiet_until: Option<SystemTime>,
+    /// Whether decisions have gone on without a pause. Only then is it worth counting between them, when the pods
+    /// that are about to be tried would be missed.
+    pub(crate) is_crowded_out: bool,
     /// How many pods that no node would take were beyond a limit too.
     pub(crate) beyond_limits: usize,
 }

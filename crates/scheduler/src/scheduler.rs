@@ -196,7 +196,7 @@ impl Scheduler {
             own.settle();
             own.run_services();
             own.settle();
-            if own.is_synced() && own.outstanding.due.is_some() {
+            if own.is_synced() && own.outstanding.is_crowded_out && own.outstanding.due.is_some() {
                 own.count_outstanding();
             }
         });
@@ -206,6 +206,7 @@ impl Scheduler {
     pub(crate) fn decide(&mut self, now: SystemTime, out: &mut Vec<Action>) -> Option<Attempt> {
         self.at(now, out, |own| {
             let attempt = own.attempt_next();
+            own.outstanding.is_crowded_out = attempt.is_some();
             if attempt.is_some() {
                 own.heed_signals();
                 own.services.note_change(own.now);
