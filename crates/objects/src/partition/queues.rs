@@ -117,7 +117,11 @@ impl Partition {
         now: SystemTime,
     ) -> Arc<Application> {
         let former = match self.find_application(path, id.as_str()) {
-            Some(known) if !known.yields_to(user) => return known,
+            Some(known) if !known.yields_to(user) => {
+                // Its queue may have been given other limits while it was empty.
+                self.regroup_one(&known);
+                return known;
+            }
             former => former,
         };
         let application = {

@@ -45,9 +45,13 @@ impl Partition {
     /// Charges every application to the group that the queues' present limits call for.
     pub fn regroup(&self) {
         for application in self.applications() {
-            if charged_group(application.user(), application.queue()) != application.group() {
-                self.track(&application);
-            }
+            self.regroup_one(&application);
+        }
+    }
+
+    pub(super) fn regroup_one(&self, application: &Application) {
+        if charged_group(application.user(), application.queue()) != application.group() {
+            self.track(application);
         }
     }
 
