@@ -87,9 +87,9 @@ impl Scheduler {
         let problems = self.ledger.queues.configure(&self.settings);
         self.services.note_queue_problems(problems, self.now);
         self.reroute_nodes();
-        self.ledger.regroup();
         self.intake.tenants.clear();
         self.reconsider(|_| true);
+        self.ledger.regroup();
         self.ledger.queues.news.redefined.clear();
         self.ledger.reread_quotas(|_| true, self.pending.accounts());
         self.admit_pods();
@@ -110,6 +110,16 @@ impl Scheduler {
     /// Puts the queues of the pods of some namespaces in doubt. A pod that runs keeps a proper one.
     fn reconsider(&mut self, is_affected: impl Fn(&Name) -> bool) {
         self.ledger.reconsider_applications(&is_affected);
+        let assumed = self.pending.iter().filter(|(_, own)| matches!(own.phase, Phase::Assumed(_)));
+        let mut claimants: Vec<_> = (self.bound.values().map(|own| (&own.entry, &own.submission)))
+            .chain(assumed.map(|(_, own)| (&own.entry, &own.submission)))
+            .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
+            .filter(|(id, own)| is_affected(&own.pod.namespace) && self.ledger.is_left_over(*id))
+            .collect();
+        claimants.sort_unstable_by_key(|(_, own)| (own.pod.created, &own.pod.uid));
+        for (id, submission) in claimants {
+            self.ledger.renew_claim(id, submission);
+        }
         let provisional = self
             .bound
             .values()
@@ -127,6 +137,7 @@ impl Scheduler {
         }
         if !news.redefined.is_empty() {
             let redefined: HashSet<_> = news.redefined.drain(..).collect();
+            self.ledger.regroup();
             self.ledger.reread_quotas(|queue| redefined.contains(&queue), self.pending.accounts());
             let is_affected = |own: &Pending| {
                 own.entry.application().is_some_and(|id| redefined.contains(&self.ledger[id].queue))
@@ -186,6 +197,12 @@ impl Scheduler {
     }
 
     fn admit(&mut self, id: PodId) {
+        if self.profile_for(self.pending[id].pod()).is_none() {
+            // Its profile was dropped while its bind was out.
+            let submission = self.pending[id].submission.clone();
+            self.remove_pod(&submission.pod.uid);
+            return self.update_pod(submission);
+        }
         let pending = &mut self.pending[id];
         let former = pending.entry.application();
         pending.refusal = self

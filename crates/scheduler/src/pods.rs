@@ -139,6 +139,8 @@ impl Scheduler {
         };
         let Pending { submission: old, entry, .. } = self.pending.remove(id);
         self.intake.pods.remove(&pod.uid);
+        // Its profile may have been dropped while its bind was out.
+        self.intake.pods.extend(self.profile_for(&pod).is_none().then(|| pod.uid.clone()));
         self.totals.assumed -= 1;
         if !is_announced {
             self.ledger.bind(&entry, &node);
@@ -168,7 +170,7 @@ impl Scheduler {
     pub(crate) fn locate(&mut self, uid: &Uid, node: &Name) {
         if let Some(Bound { entry, submission, .. }) = self.bound.get_mut(uid) {
             // One that is yet to be admitted would pass for another scheduler's.
-            if entry.account.is_some() || !self.intake.pods.contains(uid) {
+            if !entry.is_empty() || !self.intake.pods.contains(uid) {
                 self.ledger.locate(entry, &submission.pod, node);
             }
         } else if let Some(id) = self.pending.id(uid) {

@@ -50,8 +50,6 @@ pub(crate) struct Application {
     pub(crate) submitted: SystemTime,
     identity: Identity,
     namespace: Name,
-    asked_partition: Option<Name>,
-    asked_queue: Option<Name>,
     pub(super) pods: usize,
     /// How many of them are on a node.
     pub(super) placed: usize,
@@ -71,7 +69,8 @@ impl Ledger {
             // Within a namespace, the pods that an application creates for itself run under its owner's rights.
             let owner =
                 if application.namespace == *wish.namespace { application.shared.user() } else { &user };
-            self.queues.vet(branch.pool, branch.path(), false, Wish { user: owner, ..wish }).map(|()| id)
+            let verdict = self.queues.vet(branch.pool, branch.path(), false, Wish { user: owner, ..wish });
+            verdict.map(|()| id).inspect_err(|_| self.contested.extend(submission.application.clone()))
         } else {
             let place =
                 self.queues.partition_for(wish).and_then(|pool| Ok((pool, self.queues.place(pool, wish)?)));
@@ -146,8 +145,6 @@ impl Ledger {
                 submitted: pod.created,
                 identity: identity.clone(),
                 namespace: pod.namespace.clone(),
-                asked_partition: first.partition.clone(),
-                asked_queue: first.queue.clone(),
                 pods: 0,
                 placed: 0,
             }))
@@ -172,32 +169,36 @@ impl Ledger {
             && self.pinned.get(name) == Some(&id)
         {
             self.pinned.remove(name);
+            self.queues.news.has_new_outline |= self.contested.remove(name);
         }
     }
 
     /// After the rules have changed for the namespaces that `is_affected` accepts: an application with nothing on
-    /// a node may move, and one that runs claims its queue again if the rules still lead there.
+    /// a node may move.
     pub(crate) fn reconsider_applications(&mut self, is_affected: impl Fn(&Name) -> bool) {
         let affected = self.applications.iter().filter(|(_, own)| is_affected(&own.namespace));
         for id in affected.map(|(id, _)| AppId(id)).collect::<Vec<_>>() {
             let application = &self[id];
             if application.placed == 0 {
                 self.unpin(id, &application.identity.clone());
-                continue;
             }
-            let wish = Wish {
-                partition: application.asked_partition.as_ref(),
-                queue: application.asked_queue.as_ref(),
-                namespace: &application.namespace,
-                user: application.shared.user(),
-            };
-            let branch = &self.queues[application.queue];
-            if self.queues.partition_for(wish).is_ok_and(|pool| pool == branch.pool)
-                && let Ok(path) = self.queues.place(branch.pool, wish)
-                && path == *branch.path()
-            {
-                self.queues.claim(branch.pool, &path, QueueOrigin::OnDemand);
-            }
+        }
+    }
+
+    pub(crate) fn is_left_over(&self, id: AppId) -> bool {
+        self.queues[self[id].queue].origin == QueueOrigin::Leftover
+    }
+
+    /// A pod that is on a node claims its queue again if the rules still lead there, as it would at a start.
+    pub(crate) fn renew_claim(&mut self, id: AppId, submission: &Submission) {
+        let user = self.user_of(submission);
+        let (wish, branch) = (wish(submission, &user), &self.queues[self[id].queue]);
+        if self.is_left_over(id)
+            && self.queues.partition_for(wish).is_ok_and(|pool| pool == branch.pool)
+            && let Ok(path) = self.queues.place(branch.pool, wish)
+            && path == *branch.path()
+        {
+            self.queues.claim(branch.pool, &path, QueueOrigin::OnDemand);
         }
     }
 }

@@ -97,6 +97,10 @@ impl Entry {
         self.account.as_ref().map(|account| account.application)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.account.is_none() && self.guest.is_none()
+    }
+
     /// What it takes of the usable capacity of a partition that it is not charged to.
     pub(super) fn occupies(&self) -> Option<(Pool, &Amount)> {
         self.guest.as_ref().filter(|guest| guest.is_node_usable).map(|guest| (guest.pool, &*guest.size))
@@ -129,6 +133,11 @@ impl Ledger {
         self.release(&mut std::mem::replace(entry, Entry { account, guest: None }));
         self.bind(entry, node);
         self.locate(entry, &submission.pod, node);
+        // If this has started its application, no cap on applications holds the other pods any more.
+        if let Some(id) = entry.application().filter(|id| self[*id].placed == 1) {
+            let caps = self.applications[id.0].quotas.iter().filter(|own| own.max_applications().is_some());
+            self.eased.extend(caps.map(bayplan_objects::Quota::id));
+        }
     }
 
     fn open_account(&mut self, application: AppId, pod: &Pod, is_provisional: bool) -> Account {

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use bayplan_framework::model::Name;
 use bayplan_objects::{QuotaId, User};
 use bayplan_resources::Amount;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
 pub(crate) use applications::AppId;
@@ -30,6 +30,8 @@ pub(crate) struct Ledger {
     ids: HashMap<(QueueId, Identity), AppId>,
     /// The application that a pod with an explicit id joins, whatever queue it names.
     pinned: HashMap<Name, AppId>,
+    /// The ids among those whose application has turned a pod away.
+    contested: HashSet<Name>,
     nobody: Arc<User>,
     /// The nodes in use.
     sites: HashMap<Name, Site>,
@@ -51,6 +53,7 @@ impl Ledger {
             applications: Slab::new(),
             ids: HashMap::default(),
             pinned: HashMap::default(),
+            contested: HashSet::default(),
             nobody: Arc::new(User::nobody()),
             sites: HashMap::default(),
             promised: HashMap::default(),
