@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{ProfileSpec, Registry};
-use bayplan_scheduler::{DeclaredShares, PartitionSettings, Settings};
+use bayplan_scheduler::{DeclaredShares, GangSettings, PartitionSettings, ReservationSettings, Settings};
 use serde_json::Value;
 
 use crate::diagnostic::Log;
@@ -26,6 +26,10 @@ pub struct Config {
     pub fairness_half_life: Option<Duration>,
     /// See [`Settings::declared_shares`].
     pub declared_shares: Option<DeclaredShares>,
+    /// How work that has waited holds room. An imported file's system sets the defaults.
+    pub reservations: ReservationSettings,
+    /// How gangs are kept whole.
+    pub gangs: GangSettings,
     /// The most threads on which a per-node plugin runs.
     pub parallelism: Option<NonZeroUsize>,
     /// [`ProfileSpec::percentage_of_nodes_to_score`] for the profiles that give none.
@@ -127,6 +131,8 @@ impl Config {
         settings.partitions.clone_from(&self.partitions);
         settings.fairness_half_life = self.fairness_half_life;
         settings.declared_shares = self.declared_shares.unwrap_or(settings.declared_shares);
+        settings.reservations = self.reservations;
+        settings.gangs.clone_from(&self.gangs);
         settings.engine.parallelism = self.parallelism.unwrap_or(settings.engine.parallelism);
         settings.initial_backoff = self.initial_backoff.unwrap_or(settings.initial_backoff);
         settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);

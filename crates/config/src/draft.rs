@@ -10,10 +10,13 @@ use bayplan_resources::ResourceName;
 use bayplan_scheduler::{DeclaredShares, Settings};
 use http::Uri;
 
+use crate::batch::{GangDraft, ReservationDraft};
 use crate::field::Field;
 use crate::partitions::Partitions;
 use crate::profiles::{self, ProfileDraft};
-use crate::{Client, Config, ExtenderSettings, LeaderElection, ManagedResource, Scoring, print};
+use crate::{
+    Client, Config, ExtenderSettings, LeaderElection, ManagedResource, Scoring, is_object_name, print,
+};
 
 /// The scheduler name of kube-scheduler's own profile.
 pub(crate) const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -52,6 +55,16 @@ impl<'a, T> Slot<'a, T> {
     {
         self.0.as_ref()?.1.clone()
     }
+
+    /// Overwrites `setting`, if a file gives it.
+    pub(crate) fn apply_to(&self, setting: &mut T)
+    where
+        T: Clone,
+    {
+        if let Some(value) = self.get() {
+            *setting = value;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -65,6 +78,8 @@ pub(crate) struct Draft<'a> {
     pub(crate) partitions: Partitions<'a>,
     pub(crate) fairness_half_life: Slot<'a, Duration>,
     pub(crate) declared_shares: Slot<'a, DeclaredShares>,
+    pub(crate) reservations: ReservationDraft<'a>,
+    pub(crate) gangs: GangDraft<'a>,
     /// A profile with nothing but Score plugins and their arguments.
     pub(crate) scoring: Slot<'a, ProfileDraft<'a>>,
     /// The first imported kube-scheduler file, whose defaults apply where no file says otherwise.
@@ -149,6 +164,8 @@ impl<'a> Draft<'a> {
             partitions: self.partitions.finish(),
             fairness_half_life: self.fairness_half_life.get(),
             declared_shares: self.declared_shares.get(),
+            reservations: self.reservations.finish(),
+            gangs: self.gangs.finish(),
             profiles: self.profiles.into_iter().map(|profile| profile.spec).collect(),
             parallelism: self.parallelism.get().and_then(NonZeroUsize::new),
             percentage_of_nodes_to_score: self.percentage_of_nodes_to_score.get(),
@@ -234,13 +251,4 @@ pub(crate) fn object_name(field: &Field<'_>) -> Option<String> {
     } else {
         field.expected("a Kubernetes name, of lower-case letters, digits, '-' and '.'")
     }
-}
-
-/// Whether `text` is a DNS subdomain, which is what Kubernetes asks of a scheduler's or a Lease's name.
-pub fn is_object_name(text: &str) -> bool {
-    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
-    };
-    text.len() <= 253 && text.split('.').all(is_label)
 }

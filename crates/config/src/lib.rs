@@ -19,12 +19,14 @@
 //! # Ok::<(), bayplan_config::ConfigError>(())
 //! ```
 
+mod batch;
 mod config;
 mod diagnostic;
 mod draft;
 mod extender;
 mod field;
 mod formats;
+mod names;
 mod partitions;
 mod print;
 mod profiles;
@@ -35,8 +37,8 @@ mod text;
 
 pub use config::{Client, Config, LeaderElection, Loaded};
 pub use diagnostic::{ConfigError, Diagnostic, Place};
-pub use draft::is_object_name;
 pub use extender::{ExtenderSettings, ManagedResource, Pem, Tls};
+pub use names::{is_label_key, is_object_name};
 pub use scoring::Scoring;
 pub use source::Source;
 pub use text::{NotText, decode_text};

@@ -18,6 +18,7 @@ const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.kube_scheduler.get_or_insert_with(|| root.clone());
+    draft.reservations.defaults.enabled = false;
     root.table(|top| {
         must_be(top.require("apiVersion"), API_VERSION);
         must_be(top.require("kind"), KIND);

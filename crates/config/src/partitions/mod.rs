@@ -12,6 +12,7 @@ use bayplan_scheduler::{NodeLabel, PartitionSettings, PlacementRule, PreemptionS
 pub(crate) use self::checks::{excess, fixed_queue, may_nest, resource_name};
 use crate::draft::Slot;
 use crate::field::Field;
+use crate::names::is_label_value;
 
 const DEFAULT: &str = PartitionSettings::DEFAULT_NAME;
 
@@ -78,6 +79,7 @@ pub(crate) struct PreemptionDraft<'a> {
     pub(crate) reclaim: Slot<'a, bool>,
     pub(crate) priority: Slot<'a, bool>,
     pub(crate) priority_shields: Slot<'a, bool>,
+    pub(crate) required_node: Slot<'a, bool>,
     pub(crate) reclaim_heeds_budgets: Slot<'a, bool>,
     pub(crate) priority_heeds_budgets: Slot<'a, bool>,
 }
@@ -134,19 +136,12 @@ impl PreemptionDraft<'_> {
             (&mut settings.reclaim, &self.reclaim),
             (&mut settings.priority, &self.priority),
             (&mut settings.priority_shields, &self.priority_shields),
+            (&mut settings.required_node, &self.required_node),
             (&mut settings.reclaim_heeds_budgets, &self.reclaim_heeds_budgets),
             (&mut settings.priority_heeds_budgets, &self.priority_heeds_budgets),
         ] {
-            *switch = slot.get().unwrap_or(*switch);
+            slot.apply_to(switch);
         }
         settings
     }
-}
-
-fn is_label_value(text: &str) -> bool {
-    let is_edge = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(is_edge)
-        && text.ends_with(is_edge)
-        && text.chars().all(|c| is_edge(c) || "-_.".contains(c))
 }

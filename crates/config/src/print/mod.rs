@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, ProfileSpec};
-use bayplan_scheduler::PartitionSettings;
+use bayplan_scheduler::{GangSettings, PartitionSettings, ReservationSettings};
 use jiff::SignedDuration;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use serde_json::Value;
@@ -35,6 +35,8 @@ pub(crate) fn native(config: &Config) -> String {
     }
     page.optional_table("[fairness]".to_owned());
     page.set("half-life", config.fairness_half_life.map(duration));
+    page.reservations(&config.reservations);
+    page.gangs(&config.gangs);
 
     page.optional_table("[client]".to_owned());
     page.set("kubeconfig", config.client.kubeconfig.as_ref().map(|path| path.display().to_string()));
@@ -117,6 +119,29 @@ impl Page {
             Some(0) => self.set("percentage-of-nodes-to-score", Some("adaptive")),
             other => self.set("percentage-of-nodes-to-score", other),
         }
+    }
+
+    fn reservations(&mut self, own: &ReservationSettings) {
+        let default = ReservationSettings::default();
+        self.optional_table("[reservations]".to_owned());
+        self.set("enabled", changed(own.enabled, &default.enabled));
+        self.set("after", changed(own.after, &default.after).map(duration));
+        self.set("backfill", changed(own.backfill, &default.backfill));
+        self.set("lapse-after", changed(own.lapse_after, &default.lapse_after).map(duration));
+        self.set("max-percent", changed(own.max_percent, &default.max_percent));
+        self.set("max-holders", changed(own.max_holders, &default.max_holders).map(|most| most.get() as u64));
+    }
+
+    fn gangs(&mut self, own: &GangSettings) {
+        let default = GangSettings::default();
+        self.optional_table("[gangs]".to_owned());
+        self.set("bind-timeout", changed(own.bind_timeout, &default.bind_timeout).map(duration));
+        self.set("below-minimum-timeout", own.below_minimum_timeout.map(duration));
+        self.set(
+            "replacement-grace",
+            changed(own.replacement_grace, &default.replacement_grace).map(duration),
+        );
+        self.list("topology-levels", own.topology_levels.iter().map(|key| key.as_str().to_toml_value()));
     }
 
     fn profile(&mut self, profile: &ProfileSpec) {

@@ -29,6 +29,7 @@ impl Page {
         self.set("reclaim", changed(own.reclaim, &default.reclaim));
         self.set("priority", changed(own.priority, &default.priority));
         self.set("priority-shields", changed(own.priority_shields, &default.priority_shields));
+        self.set("required-node", changed(own.required_node, &default.required_node));
         self.set("reclaim-heeds-budgets", changed(own.reclaim_heeds_budgets, &default.reclaim_heeds_budgets));
         self.set(
             "priority-heeds-budgets",

@@ -82,10 +82,7 @@ fn a_missing_file_is_reported_with_the_mistakes_of_the_others() {
 
 #[test]
 fn what_is_not_supported_yet_says_so() {
-    assert_errors(
-        "preset = 'gpu'\n[reservations]",
-        &["f:1: preset: this is not supported yet", "f:2: reservations: this is not supported yet"],
-    );
+    assert_errors("preset = 'gpu'", &["f:1: preset: this is not supported yet"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod batch;
 mod files;
 mod kube_scheduler;
 mod manual;

@@ -193,6 +193,7 @@ impl Maker {
         let switches = &mut partition.preemption;
         [switches.reclaim, switches.priority, switches.priority_shields] = [(); 3].map(|()| self.0.bool());
         [switches.reclaim_heeds_budgets, switches.priority_heeds_budgets] = [(); 2].map(|()| self.0.bool());
+        switches.required_node = self.0.bool();
         partition
     }
 
@@ -216,6 +217,15 @@ impl Maker {
         config.fairness_half_life = self.maybe(|own| own.duration(1..1_000_000));
         let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
         config.declared_shares = self.maybe(|own| own.0.choice(shares).unwrap());
+        let reservations = &mut config.reservations;
+        (reservations.enabled, reservations.backfill) = (self.0.bool(), self.0.bool());
+        (reservations.after, reservations.lapse_after) = (self.duration(0..40), self.duration(599..602));
+        reservations.max_percent = self.0.u8(98..=100);
+        reservations.max_holders = NonZeroUsize::new(self.0.usize(1..6)).unwrap();
+        let gangs = &mut config.gangs;
+        (gangs.bind_timeout, gangs.replacement_grace) = (self.duration(299..302), self.duration(0..40));
+        gangs.below_minimum_timeout = self.maybe(|own| own.duration(1..10));
+        gangs.topology_levels = self.some(|_, at| format!("a.io/level-{at}").into());
         config.scoring = self.maybe(|own| {
             let mut scoring = Scoring::default();
             scoring.plugins = own.choice().enabled;

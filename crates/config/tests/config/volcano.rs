@@ -99,6 +99,7 @@ tiers:
   - {name: predicates, arguments: {predicate.GPUSharingEnable: true}}
   - {name: binpack, arguments: {binpack.cpu: -1}}
   - {name: binpack}
+  - {name: tdm}
 configurations:
 - {name: enqueue, arguments: {overcommit-factor: 1.5}}
 metrics: {type: prometheus}",
@@ -106,14 +107,15 @@ metrics: {type: prometheus}",
             "f:1: actions: pods are placed even though allocate is not among the actions",
             "f:1: actions: the action relcaim has no equivalent here, and no effect; did you mean reclaim?",
             "f:1: actions: the action shuffle has no equivalent",
-            "f:4: tiers[0].plugins[0]: the plugin overcommit has no equivalent",
+            "f:4: tiers[0].plugins[0]: the plugin overcommit has no effect: only a queue's limits",
             "f:5: tiers[0].plugins[1].enablePreemptable: this has no equivalent",
             "f:6: tiers[0].plugins[2].enableHierarchy: this has no equivalent",
             r#"f:7: tiers[0].plugins[3].arguments."predicate.GPUSharingEnable": this has no equivalent"#,
             r#"f:8: tiers[0].plugins[4].arguments."binpack.cpu": expected a whole number from 0 to 1000000; it counts as 1"#,
             "f:9: tiers[0].plugins[5]: this has no effect: the plugin is listed already",
-            "f:11: configurations[0].arguments.overcommit-factor: this has no equivalent",
-            "f:12: metrics: this has no effect",
+            "f:10: tiers[0].plugins[6]: the plugin tdm has no equivalent",
+            "f:12: configurations[0].arguments.overcommit-factor: this has no equivalent",
+            "f:13: metrics: this has no effect",
         ],
     );
 }

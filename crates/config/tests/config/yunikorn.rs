@@ -27,6 +27,7 @@ fn every_setting_is_restated_in_native_ones() {
 reclaim = false
 priority = false
 priority-shields = true
+required-node = true
 
 [[placement]]
 rule = "provided"
@@ -88,6 +89,9 @@ order = "fair"
 reclaimable = true
 preemption-delay = "30s"
 
+[reservations]
+after = "2s"
+
 [scoring]
 plugins = ["NodeUsage"]
 
@@ -102,7 +106,8 @@ resources = [{ name = "cpu", weight = 2.5 }, { name = "nvidia.com/gpu", weight =
 fn a_root_is_inserted_and_the_implied_rules_are_written_out() {
     let file = "partitions: [{queues: [{name: a, submitacl: ada}, {name: root}]}]";
     let native = r#"
-        preemption = { priority = false, priority-shields = true }
+        preemption = { priority = false, priority-shields = true, required-node = true }
+        reservations.after = "2s"
         placement = [{ rule = "provided" }, { rule = "fixed", value = "root.default" }]
         scoring = { plugins = ["NodeUsage"], arguments.NodeUsage.prefer = "LeastUsed" }
         queues.root = { submit = {}, preemption-delay = "30s" }

@@ -1,5 +1,6 @@
 //! Bayplan's own TOML. Users keep these files: a key is never removed, and never changes its meaning.
 
+mod batch;
 mod partitions;
 mod queues;
 
@@ -48,11 +49,13 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         top.table("fairness", |table| {
             draft.fairness_half_life.fill(table.take("half-life"), Field::duration);
         });
+        top.table("reservations", |table| batch::reservations(table, &mut draft.reservations));
+        top.table("gangs", |table| batch::gangs(table, &mut draft.gangs));
         partitions::read(top, draft.partitions.implicit());
         for (name, field) in top.entries("partitions") {
             field.table(|table| partitions::read(table, draft.partitions.declare(name, &field)));
         }
-        for field in ["preset", "reservations"].into_iter().filter_map(|key| top.take(key)) {
+        if let Some(field) = top.take("preset") {
             field.error("this is not supported yet; remove it");
         }
     });

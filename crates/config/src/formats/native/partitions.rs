@@ -28,6 +28,7 @@ pub(super) fn read<'a>(table: &mut Table<'a>, partition: &mut PartitionDraft<'a>
         preemption.reclaim.fill(table.take("reclaim"), Field::flag);
         preemption.priority.fill(table.take("priority"), Field::flag);
         preemption.priority_shields.fill(table.take("priority-shields"), Field::flag);
+        preemption.required_node.fill(table.take("required-node"), Field::flag);
         preemption.reclaim_heeds_budgets.fill(table.take("reclaim-heeds-budgets"), Field::flag);
         preemption.priority_heeds_budgets.fill(table.take("priority-heeds-budgets"), Field::flag);
     });

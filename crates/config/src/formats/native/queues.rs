@@ -6,8 +6,8 @@ use std::num::NonZeroU32;
 use bayplan_objects::{Acl, ApplicationOrder, Principal, QueueSettings, UserLimit};
 use bayplan_resources::{Limit, Quantity, ResourceName};
 
-use crate::draft::is_object_name;
 use crate::field::{Field, Table};
+use crate::names::is_object_name;
 use crate::partitions::resource_name;
 use crate::syntax::Value;
 

@@ -15,7 +15,7 @@ use crate::partitions::QueueDraft;
 
 const ACTIONS: [&str; 7] =
     ["enqueue", "allocate", "backfill", "reclaim", "gangreclaim", "preempt", "gangpreempt"];
-const PLUGINS: [&str; 10] = [
+const PLUGINS: [&str; 11] = [
     "priority",
     "gang",
     "conformance",
@@ -26,6 +26,20 @@ const PLUGINS: [&str; 10] = [
     "pdb",
     "nodeorder",
     "binpack",
+    "sla",
+];
+/// Plugins whose job is done here by other means, which their settings do not translate to.
+const REPLACED_PLUGINS: [(&str, &str); 3] = [
+    (
+        "overcommit",
+        "only a queue's limits keep a group from Inqueue, so that the cluster can scale up for it",
+    ),
+    ("cdp", "to spare pods that have just started, give their queues a min-runtime"),
+    (
+        "network-topology-aware",
+        "HyperNodes are not read; name node labels in gangs.topology-levels and in the annotation \
+         bayplan.io/topology-required or bayplan.io/topology-preferred",
+    ),
 ];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
@@ -66,6 +80,10 @@ fn plugins<'a>(plugins: impl Iterator<Item = Plugin<'a>>, root: &Field<'a>, draf
     let (mut seen, mut scorers) = (Vec::new(), Scorers::default());
     let (mut reclaim_heeds_budgets, mut priority_heeds_budgets) = (false, false);
     for mut plugin in plugins {
+        if let Some((name, instead)) = REPLACED_PLUGINS.iter().find(|(name, _)| *name == plugin.name) {
+            plugin.field.warn(format!("the plugin {name} has no effect: {instead}"));
+            continue;
+        }
         if !PLUGINS.contains(&plugin.name) {
             plugin.field.warn(no_equivalent("plugin", plugin.name, &PLUGINS));
             continue;
@@ -100,6 +118,11 @@ fn plugins<'a>(plugins: impl Iterator<Item = Plugin<'a>>, root: &Field<'a>, draf
             "pdb" => {
                 reclaim_heeds_budgets = plugin.switch("enableReclaimable");
                 priority_heeds_budgets = plugin.switch("enablePreemptable");
+            }
+            "sla" => {
+                if let Some((field, waiting_time)) = plugin.duration("sla-waiting-time") {
+                    draft.reservations.after.set(&field, waiting_time);
+                }
             }
             "nodeorder" => scorers.node_order(&mut plugin),
             "binpack" => scorers.binpack(&mut plugin),

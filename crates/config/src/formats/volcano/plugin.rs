@@ -1,6 +1,8 @@
 //! One entry of a tier. Its switches and arguments are taken as they are mapped, and the rest are warned of.
 
-use crate::field::Field;
+use std::time::Duration;
+
+use crate::field::{Field, LONGEST};
 
 pub(super) const NO_EQUIVALENT: &str = "this has no equivalent here, and no effect";
 const HEAVIEST: u32 = 1_000_000;
@@ -46,6 +48,16 @@ impl<'a> Plugin<'a> {
             field.warn(format!("expected a whole number from 0 to {HEAVIEST}; it counts as {default}"));
             default
         })
+    }
+
+    /// As in Volcano, a bad value counts as absent.
+    pub(super) fn duration(&mut self, key: &str) -> Option<(Field<'a>, Duration)> {
+        let field = take(&mut self.arguments, key)?;
+        let duration = field.as_duration().filter(|duration| !duration.is_zero() && *duration <= LONGEST);
+        if duration.is_none() {
+            field.warn("expected a duration above zero and up to a year, such as 1h30m; it has no effect");
+        }
+        Some((field, duration?))
     }
 
     pub(super) fn warn_of_the_rest(self) {

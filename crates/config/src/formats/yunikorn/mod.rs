@@ -7,6 +7,8 @@ mod properties;
 mod queues;
 mod values;
 
+use std::time::Duration;
+
 use bayplan_framework::profile::Enabled;
 use bayplan_scheduler::PartitionSettings;
 use serde_json::{Value as Json, json};
@@ -19,8 +21,11 @@ use crate::scoring::NODE_USAGE;
 
 /// What the default node sort policy prefers.
 const FAIR: &str = "LeastUsed";
+/// A pod of this age reserves a node. No file of YuniKorn's can change it.
+const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
+    draft.reservations.defaults.after = RESERVATION_DELAY;
     root.table(|top| {
         top.take("checksum");
         let mut has_default = false;
@@ -47,6 +52,7 @@ fn partition<'a>(table: &mut Table<'a>, field: &Field<'a>, draft: &mut Draft<'a>
     partition.preemption.reclaim.set(field, reclaim.unwrap_or(true));
     partition.preemption.priority.set(field, false);
     partition.preemption.priority_shields.set(field, true);
+    partition.preemption.required_node.set(field, true);
 
     let mut root = Queue::root(table.require("queues").as_ref(), field, preempts_for_quota);
     root.adopt_limits(table.items("limits"));

@@ -1,0 +1,53 @@
+//! The settings for reservations and gangs with their places, whichever formats they came in.
+
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use bayplan_framework::model::Name;
+use bayplan_scheduler::{GangSettings, ReservationSettings};
+
+use crate::draft::Slot;
+
+#[derive(Default)]
+pub(crate) struct ReservationDraft<'a> {
+    /// What holds where no file says otherwise. An imported file puts its system's habits here.
+    pub(crate) defaults: ReservationSettings,
+    pub(crate) enabled: Slot<'a, bool>,
+    pub(crate) after: Slot<'a, Duration>,
+    pub(crate) backfill: Slot<'a, bool>,
+    pub(crate) lapse_after: Slot<'a, Duration>,
+    pub(crate) max_percent: Slot<'a, u8>,
+    pub(crate) max_holders: Slot<'a, NonZeroUsize>,
+}
+
+impl ReservationDraft<'_> {
+    pub(crate) fn finish(&self) -> ReservationSettings {
+        let mut settings = self.defaults;
+        self.enabled.apply_to(&mut settings.enabled);
+        self.after.apply_to(&mut settings.after);
+        self.backfill.apply_to(&mut settings.backfill);
+        self.lapse_after.apply_to(&mut settings.lapse_after);
+        self.max_percent.apply_to(&mut settings.max_percent);
+        self.max_holders.apply_to(&mut settings.max_holders);
+        settings
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct GangDraft<'a> {
+    pub(crate) bind_timeout: Slot<'a, Duration>,
+    pub(crate) below_minimum_timeout: Slot<'a, Duration>,
+    pub(crate) replacement_grace: Slot<'a, Duration>,
+    pub(crate) topology_levels: Slot<'a, Vec<Name>>,
+}
+
+impl GangDraft<'_> {
+    pub(crate) fn finish(&self) -> GangSettings {
+        let mut settings = GangSettings::default();
+        self.bind_timeout.apply_to(&mut settings.bind_timeout);
+        settings.below_minimum_timeout = self.below_minimum_timeout.get();
+        self.replacement_grace.apply_to(&mut settings.replacement_grace);
+        self.topology_levels.apply_to(&mut settings.topology_levels);
+        settings
+    }
+}

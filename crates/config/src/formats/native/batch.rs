@@ -1,0 +1,45 @@
+//! `[reservations]` and `[gangs]`.
+
+use std::num::NonZeroUsize;
+
+use bayplan_framework::model::Name;
+
+use crate::batch::{GangDraft, ReservationDraft};
+use crate::field::{Field, Table};
+use crate::is_label_key;
+
+const MOST_HOLDERS: usize = 10_000;
+
+pub(super) fn reservations<'a>(table: &mut Table<'a>, draft: &mut ReservationDraft<'a>) {
+    draft.enabled.fill(table.take("enabled"), Field::flag);
+    draft.after.fill(table.take("after"), Field::delay);
+    draft.backfill.fill(table.take("backfill"), Field::flag);
+    draft.lapse_after.fill(table.take("lapse-after"), Field::duration);
+    draft.max_percent.fill(table.take("max-percent"), |field| field.integer(1..=100));
+    draft
+        .max_holders
+        .fill(table.take("max-holders"), |field| field.integer(1..=MOST_HOLDERS).and_then(NonZeroUsize::new));
+}
+
+pub(super) fn gangs<'a>(table: &mut Table<'a>, draft: &mut GangDraft<'a>) {
+    draft.bind_timeout.fill(table.take("bind-timeout"), Field::duration);
+    draft.below_minimum_timeout.fill(table.take("below-minimum-timeout"), Field::duration);
+    draft.replacement_grace.fill(table.take("replacement-grace"), Field::delay);
+    draft.topology_levels.fill(table.take("topology-levels"), |field| Some(levels(field)));
+}
+
+fn levels(list: &Field<'_>) -> Vec<Name> {
+    let mut levels = Vec::<Name>::new();
+    for field in list.items() {
+        match field.text() {
+            Some(key) if !is_label_key(key) => {
+                field.expected::<()>("a node label's key, such as topology.kubernetes.io/zone");
+            }
+            Some(key) if levels.iter().any(|own| *own == key) => {
+                field.error("this level is listed already; remove one");
+            }
+            key => levels.extend(key.map(Name::from)),
+        }
+    }
+    levels
+}
