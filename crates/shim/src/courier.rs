@@ -35,14 +35,14 @@ impl Courier {
         self.server.write(request).await
     }
 
-    async fn evict(&self, Eviction { victim, node, preemptor }: &Eviction) -> Result<(), ApiError> {
-        match self.server.write(writes::disruption_target(victim, preemptor, SystemTime::now())).await {
+    async fn evict(&self, Eviction { victim, node, preemption }: &Eviction) -> Result<(), ApiError> {
+        match self.server.write(writes::disruption_target(victim, preemption, SystemTime::now())).await {
             // This is how a patch with another pod's UID is refused. The deletion's answer is unambiguous.
             Err(error) if matches!(error.code(), Some(409 | 422)) => {}
             outcome => outcome?,
         }
         self.server.write(writes::deletion(victim)).await?;
-        tracing::info!("evicted {victim} from {node} for {preemptor}");
+        tracing::info!("evicted {victim} from {node}: {}", preemption.message);
         Ok(())
     }
 }

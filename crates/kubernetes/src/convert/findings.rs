@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use bayplan_framework::model::ExtractError;
 
+use super::key::Malformed;
 use crate::wire::{OpenEnum, Parsed, Quantities, Time};
 
 /// A field whose value Kubernetes does not allow.
@@ -51,13 +52,18 @@ impl Display for Field<'_> {
 pub(super) struct Findings {
     pub(super) invalid: Vec<InvalidField>,
     pub(super) unread: Vec<ExtractError>,
-    /// The first reason why the object, if it is a pod, must not be placed.
+    /// The first reason why the object, if it is a pod or a group, must not be placed.
     pub(super) obstacle: Option<String>,
 }
 
 impl Findings {
     pub(super) fn block(&mut self, reason: impl FnOnce() -> String) {
         self.obstacle.get_or_insert_with(reason);
+    }
+
+    /// What a label or an annotation says. One that cannot be read keeps the pod from being placed.
+    pub(super) fn accept<T>(&mut self, read: Result<T, Malformed>) -> Option<T> {
+        read.map_err(|Malformed(reason)| self.block(|| reason)).ok()
     }
 
     /// Notes a field that is not allowed, but has a defined effect on placement.

@@ -2,6 +2,8 @@
 
 mod affinity;
 mod findings;
+mod gang;
+mod key;
 mod namespace;
 mod node;
 mod objects;
@@ -10,6 +12,7 @@ mod pod;
 mod selector;
 mod size;
 mod submission;
+mod tenure;
 mod volcano;
 
 use bayplan_framework::model::{
@@ -21,12 +24,14 @@ use serde_json::Value;
 
 pub use self::findings::InvalidField;
 use self::findings::{Field, Findings};
+use self::gang::Specs;
 use crate::wire::{self, Meta, Resource, Text, TextMap};
 
 /// Turns Kubernetes objects into events, from any number of threads. Equal parts come out shared.
 #[derive(Debug)]
 pub struct Converter {
     interner: Interner,
+    specs: Specs,
     pod_extractors: Vec<AnyExtractor>,
     node_extractors: Vec<AnyExtractor>,
 }
@@ -67,6 +72,7 @@ impl Converter {
     pub fn new(needs: &Needs) -> Self {
         Self {
             interner: Interner::default(),
+            specs: Specs::default(),
             pod_extractors: needs.pod_extractors.clone(),
             node_extractors: needs.node_extractors.clone(),
         }
@@ -79,7 +85,8 @@ impl Converter {
     }
 
     /// The event for an object that was added or changed. `raw` is the same object as JSON, where it
-    /// is [needed](Self::needs_raw). A finished pod gives [`Event::PodGone`].
+    /// is [needed](Self::needs_raw). A finished pod gives [`Event::PodGone`] or, if it is in a gang and
+    /// is not being deleted, [`Event::MemberEnded`].
     pub fn convert<T: Convert>(&self, object: &T, raw: Option<&Value>) -> Converted {
         let mut conversion = self.conversion(T::extractors(self), raw);
         let event = object.event(&mut conversion);

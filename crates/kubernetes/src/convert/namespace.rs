@@ -7,7 +7,8 @@ use bayplan_resources::{Limit, Quantity, ResourceName};
 use bayplan_scheduler::{Event, Tenant};
 
 use super::findings::Field;
-use super::submission::{Key, PARTITION, QUEUE};
+use super::key::Key;
+use super::submission::{PARTITION, QUEUE};
 use super::{Conversion, sealed};
 use crate::wire::{self, Meta, Parsed, Quantities};
 

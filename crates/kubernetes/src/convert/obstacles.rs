@@ -1,37 +1,28 @@
 //! What a pod may ask for that Bayplan cannot honour. Such a pod waits, and says so.
 
+use super::key::Key;
 use crate::wire::{Pod, Volume};
 
 const WAY_OUT: &str = "remove it, or set spec.schedulerName to a scheduler that does";
 
-const GANG_LABELS: &[&str] = &[
-    "bayplan.io/gang",
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-];
-
-const GANG_ANNOTATIONS: &[&str] = &[
-    "bayplan.io/min-members",
-    "bayplan.io/gang-by",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-min-member",
-    "yunikorn.apache.org/task-groups",
-    "yunikorn.apache.org/task-group-name",
-];
-
-const TOPOLOGY_REQUIRED: &str = "bayplan.io/topology-required";
+const KAI_SEGMENTS: Key = Key::Annotation("kai.scheduler/segment-topology-required-placement");
 
 /// The first such thing, in a sentence with the way out.
 pub(super) fn find(pod: &Pod) -> Option<String> {
+    if pod.spec.workload_ref.is_some() {
+        return Some(
+            "spec.workloadRef puts the pod in a gang by an API that Kubernetes has replaced; remove it, and \
+             use spec.schedulingGroup with a PodGroup, or the label bayplan.io/gang"
+                .to_owned(),
+        );
+    }
     let what = (pod.spec.volumes.iter().find_map(volume))
         .or_else(|| {
             (!pod.spec.resource_claims.is_empty()).then(|| "spec.resourceClaims asks for devices".into())
         })
-        .or_else(|| gang(pod).map(|place| format!("{place} puts the pod in a gang")))
         .or_else(|| {
-            let key = pod.metadata.annotations.get(&TOPOLOGY_REQUIRED).filter(|key| !key.is_empty());
-            key.map(|_| format!("the annotation {TOPOLOGY_REQUIRED} keeps a gang within one domain"))
+            let level = KAI_SEGMENTS.of(&pod.metadata);
+            level.map(|_| format!("{KAI_SEGMENTS} keeps parts of a gang within a domain each"))
         })?;
     Some(format!("{what}, which Bayplan does not support yet; {WAY_OUT}"))
 }
@@ -51,17 +42,4 @@ fn volume(volume: &Volume) -> Option<String> {
     ];
     let kind = kinds.into_iter().find_map(|(source, kind)| source.map(|_| kind))?;
     Some(format!("the volume {:?} is {kind}", volume.name))
-}
-
-/// Where the pod declares a gang.
-fn gang(pod: &Pod) -> Option<String> {
-    let meta = &pod.metadata;
-    [("label", GANG_LABELS, &meta.labels), ("annotation", GANG_ANNOTATIONS, &meta.annotations)]
-        .into_iter()
-        .find_map(|(kind, keys, map)| {
-            let key = keys.iter().find(|key| map.get(*key).is_some_and(|value| !value.is_empty()))?;
-            Some(format!("the {kind} {key}"))
-        })
-        .or_else(|| pod.spec.workload_ref.map(|_| "spec.workloadRef".to_owned()))
-        .or_else(|| pod.spec.scheduling_group.map(|_| "spec.schedulingGroup".to_owned()))
 }

@@ -15,10 +15,12 @@ use crate::wire::{self, Meta, TolerationOperator};
 impl sealed::Convert for wire::Pod {
     fn event(&self, conversion: &mut Conversion<'_>) -> Event {
         if self.is_finished() {
-            return Self::removal(&self.metadata);
+            return conversion.ended_member(self).unwrap_or_else(|| Self::removal(&self.metadata));
         }
         let mut submission = Submission::new(Arc::new(conversion.pod(self)));
         conversion.attribute(&mut submission, &self.metadata);
+        conversion.tenure(&mut submission, self);
+        submission.gang = conversion.membership(self);
         if self.node().is_none() {
             let obstacle = conversion.findings.obstacle.take().or_else(|| obstacles::find(self));
             submission.obstacle = obstacle.map(|obstacle| conversion.name(&obstacle));
@@ -36,6 +38,19 @@ impl sealed::Convert for wire::Pod {
 }
 
 impl Conversion<'_> {
+    fn ended_member(&mut self, pod: &wire::Pod) -> Option<Event> {
+        // How a pod ends once it has been told to stop says nothing of its work.
+        if pod.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        Some(Event::MemberEnded {
+            membership: self.membership(pod)?,
+            pod: pod.metadata.uid.as_str().into(),
+            scheduler_name: self.name(&pod.spec.scheduler_name),
+            has_succeeded: pod.status.phase == wire::Phase::Succeeded,
+        })
+    }
+
     fn pod(&mut self, given: &wire::Pod) -> Pod {
         let meta = &given.metadata;
         let shape = self.converter.interner.shape(self.spec(given));
@@ -53,7 +68,7 @@ impl Conversion<'_> {
         pod
     }
 
-    fn spec(&mut self, pod: &wire::Pod) -> PodSpec {
+    pub(super) fn spec(&mut self, pod: &wire::Pod) -> PodSpec {
         let (meta, given) = (&pod.metadata, &pod.spec);
         let mut spec = PodSpec::default();
         spec.scheduler_name = self.name(&given.scheduler_name);

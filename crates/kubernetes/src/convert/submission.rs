@@ -7,8 +7,8 @@ use bayplan_objects::{User, UserName};
 use bayplan_scheduler::{Charge, PartitionSettings, Submission};
 use serde::Deserialize;
 
-use self::Key::{Annotation, Label};
 use super::Conversion;
+use super::key::Key::{self, Annotation, Label};
 use crate::wire::{Meta, Text, null_as_default};
 
 pub(super) const QUEUE: Key = Label("bayplan.io/queue");
@@ -35,24 +35,6 @@ const USER: Key = Annotation("yunikorn.apache.org/user.info");
 const UNIQUE_SUFFIX: &str = "-uniqueautogen";
 const LONGEST_LABEL_VALUE: usize = 63;
 
-/// A place in an object's metadata.
-#[derive(Clone, Copy)]
-pub(super) enum Key {
-    Label(&'static str),
-    Annotation(&'static str),
-}
-
-impl Key {
-    /// Its value, unless that is empty.
-    pub(super) fn of(self, meta: &Meta) -> Option<&str> {
-        let value = match self {
-            Label(key) => meta.labels.get(&key),
-            Annotation(key) => meta.annotations.get(&key),
-        };
-        value.map(Text::as_str).filter(|value| !value.is_empty())
-    }
-}
-
 impl Conversion<'_> {
     pub(super) fn attribute(&self, submission: &mut Submission, meta: &Meta) {
         submission.queue = QUEUE_SOURCES.iter().find_map(|key| key.of(meta)).map(|queue| self.name(queue));
@@ -62,7 +44,7 @@ impl Conversion<'_> {
         submission.charge = self.charge(meta);
     }
 
-    fn application(&self, meta: &Meta) -> Option<Name> {
+    pub(super) fn application(&self, meta: &Meta) -> Option<Name> {
         if let Some(id) = APPLICATION.of(meta) {
             return Some(self.name(id));
         }
@@ -83,8 +65,13 @@ impl Conversion<'_> {
 /// YuniKorn's webhook gives this id to all the pods of a namespace that have none. Taken at its word, it
 /// would send them all to the queue of the first.
 fn is_generated(id: &str, namespace: &str) -> bool {
-    let generated = ["yunikorn-", namespace, "-autogen"].into_iter().flat_map(str::bytes);
-    id.bytes().eq(generated.take(LONGEST_LABEL_VALUE))
+    id.starts_with("yunikorn-") && id == generated_id(namespace)
+}
+
+pub(super) fn generated_id(namespace: &str) -> String {
+    let mut id = format!("yunikorn-{namespace}-autogen");
+    id.truncate(id.floor_char_boundary(LONGEST_LABEL_VALUE));
+    id
 }
 
 fn user(json: &str) -> Option<User> {

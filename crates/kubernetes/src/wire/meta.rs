@@ -22,6 +22,7 @@ lenient_structs! {
         api_version: Text,
         kind: Text,
         name: Text,
+        uid: Text,
         controller: bool,
     }
 
@@ -42,9 +43,15 @@ impl Meta {
 }
 
 impl OwnerReference {
-    /// A reference to a controller.
+    /// A reference to a controller that has no UID.
     pub fn controller(api_version: &str, kind: &str, name: &str) -> Self {
-        Self { api_version: api_version.into(), kind: kind.into(), name: name.into(), controller: true }
+        Self {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            name: name.into(),
+            uid: Text::default(),
+            controller: true,
+        }
     }
 }
 

@@ -77,6 +77,7 @@ macro_rules! open_enums {
 }
 
 mod affinity;
+mod groups;
 mod meta;
 mod objects;
 mod pod;
@@ -88,6 +89,11 @@ pub use affinity::{
     PodAffinity, PodAffinityTerm, PreferredNodeTerm, Requirement, SpreadConstraint, WeightedPodTerm,
     WhenUnsatisfiable,
 };
+pub use groups::{
+    CoschedulingGroupSpec, CoschedulingPodGroup, GangPolicy, GroupCondition, GroupPhase, GroupStatus,
+    NativeGroupSpec, NativePodGroup, NetworkTopology, SchedulingConstraints, SchedulingPolicy,
+    TopologyConstraint, TopologyMode, VolcanoGroupSpec, VolcanoPodGroup,
+};
 pub use meta::{Condition, Meta, OwnerReference};
 pub use objects::{
     BudgetStatus, Image, MapSelectorSpec, Namespace, Node, NodeSpec, NodeStatus, PodDisruptionBudget,
@@ -95,7 +101,7 @@ pub use objects::{
 };
 pub use pod::{
     Container, ContainerPort, ContainerStatus, Gate, Phase, Pod, PodSpec, PodStatus, PreemptionPolicy,
-    Protocol, Resources, Toleration, TolerationOperator, Volume,
+    Protocol, Resources, SchedulingGroup, Toleration, TolerationOperator, Volume,
 };
 pub use values::{Map, Parsed, Quantities, Text, TextMap, Time, null_as_default};
 pub use volcano::{DequeueStrategy, Guarantee, Queue, QueueSpec, QueueState, QueueStatus};
@@ -115,6 +121,8 @@ pub trait Resource: DeserializeOwned + Clone + Debug + Send + Sync + 'static {
     const GROUP: &str;
     /// The version within the group.
     const VERSION: &str;
+    /// The versions that read alike and will do where that is not served, newest first.
+    const OLDER_VERSIONS: &[&str] = &[];
     /// The kind, such as `Pod`.
     const KIND: &str;
     /// The name in URLs, such as `pods`.

@@ -33,7 +33,13 @@ lenient_structs! {
         volumes: Vec<Volume>,
         resource_claims: Vec<IgnoredAny>,
         workload_ref: Option<IgnoredAny>,
-        scheduling_group: Option<IgnoredAny>,
+        scheduling_group: SchedulingGroup,
+        active_deadline_seconds: Option<i64>,
+    }
+
+    /// Names the [native group](super::NativePodGroup) that a pod belongs to.
+    struct SchedulingGroup {
+        pod_group_name: Text,
     }
 
     /// A scheduling gate.

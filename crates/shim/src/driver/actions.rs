@@ -1,5 +1,6 @@
 //! What becomes of each of the loop's actions.
 
+use bayplan_kubernetes::writes::{Preemption, waiting_message};
 use bayplan_scheduler::{Action, Event, WaitReason};
 
 use super::{Driver, Finished, Role};
@@ -30,11 +31,8 @@ impl Driver {
                 self.tasks.spawn(async { Finished::Bind(binding.run().await) });
             }
             Action::Evict(order) => {
-                self.outbox.evict(Eviction {
-                    preemptor: order.preemptor.unwrap_or_else(|| order.victim.clone()),
-                    victim: order.victim,
-                    node: order.node,
-                });
+                let preemption = Preemption { by: order.preemptor, message: order.message };
+                self.outbox.evict(Eviction { victim: order.victim, node: order.node, preemption });
             }
             Action::Report(report) => {
                 if report.reason == WaitReason::SchedulerError {
@@ -43,8 +41,9 @@ impl Driver {
                         format_args!("{} will be tried again: {}", report.pod, report.message),
                     );
                 }
-                tracing::debug!("{} waits: {}", report.pod, report.message);
-                self.outbox.report(now, report.pod, report.reason, report.message);
+                let message = waiting_message(&report);
+                tracing::debug!("{} waits: {message}", report.pod);
+                self.outbox.report(now, report.pod, report.reason, message);
             }
             Action::Scheduled { pod, node } => {
                 tracing::debug!("bound {pod} to {node}");
@@ -67,7 +66,9 @@ fn pretend(action: Action) -> Option<Event> {
         Action::Evict(order) => {
             tracing::info!("would evict {} from {}: {}", order.victim, order.node, order.message);
         }
-        Action::Report(report) => tracing::info!("would leave {} waiting: {}", report.pod, report.message),
+        Action::Report(report) => {
+            tracing::info!("would leave {} waiting: {}", report.pod, waiting_message(&report))
+        }
         _ => {}
     }
     None

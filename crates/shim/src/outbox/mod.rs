@@ -17,7 +17,7 @@ use std::time::{Duration, Instant, SystemTime};
 use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::wire;
-use bayplan_kubernetes::writes::{News, Waiting};
+use bayplan_kubernetes::writes::{News, Preemption, Waiting};
 use bayplan_scheduler::WaitReason;
 use foldhash::HashMap;
 
@@ -95,7 +95,7 @@ type EventKey = (Uid, Discriminant<News>);
 pub(crate) struct Eviction {
     pub(crate) victim: Arc<Pod>,
     pub(crate) node: Name,
-    pub(crate) preemptor: Arc<Pod>,
+    pub(crate) preemption: Preemption,
 }
 
 /// A write to make, and then to hand back to [`Outbox::finish`].
@@ -285,12 +285,12 @@ impl Outbox {
     fn finish_eviction(
         &mut self,
         now: Now,
-        Eviction { victim, node, preemptor }: Eviction,
+        Eviction { victim, preemption, .. }: Eviction,
         outcome: &Result<(), ApiError>,
     ) -> Option<bayplan_scheduler::Event> {
         self.evicting -= 1;
         match outcome {
-            Ok(()) => self.announce(now, victim, News::Preempted { by: preemptor, node }),
+            Ok(()) => self.announce(now, victim, News::Preempted(preemption)),
             Err(gone_or_replaced) if matches!(gone_or_replaced.code(), Some(404 | 409)) => {}
             Err(error) => {
                 let (victim, cause) = (victim.uid.clone(), error.to_string());

@@ -51,7 +51,8 @@ impl Desk {
     }
 
     fn evict(&mut self, name: &str) {
-        self.outbox.evict(Eviction { victim: pod(name), node: "n".into(), preemptor: pod("high") });
+        let preemption = Preemption { by: Some(pod("high")), message: "for high".into() };
+        self.outbox.evict(Eviction { victim: pod(name), node: "n".into(), preemption });
     }
 
     fn start(&mut self, binds_in_flight: usize) -> Vec<Write> {

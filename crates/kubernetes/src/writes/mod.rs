@@ -2,16 +2,20 @@
 //!
 //! One about a pod names its UID, so that none meant for a deleted pod hits a later one of the same name.
 
+mod group;
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Labels, Name, Pod};
 use bayplan_resources::{Amount, Quantity};
+use bayplan_scheduler::Report;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
+pub use self::group::{Group, Serving};
 use crate::wire::{Quantities, Queue, Resource};
 
 /// The API server refuses an event with a longer note.
@@ -94,6 +98,20 @@ pub struct Waiting {
     pub nominated_node: Option<Name>,
 }
 
+/// The message of a waiting pod: why it waits and, where that is known, until when.
+pub fn waiting_message(report: &Report) -> Name {
+    match report.estimated_start {
+        Some(start) => with_estimate(&report.message, start).into(),
+        None => report.message.clone(),
+    }
+}
+
+fn with_estimate(cause: &str, start: SystemTime) -> String {
+    // Printing drops the fraction, and "by" must not name too early a second.
+    let start = timestamp(start.checked_add(Duration::from_nanos(999_999_999)).unwrap_or(start));
+    format!("{}. It is expected to start by {start:.0}.", cause.trim_end_matches(['.', ' ']))
+}
+
 /// Has `pod` say that it waits, if it is still at `resource_version`: the server answers 409 for a pod
 /// that was bound meanwhile. `since` is for a pod whose condition is not `False` yet.
 pub fn waiting(pod: &Pod, resource_version: &str, status: &Waiting, since: Option<SystemTime>) -> Request {
@@ -114,16 +132,25 @@ pub fn waiting(pod: &Pod, resource_version: &str, status: &Waiting, since: Optio
     Request::new(Verb::Patch, pod_path(pod) + "/status", &body)
 }
 
+/// Fails a pod whose gang has timed out, if it is still at `resource_version` and so has not been bound.
+pub fn failure(pod: &Pod, resource_version: &str, message: &str) -> Request {
+    let body = json!({
+        "metadata": {"uid": pod.uid, "resourceVersion": resource_version},
+        "status": {"phase": "Failed", "reason": "ResourceReservationTimeout", "message": message},
+    });
+    Request::new(Verb::Patch, pod_path(pod) + "/status", &body)
+}
+
 /// Tells `victim`'s controller that its end is a preemption and no fault of its own.
-pub fn disruption_target(victim: &Pod, preemptor: &Pod, now: SystemTime) -> Request {
-    let scheduler = &preemptor.shape.scheduler_name;
+pub fn disruption_target(victim: &Pod, preemption: &Preemption, now: SystemTime) -> Request {
+    let scheduler = &preemption.by.as_deref().unwrap_or(victim).shape.scheduler_name;
     let body = json!({
         "metadata": {"uid": victim.uid},
         "status": {"conditions": [{
             "type": "DisruptionTarget",
             "status": "True",
             "reason": "PreemptionByScheduler",
-            "message": format!("{scheduler}: preempting to accommodate a higher priority pod"),
+            "message": format!("{scheduler}: {}", preemption.message),
             "observedGeneration": victim.generation,
             "lastTransitionTime": format!("{:.0}", timestamp(now)),
         }]},
@@ -146,12 +173,16 @@ pub enum News {
     /// It waits, for this cause.
     FailedScheduling(Name),
     /// It was evicted.
-    Preempted {
-        /// The pod that takes its place.
-        by: Arc<Pod>,
-        /// The node that it was on.
-        node: Name,
-    },
+    Preempted(Preemption),
+}
+
+/// What a victim is told.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Preemption {
+    /// The pod that takes its place, if one does.
+    pub by: Option<Arc<Pod>>,
+    /// Who takes its place and why.
+    pub message: Name,
 }
 
 /// Records `news` of `pod`, from the scheduler on `host`. The event's name follows from the pod and
@@ -162,9 +193,8 @@ pub fn event(pod: &Pod, news: &News, time: SystemTime, host: &str) -> Request {
             ("Normal", "Scheduled", "Binding", format!("Successfully assigned {pod} to {node}"), None)
         }
         News::FailedScheduling(cause) => ("Warning", "FailedScheduling", "Scheduling", shorten(cause), None),
-        News::Preempted { by, node } => {
-            let note = format!("Preempted by pod {} on node {node}", by.uid);
-            ("Normal", "Preempted", "Preempting", note, Some(&**by))
+        News::Preempted(Preemption { by, message }) => {
+            ("Normal", "Preempted", "Preempting", shorten(message), by.as_deref())
         }
     };
     let controller = &related.unwrap_or(pod).shape.scheduler_name;
@@ -284,11 +314,23 @@ mod tests {
             binding(&pod, "n", &Labels::default()),
             annotation(&pod, &Labels::default()),
             waiting(&pod, "7", &status, None),
-            disruption_target(&pod, &pod, now),
+            failure(&pod, "7", "m"),
+            disruption_target(&pod, &Preemption { by: None, message: "m".into() }, now),
         ] {
             assert_eq!(body(&request)["metadata"]["uid"], "uid-1", "{}", request.path);
         }
         assert_eq!(body(&deletion(&pod))["preconditions"]["uid"], "uid-1");
+    }
+
+    #[test]
+    fn an_estimate_is_a_sentence_of_its_own_and_never_early() {
+        let start = SystemTime::UNIX_EPOCH + Duration::from_millis(4200);
+        for cause in ["No room", "No room."] {
+            assert_eq!(
+                with_estimate(cause, start),
+                "No room. It is expected to start by 1970-01-01T00:00:05Z."
+            );
+        }
     }
 
     #[test]

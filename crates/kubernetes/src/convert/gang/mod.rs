@@ -1,0 +1,167 @@
+//! The gang that a pod belongs to, in each of the ways to say so.
+
+mod minimums;
+mod objects;
+mod specs;
+mod task_groups;
+mod topology;
+
+use std::sync::Arc;
+
+use bayplan_framework::model::Name;
+use bayplan_scheduler::{GangKey, GangKind, GangSpec, Membership, Topology};
+
+use self::minimums::{MIN_MEMBERS, MIN_ROLE_MEMBERS};
+pub(super) use self::specs::Specs;
+use super::Conversion;
+use super::key::Key::{self, Annotation, Label};
+use super::key::Malformed;
+use crate::wire::{self, Meta, OwnerReference};
+
+const GANG: Key = Label("bayplan.io/gang");
+const GANG_BY: Key = Annotation("bayplan.io/gang-by");
+const ROLE: Key = Label("bayplan.io/role");
+
+const VOLCANO_GROUP: Key = Annotation("scheduling.k8s.io/group-name");
+const VOLCANO_ROLE: [Key; 2] = [Annotation("volcano.sh/task-spec"), Label("volcano.sh/task-spec")];
+const VOLCANO_MIN_MEMBER: Key = Annotation("scheduling.volcano.sh/group-min-member");
+
+const COSCHEDULING_GROUP: [Key; 3] = [
+    Label("scheduling.x-k8s.io/pod-group"),
+    Label("pod-group.scheduling.sigs.k8s.io"),
+    Label("pod-group.scheduling.sigs.k8s.io/name"),
+];
+/// The earliest releases had no `PodGroup`, and took the minimum from this.
+const COSCHEDULING_MIN_AVAILABLE: Key = Label("pod-group.scheduling.sigs.k8s.io/min-available");
+
+/// The highest minimum. The loop's work for a gang grows with it, whether or not the pods exist.
+const LARGEST: u32 = 100_000;
+
+/// A pod's part in a gang that is declared in one way, if it is.
+type Declared = Result<Option<Membership>, Malformed>;
+
+impl Conversion<'_> {
+    /// A declaration that cannot be read is an obstacle, and gives no gang.
+    pub(super) fn membership(&mut self, pod: &wire::Pod) -> Option<Arc<Membership>> {
+        let declared = self.declared(pod);
+        self.findings.accept(declared)?.map(Arc::new)
+    }
+
+    fn declared(&self, pod: &wire::Pod) -> Declared {
+        let meta = &pod.metadata;
+        let topology = self.topology(meta)?;
+        let has_topology = topology != Topology::default();
+        // The first way counts. Bayplan's leads, since controllers add the others without being asked.
+        let ways: [&dyn Fn() -> Declared; 6] = [
+            &|| self.own(meta, has_topology),
+            &|| Ok(self.native(pod)),
+            &|| Ok(self.volcano(meta)),
+            &|| self.coscheduling(meta),
+            &|| self.task_groups(pod),
+            &|| self.implied(meta, has_topology),
+        ];
+        let Some(mut member) = ways.into_iter().find_map(|way| way().transpose()).transpose()? else {
+            return Ok(None);
+        };
+        member.role = member.role.or_else(|| ROLE.of(meta).map(|role| self.name(role)));
+        member.controller = meta.controller().map(|owner| self.identity(owner).as_str().into());
+        member.topology = topology;
+        Ok(Some(member))
+    }
+
+    fn own(&self, meta: &Meta, has_topology: bool) -> Declared {
+        let Some((mark, _)) = Key::first(&[GANG, MIN_MEMBERS, MIN_ROLE_MEMBERS, GANG_BY], meta) else {
+            return Ok(None);
+        };
+        let spec = match self.minimums(meta)? {
+            Some(spec) => spec,
+            None if has_topology => self.plain_spec(1),
+            None => {
+                return Err(Malformed(format!(
+                    "{mark} puts the pod in a gang that has no minimum; add {MIN_MEMBERS} with the number of \
+                     pods that must start together"
+                )));
+            }
+        };
+        let mut member = match GANG.of(meta) {
+            Some(name) => self.member(meta, GangKind::Labels, name),
+            None => self.with_siblings(meta, mark, &spec)?,
+        };
+        member.spec = Some(spec);
+        if let Some(keys) = GANG_BY.of(meta) {
+            member.gang.run = self.run(meta, &member.gang.run, keys)?;
+        }
+        Ok(Some(member))
+    }
+
+    /// `start`, and the values of the labels that `keys` lists.
+    fn run(&self, meta: &Meta, start: &str, keys: &str) -> Result<Name, Malformed> {
+        let value = |key| {
+            let wanted = "only the keys of labels that the pod has, with commas between them";
+            meta.labels.get(&key).map(wire::Text::as_str).ok_or_else(|| GANG_BY.expected(wanted, key))
+        };
+        let values = (!start.is_empty()).then_some(Ok(start)).into_iter().chain(items(keys).map(value));
+        // No label's value has a comma, so different values never join to the same text.
+        Ok(self.name(&values.collect::<Result<Vec<_>, _>>()?.join(",")))
+    }
+
+    fn native(&self, pod: &wire::Pod) -> Option<Membership> {
+        let name = &pod.spec.scheduling_group.pod_group_name;
+        (!name.is_empty()).then(|| self.member(&pod.metadata, GangKind::Native, name))
+    }
+
+    fn volcano(&self, meta: &Meta) -> Option<Membership> {
+        let mut member = self.member(meta, GangKind::Volcano, VOLCANO_GROUP.of(meta)?);
+        member.role = Key::first(&VOLCANO_ROLE, meta).map(|(_, role)| self.name(role));
+        Some(member)
+    }
+
+    fn coscheduling(&self, meta: &Meta) -> Declared {
+        let Some((_, name)) = Key::first(&COSCHEDULING_GROUP, meta) else { return Ok(None) };
+        let mut member = self.member(meta, GangKind::Coscheduling, name);
+        member.spec = minimums::count(COSCHEDULING_MIN_AVAILABLE, meta)?.map(|least| self.plain_spec(least));
+        Ok(Some(member))
+    }
+
+    /// The gang of a pod that names none, but asks for what only a gang has.
+    fn implied(&self, meta: &Meta, has_topology: bool) -> Declared {
+        let least = minimums::count(VOLCANO_MIN_MEMBER, meta)?.or(has_topology.then_some(1));
+        let Some(spec) = least.map(|least| self.plain_spec(least)) else { return Ok(None) };
+        let mut member = self.with_siblings(meta, VOLCANO_MIN_MEMBER, &spec)?;
+        member.spec = Some(spec);
+        Ok(Some(member))
+    }
+
+    /// The pods of one controller as a gang, whose minimum `mark` sets. A bare pod is alone in its own.
+    fn with_siblings(&self, meta: &Meta, mark: Key, spec: &GangSpec) -> Result<Membership, Malformed> {
+        let (name, run) = match meta.controller() {
+            Some(owner) => (&owner.name, self.identity(owner)),
+            None if spec.min_members <= 1 => (&meta.name, meta.uid.as_str().into()),
+            None => {
+                return Err(Malformed(format!(
+                    "{mark} asks for {} pods, but the pod has no controller and names no gang; give all \
+                     of them {GANG} and {MIN_MEMBERS}",
+                    spec.min_members,
+                )));
+            }
+        };
+        let mut member = self.member(meta, GangKind::Controller, name);
+        member.gang.run = run;
+        Ok(member)
+    }
+
+    fn member(&self, meta: &Meta, kind: GangKind, name: &str) -> Membership {
+        Membership::new(GangKey::new(self.name(&meta.namespace), kind, self.name(name)))
+    }
+
+    /// A controller's UID, or its kind and name in a manifest that no server has seen.
+    fn identity(&self, owner: &OwnerReference) -> Name {
+        self.name_unless_empty(&owner.uid)
+            .unwrap_or_else(|| self.name(&format!("{}/{}", owner.kind, owner.name)))
+    }
+}
+
+/// The items of a list with commas between them.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}

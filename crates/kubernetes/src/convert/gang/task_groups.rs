@@ -1,0 +1,187 @@
+//! YuniKorn's task groups. Each is a role, whose template is the placeholder that YuniKorn would create.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use bayplan_framework::model::{Labels, Shape};
+use bayplan_resources::ResourceName;
+use bayplan_scheduler::{GangKind, GangSpec, GangTimeout};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::specs::Recipe;
+use super::{Declared, minimums};
+use crate::convert::key::Key::{self, Annotation};
+use crate::convert::key::Malformed;
+use crate::convert::submission::generated_id;
+use crate::convert::{Conversion, InvalidField};
+use crate::wire::{self, OpenEnum, Quantities, Text, TextMap};
+
+const GROUPS: Key = Annotation("yunikorn.apache.org/task-groups");
+const GROUP_NAME: Key = Annotation("yunikorn.apache.org/task-group-name");
+const POLICY: Key = Annotation("yunikorn.apache.org/schedulingPolicyParameters");
+
+/// Room is held for each member, whether or not it exists, on the word of a single pod.
+const LARGEST: u32 = 10_000;
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(15);
+const RESOURCES_OF_TEMPLATE: &str = "spec.containers[0].resources.requests";
+
+/// Its keys match in any case, so they are read in lower case.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct TaskGroup {
+    name: Text,
+    #[serde(rename = "minmember")]
+    min_member: u32,
+    #[serde(rename = "minresource")]
+    min_resource: Option<Quantities>,
+    labels: TextMap,
+    annotations: TextMap,
+    #[serde(rename = "nodeselector")]
+    node_selector: TextMap,
+    tolerations: Vec<wire::Toleration>,
+    affinity: wire::Affinity,
+    #[serde(rename = "topologyspreadconstraints")]
+    topology_spread_constraints: Vec<wire::SpreadConstraint>,
+}
+
+impl Conversion<'_> {
+    pub(super) fn task_groups(&self, pod: &wire::Pod) -> Declared {
+        let meta = &pod.metadata;
+        let role = GROUP_NAME.of(meta);
+        let spec = match GROUPS.of(meta) {
+            Some(groups) => {
+                let policy = POLICY.of(meta).unwrap_or_default();
+                let recipe = Recipe::TaskGroups {
+                    groups: groups.into(),
+                    policy: policy.into(),
+                    namespace: meta.namespace.clone(),
+                    scheduler: pod.spec.scheduler_name.clone(),
+                    priority: pod.spec.priority,
+                    preemption: pod.spec.preemption_policy.as_str().into(),
+                };
+                Some(self.converter.specs.share(recipe, || self.task_group_spec(groups, policy, pod))?)
+            }
+            None if role.is_some() => None,
+            None => return Ok(None),
+        };
+        // An empty list asks for no gang.
+        if spec.as_ref().is_some_and(|spec| spec.roles.is_empty()) {
+            return Ok(None);
+        }
+        let id = self.application(meta).unwrap_or_else(|| generated_id(&meta.namespace).into());
+        let mut member = self.member(meta, GangKind::TaskGroups, &id);
+        (member.role, member.spec) = (role.map(|role| self.name(role)), spec);
+        Ok(Some(member))
+    }
+
+    fn task_group_spec(&self, json: &str, policy: &str, pod: &wire::Pod) -> Result<GangSpec, Malformed> {
+        let groups: Vec<Map<String, Value>> = serde_json::from_str(json).map_err(|error| {
+            GROUPS.invalid(format_args!(
+                "{error}; write a JSON list of groups, each with a name, minMember and minResource"
+            ))
+        })?;
+        let mut roles = BTreeMap::new();
+        for (index, fields) in groups.into_iter().enumerate() {
+            let wrong = |InvalidField { field, cause }| {
+                GROUPS
+                    .invalid(format_args!("[{index}].{field}: {cause}; correct it, or remove the annotation"))
+            };
+            let group = decode(fields).map_err(wrong)?;
+            let (name, mut role) = (self.name(&group.name), minimums::role(group.min_member));
+            role.template = Some(self.template(group, pod).map_err(wrong)?);
+            if roles.insert(name, role).is_some() {
+                return Err(wrong(invalid("name", "is that of an earlier group")));
+            }
+        }
+        if roles.is_empty() {
+            return Ok(GangSpec::default());
+        }
+        let sum = minimums::total(&roles, LARGEST).ok_or_else(|| {
+            GROUPS
+                .invalid(format_args!("its groups have more than {LARGEST} members in all; lower minMember"))
+        })?;
+        let mut spec = minimums::spec(sum, roles);
+        spec.timeout = Some(timeout(policy));
+        Ok(spec)
+    }
+
+    fn template(&self, group: TaskGroup, member: &wire::Pod) -> Result<(Shape, Labels), InvalidField> {
+        let mut container = wire::Container::default();
+        container.resources.requests = requests(group.min_resource)?;
+        let mut pod = wire::Pod::default();
+        pod.metadata.namespace = member.metadata.namespace.clone();
+        (pod.metadata.labels, pod.metadata.annotations) = (group.labels, group.annotations);
+        pod.spec = wire::PodSpec {
+            scheduler_name: member.spec.scheduler_name.clone(),
+            priority: member.spec.priority,
+            preemption_policy: member.spec.preemption_policy.clone(),
+            containers: vec![container],
+            node_selector: group.node_selector,
+            tolerations: group.tolerations,
+            affinity: group.affinity,
+            topology_spread_constraints: group.topology_spread_constraints,
+            ..wire::PodSpec::default()
+        };
+
+        let mut conversion = self.converter.conversion(self.extractors, None);
+        let mut spec = conversion.spec(&pod);
+        spec.images.clear();
+        if let Some(InvalidField { field, cause }) = conversion.findings.invalid.first() {
+            let field = field.replace(RESOURCES_OF_TEMPLATE, "minResource");
+            return Err(invalid(field.trim_start_matches("spec."), cause));
+        }
+        if let Some(unread) = conversion.findings.unread.first() {
+            return Err(invalid("labels or annotations", &unread.to_string()));
+        }
+        Ok((self.converter.interner.shape(spec), self.converter.labels(&pod.metadata.labels)))
+    }
+}
+
+fn decode(fields: Map<String, Value>) -> Result<TaskGroup, InvalidField> {
+    let given = || fields.iter().filter(|(_, value)| !value.is_null());
+    let folded: Value = given().map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
+    let group: TaskGroup = serde_path_to_error::deserialize(&folded).map_err(|error| {
+        let path = error.path().to_string();
+        let (key, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+        let as_written = given().map(|(own, _)| own.as_str()).find(|own| own.eq_ignore_ascii_case(key));
+        invalid(&[as_written.unwrap_or(key), rest].concat(), &error.inner().to_string())
+    })?;
+    if group.name.is_empty() {
+        Err(invalid("name", "is missing"))
+    } else if group.min_member == 0 {
+        Err(invalid("minMember", "is missing or zero"))
+    } else {
+        Ok(group)
+    }
+}
+
+/// `vcore` is YuniKorn's name for `cpu`.
+fn requests(given: Option<Quantities>) -> Result<Quantities, InvalidField> {
+    let given = given.ok_or_else(|| invalid("minResource", "is missing"))?;
+    let mut requests = Quantities::default();
+    for (name, quantity) in given.iter() {
+        let name = if name.as_str() == "vcore" { ResourceName::CPU } else { name.clone() };
+        if requests.get(&name).is_some() {
+            return Err(invalid("minResource", "has both cpu and vcore"));
+        }
+        requests.insert(name, quantity.clone());
+    }
+    Ok(requests)
+}
+
+/// As in YuniKorn, what cannot be read stands for the default.
+fn timeout(policy: &str) -> (Duration, GangTimeout) {
+    let value = |key: &str| {
+        policy.split_whitespace().rev().find_map(|parameter| parameter.strip_prefix(key)?.strip_prefix('='))
+    };
+    let seconds = value("placeholderTimeoutInSeconds").and_then(|text| text.parse::<u64>().ok());
+    let seconds = seconds.filter(|seconds| *seconds > 0).map(|seconds| seconds.min(u32::MAX.into()));
+    let style =
+        if value("gangSchedulingStyle") == Some("Hard") { GangTimeout::Hard } else { GangTimeout::Soft };
+    (seconds.map_or(DEFAULT_TIMEOUT, Duration::from_secs), style)
+}
+
+fn invalid(field: &str, cause: &str) -> InvalidField {
+    InvalidField { field: field.to_owned(), cause: cause.to_owned() }
+}

@@ -1,0 +1,71 @@
+//! How long a pod keeps its room, and who may take that from it.
+
+use std::time::Duration;
+
+use bayplan_scheduler::{Consent, Submission};
+use jiff::fmt::friendly::SpanParser;
+
+use super::Conversion;
+use super::findings::Field;
+use super::key::Key::{self, Annotation, Label};
+use super::key::Malformed;
+use crate::wire::{self, Meta};
+
+const MAX_RUNTIME: Key = Annotation("bayplan.io/max-runtime");
+const PREEMPTABLE: Key = Annotation("bayplan.io/preemptable");
+const EVICTABLE_BACKFILL: Key = Annotation("bayplan.io/evictable-backfill");
+const VOLCANO_PREEMPTABLE: [Key; 2] = [Annotation("volcano.sh/preemptable"), Label("volcano.sh/preemptable")];
+const YUNIKORN_PREEMPTABLE: Key = Annotation("yunikorn.apache.org/allow-preemption");
+
+/// As good as for ever, and safe to add to any time.
+const LONGEST_RUNTIME: Duration = Duration::from_hours(24 * 365 * 100);
+
+impl Conversion<'_> {
+    pub(super) fn tenure(&mut self, submission: &mut Submission, pod: &wire::Pod) {
+        let meta = &pod.metadata;
+        let deadline = pod.spec.active_deadline_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        let deadline = deadline.filter(|seconds| *seconds > 0).map(Duration::from_secs);
+        let declared = self.findings.accept(max_runtime(meta)).flatten();
+        submission.max_runtime = declared.or(deadline).map(|runtime| runtime.min(LONGEST_RUNTIME));
+        // A running pod whose word cannot be read may have meant to refuse.
+        submission.consent = self.findings.accept(consent(meta)).unwrap_or(Consent::Refused);
+        submission.is_node_agent =
+            meta.controller().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
+        submission.grace_ends =
+            self.findings.time(Field::Root("metadata.deletionTimestamp"), meta.deletion_timestamp.as_ref());
+    }
+}
+
+fn max_runtime(meta: &Meta) -> Result<Option<Duration>, Malformed> {
+    let Some(text) = MAX_RUNTIME.of(meta) else { return Ok(None) };
+    let runtime = SpanParser::new().parse_duration(text).ok().filter(jiff::SignedDuration::is_positive);
+    let wanted = "a duration above zero in h, m or s, such as 10m or 1h30m";
+    runtime.map(|runtime| Some(runtime.unsigned_abs())).ok_or_else(|| MAX_RUNTIME.expected(wanted, text))
+}
+
+/// Of several answers the most guarded holds, except that Bayplan's own overrules Volcano's and YuniKorn's.
+fn consent(meta: &Meta) -> Result<Consent, Malformed> {
+    let willing =
+        if switch(EVICTABLE_BACKFILL, meta)? == Some(true) { Consent::Eager } else { Consent::Silent };
+    let refuses_volcano =
+        || Key::first(&VOLCANO_PREEMPTABLE, meta).is_some_and(|(_, text)| flag(text) != Some(true));
+    Ok(match switch(PREEMPTABLE, meta)? {
+        Some(false) => Consent::Refused,
+        None if refuses_volcano() => Consent::Refused,
+        None if YUNIKORN_PREEMPTABLE.of(meta) == Some("false") => Consent::Reluctant,
+        Some(true) | None => willing,
+    })
+}
+
+fn switch(key: Key, meta: &Meta) -> Result<Option<bool>, Malformed> {
+    key.of(meta).map(|text| flag(text).ok_or_else(|| key.expected(r#""true" or "false""#, text))).transpose()
+}
+
+/// The spellings that Go takes.
+fn flag(text: &str) -> Option<bool> {
+    match text {
+        "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+        "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+        _ => None,
+    }
+}

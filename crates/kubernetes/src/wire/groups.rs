@@ -1,0 +1,153 @@
+//! The three kinds of object that are called `PodGroup`.
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::{Map, Meta, Quantities, Resource, Text, null_as_default};
+
+lenient_structs! {
+    /// Volcano's `PodGroup`.
+    struct VolcanoPodGroup {
+        metadata: Meta,
+        spec: VolcanoGroupSpec,
+        status: GroupStatus,
+    }
+
+    /// What a Volcano group needs to start.
+    struct VolcanoGroupSpec {
+        min_member: i64,
+        min_task_member: Map<Text, i64>,
+        min_resources: Quantities,
+        queue: Text,
+        network_topology: Option<NetworkTopology>,
+        sub_group_policy: Vec<IgnoredAny>,
+    }
+
+    /// A Volcano group's wish for nodes of one `HyperNode`.
+    struct NetworkTopology {
+        mode: TopologyMode,
+    }
+
+    /// Coscheduling's `PodGroup`.
+    struct CoschedulingPodGroup {
+        metadata: Meta,
+        spec: CoschedulingGroupSpec,
+    }
+
+    /// What a coscheduling group needs to start.
+    struct CoschedulingGroupSpec {
+        min_member: i64,
+        min_resources: Quantities,
+    }
+
+    /// Kubernetes' own `PodGroup`, in any version that has the fields here.
+    struct NativePodGroup {
+        metadata: Meta,
+        spec: NativeGroupSpec,
+        status: GroupStatus,
+    }
+
+    /// How a native group is scheduled.
+    struct NativeGroupSpec {
+        scheduling_policy: SchedulingPolicy,
+        scheduling_constraints: SchedulingConstraints,
+        parent_composite_pod_group_name: Text,
+    }
+
+    /// Whether a native group's pods start singly or together. It has one of the two.
+    struct SchedulingPolicy {
+        basic: Option<IgnoredAny>,
+        gang: Option<GangPolicy>,
+    }
+
+    /// How many of a native group's pods start together.
+    struct GangPolicy {
+        min_count: i64,
+    }
+
+    /// Where a native group may run.
+    struct SchedulingConstraints {
+        topology: Vec<TopologyConstraint>,
+    }
+
+    /// Keeps a native group on nodes with one value of a label.
+    struct TopologyConstraint {
+        key: Text,
+    }
+
+    /// How a group is doing. A native one has only conditions.
+    struct GroupStatus {
+        phase: GroupPhase,
+        running: usize,
+        succeeded: usize,
+        failed: usize,
+        conditions: Vec<GroupCondition>,
+    }
+}
+
+/// One condition of a group. It has every field, so that those of other writers can be written back.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupCondition {
+    /// What it is about.
+    #[serde(deserialize_with = "null_as_default")]
+    pub r#type: Text,
+    /// `True`, `False` or `Unknown`.
+    #[serde(deserialize_with = "null_as_default")]
+    pub status: Text,
+    /// Why, in a word.
+    #[serde(deserialize_with = "null_as_default")]
+    pub reason: Text,
+    /// Why, in full.
+    #[serde(deserialize_with = "null_as_default")]
+    pub message: Text,
+    /// When its status last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Text>,
+    /// The generation of the native group that it is about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The cycle of Volcano's that set it.
+    #[serde(rename = "transitionID", skip_serializing_if = "Option::is_none")]
+    pub transition_id: Option<Text>,
+}
+
+open_enums! {
+    /// Whether a network topology is a condition or a wish.
+    enum TopologyMode {
+        Hard = "hard",
+        Soft = "soft",
+    }
+
+    /// How far a Volcano group has come.
+    enum GroupPhase {
+        Pending = "Pending",
+        Inqueue = "Inqueue",
+        Running = "Running",
+        Unknown = "Unknown",
+        Completed = "Completed",
+    }
+}
+
+macro_rules! pod_groups {
+    ($($kind:ident: $group:literal, $version:literal, $older:expr;)*) => {$(
+        impl Resource for $kind {
+            const GROUP: &str = $group;
+            const VERSION: &str = $version;
+            const OLDER_VERSIONS: &[&str] = &$older;
+            const KIND: &str = "PodGroup";
+            const PLURAL: &str = "podgroups";
+
+            fn meta(&self) -> &Meta {
+                &self.metadata
+            }
+        }
+    )*};
+}
+
+pod_groups! {
+    VolcanoPodGroup: "scheduling.volcano.sh", "v1beta1", [];
+    CoschedulingPodGroup: "scheduling.x-k8s.io", "v1alpha1", [];
+    NativePodGroup: "scheduling.k8s.io", "v1beta1", ["v1alpha3", "v1alpha2"];
+}
