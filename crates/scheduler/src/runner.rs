@@ -51,6 +51,7 @@ impl Inbox {
     }
 
     /// Puts `event` on its channel, without waiting.
+    #[expect(clippy::result_large_err, reason = "a full channel hands the event back")]
     pub fn send(&self, event: Event) -> Result<(), SendError> {
         self.0[event.channel() as usize].try_send(event).map_err(|error| match error {
             TrySendError::Full(event) => SendError::Full(event),

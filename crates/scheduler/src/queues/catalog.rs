@@ -84,7 +84,7 @@ impl Catalog {
 pub(super) fn settings_below(parent: &QueueSettings, is_parent: bool) -> QueueSettings {
     if let Some(template) = parent.template.as_deref().filter(|_| !is_parent) {
         return with(template.clone(), |own| {
-            (own.is_parent, own.is_closed) = (false, own.is_closed || parent.is_closed)
+            (own.is_parent, own.is_closed) = (false, own.is_closed || parent.is_closed);
         });
     }
     with(QueueSettings::default(), |own| {
