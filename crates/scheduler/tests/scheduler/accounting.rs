@@ -60,7 +60,10 @@ fn a_pod_is_charged_to_its_queue_until_it_ends_and_an_idle_queue_goes() {
     assert_eq!(queues(&stage), "root 2/1, root.blue 1/1, root.team 1/0, root.team.ml 1/0");
     stage.delete("a").delete("b").delete("big").settle();
     stage.wait(31).settle();
-    assert_eq!((queues(&stage).as_str(), stage.deadline), ("root 0/0", None));
+    assert_eq!(queues(&stage), "root 0/0");
+    // Once the finished applications are forgotten, nothing is left to wake for.
+    stage.wait(72 * 3600).settle();
+    assert_eq!(stage.deadline, None);
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn what_cannot_be_honoured_waits_and_says_so() {
     stage.send(submitted(pod("b", "cpu=1"), |own| own.partition = Some("edge".into())));
     assert_eq!(stage.send(submitted(pod("c", "cpu=1"), |own| own.queue = Some("a b".into()))).settle(), "");
     assert_eq!(stage.why("a"), "Unsupported: no volumes");
-    assert_eq!(stage.why("b"), "Unsupported: partition \"edge\" does not exist; name another, or none");
+    assert_eq!(stage.why("b"), "QueueUnavailable: partition \"edge\" does not exist; name another, or none");
     assert!(stage.why("c").contains("a b"), "{}", stage.why("c"));
     assert_eq!(
         stage.pod(pod("a", "cpu=1")).pod(pod("b", "cpu=1")).pod(pod("c", "cpu=1")).settle(),
@@ -87,7 +90,7 @@ fn a_bound_pod_takes_its_room_whatever_is_wrong_with_it() {
         (own.queue, own.obstacle) = (Some("a b".into()), Some("no volumes".into()));
     }));
     assert_eq!(stage.pod(pod("p", "cpu=1")).settle(), "");
-    assert_eq!(queues(&stage), "root 1/1, root.default 1/1");
+    assert_eq!(queues(&stage), "root 1/1, root.@recovery@ 1/0, root.default 0/1");
 }
 
 #[test]

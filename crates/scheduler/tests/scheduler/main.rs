@@ -6,6 +6,7 @@ mod binding;
 mod churn;
 mod extension_points;
 mod preemption;
+mod sharing;
 mod stage;
 mod threads;
 mod waiting;

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use bayplan_framework::model::Pod;
 use bayplan_framework::profile::{ProfileSpec, Registry};
 use bayplan_framework::testing::{NodeBuilder, PodBuilder};
-use bayplan_scheduler::{Action, Binding, Channel, Event, Report, Scheduler, Settings};
+use bayplan_scheduler::{Action, Binding, Channel, Event, History, Report, Scheduler, Settings};
 use futures::executor::block_on;
 
 pub(crate) struct Stage {
@@ -19,6 +19,9 @@ pub(crate) struct Stage {
     pub(crate) reports: Vec<Report>,
     pub(crate) announced: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    /// Each usage that was published, as `queue: amount`.
+    pub(crate) published: Vec<String>,
+    pub(crate) history: Option<History>,
     pub(crate) deadline: Option<SystemTime>,
 }
 
@@ -54,6 +57,8 @@ impl Stage {
             reports: Vec::new(),
             announced: Vec::new(),
             warnings: Vec::new(),
+            published: Vec::new(),
+            history: None,
             deadline: None,
         }
     }
@@ -115,6 +120,8 @@ impl Stage {
             Action::Evict(eviction) => return Some(format!("evict {}", eviction.victim.name)),
             Action::Report(report) => self.reports.push(report),
             Action::Warn(warning) => self.warnings.push(warning.to_string()),
+            Action::QueueUsage { name, allocated } => self.published.push(format!("{name}: {allocated}")),
+            Action::Remember(history) => self.history = Some(history),
             other => panic!("no test here expects {other:?}"),
         }
         None

@@ -1,0 +1,131 @@
+//! What many queues cost: 10,000 waiting applications on 5,000 nodes, in one queue and in 1,000.
+//!
+//! `cargo bench -p bayplan-scheduler --bench queues [-- small]` prints the median of three runs of each case, and
+//! how that compares with one queue in the same order.
+//!
+//! - *Backlog*: all of the applications fit, and are decided in one step.
+//! - *Steady*: the cluster is full. Steps take turns: in one a pod ends and another takes its place, and in the next
+//!   one arrives. The time is that of both steps, which make one placement and however many failed attempts.
+#![expect(clippy::print_stdout, reason = "a benchmark's result is its output")]
+
+use std::collections::VecDeque;
+use std::num::NonZeroUsize;
+use std::time::{Duration, Instant, SystemTime};
+
+use bayplan_framework::model::Uid;
+use bayplan_framework::testing::{node, pod};
+use bayplan_objects::{ApplicationOrder, QueuePath, QueueSettings};
+use bayplan_scheduler::{Action, Channel, Event, PartitionSettings, Scheduler, Settings, Submission};
+
+type Leaf = fn(usize) -> String;
+
+/// Each gives the leaf for an application's number.
+const TREES: [(&str, Leaf); 3] = [
+    ("1", |_| "q".to_owned()),
+    ("1000", |i| format!("q{}", i % 1000)),
+    ("10x10x10", |i| format!("q{}.q{}.q{}", i % 10, i / 10 % 10, i / 100 % 10)),
+];
+
+const STEADY_ROUNDS: u32 = 50;
+
+struct Bench {
+    scheduler: Scheduler,
+    leaf: Leaf,
+    now: SystemTime,
+    submitted: usize,
+    running: VecDeque<Uid>,
+}
+
+impl Bench {
+    /// A backlog that would just fill the nodes. It is admitted, but the nodes are not synced yet.
+    fn new(leaf: Leaf, order: ApplicationOrder, nodes: usize) -> Self {
+        let mut partition = PartitionSettings::new(PartitionSettings::DEFAULT_NAME);
+        for i in 0..1000 {
+            let lineage = std::iter::successors(leaf(i).parse().ok(), QueuePath::parent);
+            for (path, weight) in lineage.zip([1, 2, 3].into_iter().cycle().skip(i % 3)) {
+                let mut queue = QueueSettings::default();
+                (queue.weight, queue.order) = (Some(weight), Some(order));
+                partition.queues.insert(path, queue);
+            }
+        }
+        let mut settings = Settings::default();
+        (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
+        settings.partitions = vec![partition];
+        let scheduler =
+            Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");
+
+        let mut own =
+            Self { scheduler, leaf, now: SystemTime::UNIX_EPOCH, submitted: 0, running: VecDeque::new() };
+        let mut events = own.applications(2 * nodes);
+        events.extend((0..nodes).map(|i| node(&format!("n{i}"), "cpu=4, memory=32Gi").build().into()));
+        events.extend([Channel::Objects, Channel::Pods].map(Event::Synced));
+        own.step(events);
+        own
+    }
+
+    fn applications(&mut self, count: usize) -> Vec<Event> {
+        let numbers = self.submitted..self.submitted + count;
+        self.submitted = numbers.end;
+        let application = |i: usize| {
+            let name = format!("p{i:06}");
+            let mut own = Submission::new(pod(&name, "cpu=2, memory=4Gi").created(i as u64).build());
+            (own.queue, own.application) = (Some((self.leaf)(i).into()), Some(name.into()));
+            Event::Pod(own)
+        };
+        numbers.map(application).collect()
+    }
+
+    /// Returns how long the step took.
+    fn step(&mut self, events: Vec<Event>) -> Duration {
+        self.now += Duration::from_millis(10);
+        let (mut actions, started) = (Vec::new(), Instant::now());
+        self.scheduler.step(self.now, events, &mut actions);
+        let elapsed = started.elapsed();
+        for action in actions {
+            if let Action::Bind(binding) = action {
+                self.running.push_back(binding.pod().uid.clone());
+            }
+        }
+        elapsed
+    }
+
+    /// The time for each placement from the backlog and in the steady state, and the attempts for each of the latter.
+    fn run(mut self) -> ([Duration; 2], u64) {
+        let pods = self.submitted;
+        let backlog = self.step(vec![Event::Synced(Channel::Nodes)]);
+        assert_eq!(self.running.len(), pods);
+
+        let waiting = self.applications(pods);
+        self.step(waiting);
+        let (attempts, mut steady) = (self.scheduler.stats().attempts, Duration::ZERO);
+        for _ in 0..STEADY_ROUNDS {
+            let (ended, arrived) = (self.running.pop_front().map(Event::PodGone), self.applications(1));
+            steady += self.step(ended.into_iter().collect()) + self.step(arrived);
+            assert_eq!(self.running.len(), pods);
+        }
+        let attempts = (self.scheduler.stats().attempts - attempts) / u64::from(STEADY_ROUNDS);
+        ([backlog / u32::try_from(pods).unwrap_or(u32::MAX), steady / STEADY_ROUNDS], attempts)
+    }
+}
+
+fn main() {
+    bayplan_locking::detector::disable();
+    let nodes = if std::env::args().any(|argument| argument == "small") { 50 } else { 5000 };
+    println!("{:16}{:>20}{:>20}{:>10}", "per placement", "backlog", "steady", "attempts");
+    for (order_name, order) in [("fifo", ApplicationOrder::Fifo), ("fair", ApplicationOrder::Fair)] {
+        let mut one_queue = None;
+        for (tree_name, leaf) in TREES {
+            let runs = [(); 3].map(|()| Bench::new(leaf, order, nodes).run());
+            let medians = [0, 1].map(|case| {
+                let mut times = runs.map(|(times, _)| times[case]);
+                times.sort_unstable();
+                times[1]
+            });
+            print!("{order_name:6}{tree_name:10}");
+            for (time, base) in medians.into_iter().zip(*one_queue.get_or_insert(medians)) {
+                print!("{time:>12.1?}{:>7.1}x", time.div_duration_f64(base));
+            }
+            println!("{:>10}", runs[0].1);
+        }
+    }
+}
