@@ -115,6 +115,7 @@ impl Scheduler {
             .chain(assumed.map(|(_, own)| (&own.entry, &own.submission)))
             .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
             .filter(|(id, own)| is_affected(&own.pod.namespace) && self.ledger.is_left_over(*id))
+            .filter(|(_, own)| self.profile_for(&own.pod).is_some())
             .collect();
         claimants.sort_unstable_by_key(|(_, own)| (own.pod.created, &own.pod.uid));
         for (id, submission) in claimants {
@@ -136,7 +137,11 @@ impl Scheduler {
             self.intake.pods.extend(self.intake.refused.iter().map(|id| self.pending[*id].pod().uid.clone()));
         }
         if !news.redefined.is_empty() {
-            let redefined: HashSet<_> = news.redefined.drain(..).collect();
+            let changed: HashSet<_> = news.redefined.drain(..).collect();
+            // A leaf may have queues that drain below it, whose pods count toward its limits.
+            let queues = &self.ledger.queues;
+            let is_below = |id: &_| queues.lineage(*id).any(|own| changed.contains(&own));
+            let redefined: HashSet<_> = queues.iter().map(|(id, _)| id).filter(is_below).collect();
             self.ledger.regroup();
             self.ledger.reread_quotas(|queue| redefined.contains(&queue), self.pending.accounts());
             let is_affected = |own: &Pending| {

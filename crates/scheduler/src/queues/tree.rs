@@ -143,7 +143,7 @@ impl Queues {
         let id = if let Some(id) = self.find(pool, path) {
             self.count_out(id);
             let branch = &mut self[id];
-            let has_applications = !branch.namespaces.is_empty();
+            let has_applications = !branch.namespaces.is_empty() || !branch.children.is_empty();
             let is_redefined = std::mem::replace(&mut branch.settings, Arc::clone(&settings)) != settings;
             branch.origin = origin;
             self.news.redefined.extend((is_redefined && has_applications).then_some(id));
@@ -183,7 +183,7 @@ impl Queues {
         if *count == 1 {
             let known = self.news.redefined.len();
             self.heed_tenant(id, namespace);
-            if self[id].namespaces.len() == 1 {
+            if self[id].namespaces.len() == 1 && self[id].children.is_empty() {
                 // It has no other application that could be under the old limits.
                 self.news.redefined.truncate(known);
             }

@@ -121,3 +121,12 @@ fn an_application_goes_through_its_states_and_a_refusal_is_on_record() {
     let finished = site.stage.scheduler.cluster().default_partition().finished_applications();
     assert_eq!((finished[0].id().as_str(), finished[0].state()), ("y", ApplicationState::Rejected));
 }
+
+#[test]
+fn a_pod_that_drains_below_a_new_leaf_gives_its_quota_back() {
+    let mut site = Site::of("cpu=9", queues(&["default.x"]));
+    site.submit(job("old", "cpu=1").queue("default.x")).settle();
+    site.reload(queues(&["other", "root: template max cpu=1"])).settle();
+    assert_eq!(site.submit(job("new", "cpu=1")).settle(), "");
+    assert_eq!(site.end("old").settle(), "new");
+}

@@ -176,7 +176,11 @@ impl World {
             } else if !books.has_quota(pod, &[]) {
                 assert_eq!(reason, WaitReason::QuotaExceeded, "{pod}");
             } else if application.queue().settings().order != Some(ApplicationOrder::StrictFifo) {
-                assert!(!self.site.nodes.values().any(|node| books.fits(pod, node)), "{pod} could run");
+                assert!(
+                    !self.site.nodes.values().any(|node| books.fits(pod, node)),
+                    "{pod} could run, but is told {}",
+                    self.site.why(pod)
+                );
             }
         }
     }
@@ -240,6 +244,9 @@ fn run(seed: u64, is_tidy: bool) -> usize {
         }
         world.step();
         if step % 6 == 0 {
+            world.calm_down();
+            // Reports are paced.
+            world.site.wait(1);
             world.calm_down();
             world.check_waiting_pods();
         }
