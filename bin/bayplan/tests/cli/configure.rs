@@ -55,7 +55,10 @@ fn convert_prints_native_toml_and_keeps_warnings_apart() {
     let imported = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n\
         enableProfiling: true\npodMaxBackoffSeconds: 90\nprofiles: [{schedulerName: a}]";
     let (code, toml, said) = run("convert", imported);
-    assert_eq!((code, toml.as_str()), (Some(0), "max-backoff = \"1m30s\"\n\n[profiles.a]\n"));
+    assert_eq!(
+        (code, toml.as_str()),
+        (Some(0), "max-backoff = \"1m30s\"\n\n[reservations]\nenabled = false\n\n[profiles.a]\n")
+    );
     assert!(said.starts_with("warning: f:3: enableProfiling: this has no effect"), "{said}");
     assert_eq!(
         run("validate", &toml),

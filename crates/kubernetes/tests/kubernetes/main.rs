@@ -4,6 +4,10 @@
 
 mod convert;
 mod full_types;
+mod gangs;
+mod groups;
 mod pods;
 mod sizes;
+mod task_groups;
 mod tenancy;
+mod tenure;

@@ -82,7 +82,7 @@ impl Conversion<'_> {
             ))
         })?;
         let mut roles = BTreeMap::new();
-        for (index, fields) in groups.into_iter().enumerate() {
+        for (index, fields) in groups.iter().enumerate() {
             let wrong = |InvalidField { field, cause }| {
                 GROUPS
                     .invalid(format_args!("[{index}].{field}: {cause}; correct it, or remove the annotation"))
@@ -110,7 +110,7 @@ impl Conversion<'_> {
         let mut container = wire::Container::default();
         container.resources.requests = requests(group.min_resource)?;
         let mut pod = wire::Pod::default();
-        pod.metadata.namespace = member.metadata.namespace.clone();
+        pod.metadata.namespace.clone_from(&member.metadata.namespace);
         (pod.metadata.labels, pod.metadata.annotations) = (group.labels, group.annotations);
         pod.spec = wire::PodSpec {
             scheduler_name: member.spec.scheduler_name.clone(),
@@ -138,7 +138,7 @@ impl Conversion<'_> {
     }
 }
 
-fn decode(fields: Map<String, Value>) -> Result<TaskGroup, InvalidField> {
+fn decode(fields: &Map<String, Value>) -> Result<TaskGroup, InvalidField> {
     let given = || fields.iter().filter(|(_, value)| !value.is_null());
     let folded: Value = given().map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
     let group: TaskGroup = serde_path_to_error::deserialize(&folded).map_err(|error| {

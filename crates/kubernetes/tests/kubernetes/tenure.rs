@@ -1,0 +1,58 @@
+//! How long a pod runs, and what it says about being evicted.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use bayplan_scheduler::Consent;
+use serde_json::json;
+
+use crate::convert::pod;
+
+#[test]
+fn the_annotation_gives_the_run_time_and_else_the_deadline_does() {
+    let with = |text: &str| {
+        let annotations = json!({"bayplan.io/max-runtime": text});
+        pod(&json!({"metadata": {"annotations": annotations}, "spec": {"activeDeadlineSeconds": 7}}))
+    };
+    for (text, seconds) in [("1h30m", 5400), ("1.5h", 5400), ("90s", 90), ("720h", 2_592_000), ("", 7)] {
+        assert_eq!((with(text).max_runtime, with(text).obstacle), (Some(Duration::from_secs(seconds)), None));
+    }
+    for text in ["600", "0s", "-5m", "soon"] {
+        assert!(with(text).obstacle.unwrap().contains("max-runtime is not valid"), "{text}");
+    }
+    assert!(with("99999999999h").max_runtime.unwrap() <= Duration::from_hours(24 * 365 * 100));
+}
+
+#[test]
+fn the_most_guarded_answer_holds_unless_bayplans_own_overrules_it() {
+    let (own, eager) = ("bayplan.io/preemptable", "bayplan.io/evictable-backfill");
+    let (volcano, yunikorn) = ("volcano.sh/preemptable", "yunikorn.apache.org/allow-preemption");
+    let with = |annotations| pod(&json!({"metadata": {"annotations": annotations}}));
+    for (annotations, expected) in [
+        (json!({volcano: "True", yunikorn: "no"}), Consent::Silent),
+        (json!({eager: "true"}), Consent::Eager),
+        (json!({own: "false", eager: "true"}), Consent::Refused),
+        (json!({volcano: "maybe", yunikorn: "false"}), Consent::Refused),
+        (json!({yunikorn: "false"}), Consent::Reluctant),
+        (json!({own: "true", volcano: "false"}), Consent::Silent),
+    ] {
+        let pod = with(annotations);
+        assert_eq!((pod.consent, pod.obstacle), (expected, None));
+    }
+    let unclear = with(json!({own: "no"}));
+    assert_eq!(unclear.consent, Consent::Refused);
+    assert!(unclear.obstacle.unwrap().contains(r#"write "true" or "false""#));
+}
+
+#[test]
+fn the_owner_makes_a_node_agent_and_the_deletion_dates_the_grace() {
+    for (kind, is_agent) in [("DaemonSet", true), ("Node", true), ("Job", false)] {
+        let owners = json!([{"kind": kind, "controller": true}]);
+        let pod = pod(
+            &json!({"metadata": {"ownerReferences": owners, "deletionTimestamp": "1970-01-01T00:01:00Z"}}),
+        );
+        assert_eq!(
+            (pod.is_node_agent, pod.grace_ends),
+            (is_agent, Some(UNIX_EPOCH + Duration::from_mins(1)))
+        );
+    }
+}
