@@ -26,6 +26,8 @@ impl Courier {
                 let since = published.status.is_none().then(SystemTime::now);
                 writes::waiting(&status.pod, &published.version, &status.waiting, since)
             }
+            Write::Failure { failure, version } => writes::failure(&failure.pod, version, &failure.message),
+            Write::Group(update) => update.request.clone(),
             Write::Event(event) => writes::event(&event.pod, &event.news, event.time, &self.host),
             Write::Chore(Chore::Usage { queue, allocated, published }) => {
                 writes::queue_usage(queue, allocated, published)

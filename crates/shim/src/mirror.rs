@@ -3,7 +3,7 @@
 //! A list says what exists and not what has gone, so the removals are worked out here.
 
 use bayplan_framework::model::{Name, ObjectKey, ObjectKind, ObjectUpdate, Uid};
-use bayplan_scheduler::{Channel, Event, History};
+use bayplan_scheduler::{Channel, Event, GangKey, History};
 use foldhash::HashMap;
 
 /// What the watch of one resource saw.
@@ -25,6 +25,7 @@ enum Key {
     Node(Name),
     Namespace(Name),
     Queue(Name),
+    Gang(GangKey),
     Object(ObjectKind, ObjectKey),
 }
 
@@ -33,11 +34,13 @@ impl Key {
     fn of(event: &Event) -> Option<(Self, bool)> {
         Some(match event {
             Event::Pod(submission) => (Self::Pod(submission.pod.uid.clone()), true),
+            Event::MemberEnded { pod, .. } => (Self::Pod(pod.clone()), true),
             Event::PodGone(uid) => (Self::Pod(uid.clone()), false),
             Event::Node(node) => (Self::Node(node.name.clone()), true),
             Event::NodeGone(name) => (Self::Node(name.clone()), false),
             Event::Namespace(name, tenant) => (Self::Namespace(name.clone()), tenant.is_some()),
             Event::Queue(name, queue) => (Self::Queue(name.clone()), queue.is_some()),
+            Event::Gang(key, gang) => (Self::Gang(key.clone()), gang.is_some()),
             Event::Object(update) => {
                 (Self::Object(update.kind(), update.key().clone()), update.value().is_some())
             }
@@ -51,6 +54,7 @@ impl Key {
             Self::Node(name) => Event::NodeGone(name),
             Self::Namespace(name) => Event::Namespace(name, None),
             Self::Queue(name) => Event::Queue(name, None),
+            Self::Gang(key) => Event::Gang(key, None),
             Self::Object(kind, key) => Event::Object(ObjectUpdate::remove(kind, key)),
         }
     }
@@ -107,6 +111,8 @@ impl Mirror {
             Sighting::Object(event) => {
                 match Key::of(&event) {
                     Some((key, true)) => _ = resource.known.insert(key, self.serial),
+                    // Every list has all the pods that have finished, and the loop never heard of most.
+                    Some((key @ Key::Pod(_), false)) if !resource.known.contains_key(&key) => return,
                     Some((key, false)) => _ = resource.known.remove(&key),
                     None => {}
                 }
@@ -202,6 +208,7 @@ mod tests {
     use std::sync::Arc;
 
     use bayplan_framework::model::{Pod, PodSpec};
+    use bayplan_scheduler::{DeclaredGang, GangKind, GangSpec, Membership};
 
     use super::Sighting::{Listed, Listing, Object, Unreadable};
     use super::*;
@@ -218,6 +225,8 @@ mod tests {
         sightings.into_iter().for_each(|sighting| mirror.step(index, sighting, &mut out));
         let describe = |event: &Event| match event {
             Event::Pod(submission) => format!("+{}", submission.pod.uid),
+            Event::MemberEnded { pod, .. } => format!("={pod}"),
+            Event::Gang(key, gang) => format!("{}{key}", if gang.is_some() { "+" } else { "-" }),
             Event::PodGone(uid) => format!("-{uid}"),
             other => format!("{other:?}"),
         };
@@ -275,6 +284,29 @@ mod tests {
         ];
         feed(&mut mirror, 2, events.map(Object));
         assert_eq!(feed(&mut mirror, 2, [Listing, Listed]), r#"Namespace("a", None) Queue("a", None)"#);
+    }
+
+    #[test]
+    fn of_the_finished_pods_only_members_are_told_of_and_remembered() {
+        let membership = Arc::new(Membership::new(GangKey::new("default", GangKind::Labels, "g")));
+        let member = Event::MemberEnded {
+            pod: "member".into(),
+            membership,
+            scheduler_name: Name::default(),
+            has_succeeded: true,
+        };
+        let mut mirror = leader();
+        let first = [Listing, Object(member), Object(Event::PodGone("other".into())), Listed];
+        assert_eq!(feed(&mut mirror, PODS, first), "=member Synced(Pods)");
+        assert_eq!(mirror.count(Channel::Pods), 1);
+        assert_eq!(feed(&mut mirror, PODS, [Listing, Listed]), "Unsynced(Pods) -member Synced(Pods)");
+    }
+
+    #[test]
+    fn a_group_that_vanished_is_removed() {
+        let (mut mirror, gang) = (leader(), Arc::new(DeclaredGang::new(GangSpec::default())));
+        let event = Event::Gang(GangKey::new("default", GangKind::Volcano, "g"), Some(gang));
+        assert_eq!(feed(&mut mirror, 2, [Object(event), Listing, Listed]), "+default/g -default/g");
     }
 
     #[test]

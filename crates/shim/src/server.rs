@@ -21,6 +21,8 @@ const DEADLINE: Duration = Duration::from_secs(15);
 /// With the outbox's writes, this stays within the 100 streams that a server grants one connection. A
 /// request beyond those would wait inside the client, where the lease is not checked.
 const CONCURRENT_BINDS: usize = 64;
+/// A gang's binds all come at once. An extender's have slots of their own, so that a slow one holds up no other.
+const CONCURRENT_OUTSIDE_BINDS: usize = 64;
 
 /// The right to change the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,11 +49,17 @@ pub(crate) struct Server {
     client: kube::Client,
     pub(crate) mandate: watch::Sender<Mandate>,
     bind_slots: Semaphore,
+    outside_bind_slots: Semaphore,
 }
 
 impl Server {
     pub(crate) fn new(client: kube::Client, mandate: Mandate) -> Self {
-        Self { client, mandate: watch::Sender::new(mandate), bind_slots: Semaphore::new(CONCURRENT_BINDS) }
+        Self {
+            client,
+            mandate: watch::Sender::new(mandate),
+            bind_slots: Semaphore::new(CONCURRENT_BINDS),
+            outside_bind_slots: Semaphore::new(CONCURRENT_OUTSIDE_BINDS),
+        }
     }
 
     fn check_mandate(&self) -> Result<(), ApiError> {
@@ -107,6 +115,7 @@ impl Api for Server {
         bind: OutsideBind<'a>,
     ) -> OutsideBind<'a> {
         Box::pin(async move {
+            let _outside_slot = self.outside_bind_slots.acquire().await;
             if !annotations.is_empty() {
                 let _slot = self.bind_slots.acquire().await;
                 // However this fails, the bind has not been sent.

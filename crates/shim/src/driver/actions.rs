@@ -4,7 +4,7 @@ use bayplan_kubernetes::writes::{Preemption, waiting_message};
 use bayplan_scheduler::{Action, Event, WaitReason};
 
 use super::{Driver, Finished, Role};
-use crate::outbox::{Eviction, Now};
+use crate::outbox::{Eviction, Failure, Now};
 
 impl Driver {
     pub(super) fn act_on(&mut self, actions: Vec<Action>) {
@@ -49,6 +49,11 @@ impl Driver {
                 tracing::debug!("bound {pod} to {node}");
                 self.outbox.scheduled(now, pod, node);
             }
+            Action::GangStatus(status) => self.outbox.groups.tell(now.instant, status),
+            Action::Fail { pod, message } => {
+                tracing::info!("failing {pod}: {message}");
+                self.outbox.fail(now.instant, Failure { pod, message });
+            }
             Action::QueueUsage { name, allocated } => self.outbox.chores.usage(now.instant, name, allocated),
             Action::Remember(history) => self.outbox.chores.remember(now.instant, history),
             unknown => tracing::error!("cannot carry out {unknown:?}"),
@@ -66,8 +71,9 @@ fn pretend(action: Action) -> Option<Event> {
         Action::Evict(order) => {
             tracing::info!("would evict {} from {}: {}", order.victim, order.node, order.message);
         }
+        Action::Fail { pod, message } => tracing::info!("would fail {pod}: {message}"),
         Action::Report(report) => {
-            tracing::info!("would leave {} waiting: {}", report.pod, waiting_message(&report))
+            tracing::info!("would leave {} waiting: {}", report.pod, waiting_message(&report));
         }
         _ => {}
     }

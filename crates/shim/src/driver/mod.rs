@@ -239,6 +239,14 @@ impl Driver {
                 (Sighting::Object(Event::Queue(name, _)), Some(Status::Queue { allocated })) => {
                     self.outbox.chores.saw_queue(now, name.clone(), allocated);
                 }
+                (Sighting::Object(Event::Gang(gang, _)), Some(Status::Group(group))) => {
+                    // The new one starts afresh, and has none of the old one's status written to it.
+                    if self.outbox.groups.is_replaced_by(gang, &group) {
+                        self.outbox.groups.gone(gang);
+                        self.for_loop.push(Event::Gang(gang.clone(), None));
+                    }
+                    self.outbox.groups.saw(now, gang.clone(), *group);
+                }
                 _ => {}
             }
             let first = self.for_loop.len();
@@ -246,7 +254,8 @@ impl Driver {
             for event in &self.for_loop[first..] {
                 match event {
                     Event::Pod(own) if own.pod.node.is_some() => self.outbox.stopped_waiting(&own.pod.uid),
-                    Event::PodGone(uid) => self.outbox.stopped_waiting(uid),
+                    Event::PodGone(pod) | Event::MemberEnded { pod, .. } => self.outbox.stopped_waiting(pod),
+                    Event::Gang(gang, None) => self.outbox.groups.gone(gang),
                     Event::Queue(name, None) => self.outbox.chores.queue_gone(name),
                     _ => {}
                 }
@@ -292,10 +301,10 @@ impl Driver {
 /// Sends `events` in order until a channel is full, and returns whether all went. The rest stay.
 fn deliver(inbox: &Inbox, events: &mut Vec<Event>) -> Result<bool, RunError> {
     let mut rest = events.drain(..);
-    let unsent = match rest.by_ref().try_for_each(|event| inbox.send(event)) {
-        Ok(()) => return Ok(true),
-        Err(SendError::Full(event)) => std::iter::once(event).chain(rest).collect(),
-        Err(SendError::Stopped) => return Err(RunError::LoopStopped),
+    let unsent = match rest.by_ref().find_map(|event| inbox.send(event).err()) {
+        None => return Ok(true),
+        Some(SendError::Full(event)) => std::iter::once(event).chain(rest).collect(),
+        Some(SendError::Stopped) => return Err(RunError::LoopStopped),
     };
     *events = unsent;
     Ok(false)

@@ -1,9 +1,12 @@
 //! Which write goes next. A step function: it is told the time, and does no I/O.
 //!
-//! Binds never pass through here, so nothing can hold them up. Evictions go at once. Statuses and events,
-//! together called notes, wait while the server is busy with binds. So do chores.
+//! Binds never pass through here, so nothing can hold them up. Groups' statuses, evictions and failures are
+//! urgent, since work waits for them, and go at once. Pods' statuses and events, together called notes, wait
+//! while the server is busy with binds. So do chores.
 
 mod chores;
+mod failures;
+mod groups;
 mod lane;
 #[cfg(test)]
 mod tests;
@@ -23,10 +26,14 @@ use foldhash::HashMap;
 
 pub(crate) use self::chores::Chore;
 use self::chores::Chores;
+pub(crate) use self::failures::Failure;
+use self::groups::{GroupUpdate, Groups};
 use self::lane::Lane;
 use crate::backoff::may_pass;
 
-const CONCURRENT_EVICTIONS: usize = 16;
+const CONCURRENT_URGENT_WRITES: usize = 16;
+/// Groups go first among those, and leave the rest to the others.
+const CONCURRENT_GROUP_UPDATES: usize = 8;
 const CONCURRENT_NOTES: usize = 16;
 /// From this many binds in flight, notes would compete with them.
 const BUSY: usize = 8;
@@ -104,6 +111,12 @@ pub(crate) enum Write {
     Eviction(Eviction),
     /// It holds only while the pod is as published, so it cannot land after the pod's bind.
     Status(Status, Published),
+    /// Likewise, it holds only while the pod is at this version.
+    Failure {
+        failure: Failure,
+        version: String,
+    },
+    Group(GroupUpdate),
     Event(Event),
     Chore(Chore),
 }
@@ -113,6 +126,8 @@ impl fmt::Display for Write {
         match self {
             Self::Eviction(eviction) => write!(f, "evict {}", eviction.victim),
             Self::Status(status, _) => write!(f, "update the status of {}", status.pod),
+            Self::Failure { failure, .. } => write!(f, "fail {}", failure.pod),
+            Self::Group(update) => write!(f, "update the status of the PodGroup {}", update.gang),
             Self::Event(event) => write!(f, "record an event for {}", event.pod),
             Self::Chore(Chore::Usage { queue, .. }) => write!(f, "update the status of the queue {queue}"),
             Self::Chore(Chore::History(_)) => f.write_str("store the fairness history"),
@@ -125,10 +140,12 @@ pub(crate) struct Outbox {
     unbound: HashMap<Uid, Published>,
     evictions: VecDeque<Eviction>,
     evicting: usize,
+    failures: Lane<Uid, Failure>,
     statuses: Lane<Uid, Status>,
     events: Lane<EventKey, Event>,
     is_events_turn: bool,
     dropped_events: usize,
+    pub(crate) groups: Groups,
     pub(crate) chores: Chores,
 }
 
@@ -142,6 +159,7 @@ impl Outbox {
     pub(crate) fn stopped_waiting(&mut self, pod: &Uid) {
         if self.unbound.remove(pod).is_some() {
             self.statuses.cancel(pod);
+            self.failures.cancel(pod);
             self.events.cancel(&(pod.clone(), discriminant(&News::FailedScheduling(Name::default()))));
         }
     }
@@ -172,14 +190,31 @@ impl Outbox {
 
     /// The next write that may start now.
     pub(crate) fn poll(&mut self, now: Instant, binds_in_flight: usize) -> Option<Write> {
-        if self.evicting < CONCURRENT_EVICTIONS
-            && let Some(eviction) = self.evictions.pop_front()
-        {
-            self.evicting += 1;
-            return Some(Write::Eviction(eviction));
-        }
-        self.next_note(now, binds_in_flight)
+        self.next_urgent(now)
+            .or_else(|| self.next_note(now, binds_in_flight))
             .or_else(|| self.chores.poll(now, binds_in_flight).map(Write::Chore))
+    }
+
+    fn next_urgent(&mut self, now: Instant) -> Option<Write> {
+        if !self.has_urgent_slot() {
+            return None;
+        }
+        if self.has_group_slot()
+            && let Some(update) = self.groups.poll(now)
+        {
+            return Some(Write::Group(update));
+        }
+        let Some(eviction) = self.evictions.pop_front() else { return self.next_failure(now) };
+        self.evicting += 1;
+        Some(Write::Eviction(eviction))
+    }
+
+    fn has_urgent_slot(&self) -> bool {
+        self.groups.in_flight() + self.evicting + self.failures.in_flight() < CONCURRENT_URGENT_WRITES
+    }
+
+    fn has_group_slot(&self) -> bool {
+        self.groups.in_flight() < CONCURRENT_GROUP_UPDATES
     }
 
     fn next_note(&mut self, now: Instant, binds_in_flight: usize) -> Option<Write> {
@@ -198,7 +233,9 @@ impl Outbox {
     pub(crate) fn next_deadline(&self, binds_in_flight: usize) -> Option<Instant> {
         let due = self.statuses.due().into_iter().chain(self.events.due()).min();
         let note = due.zip(self.delay_of_notes(binds_in_flight)).map(|(due, delay)| due + delay);
-        note.into_iter().chain(self.chores.next_deadline(binds_in_flight)).min()
+        let group = self.groups.due().filter(|_| self.has_group_slot());
+        let urgent = group.into_iter().chain(self.failures.due()).filter(|_| self.has_urgent_slot());
+        urgent.chain(note).chain(self.chores.next_deadline(binds_in_flight)).min()
     }
 
     /// Takes a write's outcome. The loop is to be told what this returns.
@@ -211,6 +248,8 @@ impl Outbox {
         match write {
             Write::Eviction(eviction) => return self.finish_eviction(now, eviction, outcome),
             Write::Status(status, before) => self.finish_status(now, status, &before, outcome),
+            Write::Failure { failure, .. } => self.finish_failure(now.instant, failure, outcome),
+            Write::Group(update) => self.groups.finish(now.instant, update, outcome),
             Write::Event(event) => {
                 let key = (event.pod.uid.clone(), discriminant(&event.news));
                 self.events.finish(now.instant, key, outcome.as_ref().is_err_and(may_pass).then_some(event));
@@ -222,7 +261,8 @@ impl Outbox {
 
     /// The writes that are queued or in flight.
     pub(crate) fn len(&self) -> usize {
-        self.evictions.len() + self.evicting + self.statuses.len() + self.events.len() + self.chores.len()
+        let urgent = self.groups.len() + self.evictions.len() + self.evicting + self.failures.len();
+        urgent + self.statuses.len() + self.events.len() + self.chores.len()
     }
 
     /// How many events were dropped for want of room since this was last asked.

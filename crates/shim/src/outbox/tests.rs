@@ -27,7 +27,8 @@ fn describe(write: &Write) -> String {
             News::FailedScheduling(_) => format!("FailedScheduling {}", event.pod.name),
             _ => format!("Preempted {}", event.pod.name),
         },
-        Write::Chore(_) => write.to_string(),
+        Write::Failure { failure, version } => format!("fail {}@{version}", failure.pod.name),
+        Write::Group(_) | Write::Chore(_) => write.to_string(),
     }
 }
 
@@ -181,6 +182,20 @@ fn only_a_victim_that_is_still_there_fails_its_eviction() {
         assert_eq!(desk.answer(&outcome).is_some(), fails, "{outcome:?}");
         assert_eq!(desk.drain(), vec!["Preempted low"; events]);
     }
+}
+
+#[test]
+fn a_pod_is_failed_at_its_latest_version_and_only_while_it_is_unbound() {
+    let mut desk = Desk::new();
+    for name in ["p", "bound"] {
+        desk.see(name, "1", None);
+        desk.report(name, "full");
+        desk.outbox.fail(desk.now.instant, Failure { pod: pod(name), message: "too late".into() });
+    }
+    desk.outbox.stopped_waiting(&"bound".into());
+    desk.answer(&refused(409));
+    desk.see("p", "2", None);
+    assert_eq!(desk.drain(), ["fail p@2"]);
 }
 
 #[test]

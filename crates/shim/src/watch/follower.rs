@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use bayplan_kubernetes::writes::Serving;
 use bayplan_scheduler::{Channel, Event};
 use futures::StreamExt;
 use kube::runtime::watcher::{
@@ -111,10 +112,9 @@ impl<S: Subject> Follower<S> {
     /// Goes on until only a new list can help.
     async fn list_and_watch(&mut self) -> Result<Infallible, Failure> {
         let late = |_| Failure::Other(format!("no answer within {DEADLINE:?}"));
-        let resource = timeout(DEADLINE, self.subject.locate(&self.client)).await.map_err(late)??;
-        let api = kube::Api::<Served<S::Object>>::all_with(self.client.clone(), &resource);
-        let mut config = watcher::Config::default().timeout(WATCH_SECONDS);
-        config.field_selector = self.subject.field_selector().map(str::to_owned);
+        let location = timeout(DEADLINE, self.subject.locate(&self.client)).await.map_err(late)??;
+        let api = kube::Api::<Served<S::Object>>::all_with(self.client.clone(), &location.resource);
+        let config = watcher::Config::default().timeout(WATCH_SECONDS);
 
         let mut events = pin!(watcher::watcher(api, config));
         let mut is_listing = true;
@@ -145,7 +145,7 @@ impl<S: Subject> Follower<S> {
                         self.send(Sighting::Listing, None).await;
                     }
                 }
-                InitApply(served) | Apply(served) => self.present(served).await,
+                InitApply(served) | Apply(served) => self.present(served, location.serving()).await,
                 Delete(served) => {
                     self.send(Sighting::Object(self.subject.removal(served.object.meta())), None).await;
                 }
@@ -185,7 +185,7 @@ impl<S: Subject> Follower<S> {
         Ok(())
     }
 
-    async fn present(&self, Served { object, flaw, json, .. }: Served<S::Object>) {
+    async fn present(&self, Served { object, flaw, json, .. }: Served<S::Object>, serving: Serving<'_>) {
         let name = || format!("{} among the {}", full_name(object.meta()), self.subject.name());
         let event = match (self.subject.read(&object, &json), flaw) {
             (Ok(event), None) => event,
@@ -196,13 +196,13 @@ impl<S: Subject> Follower<S> {
                 submission.obstacle = Some(obstacle.into());
                 Event::Pod(submission)
             }
-            (Ok(gone @ Event::PodGone(_)), _) => gone,
+            (Ok(ended @ (Event::PodGone(_) | Event::MemberEnded { .. })), _) => ended,
             (_, Some(cause)) | (Err(cause), None) => {
                 tracing::warn!("skipping {}: {cause}", name());
                 return self.send(Sighting::Unreadable(self.subject.removal(object.meta())), None).await;
             }
         };
-        self.send(Sighting::Object(event), self.subject.status(&object)).await;
+        self.send(Sighting::Object(event), self.subject.status(&object, serving)).await;
     }
 
     async fn do_without(&mut self, cause: String) {

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use bayplan_framework::model::Watch;
 use bayplan_framework::plugin::Needs;
-use bayplan_kubernetes::{Converter, wire};
+use bayplan_kubernetes::writes::{Group, Serving};
+use bayplan_kubernetes::{Convert, Converter, wire};
 use bayplan_scheduler::Channel;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
@@ -21,7 +22,6 @@ use crate::outbox::Published;
 
 /// When this many updates wait, the watches stop reading and the server holds the rest.
 const BACKLOG: usize = 1024;
-const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 #[derive(Debug)]
 pub(crate) struct Update {
@@ -36,6 +36,7 @@ pub(crate) struct Update {
 pub(crate) enum Status {
     WaitingPod(Published),
     Queue { allocated: wire::Quantities },
+    Group(Box<Group>),
 }
 
 pub(crate) struct Watches {
@@ -102,9 +103,9 @@ impl Watches {
 
     fn follow_all(&mut self) {
         let converter = &Arc::clone(&self.converter);
-        let pods = BuiltIn::new(converter, Channel::Pods);
-        let status = |pod: &wire::Pod| Published::of(pod).map(Status::WaitingPod);
-        self.follow(BuiltIn { field_selector: Some(UNFINISHED), status, ..pods });
+        // Finished pods are read too: a gang's count toward it, and no selector can tell them from the rest.
+        let status = |pod: &wire::Pod, _: Serving<'_>| Published::of(pod).map(Status::WaitingPod);
+        self.follow(BuiltIn { status, ..BuiltIn::new(converter, Channel::Pods) });
         self.follow(BuiltIn::<wire::Node>::new(converter, Channel::Nodes));
         self.follow(BuiltIn::<wire::Namespace>::new(converter, Channel::Objects));
         self.follow(BuiltIn::<wire::Service>::new(converter, Channel::Objects));
@@ -112,12 +113,26 @@ impl Watches {
         self.follow(BuiltIn::<wire::ReplicaSet>::new(converter, Channel::Objects));
         self.follow(BuiltIn::<wire::StatefulSet>::new(converter, Channel::Objects));
         self.follow(BuiltIn::<wire::PodDisruptionBudget>::new(converter, Channel::Objects));
-        let queues = BuiltIn::new(converter, Channel::Objects);
-        let status = |queue: &wire::Queue| Some(Status::Queue { allocated: queue.status.allocated.clone() });
-        self.follow(BuiltIn { is_add_on: true, status, ..queues });
+        self.follow_add_on(|queue: &wire::Queue, _| {
+            Some(Status::Queue { allocated: queue.status.allocated.clone() })
+        });
+        self.follow_add_on(|group, serving| Some(Status::Group(Group::volcano(group, serving).into())));
+        self.follow_add_on(|group, serving| Some(Status::Group(Group::native(group, serving).into())));
+        // Its own controller keeps its status.
+        self.follow_add_on::<wire::CoschedulingPodGroup>(|_, _| None);
         for watch in self.needs.watches.clone() {
             self.follow(Requested::new(watch));
         }
+    }
+
+    fn follow_add_on<T: Convert>(&mut self, status: fn(&T, Serving<'_>) -> Option<Status>) {
+        let name = format!("{}.{}", T::PLURAL, T::GROUP);
+        self.follow(BuiltIn {
+            name,
+            is_add_on: true,
+            status,
+            ..BuiltIn::new(&self.converter, Channel::Objects)
+        });
     }
 
     fn follow(&mut self, subject: impl Subject) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bayplan_framework::model::{ObjectKey, ObjectUpdate, Watch};
 use bayplan_kubernetes::wire::Meta;
+use bayplan_kubernetes::writes::Serving;
 use bayplan_kubernetes::{Convert, Converter};
 use bayplan_scheduler::{Channel, Event};
 use kube::api::{ApiResource, GroupVersionKind};
@@ -11,6 +12,31 @@ use serde_json::value::RawValue;
 
 use super::Status;
 use super::served::{Bare, Slim};
+
+/// Where and how a resource is served.
+pub(super) struct Location {
+    pub(super) resource: ApiResource,
+    has_status: bool,
+}
+
+impl Location {
+    pub(super) fn serving(&self) -> Serving<'_> {
+        Serving { version: &self.resource.version, has_status: self.has_status }
+    }
+
+    async fn discover(client: &kube::Client, kind: &GroupVersionKind) -> kube::Result<Self> {
+        let (resource, capabilities) = kube::discovery::pinned_kind(client, kind).await?;
+        let has_status = capabilities.subresources.iter().any(|(own, _)| own.plural == "status");
+        Ok(Self { resource, has_status })
+    }
+}
+
+fn is_not_served(error: &kube::Error) -> bool {
+    match error {
+        kube::Error::Api(status) => status.code == 404,
+        other => matches!(other, kube::Error::Discovery(_)),
+    }
+}
 
 /// A resource to watch.
 pub(super) trait Subject: Send + Sync + 'static {
@@ -21,16 +47,12 @@ pub(super) trait Subject: Send + Sync + 'static {
 
     fn channel(&self) -> Channel;
 
-    fn field_selector(&self) -> Option<&'static str> {
-        None
-    }
-
     /// Whether most clusters do not serve it, so that its absence is no news.
     fn is_add_on(&self) -> bool {
         false
     }
 
-    fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<ApiResource>> + Send;
+    fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<Location>> + Send;
 
     /// The event for an object that exists, or why there is none.
     fn read(&self, object: &Self::Object, json: &RawValue) -> Result<Event, String>;
@@ -38,7 +60,7 @@ pub(super) trait Subject: Send + Sync + 'static {
     fn removal(&self, meta: &Meta) -> Event;
 
     /// What the outbox needs to know of the object.
-    fn status(&self, _: &Self::Object) -> Option<Status> {
+    fn status(&self, _: &Self::Object, _: Serving<'_>) -> Option<Status> {
         None
     }
 }
@@ -47,19 +69,19 @@ pub(super) trait Subject: Send + Sync + 'static {
 pub(super) struct BuiltIn<T> {
     pub(super) converter: Arc<Converter>,
     pub(super) channel: Channel,
-    pub(super) field_selector: Option<&'static str>,
+    pub(super) name: String,
     pub(super) is_add_on: bool,
-    pub(super) status: fn(&T) -> Option<Status>,
+    pub(super) status: fn(&T, Serving<'_>) -> Option<Status>,
 }
 
-impl<T> BuiltIn<T> {
+impl<T: Convert> BuiltIn<T> {
     pub(super) fn new(converter: &Arc<Converter>, channel: Channel) -> Self {
         Self {
             converter: Arc::clone(converter),
             channel,
-            field_selector: None,
+            name: T::PLURAL.to_owned(),
             is_add_on: false,
-            status: |_| None,
+            status: |_, _| None,
         }
     }
 }
@@ -68,28 +90,31 @@ impl<T: Convert> Subject for BuiltIn<T> {
     type Object = T;
 
     fn name(&self) -> &str {
-        T::PLURAL
+        &self.name
     }
 
     fn channel(&self) -> Channel {
         self.channel
     }
 
-    fn field_selector(&self) -> Option<&'static str> {
-        self.field_selector
-    }
-
     fn is_add_on(&self) -> bool {
         self.is_add_on
     }
 
-    async fn locate(&self, client: &kube::Client) -> kube::Result<ApiResource> {
-        let kind = GroupVersionKind::gvk(T::GROUP, T::VERSION, T::KIND);
-        if self.is_add_on {
-            // To a user without the right, a list says "forbidden" even of what is not served.
-            return Ok(kube::discovery::pinned_kind(client, &kind).await?.0);
+    async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {
+        let kind = |version| GroupVersionKind::gvk(T::GROUP, version, T::KIND);
+        if !self.is_add_on {
+            let resource = ApiResource::from_gvk_with_plural(&kind(T::VERSION), T::PLURAL);
+            return Ok(Location { resource, has_status: true });
         }
-        Ok(ApiResource::from_gvk_with_plural(&kind, T::PLURAL))
+        // To a user without the right, a list says "forbidden" even of what is not served.
+        let mut found = Location::discover(client, &kind(T::VERSION)).await;
+        for version in T::OLDER_VERSIONS {
+            if found.as_ref().is_err_and(is_not_served) {
+                found = Location::discover(client, &kind(version)).await;
+            }
+        }
+        found
     }
 
     fn read(&self, object: &T, json: &RawValue) -> Result<Event, String> {
@@ -110,8 +135,8 @@ impl<T: Convert> Subject for BuiltIn<T> {
         Converter::removal::<T>(meta)
     }
 
-    fn status(&self, object: &T) -> Option<Status> {
-        (self.status)(object)
+    fn status(&self, object: &T, serving: Serving<'_>) -> Option<Status> {
+        (self.status)(object, serving)
     }
 }
 
@@ -138,11 +163,10 @@ impl Subject for Requested {
         Channel::Objects
     }
 
-    async fn locate(&self, client: &kube::Client) -> kube::Result<ApiResource> {
+    async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {
         let api_version = self.watch.api_version().as_str();
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let kind = GroupVersionKind::gvk(group, version, self.watch.kind());
-        Ok(kube::discovery::pinned_kind(client, &kind).await?.0)
+        Location::discover(client, &GroupVersionKind::gvk(group, version, self.watch.kind())).await
     }
 
     fn read(&self, object: &Bare, json: &RawValue) -> Result<Event, String> {
