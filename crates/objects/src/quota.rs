@@ -25,6 +25,13 @@ enum Meter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct QuotaId(usize);
 
+impl QuotaId {
+    /// That of a queue's own limits.
+    pub fn of(queue: &Arc<Queue>) -> Self {
+        Self(Arc::as_ptr(queue).addr())
+    }
+}
+
 impl Quota {
     /// Those of `leaf` and its ancestors, each followed by those of the `trackers` there.
     pub(crate) fn along(leaf: &Arc<Queue>, trackers: &[Arc<Tracker>]) -> Vec<Self> {
@@ -55,10 +62,10 @@ impl Quota {
 
     /// What tells it from the others.
     pub fn id(&self) -> QuotaId {
-        QuotaId(match &self.meter {
-            Meter::Queue(queue) => Arc::as_ptr(queue).addr(),
-            Meter::Tracker(tracker) => Arc::as_ptr(tracker).addr(),
-        })
+        match &self.meter {
+            Meter::Queue(queue) => QuotaId::of(queue),
+            Meter::Tracker(tracker) => QuotaId(Arc::as_ptr(tracker).addr()),
+        }
     }
 
     /// The queue that it covers, with all below it.

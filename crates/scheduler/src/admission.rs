@@ -23,6 +23,7 @@ pub(crate) struct Intake {
     /// The namespaces that have changed what they say about queues.
     tenants: BTreeSet<Name>,
     pub(crate) has_new_rules: bool,
+    has_begun: bool,
 }
 
 impl Scheduler {
@@ -69,17 +70,50 @@ impl Scheduler {
                 self.restructure();
             }
             self.follow_tenants();
-            while self.admit_pods() | self.follow_queues() {}
+            let is_first =
+                !self.intake.pods.is_empty() && !std::mem::replace(&mut self.intake.has_begun, true);
+            self.enrol_touched();
+            while self.admit_pods() | self.follow_queues() | self.follow_gangs() || self.check_entrance() {}
+            if is_first {
+                self.ledger.queues.refresh_fully();
+            }
         }
-        while let Some(quota) = self.ledger.eased.pop() {
-            let (ledger, pending) = (&self.ledger, &self.pending);
-            self.line.ease(quota, |id| Some(ledger.breach(pending[id].entry.account.as_ref()?)?.quota.id()));
+        if !self.ledger.eased.is_empty() {
+            self.ease_limits();
+        }
+        self.ledger.started.drain(..).for_each(|application| self.line.uncap(application));
+        self.call_aspirants();
+        if self.ledger.queues.next_refresh().is_some_and(|due| due <= self.now) {
+            self.line.note_progress();
         }
         self.ledger.queues.refresh();
+        if !self.ledger.queues.news.moved.is_empty() {
+            self.doubt_hopefuls();
+        }
         let news = &mut self.ledger.queues.news;
         let moved =
             news.moved.drain(..).map(Rung::Queue).chain(self.ledger.moved.drain(..).map(Rung::Application));
         self.line.reorder(moved, std::mem::take(&mut news.has_all_moved));
+    }
+
+    /// Wakes the groups that the limits under which room has come free have room for.
+    fn ease_limits(&mut self) {
+        self.doubt_entrance();
+        let mut eased = std::mem::take(&mut self.ledger.eased);
+        let mut seen = HashSet::default();
+        eased.retain(|quota| seen.insert(*quota));
+        for quota in eased {
+            let holder = |head| {
+                let mut work = self.single(head)?;
+                let passable = self.passable(&work);
+                work.passed = passable.yielding.into_iter().chain(passable.lending).collect();
+                Some(self.ledger.breach(&self.ask_of(&work)?)?.quota.id())
+            };
+            let eased = self.line.held_by(quota).filter(|(_, head)| holder(*head) != Some(quota));
+            for sleeper in eased.map(|(sleeper, _)| sleeper).collect::<Vec<_>>() {
+                self.line.wake_sleeper(sleeper, self.now);
+            }
+        }
     }
 
     /// Goes on as if the loop had been started with the present settings and declared queues.
@@ -92,8 +126,12 @@ impl Scheduler {
         self.ledger.regroup();
         self.ledger.queues.news.redefined.clear();
         self.ledger.reread_quotas(|_| true, self.pending.accounts());
+        self.enrol_touched();
         self.admit_pods();
+        self.review_reservations();
+        self.gangs.start_over();
         self.ledger.queues.prune_all();
+        self.ledger.queues.refresh_fully();
         self.ledger.queues.cluster.clean_up(self.now);
     }
 
@@ -115,7 +153,7 @@ impl Scheduler {
             .chain(assumed.map(|(_, own)| (&own.entry, &own.submission)))
             .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
             .filter(|(id, own)| is_affected(&own.pod.namespace) && self.ledger.is_left_over(*id))
-            .filter(|(_, own)| self.profile_for(&own.pod).is_some())
+            .filter(|(_, own)| self.profile_for(&own.pod.shape.scheduler_name).is_some())
             .collect();
         claimants.sort_unstable_by_key(|(_, own)| (own.pod.created, &own.pod.uid));
         for (id, submission) in claimants {
@@ -178,9 +216,10 @@ impl Scheduler {
         }
         bound.sort_unstable();
         for (.., uid) in bound {
-            let is_ours = self.profile_for(&self.bound[&uid].submission.pod).is_some();
+            let is_ours = self.profile_for(&self.bound[&uid].submission.pod.shape.scheduler_name).is_some();
             if let Some(own) = self.bound.get_mut(&uid) {
-                self.ledger.admit_bound(&mut own.entry, &own.submission, &own.node, is_ours);
+                let submission = self.gangs.with_queue(&own.submission);
+                self.ledger.admit_bound(&mut own.entry, &submission, &own.node, is_ours);
             }
         }
         waiting.sort_unstable_by_key(|id| {
@@ -201,8 +240,8 @@ impl Scheduler {
         true
     }
 
-    fn admit(&mut self, id: PodId) {
-        if self.profile_for(self.pending[id].pod()).is_none() {
+    pub(crate) fn admit(&mut self, id: PodId) {
+        if self.profile_for(&self.pending[id].pod().shape.scheduler_name).is_none() {
             // Its profile was dropped while its bind was out.
             let submission = self.pending[id].submission.clone();
             self.remove_pod(&submission.pod.uid);
@@ -212,7 +251,7 @@ impl Scheduler {
         let former = pending.entry.application();
         pending.refusal = self
             .ledger
-            .admit(&mut pending.entry, &pending.submission)
+            .admit(&mut pending.entry, &self.gangs.with_queue(&pending.submission))
             .err()
             .map(|own| own.to_string().into());
         _ = if pending.refusal.is_some() {
@@ -221,6 +260,7 @@ impl Scheduler {
             self.intake.refused.remove(&id)
         };
         if former.is_some() && former != pending.entry.application() {
+            self.release_holding_of(id);
             self.set_nomination(id, None);
         }
         self.enqueue(id);

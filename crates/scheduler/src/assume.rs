@@ -7,12 +7,12 @@ use bayplan_framework::engine::{BindFailure, Cycle, Failure};
 use bayplan_framework::extender::{Audience, Verbs};
 use bayplan_framework::model::Name;
 use bayplan_framework::plugin::{BindError, Change, Request, Signal};
-use bayplan_framework::snapshot::NodeId;
 
 use crate::record::{Assumed, Phase, PodId, Stage};
 use crate::task::Allowance;
 use crate::waiting::LANE_VERBS;
-use crate::{Action, AttemptResult, Binding, Scheduler, WaitReason};
+use crate::work::Placement;
+use crate::{Action, Binding, Scheduler, WaitReason};
 
 /// How long a request that got no answer may still take effect: twice the API server's own timeout.
 const DOUBT: Duration = Duration::from_mins(2);
@@ -21,32 +21,14 @@ const DOUBT: Duration = Duration::from_mins(2);
 const SIGNALS_PER_TURN: usize = 1 << 16;
 
 impl Scheduler {
-    /// Counts the pod on `node`, and runs Reserve and Permit.
-    pub(crate) fn assume(
-        &mut self,
-        id: PodId,
-        mut cycle: Cycle,
-        node: NodeId,
-    ) -> Result<AttemptResult, Failure> {
-        let node = self.snapshot.node(node).map(|node| node.name.clone()).unwrap_or_default();
+    /// Counts a pod on the node that it has been given, and sends it on.
+    pub(crate) fn assume(&mut self, Placement { id, cycle, node, placed, waits }: Placement) {
         self.withdraw(id);
         let pod = Arc::clone(self.pending[id].pod());
-        let placed = self.snapshot.place(Arc::clone(&pod), &node);
-        let waits = match cycle.reserve(&mut self.snapshot, &node) {
-            Ok(waits) => waits,
-            Err(failure) => {
-                cycle.unreserve(&mut self.snapshot, &node);
-                self.snapshot.unplace(placed);
-                // No other attempt saw the pod there, so only the end of its nomination is news.
-                self.set_nomination(id, None);
-                let Failure::Rejected(rejection) = failure else { return Err(failure) };
-                self.turn_down(id, &rejection, rejection.message().into(), None);
-                return Ok(AttemptResult::Unschedulable);
-            }
-        };
+        self.gangs.touch(&self.pending[id].submission);
         self.ledger.assume(&mut self.pending[id].entry, &pod, &node);
         self.totals.assumed += 1;
-        self.line.note_progress();
+        self.line.note_placement();
         self.set_nomination(id, None);
         self.announce(Change::Pod { node: node.clone(), old: None, new: Some(pod) });
 
@@ -57,7 +39,6 @@ impl Scheduler {
             Assumed { node, placed, stage, bookmark, in_doubt_until: None, is_queue_in_doubt: false };
         self.pending[id].phase = Phase::Assumed(Box::new(assumed));
         self.review_permits(id);
-        Ok(AttemptResult::Scheduled)
     }
 
     /// Sends the pod on if no Permit plugin has it wait any more.
@@ -108,7 +89,10 @@ impl Scheduler {
         true
     }
 
-    pub(crate) fn assumed_timer_due(&mut self, id: PodId) {
+    pub(crate) fn pod_timer_due(&mut self, id: PodId) {
+        if self.pending[id].stand_in.is_some() {
+            return self.remove_pod(&self.pending[id].pod().uid.clone());
+        }
         match self.pending.assumed(id).map(|assumed| &assumed.stage) {
             Some(Stage::Permit(_, waits)) => {
                 if let Some((wait, _)) = waits.iter().min_by_key(|(_, due)| *due).copied() {
@@ -175,6 +159,7 @@ impl Scheduler {
             Ok(()) => {
                 self.set_stage(id, Stage::Confirming);
                 self.ledger.bind(&self.pending[id].entry, &node);
+                self.gangs.touch(&self.pending[id].submission);
                 self.actions.push(Action::Scheduled { pod, node });
             }
             Err(BindFailure::PreBind(failure)) => {
@@ -189,6 +174,7 @@ impl Scheduler {
     }
 
     fn bind_failed(&mut self, id: PodId, node: &Name, failure: &BindFailure) {
+        self.note_failed_bind(id);
         let (now, message) = (self.now, format!("binding to node {node} failed: {failure}"));
         let Some(assumed) = self.pending.assumed(id) else { return };
         if !matches!(failure, BindFailure::Bind(BindError::Refused(_))) {
@@ -206,7 +192,14 @@ impl Scheduler {
         }
     }
 
+    fn note_failed_bind(&mut self, id: PodId) {
+        if let Some(gang) = self.gangs.of(&self.pending[id].submission) {
+            self.gangs.note_failed_bind(gang, self.now);
+        }
+    }
+
     fn fail_assumed(&mut self, id: PodId, failure: Failure) {
+        self.note_failed_bind(id);
         let began = self.pending.assumed(id).and_then(|assumed| assumed.bookmark.take());
         match failure {
             Failure::Rejected(rejection) => {
@@ -230,8 +223,21 @@ impl Scheduler {
         if !is_bound {
             self.ledger.unassume(&mut self.pending[id].entry);
             self.intake.pods.extend(is_queue_in_doubt.then(|| self.pending[id].pod().uid.clone()));
+            self.keep_room_for_gang(id, &node);
         }
+        self.borrowers.remove(&self.pending[id].pod().uid);
+        self.gangs.touch(&self.pending[id].submission);
         self.announce(Change::Pod { node, old: Some(Arc::clone(self.pending[id].pod())), new: None });
+    }
+
+    /// Holds the room of a member whose bind has failed, if the rest of its gang is going ahead and needs it.
+    fn keep_room_for_gang(&mut self, id: PodId, node: &Name) {
+        let submission = &self.pending[id].submission;
+        let (Some(gang), Some(membership)) = (self.gangs.of(submission), &submission.gang) else { return };
+        let gang = &self.gangs[gang];
+        if gang.is_demanding() && !gang.can_spare(&[membership.role.as_ref()].into_iter()) {
+            self.hold_room(id, node);
+        }
     }
 
     fn set_stage(&mut self, id: PodId, stage: Stage) {

@@ -56,6 +56,7 @@ impl Scheduler {
         if let Some(change) = self.snapshot.remove_node(name) {
             self.ledger.set_node(name, None);
             self.relocate(name, pods);
+            self.revoke_on(name);
             self.announce(change);
         }
     }

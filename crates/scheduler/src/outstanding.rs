@@ -5,8 +5,13 @@
 
 use std::time::{Duration, SystemTime};
 
+use bayplan_framework::model::Name;
+use foldhash::HashMap;
+
+use crate::gangs::GangId;
 use crate::ledger::Tally;
 use crate::line::RETELL_PACE;
+use crate::work::Work;
 use crate::{Scheduler, WaitReason};
 
 /// So few pods are counted after every change.
@@ -46,27 +51,36 @@ impl Scheduler {
         }
         let quiet_until = own.quiet_until.filter(|until| *until > self.now);
         let (waiting, mut tally) = (self.line.under_limits(), Tally::default());
-        let (mut reports, mut has_retold) = (Vec::new(), false);
-        own.beyond_limits = 0;
+        let (mut reports, mut has_retold, mut is_muted, mut beyond_limits) = (Vec::new(), false, false, 0);
+        // A gang is counted whole, at the turn of its first member.
+        let mut gangs: HashMap<GangId, Result<(), Name>> = HashMap::default();
         for &(id, rejection) in &waiting {
             let pending = &self.pending[id];
-            let Some(account) = &pending.entry.account else { continue };
-            let verdict = self.ledger.count(account, &mut tally);
-            own.beyond_limits += usize::from(verdict.is_err() && rejection.is_some());
+            let said = pending.last_report.as_ref();
+            let is_quiet = |reason| quiet_until.is_some() && said.is_some_and(|said| said.0 == reason);
+            let verdict = match self.gangs.of(&pending.submission).filter(|gang| self.gangs[*gang].is_forming)
+            {
+                Some(gang) => {
+                    let work =
+                        || self.together(id, self.muster(gang, None).ok().filter(|own| !own.is_empty())?);
+                    gangs.entry(gang).or_insert_with(|| self.count(work(), &mut tally, true)).clone()
+                }
+                None => self.count(self.single(id), &mut tally, !is_quiet(WaitReason::QuotaExceeded)),
+            };
+            beyond_limits += usize::from(verdict.is_err() && rejection.is_some());
             let reason = if verdict.is_ok() { WaitReason::Unschedulable } else { WaitReason::QuotaExceeded };
-            let told =
-                pending.last_report.as_ref().filter(|(own, _)| *own == reason).map(|(_, message)| message);
-            if told.is_some() && quiet_until.is_some() {
-                own.due = quiet_until;
+            is_muted |= is_quiet(reason);
+            let Some(message) = verdict.err().or_else(|| rejection.cloned()).filter(|_| !is_quiet(reason))
+            else {
                 continue;
-            }
-            let message =
-                verdict.map_or_else(|breach| Some(breach.to_string().into()), |()| rejection.cloned());
-            if let Some(message) = message.filter(|message| told != Some(message)) {
-                has_retold |= told.is_some();
+            };
+            if said != Some(&(reason, message.clone(), self.holds.estimate_for(pending))) {
+                has_retold |= said.is_some_and(|said| said.0 == reason);
                 reports.push((id, reason, message));
             }
         }
+        let own = &mut self.outstanding;
+        (own.beyond_limits, own.due) = (beyond_limits, quiet_until.filter(|_| is_muted));
         let count = u32::try_from(waiting.len()).unwrap_or(u32::MAX);
         own.earliest = (waiting.len() > FEW).then(|| self.now + PACE.saturating_mul(count));
         if has_retold {
@@ -75,5 +89,13 @@ impl Scheduler {
         for (id, reason, message) in reports {
             self.report(id, reason, message);
         }
+    }
+
+    /// Counts work against its limits. If one has no room, that is said in words where they are wanted.
+    fn count(&self, work: Option<Work>, tally: &mut Tally, in_words: bool) -> Result<(), Name> {
+        let Some(ask) = work.and_then(|work| self.ask_of(&work)) else { return Ok(()) };
+        self.ledger
+            .count(&ask, tally)
+            .map_err(|breach| if in_words { breach.to_string().into() } else { Name::default() })
     }
 }

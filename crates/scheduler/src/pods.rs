@@ -7,7 +7,9 @@ use bayplan_framework::plugin::Change;
 use bayplan_framework::profile::Profile;
 use bayplan_framework::snapshot::PlacedId;
 
+use crate::holds::Patience;
 use crate::ledger::Entry;
+use crate::line::Band;
 use crate::record::{Bound, Pending, Phase, PodId, Stage};
 use crate::{Action, Scheduler, Submission};
 
@@ -18,6 +20,7 @@ impl Scheduler {
         if !is_deleted && self.evicting.contains_key(&submission.pod.uid) {
             Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
         }
+        self.gangs.touch(&submission);
         let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
         match (self.pending.id(uid), node) {
             (Some(id), Some(node)) => self.confirm(id, submission, node),
@@ -27,20 +30,31 @@ impl Scheduler {
             // It can never be bound now, so not even a bind in flight needs its room.
             (_, None) if is_deleted => self.remove_pod(uid),
             (Some(id), None) => self.update_pending(id, submission),
-            (None, None) => self.add_pending(submission),
+            (None, None) => _ = self.add_pending(submission),
         }
     }
 
     pub(crate) fn remove_pod(&mut self, uid: &Uid) {
-        self.evicting.remove(uid);
+        let was_evicted = self.evicting.remove(uid).is_some();
+        self.borrowers.remove(uid);
         self.strangers.remove(uid);
         self.intake.pods.remove(uid);
         if let Some(id) = self.pending.id(uid) {
+            let companion = self.companion_of(id);
             self.withdraw(id);
+            self.release_holding_of(id);
+            if let Some(other) = companion {
+                self.rouse(other);
+            }
             self.set_nomination(id, None);
+            self.gangs.touch(&self.pending[id].submission);
             self.intake.refused.remove(&id);
             self.ledger.release(&mut self.pending.remove(id).entry);
-        } else if let Some(Bound { submission, node, placed, mut entry }) = self.bound.remove(uid) {
+        } else if let Some(Bound { submission, node, placed, mut entry, .. }) = self.bound.remove(uid) {
+            self.gangs.touch(&submission);
+            if !was_evicted && entry.account.is_some() {
+                self.gangs.note_loss(&submission, &node);
+            }
             self.snapshot.unplace(placed);
             self.ledger.release(&mut entry);
             self.announce(Change::Pod { node, old: Some(submission.pod), new: None });
@@ -50,26 +64,33 @@ impl Scheduler {
     /// Takes a pending pod out of whatever phase it is in.
     pub(crate) fn withdraw(&mut self, id: PodId) {
         match std::mem::take(&mut self.pending[id].phase) {
-            Phase::InLine(seat) => self.line.leave(&seat),
+            Phase::InLine(seat) => {
+                // Another member has to hope in its place.
+                if self.drop_hopes(id) & self.line.leave(&seat) {
+                    self.line.move_to(seat.group, Band::Active);
+                }
+            }
             Phase::Assumed(assumed) => self.give_up_node(id, *assumed),
             Phase::Moving | Phase::Consulting(..) => {}
         }
     }
 
-    pub(crate) fn profile_for(&self, pod: &Pod) -> Option<&Arc<Profile>> {
+    pub(crate) fn profile_for(&self, scheduler_name: &Name) -> Option<&Arc<Profile>> {
         let profiles = self.engine.profiles();
-        let own = profiles.iter().find(|profile| *profile.name() == pod.shape.scheduler_name);
+        let own = profiles.iter().find(|profile| profile.name() == scheduler_name);
         own.or(profiles.first().filter(|_| self.settings.adopts_all_pods))
     }
 
-    fn add_pending(&mut self, submission: Submission) {
+    /// `None` if it is another scheduler's.
+    pub(crate) fn add_pending(&mut self, submission: Submission) -> Option<PodId> {
         let pod = Arc::clone(&submission.pod);
-        let Some(profile) = self.profile_for(&pod).cloned() else {
+        let Some(profile) = self.profile_for(&pod.shape.scheduler_name).cloned() else {
             self.strangers.insert(pod.uid.clone(), submission);
-            return;
+            return None;
         };
         self.strangers.remove(&pod.uid);
-        self.pending.insert(Pending {
+        self.gangs.touch(&submission);
+        let id = self.pending.insert(Pending {
             submission,
             profile,
             entry: Entry::default(),
@@ -78,6 +99,11 @@ impl Scheduler {
             first_seen: self.now,
             setbacks: 0,
             last_report: None,
+            has_new_estimate: false,
+            holding: None,
+            patience: Patience::default(),
+            stand_in: None,
+            is_failed: false,
             reply: None,
             was_activated: false,
             timer: None,
@@ -87,6 +113,7 @@ impl Scheduler {
             self.snapshot.nominate(Arc::clone(&pod), node);
         }
         self.intake.pods.insert(pod.uid.clone());
+        Some(id)
     }
 
     fn update_pending(&mut self, id: PodId, mut new: Submission) {
@@ -95,8 +122,15 @@ impl Scheduler {
             Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
         }
         let pod = Arc::clone(&new.pod);
-        let is_moved = (&new.queue, &new.partition, &new.application, &new.user)
-            != (&old.queue, &old.partition, &old.application, &old.user);
+        let is_moved =
+            (&new.queue, &new.partition, &new.application, &new.user, new.gang.as_ref().map(|own| &own.gang))
+                != (
+                    &old.queue,
+                    &old.partition,
+                    &old.application,
+                    &old.user,
+                    old.gang.as_ref().map(|own| &own.gang),
+                );
         if let Some(assumed) = self.pending.assumed(id) {
             assumed.is_queue_in_doubt |= is_moved;
             let (placed, node) = (assumed.placed, assumed.node.clone());
@@ -105,15 +139,32 @@ impl Scheduler {
         }
         if is_moved || pod.shape.scheduler_name != old.pod.shape.scheduler_name {
             self.remove_pod(&pod.uid);
-            return self.add_pending(new);
+            self.add_pending(new);
+            return;
         }
-        let matters = (&pod.shape, &pod.labels, &pod.controller, &new.obstacle)
-            != (&old.pod.shape, &old.pod.labels, &old.pod.controller, &old.obstacle);
+        let matters = (
+            &pod.shape,
+            &pod.labels,
+            &pod.controller,
+            &new.obstacle,
+            &new.gang,
+            new.max_runtime,
+            new.consent,
+        ) != (
+            &old.pod.shape,
+            &old.pod.labels,
+            &old.pod.controller,
+            &old.obstacle,
+            &old.gang,
+            old.max_runtime,
+            old.consent,
+        );
         if !matters {
             self.pending[id].submission = new;
             return;
         }
         self.withdraw(id);
+        self.release_holding_of(id);
         self.set_nomination(id, None);
         let pending = &mut self.pending[id];
         (pending.submission, pending.reply) = (new, None);
@@ -140,13 +191,18 @@ impl Scheduler {
         let Pending { submission: old, entry, .. } = self.pending.remove(id);
         self.intake.pods.remove(&pod.uid);
         // Its profile may have been dropped while its bind was out.
-        self.intake.pods.extend(self.profile_for(&pod).is_none().then(|| pod.uid.clone()));
+        self.intake
+            .pods
+            .extend(self.profile_for(&pod.shape.scheduler_name).is_none().then(|| pod.uid.clone()));
         self.totals.assumed -= 1;
         if !is_announced {
             self.ledger.bind(&entry, &node);
             self.actions.push(Action::Scheduled { pod: Arc::clone(&pod), node: node.clone() });
         }
-        self.bound.insert(pod.uid.clone(), Bound { submission: old, node: node.clone(), placed, entry });
+        self.bound.insert(
+            pod.uid.clone(),
+            Bound { submission: old, node: node.clone(), placed, entry, since: self.now },
+        );
         self.update_bound(submission, node);
     }
 
@@ -161,7 +217,10 @@ impl Scheduler {
             None => _ = self.strangers.remove(&pod.uid),
         }
         let (placed, entry) = (self.snapshot.place(Arc::clone(&pod), &node), Entry::default());
-        self.bound.insert(pod.uid.clone(), Bound { submission, node: node.clone(), placed, entry });
+        self.bound.insert(
+            pod.uid.clone(),
+            Bound { submission, node: node.clone(), placed, entry, since: self.now },
+        );
         self.intake.pods.insert(pod.uid.clone());
         self.announce(Change::Pod { node, old: None, new: Some(pod) });
     }
@@ -173,8 +232,9 @@ impl Scheduler {
             if !entry.is_empty() || !self.intake.pods.contains(uid) {
                 self.ledger.locate(entry, &submission.pod, node);
             }
-        } else if let Some(id) = self.pending.id(uid) {
-            let Pending { entry, submission, .. } = &mut self.pending[id];
+        } else if let Some(id) = self.pending.id(uid)
+            && let Pending { entry, submission, phase: Phase::Assumed(_), .. } = &mut self.pending[id]
+        {
             self.ledger.locate(entry, &submission.pod, node);
         }
     }
@@ -194,6 +254,14 @@ impl Scheduler {
         Arc::make_mut(pod).lifecycle = lifecycle;
         let new = Arc::clone(pod);
         self.replace_placed(placed, node, old, new);
+        self.touch_member(uid);
+    }
+
+    pub(crate) fn touch_member(&mut self, uid: &Uid) {
+        let pending = self.pending.id(uid).map(|id| &self.pending[id].submission);
+        if let Some(submission) = pending.or_else(|| Some(&self.bound.get(uid)?.submission)) {
+            self.gangs.touch(submission);
+        }
     }
 
     fn replace_placed(&mut self, placed: PlacedId, node: Name, old: Arc<Pod>, new: Arc<Pod>) {

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, Rejection};
 use bayplan_framework::extender::{Audience, Verbs};
-use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
+use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::{Change, Events};
 use bayplan_framework::preemption::Candidate;
-use bayplan_framework::snapshot::{NodeView, PlacedId};
+use bayplan_framework::snapshot::NodeView;
 
-use crate::ledger::Stance;
 use crate::line::{Backoff, Band};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
 use crate::task::{Allowance, Plans, Question};
-use crate::{Action, AttemptResult, Eviction, Scheduler, WaitReason};
+use crate::{AttemptResult, EvictionCause, Scheduler, WaitReason};
 
 impl Scheduler {
     pub(crate) fn make_room(&mut self, id: PodId, rejection: &Rejection, plans: Plans) -> AttemptResult {
@@ -68,22 +67,13 @@ impl Scheduler {
             return false;
         };
         let victims: Vec<_> =
-            candidate.victims.iter().filter_map(|victim| self.placement(&victim.uid)).collect();
+            candidate.victims.iter().filter_map(|victim| Some(self.resident(&victim.uid)?.placed)).collect();
         let mut dry_run = cycle.dry_run(&mut self.snapshot);
         victims
             .into_iter()
             .try_for_each(|victim| dry_run.remove(victim))
             .and_then(|()| dry_run.filter(node))
             .is_ok()
-    }
-
-    fn placement(&self, uid: &Uid) -> Option<PlacedId> {
-        self.bound.get(uid).map(|bound| bound.placed).or_else(|| {
-            match &self.pending[self.pending.id(uid)?].phase {
-                Phase::Assumed(assumed) => Some(assumed.placed),
-                _ => None,
-            }
-        })
     }
 
     fn evict_for(&mut self, id: PodId, rejection: &Rejection, plan: Candidate) {
@@ -97,28 +87,11 @@ impl Scheduler {
         }
         // Parked first, so that a victim that leaves at once wakes it.
         self.park(id, rejection, rejection.message().into(), false);
+        let message = Name::from(format!("Preempted by pod {preemptor}, which has a higher priority"));
         for victim in plan.victims {
-            let current = self.placement(&victim.uid).and_then(|placed| self.snapshot.placed(placed));
-            let Some((victim, node)) = current.map(|own| (Arc::clone(own.pod()), own.host().name.clone()))
-            else {
-                continue;
-            };
-            let reason = format!("node(s) were needed for {preemptor}, which has a higher priority");
-            let had_not_started =
-                self.pending.id(&victim.uid).is_some_and(|id| self.deny(id, "preemption", reason));
-            if !had_not_started && !victim.is_terminating() {
-                self.evicting.insert(victim.uid.clone(), preemptor.uid.clone());
-                self.set_lifecycle(&victim.uid, Lifecycle::Preempted);
-                self.totals.evictions += 1;
-                self.actions.push(Action::Evict(Eviction {
-                    victim,
-                    node,
-                    preemptor: Some(Arc::clone(&preemptor)),
-                    cause: crate::EvictionCause::Priority,
-                    message: format!("preempted by {preemptor}").into(),
-                }));
-            }
+            self.evict(&victim.uid, Some(&preemptor), EvictionCause::Priority, message.clone());
         }
+        self.retry_by(id, None);
     }
 
     /// The pods of lower priority that were promised room on `node` have to look again.
@@ -150,17 +123,6 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
-        let Some(preemptor) = self.evicting.remove(victim) else { return };
-        self.set_lifecycle(victim, Lifecycle::Active);
-        if let Some(id) =
-            self.pending.id(&preemptor).filter(|id| matches!(self.pending[*id].phase, Phase::InLine(_)))
-        {
-            self.set_nomination(id, None);
-            self.back_off(id, format_args!("evicting a pod to make room failed: {cause}"));
-        }
-    }
-
     /// Keeps room for a pending pod on `node`, in place of wherever it was kept before.
     pub(crate) fn set_nomination(&mut self, id: PodId, node: Option<Name>) {
         let pending = &mut self.pending[id];
@@ -170,9 +132,8 @@ impl Scheduler {
         let old = Arc::clone(pending.pod());
         Arc::make_mut(&mut pending.submission.pod).nominated_node = node;
         pending.last_report = None;
-        if pending.entry.account.as_ref().is_some_and(|account| account.stance.is_waiting()) {
-            self.ledger.set_stance(&mut pending.entry, Stance::of_waiting(&pending.submission.pod));
-        }
+        self.restate(id);
+        let pending = &self.pending[id];
         if let Some(node) = &pending.pod().nominated_node {
             self.snapshot.nominate(Arc::clone(pending.pod()), node);
         }

@@ -49,8 +49,10 @@ impl Scheduler {
         };
         if names(&former) != names(&self.settings) {
             self.reassign_waiting_pods();
-            let has_changed_hands =
-                |own: &&Bound| self.profile_for(&own.submission.pod).is_some() != own.entry.account.is_some();
+            let has_changed_hands = |own: &&Bound| {
+                self.profile_for(&own.submission.pod.shape.scheduler_name).is_some()
+                    != own.entry.account.is_some()
+            };
             let uids: Vec<_> = self
                 .bound
                 .values()
@@ -58,6 +60,7 @@ impl Scheduler {
                 .map(|own| own.submission.pod.uid.clone())
                 .collect();
             self.intake.pods.extend(uids);
+            self.gangs.touch_all();
         }
     }
 
@@ -69,9 +72,12 @@ impl Scheduler {
             if self.pending.assumed(id).is_some_and(|assumed| matches!(assumed.stage, Stage::Permit(..))) {
                 self.withdraw(id);
             }
-            match self.profile_for(self.pending[id].pod()).cloned() {
+            match self.profile_for(&self.pending[id].pod().shape.scheduler_name).cloned() {
                 Some(profile) => (self.pending[id].profile, self.pending[id].reply) = (profile, None),
                 None if self.pending.assumed(id).is_some() => {}
+                None if self.pending[id].stand_in.is_some() => {
+                    self.remove_pod(&self.pending[id].pod().uid.clone());
+                }
                 None => outcasts.push(self.pending[id].submission.clone()),
             }
         }

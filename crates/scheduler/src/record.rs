@@ -13,11 +13,13 @@ use bayplan_framework::snapshot::PlacedId;
 use foldhash::HashMap;
 use slab::Slab;
 
+use crate::gangs::StandIn;
+use crate::holds::{HoldingId, Patience};
 use crate::ledger::{Account, Entry};
-use crate::line::Seat;
+use crate::line::{GroupId, Seat};
 use crate::replay::Bookmark;
 use crate::task::{Reply, Serial};
-use crate::{Submission, WaitReason};
+use crate::{Scheduler, Submission, WaitReason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct PodId(usize);
@@ -35,7 +37,16 @@ pub(crate) struct Pending {
     pub(crate) first_seen: SystemTime,
     /// Errors, and rejections after a node was chosen. Each doubles its back-off.
     pub(crate) setbacks: u32,
-    pub(crate) last_report: Option<(WaitReason, Name)>,
+    pub(crate) last_report: Option<Said>,
+    /// Whether its group is yet to hear of a new estimate of its start.
+    pub(crate) has_new_estimate: bool,
+    /// What is held for it, and its place in that.
+    pub(crate) holding: Option<(HoldingId, usize)>,
+    pub(crate) patience: Patience,
+    /// Set for a pod that the loop has made up.
+    pub(crate) stand_in: Option<StandIn>,
+    /// Whether it has been ordered to fail.
+    pub(crate) is_failed: bool,
     /// What the extenders said, for its next attempt.
     pub(crate) reply: Option<Box<(Reply, Bookmark)>>,
     /// A plugin asked for it to be tried again while an attempt was under way.
@@ -43,7 +54,14 @@ pub(crate) struct Pending {
     pub(crate) timer: Option<SystemTime>,
 }
 
+/// What a pod's owner was told: a reason, a message and an estimated start.
+pub(crate) type Said = (WaitReason, Name, Option<SystemTime>);
+
 impl Pending {
+    pub(crate) fn group(&self) -> Option<GroupId> {
+        if let Phase::InLine(seat) = &self.phase { Some(seat.group) } else { None }
+    }
+
     pub(crate) fn pod(&self) -> &Arc<Pod> {
         &self.submission.pod
     }
@@ -92,6 +110,52 @@ pub(crate) struct Bound {
     pub(crate) node: Name,
     pub(crate) placed: PlacedId,
     pub(crate) entry: Entry,
+    /// When it was first known to be on the node.
+    pub(crate) since: SystemTime,
+}
+
+/// A pod that is on a node, is about to be, or has its own room there.
+#[derive(Clone, Copy)]
+pub(crate) struct Resident<'a> {
+    pub(crate) submission: &'a Submission,
+    pub(crate) entry: &'a Entry,
+    pub(crate) node: &'a Name,
+    pub(crate) placed: PlacedId,
+    /// When it started.
+    pub(crate) since: SystemTime,
+}
+
+impl Scheduler {
+    pub(crate) fn resident(&self, uid: &Uid) -> Option<Resident<'_>> {
+        if let Some(Bound { submission, node, placed, entry, since }) = self.bound.get(uid) {
+            let since = submission.pod.started.unwrap_or(*since).min(self.now);
+            return Some(Resident { submission, entry, node, placed: *placed, since });
+        }
+        let pending = &self.pending[self.pending.id(uid)?];
+        let (node, placed) = match &pending.phase {
+            Phase::Assumed(assumed) => (&assumed.node, assumed.placed),
+            _ => self.holds.spot_of(pending).filter(|_| self.holds.has_room(pending))?,
+        };
+        Some(Resident {
+            submission: &pending.submission,
+            entry: &pending.entry,
+            node,
+            placed,
+            since: self.now,
+        })
+    }
+
+    pub(crate) fn submission_of(&self, uid: &Uid) -> Option<&Submission> {
+        let pending = || Some(&self.pending[self.pending.id(uid)?].submission);
+        self.bound.get(uid).map(|bound| &bound.submission).or_else(pending)
+    }
+
+    pub(crate) fn entry_of(&self, uid: &Uid) -> Option<&Entry> {
+        self.bound
+            .get(uid)
+            .map(|bound| &bound.entry)
+            .or_else(|| Some(&self.pending[self.pending.id(uid)?].entry))
+    }
 }
 
 /// The pending pods, and their timers.

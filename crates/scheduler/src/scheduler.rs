@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::engine::Engine;
+use bayplan_framework::engine::{Blame, Engine};
 use bayplan_framework::model::{Name, Node, ObjectUpdate, Uid};
 use bayplan_framework::plugin::{Change, Needs};
 use bayplan_framework::profile::{ProfileErrors, Registry};
@@ -13,6 +13,9 @@ use bayplan_objects::Cluster;
 use foldhash::HashMap;
 
 use crate::admission::Intake;
+use crate::evict::Order;
+use crate::gangs::Gangs;
+use crate::holds::{Aspirants, Borrowers, Holds};
 use crate::ledger::Ledger;
 use crate::line::Line;
 use crate::outstanding::Outstanding;
@@ -20,6 +23,7 @@ use crate::record::{Bound, PendingPods};
 use crate::replay::Replay;
 use crate::services::Services;
 use crate::task::{Allowance, Done, Serial};
+use crate::work::Hopefuls;
 use crate::{Action, Attempt, Channel, Event, Settings, Stats, Submission};
 
 /// The scheduling loop. Only one thread drives it; others read its [`cluster`](Self::cluster).
@@ -40,8 +44,12 @@ pub struct Scheduler {
     pub(crate) outstanding: Outstanding,
     pub(crate) services: Services,
     pub(crate) replay: Replay,
-    /// The preemptor of each pod whose eviction was ordered.
-    pub(crate) evicting: HashMap<Uid, Uid>,
+    pub(crate) evicting: HashMap<Uid, Order>,
+    pub(crate) gangs: Gangs,
+    pub(crate) holds: Holds,
+    pub(crate) borrowers: Borrowers,
+    pub(crate) aspirants: Aspirants,
+    pub(crate) hopefuls: Hopefuls,
 
     pub(crate) in_flight: BTreeMap<Allowance, usize>,
     /// Set at the cap on binds and cleared a quarter below it, so that decisions come in runs: long enough
@@ -77,6 +85,11 @@ impl Scheduler {
             services: Services::default(),
             replay: Replay::default(),
             evicting: HashMap::default(),
+            gangs: Gangs::default(),
+            holds: Holds::default(),
+            borrowers: Borrowers::default(),
+            aspirants: Aspirants::default(),
+            hopefuls: Hopefuls::default(),
             in_flight: BTreeMap::new(),
             is_throttled: false,
             serial: Serial::default(),
@@ -128,7 +141,9 @@ impl Scheduler {
             nodes: self.snapshot.node_count(),
             placed: self.bound.len() + self.totals.assumed,
             assumed: self.totals.assumed,
-            active: self.pending.len() - self.totals.assumed - resting,
+            active: self.pending.len() - self.totals.assumed - self.holds.stand_ins - resting,
+            reservations: self.holds.reservations.len(),
+            waiting_gangs: self.line.gang_count(),
             unschedulable: bands.unschedulable - beyond_limits,
             held: bands.held + beyond_limits,
             warnings: self.services.warning_count(),
@@ -143,8 +158,15 @@ impl Scheduler {
         self.services.note_change(now);
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),
-            Event::Gang(..) => {}
-            Event::PodGone(uid) | Event::MemberEnded { pod: uid, .. } => own.remove_pod(&uid),
+            Event::Gang(key, declared) => own.declare_gang(&key, declared),
+            Event::PodGone(uid) => {
+                own.remove_pod(&uid);
+                own.gangs.note_end(uid, None);
+            }
+            Event::MemberEnded { pod, membership, scheduler_name, has_succeeded } => {
+                own.remove_pod(&pod);
+                own.gangs.note_end(pod, Some((membership, scheduler_name, has_succeeded)));
+            }
             Event::Node(node) => own.update_node(node),
             Event::NodeGone(name) => own.remove_node(&name),
             Event::Object(update) => own.update_object(update),
@@ -152,6 +174,7 @@ impl Scheduler {
                 own.synced[channel as usize] = true;
                 if own.is_synced() {
                     own.ledger.queues.cluster.mark_synced();
+                    own.gangs.start_over();
                     own.services.start_over(own.now);
                 }
             }
@@ -186,7 +209,7 @@ impl Scheduler {
             own.heed_signals();
             while let Some((_, pod)) = own.pending.next_timer().filter(|(due, _)| *due <= own.now) {
                 own.pending.set_timer(pod, None);
-                own.assumed_timer_due(pod);
+                own.pod_timer_due(pod);
             }
             while let Some((_, group)) = own.line.next_timer().filter(|(due, _)| *due <= own.now) {
                 own.group_timer_due(group);
@@ -244,10 +267,14 @@ impl Scheduler {
 
     /// Wakes the pods that `change` could help.
     pub(crate) fn announce(&mut self, change: Change) {
-        let (pending, snapshot) = (&self.pending, &self.snapshot);
-        self.line.wake_where(change.events(), self.now, |blame, pod| {
-            blame.could_help(pending[pod].pod(), snapshot, &change)
-        });
+        let helps = |blame: &Blame, head, _| {
+            let pending = &self.pending[head];
+            blame.could_help(pending.pod(), &self.snapshot, &change) && self.may_have_room_for_gang(pending)
+        };
+        for sleeper in self.line.helped_by(change.events(), helps) {
+            self.line.wake_sleeper(sleeper, self.now);
+        }
+        self.wake_around_holds(&change);
         self.wake_nominees(&change);
         self.replay.record(change);
     }

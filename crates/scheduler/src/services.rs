@@ -5,8 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Node};
 use bayplan_framework::snapshot::Pool;
+use bayplan_objects::QueuePath;
 use bayplan_resources::Amount;
 
+use crate::settings::LONGEST_DELAY;
 use crate::{Action, NodeLabel, Scheduler};
 
 const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
@@ -16,18 +18,22 @@ const PUBLISH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Work that is done when asked for, but no sooner than a pause after it was last done.
 #[derive(Debug, Default)]
-struct Chore {
-    due: Option<SystemTime>,
+pub(crate) struct Chore {
+    pub(crate) due: Option<SystemTime>,
     earliest: Option<SystemTime>,
 }
 
 impl Chore {
-    fn ask(&mut self, now: SystemTime) {
+    pub(crate) fn cancel(&mut self) {
+        self.due = None;
+    }
+
+    pub(crate) fn ask(&mut self, now: SystemTime) {
         self.due.get_or_insert(self.earliest.unwrap_or(now));
     }
 
     /// Whether to do it now.
-    fn begin(&mut self, now: SystemTime, pause: Duration) -> bool {
+    pub(crate) fn begin(&mut self, now: SystemTime, pause: Duration) -> bool {
         self.due.take_if(|due| *due <= now).map(|_| self.earliest = Some(now + pause)).is_some()
     }
 }
@@ -45,6 +51,11 @@ pub(crate) struct Services {
     health: Chore,
     usage: Chore,
     selectors: Chore,
+    /// Since when each queue that is trimmed has been above its maximum, and when to look at them again.
+    overfull: BTreeMap<(Pool, QueuePath), SystemTime>,
+    trim_at: Option<SystemTime>,
+    /// Whether any room was held when that was last published.
+    was_held: bool,
     queue_problems: Option<Vec<String>>,
     /// What was last published for each declared queue.
     published: BTreeMap<Name, Amount>,
@@ -102,6 +113,7 @@ impl Scheduler {
         }
         if self.ledger.queues.next_weighing().is_some_and(|due| due <= now) {
             self.actions.extend(self.ledger.queues.weigh_past().map(Action::Remember));
+            self.line.note_progress();
         }
         if let Some(problems) = self.services.queue_problems.take() {
             self.warn(Source::Queues, problems);
@@ -111,7 +123,12 @@ impl Scheduler {
         }
         if self.services.usage.begin(now, PUBLISH_INTERVAL) {
             self.publish_usage();
+            self.publish_holds();
+            self.trim_queues();
+        } else if self.services.trim_at.is_some_and(|due| due <= now) {
+            self.trim_queues();
         }
+        self.wake_hopefuls();
         let pods = u32::try_from(self.pending.len() + self.bound.len()).unwrap_or(u32::MAX);
         if self.services.health.begin(now, HEALTH_INTERVAL.max(HEALTH_INTERVAL_PER_POD.saturating_mul(pods)))
         {
@@ -125,10 +142,47 @@ impl Scheduler {
 
     pub(crate) fn next_service(&self) -> Option<SystemTime> {
         let (Services { health, usage, selectors, .. }, queues) = (&self.services, &self.ledger.queues);
-        let usage = usage.due.filter(|_| !queues.declared.is_empty());
-        let while_synced = [health.due, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
+        let is_wanted =
+            !queues.declared.is_empty() || queues.trims || self.services.was_held || !self.holds.is_empty();
+        let usage = usage.due.filter(|_| is_wanted);
+        let (hopefuls, entrance) = (self.hopefuls.check.due, self.gangs.entrance_check.due);
+        let batch =
+            [hopefuls, entrance, self.gangs.next_timer(), self.services.trim_at].into_iter().flatten().min();
+        let while_synced =
+            [batch, health.due, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
         let while_synced = while_synced.into_iter().filter(|_| self.is_synced());
         while_synced.chain([queues.cluster.next_clean_up(), queues.next_refresh()]).flatten().min()
+    }
+
+    /// Evicts from the queues that have been above their maximum for as long as they may.
+    fn trim_queues(&mut self) {
+        let (mut overfull, mut next) = (BTreeMap::new(), None);
+        let trimmed = self.ledger.queues.iter().filter(|_| self.ledger.queues.trims);
+        let trimmed = trimmed.filter_map(|(id, branch)| Some((id, branch.settings.quota_preemption_delay?)));
+        let mut trimmed: Vec<_> = trimmed.collect();
+        // Children first: what they give up may be all that their parent has to.
+        trimmed.sort_by(|a, b| self.ledger.queues[b.0].path().cmp(self.ledger.queues[a.0].path()));
+        for (id, delay) in trimmed {
+            let branch = &self.ledger.queues[id];
+            if branch.settings.max.admits(&branch.queue.totals().allocated.amount) {
+                continue;
+            }
+            let key = (branch.pool, branch.path().clone());
+            let since = self.services.overfull.get(&key).copied().unwrap_or(self.now);
+            overfull.insert(key, since);
+            let due = since + delay.min(LONGEST_DELAY);
+            next = next.into_iter().chain(if due > self.now { Some(due) } else { self.trim(id) }).min();
+        }
+        (self.services.overfull, self.services.trim_at) = (overfull, next);
+    }
+
+    fn publish_holds(&mut self) {
+        let mut idle = self.idle_room();
+        if std::mem::replace(&mut self.services.was_held, !idle.is_empty()) || !idle.is_empty() {
+            for (pool, tree) in self.ledger.queues.pools() {
+                tree.partition.set_held(idle.remove(&pool).unwrap_or_default());
+            }
+        }
     }
 
     fn publish_usage(&mut self) {
@@ -154,7 +208,10 @@ impl Scheduler {
                 format!("the node selector {label} matches no node; check it against the nodes' labels")
             });
         let queues = &self.ledger.queues;
-        let empty = queues.routes.iter().filter(|pool| self.snapshot.pool_size(**pool) == 0).map(|pool| {
+        let is_empty = |pool: &&Pool| {
+            self.snapshot.pool_size(**pool) == 0 && !queues[**pool].catalog.settings.node_selector.is_empty()
+        };
+        let empty = queues.routes.iter().filter(is_empty).map(|pool| {
             let settings = &queues[*pool].catalog.settings;
             let (name, selector) = (&settings.name, show(&settings.node_selector));
             format!("partition {name} has no node: its selector [{selector}] matches none that is in use and not in an earlier partition")

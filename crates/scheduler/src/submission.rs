@@ -88,7 +88,7 @@ pub struct Charge {
 impl Charge {
     /// The [annotation](bayplan_framework::plugin::Assignment::annotations) that holds the queue.
     pub const QUEUE_KEY: &str = "bayplan.io/charged-queue";
-    /// The one that holds the partition. It is left out for `default`.
+    /// The one that holds the partition.
     pub const PARTITION_KEY: &str = "bayplan.io/charged-partition";
 
     /// A charge to `queue` in `partition`.

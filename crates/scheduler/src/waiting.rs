@@ -1,17 +1,18 @@
 //! How a pod enters each band of the line, and what its owner is told.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::engine::{Blame, Rejection};
 use bayplan_framework::extender::{Audience, Verbs};
 use bayplan_framework::model::Name;
 
+use crate::gangs::{Gang, NO_EXTENDERS, StandIn, State};
 use crate::ledger::Stance;
-use crate::line::{Backoff, Band, Berth, GroupId, Hold, Parked, Ticket};
+use crate::line::{Backoff, Band, Berth, Cause, GroupId, Hold, Parked, Seat, Terms, Ticket};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
-use crate::{Action, Report, Scheduler, WaitReason};
+use crate::{Action, Consent, Report, Scheduler, WaitReason};
 
 /// A group keeps its turn through this many fruitless wake-ups in a row. After that it backs off, so
 /// that pods that every change wakes cannot starve the rest.
@@ -24,7 +25,19 @@ impl Scheduler {
             return;
         }
         let pending = &self.pending[id];
-        if pending.pod().nominated_node.is_some() || pending.reply.is_some() {
+        if pending.stand_in == Some(StandIn::Earmark)
+            || (pending.stand_in.is_some() && self.holds.has_room(pending))
+        {
+            return;
+        }
+        if let Some(gang) = self.gangs.of(&pending.submission).filter(|gang| self.gangs[*gang].is_forming) {
+            self.set_nomination(id, None);
+            let seat = self.line.join_gang(self.ticket(id), gang, self.audience(id));
+            self.line.move_to(seat.group, Band::Active);
+            self.pending[id].phase = Phase::InLine(seat);
+            return;
+        }
+        if pending.pod().nominated_node.is_some() || pending.reply.is_some() || pending.holding.is_some() {
             self.seat_alone(id, Band::Active);
             return;
         }
@@ -43,16 +56,25 @@ impl Scheduler {
     /// Gates the pod if it may not be tried yet, and returns whether it did.
     pub(crate) fn hold_back(&mut self, id: PodId) -> bool {
         let Some((reason, message, blame)) = self.hindrance(id) else {
-            let pending = &mut self.pending[id];
-            self.ledger.set_stance(&mut pending.entry, Stance::of_waiting(&pending.submission.pod));
+            let stance = self.stance_of(id);
+            self.set_stance(id, stance);
             return false;
         };
         self.withdraw(id);
+        self.release_holding_of(id);
         self.set_nomination(id, None);
-        self.ledger.set_stance(&mut self.pending[id].entry, Stance::Gated);
+        self.set_stance(id, Stance::Gated);
         self.seat_alone(id, Band::Gated { blame, sweep_at: self.now + self.settings.sweep_after });
         self.report(id, reason, message);
         true
+    }
+
+    fn set_stance(&mut self, id: PodId, stance: Stance) {
+        let pending = &mut self.pending[id];
+        if pending.entry.account.as_ref().is_none_or(|account| account.stance != stance) {
+            self.ledger.set_stance(&mut pending.entry, stance);
+            self.gangs.touch(&pending.submission);
+        }
     }
 
     fn hindrance(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
@@ -62,44 +84,75 @@ impl Scheduler {
             None if pending.submission.obstacle.is_some() => {
                 (WaitReason::Unsupported, &pending.submission.obstacle)
             }
+            None if self.needs_domain_and_extender(id) => {
+                return Some((WaitReason::Unsupported, NO_EXTENDERS.into(), None));
+            }
             None => (WaitReason::QueueUnavailable, &pending.refusal),
         };
         Some((reason, message.clone()?, None))
     }
 
-    /// Holds a pod, with its twins, if a limit has no room for it or it is not its turn. Returns whether it did.
-    pub(crate) fn hold_for_queue(&mut self, id: PodId) -> bool {
+    fn needs_domain_and_extender(&self, id: PodId) -> bool {
         let pending = &self.pending[id];
-        let (Phase::InLine(seat), Some(account)) = (&pending.phase, &pending.entry.account) else {
-            return false;
-        };
-        let group = seat.group;
-        let (hold, message) = if let Some(breach) = self.ledger.breach(account) {
-            (Hold::Quota(breach.quota.id()), Name::default())
-        } else if self.line.is_behind(group) {
-            let path = self.ledger.queues[self.ledger[account.application].queue].path();
-            let message =
-                format!("queue {path} starts applications strictly in order, and an earlier one still waits");
-            (Hold::Turn, message.into())
-        } else {
-            return false;
-        };
-        self.set_nomination(id, None);
+        let topology = self.gangs.of(&pending.submission).and_then(|gang| self.gangs[gang].topology());
+        topology.is_some_and(|own| own.required.is_some())
+            && pending.profile.audience(pending.pod(), Verbs::FILTER) != Audience::NONE
+    }
+
+    /// Has a group wait for something other than a node.
+    pub(crate) fn hold_group(&mut self, group: GroupId, hold: Hold, message: Name) {
         self.line.hold(group, hold, message, self.now);
         self.tell(group);
-        true
+    }
+
+    /// The group in which a pod that has been tried is to rest: the one that it is in if the outcome holds for
+    /// the others there, else one of its own.
+    pub(crate) fn rest_group(&mut self, id: PodId, with_others: bool) -> GroupId {
+        match std::mem::take(&mut self.pending[id].phase) {
+            Phase::InLine(seat) if with_others || self.line.is_alone(seat.group) => {
+                let group = seat.group;
+                self.pending[id].phase = Phase::InLine(seat);
+                return group;
+            }
+            Phase::InLine(seat) => _ = self.line.leave(&seat),
+            phase => self.pending[id].phase = phase,
+        }
+        self.seat_alone(id, Band::Active)
+    }
+
+    /// Has a resting pod tried again by `time`, and by when a pod that is leaving for it counts as stuck.
+    pub(crate) fn retry_by(&mut self, id: PodId, time: Option<SystemTime>) {
+        let Phase::InLine(Seat { group, .. }) = self.pending[id].phase else { return };
+        match time.into_iter().chain(self.nominee_looks_again_at(id)).min() {
+            Some(time) if time <= self.now => self.line.move_to(group, Band::Active),
+            time => self.line.retry_by(group, time),
+        }
+    }
+
+    /// Has a pod's group tried again now, unless it is gated or has had an error.
+    pub(crate) fn rouse(&mut self, id: PodId) {
+        let Phase::InLine(Seat { group, .. }) = self.pending[id].phase else { return };
+        let has_erred = self.pending[id].setbacks > 0;
+        match self.line.band(group) {
+            Band::Unschedulable(_) if has_erred => self.line.wake(group, self.now),
+            Band::Backoff(_) if has_erred => {}
+            Band::Unschedulable(_) | Band::Held(_) | Band::Backoff(_) => {
+                self.line.move_to(group, Band::Active);
+            }
+            Band::Active | Band::Gated { .. } => {}
+        }
     }
 
     /// Parks a pod that the filters rejected, together with its twins if the rejection holds for them.
     pub(crate) fn park(&mut self, id: PodId, rejection: &Rejection, message: Name, with_twins: bool) {
-        let group = match &self.pending[id].phase {
-            Phase::InLine(seat) if with_twins || self.line.is_alone(seat.group) => seat.group,
-            _ => self.seat_alone(id, Band::Active),
-        };
-        let excess = self.line.false_alarms(group).checked_sub(FALSE_ALARMS_FORGIVEN);
-        let backoff =
-            excess.map(|excess| Backoff { until: self.now + self.backoff(excess), is_strict: false });
-        self.park_group(id, group, rejection, message, backoff);
+        let group = self.rest_group(id, with_twins);
+        let backoff = self.false_alarm_backoff(group);
+        self.park_group(id, group, rejection, message, backoff, None);
+    }
+
+    pub(crate) fn false_alarm_backoff(&mut self, group: GroupId) -> Option<Backoff> {
+        let excess = self.line.false_alarms(group).checked_sub(FALSE_ALARMS_FORGIVEN)?;
+        Some(Backoff { until: self.now + self.backoff(excess), is_strict: false })
     }
 
     /// Parks a pod that was turned down after the filters had passed it. Such attempts are costly and
@@ -117,21 +170,23 @@ impl Scheduler {
         });
         let backoff = self.suffer_setback(id);
         let group = self.seat_alone(id, Band::Active);
-        self.park_group(id, group, rejection, message, Some(backoff));
+        self.park_group(id, group, rejection, message, Some(backoff), None);
         if missed_help || self.pending[id].was_activated {
             self.line.wake(group, self.now);
         }
     }
 
-    fn park_group(
+    pub(crate) fn park_group(
         &mut self,
         id: PodId,
         group: GroupId,
         rejection: &Rejection,
         message: Name,
         backoff: Option<Backoff>,
+        herd: Option<Cause>,
     ) {
         let parked = Parked {
+            herd: herd.map(|cause| self.line.herd(cause, Some(rejection.blame()))),
             blame: rejection.blame().clone(),
             revision: rejection.revision(),
             backoff,
@@ -170,6 +225,7 @@ impl Scheduler {
 
     pub(crate) fn group_timer_due(&mut self, group: GroupId) {
         match self.line.band(group) {
+            _ if self.line.is_retry_due(group, self.now) => self.line.move_to(group, Band::Active),
             Band::Unschedulable(parked) if parked.sweep_at > self.now => self.tell(group),
             Band::Held(_) => self.tell(group),
             _ => self.line.move_to(group, Band::Active),
@@ -179,7 +235,11 @@ impl Scheduler {
     /// Has a gated or parked pod tried again.
     pub(crate) fn activate(&mut self, id: PodId) {
         match &self.pending[id].phase {
-            Phase::InLine(seat) if self.line.is_alone(seat.group) => self.line.wake(seat.group, self.now),
+            Phase::InLine(seat)
+                if self.line.is_alone(seat.group) || self.line.gang_of(seat.group).is_some() =>
+            {
+                self.line.wake(seat.group, self.now);
+            }
             Phase::InLine(seat) if matches!(self.line.band(seat.group), Band::Active) => {}
             Phase::InLine(_) => _ = self.seat_alone(id, Band::Active),
             _ => self.pending[id].was_activated = true,
@@ -189,22 +249,26 @@ impl Scheduler {
     /// Tells a pod's owner why it waits, unless that was the last thing said.
     pub(crate) fn report(&mut self, id: PodId, reason: WaitReason, message: Name) {
         let pending = &mut self.pending[id];
-        let said = Some((reason, message.clone()));
-        if pending.last_report != said {
-            pending.last_report = said;
+        let estimated_start = self.holds.estimate_for(pending);
+        let said = Some((reason, message.clone(), estimated_start));
+        if pending.last_report != said && pending.stand_in.is_none() {
             self.actions.push(Action::Report(Report {
                 pod: Arc::clone(pending.pod()),
                 reason,
                 message,
-                estimated_start: None,
+                estimated_start,
             }));
         }
+        pending.last_report = said;
     }
 
-    fn tell(&mut self, group: GroupId) {
+    pub(crate) fn tell(&mut self, group: GroupId) {
         let (message, listeners) = self.line.take_listeners(group, self.now);
-        let is_held = matches!(self.line.band(group), Band::Held(_));
-        let reason = if is_held { WaitReason::WaitingInLine } else { WaitReason::Unschedulable };
+        let reason = match self.line.band(group) {
+            Band::Held(Hold::Gang(reason)) => *reason,
+            Band::Held(_) => WaitReason::WaitingInLine,
+            _ => WaitReason::Unschedulable,
+        };
         for id in listeners {
             self.report(id, reason, message.clone());
         }
@@ -219,14 +283,23 @@ impl Scheduler {
         group
     }
 
-    fn ticket(&self, id: PodId) -> (Ticket, Option<Berth>) {
-        let pending = &self.pending[id];
-        self.ledger.ticket(
-            id,
-            pending.pod(),
-            pending.profile.sort_key(pending.pod()),
-            pending.entry.application(),
-        )
+    pub(crate) fn ticket(&self, id: PodId) -> (Ticket, Option<Berth>) {
+        let (pending, submission) = (&self.pending[id], &self.pending[id].submission);
+        let gang = self.gangs.of(submission).map(|id| (id, &self.gangs[id]));
+        let is_bound_to = |gang: &Gang| {
+            gang.topology().is_some()
+                || gang.declared.as_ref().is_some_and(|own| !own.min_resources.is_zero())
+        };
+        let is_awaited = |gang: &Gang| gang.is_forming && gang.roster.count(None, State::PLACED) > 0;
+        let terms = Terms {
+            gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
+            is_urgent: self.holds.has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),
+            max_runtime: submission.max_runtime,
+            is_eager: submission.consent == Consent::Eager,
+            is_node_agent: submission.is_node_agent,
+        };
+        let key = pending.profile.sort_key(pending.pod());
+        self.ledger.ticket(id, pending.pod(), key, pending.entry.application(), terms)
     }
 
     /// The extenders that must have room before the pod is tried.

@@ -23,6 +23,8 @@ pub struct Cycle {
     pub(super) pod: Arc<Pod>,
     pub(super) states: Vec<State>,
     pub(crate) pool: Pool,
+    /// The only nodes of the pool that will do, and what is said of the others.
+    restriction: Option<Arc<(NodeSet, &'static str)>>,
     pub(super) annotations: Labels,
     skipped_filters: PluginSet,
 }
@@ -31,6 +33,8 @@ pub struct Cycle {
 pub(super) struct Narrowing {
     pub(super) nodes: NodeSet,
     pub(super) plugins: PluginSet,
+    /// What is said of the other nodes if no plugin did.
+    pub(super) reason: &'static str,
 }
 
 /// What the PostFilter plugins made of a rejection.
@@ -58,6 +62,11 @@ impl Profile {
         Some(Gate { message: Status::from(refusal).to_string(), blame })
     }
 
+    /// Whether it has any PostFilter plugin, and so preempts at all.
+    pub fn has_post_filter(&self) -> bool {
+        !self.post_filter.is_empty()
+    }
+
     /// The pod's place in line. If the plugin panics, it is last.
     pub fn sort_key(&self, pod: &Pod) -> SortKey {
         let key = self.queue_sort.first().and_then(|hook| hook.run(|call| Ok(call(pod))).ok());
@@ -75,6 +84,7 @@ impl Cycle {
             pod,
             states,
             pool: Pool::default(),
+            restriction: None,
             annotations: Labels::default(),
             skipped_filters: PluginSet::default(),
         })
@@ -83,6 +93,11 @@ impl Cycle {
     /// Has the attempt see only the nodes of `pool`, in place of those of the default one.
     pub fn confine(&mut self, pool: Pool) {
         self.pool = pool;
+    }
+
+    /// Rules out the nodes of its pool that are not among `nodes`. A rejection gives `reason` for them.
+    pub fn restrict(&mut self, nodes: NodeSet, reason: &'static str) {
+        self.restriction = Some(Arc::new((nodes, reason)));
     }
 
     /// The pool that it is confined to.
@@ -184,10 +199,13 @@ impl Cycle {
             let conflict = names.is_some_and(|names| names.is_empty()).then_some(narrowers);
             return Err(self.rejected_outright(snapshot, &refusals, conflict));
         }
-        Ok(names.map(|names| Narrowing {
-            nodes: names.iter().filter_map(|name| self.node_named(snapshot, name)).collect(),
-            plugins: narrowers,
-        }))
+        let mut nodes: Option<NodeSet> =
+            names.map(|names| names.iter().filter_map(|name| self.node_named(snapshot, name)).collect());
+        if let Some((only, _)) = self.restriction.as_deref() {
+            nodes.get_or_insert_with(|| snapshot.pool(self.pool).clone()).intersect_with(only);
+        }
+        let reason = self.restriction.as_ref().map_or("", |restriction| restriction.1);
+        Ok(nodes.map(|nodes| Narrowing { nodes, plugins: narrowers, reason }))
     }
 
     /// `conflict` has the plugins whose lists of nodes have none in common.
@@ -222,6 +240,7 @@ impl Cycle {
     pub(super) fn blame(&self, rejection: &mut Rejection, snapshot: &Snapshot, slot: usize, code: Code) {
         let filter = self.profile.filter.iter().find(|hook| hook.slot == slot);
         let dependency = filter.and_then(|hook| self.filter_dependency(hook, snapshot).ok()).flatten();
+        rejection.holds_for_shape &= dependency.as_ref().is_some_and(Dependency::is_of_shape_alone);
         rejection.holds_for_twins &= dependency.is_some_and(|dependency| !dependency.is_personal);
         rejection.blame.add(slot, code);
     }

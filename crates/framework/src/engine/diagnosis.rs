@@ -50,8 +50,10 @@ impl Diagnosis<'_, '_> {
     fn narrow(&mut self, only: &Narrowing) {
         self.findings.unresolvable = std::mem::replace(&mut self.passing, only.nodes.clone());
         self.findings.unresolvable.retain(|block, _| !only.nodes.mask(block));
-        let reason =
-            format!("node(s) didn't satisfy plugin(s) [{}]", self.run.cycle.names_of(only.plugins).join(" "));
+        let reason = match self.run.cycle.names_of(only.plugins).join(" ") {
+            names if names.is_empty() => only.reason.to_owned(),
+            names => format!("node(s) didn't satisfy plugin(s) [{names}]"),
+        };
         self.findings.reasons.add(&reason, self.findings.unresolvable.len());
         only.plugins.iter().for_each(|slot| self.blame(slot, Code::Unresolvable));
     }

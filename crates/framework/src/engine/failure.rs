@@ -33,6 +33,7 @@ pub struct Rejection {
     pub(super) blame: Blame,
     pub(super) resolvable: NodeSet,
     pub(super) holds_for_twins: bool,
+    pub(super) holds_for_shape: bool,
     pub(super) revision: Revision,
 }
 
@@ -57,6 +58,11 @@ impl Rejection {
         self.holds_for_twins
     }
 
+    /// Whether every pod of its shape is, whatever its namespace and labels.
+    pub fn holds_for_shape(&self) -> bool {
+        self.holds_for_twins && self.holds_for_shape
+    }
+
     /// The snapshot's revision at the time.
     pub fn revision(&self) -> Revision {
         self.revision
@@ -70,12 +76,19 @@ impl Rejection {
         self
     }
 
+    /// The same rejection, which `events` may also overturn whatever the plugins' hints say.
+    pub fn also_waking_on(mut self, events: Events) -> Self {
+        self.blame.wake_always_on(events);
+        self
+    }
+
     pub(super) fn new(profile: &Arc<Profile>, revision: Revision) -> Self {
         Self {
             message: String::new(),
             blame: Blame::new(profile),
             resolvable: NodeSet::new(),
             holds_for_twins: true,
+            holds_for_shape: true,
             revision,
         }
     }

@@ -189,6 +189,27 @@ impl Engine {
         })
     }
 
+    /// The ids of all the feasible nodes, even where the profile samples nodes.
+    pub fn feasible_ids(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<NodeSet, Failure> {
+        contain(|| {
+            let narrowing = cycle.pre_filter(snapshot)?;
+            let within = narrowing.as_ref().map(|only| only.nodes.clone());
+            let nodes =
+                self.filter(cycle, snapshot, within, None, |feasible, _| Ok(feasible.nodes().clone()))?;
+            nodes.ok_or_else(|| self.diagnose(cycle, snapshot, narrowing.as_ref()))
+        })
+    }
+
+    /// Whether `node` passes for the cycle's pod. A plugin's error counts as a no.
+    pub fn admits(&self, cycle: &mut Cycle, snapshot: &mut Snapshot, node: NodeId) -> bool {
+        let verdict = contain(|| {
+            let narrowing = cycle.pre_filter(snapshot)?;
+            let nodes = narrowing.as_ref().map_or(snapshot.pool(cycle.pool), |only| &only.nodes);
+            Ok::<_, Failure>(nodes.contains(node) && cycle.admits(snapshot, node)?)
+        });
+        verdict.unwrap_or(false)
+    }
+
     /// The best of the nodes that the extenders accepted and that still pass. `None` means that the
     /// cluster has moved on, so that the extenders have to be asked again.
     pub fn choose_advised(
@@ -223,16 +244,24 @@ impl Engine {
     ) -> Result<T, Failure> {
         let (within, percentage) =
             (narrowing.map(|only| only.nodes.clone()), cycle.profile().percentage_of_nodes_to_score);
-        if let Some(concluded) = self.filter(cycle, snapshot, within, percentage, conclude)? {
-            return Ok(concluded);
-        }
+        let concluded = self.filter(cycle, snapshot, within, percentage, conclude)?;
+        concluded.ok_or_else(|| self.diagnose(cycle, snapshot, narrowing))
+    }
+
+    /// Says why no node has passed.
+    fn diagnose(
+        &mut self,
+        cycle: &mut Cycle,
+        snapshot: &mut Snapshot,
+        narrowing: Option<&Narrowing>,
+    ) -> Failure {
         let mut run = Run { cycle, snapshot, workers: &self.workers, path: self.path };
-        Err(diagnosis::diagnose(&mut run, narrowing, None).unwrap_or_else(|| {
+        diagnosis::diagnose(&mut run, narrowing, None).unwrap_or_else(|| {
             drop(self.rankings.lend(run.cycle));
             let cause =
                 "a Filter plugin gave two answers about one node; check what it says that it depends on";
             Fault(cause.to_owned()).into()
-        }))
+        })
     }
 
     /// Filters all nodes, or those `within` a set, and hands those that pass to `conclude` if there are any.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{LabelSelector, Labels, Name};
+use super::{LabelSelector, Labels, Name, Pod};
 
 /// A kind of object that the snapshot stores for plugins. An update that compares equal is dropped.
 pub trait Object: Any + Debug + PartialEq + Send + Sync {}
@@ -215,6 +215,15 @@ pub struct DisruptionBudget {
     pub disruptions_allowed: i32,
     /// The pods, by name, whose disruption is already counted.
     pub disrupted_pods: BTreeSet<Name>,
+}
+
+impl DisruptionBudget {
+    /// Whether evicting `pod`, which is in its namespace, would count against it.
+    pub fn counts(&self, pod: &Pod) -> bool {
+        let protects =
+            !pod.labels.is_empty() && !self.selector.is_empty() && self.selector.matches(&pod.labels);
+        protects && !self.disrupted_pods.contains(&pod.name)
+    }
 }
 
 impl Object for Namespace {}

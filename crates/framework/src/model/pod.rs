@@ -62,7 +62,7 @@ impl Pod {
 
     /// Whether it has been deleted and still takes its room.
     pub fn is_terminating(&self) -> bool {
-        self.lifecycle != Lifecycle::Active
+        matches!(self.lifecycle, Lifecycle::Terminating | Lifecycle::Preempted)
     }
 
     /// What it has in common with the pods that the same nodes would refuse.
@@ -98,6 +98,8 @@ pub struct Likeness {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Lifecycle {
+    /// It is not on the node yet, and may never be: the loop has put it there to hold its room.
+    Expected,
     /// It has not been deleted.
     Active,
     /// It has been deleted and is shutting down.

@@ -71,6 +71,10 @@ impl Dependency {
         self
     }
 
+    pub(crate) fn is_of_shape_alone(&self) -> bool {
+        self.given.is_empty()
+    }
+
     fn on(scope: Scope) -> Self {
         Self { scope, given: SmallVec::new(), is_personal: false }
     }

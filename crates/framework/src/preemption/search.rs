@@ -31,9 +31,7 @@ impl<'a> Budgets<'a> {
     pub fn spend(&mut self, pod: &Pod) -> bool {
         let mut breaks = false;
         for (name, budget) in self.snapshot.objects_in::<DisruptionBudget>(&pod.namespace) {
-            let protects =
-                !pod.labels.is_empty() && !budget.selector.is_empty() && budget.selector.matches(&pod.labels);
-            if protects && !budget.disrupted_pods.contains(&pod.name) {
+            if budget.counts(pod) {
                 let spent = self.spent.entry((pod.namespace.clone(), name.clone())).or_default();
                 *spent += 1;
                 breaks |= *spent > budget.disruptions_allowed;

@@ -164,14 +164,18 @@ impl Snapshot {
         Some(Change::Node { old, new })
     }
 
-    pub(super) fn place_on(&mut self, pod: Arc<Pod>, node: NodeId) -> PlacedId {
+    /// Puts `pod` on a node that is known.
+    ///
+    /// # Panics
+    /// If no node has that id.
+    pub fn place_on(&mut self, pod: Arc<Pod>, node: NodeId) -> PlacedId {
         let id = PlacedId(self.placed.insert(Placement { pod, node, position: None }));
         self.lower(id);
         id
     }
 
-    /// Puts a lifted pod down on its node. Returns whether it was lifted.
-    pub(super) fn lower(&mut self, id: PlacedId) -> bool {
+    /// Puts a [lifted](Self::lift) pod down on its node. Returns whether it was lifted.
+    pub fn lower(&mut self, id: PlacedId) -> bool {
         let Some(placement) = self.placed.get_mut(id.0).filter(|placed| placed.position.is_none()) else {
             return false;
         };
@@ -188,7 +192,7 @@ impl Snapshot {
     }
 
     /// Lifts a pod off its node, keeping its id. Returns whether it was down.
-    pub(super) fn lift(&mut self, id: PlacedId) -> bool {
+    pub fn lift(&mut self, id: PlacedId) -> bool {
         self.announce_removal(id);
         let Some(placement) = self.placed.get_mut(id.0) else { return false };
         let Some(position) = placement.position.take() else { return false };

@@ -1,7 +1,235 @@
 //! Gangs: pods that start together or not at all.
+//!
+//! While a gang is below its minimum it is *forming*: its waiting members share one group in the line, and are
+//! placed in one trial. Once it is at its minimum, further members go singly. A *stand-in* is a pod that the loop
+//! makes up, for a member that does not exist yet. It is placed like the others, but only ever holds its room.
 
 mod declaration;
+mod entrance;
+mod muster;
+mod review;
+mod roster;
+mod stand_ins;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Name, Uid};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+use slab::Slab;
 
 pub use declaration::{
     DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Role, Topology,
 };
+use entrance::Entrance;
+pub(crate) use muster::NO_EXTENDERS;
+use roster::Roster;
+pub(crate) use roster::State;
+pub(crate) use stand_ins::StandIn;
+
+use crate::Submission;
+use crate::services::Chore;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct GangId(usize);
+
+#[derive(Debug)]
+pub(crate) struct Gang {
+    pub(crate) key: GangKey,
+    pub(crate) declared: Option<Arc<DeclaredGang>>,
+    pub(crate) roster: Roster,
+    /// `None` until it is declared.
+    spec: Option<Arc<GangSpec>>,
+    /// Whether its waiting members share a group.
+    pub(crate) is_forming: bool,
+    entrance: Entrance,
+    /// The stand-in that holds the quota which it has been promised and has not taken.
+    pub(crate) earmark: Option<Uid>,
+    /// The least that must be free in its partition for another trial to be worth it.
+    pub(crate) needs_free: Amount,
+    run: Run,
+    has_new_roster: bool,
+    /// The members that have begun to wait since the last review, and those that have vanished from a node.
+    newcomers: Vec<Uid>,
+    lost: Vec<(Submission, Name)>,
+    message: Option<Name>,
+    published: Option<GangStatus>,
+    timer: Option<SystemTime>,
+}
+
+/// What holds until the gang's last pod ends.
+#[derive(Debug, Default)]
+struct Run {
+    /// Whether a member has had a node, and the stand-ins have been made for the last time.
+    has_started: bool,
+    /// Whether the loop has just evicted it.
+    is_evicted: bool,
+    timed_out: Option<GangTimeout>,
+    short_of_nodes_since: Option<SystemTime>,
+    binds_fail_since: Option<SystemTime>,
+    below_minimum_since: Option<SystemTime>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Gangs {
+    all: Slab<Gang>,
+    ids: HashMap<GangKey, GangId>,
+    member_of: HashMap<Uid, GangId>,
+    /// The members that have finished, with their scheduler names and whether they succeeded.
+    pub(crate) ended: HashMap<Uid, (Arc<Membership>, Name, bool)>,
+    /// The pods whose part in a gang may have changed.
+    touched: Vec<Uid>,
+    to_review: BTreeSet<GangId>,
+    timers: BTreeSet<(SystemTime, GangId)>,
+    /// The declared gangs that are yet to be admitted, in turn.
+    at_entrance: BTreeMap<(SystemTime, GangKey), GangId>,
+    pub(crate) entrance_check: Chore,
+    stand_ins_made: u64,
+}
+
+impl Gangs {
+    /// The gang of a pod.
+    pub(crate) fn of(&self, submission: &Submission) -> Option<GangId> {
+        self.ids.get(&submission.gang.as_ref()?.gang).copied()
+    }
+
+    /// The submission, naming the queue of its gang if that declares one.
+    pub(crate) fn with_queue<'a>(&self, submission: &'a Submission) -> Cow<'a, Submission> {
+        match self.of(submission).and_then(|id| self[id].declared.as_ref()?.queue.clone()) {
+            Some(queue) => Cow::Owned(Submission { queue: Some(queue), ..submission.clone() }),
+            None => Cow::Borrowed(submission),
+        }
+    }
+
+    /// Notes that something has happened to a pod.
+    pub(crate) fn touch(&mut self, submission: &Submission) {
+        let uid = &submission.pod.uid;
+        if submission.gang.is_some() || (!self.member_of.is_empty() && self.member_of.contains_key(uid)) {
+            self.touched.push(uid.clone());
+        }
+    }
+
+    /// Notes that a member has vanished from its node.
+    pub(crate) fn note_loss(&mut self, submission: &Submission, node: &Name) {
+        if let Some(id) = self.of(submission) {
+            self[id].lost.push((submission.clone(), node.clone()));
+        }
+    }
+
+    pub(crate) fn note_end(&mut self, pod: Uid, end: Option<(Arc<Membership>, Name, bool)>) {
+        let is_news = end.is_some() | (!self.ended.is_empty() && self.ended.remove(&pod).is_some());
+        self.ended.extend(end.map(|end| (pod.clone(), end)));
+        self.touched.extend(is_news.then_some(pod));
+    }
+
+    /// Notes that the loop has evicted a gang whole, so that nothing is held for it any more.
+    pub(crate) fn note_eviction(&mut self, id: GangId) {
+        self[id].run.is_evicted = true;
+        self.to_review.insert(id);
+    }
+
+    pub(crate) fn note_failed_bind(&mut self, id: GangId, now: SystemTime) {
+        self[id].run.binds_fail_since.get_or_insert(now);
+        self.to_review.insert(id);
+    }
+
+    /// Notes why a gang waits. `is_short_of_nodes` if some of it would have fitted.
+    pub(crate) fn note_wait(&mut self, id: GangId, message: Name, is_short_of_nodes: bool, now: SystemTime) {
+        self[id].message = Some(message);
+        if is_short_of_nodes {
+            self[id].run.short_of_nodes_since.get_or_insert(now);
+        }
+        self.to_review.insert(id);
+    }
+
+    /// Has every gang looked at, and its status published, afresh.
+    pub(crate) fn start_over(&mut self) {
+        for (id, gang) in &mut self.all {
+            gang.published = None;
+            self.to_review.insert(GangId(id));
+        }
+    }
+
+    /// Has every member looked at afresh, after the profiles have changed.
+    pub(crate) fn touch_all(&mut self) {
+        self.touched.extend(self.member_of.keys().chain(self.ended.keys()).cloned());
+        self.touched.sort_unstable();
+        self.start_over();
+    }
+
+    pub(crate) fn next_timer(&self) -> Option<SystemTime> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    fn open(&mut self, key: &GangKey) -> GangId {
+        *self.ids.entry(key.clone()).or_insert_with(|| {
+            GangId(self.all.insert(Gang {
+                key: key.clone(),
+                declared: None,
+                roster: Roster::default(),
+                spec: None,
+                is_forming: true,
+                entrance: Entrance::Outside(None),
+                earmark: None,
+                needs_free: Amount::new(),
+                run: Run::default(),
+                has_new_roster: false,
+                newcomers: Vec::new(),
+                lost: Vec::new(),
+                message: None,
+                published: None,
+                timer: None,
+            }))
+        })
+    }
+
+    fn set_timer(&mut self, id: GangId, due: Option<SystemTime>) {
+        if let Some(earlier) = std::mem::replace(&mut self[id].timer, due) {
+            self.timers.remove(&(earlier, id));
+        }
+        self.timers.extend(due.map(|due| (due, id)));
+    }
+}
+
+impl Gang {
+    pub(crate) fn topology(&self) -> Option<&Topology> {
+        let declared = self.declared.as_ref().map(|declared| &declared.topology);
+        declared.filter(|own| **own != Topology::default()).or(self.roster.topology())
+    }
+
+    /// Whether it starts before all its members exist.
+    fn has_templates(&self) -> bool {
+        self.spec.iter().flat_map(|spec| spec.roles.values()).any(|role| role.template.is_some())
+    }
+
+    /// Whether it stays at its minimum if it loses members of these roles.
+    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = Option<&'a Name>> + Clone)) -> bool {
+        let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
+            return true;
+        };
+        let has = |role: Option<&Name>| {
+            let lost = roles.clone().filter(|own| role.is_none() || *own == role).count();
+            self.roster.present(role).saturating_sub(lost)
+        };
+        has(None) >= spec.min_members as usize
+            && spec.roles.iter().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
+    }
+}
+
+impl Index<GangId> for Gangs {
+    type Output = Gang;
+
+    fn index(&self, id: GangId) -> &Gang {
+        &self.all[id.0]
+    }
+}
+
+impl IndexMut<GangId> for Gangs {
+    fn index_mut(&mut self, id: GangId) -> &mut Gang {
+        &mut self.all[id.0]
+    }
+}

@@ -9,8 +9,8 @@ use bayplan_framework::snapshot::Pool;
 use bayplan_objects::{ApplicationId, QueueOrigin, QueuePath, Quota, User, UserName};
 
 use super::Ledger;
-use crate::Submission;
 use crate::queues::{QueueId, Refusal, Wish};
+use crate::{GangKey, Submission};
 
 /// Takes the pods that are on a node already, and that no other queue would.
 const RECOVERY_QUEUE: &str = "@recovery@";
@@ -22,6 +22,7 @@ pub(crate) struct AppId(pub(super) usize);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Identity {
     Explicit(Name),
+    Gang(GangKey),
     Implicit { namespace: Name, user: UserName },
 }
 
@@ -29,13 +30,23 @@ impl Identity {
     fn of(submission: &Submission, user: &User) -> Self {
         let implicit =
             || Self::Implicit { namespace: submission.pod.namespace.clone(), user: user.name.clone() };
-        submission.application.clone().map_or_else(implicit, Self::Explicit)
+        Self::stated_by(submission).unwrap_or_else(implicit)
     }
 
-    /// Only an implicit id has a slash, so that no pod can name its way into another user's application.
+    fn stated_by(submission: &Submission) -> Option<Self> {
+        let gang = || Some(Self::Gang(submission.gang.as_ref()?.gang.clone()));
+        submission.application.clone().map(Self::Explicit).or_else(gang)
+    }
+
+    /// An explicit id has no slash, so that no pod can name its way into another user's application.
     fn id(&self) -> ApplicationId {
         match self {
             Self::Explicit(id) => id.replace('%', "%25").replace('/', "%2F").as_str().into(),
+            Self::Gang(GangKey { namespace, kind, name, run }) => {
+                format!("{namespace}:{kind:?}/{name}{}{run}", if run.is_empty() { "" } else { "/" })
+                    .as_str()
+                    .into()
+            }
             Self::Implicit { namespace, user } => format!("{namespace}/{user}").as_str().into(),
         }
     }
@@ -70,7 +81,7 @@ impl Ledger {
             let owner =
                 if application.namespace == *wish.namespace { application.shared.user() } else { &user };
             let verdict = self.queues.vet(branch.pool, branch.path(), false, Wish { user: owner, ..wish });
-            verdict.map(|()| id).inspect_err(|_| self.contested.extend(submission.application.clone()))
+            verdict.map(|()| id).inspect_err(|_| self.contested.extend(Identity::stated_by(submission)))
         } else {
             let place =
                 self.queues.partition_for(wish).and_then(|pool| Ok((pool, self.queues.place(pool, wish)?)));
@@ -122,7 +133,7 @@ impl Ledger {
     }
 
     fn pinned_by(&self, submission: &Submission) -> Option<AppId> {
-        self.pinned.get(submission.application.as_ref()?).copied()
+        self.pinned.get(&Identity::stated_by(submission)?).copied()
     }
 
     fn open(
@@ -149,8 +160,8 @@ impl Ledger {
                 placed: 0,
             }))
         });
-        if let Some(name) = &first.application {
-            self.pinned.entry(name.clone()).or_insert(id);
+        if let Some(identity) = Identity::stated_by(first) {
+            self.pinned.entry(identity).or_insert(id);
         }
         id
     }
@@ -165,11 +176,17 @@ impl Ledger {
     }
 
     fn unpin(&mut self, id: AppId, identity: &Identity) {
-        if let Identity::Explicit(name) = identity
-            && self.pinned.get(name) == Some(&id)
-        {
-            self.pinned.remove(name);
-            self.queues.news.has_new_outline |= self.contested.remove(name);
+        if self.pinned.get(identity) == Some(&id) {
+            self.pinned.remove(identity);
+            self.queues.news.has_new_outline |= self.contested.remove(identity);
+        }
+    }
+
+    /// Lets a gang that has nothing on a node move to another queue.
+    pub(crate) fn unpin_gang(&mut self, key: &GangKey) {
+        let identity = Identity::Gang(key.clone());
+        if let Some(id) = self.pinned.get(&identity).copied().filter(|id| self[*id].placed == 0) {
+            self.unpin(id, &identity);
         }
     }
 

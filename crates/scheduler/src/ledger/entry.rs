@@ -48,6 +48,8 @@ pub(crate) enum Stance {
     Gated,
     /// It waits, and is part of its queue's demand.
     Asking,
+    /// It waits as part of the demand, and its part of its limits is kept for it.
+    Reserved,
     /// It waits for room that is kept for it, and counts as if it had it.
     Promised,
     /// It is on a usable node of its partition.
@@ -57,19 +59,19 @@ pub(crate) enum Stance {
 }
 
 impl Stance {
-    /// The stance of a waiting pod that may be tried.
-    pub(crate) fn of_waiting(pod: &Pod) -> Self {
-        if pod.nominated_node.is_some() { Self::Promised } else { Self::Asking }
+    pub(crate) fn is_waiting(self) -> bool {
+        matches!(self, Self::Asking | Self::Reserved | Self::Promised)
     }
 
-    pub(crate) fn is_waiting(self) -> bool {
-        matches!(self, Self::Asking | Self::Promised)
+    /// Whether it waits, and counts toward its limits as if it ran.
+    pub(crate) fn has_promise(self) -> bool {
+        matches!(self, Self::Reserved | Self::Promised)
     }
 
     fn load(self) -> Load {
         match self {
             Self::Gated | Self::Aside => Load::None,
-            Self::Asking => Load::Demand,
+            Self::Asking | Self::Reserved => Load::Demand,
             Self::Promised | Self::Running => Load::Use,
         }
     }
@@ -88,7 +90,7 @@ impl Stance {
     }
 
     fn takes_quota(self) -> bool {
-        self.is_on_node() || self == Self::Promised
+        self.is_on_node() || self.has_promise()
     }
 }
 
@@ -133,11 +135,6 @@ impl Ledger {
         self.release(&mut std::mem::replace(entry, Entry { account, guest: None }));
         self.bind(entry, node);
         self.locate(entry, &submission.pod, node);
-        // If this has started its application, no cap on applications holds the other pods any more.
-        if let Some(id) = entry.application().filter(|id| self[*id].placed == 1) {
-            let caps = self.applications[id.0].quotas.iter().filter(|own| own.max_applications().is_some());
-            self.eased.extend(caps.map(bayplan_objects::Quota::id));
-        }
     }
 
     fn open_account(&mut self, application: AppId, pod: &Pod, is_provisional: bool) -> Account {
@@ -240,9 +237,19 @@ impl Ledger {
         let is_resized = former_size != account.size;
         self.queues.shift(self[id].queue, (former.load(), &former_size), (stance.load(), &account.size));
 
+        let pool = self.queues[self[id].queue].pool;
+        if former == Stance::Running {
+            self.queues[pool].running.saturating_sub_assign(&former_size);
+        }
+        if stance == Stance::Running {
+            self.queues[pool].running += &*account.size;
+        }
+
         let application = &mut self.applications[id.0];
         application.placed =
             application.placed + usize::from(stance.is_on_node()) - usize::from(former.is_on_node());
+        let has_started = application.placed == 1 && stance.is_on_node() && !former.is_on_node();
+        self.started.extend((has_started && !application.quotas.is_empty()).then_some(id));
         if !(former.takes_quota() || stance.takes_quota()) {
             return;
         }
@@ -251,10 +258,10 @@ impl Ledger {
         if former.takes_quota() && (is_resized || !stance.takes_quota()) {
             self.eased.extend(application.quotas.iter().map(bayplan_objects::Quota::id));
         }
-        if former == Stance::Promised {
+        if former.has_promise() {
             self.withdraw_promise(id, &former_size);
         }
-        if stance == Stance::Promised {
+        if stance.has_promise() {
             self.promise(id, &account.size);
         }
     }

@@ -19,7 +19,7 @@ pub(crate) use applications::AppId;
 use applications::{Application, Identity};
 pub(crate) use entry::{Account, Entry, Stance};
 use nodes::Site;
-pub(crate) use quota::Tally;
+pub(crate) use quota::{Ask, Debits, Tally};
 
 use crate::queues::{QueueId, Queues};
 
@@ -28,10 +28,10 @@ pub(crate) struct Ledger {
     pub(crate) queues: Queues,
     applications: Slab<Application>,
     ids: HashMap<(QueueId, Identity), AppId>,
-    /// The application that a pod with an explicit id joins, whatever queue it names.
-    pinned: HashMap<Name, AppId>,
+    /// The application that a pod with an explicit id or a gang joins, whatever queue it names.
+    pinned: HashMap<Identity, AppId>,
     /// The ids among those whose application has turned a pod away.
-    contested: HashSet<Name>,
+    contested: HashSet<Identity>,
     nobody: Arc<User>,
     /// The nodes in use.
     sites: HashMap<Name, Site>,
@@ -40,6 +40,8 @@ pub(crate) struct Ledger {
 
     /// The limits under which room has come free.
     pub(crate) eased: Vec<QuotaId>,
+    /// The applications under a limit that have got their first pod on a node.
+    pub(crate) started: Vec<AppId>,
     /// Whether what is used under any limit has changed.
     pub(crate) has_quota_news: bool,
     /// The applications whose place among the others in their queue may have changed.
@@ -58,6 +60,7 @@ impl Ledger {
             sites: HashMap::default(),
             promised: HashMap::default(),
             eased: Vec::new(),
+            started: Vec::new(),
             has_quota_news: false,
             moved: Vec::new(),
         }
@@ -76,7 +79,7 @@ impl Ledger {
                 let application = &self[account.application];
                 let (used, demand) = loads.entry(application.queue).or_default();
                 account.stance.add_to(&account.size, used, demand);
-                for quota in application.quotas.iter().filter(|_| account.stance == Stance::Promised) {
+                for quota in application.quotas.iter().filter(|_| account.stance.has_promise()) {
                     *promised.entry(quota.id()).or_default() += &*account.size;
                 }
             }

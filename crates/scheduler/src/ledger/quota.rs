@@ -2,26 +2,64 @@
 
 use std::collections::hash_map::Entry;
 use std::fmt;
+use std::sync::Arc;
 
 use bayplan_objects::{Quota, QuotaId};
-use bayplan_resources::{Amount, Excess};
+use bayplan_resources::{Amount, Excess, ResourceName};
 use foldhash::{HashMap, HashSet};
+use smallvec::SmallVec;
 
-use super::{Account, AppId, Ledger, Stance};
+use super::{Account, AppId, Ledger};
 use crate::queues::QueueId;
 
-/// A limit that holds a pod.
+/// Amounts by application.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Debits(SmallVec<[(AppId, Arc<Amount>); 1]>);
+
+impl Debits {
+    pub(crate) fn add(&mut self, application: AppId, size: &Arc<Amount>) {
+        match self.0.iter_mut().find(|(own, _)| *own == application) {
+            Some((_, sum)) => *Arc::make_mut(sum) += &**size,
+            None => self.0.push((application, Arc::clone(size))),
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        other.0.iter().for_each(|(application, size)| self.add(*application, size));
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (AppId, &Amount)> {
+        self.0.iter().map(|(application, size)| (*application, &**size))
+    }
+
+    pub(crate) fn total(&self) -> Amount {
+        self.iter().map(|(_, size)| size).sum()
+    }
+}
+
+/// What some waiting pods need of their limits.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Ask {
+    pub(crate) wants: Debits,
+    /// What counts as used, but is theirs to take: promised to them, lent to them, or about to be freed.
+    pub(crate) credit: Debits,
+    pub(crate) is_gang: bool,
+}
+
+/// A limit that holds some pods.
 #[derive(Debug)]
 pub(crate) struct Breach<'a> {
     pub(crate) quota: &'a Quota,
     cause: Cause,
+    is_gang: bool,
 }
 
 #[derive(Debug)]
 enum Cause {
-    /// Of what is in use, `ahead` is only counted for waiting pods.
+    /// Of what is in use, `kept` is promised to waiting pods, and `ahead` is only counted for them.
     Resource {
         excess: Excess,
+        kept: u128,
         ahead: u128,
     },
     Applications {
@@ -29,6 +67,14 @@ enum Cause {
         running: usize,
         ahead: usize,
     },
+}
+
+impl Breach<'_> {
+    /// The resource that is short, and by how much; `None` if there are too many applications.
+    pub(crate) fn shortfall(&self) -> Option<(&ResourceName, u128)> {
+        let Cause::Resource { excess, .. } = &self.cause else { return None };
+        Some((&excess.resource, excess.used.saturating_add(excess.requested) - excess.limit))
+    }
 }
 
 /// Waiting pods that are counted against the limits in turn, as if they ran.
@@ -39,51 +85,72 @@ pub(crate) struct Tally {
 }
 
 impl Ledger {
-    /// The first limit that has no room for a waiting pod.
-    pub(crate) fn breach(&self, account: &Account) -> Option<Breach<'_>> {
-        self.breach_after(account, None)
+    /// The first limit that has no room for `ask`.
+    pub(crate) fn breach(&self, ask: &Ask) -> Option<Breach<'_>> {
+        self.breach_after(ask, None)
     }
 
-    /// The same with the pods in `tally` ahead of it. If there is room, the pod joins them.
-    pub(crate) fn count(&self, account: &Account, tally: &mut Tally) -> Result<(), Breach<'_>> {
-        if account.stance == Stance::Promised {
-            return self.breach(account).map_or(Ok(()), Err);
-        }
-        self.breach_after(account, Some(tally)).map_or(Ok(()), Err)?;
-        let application = &self[account.application];
-        let starts = application.placed == 0 && tally.started.insert(account.application);
-        for quota in &application.quotas {
-            let (amount, applications) = tally.ahead.entry(quota.id()).or_default();
-            *amount += &*account.size;
-            *applications += usize::from(starts);
+    /// The same with the pods in `tally` ahead of it. If there is room, it joins them.
+    pub(crate) fn count(&self, ask: &Ask, tally: &mut Tally) -> Result<(), Breach<'_>> {
+        self.breach_after(ask, Some(tally)).map_or(Ok(()), Err)?;
+        for (id, size) in ask.wants.iter() {
+            let starts = self[id].placed == 0 && tally.started.insert(id);
+            for quota in &self[id].quotas {
+                let (amount, applications) = tally.ahead.entry(quota.id()).or_default();
+                *amount += &size.saturating_sub(&self.sum_under(quota.id(), &ask.credit));
+                *applications += usize::from(starts);
+            }
         }
         Ok(())
     }
 
-    fn breach_after(&self, account: &Account, tally: Option<&Tally>) -> Option<Breach<'_>> {
-        let application = &self[account.application];
-        let starts =
-            application.placed == 0 && tally.is_none_or(|own| !own.started.contains(&account.application));
-        application.quotas.iter().find_map(|quota| {
-            let (mut used, running) = quota.used();
-            if let Some(promised) = self.promised.get(&quota.id()) {
-                used += promised;
-                if account.stance == Stance::Promised {
-                    used.saturating_sub_assign(&account.size);
-                }
-            }
+    pub(crate) fn is_under(&self, application: AppId, quota: QuotaId) -> bool {
+        self[application].quotas.iter().any(|own| own.id() == quota)
+    }
+
+    /// The applications that a limit covers.
+    pub(crate) fn applications_under(&self, quota: QuotaId) -> impl Iterator<Item = AppId> {
+        self.applications.iter().map(|(id, _)| AppId(id)).filter(move |id| self.is_under(*id, quota))
+    }
+
+    fn sum_under(&self, quota: QuotaId, debits: &Debits) -> Amount {
+        debits.iter().filter(|(id, _)| self.is_under(*id, quota)).map(|(_, size)| size).sum()
+    }
+
+    fn breach_after(&self, ask: &Ask, tally: Option<&Tally>) -> Option<Breach<'_>> {
+        let starts = |id: &AppId| self[*id].placed == 0 && tally.is_none_or(|own| !own.started.contains(id));
+        ask.wants.iter().flat_map(|(id, _)| &self[id].quotas).find_map(|quota| {
+            let (on_nodes, running) = quota.used();
+            let promised = self.promised.get(&quota.id());
+            let used = promised.map_or_else(|| on_nodes.clone(), |promised| &on_nodes + promised);
+            let used = used.saturating_sub(&self.sum_under(quota.id(), &ask.credit));
             let ahead = tally.and_then(|tally| tally.ahead.get(&quota.id()));
-            if let Some((amount, _)) = ahead {
-                used += amount;
-            }
-            if let Some(excess) = quota.max().first_excess(&used, &account.size) {
-                let ahead = ahead.map_or(0, |(amount, _)| amount.get(&excess.resource));
-                return Some(Breach { quota, cause: Cause::Resource { excess, ahead } });
-            }
-            let (cap, ahead) =
-                (usize::try_from(quota.max_applications()?.get()).ok()?, ahead.map_or(0, |own| own.1));
-            (starts && running + ahead >= cap)
-                .then_some(Breach { quota, cause: Cause::Applications { cap, running, ahead } })
+            let all = ahead.map_or_else(|| used.clone(), |(amount, _)| &used + amount);
+            let cause = if let Some(excess) =
+                quota.max().first_excess(&all, &self.sum_under(quota.id(), &ask.wants))
+            {
+                let used = used.get(&excess.resource);
+                Cause::Resource {
+                    kept: used.saturating_sub(on_nodes.get(&excess.resource)),
+                    ahead: excess.used - used,
+                    excess,
+                }
+            } else {
+                let cap = usize::try_from(quota.max_applications()?.get()).ok()?;
+                let ahead = ahead.map_or(0, |(_, applications)| *applications);
+                let new = ask
+                    .wants
+                    .iter()
+                    .map(|(id, _)| id)
+                    .filter(|id| starts(id) && self.is_under(*id, quota.id()))
+                    .count();
+                (new > 0 && running + ahead + new > cap).then_some(Cause::Applications {
+                    cap,
+                    running,
+                    ahead,
+                })?
+            };
+            Some(Breach { quota, cause, is_gang: ask.is_gang })
         })
     }
 
@@ -110,7 +177,7 @@ impl Ledger {
     }
 
     /// Reads the limits of the applications in the queues that `is_affected` accepts again. `accounts` must
-    /// include all that are [promised](Stance::Promised) room.
+    /// include all that [have a promise](super::Stance::has_promise).
     pub(crate) fn reread_quotas<'a>(
         &mut self,
         is_affected: impl Fn(QueueId) -> bool,
@@ -120,7 +187,7 @@ impl Ledger {
             application.quotas = application.shared.quotas();
         }
         self.promised.clear();
-        for account in accounts.filter(|account| account.stance == Stance::Promised) {
+        for account in accounts.filter(|account| account.stance.has_promise()) {
             self.promise(account.application, &account.size);
         }
         self.has_quota_news = true;
@@ -129,22 +196,26 @@ impl Ledger {
 
 impl fmt::Display for Breach<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let asker = if self.is_gang { "this pod's gang" } else { "this pod" };
         write!(f, "{} is limited to ", self.quota)?;
         match &self.cause {
-            Cause::Resource { excess: Excess { resource, requested, used, limit, .. }, ahead } => {
+            Cause::Resource { excess: Excess { resource, requested, used, limit, .. }, kept, ahead } => {
                 let show = |units| resource.display(units);
-                write!(f, "{resource}={}: {} in use, ", show(*limit), show(used - ahead))?;
+                write!(f, "{resource}={}: {} in use, ", show(*limit), show(used - kept - ahead))?;
+                if *kept > 0 {
+                    write!(f, "{} held for other work, ", show(*kept))?;
+                }
                 if *ahead > 0 {
                     write!(f, "{} counted for pods that wait ahead, ", show(*ahead))?;
                 }
-                write!(f, "and this pod asks for {}", show(*requested))
+                write!(f, "and {asker} asks for {}", show(*requested))
             }
             Cause::Applications { cap, running, ahead } => {
                 write!(f, "{cap} running application(s): {running} running, ")?;
                 if *ahead > 0 {
                     write!(f, "{ahead} waiting ahead, ")?;
                 }
-                f.write_str("and this pod would start another")
+                write!(f, "and {asker} would start another")
             }
         }
     }

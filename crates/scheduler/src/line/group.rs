@@ -10,7 +10,9 @@ use bayplan_framework::snapshot::Revision;
 
 use bayplan_objects::QuotaId;
 
-use super::{Berth, Ticket};
+use super::{Berth, HerdId, Ticket};
+use crate::WaitReason;
+use crate::gangs::GangId;
 use crate::queues::QueueId;
 use crate::record::PodId;
 
@@ -35,9 +37,11 @@ pub(crate) enum Band {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Hold {
     /// It waits for room under this limit.
-    Quota(QuotaId),
+    Quota(QuotaId, Option<HerdId>),
     /// It waits behind an earlier application in a strict queue.
     Turn,
+    /// Its gang cannot be tried, for this reason.
+    Gang(WaitReason),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,14 +57,23 @@ pub(crate) struct Parked {
     pub(crate) revision: Revision,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) sweep_at: SystemTime,
+    pub(crate) herd: Option<HerdId>,
 }
 
-/// Waiting pods that the same nodes would refuse. Only the first is ever tried, so parking and waking
+/// What the members of a group have in common.
+#[derive(Debug)]
+pub(super) enum Kin {
+    Alone,
+    /// The same nodes would refuse them.
+    Twins(Likeness),
+    Gang(GangId),
+}
+
+/// Pods that wait together. Only the first is ever tried, so parking and waking
 /// them costs the same however many they are.
 #[derive(Debug)]
 pub(super) struct Group {
-    /// `None` for a pod that waits alone.
-    pub(super) likeness: Option<Likeness>,
+    pub(super) kin: Kin,
     /// `None` for a pod that no queue takes.
     pub(super) berth: Option<Berth>,
     pub(super) audience: Audience,
@@ -72,21 +85,24 @@ pub(super) struct Group {
     last_retold: Option<SystemTime>,
     /// When the told members are to hear that the message has changed.
     pub(super) retell_at: Option<SystemTime>,
+    /// When it is tried again though nothing has woken it.
+    pub(super) retry_at: Option<SystemTime>,
+    /// The member that hopes for something on its behalf.
+    pub(super) deputy: Option<PodId>,
     /// How often in a row it was woken for nothing.
     pub(super) false_alarms: u32,
+    /// How many pods had been placed when it was last woken.
+    pub(super) woken_at: u64,
     /// The line's progress when it was last parked.
     pub(super) parked_at: u64,
 }
 
 impl Group {
-    pub(super) fn new(
-        likeness: Option<Likeness>,
-        berth: Option<Berth>,
-        audience: Audience,
-        band: Band,
-    ) -> Self {
+    pub(super) fn new(kin: Kin, berth: Option<Berth>, audience: Audience, band: Band) -> Self {
         Self {
-            likeness,
+            kin,
+            retry_at: None,
+            deputy: None,
             berth,
             audience,
             band,
@@ -96,6 +112,7 @@ impl Group {
             last_retold: None,
             retell_at: None,
             false_alarms: 0,
+            woken_at: 0,
             parked_at: 0,
         }
     }
@@ -115,12 +132,12 @@ impl Group {
     /// The strict queue in which it may keep others waiting, or wait for them.
     pub(super) fn strict_queue(&self) -> Option<QueueId> {
         let berth = self.berth.as_ref().filter(|berth| berth.is_strict)?;
-        (!matches!(self.band, Band::Gated { .. })).then_some(berth.queue)
+        (!matches!(self.band, Band::Gated { .. } | Band::Held(Hold::Gang(_)))).then_some(berth.queue)
     }
 
     /// Whether its members hear why they wait from the count against their limits, and not from the group.
     pub(super) fn is_counted(&self) -> bool {
-        matches!(self.band, Band::Unschedulable(_) | Band::Held(Hold::Quota(_)))
+        matches!(self.band, Band::Unschedulable(_) | Band::Held(Hold::Quota(..)))
             && self.berth.as_ref().is_some_and(Berth::is_limited)
     }
 
@@ -132,6 +149,13 @@ impl Group {
         _ = self.untold.remove(ticket) || self.told.remove(ticket);
     }
 
+    pub(super) fn herd(&self) -> Option<HerdId> {
+        match &self.band {
+            Band::Unschedulable(Parked { herd, .. }) | Band::Held(Hold::Quota(_, herd)) => *herd,
+            _ => None,
+        }
+    }
+
     pub(super) fn blame(&self) -> Option<&Blame> {
         match &self.band {
             Band::Unschedulable(parked) => Some(&parked.blame),
@@ -141,23 +165,28 @@ impl Group {
     }
 
     pub(super) fn deadline(&self) -> Option<SystemTime> {
-        match &self.band {
-            Band::Active => None,
-            Band::Held(_) => self.retell_at,
-            Band::Backoff(backoff) => Some(backoff.until),
-            Band::Unschedulable(parked) => {
-                Some(self.retell_at.unwrap_or(parked.sweep_at).min(parked.sweep_at))
-            }
-            Band::Gated { sweep_at, .. } => Some(*sweep_at),
-        }
+        let (sweep_at, is_resting) = match &self.band {
+            Band::Active => return None,
+            Band::Backoff(backoff) => return Some(backoff.until),
+            Band::Held(_) => (None, true),
+            Band::Unschedulable(parked) => (Some(parked.sweep_at), true),
+            Band::Gated { sweep_at, .. } => (Some(*sweep_at), false),
+        };
+        [self.retell_at, self.retry_at].into_iter().flatten().filter(|_| is_resting).chain(sweep_at).min()
     }
 
     pub(super) fn set_message(&mut self, message: Name, now: SystemTime) {
-        if !self.told.is_empty() && message != self.message && self.retell_at.is_none() {
+        if message != self.message {
+            self.repeat_message(now);
+        }
+        self.message = message;
+    }
+
+    pub(super) fn repeat_message(&mut self, now: SystemTime) {
+        if !self.told.is_empty() && self.retell_at.is_none() {
             let pause = RETELL_PACE.saturating_mul(u32::try_from(self.told.len()).unwrap_or(u32::MAX));
             self.retell_at = Some(self.last_retold.map_or(now, |last| last + pause));
         }
-        self.message = message;
     }
 
     /// Has the next [`take_listeners`](Self::take_listeners) that finds a new message return everyone.

@@ -3,7 +3,8 @@
 use bayplan_framework::model::Name;
 use bayplan_objects::QuotaId;
 
-use super::{Band, GroupId, Hold, Line};
+use super::{Band, GroupId, Hold, Line, Sleeper};
+use crate::ledger::AppId;
 use crate::record::PodId;
 
 impl Line {
@@ -34,12 +35,17 @@ impl Line {
         }
     }
 
-    /// Looks again at the groups that `quota` holds. `holder` says which limit holds a pod now, if any does.
-    pub(crate) fn ease(&mut self, quota: QuotaId, holder: impl Fn(PodId) -> Option<QuotaId>) {
+    /// Those that `quota` holds, with their [spokesmen](Self::spokesman).
+    pub(crate) fn held_by(&self, quota: QuotaId) -> impl Iterator<Item = (Sleeper, PodId)> {
         let held = self.held.get(&quota).into_iter().flatten();
-        let verdicts = held.filter_map(|id| Some((*id, holder(self.groups[id.0].head()?.id))));
-        for (group, holder) in verdicts.filter(|(_, holder)| *holder != Some(quota)).collect::<Vec<_>>() {
-            self.move_to(group, holder.map_or(Band::Active, |other| Band::Held(Hold::Quota(other))));
+        held.filter_map(|sleeper| Some((*sleeper, self.spokesman(*sleeper)?.0)))
+    }
+
+    /// Wakes the held groups of an application that has started, so that no cap holds it any more.
+    pub(crate) fn uncap(&mut self, application: AppId) {
+        let groups = self.capped.range((application, GroupId(0))..=(application, GroupId(usize::MAX)));
+        for group in groups.map(|(_, group)| *group).collect::<Vec<_>>() {
+            self.move_to(group, Band::Active);
         }
     }
 

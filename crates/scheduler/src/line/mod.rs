@@ -2,7 +2,9 @@
 
 mod group;
 mod held;
+mod herd;
 mod order;
+mod seats;
 mod ticket;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,17 +18,20 @@ use bayplan_objects::QuotaId;
 use foldhash::HashMap;
 use slab::Slab;
 
-use group::Group;
 pub(crate) use group::{Backoff, Band, Hold, Parked, RETELL_PACE};
+use group::{Group, Kin};
+use herd::Herds;
+pub(crate) use herd::{Cause, HerdId, Sleeper};
 use order::Order;
 pub(crate) use order::Rung;
 use ticket::Turn;
-pub(crate) use ticket::{Berth, Ticket};
+pub(crate) use ticket::{Berth, Terms, Ticket};
 
 use crate::Stats;
-use crate::ledger::Ledger;
+use crate::gangs::GangId;
+use crate::ledger::{AppId, Ledger};
 use crate::queues::QueueId;
-use crate::record::PodId;
+use crate::record::{PendingPods, PodId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct GroupId(usize);
@@ -39,11 +44,19 @@ pub(crate) struct Seat {
 }
 
 /// Groups that may be tried. Those that need the same extenders share a lane, which closes while these
-/// are busy; those that back off are tried only when no others can be.
+/// are busy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Lane {
-    is_backing_off: bool,
+    precedence: Precedence,
     audience: Audience,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    /// What a gang that runs has lost.
+    Replacement,
+    Usual,
+    BackingOff,
 }
 
 /// The groups of a strict queue, by their first members.
@@ -58,8 +71,12 @@ struct Front {
 pub(crate) struct Line {
     groups: Slab<Group>,
     twins: HashMap<(Likeness, Option<Berth>), GroupId>,
+    gangs: HashMap<GangId, GroupId>,
     lanes: BTreeMap<Lane, Order>,
-    held: HashMap<QuotaId, BTreeSet<GroupId>>,
+    herds: Herds,
+    held: HashMap<QuotaId, BTreeSet<Sleeper>>,
+    /// The groups that a cap on applications may hold.
+    capped: BTreeSet<(AppId, GroupId)>,
     /// The groups that rest under a limit, and whether anything about them has changed.
     counted: BTreeSet<GroupId>,
     pub(crate) has_quota_news: bool,
@@ -67,71 +84,49 @@ pub(crate) struct Line {
     /// The strict queues whose groups have changed.
     shifted: BTreeSet<QueueId>,
     /// The parked and gated groups, by the events that concern them.
-    listeners: BTreeMap<Events, BTreeSet<GroupId>>,
+    listeners: BTreeMap<Events, BTreeSet<Sleeper>>,
     timers: BTreeSet<(SystemTime, GroupId)>,
     counts: Stats,
     /// How many events and placements there have been.
     progress: u64,
+    placements: u64,
 }
 
 impl Line {
-    /// Seats a pod with its twins, in whatever band they are, or else in a new active group.
-    pub(crate) fn join_twins(
+    /// The pod to try next, among those whose extenders `is_free` accepts. It stays in its seat.
+    pub(crate) fn next(
         &mut self,
-        (ticket, berth): (Ticket, Option<Berth>),
-        likeness: Likeness,
-        audience: Audience,
-    ) -> Seat {
-        let group = *self.twins.entry((likeness, berth)).or_insert_with_key(|(likeness, berth)| {
-            GroupId(self.groups.insert(Group::new(
-                Some(likeness.clone()),
-                berth.clone(),
-                audience,
-                Band::Active,
-            )))
-        });
-        self.seat(group, ticket)
-    }
-
-    pub(crate) fn join_alone(
-        &mut self,
-        (ticket, berth): (Ticket, Option<Berth>),
-        audience: Audience,
-        band: Band,
-    ) -> Seat {
-        let group = GroupId(self.groups.insert(Group::new(None, berth, audience, band)));
-        self.seat(group, ticket)
-    }
-
-    pub(crate) fn leave(&mut self, seat: &Seat) {
-        self.edit(seat.group, |group| {
-            group.remove(&seat.ticket);
-            group.false_alarms = 0;
-        });
-        if self.groups[seat.group.0].len() == 0
-            && let Group { likeness: Some(likeness), berth, .. } = self.groups.remove(seat.group.0)
-        {
-            self.twins.remove(&(likeness, berth));
+        ledger: &Ledger,
+        pods: &PendingPods,
+        now: SystemTime,
+        is_free: impl Fn(Audience) -> bool,
+    ) -> Option<PodId> {
+        loop {
+            self.send_scouts(ledger, |pod| pods[pod].group(), now);
+            // A scout may have to back off, and then the next is sent.
+            match self.first(ledger, &is_free) {
+                None if self.has_herd_awake() => {}
+                first => return first,
+            }
         }
     }
 
-    /// The pod to try next, among those whose extenders `is_free` accepts. It stays in its seat.
-    pub(crate) fn next(&mut self, ledger: &Ledger, is_free: impl Fn(Audience) -> bool) -> Option<PodId> {
+    fn first(&mut self, ledger: &Ledger, is_free: impl Fn(Audience) -> bool) -> Option<PodId> {
         self.advance_fronts();
         self.lanes.values_mut().for_each(|order| order.settle(&|rung| ledger.standing(rung)));
         let open = self.lanes.iter().filter(|(lane, _)| is_free(lane.audience));
-        let heads = open.filter_map(|(lane, order)| Some((lane.is_backing_off, order.first()?)));
-        heads
-            .min_by_key(|(is_backing_off, ticket)| (*is_backing_off, &ticket.plain))
-            .map(|(_, ticket)| ticket.id)
+        let heads = open.filter_map(|(lane, order)| Some((lane.precedence, order.first()?)));
+        heads.min_by_key(|(precedence, ticket)| (*precedence, &ticket.plain)).map(|(_, ticket)| ticket.id)
     }
 
     /// Notes that the standings of some rungs, or of all, may have changed.
     pub(crate) fn reorder(&mut self, moved: impl Iterator<Item = Rung>, has_all_moved: bool) {
         for rung in moved {
+            self.herds.note_move(rung);
             self.lanes.values_mut().for_each(|order| order.touch(rung));
         }
         if has_all_moved {
+            self.herds.note_all_moved();
             self.lanes.values_mut().for_each(Order::touch_all);
         }
     }
@@ -140,12 +135,13 @@ impl Line {
         &self.groups[group.0].band
     }
 
-    pub(crate) fn is_alone(&self, group: GroupId) -> bool {
-        self.groups[group.0].likeness.is_none()
-    }
-
-    pub(crate) fn false_alarms(&self, group: GroupId) -> u32 {
-        self.groups[group.0].false_alarms
+    /// How often in a row it was woken for nothing. Room that another pod was quicker to take was not nothing.
+    pub(crate) fn false_alarms(&mut self, group: GroupId) -> u32 {
+        let group = &mut self.groups[group.0];
+        if group.woken_at != self.placements {
+            group.false_alarms = 0;
+        }
+        group.false_alarms
     }
 
     pub(crate) fn move_to(&mut self, group: GroupId, band: Band) {
@@ -163,15 +159,38 @@ impl Line {
         let progress = self.progress;
         self.edit(group, |group| {
             (group.band, group.audience, group.parked_at) = (Band::Unschedulable(parked), audience, progress);
+            group.retry_at = None;
             group.set_message(message, now);
         });
     }
 
     pub(crate) fn hold(&mut self, group: GroupId, hold: Hold, message: Name, now: SystemTime) {
+        let progress = self.progress;
         self.edit(group, |group| {
-            group.band = Band::Held(hold);
+            (group.band, group.parked_at, group.retry_at) = (Band::Held(hold), progress, None);
             group.set_message(message, now);
         });
+    }
+
+    /// Has a resting group tried again by `time`, whatever happens.
+    pub(crate) fn retry_by(&mut self, group: GroupId, time: Option<SystemTime>) {
+        if time.is_some() {
+            self.edit(group, |group| group.retry_at = group.retry_at.into_iter().chain(time).min());
+        }
+    }
+
+    pub(crate) fn is_retry_due(&self, group: GroupId, now: SystemTime) -> bool {
+        self.groups[group.0].retry_at.is_some_and(|due| due <= now)
+    }
+
+    /// Whether nothing has happened since the group came to rest.
+    pub(crate) fn is_fresh(&self, group: GroupId) -> bool {
+        self.groups[group.0].parked_at == self.progress
+    }
+
+    /// Has the members hear the group's message again, since something that goes with it has changed.
+    pub(crate) fn repeat_message(&mut self, group: GroupId, now: SystemTime) {
+        self.edit(group, |group| group.repeat_message(now));
     }
 
     /// A resting group's message, and the members that are to hear it from the group now.
@@ -186,27 +205,29 @@ impl Line {
         self.groups[group.0].is_counted()
     }
 
-    /// Wakes the groups that listen for any of `events` and for whose first member `helps` holds.
-    pub(crate) fn wake_where(
-        &mut self,
+    /// Those that listen for any of `events` and for whose [spokesman](Self::spokesman) `helps` holds.
+    pub(crate) fn helped_by(
+        &self,
         events: Events,
-        now: SystemTime,
-        helps: impl Fn(&Blame, PodId) -> bool,
-    ) {
+        helps: impl Fn(&Blame, PodId, bool) -> bool,
+    ) -> Vec<Sleeper> {
         let concerned =
             self.listeners.iter().filter(|(own, _)| own.intersects(events)).flat_map(|(_, ids)| ids);
-        let is_helped = |id: &GroupId| {
-            let group = &self.groups[id.0];
-            group.blame().zip(group.head()).is_some_and(|(blame, head)| helps(blame, head.id))
+        let is_helped = |sleeper: &Sleeper| {
+            let blame = match *sleeper {
+                Sleeper::Group(id) => self.groups[id.0].blame(),
+                Sleeper::Herd(id) => self.herds.blame(id),
+            };
+            blame
+                .zip(self.spokesman(*sleeper))
+                .is_some_and(|(blame, (pod, is_alone))| helps(blame, pod, is_alone))
         };
-        for group in concerned.copied().filter(is_helped).collect::<Vec<_>>() {
-            self.wake(group, now);
-        }
+        concerned.copied().filter(is_helped).collect()
     }
 
     /// Has a parked or gated group tried again, once its back-off allows.
     pub(crate) fn wake(&mut self, group: GroupId, now: SystemTime) {
-        let progress = self.progress;
+        let (progress, placements) = (self.progress, self.placements);
         self.edit(group, |group| {
             // Waiting pods that do nothing but wake one another must not keep a step from ending.
             let is_echo = group.parked_at == progress;
@@ -218,12 +239,22 @@ impl Line {
                 }
                 Band::Gated { .. } => None,
             };
+            group.woken_at = placements;
             group.false_alarms = group.false_alarms.saturating_add(group.blame().is_some().into());
 
             group.band = backoff.filter(|backoff| backoff.until > now).map_or(Band::Active, |backoff| {
                 Band::Backoff(Backoff { is_strict: backoff.is_strict || is_echo, ..backoff })
             });
         });
+    }
+
+    pub(crate) fn progress(&self) -> u64 {
+        self.progress
+    }
+
+    pub(crate) fn note_placement(&mut self) {
+        self.placements += 1;
+        self.note_progress();
     }
 
     pub(crate) fn note_progress(&mut self) {
@@ -253,16 +284,15 @@ impl Line {
         self.counts
     }
 
-    fn seat(&mut self, group: GroupId, ticket: Ticket) -> Seat {
-        self.edit(group, |group| group.insert(ticket.clone()));
-        Seat { group, ticket }
-    }
-
     /// Changes a group, keeping every table that lists it in step.
     fn edit<T>(&mut self, id: GroupId, edit: impl FnOnce(&mut Group) -> T) -> T {
+        let herd = self.groups[id.0].herd();
         self.list(id, false);
         let result = edit(&mut self.groups[id.0]);
         self.list(id, true);
+        if let Some(herd) = herd {
+            self.disband_if_empty(herd);
+        }
         result
     }
 
@@ -279,15 +309,22 @@ impl Line {
         };
         *count = if is_entry { *count + group.len() } else { *count - group.len() };
         if let Some((is_backing_off, berth)) = is_backing_off.zip(group.berth.as_ref()) {
-            let order = self.lanes.entry(Lane { is_backing_off, audience: group.audience }).or_default();
+            let precedence = match (is_backing_off, berth.terms.is_urgent) {
+                (true, _) => Precedence::BackingOff,
+                (_, true) => Precedence::Replacement,
+                _ => Precedence::Usual,
+            };
+            let order = self.lanes.entry(Lane { precedence, audience: group.audience }).or_default();
             if is_entry { order.insert(berth.rung, head) } else { order.remove(berth.rung, head) }
         }
-        if let Band::Held(Hold::Quota(quota)) = group.band {
-            let groups = self.held.entry(quota).or_default();
-            _ = if is_entry { groups.insert(id) } else { groups.remove(&id) };
-            if groups.is_empty() {
-                self.held.remove(&quota);
-            }
+        if let (Band::Held(Hold::Quota(..)), Some(application)) =
+            (&group.band, group.berth.as_ref().and_then(Berth::capped))
+        {
+            _ = if is_entry {
+                self.capped.insert((application, id))
+            } else {
+                self.capped.remove(&(application, id))
+            };
         }
         if group.is_counted() {
             _ = if is_entry { self.counted.insert(id) } else { self.counted.remove(&id) };
@@ -298,12 +335,16 @@ impl Line {
             _ = if is_entry { heads.insert(head.clone(), id) } else { heads.remove(head) };
             self.shifted.insert(queue);
         }
-        if let Some(blame) = group.blame() {
-            let listeners = self.listeners.entry(blame.wakes_on()).or_default();
-            _ = if is_entry { listeners.insert(id) } else { listeners.remove(&id) };
-        }
         if let Some(due) = group.deadline() {
             _ = if is_entry { self.timers.insert((due, id)) } else { self.timers.remove(&(due, id)) };
+        }
+        match (group.herd(), &group.band, group.blame()) {
+            (Some(own), ..) => self.list_in_herd(own, id, is_entry),
+            (_, Band::Held(Hold::Quota(quota, _)), _) => {
+                self.list_under(*quota, Sleeper::Group(id), is_entry);
+            }
+            (.., Some(blame)) => self.list_listener(blame.wakes_on(), Sleeper::Group(id), is_entry),
+            _ => {}
         }
     }
 }

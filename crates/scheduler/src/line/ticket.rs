@@ -1,13 +1,14 @@
 //! A pod's place among the pods of its queue, and the part of the line that it waits in.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
 
 use super::order::{Rung, Standing};
+use crate::gangs::GangId;
 use crate::ledger::{AppId, Ledger};
 use crate::queues::QueueId;
 use crate::record::PodId;
@@ -46,6 +47,19 @@ pub(crate) struct Berth {
     pub(super) rung: Rung,
     pub(super) is_strict: bool,
     limits: Limits,
+    pub(super) terms: Terms,
+}
+
+/// What else decides whether a pod may start, where twins may differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Terms {
+    /// The gang whose domain, or whose promised quota, is its own.
+    pub(crate) gang: Option<GangId>,
+    pub(crate) is_urgent: bool,
+    /// What lets it have held room.
+    pub(crate) max_runtime: Option<Duration>,
+    pub(crate) is_eager: bool,
+    pub(crate) is_node_agent: bool,
 }
 
 /// What decides which limits a pod is under, beside its queue.
@@ -58,6 +72,11 @@ enum Limits {
 }
 
 impl Berth {
+    /// Its application, if a cap on applications is among its limits.
+    pub(super) fn capped(&self) -> Option<AppId> {
+        if let Limits::OfApplication(application) = self.limits { Some(application) } else { None }
+    }
+
     pub(super) fn is_limited(&self) -> bool {
         self.limits != Limits::None
     }
@@ -71,6 +90,7 @@ impl Ledger {
         pod: &Pod,
         key: SortKey,
         application: Option<AppId>,
+        terms: Terms,
     ) -> (Ticket, Option<Berth>) {
         let plain =
             Plain { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
@@ -100,7 +120,8 @@ impl Ledger {
         } else {
             Limits::OfQueue
         };
-        (ticket, Some(Berth { queue, rung, is_strict: order == ApplicationOrder::StrictFifo, limits }))
+        let is_strict = order == ApplicationOrder::StrictFifo && !terms.is_urgent;
+        (ticket, Some(Berth { queue, rung, is_strict, limits, terms }))
     }
 
     /// `None` for a rung that is gone.

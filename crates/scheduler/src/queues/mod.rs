@@ -4,6 +4,7 @@
 mod catalog;
 mod fairness;
 mod placement;
+mod rights;
 mod shares;
 mod tree;
 mod water;
@@ -52,6 +53,10 @@ impl Branch {
     pub(crate) fn path(&self) -> &QueuePath {
         self.queue.path()
     }
+
+    pub(crate) fn has_applications(&self) -> bool {
+        !self.namespaces.is_empty()
+    }
 }
 
 /// One partition.
@@ -67,9 +72,19 @@ pub(crate) struct Tree {
     offered: Amount,
     /// What pods that are not its own take of that.
     occupied: Amount,
+    /// What its own pods take of it, those on their way out aside.
+    pub(crate) running: Amount,
     /// Its usable capacity, to within a sixteenth. What is ordered by its share of the partition is measured
     /// against this, so that one more node does not reorder everything.
     pub(crate) yardstick: Amount,
+}
+
+impl Tree {
+    /// Whether so much is free on all its usable nodes together.
+    pub(crate) fn has_free(&self, size: &Amount) -> bool {
+        let taken = |name| self.occupied.get(name).saturating_add(self.running.get(name));
+        size.iter().all(|(name, units)| units <= self.offered.get(name).saturating_sub(taken(name)))
+    }
 }
 
 /// What has changed in the trees that the line must hear of.
@@ -93,6 +108,8 @@ pub(crate) struct Queues {
     pub(crate) routes: Vec<Pool>,
     pub(crate) tenants: HashMap<Name, Arc<Tenant>>,
     pub(crate) declared: BTreeMap<Name, Arc<DeclaredQueue>>,
+    /// Whether any queue is ever evicted from for being above its maximum.
+    pub(crate) trims: bool,
     upkeep: Upkeep,
     fairness: Fairness,
     pub(crate) news: News,
@@ -110,6 +127,7 @@ impl Queues {
             routes: Vec::new(),
             tenants: HashMap::default(),
             declared: BTreeMap::new(),
+            trims: false,
             upkeep: Upkeep::default(),
             fairness: Fairness::default(),
             news: News::default(),

@@ -25,6 +25,7 @@ impl Queues {
             Catalog::new(default.unwrap_or_else(|| PartitionSettings::new(PartitionSettings::DEFAULT_NAME)));
         let problems = default.declare(&self.declared, settings.declared_shares);
 
+        self.trims = false;
         self.set_half_life(settings.fairness_half_life);
         let former = std::mem::take(&mut self.routes);
         self.install(default);
@@ -75,6 +76,7 @@ impl Queues {
                 is_flat,
                 offered: Amount::new(),
                 occupied: Amount::new(),
+                running: Amount::new(),
                 yardstick: Amount::new(),
             }))
         };
@@ -138,6 +140,7 @@ impl Queues {
         settings: QueueSettings,
     ) -> QueueId {
         let kind = if settings.is_parent { QueueKind::Parent } else { QueueKind::Leaf };
+        self.trims |= settings.quota_preemption_delay.is_some();
         let settings = Arc::new(settings);
         let queue = self[pool].partition.define_queue(path, kind, origin, Arc::clone(&settings));
         let id = if let Some(id) = self.find(pool, path) {
@@ -262,7 +265,5 @@ impl Queues {
 }
 
 fn record(partition: &Name, queue: &QueuePath) -> Labels {
-    let partition = Some((Charge::PARTITION_KEY, partition.as_str()));
-    let partition = partition.filter(|(_, name)| *name != PartitionSettings::DEFAULT_NAME);
-    partition.into_iter().chain([(Charge::QUEUE_KEY, queue.as_str())]).collect()
+    [(Charge::PARTITION_KEY, partition.as_str()), (Charge::QUEUE_KEY, queue.as_str())].into_iter().collect()
 }

@@ -112,6 +112,8 @@ impl World {
 
     fn run(profile: &ProfileSpec, path: Path, seed: u64) -> Vec<String> {
         let mut settings = settings(profile.clone());
+        // Held room is room that a pod could have, and does not.
+        settings.reservations.enabled = false;
         (settings.engine.path, settings.sweep_after) = (path, std::time::Duration::MAX);
         let stage = Stage { holds_binds: true, ..Stage::with(&bayplan_plugins::registry(), settings) };
         let mut world =

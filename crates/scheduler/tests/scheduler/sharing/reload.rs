@@ -66,7 +66,8 @@ fn a_reload_that_changes_nothing_tells_nobody_anything() {
         .submit(job("big", "cpu=5"))
         .submit(job("lost", "cpu=1").queue("x"));
     site.settle();
-    let told = site.wait(60).stage.reports.len();
+    site.wait(60).settle();
+    let told = site.wait(1).stage.reports.len();
     assert_eq!((site.reload(settings).wait(60).settle(), site.stage.reports.len()), (String::new(), told));
 }
 

@@ -75,6 +75,8 @@ impl Upheaval {
 
     pub(super) fn settings(&mut self) -> Settings {
         let mut settings = queues(&[]);
+        // Held room is room that a pod could have, and does not.
+        settings.reservations.enabled = false;
         settings.partitions = vec![self.partition("default")];
         if self.random.one_in(2) {
             settings.partitions.push(self.partition("edge"));

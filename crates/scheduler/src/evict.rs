@@ -1,0 +1,131 @@
+//! Ordering one pod's eviction, and following it until the pod is gone.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{DisruptionBudget, Lifecycle, Name, ObjectKey, ObjectUpdate, Pod, Uid};
+use bayplan_framework::snapshot::NodeView;
+
+use crate::record::{Phase, PodId};
+use crate::work::Work;
+use crate::{Action, Eviction, EvictionCause, Scheduler, Submission, WaitReason};
+
+/// A pod that is still there this long after its grace period is stuck. It stays charged to its node and its
+/// limits, but no plan counts on its room.
+const STUCK_MARGIN: Duration = Duration::from_secs(30);
+/// Kubernetes' default, for a victim whose deletion has not been seen yet.
+const USUAL_GRACE: Duration = Duration::from_secs(30);
+
+/// An eviction that was ordered.
+#[derive(Debug)]
+pub(crate) struct Order {
+    preemptor: Option<Uid>,
+    given: SystemTime,
+    /// The budgets that it was counted against.
+    budgets: Vec<ObjectKey>,
+}
+
+impl Scheduler {
+    pub(crate) fn evict(
+        &mut self,
+        uid: &Uid,
+        preemptor: Option<&Arc<Pod>>,
+        cause: EvictionCause,
+        message: Name,
+    ) {
+        let Some((victim, node)) =
+            self.resident(uid).map(|own| (Arc::clone(&own.submission.pod), own.node.clone()))
+        else {
+            return;
+        };
+        if let Some(id) = self.pending.id(uid) {
+            if let Some((holding, _)) = self.pending[id].holding {
+                return self.revoke(holding);
+            }
+            let taker = preemptor
+                .map_or_else(|| "other work".to_owned(), |pod| format!("{pod}, which has a higher priority"));
+            let reason = if cause == EvictionCause::Priority {
+                format!("node(s) were needed for {taker}")
+            } else {
+                "node(s) were needed for other work".to_owned()
+            };
+            if self.deny(id, "preemption", reason) {
+                return self.release_holding_of(id);
+            }
+        }
+        if victim.is_terminating() {
+            return;
+        }
+        // The budget's controller hears of it only later, and until then other plans must not spend it again.
+        let budgets = self.budgets_of(&victim);
+        self.adjust_budgets(&budgets, -1);
+        self.evicting.insert(
+            uid.clone(),
+            Order { preemptor: preemptor.map(|pod| pod.uid.clone()), given: self.now, budgets },
+        );
+        self.set_lifecycle(uid, Lifecycle::Preempted);
+        self.totals.evictions += 1;
+        self.actions.push(Action::Evict(Eviction {
+            victim,
+            node,
+            preemptor: preemptor.cloned(),
+            cause,
+            message,
+        }));
+    }
+
+    pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
+        let Some(Order { preemptor, budgets, .. }) = self.evicting.remove(victim) else { return };
+        self.adjust_budgets(&budgets, 1);
+        self.set_lifecycle(victim, Lifecycle::Active);
+        let preemptor = preemptor.and_then(|uid| self.pending.id(&uid));
+        if let Some(work) = preemptor
+            .filter(|id| matches!(self.pending[*id].phase, Phase::InLine(_)))
+            .and_then(|id| self.single(id))
+        {
+            let is_minimum = work.gang.is_some_and(|gang| self.gangs[gang].is_forming);
+            self.set_nomination(work.head, None);
+            self.release_holding_of(work.head);
+            let message = format!("evicting a pod to make room failed: {cause}");
+            self.back_off_work(&Work { is_minimum, ..work }, WaitReason::SchedulerError, &message);
+        }
+    }
+
+    /// From when a pod that is on its way out counts as stuck, if that is known.
+    pub(crate) fn stuck_from(&self, submission: &Submission) -> Option<SystemTime> {
+        let ordered = || Some(self.evicting.get(&submission.pod.uid)?.given + USUAL_GRACE);
+        submission.grace_ends.or_else(ordered)?.checked_add(STUCK_MARGIN)
+    }
+
+    pub(crate) fn is_stuck(&self, submission: &Submission) -> bool {
+        self.stuck_from(submission).is_some_and(|from| from <= self.now)
+    }
+
+    /// When a pod that is leaving the node to which this one is nominated will count as stuck.
+    pub(crate) fn nominee_looks_again_at(&self, id: PodId) -> Option<SystemTime> {
+        self.victims_stuck_from(id).filter(|from| *from > self.now).min()
+    }
+
+    /// Ends a nomination whose victims are all stuck, so that the pod plans again.
+    pub(crate) fn give_up_on_stuck_victims(&mut self, id: PodId) {
+        if self.victims_stuck_from(id).max().is_some_and(|from| from <= self.now) {
+            self.set_nomination(id, None);
+        }
+    }
+
+    fn victims_stuck_from(&self, id: PodId) -> impl Iterator<Item = SystemTime> {
+        let node =
+            self.pending[id].pod().nominated_node.as_ref().and_then(|node| self.snapshot.node_named(node));
+        let leaving = node.into_iter().flat_map(NodeView::pods).filter(|pod| pod.is_terminating());
+        leaving.filter_map(|pod| self.stuck_from(self.submission_of(&pod.uid)?))
+    }
+
+    fn adjust_budgets(&mut self, keys: &[ObjectKey], change: i32) {
+        for key in keys {
+            if let Some(mut budget) = self.snapshot.object::<DisruptionBudget>(key).cloned() {
+                budget.disruptions_allowed = budget.disruptions_allowed.saturating_add(change);
+                self.snapshot.update_object(ObjectUpdate::set(key.clone(), budget));
+            }
+        }
+    }
+}

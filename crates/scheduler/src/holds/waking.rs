@@ -1,0 +1,97 @@
+//! Who hears of a change, when holds hide it from the plugins' hints.
+
+use bayplan_framework::plugin::{Change, Events};
+
+use super::{HoldingId, Purpose};
+use crate::Scheduler;
+use crate::record::{Phase, PodId};
+use crate::work::{ROOM_EVENTS, Retry};
+
+impl Scheduler {
+    /// Wakes the holders that `change` may concern, and the pods that may have the held room that it frees.
+    pub(crate) fn wake_around_holds(&mut self, change: &Change) {
+        let is_news = change.events().intersects(ROOM_EVENTS);
+        let Some(node) = change.node_name().filter(|_| is_news && !self.holds.holdings.is_empty()) else {
+            return;
+        };
+        let here: Vec<_> = self.holds.by_node.get(node).into_iter().flatten().copied().collect();
+        for id in self.holds.reservations.iter().copied().collect::<Vec<_>>() {
+            if here.contains(&id) && self.is_ready(id, node) {
+                self.rouse(self.holds.holdings[&id].spots[0].pod);
+            } else {
+                // Room may now come sooner elsewhere.
+                self.nudge(id);
+            }
+        }
+        let mut soft = Vec::new();
+        for id in here {
+            let holding = &self.holds.holdings[&id];
+            match &holding.purpose {
+                Purpose::Claim(..) => {
+                    let (first, is_alone) = (holding.spots[0].pod, holding.spots.len() == 1);
+                    if is_alone
+                        || self
+                            .single(first)
+                            .is_none_or(|work| !self.claim_stands(&work, &mut Retry::default()))
+                    {
+                        self.rouse(first);
+                    }
+                }
+                Purpose::Reservation(_) => {}
+                Purpose::Room | Purpose::Earmark => continue,
+            }
+            soft.push(id);
+        }
+        if !soft.is_empty() {
+            self.wake_borrowers(&soft, change);
+        }
+    }
+
+    fn wake_borrowers(&mut self, holdings: &[HoldingId], change: &Change) {
+        let mark = self.holds.mark();
+        for id in holdings {
+            self.lift_holding(*id, |_, own| Some(own) == change.node_name());
+        }
+        let may_pass = |head: PodId| {
+            self.single(head).is_some_and(|work| {
+                let mut holdings = holdings
+                    .iter()
+                    .filter(|id| !work.holdings.contains(id))
+                    .map(|id| &self.holds.holdings[id]);
+                holdings.any(|holding| self.yields(holding, &work) || self.lends(holding, &work))
+            })
+        };
+        let helped = self.line.helped_by(change.events(), |blame, head, is_alone| {
+            blame.could_help(self.pending[head].pod(), &self.snapshot, change)
+                && (!is_alone || may_pass(head))
+        });
+        self.lower_holds(mark);
+        for sleeper in helped {
+            self.line.wake_sleeper(sleeper, self.now);
+        }
+    }
+
+    /// Wakes the pods that declare a run time, since held room can now be lent for longer.
+    pub(super) fn wake_short_pods(&mut self) {
+        let is_short = |_: &_, head: PodId, _| self.pending[head].submission.max_runtime.is_some();
+        for sleeper in self.line.helped_by(Events::POD_REMOVED, is_short) {
+            self.line.wake_sleeper(sleeper, self.now);
+        }
+    }
+
+    /// Whether every node of a holding has room for the copies on it. `first` is the likeliest not to.
+    fn is_ready(&self, id: HoldingId, first: &str) -> bool {
+        let has_room = |name: &str| {
+            self.snapshot.node_named(name).is_some_and(|node| node.requested().fits_in(&node.allocatable))
+        };
+        has_room(first) && self.holds.holdings[&id].watched.iter().all(|name| has_room(name))
+    }
+
+    /// Has a holder tried again, once the pause that its last attempt earned is over.
+    pub(super) fn nudge(&mut self, id: HoldingId) {
+        let Some(holding) = self.holds.get(id) else { return };
+        if let Phase::InLine(seat) = &self.pending[holding.spots[0].pod].phase {
+            self.line.wake(seat.group, self.now);
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Which kinds of eviction some work may try, in what order, and what becomes of the plan.
+
+use std::borrow::Borrow;
+use std::sync::Arc;
+
+use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::model::{DisruptionBudget, Lifecycle, Name, Pod, PreemptionPolicy};
+use bayplan_framework::preemption::Candidate;
+use bayplan_framework::snapshot::Pool;
+use bayplan_resources::ResourceName;
+use foldhash::HashMap;
+
+use super::{Aim, Grounds, Plan, Powers, Unit};
+use crate::holds::Purpose;
+use crate::queues::QueueId;
+use crate::settings::LONGEST_DELAY;
+use crate::work::{Retry, Work};
+use crate::{EvictionCause, Scheduler};
+
+/// The resources in which some reclaimable queue is above its entitlement, and which queue if it is only one.
+pub(crate) type Surpluses = HashMap<(Pool, ResourceName), Option<QueueId>>;
+
+impl Scheduler {
+    /// Takes back what is owed to the work: lent room, and its queue's entitlement. If it `is_limited`, no
+    /// PostFilter will run, so its priority is tried too. Returns whether room is being made for it.
+    pub(crate) fn evict_by_plan(&mut self, work: &Work, is_limited: bool, retry: &mut Retry) -> bool {
+        if self.claim_stands(work, retry) {
+            return true;
+        }
+        let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
+        let owed = self.powers_owed(work, retry);
+        let is_agent = self.pending[work.head].submission.is_node_agent;
+        let tries = [
+            Some(Powers { reclaim: false, ..owed }).filter(|_| owed.recall),
+            Some(Powers { required_node: true, ..Powers::default() })
+                .filter(|_| preemption.required_node && is_agent && self.may_preempt(work)),
+            Some(owed).filter(|_| owed.reclaim),
+            Some(Powers { may_overshoot: true, ..owed }).filter(|_| owed.reclaim),
+        ];
+        self.try_powers(work, tries.into_iter().flatten(), retry)
+            || (is_limited && self.outrank_by_plan(work, retry))
+    }
+
+    /// Evicts by priority where a PostFilter plugin cannot: for a gang, under a limit, or among gangs and
+    /// entitlements. Returns whether room is being made for the work.
+    pub(crate) fn outrank_by_plan(&mut self, work: &Work, retry: &mut Retry) -> bool {
+        let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
+
+        if !self.may_outrank(work) {
+            return false;
+        }
+        let powers = Powers { priority: true, may_overshoot: true, ..self.powers_owed(work, retry) };
+        let may_break = !preemption.priority_heeds_budgets
+            && self.snapshot.objects::<DisruptionBudget>().next().is_some();
+        self.try_powers(
+            work,
+            [powers].into_iter().chain(may_break.then_some(Powers { may_break_budgets: true, ..powers })),
+            retry,
+        )
+    }
+
+    /// Whether the work may preempt by priority, and any pod has a lower one.
+    pub(crate) fn may_outrank(&self, work: &Work) -> bool {
+        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
+            && self.ledger.queues[work.pool].catalog.settings.preemption.priority
+            && self.pending[work.head].profile.has_post_filter()
+            && self.may_preempt(work)
+    }
+
+    /// Whether pods are still leaving for the work, and are not stuck.
+    pub(crate) fn claim_stands(&self, work: &Work, retry: &mut Retry) -> bool {
+        let claim = work.holdings.iter().find_map(|id| match &self.holds.get(*id)?.purpose {
+            Purpose::Claim(victims, _) => Some(victims),
+            _ => None,
+        });
+        let mut leaving = claim.into_iter().flatten().filter_map(|uid| self.submission_of(uid));
+        let Some(victim) = leaving.find(|own| own.pod.is_terminating() && !self.is_stuck(own)) else {
+            return false;
+        };
+        retry.by(self.stuck_from(victim));
+        true
+    }
+
+    /// Whether a PostFilter plugin's candidate is within the settings.
+    pub(crate) fn is_allowed(&self, work: &Work, candidate: &Candidate) -> bool {
+        candidate.violations == 0
+            || !self.ledger.queues[work.pool].catalog.settings.preemption.priority_heeds_budgets
+    }
+
+    /// Whether a change in the shares could let the work reclaim.
+    pub(crate) fn may_ever_reclaim(&self, work: &Work) -> bool {
+        let queues = &self.ledger.queues;
+        let has_title =
+            |id: QueueId| queues[id].weight().is_some() || !queues[id].settings.guaranteed.is_zero();
+        queues[work.pool].catalog.settings.preemption.reclaim
+            && queues.lineage(work.queue).any(has_title)
+            && self.may_preempt(work)
+    }
+
+    /// Whether the work is within its queue's entitlement, and another queue is above its own in something that the
+    /// work takes.
+    pub(crate) fn could_reclaim<S: Borrow<Surpluses>>(
+        &self,
+        work: &Work,
+        surpluses: impl FnOnce() -> S,
+    ) -> bool {
+        let (queues, (size, extra)) = (&self.ledger.queues, self.size_of(work));
+        let nearest = queues.lineage(work.queue).find(|id| queues.entitled_to(&size, [*id]).next().is_some());
+        queues.stays_within(nearest, &size, &extra) && {
+            let surpluses = surpluses();
+            let is_elsewhere = |sole: &Option<QueueId>| *sole != Some(work.queue);
+            size.iter()
+                .any(|(name, _)| surpluses.borrow().get(&(work.pool, name.clone())).is_some_and(is_elsewhere))
+        }
+    }
+
+    pub(crate) fn surpluses(&self) -> Surpluses {
+        let mut surpluses = Surpluses::default();
+        for (id, branch) in
+            self.ledger.queues.iter().filter(|(_, own)| own.has_applications() && own.is_reclaimable())
+        {
+            let (used, entitled) = (&branch.shares.used, &branch.shares.entitled);
+            let is_above = |(name, units): &(&ResourceName, u128)| {
+                entitled.is_none() || entitled.get(name).is_some_and(|own| *units > own)
+            };
+            for (name, _) in used.iter().filter(is_above) {
+                surpluses
+                    .entry((branch.pool, name.clone()))
+                    .and_modify(|sole| *sole = None)
+                    .or_insert(Some(id));
+            }
+        }
+        surpluses
+    }
+
+    fn may_preempt(&self, work: &Work) -> bool {
+        work.members.iter().map(|id| &self.pending[*id]).all(|own| {
+            // An extender could refuse the node, or the victims, after they have gone.
+            own.pod().shape.preemption_policy != PreemptionPolicy::Never
+                && own.profile.audience(own.pod(), Verbs::FILTER | Verbs::PREEMPT) == Audience::NONE
+        })
+    }
+
+    fn powers_owed(&mut self, work: &Work, retry: &mut Retry) -> Powers {
+        let is_reservation =
+            |id| self.holds.get(id).is_some_and(|own| matches!(own.purpose, Purpose::Reservation(_)));
+        let borrowers = work
+            .holdings
+            .iter()
+            .any(|id| is_reservation(*id))
+            .then(|| self.borrowers.keys())
+            .into_iter()
+            .flatten();
+        let due: Vec<_> =
+            borrowers.filter_map(|uid| self.recallable_from(&self.resident(uid)?, Some(work))).collect();
+        let recall = due.iter().any(|due| *due <= self.now);
+        retry.by(due.into_iter().filter(|due| *due > self.now).min());
+        let mut reclaim = self.may_ever_reclaim(work) && self.could_reclaim(work, || self.surpluses());
+        if reclaim {
+            let delay = self.ledger.queues[work.queue].settings.preemption_delay.unwrap_or_default();
+            let due = self.pending[work.head].first_seen + delay.min(LONGEST_DELAY);
+            retry.by(Some(due).filter(|due| *due > self.now));
+            self.ledger.queues.refresh_fully();
+            reclaim = due <= self.now && self.could_reclaim(work, || self.surpluses());
+        }
+        Powers { recall, reclaim, ..Powers::default() }
+    }
+
+    fn try_powers(&mut self, work: &Work, tries: impl Iterator<Item = Powers>, retry: &mut Retry) -> bool {
+        for powers in tries {
+            if self.is_paused(work, retry) {
+                break;
+            }
+            let Some(plan) = self.plan(work, Aim::Evict(powers), retry) else { continue };
+            // Pods that leave by themselves may take their time, and are nobody's doing.
+            let is_ordered = |unit: &Unit| {
+                unit.grounds != Grounds::Leaving || unit.victims[0].pod.lifecycle == Lifecycle::Preempted
+            };
+            if !plan.units.iter().any(|unit| is_ordered(unit)) {
+                let leaving =
+                    plan.units.iter().filter_map(|unit| self.submission_of(&unit.victims[0].pod.uid));
+                retry.by(leaving.filter_map(|own| self.stuck_from(own)).min());
+                break;
+            }
+            self.carry_out(work, &plan, retry);
+            return true;
+        }
+        false
+    }
+
+    fn carry_out(&mut self, work: &Work, plan: &Plan, retry: &mut Retry) {
+        self.lower_holds(0);
+        let victims = plan.units.iter().flat_map(|unit| &unit.victims);
+        let uids: Vec<_> = victims.map(|victim| victim.pod.uid.clone()).collect();
+        let watched: Vec<_> = uids.iter().filter_map(|uid| Some(self.resident(uid)?.node.clone())).collect();
+        let causes = plan
+            .units
+            .iter()
+            .filter_map(|unit| if let Grounds::Evicted(cause) = unit.grounds { Some(cause) } else { None });
+        let places: Vec<_> = plan.spots.iter().map(|(id, node)| (*id, Some(node.clone()))).collect();
+        self.hold(Purpose::Claim(uids, causes.min().unwrap_or(EvictionCause::Reclaim)), &places, &watched);
+        work.holdings.iter().for_each(|id| self.release_holding(*id));
+
+        let preemptor = Arc::clone(self.pending[work.head].pod());
+        for unit in &plan.units {
+            if let Grounds::Evicted(cause) = unit.grounds {
+                let message = self.explain(work, unit, cause);
+                self.evict_unit(unit, Some(&preemptor), cause, &message);
+            }
+        }
+        self.line.note_progress();
+        self.displace(&work.passed, &plan.spots.iter().map(|(_, node)| node.clone()).collect::<Vec<_>>());
+        // A victim that had not started is gone at once, and no event will say so.
+        if self.single(plan.spots[0].0).is_none_or(|own| !self.claim_stands(&own, retry)) {
+            retry.by(Some(self.now));
+        }
+        retry.effort = 0;
+    }
+
+    pub(super) fn evict_unit(
+        &mut self,
+        unit: &Unit,
+        preemptor: Option<&Arc<Pod>>,
+        cause: EvictionCause,
+        message: &Name,
+    ) {
+        if let Some(gang) = unit.gang.filter(|_| unit.is_whole_gang) {
+            self.gangs.note_eviction(gang);
+        }
+        for victim in &unit.victims {
+            self.evict(&victim.pod.uid, preemptor, cause, message.clone());
+        }
+    }
+
+    fn explain(&self, work: &Work, unit: &Unit, cause: EvictionCause) -> Name {
+        let queues = &self.ledger.queues;
+        let taker = match work.gang.filter(|_| work.is_minimum) {
+            Some(gang) => format!("gang {}", self.gangs[gang].key),
+            None => format!("pod {}", self.pending[work.head].pod()),
+        };
+        let why = match cause {
+            EvictionCause::Recall => "for which the room that it borrowed was held".to_owned(),
+            EvictionCause::RequiredNode => "which can run on no other node".to_owned(),
+            EvictionCause::Reclaim => {
+                let giver = unit.loads.first().map_or(work.queue, |(queue, _)| *queue);
+                let (own, giver) = (queues[work.queue].path(), queues[giver].path());
+                format!("because queue {own} is within its entitlement and queue {giver} is above its own")
+            }
+            _ => "which has a higher priority".to_owned(),
+        };
+        let with_gang = if unit.is_whole_gang { " with the rest of its gang" } else { "" };
+        format!("Preempted{with_gang} by {taker}, {why}").into()
+    }
+}

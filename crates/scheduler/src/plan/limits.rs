@@ -1,0 +1,118 @@
+//! The pods that have to go from under a limit, on whatever node.
+
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Name, Uid};
+use bayplan_objects::{AllocationState, QuotaId};
+use bayplan_resources::Amount;
+
+use super::grounds::Suspect;
+use super::{Aim, Grounds, Plan, Planner, Unit};
+use crate::queues::QueueId;
+use crate::work::{Retry, Work};
+use crate::{EvictionCause, Scheduler};
+
+impl Planner<'_> {
+    /// Takes pods until every limit has room for the work. Returns whether it could.
+    pub(super) fn clear_limits(&mut self, work: &Work) -> bool {
+        while let Some((quota, shortfall)) = self.breach(work) {
+            if shortfall.is_zero() || !self.clear_under(quota, &shortfall) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// The first limit that has no room for the work once the plan's pods are gone, and by how much. That is
+    /// nothing if there are too many applications.
+    pub(super) fn breach(&self, work: &Work) -> Option<(QuotaId, Amount)> {
+        let mut ask = self.own.ask_of(work)?;
+        for victim in self.units.iter().flat_map(|unit| &unit.victims) {
+            victim
+                .application
+                .iter()
+                .for_each(|own| ask.credit.add(*own, victim.pod.shape.requests.actual()));
+        }
+        let breach = self.own.ledger.breach(&ask)?;
+        Some((
+            breach.quota.id(),
+            breach.shortfall().map(|(name, units)| (name.clone(), units)).into_iter().collect(),
+        ))
+    }
+
+    /// Takes as much of `shortfall` as may be taken, and returns whether that is all of it.
+    fn clear_under(&mut self, quota: QuotaId, shortfall: &Amount) -> bool {
+        let ledger = &self.own.ledger;
+        let pods = ledger.applications_under(quota).flat_map(|id| ledger[id].shared.allocations());
+        let pods = pods.filter(|pod| pod.state() != AllocationState::Pending);
+        let mut uids: foldhash::HashSet<Uid> = pods.map(|pod| pod.key().as_str().into()).collect();
+        self.units.iter().flat_map(|unit| &unit.victims).for_each(|victim| _ = uids.remove(&victim.pod.uid));
+        let mut suspects: Vec<_> = uids.iter().filter_map(|uid| self.suspect(uid)).collect();
+        suspects.sort_by_cached_key(Suspect::rank);
+
+        let freed_by = |own: &Self, unit: &Unit| -> Amount {
+            let under = unit
+                .victims
+                .iter()
+                .filter(|victim| victim.application.is_some_and(|id| own.own.ledger.is_under(id, quota)));
+            under.map(|victim| &**victim.pod.shape.requests.actual()).sum()
+        };
+        let (mut units, mut freed) = (Vec::new(), Amount::new());
+        for suspect in &suspects {
+            let lacks = shortfall.saturating_sub(&freed);
+            if lacks.is_zero() {
+                break;
+            }
+            let is_taken = suspect.gang.is_some()
+                && units.iter().any(|own: &Rc<Unit>| own.is_whole_gang && own.gang == suspect.gang);
+            if !is_taken && lacks.overlaps(suspect.victim.pod.shape.requests.actual()) {
+                let known = units.len();
+                self.add_unit(&mut units, suspect, &lacks);
+                match units.last() {
+                    Some(last) if last.is_whole_gang => {
+                        freed = units.iter().map(|unit| freed_by(self, unit)).sum();
+                    }
+                    Some(last) if units.len() > known => freed += &freed_by(self, last),
+                    _ => {}
+                }
+            }
+        }
+        for unit in &units {
+            self.count(unit, false);
+        }
+        let needed = shortfall.min_each(&freed);
+        units.sort_by_key(|unit| unit.harm);
+        for unit in units.into_iter().rev() {
+            let without = freed.saturating_sub(&freed_by(self, &unit));
+            if needed.fits_in(&without) && unit.grounds != Grounds::Leaving {
+                freed = without;
+            } else {
+                self.take(unit);
+            }
+        }
+        needed == *shortfall
+    }
+}
+
+impl Scheduler {
+    /// Evicts a queue's pods until it is within its maximum, as far as they may be evicted. Returns when more may.
+    pub(crate) fn trim(&mut self, queue: QueueId) -> Option<SystemTime> {
+        let branch = &self.ledger.queues[queue];
+        let overage = branch.settings.max.overage(&branch.queue.totals().allocated.amount);
+        let heeds_budgets = self.ledger.queues[branch.pool].catalog.settings.preemption.reclaim_heeds_budgets;
+        let message = Name::from(format!(
+            "Evicted because queue {} is above its maximum of {}",
+            branch.path(),
+            branch.settings.max
+        ));
+        let (quota, mut retry) = (QuotaId::of(&branch.queue), Retry::default());
+        let mut planner = Planner::new(self, None, Aim::Trim { heeds_budgets }, &mut retry);
+        planner.clear_under(quota, &overage);
+        let Plan { units, .. } = planner.undo();
+        for unit in units.iter().filter(|unit| unit.grounds != Grounds::Leaving) {
+            self.evict_unit(unit, None, EvictionCause::Quota, &message);
+        }
+        retry.at
+    }
+}

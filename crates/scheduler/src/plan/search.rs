@@ -1,0 +1,157 @@
+//! Finds each member the node where it does the least harm.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bayplan_framework::engine::Failure;
+use bayplan_framework::model::Shape;
+use bayplan_framework::snapshot::{NodeId, NodeSet};
+
+use super::clearing::{Rigour, Seeker};
+use super::{Aim, Grounds, Harm, Planner, Unit};
+use crate::record::PodId;
+use crate::work::{Domain, Work, is_drawn_to_others};
+
+/// A plan to evict compares so many nodes for each member, as kube-scheduler does. One to wait compares all.
+const BREADTH: usize = 100;
+
+/// The nodes on which room might be made for members of one shape.
+struct Candidates {
+    shape: Shape,
+    seen: NodeSet,
+    unseen: Vec<NodeId>,
+    /// By the least harm that each may cost, and the number of the member for which that is exact.
+    heap: BinaryHeap<Reverse<(Harm, NodeId, Option<usize>)>>,
+}
+
+impl Planner<'_> {
+    /// Places every member, taking what it must. Returns whether it could.
+    pub(super) fn clear_nodes(&mut self, work: &Work, domain: &Domain) -> bool {
+        let mut candidates = None;
+        let mut put_off = Vec::new();
+        for id in &work.members {
+            if !self.clear_node_for(*id, domain, &mut candidates) {
+                // It may be drawn to a member that comes later.
+                if !is_drawn_to_others(&self.own.pending[*id].pod().shape) {
+                    return false;
+                }
+                put_off.push(*id);
+            }
+        }
+        let has_others = put_off.len() < work.members.len();
+        put_off.into_iter().all(|id| has_others && self.clear_node_for(id, domain, &mut None))
+    }
+
+    fn clear_node_for(&mut self, id: PodId, domain: &Domain, candidates: &mut Option<Candidates>) -> bool {
+        self.retry.effort += 1;
+        let pod = Arc::clone(self.own.pending[id].pod());
+        let Ok(mut cycle) = self.own.cycle_in(id, domain) else { return false };
+        let node = match self.own.engine.choose(&mut cycle, &mut self.own.snapshot) {
+            Ok(node) => Some(node),
+            Err(Failure::Fault(_)) => None,
+            Err(Failure::Rejected(rejection)) => {
+                candidates.take_if(|own| own.shape != pod.shape);
+                let candidates = candidates.get_or_insert_with(|| Candidates {
+                    shape: pod.shape.clone(),
+                    seen: NodeSet::new(),
+                    unseen: Vec::new(),
+                    heap: BinaryHeap::new(),
+                });
+                self.add_candidates(candidates, rejection.resolvable());
+                self.best_node(Seeker { id, size: pod.shape.requests.actual(), domain }, candidates)
+            }
+        };
+        node.map(|node| self.spots.push((id, node, self.own.snapshot.place_on(pod, node)))).is_some()
+    }
+
+    fn add_candidates(&mut self, candidates: &mut Candidates, resolvable: &NodeSet) {
+        let mut new = resolvable.clone();
+        new.retain(|block, _| !candidates.seen.mask(block));
+        candidates.seen.union_with(&new);
+        let mut new: Vec<_> = new.iter().collect();
+        // Plans start at different nodes, so that the same few do not bear every eviction.
+        let evictions = usize::try_from(self.own.totals.evictions).unwrap_or(0);
+        let offset = evictions.wrapping_mul(BREADTH).checked_rem(new.len()).unwrap_or(0);
+        new.rotate_left(offset);
+        candidates.unseen.extend(new);
+    }
+
+    /// Estimates are made as they are needed, and only the node that looks best is checked by the filters.
+    fn best_node(&mut self, seeker: Seeker<'_>, candidates: &mut Candidates) -> Option<NodeId> {
+        let breadth = if matches!(self.aim, Aim::Wait) { usize::MAX } else { BREADTH };
+        let (member, heap) = (Some(self.spots.len()), &mut candidates.heap);
+        loop {
+            while heap.len() < breadth
+                && let Some(node) = candidates.unseen.pop()
+            {
+                heap.extend(self.estimate(seeker, node).map(|harm| Reverse((harm, node, None))));
+            }
+            let Reverse((_, node, exact_for)) = heap.pop()?;
+            let Some(units) = self.clear(seeker, node, Rigour::Filters) else { continue };
+            let harm = Harm::of(&units);
+            if exact_for != member && heap.peek().is_some_and(|Reverse((next, ..))| *next < harm) {
+                heap.push(Reverse((harm, node, member)));
+                continue;
+            }
+            for unit in units {
+                self.take(unit);
+            }
+            // The next member may do as well there.
+            heap.push(Reverse((Harm::default(), node, None)));
+            return Some(node);
+        }
+    }
+
+    /// Puts back what a later choice has made needless, such as a pod that was taken for its quota, or from a
+    /// node that another's gang has left since.
+    pub(super) fn spare_the_needless(&mut self, work: &Work, domain: &Domain) {
+        let has_far_reach =
+            |shape: &Shape| is_drawn_to_others(shape) || !shape.pod_anti_affinity.required.is_empty();
+        if self.units.len() < 2
+            || work.members.iter().any(|id| has_far_reach(&self.own.pending[*id].pod().shape))
+        {
+            return;
+        }
+        let mut hosts: foldhash::HashMap<NodeId, Vec<usize>> = foldhash::HashMap::default();
+        self.spots
+            .iter()
+            .enumerate()
+            .for_each(|(index, (_, node, _))| hosts.entry(*node).or_default().push(index));
+        let wholes: Vec<_> =
+            self.units.iter().filter(|unit| unit.is_whole_gang).map(|unit| unit.gang).collect();
+        self.units.sort_by_key(|unit| unit.harm);
+        for index in (0..self.units.len()).rev() {
+            let unit = Rc::clone(&self.units[index]);
+            let is_left_alone = !unit.is_whole_gang && wholes.contains(&unit.gang);
+            let repels =
+                unit.victims.iter().any(|victim| !victim.pod.shape.pod_anti_affinity.required.is_empty());
+            if unit.grounds == Grounds::Leaving || is_left_alone || repels {
+                continue;
+            }
+            self.units.remove(index);
+            self.shift(&unit, false);
+            let mut neighbours = unit.victims.iter().filter_map(|victim| hosts.get(&victim.node?)).flatten();
+            if neighbours.all(|spot| self.still_fits(*spot, domain)) && self.breach(work).is_none() {
+                self.count(&unit, false);
+            } else {
+                self.restore(index, unit);
+            }
+        }
+    }
+
+    fn restore(&mut self, index: usize, unit: Rc<Unit>) {
+        self.shift(&unit, true);
+        self.units.insert(index, unit);
+    }
+
+    fn still_fits(&mut self, spot: usize, domain: &Domain) -> bool {
+        let (id, node, placed) = self.spots[spot];
+        let pod = Arc::clone(self.own.pending[id].pod());
+        self.own.snapshot.lift(placed);
+        let fits = self.passes(Seeker { id, size: pod.shape.requests.actual(), domain }, node, &[]);
+        self.own.snapshot.lower(placed);
+        fits
+    }
+}

@@ -1,0 +1,72 @@
+//! What the tree says of one queue's work against another's.
+
+use std::cmp::Ordering;
+
+use bayplan_objects::QueueOrigin;
+use bayplan_resources::Amount;
+use smallvec::SmallVec;
+
+use super::{Branch, QueueId, Queues};
+
+/// A queue and its ancestors, up to but not including one that it shares with another.
+pub(crate) type Side = SmallVec<[QueueId; 4]>;
+
+impl Branch {
+    pub(crate) fn is_reclaimable(&self) -> bool {
+        self.settings.reclaimable.unwrap_or(self.origin == QueueOrigin::Configured)
+    }
+}
+
+impl Queues {
+    /// The part of `own`'s lineage that `other` does not share.
+    pub(crate) fn side(&self, own: QueueId, other: QueueId) -> Side {
+        self.lineage(own).take_while(|id| !self.lineage(other).any(|shared| shared == *id)).collect()
+    }
+
+    /// Compares two priorities as they are seen where the lineages of their queues meet.
+    pub(crate) fn compare(&self, own: (QueueId, i32), other: (QueueId, i32)) -> Ordering {
+        let seen = |(queue, priority): (QueueId, i32), across: QueueId| {
+            self.side(queue, across).into_iter().fold(priority, |priority, id| {
+                let settings = &self[id].settings;
+                settings.priority_offset.saturating_add(if settings.priority_fence { 0 } else { priority })
+            })
+        };
+        seen(own, other.0).cmp(&seen(other, own.0))
+    }
+
+    /// Whether `own`'s work may evict in `other` at all.
+    pub(crate) fn is_within_fence(&self, own: QueueId, other: Option<QueueId>) -> bool {
+        let fence = self.lineage(own).find(|id| self[*id].settings.preemption_fence);
+        fence.is_none_or(|fence| other.is_some_and(|other| self.lineage(other).any(|id| id == fence)))
+    }
+
+    /// Those of `levels` that are entitled to something in `size`.
+    pub(crate) fn entitled_to<'a>(
+        &'a self,
+        size: &'a Amount,
+        levels: impl IntoIterator<Item = QueueId> + 'a,
+    ) -> impl Iterator<Item = &'a Branch> {
+        let branches = levels.into_iter().map(|id| &self[id]);
+        branches.filter(|branch| branch.parent.is_some() && branch.shares.entitled.applies_to(size))
+    }
+
+    /// Whether any of `levels` is entitled to something in `size`, and all that are stay within that if they
+    /// get `extra`, which is the part of `size` that they are not counted as having yet.
+    pub(crate) fn stays_within(
+        &self,
+        levels: impl IntoIterator<Item = QueueId>,
+        size: &Amount,
+        extra: &Amount,
+    ) -> bool {
+        let levels: Side = levels.into_iter().collect();
+        let mut entitled = self.entitled_to(size, levels).peekable();
+        entitled.peek().is_some()
+            && entitled.all(|Branch { shares, .. }| {
+                let fits = |name| {
+                    let used = shares.used.get(name).saturating_add(extra.get(name));
+                    shares.entitled.get(name).is_none_or(|most| used <= most)
+                };
+                size.iter().all(|(name, _)| fits(name))
+            })
+    }
+}

@@ -1,0 +1,137 @@
+//! The domains of the network in which a gang may be placed.
+
+use std::collections::BTreeMap;
+
+use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::snapshot::{NodeSet, NodeView};
+use bayplan_resources::Amount;
+
+use super::{Retry, Work};
+use crate::gangs::State;
+use crate::{Scheduler, Topology};
+
+/// So many domains of one level are tried before the next level is.
+const TRIES_PER_LEVEL: usize = 8;
+
+/// Where work may go; `None` is anywhere in its partition.
+pub(crate) type Domain = Option<NodeSet>;
+
+impl Scheduler {
+    pub(crate) fn topology_of(&self, work: &Work) -> Option<&Topology> {
+        self.gangs[work.gang?].topology()
+    }
+
+    /// The domains to try in turn: from the narrowest level to the widest, and at each the tightest first. If
+    /// no required domain has room, the roomiest is tried all the same, so that the plugins say what it lacks.
+    pub(super) fn domains_to_start_in(&mut self, work: &Work, retry: &mut Retry) -> Vec<Domain> {
+        let Some(topology) = self.topology_of(work).cloned() else { return vec![None] };
+        // Members that are drawn to one another fit nowhere until the first is placed.
+        let lead = self.pending[work.members[0]].pod().shape.clone();
+        let feasible = self
+            .start_cycle(work.members[0])
+            .ok()
+            .and_then(|mut cycle| self.engine.feasible_ids(&mut cycle, &mut self.snapshot).ok());
+        let feasible = feasible.unwrap_or_else(|| self.snapshot.pool(work.pool).clone());
+        let needed = work.members.iter().take_while(|id| self.pending[**id].pod().shape == lead).count();
+        let slots = |nodes: &NodeSet| {
+            let open = self.snapshot.nodes_in(nodes).filter(|node| feasible.contains(node.id()));
+            open.map(|node| copies_on(node, lead.requests.actual())).sum::<usize>()
+        };
+        // Members past the minimum have to follow the first, so a domain with room for them too is better.
+        let ready = work.gang.map_or(0, |gang| self.gangs[gang].roster.count(None, State::READY));
+        let wanted =
+            needed + if self.anchor(work).is_some() { 0 } else { ready.saturating_sub(work.members.len()) };
+        let mut domains = Vec::new();
+        for keys in self.levels(&topology) {
+            let mut level: Vec<_> =
+                self.domains(work, &keys, retry).into_iter().map(|own| (slots(&own), own)).collect();
+            level.sort_by_key(|(slots, _)| (*slots < wanted, slots.abs_diff(wanted)));
+            if keys.len() == 1 && topology.required.as_ref() == keys.first() {
+                let fitting = level.iter().filter(|(slots, _)| *slots >= needed).count();
+                level.truncate(fitting.max(1));
+                level.extend(level.is_empty().then(<_>::default));
+            } else {
+                level.retain(|(slots, _)| *slots >= wanted);
+                level.truncate(TRIES_PER_LEVEL);
+            }
+            domains.extend(level.into_iter().map(|(_, nodes)| Some(nodes)));
+        }
+        domains.extend(topology.required.is_none().then_some(None));
+        domains
+    }
+
+    /// The domains in which room may be made or awaited: those of the required level that are large enough.
+    pub(crate) fn domains_to_clear(&self, work: &Work, retry: &mut Retry) -> Vec<Domain> {
+        let Some(key) = self.topology_of(work).and_then(|topology| topology.required.clone()) else {
+            return vec![None];
+        };
+        let (size, _) = self.size_of(work);
+        let capacity = |nodes: &NodeSet| {
+            self.snapshot.nodes_in(nodes).map(|node| &node.facts().allocatable).sum::<Amount>()
+        };
+        self.domains(work, &[key], retry)
+            .into_iter()
+            .filter(|nodes| size.fits_in(&capacity(nodes)))
+            .map(Some)
+            .collect()
+    }
+
+    /// The keys that make up each level, the narrowest level first. A level's last key is its own, and those
+    /// before it are wider, since racks in different blocks may have one name.
+    fn levels(&self, topology: &Topology) -> Vec<Vec<Name>> {
+        let known = &self.settings.gangs.topology_levels;
+        let depth = |key: &Name| known.iter().position(|own| own == key);
+        let (widest, narrowest) = match (&topology.required, topology.preferred.last()) {
+            (required, Some(preferred)) => {
+                (required.as_ref().and_then(depth).map_or(0, |own| own + 1), depth(preferred).unwrap_or(0))
+            }
+            (required, None) => {
+                (required.as_ref().and_then(depth).map_or(known.len(), |own| own + 1), known.len())
+            }
+        };
+        let between = known.get(widest..narrowest).unwrap_or_default().iter().rev();
+        let inner =
+            topology.preferred.iter().chain(between).filter(|key| Some(*key) != topology.required.as_ref());
+        let keys = |key: &Name| {
+            let wider = &known[..depth(key).unwrap_or(0)];
+            topology.required.iter().chain(wider).chain([key]).cloned().collect()
+        };
+        inner.map(keys).chain(topology.required.clone().map(|key| vec![key])).collect()
+    }
+
+    /// The sets of nodes that agree on `keys`, and have the first and the last of them. If the gang has members
+    /// on nodes, only theirs.
+    fn domains(&self, work: &Work, keys: &[Name], retry: &mut Retry) -> Vec<NodeSet> {
+        let (index, mut nodes) = (self.snapshot.labels(), self.snapshot.pool(work.pool).clone());
+        let required = self.topology_of(work).and_then(|topology| topology.required.as_ref());
+        required.into_iter().chain(keys.last()).for_each(|key| nodes.intersect_with(index.with_key(key)));
+        if let Some(anchor) = self.anchor(work) {
+            let shared = keys.iter().filter_map(|key| Some(index.with_value(key, anchor.get(key)?)));
+            shared.for_each(|own| nodes.intersect_with(own));
+            if keys.last().is_some_and(|key| anchor.get(key).is_some()) {
+                return vec![nodes];
+            }
+        }
+        retry.effort += nodes.len() / 50;
+        let mut domains: BTreeMap<Vec<Option<&Name>>, NodeSet> = BTreeMap::new();
+        for node in self.snapshot.nodes_in(&nodes) {
+            let values = keys.iter().map(|key| node.facts().labels.get(key)).collect();
+            domains.entry(values).or_default().insert(node.id());
+        }
+        domains.into_values().collect()
+    }
+
+    /// The labels of a node that the rest of the gang is on.
+    fn anchor(&self, work: &Work) -> Option<&Labels> {
+        let nodes = self.gangs[work.gang?].roster.uids(State::SEATED).filter_map(|uid| self.resident(uid));
+        nodes.filter_map(|own| self.snapshot.node_named(own.node)).map(|node| &node.facts().labels).next()
+    }
+}
+
+/// How many pods of this size fit in what is free on a node.
+pub(super) fn copies_on(node: NodeView<'_>, size: &Amount) -> usize {
+    let free = |name| node.allocatable.get(name).saturating_sub(node.requested().get(name));
+    let copies = size.iter().map(|(name, units)| free(name) / units).min();
+    // It has passed the filters, which may not look at every resource.
+    copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(usize::MAX >> 32).max(1)
+}
