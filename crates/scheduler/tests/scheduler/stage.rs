@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 use bayplan_framework::model::Pod;
 use bayplan_framework::profile::{ProfileSpec, Registry};
 use bayplan_framework::testing::{NodeBuilder, PodBuilder};
-use bayplan_scheduler::{Action, Binding, Channel, Event, History, Report, Scheduler, Settings};
+use bayplan_scheduler::{
+    Action, Binding, Channel, Event, Eviction, GangStatus, History, Report, Scheduler, Settings,
+};
 use futures::executor::block_on;
 
 pub(crate) struct Stage {
@@ -17,6 +19,10 @@ pub(crate) struct Stage {
     pub(crate) holds_binds: bool,
     pub(crate) bindings: Vec<Binding>,
     pub(crate) reports: Vec<Report>,
+    pub(crate) evictions: Vec<Eviction>,
+    pub(crate) gang_statuses: Vec<GangStatus>,
+    /// Each pod that was given the phase `Failed`, as `pod: message`.
+    pub(crate) failed: Vec<String>,
     pub(crate) announced: Vec<String>,
     pub(crate) warnings: Vec<String>,
     /// Each usage that was published, as `queue: amount`.
@@ -55,6 +61,9 @@ impl Stage {
             holds_binds: false,
             bindings: Vec::new(),
             reports: Vec::new(),
+            evictions: Vec::new(),
+            gang_statuses: Vec::new(),
+            failed: Vec::new(),
             announced: Vec::new(),
             warnings: Vec::new(),
             published: Vec::new(),
@@ -85,7 +94,7 @@ impl Stage {
         self
     }
 
-    /// Steps until nothing is left to do, and returns the binds and evictions in order.
+    /// Steps until nothing is left to do, and returns the binds, evictions and failures in order.
     pub(crate) fn settle(&mut self) -> String {
         let mut story = Vec::new();
         loop {
@@ -117,7 +126,16 @@ impl Stage {
                 self.announced.push(pod.name.to_string());
                 self.inbox.extend((!self.holds_binds).then(|| bound(&pod, &node)));
             }
-            Action::Evict(eviction) => return Some(format!("evict {}", eviction.victim.name)),
+            Action::Evict(eviction) => {
+                let line = format!("evict {}", eviction.victim.name);
+                self.evictions.push(eviction);
+                return Some(line);
+            }
+            Action::Fail { pod, message } => {
+                self.failed.push(format!("{}: {message}", pod.name));
+                return Some(format!("fail {}", pod.name));
+            }
+            Action::GangStatus(status) => self.gang_statuses.push(status),
             Action::Report(report) => self.reports.push(report),
             Action::Warn(warning) => self.warnings.push(warning.to_string()),
             Action::QueueUsage { name, allocated } => self.published.push(format!("{name}: {allocated}")),
