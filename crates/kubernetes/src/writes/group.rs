@@ -100,7 +100,7 @@ impl Group {
         } else {
             status.message.as_ref().map(|cause| condition(UNSCHEDULABLE, "True", "NotEnoughResources", cause))
         };
-        // Volcano's controller goes by the type of the latest condition alone, so only one of the two is kept.
+        // Volcano never sets either to false, so its readers may go by the type alone. Only one is kept.
         let conditions = self.conditions_with(verdict, &[SCHEDULED, UNSCHEDULABLE], now);
         let wanted = GroupStatus { phase, running, succeeded, failed, conditions };
         (wanted != self.status).then(|| {

@@ -190,7 +190,7 @@ impl Driver {
 
     /// Starts the writes that are due, and returns when the next will be.
     fn start_writes(&mut self) -> Option<Instant> {
-        // A standby's loop finds unsupported pods too. What it has to say keeps until it leads.
+        // Whatever a standby's loop has to say keeps until it leads.
         if self.role == Role::Standby {
             return None;
         }

@@ -1,6 +1,7 @@
 //! The whole shim and a real loop, against a stand-in that does what a real API server cannot be made to.
 
 use std::future::pending;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -16,10 +17,13 @@ use tokio::sync::watch;
 /// The last segment of a write's path, and its body.
 type Write = (String, Value);
 
-/// Lists `pods` and one node with two cores. It never changes them, and never answers the bind of `stuck`.
+/// Lists `pods`, one node with two cores, and the native group `pair` in the oldest version that is read. It never
+/// changes them, and never answers the bind of a pod called `stuck`.
 async fn serve(pods: Vec<Value>) -> (String, UnboundedReceiver<Write>) {
     let (seen, writes) = unbounded_channel();
     let lease = watch::Sender::new(json!({"metadata": {"name": "lease"}}).to_string());
+    // The handler is cloned, with all that it holds, several times for each request.
+    let pods = Arc::<[Value]>::from(pods);
     let handle = move |method: Method, uri: Uri, body: String| async move {
         let last = uri.path().rsplit('/').next().unwrap();
         let page = |items: Value| json!({"metadata": {"resourceVersion": "1"}, "items": items}).to_string();
@@ -32,10 +36,20 @@ async fn serve(pods: Vec<Value>) -> (String, UnboundedReceiver<Write>) {
         }
         match last {
             _ if uri.query().is_some_and(|query| query.contains("watch=true")) => pending().await,
-            "pods" => page(pods.into()),
-            "nodes" => {
-                page(json!([{"metadata": {"name": "a"}, "status": {"allocatable": {"cpu": 2, "pods": 9}}}]))
+            "pods" => page(pods.to_vec().into()),
+            "nodes" => page(
+                json!([{"metadata": {"name": "a"}, "status": {"allocatable": {"cpu": 2, "pods": 1000}}}]),
+            ),
+            "v1alpha2" => {
+                let resource =
+                    |name| json!({"name": name, "kind": "PodGroup", "namespaced": true, "verbs": ["list"]});
+                let resources = ["podgroups", "podgroups/status"].map(resource);
+                json!({"groupVersion": "scheduling.k8s.io/v1alpha2", "resources": resources}).to_string()
             }
+            "podgroups" => page(json!([{
+                "metadata": {"namespace": "n", "name": "pair", "uid": "pair", "resourceVersion": "1"},
+                "spec": {"schedulingPolicy": {"gang": {"minCount": 2}}},
+            }])),
             "lease" => lease.borrow().clone(),
             _ => page(json!([])),
         }
@@ -143,4 +157,29 @@ async fn the_last_bind_gets_its_event_before_the_lease_is_released() {
 async fn the_lease_is_left_to_expire_while_a_bind_may_still_land() {
     let writes = lead(vec![pod("stuck", 1, json!({}))], 1, "binding").await;
     assert!(!releases_the_lease(&writes), "{writes:?}");
+}
+
+#[tokio::test]
+async fn a_native_group_is_found_in_the_version_that_is_served_and_told_of_its_start() {
+    let member = |name| pod(name, 1, json!({"schedulingGroup": {"podGroupName": "pair"}}));
+    let writes = lead(vec![member("a"), member("b")], 1, "status").await;
+    let [status] = bodies(&writes, "status")[..] else { panic!("{writes:?}") };
+    let condition = &status["status"]["conditions"][0];
+    assert_eq!(status["metadata"]["uid"], "pair");
+    assert_eq!([&condition["type"], &condition["status"]], ["PodGroupScheduled", "True"]);
+    assert_eq!(bodies(&writes, "binding").len(), 2);
+}
+
+#[tokio::test]
+async fn a_large_gangs_binds_do_not_all_go_out_at_once() {
+    let member = |index: usize| {
+        let mut pod = pod("stuck", 0, json!({}));
+        pod["metadata"]["uid"] = index.to_string().into();
+        pod["metadata"]["labels"] = json!({"bayplan.io/gang": "g"});
+        pod["metadata"]["annotations"] = json!({"bayplan.io/min-members": "1000"});
+        pod
+    };
+    let writes = lead((0..1000).map(member).collect(), 64, "binding").await;
+    // On a slow machine the first lot may time out before the shim has stopped.
+    assert!(bodies(&writes, "binding").len() <= 2 * 64);
 }

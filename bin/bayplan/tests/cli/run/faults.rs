@@ -69,8 +69,8 @@ pub(super) fn keeps_what_it_has_to_say_until_it_leads(stage: &Stage) {
     stage.api.create(&lease).unwrap();
     stage.submit("p", "1", json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
     let standby = stage.start(&[]);
-    let gated = r#"scheduler_pending_pods{queue="gated"}"#;
-    eventually(gated, || (standby.metric(gated) == Some(1.0)).then_some(()));
+    let untried = r#"scheduler_pending_pods{queue="active"}"#;
+    eventually(untried, || (standby.metric(untried) == Some(1.0)).then_some(()));
     assert_eq!(stage.condition("p", "PodScheduled"), None);
 
     stage.api.patch(&stage.lease_path(), &json!({"spec": {"holderIdentity": null}})).unwrap();

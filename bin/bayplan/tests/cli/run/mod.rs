@@ -4,6 +4,7 @@
 
 mod extender;
 mod faults;
+mod gangs;
 mod history;
 mod plugins;
 mod queues;
@@ -41,6 +42,17 @@ fn shares_a_real_cluster() {
     history::outlives_a_restart(&Stage::new(&plane, "history"));
     history::replaces_a_damaged_one_but_not_a_newer(&Stage::new(&plane, "versions"));
     queues::follows_volcanos_objects(&Stage::new(&plane, "declared"));
+}
+
+#[test]
+fn runs_gangs_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    gangs::starts_whole_across_a_restart(&Stage::new(&plane, "whole"));
+    gangs::starts_a_jobs_last_wave(&Stage::new(&plane, "waves"));
+    gangs::takes_a_volcano_group_through_its_phases(&Stage::new(&plane, "phases"));
+    gangs::leaves_a_coscheduling_groups_status_alone(&Stage::new(&plane, "cosched"));
+    gangs::fails_a_hard_gang_that_times_out(&Stage::new(&plane, "hard"));
+    gangs::tells_a_victim_who_reclaimed_its_room(&Stage::new(&plane, "reclaim"));
 }
 
 #[test]

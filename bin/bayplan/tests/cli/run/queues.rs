@@ -13,7 +13,7 @@ pub(super) fn keeps_a_charge_through_relabelling_and_a_restart(stage: &Stage) {
     stage.binds("sly");
     assert_eq!(
         stage.pod("sly")["metadata"]["annotations"],
-        json!({"bayplan.io/charged-queue": "root.capped"})
+        json!({"bayplan.io/charged-partition": "default", "bayplan.io/charged-queue": "root.capped"})
     );
     stage
         .api

@@ -100,7 +100,7 @@ pub(super) fn writes_nothing_as_a_shadow(stage: &Stage) {
     let mut daemon = stage.start(&["--shadow"]);
     daemon.logs("would bind shadow/fits to shadow");
     daemon.logs("would leave shadow/huge waiting");
-    daemon.logs("would evict shadow/low from shadow for shadow/high");
+    daemon.logs("would evict shadow/low from shadow: Preempted by pod shadow/high");
     daemon.signal("INT");
     assert_eq!(daemon.exit_code(), Some(0));
 

@@ -140,13 +140,17 @@ impl Stage {
         format!("--config={}", path.display())
     }
 
-    /// Installs a custom resource with no schema.
+    /// Installs a custom resource with no schema, whose status is a subresource.
     pub(super) fn define(&self, api_version: &str, kind: &str, scope: &str) {
+        self.define_with(api_version, kind, scope, &json!({"status": {}}));
+    }
+
+    pub(super) fn define_with(&self, api_version: &str, kind: &str, scope: &str, subresources: &Value) {
         let ((group, version), plural) = (api_version.split_once('/').unwrap(), kind.to_lowercase() + "s");
         let schema =
             json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
         let version = json!({
-            "name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}},
+            "name": version, "served": true, "storage": true, "schema": schema, "subresources": subresources,
         });
         let definition = json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",

@@ -131,3 +131,6 @@ fn correction_delay(writes: u32) -> Duration {
         FIRST_CORRECTION.saturating_mul(2_u32.saturating_pow(corrections)).min(LATEST_CORRECTION)
     })
 }
+
+#[cfg(test)]
+mod tests;
