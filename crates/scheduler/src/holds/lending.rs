@@ -106,6 +106,15 @@ impl Scheduler {
         self.pending[*last].pod().shape.requests.actual().fits_in(&free)
     }
 
+    /// Whether any reserved room could be lent to `work`, if that were short enough.
+    pub(crate) fn has_room_to_lend(&self, work: &Work) -> bool {
+        let holdings = self.holds.reservations.iter().map(|id| &self.holds.holdings[id]);
+        let is_dated =
+            |own: &&Holding| matches!(&own.purpose, Purpose::Reservation(own) if own.start.is_some());
+        let mut nodes = holdings.filter(is_dated).flat_map(|own| &own.watched);
+        self.settings.reservations.backfill && nodes.any(|node| self.has_idle_room_for(work, node))
+    }
+
     /// The first pods of the work for which `lending` is held.
     pub(crate) fn lenders(&self, lending: &[HoldingId]) -> Vec<Uid> {
         let head = |id| match &self.holds.get(id)?.purpose {

@@ -1,6 +1,7 @@
 //! Work: one pod, or the members that bring a gang to its minimum. It starts whole or not at all.
 
 mod domains;
+mod herding;
 mod recourse;
 mod trial;
 

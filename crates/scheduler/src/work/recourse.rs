@@ -149,10 +149,7 @@ impl Scheduler {
         let backoff = earned.or_else(|| self.false_alarm_backoff(group));
         // What it could evict by priority depends on its queue.
         let is_like_others = with_twins && !is_composite && !self.may_outrank(work);
-        let cause = is_like_others.then(|| match (self.pending[head].pod(), self.line.terms(group)) {
-            (pod, terms) if rejection.holds_for_shape() => Cause::Shape(pod.shape.clone(), work.pool, terms),
-            (pod, terms) => Cause::Likeness(pod.likeness(), work.pool, terms),
-        });
+        let cause = is_like_others.then(|| self.herd_cause(work, group, &rejection));
         self.park_group(head, group, &rejection, message.into(), backoff, cause);
         self.rest(work, group, &retry);
         AttemptResult::Unschedulable
