@@ -21,6 +21,10 @@ pub(crate) struct Args {
     #[arg(long, short, value_enum, default_value_t = Format::Text)]
     output: Format,
 
+    /// Let pods arrive at their creation times and end after their run times, and report waits and utilisation
+    #[arg(long, requires = "files")]
+    replay: bool,
+
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -50,7 +54,7 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
     for file in &args.files {
         read(&mut simulation, file).map_err(Failure::input)?;
     }
-    let report = simulation.run().map_err(Failure::input)?;
+    let report = if args.replay { simulation.replay() } else { simulation.run() }.map_err(Failure::input)?;
     for warning in &report.warnings {
         tracing::warn!("{warning}");
     }

@@ -96,6 +96,20 @@ spec:
       containers:
         - {name: main, image: log-agent, resources: {requests: {cpu: 250m, memory: 256Mi}}}
 ---
+# A gang starts whole or not at all. Two of its three pods would fit, so none takes room.
+apiVersion: batch/v1
+kind: Job
+metadata: {name: prepare, namespace: research}
+spec:
+  parallelism: 3
+  template:
+    metadata: {annotations: {bayplan.io/min-members: "3"}}
+    spec:
+      restartPolicy: Never
+      tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+      containers:
+        - {name: main, image: loader, resources: {requests: {cpu: 14, memory: 16Gi}}}
+---
 # No GPU is left, its team has its share, and it outranks nobody, so it waits.
 apiVersion: batch/v1
 kind: Job

@@ -33,17 +33,23 @@ mod read;
 mod report;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use bayplan_framework::profile::{ProfileErrors, Registry};
-use bayplan_scheduler::{Scheduler, Settings};
+use bayplan_scheduler::{Event, Scheduler, Settings};
 
+use crate::admission::{Mode, Surroundings};
 use crate::driver::Driver;
 pub use crate::error::{ManifestError, Origin, Problem};
 use crate::harmless::harmless;
 use crate::manifests::Manifests;
-pub use crate::report::{EvictedPod, PartitionResult, PodResult, QueueResult, Report, ResourceUsage};
+pub use crate::report::{
+    EvictedPod, JobSize, PartitionResult, PodPhase, PodResult, QueueResult, QueueWaits, ReplayResult, Report,
+    ResourceUsage, SizeWaits, Utilisation, Waits,
+};
 
-/// A small cluster of CPU and GPU nodes that shows taints, spread, a preemption and pods that wait.
+/// A small cluster of CPU and GPU nodes that shows taints, spread, a gang, a preemption and pods that wait.
 pub const DEMO: &str = include_str!("demo.yaml");
 
 /// The shares and the quota of the [`DEMO`]'s teams, as a native configuration file.
@@ -87,13 +93,39 @@ impl Simulation {
         Ok(())
     }
 
-    /// Applies the API server's defaults, expands workloads into pods and runs until nothing changes.
-    pub fn run(mut self) -> Result<Report, ManifestError> {
-        let mut driver = Driver::new(self.scheduler, self.manifests.start_time());
-        driver.send(admission::surroundings(&self.manifests, &mut self.warnings)?);
-        let admitted = admission::pods(&self.manifests, &driver.nodes())?;
+    /// Applies the API server's defaults, expands workloads into pods and runs until nothing changes. All pods
+    /// arrive at once, and none ends.
+    pub fn run(self) -> Result<Report, ManifestError> {
+        self.simulate(Mode::AtOnce)
+    }
+
+    /// As [`run`](Self::run), but pods arrive at their creation times and end after their run times.
+    pub fn replay(self) -> Result<Report, ManifestError> {
+        self.simulate(Mode::Replay)
+    }
+
+    fn simulate(mut self, mode: Mode) -> Result<Report, ManifestError> {
+        let after_all = self.manifests.start_time();
+        // The loop's clock never goes back, and a replay's start is known only once the pods are.
+        let now = if mode == Mode::Replay { SystemTime::UNIX_EPOCH } else { after_all };
+        let mut driver = Driver::new(self.scheduler, now);
+        let Surroundings { mut events, dated } =
+            admission::surroundings(&self.manifests, &mut self.warnings)?;
+        // DaemonSets must know which nodes the loop uses, those that join later included.
+        events.extend(dated.iter().filter_map(|object| match &object.event {
+            Event::Node(node) => Some(Event::Node(Arc::clone(node))),
+            _ => None,
+        }));
+        driver.send(events);
+        let admitted = admission::pods(&self.manifests, &driver.nodes(), mode)?;
         driver.send(admitted.objects);
-        let mut report = driver.run(admitted.pods);
+        let mut report = match mode {
+            Mode::AtOnce => {
+                driver.send(dated.into_iter().map(|object| object.event).collect());
+                driver.run(admitted.pods)
+            }
+            Mode::Replay => driver.replay(admitted.pods, dated, after_all),
+        };
         self.warnings.extend(admitted.warnings);
         if !self.manifests.has_nodes() {
             self.warnings

@@ -18,6 +18,7 @@ mod metrics;
 mod monitor;
 mod queues;
 mod routes;
+mod series;
 
 pub use monitor::Monitor;
 pub use routes::{routes, serve};

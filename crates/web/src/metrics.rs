@@ -32,6 +32,7 @@ impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder<'_>) -> fmt::Result {
         self.histograms(&mut out)?;
         self.attempts(&mut out)?;
+        self.batch(&mut out)?;
         self.gauges(&mut out)?;
         self.reloads(&mut out)?;
         self.health(&mut out)?;
@@ -64,7 +65,7 @@ impl Scrape {
         let help = "Attempts to schedule a pod, by how they ended.";
         let mut family =
             out.encode_descriptor("scheduler_schedule_attempts", help, None, MetricType::Counter)?;
-        for (profile, counts) in &self.0.attempts {
+        for (profile, counts) in self.0.attempts.iter() {
             for ((_, result), count) in RESULTS.into_iter().zip(counts) {
                 family
                     .encode_family(&[("profile", profile.as_str()), ("result", result)])?
@@ -72,6 +73,24 @@ impl Scrape {
             }
         }
         Ok(())
+    }
+
+    fn batch(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
+        let help = "The evictions that were ordered, by cause.";
+        let mut family = out.encode_descriptor("bayplan_evictions", help, None, MetricType::Counter)?;
+        for (cause, count) in self.0.evictions.iter() {
+            family
+                .encode_family(&[("cause", cause.as_str())])?
+                .encode_counter::<NoLabelSet, _, u64>(&count.load(Relaxed), None)?;
+        }
+        gauge(out, "bayplan_reservations", "The pods and gangs for which room is reserved.")?
+            .encode_gauge(&count(self.0.reservations.load(Relaxed)))?;
+        gauge(
+            out,
+            "bayplan_waiting_gangs",
+            "The gangs that have waiting members and are below their minimum.",
+        )?
+        .encode_gauge(&count(self.0.waiting_gangs.load(Relaxed)))
     }
 
     fn gauges(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {

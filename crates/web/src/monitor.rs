@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use bayplan_framework::model::Name;
 use bayplan_objects::Cluster;
-use bayplan_scheduler::{Action, Attempt, AttemptResult, Stats};
+use bayplan_scheduler::{Action, Attempt, AttemptResult, EvictionCause, Stats};
 
 use crate::census::CensusCache;
 use crate::histogram::Histogram;
 use crate::queues::KnownResources;
+use crate::series::Series;
 
 /// The loop turns at least once a second, so this long without a turn means that it is stuck.
 const STUCK_AFTER: Duration = Duration::from_mins(1);
@@ -21,6 +22,16 @@ pub(crate) const RESULTS: [(AttemptResult, &str); 3] = [
     (AttemptResult::Scheduled, "scheduled"),
     (AttemptResult::Unschedulable, "unschedulable"),
     (AttemptResult::Error, "error"),
+];
+
+/// The causes that have a series before the first eviction.
+const CAUSES: [EvictionCause; 6] = [
+    EvictionCause::Recall,
+    EvictionCause::Reclaim,
+    EvictionCause::Priority,
+    EvictionCause::RequiredNode,
+    EvictionCause::Quota,
+    EvictionCause::GangTimeout,
 ];
 
 type Reading = (&'static str, fn(&Stats) -> usize);
@@ -45,9 +56,12 @@ pub struct Monitor {
     last_turn: AtomicU64,
     is_ready: AtomicBool,
     pub(crate) is_deciding: AtomicBool,
-    pub(crate) attempts: Vec<(Name, [AtomicU64; RESULTS.len()])>,
+    pub(crate) attempts: Series<Name, [AtomicU64; RESULTS.len()]>,
+    pub(crate) evictions: Series<EvictionCause, AtomicU64>,
     pub(crate) pending: [AtomicUsize; PENDING.len()],
     pub(crate) cached: [AtomicUsize; CACHED.len()],
+    pub(crate) reservations: AtomicUsize,
+    pub(crate) waiting_gangs: AtomicUsize,
     pub(crate) warnings: AtomicUsize,
     pub(crate) applied_reloads: AtomicU64,
     pub(crate) refused_reloads: AtomicU64,
@@ -61,7 +75,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// A monitor of the loop that keeps `cluster` and answers to the names `profiles`.
+    /// A monitor of the loop that keeps `cluster` and answers to the names `profiles`. One that a reload adds
+    /// shows from its first attempt.
     pub fn new(cluster: Arc<Cluster>, profiles: impl IntoIterator<Item = Name>) -> Self {
         Self {
             cluster,
@@ -69,9 +84,12 @@ impl Monitor {
             last_turn: AtomicU64::new(0),
             is_ready: AtomicBool::new(false),
             is_deciding: AtomicBool::new(false),
-            attempts: profiles.into_iter().map(|name| (name, Default::default())).collect(),
+            attempts: Series::new(profiles),
+            evictions: Series::new(CAUSES),
             pending: Default::default(),
             cached: Default::default(),
+            reservations: AtomicUsize::new(0),
+            waiting_gangs: AtomicUsize::new(0),
             warnings: AtomicUsize::new(0),
             applied_reloads: AtomicU64::new(0),
             refused_reloads: AtomicU64::new(0),
@@ -101,25 +119,20 @@ impl Monitor {
         if attempt.result == AttemptResult::Scheduled {
             self.wait_time.observe(attempt.waited.as_micros());
         }
-        if let Some((_, counts)) = self.attempts.iter().find(|(profile, _)| *profile == attempt.profile)
-            && let Some(index) = RESULTS.iter().position(|(result, _)| *result == attempt.result)
-        {
-            counts[index].fetch_add(1, Relaxed);
+        if let Some(index) = RESULTS.iter().position(|(result, _)| *result == attempt.result) {
+            self.attempts.of(&attempt.profile)[index].fetch_add(1, Relaxed);
         }
     }
 
     /// The loop has ordered `actions`, in which each preemption's evictions follow one another.
     pub fn acted(&self, actions: &[Action]) {
-        let preemptors: Vec<_> = actions
-            .iter()
-            .filter_map(|action| {
-                if let Action::Evict(eviction) = action {
-                    Some(&eviction.preemptor.as_ref()?.uid)
-                } else {
-                    None
-                }
-            })
-            .collect();
+        let mut preemptors = Vec::new();
+        for action in actions {
+            if let Action::Evict(eviction) = action {
+                self.evictions.of(&eviction.cause).fetch_add(1, Relaxed);
+                preemptors.extend(eviction.preemptor.as_ref().map(|pod| &pod.uid));
+            }
+        }
         for victims in preemptors.chunk_by(PartialEq::eq) {
             self.victims.observe(victims.len());
         }
@@ -129,6 +142,8 @@ impl Monitor {
     pub fn turned(&self, stats: &Stats) {
         self.last_turn.store(self.started.elapsed().as_millis().try_into().unwrap_or(u64::MAX), Relaxed);
         self.is_deciding.store(stats.is_synced, Relaxed);
+        self.reservations.store(stats.reservations, Relaxed);
+        self.waiting_gangs.store(stats.waiting_gangs, Relaxed);
         self.warnings.store(stats.warnings, Relaxed);
         for (gauge, (_, read)) in self.pending.iter().zip(PENDING).chain(self.cached.iter().zip(CACHED)) {
             gauge.store(read(stats), Relaxed);

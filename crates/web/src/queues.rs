@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use bayplan_locking::{Mutex, Token, rank};
-use bayplan_objects::{Cluster, PartitionName, QueuePath, QueueReport, Usage};
-use bayplan_resources::ResourceName;
+use bayplan_objects::{Cluster, Partition, PartitionName, QueuePath, QueueReport, Usage};
+use bayplan_resources::{Amount, ResourceName};
 use prometheus_client::encoding::DescriptorEncoder;
 
 use crate::metrics::{count, gauge};
@@ -20,6 +20,8 @@ pub(crate) struct KnownResources(
 struct Queue {
     partition: PartitionName,
     report: QueueReport,
+    /// The partition's idle held room, if this is its root.
+    held: Amount,
     resources: BTreeSet<ResourceName>,
 }
 
@@ -54,6 +56,22 @@ const BY_RESOURCE: [(&str, &str, Reading); 5] = [
     }),
 ];
 
+/// A partition's figure for one resource, from its root.
+type RootReading = fn(&Queue, &ResourceName) -> u128;
+
+const BY_PARTITION: [(&str, &str, RootReading); 2] = [
+    (
+        "bayplan_partition_usable",
+        "The capacity that a partition's queues share, in cores, bytes or units.",
+        |root, name| root.report.entitled.get(name).unwrap_or(0),
+    ),
+    (
+        "bayplan_partition_held",
+        "The room that stands idle because it is held for waiting work, in cores, bytes or units.",
+        |root, name| root.held.get(name),
+    ),
+];
+
 pub(crate) fn encode(
     cluster: &Cluster,
     known: &KnownResources,
@@ -61,7 +79,7 @@ pub(crate) fn encode(
 ) -> fmt::Result {
     let mut queues = Vec::new();
     for partition in cluster.partitions() {
-        queues.extend(partition.queue_tree().into_iter().map(|report| Queue::new(partition.name(), report)));
+        queues.extend(partition.queue_tree().into_iter().map(|report| Queue::new(&partition, report)));
     }
     known.recall(&mut queues);
 
@@ -85,26 +103,28 @@ pub(crate) fn encode(
         family.encode_family(&queue.labels())?.encode_gauge(&count(queue.report.running_applications))?;
     }
 
-    let help = "The capacity that a partition's queues share, in cores, bytes or units.";
-    let mut family = gauge(out, "bayplan_partition_usable", help)?;
-    for root in queues.iter().filter(|queue| is_root(&queue.report)) {
-        for name in &root.resources {
-            family
-                .encode_family(&[("partition", root.partition.as_str()), ("resource", name.as_str())])?
-                .encode_gauge(&name.to_base_units(root.report.entitled.get(name).unwrap_or(0)))?;
+    for (metric, help, read) in BY_PARTITION {
+        let mut family = gauge(out, metric, help)?;
+        for root in queues.iter().filter(|queue| is_root(&queue.report)) {
+            for name in &root.resources {
+                family
+                    .encode_family(&[("partition", root.partition.as_str()), ("resource", name.as_str())])?
+                    .encode_gauge(&name.to_base_units(read(root, name)))?;
+            }
         }
     }
     Ok(())
 }
 
 impl Queue {
-    fn new(partition: &PartitionName, report: QueueReport) -> Self {
+    fn new(partition: &Partition, report: QueueReport) -> Self {
+        let held = if is_root(&report) { partition.held() } else { Amount::new() };
         let QueueReport { totals, settings, entitled, .. } = &report;
-        let amounts = [&totals.allocated.amount, &totals.pending.amount, &settings.guaranteed];
-        let named = amounts.into_iter().flat_map(bayplan_resources::Amount::iter);
+        let amounts = [&totals.allocated.amount, &totals.pending.amount, &settings.guaranteed, &held];
+        let named = amounts.into_iter().flat_map(Amount::iter);
         let named = named.chain(settings.max.iter()).chain(entitled.iter());
         let resources = named.map(|(name, _)| name.clone()).chain([ResourceName::PODS]).collect();
-        Self { partition: partition.clone(), report, resources }
+        Self { partition: partition.name().clone(), report, held, resources }
     }
 
     fn labels(&self) -> [(&str, &str); 2] {

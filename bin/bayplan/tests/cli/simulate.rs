@@ -47,8 +47,9 @@ fn with_no_file_it_runs_the_demo() {
     for part in [
         "shop/web (Deployment)",
         "Insufficient nvidia.com/gpu",
-        "preempted by",
+        "reclaim  Preempted by",
         "root.sandbox is limited to cpu=4",
+        "Gang research/prepare",
         "entitled",
         "built-in demo",
     ] {
@@ -118,6 +119,23 @@ fn json_gives_each_pod_its_node() {
     let pod = &report["pods"][0];
     assert_eq!([&pod["namespace"], &pod["name"], &pod["node"]], ["default", "web", "a"]);
     assert_eq!([&pod["devices"], &report["evicted"]], [&json!([]), &json!([])]);
+}
+
+#[test]
+fn a_replay_reports_times_and_waits() {
+    let jobs = CLUSTER.replace("{name: web}", "{name: web, annotations: {bayplan.io/runtime: 90s}}");
+    let report = report(&["-", "--replay", "--output=json"], &jobs);
+    let pod = &report["pods"][0];
+    assert_eq!([&pod["node"], &pod["phase"]], ["a", "Succeeded"]);
+    assert_eq!(
+        [&pod["arrival"], &pod["start"], &pod["end"], &report["replay"]["span"]],
+        [0.0, 0.0, 90.0, 90.0]
+    );
+    assert_eq!(
+        report["replay"]["waitsBySize"],
+        json!([{"size": {"cpus": 4}, "jobs": 1, "neverStarted": 0, "median": 0.0, "p95": 0.0, "worst": 0.0}])
+    );
+    assert_eq!(finish(start(&["--replay"]), "").status.code(), Some(2), "the demo has no times");
 }
 
 #[test]

@@ -6,9 +6,10 @@ use bayplan_framework::model::{LabelSelector, Node};
 use bayplan_kubernetes::wire::{self, Operator, OwnerReference, Requirement, TaintEffect, Text, Toleration};
 use serde::de::IgnoredAny;
 
+use super::course::created;
 use super::defaults::{NOT_READY, UNREACHABLE};
 use super::holdings::{JOB_NAME, TEMPLATE_HASH};
-use super::{Admission, event};
+use super::{Admission, Arrival, Course, Mode, event};
 use crate::error::{Problem, Refusal};
 use crate::manifests::{Entry, Workload, WorkloadKind};
 
@@ -28,7 +29,21 @@ struct Expansion<'a> {
 
 impl Expansion<'_> {
     fn own(&mut self, api_version: &str, kind: &str, name: &str) {
-        self.template.metadata.owner_references = vec![OwnerReference::controller(api_version, kind, name)];
+        let mut owner = OwnerReference::controller(api_version, kind, name);
+        // A gang tells controllers apart by UID, so new pods say what their siblings say.
+        let mut siblings = self.held.iter().filter_map(|pod| pod.metadata.controller());
+        if let Some(known) = siblings.find(|own| own.kind == kind && own.name == name) {
+            owner.uid.clone_from(&known.uid);
+        } else if self.entry.identity.kind == kind {
+            owner.uid.clone_from(&self.workload.metadata.uid);
+        }
+        self.template.metadata.owner_references = vec![owner];
+    }
+
+    /// Gives the pods a label whose value the controller makes up: that of their siblings, else `fresh`.
+    fn stamp(&mut self, key: &str, fresh: Text) {
+        let known = self.held.iter().find_map(|pod| pod.metadata.labels.get(&key));
+        self.template.metadata.labels.insert_default(key.into(), known.cloned().unwrap_or(fresh));
     }
 
     fn missing_replicas(&self) -> usize {
@@ -64,6 +79,9 @@ impl<'a> Admission<'a> {
             adopts = LabelSelector::nothing();
         }
         let held = self.holdings.pods(&entry.identity, &adopts);
+        if self.mode == Mode::Replay && held.is_empty() && workload.status.succeeded.unwrap_or(0) == 0 {
+            template.metadata.creation_timestamp = created(&workload.metadata)?.map(wire::Time::Valid);
+        }
         let expansion = Expansion { entry, workload, selector, template, held };
         match kind {
             WorkloadKind::Deployment => self.deployment(expansion),
@@ -104,7 +122,7 @@ impl<'a> Admission<'a> {
         set.spec.selector = Some(expansion.selector.clone());
         self.admitted.objects.push(event(self.manifests, &set, None)?);
         expansion.own("apps/v1", "ReplicaSet", name);
-        self.numbered(&expansion, count, "spec.replicas")
+        self.numbered(&expansion, count)
     }
 
     fn replication_controller(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
@@ -113,7 +131,7 @@ impl<'a> Admission<'a> {
         controller.spec.selector = expansion.selector.match_labels.clone();
         self.admitted.objects.push(event(self.manifests, &controller, None)?);
         expansion.own("v1", "ReplicationController", &controller.metadata.name);
-        self.numbered(&expansion, expansion.missing_replicas(), "spec.replicas")
+        self.numbered(&expansion, expansion.missing_replicas())
     }
 
     fn stateful_set(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
@@ -123,6 +141,7 @@ impl<'a> Admission<'a> {
         set.spec.selector = Some(expansion.selector.clone());
         self.admitted.objects.push(event(self.manifests, &set, None)?);
         expansion.own("apps/v1", "StatefulSet", &metadata.name);
+        expansion.stamp("controller-revision-hash", format!("{}-sim", metadata.name).into());
         for claim in &spec.volume_claim_templates {
             let mut volume = wire::Volume::default();
             (volume.name, volume.persistent_volume_claim) = (claim.metadata.name.clone(), Some(IgnoredAny));
@@ -174,6 +193,10 @@ impl<'a> Admission<'a> {
             let mut pod = expansion.template.clone();
             pod.metadata.name = self.free_name(entry, Some(&node.name), &mut 0);
             pod.spec.affinity.node_affinity.required = Some(pin(&node.name));
+            if self.mode == Mode::Replay {
+                let joined = self.joined.get(node.name.as_str()).copied();
+                pod.metadata.creation_timestamp = created(&pod.metadata)?.max(joined).map(wire::Time::Valid);
+            }
             self.admit_made(entry, pod)?;
         }
         Ok(())
@@ -187,9 +210,9 @@ impl<'a> Admission<'a> {
                     .contains(&condition.r#type.as_str())
         });
         let (parallelism, succeeded) = (spec.parallelism.unwrap_or(1), status.succeeded.unwrap_or(0));
-        let active = match spec.completions {
+        let left = match spec.completions {
             _ if has_ended || spec.suspend == Some(true) => 0,
-            Some(completions) => parallelism.min(completions.saturating_sub(succeeded)),
+            Some(completions) => completions.saturating_sub(succeeded),
             None if succeeded > 0 => 0,
             None => parallelism,
         };
@@ -197,11 +220,33 @@ impl<'a> Admission<'a> {
             expansion.template.metadata.labels.insert_default(key.into(), metadata.name.clone());
         }
         expansion.own("batch/v1", "Job", &metadata.name);
-        self.numbered(&expansion, (active as usize).saturating_sub(expansion.held.len()), "spec.parallelism")
+        let made_up = || format!("simulated-job-{:07}", self.admitted.pods.len()).into();
+        let uid = Some(metadata.uid.clone()).filter(|uid| !uid.is_empty()).unwrap_or_else(made_up);
+        for key in ["batch.kubernetes.io/controller-uid", "controller-uid"] {
+            expansion.stamp(key, uid.clone());
+        }
+
+        let lacking = |count: u32| (count as usize).saturating_sub(expansion.held.len());
+        let wave = lacking(left.min(parallelism));
+        let has_more_waves = self.mode == Mode::Replay && parallelism > 0;
+        let later = if has_more_waves { lacking(left) - wave } else { 0 };
+        self.reserve(wave, "spec.parallelism")?;
+        self.reserve(later, "spec.completions")?;
+        let mut number = 0;
+        for position in 0..wave + later {
+            let mut pod = expansion.template.clone();
+            pod.metadata.name = self.free_name(expansion.entry, None, &mut number);
+            let admitted = self.course(expansion.entry, &pod).and_then(|course| {
+                let arrival = if position < wave { course.arrival } else { Arrival::InTurn };
+                self.admit_on(Course { arrival, ..course }, expansion.entry, pod)
+            });
+            admitted.map_err(|refusal| refusal.under("spec.template"))?;
+        }
+        Ok(())
     }
 
-    fn numbered(&mut self, expansion: &Expansion<'a>, count: usize, field: &str) -> Result<(), Refusal> {
-        self.reserve(count, field)?;
+    fn numbered(&mut self, expansion: &Expansion<'a>, count: usize) -> Result<(), Refusal> {
+        self.reserve(count, "spec.replicas")?;
         let mut number = 0;
         for _ in 0..count {
             let mut pod = expansion.template.clone();

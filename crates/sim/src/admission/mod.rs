@@ -1,5 +1,6 @@
 //! Manifests to events: the part that the API server and the controllers play in a cluster.
 
+mod course;
 mod defaults;
 mod expand;
 mod holdings;
@@ -15,9 +16,29 @@ use bayplan_scheduler::{Event, Submission};
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
+use self::course::created;
+pub(crate) use self::course::{Arrival, Course, Past};
 use self::holdings::Holdings;
 use crate::error::{ManifestError, Origin, Problem, Refusal};
 use crate::manifests::{Body, BudgetRule, Entry, Manifests};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    AtOnce,
+    Replay,
+}
+
+/// All that does not depend on the pods.
+pub(crate) struct Surroundings {
+    pub(crate) events: Vec<Event>,
+    /// The nodes and `PodGroup`s, which a replay may bring in later.
+    pub(crate) dated: Vec<Dated>,
+}
+
+pub(crate) struct Dated {
+    pub(crate) created: Option<SystemTime>,
+    pub(crate) event: Event,
+}
 
 /// The pods, and the objects that follow from them.
 #[derive(Default)]
@@ -31,24 +52,36 @@ pub(crate) struct AdmittedPod {
     pub(crate) submission: Submission,
     /// Such as `Deployment/web`.
     pub(crate) workload: Option<Name>,
+    pub(crate) course: Course,
 }
 
-/// The events for all that does not depend on the pods.
+impl Dated {
+    fn of<T: Convert>(manifests: &Manifests, object: &T, entry: &Entry) -> Result<Self, Refusal> {
+        let event = event(manifests, object, entry.raw.as_ref())?;
+        Ok(Self { created: created(object.meta())?, event })
+    }
+}
+
 pub(crate) fn surroundings(
     manifests: &Manifests,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Event>, ManifestError> {
+) -> Result<Surroundings, ManifestError> {
     let mut events: Vec<_> = manifests.watched.iter().cloned().map(Event::Object).collect();
-    let mut namespaces = BTreeMap::new();
+    let (mut dated, mut namespaces) = (Vec::new(), BTreeMap::new());
     for entry in &manifests.entries {
-        let converted = match &entry.body {
+        let added = match &entry.body {
             Body::Node(node) => {
                 let mut node = (**node).clone();
                 defaults::node(&mut node);
-                event(manifests, &node, entry.raw.as_ref())
+                Dated::of(manifests, &node, entry).map(|node| dated.push(node))
             }
-            Body::Service(service) => event(manifests, &**service, None),
-            Body::Queue(queue) => event(manifests, &**queue, None),
+            Body::VolcanoGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
+            Body::CoschedulingGroup(group) => {
+                Dated::of(manifests, &**group, entry).map(|group| dated.push(group))
+            }
+            Body::NativeGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
+            Body::Service(service) => event(manifests, &**service, None).map(|event| events.push(event)),
+            Body::Queue(queue) => event(manifests, &**queue, None).map(|event| events.push(event)),
             Body::Namespace(namespace) => {
                 namespaces.insert(&entry.identity.name, Some((entry, &**namespace)));
                 continue;
@@ -58,7 +91,7 @@ pub(crate) fn surroundings(
                 continue;
             }
         };
-        events.push(converted.map_err(|refusal| entry.error(refusal))?);
+        added.map_err(|refusal| entry.error(refusal))?;
     }
     for (name, given) in namespaces {
         let mut namespace = given.map(|(_, namespace)| namespace.clone()).unwrap_or_default();
@@ -72,15 +105,27 @@ pub(crate) fn surroundings(
             warnings.extend(errors.map(|error| format!("{error}; it is ignored")));
         }
     }
-    Ok(events)
+    Ok(Surroundings { events, dated })
 }
 
 /// The pods that are given and those that workloads lack, in the order of the files.
-pub(crate) fn pods(manifests: &Manifests, nodes: &[Arc<Node>]) -> Result<Admitted, ManifestError> {
+pub(crate) fn pods(
+    manifests: &Manifests,
+    nodes: &[Arc<Node>],
+    mode: Mode,
+) -> Result<Admitted, ManifestError> {
     let live = manifests.pods().filter(|pod| is_live(pod));
     let mut admission = Admission {
         manifests,
         nodes,
+        mode,
+        joined: (manifests.entries.iter())
+            .filter_map(|entry| match &entry.body {
+                Body::Node(node) => Some((entry.identity.name.as_str(), created(&node.metadata).ok()??)),
+                _ => None,
+            })
+            .collect(),
+        unreplayed: 0,
         holdings: Holdings::new(manifests),
         names: live.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone())).collect(),
         uids: HashMap::default(),
@@ -91,6 +136,7 @@ pub(crate) fn pods(manifests: &Manifests, nodes: &[Arc<Node>]) -> Result<Admitte
     for entry in &manifests.entries {
         match &entry.body {
             Body::Pod(pod) if is_live(pod) => admission.admit(entry, (**pod).clone()),
+            Body::Pod(pod) if pod.is_finished() => admission.recall(entry, pod),
             Body::Workload(kind, workload) => admission.expand(entry, *kind, workload),
             _ => Ok(()),
         }
@@ -100,6 +146,11 @@ pub(crate) fn pods(manifests: &Manifests, nodes: &[Arc<Node>]) -> Result<Admitte
         if let Body::Budget(budget, rule) = &entry.body {
             admission.budget((**budget).clone(), *rule).map_err(|refusal| entry.error(refusal))?;
         }
+    }
+    if admission.unreplayed > 0 {
+        let warning =
+            format!("finished pods that have no run time, and are not replayed: {}", admission.unreplayed);
+        admission.admitted.warnings.insert(warning);
     }
     Ok(admission.admitted)
 }
@@ -122,6 +173,11 @@ fn event<T: Convert>(manifests: &Manifests, object: &T, raw: Option<&Value>) -> 
 struct Admission<'a> {
     manifests: &'a Manifests,
     nodes: &'a [Arc<Node>],
+    mode: Mode,
+    /// When each node was created, where it says.
+    joined: HashMap<&'a str, SystemTime>,
+    /// How many finished pods a replay has to leave out.
+    unreplayed: usize,
     holdings: Holdings<'a>,
     /// The namespace and name of each pod.
     names: HashSet<(Text, Text)>,
@@ -134,7 +190,33 @@ struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    fn admit(&mut self, entry: &Entry, mut pod: wire::Pod) -> Result<(), Refusal> {
+    fn admit(&mut self, entry: &Entry, pod: wire::Pod) -> Result<(), Refusal> {
+        let course = self.course(entry, &pod)?;
+        self.admit_on(course, entry, pod)
+    }
+
+    fn course(&self, entry: &Entry, pod: &wire::Pod) -> Result<Course, Refusal> {
+        if self.mode == Mode::Replay { Course::of(entry, pod) } else { Ok(Course::default()) }
+    }
+
+    /// A finished pod runs again if its run time is known. Otherwise it matters only to its gang.
+    fn recall(&mut self, entry: &Entry, pod: &wire::Pod) -> Result<(), Refusal> {
+        let (course, mut pod) = (self.course(entry, pod)?, pod.clone());
+        if course.runtime.is_some() {
+            (pod.status, pod.metadata.deletion_timestamp) = (wire::PodStatus::default(), None);
+            return self.admit_on(course, entry, pod);
+        }
+        self.unreplayed += usize::from(self.mode == Mode::Replay);
+        if pod.metadata.uid.is_empty() {
+            pod.metadata.uid = format!("finished-{:07}", self.admitted.objects.len()).into();
+        }
+        if let ended @ Event::MemberEnded { .. } = self.manifests.converter.convert(&pod, None).event {
+            self.admitted.objects.push(ended);
+        }
+        Ok(())
+    }
+
+    fn admit_on(&mut self, course: Course, entry: &Entry, mut pod: wire::Pod) -> Result<(), Refusal> {
         let meta = &mut pod.metadata;
         if meta.uid.is_empty() {
             meta.uid = format!("simulated-{:07}", self.admitted.pods.len()).into();
@@ -146,7 +228,7 @@ impl Admission<'_> {
         meta.creation_timestamp.get_or_insert(Parsed::Valid(self.clock));
         let workload = holdings::workload_of(meta).map(|(kind, name)| format!("{kind}/{name}").into());
         let submission = self.submission(entry, pod)?;
-        self.admitted.pods.push(AdmittedPod { submission, workload });
+        self.admitted.pods.push(AdmittedPod { submission, workload, course });
         Ok(())
     }
 
@@ -175,8 +257,10 @@ impl Admission<'_> {
     ) -> Result<(), Refusal> {
         if let Some(rule) = rule {
             let selector = self.manifests.converter.selector(budget.spec.selector.as_ref())?;
-            let covered =
-                (self.admitted.pods.iter().map(|admitted| &admitted.submission.pod)).filter(|pod| {
+            let exists =
+                |own: &&AdmittedPod| own.course.arrival != Arrival::InTurn && !own.course.past.is_over();
+            let covered = (self.admitted.pods.iter().filter(exists).map(|admitted| &admitted.submission.pod))
+                .filter(|pod| {
                     pod.namespace == budget.metadata.namespace.as_str() && selector.matches(&pod.labels)
                 });
             let (expected, healthy) =

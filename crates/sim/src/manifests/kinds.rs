@@ -24,6 +24,9 @@ pub(crate) enum Kind {
     PriorityClass,
     RuntimeClass,
     Queue,
+    VolcanoGroup,
+    CoschedulingGroup,
+    NativeGroup,
     Workload(WorkloadKind),
 }
 
@@ -37,6 +40,9 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::PriorityClass, "PriorityClass", "scheduling.k8s.io/v1"),
     (Kind::RuntimeClass, "RuntimeClass", "node.k8s.io/v1"),
     (Kind::Queue, "Queue", "scheduling.volcano.sh/v1beta1"),
+    (Kind::VolcanoGroup, "PodGroup", "scheduling.volcano.sh/v1beta1"),
+    (Kind::CoschedulingGroup, "PodGroup", "scheduling.x-k8s.io/v1alpha1"),
+    (Kind::NativeGroup, "PodGroup", "scheduling.k8s.io/v1beta1"),
     (Kind::Workload(WorkloadKind::Deployment), "Deployment", "apps/v1"),
     (Kind::Workload(WorkloadKind::ReplicaSet), "ReplicaSet", "apps/v1"),
     (Kind::Workload(WorkloadKind::ReplicationController), "ReplicationController", "v1"),

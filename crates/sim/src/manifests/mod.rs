@@ -41,6 +41,8 @@ pub(crate) struct Entry {
     pub(crate) body: Body,
     /// The pod, node or template as it was written, if a plugin reads fields of it.
     pub(crate) raw: Option<Value>,
+    /// When the last container of a finished pod ended.
+    pub(crate) finished: Option<SystemTime>,
 }
 
 #[derive(Debug)]
@@ -50,6 +52,9 @@ pub(crate) enum Body {
     Namespace(Box<wire::Namespace>),
     Service(Box<wire::Service>),
     Queue(Box<wire::Queue>),
+    VolcanoGroup(Box<wire::VolcanoPodGroup>),
+    CoschedulingGroup(Box<wire::CoschedulingPodGroup>),
+    NativeGroup(Box<wire::NativePodGroup>),
     /// It has a rule where its status is still to be worked out.
     Budget(Box<wire::PodDisruptionBudget>, Option<BudgetRule>),
     Workload(WorkloadKind, Box<Workload>),
@@ -102,7 +107,9 @@ impl Manifests {
         let watches: Vec<_> = self.watches.iter().filter(is_watched).cloned().collect();
         // A kind from another group, such as Volcano's Job, is told apart by that group.
         let full_kind = match version.split_once('/') {
-            Some((group, _)) if kind.is_none() => format!("{kind_name}.{group}").into(),
+            Some((group, _)) if kind.is_none() || kind_name == "PodGroup" => {
+                format!("{kind_name}.{group}").into()
+            }
             _ => kind_name.clone(),
         };
         if kind.is_none() && watches.is_empty() {
@@ -124,6 +131,10 @@ impl Manifests {
         }
         let Some(kind) = kind else { return Ok(()) };
         if let Some(body) = self.body(kind, &identity.name, &mut value).map_err(named)? {
+            let finished = match &body {
+                Body::Pod(pod) if pod.is_finished() => finish_time(&value).map_err(named)?,
+                _ => None,
+            };
             let raw = match kind {
                 Kind::Pod if self.converter.needs_raw::<wire::Pod>() => Some(value),
                 Kind::Node if self.converter.needs_raw::<wire::Node>() => Some(value),
@@ -132,7 +143,7 @@ impl Manifests {
                 }
                 _ => None,
             };
-            self.entries.push(Entry { origin, identity, body, raw });
+            self.entries.push(Entry { origin, identity, body, raw, finished });
         }
         Ok(())
     }
@@ -172,6 +183,9 @@ impl Manifests {
             Kind::Namespace => Body::Namespace(decode(value)?),
             Kind::Service => Body::Service(decode(value)?),
             Kind::Queue => Body::Queue(decode(value)?),
+            Kind::VolcanoGroup => Body::VolcanoGroup(decode(value)?),
+            Kind::CoschedulingGroup => Body::CoschedulingGroup(decode(value)?),
+            Kind::NativeGroup => Body::NativeGroup(decode(value)?),
             Kind::Budget => Body::Budget(decode(value)?, budget_rule(value)?),
             Kind::Workload(kind) => {
                 if kind == WorkloadKind::ReplicationController
@@ -218,22 +232,37 @@ fn known_kind(name: &str, version: &str) -> Result<Option<Kind>, Refusal> {
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Err(Refusal::invalid("kind", format!("{name:?} is not a kind; write one word, such as Pod")));
     }
-    let Some(&(kind, own_name, own_version)) =
-        KINDS.iter().find(|(_, own, _)| own.eq_ignore_ascii_case(name))
-    else {
-        return Ok(None);
-    };
     let group =
         |version: &'_ str| version.split_once('/').map(|(group, _)| Text::from(group)).unwrap_or_default();
-    if group(version).contains('.') && group(version) != group(own_version) {
-        Ok(None)
-    } else if name != own_name {
-        Err(Refusal::invalid("kind", format!("write it as {own_name}")))
-    } else if version.is_empty() || group(version) == group(own_version) {
-        Ok(Some(kind))
-    } else {
-        Err(Refusal::invalid("apiVersion", format!("{version:?} has no {name}; write {own_version}")))
+    let namesakes: Vec<_> = KINDS.iter().filter(|(_, own, _)| own.eq_ignore_ascii_case(name)).collect();
+    let found = match namesakes[..] {
+        [only] if version.is_empty() => Some(only),
+        _ => namesakes.iter().copied().find(|(.., own)| group(own) == group(version)),
+    };
+    match found {
+        Some(&(kind, own_name, _)) if name == own_name => Ok(Some(kind)),
+        Some((_, own_name, _)) => Err(Refusal::invalid("kind", format!("write it as {own_name}"))),
+        None if namesakes.is_empty() || group(version).contains('.') => Ok(None),
+        None => {
+            let versions = namesakes.iter().map(|(.., own)| *own).collect::<Vec<_>>().join(" or ");
+            Err(Refusal::invalid("apiVersion", format!("{version:?} has no {name}; write {versions}")))
+        }
     }
+}
+
+fn finish_time(pod: &Value) -> Result<Option<SystemTime>, Refusal> {
+    let mut last = None;
+    for (index, status) in pod["status"]["containerStatuses"].as_array().into_iter().flatten().enumerate() {
+        let field = || format!("status.containerStatuses[{index}].state.terminated.finishedAt");
+        match decode(&status["state"]["terminated"]["finishedAt"])
+            .map_err(|refusal| refusal.under(&field()))?
+        {
+            Some(wire::Time::Valid(time)) => last = last.max(Some(time)),
+            Some(wire::Time::Invalid(cause)) => return Err(Refusal::invalid(field(), cause)),
+            None => {}
+        }
+    }
+    Ok(last)
 }
 
 fn budget_rule(budget: &Value) -> Result<Option<BudgetRule>, Refusal> {

@@ -56,6 +56,10 @@ impl Key<'_> {
             ("Container", "requests" | "limits") => Some("the container's resources"),
             ("PodSpec", "nodeAffinity" | "podAffinity" | "podAntiAffinity") => Some("the pod's affinity"),
             ("Queue", key) if SHARE.contains(&key) => Some("spec"),
+            ("VolcanoPodGroup" | "CoschedulingPodGroup", "minMember" | "minResources")
+            | ("VolcanoPodGroup", "minTaskMember" | "queue")
+            | ("NativePodGroup", "schedulingPolicy" | "schedulingConstraints") => Some("spec"),
+            ("NativeGroupSpec" | "SchedulingPolicy", "minCount") => Some("spec.schedulingPolicy.gang"),
             ("Guarantee", _) if self.near_miss().is_none() => Some("spec.guarantee.resource"),
             _ => None,
         }

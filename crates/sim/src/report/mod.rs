@@ -2,25 +2,30 @@
 
 mod queue_table;
 mod queues;
+mod replay;
+mod replay_text;
 mod text;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use bayplan_framework::model::Name;
-use bayplan_framework::snapshot::Snapshot;
+use bayplan_framework::model::{Lifecycle, Name};
+use bayplan_framework::snapshot::{NodeView, Snapshot};
 use bayplan_resources::{Amount, ResourceName};
-use bayplan_scheduler::WaitReason;
+use bayplan_scheduler::{EvictionCause, WaitReason};
 use serde::{Serialize, Serializer};
 
 pub use self::queues::{PartitionResult, QueueResult};
+pub(crate) use self::replay::Job;
+pub use self::replay::{JobSize, QueueWaits, ReplayResult, SizeWaits, Utilisation, Waits};
 
 /// The cluster once nothing changes any more. It serializes as the JSON report and displays as the text one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// The pods that run or wait, in the order of the input.
+    /// The pods that run, wait or have ended, in the order of the input.
     pub pods: Vec<PodResult>,
-    /// The pods that made room for others, in the order of their going.
+    /// The evictions, in order.
     pub evicted: Vec<EvictedPod>,
     /// How many nodes were in use.
     pub nodes: usize,
@@ -28,6 +33,8 @@ pub struct Report {
     pub resources: Vec<ResourceUsage>,
     /// The partitions and their queues, by name.
     pub partitions: Vec<PartitionResult>,
+    /// The figures over time, if it was a replay.
+    pub replay: Option<ReplayResult>,
     /// How many objects of each kind played no part.
     pub skipped: BTreeMap<String, usize>,
     /// What may make the result differ from a real cluster's. The text report leaves these to the caller.
@@ -45,7 +52,9 @@ pub struct PodResult {
     pub name: Name,
     /// Its node; `None` if it waits.
     pub node: Option<Name>,
-    /// Why it waits, in words.
+    /// What has become of it.
+    pub phase: PodPhase,
+    /// Why it waits or was failed, in words.
     pub message: Option<Name>,
     /// The kind of cause for which it waits.
     #[serde(serialize_with = "reason")]
@@ -60,9 +69,34 @@ pub struct PodResult {
     pub workload: Option<Name>,
     /// Whether the input gave its node.
     pub already_bound: bool,
+    /// How far into a replay it was first created.
+    #[serde(serialize_with = "optional_seconds")]
+    pub arrival: Option<Duration>,
+    /// How far into a replay its last run began.
+    #[serde(serialize_with = "optional_seconds")]
+    pub start: Option<Duration>,
+    /// How far into a replay it ended.
+    #[serde(serialize_with = "optional_seconds")]
+    pub end: Option<Duration>,
+    /// How often it was evicted and created again.
+    pub restarts: u32,
 }
 
-/// A pod that made room for another.
+/// Where a pod is in its life, under Kubernetes' names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub enum PodPhase {
+    /// It waits.
+    Pending,
+    /// It is on its node.
+    Running,
+    /// It has run for its run time.
+    Succeeded,
+    /// Its gang timed out, or it has run for as long as it did before it failed in the input.
+    Failed,
+}
+
+/// A pod that had to leave its node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct EvictedPod {
@@ -72,8 +106,14 @@ pub struct EvictedPod {
     pub name: Name,
     /// The node that it left.
     pub node: Name,
-    /// Which pod it made room for.
+    /// The kind of cause.
+    #[serde(serialize_with = "cause")]
+    pub cause: EvictionCause,
+    /// Who took its place, and why.
     pub message: Name,
+    /// How far into a replay it left.
+    #[serde(serialize_with = "optional_seconds")]
+    pub time: Option<Duration>,
 }
 
 /// One resource over all nodes: millicores of cpu, and bytes or whole units of the others.
@@ -82,7 +122,7 @@ pub struct EvictedPod {
 pub struct ResourceUsage {
     /// The resource.
     pub name: ResourceName,
-    /// What the pods on the nodes request.
+    /// What the pods on the nodes request. Room that is only held does not count.
     pub requested: u128,
     /// What the nodes offer.
     pub allocatable: u128,
@@ -90,7 +130,10 @@ pub struct ResourceUsage {
 
 impl ResourceUsage {
     pub(crate) fn of(snapshot: &Snapshot) -> Vec<Self> {
-        let requested: Amount = snapshot.nodes().map(bayplan_framework::snapshot::NodeView::requested).sum();
+        let requested: Amount = (snapshot.nodes().flat_map(NodeView::pods))
+            .filter(|placed| placed.lifecycle != Lifecycle::Expected)
+            .map(|placed| &**placed.pod().shape.requests.actual())
+            .sum();
         let allocatable: Amount = snapshot.nodes().map(|node| &node.facts().allocatable).sum();
         (allocatable.max_each(&requested).iter())
             .map(|(name, _)| Self {
@@ -105,4 +148,14 @@ impl ResourceUsage {
 #[expect(clippy::ref_option, clippy::trivially_copy_pass_by_ref, reason = "serde sets the signature")]
 fn reason<S: Serializer>(reason: &Option<WaitReason>, serializer: S) -> Result<S::Ok, S::Error> {
     reason.map(WaitReason::as_str).serialize(serializer)
+}
+
+#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde sets the signature")]
+fn cause<S: Serializer>(cause: &EvictionCause, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(cause.as_str())
+}
+
+#[expect(clippy::ref_option, reason = "serde sets the signature")]
+fn optional_seconds<S: Serializer>(duration: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    duration.map(|duration| duration.as_secs_f64()).serialize(serializer)
 }

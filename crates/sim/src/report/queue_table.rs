@@ -7,7 +7,7 @@ use std::fmt::{self, Formatter};
 use bayplan_objects::QueueState;
 use bayplan_resources::{Amount, ResourceName, Share};
 
-use super::text::{MAX_ROWS, counted, rounded};
+use super::text::{MAX_ROWS, counted, grid, rounded};
 use super::{PartitionResult, QueueResult};
 use crate::harmless::harmless;
 
@@ -37,7 +37,7 @@ pub(super) fn write(f: &mut Formatter<'_>, partitions: &[PartitionResult]) -> fm
         let supply = Supply::of(root);
         let busy: Vec<_> = partition.queues.iter().filter(|queue| !queue.is_idle()).collect();
         let shown = busiest(&busy);
-        grid(f, &shown.iter().flat_map(|queue| rows(queue, &supply)).collect::<Vec<_>>())?;
+        filled_columns(f, &shown.iter().flat_map(|queue| rows(queue, &supply)).collect::<Vec<_>>())?;
         left_out(f, busy.len() - shown.len(), partition.queues.len() - busy.len())?;
     }
     Ok(())
@@ -134,20 +134,13 @@ fn quantity(name: &ResourceName, units: u128) -> String {
 }
 
 /// Leaves out the columns that are empty.
-fn grid(f: &mut Formatter<'_>, rows: &[Row]) -> fmt::Result {
-    let widths = (0..HEADINGS.len()).filter_map(|column| {
-        let widest = rows.iter().map(|row| row[column].chars().count()).max().filter(|width| *width > 0)?;
-        Some((column, widest.max(HEADINGS[column].len())))
-    });
-    let widths: Vec<_> = widths.collect();
-    for row in [&HEADINGS.map(String::from)].into_iter().chain(rows) {
-        let cells = widths.iter().map(|&(column, width)| match &row[column] {
-            text if column < TEXT_COLUMNS => format!("  {text:<width$}"),
-            number => format!("  {number:>width$}"),
-        });
-        writeln!(f, "{}", cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
+/// Leaves out the columns that no row fills.
+fn filled_columns(f: &mut Formatter<'_>, rows: &[Row]) -> fmt::Result {
+    let filled: Vec<_> =
+        (0..HEADINGS.len()).filter(|column| rows.iter().any(|row| !row[*column].is_empty())).collect();
+    let cut = |row: &Row| filled.iter().map(|column| row[*column].clone()).collect::<Vec<_>>();
+    let rows: Vec<_> = [&HEADINGS.map(String::from)].into_iter().chain(rows).map(cut).collect();
+    grid(f, &rows, TEXT_COLUMNS)
 }
 
 fn left_out(f: &mut Formatter<'_>, busy: usize, idle: usize) -> fmt::Result {

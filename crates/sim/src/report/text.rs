@@ -6,42 +6,52 @@ use std::fmt::{self, Display, Formatter};
 
 use bayplan_resources::ResourceName;
 
-use super::{PodResult, Report, ResourceUsage, queue_table};
+use super::{PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
 use crate::harmless::harmless;
 
 pub(super) const MAX_ROWS: usize = 20;
 const MAX_CAUSES: usize = 8;
-const MAX_NAMES: usize = 4;
+pub(super) const MAX_NAMES: usize = 4;
+const WIDEST_COLUMN: usize = 60;
 const BAR_WIDTH: u128 = 20;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (bound, waiting): (Vec<_>, Vec<_>) = self.pods.iter().partition(|pod| pod.node.is_some());
-        let (before, placed): (Vec<_>, Vec<_>) = bound.into_iter().partition(|pod| pod.already_bound);
-        writeln!(
-            f,
-            "{}: {} placed, {} already running, {} waiting, {} evicted",
-            counted(self.nodes, "node"),
-            counted(placed.len(), "pod"),
-            before.len(),
-            waiting.len(),
-            self.evicted.len(),
-        )?;
-        table(f, "Placed", &placements(&placed))?;
-        table(f, "Already running", &placements(&before))?;
-        causes(f, &waiting)?;
-        let evicted = (self.evicted.iter()).map(|pod| {
-            [format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.node), pod.message.to_string()]
-        });
-        table(f, "Evicted", &evicted.collect::<Vec<_>>())?;
-        queue_table::write(f, &self.partitions)?;
-        table(f, "Requested", &self.resources.iter().map(usage).collect::<Vec<_>>())?;
+        match &self.replay {
+            Some(replay) => replay_text::write(f, self, replay)?,
+            None => outcome(f, self)?,
+        }
         if !self.skipped.is_empty() {
             let kinds: Vec<_> = self.skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
             writeln!(f, "\nSkipped: {}", harmless(&kinds.join(", ")))?;
         }
         Ok(())
     }
+}
+
+fn outcome(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    let bound = report.pods.iter().filter(|pod| pod.node.is_some());
+    let (before, placed): (Vec<_>, Vec<_>) = bound.partition(|pod| pod.already_bound);
+    writeln!(
+        f,
+        "{}: {} placed, {} already running, {} waiting, {} evicted",
+        counted(report.nodes, "node"),
+        counted(placed.len(), "pod"),
+        before.len(),
+        report.pods.iter().filter(|pod| pod.phase == PodPhase::Pending).count(),
+        report.evicted.len(),
+    )?;
+    table(f, "Placed", &placements(&placed))?;
+    table(f, "Already running", &placements(&before))?;
+    causes(f, "Waiting", PodPhase::Pending, report)?;
+    causes(f, "Failed", PodPhase::Failed, report)?;
+    let evicted = report.evicted.iter().map(|pod| {
+        let (name, from) = (format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.node));
+        [name, from, pod.cause.as_str().to_owned(), pod.message.to_string()]
+    });
+    table(f, "Evicted", &evicted.collect::<Vec<_>>())?;
+    queue_table::write(f, &report.partitions)?;
+    table(f, "Requested", &report.resources.iter().map(usage).collect::<Vec<_>>())
 }
 
 /// A row for each workload or lone pod. If that is too many, lone pods go by namespace and the largest
@@ -65,13 +75,15 @@ fn placements(pods: &[&PodResult]) -> Vec<[String; 3]> {
         .collect()
 }
 
-fn causes(f: &mut Formatter<'_>, waiting: &[&PodResult]) -> fmt::Result {
-    if waiting.is_empty() {
+/// The pods in `phase` that have a message, by that.
+pub(super) fn causes(f: &mut Formatter<'_>, title: &str, phase: PodPhase, report: &Report) -> fmt::Result {
+    let pods: Vec<_> = report.pods.iter().filter(|pod| pod.phase == phase && pod.message.is_some()).collect();
+    if pods.is_empty() {
         return Ok(());
     }
-    let mut causes = groups(waiting, |pod| pod.message.as_deref().unwrap_or_default().to_owned());
+    let mut causes = groups(&pods, |pod| pod.message.as_deref().unwrap_or_default().to_owned());
     causes.sort_by_key(|(_, pods)| Reverse(pods.len()));
-    writeln!(f, "\nWaiting")?;
+    writeln!(f, "\n{title}")?;
     for (message, pods) in causes.iter().take(MAX_CAUSES) {
         writeln!(f, "  {}\n    {}", harmless(&names(&groups(pods, label))), harmless(message))?;
     }
@@ -87,13 +99,15 @@ fn usage(usage: &ResourceUsage) -> [String; 3] {
     let amount = |units| rounded(name, units, if units < allocatable / 40 { units } else { *allocatable });
     // Rounded down, so that 100% means full.
     let percent = (requested * 100).checked_div(*allocatable).unwrap_or(100);
-    let bar: String =
-        (1..=BAR_WIDTH).map(|cell| if cell * 100 <= percent * BAR_WIDTH { '#' } else { '.' }).collect();
     [
         name.to_string(),
-        format!("{bar} {percent:>3}%"),
+        format!("{} {percent:>3}%", bar(percent)),
         format!("{} of {}", amount(*requested), amount(*allocatable)),
     ]
+}
+
+pub(super) fn bar(percent: u128) -> String {
+    (1..=BAR_WIDTH).map(|cell| if cell * 100 / BAR_WIDTH <= percent { '#' } else { '.' }).collect()
 }
 
 /// `units` to one decimal, in the unit that suits `scale`.
@@ -115,22 +129,35 @@ pub(super) fn rounded(name: &ResourceName, units: u128, scale: u128) -> String {
     }
 }
 
-fn table(f: &mut Formatter<'_>, title: &str, rows: &[[String; 3]]) -> fmt::Result {
+pub(super) fn table<const N: usize>(f: &mut Formatter<'_>, title: &str, rows: &[[String; N]]) -> fmt::Result {
     if rows.is_empty() {
         return Ok(());
     }
     let shown: Vec<_> =
         rows.iter().take(MAX_ROWS).map(|row| row.each_ref().map(|cell| harmless(cell))).collect();
-    let [left, middle] =
-        [0, 1].map(|column| shown.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60));
     writeln!(f, "\n{title}")?;
-    for [first, second, third] in &shown {
-        writeln!(f, "  {first:left$}  {second:middle$}  {third}")?;
-    }
+    grid(f, &shown, N)?;
     match rows.len() - shown.len() {
         0 => Ok(()),
         rest => writeln!(f, "  and {rest} more; --output=json has them all"),
     }
+}
+
+/// Writes aligned columns. Those after the first `text_columns` hold numbers.
+pub(super) fn grid(f: &mut Formatter<'_>, rows: &[impl AsRef<[String]>], text_columns: usize) -> fmt::Result {
+    let rows = rows.iter().map(AsRef::as_ref);
+    let width = |column| {
+        let cells = rows.clone().filter_map(|row| row.get(column));
+        cells.map(|cell: &String| cell.chars().count()).max().map(|widest| widest.min(WIDEST_COLUMN))
+    };
+    let widths: Vec<_> = (0_usize..).map_while(width).collect();
+    for row in rows {
+        let cells = row.iter().zip(widths.iter().copied()).enumerate().map(|(column, (cell, width))| {
+            if column < text_columns { format!("  {cell:width$}") } else { format!("  {cell:>width$}") }
+        });
+        writeln!(f, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
 }
 
 type Group<'a> = (String, Vec<&'a PodResult>);

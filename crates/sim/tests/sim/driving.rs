@@ -115,6 +115,7 @@ fn the_demo_shows_spread_a_preemption_and_pods_that_wait() {
         "{report}"
     );
     let reasons: Vec<_> = report.pods.iter().filter_map(|pod| pod.reason).collect();
-    assert_eq!(reasons, [WaitReason::Unschedulable, WaitReason::QuotaExceeded]);
+    assert_eq!(reasons, [&[WaitReason::Unschedulable; 4][..], &[WaitReason::QuotaExceeded]].concat());
+    assert_eq!(on("prepare", None), 3, "{report}");
     assert_eq!(report.evicted.iter().map(|pod| pod.name.as_str()).collect::<Vec<_>>(), ["notebook"]);
 }

@@ -4,9 +4,11 @@
 
 mod defaults;
 mod driving;
+mod gangs;
 mod queues;
 mod reading;
 mod refusals;
+mod replay;
 mod spelling;
 mod text;
 mod workloads;

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod live;
+
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -104,6 +106,15 @@ fn usable_capacity_returns_to_zero() {
 }
 
 #[test]
+fn held_room_returns_to_zero() {
+    let stage = Stage::new();
+    for (held, expected) in [("example.com/gpu=6", 6.0), ("cpu=1", 0.0)] {
+        stage.partition.set_held(held.parse().unwrap());
+        assert_eq!(stage.in_partition("partition_held", r#"resource="example.com/gpu""#), Some(expected));
+    }
+}
+
+#[test]
 fn nodes_are_counted_by_tenth_and_applications_by_state() {
     let stage = Stage::new();
     for (name, size) in [("a", "cpu=999m"), ("b", "cpu=1"), ("c", "cpu=9"), ("d", "cpu=12")] {
@@ -140,12 +151,17 @@ fn the_health_check_shows_once_there_has_been_one() {
 }
 
 #[test]
-fn held_pods_and_warnings_follow_the_loop() {
+fn held_pods_warnings_reservations_and_gangs_follow_the_loop() {
     let (stage, mut counts) = (Stage::new(), Stats::default());
-    (counts.held, counts.warnings) = (3, 2);
+    (counts.held, counts.warnings, counts.reservations, counts.waiting_gangs) = (3, 2, 4, 5);
     stage.monitor.turned(&counts);
-    let series = [r#"scheduler_pending_pods{queue="held"}"#, "bayplan_warnings"];
-    assert_eq!(series.map(|series| stage.value(series)), [3.0, 2.0].map(Some));
+    let series = [
+        r#"scheduler_pending_pods{queue="held"}"#,
+        "bayplan_warnings",
+        "bayplan_reservations",
+        "bayplan_waiting_gangs",
+    ];
+    assert_eq!(series.map(|series| stage.value(series)), [3.0, 2.0, 4.0, 5.0].map(Some));
 }
 
 #[test]

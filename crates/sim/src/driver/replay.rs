@@ -1,0 +1,257 @@
+//! Time: pods and objects come when they were created, and pods go when they have run.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::Name;
+use bayplan_scheduler::Event;
+use foldhash::HashMap;
+
+use super::Driver;
+use super::jobs::{self, Minimums};
+use super::tracked::{State, Tracked};
+use super::usage::Usage;
+use crate::admission::{AdmittedPod, Arrival, Dated, Past};
+use crate::report::{ReplayResult, Report};
+
+/// Once nothing is left to arrive or end, the loop's timers get this long to change something.
+const PATIENCE: Duration = Duration::from_hours(24);
+/// After so many timers in a row have changed nothing, each jump is at least a hundredth of the quiet so far.
+/// The periodic retry of a parked pod would otherwise tick through years.
+const EXACT_JUMPS: u32 = 500;
+/// A pod that is evicted more often is not created again, so that a cycle of evictions has an end.
+const MAX_RESTARTS: u32 = 1000;
+
+pub(super) struct Timeline {
+    pub(super) start: SystemTime,
+    /// When a pod last arrived, started or left.
+    end: SystemTime,
+    /// By time, and then in the order of planning.
+    agenda: BTreeMap<(SystemTime, u64), Happening>,
+    serial: u64,
+    /// The place in the agenda of each running pod's end.
+    ends: HashMap<usize, (SystemTime, u64)>,
+    /// The pods that each Job has yet to create.
+    backlogs: HashMap<(Name, Name), VecDeque<usize>>,
+    usage: Usage,
+    /// The pods that were evicted too often.
+    abandoned: usize,
+}
+
+enum Happening {
+    Object(Box<Event>),
+    Arrival(usize),
+    /// A controller creates one of its Job's further pods, or an evicted pod again.
+    Creation(usize),
+    End(usize),
+}
+
+impl Timeline {
+    fn new(start: SystemTime) -> Self {
+        Self {
+            start,
+            end: start,
+            agenda: BTreeMap::new(),
+            serial: 0,
+            ends: HashMap::default(),
+            backlogs: HashMap::default(),
+            usage: Usage::default(),
+            abandoned: 0,
+        }
+    }
+
+    fn plan(&mut self, time: SystemTime, happening: Happening) -> (SystemTime, u64) {
+        self.serial += 1;
+        self.agenda.insert((time, self.serial), happening);
+        (time, self.serial)
+    }
+
+    fn expect(&mut self, pod: usize, tracked: &mut Tracked) {
+        let (course, is_agent) = (tracked.admitted.course, tracked.admitted.submission.is_node_agent);
+        let created = match course.arrival {
+            Arrival::At(created) => created,
+            // The order of the input breaks their ties.
+            Arrival::AtTheStart => self.start - Duration::from_secs(1) + Duration::from_nanos(pod as u64),
+            Arrival::InTurn => {
+                return self.backlogs.entry(job_of(tracked)).or_default().push_back(pod);
+            }
+        };
+        // By the time that it comes, the replay may have given its place to another.
+        let is_within = course.past == Past::Placed && created >= self.start && !is_agent;
+        if is_within || course.past.is_over() {
+            tracked.unbind();
+        }
+        let arrival = created.max(self.start);
+        let since = if course.arrival == Arrival::AtTheStart { arrival } else { created };
+        let own = tracked.pod_mut();
+        own.created = created;
+        own.started = own.node.as_ref().map(|_| own.started.unwrap_or(since));
+        self.plan(arrival, Happening::Arrival(pod));
+    }
+
+    pub(super) fn started(&mut self, pod: usize, tracked: &Tracked, now: SystemTime) {
+        self.end = now;
+        let started = tracked.pod().started.unwrap_or(now);
+        if let Some(end) = tracked.runtime().and_then(|runtime| started.checked_add(runtime)) {
+            let place = self.plan(end.max(now), Happening::End(pod));
+            self.ends.insert(pod, place);
+        }
+        self.usage.take(pod, tracked.pod(), now);
+    }
+
+    pub(super) fn left(&mut self, pod: usize, tracked: &Tracked, has_run: bool, now: SystemTime) {
+        self.end = now;
+        if let Some(place) = self.ends.remove(&pod) {
+            self.agenda.remove(&place);
+        }
+        self.usage.release(pod, now);
+        let successor = match tracked.state {
+            State::Evicted if tracked.restarts >= MAX_RESTARTS => {
+                self.abandoned += 1;
+                None
+            }
+            State::Evicted => tracked.admitted.workload.as_ref().map(|_| pod),
+            // A Job's status has counted the pods that are over in the input.
+            _ if !has_run || tracked.admitted.course.past.is_over() => None,
+            _ => self.backlogs.get_mut(&job_of(tracked)).and_then(VecDeque::pop_front),
+        };
+        if let Some(successor) = successor {
+            self.plan(now, Happening::Creation(successor));
+        }
+    }
+
+    fn next(&self) -> Option<SystemTime> {
+        self.agenda.first_key_value().map(|((time, _), _)| *time)
+    }
+
+    fn take_due(&mut self, now: SystemTime) -> Option<Happening> {
+        self.agenda.first_entry().filter(|entry| entry.key().0 <= now).map(|entry| entry.remove())
+    }
+}
+
+fn job_of(tracked: &Tracked) -> (Name, Name) {
+    (tracked.pod().namespace.clone(), tracked.admitted.workload.clone().unwrap_or_default())
+}
+
+/// The first creation of a pod that is to be scheduled. A node's agents are as old as the node, and do not count.
+fn first_arrival(pods: &[AdmittedPod]) -> Option<SystemTime> {
+    let is_work = |own: &&AdmittedPod| {
+        !own.submission.is_node_agent && (own.submission.pod.node.is_none() || own.course.past.is_over())
+    };
+    let times = pods.iter().filter(is_work).filter_map(|own| match own.course.arrival {
+        Arrival::At(time) => Some(time),
+        Arrival::AtTheStart | Arrival::InTurn => None,
+    });
+    times.min()
+}
+
+impl Driver {
+    /// Replays from the first arrival, or from `fallback` if no pod has a time. The loop knows the nodes among
+    /// `dated` already, and nothing else of them.
+    pub(crate) fn replay(
+        mut self,
+        pods: Vec<AdmittedPod>,
+        dated: Vec<Dated>,
+        fallback: SystemTime,
+    ) -> Report {
+        self.now = self.now.max(first_arrival(&pods).unwrap_or(fallback));
+        let (mut timeline, minimums) = (Timeline::new(self.now), Minimums::declared_in(&dated));
+        let mut events = Vec::new();
+        for Dated { created, event } in dated {
+            let Some(created) = created.filter(|created| *created > self.now) else {
+                events.push(event);
+                continue;
+            };
+            if let Event::Node(node) = &event {
+                events.push(Event::NodeGone(node.name.clone()));
+                timeline.usage.join(node.name.clone(), created);
+            }
+            timeline.plan(created, Happening::Object(Box::new(event)));
+        }
+        self.pods = pods.into_iter().map(Tracked::new).collect();
+        for (pod, tracked) in self.pods.iter_mut().enumerate() {
+            timeline.expect(pod, tracked);
+        }
+        self.timeline = Some(timeline);
+
+        let first = self.due();
+        self.sync(events.into_iter().chain(first).collect());
+        loop {
+            self.follow_the_clock();
+            self.send(vec![Event::Recheck]);
+            if self.timeline.as_ref().and_then(Timeline::next).is_none() {
+                break;
+            }
+        }
+        self.look_up_charges();
+        let result = self.timeline.take().map(|timeline| self.sum_up(timeline, &minimums));
+        self.report(result)
+    }
+
+    /// Jumps from each happening or deadline to the next, until none is left that could matter.
+    fn follow_the_clock(&mut self) {
+        let mut idle_jumps = 0;
+        while let Some(timeline) = &self.timeline {
+            let last_change = timeline.end;
+            let quiet = self.now.duration_since(last_change).unwrap_or_default();
+            let least_jump = if idle_jumps < EXACT_JUMPS {
+                Duration::ZERO
+            } else {
+                quiet / 100 + Duration::from_millis(1)
+            };
+            let deadline = self.deadline.map(|deadline| deadline.max(self.now + least_jump));
+            let next = match (timeline.next(), deadline) {
+                (Some(planned), deadline) => deadline.map_or(planned, |deadline| deadline.min(planned)),
+                (None, Some(deadline)) if deadline <= last_change + PATIENCE => deadline,
+                (None, _) => return,
+            };
+            self.now = self.now.max(next);
+            let events = self.due();
+            self.send(events);
+            let has_changed = self.timeline.as_ref().is_some_and(|timeline| timeline.end != last_change);
+            idle_jumps = if has_changed { 0 } else { idle_jumps + 1 };
+        }
+    }
+
+    /// Does all that is planned up to now, and gives its events.
+    fn due(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        while let Some(timeline) = &mut self.timeline
+            && let Some(happening) = timeline.take_due(self.now)
+        {
+            if !matches!(happening, Happening::Object(_)) {
+                timeline.end = self.now;
+            }
+            events.push(match happening {
+                Happening::Object(event) => *event,
+                Happening::Arrival(pod) => self.arrive(pod),
+                Happening::Creation(pod) => self.create(pod),
+                Happening::End(pod) => {
+                    let has_failed = self.pods[pod].admitted.course.past == Past::Failed;
+                    self.leave(pod, if has_failed { State::Failed(None) } else { State::Succeeded })
+                }
+            });
+        }
+        events
+    }
+
+    fn create(&mut self, pod: usize) -> Event {
+        let tracked = &mut self.pods[pod];
+        if matches!(tracked.state, State::Evicted) {
+            tracked.restarts += 1;
+            tracked.pod_mut().uid = format!("recreated-{pod:07}-{}", tracked.restarts).into();
+            tracked.unbind();
+        }
+        tracked.pod_mut().created = self.now;
+        self.arrive(pod)
+    }
+
+    fn sum_up(&mut self, timeline: Timeline, minimums: &Minimums) -> ReplayResult {
+        let Timeline { start, end, usage, abandoned, .. } = timeline;
+        if abandoned > 0 {
+            self.warnings.push(format!("pods given up after {MAX_RESTARTS} evictions each: {abandoned}"));
+        }
+        let utilisation = usage.over(start..end, self.scheduler.snapshot());
+        ReplayResult::new(start..end, utilisation, &jobs::of(&self.pods, minimums), &self.evicted)
+    }
+}

@@ -1,0 +1,123 @@
+//! One pod, through all its runs.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{Name, Pod};
+use bayplan_kubernetes::writes::waiting_message;
+use bayplan_scheduler::{Event, WaitReason};
+
+use crate::admission::AdmittedPod;
+use crate::report::{PodPhase, PodResult};
+
+pub(super) struct Tracked {
+    pub(super) admitted: AdmittedPod,
+    pub(super) state: State,
+    pub(super) is_bound_before: bool,
+    /// When it was first created.
+    pub(super) arrived: Option<SystemTime>,
+    pub(super) first_start: Option<SystemTime>,
+    pub(super) ended: Option<SystemTime>,
+    pub(super) restarts: u32,
+    /// Its partition and queue, once they have been looked up.
+    pub(super) charge: Option<(Name, Name)>,
+}
+
+pub(super) enum State {
+    Unborn,
+    Waiting(Option<bayplan_scheduler::Report>),
+    Running,
+    Succeeded,
+    /// With the loop's message, if the loop failed it.
+    Failed(Option<Name>),
+    Evicted,
+}
+
+impl Tracked {
+    pub(super) fn new(admitted: AdmittedPod) -> Self {
+        Self {
+            is_bound_before: admitted.submission.pod.node.is_some(),
+            admitted,
+            state: State::Unborn,
+            arrived: None,
+            first_start: None,
+            ended: None,
+            restarts: 0,
+            charge: None,
+        }
+    }
+
+    pub(super) fn pod(&self) -> &Pod {
+        &self.admitted.submission.pod
+    }
+
+    pub(super) fn pod_mut(&mut self) -> &mut Pod {
+        Arc::make_mut(&mut self.admitted.submission.pod)
+    }
+
+    pub(super) fn runtime(&self) -> Option<Duration> {
+        self.admitted.course.runtime.or(self.admitted.submission.max_runtime)
+    }
+
+    /// Makes it a pod that has never had a node.
+    pub(super) fn unbind(&mut self) {
+        let pod = self.pod_mut();
+        (pod.node, pod.nominated_node, pod.started) = (None, None, None);
+        (self.admitted.submission.charge, self.charge, self.is_bound_before) = (None, None, false);
+    }
+
+    /// What a watch would show of it now.
+    pub(super) fn event(&self) -> Event {
+        let submission = &self.admitted.submission;
+        match (&self.state, &submission.gang) {
+            (State::Waiting(_) | State::Running, _) => Event::Pod(submission.clone()),
+            (State::Succeeded | State::Failed(_), Some(membership)) => Event::MemberEnded {
+                pod: self.pod().uid.clone(),
+                membership: Arc::clone(membership),
+                scheduler_name: self.pod().shape.scheduler_name.clone(),
+                has_succeeded: matches!(self.state, State::Succeeded),
+            },
+            _ => Event::PodGone(self.pod().uid.clone()),
+        }
+    }
+
+    /// Its line in the report, if it exists. Only a replay has a `start`, and gives times.
+    pub(super) fn result(&self, start: Option<SystemTime>) -> Option<PodResult> {
+        let (phase, reason, message) = match &self.state {
+            State::Unborn | State::Evicted => return None,
+            State::Waiting(Some(report)) => {
+                (PodPhase::Pending, Some(report.reason), Some(waiting_message(report)))
+            }
+            State::Waiting(None) => {
+                let message = "the simulation ended before a decision";
+                (PodPhase::Pending, Some(WaitReason::SchedulerError), Some(message.into()))
+            }
+            State::Running => (PodPhase::Running, None, None),
+            State::Succeeded => (PodPhase::Succeeded, None, None),
+            State::Failed(message) => (PodPhase::Failed, None, message.clone()),
+        };
+        let (pod, (partition, queue)) = (self.pod(), self.charge.clone().unzip());
+        Some(PodResult {
+            namespace: pod.namespace.clone(),
+            name: pod.name.clone(),
+            node: pod.node.clone(),
+            phase,
+            message,
+            reason,
+            partition,
+            queue,
+            devices: Vec::new(),
+            workload: self.admitted.workload.clone(),
+            already_bound: self.is_bound_before,
+            arrival: offset(start, self.arrived),
+            start: offset(start, pod.started.filter(|_| pod.node.is_some())),
+            end: offset(start, self.ended),
+            restarts: self.restarts,
+        })
+    }
+}
+
+/// How far into a replay `time` is. What came before its start counts as being at it.
+pub(super) fn offset(start: Option<SystemTime>, time: Option<SystemTime>) -> Option<Duration> {
+    Some(time?.duration_since(start?).unwrap_or_default())
+}
