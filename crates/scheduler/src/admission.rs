@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Name, Namespace, ObjectKey, ObjectKind, ObjectUpdate, Uid};
 use foldhash::HashSet;
 
-use crate::line::Rung;
+use crate::line::{Rung, Sleeper};
 use crate::record::{Pending, Phase, PodId};
 use crate::{Channel, DeclaredQueue, Scheduler, Tenant};
 
@@ -103,13 +103,18 @@ impl Scheduler {
         let mut seen = HashSet::default();
         eased.retain(|quota| seen.insert(*quota));
         for quota in eased {
-            let holder = |head| {
+            let holder = |sleeper, head| {
                 let mut work = self.single(head)?;
                 let passable = self.passable(&work);
                 work.passed = passable.yielding.into_iter().chain(passable.lending).collect();
+                if matches!(sleeper, Sleeper::Herd(_)) {
+                    // Others in the herd may pass a reservation that its spokesman may not.
+                    work.passed.retain(|id| !self.holds.reservations.contains(id));
+                    work.passed.extend(&self.holds.reservations);
+                }
                 Some(self.ledger.breach(&self.ask_of(&work)?)?.quota.id())
             };
-            let eased = self.line.held_by(quota).filter(|(_, head)| holder(*head) != Some(quota));
+            let eased = self.line.held_by(quota).filter(|(own, head)| holder(*own, *head) != Some(quota));
             for sleeper in eased.map(|(sleeper, _)| sleeper).collect::<Vec<_>>() {
                 self.line.wake_sleeper(sleeper, self.now);
             }

@@ -1,5 +1,6 @@
 //! Ordering one pod's eviction, and following it until the pod is gone.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -19,11 +20,17 @@ const USUAL_GRACE: Duration = Duration::from_secs(30);
 /// An eviction that was ordered.
 #[derive(Debug)]
 pub(crate) struct Order {
-    preemptor: Option<Uid>,
+    /// `None` if an earlier run ordered it.
+    eviction: Option<Eviction>,
     given: SystemTime,
     /// The budgets that it was counted against.
     budgets: Vec<ObjectKey>,
+    /// Whether the rest of the victim's gang goes too, so that it cannot be left if this fails.
+    is_with_gang: bool,
 }
+
+/// The members that were to go with their gangs and could not be evicted, in the order in which to try again.
+pub(crate) type Stragglers = VecDeque<(SystemTime, Eviction)>;
 
 impl Scheduler {
     pub(crate) fn evict(
@@ -59,26 +66,64 @@ impl Scheduler {
         // The budget's controller hears of it only later, and until then other plans must not spend it again.
         let budgets = self.budgets_of(&victim);
         self.adjust_budgets(&budgets, -1);
-        self.evicting.insert(
-            uid.clone(),
-            Order { preemptor: preemptor.map(|pod| pod.uid.clone()), given: self.now, budgets },
-        );
+        let eviction = Eviction { victim, node, preemptor: preemptor.cloned(), cause, message };
+        let is_with_gang = cause == EvictionCause::GangTimeout;
+        let order = Order { eviction: Some(eviction.clone()), given: self.now, budgets, is_with_gang };
+        self.evicting.insert(uid.clone(), order);
         self.set_lifecycle(uid, Lifecycle::Preempted);
         self.totals.evictions += 1;
-        self.actions.push(Action::Evict(Eviction {
-            victim,
-            node,
-            preemptor: preemptor.cloned(),
-            cause,
-            message,
-        }));
+        self.actions.push(Action::Evict(eviction));
+    }
+
+    /// Has a gang member's eviction repeated if it fails.
+    pub(crate) fn insist_on(&mut self, victim: &Uid) {
+        if let Some(order) = self.evicting.get_mut(victim) {
+            order.is_with_gang = true;
+        }
+    }
+
+    /// Evicts the stragglers that are due, unless their gangs are whole after all.
+    pub(crate) fn evict_stragglers(&mut self) {
+        while let Some((_, eviction)) = self.services.stragglers.pop_front_if(|(due, _)| *due <= self.now) {
+            let Eviction { victim, preemptor, cause, message, .. } = eviction;
+            let gang = self.submission_of(&victim.uid).and_then(|own| self.gangs.of(own));
+            if gang.is_some_and(|gang| !self.gangs[gang].can_spare(&std::iter::empty())) {
+                self.evict(&victim.uid, preemptor.as_ref(), cause, message);
+                self.insist_on(&victim.uid);
+            }
+        }
+    }
+
+    /// Takes over the evictions that an earlier run ordered.
+    pub(crate) fn inherit_victims(&mut self) {
+        for (uid, _) in
+            self.bound.iter().filter(|(_, own)| own.submission.pod.lifecycle == Lifecycle::Preempted)
+        {
+            let order = Order { eviction: None, given: self.now, budgets: Vec::new(), is_with_gang: false };
+            self.evicting.entry(uid.clone()).or_insert(order);
+        }
+    }
+
+    pub(crate) fn has_inherited_victims(&self) -> bool {
+        let mut inherited = self.evicting.iter().filter(|(_, order)| order.eviction.is_none());
+        inherited.any(|(uid, _)| self.submission_of(uid).is_some_and(|own| !self.is_stuck(own)))
     }
 
     pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
-        let Some(Order { preemptor, budgets, .. }) = self.evicting.remove(victim) else { return };
+        let Some(Order { eviction: Some(eviction), budgets, is_with_gang, .. }) =
+            self.evicting.remove(victim)
+        else {
+            return;
+        };
         self.adjust_budgets(&budgets, 1);
+        if !budgets.is_empty() {
+            self.wake_for_budgets();
+        }
         self.set_lifecycle(victim, Lifecycle::Active);
-        let preemptor = preemptor.and_then(|uid| self.pending.id(&uid));
+        let preemptor = eviction.preemptor.as_ref().and_then(|pod| self.pending.id(&pod.uid));
+        self.services
+            .stragglers
+            .extend(is_with_gang.then(|| (self.now + self.settings.max_backoff, eviction)));
         if let Some(work) = preemptor
             .filter(|id| matches!(self.pending[*id].phase, Phase::InLine(_)))
             .and_then(|id| self.single(id))

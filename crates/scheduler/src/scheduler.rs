@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::{Blame, Engine};
-use bayplan_framework::model::{Name, Node, ObjectUpdate, Uid};
+use bayplan_framework::model::{DisruptionBudget, Name, Node, ObjectUpdate, Uid};
 use bayplan_framework::plugin::{Change, Needs};
 use bayplan_framework::profile::{ProfileErrors, Registry};
 use bayplan_framework::snapshot::Snapshot;
@@ -175,6 +175,7 @@ impl Scheduler {
                 if own.is_synced() {
                     own.ledger.queues.cluster.mark_synced();
                     own.gangs.start_over();
+                    own.inherit_victims();
                     own.services.start_over(own.now);
                 }
             }
@@ -261,6 +262,9 @@ impl Scheduler {
 
     pub(crate) fn update_object(&mut self, update: ObjectUpdate) {
         if let Some(change) = self.snapshot.update_object(update) {
+            if matches!(&change, Change::Object(object) if object.is::<DisruptionBudget>()) {
+                self.wake_for_budgets();
+            }
             self.announce(change);
         }
     }

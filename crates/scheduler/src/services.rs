@@ -8,6 +8,7 @@ use bayplan_framework::snapshot::Pool;
 use bayplan_objects::QueuePath;
 use bayplan_resources::Amount;
 
+use crate::evict::Stragglers;
 use crate::settings::LONGEST_DELAY;
 use crate::{Action, NodeLabel, Scheduler};
 
@@ -54,6 +55,7 @@ pub(crate) struct Services {
     /// Since when each queue that is trimmed has been above its maximum, and when to look at them again.
     overfull: BTreeMap<(Pool, QueuePath), SystemTime>,
     trim_at: Option<SystemTime>,
+    pub(crate) stragglers: Stragglers,
     /// Whether any room was held when that was last published.
     was_held: bool,
     queue_problems: Option<Vec<String>>,
@@ -128,6 +130,7 @@ impl Scheduler {
         } else if self.services.trim_at.is_some_and(|due| due <= now) {
             self.trim_queues();
         }
+        self.evict_stragglers();
         self.wake_hopefuls();
         let pods = u32::try_from(self.pending.len() + self.bound.len()).unwrap_or(u32::MAX);
         if self.services.health.begin(now, HEALTH_INTERVAL.max(HEALTH_INTERVAL_PER_POD.saturating_mul(pods)))
@@ -146,8 +149,11 @@ impl Scheduler {
             !queues.declared.is_empty() || queues.trims || self.services.was_held || !self.holds.is_empty();
         let usage = usage.due.filter(|_| is_wanted);
         let (hopefuls, entrance) = (self.hopefuls.check.due, self.gangs.entrance_check.due);
-        let batch =
-            [hopefuls, entrance, self.gangs.next_timer(), self.services.trim_at].into_iter().flatten().min();
+        let straggler = self.services.stragglers.front().map(|(due, _)| *due);
+        let batch = [hopefuls, entrance, self.gangs.next_timer(), self.services.trim_at, straggler]
+            .into_iter()
+            .flatten()
+            .min();
         let while_synced =
             [batch, health.due, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
         let while_synced = while_synced.into_iter().filter(|_| self.is_synced());

@@ -5,7 +5,9 @@
 //! anyway is tried again with the copies lifted off.
 
 mod lending;
+mod patience;
 mod reservation;
+mod turns;
 mod waking;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,8 +21,9 @@ use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 pub(crate) use lending::{Borrowers, Passable};
+pub(crate) use patience::Patience;
 use reservation::Reservation;
-pub(crate) use reservation::{Aspirants, Patience};
+pub(crate) use turns::Aspirants;
 
 use crate::ledger::{Debits, Stance};
 use crate::queues::QueueId;

@@ -34,6 +34,12 @@ impl Scheduler {
             Some(Powers { reclaim: false, ..owed }).filter(|_| owed.recall),
             Some(Powers { required_node: true, ..Powers::default() })
                 .filter(|_| preemption.required_node && is_agent && self.may_preempt(work)),
+            // Nobody knows any more for whom these were evicted, and their queue no longer has a surplus.
+            Some(Powers::default()).filter(|_| {
+                self.may_ever_reclaim(work)
+                    && self.has_inherited_victims()
+                    && self.is_within_entitlement(work)
+            }),
             Some(owed).filter(|_| owed.reclaim),
             Some(Powers { may_overshoot: true, ..owed }).filter(|_| owed.reclaim),
         ];
@@ -45,7 +51,6 @@ impl Scheduler {
     /// entitlements. Returns whether room is being made for the work.
     pub(crate) fn outrank_by_plan(&mut self, work: &Work, retry: &mut Retry) -> bool {
         let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
-
         if !self.may_outrank(work) {
             return false;
         }
@@ -104,14 +109,19 @@ impl Scheduler {
         work: &Work,
         surpluses: impl FnOnce() -> S,
     ) -> bool {
-        let (queues, (size, extra)) = (&self.ledger.queues, self.size_of(work));
-        let nearest = queues.lineage(work.queue).find(|id| queues.entitled_to(&size, [*id]).next().is_some());
-        queues.stays_within(nearest, &size, &extra) && {
-            let surpluses = surpluses();
+        self.is_within_entitlement(work) && {
+            let (surpluses, (size, _)) = (surpluses(), self.size_of(work));
             let is_elsewhere = |sole: &Option<QueueId>| *sole != Some(work.queue);
             size.iter()
                 .any(|(name, _)| surpluses.borrow().get(&(work.pool, name.clone())).is_some_and(is_elsewhere))
         }
+    }
+
+    /// Whether the nearest queue with an entitlement to something that the work takes would stay within that.
+    fn is_within_entitlement(&self, work: &Work) -> bool {
+        let (queues, (size, extra)) = (&self.ledger.queues, self.size_of(work));
+        let nearest = queues.lineage(work.queue).find(|id| queues.entitled_to(&size, [*id]).next().is_some());
+        queues.stays_within(nearest, &size, &extra)
     }
 
     pub(crate) fn surpluses(&self) -> Surpluses {
@@ -133,7 +143,7 @@ impl Scheduler {
         surpluses
     }
 
-    fn may_preempt(&self, work: &Work) -> bool {
+    pub(super) fn may_preempt(&self, work: &Work) -> bool {
         work.members.iter().map(|id| &self.pending[*id]).all(|own| {
             // An extender could refuse the node, or the victims, after they have gone.
             own.pod().shape.preemption_policy != PreemptionPolicy::Never
@@ -229,6 +239,9 @@ impl Scheduler {
         }
         for victim in &unit.victims {
             self.evict(&victim.pod.uid, preemptor, cause, message.clone());
+            if unit.is_whole_gang {
+                self.insist_on(&victim.pod.uid);
+            }
         }
     }
 

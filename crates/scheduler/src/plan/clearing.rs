@@ -101,17 +101,6 @@ impl Planner<'_> {
         Some(units)
     }
 
-    /// Adds the unit of a suspect to `units` and to the toll, if it may go. A whole gang takes the place of its
-    /// members that are there already.
-    pub(super) fn add_unit(&mut self, units: &mut Vec<Rc<Unit>>, suspect: &Suspect, lacks: &Amount) {
-        let Some(unit) = self.unit_for(suspect, lacks) else { return };
-        if unit.is_whole_gang {
-            units.extract_if(.., |own| own.gang == unit.gang).for_each(|spare| self.count(&spare, false));
-        }
-        self.count(&unit, true);
-        units.push(unit);
-    }
-
     /// Whether the member passes the filters on `node` without `units`.
     pub(super) fn passes(&mut self, seeker: Seeker<'_>, node: NodeId, units: &[Rc<Unit>]) -> bool {
         self.looked_at += 25;

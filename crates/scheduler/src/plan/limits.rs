@@ -8,7 +8,7 @@ use bayplan_objects::{AllocationState, QuotaId};
 use bayplan_resources::Amount;
 
 use super::grounds::Suspect;
-use super::{Aim, Grounds, Plan, Planner, Unit};
+use super::{Aim, Grounds, Planner, Unit};
 use crate::queues::QueueId;
 use crate::work::{Retry, Work};
 use crate::{EvictionCause, Scheduler};
@@ -107,9 +107,18 @@ impl Scheduler {
             branch.settings.max
         ));
         let (quota, mut retry) = (QuotaId::of(&branch.queue), Retry::default());
-        let mut planner = Planner::new(self, None, Aim::Trim { heeds_budgets }, &mut retry);
-        planner.clear_under(quota, &overage);
-        let Plan { units, .. } = planner.undo();
+        self.ledger.queues.refresh_fully();
+        // A child that is taken below its entitlement would only reclaim it, at the cost of another victim.
+        let mut units = Vec::new();
+        for keeps_entitlements_below in [Some(queue), None] {
+            let aim = Aim::Trim { heeds_budgets, keeps_entitlements_below };
+            let mut planner = Planner::new(self, None, aim, &mut retry);
+            let is_enough = planner.clear_under(quota, &overage);
+            units = planner.undo().units;
+            if is_enough {
+                break;
+            }
+        }
         for unit in units.iter().filter(|unit| unit.grounds != Grounds::Leaving) {
             self.evict_unit(unit, None, EvictionCause::Quota, &message);
         }

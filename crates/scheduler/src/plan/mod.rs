@@ -8,6 +8,8 @@ mod clearing;
 mod grounds;
 mod limits;
 mod search;
+mod shields;
+mod units;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -37,6 +39,8 @@ pub(crate) enum Aim {
     /// To bring a queue back under its maximum.
     Trim {
         heeds_budgets: bool,
+        /// If set, the queues below this one keep their entitlements.
+        keeps_entitlements_below: Option<QueueId>,
     },
 }
 

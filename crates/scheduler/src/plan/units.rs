@@ -1,0 +1,179 @@
+//! Which pods go together, and whether the shares and the disruption budgets allow that.
+
+use std::rc::Rc;
+
+use bayplan_framework::model::{DisruptionBudget, ObjectKey, Pod, Uid};
+use bayplan_resources::{Amount, ResourceName};
+
+use super::grounds::Suspect;
+use super::{Aim, Grounds, Harm, Planner, Unit};
+use crate::gangs::{GangId, State};
+use crate::queues::QueueId;
+use crate::{EvictionCause, Scheduler};
+
+impl Planner<'_> {
+    /// Adds the unit of a suspect to `units` and to the toll, if it may go. A whole gang takes the place of its
+    /// members that are there already. The work `lacks` the resources in that amount.
+    pub(super) fn add_unit(&mut self, units: &mut Vec<Rc<Unit>>, suspect: &Suspect, lacks: &Amount) {
+        let whole = suspect.gang.filter(|gang| !self.is_spare(*gang, suspect));
+        let spares: Vec<_> =
+            whole.map_or_else(Vec::new, |_| units.extract_if(.., |own| own.gang == whole).collect());
+        for spare in &spares {
+            self.count(spare, false);
+        }
+        for unit in self.unit_for(suspect, whole, lacks).map_or(spares, |unit| vec![unit]) {
+            self.count(&unit, true);
+            units.push(unit);
+        }
+    }
+
+    fn is_spare(&self, gang: GangId, suspect: &Suspect) -> bool {
+        let taken = self.toll.spares.get(&gang).into_iter().flatten().map(Option::as_ref);
+        self.own.gangs[gang].can_spare(&taken.chain([suspect.victim.role.as_ref()]))
+    }
+
+    /// The suspect, or the `whole` of its gang, on the first grounds that are allowed on top of the toll.
+    fn unit_for(&mut self, suspect: &Suspect, whole: Option<GangId>, lacks: &Amount) -> Option<Rc<Unit>> {
+        suspect.grounds.into_iter().flatten().find_map(|grounds| {
+            let unit = match whole {
+                Some(gang) => self.whole(gang, grounds)?,
+                None => Rc::new(self.unit_of(std::slice::from_ref(suspect), grounds, false)),
+            };
+            if !self.shares_allow(&unit, lacks) {
+                return None;
+            }
+            if !self.budgets_allow(&unit) {
+                self.own.hopefuls.await_budgets(self.work?.head);
+                return None;
+            }
+            Some(unit)
+        })
+    }
+
+    fn whole(&mut self, gang: GangId, grounds: Grounds) -> Option<Rc<Unit>> {
+        if let Some((_, known)) =
+            self.wholes.get(&gang).into_iter().flatten().find(|(own, _)| *own == grounds)
+        {
+            return known.clone();
+        }
+        let is_taken = |uid: &&Uid| {
+            let own = self.units.iter().filter(|unit| unit.gang == Some(gang));
+            own.flat_map(|unit| &unit.victims).any(|victim| victim.pod.uid == **uid)
+        };
+        let uids: Vec<_> =
+            self.own.gangs[gang].roster.uids(State::SEATED).filter(|uid| !is_taken(uid)).cloned().collect();
+        let suspects: Option<Vec<_>> = uids
+            .iter()
+            .map(|uid| self.suspect(uid).filter(|own| own.grounds.contains(&Some(grounds))))
+            .collect();
+        let suspects = suspects.filter(|all| !all.is_empty());
+        let unit =
+            suspects.map(|all| Rc::new(Unit { gang: Some(gang), ..self.unit_of(&all, grounds, true) }));
+        self.wholes.entry(gang).or_default().push((grounds, unit.clone()));
+        unit
+    }
+
+    fn unit_of(&self, suspects: &[Suspect], grounds: Grounds, is_whole_gang: bool) -> Unit {
+        let (victims, gang) = (suspects.iter().map(|own| own.victim.clone()).collect(), suspects[0].gang);
+        let (loads, budgets) = (Vec::new(), Vec::new());
+        let mut unit = Unit { victims, grounds, gang, is_whole_gang, loads, budgets, harm: Harm::default() };
+        for Suspect { victim, load, harm, .. } in suspects {
+            unit.harm = unit.harm.and(*harm);
+            if !matches!(grounds, Grounds::Evicted(_)) {
+                continue;
+            }
+            if let Some(queue) = load {
+                *entry(&mut unit.loads, queue) += &**victim.pod.shape.requests.actual();
+            }
+            for budget in self.own.budgets_of(&victim.pod) {
+                *entry(&mut unit.budgets, &budget) += 1;
+            }
+        }
+        unit
+    }
+
+    fn shares_allow(&self, unit: &Unit, lacks: &Amount) -> bool {
+        let mut loads = unit.loads.iter();
+        match (self.aim, self.work, unit.grounds) {
+            (Aim::Evict(powers), Some(work), Grounds::Evicted(EvictionCause::Reclaim)) => {
+                let queues = &self.own.ledger.queues;
+                let may_give = |(queue, size): &(QueueId, Amount)| {
+                    let is_above = |level| self.is_above(level, size, lacks, powers.may_overshoot);
+                    queues.stays_within(queues.side(work.queue, *queue), &self.size.0, &self.size.1)
+                        && queues.side(*queue, work.queue).into_iter().all(is_above)
+                };
+                !unit.loads.is_empty() && loads.all(may_give)
+            }
+            (_, Some(work), Grounds::Evicted(EvictionCause::Priority)) if !work.is_critical() => {
+                loads.all(|(queue, size)| self.keeps_entitlement(*queue, work.queue, size))
+            }
+            (Aim::Trim { keeps_entitlements_below: Some(parent), .. }, ..) => {
+                loads.all(|(queue, size)| self.keeps_entitlement(*queue, parent, size))
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether a queue has `size` to give in something that is lacking or, if it `may_overshoot`, any part of that.
+    fn is_above(&self, level: QueueId, size: &Amount, lacks: &Amount, may_overshoot: bool) -> bool {
+        let has_surplus = |(name, units): (&ResourceName, u128)| {
+            let least = if may_overshoot { 1 } else { units };
+            lacks.get(name) > 0 && self.surplus(level, name).is_some_and(|own| own >= least)
+        };
+        self.own.ledger.queues[level].shares.entitled.is_none() || size.iter().any(has_surplus)
+    }
+
+    /// Whether `queue`, and its ancestors that `other` does not share, stay at or above their entitlements in
+    /// something that `size` takes. If not they would reclaim it.
+    fn keeps_entitlement(&self, queue: QueueId, other: QueueId, size: &Amount) -> bool {
+        self.own.ledger.queues.side(queue, other).into_iter().all(|level| {
+            let mut is_kept =
+                size.iter().filter_map(|(name, units)| Some(self.surplus(level, name)? >= units)).peekable();
+            is_kept.peek().is_none() || is_kept.any(|is_kept| is_kept)
+        })
+    }
+
+    /// What a queue has beyond its entitlement in a resource once the toll is paid; `None` if it has none in it.
+    fn surplus(&self, level: QueueId, name: &ResourceName) -> Option<u128> {
+        let shares = &self.own.ledger.queues[level].shares;
+        let toll = self.toll.loads.get(&level).map_or(0, |own| own.get(name));
+        Some(shares.used.get(name).saturating_sub(toll).saturating_sub(shares.entitled.get(name)?))
+    }
+
+    fn budgets_allow(&self, unit: &Unit) -> bool {
+        let heeds_budgets = match (self.aim, self.work, unit.grounds) {
+            (Aim::Trim { heeds_budgets, .. }, ..) => heeds_budgets,
+            (Aim::Evict(powers), _, Grounds::Evicted(EvictionCause::Priority)) => !powers.may_break_budgets,
+            (_, Some(work), Grounds::Evicted(EvictionCause::Reclaim | EvictionCause::Recall)) => {
+                self.own.ledger.queues[work.pool].catalog.settings.preemption.reclaim_heeds_budgets
+            }
+            _ => false,
+        };
+        !heeds_budgets
+            || unit.budgets.iter().all(|(key, count)| {
+                let allowed = self
+                    .own
+                    .snapshot
+                    .object::<DisruptionBudget>(key)
+                    .map_or(i32::MAX, |own| own.disruptions_allowed);
+                self.toll.budgets.get(key).unwrap_or(&0) + count <= allowed
+            })
+    }
+}
+
+impl Scheduler {
+    /// The disruption budgets that evicting a pod would count against.
+    pub(crate) fn budgets_of(&self, pod: &Pod) -> Vec<ObjectKey> {
+        let budgets =
+            self.snapshot.objects_in::<DisruptionBudget>(&pod.namespace).filter(|(_, own)| own.counts(pod));
+        budgets.map(|(name, _)| ObjectKey::new(pod.namespace.clone(), name.clone())).collect()
+    }
+}
+
+fn entry<'a, K: Clone + PartialEq, V: Default>(table: &'a mut Vec<(K, V)>, key: &K) -> &'a mut V {
+    let position = table.iter().position(|(own, _)| own == key).unwrap_or_else(|| {
+        table.push((key.clone(), V::default()));
+        table.len() - 1
+    });
+    &mut table[position].1
+}

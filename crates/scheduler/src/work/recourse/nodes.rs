@@ -1,0 +1,165 @@
+//! What is done for work that no node takes.
+
+use std::cell::Cell;
+
+use bayplan_framework::engine::{Cycle, Recourse, Rejection};
+use bayplan_framework::preemption::{Candidate, Remedy};
+use bayplan_resources::Amount;
+
+use crate::task::Plans;
+use crate::work::{ROOM_EVENTS, Retry, Work};
+use crate::{AttemptResult, Scheduler};
+
+/// What has come of the search for victims.
+enum Relief {
+    /// Pods are leaving for the work, which has a claim on their room.
+    Claimed,
+    /// A PostFilter plugin has these ways to make room.
+    Offered(Vec<Candidate>),
+    /// None are to go, for the reason in the message. The work's twins would fare alike if `holds_for_twins`.
+    Denied { message: String, holds_for_twins: bool },
+}
+
+impl Scheduler {
+    /// `placed` members had found a node before the pod of `cycle` found none.
+    pub(super) fn lack_nodes(
+        &mut self,
+        work: &Work,
+        (cycle, mut rejection): (Cycle, Rejection),
+        placed: usize,
+        mut retry: Retry,
+    ) -> AttemptResult {
+        let (has_claim, mut message, holds_for_twins) =
+            match self.seek_relief(work, &cycle, &mut rejection, &mut retry) {
+                Relief::Offered(candidates) => {
+                    self.lower_holds(0);
+                    self.release_holding_of(work.head);
+                    return self.make_room(work.head, &rejection, Plans { candidates, advice: None });
+                }
+                Relief::Claimed => (true, rejection.message().to_owned(), false),
+                Relief::Denied { message, holds_for_twins } => (false, message, holds_for_twins),
+            };
+        let could_pods_help =
+            !rejection.resolvable().is_empty() || placed > 0 || self.topology_of(work).is_some();
+        if could_pods_help || !work.holdings.is_empty() {
+            self.keep_waiting(work, has_claim, false, &mut retry);
+        } else {
+            self.lower_holds(0);
+        }
+        let is_holder = work.members.iter().any(|id| self.pending[*id].holding.is_some());
+        if let Some(gang) = work.gang.filter(|_| work.is_minimum) {
+            let (key, needed) = (&self.gangs[gang].key, work.members.len());
+            message = format!(
+                "{message} Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."
+            );
+            self.gangs.note_wait(gang, message.as_str().into(), placed > 0, self.now);
+            self.gangs[gang].needs_free =
+                if is_holder || self.may_outrank(work) { Amount::new() } else { self.size_of(work).0 };
+        }
+        message.push_str(match (has_claim, is_holder) {
+            (true, _) => " Other pods are leaving to make room for it.",
+            (_, true) => " Room is held for it as it frees up.",
+            _ => "",
+        });
+        self.park_work(work, rejection, message, holds_for_twins, is_holder, &retry);
+        AttemptResult::Unschedulable
+    }
+
+    /// Tries what is owed to the work, then the PostFilter plugins, and then a plan for what those cannot do.
+    fn seek_relief(
+        &mut self,
+        work: &Work,
+        cycle: &Cycle,
+        rejection: &mut Rejection,
+        retry: &mut Retry,
+    ) -> Relief {
+        // A nominee has had its evictions, and PostFilter knows to wait for them.
+        let is_nominee = |own: &Self| own.pending[work.head].pod().nominated_node.is_some();
+        let was_nominee = is_nominee(self);
+        if !was_nominee
+            && (self.evict_by_plan(work, false, retry)
+                || (self.outranks_a_borrower(work) && self.outrank_by_plan(work, retry)))
+        {
+            return Relief::Claimed;
+        }
+        let (mut message, mut holds_for_twins) = (rejection.message().to_owned(), !was_nominee);
+        let mut needs_plan = self.is_composite(work) || self.pending[work.head].stand_in.is_some();
+        if !needs_plan {
+            let (recourse, has_withheld) = self.post_filter(work, cycle, rejection, retry);
+            if let Some(Remedy::Evict(mut candidates)) = recourse.remedy {
+                candidates.retain(|candidate| self.is_allowed(work, candidate));
+                if !candidates.is_empty() {
+                    return Relief::Offered(candidates);
+                }
+                message.push_str(" preemption: every way to make room would break a disruption budget.");
+                needs_plan = true;
+            } else {
+                message = recourse.message;
+                holds_for_twins &= recourse.remedy.is_none();
+                needs_plan = has_withheld || self.may_ever_reclaim(work);
+                if !recourse.keeps_nomination {
+                    self.set_nomination(work.head, None);
+                }
+            }
+        }
+        if needs_plan && !is_nominee(self) && self.outrank_by_plan(work, retry) {
+            return Relief::Claimed;
+        }
+        Relief::Denied { message, holds_for_twins }
+    }
+
+    /// Runs the PostFilter plugins, and says whether a pod was kept from them that a plan might take.
+    pub(crate) fn post_filter(
+        &mut self,
+        work: &Work,
+        cycle: &Cycle,
+        rejection: &mut Rejection,
+        retry: &mut Retry,
+    ) -> (Recourse, bool) {
+        let (has_withheld, due) = (Cell::new(false), Cell::new(None));
+        // Lifted out, so that the plugins can change it while the loop answers for its pods.
+        let mut snapshot = std::mem::take(&mut self.snapshot);
+        let recourse = cycle.post_filter(&mut snapshot, rejection, &|pod| {
+            let (is_plain, until) = self.is_plain_victim(work, pod);
+            has_withheld.set(has_withheld.get() || !is_plain);
+            due.set(due.get().into_iter().chain(until).min());
+            is_plain
+        });
+        self.snapshot = snapshot;
+        retry.by(due.get());
+        (recourse, has_withheld.get())
+    }
+
+    fn park_work(
+        &mut self,
+        work: &Work,
+        mut rejection: Rejection,
+        message: String,
+        holds_for_twins: bool,
+        is_holder: bool,
+        retry: &Retry,
+    ) {
+        let (head, is_composite) = (work.head, self.is_composite(work));
+        if is_composite {
+            // A hint knows of one pod on one node, and not what a gang or its domain makes of a change.
+            let events = rejection.blame().wakes_on() | ROOM_EVENTS;
+            rejection = rejection.also_waking_on(events);
+        } else if is_holder {
+            rejection = rejection.also_waking_on(ROOM_EVENTS);
+        }
+        let with_twins = work.is_minimum || (holds_for_twins && !is_holder && rejection.holds_for_twins());
+        let earned = self.pause(work, retry).filter(|_| is_composite || is_holder);
+        let group = self.rest_group(head, with_twins);
+        let backoff = earned.or_else(|| self.false_alarm_backoff(group));
+        // What it could evict by priority depends on its queue.
+        let is_like_others = with_twins && !is_composite && !self.may_outrank(work);
+        let cause = is_like_others.then(|| self.herd_cause(work, group, &rejection));
+        self.park_group(head, group, &rejection, message.into(), backoff, cause);
+        self.rest(work, group, retry);
+    }
+
+    /// Whether more than one pod on one node decides where the work may go.
+    fn is_composite(&self, work: &Work) -> bool {
+        work.is_minimum || self.topology_of(work).is_some()
+    }
+}
