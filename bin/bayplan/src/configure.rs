@@ -11,14 +11,14 @@ use crate::Failure;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ValidateArgs {
-    /// Native TOML or kube-scheduler files, checked together as --config would read them
+    /// Native TOML, kube-scheduler, YuniKorn or Volcano files, checked together as --config would read them
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ConvertArgs {
-    /// Native TOML or kube-scheduler files, merged into one
+    /// Native TOML, kube-scheduler, YuniKorn or Volcano files, merged into one
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
 }

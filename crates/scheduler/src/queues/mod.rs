@@ -7,6 +7,7 @@ mod placement;
 mod rights;
 mod shares;
 mod tree;
+mod upkeep;
 mod water;
 
 use std::collections::BTreeMap;
@@ -25,7 +26,8 @@ use catalog::Catalog;
 use fairness::{Fairness, Recent};
 pub(crate) use placement::{Refusal, Wish};
 pub(crate) use shares::Load;
-use shares::{Shares, Upkeep};
+use shares::Shares;
+use upkeep::Upkeep;
 
 use crate::{DeclaredQueue, Tenant};
 

@@ -1,21 +1,10 @@
 //! What each queue uses, wants and is entitled to.
-//!
-//! A change of demand gives its queue a new part at its parent's present water level, at once. Only if that
-//! part differs are the siblings divided again: at once in a small tree, and in a large one after enough
-//! changes to pay for it, or a tenth of a second.
-
-use std::collections::BTreeSet;
-use std::time::{Duration, SystemTime};
 
 use bayplan_framework::snapshot::Pool;
 use bayplan_resources::{Amount, Limit, ResourceName, Share};
 
 use super::water::{Claim, divide};
 use super::{Branch, QueueId, Queues};
-
-/// A queue with no more below it than this is divided again after every change.
-const SMALL_TREE: usize = 32;
-const LONGEST_LAG: Duration = Duration::from_millis(100);
 
 /// What one pod adds to its queue's figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,9 +23,9 @@ pub(crate) struct Shares {
     /// The sum of [`Load::Use`] in it and below.
     pub(crate) used: Amount,
     /// Its own pods' loads, and its children's wants.
-    demand: Amount,
+    pub(super) demand: Amount,
     /// Its demand, up to its `max`, as its parent last heard.
-    want: Amount,
+    pub(super) want: Amount,
     /// In the resources in which it has an entitlement.
     pub(crate) entitled: Limit,
     /// What its children have to divide.
@@ -44,22 +33,11 @@ pub(crate) struct Shares {
     /// The water level among its children, in the resources that are short.
     levels: Vec<(ResourceName, f64)>,
     /// The changes of demand that its parent has not heard of.
-    unheard: usize,
+    pub(super) unheard: usize,
     /// The changes since its children were last divided.
-    backlog: usize,
-    descendants: usize,
-    weighted_descendants: usize,
-}
-
-/// The work that changes have left.
-#[derive(Debug, Default)]
-pub(super) struct Upkeep {
-    unheard: Vec<QueueId>,
-    /// The queues whose children are to be divided again, by depth.
-    stale: BTreeSet<(usize, QueueId)>,
-    /// Those of them that cannot wait.
-    urgent: BTreeSet<(usize, QueueId)>,
-    due: Option<SystemTime>,
+    pub(super) backlog: usize,
+    pub(super) descendants: usize,
+    pub(super) weighted_descendants: usize,
 }
 
 impl Branch {
@@ -138,146 +116,8 @@ impl Queues {
         [if dominant < 1.0 { dominant } else { dominant + recent.excess }, lowest.min(1.0) + recent.excess]
     }
 
-    /// Brings the entitlements up to date, as far as that is due.
-    pub(crate) fn refresh(&mut self) {
-        self.hear_demands();
-        if self.upkeep.due.is_some_and(|due| due <= self.now) {
-            self.hurry();
-        }
-        while let Some(key) = self.upkeep.urgent.pop_first() {
-            self.upkeep.stale.remove(&key);
-            if self.get(key.1).is_some() {
-                self.divide_among_children(key.1);
-            }
-        }
-        let due = self.upkeep.due.unwrap_or(self.now + LONGEST_LAG);
-        self.upkeep.due = (!self.upkeep.stale.is_empty()).then_some(due);
-    }
-
-    /// Brings the entitlements up to date, all of them.
-    pub(crate) fn refresh_fully(&mut self) {
-        self.hear_demands();
-        while !self.upkeep.stale.is_empty() {
-            self.hurry();
-            self.refresh();
-        }
-    }
-
-    pub(crate) fn next_refresh(&self) -> Option<SystemTime> {
-        self.upkeep.due
-    }
-
-    fn hurry(&mut self) {
-        self.upkeep.urgent.clone_from(&self.upkeep.stale);
-        self.upkeep.due = None;
-    }
-
-    /// Has everything divided again at the next refresh.
-    pub(super) fn reconsider_all(&mut self) {
-        for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
-            self.note_demand(id);
-            self.note_stale(id, usize::MAX);
-        }
-        self.news.has_all_moved = true;
-    }
-
-    /// Takes note of a queue that was made or has new settings.
-    pub(super) fn count_in(&mut self, id: QueueId) {
-        self.count(id, 1);
-        self.note_demand(id);
-        self.entitle(id, &self.part_at_level(id, &self[id].shares.want));
-    }
-
-    /// Undoes [`count_in`](Self::count_in).
-    pub(super) fn count_out(&mut self, id: QueueId) {
-        self.count(id, -1);
-    }
-
-    fn count(&mut self, id: QueueId, change: isize) {
-        let (is_weighted, mut next) = (self[id].weight().is_some(), self[id].parent);
-        if let Some(parent) = next {
-            self.note_stale(parent, 1);
-        }
-        while let Some(ancestor) = next {
-            let shares = &mut self[ancestor].shares;
-            shares.descendants = shares.descendants.saturating_add_signed(change);
-            let weighted = shares.weighted_descendants;
-            shares.weighted_descendants = weighted.saturating_add_signed(change * isize::from(is_weighted));
-            next = self[ancestor].parent;
-            // Until now nobody needed to know what this one has to give.
-            next.filter(|_| is_weighted && weighted == 0)
-                .into_iter()
-                .for_each(|id| self.note_stale(id, usize::MAX));
-        }
-    }
-
-    /// Takes the want of a queue that is about to go from its parent's demand.
-    pub(super) fn withdraw_want(&mut self, id: QueueId) {
-        let want = std::mem::take(&mut self[id].shares.want);
-        if let Some(parent) = self[id].parent {
-            self[parent].shares.demand.saturating_sub_assign(&want);
-            self.note_demand(parent);
-        }
-    }
-
-    fn note_demand(&mut self, id: QueueId) {
-        let unheard = &mut self[id].shares.unheard;
-        *unheard += 1;
-        if *unheard == 1 {
-            self.upkeep.unheard.push(id);
-        }
-    }
-
-    fn note_stale(&mut self, id: QueueId, changes: usize) {
-        let key = (self[id].path().depth(), id);
-        let shares = &mut self[id].shares;
-        shares.backlog = shares.backlog.saturating_add(changes);
-        if shares.descendants <= SMALL_TREE || shares.backlog >= shares.descendants {
-            self.upkeep.urgent.insert(key);
-        }
-        self.upkeep.stale.insert(key);
-    }
-
-    pub(super) fn hear_demands(&mut self) {
-        while let Some(leaf) = self.upkeep.unheard.pop() {
-            let Some(branch) = self.branches.get_mut(leaf.0) else { continue };
-            let (changes, mut id) = (std::mem::take(&mut branch.shares.unheard), leaf);
-            if branch.parent.is_none() {
-                self.measure(leaf, changes);
-            }
-            while let Some(parent) = self.pass_up(id, changes) {
-                id = parent;
-            }
-        }
-    }
-
-    /// Tells a queue's parent of its want. Returns the parent if that was news.
-    fn pass_up(&mut self, id: QueueId, changes: usize) -> Option<QueueId> {
-        let (branch, parent) = (&self[id], self[id].parent?);
-        let want = Some(branch.settings.max.cap(&branch.shares.demand))
-            .filter(|want| *want != branch.shares.want)?;
-        let demand = &mut self[parent].shares.demand;
-        *demand += &want;
-        let former = std::mem::replace(&mut self[id].shares.want, want);
-        self[parent].shares.demand.saturating_sub_assign(&former);
-        if self[parent].shares.weighted_descendants > 0 {
-            let part = self.part_at_level(id, &self[id].shares.want);
-            // One that gets all that it wants, or did, changes who gets the units that do not divide.
-            let is_at_brim = (self[id].shares.want.changes_since(&former))
-                .any(|(name, units)| part.get(name) == Some(units.min(former.get(name))));
-            if is_at_brim || part != self.part_at_level(id, &former) {
-                self.entitle(id, &part);
-                self.note_stale(parent, changes);
-                if self[id].weight().is_some() {
-                    self.set_supply(id, self[id].shares.entitled.bounds(), changes);
-                }
-            }
-        }
-        Some(parent)
-    }
-
     /// Gives `root` the partition's usable capacity.
-    fn measure(&mut self, root: QueueId, changes: usize) {
+    pub(super) fn measure(&mut self, root: QueueId, changes: usize) {
         let pool = self[root].pool;
         let usable = self.usable(pool);
         let yardstick = &self[pool].yardstick;
@@ -296,14 +136,14 @@ impl Queues {
     }
 
     /// What a queue that wants `want` takes at its parent's present levels. Each resource that it wants is named.
-    fn part_at_level(&self, id: QueueId, want: &Amount) -> Limit {
+    pub(super) fn part_at_level(&self, id: QueueId, want: &Amount) -> Limit {
         let levels = self[id].parent.map_or(&[][..], |parent| &self[parent].shares.levels);
         let level =
             |name| levels.iter().find(|(own, _)| own == name).map_or(f64::INFINITY, |(_, level)| *level);
         want.iter().map(|(name, _)| (name.clone(), self[id].claim(name, want).at(level(name)))).collect()
     }
 
-    fn divide_among_children(&mut self, id: QueueId) {
+    pub(super) fn divide_among_children(&mut self, id: QueueId) {
         let shares = &mut self[id].shares;
         shares.backlog = 0;
         shares.levels.clear();
@@ -342,7 +182,7 @@ impl Queues {
         }
     }
 
-    fn set_supply(&mut self, id: QueueId, supply: Amount, changes: usize) {
+    pub(super) fn set_supply(&mut self, id: QueueId, supply: Amount, changes: usize) {
         let shares = &mut self[id].shares;
         if std::mem::replace(&mut shares.supply, supply) != shares.supply && shares.weighted_descendants > 0 {
             self.note_stale(id, changes);
@@ -350,7 +190,7 @@ impl Queues {
     }
 
     /// Sets a queue's entitlement: its guarantee, raised to `part` if it has a weight.
-    fn entitle(&mut self, id: QueueId, part: &Limit) {
+    pub(super) fn entitle(&mut self, id: QueueId, part: &Limit) {
         let branch = &self[id];
         if branch.parent.is_none() {
             return;
