@@ -66,7 +66,7 @@ impl Timeline {
         (time, self.serial)
     }
 
-    fn expect(&mut self, pod: usize, tracked: &mut Tracked) {
+    fn plan_arrival(&mut self, pod: usize, tracked: &mut Tracked) {
         let (course, is_agent) = (tracked.admitted.course, tracked.admitted.submission.is_node_agent);
         let created = match course.arrival {
             Arrival::At(created) => created,
@@ -125,7 +125,7 @@ impl Timeline {
     }
 
     fn take_due(&mut self, now: SystemTime) -> Option<Happening> {
-        self.agenda.first_entry().filter(|entry| entry.key().0 <= now).map(|entry| entry.remove())
+        Some(self.agenda.first_entry().filter(|entry| entry.key().0 <= now)?.remove())
     }
 }
 
@@ -170,7 +170,7 @@ impl Driver {
         }
         self.pods = pods.into_iter().map(Tracked::new).collect();
         for (pod, tracked) in self.pods.iter_mut().enumerate() {
-            timeline.expect(pod, tracked);
+            timeline.plan_arrival(pod, tracked);
         }
         self.timeline = Some(timeline);
 
