@@ -12,8 +12,6 @@ use crate::evict::Stragglers;
 use crate::settings::LONGEST_DELAY;
 use crate::{Action, NodeLabel, Scheduler};
 
-const HEALTH_INTERVAL: Duration = Duration::from_secs(30);
-/// A recount stops the loop for about a microsecond a pod, so a large cluster is checked less often.
 const HEALTH_INTERVAL_PER_POD: Duration = Duration::from_millis(1);
 const PUBLISH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -133,7 +131,9 @@ impl Scheduler {
         self.evict_stragglers();
         self.wake_hopefuls();
         let pods = u32::try_from(self.pending.len() + self.bound.len()).unwrap_or(u32::MAX);
-        if self.services.health.begin(now, HEALTH_INTERVAL.max(HEALTH_INTERVAL_PER_POD.saturating_mul(pods)))
+        let least = HEALTH_INTERVAL_PER_POD.saturating_mul(pods);
+        if let Some(interval) = self.settings.health_check_interval
+            && self.services.health.begin(now, interval.clamp(least, LONGEST_DELAY))
         {
             let problems = self.audit();
             let warnings =
@@ -148,6 +148,7 @@ impl Scheduler {
         let is_wanted =
             !queues.declared.is_empty() || queues.trims || self.services.was_held || !self.holds.is_empty();
         let usage = usage.due.filter(|_| is_wanted);
+        let health = health.due.filter(|_| self.settings.health_check_interval.is_some());
         let (hopefuls, entrance) = (self.hopefuls.check.due, self.gangs.entrance_check.due);
         let straggler = self.services.stragglers.front().map(|(due, _)| *due);
         let batch = [hopefuls, entrance, self.gangs.next_timer(), self.services.trim_at, straggler]
@@ -155,7 +156,7 @@ impl Scheduler {
             .flatten()
             .min();
         let while_synced =
-            [batch, health.due, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
+            [batch, health, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
         let while_synced = while_synced.into_iter().filter(|_| self.is_synced());
         while_synced.chain([queues.cluster.next_clean_up(), queues.next_refresh()]).flatten().min()
     }

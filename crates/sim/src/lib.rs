@@ -67,6 +67,8 @@ impl Simulation {
     /// An empty cluster. The plugins of `registry` must work without an API server or an async runtime.
     pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, ProfileErrors> {
         settings.adopts_all_pods = true;
+        // On a virtual clock it would take most of the time.
+        settings.health_check_interval = None;
         let scheduler = Scheduler::new(registry, settings)?;
         Ok(Self { manifests: Manifests::new(scheduler.needs()), scheduler, warnings: Vec::new() })
     }

@@ -50,6 +50,9 @@ pub struct Settings {
     /// A parked pod is tried again after this long even if no event woke it, in case a plugin's hint
     /// was wrong. Lowering it costs one attempt for each parked shape that often.
     pub sweep_after: Duration,
+    /// How often the running totals are [checked](crate::Scheduler::audit) while anything changes; `None` for never.
+    /// A check stops the loop for about a microsecond a pod, so the pause is at least a millisecond for each.
+    pub health_check_interval: Option<Duration>,
     /// No pod is decided while this many binds are unanswered, so a slow API server slows placement
     /// rather than growing a backlog. Raising it makes decisions staler by the time that they land.
     pub max_binds_in_flight: NonZeroUsize,
@@ -83,6 +86,7 @@ impl Default for Settings {
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
             sweep_after: Duration::from_mins(5),
+            health_check_interval: Some(Duration::from_secs(30)),
             max_binds_in_flight: NonZeroUsize::MIN.saturating_add(127),
         }
     }
