@@ -194,7 +194,7 @@ impl Scheduler {
 
     fn note_failed_bind(&mut self, id: PodId) {
         if let Some(gang) = self.gangs.of(&self.pending[id].submission) {
-            self.gangs.note_failed_bind(gang, self.now);
+            self.gangs.note_failed_bind(gang, self.pending[id].pod().uid.clone(), self.now);
         }
     }
 
@@ -232,10 +232,12 @@ impl Scheduler {
 
     /// Holds the room of a member whose bind has failed, if the rest of its gang is going ahead and needs it.
     fn keep_room_for_gang(&mut self, id: PodId, node: &Name) {
-        let submission = &self.pending[id].submission;
-        let (Some(gang), Some(membership)) = (self.gangs.of(submission), &submission.gang) else { return };
+        let Some(gang) = self.gangs.of(&self.pending[id].submission) else { return };
+        // Other binds may have failed since the roster was last brought up to date.
+        self.gangs.touch(&self.pending[id].submission);
+        self.enrol_touched();
         let gang = &self.gangs[gang];
-        if gang.is_demanding() && !gang.can_spare(&[membership.role.as_ref()].into_iter()) {
+        if gang.is_demanding() && !gang.is_whole() && !self.pending[id].pod().is_terminating() {
             self.hold_room(id, node);
         }
     }

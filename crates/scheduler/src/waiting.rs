@@ -290,7 +290,9 @@ impl Scheduler {
             gang.topology().is_some()
                 || gang.declared.as_ref().is_some_and(|own| !own.min_resources.is_zero())
         };
-        let is_awaited = |gang: &Gang| gang.is_forming && gang.roster.count(None, State::PLACED) > 0;
+        let is_awaited = |gang: &Gang| {
+            (gang.is_forming || pending.stand_in.is_some()) && gang.roster.count(None, State::PLACED) > 0
+        };
         let terms = Terms {
             gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
             is_urgent: self.holds.has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),

@@ -5,11 +5,15 @@
 //! makes up, for a member that does not exist yet. It is placed like the others, but only ever holds its room.
 
 mod declaration;
+mod enrolment;
 mod entrance;
 mod muster;
 mod review;
 mod roster;
 mod stand_ins;
+mod status;
+mod successes;
+mod timeouts;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -70,7 +74,8 @@ struct Run {
     is_evicted: bool,
     timed_out: Option<GangTimeout>,
     short_of_nodes_since: Option<SystemTime>,
-    binds_fail_since: Option<SystemTime>,
+    /// The members whose binds have failed, and since when.
+    failed_binds: BTreeMap<Uid, SystemTime>,
     below_minimum_since: Option<SystemTime>,
 }
 
@@ -132,8 +137,8 @@ impl Gangs {
         self.to_review.insert(id);
     }
 
-    pub(crate) fn note_failed_bind(&mut self, id: GangId, now: SystemTime) {
-        self[id].run.binds_fail_since.get_or_insert(now);
+    pub(crate) fn note_failed_bind(&mut self, id: GangId, member: Uid, now: SystemTime) {
+        self[id].run.failed_binds.entry(member).or_insert(now);
         self.to_review.insert(id);
     }
 
@@ -187,6 +192,14 @@ impl Gangs {
         })
     }
 
+    fn close_if_empty(&mut self, id: GangId) {
+        if self[id].roster.is_empty() && self[id].declared.is_none() {
+            self.set_timer(id, None);
+            self.to_review.remove(&id);
+            self.ids.remove(&self.all.remove(id.0).key);
+        }
+    }
+
     fn set_timer(&mut self, id: GangId, due: Option<SystemTime>) {
         if let Some(earlier) = std::mem::replace(&mut self[id].timer, due) {
             self.timers.remove(&(earlier, id));
@@ -204,6 +217,11 @@ impl Gang {
     /// Whether it starts before all its members exist.
     fn has_templates(&self) -> bool {
         self.spec.iter().flat_map(|spec| spec.roles.values()).any(|role| role.template.is_some())
+    }
+
+    /// Whether it has its minimum, counting the room that is held for members.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.can_spare(&std::iter::empty())
     }
 
     /// Whether it stays at its minimum if it loses members of these roles.

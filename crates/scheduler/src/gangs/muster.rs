@@ -39,7 +39,7 @@ impl Gang {
     }
 
     /// The minimum of each role that has one, and then of the whole.
-    fn minimums(&self) -> impl Iterator<Item = (Option<&Name>, usize)> {
+    pub(super) fn minimums(&self) -> impl Iterator<Item = (Option<&Name>, usize)> {
         self.spec.iter().flat_map(|spec| {
             let roles = spec.roles.iter().map(|(name, role)| (Some(name), role.min_members as usize));
             roles.chain([(None, spec.min_members as usize)])
@@ -110,6 +110,11 @@ impl Scheduler {
                 return Err(short(role, minimum, chosen.len() - if role.is_none() { 0 } else { before }));
             }
         }
+        // Room is held only for a gang of which something runs.
+        let is_real = |id: &PodId| self.pending[*id].stand_in.is_none();
+        if gang.has_templates() && roster.count(None, State::PLACED) == 0 && !chosen.iter().any(is_real) {
+            chosen.extend(spare.into_iter().filter(is_real).min_by_key(|id| self.pending[*id].pod().created));
+        }
         let asks_extenders = |id: &PodId| {
             let pending = &self.pending[*id];
             pending.profile.audience(pending.pod(), Verbs::FILTER) != Audience::NONE
@@ -124,6 +129,8 @@ impl Scheduler {
     pub(crate) fn may_have_room_for_gang(&self, pending: &Pending) -> bool {
         let gang =
             self.gangs.of(&pending.submission).map(|id| &self.gangs[id]).filter(|gang| gang.is_forming);
+        // Room for even one member starts the clock of a time-out.
+        let gang = gang.filter(|gang| !gang.awaits_clock());
         gang.zip(pending.entry.application()).is_none_or(|(gang, application)| {
             let queues = &self.ledger.queues;
             queues[queues[self.ledger[application].queue].pool].has_free(&gang.needs_free)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Name, Uid};
 use bayplan_resources::Amount;
 
+use super::successes::Successes;
 use super::{GangSpec, Membership, Topology};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,13 +59,7 @@ pub(crate) struct Roster {
     topologies: Vec<(Topology, usize)>,
     /// What the seated members take.
     pub(super) taken: Amount,
-
-    /// The controllers of the members that have been on nodes since the gang last had none there, and those of
-    /// these members that have succeeded.
-    controllers: BTreeSet<Uid>,
-    finished: BTreeSet<Uid>,
-    /// The members that have succeeded and count toward the minimum, by role.
-    credited: BTreeMap<Option<Name>, usize>,
+    successes: Successes,
 }
 
 impl Roster {
@@ -95,11 +90,7 @@ impl Roster {
     }
 
     pub(super) fn credit(&self, role: Option<&Name>) -> usize {
-        self.credited
-            .iter()
-            .filter(|(own, _)| role.is_none() || own.as_ref() == role)
-            .map(|(_, count)| count)
-            .sum()
+        self.successes.credit(role)
     }
 
     pub(super) fn topology(&self) -> Option<&Topology> {
@@ -126,48 +117,17 @@ impl Roster {
         if let Some(former) = &former {
             self.tally(uid, former, false);
         }
-        let was_placed = former.as_ref().is_some_and(|former| State::PLACED.contains(&former.state));
+        self.successes.note(uid, former.as_ref(), member.as_ref());
         if let Some(member) = member {
             self.tally(uid, &member, true);
-            if State::PLACED.contains(&member.state) {
-                self.controllers.extend(member.membership.controller.clone());
-            } else if was_placed && member.state == State::Succeeded {
-                self.finished.insert(uid.clone());
-            }
             self.members.insert(uid.clone(), member);
-        } else {
-            self.finished.remove(uid);
         }
         former
     }
 
-    /// Works out which of the members that have succeeded count. One does if a waiting member has its controller,
-    /// so that a Job's last wave starts; or if it ran beside those that run now, and no stranger waits.
+    /// Works out afresh which of the members that have succeeded count toward the minimum.
     pub(super) fn credit_successes(&mut self) {
-        self.credited.clear();
-        if self.count(None, State::PLACED) == 0 {
-            self.controllers.clear();
-            self.finished.clear();
-        }
-        if self.count(None, &[State::Succeeded]) == 0 {
-            return;
-        }
-        let controller = |uid: &Uid| self.members[uid].membership.controller.as_ref();
-        let waiting: BTreeSet<_> = self.uids(&[State::Waiting, State::Held]).filter_map(controller).collect();
-        let is_same_run = waiting.iter().all(|controller| self.controllers.contains(*controller));
-        let counts = |uid: &&Uid| match controller(uid) {
-            Some(controller) if waiting.contains(controller) => true,
-            controller => {
-                is_same_run
-                    && (self.finished.contains(*uid)
-                        || controller.is_some_and(|own| self.controllers.contains(own)))
-            }
-        };
-        let mut credited = BTreeMap::new();
-        for uid in self.uids(&[State::Succeeded]).filter(counts) {
-            *credited.entry(self.members[uid].membership.role.clone()).or_default() += 1;
-        }
-        self.credited = credited;
+        self.successes.review(self.count(None, State::PLACED) > 0);
     }
 
     fn tally(&mut self, uid: &Uid, member: &Member, is_entry: bool) {

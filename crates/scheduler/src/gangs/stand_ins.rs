@@ -31,8 +31,16 @@ impl Scheduler {
         if gang.run.timed_out.is_some() {
             return;
         }
-        if gang.has_templates() && !gang.run.has_started {
+        let has_room = gang.run.has_started || gang.roster.count(None, &[State::Kept]) > 0;
+        if gang.has_templates() && !has_room {
             self.fill_roles(id);
+        } else if !gang.has_templates() && gang.roster.count(None, State::PLACED) == 0 {
+            // The run that lost them is over, and they must not count toward the next.
+            let replacements: Vec<_> = gang.roster.uids(State::STAND_INS).cloned().collect();
+            for uid in &replacements {
+                self.remove_pod(uid);
+            }
+            self.enrol_touched();
         } else if gang.roster.count(None, State::STAND_INS) > 0 {
             self.relieve_stand_ins(id, &newcomers);
         }

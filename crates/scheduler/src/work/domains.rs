@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::model::{Labels, Name, Shape};
 use bayplan_framework::snapshot::{NodeSet, NodeView};
 use bayplan_resources::Amount;
 
@@ -16,6 +16,16 @@ const TRIES_PER_LEVEL: usize = 8;
 /// Where work may go; `None` is anywhere in its partition.
 pub(crate) type Domain = Option<NodeSet>;
 
+/// Measures a domain in *slots*: how many of the work's largest member it has room for.
+struct Gauge {
+    lead: Shape,
+    feasible: NodeSet,
+    /// The slots that the work takes.
+    needed: usize,
+    /// With those for the members past the minimum, which have to follow the first.
+    wanted: usize,
+}
+
 impl Scheduler {
     pub(crate) fn topology_of(&self, work: &Work) -> Option<&Topology> {
         self.gangs[work.gang?].topology()
@@ -25,39 +35,68 @@ impl Scheduler {
     /// no required domain has room, the roomiest is tried all the same, so that the plugins say what it lacks.
     pub(super) fn domains_to_start_in(&mut self, work: &Work, retry: &mut Retry) -> Vec<Domain> {
         let Some(topology) = self.topology_of(work).cloned() else { return vec![None] };
-        // Members that are drawn to one another fit nowhere until the first is placed.
-        let lead = self.pending[work.members[0]].pod().shape.clone();
-        let feasible = self
-            .start_cycle(work.members[0])
-            .ok()
-            .and_then(|mut cycle| self.engine.feasible_ids(&mut cycle, &mut self.snapshot).ok());
-        let feasible = feasible.unwrap_or_else(|| self.snapshot.pool(work.pool).clone());
-        let needed = work.members.iter().take_while(|id| self.pending[**id].pod().shape == lead).count();
-        let slots = |nodes: &NodeSet| {
-            let open = self.snapshot.nodes_in(nodes).filter(|node| feasible.contains(node.id()));
-            open.map(|node| copies_on(node, lead.requests.actual())).sum::<usize>()
-        };
-        // Members past the minimum have to follow the first, so a domain with room for them too is better.
-        let ready = work.gang.map_or(0, |gang| self.gangs[gang].roster.count(None, State::READY));
-        let wanted =
-            needed + if self.anchor(work).is_some() { 0 } else { ready.saturating_sub(work.members.len()) };
-        let mut domains = Vec::new();
+        let gauge = self.gauge(work);
+        let (mut domains, mut cramped) = (Vec::new(), Vec::new());
         for keys in self.levels(&topology) {
-            let mut level: Vec<_> =
-                self.domains(work, &keys, retry).into_iter().map(|own| (slots(&own), own)).collect();
-            level.sort_by_key(|(slots, _)| (*slots < wanted, slots.abs_diff(wanted)));
+            let mut level = self.ranked_domains(work, &keys, &gauge, retry);
+            let count = |least| level.iter().filter(|(slots, _)| *slots >= least).count();
+            let (roomy, fitting) = (count(gauge.wanted), count(gauge.needed));
             if keys.len() == 1 && topology.required.as_ref() == keys.first() {
-                let fitting = level.iter().filter(|(slots, _)| *slots >= needed).count();
                 level.truncate(fitting.max(1));
                 level.extend(level.is_empty().then(<_>::default));
             } else {
-                level.retain(|(slots, _)| *slots >= wanted);
-                level.truncate(TRIES_PER_LEVEL);
+                cramped.extend(level.drain(roomy..).take(fitting - roomy).take(1));
+                thin_out(&mut level);
             }
             domains.extend(level.into_iter().map(|(_, nodes)| Some(nodes)));
         }
-        domains.extend(topology.required.is_none().then_some(None));
+        if topology.required.is_none() {
+            // A domain that holds the minimum alone is still better than none.
+            domains.extend(cramped.into_iter().map(|(_, nodes)| Some(nodes)).chain([None]));
+        }
         domains
+    }
+
+    /// For members that are drawn to one another by `key`, the first placed picks the domain for all. These are
+    /// the domains that would have room for them.
+    pub(super) fn domains_to_gather_in(&mut self, work: &Work, key: &Name, retry: &mut Retry) -> Vec<Domain> {
+        let required = self.topology_of(work).and_then(|topology| topology.required.as_ref());
+        let keys: Vec<_> = required.into_iter().chain([key]).cloned().collect();
+        let gauge = self.gauge(work);
+        let mut level = self.ranked_domains(work, &keys, &gauge, retry);
+        level.retain(|(slots, _)| *slots >= gauge.needed);
+        thin_out(&mut level);
+        level.into_iter().map(|(_, nodes)| Some(nodes)).collect()
+    }
+
+    fn gauge(&mut self, work: &Work) -> Gauge {
+        let lead = self.pending[work.members[0]].pod().shape.clone();
+        let cycle = self.start_cycle(work.members[0]).ok();
+        let feasible = cycle.and_then(|mut own| self.engine.feasible_ids(&mut own, &mut self.snapshot).ok());
+        // Members that are drawn to one another fit nowhere until the first is placed.
+        let feasible = feasible.unwrap_or_else(|| self.snapshot.pool(work.pool).clone());
+        let needed = work.members.iter().take_while(|id| self.pending[**id].pod().shape == lead).count();
+        let ready = work.gang.map_or(0, |gang| self.gangs[gang].roster.count(None, State::READY));
+        let spare = if self.anchor(work).is_some() { 0 } else { ready.saturating_sub(work.members.len()) };
+        Gauge { lead, feasible, needed, wanted: needed + spare }
+    }
+
+    /// The domains of one level with their slots: the tightest that have all that is wanted, and then the roomiest.
+    fn ranked_domains(
+        &self,
+        work: &Work,
+        keys: &[Name],
+        gauge: &Gauge,
+        retry: &mut Retry,
+    ) -> Vec<(usize, NodeSet)> {
+        let slots = |nodes: &NodeSet| {
+            let open = self.snapshot.nodes_in(nodes).filter(|node| gauge.feasible.contains(node.id()));
+            open.map(|node| copies_on(node, gauge.lead.requests.actual())).sum::<usize>()
+        };
+        let mut level: Vec<_> =
+            self.domains(work, keys, retry).into_iter().map(|own| (slots(&own), own)).collect();
+        level.sort_by_key(|(slots, _)| (*slots < gauge.wanted, slots.abs_diff(gauge.wanted)));
+        level
     }
 
     /// The domains in which room may be made or awaited: those of the required level that are large enough.
@@ -125,6 +164,13 @@ impl Scheduler {
     fn anchor(&self, work: &Work) -> Option<&Labels> {
         let nodes = self.gangs[work.gang?].roster.uids(State::SEATED).filter_map(|uid| self.resident(uid));
         nodes.filter_map(|own| self.snapshot.node_named(own.node)).map(|node| &node.facts().labels).next()
+    }
+}
+
+/// Keeps the first domains and the last. Slots leave the smaller members out, so all the tightest may be too tight.
+fn thin_out<T>(level: &mut Vec<T>) {
+    if level.len() > TRIES_PER_LEVEL {
+        level.drain(TRIES_PER_LEVEL - 1..level.len() - 1);
     }
 }
 

@@ -116,7 +116,7 @@ impl Scheduler {
             work.holdings.extend(holding);
         }
         work.is_urgent = work.gang.is_some_and(|gang| self.gangs[gang].roster.count(None, State::PLACED) > 0);
-
+        work.asks_extenders &= members.contains(&head);
         (work.members, work.is_minimum) = (members.into(), true);
         Some(work)
     }

@@ -118,13 +118,25 @@ impl Scheduler {
     fn try_domains(&mut self, work: &Work, retry: &mut Retry) -> Result<Placements, Setback> {
         let mut domains = self.domains_to_start_in(work, retry);
         let last = domains.pop().flatten();
-        for domain in &domains {
-            match self.try_orders(work, domain, retry) {
-                Err(Setback::Nodes(..)) => {}
-                outcome => return outcome,
-            }
+        if let Some(outcome) = self.try_each(work, &domains, retry) {
+            return outcome;
         }
-        self.try_orders(work, &last, retry)
+        let outcome = self.try_orders(work, &last, retry);
+        let Err(Setback::Nodes(failed, 1..)) = &outcome else { return outcome };
+        let Some(term) = failed.0.pod().shape.pod_affinity.required.first() else { return outcome };
+        let domains = self.domains_to_gather_in(work, &term.topology_key, retry);
+        self.try_each(work, &domains, retry).unwrap_or(outcome)
+    }
+
+    /// `None` if each of the domains lacks nodes.
+    fn try_each(
+        &mut self,
+        work: &Work,
+        domains: &[Domain],
+        retry: &mut Retry,
+    ) -> Option<Result<Placements, Setback>> {
+        let mut outcomes = domains.iter().map(|domain| self.try_orders(work, domain, retry));
+        outcomes.find(|outcome| !matches!(outcome, Err(Setback::Nodes(..))))
     }
 
     /// A member may fail for want of room that a less particular one has taken, or of a member that it is drawn
