@@ -7,6 +7,7 @@ mod full_types;
 mod gangs;
 mod groups;
 mod pods;
+mod recipes;
 mod sizes;
 mod task_groups;
 mod tenancy;
