@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use bayplan_objects::QueueOrigin;
-use bayplan_resources::Amount;
+use bayplan_resources::{Amount, Limit};
 use smallvec::SmallVec;
 
 use super::{Branch, QueueId, Queues};
@@ -58,15 +58,22 @@ impl Queues {
         size: &Amount,
         extra: &Amount,
     ) -> bool {
-        let levels: Side = levels.into_iter().collect();
-        let mut entitled = self.entitled_to(size, levels).peekable();
-        entitled.peek().is_some()
-            && entitled.all(|Branch { shares, .. }| {
-                let fits = |name| {
-                    let used = shares.used.get(name).saturating_add(extra.get(name));
-                    shares.entitled.get(name).is_none_or(|most| used <= most)
-                };
-                size.iter().all(|(name, _)| fits(name))
-            })
+        let (levels, mut has_title, mut are_weights_backed) = (Side::from_iter(levels), false, true);
+        for Branch { shares, settings, parent, .. } in levels.iter().rev().map(|id| &self[*id]) {
+            // Below a queue that is entitled to nothing, weights divide only what that one has borrowed.
+            let guaranteed = (!are_weights_backed).then(|| Limit::only(&settings.guaranteed));
+            let entitled = guaranteed.as_ref().unwrap_or(&shares.entitled);
+            let applies = parent.is_some() && entitled.applies_to(size);
+            let fits = |name| {
+                let used = shares.used.get(name).saturating_add(extra.get(name));
+                entitled.get(name).is_none_or(|most| used <= most)
+            };
+            if applies && !size.iter().all(|(name, _)| fits(name)) {
+                return false;
+            }
+            has_title |= applies;
+            are_weights_backed &= applies || parent.is_none();
+        }
+        has_title
     }
 }
