@@ -28,23 +28,23 @@ impl Scheduler {
     /// Whether the work has waited long enough, and has a chance.
     pub(super) fn is_due(&self, work: &Work, retry: &mut Retry) -> bool {
         let (settings, head) = (&self.settings.reservations, &self.pending[work.head]);
-        let is_hopeless = |(facts, until)| facts == self.snapshot.facts_revision() && until > self.now;
-        if !settings.enabled
-            || work.asks_extenders
-            || head.pod().nominated_node.is_some()
-            || head.patience.hopeless_at.is_some_and(is_hopeless)
-        {
+        if !settings.enabled || work.asks_extenders || head.pod().nominated_node.is_some() {
             return false;
         }
-        let due = (head.first_seen + settings.after.min(LONGEST_DELAY))
-            .max(head.patience.rests_until.unwrap_or(head.first_seen));
+        let hopeless =
+            head.patience.hopeless_at.filter(|(facts, _)| *facts == self.snapshot.facts_revision());
+        let waits = head.patience.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
+        let due = waits.fold(head.first_seen + settings.after.min(LONGEST_DELAY), SystemTime::max);
         retry.by(Some(due).filter(|due| *due > self.now));
         due <= self.now
     }
 
-    /// Notes that the work would not fit however many pods ended.
-    pub(super) fn despair(&mut self, work: &Work) {
-        let until = self.now + self.settings.sweep_after;
+    /// Notes that the work would not fit however many pods ended, and when to look again.
+    pub(super) fn despair(&mut self, work: &Work, retry: &mut Retry) {
+        // Room that is kept for a preemptor is in the way only until that has started.
+        let may_pass = !self.holds.claims.is_empty() || self.snapshot.all_nominees().next().is_some();
+        let until = self.now + if may_pass { self.settings.max_backoff } else { self.settings.sweep_after };
+        retry.by(Some(until));
         self.pending[work.head].patience.hopeless_at = Some((self.snapshot.facts_revision(), until));
     }
 

@@ -65,7 +65,7 @@ impl Scheduler {
                 if is_crowded_out {
                     self.aspire(work, true);
                 } else {
-                    self.despair(work);
+                    self.despair(work, retry);
                 }
             }
         }
