@@ -4,8 +4,11 @@
 mod accounting;
 mod binding;
 mod churn;
+mod evictions;
 mod extension_points;
+mod gangs;
 mod preemption;
+mod reservations;
 mod sharing;
 mod stage;
 mod threads;

@@ -1,0 +1,123 @@
+//! Held room is lent, and taken back.
+
+use std::time::SystemTime;
+
+use super::{Yard, half_held, queues, settings};
+
+fn estimate(yard: &Yard, pod: &str) -> Option<u64> {
+    let start = yard.stage.last_report(pod).estimated_start?;
+    Some(start.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs())
+}
+
+#[test]
+fn only_work_that_will_end_in_time_borrows() {
+    let mut yard = half_held("lasts 300", settings(|_| ()));
+    yard.pod("long", "cpu=1; lasts 261").pod("silent", "cpu=1; runs 5").pod("short", "cpu=1; lasts 260");
+    assert_eq!(yard.run(300), "40s: short -> n0; 300s: big -> n0");
+}
+
+#[test]
+fn a_gang_borrows_as_a_whole() {
+    let mut yard = half_held("lasts 300", settings(|_| ()));
+    assert_eq!(
+        yard.pods(2, "g", "cpu=1; gang g 2; lasts 60").run(300),
+        "40s: g0 -> n0, g1 -> n0; 300s: big -> n0"
+    );
+}
+
+#[test]
+fn waiting_work_borrows_room_as_it_frees_up() {
+    let mut yard = half_held("lasts 300", settings(|_| ()));
+    let story = yard.pods(3, "p", "cpu=2; lasts 100").run(300);
+    assert_eq!(story, "40s: p0 -> n0; 140s: p1 -> n0; 300s: big -> n0");
+}
+
+#[test]
+fn nothing_is_lent_by_time_without_a_start_or_with_backfill_off() {
+    assert_eq!(half_held("", settings(|_| ())).pod("short", "cpu=1; lasts 1").run(100), "");
+    let mut yard = half_held("lasts 300", settings(|own| own.backfill = false));
+    assert_eq!(yard.pod("short", "cpu=1; lasts 1").pod("eager", "cpu=1; eager").run(100), "");
+}
+
+#[test]
+fn a_held_part_of_a_limit_is_lent_too() {
+    let mut yard = Yard::new(1, "cpu=8", queues(&["a: max cpu=4"]));
+    yard.pod("old", "cpu=2; queue a; lasts 300; on n0").pod("big", "cpu=4; queue a").run(40);
+    yard.pod("first", "cpu=2; queue a; lasts 100").run(1);
+    let story = yard.pod("long", "cpu=2; queue a").pod("short", "cpu=2; queue a; lasts 100").run(300);
+    assert_eq!(story, "140s: short -> n0; 300s: big -> n0");
+}
+
+#[test]
+fn an_eager_borrower_goes_only_once_that_lets_the_holder_start() {
+    let mut yard = half_held("runs 200", settings(|_| ()));
+    yard.recreates = true;
+    assert_eq!(
+        yard.pod("eager", "cpu=2; eager").run(600),
+        "40s: eager -> n0; 200s: evict eager; 205s: big -> n0"
+    );
+    assert_eq!(
+        yard.notice("eager"),
+        "recall: Preempted by pod default/big, for which the room that it borrowed was held"
+    );
+}
+
+#[test]
+fn a_borrower_that_overstays_is_evicted() {
+    let mut yard = half_held("lasts 300", settings(|_| ()));
+    assert_eq!(
+        yard.pod("liar", "cpu=2; declares 60").run(600),
+        "40s: liar -> n0; 300s: evict liar; 305s: big -> n0"
+    );
+}
+
+#[test]
+fn a_borrower_keeps_the_time_that_it_declared_though_the_room_comes_early() {
+    let mut yard = half_held("declares 300; runs 100", settings(|_| ()));
+    assert_eq!(
+        yard.pod("liar", "cpu=2; declares 200").run(600),
+        "40s: liar -> n0; 240s: evict liar; 245s: big -> n0"
+    );
+}
+
+#[test]
+fn a_pod_that_refuses_eviction_is_not_recalled() {
+    let mut yard = half_held("lasts 300", settings(|_| ()));
+    assert_eq!(yard.pod("firm", "cpu=2; declares 60; refuses").run(600), "40s: firm -> n0");
+}
+
+#[test]
+fn a_pod_that_overstays_on_its_own_room_is_left_alone() {
+    let mut yard = half_held("declares 100", settings(|_| ()));
+    assert_eq!(yard.run(600), "");
+    assert_eq!(estimate(&yard, "big"), None);
+}
+
+#[test]
+fn a_pod_that_ran_beside_the_held_room_is_no_borrower() {
+    let mut yard = Yard::new(2, "cpu=4", settings(|_| ()));
+    yard.pod("old0", "cpu=2; on n0").pod("old1", "cpu=2; on n1").pod("big", "cpu=4; only n0").run(40);
+    assert_eq!(yard.pod("eager", "cpu=2; eager").run(10), "40s: eager -> n1");
+    assert_eq!(yard.end("old1").run(100), "");
+}
+
+#[test]
+fn an_overstayer_is_the_first_victim_of_others_too() {
+    for claimant in ["cpu=1; priority 9", "cpu=1; priority 9; gang g 1"] {
+        let mut yard = half_held("lasts 900", settings(|_| ()));
+        yard.pod("liar", "cpu=1; declares 10").run(10);
+        yard.pod("honest", "cpu=1; lasts 500").run(10);
+        assert_eq!(yard.pod("high", claimant).run(10), "60s: evict liar; 65s: high -> n0", "{claimant}");
+    }
+}
+
+#[test]
+fn a_holder_is_told_its_start_where_run_times_are_known() {
+    assert_eq!(estimate(&half_held("", settings(|_| ())), "big"), None);
+    let mut yard = Yard::new(2, "cpu=4", settings(|_| ()));
+    yard.pod("a", "cpu=2; lasts 300; on n0").pod("b", "cpu=2; lasts 900; on n1");
+    yard.pods(2, "g", "cpu=4; gang g 2").run(40);
+    assert_eq!([estimate(&yard, "g0"), estimate(&yard, "g1")], [Some(900); 2]);
+    yard.end("b").run(10);
+    assert_eq!([estimate(&yard, "g0"), estimate(&yard, "g1")], [Some(300); 2]);
+}
