@@ -33,7 +33,9 @@ impl Successes {
 
     /// Notes that a member has come, changed or gone.
     pub(super) fn note(&mut self, uid: &Uid, old: Option<&Member>, new: Option<&Member>) {
-        old.into_iter().for_each(|old| self.tally(old, -1));
+        if let Some(old) = old {
+            self.tally(old, -1);
+        }
         let Some(new) = new else {
             self.bare.remove(uid);
             return;

@@ -125,15 +125,16 @@ impl World {
             }
             (9 | 10, Some(pod)) if pod.pod.node.is_some() => {
                 self.harm(&pod);
-                match pod.gang.is_some() && !self.random.one_in(3) {
-                    true => self.yard.finish(&pod.pod.name, self.random.one_in(2)),
-                    false => self.yard.terminate(&pod.pod.name),
-                };
+                if pod.gang.is_some() && !self.random.one_in(3) {
+                    self.yard.finish(&pod.pod.name, self.random.one_in(2));
+                } else {
+                    self.yard.terminate(&pod.pod.name);
+                }
             }
             (11..=14, _) => self.remove_gang(&self.kinds[kind].member.gang.name.clone()),
             (15 | 16, Some(pod)) => _ = self.yard.unbindable.insert(pod.pod.name.clone()),
             (17, _) => {
-                self.yard.unbindable.extend((1..4).map(|next| format!("p{:03}", self.made + next).into()))
+                self.yard.unbindable.extend((1..4).map(|next| format!("p{:03}", self.made + next).into()));
             }
             (18, _) => self.yard.unbindable.clear(),
             (19..=21, _) => {
@@ -207,7 +208,9 @@ impl World {
     fn calm_down(&mut self) {
         self.yard.unbindable.clear();
         self.yard.holds_binds = false;
-        std::mem::take(&mut self.yard.bindings).into_iter().for_each(|binding| self.yard.answer(binding));
+        for binding in std::mem::take(&mut self.yard.bindings) {
+            self.yard.answer(binding);
+        }
         while !self.yard.pass(400).is_empty() {
             self.remove_victims();
         }
