@@ -191,5 +191,5 @@ fn weights_within_a_team_that_is_entitled_to_nothing_give_no_claim_on_others() {
     let mut yard = Yard::new(1, "cpu=4", queues(&["other:", "team.x: weight 1", "team.y: weight 1"]));
     yard.pods(4, "o", "cpu=1; queue other").run(10);
     yard.pods(4, "x", "cpu=1; queue team.x").run(3600);
-    assert_eq!((yard.evictions.len(), yard.census().as_str()), (0, "o=4"));
+    assert_eq!((yard.evictions.len(), yard.census().as_str()), (0, "other=4"));
 }

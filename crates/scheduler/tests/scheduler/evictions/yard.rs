@@ -137,8 +137,12 @@ impl Yard {
                 self.end(&name);
             }
             lines.extend(Some(self.stage.settle()).filter(|line| !line.is_empty()));
-            std::mem::take(&mut self.stage.bindings).into_iter().for_each(|binding| self.bind(binding));
-            std::mem::take(&mut self.stage.evictions).into_iter().for_each(|eviction| self.evict(eviction));
+            for binding in std::mem::take(&mut self.stage.bindings) {
+                self.bind(binding);
+            }
+            for eviction in std::mem::take(&mut self.stage.evictions) {
+                self.evict(eviction);
+            }
             if self.stage.inbox.is_empty() && self.stage.deadline.is_none_or(|due| due > self.stage.now) {
                 return lines;
             }
