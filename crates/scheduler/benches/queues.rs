@@ -48,7 +48,9 @@ impl Bench {
                 partition.queues.insert(path, queue);
             }
         }
-        let mut settings = Settings::default();
+        // Nothing here carries out an eviction.
+partition.preemption.reclaim = false;
+let mut settings = Settings::default();
         (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
         settings.partitions = vec![partition];
         let scheduler =
