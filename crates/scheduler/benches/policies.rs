@@ -24,8 +24,13 @@ const WEIGHTS: [f64; 9] = [40.0, 16.0, 12.0, 16.0, 7.0, 4.0, 3.0, 1.5, 0.5];
 const SHORTEST: f64 = 5.0 * 60.0;
 const LONGEST: f64 = 4.0 * 3600.0;
 
+/// Spreading small jobs over all nodes would leave the greedy policy no chance at all.
+const PACKING: &str =
+    r#"{"scoringStrategy": {"type": "MostAllocated", "resources": [{"name": "nvidia.com/gpu"}]}}"#;
+
 /// Each with whether it reserves, and whether it backfills.
-const POLICIES: [(&str, bool, bool); 3] = [("greedy", false, false), ("reservations", true, false), ("backfill", true, true)];
+const POLICIES: [(&str, bool, bool); 3] =
+    [("greedy", false, false), ("reservations", true, false), ("backfill", true, true)];
 
 struct Job {
     arrives: SystemTime,
@@ -47,11 +52,16 @@ fn jobs(seed: u64) -> Vec<Job> {
         arrives += Duration::from_secs_f64(-mean_gap * (1.0 - random.f64()).ln());
         let mut draw = random.f64() * total;
         let size = sizes().find(|(_, weight)| {
-draw -= weight;
-draw < 0.0
-});
+            draw -= weight;
+            draw < 0.0
+        });
         let runs = Duration::from_secs_f64(SHORTEST * (LONGEST / SHORTEST).powf(random.f64()));
-        Job { arrives, gpus: size.map_or(1, |(gpus, _)| gpus), runs, declares: runs.mul_f64(1.0 + random.f64()) }
+        Job {
+            arrives,
+            gpus: size.map_or(1, |(gpus, _)| gpus),
+            runs,
+            declares: runs.mul_f64(1.0 + random.f64()),
+        }
     };
     std::iter::repeat_with(next).take_while(|job| job.arrives < UNIX_EPOCH + SPAN).collect()
 }
@@ -67,7 +77,7 @@ fn pods(number: usize, job: &Job, interner: &Interner) -> impl Iterator<Item = S
         let size = format!("cpu={}, memory={}Gi, nvidia.com/gpu={gpus}", 8 * gpus, 64 * gpus);
         let mut own = Submission::new(pod(&format!("j{number:06}-{index:02}"), &size).build());
         let pod = Arc::make_mut(&mut own.pod);
-(pod.created, pod.shape) = (job.arrives, interner.shape((*pod.shape).clone()));
+        (pod.created, pod.shape) = (job.arrives, interner.shape((*pod.shape).clone()));
         (own.gang, own.max_runtime) = (gang.clone(), Some(job.declares));
         own
     })
@@ -75,8 +85,10 @@ fn pods(number: usize, job: &Job, interner: &Interner) -> impl Iterator<Item = S
 
 /// When each job starts.
 fn run(jobs: &[Job], settings: Settings) -> Vec<SystemTime> {
-    let mut scheduler = Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");
-    let nodes = (0..NODES).map(|i| node(&format!("n{i:03}"), "cpu=64, memory=512Gi, nvidia.com/gpu=8").build().into());
+    let mut scheduler =
+        Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");
+    let nodes = (0..NODES)
+        .map(|i| node(&format!("n{i:03}"), "cpu=64, memory=512Gi, nvidia.com/gpu=8").build().into());
     let mut events: Vec<Event> = nodes.chain(Channel::ALL.map(Event::Synced)).collect();
     let (mut arrivals, interner) = (jobs.iter().enumerate().peekable(), Interner::default());
     let (mut waiting, mut ends) = (HashMap::<Uid, (usize, Submission)>::new(), BTreeSet::new());
@@ -97,7 +109,8 @@ fn run(jobs: &[Job], settings: Settings) -> Vec<SystemTime> {
             }
         }
         if events.is_empty() {
-            let next = [arrivals.peek().map(|(_, job)| job.arrives), ends.first().map(|(end, _)| *end), deadline];
+            let next =
+                [arrivals.peek().map(|(_, job)| job.arrives), ends.first().map(|(end, _)| *end), deadline];
             now = next.into_iter().flatten().min().expect("whatever waits is tried again");
         }
         while ends.first().is_some_and(|(end, _)| *end <= now) {
@@ -115,13 +128,15 @@ fn run(jobs: &[Job], settings: Settings) -> Vec<SystemTime> {
 
 fn p95_minutes(jobs: &[Job], starts: &[SystemTime], is_counted: fn(u32) -> bool) -> f64 {
     let counted = jobs.iter().zip(starts).filter(|(job, _)| is_counted(job.gpus));
-    let mut waits: Vec<_> = counted.map(|(job, start)| start.duration_since(job.arrives).unwrap_or_default()).collect();
+    let mut waits: Vec<_> =
+        counted.map(|(job, start)| start.duration_since(job.arrives).unwrap_or_default()).collect();
     waits.sort_unstable();
     waits.get(waits.len() * 95 / 100).map_or(0.0, |wait| wait.as_secs_f64() / 60.0)
 }
 
 fn utilisation(jobs: &[Job], starts: &[SystemTime]) -> f64 {
-    let within_span = |job: &Job, start| (UNIX_EPOCH + SPAN).duration_since(start).unwrap_or_default().min(job.runs);
+    let within_span =
+        |job: &Job, start| (UNIX_EPOCH + SPAN).duration_since(start).unwrap_or_default().min(job.runs);
     let used = jobs.iter().zip(starts).map(|(job, start)| within_span(job, *start) * job.gpus);
     100.0 * used.sum::<Duration>().div_duration_f64(SPAN * NODES * GPUS_PER_NODE)
 }
@@ -129,20 +144,25 @@ fn utilisation(jobs: &[Job], starts: &[SystemTime]) -> f64 {
 fn main() {
     bayplan_locking::detector::disable();
     let mut seeds: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
-    seeds.extend(if seeds.is_empty() { 1..4 } else { 0..0 });
+    seeds.extend(seeds.is_empty().then_some(1));
     println!("{:20}{:>33}", "", "p95 wait in minutes");
-    println!("{:6}{:14}{:>11}{:>11}{:>11}{:>13}{:>9}", "seed", "policy", "1-8 GPUs", "16-128", "256", "utilisation", "took");
+    println!(
+        "{:6}{:14}{:>11}{:>11}{:>11}{:>13}{:>9}",
+        "seed", "policy", "1-8 GPUs", "16-128", "256", "utilisation", "took"
+    );
     for seed in seeds {
         let jobs = jobs(seed);
-        for (name, reserves, backfills) in POLICIES { if std::env::var("O").is_ok_and(|o| !o.contains(&name[..1])) { continue; }
+        for (name, reserves, backfills) in POLICIES {
             let mut settings = Settings::default();
-            (settings.adopts_all_pods, settings.reservations.enabled, settings.reservations.backfill) = (true, reserves, backfills);
-            if let Ok(h) = std::env::var("H") { settings.reservations.max_holders = h.parse().unwrap(); }
-            if let Ok(h) = std::env::var("A") { settings.reservations.after = Duration::from_secs(h.parse().unwrap()); }
-            if std::env::var("P").is_ok() { settings.profiles[0].arguments.insert("NodeResourcesFit".into(), r#"{"scoringStrategy":{"type":"MostAllocated","resources":[{"name":"nvidia.com/gpu","weight":1}]}}"#.parse().unwrap()); }
+            (settings.adopts_all_pods, settings.reservations.enabled, settings.reservations.backfill) =
+                (true, reserves, backfills);
+            settings.health_check_interval = None;
+            let packing = PACKING.parse().expect("it is JSON");
+            settings.profiles[0].arguments.insert("NodeResourcesFit".into(), packing);
             let started = Instant::now();
             let starts = run(&jobs, settings);
-            let classes: [fn(u32) -> bool; 3] = [|gpus| gpus <= 8, |gpus| (9..256).contains(&gpus), |gpus| gpus == 256];
+            let classes: [fn(u32) -> bool; 3] =
+                [|gpus| gpus <= 8, |gpus| (9..256).contains(&gpus), |gpus| gpus == 256];
             let [small, middle, large] = classes.map(|class| p95_minutes(&jobs, &starts, class));
             let (used, took) = (utilisation(&jobs, &starts), started.elapsed());
             println!("{seed:<6}{name:14}{small:>11.1}{middle:>11.1}{large:>11.1}{used:>12.1}%{took:>9.1?}");

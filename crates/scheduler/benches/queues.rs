@@ -26,7 +26,7 @@ const TREES: [(&str, Leaf); 3] = [
     ("10x10x10", |i| format!("q{}.q{}.q{}", i % 10, i / 10 % 10, i / 100 % 10)),
 ];
 
-const STEADY_ROUNDS: u32 = 50;
+const STEADY_ROUNDS: u32 = 2000;
 
 struct Bench {
     scheduler: Scheduler,
@@ -49,8 +49,8 @@ impl Bench {
             }
         }
         // Nothing here carries out an eviction.
-partition.preemption.reclaim = false;
-let mut settings = Settings::default();
+        partition.preemption.reclaim = false;
+        let mut settings = Settings::default();
         (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
         settings.partitions = vec![partition];
         let scheduler =

@@ -271,13 +271,12 @@ impl Scheduler {
 
     /// Wakes the pods that `change` could help.
     pub(crate) fn announce(&mut self, change: Change) {
-        let helps = |blame: &Blame, head, _| {
-            let pending = &self.pending[head];
-            blame.could_help(pending.pod(), &self.snapshot, &change) && self.may_have_room_for_gang(pending)
-        };
+        let helps =
+            |blame: &Blame, head, _| blame.could_help(self.pending[head].pod(), &self.snapshot, &change);
         for sleeper in self.line.helped_by(change.events(), helps) {
             self.line.wake_sleeper(sleeper, self.now);
         }
+        self.tell_vigils(&change);
         self.wake_around_holds(&change);
         self.wake_nominees(&change);
         self.replay.record(change);

@@ -187,6 +187,7 @@ impl Scheduler {
     ) {
         let parked = Parked {
             herd: herd.map(|cause| self.line.herd(cause, Some(rejection.blame()))),
+            vigil: None,
             blame: rejection.blame().clone(),
             revision: rejection.revision(),
             backoff,

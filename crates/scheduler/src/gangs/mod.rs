@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Uid};
-use bayplan_resources::Amount;
+
 use foldhash::HashMap;
 use slab::Slab;
 
@@ -53,8 +53,6 @@ pub(crate) struct Gang {
     entrance: Entrance,
     /// The stand-in that holds the quota which it has been promised and has not taken.
     pub(crate) earmark: Option<Uid>,
-    /// The least that must be free in its partition for another trial to be worth it.
-    pub(crate) needs_free: Amount,
     run: Run,
     has_new_roster: bool,
     /// The members that have begun to wait since the last review, and those that have vanished from a node.
@@ -180,7 +178,7 @@ impl Gangs {
                 is_forming: true,
                 entrance: Entrance::Outside(None),
                 earmark: None,
-                needs_free: Amount::new(),
+
                 run: Run::default(),
                 has_new_roster: false,
                 newcomers: Vec::new(),

@@ -8,7 +8,7 @@ use bayplan_resources::Share;
 
 use super::{Entrance, Gang, GangId, GangTimeout, State};
 use crate::line::Band;
-use crate::record::{Pending, Phase, PodId};
+use crate::record::{Phase, PodId};
 use crate::{Scheduler, WaitReason};
 
 pub(crate) const NO_EXTENDERS: &str = "an extender filters the nodes for this pod, and cannot be asked about a gang or \
@@ -123,18 +123,6 @@ impl Scheduler {
             return Err((WaitReason::Unsupported, NO_EXTENDERS.into()));
         }
         Ok(chosen)
-    }
-
-    /// False for a member of a forming gang that needs more than is free in its whole partition.
-    pub(crate) fn may_have_room_for_gang(&self, pending: &Pending) -> bool {
-        let gang =
-            self.gangs.of(&pending.submission).map(|id| &self.gangs[id]).filter(|gang| gang.is_forming);
-        // Room for even one member starts the clock of a time-out.
-        let gang = gang.filter(|gang| !gang.awaits_clock());
-        gang.zip(pending.entry.application()).is_none_or(|(gang, application)| {
-            let queues = &self.ledger.queues;
-            queues[queues[self.ledger[application].queue].pool].has_free(&gang.needs_free)
-        })
     }
 
     /// A pod's dominant share of its partition.

@@ -11,7 +11,7 @@ use crate::{Action, EvictionCause, Scheduler};
 
 impl Gang {
     /// Whether it has a time-out for which the clock has not started.
-    pub(super) fn awaits_clock(&self) -> bool {
+    pub(crate) fn awaits_clock(&self) -> bool {
         self.timeout().is_some() && self.run.short_of_nodes_since.is_none()
     }
 

@@ -96,6 +96,12 @@ impl Holds {
         self.of(pending).is_some_and(|holding| matches!(holding.purpose, Purpose::Room))
     }
 
+    /// Whether anything is held on `node` that is not held together with this pod's room.
+    pub(crate) fn has_other_on(&self, node: &str, pending: &Pending) -> bool {
+        let own = pending.holding.map(|(id, _)| id);
+        self.by_node.get(node).is_some_and(|ids| ids.iter().any(|id| Some(*id) != own))
+    }
+
     /// The node that is held for a pod, and the copy on it.
     pub(crate) fn spot_of(&self, pending: &Pending) -> Option<(&Name, PlacedId)> {
         let (id, index) = pending.holding?;

@@ -4,6 +4,7 @@ use bayplan_framework::plugin::{Change, Events};
 
 use super::{HoldingId, Purpose};
 use crate::Scheduler;
+use crate::line::Sleeper;
 use crate::record::{Phase, PodId};
 use crate::work::{ROOM_EVENTS, Retry};
 
@@ -18,7 +19,7 @@ impl Scheduler {
         for id in self.holds.reservations.iter().copied().collect::<Vec<_>>() {
             if here.contains(&id) && self.is_ready(id, node) {
                 self.rouse(self.holds.holdings[&id].spots[0].pod);
-            } else {
+            } else if change.events() != Events::POD_REMOVED || !self.keeps_vigil(id) {
                 // Room may now come sooner elsewhere.
                 self.nudge(id);
             }
@@ -73,8 +74,12 @@ impl Scheduler {
 
     /// Wakes the pods that declare a run time, since held room can now be lent for longer.
     pub(super) fn wake_short_pods(&mut self) {
-        let is_short = |_: &_, head: PodId, _| self.pending[head].submission.max_runtime.is_some();
-        for sleeper in self.line.helped_by(Events::POD_REMOVED, is_short) {
+        let is_short = |head: PodId| self.pending[head].submission.max_runtime.is_some();
+        let mut sleepers = self.line.helped_by(Events::POD_REMOVED, |_, head, _| is_short(head));
+        sleepers.extend(
+            self.line.vigils().filter(|(_, head, _)| is_short(*head)).map(|own| Sleeper::Group(own.0)),
+        );
+        for sleeper in sleepers {
             self.line.wake_sleeper(sleeper, self.now);
         }
     }
@@ -85,6 +90,11 @@ impl Scheduler {
             self.snapshot.node_named(name).is_some_and(|node| node.requested().fits_in(&node.allocatable))
         };
         has_room(first) && self.holds.holdings[&id].watched.iter().all(|name| has_room(name))
+    }
+
+    fn keeps_vigil(&mut self, id: HoldingId) -> bool {
+        let group = self.pending[self.holds.holdings[&id].spots[0].pod].group();
+        group.is_some_and(|group| self.line.vigil_mut(group).is_some())
     }
 
     /// Has a holder tried again, once the pause that its last attempt earned is over.

@@ -237,14 +237,6 @@ impl Ledger {
         let is_resized = former_size != account.size;
         self.queues.shift(self[id].queue, (former.load(), &former_size), (stance.load(), &account.size));
 
-        let pool = self.queues[self[id].queue].pool;
-        if former == Stance::Running {
-            self.queues[pool].running.saturating_sub_assign(&former_size);
-        }
-        if stance == Stance::Running {
-            self.queues[pool].running += &*account.size;
-        }
-
         let application = &mut self.applications[id.0];
         application.placed =
             application.placed + usize::from(stance.is_on_node()) - usize::from(former.is_on_node());

@@ -15,6 +15,7 @@ use crate::WaitReason;
 use crate::gangs::GangId;
 use crate::queues::QueueId;
 use crate::record::PodId;
+use crate::work::Vigil;
 
 /// A changed message is repeated to a whole group no faster than this for each member.
 pub(crate) const RETELL_PACE: Duration = Duration::from_millis(10);
@@ -58,6 +59,8 @@ pub(crate) struct Parked {
     pub(crate) backoff: Option<Backoff>,
     pub(crate) sweep_at: SystemTime,
     pub(crate) herd: Option<HerdId>,
+    /// If set, this hears of the pods that end, in place of the plugins.
+    pub(crate) vigil: Option<Box<Vigil>>,
 }
 
 /// What the members of a group have in common.
@@ -154,6 +157,10 @@ impl Group {
             Band::Unschedulable(Parked { herd, .. }) | Band::Held(Hold::Quota(_, herd)) => *herd,
             _ => None,
         }
+    }
+
+    pub(super) fn vigil(&self) -> Option<&Vigil> {
+        if let Band::Unschedulable(parked) = &self.band { parked.vigil.as_deref() } else { None }
     }
 
     pub(super) fn blame(&self) -> Option<&Blame> {

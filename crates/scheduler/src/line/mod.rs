@@ -6,6 +6,7 @@ mod herd;
 mod order;
 mod seats;
 mod ticket;
+mod vigils;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
@@ -85,6 +86,8 @@ pub(crate) struct Line {
     shifted: BTreeSet<QueueId>,
     /// The parked and gated groups, by the events that concern them.
     listeners: BTreeMap<Events, BTreeSet<Sleeper>>,
+    /// The groups that keep a vigil, with their first members.
+    vigilant: BTreeMap<GroupId, PodId>,
     timers: BTreeSet<(SystemTime, GroupId)>,
     counts: Stats,
     /// How many events and placements there have been.
@@ -342,6 +345,10 @@ impl Line {
             (Some(own), ..) => self.list_in_herd(own, id, is_entry),
             (_, Band::Held(Hold::Quota(quota, _)), _) => {
                 self.list_under(*quota, Sleeper::Group(id), is_entry);
+            }
+            (.., Some(blame)) if group.vigil().is_some() => {
+                _ = if is_entry { self.vigilant.insert(id, head.id) } else { self.vigilant.remove(&id) };
+                self.list_listener(blame.wakes_on() - Events::POD_REMOVED, Sleeper::Group(id), is_entry);
             }
             (.., Some(blame)) => self.list_listener(blame.wakes_on(), Sleeper::Group(id), is_entry),
             _ => {}

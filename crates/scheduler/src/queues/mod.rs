@@ -74,19 +74,9 @@ pub(crate) struct Tree {
     offered: Amount,
     /// What pods that are not its own take of that.
     occupied: Amount,
-    /// What its own pods take of it, those on their way out aside.
-    pub(crate) running: Amount,
     /// Its usable capacity, to within a sixteenth. What is ordered by its share of the partition is measured
     /// against this, so that one more node does not reorder everything.
     pub(crate) yardstick: Amount,
-}
-
-impl Tree {
-    /// Whether so much is free on all its usable nodes together.
-    pub(crate) fn has_free(&self, size: &Amount) -> bool {
-        let taken = |name| self.occupied.get(name).saturating_add(self.running.get(name));
-        size.iter().all(|(name, units)| units <= self.offered.get(name).saturating_sub(taken(name)))
-    }
 }
 
 /// What has changed in the trees that the line must hear of.

@@ -76,7 +76,7 @@ impl Queues {
                 is_flat,
                 offered: Amount::new(),
                 occupied: Amount::new(),
-                running: Amount::new(),
+
                 yardstick: Amount::new(),
             }))
         };

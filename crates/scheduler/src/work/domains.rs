@@ -6,6 +6,7 @@ use bayplan_framework::model::{Labels, Name, Shape};
 use bayplan_framework::snapshot::{NodeSet, NodeView};
 use bayplan_resources::Amount;
 
+use super::vigil::copies;
 use super::{Retry, Work};
 use crate::gangs::State;
 use crate::{Scheduler, Topology};
@@ -177,7 +178,6 @@ fn thin_out<T>(level: &mut Vec<T>) {
 /// How many pods of this size fit in what is free on a node.
 pub(super) fn copies_on(node: NodeView<'_>, size: &Amount) -> usize {
     let free = |name| node.allocatable.get(name).saturating_sub(node.requested().get(name));
-    let copies = size.iter().map(|(name, units)| free(name) / units).min();
     // It has passed the filters, which may not look at every resource.
-    copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(usize::MAX >> 32).max(1)
+    copies(size, free).max(1)
 }

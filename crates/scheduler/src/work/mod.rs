@@ -4,6 +4,7 @@ mod domains;
 mod herding;
 mod recourse;
 mod trial;
+mod vigil;
 
 use std::cmp::Reverse;
 use std::time::SystemTime;
@@ -17,6 +18,7 @@ use smallvec::SmallVec;
 pub(crate) use domains::Domain;
 pub(crate) use recourse::Hopefuls;
 pub(crate) use trial::{Placement, Setback, is_drawn_to_others};
+pub(crate) use vigil::Vigil;
 
 use crate::Scheduler;
 use crate::gangs::{GangId, State};

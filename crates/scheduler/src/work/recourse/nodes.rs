@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use bayplan_framework::engine::{Cycle, Recourse, Rejection};
 use bayplan_framework::preemption::{Candidate, Remedy};
-use bayplan_resources::Amount;
 
+use crate::line::GroupId;
 use crate::task::Plans;
 use crate::work::{ROOM_EVENTS, Retry, Work};
 use crate::{AttemptResult, Scheduler};
@@ -39,8 +39,12 @@ impl Scheduler {
                 Relief::Claimed => (true, rejection.message().to_owned(), false),
                 Relief::Denied { message, holds_for_twins } => (false, message, holds_for_twins),
             };
+        let vigil = (!has_claim && (work.is_minimum || !work.holdings.is_empty()))
+            .then(|| self.vigil(work, cycle.pod(), &rejection, placed))
+            .flatten();
         let could_pods_help =
-            !rejection.resolvable().is_empty() || placed > 0 || self.topology_of(work).is_some();
+            (!rejection.resolvable().is_empty() || placed > 0 || self.topology_of(work).is_some())
+                && vigil.as_ref().is_none_or(|vigil| vigil.could_ever_fit);
         if could_pods_help || !work.holdings.is_empty() {
             self.keep_waiting(work, has_claim, false, &mut retry);
         } else {
@@ -53,15 +57,17 @@ impl Scheduler {
                 "{message} Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."
             );
             self.gangs.note_wait(gang, message.as_str().into(), placed > 0, self.now);
-            self.gangs[gang].needs_free =
-                if is_holder || self.may_outrank(work) { Amount::new() } else { self.size_of(work).0 };
         }
         message.push_str(match (has_claim, is_holder) {
             (true, _) => " Other pods are leaving to make room for it.",
             (_, true) => " Room is held for it as it frees up.",
             _ => "",
         });
-        self.park_work(work, rejection, message, holds_for_twins, is_holder, &retry);
+        let vigil = vigil
+            .filter(|_| work.is_minimum || is_holder)
+            .and_then(|vigil| self.keep_vigil(work, vigil, is_holder));
+        let group = self.park_work(work, rejection, message, holds_for_twins, is_holder, &retry);
+        self.line.set_vigil(group, vigil);
         AttemptResult::Unschedulable
     }
 
@@ -138,7 +144,7 @@ impl Scheduler {
         holds_for_twins: bool,
         is_holder: bool,
         retry: &Retry,
-    ) {
+    ) -> GroupId {
         let (head, is_composite) = (work.head, self.is_composite(work));
         if is_composite {
             // A hint knows of one pod on one node, and not what a gang or its domain makes of a change.
@@ -156,6 +162,7 @@ impl Scheduler {
         let cause = is_like_others.then(|| self.herd_cause(work, group, &rejection));
         self.park_group(head, group, &rejection, message.into(), backoff, cause);
         self.rest(work, group, retry);
+        group
     }
 
     /// Whether more than one pod on one node decides where the work may go.

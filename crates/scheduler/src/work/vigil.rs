@@ -1,0 +1,146 @@
+//! Work that is plainly short of room counts what frees up, and is tried again only when that could be enough.
+//!
+//! A plugin's hint knows of one pod on one node. Without this, each pod that ends would cost a trial for every
+//! waiting gang, and a new plan for every reservation.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bayplan_framework::engine::Rejection;
+use bayplan_framework::model::Pod;
+use bayplan_framework::plugin::Change;
+use bayplan_framework::snapshot::NodeSet;
+use bayplan_resources::{Amount, ResourceName};
+
+use super::{Work, is_drawn_to_others};
+use crate::Scheduler;
+use crate::gangs::State;
+
+/// A holder looks this soon at room that has come nearer, but is not free yet.
+const REPLAN_WITHIN: Duration = Duration::from_mins(2);
+/// In a cluster of so few nodes, it looks at once.
+const FEW_NODES: usize = 32;
+
+/// The room for the members of one shape.
+#[derive(Debug)]
+pub(crate) struct Vigil {
+    /// The nodes on which the end of a pod could help.
+    nodes: NodeSet,
+    size: Arc<Amount>,
+    /// For how many more members there is no room.
+    missing: usize,
+    /// Whether there would be room for all of them on those nodes if they were empty.
+    pub(super) could_ever_fit: bool,
+    is_holder: bool,
+}
+
+impl Scheduler {
+    /// The vigil for work whose member `failed` found no node after `placed` others had, if resources alone
+    /// explain that. Its holds must still be lifted.
+    pub(super) fn vigil(
+        &self,
+        work: &Work,
+        failed: &Pod,
+        rejection: &Rejection,
+        placed: usize,
+    ) -> Option<Vigil> {
+        let is_alike = |id: &&_| self.pending[**id].pod().shape == failed.shape;
+        let needed = work.members.iter().filter(is_alike).count();
+        let spares = work.gang.filter(|gang| {
+            work.is_minimum && self.gangs[*gang].roster.count(None, State::READY) > work.members.len()
+        });
+        let has_unlike_spares = spares
+            .is_some_and(|gang| !self.pending_members(gang, State::READY).iter().all(|id| is_alike(&id)));
+        if has_unlike_spares || is_drawn_to_others(&failed.shape) {
+            return None;
+        }
+        let nodes = if self.topology_of(work).is_some() {
+            self.snapshot.pool(work.pool)
+        } else {
+            rejection.resolvable()
+        };
+        let (size, mut now, mut ever) = (failed.shape.requests.actual(), 0_usize, 0_usize);
+        for node in self.snapshot.nodes_in(nodes) {
+            now = now.saturating_add(copies(size, |name| {
+                node.allocatable.get(name).saturating_sub(node.requested().get(name))
+            }));
+            ever = ever.saturating_add(copies(size, |name| node.allocatable.get(name)));
+        }
+        // If more were placed than there is room for, or no node has any, the filters do not go by these sizes.
+        let is_explained = now < needed && ever > 0 && placed <= now + (work.members.len() - needed);
+        is_explained.then(|| Vigil {
+            nodes: nodes.clone(),
+            size: Arc::clone(size),
+            missing: needed - now,
+            could_ever_fit: ever >= needed,
+            is_holder: false,
+        })
+    }
+
+    /// Settles the vigil once it is known what is held. `None` if more than free room may let the work start.
+    pub(super) fn keep_vigil(&self, work: &Work, mut vigil: Vigil, is_holder: bool) -> Option<Box<Vigil>> {
+        vigil.is_holder = is_holder;
+        // Room for one is news to a holder, to a borrower, and to a time-out that starts when a member fits.
+        if is_holder
+            || self.has_room_to_lend(work)
+            || work.gang.is_some_and(|gang| self.gangs[gang].awaits_clock())
+        {
+            vigil.missing = 1;
+        }
+        (!self.may_outrank(work)).then(|| Box::new(vigil))
+    }
+
+    /// Counts the room that a pod's end has freed.
+    pub(crate) fn tell_vigils(&mut self, change: &Change) {
+        let Change::Pod { node: name, old: Some(ended), new: None } = change else { return };
+        let Some(node) = self.line.has_vigils().then(|| self.snapshot.node_named(name)).flatten() else {
+            return;
+        };
+        let (ended, after) =
+            (ended.shape.requests.actual(), node.allocatable.saturating_sub(node.requested()));
+        let before = node.allocatable.saturating_sub(&(node.requested() + ended));
+        // Gangs are mostly of a few sizes, so the last answer is mostly the next.
+        let mut last: Option<(Arc<Amount>, usize, bool)> = None;
+        let (mut woken, mut nearer) = (Vec::new(), Vec::new());
+        for (group, head, vigil) in self.line.vigils().filter(|(.., vigil)| vigil.nodes.contains(node.id())) {
+            last.take_if(|(size, ..)| !Arc::ptr_eq(size, &vigil.size) && *size != vigil.size);
+            let &mut (_, gain, was_in_way) = last.get_or_insert_with(|| {
+                let [now, then] = [&after, &before].map(|free| copies(&vigil.size, |name| free.get(name)));
+                (Arc::clone(&vigil.size), now - then, vigil.size.saturating_sub(&before).overlaps(ended))
+            });
+            if was_in_way && self.holds.has_other_on(name, &self.pending[head]) {
+                // It may be able to have that room all the same.
+                woken.push((group, usize::MAX));
+            } else if gain > 0 {
+                woken.push((group, gain));
+            } else if was_in_way && vigil.is_holder {
+                nearer.push(group);
+            }
+        }
+        if self.snapshot.node_count() <= FEW_NODES {
+            woken.extend(nearer.drain(..).map(|group| (group, usize::MAX)));
+        }
+        for group in nearer {
+            self.line.retry_by(group, Some(self.now + REPLAN_WITHIN));
+        }
+        for (group, gain) in woken {
+            if self.line.vigil_mut(group).is_some_and(|vigil| vigil.gains(gain)) {
+                self.line.wake(group, self.now);
+            }
+        }
+    }
+}
+
+impl Vigil {
+    /// Returns whether there may be room for all now.
+    fn gains(&mut self, slots: usize) -> bool {
+        self.missing = self.missing.saturating_sub(slots);
+        self.missing == 0
+    }
+}
+
+/// How many pods of this size fit in what is `free` of each resource.
+pub(super) fn copies<'a>(size: &'a Amount, free: impl Fn(&'a ResourceName) -> u128) -> usize {
+    let copies = size.iter().map(|(name, units)| free(name) / units).min();
+    copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(usize::MAX >> 32)
+}
