@@ -52,19 +52,25 @@ struct Crowd {
 }
 
 impl Crowd {
-    /// The pods that all of `terms` select, by the domains of `key`.
-    fn selected(cx: &mut ContextMut<'_>, terms: &[PodAffinityTerm], key: &Name) -> Self {
+    /// The pods that all of `terms` select, by the domains of `key`. Room that is held for a pod which may never
+    /// come counts only against those that forbid it.
+    fn selected(cx: &mut ContextMut<'_>, terms: &[PodAffinityTerm], key: &Name, stance: Stance) -> Self {
         let grouping = Grouping::Label(key.clone());
-        let query =
-            Query { terms: terms.to_vec(), grouping, counts_terminating: true, nodes: NodeScope::default() };
+        let query = Query {
+            terms: terms.to_vec(),
+            grouping,
+            counts_terminating: true,
+            counts_tentative: stance == Stance::Forbids,
+            nodes: NodeScope::default(),
+        };
         Self {
             key: key.clone(),
             tally: cx.update_index(|census: &mut Census, snapshot| census.track(query, snapshot)),
         }
     }
 
-    fn of_term(cx: &mut ContextMut<'_>, term: &PodAffinityTerm) -> Self {
-        Self::selected(cx, std::slice::from_ref(term), &term.topology_key)
+    fn of_term(cx: &mut ContextMut<'_>, term: &PodAffinityTerm, stance: Stance) -> Self {
+        Self::selected(cx, std::slice::from_ref(term), &term.topology_key, stance)
     }
 }
 
@@ -164,9 +170,12 @@ impl Plugin for InterPodAffinity {
 impl PreFilter for InterPodAffinity {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, state: &mut State) -> Result<Candidates, Status> {
         let (needs, avoids) = (&cx.pod.shape.pod_affinity.required, &cx.pod.shape.pod_anti_affinity.required);
-        state.needed = needs.iter().map(|term| Crowd::selected(cx, needs, &term.topology_key)).collect();
+        state.needed = needs
+            .iter()
+            .map(|term| Crowd::selected(cx, needs, &term.topology_key, Stance::Requires))
+            .collect();
         state.is_one_of_them = needs.iter().all(|term| selects(term, cx.pod, cx.snapshot()));
-        state.avoided = avoids.iter().map(|term| Crowd::of_term(cx, term)).collect();
+        state.avoided = avoids.iter().map(|term| Crowd::of_term(cx, term, Stance::Forbids)).collect();
         state.find_hostile(cx.pod, cx.snapshot());
         let is_free = state.needed.is_empty()
             && state.repelling().next().is_none()
@@ -225,7 +234,7 @@ impl PreScore for InterPodAffinity {
     fn pre_score(&self, cx: &mut ContextMut<'_>, state: &mut State, _: &NodeSet) -> Result<Scoring, Status> {
         for (stance, term) in stances(cx.pod) {
             if let Stance::Prefers(weight) = stance {
-                state.weighted.push((Crowd::of_term(cx, term), weight));
+                state.weighted.push((Crowd::of_term(cx, term, stance), weight));
             }
         }
         if self.ignores_others_preferences && state.weighted.is_empty() {

@@ -1,6 +1,8 @@
 //! What is counted.
 
-use bayplan_framework::model::{Name, Node, NodeAffinity, Pod, PodAffinityTerm, Requirement, Toleration};
+use bayplan_framework::model::{
+    Lifecycle, Name, Node, NodeAffinity, Pod, PodAffinityTerm, Requirement, Toleration,
+};
 use bayplan_framework::snapshot::{NodeSet, PlacedPod, Snapshot};
 
 use super::Grouping;
@@ -19,12 +21,16 @@ pub(crate) struct Query {
     pub(crate) terms: Vec<PodAffinityTerm>,
     pub(crate) grouping: Grouping,
     pub(crate) counts_terminating: bool,
+    /// Whether it counts the pods that are expected, but have not been given their node and so may never come.
+    pub(crate) counts_tentative: bool,
     pub(crate) nodes: NodeScope,
 }
 
 impl Query {
     pub(super) fn counts(&self, pod: PlacedPod<'_>, snapshot: &Snapshot) -> bool {
+        let is_tentative = pod.lifecycle == Lifecycle::Expected && pod.pod().node.is_none();
         (self.counts_terminating || !pod.is_terminating())
+            && (self.counts_tentative || !is_tentative)
             && self.terms.iter().all(|term| selects(term, &pod, snapshot))
             && self.nodes.admits(&pod.host())
     }

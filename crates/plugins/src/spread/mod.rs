@@ -59,7 +59,8 @@ fn track(
         if constraint.selector.is_empty() { LabelSelector::nothing() } else { constraint.selector.clone() };
     let term =
         PodAffinityTerm::new(selector, vec![cx.pod.namespace.clone()], constraint.topology_key.clone());
-    let query = Query { terms: vec![term], grouping, counts_terminating: false, nodes };
+    let query =
+        Query { terms: vec![term], grouping, counts_terminating: false, counts_tentative: false, nodes };
     cx.update_index(|census: &mut Census, snapshot| census.track(query, snapshot))
 }
 

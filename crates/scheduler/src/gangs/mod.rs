@@ -222,14 +222,16 @@ impl Gang {
         self.can_spare(&std::iter::empty())
     }
 
-    /// Whether it stays at its minimum if it loses members of these roles.
+    /// Whether it stays at its minimum if it loses members of these roles. Those that have succeeded make up for
+    /// no such loss, since the members that run may need one another.
     pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = Option<&'a Name>> + Clone)) -> bool {
         let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
             return true;
         };
         let has = |role: Option<&Name>| {
             let lost = roles.clone().filter(|own| role.is_none() || *own == role).count();
-            self.roster.present(role).saturating_sub(lost)
+            let credit = if lost == 0 { self.roster.credit(role) } else { 0 };
+            self.roster.count(role, State::SEATED).saturating_sub(lost) + credit
         };
         has(None) >= spec.min_members as usize
             && spec.roles.iter().all(|(name, role)| has(Some(name)) >= role.min_members as usize)

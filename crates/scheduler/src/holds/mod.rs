@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::model::{Labels, Lifecycle, Name, Pod, Uid};
+use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
 use bayplan_framework::plugin::Change;
 use bayplan_framework::snapshot::{PlacedId, Pool};
 use bayplan_resources::Amount;
@@ -25,6 +25,7 @@ pub(crate) use patience::Patience;
 use reservation::Reservation;
 pub(crate) use turns::Aspirants;
 
+use crate::gangs::GangId;
 use crate::ledger::{Debits, Stance};
 use crate::queues::QueueId;
 use crate::record::{Pending, Phase, PodId};
@@ -140,10 +141,8 @@ impl Scheduler {
             let copy = node.as_ref().map(|node| {
                 let mut copy = Pod::clone(pending.pod());
                 copy.lifecycle = Lifecycle::Expected;
-                if !matches!(holding.purpose, Purpose::Room) {
-                    // It may never come, so it must not be what another pod's affinity counts on.
-                    copy.labels = Labels::default();
-                }
+                // A copy with no node may never come: it repels other pods, but none counts on being near it.
+                copy.node = matches!(holding.purpose, Purpose::Room).then(|| node.clone());
                 let copy = Arc::new(copy);
                 holding.watched.insert(node.clone());
                 (node.clone(), self.snapshot.place(Arc::clone(&copy), node), copy)
@@ -186,6 +185,13 @@ impl Scheduler {
     pub(crate) fn room_of(&self, id: PodId) -> Option<&Name> {
         let pending = &self.pending[id];
         self.holds.spot_of(pending).filter(|_| self.holds.has_room(pending)).map(|(node, _)| node)
+    }
+
+    /// The claims and reservations of a gang's members.
+    pub(crate) fn planned_for(&self, gang: GangId) -> impl Iterator<Item = HoldingId> {
+        let is_member = move |spot: &Spot| self.gangs.of(&self.pending[spot.pod].submission) == Some(gang);
+        let planned = self.holds.claims.iter().chain(&self.holds.reservations).copied();
+        planned.filter(move |id| self.holds.holdings[id].spots.first().is_some_and(is_member))
     }
 
     /// One of the other pods for which room is held together with this one's.

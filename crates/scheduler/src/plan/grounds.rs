@@ -15,6 +15,9 @@ use crate::record::Resident;
 use crate::work::SYSTEM_CRITICAL;
 use crate::{Consent, EvictionCause};
 
+/// The grounds that hold for a pod, shares aside, and when more may.
+type Finding = ([Option<Grounds>; 2], Option<SystemTime>);
+
 /// A pod that a plan could take, as far as the pod alone decides that.
 pub(super) struct Suspect {
     pub(super) victim: Victim,
@@ -45,11 +48,32 @@ impl Suspect {
 
 impl Planner<'_> {
     pub(super) fn suspect(&mut self, uid: &Uid) -> Option<Suspect> {
+        self.suspect_on(uid, Self::grounds_for)
+    }
+
+    /// A member of a gang that is to go whole on these grounds, if they hold for it.
+    pub(super) fn fellow(&mut self, uid: &Uid, grounds: Grounds) -> Option<Suspect> {
+        if grounds != Grounds::Evicted(EvictionCause::Recall) {
+            return self.suspect(uid).filter(|own| own.grounds.contains(&Some(grounds)));
+        }
+        // It need not have borrowed itself.
+        self.suspect_on(uid, |planner, resident| {
+            let from = resident.yields_from(planner.own.now);
+            let due = from.filter(|from| *from > planner.own.now);
+            ([(from.is_some() && due.is_none()).then_some(grounds), None], due)
+        })
+    }
+
+    fn suspect_on(
+        &mut self,
+        uid: &Uid,
+        judge: impl FnOnce(&Self, &Resident<'_>) -> Finding,
+    ) -> Option<Suspect> {
         self.looked_at += 1;
         let own = &*self.own;
         let resident = own.resident(uid)?;
         let (submission, pod) = (resident.submission, &resident.submission.pod);
-        let (grounds, due) = self.grounds_for(&resident);
+        let (grounds, due) = judge(self, &resident);
         self.retry.by(due);
         let harm = match grounds.into_iter().flatten().next()? {
             Grounds::Leaving => Harm::default(),
@@ -92,8 +116,7 @@ impl Planner<'_> {
         })
     }
 
-    /// The grounds that hold for a pod, shares aside, and when more may.
-    fn grounds_for(&self, resident: &Resident<'_>) -> ([Option<Grounds>; 2], Option<SystemTime>) {
+    fn grounds_for(&self, resident: &Resident<'_>) -> Finding {
         let (own, submission) = (&*self.own, resident.submission);
         let only = |grounds| ([grounds, None], None);
         if submission.pod.is_terminating() {

@@ -24,11 +24,16 @@ use crate::gangs::GangId;
 use crate::ledger::AppId;
 use crate::queues::QueueId;
 use crate::record::PodId;
-use crate::work::{Retry, Work};
+use crate::work::{Domain, Retry, Work};
 use crate::{EvictionCause, Scheduler};
 
 /// So many domains in which there is a plan are compared.
 const PLANS_COMPARED: usize = 16;
+/// How often a plan is made again with its members in another order.
+const REORDERINGS: usize = 3;
+
+/// The member for which a plan found no node, if that is why it failed.
+type Misfit = Option<PodId>;
 
 /// What a plan is for.
 #[derive(Clone, Copy, Debug)]
@@ -231,19 +236,71 @@ impl<'a> Planner<'a> {
 }
 
 impl Scheduler {
-    /// The least harmful plan, in one domain if the work requires one.
+    /// The least harmful plan, in one domain if the work requires one. It may be for other members of the gang
+    /// than those of the work.
     pub(crate) fn plan(&mut self, work: &Work, aim: Aim, retry: &mut Retry) -> Option<Plan> {
+        let misfit = match self.plan_closely(work, aim, retry) {
+            Ok(plan) => return Some(plan),
+            Err(misfit) => self.pending[misfit?].pod().shape.clone(),
+        };
+        let others =
+            self.recast(work, &misfit).filter(|own| matches!(aim, Aim::Wait) || self.may_preempt(own))?;
+        self.plan_closely(&others, aim, retry).ok()
+    }
+
+    /// Evicts in a domain that the work prefers, if it can. Those are many, so they are looked at only once it is
+    /// known that there is a plan, and that it has to evict.
+    fn plan_closely(&mut self, work: &Work, aim: Aim, retry: &mut Retry) -> Result<Plan, Misfit> {
         let domains = self.domains_to_clear(work, retry);
+        let plan = self.best_plan(work, aim, &domains, retry)?;
+        if !plan.units.iter().any(|unit| matches!(unit.grounds, Grounds::Evicted(_))) {
+            return Ok(plan);
+        }
+        let closer = self.preferred_levels(work).into_iter().find_map(|keys| {
+            let domains = self.large_domains(work, &keys, retry);
+            self.best_plan(work, aim, &domains, retry).ok()
+        });
+        Ok(closer.unwrap_or(plan))
+    }
+
+    fn best_plan(
+        &mut self,
+        work: &Work,
+        aim: Aim,
+        domains: &[Domain],
+        retry: &mut Retry,
+    ) -> Result<Plan, Misfit> {
+        let mut misfit = None;
         let plans = domains.iter().filter_map(|domain| {
-            let mut planner = Planner::new(self, Some(work), aim, retry);
-            let is_found = planner.clear_limits(work) && planner.clear_nodes(work, domain);
-            if is_found {
-                planner.spare_the_needless(work, domain);
-            }
-            Some(planner.undo()).filter(|_| is_found)
+            self.plan_in(work, aim, domain, retry).map_err(|own| misfit = own.or(misfit)).ok()
         });
         let compared = if matches!(aim, Aim::Wait) { PLANS_COMPARED * 16 } else { PLANS_COMPARED };
-        plans.take(compared).min_by_key(|plan| Harm::of(&plan.units))
+        plans.take(compared).min_by_key(|plan| Harm::of(&plan.units)).ok_or(misfit)
+    }
+
+    /// A member may fail for want of room that a less particular one has taken, so those of its shape then go first.
+    fn plan_in(&mut self, work: &Work, aim: Aim, domain: &Domain, retry: &mut Retry) -> Result<Plan, Misfit> {
+        let (mut order, mut misfit) = (work.members.clone(), None);
+        for _ in 0..=REORDERINGS {
+            let mut planner = Planner::new(self, Some(work), aim, retry);
+            let outcome = if planner.clear_limits(work) {
+                planner.clear_nodes(&order, domain).map_err(Some)
+            } else {
+                Err(None)
+            };
+            if outcome.is_ok() {
+                planner.spare_the_needless(work, domain);
+            }
+            let plan = planner.undo();
+            let Err(Some(failed)) = outcome else { return outcome.map(|()| plan) };
+            misfit = Some(failed);
+            let is_other = |id: &PodId| self.pending[*id].pod().shape != self.pending[failed].pod().shape;
+            if !is_other(&order[0]) {
+                break;
+            }
+            order.sort_by_key(is_other);
+        }
+        Err(misfit)
     }
 }
 

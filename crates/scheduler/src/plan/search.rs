@@ -27,21 +27,24 @@ struct Candidates {
 }
 
 impl Planner<'_> {
-    /// Places every member, taking what it must. Returns whether it could.
-    pub(super) fn clear_nodes(&mut self, work: &Work, domain: &Domain) -> bool {
+    /// Places every member, taking what it must. Fails with one that has no node.
+    pub(super) fn clear_nodes(&mut self, members: &[PodId], domain: &Domain) -> Result<(), PodId> {
         let mut candidates = None;
         let mut put_off = Vec::new();
-        for id in &work.members {
+        for id in members {
             if !self.clear_node_for(*id, domain, &mut candidates) {
                 // It may be drawn to a member that comes later.
                 if !is_drawn_to_others(&self.own.pending[*id].pod().shape) {
-                    return false;
+                    return Err(*id);
                 }
                 put_off.push(*id);
             }
         }
-        let has_others = put_off.len() < work.members.len();
-        put_off.into_iter().all(|id| has_others && self.clear_node_for(id, domain, &mut None))
+        let has_others = put_off.len() < members.len();
+        put_off
+            .into_iter()
+            .find(|id| !(has_others && self.clear_node_for(*id, domain, &mut None)))
+            .map_or(Ok(()), Err)
     }
 
     fn clear_node_for(&mut self, id: PodId, domain: &Domain, candidates: &mut Option<Candidates>) -> bool {

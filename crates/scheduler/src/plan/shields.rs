@@ -68,12 +68,7 @@ impl Scheduler {
     pub(super) fn recallable_from(&self, resident: &Resident<'_>, work: Option<&Work>) -> Option<SystemTime> {
         let lenders = self.borrowers.get(&resident.submission.pod.uid)?;
         let is_lender = work.is_none_or(|work| lenders.contains(&self.pending[work.head].pod().uid));
-        let from = match resident.submission.consent {
-            Consent::Eager => Some(self.now),
-            Consent::Silent | Consent::Reluctant => resident.declared_end(),
-            Consent::Refused => None,
-        };
-        from.filter(|_| is_lender)
+        resident.yields_from(self.now).filter(|_| is_lender)
     }
 
     pub(super) fn is_recallable(&self, resident: &Resident<'_>, work: Option<&Work>) -> bool {
@@ -92,6 +87,15 @@ impl Scheduler {
 }
 
 impl Resident<'_> {
+    /// From when it could be recalled, if it or its gang had borrowed.
+    pub(super) fn yields_from(&self, now: SystemTime) -> Option<SystemTime> {
+        match self.submission.consent {
+            Consent::Eager => Some(now),
+            Consent::Silent | Consent::Reluctant => self.declared_end(),
+            Consent::Refused => None,
+        }
+    }
+
     /// When it is to end, if it has said.
     pub(super) fn declared_end(&self) -> Option<SystemTime> {
         Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))

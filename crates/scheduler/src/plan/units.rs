@@ -62,10 +62,7 @@ impl Planner<'_> {
         };
         let uids: Vec<_> =
             self.own.gangs[gang].roster.uids(State::SEATED).filter(|uid| !is_taken(uid)).cloned().collect();
-        let suspects: Option<Vec<_>> = uids
-            .iter()
-            .map(|uid| self.suspect(uid).filter(|own| own.grounds.contains(&Some(grounds))))
-            .collect();
+        let suspects: Option<Vec<_>> = uids.iter().map(|uid| self.fellow(uid, grounds)).collect();
         let suspects = suspects.filter(|all| !all.is_empty());
         let unit =
             suspects.map(|all| Rc::new(Unit { gang: Some(gang), ..self.unit_of(&all, grounds, true) }));

@@ -105,11 +105,26 @@ impl Scheduler {
         let Some(key) = self.topology_of(work).and_then(|topology| topology.required.clone()) else {
             return vec![None];
         };
+        self.large_domains(work, &[key], retry)
+    }
+
+    /// The [levels](Self::levels) below the required one, if the work prefers any.
+    pub(crate) fn preferred_levels(&self, work: &Work) -> Vec<Vec<Name>> {
+        let Some(topology) = self.topology_of(work).filter(|own| !own.preferred.is_empty()) else {
+            return Vec::new();
+        };
+        let mut levels = self.levels(topology);
+        levels.retain(|keys| keys.last() != topology.required.as_ref());
+        levels
+    }
+
+    /// The domains of one level that would hold the work if they were empty.
+    pub(crate) fn large_domains(&self, work: &Work, keys: &[Name], retry: &mut Retry) -> Vec<Domain> {
         let (size, _) = self.size_of(work);
         let capacity = |nodes: &NodeSet| {
             self.snapshot.nodes_in(nodes).map(|node| &node.facts().allocatable).sum::<Amount>()
         };
-        self.domains(work, &[key], retry)
+        self.domains(work, keys, retry)
             .into_iter()
             .filter(|nodes| size.fits_in(&capacity(nodes)))
             .map(Some)

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::domains::{Domain, copies_on};
 use super::{Retry, Work};
+use crate::gangs::{GangId, State};
 use crate::holds::Passable;
 use crate::record::PodId;
 use crate::{AttemptResult, Scheduler};
@@ -60,6 +61,12 @@ impl Scheduler {
     /// Starts the work, on others' held room if need be and it may; or else sees what can be done for it.
     pub(crate) fn attempt_work(&mut self, mut work: Work) -> Option<AttemptResult> {
         let mut retry = Retry::default();
+        // A plan may have been made for other members than these.
+        for id in self.gang_with_spares(&work).into_iter().flat_map(|gang| self.planned_for(gang)) {
+            if !work.holdings.contains(&id) {
+                work.holdings.push(id);
+            }
+        }
         work.holdings.iter().for_each(|id| self.lift_holding(*id, |_, _| true));
         let mut setback = match self.try_start(&work, &mut retry) {
             Ok(placements) => return Some(self.commit(&work, placements, &[])),
@@ -104,15 +111,25 @@ impl Scheduler {
         };
         // Other members may make up the minimum, in place of those that fit nowhere.
         let Setback::Nodes(failed, _) = &setback else { return Err(setback) };
-        let others = work.gang.and_then(|gang| self.muster(gang, Some(&failed.0.pod().shape)).ok());
-        let Some(others) = others.and_then(|members| self.together(work.head, members)) else {
-            return Err(setback);
-        };
-        let others = Work { holdings: work.holdings.clone(), passed: work.passed.clone(), ..others };
+        let Some(others) = self.recast(work, &failed.0.pod().shape) else { return Err(setback) };
         if self.ask_of(&others).is_some_and(|ask| self.ledger.breach(&ask).is_some()) {
             return Err(setback);
         }
         self.try_domains(&others, retry).map_err(|_| setback)
+    }
+
+    /// The minimum of the work's gang with no member of one shape, if it has enough others.
+    pub(crate) fn recast(&self, work: &Work, without: &Shape) -> Option<Work> {
+        let members = self.muster(self.gang_with_spares(work)?, Some(without)).ok()?;
+        let others = self.together(work.head, members)?;
+        Some(Work { holdings: work.holdings.clone(), passed: work.passed.clone(), ..others })
+    }
+
+    /// The gang whose minimum the work is, if more of its members wait.
+    fn gang_with_spares(&self, work: &Work) -> Option<GangId> {
+        let has_spares =
+            |gang: &GangId| self.gangs[*gang].roster.count(None, State::READY) > work.members.len();
+        work.gang.filter(|gang| work.is_minimum && has_spares(gang))
     }
 
     fn try_domains(&mut self, work: &Work, retry: &mut Retry) -> Result<Placements, Setback> {

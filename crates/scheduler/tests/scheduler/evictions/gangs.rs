@@ -94,3 +94,37 @@ fn one_domain_is_cleared_though_cheaper_victims_are_scattered() {
     yard.pods(2, "g", "gpu=1; queue b; gang g 2 rack").run(60);
     assert_eq!((yard.victims().as_str(), yard.census().as_str()), ("y1 y5", "a=3 b=2"));
 }
+
+#[test]
+fn a_preferred_domain_is_cleared_if_one_can_be() {
+    for (last, victims) in [("priority 5", "y0 y1"), ("refuses", "x0 y0")] {
+        let mut yard = yard(0, "");
+        for (name, clause) in [("x0", "priority 0"), ("x1", "refuses"), ("y0", "priority 1"), ("y1", last)] {
+            yard.node(node(name, "gpu=1").label("rack", &name[..1]));
+            yard.pod(name, &format!("gpu=1; queue a; {clause}; on {name}"));
+        }
+        yard.pods(2, "g", "gpu=1; queue a; priority 9; gang g 2; prefers rack").run(60);
+        assert_eq!((yard.victims().as_str(), yard.starts.len()), (victims, 2));
+    }
+}
+
+#[test]
+fn a_particular_member_gets_its_node_though_a_larger_one_is_planned_first() {
+    for pinned in ["n0", "n1"] {
+        let (mut yard, member) = (yard(2, "gpu=2"), "queue a; priority 9; gang g 2");
+        yard.pods(2, "low", "gpu=2; queue a; on n#").pod("worker", &format!("gpu=2; {member}"));
+        yard.pod("launcher", &format!("gpu=1; {member}; only {pinned}")).run(60);
+        assert_eq!((yard.victims().as_str(), yard.starts.len()), ("low0 low1", 2), "{pinned}");
+    }
+}
+
+#[test]
+fn spare_members_evict_in_place_of_those_that_fit_nowhere() {
+    for misfits in [1, 2] {
+        let (mut yard, member) = (yard(4, "gpu=1"), "gpu=1; queue a; priority 9; gang g 2");
+        yard.pods(4, "low", "gpu=1; queue a; on n#");
+        yard.pods(misfits, "a", &format!("{member}; only nowhere")).pods(2, "b", member).run(60);
+        assert_eq!(yard.evictions.len(), 2, "{misfits}");
+        assert_eq!([yard.starts["b0"], yard.starts["b1"]], [5; 2], "{misfits}");
+    }
+}

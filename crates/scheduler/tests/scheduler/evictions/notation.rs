@@ -81,13 +81,18 @@ pub(super) fn job(name: &str, text: &str, now: SystemTime) -> Job {
             "meek" => pod = pod.spec(|spec| spec.preemption_policy = PreemptionPolicy::Never),
             "only" => pod = pod.selects(HOSTNAME, value),
             "app" => pod = pod.label("app", value),
-            "avoids" => {
+            "avoids" | "joins" => {
                 let selector = [Requirement::equals("app", value)].into_iter().collect();
                 let term = PodAffinityTerm::new(selector, vec!["default".into()], HOSTNAME);
-                pod = pod.spec(|spec| spec.pod_anti_affinity.required.push(term));
+                pod = pod.spec(|spec| {
+                    let side =
+                        if key == "joins" { &mut spec.pod_affinity } else { &mut spec.pod_anti_affinity };
+                    side.required.push(term);
+                });
             }
             "queue" => own.queue = Some(value.into()),
             "gang" => own.gang = Some(Arc::new(membership(value))),
+            "prefers" => Arc::make_mut(own.gang.as_mut().unwrap()).topology.preferred.push(value.into()),
             "agent" => own.is_node_agent = true,
             "eager" => own.consent = Consent::Eager,
             "reluctant" => own.consent = Consent::Reluctant,

@@ -69,3 +69,12 @@ fn a_bare_member_that_succeeded_counts_while_its_fellows_run() {
     yard.finish("a0", true).finish("a1", false).pass(60);
     assert_eq!(yard.join(&of_job(None), "a3", CPU).settle(), "a3");
 }
+
+#[test]
+fn a_later_wave_is_evicted_whole() {
+    let (mut yard, job) = (Yard::new(3, plain()), of_job(Some("job")));
+    yard.join(&job, "a0 a1 a2", CPU).settle();
+    assert_eq!(yard.finish("a0 a1 a2", true).join(&job, "a3 a4 a5", CPU).settle(), "a3 a4 a5");
+    yard.add(None, bayplan_framework::testing::pod("high", CPU).priority(9)).settle();
+    assert_eq!(yard.evictions.len(), 3);
+}

@@ -121,3 +121,15 @@ fn a_holder_is_told_its_start_where_run_times_are_known() {
     yard.end("b").run(10);
     assert_eq!([estimate(&yard, "g0"), estimate(&yard, "g1")], [Some(300); 2]);
 }
+
+#[test]
+fn a_gang_that_borrowed_is_recalled_with_a_member_that_did_not() {
+    for (late, victims) in [("eager", "e0 e1 late"), ("declares 300", "e0 e1 late"), ("refuses", "")] {
+        let mut yard = half_held("runs 200", settings(|_| ()));
+        yard.pods(2, "e", "cpu=1; gang e 2; eager").run(10);
+        yard.node(bayplan_framework::testing::node("n1", "cpu=1"));
+        yard.pod("late", &format!("cpu=1; gang e 2; {late}")).run(600);
+        assert_eq!(yard.victims(), victims, "{late}");
+        assert_eq!(yard.starts.contains_key("big"), !victims.is_empty(), "{late}");
+    }
+}

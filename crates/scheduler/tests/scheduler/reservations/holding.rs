@@ -131,3 +131,21 @@ fn two_holders_under_one_limit_do_not_wait_for_each_other() {
     yard.pod("old", "cpu=2; queue a; runs 100; on n0").pods(2, "big", "cpu=3; queue a; runs 50");
     assert_eq!(yard.run(200), "100s: big0 -> n0; 150s: big1 -> n0");
 }
+
+#[test]
+fn held_room_repels_pods_that_avoid_the_holder_and_draws_none() {
+    let mut yard = Yard::new(1, "cpu=8", settings(|_| ()));
+    yard.pod("old", "cpu=1; avoids x; runs 100; on n0").pod("x", "cpu=1; app x").run(40);
+    yard.pod("foe", "cpu=1; avoids x").pod("friend", "cpu=1; joins x");
+    assert_eq!(yard.run(100), "100s: x -> n0, friend -> n0");
+}
+
+#[test]
+fn a_gang_holds_room_though_its_largest_member_could_take_anothers_only_node() {
+    for pinned in ["n0", "n1"] {
+        let mut yard = Yard::new(2, "cpu=2", settings(|_| ()));
+        yard.pods(2, "old", "cpu=2; lasts 100; on n#").pod("worker", "cpu=2; gang g 2");
+        yard.pod("launcher", &format!("cpu=1; gang g 2; only {pinned}")).run(40);
+        assert_eq!(yard.holders(), 1, "{pinned}");
+    }
+}
