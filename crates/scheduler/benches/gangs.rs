@@ -46,6 +46,8 @@ impl Bench {
     fn new(nodes: usize, busy: usize) -> Self {
         let mut settings = Settings::default();
         (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
+        // A recount of all the waiting members would fall into one of the measured rounds.
+        settings.health_check_interval = None;
         let scheduler =
             Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");
         let mut own =

@@ -223,7 +223,7 @@ impl Scheduler {
         for (.., uid) in bound {
             let is_ours = self.profile_for(&self.bound[&uid].submission.pod.shape.scheduler_name).is_some();
             if let Some(own) = self.bound.get_mut(&uid) {
-                let submission = self.gangs.with_queue(&own.submission);
+                let submission = self.gangs.with_queue(&own.submission, &self.ledger.queues);
                 self.ledger.admit_bound(&mut own.entry, &submission, &own.node, is_ours);
             }
         }
@@ -254,11 +254,9 @@ impl Scheduler {
         }
         let pending = &mut self.pending[id];
         let former = pending.entry.application();
-        pending.refusal = self
-            .ledger
-            .admit(&mut pending.entry, &self.gangs.with_queue(&pending.submission))
-            .err()
-            .map(|own| own.to_string().into());
+        let submission = self.gangs.with_queue(&pending.submission, &self.ledger.queues);
+        pending.refusal =
+            self.ledger.admit(&mut pending.entry, &submission).err().map(|own| own.to_string().into());
         _ = if pending.refusal.is_some() {
             self.intake.refused.insert(id)
         } else {

@@ -138,6 +138,10 @@ impl Scheduler {
             return self.replace_placed(placed, node, old.pod, pod);
         }
         if is_moved || pod.shape.scheduler_name != old.pod.shape.scheduler_name {
+            if let Some(application) = self.pending[id].entry.application().filter(|_| new.queue != old.queue)
+            {
+                self.ledger.unpin_if_waiting(application);
+            }
             self.remove_pod(&pod.uid);
             self.add_pending(new);
             return;

@@ -39,7 +39,7 @@ impl Tenant {
 }
 
 /// A queue of the partition `default` that an object declares, as Volcano's `Queue` does. Pods may name it
-/// by the object's name wherever it is in the tree. A configured queue with the same path wins.
+/// by the object's name wherever it is in the tree. What the settings say of the same path goes on top.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeclaredQueue {

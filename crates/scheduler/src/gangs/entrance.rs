@@ -142,7 +142,8 @@ impl Scheduler {
         {
             return Ok(self.ledger[application].queue);
         }
-        let queue = gang.declared.as_ref().and_then(|declared| declared.queue.as_ref());
+        let queue = gang.queue(None, queues);
+        let queue = queue.as_ref();
         let wish = Wish { partition: None, queue, namespace: &gang.key.namespace, user: &User::nobody() };
         let pool = queues.partition_for(wish)?;
         // Who submits is known only once there are pods.

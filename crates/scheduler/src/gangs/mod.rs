@@ -36,6 +36,7 @@ pub(crate) use roster::State;
 pub(crate) use stand_ins::StandIn;
 
 use crate::Submission;
+use crate::queues::Queues;
 use crate::services::Chore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,8 +102,8 @@ impl Gangs {
     }
 
     /// The submission, naming the queue of its gang if that declares one.
-    pub(crate) fn with_queue<'a>(&self, submission: &'a Submission) -> Cow<'a, Submission> {
-        match self.of(submission).and_then(|id| self[id].declared.as_ref()?.queue.clone()) {
+    pub(crate) fn with_queue<'a>(&self, submission: &'a Submission, queues: &Queues) -> Cow<'a, Submission> {
+        match self.of(submission).and_then(|id| self[id].queue(submission.queue.as_ref(), queues)) {
             Some(queue) => Cow::Owned(Submission { queue: Some(queue), ..submission.clone() }),
             None => Cow::Borrowed(submission),
         }
@@ -207,6 +208,13 @@ impl Gangs {
 }
 
 impl Gang {
+    /// The queue that its declaration names, else the one that a member has `named`. A Volcano group that names
+    /// none is in the declared queue `default`, if there is one.
+    fn queue(&self, named: Option<&Name>, queues: &Queues) -> Option<Name> {
+        let default = queues.declared.get_key_value("default").filter(|_| self.key.kind == GangKind::Volcano);
+        self.declared.as_ref()?.queue.as_ref().or(named).or(default.map(|(name, _)| name)).cloned()
+    }
+
     pub(crate) fn topology(&self) -> Option<&Topology> {
         let declared = self.declared.as_ref().map(|declared| &declared.topology);
         declared.filter(|own| **own != Topology::default()).or(self.roster.topology())

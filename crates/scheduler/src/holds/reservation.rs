@@ -13,6 +13,11 @@ use crate::work::{Retry, Work};
 /// An estimate that moves by less than this is not announced again.
 const TOLERANCE: Duration = Duration::from_mins(1);
 
+/// Under a long backlog each start frees a place for a new reservation. The searches for those take turns, so that
+/// they cost a small part of the loop's time; so much time's worth may be made at once.
+const BURST: Duration = Duration::from_secs(1);
+const PAUSE_PER_EFFORT: Duration = Duration::from_millis(5);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Reservation {
     pub(super) head: Uid,
@@ -52,7 +57,20 @@ impl Scheduler {
         if self.is_paused(work, retry) {
             return;
         }
+        if current.is_none()
+            && let Some(until) = self.aspirants.busy_until.filter(|until| *until > self.now + BURST)
+        {
+            retry.by(Some(until - BURST));
+            return self.aspire(work, true);
+        }
+        let effort = retry.effort;
         let plan = self.plan(work, Aim::Wait, retry);
+        if current.is_none() {
+            let pause =
+                PAUSE_PER_EFFORT.saturating_mul(u32::try_from(retry.effort - effort).unwrap_or(u32::MAX));
+            let from = self.aspirants.busy_until.unwrap_or(self.now).max(self.now);
+            self.aspirants.busy_until = Some(from + pause.min(BURST + self.settings.max_backoff));
+        }
         match (plan, current) {
             (Some(plan), current) => {
                 self.take_reservation(work, &plan, is_limited, current.map(|own| own.1), retry);

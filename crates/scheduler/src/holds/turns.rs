@@ -19,6 +19,8 @@ pub(super) type Seniority = (Reverse<i32>, SystemTime, SystemTime, Name, PodId);
 /// The work that has waited long enough to hold room, and waits its turn to.
 #[derive(Debug, Default)]
 pub(crate) struct Aspirants {
+    /// The searches for new reservations have used up their share of the time until then.
+    pub(super) busy_until: Option<SystemTime>,
     waiting: BTreeMap<Pool, BTreeSet<Seniority>>,
     vacancies: BTreeSet<Pool>,
 }

@@ -77,7 +77,11 @@ impl Scheduler {
         let is_short = |head: PodId| self.pending[head].submission.max_runtime.is_some();
         let mut sleepers = self.line.helped_by(Events::POD_REMOVED, |_, head, _| is_short(head));
         sleepers.extend(
-            self.line.vigils().filter(|(_, head, _)| is_short(*head)).map(|own| Sleeper::Group(own.0)),
+            self.line
+                .vigils()
+                .flat_map(|(_, vigils)| vigils)
+                .filter(|(_, head, _)| is_short(*head))
+                .map(|own| Sleeper::Group(own.0)),
         );
         for sleeper in sleepers {
             self.line.wake_sleeper(sleeper, self.now);

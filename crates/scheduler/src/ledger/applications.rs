@@ -66,6 +66,13 @@ pub(crate) struct Application {
     pub(super) placed: usize,
 }
 
+impl Application {
+    /// Whether its pods have neither an id nor a gang.
+    pub(crate) fn is_implicit(&self) -> bool {
+        matches!(self.identity, Identity::Implicit { .. })
+    }
+}
+
 impl Ledger {
     pub(crate) fn application(&self, id: AppId) -> Option<&Application> {
         self.applications.get(id.0)
@@ -133,7 +140,10 @@ impl Ledger {
     }
 
     fn pinned_by(&self, submission: &Submission) -> Option<AppId> {
-        self.pinned.get(&Identity::stated_by(submission)?).copied()
+        let id = self.pinned.get(&Identity::stated_by(submission)?).copied()?;
+        let partition = &self.queues[self.queues[self[id].queue].pool].catalog.settings.name;
+        // An id never takes a pod to other nodes than it asks for.
+        submission.partition.as_ref().is_none_or(|own| own == partition).then_some(id)
     }
 
     fn open(
@@ -179,6 +189,13 @@ impl Ledger {
         if self.pinned.get(identity) == Some(&id) {
             self.pinned.remove(identity);
             self.queues.news.has_new_outline |= self.contested.remove(identity);
+        }
+    }
+
+    /// Lets the application of a pod that now names another queue follow it, unless it has a pod on a node.
+    pub(crate) fn unpin_if_waiting(&mut self, id: AppId) {
+        if self[id].placed == 0 {
+            self.unpin(id, &self[id].identity.clone());
         }
     }
 

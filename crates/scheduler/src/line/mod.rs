@@ -9,6 +9,7 @@ mod ticket;
 mod vigils;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::Blame;
@@ -16,6 +17,7 @@ use bayplan_framework::extender::Audience;
 use bayplan_framework::model::{Likeness, Name};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
+use bayplan_resources::Amount;
 use foldhash::HashMap;
 use slab::Slab;
 
@@ -86,8 +88,8 @@ pub(crate) struct Line {
     shifted: BTreeSet<QueueId>,
     /// The parked and gated groups, by the events that concern them.
     listeners: BTreeMap<Events, BTreeSet<Sleeper>>,
-    /// The groups that keep a vigil, with their first members.
-    vigilant: BTreeMap<GroupId, PodId>,
+    /// The groups that keep a vigil, by the size that they count.
+    vigilant: HashMap<Arc<Amount>, BTreeSet<GroupId>>,
     timers: BTreeSet<(SystemTime, GroupId)>,
     counts: Stats,
     /// How many events and placements there have been.
@@ -346,9 +348,10 @@ impl Line {
             (_, Band::Held(Hold::Quota(quota, _)), _) => {
                 self.list_under(*quota, Sleeper::Group(id), is_entry);
             }
-            (.., Some(blame)) if group.vigil().is_some() => {
-                _ = if is_entry { self.vigilant.insert(id, head.id) } else { self.vigilant.remove(&id) };
-                self.list_listener(blame.wakes_on() - Events::POD_REMOVED, Sleeper::Group(id), is_entry);
+            (.., Some(blame)) if let Some(vigil) = group.vigil() => {
+                let (events, size) = (blame.wakes_on() - Events::POD_REMOVED, Arc::clone(&vigil.size));
+                self.list_vigil(size, id, is_entry);
+                self.list_listener(events, Sleeper::Group(id), is_entry);
             }
             (.., Some(blame)) => self.list_listener(blame.wakes_on(), Sleeper::Group(id), is_entry),
             _ => {}

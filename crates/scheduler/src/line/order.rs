@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use super::Ticket;
 use crate::ledger::AppId;
 use crate::queues::QueueId;
+use crate::work::SYSTEM_CRITICAL;
 
 /// One level of the tournament. An application is one only where applications go by their shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +29,8 @@ pub(crate) struct Standing {
     /// Whether the parent looks at priority before it looks at `share`.
     pub(crate) is_priority_first: bool,
     pub(crate) share: [f64; 2],
+    /// Whether a sibling below its entitlement would take back what it is given beyond its own.
+    pub(crate) is_reclaimable: bool,
 }
 
 /// A group of twins, or a rung with its best pod. Lower goes first.
@@ -39,6 +42,16 @@ struct Contender {
     priority: i32,
     /// Keeps two rungs apart while both are listed with a pod that has moved from one to the other.
     rung: Option<Rung>,
+    title: Title,
+}
+
+/// What a queue's entitlement says of its next pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Title {
+    Owed,
+    Neither,
+    /// It would be evicted for a sibling that is owed.
+    Precarious,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,7 +80,13 @@ impl Eq for Rank {}
 
 impl Contender {
     fn group(head: &Ticket) -> Self {
-        Self { rank: Rank::default(), ticket: head.clone(), priority: head.priority, rung: None }
+        Self {
+            rank: Rank::default(),
+            ticket: head.clone(),
+            priority: head.priority,
+            rung: None,
+            title: Title::Neither,
+        }
     }
 
     fn promoted(&self, rung: Rung, standing: &Standing) -> Self {
@@ -75,16 +94,33 @@ impl Contender {
         let priority = priority_offset.saturating_add(if is_fence { 0 } else { self.priority });
         let lead = 0.0 - f64::from(priority);
         let rank = if is_priority_first { [lead, share, 0.0, tie] } else { [0.0, share, lead, tie] };
-        Self { rank: Rank(rank), ticket: self.ticket.clone(), priority, rung: Some(rung) }
+        let title = match rung {
+            Rung::Queue(_) if share < 1.0 && self.ticket.may_preempt => Title::Owed,
+            _ if share < 1.0 => Title::Neither,
+            _ if standing.is_reclaimable && self.ticket.priority < SYSTEM_CRITICAL => Title::Precarious,
+            _ => Title::Neither,
+        };
+        Self { rank: Rank(rank), ticket: self.ticket.clone(), priority, rung: Some(rung), title }
     }
 }
 
 #[derive(Debug, Default)]
 struct Heat {
     contenders: BTreeSet<Contender>,
+    /// How many of them are owed.
+    owed: usize,
     /// How it stands in its parent's heat.
     listed: Option<(Option<Rung>, Contender)>,
     is_stale: bool,
+}
+
+impl Heat {
+    /// Priority does not put a pod first only for it to be evicted.
+    fn best(&self) -> Option<&Contender> {
+        let first = self.contenders.first()?;
+        let is_outdone = first.title == Title::Precarious && self.owed > 0;
+        if is_outdone { self.contenders.iter().find(|own| own.title == Title::Owed) } else { Some(first) }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -97,11 +133,11 @@ pub(super) struct Order {
 
 impl Order {
     pub(super) fn insert(&mut self, rung: Rung, head: &Ticket) {
-        self.edit(Some(rung), |contenders| contenders.insert(Contender::group(head)));
+        self.list(Some(rung), Contender::group(head), true);
     }
 
     pub(super) fn remove(&mut self, rung: Rung, head: &Ticket) {
-        self.edit(Some(rung), |contenders| contenders.remove(&Contender::group(head)));
+        self.list(Some(rung), Contender::group(head), false);
     }
 
     /// Notes that a rung's standing may have changed.
@@ -121,7 +157,7 @@ impl Order {
         while let Some(rung) = self.stale.pop_front() {
             let Some(heat) = self.heats.get_mut(&rung) else { continue };
             heat.is_stale = false;
-            let new = heat.contenders.first().and_then(|best| {
+            let new = heat.best().and_then(|best| {
                 standing(rung).map(|standing| (standing.parent, best.promoted(rung, &standing)))
             });
             let old = if heat.listed == new {
@@ -134,10 +170,10 @@ impl Order {
             }
             let Some(old) = old else { continue };
             if let Some((parent, contender)) = old {
-                self.edit(parent, |contenders| contenders.remove(&contender));
+                self.list(parent, contender, false);
             }
             if let Some((parent, contender)) = new {
-                self.edit(parent, |contenders| contenders.insert(contender));
+                self.list(parent, contender, true);
             }
         }
     }
@@ -147,13 +183,19 @@ impl Order {
         self.finalists.iter().map(|finalist| &finalist.ticket).min_by_key(|ticket| &ticket.plain)
     }
 
-    fn edit(&mut self, rung: Option<Rung>, edit: impl FnOnce(&mut BTreeSet<Contender>) -> bool) {
+    /// Enters a contender in a rung's heat, or strikes it out.
+    fn list(&mut self, rung: Option<Rung>, contender: Contender, is_entry: bool) {
+        let owed = usize::from(contender.title == Title::Owed);
+        let edit =
+            |all: &mut BTreeSet<_>| if is_entry { all.insert(contender) } else { all.remove(&contender) };
         let Some(rung) = rung else {
             edit(&mut self.finalists);
             return;
         };
         let heat = self.heats.entry(rung).or_default();
-        edit(&mut heat.contenders);
+        if edit(&mut heat.contenders) {
+            heat.owed = if is_entry { heat.owed + owed } else { heat.owed - owed };
+        }
         if !std::mem::replace(&mut heat.is_stale, true) {
             self.stale.push_back(rung);
         }

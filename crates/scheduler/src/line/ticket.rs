@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Name, Pod};
+use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
 
@@ -19,6 +19,7 @@ pub(crate) struct Ticket {
     pub(super) turn: Option<Turn>,
     pub(super) plain: Plain,
     pub(super) priority: i32,
+    pub(super) may_preempt: bool,
     pub(super) id: PodId,
 }
 
@@ -94,7 +95,8 @@ impl Ledger {
     ) -> (Ticket, Option<Berth>) {
         let plain =
             Plain { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
-        let mut ticket = Ticket { turn: None, plain, priority: pod.shape.priority, id };
+        let may_preempt = pod.shape.preemption_policy != PreemptionPolicy::Never;
+        let mut ticket = Ticket { turn: None, plain, priority: pod.shape.priority, may_preempt, id };
         let Some(id) = application else { return (ticket, None) };
         let (application, queue) = (&self[id], self[id].queue);
         let (settings, tree) = (&self.queues[queue].settings, &self.queues[self.queues[queue].pool]);
@@ -105,7 +107,13 @@ impl Ledger {
             _ => {
                 let lead =
                     if settings.priority_first == Some(false) { 0 } else { -i64::from(ticket.priority) };
-                let (submitted, application) = (application.submitted, application.shared.id().clone());
+                // Pods that have only their namespace in common would otherwise never wait for one another.
+                let (submitted, application) =
+                    if order == ApplicationOrder::StrictFifo && application.is_implicit() {
+                        (pod.created, Arc::<str>::from(pod.name.clone()).into())
+                    } else {
+                        (application.submitted, application.shared.id().clone())
+                    };
                 ticket.turn = Some(Turn { lead, submitted, application });
                 Rung::Queue(queue)
             }
@@ -132,6 +140,7 @@ impl Ledger {
             is_fence: false,
             is_priority_first: true,
             share: [0.0; 2],
+            is_reclaimable: false,
         };
         let parent = match rung {
             Rung::Queue(id) => {
@@ -140,6 +149,9 @@ impl Ledger {
                 standing.priority_offset = branch.settings.priority_offset;
                 standing.is_fence = branch.settings.priority_fence;
                 standing.share = self.queues.standing(id);
+                let preemption = &self.queues[branch.pool].catalog.settings.preemption;
+                standing.is_reclaimable =
+                    branch.is_reclaimable() && preemption.reclaim && !preemption.priority_shields;
                 parent
             }
             Rung::Application(id) => {

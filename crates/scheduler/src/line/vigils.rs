@@ -1,5 +1,9 @@
 //! The groups that count the room that frees up, in place of asking the plugins.
 
+use std::sync::Arc;
+
+use bayplan_resources::Amount;
+
 use super::{Band, GroupId, Line};
 use crate::record::PodId;
 use crate::work::Vigil;
@@ -20,9 +24,20 @@ impl Line {
         !self.vigilant.is_empty()
     }
 
-    /// Each with its group, and that one's first member.
-    pub(crate) fn vigils(&self) -> impl Iterator<Item = (GroupId, PodId, &Vigil)> {
-        self.vigilant.iter().filter_map(|(id, head)| Some((*id, *head, self.groups[id.0].vigil()?)))
+    /// The vigils for each size, in no particular order. Each comes with its group, and that one's first member.
+    pub(crate) fn vigils(
+        &self,
+    ) -> impl Iterator<Item = (&Amount, impl Iterator<Item = (GroupId, PodId, &Vigil)>)> {
+        let describe = |id: &GroupId| Some((*id, self.groups[id.0].head()?.id, self.groups[id.0].vigil()?));
+        self.vigilant.iter().map(move |(size, groups)| (&**size, groups.iter().filter_map(describe)))
+    }
+
+    pub(super) fn list_vigil(&mut self, size: Arc<Amount>, id: GroupId, is_entry: bool) {
+        if is_entry {
+            self.vigilant.entry(size).or_default().insert(id);
+        } else if self.vigilant.get_mut(&size).is_some_and(|groups| groups.remove(&id) && groups.is_empty()) {
+            self.vigilant.remove(&size);
+        }
     }
 
     pub(crate) fn vigil_mut(&mut self, group: GroupId) -> Option<&mut Vigil> {

@@ -14,8 +14,10 @@ use super::{Aim, Grounds, Harm, Planner, Unit};
 use crate::record::PodId;
 use crate::work::{Domain, Work, is_drawn_to_others};
 
-/// A plan to evict compares so many nodes for each member, as kube-scheduler does. One to wait compares all.
+/// A plan to evict compares so many nodes for each member, as kube-scheduler does.
 const BREADTH: usize = 100;
+/// One to wait compares so many, and four more for each member.
+const WAITING_BREADTH: usize = 256;
 
 /// The nodes on which room might be made for members of one shape.
 struct Candidates {
@@ -83,7 +85,11 @@ impl Planner<'_> {
 
     /// Estimates are made as they are needed, and only the node that looks best is checked by the filters.
     fn best_node(&mut self, seeker: Seeker<'_>, candidates: &mut Candidates) -> Option<NodeId> {
-        let breadth = if matches!(self.aim, Aim::Wait) { usize::MAX } else { BREADTH };
+        let breadth = if matches!(self.aim, Aim::Wait) {
+            WAITING_BREADTH + 4 * self.work.map_or(0, |work| work.members.len())
+        } else {
+            BREADTH
+        };
         let (member, heap) = (Some(self.spots.len()), &mut candidates.heap);
         loop {
             while heap.len() < breadth

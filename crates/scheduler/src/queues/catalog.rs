@@ -6,6 +6,8 @@ use std::sync::Arc;
 use bayplan_framework::model::Name;
 use bayplan_objects::{QueuePath, QueuePathError, QueueSettings};
 
+use bayplan_resources::Amount;
+
 use crate::{DeclaredQueue, DeclaredShares, PartitionSettings};
 
 /// One partition's settings, with the declared queues added and all that is inherited filled in.
@@ -46,7 +48,12 @@ impl Catalog {
             match path_of(name, declared, 0) {
                 Ok(path) => {
                     if path.depth() > 0 {
-                        self.settings.queues.entry(path.clone()).or_insert_with(|| entitle(queue, shares));
+                        let declared = entitle(queue, shares);
+                        self.settings
+                            .queues
+                            .entry(path.clone())
+                            .and_modify(|own| fill_in(own, &declared))
+                            .or_insert(declared);
                     }
                     self.aliases.insert(name.clone(), path);
                 }
@@ -63,6 +70,16 @@ impl Catalog {
             queues.keys().flat_map(|path| std::iter::successors(path.parent(), QueuePath::parent)).collect();
         for parent in parents.into_iter().chain([QueuePath::root()]) {
             queues.entry(parent).or_default().is_parent = true;
+        }
+        // A guarantee would be void below a parent that had none, so such a parent has its children's.
+        let mut sums: BTreeMap<QueuePath, Amount> = BTreeMap::new();
+        for (path, settings) in queues.iter_mut().rev().filter(|(path, _)| path.depth() > 0) {
+            let mut implied = settings.max.cap(&sums.remove(path).unwrap_or_default());
+            implied.retain(|name| settings.guaranteed.get(name) == 0);
+            settings.guaranteed += &implied;
+            if let Some(parent) = path.parent() {
+                *sums.entry(parent).or_default() += &settings.guaranteed;
+            }
         }
         // A parent sorts before its children.
         for (path, mut settings) in std::mem::take(queues) {
@@ -109,6 +126,21 @@ fn inherit(own: &mut QueueSettings, parent: &QueueSettings) {
     if own.is_parent && own.template.is_none() {
         own.template.clone_from(&parent.template);
     }
+}
+
+/// Completes a configured queue's settings from the object that declares it too.
+fn fill_in(own: &mut QueueSettings, declared: &QueueSettings) {
+    own.max = own.max.merge(&declared.max);
+    if own.guaranteed.is_zero() {
+        own.guaranteed.clone_from(&declared.guaranteed);
+    }
+    if own.priority_offset == 0 && !own.priority_fence {
+        (own.priority_offset, own.priority_fence) = (declared.priority_offset, declared.priority_fence);
+    }
+    own.weight = own.weight.or(declared.weight);
+    own.order = own.order.or(declared.order);
+    own.reclaimable = own.reclaimable.or(declared.reclaimable);
+    own.is_closed |= declared.is_closed;
 }
 
 /// A single name for a queue, from text that may have dots.

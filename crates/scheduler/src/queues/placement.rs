@@ -105,7 +105,12 @@ impl Queues {
         if lists.peek().is_some() && !lists.any(|acl| acl.admits(wish.user)) {
             return Err(Refusal::Denied(path.clone(), wish.user.name.clone()));
         }
-        match (nearest.path() == path, nearest.settings.is_parent) {
+        // Where any pod may make any queue, one that names `web.x` must not shut the namespace `web` out.
+        let catalog = &self[pool].catalog;
+        let is_lawless =
+            !catalog.has_queues && catalog.settings.placement.is_empty() && nearest.parent.is_some();
+        let is_parent = if is_lawless { nearest.path() != path } else { nearest.settings.is_parent };
+        match (nearest.path() == path, is_parent) {
             (true, true) => Err(Refusal::NotALeaf(path.clone())),
             (false, false) => Err(Refusal::UnderLeaf(nearest.path().clone())),
             (false, true) if !may_create => Err(Refusal::Missing(path.clone())),

@@ -101,7 +101,9 @@ impl Queues {
     /// Where a queue stands among its siblings; lower goes first. The second figure breaks ties.
     pub(crate) fn standing(&self, id: QueueId) -> [f64; 2] {
         let Branch { shares, recent, pool, .. } = &self[id];
-        let ratios = shares.entitled.shares(&shares.used).map(|(_, share)| share.to_f64());
+        // An entitlement to something that it does not want gives it no turn at the rest.
+        let wanted = shares.entitled.shares(&shares.used).filter(|(name, _)| shares.demand.get(name) > 0);
+        let ratios = wanted.map(|(_, share)| share.to_f64());
         let (lowest, dominant) = ratios.fold((f64::INFINITY, None), |(lowest, dominant), ratio| {
             (lowest.min(ratio), Some(ratio.max(dominant.unwrap_or(ratio))))
         });

@@ -117,7 +117,7 @@ impl Queues {
         let parent = path.parent().and_then(|parent| self.find(pool, &parent)).unwrap_or(self[pool].root);
         let mut settings = settings_below(&self[parent].settings, is_parent);
         let namespaces = self.find(pool, path).into_iter().flat_map(|id| self[id].namespaces.keys());
-        let tenants = namespaces.filter_map(|name| self.tenants.get(name)).filter(|_| !is_parent);
+        let tenants = namespaces.filter_map(|name| self.tenants.get(name));
         // Where several namespaces share a leaf, the first by name that says anything has its way.
         for tenant in tenants.collect::<Vec<_>>().into_iter().rev() {
             settings.max = tenant.max.clone().unwrap_or(settings.max);

@@ -143,6 +143,9 @@ impl Queues {
         let (branch, parent) = (&self[id], self[id].parent?);
         let want = Some(branch.settings.max.cap(&branch.shares.demand))
             .filter(|want| *want != branch.shares.want)?;
+        if want.iter().len() != branch.shares.want.iter().len() {
+            self.news.moved.extend([id, parent]);
+        }
         let demand = &mut self[parent].shares.demand;
         *demand += &want;
         let former = std::mem::replace(&mut self[id].shares.want, want);

@@ -26,7 +26,7 @@ const FEW_NODES: usize = 32;
 pub(crate) struct Vigil {
     /// The nodes on which the end of a pod could help.
     nodes: NodeSet,
-    size: Arc<Amount>,
+    pub(crate) size: Arc<Amount>,
     /// For how many more members there is no room.
     missing: usize,
     /// Whether there would be room for all of them on those nodes if they were empty.
@@ -99,22 +99,22 @@ impl Scheduler {
         let (ended, after) =
             (ended.shape.requests.actual(), node.allocatable.saturating_sub(node.requested()));
         let before = node.allocatable.saturating_sub(&(node.requested() + ended));
-        // Gangs are mostly of a few sizes, so the last answer is mostly the next.
-        let mut last: Option<(Arc<Amount>, usize, bool)> = None;
         let (mut woken, mut nearer) = (Vec::new(), Vec::new());
-        for (group, head, vigil) in self.line.vigils().filter(|(.., vigil)| vigil.nodes.contains(node.id())) {
-            last.take_if(|(size, ..)| !Arc::ptr_eq(size, &vigil.size) && *size != vigil.size);
-            let &mut (_, gain, was_in_way) = last.get_or_insert_with(|| {
-                let [now, then] = [&after, &before].map(|free| copies(&vigil.size, |name| free.get(name)));
-                (Arc::clone(&vigil.size), now - then, vigil.size.saturating_sub(&before).overlaps(ended))
-            });
-            if was_in_way && self.holds.has_other_on(name, &self.pending[head]) {
-                // It may be able to have that room all the same.
-                woken.push((group, usize::MAX));
-            } else if gain > 0 {
-                woken.push((group, gain));
-            } else if was_in_way && vigil.is_holder {
-                nearer.push(group);
+        for (size, vigils) in self.line.vigils() {
+            let gain = copies(size, |name| after.get(name)) - copies(size, |name| before.get(name));
+            let was_in_way = size.saturating_sub(&before).overlaps(ended);
+            if gain == 0 && !was_in_way {
+                continue;
+            }
+            for (group, head, vigil) in vigils.filter(|(.., vigil)| vigil.nodes.contains(node.id())) {
+                if was_in_way && self.holds.has_other_on(name, &self.pending[head]) {
+                    // It may be able to have that room all the same.
+                    woken.push((group, usize::MAX));
+                } else if gain > 0 {
+                    woken.push((group, gain));
+                } else if vigil.is_holder {
+                    nearer.push(group);
+                }
             }
         }
         if self.snapshot.node_count() <= FEW_NODES {
@@ -141,6 +141,11 @@ impl Vigil {
 
 /// How many pods of this size fit in what is `free` of each resource.
 pub(super) fn copies<'a>(size: &'a Amount, free: impl Fn(&'a ResourceName) -> u128) -> usize {
-    let copies = size.iter().map(|(name, units)| free(name) / units).min();
+    // Dividing 128 bits is slow, and mostly needless.
+    let divide = |free: u128, units: u128| match (u64::try_from(free), u64::try_from(units)) {
+        (Ok(free), Ok(units)) => u128::from(free / units),
+        _ => free / units,
+    };
+    let copies = size.iter().map(|(name, units)| divide(free(name), units)).min();
     copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(usize::MAX >> 32)
 }

@@ -193,3 +193,10 @@ fn weights_within_a_team_that_is_entitled_to_nothing_give_no_claim_on_others() {
     yard.pods(4, "x", "cpu=1; queue team.x").run(3600);
     assert_eq!((yard.evictions.len(), yard.census().as_str()), (0, "other=4"));
 }
+
+#[test]
+fn priority_does_not_start_what_would_be_reclaimed_at_once() {
+    let mut yard = equals(1, "cpu=8");
+    yard.pods(8, "a", "cpu=1; queue a; priority 5").pods(8, "b", "cpu=1; queue b").run(600);
+    assert_eq!((yard.evictions.len(), yard.census().as_str()), (0, "a=4 b=4"));
+}

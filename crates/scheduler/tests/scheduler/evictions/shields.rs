@@ -57,7 +57,7 @@ fn a_pod_that_never_preempts_does_not_reclaim_either() {
 
 #[test]
 fn a_fence_keeps_its_own_work_in_and_nobody_out() {
-    let tree = ["p: fence", "p.x: guaranteed cpu=2", "p.y", "q", "r: guaranteed cpu=1"];
+    let tree = ["p: fence", "p.x: guaranteed cpu=1", "p.y", "q", "r: guaranteed cpu=1"];
     let mut yard = Yard::new(3, "cpu=1", queues(&tree));
     yard.pods(2, "y", "cpu=1; queue p.y; priority 1#; on n#").pod("q", "cpu=1; queue q; priority 50; on n2");
     assert_eq!(yard.pod("r", "cpu=1; queue r").run(10), "0s: evict y0; 5s: r -> n0");

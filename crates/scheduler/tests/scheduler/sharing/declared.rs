@@ -81,3 +81,10 @@ fn usage_is_published_at_the_start_and_then_at_most_once_a_second_as_it_changes(
     site.end("a").end("b").wait(1).settle();
     assert_eq!(site.stage.published, ["org: nothing", "q: nothing"]);
 }
+
+#[test]
+fn a_declared_queue_fills_in_what_the_settings_leave_out() {
+    let mut site = Site::of("cpu=9", queues(&["q: namespaces default"]));
+    assert_eq!(site.declare("q", None, "max cpu=1").many(2, &job("p", "cpu=1").queue("q")).settle(), "p0");
+    assert_eq!(site.declare("q", None, "closed").settle(), "");
+}

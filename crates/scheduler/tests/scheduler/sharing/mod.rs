@@ -1,5 +1,6 @@
 //! Partitions, queues, applications and limits.
 
+mod backlog;
 mod charges;
 mod declared;
 mod entitlements;

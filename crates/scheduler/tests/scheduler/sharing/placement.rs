@@ -172,9 +172,11 @@ fn a_template_keeps_out_the_pod_that_would_make_the_queue_too() {
 
 #[test]
 fn a_queue_made_on_demand_goes_with_its_last_application_and_frees_its_path() {
-    let mut site = Site::of("cpu=9", queues(&[]));
+    let mut settings = queues(&[]);
+    settings.partitions[0].placement = vec![rule("provided+")];
+    let mut site = Site::of("cpu=9", settings);
     assert_eq!(
-        site.submit(job("leaf", "cpu=1").queue("a")).submit(job("below", "cpu=1").queue("a.b")).settle(),
+        site.submit(job("leaf", "cpu=1").queue("a")).submit(job("below", "cpu=1").queue("root.a.b")).settle(),
         "leaf"
     );
     assert_eq!(site.end("leaf").settle(), "below");
