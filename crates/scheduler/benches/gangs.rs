@@ -115,8 +115,10 @@ impl Bench {
         }
         let before = self.rounds();
         // The gangs' first plans, which take turns, are left out like their first trials.
-        self.now += Duration::from_secs(30);
-        self.step([]);
+        for _ in 0..90 {
+            self.now += Duration::from_secs(1);
+            self.step([]);
+        }
         assert_eq!(self.scheduler.stats().reservations > 0, want.is_some());
         [before, self.rounds()]
     }

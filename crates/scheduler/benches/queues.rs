@@ -52,6 +52,9 @@ impl Bench {
         partition.preemption.reclaim = false;
         let mut settings = Settings::default();
         (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
+        // Their plans take a fixed part of the time, whatever the queues.
+        settings.reservations.enabled = false;
+        settings.health_check_interval = None;
         settings.partitions = vec![partition];
         let scheduler =
             Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");

@@ -44,6 +44,9 @@ impl Scheduler {
         let seat = self.line.join_twins(self.ticket(id), pending.pod().likeness(), self.audience(id));
         let group = seat.group;
         self.pending[id].phase = Phase::InLine(seat);
+        if self.line.borrow_verdict(group, &self.snapshot, self.now) {
+            return self.tell(group);
+        }
         match self.line.band(group) {
             Band::Unschedulable(parked) if self.snapshot.is_at(parked.revision) => self.tell(group),
             // No change has helped parked twins, but the numbers in their message may be out of date. Of those

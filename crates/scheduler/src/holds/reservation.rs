@@ -8,15 +8,15 @@ use super::turns::Seniority;
 use super::{HoldingId, Purpose};
 use crate::Scheduler;
 use crate::plan::{Aim, Plan};
-use crate::work::{Retry, Work};
+use crate::work::{REPLAN_WITHIN, Retry, Work};
 
 /// An estimate that moves by less than this is not announced again.
 const TOLERANCE: Duration = Duration::from_mins(1);
 
-/// Under a long backlog each start frees a place for a new reservation. The searches for those take turns, so that
+/// Under a long backlog each start frees a place for a new reservation. Plans take turns, so that
 /// they cost a small part of the loop's time; so much time's worth may be made at once.
 const BURST: Duration = Duration::from_secs(1);
-const PAUSE_PER_EFFORT: Duration = Duration::from_millis(5);
+const PAUSE_PER_EFFORT: Duration = Duration::from_millis(3);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Reservation {
@@ -29,7 +29,8 @@ pub(crate) struct Reservation {
     fewest: usize,
     /// When it last came nearer to its start, or had that in sight.
     pub(super) progressed: SystemTime,
-    /// The line's progress when it was planned.
+    /// When it was planned, and the line's progress then.
+    planned: SystemTime,
     planned_at: u64,
 }
 
@@ -57,20 +58,18 @@ impl Scheduler {
         if self.is_paused(work, retry) {
             return;
         }
-        if current.is_none()
-            && let Some(until) = self.aspirants.busy_until.filter(|until| *until > self.now + BURST)
-        {
-            retry.by(Some(until - BURST));
-            return self.aspire(work, true);
+        if let Some(turn) = self.turn_to_plan(current.as_ref().map(|(_, own)| own)) {
+            retry.by(Some(turn));
+            if current.is_none() {
+                self.aspire(work, true);
+            }
+            return;
         }
         let effort = retry.effort;
         let plan = self.plan(work, Aim::Wait, retry);
-        if current.is_none() {
-            let pause =
-                PAUSE_PER_EFFORT.saturating_mul(u32::try_from(retry.effort - effort).unwrap_or(u32::MAX));
-            let from = self.aspirants.busy_until.unwrap_or(self.now).max(self.now);
-            self.aspirants.busy_until = Some(from + pause.min(BURST + self.settings.max_backoff));
-        }
+        let pause = PAUSE_PER_EFFORT.saturating_mul(u32::try_from(retry.effort - effort).unwrap_or(u32::MAX));
+        let from = self.aspirants.busy_until.unwrap_or(self.now).max(self.now);
+        self.aspirants.busy_until = Some(from + pause.min(BURST + self.settings.max_backoff));
         match (plan, current) {
             (Some(plan), current) => {
                 self.take_reservation(work, &plan, is_limited, current.map(|own| own.1), retry);
@@ -87,6 +86,16 @@ impl Scheduler {
                 }
             }
         }
+    }
+
+    /// When a plan may next be made, unless that is now. One that only improves on `current` gives way to others.
+    fn turn_to_plan(&self, current: Option<&Reservation>) -> Option<SystemTime> {
+        let busy_until = self.aspirants.busy_until?;
+        let turn = match current {
+            Some(own) => busy_until.checked_sub(BURST / 2)?.min(own.planned + REPLAN_WITHIN),
+            None => busy_until.checked_sub(BURST)?,
+        };
+        (turn > self.now).then_some(turn)
     }
 
     fn take_reservation(
@@ -111,6 +120,7 @@ impl Scheduler {
             // A pod that is a little late to end must not cost the holder all that it has waited for.
             progressed: stalled
                 .map_or(self.now, |own| own.start.map_or(own.progressed, |start| start.min(self.now))),
+            planned: self.now,
             planned_at: self.line.progress(),
         };
         if self.has_lapsed(work, &reservation, retry) {

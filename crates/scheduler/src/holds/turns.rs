@@ -19,7 +19,7 @@ pub(super) type Seniority = (Reverse<i32>, SystemTime, SystemTime, Name, PodId);
 /// The work that has waited long enough to hold room, and waits its turn to.
 #[derive(Debug, Default)]
 pub(crate) struct Aspirants {
-    /// The searches for new reservations have used up their share of the time until then.
+    /// Plans to wait have used up their share of the time until then.
     pub(super) busy_until: Option<SystemTime>,
     waiting: BTreeMap<Pool, BTreeSet<Seniority>>,
     vacancies: BTreeSet<Pool>,

@@ -1,6 +1,8 @@
 //! Who hears of a change, when holds hide it from the plugins' hints.
 
+use bayplan_framework::model::Lifecycle;
 use bayplan_framework::plugin::{Change, Events};
+use bayplan_framework::snapshot::{NodeView, PlacedPod};
 
 use super::{HoldingId, Purpose};
 use crate::Scheduler;
@@ -17,7 +19,7 @@ impl Scheduler {
         };
         let here: Vec<_> = self.holds.by_node.get(node).into_iter().flatten().copied().collect();
         for id in self.holds.reservations.iter().copied().collect::<Vec<_>>() {
-            if here.contains(&id) && self.is_ready(id, node) {
+            if here.contains(&id) && self.was_overfull(change) && self.is_ready(id, node) {
                 self.rouse(self.holds.holdings[&id].spots[0].pod);
             } else if change.events() != Events::POD_REMOVED || !self.keeps_vigil(id) {
                 // Room may now come sooner elsewhere.
@@ -50,9 +52,15 @@ impl Scheduler {
 
     fn wake_borrowers(&mut self, holdings: &[HoldingId], change: &Change) {
         let mark = self.holds.mark();
-        for id in holdings {
-            self.lift_holding(*id, |_, own| Some(own) == change.node_name());
-        }
+        let node = change.node_name().and_then(|name| self.snapshot.node_named(name));
+        let copies =
+            node.into_iter().flat_map(NodeView::pods).filter(|pod| pod.lifecycle == Lifecycle::Expected);
+        let is_passable = |pod: &PlacedPod<'_>| {
+            let holding = self.pending.id(&pod.uid).and_then(|id| self.pending[id].holding);
+            holding.is_some_and(|(id, _)| holdings.contains(&id))
+        };
+        let copies: Vec<_> = copies.filter(is_passable).map(PlacedPod::id).collect();
+        self.holds.lifted.extend(copies.into_iter().filter(|placed| self.snapshot.lift(*placed)));
         let may_pass = |head: PodId| {
             self.single(head).is_some_and(|work| {
                 let mut holdings = holdings
@@ -86,6 +94,13 @@ impl Scheduler {
         for sleeper in sleepers {
             self.line.wake_sleeper(sleeper, self.now);
         }
+    }
+
+    /// False if a pod has left a node that had room for the copies on it before, too.
+    fn was_overfull(&self, change: &Change) -> bool {
+        let Change::Pod { node, old: Some(old), new: None } = change else { return true };
+        let node = self.snapshot.node_named(node);
+        node.is_none_or(|node| !(node.requested() + old.shape.requests.actual()).fits_in(&node.allocatable))
     }
 
     /// Whether every node of a holding has room for the copies on it. `first` is the likeliest not to.

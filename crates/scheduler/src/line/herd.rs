@@ -8,9 +8,9 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::Blame;
-use bayplan_framework::model::{Likeness, Shape};
+use bayplan_framework::model::{Likeness, Name, Shape};
 use bayplan_framework::plugin::Events;
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::{Pool, Revision, Snapshot};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 use foldhash::HashMap;
@@ -52,6 +52,8 @@ struct Herd {
     cause: Cause,
     /// That of the latest failure, where nodes are the cause.
     blame: Option<Blame>,
+    /// When that was, and what it said.
+    verdict: Option<(Revision, Name)>,
     groups: BTreeSet<GroupId>,
     /// Made when it is first needed, with the number of moves that it has taken in.
     order: Option<Box<(Order, usize)>>,
@@ -81,6 +83,10 @@ impl Herds {
         self.moves.clear();
     }
 
+    pub(super) fn note_verdict(&mut self, id: HerdId, revision: Revision, message: Name) {
+        self.all[id.0].verdict = Some((revision, message));
+    }
+
     pub(super) fn blame(&self, id: HerdId) -> Option<&Blame> {
         self.all[id.0].blame.as_ref()
     }
@@ -98,6 +104,7 @@ impl Line {
             HerdId(herds.insert(Herd {
                 cause: cause.clone(),
                 blame: None,
+                verdict: None,
                 groups: BTreeSet::new(),
                 order: None,
             }))
@@ -107,6 +114,15 @@ impl Line {
         self.herds.all[id.0].blame = blame.cloned();
         self.list_herd(id, true);
         id
+    }
+
+    /// Gives a parked group the message of its herd, if another of that has failed on the cluster as it is now.
+    /// Returns whether it did.
+    pub(crate) fn borrow_verdict(&mut self, group: GroupId, snapshot: &Snapshot, now: SystemTime) -> bool {
+        let herd = self.groups[group.0].herd().filter(|herd| !self.herds.awake.contains(herd));
+        let verdict = herd.and_then(|herd| self.herds.all[herd.0].verdict.clone());
+        let message = verdict.filter(|(revision, _)| snapshot.is_at(*revision)).map(|(_, message)| message);
+        message.map(|message| self.edit(group, |group| group.set_message(message, now))).is_some()
     }
 
     /// Enters a group in its herd, or strikes it out.

@@ -161,6 +161,9 @@ impl Line {
         message: Name,
         now: SystemTime,
     ) {
+        if let Some(herd) = parked.herd {
+            self.herds.note_verdict(herd, parked.revision, message.clone());
+        }
         let progress = self.progress;
         self.edit(group, |group| {
             (group.band, group.audience, group.parked_at) = (Band::Unschedulable(parked), audience, progress);

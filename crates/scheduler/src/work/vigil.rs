@@ -17,7 +17,7 @@ use crate::Scheduler;
 use crate::gangs::State;
 
 /// A holder looks this soon at room that has come nearer, but is not free yet.
-const REPLAN_WITHIN: Duration = Duration::from_mins(2);
+pub(crate) const REPLAN_WITHIN: Duration = Duration::from_mins(2);
 /// In a cluster of so few nodes, it looks at once.
 const FEW_NODES: usize = 32;
 

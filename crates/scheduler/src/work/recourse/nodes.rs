@@ -42,6 +42,7 @@ impl Scheduler {
         let vigil = (!has_claim && (work.is_minimum || !work.holdings.is_empty()))
             .then(|| self.vigil(work, cycle.pod(), &rejection, placed))
             .flatten();
+        retry.effort += vigil.as_ref().map_or(0, |_| rejection.resolvable().len() / 50);
         let could_pods_help =
             (!rejection.resolvable().is_empty() || placed > 0 || self.topology_of(work).is_some())
                 && vigil.as_ref().is_none_or(|vigil| vigil.could_ever_fit);
