@@ -14,6 +14,8 @@ use crate::{Action, NodeLabel, Scheduler};
 
 const HEALTH_INTERVAL_PER_POD: Duration = Duration::from_millis(1);
 const PUBLISH_INTERVAL: Duration = Duration::from_secs(1);
+/// Adding up the held room visits each node that has some.
+const INTERVAL_PER_HELD_NODE: Duration = Duration::from_millis(10);
 
 /// Work that is done when asked for, but no sooner than a pause after it was last done.
 #[derive(Debug, Default)]
@@ -49,6 +51,7 @@ enum Source {
 pub(crate) struct Services {
     health: Chore,
     usage: Chore,
+    holds: Chore,
     selectors: Chore,
     /// Since when each queue that is trimmed has been above its maximum, and when to look at them again.
     overfull: BTreeMap<(Pool, QueuePath), SystemTime>,
@@ -66,6 +69,7 @@ impl Services {
     pub(crate) fn note_change(&mut self, now: SystemTime) {
         self.health.ask(now);
         self.usage.ask(now);
+        self.holds.ask(now);
     }
 
     pub(crate) fn doubt_selectors(&mut self, now: SystemTime) {
@@ -123,10 +127,17 @@ impl Scheduler {
         }
         if self.services.usage.begin(now, PUBLISH_INTERVAL) {
             self.publish_usage();
-            self.publish_holds();
             self.trim_queues();
         } else if self.services.trim_at.is_some_and(|due| due <= now) {
             self.trim_queues();
+        }
+        let held_nodes = u32::try_from(self.holds.node_count()).unwrap_or(u32::MAX);
+        if self
+            .services
+            .holds
+            .begin(now, PUBLISH_INTERVAL.max(INTERVAL_PER_HELD_NODE.saturating_mul(held_nodes)))
+        {
+            self.publish_holds();
         }
         self.evict_stragglers();
         self.wake_hopefuls();
@@ -145,9 +156,8 @@ impl Scheduler {
 
     pub(crate) fn next_service(&self) -> Option<SystemTime> {
         let (Services { health, usage, selectors, .. }, queues) = (&self.services, &self.ledger.queues);
-        let is_wanted =
-            !queues.declared.is_empty() || queues.trims || self.services.was_held || !self.holds.is_empty();
-        let usage = usage.due.filter(|_| is_wanted);
+        let usage = usage.due.filter(|_| !queues.declared.is_empty() || queues.trims);
+        let holds = self.services.holds.due.filter(|_| self.services.was_held || !self.holds.is_empty());
         let health = health.due.filter(|_| self.settings.health_check_interval.is_some());
         let (hopefuls, entrance) = (self.hopefuls.check.due, self.gangs.entrance_check.due);
         let straggler = self.services.stragglers.front().map(|(due, _)| *due);
@@ -156,7 +166,7 @@ impl Scheduler {
             .flatten()
             .min();
         let while_synced =
-            [batch, health, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
+            [batch, health, holds, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
         let while_synced = while_synced.into_iter().filter(|_| self.is_synced());
         while_synced.chain([queues.cluster.next_clean_up(), queues.next_refresh()]).flatten().min()
     }

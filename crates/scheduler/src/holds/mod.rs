@@ -85,6 +85,11 @@ impl Holds {
         self.holdings.is_empty()
     }
 
+    /// On how many nodes anything is held or awaited.
+    pub(crate) fn node_count(&self) -> usize {
+        self.by_node.len()
+    }
+
     pub(crate) fn get(&self, id: HoldingId) -> Option<&Holding> {
         self.holdings.get(&id)
     }
