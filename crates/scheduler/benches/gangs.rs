@@ -1,6 +1,6 @@
 //! What gangs cost, on 5,000 nodes.
 //!
-//! `cargo bench -p bayplan-scheduler --bench gangs [-- small]` prints the median of three runs of each case, and
+//! `cargo bench -p bayplan-scheduler --bench gangs [-- small]` prints the best of five runs of each case, and
 //! how that compares with the same case without gangs.
 //!
 //! - *Starting*: 1,000 pods arrive, in one step or one in each, and are admitted and placed: singly, and as one gang.
@@ -162,16 +162,13 @@ fn gang(name: &str, min_members: usize) -> Arc<Membership> {
 /// Prints a table whose first row is what the others are compared with.
 fn compare<T: Copy>(title: &str, columns: [&str; 2], rows: &[(&str, T)], run: impl Fn(T) -> [Duration; 2]) {
     println!("{title:28}{:>20}{:>20}", columns[0], columns[1]);
+    // The rows take turns, so that a slow spell of the machine falls on all alike.
+    let runs = [(); 5].map(|()| rows.iter().map(|(_, case)| run(*case)).collect::<Vec<_>>());
     let mut first = None;
-    for (name, case) in rows {
-        let runs = [(); 3].map(|()| run(*case));
-        let medians = [0, 1].map(|column| {
-            let mut times = runs.map(|times| times[column]);
-            times.sort_unstable();
-            times[1]
-        });
+    for (row, (name, _)) in rows.iter().enumerate() {
+        let best = [0, 1].map(|column| runs.iter().map(|run| run[row][column]).min().unwrap_or_default());
         print!("  {name:26}");
-        for (time, base) in medians.into_iter().zip(*first.get_or_insert(medians)) {
+        for (time, base) in best.into_iter().zip(*first.get_or_insert(best)) {
             print!("{time:>12.1?}{:>7.1}x", time.div_duration_f64(base));
         }
         println!();
