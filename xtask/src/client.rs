@@ -9,12 +9,13 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use crate::Error;
 use crate::credentials::crypto_provider;
 
-/// A blocking JSON client of one control plane, with an administrator's rights.
+/// A blocking JSON client of one control plane. It starts with an administrator's rights.
 #[derive(Clone, Debug)]
 pub struct Client {
     agent: Agent,
     url: String,
     token: String,
+    impersonation: Vec<(&'static str, String)>,
 }
 
 impl Client {
@@ -30,7 +31,15 @@ impl Client {
             .http_status_as_error(false)
             .timeout_global(Some(Duration::from_mins(1)))
             .build();
-        Self { agent: config.new_agent(), url: format!("https://127.0.0.1:{port}"), token }
+        let url = format!("https://127.0.0.1:{port}");
+        Self { agent: config.new_agent(), url, token, impersonation: Vec::new() }
+    }
+
+    /// A client that the server takes for `user`, in `groups` and in `system:authenticated`.
+    pub fn impersonating(&self, user: &str, groups: &[&str]) -> Self {
+        let mut impersonation = vec![("Impersonate-User", user.to_owned())];
+        impersonation.extend(groups.iter().map(|&group| ("Impersonate-Group", group.to_owned())));
+        Self { impersonation, ..self.clone() }
     }
 
     /// The API server's address.
@@ -144,11 +153,14 @@ impl Client {
     ) -> Result<(u16, String), ureq::Error> {
         let content_type =
             if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = Request::builder()
+        let mut request = Request::builder()
             .method(method)
             .uri(format!("{}/{}", self.url, path.trim_start_matches('/')))
             .header("Authorization", format!("Bearer {}", self.token))
             .header("Content-Type", content_type);
+        for (name, value) in &self.impersonation {
+            request = request.header(*name, value);
+        }
         let mut response = match body {
             Some(body) => self.agent.run(request.body(body.to_string())?)?,
             None => self.agent.run(request.body(())?)?,

@@ -10,7 +10,8 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::credentials::Credentials;
-use crate::{Client, Error, Process, Programs, Unavailable, free_ports, report_skipped};
+use crate::skip::or_skip;
+use crate::{Client, Error, Process, Programs, Unavailable, free_ports};
 
 /// Generous, because tests start several at once on busy machines.
 const START_TIMEOUT: Duration = Duration::from_mins(3);
@@ -28,6 +29,7 @@ pub struct ControlPlane {
     kubeconfig: PathBuf,
     etcd_port: u16,
     port: u16,
+    flags: Vec<String>,
 }
 
 impl ControlPlane {
@@ -37,19 +39,24 @@ impl ControlPlane {
     ///
     /// If the programs do not start, or cannot be had while `CI` is set.
     pub fn start_or_skip() -> Option<Self> {
+        Self::start_with_or_skip(&[])
+    }
+
+    /// The same, with more `flags` for the API server.
+    ///
+    /// # Panics
+    ///
+    /// As [`Self::start_or_skip`] does.
+    pub fn start_with_or_skip(flags: &[String]) -> Option<Self> {
         static PROGRAMS: LazyLock<Result<Programs, Unavailable>> = LazyLock::new(Programs::find_or_install);
-        match &*PROGRAMS {
-            Ok(programs) => Some(Self::start(programs).unwrap_or_else(|error| panic!("{error}"))),
-            Err(why) => match report_skipped(thread::current().name().unwrap_or("an end-to-end test"), why) {
-                Ok(()) => None,
-                Err(why) => panic!("CI is set, so this test may not be skipped: {why}"),
-            },
-        }
+        let programs = or_skip(PROGRAMS.clone())?;
+        let started = retry_while_port_taken(|| Self::start_on(&programs, free_ports()?, flags));
+        Some(started.unwrap_or_else(|error| panic!("{error}")))
     }
 
     /// Starts a control plane on free loopback ports, and waits until it is ready.
     pub fn start(programs: &Programs) -> Result<Self, Error> {
-        retry_while_port_taken(|| Self::start_on(programs, free_ports()?))
+        retry_while_port_taken(|| Self::start_on(programs, free_ports()?, &[]))
     }
 
     /// A client with an administrator's rights.
@@ -107,7 +114,11 @@ impl ControlPlane {
         retry_while_port_taken(|| self.start_api_server())
     }
 
-    fn start_on(programs: &Programs, [etcd_port, peer_port, port]: [u16; 3]) -> Result<Self, Error> {
+    fn start_on(
+        programs: &Programs,
+        [etcd_port, peer_port, port]: [u16; 3],
+        flags: &[String],
+    ) -> Result<Self, Error> {
         let dir = private_dir()?;
         let credentials = Credentials::generate()?;
         credentials.write(dir.path())?;
@@ -120,6 +131,7 @@ impl ControlPlane {
             kubeconfig: PathBuf::new(),
             etcd_port,
             port,
+            flags: flags.to_vec(),
         };
         plane.kubeconfig = plane.write_kubeconfig(&credentials.token)?;
         plane.start_api_server()?;
@@ -150,7 +162,8 @@ impl ControlPlane {
                 "--service-cluster-ip-range=10.96.0.0/16",
                 // These wait for controllers that do not run here.
                 "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
-            ]);
+            ])
+            .args(&self.flags);
         let mut server = Process::spawn(&mut command, &self.dir().join("kube-apiserver.log"))?;
         let answers = |path| self.client.get(path).is_ok();
         // If etcd is gone there is nothing to wait for, and its failure is the one to report.
@@ -212,6 +225,7 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
+    use crate::report_skipped;
 
     #[test]
     fn a_start_that_loses_its_port_is_tried_again() {
@@ -228,7 +242,7 @@ mod tests {
                 ports[attempts] = rival.local_addr().unwrap().port();
             }
             attempts += 1;
-            ControlPlane::start_on(&programs, ports)
+            ControlPlane::start_on(&programs, ports, &[])
         });
         assert_eq!(plane.unwrap().client().get("/readyz").unwrap(), "ok");
         assert!(attempts >= 3);

@@ -26,5 +26,5 @@ pub use client::{Client, ready_node};
 pub use control_plane::ControlPlane;
 pub use error::Error;
 pub use process::{Process, free_ports, wait_until};
-pub use programs::{Programs, Unavailable};
+pub use programs::{Programs, Tool, Unavailable};
 pub use skip::report_skipped;

@@ -1,4 +1,4 @@
-//! Finding or installing etcd and the Kubernetes programs.
+//! Finding or installing etcd, the Kubernetes programs and other tools.
 
 use std::env;
 use std::fs::{self, File};
@@ -6,10 +6,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::skip::announce;
+use crate::skip::{announce, or_skip};
 
 const KUBERNETES_VERSION: &str = "1.34.3";
-const INSTALLERS: [&str; 3] = ["micromamba", "mamba", "conda"];
 /// Written last, so that an interrupted installation is not taken for a whole one.
 const COMPLETE: &str = ".complete";
 
@@ -25,37 +24,40 @@ pub struct Programs {
     pub kubectl: Option<PathBuf>,
 }
 
+/// A program that only the chart's tests need.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Tool {
+    /// `kube-controller-manager`.
+    ControllerManager,
+    /// `helm`.
+    Helm,
+    /// Prometheus's `promtool`.
+    Promtool,
+}
+
 /// The programs are not there and could not be installed.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error(
-    "etcd and kube-apiserver are not both on the PATH, and {0}.\n\
-     Put them on the PATH, or have micromamba, mamba or conda there to install them from conda-forge.\n\
-     To get micromamba: `brew install micromamba`, or see\n\
-     https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
-)]
-pub struct Unavailable(String);
+#[error("the PATH lacks {wanted}, and {cause}.\n{advice}")]
+pub struct Unavailable {
+    wanted: &'static str,
+    cause: String,
+    advice: &'static str,
+}
+
+/// Where programs are installed from.
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    /// All these packages of conda-forge.
+    Conda(&'a [&'a str]),
+    /// The first of these Debian packages that there is. It is only unpacked, so no service starts.
+    Debian(&'a [&'a str]),
+}
 
 impl Programs {
     /// The programs on the `PATH`, else those under `~/.cache/bayplan`, installed there on first use.
     pub fn find_or_install() -> Result<Self, Unavailable> {
-        let path: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
-        if let Some(programs) = Self::find(&path) {
-            return Ok(programs);
-        }
-        let cache =
-            cache_dir().ok_or_else(|| Unavailable("there is no home directory to install into".into()))?;
-        let prefix = cache.join(format!("kubernetes-{KUBERNETES_VERSION}"));
-        if !prefix.join(COMPLETE).exists() {
-            let installer = INSTALLERS.iter().find_map(|name| find_program(&path, name));
-            let installer =
-                installer.ok_or_else(|| Unavailable("there is nothing to install them with".into()))?;
-            install(&installer, &cache, &prefix).map_err(|error| {
-                Unavailable(format!("installing them into {} failed: {error}", prefix.display()))
-            })?;
-        }
-        Self::find(&[prefix.join("bin")]).ok_or_else(|| {
-            Unavailable(format!("{} lacks them; delete it to install afresh", prefix.display()))
-        })
+        from_kubernetes("etcd or kube-apiserver", Self::find)
     }
 
     fn find(dirs: &[PathBuf]) -> Option<Self> {
@@ -64,6 +66,104 @@ impl Programs {
             api_server: find_program(dirs, "kube-apiserver")?,
             kubectl: find_program(dirs, "kubectl"),
         })
+    }
+}
+
+impl Tool {
+    /// Finds or installs it as [`Programs::find_or_install`] does. Where it cannot be had, says that the test
+    /// is skipped and returns `None`, or panics if `CI` is set.
+    pub fn find_or_skip(self) -> Option<PathBuf> {
+        let program = match self {
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Helm => "helm",
+            Self::Promtool => "promtool",
+        };
+        let find = |dirs: &[PathBuf]| find_program(dirs, program);
+        or_skip(match self {
+            Self::ControllerManager => from_kubernetes(program, find),
+            Self::Helm => Source::Conda(&["kubernetes-helm=4.2.0"]).provide(program, "helm-4.2.0", find),
+            // conda-forge's Prometheus comes without it.
+            Self::Promtool => Source::Debian(&["promtool", "prometheus"]).provide(program, program, find),
+        })
+    }
+}
+
+fn from_kubernetes<T>(
+    wanted: &'static str,
+    find: impl Fn(&[PathBuf]) -> Option<T>,
+) -> Result<T, Unavailable> {
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"));
+    Source::Conda(&["etcd", &server, &client]).provide(
+        wanted,
+        &format!("kubernetes-{KUBERNETES_VERSION}"),
+        find,
+    )
+}
+
+impl Source<'_> {
+    /// Looks on the `PATH`, and then in the cache's `folder`, which it fills on first use.
+    fn provide<T>(
+        self,
+        wanted: &'static str,
+        folder: &str,
+        find: impl Fn(&[PathBuf]) -> Option<T>,
+    ) -> Result<T, Unavailable> {
+        let path: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
+        if let Some(found) = find(&path) {
+            return Ok(found);
+        }
+        let unavailable = |cause| Unavailable { wanted, cause, advice: self.advice() };
+        let cache =
+            cache_dir().ok_or_else(|| unavailable("there is no home directory to install into".into()))?;
+        let prefix = cache.join(folder);
+        if !prefix.join(COMPLETE).exists() {
+            let installer = self.installers().iter().find_map(|name| find_program(&path, name));
+            let installer =
+                installer.ok_or_else(|| unavailable("there is nothing to install with".into()))?;
+            self.install_once(&installer, &cache, &prefix).map_err(|error| {
+                unavailable(format!("installing into {} failed: {error}", prefix.display()))
+            })?;
+        }
+        find(&[prefix.join("bin"), prefix.join("usr/bin")])
+            .ok_or_else(|| unavailable(format!("so does {}; delete it to install afresh", prefix.display())))
+    }
+
+    fn installers(self) -> &'static [&'static str] {
+        match self {
+            Self::Conda(_) => &["micromamba", "mamba", "conda"],
+            Self::Debian(_) => &["apt-get"],
+        }
+    }
+
+    fn advice(self) -> &'static str {
+        match self {
+            Self::Conda(_) => {
+                "Add to the PATH, or have micromamba, mamba or conda there to install from conda-forge.\n\
+                 To get micromamba: `brew install micromamba`, or see\n\
+                 https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
+            }
+            Self::Debian(_) => {
+                "Add it to the PATH or, on Debian or Ubuntu, run `apt-get update` and try again."
+            }
+        }
+    }
+
+    fn install_once(self, installer: &Path, cache: &Path, prefix: &Path) -> io::Result<()> {
+        // Several test processes may get here at once; the first installs.
+        fs::create_dir_all(cache)?;
+        let lock = File::create(cache.join("install.lock"))?;
+        lock.lock()?;
+        if prefix.join(COMPLETE).exists() {
+            return Ok(());
+        }
+        if prefix.exists() {
+            fs::remove_dir_all(prefix)?;
+        }
+        match self {
+            Self::Conda(packages) => create_environment(installer, packages, prefix)?,
+            Self::Debian(packages) => unpack_first(installer, packages, prefix)?,
+        }
+        fs::write(prefix.join(COMPLETE), "")
     }
 }
 
@@ -77,37 +177,33 @@ fn cache_dir() -> Option<PathBuf> {
     Some(configured.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("bayplan"))
 }
 
-fn install(installer: &Path, cache: &Path, prefix: &Path) -> io::Result<()> {
-    // Several test processes may get here at once; the first installs.
-    fs::create_dir_all(cache)?;
-    let lock = File::create(cache.join("install.lock"))?;
-    lock.lock()?;
-    if prefix.join(COMPLETE).exists() {
+fn create_environment(conda: &Path, packages: &[&str], prefix: &Path) -> io::Result<()> {
+    announce(&format!("Installing {} from conda-forge into {}", packages.join(", "), prefix.display()));
+    let flags = ["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"];
+    run(Command::new(conda).args(flags).arg(prefix).args(packages))
+}
+
+fn unpack_first(apt_get: &Path, packages: &[&str], prefix: &Path) -> io::Result<()> {
+    announce(&format!("Unpacking Debian's {} into {}", packages.join(" or "), prefix.display()));
+    let downloads = tempfile::tempdir()?;
+    let mut downloaded = Ok(());
+    for package in packages {
+        downloaded = run(Command::new(apt_get).args(["download", package]).current_dir(&downloads));
+        if downloaded.is_ok() {
+            break;
+        }
+    }
+    downloaded?;
+    fs::read_dir(&downloads)?.try_for_each(|archive| {
+        run(Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(prefix))
+    })
+}
+
+fn run(command: &mut Command) -> io::Result<()> {
+    let output = command.stdin(Stdio::null()).output()?;
+    if output.status.success() {
         return Ok(());
     }
-    if prefix.exists() {
-        fs::remove_dir_all(prefix)?;
-    }
-
-    announce(&format!(
-        "Installing etcd and Kubernetes {KUBERNETES_VERSION} from conda-forge into {}",
-        prefix.display()
-    ));
-    let output = Command::new(installer)
-        .args(["create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix"])
-        .arg(prefix)
-        .arg("etcd")
-        .args(["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}")))
-        .stdin(Stdio::null())
-        .output()?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(io::Error::other(format!(
-            "{} ended ({}): {}",
-            installer.display(),
-            output.status,
-            said.trim()
-        )));
-    }
-    fs::write(prefix.join(COMPLETE), "")
+    let (program, said) = (command.get_program().display(), String::from_utf8_lossy(&output.stderr));
+    Err(io::Error::other(format!("{program} ended ({}): {}", output.status, said.trim())))
 }
