@@ -7,7 +7,7 @@ use bayplan_framework::model::{Name, Pod};
 
 use bayplan_resources::Amount;
 
-use crate::{Binding, Consultation, GangStatus, History};
+use crate::{Binding, Comparison, Consultation, GangStatus, History};
 
 /// Something for the loop's caller to do.
 #[derive(Debug)]
@@ -19,6 +19,11 @@ pub enum Action {
     Consult(Consultation),
     /// Evict a pod. Its going, or [a failure](crate::Event::EvictionFailed), comes back as an event.
     Evict(Eviction),
+    /// Tell the operator of an eviction that [a dry run](crate::EvictionMode::DryRun) has left undone. It comes once
+    /// for each victim.
+    Withheld(Eviction),
+    /// Tell the operator what a [shadow](crate::Settings::is_shadow) has found.
+    Compared(Comparison),
     /// Tell a waiting pod's owner why it waits. It replaces any earlier report on the pod.
     Report(Report),
     /// Announce that a pod is bound to the node chosen for it. This comes once for each pod.
@@ -84,6 +89,8 @@ pub enum EvictionCause {
     Quota,
     /// Its gang could not be made whole.
     GangTimeout,
+    /// It is a [placeholder](crate::Submission::is_placeholder).
+    Placeholder,
 }
 
 impl EvictionCause {
@@ -96,6 +103,7 @@ impl EvictionCause {
             Self::RequiredNode => "required_node",
             Self::Quota => "quota",
             Self::GangTimeout => "gang_timeout",
+            Self::Placeholder => "placeholder",
         }
     }
 }
@@ -110,7 +118,7 @@ pub struct Report {
     pub reason: WaitReason,
     /// The cause in words.
     pub message: Name,
-    /// When the room that is held for it should be free, if the run times of all in its way are known.
+    /// When it should have room, if the run times of all in its way are known.
     pub estimated_start: Option<SystemTime>,
 }
 

@@ -87,12 +87,13 @@ impl Scheduler {
         }
         let was_nominated = cycle.pod().nominated_node.is_some();
         let with_twins = rejection.holds_for_twins() && recourse.remedy.is_none() && !was_nominated;
-        if let Some(Remedy::Evict(candidates)) = recourse.remedy {
+        if let Some(Remedy::Evict(candidates)) = recourse.remedy.take() {
             return self.make_room(id, &rejection, Plans { candidates, advice });
         }
         if !recourse.keeps_nomination {
             self.set_nomination(id, None);
         }
+        recourse.message.push_str(retry.remark());
         if asked_at.is_some() {
             self.turn_down(id, &rejection, recourse.message.into(), asked_at);
         } else {

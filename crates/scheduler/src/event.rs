@@ -16,6 +16,9 @@ pub enum Event {
     Pod(Submission),
     /// A pod finished or was deleted.
     PodGone(Uid),
+    /// A pod failed because its node would not admit it. It is [gone](Self::PodGone), and a node that keeps doing
+    /// this is avoided for a while.
+    PodRejected(Uid),
     /// A member of a gang finished, and still exists. It is gone from its node, but is remembered until
     /// [`PodGone`](Self::PodGone) says that it has been deleted too.
     MemberEnded {
@@ -67,6 +70,7 @@ impl Event {
         match self {
             Self::Pod(_)
             | Self::PodGone(_)
+            | Self::PodRejected(_)
             | Self::MemberEnded { .. }
             | Self::Done(_)
             | Self::EvictionFailed { .. } => Channel::Pods,

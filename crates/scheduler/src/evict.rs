@@ -9,7 +9,7 @@ use bayplan_framework::snapshot::NodeView;
 
 use crate::record::{Phase, PodId};
 use crate::work::Work;
-use crate::{Action, Eviction, EvictionCause, Scheduler, Submission, WaitReason};
+use crate::{Action, Eviction, EvictionCause, EvictionMode, Scheduler, Submission, WaitReason};
 
 /// A pod that is still there this long after its grace period is stuck. It stays charged to its node and its
 /// limits, but no plan counts on its room.
@@ -40,6 +40,10 @@ impl Scheduler {
         cause: EvictionCause,
         message: Name,
     ) {
+        // Every eviction passes here, so that none can slip past the switch.
+        if self.settings.brakes.evictions != EvictionMode::On {
+            return self.withhold(uid, preemptor, cause, message);
+        }
         let Some((victim, node)) =
             self.resident(uid).map(|own| (Arc::clone(&own.submission.pod), own.node.clone()))
         else {
@@ -72,6 +76,9 @@ impl Scheduler {
         self.evicting.insert(uid.clone(), order);
         self.set_lifecycle(uid, Lifecycle::Preempted);
         self.totals.evictions += 1;
+        if cause != EvictionCause::Placeholder {
+            self.spend_eviction();
+        }
         self.actions.push(Action::Evict(eviction));
     }
 
@@ -85,6 +92,10 @@ impl Scheduler {
     /// Evicts the stragglers that are due, unless their gangs are whole after all.
     pub(crate) fn evict_stragglers(&mut self) {
         while let Some((_, eviction)) = self.services.stragglers.pop_front_if(|(due, _)| *due <= self.now) {
+            if self.settings.brakes.evictions != EvictionMode::On {
+                self.services.stragglers.push_back((self.now + self.settings.max_backoff, eviction));
+                continue;
+            }
             let Eviction { victim, preemptor, cause, message, .. } = eviction;
             let gang = self.submission_of(&victim.uid).and_then(|own| self.gangs.of(own));
             if gang.is_some_and(|gang| !self.gangs[gang].can_spare(&std::iter::empty())) {
@@ -120,6 +131,7 @@ impl Scheduler {
             self.wake_for_budgets();
         }
         self.set_lifecycle(victim, Lifecycle::Active);
+        self.placeholders.doubt(self.now);
         let preemptor = eviction.preemptor.as_ref().and_then(|pod| self.pending.id(&pod.uid));
         self.services
             .stragglers

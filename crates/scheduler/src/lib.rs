@@ -25,9 +25,12 @@ mod action;
 mod admission;
 mod assume;
 mod attempt;
+mod avoidance;
+mod brakes;
 mod consult;
 mod event;
 mod evict;
+mod forecast;
 mod gangs;
 mod history;
 mod holds;
@@ -35,6 +38,7 @@ mod ledger;
 mod line;
 mod nodes;
 mod outstanding;
+mod pacing;
 mod plan;
 mod pods;
 mod preempt;
@@ -46,6 +50,7 @@ mod runner;
 mod scheduler;
 mod services;
 mod settings;
+mod shadow;
 mod stats;
 mod submission;
 mod task;
@@ -63,10 +68,12 @@ pub use reconfigure::Reconfiguration;
 pub use runner::{Feed, Host, Inbox, SendError};
 pub use scheduler::Scheduler;
 pub use settings::{
-    DeclaredShares, GangSettings, NameList, NodeLabel, NodeLabelError, PartitionSettings, Pattern,
-    PatternError, PlacementRule, PreemptionSettings, QueueSource, ReservationSettings, Settings, UserFilter,
+    Brakes, DeclaredShares, EvictionMode, GangSettings, NameList, NodeLabel, NodeLabelError,
+    PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings, QueueSource,
+    ReservationSettings, Settings, UserFilter,
 };
-pub use stats::{Attempt, AttemptResult, Stats};
+pub use shadow::{Agreement, Comparison};
+pub use stats::{Attempt, AttemptResult, EngagedBrakes, Stats};
 pub use submission::{Charge, Consent, Submission};
 pub use task::{Binding, Consultation, Outcome};
 pub use tenancy::{DeclaredQueue, Tenant};

@@ -38,6 +38,7 @@ impl Scheduler {
     pub(crate) fn remove_node(&mut self, name: &Name) {
         self.services.doubt_selectors(self.now);
         self.hidden.remove(name);
+        self.forget_rejections(name);
         self.put_out_of_use(name);
     }
 

@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use crate::gangs::GangId;
 use crate::ledger::Tally;
 use crate::line::RETELL_PACE;
+use crate::pacing::for_each;
 use crate::work::Work;
 use crate::{Scheduler, WaitReason};
 
@@ -74,17 +75,16 @@ impl Scheduler {
             else {
                 continue;
             };
-            if said != Some(&(reason, message.clone(), self.holds.estimate_for(pending))) {
+            if said != Some(&(reason, message.clone(), self.estimated_start(pending, reason))) {
                 has_retold |= said.is_some_and(|said| said.0 == reason);
                 reports.push((id, reason, message));
             }
         }
         let own = &mut self.outstanding;
         (own.beyond_limits, own.due) = (beyond_limits, quiet_until.filter(|_| is_muted));
-        let count = u32::try_from(waiting.len()).unwrap_or(u32::MAX);
-        own.earliest = (waiting.len() > FEW).then(|| self.now + PACE.saturating_mul(count));
+        own.earliest = (waiting.len() > FEW).then(|| self.now + for_each(PACE, waiting.len()));
         if has_retold {
-            own.quiet_until = Some(self.now + RETELL_PACE.saturating_mul(count));
+            own.quiet_until = Some(self.now + for_each(RETELL_PACE, waiting.len()));
         }
         for (id, reason, message) in reports {
             self.report(id, reason, message);

@@ -20,8 +20,14 @@ impl Scheduler {
         if !is_deleted && self.evicting.contains_key(&submission.pod.uid) {
             Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
         }
-        self.gangs.touch(&submission);
         let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
+        if let Some(node) = node.as_ref().filter(|_| self.settings.is_shadow && self.is_synced())
+            && self.pending.id(uid).is_some()
+        {
+            self.compare_bind(uid, node);
+        }
+        self.gangs.touch(&submission);
+        self.forecast.has_run_times |= submission.max_runtime.is_some();
         match (self.pending.id(uid), node) {
             (Some(id), Some(node)) => self.confirm(id, submission, node),
             (None, Some(node)) => self.update_bound(submission, node),
@@ -36,6 +42,8 @@ impl Scheduler {
 
     pub(crate) fn remove_pod(&mut self, uid: &Uid) {
         let was_evicted = self.evicting.remove(uid).is_some();
+        self.restraint.forget(uid);
+        self.placeholders.forget(uid);
         self.borrowers.remove(uid);
         self.strangers.remove(uid);
         self.intake.pods.remove(uid);
@@ -100,6 +108,7 @@ impl Scheduler {
             setbacks: 0,
             last_report: None,
             has_new_estimate: false,
+            forecast: None,
             holding: None,
             patience: Patience::default(),
             stand_in: None,
@@ -205,7 +214,14 @@ impl Scheduler {
         }
         self.bound.insert(
             pod.uid.clone(),
-            Bound { submission: old, node: node.clone(), placed, entry, since: self.now },
+            Bound {
+                submission: old,
+                node: node.clone(),
+                placed,
+                entry,
+                since: self.now,
+                is_own_choice: true,
+            },
         );
         self.update_bound(submission, node);
     }
@@ -220,10 +236,11 @@ impl Scheduler {
             Some(_) => self.remove_pod(&pod.uid),
             None => _ = self.strangers.remove(&pod.uid),
         }
+        self.placeholders.note(&submission, self.now);
         let (placed, entry) = (self.snapshot.place(Arc::clone(&pod), &node), Entry::default());
         self.bound.insert(
             pod.uid.clone(),
-            Bound { submission, node: node.clone(), placed, entry, since: self.now },
+            Bound { submission, node: node.clone(), placed, entry, since: self.now, is_own_choice: false },
         );
         self.intake.pods.insert(pod.uid.clone());
         self.announce(Change::Pod { node, old: None, new: Some(pod) });

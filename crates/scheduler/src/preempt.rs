@@ -1,26 +1,77 @@
-//! Carrying out a PostFilter plugin's plan: evictions, and the nomination that keeps the room.
+//! Getting and carrying out a PostFilter plugin's plan: evictions, and the nomination that keeps the room.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Failure, Rejection};
+use bayplan_framework::engine::{Cycle, Failure, Recourse, Rejection};
 use bayplan_framework::extender::{Audience, Verbs};
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::{Change, Events};
-use bayplan_framework::preemption::Candidate;
+use bayplan_framework::preemption::{Candidate, Remedy};
 use bayplan_framework::snapshot::NodeView;
 
+use crate::brakes::Brake;
 use crate::line::{Backoff, Band};
 use crate::record::{Phase, PodId};
 use crate::replay::Bookmark;
 use crate::task::{Allowance, Plans, Question};
+use crate::work::{Retry, Work};
 use crate::{AttemptResult, EvictionCause, Scheduler, WaitReason};
 
 impl Scheduler {
+    /// Runs the PostFilter plugins, and says whether a pod was kept from them that a plan might take.
+    pub(crate) fn post_filter(
+        &mut self,
+        work: &Work,
+        cycle: &Cycle,
+        rejection: &mut Rejection,
+        retry: &mut Retry,
+    ) -> (Recourse, bool) {
+        let brake = self.brake_for(work);
+        let is_stopped = retry.brake.is_some() || brake.is_some_and(Brake::stops_planning);
+        let (needs_plan, was_braked, due) = (Cell::new(false), Cell::new(false), Cell::new(None));
+        // Lifted out, so that the plugins can change it while the loop answers for its pods.
+        let mut snapshot = std::mem::take(&mut self.snapshot);
+        let mut recourse = cycle.post_filter(&mut snapshot, rejection, &|pod| {
+            let (is_plain, until) = self.is_plain_victim(work, pod);
+            let is_braked = is_plain && is_stopped && !pod.is_terminating();
+            needs_plan.set(needs_plan.get() || !is_plain);
+            was_braked.set(was_braked.get() || is_braked);
+            due.set(due.get().into_iter().chain(until).min());
+            is_plain && !is_braked
+        });
+        self.snapshot = snapshot;
+        retry.by(due.get());
+        if let Some(brake) = brake
+            && (self.withhold_remedy(work, &mut recourse, brake)
+                || (was_braked.get() && recourse.remedy.is_none()))
+        {
+            rejection.message().clone_into(&mut recourse.message);
+            retry.heed(brake);
+        }
+        (recourse, needs_plan.get())
+    }
+
+    /// Drops a remedy that would evict, and returns whether there was one.
+    fn withhold_remedy(&mut self, work: &Work, recourse: &mut Recourse, brake: Brake) -> bool {
+        let Some(Remedy::Evict(candidates)) = &mut recourse.remedy else { return false };
+        let best = candidates.iter().filter(|own| self.is_allowed(work, own)).min_by_key(|own| own.harm());
+        if best.is_none_or(awaits_only) {
+            candidates.retain(awaits_only);
+            return false;
+        }
+        if let Some(best) = best.filter(|_| brake == Brake::DryRun) {
+            self.evict_victims(work.head, best);
+        }
+        recourse.remedy = None;
+        true
+    }
+
     pub(crate) fn make_room(&mut self, id: PodId, rejection: &Rejection, plans: Plans) -> AttemptResult {
         let pending = &self.pending[id];
         if pending.profile.audience(pending.pod(), Verbs::PREEMPT) == Audience::NONE {
             match plans.candidates.into_iter().min_by_key(Candidate::harm) {
-                Some(best) => self.evict_for(id, rejection, best),
+                Some(best) => self.evict_for(id, rejection, &best),
                 None => self.park(id, rejection, rejection.message().into(), false),
             }
         } else if self.has_room(Allowance::Vetting) {
@@ -50,9 +101,13 @@ impl Scheduler {
             Err(Failure::Rejected(rejection)) => rejection,
             Err(fault) => return Err(fault),
         };
+        let is_braked = self.single(id).is_some_and(|work| self.brake_for(&work).is_some());
+        if is_braked && !vetted.iter().all(awaits_only) {
+            return Ok(self.start_over(id));
+        }
         vetted.sort_by_cached_key(Candidate::harm);
         if let Some(best) = vetted.into_iter().find(|candidate| self.still_works(&cycle, candidate)) {
-            self.evict_for(id, &rejection, best);
+            self.evict_for(id, &rejection, &best);
         } else {
             self.set_nomination(id, None);
             let message =
@@ -76,10 +131,8 @@ impl Scheduler {
             .is_ok()
     }
 
-    fn evict_for(&mut self, id: PodId, rejection: &Rejection, plan: Candidate) {
-        let is_already_leaving = |victim: &Arc<Pod>| victim.is_terminating();
-        let is_new = self.pending[id].pod().nominated_node.as_ref() != Some(&plan.node)
-            || !plan.victims.iter().all(is_already_leaving);
+    fn evict_for(&mut self, id: PodId, rejection: &Rejection, plan: &Candidate) {
+        let is_new = self.pending[id].pod().nominated_node.as_ref() != Some(&plan.node) || !awaits_only(plan);
         self.set_nomination(id, Some(plan.node.clone()));
         let preemptor = Arc::clone(self.pending[id].pod());
         if is_new {
@@ -87,11 +140,16 @@ impl Scheduler {
         }
         // Parked first, so that a victim that leaves at once wakes it.
         self.park(id, rejection, rejection.message().into(), false);
+        self.evict_victims(id, plan);
+        self.retry_by(id, None);
+    }
+
+    fn evict_victims(&mut self, id: PodId, plan: &Candidate) {
+        let preemptor = Arc::clone(self.pending[id].pod());
         let message = Name::from(format!("Preempted by pod {preemptor}, which has a higher priority"));
-        for victim in plan.victims {
+        for victim in &plan.victims {
             self.evict(&victim.uid, Some(&preemptor), EvictionCause::Priority, message.clone());
         }
-        self.retry_by(id, None);
     }
 
     /// The pods of lower priority that were promised room on `node` have to look again.
@@ -142,4 +200,9 @@ impl Scheduler {
             self.announce(Change::Pod { node, old: Some(old), new: None });
         }
     }
+}
+
+/// Whether all its victims are leaving already.
+fn awaits_only(candidate: &Candidate) -> bool {
+    candidate.victims.iter().all(|victim| victim.is_terminating())
 }

@@ -7,6 +7,7 @@ use bayplan_framework::plugin::Needs;
 use bayplan_framework::profile::{ProfileErrors, Registry};
 use bayplan_framework::snapshot::Snapshot;
 
+use crate::brakes::Restraint;
 use crate::record::{Bound, Stage};
 use crate::{Scheduler, Settings};
 
@@ -36,10 +37,10 @@ impl Scheduler {
         let (settings, engine, fresh) = *reconfiguration.0;
         let former = std::mem::replace(&mut self.settings, settings.within_bounds());
         self.intake.has_new_rules = true;
-        if !has_same_plugins(&former, &self.settings) {
-            self.snapshot.adopt_indexes_of(fresh);
-            self.engine = engine;
-            self.reassign_waiting_pods();
+        self.placeholders.doubt(self.now);
+        let eviction_brakes = |own: &Settings| (own.brakes.evictions, own.brakes.evictions_per_minute);
+        if eviction_brakes(&former) != eviction_brakes(&self.settings) {
+            self.restraint = Restraint::default();
         }
         let names = |settings: &Settings| {
             (
@@ -47,8 +48,16 @@ impl Scheduler {
                 settings.adopts_all_pods,
             )
         };
-        if names(&former) != names(&self.settings) {
+        let has_new_names = names(&former) != names(&self.settings);
+        let has_new_plugins = !has_same_plugins(&former, &self.settings);
+        if has_new_plugins {
+            self.snapshot.adopt_indexes_of(fresh);
+            self.engine = engine;
+        }
+        if has_new_plugins || has_new_names {
             self.reassign_waiting_pods();
+        }
+        if has_new_names {
             let has_changed_hands = |own: &&Bound| {
                 self.profile_for(&own.submission.pod.shape.scheduler_name).is_some()
                     != own.entry.account.is_some()

@@ -40,6 +40,8 @@ pub(crate) struct Pending {
     pub(crate) last_report: Option<Said>,
     /// Whether its group is yet to hear of a new estimate of its start.
     pub(crate) has_new_estimate: bool,
+    /// When it should start, if nothing is held for it.
+    pub(crate) forecast: Option<SystemTime>,
     /// What is held for it, and its place in that.
     pub(crate) holding: Option<(HoldingId, usize)>,
     pub(crate) patience: Patience,
@@ -112,6 +114,8 @@ pub(crate) struct Bound {
     pub(crate) entry: Entry,
     /// When it was first known to be on the node.
     pub(crate) since: SystemTime,
+    /// Whether this run of the loop has put it there.
+    pub(crate) is_own_choice: bool,
 }
 
 /// A pod that is on a node, is about to be, or has its own room there.
@@ -127,7 +131,7 @@ pub(crate) struct Resident<'a> {
 
 impl Scheduler {
     pub(crate) fn resident(&self, uid: &Uid) -> Option<Resident<'_>> {
-        if let Some(Bound { submission, node, placed, entry, since }) = self.bound.get(uid) {
+        if let Some(Bound { submission, node, placed, entry, since, .. }) = self.bound.get(uid) {
             let since = submission.pod.started.unwrap_or(*since).min(self.now);
             return Some(Resident { submission, entry, node, placed: *placed, since });
         }

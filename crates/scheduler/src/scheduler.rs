@@ -13,12 +13,16 @@ use bayplan_objects::Cluster;
 use foldhash::HashMap;
 
 use crate::admission::Intake;
+use crate::avoidance::Avoidance;
+use crate::brakes::Restraint;
 use crate::evict::Order;
-use crate::gangs::Gangs;
+use crate::forecast::Forecast;
+use crate::gangs::{Gangs, Placeholders};
 use crate::holds::{Aspirants, Borrowers, Holds};
 use crate::ledger::Ledger;
 use crate::line::Line;
 use crate::outstanding::Outstanding;
+use crate::plan::Overfull;
 use crate::record::{Bound, PendingPods};
 use crate::replay::Replay;
 use crate::services::Services;
@@ -45,11 +49,16 @@ pub struct Scheduler {
     pub(crate) services: Services,
     pub(crate) replay: Replay,
     pub(crate) evicting: HashMap<Uid, Order>,
+    pub(crate) overfull: Overfull,
+    pub(crate) restraint: Restraint,
+    pub(crate) avoidance: Avoidance,
     pub(crate) gangs: Gangs,
+    pub(crate) placeholders: Placeholders,
     pub(crate) holds: Holds,
     pub(crate) borrowers: Borrowers,
     pub(crate) aspirants: Aspirants,
     pub(crate) hopefuls: Hopefuls,
+    pub(crate) forecast: Forecast,
 
     pub(crate) in_flight: BTreeMap<Allowance, usize>,
     /// Set at the cap on binds and cleared a quarter below it, so that decisions come in runs: long enough
@@ -85,11 +94,16 @@ impl Scheduler {
             services: Services::default(),
             replay: Replay::default(),
             evicting: HashMap::default(),
+            overfull: Overfull::default(),
+            restraint: Restraint::default(),
+            avoidance: Avoidance::default(),
             gangs: Gangs::default(),
+            placeholders: Placeholders::default(),
             holds: Holds::default(),
             borrowers: Borrowers::default(),
             aspirants: Aspirants::default(),
             hopefuls: Hopefuls::default(),
+            forecast: Forecast::default(),
             in_flight: BTreeMap::new(),
             is_throttled: false,
             serial: Serial::default(),
@@ -147,6 +161,8 @@ impl Scheduler {
             unschedulable: bands.unschedulable - beyond_limits,
             held: bands.held + beyond_limits,
             warnings: self.services.warning_count(),
+            avoided_nodes: self.avoidance.count(),
+            brakes: self.engaged_brakes(),
             attempts: self.totals.attempts,
             evictions: self.totals.evictions,
             ..bands
@@ -155,13 +171,17 @@ impl Scheduler {
 
     pub(crate) fn apply(&mut self, now: SystemTime, event: Event, out: &mut Vec<Action>) {
         self.line.note_progress();
-        self.services.note_change(now);
+        self.note_change(now);
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),
             Event::Gang(key, declared) => own.declare_gang(&key, declared),
             Event::PodGone(uid) => {
                 own.remove_pod(&uid);
                 own.gangs.note_end(uid, None);
+            }
+            Event::PodRejected(uid) => {
+                own.note_rejection(&uid);
+                own.remove_pod(&uid);
             }
             Event::MemberEnded { pod, membership, scheduler_name, has_succeeded } => {
                 own.remove_pod(&pod);
@@ -233,7 +253,7 @@ impl Scheduler {
             own.outstanding.is_crowded_out = attempt.is_some();
             if attempt.is_some() {
                 own.heed_signals();
-                own.services.note_change(own.now);
+                own.note_change(own.now);
             } else if own.is_synced() {
                 own.count_outstanding();
             }

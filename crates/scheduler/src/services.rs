@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Node};
 use bayplan_framework::snapshot::Pool;
-use bayplan_objects::QueuePath;
 use bayplan_resources::Amount;
 
 use crate::evict::Stragglers;
+use crate::pacing::{Chore, for_each};
 use crate::settings::LONGEST_DELAY;
 use crate::{Action, NodeLabel, Scheduler};
 
@@ -17,33 +17,13 @@ const PUBLISH_INTERVAL: Duration = Duration::from_secs(1);
 /// Adding up the held room visits each node that has some.
 const INTERVAL_PER_HELD_NODE: Duration = Duration::from_millis(10);
 
-/// Work that is done when asked for, but no sooner than a pause after it was last done.
-#[derive(Debug, Default)]
-pub(crate) struct Chore {
-    pub(crate) due: Option<SystemTime>,
-    earliest: Option<SystemTime>,
-}
-
-impl Chore {
-    pub(crate) fn cancel(&mut self) {
-        self.due = None;
-    }
-
-    pub(crate) fn ask(&mut self, now: SystemTime) {
-        self.due.get_or_insert(self.earliest.unwrap_or(now));
-    }
-
-    /// Whether to do it now.
-    pub(crate) fn begin(&mut self, now: SystemTime, pause: Duration) -> bool {
-        self.due.take_if(|due| *due <= now).map(|_| self.earliest = Some(now + pause)).is_some()
-    }
-}
-
 /// Where a warning comes from. Each source replaces all that it said before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
+pub(crate) enum Source {
     Selectors,
     Queues,
+    Pauses,
+    Nodes,
     Health,
 }
 
@@ -53,9 +33,6 @@ pub(crate) struct Services {
     usage: Chore,
     holds: Chore,
     selectors: Chore,
-    /// Since when each queue that is trimmed has been above its maximum, and when to look at them again.
-    overfull: BTreeMap<(Pool, QueuePath), SystemTime>,
-    trim_at: Option<SystemTime>,
     pub(crate) stragglers: Stragglers,
     /// Whether any room was held when that was last published.
     was_held: bool,
@@ -66,12 +43,6 @@ pub(crate) struct Services {
 }
 
 impl Services {
-    pub(crate) fn note_change(&mut self, now: SystemTime) {
-        self.health.ask(now);
-        self.usage.ask(now);
-        self.holds.ask(now);
-    }
-
     pub(crate) fn doubt_selectors(&mut self, now: SystemTime) {
         self.selectors.ask(now);
     }
@@ -107,6 +78,13 @@ impl Scheduler {
         )
     }
 
+    pub(crate) fn note_change(&mut self, now: SystemTime) {
+        let Services { health, usage, holds, .. } = &mut self.services;
+        for chore in [health, usage, holds, &mut self.forecast.chore] {
+            chore.ask(now);
+        }
+    }
+
     pub(crate) fn run_services(&mut self) {
         let (now, cluster) = (self.now, &self.ledger.queues.cluster);
         if cluster.next_clean_up().is_some_and(|due| due <= now) {
@@ -115,6 +93,8 @@ impl Scheduler {
         if !self.is_synced() {
             return;
         }
+        self.end_due_pauses();
+        self.release_placeholders();
         if self.ledger.queues.next_weighing().is_some_and(|due| due <= now) {
             self.actions.extend(self.ledger.queues.weigh_past().map(Action::Remember));
             self.line.note_progress();
@@ -127,22 +107,19 @@ impl Scheduler {
         }
         if self.services.usage.begin(now, PUBLISH_INTERVAL) {
             self.publish_usage();
+            self.warn(Source::Pauses, self.idle_pauses());
             self.trim_queues();
-        } else if self.services.trim_at.is_some_and(|due| due <= now) {
+        } else if self.overfull.next_look.is_some_and(|due| due <= now) {
             self.trim_queues();
         }
-        let held_nodes = u32::try_from(self.holds.node_count()).unwrap_or(u32::MAX);
-        if self
-            .services
-            .holds
-            .begin(now, PUBLISH_INTERVAL.max(INTERVAL_PER_HELD_NODE.saturating_mul(held_nodes)))
-        {
+        let pause = PUBLISH_INTERVAL.max(for_each(INTERVAL_PER_HELD_NODE, self.holds.node_count()));
+        if self.services.holds.begin(now, pause) {
             self.publish_holds();
         }
         self.evict_stragglers();
         self.wake_hopefuls();
-        let pods = u32::try_from(self.pending.len() + self.bound.len()).unwrap_or(u32::MAX);
-        let least = HEALTH_INTERVAL_PER_POD.saturating_mul(pods);
+        self.forecast_if_due();
+        let least = for_each(HEALTH_INTERVAL_PER_POD, self.pending.len() + self.bound.len());
         if let Some(interval) = self.settings.health_check_interval
             && self.services.health.begin(now, interval.clamp(least, LONGEST_DELAY))
         {
@@ -156,41 +133,30 @@ impl Scheduler {
 
     pub(crate) fn next_service(&self) -> Option<SystemTime> {
         let (Services { health, usage, selectors, .. }, queues) = (&self.services, &self.ledger.queues);
-        let usage = usage.due.filter(|_| !queues.declared.is_empty() || queues.trims);
+        let has_pauses = !self.settings.brakes.paused_queues.is_empty();
+        let usage = usage.due.filter(|_| !queues.declared.is_empty() || queues.trims || has_pauses);
         let holds = self.services.holds.due.filter(|_| self.services.was_held || !self.holds.is_empty());
         let health = health.due.filter(|_| self.settings.health_check_interval.is_some());
         let (hopefuls, entrance) = (self.hopefuls.check.due, self.gangs.entrance_check.due);
         let straggler = self.services.stragglers.front().map(|(due, _)| *due);
-        let batch = [hopefuls, entrance, self.gangs.next_timer(), self.services.trim_at, straggler]
-            .into_iter()
-            .flatten()
-            .min();
-        let while_synced =
-            [batch, health, holds, usage, selectors.due, queues.next_weighing(), self.outstanding.due];
+        let while_synced = [
+            hopefuls,
+            entrance,
+            straggler,
+            health,
+            holds,
+            usage,
+            selectors.due,
+            queues.next_weighing(),
+            self.gangs.next_timer(),
+            self.overfull.next_look,
+            self.outstanding.due,
+            self.avoidance.next_end(),
+            self.placeholders.release.due,
+            self.next_forecast(),
+        ];
         let while_synced = while_synced.into_iter().filter(|_| self.is_synced());
         while_synced.chain([queues.cluster.next_clean_up(), queues.next_refresh()]).flatten().min()
-    }
-
-    /// Evicts from the queues that have been above their maximum for as long as they may.
-    fn trim_queues(&mut self) {
-        let (mut overfull, mut next) = (BTreeMap::new(), None);
-        let trimmed = self.ledger.queues.iter().filter(|_| self.ledger.queues.trims);
-        let trimmed = trimmed.filter_map(|(id, branch)| Some((id, branch.settings.quota_preemption_delay?)));
-        let mut trimmed: Vec<_> = trimmed.collect();
-        // Children first: what they give up may be all that their parent has to.
-        trimmed.sort_by(|a, b| self.ledger.queues[b.0].path().cmp(self.ledger.queues[a.0].path()));
-        for (id, delay) in trimmed {
-            let branch = &self.ledger.queues[id];
-            if branch.settings.max.admits(&branch.queue.totals().allocated.amount) {
-                continue;
-            }
-            let key = (branch.pool, branch.path().clone());
-            let since = self.services.overfull.get(&key).copied().unwrap_or(self.now);
-            overfull.insert(key, since);
-            let due = since + delay.min(LONGEST_DELAY);
-            next = next.into_iter().chain(if due > self.now { Some(due) } else { self.trim(id) }).min();
-        }
-        (self.services.overfull, self.services.trim_at) = (overfull, next);
     }
 
     fn publish_holds(&mut self) {
@@ -236,7 +202,7 @@ impl Scheduler {
         unmatched.chain(empty).collect()
     }
 
-    fn warn(&mut self, source: Source, warnings: Vec<String>) {
+    pub(crate) fn warn(&mut self, source: Source, warnings: Vec<String>) {
         let standing = self.services.warnings.entry(source).or_default();
         let former = std::mem::replace(standing, warnings.into_iter().map(Name::from).collect());
         self.actions.extend(standing.difference(&former).cloned().map(Action::Warn));

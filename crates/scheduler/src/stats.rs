@@ -58,8 +58,29 @@ pub struct Stats {
     pub waiting_gangs: usize,
     /// The [warnings](crate::Action::Warn) that still stand.
     pub warnings: usize,
+    /// The nodes that get no pods for now, because they have kept rejecting them.
+    pub avoided_nodes: usize,
+    /// What the loop is kept from doing.
+    pub brakes: EngagedBrakes,
     /// The attempts made so far.
     pub attempts: u64,
     /// The evictions ordered so far.
     pub evictions: u64,
+}
+
+/// The [brakes](crate::Brakes) that are on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is shown by itself")]
+pub struct EngagedBrakes {
+    /// Whether evictions are off.
+    pub evictions_off: bool,
+    /// Whether they are a dry run.
+    pub evictions_dry_run: bool,
+    /// Whether they are at their rate limit.
+    pub eviction_rate: bool,
+    /// Whether holds are off.
+    pub holds_off: bool,
+    /// How many queues are paused.
+    pub paused_queues: usize,
 }

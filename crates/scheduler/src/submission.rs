@@ -33,6 +33,9 @@ pub struct Submission {
     /// Whether it belongs to one node, as a DaemonSet's pod or a static one does. Such a pod is not expected to
     /// end, is never reclaimed, and takes no notice of reservations.
     pub is_node_agent: bool,
+    /// Whether it does nothing but hold room for a pod of its application, as YuniKorn's placeholders do. The loop
+    /// needs none, and evicts those of its own profiles.
+    pub is_placeholder: bool,
     /// Once it is deleted, when its grace period ends. Some time after that its room is no longer counted on.
     pub grace_ends: Option<SystemTime>,
     /// Why it cannot be honoured as it is written, and the way out. Unless it is bound already, it
@@ -54,6 +57,7 @@ impl Submission {
             max_runtime: None,
             consent: Consent::default(),
             is_node_agent: false,
+            is_placeholder: false,
             grace_ends: None,
             obstacle: None,
         }

@@ -80,8 +80,9 @@ impl Scheduler {
         }
     }
 
-    fn hindrance(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
+    pub(crate) fn hindrance(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
         let pending = &self.pending[id];
+        let queue = pending.entry.application().map(|application| self.ledger[application].queue);
         let (reason, message) = match pending.profile.gate(pending.pod(), &self.snapshot) {
             Some(gate) => return Some((WaitReason::SchedulingGated, gate.message.into(), Some(gate.blame))),
             None if pending.submission.obstacle.is_some() => {
@@ -89,6 +90,9 @@ impl Scheduler {
             }
             None if self.needs_domain_and_extender(id) => {
                 return Some((WaitReason::Unsupported, NO_EXTENDERS.into(), None));
+            }
+            None if let Some(pause) = queue.and_then(|queue| self.pause_of(queue)) => {
+                return Some((WaitReason::QueueUnavailable, pause, None));
             }
             None => (WaitReason::QueueUnavailable, &pending.refusal),
         };
@@ -252,8 +256,8 @@ impl Scheduler {
 
     /// Tells a pod's owner why it waits, unless that was the last thing said.
     pub(crate) fn report(&mut self, id: PodId, reason: WaitReason, message: Name) {
+        let estimated_start = self.estimated_start(&self.pending[id], reason);
         let pending = &mut self.pending[id];
-        let estimated_start = self.holds.estimate_for(pending);
         let said = Some((reason, message.clone(), estimated_start));
         if pending.last_report != said && pending.stand_in.is_none() {
             self.actions.push(Action::Report(Report {

@@ -86,7 +86,7 @@ impl Converter {
 
     /// The event for an object that was added or changed. `raw` is the same object as JSON, where it
     /// is [needed](Self::needs_raw). A finished pod gives [`Event::PodGone`] or, if it is in a gang and
-    /// is not being deleted, [`Event::MemberEnded`].
+    /// is not being deleted, [`Event::MemberEnded`]. One that its node would not admit gives [`Event::PodRejected`].
     pub fn convert<T: Convert>(&self, object: &T, raw: Option<&Value>) -> Converted {
         let mut conversion = self.conversion(T::extractors(self), raw);
         let event = object.event(&mut conversion);

@@ -1,5 +1,6 @@
 //! What a pod may ask for that Bayplan cannot honour. Such a pod waits, and says so.
 
+use super::gang::is_placeholder;
 use super::key::Key;
 use crate::wire::{Pod, Volume};
 
@@ -9,6 +10,12 @@ const KAI_SEGMENTS: Key = Key::Annotation("kai.scheduler/segment-topology-requir
 
 /// The first such thing, in a sentence with the way out.
 pub(super) fn find(pod: &Pod) -> Option<String> {
+    if is_placeholder(&pod.metadata) {
+        return Some(
+            "YuniKorn left this placeholder, and Bayplan holds a gang's room without one; delete it"
+                .to_owned(),
+        );
+    }
     if pod.spec.workload_ref.is_some() {
         return Some(
             "spec.workloadRef puts the pod in a gang by an API that Kubernetes has replaced; remove it, and \

@@ -9,17 +9,22 @@ use bayplan_framework::model::{
 use bayplan_scheduler::{Event, Submission};
 
 use super::findings::Field;
+use super::gang::is_placeholder;
 use super::{Conversion, Converter, obstacles, sealed};
 use crate::wire::{self, Meta, TolerationOperator};
 
 impl sealed::Convert for wire::Pod {
     fn event(&self, conversion: &mut Conversion<'_>) -> Event {
+        if was_rejected_by_its_node(self) {
+            return Event::PodRejected(self.metadata.uid.as_str().into());
+        }
         if self.is_finished() {
             return conversion.ended_member(self).unwrap_or_else(|| Self::removal(&self.metadata));
         }
         let mut submission = Submission::new(Arc::new(conversion.pod(self)));
         conversion.attribute(&mut submission, &self.metadata);
         conversion.tenure(&mut submission, self);
+        submission.is_placeholder = is_placeholder(&self.metadata);
         submission.gang = conversion.membership(self);
         if self.node().is_none() {
             let obstacle = conversion.findings.obstacle.take().or_else(|| obstacles::find(self));
@@ -183,4 +188,14 @@ fn lifecycle(pod: &wire::Pod) -> Lifecycle {
         Some(target) if target.is_true() && target.reason == "PreemptionByScheduler" => Lifecycle::Preempted,
         _ => Lifecycle::Terminating,
     }
+}
+
+/// Whether a kubelet has refused to admit it, for a cause that is not the pod's own.
+fn was_rejected_by_its_node(pod: &wire::Pod) -> bool {
+    const OWN_FAULTS: [&str; 4] = ["AppArmor", "PodOSNotSupported", "SMTAlignmentError", "SysctlForbidden"];
+    let wire::PodStatus { phase, reason, message, .. } = &pod.status;
+    let is_rejection = message.starts_with("Pod was rejected")
+        || reason.starts_with("OutOf")
+        || reason == "UnexpectedAdmissionError";
+    *phase == wire::Phase::Failed && is_rejection && !OWN_FAULTS.contains(&reason.as_str())
 }

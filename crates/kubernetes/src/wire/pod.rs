@@ -97,6 +97,8 @@ lenient_structs! {
     /// What has become of a pod.
     struct PodStatus {
         phase: Phase,
+        reason: Text,
+        message: Text,
         conditions: Vec<Condition>,
         nominated_node_name: Text,
         start_time: Option<Time>,

@@ -11,6 +11,7 @@ use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 use super::{GangId, State};
+use crate::pacing::for_each;
 use crate::queues::{QueueId, Refusal, Wish};
 use crate::{Scheduler, WaitReason};
 
@@ -57,11 +58,7 @@ impl Scheduler {
     /// Lets in the gangs that the limits have room for, if a check is due. Returns whether any gang has news.
     pub(crate) fn check_entrance(&mut self) -> bool {
         let count = self.gangs.all.len();
-        let pause = if count > FEW {
-            PACE.saturating_mul(u32::try_from(count).unwrap_or(u32::MAX))
-        } else {
-            Duration::ZERO
-        };
+        let pause = if count > FEW { for_each(PACE, count) } else { Duration::ZERO };
         if !self.gangs.entrance_check.begin(self.now, pause) {
             return false;
         }
@@ -121,6 +118,9 @@ impl Scheduler {
             Ok(queue) => queue,
             Err(refusal) => return Some((WaitReason::QueueUnavailable, refusal.to_string().into())),
         };
+        if let Some(pause) = self.pause_of(queue) {
+            return Some((WaitReason::QueueUnavailable, pause));
+        }
         queues.lineage(queue).find_map(|queue| {
             let branch = &queues[queue];
             let used = branch.queue.totals().allocated.amount + owed.get(&queue).unwrap_or(&Amount::new());

@@ -8,6 +8,7 @@ mod declaration;
 mod enrolment;
 mod entrance;
 mod muster;
+mod placeholders;
 mod review;
 mod roster;
 mod stand_ins;
@@ -31,13 +32,14 @@ pub use declaration::{
 };
 use entrance::Entrance;
 pub(crate) use muster::NO_EXTENDERS;
+pub(crate) use placeholders::Placeholders;
 use roster::Roster;
 pub(crate) use roster::State;
 pub(crate) use stand_ins::StandIn;
 
 use crate::Submission;
+use crate::pacing::Chore;
 use crate::queues::Queues;
-use crate::services::Chore;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GangId(usize);

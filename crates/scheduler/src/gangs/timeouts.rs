@@ -70,13 +70,19 @@ impl Scheduler {
     }
 
     fn end_gang(&mut self, id: GangId, cause: &str) {
-        let gang = &mut self.gangs[id];
+        let brake = self.brake();
+        if let Some(brake) = brake.filter(|brake| brake.stops_planning()) {
+            return self.gangs.set_timer(id, brake.lifts_at());
+        }
+        let gang = &self.gangs[id];
         let message = Name::from(format!("Evicted with the rest of gang {}, because {cause}", gang.key));
-        gang.run = Run::default();
         for uid in gang.roster.uids(State::PLACED).cloned().collect::<Vec<_>>() {
             self.evict(&uid, None, EvictionCause::GangTimeout, message.clone());
         }
-        self.dismiss_stand_ins(id);
+        if brake.is_none() {
+            self.gangs[id].run = Run::default();
+            self.dismiss_stand_ins(id);
+        }
     }
 
     fn time_out(&mut self, id: GangId, style: Option<GangTimeout>) {

@@ -29,6 +29,7 @@ use crate::gangs::GangId;
 use crate::ledger::{Debits, Stance};
 use crate::queues::QueueId;
 use crate::record::{Pending, Phase, PodId};
+use crate::work::Work;
 use crate::{EvictionCause, Scheduler};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -178,11 +179,11 @@ impl Scheduler {
         holding.spots.iter().filter(|spot| is_for_good && self.pending[spot.pod].stand_in.is_some()).count()
     }
 
-    /// Holds a gang member's own room, if the node is still in its partition.
+    /// Holds a gang member's own room, if the node is still in its partition and takes pods.
     pub(crate) fn hold_room(&mut self, id: PodId, node: &Name) {
         let pool =
             self.pending[id].entry.application().map(|own| self.ledger.queues[self.ledger[own].queue].pool);
-        if pool.is_some_and(|pool| self.is_in(pool, node)) {
+        if pool.is_some_and(|pool| self.is_in(pool, node)) && !self.avoidance.avoids(node) {
             self.hold(Purpose::Room, &[(id, Some(node.clone()))], &[]);
         }
     }
@@ -208,6 +209,12 @@ impl Scheduler {
     pub(crate) fn release_holding_of(&mut self, id: PodId) {
         if let Some((holding, _)) = self.pending[id].holding {
             self.release_holding(holding);
+        }
+    }
+
+    pub(crate) fn release_holdings(&mut self, work: &Work) {
+        for id in &work.holdings {
+            self.release_holding(*id);
         }
     }
 

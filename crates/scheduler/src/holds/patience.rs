@@ -22,6 +22,9 @@ pub(crate) struct Patience {
     /// The nodes were as at this revision when it was found not to fit even an empty cluster.
     hopeless_at: Option<(Revision, SystemTime)>,
     pub(super) aspires: Option<(Pool, Seniority)>,
+    /// For a shadow: since when it could have started, and whether that has been said.
+    pub(crate) fits_since: Option<SystemTime>,
+    pub(crate) has_differed: bool,
 }
 
 impl Scheduler {

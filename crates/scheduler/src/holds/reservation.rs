@@ -7,6 +7,7 @@ use bayplan_framework::model::Uid;
 use super::turns::Seniority;
 use super::{HoldingId, Purpose};
 use crate::Scheduler;
+use crate::pacing::for_each;
 use crate::plan::{Aim, Plan};
 use crate::work::{REPLAN_WITHIN, Retry, Work};
 
@@ -67,7 +68,7 @@ impl Scheduler {
         }
         let effort = retry.effort;
         let plan = self.plan(work, Aim::Wait, retry);
-        let pause = PAUSE_PER_EFFORT.saturating_mul(u32::try_from(retry.effort - effort).unwrap_or(u32::MAX));
+        let pause = for_each(PAUSE_PER_EFFORT, retry.effort - effort);
         let from = self.aspirants.busy_until.unwrap_or(self.now).max(self.now);
         self.aspirants.busy_until = Some(from + pause.min(BURST + self.settings.max_backoff));
         match (plan, current) {
@@ -124,7 +125,7 @@ impl Scheduler {
             planned_at: self.line.progress(),
         };
         if self.has_lapsed(work, &reservation, retry) {
-            return work.holdings.iter().for_each(|id| self.release_holding(*id));
+            return self.release_holdings(work);
         }
         // The plan has found room that the attempt missed.
         retry.by(Some(self.now).filter(|_| in_way == 0 && former.is_none() && !is_limited));
@@ -134,7 +135,7 @@ impl Scheduler {
             plan.spots.iter().map(|(id, node)| (*id, (!is_limited).then(|| node.clone()))).collect();
         self.lower_holds(0);
         self.hold(Purpose::Reservation(reservation), &places, &[]);
-        work.holdings.iter().for_each(|id| self.release_holding(*id));
+        self.release_holdings(work);
         if former.is_some_and(|own| start > own.start) && self.settings.reservations.backfill {
             self.wake_short_pods();
         }

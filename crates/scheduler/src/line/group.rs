@@ -13,6 +13,7 @@ use bayplan_objects::QuotaId;
 use super::{Berth, HerdId, Ticket};
 use crate::WaitReason;
 use crate::gangs::GangId;
+use crate::pacing::for_each;
 use crate::queues::QueueId;
 use crate::record::PodId;
 use crate::work::Vigil;
@@ -191,7 +192,7 @@ impl Group {
 
     pub(super) fn repeat_message(&mut self, now: SystemTime) {
         if !self.told.is_empty() && self.retell_at.is_none() {
-            let pause = RETELL_PACE.saturating_mul(u32::try_from(self.told.len()).unwrap_or(u32::MAX));
+            let pause = for_each(RETELL_PACE, self.told.len());
             self.retell_at = Some(self.last_retold.map_or(now, |last| last + pause));
         }
     }

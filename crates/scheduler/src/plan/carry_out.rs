@@ -15,7 +15,7 @@ use crate::holds::Purpose;
 use crate::queues::QueueId;
 use crate::settings::LONGEST_DELAY;
 use crate::work::{Retry, Work};
-use crate::{EvictionCause, Scheduler};
+use crate::{EvictionCause, EvictionMode, Scheduler};
 
 /// The resources in which some reclaimable queue is above its entitlement, and which queue if it is only one.
 pub(crate) type Surpluses = HashMap<(Pool, ResourceName), Option<QueueId>>;
@@ -30,16 +30,14 @@ impl Scheduler {
         let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
         let owed = self.powers_owed(work, retry);
         let is_agent = self.pending[work.head].submission.is_node_agent;
+        // Nobody knows any more for whom these were evicted, and their queue no longer has a surplus.
+        let is_heir =
+            self.may_ever_reclaim(work) && self.has_inherited_victims() && self.is_within_entitlement(work);
         let tries = [
             Some(Powers { reclaim: false, ..owed }).filter(|_| owed.recall),
             Some(Powers { required_node: true, ..Powers::default() })
                 .filter(|_| preemption.required_node && is_agent && self.may_preempt(work)),
-            // Nobody knows any more for whom these were evicted, and their queue no longer has a surplus.
-            Some(Powers::default()).filter(|_| {
-                self.may_ever_reclaim(work)
-                    && self.has_inherited_victims()
-                    && self.is_within_entitlement(work)
-            }),
+            Some(Powers::default()).filter(|_| is_heir || self.has_placeholders(work)),
             Some(owed).filter(|_| owed.reclaim),
             Some(Powers { may_overshoot: true, ..owed }).filter(|_| owed.reclaim),
         ];
@@ -152,15 +150,8 @@ impl Scheduler {
     }
 
     fn powers_owed(&mut self, work: &Work, retry: &mut Retry) -> Powers {
-        let is_reservation =
-            |id| self.holds.get(id).is_some_and(|own| matches!(own.purpose, Purpose::Reservation(_)));
-        let borrowers = work
-            .holdings
-            .iter()
-            .any(|id| is_reservation(*id))
-            .then(|| self.borrowers.keys())
-            .into_iter()
-            .flatten();
+        let is_lender = work.holdings.iter().any(|id| self.holds.reservations.contains(id));
+        let borrowers = is_lender.then(|| self.borrowers.keys()).into_iter().flatten();
         let due: Vec<_> =
             borrowers.filter_map(|uid| self.recallable_from(&self.resident(uid)?, Some(work))).collect();
         let recall = due.iter().any(|due| *due <= self.now);
@@ -178,6 +169,12 @@ impl Scheduler {
 
     fn try_powers(&mut self, work: &Work, tries: impl Iterator<Item = Powers>, retry: &mut Retry) -> bool {
         for powers in tries {
+            // With no powers, a plan only claims the room of pods that are leaving.
+            let brake = self.brake_for(work).filter(|_| powers != Powers::default());
+            if let Some(brake) = brake.filter(|brake| brake.stops_planning() || retry.brake.is_some()) {
+                retry.heed(brake);
+                continue;
+            }
             if self.is_paused(work, retry) {
                 break;
             }
@@ -190,6 +187,11 @@ impl Scheduler {
                 let leaving =
                     plan.units.iter().filter_map(|unit| self.submission_of(&unit.victims[0].pod.uid));
                 retry.by(leaving.filter_map(|own| self.stuck_from(own)).min());
+                break;
+            }
+            if let Some(dry_run) = brake {
+                self.evict_planned(work, &plan);
+                retry.heed(dry_run);
                 break;
             }
             self.carry_out(work, &plan, retry);
@@ -209,15 +211,9 @@ impl Scheduler {
             .filter_map(|unit| if let Grounds::Evicted(cause) = unit.grounds { Some(cause) } else { None });
         let places: Vec<_> = plan.spots.iter().map(|(id, node)| (*id, Some(node.clone()))).collect();
         self.hold(Purpose::Claim(uids, causes.min().unwrap_or(EvictionCause::Reclaim)), &places, &watched);
-        work.holdings.iter().for_each(|id| self.release_holding(*id));
+        self.release_holdings(work);
 
-        let preemptor = Arc::clone(self.pending[work.head].pod());
-        for unit in &plan.units {
-            if let Grounds::Evicted(cause) = unit.grounds {
-                let message = self.explain(work, unit, cause);
-                self.evict_unit(unit, Some(&preemptor), cause, &message);
-            }
-        }
+        self.evict_planned(work, plan);
         self.line.note_progress();
         self.displace(&work.passed, &plan.spots.iter().map(|(_, node)| node.clone()).collect::<Vec<_>>());
         // A victim that had not started is gone at once, and no event will say so.
@@ -227,6 +223,16 @@ impl Scheduler {
         retry.effort = 0;
     }
 
+    fn evict_planned(&mut self, work: &Work, plan: &Plan) {
+        let preemptor = Arc::clone(self.pending[work.head].pod());
+        for unit in &plan.units {
+            if let Grounds::Evicted(cause) = unit.grounds {
+                let message = self.explain(work, unit, cause);
+                self.evict_unit(unit, Some(&preemptor), cause, &message);
+            }
+        }
+    }
+
     pub(super) fn evict_unit(
         &mut self,
         unit: &Unit,
@@ -234,7 +240,8 @@ impl Scheduler {
         cause: EvictionCause,
         message: &Name,
     ) {
-        if let Some(gang) = unit.gang.filter(|_| unit.is_whole_gang) {
+        let is_real = self.settings.brakes.evictions == EvictionMode::On;
+        if let Some(gang) = unit.gang.filter(|_| unit.is_whole_gang && is_real) {
             self.gangs.note_eviction(gang);
         }
         for victim in &unit.victims {

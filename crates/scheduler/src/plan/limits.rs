@@ -1,17 +1,14 @@
 //! The pods that have to go from under a limit, on whatever node.
 
 use std::rc::Rc;
-use std::time::SystemTime;
 
-use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::model::Uid;
 use bayplan_objects::{AllocationState, QuotaId};
 use bayplan_resources::Amount;
 
 use super::grounds::Suspect;
-use super::{Aim, Grounds, Planner, Unit};
-use crate::queues::QueueId;
-use crate::work::{Retry, Work};
-use crate::{EvictionCause, Scheduler};
+use super::{Grounds, Planner, Unit};
+use crate::work::Work;
 
 impl Planner<'_> {
     /// Takes pods until every limit has room for the work. Returns whether it could.
@@ -42,7 +39,7 @@ impl Planner<'_> {
     }
 
     /// Takes as much of `shortfall` as may be taken, and returns whether that is all of it.
-    fn clear_under(&mut self, quota: QuotaId, shortfall: &Amount) -> bool {
+    pub(super) fn clear_under(&mut self, quota: QuotaId, shortfall: &Amount) -> bool {
         let ledger = &self.own.ledger;
         let pods = ledger.applications_under(quota).flat_map(|id| ledger[id].shared.allocations());
         let pods = pods.filter(|pod| pod.state() != AllocationState::Pending);
@@ -92,36 +89,5 @@ impl Planner<'_> {
             }
         }
         needed == *shortfall
-    }
-}
-
-impl Scheduler {
-    /// Evicts a queue's pods until it is within its maximum, as far as they may be evicted. Returns when more may.
-    pub(crate) fn trim(&mut self, queue: QueueId) -> Option<SystemTime> {
-        let branch = &self.ledger.queues[queue];
-        let overage = branch.settings.max.overage(&branch.queue.totals().allocated.amount);
-        let heeds_budgets = self.ledger.queues[branch.pool].catalog.settings.preemption.reclaim_heeds_budgets;
-        let message = Name::from(format!(
-            "Evicted because queue {} is above its maximum of {}",
-            branch.path(),
-            branch.settings.max
-        ));
-        let (quota, mut retry) = (QuotaId::of(&branch.queue), Retry::default());
-        self.ledger.queues.refresh_fully();
-        // A child that is taken below its entitlement would only reclaim it, at the cost of another victim.
-        let mut units = Vec::new();
-        for keeps_entitlements_below in [Some(queue), None] {
-            let aim = Aim::Trim { heeds_budgets, keeps_entitlements_below };
-            let mut planner = Planner::new(self, None, aim, &mut retry);
-            let is_enough = planner.clear_under(quota, &overage);
-            units = planner.undo().units;
-            if is_enough {
-                break;
-            }
-        }
-        for unit in units.iter().filter(|unit| unit.grounds != Grounds::Leaving) {
-            self.evict_unit(unit, None, EvictionCause::Quota, &message);
-        }
-        retry.at
     }
 }

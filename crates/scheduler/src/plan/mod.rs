@@ -9,6 +9,7 @@ mod grounds;
 mod limits;
 mod search;
 mod shields;
+mod trim;
 mod units;
 
 use std::rc::Rc;
@@ -19,6 +20,8 @@ use bayplan_framework::model::{Name, ObjectKey, Pod};
 use bayplan_framework::snapshot::{NodeId, PlacedId};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
+
+pub(crate) use trim::Overfull;
 
 use crate::gangs::GangId;
 use crate::ledger::AppId;

@@ -97,7 +97,7 @@ impl Resident<'_> {
     }
 
     /// When it is to end, if it has said.
-    pub(super) fn declared_end(&self) -> Option<SystemTime> {
+    pub(crate) fn declared_end(&self) -> Option<SystemTime> {
         Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))
     }
 }

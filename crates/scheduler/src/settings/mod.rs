@@ -1,6 +1,7 @@
 //! How the loop behaves.
 
 mod batch;
+mod brakes;
 mod node_label;
 mod partition;
 mod placement;
@@ -9,9 +10,11 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use bayplan_framework::engine::Options;
+use bayplan_framework::model::Name;
 use bayplan_framework::profile::ProfileSpec;
 
 pub use batch::{GangSettings, ReservationSettings};
+pub use brakes::{Brakes, EvictionMode};
 pub use node_label::{NodeLabel, NodeLabelError};
 pub use partition::{PartitionSettings, PreemptionSettings};
 pub use placement::{NameList, Pattern, PatternError, PlacementRule, QueueSource, UserFilter};
@@ -41,6 +44,13 @@ pub struct Settings {
     pub reservations: ReservationSettings,
     /// How gangs are kept whole.
     pub gangs: GangSettings,
+    /// What the operator has turned off or down.
+    pub brakes: Brakes,
+    /// Whether another scheduler places the profiles' pods. The loop then starts, evicts and holds nothing, and
+    /// [compares](crate::Action::Compared) what the other does with what it would have done.
+    pub is_shadow: bool,
+    /// The node label by whose values the use of resources is metered, beside queue and namespace.
+    pub chargeback_label: Option<Name>,
     /// How plugins are run.
     pub engine: Options,
     /// How long a pod backs off after its first error. It doubles with each further one.
@@ -53,6 +63,9 @@ pub struct Settings {
     /// How often the running totals are [checked](crate::Scheduler::audit) while anything changes; `None` for never.
     /// A check stops the loop for about a microsecond a pod, so the pause is at least a millisecond for each.
     pub health_check_interval: Option<Duration>,
+    /// How often the starts of the work that holds no room are estimated, while anything changes; `None` for never.
+    /// The pause is at least a millisecond for each pod, as for the health check.
+    pub forecast_interval: Option<Duration>,
     /// No pod is decided while this many binds are unanswered, so a slow API server slows placement
     /// rather than growing a backlog. Raising it makes decisions staler by the time that they land.
     pub max_binds_in_flight: NonZeroUsize,
@@ -66,6 +79,12 @@ impl Settings {
         for delay in [&mut self.initial_backoff, &mut self.max_backoff, &mut self.sweep_after] {
             // A delay of zero would have a failing pod tried for ever within one step.
             *delay = (*delay).clamp(Duration::from_millis(1), LONGEST_DELAY);
+        }
+        if self.is_shadow {
+            (self.brakes.evictions, self.brakes.holds) = (EvictionMode::DryRun, false);
+        }
+        if !self.brakes.holds {
+            (self.reservations.enabled, self.gangs.replacement_grace) = (false, Duration::ZERO);
         }
         self
     }
@@ -82,11 +101,15 @@ impl Default for Settings {
             declared_shares: DeclaredShares::default(),
             reservations: ReservationSettings::default(),
             gangs: GangSettings::default(),
+            brakes: Brakes::default(),
+            is_shadow: false,
+            chargeback_label: None,
             engine: Options::default(),
             initial_backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(10),
             sweep_after: Duration::from_mins(5),
             health_check_interval: Some(Duration::from_secs(30)),
+            forecast_interval: Some(Duration::from_mins(1)),
             max_binds_in_flight: NonZeroUsize::MIN.saturating_add(127),
         }
     }

@@ -21,6 +21,7 @@ pub(crate) use trial::{Placement, Setback, is_drawn_to_others};
 pub(crate) use vigil::{REPLAN_WITHIN, Vigil};
 
 use crate::Scheduler;
+use crate::brakes::Brake;
 use crate::gangs::{GangId, State};
 use crate::holds::HoldingId;
 use crate::ledger::{Ask, Stance};
@@ -71,11 +72,23 @@ pub(crate) struct Retry {
     pub(crate) at: Option<SystemTime>,
     /// In units of about one pod's decision.
     pub(crate) effort: usize,
+    /// What has kept it from evicting.
+    pub(crate) brake: Option<Brake>,
 }
 
 impl Retry {
     pub(crate) fn by(&mut self, time: Option<SystemTime>) {
         self.at = self.at.into_iter().chain(time).min();
+    }
+
+    pub(crate) fn heed(&mut self, brake: Brake) {
+        self.brake = Some(brake);
+        self.by(brake.lifts_at());
+    }
+
+    /// What the work's message is to end with.
+    pub(crate) fn remark(&self) -> &'static str {
+        self.brake.map_or("", Brake::remark)
     }
 }
 

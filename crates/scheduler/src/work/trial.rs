@@ -19,7 +19,6 @@ use crate::{AttemptResult, Scheduler};
 const WORTH_COUNTING: usize = 8;
 /// How often members of different shapes are put in another order.
 const REORDERINGS: usize = 3;
-const OUTSIDE_DOMAIN: &str = "node(s) were outside the gang's topology domain";
 
 /// A pod that has passed Reserve and Permit on a node, and stands there in the snapshot.
 #[derive(Debug)]
@@ -31,7 +30,7 @@ pub(crate) struct Placement {
     pub(crate) waits: Vec<Wait>,
 }
 
-type Placements = SmallVec<[Placement; 1]>;
+pub(crate) type Placements = SmallVec<[Placement; 1]>;
 
 /// Why work did not start.
 #[derive(Debug)]
@@ -98,7 +97,7 @@ impl Scheduler {
         self.fall_back(&work, setback, retry)
     }
 
-    fn try_start(&mut self, work: &Work, retry: &mut Retry) -> Result<Placements, Setback> {
+    pub(crate) fn try_start(&mut self, work: &Work, retry: &mut Retry) -> Result<Placements, Setback> {
         if let Some(breach) = self.ask_of(work).and_then(|ask| self.ledger.breach(&ask)) {
             return Err(Setback::Quota(breach.quota.id()));
         }
@@ -192,7 +191,7 @@ impl Scheduler {
             match self.place_member(*id, domain, placements.len()) {
                 Ok(placement) => placements.push(placement),
                 Err(setback) => {
-                    placements.into_iter().rev().for_each(|placement| self.take_back(placement));
+                    self.take_all_back(placements);
                     return Err(setback);
                 }
             }
@@ -232,14 +231,6 @@ impl Scheduler {
         Ok(())
     }
 
-    pub(crate) fn cycle_in(&self, id: PodId, domain: &Domain) -> Result<Cycle, Fault> {
-        let mut cycle = self.start_cycle(id)?;
-        if let Some(nodes) = domain {
-            cycle.restrict(nodes.clone(), OUTSIDE_DOMAIN);
-        }
-        Ok(cycle)
-    }
-
     fn place_member(&mut self, id: PodId, domain: &Domain, placed: usize) -> Result<Placement, Setback> {
         let mut cycle = self.cycle_in(id, domain).map_err(Setback::Fault)?;
         match self.engine.choose(&mut cycle, &mut self.snapshot) {
@@ -276,6 +267,13 @@ impl Scheduler {
         Ok(placement)
     }
 
+    /// Returns where they were.
+    pub(crate) fn take_all_back(&mut self, placements: Placements) -> Vec<(PodId, Name)> {
+        let spots = placements.iter().map(|own| (own.id, own.node.clone())).collect();
+        placements.into_iter().rev().for_each(|placement| self.take_back(placement));
+        spots
+    }
+
     fn take_back(&mut self, Placement { id, mut cycle, node, placed, .. }: Placement) {
         if self.pending[id].stand_in.is_none() {
             cycle.unreserve(&mut self.snapshot, &node);
@@ -285,6 +283,11 @@ impl Scheduler {
 
     pub(crate) fn commit(&mut self, work: &Work, placements: Placements, lenders: &[Uid]) -> AttemptResult {
         self.lower_holds(0);
+        if self.settings.is_shadow {
+            let spots = self.take_all_back(placements);
+            self.leave_to_the_other(work, spots);
+            return AttemptResult::Scheduled;
+        }
         let nodes: Vec<_> =
             placements.iter().filter(|_| !work.passed.is_empty()).map(|own| own.node.clone()).collect();
         for placement in placements {
@@ -301,7 +304,7 @@ impl Scheduler {
                 self.assume(placement);
             }
         }
-        work.holdings.iter().for_each(|id| self.release_holding(*id));
+        self.release_holdings(work);
         self.displace(&work.passed, &nodes);
         AttemptResult::Scheduled
     }

@@ -7,7 +7,7 @@ use bayplan_framework::model::Pod;
 use bayplan_framework::profile::{ProfileSpec, Registry};
 use bayplan_framework::testing::{NodeBuilder, PodBuilder};
 use bayplan_scheduler::{
-    Action, Binding, Channel, Event, Eviction, GangStatus, History, Report, Scheduler, Settings,
+    Action, Binding, Channel, Comparison, Event, Eviction, GangStatus, History, Report, Scheduler, Settings,
 };
 use futures::executor::block_on;
 
@@ -20,6 +20,7 @@ pub(crate) struct Stage {
     pub(crate) bindings: Vec<Binding>,
     pub(crate) reports: Vec<Report>,
     pub(crate) evictions: Vec<Eviction>,
+    pub(crate) comparisons: Vec<Comparison>,
     pub(crate) gang_statuses: Vec<GangStatus>,
     /// Each pod that was given the phase `Failed`, as `pod: message`.
     pub(crate) failed: Vec<String>,
@@ -62,6 +63,7 @@ impl Stage {
             bindings: Vec::new(),
             reports: Vec::new(),
             evictions: Vec::new(),
+            comparisons: Vec::new(),
             gang_statuses: Vec::new(),
             failed: Vec::new(),
             announced: Vec::new(),
@@ -135,6 +137,8 @@ impl Stage {
                 self.failed.push(format!("{}: {message}", pod.name));
                 return Some(format!("fail {}", pod.name));
             }
+            Action::Withheld(eviction) => return Some(format!("spare {}", eviction.victim.name)),
+            Action::Compared(comparison) => self.comparisons.push(comparison),
             Action::GangStatus(status) => self.gang_statuses.push(status),
             Action::Report(report) => self.reports.push(report),
             Action::Warn(warning) => self.warnings.push(warning.to_string()),

@@ -13,6 +13,7 @@ use bayplan_scheduler::{GangKey, GangKind, GangSpec, Membership, Topology};
 
 use self::minimums::{MIN_MEMBERS, MIN_ROLE_MEMBERS};
 pub(super) use self::specs::Specs;
+pub(super) use self::task_groups::is_placeholder;
 use super::Conversion;
 use super::key::Key::{self, Annotation, Label};
 use super::key::Malformed;
@@ -43,6 +44,10 @@ type Declared = Result<Option<Membership>, Malformed>;
 impl Conversion<'_> {
     /// A declaration that cannot be read is an obstacle, and gives no gang.
     pub(super) fn membership(&mut self, pod: &wire::Pod) -> Option<Arc<Membership>> {
+        // It carries its gang's annotations, but is no member.
+        if is_placeholder(&pod.metadata) {
+            return None;
+        }
         let declared = self.declared(pod);
         self.findings.accept(declared)?.map(Arc::new)
     }

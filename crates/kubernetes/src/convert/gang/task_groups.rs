@@ -15,7 +15,7 @@ use crate::convert::key::Key::{self, Annotation};
 use crate::convert::key::Malformed;
 use crate::convert::submission::generated_id;
 use crate::convert::{Conversion, InvalidField};
-use crate::wire::{self, OpenEnum, Quantities, Text, TextMap};
+use crate::wire::{self, Meta, OpenEnum, Quantities, Text, TextMap};
 
 const GROUPS: Key = Annotation("yunikorn.apache.org/task-groups");
 const GROUP_NAME: Key = Annotation("yunikorn.apache.org/task-group-name");
@@ -184,4 +184,13 @@ fn timeout(policy: &str) -> (Duration, GangTimeout) {
 
 fn invalid(field: &str, cause: &str) -> InvalidField {
     InvalidField { field: field.to_owned(), cause: cause.to_owned() }
+}
+
+/// Whether YuniKorn has made the pod to hold room for a task group.
+pub(in crate::convert) fn is_placeholder(meta: &Meta) -> bool {
+    const MARKS: [Key; 2] = [
+        Annotation("internal.yunikorn.apache.org/placeholder"),
+        Annotation("yunikorn.apache.org/placeholder"),
+    ];
+    Key::first(&MARKS, meta).is_some_and(|(_, value)| value == "true")
 }

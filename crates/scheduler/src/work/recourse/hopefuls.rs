@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::Scheduler;
 use crate::holds::Purpose;
+use crate::pacing::{Chore, for_each};
 use crate::record::{Phase, PodId};
-use crate::services::Chore;
 
 const FEW_HOPEFULS: usize = 64;
 const PAUSE_PER_HOPEFUL: Duration = Duration::from_micros(50);
@@ -58,7 +58,7 @@ impl Scheduler {
     /// Wakes the work that could reclaim now, if a check is due. Returns whether there was any.
     pub(crate) fn wake_hopefuls(&mut self) -> bool {
         let count = self.hopefuls.heads.len();
-        let pause = PAUSE_PER_HOPEFUL.saturating_mul(u32::try_from(count).unwrap_or(u32::MAX));
+        let pause = for_each(PAUSE_PER_HOPEFUL, count);
         let progress = self.line.progress();
         if !self.hopefuls.check.begin(self.now, if count > FEW_HOPEFULS { pause } else { Duration::ZERO })
             || std::mem::replace(&mut self.hopefuls.checked_at, progress) == progress

@@ -12,8 +12,8 @@ use bayplan_objects::QuotaId;
 pub(crate) use hopefuls::Hopefuls;
 
 use super::{Retry, Setback, Work};
-use crate::holds::Purpose;
 use crate::line::{Backoff, Band, Cause, GroupId, Hold};
+use crate::pacing::for_each;
 use crate::{AttemptResult, Scheduler, WaitReason};
 
 /// Work that failed waits this long for each unit of its effort, times the number of others like it. All
@@ -30,6 +30,7 @@ impl Scheduler {
         setback: Setback,
         mut retry: Retry,
     ) -> Option<AttemptResult> {
+        self.pending[work.head].patience.fits_since = None;
         match setback {
             Setback::Quota(quota) => {
                 let has_evicted = self.evict_by_plan(work, true, &mut retry);
@@ -56,13 +57,11 @@ impl Scheduler {
     /// Settles what is held for work that is to wait, and puts all holds back.
     fn keep_waiting(&mut self, work: &Work, has_claim: bool, is_limited: bool, retry: &mut Retry) {
         if !has_claim {
-            let is_reservation =
-                |id| self.holds.get(id).is_some_and(|own| matches!(own.purpose, Purpose::Reservation(_)));
-            if work.holdings.iter().all(|id| is_reservation(*id)) {
+            if work.holdings.iter().all(|id| self.holds.reservations.contains(id)) {
                 self.reserve_for(work, is_limited, retry);
             } else {
                 // What was held has come and is not enough, so the work starts afresh.
-                work.holdings.iter().for_each(|id| self.release_holding(*id));
+                self.release_holdings(work);
                 retry.by(Some(self.now));
             }
         }
@@ -110,7 +109,7 @@ impl Scheduler {
         let others = self.line.gang_count() + self.hopefuls.count() + self.holds.reservations.len();
         let effort =
             Some(retry.effort.saturating_mul(others.max(1))).filter(|effort| *effort > TRIFLING_EFFORT)?;
-        let pause = PAUSE_PER_EFFORT.saturating_mul(u32::try_from(effort).unwrap_or(u32::MAX));
+        let pause = for_each(PAUSE_PER_EFFORT, effort);
         let until = self.now + pause.min(self.settings.max_backoff);
         let paused_until = &mut self.pending[work.head].patience.paused_until;
         // A pause that is running is not drawn out, or the search that it puts off would never come.
@@ -129,7 +128,7 @@ impl Scheduler {
         self.lower_holds(0);
         self.set_nomination(work.head, None);
         if !work.is_urgent {
-            work.holdings.iter().for_each(|id| self.release_holding(*id));
+            self.release_holdings(work);
         }
     }
 

@@ -1,8 +1,6 @@
 //! What is done for work that no node takes.
 
-use std::cell::Cell;
-
-use bayplan_framework::engine::{Cycle, Recourse, Rejection};
+use bayplan_framework::engine::{Cycle, Rejection};
 use bayplan_framework::preemption::{Candidate, Remedy};
 
 use crate::line::GroupId;
@@ -52,11 +50,8 @@ impl Scheduler {
             self.lower_holds(0);
         }
         let is_holder = work.members.iter().any(|id| self.pending[*id].holding.is_some());
-        if let Some(gang) = work.gang.filter(|_| work.is_minimum) {
-            let (key, needed) = (&self.gangs[gang].key, work.members.len());
-            message = format!(
-                "{message} Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."
-            );
+        if let Some((gang, shortage)) = work.gang.zip(self.shortage_of_gang(work, placed)) {
+            message.push_str(&shortage);
             self.gangs.note_wait(gang, message.as_str().into(), placed > 0, self.now);
         }
         message.push_str(match (has_claim, is_holder) {
@@ -64,12 +59,19 @@ impl Scheduler {
             (_, true) => " Room is held for it as it frees up.",
             _ => "",
         });
+        message.push_str(retry.remark());
         let vigil = vigil
             .filter(|_| work.is_minimum || is_holder)
             .and_then(|vigil| self.keep_vigil(work, vigil, is_holder));
         let group = self.park_work(work, rejection, message, holds_for_twins, is_holder, &retry);
         self.line.set_vigil(group, vigil);
         AttemptResult::Unschedulable
+    }
+
+    /// What a gang's message adds, when only `placed` members have found a node.
+    pub(crate) fn shortage_of_gang(&self, work: &Work, placed: usize) -> Option<String> {
+        let (key, needed) = (&self.gangs[work.gang.filter(|_| work.is_minimum)?].key, work.members.len());
+        Some(format!(" Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."))
     }
 
     /// Tries what is owed to the work, then the PostFilter plugins, and then a plan for what those cannot do.
@@ -115,28 +117,6 @@ impl Scheduler {
         Relief::Denied { message, holds_for_twins }
     }
 
-    /// Runs the PostFilter plugins, and says whether a pod was kept from them that a plan might take.
-    pub(crate) fn post_filter(
-        &mut self,
-        work: &Work,
-        cycle: &Cycle,
-        rejection: &mut Rejection,
-        retry: &mut Retry,
-    ) -> (Recourse, bool) {
-        let (has_withheld, due) = (Cell::new(false), Cell::new(None));
-        // Lifted out, so that the plugins can change it while the loop answers for its pods.
-        let mut snapshot = std::mem::take(&mut self.snapshot);
-        let recourse = cycle.post_filter(&mut snapshot, rejection, &|pod| {
-            let (is_plain, until) = self.is_plain_victim(work, pod);
-            has_withheld.set(has_withheld.get() || !is_plain);
-            due.set(due.get().into_iter().chain(until).min());
-            is_plain
-        });
-        self.snapshot = snapshot;
-        retry.by(due.get());
-        (recourse, has_withheld.get())
-    }
-
     fn park_work(
         &mut self,
         work: &Work,
@@ -159,7 +139,7 @@ impl Scheduler {
         let group = self.rest_group(head, with_twins);
         let backoff = earned.or_else(|| self.false_alarm_backoff(group));
         // What it could evict by priority depends on its queue.
-        let is_like_others = with_twins && !is_composite && !self.may_outrank(work);
+        let is_like_others = with_twins && !is_composite && !self.may_outrank(work) && retry.brake.is_none();
         let cause = is_like_others.then(|| self.herd_cause(work, group, &rejection));
         self.park_group(head, group, &rejection, message.into(), backoff, cause);
         self.rest(work, group, retry);

@@ -1,0 +1,125 @@
+//! Keeps pods off a node whose kubelet turns them away. Such a node stays empty, and so would keep winning.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::snapshot::{NodeSet, Pool};
+
+use crate::Scheduler;
+use crate::services::Source;
+
+/// A node is avoided at this rejection, and after that pause at the next.
+const REJECTIONS_BORNE: u32 = 3;
+/// It starts afresh once it has been in use for this long with no rejection.
+const MEMORY: Duration = Duration::from_mins(10);
+const FIRST_PAUSE: Duration = Duration::from_mins(1);
+const LONGEST_PAUSE: Duration = Duration::from_mins(30);
+
+#[derive(Debug)]
+struct Record {
+    rejections: u32,
+    pauses: u32,
+    /// Its last rejection, or the end of the pause that this earned.
+    last: SystemTime,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Avoidance {
+    records: BTreeMap<Name, Record>,
+    /// By the end of the pause.
+    paused: BTreeSet<(SystemTime, Name)>,
+}
+
+impl Avoidance {
+    pub(crate) fn count(&self) -> usize {
+        self.paused.len()
+    }
+
+    pub(crate) fn next_end(&self) -> Option<SystemTime> {
+        self.paused.first().map(|(end, _)| *end)
+    }
+
+    pub(crate) fn avoids(&self, node: &Name) -> bool {
+        self.records.get(node).is_some_and(|own| self.paused.contains(&(own.last, node.clone())))
+    }
+
+    /// Counts a rejection, and returns whether the node is avoided for it.
+    fn note(&mut self, node: &Name, now: SystemTime, most_paused: usize) -> bool {
+        // These were bound before the pause began.
+        if self.avoids(node) {
+            return false;
+        }
+        let known = self.records.remove(node).filter(|own| now < own.last + MEMORY);
+        let (rejections, pauses) = known.map_or((0, 0), |own| (own.rejections, own.pauses));
+        let mut record = Record { rejections: rejections.saturating_add(1), pauses, last: now };
+        let is_paused = record.rejections >= REJECTIONS_BORNE && self.paused.len() < most_paused;
+        if is_paused {
+            record.last += FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(pauses)).min(LONGEST_PAUSE);
+            record.pauses += 1;
+            self.paused.insert((record.last, node.clone()));
+        }
+        self.records.insert(node.clone(), record);
+        is_paused
+    }
+
+    /// Returns whether it was avoided.
+    fn forget(&mut self, node: &Name) -> bool {
+        self.records.remove(node).is_some_and(|own| self.paused.remove(&(own.last, node.clone())))
+    }
+}
+
+impl Scheduler {
+    /// Only the loop's own choices count. Anyone can have a node reject a pod, by naming the node.
+    pub(crate) fn note_rejection(&mut self, uid: &Uid) {
+        let node = match self.pending.id(uid) {
+            Some(id) => self.pending.assumed(id).map(|assumed| assumed.node.clone()),
+            None => self.bound.get(uid).filter(|own| own.is_own_choice).map(|own| own.node.clone()),
+        };
+        // Pods that every node rejects must not close the cluster.
+        let most_paused = (self.snapshot.node_count() / 2).max(1);
+        if let Some(node) = node.filter(|node| self.snapshot.node_named(node).is_some())
+            && self.avoidance.note(&node, self.now, most_paused)
+        {
+            self.revoke_on(&node);
+            self.warn_of_avoided_nodes();
+        }
+    }
+
+    /// A node that comes back under the same name is most likely another machine.
+    pub(crate) fn forget_rejections(&mut self, node: &Name) {
+        if self.avoidance.forget(node) {
+            self.warn_of_avoided_nodes();
+        }
+    }
+
+    pub(crate) fn end_due_pauses(&mut self) {
+        let before = self.avoidance.count();
+        while self.avoidance.next_end().is_some_and(|end| end <= self.now) {
+            self.avoidance.paused.pop_first();
+        }
+        if self.avoidance.count() < before {
+            // No plugin rejected those nodes, so none would wake a pod for them.
+            self.line.note_progress();
+            self.line.recheck();
+            self.warn_of_avoided_nodes();
+        }
+    }
+
+    /// The nodes of a pool that are not avoided, unless that is all of them.
+    pub(crate) fn unavoided(&self, pool: Pool) -> Option<NodeSet> {
+        (!self.avoidance.paused.is_empty()).then(|| {
+            let mut nodes = self.snapshot.pool(pool).clone();
+            let avoided = self.avoidance.paused.iter().filter_map(|(_, name)| self.snapshot.node_named(name));
+            avoided.for_each(|node| nodes.remove(node.id()));
+            nodes
+        })
+    }
+
+    fn warn_of_avoided_nodes(&mut self) {
+        let warnings = self.avoidance.paused.iter().map(|(_, node)| {
+            format!("node {node} keeps rejecting pods, and is avoided for a while; its failed pods say why")
+        });
+        self.warn(Source::Nodes, warnings.collect());
+    }
+}

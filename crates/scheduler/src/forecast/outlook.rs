@@ -1,0 +1,215 @@
+//! Plays the waiting work forward against the declared ends of what runs.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Pod, PodSpec, Shape, Uid};
+use bayplan_framework::snapshot::{NodeId, NodeSet, Pool};
+use bayplan_objects::QuotaId;
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+
+use super::timeline::Timeline;
+use crate::Scheduler;
+use crate::ledger::{Account, Stance};
+use crate::record::PodId;
+use crate::settings::LONGEST_DELAY;
+use crate::work::{Domain, Retry, Work};
+
+/// Nodes, each with a time before which it has no room for one shape.
+type Openings = BinaryHeap<Reverse<(SystemTime, NodeId)>>;
+
+/// Where each member of some work would go, and when the last has room.
+#[derive(Debug)]
+struct Draft {
+    start: SystemTime,
+    spots: Vec<(PodId, NodeId)>,
+    taken: HashMap<NodeId, Amount>,
+}
+
+pub(super) struct Outlook<'a> {
+    pub(super) own: &'a mut Scheduler,
+    nodes: HashMap<NodeId, Timeline>,
+    limits: HashMap<QuotaId, Timeline>,
+    /// The nodes that would take a shape if they had room.
+    suitable: HashMap<(Pool, Shape), NodeSet>,
+    openings: HashMap<(Pool, Shape), Openings>,
+    /// How many nodes and limits have been looked at.
+    pub(super) effort: usize,
+}
+
+impl<'a> Outlook<'a> {
+    pub(super) fn new(own: &'a mut Scheduler) -> Self {
+        let limits = own.limit_timelines();
+        let (nodes, suitable, openings) = Default::default();
+        Self { own, nodes, limits, suitable, openings, effort: 0 }
+    }
+
+    /// Enters the work where its room comes soonest, from `earliest` on, and returns when that is.
+    pub(super) fn book(&mut self, work: &Work, earliest: SystemTime) -> Option<SystemTime> {
+        let earliest = earliest.max(self.room_under_limits(work)?);
+        let domains = self.own.domains_to_clear(work, &mut Retry::default());
+        let drafts = domains.iter().filter_map(|domain| self.draft(work, domain, earliest));
+        // Work that could start now is kept waiting by something that is not known here.
+        let Draft { start, spots, .. } =
+            drafts.min_by_key(|draft| draft.start).filter(|draft| draft.start > self.own.now)?;
+        for (id, node) in spots {
+            let pending = &self.own.pending[id];
+            let size = pending.pod().shape.requests.actual();
+            let end = pending.submission.max_runtime.map(|runtime| start + runtime.min(LONGEST_DELAY));
+            self.nodes.entry(node).and_modify(|own| own.book(size, start, end));
+            for quota in pending.entry.application().iter().flat_map(|id| &self.own.ledger[*id].quotas) {
+                self.limits.entry(quota.id()).and_modify(|own| own.book(size, start, end));
+            }
+        }
+        Some(start)
+    }
+
+    fn room_under_limits(&mut self, work: &Work) -> Option<SystemTime> {
+        let (ledger, now) = (&self.own.ledger, self.own.now);
+        let Some(ask) = self.own.ask_of(work) else { return Some(now) };
+        // Pods declare when they end, and applications do not.
+        if ledger.breach(&ask).is_some_and(|breach| breach.shortfall().is_none()) {
+            return None;
+        }
+        let size = ask.wants.total();
+        ask.wants.iter().flat_map(|(id, _)| &ledger[id].quotas).try_fold(now, |latest, quota| {
+            let unused = || Timeline::new(now, Amount::new(), Vec::new());
+            let timeline = self.limits.entry(quota.id()).or_insert_with(unused);
+            Some(latest.max(timeline.opening(|used| quota.max().first_excess(used, &size).is_none())?))
+        })
+    }
+
+    fn draft(&mut self, work: &Work, domain: &Domain, earliest: SystemTime) -> Option<Draft> {
+        let mut draft = Draft { start: earliest, spots: Vec::new(), taken: HashMap::default() };
+        let shape = |id: &PodId| &self.own.pending[*id].pod().shape;
+        let runs: Vec<_> = work.members.chunk_by(|a, b| shape(a) == shape(b)).collect();
+        for run in runs {
+            let key = (work.pool, self.own.pending[run[0]].pod().shape.clone());
+            let known = domain.is_none().then(|| self.openings.remove(&key)).flatten();
+            let mut openings = known.unwrap_or_else(|| self.first_openings(run[0], &key, domain));
+            let is_seated = self.seat(run, key.1.requests.actual(), &mut openings, &mut draft);
+            if domain.is_none() {
+                self.openings.insert(key, openings);
+            }
+            is_seated?;
+        }
+        Some(draft)
+    }
+
+    fn first_openings(&mut self, id: PodId, key: &(Pool, Shape), domain: &Domain) -> Openings {
+        let mut nodes =
+            self.suitable.entry(key.clone()).or_insert_with(|| self.own.suitable_nodes(id)).clone();
+        if let Some(domain) = domain {
+            nodes.intersect_with(domain);
+        }
+        nodes.iter().map(|node| Reverse((self.own.now, node))).collect()
+    }
+
+    /// Gives members of one size the nodes that have room soonest. A booking only ever makes a node later, so
+    /// `openings` is put right as it is used, and serves the next work too.
+    fn seat(
+        &mut self,
+        run: &[PodId],
+        size: &Amount,
+        openings: &mut Openings,
+        draft: &mut Draft,
+    ) -> Option<()> {
+        let (mut nearest, mut drawn) = (Openings::new(), Vec::new());
+        let is_seated = run.iter().try_for_each(|id| {
+            while let Some(&Reverse((bound, node))) = openings.peek()
+                && nearest.peek().is_none_or(|Reverse((best, _))| bound < *best)
+            {
+                openings.pop();
+                match self.opening(node, size, None) {
+                    Some(exact @ Reverse((time, _))) if time > bound => openings.push(exact),
+                    Some(exact) => {
+                        drawn.push(exact);
+                        nearest.extend(self.opening(node, size, draft.taken.get(&node)));
+                    }
+                    None => {}
+                }
+            }
+            let Reverse((time, node)) = nearest.pop()?;
+            draft.start = draft.start.max(time);
+            draft.spots.push((*id, node));
+            let taken = draft.taken.entry(node).or_default();
+            *taken += size;
+            nearest.extend(self.opening(node, size, Some(taken)));
+            Some(())
+        });
+        openings.extend(drawn);
+        is_seated
+    }
+
+    /// When `node` has room for `size`, beside what other members have `taken`.
+    fn opening(
+        &mut self,
+        id: NodeId,
+        size: &Amount,
+        taken: Option<&Amount>,
+    ) -> Option<Reverse<(SystemTime, NodeId)>> {
+        self.effort += 1;
+        let (own, node) = (&*self.own, self.own.snapshot.node(id)?);
+        let timeline = self.nodes.entry(id).or_insert_with(|| {
+            let ends = node.pods().filter_map(|pod| own.end_of(&pod.uid));
+            Timeline::new(own.now, node.requested().clone(), ends.collect())
+        });
+        let is_free = |used: &Amount| {
+            size.iter().all(|(name, units)| {
+                let others = used.get(name).saturating_add(taken.map_or(0, |taken| taken.get(name)));
+                units <= node.allocatable.get(name).saturating_sub(others)
+            })
+        };
+        Some(Reverse((timeline.opening(is_free)?, id)))
+    }
+}
+
+impl Scheduler {
+    /// When a pod that has room, or holds some, will give it up, and how much that is.
+    fn end_of(&self, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
+        let submission = self.submission_of(uid)?;
+        let end = match self.resident(uid) {
+            Some(_) if submission.pod.is_terminating() => {
+                submission.grace_ends.filter(|_| !self.is_stuck(submission))?.max(self.now)
+            }
+            // One that has overstayed has shown that its word does not hold.
+            Some(resident) => resident.declared_end().filter(|end| *end > self.now)?,
+            None => {
+                let start = self.holds.estimate_for(&self.pending[self.pending.id(uid)?])?;
+                start + submission.max_runtime?.min(LONGEST_DELAY)
+            }
+        };
+        Some((end, Arc::clone(submission.pod.shape.requests.actual())))
+    }
+
+    fn limit_timelines(&self) -> HashMap<QuotaId, Timeline> {
+        let pending = self.pending.iter().map(|(_, own)| (&own.entry, own.pod()));
+        let pods = self.bound.values().map(|own| (&own.entry, &own.submission.pod)).chain(pending);
+        let mut loads: HashMap<QuotaId, (Amount, Vec<_>)> = HashMap::default();
+        for (entry, pod) in pods {
+            let has_taken = |own: &&Account| !matches!(own.stance, Stance::Gated | Stance::Asking);
+            let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
+            for quota in &self.ledger[account.application].quotas {
+                let (used, ends) = loads.entry(quota.id()).or_default();
+                *used += &*account.size;
+                ends.extend(self.end_of(&pod.uid));
+            }
+        }
+        loads.into_iter().map(|(id, (used, ends))| (id, Timeline::new(self.now, used, ends))).collect()
+    }
+
+    /// The nodes that pass the filters for a pod that is like this one, but asks for no resources.
+    fn suitable_nodes(&mut self, id: PodId) -> NodeSet {
+        let mut spec = PodSpec::clone(&self.pending[id].pod().shape);
+        spec.requests = Amount::new().into();
+        let mut pod = Pod::clone(self.pending[id].pod());
+        pod.shape = spec.into();
+        let cycle = self.cycle_of(id, Arc::new(pod), &None).ok();
+        cycle
+            .and_then(|mut own| self.engine.feasible_ids(&mut own, &mut self.snapshot).ok())
+            .unwrap_or_default()
+    }
+}
