@@ -2,10 +2,11 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use bayplan_scheduler::Consent;
+use bayplan_kubernetes::wire;
+use bayplan_scheduler::{Consent, Event};
 use serde_json::json;
 
-use crate::convert::pod;
+use crate::convert::{convert, pod};
 
 #[test]
 fn the_annotation_gives_the_run_time_and_else_the_deadline_does() {
@@ -54,5 +55,36 @@ fn the_owner_makes_a_node_agent_and_the_deletion_dates_the_grace() {
             (pod.is_node_agent, pod.grace_ends),
             (is_agent, Some(UNIX_EPOCH + Duration::from_mins(1)))
         );
+    }
+}
+
+#[test]
+fn a_kubelets_refusal_counts_against_the_node_unless_the_pod_is_at_fault() {
+    for (phase, reason, message, is_rejection) in [
+        ("Failed", "UnexpectedAdmissionError", "", true),
+        ("Failed", "OutOfnvidia.com/gpu", "", true),
+        ("Failed", "Evicted", "Pod was rejected: The node had condition: [DiskPressure]. ", true),
+        ("Failed", "Evicted", "The node was low on resource: memory.", false),
+        ("Failed", "SysctlForbidden", "Pod was rejected: forbidden sysctl", false),
+        ("Failed", "", "", false),
+        ("Running", "OutOfcpu", "", false),
+    ] {
+        let status = json!({"phase": phase, "reason": reason, "message": message});
+        let event = convert::<wire::Pod>(&json!({"spec": {"nodeName": "n"}, "status": status})).event;
+        assert_eq!(matches!(event, Event::PodRejected(_)), is_rejection, "{status}");
+    }
+}
+
+#[test]
+fn a_placeholder_is_no_member_and_is_never_placed() {
+    for mark in ["internal.yunikorn.apache.org/placeholder", "yunikorn.apache.org/placeholder"] {
+        let with = |value| {
+            let annotations = json!({mark: value, "yunikorn.apache.org/task-group-name": "all"});
+            pod(&json!({"metadata": {"labels": {"applicationId": "app"}, "annotations": annotations}}))
+        };
+        let (placeholder, member) = (with("true"), with("false"));
+        assert!(placeholder.is_placeholder && placeholder.gang.is_none() && placeholder.obstacle.is_some());
+        assert!(!member.is_placeholder && member.gang.is_some() && member.obstacle.is_none());
+        assert_eq!(placeholder.application, member.application);
     }
 }

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod accounting;
+mod avoidance;
 mod binding;
 mod churn;
 mod evictions;
@@ -9,6 +10,7 @@ mod extension_points;
 mod gangs;
 mod preemption;
 mod reservations;
+mod shadow;
 mod sharing;
 mod stage;
 mod threads;

@@ -1,5 +1,6 @@
 //! Reclaim, and preemption by priority and for quota.
 
+mod brakes;
 mod chance;
 mod gangs;
 mod mishaps;

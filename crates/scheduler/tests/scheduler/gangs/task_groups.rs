@@ -133,3 +133,45 @@ fn room_that_is_lost_with_its_node_is_found_again_first() {
     assert_eq!(yard.node(node("new", CPU)).settle(), "");
     assert_eq!(yard.join(&executor("a"), "e0 e1", CPU).settle(), "e0 e1");
 }
+
+/// As YuniKorn leaves a gang whose driver runs: placeholders on `n1` and `n2`, and a pod `x` that wants a node.
+fn left_by_yunikorn(settings: bayplan_scheduler::Settings) -> Yard {
+    let mut yard = Yard::new(3, settings);
+    yard.singles("x", CPU)
+        .add(Some(&in_role(&spark("a", GangTimeout::Hard), "driver")), pod("d", CPU).on("n0"));
+    yard.add(None, pod("tg1", CPU).on("n1")).add(None, pod("tg2", CPU).on("n2"));
+    for (name, submission) in yard.pods.iter_mut().filter(|(name, _)| **name != "x") {
+        (submission.application, submission.is_placeholder) = (Some("a".into()), name.starts_with("tg"));
+    }
+    yard.restart();
+    yard
+}
+
+fn victims(yard: &Yard) -> Vec<String> {
+    yard.evictions.iter().map(|own| format!("{} {}", own.victim.name, own.cause.as_str())).collect()
+}
+
+#[test]
+fn leftover_placeholders_are_released_and_their_room_stays_with_the_gang() {
+    let mut yard = left_by_yunikorn(plain());
+    yard.settle();
+    assert_eq!(victims(&yard), ["tg1 placeholder", "tg2 placeholder"]);
+    assert_eq!(yard.delete("tg1").pass(5), "");
+    assert_eq!(yard.delete("tg2").pass(3600), "");
+    assert_eq!(yard.join(&executor("a"), "e0 e1", CPU).settle(), "e0 e1");
+    assert_eq!(yard.evictions.len(), 2);
+}
+
+#[test]
+fn placeholders_stay_while_evictions_are_off_or_they_are_another_schedulers() {
+    let (mut braked, mut stranger) = (plain(), plain());
+    braked.brakes.evictions = bayplan_scheduler::EvictionMode::Off;
+    stranger.profiles[0].name = "other".into();
+    for settings in [braked, stranger] {
+        let mut yard = left_by_yunikorn(settings);
+        yard.pass(3600);
+        assert_eq!(victims(&yard), [""; 0]);
+        yard.reload(plain()).pass(5);
+        assert_eq!(yard.evictions.len(), 2);
+    }
+}

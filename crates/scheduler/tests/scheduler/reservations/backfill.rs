@@ -1,13 +1,6 @@
 //! Held room is lent, and taken back.
 
-use std::time::SystemTime;
-
-use super::{Yard, half_held, queues, settings};
-
-fn estimate(yard: &Yard, pod: &str) -> Option<u64> {
-    let start = yard.stage.last_report(pod).estimated_start?;
-    Some(start.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs())
-}
+use super::{Yard, estimate, half_held, queues, settings};
 
 #[test]
 fn only_work_that_will_end_in_time_borrows() {

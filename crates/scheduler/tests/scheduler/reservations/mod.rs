@@ -1,9 +1,12 @@
 //! Room that is held for work that has waited, and lent in the meantime.
 
 mod backfill;
+mod forecast;
 mod holding;
 mod properties;
 mod release;
+
+use std::time::SystemTime;
 
 use bayplan_resources::ResourceName;
 use bayplan_scheduler::{ReservationSettings, Settings};
@@ -28,4 +31,9 @@ fn half_held(old: &str, settings: Settings) -> Yard {
 fn held(yard: &Yard) -> u128 {
     let held = yard.stage.scheduler.cluster().partition("default").unwrap().held();
     held.get(&ResourceName::CPU) / 1000
+}
+
+fn estimate(yard: &Yard, pod: &str) -> Option<u64> {
+    let start = yard.stage.last_report(pod).estimated_start?;
+    Some(start.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs())
 }
