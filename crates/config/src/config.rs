@@ -1,16 +1,18 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{ProfileSpec, Registry};
-use bayplan_scheduler::{DeclaredShares, GangSettings, PartitionSettings, ReservationSettings, Settings};
+use bayplan_scheduler::{
+    Brakes, DeclaredShares, GangSettings, PartitionSettings, ReservationSettings, Settings,
+};
 use serde_json::Value;
 
 use crate::diagnostic::Log;
 use crate::draft::Draft;
-use crate::{ConfigError, Diagnostic, ExtenderSettings, Scoring, Source, formats, print, profiles};
+use crate::{Client, ConfigError, Diagnostic, ExtenderSettings, Scoring, Source, formats, print, profiles};
 
 /// What the configuration files say. `None` stands for a setting that they leave to its default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +32,12 @@ pub struct Config {
     pub reservations: ReservationSettings,
     /// How gangs are kept whole.
     pub gangs: GangSettings,
+    /// What the operator has turned off or down.
+    pub brakes: Brakes,
+    /// See [`Settings::chargeback_label`].
+    pub chargeback_label: Option<Name>,
+    /// [`Settings::forecast_interval`], with zero for never.
+    pub forecast_interval: Option<Duration>,
     /// The most threads on which a per-node plugin runs.
     pub parallelism: Option<NonZeroUsize>,
     /// [`ProfileSpec::percentage_of_nodes_to_score`] for the profiles that give none.
@@ -47,14 +55,6 @@ pub struct Config {
     /// The plugins of kube-scheduler that the profiles name and the registry lacks. They stay in
     /// `profiles`, so that a converted file means the same to a program that has them.
     pub(crate) absent_plugins: BTreeSet<Name>,
-}
-
-/// How the daemon reaches the API server.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Client {
-    /// The kubeconfig file.
-    pub kubeconfig: Option<PathBuf>,
 }
 
 /// How replicas of the daemon choose the one that schedules.
@@ -133,9 +133,15 @@ impl Config {
         settings.declared_shares = self.declared_shares.unwrap_or(settings.declared_shares);
         settings.reservations = self.reservations;
         settings.gangs.clone_from(&self.gangs);
+        settings.brakes.clone_from(&self.brakes);
+        settings.chargeback_label.clone_from(&self.chargeback_label);
+        settings.forecast_interval =
+            self.forecast_interval.or(settings.forecast_interval).filter(|own| !own.is_zero());
         settings.engine.parallelism = self.parallelism.unwrap_or(settings.engine.parallelism);
         settings.initial_backoff = self.initial_backoff.unwrap_or(settings.initial_backoff);
         settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);
+        settings.max_binds_in_flight =
+            self.client.max_binds_in_flight.unwrap_or(settings.max_binds_in_flight);
         settings
     }
 

@@ -1,7 +1,10 @@
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+
+use crate::limits::MOST_DIAGNOSTICS;
 
 /// A spot in a configuration file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,32 +59,61 @@ pub struct ConfigError(pub Vec<Diagnostic>);
 /// Collects diagnostics, so that reading goes on past a mistake.
 #[derive(Debug, Default)]
 pub(crate) struct Log {
-    errors: RefCell<Vec<Diagnostic>>,
-    warnings: RefCell<Vec<Diagnostic>>,
+    errors: RefCell<Earliest>,
+    warnings: RefCell<Earliest>,
 }
 
 impl Log {
     pub(crate) fn error(&self, place: Place, message: impl fmt::Display) {
-        self.errors.borrow_mut().push(Diagnostic { place, message: message.to_string() });
+        self.errors.borrow_mut().add(Diagnostic { place, message: message.to_string() });
     }
 
     pub(crate) fn warn(&self, place: Place, message: impl fmt::Display) {
-        self.warnings.borrow_mut().push(Diagnostic { place, message: message.to_string() });
+        self.warnings.borrow_mut().add(Diagnostic { place, message: message.to_string() });
     }
 
+    /// How many errors were logged, repeats included.
     pub(crate) fn error_count(&self) -> usize {
-        self.errors.borrow().len()
+        self.errors.borrow().added
+    }
+
+    /// Whether there are more errors than will be shown.
+    pub(crate) fn is_full(&self) -> bool {
+        self.errors.borrow().kept.len() > MOST_DIAGNOSTICS
     }
 
     /// The warnings, unless there were errors.
     pub(crate) fn finish(self) -> Result<Vec<Diagnostic>, ConfigError> {
-        let [errors, warnings] = [self.errors, self.warnings].map(|list| {
-            let mut list = list.into_inner();
-            list.sort();
-            list.dedup();
-            list
-        });
-        if errors.is_empty() { Ok(warnings) } else { Err(ConfigError(errors)) }
+        match self.errors.into_inner().list("mistakes") {
+            errors if errors.is_empty() => Ok(self.warnings.into_inner().list("warnings")),
+            errors => Err(ConfigError(errors)),
+        }
+    }
+}
+
+/// The diagnostics that come first in the files, and one more to show where the others start.
+#[derive(Debug, Default)]
+struct Earliest {
+    kept: BTreeSet<Diagnostic>,
+    added: usize,
+}
+
+impl Earliest {
+    fn add(&mut self, diagnostic: Diagnostic) {
+        self.added += 1;
+        self.kept.insert(diagnostic);
+        if self.kept.len() > MOST_DIAGNOSTICS + 1 {
+            self.kept.pop_last();
+        }
+    }
+
+    fn list(self, noun: &str) -> Vec<Diagnostic> {
+        let mut list = Vec::from_iter(self.kept);
+        if let Some(next) = list.get_mut(MOST_DIAGNOSTICS) {
+            next.place.key.clear();
+            next.message = format!("there are more {noun}; only {MOST_DIAGNOSTICS} are shown");
+        }
+        list
     }
 }
 

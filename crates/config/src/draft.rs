@@ -2,20 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::time::Duration;
 
+use bayplan_framework::model::Name;
 use bayplan_framework::profile::Registry;
 use bayplan_resources::ResourceName;
 use bayplan_scheduler::{DeclaredShares, Settings};
 use http::Uri;
 
 use crate::batch::{GangDraft, ReservationDraft};
+use crate::brakes::BrakeDraft;
+use crate::client::ClientDraft;
 use crate::field::Field;
+use crate::limits::{MOST_EXTENDERS, MOST_PROFILES};
 use crate::partitions::Partitions;
 use crate::profiles::{self, ProfileDraft};
 use crate::{
-    Client, Config, ExtenderSettings, LeaderElection, ManagedResource, Scoring, is_object_name, print,
+    Config, ExtenderSettings, LeaderElection, ManagedResource, Scoring, is_label_key, is_object_name, print,
 };
 
 /// The scheduler name of kube-scheduler's own profile.
@@ -73,13 +76,16 @@ pub(crate) struct Draft<'a> {
     pub(crate) percentage_of_nodes_to_score: Slot<'a, u8>,
     pub(crate) initial_backoff: Slot<'a, Duration>,
     pub(crate) max_backoff: Slot<'a, Duration>,
-    pub(crate) kubeconfig: Slot<'a, PathBuf>,
+    pub(crate) client: ClientDraft<'a>,
     pub(crate) election: ElectionDraft<'a>,
     pub(crate) partitions: Partitions<'a>,
     pub(crate) fairness_half_life: Slot<'a, Duration>,
     pub(crate) declared_shares: Slot<'a, DeclaredShares>,
     pub(crate) reservations: ReservationDraft<'a>,
     pub(crate) gangs: GangDraft<'a>,
+    pub(crate) brakes: BrakeDraft<'a>,
+    pub(crate) chargeback_label: Slot<'a, Name>,
+    pub(crate) forecast_interval: Slot<'a, Duration>,
     /// A profile with nothing but Score plugins and their arguments.
     pub(crate) scoring: Slot<'a, ProfileDraft<'a>>,
     /// The first imported kube-scheduler file, whose defaults apply where no file says otherwise.
@@ -101,10 +107,15 @@ pub(crate) struct ElectionDraft<'a> {
 
 impl<'a> Draft<'a> {
     pub(crate) fn add_profile(&mut self, profile: ProfileDraft<'a>) {
-        self.profiles.push(profile);
+        if profile.field.is_within(self.profiles.len(), MOST_PROFILES, "profiles") {
+            self.profiles.push(profile);
+        }
     }
 
     pub(crate) fn add_extender(&mut self, field: Field<'a>, extender: ExtenderSettings) {
+        if !field.is_within(self.extenders.len(), MOST_EXTENDERS, "extenders") {
+            return;
+        }
         if let Some((first, _)) = self.extenders.iter().find(|(_, own)| *own == extender) {
             field.error(format!("this extender is already given at {}; remove one", first.place()));
         } else if extender.bind.is_some()
@@ -166,13 +177,16 @@ impl<'a> Draft<'a> {
             declared_shares: self.declared_shares.get(),
             reservations: self.reservations.finish(),
             gangs: self.gangs.finish(),
+            brakes: self.brakes.finish(),
+            chargeback_label: self.chargeback_label.get(),
+            forecast_interval: self.forecast_interval.get(),
             profiles: self.profiles.into_iter().map(|profile| profile.spec).collect(),
             parallelism: self.parallelism.get().and_then(NonZeroUsize::new),
             percentage_of_nodes_to_score: self.percentage_of_nodes_to_score.get(),
             initial_backoff: self.initial_backoff.get(),
             max_backoff: self.max_backoff.get(),
             extenders: self.extenders.into_iter().map(|(_, extender)| extender).collect(),
-            client: Client { kubeconfig: self.kubeconfig.get() },
+            client: self.client.finish(),
             leader_election,
         }
     }
@@ -250,5 +264,12 @@ pub(crate) fn object_name(field: &Field<'_>) -> Option<String> {
         Some(name.to_owned())
     } else {
         field.expected("a Kubernetes name, of lower-case letters, digits, '-' and '.'")
+    }
+}
+
+pub(crate) fn node_label_key(field: &Field<'_>) -> Option<Name> {
+    match field.text()? {
+        key if is_label_key(key) => Some(key.into()),
+        _ => field.expected("a node label's key, such as topology.kubernetes.io/zone"),
     }
 }

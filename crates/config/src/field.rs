@@ -17,6 +17,9 @@ use crate::syntax::{Node, Value};
 /// Longer durations are mistakes, and would overflow a deadline.
 pub(crate) const LONGEST: Duration = Duration::from_hours(24 * 365);
 
+/// The way to a key loses its middle beyond this many bytes.
+const LONGEST_WAY: usize = 300;
+
 /// A value, with the way to it.
 #[derive(Clone)]
 pub(crate) struct Field<'a> {
@@ -59,6 +62,19 @@ impl<'a> Field<'a> {
 
     pub(crate) fn warn(&self, message: impl Display) {
         self.log.warn(self.place.clone(), message);
+    }
+
+    /// Whether it is no use to look for more mistakes.
+    pub(crate) fn is_log_full(&self) -> bool {
+        self.log.is_full()
+    }
+
+    /// Whether this may join `count` others, of which there may be `most`. Logs an error if not.
+    pub(crate) fn is_within(&self, count: usize, most: usize, noun: &str) -> bool {
+        if count >= most {
+            self.error(format!("there may be at most {most} {noun}; remove some"));
+        }
+        count < most
     }
 
     pub(crate) fn expected<T>(&self, wanted: impl Display) -> Option<T> {
@@ -226,7 +242,13 @@ impl<'a> Field<'a> {
         self.descend(node, format!("{}{dot}{key}", self.place.key))
     }
 
-    fn descend(&self, node: &'a Node, key: String) -> Self {
+    fn descend(&self, node: &'a Node, mut key: String) -> Self {
+        // All that is below a key has a copy of the way to it.
+        if key.len() > LONGEST_WAY {
+            let [from, to] =
+                [LONGEST_WAY / 3, key.len() - LONGEST_WAY / 2].map(|at| key.floor_char_boundary(at));
+            key = [&key[..from], "...", &key[to..]].concat();
+        }
         Self { node, place: Place { key, ..Place::new(&self.place.file, Some(node.line)) }, log: self.log }
     }
 }

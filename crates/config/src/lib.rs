@@ -20,12 +20,15 @@
 //! ```
 
 mod batch;
+mod brakes;
+mod client;
 mod config;
 mod diagnostic;
 mod draft;
 mod extender;
 mod field;
 mod formats;
+mod limits;
 mod names;
 mod partitions;
 mod print;
@@ -35,7 +38,8 @@ mod source;
 mod syntax;
 mod text;
 
-pub use config::{Client, Config, LeaderElection, Loaded};
+pub use client::Client;
+pub use config::{Config, LeaderElection, Loaded};
 pub use diagnostic::{ConfigError, Diagnostic, Place};
 pub use extender::{ExtenderSettings, ManagedResource, Pem, Tls};
 pub use names::{is_label_key, is_object_name};

@@ -45,7 +45,7 @@ const OPTIONAL_PLUGINS: [&str; 9] = [
 /// In the methods, a point of `None` is the list for all points.
 pub(crate) struct ProfileDraft<'a> {
     pub(crate) spec: ProfileSpec,
-    field: Field<'a>,
+    pub(crate) field: Field<'a>,
     enabled: Vec<(Option<Point>, &'a str, Field<'a>)>,
     disabled: Vec<(Option<Point>, &'a str, Field<'a>)>,
     /// Where the plugin is named, and where its arguments are.
@@ -183,7 +183,7 @@ pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSe
                 removed.push((position, plugin, steps));
             }
         }
-        if removed.len() == removed_before {
+        if removed.len() == removed_before || drafts.iter().any(|draft| draft.field.is_log_full()) {
             break;
         }
     }

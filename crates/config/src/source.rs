@@ -4,9 +4,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::diagnostic::Log;
+use crate::limits::LARGEST_FILE;
 use crate::{Place, decode_text};
-
-pub(crate) const LARGEST_FILE: usize = 16 << 20;
 
 /// The contents of one configuration file.
 #[derive(Clone, Debug)]
@@ -25,17 +24,18 @@ impl Source {
         let mut bytes = Vec::new();
         let read =
             File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes));
-        let cause = match read {
-            Ok(size) if size <= LARGEST_FILE => return Some(Self::new(path, bytes)),
-            Ok(_) => format!("it is larger than {} MiB", LARGEST_FILE >> 20),
-            Err(error) => error.to_string(),
-        };
-        log.error(Place::new(&path.into(), None), format!("cannot read the file: {cause}"));
-        None
+        let place = Place::new(&path.into(), None);
+        read.map_err(|error| log.error(place, format!("cannot read the file: {error}"))).ok()?;
+        Some(Self::new(path, bytes))
     }
 
     /// The text, with no byte order mark and with `\n` ending each line.
     pub(crate) fn text(&self, log: &Log) -> Option<String> {
+        if self.bytes.len() > LARGEST_FILE {
+            let message = format!("the file is larger than {} MiB; shorten or split it", LARGEST_FILE >> 20);
+            log.error(Place::new(&self.file, None), message);
+            return None;
+        }
         let text =
             decode_text(&self.bytes).map_err(|error| log.error(Place::new(&self.file, error.line), error));
         Some(text.ok()?.replace("\r\n", "\n").replace('\r', "\n"))

@@ -69,8 +69,8 @@ pub use runner::{Feed, Host, Inbox, SendError};
 pub use scheduler::Scheduler;
 pub use settings::{
     Brakes, DeclaredShares, EvictionMode, GangSettings, NameList, NodeLabel, NodeLabelError,
-    PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings, QueueSource,
-    ReservationSettings, Settings, UserFilter,
+    PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings, QueueOutline, QueueSource,
+    ReservationSettings, Settings, TooManyQueues, UserFilter,
 };
 pub use shadow::{Agreement, Comparison};
 pub use stats::{Attempt, AttemptResult, EngagedBrakes, Stats};

@@ -39,6 +39,12 @@ pub enum Problem {
     /// A folder has no manifests.
     #[error("the folder holds no .yaml, .yml or .json file")]
     EmptyFolder,
+    /// One file or stream has too many bytes.
+    #[error("it is larger than {} GiB; split it, as by namespace", limit >> 30)]
+    TooLarge {
+        /// How many it may have.
+        limit: u64,
+    },
     /// The bytes are not text.
     #[error("this is not UTF-8 or UTF-16 text; save it as UTF-8")]
     Encoding,

@@ -32,12 +32,13 @@ mod manifests;
 mod read;
 mod report;
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::profile::{ProfileErrors, Registry};
-use bayplan_scheduler::{Event, Scheduler, Settings};
+use bayplan_scheduler::{Brakes, Event, Scheduler, Settings};
 
 use crate::admission::{Mode, Surroundings};
 use crate::driver::Driver;
@@ -69,8 +70,14 @@ impl Simulation {
         settings.adopts_all_pods = true;
         // On a virtual clock it would take most of the time.
         settings.health_check_interval = None;
+        // It guards a real cluster. Here the clock may stand still, and what is beyond it would wait for ever.
+        let rate = settings.brakes.evictions_per_minute.take();
+        let is_rate_chosen = rate.is_some() && rate != Brakes::default().evictions_per_minute;
+        let warnings = Vec::from_iter(
+            is_rate_chosen.then(|| "brakes.evictions-per-minute has no effect in a simulation".to_owned()),
+        );
         let scheduler = Scheduler::new(registry, settings)?;
-        Ok(Self { manifests: Manifests::new(scheduler.needs()), scheduler, warnings: Vec::new() })
+        Ok(Self { manifests: Manifests::new(scheduler.needs()), scheduler, warnings })
     }
 
     /// Adds the objects in some YAML or JSON. Errors call it `name`.
@@ -86,10 +93,18 @@ impl Simulation {
         Ok(())
     }
 
+    /// As [`read`](Self::read), from a stream such as standard input.
+    pub fn read_from(&mut self, name: &str, stream: impl Read) -> Result<(), ManifestError> {
+        let bytes =
+            read::stream::all_of(stream).map_err(|problem| ManifestError::in_file(name.as_ref(), problem))?;
+        self.read(name, &bytes)
+    }
+
     /// Adds the objects in a file, or in the `.yaml`, `.yml` and `.json` files under a folder, by name.
     pub fn read_path(&mut self, path: &Path) -> Result<(), ManifestError> {
         for file in read::files(path)? {
-            let bytes = std::fs::read(&file).map_err(|error| ManifestError::io(&file, error))?;
+            let bytes =
+                read::stream::file(&file).map_err(|problem| ManifestError::in_file(&file, problem))?;
             self.read(&file.to_string_lossy(), &bytes)?;
         }
         Ok(())

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bayplan_framework::profile::Point;
 
+use crate::client::ClientDraft;
 use crate::draft::{DEFAULT_SCHEDULER, Draft, extender_url, extender_verb, object_name};
 use crate::field::{Field, LONGEST, Table};
 use crate::profiles::{POINTS, ProfileDraft};
@@ -23,9 +24,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         must_be(top.require("apiVersion"), API_VERSION);
         must_be(top.require("kind"), KIND);
         draft.parallelism.fill(top.take("parallelism"), |field| field.integer(1..=i32::MAX as usize));
-        // kube-scheduler writes out 0 for "not set".
-        let percentage =
-            top.take("percentageOfNodesToScore").filter(|own| !matches!(own.value(), Value::Integer(0)));
+        let percentage = number(top, "percentageOfNodesToScore");
         draft.percentage_of_nodes_to_score.fill(percentage, |field| field.integer(0..=100));
         let seconds = |field: &Field<'_>| field.integer(1..=LONGEST.as_secs()).map(Duration::from_secs);
         draft.initial_backoff.fill(top.take("podInitialBackoffSeconds"), seconds);
@@ -34,7 +33,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
             no_effect(top.take(key), Field::flag, "there is no profiling endpoint");
         }
         no_effect(top.take("delayCacheUntilActive"), Field::flag, "a standby always keeps its cache filled");
-        top.table("clientConnection", |table| client_connection(table, draft));
+        top.table("clientConnection", |table| client_connection(table, &mut draft.client));
         top.table("leaderElection", |table| leader_election(table, draft));
 
         let profiles = top.items("profiles");
@@ -77,18 +76,36 @@ fn duration<'a>(table: &mut Table<'a>, key: &'static str) -> Option<Field<'a>> {
     table.take(key).filter(|field| field.as_duration() != Some(Duration::ZERO))
 }
 
-fn client_connection<'a>(table: &mut Table<'a>, draft: &mut Draft<'a>) {
-    const UNTHROTTLED: &str = "requests are bounded by how many are in flight, not by a rate";
-    draft.kubeconfig.fill(text(table, "kubeconfig"), Field::string);
+/// Nor a number of zero.
+fn number<'a>(table: &mut Table<'a>, key: &'static str) -> Option<Field<'a>> {
+    table.take(key).filter(|field| !matches!(field.value(), Value::Integer(0)))
+}
+
+fn client_connection<'a>(table: &mut Table<'a>, client: &mut ClientDraft<'a>) {
+    client.kubeconfig.fill(text(table, "kubeconfig"), Field::string);
     for key in ["acceptContentTypes", "contentType"] {
         no_effect(text(table, key), Field::text, "the API server is spoken to in JSON");
     }
-    let number = |field: &Field<'_>| match field.value() {
-        Value::Integer(_) | Value::Float(_) => Some(()),
-        _ => field.expected("a number"),
+    client.qps.fill(number(table, "qps"), qps);
+    client.burst.fill(number(table, "burst"), |field| field.integer(0..=i32::MAX.cast_unsigned()));
+}
+
+/// A negative rate is no limit, and a fraction is rounded up.
+fn qps(field: &Field<'_>) -> Option<u32> {
+    /// What a file has if all its defaults were written out.
+    const UPSTREAM_DEFAULT: u32 = 50;
+    let qps = match field.value() {
+        Value::Integer(rate) => u32::try_from(*rate.max(&0)).unwrap_or(u32::MAX),
+        #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+        Value::Float(rate) => rate.ceil() as u32,
+        _ => return field.expected("a number"),
     };
-    no_effect(table.take("qps"), number, UNTHROTTLED);
-    no_effect(table.take("burst"), |field| field.integer(0..=i32::MAX), UNTHROTTLED);
+    if qps == UPSTREAM_DEFAULT {
+        field.warn(format!(
+            "kube-scheduler's default lets at most {qps} pods start a second; remove it to go faster"
+        ));
+    }
+    Some(qps)
 }
 
 fn leader_election<'a>(table: &mut Table<'a>, draft: &mut Draft<'a>) {

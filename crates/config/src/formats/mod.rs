@@ -13,6 +13,7 @@ use self::yunikorn::config_map::{self, Layer, QUEUE_FILE};
 use crate::diagnostic::{Log, nearest};
 use crate::draft::Draft;
 use crate::field::Field;
+use crate::limits::Budget;
 use crate::syntax::{Input, Lines, Node, Parsed, Value};
 use crate::{Place, Source};
 
@@ -68,17 +69,24 @@ impl Document {
 
 /// The configuration in all the files.
 pub(crate) fn documents(sources: &[Source], log: &Log) -> Vec<Document> {
-    let mut documents: Vec<_> = sources.iter().flat_map(|source| documents_in(source, log)).collect();
-    documents.extend(config_map::queue_file(&documents, log));
+    let budget = &Budget::default();
+    let mut documents: Vec<_> = sources.iter().flat_map(|source| documents_in(source, log, budget)).collect();
+    documents.extend(config_map::queue_file(&documents, log, budget));
     documents
 }
 
 /// The configuration in a file. Other Kubernetes objects beside it, as in a whole manifest, are passed over.
-fn documents_in(source: &Source, log: &Log) -> Vec<Document> {
+fn documents_in(source: &Source, log: &Log, budget: &Budget) -> Vec<Document> {
     let Some(text) = source.text(log) else { return Vec::new() };
     let errors_before = log.error_count();
-    let mut search =
-        Search { file: &source.file, log, found: Vec::new(), passed_over: None, in_config_map: false };
+    let mut search = Search {
+        file: &source.file,
+        log,
+        budget,
+        found: Vec::new(),
+        passed_over: None,
+        in_config_map: false,
+    };
     search.text(&text, Lines::From(1));
     if let Some((line, kind)) = search.passed_over
         && search.found.is_empty()
@@ -97,6 +105,7 @@ fn documents_in(source: &Source, log: &Log) -> Vec<Document> {
 struct Search<'a> {
     file: &'a Arc<Path>,
     log: &'a Log,
+    budget: &'a Budget,
     found: Vec<Document>,
     /// The line and kind of the object to blame if nothing is found: a ConfigMap, else the first.
     passed_over: Option<(usize, String)>,
@@ -106,7 +115,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn text(&mut self, text: &str, lines: Lines) {
-        match (Input { file: self.file, text, lines, log: self.log }).parse() {
+        match (Input { file: self.file, text, lines, log: self.log, budget: self.budget }).parse() {
             Parsed::Toml(root) => root.into_iter().for_each(|root| self.keep(Format::Native, root)),
             Parsed::Yaml(roots) => roots.into_iter().for_each(|root| self.object(root)),
         }
@@ -127,19 +136,20 @@ impl Search<'_> {
         if self.passed_over.is_none() || kind == "ConfigMap" {
             self.passed_over = Some((root.line, kind.to_owned()));
         }
-        match (kind, root.get("data").or(root.get("items")).map(|node| &node.value)) {
+        let kind = kind.to_owned();
+        match (kind.as_str(), root.take(if kind == "List" { "items" } else { "data" })) {
             ("ConfigMap", Some(Value::Map(entries))) if !self.in_config_map => {
                 self.in_config_map = true;
                 for (name, entry) in entries {
                     if let Value::Text(text, lines) = &entry.value
-                        && is_configuration(name, text)
+                        && is_configuration(&name, text)
                     {
                         self.text(text, *lines);
                     }
                 }
                 self.in_config_map = false;
             }
-            ("List", Some(Value::List(items))) => items.iter().for_each(|item| self.object(item.clone())),
+            ("List", Some(Value::List(items))) => items.into_iter().for_each(|item| self.object(item)),
             _ => {}
         }
     }

@@ -7,11 +7,12 @@ use std::collections::btree_map::Entry;
 
 use bayplan_framework::model::Name;
 use bayplan_objects::{QueuePath, QueueSettings};
-use bayplan_scheduler::{NodeLabel, PartitionSettings, PlacementRule, PreemptionSettings};
+use bayplan_scheduler::{NodeLabel, PartitionSettings, PlacementRule, PreemptionSettings, QueueOutline};
 
 pub(crate) use self::checks::{excess, fixed_queue, may_nest, resource_name};
 use crate::draft::Slot;
 use crate::field::Field;
+use crate::limits::MOST_PARTITIONS;
 use crate::names::is_label_value;
 
 const DEFAULT: &str = PartitionSettings::DEFAULT_NAME;
@@ -49,6 +50,10 @@ impl<'a> Partitions<'a> {
         let position = if name == DEFAULT && first.is_none() {
             0
         } else {
+            if !field.is_within(self.0.len(), MOST_PARTITIONS, "partitions, default included") {
+                // It is still read, for its other mistakes, in a place that the next one takes over.
+                self.0.truncate(MOST_PARTITIONS);
+            }
             self.0.push(PartitionDraft { name, ..PartitionDraft::default() });
             self.0.len() - 1
         };
@@ -72,6 +77,7 @@ pub(crate) struct PartitionDraft<'a> {
     pub(crate) default_queue: Slot<'a, Name>,
     pub(crate) preemption: PreemptionDraft<'a>,
     queues: BTreeMap<QueuePath, QueueDraft<'a>>,
+    outline: QueueOutline,
 }
 
 #[derive(Default)]
@@ -103,6 +109,9 @@ impl<'a> PartitionDraft<'a> {
     }
 
     pub(crate) fn add_queue(&mut self, path: QueuePath, queue: QueueDraft<'a>) {
+        if let Err(error) = self.outline.add(&path) {
+            return queue.field.error(error);
+        }
         match self.queues.entry(path) {
             Entry::Vacant(entry) => _ = entry.insert(queue),
             Entry::Occupied(first) => {

@@ -4,19 +4,21 @@ mod partitions;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, ProfileSpec};
-use bayplan_scheduler::{GangSettings, PartitionSettings, ReservationSettings};
+use bayplan_scheduler::{Brakes, GangSettings, PartitionSettings, ReservationSettings};
 use jiff::SignedDuration;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use serde_json::Value;
 use toml_writer::{ToTomlKey, ToTomlValue};
 
+use crate::brakes::EVICTION_MODES;
 use crate::formats::DECLARED_SHARES;
 use crate::profiles::POINTS;
-use crate::{Config, ExtenderSettings, LeaderElection, Pem, Scoring};
+use crate::{Client, Config, ExtenderSettings, LeaderElection, Pem, Scoring};
 
 const WIDTH: usize = 100;
 
@@ -26,6 +28,7 @@ pub(crate) fn native(config: &Config) -> String {
     page.percentage(config.percentage_of_nodes_to_score);
     page.set("initial-backoff", config.initial_backoff.map(duration));
     page.set("max-backoff", config.max_backoff.map(duration));
+    page.set("forecast-interval", config.forecast_interval.map(duration));
     page.set("declared-shares", config.declared_shares.and_then(|own| word_for(&own, &DECLARED_SHARES)));
 
     let (default, others): (Vec<_>, Vec<_>) =
@@ -37,9 +40,11 @@ pub(crate) fn native(config: &Config) -> String {
     page.set("half-life", config.fairness_half_life.map(duration));
     page.reservations(&config.reservations);
     page.gangs(&config.gangs);
+    page.brakes(&config.brakes);
+    page.optional_table("[chargeback]".to_owned());
+    page.set("node-label", config.chargeback_label.as_deref());
 
-    page.optional_table("[client]".to_owned());
-    page.set("kubeconfig", config.client.kubeconfig.as_ref().map(|path| path.display().to_string()));
+    page.client(&config.client);
 
     let (election, defaults) = (&config.leader_election, LeaderElection::default());
     page.optional_table("[leader-election]".to_owned());
@@ -142,6 +147,26 @@ impl Page {
             changed(own.replacement_grace, &default.replacement_grace).map(duration),
         );
         self.list("topology-levels", own.topology_levels.iter().map(|key| key.as_str().to_toml_value()));
+    }
+
+    fn brakes(&mut self, own: &Brakes) {
+        let default = Brakes::default();
+        self.optional_table("[brakes]".to_owned());
+        let evictions = changed(own.evictions, &default.evictions);
+        self.set("evictions", evictions.and_then(|mode| word_for(&mode, &EVICTION_MODES)));
+        let rate = changed(own.evictions_per_minute, &default.evictions_per_minute);
+        self.set("evictions-per-minute", rate.map(|rate| rate.map_or(0, NonZeroU32::get)));
+        self.set("holds", changed(own.holds, &default.holds));
+        self.list("paused-queues", own.paused_queues.iter().map(|path| path.as_str().to_toml_value()));
+    }
+
+    fn client(&mut self, client: &Client) {
+        self.optional_table("[client]".to_owned());
+        self.set("kubeconfig", client.kubeconfig.as_ref().map(|path| path.display().to_string()));
+        self.set("qps", client.qps);
+        self.set("burst", client.burst.map(NonZeroU32::get));
+        self.set("request-timeout", client.request_timeout.map(duration));
+        self.set("max-binds-in-flight", client.max_binds_in_flight.map(|most| most.get() as u64));
     }
 
     fn profile(&mut self, profile: &ProfileSpec) {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use crate::Place;
 use crate::diagnostic::Log;
+use crate::limits::Budget;
 
 /// A value, and the line of its key or else its own.
 #[derive(Clone, Debug)]
@@ -49,6 +50,12 @@ impl Node {
         entries.iter().find(|(own, _)| own == key).map(|(_, node)| node)
     }
 
+    /// The value of `key`. The rest is dropped.
+    pub(crate) fn take(self, key: &str) -> Option<Value> {
+        let Value::Map(entries) = self.value else { return None };
+        entries.into_iter().find(|(own, _)| own == key).map(|(_, node)| node.value)
+    }
+
     pub(crate) fn text_at(&self, key: &str) -> Option<&str> {
         if let Value::Text(text, _) = &self.get(key)?.value { Some(text) } else { None }
     }
@@ -61,6 +68,7 @@ pub(crate) struct Input<'a> {
     pub(crate) text: &'a str,
     pub(crate) lines: Lines,
     pub(crate) log: &'a Log,
+    pub(crate) budget: &'a Budget,
 }
 
 /// What a text holds, less whatever could not be parsed.

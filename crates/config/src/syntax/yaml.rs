@@ -1,24 +1,24 @@
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
-use granit_parser::{Event, Parser, ScalarStyle, StrInput};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::{Input, Lines, Node, Value};
-
-const DEEPEST: usize = 64;
-/// Aliases of aliases let a few lines stand for billions of values.
-const MOST_ALIASED_BYTES: usize = 16 << 20;
+use crate::limits::{DEEPEST, Excess};
 
 pub(super) fn parse(input: Input<'_>) -> Vec<Node> {
-    let parser = Parser::new_from_str(input.text);
-    let mut reader = Reader { input, parser, anchors: BTreeMap::new(), aliased_bytes: 0 };
+    // The parser refuses a long run of comments that it would have to hold back.
+    let parser =
+        Parser::new_from_str_with_options(input.text, granit_parser::options! { emit_comments: false });
+    let mut reader = Reader { input, parser, anchors: BTreeMap::new() };
     let mut documents = Vec::new();
     loop {
-        match reader.node(0) {
+        match reader.node(0, Role::Value) {
             Ok(Some(Node { value: Value::Null, .. })) => {}
             Ok(Some(document)) => documents.push(document),
             Ok(None) => return documents,
             Err(Broken { line, cause }) => {
-                input.error(line, "", format!("not valid YAML or JSON: {cause}"));
+                input.error(line, "", cause);
                 return documents;
             }
         }
@@ -31,28 +31,34 @@ struct Broken {
 }
 
 impl Broken {
-    fn new(line: usize, cause: impl Into<String>) -> Self {
-        Self { line, cause: cause.into() }
+    fn new(line: usize, cause: impl Display) -> Self {
+        Self { line, cause: format!("not valid YAML or JSON: {cause}") }
     }
+
+    fn past(line: usize, excess: Excess) -> Self {
+        Self { line, cause: excess.to_string() }
+    }
+}
+
+/// Keys do not count as values, so that a file and its conversion are of one size.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Key,
+    Value,
 }
 
 struct Reader<'a> {
     input: Input<'a>,
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Node>,
-    aliased_bytes: usize,
 }
 
 impl Reader<'_> {
     /// The next value; `None` at the end of the list, map or stream that it would be in.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, Broken> {
+    fn node(&mut self, depth: usize, role: Role) -> Result<Option<Node>, Broken> {
         while let Some(event) = self.parser.next() {
-            let (event, span) = event
-                .map_err(|error| Broken::new(self.input.line_in_file(error.marker().line()), error.info()))?;
+            let (event, span) = event.map_err(|error| self.broken(&error))?;
             let line = self.input.line_in_file(span.start.line());
-            if depth > DEEPEST {
-                return Err(Broken::new(line, "it is nested too deeply"));
-            }
             let (node, anchor) = match event {
                 Event::Scalar(text, style, anchor, tag) => {
                     let is_text = style != ScalarStyle::Plain
@@ -70,38 +76,56 @@ impl Reader<'_> {
                     };
                     (node, anchor)
                 }
+                Event::SequenceStart(..) | Event::MappingStart(..) if depth == DEEPEST => {
+                    return Err(Broken::past(line, Excess::Depth));
+                }
                 Event::SequenceStart(_, anchor, _) => {
-                    let items = std::iter::from_fn(|| self.node(depth + 1).transpose());
+                    let items = std::iter::from_fn(|| self.node(depth + 1, Role::Value).transpose());
                     (Node::new(line, Value::List(items.collect::<Result<_, _>>()?)), anchor)
                 }
                 Event::MappingStart(_, anchor, _) => (Node::new(line, self.map(depth + 1)?), anchor),
-                Event::Alias(anchor) => (self.alias(anchor, line, depth)?, 0),
+                Event::Alias(anchor) => return self.alias(anchor, line, depth).map(Some),
                 Event::SequenceEnd | Event::MappingEnd | Event::StreamEnd => break,
                 _ => continue,
             };
+            let values = usize::from(role == Role::Value);
+            self.input.budget.spend(values, 0).map_err(|excess| Broken::past(line, excess))?;
             if anchor != 0 {
-                self.anchors.insert(anchor, node.clone());
+                self.anchors.insert(anchor, self.copy(&node, line, depth)?);
             }
             return Ok(Some(node));
         }
         Ok(None)
     }
 
-    fn alias(&mut self, anchor: usize, line: usize, depth: usize) -> Result<Node, Broken> {
-        let node = self.anchors.get(&anchor).ok_or_else(|| Broken::new(line, "an alias contains itself"))?;
-        let (bytes, height) = measure(node);
-        self.aliased_bytes += bytes;
-        if self.aliased_bytes > MOST_ALIASED_BYTES || depth + height > DEEPEST {
-            return Err(Broken::new(line, "its aliases stand for too much"));
+    fn broken(&self, error: &ScanError) -> Broken {
+        let line = self.input.line_in_file(error.marker().line());
+        match error.kind() {
+            ErrorKind::RecursionLimitExceeded => Broken::past(line, Excess::Depth),
+            _ => Broken::new(line, error.info()),
         }
+    }
+
+    fn alias(&self, anchor: usize, line: usize, depth: usize) -> Result<Node, Broken> {
+        let node = self.anchors.get(&anchor).ok_or_else(|| Broken::new(line, "an alias contains itself"))?;
+        self.copy(node, line, depth)
+    }
+
+    fn copy(&self, node: &Node, line: usize, depth: usize) -> Result<Node, Broken> {
+        let Size { values, bytes, height } = measure(node);
+        if depth + height > DEEPEST {
+            return Err(Broken::past(line, Excess::Depth));
+        }
+        self.input.budget.spend(values, bytes).map_err(|excess| Broken::past(line, excess))?;
         Ok(Node { line, ..node.clone() })
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Broken> {
         let (mut entries, mut merged) = (Vec::new(), Vec::new());
         let mut seen = BTreeMap::new();
-        while let Some(Node { line, value: key, .. }) = self.node(depth)? {
-            let node = Node { line, ..self.node(depth)?.unwrap_or(Node::new(line, Value::Null)) };
+        while let Some(Node { line, value: key, .. }) = self.node(depth, Role::Key)? {
+            let node =
+                Node { line, ..self.node(depth, Role::Value)?.unwrap_or(Node::new(line, Value::Null)) };
             let key = match key {
                 Value::Text(text, _) => text,
                 Value::Bool(flag) => flag.to_string(),
@@ -137,18 +161,30 @@ fn merge(value: Value, line: usize, into: &mut Vec<(String, Node)>) -> Result<()
     Ok(())
 }
 
-/// The memory that a copy takes, and how deep it goes.
-fn measure(node: &Node) -> (usize, usize) {
-    let own = (size_of::<Node>() + node.spelling.as_deref().map_or(0, str::len), 0);
-    let add = |(bytes, height): (usize, usize), key: &str, child| {
-        let (more, below) = measure(child);
-        (bytes + key.len() + more, height.max(below + 1))
+struct Size {
+    values: usize,
+    /// Of its keys and scalars.
+    bytes: usize,
+    /// How many lists and maps are within each other.
+    height: usize,
+}
+
+fn measure(node: &Node) -> Size {
+    let add = |sum: Size, key: &str, child| {
+        let Size { values, bytes, height } = measure(child);
+        Size {
+            values: sum.values + values,
+            bytes: sum.bytes + key.len() + bytes,
+            height: sum.height.max(height + 1),
+        }
     };
+    let (scalar, empty) =
+        (|bytes| Size { values: 1, bytes, height: 0 }, Size { values: 1, bytes: 0, height: 1 });
     match &node.value {
-        Value::Text(text, _) => (own.0 + text.len(), 0),
-        Value::List(items) => items.iter().fold(own, |sum, item| add(sum, "", item)),
-        Value::Map(entries) => entries.iter().fold(own, |sum, (key, child)| add(sum, key, child)),
-        _ => own,
+        Value::Text(text, _) => scalar(text.len()),
+        Value::List(items) => items.iter().fold(empty, |sum, item| add(sum, "", item)),
+        Value::Map(entries) => entries.iter().fold(empty, |sum, (key, child)| add(sum, key, child)),
+        _ => scalar(node.spelling.as_deref().map_or(0, str::len)),
     }
 }
 

@@ -1,5 +1,3 @@
-use std::fmt::Write;
-
 use bayplan_config::{Config, Source};
 use serde_json::json;
 
@@ -94,21 +92,6 @@ fn a_file_that_is_no_configuration_is_refused() {
     assert_errors("a = 1\nb = \n", &["f:2: not valid TOML"]);
     assert_errors(imported("profiles: [\n}"), &["f:3: not valid YAML"]);
     assert_errors(b"a = 1\n# \xFC", &["f:2: this is not UTF-8 text"]);
-}
-
-#[test]
-fn a_small_file_cannot_exhaust_the_memory_or_the_stack() {
-    let mut aliases = "a0: &a0 [x, x]\n".to_owned();
-    (1..50).for_each(|n| writeln!(aliases, "a{n}: &a{n} [*a{0}, *a{0}]", n - 1).unwrap());
-    for (text, cause) in [
-        (aliases, "its aliases stand for too much"),
-        ("a: &a [*a]".to_owned(), "an alias contains itself"),
-        ("- ".repeat(100_000), "not valid YAML"),
-        (format!("a = {}", "[".repeat(100_000)), "not valid TOML"),
-    ] {
-        let error = read(text).unwrap_err().to_string();
-        assert!(error.contains(cause), "{error}");
-    }
 }
 
 #[test]

@@ -20,7 +20,6 @@ fn a_file_with_every_default_written_out_runs_the_default_plugins() {
         "enableProfiling",
         "enableContentionProfiling",
         "qps",
-        "burst",
         "contentType",
         "VolumeRestrictions",
         "NodeVolumeLimits",

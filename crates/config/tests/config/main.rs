@@ -3,8 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod batch;
+mod brakes;
+mod client;
 mod files;
 mod kube_scheduler;
+mod limits;
 mod manual;
 mod native;
 mod queues;

@@ -6,7 +6,7 @@ use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, Point, Profile
 use bayplan_objects::{Acl, ApplicationOrder, QueuePath, QueueSettings, UserLimit};
 use bayplan_resources::{Limit, ResourceName};
 use bayplan_scheduler::{
-    DeclaredShares, NameList, PartitionSettings, PlacementRule, QueueSource, UserFilter,
+    DeclaredShares, EvictionMode, NameList, PartitionSettings, PlacementRule, QueueSource, UserFilter,
 };
 use fastrand::Rng;
 use serde_json::Value;
@@ -204,6 +204,10 @@ impl Maker {
         config.initial_backoff = self.maybe(|own| own.duration(1..10));
         config.max_backoff = self.maybe(|own| own.duration(10..1_000_000));
         config.client.kubeconfig = self.maybe(|own| own.text().into());
+        config.client.qps = self.maybe(|own| own.0.u32(..3));
+        config.client.burst = NonZeroU32::new(self.0.u32(..3));
+        config.client.request_timeout = self.maybe(|own| own.duration(1..100));
+        config.client.max_binds_in_flight = NonZeroUsize::new(self.0.usize(..3));
         let election = &mut config.leader_election;
         election.enabled = self.maybe(|own| own.0.bool());
         election.lease_name = self.maybe(|_| "a.lease".to_owned());
@@ -226,6 +230,13 @@ impl Maker {
         (gangs.bind_timeout, gangs.replacement_grace) = (self.duration(299..302), self.duration(0..40));
         gangs.below_minimum_timeout = self.maybe(|own| own.duration(1..10));
         gangs.topology_levels = self.some(|_, at| format!("a.io/level-{at}").into());
+        let brakes = &mut config.brakes;
+        brakes.evictions =
+            self.0.choice([EvictionMode::On, EvictionMode::DryRun, EvictionMode::Off]).unwrap();
+        brakes.evictions_per_minute = NonZeroU32::new(300 * self.0.u32(..3));
+        (brakes.holds, brakes.paused_queues) = (self.0.bool(), self.some(|own, at| own.queue(at).0));
+        config.chargeback_label = self.maybe(|_| "a.io/model".into());
+        config.forecast_interval = self.maybe(|own| own.duration(0..3));
         config.scoring = self.maybe(|own| {
             let mut scoring = Scoring::default();
             scoring.plugins = own.choice().enabled;

@@ -8,7 +8,7 @@ use bayplan_objects::{QueuePath, QueuePathError, QueueSettings};
 
 use bayplan_resources::Amount;
 
-use crate::{DeclaredQueue, DeclaredShares, PartitionSettings};
+use crate::{DeclaredQueue, DeclaredShares, PartitionSettings, QueueOutline, TooManyQueues};
 
 /// One partition's settings, with the declared queues added and all that is inherited filled in.
 #[derive(Debug)]
@@ -28,6 +28,8 @@ enum Stray {
     Loop,
     #[error(transparent)]
     Path(#[from] QueuePathError),
+    #[error(transparent)]
+    Crowded(#[from] TooManyQueues),
 }
 
 impl Catalog {
@@ -42,10 +44,12 @@ impl Catalog {
         declared: &BTreeMap<Name, Arc<DeclaredQueue>>,
         shares: DeclaredShares,
     ) -> Vec<String> {
-        let mut problems = Vec::new();
+        let (mut problems, mut outline) = (Vec::new(), QueueOutline::default());
+        // The configured queues stand, however many they are.
+        self.settings.queues.keys().for_each(|path| _ = outline.add(path));
         for (name, queue) in declared {
             self.has_queues |= *name != "root";
-            match path_of(name, declared, 0) {
+            match path_of(name, declared, 0).and_then(|path| Ok(outline.add(&path).map(|()| path)?)) {
                 Ok(path) => {
                     if path.depth() > 0 {
                         let declared = entitle(queue, shares);

@@ -11,6 +11,8 @@ use crate::{History, RecentUse};
 
 /// An average below this is forgotten.
 const NEGLIGIBLE: f64 = 1e-6;
+/// Of the queues that have gone, only so many are remembered: those that used the most.
+const MOST_SHELVED: usize = 2000;
 /// However much a queue has used, it keeps 1/256 of its weight.
 const MOST_EXCESS: f64 = 8.0;
 
@@ -74,6 +76,17 @@ impl Fairness {
             self.shelved.insert((partition.clone(), queue.clone()), recent);
         }
     }
+
+    /// Fades the past of the queues that have gone, and forgets the least of it.
+    fn fade_shelved(&mut self, now: SystemTime, half_life: Duration) {
+        self.shelved.values_mut().for_each(|recent| recent.advance(0.0, now, half_life));
+        let mut least = NEGLIGIBLE;
+        if self.shelved.len() > MOST_SHELVED {
+            let mut shares: Vec<_> = self.shelved.values().map(|recent| recent.share).collect();
+            least = shares.select_nth_unstable_by(MOST_SHELVED, |a, b| b.total_cmp(a)).1.max(least);
+        }
+        self.shelved.retain(|_, recent| recent.share > least);
+    }
 }
 
 impl Queues {
@@ -129,10 +142,7 @@ impl Queues {
             self.weigh_children(root, 1.0);
         }
         self.reconsider_all();
-        self.fairness.shelved.retain(|_, recent| {
-            recent.advance(0.0, now, half_life);
-            recent.share > NEGLIGIBLE
-        });
+        self.fairness.fade_shelved(now, half_life);
         self.fairness.weighed.replace(now)?;
 
         let present = self.iter().filter(|(_, own)| own.parent.is_some() && own.recent.share > NEGLIGIBLE);

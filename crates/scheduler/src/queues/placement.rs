@@ -8,7 +8,7 @@ use bayplan_objects::{QueueOrigin, QueuePath, QueuePathError, QueueSettings, Use
 
 use super::catalog::without_dots;
 use super::{Branch, Queues};
-use crate::{PartitionSettings, PlacementRule, QueueSource};
+use crate::{PartitionSettings, PlacementRule, QueueOutline, QueueSource, TooManyQueues};
 
 /// All of a pod that decides its queue.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,8 @@ pub(crate) enum Refusal {
     BadName(#[from] QueuePathError),
     #[error("queue {0} does not exist; name another, or have it added")]
     Missing(QueuePath),
+    #[error(transparent)]
+    Crowded(#[from] TooManyQueues),
     #[error("queue {0} is closed; name another, or have it opened")]
     Closed(QueuePath),
     #[error("queue {0} is a parent, and only leaf queues take pods; name a queue below it")]
@@ -117,7 +119,12 @@ impl Queues {
             _ if nearest.settings.is_closed || template.is_some_and(|own| own.is_closed) => {
                 Err(Refusal::Closed(path.clone()))
             }
-            _ => Ok(()),
+            (true, _) => Ok(()),
+            (false, _) => {
+                let paths = &self[pool].paths;
+                QueueOutline::new_queues(path, paths.len() - 1, |own| paths.contains_key(own))?;
+                Ok(())
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod brakes;
 mod node_label;
+mod outline;
 mod partition;
 mod placement;
 
@@ -16,6 +17,7 @@ use bayplan_framework::profile::ProfileSpec;
 pub use batch::{GangSettings, ReservationSettings};
 pub use brakes::{Brakes, EvictionMode};
 pub use node_label::{NodeLabel, NodeLabelError};
+pub use outline::{QueueOutline, TooManyQueues};
 pub use partition::{PartitionSettings, PreemptionSettings};
 pub use placement::{NameList, Pattern, PatternError, PlacementRule, QueueSource, UserFilter};
 

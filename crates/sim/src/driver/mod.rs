@@ -32,6 +32,7 @@ pub(crate) struct Driver {
     /// Only a replay has one.
     timeline: Option<Timeline>,
     evicted: Vec<EvictedPod>,
+    withheld: Vec<EvictedPod>,
     warnings: Vec<String>,
 }
 
@@ -45,6 +46,7 @@ impl Driver {
             positions: HashMap::default(),
             timeline: None,
             evicted: Vec::new(),
+            withheld: Vec::new(),
             warnings: Vec::new(),
         }
     }
@@ -109,6 +111,10 @@ impl Driver {
             Action::Bind(binding) => Some(block_on(binding.run())),
             Action::Consult(consultation) => Some(block_on(consultation.run())),
             Action::Evict(eviction) => Some(self.evict(*self.positions.get(&eviction.victim.uid)?, eviction)),
+            Action::Withheld(eviction) => {
+                self.withheld.push(self.describe(eviction));
+                None
+            }
             Action::Fail { pod, message } => {
                 Some(self.leave(self.waiting(&pod.uid)?, State::Failed(Some(message))))
             }
@@ -160,16 +166,20 @@ impl Driver {
         }
     }
 
-    fn evict(&mut self, pod: usize, Eviction { victim, node, cause, message, .. }: Eviction) -> Event {
-        self.evicted.push(EvictedPod {
+    fn evict(&mut self, pod: usize, eviction: Eviction) -> Event {
+        self.evicted.push(self.describe(eviction));
+        self.leave(pod, State::Evicted)
+    }
+
+    fn describe(&self, Eviction { victim, node, cause, message, .. }: Eviction) -> EvictedPod {
+        EvictedPod {
             namespace: victim.namespace.clone(),
             name: victim.name.clone(),
             node,
             cause,
             message,
             time: offset(self.timeline.as_ref().map(|timeline| timeline.start), Some(self.now)),
-        });
-        self.leave(pod, State::Evicted)
+        }
     }
 
     /// Ends a pod's wait or run.
@@ -218,6 +228,7 @@ impl Driver {
         Report {
             pods,
             evicted: self.evicted,
+            withheld: self.withheld,
             nodes: snapshot.node_count(),
             resources: ResourceUsage::of(snapshot),
             partitions: cluster.partitions().iter().map(|partition| PartitionResult::of(partition)).collect(),

@@ -64,8 +64,9 @@ fn items(document: &RawValue) -> Option<(Vec<&RawValue>, Implied)> {
 }
 
 fn syntax(error: &serde_json::Error, first_line: usize) -> SyntaxError {
-    SyntaxError {
-        line: first_line + error.line().saturating_sub(1),
-        cause: format!("not valid JSON: {error}"),
+    let line = first_line + error.line().saturating_sub(1);
+    match error.to_string() {
+        cause if cause.starts_with("recursion limit") => SyntaxError::too_deep(line),
+        cause => SyntaxError { line, cause: format!("not valid JSON: {cause}") },
     }
 }

@@ -2,6 +2,7 @@
 
 mod folder;
 mod json;
+pub(crate) mod stream;
 mod text;
 mod yaml;
 
@@ -35,9 +36,23 @@ pub(crate) fn objects(name: &str, bytes: &[u8], sink: &mut Sink<'_>) -> Result<(
     yaml::split(documents, &mut emit)
 }
 
+/// Lists and maps within each other, the outermost included. It is the JSON parser's bound, which is fixed.
+const DEEPEST: usize = 127;
+
 struct SyntaxError {
     line: usize,
     cause: String,
+}
+
+impl SyntaxError {
+    fn too_deep(line: usize) -> Self {
+        Self {
+            line,
+            cause: format!(
+                "lists and maps are nested more than {DEEPEST} deep; remove or flatten this object"
+            ),
+        }
+    }
 }
 
 type Emit<'a> = dyn FnMut(usize, Value, &Implied) -> Result<(), ManifestError> + 'a;

@@ -2,13 +2,19 @@
 
 use std::fmt;
 
-use granit_parser::{Event, Parser, ScalarStyle};
+use granit_parser::{ErrorKind, Event, Parser, ScalarStyle};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
-use serde_saphyr::{NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::localizer::ExternalMessageSource;
+use serde_saphyr::{Error as YamlError, NonFiniteFloatPolicy, Spanned, UserMessageFormatter};
 
-use super::{Emit, Implied, SyntaxError};
+use super::{DEEPEST, Emit, Implied, SyntaxError};
 use crate::error::ManifestError;
+
+/// What aliases may add to a text, beyond an event and four bytes for each of its own bytes.
+const SPARE_EVENTS: usize = 500_000;
+const SPARE_BYTES: usize = 64 << 20;
 
 /// A document, with the line of each of its items if it has any.
 #[derive(Default)]
@@ -28,7 +34,8 @@ pub(super) fn documents(text: &str) -> Result<Vec<Spanned<Document>>, SyntaxErro
 fn quote_overflows(text: &str) -> String {
     let overflows = |scalar: &str| scalar.replace('_', "").parse().is_ok_and(f64::is_infinite);
     let (mut quoted, mut copied) = (String::with_capacity(text.len()), 0);
-    for (event, span) in Parser::new_from_str(text).map_while(Result::ok) {
+    let parser = Parser::new_from_str_with_options(text, granit_parser::options! { emit_comments: false });
+    for (event, span) in parser.map_while(Result::ok) {
         if let Event::Scalar(scalar, ScalarStyle::Plain, _, None) = event
             && overflows(&scalar)
             && let Some(range) = span.byte_range()
@@ -44,8 +51,8 @@ fn quote_overflows(text: &str) -> String {
 fn parse(text: &str, infinities: NonFiniteFloatPolicy) -> Result<Vec<Spanned<Document>>, SyntaxError> {
     // The default budgets refuse a real cluster's dump. These grow with the text, so they stop only
     // aliases that multiply it.
-    let nodes = text.len().saturating_add(500_000);
-    let bytes = text.len().saturating_mul(4).saturating_add(64 << 20);
+    let nodes = text.len().saturating_add(SPARE_EVENTS);
+    let bytes = text.len().saturating_mul(4).saturating_add(SPARE_BYTES);
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_events: nodes,
@@ -57,7 +64,7 @@ fn parse(text: &str, infinities: NonFiniteFloatPolicy) -> Result<Vec<Spanned<Doc
             max_recorded_anchor_events: nodes,
             max_total_scalar_bytes: bytes,
             max_total_comment_bytes: bytes,
-            max_depth: 128,
+            max_depth: DEEPEST,
             enforce_alias_anchor_ratio: false,
         },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: nodes },
@@ -66,10 +73,30 @@ fn parse(text: &str, infinities: NonFiniteFloatPolicy) -> Result<Vec<Spanned<Doc
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| SyntaxError {
-        line: error.location().map_or(0, line),
-        cause: format!("not valid YAML: {}", error.render_with_formatter(&UserMessageFormatter)),
-    })
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| explain(&error))
+}
+
+fn explain(error: &YamlError) -> SyntaxError {
+    let line = error.location().map_or(0, line);
+    let mut cause = error;
+    while let YamlError::AliasError { error, .. } = cause {
+        cause = error;
+    }
+    let cause = match cause {
+        YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. } => return SyntaxError::too_deep(line),
+        YamlError::ExternalMessage { source, .. } if is_too_deep(source) => {
+            return SyntaxError::too_deep(line);
+        }
+        YamlError::Budget { .. } | YamlError::AliasReplayLimitExceeded { .. } => {
+            "its aliases stand for far more than the file holds; write them out, or use fewer".to_owned()
+        }
+        _ => format!("not valid YAML: {}", error.render_with_formatter(&UserMessageFormatter)),
+    };
+    SyntaxError { line, cause }
+}
+
+fn is_too_deep(source: &ExternalMessageSource) -> bool {
+    matches!(source, ExternalMessageSource::Parser(error) if *error.kind() == ErrorKind::RecursionLimitExceeded)
 }
 
 /// Emits each document, or each of its items if it is a list.

@@ -27,6 +27,8 @@ pub struct Report {
     pub pods: Vec<PodResult>,
     /// The evictions, in order.
     pub evicted: Vec<EvictedPod>,
+    /// The evictions that a [dry run](bayplan_scheduler::EvictionMode::DryRun) left undone, in order.
+    pub withheld: Vec<EvictedPod>,
     /// How many nodes were in use.
     pub nodes: usize,
     /// How full those nodes are.
@@ -96,7 +98,7 @@ pub enum PodPhase {
     Failed,
 }
 
-/// A pod that had to leave its node.
+/// A pod that had to leave its node, or would have.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct EvictedPod {

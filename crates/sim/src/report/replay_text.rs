@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::{self, Formatter};
 use std::time::Duration;
 
-use super::text::{MAX_NAMES, MAX_ROWS, bar, causes, counted, grid, table};
+use super::text::{MAX_NAMES, MAX_ROWS, bar, causes, counted, grid, table, withheld};
 use super::{PodPhase, ReplayResult, Report, Utilisation, Waits};
 use crate::harmless::harmless;
 
@@ -28,6 +28,7 @@ pub(super) fn write(f: &mut Formatter<'_>, report: &Report, replay: &ReplayResul
     let evictions =
         replay.evictions.iter().map(|(cause, count)| [cause.as_str().to_owned(), count.to_string()]);
     table(f, "Evictions", &evictions.collect::<Vec<_>>())?;
+    withheld(f, report)?;
     if !replay.never_started.is_empty() {
         let (named, rest) = replay.never_started.split_at(replay.never_started.len().min(MAX_NAMES));
         let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };

@@ -6,7 +6,7 @@ use std::fmt::{self, Display, Formatter};
 
 use bayplan_resources::ResourceName;
 
-use super::{PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
+use super::{EvictedPod, PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
 use crate::harmless::harmless;
 
 pub(super) const MAX_ROWS: usize = 20;
@@ -45,13 +45,22 @@ fn outcome(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     table(f, "Already running", &placements(&before))?;
     causes(f, "Waiting", PodPhase::Pending, report)?;
     causes(f, "Failed", PodPhase::Failed, report)?;
-    let evicted = report.evicted.iter().map(|pod| {
+    evictions(f, "Evicted", &report.evicted)?;
+    withheld(f, report)?;
+    queue_table::write(f, &report.partitions)?;
+    table(f, "Requested", &report.resources.iter().map(usage).collect::<Vec<_>>())
+}
+
+pub(super) fn withheld(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
+    evictions(f, "Would be evicted, but for the dry run", &report.withheld)
+}
+
+fn evictions(f: &mut Formatter<'_>, title: &str, pods: &[EvictedPod]) -> fmt::Result {
+    let rows = pods.iter().map(|pod| {
         let (name, from) = (format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.node));
         [name, from, pod.cause.as_str().to_owned(), pod.message.to_string()]
     });
-    table(f, "Evicted", &evicted.collect::<Vec<_>>())?;
-    queue_table::write(f, &report.partitions)?;
-    table(f, "Requested", &report.resources.iter().map(usage).collect::<Vec<_>>())
+    table(f, title, &rows.collect::<Vec<_>>())
 }
 
 /// A row for each workload or lone pod. If that is too many, lone pods go by namespace and the largest

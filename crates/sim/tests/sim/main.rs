@@ -2,9 +2,16 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod brakes;
+mod churn;
 mod defaults;
 mod driving;
+mod failure_modes;
+mod fuzz;
 mod gangs;
+mod limits;
+mod live;
+mod memory;
 mod queues;
 mod reading;
 mod refusals;

@@ -96,7 +96,7 @@ fn aliases_that_multiply_the_text_are_refused() {
     let levels =
         (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9)));
     let text = ["kind: ConfigMap\nl0: &l0 [x]\n".to_owned()].into_iter().chain(levels).collect::<String>();
-    assert!(finish(simulation(), text).unwrap_err().to_string().contains("not valid YAML"));
+    assert!(finish(simulation(), text).unwrap_err().to_string().contains("its aliases stand for far more"));
 }
 
 #[test]

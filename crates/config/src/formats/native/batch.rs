@@ -5,10 +5,11 @@ use std::num::NonZeroUsize;
 use bayplan_framework::model::Name;
 
 use crate::batch::{GangDraft, ReservationDraft};
+use crate::draft::node_label_key;
 use crate::field::{Field, Table};
-use crate::is_label_key;
 
 const MOST_HOLDERS: usize = 10_000;
+const MOST_LEVELS: usize = 16;
 
 pub(super) fn reservations<'a>(table: &mut Table<'a>, draft: &mut ReservationDraft<'a>) {
     draft.enabled.fill(table.take("enabled"), Field::flag);
@@ -31,14 +32,9 @@ pub(super) fn gangs<'a>(table: &mut Table<'a>, draft: &mut GangDraft<'a>) {
 fn levels(list: &Field<'_>) -> Vec<Name> {
     let mut levels = Vec::<Name>::new();
     for field in list.items() {
-        match field.text() {
-            Some(key) if !is_label_key(key) => {
-                field.expected::<()>("a node label's key, such as topology.kubernetes.io/zone");
-            }
-            Some(key) if levels.iter().any(|own| *own == key) => {
-                field.error("this level is listed already; remove one");
-            }
-            key => levels.extend(key.map(Name::from)),
+        match node_label_key(&field).filter(|_| field.is_within(levels.len(), MOST_LEVELS, "levels")) {
+            Some(key) if levels.contains(&key) => field.error("this level is listed already; remove one"),
+            key => levels.extend(key),
         }
     }
     levels

@@ -4,15 +4,22 @@ mod batch;
 mod partitions;
 mod queues;
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use bayplan_framework::profile::Point;
 use bayplan_scheduler::DeclaredShares;
 
 pub(crate) use self::queues::ORDERS;
-use crate::draft::{Draft, extender_url, extender_verb, object_name};
+use crate::client::ClientDraft;
+use crate::draft::{Draft, extender_url, extender_verb, node_label_key, object_name};
 use crate::field::{Field, Table};
 use crate::profiles::{POINTS, ProfileDraft};
 use crate::syntax::Value;
 use crate::{ExtenderSettings, Pem, Tls};
+
+const REQUEST_TIMEOUTS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_mins(2);
+const MOST_BINDS_IN_FLIGHT: usize = 10_000;
 
 pub(crate) const DECLARED_SHARES: [(&str, DeclaredShares); 3] = [
     ("either", DeclaredShares::Either),
@@ -26,7 +33,8 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         draft.percentage_of_nodes_to_score.fill(top.take("percentage-of-nodes-to-score"), percentage);
         draft.initial_backoff.fill(top.take("initial-backoff"), Field::duration);
         draft.max_backoff.fill(top.take("max-backoff"), Field::duration);
-        top.table("client", |client| draft.kubeconfig.fill(client.take("kubeconfig"), Field::string));
+        draft.forecast_interval.fill(top.take("forecast-interval"), Field::delay);
+        top.table("client", |table| client(table, &mut draft.client));
         top.table("leader-election", |table| {
             let election = &mut draft.election;
             election.enabled.fill(table.take("enabled"), Field::flag);
@@ -51,6 +59,10 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         });
         top.table("reservations", |table| batch::reservations(table, &mut draft.reservations));
         top.table("gangs", |table| batch::gangs(table, &mut draft.gangs));
+        top.table("brakes", |table| draft.brakes.read(table));
+        top.table("chargeback", |table| {
+            draft.chargeback_label.fill(table.take("node-label"), node_label_key)
+        });
         partitions::read(top, draft.partitions.implicit());
         for (name, field) in top.entries("partitions") {
             field.table(|table| partitions::read(table, draft.partitions.declare(name, &field)));
@@ -59,6 +71,23 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
             field.error("this is not supported yet; remove it");
         }
     });
+}
+
+fn client<'a>(table: &mut Table<'a>, client: &mut ClientDraft<'a>) {
+    client.kubeconfig.fill(table.take("kubeconfig"), Field::string);
+    client.qps.fill(table.take("qps"), |field| field.integer(0..=u32::MAX));
+    client.burst.fill(table.take("burst"), |field| field.integer(1..=u32::MAX));
+    client.request_timeout.fill(table.take("request-timeout"), |field| {
+        let timeout = field.duration()?;
+        if REQUEST_TIMEOUTS.contains(&timeout) {
+            Some(timeout)
+        } else {
+            field.expected("a duration from 1s to 2m")
+        }
+    });
+    client
+        .max_binds_in_flight
+        .fill(table.take("max-binds-in-flight"), |field| field.integer(1..=MOST_BINDS_IN_FLIGHT));
 }
 
 fn percentage(field: &Field<'_>) -> Option<u8> {

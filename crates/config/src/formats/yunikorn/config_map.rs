@@ -11,7 +11,7 @@ use crate::Source;
 use crate::diagnostic::Log;
 use crate::field::Field;
 use crate::formats::{Document, Format};
-use crate::source::LARGEST_FILE;
+use crate::limits::{Budget, LARGEST_FILE};
 use crate::syntax::{Input, Lines, Node, Value};
 
 pub(crate) const QUEUE_FILE: &str = "queues.yaml";
@@ -53,7 +53,7 @@ enum Encoding {
 }
 
 /// The queue file that the ConfigMaps among `documents` give. The built-in one yields to a bare file.
-pub(crate) fn queue_file(documents: &[Document], log: &Log) -> Vec<Document> {
+pub(crate) fn queue_file(documents: &[Document], log: &Log, budget: &Budget) -> Vec<Document> {
     let mut layers = BTreeMap::new();
     for document in documents {
         let Format::YuniKornConfigMap(layer) = document.format else { continue };
@@ -82,7 +82,7 @@ pub(crate) fn queue_file(documents: &[Document], log: &Log) -> Vec<Document> {
             (Value::Text(_, lines), Encoding::Plain) => *lines,
             _ => Lines::Within(field.line()),
         };
-        Some(parse(&field, &text(&field, encoding, log)?, lines, log))
+        Some(parse(&field, &text(&field, encoding, log)?, lines, log, budget))
     });
     let has_bare_file = documents.iter().any(|own| matches!(own.format, Format::YuniKorn));
     match found.filter(|found| !found.is_empty()) {
@@ -90,7 +90,7 @@ pub(crate) fn queue_file(documents: &[Document], log: &Log) -> Vec<Document> {
         None if has_bare_file || log.error_count() > errors_before => Vec::new(),
         None => {
             top.warn(format!("{name} is missing or empty, so YuniKorn's built-in queues apply"));
-            parse(top, BUILT_IN, Lines::Within(top.line()), log)
+            parse(top, BUILT_IN, Lines::Within(top.line()), log, budget)
         }
     }
 }
@@ -130,9 +130,9 @@ fn gunzip(bytes: &[u8], field: &Field<'_>) -> Option<Vec<u8>> {
     None
 }
 
-fn parse(origin: &Field<'_>, text: &str, lines: Lines, log: &Log) -> Vec<Document> {
+fn parse(origin: &Field<'_>, text: &str, lines: Lines, log: &Log, budget: &Budget) -> Vec<Document> {
     let file = &origin.place().file;
-    let roots = Input { file, text, lines, log }.parse_yaml().into_iter();
+    let roots = Input { file, text, lines, log, budget }.parse_yaml().into_iter();
     roots.map(|root| Document { file: file.clone(), format: Format::YuniKorn, root }).collect()
 }
 
@@ -140,7 +140,7 @@ fn why_ignored(key: &str, queue_file: &str) -> String {
     let reason = match key.split_once('.') {
         Some((_, "yaml" | "yml")) => return format!("the queue file is {queue_file}"),
         Some(("admissionController", _)) => "Bayplan has no admission controller",
-        Some(("kubernetes", _)) => "requests are bounded by how many are in flight, not by a rate",
+        Some(("kubernetes", _)) => "set the rate of requests under [client] in a native file",
         Some(("log", _)) => "set the level with RUST_LOG",
         _ => "Bayplan has no such setting",
     };
