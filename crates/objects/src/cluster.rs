@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use bayplan_locking::{RwLock, Token, rank};
 
-use crate::{Application, Discrepancy, Partition, PartitionName, PartitionState, partition::PartitionEvent};
+use crate::{Application, Discrepancy, Meter, Partition, PartitionName, PartitionState, partition::PartitionEvent};
 
 /// Whether the objects can be taken for the whole cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +43,7 @@ pub struct Health {
 #[derive(Debug)]
 pub struct Cluster {
     default: Arc<Partition>,
+    meter: Meter,
     data: RwLock<rank::Cluster, ClusterData>,
 }
 
@@ -59,6 +60,7 @@ impl Cluster {
         let partitions = BTreeMap::from([(default.name().clone(), Arc::clone(&default))]);
         Self {
             default,
+            meter: Meter::default(),
             data: RwLock::new(ClusterData { state: ClusterState::Syncing, health: None, partitions }),
         }
     }
@@ -83,6 +85,11 @@ impl Cluster {
     /// Records the result of a health check.
     pub fn record_health(&self, checked: SystemTime, problems: Vec<String>) {
         self.data.write(&mut Token::root()).health = Some(Health { checked, problems });
+    }
+
+    /// What has been used over time, and by whom.
+    pub fn meter(&self) -> &Meter {
+        &self.meter
     }
 
     /// The partition of that name, which is made if need be, and is active from now on.

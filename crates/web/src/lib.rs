@@ -1,24 +1,35 @@
 //! Health and metrics of a running Bayplan scheduler, over HTTP. Nothing here changes the scheduler.
 //!
-//! The scheduling thread tells a [`Monitor`] what it does, at the cost of a few atomic additions. All else
-//! is read from the shared objects when it is asked for.
+//! The scheduling thread tells a [`Monitor`] what it does. All else is read when it is asked for: from the shared
+//! objects, and from the [`Link`] to the cluster. A [`Server`] answers for the monitor, to those whom a
+//! [`Reviewer`] lets in.
 //!
 //! ```
 //! use std::sync::Arc;
+//! use bayplan_web::{Format, Monitor, Server};
 //!
-//! let monitor = Arc::new(bayplan_web::Monitor::new(Arc::default(), ["bayplan".into()]));
+//! let monitor = Arc::new(Monitor::new(Arc::default(), ["bayplan".into()]));
 //! monitor.turned(&bayplan_scheduler::Stats::default());
-//! assert!(monitor.metrics().contains("scheduler_pending_pods{queue=\"active\"} 0"));
-//! let routes: axum::Router = bayplan_web::routes(monitor);
+//! assert!(monitor.metrics(Format::Prometheus).contains("scheduler_pending_pods{queue=\"active\"} 0"));
+//!
+//! # async fn serve(monitor: Arc<Monitor>) -> std::io::Result<()> {
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:9080").await?;
+//! tokio::spawn(Server::open(monitor).serve(listener));
+//! # Ok(())
+//! # }
 //! ```
 
-mod census;
-mod histogram;
+mod access;
+mod link;
 mod metrics;
 mod monitor;
-mod queues;
+mod refusal;
 mod routes;
-mod series;
+mod server;
+mod shadow;
 
+pub use access::{Reviewer, Verdict};
+pub use link::{Link, RequestCount, Role, WatchHealth};
+pub use metrics::Format;
 pub use monitor::Monitor;
-pub use routes::{routes, serve};
+pub use server::{Limits, Server, Tls, TlsError, serve};

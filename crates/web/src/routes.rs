@@ -1,58 +1,76 @@
-//! The HTTP routes.
+//! The HTTP routes. The server checks a request before it gets here.
 
-use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{ACCEPT, CONTENT_TYPE, VARY};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 
-use crate::Monitor;
+use crate::{Format, Monitor, Role};
 
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// The only paths that are always open.
+pub(crate) const PROBES: [&str; 3] = ["/healthz", "/livez", "/readyz"];
+pub(crate) const METRICS: &str = "/metrics";
 
-/// `/healthz`, `/livez`, `/readyz` and `/metrics`.
-pub fn routes(monitor: Arc<Monitor>) -> Router {
+pub(crate) fn routes(monitor: Arc<Monitor>, turn_time: Duration) -> Router {
+    let [healthz, livez, readyz] = PROBES;
+    let health = get(health).with_state((Arc::clone(&monitor), turn_time));
     Router::new()
-        .route("/healthz", get(health))
-        .route("/livez", get(health))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
+        .route(healthz, health.clone())
+        .route(livez, health)
+        .route(readyz, get(readiness))
+        .route(METRICS, get(metrics).with_state((Arc::clone(&monitor), Arc::new(Semaphore::new(1)))))
+        .route("/ws/v1/shadow", get(shadow))
+        .fallback((StatusCode::NOT_FOUND, "there is no such route\n"))
         .with_state(monitor)
 }
 
-/// Serves the [`routes`] until the future is dropped.
-pub async fn serve(listener: TcpListener, monitor: Arc<Monitor>) -> io::Result<()> {
-    axum::serve(listener, routes(monitor)).await
+fn probe(problem: Option<String>) -> (StatusCode, String) {
+    match problem {
+        None => (StatusCode::OK, "ok\n".to_owned()),
+        Some(problem) => (StatusCode::SERVICE_UNAVAILABLE, format!("{problem}\n")),
+    }
 }
 
-async fn health(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    match monitor.stuck_for(Instant::now()) {
-        None => Ok("ok\n"),
-        Some(silence) => {
-            let cause = format!("the scheduling loop has not turned for {} s\n", silence.as_secs());
-            Err((StatusCode::SERVICE_UNAVAILABLE, cause))
-        }
-    }
+async fn health(State((monitor, turn_time)): State<(Arc<Monitor>, Duration)>) -> impl IntoResponse {
+    let silence = monitor.stuck_for(turn_time);
+    probe(silence.map(|silence| format!("the scheduling loop has not turned for {} s", silence.as_secs())))
 }
 
 async fn readiness(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    if monitor.is_ready() {
-        Ok("ok\n")
+    let stale = monitor.link.watches().into_iter().filter(|watch| watch.is_stale);
+    let stale: Vec<_> = stale.map(|watch| watch.resource).collect();
+    probe(if monitor.is_ready() {
+        (!stale.is_empty()).then(|| format!("the watch of {} is stale; the log says why", stale.join(", ")))
     } else {
-        Err((StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet; the log says why\n"))
+        Some("the cluster has not been read yet; the log says why".to_owned())
+    })
+}
+
+async fn metrics(State((monitor, turns)): State<(Arc<Monitor>, Arc<Semaphore>)>, headers: HeaderMap) -> impl IntoResponse {
+    let format = Format::negotiate(headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()));
+    // Off the runtime, which also sends the binds, and one at a time: there may be thousands of queues to read.
+    let turn = turns.acquire_owned().await;
+    let scrape = spawn_blocking(move || {
+        let _turn = turn;
+        monitor.metrics(format)
+    });
+    match scrape.await {
+        Ok(text) => Ok(([(CONTENT_TYPE, format.content_type()), (VARY, "accept")], text)),
+        Err(_) => Err((StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be read; the log says why\n")),
     }
 }
 
-async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    // Off the runtime, which also sends the binds: there may be thousands of queues to read.
-    match tokio::task::spawn_blocking(move || monitor.metrics()).await {
-        Ok(text) => Ok(([(CONTENT_TYPE, OPEN_METRICS)], text)),
-        Err(_) => Err(StatusCode::INTERNAL_SERVER_ERROR),
+async fn shadow(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
+    if monitor.link.role() == Role::Shadow {
+        Ok(([(CONTENT_TYPE, "application/json")], monitor.findings.to_json()))
+    } else {
+        Err((StatusCode::NOT_FOUND, "this scheduler is no shadow; start one with --shadow\n"))
     }
 }

@@ -14,7 +14,7 @@ use slab::Slab;
 use self::state::ApplicationEvent;
 pub use self::state::ApplicationState;
 use crate::{
-    Allocation, ApplicationCompleted, ApplicationId, GroupName, Pod, Principal, Queue, Quota, Totals, User,
+    Allocation, AllocationState, ApplicationCompleted, ApplicationId, GroupName, Pod, Principal, Queue, Quota, Totals, User,
     tracker::Tracker,
     usage::{Charge, Shift},
 };
@@ -162,6 +162,16 @@ impl Application {
         let mut pods = self.unsorted_allocations(&mut Token::root());
         pods.sort_by(|a, b| (a.created(), a.key()).cmp(&(b.created(), b.key())));
         pods
+    }
+
+    /// When the oldest of its waiting pods was created. If any waits, this visits them all.
+    pub fn oldest_pending(&self) -> Option<SystemTime> {
+        let token = &mut Token::root();
+        if self.data.read(token).totals.pending.pods == 0 {
+            return None;
+        }
+        let pods = self.unsorted_allocations(token).into_iter();
+        pods.filter(|pod| pod.state() == AllocationState::Pending).map(|pod| pod.created()).min()
     }
 
     /// Records that its pods go on singly, unless one of them has had a node.

@@ -4,6 +4,7 @@
 
 mod applications;
 mod clean_up;
+mod meter;
 mod nodes;
 mod pods;
 mod queues;

@@ -8,6 +8,7 @@ use bayplan_objects::{Allocation, Partition};
 use bayplan_resources::Amount;
 
 use super::nodes::node_name;
+use super::progress::Progress;
 use super::{AppId, Ledger};
 use crate::Submission;
 use crate::queues::{Load, Refusal};
@@ -30,6 +31,7 @@ pub(crate) struct Account {
     pub(crate) stance: Stance,
     /// Whether it was charged here only because it was on a node, and no proper queue would take it.
     pub(crate) is_provisional: bool,
+    pub(super) progress: Progress,
     allocation: Arc<Allocation>,
 }
 
@@ -133,7 +135,7 @@ impl Ledger {
             self.open_account(application, &submission.pod, is_provisional)
         });
         self.release(&mut std::mem::replace(entry, Entry { account, guest: None }));
-        self.bind(entry, node);
+        self.bind(entry, &submission.pod, node);
         self.locate(entry, &submission.pod, node);
     }
 
@@ -142,11 +144,12 @@ impl Ledger {
             self.partition(application).add_pending(&self[application].shared, record(pod), self.queues.now);
         self.applications[application.0].pods += 1;
         let (size, allocation) = (Arc::clone(pod.shape.requests.actual()), allocation.expect(LIVE));
-        Account { application, size, stance: Stance::Gated, is_provisional, allocation }
+        Account { application, size, stance: Stance::Gated, is_provisional, progress: Progress::New, allocation }
     }
 
     pub(crate) fn assume(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
-        if let Some(Account { application, allocation, .. }) = &entry.account {
+        if let Some(Account { application, allocation, progress, .. }) = &mut entry.account {
+            progress.assume(self.queues.now);
             self.partition(*application).assume(allocation, &node_name(node), self.queues.now).expect(LIVE);
         }
         self.locate(entry, pod, node);
@@ -160,15 +163,20 @@ impl Ledger {
         self.set_stance(entry, Stance::Asking);
     }
 
-    pub(crate) fn bind(&self, entry: &Entry, node: &Name) {
-        if let Some(Account { application, allocation, .. }) = &entry.account {
-            self.partition(*application).bind(allocation, &node_name(node), self.queues.now).expect(LIVE);
+    pub(crate) fn bind(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+        if let Some(account) = &mut entry.account {
+            let partition = self.partition(account.application);
+            partition.bind(&account.allocation, &node_name(node), self.queues.now).expect(LIVE);
+            self.bill(account, pod, node);
         }
     }
 
     /// Works out afresh how a pod on `node` counts, after a change to the pod or the node.
     pub(crate) fn locate(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
         self.resize(entry, pod);
+        if let Some(account @ Account { progress: Progress::Bound(_), .. }) = &mut entry.account {
+            self.bill(account, pod, node);
+        }
         let site = self.sites.get(node).map(|site| (site.pool, site.is_usable));
         let home = entry.application().map(|application| self.queues[self[application].queue].pool);
         let is_at_home = site.zip(home).is_some_and(|(site, home)| site == (home, true));
@@ -215,7 +223,8 @@ impl Ledger {
     pub(crate) fn release(&mut self, entry: &mut Entry) {
         self.dismiss_guest(entry);
         self.set_stance(entry, Stance::Gated);
-        if let Some(Account { application, allocation, .. }) = entry.account.take() {
+        if let Some(Account { application, allocation, progress, .. }) = entry.account.take() {
+            progress.end(self.queues.now);
             self.partition(application).release(&allocation, self.queues.now);
             self.applications[application.0].pods -= 1;
             self.close_if_empty(application);
@@ -233,6 +242,9 @@ impl Ledger {
 
     fn restate(&mut self, account: &mut Account, stance: Stance, size: Arc<Amount>) {
         let (id, former) = (account.application, std::mem::replace(&mut account.stance, stance));
+        if stance != Stance::Gated {
+            account.progress.begin_waiting(self.queues.now);
+        }
         let former_size = std::mem::replace(&mut account.size, size);
         let is_resized = former_size != account.size;
         self.queues.shift(self[id].queue, (former.load(), &former_size), (stance.load(), &account.size));
@@ -258,7 +270,7 @@ impl Ledger {
         }
     }
 
-    fn partition(&self, application: AppId) -> &Partition {
+    pub(super) fn partition(&self, application: AppId) -> &Partition {
         &self.queues[self.queues[self[application].queue].pool].partition
     }
 }

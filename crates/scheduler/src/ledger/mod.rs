@@ -5,6 +5,7 @@
 mod applications;
 mod entry;
 mod nodes;
+mod progress;
 mod quota;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub(crate) use entry::{Account, Entry, Stance};
 use nodes::Site;
 pub(crate) use quota::{Ask, Debits, Tally};
 
+use crate::Start;
 use crate::queues::{QueueId, Queues};
 
 #[derive(Debug)]
@@ -38,6 +40,11 @@ pub(crate) struct Ledger {
     /// What is kept, under each limit, for pods that are not on a node yet.
     promised: HashMap<QuotaId, Amount>,
 
+    /// The key of the node label that pods are billed by.
+    pub(crate) price_key: Option<Name>,
+
+    /// The pods that have been bound, until the loop's driver takes them.
+    pub(crate) starts: Vec<Start>,
     /// The limits under which room has come free.
     pub(crate) eased: Vec<QuotaId>,
     /// The applications under a limit that have got their first pod on a node.
@@ -59,6 +66,8 @@ impl Ledger {
             nobody: Arc::new(User::nobody()),
             sites: HashMap::default(),
             promised: HashMap::default(),
+            price_key: None,
+            starts: Vec::new(),
             eased: Vec::new(),
             started: Vec::new(),
             has_quota_news: false,

@@ -14,6 +14,8 @@ pub(super) struct Site {
     pub(super) pool: Pool,
     pub(super) is_usable: bool,
     pub(super) capacity: Arc<Amount>,
+    /// Its value of the label that pods are billed by.
+    pub(super) price_label: Option<Name>,
 }
 
 impl Ledger {
@@ -37,12 +39,13 @@ impl Ledger {
             pool,
             is_usable: node.ready && !node.unschedulable,
             capacity: Arc::new(node.allocatable.clone()),
+            price_label: self.price_label(node),
         });
         if self.sites.get(name) == new.as_ref() {
             return false;
         }
         let old = self.sites.remove(name);
-        let status = |site: &Site| (site.pool, site.is_usable);
+        let status = |site: &Site| (site.pool, site.is_usable, site.price_label.clone());
         let has_moved = old.as_ref().map(status) != new.as_ref().map(status);
         if let Some(old) = old {
             if old.is_usable {
@@ -64,6 +67,18 @@ impl Ledger {
             self.sites.insert(name.clone(), new);
         }
         has_moved
+    }
+
+    /// After a change of the label that pods are billed by. Returns whether the node's are to be located again.
+    pub(crate) fn relabel(&mut self, node: &Node) -> bool {
+        let label = self.price_label(node);
+        let site = self.sites.get_mut(&node.name).filter(|site| site.price_label != label);
+        site.map(|site| site.price_label = label).is_some()
+    }
+
+    /// To Prometheus, an empty value is the same as none.
+    fn price_label(&self, node: &Node) -> Option<Name> {
+        node.labels.get(self.price_key.as_ref()?).filter(|value| !value.is_empty()).cloned()
     }
 }
 

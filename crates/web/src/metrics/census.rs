@@ -1,16 +1,17 @@
 //! The metrics that take a walk over every node and application.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bayplan_locking::{Mutex, Token, rank};
-use bayplan_objects::{ApplicationState, Cluster, Partition, PartitionName};
+use bayplan_objects::{ApplicationState, Cluster, Partition, PartitionName, QueuePath};
 use bayplan_resources::{ResourceName, Share};
-use prometheus_client::encoding::DescriptorEncoder;
 
-use crate::metrics::{count, gauge};
+use super::page::Page;
+use super::survey::{QueueKey, Survey};
 
 /// The walk takes each lock that the loop writes under, so frequent scrapes share one.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -37,24 +38,24 @@ const STATES: [ApplicationState; 9] = [
 pub(crate) struct CensusCache(Mutex<rank::Leaf, Option<Arc<Census>>>);
 
 #[derive(Debug)]
-pub(crate) struct Census {
+pub(super) struct Census {
     taken: Instant,
-    partitions: Vec<Counts>,
+    partitions: BTreeMap<PartitionName, Counts>,
 }
 
 #[derive(Debug)]
 struct Counts {
-    partition: PartitionName,
     applications: BTreeMap<ApplicationState, usize>,
+    oldest_pending: BTreeMap<QueuePath, SystemTime>,
     /// The nodes that offer a resource, by how much of it is requested.
     nodes: BTreeMap<ResourceName, [usize; TENTHS.len()]>,
 }
 
 impl CensusCache {
-    pub(crate) fn get(&self, cluster: &Cluster, now: Instant) -> Arc<Census> {
+    pub(super) fn get(&self, cluster: &Cluster, now: Instant) -> Arc<Census> {
         let latest = self.0.lock(&mut Token::root()).clone();
         latest.filter(|census| now.duration_since(census.taken) < FRESH_FOR).unwrap_or_else(|| {
-            let partitions = cluster.partitions().iter().map(|partition| Counts::of(partition)).collect();
+            let partitions = cluster.partitions().iter().map(|own| (own.name().clone(), Counts::of(own))).collect();
             let census = Arc::new(Census { taken: now, partitions });
             *self.0.lock(&mut Token::root()) = Some(Arc::clone(&census));
             census
@@ -65,8 +66,14 @@ impl CensusCache {
 impl Counts {
     fn of(partition: &Partition) -> Self {
         let mut applications = BTreeMap::from(STATES.map(|state| (state, 0)));
+        let mut oldest_pending = BTreeMap::new();
         for application in partition.applications().iter().chain(&partition.finished_applications()) {
             applications.entry(application.state()).and_modify(|count| *count += 1);
+            let Some(created) = application.oldest_pending() else { continue };
+            for queue in successors(Some(application.queue()), |queue| queue.parent()) {
+                let oldest = oldest_pending.entry(queue.path().clone()).or_insert(created);
+                *oldest = created.min(*oldest);
+            }
         }
         let mut nodes = BTreeMap::<_, [usize; TENTHS.len()]>::new();
         for node in partition.nodes() {
@@ -78,35 +85,41 @@ impl Counts {
                 nodes.entry(name.clone()).or_default()[tenth] += 1;
             }
         }
-        Self { partition: partition.name().clone(), applications, nodes }
+        Self { applications, oldest_pending, nodes }
     }
 }
 
 impl Census {
-    pub(crate) fn encode(&self, out: &mut DescriptorEncoder<'_>) -> fmt::Result {
-        let help = "Applications by state. Those that ended count for as long as they are remembered.";
-        let mut family = gauge(out, "bayplan_applications", help)?;
-        for Counts { partition, applications, .. } in &self.partitions {
-            for (state, number) in applications {
-                let state = state.to_string().to_ascii_lowercase();
-                family
-                    .encode_family(&[("partition", partition.as_str()), ("state", &state)])?
-                    .encode_gauge(&count(*number))?;
-            }
-        }
+    /// The resources that any node has.
+    pub(super) fn offered(&self) -> BTreeSet<&ResourceName> {
+        self.partitions.values().flat_map(|counts| counts.nodes.keys()).collect()
+    }
 
+    /// When the oldest waiting pod in and below a queue was created.
+    pub(super) fn oldest_pending(&self, (partition, path): &QueueKey) -> Option<SystemTime> {
+        self.partitions.get(partition)?.oldest_pending.get(path).copied()
+    }
+
+    pub(super) fn encode(&self, survey: &Survey, page: &mut Page<'_>) -> fmt::Result {
+        let partitions = survey.roots().filter_map(|(name, _)| Some((name.as_str(), self.partitions.get(name)?)));
+        let series = partitions.clone().flat_map(|(partition, counts)| {
+            counts.applications.iter().map(move |(state, number)| {
+                let state = state.to_string().to_ascii_lowercase();
+                ([("partition", partition.to_owned()), ("state", state)], *number)
+            })
+        });
+        let help = "Applications by state. Those that ended count for as long as they are remembered.";
+        page.gauges("bayplan_applications", help, series)?;
+
+        let series = partitions.flat_map(|(partition, counts)| {
+            let shown = counts.nodes.iter().filter(|(name, _)| survey.resources.contains(name));
+            shown.flat_map(move |(name, numbers)| {
+                let labels = |tenth| [("partition", partition), ("resource", name.as_str()), ("percent", tenth)];
+                TENTHS.map(labels).into_iter().zip(*numbers)
+            })
+        });
         let help = "The nodes that offer a resource, by how much of it their pods request.";
-        let mut family = gauge(out, "bayplan_nodes_by_usage", help)?;
-        for Counts { partition, nodes, .. } in &self.partitions {
-            for (name, numbers) in nodes {
-                for (tenth, number) in TENTHS.into_iter().zip(numbers) {
-                    let labels =
-                        [("partition", partition.as_str()), ("resource", name.as_str()), ("percent", tenth)];
-                    family.encode_family(&labels)?.encode_gauge(&count(*number))?;
-                }
-            }
-        }
-        Ok(())
+        page.gauges("bayplan_nodes_by_usage", help, series)
     }
 }
 
@@ -117,7 +130,7 @@ mod tests {
     #[test]
     fn a_census_serves_for_a_second() {
         let (cluster, cache, start) = (Cluster::new(), CensusCache::default(), Instant::now());
-        let has_nodes = |after| !cache.get(&cluster, start + after).partitions[0].nodes.is_empty();
+        let has_nodes = |after| !cache.get(&cluster, start + after).offered().is_empty();
         assert!(!has_nodes(Duration::ZERO));
         cluster.default_partition().upsert_node(&"a".into(), Arc::new("cpu=1".parse().unwrap()), true);
         assert!(!has_nodes(FRESH_FOR / 2));

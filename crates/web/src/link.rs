@@ -1,0 +1,92 @@
+//! What the code that talks to the cluster knows of itself.
+
+use std::fmt;
+use std::time::SystemTime;
+
+/// The daemon's link to the API server. It is asked at each scrape and probe, from any thread, and must not
+/// block.
+pub trait Link: fmt::Debug + Send + Sync + 'static {
+    /// What this process is, at this moment.
+    fn role(&self) -> Role;
+
+    /// The name of the Lease that it stands for, if it takes part in an election.
+    fn lease(&self) -> Option<String>;
+
+    /// The resources that it follows now.
+    fn watches(&self) -> Vec<WatchHealth>;
+
+    /// The requests that it has made since it started.
+    fn requests(&self) -> Vec<RequestCount>;
+}
+
+/// What becomes of a process's decisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// It does not hold the lease, or not any more.
+    Standby,
+    /// It may write to the cluster now. Only a leader bills.
+    Leader,
+    /// It decides and writes nothing.
+    Shadow,
+}
+
+/// How the watch of one resource is doing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WatchHealth {
+    /// Such as `pods` or `queues.scheduling.volcano.sh`.
+    pub resource: String,
+    /// When the API server last showed that the watch is current.
+    pub last_heard: Option<SystemTime>,
+    /// Whether what is known of the resource can no longer be trusted.
+    pub is_stale: bool,
+}
+
+impl WatchHealth {
+    /// The health of the watch of `resource`.
+    pub fn new(resource: impl Into<String>, last_heard: Option<SystemTime>, is_stale: bool) -> Self {
+        Self { resource: resource.into(), last_heard, is_stale }
+    }
+}
+
+/// How many requests to the API server ended in one way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RequestCount {
+    /// Such as `GET`.
+    pub method: String,
+    /// The status of the answer, if one came.
+    pub code: Option<u16>,
+    /// How many.
+    pub count: u64,
+}
+
+impl RequestCount {
+    /// `count` requests with `method` were answered with `code`.
+    pub fn new(method: impl Into<String>, code: Option<u16>, count: u64) -> Self {
+        Self { method: method.into(), code, count }
+    }
+}
+
+/// Stands in until a link is given: the only scheduler, with no cluster to lose touch with.
+#[derive(Debug)]
+pub(crate) struct Unlinked;
+
+impl Link for Unlinked {
+    fn role(&self) -> Role {
+        Role::Leader
+    }
+
+    fn lease(&self) -> Option<String> {
+        None
+    }
+
+    fn watches(&self) -> Vec<WatchHealth> {
+        Vec::new()
+    }
+
+    fn requests(&self) -> Vec<RequestCount> {
+        Vec::new()
+    }
+}

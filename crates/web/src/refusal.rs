@@ -1,0 +1,76 @@
+//! Why a request does not reach its route.
+
+use axum::http::header::{ALLOW, CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("every route is read-only; use GET or HEAD")]
+    Method,
+    #[error("no route takes a request body; send none")]
+    Body,
+    #[error("this route needs a Kubernetes token; send the header \"Authorization: Bearer TOKEN\"")]
+    NoToken,
+    #[error("the API server does not accept this token; it may have expired, or be for another audience")]
+    BadToken,
+    #[error("user {user:?} may not get {path:?}; bind a ClusterRole that has it among its nonResourceURLs")]
+    Forbidden { user: String, path: String },
+    /// The cause may name the daemon's account and addresses, which are not for a stranger.
+    #[error("the token could not be checked with the API server; the scheduler's log says why")]
+    ReviewFailed,
+    #[error("too many tokens are being checked; try again shortly")]
+    TooManyReviews,
+    #[error("too many requests are being answered; try again shortly")]
+    TooManyAnswers,
+}
+
+/// The kinds of [`Refusal`] that are counted.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cause {
+    Invalid,
+    TooLarge,
+    Unauthenticated,
+    Forbidden,
+    ReviewFailed,
+    Busy,
+}
+
+impl Cause {
+    pub(crate) const ALL: [(Self, &str); 6] = [
+        (Self::Invalid, "invalid"),
+        (Self::TooLarge, "too_large"),
+        (Self::Unauthenticated, "unauthenticated"),
+        (Self::Forbidden, "forbidden"),
+        (Self::ReviewFailed, "review_failed"),
+        (Self::Busy, "busy"),
+    ];
+}
+
+impl Refusal {
+    pub(crate) fn cause(&self) -> Cause {
+        match self {
+            Self::Method => Cause::Invalid,
+            Self::Body => Cause::TooLarge,
+            Self::NoToken | Self::BadToken => Cause::Unauthenticated,
+            Self::Forbidden { .. } => Cause::Forbidden,
+            Self::ReviewFailed => Cause::ReviewFailed,
+            Self::TooManyReviews | Self::TooManyAnswers => Cause::Busy,
+        }
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let (status, advice) = match self.cause() {
+            Cause::Invalid => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, HEAD"))),
+            Cause::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Some((CONNECTION, "close"))),
+            Cause::Unauthenticated => (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer"))),
+            Cause::Forbidden => (StatusCode::FORBIDDEN, None),
+            Cause::ReviewFailed | Cause::Busy => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
+        };
+        let mut response = (status, format!("{self}\n")).into_response();
+        response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}

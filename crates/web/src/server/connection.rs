@@ -1,0 +1,64 @@
+//! One connection, from its first byte to its last.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::gate::Gate;
+use super::seat::Seat;
+use crate::refusal::Cause;
+
+/// The first byte of every TLS connection.
+const HANDSHAKE: u8 = 0x16;
+const USE_HTTPS: &[u8] = b"HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\n\
+    this port speaks TLS; use https://\n";
+
+/// Closing with bytes unread resets the connection, and the client may then never see why it was refused. So
+/// that much more is read first, for that long.
+const LINGER: (u64, Duration) = (1 << 20, Duration::from_secs(1));
+
+pub(super) async fn attend(mut stream: TcpStream, tls: Option<TlsAcceptor>, gate: Arc<Gate>, seat: Seat) {
+    let talk = async {
+        stream.set_nodelay(true)?;
+        let mut first = [0];
+        match tls {
+            None => converse(&mut stream, &gate, &seat).await,
+            Some(_) if stream.peek(&mut first).await? == 1 && first != [HANDSHAKE] => {
+                gate.monitor.refused(Cause::Invalid);
+                stream.write_all(USE_HTTPS).await
+            }
+            Some(tls) => converse(tls.accept(&mut stream).await?, &gate, &seat).await,
+        }
+    };
+    tokio::select! {
+        outcome = talk => _ = outcome.inspect_err(|error| tracing::debug!("lost an HTTP client: {error}")),
+        () = seat.expiry(&gate.limits) => return,
+    }
+    _ = stream.shutdown().await;
+    _ = timeout(LINGER.1, tokio::io::copy(&mut stream.take(LINGER.0), &mut tokio::io::sink())).await;
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, gate: &Gate, seat: &Seat) -> io::Result<()> {
+    let service = service_fn(|request| {
+        let answer = gate.answer(request, seat.begin_exchange());
+        async { Ok::<_, Infallible>(answer.await) }
+    });
+    let mut http = http1::Builder::new();
+    // The seat keeps the time. With `writev`, an answer is queued and not copied, so its exchange lasts until it is out.
+    http.header_read_timeout(None).max_header_size(gate.limits.head_bytes).writev(true);
+    http.serve_connection(TokioIo::new(stream), service).await.map_err(|error| {
+        if error.is_parse() {
+            gate.monitor.refused(if error.is_parse_too_large() { Cause::TooLarge } else { Cause::Invalid });
+        }
+        io::Error::other(error)
+    })
+}

@@ -1,0 +1,62 @@
+//! What every request passes before it is routed. A new route is thus guarded and limited like the rest.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::HttpBody;
+use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderValue, Method, Request};
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use tokio::sync::Semaphore;
+use tower::ServiceExt;
+
+use super::seat::Exchange;
+use crate::access::Guard;
+use crate::refusal::Refusal;
+use crate::routes::{METRICS, PROBES};
+use crate::{Limits, Monitor};
+
+pub(super) struct Gate {
+    pub(super) monitor: Arc<Monitor>,
+    pub(super) routes: Router,
+    pub(super) guard: Option<Arc<Guard>>,
+    pub(super) are_metrics_open: bool,
+    pub(super) answers: Arc<Semaphore>,
+    pub(super) limits: Limits,
+}
+
+impl Gate {
+    pub(super) async fn answer(&self, request: Request<Incoming>, mut exchange: Exchange) -> Response {
+        let mut response = match self.admit(&request, &mut exchange).await {
+            Ok(()) => self.routes.clone().oneshot(request).await.into_response(),
+            Err(refusal) => {
+                self.monitor.refused(refusal.cause());
+                refusal.into_response()
+            }
+        };
+        // Answers quote what users wrote, and are for one reader at one moment.
+        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+        exchange.end_with(response)
+    }
+
+    async fn admit(&self, request: &Request<Incoming>, exchange: &mut Exchange) -> Result<(), Refusal> {
+        // A review asks only about the verb `get`.
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            return Err(Refusal::Method);
+        }
+        if !request.body().is_end_stream() {
+            return Err(Refusal::Body);
+        }
+        let path = request.uri().path();
+        if PROBES.contains(&path) {
+            return Ok(());
+        }
+        if let Some(guard) = self.guard.as_ref().filter(|_| !(self.are_metrics_open && path == METRICS)) {
+            guard.check(request.headers(), path).await?;
+        }
+        exchange.serve(Arc::clone(&self.answers).try_acquire_owned().map_err(|_| Refusal::TooManyAnswers)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! The HTTP server: who gets a connection, and for how long.
+
+mod connection;
+mod gate;
+mod limits;
+mod seat;
+mod tls;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio::task::{AbortHandle, JoinSet, yield_now};
+use tokio::time::sleep;
+
+use self::gate::Gate;
+pub use self::limits::Limits;
+use self::seat::Seat;
+pub use self::tls::{Tls, TlsError};
+use crate::access::{AnyReviewer, Guard};
+use crate::routes::routes;
+use crate::{Monitor, Reviewer};
+
+/// After a failure to accept, such as for want of file descriptors.
+const PAUSE: Duration = Duration::from_secs(1);
+
+/// Serves a [`Monitor`]'s routes over HTTP/1.1.
+#[derive(Debug)]
+pub struct Server {
+    monitor: Arc<Monitor>,
+    reviewer: Option<Box<dyn AnyReviewer>>,
+    are_metrics_open: bool,
+    tls: Option<Tls>,
+    limits: Limits,
+}
+
+/// Serves every route to anybody, until the future is dropped.
+pub async fn serve(listener: TcpListener, monitor: Arc<Monitor>) {
+    Server::open(monitor).serve(listener).await;
+}
+
+impl Server {
+    /// Every path but the probes `/healthz`, `/livez` and `/readyz` needs a token that `reviewer` allows.
+    pub fn guarded(monitor: Arc<Monitor>, reviewer: impl Reviewer) -> Self {
+        Self { reviewer: Some(Box::new(reviewer)), ..Self::open(monitor) }
+    }
+
+    /// Anybody who can connect may read everything.
+    pub fn open(monitor: Arc<Monitor>) -> Self {
+        Self { monitor, reviewer: None, are_metrics_open: false, tls: None, limits: Limits::default() }
+    }
+
+    /// Whether `/metrics` needs no token.
+    pub fn open_metrics(self, are_metrics_open: bool) -> Self {
+        Self { are_metrics_open, ..self }
+    }
+
+    /// With `Some`, the port speaks only HTTPS, to probes too.
+    pub fn tls(self, tls: Option<Tls>) -> Self {
+        Self { tls, ..self }
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Serves until the future is dropped, which closes every connection.
+    pub async fn serve(self, listener: TcpListener) {
+        let Self { monitor, reviewer, are_metrics_open, tls, limits } = self;
+        let gate = Arc::new(Gate {
+            routes: routes(Arc::clone(&monitor), limits.turn_time),
+            monitor,
+            guard: reviewer.map(|reviewer| Guard::new(reviewer, limits)),
+            are_metrics_open,
+            answers: Arc::new(Semaphore::new(limits.answers.min(Semaphore::MAX_PERMITS))),
+            limits,
+        });
+        let mut tasks = JoinSet::new();
+        let acceptor = tls.map(|tls| tls.follow(&mut tasks));
+        let mut seats = Vec::<(Seat, AbortHandle)>::new();
+        loop {
+            let stream = match listener.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => continue,
+                Err(error) => {
+                    tracing::warn!("cannot accept an HTTP connection: {error}");
+                    sleep(PAUSE).await;
+                    continue;
+                }
+            };
+            while tasks.try_join_next().is_some() {}
+            seats.retain(|(_, task)| !task.is_finished());
+            if seats.len() >= limits.connections
+                && let Some(weakest) = (0..seats.len()).min_by_key(|index| seats[*index].0.claim())
+            {
+                seats.remove(weakest).1.abort();
+            }
+            let (seat, acceptor) = (Seat::new(), acceptor.as_ref().map(|latest| latest.borrow().clone()));
+            let task = tasks.spawn(connection::attend(stream, acceptor, Arc::clone(&gate), seat.clone()));
+            seats.push((seat, task));
+            // However many are waiting, each has its turn to speak before the next is let in.
+            yield_now().await;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The probes, and the formats of the metrics.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bayplan_scheduler::Stats;
+use bayplan_web::{Role, Server};
+
+use crate::client::{Site, eventually, get};
+use crate::stage::Stage;
+
+#[tokio::test]
+async fn health_fails_while_the_loop_does_not_turn() {
+    let stage = Stage::new();
+    let server = Server::open(Arc::clone(&stage.monitor));
+    let site = Site::serve(server, |limits| limits.turn_time = Duration::from_millis(300)).await;
+    eventually(async || site.get("/healthz").await.status != 200).await;
+    site.get("/livez").await.expect(503, "the scheduling loop has not turned");
+    eventually(async || {
+        stage.monitor.turned(&Stats::default());
+        site.get("/healthz").await.status == 200
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn readiness_waits_for_the_lists_and_names_each_stale_watch() {
+    let stage = Stage::new();
+    let site = Site::serve(Server::open(Arc::clone(&stage.monitor)), |_| {}).await;
+    let stale = || ["pods", "nodes"].map(|own| stage.value(&format!(r#"bayplan_watch_stale{{resource="{own}"}}"#)));
+    site.get("/readyz").await.expect(503, "has not been read yet");
+    stage.monitor.mark_ready();
+
+    stage.link.set(Role::Leader, &["pods", "services"]);
+    site.get("/readyz").await.expect(503, "the watch of pods, services is stale");
+    site.get("/healthz").await.expect(200, "ok");
+    assert_eq!(stale(), [1.0, 0.0].map(Some));
+
+    stage.link.set(Role::Standby, &[]);
+    site.get("/readyz").await.expect(200, "ok");
+    assert_eq!(stale(), [Some(0.0); 2]);
+}
+
+#[test]
+fn the_role_the_requests_and_the_source_of_the_configuration_show() {
+    let stage = Stage::new();
+    for (role, expected) in [
+        (Role::Leader, [Some(1.0), Some(0.0)]),
+        (Role::Standby, [Some(0.0), Some(0.0)]),
+        (Role::Shadow, [None, Some(1.0)]),
+    ] {
+        stage.link.set(role, &[]);
+        let series = [r#"leader_election_master_status{name="bayplan"}"#, "bayplan_shadow"];
+        assert_eq!(series.map(|series| stage.value(series)), expected);
+    }
+    let requests = |labels| stage.value(&format!("rest_client_requests_total{{{labels}}}"));
+    let labels = [r#"code="201",method="POST""#, r#"code="<error>",method="GET""#];
+    assert_eq!(labels.map(requests), [7.0, 2.0].map(Some));
+    for is_from_cluster in [true, false] {
+        stage.monitor.set_config_from_cluster(is_from_cluster);
+        assert_eq!(stage.value("bayplan_config_from_cluster"), Some(f64::from(is_from_cluster)));
+    }
+}
+
+#[tokio::test]
+async fn open_metrics_text_goes_only_to_those_who_prefer_it() {
+    let site = Site::serve(Server::open(Stage::new().monitor), |_| {}).await;
+    for (accept, is_open_metrics) in [
+        ("", false),
+        ("*/*", false),
+        ("text/html,application/xml;q=0.9", false),
+        ("application/openmetrics-text;q=0", false),
+        ("application/openmetrics-text;q=0.2, text/plain;version=0.0.4;q=0.5", false),
+        ("Application/OpenMetrics-Text", true),
+        ("application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3,*/*;q=0.2", true),
+    ] {
+        let answer = site.send(&get("/metrics", &format!("Accept: {accept}\r\n"))).await;
+        let (kind, name) = if is_open_metrics {
+            ("application/openmetrics-text; version=1.0.0", "bayplan_evictions")
+        } else {
+            ("text/plain; version=0.0.4", "bayplan_evictions_total")
+        };
+        answer.expect(200, &format!("content-type: {kind}"));
+        answer.expect(200, &format!("# HELP {name} The evictions that were ordered, by cause.\n# TYPE {name} counter\n"));
+        assert_eq!(answer.body.ends_with("# EOF\n"), is_open_metrics, "{accept}");
+    }
+    let head = site.send("HEAD /metrics HTTP/1.1\r\n\r\n").await;
+    assert!(head.status == 200 && !head.head.contains("content-length: 0"), "{head:?}");
+}
