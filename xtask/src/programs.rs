@@ -9,6 +9,8 @@ use std::process::{Command, Stdio};
 use crate::skip::{announce, or_skip};
 
 const KUBERNETES_VERSION: &str = "1.34.3";
+/// Names another release of Kubernetes to install and use, whatever is on the `PATH`.
+const VERSION_VARIABLE: &str = "BAYPLAN_KUBERNETES";
 /// Written last, so that an interrupted installation is not taken for a whole one.
 const COMPLETE: &str = ".complete";
 
@@ -55,7 +57,8 @@ enum Source<'a> {
 }
 
 impl Programs {
-    /// The programs on the `PATH`, else those under `~/.cache/bayplan`, installed there on first use.
+    /// The programs on the `PATH`, else those under `~/.cache/bayplan`, installed there on first use. If
+    /// `BAYPLAN_KUBERNETES` names a release, such as `1.29.4`, the `PATH` is passed over for that one.
     pub fn find_or_install() -> Result<Self, Unavailable> {
         from_kubernetes("etcd or kube-apiserver", Self::find)
     }
@@ -92,12 +95,25 @@ fn from_kubernetes<T>(
     wanted: &'static str,
     find: impl Fn(&[PathBuf]) -> Option<T>,
 ) -> Result<T, Unavailable> {
-    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES_VERSION}"));
-    Source::Conda(&["etcd", &server, &client]).provide(
-        wanted,
-        &format!("kubernetes-{KUBERNETES_VERSION}"),
-        find,
-    )
+    let chosen = env::var(VERSION_VARIABLE).ok().filter(|version| !version.is_empty());
+    let version = chosen.as_deref().unwrap_or(KUBERNETES_VERSION);
+    // It becomes part of a path that is deleted and filled.
+    if !version.split('.').all(|number| number.parse::<u16>().is_ok()) {
+        let cause = format!("{VERSION_VARIABLE} is {version:?}");
+        return Err(Unavailable {
+            wanted,
+            cause,
+            advice: "Set it to a release such as 1.29.4, or unset it.",
+        });
+    }
+    let [server, client] = ["server", "client"].map(|part| format!("kubernetes-{part}={version}"));
+    let packages = ["etcd", &server, &client];
+    let (source, folder) = (Source::Conda(&packages), format!("kubernetes-{version}"));
+    if chosen.is_some() {
+        source.install(wanted, &folder, find)
+    } else {
+        source.provide(wanted, &folder, find)
+    }
 }
 
 impl Source<'_> {
@@ -108,16 +124,22 @@ impl Source<'_> {
         folder: &str,
         find: impl Fn(&[PathBuf]) -> Option<T>,
     ) -> Result<T, Unavailable> {
-        let path: Vec<_> = env::var_os("PATH").iter().flat_map(env::split_paths).collect();
-        if let Some(found) = find(&path) {
-            return Ok(found);
-        }
+        find(&path()).map_or_else(|| self.install(wanted, folder, find), Ok)
+    }
+
+    /// Looks in the cache's `folder` alone.
+    fn install<T>(
+        self,
+        wanted: &'static str,
+        folder: &str,
+        find: impl Fn(&[PathBuf]) -> Option<T>,
+    ) -> Result<T, Unavailable> {
         let unavailable = |cause| Unavailable { wanted, cause, advice: self.advice() };
         let cache =
             cache_dir().ok_or_else(|| unavailable("there is no home directory to install into".into()))?;
         let prefix = cache.join(folder);
         if !prefix.join(COMPLETE).exists() {
-            let installer = self.installers().iter().find_map(|name| find_program(&path, name));
+            let installer = self.installers().iter().find_map(|name| find_program(&path(), name));
             let installer =
                 installer.ok_or_else(|| unavailable("there is nothing to install with".into()))?;
             self.install_once(&installer, &cache, &prefix).map_err(|error| {
@@ -165,6 +187,10 @@ impl Source<'_> {
         }
         fs::write(prefix.join(COMPLETE), "")
     }
+}
+
+fn path() -> Vec<PathBuf> {
+    env::var_os("PATH").iter().flat_map(env::split_paths).collect()
 }
 
 fn find_program(dirs: &[PathBuf], name: &str) -> Option<PathBuf> {

@@ -35,6 +35,7 @@
 
 mod backoff;
 mod client;
+mod config_map;
 mod courier;
 mod driver;
 mod duties;
@@ -42,13 +43,21 @@ mod election;
 mod error;
 pub mod extender;
 mod history;
+mod last_good;
 mod mirror;
 mod outbox;
+mod review;
 mod server;
 mod shim;
+mod throttle;
+mod vitals;
 mod watch;
 
 pub use duties::{Duties, Reloader};
 pub use election::Election;
 pub use error::{ConnectError, RunError};
+pub use last_good::{LastGood, RecallError};
+pub use review::{Access, ReviewError, Reviews};
 pub use shim::{Mode, Outlet, Shim};
+pub use throttle::{Limits, Throttle};
+pub use vitals::{Vitals, WatchHealth};

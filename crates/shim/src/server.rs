@@ -7,20 +7,18 @@ use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::{Assignment, BindError};
 use bayplan_kubernetes::api::{Api, ApiError, Call, OutsideBind};
 use bayplan_kubernetes::writes::{self, Request, Verb};
+use bytes::Bytes;
 use http::Method;
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout;
 
-use crate::error::explain;
+use crate::client::{decode, exchange};
+use crate::throttle::{Gate, Throttle};
 
-const DEADLINE: Duration = Duration::from_secs(15);
-/// With the outbox's writes, this stays within the 100 streams that a server grants one connection. A
-/// request beyond those would wait inside the client, where the lease is not checked.
-const CONCURRENT_BINDS: usize = 64;
 /// A gang's binds all come at once. An extender's have slots of their own, so that a slow one holds up no other.
 const CONCURRENT_OUTSIDE_BINDS: usize = 64;
 
@@ -36,7 +34,8 @@ pub(crate) enum Mandate {
 }
 
 impl Mandate {
-    fn covers(self, now: Instant) -> bool {
+    /// Whether a write may be sent at `now`.
+    pub(crate) fn covers(self, now: Instant) -> bool {
         match self {
             Self::Permanent => true,
             Self::Until(end) => now < end,
@@ -48,65 +47,102 @@ impl Mandate {
 pub(crate) struct Server {
     client: kube::Client,
     pub(crate) mandate: watch::Sender<Mandate>,
-    bind_slots: Semaphore,
+    /// From the end of a mandate to the earliest takeover.
+    margin: Duration,
+    pub(crate) throttle: Throttle,
+    /// Binds have their own, so that a pause which an event has earned holds up none.
+    bind_gate: Gate,
+    gate: Gate,
     outside_bind_slots: Semaphore,
 }
 
 impl Server {
-    pub(crate) fn new(client: kube::Client, mandate: Mandate) -> Self {
+    pub(crate) fn new(client: kube::Client, mandate: Mandate, margin: Duration) -> Self {
         Self {
             client,
             mandate: watch::Sender::new(mandate),
-            bind_slots: Semaphore::new(CONCURRENT_BINDS),
+            margin,
+            throttle: Throttle::new(),
+            bind_gate: Gate::default(),
+            gate: Gate::default(),
             outside_bind_slots: Semaphore::new(CONCURRENT_OUTSIDE_BINDS),
         }
     }
 
-    fn check_mandate(&self) -> Result<(), ApiError> {
-        let is_covered = self.mandate.borrow().covers(Instant::now());
-        is_covered
-            .then_some(())
-            .ok_or_else(|| ApiError::NotSent("this scheduler is not the leader".to_owned()))
+    /// How long a write that starts now may take: never past the time at which another process may lead.
+    fn time_to_write(&self) -> Result<Duration, ApiError> {
+        let (mandate, now, usual) = (*self.mandate.borrow(), Instant::now(), self.throttle.request_timeout());
+        match mandate {
+            _ if !mandate.covers(now) => {
+                Err(ApiError::NotSent("this scheduler is not the leader".to_owned()))
+            }
+            Mandate::Until(end) => Ok(usual.min(end - now + self.margin)),
+            Mandate::Permanent | Mandate::None => Ok(usual),
+        }
     }
 
     pub(crate) async fn write(&self, request: Request) -> Result<(), ApiError> {
-        self.check_mandate()?;
-        let (method, content_type) = match request.verb {
+        self.write_through(&self.gate, request).await
+    }
+
+    async fn write_as_bind(&self, request: Request) -> Result<(), ApiError> {
+        let _slot = self.throttle.bind_slot().await;
+        self.write_through(&self.bind_gate, request).await
+    }
+
+    async fn write_through(
+        &self,
+        gate: &Gate,
+        Request { verb, path, body }: Request,
+    ) -> Result<(), ApiError> {
+        // It is checked again after any wait. This only spares the wait.
+        self.time_to_write()?;
+        let (method, content_type) = match verb {
             Verb::Create => (Method::POST, "application/json"),
             Verb::Patch => (Method::PATCH, "application/strategic-merge-patch+json"),
             Verb::Merge => (Method::PATCH, "application/merge-patch+json"),
             Verb::Delete => (Method::DELETE, "application/json"),
         };
-        let head =
-            http::Request::builder().method(method).uri(request.path).header(CONTENT_TYPE, content_type);
-        self.call(head, request.body).await.map(drop)
+        let head = || http::Request::builder().method(method.clone()).header(CONTENT_TYPE, content_type);
+        self.call(gate, &path, body.into(), || Ok((head(), self.time_to_write()?))).await.map(drop)
     }
 
-    pub(crate) async fn get<T: for<'de> Deserialize<'de>>(&self, path: String) -> Result<T, ApiError> {
-        let text = self.call(http::Request::get(path), String::new()).await?;
-        serde_json::from_str(&text).map_err(|error| ApiError::Unanswered(error.to_string()))
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T, ApiError> {
+        self.get_within(&path, self.throttle.request_timeout()).await
     }
 
-    async fn call(&self, head: http::request::Builder, body: String) -> Result<String, ApiError> {
-        let request = head.body(body.into_bytes()).map_err(|error| ApiError::NotSent(error.to_string()))?;
-        match timeout(DEADLINE, self.client.request_text(request)).await {
-            Ok(Ok(text)) => Ok(text),
-            Ok(Err(kube::Error::Api(status))) => {
-                Err(ApiError::Status { code: status.code, message: status.message })
+    async fn get_within<T: DeserializeOwned>(&self, path: &str, deadline: Duration) -> Result<T, ApiError> {
+        decode(&self.call(&self.gate, path, Bytes::new(), || Ok((http::Request::builder(), deadline))).await?)
+    }
+
+    /// `prepare` gives the head and the deadline once there is nothing more to wait for. A request that the
+    /// server turns away until later has had no effect, so it is repeated for a while.
+    async fn call(
+        &self,
+        gate: &Gate,
+        path: &str,
+        body: Bytes,
+        prepare: impl Fn() -> Result<(http::request::Builder, Duration), ApiError>,
+    ) -> Result<Bytes, ApiError> {
+        let last_try = Instant::now() + self.throttle.request_timeout();
+        loop {
+            self.throttle.turn(gate).await?;
+            let (head, deadline) = prepare()?;
+            // The server gives up when the client does, rather than carry the request out later.
+            let uri = format!("{path}?timeout={}ms", deadline.as_millis().max(1));
+            let request =
+                head.uri(uri).body(body.clone()).map_err(|error| ApiError::NotSent(error.to_string()))?;
+            match exchange(&self.client, request, deadline, gate).await {
+                Err(ApiError::Status { code: 429, .. }) if gate.is_closed() && Instant::now() < last_try => {}
+                outcome => return outcome,
             }
-            Ok(Err(error)) => Err(ApiError::Unanswered(explain(&error))),
-            Err(_) => Err(ApiError::Unanswered(format!("timed out after {DEADLINE:?}"))),
         }
     }
 }
 
 impl Api for Server {
     fn bind<'a>(&'a self, Assignment { pod, node, annotations, .. }: &'a Assignment) -> Call<'a, ()> {
-        Box::pin(async move {
-            // No deadline here: the calls ahead of this one each have theirs.
-            let _slot = self.bind_slots.acquire().await;
-            self.write(writes::binding(pod, node, annotations)).await
-        })
+        Box::pin(async move { self.write_as_bind(writes::binding(pod, node, annotations)).await })
     }
 
     fn bind_by<'a>(
@@ -117,12 +153,11 @@ impl Api for Server {
         Box::pin(async move {
             let _outside_slot = self.outside_bind_slots.acquire().await;
             if !annotations.is_empty() {
-                let _slot = self.bind_slots.acquire().await;
                 // However this fails, the bind has not been sent.
-                (self.write(writes::annotation(pod, annotations)).await)
+                (self.write_as_bind(writes::annotation(pod, annotations)).await)
                     .map_err(|error| BindError::Refused(format!("cannot annotate the pod: {error}")))?;
             }
-            self.check_mandate()?;
+            self.time_to_write()?;
             bind.await
         })
     }
@@ -140,7 +175,8 @@ impl Api for Server {
         struct List {
             items: Vec<Box<RawValue>>,
         }
-        Box::pin(async { self.get("/api/v1/nodes".to_owned()).await.map(|list: List| list.items) })
+        let deadline = self.throttle.request_timeout().saturating_mul(4);
+        Box::pin(async move { self.get_within("/api/v1/nodes", deadline).await.map(|list: List| list.items) })
     }
 }
 
@@ -157,13 +193,50 @@ mod tests {
 
     use super::*;
 
-    /// Writes through a server that answers everything with 503, and returns the outcome.
-    async fn write_under(mandate: Mandate) -> ApiError {
-        let unavailable =
-            tower::service_fn(async |_| http::Response::builder().status(503).body(Body::empty()));
-        let server = Server::new(kube::Client::new(unavailable, "default"), mandate);
+    const MARGIN: Duration = Duration::from_secs(5);
+
+    /// A server that answers everything with 503, and quotes the query.
+    fn server(mandate: Mandate) -> Server {
+        let unavailable = tower::service_fn(async |request: http::Request<Body>| {
+            let query = request.uri().query().unwrap().as_bytes().to_vec();
+            http::Response::builder().status(503).body(Body::from(query))
+        });
+        Server::new(kube::Client::new(unavailable, "default"), mandate, MARGIN)
+    }
+
+    async fn write(server: &Server) -> ApiError {
         let pod = Pod::new("uid", "default", "p", PodSpec::default().into());
         server.write(writes::deletion(&pod)).await.unwrap_err()
+    }
+
+    async fn write_under(mandate: Mandate) -> ApiError {
+        write(&server(mandate)).await
+    }
+
+    #[tokio::test]
+    async fn the_server_is_told_to_give_a_write_up_before_any_takeover() {
+        let milliseconds = async |mandate| {
+            let ApiError::Status { message, .. } = write_under(mandate).await else { panic!("not sent") };
+            message.strip_prefix("timeout=").unwrap().strip_suffix("ms").unwrap().parse::<u32>().unwrap()
+        };
+        assert_eq!(milliseconds(Mandate::Permanent).await, 15_000);
+        assert!((5000..=10_000).contains(&milliseconds(Mandate::Until(Instant::now() + MARGIN)).await));
+    }
+
+    #[tokio::test]
+    async fn the_mandate_is_checked_again_after_waiting_for_the_rate_or_a_pause() {
+        for is_rate_limited in [true, false] {
+            let server = server(Mandate::Permanent);
+            if is_rate_limited {
+                server.throttle.set(crate::Limits { qps: 1.try_into().ok(), ..Default::default() });
+                assert_eq!(write(&server).await.code(), Some(503));
+            } else {
+                server.gate.close_for(Duration::from_secs(1));
+            }
+            let depose = async { server.mandate.send_replace(Mandate::None) };
+            let (outcome, _) = futures::future::join(write(&server), depose).await;
+            assert!(matches!(outcome, ApiError::NotSent(_)), "{outcome}");
+        }
     }
 
     #[tokio::test]

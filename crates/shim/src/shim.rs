@@ -2,18 +2,22 @@ use std::fmt;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bayplan_kubernetes::api::Api;
 use bayplan_scheduler::{Action, Inbox, Settings};
 use tokio::sync::mpsc;
 
+use crate::client::Connector;
 use crate::courier::Courier;
 use crate::driver::{Driver, Role};
 use crate::duties::Reload;
 use crate::election::Candidate;
 use crate::history::Archive;
 use crate::server::{Mandate, Server};
-use crate::{ConnectError, Duties, Election, Reloader, RunError, client};
+use crate::vitals::Records;
+use crate::watch::Reader;
+use crate::{ConnectError, Duties, Election, LastGood, Reloader, Reviews, RunError, Throttle, Vitals};
 
 /// When a shim may change the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +47,7 @@ impl Outlet {
 pub struct Shim {
     url: String,
     role: Role,
-    reader: kube::Client,
+    reader: Reader,
     courier: Courier,
     candidate: Option<Candidate>,
     actions: mpsc::UnboundedReceiver<Vec<Action>>,
@@ -55,26 +59,26 @@ impl Shim {
     /// Reads `kubeconfig`, or else `KUBECONFIG`, `~/.kube/config` or the pod's service account. Nothing is
     /// sent to the cluster yet.
     pub async fn new(kubeconfig: Option<&Path>, mode: Mode) -> Result<(Self, Outlet), ConnectError> {
-        let config = client::locate(kubeconfig).await?;
+        let records = Records::default();
+        let connector = Connector::new(kubeconfig, records.clone()).await?;
         let (role, mandate, election) = match mode {
             Mode::Sole => (Role::Leader, Mandate::Permanent, None),
             Mode::Elected(election) => (Role::Standby, Mandate::None, Some(election)),
             Mode::Shadow => (Role::Shadow, Mandate::None, None),
         };
         // Three connections, so that neither a watch nor the lease ever queues behind binds.
-        let reader = client::build(&config)?;
-        let server = Arc::new(Server::new(client::build(&config)?, mandate));
+        let margin = election.as_ref().map_or(Duration::ZERO, Election::margin);
+        let server = Arc::new(Server::new(connector.client()?, mandate, margin));
+        let reader = Reader { client: connector.client()?, throttle: server.throttle.clone(), records };
         let host: Arc<str> = gethostname::gethostname().to_string_lossy().into();
         let lease = election.clone().unwrap_or_else(|| Election::new(Settings::DEFAULT_NAME));
-        let archive = Arc::new(Archive::beside(&lease, reader.default_namespace()));
+        let archive = Arc::new(Archive::beside(&lease, reader.client.default_namespace()));
         let candidate = match election {
-            Some(election) => {
-                Some(Candidate::new(client::build(&config)?, election, &host, Arc::clone(&server)))
-            }
+            Some(election) => Some(Candidate::new(connector.client()?, election, &host, Arc::clone(&server))),
             None => None,
         };
         let (outlet, actions) = mpsc::unbounded_channel();
-        let (url, courier) = (config.cluster_url.to_string(), Courier { server, host, archive });
+        let (url, courier) = (connector.url(), Courier { server, host, archive });
         let (sender, reloads) = mpsc::unbounded_channel();
         let reloader = Reloader(sender);
         Ok((Self { url, role, reader, courier, candidate, actions, reloader, reloads }, Outlet(outlet)))
@@ -95,10 +99,32 @@ impl Shim {
         self.reloader.clone()
     }
 
+    /// The way to set the limits on its requests, now or while it runs.
+    pub fn throttle(&self) -> Throttle {
+        self.reader.throttle.clone()
+    }
+
+    /// The way to see how it is doing.
+    pub fn vitals(&self) -> Vitals {
+        Vitals { records: self.reader.records.clone(), mandate: self.courier.server.mandate.subscribe() }
+    }
+
+    /// The way to check a visitor's token, in any [`Mode`].
+    pub fn reviews(&self) -> Reviews {
+        Reviews::new(self.reader.client.clone(), self.throttle())
+    }
+
+    /// The configuration in the ConfigMap `<lease>-config`, in the lease's namespace, whether or not that
+    /// lease is used. What was stored under another name for the `installation` is never recalled.
+    pub fn last_good(&self, lease: &Election, installation: String) -> LastGood {
+        let namespace = self.reader.client.default_namespace();
+        LastGood::new(Arc::clone(&self.courier.server), lease, namespace, installation)
+    }
+
     /// Keeps the fairness history in the ConfigMap `<lease>-fairness`, in the lease's namespace, whether or
     /// not that lease is used. By default it is the [elected](Mode::Elected) one, else `bayplan`.
     pub fn keep_history_beside(&mut self, lease: &Election) {
-        self.courier.archive = Arc::new(Archive::beside(lease, self.reader.default_namespace()));
+        self.courier.archive = Arc::new(Archive::beside(lease, self.reader.client.default_namespace()));
     }
 
     /// Feeds `inbox` and carries out the loop's actions, riding out any outage of the API server that the
@@ -112,6 +138,11 @@ impl Shim {
         on_ready: impl FnOnce(),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
+        let throttle = self.throttle();
+        let stop = async {
+            stop.await;
+            throttle.stop();
+        };
         let Self { mut role, reader, courier, candidate, actions, reloads, .. } = self;
         let drive = |role| Driver::new(role, &duties, inbox, actions, reader, courier);
         let Some(mut candidate) = candidate else { return drive(role).run(reloads, on_ready, stop).await };

@@ -21,7 +21,7 @@ use crate::duties::Reload;
 use crate::mirror::{Mirror, Sighting};
 use crate::outbox::{Chore, Now, Outbox, Write};
 use crate::server::Mandate;
-use crate::watch::{Status, Update, Watches};
+use crate::watch::{Reader, Status, Update, Watches};
 use crate::{Duties, RunError};
 
 /// How long to wait for room in one of the loop's channels.
@@ -75,7 +75,7 @@ impl Driver {
         duties: &Duties,
         inbox: Inbox,
         actions: mpsc::UnboundedReceiver<Vec<Action>>,
-        reader: kube::Client,
+        reader: Reader,
         courier: Courier,
     ) -> Self {
         let watches = Watches::start(reader, &duties.needs);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::api::{ObjectMeta, PostParams};
 use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 
@@ -46,6 +46,11 @@ impl Election {
             retry_period: Duration::from_secs(2),
         }
     }
+
+    /// From a leader's last chance to start a write until the earliest takeover.
+    pub(crate) fn margin(&self) -> Duration {
+        self.lease_duration.saturating_sub(self.renew_deadline)
+    }
 }
 
 /// Why a round did not end with the lease held.
@@ -62,6 +67,8 @@ pub(crate) struct Candidate {
     election: Election,
     ballot: Ballot,
     server: Arc<Server>,
+    /// The lease as it was last found.
+    last_found: LeaseSpec,
     /// The last one that was logged.
     setback: Option<Setback>,
 }
@@ -76,6 +83,7 @@ impl Candidate {
             ballot: Ballot::new(identity, election.lease_duration),
             election,
             server,
+            last_found: LeaseSpec::default(),
             setback: None,
         }
     }
@@ -142,9 +150,12 @@ impl Candidate {
         let failed = |error| Setback::Failed(explain(&error));
         let (name, options) = (&self.election.name, PostParams::default());
         let found = self.leases.get_opt(name).await.map_err(failed)?;
-        let current = found.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
-        let spec =
-            Some(self.ballot.claim(&current, Instant::now(), Timestamp::now()).map_err(Setback::HeldBy)?);
+        // Deleting a lease does not end its holder's term.
+        if let Some(lease) = &found {
+            self.last_found = lease.spec.clone().unwrap_or_default();
+        }
+        let claim = self.ballot.claim(&self.last_found, Instant::now(), Timestamp::now());
+        let spec = Some(claim.map_err(Setback::HeldBy)?);
         let written = if let Some(lease) = found {
             self.leases.replace(name, &options, &Lease { spec, ..lease }).await
         } else {

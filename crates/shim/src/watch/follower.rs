@@ -2,30 +2,27 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bayplan_kubernetes::writes::Serving;
 use bayplan_scheduler::{Channel, Event};
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use kube::runtime::watcher::{
     self,
     Event::{Apply, Delete, Init, InitApply, InitDone},
 };
 use tokio::sync::mpsc;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep_until, timeout, timeout_at};
 
 use super::served::{Served, Slim};
 use super::subject::{Subject, full_name};
-use super::{Status, Update};
+use super::tap::Tap;
+use super::{Reader, Status, Update};
 use crate::backoff;
 use crate::error::explain;
 use crate::mirror::Sighting;
 
-/// For discovery, and for each page of a list.
-const DEADLINE: Duration = Duration::from_mins(1);
-/// The server ends a watch after this many seconds, and it is resumed. That bounds a silence that the
-/// connection's own probes miss, as behind a proxy.
-const WATCH_SECONDS: u32 = 120;
 /// A failure this long after the last one starts the back-off afresh.
 const CALM: Duration = Duration::from_secs(30);
 /// An API server that is starting denies for a moment what it will allow. So what it has served is given
@@ -60,21 +57,21 @@ enum Held {
 
 pub(super) struct Follower<S> {
     subject: S,
-    client: kube::Client,
+    tap: Arc<Tap>,
     index: usize,
     updates: mpsc::Sender<Update>,
     held: Held,
-    /// Whether the log has said that it is done without.
+    /// Whether the log has warned that it is done without.
     is_missed: bool,
     failures: u32,
     last_failure: Option<(Instant, String)>,
 }
 
 impl<S: Subject> Follower<S> {
-    pub(super) fn new(subject: S, client: kube::Client, index: usize, updates: mpsc::Sender<Update>) -> Self {
+    pub(super) fn new(subject: S, reader: Reader, index: usize, updates: mpsc::Sender<Update>) -> Self {
         Self {
+            tap: Arc::new(Tap::new(reader, subject.name().to_owned())),
             subject,
-            client,
             index,
             updates,
             held: Held::Nothing,
@@ -85,65 +82,78 @@ impl<S: Subject> Follower<S> {
     }
 
     pub(super) async fn run(mut self) -> Infallible {
+        let tap = Arc::clone(&self.tap);
+        tokio::select! {
+            never = self.follow() => never,
+            never = tap.raise_alarms() => never,
+        }
+    }
+
+    async fn follow(&mut self) -> Infallible {
         loop {
             let Err(failure) = self.list_and_watch().await;
             let is_dispensable = self.is_optional()
                 && (self.held != Held::Objects || !self.is_calm() && self.failures >= DOUBTS);
-            match failure {
+            let (name, loss) = (self.subject.name(), self.subject.loss());
+            let end = match failure {
                 Failure::NotServed(cause) if self.subject.is_add_on() && self.held != Held::Objects => {
-                    self.do_without(cause).await;
+                    if self.held == Held::Nothing {
+                        tracing::info!("the cluster does not serve {name}; until it does, {loss}");
+                    }
+                    self.do_without(cause).await
                 }
                 Failure::NotServed(cause) | Failure::Forbidden(cause) if is_dispensable => {
                     if !std::mem::replace(&mut self.is_missed, true) {
-                        let name = self.subject.name();
                         tracing::warn!(
-                            "scheduling as if there were no {name}, until they can be read: {cause}"
+                            "scheduling as if there were no {name}; until they can be read, {loss}: {cause}"
                         );
                     }
-                    self.do_without(cause).await;
+                    self.do_without(cause).await
                 }
                 Failure::NotServed(cause) | Failure::Forbidden(cause) | Failure::Other(cause) => {
-                    self.back_off(cause).await;
+                    self.complain(cause)
                 }
+            };
+            if timeout_at(end.into(), self.tap.trust.lapsed()).await.is_ok() {
+                self.announce_list().await;
+                sleep_until(end.into()).await;
             }
         }
     }
 
     /// Goes on until only a new list can help.
     async fn list_and_watch(&mut self) -> Result<Infallible, Failure> {
-        let late = |_| Failure::Other(format!("no answer within {DEADLINE:?}"));
-        let location = timeout(DEADLINE, self.subject.locate(&self.client)).await.map_err(late)??;
-        let api = kube::Api::<Served<S::Object>>::all_with(self.client.clone(), &location.resource);
-        let config = watcher::Config::default().timeout(WATCH_SECONDS);
+        self.announce_list().await;
+        let (tap, timing) = (Arc::clone(&self.tap), self.tap.timing());
+        let client = tap.client(timing);
+        let late = |_| Failure::Other(format!("no answer within {:?}", timing.page));
+        let location = timeout(timing.page, self.subject.locate(&client)).await.map_err(late)??;
+        let api = kube::Api::<Served<S::Object>>::all_with(client, &location.resource);
+        let config = watcher::Config::default().timeout(timing.watch_seconds);
 
-        let mut events = pin!(watcher::watcher(api, config));
+        let (mut events, mut lapsed) = (pin!(watcher::watcher(api, config)), pin!(tap.trust.lapsed()));
         let mut is_listing = true;
         loop {
-            let next = if is_listing {
-                timeout(DEADLINE, events.next()).await.map_err(late)?
+            let event = if is_listing {
+                timeout(timing.page, self.next(&mut events)).await.map_err(late)??
             } else {
-                events.next().await
-            };
-            let event = match next {
-                Some(Ok(event)) => event,
-                Some(Err(error)) => {
-                    self.recover(error).await?;
-                    continue;
+                tokio::select! {
+                    biased;
+                    event = self.next(&mut events) => event?,
+                    () = &mut lapsed => return Err(Failure::Other("the watch is silent or broken".to_owned())),
                 }
-                None => return Err(Failure::Other("the watch ended".to_owned())),
             };
             // A try at what was denied does not pause the loop until something comes of it.
             if self.held == Held::StandIn && !matches!(event, Init) {
                 tracing::info!("{} can be read now", self.subject.name());
                 (self.held, self.is_missed) = (Held::Nothing, false);
-                self.send(Sighting::Listing, None).await;
+                tap.trust.restore(Some(Instant::now() + timing.grace));
+                self.announce_list().await;
             }
             match event {
                 Init => {
                     is_listing = true;
-                    if self.held != Held::StandIn {
-                        self.send(Sighting::Listing, None).await;
-                    }
+                    self.announce_list().await;
                 }
                 InitApply(served) | Apply(served) => self.present(served, location.serving()).await,
                 Delete(served) => {
@@ -152,7 +162,28 @@ impl<S: Subject> Follower<S> {
                 InitDone => {
                     (is_listing, self.held) = (false, Held::Objects);
                     self.send(Sighting::Listed, None).await;
+                    tap.listed(Instant::now() + timing.grace);
                 }
+            }
+        }
+    }
+
+    /// Pauses decisions until a list is in.
+    async fn announce_list(&self) {
+        if self.held != Held::StandIn {
+            self.send(Sighting::Listing, None).await;
+        }
+    }
+
+    async fn next<T>(
+        &mut self,
+        events: &mut (impl Stream<Item = watcher::Result<T>> + Unpin),
+    ) -> Result<T, Failure> {
+        loop {
+            match events.next().await {
+                Some(Ok(event)) => return Ok(event),
+                Some(Err(error)) => self.recover(error).await?,
+                None => return Err(Failure::Other("the watch ended".to_owned())),
             }
         }
     }
@@ -173,15 +204,16 @@ impl<S: Subject> Follower<S> {
             WatchStartFailed(Api(status)) if matches!(status.code, 429 | 500 | 502 | 503) => {
                 explain(&Api(status))
             }
-            // The watcher would ask again for the same version, or has skipped an event.
+            // The watcher would ask again for the same version, or has skipped an event. Whether the
+            // resource is gone or denied is for the list to say.
             WatchError(status) | WatchStartFailed(Api(status)) | WatchFailed(Api(status)) => {
-                return Err(Api(status).into());
+                return Err(Failure::Other(explain(&Api(status))));
             }
             InitialListFailed(error) | WatchFailed(error @ SerdeError(_)) => return Err(error.into()),
             WatchStartFailed(error) | WatchFailed(error) => explain(&error),
             NoResourceVersion => return Err(Failure::Other(error.to_string())),
         };
-        self.back_off(cause).await;
+        sleep_until(self.complain(cause).into()).await;
         Ok(())
     }
 
@@ -205,15 +237,18 @@ impl<S: Subject> Follower<S> {
         self.send(Sighting::Object(event), self.subject.status(&object, serving)).await;
     }
 
-    async fn do_without(&mut self, cause: String) {
+    /// Returns when to try again.
+    async fn do_without(&mut self, cause: String) -> Instant {
         if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn {
+            self.tap.dropped();
             self.send(Sighting::Listing, None).await;
             self.send(Sighting::Listed, None).await;
         }
-        self.wait(cause).await;
+        self.back_off(cause)
     }
 
-    async fn back_off(&mut self, cause: String) {
+    /// Returns when to try again.
+    fn complain(&mut self, cause: String) -> Instant {
         // Through a long outage, only pods and nodes go on saying so.
         let is_repeat = !self.is_calm() && self.last_failure.as_ref().is_some_and(|(_, last)| *last == cause);
         if !(self.is_optional() && is_repeat) {
@@ -222,13 +257,13 @@ impl<S: Subject> Follower<S> {
                 self.subject.name()
             );
         }
-        self.wait(cause).await;
+        self.back_off(cause)
     }
 
-    async fn wait(&mut self, cause: String) {
+    fn back_off(&mut self, cause: String) -> Instant {
         self.failures = if self.is_calm() { 1 } else { self.failures.saturating_add(1) };
         self.last_failure = Some((Instant::now(), cause));
-        sleep(backoff::jittered(backoff::after(self.failures))).await;
+        Instant::now() + backoff::jittered(backoff::after(self.failures))
     }
 
     fn is_calm(&self) -> bool {

@@ -3,6 +3,8 @@
 mod follower;
 mod served;
 mod subject;
+mod tap;
+mod trust;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -17,8 +19,10 @@ use tokio::task::{JoinError, JoinSet};
 
 use self::follower::Follower;
 use self::subject::{BuiltIn, Requested, Subject};
+use crate::Throttle;
 use crate::mirror::Sighting;
 use crate::outbox::Published;
+use crate::vitals::Records;
 
 /// When this many updates wait, the watches stop reading and the server holds the rest.
 const BACKLOG: usize = 1024;
@@ -39,8 +43,16 @@ pub(crate) enum Status {
     Group(Box<Group>),
 }
 
+/// What the watches share.
+#[derive(Clone)]
+pub(crate) struct Reader {
+    pub(crate) client: kube::Client,
+    pub(crate) throttle: Throttle,
+    pub(crate) records: Records,
+}
+
 pub(crate) struct Watches {
-    client: kube::Client,
+    reader: Reader,
     converter: Arc<Converter>,
     needs: Needs,
     channels: Vec<Channel>,
@@ -50,10 +62,10 @@ pub(crate) struct Watches {
 }
 
 impl Watches {
-    pub(crate) fn start(client: kube::Client, needs: &Needs) -> Self {
+    pub(crate) fn start(reader: Reader, needs: &Needs) -> Self {
         let (sender, receiver) = mpsc::channel(BACKLOG);
         let mut watches = Self {
-            client,
+            reader,
             converter: Arc::new(Converter::new(needs)),
             needs: needs.clone(),
             channels: Vec::new(),
@@ -83,7 +95,10 @@ impl Watches {
 
     /// [Restarts](Self::restart) with other needs, and returns how many resources keep their places.
     pub(crate) fn restart_with(&mut self, needs: &Needs) -> usize {
-        *self = Self::start(self.client.clone(), needs);
+        for watch in &self.needs.watches {
+            self.reader.records.forget(Requested::new(watch.clone()).name());
+        }
+        *self = Self::start(self.reader.clone(), needs);
         self.channels.len() - needs.watches.len()
     }
 
@@ -102,33 +117,51 @@ impl Watches {
     }
 
     fn follow_all(&mut self) {
+        const UNSPREAD: &str = "their pods are not spread by default";
+        const UNGROUPED: &str = "a pod that names one waits";
+
         let converter = &Arc::clone(&self.converter);
         // Finished pods are read too: a gang's count toward it, and no selector can tell them from the rest.
         let status = |pod: &wire::Pod, _: Serving<'_>| Published::of(pod).map(Status::WaitingPod);
         self.follow(BuiltIn { status, ..BuiltIn::new(converter, Channel::Pods) });
         self.follow(BuiltIn::<wire::Node>::new(converter, Channel::Nodes));
-        self.follow(BuiltIn::<wire::Namespace>::new(converter, Channel::Objects));
-        self.follow(BuiltIn::<wire::Service>::new(converter, Channel::Objects));
-        self.follow(BuiltIn::<wire::ReplicationController>::new(converter, Channel::Objects));
-        self.follow(BuiltIn::<wire::ReplicaSet>::new(converter, Channel::Objects));
-        self.follow(BuiltIn::<wire::StatefulSet>::new(converter, Channel::Objects));
-        self.follow(BuiltIn::<wire::PodDisruptionBudget>::new(converter, Channel::Objects));
-        self.follow_add_on(|queue: &wire::Queue, _| {
+        self.follow_optional::<wire::Namespace>(
+            "namespaces have no labels, so no default queue or quota, and affinity cannot select them",
+        );
+        self.follow_optional::<wire::Service>(UNSPREAD);
+        self.follow_optional::<wire::ReplicationController>(UNSPREAD);
+        self.follow_optional::<wire::ReplicaSet>(UNSPREAD);
+        self.follow_optional::<wire::StatefulSet>(UNSPREAD);
+        self.follow_optional::<wire::PodDisruptionBudget>("evictions heed no disruption budget");
+        self.follow_add_on("none joins the queue tree", |queue: &wire::Queue, _| {
             Some(Status::Queue { allocated: queue.status.allocated.clone() })
         });
-        self.follow_add_on(|group, serving| Some(Status::Group(Group::volcano(group, serving).into())));
-        self.follow_add_on(|group, serving| Some(Status::Group(Group::native(group, serving).into())));
+        self.follow_add_on(UNGROUPED, |group, serving| {
+            Some(Status::Group(Group::volcano(group, serving).into()))
+        });
+        self.follow_add_on(UNGROUPED, |group, serving| {
+            Some(Status::Group(Group::native(group, serving).into()))
+        });
         // Its own controller keeps its status.
-        self.follow_add_on::<wire::CoschedulingPodGroup>(|_, _| None);
+        self.follow_add_on::<wire::CoschedulingPodGroup>(UNGROUPED, |_, _| None);
         for watch in self.needs.watches.clone() {
             self.follow(Requested::new(watch));
         }
     }
 
-    fn follow_add_on<T: Convert>(&mut self, status: fn(&T, Serving<'_>) -> Option<Status>) {
+    fn follow_optional<T: Convert>(&mut self, loss: &'static str) {
+        self.follow(BuiltIn { loss, ..BuiltIn::<T>::new(&self.converter, Channel::Objects) });
+    }
+
+    fn follow_add_on<T: Convert>(
+        &mut self,
+        loss: &'static str,
+        status: fn(&T, Serving<'_>) -> Option<Status>,
+    ) {
         let name = format!("{}.{}", T::PLURAL, T::GROUP);
         self.follow(BuiltIn {
             name,
+            loss,
             is_add_on: true,
             status,
             ..BuiltIn::new(&self.converter, Channel::Objects)
@@ -138,6 +171,6 @@ impl Watches {
     fn follow(&mut self, subject: impl Subject) {
         let index = self.channels.len();
         self.channels.push(subject.channel());
-        self.tasks.spawn(Follower::new(subject, self.client.clone(), index, self.sender.clone()).run());
+        self.tasks.spawn(Follower::new(subject, self.reader.clone(), index, self.sender.clone()).run());
     }
 }

@@ -47,6 +47,9 @@ pub(super) trait Subject: Send + Sync + 'static {
 
     fn channel(&self) -> Channel;
 
+    /// What doing without it turns off, as a clause for the log.
+    fn loss(&self) -> &'static str;
+
     /// Whether most clusters do not serve it, so that its absence is no news.
     fn is_add_on(&self) -> bool {
         false
@@ -70,6 +73,7 @@ pub(super) struct BuiltIn<T> {
     pub(super) converter: Arc<Converter>,
     pub(super) channel: Channel,
     pub(super) name: String,
+    pub(super) loss: &'static str,
     pub(super) is_add_on: bool,
     pub(super) status: fn(&T, Serving<'_>) -> Option<Status>,
 }
@@ -80,6 +84,7 @@ impl<T: Convert> BuiltIn<T> {
             converter: Arc::clone(converter),
             channel,
             name: T::PLURAL.to_owned(),
+            loss: "nothing is scheduled",
             is_add_on: false,
             status: |_, _| None,
         }
@@ -95,6 +100,10 @@ impl<T: Convert> Subject for BuiltIn<T> {
 
     fn channel(&self) -> Channel {
         self.channel
+    }
+
+    fn loss(&self) -> &'static str {
+        self.loss
     }
 
     fn is_add_on(&self) -> bool {
@@ -161,6 +170,10 @@ impl Subject for Requested {
 
     fn channel(&self) -> Channel {
         Channel::Objects
+    }
+
+    fn loss(&self) -> &'static str {
+        "the plugins that asked for them see none"
     }
 
     async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {

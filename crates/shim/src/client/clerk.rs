@@ -1,0 +1,68 @@
+//! The layer that every request passes: it adds the token and counts the answer.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures::future::BoxFuture;
+use http::header::AUTHORIZATION;
+use http::{Method, Request, Response, StatusCode};
+use kube::client::Body;
+use tower::Service;
+
+use super::token::TokenFile;
+use crate::vitals::Records;
+
+pub(super) struct Clerk<S> {
+    pub(super) inner: S,
+    pub(super) token: Option<Arc<TokenFile>>,
+    pub(super) records: Records,
+}
+
+impl<S, B> Service<Request<Body>> for Clerk<S>
+where
+    S: Service<Request<Body>, Response = Response<B>, Future: Send + 'static>,
+{
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        let token = self.token.clone();
+        if let Some(token) = &token {
+            request.headers_mut().insert(AUTHORIZATION, token.header());
+        }
+        let mut entry = Entry { records: self.records.clone(), method: request.method().clone(), code: None };
+        let answer = self.inner.call(request);
+        Box::pin(async move {
+            let response = answer.await?;
+            entry.close(response.status());
+            if let Some(token) = token.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+                token.doubt();
+            }
+            Ok(response)
+        })
+    }
+}
+
+/// Counts a request when dropped, so that one which is given up at its deadline counts too.
+struct Entry {
+    records: Records,
+    method: Method,
+    code: Option<u16>,
+}
+
+impl Entry {
+    fn close(&mut self, status: StatusCode) {
+        self.code = Some(status.as_u16());
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.records.count(self.method.clone(), self.code);
+    }
+}

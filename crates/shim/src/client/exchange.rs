@@ -1,0 +1,47 @@
+//! One request and its whole answer, within a deadline.
+
+use std::time::Duration;
+
+use bayplan_kubernetes::api::ApiError;
+use bytes::Bytes;
+use http::Request;
+use kube::core::Status;
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use crate::error::explain;
+use crate::throttle::Gate;
+
+/// A proxy's error may be a whole page, and a message ends up in logs and on pods.
+const LONGEST_MESSAGE: usize = 512;
+
+/// The body of a success. If the server asks for a pause, this closes `gate`.
+pub(crate) async fn exchange(
+    client: &kube::Client,
+    request: Request<Bytes>,
+    deadline: Duration,
+    gate: &Gate,
+) -> Result<Bytes, ApiError> {
+    let answer = async {
+        let response = client.send(request.map(Into::into)).await?;
+        gate.heed(&response);
+        Ok((response.status(), response.into_body().collect_bytes().await?))
+    };
+    match timeout(deadline, answer).await {
+        Ok(Ok((status, body))) if status.is_success() => Ok(body),
+        Ok(Ok((status, body))) => Err(ApiError::Status { code: status.as_u16(), message: message(&body) }),
+        Ok(Err(error)) => Err(ApiError::Unanswered(explain(&error))),
+        Err(_) => Err(ApiError::Unanswered(format!("timed out after {deadline:.0?}"))),
+    }
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(|error| ApiError::Unanswered(error.to_string()))
+}
+
+fn message(body: &[u8]) -> String {
+    match serde_json::from_slice::<Status>(body) {
+        Ok(status) if !status.message.is_empty() => status.message,
+        _ => String::from_utf8_lossy(&body[..body.len().min(LONGEST_MESSAGE)]).trim().to_owned(),
+    }
+}

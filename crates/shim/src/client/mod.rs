@@ -1,0 +1,132 @@
+//! Finding the cluster, and the HTTP stack that reaches it.
+
+mod clerk;
+mod exchange;
+mod token;
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use kube::client::{Body, ClientBuilder, ConfigExt};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::{Client, Config};
+use tower::layer::layer_fn;
+use tower::{BoxError, ServiceBuilder};
+
+use self::clerk::Clerk;
+pub(crate) use self::exchange::{decode, exchange};
+use self::token::TokenFile;
+use crate::ConnectError;
+use crate::vitals::Records;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection that has been silent this long is probed.
+const PROBE_AFTER: Duration = Duration::from_secs(15);
+/// It is given up if the probe is not answered in this time.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Makes the clients of one cluster.
+pub(crate) struct Connector {
+    config: Config,
+    token: Option<Arc<TokenFile>>,
+    records: Records,
+}
+
+impl Connector {
+    pub(crate) async fn new(kubeconfig: Option<&Path>, records: Records) -> Result<Self, ConnectError> {
+        let mut config = locate(kubeconfig).await?;
+        let user = &mut config.auth_info;
+        let is_outranked = user.auth_provider.is_some() || user.username.is_some() || user.token.is_some();
+        let path = user.token_file.take_if(|_| !is_outranked);
+        // The file outranks this in turn.
+        user.exec.take_if(|_| path.is_some());
+        let token = (path.map(|path| TokenFile::open(path.into()).map(Arc::new)).transpose())
+            .map_err(|cause| ConnectError::Client(config.cluster_url.to_string(), cause.into()))?;
+        Ok(Self { config, token, records })
+    }
+
+    pub(crate) fn url(&self) -> String {
+        self.config.cluster_url.to_string()
+    }
+
+    /// A client with connections of its own. It connects when it is first used.
+    pub(crate) fn client(&self) -> Result<Client, ConnectError> {
+        let client = match self.config.proxy_url {
+            Some(_) => ClientBuilder::try_from(self.config.clone())
+                .map(|builder| builder.with_layer(&layer_fn(|inner| self.clerk(inner))).build())
+                .map_err(BoxError::from),
+            None => self.multiplexed(),
+        };
+        client.map_err(|cause| ConnectError::Client(self.url(), cause))
+    }
+
+    fn clerk<S>(&self, inner: S) -> Clerk<S> {
+        Clerk { inner, token: self.token.clone(), records: self.records.clone() }
+    }
+
+    /// kube's own stack speaks HTTP/1.1 alone, which costs a connection for each concurrent bind.
+    fn multiplexed(&self) -> Result<Client, BoxError> {
+        let config = &self.config;
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(config.connect_timeout);
+        tcp.set_keepalive(Some(PROBE_AFTER));
+        tcp.set_keepalive_interval(Some(PROBE_TIMEOUT / 2));
+        tcp.set_keepalive_retries(Some(2));
+
+        let mut tls =
+            HttpsConnectorBuilder::new().with_tls_config(config.rustls_client_config()?).https_or_http();
+        if let Some(name) = &config.tls_server_name {
+            let name = rustls::pki_types::ServerName::try_from(name.clone())?;
+            tls = tls.with_server_name_resolver(FixedServerNameResolver::new(name));
+        }
+        let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .http2_keep_alive_interval(PROBE_AFTER)
+            .http2_keep_alive_timeout(PROBE_TIMEOUT)
+            .http2_keep_alive_while_idle(true)
+            .build::<_, Body>(tls.enable_http1().enable_http2().wrap_connector(tcp));
+
+        let service = ServiceBuilder::new()
+            .layer(config.base_uri_layer())
+            .option_layer(config.auth_layer()?)
+            .layer(config.extra_headers_layer()?)
+            .map_err(BoxError::from)
+            .service(http);
+        Ok(Client::new(self.clerk(service), &config.default_namespace))
+    }
+}
+
+/// Reads `kubeconfig`, or else looks where `kubectl` does and then at the pod's service account.
+///
+/// A kubeconfig that is there but wrong is an error. kube's own look-up would pass over it, and so schedule
+/// the cluster that the pod runs in.
+async fn locate(kubeconfig: Option<&Path>) -> Result<Config, ConnectError> {
+    let listed = env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+    let at_home = || Some(env::home_dir()?.join(".kube/config")).filter(|path| path.exists());
+    let mut config = match kubeconfig {
+        Some(path) => open(path.to_owned(), Kubeconfig::read_from(path)).await?,
+        None => match listed.map(PathBuf::from).or_else(at_home) {
+            Some(paths) => open(paths, Kubeconfig::read()).await?,
+            None => Config::incluster().map_err(|cause| ConnectError::NotFound(cause.into()))?,
+        },
+    };
+    // Whether a write may be repeated is for its caller to say.
+    config.default_retry = false;
+    config.connect_timeout = Some(CONNECT_TIMEOUT);
+    let agent = http::HeaderValue::from_static(concat!("bayplan/", env!("CARGO_PKG_VERSION")));
+    config.headers.push((http::header::USER_AGENT, agent));
+    Ok(config)
+}
+
+async fn open(name: PathBuf, read: Result<Kubeconfig, KubeconfigError>) -> Result<Config, ConnectError> {
+    let config = async { Config::from_custom_kubeconfig(read?, &KubeConfigOptions::default()).await };
+    config.await.map_err(|cause| ConnectError::Kubeconfig(name, cause.into()))
+}

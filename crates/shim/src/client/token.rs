@@ -1,0 +1,73 @@
+//! A bearer token in a file that is replaced from time to time, as a pod's is.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+use http::HeaderValue;
+use tokio::sync::watch;
+
+/// The kubelet replaces a token at least two minutes before it expires.
+const READ_EVERY: Duration = Duration::from_secs(30);
+
+/// kube's own waits out its period even when the server refuses the token, which is longer than a lease
+/// lasts, and it fails on a file that ends in a newline.
+#[derive(Debug)]
+pub(super) struct TokenFile {
+    path: PathBuf,
+    /// The `Authorization` header, and when to read the file again.
+    cached: watch::Sender<(HeaderValue, Instant)>,
+}
+
+impl TokenFile {
+    pub(super) fn open(path: PathBuf) -> Result<Self, String> {
+        let header =
+            read(&path).map_err(|error| format!("cannot read the token in {}: {error}", path.display()))?;
+        Ok(Self { path, cached: watch::Sender::new((header, Instant::now() + READ_EVERY)) })
+    }
+
+    pub(super) fn header(&self) -> HeaderValue {
+        let now = Instant::now();
+        if self.cached.borrow().1 <= now {
+            // A file that is half written or has been removed leaves the last token in use.
+            let header = read(&self.path).unwrap_or_else(|_| self.cached.borrow().0.clone());
+            self.cached.send_replace((header, now + READ_EVERY));
+        }
+        self.cached.borrow().0.clone()
+    }
+
+    /// The server has refused the token, so the next request looks for a new one.
+    pub(super) fn doubt(&self) {
+        self.cached.send_modify(|(_, due)| *due = Instant::now());
+    }
+}
+
+fn read(path: &Path) -> io::Result<HeaderValue> {
+    let text = fs::read_to_string(path)?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| !token.is_empty());
+    let mut header = header.ok_or_else(|| io::Error::other("it must be one line of text"))?;
+    header.set_sensitive(true);
+    Ok(header)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_that_is_due_is_read_again_and_outlives_its_file() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        assert!(TokenFile::open(file.path().into()).unwrap_err().ends_with("one line of text"));
+        fs::write(&file, "first\r\n").unwrap();
+        let token = TokenFile::open(file.path().into()).unwrap();
+        fs::write(&file, "second").unwrap();
+        assert_eq!(token.header(), "Bearer first");
+        token.doubt();
+        assert_eq!(token.header(), "Bearer second");
+        drop(file);
+        token.doubt();
+        assert_eq!(token.header(), "Bearer second");
+        assert!(!format!("{token:?}").contains("second"));
+    }
+}
