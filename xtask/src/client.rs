@@ -159,7 +159,7 @@ impl Client {
             .header("Authorization", format!("Bearer {}", self.token))
             .header("Content-Type", content_type);
         for (name, value) in &self.impersonation {
-            request = request.header(*name, value);
+            request = request.header(*name, value.as_bytes());
         }
         let mut response = match body {
             Some(body) => self.agent.run(request.body(body.to_string())?)?,

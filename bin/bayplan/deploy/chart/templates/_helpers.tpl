@@ -1,0 +1,48 @@
+{{/* The stem of every object's name, cluster-wide ones included, and the `job` of the metrics. */}}
+{{- define "bayplan.name" -}}
+{{- $release := .Release.Name | replace "." "-" -}}
+{{- hasPrefix "bayplan" $release | ternary $release (print "bayplan-" $release) -}}
+{{- end }}
+
+{{- define "bayplan.lease" -}}
+{{- $lease := .Values.scheduler.lease | default (first .Values.scheduler.names) -}}
+{{- if gt (len $lease) 244 -}}
+{{- fail "the Lease's name leaves no room for those of its ConfigMaps: set scheduler.lease to at most 244 characters" -}}
+{{- end -}}
+{{- $lease -}}
+{{- end }}
+
+{{- define "bayplan.replicas" -}}
+{{- .Values.shadow | ternary (min 1 .Values.replicas) (int .Values.replicas) -}}
+{{- end }}
+
+{{- define "bayplan.selector" -}}
+app.kubernetes.io/name: bayplan
+app.kubernetes.io/instance: {{ quote .Release.Name }}
+{{- end }}
+
+{{- define "bayplan.labels" -}}
+{{ include "bayplan.selector" . }}
+app.kubernetes.io/version: {{ quote .Chart.AppVersion }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "bayplan.image" -}}
+{{- $missing := "set image.repository: no image is published, so build bin/bayplan/deploy/Dockerfile and push it to a registry of yours" -}}
+{{- required $missing .Values.image.repository -}}
+{{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end -}}
+{{- end }}
+
+{{/* The names that the daemon answers to, with spaces between them. An imported kube-scheduler file adds its profiles. */}}
+{{- define "bayplan.answersTo" -}}
+{{- $names := .Values.scheduler.names -}}
+{{- range .Values.config -}}
+  {{- $file := fromYaml . -}}
+  {{- if eq (toString $file.kind) "KubeSchedulerConfiguration" -}}
+    {{- range $file.profiles | default (list dict) -}}
+      {{- $names = append $names (.schedulerName | default "default-scheduler") -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- uniq $names | join " " -}}
+{{- end }}

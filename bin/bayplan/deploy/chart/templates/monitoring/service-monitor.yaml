@@ -1,0 +1,66 @@
+{{- $monitor := .Values.monitoring.serviceMonitor }}
+{{- if $monitor.enabled -}}
+{{- $name := include "bayplan.name" . }}
+{{- $needsToken := and (eq .Values.http.auth "token") (not .Values.http.openMetrics) -}}
+
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- merge (include "bayplan.labels" . | fromYaml) $monitor.labels | toYaml | nindent 4 }}
+spec:
+  selector:
+    matchLabels: {{- include "bayplan.selector" . | nindent 6 }}
+  endpoints:
+    - port: http
+      interval: {{ $monitor.interval }}
+      # The `namespace` of a chargeback series is the tenant's, not Bayplan's.
+      honorLabels: true
+      {{- if .Values.http.tlsSecret }}
+      scheme: https
+      {{- with $monitor.tlsConfig }}
+      tlsConfig: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- if $needsToken }}
+      authorization:
+        credentials: {name: {{ $name }}-scraper, key: token}
+---
+# Prometheus's own token can do far more, so it scrapes with one that opens /metrics alone.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}-scraper
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: {{ $name }}-scraper
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $name }}-scraper
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}:scraper
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+rules:
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}:scraper
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "{{ $name }}:scraper"}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}-scraper, namespace: {{ quote .Release.Namespace }}}
+      {{- end }}
+{{- end }}

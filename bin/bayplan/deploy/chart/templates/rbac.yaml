@@ -1,0 +1,88 @@
+{{- $name := include "bayplan.name" . }}
+{{- $lease := include "bayplan.lease" . }}
+{{- $writes := not .Values.shadow -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+rules:
+  # Extenders are sent whole objects, which are read one at a time.
+  - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [namespaces, services, replicationcontrollers], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues, podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  {{- if eq .Values.http.auth "token" }}
+  # Questions about a caller's token. Nothing is stored.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
+  {{- if $writes }}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
+  {{- if include "bayplan.answersTo" . | splitList " " | has "volcano" }}
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  {{- end }}
+  # No such resource is served. The admission policy of any release asks for this right before a pod's queue is recorded.
+  - {apiGroups: [bayplan.io], resources: [charges], verbs: [record]}
+  {{- end }}
+  {{- range $rule := .Values.rbac.extraRules }}
+  {{- $verbs := list }}
+  {{- range $rule.verbs }}
+  {{- if or $writes (has . (list "get" "list" "watch")) }}{{ $verbs = append $verbs . }}{{ end }}
+  {{- end }}
+  {{- with $verbs }}
+  - {{ merge (dict "verbs" .) $rule | toJson }}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ $lease }}-fairness{{ if $writes }}, {{ $lease }}-config{{ end }}]
+    verbs: [get{{ if $writes }}, patch{{ end }}]
+  {{- if $writes }}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $lease }}], verbs: [get, update]}
+  # RBAC cannot limit `create` to a name.
+  - {apiGroups: [""], resources: [configmaps], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "bayplan.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .Release.Namespace }}}
