@@ -53,6 +53,8 @@ mod throttle;
 mod vitals;
 mod watch;
 
+#[doc(hidden)]
+pub use driver::steps;
 pub use duties::{Duties, Reloader};
 pub use election::Election;
 pub use error::{ConnectError, RunError};

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 /// What the watch of one resource saw.
 #[derive(Debug)]
-pub(crate) enum Sighting {
+pub enum Sighting {
     /// A list begins. One that had begun before is void.
     Listing,
     /// An object or its removal.

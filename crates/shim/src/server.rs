@@ -24,7 +24,7 @@ const CONCURRENT_OUTSIDE_BINDS: usize = 64;
 
 /// The right to change the cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mandate {
+pub enum Mandate {
     /// There is no election.
     Permanent,
     /// The lease is held, and no other process takes it before this time.
@@ -35,7 +35,7 @@ pub(crate) enum Mandate {
 
 impl Mandate {
     /// Whether a write may be sent at `now`.
-    pub(crate) fn covers(self, now: Instant) -> bool {
+    pub fn covers(self, now: Instant) -> bool {
         match self {
             Self::Permanent => true,
             Self::Until(end) => now < end,

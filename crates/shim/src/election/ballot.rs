@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 
 /// One candidate's view of a lease.
 #[derive(Debug)]
-pub(super) struct Ballot {
+pub struct Ballot {
     identity: String,
     duration: Duration,
     /// The lease as last read, and since when it has read so. The times inside it come from another
@@ -17,21 +17,18 @@ pub(super) struct Ballot {
 }
 
 impl Ballot {
-    pub(super) fn new(identity: String, duration: Duration) -> Self {
+    /// For the candidate `identity`, whose claims last for `duration`.
+    pub fn new(identity: String, duration: Duration) -> Self {
         Self { identity, duration, seen: None }
     }
 
-    pub(super) fn holds(&self, lease: &LeaseSpec) -> bool {
+    /// Whether `lease` names this candidate.
+    pub fn holds(&self, lease: &LeaseSpec) -> bool {
         lease.holder_identity.as_ref() == Some(&self.identity)
     }
 
     /// What to write in place of `lease`, or else the name of the holder whose term is running.
-    pub(super) fn claim(
-        &mut self,
-        lease: &LeaseSpec,
-        now: Instant,
-        wall: Timestamp,
-    ) -> Result<LeaseSpec, String> {
+    pub fn claim(&mut self, lease: &LeaseSpec, now: Instant, wall: Timestamp) -> Result<LeaseSpec, String> {
         let since = self.seen.take().filter(|(seen, _)| seen == lease).map_or(now, |(_, since)| since);
         self.seen = Some((lease.clone(), since));
 

@@ -1,6 +1,6 @@
 //! Leader election on a Lease. Every write names the `resourceVersion` that it replaces.
 
-mod ballot;
+pub(crate) mod ballot;
 
 use std::fmt;
 use std::sync::Arc;

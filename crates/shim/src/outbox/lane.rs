@@ -17,6 +17,8 @@ pub(super) struct Lane<K, V> {
     entries: HashMap<K, Entry<V>>,
     order: BTreeMap<Place, K>,
     serial: u64,
+    /// Spreads retries out. Its seed is fixed, so that a run can be replayed.
+    jitter: fastrand::Rng,
 }
 
 #[derive(Debug)]
@@ -94,7 +96,8 @@ impl<K: Clone + Eq + Hash, V> Lane<K, V> {
             Next::Nothing => None,
         };
         if let Some(value) = value {
-            self.enqueue(now + backoff::after(failures), key, value, failures);
+            let part = if failures > 0 { 0.5 + self.jitter.f64() / 2.0 } else { 1.0 };
+            self.enqueue(now + backoff::after(failures).mul_f64(part), key, value, failures);
         }
     }
 
@@ -108,6 +111,11 @@ impl<K: Clone + Eq + Hash, V> Lane<K, V> {
 
 impl<K, V> Default for Lane<K, V> {
     fn default() -> Self {
-        Self { entries: HashMap::default(), order: BTreeMap::new(), serial: 0 }
+        Self {
+            entries: HashMap::default(),
+            order: BTreeMap::new(),
+            serial: 0,
+            jitter: fastrand::Rng::with_seed(0),
+        }
     }
 }

@@ -46,9 +46,11 @@ const MOST_EVENTS: usize = 200_000;
 
 /// One moment on both clocks.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Now {
-    pub(crate) instant: Instant,
-    pub(crate) wall: SystemTime,
+pub struct Now {
+    /// For deadlines.
+    pub instant: Instant,
+    /// For what is written.
+    pub wall: SystemTime,
 }
 
 impl Now {
@@ -59,7 +61,7 @@ impl Now {
 
 /// An unbound pod, as the API server last showed it.
 #[derive(Clone, Debug)]
-pub(crate) struct Published {
+pub struct Published {
     pub(crate) version: String,
     /// What it says, if it has the condition `PodScheduled=False`.
     pub(crate) status: Option<Waiting>,
@@ -67,7 +69,7 @@ pub(crate) struct Published {
 
 impl Published {
     /// `None` for a pod that is bound or has finished.
-    pub(crate) fn of(pod: &wire::Pod) -> Option<Self> {
+    pub fn of(pod: &wire::Pod) -> Option<Self> {
         if pod.node().is_some() || pod.is_finished() {
             return None;
         }
@@ -189,13 +191,13 @@ impl Outbox {
     }
 
     /// The next write that may start now.
-    pub(crate) fn poll(&mut self, now: Instant, binds_in_flight: usize) -> Option<Write> {
+    pub(crate) fn poll(&mut self, now: Now, binds_in_flight: usize) -> Option<Write> {
         self.next_urgent(now)
-            .or_else(|| self.next_note(now, binds_in_flight))
-            .or_else(|| self.chores.poll(now, binds_in_flight).map(Write::Chore))
+            .or_else(|| self.next_note(now.instant, binds_in_flight))
+            .or_else(|| self.chores.poll(now.instant, binds_in_flight).map(Write::Chore))
     }
 
-    fn next_urgent(&mut self, now: Instant) -> Option<Write> {
+    fn next_urgent(&mut self, now: Now) -> Option<Write> {
         if !self.has_urgent_slot() {
             return None;
         }
@@ -204,7 +206,7 @@ impl Outbox {
         {
             return Some(Write::Group(update));
         }
-        let Some(eviction) = self.evictions.pop_front() else { return self.next_failure(now) };
+        let Some(eviction) = self.evictions.pop_front() else { return self.next_failure(now.instant) };
         self.evicting += 1;
         Some(Write::Eviction(eviction))
     }

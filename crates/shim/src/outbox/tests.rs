@@ -57,7 +57,7 @@ impl Desk {
     }
 
     fn start(&mut self, binds_in_flight: usize) -> Vec<Write> {
-        std::iter::from_fn(|| self.outbox.poll(self.now.instant, binds_in_flight)).collect()
+        std::iter::from_fn(|| self.outbox.poll(self.now, binds_in_flight)).collect()
     }
 
     /// Starts the one write that is due, and ends it with `outcome`.
@@ -159,6 +159,21 @@ fn an_event_is_retried_ever_later_until_the_answer_is_final() {
     assert!(waits.is_sorted_by(|a, b| a < b), "{waits:?}");
     desk.answer(&refused(403));
     assert_eq!(desk.outbox.len(), 0);
+}
+
+#[test]
+fn writes_that_failed_together_return_apart() {
+    let mut desk = Desk::new();
+    (0..8).for_each(|i| desk.outbox.scheduled(desk.now, pod(&format!("p{i}")), "n".into()));
+    for write in desk.start(0) {
+        desk.outbox.finish(desk.now, write, &refused(503));
+    }
+    let failed = desk.now.instant;
+    for _ in 0..8 {
+        desk.now.instant = desk.outbox.next_deadline(0).unwrap();
+        assert!((100..=200).contains(&(desk.now.instant - failed).as_millis()));
+        assert_eq!(desk.start(0).len(), 1);
+    }
 }
 
 #[test]

@@ -37,9 +37,15 @@ pub(crate) struct Update {
 
 /// What an object says already, of the things that the outbox may have it say.
 #[derive(Debug)]
-pub(crate) enum Status {
+pub enum Status {
+    /// A pod that has no node.
     WaitingPod(Published),
-    Queue { allocated: wire::Quantities },
+    /// One of Volcano's queues.
+    Queue {
+        /// What it says that it has on nodes.
+        allocated: wire::Quantities,
+    },
+    /// A `PodGroup`.
     Group(Box<Group>),
 }
 

@@ -7,6 +7,7 @@ use bayplan_kubernetes::writes::{Group, Request};
 use bayplan_scheduler::{GangKey, GangStatus};
 use foldhash::HashMap;
 
+use super::Now;
 use super::lane::Lane;
 use crate::backoff::may_pass;
 
@@ -83,11 +84,11 @@ impl Groups {
         self.reconcile(now, gang);
     }
 
-    pub(super) fn poll(&mut self, now: Instant) -> Option<GroupUpdate> {
+    pub(super) fn poll(&mut self, Now { instant: now, wall }: Now) -> Option<GroupUpdate> {
         loop {
             let (gang, ()) = self.lane.take(now)?;
             let entry = self.entries.get_mut(&gang);
-            match entry.and_then(|entry| Some((entry.update(SystemTime::now())?, entry))) {
+            match entry.and_then(|entry| Some((entry.update(wall)?, entry))) {
                 Some((request, entry)) => {
                     entry.writes = entry.writes.saturating_add(1);
                     return Some(GroupUpdate { gang, request });

@@ -62,7 +62,7 @@ impl Desk {
     fn answer(&mut self, outcome: &Result<(), ApiError>) -> Option<(Duration, Value)> {
         let before = self.now;
         self.now = self.groups.due()?.max(before);
-        let update = self.groups.poll(self.now)?;
+        let update = self.groups.poll(Now { instant: self.now, ..Now::read() })?;
         let body = serde_json::from_str(&update.request.body).unwrap();
         self.groups.finish(self.now, update, outcome);
         Some((self.now - before, body))

@@ -3,32 +3,28 @@
 use bayplan_kubernetes::writes::{Preemption, waiting_message};
 use bayplan_scheduler::{Action, Event, WaitReason};
 
-use super::{Driver, Finished, Role};
+use super::{Clerk, Job, Role};
 use crate::outbox::{Eviction, Failure, Now};
 
-impl Driver {
-    pub(super) fn act_on(&mut self, actions: Vec<Action>) {
-        let now = Now::read();
+impl Clerk {
+    /// Takes the loop's actions.
+    pub fn act(&mut self, now: Now, actions: Vec<Action>) {
         for action in actions {
-            self.act(now, action);
+            self.act_on(now, action);
         }
     }
 
-    fn act(&mut self, now: Now, action: Action) {
+    fn act_on(&mut self, now: Now, action: Action) {
         match action {
-            Action::Bind(_) | Action::Consult(_) | Action::Evict(_) if self.is_leaving => {}
-            Action::Consult(question) => {
-                _ = self.tasks.spawn(async { Finished::Errand(question.run().await) });
-            }
+            Action::Bind(_) | Action::Consult(_) | Action::Evict(_) if self.is_leaving() => {}
+            Action::Consult(question) => self.start(Job::Consult(question)),
             Action::Warn(warning) => tracing::warn!("{warning}"),
             action if self.role == Role::Shadow => self.for_loop.extend(pretend(action)),
-            Action::Bind(binding) if binding.is_pre_bind() => {
-                self.tasks.spawn(async { Finished::Errand(binding.run().await) });
-            }
+            Action::Bind(binding) if binding.is_pre_bind() => self.start(Job::Bind(binding)),
             Action::Bind(binding) => {
                 self.outbox.binding(&binding.pod().uid);
                 self.binds_in_flight += 1;
-                self.tasks.spawn(async { Finished::Bind(binding.run().await) });
+                self.start(Job::Bind(binding));
             }
             Action::Evict(order) => {
                 let preemption = Preemption { by: order.preemptor, message: order.message };

@@ -5,18 +5,21 @@ use std::time::{Duration, Instant};
 
 use bayplan_kubernetes::api::ApiError;
 
-use crate::history::Archive;
-
 /// Failures that concern single objects are logged at most this often.
 const INTERVAL: Duration = Duration::from_secs(5);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Complaints {
     last: Option<Instant>,
+    archive: String,
     is_history_failing: bool,
 }
 
 impl Complaints {
+    pub(super) fn new(archive: String) -> Self {
+        Self { last: None, archive, is_history_failing: false }
+    }
+
     pub(super) fn is_due(&self, now: Instant) -> bool {
         self.last.is_none_or(|last| now >= last + INTERVAL)
     }
@@ -30,7 +33,8 @@ impl Complaints {
     }
 
     /// Logs when storing the history starts and stops failing.
-    pub(super) fn stored_history(&mut self, archive: &Archive, outcome: &Result<(), ApiError>) {
+    pub(super) fn stored_history(&mut self, outcome: &Result<(), ApiError>) {
+        let archive = &self.archive;
         match (std::mem::replace(&mut self.is_history_failing, outcome.is_err()), outcome) {
             (false, Err(error)) => {
                 tracing::warn!(

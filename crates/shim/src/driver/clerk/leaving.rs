@@ -1,0 +1,73 @@
+//! Winding down, so that the next leader finds nothing half done.
+
+use std::time::{Duration, Instant};
+
+use super::{Clerk, Order, Role};
+use crate::outbox::Now;
+
+/// The time for binds in flight to be answered.
+const SETTLE_DEADLINE: Duration = Duration::from_secs(10);
+/// After that, the time for the loop to end and the outbox to empty. A standby waits meanwhile.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
+
+/// How far it has come, and how long it waits there.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Leaving {
+    awaited: Awaited,
+    pub(super) until: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Awaited {
+    Binds,
+    /// Room in the loop's channels, to tell it how the last binds ended.
+    Delivery,
+    LastActions,
+    Writes,
+}
+
+impl Clerk {
+    /// The process is to end. New decisions are left to the next leader.
+    pub fn stop(&mut self, now: Now) {
+        self.leaving = Some(Leaving { awaited: Awaited::Binds, until: now.instant + SETTLE_DEADLINE });
+        self.mirror.step_down(&mut self.for_loop);
+    }
+
+    /// Whether it has been told to [stop](Self::stop).
+    pub fn is_leaving(&self) -> bool {
+        self.leaving.is_some()
+    }
+
+    /// The loop has stopped, and all its actions have been passed on.
+    pub fn loop_ended(&mut self) {
+        if let Some(leaving) = &mut self.leaving {
+            leaving.awaited = Awaited::Writes;
+        }
+    }
+
+    /// Whether a bind that was sent may still land.
+    pub fn has_binds_in_flight(&self) -> bool {
+        self.binds_in_flight > 0
+    }
+
+    pub(super) fn go_on_leaving(&mut self, now: Instant) -> Option<Order> {
+        let (binds, writes) = (self.binds_in_flight, self.outbox.len());
+        let leaving = self.leaving.as_mut()?;
+        if self.role != Role::Leader {
+            return Some(Order::Exit);
+        }
+        if leaving.awaited == Awaited::Binds && (binds == 0 || now >= leaving.until) {
+            *leaving = Leaving { awaited: Awaited::Delivery, until: now + FLUSH_DEADLINE };
+        }
+        if now >= leaving.until || (leaving.awaited == Awaited::Writes && writes == 0) {
+            if binds + writes > 0 {
+                tracing::warn!(binds, writes, "stopping with requests unanswered");
+            }
+            return Some(Order::Exit);
+        }
+        (leaving.awaited == Awaited::Delivery && self.for_loop.is_empty()).then(|| {
+            leaving.awaited = Awaited::LastActions;
+            Order::EndLoop
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! What the clerk does because of the loop's settings, and when they change.
+
+use bayplan_scheduler::{Channel, Event, Reconfiguration};
+
+use super::{Clerk, Job};
+use crate::Duties;
+use crate::outbox::Now;
+
+/// How far the reading of the fairness history has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Recall {
+    /// Fairness over time is off.
+    Unneeded,
+    /// Decisions wait for it.
+    Due,
+    /// Once is enough: a process that loses the lease ends, so it leads only once.
+    Begun,
+}
+
+impl Clerk {
+    /// Every watch has started afresh, and those from `index` on have given way to one for each of `channels`.
+    /// This goes before the [reload](Self::reload) that asks for it, so that the new plugins never decide on
+    /// what was read for the old.
+    pub fn replace_watches(&mut self, index: usize, channels: impl IntoIterator<Item = Channel>) {
+        tracing::info!("reading the cluster again, because the plugins need other parts of it");
+        self.mirror.replace_from(index, channels, &mut self.for_loop);
+    }
+
+    /// Takes new settings.
+    pub fn reload(&mut self, now: Now, reconfiguration: Reconfiguration, duties: &Duties) {
+        self.take_on(now, duties);
+        self.for_loop.push(Event::Reconfigure(reconfiguration));
+    }
+
+    pub(super) fn take_on(&mut self, now: Now, duties: &Duties) {
+        self.outbox.chores.publish_usage(now.instant, duties.publishes_usage);
+        match (self.recall, duties.keeps_history) {
+            (Recall::Unneeded, true) => {
+                self.recall = Recall::Due;
+                self.mirror.await_history(&mut self.for_loop);
+            }
+            (Recall::Due, false) => {
+                self.recall = Recall::Unneeded;
+                self.mirror.recalled(None, &mut self.for_loop);
+            }
+            (Recall::Begun, false) => self.recall = Recall::Unneeded,
+            _ => {}
+        }
+    }
+
+    /// It waits for the lease, so that the last leader has had its say, and for the lists, which show that
+    /// the API server is up.
+    pub(super) fn recall_if_due(&mut self) -> Option<Job> {
+        (self.recall == Recall::Due && self.mirror.is_complete()).then(|| {
+            self.recall = Recall::Begun;
+            Job::Recall
+        })
+    }
+}

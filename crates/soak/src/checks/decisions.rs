@@ -1,0 +1,142 @@
+//! Holds each of a loop's decisions against what that loop has been told.
+
+use bayplan_framework::model::{Name, Pod};
+use bayplan_scheduler::{Action, Eviction, EvictionCause};
+
+use super::view::{Choice, Seen, number};
+use super::{Invariant, Verdict, ensure};
+use crate::replica::ReplicaId;
+use crate::stage::Stage;
+
+impl Stage {
+    /// A loop has come out of one step with `actions`.
+    pub(crate) fn witness_actions(&mut self, replica: ReplicaId, actions: &[Action]) -> Verdict {
+        let (mut started, mut evicted) = (Vec::new(), Vec::new());
+        for action in actions {
+            match action {
+                Action::Bind(binding) => {
+                    let (pod, node) = (binding.pod(), binding.node());
+                    self.note(replica, format_args!("  -> bind {}#{} to {node}", pod.name, pod.uid));
+                    if !self.judge.view(replica).choices.contains_key(&number(&pod.uid)) {
+                        started.push(number(&pod.uid));
+                    }
+                    self.check_choice(replica, number(&pod.uid), node)?;
+                }
+                Action::Evict(eviction) => {
+                    evicted.push(number(&eviction.victim.uid));
+                    self.check_eviction(replica, eviction)?;
+                }
+                Action::Scheduled { pod, node } => self.check_announcement(replica, pod, node)?,
+                Action::Report(report) => {
+                    let (pod, reason, message) = (&report.pod, report.reason, &report.message);
+                    self.note(
+                        replica,
+                        format_args!("  -> {}#{} waits, {reason:?}: {message}", pod.name, pod.uid),
+                    );
+                }
+                Action::Warn(warning) => self.note(replica, format_args!("  -> warning: {warning}")),
+                _ => {}
+            }
+        }
+        started.iter().try_for_each(|pod| self.check_gang_start(replica, *pod))?;
+        evicted.iter().try_for_each(|pod| self.check_gang_remnant(replica, *pod, &evicted))
+    }
+
+    fn check_choice(&mut self, replica: ReplicaId, uid: u64, node: &Name) -> Verdict {
+        self.check_view_is_current(replica)?;
+        let (view, pod) = (self.judge.view(replica), self.cluster.last_of(uid));
+        ensure!(view.bound_since(uid).is_none(), Invariant::BoundOnce, "{replica} knows that {pod} is bound");
+        if view.choice(uid, node).is_some() {
+            return Ok(());
+        }
+        let (workload, policy) = (pod.workload(), view.policies.len() - 1);
+        let is_in_zone = workload.zone.is_none_or(|zone| zone == self.cluster.last_node(node).zone);
+        let is_open = is_in_zone && view.open_nodes.contains(node);
+        ensure!(is_open, Invariant::PlaceIsOpen, "{replica} knows that {node} is closed to {pod}");
+        let is_admitted = view.policies[policy].admits(workload.queue);
+        ensure!(is_admitted, Invariant::PlaceIsOpen, "{replica} knows that the queue of {pod} is closed");
+        view.choices.entry(uid).or_default().push(Choice { node: node.clone(), moment: view.moment, policy });
+        Ok(())
+    }
+
+    fn check_view_is_current(&mut self, replica: ReplicaId) -> Verdict {
+        let view = &self.judge.views[&replica];
+        if view.choices.is_empty() && view.victims.is_empty() && self.holds_lease(replica) {
+            for pod in self.judge.inherited.iter().map(|uid| self.cluster.last_of(*uid)) {
+                let is_there = self.cluster.pods().any(|own| own.uid == pod.uid && own.takes_room());
+                let is_known = !is_there || view.bound_since(pod.uid).is_some();
+                ensure!(is_known, Invariant::ViewIsCurrent, "{replica} decides without knowing of {pod:#}");
+            }
+        }
+        Ok(())
+    }
+
+    fn check_eviction(&mut self, replica: ReplicaId, eviction: &Eviction) -> Verdict {
+        let Eviction { victim, preemptor, cause, message, .. } = eviction;
+        self.note(replica, format_args!("  -> evict {}#{}, {cause:?}: {message}", victim.name, victim.uid));
+        self.count(match cause {
+            EvictionCause::Priority => "evictions by priority",
+            EvictionCause::Reclaim => "evictions by reclaim",
+            _ => "evictions for other causes",
+        });
+        self.check_view_is_current(replica)?;
+        self.judge.view(replica).victims.insert(number(&victim.uid));
+        let is_lower = preemptor.as_ref().is_some_and(|by| victim.shape.priority < by.shape.priority);
+        ensure!(
+            is_lower || *cause != EvictionCause::Priority,
+            Invariant::VictimsAreLower,
+            "{victim}: {message}"
+        );
+        Ok(())
+    }
+
+    fn check_announcement(&mut self, replica: ReplicaId, pod: &Pod, node: &Name) -> Verdict {
+        let pod = self.cluster.last_of(number(&pod.uid));
+        ensure!(pod.is_on(node), Invariant::BoundOnce, "{replica} announces {pod:#} as bound to {node}");
+        let is_news = self.judge.view(replica).announced.insert(pod.uid);
+        ensure!(is_news, Invariant::BoundOnce, "{replica} announces the bind of {pod} twice");
+        Ok(())
+    }
+
+    fn check_gang_start(&self, replica: ReplicaId, uid: u64) -> Verdict {
+        let (view, pod) = (&self.judge.views[&replica], self.cluster.last_of(uid));
+        let Some(gang) = pod.workload().gang else { return Ok(()) };
+        let has_place = |(uid, seen): &(u64, Seen)| {
+            seen.has_succeeded || seen.bound_since.is_some() || view.choices.contains_key(uid)
+        };
+        let (placed, minimum) = (self.fellows(replica, uid).filter(has_place).count(), gang.minimum());
+        ensure!(
+            placed >= minimum as usize,
+            Invariant::GangsAreWhole,
+            "{replica} starts {pod} with {placed} of the {minimum} members that it needs"
+        );
+        Ok(())
+    }
+
+    fn check_gang_remnant(&self, replica: ReplicaId, uid: u64, evicted: &[u64]) -> Verdict {
+        let (view, pod) = (&self.judge.views[&replica], self.cluster.last_of(uid));
+        let Some(gang) = pod.workload().gang else { return Ok(()) };
+        let left: Vec<_> = self
+            .fellows(replica, uid)
+            .filter(|(uid, seen)| !seen.has_succeeded && !evicted.contains(uid))
+            .collect();
+        let runs_on =
+            left.iter().any(|(uid, seen)| seen.bound_since.is_some() && !view.victims.contains(uid));
+        let (left, minimum) = (left.len(), gang.minimum());
+        ensure!(
+            !runs_on || left >= minimum as usize,
+            Invariant::GangsAreWhole,
+            "{replica} evicts {pod}, and leaves {left} of the {minimum} members that its gang needs"
+        );
+        Ok(())
+    }
+
+    /// The members of a pod's gang that a loop knows of, and does not know to be leaving.
+    fn fellows(&self, replica: ReplicaId, uid: u64) -> impl Iterator<Item = (u64, Seen)> {
+        let owner = &self.cluster.last_of(uid).owner;
+        let known = self.judge.views[&replica].pods.iter().map(|(uid, seen)| (*uid, *seen));
+        known.filter(|(uid, seen)| {
+            !seen.is_terminating && owner.shares_gang_with(&self.cluster.last_of(*uid).owner)
+        })
+    }
+}

@@ -1,0 +1,120 @@
+//! What one loop has been told, and what it has decided.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use bayplan_framework::model::{Name, Uid};
+use bayplan_scheduler::Event;
+
+use crate::policy::Policy;
+use crate::replica::ReplicaId;
+use crate::stage::Stage;
+
+pub(super) struct View {
+    /// Counts the events.
+    pub(super) moment: u64,
+    pub(super) pods: BTreeMap<u64, Seen>,
+    pub(super) open_nodes: BTreeSet<Name>,
+    /// Each that it has had, oldest first.
+    pub(super) policies: Vec<Rc<Policy>>,
+    /// The first time that it chose each node for each pod. A repeat may be the same bind, sent again.
+    pub(super) choices: BTreeMap<u64, Vec<Choice>>,
+    pub(super) victims: BTreeSet<u64>,
+    pub(super) announced: BTreeSet<u64>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Seen {
+    /// The moment from which it was known to be on a node.
+    pub(super) bound_since: Option<u64>,
+    pub(super) is_terminating: bool,
+    pub(super) has_succeeded: bool,
+}
+
+pub(super) struct Choice {
+    pub(super) node: Name,
+    pub(super) moment: u64,
+    /// The place in `policies` of the one that was in force.
+    pub(super) policy: usize,
+}
+
+impl View {
+    pub(super) fn new(policy: Rc<Policy>) -> Self {
+        Self {
+            moment: 0,
+            pods: BTreeMap::new(),
+            open_nodes: BTreeSet::new(),
+            policies: vec![policy],
+            choices: BTreeMap::new(),
+            victims: BTreeSet::new(),
+            announced: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn choice(&self, pod: u64, node: &str) -> Option<&Choice> {
+        self.choices.get(&pod)?.iter().find(|choice| choice.node == node)
+    }
+
+    pub(super) fn bound_since(&self, pod: u64) -> Option<u64> {
+        self.pods.get(&pod)?.bound_since
+    }
+
+    fn apply(&mut self, event: &Event) {
+        self.moment += 1;
+        match event {
+            Event::Pod(submission) => {
+                let seen = self.pods.entry(number(&submission.pod.uid)).or_default();
+                seen.bound_since = seen.bound_since.or(submission.pod.node.as_ref().map(|_| self.moment));
+                seen.is_terminating = submission.pod.is_terminating();
+            }
+            Event::MemberEnded { pod, has_succeeded: true, .. } => {
+                self.pods.insert(number(pod), Seen { has_succeeded: true, ..Seen::default() });
+            }
+            Event::MemberEnded { pod, .. } | Event::PodGone(pod) => _ = self.pods.remove(&number(pod)),
+            Event::Node(node) if node.ready && !node.unschedulable => {
+                _ = self.open_nodes.insert(node.name.clone())
+            }
+            Event::Node(node) => _ = self.open_nodes.remove(&node.name),
+            Event::NodeGone(name) => _ = self.open_nodes.remove(name),
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn number(uid: &Uid) -> u64 {
+    uid.parse().expect("the model's UIDs are numbers")
+}
+
+impl Stage {
+    /// A loop is about to apply `event`, which brings `policy` if it is a reload.
+    pub(crate) fn witness_event(&mut self, replica: ReplicaId, event: &Event, policy: Option<Rc<Policy>>) {
+        let view = self.judge.view(replica);
+        view.policies.extend(policy);
+        view.apply(event);
+        if self.trace.is_some() {
+            self.note(replica, format_args!("  <- {}", describe(event)));
+        }
+    }
+}
+
+fn describe(event: &Event) -> String {
+    match event {
+        Event::Pod(submission) => {
+            let pod = &submission.pod;
+            let place = pod.node.as_ref().map_or_else(|| "unbound".to_owned(), |node| format!("on {node}"));
+            format!("pod {}#{} {place}, {:?}", pod.name, pod.uid, pod.lifecycle)
+        }
+        Event::PodGone(uid) => format!("pod #{uid} gone"),
+        Event::MemberEnded { pod, has_succeeded, .. } => {
+            format!("member #{pod} ended, success {has_succeeded}")
+        }
+        Event::Node(node) => {
+            format!("node {}, ready {}, cordoned {}", node.name, node.ready, node.unschedulable)
+        }
+        Event::Gang(key, gang) => format!("group {key} {}", if gang.is_some() { "exists" } else { "gone" }),
+        Event::Done(_) => "a bind has ended".to_owned(),
+        Event::Reconfigure(_) => "new settings".to_owned(),
+        Event::History(_) => "the fairness history".to_owned(),
+        other => format!("{other:?}"),
+    }
+}

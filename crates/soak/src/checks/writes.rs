@@ -1,0 +1,129 @@
+//! Holds each write against what the server stores, when it is sent and when it lands.
+
+use std::time::Duration;
+
+use super::{Invariant, Verdict, ensure};
+use crate::agenda::Time;
+use crate::cluster::{Effect, Pod, Size};
+use crate::network::Call;
+use crate::replica::ReplicaId;
+use crate::stage::Stage;
+
+/// The lease's duration less its renewal deadline. A bind that travels for longer is beyond any fence.
+const FENCED_TRAVEL: Duration = Duration::from_secs(5);
+
+impl Stage {
+    pub(crate) fn holds_lease(&self, replica: ReplicaId) -> bool {
+        let holder = self.cluster.lease.spec.holder_identity.as_deref();
+        holder.and_then(|name| name.strip_prefix('r')?.parse().ok()) == Some(replica.0)
+    }
+
+    pub(crate) fn witness_sending(&self, replica: ReplicaId, call: &Call) -> Verdict {
+        let may_send = !call.needs_lease() || self.holds_lease(replica);
+        ensure!(
+            may_send,
+            Invariant::OnlyTheLeaderWrites,
+            "{replica} does not hold the lease, and sends {call}"
+        );
+        Ok(())
+    }
+
+    /// A call that `from` made at `sent`, during the lease's `term`, has had `effect`.
+    pub(crate) fn witness_effect(
+        &mut self,
+        from: ReplicaId,
+        sent: Time,
+        term: u64,
+        effect: Effect,
+    ) -> Verdict {
+        match effect {
+            Effect::Bound(pod, node) if term == self.cluster.term => {
+                self.count("binds");
+                self.check_bind(from, &pod, &node)?;
+            }
+            Effect::Bound(pod, _) => {
+                let travel = self.now().saturating_sub(sent);
+                ensure!(
+                    travel > FENCED_TRAVEL,
+                    Invariant::OnlyTheLeaderWrites,
+                    "{from}'s bind of {pod} lands under the next leader, after only {travel:.3?}"
+                );
+                self.count("binds that landed unfenced");
+                self.judge.unfenced.insert(pod.uid);
+            }
+            Effect::Refused(pod) => {
+                self.count("status writes");
+                ensure!(pod.is_waiting(), Invariant::RightTarget, "{from} has {pod:#} say that it waits");
+            }
+            Effect::Evicted(pod) => {
+                let is_meant = self.judge.view(from).victims.contains(&pod.uid);
+                ensure!(is_meant, Invariant::RightTarget, "{from} evicts {pod}, which it never chose");
+            }
+            Effect::Event { reason } => {
+                self.count(if reason == "FailedScheduling" { "failure events" } else { "other events" });
+            }
+            Effect::LeaseTaken => {
+                self.note("server", format_args!("the lease goes to {from}"));
+                self.judge.inherited =
+                    self.cluster.pods().filter(|pod| pod.takes_room()).map(|pod| pod.uid).collect();
+            }
+            Effect::None => {}
+        }
+        Ok(())
+    }
+
+    fn check_bind(&self, from: ReplicaId, pod: &Pod, node: &str) -> Verdict {
+        let (view, workload) = (&self.judge.views[&from], pod.workload());
+        let choice = view.choice(pod.uid, node);
+        ensure!(
+            choice.is_some(),
+            Invariant::RightTarget,
+            "{from} binds {pod}, for which it never chose {node}"
+        );
+        let (moment, policy) = choice.map_or((0, 0), |choice| (choice.moment, choice.policy));
+
+        // What others bound counts only if the loop had heard of it. What Bayplan bound counts always.
+        let was_foreseeable = |other: &Pod| {
+            let is_others =
+                other.workload().foreign_node.is_some() || self.judge.unfenced.contains(&other.uid);
+            !is_others || view.bound_since(other.uid).is_some_and(|since| since <= moment)
+        };
+        let others =
+            self.cluster.pods().filter(|own| own.takes_room() && own.uid != pod.uid && was_foreseeable(own));
+
+        let neighbours = others.clone().filter(|other| other.is_on(node));
+        let (used, size) = (total(neighbours.clone()), self.cluster.last_node(node).size);
+        ensure!(
+            workload.size.times_within(size, used) > 0,
+            Invariant::NodeHasRoom,
+            "{from} binds {pod} ({}) to {node} ({size}), where {used} is in use",
+            workload.size
+        );
+        let is_repelled =
+            workload.is_spread && neighbours.clone().any(|other| other.workload().name == workload.name);
+        ensure!(!is_repelled, Invariant::NodeHasRoom, "{from} binds {pod} to {node}, beside one of its own");
+
+        // A bind that is under way outlives a reload, so the most generous maximum since then holds.
+        let policies = &view.policies[policy..];
+        for path in policies[0].queues.iter().filter(|queue| queue.covers(workload.queue)) {
+            let used = total(others.clone().filter(|other| path.covers(other.workload().queue)));
+            let maxima = policies.iter().map(|policy| policy.queue(path.path).and_then(|queue| queue.max));
+            let most = maxima
+                .reduce(|a, b| a.zip(b).map(|(a, b)| Size { cpu: a.cpu.max(b.cpu), gpu: a.gpu.max(b.gpu) }));
+            if let Some(max) = most.flatten() {
+                ensure!(
+                    workload.size.times_within(max, used) > 0,
+                    Invariant::QueueHasRoom,
+                    "{from} binds {pod} ({}) in {} ({max}), where {used} is in use",
+                    workload.size,
+                    path.path
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn total<'a>(pods: impl Iterator<Item = &'a Pod>) -> Size {
+    pods.map(|pod| pod.workload().size).sum()
+}

@@ -1,0 +1,88 @@
+//! The kubelets, the workloads' controllers and the collector of orphaned pods.
+
+use std::time::Duration;
+
+use bayplan_kubernetes::wire::{Phase, Text};
+use fastrand::Rng;
+
+use super::{Cluster, Controller, Pod};
+use crate::agenda::Time;
+use crate::network::Weather;
+
+/// Kubernetes leaves the pods of a node that has gone for this long.
+const QUARANTINE: Duration = Duration::from_secs(40);
+/// Long enough past any grace period for the scheduler to call the pod stuck.
+const OVERSTAY: Duration = Duration::from_secs(70);
+
+/// Something that the cluster does by itself.
+pub(crate) enum Duty {
+    Reconcile(Text),
+    Admit(u64),
+    Succeed(u64),
+    Stop(u64),
+    Collect(Text),
+}
+
+impl Cluster {
+    /// How long `duty` takes to come about.
+    pub(crate) fn time_for(&self, duty: &Duty, weather: &Weather, rng: &mut Rng) -> Duration {
+        let time = match duty {
+            Duty::Reconcile(_) | Duty::Admit(_) => Duration::ZERO,
+            Duty::Succeed(uid) => self.last_of(*uid).workload().runtime.unwrap_or_default(),
+            Duty::Stop(_) if rng.f64() < weather.bad_kubelets => OVERSTAY,
+            Duty::Stop(uid) => self.last_of(*uid).workload().grace.mul_f64(rng.f64()),
+            Duty::Collect(_) => QUARANTINE,
+        };
+        time + weather.lag(rng)
+    }
+
+    pub(crate) fn perform(&mut self, now: Time, duty: Duty, weather: &Weather, rng: &mut Rng) {
+        match duty {
+            Duty::Reconcile(name) => self.reconcile(now, name),
+            Duty::Admit(uid) if rng.f64() < weather.bad_kubelets => self.end_pod(uid, Phase::Failed),
+            Duty::Admit(uid) => self.start(now, uid),
+            Duty::Succeed(uid) => self.end_pod(uid, Phase::Succeeded),
+            Duty::Stop(uid) => {
+                // A kubelet reports the end first, but a forced deletion does not wait for that.
+                if rng.bool() {
+                    self.end_pod(uid, Phase::Failed);
+                }
+                self.remove_pod(uid);
+            }
+            Duty::Collect(node) if self.has_node(&node) => {}
+            Duty::Collect(node) => {
+                self.uids(|pod| pod.is_on(&node)).into_iter().for_each(|uid| self.remove_pod(uid))
+            }
+        }
+    }
+
+    fn start(&mut self, now: Time, uid: u64) {
+        let Some(pod) = self.live(uid).filter(|pod| pod.takes_room()) else { return };
+        let orphaned = pod.node.clone().filter(|node| !self.has_node(node)).map(Duty::Collect);
+        let end = pod.workload().runtime.map(|_| Duty::Succeed(uid));
+        self.duties.extend(orphaned.into_iter().chain(end));
+        self.update_pod(uid, |pod| (pod.phase, pod.started) = (Phase::Running, Some(now)));
+    }
+
+    /// Takes one step toward what the workload asks for, so that a gang's pods appear one by one.
+    fn reconcile(&mut self, now: Time, name: Text) {
+        let Some(owner) = self.owners.get(&name).cloned() else { return };
+        let (controller, replicas) = (owner.workload.controller, owner.workload.replicas);
+        let own = self.pods().filter(|pod| pod.owner.uid == owner.uid);
+        let has_done = |pod: &Pod| controller == Controller::Job && pod.phase == Phase::Succeeded;
+        let is_litter = |pod: &&Pod| controller != Controller::Job && pod.is_finished();
+        if let Some(litter) = own.clone().find(is_litter).map(|pod| pod.uid) {
+            return self.remove_pod(litter);
+        }
+        let missing = if controller == Controller::StatefulSet {
+            (0..replicas).map(|index| format!("{name}-{index}")).find(|name| self.pod_named(name).is_none())
+        } else {
+            let counted = own.filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
+            (counted.count() < replicas as usize).then(|| format!("{name}-{}", self.serial + 1))
+        };
+        if let Some(missing) = missing {
+            self.create_pod(now, &owner, missing.into());
+            self.duties.push(Duty::Reconcile(name));
+        }
+    }
+}
