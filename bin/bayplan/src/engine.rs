@@ -16,7 +16,7 @@ pub(crate) struct EngineArgs {
 
     /// Use only the nodes that have one of these labels; may be repeated, or list several with commas
     #[arg(long, value_name = "KEY:VALUE", value_delimiter = ',')]
-    node_selector: Vec<NodeLabel>,
+    pub(crate) node_selector: Vec<NodeLabel>,
 }
 
 impl EngineArgs {

@@ -35,10 +35,10 @@
 mod configure;
 mod engine;
 mod failure;
+mod logging;
 mod run;
 mod simulate;
 
-use std::io::{IsTerminal, Write, stderr};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -47,10 +47,9 @@ use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::api::Offline;
 pub use bayplan_plugins::registry;
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 use crate::failure::Failure;
+use crate::logging::LogArgs;
 
 /// A Kubernetes scheduler for services, batch and AI work
 #[derive(Debug, Parser)]
@@ -69,7 +68,7 @@ input, and 1 for any other failure. Pods left waiting are not a failure.";
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Schedule the pods of a cluster
-    Run(run::Args),
+    Run(Box<run::Args>),
     /// Schedule manifests or a cluster dump, with no cluster; with no file, a built-in demo
     Simulate(simulate::Args),
     /// Check configuration files
@@ -83,11 +82,12 @@ enum Command {
 pub fn main(mut registry: Registry) -> ExitCode {
     // Volcano's chart passes this as an argument, with no shell to act on it.
     let cli = Cli::parse_from(std::env::args_os().filter(|argument| argument != "2>&1"));
-    log_to_stderr(if let Command::Run(args) = &cli.command { args.verbosity } else { None });
+    let log = if let Command::Run(args) = &cli.command { args.log } else { LogArgs::default() };
+    log.install();
     // Every command knows the same plugins; `run` alone puts a real API server behind them.
     bayplan_kubernetes::register(&mut registry, Arc::new(Offline));
     let outcome = match cli.command {
-        Command::Run(args) => run::run(args, registry),
+        Command::Run(args) => run::run(*args, registry),
         Command::Simulate(args) => simulate::run(args, registry),
         Command::Validate(args) => configure::validate(args, registry),
         Command::Convert(args) => configure::convert(args, registry),
@@ -95,30 +95,8 @@ pub fn main(mut registry: Registry) -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
-            _ = writeln!(stderr(), "error: {failure}");
+            log.report(&failure);
             failure.exit_code()
         }
     }
-}
-
-/// `verbosity` is on klog's scale, where Deployments commonly run at up to 3 and 4 is for debugging.
-fn log_to_stderr(verbosity: Option<u32>) {
-    // kube's watcher warns at each try of a forbidden list, which the shim has reported once.
-    let usual = "info,kube_runtime::watcher=error";
-    let base = std::env::var(EnvFilter::DEFAULT_ENV).ok().filter(|directives| !directives.is_empty());
-    let own = match verbosity {
-        None | Some(..4) => "",
-        Some(4 | 5) => ",bayplan=debug",
-        Some(6..) => ",bayplan=trace",
-    };
-    let filter = EnvFilter::builder()
-        .with_default_directive(LevelFilter::INFO.into())
-        .parse_lossy([base.as_deref().unwrap_or(usual), own].concat());
-    let is_coloured = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    _ = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(stderr)
-        .with_ansi(is_coloured)
-        .with_target(false)
-        .try_init();
 }

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 use bayplan_locking::{RwLock, Token, rank};
 
-use crate::{Application, Discrepancy, Meter, Partition, PartitionName, PartitionState, partition::PartitionEvent};
+use crate::{
+    Application, Discrepancy, Meter, Partition, PartitionName, PartitionState, partition::PartitionEvent,
+};
 
 /// Whether the objects can be taken for the whole cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -86,7 +86,13 @@ impl Meter {
     pub const LINGER: Duration = Duration::from_mins(15);
 
     /// Bills `payer` for a pod of `size` from `now` on. `offered` is what the pod's node has, if that is known.
-    pub fn begin(&self, payer: Payer, size: &Arc<Amount>, offered: Option<&Amount>, now: SystemTime) -> Rental {
+    pub fn begin(
+        &self,
+        payer: Payer,
+        size: &Arc<Amount>,
+        offered: Option<&Amount>,
+        now: SystemTime,
+    ) -> Rental {
         let mut token = Token::root();
         let tab = self.0.lock(&mut token).tab(payer);
         let (mut lines, mut size) = (tab.lines.lock(&mut token), Arc::clone(size));
@@ -185,7 +191,9 @@ impl MeterData {
         }
         let named = self.tabs.len() - usize::from(self.tabs.contains_key(&None));
         let tab = self.tabs.entry(key.filter(|_| named < Meter::MOST_PAYERS));
-        Arc::clone(tab.or_insert_with_key(|payer| Arc::new(Tab { payer: payer.clone(), lines: Mutex::default() })))
+        Arc::clone(
+            tab.or_insert_with_key(|payer| Arc::new(Tab { payer: payer.clone(), lines: Mutex::default() })),
+        )
     }
 }
 

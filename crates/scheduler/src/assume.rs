@@ -158,7 +158,7 @@ impl Scheduler {
             Ok(()) if is_pre_bind => self.send_binding(id, cycle, false),
             Ok(()) => {
                 self.set_stage(id, Stage::Confirming);
-                self.ledger.bind(&self.pending[id].entry, &node);
+                self.ledger.bind(&mut self.pending[id].entry, &pod, &node);
                 self.gangs.touch(&self.pending[id].submission);
                 self.actions.push(Action::Scheduled { pod, node });
             }

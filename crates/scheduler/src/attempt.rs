@@ -36,12 +36,11 @@ impl Scheduler {
                 }
                 return None;
             };
-            let pending = &self.pending[id];
-            let (profile, waited) =
-                (pending.profile.name().clone(), self.now.duration_since(pending.first_seen));
+            let profile = self.pending[id].profile.name().clone();
             if let Some(result) = self.take_turn(id).and_then(|work| self.attempt(work)) {
                 self.totals.attempts += 1;
-                return Some(Attempt { profile, result, waited: waited.unwrap_or_default() });
+                self.pending[id].entry.note_attempt();
+                return Some(Attempt { profile, result });
             }
         }
     }

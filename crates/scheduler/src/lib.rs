@@ -36,6 +36,7 @@ mod history;
 mod holds;
 mod ledger;
 mod line;
+mod metering;
 mod nodes;
 mod outstanding;
 mod pacing;
@@ -73,7 +74,7 @@ pub use settings::{
     ReservationSettings, Settings, TooManyQueues, UserFilter,
 };
 pub use shadow::{Agreement, Comparison};
-pub use stats::{Attempt, AttemptResult, EngagedBrakes, Stats};
+pub use stats::{Attempt, AttemptResult, EngagedBrakes, Start, Stats};
 pub use submission::{Charge, Consent, Submission};
 pub use task::{Binding, Consultation, Outcome};
 pub use tenancy::{DeclaredQueue, Tenant};

@@ -62,7 +62,7 @@ impl Scheduler {
         }
     }
 
-    fn pods_on(&self, node: &str) -> Vec<Uid> {
+    pub(crate) fn pods_on(&self, node: &str) -> Vec<Uid> {
         self.snapshot
             .node_named(node)
             .into_iter()
@@ -71,7 +71,7 @@ impl Scheduler {
             .collect()
     }
 
-    fn relocate(&mut self, node: &Name, pods: Vec<Uid>) {
+    pub(crate) fn relocate(&mut self, node: &Name, pods: Vec<Uid>) {
         for uid in pods {
             self.locate(&uid, node);
         }

@@ -201,7 +201,7 @@ impl Scheduler {
             self.remove_pod(&pod.uid);
             return self.update_bound(submission, node);
         };
-        let Pending { submission: old, entry, .. } = self.pending.remove(id);
+        let Pending { submission: old, mut entry, .. } = self.pending.remove(id);
         self.intake.pods.remove(&pod.uid);
         // Its profile may have been dropped while its bind was out.
         self.intake
@@ -209,7 +209,7 @@ impl Scheduler {
             .extend(self.profile_for(&pod.shape.scheduler_name).is_none().then(|| pod.uid.clone()));
         self.totals.assumed -= 1;
         if !is_announced {
-            self.ledger.bind(&entry, &node);
+            self.ledger.bind(&mut entry, &pod, &node);
             self.actions.push(Action::Scheduled { pod: Arc::clone(&pod), node: node.clone() });
         }
         self.bound.insert(

@@ -30,6 +30,7 @@ impl Scheduler {
         let brake = self.brake_for(work);
         let is_stopped = retry.brake.is_some() || brake.is_some_and(Brake::stops_planning);
         let (needs_plan, was_braked, due) = (Cell::new(false), Cell::new(false), Cell::new(None));
+        self.totals.preemption_attempts += 1;
         // Lifted out, so that the plugins can change it while the loop answers for its pods.
         let mut snapshot = std::mem::take(&mut self.snapshot);
         let mut recourse = cycle.post_filter(&mut snapshot, rejection, &|pod| {

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use crossbeam_channel::{Receiver, Select, Sender, TrySendError};
 
-use crate::{Action, Attempt, Event, Scheduler, Stats};
+use crate::{Action, Attempt, Event, Scheduler, Start, Stats};
 
 /// So many decisions are made before events are looked at again and the actions are handed over.
 const DECISIONS_PER_TURN: usize = 64;
@@ -19,6 +19,9 @@ pub trait Host {
 
     /// One pod's whole decision took `elapsed`.
     fn attempted(&mut self, attempt: &Attempt, elapsed: Duration);
+
+    /// A pod has been bound.
+    fn started(&mut self, _start: &Start) {}
 
     /// The loop has ended a turn, as it does at least once a second.
     fn turned(&mut self, stats: &Stats);
@@ -99,6 +102,7 @@ impl Scheduler {
             if !actions.is_empty() {
                 host.act(std::mem::take(&mut actions));
             }
+            self.ledger.starts.drain(..).for_each(|start| host.started(&start));
             host.turned(&self.stats());
 
             if decisions < DECISIONS_PER_TURN {

@@ -127,6 +127,7 @@ impl Scheduler {
         }
         self.expire(now, out);
         while self.decide(now, out).is_some() {}
+        self.ledger.starts.clear();
         self.next_deadline()
     }
 
@@ -164,6 +165,7 @@ impl Scheduler {
             avoided_nodes: self.avoidance.count(),
             brakes: self.engaged_brakes(),
             attempts: self.totals.attempts,
+            preemption_attempts: self.totals.preemption_attempts,
             evictions: self.totals.evictions,
             ..bands
         }
@@ -227,6 +229,7 @@ impl Scheduler {
     /// Acts on plugins' signals, and on the timers that are due.
     pub(crate) fn expire(&mut self, now: SystemTime, out: &mut Vec<Action>) {
         self.at(now, out, |own| {
+            own.tend_meter();
             own.heed_signals();
             while let Some((_, pod)) = own.pending.next_timer().filter(|(due, _)| *due <= own.now) {
                 own.pending.set_timer(pod, None);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bayplan_framework::model::Name;
+use bayplan_objects::{PartitionName, QueuePath};
 
 /// One decision.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,8 +13,24 @@ pub struct Attempt {
     pub profile: Name,
     /// How it ended.
     pub result: AttemptResult,
-    /// How long the pod had waited since the loop first saw it.
+}
+
+/// A pod that has been bound, and what that took.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Start {
+    /// The scheduler that it named.
+    pub scheduler_name: Name,
+    /// The partition that it is charged to.
+    pub partition: PartitionName,
+    /// The queue that it is charged to.
+    pub queue: QueuePath,
+    /// The time since it was first free to be tried.
     pub waited: Duration,
+    /// The time since its node was chosen.
+    pub binding: Duration,
+    /// How often it was tried.
+    pub attempts: u32,
 }
 
 /// How a decision ended.
@@ -64,6 +81,8 @@ pub struct Stats {
     pub brakes: EngagedBrakes,
     /// The attempts made so far.
     pub attempts: u64,
+    /// How often victims were sought so far.
+    pub preemption_attempts: u64,
     /// The evictions ordered so far.
     pub evictions: u64,
 }

@@ -35,7 +35,7 @@ impl Key {
         Some(match event {
             Event::Pod(submission) => (Self::Pod(submission.pod.uid.clone()), true),
             Event::MemberEnded { pod, .. } => (Self::Pod(pod.clone()), true),
-            Event::PodGone(uid) => (Self::Pod(uid.clone()), false),
+            Event::PodGone(uid) | Event::PodRejected(uid) => (Self::Pod(uid.clone()), false),
             Event::Node(node) => (Self::Node(node.name.clone()), true),
             Event::NodeGone(name) => (Self::Node(name.clone()), false),
             Event::Namespace(name, tenant) => (Self::Namespace(name.clone()), tenant.is_some()),

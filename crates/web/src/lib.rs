@@ -32,4 +32,4 @@ pub use access::{Reviewer, Verdict};
 pub use link::{Link, RequestCount, Role, WatchHealth};
 pub use metrics::Format;
 pub use monitor::Monitor;
-pub use server::{Limits, Server, Tls, TlsError, serve};
+pub use server::{Limits, Server, Tls, TlsError};

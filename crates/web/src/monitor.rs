@@ -72,12 +72,14 @@ impl Monitor {
     /// The configuration files changed, and were applied or else refused.
     pub fn reloaded(&self, is_ok: bool) {
         self.is_last_reload_ok.store(is_ok, Relaxed);
+        self.is_config_from_cluster.fetch_and(!is_ok, Relaxed);
         (if is_ok { &self.applied_reloads } else { &self.refused_reloads }).fetch_add(1, Relaxed);
     }
 
-    /// Whether the configuration that is stored in the cluster stands in for files that were refused at start.
-    pub fn set_config_from_cluster(&self, is_from_cluster: bool) {
-        self.is_config_from_cluster.store(is_from_cluster, Relaxed);
+    /// The files were refused at start. The configuration that is stored in the cluster stands in until a reload.
+    pub fn fell_back(&self) {
+        self.is_last_reload_ok.store(false, Relaxed);
+        self.is_config_from_cluster.store(true, Relaxed);
     }
 
     /// One decision took `elapsed`.

@@ -53,7 +53,10 @@ async fn readiness(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
     })
 }
 
-async fn metrics(State((monitor, turns)): State<(Arc<Monitor>, Arc<Semaphore>)>, headers: HeaderMap) -> impl IntoResponse {
+async fn metrics(
+    State((monitor, turns)): State<(Arc<Monitor>, Arc<Semaphore>)>,
+    headers: HeaderMap,
+) -> impl IntoResponse {
     let format = Format::negotiate(headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()));
     // Off the runtime, which also sends the binds, and one at a time: there may be thousands of queues to read.
     let turn = turns.acquire_owned().await;
@@ -63,7 +66,9 @@ async fn metrics(State((monitor, turns)): State<(Arc<Monitor>, Arc<Semaphore>)>,
     });
     match scrape.await {
         Ok(text) => Ok(([(CONTENT_TYPE, format.content_type()), (VARY, "accept")], text)),
-        Err(_) => Err((StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be read; the log says why\n")),
+        Err(_) => {
+            Err((StatusCode::INTERNAL_SERVER_ERROR, "the metrics could not be read; the log says why\n"))
+        }
     }
 }
 

@@ -1,15 +1,17 @@
 //! The daemon's flags. One that is given wins over the configuration files.
 
-use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::anyhow;
 use bayplan_config::{Config, is_object_name};
 use bayplan_scheduler::Settings;
-use bayplan_shim::{Election, Mode};
+use bayplan_shim::{Election, Limits, Mode};
 
+use super::http::HttpArgs;
 use super::ignored::IgnoredFlags;
 use crate::engine::EngineArgs;
+use crate::logging::LogArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -25,9 +27,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     scheduler_name: Vec<String>,
 
-    /// Where health and metrics are served; in a pod, use 0.0.0.0:9080
-    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9080")]
-    pub(super) listen: SocketAddr,
+    #[command(flatten)]
+    pub(super) http: HttpArgs,
 
     /// Schedule only while holding a Lease, so that replicas can stand by [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
@@ -41,13 +42,20 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", value_parser = object_name, aliases = ["leader-elect-resource-namespace", "lock-object-namespace"])]
     lease_namespace: Option<String>,
 
-    /// Decide and log, but write nothing to the cluster, not even a Lease
+    /// Compare with the scheduler that has this name now, and write nothing to the cluster, not even a Lease
     #[arg(long)]
-    shadow: bool,
+    pub(super) shadow: bool,
 
-    /// From 4, log each bind and each waiting pod
-    #[arg(short = 'v', long = "v", value_name = "LEVEL", overrides_with = "verbosity")]
-    pub(crate) verbosity: Option<u32>,
+    /// The most requests a second to the API server; 0 is no limit [default: 0]
+    #[arg(long, value_name = "N", value_parser = rate)]
+    kube_api_qps: Option<u32>,
+
+    /// The most requests at once after a quiet spell [default: --kube-api-qps]
+    #[arg(long, value_name = "N")]
+    kube_api_burst: Option<NonZeroU32>,
+
+    #[command(flatten)]
+    pub(crate) log: LogArgs,
 
     #[command(flatten)]
     pub(super) ignored: IgnoredFlags,
@@ -62,15 +70,42 @@ pub(super) struct Connection {
     pub(super) lease: Election,
 }
 
+impl Connection {
+    /// Whether both lead to one Lease in one cluster.
+    pub(super) fn meets(&self, other: &Self) -> bool {
+        let place =
+            |own: &Self| (own.kubeconfig.clone(), own.lease.namespace.clone(), own.lease.name.clone());
+        place(self) == place(other)
+    }
+}
+
 impl Args {
     /// What `config` comes to under these flags. The settings name no extender.
     pub(super) fn apply_to(&self, config: &Config) -> anyhow::Result<(Settings, Connection)> {
         let mut settings = self.engine.settings(config);
         self.name_profiles(config, &mut settings);
+        settings.is_shadow = self.shadow;
         let lease = self.lease(config, &settings);
         let mode = self.mode(config, &lease)?;
         let kubeconfig = self.kubeconfig.clone().or_else(|| config.client.kubeconfig.clone());
         Ok((settings, Connection { kubeconfig, mode, lease }))
+    }
+
+    pub(super) fn limits(&self, config: &Config, settings: &Settings) -> Limits {
+        let (client, mut limits) = (&config.client, Limits::default());
+        limits.qps = self.kube_api_qps.or(client.qps).and_then(NonZeroU32::new);
+        limits.burst = self.kube_api_burst.or(client.burst);
+        limits.request_timeout = client.request_timeout.unwrap_or(limits.request_timeout);
+        limits.max_binds_in_flight = settings.max_binds_in_flight;
+        limits
+    }
+
+    /// The flags that tell one installation from another, so that none starts on another's configuration.
+    pub(super) fn installation(&self) -> String {
+        let names = self.scheduler_name.iter().map(|name| format!("--scheduler-name={name}"));
+        let labels = self.engine.node_selector.iter().map(|label| format!("--node-selector={label}"));
+        let files = self.engine.config.iter().map(|path| format!("--config={}", path.display()));
+        names.chain(labels).chain(files).collect::<Vec<_>>().join(" ")
     }
 
     /// Answers to the names given, in their order, and then to the other configured profiles.
@@ -124,4 +159,11 @@ fn object_name(text: &str) -> Result<String, &'static str> {
     } else {
         Err("use at most 253 lower-case letters and digits, with '-' or '.' between them")
     }
+}
+
+/// Go's clients take a fraction, which is rounded up here.
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the cast saturates")]
+fn rate(text: &str) -> Result<u32, &'static str> {
+    let rate = text.parse::<f64>().ok().filter(|rate| *rate >= 0.0);
+    rate.map(|rate| rate.ceil() as u32).ok_or("give a number of requests a second, or 0 for no limit")
 }

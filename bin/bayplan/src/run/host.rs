@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use bayplan_scheduler::{Action, Attempt, Host, Stats};
+use bayplan_scheduler::{Action, Attempt, Host, Start, Stats};
 use bayplan_shim::Outlet;
 use bayplan_web::Monitor;
 
@@ -32,6 +32,10 @@ impl Host for Daemon {
 
     fn attempted(&mut self, attempt: &Attempt, elapsed: Duration) {
         self.monitor.attempted(attempt, elapsed);
+    }
+
+    fn started(&mut self, start: &Start) {
+        self.monitor.started(start);
     }
 
     fn turned(&mut self, stats: &Stats) {

@@ -15,8 +15,6 @@ const SWITCHES: &[&str] = &[
 ];
 
 const OPTIONS: &[&str] = &[
-    "kube-api-burst",
-    "kube-api-qps",
     "log-flush-frequency",
     "log_dir",
     "log_file",

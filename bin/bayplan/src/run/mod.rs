@@ -3,25 +3,28 @@
 mod args;
 mod files;
 mod host;
+mod http;
 mod ignored;
+mod link;
 mod reload;
+mod setup;
 
 use std::sync::Arc;
 use std::thread;
 
 use anyhow::Context;
 use bayplan_framework::profile::Registry;
-use bayplan_scheduler::{Inbox, Scheduler};
-use bayplan_shim::extender::Extenders;
-use bayplan_shim::{Duties, Shim};
+use bayplan_scheduler::Inbox;
+use bayplan_shim::Duties;
 use bayplan_web::Monitor;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::args::Args;
 use self::files::Files;
 use self::host::Daemon;
+use self::link::ShimLink;
 use self::reload::Reload;
+use self::setup::Setup;
 use crate::Failure;
 
 /// Events in each of the loop's channels. More would only make a turn, and so a decision's delay, longer.
@@ -39,32 +42,25 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
     args.ignored.warn();
     // Before they are loaded, so that no change can fall in between.
     let files = Files::watch(&args.engine.config);
-    let config = args.engine.config(&registry)?;
-    let (mut settings, connection) = args.apply_to(&config).map_err(Failure::input)?;
+    let Setup { settings, connection, shim, outlet, extenders, mut scheduler, last_good, is_fallback } =
+        Setup::new(&args, &mut registry).await?;
     let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.clone()).collect();
-    let (mut shim, outlet) =
-        Shim::new(connection.kubeconfig.as_deref(), connection.mode.clone()).await.map_err(Failure::input)?;
-    shim.keep_history_beside(&connection.lease);
-
-    bayplan_kubernetes::register(&mut registry, shim.api());
-    let extenders = Extenders::connect(&config.extenders, shim.api()).map_err(Failure::input)?;
-    settings.engine.extenders = extenders.to_vec();
-    let mut scheduler = Scheduler::new(&registry, settings.clone()).map_err(Failure::input)?;
     let duties = Duties::new(&settings, scheduler.needs());
 
+    let link = ShimLink { mode: connection.mode.clone(), vitals: shim.vitals() };
+    let monitor = Arc::new(Monitor::new(Arc::clone(scheduler.cluster()), names.clone()).with_link(link));
+    if is_fallback {
+        monitor.fell_back();
+    }
     let stop = stop_signal().context("cannot listen for signals")?;
-    let listener = TcpListener::bind(args.listen)
-        .await
-        .with_context(|| format!("cannot listen on {}; choose another address with --listen", args.listen))?;
+    let url = args.http.serve(Arc::clone(&monitor), shim.reviews()).await?;
     tracing::info!(
-        "bayplan {} answers to {} at {}; health and metrics are on http://{}",
+        "bayplan {} answers to {} at {}; health and metrics are on {url}",
         env!("CARGO_PKG_VERSION"),
         names.join(", "),
         shim.url(),
-        listener.local_addr()?,
     );
 
-    let monitor = Arc::new(Monitor::new(Arc::clone(scheduler.cluster()), names));
     let (inbox, feed) = Inbox::bounded(CHANNEL_CAPACITY);
     let mut host = Daemon::new(outlet, Arc::clone(&monitor));
     // Never joined: a plugin that hangs must not keep the process alive. If the thread dies, the shim fails.
@@ -73,10 +69,22 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
         // The shim waits for this, and freeing a large cluster takes a while.
         drop(host);
     })?;
-    tokio::spawn(bayplan_web::serve(listener, Arc::clone(&monitor)));
+    if let Some(last_good) = last_good.clone() {
+        tokio::spawn(last_good.keep());
+    }
     if let Some(files) = files {
-        let reloader = shim.reloader();
-        Reload { args, registry, connection, extenders, reloader }.spawn(files, Arc::clone(&monitor))?;
+        let (reloader, throttle) = (shim.reloader(), shim.throttle());
+        Reload {
+            args,
+            registry,
+            connection,
+            extenders,
+            reloader,
+            throttle,
+            last_good,
+            is_refused: is_fallback,
+        }
+        .spawn(files, Arc::clone(&monitor))?;
     }
 
     Ok(shim.run(duties, inbox, || monitor.mark_ready(), stop).await?)

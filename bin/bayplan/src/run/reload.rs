@@ -1,13 +1,13 @@
 //! Takes changes in the configuration files to the running loop.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use bayplan_config::Loaded;
 use bayplan_framework::profile::Registry;
-use bayplan_shim::Reloader;
 use bayplan_shim::extender::Extenders;
+use bayplan_shim::{LastGood, Reloader, Throttle};
 use bayplan_web::Monitor;
 use tokio::runtime::Handle;
 
@@ -16,6 +16,7 @@ use super::files::Files;
 use crate::{Failure, configure};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const REMINDER_INTERVAL: Duration = Duration::from_mins(5);
 
 pub(super) struct Reload {
     pub(super) args: Args,
@@ -24,6 +25,10 @@ pub(super) struct Reload {
     pub(super) connection: Connection,
     pub(super) extenders: Extenders,
     pub(super) reloader: Reloader,
+    pub(super) throttle: Throttle,
+    pub(super) last_good: Option<LastGood>,
+    /// Whether the files, as they were last loaded, are not what is in force.
+    pub(super) is_refused: bool,
 }
 
 impl Reload {
@@ -34,24 +39,31 @@ impl Reload {
         let work = move || {
             // A plugin's factory finds the runtime as it did at start.
             let _runtime = runtime.enter();
+            let mut last_said = Instant::now();
             loop {
                 thread::sleep(POLL_INTERVAL);
-                let Some(loaded) = files.poll(|paths| configure::load(paths, &self.registry)) else {
-                    continue;
-                };
-                let outcome = loaded.and_then(|loaded| self.apply(&loaded));
-                monitor.reloaded(outcome.is_ok());
-                match outcome {
-                    Ok(()) => tracing::info!("reloaded the configuration"),
-                    Err(failure) => {
-                        tracing::error!(
-                            "refused the new configuration, and kept the last good one: {failure}"
-                        );
-                    }
+                if let Some(loaded) = files.poll(|paths| configure::load(paths, &self.registry)) {
+                    self.take(loaded, &monitor);
+                    last_said = Instant::now();
+                } else if self.is_refused && last_said.elapsed() >= REMINDER_INTERVAL {
+                    tracing::error!("the configuration files are still refused; `bayplan validate` says why");
+                    last_said = Instant::now();
                 }
             }
         };
         thread::Builder::new().name("reload".to_owned()).spawn(work).map(drop)
+    }
+
+    fn take(&mut self, loaded: Result<Loaded, Failure>, monitor: &Monitor) {
+        let outcome = loaded.and_then(|loaded| self.apply(&loaded));
+        self.is_refused = outcome.is_err();
+        monitor.reloaded(outcome.is_ok());
+        match outcome {
+            Ok(()) => tracing::info!("reloaded the configuration"),
+            Err(failure) => {
+                tracing::error!("refused the new configuration, and kept the last good one: {failure}")
+            }
+        }
     }
 
     /// Does all or nothing.
@@ -59,8 +71,13 @@ impl Reload {
         let (mut settings, connection) = self.args.apply_to(config)?;
         let extenders = self.extenders.reconnect(&config.extenders)?;
         settings.engine.extenders = extenders.to_vec();
+        let limits = self.args.limits(config, &settings);
         self.reloader.reload(&self.registry, settings)?;
+        self.throttle.set(limits);
         self.extenders = extenders;
+        if let Some(last_good) = &self.last_good {
+            last_good.offer(config);
+        }
 
         for warning in warnings {
             tracing::warn!("{warning}");

@@ -14,7 +14,8 @@ use slab::Slab;
 use self::state::ApplicationEvent;
 pub use self::state::ApplicationState;
 use crate::{
-    Allocation, AllocationState, ApplicationCompleted, ApplicationId, GroupName, Pod, Principal, Queue, Quota, Totals, User,
+    Allocation, AllocationState, ApplicationCompleted, ApplicationId, GroupName, Pod, Principal, Queue,
+    Quota, Totals, User,
     tracker::Tracker,
     usage::{Charge, Shift},
 };

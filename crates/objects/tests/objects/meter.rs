@@ -55,7 +55,10 @@ fn made_up_resources_neither_pile_up_nor_hide_a_real_one() {
     let _stays = meter.begin(payer("a"), &amount("z.example/gpu=1"), Some(&node), at(0));
     rental.end(at(10));
     meter.advance(at(10));
-    assert_eq!((meter.read()[0].seconds.len(), seconds(&meter, Some("a"), "z.example/gpu")), (17, Some(30.0)));
+    assert_eq!(
+        (meter.read()[0].seconds.len(), seconds(&meter, Some("a"), "z.example/gpu")),
+        (17, Some(30.0))
+    );
     meter.advance(at(10) + Meter::LINGER);
     assert_eq!(meter.read()[0].seconds.len(), 2, "only the pods and the GPUs are still in use");
 }

@@ -144,7 +144,14 @@ impl Ledger {
             self.partition(application).add_pending(&self[application].shared, record(pod), self.queues.now);
         self.applications[application.0].pods += 1;
         let (size, allocation) = (Arc::clone(pod.shape.requests.actual()), allocation.expect(LIVE));
-        Account { application, size, stance: Stance::Gated, is_provisional, progress: Progress::New, allocation }
+        Account {
+            application,
+            size,
+            stance: Stance::Gated,
+            is_provisional,
+            progress: Progress::New,
+            allocation,
+        }
     }
 
     pub(crate) fn assume(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {

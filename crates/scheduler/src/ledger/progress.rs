@@ -79,6 +79,7 @@ impl Ledger {
             former => former.end(now),
         }
         let offered = site.map(|site| &*site.capacity);
-        account.progress = Progress::Bound(self.queues.cluster.meter().begin(payer, &account.size, offered, now));
+        account.progress =
+            Progress::Bound(self.queues.cluster.meter().begin(payer, &account.size, offered, now));
     }
 }

@@ -178,6 +178,7 @@ impl Scheduler {
             if self.is_paused(work, retry) {
                 break;
             }
+            self.totals.preemption_attempts += 1;
             let Some(plan) = self.plan(work, Aim::Evict(powers), retry) else { continue };
             // Pods that leave by themselves may take their time, and are nobody's doing.
             let is_ordered = |unit: &Unit| {

@@ -8,6 +8,7 @@ mod churn;
 mod evictions;
 mod extension_points;
 mod gangs;
+mod metering;
 mod preemption;
 mod reservations;
 mod shadow;

@@ -1,6 +1,6 @@
 //! Finding the cluster, and the HTTP stack that reaches it.
 
-mod clerk;
+mod counter;
 mod exchange;
 mod token;
 
@@ -18,7 +18,7 @@ use kube::{Client, Config};
 use tower::layer::layer_fn;
 use tower::{BoxError, ServiceBuilder};
 
-use self::clerk::Clerk;
+use self::counter::Counter;
 pub(crate) use self::exchange::{decode, exchange};
 use self::token::TokenFile;
 use crate::ConnectError;
@@ -58,15 +58,15 @@ impl Connector {
     pub(crate) fn client(&self) -> Result<Client, ConnectError> {
         let client = match self.config.proxy_url {
             Some(_) => ClientBuilder::try_from(self.config.clone())
-                .map(|builder| builder.with_layer(&layer_fn(|inner| self.clerk(inner))).build())
+                .map(|builder| builder.with_layer(&layer_fn(|inner| self.counter(inner))).build())
                 .map_err(BoxError::from),
             None => self.multiplexed(),
         };
         client.map_err(|cause| ConnectError::Client(self.url(), cause))
     }
 
-    fn clerk<S>(&self, inner: S) -> Clerk<S> {
-        Clerk { inner, token: self.token.clone(), records: self.records.clone() }
+    fn counter<S>(&self, inner: S) -> Counter<S> {
+        Counter { inner, token: self.token.clone(), records: self.records.clone() }
     }
 
     /// kube's own stack speaks HTTP/1.1 alone, which costs a connection for each concurrent bind.
@@ -100,7 +100,7 @@ impl Connector {
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
             .service(http);
-        Ok(Client::new(self.clerk(service), &config.default_namespace))
+        Ok(Client::new(self.counter(service), &config.default_namespace))
     }
 }
 

@@ -228,7 +228,7 @@ impl<S: Subject> Follower<S> {
                 submission.obstacle = Some(obstacle.into());
                 Event::Pod(submission)
             }
-            (Ok(ended @ (Event::PodGone(_) | Event::MemberEnded { .. })), _) => ended,
+            (Ok(ended @ (Event::PodGone(_) | Event::PodRejected(_) | Event::MemberEnded { .. })), _) => ended,
             (_, Some(cause)) | (Err(cause), None) => {
                 tracing::warn!("skipping {}: {cause}", name());
                 return self.send(Sighting::Unreadable(self.subject.removal(object.meta())), None).await;

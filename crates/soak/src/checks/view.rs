@@ -70,7 +70,9 @@ impl View {
             Event::MemberEnded { pod, has_succeeded: true, .. } => {
                 self.pods.insert(number(pod), Seen { has_succeeded: true, ..Seen::default() });
             }
-            Event::MemberEnded { pod, .. } | Event::PodGone(pod) => _ = self.pods.remove(&number(pod)),
+            Event::MemberEnded { pod, .. } | Event::PodGone(pod) | Event::PodRejected(pod) => {
+                _ = self.pods.remove(&number(pod))
+            }
             Event::Node(node) if node.ready && !node.unschedulable => {
                 _ = self.open_nodes.insert(node.name.clone())
             }

@@ -39,7 +39,9 @@ impl Cluster {
     pub(crate) fn perform(&mut self, now: Time, duty: Duty, weather: &Weather, rng: &mut Rng) {
         match duty {
             Duty::Reconcile(name) => self.reconcile(now, name),
-            Duty::Admit(uid) if rng.f64() < weather.bad_kubelets => self.end_pod(uid, Phase::Failed),
+            Duty::Admit(uid) if rng.f64() < weather.bad_kubelets => {
+                self.update_pod(uid, |pod| (pod.phase, pod.was_rejected) = (Phase::Failed, true));
+            }
             Duty::Admit(uid) => self.start(now, uid),
             Duty::Succeed(uid) => self.end_pod(uid, Phase::Succeeded),
             Duty::Stop(uid) => {
@@ -68,16 +70,17 @@ impl Cluster {
     fn reconcile(&mut self, now: Time, name: Text) {
         let Some(owner) = self.owners.get(&name).cloned() else { return };
         let (controller, replicas) = (owner.workload.controller, owner.workload.replicas);
-        let own = self.pods().filter(|pod| pod.owner.uid == owner.uid);
+        let own = || self.pods().filter(|pod| pod.owner.uid == owner.uid);
         let has_done = |pod: &Pod| controller == Controller::Job && pod.phase == Phase::Succeeded;
         let is_litter = |pod: &&Pod| controller != Controller::Job && pod.is_finished();
-        if let Some(litter) = own.clone().find(is_litter).map(|pod| pod.uid) {
+        let litter = own().find(is_litter).map(|pod| pod.uid);
+        if let Some(litter) = litter {
             return self.remove_pod(litter);
         }
         let missing = if controller == Controller::StatefulSet {
             (0..replicas).map(|index| format!("{name}-{index}")).find(|name| self.pod_named(name).is_none())
         } else {
-            let counted = own.filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
+            let counted = own().filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
             (counted.count() < replicas as usize).then(|| format!("{name}-{}", self.serial + 1))
         };
         if let Some(missing) = missing {

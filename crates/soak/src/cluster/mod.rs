@@ -185,6 +185,7 @@ impl Cluster {
             phase: Phase::Pending,
             refusal: None,
             nominated_node: Text::default(),
+            was_rejected: false,
             created: now,
             started: None,
             grace_ends: None,

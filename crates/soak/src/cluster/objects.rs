@@ -98,6 +98,8 @@ pub(crate) struct Pod {
     /// Its `PodScheduled=False`.
     pub(crate) refusal: Option<Condition>,
     pub(crate) nominated_node: Text,
+    /// Whether its kubelet would not admit it.
+    pub(super) was_rejected: bool,
     pub(super) created: Time,
     pub(super) started: Option<Time>,
     pub(super) grace_ends: Option<Time>,
@@ -145,6 +147,9 @@ impl Pod {
         }
         pod.spec.node_name = self.node.clone().unwrap_or_default();
         pod.status.phase = self.phase.clone();
+        if self.was_rejected {
+            pod.status.reason = "UnexpectedAdmissionError".into();
+        }
         pod.status.start_time = self.started.map(stamp);
         pod.status.nominated_node_name.clone_from(&self.nominated_node);
         pod.status.conditions = self.refusal.iter().chain(&self.disruption).cloned().collect();

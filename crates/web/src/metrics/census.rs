@@ -55,7 +55,8 @@ impl CensusCache {
     pub(super) fn get(&self, cluster: &Cluster, now: Instant) -> Arc<Census> {
         let latest = self.0.lock(&mut Token::root()).clone();
         latest.filter(|census| now.duration_since(census.taken) < FRESH_FOR).unwrap_or_else(|| {
-            let partitions = cluster.partitions().iter().map(|own| (own.name().clone(), Counts::of(own))).collect();
+            let partitions =
+                cluster.partitions().iter().map(|own| (own.name().clone(), Counts::of(own))).collect();
             let census = Arc::new(Census { taken: now, partitions });
             *self.0.lock(&mut Token::root()) = Some(Arc::clone(&census));
             census
@@ -101,7 +102,8 @@ impl Census {
     }
 
     pub(super) fn encode(&self, survey: &Survey, page: &mut Page<'_>) -> fmt::Result {
-        let partitions = survey.roots().filter_map(|(name, _)| Some((name.as_str(), self.partitions.get(name)?)));
+        let partitions =
+            survey.roots().filter_map(|(name, _)| Some((name.as_str(), self.partitions.get(name)?)));
         let series = partitions.clone().flat_map(|(partition, counts)| {
             counts.applications.iter().map(move |(state, number)| {
                 let state = state.to_string().to_ascii_lowercase();
@@ -114,7 +116,8 @@ impl Census {
         let series = partitions.flat_map(|(partition, counts)| {
             let shown = counts.nodes.iter().filter(|(name, _)| survey.resources.contains(name));
             shown.flat_map(move |(name, numbers)| {
-                let labels = |tenth| [("partition", partition), ("resource", name.as_str()), ("percent", tenth)];
+                let labels =
+                    |tenth| [("partition", partition), ("resource", name.as_str()), ("percent", tenth)];
                 TENTHS.map(labels).into_iter().zip(*numbers)
             })
         });

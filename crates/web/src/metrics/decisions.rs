@@ -36,7 +36,8 @@ const CAUSES: [EvictionCause; 7] = [
 ];
 
 /// kube-scheduler's values of the label `attempts`.
-const ATTEMPTS: [&str; 15] = ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15+"];
+const ATTEMPTS: [&str; 15] =
+    ["1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15+"];
 
 /// What the loop has done since it started.
 #[derive(Debug)]
@@ -105,7 +106,8 @@ impl Decisions {
         let [scheduled, ..] = &*self.profiles.of(start.scheduler_name.clone());
         scheduled.time.observe(start.binding.as_micros());
         self.attempts_per_pod.observe(start.attempts);
-        let (waited, attempts) = (start.waited.as_micros(), (start.attempts as usize).clamp(1, ATTEMPTS.len()));
+        let (waited, attempts) =
+            (start.waited.as_micros(), (start.attempts as usize).clamp(1, ATTEMPTS.len()));
         self.waits_by_attempts[attempts - 1].observe(waited);
         self.waits_by_queue.of((start.partition.clone(), start.queue.clone())).observe(waited);
     }
@@ -119,7 +121,9 @@ impl Decisions {
                     self.evictions.of(eviction.cause).ordered.fetch_add(1, Relaxed);
                     preemptors.extend(eviction.preemptor.as_ref().map(|pod| &pod.uid));
                 }
-                Action::Withheld(eviction) => _ = self.evictions.of(eviction.cause).withheld.fetch_add(1, Relaxed),
+                Action::Withheld(eviction) => {
+                    _ = self.evictions.of(eviction.cause).withheld.fetch_add(1, Relaxed)
+                }
                 _ => {}
             }
         }
@@ -128,7 +132,12 @@ impl Decisions {
         }
     }
 
-    pub(super) fn encode(&self, survey: &Survey, overflow: &mut Overflow, page: &mut Page<'_>) -> fmt::Result {
+    pub(super) fn encode(
+        &self,
+        survey: &Survey,
+        overflow: &mut Overflow,
+        page: &mut Page<'_>,
+    ) -> fmt::Result {
         self.attempts(survey.now, page)?;
         self.waits(survey, overflow, page)?;
         self.evictions(survey.now, page)
@@ -163,11 +172,15 @@ impl Decisions {
     }
 
     fn waits(&self, survey: &Survey, overflow: &mut Overflow, page: &mut Page<'_>) -> fmt::Result {
-        let by_attempts = ATTEMPTS.map(|attempts| [("attempts", attempts)]).into_iter().zip(&self.waits_by_attempts);
+        let by_attempts =
+            ATTEMPTS.map(|attempts| [("attempts", attempts)]).into_iter().zip(&self.waits_by_attempts);
         page.histograms(
             "scheduler_pod_scheduling_sli_duration_seconds",
             "The time from when a pod may first be tried until it is bound.",
-            by_attempts.enumerate().filter(|(index, (_, waits))| *index == 0 || !waits.is_empty()).map(|own| own.1),
+            by_attempts
+                .enumerate()
+                .filter(|(index, (_, waits))| *index == 0 || !waits.is_empty())
+                .map(|own| own.1),
         )?;
         // A rate misses what was counted before a series was first scraped, so a queue's begins at zero.
         survey.leaves().for_each(|key| _ = self.waits_by_queue.of(key.clone()));
@@ -182,7 +195,8 @@ impl Decisions {
 
     fn evictions(&self, now: SystemTime, page: &mut Page<'_>) -> fmt::Result {
         let causes = self.evictions.scrape(now, |_| true);
-        let causes = causes.iter().map(|(cause, own)| ([("cause", cause.map_or(OTHER, EvictionCause::as_str))], own));
+        let causes =
+            causes.iter().map(|(cause, own)| ([("cause", cause.map_or(OTHER, EvictionCause::as_str))], own));
         page.counters(
             "bayplan_evictions_total",
             "The evictions that were ordered, by cause.",

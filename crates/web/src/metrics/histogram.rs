@@ -36,13 +36,15 @@ impl Histogram {
     pub(super) fn observe(&self, value: impl TryInto<u64>) {
         let value = value.try_into().unwrap_or(u64::MAX);
         let doublings = u64::BITS - (value.saturating_sub(1) / self.first_bound).leading_zeros();
-        self.buckets[(doublings as usize).div_ceil(self.stride).min(self.buckets.len() - 1)].fetch_add(1, Relaxed);
+        self.buckets[(doublings as usize).div_ceil(self.stride).min(self.buckets.len() - 1)]
+            .fetch_add(1, Relaxed);
         self.sum.fetch_add(value, Relaxed);
     }
 
     #[expect(clippy::cast_precision_loss, reason = "Prometheus keeps every sample as a float")]
     pub(super) fn encode(&self, mut encoder: MetricEncoder<'_>) -> fmt::Result {
-        let bounds = (0..self.buckets.len() - 1).map(|i| (self.first_bound << (i * self.stride)) as f64 / self.per_unit);
+        let bounds = (0..self.buckets.len() - 1)
+            .map(|i| (self.first_bound << (i * self.stride)) as f64 / self.per_unit);
         let counts = self.buckets.iter().map(|count| count.load(Relaxed));
         let buckets: Vec<_> = bounds.chain([f64::INFINITY]).zip(counts).collect();
         let count = buckets.iter().map(|(_, count)| count).sum();

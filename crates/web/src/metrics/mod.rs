@@ -111,6 +111,7 @@ fn chargeback(readings: &[Reading], page: &mut Page<'_>) -> fmt::Result {
 }
 
 fn queue_labels(key: Option<&QueueKey>) -> [(&str, &str); 2] {
-    let (partition, queue) = key.map_or((OTHER, OTHER), |(partition, path)| (partition.as_str(), path.as_str()));
+    let (partition, queue) =
+        key.map_or((OTHER, OTHER), |(partition, path)| (partition.as_str(), path.as_str()));
     [("partition", partition), ("queue", queue)]
 }

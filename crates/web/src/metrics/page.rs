@@ -20,7 +20,12 @@ impl Page<'_> {
         self.gauge_if(name, help, Some(value))
     }
 
-    pub(super) fn gauge_if(&mut self, name: &str, help: &str, value: Option<impl EncodeGaugeValue>) -> fmt::Result {
+    pub(super) fn gauge_if(
+        &mut self,
+        name: &str,
+        help: &str,
+        value: Option<impl EncodeGaugeValue>,
+    ) -> fmt::Result {
         self.gauges(name, help, value.map(|value| (NONE, value)))
     }
 
@@ -63,7 +68,9 @@ impl Page<'_> {
         series: impl IntoIterator<Item = (impl EncodeLabelSet, &'h Histogram)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, MetricType::Histogram)?;
-        series.into_iter().try_for_each(|(labels, histogram)| histogram.encode(family.encode_family(&labels)?))
+        series
+            .into_iter()
+            .try_for_each(|(labels, histogram)| histogram.encode(family.encode_family(&labels)?))
     }
 }
 

@@ -12,12 +12,16 @@ use super::survey::{Row, Survey};
 type Reading = fn(&Row, &ResourceName) -> Option<u128>;
 
 const BY_QUEUE: [(&str, &str, Reading); 5] = [
-    ("bayplan_queue_allocated", "What a queue's placed pods request, in cores, bytes or units.", |row, name| {
-        Some(row.allocated.get(name))
-    }),
-    ("bayplan_queue_pending", "What a queue's waiting pods request, in cores, bytes or units.", |row, name| {
-        Some(row.pending.get(name))
-    }),
+    (
+        "bayplan_queue_allocated",
+        "What a queue's placed pods request, in cores, bytes or units.",
+        |row, name| Some(row.allocated.get(name)),
+    ),
+    (
+        "bayplan_queue_pending",
+        "What a queue's waiting pods request, in cores, bytes or units.",
+        |row, name| Some(row.pending.get(name)),
+    ),
     ("bayplan_queue_entitled", "What a queue is entitled to now, in cores, bytes or units.", entitled),
     ("bayplan_queue_guaranteed", "What a queue is guaranteed, in cores, bytes or units.", |row, name| {
         Some(row.report.as_ref()?.settings.guaranteed.get(name)).filter(|units| *units > 0)
@@ -29,7 +33,11 @@ const BY_QUEUE: [(&str, &str, Reading); 5] = [
 
 /// These are read from a partition's root.
 const BY_PARTITION: [(&str, &str, Reading); 2] = [
-    ("bayplan_partition_usable", "The capacity that a partition's queues share, in cores, bytes or units.", entitled),
+    (
+        "bayplan_partition_usable",
+        "The capacity that a partition's queues share, in cores, bytes or units.",
+        entitled,
+    ),
     (
         "bayplan_partition_held",
         "The room that stands idle because it is held for waiting work, in cores, bytes or units.",
@@ -60,7 +68,8 @@ pub(super) fn encode(survey: &Survey, page: &mut Page<'_>) -> fmt::Result {
     )?;
     for (metric, help, read) in BY_PARTITION {
         let series = survey.roots().flat_map(|(partition, root)| {
-            readings(root, read).map(|(resource, value)| ([("partition", partition.as_str()), resource], value))
+            readings(root, read)
+                .map(|(resource, value)| ([("partition", partition.as_str()), resource], value))
         });
         page.gauges(metric, help, series)?;
     }
@@ -68,7 +77,8 @@ pub(super) fn encode(survey: &Survey, page: &mut Page<'_>) -> fmt::Result {
 }
 
 fn readings(row: &Row, read: Reading) -> impl Iterator<Item = ((&str, &str), f64)> {
-    let reading = move |name| Some((("resource", ResourceName::as_str(name)), name.to_base_units(read(row, name)?)));
+    let reading =
+        move |name| Some((("resource", ResourceName::as_str(name)), name.to_base_units(read(row, name)?)));
     row.resources.iter().filter_map(reading)
 }
 

@@ -11,8 +11,14 @@ pub(super) fn encode(stats: &Stats, page: &mut Page<'_>) -> fmt::Result {
     page.gauges(
         "scheduler_pending_pods",
         "Waiting pods, by how they wait.",
-        [("active", active), ("backoff", backoff), ("unschedulable", unschedulable), ("gated", gated), ("held", held)]
-            .map(|(queue, pods)| ([("queue", queue)], pods)),
+        [
+            ("active", active),
+            ("backoff", backoff),
+            ("unschedulable", unschedulable),
+            ("gated", gated),
+            ("held", held),
+        ]
+        .map(|(queue, pods)| ([("queue", queue)], pods)),
     )?;
     page.gauges(
         "scheduler_cache_size",

@@ -129,7 +129,8 @@ fn hide_queues(rows: &mut Vec<Row>, former: &Memory) -> bool {
         return false;
     }
     rows.sort_by_cached_key(|row| {
-        let is_configured = row.report.as_ref().is_some_and(|report| report.origin == QueueOrigin::Configured);
+        let is_configured =
+            row.report.as_ref().is_some_and(|report| report.origin == QueueOrigin::Configured);
         (!is_configured, !former.contains_key(&row.key), row.key.as_ref().map(|(_, path)| path.depth()))
     });
     let hidden = rows.split_off(MOST_QUEUES);
@@ -150,7 +151,11 @@ fn hide_queues(rows: &mut Vec<Row>, former: &Memory) -> bool {
 }
 
 /// What every pod has comes first, then what nodes offer, then what is in use.
-fn choose_resources(rows: &[Row], offered: &BTreeSet<&ResourceName>, former: &Memory) -> BTreeSet<ResourceName> {
+fn choose_resources(
+    rows: &[Row],
+    offered: &BTreeSet<&ResourceName>,
+    former: &Memory,
+) -> BTreeSet<ResourceName> {
     let basic = [ResourceName::PODS, ResourceName::CPU, ResourceName::MEMORY];
     let named: BTreeSet<_> = rows.iter().flat_map(Row::named).collect();
     let lingering = former.values().flat_map(BTreeMap::keys);

@@ -40,7 +40,11 @@ pub(super) async fn attend(mut stream: TcpStream, tls: Option<TlsAcceptor>, gate
         }
     };
     tokio::select! {
-        outcome = talk => _ = outcome.inspect_err(|error| tracing::debug!("lost an HTTP client: {error}")),
+        outcome = talk => {
+            if let Err(error) = outcome {
+                tracing::debug!("lost an HTTP client: {error}");
+            }
+        }
         () = seat.expiry(&gate.limits) => return,
     }
     _ = stream.shutdown().await;

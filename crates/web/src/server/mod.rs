@@ -35,11 +35,6 @@ pub struct Server {
     limits: Limits,
 }
 
-/// Serves every route to anybody, until the future is dropped.
-pub async fn serve(listener: TcpListener, monitor: Arc<Monitor>) {
-    Server::open(monitor).serve(listener).await;
-}
-
 impl Server {
     /// Every path but the probes `/healthz`, `/livez` and `/readyz` needs a token that `reviewer` allows.
     pub fn guarded(monitor: Arc<Monitor>, reviewer: impl Reviewer) -> Self {

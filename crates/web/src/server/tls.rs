@@ -1,11 +1,11 @@
 //! The server's certificate, which follows its files.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::fmt;
 
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -112,7 +112,8 @@ impl fmt::Debug for Tls {
 
 impl Files {
     fn read(&self) -> Result<Pems, TlsError> {
-        let read = |path: &Path| read_pem(path).map_err(|cause| TlsError::Unreadable { path: path.into(), cause });
+        let read =
+            |path: &Path| read_pem(path).map_err(|cause| TlsError::Unreadable { path: path.into(), cause });
         Ok(Pems { certificate: read(&self.certificate)?, key: read(&self.key)? })
     }
 

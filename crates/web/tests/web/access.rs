@@ -56,11 +56,14 @@ async fn every_path_but_the_probes_needs_a_token_whether_or_not_it_has_a_route()
         site.get(probe).await.expect(200, "ok");
         site.get_as("nonsense", probe).await.expect(200, "ok");
     }
-    for path in ["/metrics", "/ws/v1/shadow", "/", "/later", "/healthz/", "/healthz/../metrics", "/%68ealthz"] {
+    for path in ["/metrics", "/ws/v1/shadow", "/", "/later", "/healthz/", "/healthz/../metrics", "/%68ealthz"]
+    {
         site.get(path).await.expect(401, "www-authenticate: bearer");
     }
     for header in ["Basic YTpi", "Bearer", "Bearer   ", "admin", "Bearer \u{e9}"] {
-        site.send(&get("/metrics", &format!("Authorization: {header}\r\n"))).await.expect(401, "Bearer TOKEN");
+        site.send(&get("/metrics", &format!("Authorization: {header}\r\n")))
+            .await
+            .expect(401, "Bearer TOKEN");
     }
     assert_eq!((api.reviews.load(Relaxed), stage.refusals("unauthenticated")), (0, Some(12.0)));
 

@@ -18,7 +18,12 @@ fn overflow(scrape: &str, family: &str) -> Option<f64> {
 #[test]
 fn queues_past_the_limit_are_added_up_and_the_dead_leave_nothing_behind() {
     let stage = Stage::new();
-    stage.partition.define_queue(&"z".parse().unwrap(), QueueKind::Leaf, QueueOrigin::Configured, Arc::default());
+    stage.partition.define_queue(
+        &"z".parse().unwrap(),
+        QueueKind::Leaf,
+        QueueOrigin::Configured,
+        Arc::default(),
+    );
     let mut pods = vec![stage.submit_to("y.early", pod("p", "cpu=1"))];
     let before = stage.scrape();
     pods.extend((0..2100).map(|serial| stage.submit_to(&format!("q{serial}.leaf"), pod("p", "cpu=1"))));
@@ -29,8 +34,15 @@ fn queues_past_the_limit_are_added_up_and_the_dead_leave_nothing_behind() {
         value(&scrape, &format!("bayplan_queue_pending{{{labels}}}"))
     };
     assert_eq!(count(&scrape, "bayplan_queue_running_applications{"), 2001);
-    assert_eq!(["root", "root.z", "root.y.early"].map(|own| pending("default", own)), [2101.0, 0.0, 1.0].map(Some));
-    assert_eq!(pending("@other@", "@other@"), Some(2100.0), "each leaf counts once, whatever became of its parent");
+    assert_eq!(
+        ["root", "root.z", "root.y.early"].map(|own| pending("default", own)),
+        [2101.0, 0.0, 1.0].map(Some)
+    );
+    assert_eq!(
+        pending("@other@", "@other@"),
+        Some(2100.0),
+        "each leaf counts once, whatever became of its parent"
+    );
     assert_eq!([&before, &scrape].map(|own| overflow(own, "queue")), [0.0, 1.0].map(Some));
 
     pods.drain(1..).for_each(|pod| stage.partition.release(&pod, NOW));

@@ -59,7 +59,10 @@ impl Site {
 impl Answer {
     #[track_caller]
     pub(crate) fn expect(&self, status: u16, words: &str) {
-        assert!(self.status == status && (self.body.contains(words) || self.head.contains(words)), "{self:?}");
+        assert!(
+            self.status == status && (self.body.contains(words) || self.head.contains(words)),
+            "{self:?}"
+        );
     }
 }
 

@@ -31,7 +31,8 @@ async fn a_large_head_a_body_or_a_write_is_refused_at_once() {
     assert_eq!(site.send(&get("/healthz", "Content-Length: 0\r\n")).await.status, 200);
     site.send("DELETE /metrics HTTP/1.1\r\n\r\n").await.expect(405, "read-only");
     assert_eq!(site.send("\u{0}\u{1} nonsense\r\n\r\n").await.status, 400);
-    eventually(async || ["too_large", "invalid"].map(|cause| stage.refusals(cause)) == [5.0, 2.0].map(Some)).await;
+    eventually(async || ["too_large", "invalid"].map(|cause| stage.refusals(cause)) == [5.0, 2.0].map(Some))
+        .await;
 }
 
 #[tokio::test]
@@ -96,7 +97,8 @@ async fn an_answer_keeps_its_place_until_it_is_taken_or_its_time_is_up() {
     drop(reader);
     eventually(async || site.get("/other").await.status == 404).await;
 
-    let site = serve(&stage, |limits| (limits.answers, limits.answer_time) = (1, Duration::from_secs(2))).await;
+    let site =
+        serve(&stage, |limits| (limits.answers, limits.answer_time) = (1, Duration::from_secs(2))).await;
     let mut reader = site.connect().await;
     reader.write_all(get("/metrics", "").as_bytes()).await.unwrap();
     // It reads nothing, and finds out that it has been dropped by writing.

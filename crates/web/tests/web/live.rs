@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::testing::{PodBuilder, node, pod};
 use bayplan_scheduler::{
-    Action, Attempt, Binding, Channel, Event, EvictionMode, GangKey, GangKind, GangSpec, Host, Inbox, Membership,
-    Scheduler, Settings, Start, Stats, Submission,
+    Action, Attempt, Binding, Channel, Event, EvictionMode, GangKey, GangKind, GangSpec, Host, Inbox,
+    Membership, Scheduler, Settings, Start, Stats, Submission,
 };
 use bayplan_web::{Role, Server};
 use serde_json::{Value, json};
@@ -59,7 +59,8 @@ impl Live {
         edit(&mut settings);
         let scheduler = Scheduler::new(&bayplan_plugins::registry(), settings).unwrap();
         let stage = Stage::around(Arc::clone(scheduler.cluster()));
-        let mut live = Self { scheduler, host: Clockwork { stage, now: NOW, bindings: Vec::new(), inbox: None } };
+        let mut live =
+            Self { scheduler, host: Clockwork { stage, now: NOW, bindings: Vec::new(), inbox: None } };
         let node = node("a", "cpu=2").label("model", "h100").build().into();
         live.step(0, Channel::ALL.map(Event::Synced).into_iter().chain([node]));
         live
@@ -111,7 +112,9 @@ fn a_wait_runs_from_the_end_of_the_gate_to_the_answer_to_the_bind() {
     live.step(0, [Event::Pod(gated), Event::Pod(ours(pod("adopted", "cpu=2").on("a")))]);
     live.step(1000, pods([pod("p", "cpu=2")]));
     let stage = live.step(40, [Event::PodGone("adopted".into())]);
-    let wait = |stage: &Stage, part| stage.in_partition(&format!("queue_wait_seconds_{part}"), r#"queue="root.team""#);
+    let wait = |stage: &Stage, part| {
+        stage.in_partition(&format!("queue_wait_seconds_{part}"), r#"queue="root.team""#)
+    };
     assert_eq!(wait(stage, "count"), Some(0.0));
 
     let stage = live.step(2, []);
@@ -170,7 +173,8 @@ async fn a_shadow_serves_its_totals_and_the_latest_differences() {
     let answer = site.get("/ws/v1/shadow").await;
     answer.expect(200, "content-type: application/json");
     let report: Value = serde_json::from_str(&answer.body).unwrap();
-    let totals = json!({"same_node": 1, "equal_node": 0, "other_node": 0, "would_wait": 510, "would_start": 0});
+    let totals =
+        json!({"same_node": 1, "equal_node": 0, "other_node": 0, "would_wait": 510, "would_start": 0});
     assert_eq!((&report["totals"], report["differences"].as_array().unwrap().len()), (&totals, 500));
     assert_eq!(stage.value(r#"bayplan_shadow_comparisons_total{outcome="would_wait"}"#), Some(510.0));
     let latest = &report["differences"][0];

@@ -18,7 +18,12 @@ fn full_scrape() -> String {
     live.step(0, [Event::Pod(ours(pod("p", "cpu=1")))]);
     let (stage, mut settings) = (live.step(1, []), QueueSettings::default());
     (settings.guaranteed, settings.max) = ("cpu=1".parse().unwrap(), "cpu=2".parse().unwrap());
-    stage.partition.define_queue(&"set".parse().unwrap(), QueueKind::Leaf, QueueOrigin::Configured, settings.into());
+    stage.partition.define_queue(
+        &"set".parse().unwrap(),
+        QueueKind::Leaf,
+        QueueOrigin::Configured,
+        settings.into(),
+    );
     stage.scrape()
 }
 

@@ -27,7 +27,8 @@ async fn health_fails_while_the_loop_does_not_turn() {
 async fn readiness_waits_for_the_lists_and_names_each_stale_watch() {
     let stage = Stage::new();
     let site = Site::serve(Server::open(Arc::clone(&stage.monitor)), |_| {}).await;
-    let stale = || ["pods", "nodes"].map(|own| stage.value(&format!(r#"bayplan_watch_stale{{resource="{own}"}}"#)));
+    let stale =
+        || ["pods", "nodes"].map(|own| stage.value(&format!(r#"bayplan_watch_stale{{resource="{own}"}}"#)));
     site.get("/readyz").await.expect(503, "has not been read yet");
     stage.monitor.mark_ready();
 
@@ -56,10 +57,14 @@ fn the_role_the_requests_and_the_source_of_the_configuration_show() {
     let requests = |labels| stage.value(&format!("rest_client_requests_total{{{labels}}}"));
     let labels = [r#"code="201",method="POST""#, r#"code="<error>",method="GET""#];
     assert_eq!(labels.map(requests), [7.0, 2.0].map(Some));
-    for is_from_cluster in [true, false] {
-        stage.monitor.set_config_from_cluster(is_from_cluster);
-        assert_eq!(stage.value("bayplan_config_from_cluster"), Some(f64::from(is_from_cluster)));
-    }
+    let config = || {
+        ["from_cluster", "last_reload_successful"].map(|own| stage.value(&format!("bayplan_config_{own}")))
+    };
+    stage.monitor.fell_back();
+    stage.monitor.reloaded(false);
+    assert_eq!(config(), [1.0, 0.0].map(Some));
+    stage.monitor.reloaded(true);
+    assert_eq!(config(), [0.0, 1.0].map(Some));
 }
 
 #[tokio::test]
@@ -81,7 +86,10 @@ async fn open_metrics_text_goes_only_to_those_who_prefer_it() {
             ("text/plain; version=0.0.4", "bayplan_evictions_total")
         };
         answer.expect(200, &format!("content-type: {kind}"));
-        answer.expect(200, &format!("# HELP {name} The evictions that were ordered, by cause.\n# TYPE {name} counter\n"));
+        answer.expect(
+            200,
+            &format!("# HELP {name} The evictions that were ordered, by cause.\n# TYPE {name} counter\n"),
+        );
         assert_eq!(answer.body.ends_with("# EOF\n"), is_open_metrics, "{accept}");
     }
     let head = site.send("HEAD /metrics HTTP/1.1\r\n\r\n").await;

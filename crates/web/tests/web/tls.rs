@@ -30,7 +30,8 @@ async fn serves(site: Site, pair: &Pair) -> bool {
     roots.add(pair.cert.der().clone()).unwrap();
     let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let name = "localhost".try_into().unwrap();
-    let Ok(mut stream) = TlsConnector::from(Arc::new(config)).connect(name, site.connect().await).await else {
+    let Ok(mut stream) = TlsConnector::from(Arc::new(config)).connect(name, site.connect().await).await
+    else {
         return false;
     };
     exchange(&mut stream, &get("/metrics", "")).await.body.ends_with("0\n")
@@ -42,7 +43,8 @@ async fn a_new_pair_is_served_once_both_halves_are_there() {
     let write = |name, text: String| fs::write(dir.path().join(name), text).unwrap();
     write("tls.crt", format!("\u{feff}{}", old.cert.pem().replace('\n', "\r\n")));
     write("tls.key", format!("# a comment\n{}", old.signing_key.serialize_pem()));
-    let site = Site::serve(Server::open(Stage::new().monitor).tls(Some(load(dir.path()).unwrap())), |_| {}).await;
+    let site =
+        Site::serve(Server::open(Stage::new().monitor).tls(Some(load(dir.path()).unwrap())), |_| {}).await;
     assert!(serves(site, &old).await && !serves(site, &new).await);
     site.get("/healthz").await.expect(400, "use https://");
 

@@ -15,7 +15,8 @@ Usage: cargo xtask COMMAND
 
   test                 Check layout, formatting and lints, then run every test
   layout               Check only how the crates depend on each other
-  cluster [--nodes N]  Run a throwaway control plane with N nodes (default 12) until Ctrl-C";
+  cluster [--nodes N]  Run a throwaway control plane with N nodes (default 12) until Ctrl-C
+  soak [OPTIONS]       Run the scheduler under simulated faults; --help lists the options";
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
@@ -28,6 +29,9 @@ fn main() -> ExitCode {
             Ok(count) => cluster::run(count),
             Err(_) => return bad_usage(&format!("--nodes takes a whole number, not {count:?}")),
         },
+        ["soak", ref options @ ..] => cargo::run(
+            format!("run --locked --profile soak --package bayplan-soak -- {}", options.join(" ")).trim_end(),
+        ),
         ["help"] | [.., "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

@@ -1,7 +1,7 @@
 //! What becomes of each of the loop's actions.
 
 use bayplan_kubernetes::writes::{Preemption, waiting_message};
-use bayplan_scheduler::{Action, Event, WaitReason};
+use bayplan_scheduler::{Action, Comparison, Event, WaitReason};
 
 use super::{Clerk, Job, Role};
 use crate::outbox::{Eviction, Failure, Now};
@@ -19,6 +19,8 @@ impl Clerk {
             Action::Bind(_) | Action::Consult(_) | Action::Evict(_) if self.is_leaving() => {}
             Action::Consult(question) => self.start(Job::Consult(question)),
             Action::Warn(warning) => tracing::warn!("{warning}"),
+            Action::Withheld(order) => would_evict(&order),
+            Action::Compared(comparison) => log_comparison(&comparison),
             action if self.role == Role::Shadow => self.for_loop.extend(pretend(action)),
             Action::Bind(binding) if binding.is_pre_bind() => self.start(Job::Bind(binding)),
             Action::Bind(binding) => {
@@ -64,9 +66,7 @@ fn pretend(action: Action) -> Option<Event> {
             tracing::info!("would bind {} to {}", binding.pod(), binding.node());
             return Some(binding.finish(Ok(())));
         }
-        Action::Evict(order) => {
-            tracing::info!("would evict {} from {}: {}", order.victim, order.node, order.message);
-        }
+        Action::Evict(order) => would_evict(&order),
         Action::Fail { pod, message } => tracing::info!("would fail {pod}: {message}"),
         Action::Report(report) => {
             tracing::info!("would leave {} waiting: {}", report.pod, waiting_message(&report));
@@ -74,4 +74,17 @@ fn pretend(action: Action) -> Option<Event> {
         _ => {}
     }
     None
+}
+
+fn would_evict(order: &bayplan_scheduler::Eviction) {
+    tracing::info!("would evict {} from {}: {}", order.victim, order.node, order.message);
+}
+
+fn log_comparison(Comparison { pod, agreement, message, .. }: &Comparison) {
+    let outcome = agreement.as_str();
+    if agreement.is_difference() {
+        tracing::info!(outcome, "differs on {pod}: {message}");
+    } else {
+        tracing::debug!(outcome, "agrees on {pod}: {message}");
+    }
 }

@@ -32,7 +32,9 @@ impl Clerk {
         for event in &self.for_loop[first..] {
             match event {
                 Event::Pod(own) if own.pod.node.is_some() => self.outbox.stopped_waiting(&own.pod.uid),
-                Event::PodGone(pod) | Event::MemberEnded { pod, .. } => self.outbox.stopped_waiting(pod),
+                Event::PodGone(pod) | Event::PodRejected(pod) | Event::MemberEnded { pod, .. } => {
+                    self.outbox.stopped_waiting(pod);
+                }
                 Event::Gang(gang, None) => self.outbox.groups.gone(gang),
                 Event::Queue(name, None) => self.outbox.chores.queue_gone(name),
                 _ => {}

@@ -12,13 +12,13 @@ use tower::Service;
 use super::token::TokenFile;
 use crate::vitals::Records;
 
-pub(super) struct Clerk<S> {
+pub(super) struct Counter<S> {
     pub(super) inner: S,
     pub(super) token: Option<Arc<TokenFile>>,
     pub(super) records: Records,
 }
 
-impl<S, B> Service<Request<Body>> for Clerk<S>
+impl<S, B> Service<Request<Body>> for Counter<S>
 where
     S: Service<Request<Body>, Response = Response<B>, Future: Send + 'static>,
 {

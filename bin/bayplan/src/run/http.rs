@@ -1,0 +1,101 @@
+//! Where the routes are served, and to whom.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use bayplan_shim::{Access, Reviews};
+use bayplan_web::{Monitor, Reviewer, Server, Tls, Verdict};
+use tokio::net::TcpListener;
+
+use crate::Failure;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct HttpArgs {
+    /// Where health and metrics are served; in a pod, use 0.0.0.0:9080
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9080")]
+    listen: SocketAddr,
+
+    /// Who may read every route but the probes
+    #[arg(long, value_name = "MODE", default_value = "auto")]
+    auth: Auth,
+
+    /// Serve /metrics with no token
+    #[arg(long)]
+    open_metrics: bool,
+
+    /// Serve HTTPS with this certificate chain, which is reloaded when it changes
+    #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
+    tls_cert_file: Option<PathBuf>,
+
+    /// That certificate's key
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    tls_private_key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum Auth {
+    /// none on a loopback address, else token
+    Auto,
+    /// Those whose Kubernetes token may get the path
+    Token,
+    /// Anybody who can connect
+    None,
+}
+
+impl HttpArgs {
+    /// Starts to serve `monitor`, and returns its URL.
+    pub(super) async fn serve(&self, monitor: Arc<Monitor>, reviews: Reviews) -> Result<String, Failure> {
+        let pair = self.tls_cert_file.as_ref().zip(self.tls_private_key_file.as_ref());
+        let tls =
+            pair.map(|(certificate, key)| Tls::load(certificate, key)).transpose().map_err(Failure::input)?;
+        let listener = TcpListener::bind(self.listen).await.with_context(|| {
+            format!("cannot listen on {}; choose another address with --listen", self.listen)
+        })?;
+        let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
+
+        let is_local = self.listen.ip().to_canonical().is_loopback();
+        let needs_token = self.auth.needs_token(is_local);
+        if !is_local && !needs_token {
+            tracing::warn!("--auth=none lets anybody who can reach {url} see every team's queues and pods");
+        } else if !is_local && tls.is_none() {
+            tracing::warn!("tokens reach {url} unencrypted; set --tls-cert-file and --tls-private-key-file");
+        }
+        let server =
+            if needs_token { Server::guarded(monitor, Cluster(reviews)) } else { Server::open(monitor) };
+        tokio::spawn(server.open_metrics(self.open_metrics).tls(tls).serve(listener));
+        Ok(url)
+    }
+}
+
+impl Auth {
+    fn needs_token(self, is_local: bool) -> bool {
+        self == Self::Token || (self == Self::Auto && !is_local)
+    }
+}
+
+/// The API server, as the judge of tokens.
+struct Cluster(Reviews);
+
+impl Reviewer for Cluster {
+    async fn review(&self, token: &str, path: &str) -> Result<Verdict, Box<dyn Error + Send + Sync>> {
+        Ok(match self.0.access(token, path).await? {
+            Access::Allowed => Verdict::Allowed,
+            Access::Unauthenticated => Verdict::Unauthenticated,
+            Access::Forbidden { user } => Verdict::Forbidden { user },
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_that_others_can_reach_needs_a_token_unless_it_is_opened() {
+        let needs = |is_local| [Auth::Auto, Auth::Token, Auth::None].map(|auth| auth.needs_token(is_local));
+        assert_eq!((needs(false), needs(true)), ([true, true, false], [false, true, false]));
+    }
+}

@@ -1,0 +1,34 @@
+//! What health and metrics see of the shim.
+
+use bayplan_shim::{Mode, Vitals};
+use bayplan_web::{Link, RequestCount, Role, WatchHealth};
+
+#[derive(Debug)]
+pub(super) struct ShimLink {
+    pub(super) mode: Mode,
+    pub(super) vitals: Vitals,
+}
+
+impl Link for ShimLink {
+    fn role(&self) -> Role {
+        match self.mode {
+            Mode::Shadow => Role::Shadow,
+            _ if self.vitals.may_write() => Role::Leader,
+            _ => Role::Standby,
+        }
+    }
+
+    fn lease(&self) -> Option<String> {
+        if let Mode::Elected(lease) = &self.mode { Some(lease.name.clone()) } else { None }
+    }
+
+    fn watches(&self) -> Vec<WatchHealth> {
+        let watches = self.vitals.watches().into_iter();
+        watches.map(|(resource, own)| WatchHealth::new(resource, own.last_heard, own.is_stale)).collect()
+    }
+
+    fn requests(&self) -> Vec<RequestCount> {
+        let requests = self.vitals.requests().into_iter();
+        requests.map(|(method, code, count)| RequestCount::new(method, code, count)).collect()
+    }
+}
