@@ -6,10 +6,10 @@ use std::time::Duration;
 use bayplan_framework::engine::{BindFailure, Cycle, Failure};
 use bayplan_framework::extender::{Audience, Verbs};
 use bayplan_framework::model::Name;
-use bayplan_framework::plugin::{BindError, Change, Request, Signal};
+use bayplan_framework::plugin::{Change, Request, Signal};
 
 use crate::record::{Assumed, Phase, PodId, Stage};
-use crate::task::Allowance;
+use crate::task::{Allowance, may_take_effect};
 use crate::waiting::LANE_VERBS;
 use crate::work::Placement;
 use crate::{Action, Binding, Scheduler, WaitReason};
@@ -121,9 +121,16 @@ impl Scheduler {
     }
 
     fn send_binding(&mut self, id: PodId, cycle: Cycle, is_pre_bind: bool) {
-        let Some(node) = self.pending.assumed(id).map(|assumed| assumed.node.clone()) else { return };
+        let Some(Assumed { node, in_doubt_until, .. }) = self.pending.assumed(id) else { return };
+        let (node, in_doubt_until) = (node.clone(), *in_doubt_until);
         if !self.is_in(cycle.pool(), &node) {
             self.set_stage(id, Stage::Retrying(cycle));
+            // It may be running there, and then its queue has no room for another in its place.
+            if let Some(until) = in_doubt_until.filter(|until| *until > self.now) {
+                let message = format!("its bind to node {node}, which has left, may yet take effect");
+                self.report(id, WaitReason::SchedulerError, message.into());
+                return self.pending.set_timer(id, Some(until.min(self.now + self.settings.max_backoff)));
+            }
             self.withdraw(id);
             return self.enqueue(id);
         }
@@ -177,7 +184,7 @@ impl Scheduler {
         self.note_failed_bind(id);
         let (now, message) = (self.now, format!("binding to node {node} failed: {failure}"));
         let Some(assumed) = self.pending.assumed(id) else { return };
-        if !matches!(failure, BindFailure::Bind(BindError::Refused(_))) {
+        if may_take_effect(failure) {
             assumed.in_doubt_until = Some(now + DOUBT);
         }
         if assumed.in_doubt_until.is_none_or(|until| until <= now) {

@@ -8,6 +8,7 @@ use bayplan_framework::model::{DisruptionBudget, Lifecycle, Name, ObjectKey, Obj
 use bayplan_framework::snapshot::NodeView;
 
 use crate::record::{Phase, PodId};
+use crate::settings::LONGEST_DELAY;
 use crate::work::Work;
 use crate::{Action, Eviction, EvictionCause, EvictionMode, Scheduler, Submission, WaitReason};
 
@@ -27,6 +28,8 @@ pub(crate) struct Order {
     budgets: Vec<ObjectKey>,
     /// Whether the rest of the victim's gang goes too, so that it cannot be left if this fails.
     is_with_gang: bool,
+    /// Whether the watch has shown the deletion, whatever became of the request.
+    pub(crate) is_seen: bool,
 }
 
 /// The members that were to go with their gangs and could not be evicted, in the order in which to try again.
@@ -72,7 +75,13 @@ impl Scheduler {
         self.adjust_budgets(&budgets, -1);
         let eviction = Eviction { victim, node, preemptor: preemptor.cloned(), cause, message };
         let is_with_gang = cause == EvictionCause::GangTimeout;
-        let order = Order { eviction: Some(eviction.clone()), given: self.now, budgets, is_with_gang };
+        let order = Order {
+            eviction: Some(eviction.clone()),
+            given: self.now,
+            budgets,
+            is_with_gang,
+            is_seen: false,
+        };
         self.evicting.insert(uid.clone(), order);
         self.set_lifecycle(uid, Lifecycle::Preempted);
         self.totals.evictions += 1;
@@ -110,7 +119,13 @@ impl Scheduler {
         for (uid, _) in
             self.bound.iter().filter(|(_, own)| own.submission.pod.lifecycle == Lifecycle::Preempted)
         {
-            let order = Order { eviction: None, given: self.now, budgets: Vec::new(), is_with_gang: false };
+            let order = Order {
+                eviction: None,
+                given: self.now,
+                budgets: Vec::new(),
+                is_with_gang: false,
+                is_seen: true,
+            };
             self.evicting.entry(uid.clone()).or_insert(order);
         }
     }
@@ -121,6 +136,9 @@ impl Scheduler {
     }
 
     pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
+        if self.evicting.get(victim).is_some_and(|order| order.is_seen) {
+            return;
+        }
         let Some(Order { eviction: Some(eviction), budgets, is_with_gang, .. }) =
             self.evicting.remove(victim)
         else {
@@ -145,6 +163,14 @@ impl Scheduler {
             self.release_holding_of(work.head);
             let message = format!("evicting a pod to make room failed: {cause}");
             self.back_off_work(&Work { is_minimum, ..work }, WaitReason::SchedulerError, &message);
+        }
+    }
+
+    /// By a clock that is ahead of the API server's, every victim would seem stuck at once, and others would be taken.
+    pub(crate) fn time_grace(&self, deleted: &mut Submission) {
+        if let Some((known, grace)) = self.submission_of(&deleted.pod.uid).zip(deleted.grace) {
+            let latest = self.now + grace.min(LONGEST_DELAY);
+            deleted.grace_ends = Some(known.grace_ends.map_or(latest, |end| end.min(latest)));
         }
     }
 

@@ -17,8 +17,14 @@ impl Scheduler {
     pub(crate) fn update_pod(&mut self, mut submission: Submission) {
         let is_deleted = submission.pod.is_terminating();
         // The watch shows an eviction only some time after it was ordered.
-        if !is_deleted && self.evicting.contains_key(&submission.pod.uid) {
-            Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
+        if let Some(order) = self.evicting.get_mut(&submission.pod.uid) {
+            order.is_seen |= is_deleted;
+            if !is_deleted {
+                Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
+            }
+        }
+        if is_deleted {
+            self.time_grace(&mut submission);
         }
         let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
         if let Some(node) = node.as_ref().filter(|_| self.settings.is_shadow && self.is_synced())

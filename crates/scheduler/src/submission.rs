@@ -38,6 +38,8 @@ pub struct Submission {
     pub is_placeholder: bool,
     /// Once it is deleted, when its grace period ends. Some time after that its room is no longer counted on.
     pub grace_ends: Option<SystemTime>,
+    /// The length of that period. With it, a deletion that the loop sees happen is timed on the loop's own clock.
+    pub grace: Option<Duration>,
     /// Why it cannot be honoured as it is written, and the way out. Unless it is bound already, it
     /// waits and says this.
     pub obstacle: Option<Name>,
@@ -59,6 +61,7 @@ impl Submission {
             is_node_agent: false,
             is_placeholder: false,
             grace_ends: None,
+            grace: None,
             obstacle: None,
         }
     }

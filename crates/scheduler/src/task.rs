@@ -137,7 +137,20 @@ pub(crate) enum Done {
     Consulted { pod: Uid, serial: Serial, allowance: Allowance, reply: Result<Reply, ExtenderError> },
 }
 
+/// Whether a bind that ended in `failure` may have been stored, or may yet be.
+pub(crate) fn may_take_effect(failure: &BindFailure) -> bool {
+    !matches!(failure, BindFailure::PreBind(_) | BindFailure::Bind(BindError::Refused(_)))
+}
+
 impl Outcome {
+    /// The pod of a bind that has failed in such a way that it may take effect all the same.
+    pub fn doubtful_bind(&self) -> Option<&Arc<Pod>> {
+        match &*self.0 {
+            Done::Bound(binding, Err(failure)) if may_take_effect(failure) => Some(binding.pod()),
+            _ => None,
+        }
+    }
+
     fn event(done: Done) -> Event {
         Event::Done(Self(Box::new(done)))
     }

@@ -6,10 +6,19 @@ use bayplan_kubernetes::api::ApiError;
 
 const FIRST: Duration = Duration::from_millis(200);
 const LONGEST: Duration = Duration::from_secs(8);
+const SPACING: Duration = Duration::from_millis(50);
+const LONGEST_AMONG_MANY: Duration = Duration::from_mins(5);
 
 /// The wait after `failures` in a row. It doubles up to a limit.
 pub(crate) fn after(failures: u32) -> Duration {
-    FIRST.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(LONGEST)
+    among(1, failures)
+}
+
+/// The same for one of `count` requests. If all keep failing, they slow to about 20 a second between them.
+pub(crate) fn among(count: usize, failures: u32) -> Duration {
+    let longest =
+        SPACING.saturating_mul(count.try_into().unwrap_or(u32::MAX)).clamp(LONGEST, LONGEST_AMONG_MANY);
+    FIRST.saturating_mul(2_u32.saturating_pow(failures.saturating_sub(1))).min(longest)
 }
 
 /// Between half of `wait` and all of it, so that those who failed together do not return together.
@@ -20,4 +29,10 @@ pub(crate) fn jittered(wait: Duration) -> Duration {
 /// Whether the same request may succeed later.
 pub(crate) fn may_pass(error: &ApiError) -> bool {
     matches!(error.code(), None | Some(401 | 408 | 429 | 500..))
+}
+
+/// Whether to repeat a write that nothing else would make up for. An API server that is starting denies what it will
+/// allow, and after a conflict the watch brings the version to try again with.
+pub(crate) fn is_worth_repeating(error: &ApiError) -> bool {
+    may_pass(error) || matches!(error.code(), Some(403 | 409))
 }

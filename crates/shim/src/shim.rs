@@ -160,7 +160,7 @@ impl Shim {
             outcome = driver.run(reloads, on_ready, stop) => outcome,
         };
         // While a bind may still land, a successor could give its room away. So the lease is left to run out.
-        if outcome.is_ok() && !driver.has_binds_in_flight() {
+        if outcome.is_ok() && !driver.has_unsettled_binds() {
             candidate.resign().await;
         }
         outcome

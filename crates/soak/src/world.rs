@@ -180,20 +180,16 @@ impl World {
     /// Runs until nothing moves and the scheduler has left nothing undone. That must take under ten minutes.
     pub fn settle(&mut self) -> Verdict {
         let deadline = self.stage.now() + PATIENCE;
-        loop {
+        let detail = format!("the cluster still changes after {PATIENCE:?} of calm");
+        let mut verdict = Err(Violation { invariant: Invariant::ComesToRest, detail });
+        while verdict.is_err() && self.stage.now() < deadline {
             self.run_for(QUIET / 7)?;
-            let is_quiet = self.stage.now() >= self.last_change + QUIET
-                && !self.stage.cluster.pods().any(Pod::is_terminating);
-            let verdict = if is_quiet {
-                loose_end(&self.stage.cluster, &self.policy, &self.loops())
-            } else {
-                let detail = format!("the cluster still changes after {PATIENCE:?} of calm");
-                Err(Violation { invariant: Invariant::ComesToRest, detail })
-            };
-            if verdict.is_ok() || self.stage.now() >= deadline {
-                return verdict;
+            let is_quiet = self.stage.now() >= self.last_change + QUIET;
+            if is_quiet && !self.stage.cluster.pods().any(Pod::is_terminating) {
+                verdict = loose_end(&self.stage.cluster, &self.policy, &self.loops());
             }
         }
+        verdict
     }
 
     fn step(&mut self, due: Due) -> Verdict {

@@ -33,6 +33,8 @@ impl Conversion<'_> {
             meta.controller().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node");
         submission.grace_ends =
             self.findings.time(Field::Root("metadata.deletionTimestamp"), meta.deletion_timestamp.as_ref());
+        let grace = meta.deletion_grace_period_seconds.and_then(|seconds| u64::try_from(seconds).ok());
+        submission.grace = grace.map(std::time::Duration::from_secs);
     }
 }
 

@@ -12,6 +12,7 @@ lenient_structs! {
         generation: i64,
         creation_timestamp: Option<Time>,
         deletion_timestamp: Option<Time>,
+        deletion_grace_period_seconds: Option<i64>,
         labels: TextMap,
         annotations: TextMap,
         owner_references: Vec<OwnerReference>,

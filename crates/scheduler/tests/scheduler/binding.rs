@@ -101,11 +101,13 @@ fn a_pod_that_starts_terminating_before_it_is_bound_frees_its_room() {
 }
 
 #[test]
-fn a_pod_whose_node_left_during_its_bind_is_decided_afresh() {
-    let mut stage = with_bind_in_flight();
-    stage.delete("q").send(Event::NodeGone("n".into())).node(node("m", "cpu=2"));
-    assert_eq!(answer(&mut stage, timeout()).settle(), "");
-    assert_eq!(stage.wait(1).settle(), "p -> m");
+fn a_pod_whose_node_left_during_its_bind_is_decided_afresh_once_it_cannot_be_there() {
+    for (outcome, seconds) in [(Err(BindError::Refused("no".into())), 1), (timeout(), 120)] {
+        let mut stage = with_bind_in_flight();
+        stage.delete("q").send(Event::NodeGone("n".into())).node(node("m", "cpu=2"));
+        answer(&mut stage, outcome).settle();
+        assert_eq!((1..=120).find(|_| stage.wait(1).settle().contains("p -> m")), Some(seconds));
+    }
 }
 
 #[test]

@@ -99,8 +99,8 @@ impl Driver {
     }
 
     /// Whether a bind that was sent may still land.
-    pub(crate) fn has_binds_in_flight(&self) -> bool {
-        self.clerk.has_binds_in_flight()
+    pub(crate) fn has_unsettled_binds(&self) -> bool {
+        self.clerk.has_unsettled_binds()
     }
 
     fn reload(&mut self, (reconfiguration, duties): Reload) {

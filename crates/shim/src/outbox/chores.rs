@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::lane::Lane;
 use super::{BUSY, PATIENCE};
-use crate::backoff::may_pass;
+use crate::backoff::is_worth_repeating;
 
 const CONCURRENT_CHORES: usize = 2;
 /// A status that has been changed is put right after this long, so that a rival writer causes no storm.
@@ -89,7 +89,7 @@ impl Chores {
         match &chore {
             Chore::Usage { queue, .. } => {
                 let key = Key::Usage(queue.clone());
-                self.lane.finish(now, key, outcome.as_ref().is_err_and(may_pass).then_some(chore));
+                self.lane.finish(now, key, outcome.as_ref().is_err_and(is_worth_repeating).then_some(chore));
             }
             // The loop sends a fresher one by itself.
             Chore::History(_) => self.lane.finish(now, Key::History, None),

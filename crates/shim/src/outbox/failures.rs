@@ -7,7 +7,7 @@ use bayplan_framework::model::{Name, Pod};
 use bayplan_kubernetes::api::ApiError;
 
 use super::{Outbox, Published, Write};
-use crate::backoff::may_pass;
+use crate::backoff::is_worth_repeating;
 
 #[derive(Debug)]
 pub(crate) struct Failure {
@@ -38,8 +38,7 @@ impl Outbox {
     }
 
     pub(super) fn finish_failure(&mut self, now: Instant, failure: Failure, outcome: &Result<(), ApiError>) {
-        // After a conflict, the watch brings the version to try again with, or shows the pod bound.
-        let is_retried = outcome.as_ref().is_err_and(|error| may_pass(error) || error.code() == Some(409));
+        let is_retried = outcome.as_ref().is_err_and(is_worth_repeating);
         self.failures.finish(now, failure.pod.uid.clone(), is_retried.then_some(failure));
     }
 }

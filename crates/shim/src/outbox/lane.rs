@@ -97,7 +97,7 @@ impl<K: Clone + Eq + Hash, V> Lane<K, V> {
         };
         if let Some(value) = value {
             let part = if failures > 0 { 0.5 + self.jitter.f64() / 2.0 } else { 1.0 };
-            self.enqueue(now + backoff::after(failures).mul_f64(part), key, value, failures);
+            self.enqueue(now + backoff::among(self.len() + 1, failures).mul_f64(part), key, value, failures);
         }
     }
 

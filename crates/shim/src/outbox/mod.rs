@@ -22,14 +22,14 @@ use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::wire;
 use bayplan_kubernetes::writes::{News, Preemption, Waiting};
 use bayplan_scheduler::WaitReason;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 pub(crate) use self::chores::Chore;
 use self::chores::Chores;
 pub(crate) use self::failures::Failure;
 use self::groups::{GroupUpdate, Groups};
 use self::lane::Lane;
-use crate::backoff::may_pass;
+use crate::backoff::{is_worth_repeating, may_pass};
 
 const CONCURRENT_URGENT_WRITES: usize = 16;
 /// Groups go first among those, and leave the rest to the others.
@@ -140,6 +140,7 @@ impl fmt::Display for Write {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     unbound: HashMap<Uid, Published>,
+    in_doubt: HashSet<Uid>,
     evictions: VecDeque<Eviction>,
     evicting: usize,
     failures: Lane<Uid, Failure>,
@@ -160,10 +161,23 @@ impl Outbox {
     /// The pod is bound or gone, so why it waited is no longer worth saying.
     pub(crate) fn stopped_waiting(&mut self, pod: &Uid) {
         if self.unbound.remove(pod).is_some() {
+            self.in_doubt.remove(pod);
             self.statuses.cancel(pod);
             self.failures.cancel(pod);
             self.events.cancel(&(pod.clone(), discriminant(&News::FailedScheduling(Name::default()))));
         }
+    }
+
+    /// A bind has failed, and may take effect all the same.
+    pub(crate) fn doubt(&mut self, pod: &Uid) {
+        if self.unbound.contains_key(pod) {
+            self.in_doubt.insert(pod.clone());
+        }
+    }
+
+    /// Whether any such pod is not known to be bound or gone.
+    pub(crate) fn has_doubts(&self) -> bool {
+        !self.in_doubt.is_empty()
     }
 
     /// A bind is on its way, and overtakes what the pod was to say.
@@ -319,8 +333,7 @@ impl Outbox {
                 News::FailedScheduling(status.waiting.message.clone()),
             );
         }
-        // After a conflict, the watch brings the version to try again with, or shows the pod bound.
-        let is_retried = outcome.as_ref().is_err_and(|error| may_pass(error) || error.code() == Some(409));
+        let is_retried = outcome.as_ref().is_err_and(is_worth_repeating);
         self.statuses.finish(now.instant, uid, is_retried.then_some(status));
     }
 

@@ -225,3 +225,18 @@ fn past_the_limit_the_oldest_events_are_dropped_and_the_rest_stop_yielding() {
     assert_eq!((desk.outbox.len(), desk.outbox.take_dropped_events()), (MOST_EVENTS, 3));
     assert_eq!(describe(&desk.start(500)[0]), "Scheduled 3");
 }
+
+#[test]
+fn many_writes_that_keep_failing_slow_down_together() {
+    let mut desk = Desk::new();
+    (0..2000).for_each(|i| desk.outbox.scheduled(desk.now, pod(&format!("p{i}")), "n".into()));
+    let (start, mut late_writes) = (desk.now.instant, 0);
+    while desk.now.instant < start + Duration::from_mins(10) {
+        for write in desk.start(0) {
+            late_writes += usize::from(desk.now.instant > start + Duration::from_mins(5));
+            desk.outbox.finish(desk.now, write, &refused(503));
+        }
+        desk.now.instant = desk.outbox.next_deadline(0).unwrap();
+    }
+    assert!((20..=40).contains(&(late_writes / 300)), "{late_writes}");
+}

@@ -1,12 +1,17 @@
 //! Holds each of a loop's decisions against what that loop has been told.
 
+use std::time::Duration;
+
 use bayplan_framework::model::{Name, Pod};
 use bayplan_scheduler::{Action, Eviction, EvictionCause};
 
 use super::view::{Choice, Seen, number};
 use super::{Invariant, Verdict, ensure};
+use crate::agenda::Time;
 use crate::replica::ReplicaId;
 use crate::stage::Stage;
+
+const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
 
 impl Stage {
     /// A loop has come out of one step with `actions`.
@@ -104,7 +109,15 @@ impl Stage {
         let has_place = |(uid, seen): &(u64, Seen)| {
             seen.has_succeeded || seen.bound_since.is_some() || view.choices.contains_key(uid)
         };
-        let (placed, minimum) = (self.fellows(replica, uid).filter(has_place).count(), gang.minimum());
+        // While others run, a lost member's room is held for its replacement.
+        let runs =
+            self.fellows(replica, uid).any(|own| own.0 != uid && !own.1.has_succeeded && has_place(&own));
+        let is_held = |(lost, time): &&(u64, Time)| {
+            runs && self.now() <= *time + REPLACEMENT_GRACE
+                && pod.owner.shares_gang_with(&self.cluster.last_of(*lost).owner)
+        };
+        let held = view.lost.iter().filter(is_held).count();
+        let (placed, minimum) = (self.fellows(replica, uid).filter(has_place).count() + held, gang.minimum());
         ensure!(
             placed >= minimum as usize,
             Invariant::GangsAreWhole,

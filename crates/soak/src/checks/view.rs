@@ -6,6 +6,7 @@ use std::rc::Rc;
 use bayplan_framework::model::{Name, Uid};
 use bayplan_scheduler::Event;
 
+use crate::agenda::Time;
 use crate::policy::Policy;
 use crate::replica::ReplicaId;
 use crate::stage::Stage;
@@ -21,6 +22,8 @@ pub(super) struct View {
     pub(super) choices: BTreeMap<u64, Vec<Choice>>,
     pub(super) victims: BTreeSet<u64>,
     pub(super) announced: BTreeSet<u64>,
+    /// The pods that have vanished from their nodes by no act of its own, and when.
+    pub(super) lost: Vec<(u64, Time)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,6 +51,7 @@ impl View {
             choices: BTreeMap::new(),
             victims: BTreeSet::new(),
             announced: BTreeSet::new(),
+            lost: Vec::new(),
         }
     }
 
@@ -59,7 +63,7 @@ impl View {
         self.pods.get(&pod)?.bound_since
     }
 
-    fn apply(&mut self, event: &Event) {
+    fn apply(&mut self, now: Time, event: &Event) {
         self.moment += 1;
         match event {
             Event::Pod(submission) => {
@@ -71,7 +75,12 @@ impl View {
                 self.pods.insert(number(pod), Seen { has_succeeded: true, ..Seen::default() });
             }
             Event::MemberEnded { pod, .. } | Event::PodGone(pod) | Event::PodRejected(pod) => {
-                _ = self.pods.remove(&number(pod))
+                let uid = number(pod);
+                let had_room = self
+                    .pods
+                    .remove(&uid)
+                    .is_some_and(|seen| seen.bound_since.is_some() || self.choices.contains_key(&uid));
+                self.lost.extend((had_room && !self.victims.contains(&uid)).then_some((uid, now)));
             }
             Event::Node(node) if node.ready && !node.unschedulable => {
                 _ = self.open_nodes.insert(node.name.clone())
@@ -90,9 +99,9 @@ pub(super) fn number(uid: &Uid) -> u64 {
 impl Stage {
     /// A loop is about to apply `event`, which brings `policy` if it is a reload.
     pub(crate) fn witness_event(&mut self, replica: ReplicaId, event: &Event, policy: Option<Rc<Policy>>) {
-        let view = self.judge.view(replica);
+        let (now, view) = (self.now(), self.judge.view(replica));
         view.policies.extend(policy);
-        view.apply(event);
+        view.apply(now, event);
         if self.trace.is_some() {
             self.note(replica, format_args!("  <- {}", describe(event)));
         }

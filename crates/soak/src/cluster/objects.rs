@@ -142,6 +142,8 @@ impl Pod {
         (meta.uid, meta.resource_version) = (text(self.uid), text(self.version));
         meta.creation_timestamp = Some(stamp(self.created));
         meta.deletion_timestamp = self.grace_ends.map(stamp);
+        meta.deletion_grace_period_seconds =
+            self.grace_ends.and(self.workload().grace.as_secs().try_into().ok());
         for (key, value) in self.annotations.iter() {
             meta.annotations.insert(key.clone(), value.clone());
         }

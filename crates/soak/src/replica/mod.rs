@@ -159,7 +159,7 @@ impl Replica {
         if daemon.work(&self.machine, stage)? == Life::GoesOn {
             return Ok(Life::GoesOn);
         }
-        if daemon.clerk.has_binds_in_flight() || self.machine.mandate == Mandate::None {
+        if daemon.clerk.has_unsettled_binds() || self.machine.mandate == Mandate::None {
             return Ok(Life::Ends);
         }
         self.daemon = None;

@@ -60,7 +60,7 @@ pub(super) fn filters_and_binds_but_not_for_a_shadow(stage: &Stage) {
     stage.submit("a", "1", json!({"hostname": "welcome"}));
     stage.submit("b", "1", json!({"hostname": "stranger"}));
 
-    stage.start(&[&flag, "--shadow"]).logs(&format!("would bind {0}/a to {0}", stage.name));
+    stage.start(&[&flag, "--shadow"]).logs(&format!("{0}/a: would have started it on {0}", stage.name));
     assert!(binds.try_recv().is_err());
 
     let _daemon = stage.start(&[&flag]);

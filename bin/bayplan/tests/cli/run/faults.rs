@@ -3,7 +3,7 @@
 use serde_json::json;
 use xtask::ControlPlane;
 
-use super::stage::{Daemon, Stage, eventually};
+use super::stage::{Daemon, Stage};
 
 /// A leader that has bound `first`, and a ready standby, with a lease of `seconds`.
 fn pair(stage: &Stage, seconds: u32) -> (Daemon, Daemon) {
@@ -69,8 +69,7 @@ pub(super) fn keeps_what_it_has_to_say_until_it_leads(stage: &Stage) {
     stage.api.create(&lease).unwrap();
     stage.submit("p", "1", json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
     let standby = stage.start(&[]);
-    let untried = r#"scheduler_pending_pods{queue="active"}"#;
-    eventually(untried, || (standby.metric(untried) == Some(1.0)).then_some(()));
+    standby.shows(r#"scheduler_pending_pods{queue="active"}"#, 1.0);
     assert_eq!(stage.condition("p", "PodScheduled"), None);
 
     stage.api.patch(&stage.lease_path(), &json!({"spec": {"holderIdentity": null}})).unwrap();

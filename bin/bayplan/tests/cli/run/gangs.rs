@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, eventually};
 
-const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
+pub(super) const VOLCANO: &str = "scheduling.volcano.sh/v1beta1";
 
 /// The metadata of a member of the gang `g`, whose controller is the Job `job`.
 fn member(minimum: &str) -> Value {
@@ -20,11 +20,11 @@ fn succeed(stage: &Stage, pod: &str) {
 }
 
 /// A `PodGroup`, and the path to it.
-struct Group<'a>(&'a Stage, String);
+pub(super) struct Group<'a>(&'a Stage, String);
 
 impl<'a> Group<'a> {
     /// Waits for the resource to be served.
-    fn create(stage: &'a Stage, api_version: &str, name: &str, spec: Value) -> Self {
+    pub(super) fn create(stage: &'a Stage, api_version: &str, name: &str, spec: Value) -> Self {
         let metadata = json!({"namespace": stage.name, "name": name});
         let mut group = json!({"apiVersion": api_version, "kind": "PodGroup", "metadata": metadata});
         group["spec"] = spec;
@@ -32,13 +32,13 @@ impl<'a> Group<'a> {
         Self(stage, format!("/apis/{api_version}/namespaces/{}/podgroups/{name}", stage.name))
     }
 
-    fn read(&self) -> Value {
+    pub(super) fn read(&self) -> Value {
         self.0.api.get(&self.1).unwrap()
     }
 
     /// Waits until the status has `expected` at `pointer`, and returns it.
     #[track_caller]
-    fn says(&self, pointer: &str, expected: impl Into<Value>) -> Value {
+    pub(super) fn says(&self, pointer: &str, expected: impl Into<Value>) -> Value {
         let expected = expected.into();
         eventually(&format!("{pointer} to be {expected}"), || {
             Some(self.read()["status"].take()).filter(|status| status.pointer(pointer) == Some(&expected))
@@ -54,8 +54,7 @@ pub(super) fn starts_whole_across_a_restart(stage: &Stage) {
     daemon.stop();
 
     // As if the last run had died between the gang's binds.
-    let binding = json!({"metadata": {"name": "a"}, "target": {"kind": "Node", "name": stage.name}});
-    stage.api.post(&(stage.path("a") + "/binding"), &binding).unwrap();
+    stage.bind_by_hand("a");
     stage.submit_with("c", "500m", member("3"), json!({}));
     let _daemon = stage.start(&[]);
     stage.binds("b");

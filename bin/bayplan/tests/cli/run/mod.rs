@@ -2,6 +2,7 @@
 //!
 //! A control plane takes seconds to start, so each test runs several cases on one, each in a [`Stage`].
 
+mod adoption;
 mod extender;
 mod faults;
 mod gangs;
@@ -9,7 +10,9 @@ mod history;
 mod plugins;
 mod queues;
 mod reload;
+mod safety;
 mod scheduling;
+mod shadow;
 mod stage;
 mod usage;
 
@@ -24,7 +27,7 @@ fn schedules_on_a_real_cluster() {
     scheduling::wakes_a_pod_on_the_change_that_lets_it_fit(&Stage::new(&plane, "waking"));
     scheduling::leaves_an_unsupported_pod_waiting(&Stage::new(&plane, "unsupported"));
     scheduling::preempts_and_tells_both_pods(&Stage::new(&plane, "preempting"));
-    scheduling::writes_nothing_as_a_shadow(&Stage::new(&plane, "shadow"));
+    shadow::reports_differences_and_writes_nothing(&Stage::new(&plane, "shadow"));
     scheduling::finds_the_cluster_through_the_environment(&Stage::new(&plane, "environment"));
     scheduling::does_without_what_it_may_not_read(&Stage::new(&plane, "restricted"));
     extender::filters_and_binds_but_not_for_a_shadow(&Stage::new(&plane, "extender"));
@@ -63,4 +66,13 @@ fn rides_out_faults_on_a_real_cluster() {
     faults::exits_when_its_lease_is_taken(&Stage::new(&plane, "deposed"));
     faults::keeps_what_it_has_to_say_until_it_leads(&Stage::new(&plane, "standby"));
     faults::catches_up_after_an_api_server_restart(&Stage::new(&plane, "restart"), &mut plane);
+}
+
+#[test]
+fn is_safe_to_adopt_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    adoption::from_volcano(&Stage::new(&plane, "volcano"));
+    adoption::from_yunikorn(&Stage::new(&plane, "yunikorn"));
+    safety::brakes_are_set_and_released_by_a_reload(&Stage::new(&plane, "brakes"));
+    safety::a_restart_after_a_bad_edit_keeps_scheduling_loudly(&Stage::new(&plane, "fallback"));
 }

@@ -30,7 +30,7 @@ pub(super) fn binds_what_fits_and_says_why_the_rest_wait(stage: &Stage) {
         (r#"bayplan_queue_allocated{partition="default",queue="root.binding",resource="cpu"}"#, 2.0),
         (r#"bayplan_queue_pending{partition="default",queue="root.binding",resource="cpu"}"#, 1.0),
     ] {
-        eventually(series, || (daemon.metric(series) == Some(value)).then_some(()));
+        daemon.shows(series, value);
     }
 
     // A successor finds the reason in place, and writes only about the pod that is new.
@@ -66,18 +66,10 @@ pub(super) fn leaves_an_unsupported_pod_waiting(stage: &Stage) {
     assert_eq!(stage.waits("p", "spec.resourceClaims"), "Unsupported");
 }
 
-fn high_priority(stage: &Stage) -> Value {
-    let class = json!({
-        "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": stage.name}, "value": 100,
-    });
-    stage.api.create(&class).unwrap();
-    json!({"priorityClassName": stage.name})
-}
-
 pub(super) fn preempts_and_tells_both_pods(stage: &Stage) {
     stage.submit("low", "2", json!({"nodeName": stage.name}));
     let daemon = stage.start(&[]);
-    let high = stage.submit("high", "2", high_priority(stage));
+    let high = stage.submit("high", "2", stage.high_priority());
 
     assert_eq!(stage.event("low", "Preempted")["related"]["uid"], high["metadata"]["uid"]);
     assert_eq!(stage.condition("low", "DisruptionTarget").unwrap()["reason"], "PreemptionByScheduler");
@@ -88,25 +80,6 @@ pub(super) fn preempts_and_tells_both_pods(stage: &Stage) {
     assert!(stage.pod("high")["spec"]["nodeName"].is_null());
     assert_eq!(stage.api.reap().unwrap(), ["preempting/low"]);
     stage.binds("high");
-}
-
-pub(super) fn writes_nothing_as_a_shadow(stage: &Stage) {
-    let before = [
-        stage.submit("low", "1", json!({"nodeName": stage.name})),
-        stage.submit("fits", "0", json!({})),
-        stage.submit("huge", "3", json!({})),
-        stage.submit("high", "2", high_priority(stage)),
-    ];
-    let mut daemon = stage.start(&["--shadow"]);
-    daemon.logs("would bind shadow/fits to shadow");
-    daemon.logs("would leave shadow/huge waiting");
-    daemon.logs("would evict shadow/low from shadow: Preempted by pod shadow/high");
-    daemon.signal("INT");
-    assert_eq!(daemon.exit_code(), Some(0));
-
-    assert_eq!(["low", "fits", "huge", "high"].map(|pod| stage.pod(pod)), before);
-    assert!(stage.events().is_empty());
-    assert_eq!(stage.api.get(&stage.lease_path()).unwrap_err().status(), Some(404));
 }
 
 pub(super) fn finds_the_cluster_through_the_environment(stage: &Stage) {
@@ -154,7 +127,7 @@ pub(super) fn does_without_what_it_may_not_read(stage: &Stage) {
     daemon.logs("scheduling as if there were no poddisruptionbudgets");
     stage.submit("fits", "2", json!({}));
     stage.event("fits", "Scheduled");
-    stage.submit("high", "1", high_priority(stage));
+    stage.submit("high", "1", stage.high_priority());
     stage.event("fits", "Preempted");
     stage.waits("high", "Insufficient cpu");
 

@@ -39,7 +39,7 @@ impl Daemon {
         let child = command.arg("--listen=127.0.0.1:0").stderr(file).spawn().unwrap();
         let mut daemon = Self { child, log, port: 0 };
         daemon.port = eventually("the daemon's port", || {
-            daemon.log().split_once("are on http://127.0.0.1:")?.1.split_once('\n')?.0.parse().ok()
+            daemon.log().split_once("are on http://127.0.0.1:")?.1.split_once(['\n', '"'])?.0.parse().ok()
         });
         daemon
     }
@@ -69,6 +69,11 @@ impl Daemon {
         self.get("/metrics")?
             .lines()
             .find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
+    #[track_caller]
+    pub(super) fn shows(&self, series: &str, value: f64) {
+        eventually(&format!("{series} to be {value}"), || (self.metric(series) == Some(value)).then_some(()));
     }
 
     #[track_caller]
@@ -181,6 +186,21 @@ impl Stage {
             Err(error) if error.status() == Some(403) => None,
             created => Some(created.unwrap()),
         })
+    }
+
+    /// The part of a pod's spec that puts it above all others.
+    pub(super) fn high_priority(&self) -> Value {
+        let class = json!({
+            "apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": self.name}, "value": 100,
+        });
+        self.api.create(&class).unwrap();
+        json!({"priorityClassName": self.name})
+    }
+
+    /// Binds a pod as another scheduler would.
+    pub(super) fn bind_by_hand(&self, pod: &str) {
+        let binding = json!({"metadata": {"name": pod}, "target": {"kind": "Node", "name": self.name}});
+        self.api.post(&(self.path(pod) + "/binding"), &binding).unwrap();
     }
 
     pub(super) fn path(&self, pod: &str) -> String {

@@ -1,5 +1,7 @@
 //! Evictions that fail, victims that stay, and claimants and schedulers that go.
 
+use std::time::Duration;
+
 use bayplan_scheduler::Event;
 
 use super::{Yard, queues};
@@ -29,6 +31,23 @@ fn a_gang_is_not_left_in_part_by_an_eviction_that_fails() {
         .pod("m1", "cpu=2; queue a; gang low 2; resists 1; on n1");
     yard.pod("p", "cpu=2; queue b; only n0").run(600);
     assert_eq!(yard.census(), "b=1");
+}
+
+#[test]
+fn an_eviction_that_is_seen_to_have_worked_has_not_failed() {
+    let mut yard = yard(1);
+    yard.pod("a", "cpu=2; queue a; on n0").pod("p", "cpu=2; queue b");
+    assert_eq!(yard.run(1), "0s: evict a");
+    yard.send(Event::EvictionFailed { victim: "a".into(), cause: "no answer".to_owned() });
+    assert_eq!(yard.run(60), "5s: p -> n0");
+}
+
+#[test]
+fn a_victim_is_not_stuck_because_the_api_servers_clock_is_behind() {
+    let mut yard = yard(2);
+    (yard.graces, yard.server_lag) = (vec![100], Duration::from_hours(1));
+    yard.pod("a", "cpu=2; queue a; on n0").pod("next", "cpu=2; queue a; priority 1; on n1");
+    assert_eq!(yard.pod("p", "cpu=2; queue b").run(600), "0s: evict a; 100s: p -> n0");
 }
 
 #[test]

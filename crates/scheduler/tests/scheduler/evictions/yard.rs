@@ -23,6 +23,8 @@ pub(crate) struct Yard {
     pub(crate) recreates: bool,
     /// How many seconds each of the next victims takes to go; after these, five.
     pub(crate) graces: Vec<u64>,
+    /// How far the API server's clock is behind.
+    pub(crate) server_lag: Duration,
     pub(crate) evictions: Vec<Eviction>,
     /// The second at which each pod was bound.
     pub(crate) starts: BTreeMap<Name, u64>,
@@ -43,6 +45,7 @@ impl Yard {
             stage: stage(&settings),
             recreates: false,
             graces: Vec::new(),
+            server_lag: Duration::ZERO,
             evictions: Vec::new(),
             starts: BTreeMap::new(),
             settings,
@@ -182,7 +185,8 @@ impl Yard {
     fn terminate(&mut self, name: &str, lifecycle: Lifecycle, grace: u64) -> &mut Self {
         let (mut job, grace_ends) = (self.jobs[name].clone(), self.stage.now + Duration::from_secs(grace));
         Arc::make_mut(&mut job.submission.pod).lifecycle = lifecycle;
-        (job.submission.grace_ends, job.runs) = (Some(grace_ends), None);
+        (job.submission.grace_ends, job.runs) = (Some(grace_ends - self.server_lag), None);
+        job.submission.grace = Some(Duration::from_secs(grace));
         self.ends.extend((!job.gets_stuck).then(|| (grace_ends, name.into())));
         self.store(job)
     }

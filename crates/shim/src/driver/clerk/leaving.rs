@@ -46,8 +46,8 @@ impl Clerk {
     }
 
     /// Whether a bind that was sent may still land.
-    pub fn has_binds_in_flight(&self) -> bool {
-        self.binds_in_flight > 0
+    pub fn has_unsettled_binds(&self) -> bool {
+        self.binds_in_flight > 0 || self.outbox.has_doubts()
     }
 
     pub(super) fn go_on_leaving(&mut self, now: Instant) -> Option<Order> {

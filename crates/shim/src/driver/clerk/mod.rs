@@ -109,6 +109,11 @@ impl Clerk {
         match finished.0 {
             Outcome::Bind(event) => {
                 self.binds_in_flight -= 1;
+                if let Event::Done(outcome) = &event
+                    && let Some(pod) = outcome.doubtful_bind()
+                {
+                    self.outbox.doubt(&pod.uid);
+                }
                 self.for_loop.push(event);
             }
             Outcome::Errand(event) => self.for_loop.push(event),

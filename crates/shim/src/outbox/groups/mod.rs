@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::Now;
 use super::lane::Lane;
-use crate::backoff::may_pass;
+use crate::backoff::is_worth_repeating;
 
 /// A status that someone else has changed is put right after this long. It doubles each time, so that a rival
 /// writer causes no storm.
@@ -102,9 +102,7 @@ impl Groups {
         if let (Some(entry), Err(_)) = (self.entries.get_mut(&update.gang), outcome) {
             entry.writes = entry.writes.saturating_sub(1);
         }
-        // A job may never start without this write, so it outlasts a missing permission too.
-        let is_retried = |error: &ApiError| may_pass(error) || matches!(error.code(), Some(403 | 409));
-        self.lane.finish(now, update.gang, outcome.as_ref().is_err_and(is_retried).then_some(()));
+        self.lane.finish(now, update.gang, outcome.as_ref().is_err_and(is_worth_repeating).then_some(()));
     }
 
     pub(super) fn due(&self) -> Option<Instant> {

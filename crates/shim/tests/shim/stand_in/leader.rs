@@ -1,0 +1,81 @@
+//! The whole shim and a real loop, as the holder of a stand-in's lease.
+
+use std::time::{Duration, SystemTime};
+use std::{fs, thread};
+
+use bayplan_scheduler::{Action, Attempt, Host, Inbox, Scheduler, Settings, Stats};
+use bayplan_shim::{Duties, Election, Limits, Mode, Outlet, RunError, Shim, Vitals};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use super::server::StandIn;
+
+/// A loop that takes its time over the news of a bind.
+struct Sluggish(Outlet);
+
+impl Host for Sluggish {
+    fn now(&mut self) -> SystemTime {
+        SystemTime::now()
+    }
+
+    fn act(&mut self, actions: Vec<Action>) {
+        if actions.iter().any(|action| matches!(action, Action::Scheduled { .. })) {
+            thread::sleep(Duration::from_millis(300));
+        }
+        self.0.send(actions);
+    }
+
+    fn attempted(&mut self, _: &Attempt, _: Duration) {}
+
+    fn turned(&mut self, _: &Stats) {}
+}
+
+pub(super) struct Leader {
+    pub(super) vitals: Vitals,
+    dir: TempDir,
+    stop: oneshot::Sender<()>,
+    run: JoinHandle<Result<(), RunError>>,
+}
+
+impl Leader {
+    /// Its token is `first`.
+    pub(super) async fn start(server: &StandIn, edit: impl FnOnce(&mut Limits)) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let (kubeconfig, token) = (dir.path().join("kubeconfig"), dir.path().join("token"));
+        let config = json!({
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+            "clusters": [{"name": "test", "cluster": {"server": server.url}}],
+            "users": [{"name": "test", "user": {"tokenFile": token}}],
+        });
+        fs::write(&kubeconfig, config.to_string()).unwrap();
+        fs::write(token, "first").unwrap();
+        let (shim, outlet) =
+            Shim::new(Some(&kubeconfig), Mode::Elected(Election::new("lease"))).await.unwrap();
+        let mut limits = Limits::default();
+        edit(&mut limits);
+        shim.throttle().set(limits);
+
+        let mut registry = bayplan_plugins::registry();
+        bayplan_kubernetes::register(&mut registry, shim.api());
+        let mut scheduler = Scheduler::new(&registry, Settings::default()).unwrap();
+        let duties = Duties::new(&Settings::default(), scheduler.needs());
+        let (inbox, feed) = Inbox::bounded(16);
+        thread::spawn(move || scheduler.run(&feed, &mut Sluggish(outlet)));
+
+        let (vitals, (stop, stopped)) = (shim.vitals(), oneshot::channel());
+        let run = tokio::spawn(shim.run(duties, inbox, || (), async { _ = stopped.await }));
+        Self { vitals, dir, stop, run }
+    }
+
+    pub(super) fn rotate_token(&self, token: &str) {
+        fs::write(self.dir.path().join("token"), token).unwrap();
+    }
+
+    pub(super) async fn stop(self) {
+        drop(self.stop);
+        tokio::time::timeout(Duration::from_mins(1), self.run).await.unwrap().unwrap().unwrap();
+    }
+}

@@ -1,0 +1,40 @@
+//! A quick set of seeds. `cargo xtask soak` runs more.
+
+use bayplan_soak::{Tally, Tracing, soak};
+
+#[test]
+fn every_invariant_holds_through_every_kind_of_fault() {
+    let mut tally = Tally::new();
+    for seed in 0..150 {
+        let run = soak(seed, Tracing::Off);
+        assert_eq!(run.violation, None, "to see what happened: cargo xtask soak --seed {seed}");
+        run.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+    }
+    let kinds = [
+        "binds",
+        "broken watches",
+        "crashes",
+        "evictions by priority",
+        "evictions by reclaim",
+        "freezes",
+        "leases lost",
+        "leases released",
+        "partitions",
+        "reloads",
+        "requests failed",
+        "requests stored but failed",
+        "stalled watches",
+        "takeovers",
+    ];
+    assert!(kinds.iter().all(|kind| tally.contains_key(kind)), "{tally:?}");
+}
+
+#[test]
+fn a_seed_replays_to_the_letter_whether_it_is_traced_or_not() {
+    for seed in 0..8 {
+        let [first, second, untraced] =
+            [Tracing::On, Tracing::On, Tracing::Off].map(|tracing| soak(seed, tracing));
+        assert!(first.trace.lines().count() > 50 && first.trace == second.trace, "seed {seed}");
+        assert_eq!(first.tally, untraced.tally);
+    }
+}
