@@ -200,7 +200,8 @@ impl World {
                     stage.agenda.at(replica.frozen_until, Due::Cue(id, cue));
                 }
                 Some(replica) => {
-                    if replica.handle(stage, &self.policy, cue)? == Life::Ends {
+                    let life = replica.handle(stage, &self.policy, cue)?;
+                    if life == Life::Ends {
                         stage.note(id, "exits");
                         self.bury(id);
                     }
@@ -209,7 +210,7 @@ impl World {
             },
             Due::Arrival(parcel) => self.serve(*parcel)?,
             Due::Duty(duty) => {
-                stage.cluster.perform(stage.agenda.now(), duty, &stage.weather, &mut stage.rng)
+                stage.cluster.perform(stage.agenda.now(), duty, &stage.weather, &mut stage.rng);
             }
             Due::Restart => _ = self.start_replica(),
         }
@@ -220,17 +221,14 @@ impl World {
         let stage = &mut self.stage;
         let what = (stage.trace.is_some() && call.needs_lease()).then(|| format!("{from}'s {call}"));
         let outcome = stage.cluster.serve(stage.agenda.now(), call);
+        match (what, &outcome) {
+            (Some(what), Ok(_)) => stage.note("server", format_args!("takes {what}")),
+            (Some(what), Err(error)) => stage.note("server", format_args!("refuses {what}: {error}")),
+            (None, _) => {}
+        }
         let reply = match outcome {
-            Ok((answer, effect)) => {
-                what.into_iter().for_each(|what| stage.note("server", format_args!("takes {what}")));
-                stage.witness_effect(from, sent, term, effect)?;
-                Ok(answer)
-            }
-            Err(error) => {
-                what.into_iter()
-                    .for_each(|what| stage.note("server", format_args!("refuses {what}: {error}")));
-                Err(error)
-            }
+            Ok((answer, effect)) => Ok(stage.witness_effect(from, sent, term, effect).map(|()| answer)?),
+            Err(error) => Err(error),
         };
         if let Some((ticket, back)) = return_to {
             stage.agenda.after(back, Due::Cue(from, Cue::Reply(ticket, reply)));

@@ -61,7 +61,7 @@ impl Reload {
         match outcome {
             Ok(()) => tracing::info!("reloaded the configuration"),
             Err(failure) => {
-                tracing::error!("refused the new configuration, and kept the last good one: {failure}")
+                tracing::error!("refused the new configuration, and kept the last good one: {failure}");
             }
         }
     }

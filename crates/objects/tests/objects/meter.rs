@@ -34,7 +34,9 @@ fn payers_past_the_limit_share_a_total_and_those_that_left_make_room() {
     meter.start(at(0));
     let begin = |serial: usize| meter.begin(payer(&serial.to_string()), &size, None, at(0));
     let rentals: Vec<_> = (0..Meter::MOST_PAYERS + 7).map(begin).collect();
-    rentals.into_iter().for_each(|rental| rental.end(at(10)));
+    for rental in rentals {
+        rental.end(at(10));
+    }
 
     let gone = 10 + Meter::LINGER.as_secs();
     meter.advance(at(gone - 60));

@@ -114,7 +114,9 @@ fn bad_files_are_refused_whole_and_a_good_one_acts_like_a_fresh_start() {
     const ROOMY: &str = "[queues.q]\nmax = { cpu = 3 }\n";
     const CYCLE: &str = "partitions:\n- queues: &children\n  - name: root\n    queues: *children";
     let submit = |mut live: Live| {
-        ["a", "b", "c", "d"].into_iter().for_each(|name| live.put_pod(pod(name, "cpu", "1")));
+        for name in ["a", "b", "c", "d"] {
+            live.put_pod(pod(name, "cpu", "1"));
+        }
         live
     };
     // The raised maximum lets a third pod in only if the limit on pods goes too.

@@ -22,7 +22,7 @@ pub(crate) struct Live {
     pub(crate) now: SystemTime,
     registry: Registry,
     converter: Converter,
-    unsent: Vec<Event>,
+    pub(crate) unsent: Vec<Event>,
 }
 
 impl Live {
@@ -50,14 +50,10 @@ impl Live {
         self.unsent.push(self.converter.convert(&T::deserialize(object).unwrap(), None).event);
     }
 
-    pub(crate) fn delete<T: Convert>(&mut self, object: &Value) {
-        self.unsent.push(Converter::removal::<T>(T::deserialize(object).unwrap().meta()));
-    }
-
     /// Adds or replaces a pod. Its name is its UID too.
     pub(crate) fn put_pod(&mut self, pod: Value) {
         let mut pod: wire::Pod = serde_json::from_value(pod).unwrap();
-        pod.metadata.uid = pod.metadata.name.clone();
+        pod.metadata.uid.clone_from(&pod.metadata.name);
         pod.metadata.creation_timestamp.get_or_insert(wire::Time::Valid(self.now));
         if pod.spec.scheduler_name.is_empty() {
             pod.spec.scheduler_name = Settings::DEFAULT_NAME.into();

@@ -3,7 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod brakes;
-mod churn;
 mod defaults;
 mod driving;
 mod failure_modes;
@@ -11,7 +10,6 @@ mod fuzz;
 mod gangs;
 mod limits;
 mod live;
-mod memory;
 mod queues;
 mod reading;
 mod refusals;

@@ -155,7 +155,9 @@ fn calm(world: &mut World, dice: &mut Dice) -> Verdict {
     dice.rng.shuffle(&mut names);
     let (first, second) = names.split_at(names.len() / 2);
     for leaving in [&[], first, second] {
-        leaving.iter().for_each(|name| world.withdraw(name));
+        for name in leaving {
+            world.withdraw(name);
+        }
         world.settle()?;
         // Whatever fits must be placed once no room is held. Half of the seeds keep their holds to the end.
         if world.loops().iter().any(|(_, stats)| stats.reservations > 0) {

@@ -83,7 +83,7 @@ impl View {
                 self.lost.extend((had_room && !self.victims.contains(&uid)).then_some((uid, now)));
             }
             Event::Node(node) if node.ready && !node.unschedulable => {
-                _ = self.open_nodes.insert(node.name.clone())
+                _ = self.open_nodes.insert(node.name.clone());
             }
             Event::Node(node) => _ = self.open_nodes.remove(&node.name),
             Event::NodeGone(name) => _ = self.open_nodes.remove(name),

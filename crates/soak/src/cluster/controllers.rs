@@ -53,7 +53,7 @@ impl Cluster {
             }
             Duty::Collect(node) if self.has_node(&node) => {}
             Duty::Collect(node) => {
-                self.uids(|pod| pod.is_on(&node)).into_iter().for_each(|uid| self.remove_pod(uid))
+                self.uids(|pod| pod.is_on(&node)).into_iter().for_each(|uid| self.remove_pod(uid));
             }
         }
     }

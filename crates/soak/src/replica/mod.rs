@@ -127,7 +127,7 @@ impl Replica {
                 return self.after_round(stage, policy, turn);
             }
             (Cue::Reply(Ticket::Task(task), reply), Some(daemon)) => {
-                daemon.hear(machine, stage, task, reply)?
+                daemon.hear(machine, stage, task, reply)?;
             }
             (Cue::Reload, Some(daemon)) => daemon.reload(machine, stage, policy),
             (Cue::Terminate, Some(daemon)) => daemon.stop(machine, stage),

@@ -74,7 +74,6 @@ impl Api for Link {
 }
 
 /// How far a task has come.
-#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
 pub(super) enum Progress {
     Calls(u64, Call),
     Finished(Finished),

@@ -22,7 +22,9 @@ fn start(nodes: &[u32]) -> (World, ReplicaId) {
 
 /// Submits pods, and gives them a second.
 fn submit(world: &mut World, pods: &[(&str, u32)]) {
-    pods.iter().for_each(|(name, cpu)| world.submit(Workload::pod(name, *cpu)));
+    for (name, cpu) in pods {
+        world.submit(Workload::pod(name, *cpu));
+    }
     world.run_for(seconds(1)).unwrap();
 }
 

@@ -86,7 +86,9 @@ impl Decisions {
             waits_by_queue: Family::new(MOST_QUEUES, || Histogram::quadrupling(15_625, 13, 1e6)),
         };
         own.standing.iter().for_each(|profile| _ = own.profiles.of(profile.clone()));
-        CAUSES.into_iter().for_each(|cause| _ = own.evictions.of(cause));
+        for cause in CAUSES {
+            own.evictions.of(cause);
+        }
         own
     }
 
@@ -122,7 +124,7 @@ impl Decisions {
                     preemptors.extend(eviction.preemptor.as_ref().map(|pod| &pod.uid));
                 }
                 Action::Withheld(eviction) => {
-                    _ = self.evictions.of(eviction.cause).withheld.fetch_add(1, Relaxed)
+                    _ = self.evictions.of(eviction.cause).withheld.fetch_add(1, Relaxed);
                 }
                 _ => {}
             }

@@ -66,7 +66,9 @@ fn made_up_resources_are_added_up_and_hide_none_that_a_node_offers() {
     assert_eq!(["z.example/gpu", "@other@"].map(|name| stage.team("pending", name)), [3.0, 72.0].map(Some));
     assert_eq!((of_team(), overflow(&stage.scrape(), "resource")), (32, Some(1.0)));
 
-    pods.iter().for_each(|pod| stage.partition.release(pod, NOW));
+    for pod in &pods {
+        stage.partition.release(pod, NOW);
+    }
     assert_eq!((of_team(), stage.team("pending", "@other@")), (32, Some(0.0)));
     stage.cluster.meter().advance(NOW + Duration::from_hours(1));
     assert_eq!((of_team(), stage.team("pending", "z.example/gpu")), (3, Some(0.0)));

@@ -27,7 +27,7 @@ async fn health_fails_while_the_loop_does_not_turn() {
 async fn readiness_waits_for_the_lists_and_names_each_stale_watch() {
     let stage = Stage::new();
     let site = Site::serve(Server::open(Arc::clone(&stage.monitor)), |_| {}).await;
-    let stale =
+    let gauges =
         || ["pods", "nodes"].map(|own| stage.value(&format!(r#"bayplan_watch_stale{{resource="{own}"}}"#)));
     site.get("/readyz").await.expect(503, "has not been read yet");
     stage.monitor.mark_ready();
@@ -35,11 +35,11 @@ async fn readiness_waits_for_the_lists_and_names_each_stale_watch() {
     stage.link.set(Role::Leader, &["pods", "services"]);
     site.get("/readyz").await.expect(503, "the watch of pods, services is stale");
     site.get("/healthz").await.expect(200, "ok");
-    assert_eq!(stale(), [1.0, 0.0].map(Some));
+    assert_eq!(gauges(), [1.0, 0.0].map(Some));
 
     stage.link.set(Role::Standby, &[]);
     site.get("/readyz").await.expect(200, "ok");
-    assert_eq!(stale(), [Some(0.0); 2]);
+    assert_eq!(gauges(), [Some(0.0); 2]);
 }
 
 #[test]

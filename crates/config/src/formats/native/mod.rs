@@ -61,7 +61,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         top.table("gangs", |table| batch::gangs(table, &mut draft.gangs));
         top.table("brakes", |table| draft.brakes.read(table));
         top.table("chargeback", |table| {
-            draft.chargeback_label.fill(table.take("node-label"), node_label_key)
+            draft.chargeback_label.fill(table.take("node-label"), node_label_key);
         });
         partitions::read(top, draft.partitions.implicit());
         for (name, field) in top.entries("partitions") {

@@ -70,14 +70,5 @@ async fn a_group_that_does_not_decode_stops_neither_a_list_nor_a_watch() {
     let is_good = |name: &Value| name.as_str().unwrap().starts_with("good");
     assert!(server.writes("binding").iter().all(|bind| is_good(&bind.body["metadata"]["name"])));
     let lists = server.requests(|request| request.target == "podgroups" && !request.is_watch);
-    assert_eq!(
-        lists.len(),
-        1,
-        "{:?}",
-        server
-            .requests(|request| !request.is_write)
-            .iter()
-            .map(|r| (r.target.clone(), r.is_watch))
-            .collect::<Vec<_>>()
-    );
+    assert_eq!(lists.len(), 1);
 }

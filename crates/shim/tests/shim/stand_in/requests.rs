@@ -105,7 +105,7 @@ async fn requests_keep_to_the_rate() {
     let server = StandIn::start().await;
     server.submit(0..21);
     let _leader = Leader::start(&server, |limits| {
-        (limits.qps, limits.burst) = (NonZeroU32::new(10), NonZeroU32::new(1))
+        (limits.qps, limits.burst) = (NonZeroU32::new(10), NonZeroU32::new(1));
     })
     .await;
     let binds = server.receives(21, "binding").await;

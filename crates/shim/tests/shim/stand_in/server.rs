@@ -156,7 +156,7 @@ impl StandIn {
         });
         let lines = objects.filter_map(move |(resource, object)| {
             let line =
-                (resource == target).then(|| format!("{}\n", json!({"type": "ADDED", "object": object})));
+                (resource == target).then(|| format!("{{\"type\": \"ADDED\", \"object\": {object}}}\n"));
             async { line.map(Ok::<_, Infallible>) }
         });
         Body::from_stream(lines.take_until(tokio::time::sleep(time)))

@@ -138,7 +138,9 @@ pub(crate) fn annotations(bytes: &[u8]) -> bool {
     let is_placed = new.node().is_some();
     assert!(is_placed || new.is_finished() || report.as_ref().is_some_and(|own| !own.message.is_empty()));
 
-    ["bystander", "bound", "new"].into_iter().for_each(|uid| live.delete_pod(uid));
+    for uid in ["bystander", "bound", "new"] {
+        live.delete_pod(uid);
+    }
     live.wait(Duration::from_hours(1));
     assert_eq!(live.scheduler.snapshot().pods().count(), 0);
     is_placed

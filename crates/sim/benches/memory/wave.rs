@@ -1,6 +1,6 @@
 //! One tenant's objects. No name, label, taint, image, resource or shape of one wave recurs in another.
 
-use bayplan_kubernetes::{Convert, wire};
+use bayplan_kubernetes::{Convert, Converter, wire};
 use serde_json::{Value, json};
 
 use crate::live::{Live, UNBINDABLE};
@@ -27,7 +27,7 @@ impl Wave {
         }
         let now = live.now;
         live.edit_pod(&self.name("web-0"), |pod| {
-            pod.metadata.deletion_timestamp = Some(wire::Time::Valid(now))
+            pod.metadata.deletion_timestamp = Some(wire::Time::Valid(now));
         });
     }
 
@@ -55,7 +55,11 @@ impl Wave {
 
     fn objects(&self, live: &mut Live, exist: bool) {
         fn set<T: Convert>(live: &mut Live, exists: bool, object: &Value) {
-            if exists { live.put::<T>(object) } else { live.delete::<T>(object) }
+            if exists {
+                live.put::<T>(object);
+            } else {
+                live.unsent.push(Converter::removal::<T>(T::deserialize(object).unwrap().meta()));
+            }
         }
         for node in ["a", "b"] {
             set::<wire::Node>(live, exist, &self.node(node));

@@ -1,11 +1,9 @@
-//! Tenants come and go without end, and the heap is measured. The memory benchmark runs this too.
-
-mod wave;
+//! Tenants come and go without end, and the heap is measured.
 
 use std::time::Duration;
 
-use self::wave::Wave;
 use crate::live::Live;
+use crate::wave::Wave;
 
 /// The configuration changes this often, to one with a partition and a queue of new names.
 const WAVES_PER_RELOAD: u32 = 360;

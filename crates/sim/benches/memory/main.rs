@@ -5,10 +5,10 @@
 #![expect(clippy::print_stdout, reason = "a benchmark's result is its output")]
 #![allow(clippy::unwrap_used)]
 
-#[path = "../tests/sim/churn/mod.rs"]
 mod churn;
-#[path = "../tests/sim/live.rs"]
+#[path = "../../tests/sim/live.rs"]
 mod live;
+mod wave;
 
 use std::time::Duration;
 
