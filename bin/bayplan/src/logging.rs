@@ -1,6 +1,6 @@
 //! The log on standard error.
 
-use std::io::{IsTerminal, Write, stderr};
+use std::io::{self, IsTerminal, Write, stderr};
 
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -28,7 +28,7 @@ enum Format {
 impl LogArgs {
     /// Does nothing if a subscriber is installed already.
     pub(crate) fn install(self) {
-        let log = tracing_subscriber::fmt().with_env_filter(self.filter()).with_writer(stderr);
+        let log = tracing_subscriber::fmt().with_env_filter(self.filter()).with_writer(|| Entry(stderr()));
         match self.log_format {
             Format::Text => {
                 let is_coloured = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
@@ -64,5 +64,20 @@ impl LogArgs {
         EnvFilter::builder()
             .with_default_directive(LevelFilter::INFO.into())
             .parse_lossy([base.as_deref().unwrap_or(usual), own].concat())
+    }
+}
+
+/// Takes one entry at a time, and indents its further lines, so that nothing that it quotes can pass for another.
+struct Entry<W>(W);
+
+impl<W: Write> Write for Entry<W> {
+    fn write(&mut self, entry: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(entry);
+        let text = text.trim_end_matches('\n').replace('\r', "\\r").replace('\n', "\n    ") + "\n";
+        self.0.write_all(text.as_bytes()).map(|()| entry.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }

@@ -45,7 +45,7 @@ impl Avoidance {
     }
 
     /// Counts a rejection, and returns whether the node is avoided for it.
-    fn note(&mut self, node: &Name, now: SystemTime, most_paused: usize) -> bool {
+    fn note(&mut self, node: &Name, now: SystemTime, may_pause: bool) -> bool {
         // These were bound before the pause began.
         if self.avoids(node) {
             return false;
@@ -53,7 +53,7 @@ impl Avoidance {
         let known = self.records.remove(node).filter(|own| now < own.last + MEMORY);
         let (rejections, pauses) = known.map_or((0, 0), |own| (own.rejections, own.pauses));
         let mut record = Record { rejections: rejections.saturating_add(1), pauses, last: now };
-        let is_paused = record.rejections >= REJECTIONS_BORNE && self.paused.len() < most_paused;
+        let is_paused = record.rejections >= REJECTIONS_BORNE && may_pause;
         if is_paused {
             record.last += FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(pauses)).min(LONGEST_PAUSE);
             record.pauses += 1;
@@ -76,11 +76,13 @@ impl Scheduler {
             Some(id) => self.pending.assumed(id).map(|assumed| assumed.node.clone()),
             None => self.bound.get(uid).filter(|own| own.is_own_choice).map(|own| own.node.clone()),
         };
-        // Pods that every node rejects must not close the cluster.
-        let most_paused = (self.snapshot.node_count() / 2).max(1);
-        if let Some(node) = node.filter(|node| self.snapshot.node_named(node).is_some())
-            && self.avoidance.note(&node, self.now, most_paused)
-        {
+        let Some(node) = node else { return };
+        let Some((pool, _)) = self.ledger.queues.pools().find(|(pool, _)| self.is_in(*pool, &node)) else {
+            return;
+        };
+        // Pods that every node rejects must not close the partition.
+        let paused = self.avoidance.paused.iter().filter(|(_, other)| self.is_in(pool, other)).count();
+        if self.avoidance.note(&node, self.now, paused < (self.snapshot.pool_size(pool) / 2).max(1)) {
             self.revoke_on(&node);
             self.warn_of_avoided_nodes();
         }

@@ -220,6 +220,7 @@ impl Scheduler {
             Event::Recheck => {
                 own.line.recheck();
                 own.outstanding.lift_pace();
+                own.forecast.chore.due = Some(own.now);
                 own.services.start_over(own.now);
                 own.ledger.queues.refresh_fully();
             }

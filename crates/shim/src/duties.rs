@@ -2,7 +2,7 @@
 
 use bayplan_framework::plugin::Needs;
 use bayplan_framework::profile::{ProfileErrors, Registry};
-use bayplan_scheduler::{Reconfiguration, Settings};
+use bayplan_scheduler::{EvictionMode, Reconfiguration, Settings};
 use tokio::sync::mpsc;
 
 /// Volcano may be running too, so its objects are written to only under its name.
@@ -14,6 +14,7 @@ pub struct Duties {
     pub(crate) needs: Needs,
     pub(crate) publishes_usage: bool,
     pub(crate) keeps_history: bool,
+    pub(crate) may_evict: bool,
 }
 
 impl Duties {
@@ -23,6 +24,7 @@ impl Duties {
             needs: needs.clone(),
             publishes_usage: settings.profiles.iter().any(|profile| profile.name == VOLCANO),
             keeps_history: settings.fairness_half_life.is_some(),
+            may_evict: settings.brakes.evictions == EvictionMode::On,
         }
     }
 }

@@ -86,7 +86,7 @@ impl Reviews {
                 .header(CONTENT_TYPE, "application/json")
                 .body(serde_json::json!(review).to_string().into())
                 .map_err(|error| ApiError::NotSent(error.to_string()))?;
-            self.throttle.pass(&self.gate).await?;
+            self.throttle.pass(&self.gate).await;
             decode(&exchange(&self.client, request, self.throttle.request_timeout(), &self.gate).await?)
         };
         answer

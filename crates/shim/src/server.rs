@@ -126,7 +126,7 @@ impl Server {
     ) -> Result<Bytes, ApiError> {
         let last_try = Instant::now() + self.throttle.request_timeout();
         loop {
-            self.throttle.turn(gate).await?;
+            self.throttle.turn(gate).await;
             let (head, deadline) = prepare()?;
             // The server gives up when the client does, rather than carry the request out later.
             let uri = format!("{path}?timeout={}ms", deadline.as_millis().max(1));

@@ -138,11 +138,6 @@ impl Shim {
         on_ready: impl FnOnce(),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
-        let throttle = self.throttle();
-        let stop = async {
-            stop.await;
-            throttle.stop();
-        };
         let Self { mut role, reader, courier, candidate, actions, reloads, .. } = self;
         let drive = |role| Driver::new(role, &duties, inbox, actions, reader, courier);
         let Some(mut candidate) = candidate else { return drive(role).run(reloads, on_ready, stop).await };

@@ -75,7 +75,8 @@ impl Reload {
         self.reloader.reload(&self.registry, settings)?;
         self.throttle.set(limits);
         self.extenders = extenders;
-        if let Some(last_good) = &self.last_good {
+        // The way to the cluster has not been tried if it is new, and may be the mistake.
+        if let Some(last_good) = self.last_good.as_ref().filter(|_| connection.meets(&self.connection)) {
             last_good.offer(config);
         }
 

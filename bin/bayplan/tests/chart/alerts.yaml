@@ -141,11 +141,10 @@ tests:
         eval_time: 12m
         exp_samples: [{labels: '{job="bayplan", severity="warning"}', value: 1}]
 
-  - name: Withheld by a dry run, and then by the rate limit
+  - name: The rate limit engages once, and then over and over
     interval: 1m
     input_series:
-      - {series: 'bayplan_evictions_withheld_total{job="bayplan", instance="a", cause="reclaim"}', values: 0+60x50}
-      - {series: 'bayplan_brake_engaged{job="bayplan", instance="a", brake="evictions_dry_run"}', values: 1x24 0x25}
+      - {series: 'bayplan_brake_engaged{job="bayplan", instance="a", brake="eviction_rate"}', values: 0 1 0x21 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0}
       - {series: 'bayplan_brake_engaged{job="bayplan", instance="a", brake="holds_off"}', values: 1x50}
     promql_expr_test:
       - expr: &EvictionsThrottled 'sum without (alertname, alertstate) (ALERTS{alertname="BayplanEvictionsThrottled", alertstate="firing"})'
@@ -199,6 +198,13 @@ tests:
       - {series: 'bayplan_queue_entitled{job="bayplan", instance="a", partition="default", queue="root.content", resource="gpu"}', values: 8x70}
       - {series: 'bayplan_queue_allocated{job="bayplan", instance="a", partition="default", queue="root.plain", resource="gpu"}', values: 0x70}
       - {series: 'bayplan_queue_pending{job="bayplan", instance="a", partition="default", queue="root.plain", resource="gpu"}', values: 1x70}
+      - {series: 'bayplan_queue_allocated{job="bayplan", instance="a", partition="default", queue="root", resource="gpu"}', values: 6x70}
+      - {series: 'bayplan_queue_pending{job="bayplan", instance="a", partition="default", queue="root", resource="gpu"}', values: 13x70}
+      - {series: 'bayplan_queue_entitled{job="bayplan", instance="a", partition="default", queue="root", resource="gpu"}', values: 64x70}
+      - {series: 'bayplan_queue_wait_seconds_count{job="bayplan", instance="a", partition="default", queue="root.starved"}', values: 0x70}
+      - {series: 'bayplan_queue_wait_seconds_count{job="bayplan", instance="a", partition="default", queue="root.greedy"}', values: 0x70}
+      - {series: 'bayplan_queue_wait_seconds_count{job="bayplan", instance="a", partition="default", queue="root.content"}', values: 0x70}
+      - {series: 'bayplan_queue_wait_seconds_count{job="bayplan", instance="a", partition="default", queue="root.plain"}', values: 0x70}
     promql_expr_test:
       - expr: &QueueStarved 'sum without (alertname, alertstate) (ALERTS{alertname="BayplanQueueStarved", alertstate="firing"})'
         eval_time: 59m

@@ -13,9 +13,9 @@ const DEFAULT: &str = "default-scheduler";
 
 /// Kubernetes has had the feature since 1.32.
 fn is_too_old() -> bool {
-    let help = Programs::find_or_install()
-        .map(|programs| run(Command::new(programs.api_server).arg("--help")).unwrap());
-    help.is_ok_and(|help| !help.contains("MutatingAdmissionPolicy"))
+    let version = Programs::find_or_install()
+        .map(|programs| run(Command::new(programs.api_server).arg("--version")).unwrap());
+    version.is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < 32)
 }
 
 #[test]

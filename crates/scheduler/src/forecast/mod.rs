@@ -1,10 +1,11 @@
 //! Estimates when the waiting work that holds no room will start, where run times are known.
 //!
-//! The work is played forward in the order in which it would get a reservation, and none overtakes another on a
-//! node or under a limit. The estimates decide nothing.
+//! The work is played forward by priority, then by the share that its queue would have by then, and then by age.
+//! None overtakes another on a node or under a limit. The estimates decide nothing.
 
 mod outlook;
 mod timeline;
+mod turns;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use bayplan_framework::model::Shape;
 use foldhash::HashMap;
 
 use self::outlook::Outlook;
+use self::turns::Turns;
 use crate::pacing::{Chore, for_each};
 use crate::record::{Pending, PodId};
 use crate::settings::LONGEST_DELAY;
@@ -87,30 +89,36 @@ impl Scheduler {
     }
 
     fn play_forward(&mut self) -> BTreeMap<PodId, SystemTime> {
-        let (heads, now) = (self.most_senior(), self.now);
+        let (mut turns, now) = (Turns::new(self, self.most_senior()), self.now);
         let (mut outlook, mut starts) = (Outlook::new(self), BTreeMap::new());
         let mut latest_in_queue = HashMap::default();
-        for head in heads {
-            if starts.len() >= MOST_PODS || outlook.effort >= MOST_EFFORT {
-                break;
-            }
+        while starts.len() < MOST_PODS
+            && outlook.effort < MOST_EFFORT
+            && let Some(work) = turns.next(&mut outlook)
+        {
             let own = &*outlook.own;
-            let gang = own.pending[head].group().and_then(|group| own.line.gang_of(group));
-            let work = match gang {
-                Some(gang) => own.muster(gang, None).ok().and_then(|members| own.together(head, members)),
-                None => own.single(head),
-            };
-            let Some(work) = work.filter(|work| work.holdings.is_empty() && own.is_foreseeable(work)) else {
-                continue;
-            };
-            let is_behind = own.pending[head].group().is_some_and(|group| own.line.is_behind(group));
+            let head = &own.pending[work.head];
+            let is_behind = head.group().is_some_and(|group| own.line.is_behind(group));
+            let is_told = work.holdings.is_empty() && own.is_foreseeable(&work);
             let latest = latest_in_queue.entry(work.queue).or_insert(Some(now));
-            let start =
-                if is_behind { *latest } else { Some(now) }.and_then(|from| outlook.book(&work, from));
+            // Work whose start cannot be told takes its room all the same. A holder has its own already.
+            let start = if work.holdings.is_empty() {
+                if is_behind { *latest } else { Some(now) }.and_then(|from| outlook.book(&work, from))
+            } else {
+                own.holds.estimate_for(head)
+            };
             *latest = latest.zip(start).map(|(latest, start)| latest.max(start));
-            starts.extend(work.members.iter().filter_map(|id| Some((*id, start?))));
+            starts.extend(work.members.iter().filter(|_| is_told).filter_map(|id| Some((*id, start?))));
         }
         starts
+    }
+
+    /// The work that a waiting pod stands for.
+    fn work_of(&self, head: PodId) -> Option<Work> {
+        match self.pending[head].group().and_then(|group| self.line.gang_of(group)) {
+            Some(gang) => self.together(head, self.muster(gang, None).ok().filter(|own| !own.is_empty())?),
+            None => self.single(head),
+        }
     }
 
     /// The pods that wait for room, most senior first. One stands for each gang, however large.
@@ -144,9 +152,7 @@ impl Scheduler {
                 || !shape.pod_anti_affinity.required.is_empty()
                 || !shape.host_ports.is_empty()
         };
-        !work.asks_extenders
-            && !work.members.is_empty()
-            && !work.members.iter().any(|id| minds_others(&self.pending[*id].pod().shape))
+        !work.asks_extenders && !work.members.iter().any(|id| minds_others(&self.pending[*id].pod().shape))
     }
 }
 

@@ -2,18 +2,20 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hash::Hash;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Pod, PodSpec, Shape, Uid};
 use bayplan_framework::snapshot::{NodeId, NodeSet, Pool};
-use bayplan_objects::QuotaId;
+use bayplan_objects::{Quota, QuotaId};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 use super::timeline::Timeline;
 use crate::Scheduler;
-use crate::ledger::{Account, Stance};
+use crate::ledger::{Account, AppId, Stance};
+use crate::queues::QueueId;
 use crate::record::PodId;
 use crate::settings::LONGEST_DELAY;
 use crate::work::{Domain, Retry, Work};
@@ -33,6 +35,7 @@ pub(super) struct Outlook<'a> {
     pub(super) own: &'a mut Scheduler,
     nodes: HashMap<NodeId, Timeline>,
     limits: HashMap<QuotaId, Timeline>,
+    queues: HashMap<QueueId, Timeline>,
     /// The nodes that would take a shape if they had room.
     suitable: HashMap<(Pool, Shape), NodeSet>,
     openings: HashMap<(Pool, Shape), Openings>,
@@ -42,29 +45,57 @@ pub(super) struct Outlook<'a> {
 
 impl<'a> Outlook<'a> {
     pub(super) fn new(own: &'a mut Scheduler) -> Self {
-        let limits = own.limit_timelines();
+        let ledger = &own.ledger;
+        let limits = own.timelines(|id| ledger[id].quotas.iter().map(Quota::id));
+        let queues = own.timelines(|id| ledger.queues.lineage(ledger[id].queue));
         let (nodes, suitable, openings) = Default::default();
-        Self { own, nodes, limits, suitable, openings, effort: 0 }
+        Self { own, nodes, limits, queues, suitable, openings, effort: 0 }
     }
 
     /// Enters the work where its room comes soonest, from `earliest` on, and returns when that is.
     pub(super) fn book(&mut self, work: &Work, earliest: SystemTime) -> Option<SystemTime> {
-        let earliest = earliest.max(self.room_under_limits(work)?);
-        let domains = self.own.domains_to_clear(work, &mut Retry::default());
-        let drafts = domains.iter().filter_map(|domain| self.draft(work, domain, earliest));
-        // Work that could start now is kept waiting by something that is not known here.
-        let Draft { start, spots, .. } =
-            drafts.min_by_key(|draft| draft.start).filter(|draft| draft.start > self.own.now)?;
+        let Draft { start, spots, .. } = self.best_draft(work, earliest)?;
         for (id, node) in spots {
             let pending = &self.own.pending[id];
             let size = pending.pod().shape.requests.actual();
             let end = pending.submission.max_runtime.map(|runtime| start + runtime.min(LONGEST_DELAY));
             self.nodes.entry(node).and_modify(|own| own.book(size, start, end));
+            for queue in self.own.ledger.queues.lineage(work.queue) {
+                self.queues.entry(queue).or_insert_with(|| Timeline::unused(start)).book(size, start, end);
+            }
             for quota in pending.entry.application().iter().flat_map(|id| &self.own.ledger[*id].quotas) {
                 self.limits.entry(quota.id()).and_modify(|own| own.book(size, start, end));
             }
         }
         Some(start)
+    }
+
+    /// When the work would start, if it went next.
+    pub(super) fn soonest(&mut self, work: &Work) -> Option<SystemTime> {
+        Some(self.best_draft(work, self.own.now)?.start)
+    }
+
+    /// How much of its entitlement a queue will be using at `time`, at each level from the top. Lower goes first.
+    pub(super) fn standing(&self, leaf: Option<QueueId>, time: SystemTime) -> Vec<f64> {
+        let queues = &self.own.ledger.queues;
+        let ratio = |id: QueueId| {
+            let used = self.queues.get(&id).map(|own| own.used_at(time)).unwrap_or_default();
+            let ratios = queues[id].shares.entitled.shares(&used).map(|(_, share)| share.to_f64());
+            ratios.reduce(f64::max).unwrap_or(f64::INFINITY)
+        };
+        let Some(leaf) = leaf else { return vec![f64::INFINITY] };
+        let mut ratios: Vec<_> =
+            queues.lineage(leaf).filter(|id| queues[*id].parent.is_some()).map(ratio).collect();
+        ratios.reverse();
+        ratios
+    }
+
+    fn best_draft(&mut self, work: &Work, earliest: SystemTime) -> Option<Draft> {
+        let earliest = earliest.max(self.room_under_limits(work)?);
+        let domains = self.own.domains_to_clear(work, &mut Retry::default());
+        let drafts = domains.iter().filter_map(|domain| self.draft(work, domain, earliest));
+        // Work that could start now is kept waiting by something that is not known here.
+        drafts.min_by_key(|draft| draft.start).filter(|draft| draft.start > self.own.now)
     }
 
     fn room_under_limits(&mut self, work: &Work) -> Option<SystemTime> {
@@ -76,8 +107,7 @@ impl<'a> Outlook<'a> {
         }
         let size = ask.wants.total();
         ask.wants.iter().flat_map(|(id, _)| &ledger[id].quotas).try_fold(now, |latest, quota| {
-            let unused = || Timeline::new(now, Amount::new(), Vec::new());
-            let timeline = self.limits.entry(quota.id()).or_insert_with(unused);
+            let timeline = self.limits.entry(quota.id()).or_insert_with(|| Timeline::unused(now));
             Some(latest.max(timeline.opening(|used| quota.max().first_excess(used, &size).is_none())?))
         })
     }
@@ -185,17 +215,22 @@ impl Scheduler {
         Some((end, Arc::clone(submission.pod.shape.requests.actual())))
     }
 
-    fn limit_timelines(&self) -> HashMap<QuotaId, Timeline> {
+    /// The use of each thing that an application's pods `count_toward`.
+    fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
+        &self,
+        count_toward: impl Fn(AppId) -> I,
+    ) -> HashMap<K, Timeline> {
         let pending = self.pending.iter().map(|(_, own)| (&own.entry, own.pod()));
         let pods = self.bound.values().map(|own| (&own.entry, &own.submission.pod)).chain(pending);
-        let mut loads: HashMap<QuotaId, (Amount, Vec<_>)> = HashMap::default();
+        let mut loads: HashMap<K, (Amount, Vec<_>)> = HashMap::default();
         for (entry, pod) in pods {
             let has_taken = |own: &&Account| !matches!(own.stance, Stance::Gated | Stance::Asking);
             let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
-            for quota in &self.ledger[account.application].quotas {
-                let (used, ends) = loads.entry(quota.id()).or_default();
+            let end = self.end_of(&pod.uid);
+            for key in count_toward(account.application) {
+                let (used, ends) = loads.entry(key).or_default();
                 *used += &*account.size;
-                ends.extend(self.end_of(&pod.uid));
+                ends.extend(end.clone());
             }
         }
         loads.into_iter().map(|(id, (used, ends))| (id, Timeline::new(self.now, used, ends))).collect()

@@ -1,4 +1,4 @@
-//! The use of one node or one limit, from now on.
+//! The use of one node, limit or queue, from now on.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,6 +21,10 @@ impl Timeline {
         Self { from: now, used, ends: ends.into() }
     }
 
+    pub(super) fn unused(now: SystemTime) -> Self {
+        Self::new(now, Amount::new(), Vec::new())
+    }
+
     /// The first time at which `has_room` accepts what is used.
     pub(super) fn opening(&self, has_room: impl Fn(&Amount) -> bool) -> Option<SystemTime> {
         if has_room(&self.used) {
@@ -31,6 +35,11 @@ impl Timeline {
             used.saturating_sub_assign(size);
             has_room(&used).then_some(self.from.max(*end))
         })
+    }
+
+    pub(super) fn used_at(&self, time: SystemTime) -> Amount {
+        let ended = self.ends.iter().take_while(|(end, _)| *end <= time);
+        self.used.saturating_sub(&ended.map(|(_, size)| &**size).sum())
     }
 
     /// Enters a pod that runs from `start` to `end`, or for ever.

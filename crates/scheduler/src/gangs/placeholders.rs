@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Uid};
 
+use crate::ledger::AppId;
 use crate::pacing::Chore;
 use crate::work::Work;
 use crate::{EvictionCause, Scheduler, Submission};
@@ -54,7 +55,11 @@ impl Scheduler {
     /// Whether placeholders of the work's own application are on nodes.
     pub(crate) fn has_placeholders(&self, work: &Work) -> bool {
         let application = self.pending[work.head].entry.application();
+        work.gang.is_some() && application.is_some_and(|own| self.has_placeholders_of(own))
+    }
+
+    pub(super) fn has_placeholders_of(&self, application: AppId) -> bool {
         let mut entries = self.placeholders.on_nodes.iter().filter_map(|uid| self.entry_of(uid));
-        work.gang.is_some() && entries.any(|entry| entry.application() == application)
+        entries.any(|entry| entry.application() == Some(application))
     }
 }

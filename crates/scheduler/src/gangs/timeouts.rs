@@ -48,6 +48,12 @@ impl Gang {
 impl Scheduler {
     /// Acts on the time-out that is due, and sets the timer for those that are not yet.
     pub(super) fn watch_time(&mut self, id: GangId) {
+        if self.is_kept_back(id) {
+            let run = &mut self.gangs[id].run;
+            (run.short_of_nodes_since, run.below_minimum_since) = (None, None);
+            run.failed_binds.clear();
+            return self.gangs.set_timer(id, None);
+        }
         let (now, settings, gang) = (self.now, &self.settings.gangs, &mut self.gangs[id]);
         let after =
             |since: Option<SystemTime>, wait: Option<Duration>| Some(since? + wait?.min(LONGEST_DELAY));
@@ -67,6 +73,15 @@ impl Scheduler {
         if self.gangs[id].run.timed_out == Some(GangTimeout::Hard) {
             self.fail_members(id);
         }
+    }
+
+    /// Whether a pause, or its own placeholders, keep it waiting. That time is not held against it.
+    fn is_kept_back(&self, id: GangId) -> bool {
+        let mut waiting = self.gangs[id].roster.uids(&[State::Gated, State::Waiting]);
+        let Some(application) = waiting.find_map(|uid| self.entry_of(uid)?.application()) else {
+            return false;
+        };
+        self.pause_of(self.ledger[application].queue).is_some() || self.has_placeholders_of(application)
     }
 
     fn end_gang(&mut self, id: GangId, cause: &str) {

@@ -8,7 +8,7 @@ use crate::line::Band;
 use crate::record::Phase;
 use crate::settings::LONGEST_DELAY;
 use crate::work::Work;
-use crate::{Consent, EvictionCause, Scheduler};
+use crate::{Consent, EvictionCause, EvictionMode, Scheduler};
 
 /// The pods that run on lent room, each with the first pods of the work that it was held for.
 pub(crate) type Borrowers = HashMap<Uid, Vec<Uid>>;
@@ -88,7 +88,7 @@ impl Scheduler {
         self.settings.reservations.backfill
             && work.members.iter().map(|id| &self.pending[*id].submission).all(|own| {
                 let end = own.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
-                own.consent == Consent::Eager
+                (own.consent == Consent::Eager && self.settings.brakes.evictions == EvictionMode::On)
                     || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
             })
     }

@@ -204,6 +204,11 @@ impl Outbox {
         self.evictions.push_back(eviction);
     }
 
+    /// Takes back the evictions that have not been sent.
+    pub(crate) fn take_evictions(&mut self) -> impl Iterator<Item = Eviction> {
+        self.evictions.drain(..)
+    }
+
     /// The next write that may start now.
     pub(crate) fn poll(&mut self, now: Now, binds_in_flight: usize) -> Option<Write> {
         self.next_urgent(now)

@@ -6,7 +6,6 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bayplan_kubernetes::api::ApiError;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::timeout;
 
@@ -61,13 +60,12 @@ struct State {
     /// When all that has been sent would have been, had it gone at the steady rate.
     paid_until: Instant,
     bind_slots: Arc<Semaphore>,
-    is_stopping: bool,
 }
 
 impl State {
     fn new(limits: Limits, now: Instant) -> Self {
         let bind_slots = Arc::new(Semaphore::new(limits.bind_slots()));
-        Self { limits, paid_until: now, bind_slots, is_stopping: false }
+        Self { limits, paid_until: now, bind_slots }
     }
 
     /// Counts a request if the rate allows one, and else says how long until it does.
@@ -106,11 +104,6 @@ impl Throttle {
         self.state.borrow().limits.request_timeout
     }
 
-    /// From now on a request that would have to wait is refused, so that none delays the hand-over.
-    pub(crate) fn stop(&self) {
-        self.state.send_modify(|state| state.is_stopping = true);
-    }
-
     /// There is no deadline here: the binds ahead of this one each have theirs.
     pub(crate) async fn bind_slot(&self) -> Option<OwnedSemaphorePermit> {
         let slots = Arc::clone(&self.state.borrow().bind_slots);
@@ -118,23 +111,23 @@ impl Throttle {
     }
 
     /// Waits until `gate` is open and the rate allows another request. It is safe to cancel.
-    pub(crate) async fn turn(&self, gate: &Gate) -> Result<(), ApiError> {
+    pub(crate) async fn turn(&self, gate: &Gate) {
         loop {
-            self.pass(gate).await?;
+            self.pass(gate).await;
             if self.state.borrow().limits.qps.is_none() {
-                return Ok(());
+                return;
             }
             let _first = self.line.acquire().await;
-            self.wait_while(|| self.admit()).await?;
+            self.wait_while(|| self.admit()).await;
             if !gate.is_closed() {
-                return Ok(());
+                return;
             }
         }
     }
 
     /// Waits until `gate` is open, for a request that the rate does not count.
-    pub(crate) async fn pass(&self, gate: &Gate) -> Result<(), ApiError> {
-        self.wait_while(|| gate.wait()).await
+    pub(crate) async fn pass(&self, gate: &Gate) {
+        self.wait_while(|| gate.wait()).await;
     }
 
     fn admit(&self) -> Option<Duration> {
@@ -147,15 +140,11 @@ impl Throttle {
         wait
     }
 
-    async fn wait_while(&self, wait: impl Fn() -> Option<Duration>) -> Result<(), ApiError> {
+    async fn wait_while(&self, wait: impl Fn() -> Option<Duration>) {
         let mut changes = self.state.subscribe();
         while let Some(wait) = wait() {
-            if self.state.borrow().is_stopping {
-                return Err(ApiError::NotSent("this scheduler is stopping".to_owned()));
-            }
             _ = timeout(wait, changes.changed()).await;
         }
-        Ok(())
     }
 }
 

@@ -101,9 +101,9 @@ impl Tap {
         let has = |start| query.split('&').any(|pair| pair.starts_with(start));
         let (is_watch, is_list) = (has("watch=true"), has("limit="));
         if is_list {
-            self.reader.throttle.turn(&self.gate).await?;
+            self.reader.throttle.turn(&self.gate).await;
         } else {
-            self.reader.throttle.pass(&self.gate).await?;
+            self.reader.throttle.pass(&self.gate).await;
         }
         let deadline = if is_watch { timing.grace } else { timing.page };
         let response = timeout(deadline, self.reader.client.send(request))

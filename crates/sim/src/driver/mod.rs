@@ -81,6 +81,8 @@ impl Driver {
         self.await_pauses();
         // A parked pod's message describes the cluster as it was when the pod was tried, and entitlements may lag.
         self.send(vec![Event::Recheck]);
+        // Starts are estimated once the pods are back at rest.
+        self.send(Vec::new());
         self.look_up_charges();
         self.report(None)
     }

@@ -64,15 +64,18 @@ impl Collector for Scrape {
         let census = monitor.census.get(&monitor.cluster, Instant::now());
         let survey = monitor.shown.survey(&monitor.cluster, &census);
         // Every replica sees the same pods, and one that has lost its lease may not have noticed yet.
-        let is_billing = monitor.link.role() == Role::Leader;
-        let readings = if is_billing { monitor.cluster.meter().read() } else { Vec::new() };
+        let role = monitor.link.role();
+        let readings = if role == Role::Leader { monitor.cluster.meter().read() } else { Vec::new() };
         let mut overflow = survey.overflow;
 
         daemon::encode(monitor, page)?;
-        state::encode(&monitor.stats(), page)?;
+        state::encode(&monitor.stats(), role, page)?;
         monitor.decisions.encode(&survey, &mut overflow, page)?;
-        queues::encode(&survey, page)?;
-        census.encode(&survey, page)?;
+        // A standby gives no pod a queue, and its capacity would count twice in a sum over replicas.
+        if role != Role::Standby {
+            queues::encode(&survey, page)?;
+            census.encode(&survey, page)?;
+        }
         chargeback(&readings, page)?;
         page.counters(
             "bayplan_shadow_comparisons_total",

@@ -5,8 +5,9 @@ use std::fmt;
 use bayplan_scheduler::Stats;
 
 use super::page::{Page, flag};
+use crate::Role;
 
-pub(super) fn encode(stats: &Stats, page: &mut Page<'_>) -> fmt::Result {
+pub(super) fn encode(stats: &Stats, role: Role, page: &mut Page<'_>) -> fmt::Result {
     let Stats { active, backoff, unschedulable, gated, held, brakes, .. } = *stats;
     page.gauges(
         "scheduler_pending_pods",
@@ -18,7 +19,7 @@ pub(super) fn encode(stats: &Stats, page: &mut Page<'_>) -> fmt::Result {
             ("gated", gated),
             ("held", held),
         ]
-        .map(|(queue, pods)| ([("queue", queue)], pods)),
+        .map(|(queue, pods)| ([("queue", queue)], if role == Role::Standby { 0 } else { pods })),
     )?;
     page.gauges(
         "scheduler_cache_size",

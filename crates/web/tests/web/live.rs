@@ -183,3 +183,17 @@ async fn a_shadow_serves_its_totals_and_the_latest_differences() {
     assert!(latest["message"].as_str().unwrap().contains("Insufficient cpu"), "{latest}");
     assert!(latest["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok(), "{latest}");
 }
+
+#[test]
+fn a_standby_shows_no_backlog_or_capacity_that_the_leader_shows_too() {
+    let mut live = Live::new(|_| {});
+    let stage = live.step(0, [Event::Pod(ours(pod("huge", "cpu=1000")))]);
+    let series = [
+        r#"scheduler_pending_pods{queue="unschedulable"}"#,
+        r#"bayplan_queue_pending{partition="default",queue="root",resource="cpu"}"#,
+    ];
+    for (role, expected) in [(Role::Leader, [Some(1.0), Some(1000.0)]), (Role::Standby, [Some(0.0), None])] {
+        stage.link.set(role, &[]);
+        assert_eq!(series.map(|series| stage.value(series)), expected);
+    }
+}

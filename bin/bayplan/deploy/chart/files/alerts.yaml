@@ -78,10 +78,8 @@ groups:
           summary: "{{ $labels.job }} refuses its configuration, brakes included, and runs on the last good one."
 
       - alert: BayplanEvictionsThrottled
-        # With a brake on, evictions are withheld on purpose.
-        expr: >-
-          sum by (job) (rate(bayplan_evictions_withheld_total{job="bayplan"}[5m])) > 0
-          unless max by (job) (bayplan_brake_engaged{job="bayplan", brake=~"evictions_off|evictions_dry_run"}) == 1
+        # The limit engages and lifts again every few seconds.
+        expr: max by (job) (max_over_time(bayplan_brake_engaged{job="bayplan", brake="eviction_rate"}[5m])) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -103,10 +101,12 @@ groups:
 
       - alert: BayplanQueueStarved
         # Within its entitlement in every resource that it has one of, even if all its waiting work ran.
+        # Only leaves have waits, and a parent's work may be held by a child's maximum.
         expr: >-
           max by (job, partition, queue) (
             bayplan_queue_pending{job="bayplan"} > 0 and bayplan_queue_entitled{job="bayplan"}
           )
+          and on (job, partition, queue) bayplan_queue_wait_seconds_count{job="bayplan"}
           unless on (job, partition, queue)
           bayplan_queue_allocated{job="bayplan"} + bayplan_queue_pending{job="bayplan"}
             > bayplan_queue_entitled{job="bayplan"}

@@ -67,13 +67,13 @@ pub(super) fn keeps_what_it_has_to_say_until_it_leads(stage: &Stage) {
         "spec": {"holderIdentity": "another", "leaseDurationSeconds": 600},
     });
     stage.api.create(&lease).unwrap();
-    stage.submit("p", "1", json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
+    stage.submit_with("p", "1", json!({"annotations": {"bayplan.io/min-members": "many"}}), json!({}));
     let standby = stage.start(&[]);
-    standby.shows(r#"scheduler_pending_pods{queue="active"}"#, 1.0);
+    standby.shows(r#"scheduler_cache_size{type="nodes"}"#, 1.0);
     assert_eq!(stage.condition("p", "PodScheduled"), None);
 
     stage.api.patch(&stage.lease_path(), &json!({"spec": {"holderIdentity": null}})).unwrap();
-    assert_eq!(stage.waits("p", "spec.resourceClaims"), "Unsupported");
+    assert_eq!(stage.waits("p", "bayplan.io/min-members"), "Unsupported");
     assert!(!standby.log().contains("cannot update the status"));
 }
 

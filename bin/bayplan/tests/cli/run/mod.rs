@@ -75,4 +75,5 @@ fn is_safe_to_adopt_on_a_real_cluster() {
     adoption::from_yunikorn(&Stage::new(&plane, "yunikorn"));
     safety::brakes_are_set_and_released_by_a_reload(&Stage::new(&plane, "brakes"));
     safety::a_restart_after_a_bad_edit_keeps_scheduling_loudly(&Stage::new(&plane, "fallback"));
+    safety::users_text_starts_no_line_of_the_log(&Stage::new(&plane, "forger"));
 }

@@ -43,6 +43,8 @@ pub(super) fn a_restart_after_a_bad_edit_keeps_scheduling_loudly(stage: &Stage) 
     stores("early");
     stage.configure("[queues.q]\nmax = { cpu = 1 }");
     stores("max");
+    stage.configure("leader-election.lease-name = 'untried'");
+    daemon.logs("only after a restart");
     stage.configure(BAD);
     daemon.stop();
     assert!(refusal(&[&flag, "--node-selector=pool:other"]).contains("it was stored under other flags"));
@@ -61,4 +63,12 @@ pub(super) fn a_restart_after_a_bad_edit_keeps_scheduling_loudly(stage: &Stage) 
     stage.configure("[queues.q]");
     stage.binds("second");
     daemon.shows("bayplan_config_from_cluster", 0.0);
+}
+
+pub(super) fn users_text_starts_no_line_of_the_log(stage: &Stage) {
+    let annotations = json!({"yunikorn.apache.org/namespace.guaranteed": r#"{"a\nFORGED\rb": "x"}"#});
+    let path = format!("/api/v1/namespaces/{}", stage.name);
+    stage.api.patch(&path, &json!({"metadata": {"annotations": annotations}})).unwrap();
+    let log = stage.start(&[]).log();
+    assert!(log.contains("FORGED") && !log.contains("\nFORGED") && !log.contains('\r'), "{log}");
 }

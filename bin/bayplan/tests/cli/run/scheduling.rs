@@ -62,8 +62,12 @@ pub(super) fn wakes_a_pod_on_the_change_that_lets_it_fit(stage: &Stage) {
 
 pub(super) fn leaves_an_unsupported_pod_waiting(stage: &Stage) {
     let _daemon = stage.start(&[]);
-    stage.submit("p", "1", json!({"resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}]}));
-    assert_eq!(stage.waits("p", "spec.resourceClaims"), "Unsupported");
+    stage.submit(
+        "p",
+        "1",
+        json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
+    );
+    assert_eq!(stage.waits("p", "spec.volumes"), "Unsupported");
 }
 
 pub(super) fn preempts_and_tells_both_pods(stage: &Stage) {

@@ -150,3 +150,17 @@ fn pausing_a_queue_that_does_not_exist_is_warned_of() {
     assert_eq!(yard.pod("p", "cpu=1; queue tema").run(5), "");
     assert_eq!(yard.stage.scheduler.stats().warnings, 0);
 }
+
+#[test]
+fn a_gang_does_not_time_out_for_a_member_that_a_pause_holds_back() {
+    let with = |paused: &[&str]| {
+        let mut settings = queues(&["a"]);
+        settings.brakes.paused_queues = paused.iter().map(|path| path.parse().unwrap()).collect();
+        settings.gangs.below_minimum_timeout = Some(std::time::Duration::from_secs(10));
+        settings
+    };
+    let mut yard = Yard::new(1, "cpu=4", with(&["a"]));
+    yard.pod("g0", "cpu=1; queue a; gang g 2; on n0").pod("g1", "cpu=1; queue a; gang g 2");
+    assert_eq!(yard.run(100), "");
+    assert_eq!(yard.reload(with(&[])).run(100), "100s: g1 -> n0");
+}

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{PodAffinityTerm, PreemptionPolicy, Requirement};
 use bayplan_framework::testing::{HOSTNAME, pod};
-use bayplan_objects::QueueSettings;
+use bayplan_objects::{ApplicationOrder, QueueSettings};
 use bayplan_scheduler::{
     Consent, GangKey, GangKind, GangSpec, Membership, PartitionSettings, Settings, Submission,
 };
@@ -44,6 +44,7 @@ fn queue(text: &str) -> QueueSettings {
             "weight" => own.weight = Some(value.parse().unwrap()),
             "offset" => own.priority_offset = value.parse().unwrap(),
             "reclaimable" => own.reclaimable = Some(value.parse().unwrap()),
+            "strict" => own.order = Some(ApplicationOrder::StrictFifo),
             "fence" => own.preemption_fence = true,
             "delay" => own.preemption_delay = Some(seconds(value)),
             "min-runtime" => own.min_runtime = Some(seconds(value)),

@@ -175,3 +175,18 @@ fn placeholders_stay_while_evictions_are_off_or_they_are_another_schedulers() {
         assert_eq!(yard.evictions.len(), 2);
     }
 }
+
+#[test]
+fn a_hard_gang_is_not_failed_for_the_room_that_its_own_placeholders_keep() {
+    let mut dry_run = plain();
+    dry_run.brakes.evictions = bayplan_scheduler::EvictionMode::DryRun;
+    let mut yard = Yard::new(3, dry_run);
+    yard.add(Some(&in_role(&spark("a", GangTimeout::Hard), "driver")), pod("d", CPU));
+    yard.add(None, pod("tg1", CPU).on("n1")).add(None, pod("tg2", CPU).on("n2"));
+    for (name, submission) in &mut yard.pods {
+        (submission.application, submission.is_placeholder) = (Some("a".into()), name.starts_with("tg"));
+    }
+    assert_eq!(yard.restart().pass(3600), "");
+    yard.reload(plain()).pass(5);
+    assert_eq!(yard.delete("tg1").delete("tg2").pass(5), "d");
+}

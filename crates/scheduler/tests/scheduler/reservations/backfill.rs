@@ -126,3 +126,10 @@ fn a_gang_that_borrowed_is_recalled_with_a_member_that_did_not() {
         assert_eq!(yard.starts.contains_key("big"), !victims.is_empty(), "{late}");
     }
 }
+
+#[test]
+fn no_room_is_lent_on_a_promise_to_go_while_evictions_are_off() {
+    let mut settings = settings(|_| ());
+    settings.brakes.evictions = bayplan_scheduler::EvictionMode::DryRun;
+    assert_eq!(half_held("runs 200", settings).pod("eager", "cpu=2; eager").run(600), "200s: big -> n0");
+}

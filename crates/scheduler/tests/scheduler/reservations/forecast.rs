@@ -1,7 +1,7 @@
 //! Estimated starts for the work that holds no room.
 
 use bayplan_framework::testing::node;
-use bayplan_scheduler::Settings;
+use bayplan_scheduler::{ReservationSettings, Settings};
 
 use super::{Yard, estimate, queues, settings};
 
@@ -79,4 +79,38 @@ fn an_estimate_follows_the_line_but_a_small_shift_is_not_announced() {
     assert_eq!(estimate(&yard, "p"), Some(10_000));
     yard.pod("long", "cpu=4; priority 5; meek; lasts 5000").run(200);
     assert_eq!(estimate(&yard, "p"), Some(15_100));
+}
+
+#[test]
+fn the_queue_that_will_be_furthest_below_its_share_is_taken_to_go_first() {
+    let mut settings = queues(&["a: weight 1; reclaimable false", "b: weight 1; reclaimable false"]);
+    settings.reservations.enabled = false;
+    let mut yard = Yard::new(2, "cpu=4", settings);
+    yard.pod("long", "cpu=4; queue a; lasts 9000; on n0").pod("short", "cpu=4; queue b; lasts 1000; on n1");
+    yard.pod("a0", "cpu=4; queue a; lasts 1000").run(1);
+    yard.pods(3, "b", "cpu=4; queue b; lasts 1000").run(200);
+    let names = ["a0", "b0", "b1", "b2"];
+    let told = estimates(&yard, names);
+    yard.run(9000);
+    assert_eq!(told, names.map(|name| Some(yard.starts[name])));
+    assert_eq!(told[0], Some(4000));
+}
+
+#[test]
+fn work_behind_a_holder_in_a_strict_queue_is_not_told_that_it_goes_first() {
+    let mut settings = queues(&["a: strict"]);
+    settings.reservations = ReservationSettings::default();
+    let mut yard = Yard::new(2, "cpu=4", settings);
+    yard.pod("x", "cpu=4; queue a; lasts 5000; on n0").pod("y", "cpu=4; queue a; lasts 500; on n1");
+    yard.pod("front", "cpu=4; queue a; only n0; lasts 100").run(1);
+    yard.pod("small", "cpu=1; queue a; only n1").run(200);
+    assert_eq!((yard.holders(), estimates(&yard, ["front", "small"])), (1, [Some(5000); 2]));
+}
+
+#[test]
+fn work_that_gets_no_estimate_still_takes_its_room_from_those_behind() {
+    let mut yard = Yard::new(1, "cpu=4", unreserved());
+    yard.pod("old", "cpu=4; lasts 1000; on n0").pod("picky", "cpu=4; avoids db; lasts 700").run(1);
+    yard.pod("plain", "cpu=4").run(200);
+    assert_eq!(estimates(&yard, ["picky", "plain"]), [None, Some(1700)]);
 }

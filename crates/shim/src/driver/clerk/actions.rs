@@ -12,6 +12,7 @@ impl Clerk {
         for action in actions {
             self.act_on(now, action);
         }
+        self.heed_brake();
     }
 
     fn act_on(&mut self, now: Now, action: Action) {

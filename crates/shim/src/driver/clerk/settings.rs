@@ -30,9 +30,20 @@ impl Clerk {
     pub fn reload(&mut self, now: Now, reconfiguration: Reconfiguration, duties: &Duties) {
         self.take_on(now, duties);
         self.for_loop.push(Event::Reconfigure(reconfiguration));
+        self.heed_brake();
+    }
+
+    /// Whoever turns evictions off wants no more of a plan that is under way either.
+    pub(super) fn heed_brake(&mut self) {
+        if !self.may_evict {
+            let cause = || "evictions have been turned off".to_owned();
+            let unsent = self.outbox.take_evictions().map(|own| own.victim.uid.clone());
+            self.for_loop.extend(unsent.map(|victim| Event::EvictionFailed { victim, cause: cause() }));
+        }
     }
 
     pub(super) fn take_on(&mut self, now: Now, duties: &Duties) {
+        self.may_evict = duties.may_evict;
         self.outbox.chores.publish_usage(now.instant, duties.publishes_usage);
         match (self.recall, duties.keeps_history) {
             (Recall::Unneeded, true) => {

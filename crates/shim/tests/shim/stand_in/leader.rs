@@ -1,10 +1,12 @@
 //! The whole shim and a real loop, as the holder of a stand-in's lease.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
+use bayplan_kubernetes::api::Offline;
 use bayplan_scheduler::{Action, Attempt, Host, Inbox, Scheduler, Settings, Stats};
-use bayplan_shim::{Duties, Election, Limits, Mode, Outlet, RunError, Shim, Vitals};
+use bayplan_shim::{Duties, Election, Limits, Mode, Outlet, Reloader, RunError, Shim, Vitals};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
@@ -34,6 +36,7 @@ impl Host for Sluggish {
 
 pub(super) struct Leader {
     pub(super) vitals: Vitals,
+    reloader: Reloader,
     dir: TempDir,
     stop: oneshot::Sender<()>,
     run: JoinHandle<Result<(), RunError>>,
@@ -66,8 +69,16 @@ impl Leader {
         thread::spawn(move || scheduler.run(&feed, &mut Sluggish(outlet)));
 
         let (vitals, (stop, stopped)) = (shim.vitals(), oneshot::channel());
+        let reloader = shim.reloader();
         let run = tokio::spawn(shim.run(duties, inbox, || (), async { _ = stopped.await }));
-        Self { vitals, dir, stop, run }
+        Self { vitals, reloader, dir, stop, run }
+    }
+
+    /// The settings must leave the profiles as they are.
+    pub(super) fn reload(&self, settings: Settings) {
+        let mut registry = bayplan_plugins::registry();
+        bayplan_kubernetes::register(&mut registry, Arc::new(Offline));
+        self.reloader.reload(&registry, settings).unwrap();
     }
 
     pub(super) fn rotate_token(&self, token: &str) {

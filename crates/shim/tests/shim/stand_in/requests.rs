@@ -4,10 +4,11 @@
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::Duration;
 
+use bayplan_scheduler::{EvictionMode, Settings};
 use serde_json::json;
 
 use super::leader::Leader;
-use super::server::Fault;
+use super::server::{Fault, Request};
 use super::{StandIn, eventually, pod};
 
 fn fail_binds(server: &StandIn, fault: Fault) {
@@ -128,4 +129,39 @@ async fn a_refused_token_is_read_again_from_its_file() {
     }
     leader.stop().await;
     assert!(has_released_the_lease(&server));
+}
+
+#[tokio::test]
+async fn binds_that_wait_for_the_rate_are_still_sent_before_a_hand_over() {
+    let server = StandIn::start().await;
+    server.submit(0..30);
+    let leader = Leader::start(&server, |limits| limits.qps = NonZeroU32::new(15)).await;
+    // The loop has placed them all before the second goes out.
+    server.receives(10, "binding").await;
+    leader.stop().await;
+    assert_eq!((server.writes("binding").len(), has_released_the_lease(&server)), (30, true));
+}
+
+#[tokio::test]
+async fn turning_evictions_off_stops_a_plan_that_is_under_way() {
+    let server = StandIn::start().await;
+    for index in 0..80 {
+        let mut victim = pod(&index.to_string(), 0, json!({"nodeName": "a"}));
+        victim["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "25m".into();
+        server.create("pods", victim);
+    }
+    server.create("pods", pod("high", 2, json!({"priority": 9})));
+    server.misbehave(|request| (request.target == "status").then_some(Fault::Unanswered));
+    let leader = Leader::start(&server, |limits| limits.request_timeout = Duration::from_secs(2)).await;
+    server.receives(16, "status").await;
+
+    let mut settings = Settings::default();
+    settings.brakes.evictions = EvictionMode::Off;
+    leader.reload(settings);
+    server.misbehave(|_| None);
+    let says_off = |status: &Request| status.body.to_string().contains("because evictions are off");
+    eventually("the preemptor to give up", || server.writes("status").iter().any(says_off)).await;
+    leader.stop().await;
+    let deletions = server.requests(|request| request.is_write && request.target.parse::<u8>().is_ok());
+    assert!(deletions.len() <= 16, "{}", deletions.len());
 }
