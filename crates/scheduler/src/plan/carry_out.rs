@@ -64,8 +64,11 @@ impl Scheduler {
 
     /// Whether the work may preempt by priority, and any pod has a lower one.
     pub(crate) fn may_outrank(&self, work: &Work) -> bool {
-        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
-            && self.ledger.queues[work.pool].catalog.settings.preemption.priority
+        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority) && self.preempts_by_priority(work)
+    }
+
+    pub(crate) fn preempts_by_priority(&self, work: &Work) -> bool {
+        self.ledger.queues[work.pool].catalog.settings.preemption.priority
             && self.pending[work.head].profile.has_post_filter()
             && self.may_preempt(work)
     }

@@ -32,6 +32,8 @@ pub(crate) struct Vigil {
     /// Whether there would be room for all of them on those nodes if they were empty.
     pub(super) could_ever_fit: bool,
     is_holder: bool,
+    /// The work's priority, if it may preempt. Once a lower pod runs, less than free room may do.
+    outranks_below: Option<i32>,
 }
 
 impl Scheduler {
@@ -74,6 +76,7 @@ impl Scheduler {
             missing: needed - now,
             could_ever_fit: ever >= needed,
             is_holder: false,
+            outranks_below: self.preempts_by_priority(work).then_some(work.priority),
         })
     }
 
@@ -99,7 +102,7 @@ impl Scheduler {
         let (ended, after) =
             (ended.shape.requests.actual(), node.allocatable.saturating_sub(node.requested()));
         let before = node.allocatable.saturating_sub(&(node.requested() + ended));
-        let (mut woken, mut nearer) = (Vec::new(), Vec::new());
+        let (mut woken, mut nearer, lowest) = (Vec::new(), Vec::new(), self.snapshot.lowest_priority());
         for (size, vigils) in self.line.vigils() {
             let gain = copies(size, |name| after.get(name)) - copies(size, |name| before.get(name));
             let was_in_way = size.saturating_sub(&before).overlaps(ended);
@@ -107,7 +110,8 @@ impl Scheduler {
                 continue;
             }
             for (group, head, vigil) in vigils.filter(|(.., vigil)| vigil.nodes.contains(node.id())) {
-                if was_in_way && self.holds.has_other_on(name, &self.pending[head]) {
+                let has_victims = lowest.zip(vigil.outranks_below).is_some_and(|(lowest, own)| lowest < own);
+                if has_victims || (was_in_way && self.holds.has_other_on(name, &self.pending[head])) {
                     // It may be able to have that room all the same.
                     woken.push((group, usize::MAX));
                 } else if gain > 0 {

@@ -40,6 +40,8 @@ const BUSY: usize = 8;
 /// A note that has waited this long behind binds goes anyway, a few at a time.
 const PATIENCE: Duration = Duration::from_secs(3);
 const CONCURRENT_OVERDUE_NOTES: usize = 2;
+/// Mostly the watch is only behind, and catches up in this time. It also paces a quarrel with another writer.
+const CORRECTION_DELAY: Duration = Duration::from_secs(2);
 /// Past half of this, notes no longer wait for binds; past all of it, the oldest events are dropped.
 /// Statuses need no limit: there is at most one for each waiting pod.
 const MOST_EVENTS: usize = 200_000;
@@ -84,7 +86,7 @@ impl Published {
 }
 
 /// What a pod should say.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Status {
     pub(crate) pod: Arc<Pod>,
     reason: WaitReason,
@@ -140,6 +142,8 @@ impl fmt::Display for Write {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     unbound: HashMap<Uid, Published>,
+    /// What each pod was last to say.
+    intended: HashMap<Uid, Status>,
     in_doubt: HashSet<Uid>,
     evictions: VecDeque<Eviction>,
     evicting: usize,
@@ -153,8 +157,13 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    /// The watch shows the pod with no node.
-    pub(crate) fn saw_unbound(&mut self, pod: Uid, published: Published) {
+    /// The watch shows the pod with no node. A write that was given up on, or a former leader's, may have landed late.
+    pub(crate) fn saw_unbound(&mut self, now: Instant, pod: Uid, published: Published) {
+        let says = |own: &Waiting| (own.reason.clone(), own.message.clone());
+        let is_wrong = |own: &&Status| published.status.as_ref().map(says) != Some(says(&own.waiting));
+        if let Some(status) = self.intended.get(&pod).filter(is_wrong) {
+            self.statuses.put(now + CORRECTION_DELAY, pod.clone(), status.clone());
+        }
         self.unbound.insert(pod, published);
     }
 
@@ -162,7 +171,7 @@ impl Outbox {
     pub(crate) fn stopped_waiting(&mut self, pod: &Uid) {
         if self.unbound.remove(pod).is_some() {
             self.in_doubt.remove(pod);
-            self.statuses.cancel(pod);
+            self.cancel_status(pod);
             self.failures.cancel(pod);
             self.events.cancel(&(pod.clone(), discriminant(&News::FailedScheduling(Name::default()))));
         }
@@ -182,16 +191,23 @@ impl Outbox {
 
     /// A bind is on its way, and overtakes what the pod was to say.
     pub(crate) fn binding(&mut self, pod: &Uid) {
+        self.cancel_status(pod);
+    }
+
+    fn cancel_status(&mut self, pod: &Uid) {
+        self.intended.remove(pod);
         self.statuses.cancel(pod);
     }
 
     pub(crate) fn report(&mut self, now: Now, pod: Arc<Pod>, reason: WaitReason, message: Name) {
         if reason == WaitReason::SchedulingGated {
-            self.statuses.cancel(&pod.uid);
+            self.cancel_status(&pod.uid);
         } else if self.unbound.contains_key(&pod.uid) {
             let nominated_node = pod.nominated_node.clone();
             let waiting = Waiting { reason: reason.as_str().into(), message, nominated_node };
-            self.statuses.put(now.instant, pod.uid.clone(), Status { pod, reason, waiting });
+            let (uid, status) = (pod.uid.clone(), Status { pod, reason, waiting });
+            self.intended.insert(uid.clone(), status.clone());
+            self.statuses.put(now.instant, uid, status);
         }
     }
 

@@ -158,7 +158,15 @@ fn calm(world: &mut World, dice: &mut Dice) -> Verdict {
         for name in leaving {
             world.withdraw(name);
         }
-        world.settle()?;
+        match world.settle() {
+            // With fairness over time, queues take turns for ever at what cannot be divided.
+            Err(Violation { invariant: Invariant::ComesToRest, .. }) if world.policy.half_life.is_some() => {
+                world.stage.count("rests only without fairness over time");
+                world.reload(Policy { half_life: None, ..Policy::clone(&world.policy) });
+                world.settle()?;
+            }
+            verdict => verdict?,
+        }
         // Whatever fits must be placed once no room is held. Half of the seeds keep their holds to the end.
         if world.loops().iter().any(|(_, stats)| stats.reservations > 0) {
             world.stage.count("rests with room held");

@@ -8,6 +8,7 @@ use bayplan_scheduler::{Action, Eviction, EvictionCause};
 use super::view::{Choice, Seen, number};
 use super::{Invariant, Verdict, ensure};
 use crate::agenda::Time;
+use crate::cluster::Gang;
 use crate::replica::ReplicaId;
 use crate::stage::Stage;
 
@@ -128,7 +129,8 @@ impl Stage {
 
     fn check_gang_remnant(&self, replica: ReplicaId, uid: u64, evicted: &[u64]) -> Verdict {
         let (view, pod) = (&self.judge.views[&replica], self.cluster.last_of(uid));
-        let Some(gang) = pod.workload().gang else { return Ok(()) };
+        let is_declared = |gang: &Gang| matches!(gang, Gang::Annotated(_)) || view.groups.contains(&*pod.workload().name);
+        let Some(gang) = pod.workload().gang.filter(is_declared) else { return Ok(()) };
         let left: Vec<_> = self
             .fellows(replica, uid)
             .filter(|(uid, seen)| !seen.has_succeeded && !evicted.contains(uid))

@@ -16,6 +16,7 @@ pub(super) struct View {
     pub(super) moment: u64,
     pub(super) pods: BTreeMap<u64, Seen>,
     pub(super) open_nodes: BTreeSet<Name>,
+    pub(super) groups: BTreeSet<Name>,
     /// Each that it has had, oldest first.
     pub(super) policies: Vec<Rc<Policy>>,
     /// The first time that it chose each node for each pod. A repeat may be the same bind, sent again.
@@ -47,6 +48,7 @@ impl View {
             moment: 0,
             pods: BTreeMap::new(),
             open_nodes: BTreeSet::new(),
+            groups: BTreeSet::new(),
             policies: vec![policy],
             choices: BTreeMap::new(),
             victims: BTreeSet::new(),
@@ -86,6 +88,8 @@ impl View {
                 _ = self.open_nodes.insert(node.name.clone());
             }
             Event::Node(node) => _ = self.open_nodes.remove(&node.name),
+            Event::Gang(key, Some(_)) => _ = self.groups.insert(key.name.clone()),
+            Event::Gang(key, None) => _ = self.groups.remove(&key.name),
             Event::NodeGone(name) => _ = self.open_nodes.remove(name),
             _ => {}
         }

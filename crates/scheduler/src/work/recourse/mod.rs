@@ -142,6 +142,8 @@ impl Scheduler {
         self.line.move_to(group, Band::Backoff(backoff));
         let message = Name::from(message);
         self.line.members(group).into_iter().for_each(|id| self.report(id, reason, message.clone()));
+        // What the group said before is news again.
+        self.line.repeat_message(group, self.now);
         self.gangs.note_wait(gang, message, false, self.now);
     }
 }

@@ -12,7 +12,7 @@ impl Clerk {
     pub fn see(&mut self, now: Now, index: usize, sighting: Sighting, status: Option<Status>) {
         match (&sighting, status) {
             (Sighting::Object(Event::Pod(submission)), Some(Status::WaitingPod(published))) => {
-                self.outbox.saw_unbound(submission.pod.uid.clone(), published);
+                self.outbox.saw_unbound(now.instant, submission.pod.uid.clone(), published);
             }
             (Sighting::Object(Event::Queue(name, _)), Some(Status::Queue { allocated })) => {
                 self.outbox.chores.saw_queue(now.instant, name.clone(), allocated);
