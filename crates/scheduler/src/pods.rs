@@ -11,7 +11,7 @@ use crate::holds::Patience;
 use crate::ledger::Entry;
 use crate::line::Band;
 use crate::record::{Bound, Pending, Phase, PodId, Stage};
-use crate::{Action, Scheduler, Submission};
+use crate::{Action, Event, Scheduler, Submission};
 
 impl Scheduler {
     pub(crate) fn update_pod(&mut self, mut submission: Submission) {
@@ -44,6 +44,15 @@ impl Scheduler {
             (Some(id), None) => self.update_pending(id, submission),
             (None, None) => _ = self.add_pending(submission),
         }
+    }
+
+    /// Whether the event only shows a waiting pod's new status, as the watch does for each that the loop reports.
+    pub(crate) fn is_echo(&self, event: &Event) -> bool {
+        let Event::Pod(new) = event else { return false };
+        let old = self.pending.id(&new.pod.uid).map(|id| &self.pending[id].submission);
+        new.pod.node.is_none()
+            && !new.pod.is_terminating()
+            && old.is_some_and(|old| new.belongs_as(old) && new.asks_as(old))
     }
 
     pub(crate) fn remove_pod(&mut self, uid: &Uid) {
@@ -137,15 +146,7 @@ impl Scheduler {
             Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
         }
         let pod = Arc::clone(&new.pod);
-        let is_moved =
-            (&new.queue, &new.partition, &new.application, &new.user, new.gang.as_ref().map(|own| &own.gang))
-                != (
-                    &old.queue,
-                    &old.partition,
-                    &old.application,
-                    &old.user,
-                    old.gang.as_ref().map(|own| &own.gang),
-                );
+        let is_moved = !new.belongs_as(&old);
         if let Some(assumed) = self.pending.assumed(id) {
             assumed.is_queue_in_doubt |= is_moved;
             let (placed, node) = (assumed.placed, assumed.node.clone());
@@ -161,24 +162,7 @@ impl Scheduler {
             self.add_pending(new);
             return;
         }
-        let matters = (
-            &pod.shape,
-            &pod.labels,
-            &pod.controller,
-            &new.obstacle,
-            &new.gang,
-            new.max_runtime,
-            new.consent,
-        ) != (
-            &old.pod.shape,
-            &old.pod.labels,
-            &old.pod.controller,
-            &old.obstacle,
-            &old.gang,
-            old.max_runtime,
-            old.consent,
-        );
-        if !matters {
+        if new.asks_as(&old) {
             self.pending[id].submission = new;
             return;
         }

@@ -172,7 +172,10 @@ impl Scheduler {
     }
 
     pub(crate) fn apply(&mut self, now: SystemTime, event: Event, out: &mut Vec<Action>) {
-        self.line.note_progress();
+        // Holders that make one another say something new would otherwise plan again for ever.
+        if !self.is_echo(&event) {
+            self.line.note_progress();
+        }
         self.note_change(now);
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),

@@ -65,6 +65,23 @@ impl Submission {
             obstacle: None,
         }
     }
+
+    /// Whether it is for the same queue, application, user and gang.
+    pub(crate) fn belongs_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|own| {
+            (&own.queue, &own.partition, &own.application, &own.user, own.gang.as_ref().map(|own| &own.gang))
+        });
+        own == others
+    }
+
+    /// Whether it would be placed alike.
+    pub(crate) fn asks_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|own| {
+            let pod = &own.pod;
+            (&pod.shape, &pod.labels, &pod.controller, &own.obstacle, &own.gang, own.max_runtime, own.consent)
+        });
+        own == others
+    }
 }
 
 /// What a pod says about being evicted.

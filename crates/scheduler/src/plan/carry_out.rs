@@ -64,7 +64,8 @@ impl Scheduler {
 
     /// Whether the work may preempt by priority, and any pod has a lower one.
     pub(crate) fn may_outrank(&self, work: &Work) -> bool {
-        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority) && self.preempts_by_priority(work)
+        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
+            && self.preempts_by_priority(work)
     }
 
     pub(crate) fn preempts_by_priority(&self, work: &Work) -> bool {

@@ -43,8 +43,11 @@ impl Desk {
             message: message.into(),
             nominated_node: None,
         };
-        self.outbox
-            .saw_unbound(name.into(), Published { version: version.to_owned(), status: message.map(says) });
+        self.outbox.saw_unbound(
+            self.now.instant,
+            name.into(),
+            Published { version: version.to_owned(), status: message.map(says) },
+        );
     }
 
     fn report(&mut self, name: &str, message: &str) {
@@ -239,4 +242,15 @@ fn many_writes_that_keep_failing_slow_down_together() {
         desk.now.instant = desk.outbox.next_deadline(0).unwrap();
     }
     assert!((20..=40).contains(&(late_writes / 300)), "{late_writes}");
+}
+
+#[test]
+fn a_status_that_a_late_write_has_undone_is_written_again() {
+    let mut desk = Desk::new();
+    desk.see("p", "1", Some("right"));
+    desk.report("p", "right");
+    assert!(desk.start(0).is_empty());
+    desk.see("p", "2", Some("stale"));
+    desk.now.instant = desk.outbox.next_deadline(0).unwrap();
+    assert_eq!(desk.start(0).iter().map(describe).collect::<Vec<_>>(), ["p@2: right"]);
 }

@@ -129,7 +129,8 @@ impl Stage {
 
     fn check_gang_remnant(&self, replica: ReplicaId, uid: u64, evicted: &[u64]) -> Verdict {
         let (view, pod) = (&self.judge.views[&replica], self.cluster.last_of(uid));
-        let is_declared = |gang: &Gang| matches!(gang, Gang::Annotated(_)) || view.groups.contains(&*pod.workload().name);
+        let is_declared =
+            |gang: &Gang| matches!(gang, Gang::Annotated(_)) || view.groups.contains(&*pod.workload().name);
         let Some(gang) = pod.workload().gang.filter(is_declared) else { return Ok(()) };
         let left: Vec<_> = self
             .fellows(replica, uid)

@@ -128,3 +128,16 @@ fn spare_members_evict_in_place_of_those_that_fit_nowhere() {
         assert_eq!([yard.starts["b0"], yard.starts["b1"]], [5; 2], "{misfits}");
     }
 }
+
+#[test]
+fn a_gang_preempts_a_lower_pod_that_came_after_it_had_begun_to_wait() {
+    let mut settings = queues(&[""; 0]);
+    settings.reservations.enabled = false;
+    let mut yard = Yard::new(2, "cpu=4", settings);
+    yard.pod("a", "cpu=2; priority 9; runs 100; on n0").pod("b", "cpu=2; priority 9; runs 200; on n0");
+    yard.pod("c", "cpu=4; priority 9; runs 300; on n1").pods(2, "g", "cpu=4; priority 5; gang g 2").run(150);
+    assert_eq!(
+        yard.pod("low", "cpu=2").run(600),
+        "150s: low -> n0; 300s: evict low; 305s: g0 -> n1, g1 -> n0"
+    );
+}
