@@ -18,8 +18,9 @@ impl Scheduler {
             return;
         };
         let here: Vec<_> = self.holds.by_node.get(node).into_iter().flatten().copied().collect();
+        let was_overfull = !here.is_empty() && self.was_overfull(change);
         for id in self.holds.reservations.iter().copied().collect::<Vec<_>>() {
-            if here.contains(&id) && self.was_overfull(change) && self.is_ready(id, node) {
+            if was_overfull && here.contains(&id) && self.is_ready(id, node) {
                 self.rouse(self.holds.holdings[&id].spots[0].pod);
             } else if change.events() != Events::POD_REMOVED || !self.keeps_vigil(id) {
                 // Room may now come sooner elsewhere.
@@ -45,7 +46,7 @@ impl Scheduler {
             }
             soft.push(id);
         }
-        if !soft.is_empty() {
+        if !soft.is_empty() && self.line.listens_for(change.events()) {
             self.wake_borrowers(&soft, change);
         }
     }
@@ -100,7 +101,12 @@ impl Scheduler {
     fn was_overfull(&self, change: &Change) -> bool {
         let Change::Pod { node, old: Some(old), new: None } = change else { return true };
         let node = self.snapshot.node_named(node);
-        node.is_none_or(|node| !(node.requested() + old.shape.requests.actual()).fits_in(&node.allocatable))
+        node.is_none_or(|node| {
+            let (requested, ended) = (node.requested(), old.shape.requests.actual());
+            let is_over =
+                |(name, _)| requested.get(name).saturating_add(ended.get(name)) > node.allocatable.get(name);
+            requested.iter().chain(ended.iter()).any(is_over)
+        })
     }
 
     /// Whether every node of a holding has room for the copies on it. `first` is the likeliest not to.

@@ -213,6 +213,10 @@ impl Line {
         self.groups[group.0].is_counted()
     }
 
+    pub(crate) fn listens_for(&self, events: Events) -> bool {
+        self.listeners.iter().any(|(own, ids)| own.intersects(events) && !ids.is_empty())
+    }
+
     /// Those that listen for any of `events` and for whose [spokesman](Self::spokesman) `helps` holds.
     pub(crate) fn helped_by(
         &self,

@@ -99,13 +99,16 @@ impl Scheduler {
         let Some(node) = self.line.has_vigils().then(|| self.snapshot.node_named(name)).flatten() else {
             return;
         };
-        let (ended, after) =
-            (ended.shape.requests.actual(), node.allocatable.saturating_sub(node.requested()));
-        let before = node.allocatable.saturating_sub(&(node.requested() + ended));
+        let (ended, requested) = (ended.shape.requests.actual(), node.requested());
+        let after = |name| node.allocatable.get(name).saturating_sub(requested.get(name));
+        let before = |name| after(name).saturating_sub(ended.get(name));
         let (mut woken, mut nearer, lowest) = (Vec::new(), Vec::new(), self.snapshot.lowest_priority());
         for (size, vigils) in self.line.vigils() {
-            let gain = copies(size, |name| after.get(name)) - copies(size, |name| before.get(name));
-            let was_in_way = size.saturating_sub(&before).overlaps(ended);
+            // Most pods that end had none of what the work lacks, and that must cost next to nothing.
+            let is_short = |(name, units)| before(name) < units;
+            let was_in_way = size.iter().any(|own| ended.get(own.0) > 0 && is_short(own));
+            let could_gain = was_in_way || !size.iter().any(is_short);
+            let gain = if could_gain { copies(size, after) - copies(size, before) } else { 0 };
             if gain == 0 && !was_in_way {
                 continue;
             }

@@ -20,7 +20,7 @@ impl Outbox {
     pub(crate) fn fail(&mut self, now: Instant, failure: Failure) {
         let uid = failure.pod.uid.clone();
         if self.unbound.contains_key(&uid) {
-            self.statuses.cancel(&uid);
+            self.cancel_status(&uid);
             self.failures.put(now, uid, failure);
         }
     }
