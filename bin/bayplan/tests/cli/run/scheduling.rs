@@ -67,7 +67,7 @@ pub(super) fn leaves_an_unsupported_pod_waiting(stage: &Stage) {
         "1",
         json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}),
     );
-    assert_eq!(stage.waits("p", "spec.volumes"), "Unsupported");
+    assert_eq!(stage.waits("p", r#"the volume "data" is a persistent volume claim"#), "Unsupported");
 }
 
 pub(super) fn preempts_and_tells_both_pods(stage: &Stage) {
