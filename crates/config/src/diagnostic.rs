@@ -63,6 +63,13 @@ impl ConfigError {
     }
 }
 
+/// What becomes of a mistake that some systems accept in their files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tolerance {
+    Refuse,
+    Warn,
+}
+
 /// Collects diagnostics, so that reading goes on past a mistake.
 #[derive(Debug, Default)]
 pub(crate) struct Log {
@@ -124,9 +131,23 @@ impl Earliest {
     }
 }
 
+/// A name without its case and separators.
+fn letters(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_'], "")
+}
+
+/// `; did you mean X?`, or nothing. It is for names of which there are many more than `known`, so that only a very
+/// near one is likely to be a slip.
+pub(crate) fn slip_hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const MOST_EDITS: usize = 2;
+    let name = letters(name);
+    let edits = known.into_iter().map(|known| (strsim::osa_distance(&letters(known), &name), known));
+    let slip = edits.min().filter(|(edits, known)| *edits <= MOST_EDITS.min(known.len() / 3));
+    slip.map(|(_, known)| format!("; did you mean {known}?")).unwrap_or_default()
+}
+
 /// The one of `valid` that `name` is most likely a slip for.
 pub(crate) fn nearest<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let letters = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let name = letters(name);
     let likeness = valid.into_iter().map(|own| (strsim::jaro_winkler(&letters(own), &name), own));
     likeness.filter(|(likeness, _)| *likeness > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, own)| own)

@@ -116,6 +116,7 @@ impl<'a> Draft<'a> {
         {
             field.error(format!("this needs the plugin {plugin}, which this program lacks; remove it"));
         }
+        self.profiles.iter_mut().for_each(|profile| profile.drop_stray_arguments(registry));
         let scoring = self.scoring.into_inner();
         let profiles = [self.profiles.as_slice(), scoring.as_slice()];
         Config {

@@ -11,7 +11,7 @@ use jiff::fmt::friendly::SpanParser;
 use serde_json::Value as Json;
 
 use crate::Place;
-use crate::diagnostic::{Log, suggestion};
+use crate::diagnostic::{Log, Tolerance, slip_hint, suggestion};
 use crate::syntax::{Node, Value};
 
 /// Longer durations are mistakes, and would overflow a deadline.
@@ -26,11 +26,17 @@ pub(crate) struct Field<'a> {
     node: &'a Node,
     place: Place,
     log: &'a Log,
+    unknown_keys: Tolerance,
 }
 
 impl<'a> Field<'a> {
     pub(crate) fn root(file: &Arc<Path>, node: &'a Node, log: &'a Log) -> Self {
-        Self { node, place: Place::new(file, Some(node.line)), log }
+        Self { node, place: Place::new(file, Some(node.line)), log, unknown_keys: Tolerance::Refuse }
+    }
+
+    /// The same in the file of a system that passes over unknown keys, here and below.
+    pub(crate) fn passing_over_unknown_keys(&self) -> Self {
+        Self { unknown_keys: Tolerance::Warn, ..self.clone() }
     }
 
     pub(crate) fn place(&self) -> &Place {
@@ -184,7 +190,13 @@ impl<'a> Field<'a> {
         let mut table = Table { whole: self.clone(), left: self.entries()?, known: Vec::new() };
         let result = read(&mut table);
         for (key, field) in &table.left {
-            field.error(format!("unknown key; {}", suggestion(key, &table.known)));
+            match self.unknown_keys {
+                Tolerance::Refuse => field.error(format!("unknown key; {}", suggestion(key, &table.known))),
+                Tolerance::Warn => {
+                    let hint = slip_hint(key, table.known.iter().copied());
+                    field.warn(format!("unknown key, which has no effect{hint}"));
+                }
+            }
         }
         Some(result)
     }
@@ -249,7 +261,7 @@ impl<'a> Field<'a> {
                 [LONGEST_WAY / 3, key.len() - LONGEST_WAY / 2].map(|at| key.floor_char_boundary(at));
             key = [&key[..from], "...", &key[to..]].concat();
         }
-        Self { node, place: Place { key, ..Place::new(&self.place.file, Some(node.line)) }, log: self.log }
+        Self { node, place: Place { key, ..Place::new(&self.place.file, Some(node.line)) }, ..*self }
     }
 }
 

@@ -10,8 +10,9 @@ use bayplan_framework::profile::{
 };
 use serde_json::{Map, Value};
 
-use crate::diagnostic::{nearest, suggestion};
+use crate::diagnostic::{Tolerance, slip_hint, suggestion};
 use crate::field::Field;
+use crate::foreign_plugins::{self, COSCHEDULING, Standing, is_dispensable, standing};
 
 /// Each extension point, with its native key and kube-scheduler's.
 pub(crate) const POINTS: [(Point, &str, &str); 12] = [
@@ -29,24 +30,12 @@ pub(crate) const POINTS: [(Point, &str, &str); 12] = [
     (Point::PostBind, "post-bind", "postBind"),
 ];
 
-/// The plugins of kube-scheduler that a registry may lack: those that need Kubernetes' types, and the retired ones
-/// whose work `NodeVolumeLimits` does.
-const OPTIONAL_PLUGINS: [&str; 9] = [
-    "VolumeRestrictions",
-    "NodeVolumeLimits",
-    "VolumeBinding",
-    "VolumeZone",
-    "DynamicResources",
-    "EBSLimits",
-    "GCEPDLimits",
-    "AzureDiskLimits",
-    "CinderLimits",
-];
-
 /// In the methods, a point of `None` is the list for all points.
 pub(crate) struct ProfileDraft<'a> {
     pub(crate) spec: ProfileSpec,
     pub(crate) field: Field<'a>,
+    /// What becomes of arguments for a plugin that does not exist and is not enabled.
+    pub(crate) stray_arguments: Tolerance,
     enabled: Vec<(Option<Point>, &'a str, Field<'a>)>,
     disabled: Vec<(Option<Point>, &'a str, Field<'a>)>,
     /// Where the plugin is named, and where its arguments are.
@@ -56,7 +45,14 @@ pub(crate) struct ProfileDraft<'a> {
 impl<'a> ProfileDraft<'a> {
     pub(crate) fn new(field: Field<'a>, name: &str) -> Self {
         let spec = ProfileSpec::new(name);
-        Self { spec, field, enabled: Vec::new(), disabled: Vec::new(), arguments: BTreeMap::new() }
+        Self {
+            spec,
+            field,
+            stray_arguments: Tolerance::Refuse,
+            enabled: Vec::new(),
+            disabled: Vec::new(),
+            arguments: BTreeMap::new(),
+        }
     }
 
     /// The draft of a [`Scoring`](crate::Scoring), which is checked as if it were a profile.
@@ -102,6 +98,23 @@ impl<'a> ProfileDraft<'a> {
         self.arguments.insert(plugin, (name, at));
     }
 
+    /// Warns of those that are tolerated, and forgets them.
+    pub(crate) fn drop_stray_arguments(&mut self, registry: &Registry) {
+        if self.stray_arguments == Tolerance::Refuse {
+            return;
+        }
+        let enabled: BTreeSet<_> = self.enabled.iter().map(|(_, plugin, _)| *plugin).collect();
+        let is_stray = |plugin: &str| !is_known(plugin, registry) && !enabled.contains(plugin);
+        for (plugin, (name, _)) in self.arguments.extract_if(.., |plugin, _| is_stray(plugin)) {
+            self.spec.arguments.remove(plugin);
+            let hint = hint(plugin, registry);
+            name.warn(format!(
+                "there is no plugin {}, so its arguments have no effect{hint}",
+                plugin.escape_debug()
+            ));
+        }
+    }
+
     fn choice(&mut self, point: Option<Point>) -> &mut PluginChoice {
         point.map_or(&mut self.spec.multi_point, |point| self.spec.points.entry(point).or_default())
     }
@@ -112,7 +125,7 @@ impl<'a> ProfileDraft<'a> {
         enabled.chain(self.arguments.iter().map(|(plugin, (name, _))| (*plugin, name)))
     }
 
-    fn report(&self, ProfileError { point, plugin, problem, .. }: &ProfileError) {
+    fn report(&self, ProfileError { point, plugin, problem, .. }: &ProfileError, registry: &Registry) {
         let Some(plugin) = plugin else {
             // A point is short of a plugin because of what was disabled, at the point or everywhere.
             let at = |point| self.disabled.iter().chain(&self.enabled).find(|own| own.0 == point);
@@ -130,13 +143,24 @@ impl<'a> ProfileDraft<'a> {
         if fields.is_empty() {
             fields.push(&self.field);
         }
+        let cause = match (problem, standing(plugin)) {
+            (Problem::UnknownPlugin { .. }, Some(Standing::Unsupported(project))) => {
+                format!(
+                    "this plugin of {project} is not supported; remove it, or leave its pods to that scheduler"
+                )
+            }
+            (Problem::UnknownPlugin { .. }, _) => {
+                format!("there is no such plugin{}", hint(plugin, registry))
+            }
+            _ => problem.to_string(),
+        };
         for field in fields {
-            field.error(format!("{}: {problem}", plugin.escape_debug()));
+            field.error(format!("{}: {cause}", plugin.escape_debug()));
         }
     }
 }
 
-/// Has the framework judge the profiles, and returns the optional plugins that they name in vain.
+/// Has the framework judge the profiles, and returns the dispensable plugins that they name in vain.
 pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSet<Name> {
     let absent = warn_of_unknown_plugins(drafts, registry);
     // Errors name their profile, so each is checked under its position: a name may be there twice.
@@ -168,7 +192,7 @@ pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSe
                 error.plugin.as_ref().and_then(|plugin| draft.arguments.get_key_value(plugin.as_str()));
             let (Problem::Arguments(problem), Some((plugin, (_, arguments)))) = (&error.problem, given)
             else {
-                draft.report(error);
+                draft.report(error, registry);
                 continue;
             };
             let (field, steps) = arguments.follow(&problem.path);
@@ -191,18 +215,44 @@ pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSe
     absent
 }
 
+fn is_registered(plugin: &str, registry: &Registry) -> bool {
+    registry.names().any(|name| name == plugin)
+}
+
+fn is_known(plugin: &str, registry: &Registry) -> bool {
+    is_registered(plugin, registry) || is_dispensable(plugin)
+}
+
+/// Another project's plugin is no slip, whatever its name is like.
+fn hint(plugin: &str, registry: &Registry) -> String {
+    let known = registry.names().chain(foreign_plugins::dispensable());
+    if standing(plugin).is_some() { String::new() } else { slip_hint(plugin, known) }
+}
+
 fn warn_of_unknown_plugins(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSet<Name> {
-    let is_registered = |plugin: &str| registry.names().any(|own| own == plugin);
+    let standing = |plugin: &str| standing(plugin).filter(|_| !is_registered(plugin, registry));
     let mut absent = BTreeSet::new();
     for (plugin, field) in drafts.iter().flat_map(ProfileDraft::mentions) {
-        if OPTIONAL_PLUGINS.contains(&plugin) && !is_registered(plugin) && absent.insert(plugin.into()) {
-            field.warn(format!("{plugin} is not available here, and is left out"));
+        match standing(plugin) {
+            Some(Standing::LeftOut) if absent.insert(plugin.into()) => {
+                field.warn(format!("{plugin} is not available here, and is left out"));
+            }
+            Some(Standing::BuiltIn) => _ = absent.insert(plugin.into()),
+            _ => {}
+        }
+    }
+    for (plugin, (name, _)) in drafts.iter().flat_map(|draft| &draft.arguments) {
+        if standing(plugin) == Some(Standing::BuiltIn) {
+            name.warn(format!(
+                "the arguments of {plugin} have no effect: a gang is placed in one step, so no member waits for another"
+            ));
         }
     }
     for (_, plugin, field) in drafts.iter().flat_map(|draft| &draft.disabled) {
-        if *plugin != "*" && !OPTIONAL_PLUGINS.contains(plugin) && !is_registered(plugin) {
-            let hint = nearest(plugin, registry.names()).map(|name| format!("; did you mean {name}?"));
-            let (plugin, hint) = (plugin.escape_debug(), hint.unwrap_or_default());
+        if standing(plugin) == Some(Standing::BuiltIn) {
+            field.warn(format!("the work of {plugin} is built in, so disabling it has no effect"));
+        } else if *plugin != "*" && !is_known(plugin, registry) {
+            let (plugin, hint) = (plugin.escape_debug(), hint(plugin, registry));
             field.warn(format!("there is no plugin {plugin}, so disabling it has no effect{hint}"));
         }
     }
@@ -210,10 +260,21 @@ fn warn_of_unknown_plugins(drafts: &[ProfileDraft<'_>], registry: &Registry) -> 
 }
 
 pub(crate) fn remove_plugins(spec: &mut ProfileSpec, plugins: &BTreeSet<Name>) {
+    let loses_its_order = plugins.contains(COSCHEDULING) && is_sorted_by_coscheduling(spec);
     spec.arguments.retain(|name, _| !plugins.contains(name));
     for choice in spec.points.values_mut().chain([&mut spec.multi_point]) {
-        choice.enabled.retain(|own| !plugins.contains(&own.name));
+        choice.enabled.retain(|enabled| !plugins.contains(&enabled.name));
     }
+    // Coscheduling sorts by priority and then by age, as the default does.
+    if loses_its_order {
+        let sort = spec.points.entry(Point::QueueSort).or_default();
+        (sort.disabled, sort.enabled) = (Disabled::All, vec![Enabled::new("PrioritySort", 0)]);
+    }
+}
+
+fn is_sorted_by_coscheduling(spec: &ProfileSpec) -> bool {
+    let listed = spec.points.get(&Point::QueueSort).filter(|sort| !sort.enabled.is_empty());
+    listed.unwrap_or(&spec.multi_point).enabled.iter().any(|enabled| enabled.name == COSCHEDULING)
 }
 
 /// Removes the key that `steps` lead to. An item of a list stays, or its followers would be renumbered.

@@ -7,6 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use bayplan_framework::profile::Point;
 
 use crate::client::ClientDraft;
+use crate::diagnostic::Tolerance;
 use crate::draft::{DEFAULT_SCHEDULER, Draft};
 use crate::field::{Field, LONGEST, Table};
 use crate::profiles::{POINTS, ProfileDraft};
@@ -17,6 +18,8 @@ use crate::{ExtenderSettings, Pem, Tls};
 pub(super) const KIND: &str = "KubeSchedulerConfiguration";
 pub(super) const GROUP: &str = "kubescheduler.config.k8s.io/";
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
+/// The extension points at which kube-scheduler places a group of pods, from 1.36 on.
+const GROUP_POINTS: [&str; 3] = ["placementGenerate", "placementScore", "podGroupPostFilter"];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.kube_scheduler.get_or_insert_with(|| root.clone());
@@ -131,6 +134,7 @@ fn profile<'a>(table: &mut Table<'a>, whole: &Field<'a>, is_alone: bool) -> Prof
         None => &whole.place().key,
     };
     let mut profile = ProfileDraft::new(field.unwrap_or_else(|| whole.clone()), name);
+    profile.stray_arguments = Tolerance::Warn;
     // Zero overrides the global percentage with the default, and the default here is all nodes.
     let percentage = table.take("percentageOfNodesToScore").and_then(|field| field.integer(0..=100));
     profile.spec.percentage_of_nodes_to_score = percentage.map(|own| if own == 0 { 100 } else { own });
@@ -139,6 +143,7 @@ fn profile<'a>(table: &mut Table<'a>, whole: &Field<'a>, is_alone: bool) -> Prof
         for (point, _, key) in POINTS {
             table.table(key, |table| plugins(table, Some(point), &mut profile));
         }
+        GROUP_POINTS.iter().filter_map(|key| table.take(key)).for_each(|field| group_point(&field));
     });
     for entry in table.items("pluginConfig") {
         if let Some((Some(name), arguments)) =
@@ -151,17 +156,26 @@ fn profile<'a>(table: &mut Table<'a>, whole: &Field<'a>, is_alone: bool) -> Prof
 }
 
 fn plugins<'a>(table: &mut Table<'a>, point: Option<Point>, profile: &mut ProfileDraft<'a>) {
-    let mut entries = |key| {
-        let entries = table.items(key).into_iter();
-        let entries =
-            entries.filter_map(|entry| entry.table(|own| (own.require("name"), own.take("weight"))));
-        entries.filter_map(|(name, weight)| Some((name?, weight)))
-    };
-    for (name, weight) in entries("enabled") {
+    for (name, weight) in plugin_list(table, "enabled") {
         profile.enable(point, name, weight);
     }
-    for (name, _) in entries("disabled") {
+    for (name, _) in plugin_list(table, "disabled") {
         profile.disable(point, name);
+    }
+}
+
+/// Each plugin's name and weight.
+fn plugin_list<'a>(table: &mut Table<'a>, key: &'static str) -> Vec<(Field<'a>, Option<Field<'a>>)> {
+    let entries = table.items(key).into_iter();
+    let entries = entries.filter_map(|entry| entry.table(|keys| (keys.require("name"), keys.take("weight"))));
+    entries.filter_map(|(name, weight)| Some((name?, weight))).collect()
+}
+
+fn group_point(field: &Field<'_>) {
+    let listed =
+        field.table(|table| plugin_list(table, "enabled").len() + plugin_list(table, "disabled").len());
+    if listed.is_some_and(|count| count > 0) {
+        field.warn("this has no effect: a gang is placed, and preempts, by the plugins for single pods");
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use self::native::{DECLARED_SHARES, ORDERS};
 use self::yunikorn::config_map::{self, Layer, QUEUE_FILE};
-use crate::diagnostic::{Log, nearest};
+use crate::diagnostic::{Log, Tolerance, nearest};
 use crate::draft::Draft;
 use crate::field::Field;
 use crate::limits::Budget;
@@ -39,6 +39,11 @@ impl Format {
             () if has("actions") || has("tiers") => Some(Self::Volcano),
             () => None,
         }
+    }
+
+    /// Only Volcano's parser lets a key be given twice.
+    fn repeated_keys(root: &Node) -> Tolerance {
+        if matches!(Self::of_yaml(root), Some(Self::Volcano)) { Tolerance::Warn } else { Tolerance::Refuse }
     }
 }
 
@@ -115,7 +120,9 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn text(&mut self, text: &str, lines: Lines) {
-        match (Input { file: self.file, text, lines, log: self.log, budget: self.budget }).parse() {
+        match (Input { file: self.file, text, lines, log: self.log, budget: self.budget })
+            .parse(Format::repeated_keys)
+        {
             Parsed::Toml(root) => root.into_iter().for_each(|root| self.keep(Format::Native, root)),
             Parsed::Yaml(roots) => roots.into_iter().for_each(|root| self.object(root)),
         }
@@ -163,7 +170,7 @@ impl Search<'_> {
 fn is_configuration(name: &str, text: &str) -> bool {
     let starts_a_line = |key| text.lines().any(|line| line.starts_with(key));
     Path::new(name).extension().is_some_and(|extension| extension == "toml")
-        || name == QUEUE_FILE
+        || [QUEUE_FILE, volcano::FILE].contains(&name)
         || [kube_scheduler::KIND, kube_scheduler::GROUP].iter().any(|mark| text.contains(mark))
         || ["partitions:", "actions:", "tiers:"].into_iter().any(starts_a_line)
 }

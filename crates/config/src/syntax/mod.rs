@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::Place;
-use crate::diagnostic::Log;
+use crate::diagnostic::{Log, Tolerance};
 use crate::limits::Budget;
 
 /// A value, and the line of its key or else its own.
@@ -79,12 +79,17 @@ pub(crate) enum Parsed {
 }
 
 impl Input<'_> {
-    pub(crate) fn parse(self) -> Parsed {
-        if self.is_toml() { Parsed::Toml(toml::parse(self)) } else { Parsed::Yaml(self.parse_yaml()) }
+    /// `repeated_keys` tells, for a YAML document, what becomes of a key that is given twice.
+    pub(crate) fn parse(self, repeated_keys: fn(&Node) -> Tolerance) -> Parsed {
+        if self.is_toml() {
+            Parsed::Toml(toml::parse(self))
+        } else {
+            Parsed::Yaml(yaml::parse(self, repeated_keys))
+        }
     }
 
     pub(crate) fn parse_yaml(self) -> Vec<Node> {
-        yaml::parse(self)
+        yaml::parse(self, |_| Tolerance::Refuse)
     }
 
     /// The first line that says anything is `[table]` or `key = value` in TOML, and neither in the others.
@@ -103,8 +108,11 @@ impl Input<'_> {
         }
     }
 
+    fn place(self, line: usize, key: &str) -> Place {
+        Place { key: key.escape_debug().to_string(), ..Place::new(self.file, Some(line)) }
+    }
+
     fn error(self, line: usize, key: &str, message: impl std::fmt::Display) {
-        let key = key.escape_debug().to_string();
-        self.log.error(Place { key, ..Place::new(self.file, Some(line)) }, message);
+        self.log.error(self.place(line, key), message);
     }
 }

@@ -4,16 +4,20 @@ use std::fmt::Display;
 use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
 
 use super::{Input, Lines, Node, Value};
+use crate::diagnostic::Tolerance;
 use crate::limits::{DEEPEST, Excess};
 
-pub(super) fn parse(input: Input<'_>) -> Vec<Node> {
+pub(super) fn parse(input: Input<'_>, repeated_keys: fn(&Node) -> Tolerance) -> Vec<Node> {
     // The parser refuses a long run of comments that it would have to hold back.
     let parser =
         Parser::new_from_str_with_options(input.text, granit_parser::options! { emit_comments: false });
-    let mut reader = Reader { input, parser, anchors: BTreeMap::new() };
+    let mut reader = Reader { input, parser, anchors: BTreeMap::new(), repeats: Vec::new() };
     let mut documents = Vec::new();
     loop {
-        match reader.node(0, Role::Value) {
+        let document = reader.node(0, Role::Value);
+        let tolerance = if let Ok(Some(root)) = &document { repeated_keys(root) } else { Tolerance::Refuse };
+        reader.repeats.drain(..).for_each(|repeat| repeat.report(input, tolerance));
+        match document {
             Ok(Some(Node { value: Value::Null, .. })) => {}
             Ok(Some(document)) => documents.push(document),
             Ok(None) => return documents,
@@ -21,6 +25,24 @@ pub(super) fn parse(input: Input<'_>) -> Vec<Node> {
                 input.error(line, "", cause);
                 return documents;
             }
+        }
+    }
+}
+
+/// A key that its map has already. The later value stands.
+struct Repeat {
+    key: String,
+    first_line: usize,
+    line: usize,
+}
+
+impl Repeat {
+    fn report(self, input: Input<'_>, tolerance: Tolerance) {
+        let place = input.place(self.line, &self.key);
+        let twice = format!("this key is given twice, first on line {}", self.first_line);
+        match tolerance {
+            Tolerance::Refuse => input.log.error(place, format!("{twice}; remove one")),
+            Tolerance::Warn => input.log.warn(place, format!("{twice}, where it has no effect")),
         }
     }
 }
@@ -51,6 +73,8 @@ struct Reader<'a> {
     input: Input<'a>,
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Node>,
+    /// Those of the document at hand.
+    repeats: Vec<Repeat>,
 }
 
 impl Reader<'_> {
@@ -121,8 +145,8 @@ impl Reader<'_> {
     }
 
     fn map(&mut self, depth: usize) -> Result<Value, Broken> {
-        let (mut entries, mut merged) = (Vec::new(), Vec::new());
-        let mut seen = BTreeMap::new();
+        let (mut entries, mut merged) = (Vec::<(String, Node)>::new(), Vec::new());
+        let mut positions = BTreeMap::<String, usize>::new();
         while let Some(Node { line, value: key, .. }) = self.node(depth, Role::Key)? {
             let node =
                 Node { line, ..self.node(depth, Role::Value)?.unwrap_or(Node::new(line, Value::Null)) };
@@ -135,19 +159,15 @@ impl Reader<'_> {
             };
             if key == "<<" {
                 merge(node.value, line, &mut merged)?;
-            } else if let Some(first) = seen.get(&key) {
-                self.input.error(
-                    line,
-                    &key,
-                    format!("this key is given twice, first on line {first}; remove one"),
-                );
+            } else if let Some(position) = positions.get(&key) {
+                let first = std::mem::replace(&mut entries[*position].1, node);
+                self.repeats.push(Repeat { key, first_line: first.line, line });
             } else {
-                seen.insert(key.clone(), line);
+                positions.insert(key.clone(), entries.len());
                 entries.push((key, node));
             }
         }
-        entries
-            .extend(merged.into_iter().filter(|(key, node)| seen.insert(key.clone(), node.line).is_none()));
+        entries.extend(merged.into_iter().filter(|(key, _)| positions.insert(key.clone(), 0).is_none()));
         Ok(Value::Map(entries))
     }
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use bayplan_config::Pem;
 use bayplan_framework::profile::Point;
 
-use crate::{assert_errors, config, imported, plugins_at, read, warnings};
+use crate::{assert_errors, assert_warnings, config, imported, plugins_at, read, warnings};
 
 #[test]
 fn a_file_with_every_default_written_out_runs_the_default_plugins() {
@@ -93,6 +93,80 @@ profiles:
 }
 
 #[test]
+fn coscheduling_is_accepted_in_each_way_that_it_is_set_up() {
+    for plugins in [
+        "{multiPoint: {enabled: [{name: Coscheduling}]}}",
+        "{multiPoint: {enabled: [{name: Coscheduling}], disabled: [{name: PrioritySort}]}}",
+        "{multiPoint: {enabled: [{name: Coscheduling}]}, queueSort: {disabled: [{name: '*'}]}}",
+        "{queueSort: {enabled: [{name: Coscheduling}], disabled: [{name: '*'}]}, permit: {enabled: [{name: Coscheduling}]}}",
+    ] {
+        let text = imported(&format!(
+            "profiles:\n- schedulerName: other\n- schedulerName: batch\n  plugins: {plugins}\n  \
+             pluginConfig: [{{name: Coscheduling, args: {{permitWaitingTimeSeconds: 10}}}}]"
+        ));
+        assert_warnings(
+            &text,
+            &["f:7: profiles[1].pluginConfig[0].name: the arguments of Coscheduling have no"],
+        );
+        let mut imported = config(text);
+        assert_eq!(config(imported.to_toml()), imported);
+        imported.profiles.remove(0);
+        for point in [Point::QueueSort, Point::Filter, Point::Permit] {
+            assert_eq!(plugins_at(&imported, point), plugins_at(&config(""), point), "{plugins}");
+        }
+    }
+}
+
+#[test]
+fn another_projects_plugin_is_named_as_unsupported_and_only_a_slip_gets_a_guess() {
+    let error = |plugin: &str| {
+        let text =
+            imported(&format!("profiles: [{{plugins: {{score: {{enabled: [{{name: {plugin}}}]}}}}}}]"));
+        read(text).unwrap_err().diagnostics()[0].message.clone()
+    };
+    for (plugin, project) in [
+        ("NodeResourcesAllocatable", "kubernetes-sigs/scheduler-plugins"),
+        ("NodeResourcesFitPlus", "Koordinator"),
+    ] {
+        assert!(error(plugin).starts_with(&format!("{plugin}: this plugin of {project} is not supported")));
+    }
+    assert_eq!(error("NodeTemperature"), "NodeTemperature: there is no such plugin");
+    assert_eq!(error("CoScheduling"), "CoScheduling: there is no such plugin; did you mean Coscheduling?");
+}
+
+#[test]
+fn newer_plugins_and_points_and_unused_arguments_are_accepted() {
+    let text = imported(
+        "
+profiles:
+- plugins:
+    multiPoint: {enabled: [{name: NodeDeclaredFeatures}, {name: GangScheduling}]}
+    placementGenerate: {}
+    placementScore: {enabled: [{name: NodeResourcesFit, weight: 1}]}
+    podGroupPostFilter: {disabled: [{name: '*'}]}
+  pluginConfig:
+  - {name: NodeResourceFit, args: {a: 1}}
+  - {name: TargetLoadPacking, args: {targetUtilization: 70}}",
+    );
+    assert_warnings(
+        &text,
+        &[
+            "f:5: profiles[0].plugins.multiPoint.enabled[0].name: NodeDeclaredFeatures is not available here",
+            "f:7: profiles[0].plugins.placementScore: this has no effect",
+            "f:8: profiles[0].plugins.podGroupPostFilter: this has no effect",
+            "f:10: profiles[0].pluginConfig[0].name: there is no plugin NodeResourceFit, so its arguments have no \
+             effect; did you mean NodeResourcesFit?",
+            "f:11: profiles[0].pluginConfig[1].name: there is no plugin TargetLoadPacking, so its arguments",
+        ],
+    );
+    assert_eq!(config(config(text.as_str()).to_toml()), config(text));
+    assert_errors(
+        "[profiles.p.arguments.Missing]",
+        &["f:1: profiles.p.arguments.Missing: Missing: there is no such"],
+    );
+}
+
+#[test]
 fn an_extender_keeps_upstreams_defaults() {
     let body = "
 extenders:
@@ -134,11 +208,10 @@ profiles:
 - schedulerName: a
 extenders:
 - {urlPrefix: 'http://127.0.0.1:1', prioritizeVerb: p}
-parallelism: 2";
+parallelism: 0";
     assert_errors(
         imported(body),
         &[
-            "f:3: parallelism: expected a whole number from 1 to",
             "f:4: percentageOfNodesToScore: expected a whole number from 0 to 100, found 101",
             "f:5: podInitialBackoffSeconds: the initial back-off (20s) must not exceed",
             r#"f:6: leaderElection.resourceLock: expected leases, found "endpoints""#,
@@ -150,6 +223,7 @@ parallelism: 2";
             "f:18: profiles[1].pluginConfig[2].args.hardPodAfinityWeight: unknown key; did you mean hardPodAffinityWeight?",
             r#"f:19: profiles[2].schedulerName: the profile "a" is already given at f:11"#,
             "f:21: extenders[0]: weight is missing",
+            "f:22: parallelism: expected a whole number from 1 to",
             "f:22: parallelism: this key is given twice, first on line 3",
         ],
     );

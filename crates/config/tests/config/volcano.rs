@@ -97,8 +97,8 @@ tiers:
   - {name: gang, enablePreemptable: false}
   - {name: drf, enableHierarchy: true}
   - {name: predicates, arguments: {predicate.GPUSharingEnable: true}}
-  - {name: binpack, arguments: {binpack.cpu: -1}}
   - {name: binpack}
+  - {name: binpack, arguments: {binpack.cpu: -1}}
   - {name: tdm}
 configurations:
 - {name: enqueue, arguments: {overcommit-factor: 1.5}}
@@ -111,8 +111,8 @@ metrics: {type: prometheus}",
             "f:5: tiers[0].plugins[1].enablePreemptable: this has no equivalent",
             "f:6: tiers[0].plugins[2].enableHierarchy: this has no equivalent",
             r#"f:7: tiers[0].plugins[3].arguments."predicate.GPUSharingEnable": this has no equivalent"#,
-            r#"f:8: tiers[0].plugins[4].arguments."binpack.cpu": expected a whole number from 0 to 1000000; it counts as 1"#,
-            "f:9: tiers[0].plugins[5]: this has no effect: the plugin is listed already",
+            "f:8: tiers[0].plugins[4]: this has no effect: the plugin is listed again",
+            r#"f:9: tiers[0].plugins[5].arguments."binpack.cpu": expected a whole number from 0 to 1000000; it counts as 1"#,
             "f:10: tiers[0].plugins[6]: the plugin tdm has no equivalent",
             "f:12: configurations[0].arguments.overcommit-factor: this has no equivalent",
             "f:13: metrics: this has no effect",
@@ -121,14 +121,55 @@ metrics: {type: prometheus}",
 }
 
 #[test]
-fn a_malformed_file_is_refused() {
+fn what_volcano_passes_over_is_a_warning_and_changes_nothing() {
+    let odd = "logLevel: 4
+actions: enqueue
+actions: allocate, allocate
+tiers:
+-
+- plugin: []
+- plugins:
+  - name: proportion
+  - name: capacity
+  - {name: gang, argument: {}, disableJobOrder: true, enableNew: [1], enableJobReady: }
+  - {enableJobOrder: true}
+  - {name: 7}
+  -
+  - {name: drf, enableJobOrder: n}
+  - {name: binpack, arguments: {binpack.cpu: [2], binpack.weight: 0x10, binpack.resources: {a: 1}}}
+configurations: [{extra: 1}]";
+    assert_warnings(
+        odd,
+        &[
+            "f:1: logLevel: unknown key, which has no effect",
+            "f:3: actions: the action allocate is listed again",
+            "f:3: actions: this key is given twice, first on line 2, where it has no effect",
+            "f:6: tiers[1].plugin: unknown key, which has no effect; did you mean plugins?",
+            "f:9: tiers[2].plugins[1]: this has no effect: of proportion and capacity, the first",
+            "f:10: tiers[2].plugins[2].argument: unknown key, which has no effect; did you mean arguments?",
+            "f:10: tiers[2].plugins[2].disableJobOrder: unknown key, which has no effect",
+            "f:10: tiers[2].plugins[2].enableNew: this has no equivalent",
+            "f:11: tiers[2].plugins[3]: this has no effect: it has no name",
+            "f:12: tiers[2].plugins[4]: the plugin 7 has no equivalent",
+            r#"f:15: tiers[2].plugins[7].arguments."binpack.cpu": expected a whole number"#,
+            r#"f:15: tiers[2].plugins[7].arguments."binpack.resources": expected text"#,
+            "f:16: configurations[0].extra: unknown key, which has no effect",
+        ],
+    );
+    let clean = "actions: allocate\ntiers: [{plugins: [{name: proportion}, {name: gang}, \
+                 {name: drf, enableJobOrder: false}, {name: binpack, arguments: {binpack.weight: 16}}]}]";
+    assert_eq!(config(odd), config(clean));
+}
+
+#[test]
+fn what_volcano_refuses_is_refused() {
     assert_errors(
-        "actions: [allocate]\ntiers:\n- plugins:\n  - name: proportion\n  - name: capacity\n  - {name: gang, argument: {}}\n- plugin: []",
+        "actions: [allocate]\ntiers:\n- plugins:\n  - gang\n  - {name: drf, enableJobOrder: 'false'}\n- plugins: 1",
         &[
             "f:1: actions: expected text, found a list",
-            "f:5: tiers[0].plugins[1]: proportion and capacity exclude each other",
-            "f:6: tiers[0].plugins[2].argument: unknown key; did you mean arguments?",
-            "f:7: tiers[1].plugin: unknown key; did you mean plugins?",
+            "f:4: tiers[0].plugins[0]: expected a table of keys",
+            "f:5: tiers[0].plugins[1].enableJobOrder: expected true or false",
+            "f:6: tiers[1].plugins: expected a list",
         ],
     );
 }

@@ -1,17 +1,25 @@
 //! Volcano's scheduler file. Its queues are objects in the cluster, so this gives only how they are treated.
+//!
+//! Volcano refuses little but a value of the wrong type, so whatever else is amiss is a warning.
 
 mod plugin;
 mod scoring;
+
+use std::collections::BTreeMap;
 
 use bayplan_objects::{ApplicationOrder, QueuePath, QueueSettings};
 use bayplan_scheduler::DeclaredShares;
 
 use self::plugin::Plugin;
 use self::scoring::Scorers;
-use crate::diagnostic::nearest;
+use crate::diagnostic::slip_hint;
 use crate::draft::Draft;
-use crate::field::Field;
+use crate::field::{Field, Table};
 use crate::partitions::QueueDraft;
+use crate::syntax::Value;
+
+/// Its name in Volcano's ConfigMap.
+pub(super) const FILE: &str = "volcano-scheduler.conf";
 
 const ACTIONS: [&str; 7] =
     ["enqueue", "allocate", "backfill", "reclaim", "gangreclaim", "preempt", "gangpreempt"];
@@ -43,15 +51,14 @@ const REPLACED_PLUGINS: [(&str, &str); 3] = [
 ];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
-    root.table(|top| {
+    root.passing_over_unknown_keys().table(|top| {
         draft.partitions.implicit().default_queue.set(root, "default".into());
         actions(top.take("actions").as_ref(), root, draft);
-        let tiers =
-            top.items("tiers").into_iter().filter_map(|tier| tier.table(|tier| tier.items("plugins")));
-        plugins(tiers.flatten().filter_map(|field| Plugin::read(&field)), root, draft);
-        for field in top.items("configurations") {
+        let tiers = items(top, "tiers").filter_map(|tier| tier.table(|tier| items(tier, "plugins")));
+        plugins(tiers.flatten().filter_map(|field| Plugin::read(&field)).collect(), root, draft);
+        for field in items(top, "configurations") {
             field.table(|table| {
-                table.require("name");
+                table.take("name");
                 table.entries("arguments").iter().for_each(|(_, field)| field.warn(plugin::NO_EQUIVALENT));
             });
         }
@@ -61,12 +68,20 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     });
 }
 
+/// The items of a list, but for the dashes that have nothing after them.
+fn items<'a>(table: &mut Table<'a>, key: &'static str) -> impl Iterator<Item = Field<'a>> + use<'a> {
+    table.items(key).into_iter().filter(|item| !matches!(item.value(), Value::Null))
+}
+
 fn actions<'a>(list: Option<&Field<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
     let text = list.and_then(Field::spelling).unwrap_or_default();
     let field = list.unwrap_or(root);
     let actions: Vec<_> = text.split(',').map(str::trim).filter(|action| !action.is_empty()).collect();
     for action in actions.iter().filter(|action| !ACTIONS.contains(action)) {
         field.warn(no_equivalent("action", action, &ACTIONS));
+    }
+    for action in ACTIONS.iter().filter(|known| actions.iter().filter(|action| action == known).count() > 1) {
+        field.warn(format!("the action {action} is listed again, which has no effect"));
     }
     if !actions.contains(&"allocate") {
         field.warn("pods are placed even though allocate is not among the actions; --shadow places none");
@@ -76,10 +91,12 @@ fn actions<'a>(list: Option<&Field<'a>>, root: &Field<'a>, draft: &mut Draft<'a>
     preemption.priority.set(field, actions.contains(&"preempt") || actions.contains(&"gangpreempt"));
 }
 
-fn plugins<'a>(plugins: impl Iterator<Item = Plugin<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
+fn plugins<'a>(plugins: Vec<Plugin<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
     let (mut seen, mut scorers) = (Vec::new(), Scorers::default());
     let (mut reclaim_heeds_budgets, mut priority_heeds_budgets) = (false, false);
-    for mut plugin in plugins {
+    // In Volcano a later entry takes the place of an earlier one.
+    let last_entries: BTreeMap<_, _> = plugins.iter().map(|plugin| plugin.name).zip(0_usize..).collect();
+    for (position, mut plugin) in plugins.into_iter().enumerate() {
         if let Some((name, instead)) = REPLACED_PLUGINS.iter().find(|(name, _)| *name == plugin.name) {
             plugin.field.warn(format!("the plugin {name} has no effect: {instead}"));
             continue;
@@ -88,14 +105,17 @@ fn plugins<'a>(plugins: impl Iterator<Item = Plugin<'a>>, root: &Field<'a>, draf
             plugin.field.warn(no_equivalent("plugin", plugin.name, &PLUGINS));
             continue;
         }
-        if seen.contains(&plugin.name) {
-            plugin.field.warn("this has no effect: the plugin is listed already");
+        if last_entries[plugin.name] != position {
+            plugin.field.warn("this has no effect: the plugin is listed again below");
             continue;
         }
         seen.push(plugin.name);
         match plugin.name {
             "proportion" | "capacity" if seen.contains(&"proportion") && seen.contains(&"capacity") => {
-                plugin.field.error("proportion and capacity exclude each other; remove one");
+                plugin
+                    .field
+                    .warn("this has no effect: of proportion and capacity, the first sets the shares");
+                continue;
             }
             "proportion" => draft.declared_shares.set(&plugin.field, DeclaredShares::Weight),
             "capacity" => {
@@ -137,8 +157,6 @@ fn plugins<'a>(plugins: impl Iterator<Item = Plugin<'a>>, root: &Field<'a>, draf
 }
 
 fn no_equivalent(kind: &str, name: &str, known: &[&str]) -> String {
-    // Volcano has many more names than these, so only a very near one is likely to be a slip.
-    let slip = nearest(name, known.iter().copied()).filter(|own| strsim::osa_distance(own, name) <= 2);
-    let hint = slip.map(|own| format!("; did you mean {own}?")).unwrap_or_default();
+    let hint = slip_hint(name, known.iter().copied());
     format!("the {kind} {} has no equivalent here, and no effect{hint}", name.escape_debug())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::field::{Field, LONGEST};
+use crate::syntax::Value;
 
 pub(super) const NO_EQUIVALENT: &str = "this has no equivalent here, and no effect";
 const HEAVIEST: u32 = 1_000_000;
@@ -17,34 +18,51 @@ pub(super) struct Plugin<'a> {
 impl<'a> Plugin<'a> {
     pub(super) fn read(field: &Field<'a>) -> Option<Self> {
         field.table(|table| {
-            let (name, arguments) = (table.require("name"), table.entries("arguments"));
+            let (name, arguments) = (table.take("name"), table.entries("arguments"));
             // Each release adds some, and they start with `enable`, `enabled` or `Enabled`.
             let switches = table.take_if(|key, _| key.starts_with("enable") || key.starts_with("Enable"));
-            Some(Self { name: name?.text()?, field: field.clone(), switches, arguments })
+            let switches =
+                switches.into_iter().filter(|(_, field)| !matches!(field.value(), Value::Null)).collect();
+            let Some(name) = name else {
+                field.warn("this has no effect: it has no name");
+                return None;
+            };
+            Some(Self { name: name.spelling()?, field: field.clone(), switches, arguments })
         })?
     }
 
     /// Whether a switch that is on by default is on.
     pub(super) fn switch(&mut self, key: &str) -> bool {
-        take(&mut self.switches, key).and_then(|field| field.flag()).unwrap_or(true)
+        take(&mut self.switches, key)
+            .and_then(|field| position(&field).or_else(|| field.flag()))
+            .unwrap_or(true)
     }
 
     /// Takes a switch that asks for what Bayplan does anyway.
-    pub(super) fn accept_switch(&mut self, key: &str, position: bool) {
-        if let Some(field) = take(&mut self.switches, key).filter(|field| field.flag() != Some(position)) {
-            field.warn(format!("this has no effect: it is always {position} here"));
+    pub(super) fn accept_switch(&mut self, key: &str, always: bool) {
+        if let Some(field) = take(&mut self.switches, key).filter(|field| position(field) != Some(always)) {
+            field.warn(format!("this has no effect: it is always {always} here"));
         }
     }
 
     pub(super) fn text(&mut self, key: &str) -> &'a str {
-        take(&mut self.arguments, key).and_then(|field| field.spelling()).unwrap_or_default()
+        let Some(field) = take(&mut self.arguments, key) else { return "" };
+        if let Value::Text(text, _) = field.value() {
+            return text;
+        }
+        field.warn("expected text; it has no effect");
+        ""
     }
 
     /// As in Volcano, a bad value stands for the default.
     pub(super) fn weight(&mut self, key: &str, default: u32) -> u32 {
         let Some(field) = take(&mut self.arguments, key) else { return default };
-        let weight = field.spelling().and_then(|text| text.parse().ok()).filter(|weight| *weight <= HEAVIEST);
-        weight.unwrap_or_else(|| {
+        let weight = match field.value() {
+            Value::Integer(number) => u32::try_from(*number).ok(),
+            Value::Text(text, _) => text.parse().ok(),
+            _ => None,
+        };
+        weight.filter(|weight| *weight <= HEAVIEST).unwrap_or_else(|| {
             field.warn(format!("expected a whole number from 0 to {HEAVIEST}; it counts as {default}"));
             default
         })
@@ -61,10 +79,22 @@ impl<'a> Plugin<'a> {
     }
 
     pub(super) fn warn_of_the_rest(self) {
-        let is_changed = |(key, field): &(&str, Field<'_>)| field.flag() != Some(*key != "enableHierarchy");
+        let is_changed =
+            |(key, field): &(&str, Field<'_>)| position(field) != Some(*key != "enableHierarchy");
         for (_, field) in self.switches.into_iter().filter(is_changed).chain(self.arguments) {
             field.warn(NO_EQUIVALENT);
         }
+    }
+}
+
+/// Whether a switch is on. Volcano's parser takes a bare `y` or `n` too. Nothing is logged.
+fn position(switch: &Field<'_>) -> Option<bool> {
+    match switch.value() {
+        Value::Bool(flag) => Some(*flag),
+        Value::Text(text, _) if ["y", "Y", "n", "N"].contains(&text.as_str()) => {
+            Some(text.eq_ignore_ascii_case("y"))
+        }
+        _ => None,
     }
 }
 
