@@ -34,6 +34,8 @@ pub struct Config {
     pub fairness_half_life: Option<Duration>,
     /// See [`Settings::declared_shares`].
     pub declared_shares: Option<DeclaredShares>,
+    /// See [`Settings::bare_labels`].
+    pub bare_labels: bool,
     /// How work that has waited holds room. An imported file's system sets the defaults.
     pub reservations: ReservationSettings,
     /// How gangs are kept whole.
@@ -106,6 +108,7 @@ impl Config {
         settings.partitions.clone_from(&self.partitions);
         settings.fairness_half_life = self.fairness_half_life;
         settings.declared_shares = self.declared_shares.unwrap_or(settings.declared_shares);
+        settings.bare_labels = self.bare_labels;
         settings.reservations = self.reservations;
         settings.gangs.clone_from(&self.gangs);
         settings.brakes.clone_from(&self.brakes);

@@ -34,6 +34,9 @@ pub(crate) struct Draft<'a> {
     pub(crate) partitions: Partitions<'a>,
     pub(crate) fairness_half_life: Slot<'a, Duration>,
     pub(crate) declared_shares: Slot<'a, DeclaredShares>,
+    pub(crate) bare_labels: Slot<'a, bool>,
+    /// What an imported file implies, unless a native one says otherwise.
+    pub(crate) implies_bare_labels: bool,
     pub(crate) reservations: ReservationDraft<'a>,
     pub(crate) gangs: GangDraft<'a>,
     pub(crate) brakes: BrakeDraft<'a>,
@@ -126,6 +129,7 @@ impl<'a> Draft<'a> {
             partitions: self.partitions.finish(),
             fairness_half_life: self.fairness_half_life.get(),
             declared_shares: self.declared_shares.get(),
+            bare_labels: self.bare_labels.get().unwrap_or(self.implies_bare_labels),
             reservations: self.reservations.finish(),
             gangs: self.gangs.finish(),
             brakes: self.brakes.finish(),

@@ -163,7 +163,7 @@ impl Scheduler {
             .collect();
         claimants.sort_unstable_by_key(|(_, own)| (own.pod.created, &own.pod.uid));
         for (id, submission) in claimants {
-            self.ledger.renew_claim(id, submission);
+            self.ledger.renew_claim(id, &submission.under(&self.settings));
         }
         let provisional = self
             .bound
@@ -227,7 +227,8 @@ impl Scheduler {
                 if own.entry.is_empty() {
                     self.snapshot.note_pod(&own.submission.pod);
                 }
-                let submission = self.gangs.with_queue(&own.submission, &self.ledger.queues);
+                let submission = own.submission.under(&self.settings);
+                let submission = self.gangs.with_queue(&submission, &self.ledger.queues);
                 self.ledger.admit_bound(&mut own.entry, &submission, &own.node, is_ours);
             }
         }
@@ -258,7 +259,8 @@ impl Scheduler {
         }
         let pending = &mut self.pending[id];
         let former = pending.entry.application();
-        let submission = self.gangs.with_queue(&pending.submission, &self.ledger.queues);
+        let submission = pending.submission.under(&self.settings);
+        let submission = self.gangs.with_queue(&submission, &self.ledger.queues);
         pending.refusal =
             self.ledger.admit(&mut pending.entry, &submission).err().map(|own| own.to_string().into());
         _ = if pending.refusal.is_some() {

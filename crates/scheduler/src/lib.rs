@@ -93,6 +93,6 @@ pub use settings::{
 };
 pub use shadow::{Agreement, Comparison};
 pub use stats::{Attempt, AttemptResult, EngagedBrakes, Start, Stats};
-pub use submission::{Charge, Consent, Submission};
+pub use submission::{BareLabels, Charge, Consent, Submission};
 pub use task::{Binding, Consultation, Outcome};
 pub use tenancy::{DeclaredQueue, Tenant};

@@ -165,8 +165,8 @@ impl Scheduler {
             return self.replace_placed(placed, node, old.pod, pod);
         }
         if is_moved || pod.shape.scheduler_name != old.pod.shape.scheduler_name {
-            if let Some(application) = self.pending[id].entry.application().filter(|_| new.queue != old.queue)
-            {
+            let has_new_queue = new.under(&self.settings).queue != old.under(&self.settings).queue;
+            if let Some(application) = self.pending[id].entry.application().filter(|_| has_new_queue) {
                 self.ledger.unpin_if_waiting(application);
             }
             self.remove_pod(&pod.uid);

@@ -37,6 +37,7 @@ pub struct Feed([Receiver<Event>; 3]);
 
 /// An event that was not sent.
 #[derive(Debug, thiserror::Error)]
+#[expect(clippy::large_enum_variant, reason = "it hands the event back, and a box would cost each retry")]
 pub enum SendError {
     /// Its channel is full. Wait, then send it again: no event may be dropped.
     #[error("the scheduling loop is behind, and its channel is full")]

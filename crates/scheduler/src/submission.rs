@@ -1,12 +1,13 @@
 //! A pod, with what the loop needs to know of it and plugins do not.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Pod};
 use bayplan_objects::{QueuePath, User};
 
-use crate::{GangKey, GangKind, GangSpec, Membership};
+use crate::{GangKey, GangKind, GangSpec, Membership, Settings};
 
 /// A pod, with what the loop needs to know of it and plugins do not.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +21,8 @@ pub struct Submission {
     pub partition: Option<Name>,
     /// The id of its application. The first pod with an id fixes the queue and the user of the others.
     pub application: Option<Name>,
+    /// What takes the place of its queue and application if [bare labels](Settings::bare_labels) count.
+    pub bare_labels: Option<Arc<BareLabels>>,
     /// The name of the workload that it is part of, such as a Job, by which it may be [asked about](crate::Subject).
     pub workload: Option<Name>,
     /// Its owner; without one, [nobody](User::nobody).
@@ -45,6 +48,19 @@ pub struct Submission {
     /// Why it cannot be honoured as it is written, and the way out. Unless it is bound already, it
     /// waits and says this.
     pub obstacle: Option<Name>,
+    /// An [obstacle](Self::obstacle) that falls away if an extender filters or binds the pod. It is rare, and
+    /// boxed to keep events small.
+    pub obstacle_without_extender: Option<Box<Name>>,
+}
+
+/// A pod's queue and application when labels with no prefix, which need not be meant for a scheduler, are read too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BareLabels {
+    /// In place of [`Submission::queue`].
+    pub queue: Option<Name>,
+    /// In place of [`Submission::application`].
+    pub application: Option<Name>,
 }
 
 impl Submission {
@@ -55,6 +71,7 @@ impl Submission {
             queue: None,
             partition: None,
             application: None,
+            bare_labels: None,
             workload: None,
             user: None,
             charge: None,
@@ -66,6 +83,7 @@ impl Submission {
             grace_ends: None,
             grace: None,
             obstacle: None,
+            obstacle_without_extender: None,
         }
     }
 
@@ -87,12 +105,21 @@ impl Submission {
         self
     }
 
+    /// The pod with the queue and the application that it names under `settings`.
+    pub(crate) fn under(&self, settings: &Settings) -> Cow<'_, Self> {
+        let Some(labels) = self.bare_labels.as_deref().filter(|_| settings.bare_labels) else {
+            return Cow::Borrowed(self);
+        };
+        let BareLabels { queue, application } = labels.clone();
+        Cow::Owned(Self { queue, application, ..self.clone() })
+    }
+
     /// Whether it is for the same queue, application, user and gang.
     pub(crate) fn belongs_as(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|own| {
             (&own.queue, &own.partition, &own.application, &own.user, own.gang.as_ref().map(|own| &own.gang))
         });
-        own == others
+        own == others && self.bare_labels == other.bare_labels
     }
 
     /// Whether it would be placed alike.
@@ -101,7 +128,9 @@ impl Submission {
             let pod = &own.pod;
             (&pod.shape, &pod.labels, &pod.controller, &own.obstacle, &own.gang, own.max_runtime, own.consent)
         });
-        own == others && self.pod.claims == other.pod.claims
+        own == others
+            && self.pod.claims == other.pod.claims
+            && self.obstacle_without_extender == other.obstacle_without_extender
     }
 }
 

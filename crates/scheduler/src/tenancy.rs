@@ -49,4 +49,9 @@ pub struct DeclaredQueue {
     pub settings: QueueSettings,
     /// Its entitlement where that [counts in place of its weight](crate::DeclaredShares).
     pub deserved: Amount,
+    /// Why it cannot be honoured as it is written, and the way out. The pods in and below it that have no node
+    /// wait and say this. Its settings hold all the same.
+    pub obstacle: Option<Name>,
+    /// What the object says that has no effect, for the operator to hear of.
+    pub warnings: Vec<Name>,
 }

@@ -92,6 +92,14 @@ impl Scheduler {
             None if pending.submission.obstacle.is_some() => {
                 (WaitReason::Unsupported, &pending.submission.obstacle)
             }
+            None if let Some(obstacle) = pending.submission.obstacle_without_extender.as_deref()
+                && pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::BIND) == Audience::NONE =>
+            {
+                return Some((WaitReason::Unsupported, obstacle.clone(), None));
+            }
+            None if let Some(obstacle) = queue.and_then(|queue| self.ledger.queues.obstacle(queue)) => {
+                return Some((WaitReason::Unsupported, obstacle.clone(), None));
+            }
             None if self.needs_domain_and_extender(id) => {
                 return Some((WaitReason::Unsupported, NO_EXTENDERS.into(), None));
             }

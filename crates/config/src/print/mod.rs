@@ -32,6 +32,7 @@ pub(crate) fn native(config: &Config) -> String {
     page.set("max-backoff", config.max_backoff.map(duration));
     page.set("forecast-interval", config.forecast_interval.map(duration));
     page.set("declared-shares", config.declared_shares.and_then(|own| word_for(&own, &DECLARED_SHARES)));
+    page.set("bare-labels", changed(config.bare_labels, &false));
 
     let (default, others): (Vec<_>, Vec<_>) =
         config.partitions.iter().partition(|own| own.name == PartitionSettings::DEFAULT_NAME);

@@ -220,6 +220,7 @@ impl Maker {
         config.fairness_half_life = self.maybe(|own| own.duration(1..1_000_000));
         let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
         config.declared_shares = self.maybe(|own| own.0.choice(shares).unwrap());
+        config.bare_labels = self.0.bool();
         let reservations = &mut config.reservations;
         (reservations.enabled, reservations.backfill) = (self.0.bool(), self.0.bool());
         (reservations.after, reservations.lapse_after) = (self.duration(0..40), self.duration(599..602));

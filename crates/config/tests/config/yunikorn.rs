@@ -23,6 +23,8 @@ fn every_setting_is_restated_in_native_ones() {
     assert_converts(
         file,
         r#"
+bare-labels = true
+
 [preemption]
 reclaim = false
 priority = false
@@ -108,6 +110,7 @@ fn a_root_is_inserted_and_the_implied_rules_are_written_out() {
     let native = r#"
         preemption = { priority = false, priority-shields = true, required-node = true }
         reservations.after = "2s"
+        bare-labels = true
         placement = [{ rule = "provided" }, { rule = "fixed", value = "root.default" }]
         scoring = { plugins = ["NodeUsage"], arguments.NodeUsage.prefer = "LeastUsed" }
         queues.root = { submit = {}, preemption-delay = "30s" }

@@ -57,6 +57,8 @@ pub enum GangKind {
     Native,
     /// YuniKorn's task groups.
     TaskGroups,
+    /// Kueue's group of plain pods.
+    Kueue,
 }
 
 /// A pod's part in a gang.

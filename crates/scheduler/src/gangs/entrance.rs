@@ -112,6 +112,9 @@ impl Scheduler {
             Ok(queue) => queue,
             Err(refusal) => return Some((WaitReason::QueueUnavailable, refusal.to_string().into())),
         };
+        if let Some(obstacle) = queues.obstacle(queue) {
+            return Some((WaitReason::Unsupported, obstacle.clone()));
+        }
         if let Some(pause) = self.pause_of(queue) {
             return Some((WaitReason::QueueUnavailable, pause));
         }

@@ -75,13 +75,16 @@ impl Scheduler {
         }
     }
 
-    /// Whether a pause, or its own placeholders, keep it waiting. That time is not held against it.
+    /// Whether its queue, or its own placeholders, keep it waiting. That time is not held against it.
     fn is_kept_back(&self, id: GangId) -> bool {
         let mut waiting = self.gangs[id].roster.uids(&[State::Gated, State::Waiting]);
         let Some(application) = waiting.find_map(|uid| self.entry_of(uid)?.application()) else {
             return false;
         };
-        self.pause_of(self.ledger[application].queue).is_some() || self.has_placeholders_of(application)
+        let queue = self.ledger[application].queue;
+        self.pause_of(queue).is_some()
+            || self.ledger.queues.obstacle(queue).is_some()
+            || self.has_placeholders_of(application)
     }
 
     fn end_gang(&mut self, id: GangId, cause: &str) {

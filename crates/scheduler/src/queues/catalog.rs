@@ -16,6 +16,8 @@ pub(crate) struct Catalog {
     pub(crate) settings: PartitionSettings,
     /// Where each declared queue is.
     pub(crate) aliases: BTreeMap<Name, QueuePath>,
+    /// The [obstacles](DeclaredQueue::obstacle) of the declared queues.
+    pub(super) obstacles: BTreeMap<QueuePath, Name>,
     /// Whether anyone has asked for a queue other than `root`.
     pub(super) has_queues: bool,
 }
@@ -35,10 +37,10 @@ enum Stray {
 impl Catalog {
     pub(super) fn new(settings: PartitionSettings) -> Self {
         let has_queues = settings.queues.keys().any(|path| path.depth() > 0);
-        Self { settings, aliases: BTreeMap::new(), has_queues }
+        Self { settings, aliases: BTreeMap::new(), obstacles: BTreeMap::new(), has_queues }
     }
 
-    /// Adds the declared queues, and returns what is wrong with those that have no place in the tree.
+    /// Adds the declared queues, and returns what is wrong with them.
     pub(super) fn declare(
         &mut self,
         declared: &BTreeMap<Name, Arc<DeclaredQueue>>,
@@ -49,6 +51,8 @@ impl Catalog {
         self.settings.queues.keys().for_each(|path| _ = outline.add(path));
         for (name, queue) in declared {
             self.has_queues |= *name != "root";
+            let warnings = queue.obstacle.iter().chain(&queue.warnings);
+            problems.extend(warnings.map(ToString::to_string));
             match path_of(name, declared, 0).and_then(|path| Ok(outline.add(&path).map(|()| path)?)) {
                 Ok(path) => {
                     if path.depth() > 0 {
@@ -59,6 +63,7 @@ impl Catalog {
                             .and_modify(|own| fill_in(own, &declared))
                             .or_insert(declared);
                     }
+                    self.obstacles.extend(queue.obstacle.clone().map(|obstacle| (path.clone(), obstacle)));
                     self.aliases.insert(name.clone(), path);
                 }
                 Err(cause) => problems.push(format!("the queue {name:?} takes no pods: {cause}")),

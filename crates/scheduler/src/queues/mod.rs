@@ -146,6 +146,12 @@ impl Queues {
         self[pool].paths.get(path).copied()
     }
 
+    /// The [obstacle](DeclaredQueue::obstacle) of a queue, or of the nearest above it that has one.
+    pub(crate) fn obstacle(&self, id: QueueId) -> Option<&Name> {
+        let obstacles = &self[self[id].pool].catalog.obstacles;
+        self.lineage(id).find_map(|queue| obstacles.get(self[queue].path()))
+    }
+
     /// `id`, then each of its ancestors.
     pub(crate) fn lineage(&self, id: QueueId) -> impl Iterator<Item = QueueId> + Clone {
         std::iter::successors(Some(id), |id| self[*id].parent)

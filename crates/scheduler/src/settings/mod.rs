@@ -47,6 +47,8 @@ pub struct Settings {
     pub fairness_half_life: Option<Duration>,
     /// What entitles a [declared queue](crate::DeclaredQueue).
     pub declared_shares: DeclaredShares,
+    /// Whether every pod's [bare labels](crate::BareLabels) name its queue and application, as in YuniKorn.
+    pub bare_labels: bool,
     /// How work that has waited holds room.
     pub reservations: ReservationSettings,
     /// How gangs are kept whole.
@@ -126,6 +128,7 @@ impl Default for Settings {
             partitions: Vec::new(),
             fairness_half_life: None,
             declared_shares: DeclaredShares::default(),
+            bare_labels: false,
             reservations: ReservationSettings::default(),
             gangs: GangSettings::default(),
             brakes: Brakes::default(),

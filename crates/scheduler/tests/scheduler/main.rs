@@ -7,6 +7,7 @@ mod binding;
 mod churn;
 mod evictions;
 mod explanations;
+mod extenders;
 mod extension_points;
 mod gangs;
 mod metering;

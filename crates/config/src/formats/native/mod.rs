@@ -56,6 +56,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         }
         draft.scoring.fill(top.take("scoring"), scoring);
         draft.declared_shares.fill(top.take("declared-shares"), |field| field.one_of(&DECLARED_SHARES));
+        draft.bare_labels.fill(top.take("bare-labels"), Field::flag);
         top.table("fairness", |table| {
             draft.fairness_half_life.fill(table.take("half-life"), Field::duration);
         });

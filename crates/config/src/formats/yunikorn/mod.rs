@@ -26,6 +26,7 @@ const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.reservations.defaults.after = RESERVATION_DELAY;
+    draft.implies_bare_labels = true;
     root.table(|top| {
         top.take("checksum");
         let mut has_default = false;

@@ -88,3 +88,19 @@ fn a_declared_queue_fills_in_what_the_settings_leave_out() {
     assert_eq!(site.declare("q", None, "max cpu=1").many(2, &job("p", "cpu=1").queue("q")).settle(), "p0");
     assert_eq!(site.declare("q", None, "closed").settle(), "");
 }
+
+#[test]
+fn an_obstacle_stops_the_waiting_pods_in_and_below_a_queue_and_lifts_no_limit() {
+    let mut site = Site::of("cpu=9", queues(&[]));
+    site.declare("org", None, "max cpu=2").declare("q", Some("org"), "").declare("other", None, "");
+    assert_eq!(site.submit(job("old", "cpu=1").queue("q")).settle(), "old");
+    let mut org = DeclaredQueue::default();
+    (org.settings.max, org.obstacle) = ("cpu=2".parse().unwrap(), Some("too odd".into()));
+    org.warnings = vec!["a little odd".into()];
+    site.set_declared("org", Some(org)).many(2, &job("p", "cpu=1").queue("q"));
+    assert_eq!(site.submit(job("free", "cpu=1").queue("other")).settle(), "free");
+    assert_eq!([site.why("p0"), site.home("old")], ["Unsupported: too odd", "root.org.q"]);
+    site.stage.warnings.sort();
+    assert_eq!(site.stage.warnings, ["a little odd", "too odd"]);
+    assert_eq!(site.declare("org", None, "max cpu=2").settle(), "p0");
+}

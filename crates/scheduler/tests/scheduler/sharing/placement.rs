@@ -1,6 +1,6 @@
 //! Which queue a pod goes to, and who is kept out.
 
-use bayplan_scheduler::{NameList, Settings, UserFilter};
+use bayplan_scheduler::{BareLabels, NameList, Settings, UserFilter};
 
 use super::*;
 
@@ -193,4 +193,20 @@ fn a_waiting_pod_follows_its_label_and_its_namespaces_default() {
     assert_eq!(site.submit(job("named", "cpu=1").queue("full")).submit(job("plain", "cpu=1")).settle(), "");
     assert_eq!(site.tenant("default", |own| own.queue = Some("free".into())).settle(), "plain");
     assert_eq!(site.change("named", |job| job.queue("free")).settle(), "named");
+}
+
+#[test]
+fn bare_labels_count_only_while_the_settings_say_so() {
+    let (mut labelled, mut labels) = (p(), BareLabels::default());
+    (labels.queue, labels.application) = (Some("ml".into()), Some("train".into()));
+    labelled.0.bare_labels = Some(labels.into());
+    let mut site = Site::of("cpu=0", queues(&["ml"]));
+    site.submit(labelled).settle();
+    for (counts, home) in [(false, "root.blue"), (true, "root.ml"), (false, "root.blue")] {
+        let mut settings = site.settings.clone();
+        settings.bare_labels = counts;
+        site.reload(settings).settle();
+        assert_eq!(site.home("p"), home);
+        assert_eq!(site.homes()["p"].1.id().as_str() == "train", counts);
+    }
 }
