@@ -1,6 +1,6 @@
 //! `NodeAffinity`, which also applies a pod's node selector.
 
-use bayplan_framework::model::{self, Name, NameRequirement, NodeSelectorTerm, Weighted};
+use bayplan_framework::model::{self, NodeSelectorTerm, Weighted};
 use bayplan_framework::plugin::{
     Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Handle, Plugin,
     PreFilter, PreScore, Scale, Score, Scoring, Sheet, Sieve, Status, Verdict,
@@ -49,20 +49,6 @@ pub(crate) fn admitted(affinity: &model::NodeAffinity, snapshot: &Snapshot, mut 
     }
 }
 
-/// The nodes that the terms name, if every one of them names some, as a DaemonSet's do.
-fn named_nodes(terms: &[NodeSelectorTerm]) -> Option<Vec<Name>> {
-    let mut union = Vec::new();
-    for term in terms {
-        let mut names = term.names.iter().filter_map(|requirement| match requirement {
-            NameRequirement::Is(name) => Some(name),
-            NameRequirement::IsNot(_) => None,
-        });
-        let first = names.next()?;
-        union.extend(names.all(|other| other == first).then(|| first.clone()));
-    }
-    (!terms.is_empty()).then_some(union)
-}
-
 impl Plugin for NodeAffinity {
     const NAME: &'static str = "NodeAffinity";
     type State = ();
@@ -83,7 +69,7 @@ impl Plugin for NodeAffinity {
 impl PreFilter for NodeAffinity {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, (): &mut ()) -> Result<Candidates, Status> {
         let own = &cx.pod.shape.node_affinity;
-        match own.required.as_deref().and_then(named_nodes) {
+        match own.named_nodes() {
             Some(names) if names.is_empty() => Err(Status::unresolvable("pod affinity terms conflict")),
             Some(names) => Ok(Candidates::Only(names)),
             None if own.restricts() || self.added.restricts() => Ok(Candidates::All),

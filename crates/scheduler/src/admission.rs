@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Name, Namespace, ObjectKey, ObjectKind, ObjectUpdate, Uid};
 use foldhash::HashSet;
 
+use crate::agents::WaitingAgents;
 use crate::line::{Rung, Sleeper};
 use crate::record::{Pending, Phase, PodId};
 use crate::{Channel, DeclaredQueue, Scheduler, Tenant};
@@ -23,6 +24,7 @@ pub(crate) struct Intake {
     /// The namespaces that have changed what they say about queues.
     tenants: BTreeSet<Name>,
     pub(crate) has_new_rules: bool,
+    pub(crate) agents: WaitingAgents,
     has_begun: bool,
 }
 
@@ -67,6 +69,7 @@ impl Scheduler {
     pub(crate) fn settle(&mut self) {
         if self.has_synced(Channel::Objects) && self.has_synced(Channel::Pods) {
             self.follow_claims();
+            self.follow_gang_priorities();
             if std::mem::take(&mut self.intake.has_new_rules) {
                 self.restructure();
             }
@@ -228,7 +231,8 @@ impl Scheduler {
                     self.snapshot.note_pod(&own.submission.pod);
                 }
                 let submission = own.submission.under(&self.settings);
-                let submission = self.gangs.with_queue(&submission, &self.ledger.queues);
+                let submission =
+                    self.ledger.with_partition(self.gangs.with_queue(&submission, &self.ledger.queues));
                 self.ledger.admit_bound(&mut own.entry, &submission, &own.node, is_ours);
             }
         }
@@ -260,7 +264,7 @@ impl Scheduler {
         let pending = &mut self.pending[id];
         let former = pending.entry.application();
         let submission = pending.submission.under(&self.settings);
-        let submission = self.gangs.with_queue(&submission, &self.ledger.queues);
+        let submission = self.ledger.with_partition(self.gangs.with_queue(&submission, &self.ledger.queues));
         pending.refusal =
             self.ledger.admit(&mut pending.entry, &submission).err().map(|own| own.to_string().into());
         _ = if pending.refusal.is_some() {

@@ -15,7 +15,7 @@ use crate::{Scheduler, Submission};
 #[derive(Debug, Default)]
 pub(crate) struct Claimants {
     pods: HashSet<Uid>,
-    shapes: Interner,
+    pub(crate) shapes: Interner,
 }
 
 impl Scheduler {
@@ -31,6 +31,8 @@ impl Scheduler {
     /// Takes a pod that has finished or been deleted off the books.
     pub(crate) fn end_pod(&mut self, uid: &Uid) {
         self.remove_pod(uid);
+        self.gangs.priorities.forget(uid);
+        self.owners.set(uid, None);
         if self.claimants.pods.remove(uid) {
             self.snapshot.end_pod(uid);
         }
@@ -59,9 +61,14 @@ impl Scheduler {
         };
         let shape = submission.pod.shape.clone();
         self.complete(&mut submission);
-        if submission.pod.shape == shape {
-            return;
+        if submission.pod.shape != shape {
+            self.reshape(submission);
         }
+    }
+
+    /// Replaces a known pod with a copy that the loop has given another shape.
+    pub(crate) fn reshape(&mut self, submission: Submission) {
+        let uid = &submission.pod.uid.clone();
         self.gangs.touch(&submission);
         if let Some(id) = self.pending.id(uid) {
             self.update_pending(id, submission);

@@ -35,6 +35,11 @@ pub enum Event {
     },
     /// A gang that an object of the cluster declares was added or changed or, with `None`, removed.
     Gang(GangKey, Option<Arc<DeclaredGang>>),
+    /// Whether a controller is expected to put the pods that name this scheduler in gangs, as Volcano's does just
+    /// after they are created. While it is, such a pod with no gang [waits for one](crate::GangSettings::controller_wait).
+    GangController(Name, bool),
+    /// The value of a priority class that a gang may name was set or, with `None`, removed.
+    PriorityClass(Name, Option<i32>),
     /// A node joined or changed.
     Node(Arc<Node>),
     /// A node left.
@@ -95,6 +100,8 @@ impl Event {
             Self::Node(_) | Self::NodeGone(_) => Channel::Nodes,
             Self::Namespace(..)
             | Self::Gang(..)
+            | Self::GangController(..)
+            | Self::PriorityClass(..)
             | Self::Queue(..)
             | Self::Reconfigure(_)
             | Self::History(_)

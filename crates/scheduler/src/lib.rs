@@ -23,6 +23,7 @@
 
 mod action;
 mod admission;
+mod agents;
 mod allowance;
 mod announce;
 mod assume;
@@ -44,6 +45,7 @@ mod line;
 mod metering;
 mod nodes;
 mod outstanding;
+mod owners;
 mod pacing;
 mod plan;
 mod pods;
@@ -87,7 +89,7 @@ pub use reconfigure::Reconfiguration;
 pub use runner::{Feed, Host, Inbox, SendError};
 pub use scheduler::Scheduler;
 pub use settings::{
-    Brakes, DeclaredShares, EvictionMode, GangSettings, NameList, NodeLabel, NodeLabelError,
+    Brakes, DeclaredShares, EndedGangs, EvictionMode, GangSettings, NameList, NodeLabel, NodeLabelError,
     PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings, QueueOutline, QueueSource,
     ReservationSettings, Settings, SettingsError, TooManyQueues, UserFilter,
 };

@@ -31,6 +31,7 @@ impl Scheduler {
         if let Some(change) = self.snapshot.set_node_in(pool, Arc::clone(&node)) {
             if self.ledger.set_node(&node.name, Some((pool, &node))) {
                 self.relocate(&node.name, self.pods_on(&node.name));
+                self.follow_node_with_agents(&node.name);
             }
             self.announce(change);
         }

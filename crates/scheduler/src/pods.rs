@@ -79,6 +79,7 @@ impl Scheduler {
             self.set_nomination(id, None);
             self.gangs.touch(&self.pending[id].submission);
             self.intake.refused.remove(&id);
+            self.intake.agents.remove(&self.pending[id].submission);
             self.ledger.release(&mut self.pending.remove(id).entry);
         } else if let Some(Bound { submission, node, placed, mut entry, since, .. }) =
             self.bound.remove(uid).map(|own| *own)
@@ -123,6 +124,7 @@ impl Scheduler {
         };
         self.strangers.remove(&pod.uid);
         self.gangs.touch(&submission);
+        self.intake.agents.insert(&submission);
         let id = self.pending.insert(Pending {
             submission,
             profile,
@@ -158,6 +160,8 @@ impl Scheduler {
         }
         let pod = Arc::clone(&new.pod);
         let is_moved = !new.belongs_as(&old);
+        self.intake.agents.remove(&old);
+        self.intake.agents.insert(&new);
         if let Some(assumed) = self.pending.assumed(id) {
             assumed.is_queue_in_doubt |= is_moved;
             let (placed, node) = (assumed.placed, assumed.node.clone());
@@ -169,6 +173,7 @@ impl Scheduler {
             if let Some(application) = self.pending[id].entry.application().filter(|_| has_new_queue) {
                 self.ledger.unpin_if_waiting(application);
             }
+            self.intake.agents.remove(&new);
             self.remove_pod(&pod.uid);
             self.add_pending(new);
             return;
@@ -204,6 +209,7 @@ impl Scheduler {
         };
         let Pending { submission: old, mut entry, .. } = self.pending.remove(id);
         self.intake.pods.remove(&pod.uid);
+        self.intake.agents.remove(&old);
         // Its profile may have been dropped while its bind was out.
         self.intake
             .pods

@@ -42,6 +42,7 @@ impl Scheduler {
         if eviction_brakes(&former) != eviction_brakes(&self.settings) {
             self.restraint = Restraint::default();
         }
+        self.outdate_gang_priorities(|_| true);
         let names = |settings: &Settings| {
             (
                 settings.profiles.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>(),

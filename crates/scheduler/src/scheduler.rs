@@ -26,6 +26,7 @@ use crate::holds::{Aspirants, Borrowers, Holds};
 use crate::ledger::Ledger;
 use crate::line::Line;
 use crate::outstanding::Outstanding;
+use crate::owners::Owners;
 use crate::plan::Overfull;
 use crate::record::{Bound, PendingPods};
 use crate::replay::Replay;
@@ -58,6 +59,7 @@ pub struct Scheduler {
     pub(crate) evicting: HashMap<Uid, Order>,
     /// The pods that are in a gang, or have asked to be spared.
     pub(crate) guarded: HashSet<Uid>,
+    pub(crate) owners: Owners,
     pub(crate) overfull: Overfull,
     pub(crate) restraint: Restraint,
     pub(crate) avoidance: Avoidance,
@@ -109,6 +111,7 @@ impl Scheduler {
             replay: Replay::default(),
             evicting: HashMap::default(),
             guarded: HashSet::default(),
+            owners: Owners::default(),
             overfull: Overfull::default(),
             restraint: Restraint::default(),
             avoidance: Avoidance::default(),
@@ -194,6 +197,8 @@ impl Scheduler {
     pub(crate) fn apply(&mut self, now: SystemTime, mut event: Event, out: &mut Vec<Action>) {
         if let Event::Pod(submission) = &mut event {
             self.complete(submission);
+            self.apply_gang_priority(submission);
+            self.owners.set(&submission.pod.uid, submission.owner_pod.as_ref());
         }
         // Holders that make one another say something new would otherwise plan again for ever.
         if !self.is_echo(&event) {
@@ -203,6 +208,8 @@ impl Scheduler {
         self.at(now, out, |own| match event {
             Event::Pod(submission) => own.update_pod(submission),
             Event::Gang(key, declared) => own.declare_gang(&key, declared),
+            Event::GangController(name, is_expected) => own.set_gang_controller(name, is_expected),
+            Event::PriorityClass(name, value) => own.set_priority_class(&name, value),
             Event::PodGone(uid) => {
                 own.end_pod(&uid);
                 own.gangs.note_end(uid, None);

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Name, Pod};
+use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_objects::{QueuePath, User};
 
 use crate::{GangKey, GangKind, GangSpec, Membership, Settings};
@@ -25,6 +25,8 @@ pub struct Submission {
     pub bare_labels: Option<Arc<BareLabels>>,
     /// The name of the workload that it is part of, such as a Job, by which it may be [asked about](crate::Subject).
     pub workload: Option<Name>,
+    /// The pod that owns it, as a Spark driver owns its executors. Among equals, that one is evicted last.
+    pub owner_pod: Option<Uid>,
     /// Its owner; without one, [nobody](User::nobody).
     pub user: Option<Arc<User>>,
     /// What was recorded on it as it was bound. It counts only once the pod is on a node.
@@ -73,6 +75,7 @@ impl Submission {
             application: None,
             bare_labels: None,
             workload: None,
+            owner_pod: None,
             user: None,
             charge: None,
             gang: None,

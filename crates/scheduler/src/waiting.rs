@@ -71,7 +71,11 @@ impl Scheduler {
         self.release_holding_of(id);
         self.set_nomination(id, None);
         self.set_stance(id, Stance::Gated);
-        self.seat_alone(id, Band::Gated { blame, sweep_at: self.now + self.settings.sweep_after });
+        let sweep_at = self
+            .awaits_gang_until(id)
+            .into_iter()
+            .fold(self.now + self.settings.sweep_after, SystemTime::min);
+        self.seat_alone(id, Band::Gated { blame, sweep_at });
         self.report(id, reason, message);
         true
     }
@@ -99,6 +103,9 @@ impl Scheduler {
             }
             None if let Some(obstacle) = queue.and_then(|queue| self.ledger.queues.obstacle(queue)) => {
                 return Some((WaitReason::Unsupported, obstacle.clone(), None));
+            }
+            None if self.awaits_gang_until(id).is_some() => {
+                return Some((WaitReason::WaitingForGang, self.awaits_gang_message(id), None));
             }
             None if self.needs_domain_and_extender(id) => {
                 return Some((WaitReason::Unsupported, NO_EXTENDERS.into(), None));

@@ -24,7 +24,7 @@ impl Page {
         self.list("node-selector", partition.node_selector.iter().map(|own| own.to_string().to_toml_value()));
         self.set("default-queue", partition.default_queue.as_deref());
 
-        let (own, default) = (partition.preemption, PreemptionSettings::default());
+        let (own, default) = (&partition.preemption, PreemptionSettings::default());
         self.optional_table(format!("[{prefix}preemption]"));
         self.set("reclaim", changed(own.reclaim, &default.reclaim));
         self.set("priority", changed(own.priority, &default.priority));

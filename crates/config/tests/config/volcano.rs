@@ -80,7 +80,7 @@ fn what_is_not_listed_or_is_switched_off_is_off() {
         "actions: allocate\ntiers: [{plugins: [{name: proportion}, {name: drf, enableJobOrder: false}, \
          {name: nodeorder, enableNodeOrder: false}, {name: binpack, arguments: {binpack.weight: 0}}]}]",
     );
-    let (partition, preemption) = (&config.partitions[0], config.partitions[0].preemption);
+    let (partition, preemption) = (&config.partitions[0], &config.partitions[0].preemption);
     assert!(!preemption.reclaim && !preemption.priority && !preemption.reclaim_heeds_budgets);
     assert!(partition.queues.is_empty() && partition.placement.is_empty());
     assert_eq!(config.declared_shares, Some(DeclaredShares::Weight));

@@ -63,6 +63,21 @@ impl NodeAffinity {
         !self.selector.is_empty() || self.required.is_some()
     }
 
+    /// The nodes that the required terms name, if every one of them names some, as a DaemonSet's do.
+    pub fn named_nodes(&self) -> Option<Vec<Name>> {
+        let terms = self.required.as_deref().filter(|terms| !terms.is_empty())?;
+        let mut union = Vec::new();
+        for term in terms {
+            let mut names = term.names.iter().filter_map(|requirement| match requirement {
+                NameRequirement::Is(name) => Some(name),
+                NameRequirement::IsNot(_) => None,
+            });
+            let first = names.next()?;
+            union.extend(names.all(|other| other == first).then(|| first.clone()));
+        }
+        Some(union)
+    }
+
     /// Whether `node` meets the selector and the required terms.
     pub fn admits(&self, node: &Node) -> bool {
         self.selector.matches(&node.labels)

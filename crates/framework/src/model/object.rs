@@ -210,7 +210,7 @@ impl ControllerRef {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DisruptionBudget {
-    /// Selects the pods that it protects. Preemption takes an empty selector to match none.
+    /// Selects the pods that it protects. An empty selector selects its whole namespace.
     pub selector: LabelSelector,
     /// How many more of them may be disrupted now.
     pub disruptions_allowed: i32,
@@ -221,9 +221,7 @@ pub struct DisruptionBudget {
 impl DisruptionBudget {
     /// Whether evicting `pod`, which is in its namespace, would count against it.
     pub fn counts(&self, pod: &Pod) -> bool {
-        let protects =
-            !pod.labels.is_empty() && !self.selector.is_empty() && self.selector.matches(&pod.labels);
-        protects && !self.disrupted_pods.contains(&pod.name)
+        self.selector.matches(&pod.labels) && !self.disrupted_pods.contains(&pod.name)
     }
 }
 

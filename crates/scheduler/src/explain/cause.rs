@@ -168,7 +168,8 @@ impl Scheduler {
             }
             Setback::Nodes(failed, placed) => {
                 let shortage = self.shortage_of_gang(work, placed).unwrap_or_default();
-                let message = [failed.1.message(), &shortage].concat();
+                let hint = self.hint_of_other_partition(work, &failed.0, &failed.1).unwrap_or_default();
+                let message = [failed.1.message(), &shortage, &hint].concat();
                 examination = self.examine(work, failed.0, placed);
                 self.holder_in_the_way(work, examination.as_ref())
                     .map_or((Cause::Nodes, message), |message| (Cause::HeldRoom, message))

@@ -67,7 +67,7 @@ pub enum GangKind {
 pub struct Membership {
     /// The gang.
     pub gang: GangKey,
-    /// Its role, for the [minimums by role](GangSpec::roles).
+    /// Its role, for the [minimums by role](GangSpec::roles). With none, it is of the role whose name is empty.
     pub role: Option<Name>,
     /// The UID of its controller. A member that has succeeded counts toward later members of the same.
     pub controller: Option<Uid>,
@@ -82,6 +82,10 @@ impl Membership {
     /// A member with no role or controller that says nothing of its gang.
     pub fn new(gang: GangKey) -> Self {
         Self { gang, role: None, controller: None, spec: None, topology: Topology::default() }
+    }
+
+    pub(crate) fn role_name(&self) -> Name {
+        self.role.clone().unwrap_or_default()
     }
 }
 
@@ -171,6 +175,8 @@ pub struct DeclaredGang {
     pub topology: Topology,
     /// The queue of its members, whichever they name.
     pub queue: Option<Name>,
+    /// The [class](crate::Event::PriorityClass) whose priority its members have, if that exists.
+    pub priority_class: Option<Name>,
     /// It is admitted only once the maxima of its queues have room for this, beside the gangs admitted before.
     /// Once it has started, what it has not taken of that is kept for it.
     pub min_resources: Amount,
@@ -191,6 +197,7 @@ impl DeclaredGang {
             spec: Arc::new(spec),
             topology: Topology::default(),
             queue: None,
+            priority_class: None,
             min_resources: Amount::new(),
             is_admitted: false,
             scheduler_name: None,

@@ -141,7 +141,13 @@ impl Scheduler {
         }
         let queue = gang.queue(None, queues);
         let queue = queue.as_ref();
-        let wish = Wish { partition: None, queue, namespace: &gang.key.namespace, user: &User::nobody() };
+        let wish = Wish {
+            partition: None,
+            queue,
+            namespace: &gang.key.namespace,
+            user: &User::nobody(),
+            follows_node: false,
+        };
         let pool = queues.partition_for(wish)?;
         // Who submits is known only once there are pods.
         let path = match queues.place(pool, wish) {

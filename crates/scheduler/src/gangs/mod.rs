@@ -4,11 +4,13 @@
 //! placed in one trial. Once it is at its minimum, further members go singly. A *stand-in* is a pod that the loop
 //! makes up, for a member that does not exist yet. It is placed like the others, but only ever holds its room.
 
+mod controllers;
 mod declaration;
 mod enrolment;
 mod entrance;
 mod muster;
 mod placeholders;
+mod priorities;
 mod review;
 mod roster;
 mod stand_ins;
@@ -34,6 +36,7 @@ pub use declaration::{
 use entrance::Entrance;
 pub(crate) use muster::NO_EXTENDERS;
 pub(crate) use placeholders::Placeholders;
+use priorities::Priorities;
 use roster::Roster;
 pub(crate) use roster::State;
 pub(crate) use stand_ins::StandIn;
@@ -96,6 +99,9 @@ pub(crate) struct Gangs {
     at_entrance: BTreeMap<(SystemTime, GangKey), GangId>,
     pub(crate) entrance_check: Chore,
     stand_ins_made: u64,
+    /// The scheduler names whose pods a controller puts in gangs.
+    controlled: BTreeSet<Name>,
+    pub(crate) priorities: Priorities,
 }
 
 impl Gangs {
@@ -182,7 +188,7 @@ impl Gangs {
             GangId(self.all.insert(Gang {
                 key: key.clone(),
                 declared: None,
-                roster: Roster::default(),
+                roster: Roster::new(key.kind),
                 spec: None,
                 is_forming: true,
                 entrance: Entrance::Outside(None),
@@ -240,12 +246,12 @@ impl Gang {
 
     /// Whether it stays at its minimum if it loses members of these roles. Those that have succeeded make up for
     /// no such loss, since the members that run may need one another.
-    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = Option<&'a Name>> + Clone)) -> bool {
+    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = &'a Name> + Clone)) -> bool {
         let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
             return true;
         };
         let has = |role: Option<&Name>| {
-            let lost = roles.clone().filter(|own| role.is_none() || *own == role).count();
+            let lost = roles.clone().filter(|own| role.is_none() || Some(*own) == role).count();
             let credit = if lost == 0 { self.roster.credit(role) } else { 0 };
             self.roster.count(role, State::SEATED).saturating_sub(lost) + credit
         };

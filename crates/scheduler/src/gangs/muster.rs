@@ -81,7 +81,11 @@ impl Scheduler {
         gang.hindrance().map_or(Ok(()), Err)?;
         let short = |role: Option<&Name>, minimum: usize, ready: usize| {
             let (has, key) = (roster.present(role) + ready, &gang.key);
-            let of_role = role.map(|role| format!(" of the role {role}")).unwrap_or_default();
+            let of_role = match role {
+                Some(role) if role.is_empty() => " with no role".to_owned(),
+                Some(role) => format!(" of the role {role}"),
+                None => String::new(),
+            };
             let message =
                 format!("gang {key} has {has} of the {minimum} members{of_role} that it needs to start");
             (WaitReason::WaitingForGang, message.into())
@@ -113,7 +117,11 @@ impl Scheduler {
         for (role, minimum) in gang.minimums() {
             let is_of_role = |id: &PodId| {
                 role.is_none()
-                    || self.pending[*id].submission.gang.as_ref().is_some_and(|own| own.role.as_ref() == role)
+                    || self.pending[*id]
+                        .submission
+                        .gang
+                        .as_ref()
+                        .is_some_and(|own| Some(&own.role_name()) == role)
             };
             let wanted =
                 minimum.saturating_sub(roster.present(role) + if role.is_none() { chosen.len() } else { 0 });

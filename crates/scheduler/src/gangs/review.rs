@@ -22,6 +22,8 @@ impl Scheduler {
             != new.map(|own| (&own.topology, &own.min_resources));
         let unadmitted = |own: &DeclaredGang| DeclaredGang { is_admitted: false, ..own.clone() };
         gang.has_new_roster |= old.map(unadmitted) != new.map(unadmitted);
+        let [old_class, new_class] = [old, new].map(|declared| declared?.priority_class.as_ref());
+        let has_new_class = old_class != new_class;
         if new.is_none() {
             gang.spec = None;
         }
@@ -31,6 +33,9 @@ impl Scheduler {
         }
         if is_another || has_new_terms {
             self.intake.pods.extend(gang.roster.uids(&[State::Gated, State::Waiting, State::Held]).cloned());
+        }
+        if has_new_class {
+            self.gangs.priorities.outdate(key);
         }
     }
 

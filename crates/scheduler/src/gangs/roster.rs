@@ -7,7 +7,7 @@ use bayplan_framework::model::{Name, Uid};
 use bayplan_resources::Amount;
 
 use super::successes::Successes;
-use super::{GangSpec, Membership, Topology};
+use super::{GangKind, GangSpec, Membership, Topology};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum State {
@@ -60,9 +60,15 @@ pub(crate) struct Roster {
     /// What the seated members take.
     pub(super) taken: Amount,
     successes: Successes,
+    counts_every_success: bool,
 }
 
 impl Roster {
+    pub(super) fn new(kind: GangKind) -> Self {
+        // One of Volcano's groups may span Jobs that run in turn, and Volcano counts the pods of them all.
+        Self { counts_every_success: kind == GangKind::Volcano, ..Self::default() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }
@@ -90,7 +96,11 @@ impl Roster {
     }
 
     pub(super) fn credit(&self, role: Option<&Name>) -> usize {
-        self.successes.credit(role)
+        if self.counts_every_success {
+            self.count(role, &[State::Succeeded])
+        } else {
+            self.successes.credit(role)
+        }
     }
 
     pub(super) fn topology(&self) -> Option<&Topology> {
@@ -134,13 +144,12 @@ impl Roster {
         let Member { membership, state, size } = member;
         let uids = &mut self.by_state[*state as usize];
         _ = if is_entry { uids.insert(uid.clone()) } else { uids.remove(uid) };
-        if let Some(role) = &membership.role {
-            let counts = self.by_role.entry(role.clone()).or_default();
-            counts[*state as usize] =
-                counts[*state as usize].saturating_add_signed(if is_entry { 1 } else { -1 });
-            if *counts == [0; State::COUNT] {
-                self.by_role.remove(role);
-            }
+        let role = membership.role_name();
+        let counts = self.by_role.entry(role.clone()).or_default();
+        counts[*state as usize] =
+            counts[*state as usize].saturating_add_signed(if is_entry { 1 } else { -1 });
+        if *counts == [0; State::COUNT] {
+            self.by_role.remove(&role);
         }
         if let Some(size) = size {
             if is_entry { self.taken += &**size } else { self.taken.saturating_sub_assign(size) }

@@ -89,9 +89,8 @@ impl Scheduler {
                 .saturating_sub(roster.count(Some(name), REAL) + roster.credit(Some(name)));
             let made = roster.count(Some(name), State::STAND_INS);
             if made > wanted {
-                let is_of_role = |uid: &&Uid| {
-                    roster.member(uid).is_some_and(|own| own.membership.role.as_ref() == Some(name))
-                };
+                let is_of_role =
+                    |uid: &&Uid| roster.member(uid).is_some_and(|own| own.membership.role_name() == *name);
                 let surplus: Vec<_> =
                     roster.uids(State::STAND_INS).filter(is_of_role).take(made - wanted).cloned().collect();
                 for uid in &surplus {
@@ -123,7 +122,7 @@ impl Scheduler {
                     .id(stand_in)
                     .is_some_and(|id| self.pending[id].stand_in == Some(StandIn::Template));
                 roster.member(stand_in).is_some_and(|other| {
-                    other.membership.role == own.membership.role
+                    other.membership.role_name() == own.membership.role_name()
                         && (is_template || other.membership.controller == own.membership.controller)
                 })
             };
@@ -205,8 +204,13 @@ impl Scheduler {
         let name = format!("stand-in {serial:08}");
         let mut own = Pod::new(name.as_str(), pod.namespace.clone(), name.as_str(), pod.shape.clone());
         (own.created, own.labels) = (pod.created, pod.labels.clone());
-        let id =
-            self.add_pending(Submission { pod: Arc::new(own), charge: None, grace_ends: None, ..model })?;
+        let id = self.add_pending(Submission {
+            pod: Arc::new(own),
+            charge: None,
+            grace_ends: None,
+            owner_pod: None,
+            ..model
+        })?;
         self.pending[id].stand_in = Some(kind);
         self.intake.pods.remove(name.as_str());
         self.admit(id);

@@ -10,7 +10,7 @@ use bayplan_framework::model::{Name, Uid};
 use super::State;
 use super::roster::Member;
 
-type Role = Option<Name>;
+type Role = Name;
 
 #[derive(Debug, Default)]
 pub(super) struct Successes {
@@ -27,7 +27,7 @@ pub(super) struct Successes {
 impl Successes {
     /// How many of a role, or of any, counted at the last review.
     pub(super) fn credit(&self, role: Option<&Name>) -> usize {
-        let own = self.credited.iter().filter(|(own, _)| role.is_none() || own.as_ref() == role);
+        let own = self.credited.iter().filter(|(own, _)| role.is_none() || Some(*own) == role);
         own.map(|(_, count)| count).sum()
     }
 
@@ -45,7 +45,7 @@ impl Successes {
         match &new.membership.controller {
             Some(controller) if is_placed(new) => _ = self.controllers.insert(controller.clone()),
             None if new.state == State::Succeeded && old.is_some_and(is_placed) => {
-                self.bare.insert(uid.clone(), new.membership.role.clone());
+                self.bare.insert(uid.clone(), new.membership.role_name());
             }
             _ => {}
         }
@@ -72,7 +72,7 @@ impl Successes {
         match state {
             State::Waiting | State::Held => adjust(&mut self.waiting, controller, change),
             State::Succeeded => {
-                adjust(&mut self.by_controller, &(controller.clone(), membership.role.clone()), change);
+                adjust(&mut self.by_controller, &(controller.clone(), membership.role_name()), change);
             }
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::ops::Index;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::model::Name;
+use bayplan_framework::model::{Name, Uid};
 use bayplan_framework::snapshot::Pool;
 use bayplan_objects::{ApplicationId, ApplicationState, QueueOrigin, QueuePath, Quota, User, UserName};
 
@@ -59,6 +59,8 @@ pub(crate) struct Application {
     pub(crate) queue: QueueId,
     pub(crate) quotas: Vec<Quota>,
     pub(crate) submitted: SystemTime,
+    /// Its first pod, if it has an id. As a rule that one starts the others.
+    originator: Option<Uid>,
     identity: Identity,
     namespace: Name,
     pub(super) pods: usize,
@@ -69,6 +71,11 @@ pub(crate) struct Application {
 }
 
 impl Application {
+    /// Whether `pod` is its first, and it has others.
+    pub(crate) fn depends_on(&self, pod: &Uid) -> bool {
+        self.pods > 1 && self.originator.as_ref() == Some(pod)
+    }
+
     /// Whether its pods have neither an id nor a gang.
     pub(crate) fn is_implicit(&self) -> bool {
         matches!(self.identity, Identity::Implicit { .. })
@@ -186,6 +193,7 @@ impl Ledger {
                 shared,
                 queue,
                 submitted: pod.created,
+                originator: matches!(identity, Identity::Explicit(_)).then(|| pod.uid.clone()),
                 identity: identity.clone(),
                 namespace: pod.namespace.clone(),
                 pods: 0,
@@ -262,7 +270,13 @@ impl Ledger {
 
 fn wish<'a>(submission: &'a Submission, user: &'a User) -> Wish<'a> {
     let Submission { partition, queue, pod, .. } = submission;
-    Wish { partition: partition.as_ref(), queue: queue.as_ref(), namespace: &pod.namespace, user }
+    Wish {
+        partition: partition.as_ref(),
+        queue: queue.as_ref(),
+        namespace: &pod.namespace,
+        user,
+        follows_node: submission.is_node_agent,
+    }
 }
 
 impl Index<AppId> for Ledger {

@@ -33,6 +33,11 @@ impl Ledger {
         self.queues.routes.iter().find(takes).copied().unwrap_or_default()
     }
 
+    /// The partition of a node that is in use.
+    pub(crate) fn pool_of(&self, node: &Name) -> Option<Pool> {
+        self.sites.get(node).map(|site| site.pool)
+    }
+
     /// Puts a node in a partition or, with `None`, out of use. Returns whether its pods are to be
     /// [located](Self::locate) again.
     pub(crate) fn set_node(&mut self, name: &Name, place: Option<(Pool, &Node)>) -> bool {

@@ -16,7 +16,7 @@ impl Scheduler {
         if self.claim_stands(work, retry) {
             return true;
         }
-        let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
+        let required_node = self.ledger.queues[work.pool].catalog.settings.preemption.required_node;
         let owed = self.powers_owed(work, retry);
         let is_agent = self.pending[work.head].submission.is_node_agent;
         // Nobody knows any more for whom these were evicted, and their queue no longer has a surplus.
@@ -25,7 +25,7 @@ impl Scheduler {
         let tries = [
             Some(Powers { reclaim: false, ..owed }).filter(|_| owed.recall),
             Some(Powers { required_node: true, ..Powers::default() })
-                .filter(|_| preemption.required_node && is_agent && self.may_preempt(work)),
+                .filter(|_| required_node && is_agent && self.may_preempt(work)),
             Some(Powers::default()).filter(|_| is_heir || self.has_placeholders(work)),
             Some(owed).filter(|_| owed.reclaim),
             Some(Powers { may_overshoot: true, ..owed }).filter(|_| owed.reclaim),
@@ -37,13 +37,12 @@ impl Scheduler {
     /// Evicts by priority where a PostFilter plugin cannot: for a gang, under a limit, or among gangs and
     /// entitlements. Returns whether room is being made for the work.
     pub(crate) fn outrank_by_plan(&mut self, work: &Work, retry: &mut Retry) -> bool {
-        let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
+        let heeds_budgets = self.ledger.queues[work.pool].catalog.settings.preemption.priority_heeds_budgets;
         if !self.may_outrank(work) {
             return false;
         }
         let powers = Powers { priority: true, may_overshoot: true, ..self.powers_owed(work, retry) };
-        let may_break = !preemption.priority_heeds_budgets
-            && self.snapshot.objects::<DisruptionBudget>().next().is_some();
+        let may_break = !heeds_budgets && self.snapshot.objects::<DisruptionBudget>().next().is_some();
         self.try_powers(
             work,
             [powers].into_iter().chain(may_break.then_some(Powers { may_break_budgets: true, ..powers })),

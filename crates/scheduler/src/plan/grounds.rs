@@ -13,7 +13,7 @@ use crate::ledger::Stance;
 use crate::queues::QueueId;
 use crate::record::Resident;
 use crate::work::SYSTEM_CRITICAL;
-use crate::{Consent, EvictionCause};
+use crate::{Consent, EvictionCause, Membership};
 
 /// The grounds that hold for a pod, shares aside, and when more may.
 type Finding = ([Option<Grounds>; 2], Option<SystemTime>);
@@ -34,11 +34,12 @@ pub(super) struct Suspect {
 impl Suspect {
     /// Lower is taken first.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let Harm { reluctant, worst, lost_work, .. } = self.harm;
+        let Harm { reluctant, worst, owners, lost_work, .. } = self.harm;
         (
             reluctant,
             worst,
             self.is_essential,
+            owners,
             lost_work,
             Reverse(self.victim.pod.created),
             self.victim.pod.uid.clone(),
@@ -79,15 +80,23 @@ impl Planner<'_> {
             Grounds::Leaving => Harm::default(),
             Grounds::Ends(end) => {
                 let worst = end.and_then(|end| i64::try_from(seconds(SystemTime::UNIX_EPOCH, end)).ok());
-                Harm { worst: Some(worst.unwrap_or(i64::MAX)), victims: 1, ..Harm::default() }
+                Harm { worst: Some((worst.unwrap_or(i64::MAX), 0)), victims: 1, ..Harm::default() }
             }
             Grounds::Evicted(_) => Harm {
                 reluctant: usize::from(submission.consent == Consent::Reluctant),
                 worst: Some(if own.is_recallable(&resident, None) {
-                    i64::MIN
+                    (i64::MIN, 0)
                 } else {
-                    pod.shape.priority.into()
+                    let queues = own.queue_of_resident(&resident).zip(self.work.map(|work| work.queue));
+                    let priority = pod.shape.priority;
+                    let seen = queues
+                        .map(|(queue, from)| own.ledger.queues.priority_seen_from(from, (queue, priority)));
+                    (seen.unwrap_or(priority).into(), priority)
                 }),
+                owners: usize::from(
+                    own.owners.owns_any(uid)
+                        || resident.entry.application().is_some_and(|id| own.ledger[id].depends_on(uid)),
+                ),
                 victims: 1,
                 lost_work: seconds(resident.since, own.now),
             },
@@ -96,7 +105,7 @@ impl Planner<'_> {
             .gangs
             .of(submission)
             .filter(|_| matches!(grounds[0].or(grounds[1]), Some(Grounds::Evicted(_))));
-        let role = submission.gang.as_ref().and_then(|own| own.role.clone());
+        let role = submission.gang.as_deref().map(Membership::role_name).unwrap_or_default();
         let account = resident.entry.account.as_ref();
         Some(Suspect {
             grounds,
@@ -105,7 +114,7 @@ impl Planner<'_> {
                 .filter(|own| matches!(own.stance, Stance::Running | Stance::Promised))
                 .and(own.queue_of_resident(&resident)),
             harm,
-            is_essential: gang.is_some_and(|gang| !own.gangs[gang].can_spare(&[role.as_ref()].into_iter())),
+            is_essential: gang.is_some_and(|gang| !own.gangs[gang].can_spare(&[&role].into_iter())),
             victim: Victim {
                 pod: Arc::clone(pod),
                 placed: resident.placed,
@@ -142,6 +151,8 @@ impl Planner<'_> {
         }
         if powers.required_node
             && !is_agent
+            && resident.entry.account.is_some()
+            && !own.is_spared(resident, work.pool)
             && priority <= work.priority
             && submission.consent != Consent::Refused
         {

@@ -85,7 +85,7 @@ struct Victim {
     /// `None` if that is not in use.
     node: Option<NodeId>,
     application: Option<AppId>,
-    role: Option<Name>,
+    role: Name,
 }
 
 /// Pods that go together: one, or a whole gang.
@@ -108,8 +108,11 @@ type Whole = (Grounds, Option<Rc<Unit>>);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Harm {
     reluctant: usize,
-    /// The highest priority that is evicted or, in a plan to wait, the last end in seconds.
-    worst: Option<i64>,
+    /// The highest priority that is evicted, as the work's queue sees it and then as the pod states it. In a plan to
+    /// wait, it is the last end in seconds.
+    worst: Option<(i64, i32)>,
+    /// The victims that other pods depend on.
+    owners: usize,
     victims: usize,
     /// The seconds that the victims have run.
     lost_work: u64,
@@ -124,6 +127,7 @@ impl Harm {
         Self {
             reluctant: self.reluctant + other.reluctant,
             worst: self.worst.max(other.worst),
+            owners: self.owners + other.owners,
             victims: self.victims + other.victims,
             lost_work: self.lost_work.saturating_add(other.lost_work),
         }
@@ -137,7 +141,7 @@ struct Toll {
     loads: HashMap<QueueId, Amount>,
     budgets: HashMap<ObjectKey, i32>,
     /// The roles of the spare members that are taken from each gang.
-    spares: HashMap<GangId, Vec<Option<Name>>>,
+    spares: HashMap<GangId, Vec<Name>>,
 }
 
 /// Where each member goes once some pods are gone.

@@ -28,7 +28,7 @@ impl Scheduler {
 
     /// The plan by which the work's priority would make room, if there is one.
     pub(crate) fn plan_by_priority(&mut self, work: &Work, retry: &mut Retry) -> Option<Plan> {
-        let preemption = self.ledger.queues[work.pool].catalog.settings.preemption;
+        let preemption = &self.ledger.queues[work.pool].catalog.settings.preemption;
         let may_break_budgets = !preemption.priority_heeds_budgets;
         let powers = Powers { priority: true, may_overshoot: true, may_break_budgets, ..Powers::default() };
         self.may_outrank(work).then(|| self.plan(work, Aim::Evict(powers), retry)).flatten()

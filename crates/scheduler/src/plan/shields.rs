@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Pod};
+use bayplan_framework::snapshot::Pool;
 
 use crate::queues::{Branch, QueueId};
 use crate::record::Resident;
@@ -41,7 +42,10 @@ impl Scheduler {
     /// Whether only priorities, and what single pods say of themselves, decide who may be a victim of `work`.
     pub(crate) fn has_no_rules_on_victims(&self, work: &Work) -> bool {
         let queues = &self.ledger.queues;
-        queues[work.pool].catalog.settings.preemption.priority
+        let preemption = &queues[work.pool].catalog.settings.preemption;
+        preemption.priority
+            && preemption.foreign_victims
+            && preemption.spared_namespaces.is_empty()
             && queues.iter().all(|(_, Branch { settings, shares, parent, .. })| {
                 (parent.is_none() || shares.entitled.is_unlimited())
                     && (settings.priority_offset, settings.min_runtime) == (0, None)
@@ -69,6 +73,10 @@ impl Scheduler {
         work: Option<&Work>,
     ) -> (bool, Option<SystemTime>) {
         let (queues, queue) = (&self.ledger.queues, self.queue_of_resident(resident));
+        let pool = work.map(|work| work.pool).or(queue.map(|queue| queues[queue].pool));
+        if pool.is_some_and(|pool| self.is_spared(resident, pool)) {
+            return (true, None);
+        }
         if work.is_some_and(Work::is_critical) {
             return (false, None);
         }
@@ -81,6 +89,14 @@ impl Scheduler {
         let until =
             least.map(|least| resident.since + least.min(LONGEST_DELAY)).filter(|until| *until > self.now);
         (until.is_some(), until)
+    }
+
+    /// Whether the settings of a partition keep even a system-critical pod from evicting this one.
+    pub(super) fn is_spared(&self, resident: &Resident<'_>, pool: Pool) -> bool {
+        let (settings, pod) =
+            (&self.ledger.queues[pool].catalog.settings.preemption, &resident.submission.pod);
+        settings.spared_namespaces.contains(&pod.namespace)
+            || (!settings.foreign_victims && self.profile_for(&pod.shape.scheduler_name).is_none())
     }
 
     /// From when `work` may have the room back that it has lent to a pod.

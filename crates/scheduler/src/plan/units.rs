@@ -9,7 +9,7 @@ use super::grounds::Suspect;
 use super::{Aim, Grounds, Harm, Planner, Unit};
 use crate::gangs::{GangId, State};
 use crate::queues::QueueId;
-use crate::{EvictionCause, Scheduler};
+use crate::{EndedGangs, EvictionCause, Scheduler};
 
 impl Planner<'_> {
     /// Adds the unit of a suspect to `units` and to the toll, if it may go. A whole gang takes the place of its
@@ -28,15 +28,16 @@ impl Planner<'_> {
     }
 
     fn is_spare(&self, gang: GangId, suspect: &Suspect) -> bool {
-        let taken = self.toll.spares.get(&gang).into_iter().flatten().map(Option::as_ref);
-        self.own.gangs[gang].can_spare(&taken.chain([suspect.victim.role.as_ref()]))
+        let taken = self.toll.spares.get(&gang).into_iter().flatten();
+        self.own.gangs[gang].can_spare(&taken.chain([&suspect.victim.role]))
     }
 
     /// The suspect, or the `whole` of its gang, on the first grounds that are allowed on top of the toll.
     fn unit_for(&mut self, suspect: &Suspect, whole: Option<GangId>, lacks: &Amount) -> Option<Rc<Unit>> {
         suspect.grounds.into_iter().flatten().find_map(|grounds| {
             let unit = match whole {
-                Some(gang) => self.whole(gang, grounds)?,
+                Some(gang) if self.may_end(gang, grounds) => self.whole(gang, grounds)?,
+                Some(_) => return None,
                 None => Rc::new(self.unit_of(std::slice::from_ref(suspect), grounds, false)),
             };
             if !self.shares_allow(&unit, lacks) {
@@ -48,6 +49,21 @@ impl Planner<'_> {
             }
             Some(unit)
         })
+    }
+
+    fn may_end(&self, gang: GangId, grounds: Grounds) -> bool {
+        let Some(work) = self.work else { return true };
+        let settings = &self.own.ledger.queues[work.pool].catalog.settings.preemption;
+        let ended = match grounds {
+            Grounds::Evicted(EvictionCause::Reclaim) => settings.reclaim_ends_gangs,
+            Grounds::Evicted(EvictionCause::Priority) => settings.priority_ends_gangs,
+            _ => EndedGangs::Any,
+        };
+        match ended {
+            EndedGangs::Any => true,
+            EndedGangs::SinglePods => !self.own.gangs[gang].is_demanding(),
+            EndedGangs::None => false,
+        }
     }
 
     fn whole(&mut self, gang: GangId, grounds: Grounds) -> Option<Rc<Unit>> {

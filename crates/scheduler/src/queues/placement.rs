@@ -17,6 +17,8 @@ pub(crate) struct Wish<'a> {
     pub(crate) queue: Option<&'a Name>,
     pub(crate) namespace: &'a Name,
     pub(crate) user: &'a User,
+    /// Whether it is in this partition only because its node is, so that the queue it names may be another's.
+    pub(crate) follows_node: bool,
 }
 
 /// Why no queue takes a pod.
@@ -62,7 +64,10 @@ impl Queues {
             let (path, may_create) = match self.provided(pool, wish) {
                 Some((name, is_default)) => {
                     let path = catalog.aliases.get(name).cloned().map_or_else(|| name.parse(), Ok)?;
-                    (path, is_default || !catalog.has_queues)
+                    (
+                        path,
+                        is_default || !catalog.has_queues || (wish.follows_node && pool != Pool::default()),
+                    )
                 }
                 None => (QueuePath::root().child(wish.namespace)?, true),
             };

@@ -25,13 +25,15 @@ impl Queues {
 
     /// Compares two priorities as they are seen where the lineages of their queues meet.
     pub(crate) fn compare(&self, own: (QueueId, i32), other: (QueueId, i32)) -> Ordering {
-        let seen = |(queue, priority): (QueueId, i32), across: QueueId| {
-            self.side(queue, across).into_iter().fold(priority, |priority, id| {
-                let settings = &self[id].settings;
-                settings.priority_offset.saturating_add(if settings.priority_fence { 0 } else { priority })
-            })
-        };
-        seen(own, other.0).cmp(&seen(other, own.0))
+        self.priority_seen_from(other.0, own).cmp(&self.priority_seen_from(own.0, other))
+    }
+
+    /// A priority in `queue`, after the offsets and fences up to where its lineage meets that of `viewer`.
+    pub(crate) fn priority_seen_from(&self, viewer: QueueId, (queue, priority): (QueueId, i32)) -> i32 {
+        self.side(queue, viewer).into_iter().fold(priority, |priority, id| {
+            let settings = &self[id].settings;
+            settings.priority_offset.saturating_add(if settings.priority_fence { 0 } else { priority })
+        })
     }
 
     /// Whether `own`'s work may evict in `other` at all.

@@ -52,6 +52,12 @@ pub struct GangSettings {
     pub replacement_grace: Duration,
     /// The node labels that make up the network, from the widest to the narrowest, such as zone, block and rack.
     pub topology_levels: Vec<Name>,
+    /// How long a pod waits for a [controller](crate::Event::GangController) to put it in a gang, before it goes on
+    /// alone; a minute by default. A shorter wait risks starting part of a large gang.
+    pub controller_wait: Duration,
+    /// Whether the members of a gang that [names a priority class](crate::DeclaredGang::priority_class) have that
+    /// class's priority in place of their own. On by default.
+    pub priority_classes: bool,
 }
 
 impl Default for GangSettings {
@@ -61,6 +67,8 @@ impl Default for GangSettings {
             below_minimum_timeout: None,
             replacement_grace: Duration::from_secs(30),
             topology_levels: Vec::new(),
+            controller_wait: Duration::from_mins(1),
+            priority_classes: true,
         }
     }
 }

@@ -23,7 +23,7 @@ pub use brakes::{Brakes, EvictionMode};
 pub use error::SettingsError;
 pub use node_label::{NodeLabel, NodeLabelError};
 pub use outline::{QueueOutline, TooManyQueues};
-pub use partition::{PartitionSettings, PreemptionSettings};
+pub use partition::{EndedGangs, PartitionSettings, PreemptionSettings};
 pub use placement::{NameList, Pattern, PatternError, PlacementRule, QueueSource, UserFilter};
 
 /// Far beyond any sensible setting, and safe to add to any time.

@@ -42,7 +42,7 @@ impl PartitionSettings {
 }
 
 /// The kinds of eviction that a partition allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct PreemptionSettings {
@@ -53,13 +53,34 @@ pub struct PreemptionSettings {
     /// Whether reclaim takes only pods whose priority, seen across offsets and fences, is no higher than the
     /// claimant's, as YuniKorn does. Off by default.
     pub priority_shields: bool,
-    /// Whether a [node's own pod](crate::Submission::is_node_agent) may evict any pod there whose priority is no
-    /// higher, whatever the queues say, as in YuniKorn. Off by default.
+    /// Whether a [node's own pod](crate::Submission::is_node_agent) may evict any of this scheduler's pods there whose
+    /// priority is no higher, whatever the queues say, as in YuniKorn. Off by default.
     pub required_node: bool,
     /// Whether reclaim leaves every disruption budget whole. On by default.
     pub reclaim_heeds_budgets: bool,
     /// Whether preemption by priority does so too. Off by default: as in kube-scheduler, it only tries to.
     pub priority_heeds_budgets: bool,
+    /// Whether the pods of other schedulers may be victims, as in kube-scheduler. On by default.
+    pub foreign_victims: bool,
+    /// The pods of these namespaces are never victims. None by default.
+    pub spared_namespaces: Vec<Name>,
+    /// Which gangs reclaim may end; any by default.
+    pub reclaim_ends_gangs: EndedGangs,
+    /// Which gangs preemption by priority may end; any by default.
+    pub priority_ends_gangs: EndedGangs,
+}
+
+/// Which gangs may be taken below their minimum, and so go whole. Spare members may always be taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EndedGangs {
+    /// Any gang.
+    #[default]
+    Any,
+    /// Only a gang whose minimum is one pod.
+    SinglePods,
+    /// None.
+    None,
 }
 
 impl Default for PreemptionSettings {
@@ -71,6 +92,10 @@ impl Default for PreemptionSettings {
             required_node: false,
             reclaim_heeds_budgets: true,
             priority_heeds_budgets: false,
+            foreign_victims: true,
+            spared_namespaces: Vec::new(),
+            reclaim_ends_gangs: EndedGangs::Any,
+            priority_ends_gangs: EndedGangs::Any,
         }
     }
 }

@@ -42,7 +42,7 @@ impl Scheduler {
             let mut level = self.ranked_domains(work, &keys, &gauge, retry);
             let count = |least| level.iter().filter(|(slots, _)| *slots >= least).count();
             let (roomy, fitting) = (count(gauge.wanted), count(gauge.needed));
-            if keys.len() == 1 && topology.required.as_ref() == keys.first() {
+            if topology.required.as_ref() == keys.last() {
                 level.truncate(fitting.max(1));
                 level.extend(level.is_empty().then(<_>::default));
             } else {
@@ -62,7 +62,12 @@ impl Scheduler {
     /// the domains that would have room for them.
     pub(super) fn domains_to_gather_in(&mut self, work: &Work, key: &Name, retry: &mut Retry) -> Vec<Domain> {
         let required = self.topology_of(work).and_then(|topology| topology.required.as_ref());
-        let keys: Vec<_> = required.into_iter().chain([key]).cloned().collect();
+        let keys: Vec<_> = required
+            .into_iter()
+            .flat_map(|required| self.qualified(required))
+            .chain([key])
+            .cloned()
+            .collect();
         let gauge = self.gauge(work);
         let mut level = self.ranked_domains(work, &keys, &gauge, retry);
         level.retain(|(slots, _)| *slots >= gauge.needed);
@@ -103,10 +108,10 @@ impl Scheduler {
 
     /// The domains in which room may be made or awaited: those of the required level that are large enough.
     pub(crate) fn domains_to_clear(&self, work: &Work, retry: &mut Retry) -> Vec<Domain> {
-        let Some(key) = self.topology_of(work).and_then(|topology| topology.required.clone()) else {
+        let Some(key) = self.topology_of(work).and_then(|topology| topology.required.as_ref()) else {
             return vec![None];
         };
-        self.large_domains(work, &[key], retry)
+        self.large_domains(work, &self.qualified(key).cloned().collect::<Vec<_>>(), retry)
     }
 
     /// The [levels](Self::levels) below the required one, if the work prefers any.
@@ -134,7 +139,7 @@ impl Scheduler {
     }
 
     /// The keys that make up each level, the narrowest level first. A level's last key is its own, and those
-    /// before it are wider, since racks in different blocks may have one name.
+    /// before it are wider.
     fn levels(&self, topology: &Topology) -> Vec<Vec<Name>> {
         let known = &self.settings.gangs.topology_levels;
         let depth = |key: &Name| known.iter().position(|own| own == key);
@@ -149,11 +154,16 @@ impl Scheduler {
         let between = known.get(widest..narrowest).unwrap_or_default().iter().rev();
         let inner =
             topology.preferred.iter().chain(between).filter(|key| Some(*key) != topology.required.as_ref());
-        let keys = |key: &Name| {
-            let wider = &known[..depth(key).unwrap_or(0)];
-            topology.required.iter().chain(wider).chain([key]).cloned().collect()
-        };
-        inner.map(keys).chain(topology.required.clone().map(|key| vec![key])).collect()
+        let required: Vec<_> =
+            topology.required.iter().flat_map(|key| self.qualified(key)).cloned().collect();
+        let keys = |key| required.iter().chain(self.qualified(key)).cloned().collect();
+        inner.map(keys).chain(topology.required.as_ref().map(|_| required.clone())).collect()
+    }
+
+    /// The keys of the levels above `key`, and then `key`. Racks in different blocks may have one name.
+    fn qualified<'a>(&'a self, key: &'a Name) -> impl Iterator<Item = &'a Name> {
+        let known = &self.settings.gangs.topology_levels;
+        known[..known.iter().position(|level| level == key).unwrap_or(0)].iter().chain([key])
     }
 
     /// The sets of nodes that agree on `keys`, and have the first and the last of them. If the gang has members

@@ -1,9 +1,12 @@
 //! What is done for work that no node takes.
 
-use bayplan_framework::engine::{Cycle, Rejection};
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure, Rejection};
 use bayplan_framework::model::Pod;
 use bayplan_framework::plugin::Events;
 use bayplan_framework::preemption::{Candidate, Remedy};
+use bayplan_framework::snapshot::Pool;
 
 use crate::line::GroupId;
 use crate::task::Plans;
@@ -56,6 +59,7 @@ impl Scheduler {
             message.push_str(&shortage);
             self.gangs.note_wait(gang, message.as_str().into(), placed > 0, self.now);
         }
+        message.push_str(&self.hint_of_other_partition(work, &cycle, &rejection).unwrap_or_default());
         message.push_str(match (has_claim, is_holder) {
             (true, _) => " Other pods are leaving to make room for it.",
             (_, true) => " Room is held for it as it frees up.",
@@ -74,6 +78,38 @@ impl Scheduler {
     pub(crate) fn shortage_of_gang(&self, work: &Work, placed: usize) -> Option<String> {
         let (key, needed) = (&self.gangs[work.gang.filter(|_| work.is_minimum)?].key, work.members.len());
         Some(format!(" Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."))
+    }
+
+    /// What the message adds if no node of the work's partition could ever suit it, and one of another could.
+    pub(crate) fn hint_of_other_partition(
+        &mut self,
+        work: &Work,
+        failed: &Cycle,
+        rejection: &Rejection,
+    ) -> Option<String> {
+        let routes = &self.ledger.queues.routes;
+        if routes.is_empty() || !rejection.resolvable().is_empty() || self.topology_of(work).is_some() {
+            return None;
+        }
+        let others: Vec<_> =
+            routes.iter().copied().chain([Pool::default()]).filter(|pool| *pool != work.pool).collect();
+        let standpoint = self.engine.digress(&mut self.snapshot);
+        let suitable = others.into_iter().find(|pool| {
+            Cycle::new(Arc::clone(failed.profile()), Arc::clone(failed.pod())).is_ok_and(|mut cycle| {
+                cycle.confine(*pool);
+                match self.engine.feasible_ids(&mut cycle, &mut self.snapshot) {
+                    Ok(_) => true,
+                    Err(Failure::Rejected(rejection)) => !rejection.resolvable().is_empty(),
+                    Err(Failure::Fault(_)) => false,
+                }
+            })
+        });
+        self.engine.return_to(standpoint, &mut self.snapshot);
+        let [current, other] =
+            [work.pool, suitable?].map(|pool| &self.ledger.queues[pool].catalog.settings.name);
+        Some(format!(
+            " It is in partition {current}, and nodes of partition {other} would suit it; to go there, give it the label bayplan.io/partition={other}."
+        ))
     }
 
     /// Tries what is owed to the work, then the PostFilter plugins, and then a plan for what those cannot do.

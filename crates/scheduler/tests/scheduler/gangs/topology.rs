@@ -44,8 +44,16 @@ fn a_required_domain_is_waited_for() {
         "{}",
         yard.why("a0")
     );
-    assert_eq!(yard.node(node("n4", CPU).label("rack", "q")).settle(), "a0 a1 a2");
+    assert_eq!(yard.node(node("n4", CPU).label("block", "x").label("rack", "q")).settle(), "a0 a1 a2");
     assert_eq!(yard.domains("a0 a1 a2", "rack"), "q");
+}
+
+#[test]
+fn racks_of_one_name_in_different_blocks_are_not_one_required_rack() {
+    let mut yard = racks(&[("x", "p", 1), ("y", "p", 1)]);
+    assert_eq!(yard.join(&wishing(2, Some("rack"), None), "a0 a1", CPU).settle(), "");
+    assert_eq!(yard.node(node("n", CPU).label("block", "y").label("rack", "p")).settle(), "a0 a1");
+    assert_eq!(yard.domains("a0 a1", "block"), "y");
 }
 
 #[test]
