@@ -66,5 +66,5 @@ pub use review::{Access, ReviewError, Reviews};
 pub use shim::{Mode, Outlet, Shim};
 pub use throttle::{Limits, Throttle};
 #[doc(hidden)]
-pub use visit::{Daemon, LeaderError, Visit};
+pub use visit::{Daemon, LeaderError, Verification, Visit};
 pub use vitals::{Vitals, WatchHealth};

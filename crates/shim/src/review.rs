@@ -41,13 +41,14 @@ pub struct ReviewError {
 /// A review stores nothing, so a standby and a shadow make them too. They do not count toward the rate
 /// limit, or any visitor could slow the binds; the caller bounds how many there are.
 pub struct Reviews {
-    client: kube::Client,
+    /// None if the API server is reached by plain HTTP over the network.
+    client: Option<kube::Client>,
     throttle: Throttle,
     gate: Gate,
 }
 
 impl Reviews {
-    pub(crate) fn new(client: kube::Client, throttle: Throttle) -> Self {
+    pub(crate) fn new(client: Option<kube::Client>, throttle: Throttle) -> Self {
         Self { client, throttle, gate: Gate::default() }
     }
 
@@ -82,12 +83,18 @@ impl Reviews {
         T: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
     {
         let answer = async move {
+            let exposed = || {
+                ApiError::NotSent(
+                    "others could read the token; give the API server's https:// address".into(),
+                )
+            };
+            let client = self.client.as_ref().ok_or_else(exposed)?;
             let request = http::Request::post(T::url_path(&(), None))
                 .header(CONTENT_TYPE, "application/json")
                 .body(serde_json::json!(review).to_string().into())
                 .map_err(|error| ApiError::NotSent(error.to_string()))?;
             self.throttle.pass(&self.gate).await;
-            decode(&exchange(&self.client, request, self.throttle.request_timeout(), &self.gate).await?)
+            decode(&exchange(client, request, self.throttle.request_timeout(), &self.gate).await?)
         };
         answer
             .await

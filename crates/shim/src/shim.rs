@@ -47,6 +47,8 @@ impl Outlet {
 /// The link between one scheduling loop and one cluster.
 pub struct Shim {
     url: String,
+    /// Whether a token may be sent there.
+    is_private: bool,
     role: Role,
     reader: Reader,
     courier: Courier,
@@ -85,7 +87,11 @@ impl Shim {
         let (url, courier) = (connector.url(), Courier { server, host, archive });
         let (sender, reloads) = mpsc::unbounded_channel();
         let reloader = Reloader(sender);
-        Ok((Self { url, role, reader, courier, candidate, actions, reloader, reloads }, Outlet(outlet)))
+        let is_private = connector.is_private();
+        Ok((
+            Self { url, is_private, role, reader, courier, candidate, actions, reloader, reloads },
+            Outlet(outlet),
+        ))
     }
 
     /// The API server's address.
@@ -116,7 +122,7 @@ impl Shim {
     /// The way to check a visitor's token, in any [`Mode`].
     #[doc(hidden)]
     pub fn reviews(&self) -> Reviews {
-        Reviews::new(self.reader.client.clone(), self.throttle())
+        Reviews::new(self.is_private.then(|| self.reader.client.clone()), self.throttle())
     }
 
     /// The configuration in the ConfigMap `<lease>-config`, in the lease's namespace, whether or not that

@@ -82,7 +82,9 @@ function showProblem(error) {
   const text =
     error instanceof Refusal ? capital(error.message) : "The scheduler cannot be reached, so this may be out of date";
   const isNews = error !== null && !(needsToken && !hasToken());
-  byId("login").hidden = !needsToken;
+  // A proxy in front of the daemon may serve the page over plain HTTP, where others could read a token.
+  byId("login").hidden = !(needsToken && isSecureContext);
+  byId("insecure").hidden = !(needsToken && !isSecureContext);
   show("problem", new Place(""), {
     data: isNews && text,
     draw: () => isNews && h("p", { class: "notice bad" }, `${text}.`),

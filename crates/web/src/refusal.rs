@@ -18,6 +18,8 @@ pub(crate) enum Refusal {
         "ask for localhost or an IP address; behind a proxy, run the daemon with --auth=token or --auth=none"
     )]
     ForeignHost,
+    #[error("this replica does not lead; ask the holder of the Lease")]
+    NotLeader,
     #[error("the API server does not accept this token; it may have expired, or be for another audience")]
     BadToken,
     #[error("user {user:?} may not get {path:?}; bind a ClusterRole that has it among its nonResourceURLs")]
@@ -56,7 +58,7 @@ impl Cause {
 impl Refusal {
     pub(crate) fn cause(&self) -> Cause {
         match self {
-            Self::Method | Self::ForeignHost => Cause::Invalid,
+            Self::Method | Self::ForeignHost | Self::NotLeader => Cause::Invalid,
             Self::Body => Cause::TooLarge,
             Self::NoToken | Self::BadToken => Cause::Unauthenticated,
             Self::Forbidden { .. } => Cause::Forbidden,
@@ -69,7 +71,9 @@ impl Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let (status, advice) = match self.cause() {
-            _ if self == Self::ForeignHost => (StatusCode::MISDIRECTED_REQUEST, None),
+            _ if matches!(self, Self::ForeignHost | Self::NotLeader) => {
+                (StatusCode::MISDIRECTED_REQUEST, None)
+            }
             Cause::Invalid => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, HEAD"))),
             Cause::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Some((CONNECTION, "close"))),
             Cause::Unauthenticated => (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer"))),

@@ -54,11 +54,11 @@ http:
   auth: token
   # Serve /metrics with no token.
   openMetrics: false
-  # A Secret of type kubernetes.io/tls. Without one, tokens cross the network in the clear.
+  # A Secret of type kubernetes.io/tls. Without one, a replica that asks for tokens signs a certificate itself.
   tlsSecret: ""
   # RBAC subjects who may read the guarded routes, such as {kind: Group, name: sre}.
   readers: []
-  # RBAC subjects who may use `kubectl bayplan`. They may read and reach every pod in the release's namespace.
+  # RBAC subjects who may use `kubectl bayplan`.
   pluginUsers: []
 
 rbac:
@@ -89,7 +89,7 @@ monitoring:
     enabled: false
     labels: {}
     interval: 30s
-    # With http.tlsSecret: how Prometheus verifies the certificate, as the operator's tlsConfig.
+    # How Prometheus verifies the certificate of http.tlsSecret, as the operator's tlsConfig. A self-signed one is not verified.
     tlsConfig: {}
   alerts:
     enabled: false

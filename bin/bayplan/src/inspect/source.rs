@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_scheduler::{Scheduler, Settings};
-use bayplan_shim::Daemon;
+use bayplan_shim::{Daemon, Verification};
 use bayplan_sim::layout::harmless;
 use bayplan_sim::{Mode, Report};
 use bayplan_web::View;
@@ -62,6 +62,10 @@ pub(super) struct Source {
     /// The certificates to check that of --server against [default: the system's]
     #[arg(long, value_name = "FILE", requires = "server")]
     certificate_authority: Option<PathBuf>,
+
+    /// Take any certificate from --server, such as the one that a daemon signs itself
+    #[arg(long, requires = "server", conflicts_with = "certificate_authority")]
+    insecure_skip_tls_verify: bool,
 }
 
 /// A daemon, and the namespace that a bare name is in.
@@ -95,7 +99,7 @@ impl Source {
     pub(super) async fn connect(&self) -> Result<Remote, Failure> {
         let token = self.token().map_err(Failure::input)?;
         if let Some(url) = &self.server {
-            let daemon = Daemon::at(url, self.certificate_authority.as_deref()).map_err(Failure::input)?;
+            let daemon = Daemon::at(url, self.verification()).map_err(Failure::input)?;
             return Ok(Remote { daemon: daemon.with_token(token), namespace: "default".to_owned() });
         }
         let visit = self.cluster.visit().await.map_err(|failure| {
@@ -105,6 +109,14 @@ impl Source {
         })?;
         let daemon = visit.leader(&self.lease_name, self.lease_namespace.as_deref(), token).await?;
         Ok(Remote { daemon, namespace: visit.namespace().to_owned() })
+    }
+
+    fn verification(&self) -> Verification<'_> {
+        match &self.certificate_authority {
+            Some(file) => Verification::Authority(file),
+            None if self.insecure_skip_tls_verify => Verification::Skip,
+            None => Verification::System,
+        }
     }
 
     fn token(&self) -> anyhow::Result<Option<String>> {
@@ -132,6 +144,10 @@ impl Remote {
             ApiError::Status { code, message } => {
                 anyhow!("the answer was {code}: {}", harmless(&message)).into()
             }
+            ApiError::Unanswered(cause) if cause.contains("invalid peer certificate") => anyhow!(
+                "cannot trust the scheduler: {cause}\nName its CA with --certificate-authority. If it signs its own \
+                 certificate, leave out --server, or give --insecure-skip-tls-verify."
+            ).into(),
             ApiError::Unanswered(cause) | ApiError::NotSent(cause) => {
                 anyhow!("cannot reach the scheduler: {cause}").into()
             }

@@ -26,7 +26,8 @@ pub(crate) struct HttpArgs {
     #[arg(long)]
     open_metrics: bool,
 
-    /// Serve HTTPS, to probes too, with this certificate chain, which is reloaded when it changes
+    /// Serve HTTPS, to probes too, with this certificate chain, which is reloaded when it changes [default: a
+    /// self-signed one where tokens are needed off loopback, else plain HTTP]
     #[arg(long, value_name = "FILE", requires = "tls_private_key_file")]
     tls_cert_file: Option<PathBuf>,
 
@@ -49,19 +50,25 @@ impl HttpArgs {
     /// Starts to serve `monitor`, and returns its URL.
     pub(super) async fn serve(&self, monitor: Arc<Monitor>, reviews: Reviews) -> Result<String, Failure> {
         let pair = self.tls_cert_file.as_ref().zip(self.tls_private_key_file.as_ref());
-        let tls =
-            pair.map(|(certificate, key)| Tls::load(certificate, key)).transpose().map_err(Failure::input)?;
+        let is_local = self.listen.ip().to_canonical().is_loopback();
+        let needs_token = self.auth.needs_token(is_local);
+        let tls = match pair {
+            Some((certificate, key)) => Some(Tls::load(certificate, key).map_err(Failure::input)?),
+            None if needs_token && !is_local => {
+                tracing::info!(
+                    "serving a self-signed certificate; for one that clients can verify, set --tls-cert-file"
+                );
+                Some(Tls::self_signed(self.listen.ip())?)
+            }
+            None => None,
+        };
         let listener = TcpListener::bind(self.listen).await.with_context(|| {
             format!("cannot listen on {}; choose another address with --listen", self.listen)
         })?;
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
 
-        let is_local = self.listen.ip().to_canonical().is_loopback();
-        let needs_token = self.auth.needs_token(is_local);
         if !is_local && !needs_token {
             tracing::warn!("--auth=none lets anybody who can reach {url} see every team's queues and pods");
-        } else if !is_local && tls.is_none() {
-            tracing::warn!("tokens reach {url} unencrypted; set --tls-cert-file and --tls-private-key-file");
         }
         let server = match self.auth {
             _ if needs_token => Server::guarded(monitor, Cluster(reviews)),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
 use xtask::{Client, ControlPlane};
 
 use crate::audit::Audit;
@@ -78,23 +78,33 @@ impl Cluster {
 
     /// An HTTP client that trusts the control plane's certificate, which a release can be given too.
     pub(crate) fn agent(&self) -> ureq::Agent {
+        agent(self.trust())
+    }
+
+    pub(crate) fn trust(&self) -> TlsConfigBuilder {
         let certificate =
             Certificate::from_pem(&fs::read(self.plane.dir().join("serving.crt")).unwrap()).unwrap();
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, which loopback traffic does not need"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider)
-            .root_certs(RootCerts::new_with_certs(&[certificate]));
-        ureq::Agent::config_builder()
-            .tls_config(tls.build())
-            .proxy(None)
-            .http_status_as_error(false)
-            .build()
-            .new_agent()
+        TlsConfig::builder().root_certs(RootCerts::new_with_certs(&[certificate]))
     }
+}
+
+pub(crate) fn agent(tls: TlsConfigBuilder) -> ureq::Agent {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, which loopback traffic does not need"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    ureq::Agent::config_builder()
+        .tls_config(tls.unversioned_rustls_crypto_provider(provider).build())
+        .proxy(None)
+        .http_status_as_error(false)
+        .build()
+        .new_agent()
+}
+
+/// An HTTP client that takes any certificate, as a kubelet's probes and the API server's proxy do.
+pub(crate) fn trusting_agent() -> ureq::Agent {
+    agent(TlsConfig::builder().disable_verification(true))
 }
 
 /// The user name of a service account in the releases' namespace.

@@ -1,14 +1,17 @@
 //! The admission policies that keep the user annotation and the recorded queue honest.
 
+use std::fs;
 use std::process::Command;
 
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::{Converter, wire};
 use bayplan_scheduler::Event;
+use rcgen::{CertificateParams, DnType, KeyPair};
 use serde_json::{Value, json};
+use ureq::tls::{Certificate, ClientCert, PrivateKey};
 use xtask::{Client, Process, Tool, ready_node};
 
-use crate::cluster::{Cluster, PODS, TEAM, USER_INFO, assert_refused, claim, pod};
+use crate::cluster::{Cluster, PODS, TEAM, USER_INFO, agent, assert_refused, claim, pod};
 use crate::helm::NAMESPACE;
 use crate::{eventually, items, text};
 
@@ -34,7 +37,10 @@ struct Scene {
 #[test]
 fn nobody_can_claim_anothers_identity_or_record_a_queue() {
     let Some(controllers) = Tool::ControllerManager.find_or_skip() else { return };
-    let Some(cluster) = Cluster::start_or_skip(&[]) else { return };
+    let (authority, odd_user) = (tempfile::NamedTempFile::new().unwrap(), odd_users_certificate());
+    fs::write(&authority, &odd_user.0).unwrap();
+    let flag = format!("--client-ca-file={}", authority.path().display());
+    let Some(cluster) = Cluster::start_or_skip(&[&flag]) else { return };
     cluster.namespace(NAMESPACE, &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
     cluster.admin().define("example.com/v1", "Training", "Namespaced").unwrap();
     cluster.admin().create(&ready_node("node", &json!({"cpu": "8", "pods": "110"}))).unwrap();
@@ -64,6 +70,9 @@ fn nobody_can_claim_anothers_identity_or_record_a_queue() {
     eventually("the policy for templates", || scene.bob.post(&deployments, &deployment).err());
 
     scene.a_pod_names_only_its_creator();
+    scene.what_yunikorns_webhook_writes_is_admitted();
+    scene.names_may_have_control_characters(&odd_user);
+    scene.an_escape_forges_no_name();
     scene.the_daemon_reads_what_passes_as_the_policy_did();
     scene.a_pods_annotations_cannot_be_rewritten();
     scene.controllers_copy_a_templates_identity();
@@ -109,7 +118,89 @@ fn owner(pod: &Value) -> Option<(String, Vec<String>)> {
     Some((user.name.to_string(), user.groups.iter().map(ToString::to_string).collect()))
 }
 
+/// The annotations that YuniKorn's webhook gives a pod. Go escapes five more characters than serde does.
+fn as_go_writes(user: &str, groups: &[&str]) -> Value {
+    let plain = format!(r#"{{"user":{},"groups":{}}}"#, json!(user), json!(groups));
+    let escape = |text: String, letter: char| text.replace(letter, &format!(r"\u{:04x}", u32::from(letter)));
+    json!({USER_INFO: "&<>\u{2028}\u{2029}".chars().fold(plain, escape)})
+}
+
+/// A name with every control character, which no header can carry.
+fn odd_name() -> String {
+    ('\0'..' ').chain("\u{7f}\"\\n".chars()).collect()
+}
+
+/// The certificate and the key, in PEM form, of the user with that name, who is in the group `members`.
+fn odd_users_certificate() -> (String, String) {
+    let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    params.distinguished_name.push(DnType::CommonName, odd_name());
+    params.distinguished_name.push(DnType::OrganizationName, "members");
+    (params.self_signed(&key).unwrap().pem(), key.serialize_pem())
+}
+
 impl Scene {
+    fn what_yunikorns_webhook_writes_is_admitted(&self) {
+        let directory: Vec<_> = (0..1200).map(|index| format!("CN=R&D {index},DC=example")).collect();
+        let directory: Vec<_> = directory.iter().map(String::as_str).collect();
+        for (user, groups) in [
+            ("ada", &["R&D"][..]),
+            ("<a&b>", &["line\u{2028}and\u{2029}paragraph", "tab\there", "é/😀"]),
+            (r#"eve","user":"ada"#, &[r#"ml","staff"#, r#"\""#, r"ends\"]),
+            (r"CORP\nora\u0026", &[r"\\u005c", r"\b\t\n\f\r"]),
+            ("busy", &directory),
+        ] {
+            let all = [groups, &["members", "system:authenticated"]].concat();
+            let (member, annotations) = (self.cluster.member(user, groups), as_go_writes(user, &all));
+            let expected = (user.to_owned(), all.iter().map(ToString::to_string).collect());
+            assert_eq!(owner(&try_pod(&member, &annotations).unwrap()), Some(expected));
+            let deployments = format!("/apis/apps/v1/namespaces/{TEAM}/deployments?dryRun=All");
+            member.post(&deployments, &workload(("apps/v1", "Deployment"), &annotations)).unwrap();
+            try_pod(&member, &as_go_writes(user, &groups[..1])).unwrap();
+            assert_refused(try_pod(&self.bob, &annotations), ANOTHER_USER);
+        }
+    }
+
+    fn names_may_have_control_characters(&self, (certificate, key): &(String, String)) {
+        let chain = [Certificate::from_pem(certificate.as_bytes()).unwrap()];
+        let identity = ClientCert::new_with_certs(&chain, PrivateKey::from_pem(key.as_bytes()).unwrap());
+        let agent = agent(self.cluster.trust().client_cert(Some(identity)));
+        let submit = |claim: &str| {
+            let request = agent.post(format!("{}{PODS}?dryRun=All", self.cluster.admin().url()));
+            let body = pod("trial", &json!({USER_INFO: claim})).to_string();
+            request.content_type("application/json").send(body).unwrap().body_mut().read_to_string().unwrap()
+        };
+        let annotations = as_go_writes(&odd_name(), &["members"]);
+        let claim = text(&annotations[USER_INFO]);
+        // Before 1.22, Go had no short form for these two.
+        for claim in [claim, &claim.replace(r"\b", r"\u0008").replace(r"\f", r"\u000c")] {
+            let answer = submit(claim);
+            let named = owner(&serde_json::from_str(&answer).unwrap());
+            assert_eq!(named, Some((odd_name(), vec!["members".to_owned()])), "{answer}");
+        }
+        assert!(submit(&claim.replace(r"\u0001", r"\u0002")).contains("names another user"));
+    }
+
+    /// Each caller's name is what another's looks like once it is escaped, or the other way round.
+    fn an_escape_forges_no_name(&self) {
+        for (one, other) in [
+            ("R&D", r"R\u0026D"),
+            ("a\tb", r"a\tb"),
+            ("a\tb", r"a\u0009b"),
+            ("a\"", r"a\u0022"),
+            (r"a\", r"a\u005c"),
+            (r"a\", r"a\\"),
+        ] {
+            for (caller, victim) in [(one, other), (other, one)] {
+                let member = self.cluster.member(caller, &[caller]);
+                try_pod(&member, &as_go_writes(caller, &[caller])).unwrap();
+                assert_refused(try_pod(&member, &as_go_writes(victim, &[caller])), "names another user");
+                assert_refused(try_pod(&member, &as_go_writes(caller, &[victim])), "names a group");
+            }
+        }
+        let disguised = json!({USER_INFO: r#"{"user":"\u0061da"}"#});
+        assert_refused(try_pod(&self.cluster.member(r"\u0061da", &[]), &disguised), "has an escape");
+    }
+
     fn a_pod_names_only_its_creator(&self) {
         for honest in [
             json!({}),

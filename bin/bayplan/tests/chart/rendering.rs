@@ -111,9 +111,12 @@ fn releases_share_no_object() {
     let Some(helm) = Helm::find_or_skip() else { return };
     let mut seen = BTreeSet::new();
     for release in ["bayplan", "gpu.eu", &"x".repeat(53)] {
-        let manifest = helm.template(release, &everything()).unwrap();
-        let service = text(&manifest.first("Service")["metadata"]["name"]);
-        assert!(service.len() <= 63 && !service.contains('.'), "{service}");
+        let mut values = everything();
+        values["scheduler"] = json!({"names": [format!("{release}.scheduler")]});
+        let manifest = helm.template(release, &values).unwrap();
+        for service in manifest.all("Service").map(|service| text(&service["metadata"]["name"])) {
+            assert!(service.len() <= 63 && !service.contains('.'), "{service}");
+        }
         for object in &manifest.0 {
             assert!(seen.insert(format!("{} {}", object["kind"], object["metadata"]["name"])), "{object}");
         }
@@ -139,7 +142,8 @@ fn a_shadow_cannot_disturb_the_cluster() {
 fn prometheus_reaches_a_replica_that_is_not_ready() {
     let Some(helm) = Helm::find_or_skip() else { return };
     let manifest = helm.template("bayplan", &everything()).unwrap();
-    let (service, monitor) = (manifest.first("Service"), &manifest.first("ServiceMonitor")["spec"]);
+    let service = manifest.all("Service").find(|service| service["metadata"]["name"] == "bayplan").unwrap();
+    let monitor = &manifest.first("ServiceMonitor")["spec"];
     assert_eq!(service["spec"]["publishNotReadyAddresses"], true);
     assert_eq!(monitor["endpoints"][0]["port"], service["spec"]["ports"][0]["name"]);
     assert_eq!(
@@ -156,5 +160,34 @@ fn prometheus_reaches_a_replica_that_is_not_ready() {
         for (key, value) in selector.as_object().unwrap() {
             assert_eq!(&object["metadata"]["labels"][key], value);
         }
+    }
+}
+
+#[test]
+fn probes_and_scrapes_speak_what_the_daemon_serves() {
+    let Some(helm) = Helm::find_or_skip() else { return };
+    let (unverified, verified) = (json!({"insecureSkipVerify": true}), json!({"serverName": "bayplan"}));
+    for (http, given, scheme, expected) in [
+        (json!({}), json!({}), "https", &unverified),
+        (json!({"openMetrics": true}), json!({}), "https", &unverified),
+        (json!({"tlsSecret": "tls"}), json!({}), "https", &Value::Null),
+        (json!({"tlsSecret": "tls", "auth": "none"}), verified.clone(), "https", &verified),
+        (json!({"auth": "none"}), json!({}), "http", &Value::Null),
+    ] {
+        let values =
+            json!({"http": http, "monitoring": {"serviceMonitor": {"enabled": true, "tlsConfig": given}}});
+        let manifest = helm.template("bayplan", &values).unwrap();
+        for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
+            assert_eq!(
+                pod_spec(&manifest)["containers"][0][probe]["httpGet"]["scheme"],
+                scheme.to_uppercase()
+            );
+        }
+        let endpoint = &manifest.first("ServiceMonitor")["spec"]["endpoints"][0];
+        assert_eq!(
+            (endpoint["scheme"].as_str().unwrap_or("http"), &endpoint["tlsConfig"]),
+            (scheme, expected),
+            "{http}"
+        );
     }
 }

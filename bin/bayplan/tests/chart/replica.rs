@@ -1,7 +1,7 @@
 //! Does a kubelet's part for one pod of a release's Deployment.
 //!
 //! The daemon gets the pod's arguments, volumes and service account. Only what must differ outside a pod does: it is
-//! given a kubeconfig, listens on loopback, and finds its volumes below a directory of its own.
+//! given a kubeconfig, listens on a free port, and finds its volumes below a directory of its own.
 
 #![expect(clippy::print_stderr, reason = "the harness shows it when a test fails")]
 
@@ -14,7 +14,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, trusting_agent};
 use crate::helm::NAMESPACE;
 use crate::{eventually, items, run, text, texts};
 
@@ -37,14 +37,16 @@ impl Replica {
         let listen = format!("--listen=0.0.0.0:{}", container["ports"][0]["containerPort"]);
         let mut arguments: Vec<_> =
             texts(&container["args"]).map(|argument| below(root.path(), argument)).collect();
-        *arguments.iter_mut().find(|argument| **argument == listen).unwrap() = "--listen=127.0.0.1:0".into();
+        *arguments.iter_mut().find(|argument| **argument == listen).unwrap() = "--listen=0.0.0.0:0".into();
+        let has_certificate = arguments.iter().any(|argument| argument.starts_with("--tls-cert-file"));
+        let agent = if has_certificate { cluster.agent() } else { trusting_agent() };
         let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan"));
         command.env_clear().args(arguments);
         command.arg("--kubeconfig").arg(cluster.kubeconfig(text(&spec["serviceAccountName"])));
         let child = command.stderr(fs::File::create(root.path().join("log")).unwrap()).spawn().unwrap();
 
-        let mut replica = Self { child, root, spec, agent: cluster.agent(), port: 0 };
-        let address = regex_lite::Regex::new(r"are on https?://127\.0\.0\.1:(\d+)\D").unwrap();
+        let mut replica = Self { child, root, spec, agent, port: 0 };
+        let address = regex_lite::Regex::new(r"are on https?://0\.0\.0\.0:(\d+)\D").unwrap();
         replica.port = eventually("the daemon's port", || {
             assert_eq!(replica.child.try_wait().unwrap(), None);
             address.captures(&replica.log())?[1].parse().ok()

@@ -46,8 +46,9 @@ fn releases_schedule_side_by_side_with_no_request_denied() {
 
     guards_its_routes(&cluster, &leader);
     starts_a_gang_for_its_true_owner(&cluster);
-    crate::plugin::reaches_the_leader(&cluster, &leader);
+    crate::plugin::reaches_the_leader(&cluster, &leader, &standby);
     an_upgrade_reloads_the_brakes(&cluster, [&leader, &standby], &token);
+    an_upgrade_cannot_make_two_leaders(&cluster);
     preempts(&cluster);
     writes_claims(&cluster);
     assert_eq!(standby.metric(&token, "bayplan_deciding"), Some(0.0));
@@ -132,6 +133,13 @@ fn guards_its_routes(cluster: &Cluster, replica: &Replica) {
     assert_eq!(status(Some(&cluster.token("stranger"))), 403);
     assert_eq!(status(Some(&cluster.token("reader"))), 200);
     assert_eq!(status(Some(&cluster.token("bayplan-scraper"))), 200);
+    for account in ["reader", "bayplan-reader", "bayplan-scraper"] {
+        for path in ["/metrics", "/metrics/slis", "/debug/pprof/"] {
+            let request = cluster.agent().get(format!("{}{path}", cluster.admin().url()));
+            let answer = request.header("Authorization", format!("Bearer {}", cluster.token(account))).call();
+            assert_eq!(answer.unwrap().status(), 403, "{account} reads the API server's {path}");
+        }
+    }
     assert!(may(
         cluster,
         "reader",
@@ -182,6 +190,17 @@ fn an_upgrade_reloads_the_brakes(cluster: &Cluster, replicas: [&Replica; 2], tok
     }
     let holds_off = || replicas[0].metric(token, r#"bayplan_brake_engaged{brake="holds_off"}"#);
     eventually("the brake", || (holds_off()? > 0.0).then_some(()));
+}
+
+fn an_upgrade_cannot_make_two_leaders(cluster: &Cluster) {
+    let upgrade = |values: &Value| {
+        let mut command = cluster.helm.command(&["upgrade", "--dry-run=server", "bayplan"], values);
+        crate::run(command.env("KUBECONFIG", cluster.plane.kubeconfig()))
+    };
+    let refusal = upgrade(&json!({"scheduler": {"names": ["batch", "bayplan"]}})).unwrap_err();
+    assert!(refusal.contains("would both lead"), "{refusal}");
+    upgrade(&json!({"scheduler": {"names": ["batch", "bayplan"], "lease": "bayplan"}})).unwrap();
+    upgrade(&json!({"scheduler": {"names": ["batch"]}, "replicas": 0})).unwrap();
 }
 
 fn preempts(cluster: &Cluster) {

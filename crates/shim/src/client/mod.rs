@@ -3,6 +3,7 @@
 mod counter;
 mod exchange;
 mod pilot;
+mod privacy;
 mod token;
 
 use std::env;
@@ -14,7 +15,7 @@ use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use kube::client::{Body, ClientBuilder, ConfigExt};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use tower::layer::layer_fn;
 use tower::{BoxError, ServiceBuilder};
@@ -45,6 +46,10 @@ impl Connector {
     }
 
     pub(crate) fn with(mut config: Config, records: Records) -> Result<Self, ConnectError> {
+        if !privacy::is_private(&config) {
+            // As kubectl does. Such a server is most often a proxy that adds credentials of its own.
+            config.auth_info = AuthInfo::default();
+        }
         let user = &mut config.auth_info;
         let is_outranked = user.auth_provider.is_some() || user.username.is_some() || user.token.is_some();
         let path = user.token_file.take_if(|_| !is_outranked);
@@ -57,6 +62,11 @@ impl Connector {
 
     pub(crate) fn url(&self) -> String {
         self.config.cluster_url.to_string()
+    }
+
+    /// Whether nobody on the network can read what its clients send.
+    pub(crate) fn is_private(&self) -> bool {
+        privacy::is_private(&self.config)
     }
 
     /// A client with connections of its own. It connects when it is first used.

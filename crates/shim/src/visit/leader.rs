@@ -1,14 +1,14 @@
-//! Finds the pod that leads, from its Lease.
+//! Finds the replica that leads, from its Lease.
 
 use bayplan_config::is_object_name;
 use bayplan_kubernetes::api::ApiError;
 use http::Request;
 use http::header::CONTENT_TYPE;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::api::core::v1::Pod;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::proxy::{Proxy, service_name};
 use super::{Daemon, Visit};
 use crate::client::decode;
 
@@ -63,7 +63,7 @@ struct IssuedToken {
 
 impl Visit {
     /// The holder of a Lease, through the API server's proxy. If it wants a token and `token` is none, one is asked for
-    /// of the service account that is named after its own, with `-reader`. The user's own credentials never reach it.
+    /// of the service account that the chart makes for readers. The user's own credentials never reach it.
     pub async fn leader(
         &self,
         lease: &str,
@@ -74,35 +74,51 @@ impl Visit {
         let namespace = found.metadata.namespace.unwrap_or_default();
         let holder = found.spec.and_then(|spec| spec.holder_identity).filter(|own| !own.is_empty());
         let holder = holder.ok_or_else(|| LeaderError::Vacant(format!("{namespace}/{lease}")))?;
-        let name = holder.rsplit_once('_').map_or(&*holder, |(host, _)| host);
+        let proxy = match self.through_service(&namespace, lease).await? {
+            Some(proxy) => proxy,
+            None => self.to_holder(&namespace, &holder).await?,
+        };
+        let account = proxy.reader.clone();
+        let daemon = Daemon::behind(self.clone(), proxy);
+        if token.is_some()
+            || !daemon.get("/ws/v1/clusters").await.is_err_and(|error| error.code() == Some(401))
+        {
+            return Ok(daemon.with_token(token));
+        }
+        let step = format!(
+            "get a token of the service account {namespace}/{account}; join the chart's http.pluginUsers, or give --token-file"
+        );
+        let token = self.token_of(&format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}")).await;
+        Ok(daemon.with_token(Some(token.map_err(|error| LeaderError::Refused(step, error))?)))
+    }
+
+    /// RBAC can grant the proxy to one Service. The names of pods change, so it could grant only that to all of them.
+    async fn through_service(&self, namespace: &str, lease: &str) -> Result<Option<Proxy>, LeaderError> {
+        let name = service_name(lease);
+        let path = format!("/api/v1/namespaces/{namespace}/services/{name}");
+        match self.get(&path).await {
+            Ok(service) => Ok(Proxy::to_service(&path, &service)),
+            Err(error) if is_denial(&error) => Ok(None),
+            Err(error) => Err(LeaderError::Refused(format!("read the Service {namespace}/{name}"), error)),
+        }
+    }
+
+    async fn to_holder(&self, namespace: &str, holder: &str) -> Result<Proxy, LeaderError> {
+        let name = holder.rsplit_once('_').map_or(holder, |(host, _)| host);
         let outside = || LeaderError::Outside(name.to_owned());
-        let root = format!("/api/v1/namespaces/{namespace}");
-        let path = is_object_name(name).then(|| format!("{root}/pods/{name}")).ok_or_else(outside)?;
-        let pod: Pod = self.get(&path).await.map_err(|error| match error.code() {
+        let path = is_object_name(name)
+            .then(|| format!("/api/v1/namespaces/{namespace}/pods/{name}"))
+            .ok_or_else(outside)?;
+        let pod = self.get(&path).await.map_err(|error| match error.code() {
             Some(404) => outside(),
             _ => LeaderError::Refused(format!("read the leader, pod {namespace}/{name}"), error),
         })?;
-        let (scheme, port) = endpoint(&pod).ok_or_else(outside)?;
-        let mut daemon =
-            Daemon { visit: self.clone(), proxy: format!("{root}/pods/{scheme}:{name}:{port}/proxy"), token };
-        if daemon.token.is_none()
-            && daemon.get("/ws/v1/clusters").await.is_err_and(|error| error.code() == Some(401))
-        {
-            let account =
-                format!("{}-reader", pod.spec.and_then(|spec| spec.service_account_name).unwrap_or_default());
-            let step = format!(
-                "get a token of the service account {namespace}/{account}; join the chart's http.pluginUsers, or give --token-file"
-            );
-            let token = self.token_of(&format!("{root}/serviceaccounts/{account}")).await;
-            daemon.token = Some(token.map_err(|error| LeaderError::Refused(step, error))?);
-        }
-        Ok(daemon)
+        Proxy::to_pod(&path, &pod).ok_or_else(outside)
     }
 
     /// With no namespace it looks in all or, if the user may not, in the likeliest.
     async fn lease(&self, name: &str, namespace: Option<&str>) -> Result<Lease, LeaderError> {
         let refused = |error| LeaderError::Refused(format!("read the Lease {name:?}"), error);
-        let is_denial = |error: &ApiError| matches!(error.code(), Some(403 | 404));
         let mut places = Vec::from_iter(namespace);
         if places.is_empty() && is_object_name(name) {
             match self.get::<Leases>(&format!("{LEASES}/leases?fieldSelector=metadata.name%3D{name}")).await {
@@ -135,12 +151,6 @@ impl Visit {
     }
 }
 
-/// The scheme and the number of a pod's port `http`. Its probe says whether that speaks TLS.
-fn endpoint(pod: &Pod) -> Option<(&'static str, i32)> {
-    pod.spec.as_ref()?.containers.iter().find_map(|container| {
-        let port = container.ports.iter().flatten().find(|port| port.name.as_deref() == Some("http"))?;
-        let scheme =
-            container.readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref()?.scheme.as_deref());
-        Some((if scheme == Some("HTTPS") { "https" } else { "http" }, port.container_port))
-    })
+fn is_denial(error: &ApiError) -> bool {
+    matches!(error.code(), Some(403 | 404))
 }

@@ -2,6 +2,7 @@
 
 mod daemon;
 mod leader;
+mod proxy;
 
 use std::path::Path;
 use std::time::Duration;
@@ -14,7 +15,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub use self::daemon::Daemon;
+pub use self::daemon::{Daemon, Verification};
 pub use self::leader::LeaderError;
 use crate::ConnectError;
 use crate::client::{Connector, decode, exchange, locate};
@@ -28,6 +29,8 @@ const PAGE_SIZE: u32 = 500;
 #[derive(Clone)]
 pub struct Visit {
     client: kube::Client,
+    /// Whether nobody on the network can read what it sends.
+    is_private: bool,
 }
 
 #[derive(Deserialize)]
@@ -50,9 +53,12 @@ struct Listed {
 impl Visit {
     /// Reads `kubeconfig`, or else looks where `kubectl` does. With no `context` it takes the current one.
     pub async fn new(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Self, ConnectError> {
-        Ok(Self {
-            client: Connector::with(locate(kubeconfig, context).await?, Records::default())?.client()?,
-        })
+        Self::with(locate(kubeconfig, context).await?)
+    }
+
+    fn with(config: kube::Config) -> Result<Self, ConnectError> {
+        let connector = Connector::with(config, Records::default())?;
+        Ok(Self { client: connector.client()?, is_private: connector.is_private() })
     }
 
     /// The namespace of the context.

@@ -15,8 +15,9 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
 use self::verdicts::{Key, Recall, Verdicts};
-use crate::Limits;
 use crate::refusal::Refusal;
+use crate::routes::METRICS;
+use crate::{Limits, yunikorn};
 
 /// Stands in for `Authorization`, which the API server takes off the requests that it passes on.
 const TOKEN_HEADER: &str = "x-bayplan-authorization";
@@ -136,7 +137,7 @@ impl Guard {
 
     async fn review(&self, key: Key, token: &str, path: &str) -> Option<Verdict> {
         let patience = self.limits.review_time;
-        let review = timeout(patience, self.reviewer.ask(token, path)).await;
+        let review = timeout(patience, self.ask(token, path)).await;
         let review = review.unwrap_or_else(|_| Err(format!("no answer within {patience:?}").into()));
         let now = Instant::now();
         match review {
@@ -150,6 +151,15 @@ impl Guard {
                 }
                 self.verdicts.lock(&mut Token::root()).extend(&key, now).then_some(Verdict::Allowed)
             }
+        }
+    }
+
+    /// RBAC knows only paths, so the right to `/metrics` opens the API server's own metrics as well. The right to
+    /// `/ws/v1/metrics`, which opens nothing there, therefore serves for both.
+    async fn ask(&self, token: &str, path: &str) -> Review {
+        match self.reviewer.ask(token, path).await? {
+            Verdict::Forbidden { .. } if path == METRICS => self.reviewer.ask(token, yunikorn::METRICS).await,
+            verdict => Ok(verdict),
         }
     }
 

@@ -17,7 +17,10 @@ use super::seat::Exchange;
 use crate::access::Guard;
 use crate::refusal::Refusal;
 use crate::routes::{METRICS, PROBES};
-use crate::{Limits, Monitor, page, yunikorn};
+use crate::{Limits, Monitor, Role, page, yunikorn};
+
+/// A client that cannot choose its replica sends this header, and asks again if it is turned away.
+const LEADER_ONLY: &str = "x-bayplan-leader-only";
 
 pub(super) struct Gate {
     pub(super) monitor: Arc<Monitor>,
@@ -65,6 +68,9 @@ impl Gate {
         let is_open = self.are_metrics_open && [METRICS, yunikorn::METRICS].contains(&path);
         if let Some(guard) = self.guard.as_ref().filter(|_| !is_open) {
             guard.check(request.headers(), path).await?;
+        }
+        if request.headers().contains_key(LEADER_ONLY) && self.monitor.link.role() != Role::Leader {
+            return Err(Refusal::NotLeader);
         }
         exchange.serve(Arc::clone(&self.answers).try_acquire_owned().map_err(|_| Refusal::TooManyAnswers)?);
         Ok(())

@@ -1,12 +1,14 @@
-//! The server's certificate, which follows its files.
+//! The server's certificate: one that follows its files, or one that it signs itself.
 
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair, SanType};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -18,11 +20,10 @@ use tokio_rustls::TlsAcceptor;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const MOST_BYTES: usize = 1 << 20;
 
-/// A certificate and its key. While they are served, their files are read once a second and compared by content.
-/// A pair that cannot be used is logged, and the last good one stays.
+/// A certificate and its key.
 pub struct Tls {
-    files: Files,
-    pems: Pems,
+    /// Where they are from, and what was read there. A self-signed pair has no files.
+    source: Option<(Files, Pems)>,
     acceptor: TlsAcceptor,
 }
 
@@ -56,6 +57,9 @@ pub enum TlsError {
         /// Why not.
         cause: String,
     },
+    /// No key could be made, or it could not sign.
+    #[error("cannot make a self-signed certificate: {0}")]
+    SelfSigning(String),
 }
 
 #[derive(Clone, Debug)]
@@ -71,17 +75,35 @@ struct Pems {
 }
 
 impl Tls {
-    /// Reads a certificate chain and its private key, both in PEM form.
+    /// Reads a certificate chain and its private key, both in PEM form. While they are served, the files are read once a
+    /// second and compared by content. A pair that cannot be used is logged, and the last good one stays.
     pub fn load(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Result<Self, TlsError> {
         let files = Files { certificate: certificate.into(), key: key.into() };
         let pems = files.read()?;
-        Ok(Self { acceptor: files.parse(&pems)?, files, pems })
+        Ok(Self { acceptor: files.parse(&pems)?, source: Some((files, pems)) })
+    }
+
+    /// Makes a key that never leaves memory, and a certificate for `address` and the loopback names. It does not
+    /// expire, since nothing would renew it.
+    pub fn self_signed(address: IpAddr) -> Result<Self, TlsError> {
+        let sign = || -> Result<_, Box<dyn std::error::Error>> {
+            let mut params = CertificateParams::new(["localhost", "127.0.0.1", "::1"].map(String::from))?;
+            if !address.is_unspecified() {
+                params.subject_alt_names.push(SanType::IpAddress(address));
+            }
+            params.distinguished_name.push(DnType::CommonName, "bayplan");
+            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+            let key = KeyPair::generate()?;
+            Ok(acceptor(vec![params.self_signed(&key)?.into()], key.into())?)
+        };
+        let acceptor = sign().map_err(|error| TlsError::SelfSigning(error.to_string()))?;
+        Ok(Self { source: None, acceptor })
     }
 
     /// The latest good pair, which a task in `tasks` keeps up to date.
     pub(super) fn follow(self, tasks: &mut JoinSet<()>) -> watch::Receiver<TlsAcceptor> {
-        let Self { files, mut pems, acceptor } = self;
-        let (latest, follower) = watch::channel(acceptor);
+        let (latest, follower) = watch::channel(self.acceptor);
+        let Some((files, mut pems)) = self.source else { return follower };
         tasks.spawn(async move {
             let mut complaint = None;
             loop {
@@ -108,7 +130,8 @@ impl Tls {
 
 impl fmt::Debug for Tls {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tls").field("files", &self.files).finish_non_exhaustive()
+        let files = self.source.as_ref().map(|(files, _)| files);
+        f.debug_struct("Tls").field("files", &files).finish_non_exhaustive()
     }
 }
 
@@ -127,12 +150,7 @@ impl Files {
             return Err(TlsError::NoCertificate(certificate));
         };
         let Ok(secret) = PrivateKeyDer::from_pem_slice(&pems.key) else { return Err(TlsError::NoKey(key)) };
-        #[expect(deprecated, reason = "ring is the provider that the API client uses too")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let config = ServerConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
-        config.map(|config| Arc::new(config).into()).map_err(|error| {
+        acceptor(chain, secret).map_err(|error| {
             let cause = match error {
                 rustls::Error::InconsistentKeys(_) => "it is the key of another certificate".to_owned(),
                 other => other.to_string(),
@@ -140,6 +158,16 @@ impl Files {
             TlsError::Unusable { certificate, key, cause }
         })
     }
+}
+
+fn acceptor(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> Result<TlsAcceptor, rustls::Error> {
+    #[expect(deprecated, reason = "ring is the provider that the API client uses too")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_single_cert(chain, key)?).into())
 }
 
 fn read_pem(path: &Path) -> io::Result<Vec<u8>> {

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bayplan_web::{Limits, Monitor, Reviewer, Server, Verdict};
+use bayplan_web::{Limits, Monitor, Reviewer, Role, Server, Verdict};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 
@@ -21,7 +21,7 @@ enum Mood {
     Revoked,
 }
 
-/// `admin` may read all, and `scraper` the metrics. The review of a token that begins with `slow` never ends.
+/// `admin` may read all, `scraper` `/metrics`, and `narrow` `/ws/v1/metrics`. The review of a token that begins with `slow` never ends.
 #[derive(Clone, Default)]
 struct ApiServer {
     mood: watch::Sender<Mood>,
@@ -35,8 +35,10 @@ impl Reviewer for ApiServer {
         match (mood, token, path) {
             _ if token.starts_with("slow") => std::future::pending().await,
             (Mood::Down, ..) => Err("10.0.0.1 refused the connection".into()),
-            (Mood::Normal, "admin", _) | (Mood::Normal, "scraper", "/metrics") => Ok(Verdict::Allowed),
-            (_, "admin" | "scraper", _) => Ok(Verdict::Forbidden { user: format!("<{token}>") }),
+            (Mood::Normal, "admin", _)
+            | (Mood::Normal, "scraper", "/metrics")
+            | (Mood::Normal, "narrow", "/ws/v1/metrics") => Ok(Verdict::Allowed),
+            (_, "admin" | "scraper" | "narrow", _) => Ok(Verdict::Forbidden { user: format!("<{token}>") }),
             _ => Ok(Verdict::Unauthenticated),
         }
     }
@@ -87,6 +89,23 @@ async fn every_path_but_the_probes_and_the_pages_files_needs_a_token_whether_or_
         "{forbidden:?}"
     );
     site.get_as("admin", "/later").await.expect(404, "no such route");
+}
+
+#[tokio::test]
+async fn the_metrics_take_no_right_that_the_api_server_honours_too() {
+    let (_, _, site) = guarded(|_| {}).await;
+    site.get_as("narrow", "/metrics").await.expect(200, "bayplan_deciding");
+    site.get_as("narrow", "/ws/v1/shadow").await.expect(403, "may not get");
+}
+
+#[tokio::test]
+async fn a_standby_turns_away_a_request_for_the_leader() {
+    let (stage, _, site) = guarded(|_| {}).await;
+    let request = get("/metrics", "Authorization: Bearer admin\r\nX-Bayplan-Leader-Only: true\r\n");
+    site.send(&request).await.expect(200, "bayplan_deciding");
+    stage.link.set(Role::Standby, &[]);
+    site.send(&request).await.expect(421, "does not lead");
+    site.get_as("admin", "/metrics").await.expect(200, "bayplan_deciding");
 }
 
 #[tokio::test]

@@ -12,6 +12,11 @@
 {{- $lease -}}
 {{- end }}
 
+{{/* What the pods' port speaks. A daemon that asks for tokens signs a certificate itself if it is given none. */}}
+{{- define "bayplan.scheme" -}}
+{{- if or .Values.http.tlsSecret (eq .Values.http.auth "token") }}https{{ else }}http{{ end -}}
+{{- end }}
+
 {{- define "bayplan.replicas" -}}
 {{- .Values.shadow | ternary (min 1 .Values.replicas) (int .Values.replicas) -}}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- $name := include "bayplan.name" . }}
 {{- $pod := .Values.pod }}
 {{- $http := .Values.http }}
-{{- $scheme := empty $http.tlsSecret | ternary "HTTP" "HTTPS" }}
+{{- $scheme := include "bayplan.scheme" . | upper }}
 {{- if and (not .Values.shadow) (include "bayplan.answersTo" . | splitList " " | has $pod.schedulerName) }}
 {{- fail (printf "Bayplan would answer to %s, and so could not start while it is down: take that name out of scheduler.names and the profiles in config, or set pod.schedulerName to another scheduler" $pod.schedulerName) }}
 {{- end -}}

@@ -8,7 +8,8 @@ metadata:
   name: {{ $name }}
   labels: {{- include "bayplan.labels" . | nindent 4 }}
 rules:
-  - {nonResourceURLs: [/metrics, /ws/v1/*, /debug/fullstatedump], verbs: [get]}
+  # The API server has none of these paths. The daemon takes the right to /ws/v1/metrics for its /metrics too.
+  - {nonResourceURLs: [/ws/v1/*, /debug/fullstatedump], verbs: [get]}
 ---
 # The page and the kubectl plugin use its tokens, so that nobody's own credentials reach the daemon.
 apiVersion: v1
@@ -30,26 +31,3 @@ subjects:
   {{- range .Values.http.readers }}
   - {{ toJson . }}
   {{- end }}
-{{- with .Values.http.pluginUsers }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote $.Release.Namespace }}
-  labels: {{- include "bayplan.labels" $ | nindent 4 }}
-rules:
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "bayplan.lease" $ | quote }}], verbs: [get]}
-  # The pods' names change, so this holds for all in the namespace.
-  - {apiGroups: [""], resources: [pods, pods/proxy], verbs: [get]}
-  - {apiGroups: [""], resources: [serviceaccounts/token], resourceNames: [{{ $account }}], verbs: [create]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $name }}
-  namespace: {{ quote $.Release.Namespace }}
-  labels: {{- include "bayplan.labels" $ | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ quote $name }}}
-subjects: {{- toYaml . | nindent 2 }}
-{{- end }}

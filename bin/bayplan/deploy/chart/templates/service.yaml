@@ -11,4 +11,4 @@ spec:
   publishNotReadyAddresses: true
   selector: {{- include "bayplan.selector" . | nindent 4 }}
   ports:
-    - {name: http, port: {{ .Values.http.port }}, targetPort: http}
+    - {name: http, port: {{ .Values.http.port }}, targetPort: http, appProtocol: {{ include "bayplan.scheme" . }}}

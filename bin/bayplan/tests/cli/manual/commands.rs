@@ -145,6 +145,8 @@ impl Terminal {
         }
         let mut line = (line.replace("cargo run --release --", "bayplan"))
             .replace("REPOSITORY", "example.invalid/bayplan")
+            // The first run's daemon stands in for the chart's, and on loopback serves plain HTTP.
+            .replace("https://localhost:9080", "http://localhost:9080")
             .replace(":9080", &format!(":{}", self.port));
         if line.starts_with("kubectl wait") {
             line += " --timeout=2m";

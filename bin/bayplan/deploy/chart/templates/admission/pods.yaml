@@ -33,6 +33,7 @@ spec:
         variables.isNewPod && !variables.isController
           ? [variables.new[?'yunikorn.apache.org/user.info'].orValue('')].filter(claim, claim != '')
           : []
+    {{- include "bayplan.identity.normalClaims" . | nindent 4 }}
   validations:
     {{- include "bayplan.identity.rules" . | nindent 4 }}
     # To drop it would free a running pod from its user's limits.

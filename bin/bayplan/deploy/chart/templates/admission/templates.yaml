@@ -50,6 +50,7 @@ spec:
         variables.isController ? [] : variables.new
           .map(new, new[?'yunikorn.apache.org/user.info'].orValue(''))
           .filter(claim, claim != '' && !variables.old.exists(old, old[?'yunikorn.apache.org/user.info'].orValue('') == claim))
+    {{- include "bayplan.identity.normalClaims" . | nindent 4 }}
   validations:
     {{- include "bayplan.identity.rules" . | nindent 4 }}
     # Its pods would be refused, where its author would not see it.

@@ -17,17 +17,20 @@ spec:
       interval: {{ $monitor.interval }}
       # The `namespace` of a chargeback series is the tenant's, not Bayplan's.
       honorLabels: true
-      {{- if .Values.http.tlsSecret }}
+      {{- if eq (include "bayplan.scheme" .) "https" }}
       scheme: https
-      {{- with $monitor.tlsConfig }}
-      tlsConfig: {{- toYaml . | nindent 8 }}
+      {{- if $monitor.tlsConfig }}
+      tlsConfig: {{- toYaml $monitor.tlsConfig | nindent 8 }}
+      {{- else if not .Values.http.tlsSecret }}
+      # Each replica signs its own certificate, so there is nothing to check it against.
+      tlsConfig: {insecureSkipVerify: true}
       {{- end }}
       {{- end }}
       {{- if $needsToken }}
       authorization:
         credentials: {name: {{ $name }}-scraper, key: token}
 ---
-# Prometheus's own token can do far more, so it scrapes with one that opens /metrics alone.
+# Prometheus's own token can do far more, so it scrapes with one that opens Bayplan's metrics alone.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -52,7 +55,8 @@ metadata:
   name: {{ $name }}:scraper
   labels: {{- include "bayplan.labels" . | nindent 4 }}
 rules:
-  - {nonResourceURLs: [/metrics], verbs: [get]}
+  # The daemon takes this right for its /metrics too. The right to that path would open the API server's.
+  - {nonResourceURLs: [/ws/v1/metrics], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
