@@ -32,6 +32,7 @@ mod foreign_plugins;
 mod formats;
 mod limits;
 mod names;
+mod odd_space;
 mod partitions;
 mod preset;
 mod print;
@@ -50,8 +51,10 @@ pub use election::LeaderElection;
 pub use extender::{ExtenderSettings, ManagedResource, Pem, Tls};
 #[doc(hidden)]
 pub use names::{is_label_key, is_object_name};
+#[doc(hidden)]
+pub use odd_space::OddSpace;
 pub use preset::Preset;
 pub use scoring::Scoring;
 pub use source::Source;
 #[doc(hidden)]
-pub use text::{NotText, decode_text};
+pub use text::{TextError, TextReader};

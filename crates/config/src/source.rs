@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::diagnostic::Log;
 use crate::limits::LARGEST_FILE;
-use crate::{Place, decode_text};
+use crate::{Place, TextReader};
 
 /// The contents of one configuration file.
 #[derive(Clone, Debug)]
@@ -15,7 +15,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// `bytes` in UTF-8 or UTF-16. Messages say that they are from `file`.
+    /// `bytes` in UTF-8, or in UTF-16 with a byte order mark. Messages say that they are from `file`.
     pub fn new(file: impl AsRef<Path>, bytes: impl Into<Vec<u8>>) -> Self {
         Self { file: file.as_ref().into(), bytes: bytes.into() }
     }
@@ -36,8 +36,10 @@ impl Source {
             log.error(Place::new(&self.file, None), message);
             return None;
         }
-        let text =
-            decode_text(&self.bytes).map_err(|error| log.error(Place::new(&self.file, error.line), error));
-        Some(text.ok()?.replace("\r\n", "\n").replace('\r', "\n"))
+        let mut text = String::new();
+        let read = TextReader::new(&self.bytes[..]).read(u64::MAX, &mut text);
+        read.map_err(|error| log.error(Place::new(&self.file, Some(text.split('\n').count())), error))
+            .ok()?;
+        Some(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 }

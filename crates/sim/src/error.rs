@@ -47,7 +47,7 @@ pub enum Problem {
         limit: u64,
     },
     /// The bytes are not text.
-    #[error("this is not UTF-8 or UTF-16 text; save it as UTF-8")]
+    #[error("{}", bayplan_config::TextError::NotText)]
     Encoding,
     /// The text is not YAML or JSON.
     #[error("{0}")]

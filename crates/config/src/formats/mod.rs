@@ -14,7 +14,7 @@ use crate::diagnostic::{Log, Tolerance, nearest};
 use crate::draft::Draft;
 use crate::field::Field;
 use crate::limits::Budget;
-use crate::syntax::{Input, Lines, Node, Parsed, Value};
+use crate::syntax::{Content, Input, Lines, Node, Parsed, Value};
 use crate::{Place, Source};
 
 #[derive(Clone, Copy)]
@@ -120,17 +120,19 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn text(&mut self, text: &str, lines: Lines) {
-        match (Input { file: self.file, text, lines, log: self.log, budget: self.budget })
-            .parse(Format::repeated_keys)
-        {
-            Parsed::Toml(root) => root.into_iter().for_each(|root| self.keep(Format::Native, root)),
-            Parsed::Yaml(roots) => roots.into_iter().for_each(|root| self.object(root)),
+        let input = Input { file: self.file, text, lines, log: self.log, budget: self.budget };
+        match input.parse(Format::repeated_keys) {
+            Parsed::Toml(root) => root.into_iter().for_each(|root| self.keep(Format::Native, root, input)),
+            Parsed::Yaml(roots) => roots.into_iter().for_each(|root| self.object(root, input)),
         }
     }
 
-    fn object(&mut self, root: Node) {
+    fn object(&mut self, root: Node, input: Input<'_>) {
         if let Some(format) = Format::of_yaml(&root) {
-            return self.keep(format, root);
+            return self.keep(format, root, input);
+        }
+        if input.has_odd_spaces(&root, Content::Free) {
+            return;
         }
         let Some(kind) = root.text_at("kind") else {
             let message = format!(
@@ -156,13 +158,17 @@ impl Search<'_> {
                 }
                 self.in_config_map = false;
             }
-            ("List", Some(Value::List(items))) => items.into_iter().for_each(|item| self.object(item)),
+            ("List", Some(Value::List(items))) => items.into_iter().for_each(|item| self.object(item, input)),
             _ => {}
         }
     }
 
-    fn keep(&mut self, format: Format, root: Node) {
-        self.found.push(Document { file: Arc::clone(self.file), format, root });
+    fn keep(&mut self, format: Format, root: Node, input: Input<'_>) {
+        let content =
+            if matches!(format, Format::YuniKornConfigMap(_)) { Content::Free } else { Content::Settings };
+        if !input.has_odd_spaces(&root, content) {
+            self.found.push(Document { file: Arc::clone(self.file), format, root });
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! TOML, YAML and JSON as one tree that knows its lines.
 
+mod spaces;
 mod toml;
 mod yaml;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use self::spaces::Content;
 use crate::Place;
 use crate::diagnostic::{Log, Tolerance};
 use crate::limits::Budget;

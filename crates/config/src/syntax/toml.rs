@@ -21,7 +21,7 @@ pub(super) fn parse(input: Input<'_>) -> Option<Node> {
             let key = input.text.get(span).unwrap_or_default().trim_matches(['"', '\'']);
             input.error(line, key, "this key is given twice; remove one");
         } else if broken_lines.insert(line) {
-            input.error(line, "", format!("not valid TOML: {}", error.message()));
+            input.syntax_error(line, &format!("not valid TOML: {}", error.message()));
         }
     }
     // What the parser guessed past a syntax error would only lead to false complaints.

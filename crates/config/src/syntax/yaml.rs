@@ -22,7 +22,7 @@ pub(super) fn parse(input: Input<'_>, repeated_keys: fn(&Node) -> Tolerance) -> 
             Ok(Some(document)) => documents.push(document),
             Ok(None) => return documents,
             Err(Broken { line, cause }) => {
-                input.error(line, "", cause);
+                input.syntax_error(line, &cause);
                 return documents;
             }
         }

@@ -34,8 +34,8 @@ fn every_format_and_wrapping_gives_the_same_configuration() {
 #[test]
 fn files_saved_on_windows_read_like_clean_ones() {
     let files = [NATIVE.to_owned(), imported(BODY), manifest(&imported(BODY))];
-    for (clean, mark) in files.iter().flat_map(|clean| [(clean, "\u{FEFF}"), (clean, "")]) {
-        let text = format!("{mark}# größe = 1: ü\n{clean}").replace('\n', "\r\n");
+    for clean in files {
+        let text = format!("\u{feff}# größe = 1: ü\n{clean}").replace('\n', "\r\n");
         let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
         for bytes in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
             assert_eq!(config(bytes), config(NATIVE));
@@ -96,6 +96,46 @@ fn a_file_that_is_no_configuration_is_refused() {
     assert_errors("a = 1\nb = \n", &["f:2: not valid TOML"]);
     assert_errors(imported("profiles: [\n}"), &["f:3: not valid YAML"]);
     assert_errors(b"a = 1\n# \xFC", &["f:2: this is not UTF-8 text"]);
+    assert_errors(b"a\0=\x001\0", &["f:1: this is not UTF-8 text"]);
+}
+
+#[test]
+fn a_no_break_space_in_place_of_any_space_is_harmless_or_named_with_its_line() {
+    let queues = include_str!("queues.yaml");
+    let json = json!({"actions": "allocate", "tiers": [{"plugins": [{"name": "drf"}]}]});
+    let files = [queues, crate::volcano::TUNED, &imported(BODY), &format!("{json:#}"), NATIVE];
+    let wrapped =
+        [manifest(&imported(BODY)), config(queues).to_toml(), format!("{NATIVE}enable = [] # none\n")];
+    for clean in files.into_iter().chain(wrapped.iter().map(String::as_str)) {
+        let without_prose = |text: &str| -> Vec<String> {
+            config(text)
+                .to_toml()
+                .lines()
+                .filter(|line| !line.starts_with("description"))
+                .map(Into::into)
+                .collect()
+        };
+        let expected = without_prose(clean);
+        let spaces = clean.match_indices(' ').map(|(at, _)| at..at + 1);
+        for range in spaces.chain(clean.match_indices('\n').map(|(at, _)| at..at)) {
+            let (mut text, line) = (clean.to_owned(), clean[..range.start].split('\n').count());
+            text.replace_range(range, "\u{a0}");
+            match read(text.as_str()) {
+                Ok(_) => assert_eq!(without_prose(&text), expected, "line {line} of\n{text}"),
+                Err(error) => {
+                    let named = format!("f:{line}: this line has a no-break space (U+00A0)");
+                    assert!(error.to_string().contains(&named), "line {line}: {error}\n{text}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_no_break_space_in_a_comment_or_a_description_is_neither_refused_nor_blamed() {
+    let text = "# a\u{a0}: b\n[[queues.q.limits]]\ndescription = \"GPU\u{a0}: 2\"\nusers = ['*']\nmax-applications = 2\n";
+    assert!(config(text).to_toml().contains("GPU\u{a0}: 2"));
+    assert_errors(format!("{text}b = \n"), &["f:6: not valid TOML"]);
 }
 
 #[test]

@@ -74,6 +74,11 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::TaintRule, "DeviceTaintRule", "resource.k8s.io/v1"),
 ];
 
+/// Whether a kind of this name is read, in any API group.
+pub(crate) fn is_read_kind(name: &str) -> bool {
+    KINDS.iter().any(|(_, known, _)| *known == name)
+}
+
 impl Kind {
     pub(super) fn is_namespaced(self) -> bool {
         !matches!(

@@ -43,11 +43,15 @@ const HAVE_PODS: [&str; 8] = [
     "CronJob",
 ];
 
+pub(crate) fn is_for_a_scheduler(annotation: &str) -> bool {
+    ANNOTATIONS.iter().any(|prefix| annotation.starts_with(prefix))
+}
+
 /// Drops the long annotations that nothing reads, such as the copy of the object that `kubectl apply` leaves.
 pub(super) fn drop_bulk(object: &mut Value, extractors: &[AnyExtractor]) {
     const LONG: usize = 128;
     let is_read = |key: &str| {
-        ANNOTATIONS.iter().any(|prefix| key.starts_with(prefix))
+        is_for_a_scheduler(key)
             || extractors.iter().any(|own| match own.source() {
                 Source::Annotation(own) => **own == *key,
                 Source::Field(_) => true,

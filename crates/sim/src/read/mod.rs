@@ -3,19 +3,19 @@
 mod cut;
 mod folder;
 mod json;
-mod text;
+mod spaces;
 mod yaml;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use bayplan_config::{OddSpace, TextError, TextReader};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use self::cut::Cut;
 pub(crate) use self::folder::files;
-use self::text::{Decoder, LARGEST_INPUT, Stop};
 use crate::error::{ManifestError, Origin, Problem, Refusal};
 
 /// One object that is not a list. It has a `kind`.
@@ -26,6 +26,8 @@ pub(crate) struct RawObject {
 
 pub(crate) type Sink<'a> = dyn FnMut(RawObject) -> Result<(), ManifestError> + 'a;
 
+/// Over 25 KiB for each of the 150,000 pods that Kubernetes supports.
+const LARGEST_INPUT: u64 = 4 << 30;
 /// How much is read before what is complete of it is parsed.
 const PORTION: usize = 1 << 20;
 
@@ -44,13 +46,17 @@ pub(crate) fn file(path: &Path, sink: &mut Sink<'_>) -> Result<(), ManifestError
 pub(crate) fn objects(name: &str, stream: impl Read, sink: &mut Sink<'_>) -> Result<(), ManifestError> {
     let mut place =
         Place { file: Origin { file: name.into(), line: None }, skipped_lines: 0, skipped_bytes: 0 };
-    let (mut decoder, mut text, mut wanted) = (Decoder::new(stream, LARGEST_INPUT), String::new(), PORTION);
+    let (mut reader, mut text, mut wanted) = (TextReader::new(stream), String::new(), PORTION);
     loop {
-        let has_more = decoder.read(PORTION as u64, &mut text).map_err(|Stop(problem, line)| {
-            ManifestError::new(place.at(if line > 0 { lines(&text) + line } else { 0 }), problem)
+        let has_more = reader.read(PORTION as u64, &mut text).map_err(|error| match error {
+            TextError::Io(error) => ManifestError::new(place.at(0), Problem::Io(error)),
+            TextError::NotText => ManifestError::new(place.at(lines(&text) + 1), Problem::Encoding),
         })?;
+        if place.skipped_bytes as u64 + text.len() as u64 > LARGEST_INPUT {
+            return Err(ManifestError::new(place.at(0), Problem::TooLarge { limit: LARGEST_INPUT }));
+        }
         if !has_more {
-            return Parsed::of(&text).map_err(|error| place.syntax(error))?.emit(&text, &place, sink);
+            return Parsed::of(&text).map_err(|error| place.syntax(&text, error))?.emit(&text, &place, sink);
         }
         if text.len() >= wanted {
             // Doubling keeps the time linear where no cut can be made.
@@ -113,7 +119,12 @@ impl Place {
         self.file.at(if line > 0 { line + self.skipped_lines } else { 0 })
     }
 
-    fn syntax(&self, SyntaxError { line, cause }: SyntaxError) -> ManifestError {
+    fn odd_space(&self, line: usize, space: OddSpace) -> ManifestError {
+        ManifestError::new(self.at(line), Problem::Syntax(space.to_string()))
+    }
+
+    fn syntax(&self, text: &str, SyntaxError { line, cause }: SyntaxError) -> ManifestError {
+        let space = OddSpace::behind_error(text, line);
         let cause =
             cause.replacen(&format!("line {line}"), &format!("line {}", line + self.skipped_lines), 1);
         // In JSON of one line, the column is all that there is to go by.
@@ -122,7 +133,13 @@ impl Place {
             .and_then(|(start, rest)| Some((start, rest.parse::<usize>().ok()?)));
         let shifted =
             start.map(|(start, column)| format!("{start}line 1 column {}", column + self.skipped_bytes));
-        ManifestError::new(self.at(line), Problem::Syntax(shifted.unwrap_or(cause)))
+        let cause = shifted.unwrap_or(cause);
+        match space {
+            Some((line, space)) => {
+                ManifestError::new(self.at(line), Problem::Syntax(format!("{space} ({cause})")))
+            }
+            None => ManifestError::new(self.at(line), Problem::Syntax(cause)),
+        }
     }
 }
 
@@ -143,9 +160,16 @@ impl<'a> Parsed<'a> {
     }
 
     fn emit(self, text: &str, place: &Place, sink: &mut Sink<'_>) -> Result<(), ManifestError> {
-        let mut emit = |line, value, list: &Implied| unpack(&place.at(line), value, list, sink);
+        let has_odd_space = OddSpace::find(text).is_some();
+        let mut emit =
+            |line, value, list: &Implied| match has_odd_space.then(|| spaces::find(&value)).flatten() {
+                Some((space, scalar)) => Err(place.odd_space(space.line_in(text, line, scalar), space)),
+                None => unpack(&place.at(line), value, list, sink),
+            };
         match self {
-            Self::Json(documents) => json::split(text, &documents, &mut emit, |error| place.syntax(error)),
+            Self::Json(documents) => {
+                json::split(text, &documents, &mut emit, |error| place.syntax(text, error))
+            }
             Self::Yaml(documents) => yaml::split(documents, &mut emit),
         }
     }

@@ -21,7 +21,8 @@ const SPARE_BYTES: usize = 64 << 20;
 pub(super) struct Document {
     fields: Map<String, Value>,
     items: Option<Vec<Spanned<Value>>>,
-    is_plain_text: bool,
+    /// What it is in place of an object.
+    plain_text: Option<String>,
 }
 
 pub(super) type Documents = Vec<Spanned<Document>>;
@@ -113,9 +114,9 @@ fn is_too_deep(source: &ExternalMessageSource) -> bool {
 
 /// Emits each document, or each of its items if it is a list.
 pub(super) fn split(documents: Documents, emit: &mut Emit<'_>) -> Result<(), ManifestError> {
-    for Spanned { value: Document { mut fields, items, is_plain_text }, referenced, .. } in documents {
+    for Spanned { value: Document { mut fields, items, plain_text }, referenced, .. } in documents {
         match (items, Implied::by(&fields)) {
-            _ if is_plain_text => emit(line(referenced), "".into(), &Implied::default())?,
+            _ if plain_text.is_some() => emit(line(referenced), plain_text.into(), &Implied::default())?,
             (Some(items), Some(implied)) => {
                 items.into_iter().try_for_each(|item| emit(line(item.referenced), item.value, &implied))?;
             }
@@ -153,8 +154,8 @@ impl<'de> Visitor<'de> for DocumentVisitor {
         Ok(Document::default())
     }
 
-    fn visit_str<E: Error>(self, _: &str) -> Result<Document, E> {
-        Ok(Document { is_plain_text: true, ..Document::default() })
+    fn visit_str<E: Error>(self, text: &str) -> Result<Document, E> {
+        Ok(Document { plain_text: Some(text.to_owned()), ..Document::default() })
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Document, A::Error> {

@@ -64,6 +64,39 @@ fn encodings_and_layouts_read_like_a_clean_file() {
 }
 
 #[test]
+fn a_no_break_space_in_place_of_any_space_is_harmless_or_named_with_its_line() {
+    let gang = "  name: p # the pod\n  labels: {bayplan.io/gang: g}\n  annotations:\n    bayplan.io/min-members: '2'";
+    let json = format!("{{{NODE},\n \"kind\": \"Node\"}}\n");
+    for clean in [YAML.replace("  name: p", gang), format!("kind: List\nitems:\n- {}\n", node("a", "")), json]
+    {
+        let expected = run(&[&clean]);
+        let spaces = clean.match_indices(' ').map(|(at, _)| at..at + 1);
+        for range in spaces.chain(clean.match_indices('\n').map(|(at, _)| at..at)) {
+            let (mut text, line) = (clean.clone(), clean[..range.start].split('\n').count());
+            text.replace_range(range, "\u{a0}");
+            match finish(simulation(), &text) {
+                Ok(report) => assert_eq!(report, expected, "line {line} of\n{text}"),
+                Err(error) => {
+                    let named = format!("in.yaml:{line}: this line has a no-break space (U+00A0)");
+                    assert!(error.to_string().starts_with(&named), "line {line}: {error}\n{text}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_no_break_space_is_allowed_in_free_text_and_in_what_a_cluster_has_taken() {
+    let report = run(&[
+        &node("a", ""),
+        "kind: ConfigMap\ndata: {note: \u{a0}a}",
+        "{kind: Pod, metadata: {name: new, annotations: {note: a\u{a0}}}, spec: {containers: [{args: [\u{a0}a]}]}}",
+        "{kind: Pod, metadata: {name: old, resourceVersion: '1'}, spec: {containers: [{workingDir: /a\u{a0}}]}}",
+    ]);
+    assert_eq!(places(&report), "new@a old@a");
+}
+
+#[test]
 fn a_hash_that_looks_like_a_huge_number_keeps_its_text() {
     let node = node("a", "").replace("name: a", "name: a, labels: {é: x, commit: &own 1234e5678}");
     let wants = |name, commit: &str| pod(name, "1", &format!("nodeSelector: {{commit: {commit}}}"));

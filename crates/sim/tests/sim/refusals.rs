@@ -61,5 +61,5 @@ fn each_mistake_is_located() {
 #[test]
 fn bytes_that_are_not_text_are_refused_with_their_line() {
     let error = finish(simulation(), b"kind: Pod\n# caf\xe9").unwrap_err();
-    assert_eq!(error.to_string(), "in.yaml:2: this is not UTF-8 or UTF-16 text; save it as UTF-8");
+    assert_eq!(error.to_string(), "in.yaml:2: this is not UTF-8 text; save the file as UTF-8");
 }

@@ -82,7 +82,7 @@ fn objects_are_read_before_the_stream_has_ended() {
         yaml_items("- ", "  "),
         yaml_items("---\n", ""),
     ];
-    let utf16 = yaml_list().encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = format!("\u{feff}{}", yaml_list()).encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (case, bytes) in texts.map(String::into_bytes).into_iter().chain([utf16]).enumerate() {
         assert!(bytes.len() > read_whole(bytes), "case {case}");
     }
@@ -117,6 +117,9 @@ fn a_late_mistake_is_reported_at_its_line() {
             Some(line(&text, text[..at].rfind(item_start).unwrap() + 1)),
             "{error}"
         );
+
+        let error = finish(simulation(), text.replace("p150", "p150\u{a0}")).unwrap_err();
+        assert_eq!(error.origin.line, Some(line(&text, at)), "{error}");
 
         let mut bytes = text.clone().into_bytes();
         bytes[at] = 0xff;

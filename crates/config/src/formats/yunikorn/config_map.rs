@@ -12,7 +12,7 @@ use crate::diagnostic::Log;
 use crate::field::Field;
 use crate::formats::{Document, Format};
 use crate::limits::{Budget, LARGEST_FILE};
-use crate::syntax::{Input, Lines, Node, Value};
+use crate::syntax::{Content, Input, Lines, Node, Value};
 
 pub(crate) const QUEUE_FILE: &str = "queues.yaml";
 const POLICY_GROUP: &str = "service.policyGroup";
@@ -132,7 +132,8 @@ fn gunzip(bytes: &[u8], field: &Field<'_>) -> Option<Vec<u8>> {
 
 fn parse(origin: &Field<'_>, text: &str, lines: Lines, log: &Log, budget: &Budget) -> Vec<Document> {
     let file = &origin.place().file;
-    let roots = Input { file, text, lines, log, budget }.parse_yaml().into_iter();
+    let input = Input { file, text, lines, log, budget };
+    let roots = input.parse_yaml().into_iter().filter(|root| !input.has_odd_spaces(root, Content::Settings));
     roots.map(|root| Document { file: file.clone(), format: Format::YuniKorn, root }).collect()
 }
 
