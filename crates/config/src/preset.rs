@@ -12,6 +12,8 @@ pub(crate) const PRESETS: [(&str, Preset); 1] = [("gpu", Preset::Gpu)];
 const GPU_PACKING: &str = "GpuPacking";
 /// As much as a pod's own preferences.
 const GPU_PACKING_WEIGHT: u32 = 2;
+/// What it takes for GPUs unless its arguments say otherwise.
+const GPUS: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
 /// The scores that would work against it.
 const BY_RESOURCES: [&str; 3] = ["NodeResourcesFit", "NodeResourcesBalancedAllocation", NODE_USAGE];
 
@@ -19,7 +21,7 @@ const BY_RESOURCES: [&str; 3] = ["NodeResourcesFit", "NodeResourcesBalancedAlloc
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Preset {
-    /// Score to keep GPUs usable, in place of spreading.
+    /// Score to keep GPUs usable, in place of spreading by resources.
     Gpu,
 }
 
@@ -54,6 +56,11 @@ impl Preset {
         if let Disabled::Named(names) = &mut spec.points.entry(Point::Score).or_default().disabled {
             names.extend(unwanted);
         }
-        spec.arguments.entry("PodTopologySpread".into()).or_insert_with(|| json!({"defaultingType": "List"}));
+        // Services stay spread. Spreading the pods that take GPUs would break into every node.
+        let given = spec.arguments.get(plugin).and_then(|arguments| arguments.get("resources"));
+        let exempt = json!({"resources": given.cloned().unwrap_or_else(|| json!(GPUS)), "devices": true});
+        spec.arguments
+            .entry("PodTopologySpread".into())
+            .or_insert_with(|| json!({"exemptFromDefaults": exempt}));
     }
 }

@@ -5,6 +5,7 @@ use bayplan_framework::model::{
 };
 use bayplan_framework::profile::ArgumentError;
 use bayplan_framework::snapshot::{Index, ObjectChange, Snapshot};
+use bayplan_resources::ResourceName;
 use foldhash::HashMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -17,6 +18,25 @@ use crate::census::Anchored;
 pub(crate) struct Arguments {
     defaulting_type: Defaulting,
     default_constraints: Vec<ConstraintArgument>,
+    exempt_from_defaults: Exemption,
+}
+
+/// The pods that get no default constraints. This is not one of kube-scheduler's arguments.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Exemption {
+    /// Those that request one of these.
+    resources: Vec<ResourceName>,
+    /// Those that claim a device of any class.
+    devices: bool,
+}
+
+impl Exemption {
+    fn covers(&self, pod: &Pod) -> bool {
+        let is_listed =
+            |name: &ResourceName| self.resources.contains(name) || (self.devices && name.is_device_class());
+        pod.shape.requests.actual().iter().any(|(name, units)| units > 0 && is_listed(name))
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
@@ -58,6 +78,7 @@ pub(super) struct Defaults {
     templates: Vec<SpreadConstraint>,
     /// Kubernetes' own defaults also score the nodes that lack one of their labels.
     pub(super) is_system: bool,
+    exemption: Exemption,
 }
 
 impl Defaults {
@@ -99,7 +120,7 @@ impl Defaults {
             template.honors_taints = given.node_taints_policy == Some(Policy::Honor);
             templates.push(template);
         }
-        Ok(Self { templates, is_system })
+        Ok(Self { templates, is_system, exemption: arguments.exempt_from_defaults })
     }
 
     /// The pod's constraints of one kind: its own if it has any at all, else the defaults.
@@ -111,7 +132,7 @@ impl Defaults {
     ) -> Vec<SpreadConstraint> {
         let has_its_own = !pod.shape.spread.is_empty();
         let listed = if has_its_own { &pod.shape.spread } else { &self.templates };
-        if listed.iter().all(|own| own.enforcement != kind) {
+        if listed.iter().all(|own| own.enforcement != kind) || (!has_its_own && self.exemption.covers(pod)) {
             return Vec::new();
         }
         let peers = (!has_its_own).then(|| peers(pod, snapshot));

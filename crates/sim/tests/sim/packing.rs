@@ -51,6 +51,33 @@ fn small_pods_leave_a_node_whole_for_a_large_one() {
 }
 
 #[test]
+fn a_service_is_spread_unless_its_replicas_take_gpus() {
+    let nodes_of = |config: &str, nodes: [String; 4], spec: &str| {
+        let service = format!(
+            "{{kind: Deployment, metadata: {{name: web}}, spec: {{replicas: 4, template: \
+             {{metadata: {{labels: {{app: web}}}}, spec: {{{spec}}}}}}}}}"
+        );
+        let claims = "{kind: DeviceClass, metadata: {name: gpu}}\n---\n{kind: ResourceClaimTemplate, metadata: {name: one}, \
+                      spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu}}]}}}}";
+        let documents = [&nodes[..], &[claims.to_owned(), service]].concat().join("\n---\n");
+        let pods = finish(configured(config), documents).unwrap().pods;
+        pods.into_iter().map(|pod| pod.node.unwrap()).collect::<std::collections::BTreeSet<_>>().len()
+    };
+    let names = ["n1", "n2", "n3", "n4"];
+    let with_gpus = |gpus| names.map(|name| gpu_node(name, 32, gpus, "x"));
+    let asking = |limits: &str| format!("containers: [{{resources: {{limits: {{{limits}}}}}}}]");
+    assert_eq!(nodes_of(PRESET, with_gpus(0), &asking("cpu: 1")), 4);
+    assert_eq!(nodes_of(PRESET, with_gpus(4), &asking("cpu: 1")), 4);
+    assert_eq!(nodes_of(PRESET, with_gpus(4), &asking("cpu: 1, nvidia.com/gpu: 1")), 1);
+
+    let claiming = "containers: [{}], resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]";
+    assert_eq!(nodes_of(PRESET, names.map(|name| shared_gpus(name, 4)), claiming), 1);
+    let other = format!("{PRESET}[profiles.bayplan.arguments.GpuPacking]\nresources = ['example.com/gpu']");
+    let nodes = with_gpus(4).map(|node| node.replace("nvidia", "example"));
+    assert_eq!(nodes_of(&other, nodes, &asking("example.com/gpu: 1")), 1);
+}
+
+#[test]
 fn a_pod_without_a_gpu_starves_none() {
     let documents = [
         gpu_node("gpus", 16, 2, "x"),
