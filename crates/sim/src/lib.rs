@@ -56,9 +56,9 @@ pub use crate::outcome::Outcome;
 use crate::progress::Observer;
 pub use crate::progress::{Progress, Stage};
 pub use crate::report::{
-    Difference, DrainedPod, EvictedPod, JobSize, NodeCount, NodesNeeded, PartitionResult, PodPhase,
-    PodResult, QueueResult, QueueWaits, ReplayResult, Report, ResourceUsage, ShareChange, Side, SizeWaits,
-    Utilisation, Waits,
+    Difference, DrainedPod, EvictedPod, JobSize, NodeCount, NodesNeeded, PartitionResult, PassedOver,
+    PodPhase, PodResult, QueueResult, QueueWaits, ReplayResult, Report, ResourceUsage, ShareChange, Side,
+    SizeWaits, Utilisation, Waits,
 };
 
 /// A small cluster of CPU and GPU nodes that shows taints, spread, a gang, a preemption and pods that wait.
@@ -203,6 +203,8 @@ impl Simulation {
                 .push("there is no node to use; add some, as from `kubectl get nodes -o yaml`".to_owned());
         }
         report.skipped = std::mem::take(&mut self.manifests.skipped);
+        report.passed_over = std::mem::take(&mut self.manifests.passed_over);
+        report.passed_over.extend(admitted.passed_over);
         report.warnings.splice(..0, self.warnings);
         Ok(Outcome { report, driver, manifests: self.manifests })
     }

@@ -33,6 +33,27 @@ fn the_same_configuration_makes_no_difference() {
 }
 
 #[test]
+fn work_that_is_applied_and_not_simulated_is_named() {
+    let workspace = Workspace::new();
+    let template = json!({"spec": {"containers": [{}]}});
+    let dumped = json!({"name": "held", "resourceVersion": "1"});
+    workspace.save(
+        "more.json",
+        &[
+            json!({"apiVersion": "example.com/v1", "kind": "Run", "metadata": {"name": "x"}, "spec": {"replicas": 8}}),
+            json!({"apiVersion": "example.com/v1", "kind": "Sweep", "metadata": {"name": "y"}}),
+            json!({"kind": "Job", "metadata": dumped, "spec": {"suspend": true, "template": template}}),
+        ],
+    );
+    let command = format!("{TODAY} --apply more.json");
+    workspace
+        .prints(&command, &["Not simulated", "Run.example.com x", "it is suspended", "1 Sweep.example.com"]);
+    let difference = workspace.json(&command);
+    assert_eq!(difference["skipped"], json!({"Run.example.com": 1, "Sweep.example.com": 1}));
+    assert_eq!(difference["passedOver"][1]["object"], "Job default/held");
+}
+
+#[test]
 fn more_work_may_evict() {
     let (own, mut urgent) = (Workspace::new(), pod("shop", "urgent", 4, None));
     urgent["spec"]["priority"] = 100.into();

@@ -9,7 +9,7 @@ use bayplan_kubernetes::wire::{
 
 use super::course::created;
 use super::defaults::{NOT_READY, UNREACHABLE};
-use super::{Admission, Arrival, Course, Mode};
+use super::{Admission, Arrival, BEING_DELETED, Course, ENDED, Mode};
 use crate::error::{Problem, Refusal};
 use crate::manifests::{Entry, Workload, WorkloadKind};
 
@@ -59,6 +59,7 @@ impl<'a> Admission<'a> {
         workload: &'a Workload,
     ) -> Result<(), Refusal> {
         if workload.metadata.deletion_timestamp.is_some() {
+            self.pass_over(entry, &workload.metadata, BEING_DELETED);
             return Ok(());
         }
         let mut template = wire::Pod::default();
@@ -89,6 +90,8 @@ impl<'a> Admission<'a> {
                 held.len()
             ));
         }
+        let has_pods = !held.is_empty() || self.holdings.promised_to(&entry.identity) > 0;
+        let pods_before = self.admitted.pods.len();
         let expansion = Expansion { entry, workload, selector, template, held };
         match kind {
             WorkloadKind::Deployment => self.deployment(expansion),
@@ -100,7 +103,11 @@ impl<'a> Admission<'a> {
             WorkloadKind::StatefulSet => self.stateful_set(expansion),
             WorkloadKind::DaemonSet => self.daemon_set(expansion),
             WorkloadKind::Job => self.job(expansion),
+        }?;
+        if !has_pods && self.admitted.pods.len() == pods_before {
+            self.pass_over(entry, &workload.metadata, why_no_pod(kind, workload));
         }
+        Ok(())
     }
 
     fn deployment(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
@@ -207,14 +214,9 @@ impl<'a> Admission<'a> {
 
     fn job(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
         let Workload { metadata, spec, status } = expansion.workload;
-        let has_ended = status.conditions.iter().any(|condition| {
-            condition.is_true()
-                && ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"]
-                    .contains(&condition.r#type.as_str())
-        });
         let (parallelism, succeeded) = (spec.parallelism.unwrap_or(1), status.succeeded.unwrap_or(0));
         let left = match spec.completions {
-            _ if has_ended || spec.suspend == Some(true) => 0,
+            _ if has_ended(expansion.workload) || spec.suspend == Some(true) => 0,
             Some(completions) => completions.saturating_sub(succeeded),
             None if succeeded > 0 => 0,
             None => parallelism,
@@ -286,6 +288,26 @@ impl<'a> Admission<'a> {
 
     fn admit_made(&mut self, entry: &Entry, pod: wire::Pod) -> Result<(), Refusal> {
         self.admit(entry, pod).map_err(|refusal| refusal.under("spec.template"))
+    }
+}
+
+fn has_ended(job: &Workload) -> bool {
+    job.status.conditions.iter().any(|condition| {
+        condition.is_true()
+            && ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"]
+                .contains(&condition.r#type.as_str())
+    })
+}
+
+fn why_no_pod(kind: WorkloadKind, workload: &Workload) -> &'static str {
+    let Workload { spec, status, .. } = workload;
+    match kind {
+        WorkloadKind::DaemonSet => "no node suits its selector, affinity and tolerations",
+        WorkloadKind::Job if has_ended(workload) || status.succeeded.unwrap_or(0) > 0 => ENDED,
+        WorkloadKind::Job if spec.suspend == Some(true) => "it is suspended; remove spec.suspend",
+        WorkloadKind::Job => "its parallelism or its completions are 0",
+        _ if spec.replicas == Some(0) => "its replicas are 0",
+        _ => "other pods have the names that its own would get",
     }
 }
 

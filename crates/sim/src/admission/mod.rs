@@ -21,8 +21,12 @@ use self::course::created;
 pub(crate) use self::course::{Arrival, Course, Past};
 use self::holdings::Holdings;
 use self::volumes::Binder;
+use crate::PassedOver;
 use crate::error::{ManifestError, Origin, Problem, Refusal};
 use crate::manifests::{Body, BudgetRule, Entry, Manifests};
+
+const BEING_DELETED: &str = "it is being deleted; remove metadata.deletionTimestamp";
+const ENDED: &str = "it has ended; remove its status";
 
 /// What part time plays in a simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +55,7 @@ pub(crate) struct Dated {
 pub(crate) struct Admitted {
     pub(crate) pods: Vec<AdmittedPod>,
     pub(crate) objects: Vec<Event>,
+    pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) warnings: BTreeSet<String>,
 }
 
@@ -150,6 +155,10 @@ pub(crate) fn pods(
         match &entry.body {
             Body::Pod(pod) if is_live(pod) => admission.admit(entry, (**pod).clone()),
             Body::Pod(pod) if pod.is_finished() => admission.recall(entry, pod),
+            Body::Pod(pod) => {
+                admission.pass_over(entry, &pod.metadata, BEING_DELETED);
+                Ok(())
+            }
             Body::Workload(kind, workload) => admission.expand(entry, *kind, workload),
             _ => Ok(()),
         }
@@ -211,6 +220,13 @@ struct Admission<'a> {
 }
 
 impl Admission<'_> {
+    /// Says that an object brings no pod. Of one in a dump that is no news: it has none in the cluster either.
+    fn pass_over(&mut self, entry: &Entry, meta: &wire::Meta, reason: &'static str) {
+        if entry.is_change || !defaults::is_stored(meta) {
+            self.admitted.passed_over.push(PassedOver { object: entry.identity.to_string(), reason });
+        }
+    }
+
     fn admit(&mut self, entry: &Entry, pod: wire::Pod) -> Result<(), Refusal> {
         let course = self.course(entry, &pod)?;
         self.admit_on(course, entry, pod)
@@ -226,6 +242,9 @@ impl Admission<'_> {
         if course.runtime.is_some() {
             (pod.status, pod.metadata.deletion_timestamp) = (wire::PodStatus::default(), None);
             return self.admit_on(course, entry, pod);
+        }
+        if entry.is_change {
+            self.pass_over(entry, &pod.metadata, ENDED);
         }
         self.unreplayed += usize::from(self.mode == Mode::Replay);
         if pod.metadata.uid.is_empty() {

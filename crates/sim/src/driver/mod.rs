@@ -266,6 +266,7 @@ impl Driver {
             partitions: cluster.partitions().iter().map(|partition| PartitionResult::of(partition)).collect(),
             replay,
             skipped: std::collections::BTreeMap::new(),
+            passed_over: Vec::new(),
             warnings: std::mem::take(&mut self.warnings),
         }
     }

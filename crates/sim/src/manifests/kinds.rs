@@ -2,6 +2,7 @@
 
 use crate::error::Refusal;
 use bayplan_kubernetes::wire::Text;
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum WorkloadKind {
@@ -77,6 +78,19 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
 /// Whether a kind of this name is read, in any API group.
 pub(crate) fn is_read_kind(name: &str) -> bool {
     KINDS.iter().any(|(_, known, _)| *known == name)
+}
+
+/// Whether an object of a kind that is not read would have its controller make pods, to judge by its spec.
+pub(super) fn seems_a_workload(spec: &Value) -> bool {
+    const SIGNS: [&str; 6] = ["containers", "image", "replicas", "parallelism", "numNodes", "instances"];
+    match spec {
+        Value::Object(fields) => fields.iter().any(|(key, value)| {
+            // A CustomResourceDefinition has such keys in the schema that it describes.
+            SIGNS.contains(&key.as_str()) || (key != "openAPIV3Schema" && seems_a_workload(value))
+        }),
+        Value::Array(items) => items.iter().any(seems_a_workload),
+        _ => false,
+    }
 }
 
 impl Kind {

@@ -23,15 +23,15 @@ pub use self::changes::ChangeError;
 use self::changes::Fitting;
 use self::decode::decode;
 pub(crate) use self::kinds::{Identity, WorkloadKind, is_read_kind};
-use self::kinds::{Kind, known_kind};
+use self::kinds::{Kind, known_kind, seems_a_workload};
 pub(crate) use self::specs::{BudgetRule, PriorityClass, RuntimeClass, Workload};
 use self::specs::{ClaimTemplate, budget_rule};
 pub(crate) use self::trim::is_for_a_scheduler;
 pub use self::trim::{SavedKind, Trimmer};
-use crate::DrainedPod;
 use crate::error::{ManifestError, Origin, Problem, Refusal};
 use crate::layout::harmless;
 use crate::read::RawObject;
+use crate::{DrainedPod, PassedOver};
 
 #[derive(Debug)]
 pub(crate) struct Manifests {
@@ -46,6 +46,8 @@ pub(crate) struct Manifests {
     pub(crate) watched: Vec<ObjectUpdate>,
     /// How many objects of each kind play no part.
     pub(crate) skipped: BTreeMap<String, usize>,
+    /// The workloads among those.
+    pub(crate) passed_over: Vec<PassedOver>,
     /// Whether an object takes the place of an earlier one of its name.
     pub(crate) replaces: bool,
     pub(crate) drained: Vec<DrainedPod>,
@@ -106,6 +108,7 @@ impl Manifests {
             claim_templates: HashMap::default(),
             watched: Vec::new(),
             skipped: BTreeMap::new(),
+            passed_over: Vec::new(),
             replaces: false,
             drained: Vec::new(),
             faults: RefCell::default(),
@@ -148,6 +151,15 @@ impl Manifests {
             }
             _ => kind_name.clone(),
         };
+        // A dump has the pods of its workloads.
+        let is_new = self.replaces || text(&value["metadata"]["resourceVersion"]).is_empty();
+        if kind.is_none() && is_new && seems_a_workload(&value["spec"]) {
+            let [namespace, name] = ["namespace", "name"].map(|key| text(&value["metadata"][key]));
+            self.passed_over.push(PassedOver {
+                object: Identity { kind: full_kind.clone(), namespace, name }.to_string(),
+                reason: "this kind is not expanded into pods; give its pods, or a Job like it",
+            });
+        }
         if kind.is_none() && watches.is_empty() {
             if value["items"].is_array() && kind_name.to_ascii_lowercase().ends_with("list") {
                 return Err(unnamed(Refusal::invalid("kind", "write a list's kind like List or PodList")));

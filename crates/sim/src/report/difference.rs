@@ -7,11 +7,12 @@ use bayplan_resources::ResourceName;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::{EvictedPod, PodPhase, PodResult, QueueResult, ReplayResult, Report};
+use super::{EvictedPod, PassedOver, PodPhase, PodResult, QueueResult, ReplayResult, Report};
 use crate::Outcome;
 
 /// How a changed cluster ends, against how today's does. It serializes as JSON and displays as text.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Difference {
     /// The cluster as it is.
@@ -30,6 +31,10 @@ pub struct Difference {
     pub drained: Vec<DrainedPod>,
     /// The queues whose entitlement or use differs.
     pub shares: Vec<ShareChange>,
+    /// How many objects of each kind played no part, those among the changes included.
+    pub skipped: BTreeMap<String, usize>,
+    /// The workloads that bring no pod, likewise.
+    pub passed_over: Vec<PassedOver>,
     /// What may make the result differ from a real cluster's. The text leaves these to the caller.
     pub warnings: Vec<String>,
 }
@@ -145,6 +150,8 @@ impl Difference {
             spared,
             drained: drained.collect(),
             shares: share_changes([old, new]),
+            skipped: new.skipped.clone(),
+            passed_over: new.passed_over.clone(),
             warnings,
         }
     }

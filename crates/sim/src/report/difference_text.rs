@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::text::{causes, evictions, placements, table};
+use super::text::{causes, evictions, left_out, placements, table};
 use super::{Difference, DrainedPod, NodesNeeded, PodPhase, ShareChange, Side, Waits};
 use crate::layout::{counted, grid, harmless, quantity, spoken};
 
@@ -31,7 +31,8 @@ impl Display for Difference {
             .copied()
             .filter_map(|(name, side)| Some([name.to_owned(), need(side.nodes_needed.as_ref()?)]))
             .collect();
-        table(f, "Nodes that the backlog needs", &needs)
+        table(f, "Nodes that the backlog needs", &needs)?;
+        left_out(f, &self.passed_over, &self.skipped)
     }
 }
 

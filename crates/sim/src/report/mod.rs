@@ -24,6 +24,7 @@ pub use self::replay::{JobSize, QueueWaits, ReplayResult, SizeWaits, Utilisation
 
 /// The cluster once nothing changes any more. It serializes as the JSON report and displays as the text one.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Report {
     /// The pods that run, wait or have ended, in the order of the input.
@@ -42,8 +43,20 @@ pub struct Report {
     pub replay: Option<ReplayResult>,
     /// How many objects of each kind played no part.
     pub skipped: BTreeMap<String, usize>,
+    /// The workloads that bring no pod, other than those of a dump.
+    pub passed_over: Vec<PassedOver>,
     /// What may make the result differ from a real cluster's. The text report leaves these to the caller.
     pub warnings: Vec<String>,
+}
+
+/// A workload that is in the input, and plays no part in the result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct PassedOver {
+    /// Such as `Job shop/import`.
+    pub object: String,
+    /// Why, and what would have it count.
+    pub reason: &'static str,
 }
 
 /// Where a pod runs, or why it waits.

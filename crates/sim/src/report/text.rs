@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::{EvictedPod, PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
+use super::{EvictedPod, PassedOver, PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
 use crate::layout::{bar, counted, grid, harmless, rounded};
 
 pub(super) const MAX_ROWS: usize = 20;
@@ -17,12 +17,24 @@ impl Display for Report {
             Some(replay) => replay_text::write(f, self, replay)?,
             None => outcome(f, self)?,
         }
-        if !self.skipped.is_empty() {
-            let kinds: Vec<_> = self.skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-            writeln!(f, "\nSkipped: {}", harmless(&kinds.join(", ")))?;
-        }
-        Ok(())
+        left_out(f, &self.passed_over, &self.skipped)
     }
+}
+
+/// What is in the input and not in the result.
+pub(super) fn left_out(
+    f: &mut Formatter<'_>,
+    passed_over: &[PassedOver],
+    skipped: &BTreeMap<String, usize>,
+) -> fmt::Result {
+    let rows: Vec<_> =
+        passed_over.iter().map(|workload| [workload.object.clone(), workload.reason.to_owned()]).collect();
+    table(f, "Not simulated", &rows)?;
+    if !skipped.is_empty() {
+        let kinds: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        writeln!(f, "\nSkipped: {}", harmless(&kinds.join(", ")))?;
+    }
+    Ok(())
 }
 
 fn outcome(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {

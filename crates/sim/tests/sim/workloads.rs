@@ -98,3 +98,36 @@ fn a_daemon_set_has_a_pod_on_each_node_that_it_may_use() {
     let selective = Simulation::new(&registry(), settings).unwrap();
     assert_eq!(places(&finish(selective, documents).unwrap()), "web-plain@plain");
 }
+
+#[test]
+fn a_workload_that_brings_no_pod_is_named_unless_it_is_part_of_a_dump() {
+    let workload = |kind: &str, meta: &str, spec: &str| {
+        format!(
+            "{{{kind}, metadata: {{{meta}}}, spec: {{template: {{spec: {{containers: [{{}}]}}}}, {spec}}}}}"
+        )
+    };
+    let report = run(&[
+        &node("a", "unschedulable: true, taints: [{key: k, effect: NoSchedule}]"),
+        &workload("kind: TrainingRun, apiVersion: example.com/v1", "name: new", ""),
+        &workload("kind: TrainingRun, apiVersion: example.com/v1", "name: old, resourceVersion: '1'", ""),
+        &workload("kind: Job", "name: held", "suspend: true"),
+        &workload("kind: Job", "name: dumped, resourceVersion: '1'", "suspend: true"),
+        &workload("kind: Job", "name: waits", ""),
+        &workload("kind: Deployment", "name: idle", "replicas: 0"),
+        &workload("kind: DaemonSet", "name: agent", ""),
+        "{kind: Ingress, metadata: {name: door}, spec: {rules: []}}",
+    ]);
+    let expected = [
+        ("TrainingRun.example.com new", "this kind is not expanded"),
+        ("Job default/held", "it is suspended"),
+        ("Deployment default/idle", "its replicas are 0"),
+        ("DaemonSet default/agent", "no node suits"),
+    ];
+    assert_eq!(report.passed_over.len(), expected.len(), "{report}");
+    for (object, reason) in expected {
+        assert!(
+            report.to_string().lines().any(|line| line.contains(object) && line.contains(reason)),
+            "{report}"
+        );
+    }
+}
