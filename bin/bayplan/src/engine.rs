@@ -23,11 +23,16 @@ pub(crate) struct EngineArgs {
 impl EngineArgs {
     /// Reads the files and logs their warnings.
     pub(crate) fn config(&self, registry: &Registry) -> Result<Config, Failure> {
+        Ok(self.loaded(registry)?.config)
+    }
+
+    /// The same, with all that is known of the files.
+    pub(crate) fn loaded(&self, registry: &Registry) -> Result<Loaded, Failure> {
         let loaded = load(&self.config, registry)?;
         for warning in &loaded.warnings {
             tracing::warn!("{warning}");
         }
-        Ok(loaded.config)
+        Ok(loaded)
     }
 
     /// The loop's part of `config`, with the flags applied. It names no extender.

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bayplan_framework::model::Name;
@@ -14,8 +14,8 @@ use crate::LeaderElection;
 use crate::diagnostic::Log;
 use crate::draft::Draft;
 use crate::{
-    ClientSettings, ConfigError, Diagnostic, ExtenderSettings, Preset, Scoring, Source, formats, print,
-    profiles,
+    ClientSettings, ConfigError, Diagnostic, ExtenderSettings, Place, Preset, Scoring, Source, formats,
+    print, profiles,
 };
 
 /// What the configuration files say. `None` stands for a setting that they leave to its default.
@@ -73,6 +73,26 @@ pub struct Loaded {
     pub config: Config,
     /// The settings that have no effect here, or a surprising one.
     pub warnings: Vec<Diagnostic>,
+    /// The files that say something.
+    pub files_with_settings: Vec<PathBuf>,
+    /// The others. YuniKorn's ConfigMap is one of them if it has no queue file.
+    pub empty_files: Vec<PathBuf>,
+}
+
+impl Loaded {
+    /// Refuses each empty file that is among those that `had_settings`. A file is far more often emptied by a failed
+    /// write or a lost value than on purpose, and all of its limits would go at once.
+    pub fn refuse_emptied(&self, had_settings: &[PathBuf]) -> Result<(), ConfigError> {
+        let log = Log::default();
+        for file in self.empty_files.iter().filter(|file| had_settings.contains(file)) {
+            log.error(
+                Place::new(&file.as_path().into(), None),
+                "the file had settings, and is empty now; put them back or, to say that there are no queues, write \
+                 [queues.root] in it",
+            );
+        }
+        log.finish().map(drop)
+    }
 }
 
 impl Config {
@@ -89,13 +109,16 @@ impl Config {
     }
 
     fn assemble(sources: &[Source], registry: &Registry, log: Log) -> Result<Loaded, ConfigError> {
-        let documents = formats::documents(sources, &log);
+        let formats::Contents { documents, files_with_settings } = formats::contents(sources, &log);
         let mut draft = Draft::default();
         for document in &documents {
             document.read(&mut draft, &log);
         }
         let config = draft.finish(registry);
-        log.finish().map(|warnings| Loaded { config, warnings })
+        let files = sources.iter().map(|source| source.file.to_path_buf());
+        let (files_with_settings, empty_files) =
+            files.partition(|file| files_with_settings.contains(file.as_path()));
+        log.finish().map(|warnings| Loaded { config, warnings, files_with_settings, empty_files })
     }
 
     /// The loop's settings. They name no extender: making those from [`Config::extenders`] takes I/O.
@@ -132,6 +155,11 @@ impl Config {
     /// Native TOML that loads to an equal configuration.
     pub fn to_toml(&self) -> String {
         print::native(self)
+    }
+
+    /// The limits of queues that `earlier` has and this lacks, each in words such as `root.a: max of 2 cpu`.
+    pub fn limits_removed_since(&self, earlier: &Self) -> Vec<String> {
+        crate::quotas::removed(&earlier.partitions, &self.partitions)
     }
 
     /// Applies the settings that hold for every profile.

@@ -37,6 +37,7 @@ mod partitions;
 mod preset;
 mod print;
 mod profiles;
+mod quotas;
 mod scoring;
 mod slot;
 mod source;

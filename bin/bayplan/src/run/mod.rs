@@ -1,6 +1,7 @@
 //! `bayplan run`: the loop on a thread of its own, and all I/O on the main thread.
 
 mod args;
+mod emptied;
 mod files;
 mod host;
 mod http;
@@ -39,8 +40,17 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
     args.ignored.warn();
     // Before they are loaded, so that no change can fall in between.
     let files = Files::watch(&args.engine.config);
-    let Setup { settings, connection, shim, outlet, extenders, mut scheduler, last_good, is_fallback } =
-        Setup::new(&args, &mut registry).await?;
+    let Setup {
+        in_force,
+        settings,
+        connection,
+        shim,
+        outlet,
+        extenders,
+        mut scheduler,
+        last_good,
+        is_fallback,
+    } = Setup::new(&args, &mut registry).await?;
     let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.clone()).collect();
     let duties = Duties::new(&settings, scheduler.needs());
 
@@ -82,6 +92,7 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
             reloader,
             throttle,
             last_good,
+            in_force,
             is_refused: is_fallback,
         }
         .spawn(files, Arc::clone(&monitor))?;

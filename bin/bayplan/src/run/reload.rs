@@ -27,6 +27,7 @@ pub(super) struct Reload {
     pub(super) reloader: Reloader,
     pub(super) throttle: Throttle,
     pub(super) last_good: Option<LastGood>,
+    pub(super) in_force: Loaded,
     /// Whether the files, as they were last loaded, are not what is in force.
     pub(super) is_refused: bool,
 }
@@ -46,7 +47,9 @@ impl Reload {
                     self.take(loaded, &monitor);
                     last_said = Instant::now();
                 } else if self.is_refused && last_said.elapsed() >= REMINDER_INTERVAL {
-                    tracing::error!("the configuration files are still refused; `bayplan validate` says why");
+                    tracing::error!(
+                        "the configuration files are still refused; `bayplan validate` says what is wrong or empty"
+                    );
                     last_said = Instant::now();
                 }
             }
@@ -55,7 +58,7 @@ impl Reload {
     }
 
     fn take(&mut self, loaded: Result<Loaded, Failure>, monitor: &Monitor) {
-        let outcome = loaded.and_then(|loaded| self.apply(&loaded));
+        let outcome = loaded.and_then(|loaded| self.apply(loaded));
         self.is_refused = outcome.is_err();
         monitor.reloaded(outcome.is_ok());
         match outcome {
@@ -67,7 +70,9 @@ impl Reload {
     }
 
     /// Does all or nothing.
-    fn apply(&mut self, Loaded { config, warnings, .. }: &Loaded) -> Result<(), Failure> {
+    fn apply(&mut self, loaded: Loaded) -> Result<(), Failure> {
+        loaded.refuse_emptied(&self.in_force.files_with_settings)?;
+        let Loaded { config, warnings, .. } = &loaded;
         let (mut settings, connection) = self.args.apply_to(config)?;
         let extenders = self.extenders.reconfigured(&config.extenders)?;
         settings.engine.extenders = extenders.to_vec();
@@ -77,11 +82,14 @@ impl Reload {
         self.extenders = extenders;
         // The way to the cluster has not been tried if it is new, and may be the mistake.
         if let Some(last_good) = self.last_good.as_ref().filter(|_| connection.meets(&self.connection)) {
-            last_good.offer(config);
+            last_good.offer(&loaded);
         }
 
         for warning in warnings {
             tracing::warn!("{warning}");
+        }
+        for limit in config.limits_removed_since(&self.in_force.config) {
+            tracing::warn!("the new configuration removes a limit from {limit}");
         }
         if connection.kubeconfig != self.connection.kubeconfig {
             tracing::warn!("the change of kubeconfig takes effect only after a restart");
@@ -89,6 +97,7 @@ impl Reload {
         if connection.mode != self.connection.mode {
             tracing::warn!("the change to leader election takes effect only after a restart");
         }
+        self.in_force = loaded;
         Ok(())
     }
 }

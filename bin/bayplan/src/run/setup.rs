@@ -2,16 +2,18 @@
 //! from the last good configuration in the cluster.
 
 use anyhow::anyhow;
-use bayplan_config::{Config, Source};
+use bayplan_config::{Config, Loaded, Source};
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{Scheduler, Settings};
 use bayplan_shim::extender::Extenders;
 use bayplan_shim::{LastGood, Outlet, RecallError, Shim};
 
 use super::args::{Args, Connection};
+use super::emptied;
 use crate::Failure;
 
 pub(super) struct Setup {
+    pub(super) in_force: Loaded,
     pub(super) settings: Settings,
     pub(super) connection: Connection,
     pub(super) shim: Shim,
@@ -36,8 +38,9 @@ impl Setup {
             stored => stored,
         };
         let setup = async {
-            let loaded = Config::from_sources(&[Source::new(last_good.to_string(), stored?)], registry)?;
-            Self::from_config(args, &loaded.config, registry).await
+            let mut loaded = Config::from_sources(&[Source::new(last_good.to_string(), stored?)], registry)?;
+            loaded.files_with_settings = emptied::files_behind(&last_good, &args.engine.config).await;
+            Self::from_config(args, loaded, registry).await
         };
         match setup.await {
             Ok(setup) => {
@@ -53,11 +56,18 @@ impl Setup {
     }
 
     async fn from_files(args: &Args, registry: &mut Registry) -> Result<Self, Failure> {
-        let config = args.engine.config(registry)?;
-        Self::from_config(args, &config, registry).await
+        let loaded = args.engine.loaded(registry)?;
+        if keeps_last_good(args)
+            && !loaded.empty_files.is_empty()
+            && let Some(last_good) = find_last_good(args).await
+        {
+            emptied::refuse(&loaded, &last_good, registry).await?;
+        }
+        Self::from_config(args, loaded, registry).await
     }
 
-    async fn from_config(args: &Args, config: &Config, registry: &mut Registry) -> Result<Self, Failure> {
+    async fn from_config(args: &Args, in_force: Loaded, registry: &mut Registry) -> Result<Self, Failure> {
+        let config = &in_force.config;
         let (mut settings, connection) = args.apply_to(config).map_err(Failure::input)?;
         let (mut shim, outlet) = connect(&connection).await?;
         shim.keep_history_beside(&connection.lease);
@@ -70,8 +80,18 @@ impl Setup {
 
         let last_good = (keeps_last_good(args) && would_be_found(args, &connection))
             .then(|| shim.last_good(&connection.lease, args.installation()))
-            .inspect(|last_good| last_good.offer(config));
-        Ok(Self { settings, connection, shim, outlet, extenders, scheduler, last_good, is_fallback: false })
+            .inspect(|last_good| last_good.offer(&in_force));
+        Ok(Self {
+            in_force,
+            settings,
+            connection,
+            shim,
+            outlet,
+            extenders,
+            scheduler,
+            last_good,
+            is_fallback: false,
+        })
     }
 }
 

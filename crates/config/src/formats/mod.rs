@@ -5,11 +5,12 @@ mod native;
 mod volcano;
 mod yunikorn;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use self::native::{DECLARED_SHARES, ORDERS};
-use self::yunikorn::config_map::{self, Layer, QUEUE_FILE};
+use self::yunikorn::config_map::{self, Layer, QUEUE_FILE, QueueFile};
 use crate::diagnostic::{Log, Tolerance, nearest};
 use crate::draft::Draft;
 use crate::field::Field;
@@ -59,6 +60,10 @@ impl Document {
         Field::root(&self.file, &self.root, log)
     }
 
+    fn is_empty(&self) -> bool {
+        matches!(&self.root.value, Value::Map(keys) if keys.is_empty())
+    }
+
     pub(crate) fn read<'a>(&'a self, draft: &mut Draft<'a>, log: &'a Log) {
         let root = self.field(log);
         match self.format {
@@ -73,11 +78,22 @@ impl Document {
 }
 
 /// The configuration in all the files.
-pub(crate) fn documents(sources: &[Source], log: &Log) -> Vec<Document> {
+pub(crate) struct Contents {
+    pub(crate) documents: Vec<Document>,
+    pub(crate) files_with_settings: BTreeSet<Arc<Path>>,
+}
+
+pub(crate) fn contents(sources: &[Source], log: &Log) -> Contents {
     let budget = &Budget::default();
     let mut documents: Vec<_> = sources.iter().flat_map(|source| documents_in(source, log, budget)).collect();
-    documents.extend(config_map::queue_file(&documents, log, budget));
-    documents
+    let QueueFile { documents: queues, given_in } = config_map::queue_file(&documents, log, budget);
+    let with_settings = documents
+        .iter()
+        .filter(|document| !document.is_empty() && !matches!(document.format, Format::YuniKornConfigMap(_)));
+    let files_with_settings =
+        with_settings.map(|document| Arc::clone(&document.file)).chain(given_in).collect();
+    documents.extend(queues);
+    Contents { documents, files_with_settings }
 }
 
 /// The configuration in a file. Other Kubernetes objects beside it, as in a whole manifest, are passed over.
@@ -101,7 +117,7 @@ fn documents_in(source: &Source, log: &Log, budget: &Budget) -> Vec<Document> {
         let hint = hint.map(|kind| format!("; did you mean {kind}?")).unwrap_or_default();
         let message = format!("this {} holds no scheduler configuration{hint}", kind.escape_debug());
         log.error(Place::new(&source.file, Some(line)), message);
-    } else if search.found.iter().all(|own| matches!(&own.root.value, Value::Map(keys) if keys.is_empty())) {
+    } else if search.found.iter().all(Document::is_empty) {
         log.warn(Place::new(&source.file, None), "the file is empty, so it changes nothing");
     }
     search.found

@@ -112,8 +112,13 @@ impl<'a> PartitionDraft<'a> {
         if let Err(error) = self.outline.add(&path) {
             return queue.field.error(error);
         }
+        let is_root = path.depth() == 0;
+        let is_bare_root = |queue: &QueueDraft<'_>| is_root && queue.settings == QueueSettings::default();
         match self.queues.entry(path) {
             Entry::Vacant(entry) => _ = entry.insert(queue),
+            // A bare root says that its file has no queues, which holds beside any other file.
+            Entry::Occupied(_) if is_bare_root(&queue) => {}
+            Entry::Occupied(mut first) if is_bare_root(first.get()) => _ = first.insert(queue),
             Entry::Occupied(first) => {
                 let (path, first) = (first.key(), first.get().field.place());
                 queue.field.error(format!("the queue {path} is already given at {first}; merge the two"));

@@ -11,6 +11,7 @@ mod limits;
 mod manual;
 mod native;
 mod queues;
+mod reloads;
 mod round_trip;
 mod volcano;
 mod yunikorn;

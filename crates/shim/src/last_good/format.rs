@@ -1,6 +1,8 @@
 //! The last good configuration as text. Replicas of different releases read each other's.
 
-use bayplan_config::{Config, Pem};
+use std::path::PathBuf;
+
+use bayplan_config::{Loaded, Pem};
 use serde::{Deserialize, Serialize};
 
 use super::RecallError;
@@ -13,6 +15,8 @@ const MOST_BYTES: usize = 1000 << 10;
 struct Document {
     version: u64,
     installation: String,
+    /// The files that had settings. Not every release has stored them.
+    files: Option<Vec<String>>,
     #[serde(flatten)]
     content: Content,
 }
@@ -26,9 +30,11 @@ enum Content {
 }
 
 /// The text to store, and why the configuration is left out of it, if it is.
-pub(super) fn encode(config: &Config, installation: &str) -> (String, Option<&'static str>) {
+pub(super) fn encode(loaded: &Loaded, installation: &str) -> (String, Option<&'static str>) {
+    let config = &loaded.config;
     let text = |content| {
-        let document = Document { version: VERSION, installation: installation.to_owned(), content };
+        let files = Some(loaded.files_with_settings.iter().map(|file| file.display().to_string()).collect());
+        let document = Document { version: VERSION, installation: installation.to_owned(), files, content };
         serde_json::json!(document).to_string()
     };
     let cause = if config.extenders.iter().any(|extender| matches!(extender.tls.key, Some(Pem::Text(_)))) {
@@ -43,18 +49,26 @@ pub(super) fn encode(config: &Config, installation: &str) -> (String, Option<&'s
     (text(Content::Omitted(cause.to_owned())), Some(cause))
 }
 
-/// The native TOML in `text`.
-pub(super) fn decode(text: &str, installation: &str) -> Result<String, RecallError> {
+fn parse(text: &str) -> Result<Document, RecallError> {
     #[derive(Deserialize)]
     struct Header {
         version: u64,
     }
     let damaged = |error: serde_json::Error| RecallError::Damaged(error.to_string());
     match serde_json::from_str::<Header>(text).map_err(damaged)?.version {
-        VERSION => {}
-        other => return Err(RecallError::Version(other)),
+        VERSION => serde_json::from_str(text).map_err(damaged),
+        other => Err(RecallError::Version(other)),
     }
-    match serde_json::from_str::<Document>(text).map_err(damaged)? {
+}
+
+/// The files that had settings, if `text` says. Other flags make no difference to that.
+pub(super) fn files(text: &str) -> Result<Option<Vec<PathBuf>>, RecallError> {
+    Ok(parse(text)?.files.map(|files| files.into_iter().map(PathBuf::from).collect()))
+}
+
+/// The native TOML in `text`.
+pub(super) fn decode(text: &str, installation: &str) -> Result<String, RecallError> {
+    match parse(text)? {
         Document { installation: other, .. } if other != installation => Err(RecallError::Foreign(other)),
         Document { content: Content::Omitted(cause), .. } => Err(RecallError::Omitted(cause)),
         Document { content: Content::Toml(toml), .. } => Ok(toml),
@@ -71,6 +85,7 @@ mod tests {
     fn version_1_is_read_by_its_own_installation_alone() {
         let text = r#"{"version":1,"installation":"a","toml":"[queues.q]","added-later":true}"#;
         assert_eq!(decode(text, "a").unwrap(), "[queues.q]");
+        assert_eq!(files(text).unwrap(), None);
         assert!(matches!(decode(text, "b"), Err(RecallError::Foreign(other)) if other == "a"));
         assert!(matches!(decode(r#"{"version":2}"#, "a"), Err(RecallError::Version(2))));
         for damaged in ["", "{", r#"{"version":1,"installation":"a"}"#] {
@@ -83,11 +98,13 @@ mod tests {
         let with = |key, ca: &str| {
             let mut extender = ExtenderSettings::new("https://extender.invalid");
             (extender.tls.key, extender.tls.ca) = (Some(key), Some(Pem::Text(ca.to_owned())));
-            let mut config = Config::default();
-            config.extenders.push(extender);
-            let (text, omitted) = encode(&config, "a");
+            let mut loaded = Loaded::default();
+            loaded.config.extenders.push(extender);
+            loaded.files_with_settings.push("main".into());
+            let (text, omitted) = encode(&loaded, "a");
+            assert_eq!(files(&text).unwrap().unwrap(), loaded.files_with_settings);
             assert!(text.len() < 1000 && !text.contains("SECRET"));
-            assert_eq!(decode(&text, "a").ok(), omitted.is_none().then(|| config.to_toml()));
+            assert_eq!(decode(&text, "a").ok(), omitted.is_none().then(|| loaded.config.to_toml()));
             omitted.unwrap_or_default()
         };
         let file = || Pem::File("/etc/key".into());

@@ -4,13 +4,14 @@ mod format;
 
 use std::convert::Infallible;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bayplan_config::Config;
+use bayplan_config::Loaded;
 use bayplan_kubernetes::api::ApiError;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::config_map::Address;
 use crate::mandate::Mandate;
@@ -65,16 +66,39 @@ impl LastGood {
 
     /// What was last stored, as native TOML. It asks once, and waits for at most 5 seconds.
     pub async fn recall(&self) -> Result<String, RecallError> {
-        let late = |_| ApiError::Unanswered(format!("timed out after {PATIENCE:?}"));
-        let found = timeout(PATIENCE, self.address.fetch(&self.server)).await.map_err(late)??;
-        let text = found.as_ref().and_then(|map| map.data.get(&KEY)).ok_or(RecallError::Absent)?;
-        format::decode(text, &self.installation)
+        format::decode(&self.fetch().await?, &self.installation)
     }
 
-    /// Has [`keep`](Self::keep) store `config`. One that is too large or holds a private key is not stored;
+    /// The files that had settings when it was stored, under whatever flags; `None` if that was not recorded. It asks
+    /// until the API server gives an answer.
+    pub async fn recall_files(&self) -> Result<Option<Vec<PathBuf>>, RecallError> {
+        let mut failures = 0_u32;
+        loop {
+            match self.fetch().await {
+                Err(RecallError::Api(error)) if backoff::may_pass(&error) => {
+                    if failures == 0 {
+                        tracing::warn!(
+                            "waiting to read {self}, which says whether a file has been emptied: {error}"
+                        );
+                    }
+                    failures = failures.saturating_add(1);
+                    sleep(backoff::after(failures)).await;
+                }
+                text => return format::files(&text?),
+            }
+        }
+    }
+
+    async fn fetch(&self) -> Result<String, RecallError> {
+        let late = |_| ApiError::Unanswered(format!("timed out after {PATIENCE:?}"));
+        let found = timeout(PATIENCE, self.address.fetch(&self.server)).await.map_err(late)??;
+        found.as_ref().and_then(|map| map.data.get(&KEY)).map(ToString::to_string).ok_or(RecallError::Absent)
+    }
+
+    /// Has [`keep`](Self::keep) store a configuration. One that is too large or holds a private key is not stored;
     /// this logs why, and what was stored before is withdrawn.
-    pub fn offer(&self, config: &Config) {
-        let (text, omitted) = format::encode(config, &self.installation);
+    pub fn offer(&self, loaded: &Loaded) {
+        let (text, omitted) = format::encode(loaded, &self.installation);
         if let Some(cause) = omitted {
             tracing::warn!("a restart cannot fall back on this configuration, because {cause}");
         }

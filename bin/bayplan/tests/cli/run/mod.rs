@@ -43,6 +43,7 @@ fn shares_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
     reload::takes_a_good_file_and_refuses_a_bad_one(&Stage::new(&plane, "reload"));
     reload::follows_a_mounted_config_map_and_keeps_to_its_flags(&Stage::new(&plane, "mounted"));
+    reload::keeps_the_limits_of_an_emptied_file(&Stage::new(&plane, "emptied"));
     queues::keeps_a_charge_through_relabelling_and_a_restart(&Stage::new(&plane, "charge"));
     queues::heeds_a_namespaces_quota(&Stage::new(&plane, "tenant"));
     history::outlives_a_restart(&Stage::new(&plane, "history"));

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::stage::{Daemon, Stage, eventually};
 
@@ -63,4 +63,53 @@ pub(super) fn follows_a_mounted_config_map_and_keeps_to_its_flags(stage: &Stage)
     daemon.logs("the change to leader election takes effect only after a restart");
     stage.submit("large", "2", json!({}));
     stage.waits("large", "0/1 nodes are available");
+}
+
+pub(super) fn keeps_the_limits_of_an_emptied_file(stage: &Stage) {
+    // As the chart has it: a file that may be empty from the start, beside one for the brakes.
+    let brakes = stage.dir.join("brakes");
+    fs::write(&brakes, "[brakes]").unwrap();
+    let flags = [stage.configure(""), format!("--config={}", brakes.display())];
+    let start = || stage.start(&[&flags[0], &flags[1]]);
+    let path = format!("/api/v1/namespaces/{0}/configmaps/{0}-config", stage.name);
+    let stored = |text: &str| -> Value {
+        eventually(text, || {
+            let map = stage.api.get(&path).ok()?;
+            serde_json::from_str(map["data"]["last-good.json"].as_str().filter(|json| json.contains(text))?)
+                .ok()
+        })
+    };
+    let daemon = start();
+    fs::write(&brakes, "[brakes]\nholds = false").unwrap();
+    assert!(reloads(&daemon, 1.0, 0.0));
+    stored("holds");
+    daemon.stop();
+    let daemon = start();
+    daemon.shows("bayplan_config_from_cluster", 0.0);
+
+    stage.configure("[queues.q]\nmax = { cpu = 1 }");
+    let mut record = stored("max");
+    stage.enqueue("first", "1", "q");
+    stage.binds("first");
+    stage.enqueue("second", "1", "q");
+    stage.configure("# nothing\n");
+    assert!(!reloads(&daemon, 1.0, 1.0));
+    daemon.logs("to say that there are no queues, write [queues.root]");
+    daemon.stop();
+
+    let daemon = start();
+    daemon.shows("bayplan_config_from_cluster", 1.0);
+    daemon.stop();
+    // What was stored may not say which files had settings.
+    record.as_object_mut().unwrap().remove("files").unwrap();
+    stage.api.patch(&path, &json!({"data": {"last-good.json": record.to_string()}})).unwrap();
+    let daemon = start();
+    daemon.shows("bayplan_config_from_cluster", 1.0);
+    stage.configure("\n");
+    assert!(!reloads(&daemon, 0.0, 1.0));
+    assert_eq!(stage.waits("second", "root.q"), "QuotaExceeded");
+
+    stage.configure("[queues.root]");
+    stage.binds("second");
+    daemon.logs("the new configuration removes a limit from root.q: max of 1 cpu");
 }

@@ -17,7 +17,7 @@ pub(super) fn brakes_are_set_and_released_by_a_reload(stage: &Stage) {
     daemon.shows(r#"bayplan_brake_engaged{brake="queues_paused"}"#, 1.0);
     assert_eq!(stage.condition("low", "DisruptionTarget"), None);
 
-    stage.configure("");
+    stage.configure("[queues.root]");
     stage.event("low", "Preempted");
     stage.api.reap().unwrap();
     stage.binds("high");

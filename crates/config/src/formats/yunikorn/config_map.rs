@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -52,8 +54,15 @@ enum Encoding {
     Gzip,
 }
 
+#[derive(Default)]
+pub(crate) struct QueueFile {
+    pub(crate) documents: Vec<Document>,
+    /// The files whose ConfigMaps have one; none if the one that applies is empty.
+    pub(crate) given_in: Vec<Arc<Path>>,
+}
+
 /// The queue file that the ConfigMaps among `documents` give. The built-in one yields to a bare file.
-pub(crate) fn queue_file(documents: &[Document], log: &Log, budget: &Budget) -> Vec<Document> {
+pub(crate) fn queue_file(documents: &[Document], log: &Log, budget: &Budget) -> QueueFile {
     let mut layers = BTreeMap::new();
     for document in documents {
         let Format::YuniKornConfigMap(layer) = document.format else { continue };
@@ -65,7 +74,7 @@ pub(crate) fn queue_file(documents: &[Document], log: &Log, budget: &Budget) -> 
             ));
         }
     }
-    let Some(top) = layers.values().last() else { return Vec::new() };
+    let Some(top) = layers.values().last() else { return QueueFile::default() };
     let errors_before = log.error_count();
     let mut keys = BTreeMap::new();
     keys.extend(layers.values().flat_map(entries));
@@ -86,11 +95,15 @@ pub(crate) fn queue_file(documents: &[Document], log: &Log, budget: &Budget) -> 
     });
     let has_bare_file = documents.iter().any(|own| matches!(own.format, Format::YuniKorn));
     match found.filter(|found| !found.is_empty()) {
-        Some(found) => found,
-        None if has_bare_file || log.error_count() > errors_before => Vec::new(),
+        Some(documents) => {
+            let givers = layers.values().filter(|root| entries(root).iter().any(|(key, _)| *key == name));
+            QueueFile { documents, given_in: givers.map(|root| Arc::clone(&root.place().file)).collect() }
+        }
+        None if has_bare_file || log.error_count() > errors_before => QueueFile::default(),
         None => {
             top.warn(format!("{name} is missing or empty, so YuniKorn's built-in queues apply"));
-            parse(top, BUILT_IN, Lines::Within(top.line()), log, budget)
+            let documents = parse(top, BUILT_IN, Lines::Within(top.line()), log, budget);
+            QueueFile { documents, given_in: Vec::new() }
         }
     }
 }
