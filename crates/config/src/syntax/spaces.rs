@@ -77,10 +77,8 @@ impl Input<'_> {
             return self.error(line, "", cause);
         }
         match OddSpace::behind_error(self.text, self.line_in_text(line)) {
-            Some((at, space)) if self.line_in_file(at) == line => self.error(line, "", space),
             Some((at, space)) => {
-                self.error(self.line_in_file(at), "", space);
-                self.error(line, "", cause);
+                self.error(self.line_in_file(at), "", format!("{space} (line {line}: {cause})"));
             }
             None => self.error(line, "", cause),
         }
