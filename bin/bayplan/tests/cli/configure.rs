@@ -89,7 +89,7 @@ fn yunikorn_and_volcano_files_validate_and_convert_to_files_that_need_no_warning
 fn a_file_that_yunikorn_or_volcano_would_refuse_is_refused_with_its_cause() {
     for (text, causes) in [
         (YUNIKORN.replace("guaranteed: {vcore: 2}", "guaranteed: {vcore: 9}"), ["f:16: ", "guaranteed"]),
-        (VOLCANO.replace("binpack", "capacity"), ["f:4: ", "proportion"]),
+        (VOLCANO.replace("name: binpack", "name: [binpack]"), ["f:4: ", "expected text"]),
     ] {
         for command in ["validate", "convert"] {
             let (code, printed, said) = run(command, &text);

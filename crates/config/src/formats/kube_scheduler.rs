@@ -20,6 +20,9 @@ pub(super) const GROUP: &str = "kubescheduler.config.k8s.io/";
 const API_VERSION: &str = "kubescheduler.config.k8s.io/v1";
 /// The extension points at which kube-scheduler places a group of pods, from 1.36 on.
 const GROUP_POINTS: [&str; 3] = ["placementGenerate", "placementScore", "podGroupPostFilter"];
+/// Where a plugin runs in kube-scheduler and not here, because the loop does that part of its work.
+const UNNEEDED: [(Point, &str); 2] =
+    [(Point::PreEnqueue, "DefaultPreemption"), (Point::PostFilter, "DynamicResources")];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.kube_scheduler.get_or_insert_with(|| root.clone());
@@ -157,7 +160,12 @@ fn profile<'a>(table: &mut Table<'a>, whole: &Field<'a>, is_alone: bool) -> Prof
 
 fn plugins<'a>(table: &mut Table<'a>, point: Option<Point>, profile: &mut ProfileDraft<'a>) {
     for (name, weight) in plugin_list(table, "enabled") {
-        profile.enable(point, name, weight);
+        match (point, name.value()) {
+            (Some(point), Value::Text(plugin, _)) if UNNEEDED.contains(&(point, plugin)) => {
+                name.warn(format!("this has no effect: the work of {plugin} at this point is built in"));
+            }
+            _ => profile.enable(point, name, weight),
+        }
     }
     for (name, _) in plugin_list(table, "disabled") {
         profile.disable(point, name);

@@ -146,7 +146,9 @@ profiles:
     podGroupPostFilter: {disabled: [{name: '*'}]}
   pluginConfig:
   - {name: NodeResourceFit, args: {a: 1}}
-  - {name: TargetLoadPacking, args: {targetUtilization: 70}}",
+  - {name: TargetLoadPacking, args: {targetUtilization: 70}}
+  schedulerName: a
+- {schedulerName: b, plugins: {preEnqueue: {enabled: [{name: DefaultPreemption}]}}}",
     );
     assert_warnings(
         &text,
@@ -157,6 +159,7 @@ profiles:
             "f:10: profiles[0].pluginConfig[0].name: there is no plugin NodeResourceFit, so its arguments have no \
              effect; did you mean NodeResourcesFit?",
             "f:11: profiles[0].pluginConfig[1].name: there is no plugin TargetLoadPacking, so its arguments",
+            "f:13: profiles[1].plugins.preEnqueue.enabled[0].name: this has no effect",
         ],
     );
     assert_eq!(config(config(text.as_str()).to_toml()), config(text));
