@@ -39,6 +39,8 @@ pub(crate) struct GangDraft<'a> {
     pub(crate) below_minimum_timeout: Slot<'a, Duration>,
     pub(crate) replacement_grace: Slot<'a, Duration>,
     pub(crate) topology_levels: Slot<'a, Vec<Name>>,
+    pub(crate) controller_wait: Slot<'a, Duration>,
+    pub(crate) priority_classes: Slot<'a, bool>,
 }
 
 impl GangDraft<'_> {
@@ -48,6 +50,8 @@ impl GangDraft<'_> {
         settings.below_minimum_timeout = self.below_minimum_timeout.get();
         self.replacement_grace.apply_to(&mut settings.replacement_grace);
         self.topology_levels.apply_to(&mut settings.topology_levels);
+        self.controller_wait.apply_to(&mut settings.controller_wait);
+        self.priority_classes.apply_to(&mut settings.priority_classes);
         settings
     }
 }

@@ -1,6 +1,7 @@
 //! Partitions and their queues with the places of their parts, whichever formats they came in.
 
 mod checks;
+mod preemption;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -10,6 +11,8 @@ use bayplan_objects::{QueuePath, QueueSettings};
 use bayplan_scheduler::{NodeLabel, PartitionSettings, PlacementRule, PreemptionSettings, QueueOutline};
 
 pub(crate) use self::checks::{excess, fixed_queue, may_nest, resource_name};
+pub(crate) use self::preemption::ENDED_GANGS;
+use self::preemption::PreemptionDraft;
 use crate::field::Field;
 use crate::limits::MOST_PARTITIONS;
 use crate::names::is_label_value;
@@ -17,19 +20,26 @@ use crate::slot::Slot;
 
 const DEFAULT: &str = PartitionSettings::DEFAULT_NAME;
 
-/// `default`, and then the others in the order written.
-pub(crate) struct Partitions<'a>(Vec<PartitionDraft<'a>>);
+pub(crate) struct Partitions<'a> {
+    /// `default`, and then the others in the order written.
+    all: Vec<PartitionDraft<'a>>,
+    /// What holds in each where no file says otherwise. An imported file puts here whom its system would spare.
+    pub(crate) preemption_defaults: PreemptionSettings,
+}
 
 impl Default for Partitions<'_> {
     fn default() -> Self {
-        Self(vec![PartitionDraft { name: DEFAULT, ..PartitionDraft::default() }])
+        Self {
+            all: vec![PartitionDraft { name: DEFAULT, ..PartitionDraft::default() }],
+            preemption_defaults: PreemptionSettings::default(),
+        }
     }
 }
 
 impl<'a> Partitions<'a> {
     /// Any file may add to this one without naming it.
     pub(crate) fn implicit(&mut self) -> &mut PartitionDraft<'a> {
-        &mut self.0[0]
+        &mut self.all[0]
     }
 
     /// The partition that `field` names, which no other place may.
@@ -39,7 +49,7 @@ impl<'a> Partitions<'a> {
                 .error("pods name a partition in a label, so use up to 63 letters, digits, '-', '_' and '.'");
         }
         let name = if name.eq_ignore_ascii_case(DEFAULT) { DEFAULT } else { name };
-        let mut namesakes = self.0.iter().filter(|own| own.name.eq_ignore_ascii_case(name));
+        let mut namesakes = self.all.iter().filter(|own| own.name.eq_ignore_ascii_case(name));
         let first = namesakes.find_map(|own| own.declared.as_ref());
         if let Some(first) = first {
             field.error(format!(
@@ -50,20 +60,20 @@ impl<'a> Partitions<'a> {
         let position = if name == DEFAULT && first.is_none() {
             0
         } else {
-            if !field.is_within(self.0.len(), MOST_PARTITIONS, "partitions, default included") {
+            if !field.is_within(self.all.len(), MOST_PARTITIONS, "partitions, default included") {
                 // It is still read, for its other mistakes, in a place that the next one takes over.
-                self.0.truncate(MOST_PARTITIONS);
+                self.all.truncate(MOST_PARTITIONS);
             }
-            self.0.push(PartitionDraft { name, ..PartitionDraft::default() });
-            self.0.len() - 1
+            self.all.push(PartitionDraft { name, ..PartitionDraft::default() });
+            self.all.len() - 1
         };
-        self.0[position].declared = Some(field.clone());
-        &mut self.0[position]
+        self.all[position].declared = Some(field.clone());
+        &mut self.all[position]
     }
 
     /// `default` is left out if nothing is said of it.
     pub(crate) fn finish(self) -> Vec<PartitionSettings> {
-        let all = self.0.into_iter().map(PartitionDraft::finish);
+        let all = self.all.into_iter().map(|partition| partition.finish(&self.preemption_defaults));
         all.filter(|own| *own != PartitionSettings::new(DEFAULT)).collect()
     }
 }
@@ -78,16 +88,6 @@ pub(crate) struct PartitionDraft<'a> {
     pub(crate) preemption: PreemptionDraft<'a>,
     queues: BTreeMap<QueuePath, QueueDraft<'a>>,
     outline: QueueOutline,
-}
-
-#[derive(Default)]
-pub(crate) struct PreemptionDraft<'a> {
-    pub(crate) reclaim: Slot<'a, bool>,
-    pub(crate) priority: Slot<'a, bool>,
-    pub(crate) priority_shields: Slot<'a, bool>,
-    pub(crate) required_node: Slot<'a, bool>,
-    pub(crate) reclaim_heeds_budgets: Slot<'a, bool>,
-    pub(crate) priority_heeds_budgets: Slot<'a, bool>,
 }
 
 pub(crate) struct QueueDraft<'a> {
@@ -126,7 +126,7 @@ impl<'a> PartitionDraft<'a> {
         }
     }
 
-    fn finish(self) -> PartitionSettings {
+    fn finish(self, preemption_defaults: &PreemptionSettings) -> PartitionSettings {
         if let Some(field) =
             self.declared.as_ref().filter(|_| !self.is_default() && self.node_selector.is_empty())
         {
@@ -137,25 +137,8 @@ impl<'a> PartitionDraft<'a> {
         partition.node_selector = self.node_selector;
         partition.placement = self.placement.get().unwrap_or_default();
         partition.default_queue = self.default_queue.get();
-        partition.preemption = self.preemption.finish();
+        partition.preemption = self.preemption.finish(preemption_defaults);
         partition.queues = self.queues.into_iter().map(|(path, queue)| (path, queue.settings)).collect();
         partition
-    }
-}
-
-impl PreemptionDraft<'_> {
-    fn finish(&self) -> PreemptionSettings {
-        let mut settings = PreemptionSettings::default();
-        for (switch, slot) in [
-            (&mut settings.reclaim, &self.reclaim),
-            (&mut settings.priority, &self.priority),
-            (&mut settings.priority_shields, &self.priority_shields),
-            (&mut settings.required_node, &self.required_node),
-            (&mut settings.reclaim_heeds_budgets, &self.reclaim_heeds_budgets),
-            (&mut settings.priority_heeds_budgets, &self.priority_heeds_budgets),
-        ] {
-            slot.apply_to(switch);
-        }
-        settings
     }
 }

@@ -150,6 +150,8 @@ impl Page {
             changed(own.replacement_grace, &default.replacement_grace).map(duration),
         );
         self.list("topology-levels", own.topology_levels.iter().map(|key| key.as_str().to_toml_value()));
+        self.set("controller-wait", changed(own.controller_wait, &default.controller_wait).map(duration));
+        self.set("priority-classes", changed(own.priority_classes, &default.priority_classes));
     }
 
     fn brakes(&mut self, own: &Brakes) {

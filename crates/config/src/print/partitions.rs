@@ -11,6 +11,7 @@ use toml_writer::{ToTomlKey, ToTomlValue};
 
 use super::{Page, changed, duration, inline_table, word_for};
 use crate::formats::ORDERS;
+use crate::partitions::ENDED_GANGS;
 
 impl Page {
     /// The keys of `default` go at the top level, so it must come before any other table.
@@ -35,6 +36,17 @@ impl Page {
             "priority-heeds-budgets",
             changed(own.priority_heeds_budgets, &default.priority_heeds_budgets),
         );
+        self.set("foreign-victims", changed(own.foreign_victims, &default.foreign_victims));
+        self.list(
+            "spared-namespaces",
+            own.spared_namespaces.iter().map(|name| name.as_str().to_toml_value()),
+        );
+        for (key, ended) in [
+            ("reclaim-ends-gangs", changed(own.reclaim_ends_gangs, &default.reclaim_ends_gangs)),
+            ("priority-ends-gangs", changed(own.priority_ends_gangs, &default.priority_ends_gangs)),
+        ] {
+            self.set(key, ended.and_then(|ended| word_for(&ended, &ENDED_GANGS)));
+        }
 
         for rule in &partition.placement {
             self.table(&format!("[[{prefix}placement]]"));

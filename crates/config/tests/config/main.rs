@@ -13,6 +13,7 @@ mod native;
 mod queues;
 mod reloads;
 mod round_trip;
+mod victims;
 mod volcano;
 mod yunikorn;
 mod yunikorn_config_map;

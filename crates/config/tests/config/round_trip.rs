@@ -6,7 +6,8 @@ use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, Point, Profile
 use bayplan_objects::{Acl, ApplicationOrder, QueuePath, QueueSettings, UserLimit};
 use bayplan_resources::{Limit, ResourceName};
 use bayplan_scheduler::{
-    DeclaredShares, EvictionMode, NameList, PartitionSettings, PlacementRule, QueueSource, UserFilter,
+    DeclaredShares, EndedGangs, EvictionMode, NameList, PartitionSettings, PlacementRule, QueueSource,
+    UserFilter,
 };
 use fastrand::Rng;
 use serde_json::Value;
@@ -192,7 +193,10 @@ impl Maker {
         let switches = &mut partition.preemption;
         [switches.reclaim, switches.priority, switches.priority_shields] = [(); 3].map(|()| self.0.bool());
         [switches.reclaim_heeds_budgets, switches.priority_heeds_budgets] = [(); 2].map(|()| self.0.bool());
-        switches.required_node = self.0.bool();
+        [switches.required_node, switches.foreign_victims] = [(); 2].map(|()| self.0.bool());
+        switches.spared_namespaces = self.some(|_, at| format!("space-{at}").into());
+        [switches.reclaim_ends_gangs, switches.priority_ends_gangs] = [(); 2]
+            .map(|()| self.0.choice([EndedGangs::Any, EndedGangs::SinglePods, EndedGangs::None]).unwrap());
         partition
     }
 
@@ -230,6 +234,7 @@ impl Maker {
         (gangs.bind_timeout, gangs.replacement_grace) = (self.duration(299..302), self.duration(0..40));
         gangs.below_minimum_timeout = self.maybe(|own| own.duration(1..10));
         gangs.topology_levels = self.some(|_, at| format!("a.io/level-{at}").into());
+        (gangs.controller_wait, gangs.priority_classes) = (self.duration(0..62), self.0.bool());
         let brakes = &mut config.brakes;
         brakes.evictions =
             self.0.choice([EvictionMode::On, EvictionMode::DryRun, EvictionMode::Off]).unwrap();

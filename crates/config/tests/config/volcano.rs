@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{assert_converts, assert_errors, assert_warnings, config, plugins_at};
 
-pub(crate) const TUNED: &str = r#"actions: "enqueue, allocate, gangpreempt, reclaim, backfill"
+pub(crate) const TUNED: &str = r#"actions: "enqueue, allocate, gangpreempt, gangreclaim, backfill"
 tiers:
 - plugins:
   - name: priority
@@ -43,6 +43,8 @@ default-queue = "default"
 
 [preemption]
 priority-heeds-budgets = true
+foreign-victims = false
+spared-namespaces = ["kube-system"]
 
 [queues.root]
 order = "fair"
@@ -94,7 +96,7 @@ fn each_action_plugin_and_argument_with_no_equivalent_gets_one_warning() {
 tiers:
 - plugins:
   - {name: overcommit, arguments: {overcommit-factor: 2}}
-  - {name: gang, enablePreemptable: false}
+  - {name: gang, enableJobReady: false}
   - {name: drf, enableHierarchy: true}
   - {name: predicates, arguments: {predicate.GPUSharingEnable: true}}
   - {name: binpack}
@@ -108,7 +110,7 @@ metrics: {type: prometheus}",
             "f:1: actions: the action relcaim has no equivalent here, and no effect; did you mean reclaim?",
             "f:1: actions: the action shuffle has no equivalent",
             "f:4: tiers[0].plugins[0]: the plugin overcommit has no effect: only a queue's limits",
-            "f:5: tiers[0].plugins[1].enablePreemptable: this has no equivalent",
+            "f:5: tiers[0].plugins[1].enableJobReady: this has no equivalent",
             "f:6: tiers[0].plugins[2].enableHierarchy: this has no equivalent",
             r#"f:7: tiers[0].plugins[3].arguments."predicate.GPUSharingEnable": this has no equivalent"#,
             "f:8: tiers[0].plugins[4]: this has no effect: the plugin is listed again",

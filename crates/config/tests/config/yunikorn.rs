@@ -30,6 +30,7 @@ reclaim = false
 priority = false
 priority-shields = true
 required-node = true
+foreign-victims = false
 
 [[placement]]
 rule = "provided"
@@ -108,7 +109,7 @@ resources = [{ name = "cpu", weight = 2.5 }, { name = "nvidia.com/gpu", weight =
 fn a_root_is_inserted_and_the_implied_rules_are_written_out() {
     let file = "partitions: [{queues: [{name: a, submitacl: ada}, {name: root}]}]";
     let native = r#"
-        preemption = { priority = false, priority-shields = true, required-node = true }
+        preemption = { priority = false, priority-shields = true, required-node = true, foreign-victims = false }
         reservations.after = "2s"
         bare-labels = true
         placement = [{ rule = "provided" }, { rule = "fixed", value = "root.default" }]

@@ -27,6 +27,8 @@ pub(super) fn gangs<'a>(table: &mut Table<'a>, draft: &mut GangDraft<'a>) {
     draft.below_minimum_timeout.fill(table.take("below-minimum-timeout"), Field::duration);
     draft.replacement_grace.fill(table.take("replacement-grace"), Field::delay);
     draft.topology_levels.fill(table.take("topology-levels"), |field| Some(levels(field)));
+    draft.controller_wait.fill(table.take("controller-wait"), Field::delay);
+    draft.priority_classes.fill(table.take("priority-classes"), Field::flag);
 }
 
 fn levels(list: &Field<'_>) -> Vec<Name> {

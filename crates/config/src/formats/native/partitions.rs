@@ -5,8 +5,9 @@ use bayplan_scheduler::{NameList, PlacementRule, QueueSource, UserFilter};
 
 use super::queues;
 use crate::field::{Field, Table};
-use crate::partitions::{PartitionDraft, QueueDraft, fixed_queue, may_nest};
+use crate::partitions::{ENDED_GANGS, PartitionDraft, QueueDraft, fixed_queue, may_nest};
 use crate::syntax::Value;
+use crate::values::namespace;
 
 pub(super) fn read<'a>(table: &mut Table<'a>, partition: &mut PartitionDraft<'a>) {
     match table.take("node-selector") {
@@ -31,6 +32,16 @@ pub(super) fn read<'a>(table: &mut Table<'a>, partition: &mut PartitionDraft<'a>
         preemption.required_node.fill(table.take("required-node"), Field::flag);
         preemption.reclaim_heeds_budgets.fill(table.take("reclaim-heeds-budgets"), Field::flag);
         preemption.priority_heeds_budgets.fill(table.take("priority-heeds-budgets"), Field::flag);
+        preemption.foreign_victims.fill(table.take("foreign-victims"), Field::flag);
+        preemption.spared_namespaces.fill(table.take("spared-namespaces"), |field| {
+            Some(field.items().iter().filter_map(namespace).map(Into::into).collect())
+        });
+        preemption
+            .reclaim_ends_gangs
+            .fill(table.take("reclaim-ends-gangs"), |field| field.one_of(&ENDED_GANGS));
+        preemption
+            .priority_ends_gangs
+            .fill(table.take("priority-ends-gangs"), |field| field.one_of(&ENDED_GANGS));
     });
     for (name, field) in table.entries("queues") {
         match (name.parse::<QueuePath>(), queues::queue(name, &field)) {

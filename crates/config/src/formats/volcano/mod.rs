@@ -4,6 +4,7 @@
 
 mod plugin;
 mod scoring;
+mod victims;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use bayplan_scheduler::DeclaredShares;
 
 use self::plugin::Plugin;
 use self::scoring::Scorers;
+use self::victims::{PREEMPT, RECLAIM};
 use crate::diagnostic::slip_hint;
 use crate::draft::Draft;
 use crate::field::{Field, Table};
@@ -53,9 +55,15 @@ const REPLACED_PLUGINS: [(&str, &str); 3] = [
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     root.passing_over_unknown_keys().table(|top| {
         draft.partitions.implicit().default_queue.set(root, "default".into());
-        actions(top.take("actions").as_ref(), root, draft);
+        let actions = Actions::read(top.take("actions").as_ref(), root);
+        let preemption = &mut draft.partitions.implicit().preemption;
+        preemption.reclaim.set(&actions.field, RECLAIM.is_among(&actions));
+        preemption.priority.set(&actions.field, PREEMPT.is_among(&actions));
         let tiers = items(top, "tiers").filter_map(|tier| tier.table(|tier| items(tier, "plugins")));
-        plugins(tiers.flatten().filter_map(|field| Plugin::read(&field)).collect(), root, draft);
+        let tiers: Vec<Vec<_>> =
+            tiers.map(|tier| tier.filter_map(|field| Plugin::read(&field)).collect()).collect();
+        victims::restate(&actions, &tiers, &mut draft.partitions.preemption_defaults);
+        plugins(tiers.into_iter().flatten().collect(), root, draft);
         for field in items(top, "configurations") {
             field.table(|table| {
                 table.take("name");
@@ -73,22 +81,33 @@ fn items<'a>(table: &mut Table<'a>, key: &'static str) -> impl Iterator<Item = F
     table.items(key).into_iter().filter(|item| !matches!(item.value(), Value::Null))
 }
 
-fn actions<'a>(list: Option<&Field<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
-    let text = list.and_then(Field::spelling).unwrap_or_default();
-    let field = list.unwrap_or(root);
-    let actions: Vec<_> = text.split(',').map(str::trim).filter(|action| !action.is_empty()).collect();
-    for action in actions.iter().filter(|action| !ACTIONS.contains(action)) {
-        field.warn(no_equivalent("action", action, &ACTIONS));
+struct Actions<'a> {
+    field: Field<'a>,
+    names: Vec<&'a str>,
+}
+
+impl<'a> Actions<'a> {
+    fn read(list: Option<&Field<'a>>, root: &Field<'a>) -> Self {
+        let text = list.and_then(Field::spelling).unwrap_or_default();
+        let field = list.unwrap_or(root);
+        let actions: Vec<_> = text.split(',').map(str::trim).filter(|action| !action.is_empty()).collect();
+        for action in actions.iter().filter(|action| !ACTIONS.contains(action)) {
+            field.warn(no_equivalent("action", action, &ACTIONS));
+        }
+        for action in
+            ACTIONS.iter().filter(|known| actions.iter().filter(|action| action == known).count() > 1)
+        {
+            field.warn(format!("the action {action} is listed again, which has no effect"));
+        }
+        if !actions.contains(&"allocate") {
+            field.warn("pods are placed even though allocate is not among the actions; --shadow places none");
+        }
+        Self { field: field.clone(), names: actions }
     }
-    for action in ACTIONS.iter().filter(|known| actions.iter().filter(|action| action == known).count() > 1) {
-        field.warn(format!("the action {action} is listed again, which has no effect"));
+
+    fn has(&self, action: &str) -> bool {
+        self.names.contains(&action)
     }
-    if !actions.contains(&"allocate") {
-        field.warn("pods are placed even though allocate is not among the actions; --shadow places none");
-    }
-    let preemption = &mut draft.partitions.implicit().preemption;
-    preemption.reclaim.set(field, actions.contains(&"reclaim") || actions.contains(&"gangreclaim"));
-    preemption.priority.set(field, actions.contains(&"preempt") || actions.contains(&"gangpreempt"));
 }
 
 fn plugins<'a>(plugins: Vec<Plugin<'a>>, root: &Field<'a>, draft: &mut Draft<'a>) {
@@ -135,9 +154,11 @@ fn plugins<'a>(plugins: Vec<Plugin<'a>>, root: &Field<'a>, draft: &mut Draft<'a>
                         .add_queue(QueuePath::root(), QueueDraft::new(settings, &plugin.field));
                 }
             }
+            // These have had their effect, on which gangs may be ended.
+            "gang" => _ = [RECLAIM.switch, PREEMPT.switch].map(|key| plugin.switch(key)),
             "pdb" => {
-                reclaim_heeds_budgets = plugin.switch("enableReclaimable");
-                priority_heeds_budgets = plugin.switch("enablePreemptable");
+                reclaim_heeds_budgets = plugin.switch(RECLAIM.switch);
+                priority_heeds_budgets = plugin.switch(PREEMPT.switch);
             }
             "sla" => {
                 if let Some((field, waiting_time)) = plugin.duration("sla-waiting-time") {

@@ -38,6 +38,15 @@ impl<'a> Plugin<'a> {
             .unwrap_or(true)
     }
 
+    /// What the file says of a switch, which is left to be taken.
+    pub(super) fn written_switch(&self, key: &str) -> Option<bool> {
+        self.switches.iter().find(|(name, _)| *name == key).and_then(|(_, field)| position(field))
+    }
+
+    pub(super) fn has_argument(&self, key: &str) -> bool {
+        self.arguments.iter().any(|(name, _)| *name == key)
+    }
+
     /// Takes a switch that asks for what Bayplan does anyway.
     pub(super) fn accept_switch(&mut self, key: &str, always: bool) {
         if let Some(field) = take(&mut self.switches, key).filter(|field| position(field) != Some(always)) {

@@ -1,0 +1,25 @@
+//! The priority classes that groups may name.
+
+use std::collections::BTreeMap;
+
+use bayplan_scheduler::Event;
+
+use super::defaults::SYSTEM_CLASSES;
+use crate::manifests::{Body, Manifests};
+
+/// An event for each class in the input, and for those that every cluster has.
+pub(super) fn classes(manifests: &Manifests, warnings: &mut Vec<String>) -> Vec<Event> {
+    let given = manifests.priority_classes.iter().map(|(name, class)| (name.as_str(), class.value));
+    let values: BTreeMap<_, _> = given.chain(SYSTEM_CLASSES).collect();
+    for entry in &manifests.entries {
+        let Body::VolcanoGroup(group) = &entry.body else { continue };
+        let class = group.spec.priority_class_name.as_str();
+        if !class.is_empty() && !values.contains_key(class) {
+            warnings.push(format!(
+                "PriorityClass {class:?} is not in the input, so the pods of {} keep their own priorities",
+                entry.identity
+            ));
+        }
+    }
+    values.into_iter().map(|(name, value)| Event::PriorityClass(name.into(), Some(value))).collect()
+}
