@@ -12,6 +12,7 @@ mod node;
 mod objects;
 mod obstacles;
 mod pod;
+mod priority;
 mod selector;
 mod size;
 mod storage;

@@ -23,6 +23,8 @@ impl Conversion<'_> {
         submission.partition = PARTITION.of(meta).map(|partition| self.name(partition));
         submission.application = self.application(meta);
         submission.workload = meta.workload().map(|(_, name)| self.name(name));
+        submission.owner_pod =
+            meta.owner_pod().filter(|owner| !owner.uid.is_empty()).map(|owner| owner.uid.as_str().into());
         submission.user = USER.of(meta).and_then(user).map(Arc::new);
         submission.charge = self.charge(meta);
     }

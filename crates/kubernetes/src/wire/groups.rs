@@ -19,6 +19,7 @@ lenient_structs! {
         min_task_member: Map<Text, i64>,
         min_resources: Quantities,
         queue: Text,
+        priority_class_name: Text,
         network_topology: Option<NetworkTopology>,
         sub_group_policy: Vec<IgnoredAny>,
     }

@@ -64,6 +64,12 @@ impl Meta {
         self.controller().map(|owner| (owner.kind.as_str(), owner.name.as_str())).or_else(by_labels)
     }
 
+    /// The pod among its owners, whether or not that controls it.
+    #[doc(hidden)]
+    pub fn owner_pod(&self) -> Option<&OwnerReference> {
+        self.owner_references.iter().find(|owner| owner.kind == "Pod")
+    }
+
     /// Whether a pod belongs to its node, as a DaemonSet's or a static one does.
     pub fn is_node_agent(&self) -> bool {
         self.controller().is_some_and(|owner| owner.kind == "DaemonSet" || owner.kind == "Node")

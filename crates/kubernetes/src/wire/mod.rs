@@ -85,6 +85,7 @@ mod groups;
 mod meta;
 mod objects;
 mod pod;
+mod priority;
 mod storage;
 mod values;
 mod volcano;
@@ -126,6 +127,7 @@ pub use pod::{
     Container, ContainerPort, ContainerStatus, Gate, Phase, PodSpec, PodStatus, PreemptionPolicy, Protocol,
     Resources, SchedulingGroup, Toleration, TolerationOperator, Volume,
 };
+pub use priority::PriorityClass;
 #[doc(hidden)]
 pub use storage::{
     AccessMode, AttachmentSource, AttachmentSpec, BindingMode, ClaimReference, ClaimedVolume, CsiDriverSpec,
@@ -195,6 +197,7 @@ resources! {
     ReplicaSet: "apps", "replicasets";
     StatefulSet: "apps", "statefulsets";
     PodDisruptionBudget: "policy", "poddisruptionbudgets";
+    PriorityClass: "scheduling.k8s.io", "priorityclasses";
     PersistentVolume: "", "persistentvolumes";
     PersistentVolumeClaim: "", "persistentvolumeclaims";
     StorageClass: "storage.k8s.io", "storageclasses";

@@ -88,7 +88,7 @@ fn malformed_groups_keep_the_pod_waiting_and_name_the_field() {
     let with = |changes: Value| json!([group(&json!({"name": "first"})), group(&changes)]);
     for (groups, expected) in [
         (json!({"name": "a"}), "write a JSON list of groups"),
-        (with(json!({"name": ""})), "[1].name: is missing"),
+        (with(json!({"name": null})), "[1].name: is missing"),
         (with(json!({"name": "first"})), "[1].name: is that of an earlier group"),
         (with(json!({"minMember": 0})), "[1].minMember: is missing or zero"),
         (with(json!({"minMember": "2"})), "[1].minMember: invalid type"),

@@ -9,7 +9,7 @@ use crate::manifests::Manifests;
 pub(super) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub(super) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
-const SYSTEM_CLASSES: [(&str, i32); 2] =
+pub(super) const SYSTEM_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
 
 /// Whether the object comes from a cluster, which has applied its defaults already.

@@ -5,6 +5,8 @@ mod defaults;
 mod devices;
 mod expand;
 mod holdings;
+mod owners;
+mod priorities;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +22,7 @@ use foldhash::{HashMap, HashSet};
 use self::course::created;
 pub(crate) use self::course::{Arrival, Course, Past};
 use self::holdings::Holdings;
+use self::owners::OwnerNames;
 use self::volumes::Binder;
 use crate::PassedOver;
 use crate::error::{ManifestError, Origin, Problem, Refusal};
@@ -84,6 +87,7 @@ pub(crate) fn surroundings(
     warnings: &mut Vec<String>,
 ) -> Result<Surroundings, ManifestError> {
     let mut events: Vec<_> = manifests.watched.iter().cloned().map(Event::Object).collect();
+    events.extend(priorities::classes(manifests, warnings));
     let (mut dated, mut namespaces) = (Vec::new(), BTreeMap::new());
     for entry in &manifests.entries {
         let added = match &entry.body {
@@ -143,6 +147,7 @@ pub(crate) fn pods(
         holdings: Holdings::new(manifests),
         names: live.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone())).collect(),
         uids: HashMap::default(),
+        owner_names: OwnerNames::default(),
         binder: Binder::new(manifests),
         device_claims: HashSet::default(),
         made: 0,
@@ -169,6 +174,7 @@ pub(crate) fn pods(
             admission.budget((**budget).clone(), *rule).map_err(|refusal| entry.error(refusal))?;
         }
     }
+    admission.owner_names.resolve(&mut admission.admitted.pods);
     admission.binder.finish(&mut admission.admitted)?;
     if admission.unreplayed > 0 {
         let warning =
@@ -209,6 +215,7 @@ struct Admission<'a> {
     /// The namespace and name of each pod.
     names: HashSet<(Text, Text)>,
     uids: HashMap<Uid, Origin>,
+    owner_names: OwnerNames,
     binder: Binder<'a>,
     /// The namespace and name of each resource claim.
     device_claims: HashSet<(Text, Text)>,
@@ -267,6 +274,7 @@ impl Admission<'_> {
         self.clock += Duration::from_micros(1);
         meta.creation_timestamp.get_or_insert(Parsed::Valid(self.clock));
         let workload = meta.workload().map(|(kind, name)| format!("{kind}/{name}").into());
+        self.owner_names.note(self.admitted.pods.len(), meta);
         self.make_ephemeral_claims(&pod)?;
         self.make_device_claims(&mut pod)?;
         let submission = self.submission(entry, pod)?;

@@ -57,7 +57,7 @@ impl Key<'_> {
             ("PodSpec", "nodeAffinity" | "podAffinity" | "podAntiAffinity") => Some("the pod's affinity"),
             ("Queue", key) if SHARE.contains(&key) => Some("spec"),
             ("VolcanoPodGroup" | "CoschedulingPodGroup", "minMember" | "minResources")
-            | ("VolcanoPodGroup", "minTaskMember" | "queue")
+            | ("VolcanoPodGroup", "minTaskMember" | "queue" | "priorityClassName")
             | ("NativePodGroup", "schedulingPolicy" | "schedulingConstraints") => Some("spec"),
             ("NativeGroupSpec" | "SchedulingPolicy", "minCount") => Some("spec.schedulingPolicy.gang"),
             ("Guarantee", _) if self.near_miss().is_none() => Some("spec.guarantee.resource"),

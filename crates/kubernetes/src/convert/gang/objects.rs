@@ -83,6 +83,7 @@ impl Conversion<'_> {
         let mut gang = DeclaredGang::new(minimums::spec(min_members, roles));
         gang.min_resources = self.min_resources(&spec.min_resources);
         gang.queue = self.name_unless_empty(&spec.queue).filter(|queue| *queue != DEFAULT_QUEUE);
+        gang.priority_class = self.name_unless_empty(&spec.priority_class_name);
         gang.is_admitted = !matches!(status.phase, GroupPhase::Unset | GroupPhase::Pending);
         gang.scheduler_name = Some(self.name(VOLCANO));
         gang

@@ -144,7 +144,8 @@ fn decode(fields: &Map<String, Value>) -> Result<TaskGroup, InvalidField> {
         let as_written = given().map(|(own, _)| own.as_str()).find(|own| own.eq_ignore_ascii_case(key));
         invalid(&[as_written.unwrap_or(key), rest].concat(), &error.inner().to_string())
     })?;
-    if group.name.is_empty() {
+    // An empty name is that of the pods that name no group, but a missing one is a slip.
+    if folded.get("name").is_none() {
         Err(invalid("name", "is missing"))
     } else if group.min_member == 0 {
         Err(invalid("minMember", "is missing or zero"))
