@@ -26,6 +26,8 @@ enum Key {
     Namespace(Name),
     Queue(Name),
     Gang(GangKey),
+    GangController(Name),
+    PriorityClass(Name),
     Object(ObjectKind, ObjectKey),
 }
 
@@ -41,6 +43,8 @@ impl Key {
             Event::Namespace(name, tenant) => (Self::Namespace(name.clone()), tenant.is_some()),
             Event::Queue(name, queue) => (Self::Queue(name.clone()), queue.is_some()),
             Event::Gang(key, gang) => (Self::Gang(key.clone()), gang.is_some()),
+            Event::GangController(name, is_expected) => (Self::GangController(name.clone()), *is_expected),
+            Event::PriorityClass(name, value) => (Self::PriorityClass(name.clone()), value.is_some()),
             Event::Object(update) => {
                 (Self::Object(update.kind(), update.key().clone()), update.value().is_some())
             }
@@ -55,6 +59,8 @@ impl Key {
             Self::Namespace(name) => Event::Namespace(name, None),
             Self::Queue(name) => Event::Queue(name, None),
             Self::Gang(key) => Event::Gang(key, None),
+            Self::GangController(name) => Event::GangController(name, false),
+            Self::PriorityClass(name) => Event::PriorityClass(name, None),
             Self::Object(kind, key) => Event::Object(ObjectUpdate::remove(kind, key)),
         }
     }
@@ -284,6 +290,22 @@ mod tests {
         ];
         feed(&mut mirror, 2, events.map(Object));
         assert_eq!(feed(&mut mirror, 2, [Listing, Listed]), r#"Namespace("a", None) Queue("a", None)"#);
+    }
+
+    #[test]
+    fn a_controller_or_a_class_that_a_list_lacks_is_taken_back_before_decisions_go_on() {
+        let mut mirror = leader();
+        feed(&mut mirror, 3, [Listing, Listed]);
+        let controller = || Object(Event::GangController("v".into(), true));
+        feed(&mut mirror, 2, [Object(Event::PriorityClass("c".into(), Some(1))), controller(), Listed]);
+        assert_eq!(
+            feed(&mut mirror, 2, [Listing, controller(), Listed]),
+            r#"Unsynced(Objects) GangController("v", true) PriorityClass("c", None) Synced(Objects)"#
+        );
+        assert_eq!(
+            feed(&mut mirror, 2, [Listing, Listed]),
+            r#"Unsynced(Objects) GangController("v", false) Synced(Objects)"#
+        );
     }
 
     #[test]

@@ -10,10 +10,11 @@ use super::subject::{BuiltIn, Requested};
 use super::{Status, Watches};
 use crate::outbox::Published;
 
+pub(super) const UNGROUPED: &str = "a pod that names one waits";
+
 impl Watches {
     pub(super) fn follow_all(&mut self) {
         const UNSPREAD: &str = "their pods are not spread by default";
-        const UNGROUPED: &str = "a pod that names one waits";
 
         let converter = &Arc::clone(&self.converter);
         // Finished pods are read too: a gang's count toward it, and no selector can tell them from the rest.
@@ -31,9 +32,7 @@ impl Watches {
         self.follow_add_on("none joins the queue tree", |queue: &wire::Queue, _| {
             Some(Status::Queue { allocated: queue.status.allocated.clone() })
         });
-        self.follow_add_on(UNGROUPED, |group, serving| {
-            Some(Status::Group(Group::volcano(group, serving).into()))
-        });
+        self.follow_volcano_groups();
         self.follow_add_on(UNGROUPED, |group, serving| {
             Some(Status::Group(Group::native(group, serving).into()))
         });
@@ -73,13 +72,15 @@ impl Watches {
         loss: &'static str,
         status: fn(&T, Serving<'_>) -> Option<Status>,
     ) {
+        self.follow(self.add_on(loss, status));
+    }
+
+    pub(super) fn add_on<T: Convert>(
+        &self,
+        loss: &'static str,
+        status: fn(&T, Serving<'_>) -> Option<Status>,
+    ) -> BuiltIn<T> {
         let name = format!("{}.{}", T::PLURAL, T::GROUP);
-        self.follow(BuiltIn {
-            name,
-            loss,
-            is_add_on: true,
-            status,
-            ..BuiltIn::new(&self.converter, Channel::Objects)
-        });
+        BuiltIn { name, loss, is_add_on: true, status, ..BuiltIn::new(&self.converter, Channel::Objects) }
     }
 }

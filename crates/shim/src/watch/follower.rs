@@ -61,6 +61,10 @@ pub(super) struct Follower<S> {
     index: usize,
     updates: mpsc::Sender<Update>,
     held: Held,
+    /// Whether the last try found the resource served.
+    is_served: bool,
+    /// The same, as of the last list that the mirror was given.
+    was_served: bool,
     /// Whether the log has warned that it is done without.
     is_missed: bool,
     failures: u32,
@@ -75,6 +79,8 @@ impl<S: Subject> Follower<S> {
             index,
             updates,
             held: Held::Nothing,
+            is_served: false,
+            was_served: false,
             is_missed: false,
             failures: 0,
             last_failure: None,
@@ -92,6 +98,7 @@ impl<S: Subject> Follower<S> {
     async fn follow(&mut self) -> Infallible {
         loop {
             let Err(failure) = self.list_and_watch().await;
+            self.is_served &= !matches!(failure, Failure::NotServed(_));
             let is_dispensable = self.is_optional()
                 && (self.held != Held::Objects || !self.is_calm() && self.failures >= DOUBTS);
             let (name, loss) = (self.subject.name(), self.subject.loss());
@@ -128,6 +135,8 @@ impl<S: Subject> Follower<S> {
         let client = tap.client(timing);
         let late = |_| Failure::Other(format!("no answer within {:?}", timing.page));
         let location = timeout(timing.page, self.subject.locate(&client)).await.map_err(late)??;
+        self.is_served = true;
+        self.publish_presence();
         let api = kube::Api::<Served<S::Object>>::all_with(client, &location.resource);
         let config = watcher::Config::default().timeout(timing.watch_seconds);
 
@@ -161,7 +170,7 @@ impl<S: Subject> Follower<S> {
                 }
                 InitDone => {
                     (is_listing, self.held) = (false, Held::Objects);
-                    self.send(Sighting::Listed, None).await;
+                    self.end_list().await;
                     tap.listed(Instant::now() + timing.grace);
                 }
             }
@@ -173,6 +182,20 @@ impl<S: Subject> Follower<S> {
         if self.held != Held::StandIn {
             self.send(Sighting::Listing, None).await;
         }
+    }
+
+    fn publish_presence(&self) {
+        if let Some(presence) = self.subject.presence() {
+            presence.is_served.send_replace(Some(self.is_served));
+        }
+    }
+
+    async fn end_list(&mut self) {
+        self.was_served = self.is_served;
+        if let Some(presence) = self.subject.presence().filter(|_| self.is_served) {
+            self.send(Sighting::Object((presence.event)()), None).await;
+        }
+        self.send(Sighting::Listed, None).await;
     }
 
     async fn next<T>(
@@ -239,10 +262,12 @@ impl<S: Subject> Follower<S> {
 
     /// Returns when to try again.
     async fn do_without(&mut self, cause: String) -> Instant {
-        if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn {
+        self.publish_presence();
+        let has_new_presence = self.subject.presence().is_some() && self.is_served != self.was_served;
+        if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn || has_new_presence {
             self.tap.dropped();
             self.send(Sighting::Listing, None).await;
-            self.send(Sighting::Listed, None).await;
+            self.end_list().await;
         }
         self.back_off(cause)
     }

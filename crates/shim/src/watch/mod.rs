@@ -6,6 +6,7 @@ mod served;
 mod subject;
 mod tap;
 mod trust;
+mod volcano;
 
 use std::convert::Infallible;
 use std::sync::Arc;

@@ -9,6 +9,7 @@ use bayplan_kubernetes::{Convert, Converter};
 use bayplan_scheduler::{Channel, Event};
 use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::value::RawValue;
+use tokio::sync::watch;
 
 use super::Status;
 use super::served::{Bare, Slim};
@@ -38,6 +39,14 @@ fn is_not_served(error: &kube::Error) -> bool {
     }
 }
 
+/// For a resource whose being served means something, even if it has no objects or may not be read.
+pub(super) struct Presence {
+    /// `None` until that is known.
+    pub(super) is_served: watch::Sender<Option<bool>>,
+    /// Joins each list while the resource is served, so that the mirror takes it back once it is not.
+    pub(super) event: fn() -> Event,
+}
+
 /// A resource to watch.
 pub(super) trait Subject: Send + Sync + 'static {
     type Object: Slim;
@@ -53,6 +62,10 @@ pub(super) trait Subject: Send + Sync + 'static {
     /// Whether most clusters do not serve it, so that its absence is no news.
     fn is_add_on(&self) -> bool {
         false
+    }
+
+    fn presence(&self) -> Option<&Presence> {
+        None
     }
 
     fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<Location>> + Send;
@@ -75,6 +88,7 @@ pub(super) struct BuiltIn<T> {
     pub(super) name: String,
     pub(super) loss: &'static str,
     pub(super) is_add_on: bool,
+    pub(super) presence: Option<Presence>,
     pub(super) status: fn(&T, Serving<'_>) -> Option<Status>,
 }
 
@@ -86,6 +100,7 @@ impl<T: Convert> BuiltIn<T> {
             name: T::PLURAL.to_owned(),
             loss: "nothing is scheduled",
             is_add_on: false,
+            presence: None,
             status: |_, _| None,
         }
     }
@@ -108,6 +123,10 @@ impl<T: Convert> Subject for BuiltIn<T> {
 
     fn is_add_on(&self) -> bool {
         self.is_add_on
+    }
+
+    fn presence(&self) -> Option<&Presence> {
+        self.presence.as_ref()
     }
 
     async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {

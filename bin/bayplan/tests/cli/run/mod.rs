@@ -7,6 +7,7 @@ mod devices;
 mod extender;
 mod faults;
 mod gangs;
+mod grouping;
 mod history;
 mod plugins;
 mod questions;
