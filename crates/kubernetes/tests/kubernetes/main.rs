@@ -2,13 +2,19 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod agents;
 mod claims;
 mod convert;
+mod foreign;
 mod full_types;
 mod gangs;
+mod grouping;
 mod groups;
+mod objects;
 mod pods;
 mod recipes;
+mod server;
+mod site;
 mod sizes;
 mod task_groups;
 mod tenancy;

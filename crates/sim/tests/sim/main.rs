@@ -20,6 +20,7 @@ mod selectors;
 mod spelling;
 mod streaming;
 mod text;
+mod victims;
 mod volumes;
 mod workloads;
 

@@ -8,9 +8,9 @@ use bayplan_framework::engine::Path;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::objects::*;
-use super::server::Fate;
-use super::site::{Site, list, text};
+use crate::objects::*;
+use crate::server::Fate;
+use crate::site::{Site, list, text};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
 const GPUS: usize = 2;

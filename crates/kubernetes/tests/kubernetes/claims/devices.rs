@@ -3,9 +3,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use bayplan_framework::engine::Path;
 use serde_json::{Value, json};
 
-use super::objects::*;
-use super::server::Fate;
-use super::site::Site;
+use crate::objects::*;
+use crate::server::Fate;
+use crate::site::Site;
 
 fn cluster(nodes: &[(&str, usize)]) -> Vec<Value> {
     nodes.iter().flat_map(|(name, count)| [node(name), gpus(name, *count)]).chain([gpu_class()]).collect()

@@ -2,7 +2,4 @@
 
 mod chaos;
 mod devices;
-mod objects;
-mod server;
-mod site;
 mod volumes;

@@ -2,8 +2,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
 
-use super::objects::*;
-use super::site::Site;
+use crate::objects::*;
+use crate::site::Site;
 
 const SELECTED: &str = "volume.kubernetes.io/selected-node";
 const STATIC: &str = "kubernetes.io/no-provisioner";

@@ -14,7 +14,7 @@ use bayplan_scheduler::{Action, Channel, Event, Scheduler};
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
-use super::server::Server;
+use crate::server::Server;
 
 pub(super) struct Site {
     pub(super) server: Arc<Server>,
@@ -72,6 +72,12 @@ impl Site {
 
     pub(super) fn add(&mut self, objects: impl IntoIterator<Item = Value>) -> &mut Self {
         objects.into_iter().for_each(|object| _ = self.server.put(object));
+        self.settle()
+    }
+
+    /// Gives the loop an event that no object stands for.
+    pub(super) fn tell(&mut self, event: Event) -> &mut Self {
+        self.events.push(event);
         self.settle()
     }
 
@@ -167,6 +173,7 @@ impl Site {
         }
         convert!(Pod Node PersistentVolume PersistentVolumeClaim StorageClass CsiNode CsiDriver CsiStorageCapacity);
         convert!(VolumeAttachment DeviceClass ResourceSlice ResourceClaim DeviceTaintRule);
+        convert!(Namespace PriorityClass VolcanoPodGroup);
         panic!("{object} is of no known kind")
     }
 }
