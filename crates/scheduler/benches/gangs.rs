@@ -9,49 +9,38 @@
 //!   is for one such round, in the first ten seconds and then once the gangs may hold room.
 #![expect(clippy::print_stdout, reason = "a benchmark's result is its output")]
 
-use std::collections::VecDeque;
-use std::num::NonZeroUsize;
-use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+mod timed;
 
-use bayplan_framework::model::Uid;
+use std::sync::Arc;
+use std::time::Duration;
+
 use bayplan_framework::testing::{PodBuilder, node, pod};
-use bayplan_scheduler::{
-    Action, Channel, Event, GangKey, GangKind, GangSpec, Membership, Scheduler, Settings, Submission,
-};
+use bayplan_scheduler::{Channel, Event, GangKey, GangKind, GangSpec, Membership, Settings, Submission};
+
+use timed::TimedScheduler;
 
 const WAITING_GANGS: usize = 100;
-const ROUND: Duration = Duration::from_millis(10);
 const WHOLE_NODE: &str = "cpu=4, memory=8Gi, nvidia.com/gpu=8";
 /// Every node has CPUs to spare, so room that is held for a gang never keeps such a pod waiting.
 const ORDINARY: &str = "cpu=1, memory=1Gi";
 
 /// Why the waiting gangs cannot start.
 #[derive(Clone, Copy)]
-enum Want {
+enum Shortage {
     Room,
     MatchingNodes,
 }
 
 struct Bench {
-    scheduler: Scheduler,
+    timed: TimedScheduler,
     nodes: usize,
-    now: SystemTime,
     submitted: u64,
-    running: VecDeque<Uid>,
 }
 
 impl Bench {
     /// The first `busy` nodes have no GPU free.
     fn new(nodes: usize, busy: usize) -> Self {
-        let mut settings = Settings::default();
-        (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
-        // A recount of all the waiting members would fall into one of the measured rounds.
-        settings.health_check_interval = None;
-        let scheduler =
-            Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");
-        let mut own =
-            Self { scheduler, nodes, now: SystemTime::UNIX_EPOCH, submitted: 0, running: VecDeque::new() };
+        let mut bench = Self { timed: TimedScheduler::new(Settings::default()), nodes, submitted: 0 };
         let mut events = Vec::from(Channel::ALL.map(Event::Synced));
         for number in 0..nodes {
             let name = format!("n{number}");
@@ -59,10 +48,10 @@ impl Bench {
             events.push(
                 node(&name, "cpu=64, memory=256Gi, nvidia.com/gpu=8").label("class", class).build().into(),
             );
-            events.extend((number < busy).then(|| own.submit(WHOLE_NODE, None, |pod| pod.on(&name))));
+            events.extend((number < busy).then(|| bench.submit(WHOLE_NODE, None, |pod| pod.on(&name))));
         }
-        own.step(events);
-        own
+        bench.timed.step(events);
+        bench
     }
 
     fn submit(
@@ -73,23 +62,9 @@ impl Bench {
     ) -> Event {
         self.submitted += 1;
         let pod = pod(&format!("p{:06}", self.submitted), size).created(self.submitted);
-        let mut own = Submission::new(edit(pod).build());
-        own.gang = gang.cloned();
-        Event::Pod(own)
-    }
-
-    /// Returns how long the step took.
-    fn step(&mut self, events: impl IntoIterator<Item = Event>) -> Duration {
-        self.now += ROUND;
-        let (mut actions, started) = (Vec::new(), Instant::now());
-        self.scheduler.step(self.now, events, &mut actions);
-        let elapsed = started.elapsed();
-        for action in actions {
-            if let Action::Bind(binding) = action {
-                self.running.push_back(binding.pod().uid.clone());
-            }
-        }
-        elapsed
+        let mut submission = Submission::new(edit(pod).build());
+        submission.gang = gang.cloned();
+        Event::Pod(submission)
     }
 
     /// The time for each pod.
@@ -98,36 +73,36 @@ impl Bench {
         let gang = is_gang.then(|| gang("large", count));
         let events: Vec<_> = (0..count).map(|_| self.submit(WHOLE_NODE, gang.as_ref(), |pod| pod)).collect();
         let elapsed = if is_one_step {
-            self.step(events)
+            self.timed.step(events)
         } else {
-            events.into_iter().map(|own| self.step([own])).sum()
+            events.into_iter().map(|event| self.timed.step([event])).sum()
         };
-        assert_eq!(self.running.len(), count);
+        assert_eq!(self.timed.running.len(), count);
         elapsed / u32::try_from(count).unwrap_or(u32::MAX)
     }
 
     /// The time for each round, before reservations begin and after.
-    fn stand_by(mut self, want: Option<Want>) -> [Duration; 2] {
+    fn beside_waiting_gangs(mut self, shortage: Option<Shortage>) -> [Duration; 2] {
         let ordinary: Vec<_> = (0..self.nodes / 5).map(|_| self.submit(ORDINARY, None, |pod| pod)).collect();
-        self.step(ordinary);
-        if let Some(want) = want {
-            self.add_waiting_gangs(want);
+        self.timed.step(ordinary);
+        if let Some(shortage) = shortage {
+            self.add_waiting_gangs(shortage);
         }
         let before = self.rounds();
-        // The gangs' first plans, which take turns, are left out like their first trials.
+        // Leave out of the measurement the time in which the gangs, one after another, make their reservations.
         for _ in 0..90 {
-            self.now += Duration::from_secs(1);
-            self.step([]);
+            self.timed.now += Duration::from_secs(1);
+            self.timed.step([]);
         }
-        assert_eq!(self.scheduler.stats().reservations > 0, want.is_some());
+        assert_eq!(self.timed.scheduler.stats().reservations > 0, shortage.is_some());
         [before, self.rounds()]
     }
 
-    fn add_waiting_gangs(&mut self, want: Want) {
+    fn add_waiting_gangs(&mut self, shortage: Shortage) {
         // A fifth of the nodes are free, and a fifth of the rare ones.
-        let (members, class) = match want {
-            Want::Room => (self.nodes / 5 + 1, None),
-            Want::MatchingNodes => (self.nodes / 100, Some("rare")),
+        let (members, class) = match shortage {
+            Shortage::Room => (self.nodes / 5 + 1, None),
+            Shortage::MatchingNodes => (self.nodes / 100, Some("rare")),
         };
         let select = |pod| class.into_iter().fold(pod, |pod: PodBuilder, class| pod.selects("class", class));
         let mut events = Vec::new();
@@ -135,17 +110,17 @@ impl Bench {
             let gang = gang(&format!("g{number}"), members);
             events.extend((0..members).map(|_| self.submit(WHOLE_NODE, Some(&gang), select)));
         }
-        self.step(events);
-        assert_eq!(self.scheduler.stats().waiting_gangs, WAITING_GANGS);
+        self.timed.step(events);
+        assert_eq!(self.timed.scheduler.stats().waiting_gangs, WAITING_GANGS);
     }
 
     fn rounds(&mut self) -> Duration {
-        let (count, mut elapsed) = (self.running.len(), Duration::ZERO);
+        let (count, mut elapsed) = (self.timed.running.len(), Duration::ZERO);
         for _ in 0..count {
             let (ended, arrived) =
-                (self.running.pop_front().map(Event::PodGone), self.submit(ORDINARY, None, |pod| pod));
-            elapsed += self.step(ended.into_iter().chain([arrived]));
-            assert_eq!(self.running.len(), count);
+                (self.timed.running.pop_front().map(Event::PodGone), self.submit(ORDINARY, None, |pod| pod));
+            elapsed += self.timed.step(ended.into_iter().chain([arrived]));
+            assert_eq!(self.timed.running.len(), count);
         }
         elapsed / u32::try_from(count).unwrap_or(u32::MAX)
     }
@@ -186,10 +161,10 @@ fn main() {
     );
     let rows = [
         ("no gangs", None),
-        ("gangs short of room", Some(Want::Room)),
-        ("gangs short of their nodes", Some(Want::MatchingNodes)),
+        ("gangs short of room", Some(Shortage::Room)),
+        ("gangs short of their nodes", Some(Shortage::MatchingNodes)),
     ];
-    compare("bystanders, per round", ["no reservations", "reservations"], &rows, |want| {
-        Bench::new(nodes, nodes / 5 * 4).stand_by(want)
+    compare("bystanders, per round", ["no reservations", "reservations"], &rows, |shortage| {
+        Bench::new(nodes, nodes / 5 * 4).beside_waiting_gangs(shortage)
     });
 }

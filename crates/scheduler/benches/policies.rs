@@ -75,11 +75,11 @@ fn pods(number: usize, job: &Job, interner: &Interner) -> impl Iterator<Item = S
     let gang = (count > 1).then(|| Arc::new(membership));
     (0..count).map(move |index| {
         let size = format!("cpu={}, memory={}Gi, nvidia.com/gpu={gpus}", 8 * gpus, 64 * gpus);
-        let mut own = Submission::new(pod(&format!("j{number:06}-{index:02}"), &size).build());
-        let pod = Arc::make_mut(&mut own.pod);
+        let mut submission = Submission::new(pod(&format!("j{number:06}-{index:02}"), &size).build());
+        let pod = Arc::make_mut(&mut submission.pod);
         (pod.created, pod.shape) = (job.arrives, interner.shape((*pod.shape).clone()));
-        (own.gang, own.max_runtime) = (gang.clone(), Some(job.declares));
-        own
+        (submission.gang, submission.max_runtime) = (gang.clone(), Some(job.declares));
+        submission
     })
 }
 
@@ -98,11 +98,12 @@ fn run(jobs: &[Job], settings: Settings) -> Vec<SystemTime> {
         for action in actions.drain(..) {
             match action {
                 Action::Bind(binding) => {
-                    let (number, mut own) = waiting.remove(&binding.pod().uid).expect("a pod is bound once");
-                    Arc::make_mut(&mut own.pod).node = Some(binding.node().clone());
-                    ends.insert((now + jobs[number].runs, own.pod.uid.clone()));
+                    let (number, mut submission) =
+                        waiting.remove(&binding.pod().uid).expect("a pod is bound once");
+                    Arc::make_mut(&mut submission.pod).node = Some(binding.node().clone());
+                    ends.insert((now + jobs[number].runs, submission.pod.uid.clone()));
                     starts[number] = now;
-                    events.extend([binding.finish(Ok(())), Event::Pod(own)]);
+                    events.extend([binding.finish(Ok(())), Event::Pod(submission)]);
                 }
                 Action::Evict(eviction) => panic!("no pod overstays, yet: {}", eviction.message),
                 _ => {}
@@ -117,9 +118,9 @@ fn run(jobs: &[Job], settings: Settings) -> Vec<SystemTime> {
             events.extend(ends.pop_first().map(|(_, uid)| Event::PodGone(uid)));
         }
         while let Some((number, job)) = arrivals.next_if(|(_, job)| job.arrives <= now) {
-            for own in pods(number, job, &interner) {
-                waiting.insert(own.pod.uid.clone(), (number, own.clone()));
-                events.push(Event::Pod(own));
+            for submission in pods(number, job, &interner) {
+                waiting.insert(submission.pod.uid.clone(), (number, submission.clone()));
+                events.push(Event::Pod(submission));
             }
         }
     }

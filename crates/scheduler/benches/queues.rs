@@ -8,14 +8,15 @@
 //!   one arrives. The time is that of both steps, which make one placement and however many failed attempts.
 #![expect(clippy::print_stdout, reason = "a benchmark's result is its output")]
 
-use std::collections::VecDeque;
-use std::num::NonZeroUsize;
-use std::time::{Duration, Instant, SystemTime};
+mod timed;
 
-use bayplan_framework::model::Uid;
+use std::time::Duration;
+
 use bayplan_framework::testing::{node, pod};
 use bayplan_objects::{ApplicationOrder, QueuePath, QueueSettings};
-use bayplan_scheduler::{Action, Channel, Event, PartitionSettings, Scheduler, Settings, Submission};
+use bayplan_scheduler::{Channel, Event, PartitionSettings, Settings, Submission};
+
+use timed::TimedScheduler;
 
 type Leaf = fn(usize) -> String;
 
@@ -29,11 +30,9 @@ const TREES: [(&str, Leaf); 3] = [
 const STEADY_ROUNDS: u32 = 2000;
 
 struct Bench {
-    scheduler: Scheduler,
+    timed: TimedScheduler,
     leaf: Leaf,
-    now: SystemTime,
     submitted: usize,
-    running: VecDeque<Uid>,
 }
 
 impl Bench {
@@ -41,8 +40,8 @@ impl Bench {
     fn new(leaf: Leaf, order: ApplicationOrder, nodes: usize) -> Self {
         let mut partition = PartitionSettings::new(PartitionSettings::DEFAULT_NAME);
         for i in 0..1000 {
-            let lineage = std::iter::successors(leaf(i).parse().ok(), QueuePath::parent);
-            for (path, weight) in lineage.zip([1, 2, 3].into_iter().cycle().skip(i % 3)) {
+            let ancestors = std::iter::successors(leaf(i).parse().ok(), QueuePath::parent);
+            for (path, weight) in ancestors.zip([1, 2, 3].into_iter().cycle().skip(i % 3)) {
                 let mut queue = QueueSettings::default();
                 (queue.weight, queue.order) = (Some(weight), Some(order));
                 partition.queues.insert(path, queue);
@@ -51,21 +50,16 @@ impl Bench {
         // Nothing here carries out an eviction.
         partition.preemption.reclaim = false;
         let mut settings = Settings::default();
-        (settings.adopts_all_pods, settings.max_binds_in_flight) = (true, NonZeroUsize::MAX);
-        // Their plans take a fixed part of the time, whatever the queues.
+        // Reservations cost the same with any queues, and would hide the difference.
         settings.reservations.enabled = false;
-        settings.health_check_interval = None;
         settings.partitions = vec![partition];
-        let scheduler =
-            Scheduler::new(&bayplan_plugins::registry(), settings).expect("the settings are valid");
 
-        let mut own =
-            Self { scheduler, leaf, now: SystemTime::UNIX_EPOCH, submitted: 0, running: VecDeque::new() };
-        let mut events = own.applications(2 * nodes);
+        let mut bench = Self { timed: TimedScheduler::new(settings), leaf, submitted: 0 };
+        let mut events = bench.applications(2 * nodes);
         events.extend((0..nodes).map(|i| node(&format!("n{i}"), "cpu=4, memory=32Gi").build().into()));
         events.extend([Channel::Objects, Channel::Pods].map(Event::Synced));
-        own.step(events);
-        own
+        bench.timed.step(events);
+        bench
     }
 
     fn applications(&mut self, count: usize) -> Vec<Event> {
@@ -73,42 +67,28 @@ impl Bench {
         self.submitted = numbers.end;
         let application = |i: usize| {
             let name = format!("p{i:06}");
-            let mut own = Submission::new(pod(&name, "cpu=2, memory=4Gi").created(i as u64).build());
-            (own.queue, own.application) = (Some((self.leaf)(i).into()), Some(name.into()));
-            Event::Pod(own)
+            let mut submission = Submission::new(pod(&name, "cpu=2, memory=4Gi").created(i as u64).build());
+            (submission.queue, submission.application) = (Some((self.leaf)(i).into()), Some(name.into()));
+            Event::Pod(submission)
         };
         numbers.map(application).collect()
-    }
-
-    /// Returns how long the step took.
-    fn step(&mut self, events: Vec<Event>) -> Duration {
-        self.now += Duration::from_millis(10);
-        let (mut actions, started) = (Vec::new(), Instant::now());
-        self.scheduler.step(self.now, events, &mut actions);
-        let elapsed = started.elapsed();
-        for action in actions {
-            if let Action::Bind(binding) = action {
-                self.running.push_back(binding.pod().uid.clone());
-            }
-        }
-        elapsed
     }
 
     /// The time for each placement from the backlog and in the steady state, and the attempts for each of the latter.
     fn run(mut self) -> ([Duration; 2], u64) {
         let pods = self.submitted;
-        let backlog = self.step(vec![Event::Synced(Channel::Nodes)]);
-        assert_eq!(self.running.len(), pods);
+        let backlog = self.timed.step(vec![Event::Synced(Channel::Nodes)]);
+        assert_eq!(self.timed.running.len(), pods);
 
         let waiting = self.applications(pods);
-        self.step(waiting);
-        let (attempts, mut steady) = (self.scheduler.stats().attempts, Duration::ZERO);
+        self.timed.step(waiting);
+        let (attempts, mut steady) = (self.timed.scheduler.stats().attempts, Duration::ZERO);
         for _ in 0..STEADY_ROUNDS {
-            let (ended, arrived) = (self.running.pop_front().map(Event::PodGone), self.applications(1));
-            steady += self.step(ended.into_iter().collect()) + self.step(arrived);
-            assert_eq!(self.running.len(), pods);
+            let (ended, arrived) = (self.timed.running.pop_front().map(Event::PodGone), self.applications(1));
+            steady += self.timed.step(ended) + self.timed.step(arrived);
+            assert_eq!(self.timed.running.len(), pods);
         }
-        let attempts = (self.scheduler.stats().attempts - attempts) / u64::from(STEADY_ROUNDS);
+        let attempts = (self.timed.scheduler.stats().attempts - attempts) / u64::from(STEADY_ROUNDS);
         ([backlog / u32::try_from(pods).unwrap_or(u32::MAX), steady / STEADY_ROUNDS], attempts)
     }
 }

@@ -7,10 +7,10 @@ use bayplan_framework::model::{Name, Node, Pod};
 use bayplan_framework::plugin::{Assignment, BindError};
 use bayplan_framework::preemption::Candidate;
 use bayplan_framework::testing::{node, pod};
-use bayplan_scheduler::{Event, Submission};
+use bayplan_scheduler::Submission;
 use futures::future::{BoxFuture, FutureExt, ready};
 
-use crate::stage::{Stage, profile, settings};
+use crate::harness::{TestCluster, profile, settings};
 
 /// Binds the pods that ask for `example.com/vgpu`.
 #[derive(Debug)]
@@ -54,13 +54,13 @@ impl Extender for Binder {
 fn an_obstacle_falls_away_only_for_the_pods_that_the_extender_takes() {
     let mut settings = settings(profile());
     settings.engine.extenders.push(Arc::new(Binder));
-    let mut stage = Stage::with(&bayplan_plugins::registry(), settings);
-    stage.node(node("n", "example.com/vgpu=1, example.com/other=1"));
+    let mut cluster = TestCluster::new(settings);
+    cluster.node(node("n", "example.com/vgpu=1, example.com/other=1"));
     for name in ["vgpu", "other"] {
         let mut submission = Submission::new(pod(name, &format!("example.com/{name}=1")).build());
         submission.obstacle_without_extender = Some(Box::new("nothing picks its device".into()));
-        stage.send(Event::Pod(submission));
+        cluster.pod(submission);
     }
-    assert_eq!(stage.settle(), "vgpu -> n");
-    assert_eq!(stage.why("other"), "Unsupported: nothing picks its device");
+    assert_eq!(cluster.settle().actions(), "vgpu -> n");
+    assert_eq!(cluster.why("other"), "Unsupported: nothing picks its device");
 }

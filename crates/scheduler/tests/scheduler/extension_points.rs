@@ -16,14 +16,14 @@ use bayplan_scheduler::Event;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use futures::executor::block_on;
 
-use crate::stage::{Stage, profile, settings};
+use crate::harness::{TestCluster, profile, settings};
 
 /// Logs each call as `A.point`, and does there what the pod's label of that name says.
-struct Puppet<const ID: char> {
+struct Scripted<const ID: char> {
     log: Sender<String>,
 }
 
-impl<const ID: char> Puppet<ID> {
+impl<const ID: char> Scripted<ID> {
     fn act<'a>(&self, pod: &'a Pod, point: &str) -> Result<&'a str, Status> {
         let call = format!("{ID}.{point}");
         let order = pod.labels.get(&call).map_or("", Name::as_str);
@@ -38,7 +38,7 @@ impl<const ID: char> Puppet<ID> {
     }
 }
 
-impl<const ID: char> Plugin for Puppet<ID> {
+impl<const ID: char> Plugin for Scripted<ID> {
     const NAME: &'static str = if ID == 'A' { "A" } else { "B" };
     /// Set by PreFilter, to show that it reaches the last point.
     type State = Option<char>;
@@ -53,7 +53,7 @@ impl<const ID: char> Plugin for Puppet<ID> {
     }
 }
 
-impl<const ID: char> PreEnqueue for Puppet<ID> {
+impl<const ID: char> PreEnqueue for Scripted<ID> {
     fn pre_enqueue(&self, cx: &Context<'_>) -> Verdict {
         let is_gated =
             cx.pod.labels.get("gate").is_some() && cx.snapshot.objects::<Service>().next().is_none();
@@ -61,7 +61,7 @@ impl<const ID: char> PreEnqueue for Puppet<ID> {
     }
 }
 
-impl<const ID: char> PreFilter for Puppet<ID> {
+impl<const ID: char> PreFilter for Scripted<ID> {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, state: &mut Option<char>) -> Result<Candidates, Status> {
         *state = Some(ID);
         Ok(match self.act(cx.pod, "pre_filter")? {
@@ -72,19 +72,19 @@ impl<const ID: char> PreFilter for Puppet<ID> {
     }
 }
 
-impl<const ID: char> Filter for Puppet<ID> {
+impl<const ID: char> Filter for Scripted<ID> {
     fn filter(&self, cx: &Context<'_>, _: &Option<char>, _: NodeView<'_>) -> Verdict {
         self.act(cx.pod, "filter").map(drop)
     }
 }
 
-impl<const ID: char> PostFilter for Puppet<ID> {
+impl<const ID: char> PostFilter for Scripted<ID> {
     fn post_filter(&self, impasse: &mut Impasse<'_>, _: &Option<char>) -> Result<Remedy, Status> {
         self.act(impasse.pod(), "post_filter").map(|_| Remedy::UnderWay)
     }
 }
 
-impl<const ID: char> PreScore for Puppet<ID> {
+impl<const ID: char> PreScore for Scripted<ID> {
     fn pre_score(
         &self,
         cx: &mut ContextMut<'_>,
@@ -95,13 +95,13 @@ impl<const ID: char> PreScore for Puppet<ID> {
     }
 }
 
-impl<const ID: char> Score for Puppet<ID> {
+impl<const ID: char> Score for Scripted<ID> {
     fn score(&self, cx: &Context<'_>, _: &Option<char>, node: NodeView<'_>) -> Result<i32, Status> {
         Ok(if node.name == self.act(cx.pod, "score")? { 1000 } else { 0 })
     }
 }
 
-impl<const ID: char> NormalizeScore for Puppet<ID> {
+impl<const ID: char> NormalizeScore for Scripted<ID> {
     fn normalize_score(&self, cx: &Context<'_>, _: &Option<char>, scores: &mut [(NodeId, i32)]) -> Verdict {
         let divisor = if self.act(cx.pod, "normalize")? == "skip" { 1 } else { 10 };
         for (_, score) in scores {
@@ -111,7 +111,7 @@ impl<const ID: char> NormalizeScore for Puppet<ID> {
     }
 }
 
-impl<const ID: char> Reserve for Puppet<ID> {
+impl<const ID: char> Reserve for Scripted<ID> {
     fn reserve(&self, cx: &mut ContextMut<'_>, _: &mut Option<char>, _: &Name) -> Verdict {
         self.act(cx.pod, "reserve").map(drop)
     }
@@ -121,20 +121,20 @@ impl<const ID: char> Reserve for Puppet<ID> {
     }
 }
 
-impl<const ID: char> Permit for Puppet<ID> {
+impl<const ID: char> Permit for Scripted<ID> {
     fn permit(&self, cx: &mut ContextMut<'_>, _: &mut Option<char>, _: &Name) -> Result<Permission, Status> {
         let seconds = self.act(cx.pod, "permit")?.parse().map(Duration::from_secs);
         Ok(seconds.map_or(Permission::Allow, Permission::Wait))
     }
 }
 
-impl<const ID: char> PreBind for Puppet<ID> {
+impl<const ID: char> PreBind for Scripted<ID> {
     async fn pre_bind(&self, assignment: &Assignment, _: &Option<char>) -> Verdict {
         self.act(&assignment.pod, "pre_bind").map(drop)
     }
 }
 
-impl<const ID: char> Bind for Puppet<ID> {
+impl<const ID: char> Bind for Scripted<ID> {
     async fn bind(&self, assignment: &Assignment, _: &Option<char>) -> Result<Bound, BindError> {
         let order =
             self.act(&assignment.pod, "bind").map_err(|status| BindError::Refused(status.to_string()))?;
@@ -142,7 +142,7 @@ impl<const ID: char> Bind for Puppet<ID> {
     }
 }
 
-impl<const ID: char> PostBind for Puppet<ID> {
+impl<const ID: char> PostBind for Scripted<ID> {
     async fn post_bind(&self, assignment: &Assignment, state: &Option<char>) {
         if *state == Some(ID) {
             _ = self.act(&assignment.pod, "post_bind");
@@ -150,29 +150,31 @@ impl<const ID: char> PostBind for Puppet<ID> {
     }
 }
 
-struct Theatre {
-    stage: Stage,
+struct ScriptedCluster {
+    cluster: TestCluster,
     log: Receiver<String>,
-    /// Those of A and B.
+    /// The handles of the plugins A and B.
     handles: Vec<Handle>,
 }
 
-impl Theatre {
+impl ScriptedCluster {
     fn new(nodes: &[&str]) -> Self {
-        let ((log, calls), (lend, handles)) = (unbounded(), unbounded());
-        let (log_b, lend_b) = (log.clone(), lend.clone());
+        let ((log, calls), (send_handle, handles)) = (unbounded(), unbounded());
+        let (log_b, send_handle_b) = (log.clone(), send_handle.clone());
         let mut registry = bayplan_plugins::registry();
-        registry.register_with(move |_: NoArguments, own| {
-            Ok(lend.send(own).map(|()| Puppet::<'A'> { log: log.clone() }).unwrap())
+        registry.register_with(move |_: NoArguments, handle| {
+            Ok(send_handle.send(handle).map(|()| Scripted::<'A'> { log: log.clone() }).unwrap())
         });
-        registry.register_with(move |_: NoArguments, own| {
-            Ok(lend_b.send(own).map(|()| Puppet::<'B'> { log: log_b.clone() }).unwrap())
+        registry.register_with(move |_: NoArguments, handle| {
+            Ok(send_handle_b.send(handle).map(|()| Scripted::<'B'> { log: log_b.clone() }).unwrap())
         });
-        let mut stage = Stage::with(&registry, settings(profile().enable("A", 1).enable("B", 2)));
+        let mut cluster =
+            TestCluster::with_registry(registry, settings(profile().enable("A", 1).enable("B", 2)))
+                .holding_evictions();
         for name in nodes {
-            stage.node(node(name, "cpu=2"));
+            cluster.node(node(name, "cpu=2"));
         }
-        Self { stage, log: calls, handles: handles.try_iter().collect() }
+        Self { cluster, log: calls, handles: handles.try_iter().collect() }
     }
 
     /// The calls since the last look, with repeats for further nodes left out.
@@ -183,7 +185,7 @@ impl Theatre {
     }
 }
 
-fn told(orders: &[(&str, &str)]) -> PodBuilder {
+fn scripted_pod(orders: &[(&str, &str)]) -> PodBuilder {
     orders.iter().fold(pod("p", "cpu=2"), |pod, (call, order)| pod.label(call, order))
 }
 
@@ -193,13 +195,17 @@ fn any_object() -> Event {
 
 #[test]
 fn every_point_runs_in_order_and_weights_decide() {
-    let mut theatre = Theatre::new(&["n", "m", "k"]);
+    let mut scripted = ScriptedCluster::new(&["n", "m", "k"]);
     assert_eq!(
-        theatre.stage.pod(told(&[("A.score", "k"), ("B.score", "m"), ("A.bind", "skip")])).settle(),
+        scripted
+            .cluster
+            .pod(scripted_pod(&[("A.score", "k"), ("B.score", "m"), ("A.bind", "skip")]))
+            .settle()
+            .actions(),
         "p -> m"
     );
     assert_eq!(
-        theatre.calls(),
+        scripted.calls(),
         "A.pre_filter B.pre_filter A.filter B.filter A.pre_score B.pre_score A.score B.score A.normalize B.normalize \
          A.reserve B.reserve A.permit B.permit A.pre_bind B.pre_bind A.bind B.bind A.post_bind B.post_bind"
     );
@@ -207,13 +213,13 @@ fn every_point_runs_in_order_and_weights_decide() {
 
 #[test]
 fn skipping_turns_off_a_filter_or_a_score_and_one_node_is_not_scored() {
-    let mut theatre = Theatre::new(&["n", "m"]);
+    let mut scripted = ScriptedCluster::new(&["n", "m"]);
     let orders =
         [("A.pre_filter", "skip"), ("A.filter", "reject"), ("B.pre_score", "skip"), ("B.score", "error")];
-    assert_eq!(theatre.stage.pod(told(&orders)).settle(), "p -> n");
-    theatre.calls();
-    assert_eq!(theatre.stage.pod(pod("q", "cpu=1")).settle(), "q -> m");
-    assert!(!theatre.calls().contains("score"));
+    assert_eq!(scripted.cluster.pod(scripted_pod(&orders)).settle().actions(), "p -> n");
+    scripted.calls();
+    assert_eq!(scripted.cluster.pod(pod("q", "cpu=1")).settle().actions(), "q -> m");
+    assert!(!scripted.calls().contains("score"));
 }
 
 #[test]
@@ -252,9 +258,9 @@ fn rejections_give_kube_schedulers_messages() {
         (&[("A.permit", "reject")], "0/1 nodes are available: 1 A says no.".into()),
         (&[("B.pre_bind", "never")], "0/1 nodes are available: 1 B says never.".into()),
     ] {
-        let Theatre { mut stage, .. } = Theatre::new(&["n", "m"]);
-        assert_eq!(stage.pod(told(orders)).settle(), "");
-        assert_eq!(stage.why("p"), format!("Unschedulable: {expected}"));
+        let ScriptedCluster { mut cluster, .. } = ScriptedCluster::new(&["n", "m"]);
+        assert_eq!(cluster.pod(scripted_pod(orders)).settle().actions(), "");
+        assert_eq!(cluster.why("p"), format!("Unschedulable: {expected}"));
     }
 }
 
@@ -262,21 +268,24 @@ fn rejections_give_kube_schedulers_messages() {
 fn an_error_or_a_panic_fails_one_attempt_and_nothing_else() {
     let points = ["pre_filter", "filter", "pre_score", "score", "normalize", "reserve", "permit", "pre_bind"];
     for (point, order) in points.into_iter().flat_map(|point| [(point, "error"), (point, "panic")]) {
-        let Theatre { mut stage, .. } = Theatre::new(&["n", "m"]);
-        stage.pod(told(&[(&format!("B.{point}"), order)])).settle();
+        let ScriptedCluster { mut cluster, .. } = ScriptedCluster::new(&["n", "m"]);
+        cluster.pod(scripted_pod(&[(&format!("B.{point}"), order)])).settle();
         let (why, cause) =
-            (stage.why("p"), if order == "error" { "broken" } else { "panicked: out of cheese" });
+            (cluster.why("p"), if order == "error" { "broken" } else { "panicked: out of cheese" });
         assert!(
             why.starts_with("SchedulerError: running ") && why.ends_with(&format!("plugin \"B\": {cause}")),
             "{why}"
         );
-        assert_eq!(stage.pod(pod("q", "cpu=2")).pod(pod("r", "cpu=2")).settle(), "q -> n, r -> m");
-        assert_eq!(stage.scheduler.stats().backoff, 1);
+        assert_eq!(
+            cluster.pod(pod("q", "cpu=2")).pod(pod("r", "cpu=2")).settle().actions(),
+            "q -> n, r -> m"
+        );
+        assert_eq!(cluster.scheduler.stats().backoff, 1);
     }
-    let Theatre { mut stage, .. } = Theatre::new(&["n", "m"]);
-    stage.pod(told(&[("A.score", "n"), ("A.normalize", "skip")])).settle();
+    let ScriptedCluster { mut cluster, .. } = ScriptedCluster::new(&["n", "m"]);
+    cluster.pod(scripted_pod(&[("A.score", "n"), ("A.normalize", "skip")])).settle();
     assert_eq!(
-        stage.why("p"),
+        cluster.why("p"),
         "SchedulerError: running Score plugin \"A\": it gave 1000 points, outside the range 0 to 100"
     );
 }
@@ -284,55 +293,72 @@ fn an_error_or_a_panic_fails_one_attempt_and_nothing_else() {
 #[test]
 fn every_plugin_unreserves_in_reverse_after_any_later_failure() {
     for failing in ["A.reserve", "B.permit", "A.pre_bind", "A.bind"] {
-        let mut theatre = Theatre::new(&["n"]);
-        theatre.stage.pod(told(&[(failing, "reject"), ("B.unreserve", "panic")])).settle();
-        let calls = theatre.calls();
+        let mut scripted = ScriptedCluster::new(&["n"]);
+        scripted.cluster.pod(scripted_pod(&[(failing, "reject"), ("B.unreserve", "panic")])).settle();
+        let calls = scripted.calls();
         assert!(calls.ends_with(&format!("{failing} B.unreserve A.unreserve")), "{calls}");
-        assert_eq!(theatre.stage.pod(pod("q", "cpu=2")).settle(), "q -> n");
+        assert_eq!(scripted.cluster.pod(pod("q", "cpu=2")).settle().actions(), "q -> n");
     }
 }
 
 #[test]
 fn a_waiting_pod_holds_its_node_until_every_plugin_allows_it() {
-    let Theatre { mut stage, handles, .. } = Theatre::new(&["n"]);
+    let ScriptedCluster { mut cluster, handles, .. } = ScriptedCluster::new(&["n"]);
     assert_eq!(
-        stage.pod(told(&[("A.permit", "60"), ("B.permit", "60")])).pod(pod("q", "cpu=2")).settle(),
+        cluster
+            .pod(scripted_pod(&[("A.permit", "60"), ("B.permit", "60")]))
+            .pod(pod("q", "cpu=2"))
+            .settle()
+            .actions(),
         ""
     );
-    assert_eq!(stage.why("p"), "WaitingOnPermit: holds node n until it is allowed by A and B");
-    assert_eq!(stage.scheduler.snapshot().waiting_pods().count(), 1);
+    assert_eq!(cluster.why("p"), "WaitingOnPermit: holds node n until it is allowed by A and B");
+    assert_eq!(cluster.scheduler.snapshot().waiting_pods().count(), 1);
     handles[1].allow(&"p".into());
-    assert_eq!(stage.settle(), "");
+    assert_eq!(cluster.settle().actions(), "");
     std::thread::scope(|scope| _ = scope.spawn(|| handles[0].allow(&"p".into())));
-    assert_eq!((stage.settle().as_str(), stage.scheduler.snapshot().waiting_pods().count()), ("p -> n", 0));
+    assert_eq!(
+        (cluster.settle().actions().as_str(), cluster.scheduler.snapshot().waiting_pods().count()),
+        ("p -> n", 0)
+    );
 }
 
 #[test]
 fn a_wait_ends_in_a_rejection_a_timeout_a_deletion_or_a_preemption() {
     let waiting = || {
-        let mut theatre = Theatre::new(&["n"]);
-        assert_eq!(theatre.stage.pod(told(&[("A.permit", "9999")])).pod(pod("q", "cpu=2")).settle(), "");
-        theatre.calls();
-        theatre
+        let mut scripted = ScriptedCluster::new(&["n"]);
+        assert_eq!(
+            scripted
+                .cluster
+                .pod(scripted_pod(&[("A.permit", "9999")]))
+                .pod(pod("q", "cpu=2"))
+                .settle()
+                .actions(),
+            ""
+        );
+        scripted.calls();
+        scripted
     };
-    let mut theatre = waiting();
-    theatre.handles[0].reject(&"p".into(), "the gang fell apart");
-    assert_eq!(theatre.stage.settle(), "q -> n");
-    assert_eq!(theatre.stage.why("p"), "Unschedulable: 0/1 nodes are available: 1 the gang fell apart.");
+    let mut scripted = waiting();
+    scripted.handles[0].reject(&"p".into(), "the gang fell apart");
+    assert_eq!(scripted.cluster.settle().actions(), "q -> n");
+    assert_eq!(scripted.cluster.why("p"), "Unschedulable: 0/1 nodes are available: 1 the gang fell apart.");
 
-    let mut theatre = waiting();
-    assert_eq!(theatre.stage.wait(899).settle(), "");
-    assert_eq!(theatre.stage.wait(1).settle(), "q -> n");
-    assert!(theatre.stage.why("p").ends_with("1 rejected due to timeout after waiting 15m0s at plugin A."));
-
-    let mut theatre = waiting();
-    assert_eq!(theatre.stage.delete("p").settle(), "q -> n");
-    assert!(theatre.calls().starts_with("B.unreserve A.unreserve"));
-
-    let mut stage = waiting().stage;
-    assert_eq!(stage.pod(pod("high", "cpu=2").priority(1)).settle(), "high -> n");
+    let mut scripted = waiting();
+    assert_eq!(scripted.cluster.skip(899).settle().actions(), "");
+    assert_eq!(scripted.cluster.skip(1).settle().actions(), "q -> n");
     assert!(
-        stage
+        scripted.cluster.why("p").ends_with("1 rejected due to timeout after waiting 15m0s at plugin A.")
+    );
+
+    let mut scripted = waiting();
+    assert_eq!(scripted.cluster.delete("p").settle().actions(), "q -> n");
+    assert!(scripted.calls().starts_with("B.unreserve A.unreserve"));
+
+    let mut cluster = waiting().cluster;
+    assert_eq!(cluster.pod(pod("high", "cpu=2").priority(1)).settle().actions(), "high -> n");
+    assert!(
+        cluster
             .why("p")
             .starts_with("Unschedulable: 0/1 nodes are available: 1 node(s) were needed for default/high")
     );
@@ -341,76 +367,83 @@ fn a_wait_ends_in_a_rejection_a_timeout_a_deletion_or_a_preemption() {
 #[test]
 fn a_change_during_an_attempt_is_replayed_when_it_fails() {
     for (has_changed, backing_off) in [(false, 0), (true, 1)] {
-        let Theatre { mut stage, .. } = Theatre::new(&["n"]);
-        stage.holds_binds = true;
-        stage.pod(told(&[("A.pre_bind", "reject")])).settle();
-        stage.node(node("irrelevant", "cpu=1")).inbox.extend(has_changed.then(any_object));
-        let rejection = block_on(stage.bindings.remove(0).run());
-        stage.send(rejection).settle();
-        assert_eq!(stage.scheduler.stats().backoff, backing_off);
-        stage.wait(1).settle();
-        assert_eq!(stage.bindings.len(), backing_off);
+        let ScriptedCluster { mut cluster, .. } = ScriptedCluster::new(&["n"]);
+        cluster.server.holds_binds = true;
+        cluster.pod(scripted_pod(&[("A.pre_bind", "reject")])).settle();
+        cluster.node(node("irrelevant", "cpu=1")).inbox.extend(has_changed.then(any_object));
+        let rejection = block_on(cluster.bindings.remove(0).run());
+        cluster.send(rejection).settle();
+        assert_eq!(cluster.scheduler.stats().backoff, backing_off);
+        cluster.skip(1).settle();
+        assert_eq!(cluster.bindings.len(), backing_off);
     }
 }
 
 #[test]
 fn a_gate_opens_on_its_plugins_event_and_a_handle_can_activate_a_parked_pod() {
-    let Theatre { mut stage, handles, .. } = Theatre::new(&["n"]);
+    let ScriptedCluster { mut cluster, handles, .. } = ScriptedCluster::new(&["n"]);
     assert_eq!(
-        (stage.pod(pod("gated", "cpu=1").label("gate", "")).settle().as_str(), stage.attempts()),
+        (
+            cluster.pod(pod("gated", "cpu=1").label("gate", "")).settle().actions().as_str(),
+            cluster.attempts()
+        ),
         ("", 0)
     );
-    assert_eq!(stage.why("gated"), "SchedulingGated: no Service yet");
-    assert_eq!(stage.send(any_object()).settle(), "gated -> n");
+    assert_eq!(cluster.why("gated"), "SchedulingGated: no Service yet");
+    assert_eq!(cluster.send(any_object()).settle().actions(), "gated -> n");
 
-    stage.pod(pod("huge", "cpu=9")).settle();
+    cluster.pod(pod("huge", "cpu=9")).settle();
     handles[0].activate(&"huge".into());
-    stage.settle();
-    assert_eq!(stage.attempts(), 3);
+    cluster.settle();
+    assert_eq!(cluster.attempts(), 3);
 }
 
 #[test]
 fn a_plugin_that_declares_nothing_is_asked_about_every_pod() {
-    let Theatre { mut stage, .. } = Theatre::new(&["n"]);
-    assert_eq!(stage.pod(told(&[("A.filter", "reject")])).pod(pod("twin", "cpu=2")).settle(), "twin -> n");
+    let ScriptedCluster { mut cluster, .. } = ScriptedCluster::new(&["n"]);
+    assert_eq!(
+        cluster.pod(scripted_pod(&[("A.filter", "reject")])).pod(pod("same", "cpu=2")).settle().actions(),
+        "same -> n"
+    );
 }
 
 #[test]
 fn a_nominee_that_is_denied_frees_the_room_that_was_kept_for_it() {
-    let mut stage = Theatre::new(&["n"]).stage;
-    stage.pod(pod("low", "cpu=2").on("n")).pod(told(&[("A.permit", "reject")]).priority(1));
+    let mut cluster = ScriptedCluster::new(&["n"]).cluster;
+    cluster.pod(pod("low", "cpu=2").on("n")).pod(scripted_pod(&[("A.permit", "reject")]).priority(1));
     assert_eq!(
-        stage
+        cluster
             .pod(
                 pod("small", "cpu=1")
                     .priority(1)
                     .created(1)
                     .spec(|spec| spec.preemption_policy = PreemptionPolicy::Never)
             )
-            .settle(),
+            .settle()
+            .actions(),
         "evict low"
     );
-    assert_eq!(stage.delete("low").settle(), "small -> n");
+    assert_eq!(cluster.delete("low").settle().actions(), "small -> n");
 }
 
 #[test]
 fn an_activation_during_an_attempt_is_not_lost() {
-    let Theatre { mut stage, handles, .. } = Theatre::new(&["n"]);
-    stage.holds_binds = true;
-    stage.pod(told(&[("A.pre_bind", "reject")])).settle();
+    let ScriptedCluster { mut cluster, handles, .. } = ScriptedCluster::new(&["n"]);
+    cluster.server.holds_binds = true;
+    cluster.pod(scripted_pod(&[("A.pre_bind", "reject")])).settle();
     handles[0].activate(&"p".into());
-    stage.settle();
-    let rejection = block_on(stage.bindings.remove(0).run());
-    stage.send(rejection).settle();
-    stage.wait(1).settle();
-    assert_eq!(stage.bindings.len(), 1);
+    cluster.settle();
+    let rejection = block_on(cluster.bindings.remove(0).run());
+    cluster.send(rejection).settle();
+    cluster.skip(1).settle();
+    assert_eq!(cluster.bindings.len(), 1);
 }
 
 /// Has each pod wait for the other, and wakes the other whenever it is asked.
-struct AfterYou(Handle);
+struct WaitsForOther(Handle);
 
-impl Plugin for AfterYou {
-    const NAME: &'static str = "AfterYou";
+impl Plugin for WaitsForOther {
+    const NAME: &'static str = "WaitsForOther";
     type State = ();
 
     fn register(&self, extensions: &mut Extensions<Self>) {
@@ -418,7 +451,7 @@ impl Plugin for AfterYou {
     }
 }
 
-impl Permit for AfterYou {
+impl Permit for WaitsForOther {
     fn permit(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &Name) -> Result<Permission, Status> {
         self.0.activate(&if cx.pod.name == "a" { "b" } else { "a" }.into());
         Err(Status::new(Code::Pending, "after you"))
@@ -428,20 +461,20 @@ impl Permit for AfterYou {
 #[test]
 fn pending_pods_skip_their_back_off_for_news_but_not_for_each_other() {
     let mut registry = bayplan_plugins::registry();
-    registry.register_with(|_: NoArguments, handle| Ok(AfterYou(handle)));
-    let mut stage = Stage::with(&registry, settings(profile().enable("AfterYou", 1)));
-    stage.node(node("n", "cpu=2")).pod(pod("a", "cpu=1")).pod(pod("b", "cpu=1")).settle();
-    assert_eq!(stage.attempts(), 2);
-    stage.send(any_object()).settle();
-    assert_eq!(stage.attempts(), 3);
+    registry.register_with(|_: NoArguments, handle| Ok(WaitsForOther(handle)));
+    let mut cluster = TestCluster::with_registry(registry, settings(profile().enable("WaitsForOther", 1)));
+    cluster.node(node("n", "cpu=2")).pod(pod("a", "cpu=1")).pod(pod("b", "cpu=1")).settle();
+    assert_eq!(cluster.attempts(), 2);
+    cluster.send(any_object()).settle();
+    assert_eq!(cluster.attempts(), 3);
 }
 
 /// Has every pod wait until a node joins. That allows the pod of the node's name, and denies any that is called `doomed`.
 #[derive(Default)]
-struct Usher;
+struct WaitsForNode;
 
-impl Plugin for Usher {
-    const NAME: &'static str = "Usher";
+impl Plugin for WaitsForNode {
+    const NAME: &'static str = "WaitsForNode";
     type State = ();
 
     fn register(&self, extensions: &mut Extensions<Self>) {
@@ -453,13 +486,13 @@ impl Plugin for Usher {
     }
 }
 
-impl Permit for Usher {
+impl Permit for WaitsForNode {
     fn permit(&self, _: &mut ContextMut<'_>, (): &mut (), _: &Name) -> Result<Permission, Status> {
         Ok(Permission::Wait(Duration::from_mins(1)))
     }
 }
 
-impl Reconsider for Usher {
+impl Reconsider for WaitsForNode {
     fn reconsider(&self, cx: &Context<'_>, (): &(), change: &Change) -> Result<bool, Status> {
         if cx.pod.name == "doomed" {
             return Err(Status::unschedulable("not today"));
@@ -471,16 +504,16 @@ impl Reconsider for Usher {
 #[test]
 fn a_change_that_a_plugin_wakes_on_may_end_its_waits() {
     let mut registry = bayplan_plugins::registry();
-    registry.register::<Usher>();
-    let mut stage = Stage::with(&registry, settings(profile().enable("Usher", 1)));
-    stage.node(node("n", "cpu=3"));
+    registry.register::<WaitsForNode>();
+    let mut cluster = TestCluster::with_registry(registry, settings(profile().enable("WaitsForNode", 1)));
+    cluster.node(node("n", "cpu=3"));
     for name in ["a", "b", "doomed"] {
-        stage.pod(pod(name, "cpu=1"));
+        cluster.pod(pod(name, "cpu=1"));
     }
-    assert_eq!(stage.settle() + &stage.send(any_object()).settle(), "");
-    assert!(stage.why("doomed").starts_with("WaitingOnPermit"));
+    assert_eq!(cluster.settle().actions() + &cluster.send(any_object()).settle().actions(), "");
+    assert!(cluster.why("doomed").starts_with("WaitingOnPermit"));
 
-    assert_eq!(stage.node(node("a", "cpu=0")).settle(), "a -> n");
-    assert!(stage.why("b").starts_with("WaitingOnPermit"));
-    assert!(stage.why("doomed").contains("not today"), "{}", stage.why("doomed"));
+    assert_eq!(cluster.node(node("a", "cpu=0")).settle().actions(), "a -> n");
+    assert!(cluster.why("b").starts_with("WaitingOnPermit"));
+    assert!(cluster.why("doomed").contains("not today"), "{}", cluster.why("doomed"));
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
+use bayplan_framework::model::Pod;
 use bayplan_framework::profile::ProfileSpec;
 use bayplan_framework::testing::{node, pod};
 use bayplan_scheduler::{Action, Channel, Event, Host, Inbox, Reconfiguration, Scheduler, SendError, Stats};
 use crossbeam_channel::{Sender, unbounded};
 
-use crate::stage::{bound, profile, settings};
+use crate::harness::{HANG_TIMEOUT, profile, settings};
 
+/// Passes the loop's actions on. Its clock moves a microsecond each time it is read.
 struct Relay(Sender<Action>, SystemTime);
 
 impl Host for Relay {
@@ -68,6 +70,8 @@ fn every_pod_is_placed_while_others_send_and_read() {
                 assert!(
                     partition.queue_tree()[0].totals.allocated.pods <= 500 && partition.nodes().len() <= 50
                 );
+                // On a busy machine, the loop needs the core more than this reader does.
+                std::thread::yield_now();
             }
         });
         for channel in Channel::ALL {
@@ -75,10 +79,12 @@ fn every_pod_is_placed_while_others_send_and_read() {
         }
         let mut placed = 0;
         while placed < 500 {
-            match actions.recv_timeout(Duration::from_mins(1)) {
+            match actions.recv_timeout(HANG_TIMEOUT) {
                 Ok(Action::Bind(binding)) => send(&inbox, binding.finish(Ok(()))),
                 Ok(Action::Scheduled { pod, node, .. }) => {
-                    send(&inbox, bound(&pod, &node));
+                    let mut bound = Pod::clone(&pod);
+                    bound.node = Some(node);
+                    send(&inbox, Arc::new(bound).into());
                     placed += 1;
                 }
                 Ok(_) => {}
@@ -92,7 +98,7 @@ fn every_pod_is_placed_while_others_send_and_read() {
     assert_eq!((scheduler.stats().placed, cluster.recount()), (500, Vec::new()));
 }
 
-/// Tells of each turn of the loop.
+/// Signals each turn of the loop.
 struct Turns(Sender<()>);
 
 impl Host for Turns {
@@ -117,7 +123,7 @@ fn an_idle_loop_sleeps_after_its_plugins_have_been_replaced() {
     let began = Instant::now();
     std::thread::scope(|scope| {
         scope.spawn(|| scheduler.run(&feed, &mut Turns(outlet)));
-        assert_eq!(turns.iter().take(3).count(), 3);
+        assert_eq!((0..3).map_while(|_| turns.recv_timeout(HANG_TIMEOUT).ok()).count(), 3);
         drop(inbox);
     });
     // It turns once a second, and a slow machine only makes that longer.

@@ -1,17 +1,10 @@
 //! Reclaim, and preemption by priority and for quota.
 
 mod brakes;
-mod chance;
+mod faults;
 mod gangs;
-mod mishaps;
-mod notation;
 mod priority;
 mod properties;
+mod protection;
 mod quota;
 mod reclaim;
-mod shields;
-mod yard;
-
-pub(crate) use chance::{Scenario, for_seeds};
-pub(crate) use notation::queues;
-pub(crate) use yard::Yard;

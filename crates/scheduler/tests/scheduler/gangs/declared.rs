@@ -10,8 +10,8 @@ fn member(name: &str) -> Membership {
     Membership::new(GangKey::new("default", GangKind::Volcano, name))
 }
 
-impl Yard {
-    /// Declares a group that is the loop's business. Groups are as old as their names are short.
+impl TestCluster {
+    /// Declares a group that belongs to this scheduler. The shorter its name, the older it is.
     fn group(&mut self, name: &str, min_members: u32, edit: impl FnOnce(&mut DeclaredGang)) -> &mut Self {
         let mut spec = GangSpec::default();
         spec.min_members = min_members;
@@ -19,13 +19,13 @@ impl Yard {
         gang.scheduler_name = Some("".into());
         gang.created = SystemTime::UNIX_EPOCH + Duration::from_secs(name.len() as u64);
         edit(&mut gang);
-        self.declare(&member(name).gang, Some(gang))
+        self.set_gang(&member(name).gang, Some(gang))
     }
 
     /// The phases that were published for a group, without repeats.
     fn phases(&self, name: &str) -> String {
-        let own = self.stage.gang_statuses.iter().filter(|own| own.gang.name == name);
-        let mut phases: Vec<_> = own.map(|own| format!("{:?}", own.phase)).collect();
+        let statuses = self.output.gang_statuses.iter().filter(|status| status.gang.name == name);
+        let mut phases: Vec<_> = statuses.map(|status| format!("{:?}", status.phase)).collect();
         phases.dedup();
         phases.join(" ")
     }
@@ -37,154 +37,182 @@ fn needs(amount: &str) -> impl FnOnce(&mut DeclaredGang) {
 
 #[test]
 fn nothing_binds_until_the_group_is_seen() {
-    let mut yard = Yard::new(3, plain());
-    assert_eq!(yard.join(&member("g"), "a0 a1", CPU).settle(), "");
-    assert!(yard.why("a0").starts_with("WaitingForGang: gang default/g has not been declared yet"));
-    assert_eq!(yard.group("g", 2, |_| ()).settle(), "a0 a1");
+    let mut cluster = new_cluster(3, plain());
+    assert_eq!(cluster.submit_members(&member("g"), "a0 a1", CPU).settle().affected(), "");
+    assert!(cluster.why("a0").starts_with("WaitingForGang: gang default/g has not been declared yet"));
+    assert_eq!(cluster.group("g", 2, |_| ()).settle().affected(), "a0 a1");
 }
 
 #[test]
 fn a_minimum_counts_from_when_it_is_seen() {
-    let mut yard = Yard::new(3, plain());
-    yard.group("g", 2, |_| ()).join(&member("g"), "a0 a1", CPU).settle();
-    assert_eq!(yard.join(&member("g"), "a2 a3", CPU).group("g", 4, |_| ()).settle(), "");
-    assert_eq!(yard.group("g", 3, |_| ()).settle(), "a2");
+    let mut cluster = new_cluster(3, plain());
+    cluster.group("g", 2, |_| ()).submit_members(&member("g"), "a0 a1", CPU).settle();
+    assert_eq!(
+        cluster.submit_members(&member("g"), "a2 a3", CPU).group("g", 4, |_| ()).settle().affected(),
+        ""
+    );
+    assert_eq!(cluster.group("g", 3, |_| ()).settle().affected(), "a2");
 }
 
 #[test]
 fn members_wait_while_their_group_is_gone_or_cannot_be_honoured() {
-    let mut yard = Yard::new(0, plain());
-    yard.group("g", 1, |_| ()).join(&member("g"), "a0 a1", CPU).settle();
-    assert_eq!(yard.declare(&member("g").gang, None).grow(2).pass(1), "");
-    assert_eq!(yard.reasons("a0 a1"), "WaitingForGang");
-    assert_eq!(yard.group("g", 1, |gang| gang.obstacle = Some("too odd".into())).pass(1), "");
-    assert_eq!(yard.why("a1"), "Unsupported: too odd");
-    assert_eq!(yard.group("g", 1, |_| ()).settle(), "a0 a1");
+    let mut cluster = new_cluster(0, plain());
+    cluster.group("g", 1, |_| ()).submit_members(&member("g"), "a0 a1", CPU).settle();
+    assert_eq!(cluster.set_gang(&member("g").gang, None).add_nodes(2, CPU).run(1).affected(), "");
+    assert_eq!(cluster.reasons("a0 a1"), "WaitingForGang");
+    assert_eq!(cluster.group("g", 1, |gang| gang.obstacle = Some("too odd".into())).run(1).affected(), "");
+    assert_eq!(cluster.why("a1"), "Unsupported: too odd");
+    assert_eq!(cluster.group("g", 1, |_| ()).settle().affected(), "a0 a1");
 }
 
 #[test]
 fn a_group_goes_through_its_phases() {
-    let mut yard = Yard::new(3, plain());
-    yard.unbindable.insert("a2".into());
-    yard.group("g", 3, |_| ()).settle();
-    assert_eq!(yard.join(&member("g"), "a0 a1 a2", CPU).pass(4), "a0 a1");
-    assert_eq!(yard.phases("g"), "Admitted");
-    yard.unbindable.clear();
-    yard.pass(10);
-    yard.finish("a0 a1", true).settle();
-    assert_eq!(yard.phases("g"), "Admitted Running");
-    yard.finish("a2", false).settle();
-    assert_eq!(yard.phases("g"), "Admitted Running Completed");
+    let mut cluster = new_cluster(3, plain());
+    cluster.server.unbindable.insert("a2".into());
+    cluster.group("g", 3, |_| ()).settle();
+    assert_eq!(cluster.submit_members(&member("g"), "a0 a1 a2", CPU).run(4).affected(), "a0 a1");
+    assert_eq!(cluster.phases("g"), "Admitted");
+    cluster.server.unbindable.clear();
+    cluster.run(10);
+    cluster.finish("a0 a1", true).settle();
+    assert_eq!(cluster.phases("g"), "Admitted Running");
+    cluster.finish("a2", false).settle();
+    assert_eq!(cluster.phases("g"), "Admitted Running Completed");
     assert_eq!(
-        yard.stage.gang_statuses.last().map(|own| (own.running, own.succeeded, own.failed)),
+        cluster.output.gang_statuses.last().map(|status| (status.running, status.succeeded, status.failed)),
         Some((0, 2, 1))
     );
 }
 
 #[test]
 fn a_cluster_with_no_nodes_withholds_no_admission() {
-    let mut yard = Yard::new(0, plain());
-    yard.group("g", 2, needs("cpu=1000")).settle();
-    assert_eq!(yard.phases("g"), "Admitted");
-    yard.join(&member("g"), "a0 a1", CPU).settle();
-    assert_eq!(yard.reasons("a0 a1"), "Unschedulable");
+    let mut cluster = new_cluster(0, plain());
+    cluster.group("g", 2, needs("cpu=1000")).settle();
+    assert_eq!(cluster.phases("g"), "Admitted");
+    cluster.submit_members(&member("g"), "a0 a1", CPU).settle();
+    assert_eq!(cluster.reasons("a0 a1"), "Unschedulable");
     assert!(
-        yard.stage.gang_statuses.last().unwrap().message.as_ref().unwrap().contains("needs 2 more member(s)")
+        cluster
+            .output
+            .gang_statuses
+            .last()
+            .unwrap()
+            .message
+            .as_ref()
+            .unwrap()
+            .contains("needs 2 more member(s)")
     );
 }
 
 #[test]
 fn a_limit_admits_the_older_group_and_the_next_when_there_is_room() {
-    let mut yard = Yard::new(0, limited("cpu=4"));
-    yard.group("ggg", 1, needs("cpu=3"))
+    let mut cluster = new_cluster(0, limited("cpu=4"));
+    cluster
+        .group("ggg", 1, needs("cpu=3"))
         .group("gg", 1, needs("cpu=3"))
         .group("g", 1, needs("cpu=3"))
         .settle();
-    assert_eq!(["g", "gg", "ggg"].map(|name| yard.phases(name)), ["Admitted", "Pending", "Pending"]);
-    yard.declare(&member("g").gang, None).settle();
-    assert_eq!(["gg", "ggg"].map(|name| yard.phases(name)), ["Pending Admitted", "Pending"]);
-    yard.reload(limited("cpu=6")).settle();
-    assert_eq!(yard.phases("ggg"), "Pending Admitted");
+    assert_eq!(["g", "gg", "ggg"].map(|name| cluster.phases(name)), ["Admitted", "Pending", "Pending"]);
+    cluster.set_gang(&member("g").gang, None).settle();
+    assert_eq!(["gg", "ggg"].map(|name| cluster.phases(name)), ["Pending Admitted", "Pending"]);
+    cluster.reload(limited("cpu=6")).settle();
+    assert_eq!(cluster.phases("ggg"), "Pending Admitted");
 }
 
 #[test]
 fn an_admission_on_record_stands_after_a_restart() {
-    let mut yard = Yard::new(0, limited("cpu=4"));
-    yard.group("g", 1, needs("cpu=3")).group("gg", 1, |gang| {
+    let mut cluster = new_cluster(0, limited("cpu=4"));
+    cluster.group("g", 1, needs("cpu=3")).group("gg", 1, |gang| {
         needs("cpu=3")(gang);
         gang.is_admitted = true;
     });
-    yard.restart().settle();
-    assert_eq!(["g", "gg"].map(|name| yard.phases(name)), ["Pending", "Admitted"]);
+    cluster.restart().settle();
+    assert_eq!(["g", "gg"].map(|name| cluster.phases(name)), ["Pending", "Admitted"]);
 }
 
 #[test]
 fn drivers_do_not_fill_the_queue_that_their_executors_need() {
-    let mut yard = Yard::new(4, limited("cpu=2"));
-    yard.group("g", 1, needs("cpu=2")).group("gg", 1, needs("cpu=2"));
-    assert_eq!(yard.join(&member("g"), "d0", CPU).join(&member("gg"), "d1", CPU).settle(), "d0");
-    assert_eq!(yard.singles("x", CPU).pass(1), "");
-    assert_eq!(yard.reasons("d1 x"), "QuotaExceeded");
-    assert_eq!(yard.reload(limited("cpu=2")).pass(1), "");
-    assert_eq!(yard.restart().pass(1), "");
+    let mut cluster = new_cluster(4, limited("cpu=2"));
+    cluster.group("g", 1, needs("cpu=2")).group("gg", 1, needs("cpu=2"));
+    assert_eq!(
+        cluster
+            .submit_members(&member("g"), "d0", CPU)
+            .submit_members(&member("gg"), "d1", CPU)
+            .settle()
+            .affected(),
+        "d0"
+    );
+    assert_eq!(cluster.submit_singles("x", CPU).run(1).affected(), "");
+    assert_eq!(cluster.reasons("d1 x"), "QuotaExceeded");
+    assert_eq!(cluster.reload(limited("cpu=2")).run(1).affected(), "");
+    assert_eq!(cluster.restart().run(1).affected(), "");
 
-    assert_eq!(yard.delete("x").join(&member("g"), "e0", CPU).settle(), "e0");
-    assert_eq!(yard.finish("d0 e0", true).settle(), "d1");
-    assert_eq!(yard.join(&member("gg"), "e1", CPU).settle(), "e1");
+    assert_eq!(cluster.delete("x").submit_members(&member("g"), "e0", CPU).settle().affected(), "e0");
+    assert_eq!(cluster.finish("d0 e0", true).settle().affected(), "d1");
+    assert_eq!(cluster.submit_members(&member("gg"), "e1", CPU).settle().affected(), "e1");
 }
 
 #[test]
-fn an_earmark_in_a_paused_queue_is_not_counted_as_waiting() {
-    let (mut yard, mut paused) = (Yard::new(4, limited("cpu=4")), limited("cpu=4"));
+fn a_quota_reservation_in_a_paused_queue_is_not_counted_as_waiting() {
+    let (mut cluster, mut paused) = (new_cluster(4, limited("cpu=4")), limited("cpu=4"));
     paused.brakes.paused_queues = ["default".parse().unwrap()].into();
-    yard.group("g", 1, needs("cpu=2")).join(&member("g"), "d", CPU).settle();
-    yard.reload(paused).settle();
-    yard.group("g", 1, needs("cpu=3")).settle();
-    let stats = yard.stage.scheduler.stats();
+    cluster.group("g", 1, needs("cpu=2")).submit_members(&member("g"), "d", CPU).settle();
+    cluster.reload(paused).settle();
+    cluster.group("g", 1, needs("cpu=3")).settle();
+    let stats = cluster.scheduler.stats();
     assert_eq!((stats.placed, stats.active, stats.gated), (1, 0, 0));
 }
 
 #[test]
-fn an_earmark_goes_with_its_group() {
-    let mut yard = Yard::new(4, limited("cpu=2"));
-    yard.group("g", 1, needs("cpu=2")).join(&member("g"), "d", CPU).settle();
-    assert_eq!(yard.singles("x", CPU).settle(), "");
-    assert_eq!(yard.declare(&member("g").gang, None).settle(), "x");
+fn a_quota_reservation_goes_with_its_group() {
+    let mut cluster = new_cluster(4, limited("cpu=2"));
+    cluster.group("g", 1, needs("cpu=2")).submit_members(&member("g"), "d", CPU).settle();
+    assert_eq!(cluster.submit_singles("x", CPU).settle().affected(), "");
+    assert_eq!(cluster.set_gang(&member("g").gang, None).settle().affected(), "x");
 }
 
 #[test]
 fn members_follow_their_group_to_another_queue() {
-    let mut yard = Yard::new(2, limited("cpu=2"));
-    yard.group("g", 2, |gang| gang.queue = Some("missing".into())).join(&member("g"), "a0 a1", CPU).settle();
-    assert_eq!((yard.phases("g").as_str(), yard.reasons("a0 a1").as_str()), ("Pending", "QueueUnavailable"));
-    assert_eq!(yard.group("g", 2, |gang| gang.queue = Some("default".into())).settle(), "a0 a1");
+    let mut cluster = new_cluster(2, limited("cpu=2"));
+    cluster
+        .group("g", 2, |gang| gang.queue = Some("missing".into()))
+        .submit_members(&member("g"), "a0 a1", CPU)
+        .settle();
+    assert_eq!(
+        (cluster.phases("g").as_str(), cluster.reasons("a0 a1").as_str()),
+        ("Pending", "QueueUnavailable")
+    );
+    assert_eq!(
+        cluster.group("g", 2, |gang| gang.queue = Some("default".into())).settle().affected(),
+        "a0 a1"
+    );
 }
 
 #[test]
 fn spare_members_follow_a_change_of_topology() {
-    let mut yard = Yard::new(1, plain());
-    yard.node(node("racked", CPU).label("rack", "r"));
-    yard.group("g", 1, |gang| gang.topology.required = Some("rack".into()));
-    assert_eq!(yard.join(&member("g"), "a0 a1", CPU).settle(), "a0");
-    assert_eq!(yard.group("g", 1, |_| ()).settle(), "a1");
+    let mut cluster = new_cluster(1, plain());
+    cluster.node(node("racked", CPU).label("rack", "r"));
+    cluster.group("g", 1, |gang| gang.topology.required = Some("rack".into()));
+    assert_eq!(cluster.submit_members(&member("g"), "a0 a1", CPU).settle().affected(), "a0");
+    assert_eq!(cluster.group("g", 1, |_| ()).settle().affected(), "a1");
 }
 
 #[test]
 fn another_schedulers_group_is_left_alone() {
-    let mut yard = Yard::new(1, limited("cpu=2"));
-    yard.group("g", 1, |gang| {
+    let mut cluster = new_cluster(1, limited("cpu=2"));
+    cluster.group("g", 1, |gang| {
         needs("cpu=2")(gang);
         (gang.scheduler_name, gang.is_admitted) = (Some("volcano".into()), true);
     });
-    yard.group("gg", 1, needs("cpu=2")).settle();
-    assert_eq!(["g", "gg"].map(|name| yard.phases(name)), ["", "Admitted"]);
+    cluster.group("gg", 1, needs("cpu=2")).settle();
+    assert_eq!(["g", "gg"].map(|name| cluster.phases(name)), ["", "Admitted"]);
 }
 
 #[test]
 fn a_standby_publishes_nothing_until_it_leads() {
-    let mut yard = Yard::new(1, plain());
-    yard.send(Event::Unsynced(Channel::Nodes)).group("g", 1, needs(CPU)).pass(60);
-    assert_eq!(yard.phases("g"), "");
-    yard.send(Event::Synced(Channel::Nodes)).settle();
-    assert_eq!(yard.phases("g"), "Admitted");
+    let mut cluster = new_cluster(1, plain());
+    cluster.send(Event::Unsynced(Channel::Nodes)).group("g", 1, needs(CPU)).run(60);
+    assert_eq!(cluster.phases("g"), "");
+    cluster.send(Event::Synced(Channel::Nodes)).settle();
+    assert_eq!(cluster.phases("g"), "Admitted");
 }

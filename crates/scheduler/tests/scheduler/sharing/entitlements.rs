@@ -4,12 +4,12 @@ use super::*;
 
 /// What the queues are entitled to on 100 CPUs, when each leaf wants so many.
 fn entitled(tree: &[&str], wants: &[(&str, u32)]) -> String {
-    let mut site = Site::of("cpu=100", queues(tree));
+    let mut cluster = TestCluster::new(queues(tree)).with_node("cpu=100");
     for (queue, cpus) in wants {
-        site.submit(job(queue, &format!("cpu={cpus}")).queue(queue));
+        cluster.submit(job(queue, &format!("cpu={cpus}")).queue(queue));
     }
-    site.settle();
-    site.entitled("cpu")
+    cluster.settle();
+    cluster.entitled("cpu")
 }
 
 #[test]
@@ -58,29 +58,29 @@ fn the_children_of_a_parent_with_no_weight_divide_what_it_could_borrow() {
 
 #[test]
 fn a_unit_that_does_not_divide_moves_on_when_its_queue_no_longer_wants_it() {
-    let mut site = Site::of("nvidia.com/gpu=5", queues(&["a: weight 1", "b: weight 1"]));
+    let mut cluster = TestCluster::new(queues(&["a: weight 1", "b: weight 1"])).with_node("nvidia.com/gpu=5");
     let gpus = |queue, count: u32| job(queue, &format!("nvidia.com/gpu={count}")).queue(queue);
-    site.send(Event::Unsynced(Channel::Nodes)).submit(gpus("a", 9)).submit(gpus("b", 9)).settle();
-    assert_eq!(site.entitled("nvidia.com/gpu"), "a=3 b=2");
-    site.submit(gpus("a", 2)).settle();
-    assert_eq!(site.entitled("nvidia.com/gpu"), "a=2 b=3");
+    cluster.send(Event::Unsynced(Channel::Nodes)).submit(gpus("a", 9)).submit(gpus("b", 9)).settle();
+    assert_eq!(cluster.entitled("nvidia.com/gpu"), "a=3 b=2");
+    cluster.submit(gpus("a", 2)).settle();
+    assert_eq!(cluster.entitled("nvidia.com/gpu"), "a=2 b=3");
 }
 
 #[test]
 fn a_gated_pod_is_no_demand() {
-    let mut site = Site::of("cpu=10", queues(&["a: weight 1", "b: weight 1"]));
-    site.submit(job("a", "cpu=20").queue("a"));
-    site.submit(job("b", "cpu=20").queue("b").spec(|spec| spec.gates.push("later".into()))).settle();
-    assert_eq!(site.entitled("cpu"), "a=10");
-    site.change("b", |job| job.spec(|spec| spec.gates.clear())).settle();
-    assert_eq!(site.entitled("cpu"), "a=5 b=5");
+    let mut cluster = TestCluster::new(queues(&["a: weight 1", "b: weight 1"])).with_node("cpu=10");
+    cluster.submit(job("a", "cpu=20").queue("a"));
+    cluster.submit(job("b", "cpu=20").queue("b").spec(|spec| spec.gates.push("later".into()))).settle();
+    assert_eq!(cluster.entitled("cpu"), "a=10");
+    cluster.edit_pod("b", |job| job.spec(|spec| spec.gates.clear())).settle();
+    assert_eq!(cluster.entitled("cpu"), "a=5 b=5");
 }
 
 #[test]
 fn a_queue_that_is_made_again_has_no_entitlement_from_its_former_life() {
-    let mut site = Site::of("cpu=10", queues(&["root: template guaranteed cpu=3"]));
-    site.submit(job("p", "cpu=1")).settle();
-    assert_eq!(site.entitled("cpu"), "default=3");
-    site.end("p").reload(queues(&[])).wait(1).submit(job("q", "cpu=1")).settle();
-    assert_eq!(site.entitled("cpu"), "");
+    let mut cluster = TestCluster::new(queues(&["root: template guaranteed cpu=3"])).with_node("cpu=10");
+    cluster.submit(job("p", "cpu=1")).settle();
+    assert_eq!(cluster.entitled("cpu"), "default=3");
+    cluster.delete("p").reload(queues(&[])).skip(1).submit(job("q", "cpu=1")).settle();
+    assert_eq!(cluster.entitled("cpu"), "");
 }

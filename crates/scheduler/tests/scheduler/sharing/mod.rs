@@ -6,19 +6,23 @@ mod declared;
 mod entitlements;
 mod fairness;
 mod limits;
-mod notation;
+
 mod order;
 mod partitions;
 mod placement;
 mod properties;
+mod random_changes;
 mod reasons;
 mod reload;
-mod site;
-mod upheaval;
-mod water;
+mod water_filling;
 
-use bayplan_framework::testing::node;
+use bayplan_framework::model::PreemptionPolicy;
+use bayplan_framework::testing::{node, pod};
 use bayplan_scheduler::{Channel, Event};
 
-use notation::{Job, job, partition, queues, rule};
-use site::Site;
+use crate::harness::{TestCluster, TestPod, partition, queues, rule, seeds};
+
+/// A pod that evicts nobody.
+fn job(name: &str, requests: &str) -> TestPod {
+    pod(name, requests).spec(|spec| spec.preemption_policy = PreemptionPolicy::Never).into()
+}

@@ -4,11 +4,11 @@ use bayplan_scheduler::{BareLabels, NameList, Settings, UserFilter};
 
 use super::*;
 
-fn p() -> Job {
+fn p() -> TestPod {
     job("p", "cpu=1").namespace("blue").user("ada.l:staff")
 }
 
-fn ruled(tree: &[&str], rules: &[&str]) -> Settings {
+fn with_rules(tree: &[&str], rules: &[&str]) -> Settings {
     let mut settings = queues(tree);
     settings.partitions[0].placement = rules.iter().copied().map(rule).collect();
     settings
@@ -16,13 +16,15 @@ fn ruled(tree: &[&str], rules: &[&str]) -> Settings {
 
 /// Checks the start of a refusal, or the whole of a path.
 #[track_caller]
-fn expect(settings: &Settings, job: Job, expected: &str) {
-    let mut site = Site::of("cpu=1", settings.clone());
-    site.tenant("blue", |own| own.tags = [("namespace.parentqueue", "root.teams")].into_iter().collect());
-    let (started, home) = (site.submit(job).settle(), site.home("p"));
-    match home.strip_prefix("QueueUnavailable: ") {
+fn expect(settings: &Settings, job: TestPod, expected: &str) {
+    let mut cluster = TestCluster::new(settings.clone()).with_node("cpu=1");
+    cluster.tenant("blue", |tenant| {
+        tenant.tags = [("namespace.parentqueue", "root.teams")].into_iter().collect();
+    });
+    let (started, queue) = (cluster.submit(job).settle().binds(), cluster.queue_of("p"));
+    match queue.strip_prefix("QueueUnavailable: ") {
         Some(cause) => assert!(started.is_empty() && cause.starts_with(expected), "{cause}"),
-        None => assert_eq!((started.as_str(), home.as_str()), ("p", expected)),
+        None => assert_eq!((started.as_str(), queue.as_str()), ("p", expected)),
     }
 }
 
@@ -61,7 +63,7 @@ fn each_rule_finds_its_name_and_its_parent() {
         (&["tag=absent+", "tag=namespace+"], p(), "root.blue"),
         (&["provided", "user", "fixed=teams", "fixed=x.y+"], p().queue("new"), "root.x.y"),
     ] {
-        expect(&ruled(&["teams.ml"], rules), job, expected);
+        expect(&with_rules(&["teams.ml"], rules), job, expected);
     }
 }
 
@@ -80,7 +82,7 @@ fn a_filter_passes_by_name_group_or_pattern_or_denies_the_same() {
         for (denies, is_on_parent) in [(false, false), (true, false), (false, true), (true, true)] {
             let mut filter = UserFilter::default();
             (filter.denies, filter.users, filter.groups) = (denies, users.clone(), groups.clone());
-            let mut settings = ruled(&["a.in", "out"], &["fixed=in under fixed=a", "fixed=out"]);
+            let mut settings = with_rules(&["a.in", "out"], &["fixed=in under fixed=a", "fixed=out"]);
             let first = &mut settings.partitions[0].placement[0];
             if is_on_parent { first.parent.as_mut().unwrap() } else { first }.filter = Some(filter);
             expect(&settings, p(), if is_listed == denies { "root.out" } else { "root.a.in" });
@@ -97,7 +99,7 @@ fn access_lists_on_a_path_add_up() {
     expect(&settings, p().queue("b").user("boss"), "root.b");
     expect(&settings, p().queue("a.x").user("eve"), "user eve may not submit to queue root.a.x");
     expect(&settings, p(), "user ada.l may not submit to queue root.blue");
-    expect(&ruled(&tree, &["provided", "fixed=open"]), p().queue("b"), "root.open");
+    expect(&with_rules(&tree, &["provided", "fixed=open"]), p().queue("b"), "root.open");
 }
 
 #[test]
@@ -106,39 +108,49 @@ fn allowed_namespaces_are_enforced_however_the_queue_is_named() {
     let tree = ["red: namespaces red", "red.q: namespaces red blue"];
     expect(&queues(&tree), p().queue("red.q"), SHUT);
     expect(&queues(&tree), p().queue("red.q").namespace("red"), "root.red.q");
-    expect(&ruled(&tree, &["fixed=red.q"]), p(), SHUT);
-    expect(&ruled(&tree, &["user+ under fixed=red"]), p(), SHUT);
+    expect(&with_rules(&tree, &["fixed=red.q"]), p(), SHUT);
+    expect(&with_rules(&tree, &["user+ under fixed=red"]), p(), SHUT);
 
-    let mut site = Site::of("cpu=9", queues(&tree));
-    site.declare("alias", Some("red"), "").declare("red", None, "");
-    site.tenant("blue", |own| own.queue = Some("red.q".into()))
+    let mut cluster = TestCluster::new(queues(&tree)).with_node("cpu=9");
+    cluster.declare_queue("alias", Some("red"), "").declare_queue("red", None, "");
+    cluster
+        .tenant("blue", |tenant| tenant.queue = Some("red.q".into()))
         .submit(job("by-default", "cpu=1").namespace("blue"));
-    site.submit(job("by-alias", "cpu=1").namespace("blue").queue("alias"));
-    site.submit(job("owner", "cpu=1").namespace("red").queue("red.q").app("x"));
-    assert_eq!(site.submit(job("by-id", "cpu=1").namespace("blue").app("x")).settle(), "owner");
+    cluster.submit(job("by-alias", "cpu=1").namespace("blue").queue("alias"));
+    cluster.submit(job("owner", "cpu=1").namespace("red").queue("red.q").application("x"));
+    assert_eq!(
+        cluster.submit(job("by-id", "cpu=1").namespace("blue").application("x")).settle().binds(),
+        "owner"
+    );
     for pod in ["by-default", "by-alias", "by-id"] {
-        assert!(site.why(pod).contains(SHUT), "{}", site.why(pod));
+        assert!(cluster.why(pod).contains(SHUT), "{}", cluster.why(pod));
     }
-    site.submit(job("bound", "cpu=1").namespace("blue").app("x").on("n")).settle();
-    assert_eq!(site.home("bound"), "root.@recovery@");
+    cluster.submit(job("bound", "cpu=1").namespace("blue").application("x").on("n")).settle();
+    assert_eq!(cluster.queue_of("bound"), "root.@recovery@");
 }
 
 #[test]
 fn the_first_pod_of_an_application_fixes_the_queue_and_the_user() {
-    let mut site = Site::of("cpu=9", queues(&["a: submit ada; user ada cpu=2", "b"]));
-    site.submit(job("driver", "cpu=1").app("x").queue("a").user("ada"));
-    assert_eq!(site.many(2, &job("e", "cpu=1").app("x").queue("b").user("robot")).settle(), "driver e0");
-    assert_eq!(site.home("e1"), "root.a");
-    site.submit(job("outsider", "cpu=0").app("x").namespace("other").user("eve")).settle();
-    assert!(site.why("outsider").contains("user eve may not submit"), "{}", site.why("outsider"));
+    let mut cluster = TestCluster::new(queues(&["a: submit ada; user ada cpu=2", "b"])).with_node("cpu=9");
+    cluster.submit(job("driver", "cpu=1").application("x").queue("a").user("ada"));
+    assert_eq!(
+        cluster.submit_many(2, &job("e", "cpu=1").application("x").queue("b").user("robot")).settle().binds(),
+        "driver e0"
+    );
+    assert_eq!(cluster.queue_of("e1"), "root.a");
+    cluster.submit(job("outsider", "cpu=0").application("x").namespace("other").user("eve")).settle();
+    assert!(cluster.why("outsider").contains("user eve may not submit"), "{}", cluster.why("outsider"));
 }
 
 #[test]
 fn a_pod_that_another_application_of_its_id_kept_out_runs_once_that_is_gone() {
-    let mut site = Site::of("cpu=9", queues(&["red: namespaces red", "blue"]));
-    site.submit(job("first", "cpu=1").namespace("red").app("x"));
-    assert_eq!(site.submit(job("second", "cpu=1").namespace("blue").app("x")).settle(), "first");
-    assert_eq!(site.end("first").settle(), "second");
+    let mut cluster = TestCluster::new(queues(&["red: namespaces red", "blue"])).with_node("cpu=9");
+    cluster.submit(job("first", "cpu=1").namespace("red").application("x"));
+    assert_eq!(
+        cluster.submit(job("second", "cpu=1").namespace("blue").application("x")).settle().binds(),
+        "first"
+    );
+    assert_eq!(cluster.delete("first").settle().binds(), "second");
 }
 
 #[test]
@@ -149,13 +161,13 @@ fn the_nearest_template_shapes_leaves_made_on_demand_and_no_others() {
         "teams: parent; template max cpu=2; template weight 1",
         "plain: parent",
     ];
-    let mut site = Site::of("cpu=99", ruled(&tree, &["provided+"]));
+    let mut cluster = TestCluster::new(with_rules(&tree, &["provided+"])).with_node("cpu=99");
     for queue in ["own", "new", "plain.new", "teams.deep.new"] {
-        site.many(3, &job(queue, "cpu=1").queue(&format!("root.{queue}")));
+        cluster.submit_many(3, &job(queue, "cpu=1").queue(&format!("root.{queue}")));
     }
-    site.settle();
-    assert_eq!(site.running(), "new=1 own=3 plain=1 plain.new=1 teams=2 teams.deep=2 teams.deep.new=2");
-    assert_eq!(site.entitled("cpu"), "teams.deep.new=2");
+    cluster.settle();
+    assert_eq!(cluster.allocated(), "new=1 own=3 plain=1 plain.new=1 teams=2 teams.deep=2 teams.deep.new=2");
+    assert_eq!(cluster.entitled("cpu"), "teams.deep.new=2");
 }
 
 #[test]
@@ -174,39 +186,49 @@ fn a_template_keeps_out_the_pod_that_would_make_the_queue_too() {
 fn a_queue_made_on_demand_goes_with_its_last_application_and_frees_its_path() {
     let mut settings = queues(&[]);
     settings.partitions[0].placement = vec![rule("provided+")];
-    let mut site = Site::of("cpu=9", settings);
+    let mut cluster = TestCluster::new(settings).with_node("cpu=9");
     assert_eq!(
-        site.submit(job("leaf", "cpu=1").queue("a")).submit(job("below", "cpu=1").queue("root.a.b")).settle(),
+        cluster
+            .submit(job("leaf", "cpu=1").queue("a"))
+            .submit(job("below", "cpu=1").queue("root.a.b"))
+            .settle()
+            .binds(),
         "leaf"
     );
-    assert_eq!(site.end("leaf").settle(), "below");
-    site.end("below").wait(29).settle();
-    assert_eq!(site.states(), "a=Active a.b=Active");
-    site.wait(1).settle();
-    assert_eq!(site.states(), "");
+    assert_eq!(cluster.delete("leaf").settle().binds(), "below");
+    cluster.delete("below").skip(29).settle();
+    assert_eq!(cluster.queue_states(), "a=Active a.b=Active");
+    cluster.skip(1).settle();
+    assert_eq!(cluster.queue_states(), "");
 }
 
 #[test]
 fn a_waiting_pod_follows_its_label_and_its_namespaces_default() {
-    let mut site = Site::of("cpu=9", queues(&["full: max cpu=0", "free"]));
-    site.tenant("default", |own| own.queue = Some("full".into()));
-    assert_eq!(site.submit(job("named", "cpu=1").queue("full")).submit(job("plain", "cpu=1")).settle(), "");
-    assert_eq!(site.tenant("default", |own| own.queue = Some("free".into())).settle(), "plain");
-    assert_eq!(site.change("named", |job| job.queue("free")).settle(), "named");
+    let mut cluster = TestCluster::new(queues(&["full: max cpu=0", "free"])).with_node("cpu=9");
+    cluster.tenant("default", |tenant| tenant.queue = Some("full".into()));
+    assert_eq!(
+        cluster.submit(job("named", "cpu=1").queue("full")).submit(job("plain", "cpu=1")).settle().binds(),
+        ""
+    );
+    assert_eq!(
+        cluster.tenant("default", |tenant| tenant.queue = Some("free".into())).settle().binds(),
+        "plain"
+    );
+    assert_eq!(cluster.edit_pod("named", |job| job.queue("free")).settle().binds(), "named");
 }
 
 #[test]
 fn bare_labels_count_only_while_the_settings_say_so() {
     let (mut labelled, mut labels) = (p(), BareLabels::default());
     (labels.queue, labels.application) = (Some("ml".into()), Some("train".into()));
-    labelled.0.bare_labels = Some(labels.into());
-    let mut site = Site::of("cpu=0", queues(&["ml"]));
-    site.submit(labelled).settle();
-    for (counts, home) in [(false, "root.blue"), (true, "root.ml"), (false, "root.blue")] {
-        let mut settings = site.settings.clone();
+    labelled.submission.bare_labels = Some(labels.into());
+    let mut cluster = TestCluster::new(queues(&["ml"])).with_node("cpu=0");
+    cluster.submit(labelled).settle();
+    for (counts, queue) in [(false, "root.blue"), (true, "root.ml"), (false, "root.blue")] {
+        let mut settings = cluster.settings().clone();
         settings.bare_labels = counts;
-        site.reload(settings).settle();
-        assert_eq!(site.home("p"), home);
-        assert_eq!(site.homes()["p"].1.id().as_str() == "train", counts);
+        cluster.reload(settings).settle();
+        assert_eq!(cluster.queue_of("p"), queue);
+        assert_eq!(cluster.applications()["p"].1.id().as_str() == "train", counts);
     }
 }

@@ -6,7 +6,6 @@ use bayplan_framework::testing::Generator;
 use bayplan_objects::{QueuePath, QueueReport};
 use bayplan_resources::ResourceName;
 
-use super::properties::seeds;
 use super::*;
 
 const GPU: &str = "nvidia.com/gpu";
@@ -40,15 +39,15 @@ fn grow(
     }
 }
 
-struct Plain {
+struct Reference {
     tree: Vec<QueueReport>,
     demands: BTreeMap<QueuePath, f64>,
     gpu: ResourceName,
 }
 
-impl Plain {
+impl Reference {
     fn children(&self, parent: &QueueReport) -> Vec<&QueueReport> {
-        self.tree.iter().filter(|own| own.path.parent().as_ref() == Some(&parent.path)).collect()
+        self.tree.iter().filter(|queue| queue.path.parent().as_ref() == Some(&parent.path)).collect()
     }
 
     fn capped(&self, queue: &QueueReport, units: f64) -> f64 {
@@ -60,15 +59,16 @@ impl Plain {
         self.capped(queue, below + self.demands.get(&queue.path).unwrap_or(&0.0))
     }
 
-    /// Raises the water until the supply is gone. Whole units are handed out, so each may be off by less than one.
+    /// Raises a common level until the supply is gone. Whole units are handed out, so each may be off by less than one.
     fn check(&self, parent: &QueueReport, supply: f64, context: &str) {
         let children = self.children(parent);
-        let guaranteed = |own: &QueueReport| gpus(Some(own.settings.guaranteed.get(&self.gpu))).unwrap();
-        let weight = |own: &QueueReport| f64::from(own.settings.weight.unwrap_or(0));
-        let wants: Vec<_> = children.iter().map(|own| self.want(own)).collect();
+        let guaranteed = |child: &QueueReport| gpus(Some(child.settings.guaranteed.get(&self.gpu))).unwrap();
+        let weight = |child: &QueueReport| f64::from(child.settings.weight.unwrap_or(0));
+        let wants: Vec<_> = children.iter().map(|child| self.want(child)).collect();
         let parts = |level: f64| {
             let each = children.iter().zip(&wants);
-            each.map(|(own, want)| (weight(own) * level).max(guaranteed(own)).min(*want)).collect::<Vec<_>>()
+            each.map(|(child, want)| (weight(child) * level).max(guaranteed(child)).min(*want))
+                .collect::<Vec<_>>()
         };
         let (mut low, mut high) = (0.0, 1e6);
         for _ in 0..60 {
@@ -77,53 +77,64 @@ impl Plain {
         }
         let parts = parts(low);
         let spare = (supply - parts.iter().sum::<f64>()).round().max(0.0);
-        for (own, part) in children.into_iter().zip(parts) {
+        for (child, part) in children.into_iter().zip(parts) {
             let (entitled, exact) =
-                (gpus(own.entitled.get(&self.gpu)).unwrap_or(0.0), part.max(guaranteed(own)));
-            assert!((entitled - exact).abs() < 0.999, "{context}: {} has {entitled}, not {exact}", own.path);
-            let borrowable = self.capped(own, (part + spare).max(guaranteed(own)));
-            self.check(own, if weight(own) > 0.0 { entitled } else { borrowable }, context);
+                (gpus(child.entitled.get(&self.gpu)).unwrap_or(0.0), part.max(guaranteed(child)));
+            assert!(
+                (entitled - exact).abs() < 0.999,
+                "{context}: {} has {entitled}, not {exact}",
+                child.path
+            );
+            let borrowable = self.capped(child, (part + spare).max(guaranteed(child)));
+            self.check(child, if weight(child) > 0.0 { entitled } else { borrowable }, context);
         }
     }
 }
 
 /// Returns the number of queues.
-fn holds(seed: u64, width: usize) -> usize {
+fn check_seed(seed: u64, width: usize) -> usize {
     let (mut random, mut tree, mut leaves) = (Generator::new(seed), Vec::new(), Vec::new());
     grow(&mut random, "root", width, &mut tree, &mut leaves);
-    let mut site = Site::new(queues(&tree.iter().map(String::as_str).collect::<Vec<_>>()));
+    let mut cluster = TestCluster::new(queues(&tree.iter().map(String::as_str).collect::<Vec<_>>()));
     // Nothing is placed, so all demand stays as it was asked for.
-    site.send(Event::Unsynced(Channel::Nodes));
+    cluster.send(Event::Unsynced(Channel::Nodes));
     let (mut demands, mut supply) = (BTreeMap::new(), 0);
     for step in 0..25 {
         if step % 8 == 0 {
             supply = random.below(6 * leaves.len()) as u128;
-            site.node(node("n", &format!("{GPU}={supply}")));
+            cluster.node(node("n", &format!("{GPU}={supply}")));
         }
         for _ in 0..if step == 0 { leaves.len() } else { 1 } {
             let (leaf, most) = (random.pick(&leaves), random.pick(&[6, 40]));
             let units = random.below(most) as u128;
-            site.submit(job(&leaf, &format!("{GPU}={units}")).queue(&leaf));
+            cluster.submit(job(&leaf, &format!("{GPU}={units}")).queue(&leaf));
             demands.insert(leaf.parse().unwrap(), gpus(Some(units)).unwrap());
         }
         // A small tree is right at once, and a large one after its lag.
-        site.wait(u64::from(tree.len() > 32)).settle();
-        let plain =
-            Plain { tree: site.tree("default"), demands: demands.clone(), gpu: ResourceName::new(GPU) };
-        plain.check(&plain.tree[0], gpus(Some(supply)).unwrap(), &format!("seed {seed}, step {step}"));
+        cluster.skip(u64::from(tree.len() > 32)).settle();
+        let reference = Reference {
+            tree: cluster.queue_tree("default"),
+            demands: demands.clone(),
+            gpu: ResourceName::new(GPU),
+        };
+        reference.check(
+            &reference.tree[0],
+            gpus(Some(supply)).unwrap(),
+            &format!("seed {seed}, step {step}"),
+        );
     }
-    let mut fresh = site.restart();
-    fresh.send(Event::Unsynced(Channel::Nodes)).wait(1).settle();
-    assert_eq!(site.entitled(GPU), fresh.entitled(GPU), "seed {seed}");
+    let mut fresh = cluster.restarted();
+    fresh.send(Event::Unsynced(Channel::Nodes)).skip(1).settle();
+    assert_eq!(cluster.entitled(GPU), fresh.entitled(GPU), "seed {seed}");
     tree.len()
 }
 
 #[test]
 fn entitlements_are_water_filled_at_every_level() {
-    assert!(seeds(30).map(|seed| holds(seed, 3)).min().unwrap() <= 32);
+    assert!(seeds(30).map(|seed| check_seed(seed, 3)).min().unwrap() <= 32);
 }
 
 #[test]
-fn and_in_a_large_tree_once_its_lag_has_passed() {
-    assert!(seeds(3).map(|seed| holds(seed, 24)).max().unwrap() > 32);
+fn entitlements_are_water_filled_in_a_large_tree_once_its_lag_has_passed() {
+    assert!(seeds(3).map(|seed| check_seed(seed, 24)).max().unwrap() > 32);
 }
