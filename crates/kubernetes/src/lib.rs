@@ -34,9 +34,9 @@ pub mod wire;
 #[doc(hidden)]
 pub mod writes;
 
-#[doc(hidden)]
-pub use convert::VOCABULARY;
 pub use convert::{Convert, Converted, Converter, InvalidField};
+#[doc(hidden)]
+pub use convert::{VOCABULARY, reads_annotation};
 #[doc(hidden)]
 pub use devices::devices_of;
 pub use plugins::register;

@@ -14,6 +14,7 @@ mod obstacles;
 mod pod;
 mod priority;
 mod selector;
+mod shared_devices;
 mod size;
 mod storage;
 mod submission;
@@ -31,7 +32,8 @@ use serde_json::Value;
 pub use self::findings::InvalidField;
 use self::findings::{Field, Findings};
 use self::gang::Specs;
-pub use self::vocabulary::VOCABULARY;
+use self::key::Key;
+pub use self::vocabulary::{VOCABULARY, reads_annotation};
 use crate::devices::Selectors;
 use crate::wire::{self, Meta, Resource, Text, TextMap};
 
@@ -146,6 +148,16 @@ impl Conversion<'_> {
 
     fn names(&self, texts: &[Text]) -> Vec<Name> {
         texts.iter().map(|text| self.name(text)).collect()
+    }
+
+    /// Whether an enabled plugin reads `key`, and so answers for it.
+    fn is_extracted(&self, key: Key) -> bool {
+        self.extractors.iter().any(|extractor| match (extractor.source(), key) {
+            (Source::Label(read), Key::Label(name)) | (Source::Annotation(read), Key::Annotation(name)) => {
+                *read == name
+            }
+            _ => false,
+        })
     }
 
     fn extract(&mut self, meta: &Meta) -> Extracted {

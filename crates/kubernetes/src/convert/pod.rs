@@ -10,7 +10,7 @@ use bayplan_scheduler::{Event, Submission};
 
 use super::findings::Field;
 use super::gang::is_placeholder;
-use super::{Conversion, Converter, obstacles, sealed};
+use super::{Conversion, Converter, sealed};
 use crate::wire::{self, Meta, TolerationOperator};
 
 impl sealed::Convert for wire::Pod {
@@ -22,13 +22,16 @@ impl sealed::Convert for wire::Pod {
             return conversion.ended_member(self).unwrap_or_else(|| Self::removal(&self.metadata));
         }
         let mut submission = Submission::new(Arc::new(conversion.pod(self)));
-        conversion.attribute(&mut submission, &self.metadata);
+        conversion.attribute(&mut submission, self);
         conversion.tenure(&mut submission, self);
         submission.is_placeholder = is_placeholder(&self.metadata);
         submission.gang = conversion.membership(self);
         if self.node().is_none() {
-            let obstacle = conversion.findings.obstacle.take().or_else(|| obstacles::find(self));
+            let obstacle = conversion.findings.obstacle.take().or_else(|| conversion.obstacle(self));
             submission.obstacle = obstacle.map(|obstacle| conversion.name(&obstacle));
+            let obstacle = conversion.shared_device(&self.metadata, submission.pod.shape.requests.actual());
+            submission.obstacle_without_extender =
+                obstacle.map(|obstacle| Box::new(conversion.name(&obstacle)));
         }
         Event::Pod(submission)
     }

@@ -4,24 +4,67 @@ use std::sync::Arc;
 
 use bayplan_framework::model::Name;
 use bayplan_objects::{User, UserName};
-use bayplan_scheduler::{Charge, PartitionSettings, Submission};
+use bayplan_scheduler::{BareLabels, Charge, PartitionSettings, Submission};
 use serde::Deserialize;
 
 use super::Conversion;
+use super::key::Key;
 use super::vocabulary::{
-    APPLICATION, CHARGED_PARTITION, CHARGED_QUEUE, PARTITION, QUEUE_SOURCES, USER, YUNIKORN_ID_SOURCES,
+    APPLICATION, BARE_ID, BARE_QUEUE, CHARGED_PARTITION, CHARGED_QUEUE, PARTITION, QUEUE, SPARK_ID, USER,
+    VOLCANO_GROUP, VOLCANO_QUEUE, YUNIKORN_ID, YUNIKORN_QUEUE,
 };
-use crate::wire::{Meta, Text, null_as_default};
+use crate::wire::{self, Meta, Text, null_as_default};
 
 /// An id that ends in this stands for one application for each pod.
 const UNIQUE_SUFFIX: &str = "-uniqueautogen";
 const LONGEST_LABEL_VALUE: usize = 63;
+const YUNIKORN_PREFIXES: [&str; 2] = ["yunikorn.apache.org/", "internal.yunikorn.apache.org/"];
+
+/// The system that a pod was written for. It decides which of YuniKorn's keys name its queue and application.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Addressee {
+    /// None do.
+    Volcano,
+    /// All do.
+    YuniKorn,
+    /// The bare labels do not, since applications have labels called `queue` for their own ends.
+    Unknown,
+}
+
+impl Addressee {
+    fn of(pod: &wire::Pod) -> Self {
+        let (meta, scheduler) = (&pod.metadata, &pod.spec.scheduler_name);
+        let is_yunikorns = |key: &Text| YUNIKORN_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
+        let mut keys = meta.labels.iter().chain(meta.annotations.iter()).map(|(key, _)| key);
+        if scheduler == "volcano" || VOLCANO_GROUP.of(meta).is_some() {
+            Self::Volcano
+        } else if scheduler == "yunikorn" || keys.any(is_yunikorns) {
+            Self::YuniKorn
+        } else {
+            Self::Unknown
+        }
+    }
+
+    /// The value of the first of `prefixed`, else of `bare`, as far as they count.
+    fn read<'a>(self, prefixed: &[Key], bare: Key, meta: &'a Meta) -> Option<&'a str> {
+        let prefixed = Key::first(prefixed, meta).filter(|_| self != Self::Volcano).map(|(_, value)| value);
+        prefixed.or_else(|| bare.of(meta).filter(|_| self == Self::YuniKorn))
+    }
+}
 
 impl Conversion<'_> {
-    pub(super) fn attribute(&self, submission: &mut Submission, meta: &Meta) {
-        submission.queue = QUEUE_SOURCES.iter().find_map(|key| key.of(meta)).map(|queue| self.name(queue));
+    pub(super) fn attribute(&self, submission: &mut Submission, pod: &wire::Pod) {
+        let (meta, addressee) = (&pod.metadata, Addressee::of(pod));
+        submission.queue = self.named_queue(meta, addressee);
+        submission.application = self.application(meta, addressee);
+        // The settings may say that every pod is YuniKorn's. The loop applies that, so that a reload reads no pod again.
+        if addressee == Addressee::Unknown && Key::first(&[BARE_QUEUE, BARE_ID], meta).is_some() {
+            let mut labels = BareLabels::default();
+            labels.queue = self.named_queue(meta, Addressee::YuniKorn);
+            labels.application = self.application(meta, Addressee::YuniKorn);
+            submission.bare_labels = Some(Arc::new(labels));
+        }
         submission.partition = PARTITION.of(meta).map(|partition| self.name(partition));
-        submission.application = self.application(meta);
         submission.workload = meta.workload().map(|(_, name)| self.name(name));
         submission.owner_pod =
             meta.owner_pod().filter(|owner| !owner.uid.is_empty()).map(|owner| owner.uid.as_str().into());
@@ -29,11 +72,18 @@ impl Conversion<'_> {
         submission.charge = self.charge(meta);
     }
 
-    pub(super) fn application(&self, meta: &Meta) -> Option<Name> {
+    fn named_queue(&self, meta: &Meta, addressee: Addressee) -> Option<Name> {
+        let queue = QUEUE.of(meta).or_else(|| addressee.read(YUNIKORN_QUEUE, BARE_QUEUE, meta));
+        queue.or_else(|| VOLCANO_QUEUE.of(meta)).map(|queue| self.name(queue))
+    }
+
+    pub(super) fn application(&self, meta: &Meta, addressee: Addressee) -> Option<Name> {
         if let Some(id) = APPLICATION.of(meta) {
             return Some(self.name(id));
         }
-        let id = YUNIKORN_ID_SOURCES.iter().find_map(|key| key.of(meta))?;
+        // An id would take a group's pods to the queue of another group that has it too.
+        let spark = || SPARK_ID.of(meta).filter(|_| addressee != Addressee::Volcano);
+        let id = addressee.read(YUNIKORN_ID, BARE_ID, meta).or_else(spark)?;
         match id.strip_suffix(UNIQUE_SUFFIX) {
             Some(stem) => Some(format!("{stem}-{}", meta.uid).into()),
             None => (!is_generated(id, &meta.namespace)).then(|| self.name(id)),

@@ -10,7 +10,8 @@ use super::findings::Field;
 use super::key::Key;
 use super::key::Malformed;
 use super::vocabulary::{
-    EVICTABLE_BACKFILL, MAX_RUNTIME, PREEMPTABLE, VOLCANO_PREEMPTABLE, YUNIKORN_PREEMPTABLE,
+    EVICTABLE_BACKFILL, KAI_PREEMPTIBILITY, KOORDINATOR_PREEMPTIBLE, MAX_RUNTIME, PREEMPTABLE,
+    VOLCANO_PREEMPTABLE, YUNIKORN_PREEMPTABLE,
 };
 use crate::wire::{self, Meta};
 
@@ -41,15 +42,18 @@ fn max_runtime(meta: &Meta) -> Result<Option<Duration>, Malformed> {
     runtime.map(|runtime| Some(runtime.unsigned_abs())).ok_or_else(|| MAX_RUNTIME.expected(wanted, text))
 }
 
-/// Of several answers the most guarded holds, except that Bayplan's own overrules Volcano's and YuniKorn's.
+/// Of several answers the most guarded holds, except that Bayplan's own overrules those of other systems.
 fn consent(meta: &Meta) -> Result<Consent, Malformed> {
     let willing =
         if switch(EVICTABLE_BACKFILL, meta)? == Some(true) { Consent::Eager } else { Consent::Silent };
-    let refuses_volcano =
-        || Key::first(VOLCANO_PREEMPTABLE, meta).is_some_and(|(_, text)| flag(text) != Some(true));
+    let refuses_another = || {
+        Key::first(VOLCANO_PREEMPTABLE, meta).is_some_and(|(_, text)| flag(text) != Some(true))
+            || KAI_PREEMPTIBILITY.of(meta).is_some_and(|text| text.eq_ignore_ascii_case("non-preemptible"))
+            || KOORDINATOR_PREEMPTIBLE.of(meta) == Some("false")
+    };
     Ok(match switch(PREEMPTABLE, meta)? {
         Some(false) => Consent::Refused,
-        None if refuses_volcano() => Consent::Refused,
+        None if refuses_another() => Consent::Refused,
         None if YUNIKORN_PREEMPTABLE.of(meta) == Some("false") => Consent::Reluctant,
         Some(true) | None => willing,
     })
@@ -60,7 +64,7 @@ fn switch(key: Key, meta: &Meta) -> Result<Option<bool>, Malformed> {
 }
 
 /// The spellings that Go takes.
-fn flag(text: &str) -> Option<bool> {
+pub(super) fn flag(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
         "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),

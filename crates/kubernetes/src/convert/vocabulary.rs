@@ -24,25 +24,30 @@ macro_rules! vocabulary {
 vocabulary! {
     "On a pod: where it is charged" {
         /// Its queue
-        QUEUE_SOURCES = [
-            Label("bayplan.io/queue"),
+        QUEUE = (Label("bayplan.io/queue"));
+        /// Else that queue, [unless the pod is Volcano's](#whose-keys-count)
+        YUNIKORN_QUEUE = [
             Label("yunikorn.apache.org/queue"),
             Annotation("yunikorn.apache.org/queue"),
-            Label("queue"),
-            Annotation("scheduling.volcano.sh/queue-name"),
         ];
+        /// Else that queue, [if the pod is YuniKorn's](#whose-keys-count)
+        BARE_QUEUE = (Label("queue"));
+        /// Else that queue
+        VOLCANO_QUEUE = (Annotation("scheduling.volcano.sh/queue-name"));
         /// Its partition
         PARTITION = (Label("bayplan.io/partition"));
         /// The id of its application
         APPLICATION = (Label("bayplan.io/application"));
-        /// Else that id. YuniKorn's suffix `-uniqueautogen` makes one for each pod, and its
-        /// `yunikorn-NAMESPACE-autogen` counts as none
-        YUNIKORN_ID_SOURCES = [
+        /// Else that id, unless the pod is Volcano's. YuniKorn's suffix `-uniqueautogen` makes one for each pod, and
+        /// its `yunikorn-NAMESPACE-autogen` counts as none
+        YUNIKORN_ID = [
             Label("yunikorn.apache.org/app-id"),
             Annotation("yunikorn.apache.org/app-id"),
-            Label("applicationId"),
-            Label("spark-app-selector"),
         ];
+        /// Else that id, if the pod is YuniKorn's
+        BARE_ID = (Label("applicationId"));
+        /// Else that id, unless the pod is Volcano's
+        SPARK_ID = (Label("spark-app-selector"));
         /// Its user and groups, as in `{"user": "ada", "groups": ["staff"]}`; else `nobody`. Only an admission
         /// policy can keep it honest
         USER = (Annotation("yunikorn.apache.org/user.info"));
@@ -74,8 +79,6 @@ vocabulary! {
             Annotation("kueue.x-k8s.io/podset-preferred-topology"),
             Annotation("kai.scheduler/topology-preferred-placement"),
         ];
-        /// Not supported: the pod waits, and says so
-        KAI_SEGMENTS = (Annotation("kai.scheduler/segment-topology-required-placement"));
         /// Its `PodGroup` of Volcano's
         VOLCANO_GROUP = (Annotation("scheduling.k8s.io/group-name"));
         /// Its role in that
@@ -84,15 +87,35 @@ vocabulary! {
             Label("volcano.sh/task-spec"),
         ];
         /// With no group, the minimum among the pods of its controller
-        VOLCANO_MIN_MEMBER = (Annotation("scheduling.volcano.sh/group-min-member"));
-        /// Its `PodGroup` of coscheduling's
+        MIN_SIBLINGS = [
+            Annotation("scheduling.volcano.sh/group-min-member"),
+            Annotation("kai.scheduler/batch-min-member"),
+        ];
+        /// Its `PodGroup` of coscheduling's, or its gang of Koordinator's
         COSCHEDULING_GROUP = [
             Label("scheduling.x-k8s.io/pod-group"),
             Label("pod-group.scheduling.sigs.k8s.io"),
             Label("pod-group.scheduling.sigs.k8s.io/name"),
+            Annotation("gang.scheduling.koordinator.sh/name"),
         ];
         /// That group's minimum, in place of a `PodGroup`
-        COSCHEDULING_MIN_AVAILABLE = (Label("pod-group.scheduling.sigs.k8s.io/min-available"));
+        COSCHEDULING_MIN_AVAILABLE = [
+            Label("pod-group.scheduling.sigs.k8s.io/min-available"),
+            Annotation("gang.scheduling.koordinator.sh/min-available"),
+        ];
+        /// Its group of Kueue's
+        KUEUE_GROUP = [
+            Label("kueue.x-k8s.io/pod-group-name"),
+            Annotation("kueue.x-k8s.io/pod-group-name"),
+        ];
+        /// That group's size, and so its minimum
+        KUEUE_TOTAL_COUNT = (Annotation("kueue.x-k8s.io/pod-group-total-count"));
+        /// With `true`, that group is no gang, since its pods may be created one after another
+        KUEUE_FAST_ADMISSION = (Annotation("kueue.x-k8s.io/pod-group-fast-admission"));
+        /// Nor is it with this, which Kueue puts on the pods of a StatefulSet or LeaderWorkerSet
+        KUEUE_PARENT = (Annotation("kueue.x-k8s.io/pod-suspending-parent"));
+        /// Kueue has admitted it and selected its nodes, so its slices, and the topology of its group, are left to Kueue
+        KUEUE_WORKLOAD = (Annotation("kueue.x-k8s.io/workload"));
         /// Its application's task groups
         GROUPS = (Annotation("yunikorn.apache.org/task-groups"));
         /// Its own among them
@@ -118,8 +141,68 @@ vocabulary! {
             Annotation("volcano.sh/preemptable"),
             Label("volcano.sh/preemptable"),
         ];
+        /// Or the same, with `non-preemptible`
+        KAI_PREEMPTIBILITY = (Label("kai.scheduler/preemptibility"));
+        /// Or the same, with `false`
+        KOORDINATOR_PREEMPTIBLE = (Label("quota.scheduling.koordinator.sh/preemptible"));
         /// Else, with `false`, other victims are taken first
         YUNIKORN_PREEMPTABLE = (Annotation("yunikorn.apache.org/allow-preemption"));
+    }
+    "On a pod: what makes it wait as `Unsupported`" {
+        /// Part of a GPU, in KAI and Run:ai, on a pod that requests no `nvidia.com/gpu`
+        GPU_FRACTION = [
+            Annotation("gpu-fraction"),
+            Annotation("gpu-memory"),
+        ];
+        /// A choice among a node's GPUs, in HAMi, on a pod that requests `nvidia.com/gpu`
+        HAMI_GPU_CHOICE = [
+            Annotation("nvidia.com/use-gputype"),
+            Annotation("nvidia.com/nouse-gputype"),
+            Annotation("nvidia.com/use-gpuuuid"),
+            Annotation("nvidia.com/nouse-gpuuuid"),
+        ];
+        /// Likewise, with `true`
+        HAMI_NUMA_BIND = (Annotation("nvidia.com/numa-bind"));
+        /// A `PodGroup` of KAI's, on a pod that states no gang in another way
+        KAI_GROUP = [
+            Annotation("pod-group-name"),
+            Label("kai.scheduler/subgroup-name"),
+        ];
+        /// A domain for each segment of a gang
+        KAI_SEGMENTS = (Annotation("kai.scheduler/segment-topology-required-placement"));
+        /// A node pool other than `default`
+        KAI_NODE_POOL = (Label("kai.scheduler/node-pool"));
+        /// A domain for each slice of a gang, unless Kueue has admitted the pod
+        KUEUE_SLICES = [
+            Annotation("kueue.x-k8s.io/podset-slice-required-topology"),
+            Annotation("kueue.x-k8s.io/podset-slice-required-topology-constraints"),
+        ];
+        /// One `HyperNode`, with any value but `soft`
+        VOLCANO_TOPOLOGY_MODE = (Annotation("volcano.sh/network-topology-mode"));
+        /// The same, if no mode is given
+        VOLCANO_HIGHEST_TIER = (Annotation("volcano.sh/network-topology-highest-tier"));
+        /// NUMA alignment, with `restricted` or `single-numa-node`
+        VOLCANO_NUMA_POLICY = (Annotation("volcano.sh/numa-topology-policy"));
+        /// NUMA alignment, with the policy `Restricted` or `SingleNUMANode`
+        KOORDINATOR_NUMA = (Annotation("scheduling.koordinator.sh/numa-topology-spec"));
+        /// Pinned CPUs, with a `requiredCPUBindPolicy`
+        KOORDINATOR_CPUS = (Annotation("scheduling.koordinator.sh/resource-spec"));
+        /// A choice among a node's devices, with a selector, a required scope, an exclusive policy or `Restricted`
+        KOORDINATOR_DEVICES = [
+            Annotation("scheduling.koordinator.sh/device-allocate-hint"),
+            Annotation("scheduling.koordinator.sh/device-joint-allocate"),
+            Annotation("scheduling.koordinator.sh/gpu-partition-spec"),
+        ];
+        /// Room in a `Reservation`
+        KOORDINATOR_RESERVATION = (Annotation("scheduling.koordinator.sh/reservation-affinity"));
+        /// Several gangs that start together. It counts on coscheduling's `PodGroup` too
+        KOORDINATOR_GANG_GROUP = (Annotation("gang.scheduling.koordinator.sh/groups"));
+        /// One network domain, with `MustGather`. It counts on that `PodGroup` too
+        KOORDINATOR_TOPOLOGY = (Annotation("gang.scheduling.koordinator.sh/network-topology-spec"));
+    }
+    "On a Volcano `Queue`" {
+        /// Limits for each node group. Its pods wait as `Unsupported`
+        NODE_GROUP_LIMITS = (Annotation("volcano.sh/nodegroup-resource-limits"));
     }
     "On a namespace" {
         /// The queue of its pods that name none
@@ -139,4 +222,11 @@ vocabulary! {
         /// The tag `namespace.parentqueue`, for placement rules
         PARENT_QUEUE = (Annotation("yunikorn.apache.org/parentqueue"));
     }
+}
+
+/// Whether the annotation `name` is among [those that are read](VOCABULARY).
+#[doc(hidden)]
+pub fn reads_annotation(name: &str) -> bool {
+    let mut keys = VOCABULARY.iter().flat_map(|(_, rows)| *rows).flat_map(|(_, keys)| *keys);
+    keys.any(|key| matches!(key, Annotation(known) if *known == name))
 }

@@ -143,7 +143,7 @@ pub use values::Text;
 #[doc(hidden)]
 pub use values::{Map, Parsed, Quantities, TextMap, Time, null_as_default};
 #[doc(hidden)]
-pub use volcano::{DequeueStrategy, Guarantee, Queue, QueueSpec, QueueState, QueueStatus};
+pub use volcano::{Guarantee, NodeGroups, Queue, QueueAffinity, QueueSpec, QueueState, QueueStatus};
 
 /// An enumerated string.
 #[doc(hidden)]

@@ -19,7 +19,19 @@ lenient_structs! {
         guarantee: Guarantee,
         priority: i64,
         reclaimable: Option<bool>,
-        dequeue_strategy: DequeueStrategy,
+        affinity: QueueAffinity,
+    }
+
+    /// The node groups that a queue's pods keep to, and keep off.
+    struct QueueAffinity {
+        node_group_affinity: NodeGroups,
+        node_group_anti_affinity: NodeGroups,
+    }
+
+    /// Values of the node label `volcano.sh/nodegroup-name`.
+    struct NodeGroups {
+        required_during_scheduling_ignored_during_execution: Vec<Text>,
+        preferred_during_scheduling_ignored_during_execution: Vec<Text>,
     }
 
     /// The least that a queue is entitled to.
@@ -35,12 +47,6 @@ lenient_structs! {
 }
 
 open_enums! {
-    /// Whether a job that cannot run holds up those behind it.
-    enum DequeueStrategy {
-        Fifo = "fifo",
-        Traverse = "traverse",
-    }
-
     /// Whether a queue takes work.
     enum QueueState {
         Open = "Open",

@@ -15,6 +15,9 @@ const ROLES: &str = "bayplan.io/min-role-members";
 const BY: &str = "bayplan.io/gang-by";
 const REQUIRED: &str = "bayplan.io/topology-required";
 const PREFERRED: &str = "bayplan.io/topology-preferred";
+const KUEUE_GROUP: &str = "kueue.x-k8s.io/pod-group-name";
+const KUEUE_COUNT: &str = "kueue.x-k8s.io/pod-group-total-count";
+const KAI_MIN: &str = "kai.scheduler/batch-min-member";
 
 /// The pod `team/p`, of the Job `job`.
 pub(crate) fn marked(labels: Value, annotations: Value) -> Value {
@@ -50,14 +53,20 @@ fn summary(given: &Value) -> (GangKind, String, Option<u32>) {
 
 #[test]
 fn each_way_to_declare_a_gang_is_read() {
-    use GangKind::{Controller, Coscheduling, Labels, Native, Volcano};
+    use GangKind::{Controller, Coscheduling, Kueue, Labels, Native, Volcano};
     let mut native = marked(json!({}), json!({}));
     native["spec"] = json!({"schedulingGroup": {"podGroupName": "g"}});
     let volcano = "scheduling.k8s.io/group-name";
     let early = json!({
         "pod-group.scheduling.sigs.k8s.io/name": "g", "pod-group.scheduling.sigs.k8s.io/min-available": "3",
     });
+    let koordinator = json!({"gang.scheduling.koordinator.sh/name": "g", "gang.scheduling.koordinator.sh/min-available": "3"});
     for (given, kind, name, minimum) in [
+        (marked(json!({KUEUE_GROUP: "g"}), json!({KUEUE_COUNT: "3"})), Kueue, "team/g", Some(3)),
+        (bare(json!({KUEUE_GROUP: "g", KUEUE_COUNT: "3"})), Kueue, "team/g", Some(3)),
+        (marked(json!({}), json!({KAI_MIN: "3", "pod-group-name": "g"})), Controller, "team/job[j]", Some(3)),
+        (bare(json!({MIN: "1", "pod-group-name": "g"})), Controller, "team/p[u]", Some(1)),
+        (bare(koordinator), Coscheduling, "team/g", Some(3)),
         (marked(json!({GANG: "g"}), json!({MIN: "4"})), Labels, "team/g", Some(4)),
         (marked(json!({GANG: "g"}), json!({ROLES: "a=1, b=4"})), Labels, "team/g", Some(5)),
         (marked(json!({GANG: "g"}), json!({REQUIRED: "rack"})), Labels, "team/g", Some(1)),
@@ -79,6 +88,24 @@ fn each_way_to_declare_a_gang_is_read() {
         assert_eq!(summary(&given), (kind, name.to_owned(), minimum), "{given}");
     }
     assert_eq!(pod(&marked(json!({GANG: "", "bayplan.io/role": "a"}), json!({}))).gang, None);
+}
+
+#[test]
+fn a_kueue_group_whose_pods_may_come_one_by_one_is_no_gang() {
+    for (key, value) in [("pod-group-fast-admission", "true"), ("pod-suspending-parent", "statefulset")] {
+        let annotations = json!({KUEUE_COUNT: "3", format!("kueue.x-k8s.io/{key}"): value});
+        let pod = pod(&marked(json!({KUEUE_GROUP: "g"}), annotations));
+        assert_eq!((pod.gang, pod.obstacle), (None, None));
+    }
+}
+
+#[test]
+fn a_group_that_kueue_has_placed_is_not_forced_into_one_domain() {
+    let mut given =
+        bare(json!({KUEUE_GROUP: "g", KUEUE_COUNT: "3", "kueue.x-k8s.io/podset-required-topology": "rack"}));
+    assert_eq!(member(&given).topology.required.as_deref(), Some("rack"));
+    given["metadata"]["annotations"]["kueue.x-k8s.io/workload"] = "g".into();
+    assert_eq!(member(&given).topology.required, None);
 }
 
 #[test]
@@ -119,6 +146,10 @@ fn kueues_and_kais_topology_is_read_like_bayplans() {
 fn a_malformed_declaration_keeps_the_pod_waiting_and_says_how_to_mend_it() {
     let named = |annotations| marked(json!({GANG: "g"}), annotations);
     for (mut given, expected) in [
+        (bare(json!({KUEUE_GROUP: "g"})), "add the annotation kueue.x-k8s.io/pod-group-total-count"),
+        (bare(json!({KUEUE_GROUP: "g", KUEUE_COUNT: "-1"})), "pod-group-total-count is not valid"),
+        (bare(json!({KAI_MIN: "2"})), "batch-min-member asks for 2 pods, but the pod has no controller"),
+        (bare(json!({"pod-group-name": "g", REQUIRED: "rack"})), "whose minimum Bayplan does not read; add"),
         (named(json!({})), "has no minimum; add the annotation bayplan.io/min-members"),
         (
             named(json!({MIN: "four"})),

@@ -11,6 +11,7 @@ mod gangs;
 mod grouping;
 mod groups;
 mod objects;
+mod obstacles;
 mod pods;
 mod recipes;
 mod server;

@@ -68,6 +68,17 @@ fn a_pod_with_only_a_groups_name_joins_its_applications_gang() {
 }
 
 #[test]
+fn a_group_of_zero_asks_for_nothing() {
+    let idle = json!({"name": "workers", "minMember": 0});
+    for (groups, minimum) in [(json!([group(&json!({})), idle]), 1), (json!([idle]), 0)] {
+        let member = member(&declaring(&groups));
+        let spec = member.spec.as_ref().unwrap();
+        assert_eq!((spec.min_members, spec.timeout.is_some()), (minimum, minimum > 0));
+        assert_eq!((spec.roles["workers"].min_members, &spec.roles["workers"].template), (0, &None));
+    }
+}
+
+#[test]
 fn a_policy_that_cannot_be_read_is_the_default() {
     for (policy, seconds, style) in [
         ("", 900, GangTimeout::Soft),
@@ -90,7 +101,7 @@ fn malformed_groups_keep_the_pod_waiting_and_name_the_field() {
         (json!({"name": "a"}), "write a JSON list of groups"),
         (with(json!({"name": null})), "[1].name: is missing"),
         (with(json!({"name": "first"})), "[1].name: is that of an earlier group"),
-        (with(json!({"minMember": 0})), "[1].minMember: is missing or zero"),
+        (with(json!({"minMember": null})), "[1].minMember: is missing"),
         (with(json!({"minMember": "2"})), "[1].minMember: invalid type"),
         (with(json!({"minMember": 10_000})), "more than 10000 members in all"),
         (with(json!({"minResource": null})), "[1].minResource: is missing"),

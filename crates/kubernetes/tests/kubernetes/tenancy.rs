@@ -1,7 +1,7 @@
 //! What pods, namespaces and Volcano's objects say about queues.
 
 use bayplan_kubernetes::{Converted, Converter, wire};
-use bayplan_objects::{ApplicationOrder, User};
+use bayplan_objects::User;
 use bayplan_scheduler::{Charge, DeclaredQueue, Event, Submission, Tenant};
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ fn invalid(converted: &Converted) -> Vec<String> {
 
 /// Sets all of `sources` to their own index, then empties one after another.
 fn assert_precedence(sources: &[(&str, &str)], read: fn(Submission) -> Option<String>) {
-    let mut meta = json!({});
+    let mut meta = json!({"annotations": {"yunikorn.apache.org/allow-preemption": "true"}});
     for (index, (map, key)) in sources.iter().enumerate() {
         meta[map][key] = index.to_string().into();
     }
@@ -49,10 +49,37 @@ fn the_first_source_of_a_queue_or_an_application_counts() {
 }
 
 #[test]
+fn yunikorns_keys_count_only_where_they_are_addressed_to_a_scheduler() {
+    let read = |scheduler: &str, annotations: Value| {
+        let labels = json!({"queue": "bare", "applicationId": "bare", "spark-app-selector": "spark"});
+        let meta = json!({"labels": labels, "annotations": annotations});
+        pod(&json!({"metadata": meta, "spec": {"schedulerName": scheduler}}))
+    };
+    let (queue, id, user) =
+        ("yunikorn.apache.org/queue", "yunikorn.apache.org/app-id", "yunikorn.apache.org/user.info");
+    let (group, volcanos) = ("scheduling.k8s.io/group-name", "scheduling.volcano.sh/queue-name");
+    for (pod, expected) in [
+        (read("yunikorn", json!({})), [Some("bare"), Some("bare")]),
+        (read("bayplan", json!({user: "{}"})), [Some("bare"), Some("bare")]),
+        (read("volcano", json!({queue: "q", id: "a"})), [None, None]),
+        (read("volcano", json!({queue: "q", volcanos: "v"})), [Some("v"), None]),
+        (read("yunikorn", json!({queue: "q", id: "a", group: "g"})), [None, None]),
+    ] {
+        assert_eq!([pod.queue.as_deref(), pod.application.as_deref()], expected);
+        assert_eq!(pod.bare_labels, None);
+    }
+
+    let plain = read("bayplan", json!({volcanos: "v"}));
+    assert_eq!([plain.queue.as_deref(), plain.application.as_deref()], [Some("v"), Some("spark")]);
+    let bare = plain.bare_labels.unwrap();
+    assert_eq!([bare.queue.as_deref(), bare.application.as_deref()], [Some("bare"); 2]);
+}
+
+#[test]
 fn yunikorns_generated_ids_are_not_taken_at_their_word() {
     let id = |namespace: &str, id: &str| {
         let meta = json!({"namespace": namespace, "uid": "u1", "labels": {"applicationId": id}});
-        pod(&json!({"metadata": meta})).application
+        pod(&json!({"metadata": meta, "spec": {"schedulerName": "yunikorn"}})).application
     };
     assert_eq!(id("ns", "etl-uniqueautogen"), Some("etl-u1".into()));
     assert_eq!(id("ns", "yunikorn-ns-autogen"), None);
@@ -156,7 +183,7 @@ fn a_volcano_queue_keeps_its_meaning() {
     assert_eq!((settings.weight, settings.priority_offset, settings.priority_fence), (Some(3), 7, true));
     assert_eq!(settings.max, "memory=8Gi, nvidia.com/gpu=0".parse().unwrap());
     assert_eq!(settings.guaranteed, "cpu=500m".parse().unwrap());
-    assert_eq!((settings.reclaimable, settings.order), (Some(false), Some(ApplicationOrder::StrictFifo)));
+    assert_eq!((settings.reclaimable, settings.order), (Some(false), None));
     assert_eq!(queue("root", &spec, "Closed").0, DeclaredQueue::default());
 }
 
@@ -169,9 +196,49 @@ fn a_volcano_queue_has_volcanos_defaults() {
         assert!(queue("q", &json!({}), state).0.settings.is_closed, "{state}");
     }
 
-    let odd = json!({"deserved": {"cpu": "lots"}, "weight": -2, "priority": -1, "dequeueStrategy": "lifo"});
-    let fields = ["spec.deserved.cpu", "spec.weight", "spec.priority", "spec.dequeueStrategy"];
+    let odd = json!({"deserved": {"cpu": "lots"}, "weight": -2, "priority": -1});
+    let fields = ["spec.deserved.cpu", "spec.weight", "spec.priority"];
     assert_eq!(queue("q", &odd, "Open"), (plain, fields.map(String::from).into()));
+}
+
+#[test]
+fn a_volcano_queue_counts_devices_by_class_and_warns_of_their_capacities() {
+    let devices = |count: u32| json!({"deviceclass/gpu.a.io": count, "memory.deviceclass/gpu.a.io": "8Gi"});
+    let spec =
+        json!({"capability": devices(3), "deserved": devices(2), "guarantee": {"resource": devices(1)}});
+    let (DeclaredQueue { settings, deserved, warnings, obstacle, .. }, invalid) = queue("q", &spec, "Open");
+    let expected = |count: u32| format!("gpu.a.io.deviceclass.resource.k8s.io/devices={count}");
+    assert_eq!(settings.max, expected(3).parse().unwrap());
+    assert_eq!([deserved, settings.guaranteed], [2, 1].map(|count| expected(count).parse().unwrap()));
+    assert_eq!((warnings.len(), obstacle, invalid), (3, None, vec![]));
+    assert!(
+        warnings[0]
+            .starts_with("in the Queue q, memory.deviceclass/gpu.a.io in spec.capability has no effect")
+    );
+}
+
+#[test]
+fn required_node_groups_are_an_obstacle_and_preferred_ones_a_warning() {
+    for side in ["nodeGroupAffinity", "nodeGroupAntiAffinity"] {
+        let with = |name: &str, strength: &str, groups: Value| {
+            let list = format!("{strength}DuringSchedulingIgnoredDuringExecution");
+            queue(name, &json!({"capability": {"cpu": 1}, "affinity": {side: {list: groups}}}), "Open").0
+        };
+        let required = with("q", "required", json!(["g"]));
+        assert!(required.obstacle.unwrap().starts_with(&format!("in the Queue q, spec.affinity.{side} ")));
+        assert_eq!(required.settings.max, "cpu=1".parse().unwrap());
+        assert!(with("root", "required", json!(["g"])).obstacle.is_some());
+        assert_eq!(with("q", "required", json!([])).obstacle, None);
+        let preferred = with("q", "preferred", json!(["g"]));
+        assert_eq!((preferred.obstacle, preferred.warnings.len()), (None, 1));
+    }
+    for (limits, is_obstacle) in [(r#"{"g": {"cpu": "1"}}"#, true), ("{}", false)] {
+        let meta = json!({"name": "q", "annotations": {"volcano.sh/nodegroup-resource-limits": limits}});
+        let Event::Queue(_, Some(queue)) = convert::<wire::Queue>(&json!({"metadata": meta})).event else {
+            panic!()
+        };
+        assert_eq!(queue.obstacle.is_some(), is_obstacle);
+    }
 }
 
 #[test]

@@ -39,6 +39,13 @@ fn the_most_guarded_answer_holds_unless_bayplans_own_overrules_it() {
         let pod = with(annotations);
         assert_eq!((pod.consent, pod.obstacle), (expected, None));
     }
+    for (key, refuses, agrees) in [
+        ("kai.scheduler/preemptibility", "non-preemptible", "preemptible"),
+        ("quota.scheduling.koordinator.sh/preemptible", "false", "true"),
+    ] {
+        let consent = |value| pod(&json!({"metadata": {"labels": {key: value}}})).consent;
+        assert_eq!([refuses, agrees].map(consent), [Consent::Refused, Consent::Silent]);
+    }
     let unclear = with(json!({own: "no"}));
     assert_eq!(unclear.consent, Consent::Refused);
     assert!(unclear.obstacle.unwrap().contains(r#"write "true" or "false""#));

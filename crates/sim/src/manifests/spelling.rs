@@ -14,16 +14,8 @@ const PLACEMENT: &[&str] = &[
 ];
 
 /// The fields of a Volcano queue's spec that are read.
-const SHARE: &[&str] = &[
-    "capability",
-    "dequeueStrategy",
-    "deserved",
-    "guarantee",
-    "parent",
-    "priority",
-    "reclaimable",
-    "weight",
-];
+const SHARE: &[&str] =
+    &["affinity", "capability", "deserved", "guarantee", "parent", "priority", "reclaimable", "weight"];
 
 /// A key of a map that is being read as a struct.
 #[derive(Clone, Copy)]

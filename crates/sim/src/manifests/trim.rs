@@ -4,6 +4,7 @@
 
 use bayplan_framework::model::{AnyExtractor, Source};
 use bayplan_framework::plugin::Needs;
+use bayplan_kubernetes::reads_annotation;
 use bayplan_kubernetes::wire::{self, Resource};
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
@@ -11,17 +12,11 @@ use serde_json::{Map, Value, json};
 
 use super::specs::{ClaimTemplate, PriorityClass, RuntimeClass};
 
-/// Annotations with these beginnings are addressed to a scheduler.
-const ANNOTATIONS: [&str; 15] = [
+/// Annotations with these beginnings are addressed to a scheduler, beside those that say how to schedule a pod.
+const ANNOTATIONS: [&str; 9] = [
     "bayplan.io/",
     "yunikorn.apache.org/",
-    "internal.yunikorn.apache.org/placeholder",
-    "volcano.sh/preemptable",
-    "volcano.sh/task-spec",
     "scheduling.volcano.sh/",
-    "scheduling.k8s.io/group-name",
-    "kueue.x-k8s.io/podset-required-topology",
-    "kueue.x-k8s.io/podset-preferred-topology",
     "kai.scheduler/topology-",
     "kai.scheduler/segment-topology-",
     "pv.kubernetes.io/bind-completed",
@@ -44,7 +39,7 @@ const HAVE_PODS: [&str; 8] = [
 ];
 
 pub(crate) fn is_for_a_scheduler(annotation: &str) -> bool {
-    ANNOTATIONS.iter().any(|prefix| annotation.starts_with(prefix))
+    ANNOTATIONS.iter().any(|prefix| annotation.starts_with(prefix)) || reads_annotation(annotation)
 }
 
 /// Drops the long annotations that nothing reads, such as the copy of the object that `kubectl apply` leaves.
@@ -259,7 +254,7 @@ fn redact(value: &mut Value, field: &str) {
         Value::Object(fields) => {
             match field {
                 "annotations" | "Annotations" => {
-                    fields.retain(|key, _| ANNOTATIONS.iter().any(|known| key.starts_with(known)));
+                    fields.retain(|key, _| is_for_a_scheduler(key));
                 }
                 "status" | "conditions" => _ = fields.remove("message"),
                 "config" => _ = fields.remove("opaque"),

@@ -11,6 +11,7 @@ mod fuzz;
 mod gangs;
 mod limits;
 mod live;
+mod other_systems;
 mod packing;
 mod queues;
 mod reading;

@@ -140,7 +140,11 @@ fn a_thousand_queues_fit_a_screen_with_exact_entitlements() {
     let paths = (0..10).map(|n| format!("g{n}")).chain((0..1000).map(|n| format!("g{}.q{n}", n % 10)));
     let config: Vec<_> = paths.map(|path| format!("queues.'{path}'.weight = 1")).collect();
     let member = |n| {
-        job(&format!("n{n}"), if n == 77 { 9 } else { 1 }, &format!("labels: {{queue: g{}.q{n}}}", n % 10))
+        job(
+            &format!("n{n}"),
+            if n == 77 { 9 } else { 1 },
+            &format!("labels: {{bayplan.io/queue: g{}.q{n}}}", n % 10),
+        )
     };
     let jobs: Vec<_> = (0..100).map(member).collect();
     let nodes = node("a", "").replace("cpu: 4", "cpu: 102");

@@ -63,6 +63,12 @@ pub(super) fn count(key: Key, meta: &Meta) -> Result<Option<u32>, Malformed> {
     key.of(meta).map(read).transpose()
 }
 
+/// The first of `keys` that is there, and the minimum that it gives.
+pub(super) fn first_count(keys: &[Key], meta: &Meta) -> Result<Option<(Key, u32)>, Malformed> {
+    let Some((key, _)) = Key::first(keys, meta) else { return Ok(None) };
+    Ok(count(key, meta)?.map(|least| (key, least)))
+}
+
 /// The sum of the roles' minimums, if that is from 1 to `most`.
 pub(super) fn total(roles: &BTreeMap<Name, Role>, most: u32) -> Option<u32> {
     let sum = roles.values().try_fold(0_u32, |sum, role| sum.checked_add(role.min_members));

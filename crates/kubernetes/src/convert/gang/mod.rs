@@ -17,8 +17,9 @@ use super::Conversion;
 use super::key::Key;
 use super::key::Malformed;
 use super::vocabulary::{
-    COSCHEDULING_GROUP, COSCHEDULING_MIN_AVAILABLE, GANG, GANG_BY, MIN_MEMBERS, MIN_ROLE_MEMBERS, ROLE,
-    VOLCANO_GROUP, VOLCANO_MIN_MEMBER, VOLCANO_ROLE,
+    COSCHEDULING_GROUP, COSCHEDULING_MIN_AVAILABLE, GANG, GANG_BY, KAI_GROUP, KUEUE_FAST_ADMISSION,
+    KUEUE_GROUP, KUEUE_PARENT, KUEUE_TOTAL_COUNT, MIN_MEMBERS, MIN_ROLE_MEMBERS, MIN_SIBLINGS, ROLE,
+    VOLCANO_GROUP, VOLCANO_ROLE,
 };
 use crate::wire::{self, Meta, OwnerReference};
 
@@ -44,12 +45,13 @@ impl Conversion<'_> {
         let topology = self.topology(meta)?;
         let has_topology = topology != Topology::default();
         // The first way counts. Bayplan's leads, since controllers add the others without being asked.
-        let ways: [&dyn Fn() -> Declared; 6] = [
+        let ways: [&dyn Fn() -> Declared; 7] = [
             &|| self.own(meta, has_topology),
             &|| Ok(self.native(pod)),
             &|| Ok(self.volcano(meta)),
             &|| self.coscheduling(meta),
             &|| self.task_groups(pod),
+            &|| self.kueue(meta),
             &|| self.implied(meta, has_topology),
         ];
         let Some(mut member) = ways.into_iter().find_map(|way| way().transpose()).transpose()? else {
@@ -111,15 +113,42 @@ impl Conversion<'_> {
     fn coscheduling(&self, meta: &Meta) -> Declared {
         let Some((_, name)) = Key::first(COSCHEDULING_GROUP, meta) else { return Ok(None) };
         let mut member = self.member(meta, GangKind::Coscheduling, name);
-        member.spec = minimums::count(COSCHEDULING_MIN_AVAILABLE, meta)?.map(|least| self.plain_spec(least));
+        member.spec =
+            minimums::first_count(COSCHEDULING_MIN_AVAILABLE, meta)?.map(|(_, least)| self.plain_spec(least));
+        Ok(Some(member))
+    }
+
+    fn kueue(&self, meta: &Meta) -> Declared {
+        let Some((mark, name)) = Key::first(KUEUE_GROUP, meta) else { return Ok(None) };
+        // The later pods of such a group may be created only once the first one runs.
+        if KUEUE_FAST_ADMISSION.of(meta) == Some("true") || KUEUE_PARENT.of(meta).is_some() {
+            return Ok(None);
+        }
+        let size = minimums::count(KUEUE_TOTAL_COUNT, meta)?.ok_or_else(|| {
+            Malformed(format!(
+                "{mark} puts the pod in a group of unknown size; add {KUEUE_TOTAL_COUNT} with the number of its pods"
+            ))
+        })?;
+        let mut member = self.member(meta, GangKind::Kueue, name);
+        member.spec = Some(self.plain_spec(size));
         Ok(Some(member))
     }
 
     /// The gang of a pod that names none, but asks for what only a gang has.
     fn implied(&self, meta: &Meta, has_topology: bool) -> Declared {
-        let least = minimums::count(VOLCANO_MIN_MEMBER, meta)?.or(has_topology.then_some(1));
-        let Some(spec) = least.map(|least| self.plain_spec(least)) else { return Ok(None) };
-        let mut member = self.with_siblings(meta, VOLCANO_MIN_MEMBER, &spec)?;
+        let (mark, least) = match (minimums::first_count(MIN_SIBLINGS, meta)?, Key::first(KAI_GROUP, meta)) {
+            (Some(stated), _) => stated,
+            (None, Some((mark, _))) if !self.is_extracted(mark) => {
+                return Err(Malformed(format!(
+                    "{mark} puts the pod in a PodGroup of KAI's, whose minimum Bayplan does not read; add \
+                     {MIN_MEMBERS} with the number of pods that must start together, or 1"
+                )));
+            }
+            _ if has_topology => (MIN_MEMBERS, 1),
+            _ => return Ok(None),
+        };
+        let spec = self.plain_spec(least);
+        let mut member = self.with_siblings(meta, mark, &spec)?;
         member.spec = Some(spec);
         Ok(Some(member))
     }

@@ -13,7 +13,7 @@ use super::specs::Recipe;
 use super::{Declared, minimums};
 use crate::convert::key::Key;
 use crate::convert::key::Malformed;
-use crate::convert::submission::generated_id;
+use crate::convert::submission::{Addressee, generated_id};
 use crate::convert::vocabulary::{GROUP_NAME, GROUPS, PLACEHOLDER_MARKS, POLICY};
 use crate::convert::{Conversion, InvalidField};
 use crate::wire::{self, Meta, OpenEnum, Quantities, Text, TextMap};
@@ -28,7 +28,7 @@ const RESOURCES_OF_TEMPLATE: &str = "spec.containers[0].resources.requests";
 struct TaskGroup {
     name: Text,
     #[serde(rename = "minmember")]
-    min_member: u32,
+    min_member: Option<u32>,
     #[serde(rename = "minresource")]
     min_resource: Option<Quantities>,
     labels: TextMap,
@@ -65,7 +65,9 @@ impl Conversion<'_> {
         if spec.as_ref().is_some_and(|spec| spec.roles.is_empty()) {
             return Ok(None);
         }
-        let id = self.application(meta).unwrap_or_else(|| generated_id(&meta.namespace).into());
+        let id = self
+            .application(meta, Addressee::YuniKorn)
+            .unwrap_or_else(|| generated_id(&meta.namespace).into());
         let mut member = self.member(meta, GangKind::TaskGroups, &id);
         (member.role, member.spec) = (role.map(|role| self.name(role)), spec);
         Ok(Some(member))
@@ -84,15 +86,19 @@ impl Conversion<'_> {
                     .invalid(format_args!("[{index}].{field}: {cause}; correct it, or remove the annotation"))
             };
             let group = decode(fields).map_err(wrong)?;
-            let (name, mut role) = (self.name(&group.name), minimums::role(group.min_member));
-            let (shape, labels) = self.template(group, pod).map_err(wrong)?;
-            role.template = Some(Template::new(shape, labels));
+            let least = group.min_member.ok_or_else(|| wrong(invalid("minMember", "is missing")))?;
+            let (name, mut role) = (self.name(&group.name), minimums::role(least));
+            // KubeRay writes a zero for workers that scale from none. No room is held for those.
+            if least > 0 {
+                let (shape, labels) = self.template(group, pod).map_err(wrong)?;
+                role.template = Some(Template::new(shape, labels));
+            }
             if roles.insert(name, role).is_some() {
                 return Err(wrong(invalid("name", "is that of an earlier group")));
             }
         }
-        if roles.is_empty() {
-            return Ok(GangSpec::default());
+        if roles.values().all(|role| role.min_members == 0) {
+            return Ok(minimums::spec(0, roles));
         }
         let sum = minimums::total(&roles, LARGEST).ok_or_else(|| {
             GROUPS
@@ -145,13 +151,7 @@ fn decode(fields: &Map<String, Value>) -> Result<TaskGroup, InvalidField> {
         invalid(&[as_written.unwrap_or(key), rest].concat(), &error.inner().to_string())
     })?;
     // An empty name is that of the pods that name no group, but a missing one is a slip.
-    if folded.get("name").is_none() {
-        Err(invalid("name", "is missing"))
-    } else if group.min_member == 0 {
-        Err(invalid("minMember", "is missing or zero"))
-    } else {
-        Ok(group)
-    }
+    if folded.get("name").is_none() { Err(invalid("name", "is missing")) } else { Ok(group) }
 }
 
 /// `vcore` is YuniKorn's name for `cpu`.

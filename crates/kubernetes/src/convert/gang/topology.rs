@@ -8,16 +8,19 @@ use super::items;
 use crate::convert::Conversion;
 use crate::convert::key::Key;
 use crate::convert::key::Malformed;
-use crate::convert::vocabulary::{PREFERRED, REQUIRED};
+use crate::convert::vocabulary::{KUEUE_GROUP, KUEUE_WORKLOAD, PREFERRED, REQUIRED};
 use crate::wire::Meta;
 
 impl Conversion<'_> {
     pub(super) fn topology(&self, meta: &Meta) -> Result<Topology, Malformed> {
         let mut topology = Topology::default();
-        if let Some((key, level)) = Key::first(REQUIRED, meta) {
+        // Kueue may give each part of a group a domain of its own, and has selected the nodes already.
+        let is_placed = KUEUE_WORKLOAD.of(meta).is_some() && Key::first(KUEUE_GROUP, meta).is_some();
+        let counts = |(key, _): &(Key, &str)| !(is_placed && key.name().starts_with("kueue.x-k8s.io/"));
+        if let Some((key, level)) = Key::first(REQUIRED, meta).filter(counts) {
             topology.required = Some(self.level(key, level.trim())?);
         }
-        if let Some((key, levels)) = Key::first(PREFERRED, meta) {
+        if let Some((key, levels)) = Key::first(PREFERRED, meta).filter(counts) {
             topology.preferred =
                 items(levels).map(|level| self.level(key, level)).collect::<Result<_, _>>()?;
         }
