@@ -65,8 +65,9 @@ pub(crate) struct Roster {
 
 impl Roster {
     pub(super) fn new(kind: GangKind) -> Self {
-        // One of Volcano's groups may span Jobs that run in turn, and Volcano counts the pods of them all.
-        Self { counts_every_success: kind == GangKind::Volcano, ..Self::default() }
+        // One of Volcano's groups may span Jobs that run in turn, and Volcano counts the pods of them all. In one
+        // of Kueue's, a pod that failed may be replaced after the others have finished.
+        Self { counts_every_success: matches!(kind, GangKind::Volcano | GangKind::Kueue), ..Self::default() }
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -65,6 +65,9 @@ fn a_kueue_group_starts_whole_or_not_at_all() {
     for (cpu, expected) in [(2, "p@a q@a"), (3, "p@- q@-")] {
         assert_eq!(places(&under("", &["p", "q"].map(|name| pod(name, cpu, &labels, &size)))), expected);
     }
+    let [mut done, replacement] = ["p", "q"].map(|name| pod(name, 3, &labels, &size));
+    (done["spec"]["nodeName"], done["status"]) = ("a".into(), json!({"phase": "Succeeded"}));
+    assert!(places(&under("", &[done, replacement])).ends_with("q@a"));
 }
 
 #[test]
