@@ -107,12 +107,13 @@ impl Profile {
     /// The extenders that want one of `verbs` asked about `pod`.
     #[doc(hidden)]
     pub fn audience(&self, pod: &Pod, verbs: Verbs) -> Audience {
-        let interested = (0..).zip(self.extenders.iter()).filter(|(_, own)| wants(&***own, pod, verbs));
+        let interested =
+            (0..).zip(self.extenders.iter()).filter(|(_, extender)| wants(&***extender, pod, verbs));
         Audience(interested.fold(0, |bits, (position, _)| bits | 1_u64.rotate_left(position)))
     }
 
     pub(crate) fn extenders_for(&self, pod: &Pod, verbs: Verbs) -> impl Iterator<Item = &dyn Extender> {
-        self.extenders.iter().map(|extender| &**extender).filter(move |own| wants(*own, pod, verbs))
+        self.extenders.iter().map(|extender| &**extender).filter(move |extender| wants(*extender, pod, verbs))
     }
 
     /// Has the extenders filter `nodes` one after another, then prioritize what is left all at once.
@@ -136,7 +137,7 @@ impl Profile {
         let mut accepted: BTreeMap<_, i64> = nodes.iter().map(|node| (node.name.clone(), 0)).collect();
         let scorers = self.extenders_for(pod, Verbs::PRIORITIZE).filter(|_| nodes.len() > 1);
         let asked: Vec<_> =
-            scorers.map(|own| ask(own, async { own.prioritize(pod, &nodes).await })).collect();
+            scorers.map(|extender| ask(extender, async { extender.prioritize(pod, &nodes).await })).collect();
         for (node, points) in futures::future::join_all(asked).await.into_iter().flatten().flatten().flatten()
         {
             accepted.entry(node).and_modify(|sum| *sum = sum.saturating_add(points));
@@ -165,7 +166,7 @@ impl Profile {
 
 /// One that panics at this is asked everything, and can then say what is wrong.
 fn wants(extender: &dyn Extender, pod: &Pod, verbs: Verbs) -> bool {
-    catch_unwind(AssertUnwindSafe(|| extender.verbs(pod))).map_or(true, |own| own.intersects(verbs))
+    catch_unwind(AssertUnwindSafe(|| extender.verbs(pod))).map_or(true, |wanted| wanted.intersects(verbs))
 }
 
 /// `None` if the extender failed and may be ignored.

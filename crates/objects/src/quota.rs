@@ -128,7 +128,7 @@ pub(crate) fn charged_group(user: &User, leaf: &Arc<Queue>) -> Option<GroupName>
     leaf.lineage().find_map(|queue| {
         let settings = queue.settings();
         let mut limited = settings.limits.iter().flat_map(|limit| &limit.groups);
-        let own = limited.clone().find(|group| group.as_str() != ANYONE && user.groups.contains(group));
-        own.or_else(|| limited.find(|group| group.as_str() == ANYONE)).cloned()
+        let named = limited.clone().find(|group| group.as_str() != ANYONE && user.groups.contains(group));
+        named.or_else(|| limited.find(|group| group.as_str() == ANYONE)).cloned()
     })
 }

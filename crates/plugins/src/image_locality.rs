@@ -98,8 +98,8 @@ impl PreScore for ImageLocality {
 
 impl Score for ImageLocality {
     fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
-        let here =
-            held(cx.pod, cx.snapshot).filter(|(name, ..)| node.images.iter().any(|own| own.name == **name));
+        let here = held(cx.pod, cx.snapshot)
+            .filter(|(name, ..)| node.images.iter().any(|image| image.name == **name));
         Ok(points(here.map(|(.., worth)| worth).fold(0, u64::saturating_add), cx.pod))
     }
 

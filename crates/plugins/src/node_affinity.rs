@@ -68,11 +68,11 @@ impl Plugin for NodeAffinity {
 
 impl PreFilter for NodeAffinity {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, (): &mut ()) -> Result<Candidates, Status> {
-        let own = &cx.pod.shape.node_affinity;
-        match own.named_nodes() {
+        let affinity = &cx.pod.shape.node_affinity;
+        match affinity.named_nodes() {
             Some(names) if names.is_empty() => Err(Status::unresolvable("pod affinity terms conflict")),
             Some(names) => Ok(Candidates::Only(names)),
-            None if own.restricts() || self.added.restricts() => Ok(Candidates::All),
+            None if affinity.restricts() || self.added.restricts() => Ok(Candidates::All),
             None => Ok(Candidates::Skip),
         }
     }

@@ -92,8 +92,9 @@ impl Filter for NodePorts {
             let Some(holders) = cx.snapshot.index::<OpenPorts>().0.get(&(port.protocol, port.port)) else {
                 continue;
             };
-            let is_taken =
-                |node| cx.snapshot.node(node).is_some_and(|node| node.pods().any(|own| clashes(port, &own)));
+            let is_taken = |node| {
+                cx.snapshot.node(node).is_some_and(|node| node.pods().any(|other| clashes(port, &other)))
+            };
             sieve.reject(Code::Unschedulable, TAKEN, |block, mask| {
                 let open = holders.nodes.mask(block) & mask;
                 if port.address.is_none() { open } else { open.filter(|lane| is_taken(block.node(lane))) }

@@ -105,17 +105,21 @@ impl TryFrom<Expression> for OnName {
 impl From<Term> for NodeSelectorTerm {
     fn from(term: Term) -> Self {
         Self {
-            labels: term.match_expressions.into_iter().map(|own| own.0).collect(),
-            names: term.match_fields.into_iter().map(|own| own.0).collect(),
+            labels: term.match_expressions.into_iter().map(|expression| expression.0).collect(),
+            names: term.match_fields.into_iter().map(|field| field.0).collect(),
         }
     }
 }
 
 impl From<Affinity> for NodeAffinity {
     fn from(Affinity { required, preferred }: Affinity) -> Self {
-        let weighted = |own: Preference| Weighted { weight: own.weight.get(), term: own.preference.into() };
+        let weighted = |argument: Preference| Weighted {
+            weight: argument.weight.get(),
+            term: argument.preference.into(),
+        };
         let mut affinity = Self::default();
-        affinity.required = required.map(|own| own.node_selector_terms.into_iter().map(Into::into).collect());
+        affinity.required =
+            required.map(|selector| selector.node_selector_terms.into_iter().map(Into::into).collect());
         affinity.preferred = preferred.into_iter().map(weighted).collect();
         affinity
     }

@@ -155,7 +155,7 @@ impl Limit {
 
     /// This limit, with the bounds of `fallback` for the resources that it does not name.
     pub fn merge(&self, fallback: &Self) -> Self {
-        self.combine(fallback, |own, _| own)
+        self.combine(fallback, |preferred, _| preferred)
     }
 
     /// The first resource that both name and of which this allows more, as a child's quota must not.
@@ -197,8 +197,8 @@ impl Limit {
     fn combine(&self, other: &Self, pick: impl Fn(u128, u128) -> u128) -> Self {
         let Some(mut table) = self.0.clone() else { return other.clone() };
         for (name, bound) in other.iter() {
-            let own = table.entry(name, bound);
-            *own = pick(*own, bound);
+            let units = table.entry(name, bound);
+            *units = pick(*units, bound);
         }
         Self(Some(table))
     }

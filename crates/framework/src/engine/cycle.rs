@@ -92,8 +92,8 @@ impl Cycle {
     /// Starts an attempt.
     pub fn new(profile: Arc<Profile>, pod: Arc<Pod>) -> Result<Self, Fault> {
         let idle = profile.idle_for(&pod.shape);
-        let state = |(slot, own): (usize, &Common)| {
-            if idle.contains(slot) { State::new::<()>() } else { (own.new_state)() }
+        let state = |(slot, plugin): (usize, &Common)| {
+            if idle.contains(slot) { State::new::<()>() } else { (plugin.new_state)() }
         };
         let states = contain(|| Ok::<_, Fault>(profile.plugins.iter().enumerate().map(state).collect()))?;
         Ok(Self {
@@ -250,7 +250,9 @@ impl Cycle {
         let mut rejection = Rejection::new(&self.profile, snapshot.revision());
         let conflicting =
             conflict.into_iter().flat_map(PluginSet::iter).map(|slot| (slot, Code::Unresolvable));
-        for (slot, code) in refusals.iter().map(|own| (own.slot, own.status.code())).chain(conflicting) {
+        for (slot, code) in
+            refusals.iter().map(|refusal| (refusal.slot, refusal.status.code())).chain(conflicting)
+        {
             self.blame(&mut rejection, snapshot, slot, code);
         }
         let reason = match (conflict.map(|plugins| self.names_of(plugins)), refusals.last()) {
@@ -301,9 +303,10 @@ impl Cycle {
 
     /// The room that the pod needs and the filter that says so, if no other filter minds which pods are on a node.
     pub(super) fn room_alone(&self, snapshot: &Snapshot) -> Option<(Amount, usize)> {
-        let is_fixed = |own: Dependency| own.scope == Scope::Facts && own.is_of_shape_alone();
+        let is_fixed =
+            |dependency: Dependency| dependency.scope == Scope::Facts && dependency.is_of_shape_alone();
         let mut others = self.filters().filter(|hook| {
-            !self.filter_dependency(hook, snapshot).is_ok_and(|own| own.is_some_and(is_fixed))
+            !self.filter_dependency(hook, snapshot).is_ok_and(|dependency| dependency.is_some_and(is_fixed))
         });
         let hook = others.next().filter(|_| others.next().is_none())?;
         let room = hook.run(|_| Ok((self.profile.plugins[hook.slot].room_needed)(&self.pod))).ok()??;

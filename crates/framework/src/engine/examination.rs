@@ -84,7 +84,8 @@ impl Engine {
                 let mut findings = Findings::default();
                 let left = sift(&passing, Some(&mut findings))?;
                 // A plugin may fail on a node that it is never asked about in earnest.
-                let rejected = sift(&all, None).map_or(without(&passing, &left), |own| without(&all, &own));
+                let rejected =
+                    sift(&all, None).map_or(without(&passing, &left), |passed| without(&all, &passed));
                 let (first, reasons) = (passing.len() - left.len(), findings.reasons.into_counts());
                 rulings.push(Ruling { judge: Judge::Plugin(hook.plugin), rejected, first, reasons });
                 passing = left;

@@ -119,7 +119,7 @@ pub(super) fn best(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<NodeId, 
     let best = match feasible {
         Feasible::Ranked(ranking, scratch) if ranking.feasible_count() > 1 => ranking.best(run, scratch)?,
         Feasible::Plain(nodes) if nodes.len() > 1 => {
-            plain::rank(run, &nodes)?.iter().rev().max_by_key(|own| own.total()).map(|best| best.node)
+            plain::rank(run, &nodes)?.iter().rev().max_by_key(|ranked| ranked.total()).map(|best| best.node)
         }
         only => only.nodes().iter().next(),
     };
@@ -148,6 +148,6 @@ pub(super) fn best_advised(
     }
     let nodes = ranked(feasible, run)?;
     let bonus = |node| run.snapshot.node(node).and_then(|node| advice.accepted.get(&node.name).copied());
-    let total = |own: &&Ranked| i64::from(own.total()).saturating_add(bonus(own.node).unwrap_or(0));
+    let total = |ranked: &&Ranked| i64::from(ranked.total()).saturating_add(bonus(ranked.node).unwrap_or(0));
     Ok(nodes.iter().rev().max_by_key(total).expect("at least one node is feasible").node)
 }

@@ -175,7 +175,7 @@ pub(super) fn copy_row(row: &[i32; LANES], mask: Mask, points: &mut [u8; LANES])
 }
 
 fn copy_lanes(row: &[i32; LANES], mask: Mask, points: &mut [u8; LANES]) -> Verdict {
-    mask.lanes().try_for_each(|lane| checked_points(row[lane]).map(|own| points[lane] = own))
+    mask.lanes().try_for_each(|lane| checked_points(row[lane]).map(|checked| points[lane] = checked))
 }
 
 /// Copies a whole row, and returns whether all of it was valid.

@@ -179,14 +179,15 @@ impl Extracted {
     }
 
     fn find<T: 'static>(&self, source: Option<&Source>) -> Option<&T> {
-        let is_it = |(own, kind): &Key| *kind == TypeId::of::<T>() && own.as_ref() == source;
+        let is_it =
+            |(stored_source, kind): &Key| *kind == TypeId::of::<T>() && stored_source.as_ref() == source;
         let (_, value) = self.0.iter().find(|(key, _)| is_it(key))?;
         (&**value as &dyn Any).downcast_ref()
     }
 
     fn insert(&mut self, key: Key, value: Arc<dyn AnyValue>) {
-        match self.0.iter_mut().find(|(own, _)| *own == key) {
-            Some((_, own)) => *own = value,
+        match self.0.iter_mut().find(|(stored_key, _)| *stored_key == key) {
+            Some((_, stored)) => *stored = value,
             None => self.0.push((key, value)),
         }
     }

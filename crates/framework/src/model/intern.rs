@@ -27,14 +27,15 @@ impl Interner {
 
     /// The shared copy of a set of labels.
     pub fn labels<'a>(&self, labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
-        let Labels(own) = labels.into_iter().map(|(key, value)| (self.name(key), self.name(value))).collect();
-        Labels(self.labels.share(&own, || own.clone()))
+        let Labels(pairs) =
+            labels.into_iter().map(|(key, value)| (self.name(key), self.name(value))).collect();
+        Labels(self.labels.share(&pairs, || pairs.clone()))
     }
 
     /// The shared copy of `spec`.
     pub fn shape(&self, spec: PodSpec) -> Shape {
-        let Shape(own) = spec.into();
-        Shape(self.shapes.share(&own, || own.clone()))
+        let Shape(hashed) = spec.into();
+        Shape(self.shapes.share(&hashed, || hashed.clone()))
     }
 
     /// How many values the tables hold, dead ones not yet given back included.
@@ -58,17 +59,17 @@ impl<T: Eq + Hash + ?Sized> Default for Pool<T> {
 }
 
 impl<T: Eq + Hash + ?Sized> Pool<T> {
-    fn share(&self, value: &T, own: impl FnOnce() -> Arc<T>) -> Arc<T> {
+    fn share(&self, value: &T, create: impl FnOnce() -> Arc<T>) -> Arc<T> {
         let known = self.values.get(value).map(|known| Arc::clone(&known));
         known.unwrap_or_else(|| {
-            let own = own();
-            self.values.insert(Arc::clone(&own));
+            let created = create();
+            self.values.insert(Arc::clone(&created));
             // Sweeping each time the table doubles keeps the cost per insert constant.
             if self.inserts_until_sweep.fetch_sub(1, Relaxed) == 1 {
                 self.values.retain(|value| Arc::strong_count(value) > 1);
                 self.inserts_until_sweep.store(self.values.len().max(MIN_INSERTS_BETWEEN_SWEEPS), Relaxed);
             }
-            own
+            created
         })
     }
 }

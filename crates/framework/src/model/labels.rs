@@ -12,7 +12,7 @@ impl Labels {
     /// The value of the label `key`.
     pub fn get(&self, key: &str) -> Option<&Name> {
         // A scan beats a binary search here: most keys differ in length, which is compared first.
-        self.0.iter().find(|(own, _)| *own == key).map(|(_, value)| value)
+        self.0.iter().find(|(other, _)| *other == key).map(|(_, value)| value)
     }
 
     /// The labels, in key order.

@@ -37,12 +37,12 @@ impl Requests {
             size.retain(|name| !name.is_device_class());
             &size + devices
         };
-        let mut own =
+        let mut requests =
             Self::new(with(&self.actual, certain), with(&self.padded, certain), with(&self.scored, certain));
         if at_most != certain {
-            own.charged = Arc::new(with(&self.actual, at_most));
+            requests.charged = Arc::new(with(&self.actual, at_most));
         }
-        own
+        requests
     }
 
     /// The same size with at most so many `units` of one resource.

@@ -38,7 +38,7 @@ impl Taint {
     /// Whether Kubernetes sets it on a node that is unwell, such as one that is unreachable or short of memory.
     #[doc(hidden)]
     pub fn is_symptom(&self) -> bool {
-        self.key.strip_prefix("node.kubernetes.io/").is_some_and(|own| own != "unschedulable")
+        self.key.strip_prefix("node.kubernetes.io/").is_some_and(|condition| condition != "unschedulable")
     }
 
     /// Whether it rules the node out, rather than lowering its score.

@@ -60,9 +60,9 @@ impl Ceiling {
     #[inline]
     pub(crate) fn add(&mut self, other: &Self, weight: u32) {
         self.points += weight * other.points;
-        for (own, other) in self.planes.iter_mut().zip(&other.planes) {
-            own.base += f64::from(weight) * other.base;
-            own.slopes = [0, 1].map(|axis| own.slopes[axis] + f64::from(weight) * other.slopes[axis]);
+        for (plane, other) in self.planes.iter_mut().zip(&other.planes) {
+            plane.base += f64::from(weight) * other.base;
+            plane.slopes = [0, 1].map(|axis| plane.slopes[axis] + f64::from(weight) * other.slopes[axis]);
         }
     }
 

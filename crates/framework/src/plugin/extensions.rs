@@ -31,16 +31,16 @@ impl<P> Debug for Extensions<P> {
 
 /// Boxes a closure that has its own reference to the plugin.
 macro_rules! erase {
-    ($own:ident, |$plugin:ident $(, $argument:ident)*| $body:expr) => {{
-        let $plugin = Arc::clone(&$own.plugin);
+    ($extensions:ident, |$plugin:ident $(, $argument:ident)*| $body:expr) => {{
+        let $plugin = Arc::clone(&$extensions.plugin);
         Box::new(move |$($argument),*| $body)
     }};
 }
 
 /// The same for a point that returns a future, which must keep the plugin alive.
 macro_rules! erase_async {
-    ($own:ident, $method:ident) => {
-        erase!($own, |plugin, assignment, state| {
+    ($extensions:ident, $method:ident) => {
+        erase!($extensions, |plugin, assignment, state| {
             let plugin = Arc::clone(&plugin);
             Box::pin(async move { plugin.$method(assignment, state.get()).await })
         })
@@ -48,15 +48,15 @@ macro_rules! erase_async {
 }
 
 macro_rules! points {
-    ($own:ident; $($(#[$doc:meta])* $method:ident: $point:ident => $field:ident = $hook:expr;)*) => {$(
+    ($extensions:ident; $($(#[$doc:meta])* $method:ident: $point:ident => $field:ident = $hook:expr;)*) => {$(
         #[doc = concat!("The plugin implements [`", stringify!($point), "`].")]
         $(#[$doc])*
-        pub fn $method(&mut $own) -> &mut Self
+        pub fn $method(&mut $extensions) -> &mut Self
         where
             P: $point,
         {
-            $own.hooks.$field = Some($hook);
-            $own
+            $extensions.hooks.$field = Some($hook);
+            $extensions
         }
     )*};
 }

@@ -26,7 +26,7 @@ impl<T: Any + Clone + Send + Sync> AnyState for T {
     }
 }
 
-const OWN_STATE: &str = "a plugin is given the state that it created";
+const STATE_TYPE_MATCHES: &str = "a plugin is given the state that it created";
 
 impl State {
     pub(crate) fn new<T: Any + Clone + Default + Send + Sync>() -> Self {
@@ -34,11 +34,11 @@ impl State {
     }
 
     pub(super) fn get<T: Any>(&self) -> &T {
-        (&*self.0 as &dyn Any).downcast_ref().expect(OWN_STATE)
+        (&*self.0 as &dyn Any).downcast_ref().expect(STATE_TYPE_MATCHES)
     }
 
     pub(super) fn get_mut<T: Any>(&mut self) -> &mut T {
-        (&mut *self.0 as &mut dyn Any).downcast_mut().expect(OWN_STATE)
+        (&mut *self.0 as &mut dyn Any).downcast_mut().expect(STATE_TYPE_MATCHES)
     }
 }
 

@@ -17,21 +17,22 @@ pub struct Needs {
 
 impl Needs {
     pub(crate) fn absorb(&mut self, other: Self) -> Result<(), Problem> {
-        for (own, others) in [
+        for (extractors, others) in [
             (&mut self.pod_extractors, other.pod_extractors),
             (&mut self.node_extractors, other.node_extractors),
         ] {
             for extractor in others {
-                if !own.contains(&extractor) {
-                    own.push(extractor);
+                if !extractors.contains(&extractor) {
+                    extractors.push(extractor);
                 }
             }
         }
         self.indexes.extend(other.indexes);
         for watch in other.watches {
-            match self.watches.iter().find(|own| own.stored_as() == watch.stored_as()) {
+            match self.watches.iter().find(|known| known.stored_as() == watch.stored_as()) {
                 None => self.watches.push(watch),
-                Some(own) if (own.api_version(), own.kind()) == (watch.api_version(), watch.kind()) => {}
+                Some(known) if (known.api_version(), known.kind()) == (watch.api_version(), watch.kind()) => {
+                }
                 Some(_) => return Err(Problem::WatchTypeTaken),
             }
         }

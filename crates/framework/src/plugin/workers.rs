@@ -52,9 +52,9 @@ impl Workers {
         };
         let size = rows.len().div_ceil(parts);
         let scan_part = |part: usize, rows: &mut [T]| {
-            let mut own = NodeSet::new();
-            own.assign(nodes.blocks().skip(part * size).take(size));
-            scan(&own, rows)
+            let mut part_nodes = NodeSet::new();
+            part_nodes.assign(nodes.blocks().skip(part * size).take(size));
+            scan(&part_nodes, rows)
         };
         let mut results: Vec<_> = rows.chunks(size).map(|_| Ok(())).collect();
         // This thread is awake and its caches are warm, so it takes a part too.

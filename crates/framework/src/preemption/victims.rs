@@ -85,7 +85,8 @@ pub fn select_victims(
         candidate.violations += usize::from(breaks_budget);
         candidate.victims.push(Arc::clone(pod));
     };
-    if let Some((spare, (_, slot))) = spare.as_mut().filter(|own| own.is_enough()).zip(impasse.room.as_ref())
+    if let Some((spare, (_, slot))) =
+        spare.as_mut().filter(|spare| spare.is_enough()).zip(impasse.room.as_ref())
         && impasse.cycle.filter_without(snapshot, host, *slot).is_ok()
     {
         for (breaks_budget, pod, _) in &suspects {

@@ -90,7 +90,7 @@ impl Builder<'_, '_> {
             post_bind: self.list(Point::PostBind, &[], |hooks| &mut hooks.post_bind),
             listing: std::mem::take(&mut self.listing),
             conditional: (self.instances.iter().take(MOST_PLUGINS).enumerate())
-                .filter_map(|(slot, own)| (!own.common.only_with.is_empty()).then_some(slot))
+                .filter_map(|(slot, instance)| (!instance.common.only_with.is_empty()).then_some(slot))
                 .collect(),
             plugins: self.instances.drain(..).map(|instance| instance.common).collect(),
         };
@@ -116,9 +116,10 @@ impl Builder<'_, '_> {
             }
         }
         let inherited = self.inherited.clone();
-        let at_points = lists.flat_map(|(point, choice)| choice.enabled.iter().map(move |own| (point, own)));
-        let enabled = inherited.iter().map(|own| (None, own)).chain(at_points);
-        let named = enabled.map(|(point, own)| (point, &own.name, true));
+        let at_points =
+            lists.flat_map(|(point, choice)| choice.enabled.iter().map(move |entry| (point, entry)));
+        let enabled = inherited.iter().map(|entry| (None, entry)).chain(at_points);
+        let named = enabled.map(|(point, entry)| (point, &entry.name, true));
         let mut seen = Vec::new();
         for (point, name, is_enabled) in named.chain(spec.arguments.keys().map(|name| (None, name, false))) {
             if seen.contains(&name) {
@@ -153,12 +154,15 @@ impl Builder<'_, '_> {
         };
         let unchanged = PluginChoice::default();
         let choice = self.spec.points.get(&point).unwrap_or(&unchanged);
-        let mut plugins = choice.over_inherited(self.inherited.iter().filter(|own| implements(&own.name)));
+        let mut plugins =
+            choice.over_inherited(self.inherited.iter().filter(|entry| implements(&entry.name)));
         plugins.extend(implied.iter().filter(|name| implements(name)).map(|name| Enabled::new(*name, 1)));
 
         let mut hooks: Vec<Hook<T>> = Vec::new();
         for Enabled { name, weight } in plugins {
-            let Some(slot) = self.instances.iter().position(|own| name == own.common.name) else { continue };
+            let Some(slot) = self.instances.iter().position(|instance| name == instance.common.name) else {
+                continue;
+            };
             let (plugin, weight) = (self.instances[slot].common.name, weight.max(1));
             match hook_of(&mut self.instances[slot].hooks).take() {
                 Some(call) => {
@@ -178,7 +182,7 @@ impl Builder<'_, '_> {
     fn binds_by_default(&self) -> bool {
         let Workshop { registry, signals, .. } = &*self.workshop;
         let mut defaults =
-            registry.defaults.iter().filter_map(|own| registry.create(&own.name, None, signals).ok());
+            registry.defaults.iter().filter_map(|entry| registry.create(&entry.name, None, signals).ok());
         defaults.any(|instance| instance.hooks.bind.is_some())
     }
 

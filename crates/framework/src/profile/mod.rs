@@ -77,7 +77,10 @@ impl Profile {
 
     /// The plugins at `point`, in order, each with its weight.
     pub fn plugins_at(&self, point: Point) -> impl Iterator<Item = (&'static str, u32)> {
-        self.listing.iter().filter(move |(own, ..)| *own == point).map(|(_, name, weight)| (*name, *weight))
+        self.listing
+            .iter()
+            .filter(move |(listed_at, ..)| *listed_at == point)
+            .map(|(_, name, weight)| (*name, *weight))
     }
 }
 

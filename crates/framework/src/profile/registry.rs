@@ -56,7 +56,7 @@ impl Registry {
 
     /// Has every profile run `P`, after the earlier defaults, unless it disables it.
     pub fn enable_by_default<P: Plugin>(&mut self, weight: u32) -> &mut Self {
-        self.defaults.retain(|own| own.name != P::NAME);
+        self.defaults.retain(|entry| entry.name != P::NAME);
         self.defaults.push(Enabled::new(P::NAME, weight));
         self
     }
@@ -64,7 +64,7 @@ impl Registry {
     /// The same, just before the default plugin `next` if there is one. Order decides whose reason a node gives.
     pub fn enable_by_default_before<P: Plugin>(&mut self, weight: u32, next: &str) -> &mut Self {
         self.enable_by_default::<P>(weight);
-        if let Some(position) = self.defaults.iter().position(|own| own.name == next) {
+        if let Some(position) = self.defaults.iter().position(|entry| entry.name == next) {
             self.defaults[position..].rotate_right(1);
         }
         self
@@ -97,11 +97,11 @@ impl Registry {
 
     fn nearest(&self, name: &str) -> Option<&'static str> {
         let name = name.to_lowercase();
-        let likeness = self.names().map(|own| (strsim::jaro_winkler(&own.to_lowercase(), &name), own));
+        let likeness = self.names().map(|known| (strsim::jaro_winkler(&known.to_lowercase(), &name), known));
         likeness
             .filter(|(likeness, _)| *likeness > 0.7)
             .max_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(_, own)| own)
+            .map(|(_, known)| known)
     }
 }
 

@@ -86,10 +86,10 @@ impl PluginChoice {
     /// As the choice for all points: a default that is listed again keeps its place, and others go last.
     pub(super) fn over_defaults(&self, defaults: &[Enabled]) -> Vec<Enabled> {
         let mut plugins: Vec<_> =
-            defaults.iter().filter(|own| !self.disabled.covers(&own.name)).cloned().collect();
+            defaults.iter().filter(|entry| !self.disabled.covers(&entry.name)).cloned().collect();
         for enabled in &self.enabled {
-            match plugins.iter_mut().find(|own| own.name == enabled.name) {
-                Some(own) => own.weight = enabled.weight,
+            match plugins.iter_mut().find(|entry| entry.name == enabled.name) {
+                Some(entry) => entry.weight = enabled.weight,
                 None => plugins.push(enabled.clone()),
             }
         }
@@ -98,10 +98,11 @@ impl PluginChoice {
 
     /// As the choice for one point: those that it lists again, the other inherited ones, then the rest.
     pub(super) fn over_inherited<'a>(&self, inherited: impl Iterator<Item = &'a Enabled>) -> Vec<Enabled> {
-        let inherited: Vec<_> = inherited.filter(|own| !self.disabled.covers(&own.name)).collect();
+        let inherited: Vec<_> = inherited.filter(|entry| !self.disabled.covers(&entry.name)).collect();
         let (repeated, added): (Vec<_>, Vec<_>) =
-            self.enabled.iter().partition(|enabled| inherited.iter().any(|own| own.name == enabled.name));
-        let others = inherited.iter().copied().filter(|own| self.enabled.iter().all(|e| e.name != own.name));
+            self.enabled.iter().partition(|enabled| inherited.iter().any(|entry| entry.name == enabled.name));
+        let others =
+            inherited.iter().copied().filter(|entry| self.enabled.iter().all(|e| e.name != entry.name));
         repeated.into_iter().chain(others).chain(added).cloned().collect()
     }
 }

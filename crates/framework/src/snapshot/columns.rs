@@ -100,11 +100,11 @@ impl ResourceColumn {
             self.offering_blocks += 1;
             Box::new(UNOFFERED.clone())
         });
-        let (own, others) = (Mask::lane(lane), !Mask::lane(lane));
-        block.offered = block.offered & others | if units[0] > 0 { own } else { Mask::NONE };
+        let (this_lane, others) = (Mask::lane(lane), !Mask::lane(lane));
+        block.offered = block.offered & others | if units[0] > 0 { this_lane } else { Mask::NONE };
         let floats = units.map(exact_float);
         let is_exact = floats.iter().all(Option::is_some);
-        block.oversized = block.oversized & others | if is_exact { Mask::NONE } else { own };
+        block.oversized = block.oversized & others | if is_exact { Mask::NONE } else { this_lane };
         [block.allocatable[lane], block.requested[lane], block.padded[lane]] =
             floats.map(|float| float.filter(|_| is_exact).unwrap_or(0.0));
         block.free = measure_free(block);

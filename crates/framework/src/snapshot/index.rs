@@ -159,7 +159,7 @@ impl Snapshot {
     #[doc(hidden)]
     pub fn adopt_indexes_of(&mut self, fresh: Self) {
         for slot in fresh.indexes.0 {
-            if self.indexes.0.iter().all(|own| own.kind.id != slot.kind.id) {
+            if self.indexes.0.iter().all(|existing| existing.kind.id != slot.kind.id) {
                 self.indexes.0.push(slot);
                 self.lend(self.indexes.0.len() - 1, replay);
             }

@@ -313,9 +313,9 @@ impl NodeSet {
     fn position(&self, block: Block) -> Result<usize, usize> {
         // A set that touches every block has each at its own index.
         match (self.0.get(block.index()), self.0.last()) {
-            (Some((own, _)), _) if *own == block => Ok(block.index()),
+            (Some((listed, _)), _) if *listed == block => Ok(block.index()),
             (_, Some((last, _))) if *last < block => Err(self.0.len()),
-            _ => self.0.binary_search_by_key(&block, |(own, _)| *own),
+            _ => self.0.binary_search_by_key(&block, |(listed, _)| *listed),
         }
     }
 }

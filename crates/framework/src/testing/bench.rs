@@ -114,8 +114,9 @@ impl Bench {
     /// If the two paths disagree.
     pub fn outcome(&mut self, pod: PodBuilder) -> String {
         self.rank(&pod.build()).map_or_else(std::convert::identity, |mut ranked| {
-            ranked.sort_by_key(|own| own.node);
-            let named = ranked.iter().filter_map(|own| Some((self.snapshot().node(own.node)?, own.total())));
+            ranked.sort_by_key(|scored| scored.node);
+            let named =
+                ranked.iter().filter_map(|scored| Some((self.snapshot().node(scored.node)?, scored.total())));
             named.map(|(node, total)| format!("{}={total}", node.name)).collect::<Vec<_>>().join(" ")
         })
     }
@@ -145,9 +146,11 @@ impl Bench {
         // Of several faults, the paths may meet different ones first.
         let [left, right] = [&fast, &plain].map(|answer| {
             answer.as_ref().map_err(|failure| match failure {
-                Failure::Rejected(own) => {
-                    Some((own.message(), own.resolvable(), own.blame().plugins().collect::<Vec<_>>()))
-                }
+                Failure::Rejected(rejection) => Some((
+                    rejection.message(),
+                    rejection.resolvable(),
+                    rejection.blame().plugins().collect::<Vec<_>>(),
+                )),
                 Failure::Fault(_) => None,
             })
         });

@@ -60,11 +60,11 @@ impl Generator {
         }
         let effects = [TaintEffect::NoSchedule, TaintEffect::PreferNoSchedule, TaintEffect::NoExecute];
         made.edit(|node| {
-            node.taints = self.few(4, |own| {
-                Taint::new(own.pick(&["team", "spot"]), own.pick(&["x", "y"]), own.pick(&effects))
+            node.taints = self.few(4, |random| {
+                Taint::new(random.pick(&["team", "spot"]), random.pick(&["x", "y"]), random.pick(&effects))
             });
             node.images = self
-                .few(2, |own| own.pick(&IMAGES))
+                .few(2, |random| random.pick(&IMAGES))
                 .into_iter()
                 .map(|(name, bytes)| Image { name: name.into(), bytes })
                 .collect();
@@ -107,39 +107,41 @@ impl Generator {
 
     fn wishes_about_nodes(&mut self, spec: &mut PodSpec, nodes: usize) {
         spec.node_affinity.selector =
-            self.few(8, |own| Requirement::equals("disk", own.pick(&DISKS))).into_iter().collect();
+            self.few(8, |random| Requirement::equals("disk", random.pick(&DISKS))).into_iter().collect();
         spec.node_affinity.required =
-            Some(self.few(4, |own| own.node_term(nodes))).filter(|terms| !terms.is_empty());
+            Some(self.few(4, |random| random.node_term(nodes))).filter(|terms| !terms.is_empty());
         spec.node_affinity.preferred =
-            self.few(4, |own| Weighted { weight: own.0.u8(1..=100), term: own.node_term(nodes) });
+            self.few(4, |random| Weighted { weight: random.0.u8(1..=100), term: random.node_term(nodes) });
         spec.required_node = self.one_in(40).then(|| self.node_name(nodes));
-        spec.tolerations = self.few(3, |own| {
-            let [key, value] = [own.pick(&[Some("team"), Some("spot"), None]), own.pick(&[Some("x"), None])];
+        spec.tolerations = self.few(3, |random| {
+            let [key, value] =
+                [random.pick(&[Some("team"), Some("spot"), None]), random.pick(&[Some("x"), None])];
             Toleration::new(
                 key.map(Into::into),
                 value.map(Into::into),
-                own.pick(&[None, Some(TaintEffect::NoSchedule)]),
+                random.pick(&[None, Some(TaintEffect::NoSchedule)]),
             )
         });
-        spec.host_ports = self.few(8, |own| HostPort {
-            protocol: own.pick(&[Protocol::Tcp, Protocol::Udp]),
-            port: own.pick(&[80, 81]),
-            address: own.pick(&[None, Some("127.0.0.1"), Some("127.0.0.2")]).map(Into::into),
+        spec.host_ports = self.few(8, |random| HostPort {
+            protocol: random.pick(&[Protocol::Tcp, Protocol::Udp]),
+            port: random.pick(&[80, 81]),
+            address: random.pick(&[None, Some("127.0.0.1"), Some("127.0.0.2")]).map(Into::into),
         });
-        spec.images = self.few(1, |own| own.pick(&IMAGES).0.into());
+        spec.images = self.few(1, |random| random.pick(&IMAGES).0.into());
     }
 
     fn wishes_about_pods(&mut self, spec: &mut PodSpec) {
         for side in [&mut spec.pod_affinity, &mut spec.pod_anti_affinity] {
             side.required = self.few(7, Self::pod_term);
-            side.preferred = self.few(5, |own| Weighted { weight: own.0.u8(1..=100), term: own.pod_term() });
+            side.preferred =
+                self.few(5, |random| Weighted { weight: random.0.u8(1..=100), term: random.pod_term() });
         }
-        spec.spread = self.few(3, |own| {
-            let enforcement = own.pick(&[Enforcement::DoNotSchedule, Enforcement::ScheduleAnyway]);
+        spec.spread = self.few(3, |random| {
+            let enforcement = random.pick(&[Enforcement::DoNotSchedule, Enforcement::ScheduleAnyway]);
             let mut constraint =
-                SpreadConstraint::new(own.key(), own.pick(&[1, 1, 2]), enforcement, own.selector());
-            constraint.min_domains = own.pick(&[1, 1, 2, 4]);
-            (constraint.honors_node_affinity, constraint.honors_taints) = (own.0.bool(), own.0.bool());
+                SpreadConstraint::new(random.key(), random.pick(&[1, 1, 2]), enforcement, random.selector());
+            constraint.min_domains = random.pick(&[1, 1, 2, 4]);
+            (constraint.honors_node_affinity, constraint.honors_taints) = (random.0.bool(), random.0.bool());
             constraint
         });
     }
@@ -159,9 +161,13 @@ impl Generator {
             Requirement::new("gen", Operator::GreaterThan(2)),
             Requirement::new("gen", Operator::LessThan(4)),
         ];
-        let names =
-            self.few(6, |own| own.pick(&[NameRequirement::Is, NameRequirement::IsNot])(own.node_name(nodes)));
-        NodeSelectorTerm { labels: self.few(1, |own| own.pick(&requirements)).into_iter().collect(), names }
+        let names = self.few(6, |random| {
+            random.pick(&[NameRequirement::Is, NameRequirement::IsNot])(random.node_name(nodes))
+        });
+        NodeSelectorTerm {
+            labels: self.few(1, |random| random.pick(&requirements)).into_iter().collect(),
+            names,
+        }
     }
 
     fn key(&mut self) -> &'static str {
@@ -182,7 +188,7 @@ impl Generator {
     fn pod_term(&mut self) -> PodAffinityTerm {
         let mut term = PodAffinityTerm::new(
             self.selector(),
-            self.few(1, |own| own.pick(&NAMESPACES).into()),
+            self.few(1, |random| random.pick(&NAMESPACES).into()),
             self.key(),
         );
         term.namespace_selector = self.one_in(3).then(|| self.selector());

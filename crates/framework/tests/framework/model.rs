@@ -73,7 +73,8 @@ fn read(source: &Source, found: &Value) -> Result<Extracted, String> {
         extensions.reads_pod(&Extractor::<Vec<u16>>::field("/spec/ports"));
     });
     let rig = Rig::new(probe, 0);
-    let extractor = rig.engine.needs().pod_extractors.iter().find(|own| own.source() == source).unwrap();
+    let extractor =
+        rig.engine.needs().pod_extractors.iter().find(|extractor| extractor.source() == source).unwrap();
     let mut extracted = Extracted::default();
     extractor.read(found, &mut extracted).map_err(|error| error.to_string())?;
     Ok(extracted)

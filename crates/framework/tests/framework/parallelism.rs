@@ -40,7 +40,7 @@ fn the_ranking_is_the_same() {
         )
         .scoring(|_, node| Ok((node.id().index() % 101).try_into()?));
     let ranked = at_any_parallelism(&probe).unwrap();
-    let best: Vec<_> = ranked[..3].iter().map(|own| (own.node.index(), own.total())).collect();
+    let best: Vec<_> = ranked[..3].iter().map(|scored| (scored.node.index(), scored.total())).collect();
     assert_eq!((ranked.len(), best), (200, vec![(100, 100), (200, 99), (98, 98)]));
 }
 
@@ -85,12 +85,12 @@ fn threads_at(parallelism: usize, awaits_company: bool) -> HashSet<ThreadId> {
     let (first, has_company) = (OnceLock::new(), AtomicBool::new(!awaits_company));
     let deadline = Instant::now() + Duration::from_mins(1);
     let probe = Probe::new().filtering(move |_, _| {
-        let own = thread::current().id();
-        has_company.fetch_or(*first.get_or_init(|| own) != own, Relaxed);
+        let this_thread = thread::current().id();
+        has_company.fetch_or(*first.get_or_init(|| this_thread) != this_thread, Relaxed);
         while !has_company.load(Relaxed) && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
-        Ok(note.send(own)?)
+        Ok(note.send(this_thread)?)
     });
     rank(&probe, parallelism, Path::Fast).unwrap();
     threads.try_iter().collect()

@@ -16,7 +16,7 @@ fn rig(probe: Probe, nodes: usize, percentage: Option<u8>, path: Path) -> Rig {
 }
 
 fn sample(rig: &mut Rig) -> Vec<usize> {
-    rig.rank(any_pod()).unwrap().iter().map(|own| own.node.index()).collect()
+    rig.rank(any_pod()).unwrap().iter().map(|ranked| ranked.node.index()).collect()
 }
 
 fn passing_one_in(period: usize) -> Probe {

@@ -12,18 +12,18 @@ type Held = Mutex<Vec<Acquisition>>;
 static THREADS: Mutex<Vec<Weak<Held>>> = Mutex::new(Vec::new());
 
 thread_local! {
-    static OWN: Arc<Held> = {
-        let own = Arc::default();
+    static THIS_THREAD: Arc<Held> = {
+        let locks = Arc::default();
         let mut threads = THREADS.lock();
         threads.retain(|thread| thread.strong_count() > 0);
-        threads.push(Arc::downgrade(&own));
-        own
+        threads.push(Arc::downgrade(&locks));
+        locks
     };
 }
 
 /// Runs `f` on this thread's locks, unless the thread is being torn down.
-pub(super) fn with_own<R>(f: impl FnOnce(&mut Vec<Acquisition>) -> R) -> Option<R> {
-    OWN.try_with(|own| f(&mut own.lock())).ok()
+pub(super) fn with_this_thread<R>(f: impl FnOnce(&mut Vec<Acquisition>) -> R) -> Option<R> {
+    THIS_THREAD.try_with(|locks| f(&mut locks.lock())).ok()
 }
 
 /// Every hold, on any thread, of the lock that `wanted` asks for.
@@ -40,7 +40,7 @@ pub(crate) struct Hold(Box<Acquisition>);
 
 impl Hold {
     pub(super) fn record(acquisition: Acquisition) -> Option<Self> {
-        with_own(|held| held.push(acquisition)).map(|()| Self(Box::new(acquisition)))
+        with_this_thread(|held| held.push(acquisition)).map(|()| Self(Box::new(acquisition)))
     }
 }
 
@@ -49,6 +49,8 @@ impl Drop for Hold {
     #[inline(never)]
     fn drop(&mut self) {
         // Guards that descend from different root tokens may be dropped in any order.
-        with_own(|held| held.iter().rposition(|held| *held == *self.0).map(|index| held.remove(index)));
+        with_this_thread(|held| {
+            held.iter().rposition(|held| *held == *self.0).map(|index| held.remove(index))
+        });
     }
 }

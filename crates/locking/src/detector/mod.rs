@@ -60,7 +60,7 @@ fn acquire_watched<'a, Raw, Guard>(
         return (None, lock(raw));
     }
     let wanted = Acquisition { class, address: ptr::from_ref(raw).addr(), access, site: Location::caller() };
-    if let Some(report) = held::with_own(|held| check(wanted, held, settings.check_order)).flatten() {
+    if let Some(report) = held::with_this_thread(|held| check(wanted, held, settings.check_order)).flatten() {
         dispatch::raise(&report, settings.reaction);
     }
     let in_time = settings.timeout.and_then(|timeout| {

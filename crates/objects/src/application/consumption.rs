@@ -26,12 +26,12 @@ impl Application {
     pub fn record_run(&self, size: &Amount, time: Duration, node_kind: Option<Arc<str>>, was_evicted: bool) {
         let (mut token, seconds) = (Token::root(), size.times(time.as_secs()));
         let data = &mut *self.data.write(&mut token);
-        let own = data.consumption.get_or_insert_default();
-        own.peak = own.peak.max_each(&data.totals.allocated.amount);
+        let consumption = data.consumption.get_or_insert_default();
+        consumption.peak = consumption.peak.max_each(&data.totals.allocated.amount);
         if was_evicted {
-            *own.preempted.entry(node_kind.clone()).or_default() += &seconds;
+            *consumption.preempted.entry(node_kind.clone()).or_default() += &seconds;
         }
-        *own.used.entry(node_kind).or_default() += &seconds;
+        *consumption.used.entry(node_kind).or_default() += &seconds;
     }
 
     /// What its recorded pods had.

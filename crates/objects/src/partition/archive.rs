@@ -65,7 +65,13 @@ impl Partition {
     /// The applications that completed, failed or were rejected in the last 72 hours, the oldest first.
     /// At most 10,000 are kept.
     pub fn finished_applications(&self) -> Vec<Arc<Application>> {
-        self.data.read(&mut Token::root()).archive.kept.iter().map(|own| Arc::clone(&own.1)).collect()
+        self.data
+            .read(&mut Token::root())
+            .archive
+            .kept
+            .iter()
+            .map(|(_, application)| Arc::clone(application))
+            .collect()
     }
 
     pub(super) fn expire_archive(&self, now: SystemTime) {

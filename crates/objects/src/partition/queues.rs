@@ -50,7 +50,10 @@ impl Tree {
 
     pub(super) fn remove_application(&mut self, application: &Arc<Application>) {
         if let Some(branch) = self.0.get_mut(application.queue().path())
-            && branch.applications.get(application.id()).is_some_and(|own| Arc::ptr_eq(own, application))
+            && branch
+                .applications
+                .get(application.id())
+                .is_some_and(|listed| Arc::ptr_eq(listed, application))
         {
             branch.applications.remove(application.id());
         }
@@ -61,7 +64,10 @@ impl Tree {
         let mut removed = Vec::new();
         let mut queue = leaf;
         while let Some(parent) = queue.parent()
-            && self.0.get(queue.path()).is_some_and(|own| Arc::ptr_eq(&own.queue, queue) && own.is_unused())
+            && self
+                .0
+                .get(queue.path())
+                .is_some_and(|branch| Arc::ptr_eq(&branch.queue, queue) && branch.is_unused())
         {
             self.0.remove(queue.path());
             if let Some(branch) = self.0.get_mut(parent.path()) {

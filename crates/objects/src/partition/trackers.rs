@@ -36,8 +36,14 @@ impl Trackers {
 impl Partition {
     /// What each user and group has at each level, by user or group and then queue.
     pub fn trackers(&self) -> Vec<TrackerReport> {
-        let mut trackers: Vec<_> =
-            self.data.read(&mut Token::root()).trackers.0.values().map(|own| Arc::clone(&own.0)).collect();
+        let mut trackers: Vec<_> = self
+            .data
+            .read(&mut Token::root())
+            .trackers
+            .0
+            .values()
+            .map(|(tracker, _)| Arc::clone(tracker))
+            .collect();
         trackers.sort_by(|a, b| (&a.principal, &a.queue).cmp(&(&b.principal, &b.queue)));
         trackers.iter().map(|tracker| tracker.report()).collect()
     }

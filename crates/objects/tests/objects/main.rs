@@ -89,5 +89,5 @@ fn define(
 }
 
 fn configure(partition: &Partition, queue: &str, limits: Vec<UserLimit>) {
-    define(partition, queue, QueueOrigin::Configured, |own| own.limits = limits);
+    define(partition, queue, QueueOrigin::Configured, |settings| settings.limits = limits);
 }

@@ -11,7 +11,7 @@ fn payer(namespace: &str) -> Payer {
 
 /// Of the payer in `namespace` or, with `None`, of those that found no room.
 fn seconds(meter: &Meter, namespace: Option<&str>, resource: &str) -> Option<f64> {
-    let reading = meter.read().into_iter().find(|own| own.payer == namespace.map(payer))?;
+    let reading = meter.read().into_iter().find(|reading| reading.payer == namespace.map(payer))?;
     reading.seconds.into_iter().find(|(name, _)| name.as_str() == resource).map(|(_, seconds)| seconds)
 }
 

@@ -13,13 +13,13 @@ fn submit(partition: &Partition, queue: &str, id: &str, owner: &str) -> Arc<Appl
 fn trackers(partition: &Partition) -> Vec<String> {
     let trackers = partition.trackers().into_iter();
     trackers
-        .map(|own| {
+        .map(|tracker| {
             format!(
                 "{} {} {} in {}",
-                own.principal,
-                own.queue,
-                show(&own.allocated),
-                own.running_applications
+                tracker.principal,
+                tracker.queue,
+                show(&tracker.allocated),
+                tracker.running_applications
             )
         })
         .collect()
@@ -92,9 +92,11 @@ fn regrouping_moves_what_runs_to_the_new_group() {
 fn quotas_run_from_the_leaf_upwards_and_read_the_usage_afresh() {
     let partition = partition();
     configure(&partition, "root", vec![limit("*", "cpu=7"), limit("ada", "cpu=8")]);
-    define(&partition, "a", QueueOrigin::Configured, |own| own.max_applications = NonZeroU32::new(3));
-    define(&partition, "a.b", QueueOrigin::Configured, |own| {
-        (own.max, own.limits) = ("cpu=6".parse().unwrap(), vec![limit("@staff", "cpu=5")]);
+    define(&partition, "a", QueueOrigin::Configured, |settings| {
+        settings.max_applications = NonZeroU32::new(3)
+    });
+    define(&partition, "a.b", QueueOrigin::Configured, |settings| {
+        (settings.max, settings.limits) = ("cpu=6".parse().unwrap(), vec![limit("@staff", "cpu=5")]);
     });
     let [ada, bob] = ["ada:staff", "bob:staff"].map(|owner| submit(&partition, "a.b", owner, owner));
     let (hers, his) = (ada.quotas(), bob.quotas());

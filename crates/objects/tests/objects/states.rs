@@ -16,7 +16,7 @@ fn a_queue_stops_drains_and_starts_again_with_its_pods() {
         (QueueOrigin::Leftover, false, QueueState::Draining),
         (QueueOrigin::OnDemand, false, QueueState::Active),
     ] {
-        let queue = define(&partition, "q", origin, |own| own.is_closed = is_closed);
+        let queue = define(&partition, "q", origin, |settings| settings.is_closed = is_closed);
         partition.retire_queue(&queue);
         assert!(Arc::ptr_eq(&queue, app.queue()));
         assert_eq!((queue.state(), show(&queue.totals().allocated).as_str()), (state, "1: cpu=1"));

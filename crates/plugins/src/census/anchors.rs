@@ -39,8 +39,9 @@ impl<T: Clone + PartialEq> Anchored<T> {
     pub(crate) fn insert<'a>(&mut self, item: &T, requirements: impl IntoIterator<Item = &'a Requirement>) {
         let filed =
             |key, value| self.by_label.get(key).and_then(|values| values.get(value)).map_or(0, Vec::len);
-        let crowd =
-            |(key, values): &(&'a Name, &'a [Name])| values.iter().map(|own| filed(*key, own)).sum::<usize>();
+        let crowd = |(key, values): &(&'a Name, &'a [Name])| {
+            values.iter().map(|value| filed(*key, value)).sum::<usize>()
+        };
         let Some((key, values)) = anchors(requirements).min_by_key(crowd) else {
             return self.loose.push(item.clone());
         };
@@ -53,11 +54,11 @@ impl<T: Clone + PartialEq> Anchored<T> {
     }
 
     pub(crate) fn remove<'a>(&mut self, item: &T, requirements: impl IntoIterator<Item = &'a Requirement>) {
-        self.loose.retain(|own| own != item);
+        self.loose.retain(|other| other != item);
         for (key, values) in anchors(requirements) {
             let Some(filed) = self.by_label.get_mut(key) else { continue };
             for value in values {
-                filed.get_mut(value).into_iter().for_each(|items| items.retain(|own| own != item));
+                filed.get_mut(value).into_iter().for_each(|items| items.retain(|other| other != item));
                 if filed.get(value).is_some_and(Vec::is_empty) {
                     filed.remove(value);
                 }

@@ -48,7 +48,7 @@ impl TallyRef {
 }
 
 struct Tally {
-    own: TallyRef,
+    handle: TallyRef,
     subject: Subject,
     topology: usize,
     counts: Counts,
@@ -90,7 +90,7 @@ impl Census {
             let tally = &mut self.tallies[slot];
             if matches!(tally.subject, Subject::Selected(_)) {
                 tally.last_asked = self.clock;
-                return tally.own.clone();
+                return tally.handle.clone();
             }
         }
         let slot = self.open(Subject::Selected(query.clone()), &query.grouping, snapshot);
@@ -102,7 +102,7 @@ impl Census {
         }
         self.queries_by_label.insert(&slot, query.requirements());
         self.queries.insert(query, slot);
-        tally.own.clone()
+        tally.handle.clone()
     }
 
     /// How many domains the nodes in the scope of a query's tally form.
@@ -128,7 +128,7 @@ impl Census {
         let tallies = self.carried_by_label.candidates(&pod.labels).map(|slot| &self.tallies[*slot]);
         tallies.filter(|tally| !tally.counts.is_zero()).filter_map(|tally| match &tally.subject {
             Subject::Carried(stance, term) if selects(term, pod, snapshot) => {
-                Some((*stance, term, &tally.own))
+                Some((*stance, term, &tally.handle))
             }
             _ => None,
         })
@@ -149,7 +149,8 @@ impl Census {
 
     /// The tally of the pods that carry `term`.
     fn carriers(&mut self, stance: Stance, term: &PodAffinityTerm, snapshot: &Snapshot) -> usize {
-        if let Some((_, slot)) = self.carried.get(term).into_iter().flatten().find(|(own, _)| *own == stance)
+        if let Some((_, slot)) =
+            self.carried.get(term).into_iter().flatten().find(|(other, _)| *other == stance)
         {
             return *slot;
         }
@@ -164,13 +165,14 @@ impl Census {
         if self.tallies.len() >= 2 * self.survivors.max(TALLIES_KEPT) {
             self.sweep();
         }
-        let known = self.topologies.iter().find(|(_, own)| own.grouping == *grouping).map(|(slot, _)| slot);
+        let known =
+            self.topologies.iter().find(|(_, topology)| topology.grouping == *grouping).map(|(slot, _)| slot);
         let topology =
             known.unwrap_or_else(|| self.topologies.insert(Topology::new(grouping.clone(), snapshot)));
         self.clock += 1;
-        let own = TallyRef(Arc::new(Identity { slot: self.tallies.vacant_key(), serial: self.clock }));
+        let handle = TallyRef(Arc::new(Identity { slot: self.tallies.vacant_key(), serial: self.clock }));
         self.tallies.insert(Tally {
-            own,
+            handle,
             subject,
             topology,
             counts: Counts::default(),
@@ -181,7 +183,7 @@ impl Census {
 
     /// Drops the terms that no pod carries, and the queries that were asked longest ago.
     fn sweep(&mut self) {
-        let idle = self.tallies.iter().filter(|(_, tally)| Arc::strong_count(&tally.own.0) == 1);
+        let idle = self.tallies.iter().filter(|(_, tally)| Arc::strong_count(&tally.handle.0) == 1);
         let mut spare: Vec<_> = idle
             .filter_map(|(slot, tally)| match tally.subject {
                 Subject::Selected(_) => Some((Some(tally.last_asked), slot)),

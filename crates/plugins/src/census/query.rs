@@ -94,8 +94,10 @@ pub(crate) fn stances(pod: &Pod) -> impl Iterator<Item = (Stance, &PodAffinityTe
     let sides =
         [(&pod.shape.pod_affinity, Stance::Requires, 1), (&pod.shape.pod_anti_affinity, Stance::Forbids, -1)];
     sides.into_iter().flat_map(|(side, hard, sign)| {
-        let preferred =
-            side.preferred.iter().map(move |own| (Stance::Prefers(sign * i32::from(own.weight)), &own.term));
+        let preferred = side
+            .preferred
+            .iter()
+            .map(move |weighted| (Stance::Prefers(sign * i32::from(weighted.weight)), &weighted.term));
         side.required.iter().map(move |term| (hard, term)).chain(preferred)
     })
 }

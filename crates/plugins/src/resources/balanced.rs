@@ -77,12 +77,12 @@ fn score_block(operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) 
         let lopsided = mask & !(first.nodes.offered() & second.nodes.offered());
         return lopsided.lanes().for_each(|lane| scores[lane] = balance(&[]));
     }
-    let used = |own: &Operand<'_>, lane: usize| {
-        fraction(own.nodes.requested[lane] + own.request, own.nodes.allocatable[lane])
+    let used = |operand: &Operand<'_>, lane: usize| {
+        fraction(operand.nodes.requested[lane] + operand.request, operand.nodes.allocatable[lane])
     };
     for lane in mask.lanes() {
-        let offered = operands.iter().filter(|own| own.nodes.offered().contains(lane));
-        scores[lane] = balance(&offered.map(|own| used(own, lane)).collect::<SmallVec<[f64; 8]>>());
+        let offered = operands.iter().filter(|operand| operand.nodes.offered().contains(lane));
+        scores[lane] = balance(&offered.map(|operand| used(operand, lane)).collect::<SmallVec<[f64; 8]>>());
     }
 }
 

@@ -40,15 +40,21 @@ struct Weights {
 impl Weights {
     fn new(arguments: Vec<ResourceArgument>) -> Self {
         let pair = [ResourceName::CPU, ResourceName::MEMORY];
-        let mut all: Vec<_> =
-            arguments.into_iter().map(|own| (own.name, own.weight.map_or(1, Bounded::get).max(1))).collect();
+        let mut all: Vec<_> = arguments
+            .into_iter()
+            .map(|argument| (argument.name, argument.weight.map_or(1, Bounded::get).max(1)))
+            .collect();
         if all.is_empty() {
             all.extend(pair.clone().map(|name| (name, 1)));
         }
         let others = all.iter().map(|(name, _)| name.clone()).filter(|name| !pair.contains(name)).collect();
         let weight_of =
-            |name| all.iter().filter(|own| own.0 == name).map(|own| f64::from(own.1)).sum::<f64>();
-        Self { pair: Some(pair.map(weight_of)).filter(|pair| pair.iter().all(|own| *own > 0.0)), others, all }
+            |name| all.iter().filter(|entry| entry.0 == name).map(|entry| f64::from(entry.1)).sum::<f64>();
+        Self {
+            pair: Some(pair.map(weight_of)).filter(|pair| pair.iter().all(|weight| *weight > 0.0)),
+            others,
+            all,
+        }
     }
 
     /// Those that count for a pod of size `request`, each with its weight and what the pod asks of it.
@@ -110,7 +116,7 @@ fn score_blocks(
     for (block, mask, scores) in sheet.blocks() {
         operands.clear();
         operands.extend(columns.iter().map(|column| column.operand(block)));
-        let oversized = operands.iter().fold(Mask::NONE, |all, own| all | own.nodes.oversized) & mask;
+        let oversized = operands.iter().fold(Mask::NONE, |all, operand| all | operand.nodes.oversized) & mask;
         kernel(&operands, mask, scores);
         for node in oversized.lanes().filter_map(|lane| cx.snapshot.node(block.node(lane))) {
             scores[node.id().lane()] = exact(node)?;

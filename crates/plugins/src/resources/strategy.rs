@@ -51,7 +51,7 @@ impl StrategyArgument {
             Kind::LeastAllocated => Strategy::LeastAllocated,
             Kind::MostAllocated => Strategy::MostAllocated,
             Kind::RequestedToCapacityRatio => {
-                curve(&self.requested_to_capacity_ratio.map_or(Vec::new(), |own| own.shape))?
+                curve(&self.requested_to_capacity_ratio.map_or(Vec::new(), |ratio| ratio.shape))?
             }
         };
         Ok((strategy, Weights::new(self.resources)))
@@ -59,8 +59,9 @@ impl StrategyArgument {
 }
 
 fn curve(shape: &[ShapePoint]) -> Result<Strategy, ArgumentError> {
-    let plain =
-        |own: &ShapePoint| (own.utilization.map_or(0, Bounded::get), own.score.map_or(0, Bounded::get) * 10);
+    let plain = |point: &ShapePoint| {
+        (point.utilization.map_or(0, Bounded::get), point.score.map_or(0, Bounded::get) * 10)
+    };
     let points: Vec<(i32, i32)> =
         shape.iter().map(plain).map(|(used, score)| (used.into(), score.into())).collect();
     let Some(&(_, last)) = points.last().filter(|_| points.is_sorted_by(|a, b| a.0 < b.0)) else {
@@ -111,16 +112,16 @@ pub(super) fn ceiling(strategy: &Strategy, weights: [f64; 2], region: &Region) -
     // Padding is all that sets this score's shares apart from the region's.
     let (percents, base, sign, has_plane) = match strategy {
         Strategy::LeastAllocated => (
-            loads.map(|own| (own.allocatable.most - own.padded.least) * 100.0 / own.allocatable.most),
+            loads.map(|load| (load.allocatable.most - load.padded.least) * 100.0 / load.allocatable.most),
             100.0,
             -1.0,
-            loads.iter().all(|own| own.padding.least >= 0.0),
+            loads.iter().all(|load| load.padding.least >= 0.0),
         ),
         Strategy::MostAllocated => (
-            loads.map(|own| own.padded.most * 100.0 / own.allocatable.least),
+            loads.map(|load| load.padded.most * 100.0 / load.allocatable.least),
             0.0,
             1.0,
-            loads.iter().all(|own| own.padding.most <= 0.0),
+            loads.iter().all(|load| load.padding.most <= 0.0),
         ),
         Strategy::Curve(_) => return None,
     };
@@ -167,13 +168,13 @@ pub(super) fn score_block(
         return;
     }
     let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
-    for own in operands {
+    for operand in operands {
         let outputs = sums[lanes.clone()].iter_mut().zip(&mut weights[lanes.clone()]);
-        let inputs = own.usage(&own.nodes.padded, lanes.clone());
+        let inputs = operand.usage(&operand.nodes.padded, lanes.clone());
         let rows =
             inputs.zip(outputs).map(|((offered, used), outputs)| (offered, at_most(used, offered), outputs));
         let add = |score: f64, counts: bool, (sum, weights): (&mut f64, &mut f64)| {
-            let weight = if counts { own.weight } else { 0.0 };
+            let weight = if counts { operand.weight } else { 0.0 };
             *sum += score * weight;
             *weights += weight;
         };

@@ -48,7 +48,9 @@ pub(crate) struct NodeUsage {
 impl NodeUsage {
     pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
         let mut weights: Vec<_> = match arguments.resources {
-            Some(listed) => listed.into_iter().map(|own| (own.name, own.weight.unwrap_or(1.0))).collect(),
+            Some(listed) => {
+                listed.into_iter().map(|argument| (argument.name, argument.weight.unwrap_or(1.0))).collect()
+            }
             None => vec![(ResourceName::CPU, 1.0), (ResourceName::MEMORY, 1.0)],
         };
         if let Some(at) = weights.iter().position(|(_, weight)| *weight < 0.0) {
@@ -93,10 +95,12 @@ fn raw_score(prefer: Preference, sum: f64, weights: f64) -> i32 {
 fn score_block(prefer: Preference, operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) {
     let lanes = mask.span();
     let (mut sums, mut weights) = ([0.0; LANES], [0.0; LANES]);
-    for own in operands {
+    for operand in operands {
         let totals = sums[lanes.clone()].iter_mut().zip(&mut weights[lanes.clone()]);
-        for ((sum, weights), (offered, used)) in totals.zip(own.usage(&own.nodes.requested, lanes.clone())) {
-            let (share, weight) = term(own.weight, used, offered);
+        for ((sum, weights), (offered, used)) in
+            totals.zip(operand.usage(&operand.nodes.requested, lanes.clone()))
+        {
+            let (share, weight) = term(operand.weight, used, offered);
             *sum += share;
             *weights += weight;
         }
@@ -126,7 +130,7 @@ impl Score for NodeUsage {
         let terms = self.counted(cx).map(|(name, weight, units)| {
             term(weight, (node.requested().get(name) + units) as f64, node.allocatable.get(name) as f64)
         });
-        let (sum, weights) = terms.fold((0.0, 0.0), |total, own| (total.0 + own.0, total.1 + own.1));
+        let (sum, weights) = terms.fold((0.0, 0.0), |total, term| (total.0 + term.0, total.1 + term.1));
         Ok(raw_score(self.prefer, sum, weights))
     }
 

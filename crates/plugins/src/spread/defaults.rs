@@ -97,9 +97,9 @@ impl Defaults {
                 When::DoNotSchedule => Enforcement::DoNotSchedule,
                 When::ScheduleAnyway => Enforcement::ScheduleAnyway,
             };
-            let is_repeated = templates
-                .iter()
-                .any(|own| (&own.topology_key, own.enforcement) == (&given.topology_key, enforcement));
+            let is_repeated = templates.iter().any(|template| {
+                (&template.topology_key, template.enforcement) == (&given.topology_key, enforcement)
+            });
             let faults = [
                 (given.max_skew == 0, "maxSkew", "it must be at least 1"),
                 (given.topology_key.is_empty(), "topologyKey", "it must name a node label"),
@@ -132,13 +132,15 @@ impl Defaults {
     ) -> Vec<SpreadConstraint> {
         let has_its_own = !pod.shape.spread.is_empty();
         let listed = if has_its_own { &pod.shape.spread } else { &self.templates };
-        if listed.iter().all(|own| own.enforcement != kind) || (!has_its_own && self.exemption.covers(pod)) {
+        if listed.iter().all(|constraint| constraint.enforcement != kind)
+            || (!has_its_own && self.exemption.covers(pod))
+        {
             return Vec::new();
         }
         let peers = (!has_its_own).then(|| peers(pod, snapshot));
-        let of_kind = listed
-            .iter()
-            .filter(|own| own.enforcement == kind && !peers.as_ref().is_some_and(LabelSelector::is_empty));
+        let of_kind = listed.iter().filter(|constraint| {
+            constraint.enforcement == kind && !peers.as_ref().is_some_and(LabelSelector::is_empty)
+        });
         let fill = |mut constraint: SpreadConstraint| {
             constraint.selector = peers.clone().unwrap_or(constraint.selector);
             constraint
@@ -153,10 +155,11 @@ fn peers(pod: &Pod, snapshot: &Snapshot) -> LabelSelector {
     if let Some(services) = snapshot.index::<Services>().0.get(&pod.namespace) {
         for name in services.candidates(&pod.labels) {
             let service = snapshot.object::<Service>(&ObjectKey::new(pod.namespace.clone(), name.clone()));
-            let own = service.map(|service| LabelSelector::equals(&service.selector));
+            let of_service = service.map(|service| LabelSelector::equals(&service.selector));
             selector.extend(
-                own.iter()
-                    .filter(|own| own.matches(&pod.labels))
+                of_service
+                    .iter()
+                    .filter(|selector| selector.matches(&pod.labels))
                     .flat_map(LabelSelector::requirements)
                     .cloned(),
             );
@@ -165,7 +168,7 @@ fn peers(pod: &Pod, snapshot: &Snapshot) -> LabelSelector {
     let controller = pod
         .controller
         .as_ref()
-        .and_then(|own| snapshot.object::<Controller>(&own.key(pod.namespace.clone())));
+        .and_then(|reference| snapshot.object::<Controller>(&reference.key(pod.namespace.clone())));
     selector.extend(controller.iter().flat_map(|controller| controller.selector.requirements()).cloned());
     selector
 }

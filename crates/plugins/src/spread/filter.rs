@@ -36,7 +36,7 @@ impl PreFilter for PodTopologySpread {
         let constraints = self.defaults.constraints(cx.pod, cx.snapshot(), Enforcement::DoNotSchedule);
         for constraint in &constraints {
             let key = constraint.topology_key.clone();
-            let keys = constraints.iter().map(|own| own.topology_key.clone()).collect();
+            let keys = constraints.iter().map(|other| other.topology_key.clone()).collect();
             let tally = track(cx, constraint, Grouping::Label(key.clone()), scope(cx.pod, constraint, keys));
             let domains =
                 cx.update_index(|census: &mut Census, snapshot| census.domains_in_scope(&tally, snapshot));
@@ -83,8 +83,8 @@ impl Filter for PodTopologySpread {
 
     fn filter_depends_on(&self, cx: &Context<'_>, state: &State) -> Dependency {
         let census = cx.snapshot.index::<Census>();
-        let given = |own: &Limit| [own.tally.serial(), own.ceiling(census).map_or(u64::MAX, u64::from)];
-        let dependency = Dependency::domains(state.limits.iter().map(|own| own.key.clone()))
+        let given = |limit: &Limit| [limit.tally.serial(), limit.ceiling(census).map_or(u64::MAX, u64::from)];
+        let dependency = Dependency::domains(state.limits.iter().map(|limit| limit.key.clone()))
             .given(state.limits.iter().flat_map(given));
         // Default constraints come from the pod's Services and controller.
         if cx.pod.shape.spread.is_empty() { dependency.personal() } else { dependency }

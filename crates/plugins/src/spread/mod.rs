@@ -87,18 +87,21 @@ impl Plugin for PodTopologySpread {
             Change::Pod { old, new, .. } => {
                 let is_peer = |pod: &&Arc<Pod>| pod.namespace == cx.pod.namespace && !pod.is_terminating();
                 let [old, new] = [old, new].map(|pod| pod.as_ref().filter(is_peer));
-                let counts = |own: &SpreadConstraint, pod: Option<&Arc<Pod>>| {
-                    pod.is_some_and(|pod| own.selector.matches(&pod.labels))
+                let counts = |constraint: &SpreadConstraint, pod: Option<&Arc<Pod>>| {
+                    pod.is_some_and(|pod| constraint.selector.matches(&pod.labels))
                 };
-                old.or(new).is_some() && constraints().iter().any(|own| counts(own, old) != counts(own, new))
+                old.or(new).is_some()
+                    && constraints()
+                        .iter()
+                        .any(|constraint| counts(constraint, old) != counts(constraint, new))
             }
             Change::Node { old, new } => {
                 let constraints = constraints();
                 // What a node is to the constraints: its domains, and whether it counts toward them.
                 let role = |node: &Arc<Node>| {
-                    let role_in = |own: &SpreadConstraint| {
-                        let domain = node.labels.get(&own.topology_key)?.clone();
-                        Some((domain, scope(cx.pod, own, Vec::new()).admits(node)))
+                    let role_in = |constraint: &SpreadConstraint| {
+                        let domain = node.labels.get(&constraint.topology_key)?.clone();
+                        Some((domain, scope(cx.pod, constraint, Vec::new()).admits(node)))
                     };
                     constraints.iter().map(role_in).collect::<Option<Vec<_>>>()
                 };

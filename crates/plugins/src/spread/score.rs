@@ -59,7 +59,7 @@ impl PreScore for PodTopologySpread {
         let keys: Vec<_> = constraints
             .iter()
             .filter(|_| state.needs_every_label)
-            .map(|own| own.topology_key.clone())
+            .map(|constraint| constraint.topology_key.clone())
             .collect();
         let mut scored = feasible.clone();
         for key in &keys {
@@ -133,8 +133,8 @@ impl Score for PodTopologySpread {
     }
 
     fn score_depends_on(&self, _: &Context<'_>, state: &State) -> Dependency {
-        let given = |own: &Wish| [own.tally.serial(), own.cost_per_pod.to_bits()];
-        Dependency::domains(state.wishes.iter().map(|own| own.key.clone()))
+        let given = |wish: &Wish| [wish.tally.serial(), wish.cost_per_pod.to_bits()];
+        Dependency::domains(state.wishes.iter().map(|wish| wish.key.clone()))
             .given(state.wishes.iter().flat_map(given))
     }
 }

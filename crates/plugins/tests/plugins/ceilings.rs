@@ -11,29 +11,29 @@ use crate::ZONE;
 /// Like nodes side by side give tight ceilings. A few lack memory, or have more than the columns hold.
 fn member(random: &mut Generator, number: usize, size: &str) -> NodeBuilder {
     let size = if random.one_in(400) { random.pick(&["cpu=3", "cpu=4, memory=100Ti"]) } else { size };
-    let own = node(&format!("n{number}"), size).label(ZONE, &format!("z{}", number % 3));
+    let builder = node(&format!("n{number}"), size).label(ZONE, &format!("z{}", number % 3));
     match random.below(60) {
-        0 => own.taint(Taint::new("k", "", TaintEffect::NoSchedule)),
+        0 => builder.taint(Taint::new("k", "", TaintEffect::NoSchedule)),
         _ if (200..400).contains(&number) => {
-            own.edit(|own| own.images.push(Image::new("app".into(), 200 << 20)))
+            builder.edit(|node| node.images.push(Image::new("app".into(), 200 << 20)))
         }
-        _ => own,
+        _ => builder,
     }
 }
 
 fn unique(random: &mut Generator, step: i32) -> PodBuilder {
     let size = format!("cpu={}m, memory={}Mi", 37 * random.below(60), 211 * random.below(30));
-    let own = pod(&format!("p{step}"), &size).priority(step);
+    let builder = pod(&format!("p{step}"), &size).priority(step);
     match random.below(12) {
-        0 | 1 => own.selects(ZONE, "z1"),
-        2 => own.spec(|spec| spec.images.push("app".into())),
+        0 | 1 => builder.selects(ZONE, "z1"),
+        2 => builder.spec(|spec| spec.images.push("app".into())),
         // Pod-level requests, which scoring leaves out.
-        3 => own.spec(|spec| {
+        3 => builder.spec(|spec| {
             let small = "cpu=100m, memory=200Mi".parse().unwrap();
             spec.requests =
                 Requests::new(spec.requests.padded().clone(), spec.requests.padded().clone(), small);
         }),
-        _ => own,
+        _ => builder,
     }
 }
 
@@ -56,7 +56,7 @@ fn the_winner_is_that_of_a_look_at_every_node() {
                     bench.place(unique(&mut random, -1), &format!("n{number}"));
                 }
             }
-            let (own, other) = (unique(&mut random, step), format!("n{}", random.below(700)));
+            let (incoming, other) = (unique(&mut random, step), format!("n{}", random.below(700)));
             match random.below(10) {
                 0 => bench.change(|cluster| _ = cluster.remove_node(&other)),
                 1 => bench.remove(&format!("p{}", step / 2)),
@@ -67,8 +67,8 @@ fn the_winner_is_that_of_a_look_at_every_node() {
             };
             // A shape that comes again earns a ranking.
             for _ in 0..if random.one_in(20) { 5 } else { 1 } {
-                if let Ok(node) = bench.choose(&own.clone().build()) {
-                    bench.place(own.clone(), &node);
+                if let Ok(node) = bench.choose(&incoming.clone().build()) {
+                    bench.place(incoming.clone(), &node);
                     placed += 1;
                 }
             }
@@ -83,10 +83,10 @@ fn a_scan_that_is_shared_between_threads_gives_the_scalar_scores() {
     let mut bench = crate::alone("NodeResourcesFit");
     let offer = node("", "cpu=1, memory=1Gi");
     for number in 0..NODES {
-        bench.node(offer.clone().edit(|own| {
-            own.name = format!("n{number}").into();
-            own.labels = std::iter::empty::<(&str, &str)>().collect();
-            own.allocatable = [("cpu".into(), 100 + number as u128 % 997)].into_iter().collect();
+        bench.node(offer.clone().edit(|node| {
+            node.name = format!("n{number}").into();
+            node.labels = std::iter::empty::<(&str, &str)>().collect();
+            node.allocatable = [("cpu".into(), 100 + number as u128 % 997)].into_iter().collect();
         }));
     }
     let pod = pod("p", "cpu=90m").build();

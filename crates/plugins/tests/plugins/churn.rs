@@ -55,36 +55,36 @@ impl Churn {
     fn run(profile: &ProfileSpec, seed: u64, nodes: usize, steps: usize, check: Option<Check>) -> usize {
         let bench = Bench::for_profile(&bayplan_plugins::registry(), profile);
         let random = Generator::new(seed);
-        let mut own = Self { random, bench, nodes, placed: Vec::new(), nominated: Vec::new() };
+        let mut churn = Self { random, bench, nodes, placed: Vec::new(), nominated: Vec::new() };
         // Some nodes join only later, and the columns have to grow.
         for i in 0..nodes * 3 / 4 {
-            own.bench.node(own.random.node(&format!("n{i}")));
+            churn.bench.node(churn.random.node(&format!("n{i}")));
         }
-        let mut shapes: Vec<_> = (0..8).map(|_| own.random.shape(nodes)).collect();
+        let mut shapes: Vec<_> = (0..8).map(|_| churn.random.shape(nodes)).collect();
         let mut found = 0;
         for step in 0..steps {
-            own.disturb();
-            if own.random.one_in(8) {
-                shapes[step % 8] = own.random.shape(nodes);
+            churn.disturb();
+            if churn.random.one_in(8) {
+                shapes[step % 8] = churn.random.shape(nodes);
             }
-            let shape = own.random.pick(&shapes);
-            let pod = own.random.labelled(shape, &format!("seed-{seed}-step-{step}")).build();
+            let shape = churn.random.pick(&shapes);
+            let pod = churn.random.labelled(shape, &format!("seed-{seed}-step-{step}")).build();
             // Not always: a ranking must also catch up after attempts that scored nothing.
             if let Some(check) = check {
-                let ranked = own.bench.rank(&pod).unwrap_or_default();
-                check(&pod, &ranked, own.bench.snapshot());
-            } else if own.random.one_in(2) {
-                _ = own.bench.rank(&pod);
+                let ranked = churn.bench.rank(&pod).unwrap_or_default();
+                check(&pod, &ranked, churn.bench.snapshot());
+            } else if churn.random.one_in(2) {
+                _ = churn.bench.rank(&pod);
             }
-            let Ok(node) = own.bench.choose(&pod) else { continue };
+            let Ok(node) = churn.bench.choose(&pod) else { continue };
             found += 1;
-            if check.is_none() && own.random.one_in(10) {
-                own.bench.change(|cluster| cluster.nominate(Arc::clone(&pod), &node));
-                own.nominated.push((pod, node));
+            if check.is_none() && churn.random.one_in(10) {
+                churn.bench.change(|cluster| cluster.nominate(Arc::clone(&pod), &node));
+                churn.nominated.push((pod, node));
             } else {
                 let mut id = None;
-                own.bench.change(|cluster| id = Some(cluster.place(Arc::clone(&pod), &node)));
-                own.placed.push((id.unwrap(), pod));
+                churn.bench.change(|cluster| id = Some(cluster.place(Arc::clone(&pod), &node)));
+                churn.placed.push((id.unwrap(), pod));
             }
         }
         found
@@ -176,7 +176,7 @@ fn only(plugin: &str) -> ProfileSpec {
 
 /// The feasible nodes and their totals, in the order of their ids.
 fn by_id(ranked: &[Ranked]) -> (Vec<NodeId>, Vec<u32>) {
-    ranked.iter().map(|own| (own.node, own.total())).collect::<BTreeMap<_, _>>().into_iter().unzip()
+    ranked.iter().map(|scored| (scored.node, scored.total())).collect::<BTreeMap<_, _>>().into_iter().unzip()
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn running_counts_give_what_spread_is_defined_as() {
             cluster.nodes().filter(|node| definition::spread_admits(pod, *node, cluster)).collect();
         let (nodes, points) = by_id(ranked);
         assert_eq!(nodes, feasible.iter().map(|node| node.id()).collect::<Vec<_>>(), "{pod:#?}");
-        if pod.shape.spread.iter().any(|own| own.enforcement == Enforcement::ScheduleAnyway) {
+        if pod.shape.spread.iter().any(|constraint| constraint.enforcement == Enforcement::ScheduleAnyway) {
             assert_eq!(points, definition::spread_points(pod, &feasible, cluster), "{pod:#?}");
         }
     };

@@ -39,8 +39,10 @@ pub(crate) fn affinity_points(pod: &Pod, feasible: &[NodeView<'_>], cluster: &Sn
     let pull = |owner: &Pod, target: &Pod, other, node, hard: i32| {
         let (near, far) = (&owner.shape.pod_affinity, &owner.shape.pod_anti_affinity);
         let terms = near.required.iter().map(|term| (term, hard));
-        let terms = terms.chain(near.preferred.iter().map(|own| (&own.term, i32::from(own.weight))));
-        let terms = terms.chain(far.preferred.iter().map(|own| (&own.term, -i32::from(own.weight))));
+        let terms =
+            terms.chain(near.preferred.iter().map(|weighted| (&weighted.term, i32::from(weighted.weight))));
+        let terms =
+            terms.chain(far.preferred.iter().map(|weighted| (&weighted.term, -i32::from(weighted.weight))));
         let applying = terms
             .filter(|(term, _)| is_near(other, node, &term.topology_key) && selects(term, target, cluster));
         applying.map(|(_, weight)| weight).sum::<i32>()
@@ -71,18 +73,18 @@ fn peers_on(pod: &Pod, constraint: &SpreadConstraint, node: NodeView<'_>) -> u32
 }
 
 fn of_kind(pod: &Pod, kind: Enforcement) -> impl Iterator<Item = &SpreadConstraint> {
-    pod.shape.spread.iter().filter(move |own| own.enforcement == kind)
+    pod.shape.spread.iter().filter(move |constraint| constraint.enforcement == kind)
 }
 
 fn has_keys(pod: &Pod, kind: Enforcement, node: NodeView<'_>) -> bool {
-    of_kind(pod, kind).all(|own| node.labels.get(&own.topology_key).is_some())
+    of_kind(pod, kind).all(|constraint| node.labels.get(&constraint.topology_key).is_some())
 }
 
 fn domain_counts(pod: &Pod, constraint: &SpreadConstraint, cluster: &Snapshot) -> BTreeMap<Name, u32> {
     let mut counts = BTreeMap::new();
     for node in cluster.nodes() {
         let is_tolerated =
-            node.taints.iter().all(|own| !own.is_hard() || own.is_tolerated_by(&pod.shape.tolerations));
+            node.taints.iter().all(|taint| !taint.is_hard() || taint.is_tolerated_by(&pod.shape.tolerations));
         if has_keys(pod, constraint.enforcement, node)
             && (!constraint.honors_node_affinity || pod.shape.node_affinity.admits(&node))
             && (!constraint.honors_taints || is_tolerated)
@@ -96,12 +98,15 @@ fn domain_counts(pod: &Pod, constraint: &SpreadConstraint, cluster: &Snapshot) -
 
 pub(crate) fn spread_admits(pod: &Pod, node: NodeView<'_>, cluster: &Snapshot) -> bool {
     has_keys(pod, Enforcement::DoNotSchedule, node)
-        && of_kind(pod, Enforcement::DoNotSchedule).all(|own| {
-            let counts = domain_counts(pod, own, cluster);
-            let lowest =
-                if counts.len() < own.min_domains as usize { 0 } else { *counts.values().min().unwrap() };
-            let here = counts.get(node.labels.get(&own.topology_key).unwrap()).copied().unwrap_or(0);
-            here + u32::from(own.selector.matches(&pod.labels)) <= lowest + own.max_skew
+        && of_kind(pod, Enforcement::DoNotSchedule).all(|constraint| {
+            let counts = domain_counts(pod, constraint, cluster);
+            let lowest = if counts.len() < constraint.min_domains as usize {
+                0
+            } else {
+                *counts.values().min().unwrap()
+            };
+            let here = counts.get(node.labels.get(&constraint.topology_key).unwrap()).copied().unwrap_or(0);
+            here + u32::from(constraint.selector.matches(&pod.labels)) <= lowest + constraint.max_skew
         })
 }
 
@@ -110,17 +115,18 @@ pub(crate) fn spread_admits(pod: &Pod, node: NodeView<'_>, cluster: &Snapshot) -
 pub(crate) fn spread_points(pod: &Pod, feasible: &[NodeView<'_>], cluster: &Snapshot) -> Vec<u32> {
     let soft = Enforcement::ScheduleAnyway;
     let scored: Vec<_> = feasible.iter().filter(|node| has_keys(pod, soft, **node)).collect();
-    let cost = |node: NodeView<'_>, own: &SpreadConstraint| {
-        let key = &own.topology_key;
+    let cost = |node: NodeView<'_>, constraint: &SpreadConstraint| {
+        let key = &constraint.topology_key;
         let domains = scored.iter().map(|node| node.labels.get(key)).collect::<BTreeSet<_>>().len();
-        let in_domain =
-            || domain_counts(pod, own, cluster).get(node.labels.get(key).unwrap()).copied().unwrap_or(0);
-        let pods = if *key == HOSTNAME { peers_on(pod, own, node) } else { in_domain() };
-        f64::from(pods) * ((domains + 2) as f64).ln() + f64::from(own.max_skew - 1)
+        let in_domain = || {
+            domain_counts(pod, constraint, cluster).get(node.labels.get(key).unwrap()).copied().unwrap_or(0)
+        };
+        let pods = if *key == HOSTNAME { peers_on(pod, constraint, node) } else { in_domain() };
+        f64::from(pods) * ((domains + 2) as f64).ln() + f64::from(constraint.max_skew - 1)
     };
     let raw_of = |node| {
         has_keys(pod, soft, node)
-            .then(|| of_kind(pod, soft).map(|own| cost(node, own)).sum::<f64>().round() as u32)
+            .then(|| of_kind(pod, soft).map(|constraint| cost(node, constraint)).sum::<f64>().round() as u32)
     };
     let raw: Vec<_> = feasible.iter().copied().map(raw_of).collect();
     let (min, max) = (raw.iter().flatten().min().unwrap_or(&0), raw.iter().flatten().max().unwrap_or(&0));

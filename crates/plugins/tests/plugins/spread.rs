@@ -37,13 +37,13 @@ fn a_domain_may_lead_the_emptiest_by_the_skew() {
     let mut bench = cluster(Value::Null);
     bench.place(web(), "a");
     assert_eq!(bench.outcome(spread(|_| ())), "b=0");
-    assert_eq!(bench.outcome(spread(|own| own.max_skew = 2)), "a=0 b=0");
+    assert_eq!(bench.outcome(spread(|constraint| constraint.max_skew = 2)), "a=0 b=0");
     assert_eq!(bench.outcome(spread(|_| ()).label("app", "other")), "a=0 b=0");
-    assert_eq!(bench.outcome(spread(|own| own.selector = LabelSelector::default())), "a=0 b=0");
+    assert_eq!(bench.outcome(spread(|constraint| constraint.selector = LabelSelector::default())), "a=0 b=0");
     bench.place(web(), "b");
     assert_eq!(bench.outcome(spread(|_| ())), "a=0 b=0");
     assert_eq!(
-        bench.outcome(spread(|own| own.min_domains = 3)),
+        bench.outcome(spread(|constraint| constraint.min_domains = 3)),
         "0/3 nodes are available: 1 node(s) didn't match pod topology spread constraints (missing required label), \
          2 node(s) didn't match pod topology spread constraints."
     );
@@ -63,10 +63,13 @@ fn inclusion_policies_decide_which_domains_are_compared() {
     let mut bench = cluster(Value::Null);
     bench.place(web(), "a");
     assert_eq!(bench.outcome(spread(|_| ()).selects("disk", "ssd")), "a=0 b=0");
-    assert_eq!(bench.outcome(spread(|own| own.honors_node_affinity = false).selects("disk", "ssd")), "b=0");
+    assert_eq!(
+        bench.outcome(spread(|constraint| constraint.honors_node_affinity = false).selects("disk", "ssd")),
+        "b=0"
+    );
     bench.node(node("b", "cpu=4").label(ZONE, "b").taint(Taint::new("k", "", TaintEffect::NoSchedule)));
     assert_eq!(bench.outcome(spread(|_| ())), "b=0");
-    assert_eq!(bench.outcome(spread(|own| own.honors_taints = true)), "a=0 b=0");
+    assert_eq!(bench.outcome(spread(|constraint| constraint.honors_taints = true)), "a=0 b=0");
 }
 
 #[test]
@@ -74,7 +77,7 @@ fn a_soft_constraint_gives_nothing_to_a_node_without_its_label() {
     let mut bench = cluster(Value::Null);
     bench.place(web(), "a").place(web(), "a").place(web(), "b");
     assert_eq!(
-        bench.outcome(spread(|own| own.enforcement = Enforcement::ScheduleAnyway)),
+        bench.outcome(spread(|constraint| constraint.enforcement = Enforcement::ScheduleAnyway)),
         "a=33 b=100 bare=0"
     );
 }

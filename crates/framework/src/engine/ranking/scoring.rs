@@ -36,8 +36,11 @@ impl Ranking {
         let columns = run.cycle.profile.score.iter().zip(&self.scores).zip(uniform);
         let points_of = |node: NodeId| {
             let points = columns.clone().filter_map(|((hook, column), uniform)| {
-                let own = || column.points[node.block().index()][node.lane()];
-                Some((hook.plugin, u32::from(column.memo.is_active().then(own).or(uniform)?) * hook.weight))
+                let stored = || column.points[node.block().index()][node.lane()];
+                Some((
+                    hook.plugin,
+                    u32::from(column.memo.is_active().then(stored).or(uniform)?) * hook.weight,
+                ))
             });
             Ranked { node, points: points.collect() }
         };
@@ -103,8 +106,8 @@ impl Ranking {
             hook.run(|call| match &call.normalizer {
                 Normalizer::Scale(Scale::Points) => Ok(()),
                 Normalizer::Scale(scale) => column.rescale(*scale, blocks, &self.feasible),
-                Normalizer::Custom(own) => {
-                    column.normalize(own, &cx, &cycle.states[hook.slot], &self.feasible)
+                Normalizer::Custom(normalize) => {
+                    column.normalize(normalize, &cx, &cycle.states[hook.slot], &self.feasible)
                 }
             })?;
         }

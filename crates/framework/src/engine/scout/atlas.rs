@@ -65,7 +65,7 @@ impl Atlas {
         for (block, _) in self.changed.blocks() {
             let (nodes, present) =
                 (columns.map(|column| column.block(block)), snapshot.node_ids().mask(block));
-            let is_regular = nodes.iter().all(|own| own.offered() & !own.oversized == present);
+            let is_regular = nodes.iter().all(|resource| resource.offered() & !resource.oversized == present);
             self.levels[0][block.index()] = is_regular.then(|| nodes.map(Load::of));
             self.stale.push(block.index());
         }

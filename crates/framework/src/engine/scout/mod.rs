@@ -108,7 +108,7 @@ impl Scout {
                 return Ok(Some(find));
             }
             self.filter(run, quest)?;
-            if let Some((better, node)) = self.score(run, quest)?.filter(|(own, _)| *own > leader) {
+            if let Some((better, node)) = self.score(run, quest)?.filter(|(found, _)| *found > leader) {
                 (leader, find.best) = (better, Some(node));
             }
             batch_size = LARGEST_BATCH.min(batch_size * BATCH_GROWTH);
@@ -177,7 +177,7 @@ impl Scout {
         }
         let columns = quest.hooks.iter().zip(&self.points);
         let weighted: SmallVec<[Weighted<'_>; 4]> =
-            columns.map(|(hook, own)| (hook.weight, &own[..])).collect();
+            columns.map(|(hook, points)| (hook.weight, &points[..])).collect();
         let leaders = self.live.blocks().enumerate();
         let leaders =
             leaders.map(|(row, (block, mask))| (Leader::of(&weighted, row, block, mask), row, block, mask));
