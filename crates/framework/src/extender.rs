@@ -93,7 +93,7 @@ pub struct Advice {
     pub(crate) refused: BTreeMap<Name, Status>,
 }
 
-/// Stands for some of the extenders, so that pods that wait on the same ones can be counted together.
+/// A set of a profile's extenders, so that pods that wait for the same ones can be counted together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(hidden)]
 pub struct Audience(u64);
@@ -164,7 +164,7 @@ impl Profile {
     }
 }
 
-/// One that panics at this is asked everything, and can then say what is wrong.
+/// An extender whose `verbs` panics is asked everything, so that the call itself can report what is wrong.
 fn wants(extender: &dyn Extender, pod: &Pod, verbs: Verbs) -> bool {
     catch_unwind(AssertUnwindSafe(|| extender.verbs(pod))).map_or(true, |wanted| wanted.intersects(verbs))
 }

@@ -1,4 +1,4 @@
-//! The rest of an attempt, once the pod has a node.
+//! The binding cycle: Reserve, Permit, PreBind, Bind and PostBind, once the pod has a node.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 
-use super::guard::describe;
+use super::plugin_call::describe_panic;
 use super::{Cycle, Failure, Rejection};
 use crate::extender::Verbs;
 use crate::model::{Labels, Name};
@@ -15,6 +15,7 @@ use crate::plugin::{Assignment, BindError, Bound, Change, ContextMut, Permission
 use crate::profile::Hook;
 use crate::snapshot::{Revision, Snapshot};
 
+/// The longest that a Permit plugin can make a pod wait, as in kube-scheduler.
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
 
 /// A Permit plugin that has a pod wait.
@@ -45,10 +46,10 @@ impl Cycle {
     pub fn reserve(&mut self, snapshot: &mut Snapshot, node: &Name) -> Result<Vec<Wait>, Failure> {
         self.reserve_alone(snapshot, node)?;
         let (mut cx, mut waits) = (ContextMut { pod: &self.pod, pool: self.pool, snapshot }, Vec::new());
-        for hook in self.idle.others(&self.profile.permit) {
+        for hook in self.inactive.exclude_from(&self.profile.permit) {
             let permission = hook.run(|call| (call.permit)(&mut cx, &mut self.states[hook.slot], node));
             if let Permission::Wait(timeout) =
-                permission.map_err(|refusal| refusal.on_chosen_node(&self.profile))?
+                permission.map_err(|failure| failure.on_chosen_node(&self.profile))?
             {
                 waits.push(Wait { plugin: hook.plugin, timeout: timeout.min(LONGEST_WAIT) });
             }
@@ -56,7 +57,7 @@ impl Cycle {
         Ok(waits)
     }
 
-    /// What the Permit plugin that has the pod `wait` makes of `change`, if anything.
+    /// Asks the Permit plugin behind `wait` whether `change` allows or rejects the pod. `None` if it keeps waiting.
     #[doc(hidden)]
     pub fn reconsider(&self, wait: Wait, snapshot: &Snapshot, change: &Change) -> Option<Request> {
         let hook = self.profile.permit.iter().find(|hook| hook.plugin == wait.plugin)?;
@@ -69,39 +70,39 @@ impl Cycle {
         });
         match answer {
             Ok(is_allowed) => is_allowed.then_some(Request::Allow),
-            Err(refusal) => Some(Request::Reject(Status::from(refusal).to_string())),
+            Err(failure) => Some(Request::Reject(Status::from(failure).to_string())),
         }
     }
 
-    /// The same without Permit, for a pod that is not to be bound.
+    /// Runs the Reserve plugins but not Permit, for a pod that is not going to be bound.
     #[doc(hidden)]
     pub fn reserve_alone(&mut self, snapshot: &mut Snapshot, node: &Name) -> Result<(), Failure> {
         let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
-        self.idle.others(&self.profile.reserve).try_for_each(|hook| {
+        self.inactive.exclude_from(&self.profile.reserve).try_for_each(|hook| {
             hook.run(|call| (call.reserve)(&mut cx, &mut self.states[hook.slot], node))
-                .map_err(|refusal| refusal.on_chosen_node(&self.profile))
+                .map_err(|failure| failure.on_chosen_node(&self.profile))
         })
     }
 
     /// Has every Reserve plugin give back what it may have taken, last first.
     pub fn unreserve(&mut self, snapshot: &mut Snapshot, node: &Name) {
         let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
-        for hook in self.idle.others(&self.profile.reserve).rev() {
+        for hook in self.inactive.exclude_from(&self.profile.reserve).rev() {
             // The attempt has failed already, and one plugin's panic must not keep the others from their turn.
             _ = hook.run(|call| (call.unreserve)(&mut cx, &mut self.states[hook.slot], node));
         }
     }
 
-    /// The failure of a waiting pod that the Permit plugin `plugin` rejects or leaves to time out, or
-    /// that something else of that name turns away.
+    /// The failure of a pod that `plugin` rejected, or let time out, at Permit. If no Permit plugin has that name,
+    /// nothing says what could help, so any change wakes the pod.
     #[doc(hidden)]
     pub fn denied(&self, plugin: &str, reason: String) -> Failure {
         if let Some(hook) = self.profile.permit.iter().find(|hook| hook.plugin == plugin) {
-            return hook.refusal(Status::unschedulable(reason)).on_chosen_node(&self.profile);
+            return hook.failure(Status::unschedulable(reason)).on_chosen_node(&self.profile);
         }
         Rejection::new(&self.profile, Revision::default())
             .open_to_any_change()
-            .saying(1, format_args!("1 {reason}"))
+            .into_failure(1, format_args!("1 {reason}"))
     }
 
     /// Has the binder record `annotations` on the pod.
@@ -116,18 +117,19 @@ impl Cycle {
         self.pre_binders().next().is_some()
     }
 
-    /// The names of those that have.
+    /// The names of the PreBind plugins that have work to do.
     #[doc(hidden)]
     pub fn pre_bind_plugins(&self) -> Vec<&'static str> {
         self.pre_binders().map(|hook| hook.plugin).collect()
     }
 
-    /// One that panics at the question is run, and can say what is wrong.
+    /// The PreBind plugins that have work to do. One whose `needs_pre_bind` panics is included, so that its
+    /// `pre_bind` can report what is wrong.
     fn pre_binders(&self) -> impl Iterator<Item = &Hook<PreBindHooks>> {
         let is_needed = |hook: &&Hook<PreBindHooks>| {
             hook.run(|call| Ok((call.is_needed)(&self.states[hook.slot]))).unwrap_or(true)
         };
-        self.idle.others(&self.profile.pre_bind).filter(is_needed)
+        self.inactive.exclude_from(&self.profile.pre_bind).filter(is_needed)
     }
 
     /// Runs the PreBind plugins.
@@ -136,8 +138,8 @@ impl Cycle {
         for hook in self.pre_binders().collect::<Vec<_>>() {
             let outcome =
                 AssertUnwindSafe((hook.call.run)(&assignment, &self.states[hook.slot])).catch_unwind().await;
-            hook.settle(outcome)
-                .map_err(|refusal| BindFailure::PreBind(refusal.on_chosen_node(&self.profile)))?;
+            hook.check_outcome(outcome)
+                .map_err(|failure| BindFailure::PreBind(failure.on_chosen_node(&self.profile)))?;
         }
         Ok(())
     }
@@ -149,9 +151,11 @@ impl Cycle {
         // Nothing says how far a binder got before it panicked.
         let outcome = AssertUnwindSafe(self.ask_binders(&assignment)).catch_unwind().await;
         outcome
-            .unwrap_or_else(|panic| Err(BindError::Uncertain(format!("the binder {}", describe(&*panic)))))
+            .unwrap_or_else(|panic| {
+                Err(BindError::Uncertain(format!("the binder {}", describe_panic(&*panic))))
+            })
             .map_err(BindFailure::Bind)?;
-        for hook in self.idle.others(&self.profile.post_bind) {
+        for hook in self.inactive.exclude_from(&self.profile.post_bind) {
             _ = AssertUnwindSafe((hook.call)(&assignment, &self.states[hook.slot])).catch_unwind().await;
         }
         Ok(())
@@ -162,7 +166,7 @@ impl Cycle {
         if let Some(extender) = extender {
             return extender.bind(assignment).await;
         }
-        for hook in self.idle.others(&self.profile.bind) {
+        for hook in self.inactive.exclude_from(&self.profile.bind) {
             if (hook.call)(assignment, &self.states[hook.slot]).await? == Bound::Yes {
                 return Ok(());
             }

@@ -1,87 +1,97 @@
-//! The rankings worth keeping, within a bound.
+//! The cache of rankings, bounded in number and in memory.
 
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
 
 use super::Cycle;
-use super::ranking::{Ranking, Subject};
+use super::ranking::{Ranking, RankingKey};
 use crate::model::Shape;
 
+/// Bounds the cache in a small cluster, where rankings are too small to reach the bound on memory.
 const MOST_RANKINGS: usize = 1024;
-/// The rankings may take this much together or, if that is more, this much for each block of nodes.
+/// The memory for all rankings together.
 const MOST_BYTES: usize = 256 << 20;
+/// A ranking grows with the cluster, so a very large one gets this much for each block in place of [`MOST_BYTES`].
 const MOST_BYTES_PER_BLOCK: usize = 32 << 10;
+/// The table of costs is cleared at this size, so shapes that never return cannot fill memory.
 const REMEMBERED_SHAPES: usize = 8192;
 
-/// A shape earns a ranking of its own once doing without has cost as much as making one. Until then it is scouted
-/// for or uses the spare, so pods of which no two are alike push nothing out.
+/// A shape gets a cached ranking once its attempts without one have cost as much as building one, which is one visit
+/// to every block. Until then they use the bounded search or the spare ranking, so a stream of pods that all differ
+/// pushes nothing out of the cache.
 #[derive(Debug, Default)]
-pub(super) struct Cache {
-    kept: HashMap<Subject, Kept>,
-    /// The keys of `kept`, oldest first.
-    order: VecDeque<Subject>,
+pub(super) struct RankingCache {
+    entries: HashMap<RankingKey, Entry>,
+    /// The keys of `entries`, oldest first.
+    order: VecDeque<RankingKey>,
     bytes: usize,
+    /// The ranking that shapes without a cached one use in turn, to save allocating.
     spare: Option<Box<Ranking>>,
-    /// The effort lately spent on each shape, by its fingerprint.
-    spent: HashMap<u64, usize>,
+    /// How many blocks recent attempts have visited without a cached ranking, by the shape's fingerprint.
+    costs: HashMap<u64, usize>,
 }
 
 #[derive(Debug)]
-struct Kept {
-    /// `None` while it is on loan, or after an attempt has lost it.
+struct Entry {
+    /// `None` while an attempt has taken it, and after one that failed without putting it back.
     ranking: Option<Box<Ranking>>,
     bytes: usize,
     is_used: bool,
 }
 
-impl Cache {
-    /// Whether the cycle's shape has a ranking or has earned one, in a cluster of so many `blocks`.
-    pub(super) fn is_due(&self, cycle: &Cycle, blocks: usize) -> bool {
-        self.spent.get(&cycle.pod.shape.fingerprint()).is_some_and(|effort| *effort >= blocks)
-            || self.kept.contains_key(&subject(cycle))
+impl RankingCache {
+    /// Whether the cycle's shape has a cached ranking or has cost enough to get one, in a cluster of so many
+    /// `blocks`.
+    pub(super) fn has_or_deserves(&self, cycle: &Cycle, blocks: usize) -> bool {
+        self.costs.get(&cycle.pod.shape.fingerprint()).is_some_and(|cost| *cost >= blocks)
+            || self.entries.contains_key(&key_of(cycle))
     }
 
-    pub(super) fn lend(&mut self, cycle: &Cycle) -> Box<Ranking> {
-        let subject = subject(cycle);
-        let kept = self.kept.get_mut(&subject).and_then(|kept| kept.ranking.take());
-        kept.or_else(|| self.spare.take_if(|spare| spare.subject == subject))
-            .unwrap_or_else(|| Ranking::new(&cycle.profile, subject, self.spare.take()))
+    /// Takes the ranking for the cycle's shape out of the cache, or starts an empty one.
+    pub(super) fn take(&mut self, cycle: &Cycle) -> Box<Ranking> {
+        let key = key_of(cycle);
+        let cached = self.entries.get_mut(&key).and_then(|entry| entry.ranking.take());
+        cached
+            .or_else(|| self.spare.take_if(|spare| spare.key == key))
+            .unwrap_or_else(|| Ranking::new(&cycle.profile, key, self.spare.take()))
     }
 
-    pub(super) fn give_back(&mut self, ranking: Box<Ranking>, blocks: usize) {
-        let is_used = self.kept.contains_key(&ranking.subject);
+    /// Stores a ranking after an attempt. It is cached unless this is the first cost on record for its shape.
+    pub(super) fn put_back(&mut self, ranking: Box<Ranking>, blocks: usize) {
+        let is_used = self.entries.contains_key(&ranking.key);
         if !is_used {
-            if self.spend(&ranking.subject.1, blocks) == 0 {
+            if self.add_cost(&ranking.key.1, blocks) == 0 {
                 self.spare = Some(ranking);
                 return;
             }
-            self.order.push_back(ranking.subject.clone());
+            self.order.push_back(ranking.key.clone());
         }
         // A ranking grows with the cluster, so it is weighed each time.
-        let (subject, bytes) = (ranking.subject.clone(), ranking.bytes());
-        let before = self.kept.insert(subject, Kept { ranking: Some(ranking), bytes, is_used });
+        let (key, bytes) = (ranking.key.clone(), ranking.bytes());
+        let before = self.entries.insert(key, Entry { ranking: Some(ranking), bytes, is_used });
         self.bytes = self.bytes + bytes - before.map_or(0, |before| before.bytes);
         self.trim(MOST_BYTES.max(blocks * MOST_BYTES_PER_BLOCK));
     }
 
-    /// Counts `effort`, in blocks, toward a ranking for `shape`. Returns what had been counted before.
-    pub(super) fn spend(&mut self, shape: &Shape, effort: usize) -> usize {
-        if self.spent.len() >= REMEMBERED_SHAPES {
-            self.spent.clear();
+    /// Adds `cost`, in blocks visited, to what `shape` has cost so far. Returns the total before that.
+    pub(super) fn add_cost(&mut self, shape: &Shape, cost: usize) -> usize {
+        if self.costs.len() >= REMEMBERED_SHAPES {
+            self.costs.clear();
         }
-        let spent = self.spent.entry(shape.fingerprint()).or_default();
-        std::mem::replace(spent, spent.saturating_add(effort))
+        let total = self.costs.entry(shape.fingerprint()).or_default();
+        std::mem::replace(total, total.saturating_add(cost))
     }
 
-    /// Drops the oldest rankings, giving those that were used since their last turn another.
+    /// Drops the oldest rankings until the cache is within its bounds. One that was used since it was last looked at
+    /// goes to the back instead (second-chance eviction).
     fn trim(&mut self, most_bytes: usize) {
         while (self.order.len() > MOST_RANKINGS || self.bytes > most_bytes)
             && let Some(oldest) = self.order.pop_front()
         {
-            if self.kept.get_mut(&oldest).is_some_and(|kept| std::mem::take(&mut kept.is_used)) {
+            if self.entries.get_mut(&oldest).is_some_and(|entry| std::mem::take(&mut entry.is_used)) {
                 self.order.push_back(oldest);
-            } else if let Some(dropped) = self.kept.remove(&oldest) {
+            } else if let Some(dropped) = self.entries.remove(&oldest) {
                 self.bytes -= dropped.bytes;
                 self.spare = dropped.ranking.or(self.spare.take());
             }
@@ -89,6 +99,6 @@ impl Cache {
     }
 }
 
-fn subject(cycle: &Cycle) -> Subject {
+fn key_of(cycle: &Cycle) -> RankingKey {
     (cycle.profile.number, cycle.pod.shape.clone(), cycle.pool)
 }

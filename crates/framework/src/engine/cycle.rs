@@ -1,4 +1,4 @@
-//! One pod's attempt, up to the choice of a node.
+//! The scheduling cycle of one pod, up to the choice of a node.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,53 +6,57 @@ use std::sync::Arc;
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
-use super::guard::{Refusal, contain};
+use super::plugin_call::{PluginFailure, catch_panics};
 use super::{Blame, Failure, Fault, Gate, Path, Rejection};
 use crate::model::{Labels, Name, Pod};
 use crate::plugin::hooks::{FilterHooks, PreFilterHooks, State, TrialHook};
 use crate::plugin::{
-    Candidates, Code, Common, Context, ContextMut, Dependency, Events, Scope, Scoring, SortKey, Status,
+    Candidates, Code, Context, ContextMut, Dependency, Events, PluginInfo, Scope, Scoring, SortKey, Status,
     Verdict,
 };
-use crate::preemption::{DryRun, Impasse, Remedy, Wording};
+use crate::preemption::{DryRun, Impasse, ReasonPrecision, Remedy};
 use crate::profile::PluginSet;
 use crate::profile::{Hook, Profile};
 use crate::snapshot::{NodeId, NodeSet, NodeView, Pool, Snapshot};
 
 /// One attempt to place one pod, with every plugin's state.
 #[derive(Clone)]
+#[doc(alias = "CycleState")]
 pub struct Cycle {
     pub(super) profile: Arc<Profile>,
     pub(super) pod: Arc<Pod>,
     pub(super) states: Vec<State>,
     pub(crate) pool: Pool,
-    /// The only nodes of the pool that will do, and what is said of the others.
+    /// If set, only these nodes of the pool may be chosen. The text is the reason given for the others.
     restriction: Option<Arc<(NodeSet, &'static str)>>,
     pub(super) annotations: Labels,
     /// The plugins that do not run for this pod, and have no state.
-    pub(super) idle: PluginSet,
+    pub(super) inactive: PluginSet,
+    /// The inactive plugins, and those whose PreFilter returned [`Candidates::Skip`].
     skipped_filters: PluginSet,
+    /// From [`Candidates::Prefer`].
     preferred_node: Option<Name>,
 }
 
 /// What PreScore says of each Score plugin, in that list's order.
 pub(super) type Scorings = SmallVec<[Scoring; 8]>;
 
-/// The nodes that PreFilter plugins left, and which plugins did.
-pub(super) struct Narrowing {
+/// The nodes that the PreFilter plugins and the cycle's restriction allow, and the plugins that named nodes.
+pub(super) struct PreFilterResult {
     pub(super) nodes: NodeSet,
     pub(super) plugins: PluginSet,
-    /// What is said of the other nodes if no plugin did.
+    /// The reason given for the other nodes if `plugins` is empty, so that only the restriction rules them out.
     pub(super) reason: &'static str,
 }
 
 /// What the PostFilter plugins made of a rejection.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(alias = "PostFilterResult")]
 pub struct Recourse {
-    /// The way out, if one was found.
+    /// What would let the pod run, if a plugin found anything.
     pub remedy: Option<Remedy>,
-    /// The rejection's message, followed by why there is no way out.
+    /// The rejection's message, followed by the PostFilter plugins' reasons if none could help.
     pub message: String,
     /// Whether the pod's earlier nomination, if any, still stands.
     pub keeps_nomination: bool,
@@ -62,16 +66,16 @@ impl Profile {
     /// Whether a PreEnqueue plugin holds `pod` back. An error does so too, until any change.
     pub fn gate(self: &Arc<Self>, pod: &Arc<Pod>, snapshot: &Snapshot) -> Option<Gate> {
         let cx = Context { pod, snapshot };
-        let refusal = self
-            .idle_for(&pod.shape)
-            .others(&self.pre_enqueue)
+        let failure = self
+            .inactive_for(&pod.shape)
+            .exclude_from(&self.pre_enqueue)
             .find_map(|hook| hook.run(|call| call(&cx)).err())?;
         let mut blame = Blame::new(self);
-        blame.add(refusal.slot, refusal.status.code());
-        if refusal.is_error() {
+        blame.add(failure.slot, failure.status.code());
+        if failure.is_error() {
             blame.wake_always_on(Events::all());
         }
-        Some(Gate { message: Status::from(refusal).to_string(), blame })
+        Some(Gate { message: Status::from(failure).to_string(), blame })
     }
 
     /// Whether it has any PostFilter plugin, and so preempts at all.
@@ -80,7 +84,7 @@ impl Profile {
         !self.post_filter.is_empty()
     }
 
-    /// The pod's place in line. If the plugin panics, it is last.
+    /// The pod's sort key, from the QueueSort plugin. If that panics, the pod sorts last.
     #[doc(hidden)]
     pub fn sort_key(&self, pod: &Pod) -> SortKey {
         let key = self.queue_sort.first().and_then(|hook| hook.run(|call| Ok(call(pod))).ok());
@@ -91,11 +95,12 @@ impl Profile {
 impl Cycle {
     /// Starts an attempt.
     pub fn new(profile: Arc<Profile>, pod: Arc<Pod>) -> Result<Self, Fault> {
-        let idle = profile.idle_for(&pod.shape);
-        let state = |(slot, plugin): (usize, &Common)| {
-            if idle.contains(slot) { State::new::<()>() } else { (plugin.new_state)() }
+        let inactive = profile.inactive_for(&pod.shape);
+        let state = |(slot, plugin): (usize, &PluginInfo)| {
+            if inactive.contains(slot) { State::new::<()>() } else { (plugin.new_state)() }
         };
-        let states = contain(|| Ok::<_, Fault>(profile.plugins.iter().enumerate().map(state).collect()))?;
+        let states =
+            catch_panics(|| Ok::<_, Fault>(profile.plugins.iter().enumerate().map(state).collect()))?;
         Ok(Self {
             profile,
             pod,
@@ -103,8 +108,8 @@ impl Cycle {
             pool: Pool::default(),
             restriction: None,
             annotations: Labels::default(),
-            idle,
-            skipped_filters: idle,
+            inactive,
+            skipped_filters: inactive,
             preferred_node: None,
         })
     }
@@ -143,8 +148,8 @@ impl Cycle {
         &self.profile
     }
 
-    /// Runs the PostFilter plugins, which may evict only the pods that `may_evict` allows. The filters
-    /// that stand in their way share the blame for the rejection, so their events wake the pod too.
+    /// Runs the PostFilter plugins, which may evict only the pods that `may_evict` allows. A filter that fails in one
+    /// of their dry runs is added to the plugins that rejected the pod, so its events wake the pod too.
     pub fn post_filter(
         &self,
         snapshot: &mut Snapshot,
@@ -154,30 +159,32 @@ impl Cycle {
         let is_empty = snapshot.pool_size(self.pool) == 0;
         let mut impasse = Impasse {
             cycle: self,
-            room: (rejection.path == Path::Fast).then(|| self.room_alone(snapshot)).flatten(),
-            wording: Wording::Exact,
+            room: (rejection.path == Path::Fast).then(|| self.room_if_only_constraint(snapshot)).flatten(),
+            reason_precision: ReasonPrecision::Exact,
             snapshot,
             rejection,
             may_evict,
             keeps_nomination: !is_empty,
-            objectors: PluginSet::default(),
+            failed_filters: PluginSet::default(),
         };
-        let (mut remedy, mut reasons, mut holds_for_twins) = (None, Vec::new(), true);
-        for hook in self.idle.others(&self.profile.post_filter).filter(|_| !is_empty) {
-            holds_for_twins &= hook.call.treats_twins_alike;
+        let (mut remedy, mut reasons, mut applies_to_equivalent_pods) = (None, Vec::new(), true);
+        for hook in self.inactive.exclude_from(&self.profile.post_filter).filter(|_| !is_empty) {
+            applies_to_equivalent_pods &= hook.call.treats_equivalent_pods_alike;
             match hook.run(|call| (call.run)(&mut impasse, &self.states[hook.slot])) {
                 Ok(found) => (remedy, reasons) = (Some(found), Vec::new()),
-                Err(refusal) if refusal.status.code() == Code::Unschedulable => {
-                    reasons.push(refusal.status.to_string());
+                Err(failure) if failure.status.code() == Code::Unschedulable => {
+                    reasons.push(failure.status.to_string());
                     continue;
                 }
-                Err(refusal) => reasons = vec![Status::from(refusal).to_string()],
+                Err(failure) => reasons = vec![Status::from(failure).to_string()],
             }
             break;
         }
-        let Impasse { keeps_nomination, objectors, .. } = impasse;
-        rejection.holds_for_twins &= holds_for_twins;
-        objectors.iter().for_each(|slot| self.blame(rejection, snapshot, slot, Code::Unschedulable));
+        let Impasse { keeps_nomination, failed_filters, .. } = impasse;
+        rejection.applies_to_equivalent_pods &= applies_to_equivalent_pods;
+        failed_filters
+            .iter()
+            .for_each(|slot| self.record_rejection(rejection, snapshot, slot, Code::Unschedulable));
         let gap = if reasons.is_empty() { "" } else { " " };
         let message = format!("{}{gap}{}", rejection.message, reasons.join(", "));
         Recourse { remedy, message, keeps_nomination }
@@ -186,7 +193,7 @@ impl Cycle {
     /// Starts a trial, with its own copy of every plugin's state. PreFilter must have run.
     #[doc(hidden)]
     pub fn dry_run<'a>(&self, snapshot: &'a mut Snapshot) -> DryRun<'a> {
-        DryRun { cycle: self.clone(), trial: snapshot.trial(), objectors: None }
+        DryRun { cycle: self.clone(), trial: snapshot.trial(), failed_filters: None }
     }
 
     pub(super) fn context<'a>(&'a self, snapshot: &'a Snapshot) -> Context<'a> {
@@ -194,7 +201,7 @@ impl Cycle {
     }
 
     /// Brings the snapshot up to date and runs the PreFilter plugins.
-    pub(super) fn pre_filter(&mut self, snapshot: &mut Snapshot) -> Result<Option<Narrowing>, Failure> {
+    pub(super) fn pre_filter(&mut self, snapshot: &mut Snapshot) -> Result<Option<PreFilterResult>, Failure> {
         snapshot.refresh();
         if snapshot.pool_size(self.pool) == 0 {
             let mut rejection = Rejection::new(&self.profile, snapshot.revision());
@@ -202,9 +209,9 @@ impl Cycle {
             rejection.blame.wake_always_on(Events::NODE_ADDED);
             return Err(Failure::Rejected(Box::new(rejection)));
         }
-        let (mut names, mut narrowers) = (None::<Vec<Name>>, PluginSet::default());
-        let mut refusals = Vec::new();
-        for hook in self.idle.others(&self.profile.pre_filter) {
+        let (mut names, mut naming_plugins) = (None::<Vec<Name>>, PluginSet::default());
+        let mut failures = Vec::new();
+        for hook in self.inactive.exclude_from(&self.profile.pre_filter) {
             let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
             match hook.run(|call| (call.run)(&mut cx, &mut self.states[hook.slot])) {
                 Ok(Candidates::All) => {}
@@ -212,24 +219,24 @@ impl Cycle {
                 Ok(Candidates::Skip) => self.skipped_filters.insert(hook.slot),
                 Ok(Candidates::Only(mut only)) => {
                     only.retain(|name| names.as_ref().is_none_or(|earlier| earlier.contains(name)));
-                    narrowers.insert(hook.slot);
+                    naming_plugins.insert(hook.slot);
                     if names.insert(only).is_empty() {
                         break;
                     }
                 }
-                Err(refusal) if refusal.is_error() => return Err(refusal.into()),
-                Err(refusal) => {
-                    let is_final = refusal.status.code() != Code::Unschedulable;
-                    refusals.push(refusal);
+                Err(failure) if failure.is_error() => return Err(failure.into()),
+                Err(failure) => {
+                    let is_final = failure.status.code() != Code::Unschedulable;
+                    failures.push(failure);
                     if is_final {
                         break;
                     }
                 }
             }
         }
-        if names.as_ref().is_some_and(Vec::is_empty) || !refusals.is_empty() {
-            let conflict = names.is_some_and(|names| names.is_empty()).then_some(narrowers);
-            return Err(self.rejected_outright(snapshot, &refusals, conflict));
+        if names.as_ref().is_some_and(Vec::is_empty) || !failures.is_empty() {
+            let conflict = names.is_some_and(|names| names.is_empty()).then_some(naming_plugins);
+            return Err(self.pre_filter_failure(snapshot, &failures, conflict));
         }
         let mut nodes: Option<NodeSet> =
             names.map(|names| names.iter().filter_map(|name| self.node_named(snapshot, name)).collect());
@@ -237,25 +244,26 @@ impl Cycle {
             nodes.get_or_insert_with(|| snapshot.pool(self.pool).clone()).intersect_with(only);
         }
         let reason = self.restriction.as_ref().map_or("", |restriction| restriction.1);
-        Ok(nodes.map(|nodes| Narrowing { nodes, plugins: narrowers, reason }))
+        Ok(nodes.map(|nodes| PreFilterResult { nodes, plugins: naming_plugins, reason }))
     }
 
-    /// `conflict` has the plugins whose lists of nodes have none in common.
-    fn rejected_outright(
+    /// The failure of a pod that PreFilter ruled out for every node. `conflict` has the plugins whose lists of nodes
+    /// have no node in common.
+    fn pre_filter_failure(
         &self,
         snapshot: &Snapshot,
-        refusals: &[Refusal],
+        failures: &[PluginFailure],
         conflict: Option<PluginSet>,
     ) -> Failure {
         let mut rejection = Rejection::new(&self.profile, snapshot.revision());
         let conflicting =
             conflict.into_iter().flat_map(PluginSet::iter).map(|slot| (slot, Code::Unresolvable));
         for (slot, code) in
-            refusals.iter().map(|refusal| (refusal.slot, refusal.status.code())).chain(conflicting)
+            failures.iter().map(|failure| (failure.slot, failure.status.code())).chain(conflicting)
         {
-            self.blame(&mut rejection, snapshot, slot, code);
+            self.record_rejection(&mut rejection, snapshot, slot, code);
         }
-        let reason = match (conflict.map(|plugins| self.names_of(plugins)), refusals.last()) {
+        let reason = match (conflict.map(|plugins| self.names_of(plugins)), failures.last()) {
             (Some(names), _) if names.len() == 1 => format!("node(s) didn't satisfy plugin {}", names[0]),
             (Some(names), _) => {
                 format!("node(s) didn't satisfy plugin(s) [{}] simultaneously", names.join(" "))
@@ -267,15 +275,22 @@ impl Cycle {
                 last.map(|last| last.status.to_string()).unwrap_or_default()
             }
         };
-        rejection.saying(snapshot.pool_size(self.pool), reason)
+        rejection.into_failure(snapshot.pool_size(self.pool), reason)
     }
 
-    /// Only a filter's declared dependency can vouch that twins would fare the same.
-    pub(super) fn blame(&self, rejection: &mut Rejection, snapshot: &Snapshot, slot: usize, code: Code) {
+    /// Records that the plugin in `slot` rejected the pod. The rejection applies to equivalent pods only if the
+    /// plugin is a filter whose declared dependency says so.
+    pub(super) fn record_rejection(
+        &self,
+        rejection: &mut Rejection,
+        snapshot: &Snapshot,
+        slot: usize,
+        code: Code,
+    ) {
         let filter = self.profile.filter.iter().find(|hook| hook.slot == slot);
         let dependency = filter.and_then(|hook| self.filter_dependency(hook, snapshot).ok()).flatten();
-        rejection.holds_for_shape &= dependency.as_ref().is_some_and(Dependency::is_of_shape_alone);
-        rejection.holds_for_twins &= dependency.is_some_and(|dependency| !dependency.is_personal);
+        rejection.applies_to_shape &= dependency.as_ref().is_some_and(Dependency::is_of_shape_alone);
+        rejection.applies_to_equivalent_pods &= dependency.is_some_and(|dependency| !dependency.is_personal);
         rejection.blame.add(slot, code);
     }
 
@@ -286,7 +301,7 @@ impl Cycle {
     }
 
     pub(super) fn filters(&self) -> impl Iterator<Item = &Hook<FilterHooks>> {
-        self.skipped_filters.others(&self.profile.filter)
+        self.skipped_filters.exclude_from(&self.profile.filter)
     }
 
     /// `None` if the filter is skipped.
@@ -294,15 +309,16 @@ impl Cycle {
         &self,
         hook: &Hook<FilterHooks>,
         snapshot: &Snapshot,
-    ) -> Result<Option<Dependency>, Refusal> {
+    ) -> Result<Option<Dependency>, PluginFailure> {
         if self.skipped_filters.contains(hook.slot) {
             return Ok(None);
         }
         hook.run(|call| Ok(Some((call.depends_on)(&self.context(snapshot), &self.states[hook.slot]))))
     }
 
-    /// The room that the pod needs and the filter that says so, if no other filter minds which pods are on a node.
-    pub(super) fn room_alone(&self, snapshot: &Snapshot) -> Option<(Amount, usize)> {
+    /// If just one filter depends on more than the nodes' fixed facts, and it only checks for free room: that room,
+    /// and the filter's slot. Adding up requests can then replace a dry run.
+    pub(super) fn room_if_only_constraint(&self, snapshot: &Snapshot) -> Option<(Amount, usize)> {
         let is_fixed =
             |dependency: Dependency| dependency.scope == Scope::Facts && dependency.is_of_shape_alone();
         let mut others = self.filters().filter(|hook| {
@@ -319,19 +335,19 @@ impl Cycle {
         snapshot: &Snapshot,
         node: NodeView<'_>,
         slot: usize,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PluginFailure> {
         let (cx, mut others) = (self.context(snapshot), self.filters().filter(|hook| hook.slot != slot));
         others.try_for_each(|hook| hook.run(|call| (call.node)(&cx, &self.states[hook.slot], node)))
     }
 
     /// The per-node filters, up to the first that objects. An absent node is never asked about.
-    fn filter_node(&self, snapshot: &Snapshot, node: NodeId) -> Result<(), Refusal> {
+    fn filter_node(&self, snapshot: &Snapshot, node: NodeId) -> Result<(), PluginFailure> {
         let (cx, Some(node)) = (self.context(snapshot), snapshot.node(node)) else { return Ok(()) };
         self.filters().try_for_each(|hook| hook.run(|call| (call.node)(&cx, &self.states[hook.slot], node)))
     }
 
-    /// The pods nominated to `node` that this one must leave room for.
-    pub(crate) fn rivals<'a>(
+    /// The other pods nominated to `node` with the same or a higher priority. This pod must leave room for them.
+    pub(crate) fn nominees_ahead<'a>(
         &'a self,
         snapshot: &'a Snapshot,
         node: NodeId,
@@ -342,13 +358,17 @@ impl Cycle {
     }
 
     /// A node must pass with its nominees on it, and also without, since they may never come.
-    pub(crate) fn filter_with_nominees(&self, snapshot: &mut Snapshot, node: NodeId) -> Result<(), Refusal> {
-        let rivals: SmallVec<[_; 4]> = self.rivals(snapshot, node).cloned().collect();
-        if !rivals.is_empty() {
+    pub(crate) fn filter_with_nominees(
+        &self,
+        snapshot: &mut Snapshot,
+        node: NodeId,
+    ) -> Result<(), PluginFailure> {
+        let nominees: SmallVec<[_; 4]> = self.nominees_ahead(snapshot, node).cloned().collect();
+        if !nominees.is_empty() {
             let DryRun { mut cycle, mut trial, .. } = self.dry_run(snapshot);
-            for rival in rivals {
-                trial.place(Arc::clone(&rival), node);
-                cycle.tell_plugins(&trial, &rival, node, |hooks| &hooks.add_pod)?;
+            for nominee in nominees {
+                trial.place(Arc::clone(&nominee), node);
+                cycle.run_trial_hooks(&trial, &nominee, node, |hooks| &hooks.add_pod)?;
             }
             cycle.filter_node(&trial, node)?;
         }
@@ -356,9 +376,9 @@ impl Cycle {
     }
 
     /// Whether `node` passes, with an error kept apart from a rejection.
-    pub(super) fn admits(&self, snapshot: &mut Snapshot, node: NodeId) -> Result<bool, Refusal> {
+    pub(super) fn admits(&self, snapshot: &mut Snapshot, node: NodeId) -> Result<bool, PluginFailure> {
         match self.filter_with_nominees(snapshot, node) {
-            Err(refusal) if refusal.is_error() => Err(refusal),
+            Err(failure) if failure.is_error() => Err(failure),
             verdict => Ok(verdict.is_ok()),
         }
     }
@@ -372,40 +392,42 @@ impl Cycle {
         snapshot.node_named(name).map(NodeView::id).filter(|node| snapshot.pool(self.pool).contains(*node))
     }
 
-    pub(super) fn passing_nomination(
+    /// The pod's nominated or preferred node, if that passes the filters.
+    pub(super) fn feasible_nominated_node(
         &self,
         snapshot: &mut Snapshot,
-        narrowing: Option<&Narrowing>,
-    ) -> Result<Option<NodeId>, Refusal> {
+        pre_filtered: Option<&PreFilterResult>,
+    ) -> Result<Option<NodeId>, PluginFailure> {
         let nominated = self.nominated_node(snapshot);
-        let Some(node) = nominated.filter(|node| narrowing.is_none_or(|only| only.nodes.contains(*node)))
+        let Some(node) = nominated.filter(|node| pre_filtered.is_none_or(|only| only.nodes.contains(*node)))
         else {
             return Ok(None);
         };
         Ok(self.admits(snapshot, node)?.then_some(node))
     }
 
-    pub(crate) fn follow_trial(
+    /// Calls `add_pod` or `remove_pod` on the PreFilter plugins, after a trial has moved `pod` to or from `node`.
+    pub(crate) fn update_plugin_states(
         &mut self,
         snapshot: &Snapshot,
         pod: &Pod,
         node: NodeId,
         hook_of: fn(&PreFilterHooks) -> &TrialHook,
     ) -> Verdict {
-        self.tell_plugins(snapshot, pod, node, hook_of).map_err(Refusal::into)
+        self.run_trial_hooks(snapshot, pod, node, hook_of).map_err(PluginFailure::into)
     }
 
-    fn tell_plugins(
+    fn run_trial_hooks(
         &mut self,
         snapshot: &Snapshot,
         pod: &Pod,
         node: NodeId,
         hook_of: fn(&PreFilterHooks) -> &TrialHook,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PluginFailure> {
         let (cx, Some(node)) = (Context { pod: &self.pod, snapshot }, snapshot.node(node)) else {
             return Ok(());
         };
-        let mut active = self.skipped_filters.others(&self.profile.pre_filter);
+        let mut active = self.skipped_filters.exclude_from(&self.profile.pre_filter);
         active.try_for_each(|hook| {
             hook.run(|call| hook_of(call)(&cx, &mut self.states[hook.slot], pod, node).map_err(Status::error))
         })
@@ -414,7 +436,7 @@ impl Cycle {
     /// Whether the PreScore plugins must wait for the filters.
     pub(super) fn needs_feasible(&self, snapshot: &Snapshot) -> bool {
         let cx = self.context(snapshot);
-        let mut hooks = self.idle.others(&self.profile.pre_score);
+        let mut hooks = self.inactive.exclude_from(&self.profile.pre_score);
         hooks.any(|hook| hook.run(|call| Ok((call.reads_feasible)(&cx))).unwrap_or(true))
     }
 
@@ -422,11 +444,11 @@ impl Cycle {
         &mut self,
         snapshot: &mut Snapshot,
         feasible: &NodeSet,
-    ) -> Result<Scorings, Refusal> {
+    ) -> Result<Scorings, PluginFailure> {
         let unprepared =
-            |hook: &Hook<_>| if self.idle.contains(hook.slot) { Scoring::Skip } else { Scoring::PerNode };
+            |hook: &Hook<_>| if self.inactive.contains(hook.slot) { Scoring::Skip } else { Scoring::PerNode };
         let mut scorings: SmallVec<_> = self.profile.score.iter().map(unprepared).collect();
-        for hook in self.idle.others(&self.profile.pre_score) {
+        for hook in self.inactive.exclude_from(&self.profile.pre_score) {
             let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
             let scoring = hook.run(|call| (call.run)(&mut cx, &mut self.states[hook.slot], feasible))?;
             if let Some(position) = self.profile.score.iter().position(|score| score.slot == hook.slot) {

@@ -1,7 +1,7 @@
 //! Why no node passed.
 
-use super::guard::Refusal;
-use super::{Failure, Narrowing, Path, Rejection, Run};
+use super::plugin_call::PluginFailure;
+use super::{Failure, Path, PreFilterResult, Rejection, Run};
 use crate::extender::Advice;
 use crate::plugin::{Code, Findings, Sieve, Status};
 use crate::snapshot::{NodeId, NodeSet, NodeView};
@@ -9,7 +9,7 @@ use crate::snapshot::{NodeId, NodeSet, NodeView};
 /// Runs the filters once more, this time counting reasons. `None` if some node passes after all.
 pub(super) fn diagnose(
     run: &mut Run<'_>,
-    narrowing: Option<&Narrowing>,
+    pre_filtered: Option<&PreFilterResult>,
     advice: Option<&Advice>,
 ) -> Option<Failure> {
     let mut diagnosis = Diagnosis {
@@ -18,16 +18,16 @@ pub(super) fn diagnose(
         passing: run.snapshot.pool(run.cycle.pool).clone(),
         run,
     };
-    if let Some(only) = narrowing {
-        diagnosis.narrow(only);
+    if let Some(only) = pre_filtered {
+        diagnosis.apply_pre_filter(only);
     }
-    if let Err(refusal) = diagnosis.filter() {
-        return Some(refusal.into());
+    if let Err(failure) = diagnosis.filter() {
+        return Some(failure.into());
     }
     if let Some(advice) = advice {
-        diagnosis.consult(advice);
+        diagnosis.add_extender_reasons(advice);
     }
-    // The extenders may have been shown a sample only, and then the nodes left over say nothing.
+    // With sampling, the extenders saw only some nodes. That others still pass does not contradict the rejection.
     let is_sampled = advice.is_some() && diagnosis.run.cycle.profile().percentage_of_nodes_to_score.is_some();
     if !diagnosis.passing.is_empty() && !is_sampled {
         return None;
@@ -37,7 +37,7 @@ pub(super) fn diagnose(
     rejection.resolvable = run.snapshot.pool(run.cycle.pool).clone();
     rejection.resolvable.retain(|block, _| !(findings.unresolvable.mask(block) | passing.mask(block)));
     let rejection = if advice.is_some() { rejection.open_to_any_change() } else { rejection };
-    Some(rejection.saying(run.snapshot.pool_size(run.cycle.pool), findings.reasons))
+    Some(rejection.into_failure(run.snapshot.pool_size(run.cycle.pool), findings.reasons))
 }
 
 struct Diagnosis<'a, 'b> {
@@ -48,7 +48,7 @@ struct Diagnosis<'a, 'b> {
 }
 
 impl Diagnosis<'_, '_> {
-    fn narrow(&mut self, only: &Narrowing) {
+    fn apply_pre_filter(&mut self, only: &PreFilterResult) {
         self.findings.unresolvable = std::mem::replace(&mut self.passing, only.nodes.clone());
         self.findings.unresolvable.subtract(&only.nodes);
         let reason = match self.run.cycle.names_of(only.plugins).join(" ") {
@@ -56,21 +56,22 @@ impl Diagnosis<'_, '_> {
             names => format!("node(s) didn't satisfy plugin(s) [{names}]"),
         };
         self.findings.reasons.add(&reason, self.findings.unresolvable.len());
-        only.plugins.iter().for_each(|slot| self.blame(slot, Code::Unresolvable));
+        only.plugins.iter().for_each(|slot| self.record_rejection(slot, Code::Unresolvable));
     }
 
-    fn filter(&mut self) -> Result<(), Refusal> {
-        let singly: Vec<_> = match self.run.path {
+    fn filter(&mut self) -> Result<(), PluginFailure> {
+        // Columns do not show nominated pods, so the nodes that have any are filtered one at a time first.
+        let one_by_one: Vec<_> = match self.run.path {
             Path::Plain => self.passing.iter().collect(),
-            Path::Fast => self.run.contested(&self.passing),
+            Path::Fast => self.run.affected_by_nominees(&self.passing),
         };
-        for node in singly {
+        for node in one_by_one {
             match self.run.cycle.filter_with_nominees(self.run.snapshot, node) {
                 Ok(()) => {}
-                Err(refusal) if refusal.is_error() => return Err(refusal),
-                Err(refusal) => {
-                    self.note(node, &refusal.status);
-                    self.blame(refusal.slot, refusal.status.code());
+                Err(failure) if failure.is_error() => return Err(failure),
+                Err(failure) => {
+                    self.note(node, &failure.status);
+                    self.record_rejection(failure.slot, failure.status.code());
                 }
             }
         }
@@ -86,13 +87,14 @@ impl Diagnosis<'_, '_> {
             hook.run(|call| (call.column)(&cycle.context(snapshot), &cycle.states[hook.slot], &mut sieve))?;
             if self.passing != asked {
                 let code = if self.findings.is_pending { Code::Pending } else { Code::Unschedulable };
-                cycle.blame(&mut self.rejection, snapshot, hook.slot, code);
+                cycle.record_rejection(&mut self.rejection, snapshot, hook.slot, code);
             }
         }
         Ok(())
     }
 
-    fn consult(&mut self, advice: &Advice) {
+    /// Adds the reasons that the extenders gave for nodes which the filters passed.
+    fn add_extender_reasons(&mut self, advice: &Advice) {
         for (name, status) in &advice.refused {
             let node = self.run.snapshot.node_named(name).map(NodeView::id);
             if let Some(node) = node.filter(|node| self.passing.contains(*node)) {
@@ -106,7 +108,7 @@ impl Diagnosis<'_, '_> {
         self.findings.note(node, status);
     }
 
-    fn blame(&mut self, slot: usize, code: Code) {
-        self.run.cycle.blame(&mut self.rejection, self.run.snapshot, slot, code);
+    fn record_rejection(&mut self, slot: usize, code: Code) {
+        self.run.cycle.record_rejection(&mut self.rejection, self.run.snapshot, slot, code);
     }
 }

@@ -1,10 +1,10 @@
-//! What each filter makes of the nodes, for someone who asks. No decision waits for this.
+//! Which nodes each filter rules out, for explanations. Scheduling decisions never use this.
 
-use super::guard::{Refusal, contain};
+use super::plugin_call::{PluginFailure, catch_panics};
 use super::sample::Sampler;
 use super::{Cycle, Engine, Failure, Run};
 use crate::plugin::{Findings, Sieve, Status};
-use crate::snapshot::{Bookmark, NodeId, NodeSet, Snapshot};
+use crate::snapshot::{NodeId, NodeSet, SavedRevisions, Snapshot};
 
 const KEPT_FOR_NOMINEES: &str = "node(s) were kept for pods that have preempted there";
 
@@ -13,17 +13,17 @@ const KEPT_FOR_NOMINEES: &str = "node(s) were kept for pods that have preempted 
 #[non_exhaustive]
 #[doc(hidden)]
 pub struct Ruling {
-    /// Who rules them out.
+    /// What rules them out.
     pub judge: Judge,
     /// All that it would rule out if it were the only filter.
     pub rejected: NodeSet,
     /// How many of them no earlier filter rules out.
     pub first: usize,
-    /// What it says of those, and of how many. It may say several things of one node.
+    /// Its reasons for those first nodes, each with a count. A node may count under several.
     pub reasons: Vec<(String, usize)>,
 }
 
-/// Who has made a [`Ruling`].
+/// What rules out the nodes of a [`Ruling`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[doc(hidden)]
@@ -36,23 +36,24 @@ pub enum Judge {
     Nominees,
 }
 
-/// Where an engine and its snapshot stood before a digression.
+/// What [`Engine::return_to`] needs to erase the traces of attempts that were made only to explain or forecast.
 #[derive(Debug)]
 #[must_use = "later decisions may differ unless this is returned to"]
 #[doc(hidden)]
 pub struct Standpoint {
     sampler: Sampler,
-    snapshot: Bookmark,
+    snapshot: SavedRevisions,
 }
 
 impl Engine {
-    /// Begins attempts whose results are only looked at.
+    /// Saves the sampler's position and the snapshot's revisions, before attempts that must not affect later
+    /// decisions.
     #[doc(hidden)]
     pub fn digress(&self, snapshot: &mut Snapshot) -> Standpoint {
-        Standpoint { sampler: self.sampler.clone(), snapshot: snapshot.bookmark() }
+        Standpoint { sampler: self.sampler.clone(), snapshot: snapshot.save_revisions() }
     }
 
-    /// Goes on as if there had been no digression. The caller has undone its changes to the snapshot.
+    /// Restores what [`digress`](Self::digress) saved. The caller must have undone its changes to the snapshot.
     #[doc(hidden)]
     pub fn return_to(&mut self, standpoint: Standpoint, snapshot: &mut Snapshot) {
         self.sampler = standpoint.sampler;
@@ -62,11 +63,11 @@ impl Engine {
     /// The filters that rule out any node, in their order. It fails if a PreFilter plugin rules out all.
     #[doc(hidden)]
     pub fn examine(&self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<Vec<Ruling>, Failure> {
-        contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
+        catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
             let all = snapshot.pool(cycle.pool).clone();
             let (mut passing, mut rulings) = (all.clone(), Vec::new());
-            if let Some(only) = narrowing {
+            if let Some(only) = pre_filtered {
                 let plugin = cycle.names_of(only.plugins).first().copied();
                 let reason = plugin.map_or(only.reason, |_| "node(s) were not among those that it allows");
                 let judge = plugin.map_or(Judge::Restriction, Judge::Plugin);
@@ -74,7 +75,7 @@ impl Engine {
                 passing = only.nodes;
             }
             for hook in cycle.filters() {
-                let sift = |asked: &NodeSet, findings| -> Result<NodeSet, Refusal> {
+                let filter = |asked: &NodeSet, findings| -> Result<NodeSet, PluginFailure> {
                     let (snapshot, workers, mut passing) = (&*snapshot, &self.workers, asked.clone());
                     let mut sieve = Sieve { snapshot, workers, asked, passing: &mut passing, findings };
                     let (cx, state) = (cycle.context(snapshot), &cycle.states[hook.slot]);
@@ -82,18 +83,23 @@ impl Engine {
                     Ok(passing)
                 };
                 let mut findings = Findings::default();
-                let left = sift(&passing, Some(&mut findings))?;
-                // A plugin may fail on a node that it is never asked about in earnest.
+                let left = filter(&passing, Some(&mut findings))?;
+                // A filter may return an error for a node that an earlier one always rules out. Then only the nodes
+                // that reach it are counted.
                 let rejected =
-                    sift(&all, None).map_or(without(&passing, &left), |passed| without(&all, &passed));
+                    filter(&all, None).map_or(without(&passing, &left), |passed| without(&all, &passed));
                 let (first, reasons) = (passing.len() - left.len(), findings.reasons.into_counts());
                 rulings.push(Ruling { judge: Judge::Plugin(hook.plugin), rejected, first, reasons });
                 passing = left;
             }
             let run = Run::new(cycle, snapshot, &self.workers, self.path);
-            let mut kept = run.contested(&passing);
-            kept.retain(|node| cycle.filter_with_nominees(snapshot, *node).is_err());
-            rulings.push(Ruling::plain(Judge::Nominees, kept.into_iter().collect(), KEPT_FOR_NOMINEES));
+            let mut for_nominees = run.affected_by_nominees(&passing);
+            for_nominees.retain(|node| cycle.filter_with_nominees(snapshot, *node).is_err());
+            rulings.push(Ruling::plain(
+                Judge::Nominees,
+                for_nominees.into_iter().collect(),
+                KEPT_FOR_NOMINEES,
+            ));
             rulings.retain(|ruling| !ruling.rejected.is_empty());
             Ok(rulings)
         })
@@ -107,7 +113,7 @@ impl Cycle {
         let (cx, Some(node)) = (self.context(snapshot), snapshot.node(node)) else { return Vec::new() };
         let verdicts =
             self.filters().map(|hook| hook.run(|call| (call.node)(&cx, &self.states[hook.slot], node)));
-        verdicts.filter_map(Result::err).map(|refusal| (refusal.plugin, refusal.status)).collect()
+        verdicts.filter_map(Result::err).map(|failure| (failure.plugin, failure.status)).collect()
     }
 }
 

@@ -31,12 +31,13 @@ pub struct Fault(pub(super) String);
 
 /// A pod does not fit: what to tell its owner, and when to try again.
 #[derive(Clone, Debug)]
+#[doc(alias = "FitError")]
 pub struct Rejection {
     pub(super) message: String,
     pub(super) blame: Blame,
     pub(super) resolvable: NodeSet,
-    pub(super) holds_for_twins: bool,
-    pub(super) holds_for_shape: bool,
+    pub(super) applies_to_equivalent_pods: bool,
+    pub(super) applies_to_shape: bool,
     pub(super) revision: Revision,
     /// How it was reached, and so how victims are looked for.
     pub(crate) path: Path,
@@ -58,16 +59,16 @@ impl Rejection {
         &self.resolvable
     }
 
-    /// Whether the pod's [twins](crate::model::Likeness) are sure to be rejected too.
+    /// Whether all [equivalent pods](crate::model::Likeness) are sure to be rejected too.
     #[doc(hidden)]
     pub fn holds_for_twins(&self) -> bool {
-        self.holds_for_twins
+        self.applies_to_equivalent_pods
     }
 
-    /// Whether every pod of its shape is, whatever its namespace and labels.
+    /// Whether every pod of the same shape is sure to be rejected, whatever its namespace and labels.
     #[doc(hidden)]
     pub fn holds_for_shape(&self) -> bool {
-        self.holds_for_twins && self.holds_for_shape
+        self.applies_to_equivalent_pods && self.applies_to_shape
     }
 
     /// The snapshot's revision at the time.
@@ -76,29 +77,29 @@ impl Rejection {
         self.revision
     }
 
-    /// The same rejection with an extender's part in it. An extender's mind cannot be read: any change
-    /// may help, and a twin may fare better.
+    /// The same rejection, retried after any change and not applied to equivalent pods. This is for a cause that
+    /// declares no events or dependency, such as an extender.
     #[doc(hidden)]
     pub fn open_to_any_change(mut self) -> Self {
         self.blame.wake_always_on(Events::all());
-        self.holds_for_twins = false;
+        self.applies_to_equivalent_pods = false;
         self
     }
 
-    /// The same rejection, which `events` may also overturn whatever the plugins' hints say.
+    /// The same rejection, also retried after `events` whatever the plugins' queueing hints say.
     #[doc(hidden)]
     pub fn also_waking_on(mut self, events: Events) -> Self {
         self.blame.wake_always_on(events);
         self
     }
 
-    /// Lets the hints of all the filters that run for `pod` overturn it too. A node is put down to the first filter
-    /// that it fails, but once pods have been evicted from it a later one may be all that is in the way.
+    /// Lets the queueing hints of every filter that runs for `pod` wake it. Only the first filter that a node fails
+    /// is recorded, but once pods have been evicted from the node a later filter may be the one that rejects it.
     #[doc(hidden)]
     pub fn heed_filters_of(&mut self, pod: &Pod) {
         let profile = &self.blame.profile;
-        for hook in profile.idle_for(&pod.shape).others(&profile.filter) {
-            self.blame.heeded.insert(hook.slot);
+        for hook in profile.inactive_for(&pod.shape).exclude_from(&profile.filter) {
+            self.blame.hint_plugins.insert(hook.slot);
         }
     }
 
@@ -107,27 +108,28 @@ impl Rejection {
             message: String::new(),
             blame: Blame::new(profile),
             resolvable: NodeSet::new(),
-            holds_for_twins: true,
-            holds_for_shape: true,
+            applies_to_equivalent_pods: true,
+            applies_to_shape: true,
             revision,
             path: Path::Plain,
         }
     }
 
-    pub(super) fn saying(mut self, nodes: usize, reasons: impl fmt::Display) -> Failure {
+    pub(super) fn into_failure(mut self, nodes: usize, reasons: impl fmt::Display) -> Failure {
         self.message = format!("0/{nodes} nodes are available: {reasons}.");
         Failure::Rejected(Box::new(self))
     }
 }
 
-/// The plugins that stopped a pod, which say what could let it through.
+/// The plugins that rejected a pod. Their queueing hints say which changes are worth another attempt.
 #[derive(Clone, Debug)]
+#[doc(alias = "UnschedulablePlugins")]
 pub struct Blame {
     profile: Arc<Profile>,
     plugins: PluginSet,
-    /// Those, and others whose hints count.
-    heeded: PluginSet,
-    /// The events that help whatever the plugins think.
+    /// The plugins whose queueing hints are asked: those in `plugins`, and any from [`Rejection::heed_filters_of`].
+    hint_plugins: PluginSet,
+    /// The events that wake the pod without any hint being asked.
     unconditional: Events,
     is_pending: bool,
 }
@@ -137,7 +139,7 @@ impl Blame {
         Self {
             profile: Arc::clone(profile),
             plugins: PluginSet::default(),
-            heeded: PluginSet::default(),
+            hint_plugins: PluginSet::default(),
             unconditional: Events::empty(),
             is_pending: false,
         }
@@ -145,7 +147,7 @@ impl Blame {
 
     pub(super) fn add(&mut self, slot: usize, code: Code) {
         self.plugins.insert(slot);
-        self.heeded.insert(slot);
+        self.hint_plugins.insert(slot);
         self.is_pending |= code == Code::Pending;
     }
 
@@ -166,16 +168,16 @@ impl Blame {
 
     /// The kinds of change that could help.
     pub fn wakes_on(&self) -> Events {
-        self.heeded
+        self.hint_plugins
             .iter()
             .fold(self.unconditional, |events, slot| events | self.profile.plugins[slot].wakes_on)
     }
 
-    /// The [room](crate::plugin::Plugin::room_needed) that `pod` lacks, if that alone decides whether the end of
-    /// another pod could help it.
+    /// The [room](crate::plugin::Plugin::room_needed) that `pod` needs, if only one of the plugins wakes on a pod's
+    /// removal and that one only checks for free room.
     #[doc(hidden)]
     pub fn room_needed(&self, pod: &Pod) -> Option<Amount> {
-        let plugins = self.heeded.iter().map(|slot| &self.profile.plugins[slot]);
+        let plugins = self.hint_plugins.iter().map(|slot| &self.profile.plugins[slot]);
         let mut listening = plugins.filter(|plugin| plugin.wakes_on.contains(Events::POD_REMOVED));
         let only = listening.next().filter(|_| listening.next().is_none())?;
         let room = catch_unwind(AssertUnwindSafe(|| (only.room_needed)(pod))).ok()?;
@@ -186,7 +188,7 @@ impl Blame {
     pub fn could_help(&self, pod: &Arc<Pod>, snapshot: &Snapshot, change: &Change) -> bool {
         let (events, cx) = (change.events(), Context { pod, snapshot });
         self.unconditional.intersects(events)
-            || self.heeded.iter().map(|slot| &self.profile.plugins[slot]).any(|plugin| {
+            || self.hint_plugins.iter().map(|slot| &self.profile.plugins[slot]).any(|plugin| {
                 plugin.wakes_on.intersects(events)
                     && catch_unwind(AssertUnwindSafe(|| (plugin.could_help)(&cx, change))).unwrap_or(true)
             })

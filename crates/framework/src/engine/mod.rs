@@ -1,26 +1,27 @@
 //! Runs a profile's plugins for one pod.
 //!
-//! There are two ways to the same answer. The [fast path](Path::Fast) keeps a ranking for each shape
-//! that recurs and asks the whole-column methods about what has changed, and for a new shape asks them only
-//! about the nodes that could win. The [plain path](Path::Plain) asks the per-node methods about every node,
-//! every time. Property tests hold the first to the second.
+//! There are two paths to the same answer. The [plain path](Path::Plain) works as kube-scheduler does: it calls each
+//! plugin's per-node method for every node, every time. The [fast path](Path::Fast) calls the whole-column methods.
+//! For a shape that recurs it caches a ranking, and asks only about the nodes that have changed. For a new shape it
+//! runs a bounded search, and asks only about the nodes that could win. Property tests check that the two paths
+//! agree.
 
+mod best_block;
 mod binding;
+mod bounded_search;
 mod cache;
 mod cycle;
 mod diagnosis;
 mod examination;
 mod failure;
-mod guard;
-mod leader;
-mod memo;
+mod invalidation;
 mod plain;
+mod plugin_call;
 mod ranking;
-mod raw;
+mod raw_scores;
 mod run;
 mod sample;
 mod scores;
-mod scout;
 mod tournament;
 
 use std::num::NonZeroUsize;
@@ -29,36 +30,38 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 
 pub use binding::{BindFailure, Wait};
-use cache::Cache;
-use cycle::Narrowing;
+use bounded_search::BoundedSearch;
+use cache::RankingCache;
+use cycle::PreFilterResult;
 pub use cycle::{Cycle, Recourse};
 pub use examination::{Judge, Ruling, Standpoint};
 pub use failure::{Blame, Failure, Fault, Gate, Rejection};
-pub(crate) use guard::describe;
-use guard::{Refusal, contain};
+pub(crate) use plugin_call::describe_panic;
+use plugin_call::{PluginFailure, catch_panics};
 use ranking::Scratch;
 use run::{Feasible, Run, best, best_advised, ranked};
 use sample::{Sampler, Subset};
-use scout::Scout;
 
 use crate::extender::{Advice, Extender};
 use crate::model::{Node, Uid};
 use crate::plugin::workers::Workers;
 use crate::plugin::{Change, Needs, Request, Signal};
-use crate::profile::{Profile, ProfileErrors, ProfileSpec, Registry, Workshop};
+use crate::profile::{BuildContext, Profile, ProfileErrors, ProfileSpec, Registry};
 use crate::snapshot::{NodeId, NodeSet, Snapshot};
 
 /// For fewer nodes than this, a ranking costs more to set up than it saves.
 const FEWEST_NODES_WORTH_RANKING: usize = 32;
+/// kube-scheduler's default for `parallelism`.
+const DEFAULT_PARALLELISM: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
-/// Which of the two ways to an answer the engine takes.
+/// How the engine finds the best node. Both paths give the same answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Path {
     /// Whole columns, and rankings that are kept and updated.
     #[default]
     Fast,
-    /// One node at a time, and nothing kept. It is for checking the fast path and plugins' claims.
+    /// One node at a time, and nothing cached. It is for checking the fast path and plugins' declared dependencies.
     Plain,
 }
 
@@ -68,7 +71,7 @@ pub enum Path {
 pub struct Options {
     /// The most threads on which a per-node plugin runs, capped by the cores. No result depends on it.
     pub parallelism: NonZeroUsize,
-    /// The way to an answer.
+    /// Whether to use the fast or the plain path.
     pub path: Path,
     /// The outside services that every profile consults, in order.
     pub extenders: Vec<Arc<dyn Extender>>,
@@ -76,13 +79,14 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { parallelism: NonZeroUsize::MIN.saturating_add(15), path: Path::Fast, extenders: Vec::new() }
+        Self { parallelism: DEFAULT_PARALLELISM, path: Path::Fast, extenders: Vec::new() }
     }
 }
 
 /// A feasible node and its scores.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "NodePluginScores")]
 pub struct Ranked {
     /// The node.
     pub node: NodeId,
@@ -100,6 +104,7 @@ impl Ranked {
 /// The profiles, and all that is kept between attempts. It goes with the one snapshot that it was
 /// [created](Self::new) with.
 #[derive(Debug)]
+#[doc(alias = "Framework")]
 pub struct Engine {
     profiles: Vec<Arc<Profile>>,
     needs: Needs,
@@ -107,9 +112,9 @@ pub struct Engine {
     path: Path,
     workers: Workers,
     sampler: Sampler,
-    rankings: Cache,
+    rankings: RankingCache,
     scratch: Scratch,
-    scout: Scout,
+    bounded_search: BoundedSearch,
 }
 
 impl Engine {
@@ -119,31 +124,31 @@ impl Engine {
         profiles: &[ProfileSpec],
         mut options: Options,
     ) -> Result<(Self, Snapshot), ProfileErrors> {
-        // What an ignorable extender is asked about has then passed all the others.
+        // Ignorable extenders go last, as in kube-scheduler, so they see only the nodes that all others have passed.
         options.extenders.sort_by_key(|extender| extender.is_ignorable());
         let (sender, signals) = crossbeam_channel::unbounded();
-        let mut workshop = Workshop {
+        let mut build_context = BuildContext {
             registry,
             signals: sender,
             extenders: options.extenders.into(),
             needs: Needs::default(),
             errors: Vec::new(),
         };
-        let profiles = workshop.build_all(profiles);
-        if !workshop.errors.is_empty() {
-            return Err(ProfileErrors(workshop.errors));
+        let profiles = build_context.build_all(profiles);
+        if !build_context.errors.is_empty() {
+            return Err(ProfileErrors(build_context.errors));
         }
-        let snapshot = Snapshot::with_indexes(workshop.needs.indexes.iter().copied());
+        let snapshot = Snapshot::with_indexes(build_context.needs.indexes.iter().copied());
         let engine = Self {
             profiles,
-            needs: workshop.needs,
-            signals: (workshop.signals, signals),
+            needs: build_context.needs,
+            signals: (build_context.signals, signals),
             path: options.path,
             workers: Workers::new(options.parallelism),
             sampler: Sampler::default(),
-            rankings: Cache::default(),
+            rankings: RankingCache::default(),
             scratch: Scratch::default(),
-            scout: Scout::default(),
+            bounded_search: BoundedSearch::default(),
         };
         Ok((engine, snapshot))
     }
@@ -158,7 +163,7 @@ impl Engine {
         &self.needs
     }
 
-    /// The oldest of what plugins have sent through their [handles](crate::plugin::Handle).
+    /// The oldest unread signal that a plugin has sent through its [handle](crate::plugin::Handle).
     pub fn next_signal(&self) -> Option<Signal> {
         self.signals.1.try_recv().ok()
     }
@@ -178,7 +183,7 @@ impl Engine {
         _ = self.signals.0.send(Signal { plugin, pod, request });
     }
 
-    /// The channel of those, to wait on.
+    /// The channel of plugins' signals, for the caller to wait on.
     #[doc(hidden)]
     pub fn signals(&self) -> &Receiver<Signal> {
         &self.signals.1
@@ -186,23 +191,23 @@ impl Engine {
 
     /// The best node for the cycle's pod. One to which it is nominated is taken unscored if it passes.
     pub fn choose(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<NodeId, Failure> {
-        contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
-            if let Some(node) = cycle.passing_nomination(snapshot, narrowing.as_ref())? {
+        catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
+            if let Some(node) = cycle.feasible_nominated_node(snapshot, pre_filtered.as_ref())? {
                 return Ok(node);
             }
-            let within = narrowing.as_ref().map(|only| &only.nodes);
-            let may_scout = self.path == Path::Fast
+            let within = pre_filtered.as_ref().map(|only| &only.nodes);
+            let may_search = self.path == Path::Fast
                 && cycle.profile.percentage_of_nodes_to_score.is_none()
                 && within.is_none_or(|nodes| nodes.len() >= FEWEST_NODES_WORTH_RANKING)
-                && !self.rankings.is_due(cycle, snapshot.block_count());
+                && !self.rankings.has_or_deserves(cycle, snapshot.block_count());
             let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-            if may_scout && let Some(find) = self.scout.search(&mut run, within)? {
-                self.rankings.spend(&cycle.pod.shape, find.effort);
-                return find.best.ok_or_else(|| self.diagnose(cycle, snapshot, narrowing.as_ref()));
+            if may_search && let Some(result) = self.bounded_search.search(&mut run, within)? {
+                self.rankings.add_cost(&cycle.pod.shape, result.cost_in_blocks);
+                return result.best.ok_or_else(|| self.diagnose(cycle, snapshot, pre_filtered.as_ref()));
             }
             let scorings = run.scorings;
-            self.with_feasible(cycle, snapshot, narrowing.as_ref(), |feasible, run| {
+            self.with_feasible(cycle, snapshot, pre_filtered.as_ref(), |feasible, run| {
                 run.scorings = scorings;
                 best(feasible, run)
             })
@@ -211,9 +216,9 @@ impl Engine {
 
     /// Every feasible node with its scores, best first.
     pub fn rank(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<Vec<Ranked>, Failure> {
-        contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
-            let mut nodes = self.with_feasible(cycle, snapshot, narrowing.as_ref(), ranked)?;
+        catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
+            let mut nodes = self.with_feasible(cycle, snapshot, pre_filtered.as_ref(), ranked)?;
             nodes.sort_by_cached_key(|node| std::cmp::Reverse(node.total()));
             Ok(nodes)
         })
@@ -226,9 +231,9 @@ impl Engine {
         cycle: &mut Cycle,
         snapshot: &mut Snapshot,
     ) -> Result<Vec<Arc<Node>>, Failure> {
-        contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
-            self.with_feasible(cycle, snapshot, narrowing.as_ref(), |feasible, run| {
+        catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
+            self.with_feasible(cycle, snapshot, pre_filtered.as_ref(), |feasible, run| {
                 Ok(run.snapshot.nodes_in(feasible.nodes()).map(|node| Arc::clone(node.facts())).collect())
             })
         })
@@ -237,20 +242,20 @@ impl Engine {
     /// The ids of all the feasible nodes, even where the profile samples nodes.
     #[doc(hidden)]
     pub fn feasible_ids(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<NodeSet, Failure> {
-        contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
-            let within = narrowing.as_ref().map(|only| only.nodes.clone());
+        catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
+            let within = pre_filtered.as_ref().map(|only| only.nodes.clone());
             let nodes =
                 self.filter(cycle, snapshot, within, None, |feasible, _| Ok(feasible.nodes().clone()))?;
-            nodes.ok_or_else(|| self.diagnose(cycle, snapshot, narrowing.as_ref()))
+            nodes.ok_or_else(|| self.diagnose(cycle, snapshot, pre_filtered.as_ref()))
         })
     }
 
     /// Whether `node` passes for the cycle's pod. A plugin's error counts as a no.
     pub fn admits(&self, cycle: &mut Cycle, snapshot: &mut Snapshot, node: NodeId) -> bool {
-        let verdict = contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
-            let nodes = narrowing.as_ref().map_or(snapshot.pool(cycle.pool), |only| &only.nodes);
+        let verdict = catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
+            let nodes = pre_filtered.as_ref().map_or(snapshot.pool(cycle.pool), |only| &only.nodes);
             Ok::<_, Failure>(nodes.contains(node) && cycle.admits(snapshot, node)?)
         });
         verdict.unwrap_or(false)
@@ -265,15 +270,16 @@ impl Engine {
         snapshot: &mut Snapshot,
         advice: &Advice,
     ) -> Result<Option<NodeId>, Failure> {
-        contain(|| {
-            let narrowing = cycle.pre_filter(snapshot)?;
+        catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
             if advice.accepted.is_empty() {
                 let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-                return diagnosis::diagnose(&mut run, narrowing.as_ref(), Some(advice)).map_or(Ok(None), Err);
+                return diagnosis::diagnose(&mut run, pre_filtered.as_ref(), Some(advice))
+                    .map_or(Ok(None), Err);
             }
             let accepted = advice.accepted.keys().filter_map(|name| cycle.node_named(snapshot, name));
             let mut nodes: Vec<_> = accepted.collect();
-            nodes.retain(|node| narrowing.as_ref().is_none_or(|only| only.nodes.contains(*node)));
+            nodes.retain(|node| pre_filtered.as_ref().is_none_or(|only| only.nodes.contains(*node)));
             nodes.sort_unstable();
             let nodes = Some(nodes.into_iter().collect());
             Ok(self
@@ -286,13 +292,13 @@ impl Engine {
         &mut self,
         cycle: &mut Cycle,
         snapshot: &mut Snapshot,
-        narrowing: Option<&Narrowing>,
-        conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, Refusal>,
+        pre_filtered: Option<&PreFilterResult>,
+        conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, PluginFailure>,
     ) -> Result<T, Failure> {
         let (within, percentage) =
-            (narrowing.map(|only| only.nodes.clone()), cycle.profile().percentage_of_nodes_to_score);
+            (pre_filtered.map(|only| only.nodes.clone()), cycle.profile().percentage_of_nodes_to_score);
         let concluded = self.filter(cycle, snapshot, within, percentage, conclude)?;
-        concluded.ok_or_else(|| self.diagnose(cycle, snapshot, narrowing))
+        concluded.ok_or_else(|| self.diagnose(cycle, snapshot, pre_filtered))
     }
 
     /// Says why no node has passed.
@@ -300,11 +306,12 @@ impl Engine {
         &mut self,
         cycle: &mut Cycle,
         snapshot: &mut Snapshot,
-        narrowing: Option<&Narrowing>,
+        pre_filtered: Option<&PreFilterResult>,
     ) -> Failure {
         let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-        diagnosis::diagnose(&mut run, narrowing, None).unwrap_or_else(|| {
-            drop(self.rankings.lend(run.cycle));
+        diagnosis::diagnose(&mut run, pre_filtered, None).unwrap_or_else(|| {
+            // A node passes after all, so the cached ranking is wrong. Discard it.
+            drop(self.rankings.take(run.cycle));
             let cause =
                 "a Filter plugin gave two answers about one node; check what it says that it depends on";
             Fault(cause.to_owned()).into()
@@ -318,27 +325,27 @@ impl Engine {
         snapshot: &mut Snapshot,
         within: Option<NodeSet>,
         percentage: Option<u8>,
-        conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, Refusal>,
-    ) -> Result<Option<T>, Refusal> {
+        conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, PluginFailure>,
+    ) -> Result<Option<T>, PluginFailure> {
         let count = within.as_ref().map_or(snapshot.pool_size(cycle.pool), NodeSet::len);
         let is_plain = self.path == Path::Plain || (within.is_some() && count < FEWEST_NODES_WORTH_RANKING);
-        let quota = Sampler::quota(percentage, count);
-        let nodes =
-            within.or_else(|| (is_plain || quota.is_some()).then(|| snapshot.pool(cycle.pool).clone()));
+        let nodes_to_find = Sampler::nodes_to_find(percentage, count);
+        let nodes = within
+            .or_else(|| (is_plain || nodes_to_find.is_some()).then(|| snapshot.pool(cycle.pool).clone()));
         let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-        match nodes.map(|nodes| Subset { nodes, quota, sampler: &mut self.sampler }) {
+        match nodes.map(|nodes| Subset { nodes, nodes_to_find, sampler: &mut self.sampler }) {
             Some(subset) if is_plain => {
-                let nodes = subset.sift(|window| plain::sift(&mut run, window))?;
+                let nodes = subset.filter(|window| plain::filter(&mut run, window))?;
                 (!nodes.is_empty()).then(|| conclude(Feasible::Plain(nodes), &mut run)).transpose()
             }
             subset => {
-                // The ranking is on loan, so one that an error leaves half updated is never seen again.
-                let mut ranking = self.rankings.lend(run.cycle);
+                // An error returns before the ranking is put back, so a half-updated one is never used again.
+                let mut ranking = self.rankings.take(run.cycle);
                 ranking.filter(&mut run, &mut self.scratch, subset)?;
                 let concluded = (ranking.feasible_count() > 0)
                     .then(|| conclude(Feasible::Ranked(&mut ranking, &mut self.scratch), &mut run))
                     .transpose()?;
-                self.rankings.give_back(ranking, run.snapshot.block_count());
+                self.rankings.put_back(ranking, run.snapshot.block_count());
                 Ok(concluded)
             }
         }

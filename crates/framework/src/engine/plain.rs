@@ -1,6 +1,6 @@
 //! The plain path: every per-node method, for every node, one after another.
 
-use super::guard::Refusal;
+use super::plugin_call::PluginFailure;
 use super::scores::{checked_points, range_of, scaled};
 use super::{Ranked, Run};
 use crate::plugin::hooks::Normalizer;
@@ -8,7 +8,7 @@ use crate::plugin::{Scoring, Status};
 use crate::snapshot::NodeSet;
 
 /// Keeps those of `nodes` that pass the filters.
-pub(super) fn sift(run: &mut Run<'_>, nodes: &mut NodeSet) -> Result<(), Refusal> {
+pub(super) fn filter(run: &mut Run<'_>, nodes: &mut NodeSet) -> Result<(), PluginFailure> {
     for node in nodes.clone().iter() {
         if !run.cycle.admits(run.snapshot, node)? {
             nodes.remove(node);
@@ -18,7 +18,7 @@ pub(super) fn sift(run: &mut Run<'_>, nodes: &mut NodeSet) -> Result<(), Refusal
 }
 
 /// The scores of `nodes`, in their order.
-pub(super) fn rank(run: &mut Run<'_>, nodes: &NodeSet) -> Result<Vec<Ranked>, Refusal> {
+pub(super) fn rank(run: &mut Run<'_>, nodes: &NodeSet) -> Result<Vec<Ranked>, PluginFailure> {
     let scorings = run.pre_score(nodes)?;
     let (cycle, snapshot) = (&*run.cycle, &*run.snapshot);
     let mut ranked: Vec<_> = nodes.iter().map(|node| Ranked { node, points: Vec::new() }).collect();

@@ -3,7 +3,7 @@
 use bayplan_resources::Amount;
 
 use super::cycle::Scorings;
-use super::guard::Refusal;
+use super::plugin_call::PluginFailure;
 use super::ranking::{Ranking, Scratch};
 use super::{Cycle, Path, Ranked, plain};
 use crate::extender::Advice;
@@ -33,30 +33,34 @@ impl<'a> Run<'a> {
         Self { cycle, snapshot, workers, path, scorings: None }
     }
 
-    /// Those of `nodes` on which room is kept for other pods, which no column shows.
-    pub(super) fn contested(&self, nodes: &NodeSet) -> Vec<NodeId> {
-        let has_rivals = |node: &NodeId| self.cycle.rivals(self.snapshot, *node).next().is_some();
-        let mut contested: Vec<_> = self.snapshot.nominated_among(nodes).filter(has_rivals).collect();
-        if let Some((room, _)) = contested.first().and_then(|_| self.cycle.room_alone(self.snapshot)) {
-            contested.retain(|node| self.rivals_make_short(*node, &room));
+    /// Those of `nodes` on which nominated pods could change the filters' answer. Columns do not show nominated pods,
+    /// so these nodes have to be filtered one at a time.
+    pub(super) fn affected_by_nominees(&self, nodes: &NodeSet) -> Vec<NodeId> {
+        let has_nominees = |node: &NodeId| self.cycle.nominees_ahead(self.snapshot, *node).next().is_some();
+        let mut affected: Vec<_> = self.snapshot.nominated_among(nodes).filter(has_nominees).collect();
+        if let Some((room, _)) =
+            affected.first().and_then(|_| self.cycle.room_if_only_constraint(self.snapshot))
+        {
+            affected.retain(|node| self.is_short_with_nominees(*node, &room));
         }
-        contested
+        affected
     }
 
-    /// Whether the node has enough of something in `room` only as long as its nominees do not come.
-    fn rivals_make_short(&self, id: NodeId, room: &Amount) -> bool {
+    /// Whether the node has enough of some resource in `room` now, but would not once its nominated pods had arrived.
+    fn is_short_with_nominees(&self, id: NodeId, room: &Amount) -> bool {
         let Some(node) = self.snapshot.node(id) else { return false };
         room.iter().any(|(name, needed)| {
-            let kept =
-                || self.cycle.rivals(self.snapshot, id).map(|pod| pod.shape.requests.actual().get(name));
+            let kept = || {
+                self.cycle.nominees_ahead(self.snapshot, id).map(|pod| pod.shape.requests.actual().get(name))
+            };
             let spare = node.allocatable.get(name).checked_sub(node.requested().get(name) + needed);
             spare.is_some_and(|spare| spare < kept().sum())
         })
     }
 
     /// Takes out of `nodes` those that do not pass with their nominees on them.
-    pub(super) fn yield_to_nominees(&mut self, nodes: &mut NodeSet) -> Result<(), Refusal> {
-        for node in self.contested(nodes) {
+    pub(super) fn keep_passing_with_nominees(&mut self, nodes: &mut NodeSet) -> Result<(), PluginFailure> {
+        for node in self.affected_by_nominees(nodes) {
             if !self.cycle.admits(self.snapshot, node)? {
                 nodes.remove(node);
             }
@@ -65,7 +69,7 @@ impl<'a> Run<'a> {
     }
 
     /// Runs PreScore, unless it has run.
-    pub(super) fn pre_score(&mut self, feasible: &NodeSet) -> Result<Scorings, Refusal> {
+    pub(super) fn pre_score(&mut self, feasible: &NodeSet) -> Result<Scorings, PluginFailure> {
         self.scorings.take().map_or_else(|| self.cycle.pre_score(self.snapshot, feasible), Ok)
     }
 
@@ -75,7 +79,7 @@ impl<'a> Run<'a> {
         hook: &Hook<FilterHooks>,
         asked: &NodeSet,
         passing: &mut NodeSet,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PluginFailure> {
         passing.assign(asked.entries().iter().copied());
         let (cx, state) = (self.cycle.context(self.snapshot), &self.cycle.states[hook.slot]);
         let mut sieve =
@@ -89,12 +93,12 @@ impl<'a> Run<'a> {
         hook: &Hook<ScoreHooks>,
         asked: &NodeSet,
         rows: &mut Vec<[i32; LANES]>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PluginFailure> {
         rows.clear();
         rows.resize(asked.blocks().count(), [0; LANES]);
         let (snapshot, workers) = (&*self.snapshot, self.workers);
         let (cx, state) = (self.cycle.context(snapshot), &self.cycle.states[hook.slot]);
-        workers.share(asked, rows, |asked, rows| {
+        workers.scan_in_parts(asked, rows, |asked, rows| {
             hook.run(|call| (call.column)(&cx, state, &mut Sheet { snapshot, workers, asked, rows }))
         })
     }
@@ -115,7 +119,7 @@ impl Feasible<'_> {
     }
 }
 
-pub(super) fn best(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<NodeId, Refusal> {
+pub(super) fn best(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<NodeId, PluginFailure> {
     let best = match feasible {
         Feasible::Ranked(ranking, scratch) if ranking.feasible_count() > 1 => ranking.best(run, scratch)?,
         Feasible::Plain(nodes) if nodes.len() > 1 => {
@@ -126,7 +130,7 @@ pub(super) fn best(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<NodeId, 
     Ok(best.expect("at least one node is feasible"))
 }
 
-pub(super) fn ranked(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<Vec<Ranked>, Refusal> {
+pub(super) fn ranked(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<Vec<Ranked>, PluginFailure> {
     match feasible {
         Feasible::Plain(nodes) => plain::rank(run, &nodes),
         Feasible::Ranked(ranking, scratch) => ranking.ranked(run, scratch),
@@ -138,7 +142,7 @@ pub(super) fn best_advised(
     feasible: Feasible<'_>,
     run: &mut Run<'_>,
     advice: &Advice,
-) -> Result<NodeId, Refusal> {
+) -> Result<NodeId, PluginFailure> {
     if let Some(node) = run.cycle.nominated_node(run.snapshot).filter(|node| feasible.nodes().contains(*node))
     {
         return Ok(node);

@@ -2,24 +2,25 @@
 
 use multiversion::multiversion;
 
-use super::memo::Memo;
-use super::tournament::{Summary, Tournament};
+use super::invalidation::CachedNodes;
+use super::tournament::{Summary, TournamentTree};
 use crate::plugin::hooks::{NormalizeHook, State};
 use crate::plugin::{Context, MAX_SCORE, Scale, ScoreRange, Status, UNSCORED, Verdict};
 use crate::snapshot::{Block, LANES, Mask, NodeSet};
 
-/// A range narrower than this is scaled through a table.
+/// If the raw scores span fewer values than this, the points of each value are computed once, in a table. A wider
+/// table would take longer to fill than it saves.
 const WIDEST_TABLE: i64 = 1024;
 /// Stands in a table for a result that is not a valid number of points.
 const INVALID: u8 = u8::MAX;
 
 #[derive(Debug, Default)]
 pub(super) struct ScoreColumn {
-    pub(super) memo: Memo,
+    pub(super) cached: CachedNodes,
     pub(super) points: Vec<[u8; LANES]>,
     /// Kept only if the points are not the raw scores themselves.
     raw: Vec<[i32; LANES]>,
-    ranges: Tournament<Range>,
+    ranges: TournamentTree<Range>,
     table: Table,
 }
 
@@ -30,36 +31,37 @@ impl ScoreColumn {
 
     /// Keeps the scores of `asked`, which are points already.
     pub(super) fn store_points(&mut self, asked: &NodeSet, rows: &[[i32; LANES]]) -> Verdict {
-        self.points.resize(self.memo.known.len(), [0; LANES]);
+        self.points.resize(self.cached.valid.len(), [0; LANES]);
         for ((block, mask), row) in asked.blocks().zip(rows) {
-            let (points, known) = (&mut self.points[block.index()], &mut self.memo.known[block.index()]);
-            if known.is_empty() { copy_row(row, mask, points) } else { copy_lanes(row, mask, points) }?;
-            *known |= mask;
+            let (points, valid) = (&mut self.points[block.index()], &mut self.cached.valid[block.index()]);
+            if valid.is_empty() { copy_row(row, mask, points) } else { copy_lanes(row, mask, points) }?;
+            *valid |= mask;
         }
         Ok(())
     }
 
     /// Keeps the raw scores of `asked`.
     pub(super) fn store_raw(&mut self, asked: &NodeSet, rows: &[[i32; LANES]]) {
-        self.points.resize(self.memo.known.len(), [0; LANES]);
-        self.raw.resize(self.memo.known.len(), [0; LANES]);
+        self.points.resize(self.cached.valid.len(), [0; LANES]);
+        self.raw.resize(self.cached.valid.len(), [0; LANES]);
         for ((block, mask), row) in asked.blocks().zip(rows) {
-            let (raw, known) = (&mut self.raw[block.index()], &mut self.memo.known[block.index()]);
-            if known.is_empty() {
+            let (raw, valid) = (&mut self.raw[block.index()], &mut self.cached.valid[block.index()]);
+            if valid.is_empty() {
                 *raw = *row;
             } else {
                 mask.lanes().for_each(|lane| raw[lane] = row[lane]);
             }
-            *known |= mask;
+            *valid |= mask;
         }
     }
 
-    /// Measures `blocks` again, and returns whether the range over all feasible nodes has moved.
-    pub(super) fn measure(&mut self, blocks: &[Block], feasible: &NodeSet) -> bool {
+    /// Recomputes the range of raw scores in each of `blocks`. Returns whether the range over all feasible nodes
+    /// changed.
+    pub(super) fn update_range(&mut self, blocks: &[Block], feasible: &NodeSet) -> bool {
         let before = self.ranges.overall();
-        let measured =
-            |block: &Block| (block.index(), measure(&self.raw[block.index()], feasible.mask(*block)));
-        self.ranges.update(self.raw.len(), blocks.iter().map(measured));
+        let ranges =
+            |block: &Block| (block.index(), range_of_row(&self.raw[block.index()], feasible.mask(*block)));
+        self.ranges.update(self.raw.len(), blocks.iter().map(ranges));
         self.ranges.overall() != before
     }
 
@@ -129,7 +131,7 @@ impl Table {
     }
 }
 
-/// A [`ScoreRange`] that may be of no score at all, and then has its ends reversed.
+/// A [`ScoreRange`] that may be empty, in which case `min` is above `max`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Range(ScoreRange);
 
@@ -171,7 +173,7 @@ pub(super) fn checked_points(score: i32) -> Result<u8, Status> {
 
 /// Copies the points in the lanes of `mask`, and may overwrite the others.
 pub(super) fn copy_row(row: &[i32; LANES], mask: Mask, points: &mut [u8; LANES]) -> Verdict {
-    if narrow(row, points) { Ok(()) } else { copy_lanes(row, mask, points) }
+    if copy_as_bytes(row, points) { Ok(()) } else { copy_lanes(row, mask, points) }
 }
 
 fn copy_lanes(row: &[i32; LANES], mask: Mask, points: &mut [u8; LANES]) -> Verdict {
@@ -180,7 +182,7 @@ fn copy_lanes(row: &[i32; LANES], mask: Mask, points: &mut [u8; LANES]) -> Verdi
 
 /// Copies a whole row, and returns whether all of it was valid.
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn narrow(row: &[i32; LANES], points: &mut [u8; LANES]) -> bool {
+fn copy_as_bytes(row: &[i32; LANES], points: &mut [u8; LANES]) -> bool {
     for (points, score) in points.iter_mut().zip(row) {
         *points = score.to_le_bytes()[0];
     }
@@ -188,11 +190,12 @@ fn narrow(row: &[i32; LANES], points: &mut [u8; LANES]) -> bool {
 }
 
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn measure(raw: &[i32; LANES], feasible: Mask) -> Range {
+fn range_of_row(raw: &[i32; LANES], feasible: Mask) -> Range {
     let (mut below_min, mut max) = (i32::MAX, UNSCORED);
     let (lanes, selector) = (feasible.span(), feasible.to_array());
     for (&raw, &is_feasible) in raw[lanes.clone()].iter().zip(&selector[lanes]) {
-        // Subtracting one turns the unscored, and with them the infeasible, into the highest value.
+        // Infeasible nodes count as `UNSCORED`, which is `i32::MIN`. Subtracting one wraps that round to `i32::MAX`,
+        // so it never becomes the minimum.
         let raw = if is_feasible { raw } else { UNSCORED };
         (below_min, max) = (below_min.min(raw.wrapping_sub(1)), max.max(raw));
     }

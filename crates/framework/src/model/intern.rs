@@ -14,28 +14,28 @@ use super::{Labels, Name, PodSpec, Shape};
 #[derive(Debug, Default)]
 #[doc(hidden)]
 pub struct Interner {
-    names: Pool<str>,
-    labels: Pool<[(Name, Name)]>,
-    shapes: Pool<HashedSpec>,
+    names: Table<str>,
+    labels: Table<[(Name, Name)]>,
+    shapes: Table<HashedSpec>,
 }
 
 impl Interner {
     /// The shared copy of `text`.
     pub fn name(&self, text: &str) -> Name {
-        self.names.share(text, || text.into()).into()
+        self.names.intern(text, || text.into()).into()
     }
 
     /// The shared copy of a set of labels.
     pub fn labels<'a>(&self, labels: impl IntoIterator<Item = (&'a str, &'a str)>) -> Labels {
         let Labels(pairs) =
             labels.into_iter().map(|(key, value)| (self.name(key), self.name(value))).collect();
-        Labels(self.labels.share(&pairs, || pairs.clone()))
+        Labels(self.labels.intern(&pairs, || pairs.clone()))
     }
 
     /// The shared copy of `spec`.
     pub fn shape(&self, spec: PodSpec) -> Shape {
         let Shape(hashed) = spec.into();
-        Shape(self.shapes.share(&hashed, || hashed.clone()))
+        Shape(self.shapes.intern(&hashed, || hashed.clone()))
     }
 
     /// How many values the tables hold, dead ones not yet given back included.
@@ -45,21 +45,22 @@ impl Interner {
 }
 
 #[derive(Debug)]
-struct Pool<T: Eq + Hash + ?Sized> {
+struct Table<T: Eq + Hash + ?Sized> {
     values: DashSet<Arc<T>, foldhash::quality::RandomState>,
     inserts_until_sweep: AtomicUsize,
 }
 
+/// Keeps a small table from being swept every few inserts.
 const MIN_INSERTS_BETWEEN_SWEEPS: usize = 1024;
 
-impl<T: Eq + Hash + ?Sized> Default for Pool<T> {
+impl<T: Eq + Hash + ?Sized> Default for Table<T> {
     fn default() -> Self {
         Self { values: DashSet::default(), inserts_until_sweep: MIN_INSERTS_BETWEEN_SWEEPS.into() }
     }
 }
 
-impl<T: Eq + Hash + ?Sized> Pool<T> {
-    fn share(&self, value: &T, create: impl FnOnce() -> Arc<T>) -> Arc<T> {
+impl<T: Eq + Hash + ?Sized> Table<T> {
+    fn intern(&self, value: &T, create: impl FnOnce() -> Arc<T>) -> Arc<T> {
         let known = self.values.get(value).map(|known| Arc::clone(&known));
         known.unwrap_or_else(|| {
             let created = create();

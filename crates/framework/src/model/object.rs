@@ -108,7 +108,7 @@ impl ObjectUpdate {
     }
 }
 
-/// A plugin's wish to have the objects of some API resource kept in the snapshot.
+/// A plugin's request to have the objects of some API resource kept in the snapshot.
 #[derive(Clone, Debug)]
 pub struct Watch {
     api_version: Name,

@@ -12,7 +12,7 @@ use super::{
     Toleration, Uid,
 };
 
-/// One pod. What it has in common with its twins is in its [`Shape`].
+/// One pod. All that it asks for is in its [`Shape`], which many pods may share.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pod {
@@ -69,7 +69,7 @@ impl Pod {
         matches!(self.lifecycle, Lifecycle::Terminating | Lifecycle::Preempted)
     }
 
-    /// What it has in common with the pods that the same nodes would refuse.
+    /// Its equivalence class.
     pub fn likeness(&self) -> Likeness {
         let spec = &self.shape;
         let terms = spec.pod_affinity.required.iter().chain(&spec.pod_anti_affinity.required);
@@ -89,8 +89,9 @@ impl fmt::Display for Pod {
     }
 }
 
-/// Equal for twins. Labels count only through the selectors that they match, so the pods of a
-/// StatefulSet are twins though each has labels of its own.
+/// A pod's equivalence class: pods with equal values are rejected by the same nodes. The manual calls them twins. A
+/// pod's labels count only through which of its selectors they match, so the pods of a StatefulSet are equivalent
+/// though their labels differ.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Likeness {
     shape: Shape,
@@ -175,7 +176,7 @@ pub struct PodSpec {
     pub gates: Vec<Name>,
     /// Its size.
     pub requests: Requests,
-    /// The only node that it may be placed on. Unlike [`Pod::node`], this is a wish and not a fact.
+    /// The only node that it may be placed on. Unlike [`Pod::node`], this does not mean that it is bound.
     pub required_node: Option<Name>,
     /// The nodes that it needs and prefers.
     pub node_affinity: NodeAffinity,
@@ -185,11 +186,11 @@ pub struct PodSpec {
     pub host_ports: Vec<HostPort>,
     /// The image of each container, init containers included, with `:latest` added where no tag is.
     pub images: Vec<Name>,
-    /// The pods that it wants near.
+    /// Its pod affinity.
     pub pod_affinity: PodAffinity,
-    /// The pods that it wants far.
+    /// Its pod anti-affinity.
     pub pod_anti_affinity: PodAffinity,
-    /// How it and its like are spread.
+    /// Its topology spread constraints.
     pub spread: Vec<SpreadConstraint>,
     /// What plugins' extractors read from it.
     pub extracted: Extracted,

@@ -35,7 +35,7 @@ impl Taint {
         Self::new("node.kubernetes.io/unschedulable", "", TaintEffect::NoSchedule)
     }
 
-    /// Whether Kubernetes sets it on a node that is unwell, such as one that is unreachable or short of memory.
+    /// Whether Kubernetes sets it for a node condition, such as being unreachable or short of memory.
     #[doc(hidden)]
     pub fn is_symptom(&self) -> bool {
         self.key.strip_prefix("node.kubernetes.io/").is_some_and(|condition| condition != "unschedulable")
@@ -52,7 +52,7 @@ impl Taint {
     }
 }
 
-/// A pod's leave to ignore some taints. A part that is `None` matches anything.
+/// Lets a pod ignore some taints. A part that is `None` matches anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Toleration {

@@ -16,7 +16,7 @@ pub trait Reserve: Plugin {
     fn unreserve(&self, cx: &mut ContextMut<'_>, state: &mut Self::State, node: &Name);
 }
 
-/// A [`Permit`] plugin's yes.
+/// What a [`Permit`] plugin returns if it does not deny the pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Permission {
@@ -27,7 +27,7 @@ pub enum Permission {
     Wait(Duration),
 }
 
-/// Has the last word before a pod is bound.
+/// Allows, delays or denies the bind of a pod.
 pub trait Permit: Plugin {
     /// A status denies the pod, which gives up its node.
     fn permit(
@@ -93,7 +93,7 @@ pub enum BindError {
     Uncertain(String),
 }
 
-/// Makes the assignment a fact. Plugins are asked in order until one does not skip.
+/// Binds the pod to its node. Plugins are asked in order until one does not skip.
 pub trait Bind: Plugin {
     /// Binds the pod. It may be called again for the same assignment.
     fn bind(
@@ -103,7 +103,7 @@ pub trait Bind: Plugin {
     ) -> impl Future<Output = Result<Bound, BindError>> + Send;
 }
 
-/// Hears of a successful bind.
+/// Runs after a successful bind.
 pub trait PostBind: Plugin {
     /// The pod is bound; nothing here can change that.
     fn post_bind(&self, assignment: &Assignment, state: &Self::State) -> impl Future<Output = ()> + Send;

@@ -6,6 +6,7 @@ use crate::snapshot::ObjectChange;
 bitflags::bitflags! {
     /// Kinds of [`Change`]. A change to the waiting pod itself always wakes it, so is not among them.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+    #[doc(alias = "ActionType")]
     pub struct Events: u32 {
         /// A node joined.
         const NODE_ADDED = 1;
@@ -37,6 +38,7 @@ bitflags::bitflags! {
 /// Something that happened to the cluster and might let a waiting pod run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(alias = "ClusterEvent")]
 pub enum Change {
     /// A node joined, changed or left.
     Node {

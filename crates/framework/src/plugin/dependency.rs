@@ -7,8 +7,8 @@ use crate::model::Name;
 /// What a filter's or a score's answer for one node depends on, besides the pod's shape.
 /// The pod's namespace, name and labels are not part of that: what is read of them must be [`given`](Self::given).
 ///
-/// The answer is kept for the shape, and asked for again only when one of these things has changed.
-/// The pod's twins share it, and are parked with the pod if it is a rejection.
+/// The answer is cached for the shape, and asked for again only when one of these things has changed. [Equivalent
+/// pods](crate::model::Likeness) share it, and if it is a rejection they are parked without an attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dependency {
     pub(crate) scope: Scope,
@@ -47,13 +47,13 @@ impl Dependency {
         Self::on(Scope::Domains(distinct))
     }
 
-    /// Anything at all. The answer is never kept, and says nothing about the pod's twins.
+    /// Anything at all. The answer is never cached, and says nothing about equivalent pods.
     pub fn anything() -> Self {
         Self::on(Scope::Anything).personal()
     }
 
-    /// And on `values`, which stand for whatever else the plugin reads: a cluster-wide minimum, say,
-    /// or the version of an index. When they differ from last time, every node is asked again.
+    /// Also depends on `values`, which stand for whatever else the plugin reads: a cluster-wide minimum, say, or the
+    /// version of an index. When they differ from last time, every node is asked about again.
     pub fn given(mut self, values: impl IntoIterator<Item = u64>) -> Self {
         self.given.extend(values);
         self
@@ -64,8 +64,8 @@ impl Dependency {
         self.given([foldhash::quality::FixedState::default().hash_one(value)])
     }
 
-    /// And on something of the pod that its [twins](crate::model::Likeness) need not share, which
-    /// must then be [`given`](Self::given). A rejection parks this pod alone.
+    /// Also depends on something in which [equivalent pods](crate::model::Likeness) may differ, such as a label. That
+    /// must be [`given`](Self::given) too. A rejection then parks this pod alone.
     pub fn personal(mut self) -> Self {
         self.is_personal = true;
         self

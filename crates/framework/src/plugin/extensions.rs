@@ -79,7 +79,7 @@ impl<P: Plugin> Extensions<P> {
         };
         post_filter: PostFilter => post_filter = PostFilterHook {
             run: erase!(self, |plugin, impasse, state| plugin.post_filter(impasse, state.get())),
-            treats_twins_alike: P::TREATS_TWINS_ALIKE,
+            treats_equivalent_pods_alike: P::TREATS_TWINS_ALIKE,
         };
         pre_score: PreScore => pre_score = PreScoreHook {
             run: erase!(self, |plugin, cx, state, nodes| plugin.pre_score(cx, state.get_mut(), nodes)),
@@ -173,13 +173,13 @@ impl<P: Plugin> Extensions<P> {
 
 /// A plugin that has been created, ready to be listed in a profile.
 pub(crate) struct Instance {
-    pub(crate) common: Common,
+    pub(crate) info: PluginInfo,
     pub(crate) hooks: Hooks,
     pub(crate) needs: Needs,
 }
 
 /// What every plugin has, whatever its extension points.
-pub(crate) struct Common {
+pub(crate) struct PluginInfo {
     pub(crate) name: &'static str,
     pub(crate) new_state: fn() -> State,
     pub(crate) wakes_on: Events,
@@ -199,7 +199,7 @@ impl Instance {
             only_with: Vec::new(),
         };
         plugin.register(&mut declared);
-        let common = Common {
+        let info = PluginInfo {
             name: P::NAME,
             new_state: State::new::<P::State>,
             wakes_on: plugin.wakes_on(),
@@ -207,6 +207,6 @@ impl Instance {
             room_needed: erase!(declared, |plugin, pod| plugin.room_needed(pod)),
             only_with: declared.only_with,
         };
-        Self { common, hooks: declared.hooks, needs: declared.needs }
+        Self { info, hooks: declared.hooks, needs: declared.needs }
     }
 }

@@ -8,6 +8,7 @@ use crate::snapshot::NodeView;
 /// What [`PreFilter`] knows about the nodes before any is looked at.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "PreFilterResult")]
 pub enum Candidates {
     /// Each has to be filtered.
     All,
@@ -60,10 +61,12 @@ pub trait Filter: Plugin {
     }
 }
 
-/// Looks for a way out when no node passed, such as [preemption](crate::preemption).
+/// Runs when no node passed, and looks for something that would let the pod run, such as
+/// [preemption](crate::preemption).
 pub trait PostFilter: Plugin {
-    /// Whether it reads nothing of the pod that the pod's [twins](crate::model::Likeness) need not
-    /// share. If so, they are parked with a pod that it cannot help, rather than each being tried.
+    /// Whether it gives the same answer for all [equivalent pods](crate::model::Likeness). If so, they are parked
+    /// with a pod that it cannot help, rather than each being tried.
+    #[doc(alias = "equivalence")]
     const TREATS_TWINS_ALIKE: bool = false;
 
     /// A remedy, an unresolvable status or an error ends the list of plugins. The reasons of other

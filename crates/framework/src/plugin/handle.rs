@@ -2,9 +2,10 @@ use crossbeam_channel::Sender;
 
 use crate::model::Uid;
 
-/// A plugin's line to the scheduling loop. It may be cloned, kept and used from any thread; the loop
-/// acts on it between attempts.
+/// Lets a plugin send requests to the scheduling loop. It may be cloned, kept and used from any thread; the loop acts
+/// on them between attempts.
 #[derive(Clone, Debug)]
+#[doc(alias = "WaitingPod")]
 pub struct Handle {
     pub(crate) plugin: &'static str,
     pub(crate) signals: Sender<Signal>,

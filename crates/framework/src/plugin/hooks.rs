@@ -78,7 +78,7 @@ pub(crate) struct FilterHooks {
 
 pub(crate) struct PostFilterHook {
     pub(crate) run: hook!(Fn(&mut Impasse<'_>, &State) -> Result<Remedy, Status>),
-    pub(crate) treats_twins_alike: bool,
+    pub(crate) treats_equivalent_pods_alike: bool,
 }
 
 pub(crate) struct PreScoreHook {

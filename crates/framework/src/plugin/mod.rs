@@ -38,7 +38,7 @@ pub use context::{Context, ContextMut};
 pub use dependency::Dependency;
 pub(crate) use dependency::Scope;
 pub use extensions::Extensions;
-pub(crate) use extensions::{Common, Instance};
+pub(crate) use extensions::{Instance, PluginInfo};
 pub use filter::{Candidates, Filter, PostFilter, PreFilter};
 pub use handle::{Handle, Request, Signal};
 pub use needs::Needs;
@@ -68,18 +68,21 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     fn register(&self, extensions: &mut Extensions<Self>);
 
     /// The kinds of change after which a pod that it rejected may pass.
+    #[doc(alias = "EventsToRegister")]
     fn wakes_on(&self) -> Events {
         Events::all()
     }
 
     /// Whether `change`, which is of one of those kinds and already in the snapshot, could help a pod
     /// that it rejected. A needless `true` costs an attempt; a wrong `false` strands the pod.
+    #[doc(alias = "QueueingHintFn")]
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         true
     }
 
-    /// For a filter that passes exactly the nodes that have some amount free: that amount, for `pod`. Victims, and
-    /// the pods that another's end could help, are then found by sums in place of asking the plugin.
+    /// For a filter that passes exactly the nodes that have some amount free: that amount, for `pod`. The scheduler
+    /// can then find victims, and the pods to wake when another ends, by adding up requests in place of calling the
+    /// filter.
     fn room_needed(&self, pod: &Pod) -> Option<Amount> {
         None
     }

@@ -16,7 +16,7 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub(crate) fn absorb(&mut self, other: Self) -> Result<(), Problem> {
+    pub(crate) fn merge(&mut self, other: Self) -> Result<(), Problem> {
         for (extractors, others) in [
             (&mut self.pod_extractors, other.pod_extractors),
             (&mut self.node_extractors, other.node_extractors),

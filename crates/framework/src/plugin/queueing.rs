@@ -10,12 +10,14 @@ pub trait PreEnqueue: Plugin {
     fn pre_enqueue(&self, cx: &Context<'_>) -> Verdict;
 }
 
-/// A pod's place in line: lower goes first. Ties go to the earlier creation time, then the name.
+/// A pod's position in the scheduling queue: lower goes first. Ties go to the earlier creation time, then the name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(alias = "Less")]
 pub struct SortKey(pub [i64; 3]);
 
-/// Orders waiting pods. All profiles share one line, so they must agree on this plugin.
+/// Orders waiting pods. All profiles share one scheduling queue, so they must agree on this plugin.
 pub trait QueueSort: Plugin {
-    /// The pod's key, asked for when it joins the line. Unlike a comparison, a key cannot be inconsistent.
+    /// The pod's key, asked for when it enters the scheduling queue. Unlike a comparison, a key cannot be
+    /// inconsistent.
     fn sort_key(&self, pod: &Pod) -> SortKey;
 }

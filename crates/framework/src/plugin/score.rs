@@ -4,6 +4,7 @@ use super::{Ceiling, Context, ContextMut, Dependency, Plugin, Region, Sheet, Sta
 use crate::snapshot::{NodeId, NodeSet, NodeView};
 
 /// The most points that one plugin gives a node, before its weight.
+#[doc(alias = "MaxNodeScore")]
 pub const MAX_SCORE: i32 = 100;
 
 /// On a [relative](Scale::Relative) scale, the raw score of a node that gets no points and stays out
@@ -62,6 +63,7 @@ pub enum Scale {
 
 impl Scale {
     /// The highest raw score gets all the points, and the others their share of it.
+    #[doc(alias = "DefaultNormalizeScore")]
     pub const SHARE_OF_MAX: Self = Self::Relative(share_of_max);
     /// The reverse of [`SHARE_OF_MAX`](Self::SHARE_OF_MAX), for a raw score that counts against a node.
     pub const REVERSE_SHARE_OF_MAX: Self = Self::Relative(|raw, range| MAX_SCORE - share_of_max(raw, range));

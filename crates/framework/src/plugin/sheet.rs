@@ -4,6 +4,7 @@ use crate::snapshot::{Block, LANES, Mask, NodeSet, NodeView, Snapshot};
 
 /// The nodes that one [`Score`](super::Score) is asked about, and the room for their raw scores.
 #[derive(Debug)]
+#[doc(alias = "NodeScoreList")]
 pub struct Sheet<'a> {
     pub(crate) snapshot: &'a Snapshot,
     pub(crate) workers: &'a Workers,

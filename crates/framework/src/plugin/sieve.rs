@@ -95,13 +95,13 @@ impl Sieve<'_> {
         self.passing.retain(|block, _| earlier.mask(block));
     }
 
-    /// Marks those of the rejected nodes that `hopeless` returns as [`Code::Unresolvable`]. It is called
-    /// only when that matters.
-    pub fn mark_unresolvable(&mut self, mut hopeless: impl FnMut(Block, Mask) -> Mask) {
+    /// Marks those of the rejected nodes that `unresolvable` returns as [`Code::Unresolvable`]. It is called only
+    /// while reasons are being counted.
+    pub fn mark_unresolvable(&mut self, mut unresolvable: impl FnMut(Block, Mask) -> Mask) {
         let Some(findings) = &mut self.findings else { return };
         for (block, asked) in self.asked.blocks() {
             let rejected = asked & !self.passing.mask(block);
-            *findings.unresolvable.mask_mut(block) |= hopeless(block, rejected) & rejected;
+            *findings.unresolvable.mask_mut(block) |= unresolvable(block, rejected) & rejected;
         }
     }
 

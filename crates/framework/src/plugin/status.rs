@@ -14,6 +14,7 @@ pub enum Code {
     /// The pod does not fit, but evicting others might help.
     Unschedulable,
     /// The pod does not fit, and evicting others cannot help.
+    #[doc(alias = "UnschedulableAndUnresolvable")]
     Unresolvable,
     /// The pod waits for something that is under way, and needs no back-off once woken.
     Pending,
@@ -54,13 +55,13 @@ impl Status {
 
     /// Both rejections at once: all their reasons, and unresolvable if either is.
     pub fn and(mut self, other: Self) -> Self {
-        let gravity = |code: &Code| match code {
+        let severity = |code: &Code| match code {
             Code::Unschedulable => 0,
             Code::Pending => 1,
             Code::Unresolvable => 2,
             Code::Error => 3,
         };
-        self.code = std::cmp::max_by_key(self.code, other.code, gravity);
+        self.code = std::cmp::max_by_key(self.code, other.code, severity);
         self.reasons.extend(other.reasons);
         self
     }

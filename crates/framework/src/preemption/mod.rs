@@ -18,14 +18,15 @@ use crate::plugin::Verdict;
 use crate::profile::PluginSet;
 use crate::snapshot::{NodeId, PlacedId, Snapshot, Trial};
 
-/// A way out for a pod that fits nowhere.
+/// What a PostFilter plugin proposes for a pod that fits nowhere.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[doc(alias = "PostFilterResult")]
 pub enum Remedy {
     /// Evict the victims of the [least harmful](Candidate::harm) candidate that the extenders leave,
     /// and nominate the pod to its node.
     Evict(Vec<Candidate>),
-    /// The plugin has set something in motion. The pod waits for its events.
+    /// The plugin has started something that may help. The pod waits for the plugin's events.
     UnderWay,
 }
 
@@ -49,13 +50,14 @@ impl Candidate {
 
     /// Lower is better, by kube-scheduler's rules in turn: fewer broken budgets, a lower top priority,
     /// a lower sum of priorities, fewer victims, and top victims that started later.
+    #[doc(alias = "pickOneNodeForPreemption")]
     pub fn harm(&self) -> impl Ord + use<> {
         let priorities = self.victims.iter().map(|victim| victim.shape.priority);
         let top = priorities.clone().max();
         // Shifted, so that one more victim of negative priority never lowers the sum.
         let sum: i64 = priorities.map(|priority| i64::from(priority) - i64::from(i32::MIN)).sum();
-        let foremost = self.victims.iter().filter(|victim| Some(victim.shape.priority) == top);
-        let earliest_start = foremost.map(|victim| start_order(victim)).min();
+        let top_victims = self.victims.iter().filter(|victim| Some(victim.shape.priority) == top);
+        let earliest_start = top_victims.map(|victim| start_order(victim)).min();
         (self.violations, top, sum, self.victims.len(), Reverse(earliest_start), self.node.clone())
     }
 }
@@ -65,26 +67,32 @@ fn start_order(pod: &Pod) -> (bool, Option<SystemTime>) {
     (pod.started.is_none(), pod.started)
 }
 
-/// A pod that fits nowhere, and the means to try what would change that.
+/// What a PostFilter plugin is given: the pod that fits nowhere, the rejection, and dry runs to try evictions in.
+#[doc(alias = "Evaluator")]
 pub struct Impasse<'a> {
     pub(crate) cycle: &'a Cycle,
     pub(crate) snapshot: &'a mut Snapshot,
     pub(crate) rejection: &'a Rejection,
     pub(crate) may_evict: &'a dyn Fn(&Pod) -> bool,
     pub(crate) keeps_nomination: bool,
-    /// The filters that objected in dry runs.
-    pub(crate) objectors: PluginSet,
-    /// The room that the pod needs and the slot of the filter that says so, if sums can stand in for dry runs.
+    /// The filters that failed in dry runs. Their events wake the pod too.
+    pub(crate) failed_filters: PluginSet,
+    /// The room that the pod needs and the slot of the filter that checks it, if adding up requests can replace dry
+    /// runs.
     pub(crate) room: Option<(Amount, usize)>,
-    pub(crate) wording: Wording,
+    pub(crate) reason_precision: ReasonPrecision,
 }
 
-/// Why a node has no victims matters only if none has any, and may take a dry run to find out.
+/// How precise the reason must be when [`select_victims`] finds no victims on a node. The exact reason may take a dry
+/// run, and is shown only if no node has victims. So [`Search::run`] first accepts approximate reasons, and asks
+/// again about those nodes only if it finds no candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Wording {
+pub(crate) enum ReasonPrecision {
     Exact,
-    MayBeRough,
-    WasRough,
+    /// Set by the search before it asks about a node.
+    MayBeApproximate,
+    /// Set by [`select_victims`] if it skipped the dry run.
+    WasApproximate,
 }
 
 impl<'a> Impasse<'a> {
@@ -115,7 +123,7 @@ impl<'a> Impasse<'a> {
 
     /// Starts a trial, with its own copy of every plugin's state.
     pub fn dry_run(&mut self) -> DryRun<'_> {
-        DryRun { objectors: Some(&mut self.objectors), ..self.cycle.dry_run(self.snapshot) }
+        DryRun { failed_filters: Some(&mut self.failed_filters), ..self.cycle.dry_run(self.snapshot) }
     }
 }
 
@@ -133,7 +141,7 @@ impl std::fmt::Debug for Impasse<'_> {
 pub struct DryRun<'a> {
     pub(crate) cycle: Cycle,
     pub(crate) trial: Trial<'a>,
-    pub(crate) objectors: Option<&'a mut PluginSet>,
+    pub(crate) failed_filters: Option<&'a mut PluginSet>,
 }
 
 impl DryRun<'_> {
@@ -145,7 +153,7 @@ impl DryRun<'_> {
     /// Puts `pod` on `node`.
     pub fn place(&mut self, pod: &Arc<Pod>, node: NodeId) -> Verdict {
         match self.trial.place(Arc::clone(pod), node) {
-            Some(_) => self.cycle.follow_trial(&self.trial, pod, node, |hooks| &hooks.add_pod),
+            Some(_) => self.cycle.update_plugin_states(&self.trial, pod, node, |hooks| &hooks.add_pod),
             None => Ok(()),
         }
     }
@@ -154,7 +162,7 @@ impl DryRun<'_> {
     pub fn remove(&mut self, id: PlacedId) -> Verdict {
         let Some((pod, node)) = self.locate(id) else { return Ok(()) };
         self.trial.remove(id);
-        self.cycle.follow_trial(&self.trial, &pod, node, |hooks| &hooks.remove_pod)
+        self.cycle.update_plugin_states(&self.trial, &pod, node, |hooks| &hooks.remove_pod)
     }
 
     /// Puts a removed pod back.
@@ -162,16 +170,16 @@ impl DryRun<'_> {
         let Some((pod, node)) = self.trial.restore(id).then(|| self.locate(id)).flatten() else {
             return Ok(());
         };
-        self.cycle.follow_trial(&self.trial, &pod, node, |hooks| &hooks.add_pod)
+        self.cycle.update_plugin_states(&self.trial, &pod, node, |hooks| &hooks.add_pod)
     }
 
     /// Runs the filters on `node`, minding the pods that are nominated to it.
     pub fn filter(&mut self, node: NodeId) -> Verdict {
-        self.cycle.filter_with_nominees(self.trial.snapshot_mut(), node).map_err(|refusal| {
-            if let Some(objectors) = &mut self.objectors {
-                objectors.insert(refusal.slot);
+        self.cycle.filter_with_nominees(self.trial.snapshot_mut(), node).map_err(|failure| {
+            if let Some(failed_filters) = &mut self.failed_filters {
+                failed_filters.insert(failure.slot);
             }
-            refusal.into()
+            failure.into()
         })
     }
 

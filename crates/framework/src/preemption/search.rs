@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use super::victims::NO_VICTIMS;
-use super::{Candidate, Impasse, Wording};
+use super::{Candidate, Impasse, ReasonPrecision};
 use crate::plugin::{Code, Reasons, Status};
 use crate::snapshot::NodeId;
 
@@ -12,6 +12,7 @@ const NOT_HELPFUL: &str = "Preemption is not helpful for scheduling";
 /// How many nodes to try before settling for the candidates found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "DryRunPreemption")]
 pub struct Search {
     /// At least this share of the nodes on which eviction might help.
     pub percentage: u8,
@@ -40,22 +41,24 @@ impl Search {
         let offset = usize::try_from(hash >> 32).unwrap_or(0).checked_rem(nodes.len()).unwrap_or(0);
         nodes.rotate_left(offset);
 
-        let (mut candidates, mut reasons, mut spares_budgets) = (Vec::new(), Reasons::default(), false);
+        let (mut candidates, mut reasons, mut has_one_within_budgets) =
+            (Vec::new(), Reasons::default(), false);
         let mut unexplained = Vec::new();
         for node in nodes {
-            impasse.wording = Wording::MayBeRough;
+            impasse.reason_precision = ReasonPrecision::MayBeApproximate;
             let outcome = try_node(impasse, node);
-            let is_rough = std::mem::replace(&mut impasse.wording, Wording::Exact) == Wording::WasRough;
+            let is_approximate = std::mem::replace(&mut impasse.reason_precision, ReasonPrecision::Exact)
+                == ReasonPrecision::WasApproximate;
             match outcome {
                 Ok(candidate) => {
-                    spares_budgets |= candidate.violations == 0;
+                    has_one_within_budgets |= candidate.violations == 0;
                     candidates.push(candidate);
                 }
                 Err(status) if status.code() == Code::Error => return Err(status),
-                Err(_) if is_rough => unexplained.push(node),
+                Err(_) if is_approximate => unexplained.push(node),
                 Err(status) => reasons.add_status(&status),
             }
-            if spares_budgets && candidates.len() >= enough {
+            if has_one_within_budgets && candidates.len() >= enough {
                 break;
             }
         }
@@ -65,18 +68,18 @@ impl Search {
         for status in unexplained.into_iter().filter_map(|node| try_node(impasse, node).err()) {
             reasons.add_status(&status);
         }
-        Err(fruitless(impasse, reasons))
+        Err(no_candidates(impasse, reasons))
     }
 
     /// The result of a search that is known in advance to find no expendable pod.
     pub fn no_victims(impasse: &mut Impasse<'_>) -> Status {
         let mut reasons = Reasons::default();
         reasons.add(NO_VICTIMS, impasse.rejection().resolvable().len());
-        fruitless(impasse, reasons)
+        no_candidates(impasse, reasons)
     }
 }
 
-fn fruitless(impasse: &mut Impasse<'_>, mut reasons: Reasons) -> Status {
+fn no_candidates(impasse: &mut Impasse<'_>, mut reasons: Reasons) -> Status {
     impasse.withdraw_nomination();
     let nodes = impasse.snapshot().pool_size(impasse.cycle.pool);
     reasons.add(NOT_HELPFUL, nodes - impasse.rejection().resolvable().len());

@@ -7,7 +7,7 @@ use bayplan_resources::{Amount, ResourceName};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::{Candidate, Impasse, Wording, start_order};
+use super::{Candidate, Impasse, ReasonPrecision, start_order};
 use crate::model::{DisruptionBudget, Name, Pod};
 use crate::plugin::{Code, Status};
 use crate::snapshot::{NodeId, NodeView, PlacedId, Snapshot};
@@ -46,6 +46,7 @@ impl<'a> Budgets<'a> {
 ///
 /// All such pods are removed and then put back one by one, those that a budget protects first, then by
 /// priority and age. Each stays if the filters still pass.
+#[doc(alias = "SelectVictimsOnNode")]
 pub fn select_victims(
     impasse: &mut Impasse<'_>,
     node: NodeId,
@@ -54,87 +55,89 @@ pub fn select_victims(
     let no_victims = || Status::unresolvable(NO_VICTIMS);
     let snapshot = &*impasse.snapshot;
     let host = snapshot.node(node).ok_or_else(no_victims)?;
-    let mut spare = impasse.room.as_ref().map(|(room, _)| Spare::of(room, host));
-    let mut suspects = SmallVec::<[(bool, &Arc<Pod>, PlacedId); 8]>::new();
+    let mut remaining = impasse.room.as_ref().map(|(room, _)| Remaining::of(room, host));
+    let mut potential_victims = SmallVec::<[(bool, &Arc<Pod>, PlacedId); 8]>::new();
     for pod in host.pods().filter(|pod| is_expendable(pod)) {
-        suspects.push((false, pod.pod(), pod.id()));
+        potential_victims.push((false, pod.pod(), pod.id()));
     }
-    if let Some(spare) = &mut spare {
-        impasse.cycle.rivals(snapshot, node).for_each(|pod| spare.count(pod, -1));
-        suspects.iter().for_each(|(_, pod, _)| spare.count(pod, 1));
-        if impasse.wording != Wording::Exact && !spare.is_enough() {
-            impasse.wording = Wording::WasRough;
+    if let Some(remaining) = &mut remaining {
+        impasse.cycle.nominees_ahead(snapshot, node).for_each(|pod| remaining.count(pod, -1));
+        potential_victims.iter().for_each(|(_, pod, _)| remaining.count(pod, 1));
+        if impasse.reason_precision != ReasonPrecision::Exact && !remaining.is_enough() {
+            impasse.reason_precision = ReasonPrecision::WasApproximate;
             return Err(no_victims());
         }
     }
-    suspects.retain(|(_, pod, _)| {
+    potential_victims.retain(|(_, pod, _)| {
         let may_evict = impasse.may_evict(pod);
-        spare.iter_mut().filter(|_| !may_evict).for_each(|spare| spare.count(pod, -1));
+        remaining.iter_mut().filter(|_| !may_evict).for_each(|remaining| remaining.count(pod, -1));
         may_evict
     });
-    if suspects.is_empty() {
+    if potential_victims.is_empty() {
         return Err(no_victims());
     }
-    suspects.sort_unstable_by_key(|(_, pod, _)| (Reverse(pod.shape.priority), start_order(pod), &pod.uid));
+    potential_victims
+        .sort_unstable_by_key(|(_, pod, _)| (Reverse(pod.shape.priority), start_order(pod), &pod.uid));
     let mut budgets = Budgets::new(snapshot);
-    suspects.iter_mut().for_each(|(breaks_budget, pod, _)| *breaks_budget = budgets.spend(pod));
-    suspects.sort_by_key(|(breaks_budget, ..)| !breaks_budget);
+    potential_victims.iter_mut().for_each(|(breaks_budget, pod, _)| *breaks_budget = budgets.spend(pod));
+    potential_victims.sort_by_key(|(breaks_budget, ..)| !breaks_budget);
 
     let mut candidate = Candidate::new(host.name.clone(), Vec::new(), 0);
-    let mut condemn = |breaks_budget: bool, pod: &Arc<Pod>| {
+    let mut add_victim = |breaks_budget: bool, pod: &Arc<Pod>| {
         candidate.violations += usize::from(breaks_budget);
         candidate.victims.push(Arc::clone(pod));
     };
-    if let Some((spare, (_, slot))) =
-        spare.as_mut().filter(|spare| spare.is_enough()).zip(impasse.room.as_ref())
+    if let Some((remaining, (_, slot))) =
+        remaining.as_mut().filter(|remaining| remaining.is_enough()).zip(impasse.room.as_ref())
         && impasse.cycle.filter_without(snapshot, host, *slot).is_ok()
     {
-        for (breaks_budget, pod, _) in &suspects {
-            spare.count(pod, -1);
-            if !spare.is_enough() {
-                spare.count(pod, 1);
-                condemn(*breaks_budget, pod);
+        for (breaks_budget, pod, _) in &potential_victims {
+            remaining.count(pod, -1);
+            if !remaining.is_enough() {
+                remaining.count(pod, 1);
+                add_victim(*breaks_budget, pod);
             }
         }
     } else {
-        drop(spare);
-        let suspects: Vec<_> =
-            suspects.into_iter().map(|(breaks, pod, id)| (breaks, id, Arc::clone(pod))).collect();
+        drop(remaining);
+        let potential_victims: Vec<_> =
+            potential_victims.into_iter().map(|(breaks, pod, id)| (breaks, id, Arc::clone(pod))).collect();
         let mut dry_run = impasse.dry_run();
-        suspects.iter().try_for_each(|(_, id, _)| dry_run.remove(*id))?;
+        potential_victims.iter().try_for_each(|(_, id, _)| dry_run.remove(*id))?;
         dry_run.filter(node)?;
-        for (breaks_budget, id, pod) in suspects {
+        for (breaks_budget, id, pod) in potential_victims {
             dry_run.restore(id)?;
             match dry_run.filter(node) {
                 Ok(()) => {}
                 Err(status) if status.code() == Code::Error => return Err(status),
                 Err(_) => {
                     dry_run.remove(id)?;
-                    condemn(breaks_budget, &pod);
+                    add_victim(breaks_budget, &pod);
                 }
             }
         }
     }
-    // What stopped the pod here was not a filter, then, and no eviction changes it.
+    // If the pod passes with no victim, it was not a filter that rejected it here, and evicting would not help.
     if candidate.victims.is_empty() { Err(no_victims()) } else { Ok(candidate) }
 }
 
 /// What a node would have left of each resource that the pod needs, with the pod on it.
-struct Spare<'a>(SmallVec<[(&'a ResourceName, i128); 4]>);
+struct Remaining<'a>(SmallVec<[(&'a ResourceName, i128); 4]>);
 
-impl<'a> Spare<'a> {
+impl<'a> Remaining<'a> {
     fn of(room: &'a Amount, node: NodeView<'_>) -> Self {
-        let mut spare = Self(SmallVec::new());
+        let mut remaining = Self(SmallVec::new());
         for (name, needed) in room.iter() {
-            spare.0.push((
+            remaining.0.push((
                 name,
                 signed(node.allocatable.get(name)) - signed(node.requested().get(name) + needed),
             ));
         }
-        spare
+        remaining
     }
 
-    /// Takes `pod` off the node with a `sign` of one, and puts it on with minus one.
+    /// Adds the requests of `pod` to what remains if `sign` is 1 (it leaves), and subtracts them if it is -1 (it
+    /// stays).
     #[inline]
     fn count(&mut self, pod: &Pod, sign: i128) {
         let size = pod.shape.requests.actual();

@@ -10,13 +10,13 @@ use crate::model::Name;
 use crate::plugin::hooks::Hooks;
 use crate::plugin::{Instance, Needs, Signal};
 
-/// A set of a profile's plugins is one `u128`.
+/// Each plugin of a profile needs a bit in a `PluginSet`, which is a `u128`.
 const MOST_PLUGINS: usize = u128::BITS as usize;
-/// A node's total is one `u32`.
+/// Keeps a node's total, which is at most 100 points times this, within a `u32`.
 const HIGHEST_WEIGHT_SUM: u64 = 40_000_000;
 
 /// What the profiles of one framework share while they are built.
-pub(crate) struct Workshop<'a> {
+pub(crate) struct BuildContext<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) signals: Sender<Signal>,
     pub(crate) extenders: Arc<[Arc<dyn Extender>]>,
@@ -24,7 +24,7 @@ pub(crate) struct Workshop<'a> {
     pub(crate) errors: Vec<ProfileError>,
 }
 
-impl Workshop<'_> {
+impl BuildContext<'_> {
     /// Builds every profile. They are usable only if `errors` is still empty afterwards.
     pub(crate) fn build_all(&mut self, specs: &[ProfileSpec]) -> Vec<Arc<Profile>> {
         let mut profiles: Vec<Arc<Profile>> = Vec::new();
@@ -34,7 +34,7 @@ impl Workshop<'_> {
         };
         for (number, spec) in specs.iter().enumerate() {
             let mut builder = Builder {
-                workshop: self,
+                build_context: self,
                 spec,
                 instances: Vec::new(),
                 inherited: Vec::new(),
@@ -42,12 +42,12 @@ impl Workshop<'_> {
             };
             let profile = builder.build(number);
             if profiles.iter().any(|other| other.name == profile.name) {
-                builder.complain(None, None, Problem::DuplicateName);
+                builder.report_error(None, None, Problem::DuplicateName);
             }
             let differs =
                 profiles.first().is_some_and(|first| order(first, &specs[0]) != order(&profile, spec));
             if profile.queue_sort.len() != 1 || differs {
-                builder.complain(Some(Point::QueueSort), None, Problem::QueueSort);
+                builder.report_error(Some(Point::QueueSort), None, Problem::QueueSort);
             }
             profiles.push(Arc::new(profile));
         }
@@ -56,7 +56,7 @@ impl Workshop<'_> {
 }
 
 struct Builder<'a, 'b> {
-    workshop: &'a mut Workshop<'b>,
+    build_context: &'a mut BuildContext<'b>,
     spec: &'a ProfileSpec,
     instances: Vec<Instance>,
     inherited: Vec<Enabled>,
@@ -65,7 +65,7 @@ struct Builder<'a, 'b> {
 
 impl Builder<'_, '_> {
     fn build(&mut self, number: usize) -> Profile {
-        self.inherited = self.spec.multi_point.over_defaults(&self.workshop.registry.defaults);
+        self.inherited = self.spec.multi_point.over_defaults(&self.build_context.registry.defaults);
         self.create_plugins();
         let filter = self.list(Point::Filter, &[], |hooks| &mut hooks.filter);
         let score = self.list(Point::Score, &[], |hooks| &mut hooks.score);
@@ -75,7 +75,7 @@ impl Builder<'_, '_> {
             name: self.spec.name.clone(),
             number,
             percentage_of_nodes_to_score: self.spec.percentage_of_nodes_to_score,
-            extenders: Arc::clone(&self.workshop.extenders),
+            extenders: Arc::clone(&self.build_context.extenders),
             pre_enqueue: self.list(Point::PreEnqueue, &[], |hooks| &mut hooks.pre_enqueue),
             queue_sort: self.list(Point::QueueSort, &[], |hooks| &mut hooks.queue_sort),
             pre_filter: self.list(Point::PreFilter, &filters, |hooks| &mut hooks.pre_filter),
@@ -90,16 +90,16 @@ impl Builder<'_, '_> {
             post_bind: self.list(Point::PostBind, &[], |hooks| &mut hooks.post_bind),
             listing: std::mem::take(&mut self.listing),
             conditional: (self.instances.iter().take(MOST_PLUGINS).enumerate())
-                .filter_map(|(slot, instance)| (!instance.common.only_with.is_empty()).then_some(slot))
+                .filter_map(|(slot, instance)| (!instance.info.only_with.is_empty()).then_some(slot))
                 .collect(),
-            plugins: self.instances.drain(..).map(|instance| instance.common).collect(),
+            plugins: self.instances.drain(..).map(|instance| instance.info).collect(),
         };
         let weights: u64 = profile.score.iter().map(|hook| u64::from(hook.weight)).sum();
         if profile.plugins.len() > MOST_PLUGINS || weights > HIGHEST_WEIGHT_SUM {
-            self.complain(None, None, Problem::TooLarge);
+            self.report_error(None, None, Problem::TooLarge);
         }
         if profile.bind.is_empty() && self.binds_by_default() {
-            self.complain(Some(Point::Bind), None, Problem::NoBinder);
+            self.report_error(Some(Point::Bind), None, Problem::NoBinder);
         }
         profile
     }
@@ -111,7 +111,7 @@ impl Builder<'_, '_> {
         for (point, choice) in lists.clone().chain([(None, &spec.multi_point)]) {
             for (position, enabled) in choice.enabled.iter().enumerate() {
                 if choice.enabled[..position].iter().any(|earlier| earlier.name == enabled.name) {
-                    self.complain(point, Some(&enabled.name), Problem::EnabledTwice);
+                    self.report_error(point, Some(&enabled.name), Problem::EnabledTwice);
                 }
             }
         }
@@ -126,16 +126,21 @@ impl Builder<'_, '_> {
                 continue;
             }
             seen.push(name);
-            match self.workshop.registry.create(name, spec.arguments.get(name), &self.workshop.signals) {
+            match self.build_context.registry.create(
+                name,
+                spec.arguments.get(name),
+                &self.build_context.signals,
+            ) {
                 Ok(mut instance) if is_enabled => {
-                    if let Err(problem) = self.workshop.needs.absorb(std::mem::take(&mut instance.needs)) {
-                        self.complain(None, Some(name), problem);
+                    if let Err(problem) = self.build_context.needs.merge(std::mem::take(&mut instance.needs))
+                    {
+                        self.report_error(None, Some(name), problem);
                     }
                     self.instances.push(instance);
                 }
                 Ok(_) => {}
-                Err(problem @ Problem::Arguments(_)) => self.complain(None, Some(name), problem),
-                Err(problem) => self.complain(point, Some(name), problem),
+                Err(problem @ Problem::Arguments(_)) => self.report_error(None, Some(name), problem),
+                Err(problem) => self.report_error(point, Some(name), problem),
             }
         }
     }
@@ -149,7 +154,7 @@ impl Builder<'_, '_> {
         hook_of: fn(&mut Hooks) -> &mut Option<T>,
     ) -> Vec<Hook<T>> {
         let mut implements = |name: &str| {
-            let instance = self.instances.iter_mut().find(|instance| instance.common.name == name);
+            let instance = self.instances.iter_mut().find(|instance| instance.info.name == name);
             instance.is_some_and(|instance| hook_of(&mut instance.hooks).is_some())
         };
         let unchanged = PluginChoice::default();
@@ -160,34 +165,36 @@ impl Builder<'_, '_> {
 
         let mut hooks: Vec<Hook<T>> = Vec::new();
         for Enabled { name, weight } in plugins {
-            let Some(slot) = self.instances.iter().position(|instance| name == instance.common.name) else {
+            let Some(slot) = self.instances.iter().position(|instance| name == instance.info.name) else {
                 continue;
             };
-            let (plugin, weight) = (self.instances[slot].common.name, weight.max(1));
+            let (plugin, weight) = (self.instances[slot].info.name, weight.max(1));
             match hook_of(&mut self.instances[slot].hooks).take() {
                 Some(call) => {
                     self.listing.push((point, plugin, weight));
                     hooks.push(Hook { plugin, point, slot, weight, call });
                 }
                 None if hooks.iter().any(|hook| hook.slot == slot) => {}
-                // One that has nothing to prepare here does in kube-scheduler, whose files list it.
+                // kube-scheduler's files list some plugins at PreFilter or PreScore that need no such step here.
+                // Accept those.
                 None if implied.contains(&plugin) => {}
-                None => self.complain(Some(point), Some(&name), Problem::PointNotImplemented),
+                None => self.report_error(Some(point), Some(&name), Problem::PointNotImplemented),
             }
         }
         hooks
     }
 
-    /// A program that embeds the scheduler may bind by itself, and then has no Bind plugin to lose.
+    /// Whether any default plugin implements Bind. If none does, the embedding program binds pods itself, and a
+    /// profile needs no Bind plugin.
     fn binds_by_default(&self) -> bool {
-        let Workshop { registry, signals, .. } = &*self.workshop;
+        let BuildContext { registry, signals, .. } = &*self.build_context;
         let mut defaults =
             registry.defaults.iter().filter_map(|entry| registry.create(&entry.name, None, signals).ok());
         defaults.any(|instance| instance.hooks.bind.is_some())
     }
 
-    fn complain(&mut self, point: Option<Point>, plugin: Option<&Name>, problem: Problem) {
+    fn report_error(&mut self, point: Option<Point>, plugin: Option<&Name>, problem: Problem) {
         let error = ProfileError { profile: self.spec.name.clone(), point, plugin: plugin.cloned(), problem };
-        self.workshop.errors.push(error);
+        self.build_context.errors.push(error);
     }
 }

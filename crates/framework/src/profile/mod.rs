@@ -9,7 +9,7 @@ mod spec;
 use std::fmt;
 use std::sync::Arc;
 
-pub(crate) use build::Workshop;
+pub(crate) use build::BuildContext;
 pub use error::{ArgumentError, Problem, ProfileError, ProfileErrors};
 pub(crate) use plugin_set::PluginSet;
 pub use registry::{NoArguments, Registry};
@@ -21,7 +21,7 @@ use crate::plugin::hooks::{
     AsyncHook, FilterHooks, PermitHooks, PostFilterHook, PreBindHooks, PreEnqueueHook, PreFilterHooks,
     PreScoreHook, QueueSortHook, ReserveHooks, ScoreHooks,
 };
-use crate::plugin::{BindError, Bound, Common};
+use crate::plugin::{BindError, Bound, PluginInfo};
 
 /// The plugins that decide for the pods that give one scheduler name, in order at each point.
 pub struct Profile {
@@ -30,7 +30,7 @@ pub struct Profile {
     pub(crate) number: usize,
     pub(crate) percentage_of_nodes_to_score: Option<u8>,
     pub(crate) extenders: Arc<[Arc<dyn Extender>]>,
-    pub(crate) plugins: Vec<Common>,
+    pub(crate) plugins: Vec<PluginInfo>,
     /// Those that run [only with](crate::plugin::Extensions::only_with) something attached.
     pub(crate) conditional: PluginSet,
     pub(crate) pre_enqueue: Vec<Hook<PreEnqueueHook>>,
@@ -65,7 +65,7 @@ impl Profile {
     }
 
     /// The plugins that have nothing to do for pods of this shape.
-    pub(crate) fn idle_for(&self, shape: &Shape) -> PluginSet {
+    pub(crate) fn inactive_for(&self, shape: &Shape) -> PluginSet {
         if shape.extracted.is_empty() {
             return self.conditional;
         }

@@ -9,8 +9,8 @@ impl PluginSet {
         self.0 |= 1 << slot;
     }
 
-    /// The hooks of the other plugins.
-    pub(crate) fn others<T>(self, hooks: &[Hook<T>]) -> impl DoubleEndedIterator<Item = &Hook<T>> {
+    /// Those of `hooks` whose plugins are not in this set.
+    pub(crate) fn exclude_from<T>(self, hooks: &[Hook<T>]) -> impl DoubleEndedIterator<Item = &Hook<T>> {
         hooks.iter().filter(move |hook| !self.contains(hook.slot))
     }
 

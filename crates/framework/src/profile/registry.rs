@@ -11,6 +11,9 @@ use serde_json::Value;
 use super::{ArgumentError, Enabled, Problem};
 use crate::plugin::{Handle, Instance, Plugin, Signal};
 
+/// A misspelt name gets a suggestion only above this Jaro-Winkler similarity, so that an unrelated name gets none.
+const LEAST_SIMILARITY_TO_SUGGEST: f64 = 0.7;
+
 type Factory = Arc<dyn Fn(&Value, Handle) -> Result<Instance, ArgumentError> + Send + Sync>;
 
 /// The arguments of a plugin that takes none.
@@ -97,9 +100,10 @@ impl Registry {
 
     fn nearest(&self, name: &str) -> Option<&'static str> {
         let name = name.to_lowercase();
-        let likeness = self.names().map(|known| (strsim::jaro_winkler(&known.to_lowercase(), &name), known));
-        likeness
-            .filter(|(likeness, _)| *likeness > 0.7)
+        let similarity =
+            self.names().map(|known| (strsim::jaro_winkler(&known.to_lowercase(), &name), known));
+        similarity
+            .filter(|(similarity, _)| *similarity > LEAST_SIMILARITY_TO_SUGGEST)
             .max_by(|a, b| a.0.total_cmp(&b.0))
             .map(|(_, known)| known)
     }

@@ -110,6 +110,7 @@ impl PluginChoice {
 /// A profile's configuration, with the merge rules of kube-scheduler's `multiPoint`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "KubeSchedulerProfile")]
 pub struct ProfileSpec {
     /// The scheduler name that it answers to.
     pub name: Name,

@@ -18,27 +18,27 @@ impl From<Revision> for u64 {
     }
 }
 
-/// The last change of every node, block and run of blocks. Unlike a log it never overflows, and a
-/// reader that is far behind pays for each changed node once.
+/// The revision at which each node, each block and each group of 64 blocks last changed. Unlike a log it never
+/// overflows, and a reader that is far behind pays for each changed node once.
 #[derive(Debug, Default)]
-pub(crate) struct Stamps {
+pub(crate) struct ChangeStamps {
     nodes: Vec<[Revision; LANES]>,
     blocks: Vec<[Revision; LANES]>,
-    runs: Vec<Revision>,
+    groups: Vec<Revision>,
     latest: Revision,
 }
 
-impl Stamps {
+impl ChangeStamps {
     pub(super) fn stamp(&mut self, node: NodeId, revision: Revision) {
         let block = node.block().index();
         if self.nodes.len() <= block {
             self.nodes.resize(block + 1, [Revision::default(); LANES]);
             self.blocks.resize(block / LANES + 1, [Revision::default(); LANES]);
-            self.runs.resize(block / LANES + 1, Revision::default());
+            self.groups.resize(block / LANES + 1, Revision::default());
         }
         self.nodes[block][node.lane()] = revision;
         self.blocks[block / LANES][block % LANES] = revision;
-        self.runs[block / LANES] = revision;
+        self.groups[block / LANES] = revision;
         self.latest = revision;
     }
 
@@ -56,10 +56,10 @@ impl Stamps {
             return changed.clear();
         }
         let newer = |stamps: &[Revision; LANES]| Mask::from_fn(|lane| stamps[lane] > revision);
-        let runs = (0..).map(Block).zip(&self.runs).filter(|(_, stamp)| **stamp > revision);
-        // A run is to its blocks what a block is to its nodes.
-        let blocks = runs.flat_map(|(run, _)| {
-            newer(&self.blocks[run.index()]).lanes().map(move |lane| Block(run.node(lane).0))
+        let groups = (0..).map(Block).zip(&self.groups).filter(|(_, stamp)| **stamp > revision);
+        // A group has 64 blocks as a block has 64 nodes, so the arithmetic of `Block` serves one level up too.
+        let blocks = groups.flat_map(|(group, _)| {
+            newer(&self.blocks[group.index()]).lanes().map(move |lane| Block(group.node(lane).0))
         });
         changed.assign(blocks.map(|block| (block, newer(&self.nodes[block.index()]))));
     }

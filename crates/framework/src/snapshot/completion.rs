@@ -1,4 +1,4 @@
-//! Pods and nodes, with what the indexes add to them from other objects.
+//! Completion: the indexes add what other objects imply, such as claimed volumes and devices, to pods and nodes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use bayplan_resources::Amount;
 use super::{NodeId, Snapshot};
 use crate::model::{Interner, Name, Node, Pod, PodSpec, Uid};
 
-/// What the [indexes](super::Index::report) say has been overtaken by a change to something else.
+/// What the [indexes](super::Index::report) say is out of date because something else has changed.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Outdated {
@@ -23,13 +23,13 @@ pub struct Outdated {
 }
 
 impl Snapshot {
-    /// Puts what a pod's [claims](Pod::claims) stand for into its shape. Its owner does this before anything else
-    /// sees the pod, and says when it has [ended](Self::end_pod).
+    /// Puts what a pod's [claims](Pod::claims) stand for into its shape. The scheduling loop does this before
+    /// anything else sees the pod, and says when it has [ended](Self::end_pod).
     #[doc(hidden)]
     pub fn complete_pod(&mut self, pod: &mut Arc<Pod>, is_ours: bool, shapes: &Interner) {
         let mut spec = PodSpec::clone(&pod.shape);
         self.notify(|index, snapshot| index.complete_pod(snapshot, pod, is_ours, &mut spec));
-        self.has_news = true;
+        self.indexes_may_report = true;
         if spec != *pod.shape {
             Arc::make_mut(pod).shape = shapes.shape(spec);
         }
@@ -44,7 +44,7 @@ impl Snapshot {
     /// A pod that was completed has finished or been deleted.
     pub fn end_pod(&mut self, pod: &Uid) {
         self.notify(|index, snapshot| index.pod_ended(snapshot, pod));
-        self.has_news = true;
+        self.indexes_may_report = true;
     }
 
     /// Puts a node's own devices among what it offers.
@@ -59,7 +59,7 @@ impl Snapshot {
         }
     }
 
-    /// Has every pod and node completed again, as when pods change hands.
+    /// Has every pod and node completed again, as when the scheduler names that it answers to have changed.
     #[doc(hidden)]
     pub fn outdate_all(&mut self) {
         self.outdated.is_everything = true;
@@ -68,19 +68,19 @@ impl Snapshot {
     /// The pods and nodes that have to be completed again, if there are any.
     #[doc(hidden)]
     pub fn take_outdated(&mut self) -> Option<Outdated> {
-        self.gather_news();
+        self.collect_index_reports();
         let Outdated { pods, nodes, is_everything, .. } = &self.outdated;
         (*is_everything || !pods.is_empty() || !nodes.is_empty()).then(|| std::mem::take(&mut self.outdated))
     }
 
     #[inline]
-    pub(super) fn gather_news(&mut self) {
-        if std::mem::take(&mut self.has_news) {
+    pub(super) fn collect_index_reports(&mut self) {
+        if std::mem::take(&mut self.indexes_may_report) {
             let mut outdated = std::mem::take(&mut self.outdated);
             self.notify(|index, snapshot| index.report(snapshot, &mut outdated));
             for node in outdated.usage.drain(..) {
                 if self.present.contains(node) {
-                    self.touch(node);
+                    self.mark_dirty(node);
                 }
             }
             self.outdated = outdated;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use bayplan_resources::Amount;
 
 use super::{NodeId, Outdated, PlacedPod, Snapshot};
-use crate::engine::describe;
+use crate::engine::describe_panic;
 use crate::model::{
     AnyObject, Lifecycle, Name, Node, Object, ObjectKey, ObjectKind, ObjectUpdate, Pod, PodSpec, Uid,
 };
@@ -30,7 +30,8 @@ pub trait Index: Any + Send + Sync {
     /// An object was added, changed or removed.
     fn object_changed(&mut self, snapshot: &Snapshot, change: &ObjectChange) {}
 
-    /// A pod was found running, or has first joined the line. No trial or question ever calls this.
+    /// A pod was found running, or has entered the scheduling queue for the first time. Trials and explanations never
+    /// call this.
     fn pod_seen(&mut self, snapshot: &Snapshot, pod: &Pod) {}
 
     /// A pod that has [claims](Pod::claims) arrived, changed or was [outdated](Outdated::pods), whether it waits or
@@ -44,7 +45,7 @@ pub trait Index: Any + Send + Sync {
     /// Adds the [devices](bayplan_resources::ResourceName::device_class) that the node called `node` has to itself.
     fn count_devices(&mut self, snapshot: &Snapshot, node: &Name, devices: &mut Amount) {}
 
-    /// Says what has been overtaken since it was last asked. It is asked after any change to an object, to the
+    /// Says what has gone out of date since it was last asked. It is asked after any change to an object, to the
     /// index itself, or to a pod that has something [extracted](PodSpec::extracted).
     fn report(&mut self, snapshot: &Snapshot, outdated: &mut Outdated) {}
 }
@@ -91,15 +92,16 @@ impl IndexKind {
     }
 }
 
-/// A broken index is built again after at most this many attempts.
-const LONGEST_PAUSE: u32 = 16;
+/// Rebuilding an index reads the whole snapshot, so each failure waits one more attempt before the next try, up to
+/// this many.
+const MOST_ATTEMPTS_BETWEEN_REBUILDS: u32 = 16;
 
 #[derive(Default)]
-pub(super) struct Indexes(Vec<Slot>);
+pub(super) struct Indexes(Vec<IndexEntry>);
 
-struct Slot {
+struct IndexEntry {
     kind: IndexKind,
-    /// Lifted out while it is updated, so that it can read the whole snapshot; lost in a panic.
+    /// `None` while it is being updated, so that it can borrow the whole snapshot, and after it has panicked.
     index: Option<Box<dyn Index>>,
     last_panic: String,
     failed_rebuilds: u32,
@@ -108,23 +110,29 @@ struct Slot {
 
 impl Indexes {
     pub(super) fn new(kinds: impl IntoIterator<Item = IndexKind>) -> Self {
-        let mut slots: Vec<Slot> = Vec::new();
+        let mut entries: Vec<IndexEntry> = Vec::new();
         for kind in kinds {
-            if slots.iter().all(|slot| slot.kind.id != kind.id) {
+            if entries.iter().all(|entry| entry.kind.id != kind.id) {
                 let (index, last_panic) = (catch_unwind(kind.create).ok(), String::new());
-                slots.push(Slot { kind, index, last_panic, failed_rebuilds: 0, attempts_until_rebuild: 0 });
+                entries.push(IndexEntry {
+                    kind,
+                    index,
+                    last_panic,
+                    failed_rebuilds: 0,
+                    attempts_until_rebuild: 0,
+                });
             }
         }
-        Self(slots)
+        Self(entries)
     }
 
     fn position<T: Index>(&self) -> usize {
-        let position = self.0.iter().position(|slot| slot.kind.id == TypeId::of::<T>());
+        let position = self.0.iter().position(|entry| entry.kind.id == TypeId::of::<T>());
         position.unwrap_or_else(|| panic!("no plugin declared the index {}", type_name::<T>()))
     }
 }
 
-impl Slot {
+impl IndexEntry {
     fn fail<T>(&self) -> ! {
         // Not `panic!`, which would log once more for every attempt.
         resume_unwind(Box::new(format!("the index {} {}", type_name::<T>(), self.last_panic)))
@@ -144,41 +152,41 @@ impl Snapshot {
     /// If no plugin declared it with [`Extensions::index`](crate::plugin::Extensions::index), or if it
     /// is broken.
     pub fn index<T: Index>(&self) -> &T {
-        let slot = &self.indexes.0[self.indexes.position::<T>()];
-        let index = slot.index.as_deref().and_then(|index| (index as &dyn Any).downcast_ref());
-        index.unwrap_or_else(|| slot.fail::<T>())
+        let entry = &self.indexes.0[self.indexes.position::<T>()];
+        let index = entry.index.as_deref().and_then(|index| (index as &dyn Any).downcast_ref());
+        index.unwrap_or_else(|| entry.fail::<T>())
     }
 
     /// The same, or `None` where that would panic.
     pub fn try_index<T: Index>(&self) -> Option<&T> {
-        self.indexes.0.iter().find_map(|slot| (slot.index.as_deref()? as &dyn Any).downcast_ref())
+        self.indexes.0.iter().find_map(|entry| (entry.index.as_deref()? as &dyn Any).downcast_ref())
     }
 
     /// Makes this snapshot fit for the engine that came with `fresh`, by building the indexes that it lacks.
     /// It keeps its own, which attempts that are under way may still use.
     #[doc(hidden)]
     pub fn adopt_indexes_of(&mut self, fresh: Self) {
-        for slot in fresh.indexes.0 {
-            if self.indexes.0.iter().all(|existing| existing.kind.id != slot.kind.id) {
-                self.indexes.0.push(slot);
-                self.lend(self.indexes.0.len() - 1, replay);
+        for entry in fresh.indexes.0 {
+            if self.indexes.0.iter().all(|existing| existing.kind.id != entry.kind.id) {
+                self.indexes.0.push(entry);
+                self.with_index(self.indexes.0.len() - 1, populate);
             }
         }
         self.outdate_all();
     }
 
     pub(crate) fn update_index<T: Index, R>(&mut self, update: impl FnOnce(&mut T, &Self) -> R) -> R {
-        self.has_news = true;
+        self.indexes_may_report = true;
         let position = self.indexes.position::<T>();
         let typed = |index: &mut dyn Index, snapshot: &Self| {
             Some(update((index as &mut dyn Any).downcast_mut()?, snapshot))
         };
-        self.lend(position, typed).flatten().unwrap_or_else(|| self.indexes.0[position].fail::<T>())
+        self.with_index(position, typed).flatten().unwrap_or_else(|| self.indexes.0[position].fail::<T>())
     }
 
     pub(super) fn notify(&mut self, mut tell: impl FnMut(&mut dyn Index, &Self)) {
         for position in 0..self.indexes.0.len() {
-            self.lend(position, &mut tell);
+            self.with_index(position, &mut tell);
         }
     }
 
@@ -186,33 +194,34 @@ impl Snapshot {
     pub(super) fn rebuild_broken_indexes(&mut self) -> bool {
         let mut is_any_rebuilt = false;
         for position in 0..self.indexes.0.len() {
-            let slot = &mut self.indexes.0[position];
-            if slot.index.is_some() || slot.attempts_until_rebuild > 0 {
-                slot.attempts_until_rebuild = slot.attempts_until_rebuild.saturating_sub(1);
+            let entry = &mut self.indexes.0[position];
+            if entry.index.is_some() || entry.attempts_until_rebuild > 0 {
+                entry.attempts_until_rebuild = entry.attempts_until_rebuild.saturating_sub(1);
                 continue;
             }
-            slot.index = catch_unwind(slot.kind.create).ok();
-            let is_rebuilt = self.lend(position, replay).is_some();
-            let slot = &mut self.indexes.0[position];
-            slot.attempts_until_rebuild = if is_rebuilt { 0 } else { slot.failed_rebuilds };
-            slot.failed_rebuilds = if is_rebuilt { 0 } else { LONGEST_PAUSE.min(slot.failed_rebuilds + 1) };
+            entry.index = catch_unwind(entry.kind.create).ok();
+            let is_rebuilt = self.with_index(position, populate).is_some();
+            let entry = &mut self.indexes.0[position];
+            entry.attempts_until_rebuild = if is_rebuilt { 0 } else { entry.failed_rebuilds };
+            entry.failed_rebuilds =
+                if is_rebuilt { 0 } else { MOST_ATTEMPTS_BETWEEN_REBUILDS.min(entry.failed_rebuilds + 1) };
             is_any_rebuilt |= is_rebuilt;
         }
         is_any_rebuilt
     }
 
-    /// `None` if the index is broken, or breaks.
-    fn lend<R>(&mut self, position: usize, work: impl FnOnce(&mut dyn Index, &Self) -> R) -> Option<R> {
+    /// Runs `work` on one index. `None` if the index has panicked before, or panics now.
+    fn with_index<R>(&mut self, position: usize, work: impl FnOnce(&mut dyn Index, &Self) -> R) -> Option<R> {
         let mut index = self.indexes.0[position].index.take()?;
         let outcome = catch_unwind(AssertUnwindSafe(|| work(&mut *index, self)));
-        let slot = &mut self.indexes.0[position];
-        slot.index = outcome.is_ok().then_some(index);
-        outcome.map_err(|panic| slot.last_panic = describe(&*panic)).ok()
+        let entry = &mut self.indexes.0[position];
+        entry.index = outcome.is_ok().then_some(index);
+        outcome.map_err(|panic| entry.last_panic = describe_panic(&*panic)).ok()
     }
 }
 
 /// Tells an empty index all that the snapshot holds.
-fn replay(index: &mut dyn Index, snapshot: &Snapshot) {
+fn populate(index: &mut dyn Index, snapshot: &Snapshot) {
     for (kind, objects) in &snapshot.objects {
         for (key, object) in objects {
             let update = ObjectUpdate { kind: *kind, key: key.clone(), value: Some(object.clone()) };

@@ -8,8 +8,8 @@ mod label_index;
 mod load;
 mod node_set;
 mod pool;
-mod sameness;
 mod trial;
+mod unchanged;
 mod update;
 mod view;
 
@@ -20,8 +20,8 @@ use bayplan_resources::{Amount, ResourceName};
 use foldhash::HashMap;
 use slab::Slab;
 
+pub(crate) use changes::ChangeStamps;
 pub use changes::Revision;
-pub(crate) use changes::Stamps;
 use columns::Columns;
 pub use columns::{ResourceBlock, ResourceColumn, exact_float};
 pub use completion::Outdated;
@@ -33,9 +33,9 @@ pub use load::{Extent, Load};
 pub use node_set::{Block, LANES, Mask, NodeId, NodeSet};
 pub use pool::Pool;
 use pool::Pools;
-pub(crate) use sameness::Bookmark;
-use sameness::Span;
 pub use trial::Trial;
+use unchanged::RevisionRange;
+pub(crate) use unchanged::SavedRevisions;
 pub use view::{NodeView, PlacedId, PlacedPod};
 
 use crate::model::{
@@ -57,21 +57,21 @@ pub struct Snapshot {
     placed: Slab<Placement>,
     priorities: BTreeMap<i32, usize>,
     nominees: BTreeMap<NodeId, Vec<Arc<Pod>>>,
-    held: BTreeMap<Uid, PlacedId>,
+    waiting_at_permit: BTreeMap<Uid, PlacedId>,
 
     objects: BTreeMap<ObjectKind, BTreeMap<ObjectKey, AnyObject>>,
     object_revisions: BTreeMap<ObjectKind, Revision>,
     indexes: Indexes,
     /// Whether an index may have something to report.
-    has_news: bool,
+    indexes_may_report: bool,
     outdated: Outdated,
     revision: Revision,
-    unchanged: Span,
-    unchanged_facts: Span,
+    unchanged: RevisionRange,
+    unchanged_facts: RevisionRange,
     /// The nodes whose columns and stamps are behind their entries.
     dirty: Vec<NodeId>,
-    pub(crate) fact_changes: Stamps,
-    pub(crate) all_changes: Stamps,
+    pub(crate) fact_changes: ChangeStamps,
+    pub(crate) all_changes: ChangeStamps,
 }
 
 /// Outlives its node while pods name it, so that a node that returns finds them again.
@@ -90,7 +90,7 @@ struct NodeEntry {
 struct Placement {
     pod: Arc<Pod>,
     node: NodeId,
-    /// Its place in the node's list; `None` while a trial has lifted it off.
+    /// Its index in `NodeEntry::pods`; `None` while it is temporarily off the node, as in a trial.
     position: Option<usize>,
 }
 
@@ -203,7 +203,7 @@ impl Snapshot {
 
     /// The pods that have their node and wait at Permit, in the order of their UIDs.
     pub fn waiting_pods(&self) -> impl Iterator<Item = PlacedPod<'_>> {
-        self.held.values().filter_map(|id| self.placed(*id))
+        self.waiting_at_permit.values().filter_map(|id| self.placed(*id))
     }
 
     /// The waiting pods for which room is being made anywhere.

@@ -11,12 +11,12 @@ pub struct Pool(pub usize);
 #[derive(Debug, Default)]
 pub(super) struct Pools {
     members: Vec<(Arc<NodeSet>, usize)>,
-    nobody: Arc<NodeSet>,
+    empty: Arc<NodeSet>,
 }
 
 impl Pools {
     pub(super) fn nodes(&self, pool: Pool) -> &Arc<NodeSet> {
-        self.members.get(pool.0).map_or(&self.nobody, |(nodes, _)| nodes)
+        self.members.get(pool.0).map_or(&self.empty, |(nodes, _)| nodes)
     }
 
     pub(super) fn size(&self, pool: Pool) -> usize {

@@ -20,8 +20,8 @@ pub struct Trial<'a> {
 #[derive(Debug)]
 enum Undo {
     Unplace(PlacedId),
-    Lower(PlacedId),
-    Lift(PlacedId),
+    Restore(PlacedId),
+    Remove(PlacedId),
 }
 
 impl Snapshot {
@@ -48,14 +48,14 @@ impl Trial<'_> {
     /// Takes a pod off its node. Returns whether it was there.
     pub fn remove(&mut self, pod: PlacedId) -> bool {
         let removed = self.snapshot.lift(pod);
-        self.undo.extend(removed.then_some(Undo::Lower(pod)));
+        self.undo.extend(removed.then_some(Undo::Restore(pod)));
         removed
     }
 
     /// Puts a removed pod back. Returns whether it had been removed.
     pub fn restore(&mut self, pod: PlacedId) -> bool {
         let restored = self.snapshot.lower(pod);
-        self.undo.extend(restored.then_some(Undo::Lift(pod)));
+        self.undo.extend(restored.then_some(Undo::Remove(pod)));
         restored
     }
 
@@ -79,8 +79,8 @@ impl Drop for Trial<'_> {
         for step in self.undo.drain(..).rev() {
             match step {
                 Undo::Unplace(pod) => snapshot.unplace(pod),
-                Undo::Lower(pod) => _ = snapshot.lower(pod),
-                Undo::Lift(pod) => _ = snapshot.lift(pod),
+                Undo::Restore(pod) => _ = snapshot.lower(pod),
+                Undo::Remove(pod) => _ = snapshot.lift(pod),
             }
         }
         // Changes that never reached the columns leave every cached ranking as good as it was.

@@ -45,8 +45,8 @@ impl Snapshot {
     pub fn unplace(&mut self, id: PlacedId) {
         self.lift(id);
         let Placement { pod, node, .. } = self.placed.remove(id.0);
-        if self.held.get(&pod.uid) == Some(&id) {
-            self.held.remove(&pod.uid);
+        if self.waiting_at_permit.get(&pod.uid) == Some(&id) {
+            self.waiting_at_permit.remove(&pod.uid);
         }
         self.forget_if_unused(node);
     }
@@ -74,9 +74,9 @@ impl Snapshot {
     pub fn set_waiting(&mut self, id: PlacedId, is_waiting: bool) {
         let uid = &self.placed[id.0].pod.uid;
         if is_waiting {
-            self.held.insert(uid.clone(), id);
+            self.waiting_at_permit.insert(uid.clone(), id);
         } else {
-            self.held.remove(uid);
+            self.waiting_at_permit.remove(uid);
         }
     }
 
@@ -84,7 +84,7 @@ impl Snapshot {
     pub fn nominate(&mut self, pod: Arc<Pod>, node: &Name) {
         let node = self.entry_for(node);
         self.nominees.entry(node).or_default().push(pod);
-        self.touch(node);
+        self.mark_dirty(node);
     }
 
     /// Ends the nomination of the pod `uid` to `node`.
@@ -95,7 +95,7 @@ impl Snapshot {
             if nominees.get().is_empty() {
                 nominees.remove();
             }
-            self.touch(node);
+            self.mark_dirty(node);
             self.forget_if_unused(node);
         }
     }
@@ -114,7 +114,7 @@ impl Snapshot {
         self.object_revisions.insert(update.kind, self.revision);
         let change = ObjectChange { old, update };
         self.notify(|index, snapshot| index.object_changed(snapshot, &change));
-        self.has_news = true;
+        self.indexes_may_report = true;
         Some(Change::Object(change))
     }
 
@@ -129,7 +129,7 @@ impl Snapshot {
                 self.all_changes.stamp(id, self.revision);
             }
         }
-        self.gather_news();
+        self.collect_index_reports();
         if !self.dirty.is_empty() {
             self.revision = self.revision.next();
         }
@@ -150,7 +150,7 @@ impl Snapshot {
         }
         let pods = self.entries[id.index()].pods.clone();
         for pod in &pods {
-            self.announce_removal(*pod);
+            self.notify_pod_removed(*pod);
         }
         if let Some(old) = &old {
             self.labels.remove(id, &old.labels);
@@ -173,7 +173,7 @@ impl Snapshot {
         self.all_changes.stamp(id, self.revision);
         self.notify(|index, snapshot| index.node_changed(snapshot, id, old.as_deref(), new.as_deref()));
         for pod in pods {
-            self.announce_arrival(pod);
+            self.notify_pod_added(pod);
         }
         Some(Change::Node { old, new })
     }
@@ -189,7 +189,7 @@ impl Snapshot {
         id
     }
 
-    /// Puts a [lifted](Self::lift) pod down on its node. Returns whether it was lifted.
+    /// Puts a pod back on the node that [`lift`](Self::lift) took it off. Returns whether it was off.
     #[doc(hidden)]
     pub fn lower(&mut self, id: PlacedId) -> bool {
         let Some(placement) = self.placed.get_mut(id.0).filter(|placed| placed.position.is_none()) else {
@@ -197,26 +197,26 @@ impl Snapshot {
         };
         let (node, shape) = (placement.node, &placement.pod.shape);
         let entry = &mut self.entries[node.index()];
-        self.has_news |= !shape.extracted.is_empty();
+        self.indexes_may_report |= !shape.extracted.is_empty();
         placement.position = Some(entry.pods.len());
         entry.pods.push(id);
         entry.requested += &**shape.requests.actual();
         entry.padded += shape.requests.padded();
         *self.priorities.entry(shape.priority).or_default() += 1;
-        self.touch(node);
-        self.announce_arrival(id);
+        self.mark_dirty(node);
+        self.notify_pod_added(id);
         true
     }
 
-    /// Lifts a pod off its node, keeping its id. Returns whether it was down.
+    /// Takes a pod off its node for now, keeping its id. Returns whether it was on it.
     #[doc(hidden)]
     pub fn lift(&mut self, id: PlacedId) -> bool {
-        self.announce_removal(id);
+        self.notify_pod_removed(id);
         let Some(placement) = self.placed.get_mut(id.0) else { return false };
         let Some(position) = placement.position.take() else { return false };
         let (node, shape) = (placement.node, &placement.pod.shape);
         let entry = &mut self.entries[node.index()];
-        self.has_news |= !shape.extracted.is_empty();
+        self.indexes_may_report |= !shape.extracted.is_empty();
         entry.requested.saturating_sub_assign(shape.requests.actual());
         entry.padded.saturating_sub_assign(shape.requests.padded());
         if let Entry::Occupied(mut count) = self.priorities.entry(shape.priority) {
@@ -229,11 +229,11 @@ impl Snapshot {
         if let Some(moved) = entry.pods.get(position) {
             self.placed[moved.0].position = Some(position);
         }
-        self.touch(node);
+        self.mark_dirty(node);
         true
     }
 
-    fn announce_arrival(&mut self, id: PlacedId) {
+    fn notify_pod_added(&mut self, id: PlacedId) {
         self.notify(|index, snapshot| {
             if let Some(pod) = snapshot.placed(id) {
                 index.pod_added(snapshot, pod);
@@ -241,7 +241,7 @@ impl Snapshot {
         });
     }
 
-    fn announce_removal(&mut self, id: PlacedId) {
+    fn notify_pod_removed(&mut self, id: PlacedId) {
         self.notify(|index, snapshot| {
             if let Some(pod) = snapshot.placed(id) {
                 index.pod_removed(snapshot, pod);
@@ -249,7 +249,7 @@ impl Snapshot {
         });
     }
 
-    pub(super) fn touch(&mut self, node: NodeId) {
+    pub(super) fn mark_dirty(&mut self, node: NodeId) {
         if !std::mem::replace(&mut self.entries[node.index()].is_dirty, true) {
             self.dirty.push(node);
         }

@@ -15,6 +15,7 @@ pub struct PlacedId(pub(super) usize);
 
 /// A present node and what is on it. It dereferences to the node's fixed facts.
 #[derive(Clone, Copy)]
+#[doc(alias = "NodeInfo")]
 pub struct NodeView<'a> {
     pub(super) snapshot: &'a Snapshot,
     pub(super) id: NodeId,
@@ -74,6 +75,7 @@ impl fmt::Debug for NodeView<'_> {
 
 /// A pod on a present node. It dereferences to the pod.
 #[derive(Clone, Copy, Debug)]
+#[doc(alias = "PodInfo")]
 pub struct PlacedPod<'a> {
     pub(super) id: PlacedId,
     pub(super) pod: &'a Arc<Pod>,

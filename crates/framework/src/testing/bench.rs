@@ -12,11 +12,12 @@ use crate::snapshot::{LANES, PlacedPod, Snapshot};
 
 /// Runs one profile, or one plugin alone, on a small cluster.
 ///
-/// Every question goes down both [paths](Path), and the bench panics if they disagree. That catches a
-/// whole-column method that differs from its per-node twin, and a dependency that claims too much.
+/// Every question goes down both [paths](Path), and the bench panics if they disagree. That catches a whole-column
+/// method that differs from the per-node one, and a dependency that leaves out something that the plugin reads.
 #[derive(Debug)]
 pub struct Bench {
-    twins: [(Engine, Snapshot); 2],
+    /// For the fast path, then the plain path.
+    engines: [(Engine, Snapshot); 2],
 }
 
 impl Bench {
@@ -47,7 +48,7 @@ impl Bench {
         let create =
             |path| Engine::new(registry, std::slice::from_ref(profile), Options { path, ..options.clone() });
         Self {
-            twins: [Path::Fast, Path::Plain]
+            engines: [Path::Fast, Path::Plain]
                 .map(|path| create(path).unwrap_or_else(|errors| panic!("{errors}"))),
         }
     }
@@ -81,13 +82,13 @@ impl Bench {
 
     /// Changes anything else. `change` is called once for each path's snapshot.
     pub fn change(&mut self, mut change: impl FnMut(&mut Snapshot)) -> &mut Self {
-        self.twins.iter_mut().for_each(|(_, snapshot)| change(snapshot));
+        self.engines.iter_mut().for_each(|(_, snapshot)| change(snapshot));
         self
     }
 
     /// The cluster.
     pub fn snapshot(&self) -> &Snapshot {
-        &self.twins[0].1
+        &self.engines[0].1
     }
 
     /// The feasible nodes with each plugin's points, best first, or the message of the failure.
@@ -127,7 +128,7 @@ impl Bench {
     /// # Panics
     /// If the plugin is no Score of the profile, or fails.
     pub fn raw_scores(&mut self, name: &str, pod: &Arc<Pod>, path: Path) -> Vec<[i32; LANES]> {
-        let (engine, snapshot) = &mut self.twins[usize::from(path == Path::Plain)];
+        let (engine, snapshot) = &mut self.engines[usize::from(path == Path::Plain)];
         let cycle = Cycle::new(Arc::clone(&engine.profiles()[0]), Arc::clone(pod));
         let rows =
             cycle.map_err(Failure::from).and_then(|mut cycle| engine.raw_scores(&mut cycle, snapshot, name));
@@ -139,7 +140,7 @@ impl Bench {
         pod: &Arc<Pod>,
         ask: fn(&mut Engine, &mut Cycle, &mut Snapshot) -> Result<T, Failure>,
     ) -> Result<T, String> {
-        let [fast, plain] = self.twins.each_mut().map(|(engine, snapshot)| {
+        let [fast, plain] = self.engines.each_mut().map(|(engine, snapshot)| {
             let cycle = Cycle::new(Arc::clone(&engine.profiles()[0]), Arc::clone(pod));
             cycle.map_err(Failure::from).and_then(|mut cycle| ask(engine, &mut cycle, snapshot))
         });

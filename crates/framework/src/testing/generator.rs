@@ -81,8 +81,8 @@ impl Generator {
         let made = pod("", &format!("cpu={cpu}, memory={memory}, nvidia.com/gpu={gpus}"))
             .namespace(self.pick(&NAMESPACES));
         made.priority(self.pick(&[0, 0, 5, 9])).spec(|spec| {
-            self.wishes_about_nodes(spec, nodes);
-            self.wishes_about_pods(spec);
+            self.add_node_constraints(spec, nodes);
+            self.add_pod_constraints(spec);
         })
     }
 
@@ -105,7 +105,7 @@ impl Generator {
         }
     }
 
-    fn wishes_about_nodes(&mut self, spec: &mut PodSpec, nodes: usize) {
+    fn add_node_constraints(&mut self, spec: &mut PodSpec, nodes: usize) {
         spec.node_affinity.selector =
             self.few(8, |random| Requirement::equals("disk", random.pick(&DISKS))).into_iter().collect();
         spec.node_affinity.required =
@@ -130,7 +130,7 @@ impl Generator {
         spec.images = self.few(1, |random| random.pick(&IMAGES).0.into());
     }
 
-    fn wishes_about_pods(&mut self, spec: &mut PodSpec) {
+    fn add_pod_constraints(&mut self, spec: &mut PodSpec) {
         for side in [&mut spec.pod_affinity, &mut spec.pod_anti_affinity] {
             side.required = self.few(7, Self::pod_term);
             side.preferred =

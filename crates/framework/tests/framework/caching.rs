@@ -74,9 +74,9 @@ fn a_new_given_value_has_every_node_asked_again() {
 }
 
 #[test]
-fn twins_share_a_ranking_and_another_shape_does_not() {
+fn pods_of_one_shape_share_a_ranking_and_another_shape_does_not() {
     let mut rig = warm(|_| Dependency::node_usage());
-    assert_eq!(rig.asked_for(pod("twin", "cpu=1").label("index", "1").created(9)), NONE);
+    assert_eq!(rig.asked_for(pod("replica", "cpu=1").label("index", "1").created(9)), NONE);
     assert_eq!(rig.asked_for(pod("larger", "cpu=2")), all());
     assert_eq!(rig.asked_for(any_pod()), NONE);
 }
@@ -98,7 +98,7 @@ fn an_extracted_value_splits_a_shape() {
 }
 
 #[test]
-fn a_rejection_holds_for_twins_unless_its_dependency_is_personal() {
+fn a_rejection_holds_for_equivalent_pods_unless_its_dependency_is_personal() {
     let holds_for_twins = |dependency: fn(&Context<'_>) -> Dependency| {
         let probe = Probe::new().filtering(|_, _| Err(Status::unschedulable("no"))).depending(dependency);
         let mut rig = Rig::new(probe, 3);
@@ -170,10 +170,10 @@ fn the_bench_catches_a_wrong_dependency() {
 }
 
 #[derive(Default)]
-struct TwoFaced;
+struct Inconsistent;
 
-impl Plugin for TwoFaced {
-    const NAME: &'static str = "TwoFaced";
+impl Plugin for Inconsistent {
+    const NAME: &'static str = "Inconsistent";
     type State = ();
 
     fn register(&self, extensions: &mut Extensions<Self>) {
@@ -181,7 +181,7 @@ impl Plugin for TwoFaced {
     }
 }
 
-impl Filter for TwoFaced {
+impl Filter for Inconsistent {
     fn filter(&self, _: &Context<'_>, (): &(), _: NodeView<'_>) -> Verdict {
         Ok(())
     }
@@ -194,8 +194,8 @@ impl Filter for TwoFaced {
 
 #[test]
 #[should_panic(expected = "the fast path (left) and the plain path (right) disagree")]
-fn the_bench_catches_a_column_method_that_differs_from_its_twin() {
-    let mut bench = Bench::for_plugin(registry().register::<TwoFaced>(), TwoFaced::NAME, Value::Null);
+fn the_bench_catches_a_column_method_that_differs_from_the_per_node_one() {
+    let mut bench = Bench::for_plugin(registry().register::<Inconsistent>(), Inconsistent::NAME, Value::Null);
     bench.node(numbered(0)).node(numbered(1)).outcome(any_pod());
 }
 

@@ -47,9 +47,9 @@ fn the_interner_gives_back_only_what_nothing_uses() {
 
 /// Panics when it is read.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Bomb;
+struct PanicsWhenRead;
 
-impl FromStr for Bomb {
+impl FromStr for PanicsWhenRead {
     type Err = String;
 
     fn from_str(_: &str) -> Result<Self, String> {
@@ -57,19 +57,19 @@ impl FromStr for Bomb {
     }
 }
 
-impl<'de> Deserialize<'de> for Bomb {
+impl<'de> Deserialize<'de> for PanicsWhenRead {
     fn deserialize<D: Deserializer<'de>>(_: D) -> Result<Self, D::Error> {
         panic!("boom")
     }
 }
 
-impl Object for Bomb {}
+impl Object for PanicsWhenRead {}
 
 /// Reads `found` as the code that converts pods does, with the declared extractor of `source`.
 fn read(source: &Source, found: &Value) -> Result<Extracted, String> {
     let probe = Probe::new().needing(|extensions| {
         extensions.reads_pod(&Extractor::<u8>::label("slots"));
-        extensions.reads_pod(&Extractor::<Bomb>::annotation("bomb"));
+        extensions.reads_pod(&Extractor::<PanicsWhenRead>::annotation("bomb"));
         extensions.reads_pod(&Extractor::<Vec<u16>>::field("/spec/ports"));
     });
     let rig = Rig::new(probe, 0);
@@ -127,7 +127,7 @@ fn a_watch_decodes_an_object_or_names_the_field_at_fault() {
     let message = watch.decode(key.clone(), &json!({"seats": [1, "two"]})).unwrap_err();
     assert!(message.starts_with(r#"seats[1]: invalid type: string "two""#), "{message}");
     assert_eq!(
-        Watch::new::<Bomb>("example.com/v1", "Bomb").decode(key, &json!({})).unwrap_err(),
+        Watch::new::<PanicsWhenRead>("example.com/v1", "Bomb").decode(key, &json!({})).unwrap_err(),
         "the plugin that reads it panicked"
     );
 }

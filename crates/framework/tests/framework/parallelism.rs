@@ -79,15 +79,15 @@ fn the_panic_is_that_of_the_first_node() {
     assert_eq!(at_any_parallelism(&probe).unwrap_err(), r#"running Filter plugin "Probe": panicked: n140"#);
 }
 
-/// The threads on which a filter runs. With `awaits_company`, the first waits for another to turn up.
-fn threads_at(parallelism: usize, awaits_company: bool) -> HashSet<ThreadId> {
+/// The threads on which a filter runs. With `awaits_second_thread`, the first waits for another to turn up.
+fn threads_at(parallelism: usize, awaits_second_thread: bool) -> HashSet<ThreadId> {
     let (note, threads) = crossbeam_channel::unbounded();
-    let (first, has_company) = (OnceLock::new(), AtomicBool::new(!awaits_company));
+    let (first, has_second_thread) = (OnceLock::new(), AtomicBool::new(!awaits_second_thread));
     let deadline = Instant::now() + Duration::from_mins(1);
     let probe = Probe::new().filtering(move |_, _| {
         let this_thread = thread::current().id();
-        has_company.fetch_or(*first.get_or_init(|| this_thread) != this_thread, Relaxed);
-        while !has_company.load(Relaxed) && Instant::now() < deadline {
+        has_second_thread.fetch_or(*first.get_or_init(|| this_thread) != this_thread, Relaxed);
+        while !has_second_thread.load(Relaxed) && Instant::now() < deadline {
             thread::sleep(Duration::from_millis(1));
         }
         Ok(note.send(this_thread)?)

@@ -9,31 +9,31 @@ use bayplan_resources::ResourceName;
 
 use crate::rig::{Probe, Rig, any_pod};
 
-type Seats = BTreeSet<(NodeId, String)>;
+type Placements = BTreeSet<(NodeId, String)>;
 
-fn seat(pod: PlacedPod<'_>) -> (NodeId, String) {
+fn placement(pod: PlacedPod<'_>) -> (NodeId, String) {
     (pod.host().id(), pod.name.to_string())
 }
 
 #[derive(Default)]
-struct Roll(Seats);
+struct PlacementIndex(Placements);
 
-impl Index for Roll {
+impl Index for PlacementIndex {
     fn pod_added(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
-        assert!(self.0.insert(seat(pod)));
+        assert!(self.0.insert(placement(pod)));
     }
 
     fn pod_removed(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
-        assert!(self.0.remove(&seat(pod)));
+        assert!(self.0.remove(&placement(pod)));
     }
 }
 
-/// Who is where, on which the index must agree.
+/// Each pod with its node. It also checks that the index agrees with the snapshot.
 #[track_caller]
-fn seats(snapshot: &Snapshot) -> Seats {
-    let seats = snapshot.pods().map(seat).collect();
-    assert_eq!(snapshot.index::<Roll>().0, seats);
-    seats
+fn placements(snapshot: &Snapshot) -> Placements {
+    let placements = snapshot.pods().map(placement).collect();
+    assert_eq!(snapshot.index::<PlacementIndex>().0, placements);
+    placements
 }
 
 fn describe(snapshot: &Snapshot) -> String {
@@ -41,11 +41,11 @@ fn describe(snapshot: &Snapshot) -> String {
     let usage = snapshot.nodes().map(|node| {
         (node.requested(), node.padded(), cpu.block(node.id().block()).requested[node.id().lane()])
     });
-    format!("{:?}", (seats(snapshot), usage.collect::<Vec<_>>(), snapshot.lowest_priority()))
+    format!("{:?}", (placements(snapshot), usage.collect::<Vec<_>>(), snapshot.lowest_priority()))
 }
 
 fn rig(probe: Probe) -> Rig {
-    let probe = probe.needing(|extensions| _ = extensions.index::<Roll>());
+    let probe = probe.needing(|extensions| _ = extensions.index::<PlacementIndex>());
     Rig::new(probe.depending(|_| Dependency::node_usage()), 70)
 }
 
@@ -62,14 +62,14 @@ fn a_trial_leaves_no_trace() {
         for step in 0..60 {
             match random.below(3) {
                 0 => {
-                    let guest = pod(&format!("new-{step}"), "cpu=250m").priority(-1).build();
-                    pods.push(trial.place(guest, random.pick(&nodes)).unwrap());
+                    let added = pod(&format!("new-{step}"), "cpu=250m").priority(-1).build();
+                    pods.push(trial.place(added, random.pick(&nodes)).unwrap());
                     expected += 1;
                 }
                 1 => expected -= usize::from(trial.remove(random.pick(&pods))),
                 _ => expected += usize::from(trial.restore(random.pick(&pods))),
             }
-            assert_eq!(seats(&trial).len(), expected, "seed {seed}");
+            assert_eq!(placements(&trial).len(), expected, "seed {seed}");
         }
         assert_ne!(describe(&trial), before, "seed {seed}");
         drop(trial);
@@ -110,9 +110,9 @@ fn filters_see_a_dry_run_and_the_next_attempt_does_not() {
 }
 
 #[derive(Default)]
-struct Fragile;
+struct PanickingIndex;
 
-impl Index for Fragile {
+impl Index for PanickingIndex {
     fn pod_added(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
         assert_ne!(pod.name, "heavy");
     }
@@ -120,10 +120,11 @@ impl Index for Fragile {
 
 #[test]
 fn an_index_that_panics_fails_only_the_attempts_that_need_it_until_the_cause_is_gone() {
-    let probe = Probe::new().needing(|extensions| _ = extensions.index::<Fragile>().index::<Roll>());
+    let probe =
+        Probe::new().needing(|extensions| _ = extensions.index::<PanickingIndex>().index::<PlacementIndex>());
     let probe = probe.filtering(|cx, _| {
         if cx.pod.name == "needy" {
-            cx.snapshot.index::<Fragile>();
+            cx.snapshot.index::<PanickingIndex>();
         }
         Ok(())
     });
@@ -134,11 +135,11 @@ fn an_index_that_panics_fails_only_the_attempts_that_need_it_until_the_cause_is_
     let heavy = rig.place("heavy", 1);
     let message = rig.rank(pod("needy", "cpu=1")).unwrap_err();
     assert!(
-        message.starts_with(r#"running Filter plugin "Probe""#) && message.contains("Fragile"),
+        message.starts_with(r#"running Filter plugin "Probe""#) && message.contains("PanickingIndex"),
         "{message}"
     );
     assert_eq!(rig.rank(any_pod()).unwrap().len(), 2);
-    assert_eq!(seats(&rig.snapshot).len(), 2);
+    assert_eq!(placements(&rig.snapshot).len(), 2);
 
     rig.snapshot.unplace(heavy);
     assert!((0..3).any(|_| rig.rank(pod("needy", "cpu=1")).is_ok()));

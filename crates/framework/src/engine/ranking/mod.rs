@@ -1,18 +1,18 @@
 //! The fast path: every plugin's answers for one shape, kept and brought up to date.
 //!
-//! An attempt first forgets the answers that the changes since the last one may have overturned, by
-//! each plugin's declared dependency. It then asks only for what is missing, and puts only the
-//! affected blocks together again. A new shape is the case in which everything is missing.
+//! An attempt first invalidates the answers that may have changed since the last one, going by each plugin's declared
+//! dependency. It asks the plugins only for the missing answers, and combines them again only in the affected blocks.
+//! In a new ranking every answer is missing.
 
 mod scoring;
 
 use super::Run;
-use super::guard::Refusal;
-use super::leader::Leader;
-use super::memo::{Changes, Memo, Stale};
+use super::best_block::BestBlock;
+use super::invalidation::{CachedNodes, ChangedNodes, StaleBlocks};
+use super::plugin_call::PluginFailure;
 use super::sample::Subset;
 use super::scores::ScoreColumn;
-use super::tournament::Tournament;
+use super::tournament::TournamentTree;
 use crate::model::Shape;
 
 use crate::profile::Profile;
@@ -21,59 +21,61 @@ use crate::snapshot::{Block, LANES, Mask, NodeId, NodeSet, Pool, Revision};
 /// Buffers that attempts reuse.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
-    changes: Changes,
+    changes: ChangedNodes,
     blocks: Vec<Block>,
-    live: NodeSet,
+    remaining: NodeSet,
     asked: NodeSet,
     passing: NodeSet,
     rows: Vec<[i32; LANES]>,
 }
 
 /// The profile, by number, the shape and the pool that a ranking is for.
-pub(super) type Subject = (usize, Shape, Pool);
+pub(super) type RankingKey = (usize, Shape, Pool);
 
+/// Filtering and scoring each record the revision that they last saw and their stale blocks, because an attempt with
+/// only one feasible node scores nothing.
 #[derive(Debug)]
 pub(super) struct Ranking {
-    pub(super) subject: Subject,
+    pub(super) key: RankingKey,
 
     filtered_at: Option<Revision>,
     filters: Vec<FilterColumn>,
-    unsifted: Stale,
+    to_filter: StaleBlocks,
     feasible: NodeSet,
     feasible_count: usize,
 
     scored_at: Option<Revision>,
     scores: Vec<ScoreColumn>,
-    unranked: Stale,
-    leaders: Tournament<Leader>,
+    to_score: StaleBlocks,
+    best_blocks: TournamentTree<BestBlock>,
 }
 
 #[derive(Debug, Default)]
 struct FilterColumn {
-    memo: Memo,
+    cached: CachedNodes,
     passes: Vec<Mask>,
 }
 
 impl Ranking {
     /// An empty ranking, in the memory of `spare` if that is of the same profile.
-    pub(super) fn new(profile: &Profile, subject: Subject, spare: Option<Box<Self>>) -> Box<Self> {
-        if let Some(mut ranking) = spare.filter(|spare| spare.subject.0 == profile.number) {
-            (ranking.subject, ranking.filtered_at, ranking.scored_at) = (subject, None, None);
-            ranking.filters.iter_mut().for_each(|column| column.memo.reset());
-            ranking.scores.iter_mut().for_each(|column| column.memo.reset());
+    pub(super) fn new(profile: &Profile, key: RankingKey, spare: Option<Box<Self>>) -> Box<Self> {
+        if let Some(mut ranking) = spare.filter(|spare| spare.key.0 == profile.number) {
+            (ranking.key, ranking.filtered_at, ranking.scored_at) = (key, None, None);
+            ranking.filters.iter_mut().for_each(|column| column.cached.reset());
+            ranking.scores.iter_mut().for_each(|column| column.cached.reset());
             return ranking;
         }
         Box::new(Self {
-            subject,
+            key,
             filtered_at: None,
             filters: profile.filter.iter().map(|_| FilterColumn::default()).collect(),
-            unsifted: Stale::default(),
+            to_filter: StaleBlocks::default(),
             feasible: NodeSet::new(),
             feasible_count: 0,
             scored_at: None,
             scores: profile.score.iter().map(|_| ScoreColumn::default()).collect(),
-            unranked: Stale::default(),
-            leaders: Tournament::default(),
+            to_score: StaleBlocks::default(),
+            best_blocks: TournamentTree::default(),
         })
     }
 
@@ -99,54 +101,60 @@ impl Ranking {
         run: &mut Run<'_>,
         scratch: &mut Scratch,
         subset: Option<Subset<'_>>,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), PluginFailure> {
         let block_count = run.snapshot.block_count();
-        scratch.changes.catch_up(run.snapshot, &mut self.filtered_at, &mut self.unsifted);
-        self.unsifted.mark(run.snapshot.nominated_nodes().map(NodeId::block));
+        scratch.changes.catch_up(run.snapshot, &mut self.filtered_at, &mut self.to_filter);
+        self.to_filter.mark(run.snapshot.nominated_nodes().map(NodeId::block));
         for (hook, column) in run.cycle.profile.filter.iter().zip(&mut self.filters) {
             let dependency = run.cycle.filter_dependency(hook, run.snapshot)?;
-            column.memo.expire(dependency, &scratch.changes, run.snapshot, &mut self.unsifted);
+            column.cached.expire(dependency, &scratch.changes, run.snapshot, &mut self.to_filter);
         }
 
-        let mut live = std::mem::take(&mut scratch.live);
+        let mut remaining = std::mem::take(&mut scratch.remaining);
         if let Some(subset) = subset {
-            live = subset.sift(|window| self.sift(run, scratch, window))?;
+            remaining = subset.filter(|window| self.keep_passing(run, scratch, window))?;
             scratch.blocks.splice(.., Block::all(block_count));
             // The next attempt may look at all nodes.
-            self.unsifted.mark_all();
+            self.to_filter.mark_all();
         } else {
-            self.unsifted.take(block_count, &mut scratch.blocks);
+            self.to_filter.take(block_count, &mut scratch.blocks);
             let pool = run.snapshot.pool(run.cycle.pool);
-            live.assign(scratch.blocks.iter().map(|block| (*block, pool.mask(*block))));
-            self.sift(run, scratch, &mut live)?;
+            remaining.assign(scratch.blocks.iter().map(|block| (*block, pool.mask(*block))));
+            self.keep_passing(run, scratch, &mut remaining)?;
         }
         for block in &scratch.blocks {
-            let before = std::mem::replace(self.feasible.mask_mut(*block), live.mask(*block));
-            self.feasible_count = self.feasible_count + live.mask(*block).len() - before.len();
+            let before = std::mem::replace(self.feasible.mask_mut(*block), remaining.mask(*block));
+            self.feasible_count = self.feasible_count + remaining.mask(*block).len() - before.len();
         }
-        self.unranked.mark_bounded(&scratch.blocks, block_count);
-        scratch.live = live;
+        self.to_score.mark_bounded(&scratch.blocks, block_count);
+        scratch.remaining = remaining;
         Ok(())
     }
 
-    /// Keeps those of `live` that pass, asking each filter only about the nodes that it has not answered for.
-    fn sift(&mut self, run: &mut Run<'_>, scratch: &mut Scratch, live: &mut NodeSet) -> Result<(), Refusal> {
+    /// Keeps those of `remaining` that pass, asking each filter only about the nodes that it has not answered for.
+    fn keep_passing(
+        &mut self,
+        run: &mut Run<'_>,
+        scratch: &mut Scratch,
+        remaining: &mut NodeSet,
+    ) -> Result<(), PluginFailure> {
         let Scratch { asked, passing, .. } = scratch;
         let columns = run.cycle.profile.filter.iter().zip(&mut self.filters);
-        for (hook, FilterColumn { memo, passes }) in columns.filter(|(_, column)| column.memo.is_active()) {
-            passes.resize(memo.known.len(), Mask::NONE);
+        for (hook, FilterColumn { cached, passes }) in columns.filter(|(_, column)| column.cached.is_active())
+        {
+            passes.resize(cached.valid.len(), Mask::NONE);
             asked.assign(
-                live.entries().iter().map(|&(block, mask)| (block, mask & !memo.known[block.index()])),
+                remaining.entries().iter().map(|&(block, mask)| (block, mask & !cached.valid[block.index()])),
             );
             if !asked.is_empty() {
                 run.filter_column(hook, asked, passing)?;
                 for (&(block, asked), &(_, passed)) in asked.entries().iter().zip(passing.entries()) {
-                    memo.known[block.index()] |= asked;
+                    cached.valid[block.index()] |= asked;
                     passes[block.index()] = passes[block.index()] & !asked | passed;
                 }
             }
-            live.retain(|block, _| passes[block.index()]);
+            remaining.retain(|block, _| passes[block.index()]);
         }
-        run.yield_to_nominees(live)
+        run.keep_passing_with_nominees(remaining)
     }
 }

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{Ranking, Scratch};
-use crate::engine::guard::Refusal;
-use crate::engine::leader::{Leader, Weighted, best_node};
+use crate::engine::best_block::{BestBlock, WeightedPoints, best_node};
+use crate::engine::plugin_call::PluginFailure;
 use crate::engine::scores::{ScoreColumn, checked_points, range_of, scaled};
 use crate::engine::{Ranked, Run};
 use crate::plugin::hooks::Normalizer;
@@ -17,11 +17,11 @@ impl Ranking {
         &mut self,
         run: &mut Run<'_>,
         scratch: &mut Scratch,
-    ) -> Result<Option<NodeId>, Refusal> {
+    ) -> Result<Option<NodeId>, PluginFailure> {
         self.expire_scores(run, scratch)?;
         self.score(run, scratch)?;
         let weighted = weighted(run.cycle.profile(), &self.scores);
-        let best = self.leaders.overall().block();
+        let best = self.best_blocks.overall().block();
         Ok(best.and_then(|block| best_node(&weighted, block.index(), block, self.feasible.mask(block))))
     }
 
@@ -30,7 +30,7 @@ impl Ranking {
         &mut self,
         run: &mut Run<'_>,
         scratch: &mut Scratch,
-    ) -> Result<Vec<Ranked>, Refusal> {
+    ) -> Result<Vec<Ranked>, PluginFailure> {
         let uniform = self.expire_scores(run, scratch)?;
         self.score(run, scratch)?;
         let columns = run.cycle.profile.score.iter().zip(&self.scores).zip(uniform);
@@ -39,7 +39,7 @@ impl Ranking {
                 let stored = || column.points[node.block().index()][node.lane()];
                 Some((
                     hook.plugin,
-                    u32::from(column.memo.is_active().then(stored).or(uniform)?) * hook.weight,
+                    u32::from(column.cached.is_active().then(stored).or(uniform)?) * hook.weight,
                 ))
             });
             Ranked { node, points: points.collect() }
@@ -53,12 +53,12 @@ impl Ranking {
         &mut self,
         run: &mut Run<'_>,
         scratch: &mut Scratch,
-    ) -> Result<SmallVec<[Option<u8>; 8]>, Refusal> {
+    ) -> Result<SmallVec<[Option<u8>; 8]>, PluginFailure> {
         let scorings = run.pre_score(&self.feasible)?;
         let (cycle, snapshot) = (&*run.cycle, &*run.snapshot);
         let (cx, hooks) = (cycle.context(snapshot), &cycle.profile.score);
 
-        scratch.changes.catch_up(snapshot, &mut self.scored_at, &mut self.unranked);
+        scratch.changes.catch_up(snapshot, &mut self.scored_at, &mut self.to_score);
         let mut uniform = SmallVec::new();
         for ((hook, column), scoring) in hooks.iter().zip(&mut self.scores).zip(scorings) {
             let (points, dependency) = hook.run(|call| match (scoring, &call.normalizer) {
@@ -69,23 +69,24 @@ impl Ranking {
                 _ => Ok((None, Some((call.depends_on)(&cx, &cycle.states[hook.slot])))),
             })?;
             uniform.push(points);
-            column.memo.expire(dependency, &scratch.changes, snapshot, &mut self.unranked);
+            column.cached.expire(dependency, &scratch.changes, snapshot, &mut self.to_score);
         }
 
-        self.unranked.take(snapshot.block_count(), &mut scratch.blocks);
+        self.to_score.take(snapshot.block_count(), &mut scratch.blocks);
         Ok(uniform)
     }
 
-    /// Brings the points and the leaders of the blocks in `scratch` up to date.
-    fn score(&mut self, run: &Run<'_>, scratch: &mut Scratch) -> Result<(), Refusal> {
+    /// Updates the points and the best total of each block in `scratch`.
+    fn score(&mut self, run: &Run<'_>, scratch: &mut Scratch) -> Result<(), PluginFailure> {
         let (cycle, snapshot) = (&*run.cycle, &*run.snapshot);
         let (cx, hooks) = (cycle.context(snapshot), &cycle.profile.score);
         let Scratch { blocks, asked, rows, .. } = scratch;
         let mut is_rescaled = false;
-        for (hook, column) in hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.memo.is_active())
+        for (hook, column) in
+            hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.cached.is_active())
         {
             let missing =
-                |block: &Block| (*block, self.feasible.mask(*block) & !column.memo.known[block.index()]);
+                |block: &Block| (*block, self.feasible.mask(*block) & !column.cached.valid[block.index()]);
             asked.assign(blocks.iter().map(missing));
             run.score_column(hook, asked, rows)?;
             is_rescaled |= hook.run(|call| {
@@ -93,7 +94,8 @@ impl Ranking {
                     return column.store_points(asked, rows).map(|()| false);
                 }
                 column.store_raw(asked, rows);
-                Ok(matches!(call.normalizer, Normalizer::Custom(_)) || column.measure(blocks, &self.feasible))
+                Ok(matches!(call.normalizer, Normalizer::Custom(_))
+                    || column.update_range(blocks, &self.feasible))
             })?;
         }
 
@@ -101,7 +103,8 @@ impl Ranking {
             blocks.splice(.., Block::all(snapshot.block_count()));
         }
 
-        for (hook, column) in hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.memo.is_active())
+        for (hook, column) in
+            hooks.iter().zip(&mut self.scores).filter(|(_, column)| column.cached.is_active())
         {
             hook.run(|call| match &call.normalizer {
                 Normalizer::Scale(Scale::Points) => Ok(()),
@@ -112,16 +115,16 @@ impl Ranking {
             })?;
         }
         let weighted = weighted(&cycle.profile, &self.scores);
-        let leaders = blocks.iter().map(|block| {
-            (block.index(), Leader::of(&weighted, block.index(), *block, self.feasible.mask(*block)))
+        let best_blocks = blocks.iter().map(|block| {
+            (block.index(), BestBlock::of(&weighted, block.index(), *block, self.feasible.mask(*block)))
         });
-        self.leaders.update(snapshot.block_count(), leaders);
+        self.best_blocks.update(snapshot.block_count(), best_blocks);
         Ok(())
     }
 }
 
 /// The columns whose points differ from node to node, each with its weight.
-fn weighted<'a>(profile: &Profile, scores: &'a [ScoreColumn]) -> SmallVec<[Weighted<'a>; 8]> {
-    let active = profile.score.iter().zip(scores).filter(|(_, column)| column.memo.is_active());
+fn weighted<'a>(profile: &Profile, scores: &'a [ScoreColumn]) -> SmallVec<[WeightedPoints<'a>; 8]> {
+    let active = profile.score.iter().zip(scores).filter(|(_, column)| column.cached.is_active());
     active.map(|(hook, column)| (hook.weight, column.points.as_slice())).collect()
 }

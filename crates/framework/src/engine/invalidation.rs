@@ -1,19 +1,29 @@
-//! Which of a plugin's kept answers still hold.
+//! Decides which cached answers of a plugin are still valid after the cluster has changed.
 
 use crate::model::Name;
 use crate::plugin::{Dependency, Scope};
-use crate::snapshot::{Block, LANES, Mask, NodeSet, Revision, Snapshot};
+use crate::snapshot::{Block, Mask, NodeSet, Revision, Snapshot};
 
-/// The nodes that changed since a ranking last looked.
+/// Finding the domains of one changed node costs up to a pass over all blocks. It is done for as many nodes as there
+/// are blocks or, in a small cluster, for this many.
+const FEW_CHANGED_NODES: usize = 16;
+
+/// The nodes that changed since a ranking was last updated.
 #[derive(Debug, Default)]
-pub(super) struct Changes {
+pub(super) struct ChangedNodes {
     facts: NodeSet,
     all: NodeSet,
 }
 
-impl Changes {
-    /// Loads the changes since `seen`, which it advances, and marks their blocks in `stale`.
-    pub(super) fn catch_up(&mut self, snapshot: &Snapshot, seen: &mut Option<Revision>, stale: &mut Stale) {
+impl ChangedNodes {
+    /// Loads the nodes that changed after the revision `seen`, marks their blocks in `stale`, and advances `seen`. If
+    /// that is `None`, every block is stale.
+    pub(super) fn catch_up(
+        &mut self,
+        snapshot: &Snapshot,
+        seen: &mut Option<Revision>,
+        stale: &mut StaleBlocks,
+    ) {
         let since = seen.replace(snapshot.revision()).unwrap_or_else(|| {
             stale.mark_all();
             snapshot.revision()
@@ -24,14 +34,14 @@ impl Changes {
     }
 }
 
-/// The blocks whose outcome has to be put together again.
+/// The blocks for which the plugins' answers have to be combined again.
 #[derive(Debug, Default)]
-pub(super) struct Stale {
+pub(super) struct StaleBlocks {
     is_all: bool,
     blocks: Vec<Block>,
 }
 
-impl Stale {
+impl StaleBlocks {
     pub(super) fn mark_all(&mut self) {
         self.is_all = true;
     }
@@ -42,7 +52,8 @@ impl Stale {
         }
     }
 
-    /// Marks `blocks`, out of `count`, without ever holding more than that.
+    /// Marks `blocks`. Once the list would be as long as the `count` of all blocks, marks all instead, so it cannot
+    /// grow while nothing reads it.
     pub(super) fn mark_bounded(&mut self, blocks: &[Block], count: usize) {
         self.is_all |= self.blocks.len() + blocks.len() >= count;
         self.mark(blocks.iter().copied());
@@ -62,15 +73,15 @@ impl Stale {
     }
 }
 
-/// The nodes for which one plugin's answer is kept.
+/// The nodes for which one plugin's cached answer is valid, as a mask for each block.
 #[derive(Debug, Default)]
-pub(super) struct Memo {
-    /// `None` while the plugin has nothing to say about single nodes.
+pub(super) struct CachedNodes {
+    /// `None` while the plugin is skipped, or gives all nodes the same score.
     dependency: Option<Dependency>,
-    pub(super) known: Vec<Mask>,
+    pub(super) valid: Vec<Mask>,
 }
 
-impl Memo {
+impl CachedNodes {
     pub(super) fn is_active(&self) -> bool {
         self.dependency.is_some()
     }
@@ -79,13 +90,14 @@ impl Memo {
         self.dependency = None;
     }
 
-    /// Forgets the answers that `changes`, or a new `dependency`, may have overturned.
+    /// Invalidates the answers that `changes`, or a different `dependency`, may have affected, and marks their blocks
+    /// in `stale`.
     pub(super) fn expire(
         &mut self,
         dependency: Option<Dependency>,
-        changes: &Changes,
+        changes: &ChangedNodes,
         snapshot: &Snapshot,
-        stale: &mut Stale,
+        stale: &mut StaleBlocks,
     ) {
         let is_same = dependency == self.dependency;
         self.dependency = dependency;
@@ -93,7 +105,7 @@ impl Memo {
             stale.is_all |= !is_same;
             return;
         };
-        self.known.resize(snapshot.block_count(), Mask::NONE);
+        self.valid.resize(snapshot.block_count(), Mask::NONE);
         let domains;
         let expired = match &dependency.scope {
             _ if !is_same => None,
@@ -106,9 +118,9 @@ impl Memo {
             Scope::Anything => None,
         };
         if let Some(nodes) = expired {
-            nodes.blocks().for_each(|(block, mask)| self.known[block.index()] &= !mask);
+            nodes.blocks().for_each(|(block, mask)| self.valid[block.index()] &= !mask);
         } else {
-            self.known.fill(Mask::NONE);
+            self.valid.fill(Mask::NONE);
             stale.mark_all();
         }
     }
@@ -116,8 +128,8 @@ impl Memo {
 
 /// The nodes that share a domain with a changed one. `None` if that may be any node, or if finding
 /// out would cost more than asking about them all.
-fn changed_domains(keys: &[Name], changes: &Changes, snapshot: &Snapshot) -> Option<NodeSet> {
-    if !changes.facts.is_empty() || changes.all.len() > snapshot.block_count().max(LANES / 4) {
+fn changed_domains(keys: &[Name], changes: &ChangedNodes, snapshot: &Snapshot) -> Option<NodeSet> {
+    if !changes.facts.is_empty() || changes.all.len() > snapshot.block_count().max(FEW_CHANGED_NODES) {
         return None;
     }
     let mut nodes = changes.all.clone();

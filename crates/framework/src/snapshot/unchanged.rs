@@ -1,10 +1,10 @@
-//! Tells whether a snapshot is as it was, though trials that were undone have moved its revision on.
+//! Tells whether a snapshot is unchanged, even though changes that were undone have advanced its revision.
 
 use super::{Revision, Snapshot};
 
 /// The revisions of a snapshot before some changes that are to be undone.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Bookmark {
+pub(crate) struct SavedRevisions {
     /// `None` if it had changed since its last revision.
     all: Option<Revision>,
     facts: Revision,
@@ -12,16 +12,18 @@ pub(crate) struct Bookmark {
 
 /// Revisions that all stand for one state.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Span {
+pub(super) struct RevisionRange {
     first: Revision,
     last: Revision,
 }
 
-impl Span {
-    fn joins(self, earlier: Revision, present: Revision) -> bool {
+impl RevisionRange {
+    /// Whether the snapshot at `present` is as it was at `earlier`.
+    fn is_same_state(self, earlier: Revision, present: Revision) -> bool {
         earlier == present || (self.last == present && self.first <= earlier)
     }
 
+    /// Records that the snapshot at `to` is as it was at `from`.
     fn extend(&mut self, from: Revision, to: Revision) {
         *self = Self { first: if self.last == from { self.first } else { from }, last: to };
     }
@@ -31,25 +33,26 @@ impl Snapshot {
     /// Whether nothing has changed since an attempt saw `revision`.
     #[doc(hidden)]
     pub fn is_at(&self, revision: Revision) -> bool {
-        self.unchanged.joins(revision, self.revision) && self.dirty.is_empty()
+        self.unchanged.is_same_state(revision, self.revision) && self.dirty.is_empty()
     }
 
     /// Whether the nodes' fixed facts are as they were at a [`facts_revision`](Self::facts_revision).
     #[doc(hidden)]
     pub fn has_facts_of(&self, revision: Revision) -> bool {
-        self.unchanged_facts.joins(revision, self.facts_revision())
+        self.unchanged_facts.is_same_state(revision, self.facts_revision())
     }
 
-    pub(crate) fn bookmark(&mut self) -> Bookmark {
-        self.gather_news();
-        Bookmark { all: self.dirty.is_empty().then_some(self.revision), facts: self.facts_revision() }
+    pub(crate) fn save_revisions(&mut self) -> SavedRevisions {
+        self.collect_index_reports();
+        SavedRevisions { all: self.dirty.is_empty().then_some(self.revision), facts: self.facts_revision() }
     }
 
-    pub(crate) fn declare_unchanged_since(&mut self, bookmark: Bookmark) {
+    /// Records that every change since `saved` has been undone.
+    pub(crate) fn declare_unchanged_since(&mut self, saved: SavedRevisions) {
         self.refresh();
-        if let Some(revision) = bookmark.all {
+        if let Some(revision) = saved.all {
             self.unchanged.extend(revision, self.revision);
         }
-        self.unchanged_facts.extend(bookmark.facts, self.facts_revision());
+        self.unchanged_facts.extend(saved.facts, self.facts_revision());
     }
 }

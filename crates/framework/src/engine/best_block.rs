@@ -6,15 +6,15 @@ use super::tournament::Summary;
 use crate::snapshot::{Block, LANES, Mask, NodeId};
 
 /// A plugin's weight, and its points in a row for each block.
-pub(super) type Weighted<'a> = (u32, &'a [[u8; LANES]]);
+pub(super) type WeightedPoints<'a> = (u32, &'a [[u8; LANES]]);
 
-/// The block with the best node, packed so that the greater number is the better block and zero is
-/// none. Which of its nodes that is, is worked out for the overall winner alone.
+/// A block and the total of its best node, packed so that the better block compares greater: by points, then by lower
+/// block number. Zero is no block. The node itself is looked for only in the block that wins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Leader(u64);
+pub(super) struct BestBlock(u64);
 
-impl Leader {
-    pub(super) fn of(weighted: &[Weighted<'_>], row: usize, block: Block, feasible: Mask) -> Self {
+impl BestBlock {
+    pub(super) fn of(weighted: &[WeightedPoints<'_>], row: usize, block: Block, feasible: Mask) -> Self {
         if feasible.is_empty() {
             return Self::default();
         }
@@ -35,7 +35,7 @@ impl Leader {
 
 /// The first of the best nodes of `block`, whose points are in `row`.
 pub(super) fn best_node(
-    weighted: &[Weighted<'_>],
+    weighted: &[WeightedPoints<'_>],
     row: usize,
     block: Block,
     feasible: Mask,
@@ -45,7 +45,7 @@ pub(super) fn best_node(
     totals.iter().position(|total| *total == best).map(|lane| block.node(lane))
 }
 
-impl Summary for Leader {
+impl Summary for BestBlock {
     fn merge(self, other: Self) -> Self {
         self.max(other)
     }
@@ -54,7 +54,7 @@ impl Summary for Leader {
 /// Writes each node's total, and returns the highest. A total is one more than the points, so that a
 /// feasible node with none still beats the others, which get zero.
 #[multiversion(targets("x86_64+avx+avx2"))]
-fn add_up(weighted: &[Weighted<'_>], row: usize, feasible: Mask, totals: &mut [u32; LANES]) -> u32 {
+fn add_up(weighted: &[WeightedPoints<'_>], row: usize, feasible: Mask, totals: &mut [u32; LANES]) -> u32 {
     let mut sums = [1; LANES];
     for (weight, points) in weighted {
         for (sum, points) in sums.iter_mut().zip(&points[row]) {
