@@ -9,16 +9,16 @@ use bayplan_framework::snapshot::{Index, Mask, NodeId, NodeSet, NodeView, Snapsh
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-/// Less than this on a node is worth no points.
-const NEGLIGIBLE: u64 = 23 << 20;
-/// This much for each container is worth all of them.
-const AMPLE: u64 = 1000 << 20;
+/// Less than this on a node gets no points. It is kube-scheduler's threshold.
+const BYTES_FOR_NO_POINTS: u64 = 23 << 20;
+/// This much for each of the pod's containers gets all the points, as in kube-scheduler.
+const BYTES_PER_CONTAINER_FOR_ALL_POINTS: u64 = 1000 << 20;
 
 /// The nodes that hold each image.
 #[derive(Default)]
-struct Images(HashMap<Name, Holders>);
+struct Images(HashMap<Name, ImageState>);
 
-struct Holders {
+struct ImageState {
     /// The size that the first of them reported.
     bytes: u64,
     nodes: NodeSet,
@@ -32,44 +32,48 @@ impl Index for Images {
             return;
         }
         for image in old {
-            if let Some(holders) = self.0.get_mut(&image.name).filter(|holders| holders.nodes.contains(id)) {
-                holders.nodes.remove(id);
-                holders.count -= 1;
-                if holders.count == 0 {
+            if let Some(state) = self.0.get_mut(&image.name).filter(|state| state.nodes.contains(id)) {
+                state.nodes.remove(id);
+                state.count -= 1;
+                if state.count == 0 {
                     self.0.remove(&image.name);
                 }
             }
         }
         for image in new {
-            let first = || Holders { bytes: image.bytes, nodes: NodeSet::new(), count: 0 };
-            let holders = self.0.entry(image.name.clone()).or_insert_with(first);
-            holders.count += usize::from(!holders.nodes.contains(id));
-            holders.nodes.insert(id);
+            let first = || ImageState { bytes: image.bytes, nodes: NodeSet::new(), count: 0 };
+            let state = self.0.entry(image.name.clone()).or_insert_with(first);
+            state.count += usize::from(!state.nodes.contains(id));
+            state.nodes.insert(id);
         }
     }
 }
 
-/// The pod's images that some node holds. Each is worth its size times the share of nodes that hold it,
-/// so that one node with a rare image does not draw every pod.
+/// The pod's images that some node has, each with those nodes and its scaled size: its size times the share of nodes
+/// that have it. Scaling keeps one node with a rare image from drawing every pod.
 #[expect(
     clippy::cast_precision_loss,
     clippy::cast_possible_truncation,
     clippy::cast_sign_loss,
     reason = "kube-scheduler's arithmetic"
 )]
-fn held<'a>(pod: &'a Pod, snapshot: &'a Snapshot) -> impl Iterator<Item = (&'a Name, &'a NodeSet, u64)> {
+fn present_images<'a>(
+    pod: &'a Pod,
+    snapshot: &'a Snapshot,
+) -> impl Iterator<Item = (&'a Name, &'a NodeSet, u64)> {
     let images = snapshot.index::<Images>();
     pod.shape.images.iter().filter_map(move |name| {
-        let holders = images.0.get(name)?;
-        let share = holders.count as f64 / snapshot.node_count() as f64;
-        Some((name, &holders.nodes, (holders.bytes as f64 * share) as u64))
+        let state = images.0.get(name)?;
+        let share = state.count as f64 / snapshot.node_count() as f64;
+        Some((name, &state.nodes, (state.bytes as f64 * share) as u64))
     })
 }
 
 fn points(bytes: u64, pod: &Pod) -> i32 {
-    let ample = AMPLE * pod.shape.images.len().max(1) as u64;
-    let points = u64::from(MAX_SCORE.unsigned_abs()) * (bytes.clamp(NEGLIGIBLE, ample) - NEGLIGIBLE)
-        / (ample - NEGLIGIBLE);
+    let for_all_points = BYTES_PER_CONTAINER_FOR_ALL_POINTS * pod.shape.images.len().max(1) as u64;
+    let points = u64::from(MAX_SCORE.unsigned_abs())
+        * (bytes.clamp(BYTES_FOR_NO_POINTS, for_all_points) - BYTES_FOR_NO_POINTS)
+        / (for_all_points - BYTES_FOR_NO_POINTS);
     points.try_into().unwrap_or(MAX_SCORE)
 }
 
@@ -87,7 +91,9 @@ impl Plugin for ImageLocality {
 
 impl PreScore for ImageLocality {
     fn pre_score(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &NodeSet) -> Result<Scoring, Status> {
-        let most = held(cx.pod, cx.snapshot()).map(|(.., worth)| worth).fold(0, u64::saturating_add);
+        let most = present_images(cx.pod, cx.snapshot())
+            .map(|(.., scaled_size)| scaled_size)
+            .fold(0, u64::saturating_add);
         Ok(if points(most, cx.pod) == 0 { Scoring::Uniform(0) } else { Scoring::PerNode })
     }
 
@@ -98,21 +104,21 @@ impl PreScore for ImageLocality {
 
 impl Score for ImageLocality {
     fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
-        let here = held(cx.pod, cx.snapshot)
+        let here = present_images(cx.pod, cx.snapshot)
             .filter(|(name, ..)| node.images.iter().any(|image| image.name == **name));
-        Ok(points(here.map(|(.., worth)| worth).fold(0, u64::saturating_add), cx.pod))
+        Ok(points(here.map(|(.., scaled_size)| scaled_size).fold(0, u64::saturating_add), cx.pod))
     }
 
     fn score_column(&self, cx: &Context<'_>, (): &(), sheet: &mut Sheet<'_>) -> Verdict {
-        let images: SmallVec<[_; 4]> = held(cx.pod, cx.snapshot).collect();
+        let images: SmallVec<[_; 4]> = present_images(cx.pod, cx.snapshot).collect();
         for (block, mut left, scores) in sheet.blocks() {
             // Nodes that hold the same images have the same score, and a block has few such classes.
             while let Some(lane) = left.lanes().next() {
                 let (mut alike, mut bytes): (Mask, u64) = (left, 0);
-                for (_, nodes, worth) in &images {
-                    let holders = nodes.mask(block);
-                    alike &= if holders.contains(lane) { holders } else { !holders };
-                    bytes = bytes.saturating_add(if holders.contains(lane) { *worth } else { 0 });
+                for (_, nodes, scaled_size) in &images {
+                    let has_it = nodes.mask(block);
+                    alike &= if has_it.contains(lane) { has_it } else { !has_it };
+                    bytes = bytes.saturating_add(if has_it.contains(lane) { *scaled_size } else { 0 });
                 }
                 let points = points(bytes, cx.pod);
                 alike.lanes().for_each(|lane| scores[lane] = points);
@@ -123,19 +129,23 @@ impl Score for ImageLocality {
     }
 
     fn score_ceiling(&self, cx: &Context<'_>, (): &(), region: &Region) -> Option<Ceiling> {
-        let near = held(cx.pod, cx.snapshot).filter(|(_, nodes, _)| region.has_any_of(nodes));
-        Some(Ceiling::flat(points(near.map(|(.., worth)| worth).fold(0, u64::saturating_add), cx.pod)))
+        let near = present_images(cx.pod, cx.snapshot).filter(|(_, nodes, _)| region.has_any_of(nodes));
+        Some(Ceiling::flat(points(
+            near.map(|(.., scaled_size)| scaled_size).fold(0, u64::saturating_add),
+            cx.pod,
+        )))
     }
 
     fn score_depends_on(&self, cx: &Context<'_>, (): &()) -> Dependency {
         Dependency::node_facts()
-            .given(held(cx.pod, cx.snapshot).map(|(.., worth)| worth))
-            .given(held_positions(cx))
+            .given(present_images(cx.pod, cx.snapshot).map(|(.., scaled_size)| scaled_size))
+            .given(present_positions(cx))
     }
 }
 
-/// Which of the pod's images are held at all, without which the list of worths would be ambiguous.
-fn held_positions(cx: &Context<'_>) -> impl Iterator<Item = u64> {
+/// The positions of those of the pod's images that some node has. Without them, the same list of scaled sizes could
+/// stand for different images.
+fn present_positions(cx: &Context<'_>) -> impl Iterator<Item = u64> {
     let images = cx.snapshot.index::<Images>();
     (0..)
         .zip(&cx.pod.shape.images)

@@ -12,11 +12,15 @@ use bayplan_framework::snapshot::{NodeSet, NodeView, Snapshot};
 use serde::Deserialize;
 
 use crate::bounded::Bounded;
-use crate::census::{Census, Grouping, NodeScope, Query, Stance, TallyRef, selects, stances};
+use crate::pod_counts::{
+    CounterRef, Grouping, NodeScope, PodCounts, Query, TermKind, affinity_terms, selects,
+};
 
-const TOO_FAR: &str = "node(s) didn't match pod affinity rules";
-const TOO_NEAR: &str = "node(s) didn't match pod anti-affinity rules";
-const UNWELCOME: &str = "node(s) didn't satisfy existing pods anti-affinity rules";
+const AFFINITY_MISMATCH: &str = "node(s) didn't match pod affinity rules";
+const ANTI_AFFINITY_MISMATCH: &str = "node(s) didn't match pod anti-affinity rules";
+const EXISTING_ANTI_AFFINITY_MISMATCH: &str = "node(s) didn't satisfy existing pods anti-affinity rules";
+/// kube-scheduler's default for `hardPodAffinityWeight`.
+const DEFAULT_HARD_WEIGHT: u8 = 1;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -38,89 +42,93 @@ impl InterPodAffinity {
     )]
     pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
         Ok(Self {
-            hard_weight: arguments.hard_pod_affinity_weight.map_or(1, Bounded::get).into(),
+            hard_weight: arguments.hard_pod_affinity_weight.map_or(DEFAULT_HARD_WEIGHT, Bounded::get).into(),
             ignores_others_preferences: arguments.ignore_preferred_terms_of_existing_pods,
         })
     }
 }
 
-/// A tally of pods, by the domains of `key`.
+/// A counter of pods, by the domains of the topology key `key`.
 #[derive(Clone)]
-struct Crowd {
+struct TermCounter {
     key: Name,
-    tally: TallyRef,
+    counter: CounterRef,
 }
 
-impl Crowd {
-    /// The pods that all of `terms` select, by the domains of `key`. Room that is held for a pod which may never
-    /// come counts only against those that forbid it.
-    fn selected(cx: &mut ContextMut<'_>, terms: &[PodAffinityTerm], key: &Name, stance: Stance) -> Self {
+impl TermCounter {
+    /// Counts the pods that all of `terms` select, by the domains of `key`. A pod for which room is only being held
+    /// may never come, so it counts for required anti-affinity alone.
+    fn selected(cx: &mut ContextMut<'_>, terms: &[PodAffinityTerm], key: &Name, kind: TermKind) -> Self {
         let grouping = Grouping::Label(key.clone());
         let query = Query {
             terms: terms.to_vec(),
             grouping,
             counts_terminating: true,
-            counts_tentative: stance == Stance::Forbids,
+            counts_tentative: kind == TermKind::RequiredAntiAffinity,
             nodes: NodeScope::default(),
         };
         Self {
             key: key.clone(),
-            tally: cx.update_index(|census: &mut Census, snapshot| census.track(query, snapshot)),
+            counter: cx
+                .update_index(|pod_counts: &mut PodCounts, snapshot| pod_counts.track(query, snapshot)),
         }
     }
 
-    fn of_term(cx: &mut ContextMut<'_>, term: &PodAffinityTerm, stance: Stance) -> Self {
-        Self::selected(cx, std::slice::from_ref(term), &term.topology_key, stance)
+    fn of_term(cx: &mut ContextMut<'_>, term: &PodAffinityTerm, kind: TermKind) -> Self {
+        Self::selected(cx, std::slice::from_ref(term), &term.topology_key, kind)
     }
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
-    /// The pod must be near each of these,
-    needed: Vec<Crowd>,
-    /// unless it is the first of its kind: there are none anywhere, and it would be one itself.
-    is_one_of_them: bool,
-    /// It must be far from each of these, by its own terms,
-    avoided: Vec<Crowd>,
-    /// and from each of these, by theirs.
-    hostile: Vec<Crowd>,
-    /// Whether a hostile term selects the pod by labels that its twins need not have.
-    is_singled_out: bool,
-    weighted: Vec<(Crowd, i32)>,
+    /// For the pod's required affinity: each must count a pod in the node's domain.
+    affinity: Vec<TermCounter>,
+    /// Whether the pod matches its own affinity terms. If it does and no other pod does, it may go first.
+    matches_its_affinity: bool,
+    /// For the pod's required anti-affinity: none may count a pod in the node's domain.
+    anti_affinity: Vec<TermCounter>,
+    /// The same for placed pods' required anti-affinity terms that select this pod.
+    existing_anti_affinity: Vec<TermCounter>,
+    /// Whether one of those terms is not also the pod's own. It then selects by labels that equivalent pods need not
+    /// have.
+    depends_on_labels: bool,
+    /// For scoring: the weight that each counted pod adds to the nodes of its domain.
+    weighted: Vec<(TermCounter, i32)>,
 }
 
 impl State {
-    fn find_hostile(&mut self, pod: &Pod, snapshot: &Snapshot) {
-        self.hostile.clear();
-        for (stance, term, tally) in snapshot.index::<Census>().terms_about(pod, snapshot) {
-            if stance == Stance::Forbids {
-                self.is_singled_out |= !pod.shape.pod_anti_affinity.required.contains(term);
-                self.hostile.push(Crowd { key: term.topology_key.clone(), tally: tally.clone() });
+    fn find_existing_anti_affinity(&mut self, pod: &Pod, snapshot: &Snapshot) {
+        self.existing_anti_affinity.clear();
+        for (kind, term, counter) in snapshot.index::<PodCounts>().terms_selecting(pod, snapshot) {
+            if kind == TermKind::RequiredAntiAffinity {
+                self.depends_on_labels |= !pod.shape.pod_anti_affinity.required.contains(term);
+                self.existing_anti_affinity
+                    .push(TermCounter { key: term.topology_key.clone(), counter: counter.clone() });
             }
         }
     }
 
-    fn is_first(&self, census: &Census) -> bool {
-        self.is_one_of_them && self.needed.iter().all(|crowd| census.read(&crowd.tally).is_zero())
+    fn is_first(&self, pod_counts: &PodCounts) -> bool {
+        self.matches_its_affinity
+            && self.affinity.iter().all(|counted| pod_counts.read(&counted.counter).is_zero())
     }
 
-    fn repelling(&self) -> impl Iterator<Item = (&Crowd, &'static str)> {
-        self.avoided
-            .iter()
-            .map(|crowd| (crowd, TOO_NEAR))
-            .chain(self.hostile.iter().map(|crowd| (crowd, UNWELCOME)))
+    fn all_anti_affinity(&self) -> impl Iterator<Item = (&TermCounter, &'static str)> {
+        self.anti_affinity.iter().map(|counted| (counted, ANTI_AFFINITY_MISMATCH)).chain(
+            self.existing_anti_affinity.iter().map(|counted| (counted, EXISTING_ANTI_AFFINITY_MISMATCH)),
+        )
     }
 }
 
 /// Whether a pod for which room is being made would keep this one away.
-fn has_hostile_nominee(cx: &Context<'_>) -> bool {
+fn has_nominee_with_anti_affinity(cx: &Context<'_>) -> bool {
     let mut terms = cx.snapshot.all_nominees().flat_map(|nominee| &nominee.shape.pod_anti_affinity.required);
     terms.any(|term| selects(term, cx.pod, cx.snapshot))
 }
 
-fn dependency<'a>(crowds: impl Iterator<Item = &'a Crowd> + Clone) -> Dependency {
-    Dependency::domains(crowds.clone().map(|crowd| crowd.key.clone()))
-        .given(crowds.map(|crowd| crowd.tally.serial()))
+fn dependency<'a>(counters: impl Iterator<Item = &'a TermCounter> + Clone) -> Dependency {
+    Dependency::domains(counters.clone().map(|counted| counted.key.clone()))
+        .given(counters.map(|counted| counted.counter.serial()))
 }
 
 impl Plugin for InterPodAffinity {
@@ -128,7 +136,7 @@ impl Plugin for InterPodAffinity {
     type State = State;
 
     fn register(&self, extensions: &mut Extensions<Self>) {
-        extensions.pre_filter().filter().pre_score().score().index::<Census>();
+        extensions.pre_filter().filter().pre_score().score().index::<PodCounts>();
     }
 
     fn wakes_on(&self) -> Events {
@@ -140,8 +148,8 @@ impl Plugin for InterPodAffinity {
         let (needs, avoids) = (&cx.pod.shape.pod_affinity.required, &cx.pod.shape.pod_anti_affinity.required);
         let picks =
             |term, pod: &Option<Arc<Pod>>| pod.as_ref().is_some_and(|pod| selects(term, pod, cx.snapshot));
-        let hostile_terms =
-            || cx.snapshot.index::<Census>().terms_about(cx.pod, cx.snapshot).map(|(_, term, _)| term);
+        let existing_terms =
+            || cx.snapshot.index::<PodCounts>().terms_selecting(cx.pod, cx.snapshot).map(|(_, term, _)| term);
         match change {
             Change::Pod { old, new, .. } => {
                 let is_needed = |pod| !needs.is_empty() && needs.iter().all(|term| picks(term, pod));
@@ -153,13 +161,14 @@ impl Plugin for InterPodAffinity {
                     || avoids.iter().any(|term| picks(term, old) && !picks(term, new))
                     || departed_terms.any(|term| selects(term, cx.pod, cx.snapshot))
             }
-            // A hostile term that no longer counts anywhere cannot be found, so its absence says yes too.
+            // If the node lost a label, a placed pod's term with that topology key may now count nowhere, and then
+            // cannot be looked up. So a lost label always says yes.
             Change::Node { old: Some(old), new: Some(new) } => {
                 let has_moved = |term: &PodAffinityTerm| {
                     old.labels.get(&term.topology_key) != new.labels.get(&term.topology_key)
                 };
                 let has_lost_a_label = old.labels.iter().any(|(key, _)| new.labels.get(key).is_none());
-                has_lost_a_label || needs.iter().chain(avoids).chain(hostile_terms()).any(has_moved)
+                has_lost_a_label || needs.iter().chain(avoids).chain(existing_terms()).any(has_moved)
             }
             Change::Object(change) => change.is::<Namespace>(),
             _ => true,
@@ -170,22 +179,25 @@ impl Plugin for InterPodAffinity {
 impl PreFilter for InterPodAffinity {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, state: &mut State) -> Result<Candidates, Status> {
         let (needs, avoids) = (&cx.pod.shape.pod_affinity.required, &cx.pod.shape.pod_anti_affinity.required);
-        state.needed = needs
+        state.affinity = needs
             .iter()
-            .map(|term| Crowd::selected(cx, needs, &term.topology_key, Stance::Requires))
+            .map(|term| TermCounter::selected(cx, needs, &term.topology_key, TermKind::RequiredAffinity))
             .collect();
-        state.is_one_of_them = needs.iter().all(|term| selects(term, cx.pod, cx.snapshot()));
-        state.avoided = avoids.iter().map(|term| Crowd::of_term(cx, term, Stance::Forbids)).collect();
-        state.find_hostile(cx.pod, cx.snapshot());
-        let is_free = state.needed.is_empty()
-            && state.repelling().next().is_none()
-            && !has_hostile_nominee(&cx.shared());
-        Ok(if is_free { Candidates::Skip } else { Candidates::All })
+        state.matches_its_affinity = needs.iter().all(|term| selects(term, cx.pod, cx.snapshot()));
+        state.anti_affinity = avoids
+            .iter()
+            .map(|term| TermCounter::of_term(cx, term, TermKind::RequiredAntiAffinity))
+            .collect();
+        state.find_existing_anti_affinity(cx.pod, cx.snapshot());
+        let is_unconstrained = state.affinity.is_empty()
+            && state.all_anti_affinity().next().is_none()
+            && !has_nominee_with_anti_affinity(&cx.shared());
+        Ok(if is_unconstrained { Candidates::Skip } else { Candidates::All })
     }
 
     fn add_pod(&self, cx: &Context<'_>, state: &mut State, added: &Pod, _: NodeView<'_>) -> Verdict {
         if !added.shape.pod_anti_affinity.required.is_empty() {
-            state.find_hostile(cx.pod, cx.snapshot);
+            state.find_existing_anti_affinity(cx.pod, cx.snapshot);
         }
         Ok(())
     }
@@ -193,63 +205,69 @@ impl PreFilter for InterPodAffinity {
 
 impl Filter for InterPodAffinity {
     fn filter(&self, cx: &Context<'_>, state: &State, node: NodeView<'_>) -> Verdict {
-        let census = cx.snapshot.index::<Census>();
-        let is_near = |crowd: &Crowd| census.read(&crowd.tally).around(node.id()) > 0;
-        let has_keys = || state.needed.iter().all(|crowd| node.labels.get(&crowd.key).is_some());
-        if !(state.needed.iter().all(is_near) || state.is_first(census) && has_keys()) {
-            return Err(Status::unresolvable(TOO_FAR));
+        let pod_counts = cx.snapshot.index::<PodCounts>();
+        let is_near = |counted: &TermCounter| pod_counts.read(&counted.counter).in_domain_of(node.id()) > 0;
+        let has_keys = || state.affinity.iter().all(|counted| node.labels.get(&counted.key).is_some());
+        if !(state.affinity.iter().all(is_near) || state.is_first(pod_counts) && has_keys()) {
+            return Err(Status::unresolvable(AFFINITY_MISMATCH));
         }
         state
-            .repelling()
-            .find(|(crowd, _)| is_near(crowd))
+            .all_anti_affinity()
+            .find(|(counted, _)| is_near(counted))
             .map_or(Ok(()), |(_, why)| Err(Status::unschedulable(why)))
     }
 
     fn filter_column(&self, cx: &Context<'_>, state: &State, sieve: &mut Sieve<'_>) -> Verdict {
-        let census = cx.snapshot.index::<Census>();
-        for crowd in &state.needed {
-            if state.is_first(census) {
-                let labelled = cx.snapshot.labels().with_key(&crowd.key);
-                sieve.reject(Code::Unresolvable, TOO_FAR, |block, _| !labelled.mask(block));
+        let pod_counts = cx.snapshot.index::<PodCounts>();
+        for counted in &state.affinity {
+            if state.is_first(pod_counts) {
+                let labelled = cx.snapshot.labels().with_key(&counted.key);
+                sieve.reject(Code::Unresolvable, AFFINITY_MISMATCH, |block, _| !labelled.mask(block));
             } else {
-                let near = census.read(&crowd.tally).above(0);
-                sieve.reject(Code::Unresolvable, TOO_FAR, |block, mask| !near(block, mask));
+                let near = pod_counts.read(&counted.counter).above(0);
+                sieve.reject(Code::Unresolvable, AFFINITY_MISMATCH, |block, mask| !near(block, mask));
             }
         }
-        for (crowd, why) in state.repelling() {
-            sieve.reject(Code::Unschedulable, why, census.read(&crowd.tally).above(0));
+        for (counted, why) in state.all_anti_affinity() {
+            sieve.reject(Code::Unschedulable, why, pod_counts.read(&counted.counter).above(0));
         }
         Ok(())
     }
 
     fn filter_depends_on(&self, cx: &Context<'_>, state: &State) -> Dependency {
         let is_first = state.is_first(cx.snapshot.index());
-        let all = dependency(state.needed.iter().chain(&state.avoided).chain(&state.hostile))
-            .given([is_first.into()]);
-        if state.is_singled_out || has_hostile_nominee(cx) { all.personal() } else { all }
+        let all = dependency(
+            state.affinity.iter().chain(&state.anti_affinity).chain(&state.existing_anti_affinity),
+        )
+        .given([is_first.into()]);
+        if state.depends_on_labels || has_nominee_with_anti_affinity(cx) { all.personal() } else { all }
     }
 }
 
 impl PreScore for InterPodAffinity {
     fn pre_score(&self, cx: &mut ContextMut<'_>, state: &mut State, _: &NodeSet) -> Result<Scoring, Status> {
-        for (stance, term) in stances(cx.pod) {
-            if let Stance::Prefers(weight) = stance {
-                state.weighted.push((Crowd::of_term(cx, term, stance), weight));
+        for (kind, term) in affinity_terms(cx.pod) {
+            if let TermKind::Preferred(weight) = kind {
+                state.weighted.push((TermCounter::of_term(cx, term, kind), weight));
             }
         }
         if self.ignores_others_preferences && state.weighted.is_empty() {
             return Ok(Scoring::Skip);
         }
-        let census = cx.snapshot().index::<Census>();
-        for (stance, term, tally) in census.terms_about(cx.pod, cx.snapshot()) {
-            let weight = match stance {
-                Stance::Requires => self.hard_weight,
-                Stance::Prefers(weight) => weight,
-                Stance::Forbids => continue,
+        let pod_counts = cx.snapshot().index::<PodCounts>();
+        for (kind, term, counter) in pod_counts.terms_selecting(cx.pod, cx.snapshot()) {
+            let weight = match kind {
+                TermKind::RequiredAffinity => self.hard_weight,
+                TermKind::Preferred(weight) => weight,
+                TermKind::RequiredAntiAffinity => continue,
             };
-            state.weighted.push((Crowd { key: term.topology_key.clone(), tally: tally.clone() }, weight));
+            state
+                .weighted
+                .push((TermCounter { key: term.topology_key.clone(), counter: counter.clone() }, weight));
         }
-        state.weighted.retain(|(crowd, weight)| *weight != 0 && !census.read(&crowd.tally).is_zero());
+        state
+            .weighted
+            .retain(|(counted, weight)| *weight != 0 && !pod_counts.read(&counted.counter).is_zero());
         Ok(if state.weighted.is_empty() { Scoring::Skip } else { Scoring::PerNode })
     }
 
@@ -258,9 +276,9 @@ impl PreScore for InterPodAffinity {
     }
 }
 
-/// Adds a crowd's pull to a raw score. The lowest `i32` is kept free, since it means unscored.
+/// Adds `weight` for each of `pods` to a raw score. It never returns `i32::MIN`, which means unscored.
 #[inline]
-fn pulled(score: i32, pods: u32, weight: i32) -> i32 {
+fn add_weighted(score: i32, pods: u32, weight: i32) -> i32 {
     score.saturating_add(pods.cast_signed().saturating_mul(weight)).max(-i32::MAX)
 }
 
@@ -272,20 +290,21 @@ impl Score for InterPodAffinity {
     });
 
     fn score(&self, cx: &Context<'_>, state: &State, node: NodeView<'_>) -> Result<i32, Status> {
-        let census = cx.snapshot.index::<Census>();
-        let pulls = state
+        let pod_counts = cx.snapshot.index::<PodCounts>();
+        let counts = state
             .weighted
             .iter()
-            .map(|(crowd, weight)| (census.read(&crowd.tally).around(node.id()), *weight));
-        Ok(pulls.fold(0, |score, (pods, weight)| pulled(score, pods, weight)))
+            .map(|(counted, weight)| (pod_counts.read(&counted.counter).in_domain_of(node.id()), *weight));
+        Ok(counts.fold(0, |score, (pods, weight)| add_weighted(score, pods, weight)))
     }
 
     fn score_column(&self, cx: &Context<'_>, state: &State, sheet: &mut Sheet<'_>) -> Verdict {
-        for (crowd, weight) in &state.weighted {
-            let reading = cx.snapshot.index::<Census>().read(&crowd.tally);
+        for (counted, weight) in &state.weighted {
+            let view = cx.snapshot.index::<PodCounts>().read(&counted.counter);
             for (block, mask, scores) in sheet.blocks() {
-                reading
-                    .for_each(block, mask, |lane, pods| scores[lane] = pulled(scores[lane], pods, *weight));
+                view.for_each(block, mask, |lane, pods| {
+                    scores[lane] = add_weighted(scores[lane], pods, *weight);
+                });
             }
         }
         Ok(())
@@ -293,6 +312,6 @@ impl Score for InterPodAffinity {
 
     fn score_depends_on(&self, _: &Context<'_>, state: &State) -> Dependency {
         let weights = state.weighted.iter().map(|(_, weight)| weight.cast_unsigned().into());
-        dependency(state.weighted.iter().map(|(crowd, _)| crowd)).given(weights)
+        dependency(state.weighted.iter().map(|(counted, _)| counted)).given(weights)
     }
 }

@@ -13,12 +13,12 @@
 //! ```
 
 mod bounded;
-mod census;
 mod image_locality;
 mod inter_pod_affinity;
 mod node_affinity;
 mod node_name;
 mod node_ports;
+mod pod_counts;
 mod preemption;
 mod queueing;
 mod resources;

@@ -14,10 +14,10 @@ const TAKEN: &str = "node(s) didn't have free ports for the requested pod ports"
 
 /// The nodes on which each port is open, on whatever address.
 #[derive(Default)]
-struct OpenPorts(HashMap<(Protocol, u16), Holders>);
+struct OpenPorts(HashMap<(Protocol, u16), PortUsers>);
 
 #[derive(Default)]
-struct Holders {
+struct PortUsers {
     nodes: NodeSet,
     pods: HashMap<NodeId, usize>,
 }
@@ -25,22 +25,22 @@ struct Holders {
 impl Index for OpenPorts {
     fn pod_added(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
         for port in &pod.shape.host_ports {
-            let holders = self.0.entry((port.protocol, port.port)).or_default();
-            holders.nodes.insert(pod.host().id());
-            *holders.pods.entry(pod.host().id()).or_default() += 1;
+            let users = self.0.entry((port.protocol, port.port)).or_default();
+            users.nodes.insert(pod.host().id());
+            *users.pods.entry(pod.host().id()).or_default() += 1;
         }
     }
 
     fn pod_removed(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
         for port in &pod.shape.host_ports {
-            let Entry::Occupied(mut holders) = self.0.entry((port.protocol, port.port)) else { continue };
-            let Holders { nodes, pods } = holders.get_mut();
+            let Entry::Occupied(mut users) = self.0.entry((port.protocol, port.port)) else { continue };
+            let PortUsers { nodes, pods } = users.get_mut();
             match pods.entry(pod.host().id()).and_modify(|count| *count -= 1) {
                 Entry::Occupied(count) if *count.get() == 0 => nodes.remove(count.remove_entry().0),
                 _ => {}
             }
             if pods.is_empty() {
-                holders.remove();
+                users.remove();
             }
         }
     }
@@ -89,14 +89,14 @@ impl Filter for NodePorts {
 
     fn filter_column(&self, cx: &Context<'_>, (): &(), sieve: &mut Sieve<'_>) -> Verdict {
         for port in &cx.pod.shape.host_ports {
-            let Some(holders) = cx.snapshot.index::<OpenPorts>().0.get(&(port.protocol, port.port)) else {
+            let Some(users) = cx.snapshot.index::<OpenPorts>().0.get(&(port.protocol, port.port)) else {
                 continue;
             };
             let is_taken = |node| {
                 cx.snapshot.node(node).is_some_and(|node| node.pods().any(|other| clashes(port, &other)))
             };
             sieve.reject(Code::Unschedulable, TAKEN, |block, mask| {
-                let open = holders.nodes.mask(block) & mask;
+                let open = users.nodes.mask(block) & mask;
                 if port.address.is_none() { open } else { open.filter(|lane| is_taken(block.node(lane))) }
             });
         }

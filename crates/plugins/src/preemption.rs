@@ -8,6 +8,11 @@ use serde::Deserialize;
 
 use crate::bounded::Bounded;
 
+/// kube-scheduler's default for `minCandidateNodesPercentage`.
+const DEFAULT_PERCENTAGE: u8 = 10;
+/// kube-scheduler's default for `minCandidateNodesAbsolute`.
+const DEFAULT_ABSOLUTE: usize = 100;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Arguments {
@@ -22,7 +27,10 @@ pub(crate) struct DefaultPreemption(Search);
 impl DefaultPreemption {
     #[expect(clippy::needless_pass_by_value, reason = "the signature of a factory")]
     pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
-        match (arguments.percentage.map_or(10, Bounded::get), arguments.absolute.unwrap_or(100)) {
+        match (
+            arguments.percentage.map_or(DEFAULT_PERCENTAGE, Bounded::get),
+            arguments.absolute.unwrap_or(DEFAULT_ABSOLUTE),
+        ) {
             (0, 0) => Err(ArgumentError::new(
                 "minCandidateNodesAbsolute",
                 "this and minCandidateNodesPercentage cannot both be zero",
@@ -51,6 +59,8 @@ impl DefaultPreemption {
     }
 }
 
+/// Whether pods that were preempted are still terminating on the pod's nominated node, so that it should evict no
+/// more.
 fn awaits_its_victims(impasse: &Impasse<'_>) -> bool {
     let pod = impasse.pod();
     let nominated = pod.nominated_node.as_ref().and_then(|name| impasse.snapshot().node_named(name));

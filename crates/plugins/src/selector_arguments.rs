@@ -32,21 +32,21 @@ struct Preference {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Term {
-    match_expressions: Vec<OnLabel>,
-    match_fields: Vec<OnName>,
+    match_expressions: Vec<LabelExpression>,
+    match_fields: Vec<FieldExpression>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Expression {
     key: Name,
-    operator: Verb,
+    operator: OperatorArgument,
     #[serde(default)]
     values: Vec<Name>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
-enum Verb {
+enum OperatorArgument {
     In,
     NotIn,
     Exists,
@@ -57,9 +57,9 @@ enum Verb {
 
 #[derive(Deserialize)]
 #[serde(try_from = "Expression")]
-struct OnLabel(Requirement);
+struct LabelExpression(Requirement);
 
-impl TryFrom<Expression> for OnLabel {
+impl TryFrom<Expression> for LabelExpression {
     type Error = &'static str;
 
     fn try_from(Expression { key, operator, values }: Expression) -> Result<Self, Self::Error> {
@@ -69,18 +69,18 @@ impl TryFrom<Expression> for OnLabel {
         };
         let one_integer = "Gt and Lt need exactly one value, an integer";
         let operator = match operator {
-            Verb::In | Verb::NotIn if values.is_empty() => {
+            OperatorArgument::In | OperatorArgument::NotIn if values.is_empty() => {
                 return Err("In and NotIn need at least one value");
             }
-            Verb::Exists | Verb::DoesNotExist if !values.is_empty() => {
+            OperatorArgument::Exists | OperatorArgument::DoesNotExist if !values.is_empty() => {
                 return Err("Exists and DoesNotExist take no values");
             }
-            Verb::In => Operator::In(values),
-            Verb::NotIn => Operator::NotIn(values),
-            Verb::Exists => Operator::Exists,
-            Verb::DoesNotExist => Operator::DoesNotExist,
-            Verb::Gt => Operator::GreaterThan(integer().ok_or(one_integer)?),
-            Verb::Lt => Operator::LessThan(integer().ok_or(one_integer)?),
+            OperatorArgument::In => Operator::In(values),
+            OperatorArgument::NotIn => Operator::NotIn(values),
+            OperatorArgument::Exists => Operator::Exists,
+            OperatorArgument::DoesNotExist => Operator::DoesNotExist,
+            OperatorArgument::Gt => Operator::GreaterThan(integer().ok_or(one_integer)?),
+            OperatorArgument::Lt => Operator::LessThan(integer().ok_or(one_integer)?),
         };
         Ok(Self(Requirement::new(key, operator)))
     }
@@ -88,15 +88,17 @@ impl TryFrom<Expression> for OnLabel {
 
 #[derive(Deserialize)]
 #[serde(try_from = "Expression")]
-struct OnName(NameRequirement);
+struct FieldExpression(NameRequirement);
 
-impl TryFrom<Expression> for OnName {
+impl TryFrom<Expression> for FieldExpression {
     type Error = &'static str;
 
     fn try_from(expression: Expression) -> Result<Self, Self::Error> {
         match (expression.key.as_str(), expression.operator, expression.values.as_slice()) {
-            ("metadata.name", Verb::In, [name]) => Ok(Self(NameRequirement::Is(name.clone()))),
-            ("metadata.name", Verb::NotIn, [name]) => Ok(Self(NameRequirement::IsNot(name.clone()))),
+            ("metadata.name", OperatorArgument::In, [name]) => Ok(Self(NameRequirement::Is(name.clone()))),
+            ("metadata.name", OperatorArgument::NotIn, [name]) => {
+                Ok(Self(NameRequirement::IsNot(name.clone())))
+            }
             _ => Err("a field is matched by the key metadata.name, In or NotIn, and exactly one value"),
         }
     }

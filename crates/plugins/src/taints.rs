@@ -25,10 +25,10 @@ pub(crate) struct Taints {
 
 impl Taints {
     /// The nodes that a pod with `tolerations` may not be placed on.
-    pub(crate) fn repelling(&self, tolerations: &[Toleration]) -> NodeSet {
-        let mut repelling = NodeSet::new();
-        untolerated(&self.hard, tolerations).for_each(|nodes| repelling.union_with(nodes));
-        repelling
+    pub(crate) fn untolerated_nodes(&self, tolerations: &[Toleration]) -> NodeSet {
+        let mut tainted = NodeSet::new();
+        untolerated(&self.hard, tolerations).for_each(|nodes| tainted.union_with(nodes));
+        tainted
     }
 
     fn table(&mut self, taint: &Taint) -> &mut HashMap<Taint, NodeSet> {
@@ -136,8 +136,8 @@ impl Filter for TaintToleration {
     }
 
     fn filter_column(&self, cx: &Context<'_>, (): &(), sieve: &mut Sieve<'_>) -> Verdict {
-        let repelling = cx.snapshot.index::<Taints>().repelling(&cx.pod.shape.tolerations);
-        sieve.reject_set(Code::Unresolvable, TAINTED, &repelling);
+        let tainted = cx.snapshot.index::<Taints>().untolerated_nodes(&cx.pod.shape.tolerations);
+        sieve.reject_set(Code::Unresolvable, TAINTED, &tainted);
         Ok(())
     }
 
@@ -148,8 +148,8 @@ impl Filter for TaintToleration {
 
 impl PreScore for TaintToleration {
     fn pre_score(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &NodeSet) -> Result<Scoring, Status> {
-        let mut repelling = untolerated(&cx.snapshot().index::<Taints>().soft, &cx.pod.shape.tolerations);
-        Ok(if repelling.next().is_some() { Scoring::PerNode } else { Scoring::Uniform(0) })
+        let mut tainted = untolerated(&cx.snapshot().index::<Taints>().soft, &cx.pod.shape.tolerations);
+        Ok(if tainted.next().is_some() { Scoring::PerNode } else { Scoring::Uniform(0) })
     }
 
     fn reads_feasible(&self, _: &Context<'_>) -> bool {

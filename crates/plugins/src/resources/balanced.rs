@@ -74,8 +74,8 @@ fn score_block(operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) 
         for (score, (a, b)) in scores[lanes].iter_mut().zip(usage) {
             *score = points(((fraction(a.1, a.0) - fraction(b.1, b.0)) / 2.0).abs());
         }
-        let lopsided = mask & !(first.nodes.offered() & second.nodes.offered());
-        return lopsided.lanes().for_each(|lane| scores[lane] = balance(&[]));
+        let lacking_one = mask & !(first.nodes.offered() & second.nodes.offered());
+        return lacking_one.lanes().for_each(|lane| scores[lane] = balance(&[]));
     }
     let used = |operand: &Operand<'_>, lane: usize| {
         fraction(operand.nodes.requested[lane] + operand.request, operand.nodes.allocatable[lane])
@@ -86,8 +86,9 @@ fn score_block(operands: &[Operand<'_>], mask: Mask, scores: &mut [i32; LANES]) 
     }
 }
 
-/// The points for the narrowest gap that there could be between the two shares. Half the gap is taken off, and it
-/// is no less than either share minus the other.
+/// An upper bound on the points in `region`. A node gets 100 less 50 times the gap between its shares of CPU and
+/// memory. The flat bound uses the narrowest gap that the region allows. The planes use that the gap is at least
+/// either share minus the other.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "it is small and not negative, so it rounds down")]
 fn ceiling(region: &Region) -> Ceiling {

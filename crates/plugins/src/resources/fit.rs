@@ -73,7 +73,7 @@ fn is_too_small(node: NodeView<'_>, name: &ResourceName, units: u128) -> bool {
     units > node.allocatable.get(name) && *name != ResourceName::PODS
 }
 
-/// The usual ones allocate nothing, since a search for victims meets thousands.
+/// The reason for lacking a resource. The common ones allocate nothing, since a search for victims makes thousands.
 fn shortage(name: &ResourceName) -> Cow<'static, str> {
     match name.as_str() {
         "pods" => "Too many pods".into(),
@@ -100,6 +100,7 @@ impl Plugin for Fit {
             return false;
         };
         if !self.fits(cx.pod, node, &[node.requested()]) {
+            // It still does not fit, but preemption on this node might now succeed.
             let may_preempt = cx.pod.shape.preemption_policy != PreemptionPolicy::Never;
             let is_outranked = |priority| priority < cx.pod.shape.priority;
             return may_preempt
@@ -134,7 +135,8 @@ impl Filter for Fit {
 
     fn filter_column(&self, cx: &Context<'_>, (): &(), sieve: &mut Sieve<'_>) -> Verdict {
         for (name, units) in self.needs(cx.pod) {
-            // A request too large for a float is more than any node offers whose numbers are not.
+            // A request too large for an exact float exceeds what any node in the columns offers. Nodes with
+            // oversized numbers are checked one by one.
             let (column, request) = (cx.snapshot.column(name), exact_float(units).unwrap_or(f64::INFINITY));
             let one_by_one =
                 |block: Block, lanes: Mask, test: fn(NodeView<'_>, &ResourceName, u128) -> bool| {

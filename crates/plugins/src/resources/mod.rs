@@ -32,8 +32,9 @@ struct ResourceArgument {
 /// The resources that a score looks at, each with its weight.
 struct Weights {
     all: Vec<(ResourceName, u8)>,
-    /// Those of CPU and of memory, if both are among them, and the other resources.
+    /// The weights of CPU and of memory, if both are listed.
     pair: Option<[f64; 2]>,
+    /// The listed resources other than CPU and memory.
     others: Vec<ResourceName>,
 }
 
@@ -48,8 +49,12 @@ impl Weights {
             all.extend(pair.clone().map(|name| (name, 1)));
         }
         let others = all.iter().map(|(name, _)| name.clone()).filter(|name| !pair.contains(name)).collect();
-        let weight_of =
-            |name| all.iter().filter(|entry| entry.0 == name).map(|entry| f64::from(entry.1)).sum::<f64>();
+        let weight_of = |name| {
+            all.iter()
+                .filter(|(listed, _)| *listed == name)
+                .map(|(_, weight)| f64::from(*weight))
+                .sum::<f64>()
+        };
         Self {
             pair: Some(pair.map(weight_of)).filter(|pair| pair.iter().all(|weight| *weight > 0.0)),
             others,
@@ -164,7 +169,8 @@ impl Operand<'_> {
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "only the low bits are wanted")]
 fn to_integer(whole: f64) -> i32 {
-    (whole + 6_755_399_441_055_744.0).to_bits() as i32
+    const SHIFT_TO_LOW_BITS: f64 = 6_755_399_441_055_744.0;
+    (whole + SHIFT_TO_LOW_BITS).to_bits() as i32
 }
 
 /// One instruction, unlike `f64::min`, which has to mind NaN.

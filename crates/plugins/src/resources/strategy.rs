@@ -104,12 +104,14 @@ impl Strategy {
     }
 }
 
-/// The score of a node that had the best of every node in `region`, with these weights of CPU and memory.
+/// An upper bound on the score in `region`, with these weights of CPU and memory: the score of a node that had the
+/// best CPU and the best memory found there.
 #[inline]
 #[expect(clippy::cast_possible_truncation, reason = "these are small and not negative, so it rounds down")]
 pub(super) fn ceiling(strategy: &Strategy, weights: [f64; 2], region: &Region) -> Option<Ceiling> {
     let (loads, total) = ([&region.cpu, &region.memory], weights[0] + weights[1]);
-    // Padding is all that sets this score's shares apart from the region's.
+    // This score uses padded requests, and the region's shares use actual ones. A plane over those shares is an upper
+    // bound only if padding cannot raise the score.
     let (percents, base, sign, has_plane) = match strategy {
         Strategy::LeastAllocated => (
             loads.map(|load| (load.allocatable.most - load.padded.least) * 100.0 / load.allocatable.most),
@@ -159,7 +161,7 @@ pub(super) fn score_block(
         let usage = first
             .usage(&first.nodes.padded, lanes.clone())
             .zip(second.usage(&second.nodes.padded, lanes.clone()));
-        // The sum is a small integer, so adding a half keeps the product clear of any boundary.
+        // The sum is a small integer. Adding a half keeps rounding in the reciprocal from changing the floor.
         let per_weight = 1.0 / (first.weight + second.weight);
         for (score, (of_first, of_second)) in scores[lanes].iter_mut().zip(usage) {
             let sum = first.weight * share(of_first) + second.weight * share(of_second);

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{Operand, at_most, columns, score_blocks, to_integer};
 
 /// The raw score of the best node that there could be. It tells apart one millicore on a thousand cores.
-const BEST: i32 = 10_000_000;
+const MAX_RAW_SCORE: i32 = 10_000_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -83,9 +83,9 @@ fn term(weight: f64, used: f64, offered: f64) -> (f64, f64) {
 
 #[inline]
 fn raw_score(prefer: Preference, sum: f64, weights: f64) -> i32 {
-    let usage = to_integer(if weights > 0.0 { sum / weights } else { 0.0 } * f64::from(BEST));
+    let usage = to_integer(if weights > 0.0 { sum / weights } else { 0.0 } * f64::from(MAX_RAW_SCORE));
     match prefer {
-        Preference::LeastUsed => BEST - usage,
+        Preference::LeastUsed => MAX_RAW_SCORE - usage,
         Preference::MostUsed => usage,
     }
 }
@@ -121,9 +121,10 @@ impl Plugin for NodeUsage {
 }
 
 impl Score for NodeUsage {
-    /// The last point goes to the best nodes alone, so that they win by however little they lead.
+    /// The scale gives up to 99 points, and one more to the nodes with the highest raw score, so that they win
+    /// however small their lead.
     const SCALE: Scale =
-        Scale::Relative(|raw, range| raw * (MAX_SCORE - 1) / BEST + i32::from(raw == range.max));
+        Scale::Relative(|raw, range| raw * (MAX_SCORE - 1) / MAX_RAW_SCORE + i32::from(raw == range.max));
 
     #[expect(clippy::cast_precision_loss, reason = "a share needs no more than a float's precision")]
     fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {

@@ -11,7 +11,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::HOSTNAME;
-use crate::census::Anchored;
+use crate::pod_counts::SelectorIndex;
+
+/// The topology keys of kube-scheduler's built-in default constraints, each with its `maxSkew`.
+const SYSTEM_MAX_SKEWS: [(&str, u32); 2] = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -87,7 +90,7 @@ impl Defaults {
         if is_system && !arguments.default_constraints.is_empty() {
             return Err(ArgumentError::new("defaultConstraints", "these need defaultingType: List"));
         }
-        let system = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)].into_iter().filter(|_| is_system);
+        let system = SYSTEM_MAX_SKEWS.into_iter().filter(|_| is_system);
         let soft = |(key, skew)| {
             SpreadConstraint::new(key, skew, Enforcement::ScheduleAnyway, LabelSelector::default())
         };
@@ -175,7 +178,7 @@ fn peers(pod: &Pod, snapshot: &Snapshot) -> LabelSelector {
 
 /// The Services of each namespace, by what they select.
 #[derive(Default)]
-pub(super) struct Services(HashMap<Name, Anchored<Name>>);
+pub(super) struct Services(HashMap<Name, SelectorIndex<Name>>);
 
 impl Index for Services {
     fn object_changed(&mut self, _: &Snapshot, change: &ObjectChange) {

@@ -14,7 +14,7 @@ use bayplan_framework::profile::ArgumentError;
 
 use defaults::{Arguments, Defaults, Services};
 
-use crate::census::{Census, Grouping, NodeScope, Query, TallyRef};
+use crate::pod_counts::{CounterRef, Grouping, NodeScope, PodCounts, Query};
 use crate::taints::Taints;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -31,9 +31,9 @@ impl PodTopologySpread {
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
-    limits: Vec<filter::Limit>,
-    wishes: Vec<score::Wish>,
-    /// Whether a node that lacks one of the wishes' labels goes unscored.
+    hard_constraints: Vec<filter::HardConstraint>,
+    soft_constraints: Vec<score::SoftConstraint>,
+    /// Whether a node that lacks the topology key of a soft constraint goes unscored.
     needs_every_label: bool,
 }
 
@@ -53,17 +53,18 @@ fn track(
     constraint: &SpreadConstraint,
     grouping: Grouping,
     nodes: NodeScope,
-) -> TallyRef {
+) -> CounterRef {
     // An empty selector counts no pod, although it matches the pod that is being placed.
     let selector =
         if constraint.selector.is_empty() { LabelSelector::nothing() } else { constraint.selector.clone() };
     let term =
         PodAffinityTerm::new(selector, vec![cx.pod.namespace.clone()], constraint.topology_key.clone());
-    // A domain of another partition would stay empty, and so hold the rest at the least skew.
+    // Count only the pod's partition. A domain of another one would stay empty, and so cap all others at `maxSkew`
+    // pods.
     let nodes = NodeScope { pool: Some(cx.pool), ..nodes };
     let query =
         Query { terms: vec![term], grouping, counts_terminating: false, counts_tentative: false, nodes };
-    cx.update_index(|census: &mut Census, snapshot| census.track(query, snapshot))
+    cx.update_index(|pod_counts: &mut PodCounts, snapshot| pod_counts.track(query, snapshot))
 }
 
 impl Plugin for PodTopologySpread {
@@ -72,7 +73,7 @@ impl Plugin for PodTopologySpread {
 
     fn register(&self, extensions: &mut Extensions<Self>) {
         extensions.pre_filter().filter().pre_score().score();
-        extensions.index::<Taints>().index::<Census>().index::<Services>();
+        extensions.index::<Taints>().index::<PodCounts>().index::<Services>();
     }
 
     fn wakes_on(&self) -> Events {

@@ -9,19 +9,19 @@ use bayplan_framework::snapshot::{LANES, NodeSet, NodeView, Snapshot};
 use smallvec::SmallVec;
 
 use super::{HOSTNAME, PodTopologySpread, State, scope, track};
-use crate::census::{Census, Grouping, NodeScope, TallyRef};
+use crate::pod_counts::{CounterRef, Grouping, NodeScope, PodCounts};
 
 #[derive(Clone)]
-pub(super) struct Wish {
+pub(super) struct SoftConstraint {
     key: Name,
-    tally: TallyRef,
+    counter: CounterRef,
     /// What each pod in the domain costs: more where there are more domains to choose from.
     cost_per_pod: f64,
     /// Added to every node's cost, so that a larger `maxSkew` makes differences count for less.
     tolerance: f64,
 }
 
-impl Wish {
+impl SoftConstraint {
     #[inline]
     fn cost(&self, pods: u32) -> f64 {
         f64::from(pods) * self.cost_per_pod + self.tolerance
@@ -37,7 +37,7 @@ fn rounded(cost: f64) -> i32 {
 }
 
 /// Whether some of `nodes` lack the label `key` and none has it empty: they then form one more domain.
-fn form_a_nameless_domain(nodes: &NodeSet, key: &str, snapshot: &Snapshot) -> bool {
+fn has_unlabelled_domain(nodes: &NodeSet, key: &str, snapshot: &Snapshot) -> bool {
     let labelled = snapshot.labels().with_key(key);
     nodes.blocks().any(|(block, mask)| !(mask & !labelled.mask(block)).is_empty())
         && !snapshot.labels().with_value(key, "").intersects(nodes)
@@ -67,21 +67,21 @@ impl PreScore for PodTopologySpread {
         }
         for constraint in &constraints {
             let key = constraint.topology_key.clone();
-            let (tally, domains) = if key == HOSTNAME {
+            let (counter, domains) = if key == HOSTNAME {
                 (track(cx, constraint, Grouping::Node, NodeScope::default()), scored.len())
             } else {
-                let tally = track(
+                let counter = track(
                     cx,
                     constraint,
                     Grouping::Label(key.clone()),
                     scope(cx.pod, constraint, keys.clone()),
                 );
-                let named = cx.snapshot().index::<Census>().read(&tally).count_domains(&scored);
-                (tally, named + usize::from(form_a_nameless_domain(&scored, &key, cx.snapshot())))
+                let named = cx.snapshot().index::<PodCounts>().read(&counter).count_domains(&scored);
+                (counter, named + usize::from(has_unlabelled_domain(&scored, &key, cx.snapshot())))
             };
             let (cost_per_pod, tolerance) =
                 (((domains + 2) as f64).ln(), constraint.max_skew.saturating_sub(1).into());
-            state.wishes.push(Wish { key, tally, cost_per_pod, tolerance });
+            state.soft_constraints.push(SoftConstraint { key, counter, cost_per_pod, tolerance });
         }
         Ok(Scoring::PerNode)
     }
@@ -101,27 +101,29 @@ impl Score for PodTopologySpread {
     });
 
     fn score(&self, cx: &Context<'_>, state: &State, node: NodeView<'_>) -> Result<i32, Status> {
-        let is_labelled = |wish: &&Wish| node.labels.get(&wish.key).is_some();
-        if state.needs_every_label && !state.wishes.iter().all(|wish| is_labelled(&wish)) {
+        let is_labelled = |soft: &&SoftConstraint| node.labels.get(&soft.key).is_some();
+        if state.needs_every_label && !state.soft_constraints.iter().all(|soft| is_labelled(&soft)) {
             return Ok(UNSCORED);
         }
-        let pods = |wish: &Wish| cx.snapshot.index::<Census>().read(&wish.tally).around(node.id());
-        Ok(rounded(state.wishes.iter().filter(is_labelled).map(|wish| wish.cost(pods(wish))).sum()))
+        let pods = |soft: &SoftConstraint| {
+            cx.snapshot.index::<PodCounts>().read(&soft.counter).in_domain_of(node.id())
+        };
+        Ok(rounded(state.soft_constraints.iter().filter(is_labelled).map(|soft| soft.cost(pods(soft))).sum()))
     }
 
     fn score_column(&self, cx: &Context<'_>, state: &State, sheet: &mut Sheet<'_>) -> Verdict {
-        let (census, labels) = (cx.snapshot.index::<Census>(), cx.snapshot.labels());
-        let wishes: SmallVec<[_; 2]> = state
-            .wishes
+        let (pod_counts, labels) = (cx.snapshot.index::<PodCounts>(), cx.snapshot.labels());
+        let soft_constraints: SmallVec<[_; 2]> = state
+            .soft_constraints
             .iter()
-            .map(|wish| (wish, census.read(&wish.tally), labels.with_key(&wish.key)))
+            .map(|soft| (soft, pod_counts.read(&soft.counter), labels.with_key(&soft.key)))
             .collect();
         for (block, mask, scores) in sheet.blocks() {
             let (mut costs, mut complete) = ([0.0; LANES], mask);
-            for (wish, reading, labelled) in &wishes {
+            for (soft, view, labelled) in &soft_constraints {
                 complete &= labelled.mask(block);
-                reading.for_each(block, mask & labelled.mask(block), |lane, pods| {
-                    costs[lane] += wish.cost(pods);
+                view.for_each(block, mask & labelled.mask(block), |lane, pods| {
+                    costs[lane] += soft.cost(pods);
                 });
             }
             mask.lanes().for_each(|lane| scores[lane] = rounded(costs[lane]));
@@ -133,8 +135,8 @@ impl Score for PodTopologySpread {
     }
 
     fn score_depends_on(&self, _: &Context<'_>, state: &State) -> Dependency {
-        let given = |wish: &Wish| [wish.tally.serial(), wish.cost_per_pod.to_bits()];
-        Dependency::domains(state.wishes.iter().map(|wish| wish.key.clone()))
-            .given(state.wishes.iter().flat_map(given))
+        let given = |soft: &SoftConstraint| [soft.counter.serial(), soft.cost_per_pod.to_bits()];
+        Dependency::domains(state.soft_constraints.iter().map(|soft| soft.key.clone()))
+            .given(state.soft_constraints.iter().flat_map(given))
     }
 }

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use crate::ZONE;
 
-/// Like nodes side by side give tight ceilings. A few lack memory, or have more than the columns hold.
+/// Similar nodes with neighbouring ids give tight ceilings. A few lack memory, or have numbers too large for the
+/// columns.
 fn member(random: &mut Generator, number: usize, size: &str) -> NodeBuilder {
     let size = if random.one_in(400) { random.pick(&["cpu=3", "cpu=4, memory=100Ti"]) } else { size };
     let builder = node(&format!("n{number}"), size).label(ZONE, &format!("z{}", number % 3));

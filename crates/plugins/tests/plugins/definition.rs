@@ -1,5 +1,5 @@
-//! Pod affinity and spread restated as plain scans over every pod. Both of the engine's paths read the
-//! same running counts, so those need a twin of their own.
+//! Pod affinity and spread restated as plain scans over every pod. Both of the engine's paths read the same running
+//! counts, so comparing the paths would not catch a wrong count.
 
 use std::collections::{BTreeMap, BTreeSet};
 

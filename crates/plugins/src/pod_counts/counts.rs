@@ -5,26 +5,28 @@ use std::collections::btree_map::Entry;
 
 use super::topology::Domain;
 
+/// Domains in a page. Sixteen counts fill one cache line.
 const PAGE: usize = 16;
 
 /// Pages exist only where something was counted, so a small Deployment counted by host name takes
 /// little memory in a large cluster.
-pub(super) struct Counts {
-    /// Where each page starts in `cells`. Those that do not exist share the first, which stays zero.
+pub(super) struct DomainCounts {
+    /// Where each page starts in `cells`. Pages that do not exist point at the first, which is all zeros.
     pages: Vec<u32>,
     cells: Vec<u32>,
     /// How many domains have each count above zero.
     histogram: BTreeMap<u32, usize>,
+    /// How many domains have a count above zero.
     populated: usize,
 }
 
-impl Default for Counts {
+impl Default for DomainCounts {
     fn default() -> Self {
         Self { pages: Vec::new(), cells: vec![0; PAGE], histogram: BTreeMap::new(), populated: 0 }
     }
 }
 
-impl Counts {
+impl DomainCounts {
     #[inline]
     pub(super) fn get(&self, domain: Domain) -> u32 {
         let page = self.pages.get(domain.index() / PAGE).copied().unwrap_or(0);
@@ -35,7 +37,7 @@ impl Counts {
         self.populated == 0
     }
 
-    /// The lowest count among `domains` domains, which include all that have any.
+    /// The lowest count, given that there are `domains` domains in all. It is zero if any of them has no pod.
     pub(super) fn lowest(&self, domains: usize) -> u32 {
         self.histogram.keys().next().filter(|_| self.populated >= domains).copied().unwrap_or(0)
     }

@@ -1,25 +1,25 @@
-//! Looking a tally up, for one node or for a block.
+//! Reading a counter, for one node or for a block.
 
 use bayplan_framework::snapshot::{Block, Mask, NodeId, NodeSet};
 
-use super::counts::Counts;
+use super::counts::DomainCounts;
 use super::topology::Topology;
 
-/// One tally, as it stands.
+/// One counter's present counts, with the domain of each node.
 #[derive(Clone, Copy)]
-pub(crate) struct Reading<'a> {
+pub(crate) struct CounterView<'a> {
     pub(super) topology: &'a Topology,
-    pub(super) counts: &'a Counts,
+    pub(super) counts: &'a DomainCounts,
 }
 
-impl Reading<'_> {
+impl CounterView<'_> {
     /// Whether no pod is counted anywhere.
     pub(crate) fn is_zero(self) -> bool {
         self.counts.is_zero()
     }
 
     /// The count in the node's domain; zero if it is in none.
-    pub(crate) fn around(self, node: NodeId) -> u32 {
+    pub(crate) fn in_domain_of(self, node: NodeId) -> u32 {
         self.topology.domain_of(node).map_or(0, |domain| self.counts.get(domain))
     }
 
@@ -35,11 +35,11 @@ impl Reading<'_> {
 
     /// Gives, for the nodes asked about in a block, those whose domain has more than `limit` pods.
     pub(crate) fn above(self, limit: u32) -> impl Fn(Block, Mask) -> Mask {
-        let crowded = self.topology.few_domains().map(|domains| {
-            let crowded = domains.filter(|(domain, _)| self.counts.get(*domain) > limit);
-            crowded.map(|(_, nodes)| nodes).collect::<smallvec::SmallVec<[_; 4]>>()
+        let over_limit = self.topology.few_domains().map(|domains| {
+            let over_limit = domains.filter(|(domain, _)| self.counts.get(*domain) > limit);
+            over_limit.map(|(_, nodes)| nodes).collect::<smallvec::SmallVec<[_; 4]>>()
         });
-        move |block, mask| match &crowded {
+        move |block, mask| match &over_limit {
             Some(domains) => domains.iter().fold(Mask::NONE, |all, nodes| all | nodes.mask(block)),
             None if self.is_zero() => Mask::NONE,
             None => {
@@ -49,7 +49,7 @@ impl Reading<'_> {
         }
     }
 
-    /// Calls `visit` with each lane of `mask` and the count around it.
+    /// Calls `visit` with each lane of `mask` and the count in that node's domain.
     #[inline]
     pub(crate) fn for_each(self, block: Block, mask: Mask, mut visit: impl FnMut(usize, u32)) {
         let domains = self.topology.domains_in(block);

@@ -4,7 +4,7 @@ use bayplan_framework::model::{Labels, Name, Operator, Requirement};
 use foldhash::HashMap;
 
 /// The key and values of each requirement that only a label with one of those values can meet.
-pub(super) fn anchors<'a>(
+pub(super) fn required_values<'a>(
     requirements: impl IntoIterator<Item = &'a Requirement>,
 ) -> impl Iterator<Item = (&'a Name, &'a [Name])> {
     requirements.into_iter().filter_map(|requirement| match &requirement.operator {
@@ -13,37 +13,40 @@ pub(super) fn anchors<'a>(
     })
 }
 
-/// Items with selectors, each filed under the values of one label that its selector insists on.
-pub(crate) struct Anchored<T> {
+/// Items with selectors, each indexed by the values of one label that its selector requires.
+pub(crate) struct SelectorIndex<T> {
     by_label: HashMap<Name, HashMap<Name, Vec<T>>>,
-    loose: Vec<T>,
+    /// The items whose selectors require no particular value. They are candidates for any labels.
+    unindexed: Vec<T>,
 }
 
-impl<T> Default for Anchored<T> {
+impl<T> Default for SelectorIndex<T> {
     fn default() -> Self {
-        Self { by_label: HashMap::default(), loose: Vec::new() }
+        Self { by_label: HashMap::default(), unindexed: Vec::new() }
     }
 }
 
-impl<T: Clone + PartialEq> Anchored<T> {
+impl<T: Clone + PartialEq> SelectorIndex<T> {
     pub(crate) fn is_empty(&self) -> bool {
-        self.by_label.is_empty() && self.loose.is_empty()
+        self.by_label.is_empty() && self.unindexed.is_empty()
     }
 
     /// The items whose selectors may match `labels`, each once.
     pub(crate) fn candidates<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = &'a T> {
         let labels = labels.iter().take_while(|_| !self.by_label.is_empty());
-        labels.filter_map(|(key, value)| self.by_label.get(key)?.get(value)).flatten().chain(&self.loose)
+        labels.filter_map(|(key, value)| self.by_label.get(key)?.get(value)).flatten().chain(&self.unindexed)
     }
 
     pub(crate) fn insert<'a>(&mut self, item: &T, requirements: impl IntoIterator<Item = &'a Requirement>) {
-        let filed =
+        // Of the labels that the selector requires, use the one with the fewest items so far, to keep the lists
+        // short.
+        let indexed =
             |key, value| self.by_label.get(key).and_then(|values| values.get(value)).map_or(0, Vec::len);
-        let crowd = |(key, values): &(&'a Name, &'a [Name])| {
-            values.iter().map(|value| filed(*key, value)).sum::<usize>()
+        let list_length = |(key, values): &(&'a Name, &'a [Name])| {
+            values.iter().map(|value| indexed(*key, value)).sum::<usize>()
         };
-        let Some((key, values)) = anchors(requirements).min_by_key(crowd) else {
-            return self.loose.push(item.clone());
+        let Some((key, values)) = required_values(requirements).min_by_key(list_length) else {
+            return self.unindexed.push(item.clone());
         };
         for value in values {
             let items = self.by_label.entry(key.clone()).or_default().entry(value.clone()).or_default();
@@ -54,16 +57,16 @@ impl<T: Clone + PartialEq> Anchored<T> {
     }
 
     pub(crate) fn remove<'a>(&mut self, item: &T, requirements: impl IntoIterator<Item = &'a Requirement>) {
-        self.loose.retain(|other| other != item);
-        for (key, values) in anchors(requirements) {
-            let Some(filed) = self.by_label.get_mut(key) else { continue };
+        self.unindexed.retain(|other| other != item);
+        for (key, values) in required_values(requirements) {
+            let Some(indexed) = self.by_label.get_mut(key) else { continue };
             for value in values {
-                filed.get_mut(value).into_iter().for_each(|items| items.retain(|other| other != item));
-                if filed.get(value).is_some_and(Vec::is_empty) {
-                    filed.remove(value);
+                indexed.get_mut(value).into_iter().for_each(|items| items.retain(|other| other != item));
+                if indexed.get(value).is_some_and(Vec::is_empty) {
+                    indexed.remove(value);
                 }
             }
-            if filed.is_empty() {
+            if indexed.is_empty() {
                 self.by_label.remove(key);
             }
         }

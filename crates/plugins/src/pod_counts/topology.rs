@@ -73,6 +73,7 @@ impl Topology {
 
     /// How many domains `nodes` are in.
     pub(super) fn count_domains(&self, nodes: &NodeSet) -> usize {
+        // Sets are intersected a block at a time, so here going through the domains pays for many more of them.
         if self.members.len() <= FEW_DOMAINS * LANES {
             return self.members.iter().filter(|(_, members)| members.intersects(nodes)).count();
         }

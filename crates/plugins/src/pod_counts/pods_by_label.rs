@@ -4,26 +4,26 @@ use bayplan_framework::model::{Name, Requirement};
 use bayplan_framework::snapshot::{PlacedId, PlacedPod, Snapshot};
 use foldhash::{HashMap, HashSet};
 
-use super::anchors::anchors;
+use super::selector_index::required_values;
 
 /// The placed pods by the values of those labels that selectors have asked about. Other labels, and so
 /// clusters without such selectors, cost nothing.
 #[derive(Default)]
-pub(super) struct Labelled(HashMap<Name, Values>);
+pub(super) struct PodsByLabel(HashMap<Name, Values>);
 
 type Values = HashMap<Name, HashSet<PlacedId>>;
 
-impl Labelled {
+impl PodsByLabel {
     /// The pods that may meet `requirements`, each once, in no particular order.
     pub(super) fn candidates<'a>(
         &mut self,
         snapshot: &'a Snapshot,
         requirements: impl Iterator<Item = &'a Requirement> + Clone,
     ) -> Vec<PlacedPod<'a>> {
-        for (key, _) in anchors(requirements.clone()).filter(|(_, values)| !values.is_empty()) {
+        for (key, _) in required_values(requirements.clone()).filter(|(_, values)| !values.is_empty()) {
             self.0.entry(key.clone()).or_insert_with(|| {
                 let mut values = Values::default();
-                snapshot.pods().for_each(|pod| file(&mut values, key, pod));
+                snapshot.pods().for_each(|pod| insert_by_value(&mut values, key, pod));
                 values
             });
         }
@@ -31,7 +31,7 @@ impl Labelled {
             let distinct = values.iter().enumerate().filter(|(at, value)| !values[..*at].contains(value));
             distinct.filter_map(|(_, value)| self.0.get(key)?.get(value)).collect()
         };
-        match anchors(requirements)
+        match required_values(requirements)
             .map(with)
             .min_by_key(|sets| sets.iter().map(|pods| pods.len()).sum::<usize>())
         {
@@ -42,7 +42,7 @@ impl Labelled {
 
     pub(super) fn insert(&mut self, pod: PlacedPod<'_>) {
         for (key, values) in &mut self.0 {
-            file(values, key, pod);
+            insert_by_value(values, key, pod);
         }
     }
 
@@ -57,7 +57,7 @@ impl Labelled {
     }
 }
 
-fn file(values: &mut Values, key: &Name, pod: PlacedPod<'_>) {
+fn insert_by_value(values: &mut Values, key: &Name, pod: PlacedPod<'_>) {
     if let Some(value) = pod.labels.get(key) {
         values.entry(value.clone()).or_default().insert(pod.id());
     }

@@ -9,7 +9,7 @@ use super::Grouping;
 use crate::node_affinity::admitted;
 use crate::taints::{Taints, tolerates};
 
-/// Whether `term` is about `pod`.
+/// Whether `term` selects `pod`, by its labels and its namespace.
 pub(crate) fn selects(term: &PodAffinityTerm, pod: &Pod, snapshot: &Snapshot) -> bool {
     term.selector.matches(&pod.labels)
         && term.covers(&pod.namespace, || snapshot.namespace_labels(&pod.namespace))
@@ -73,31 +73,33 @@ impl NodeScope {
             nodes.intersect_with(snapshot.labels().with_key(key));
         }
         if let Some(tolerations) = &self.tolerations {
-            let repelling = snapshot.index::<Taints>().repelling(tolerations);
-            nodes.subtract(&repelling);
+            let untolerated_nodes = snapshot.index::<Taints>().untolerated_nodes(tolerations);
+            nodes.subtract(&untolerated_nodes);
         }
         nodes
     }
 }
 
-/// What a placed pod's term means for the pods that it selects.
+/// Which of a pod's lists an affinity term is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Stance {
-    Requires,
-    Forbids,
+pub(crate) enum TermKind {
+    RequiredAffinity,
+    RequiredAntiAffinity,
     /// The weight is negative for anti-affinity.
-    Prefers(i32),
+    Preferred(i32),
 }
 
 /// All of a pod's affinity terms.
-pub(crate) fn stances(pod: &Pod) -> impl Iterator<Item = (Stance, &PodAffinityTerm)> {
-    let sides =
-        [(&pod.shape.pod_affinity, Stance::Requires, 1), (&pod.shape.pod_anti_affinity, Stance::Forbids, -1)];
+pub(crate) fn affinity_terms(pod: &Pod) -> impl Iterator<Item = (TermKind, &PodAffinityTerm)> {
+    let sides = [
+        (&pod.shape.pod_affinity, TermKind::RequiredAffinity, 1),
+        (&pod.shape.pod_anti_affinity, TermKind::RequiredAntiAffinity, -1),
+    ];
     sides.into_iter().flat_map(|(side, hard, sign)| {
         let preferred = side
             .preferred
             .iter()
-            .map(move |weighted| (Stance::Prefers(sign * i32::from(weighted.weight)), &weighted.term));
+            .map(move |weighted| (TermKind::Preferred(sign * i32::from(weighted.weight)), &weighted.term));
         side.required.iter().map(move |term| (hard, term)).chain(preferred)
     })
 }
