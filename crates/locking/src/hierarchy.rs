@@ -46,7 +46,7 @@ impl ClassInfo {
         self.name
     }
 
-    /// The run-time twin of [`Below`].
+    /// What [`Below`] says, checked at run time.
     pub(crate) fn is_below(&self, other: &Self) -> bool {
         self.depth > other.depth && self.hierarchy == other.hierarchy
     }

@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Below, Class, NestsWhenExclusive, Token,
-    detector::{self, Access, Hold},
+    detector::{self, Access, HeldLock},
 };
 
 /// A mutex of class `C`, as small as a bare one. A panic does not poison it.
@@ -30,14 +30,14 @@ impl<C: Class, T> Mutex<C, T> {
     where
         C: Below<Level>,
     {
-        let (hold, data) = detector::acquire(
+        let (held, data) = detector::acquire(
             &self.raw,
             C::INFO,
             Access::Exclusive,
             parking_lot::Mutex::lock,
             parking_lot::Mutex::try_lock_for,
         );
-        MutexGuard { _hold: hold, data, token: Token::new() }
+        MutexGuard { _held: held, data, token: Token::new() }
     }
 
     /// The value, with no locking, since nobody else can reach it.
@@ -67,7 +67,7 @@ impl<C: Class, T> fmt::Debug for Mutex<C, T> {
 /// Holds a [`Mutex`] until dropped. It is not `Send`.
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct MutexGuard<'a, C, T> {
-    _hold: Option<Hold>,
+    _held: Option<HeldLock>,
     data: parking_lot::MutexGuard<'a, T>,
     token: Token<C>,
 }

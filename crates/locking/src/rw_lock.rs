@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Below, Class, NestsWhenExclusive, Token,
-    detector::{self, Access, Hold},
+    detector::{self, Access, HeldLock},
 };
 
 /// A reader-writer lock of class `C`, as small as a bare one. A panic does not poison it.
@@ -30,14 +30,14 @@ impl<C: Class, T> RwLock<C, T> {
     where
         C: Below<Level>,
     {
-        let (hold, data) = detector::acquire(
+        let (held, data) = detector::acquire(
             &self.raw,
             C::INFO,
             Access::Shared,
             parking_lot::RwLock::read,
             parking_lot::RwLock::try_read_for,
         );
-        ReadGuard { _hold: hold, data, token: Token::new() }
+        ReadGuard { _held: held, data, token: Token::new() }
     }
 
     /// Waits for exclusive access. The token stays borrowed until the guard is dropped.
@@ -47,14 +47,14 @@ impl<C: Class, T> RwLock<C, T> {
     where
         C: Below<Level>,
     {
-        let (hold, data) = detector::acquire(
+        let (held, data) = detector::acquire(
             &self.raw,
             C::INFO,
             Access::Exclusive,
             parking_lot::RwLock::write,
             parking_lot::RwLock::try_write_for,
         );
-        WriteGuard { _hold: hold, data, token: Token::new() }
+        WriteGuard { _held: held, data, token: Token::new() }
     }
 
     /// The value, with no locking, since nobody else can reach it.
@@ -84,7 +84,7 @@ impl<C: Class, T> fmt::Debug for RwLock<C, T> {
 /// Holds an [`RwLock`] for reading until dropped. It is not `Send`.
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct ReadGuard<'a, C, T> {
-    _hold: Option<Hold>,
+    _held: Option<HeldLock>,
     data: parking_lot::RwLockReadGuard<'a, T>,
     token: Token<C>,
 }
@@ -113,7 +113,7 @@ impl<C, T: fmt::Debug> fmt::Debug for ReadGuard<'_, C, T> {
 /// Holds an [`RwLock`] for writing until dropped. It is not `Send`.
 #[must_use = "the lock is released when the guard is dropped"]
 pub struct WriteGuard<'a, C, T> {
-    _hold: Option<Hold>,
+    _held: Option<HeldLock>,
     data: parking_lot::RwLockWriteGuard<'a, T>,
     token: Token<C>,
 }

@@ -10,7 +10,7 @@ pub enum Root {}
 pub struct Token<Level>(PhantomData<*const Level>);
 
 impl Token<Root> {
-    /// Starts a descent. Call it only where the thread holds no ranked lock; the detector checks that.
+    /// The token for the first lock. Call it only where the thread holds no ranked lock; the detector checks that.
     pub const fn root() -> Self {
         Self::new()
     }

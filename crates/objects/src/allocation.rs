@@ -75,7 +75,7 @@ impl fmt::Display for AllocationState {
     }
 }
 
-/// One pod's claim on a queue and a node.
+/// One pod's charge to a queue and a node.
 ///
 /// The handle's owner must [release](crate::Partition::release) it. One that is just dropped stays charged,
 /// and a [recount](crate::Partition::recount) says so.
@@ -87,19 +87,19 @@ pub struct Allocation {
     application: Option<Arc<Application>>,
     /// Its place in its application's table of pods or, for a foreign pod, its partition's.
     pub(crate) slot: usize,
-    standing: Mutex<rank::Allocation, Standing>,
+    data: Mutex<rank::Allocation, AllocationData>,
 }
 
 /// All that can change about a pod, and so all that decides what it is charged.
 #[derive(Clone)]
-pub(crate) struct Standing {
+pub(crate) struct AllocationData {
     pub(crate) state: AllocationState,
     pub(crate) size: Arc<Amount>,
     /// Set while assumed or bound.
     pub(crate) node: Option<Arc<Node>>,
 }
 
-impl Standing {
+impl AllocationData {
     /// What it takes of its node, if it has one.
     pub(crate) fn on_node(&self) -> Option<&Amount> {
         self.node.as_ref().map(|_| &*self.size)
@@ -118,14 +118,14 @@ impl Standing {
 impl Allocation {
     /// A pending allocation, not yet charged.
     pub(crate) fn new(pod: Pod, application: Option<Arc<Application>>, slot: usize) -> Arc<Self> {
-        let standing = Standing { state: AllocationState::Pending, size: pod.size, node: None };
+        let data = AllocationData { state: AllocationState::Pending, size: pod.size, node: None };
         Arc::new(Self {
             key: pod.key,
             priority: pod.priority,
             created: pod.created,
             application,
             slot,
-            standing: Mutex::new(standing),
+            data: Mutex::new(data),
         })
     }
 
@@ -151,24 +151,24 @@ impl Allocation {
 
     /// The present state.
     pub fn state(&self) -> AllocationState {
-        self.standing.lock(&mut Token::root()).state
+        self.data.lock(&mut Token::root()).state
     }
 
     /// What the pod takes.
     pub fn size(&self) -> Arc<Amount> {
-        Arc::clone(&self.standing.lock(&mut Token::root()).size)
+        Arc::clone(&self.data.lock(&mut Token::root()).size)
     }
 
     /// The node that it is assumed or bound on.
     pub fn node(&self) -> Option<Arc<Node>> {
-        self.standing.lock(&mut Token::root()).node.clone()
+        self.data.lock(&mut Token::root()).node.clone()
     }
 
-    pub(crate) fn standing(&self, token: &mut Token<Root>) -> Standing {
-        self.standing.lock(token).clone()
+    pub(crate) fn data(&self, token: &mut Token<Root>) -> AllocationData {
+        self.data.lock(token).clone()
     }
 
-    pub(crate) fn set_standing(&self, standing: Standing, token: &mut Token<Root>) {
-        *self.standing.lock(token) = standing;
+    pub(crate) fn set_data(&self, data: AllocationData, token: &mut Token<Root>) {
+        *self.data.lock(token) = data;
     }
 }

@@ -134,7 +134,7 @@ impl Cluster {
         let mut finished = Vec::new();
         for partition in self.partitions() {
             finished.extend(partition.clean_up(now));
-            if partition.handle(PartitionEvent::Swept) == PartitionState::Removed {
+            if partition.handle(PartitionEvent::CleanedUp) == PartitionState::Removed {
                 self.data.write(&mut Token::root()).partitions.remove(partition.name());
             }
         }

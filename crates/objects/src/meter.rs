@@ -14,14 +14,15 @@ use foldhash::HashMap;
 
 use crate::{PartitionName, QueuePath};
 
+/// How often idle totals are looked for. That visits every payer, and need not be prompt.
 const SWEEP_INTERVAL: Duration = Duration::from_mins(1);
-/// The resources that one payer is metered in.
-const MOST_LINES: usize = 32;
-/// Anybody can make up a resource. Past this many, a payer gets lines only for those that a node offers, so that
-/// made-up ones cannot crowd out its GPUs.
-const MOST_UNOFFERED_LINES: usize = 16;
+/// The most resources that one payer is metered in. Each is a series in the metrics, so there has to be a bound.
+const MOST_RESOURCES: usize = 32;
+/// A pod can request any resource name. Past this many, only resources that the pod's node offers are added for a
+/// payer, so that made-up names cannot crowd out its GPUs.
+const MOST_UNOFFERED_RESOURCES: usize = 16;
 
-/// Whom a pod's time is put down to.
+/// Who is billed for a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[doc(hidden)]
 pub struct Payer {
@@ -45,12 +46,12 @@ pub struct Reading {
     pub seconds: Vec<(ResourceName, f64)>,
 }
 
-/// One pod's place on the meter. Its owner must [end](Self::end) it.
+/// One pod that is being billed. Its owner must [end](Self::end) it.
 #[derive(Debug)]
 #[must_use = "the pod is billed until this is ended"]
 #[doc(hidden)]
 pub struct Rental {
-    tab: Arc<Tab>,
+    payer_totals: Arc<PayerTotals>,
     size: Arc<Amount>,
 }
 
@@ -63,16 +64,16 @@ struct MeterData {
     is_running: bool,
     now: Option<SystemTime>,
     next_sweep: Option<SystemTime>,
-    tabs: HashMap<Option<Payer>, Arc<Tab>>,
+    payers: HashMap<Option<Payer>, Arc<PayerTotals>>,
 }
 
 #[derive(Debug)]
-struct Tab {
+struct PayerTotals {
     payer: Option<Payer>,
-    lines: Mutex<rank::Leaf, Vec<Line>>,
+    resources: Mutex<rank::Leaf, Vec<ResourceTotal>>,
 }
 
-struct Line {
+struct ResourceTotal {
     resource: ResourceName,
     /// What is in use since `since`.
     units: u128,
@@ -97,28 +98,28 @@ impl Meter {
         now: SystemTime,
     ) -> Rental {
         let mut token = Token::root();
-        let tab = self.0.lock(&mut token).tab(payer);
-        let (mut lines, mut size) = (tab.lines.lock(&mut token), Arc::clone(size));
+        let payer_totals = self.0.lock(&mut token).payer_totals(payer);
+        let (mut totals, mut size) = (payer_totals.resources.lock(&mut token), Arc::clone(size));
         let mut unmetered = Vec::new();
         for (resource, units) in with_pod(&size) {
-            let has_room = |lines: &[Line]| {
+            let has_room = |totals: &[ResourceTotal]| {
                 let is_offered = offered.is_some_and(|offered| offered.get(resource) > 0);
-                lines.len() < if is_offered { MOST_LINES } else { MOST_UNOFFERED_LINES }
+                totals.len() < if is_offered { MOST_RESOURCES } else { MOST_UNOFFERED_RESOURCES }
             };
-            if let Some(line) = lines.iter_mut().find(|line| line.resource == *resource) {
-                line.set(line.units.saturating_add(units), now);
-            } else if has_room(&lines) {
-                lines.push(Line { resource: resource.clone(), units, since: now, accrued: 0 });
+            if let Some(total) = totals.iter_mut().find(|total| total.resource == *resource) {
+                total.set(total.units.saturating_add(units), now);
+            } else if has_room(&totals) {
+                totals.push(ResourceTotal { resource: resource.clone(), units, since: now, accrued: 0 });
             } else {
                 unmetered.push(resource.clone());
             }
         }
-        drop(lines);
+        drop(totals);
         if !unmetered.is_empty() {
             let metered = size.iter().filter(|(resource, _)| unmetered.binary_search(resource).is_err());
             size = Arc::new(metered.map(|(resource, units)| (resource.clone(), units)).collect());
         }
-        Rental { tab, size }
+        Rental { payer_totals, size }
     }
 
     /// Has the meter run from `now` on, unless it does already. No time before that is billed.
@@ -128,14 +129,19 @@ impl Meter {
         if self.0.lock(&mut token).is_running {
             return;
         }
-        let tabs = self.0.lock(&mut token).tabs();
-        for tab in tabs {
-            tab.lines.lock(&mut token).iter_mut().for_each(|line| (line.since, line.accrued) = (now, 0));
+        let payers = self.0.lock(&mut token).payers();
+        for payer_totals in payers {
+            payer_totals
+                .resources
+                .lock(&mut token)
+                .iter_mut()
+                .for_each(|total| (total.since, total.accrued) = (now, 0));
         }
         self.0.lock(&mut token).is_running = true;
     }
 
-    /// Moves the clock that readings are taken by, and now and then drops the totals that are dead.
+    /// Moves the clock that readings are taken by, and now and then drops the totals that have stopped growing for
+    /// [long enough](Self::LINGER).
     #[doc(hidden)]
     pub fn advance(&self, now: SystemTime) {
         let mut token = Token::root();
@@ -145,17 +151,17 @@ impl Meter {
             return;
         }
         data.next_sweep = now.checked_add(SWEEP_INTERVAL);
-        let tabs = data.tabs();
+        let payers = data.payers();
         drop(data);
 
-        for tab in tabs {
-            let mut lines = tab.lines.lock(&mut token);
-            lines.retain(|line| {
-                line.units > 0 || line.since.checked_add(Self::LINGER).is_none_or(|end| now < end)
+        for payer_totals in payers {
+            let mut totals = payer_totals.resources.lock(&mut token);
+            totals.retain(|total| {
+                total.units > 0 || total.since.checked_add(Self::LINGER).is_none_or(|end| now < end)
             });
-            if lines.is_empty() {
-                drop(lines);
-                self.0.lock(&mut token).tabs.remove(&tab.payer);
+            if totals.is_empty() {
+                drop(totals);
+                self.0.lock(&mut token).payers.remove(&payer_totals.payer);
             }
         }
     }
@@ -171,36 +177,38 @@ impl Meter {
         let mut token = Token::root();
         let data = self.0.lock(&mut token);
         let Some(now) = data.now.filter(|_| data.is_running) else { return Vec::new() };
-        let mut tabs = data.tabs();
+        let mut payers = data.payers();
         drop(data);
 
-        tabs.sort_unstable_by(|a, b| a.payer.cmp(&b.payer));
-        let read = |line: &Line| (line.resource.clone(), line.resource.to_base_units(line.at(now)) / 1e9);
-        let readings = tabs.iter().map(|tab| {
-            let mut seconds: Vec<_> = tab.lines.lock(&mut token).iter().map(read).collect();
+        payers.sort_unstable_by(|a, b| a.payer.cmp(&b.payer));
+        let read = |total: &ResourceTotal| {
+            (total.resource.clone(), total.resource.to_base_units(total.at(now)) / 1e9)
+        };
+        let readings = payers.iter().map(|payer_totals| {
+            let mut seconds: Vec<_> = payer_totals.resources.lock(&mut token).iter().map(read).collect();
             seconds.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            Reading { payer: tab.payer.clone(), seconds }
+            Reading { payer: payer_totals.payer.clone(), seconds }
         });
         readings.collect()
     }
 }
 
 impl MeterData {
-    /// A copy, since no tab may be locked under the meter's lock.
-    fn tabs(&self) -> Vec<Arc<Tab>> {
-        self.tabs.values().cloned().collect()
+    /// A copy, since a payer's totals may not be locked under the meter's lock.
+    fn payers(&self) -> Vec<Arc<PayerTotals>> {
+        self.payers.values().cloned().collect()
     }
 
-    fn tab(&mut self, payer: Payer) -> Arc<Tab> {
+    fn payer_totals(&mut self, payer: Payer) -> Arc<PayerTotals> {
         let key = Some(payer);
-        if let Some(tab) = self.tabs.get(&key) {
-            return Arc::clone(tab);
+        if let Some(payer_totals) = self.payers.get(&key) {
+            return Arc::clone(payer_totals);
         }
-        let named = self.tabs.len() - usize::from(self.tabs.contains_key(&None));
-        let tab = self.tabs.entry(key.filter(|_| named < Meter::MOST_PAYERS));
-        Arc::clone(
-            tab.or_insert_with_key(|payer| Arc::new(Tab { payer: payer.clone(), lines: Mutex::default() })),
-        )
+        let named = self.payers.len() - usize::from(self.payers.contains_key(&None));
+        let payer_totals = self.payers.entry(key.filter(|_| named < Meter::MOST_PAYERS));
+        Arc::clone(payer_totals.or_insert_with_key(|payer| {
+            Arc::new(PayerTotals { payer: payer.clone(), resources: Mutex::default() })
+        }))
     }
 }
 
@@ -208,16 +216,16 @@ impl Rental {
     /// Stops billing for the pod.
     pub fn end(self, now: SystemTime) {
         let mut token = Token::root();
-        let mut lines = self.tab.lines.lock(&mut token);
+        let mut totals = self.payer_totals.resources.lock(&mut token);
         for (resource, units) in with_pod(&self.size) {
-            if let Some(line) = lines.iter_mut().find(|line| line.resource == *resource) {
-                line.set(line.units.saturating_sub(units), now);
+            if let Some(total) = totals.iter_mut().find(|total| total.resource == *resource) {
+                total.set(total.units.saturating_sub(units), now);
             }
         }
     }
 }
 
-impl Line {
+impl ResourceTotal {
     fn at(&self, now: SystemTime) -> u128 {
         let elapsed = now.duration_since(self.since).unwrap_or_default();
         self.accrued.saturating_add(self.units.saturating_mul(elapsed.as_nanos()))
@@ -228,7 +236,8 @@ impl Line {
     }
 }
 
-/// The pod itself comes first, so that its line is there for as long as any of the payer's is.
+/// One of the resource `pods`, then the rest of `size`. `pods` comes first so that it always gets a total, which
+/// keeps the payer listed while it has any pod.
 fn with_pod(size: &Amount) -> impl Iterator<Item = (&ResourceName, u128)> {
     static PODS: ResourceName = ResourceName::PODS;
     std::iter::once((&PODS, 1)).chain(size.iter().filter(|(resource, _)| **resource != PODS))

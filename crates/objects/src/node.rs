@@ -46,31 +46,31 @@ pub struct Node {
 struct NodeData {
     state: NodeState,
     /// Set while it is present.
-    offer: Option<Offer>,
+    spec: Option<NodeSpec>,
     // Boxed on first use: an amount is several times the size of the rest of a node.
     allocated: Option<Box<Usage>>,
     occupied: Option<Box<Usage>>,
 }
 
-/// What a present node gives its partition.
+/// What is known of a node only while it is present.
 #[derive(Clone)]
-pub(crate) struct Offer {
+pub(crate) struct NodeSpec {
     pub(crate) capacity: Arc<Amount>,
     pub(crate) schedulable: bool,
 }
 
-/// Whose pod takes room on a node.
+/// Which scheduler a pod on a node belongs to.
 #[derive(Clone, Copy)]
-pub(crate) enum Tenant {
-    Own,
-    Foreign,
+pub(crate) enum PodOwner {
+    ThisScheduler,
+    OtherScheduler,
 }
 
 impl NodeData {
-    fn usage(&mut self, tenant: Tenant) -> &mut Usage {
-        match tenant {
-            Tenant::Own => self.allocated.get_or_insert_default(),
-            Tenant::Foreign => self.occupied.get_or_insert_default(),
+    fn usage(&mut self, owner: PodOwner) -> &mut Usage {
+        match owner {
+            PodOwner::ThisScheduler => self.allocated.get_or_insert_default(),
+            PodOwner::OtherScheduler => self.occupied.get_or_insert_default(),
         }
     }
 
@@ -78,7 +78,7 @@ impl NodeData {
         self.state = self.state.after(event);
     }
 
-    fn settle(&mut self) -> NodeState {
+    fn forget_if_empty(&mut self) -> NodeState {
         if self.allocated.iter().chain(&self.occupied).all(|usage| usage.pods == 0) {
             self.handle(NodeEvent::Emptied);
         }
@@ -132,7 +132,7 @@ impl<'a> From<&'a NodeName> for NodeRef<'a> {
 
 impl Node {
     pub(crate) fn absent(name: NodeName) -> Arc<Self> {
-        let data = NodeData { state: NodeState::Absent, offer: None, allocated: None, occupied: None };
+        let data = NodeData { state: NodeState::Absent, spec: None, allocated: None, occupied: None };
         Arc::new(Self { name, data: RwLock::new(data) })
     }
 
@@ -152,41 +152,41 @@ impl Node {
         let data = self.data.read(&mut token);
         NodeReport {
             state: data.state,
-            schedulable: data.offer.as_ref().is_some_and(|offer| offer.schedulable),
-            capacity: data.offer.as_ref().map(|offer| Amount::clone(&offer.capacity)).unwrap_or_default(),
+            schedulable: data.spec.as_ref().is_some_and(|spec| spec.schedulable),
+            capacity: data.spec.as_ref().map(|spec| Amount::clone(&spec.capacity)).unwrap_or_default(),
             allocated: data.allocated.as_deref().cloned().unwrap_or_default(),
             occupied: data.occupied.as_deref().cloned().unwrap_or_default(),
         }
     }
 
-    pub(crate) fn offer(&self, token: &mut Token<Root>) -> Option<Offer> {
-        self.data.read(token).offer.clone()
+    pub(crate) fn spec(&self, token: &mut Token<Root>) -> Option<NodeSpec> {
+        self.data.read(token).spec.clone()
     }
 
-    /// Makes it present. Returns what it offered before.
-    pub(crate) fn join(&self, offer: Offer, token: &mut Token<Root>) -> Option<Offer> {
+    /// Makes it present. Returns its earlier spec, if it was present already.
+    pub(crate) fn join(&self, spec: NodeSpec, token: &mut Token<Root>) -> Option<NodeSpec> {
         let mut data = self.data.write(token);
         data.handle(NodeEvent::Join);
-        data.offer.replace(offer)
+        data.spec.replace(spec)
     }
 
-    /// Makes it absent, or forgotten if it is empty. Returns what it offered, and its new state.
-    pub(crate) fn leave(&self, token: &mut Token<Root>) -> (Option<Offer>, NodeState) {
+    /// Makes it absent, or forgotten if it is empty. Returns the spec that it had, and its new state.
+    pub(crate) fn leave(&self, token: &mut Token<Root>) -> (Option<NodeSpec>, NodeState) {
         let mut data = self.data.write(token);
         data.handle(NodeEvent::Leave);
-        (data.offer.take(), data.settle())
+        (data.spec.take(), data.forget_if_empty())
     }
 
     /// Takes one pod's size off and puts one on, in one step. Returns the node's new state.
-    pub(crate) fn recharge(
+    pub(crate) fn replace_charge(
         &self,
-        tenant: Tenant,
+        owner: PodOwner,
         old: Option<&Amount>,
         new: Option<&Amount>,
         token: &mut Token<Root>,
     ) -> NodeState {
         let mut data = self.data.write(token);
-        data.usage(tenant).replace(old, new);
-        data.settle()
+        data.usage(owner).replace(old, new);
+        data.forget_if_empty()
     }
 }

@@ -5,7 +5,7 @@ use std::{iter, sync::Arc};
 use bayplan_locking::{Root, RwLock, Token, rank};
 use bayplan_resources::Limit;
 
-use crate::{ApplicationState, QueuePath, QueueSettings, Totals, Turnover, usage::Shift};
+use crate::{ApplicationState, QueuePath, QueueSettings, Totals, Turnover, usage::ChargeChange};
 
 /// Whether a queue is meant for queues or for applications. Pods that run stay where they are charged, so
 /// a leaf that is made a parent holds both for a while.
@@ -159,7 +159,7 @@ impl Queue {
     }
 
     /// This queue, then each ancestor up to `root`.
-    pub(crate) fn lineage(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+    pub(crate) fn self_and_ancestors(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         iter::successors(Some(self), |queue| queue.parent.as_ref())
     }
 
@@ -180,24 +180,28 @@ impl Queue {
     }
 
     /// Reads the totals and the number of running applications under one lock.
-    pub(crate) fn measure<T>(&self, read: impl FnOnce(&Totals, usize) -> T) -> T {
+    pub(crate) fn read_usage<T>(&self, read: impl FnOnce(&Totals, usize) -> T) -> T {
         let mut token = Token::root();
         let data = self.data.read(&mut token);
         read(&data.totals, data.running)
     }
 
     /// Replaces a pod's charge at every level, locking one queue at a time.
-    pub(crate) fn recharge(self: &Arc<Self>, shift: Shift<'_>, token: &mut Token<rank::Application>) {
-        for queue in self.lineage() {
+    pub(crate) fn replace_charge(
+        self: &Arc<Self>,
+        change: ChargeChange<'_>,
+        token: &mut Token<rank::Application>,
+    ) {
+        for queue in self.self_and_ancestors() {
             let mut data = queue.data.write(token);
-            data.totals.replace(shift.old, shift.new);
-            data.running = data.running.saturating_add_signed(shift.running);
-            data.turnover.count(shift);
+            data.totals.replace(change.old, change.new);
+            data.running = data.running.saturating_add_signed(change.running);
+            data.turnover.count(change);
         }
     }
 
     pub(crate) fn count_end(self: &Arc<Self>, state: ApplicationState) {
-        for queue in self.lineage() {
+        for queue in self.self_and_ancestors() {
             queue.data.write(&mut Token::root()).turnover.count_end(state);
         }
     }

@@ -10,13 +10,13 @@ use crate::{GroupName, Principal, Queue, QueuePath, User, UserLimit, tracker::Tr
 /// [asked for](crate::Application::quotas), and reads the usage afresh.
 #[derive(Clone, Debug)]
 pub struct Quota {
-    meter: Meter,
+    source: UsageSource,
     max: Limit,
     max_applications: Option<NonZeroU32>,
 }
 
 #[derive(Clone, Debug)]
-enum Meter {
+enum UsageSource {
     Queue(Arc<Queue>),
     Tracker(Arc<Tracker>),
 }
@@ -33,28 +33,29 @@ impl QuotaId {
 }
 
 impl Quota {
-    /// Those of `leaf` and its ancestors, each followed by those of the `trackers` there.
-    pub(crate) fn along(leaf: &Arc<Queue>, trackers: &[Arc<Tracker>]) -> Vec<Self> {
+    /// The limits of `leaf` and of each ancestor, each followed by the user and group limits that apply to `trackers`
+    /// in that queue.
+    pub(crate) fn for_path(leaf: &Arc<Queue>, trackers: &[Arc<Tracker>]) -> Vec<Self> {
         let mut quotas = Vec::new();
-        for queue in leaf.lineage() {
+        for queue in leaf.self_and_ancestors() {
             let settings = queue.settings();
             quotas.extend(Self::new(
-                Meter::Queue(Arc::clone(queue)),
+                UsageSource::Queue(Arc::clone(queue)),
                 &settings.max,
                 settings.max_applications,
             ));
             for tracker in trackers.iter().filter(|tracker| tracker.queue == *queue.path()) {
                 quotas.extend(limit_for(&tracker.principal, &settings.limits).and_then(|limit| {
-                    Self::new(Meter::Tracker(Arc::clone(tracker)), &limit.max, limit.max_applications)
+                    Self::new(UsageSource::Tracker(Arc::clone(tracker)), &limit.max, limit.max_applications)
                 }));
             }
         }
         quotas
     }
 
-    fn new(meter: Meter, max: &Limit, max_applications: Option<NonZeroU32>) -> Option<Self> {
+    fn new(source: UsageSource, max: &Limit, max_applications: Option<NonZeroU32>) -> Option<Self> {
         (!max.is_unlimited() || max_applications.is_some()).then(|| Self {
-            meter,
+            source,
             max: max.clone(),
             max_applications,
         })
@@ -62,25 +63,25 @@ impl Quota {
 
     /// What tells it from the others.
     pub fn id(&self) -> QuotaId {
-        match &self.meter {
-            Meter::Queue(queue) => QuotaId::of(queue),
-            Meter::Tracker(tracker) => QuotaId(Arc::as_ptr(tracker).addr()),
+        match &self.source {
+            UsageSource::Queue(queue) => QuotaId::of(queue),
+            UsageSource::Tracker(tracker) => QuotaId(Arc::as_ptr(tracker).addr()),
         }
     }
 
     /// The queue that it covers, with all below it.
     pub fn queue(&self) -> &QueuePath {
-        match &self.meter {
-            Meter::Queue(queue) => queue.path(),
-            Meter::Tracker(tracker) => &tracker.queue,
+        match &self.source {
+            UsageSource::Queue(queue) => queue.path(),
+            UsageSource::Tracker(tracker) => &tracker.queue,
         }
     }
 
     /// Whose it is; `None` if it is the queue's own.
     pub fn principal(&self) -> Option<&Principal> {
-        match &self.meter {
-            Meter::Queue(_) => None,
-            Meter::Tracker(tracker) => Some(&tracker.principal),
+        match &self.source {
+            UsageSource::Queue(_) => None,
+            UsageSource::Tracker(tracker) => Some(&tracker.principal),
         }
     }
 
@@ -96,11 +97,13 @@ impl Quota {
 
     /// What is on nodes now, and how many applications that belongs to.
     pub fn used(&self) -> (Amount, usize) {
-        match &self.meter {
-            Meter::Queue(queue) => {
-                queue.measure(|totals, running| (totals.allocated.amount.clone(), running))
+        match &self.source {
+            UsageSource::Queue(queue) => {
+                queue.read_usage(|totals, running| (totals.allocated.amount.clone(), running))
             }
-            Meter::Tracker(tracker) => tracker.measure(|usage, running| (usage.amount.clone(), running)),
+            UsageSource::Tracker(tracker) => {
+                tracker.read_usage(|usage, running| (usage.amount.clone(), running))
+            }
         }
     }
 }
@@ -122,10 +125,10 @@ fn limit_for<'a>(principal: &Principal, limits: &'a [UserLimit]) -> Option<&'a U
     }
 }
 
-/// The one group that `user` is charged to in `leaf`: from there upwards, the first with a limit that they are
-/// in, else `*` if that queue has it.
+/// The one group that `user` is charged to in `leaf`. The nearest queue with a matching group limit decides: the
+/// first listed group that the user is in, else `*`.
 pub(crate) fn charged_group(user: &User, leaf: &Arc<Queue>) -> Option<GroupName> {
-    leaf.lineage().find_map(|queue| {
+    leaf.self_and_ancestors().find_map(|queue| {
         let settings = queue.settings();
         let mut limited = settings.limits.iter().flat_map(|limit| &limit.groups);
         let named = limited.clone().find(|group| group.as_str() != ANYONE && user.groups.contains(group));

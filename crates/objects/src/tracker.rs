@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bayplan_locking::{Mutex, Token, rank};
 
-use crate::{Principal, QueuePath, Usage, usage::Shift};
+use crate::{Principal, QueuePath, Usage, usage::ChargeChange};
 
 /// It exists while any application is charged to it.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ impl Tracker {
     }
 
     pub(crate) fn report(&self) -> TrackerReport {
-        self.measure(|allocated, running_applications| TrackerReport {
+        self.read_usage(|allocated, running_applications| TrackerReport {
             principal: self.principal.clone(),
             queue: self.queue.clone(),
             allocated: allocated.clone(),
@@ -49,30 +49,30 @@ impl Tracker {
     }
 
     /// Reads the usage and the number of running applications under one lock.
-    pub(crate) fn measure<T>(&self, read: impl FnOnce(&Usage, usize) -> T) -> T {
+    pub(crate) fn read_usage<T>(&self, read: impl FnOnce(&Usage, usize) -> T) -> T {
         let mut token = Token::root();
         let data = self.data.lock(&mut token);
         read(&data.allocated, data.running)
     }
 
-    pub(crate) fn recharge(&self, shift: Shift<'_>, token: &mut Token<rank::Application>) {
-        let (old, new) = shift.allocated();
+    pub(crate) fn replace_charge(&self, change: ChargeChange<'_>, token: &mut Token<rank::Application>) {
+        let (old, new) = change.allocated();
         if old.is_some() || new.is_some() {
             let mut data = self.data.lock(token);
             data.allocated.replace(old, new);
-            data.running = data.running.saturating_add_signed(shift.running);
+            data.running = data.running.saturating_add_signed(change.running);
         }
     }
 
-    /// Takes on a whole application.
-    pub(crate) fn adopt(&self, allocated: &Usage, token: &mut Token<rank::Application>) {
+    /// Adds all of one application's pods on nodes.
+    pub(crate) fn add_application(&self, allocated: &Usage, token: &mut Token<rank::Application>) {
         let mut data = self.data.lock(token);
         data.allocated.merge(allocated);
         data.running += usize::from(allocated.pods > 0);
     }
 
-    /// Gives up a whole application.
-    pub(crate) fn disown(&self, allocated: &Usage, token: &mut Token<rank::Application>) {
+    /// Subtracts all of one application's pods on nodes.
+    pub(crate) fn remove_application(&self, allocated: &Usage, token: &mut Token<rank::Application>) {
         let mut data = self.data.lock(token);
         data.allocated.amount.saturating_sub_assign(&allocated.amount);
         data.allocated.pods = data.allocated.pods.saturating_sub(allocated.pods);

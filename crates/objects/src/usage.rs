@@ -20,7 +20,7 @@ impl Usage {
         self.pods += 1;
     }
 
-    /// Clamps, so that a slip in the books shows in a recount and does not stop the scheduler.
+    /// Stops at zero, so that an accounting error shows in a recount and does not stop the scheduler.
     fn remove(&mut self, size: &Amount) {
         self.amount.saturating_sub_assign(size);
         self.pods = self.pods.saturating_sub(1);
@@ -68,8 +68,8 @@ pub struct Turnover {
 }
 
 impl Turnover {
-    pub(crate) fn count(&mut self, shift: Shift<'_>) {
-        match shift.allocated() {
+    pub(crate) fn count(&mut self, change: ChargeChange<'_>) {
+        match change.allocated() {
             (None, Some(_)) => self.allocated += 1,
             (Some(_), None) => self.released += 1,
             _ => {}
@@ -94,14 +94,14 @@ pub(crate) enum Charge<'a> {
 
 /// A change to one pod's charge.
 #[derive(Clone, Copy)]
-pub(crate) struct Shift<'a> {
+pub(crate) struct ChargeChange<'a> {
     pub(crate) old: Option<Charge<'a>>,
     pub(crate) new: Option<Charge<'a>>,
     /// One if it is its application's first pod on a node, minus one if it was the last.
     pub(crate) running: isize,
 }
 
-impl<'a> Shift<'a> {
+impl<'a> ChargeChange<'a> {
     /// What the pod had on a node, and what it has.
     pub(crate) fn allocated(self) -> (Option<&'a Amount>, Option<&'a Amount>) {
         let on_node = |charge| if let Some(Charge::Allocated(size)) = charge { Some(size) } else { None };

@@ -2,6 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 
 const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
+/// Kubernetes' limit on the part of a qualified name before the slash.
+const LONGEST_DOMAIN: usize = 253;
+/// Its limit on the part after the slash.
+const LONGEST_NAME: usize = 63;
 
 /// The name of a resource, such as `cpu` or `nvidia.com/gpu`. Cheap to clone.
 ///
@@ -76,9 +80,9 @@ impl ResourceName {
         let Some((domain, name)) = self.as_str().split_once('/') else { return false };
         !self.is_in_kubernetes_domain()
             && !domain.starts_with(QUOTA_PREFIX)
-            && QUOTA_PREFIX.len() + domain.len() <= 253
+            && QUOTA_PREFIX.len() + domain.len() <= LONGEST_DOMAIN
             && domain.split('.').all(|label| is_word(label, |c| matches!(c, 'a'..='z' | '0'..='9' | '-')))
-            && name.len() <= 63
+            && name.len() <= LONGEST_NAME
             && is_word(name, |c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.'))
     }
 

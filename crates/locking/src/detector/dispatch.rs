@@ -46,7 +46,7 @@ pub(super) fn raise(report: &Report, reaction: Reaction) {
 
 /// A wrong order in a hot loop is worth one line of log.
 fn is_repeat(report: &Report) -> bool {
-    // A re-entry or a long wait may be the hang itself, so each one is news.
+    // A re-entry or a long wait may be the hang itself, so those are always reported.
     matches!(report.problem, Problem::WrongOrder | Problem::UnderExclusive)
         && report.held.first().is_some_and(|held| !REPORTED.lock().insert((held.site, report.wanted.site)))
 }

@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 use super::Acquisition;
 
 /// One thread's locks, oldest first. Other threads look at it only to report a long wait.
-type Held = Mutex<Vec<Acquisition>>;
+type ThreadLocks = Mutex<Vec<Acquisition>>;
 
-static THREADS: Mutex<Vec<Weak<Held>>> = Mutex::new(Vec::new());
+static THREADS: Mutex<Vec<Weak<ThreadLocks>>> = Mutex::new(Vec::new());
 
 thread_local! {
-    static THIS_THREAD: Arc<Held> = {
+    static THIS_THREAD: Arc<ThreadLocks> = {
         let locks = Arc::default();
         let mut threads = THREADS.lock();
         threads.retain(|thread| thread.strong_count() > 0);
@@ -26,7 +26,7 @@ pub(super) fn with_this_thread<R>(f: impl FnOnce(&mut Vec<Acquisition>) -> R) ->
     THIS_THREAD.try_with(|locks| f(&mut locks.lock())).ok()
 }
 
-/// Every hold, on any thread, of the lock that `wanted` asks for.
+/// Every acquisition, on any thread, that holds the lock that `wanted` asks for.
 pub(super) fn holders_of(wanted: &Acquisition) -> Vec<Acquisition> {
     let mut holders = Vec::new();
     for thread in THREADS.lock().iter().filter_map(Weak::upgrade) {
@@ -36,15 +36,15 @@ pub(super) fn holders_of(wanted: &Acquisition) -> Vec<Acquisition> {
 }
 
 /// Keeps a lock on its thread's list. Boxed, so that it adds one word to a guard.
-pub(crate) struct Hold(Box<Acquisition>);
+pub(crate) struct HeldLock(Box<Acquisition>);
 
-impl Hold {
+impl HeldLock {
     pub(super) fn record(acquisition: Acquisition) -> Option<Self> {
         with_this_thread(|held| held.push(acquisition)).map(|()| Self(Box::new(acquisition)))
     }
 }
 
-impl Drop for Hold {
+impl Drop for HeldLock {
     #[cold]
     #[inline(never)]
     fn drop(&mut self) {

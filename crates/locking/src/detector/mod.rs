@@ -22,7 +22,7 @@ mod settings;
 use std::{panic::Location, ptr, time::Duration};
 
 pub use dispatch::set_handler;
-pub(crate) use held::Hold;
+pub(crate) use held::HeldLock;
 pub use report::{Access, Acquisition, Problem, Report};
 pub use settings::{Reaction, Settings, configure, disable, settings};
 
@@ -37,7 +37,7 @@ pub(crate) fn acquire<'a, Raw, Guard>(
     access: Access,
     lock: impl FnOnce(&'a Raw) -> Guard,
     lock_within: impl FnOnce(&'a Raw, Duration) -> Option<Guard>,
-) -> (Option<Hold>, Guard) {
+) -> (Option<HeldLock>, Guard) {
     if settings::may_be_enabled() {
         acquire_watched(raw, class, access, lock, lock_within)
     } else {
@@ -54,7 +54,7 @@ fn acquire_watched<'a, Raw, Guard>(
     access: Access,
     lock: impl FnOnce(&'a Raw) -> Guard,
     lock_within: impl FnOnce(&'a Raw, Duration) -> Option<Guard>,
-) -> (Option<Hold>, Guard) {
+) -> (Option<HeldLock>, Guard) {
     let settings = settings();
     if !settings.enabled || dispatch::in_progress() {
         return (None, lock(raw));
@@ -72,7 +72,7 @@ fn acquire_watched<'a, Raw, Guard>(
         })
     });
     let guard = in_time.unwrap_or_else(|| lock(raw));
-    (Hold::record(wanted), guard)
+    (HeldLock::record(wanted), guard)
 }
 
 /// What is wrong, if anything, with taking `wanted` on a thread that has `held`.

@@ -12,6 +12,8 @@ use std::{
 use parking_lot::RwLock;
 
 const STRICT: bool = cfg!(feature = "strict");
+/// YuniKorn's default for `DEADLOCK_TIMEOUT_SECONDS`.
+const DEFAULT_TIMEOUT_SECONDS: i64 = 60;
 
 /// All that a lock looks at while detection is off. It starts set, so the first lock reads the environment.
 static MAY_BE_ENABLED: AtomicBool = AtomicBool::new(true);
@@ -50,8 +52,10 @@ pub struct Settings {
 
 impl Settings {
     fn from_env() -> Self {
-        let seconds: i64 =
-            env::var("DEADLOCK_TIMEOUT_SECONDS").ok().and_then(|text| text.parse().ok()).unwrap_or(60);
+        let seconds: i64 = env::var("DEADLOCK_TIMEOUT_SECONDS")
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(DEFAULT_TIMEOUT_SECONDS);
         Self {
             enabled: flag("DEADLOCK_DETECTION_ENABLED").unwrap_or(STRICT),
             timeout: (seconds > 0).then(|| Duration::from_secs(seconds.unsigned_abs())),

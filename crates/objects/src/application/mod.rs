@@ -19,10 +19,11 @@ use crate::{
     Allocation, AllocationState, ApplicationCompleted, ApplicationId, GroupName, Pod, Principal, Queue,
     Quota, Totals, User,
     tracker::Tracker,
-    usage::{Charge, Shift},
+    usage::{Charge, ChargeChange},
 };
 
-/// So many of an application's latest states are kept.
+/// So many of an application's latest states are kept. One that keeps emptying and filling would otherwise grow its
+/// log for ever.
 const LOGGED_STATES: usize = 16;
 
 /// A group of pods in one queue, with one owner.
@@ -44,7 +45,7 @@ struct ApplicationData {
     consumption: Option<Box<Consumption>>,
     /// Weak, because each allocation holds its application.
     pods: Slab<Weak<Allocation>>,
-    /// Its user's and its group's, at each level.
+    /// The trackers of its user and its group, for each queue from its own up to `root`.
     trackers: Vec<Arc<Tracker>>,
     /// When it leaves its queue; set while it is empty.
     expires: Option<SystemTime>,
@@ -71,7 +72,8 @@ impl ApplicationData {
     }
 
     fn finish(&mut self, now: SystemTime) {
-        // One that was resumed before it had a pod has not been through this yet.
+        // An application that was resumed before it had a pod has never been emptied, and cannot complete until it
+        // has.
         self.handle(ApplicationEvent::Emptied, now);
         self.handle(ApplicationEvent::StayedEmpty, now);
     }
@@ -159,7 +161,7 @@ impl Application {
     /// Every limit that it is under, from its own queue upwards.
     pub fn quotas(&self) -> Vec<Quota> {
         let trackers = self.data.read(&mut Token::root()).trackers.clone();
-        Quota::along(&self.queue, &trackers)
+        Quota::for_path(&self.queue, &trackers)
     }
 
     /// Its pods, by creation time and then key.
@@ -201,8 +203,9 @@ impl Application {
         }
     }
 
-    /// Whether work of `user` under its id is a new application.
-    pub(crate) fn yields_to(&self, user: &Arc<User>) -> bool {
+    /// Whether a pod of `user` with this application's id starts a new application: this one is empty, and is failing
+    /// or has another owner.
+    pub(crate) fn is_replaced_for(&self, user: &Arc<User>) -> bool {
         let mut token = Token::root();
         let data = self.data.read(&mut token);
         data.totals.is_empty() && (self.user != *user || data.state == ApplicationState::Failing)
@@ -221,14 +224,18 @@ impl Application {
     }
 
     /// Moves its charge to `trackers`, and returns those that had it.
-    pub(crate) fn retrack(&self, trackers: Vec<Arc<Tracker>>, token: &mut Token<Root>) -> Vec<Arc<Tracker>> {
+    pub(crate) fn replace_trackers(
+        &self,
+        trackers: Vec<Arc<Tracker>>,
+        token: &mut Token<Root>,
+    ) -> Vec<Arc<Tracker>> {
         let mut guard = self.data.write(token);
         let (data, token) = guard.split();
         for tracker in &data.trackers {
-            tracker.disown(&data.totals.allocated, token);
+            tracker.remove_application(&data.totals.allocated, token);
         }
         for tracker in &trackers {
-            tracker.adopt(&data.totals.allocated, token);
+            tracker.add_application(&data.totals.allocated, token);
         }
         mem::replace(&mut data.trackers, trackers)
     }
@@ -250,7 +257,7 @@ impl Application {
         }
         let new = Some(Charge::Pending(&pod.size));
         data.totals.replace(None, new);
-        self.queue.recharge(Shift { old: None, new, running: 0 }, token);
+        self.queue.replace_charge(ChargeChange { old: None, new, running: 0 }, token);
 
         let slot = data.pods.vacant_entry();
         let allocation = Allocation::new(pod, Some(Arc::clone(self)), slot.key());
@@ -259,7 +266,7 @@ impl Application {
     }
 
     /// Replaces a pod's charge, here, in the queues and in the trackers.
-    pub(crate) fn recharge(
+    pub(crate) fn replace_charge(
         &self,
         old: Option<Charge<'_>>,
         new: Option<Charge<'_>>,
@@ -274,9 +281,9 @@ impl Application {
             data.handle(ApplicationEvent::PodAllocated, now);
         }
         let running = isize::from(data.totals.allocated.pods > 0) - isize::from(was_running);
-        let shift = Shift { old, new, running };
-        self.queue.recharge(shift, token);
-        data.trackers.iter().for_each(|tracker| tracker.recharge(shift, token));
+        let change = ChargeChange { old, new, running };
+        self.queue.replace_charge(change, token);
+        data.trackers.iter().for_each(|tracker| tracker.replace_charge(change, token));
     }
 
     /// Drops a pod that is no longer charged. Returns whether the caller must set a timer for `expires`.
@@ -296,7 +303,7 @@ impl Application {
         !mem::replace(&mut data.has_timer, true)
     }
 
-    /// Answers its timer. On [`Expiry::Later`] the caller sets the timer again.
+    /// Handles its timer. On [`Expiry::Later`] the caller sets the timer again.
     pub(crate) fn expire(&self, now: SystemTime, token: &mut Token<Root>) -> Expiry {
         let mut data = self.data.write(token);
         match data.expires {

@@ -43,7 +43,7 @@ impl Archive {
 }
 
 impl Partition {
-    /// Records that no queue would take the application `id`, and returns whether that is news.
+    /// Records that no queue would take the application `id`. Returns false if that was already on record.
     pub fn reject_application(
         &self,
         id: &ApplicationId,

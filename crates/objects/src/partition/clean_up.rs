@@ -53,7 +53,7 @@ impl Partition {
             match expiry {
                 Expiry::Finished => {
                     application.queue().count_end(application.state());
-                    self.take_out(&application, now);
+                    self.move_to_archive(&application, now);
                     finished.push(application);
                 }
                 Expiry::Later(deadline) => {
@@ -79,8 +79,8 @@ impl Partition {
         data.timers.next().into_iter().chain(data.archive.next_expiry()).min()
     }
 
-    pub(super) fn take_out(&self, application: &Arc<Application>, now: SystemTime) {
-        self.retrack(application, Vec::new());
+    pub(super) fn move_to_archive(&self, application: &Arc<Application>, now: SystemTime) {
+        self.replace_trackers(application, Vec::new());
         {
             let mut token = Token::root();
             let mut data = self.data.write(&mut token);

@@ -47,8 +47,8 @@ pub enum PartitionState {
 pub(crate) enum PartitionEvent {
     Start,
     Drain,
-    /// The clean-up has passed.
-    Swept,
+    /// A clean-up has just run.
+    CleanedUp,
 }
 
 /// A pool of nodes with its own queue tree. Pass its methods only handles that it gave out.
@@ -118,12 +118,12 @@ impl Partition {
         let mut token = Token::root();
         let mut data = self.data.write(&mut token);
         data.state = match (data.state, event) {
-            (PartitionState::Draining, PartitionEvent::Swept)
-                if data.tree.is_bare() && data.nodes.is_empty() =>
+            (PartitionState::Draining, PartitionEvent::CleanedUp)
+                if data.tree.has_only_empty_root() && data.nodes.is_empty() =>
             {
                 PartitionState::Removed
             }
-            (state @ PartitionState::Removed, _) | (state, PartitionEvent::Swept) => state,
+            (state @ PartitionState::Removed, _) | (state, PartitionEvent::CleanedUp) => state,
             (_, PartitionEvent::Start) => PartitionState::Active,
             (_, PartitionEvent::Drain) => PartitionState::Draining,
         };

@@ -6,7 +6,7 @@ use bayplan_locking::{Root, Token};
 use bayplan_resources::Amount;
 
 use super::Partition;
-use crate::{Node, NodeName, NodeRef, NodeState, Usage, node::Offer};
+use crate::{Node, NodeName, NodeRef, NodeState, Usage, node::NodeSpec};
 
 /// The sums over a partition's nodes. What is allocated on them is in the totals of the queue `root`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,24 +25,24 @@ pub struct NodeTotals {
 }
 
 impl NodeTotals {
-    /// Counts a node: a present one by its offer, an absent one by `None`.
-    pub(super) fn add(&mut self, offer: Option<&Offer>) {
-        match offer {
-            Some(offer) => {
+    /// Counts a node: a present one by its spec, an absent one by `None`.
+    pub(super) fn add(&mut self, spec: Option<&NodeSpec>) {
+        match spec {
+            Some(spec) => {
                 self.present += 1;
-                self.schedulable += usize::from(offer.schedulable);
-                self.capacity += &offer.capacity;
+                self.schedulable += usize::from(spec.schedulable);
+                self.capacity += &spec.capacity;
             }
             None => self.absent += 1,
         }
     }
 
-    fn remove(&mut self, offer: Option<&Offer>) {
-        match offer {
-            Some(offer) => {
+    fn remove(&mut self, spec: Option<&NodeSpec>) {
+        match spec {
+            Some(spec) => {
                 self.present -= 1;
-                self.schedulable -= usize::from(offer.schedulable);
-                self.capacity.saturating_sub_assign(&offer.capacity);
+                self.schedulable -= usize::from(spec.schedulable);
+                self.capacity.saturating_sub_assign(&spec.capacity);
             }
             None => self.absent -= 1,
         }
@@ -55,9 +55,9 @@ impl Partition {
     pub fn upsert_node(&self, name: &NodeName, capacity: Arc<Amount>, schedulable: bool) -> Arc<Node> {
         let token = &mut Token::root();
         let node = self.resolve(name.into(), token);
-        let offer = Offer { capacity, schedulable };
-        let before = node.join(offer.clone(), token);
-        self.replace_offer(before.as_ref(), Some(&offer), token);
+        let spec = NodeSpec { capacity, schedulable };
+        let before = node.join(spec.clone(), token);
+        self.replace_spec(before.as_ref(), Some(&spec), token);
         node
     }
 
@@ -66,7 +66,7 @@ impl Partition {
         let Some(node) = self.find_node(name.as_str()) else { return };
         let token = &mut Token::root();
         let (before, state) = node.leave(token);
-        self.replace_offer(before.as_ref(), None, token);
+        self.replace_spec(before.as_ref(), None, token);
         self.drop_if_forgotten(&node, state, token);
     }
 
@@ -111,7 +111,7 @@ impl Partition {
         }
     }
 
-    fn replace_offer(&self, old: Option<&Offer>, new: Option<&Offer>, token: &mut Token<Root>) {
+    fn replace_spec(&self, old: Option<&NodeSpec>, new: Option<&NodeSpec>, token: &mut Token<Root>) {
         let mut data = self.data.write(token);
         data.node_totals.remove(old);
         data.node_totals.add(new);

@@ -8,7 +8,7 @@ use bayplan_resources::Amount;
 use super::{Partition, clean_up::idle_deadline};
 use crate::{
     Allocation, AllocationEvent, AllocationState, Application, ApplicationCompleted, InvalidTransition,
-    NodeRef, Pod, allocation::Standing, node::Tenant,
+    NodeRef, Pod, allocation::AllocationData, node::PodOwner,
 };
 
 impl Partition {
@@ -89,12 +89,12 @@ impl Partition {
     /// Changes a pod's size, in any state.
     pub fn resize(&self, allocation: &Allocation, size: Arc<Amount>, now: SystemTime) {
         let token = &mut Token::root();
-        let old = allocation.standing(token);
-        let new = Standing { state: old.state, size, node: old.node.clone() };
-        self.restate(allocation, &old, new, now, token);
+        let old = allocation.data(token);
+        let new = AllocationData { state: old.state, size, node: old.node.clone() };
+        self.update_allocation(allocation, &old, new, now, token);
     }
 
-    /// Takes a pod off the books, from any state. Releasing it again does nothing.
+    /// Removes a pod and all its charges, from any state. Releasing it again does nothing.
     pub fn release(&self, allocation: &Allocation, now: SystemTime) {
         let token = &mut Token::root();
         let left = self.handle_pod(allocation, AllocationEvent::Release, None, now, token);
@@ -125,52 +125,64 @@ impl Partition {
         now: SystemTime,
         token: &mut Token<Root>,
     ) -> Result<AllocationState, InvalidTransition> {
-        let old = allocation.standing(token);
+        let old = allocation.data(token);
         let Some(state) = old.state.after(event) else {
             return Err(InvalidTransition { key: allocation.key().clone(), state: old.state, event });
         };
         let node = node.map(|node| self.resolve(node, token));
-        self.restate(allocation, &old, Standing { state, size: Arc::clone(&old.size), node }, now, token);
+        self.update_allocation(
+            allocation,
+            &old,
+            AllocationData { state, size: Arc::clone(&old.size), node },
+            now,
+            token,
+        );
         Ok(old.state)
     }
 
-    /// Gives a pod a new standing, and brings every total that it counts toward into line.
-    fn restate(
+    /// Replaces a pod's state, size and node, and updates every total that it counts toward.
+    fn update_allocation(
         &self,
         allocation: &Allocation,
-        old: &Standing,
-        new: Standing,
+        old: &AllocationData,
+        new: AllocationData,
         now: SystemTime,
         token: &mut Token<Root>,
     ) {
         if let Some(application) = allocation.application() {
-            self.recharge_nodes(Tenant::Own, old, &new, token);
+            self.replace_node_charges(PodOwner::ThisScheduler, old, &new, token);
             if old.charge() != new.charge() {
-                application.recharge(old.charge(), new.charge(), now, token);
+                application.replace_charge(old.charge(), new.charge(), now, token);
             }
         } else {
-            self.recharge_nodes(Tenant::Foreign, old, &new, token);
+            self.replace_node_charges(PodOwner::OtherScheduler, old, &new, token);
             self.data.write(token).node_totals.occupied.replace(old.on_node(), new.on_node());
         }
-        allocation.set_standing(new, token);
+        allocation.set_data(new, token);
     }
 
-    fn recharge_nodes(&self, tenant: Tenant, old: &Standing, new: &Standing, token: &mut Token<Root>) {
+    fn replace_node_charges(
+        &self,
+        owner: PodOwner,
+        old: &AllocationData,
+        new: &AllocationData,
+        token: &mut Token<Root>,
+    ) {
         // On one node it is one step, or an absent node would be forgotten between the two.
         if let (Some(from), Some(to)) = (&old.node, &new.node)
             && Arc::ptr_eq(from, to)
         {
             if old.size != new.size {
-                to.recharge(tenant, Some(&old.size), Some(&new.size), token);
+                to.replace_charge(owner, Some(&old.size), Some(&new.size), token);
             }
             return;
         }
         if let Some(from) = &old.node {
-            let state = from.recharge(tenant, Some(&old.size), None, token);
+            let state = from.replace_charge(owner, Some(&old.size), None, token);
             self.drop_if_forgotten(from, state, token);
         }
         if let Some(to) = &new.node {
-            to.recharge(tenant, None, Some(&new.size), token);
+            to.replace_charge(owner, None, Some(&new.size), token);
         }
     }
 }

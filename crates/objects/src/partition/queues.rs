@@ -10,16 +10,16 @@ use crate::{
 };
 
 /// Which queues and applications exist. It reads only their fixed fields, and so takes no lock.
-pub(super) struct Tree(BTreeMap<QueuePath, Branch>);
+pub(super) struct Tree(BTreeMap<QueuePath, QueueEntry>);
 
-struct Branch {
+struct QueueEntry {
     queue: Arc<Queue>,
     is_configured: bool,
     children: usize,
     applications: BTreeMap<ApplicationId, Arc<Application>>,
 }
 
-impl Branch {
+impl QueueEntry {
     fn new(queue: Arc<Queue>) -> Self {
         Self { queue, is_configured: false, children: 0, applications: BTreeMap::new() }
     }
@@ -31,31 +31,28 @@ impl Branch {
 
 impl Tree {
     pub(super) fn new(root: &Arc<Queue>) -> Self {
-        Self(BTreeMap::from([(root.path().clone(), Branch::new(Arc::clone(root)))]))
+        Self(BTreeMap::from([(root.path().clone(), QueueEntry::new(Arc::clone(root)))]))
     }
 
-    pub(super) fn is_bare(&self) -> bool {
-        self.0.values().all(|branch| branch.children == 0 && branch.applications.is_empty())
+    pub(super) fn has_only_empty_root(&self) -> bool {
+        self.0.values().all(|entry| entry.children == 0 && entry.applications.is_empty())
     }
 
     /// Finds a queue, or makes it of `kind`, with its ancestors.
-    fn branch(&mut self, path: &QueuePath, kind: QueueKind) -> &mut Branch {
+    fn find_or_add(&mut self, path: &QueuePath, kind: QueueKind) -> &mut QueueEntry {
         let parent = (!self.0.contains_key(path)).then(|| path.parent()).flatten().map(|above| {
-            let branch = self.branch(&above, QueueKind::Parent);
-            branch.children += 1;
-            Arc::clone(&branch.queue)
+            let entry = self.find_or_add(&above, QueueKind::Parent);
+            entry.children += 1;
+            Arc::clone(&entry.queue)
         });
-        self.0.entry(path.clone()).or_insert_with(|| Branch::new(Queue::new(path.clone(), kind, parent)))
+        self.0.entry(path.clone()).or_insert_with(|| QueueEntry::new(Queue::new(path.clone(), kind, parent)))
     }
 
     pub(super) fn remove_application(&mut self, application: &Arc<Application>) {
-        if let Some(branch) = self.0.get_mut(application.queue().path())
-            && branch
-                .applications
-                .get(application.id())
-                .is_some_and(|listed| Arc::ptr_eq(listed, application))
+        if let Some(entry) = self.0.get_mut(application.queue().path())
+            && entry.applications.get(application.id()).is_some_and(|listed| Arc::ptr_eq(listed, application))
         {
-            branch.applications.remove(application.id());
+            entry.applications.remove(application.id());
         }
     }
 
@@ -67,11 +64,11 @@ impl Tree {
             && self
                 .0
                 .get(queue.path())
-                .is_some_and(|branch| Arc::ptr_eq(&branch.queue, queue) && branch.is_unused())
+                .is_some_and(|entry| Arc::ptr_eq(&entry.queue, queue) && entry.is_unused())
         {
             self.0.remove(queue.path());
-            if let Some(branch) = self.0.get_mut(parent.path()) {
-                branch.children -= 1;
+            if let Some(entry) = self.0.get_mut(parent.path()) {
+                entry.children -= 1;
             }
             removed.push(Arc::clone(queue));
             queue = parent;
@@ -95,9 +92,9 @@ impl Partition {
         let token = &mut Token::root();
         let queue = {
             let mut data = self.data.write(token);
-            let branch = data.tree.branch(path, kind);
-            branch.is_configured = origin == QueueOrigin::Configured;
-            Arc::clone(&branch.queue)
+            let entry = data.tree.find_or_add(path, kind);
+            entry.is_configured = origin == QueueOrigin::Configured;
+            Arc::clone(&entry.queue)
         };
         queue.define(kind, origin, settings, token);
         queue
@@ -123,9 +120,9 @@ impl Partition {
         now: SystemTime,
     ) -> Arc<Application> {
         let former = match self.find_application(path, id.as_str()) {
-            Some(known) if !known.yields_to(user) => {
+            Some(known) if !known.is_replaced_for(user) => {
                 // Its queue may have been given other limits while it was empty.
-                self.regroup_one(&known);
+                self.update_group(&known);
                 return known;
             }
             former => former,
@@ -133,10 +130,10 @@ impl Partition {
         let application = {
             let mut token = Token::root();
             let mut data = self.data.write(&mut token);
-            let (branch, expires) = (data.tree.branch(path, QueueKind::Leaf), idle_deadline(now));
+            let (entry, expires) = (data.tree.find_or_add(path, QueueKind::Leaf), idle_deadline(now));
             let application =
-                Application::new(id.clone(), Arc::clone(&branch.queue), Arc::clone(user), now, expires);
-            branch.applications.insert(id.clone(), Arc::clone(&application));
+                Application::new(id.clone(), Arc::clone(&entry.queue), Arc::clone(user), now, expires);
+            entry.applications.insert(id.clone(), Arc::clone(&application));
             data.timers.set(expires, Arc::clone(&application));
             application
         };
@@ -144,7 +141,7 @@ impl Partition {
         if let Some(former) = former {
             former.finish(now, &mut Token::root());
             former.queue().count_end(former.state());
-            self.take_out(&former, now);
+            self.move_to_archive(&former, now);
         }
         application
     }
@@ -158,7 +155,7 @@ impl Partition {
     pub fn queue_tree(&self) -> Vec<QueueReport> {
         let token = &mut Token::root();
         let queues: Vec<_> = (self.data.read(token).tree.0.values())
-            .map(|branch| (Arc::clone(&branch.queue), branch.applications.len()))
+            .map(|entry| (Arc::clone(&entry.queue), entry.applications.len()))
             .collect();
         queues.into_iter().map(|(queue, applications)| queue.report(applications, token)).collect()
     }
@@ -167,6 +164,6 @@ impl Partition {
     pub fn applications(&self) -> Vec<Arc<Application>> {
         let mut token = Token::root();
         let data = self.data.read(&mut token);
-        data.tree.0.values().flat_map(|branch| branch.applications.values().cloned()).collect()
+        data.tree.0.values().flat_map(|entry| entry.applications.values().cloned()).collect()
     }
 }

@@ -122,16 +122,16 @@ impl Recount {
         for application in partition.applications() {
             let (mut counted, group) = (Totals::default(), application.group());
             for allocation in application.unsorted_allocations(token) {
-                let standing = allocation.standing(token);
-                counted.replace(None, standing.charge());
-                if let Some(node) = &standing.node {
-                    self.nodes.entry(node.name().clone()).or_default().allocated.add(&standing.size);
+                let data = allocation.data(token);
+                counted.replace(None, data.charge());
+                if let Some(node) = &data.node {
+                    self.nodes.entry(node.name().clone()).or_default().allocated.add(&data.size);
                 }
             }
             let is_running = usize::from(counted.allocated.pods > 0);
             let user = Principal::User(application.user().name.clone());
             let principals = [Some(user), group.map(Principal::Group)];
-            for queue in application.queue().lineage() {
+            for queue in application.queue().self_and_ancestors() {
                 let (totals, running) = self.queues.entry(queue.path().clone()).or_default();
                 totals.merge(&counted);
                 *running += is_running;
@@ -161,10 +161,10 @@ impl Recount {
         let pods: Vec<Arc<_>> =
             partition.data.read(token).foreign_pods.iter().filter_map(|(_, pod)| pod.upgrade()).collect();
         for allocation in pods {
-            let standing = allocation.standing(token);
-            if let Some(node) = &standing.node {
-                self.nodes.entry(node.name().clone()).or_default().occupied.add(&standing.size);
-                self.node_totals.occupied.add(&standing.size);
+            let data = allocation.data(token);
+            if let Some(node) = &data.node {
+                self.nodes.entry(node.name().clone()).or_default().occupied.add(&data.size);
+                self.node_totals.occupied.add(&data.size);
             }
         }
     }
@@ -206,7 +206,7 @@ impl Recount {
             let (recorded, counted) = (node.report(), self.nodes.remove(node.name()).unwrap_or_default());
             self.compare(Account::NodeAllocated(node.name().clone()), recorded.allocated, counted.allocated);
             self.compare(Account::NodeOccupied(node.name().clone()), recorded.occupied, counted.occupied);
-            self.node_totals.add(node.offer(token).as_ref());
+            self.node_totals.add(node.spec(token).as_ref());
         }
         self.found.extend(self.nodes.keys().cloned().map(Discrepancy::UnlistedNode));
         let recorded = partition.node_totals();

@@ -16,14 +16,14 @@ use crate::{Application, Principal, QueuePath, TrackerReport, quota::charged_gro
 pub(super) struct Trackers(HashMap<(Principal, QueuePath), (Arc<Tracker>, usize)>);
 
 impl Trackers {
-    fn take(&mut self, key: (Principal, QueuePath)) -> Arc<Tracker> {
+    fn acquire(&mut self, key: (Principal, QueuePath)) -> Arc<Tracker> {
         let (tracker, applications) = (self.0.entry(key))
             .or_insert_with_key(|(principal, queue)| (Tracker::new(principal.clone(), queue.clone()), 0));
         *applications += 1;
         Arc::clone(tracker)
     }
 
-    fn give_back(&mut self, tracker: &Tracker) {
+    fn release(&mut self, tracker: &Tracker) {
         if let Entry::Occupied(mut entry) = self.0.entry((tracker.principal.clone(), tracker.queue.clone())) {
             entry.get_mut().1 -= 1;
             if entry.get().1 == 0 {
@@ -51,11 +51,11 @@ impl Partition {
     /// Charges every application to the group that the queues' present limits call for.
     pub fn regroup(&self) {
         for application in self.applications() {
-            self.regroup_one(&application);
+            self.update_group(&application);
         }
     }
 
-    pub(super) fn regroup_one(&self, application: &Application) {
+    pub(super) fn update_group(&self, application: &Application) {
         if charged_group(application.user(), application.queue()) != application.group() {
             self.track(application);
         }
@@ -65,22 +65,25 @@ impl Partition {
         let group = charged_group(application.user(), application.queue()).map(Principal::Group);
         let principals = iter::once(Principal::User(application.user().name.clone())).chain(group);
         let keys = principals.flat_map(|principal| {
-            application.queue().lineage().map(move |queue| (principal.clone(), queue.path().clone()))
+            application
+                .queue()
+                .self_and_ancestors()
+                .map(move |queue| (principal.clone(), queue.path().clone()))
         });
         let trackers = {
             let mut token = Token::root();
             let mut data = self.data.write(&mut token);
-            keys.map(|key| data.trackers.take(key)).collect()
+            keys.map(|key| data.trackers.acquire(key)).collect()
         };
-        self.retrack(application, trackers);
+        self.replace_trackers(application, trackers);
     }
 
-    pub(super) fn retrack(&self, application: &Application, trackers: Vec<Arc<Tracker>>) {
+    pub(super) fn replace_trackers(&self, application: &Application, trackers: Vec<Arc<Tracker>>) {
         let token = &mut Token::root();
-        let former = application.retrack(trackers, token);
+        let former = application.replace_trackers(trackers, token);
         let mut data = self.data.write(token);
         for tracker in &former {
-            data.trackers.give_back(tracker);
+            data.trackers.release(tracker);
         }
     }
 }

@@ -93,7 +93,7 @@ fn quotas_run_from_the_leaf_upwards_and_read_the_usage_afresh() {
     let partition = partition();
     configure(&partition, "root", vec![limit("*", "cpu=7"), limit("ada", "cpu=8")]);
     define(&partition, "a", QueueOrigin::Configured, |settings| {
-        settings.max_applications = NonZeroU32::new(3)
+        settings.max_applications = NonZeroU32::new(3);
     });
     define(&partition, "a.b", QueueOrigin::Configured, |settings| {
         (settings.max, settings.limits) = ("cpu=6".parse().unwrap(), vec![limit("@staff", "cpu=5")]);

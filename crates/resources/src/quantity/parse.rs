@@ -6,6 +6,9 @@ use std::str::FromStr;
 use super::{NANOS_PER_UNIT, Quantity};
 use crate::notation::{BINARY_MAX, BINARY_SUFFIXES, DECIMAL_SUFFIXES, Notation};
 
+/// An error quotes at most this many characters, so that huge input does not make a huge message.
+const LONGEST_EXCERPT: usize = 40;
+
 /// Text that is not a quantity. Long text is shortened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -39,7 +42,7 @@ fn advice(suffix: &str) -> String {
 }
 
 fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(40) {
+    match text.char_indices().nth(LONGEST_EXCERPT) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
     }
