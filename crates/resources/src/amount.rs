@@ -138,11 +138,6 @@ impl Amount {
         self.iter().map(|(name, units)| room.get(name) / units).min()
     }
 
-    /// Whether this has at least as much as `other` of everything, and more of something.
-    pub fn dominates(&self, other: &Self) -> bool {
-        other.fits_in(self) && self != other
-    }
-
     /// Whether both have some of the same resource.
     pub fn overlaps(&self, other: &Self) -> bool {
         self.iter().any(|(name, _)| other.get(name) > 0)

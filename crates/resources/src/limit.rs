@@ -124,11 +124,6 @@ impl Limit {
         self.map(|name, limit| limit.saturating_sub(used.get(name)))
     }
 
-    /// This limit with each of its bounds raised by `amount`, as when that much is about to be freed.
-    pub fn raised_by(&self, amount: &Amount) -> Self {
-        self.map(|name, limit| limit.saturating_add(amount.get(name)))
-    }
-
     /// The part of `amount` that is within the bounds.
     pub fn cap(&self, amount: &Amount) -> Amount {
         let mut capped = amount.clone();
@@ -146,11 +141,6 @@ impl Limit {
     /// The limit that admits just what both admit.
     pub fn tightest(&self, other: &Self) -> Self {
         self.combine(other, u128::min)
-    }
-
-    /// This limit with each of its own bounds lowered to `other`'s. It gains no name.
-    pub fn tightened_by(&self, other: &Self) -> Self {
-        self.map(|name, limit| other.get(name).map_or(limit, |bound| limit.min(bound)))
     }
 
     /// This limit, with the bounds of `fallback` for the resources that it does not name.

@@ -112,7 +112,6 @@ proptest! {
         prop_assert_eq!(fits, b.checked_sub(&a).is_ok());
         prop_assert_eq!(fits, a.dominant_share(&b) <= Share::FULL);
         prop_assert_eq!(fits, a.copies_in(&b) != Some(0));
-        prop_assert_eq!(b.dominates(&a), fits && !b.fits_in(&a));
         prop_assert_eq!(a.overlaps(&b), !a.min_each(&b).is_zero());
     }
 
@@ -130,7 +129,6 @@ proptest! {
     fn the_tightest_limit_admits_what_both_admit(a in limits(), b in limits(), amount in amounts()) {
         prop_assert_eq!(a.tightest(&b).admits(&amount), a.admits(&amount) && b.admits(&amount));
         prop_assert_eq!(a.tightest(&b), b.tightest(&a));
-        prop_assert_eq!(a.tightest(&b), a.tightened_by(&b).merge(&b));
         prop_assert_eq!(a.tightest(&Limit::NONE), a);
     }
 
@@ -139,7 +137,6 @@ proptest! {
         let fits = limit.first_excess(&used, &request).is_none();
         prop_assert_eq!(fits, limit.headroom(&used).admits(&request));
         prop_assert_eq!(fits && limit.admits(&used), limit.admits(&(&used + &request)));
-        prop_assert_eq!(limit.raised_by(&used).headroom(&used), limit);
     }
 
     #[test]

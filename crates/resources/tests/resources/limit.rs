@@ -43,12 +43,9 @@ fn an_overrun_holds_back_only_work_that_asks_for_more_of_it() {
 fn limits_combine_by_name() {
     let (this, other) = (limit("a=3, c=0"), limit("a=2, b=1"));
     assert_eq!(this.tightest(&other), limit("a=2, b=1, c=0"));
-    assert_eq!(this.tightened_by(&other), limit("a=2, c=0"));
     assert_eq!(this.merge(&other), limit("a=3, b=1, c=0"));
-    assert_eq!(this.raised_by(&amount("a=1, b=1")), limit("a=4, c=0"));
     assert_eq!(this.first_above(&other), Some(&ResourceName::new("a")));
     assert_eq!(other.first_above(&this), None);
-    assert_eq!(Limit::NONE.tightened_by(&other), Limit::NONE);
 }
 
 #[test]
