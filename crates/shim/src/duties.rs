@@ -1,18 +1,22 @@
 //! What the loop's settings ask of the shim, at start and after a reload.
 
+use bayplan_framework::model::Name;
 use bayplan_framework::plugin::Needs;
 use bayplan_framework::profile::Registry;
-use bayplan_scheduler::{EvictionMode, Reconfiguration, Settings, SettingsError};
+use bayplan_scheduler::{EvictionMode, NodeLabel, Reconfiguration, Settings, SettingsError};
 use tokio::sync::mpsc;
 
-/// Volcano may be running too, so its objects are written to only under its name.
-const VOLCANO: &str = "volcano";
+/// The name of Volcano's scheduler.
+pub(crate) const VOLCANO: &str = "volcano";
 
 /// What a loop needs its shim to read and to write.
 #[derive(Clone, Debug)]
 pub struct Duties {
     pub(crate) needs: Needs,
-    pub(crate) publishes_usage: bool,
+    /// The scheduler names that the loop answers to.
+    pub(crate) names: Vec<Name>,
+    pub(crate) node_selector: Vec<NodeLabel>,
+    pub(crate) has_extenders: bool,
     pub(crate) keeps_history: bool,
     pub(crate) may_evict: bool,
 }
@@ -22,10 +26,17 @@ impl Duties {
     pub fn new(settings: &Settings, needs: &Needs) -> Self {
         Self {
             needs: needs.clone(),
-            publishes_usage: settings.profiles.iter().any(|profile| profile.name == VOLCANO),
+            names: settings.profiles.iter().map(|profile| profile.name.clone()).collect(),
+            node_selector: settings.node_selector.clone(),
+            has_extenders: !settings.engine.extenders.is_empty(),
             keeps_history: settings.fairness_half_life.is_some(),
             may_evict: settings.brakes.evictions == EvictionMode::On,
         }
+    }
+
+    /// Volcano may be running too, so its scheduler's work is done only under its name.
+    pub(crate) fn replaces_volcano(&self) -> bool {
+        self.names.iter().any(|name| *name == VOLCANO)
     }
 }
 

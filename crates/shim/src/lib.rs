@@ -35,7 +35,9 @@ mod backoff;
 mod client;
 mod clock;
 mod config_map;
+mod conflicts;
 mod courier;
+mod default_queues;
 mod driver;
 mod duties;
 mod election;
@@ -47,6 +49,7 @@ mod mandate;
 mod mirror;
 mod outbox;
 mod review;
+mod rights;
 mod server;
 mod shim;
 mod throttle;
@@ -54,15 +57,18 @@ mod visit;
 mod vitals;
 mod watch;
 
+pub use conflicts::Conflicts;
 #[doc(hidden)]
 pub use driver::steps;
 pub use duties::{Duties, Reloader};
-pub use election::Election;
+pub use election::{Election, LeaseName};
 pub use error::{ConnectError, RunError};
 #[doc(hidden)]
 pub use last_good::{LastGood, RecallError};
 #[doc(hidden)]
 pub use review::{Access, ReviewError, Reviews};
+#[doc(hidden)]
+pub use rights::RightsCheck;
 pub use shim::{Mode, Outlet, Shim};
 pub use throttle::{Limits, Throttle};
 #[doc(hidden)]

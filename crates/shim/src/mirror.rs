@@ -94,6 +94,7 @@ pub(crate) struct Mirror {
     serial: u64,
     may_decide: bool,
     awaits_history: bool,
+    is_paused: bool,
     /// Whether the loop was last told that each channel is synced.
     told: [bool; Channel::ALL.len()],
 }
@@ -102,7 +103,14 @@ impl Mirror {
     /// A mirror of one resource for each of `channels`, none of them listed, whose loop may not decide yet.
     pub(crate) fn new(channels: impl IntoIterator<Item = Channel>) -> Self {
         let resources = channels.into_iter().map(Resource::unlisted).collect();
-        Self { resources, serial: 0, may_decide: false, awaits_history: false, told: Default::default() }
+        Self {
+            resources,
+            serial: 0,
+            may_decide: false,
+            awaits_history: false,
+            is_paused: false,
+            told: Default::default(),
+        }
     }
 
     /// Takes a sighting from the watch of the resource at `index`.
@@ -178,6 +186,13 @@ impl Mirror {
         self.tell(out);
     }
 
+    /// Pauses decisions, or lets them go on.
+    pub(crate) fn pause(&mut self, is_paused: bool, out: &mut Vec<Event>) {
+        if std::mem::replace(&mut self.is_paused, is_paused) != is_paused {
+            self.tell(out);
+        }
+    }
+
     /// Whether no list is awaited.
     pub(crate) fn is_complete(&self) -> bool {
         self.resources.iter().all(|resource| resource.listing_since.is_none())
@@ -201,7 +216,7 @@ impl Mirror {
             let is_listing =
                 self.resources.iter().any(|own| own.channel == channel && own.listing_since.is_some());
             let lacks_history = self.awaits_history && channel == Channel::Objects;
-            let is_synced = self.may_decide && !is_listing && !lacks_history;
+            let is_synced = self.may_decide && !self.is_paused && !is_listing && !lacks_history;
             if std::mem::replace(told, is_synced) != is_synced {
                 out.push(if is_synced { Event::Synced(channel) } else { Event::Unsynced(channel) });
             }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use bayplan_kubernetes::api::Api;
 use bayplan_scheduler::{Action, Inbox, Settings};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
 use crate::client::Connector;
 use crate::courier::Courier;
@@ -18,7 +19,10 @@ use crate::mandate::Mandate;
 use crate::server::Server;
 use crate::vitals::Records;
 use crate::watch::Reader;
-use crate::{ConnectError, Duties, Election, LastGood, Reloader, Reviews, RunError, Throttle, Vitals};
+use crate::{
+    ConnectError, Duties, Election, LastGood, Reloader, Reviews, RightsCheck, RunError, Throttle, Vitals,
+    default_queues,
+};
 
 /// When a shim may change the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,6 +57,7 @@ pub struct Shim {
     reader: Reader,
     courier: Courier,
     candidate: Option<Candidate>,
+    default_queue: String,
     actions: mpsc::UnboundedReceiver<Vec<Action>>,
     reloader: Reloader,
     reloads: mpsc::UnboundedReceiver<Reload>,
@@ -62,11 +67,21 @@ impl Shim {
     /// Reads `kubeconfig`, or else `KUBECONFIG`, `~/.kube/config` or the pod's service account. Nothing is
     /// sent to the cluster yet.
     pub async fn new(kubeconfig: Option<&Path>, mode: Mode) -> Result<(Self, Outlet), ConnectError> {
+        Self::with_url(None, kubeconfig, mode).await
+    }
+
+    /// As [`new`](Self::new), but a `url` replaces the API server's address.
+    #[doc(hidden)]
+    pub async fn with_url(
+        url: Option<&str>,
+        kubeconfig: Option<&Path>,
+        mode: Mode,
+    ) -> Result<(Self, Outlet), ConnectError> {
         if matches!(&mode, Mode::Elected(election) if !election.is_sound()) {
             return Err(ConnectError::Election);
         }
         let records = Records::default();
-        let connector = Connector::new(kubeconfig, records.clone()).await?;
+        let connector = Connector::new(kubeconfig, url, records.clone()).await?;
         let (role, mandate, election) = match mode {
             Mode::Sole => (Role::Leader, Mandate::Permanent, None),
             Mode::Elected(election) => (Role::Standby, Mandate::None, Some(election)),
@@ -80,16 +95,29 @@ impl Shim {
         let lease = election.clone().unwrap_or_else(|| Election::new(Settings::DEFAULT_NAME));
         let archive = Arc::new(Archive::beside(&lease, reader.client.default_namespace()));
         let candidate = match election {
-            Some(election) => Some(Candidate::new(connector.client()?, election, &host, Arc::clone(&server))),
+            Some(election) => {
+                Some(Candidate::new(&connector.client()?, election, &host, Arc::clone(&server)))
+            }
             None => None,
         };
         let (outlet, actions) = mpsc::unbounded_channel();
         let (url, courier) = (connector.url(), Courier { server, host, archive });
         let (sender, reloads) = mpsc::unbounded_channel();
-        let reloader = Reloader(sender);
+        let (reloader, default_queue) = (Reloader(sender), "default".to_owned());
         let is_private = connector.is_private();
         Ok((
-            Self { url, is_private, role, reader, courier, candidate, actions, reloader, reloads },
+            Self {
+                url,
+                is_private,
+                role,
+                reader,
+                courier,
+                candidate,
+                default_queue,
+                actions,
+                reloader,
+                reloads,
+            },
             Outlet(outlet),
         ))
     }
@@ -139,6 +167,21 @@ impl Shim {
         self.courier.archive = Arc::new(Archive::beside(lease, self.reader.client.default_namespace()));
     }
 
+    /// Names the Queue that it creates beside `root` when it answers to `volcano`. By default that is `default`.
+    #[doc(hidden)]
+    pub fn name_default_queue(&mut self, name: String) {
+        self.default_queue = name;
+    }
+
+    /// The rights that `duties` need in this [`Mode`]. A shadow has none to check: its watches report their own.
+    #[doc(hidden)]
+    pub fn rights(&self, duties: &Duties) -> Option<RightsCheck> {
+        let (leases, history) =
+            (self.candidate.iter().flat_map(Candidate::leases), self.courier.archive.address());
+        (self.role != Role::Shadow)
+            .then(|| RightsCheck::new(self.reader.client.clone(), duties, leases, history))
+    }
+
     /// Feeds `inbox` and carries out the loop's actions, riding out any outage of the API server that the
     /// lease allows. It calls `on_ready` once the first lists are in. After `stop` it settles the binds in
     /// flight, drops `inbox`, waits for the [`Outlet`] to be dropped, writes what else it can and releases
@@ -150,7 +193,11 @@ impl Shim {
         on_ready: impl FnOnce(),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
-        let Self { mut role, reader, courier, candidate, actions, reloads, .. } = self;
+        let Self { mut role, reader, courier, candidate, default_queue, actions, reloads, .. } = self;
+        let mut background = JoinSet::new();
+        if duties.replaces_volcano() && role != Role::Shadow {
+            background.spawn(default_queues::create(Arc::clone(&courier.server), default_queue));
+        }
         let drive = |role| Driver::new(role, &duties, inbox, actions, reader, courier);
         let Some(mut candidate) = candidate else { return drive(role).run(reloads, on_ready, stop).await };
 

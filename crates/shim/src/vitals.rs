@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use http::Method;
 use tokio::sync::watch;
 
+use crate::Conflicts;
 use crate::mandate::Mandate;
 
 /// How the watch of one resource is doing.
@@ -37,6 +38,11 @@ impl Vitals {
         self.records.watches.borrow().clone()
     }
 
+    /// What it has seen other schedulers do while it led.
+    pub fn conflicts(&self) -> Conflicts {
+        *self.records.conflicts.borrow()
+    }
+
     /// How many requests have ended, by method and HTTP status. `None` stands for no answer.
     #[doc(hidden)]
     pub fn requests(&self) -> Vec<(String, Option<u16>, u64)> {
@@ -50,6 +56,7 @@ impl Vitals {
 pub(crate) struct Records {
     watches: watch::Sender<BTreeMap<String, WatchHealth>>,
     requests: watch::Sender<HashMap<(Method, Option<u16>), u64>>,
+    conflicts: watch::Sender<Conflicts>,
 }
 
 impl Records {
@@ -59,6 +66,10 @@ impl Records {
 
     pub(crate) fn update(&self, resource: &str, change: impl FnOnce(&mut WatchHealth)) {
         self.watches.send_modify(|watches| change(watches.entry(resource.to_owned()).or_default()));
+    }
+
+    pub(crate) fn set_conflicts(&self, conflicts: Conflicts) {
+        self.conflicts.send_replace(conflicts);
     }
 
     pub(crate) fn forget(&self, resource: &str) {

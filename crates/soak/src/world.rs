@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bayplan_kubernetes::wire::Phase;
 use bayplan_scheduler::Stats;
+use bayplan_shim::Conflicts;
 
 use crate::agenda::Time;
 use crate::checks::{Invariant, Verdict, Violation, loose_end};
@@ -71,6 +72,12 @@ impl World {
     pub fn withdraw(&mut self, name: &str) {
         self.stage.note("user", format_args!("withdraws {name}"));
         self.stage.cluster.withdraw(self.stage.agenda.now(), name);
+    }
+
+    /// Binds a waiting pod, as an operator or another scheduler would.
+    pub fn bind_by_hand(&mut self, pod: &str, node: &str) {
+        self.stage.note("user", format_args!("binds {pod} to {node}"));
+        self.stage.judge.unfenced.extend(self.stage.cluster.bind_by_hand(pod, node));
     }
 
     pub(crate) fn delete_pod(&mut self, uid: u64) {
@@ -287,6 +294,11 @@ impl World {
     pub fn loops(&self) -> Vec<(ReplicaId, Stats)> {
         let stats = |replica: &Replica| Some(replica.daemon.as_ref()?.scheduler().stats());
         self.replicas.iter().filter_map(|(id, replica)| Some((*id, stats(replica)?))).collect()
+    }
+
+    /// What a replica has seen other schedulers do.
+    pub fn conflicts(&self, id: ReplicaId) -> Option<Conflicts> {
+        Some(self.replicas.get(&id)?.daemon.as_ref()?.conflicts())
     }
 
     /// How many requests are unanswered, the lease's aside.

@@ -34,7 +34,7 @@ mod view;
 mod yunikorn;
 
 pub use access::{Reviewer, Verdict};
-pub use link::{Link, RequestCount, Role, WatchHealth};
+pub use link::{Conflicts, Link, RequestCount, Role, WatchHealth};
 pub use metrics::Format;
 pub use monitor::Monitor;
 pub use server::{Limits, Server, Tls, TlsError};

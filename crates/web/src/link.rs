@@ -20,6 +20,25 @@ pub trait Link: fmt::Debug + Send + Sync + 'static {
 
     /// The requests that it has made since it started.
     fn requests(&self) -> Vec<RequestCount>;
+
+    /// What it has seen other schedulers do. By default, nothing.
+    fn conflicts(&self) -> Conflicts {
+        Conflicts::default()
+    }
+}
+
+/// What a leader has seen other schedulers do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Conflicts {
+    /// Whether it decides nothing, because something else keeps binding its pods.
+    pub is_standing_by: bool,
+    /// How many of its waiting pods something else has bound.
+    pub foreign_binds: u64,
+    /// How many of its nodes are overfilled now, after another scheduler's bind.
+    pub overfilled_nodes: usize,
+    /// How often a node has become so.
+    pub overfills: u64,
 }
 
 /// What becomes of a process's decisions.

@@ -3,13 +3,15 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::bail;
 use bayplan_config::{Config, is_object_name};
 use bayplan_scheduler::Settings;
 use bayplan_shim::{Election, Limits, Mode};
 
+use super::election::ElectionArgs;
 use super::http::HttpArgs;
 use super::ignored::IgnoredFlags;
+use super::volcano::VolcanoFlags;
 use crate::engine::EngineArgs;
 use crate::logging::LogArgs;
 
@@ -19,11 +21,15 @@ Examples:
   bayplan run --scheduler-name default-scheduler --shadow    compare with kube-scheduler, and write nothing";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("config", |config| config.visible_alias(None)))]
 pub(crate) struct Args {
     /// The cluster and the credentials [default: $KUBECONFIG, ~/.kube/config, the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
+
+    // It reads the values of others, so it goes before those that take them out of the matches.
+    #[command(flatten)]
+    pub(super) volcano: VolcanoFlags,
 
     #[command(flatten)]
     pub(super) engine: EngineArgs,
@@ -36,17 +42,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     pub(super) http: HttpArgs,
 
-    /// Schedule only while holding a Lease, so that replicas can stand by [default: true]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
-    leader_elect: Option<bool>,
-
-    /// The Lease's name [default: the first scheduler name]
-    #[arg(long, value_name = "NAME", value_parser = object_name, alias = "leader-elect-resource-name")]
-    lease_name: Option<String>,
-
-    /// The Lease's namespace [default: that of the kubeconfig's context, or of the pod]
-    #[arg(long, value_name = "NAME", value_parser = namespace_name, aliases = ["leader-elect-resource-namespace", "lock-object-namespace"])]
-    lease_namespace: Option<String>,
+    #[command(flatten)]
+    election: ElectionArgs,
 
     /// Compare with the scheduler that has this name now, and write nothing to the cluster, not even a Lease
     #[arg(long)]
@@ -70,6 +67,7 @@ pub(crate) struct Args {
 /// What the flags and the files say of the link to the cluster. A change takes a restart.
 #[derive(Debug)]
 pub(super) struct Connection {
+    pub(super) url: Option<String>,
     pub(super) kubeconfig: Option<PathBuf>,
     pub(super) mode: Mode,
     /// It names the fairness history even where there is no election.
@@ -83,18 +81,39 @@ impl Connection {
             |own: &Self| (own.kubeconfig.clone(), own.lease.namespace.clone(), own.lease.name.clone());
         place(self) == place(other)
     }
+
+    /// Fails if `next` answers to the name of a scheduler whose Lease this one does not hold.
+    pub(super) fn admits(&self, next: &Self) -> anyhow::Result<()> {
+        let Mode::Elected(held) = &self.mode else { return Ok(()) };
+        if let Some(lease) = next.lease.replaced.iter().find(|lease| !held.replaced.contains(lease)) {
+            bail!(
+                "it adds the name of the scheduler whose Lease is {lease}; restart Bayplan, so that it takes that Lease"
+            );
+        }
+        Ok(())
+    }
 }
 
 impl Args {
+    /// Puts Volcano's flags into those of Bayplan's that they stand for.
+    pub(super) fn adopt_volcano_flags(&mut self) {
+        self.engine.config.clone_from(&self.volcano.given.files);
+        self.http.listen = self.volcano.listen().unwrap_or(self.http.listen);
+        if self.volcano.given.has_scheduler_conf && self.scheduler_name.is_empty() {
+            self.scheduler_name.push("volcano".to_owned());
+        }
+    }
+
     /// What `config` comes to under these flags. The settings name no extender.
     pub(super) fn apply_to(&self, config: &Config) -> anyhow::Result<(Settings, Connection)> {
         let mut settings = self.engine.settings(config);
         self.name_profiles(config, &mut settings);
         settings.is_shadow = self.shadow;
-        let lease = self.lease(config, &settings);
-        let mode = self.mode(config, &lease)?;
+        self.volcano.apply_to(&mut settings);
+        let lease = self.election.lease(config, &settings);
+        let mode = if self.shadow { Mode::Shadow } else { self.election.mode(config, &lease)? };
         let kubeconfig = self.kubeconfig.clone().or_else(|| config.client.kubeconfig.clone());
-        Ok((settings, Connection { kubeconfig, mode, lease }))
+        Ok((settings, Connection { url: self.volcano.master.clone(), kubeconfig, mode, lease }))
     }
 
     pub(super) fn limits(&self, config: &Config, settings: &Settings) -> Limits {
@@ -127,43 +146,9 @@ impl Args {
             }
         }
     }
-
-    fn lease(&self, config: &Config, settings: &Settings) -> Election {
-        let configured = &config.leader_election;
-        let name = (self.lease_name.as_deref().or(configured.lease_name.as_deref()))
-            .or(settings.profiles.first().map(|profile| profile.name.as_str()))
-            .unwrap_or(Settings::DEFAULT_NAME);
-        let mut lease = Election::new(name);
-        lease.namespace = self.lease_namespace.clone().or_else(|| configured.lease_namespace.clone());
-        lease.lease_duration = configured.lease_duration;
-        lease.renew_deadline = configured.renew_deadline;
-        lease.retry_period = configured.retry_period;
-        lease
-    }
-
-    fn mode(&self, config: &Config, lease: &Election) -> anyhow::Result<Mode> {
-        if self.shadow {
-            return Ok(Mode::Shadow);
-        }
-        if self.leader_elect.or(config.leader_election.enabled) == Some(false) {
-            return Ok(Mode::Sole);
-        }
-        let check = |flag: &str, text: &str| {
-            object_name(text).map_err(|rule| anyhow!("the lease cannot use {text:?}: {rule}, or set {flag}"))
-        };
-        check("--lease-name", &lease.name)?;
-        if let Some(namespace) = &lease.namespace {
-            check("--lease-namespace", namespace)?;
-        }
-        Ok(Mode::Elected(lease.clone()))
-    }
 }
 
-fn namespace_name(text: &str) -> Result<String, &'static str> {
-    object_name(text).ok().filter(|name| !name.contains('.')).ok_or("use lower-case letters, digits and '-'")
-}
-
-fn object_name(text: &str) -> Result<String, &'static str> {
+pub(super) fn object_name(text: &str) -> Result<String, &'static str> {
     if is_object_name(text) {
         Ok(text.to_owned())
     } else {

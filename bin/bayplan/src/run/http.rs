@@ -16,7 +16,7 @@ use crate::Failure;
 pub(crate) struct HttpArgs {
     /// Where the page, the REST API, health and metrics are served; in a pod, use 0.0.0.0:9080
     #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:9080")]
-    listen: SocketAddr,
+    pub(super) listen: SocketAddr,
 
     /// Who may read every route but the probes
     #[arg(long, value_name = "MODE", default_value = "auto")]
@@ -47,6 +47,10 @@ enum Auth {
 }
 
 impl HttpArgs {
+    pub(super) fn reviews_tokens(&self) -> bool {
+        self.auth.needs_token(self.listen.ip().to_canonical().is_loopback())
+    }
+
     /// Starts to serve `monitor`, and returns its URL.
     pub(super) async fn serve(&self, monitor: Arc<Monitor>, reviews: Reviews) -> Result<String, Failure> {
         let pair = self.tls_cert_file.as_ref().zip(self.tls_private_key_file.as_ref());

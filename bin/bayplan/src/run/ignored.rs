@@ -6,23 +6,58 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 const SWITCHES: &[&str] = &[
     "add_dir_header",
     "alsologtostderr",
+    "cache-dumper",
+    "csi-storage",
+    "disable-default-scheduler-config",
     "enable-healthz",
     "enable-metrics",
+    "enable-pprof",
+    "legacy_stderr_threshold_behavior",
     "logtostderr",
     "one_output",
+    "priority-class",
     "skip_headers",
     "skip_log_headers",
 ];
 
 const OPTIONS: &[&str] = &[
+    "alsologtostderrthreshold",
+    "ca-cert-file",
+    "cache-dump-dir",
+    "feature-gates",
+    "gate-removal-worker-num",
+    "healthz-address",
+    "ignored-provisioners",
+    "leader-elect-resource-lock",
     "log-flush-frequency",
+    "log_backtrace_at",
     "log_dir",
     "log_file",
     "log_file_max_size",
+    "minimum-feasible-nodes",
+    "minimum-percentage-nodes-to-find",
     "node-worker-threads",
+    "plugins-dir",
+    "resource-sync-timeout",
+    "resync-period",
     "schedule-period",
+    "scheduler-sharding-mode",
+    "scheduler-sharding-name",
     "stderrthreshold",
     "vmodule",
+];
+
+/// Volcano takes klog's flags with hyphens too.
+const ALIASES: &[(&str, &str)] = &[
+    ("add_dir_header", "add-dir-header"),
+    ("legacy_stderr_threshold_behavior", "legacy-stderr-threshold-behavior"),
+    ("log_backtrace_at", "log-backtrace-at"),
+    ("log_dir", "log-dir"),
+    ("log_file", "log-file"),
+    ("log_file_max_size", "log-file-max-size"),
+    ("one_output", "one-output"),
+    ("skip_headers", "skip-headers"),
+    ("skip_log_headers", "skip-log-headers"),
 ];
 
 /// Those that were given.
@@ -43,7 +78,10 @@ impl IgnoredFlags {
 
 impl clap::Args for IgnoredFlags {
     fn augment_args(command: Command) -> Command {
-        let flag = |name: &&'static str| Arg::new(name).long(name).hide(true).action(ArgAction::Append);
+        let flag = |name: &&'static str| {
+            let aliases = ALIASES.iter().filter(|(flag, _)| flag == name).map(|(_, alias)| alias);
+            Arg::new(name).long(name).aliases(aliases).hide(true).action(ArgAction::Append)
+        };
         let switch = |name| flag(name).num_args(0..=1).require_equals(true);
         command.args(SWITCHES.iter().map(switch)).args(OPTIONS.iter().map(flag))
     }

@@ -1,7 +1,7 @@
 //! What health and metrics see of the shim.
 
 use bayplan_shim::{Mode, Vitals};
-use bayplan_web::{Link, RequestCount, Role, WatchHealth};
+use bayplan_web::{Conflicts, Link, RequestCount, Role, WatchHealth};
 
 #[derive(Debug)]
 pub(super) struct ShimLink {
@@ -25,6 +25,13 @@ impl Link for ShimLink {
     fn watches(&self) -> Vec<WatchHealth> {
         let watches = self.vitals.watches().into_iter();
         watches.map(|(resource, own)| WatchHealth::new(resource, own.last_heard, own.is_stale)).collect()
+    }
+
+    fn conflicts(&self) -> Conflicts {
+        let (seen, mut conflicts) = (self.vitals.conflicts(), Conflicts::default());
+        (conflicts.is_standing_by, conflicts.foreign_binds) = (seen.is_standing_by, seen.foreign_binds);
+        (conflicts.overfilled_nodes, conflicts.overfills) = (seen.overfilled_nodes, seen.overfills);
+        conflicts
     }
 
     fn requests(&self) -> Vec<RequestCount> {

@@ -1,6 +1,7 @@
 //! `bayplan run`: the loop on a thread of its own, and all I/O on the main thread.
 
 mod args;
+mod election;
 mod emptied;
 mod files;
 mod host;
@@ -9,6 +10,7 @@ mod ignored;
 mod link;
 mod reload;
 mod setup;
+mod volcano;
 
 use std::sync::Arc;
 use std::thread;
@@ -36,8 +38,9 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
     runtime::block_on(serve(args, registry))
 }
 
-async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
+async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
     args.ignored.warn();
+    args.adopt_volcano_flags();
     // Before they are loaded, so that no change can fall in between.
     let files = Files::watch(&args.engine.config);
     let Setup {
@@ -79,6 +82,11 @@ async fn serve(args: Args, mut registry: Registry) -> Result<(), Failure> {
         // The shim waits for this, and freeing a large cluster takes a while.
         drop(host);
     })?;
+    if let Some(rights) = shim.rights(&duties) {
+        tokio::spawn(
+            rights.with_last_good(last_good.as_ref()).with_token_reviews(args.http.reviews_tokens()).run(),
+        );
+    }
     if let Some(last_good) = last_good.clone() {
         tokio::spawn(last_good.keep());
     }

@@ -74,6 +74,7 @@ impl Reload {
         loaded.refuse_emptied(&self.in_force.files_with_settings)?;
         let Loaded { config, warnings, .. } = &loaded;
         let (mut settings, connection) = self.args.apply_to(config)?;
+        self.connection.admits(&connection)?;
         let extenders = self.extenders.reconfigured(&config.extenders)?;
         settings.engine.extenders = extenders.to_vec();
         let limits = self.args.limits(config, &settings);

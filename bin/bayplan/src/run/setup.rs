@@ -71,6 +71,9 @@ impl Setup {
         let (mut settings, connection) = args.apply_to(config).map_err(Failure::input)?;
         let (mut shim, outlet) = connect(&connection).await?;
         shim.keep_history_beside(&connection.lease);
+        if let Some(queue) = &args.volcano.default_queue {
+            shim.name_default_queue(queue.clone());
+        }
         shim.throttle().set(args.limits(config, &settings));
 
         bayplan_kubernetes::register(registry, shim.api());
@@ -122,5 +125,6 @@ fn would_be_found(args: &Args, connection: &Connection) -> bool {
 }
 
 async fn connect(connection: &Connection) -> Result<(Shim, Outlet), Failure> {
-    Shim::new(connection.kubeconfig.as_deref(), connection.mode.clone()).await.map_err(Failure::input)
+    let Connection { url, kubeconfig, mode, .. } = connection;
+    Shim::with_url(url.as_deref(), kubeconfig.as_deref(), mode.clone()).await.map_err(Failure::input)
 }

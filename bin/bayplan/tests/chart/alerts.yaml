@@ -44,6 +44,38 @@ tests:
         eval_time: 7m
         exp_samples: [{labels: '{job="bayplan", severity="critical"}', value: 1}]
 
+  - name: The leader stands by for a minute
+    interval: 1m
+    input_series:
+      - {series: 'bayplan_scheduler_conflict{job="bayplan", instance="a"}', values: 0x4 1 0x20}
+      - {series: 'bayplan_scheduler_conflict{job="bayplan", instance="b"}', values: 0x26}
+    promql_expr_test:
+      - expr: &SchedulerConflict 'sum without (alertname, alertstate) (ALERTS{alertname="BayplanSchedulerConflict", alertstate="firing"})'
+        eval_time: 4m
+        exp_samples: []
+      - expr: *SchedulerConflict
+        eval_time: 10m
+        exp_samples: [{labels: '{job="bayplan", severity="warning"}', value: 1}]
+      - expr: *SchedulerConflict
+        eval_time: 20m
+        exp_samples: []
+
+  - name: A node is overfilled between two scrapes, and later for long
+    interval: 1m
+    input_series:
+      - {series: 'bayplan_node_overfills_total{job="bayplan", instance="a"}', values: 0x4 1x24 2x40}
+      - {series: 'bayplan_nodes_overfilled{job="bayplan", instance="a"}', values: 0x29 1x40}
+    promql_expr_test:
+      - expr: &NodeOverfilled 'sum without (alertname, alertstate) (ALERTS{alertname="BayplanNodeOverfilled", alertstate="firing"})'
+        eval_time: 6m
+        exp_samples: [{labels: '{job="bayplan", severity="warning"}', value: 1}]
+      - expr: *NodeOverfilled
+        eval_time: 25m
+        exp_samples: []
+      - expr: *NodeOverfilled
+        eval_time: 60m
+        exp_samples: [{labels: '{job="bayplan", severity="warning"}', value: 1}]
+
   - name: One of two replicas stays away
     interval: 1m
     input_series:

@@ -124,6 +124,28 @@ fn releases_share_no_object() {
 }
 
 #[test]
+fn a_release_may_hold_the_lease_of_a_scheduler_only_if_it_answers_to_its_name() {
+    let Some(helm) = Helm::find_or_skip() else { return };
+    for (mut values, expected) in [
+        (json!({"config": {"main": "# [profiles.volcano]"}}), &[][..]),
+        (json!({"scheduler": {"names": ["volcano"]}}), &["volcano"]),
+        (json!({"scheduler": {"names": ["volcano"]}, "shadow": true}), &[]),
+        (json!({"config": {"a": KUBE_SCHEDULER}}), &["kube-scheduler"]),
+        (
+            json!({"config": {"a": "[profiles.volcano]\n[profiles.\"default-scheduler\".score]"}}),
+            &["kube-scheduler", "volcano"],
+        ),
+    ] {
+        values["pod"] = json!({"schedulerName": "another"});
+        let manifest = helm.template("bayplan", &values).unwrap();
+        let rules = manifest.all("ClusterRole").flat_map(|role| crate::items(&role["rules"]));
+        let leases =
+            rules.filter(|rule| rule["resources"][0] == "leases").map(|rule| text(&rule["resourceNames"][0]));
+        assert_eq!(leases.collect::<Vec<_>>(), expected, "{values}");
+    }
+}
+
+#[test]
 fn a_shadow_cannot_disturb_the_cluster() {
     let Some(helm) = Helm::find_or_skip() else { return };
     let mut values = everything();

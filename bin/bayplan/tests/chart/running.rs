@@ -235,11 +235,15 @@ fn serves_volcanos_users_from_another_release(cluster: &Cluster) {
     for object in [&queue, &group, &member] {
         api.create(object).unwrap();
     }
+    cluster.namespace("volcano-system", &json!({}));
     let replica = Replica::start(cluster, "bayplan-volcano");
     binds(cluster, "member", "second");
     for (object, status) in [(&queue, "/status/allocated/cpu"), (&group, "/status/phase")] {
         eventually(status, || api.get(&api.path_of(object).unwrap()).unwrap().pointer(status).cloned());
     }
+    let lease = api.get("/apis/coordination.k8s.io/v1/namespaces/volcano-system/leases/volcano").unwrap();
+    assert!(lease["spec"]["holderIdentity"].is_string(), "{lease}");
+    eventually("the default queue", || api.get(&format!("/apis/{VOLCANO}/queues/default")).ok());
     replica.terminate();
 }
 
@@ -336,6 +340,10 @@ fn has_no_right_to_spare(cluster: &Cluster) {
         "patch resourceclaims/binding in resource.k8s.io",
         // After a conflict, and for a claim that has its devices already.
         "get resourceclaims in resource.k8s.io",
+        // For pods with Volcano's scheduling gate.
+        "patch pods",
+        // A Lease is created by an update, which asks for this right too.
+        "create leases in coordination.k8s.io",
         // The policy asks for it, so it is no request.
         "record charges in bayplan.io",
     ];

@@ -2,23 +2,26 @@
 //!
 //! One about a pod names its UID, so that none meant for a deleted pod hits a later one of the same name.
 
+mod alternatives;
 pub(crate) mod claims;
 mod group;
+pub mod volcano;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Labels, Name, Pod};
-use bayplan_resources::{Amount, Quantity};
 use bayplan_scheduler::Report;
 use jiff::Timestamp;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+pub use self::alternatives::Target;
 pub use self::group::{Group, Serving};
-use crate::wire::{Node, Quantities, Queue, Resource};
+use crate::wire::{Node, Resource};
 
+const EVENTS_API: &str = "/apis/events.k8s.io/v1";
 /// The API server refuses an event with a longer note.
 const LONGEST_NOTE: usize = 1024;
 /// Leaves room for a suffix within the 253 bytes of an object's name.
@@ -35,6 +38,8 @@ pub enum Verb {
     Patch,
     /// A PATCH of type `application/merge-patch+json`, which custom resources take too.
     Merge,
+    /// A PUT of a whole object as JSON.
+    Update,
     /// A DELETE with its options as JSON.
     Delete,
 }
@@ -225,19 +230,8 @@ pub fn event(pod: &Pod, news: &News, time: SystemTime, host: &str) -> Request {
         "reportingController": controller,
         "reportingInstance": cut(&format!("{controller}-{host}"), LONGEST_INSTANCE),
     });
-    let path = format!("/apis/events.k8s.io/v1/namespaces/{}/events", segment(&pod.namespace));
+    let path = format!("{EVENTS_API}/namespaces/{}/events", segment(&pod.namespace));
     Request::new(Verb::Create, path, &body)
-}
-
-/// Has the Volcano queue `name` say that it has `allocated`, and none of the rest that it had `published`.
-pub fn queue_usage(name: &str, allocated: &Amount, published: &Quantities) -> Request {
-    let mut changes: Map<_, _> = published.iter().map(|(name, _)| (name.to_string(), Value::Null)).collect();
-    for (name, units) in allocated.iter() {
-        changes.insert(name.to_string(), Quantity::from_units(name, units).to_string().into());
-    }
-    let path =
-        format!("/apis/{}/{}/{}/{}/status", Queue::GROUP, Queue::VERSION, Queue::PLURAL, segment(name));
-    Request::new(Verb::Merge, path, &json!({"status": {"allocated": changes}}))
 }
 
 /// Sets one key of a ConfigMap that is still at `resource_version`, or, without one, creates the map.
@@ -345,7 +339,7 @@ mod tests {
     #[test]
     fn a_queues_usage_drops_the_resources_that_it_no_longer_has() {
         let published = serde_json::from_value(json!({"cpu": 1, "nvidia.com/gpu": 2})).unwrap();
-        let request = queue_usage("q", &"cpu=1500m, memory=1Gi".parse().unwrap(), &published);
+        let request = volcano::queue_usage("q", &"cpu=1500m, memory=1Gi".parse().unwrap(), &published);
         let allocated = json!({"cpu": "1500m", "memory": "1Gi", "nvidia.com/gpu": null});
         assert_eq!(body(&request), json!({"status": {"allocated": allocated}}));
     }

@@ -41,8 +41,24 @@ pub(crate) struct Connector {
 }
 
 impl Connector {
-    pub(crate) async fn new(kubeconfig: Option<&Path>, records: Records) -> Result<Self, ConnectError> {
-        Self::with(locate(kubeconfig, None).await?, records)
+    /// A `url` replaces the kubeconfig's, and makes one unnecessary.
+    pub(crate) async fn new(
+        kubeconfig: Option<&Path>,
+        url: Option<&str>,
+        records: Records,
+    ) -> Result<Self, ConnectError> {
+        let parse = |url: &str| {
+            url.parse::<http::Uri>().map_err(|cause| ConnectError::Client(url.to_owned(), cause.into()))
+        };
+        let config = match (locate(kubeconfig, None).await, url) {
+            (Ok(mut config), Some(url)) => {
+                config.cluster_url = parse(url)?;
+                config
+            }
+            (Err(ConnectError::NotFound(_)), Some(url)) => tuned(Config::new(parse(url)?)),
+            (located, _) => located?,
+        };
+        Self::with(config, records)
     }
 
     pub(crate) fn with(mut config: Config, records: Records) -> Result<Self, ConnectError> {
@@ -128,19 +144,23 @@ impl Connector {
 pub(crate) async fn locate(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Config, ConnectError> {
     let listed = env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
     let at_home = || Some(env::home_dir()?.join(".kube/config")).filter(|path| path.exists());
-    let mut config = match kubeconfig {
+    let config = match kubeconfig {
         Some(path) => open(path.to_owned(), Kubeconfig::read_from(path), context).await?,
         None => match listed.map(PathBuf::from).or_else(at_home) {
             Some(paths) => open(paths, Kubeconfig::read(), context).await?,
             None => Config::incluster().map_err(|cause| ConnectError::NotFound(cause.into()))?,
         },
     };
+    Ok(tuned(config))
+}
+
+fn tuned(mut config: Config) -> Config {
     // Whether a write may be repeated is for its caller to say.
     config.default_retry = false;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     let agent = http::HeaderValue::from_static(concat!("bayplan/", env!("CARGO_PKG_VERSION")));
     config.headers.push((http::header::USER_AGENT, agent));
-    Ok(config)
+    config
 }
 
 async fn open(

@@ -21,6 +21,7 @@ use crate::clock::Now;
 use crate::courier::Courier;
 use crate::duties::Reload;
 use crate::mandate::Mandate;
+use crate::vitals::Records;
 use crate::watch::{Reader, Update, Watches};
 use crate::{Duties, RunError};
 
@@ -35,6 +36,7 @@ pub(crate) struct Driver {
     actions: Option<mpsc::UnboundedReceiver<Vec<Action>>>,
     watches: Watches,
     courier: Courier,
+    records: Records,
     tasks: JoinSet<Finished>,
     updates: Vec<Update>,
 }
@@ -48,6 +50,7 @@ impl Driver {
         reader: Reader,
         courier: Courier,
     ) -> Self {
+        let records = reader.records.clone();
         let watches = Watches::start(reader, &duties.needs);
         Self {
             clerk: Clerk::new(Now::read(), role, duties, watches.channels(), courier.archive.to_string()),
@@ -55,6 +58,7 @@ impl Driver {
             actions: Some(actions),
             watches,
             courier,
+            records,
             tasks: JoinSet::new(),
             updates: Vec::new(),
         }
@@ -71,9 +75,10 @@ impl Driver {
         let mut mandate = self.courier.server.mandate.subscribe();
         loop {
             let is_delivered = match &self.inbox {
-                Some(inbox) => deliver(inbox, self.clerk.events())?,
+                Some(inbox) => deliver(inbox, self.clerk.events(Now::read()))?,
                 None => true,
             };
+            self.records.set_conflicts(self.clerk.conflicts());
             while let Some(order) = self.clerk.poll(Now::read()) {
                 match order {
                     Order::Run(task) => {

@@ -2,8 +2,9 @@
 
 use std::time::SystemTime;
 
+use bayplan_framework::model::Uid;
 use bayplan_kubernetes::api::ApiError;
-use bayplan_kubernetes::writes::{self, Request};
+use bayplan_kubernetes::writes::{self, Request, volcano};
 use bayplan_scheduler::{Binding, Consultation, Event, History};
 
 use crate::outbox::{Chore, Eviction, Write};
@@ -43,7 +44,7 @@ pub struct Finished(pub(super) Outcome);
 
 #[derive(Debug)]
 pub(super) enum Outcome {
-    Bind(Event),
+    Bind(Uid, Event),
     /// A PreBind step or a question for the extenders. It may be slow, and nothing waits behind it.
     Errand(Event),
     Write(Write, Result<(), ApiError>),
@@ -55,7 +56,7 @@ impl Task {
     pub async fn run(self, post: &impl Post) -> Finished {
         Finished(match self.0 {
             Job::Bind(binding) if binding.is_pre_bind() => Outcome::Errand(binding.run().await),
-            Job::Bind(binding) => Outcome::Bind(binding.run().await),
+            Job::Bind(binding) => Outcome::Bind(binding.pod().uid.clone(), binding.run().await),
             Job::Consult(question) => Outcome::Errand(question.run().await),
             Job::Write(write, now) => {
                 let outcome = deliver(post, &write, now).await;
@@ -77,8 +78,9 @@ async fn deliver(post: &impl Post, write: &Write, now: SystemTime) -> Result<(),
         Write::Group(update) => update.request.clone(),
         Write::Event(event) => writes::event(&event.pod, &event.news, event.time, post.host()),
         Write::Chore(Chore::Usage { queue, allocated, published }) => {
-            writes::queue_usage(queue, allocated, published)
+            volcano::queue_usage(queue, allocated, published)
         }
+        Write::Chore(Chore::GateRemoval(pod)) => volcano::gate_removal(pod),
         Write::Chore(Chore::History(history)) => return post.store(history).await,
     };
     post.write(request).await

@@ -1,17 +1,16 @@
-//! Leader election on a Lease. Every write names the `resourceVersion` that it replaces.
+//! Leader election on Leases. Every write names the `resourceVersion` that it replaces.
 
 pub(crate) mod ballot;
+mod lease;
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
-use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
-use kube::api::{ObjectMeta, PostParams};
+use futures::future::join_all;
 use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 
-use self::ballot::Ballot;
+pub use self::lease::LeaseName;
+use self::lease::{LeaseLock, Owner};
 use crate::error::explain;
 use crate::mandate::Mandate;
 use crate::server::Server;
@@ -28,6 +27,9 @@ pub struct Election {
     pub name: String,
     /// Its namespace; by default that of the kubeconfig's context, or the pod's own.
     pub namespace: Option<String>,
+    /// The leases of the schedulers whose names it answers to. The leader holds these too, so that none of those
+    /// schedulers runs beside it.
+    pub replaced: Vec<LeaseName>,
     /// How long a standby waits for a silent leader. Raising it lengthens the gap after a crash.
     pub lease_duration: Duration,
     /// How long a leader goes on without a renewal. It must be below `lease_duration`, and the
@@ -43,6 +45,7 @@ impl Election {
         Self {
             name: name.into(),
             namespace: None,
+            replaced: Vec::new(),
             lease_duration: Duration::from_secs(15),
             renew_deadline: Duration::from_secs(10),
             retry_period: Duration::from_secs(2),
@@ -61,42 +64,45 @@ impl Election {
     }
 }
 
-/// Why a round did not end with the lease held.
+/// Why a round did not end with every lease held.
 #[derive(PartialEq)]
 enum Setback {
-    HeldBy(String),
-    Failed(String),
+    HeldBy(LeaseName, String),
+    Failed(LeaseName, String),
 }
 
 /// This process, in an election. It keeps the server's [`Mandate`] up to date.
 pub(crate) struct Candidate {
-    leases: kube::Api<Lease>,
-    namespace: String,
+    /// The installation's own comes first.
+    leases: Vec<LeaseLock>,
     election: Election,
-    ballot: Ballot,
     server: Arc<Server>,
-    /// The lease as it was last found.
-    last_found: LeaseSpec,
     /// The last one that was logged.
     setback: Option<Setback>,
 }
 
 impl Candidate {
-    pub(crate) fn new(client: kube::Client, election: Election, host: &str, server: Arc<Server>) -> Self {
+    pub(crate) fn new(client: &kube::Client, election: Election, host: &str, server: Arc<Server>) -> Self {
         let namespace = election.namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
-        Self {
-            leases: kube::Api::namespaced(client, &namespace),
-            namespace,
-            ballot: Ballot::new(identity, election.lease_duration),
-            election,
-            server,
-            last_found: LeaseSpec::default(),
-            setback: None,
+        let lock = |name, owner| {
+            LeaseLock::new(client.clone(), name, owner, identity.clone(), election.lease_duration)
+        };
+        let mut leases =
+            vec![lock(LeaseName { namespace, name: election.name.clone() }, Owner::ThisInstallation)];
+        for name in &election.replaced {
+            if leases.iter().all(|lease| lease.name() != name) {
+                leases.push(lock(name.clone(), Owner::ReplacedScheduler));
+            }
         }
+        Self { leases, election, server, setback: None }
     }
 
-    /// Tries for the lease and then renews it. It returns only when the lease is lost.
+    pub(crate) fn leases(&self) -> impl Iterator<Item = &LeaseName> {
+        self.leases.iter().map(LeaseLock::name)
+    }
+
+    /// Tries for the leases and then renews them. It returns only when one is lost.
     pub(crate) async fn campaign(&mut self) -> RunError {
         let end = loop {
             if let Some(end) = self.term_end() {
@@ -105,104 +111,100 @@ impl Candidate {
             sleep(backoff::jittered(self.election.retry_period)).await;
             self.stand().await;
         };
-        let cause = self.hold(end).await;
+        let (lease, cause) = self.hold(end).await;
         self.server.mandate.send_replace(Mandate::None);
-        RunError::LeaseLost { lease: self.to_string(), cause }
+        RunError::LeaseLost { lease: lease.to_string(), cause }
     }
 
-    /// Tries for the lease once, and returns whether it won.
+    /// Tries for the leases once, and returns whether it won.
     pub(crate) async fn stand(&mut self) -> bool {
         let Err(setback) = self.round().await else {
-            tracing::info!("leading: this process holds the lease {self}");
+            for lease in &self.leases {
+                if lease.lacks_namespace() {
+                    tracing::info!(
+                        "nobody can hold the lease {}, since its namespace does not exist",
+                        lease.name()
+                    );
+                } else {
+                    tracing::info!("leading: this process holds the lease {}", lease.name());
+                }
+            }
             return true;
         };
         match &setback {
             _ if self.setback.as_ref() == Some(&setback) => {}
-            Setback::HeldBy(holder) => tracing::info!("standing by: {holder} holds the lease {self}"),
-            Setback::Failed(cause) => {
-                tracing::warn!("cannot take the lease {self}, and will try again: {cause}");
+            Setback::HeldBy(lease, holder) if lease == self.first() => {
+                tracing::info!("standing by: {holder} holds the lease {lease}");
+            }
+            Setback::HeldBy(lease, holder) => tracing::warn!(
+                "standing by: {holder} holds the lease {lease}, so another scheduler answers to the same name; stop \
+                 that one, or give this one another --scheduler-name"
+            ),
+            Setback::Failed(lease, cause) => {
+                tracing::warn!("cannot take the lease {lease}, and will try again: {cause}");
             }
         }
         self.setback = Some(setback);
         false
     }
 
-    /// Renews the lease until that fails for good, and says how.
-    async fn hold(&mut self, mut end: Instant) -> String {
+    /// Renews the leases until that fails for good, and says which and how.
+    async fn hold(&mut self, mut end: Instant) -> (LeaseName, String) {
+        let mut failing = None;
         loop {
             sleep_until(end.min(Instant::now() + self.election.retry_period).into()).await;
             // Checked first: a process that was frozen past its term has missed what others did since.
             let round =
                 if Instant::now() < end { timeout_at(end.into(), self.round()).await.ok() } else { None };
             match round {
-                Some(Ok(renewed)) => end = renewed,
-                Some(Err(Setback::Failed(cause))) => tracing::warn!("cannot renew the lease {self}: {cause}"),
-                Some(Err(Setback::HeldBy(holder))) => return format!("{holder} holds it now"),
-                None => return format!("it was not renewed within {:?}", self.election.renew_deadline),
+                Some(Ok(renewed)) => (end, failing) = (renewed, None),
+                Some(Err(Setback::Failed(lease, cause))) => {
+                    tracing::warn!("cannot renew the lease {lease}: {cause}");
+                    failing = Some(lease);
+                }
+                Some(Err(Setback::HeldBy(lease, holder))) => {
+                    return (lease, format!("{holder} holds it now"));
+                }
+                None => {
+                    let cause = format!("it was not renewed within {:?}", self.election.renew_deadline);
+                    return (failing.unwrap_or_else(|| self.first().clone()), cause);
+                }
             }
         }
     }
 
-    /// Reads the lease and claims it if it may. Returns the end of the new term.
+    /// Reads the leases and claims them if it may. Returns the end of the new term.
     async fn round(&mut self) -> Result<Instant, Setback> {
         // Counted from before the request, and so from before any rival can have seen its effect.
         let end = Instant::now() + self.election.renew_deadline;
-        timeout(self.election.renew_deadline / 2, self.claim())
-            .await
-            .map_err(|_| Setback::Failed("the API server did not answer in time".to_owned()))??;
+        let claimed = timeout(self.election.renew_deadline / 2, self.claim()).await;
+        let late =
+            |_| Setback::Failed(self.first().clone(), "the API server did not answer in time".to_owned());
+        claimed.map_err(late)??;
         self.server.mandate.send_replace(Mandate::Until(end));
         Ok(end)
     }
 
+    /// All are read each time, so that a dead leader's terms run out together. None is written unless all are free, and
+    /// then in order, so that two candidates do not end up with one each.
     async fn claim(&mut self) -> Result<(), Setback> {
-        let failed = |error| Setback::Failed(explain(&error));
-        let (name, options) = (&self.election.name, PostParams::default());
-        let found = self.leases.get_opt(name).await.map_err(failed)?;
-        // Deleting a lease does not end its holder's term.
-        if let Some(lease) = &found {
-            self.last_found = lease.spec.clone().unwrap_or_default();
-        }
-        let claim = self.ballot.claim(&self.last_found, Instant::now(), Timestamp::now());
-        let spec = Some(claim.map_err(Setback::HeldBy)?);
-        let written = if let Some(lease) = found {
-            self.leases.replace(name, &options, &Lease { spec, ..lease }).await
-        } else {
-            let metadata = ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() };
-            self.leases.create(&options, &Lease { metadata, spec }).await
-        };
-        written.map(drop).map_err(failed)
-    }
-
-    /// Stops all writes, then frees the lease if it is held, so that a standby need not wait it out.
-    pub(crate) async fn resign(&self) {
-        if self.server.mandate.send_replace(Mandate::None) == Mandate::None {
-            return;
-        }
-        let release = async {
-            loop {
-                match self.release().await {
-                    // A renewal that was under way has landed since the lease was read.
-                    Err(kube::Error::Api(status)) if status.code == 409 => {}
-                    outcome => return outcome,
-                }
-            }
-        };
-        match timeout(RELEASE_DEADLINE, release).await {
-            Ok(Ok(())) => tracing::info!("released the lease {self}"),
-            Ok(Err(error)) => tracing::warn!("the lease {self} is left to expire: {}", explain(&error)),
-            Err(_) => {
-                tracing::warn!("the lease {self} is left to expire: the API server did not answer in time");
-            }
-        }
-    }
-
-    async fn release(&self) -> kube::Result<()> {
-        let mut lease = self.leases.get(&self.election.name).await?;
-        if let Some(spec) = lease.spec.as_mut().filter(|spec| self.ballot.holds(spec)) {
-            spec.holder_identity = None;
-            self.leases.replace(&self.election.name, &PostParams::default(), &lease).await?;
+        let claims = join_all(self.leases.iter_mut().map(LeaseLock::prepare)).await;
+        let claims = claims.into_iter().collect::<Result<Vec<_>, _>>()?;
+        for (lease, claim) in self.leases.iter_mut().zip(&claims) {
+            lease.write(claim).await?;
         }
         Ok(())
+    }
+
+    /// Stops all writes, then frees the leases if they are held, so that a standby need not wait them out.
+    pub(crate) async fn resign(&self) {
+        if self.server.mandate.send_replace(Mandate::None) != Mandate::None {
+            join_all(self.leases.iter().filter(|lease| !lease.lacks_namespace()).map(release)).await;
+        }
+    }
+
+    fn first(&self) -> &LeaseName {
+        self.leases[0].name()
     }
 
     fn term_end(&self) -> Option<Instant> {
@@ -213,9 +215,11 @@ impl Candidate {
     }
 }
 
-/// Shows the lease's `namespace/name`.
-impl fmt::Display for Candidate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.election.name)
+async fn release(lease: &LeaseLock) {
+    let name = lease.name();
+    match timeout(RELEASE_DEADLINE, lease.release()).await {
+        Ok(Ok(())) => tracing::info!("released the lease {name}"),
+        Ok(Err(error)) => tracing::warn!("the lease {name} is left to expire: {}", explain(&error)),
+        Err(_) => tracing::warn!("the lease {name} is left to expire: the API server did not answer in time"),
     }
 }

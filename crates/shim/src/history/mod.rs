@@ -31,6 +31,10 @@ impl Archive {
         Self(Address::beside(lease, "-fairness", default_namespace))
     }
 
+    pub(crate) fn address(&self) -> &Address {
+        &self.0
+    }
+
     /// What was last stored. If there is something that cannot be had, this logs why.
     pub(crate) async fn recall(&self, server: &Server) -> Option<History> {
         let cause = match timeout(PATIENCE, self.fetch_until_answered(server)).await {

@@ -64,6 +64,10 @@ impl LastGood {
         Self { server, address, installation, offered: watch::Sender::new(None) }
     }
 
+    pub(crate) fn address(&self) -> &Address {
+        &self.address
+    }
+
     /// What was last stored, as native TOML. It asks once, and waits for at most 5 seconds.
     pub async fn recall(&self) -> Result<String, RecallError> {
         format::decode(&self.fetch().await?, &self.installation)

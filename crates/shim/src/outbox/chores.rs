@@ -1,10 +1,13 @@
-//! The writes that concern no pod: what Volcano's queues have allocated, and the fairness history.
+//! The writes that tell of no decision: what Volcano's queues have allocated, the removal of its scheduling gate, and the
+//! fairness history.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bayplan_framework::model::Name;
+use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::wire::Quantities;
+use bayplan_kubernetes::writes::volcano::QUEUE_GATE;
 use bayplan_resources::Amount;
 use bayplan_scheduler::History;
 use foldhash::HashMap;
@@ -20,12 +23,14 @@ const CORRECTION_DELAY: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub(crate) enum Chore {
     Usage { queue: Name, allocated: Box<Amount>, published: Quantities },
+    GateRemoval(Arc<Pod>),
     History(History),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Key {
     Usage(Name),
+    GateRemoval(Uid),
     History,
 }
 
@@ -41,6 +46,10 @@ struct Usage {
 pub(crate) struct Chores {
     queues: HashMap<Name, Usage>,
     publishes_usage: bool,
+    /// The pods that have Volcano's gate, whoever schedules them.
+    gated: HashMap<Uid, Arc<Pod>>,
+    /// The scheduler names whose pods lose that gate.
+    ungated_names: Vec<Name>,
     lane: Lane<Key, Chore>,
 }
 
@@ -52,6 +61,36 @@ impl Chores {
             for queue in queues {
                 self.reconcile(now, queue);
             }
+        }
+    }
+
+    /// Volcano keeps its gate on while a queue is full, to hide the pod from autoscalers. Here such a pod's reason does
+    /// that, so the gate goes at once.
+    pub(crate) fn remove_gates_for(&mut self, now: Instant, names: &[Name]) {
+        self.ungated_names = names.to_vec();
+        let mut pods: Vec<_> = self.gated.values().cloned().collect();
+        pods.sort_unstable_by(|a, b| a.uid.cmp(&b.uid));
+        for pod in pods {
+            self.saw_pod(now, &pod);
+        }
+    }
+
+    pub(crate) fn saw_pod(&mut self, now: Instant, pod: &Arc<Pod>) {
+        if pod.shape.gates.iter().all(|gate| *gate != QUEUE_GATE) {
+            return self.pod_gone(&pod.uid);
+        }
+        self.gated.insert(pod.uid.clone(), Arc::clone(pod));
+        let key = Key::GateRemoval(pod.uid.clone());
+        if self.ungated_names.contains(&pod.shape.scheduler_name) {
+            self.lane.put(now, key, Chore::GateRemoval(Arc::clone(pod)));
+        } else {
+            self.lane.cancel(&key);
+        }
+    }
+
+    pub(crate) fn pod_gone(&mut self, pod: &Uid) {
+        if self.gated.remove(pod).is_some() {
+            self.lane.cancel(&Key::GateRemoval(pod.clone()));
         }
     }
 
@@ -86,14 +125,13 @@ impl Chores {
     }
 
     pub(super) fn finish(&mut self, now: Instant, chore: Chore, outcome: &Result<(), ApiError>) {
-        match &chore {
-            Chore::Usage { queue, .. } => {
-                let key = Key::Usage(queue.clone());
-                self.lane.finish(now, key, outcome.as_ref().is_err_and(is_worth_repeating).then_some(chore));
-            }
+        let key = match &chore {
+            Chore::Usage { queue, .. } => Key::Usage(queue.clone()),
+            Chore::GateRemoval(pod) => Key::GateRemoval(pod.uid.clone()),
             // The loop sends a fresher one by itself.
-            Chore::History(_) => self.lane.finish(now, Key::History, None),
-        }
+            Chore::History(_) => return self.lane.finish(now, Key::History, None),
+        };
+        self.lane.finish(now, key, outcome.as_ref().is_err_and(is_worth_repeating).then_some(chore));
     }
 
     pub(super) fn len(&self) -> usize {

@@ -120,6 +120,7 @@ impl fmt::Display for Write {
             Self::Group(update) => write!(f, "update the status of the PodGroup {}", update.gang),
             Self::Event(event) => write!(f, "record an event for {}", event.pod),
             Self::Chore(Chore::Usage { queue, .. }) => write!(f, "update the status of the queue {queue}"),
+            Self::Chore(Chore::GateRemoval(pod)) => write!(f, "remove Volcano's scheduling gate from {pod}"),
             Self::Chore(Chore::History(_)) => f.write_str("store the fairness history"),
         }
     }

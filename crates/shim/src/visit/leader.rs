@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::proxy::{Proxy, service_name};
 use super::{Daemon, Visit};
+use crate::LeaseName;
 use crate::client::decode;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1";
@@ -122,13 +123,7 @@ impl Visit {
         let mut places = Vec::from_iter(namespace);
         if places.is_empty() && is_object_name(name) {
             match self.get::<Leases>(&format!("{LEASES}/leases?fieldSelector=metadata.name%3D{name}")).await {
-                Ok(Leases { items }) if items.len() > 1 => {
-                    let namespaces = items.into_iter().filter_map(|own| own.metadata.namespace).collect();
-                    return Err(LeaderError::Ambiguous { name: name.to_owned(), namespaces });
-                }
-                Ok(mut found) => {
-                    return found.items.pop().ok_or_else(|| LeaderError::NoLease(name.to_owned()));
-                }
+                Ok(Leases { items }) => return only_lease(name, items),
                 Err(error) if is_denial(&error) => places = vec![USUAL_NAMESPACE, self.namespace()],
                 Err(error) => return Err(refused(error)),
             }
@@ -151,6 +146,35 @@ impl Visit {
     }
 }
 
+/// A leader that replaces Volcano holds two Leases of that name, and its pods are beside its own.
+fn only_lease(name: &str, mut leases: Vec<Lease>) -> Result<Lease, LeaderError> {
+    if let Some(replaced) = LeaseName::of_scheduler(name).filter(|_| leases.len() > 1) {
+        leases.retain(|lease| lease.metadata.namespace.as_ref() != Some(&replaced.namespace));
+    }
+    if leases.len() > 1 {
+        let namespaces = leases.into_iter().filter_map(|lease| lease.metadata.namespace).collect();
+        return Err(LeaderError::Ambiguous { name: name.to_owned(), namespaces });
+    }
+    leases.pop().ok_or_else(|| LeaderError::NoLease(name.to_owned()))
+}
+
 fn is_denial(error: &ApiError) -> bool {
     matches!(error.code(), Some(403 | 404))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn volcanos_lease_counts_only_where_it_is_the_only_one() {
+        let chosen = |namespaces: &[&str]| {
+            let lease =
+                |namespace| serde_json::from_value(json!({"metadata": {"namespace": namespace}})).unwrap();
+            only_lease("volcano", namespaces.iter().map(lease).collect()).ok()?.metadata.namespace
+        };
+        assert_eq!(chosen(&["batch", "volcano-system"]).unwrap(), "batch");
+        assert_eq!(chosen(&["volcano-system"]).unwrap(), "volcano-system");
+        assert_eq!(chosen(&["a", "b", "volcano-system"]), None);
+    }
 }

@@ -86,8 +86,8 @@ pub(crate) use ensure;
 pub(crate) struct Judge {
     /// They outlive their replicas, as requests do.
     views: BTreeMap<ReplicaId, View>,
-    /// The pods that a deposed leader bound, which its successor could not foresee.
-    unfenced: BTreeSet<u64>,
+    /// The pods that a deposed leader or somebody else bound, which the leader could not foresee.
+    pub(crate) unfenced: BTreeSet<u64>,
     /// The pods that were on nodes when the lease was last taken.
     inherited: Vec<u64>,
 }

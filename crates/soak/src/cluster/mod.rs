@@ -149,6 +149,14 @@ impl Cluster {
     }
 
     /// Ends a pod that is on a node.
+    /// Binds a pod that waits, with no annotation, and returns its UID.
+    pub(crate) fn bind_by_hand(&mut self, name: &str, node: &str) -> Option<u64> {
+        let uid = self.pod_named(name).filter(|pod| pod.is_waiting())?.uid;
+        self.update_pod(uid, |pod| (pod.node, pod.refusal) = (Some(node.into()), None));
+        self.duties.push(Duty::Admit(uid));
+        Some(uid)
+    }
+
     pub(crate) fn end_pod(&mut self, uid: u64, phase: Phase) {
         if self.live(uid).is_some_and(Pod::takes_room) {
             self.update_pod(uid, |pod| pod.phase = phase);

@@ -8,8 +8,8 @@ use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::Converter;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_scheduler::{Channel, Reconfiguration, Scheduler};
-use bayplan_shim::Duties;
 use bayplan_shim::steps::{Clerk, Order, Role};
+use bayplan_shim::{Conflicts, Duties};
 
 use super::tasks::{Progress, Tasks};
 use super::thread::Thread;
@@ -66,6 +66,10 @@ impl Daemon {
 
     pub(crate) fn scheduler(&self) -> &Scheduler {
         &self.thread.scheduler
+    }
+
+    pub(crate) fn conflicts(&self) -> Conflicts {
+        self.clerk.conflicts()
     }
 
     pub(crate) fn requests_in_flight(&self) -> usize {
@@ -125,7 +129,7 @@ impl Daemon {
         self.wakes_at.take_if(|due| *due <= time);
         self.thread.turn_if_due(machine, stage)?;
         let is_delivered = loop {
-            let is_delivered = self.thread.deliver(stage, self.clerk.events());
+            let is_delivered = self.thread.deliver(stage, self.clerk.events(now));
             if let Some(order) = self.clerk.poll(now) {
                 match order {
                     Order::Run(task) => {
@@ -149,6 +153,11 @@ impl Daemon {
                 break is_delivered;
             }
         };
+        // A leader that thaws after its term does see its successor's binds, just before it exits.
+        if self.conflicts().is_standing_by && machine.mandate.covers(now.instant) {
+            stage.note(self.id, "stands by for another scheduler");
+            stage.count("turns in a conflict");
+        }
         let deadline = self.clerk.next_deadline().map(|due| machine.clocks.time_of(due));
         ensure!(
             deadline.is_none_or(|due| due > time),

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use bayplan_soak::{Fate, Node, Policy, ReplicaId, Resource, Tracing, Weather, Workload, World};
 
-const MOMENT: Duration = Duration::from_millis(1);
+pub(crate) const MOMENT: Duration = Duration::from_millis(1);
 
-fn seconds(count: u64) -> Duration {
+pub(crate) fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
 
 /// A leader, and nodes `n1`, `n2` and so on with these CPUs.
-fn start(nodes: &[u32]) -> (World, ReplicaId) {
+pub(crate) fn start(nodes: &[u32]) -> (World, ReplicaId) {
     let mut world = World::new(1, Policy::default(), Tracing::Off);
     (1..).zip(nodes).for_each(|(number, cpu)| world.put_node(Node::new(&format!("n{number}"), *cpu)));
     let leader = world.start_replica();
@@ -21,14 +21,14 @@ fn start(nodes: &[u32]) -> (World, ReplicaId) {
 }
 
 /// Submits pods, and gives them a second.
-fn submit(world: &mut World, pods: &[(&str, u32)]) {
+pub(crate) fn submit(world: &mut World, pods: &[(&str, u32)]) {
     for (name, cpu) in pods {
         world.submit(Workload::pod(name, *cpu));
     }
     world.run_for(seconds(1)).unwrap();
 }
 
-fn settled(world: &mut World) -> String {
+pub(crate) fn settled(world: &mut World) -> String {
     world.settle().unwrap();
     world.placements()
 }

@@ -8,6 +8,8 @@ fn every_invariant_holds_through_every_kind_of_fault() {
     for seed in 0..150 {
         let run = soak(seed, Tracing::Off);
         assert_eq!(run.violation, None, "to see what happened: cargo xtask soak --seed {seed}");
+        // No fault makes a replica take its own binds, or its predecessor's, for another scheduler's.
+        assert_eq!(run.tally.get("turns in a conflict"), None, "seed {seed}");
         run.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
     }
     let kinds = [

@@ -17,6 +17,7 @@ pub(super) fn encode(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
         Cause::ALL.map(|(cause, name)| ([("cause", name)], monitor.refusals[cause as usize].load(Relaxed))),
     )?;
     role(monitor, page)?;
+    conflicts(monitor, page)?;
     api_server(monitor, page)?;
     configuration(monitor, page)?;
     health(monitor, page)
@@ -31,6 +32,18 @@ fn role(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
         lease.map(|name| ([("name", name)], flag(role == Role::Leader))),
     )?;
     page.gauge("bayplan_shadow", "1 if this process decides and writes nothing.", flag(role == Role::Shadow))
+}
+
+fn conflicts(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
+    let conflicts = monitor.link.conflicts();
+    let help = "1 while this process stands by because something else keeps binding its pods.";
+    page.gauge("bayplan_scheduler_conflict", help, flag(conflicts.is_standing_by))?;
+    let help = "The pods that waited for this scheduler and were bound by something else.";
+    page.counter("bayplan_foreign_binds_total", help, conflicts.foreign_binds)?;
+    let help = "The nodes whose pods request more than they offer, since a bind by another scheduler.";
+    page.gauge("bayplan_nodes_overfilled", help, conflicts.overfilled_nodes)?;
+    let help = "The times that a node was overfilled after a bind by another scheduler.";
+    page.counter("bayplan_node_overfills_total", help, conflicts.overfills)
 }
 
 fn api_server(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {

@@ -44,7 +44,7 @@ pub(super) fn encode(stats: &Stats, role: Role, page: &mut Page<'_>) -> fmt::Res
         ]
         .map(|(brake, is_engaged)| ([("brake", brake)], flag(is_engaged))),
     )?;
-    let help = "1 while this process decides; 0 on a standby and while a list is read.";
+    let help = "1 while this process decides; 0 on a standby, in a conflict and while a list is read.";
     page.gauge("bayplan_deciding", help, flag(stats.is_synced))?;
     page.gauge("bayplan_reservations", "The pods and gangs for which room is reserved.", stats.reservations)?;
     let help = "The gangs that have waiting members and are below their minimum.";

@@ -24,6 +24,22 @@ groups:
         annotations:
           summary: A recount in {{ $labels.job }} differs from its running totals, so nodes or queues may be overfilled.
 
+      - alert: BayplanSchedulerConflict
+        # It decides again after a quiet spell, until the other binds more pods.
+        expr: max by (job) (max_over_time(bayplan_scheduler_conflict{job="bayplan"}[10m])) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Something else binds the pods that wait for {{ $labels.job }}, which stands by meanwhile.
+
+      - alert: BayplanNodeOverfilled
+        # A kubelet rejects the last pod within seconds, which a gauge alone would miss.
+        expr: >-
+          max by (job) (bayplan_nodes_overfilled{job="bayplan"}) > 0
+          or max by (job) (increase(bayplan_node_overfills_total{job="bayplan"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Another scheduler has overfilled a node of {{ $labels.job }}.
+
       - alert: BayplanNoStandby
         expr: count by (job) (bayplan_build_info{job="bayplan"}) == 1
         for: 15m

@@ -38,10 +38,13 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end -}}
 {{- end }}
 
-{{/* The names that the daemon answers to, with spaces between them. An imported kube-scheduler file adds its profiles. */}}
+{{/* The names that the daemon answers to, with spaces between them. The profiles in the files add theirs. */}}
 {{- define "bayplan.answersTo" -}}
 {{- $names := .Values.scheduler.names -}}
 {{- range .Values.config -}}
+  {{- range regexFindAll `(?m)^[ \t]*\[?profiles\.["']?[a-z0-9-]+["']?[ \t]*[\].=]` . -1 -}}
+    {{- $names = append $names (regexReplaceAll `.*profiles\.["']?([a-z0-9-]+).*` . "${1}") -}}
+  {{- end -}}
   {{- $file := fromYaml . -}}
   {{- if eq (toString $file.kind) "KubeSchedulerConfiguration" -}}
     {{- range $file.profiles | default (list dict) -}}

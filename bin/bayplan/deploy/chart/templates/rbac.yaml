@@ -1,5 +1,6 @@
 {{- $name := include "bayplan.name" . }}
 {{- $lease := include "bayplan.lease" . }}
+{{- $names := include "bayplan.answersTo" . | splitList " " }}
 {{- $writes := not .Values.shadow -}}
 
 apiVersion: v1
@@ -45,8 +46,17 @@ rules:
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}
-  {{- if include "bayplan.answersTo" . | splitList " " | has "volcano" }}
+  {{- if has "volcano" $names }}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues/status], verbs: [patch]}
+  # To create the Queues root and default, and to remove Volcano's scheduling gate.
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
+  {{- range $scheduler, $replaced := dict "default-scheduler" "kube-scheduler" "volcano" "volcano" }}
+  {{- if has $scheduler $names }}
+  # That scheduler's own Lease. Its namespace may not exist, so a Role there cannot grant this.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ $replaced }}], verbs: [get, create, update]}
+  {{- end }}
   {{- end }}
   # No such resource is served. The admission policy of any release asks for this right before a pod's queue is recorded.
   - {apiGroups: [bayplan.io], resources: [charges], verbs: [record]}
@@ -82,10 +92,9 @@ rules:
     resourceNames: [{{ $lease }}-fairness{{ if $writes }}, {{ $lease }}-config{{ end }}]
     verbs: [get{{ if $writes }}, patch{{ end }}]
   {{- if $writes }}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $lease }}], verbs: [get, update]}
-  # RBAC cannot limit `create` to a name.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ quote $lease }}], verbs: [get, create, update]}
+  # RBAC cannot limit a ConfigMap's `create` to a name.
   - {apiGroups: [""], resources: [configmaps], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

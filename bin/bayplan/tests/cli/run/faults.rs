@@ -10,6 +10,7 @@ fn pair(stage: &Stage, seconds: u32) -> (Daemon, Daemon) {
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
+        "profiles": [{"schedulerName": stage.name}],
         "leaderElection": {
             "leaseDuration": format!("{seconds}s"),
             "renewDeadline": format!("{}s", seconds - 1),

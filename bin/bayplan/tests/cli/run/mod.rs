@@ -3,6 +3,7 @@
 //! A control plane takes seconds to start, so each test runs several cases on one, each in a [`Stage`].
 
 mod adoption;
+mod conflicts;
 mod devices;
 mod extender;
 mod faults;
@@ -17,6 +18,7 @@ mod safety;
 mod scheduling;
 mod shadow;
 mod stage;
+mod swap;
 mod usage;
 mod volumes;
 
@@ -95,6 +97,20 @@ fn rides_out_faults_on_a_real_cluster() {
     faults::exits_when_its_lease_is_taken(&Stage::new(&plane, "deposed"));
     faults::keeps_what_it_has_to_say_until_it_leads(&Stage::new(&plane, "standby"));
     faults::catches_up_after_an_api_server_restart(&Stage::new(&plane, "restart"), &mut plane);
+}
+
+#[test]
+fn never_decides_beside_another_scheduler_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    conflicts::leads_only_with_kube_schedulers_lease(&Stage::new(&plane, "replacing"));
+    conflicts::takes_volcanos_lease_wherever_it_can_be(&Stage::new(&plane, "moved"));
+    conflicts::reports_foreign_binds_and_an_overfilled_node(&Stage::new(&plane, "foreign"));
+}
+
+#[test]
+fn replaces_volcano_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    swap::does_the_work_of_volcanos_scheduler(&Stage::new(&plane, "volcano"));
 }
 
 #[test]

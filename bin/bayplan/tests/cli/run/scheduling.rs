@@ -126,6 +126,8 @@ pub(super) fn does_without_what_it_may_not_read(stage: &Stage) {
     command.arg("--kubeconfig").arg(kubeconfig);
     let daemon = Daemon::spawn(command, &stage.dir).ready();
     daemon.logs("scheduling as if there were no poddisruptionbudgets");
+    daemon
+        .logs("lacks the right to patch or update persistentvolumes; until it is granted, a pod whose claim");
     stage.submit("fits", "2", json!({}));
     stage.event("fits", "Scheduled");
     stage.submit("high", "1", stage.high_priority());

@@ -51,11 +51,19 @@ fn bad_input_is_refused_before_the_port_is_bound() {
 #[test]
 fn the_arguments_of_a_volcano_deployment_are_taken_with_one_warning() {
     let (dir, server) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
-    fs::write(dir.path().join("scheduler.conf"), "[profiles.volcano]").unwrap();
+    fs::write(dir.path().join("scheduler.conf"), "actions: allocate\ntiers: [{plugins: [{name: gang}]}]")
+        .unwrap();
     let flags = "--logtostderr --alsologtostderr=false --stderrthreshold INFO --log_dir=/none --log_file=none \
         --log-flush-frequency=5s --vmodule=cache=4 --scheduler-conf=scheduler.conf --enable-healthz=true \
         --enable-metrics=true --leader-elect-resource-namespace=volcano-system --kube-api-qps=2000 \
-        --kube-api-burst=2000 --schedule-period=1s --node-worker-threads=20 -v 2 --v=4 -v=3 --leader-elect 2>&1";
+        --kube-api-burst=2000 --schedule-period=1s --node-worker-threads=20 -v 2 --v=4 -v=3 --leader-elect 2>&1 \
+        --default-queue=batch --feature-gates=A=true,B=false --percentage-nodes-to-find -1 --enable-pprof=true \
+        --plugins-dir=/none --ignored-provisioners=a,b --scheduler-sharding-mode=none --scheduler-sharding-name=a \
+        --priority-class --csi-storage=false --leader-elect-lease-duration=1m --leader-elect-renew-deadline=20s \
+        --leader-elect-retry-period=500ms --leader-elect-resource-lock=leases --leader-elect-resource-name=volcano \
+        --healthz-address=:11251 --ca-cert-file=none --resync-period=0 --minimum-feasible-nodes=100 \
+        --minimum-percentage-nodes-to-find=5 --cache-dumper=false --cache-dump-dir=/none --gate-removal-worker-num=5 \
+        --resource-sync-timeout=60s --disable-default-scheduler-config --log-file-max-size=1 --skip-headers";
     let mut command = bayplan_run(dir.path());
     command.current_dir(&dir).arg("--kubeconfig").arg(kubeconfig(dir.path(), &server));
     command.args(flags.split_whitespace());
@@ -69,6 +77,26 @@ fn the_arguments_of_a_volcano_deployment_are_taken_with_one_warning() {
 
     let help = String::from_utf8(bayplan_run(dir.path()).arg("--help").output().unwrap().stdout).unwrap();
     assert!(help.contains("scheduler-conf") && !help.contains("logtostderr"), "{help}");
+}
+
+#[test]
+fn volcanos_flags_say_where_the_cluster_is_and_where_to_listen() {
+    let (dir, taken) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let (address, other) = (taken.local_addr().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let command = || {
+        let mut command = bayplan_run(dir.path());
+        command.arg("--kubeconfig").arg(kubeconfig(dir.path(), &other));
+        command.args([format!("--master=https://{address}"), format!("--listen-address={address}")]);
+        command
+    };
+    let said = String::from_utf8(command().output().unwrap().stderr).unwrap();
+    assert!(said.contains(&format!("cannot listen on {address}")), "{said}");
+
+    let daemon = Daemon::spawn(command(), dir.path());
+    daemon.logs("--listen-address has no effect beside --listen");
+    daemon.logs(&format!("answers to bayplan at https://{address}"));
+    let version = String::from_utf8(command().arg("--version").output().unwrap().stdout).unwrap();
+    assert!(version.contains(env!("CARGO_PKG_VERSION")), "{version}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::stage::{Stage, eventually};
 
-fn class(stage: &Stage, provisioner: &str) {
+pub(super) fn class(stage: &Stage, provisioner: &str) {
     let class = json!({
         "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": stage.name},
         "provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer",
@@ -13,7 +13,7 @@ fn class(stage: &Stage, provisioner: &str) {
 }
 
 /// Creates a claim and its pod, and returns the claim's path.
-fn submit(stage: &Stage, name: &str) -> String {
+pub(super) fn submit(stage: &Stage, name: &str) -> String {
     let spec = json!({"storageClassName": stage.name, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"namespace": stage.name, "name": name}, "spec": spec});
     stage.api.create(&claim).unwrap();
@@ -45,7 +45,7 @@ fn complete_binding(stage: &Stage, claim: &str) {
     stage.api.patch(claim, &bound).unwrap();
 }
 
-fn field(stage: &Stage, path: &str, pointer: &str) -> Value {
+pub(super) fn field(stage: &Stage, path: &str, pointer: &str) -> Value {
     eventually(pointer, || stage.api.get(path).unwrap().pointer(pointer).cloned())
 }
 

@@ -27,6 +27,7 @@ impl Clerk {
             Action::Bind(binding) if binding.is_pre_bind() => self.start(Job::Bind(binding)),
             Action::Bind(binding) => {
                 self.outbox.binding(&binding.pod().uid);
+                self.conflicts.bind_sent(&binding.pod().uid, binding.node());
                 self.binds_in_flight += 1;
                 self.start(Job::Bind(binding));
             }

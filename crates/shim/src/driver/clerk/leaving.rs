@@ -51,7 +51,7 @@ impl Clerk {
     }
 
     pub(super) fn go_on_leaving(&mut self, now: Instant) -> Option<Order> {
-        let (binds, writes) = (self.binds_in_flight, self.outbox.len());
+        let (binds, writes) = (self.binds_in_flight, if self.holds_writes() { 0 } else { self.outbox.len() });
         let leaving = self.leaving.as_mut()?;
         if self.role != Role::Leader {
             return Some(Order::Exit);

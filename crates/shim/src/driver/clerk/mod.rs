@@ -2,6 +2,7 @@
 
 mod actions;
 mod complaints;
+mod conflicts;
 mod leaving;
 mod settings;
 mod sightings;
@@ -18,6 +19,7 @@ use self::settings::Recall;
 use super::task::{Finished, Job, Outcome, Task};
 use crate::Duties;
 use crate::clock::Now;
+use crate::conflicts::ConflictDetector;
 use crate::mirror::Mirror;
 use crate::outbox::{Chore, Outbox, Write};
 
@@ -59,6 +61,7 @@ pub struct Clerk {
     may_evict: bool,
     mirror: Mirror,
     outbox: Outbox,
+    conflicts: ConflictDetector,
     recall: Recall,
     binds_in_flight: usize,
     for_loop: Vec<Event>,
@@ -82,6 +85,7 @@ impl Clerk {
             may_evict: true,
             mirror: Mirror::new(channels),
             outbox: Outbox::default(),
+            conflicts: ConflictDetector::default(),
             recall: Recall::Unneeded,
             binds_in_flight: 0,
             for_loop: Vec::new(),
@@ -110,13 +114,13 @@ impl Clerk {
     /// Takes what came of a task.
     pub fn finish(&mut self, now: Now, finished: Finished) {
         match finished.0 {
-            Outcome::Bind(event) => {
+            Outcome::Bind(pod, event) => {
                 self.binds_in_flight -= 1;
-                if let Event::Done(outcome) = &event
-                    && let Some(pod) = outcome.doubtful_bind()
-                {
-                    self.outbox.doubt(&pod.uid);
+                let is_in_doubt = matches!(&event, Event::Done(outcome) if outcome.doubtful_bind().is_some());
+                if is_in_doubt {
+                    self.outbox.doubt(&pod);
                 }
+                self.conflicts.bind_answered(now, &pod, is_in_doubt);
                 self.for_loop.push(event);
             }
             Outcome::Errand(event) => self.for_loop.push(event),
@@ -129,7 +133,8 @@ impl Clerk {
     }
 
     /// What the loop is yet to be told. Take from the front as many as it has room for.
-    pub fn events(&mut self) -> &mut Vec<Event> {
+    pub fn events(&mut self, now: Now) -> &mut Vec<Event> {
+        self.heed_conflicts(now);
         &mut self.for_loop
     }
 
@@ -151,13 +156,13 @@ impl Clerk {
 
     /// When to [`poll`](Self::poll) again, if nothing else happens before.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let write = self.outbox.next_deadline(self.binds_in_flight).filter(|_| self.role != Role::Standby);
-        write.into_iter().chain(self.leaving.map(|leaving| leaving.until)).min()
+        let write = self.outbox.next_deadline(self.binds_in_flight).filter(|_| !self.holds_writes());
+        let change = self.leaving.map(|leaving| leaving.until).or(self.conflicts.stands_by_until());
+        write.into_iter().chain(change).min()
     }
 
     fn next_job(&mut self, now: Now) -> Option<Job> {
-        // Whatever a standby's loop has to say keeps until it leads.
-        if self.role == Role::Standby {
+        if self.holds_writes() {
             return None;
         }
         self.recall_if_due()

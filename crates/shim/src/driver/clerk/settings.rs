@@ -2,7 +2,7 @@
 
 use bayplan_scheduler::{Channel, Event, Reconfiguration};
 
-use super::{Clerk, Job};
+use super::{Clerk, Job, Role};
 use crate::Duties;
 use crate::clock::Now;
 
@@ -33,18 +33,26 @@ impl Clerk {
         self.heed_brake();
     }
 
-    /// Whoever turns evictions off wants no more of a plan that is under way either.
+    /// Whoever turns evictions off wants no more of a plan that is under way either. Nor is a plan worth
+    /// anything while another scheduler decides.
     pub(super) fn heed_brake(&mut self) {
-        if !self.may_evict {
-            let cause = || "evictions have been turned off".to_owned();
-            let unsent = self.outbox.take_evictions().map(|own| own.victim.uid.clone());
-            self.for_loop.extend(unsent.map(|victim| Event::eviction_failed(victim, cause())));
-        }
+        let cause = if !self.may_evict {
+            "evictions have been turned off"
+        } else if self.conflicts.stands_by_until().is_some() {
+            "another scheduler is binding these pods"
+        } else {
+            return;
+        };
+        let unsent = self.outbox.take_evictions().map(|eviction| eviction.victim.uid.clone());
+        self.for_loop.extend(unsent.map(|victim| Event::eviction_failed(victim, cause.to_owned())));
     }
 
     pub(super) fn take_on(&mut self, now: Now, duties: &Duties) {
         self.may_evict = duties.may_evict;
-        self.outbox.chores.publish_usage(now.instant, duties.publishes_usage);
+        self.conflicts.configure(duties);
+        let replaces_volcano = duties.replaces_volcano() && self.role != Role::Shadow;
+        self.outbox.chores.publish_usage(now.instant, replaces_volcano);
+        self.outbox.chores.remove_gates_for(now.instant, if replaces_volcano { &duties.names } else { &[] });
         match (self.recall, duties.keeps_history) {
             (Recall::Unneeded, true) => {
                 self.recall = Recall::Due;

@@ -30,9 +30,16 @@ impl Clerk {
         let first = self.for_loop.len();
         self.mirror.step(index, sighting, &mut self.for_loop);
         for event in &self.for_loop[first..] {
+            self.conflicts.see(now, event);
             match event {
-                Event::Pod(own) if own.pod.node.is_some() => self.outbox.stopped_waiting(&own.pod.uid),
+                Event::Pod(submission) => {
+                    self.outbox.chores.saw_pod(now.instant, &submission.pod);
+                    if submission.pod.node.is_some() {
+                        self.outbox.stopped_waiting(&submission.pod.uid);
+                    }
+                }
                 Event::PodGone(pod) | Event::PodRejected(pod) | Event::MemberEnded { pod, .. } => {
+                    self.outbox.chores.pod_gone(pod);
                     self.outbox.stopped_waiting(pod);
                 }
                 Event::Gang(gang, None) => self.outbox.groups.gone(gang),
@@ -40,5 +47,6 @@ impl Clerk {
                 _ => {}
             }
         }
+        self.heed_conflicts(now);
     }
 }

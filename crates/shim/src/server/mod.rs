@@ -1,5 +1,7 @@
 //! Single calls to the API server. Every write but the lease's passes through here.
 
+mod alternatives;
+
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
 
+use self::alternatives::Preferences;
 use crate::client::{decode, exchange};
 use crate::mandate::Mandate;
 use crate::throttle::{Gate, Throttle};
@@ -39,6 +42,7 @@ pub(crate) struct Server {
     gate: Gate,
     outside_bind_slots: Semaphore,
     claim_turns: Semaphore,
+    preferences: Preferences,
 }
 
 impl Server {
@@ -52,6 +56,7 @@ impl Server {
             gate: Gate::default(),
             outside_bind_slots: Semaphore::new(CONCURRENT_OUTSIDE_BINDS),
             claim_turns: Semaphore::new(CONCURRENT_CLAIM_CALLS),
+            preferences: Preferences::default(),
         }
     }
 
@@ -76,17 +81,14 @@ impl Server {
         self.write_through(&self.bind_gate, request).await.map(drop)
     }
 
-    async fn write_through(
-        &self,
-        gate: &Gate,
-        Request { verb, path, body }: Request,
-    ) -> Result<Bytes, ApiError> {
+    async fn send(&self, gate: &Gate, Request { verb, path, body }: Request) -> Result<Bytes, ApiError> {
         // It is checked again after any wait. This only spares the wait.
         self.time_to_write()?;
         let (method, content_type) = match verb {
             Verb::Create => (Method::POST, "application/json"),
             Verb::Patch => (Method::PATCH, "application/strategic-merge-patch+json"),
             Verb::Merge => (Method::PATCH, "application/merge-patch+json"),
+            Verb::Update => (Method::PUT, "application/json"),
             Verb::Delete => (Method::DELETE, "application/json"),
         };
         let head = || http::Request::builder().method(method.clone()).header(CONTENT_TYPE, content_type);
@@ -94,11 +96,16 @@ impl Server {
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: String) -> Result<T, ApiError> {
-        self.get_within(&path, self.throttle.request_timeout()).await
+        self.get_within(&self.gate, &path, self.throttle.request_timeout()).await
     }
 
-    async fn get_within<T: DeserializeOwned>(&self, path: &str, deadline: Duration) -> Result<T, ApiError> {
-        decode(&self.call(&self.gate, path, Bytes::new(), || Ok((http::Request::builder(), deadline))).await?)
+    async fn get_within<T: DeserializeOwned>(
+        &self,
+        gate: &Gate,
+        path: &str,
+        deadline: Duration,
+    ) -> Result<T, ApiError> {
+        decode(&self.call(gate, path, Bytes::new(), || Ok((http::Request::builder(), deadline))).await?)
     }
 
     /// `prepare` gives the head and the deadline once there is nothing more to wait for. A request that the
@@ -115,7 +122,8 @@ impl Server {
             self.throttle.turn(gate).await;
             let (head, deadline) = prepare()?;
             // The server gives up when the client does, rather than carry the request out later.
-            let uri = format!("{path}?timeout={}ms", deadline.as_millis().max(1));
+            let separator = if path.contains('?') { '&' } else { '?' };
+            let uri = format!("{path}{separator}timeout={}ms", deadline.as_millis().max(1));
             let request =
                 head.uri(uri).body(body.clone()).map_err(|error| ApiError::NotSent(error.to_string()))?;
             match exchange(&self.client, request, deadline, gate).await {
@@ -162,7 +170,9 @@ impl Api for Server {
             items: Vec<Box<RawValue>>,
         }
         let deadline = self.throttle.request_timeout().saturating_mul(4);
-        Box::pin(async move { self.get_within("/api/v1/nodes", deadline).await.map(|list: List| list.items) })
+        Box::pin(async move {
+            self.get_within(&self.gate, "/api/v1/nodes", deadline).await.map(|list: List| list.items)
+        })
     }
 
     fn store(&self) -> Option<&dyn Store> {
@@ -175,8 +185,7 @@ impl Store for Server {
     fn get(&self, path: String) -> Call<'_, Value> {
         Box::pin(async move {
             let _slot = (self.claim_turns.acquire().await, self.throttle.bind_slot().await);
-            let prepare = || Ok((http::Request::builder(), self.throttle.request_timeout()));
-            decode(&self.call(&self.bind_gate, &path, Bytes::new(), prepare).await?)
+            self.read(&self.bind_gate, &path).await
         })
     }
 
