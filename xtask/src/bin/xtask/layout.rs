@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use crate::cargo;
+use crate::{cargo, parts};
 
 const NO_KUBERNETES: &[&str] = &["k8s-openapi", "kube", "kube-client", "kube-core", "kube-runtime", "tokio"];
 const NO_CLIENT: &[&str] = &["kube-client", "kube-runtime", "tokio"];
@@ -110,7 +110,7 @@ impl Workspace {
         let problems = self.problems();
         ensure!(problems.is_empty(), "the workspace breaks its layout:\n  {}", problems.join("\n  "));
         eprintln!("The {} crates keep to their layers.", self.members.len());
-        Ok(())
+        parts::check()
     }
 
     pub(crate) fn published(&self) -> impl Iterator<Item = &Package> {

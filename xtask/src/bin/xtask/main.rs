@@ -10,6 +10,7 @@ mod docs;
 mod layout;
 mod lint;
 mod package;
+mod parts;
 mod test;
 
 use std::env;
@@ -20,7 +21,7 @@ Usage: cargo xtask COMMAND
 
   test                 Lint, then run every test
   lint                 Check layout, dependencies, formatting, lints and docs
-  layout               Check only how the crates depend on each other
+  layout               Check only how the crates, and the parts of the loop, depend on each other
   docs                 Write the references and the crates' READMEs from the code
   cluster [--nodes N]  Run a throwaway cluster with N nodes (default 12) until Ctrl-C
   dist                 Build a release archive in target/dist

@@ -1,0 +1,53 @@
+//! The public types: events, actions, settings, statistics and answers. They depend on no other part.
+
+mod action;
+mod channels;
+mod comparison;
+mod desk;
+mod event;
+mod explanation;
+mod gang;
+mod history;
+mod journal;
+mod reconfiguration;
+mod remedy;
+mod samples;
+mod settings;
+mod stats;
+mod submission;
+mod survey;
+mod task;
+mod tenancy;
+mod text;
+
+pub use self::action::{Action, Eviction, EvictionCause, Report, WaitReason};
+pub use self::channels::{Feed, Host, Inbox, SendError};
+pub use self::comparison::{Agreement, Comparison};
+pub(crate) use self::desk::Query;
+pub use self::desk::{AskError, Desk};
+pub use self::event::{Channel, Event};
+pub use self::explanation::{
+    Cause, Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, Siblings, Subject, UnknownSubject,
+};
+pub use self::gang::{
+    DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Role,
+    Template, Topology,
+};
+pub use self::history::{History, RecentUse};
+pub use self::journal::{Decision, Journal, Record, RecordKind, Records};
+pub use self::reconfiguration::Reconfiguration;
+pub use self::remedy::{Change, Remedy};
+pub use self::samples::{PartitionSample, Sample};
+pub(crate) use self::settings::LONGEST_DELAY;
+pub use self::settings::{
+    Brakes, DeclaredShares, EndedGangs, EvictionMode, GangSettings, NameList, NodeLabel, NodeLabelError,
+    PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings, QueueOutline, QueueSource,
+    ReservationSettings, Settings, SettingsError, TooManyQueues, UserFilter,
+};
+pub use self::stats::{Attempt, AttemptResult, EngagedBrakes, Start, Stats};
+pub use self::submission::{BareLabels, Charge, Consent, Submission};
+pub use self::survey::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Survey};
+pub use self::task::{Binding, Consultation, Outcome};
+pub(crate) use self::task::{Done, Plans, Question, Reply, TaskId, TaskLimit, may_take_effect};
+pub use self::tenancy::{DeclaredQueue, Tenant};
+pub(crate) use self::text::listed;

@@ -1,0 +1,18 @@
+//! Lists in sentences.
+
+use std::fmt::Display;
+
+/// So many things are named in a sentence, and the rest counted.
+const MOST_NAMED: usize = 3;
+
+/// Such as `a, b, c and 4 more`.
+pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let mut named: Vec<_> = items.by_ref().take(MOST_NAMED).map(|item| item.to_string()).collect();
+    named.extend(Some(items.count()).filter(|rest| *rest > 0).map(|rest| format!("{rest} more")));
+    match named.split_last() {
+        None => "nothing".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, others)) => format!("{} and {last}", others.join(", ")),
+    }
+}

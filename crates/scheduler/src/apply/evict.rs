@@ -1,0 +1,191 @@
+//! Orders evictions, and deals with those that fail.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::Rejection;
+use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
+use bayplan_framework::preemption::Candidate;
+
+use super::Applier;
+use crate::api::{Action, AttemptResult, Eviction, EvictionCause, EvictionMode, WaitReason};
+use crate::decide::{Findings, PlannedEviction, PlannedPreemption, awaits_only, eviction_for};
+use crate::state::{FailedEviction, HoldPurpose, PodId, Work};
+
+impl Applier<'_> {
+    /// Holds the room that a plan frees, and evicts its victims.
+    pub(super) fn carry_out(
+        &mut self,
+        work: &Work,
+        PlannedPreemption { spots, awaited, evictions }: PlannedPreemption,
+        findings: &mut Findings,
+    ) {
+        let watched: Vec<_> =
+            awaited.iter().filter_map(|uid| Some(self.state.on_node(uid)?.node.clone())).collect();
+        let cause = evictions.iter().map(|eviction| eviction.cause).min().unwrap_or(EvictionCause::Reclaim);
+        let places: Vec<_> = spots.iter().map(|(id, node)| (*id, Some(node.clone()))).collect();
+        self.hold(HoldPurpose::Preemption(awaited, cause), &places, &watched);
+        self.release_holds(work);
+        for eviction in &evictions {
+            self.evict_planned(eviction, Some(work.head));
+        }
+        self.scheduling_queue.note_progress();
+        self.displace(&work.passed, &spots.iter().map(|(_, node)| node.clone()).collect::<Vec<_>>());
+        // A victim that had not started is gone at once, and no event will say so.
+        let awaited =
+            self.state.single_pod_work(spots[0].0).and_then(|member| self.state.awaited_victim(&member));
+        findings.by(awaited.unwrap_or(Some(self.state.now())));
+        findings.effort = 0;
+    }
+
+    /// Nominates a pod to the node of a PostFilter plugin's candidate, and evicts that one's victims.
+    pub(crate) fn nominate(
+        &mut self,
+        work: &Work,
+        rejection: &Rejection,
+        candidate: &Candidate,
+    ) -> AttemptResult {
+        let id = work.head;
+        self.release_hold_of(id);
+        let is_new = self.state.pending()[id].pod().nominated_node.as_ref() != Some(&candidate.node)
+            || !awaits_only(candidate);
+        self.set_nomination(id, Some(candidate.node.clone()));
+        if is_new {
+            self.displace_nominees(&candidate.node, &Arc::clone(self.state.pending()[id].pod()));
+        }
+        // Parked first, so that a victim that leaves at once wakes it.
+        self.park(id, rejection, rejection.message().into(), false);
+        self.evict_planned(&eviction_for(self.state, work, candidate), Some(id));
+        self.scheduling_queue.retry_pod_by(self.state, id, None);
+        AttemptResult::Unschedulable
+    }
+
+    pub(crate) fn evict_planned(
+        &mut self,
+        PlannedEviction { victims, whole_gang, cause, message }: &PlannedEviction,
+        preemptor: Option<PodId>,
+    ) {
+        let preemptor = preemptor.map(|id| Arc::clone(self.state.pending()[id].pod()));
+        if let Some(gang) = whole_gang.filter(|_| self.state.settings().brakes.evictions == EvictionMode::On)
+        {
+            self.state.note_gang_eviction(gang);
+        }
+        for victim in victims {
+            self.evict(victim, preemptor.as_ref(), *cause, message.clone());
+            if whole_gang.is_some() {
+                self.state.repeat_on_failure(victim);
+            }
+        }
+    }
+
+    pub(crate) fn release_placeholders(&mut self) {
+        let message =
+            Name::from("Released, because this scheduler holds a gang's room without placeholder pods");
+        for uid in self.state.take_due_placeholders() {
+            self.evict(&uid, None, EvictionCause::Placeholder, message.clone());
+        }
+    }
+
+    pub(super) fn evict(
+        &mut self,
+        uid: &Uid,
+        preemptor: Option<&Arc<Pod>>,
+        cause: EvictionCause,
+        message: Name,
+    ) {
+        // Every eviction passes here, so that none can slip past the switch.
+        if self.state.settings().brakes.evictions != EvictionMode::On {
+            return self
+                .outbox
+                .actions
+                .extend(self.state.withhold(uid, preemptor, cause, message).map(Action::Withheld));
+        }
+        let Some((victim, node)) =
+            self.state.on_node(uid).map(|own| (Arc::clone(&own.submission.pod), own.node.clone()))
+        else {
+            return;
+        };
+        if let Some(id) = self.state.pending().id(uid) {
+            if let Some((hold, _)) = self.state.pending()[id].hold {
+                return self.revoke(hold);
+            }
+            let taker = preemptor
+                .map_or_else(|| "other work".to_owned(), |pod| format!("{pod}, which has a higher priority"));
+            let reason = if cause == EvictionCause::Priority {
+                format!("node(s) were needed for {taker}")
+            } else {
+                "node(s) were needed for other work".to_owned()
+            };
+            if self.deny(id, "preemption", reason) {
+                return self.release_hold_of(id);
+            }
+        }
+        if victim.is_terminating() {
+            return;
+        }
+        let eviction = Eviction { victim, node, preemptor: preemptor.cloned(), cause, message };
+        let change = self.state.order_eviction(&eviction);
+        self.announce_any(change);
+        self.outbox.actions.push(Action::Evict(eviction));
+    }
+
+    /// Evicts the stragglers that are due, unless their gangs are whole after all.
+    pub(crate) fn evict_stragglers(&mut self) {
+        while let Some((_, eviction)) =
+            self.outbox.stragglers.pop_front_if(|(due, _)| *due <= self.state.now())
+        {
+            if self.state.settings().brakes.evictions != EvictionMode::On {
+                self.outbox
+                    .stragglers
+                    .push_back((self.state.now() + self.state.settings().max_backoff, eviction));
+                continue;
+            }
+            let Eviction { victim, preemptor, cause, message, .. } = eviction;
+            let gang = self.state.submission_of(&victim.uid).and_then(|own| self.state.gangs().of(own));
+            if gang.is_some_and(|gang| !self.state.gangs()[gang].can_spare(&std::iter::empty())) {
+                self.evict(&victim.uid, preemptor.as_ref(), cause, message);
+                self.state.repeat_on_failure(&victim.uid);
+            }
+        }
+    }
+
+    pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
+        let Some(FailedEviction { eviction, is_with_gang, has_refunded_budget }) =
+            self.state.cancel_eviction(victim)
+        else {
+            return;
+        };
+        if has_refunded_budget {
+            self.scheduling_queue.wake_for_budgets(self.state);
+        }
+        let change = self.state.set_lifecycle(victim, Lifecycle::Active);
+        self.announce_any(change);
+        let preemptor = eviction.preemptor.as_ref().and_then(|pod| self.state.pending().id(&pod.uid));
+        self.outbox
+            .stragglers
+            .extend(is_with_gang.then(|| (self.state.now() + self.state.settings().max_backoff, eviction)));
+        if let Some(work) = preemptor
+            .filter(|id| self.scheduling_queue.class_of(*id).is_some())
+            .and_then(|id| self.state.single_pod_work(id))
+        {
+            let is_minimum = work.gang.is_some_and(|gang| self.state.gangs()[gang].is_forming);
+            self.set_nomination(work.head, None);
+            self.release_hold_of(work.head);
+            let message = format!("evicting a pod to make room failed: {cause}");
+            self.back_off_work(&Work { is_minimum, ..work }, WaitReason::SchedulerError, &message);
+        }
+    }
+
+    /// The pods of lower priority that were promised room on `node` have to look again.
+    fn displace_nominees(&mut self, node: &Name, preemptor: &Pod) {
+        let outranked = self
+            .state
+            .snapshot()
+            .nominees(node)
+            .iter()
+            .filter(|nominee| nominee.shape.priority < preemptor.shape.priority);
+        for id in outranked.filter_map(|nominee| self.state.pending().id(&nominee.uid)).collect::<Vec<_>>() {
+            self.set_nomination(id, None);
+            self.activate(id);
+        }
+    }
+}

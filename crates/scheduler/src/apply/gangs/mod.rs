@@ -1,0 +1,58 @@
+//! Acts on what has happened to a gang, and keeps its place in the scheduling queue in step with that.
+
+mod stand_ins;
+mod timeouts;
+
+use super::Applier;
+use crate::api::Action;
+use crate::state::{GangId, MemberState, Regrouping};
+
+impl Applier<'_> {
+    pub(crate) fn review_gangs(&mut self) {
+        self.state.prepare_reviews();
+        while let Some(id) = self.state.next_gang_to_review() {
+            self.review(id);
+        }
+    }
+
+    pub(crate) fn review(&mut self, id: GangId) {
+        if self.state.begin_review(id) {
+            self.remove_stand_ins(id);
+        }
+        self.state.credit_successes(id);
+        self.update_stand_ins(id);
+        self.state.review_admission(id);
+        if self.state.is_synced() {
+            self.watch_time(id);
+        }
+        match self.state.regroup_gang(id) {
+            Regrouping::None => {}
+            Regrouping::Retry => self.scheduling_queue.wake_gang(self.state, id),
+            Regrouping::Requeue => self.requeue_members(id),
+        }
+        if self.state.gangs()[id].is_forming {
+            // Alone, a member with room of its own would start below the minimum.
+            for member in self.state.pending_members(id, &[MemberState::Held]) {
+                self.release_hold_of(member);
+            }
+        }
+        if self.state.is_synced() {
+            self.outbox.actions.extend(self.state.take_new_status(id).map(Action::GangStatus));
+        }
+        self.state.close_gang_if_empty(id);
+    }
+
+    /// Moves the waiting members into the gang's group, or out of it.
+    fn requeue_members(&mut self, id: GangId) {
+        let mut members = self.state.pending_members(id, MemberState::READY);
+        members.retain(|id| self.scheduling_queue.class_of(*id).is_some());
+        for id in &members {
+            self.release_hold_of(*id);
+            self.set_nomination(*id, None);
+            self.withdraw(*id);
+        }
+        for id in members {
+            self.enqueue(id);
+        }
+    }
+}

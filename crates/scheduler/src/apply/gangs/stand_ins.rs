@@ -1,0 +1,212 @@
+//! Makes and removes the stand-ins that hold room for members which are yet to be created.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, PodSpec, Uid};
+use bayplan_resources::{Amount, ResourceName};
+
+use crate::api::{LONGEST_DELAY, Membership, Submission, Template};
+use crate::apply::Applier;
+use crate::state::{Entry, GangId, HoldPurpose, MemberState, PodId, StandIn, Turnover};
+
+impl Applier<'_> {
+    /// Makes the stand-ins that a gang needs, and hands their room to the members that have come.
+    pub(super) fn update_stand_ins(&mut self, id: GangId) {
+        let Some(Turnover { newcomers, lost }) = self.state.take_turnover(id) else { return };
+        let gang = &self.state.gangs()[id];
+        if gang.has_templates() && !gang.has_had_room() {
+            self.fill_roles(id);
+        } else if !gang.has_templates() && gang.members.count(None, MemberState::PLACED) == 0 {
+            // The run that lost them is over, and they must not count toward the next.
+            let replacements: Vec<_> = gang.members.uids(MemberState::STAND_INS).cloned().collect();
+            for uid in &replacements {
+                self.remove_pod(uid);
+            }
+            self.state.update_members();
+        } else if gang.members.count(None, MemberState::STAND_INS) > 0 {
+            self.replace_stand_ins(id, &newcomers);
+        }
+        self.state.note_if_started(id);
+        if !self.state.gangs()[id].has_templates() {
+            for (member, node) in lost {
+                self.await_replacement(id, member, &node);
+            }
+        }
+        self.update_quota_reservation(id);
+    }
+
+    /// Gives up all the room that is held for a gang's members, present or not.
+    pub(super) fn remove_stand_ins(&mut self, id: GangId) {
+        let quota_reservation = self.state.replace_quota_reservation(id, None);
+        let stand_ins: Vec<_> = self.state.gangs()[id]
+            .members
+            .uids(MemberState::STAND_INS)
+            .cloned()
+            .chain(quota_reservation)
+            .collect();
+        for uid in stand_ins {
+            self.remove_pod(&uid);
+        }
+        for member in self.state.pending_members(id, &[MemberState::Held]) {
+            self.release_hold_of(member);
+        }
+        self.state.update_members();
+    }
+
+    /// Makes each role up to its minimum.
+    fn fill_roles(&mut self, id: GangId) {
+        const REAL: &[MemberState] =
+            &[MemberState::Waiting, MemberState::Held, MemberState::Assumed, MemberState::Bound];
+        let gang = &self.state.gangs()[id];
+        let first = gang
+            .members
+            .uids(REAL)
+            .filter_map(|uid| self.state.submission_of(uid))
+            .min_by_key(|own| own.pod.created);
+        let Some((spec, first)) =
+            gang.spec.clone().filter(|own| !own.has_too_many_stand_ins()).zip(first.cloned())
+        else {
+            return self.remove_stand_ins(id);
+        };
+        for (name, role) in &spec.roles {
+            let Some(Template { shape, labels }) = &role.template else { continue };
+            let members = &self.state.gangs()[id].members;
+            let wanted = (role.min_members as usize)
+                .saturating_sub(members.count(Some(name), REAL) + members.credit(Some(name)));
+            let made = members.count(Some(name), MemberState::STAND_INS);
+            if made > wanted {
+                let is_of_role =
+                    |uid: &&Uid| members.membership(uid).is_some_and(|own| own.role_name() == *name);
+                let surplus: Vec<_> = members
+                    .uids(MemberState::STAND_INS)
+                    .filter(is_of_role)
+                    .take(made - wanted)
+                    .cloned()
+                    .collect();
+                for uid in &surplus {
+                    self.remove_pod(uid);
+                }
+            }
+            let membership = first
+                .gang
+                .as_deref()
+                .map(|own| Arc::new(Membership { role: Some(name.clone()), ..own.clone() }));
+            for _ in made..wanted {
+                let mut submission = Submission { gang: membership.clone(), ..first.clone() };
+                let pod = Arc::make_mut(&mut submission.pod);
+                (pod.shape, pod.labels, pod.controller) = (shape.clone(), labels.clone(), None);
+                self.make_stand_in(submission, StandIn::Template);
+            }
+        }
+        self.state.update_members();
+    }
+
+    /// Has each newcomer take the place of a stand-in of its role.
+    fn replace_stand_ins(&mut self, id: GangId, newcomers: &[Uid]) {
+        for uid in newcomers {
+            let members = &self.state.gangs()[id].members;
+            let Some((member, own)) = self.state.pending().id(uid).zip(members.membership(uid)) else {
+                continue;
+            };
+            let is_for_it = |stand_in: &&Uid| {
+                let is_template = self
+                    .state
+                    .pending()
+                    .id(stand_in)
+                    .is_some_and(|id| self.state.pending()[id].stand_in == Some(StandIn::Template));
+                members.membership(stand_in).is_some_and(|other| {
+                    other.role_name() == own.role_name()
+                        && (is_template || other.controller == own.controller)
+                })
+            };
+            let Some(stand_in) =
+                members.uids(&[MemberState::Kept, MemberState::Vacant]).find(is_for_it).cloned()
+            else {
+                continue;
+            };
+            if let Some(node) =
+                self.state.pending().id(&stand_in).and_then(|id| self.state.room_of(id)).cloned()
+            {
+                self.withdraw(member);
+                self.hold_room(member, &node);
+                self.enqueue(member);
+            }
+            self.remove_pod(&stand_in);
+            self.state.update_members();
+        }
+    }
+
+    /// Holds a lost member's room for a while, if the gang cannot do without it and nobody waits to take it.
+    fn await_replacement(&mut self, id: GangId, member: Submission, node: &Name) {
+        let (gang, grace) =
+            (&self.state.gangs()[id], self.state.settings().gangs.replacement_grace.min(LONGEST_DELAY));
+        let is_needed = gang.members.count(None, MemberState::PLACED) > 0 && self.state.vacancies(id) > 0;
+        if is_needed
+            && !grace.is_zero()
+            && !self.state.gangs().ended.get(&member.pod.uid).is_some_and(|end| end.2)
+        {
+            let Some(stand_in) = self.make_stand_in(member, StandIn::Replacement) else { return };
+            self.withdraw(stand_in);
+            self.state.set_pod_timer(stand_in, Some(self.state.now() + grace));
+            self.hold_room(stand_in, node);
+            self.remove_if_idle(stand_in);
+            self.state.update_members();
+        }
+    }
+
+    /// Drops a replacement's stand-in that has no room.
+    pub(crate) fn remove_if_idle(&mut self, id: PodId) {
+        let pending = &self.state.pending()[id];
+        if pending.stand_in == Some(StandIn::Replacement) && pending.hold.is_none() {
+            self.remove_pod(&pending.pod().uid.clone());
+        }
+    }
+
+    fn update_quota_reservation(&mut self, id: GangId) {
+        let gang = &self.state.gangs()[id];
+        let running = gang.members.uids(MemberState::PLACED).next().filter(|_| gang.declared.is_some());
+        let is_limited = |uid: &&Uid| {
+            self.state
+                .entry_of(uid)
+                .and_then(Entry::application)
+                .is_some_and(|own| !self.state.ledger()[own].quotas.is_empty())
+        };
+        let model = running.filter(is_limited).and_then(|uid| self.state.submission_of(uid));
+        let mut size = model.map_or_else(Amount::new, |_| self.state.remainder(id));
+        size.retain(|name| *name != ResourceName::PODS);
+        let mut spec = PodSpec::default();
+        let wanted = model.filter(|_| !size.is_zero()).map(|model| {
+            (spec.requests, spec.scheduler_name) = (size.into(), model.pod.shape.scheduler_name.clone());
+            let mut submission = model.clone();
+            Arc::make_mut(&mut submission.pod).shape = spec.into();
+            submission
+        });
+        let present = gang
+            .quota_reservation
+            .as_ref()
+            .and_then(|uid| self.state.pending().id(uid))
+            .map(|id| &self.state.pending()[id]);
+        if present.filter(|own| own.hold.is_some()).map(|own| &own.pod().shape)
+            == wanted.as_ref().map(|own| &own.pod.shape)
+        {
+            return;
+        }
+        // The new one first, so that the quota is never free in between.
+        let quota_reservation =
+            wanted.and_then(|submission| self.make_stand_in(submission, StandIn::QuotaReservation));
+        if let Some(quota_reservation) = quota_reservation {
+            self.withdraw(quota_reservation);
+            self.hold(HoldPurpose::QuotaReservation, &[(quota_reservation, None)], &[]);
+        }
+        let uid = quota_reservation.map(|id| self.state.pending()[id].pod().uid.clone());
+        if let Some(former) = self.state.replace_quota_reservation(id, uid) {
+            self.remove_pod(&former);
+        }
+    }
+
+    fn make_stand_in(&mut self, model: Submission, kind: StandIn) -> Option<PodId> {
+        let id = self.state.add_stand_in(model, kind)?;
+        self.admit(id);
+        Some(id)
+    }
+}

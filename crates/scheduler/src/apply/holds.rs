@@ -1,0 +1,176 @@
+//! Makes and ends holds and nominations, and passes on the room that they free.
+
+use bayplan_framework::model::Name;
+
+use super::Applier;
+use crate::decide::{HoldChange, NewReservation, NextReservation};
+use crate::state::{Hold, HoldId, HoldPurpose, Phase, PodId, Released, Work};
+
+impl Applier<'_> {
+    /// Holds room for waiting pods, on their nodes if they are given one, in place of any that they held.
+    pub(super) fn hold(
+        &mut self,
+        purpose: HoldPurpose,
+        places: &[(PodId, Option<Name>)],
+        also_watched: &[Name],
+    ) {
+        let Some((id, former)) = self.state.add_hold(purpose, places, also_watched) else { return };
+        self.scheduling_queue.wake_takers_under(self.state, id);
+        for former in former {
+            self.release_hold(former);
+        }
+    }
+
+    fn release_hold(&mut self, id: HoldId) {
+        let Some(Released { vacancy, changes }) = self.state.remove_hold(id) else { return };
+        if let Some(pool) = vacancy {
+            self.scheduling_queue.note_vacancy(pool);
+        }
+        self.announce_any(changes);
+    }
+
+    /// Keeps room for a pending pod on `node`, in place of wherever it was kept before.
+    pub(super) fn set_nomination(&mut self, id: PodId, node: Option<Name>) {
+        let change = self.state.replace_nomination(id, node);
+        self.announce_any(change);
+    }
+
+    pub(super) fn take_reservation(
+        &mut self,
+        work: &Work,
+        NewReservation { reservation, places, has_new_estimate, lends_longer }: NewReservation,
+    ) {
+        self.state.attempts_mut(work.head).has_new_estimate |= has_new_estimate;
+        self.hold(HoldPurpose::Reservation(reservation), &places, &[]);
+        self.release_holds(work);
+        if lends_longer {
+            self.scheduling_queue.wake_short_pods(self.state);
+        }
+        let nodes: Vec<_> = places.into_iter().filter_map(|(_, node)| node).collect();
+        self.displace_juniors(work, &nodes);
+    }
+
+    pub(super) fn change_holds(&mut self, work: &Work, HoldChange { release, next }: HoldChange) {
+        for id in release {
+            self.release_hold(id);
+        }
+        match next {
+            None => {}
+            Some(NextReservation::InTurn { is_first }) => {
+                self.scheduling_queue.await_turn_to_reserve(self.state, work, is_first);
+            }
+            Some(NextReservation::AfterLapse(until)) => {
+                let attempts = self.state.attempts_mut(work.head);
+                attempts.reservation_backoff.lapses += 1;
+                (attempts.reservation_backoff.rests_until, attempts.has_new_estimate) = (Some(until), true);
+            }
+            Some(NextReservation::AfterChange(until)) => {
+                self.state.attempts_mut(work.head).reservation_backoff.hopeless_at =
+                    Some((self.state.snapshot().facts_revision(), until));
+            }
+        }
+    }
+
+    /// Holds a gang member's own room, if the node is still in its partition and takes pods.
+    pub(super) fn hold_room(&mut self, id: PodId, node: &Name) {
+        let pool = self.state.pending()[id]
+            .entry
+            .application()
+            .map(|own| self.state.ledger().queues[self.state.ledger()[own].queue].pool);
+        if pool.is_some_and(|pool| self.state.is_in(pool, node)) && !self.state.avoidance().avoids(node) {
+            self.hold(HoldPurpose::Member, &[(id, Some(node.clone()))], &[]);
+        }
+    }
+
+    /// Gives up all that is held together with this pod's room.
+    pub(super) fn release_hold_of(&mut self, id: PodId) {
+        if let Some((hold, _)) = self.state.pending()[id].hold {
+            self.release_hold(hold);
+        }
+    }
+
+    pub(super) fn release_holds(&mut self, work: &Work) {
+        for id in &work.holds {
+            self.release_hold(*id);
+        }
+    }
+
+    /// Gives up a holding, and has its pods tried again.
+    pub(super) fn revoke(&mut self, id: HoldId) {
+        let Some(first) = self.state.holds().get(id).map(Hold::first_pod) else {
+            return;
+        };
+        self.release_hold(id);
+        let pending = &self.state.pending()[first];
+        // A stand-in that has room is not in the scheduling queue.
+        if pending.stand_in.is_some()
+            && matches!(pending.phase, Phase::Waiting)
+            && self.scheduling_queue.class_of(first).is_none()
+        {
+            self.enqueue(first);
+            self.remove_if_idle(first);
+        } else {
+            self.scheduling_queue.wake_now(self.state, first);
+        }
+    }
+
+    /// Revokes what is held on a node that goes out of use.
+    pub(crate) fn revoke_on(&mut self, node: &Name) {
+        for id in self.state.holds().on(node).collect::<Vec<_>>() {
+            self.revoke(id);
+        }
+    }
+
+    /// Has the holders that gave way look again, where `work` has taken room on `nodes` or under their limits.
+    pub(super) fn displace(&mut self, yielding: &[HoldId], nodes: &[Name]) {
+        for id in yielding {
+            let Some(hold) = self.state.holds().get(*id) else { continue };
+            let is_hit = nodes.iter().any(|node| hold.watched.contains(node));
+            match hold.purpose {
+                HoldPurpose::Preemption(..) if is_hit => self.revoke(*id),
+                _ => self.scheduling_queue.wake_holder(self.state, *id),
+            }
+        }
+    }
+
+    /// Junior holders have made way for the work's plan on `nodes`, and one may have lost its place to it.
+    fn displace_juniors(&mut self, work: &Work, nodes: &[Name]) {
+        let (mine, mut others) =
+            (self.state.pending()[work.head].hold.map(|own| own.0), self.state.reservations_in(work.pool));
+        others.retain(|(seniority, id)| Some(*id) != mine && *seniority > self.state.seniority(work));
+        for (_, id) in others.into_iter().rev() {
+            let is_hit = self
+                .state
+                .holds()
+                .get(id)
+                .is_some_and(|other| nodes.iter().any(|node| other.watched.contains(node)));
+            if !self.state.is_within_caps(work.pool, &self.state.reservations_in(work.pool), None) {
+                self.revoke(id);
+            } else if is_hit {
+                self.scheduling_queue.wake_holder(self.state, id);
+            }
+        }
+    }
+
+    /// Ends the reservations that new settings leave no place for.
+    pub(crate) fn review_reservations(&mut self) {
+        for pool in self.state.ledger().queues.pools().map(|(pool, _)| pool).collect::<Vec<_>>() {
+            while let Some((_, junior)) = self.state.reservations_in(pool).pop()
+                && !(self.state.settings().reservations.enabled
+                    && self.state.is_within_caps(pool, &self.state.reservations_in(pool), None))
+            {
+                self.revoke(junior);
+            }
+        }
+    }
+
+    /// Ends a reservation, and keeps its work from taking another at once.
+    pub(super) fn suspend_reservation(&mut self, id: HoldId) {
+        let spots = self.state.holds().get(id).into_iter().flat_map(Hold::spots);
+        for pod in spots.map(|(pod, _)| pod).collect::<Vec<_>>() {
+            self.state.attempts_mut(pod).reservation_backoff.rests_until =
+                Some(self.state.now() + self.state.settings().max_backoff);
+        }
+        self.revoke(id);
+    }
+}

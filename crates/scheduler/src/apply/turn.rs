@@ -1,0 +1,77 @@
+//! Makes the pod whose turn it is into work that can be decided.
+
+use super::Applier;
+use crate::decide::{Findings, Turn};
+use crate::queue::Blocker;
+use crate::state::{PodId, Work};
+
+impl Applier<'_> {
+    /// The work that the pod whose turn it is stands for. If that may not be tried, the pod is put where it waits.
+    pub(crate) fn take_turn(&mut self, id: PodId) -> Option<Turn> {
+        let class = self.scheduling_queue.class_of(id)?;
+        self.scheduling_queue.clear_representative(class);
+        if self.gate(id) {
+            return None;
+        }
+        if self.state.awaits_only_stuck_victims(id) {
+            self.set_nomination(id, None);
+        }
+        let forming = self.state.gangs().forming(&self.state.pending()[id].submission);
+        if forming != self.scheduling_queue.gang_of(class) {
+            self.withdraw(id);
+            self.enqueue(id);
+            return None;
+        }
+        let work = match forming.map(|gang| (gang, self.state.minimum_members(gang, None))) {
+            None => self.state.single_pod_work(id)?,
+            Some((_, Ok(members))) => {
+                self.state.gang_work(id, if members.is_empty() { vec![id] } else { members })?
+            }
+            Some((gang, Err((reason, message)))) => {
+                self.release_hold_of(id);
+                self.state.note_gang_wait(gang, message.clone(), false);
+                self.block_class(class, Blocker::Gang(reason), message);
+                return None;
+            }
+        };
+        if self.scheduling_queue.is_behind(class) {
+            if self.block_under_limit(&work) {
+                return None;
+            }
+            let path = self.state.ledger().queues[work.queue].path();
+            let message =
+                format!("queue {path} starts applications strictly in order, and an earlier one still waits");
+            self.set_nomination(id, None);
+            self.release_holds(&work);
+            self.block_class(class, Blocker::Turn, message.into());
+            return None;
+        }
+        if !work.asks_extenders && self.state.pending()[id].attempts.reply.is_none() {
+            self.state.attempts_mut(id).was_activated = false;
+            return Some(Turn { work, reply: None });
+        }
+        // While extenders are asked nothing is held, so such a pod can do nothing about a limit.
+        if self.block_under_limit(&work) {
+            return None;
+        }
+        self.release_hold_of(id);
+        let attempts = self.state.attempts_mut(id);
+        let reply = attempts.reply.take().map(|reply| *reply);
+        attempts.was_activated &= reply.is_some();
+        Some(Turn { work, reply })
+    }
+
+    /// Holds work that may do nothing about a limit, if one has no room for it. Returns whether it did.
+    fn block_under_limit(&mut self, work: &Work) -> bool {
+        let Some(quota) = self
+            .state
+            .limit_request_of(work)
+            .and_then(|ask| Some(self.state.ledger().breach(&ask)?.quota.id()))
+        else {
+            return false;
+        };
+        self.release_holds(work);
+        self.park_under_limit(work, quota, &Findings::default());
+        true
+    }
+}

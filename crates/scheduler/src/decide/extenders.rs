@@ -1,0 +1,140 @@
+//! The attempts of a pod that extenders have a say in. Each ends, holding nothing, while they are asked.
+
+use bayplan_framework::engine::{Cycle, Failure, Rejection};
+use bayplan_framework::extender::Advice;
+use bayplan_framework::model::Uid;
+use bayplan_framework::preemption::{Candidate, Remedy};
+use bayplan_framework::snapshot::NodeView;
+
+use super::decision::{Decision, ExtendedRejection, ExtenderQuestion, Findings, Preemption, Wait};
+use super::fall_back;
+use super::fit::FitError;
+use super::preempt::{awaits_only, choose_candidate, is_allowed, post_filter};
+use crate::api::{Plans, Reply};
+use crate::queue::SchedulingQueue;
+use crate::state::{ChangeCursor, Txn, Work};
+
+/// Assigns the pod if the extenders' `reply` leaves it a node. It borrows from nobody.
+#[expect(clippy::result_large_err, reason = "the decision is returned as it is")]
+pub(super) fn room_with_extenders(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    reply: Option<(Reply, ChangeCursor)>,
+    findings: &mut Findings,
+) -> Result<Vec<Uid>, Decision> {
+    let mut cycle = txn.start_cycle(work.head).map_err(|fault| Decision::Wait(Wait::Fault(fault)))?;
+    let (failure, advised) = match reply {
+        None => match txn.feasible(&mut cycle) {
+            Ok(nodes) => return Err(Decision::AskExtenders(ExtenderQuestion::Nodes(nodes))),
+            Err(failure) => (failure, None),
+        },
+        Some((Reply::Nodes(advice), asked_at)) => match txn.choose_advised(&mut cycle, &advice) {
+            Ok(Some(node)) => {
+                return match txn.assign(work.head, cycle, node) {
+                    Ok(()) => Ok(Vec::new()),
+                    Err(failure) => Err(fall_back(
+                        txn,
+                        scheduling_queue,
+                        work,
+                        FitError::of_assignment(failure),
+                        findings,
+                    )),
+                };
+            }
+            Ok(None) => return Err(Decision::Wait(Wait::Again(Vec::new()))),
+            Err(failure) => (failure, Some((advice, asked_at))),
+        },
+        Some((Reply::Victims(vetted), asked_at)) => {
+            return Err(preempt_vetted(txn, work, cycle, vetted, asked_at, findings));
+        }
+    };
+    Err(match failure {
+        Failure::Rejected(rejection) => {
+            reject(txn, scheduling_queue, work, &cycle, *rejection, advised, findings)
+        }
+        Failure::Fault(fault) => Decision::Wait(Wait::Fault(fault)),
+    })
+}
+
+/// No node has passed. `advised` is given if the extenders had a part in that.
+fn reject(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    cycle: &Cycle,
+    mut rejection: Rejection,
+    advised: Option<(Advice, ChangeCursor)>,
+    findings: &mut Findings,
+) -> Decision {
+    // It cannot be tried with reservations lifted, since extenders have to be asked. So those that yield end.
+    let mut yielding = scheduling_queue.passable(txn, work).yielding;
+    yielding.retain(|id| txn.holds().reservations.contains(id));
+    if !yielding.is_empty() {
+        return Decision::Wait(Wait::Again(yielding));
+    }
+    let (advice, asked_at) = advised.unzip();
+    let (recourse, _) = post_filter(txn, work, cycle, &mut rejection, findings);
+    let holds_for_twins =
+        rejection.holds_for_twins() && recourse.remedy.is_none() && cycle.pod().nominated_node.is_none();
+    if let Some(Remedy::Evict(mut candidates)) = recourse.remedy {
+        candidates.retain(|candidate| is_allowed(txn, work, candidate));
+        return choose_candidate(txn, work, rejection, Plans { candidates, advice });
+    }
+    findings.drops_nomination = !recourse.keeps_nomination;
+    let message = recourse.message + findings.explanation();
+    Decision::Wait(Wait::Rejected(Box::new(ExtendedRejection {
+        rejection,
+        message,
+        holds_for_twins,
+        asked_at,
+    })))
+}
+
+/// The extenders have narrowed the candidates. The best that still works is taken.
+fn preempt_vetted(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    mut cycle: Cycle,
+    Plans { candidates: mut vetted, advice }: Plans,
+    asked_at: ChangeCursor,
+    findings: &mut Findings,
+) -> Decision {
+    let room = match &advice {
+        Some(advice) => txn.choose_advised(&mut cycle, advice).map(drop),
+        None => txn.choose(&mut cycle).map(drop),
+    };
+    let is_braked = txn.brake_for(work).is_some() && !vetted.iter().all(awaits_only);
+    let rejection = match room {
+        Err(Failure::Fault(fault)) => return Decision::Wait(Wait::Fault(fault)),
+        Err(Failure::Rejected(rejection)) if !is_braked => rejection,
+        _ => return Decision::Wait(Wait::Again(Vec::new())),
+    };
+    vetted.sort_by_cached_key(Candidate::harm);
+    if let Some(best) = vetted.into_iter().find(|candidate| still_works(txn, &cycle, candidate)) {
+        return Decision::Preempt(Preemption::Nominated(rejection, best));
+    }
+    findings.drops_nomination = true;
+    let message = format!("{} preemption: the extenders left no way to make room.", rejection.message());
+    let rejection = rejection.open_to_any_change();
+    Decision::Wait(Wait::Rejected(Box::new(ExtendedRejection {
+        rejection,
+        message,
+        holds_for_twins: false,
+        asked_at: Some(asked_at),
+    })))
+}
+
+fn still_works(txn: &mut Txn<'_>, cycle: &Cycle, candidate: &Candidate) -> bool {
+    let Some(node) = txn.snapshot().node_named(&candidate.node).map(NodeView::id) else {
+        return false;
+    };
+    let victims: Vec<_> =
+        candidate.victims.iter().filter_map(|victim| Some(txn.on_node(&victim.uid)?.placed)).collect();
+    let mut dry_run = txn.dry_run(cycle);
+    victims
+        .into_iter()
+        .try_for_each(|victim| dry_run.remove(victim))
+        .and_then(|()| dry_run.filter(node))
+        .is_ok()
+}

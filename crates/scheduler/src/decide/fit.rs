@@ -1,0 +1,209 @@
+//! Finds free room for all of some work, or for none of it.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure, Fault, Rejection};
+use bayplan_framework::model::{Shape, Uid};
+use bayplan_framework::snapshot::NodeId;
+use bayplan_objects::QuotaId;
+
+use super::decision::Findings;
+use super::domains::{copies_on, domains_to_gather_in, domains_to_start_in};
+use super::members::{Misfit, search_members, search_orders};
+use crate::queue::{Passable, SchedulingQueue};
+use crate::state::{Domain, PodId, State, Txn, Work, is_drawn_to_others};
+
+/// So many members of one shape are worth counting the room for before any is placed.
+const WORTH_COUNTING: usize = 8;
+
+/// Why work did not start.
+#[derive(Debug)]
+pub(crate) enum FitError {
+    Quota(QuotaId),
+    /// No node passed for the pod of this cycle, after so many others had been placed.
+    Nodes(Box<(Cycle, Rejection)>, usize),
+    /// A Reserve or Permit plugin objected.
+    Refused(Box<Rejection>),
+    Fault(Fault),
+}
+
+impl FitError {
+    fn of_search(failure: Failure, cycle: Cycle, placed: usize) -> Self {
+        match failure {
+            Failure::Rejected(rejection) => Self::Nodes(Box::new((cycle, *rejection)), placed),
+            Failure::Fault(fault) => Self::Fault(fault),
+        }
+    }
+
+    fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::Quota(_) | Self::Nodes(..))
+    }
+}
+
+/// To count the room for a run of members costs so much effort, and one more unit for each so many that have room.
+const COUNTING_EFFORT: usize = 5;
+
+const SLOTS_PER_EFFORT: usize = 20;
+
+impl FitError {
+    /// A Reserve or Permit plugin has failed the pod.
+    pub(super) fn of_assignment(failure: Failure) -> Self {
+        match failure {
+            Failure::Rejected(rejection) => Self::Refused(rejection),
+            Failure::Fault(fault) => Self::Fault(fault),
+        }
+    }
+}
+
+impl Misfit for FitError {
+    const MAY_NEED_OTHERS_FIRST: bool = true;
+
+    fn shape(&self) -> Option<&Shape> {
+        if let Self::Nodes(failed, _) = self { Some(&failed.0.pod().shape) } else { None }
+    }
+
+    fn is_worse_than(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Nodes(_, placed), Self::Nodes(_, best)) if placed < best)
+    }
+}
+
+/// Lifts the work's own holds and assigns its members. If they have no room it also lifts the holds that yield to
+/// it, and then borrows from those that lend. Returns the first pods of the work that it borrows from.
+pub(crate) fn find_room(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &mut Work,
+    findings: &mut Findings,
+) -> Result<Vec<Uid>, FitError> {
+    // A plan may have been made for other members than these.
+    for id in txn.gang_with_spares(work).into_iter().flat_map(|gang| txn.planned_for(gang)) {
+        if !work.holds.contains(&id) {
+            work.holds.push(id);
+        }
+    }
+    txn.lift_holds(&work.holds);
+    let Err(mut error) = try_start(txn, work, findings) else { return Ok(Vec::new()) };
+    let passable =
+        if error.is_lack_of_room() { scheduling_queue.passable(txn, work) } else { Passable::default() };
+    if !passable.yielding.is_empty() {
+        txn.lift_holds(&passable.yielding);
+        work.passed = passable.yielding;
+        let Err(again) = try_start(txn, work, findings) else { return Ok(Vec::new()) };
+        error = again;
+    }
+    if !passable.lending.is_empty() {
+        let (mut trial, mut borrower) = (txn.checkpoint(), work.clone());
+        let has_more_room =
+            trial.lift_holds_where(&passable.lending, |state, node| state.has_idle_room_for(work, node));
+        borrower.passed.extend(&passable.lending);
+        if (has_more_room || matches!(error, FitError::Quota(_)))
+            && try_start(&mut trial, &borrower, findings).is_ok()
+        {
+            trial.keep();
+            return Ok(txn.lenders(&passable.lending));
+        }
+    }
+    Err(error)
+}
+
+/// Assigns every member, or none.
+pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
+    let breached =
+        |state: &State, work: &Work| Some(state.ledger().breach(&state.limit_request_of(work)?)?.quota.id());
+    if let Some(quota) = breached(txn, work) {
+        return Err(FitError::Quota(quota));
+    }
+    if !txn.is_composite(work) {
+        return place_member(txn, work.head, &None, 0);
+    }
+    search_members(
+        txn,
+        work,
+        |state, others| breached(state, others).is_none(),
+        |txn, work| try_domains(txn, work, findings),
+    )
+}
+
+fn try_orders(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    domain: &Domain,
+    findings: &mut Findings,
+) -> Result<(), FitError> {
+    rule_out(txn, work, domain, findings)?;
+    search_orders(txn, work, |txn, order| {
+        let mut trial = txn.checkpoint();
+        for (placed, id) in order.iter().enumerate() {
+            findings.effort += 1;
+            place_member(&mut trial, *id, domain, placed)?;
+        }
+        trial.keep();
+        Ok(())
+    })
+}
+
+fn try_domains(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
+    let mut domains = domains_to_start_in(txn, work, findings);
+    let last = domains.pop().flatten();
+    if let Some(outcome) = try_each(txn, work, &domains, findings) {
+        return outcome;
+    }
+    let outcome = try_orders(txn, work, &last, findings);
+    let Err(FitError::Nodes(failed, 1..)) = &outcome else { return outcome };
+    let Some(term) = failed.0.pod().shape.pod_affinity.required.first() else { return outcome };
+    let domains = domains_to_gather_in(txn, work, &term.topology_key, findings);
+    try_each(txn, work, &domains, findings).unwrap_or(outcome)
+}
+
+/// `None` if each of the domains lacks nodes.
+fn try_each(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    domains: &[Domain],
+    findings: &mut Findings,
+) -> Option<Result<(), FitError>> {
+    let mut outcomes = domains.iter().map(|domain| try_orders(txn, work, domain, findings));
+    outcomes.find(|outcome| !matches!(outcome, Err(FitError::Nodes(..))))
+}
+
+/// Fails work that plainly has no room, at a fraction of the cost of choosing a node for each member.
+fn rule_out(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    domain: &Domain,
+    findings: &mut Findings,
+) -> Result<(), FitError> {
+    let shape = |id: &PodId| &txn.pending()[*id].pod().shape;
+    let runs = work.members.chunk_by(|a, b| shape(a) == shape(b));
+    let runs = runs.filter(|run| run.len() >= WORTH_COUNTING && !is_drawn_to_others(shape(&run[0])));
+    for (id, needed) in runs.map(|run| (run[0], run.len())).collect::<Vec<_>>() {
+        let (mut cycle, pod) =
+            (txn.cycle_in(id, domain).map_err(FitError::Fault)?, Arc::clone(txn.pending()[id].pod()));
+        let feasible = txn.feasible_ids(&mut cycle);
+        let feasible = feasible.map_err(|failure| FitError::of_search(failure, cycle, 0))?;
+        let slots = txn.snapshot().nodes_in(&feasible);
+        let slots = slots
+            .flat_map(|node| std::iter::repeat_n(node.id(), copies_on(node, pod.shape.requests.actual())));
+        let slots: Vec<NodeId> = slots.take(needed).collect();
+        if slots.len() == needed {
+            continue;
+        }
+        // With those slots filled, the plugins say in their own words what the next member lacks.
+        findings.effort += COUNTING_EFFORT + slots.len() / SLOTS_PER_EFFORT;
+        let txn = &mut txn.checkpoint();
+        for node in &slots {
+            txn.place(Arc::clone(&pod), *node);
+        }
+        let mut cycle = txn.cycle_in(id, domain).map_err(FitError::Fault)?;
+        txn.choose(&mut cycle).map_err(|failure| FitError::of_search(failure, cycle, slots.len()))?;
+    }
+    Ok(())
+}
+
+fn place_member(txn: &mut Txn<'_>, id: PodId, domain: &Domain, placed: usize) -> Result<(), FitError> {
+    let mut cycle = txn.cycle_in(id, domain).map_err(FitError::Fault)?;
+    match txn.choose(&mut cycle) {
+        Ok(node) => txn.assign(id, cycle, node).map_err(FitError::of_assignment),
+        Err(failure) => Err(FitError::of_search(failure, cycle, placed)),
+    }
+}

@@ -1,0 +1,157 @@
+//! Decides what to do about one piece of work, and returns that as a value.
+//!
+//! It owns nothing, emits no action and parks nothing. Whatever it tries is tried in a [`Txn`]. `fit` looks for free
+//! room, `preempt` for victims and `reserve` for room to wait for.
+
+mod decision;
+mod domains;
+mod extenders;
+mod fit;
+mod members;
+mod plan;
+mod preempt;
+mod reserve;
+mod victims;
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure, Rejection};
+use bayplan_framework::snapshot::Pool;
+
+use self::decision::NODES_PER_EFFORT;
+pub(crate) use self::decision::{
+    Decided, Decision, ExtendedRejection, ExtenderQuestion, Findings, HoldChange, NewReservation,
+    NextReservation, NoNodes, PlannedEviction, PlannedPreemption, Preemption, Shortage, Wait,
+};
+pub(crate) use self::domains::domains_to_clear;
+use self::extenders::room_with_extenders;
+pub(crate) use self::fit::{FitError, find_room, try_start};
+pub(crate) use self::plan::{Aim, plan, plan_trim};
+pub(crate) use self::preempt::{Victims, awaits_only, eviction_for, eviction_prospects, plan_by_priority};
+use self::preempt::{choose_candidate, evict_by_plan, seek_victims};
+use self::reserve::reserve_or_wait;
+use crate::api::{Plans, Reply};
+use crate::queue::{SchedulingQueue, capacity_watch};
+use crate::state::{ChangeCursor, Txn, Work};
+
+/// The work whose turn it is.
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub(crate) work: Work,
+    /// What the extenders have said since its last attempt, and when they were asked.
+    pub(crate) reply: Option<(Reply, ChangeCursor)>,
+}
+
+/// Starts the work if there is room. If not, makes room for it, reserves room for it, or has it wait.
+pub(crate) fn decide(
+    mut txn: Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    Turn { mut work, reply }: Turn,
+) -> Decided {
+    let mut findings = Findings::default();
+    let room = if work.asks_extenders || reply.is_some() {
+        room_with_extenders(&mut txn, scheduling_queue, &work, reply, &mut findings)
+    } else {
+        find_room(&mut txn, scheduling_queue, &mut work, &mut findings)
+            .map_err(|error| fall_back(&mut txn, scheduling_queue, &work, error, &mut findings))
+    };
+    let decision = match room {
+        Ok(_) if txn.settings().is_shadow => Decision::Wait(Wait::ForOtherScheduler(txn.unassign())),
+        Ok(lenders) => Decision::Start { assignments: txn.commit(), lenders },
+        Err(decision) => decision,
+    };
+    Decided { work, decision, findings }
+}
+
+/// What is to be done for work that has found no free room.
+fn fall_back(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    error: FitError,
+    findings: &mut Findings,
+) -> Decision {
+    findings.found_no_room = true;
+    match error {
+        FitError::Quota(quota) => match evict_by_plan(txn, work, true, findings) {
+            Some(room) => room.into_decision(Shortage::Limit(quota)),
+            None => reserve_or_wait(txn, scheduling_queue, work, Shortage::Limit(quota), findings),
+        },
+        FitError::Nodes(failed, placed) => lack_nodes(txn, scheduling_queue, work, *failed, placed, findings),
+        FitError::Refused(rejection) => Decision::Wait(Wait::Refused(rejection)),
+        FitError::Fault(fault) => Decision::Wait(Wait::Fault(fault)),
+    }
+}
+
+/// `placed` members had found a node before the pod of `cycle` found none.
+fn lack_nodes(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    (cycle, mut rejection): (Cycle, Rejection),
+    placed: usize,
+    findings: &mut Findings,
+) -> Decision {
+    let (room, message, holds_for_twins) = match seek_victims(txn, work, &cycle, &mut rejection, findings) {
+        Victims::Offered(candidates) => {
+            return choose_candidate(txn, work, rejection, Plans { candidates, advice: None });
+        }
+        Victims::Planned(room) => (Some(room), rejection.message().to_owned(), false),
+        Victims::None { message, holds_for_twins } => (None, message, holds_for_twins),
+    };
+    let may_watch = room.is_none() && (work.is_minimum || !work.holds.is_empty());
+    let capacity_watch =
+        may_watch.then(|| capacity_watch(txn, work, cycle.pod(), &rejection, placed)).flatten();
+    findings.effort += capacity_watch.as_ref().map_or(0, |_| rejection.resolvable().len() / NODES_PER_EFFORT);
+    let could_pods_help =
+        (!rejection.resolvable().is_empty() || placed > 0 || txn.topology_of(work).is_some())
+            && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
+    let hint = hint_of_other_partition(txn, work, &cycle, &rejection);
+    let shortage = Shortage::Nodes(Box::new(NoNodes {
+        rejection,
+        message,
+        hint,
+        placed,
+        holds_for_twins,
+        capacity_watch,
+    }));
+    match room {
+        Some(room) => room.into_decision(shortage),
+        None if could_pods_help || !work.holds.is_empty() => {
+            reserve_or_wait(txn, scheduling_queue, work, shortage, findings)
+        }
+        None => Decision::Wait(Wait::ForRoom(shortage, HoldChange::default())),
+    }
+}
+
+/// What the message adds if no node of the work's partition could ever suit it, and one of another could.
+pub(crate) fn hint_of_other_partition(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    failed: &Cycle,
+    rejection: &Rejection,
+) -> Option<String> {
+    let routes = &txn.ledger().queues.routes;
+    if routes.is_empty() || !rejection.resolvable().is_empty() || txn.topology_of(work).is_some() {
+        return None;
+    }
+    let others: Vec<_> =
+        routes.iter().copied().chain([Pool::default()]).filter(|pool| *pool != work.pool).collect();
+    let txn = &mut txn.question();
+    let suitable = others.into_iter().find(|pool| {
+        Cycle::new(Arc::clone(failed.profile()), Arc::clone(failed.pod())).is_ok_and(|mut cycle| {
+            cycle.confine(*pool);
+            match txn.feasible_ids(&mut cycle) {
+                Ok(_) => true,
+                Err(Failure::Rejected(rejection)) => !rejection.resolvable().is_empty(),
+                Err(Failure::Fault(_)) => false,
+            }
+        })
+    });
+
+    let [current, other] =
+        [work.pool, suitable?].map(|pool| &txn.ledger().queues[pool].catalog.settings.name);
+    Some(format!(
+        " It is in partition {current}, and nodes of partition {other} would suit it; to go there, give it the label bayplan.io/partition={other}."
+    ))
+}

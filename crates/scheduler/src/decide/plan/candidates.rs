@@ -1,0 +1,145 @@
+//! The pods that a plan could take, and what each would cost.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::Uid;
+use bayplan_framework::snapshot::NodeView;
+
+use super::{Aim, Harm, Planner, Victim, seconds};
+use crate::api::{Consent, EvictionCause, Membership};
+use crate::decide::victims::{Eligibility, Evictor, VictimReason, may_evict};
+use crate::state::{Counting, GangId, PodOnNode, QueueId};
+
+/// A pod that a plan could take, as far as the pod alone decides that.
+pub(super) struct CandidateVictim {
+    pub(super) victim: Victim,
+    /// The kinds of grounds that hold for it, in the order in which they are tried.
+    pub(super) reason: [Option<VictimReason>; 2],
+    pub(super) gang: Option<GangId>,
+    /// Its queue, if it counts toward that one's share.
+    pub(super) load: Option<QueueId>,
+    pub(super) harm: Harm,
+    /// Whether its gang has no member to spare.
+    is_essential: bool,
+}
+
+impl CandidateVictim {
+    /// Lower is taken first.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        let Harm { reluctant, worst, owners, lost_work, .. } = self.harm;
+        (
+            reluctant,
+            worst,
+            self.is_essential,
+            owners,
+            lost_work,
+            Reverse(self.victim.pod.created),
+            self.victim.pod.uid.clone(),
+        )
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn candidate(&mut self, uid: &Uid) -> Option<CandidateVictim> {
+        self.candidate_by(uid, Self::eligibility_of)
+    }
+
+    /// A member of a gang that is to go whole on these grounds, if they hold for it.
+    pub(super) fn gang_member_candidate(
+        &mut self,
+        uid: &Uid,
+        reason: VictimReason,
+    ) -> Option<CandidateVictim> {
+        if reason != VictimReason::Evicted(EvictionCause::Recall) {
+            return self.candidate(uid).filter(|own| own.reason.contains(&Some(reason)));
+        }
+        // It need not have borrowed itself.
+        self.candidate_by(uid, |planner, on_node| {
+            let from = on_node.yields_from(planner.txn.now());
+            let due = from.filter(|from| *from > planner.txn.now());
+            Eligibility {
+                reason: [(from.is_some() && due.is_none()).then_some(reason), None],
+                changes_at: due,
+            }
+        })
+    }
+
+    fn candidate_by(
+        &mut self,
+        uid: &Uid,
+        judge: impl FnOnce(&Self, &PodOnNode<'_>) -> Eligibility,
+    ) -> Option<CandidateVictim> {
+        self.looked_at += 1;
+        let state = &*self.txn;
+        let on_node = state.on_node(uid)?;
+        let (submission, pod) = (on_node.submission, &on_node.submission.pod);
+        let Eligibility { reason, changes_at } = judge(self, &on_node);
+        self.findings.by(changes_at);
+        let harm = match reason.into_iter().flatten().next()? {
+            VictimReason::Leaving => Harm::default(),
+            VictimReason::Ends(end) => {
+                let worst = end.and_then(|end| i64::try_from(seconds(SystemTime::UNIX_EPOCH, end)).ok());
+                Harm { worst: Some((worst.unwrap_or(i64::MAX), 0)), victims: 1, ..Harm::default() }
+            }
+            VictimReason::Evicted(_) => Harm {
+                reluctant: usize::from(submission.consent == Consent::Reluctant),
+                worst: Some(if state.is_recallable(&on_node, None) {
+                    (i64::MIN, 0)
+                } else {
+                    let queues = state.queue_of_pod(&on_node).zip(self.work.map(|work| work.queue));
+                    let priority = pod.shape.priority;
+                    let seen = queues.map(|(queue, from)| {
+                        state.ledger().queues.priority_seen_from(from, (queue, priority))
+                    });
+                    (seen.unwrap_or(priority).into(), priority)
+                }),
+                owners: usize::from(state.has_dependants(&on_node)),
+                victims: 1,
+                lost_work: seconds(on_node.since, state.now()),
+            },
+        };
+        let gang = state
+            .gangs()
+            .of(submission)
+            .filter(|_| matches!(reason[0].or(reason[1]), Some(VictimReason::Evicted(_))));
+        let role = submission.gang.as_deref().map(Membership::role_name).unwrap_or_default();
+        let account = on_node.entry.account.as_ref();
+        Some(CandidateVictim {
+            reason,
+            gang,
+            load: account
+                .filter(|own| matches!(own.stance, Counting::Running | Counting::Promised))
+                .and(state.queue_of_pod(&on_node)),
+            harm,
+            is_essential: gang.is_some_and(|gang| !state.gangs()[gang].can_spare(&[&role].into_iter())),
+            victim: Victim {
+                pod: Arc::clone(pod),
+                placed: on_node.placed,
+                node: state.snapshot().node_named(on_node.node).map(NodeView::id),
+                application: on_node.entry.application(),
+                role,
+            },
+        })
+    }
+
+    fn eligibility_of(&self, on_node: &PodOnNode<'_>) -> Eligibility {
+        let (state, submission) = (&*self.txn, on_node.submission);
+        match (self.aim, self.work) {
+            (Aim::Evict(allowed), Some(work)) => may_evict(state, Evictor::Plan(work, allowed), on_node),
+            (Aim::Wait, _) if submission.pod.is_terminating() => {
+                Eligibility::only((!state.is_stuck(submission)).then_some(VictimReason::Leaving))
+            }
+            (Aim::Wait, _) if state.is_recallable(on_node, self.work) => {
+                Eligibility::only(Some(VictimReason::Leaving))
+            }
+            (Aim::Wait, _) => {
+                // A pod that has overstayed may run for any time.
+                let end = on_node.declared_end().filter(|end| *end > state.now());
+                Eligibility::only((!submission.is_node_agent).then_some(VictimReason::Ends(end)))
+            }
+            _ => may_evict(state, Evictor::Quota, on_node),
+        }
+    }
+}

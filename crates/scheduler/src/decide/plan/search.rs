@@ -1,0 +1,169 @@
+//! Finds each member the node where it does the least harm.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bayplan_framework::engine::Failure;
+use bayplan_framework::model::Shape;
+use bayplan_framework::snapshot::{NodeId, NodeSet, PlacedId};
+
+use super::clearing::{Check, PlannedMember};
+use super::limits::breach_without;
+use super::{Aim, Harm, PODS_PER_FILTER_RUN, Planner};
+use crate::decide::victims::VictimReason;
+use crate::state::{Domain, PodId, Txn, Work, is_drawn_to_others};
+
+/// A plan to evict compares so many nodes for each member, as kube-scheduler does.
+const BREADTH: usize = 100;
+
+/// One to wait compares so many, and four more for each member.
+const WAITING_BREADTH: usize = 256;
+
+/// The nodes on which room might be made for members of one shape.
+struct Candidates {
+    shape: Shape,
+    seen: NodeSet,
+    unseen: Vec<NodeId>,
+    /// By the least harm that each may cost, and the number of the member for which that is exact.
+    heap: BinaryHeap<Reverse<(Harm, NodeId, Option<usize>)>>,
+}
+
+impl Planner<'_> {
+    /// Places every member, taking what it must. Fails with one that has no node.
+    pub(super) fn clear_nodes(&mut self, members: &[PodId], domain: &Domain) -> Result<(), PodId> {
+        let mut candidates = None;
+        let mut put_off = Vec::new();
+        for id in members {
+            if !self.clear_node_for(*id, domain, &mut candidates) {
+                // It may be drawn to a member that comes later.
+                if !is_drawn_to_others(&self.txn.pending()[*id].pod().shape) {
+                    return Err(*id);
+                }
+                put_off.push(*id);
+            }
+        }
+        let has_others = put_off.len() < members.len();
+        put_off
+            .into_iter()
+            .find(|id| !(has_others && self.clear_node_for(*id, domain, &mut None)))
+            .map_or(Ok(()), Err)
+    }
+
+    fn clear_node_for(&mut self, id: PodId, domain: &Domain, candidates: &mut Option<Candidates>) -> bool {
+        self.findings.effort += 1;
+        let pod = Arc::clone(self.txn.pending()[id].pod());
+        let Ok(mut cycle) = self.txn.cycle_in(id, domain) else { return false };
+        let node = match self.txn.choose(&mut cycle) {
+            Ok(node) => Some(node),
+            Err(Failure::Fault(_)) => None,
+            Err(Failure::Rejected(rejection)) => {
+                candidates.take_if(|own| own.shape != pod.shape);
+                let candidates = candidates.get_or_insert_with(|| Candidates {
+                    shape: pod.shape.clone(),
+                    seen: NodeSet::new(),
+                    unseen: Vec::new(),
+                    heap: BinaryHeap::new(),
+                });
+                self.add_candidates(candidates, rejection.resolvable());
+                self.best_node(PlannedMember { id, size: pod.shape.requests.actual(), domain }, candidates)
+            }
+        };
+        node.map(|node| self.spots.push((id, node, self.txn.place(pod, node)))).is_some()
+    }
+
+    fn add_candidates(&mut self, candidates: &mut Candidates, resolvable: &NodeSet) {
+        let mut new = resolvable.clone();
+        new.subtract(&candidates.seen);
+        candidates.seen.union_with(&new);
+        let mut new: Vec<_> = new.iter().collect();
+        // Plans start at different nodes, so that the same few do not bear every eviction.
+        let evictions = usize::try_from(self.txn.totals().evictions).unwrap_or(0);
+        let offset = evictions.wrapping_mul(BREADTH).checked_rem(new.len()).unwrap_or(0);
+        new.rotate_left(offset);
+        candidates.unseen.extend(new);
+    }
+
+    /// Estimates are made as they are needed, and only the node that looks best is checked by the filters.
+    fn best_node(&mut self, member: PlannedMember<'_>, candidates: &mut Candidates) -> Option<NodeId> {
+        let breadth = if matches!(self.aim, Aim::Wait) {
+            WAITING_BREADTH + 4 * self.work.map_or(0, |work| work.members.len())
+        } else {
+            BREADTH
+        };
+        let (number, heap) = (Some(self.spots.len()), &mut candidates.heap);
+        loop {
+            while heap.len() < breadth
+                && let Some(node) = candidates.unseen.pop()
+            {
+                heap.extend(self.estimate(member, node).map(|harm| Reverse((harm, node, None))));
+            }
+            let Reverse((_, node, exact_for)) = heap.pop()?;
+            let Some(units) = self.clear(member, node, Check::Filters) else { continue };
+            let harm = Harm::of(&units);
+            if exact_for != number && heap.peek().is_some_and(|Reverse((next, ..))| *next < harm) {
+                heap.push(Reverse((harm, node, number)));
+                continue;
+            }
+            for unit in units {
+                self.take(unit);
+            }
+            // The next member may do as well there.
+            heap.push(Reverse((Harm::default(), node, None)));
+            return Some(node);
+        }
+    }
+
+    /// Puts back what a later choice has made needless, such as a pod that was taken for its quota, or from a
+    /// node that another's gang has left since.
+    pub(super) fn reprieve_needless(&mut self, work: &Work, domain: &Domain) {
+        let has_far_reach =
+            |shape: &Shape| is_drawn_to_others(shape) || !shape.pod_anti_affinity.required.is_empty();
+        if self.units.len() < 2
+            || work.members.iter().any(|id| has_far_reach(&self.txn.pending()[*id].pod().shape))
+        {
+            return;
+        }
+        let mut hosts: foldhash::HashMap<NodeId, Vec<usize>> = foldhash::HashMap::default();
+        self.spots
+            .iter()
+            .enumerate()
+            .for_each(|(index, (_, node, _))| hosts.entry(*node).or_default().push(index));
+        let wholes: Vec<_> =
+            self.units.iter().filter(|unit| unit.is_whole_gang).map(|unit| unit.gang).collect();
+        self.units.sort_by_key(|unit| unit.harm);
+        for index in (0..self.units.len()).rev() {
+            let unit = Rc::clone(&self.units[index]);
+            let is_left_alone = !unit.is_whole_gang && wholes.contains(&unit.gang);
+            let repels =
+                unit.victims.iter().any(|victim| !victim.pod.shape.pod_anti_affinity.required.is_empty());
+            if unit.reason == VictimReason::Leaving || is_left_alone || repels {
+                continue;
+            }
+            self.units.remove(index);
+            let mut trial = self.txn.checkpoint();
+            for victim in &unit.victims {
+                trial.restore(victim.placed);
+            }
+            let mut neighbours = unit.victims.iter().filter_map(|victim| hosts.get(&victim.node?)).flatten();
+            let all_fit = neighbours.all(|spot| {
+                self.looked_at += PODS_PER_FILTER_RUN;
+                still_fits(&mut trial, self.spots[*spot], domain)
+            });
+            if all_fit && breach_without(&trial, work, &self.units).is_none() {
+                trial.keep();
+                self.count(&unit, false);
+            } else {
+                self.units.insert(index, unit);
+            }
+        }
+    }
+}
+
+/// Whether a member that has been placed would still pass the filters on its node.
+fn still_fits(txn: &mut Txn<'_>, (id, node, placed): (PodId, NodeId, PlacedId), domain: &Domain) -> bool {
+    let txn = &mut txn.checkpoint();
+    txn.remove(placed);
+    txn.cycle_in(id, domain).is_ok_and(|mut cycle| txn.admits(&mut cycle, node))
+}

@@ -1,0 +1,107 @@
+//! Tries the kinds of eviction in order: what is owed to the work, then the PostFilter plugins, and then a plan for
+//! what those cannot do. The victims of a plan, and so those of every gang, are chosen in `plan`.
+
+mod by_plan;
+mod post_filter;
+mod prospects;
+
+use bayplan_framework::engine::{Cycle, Rejection};
+use bayplan_framework::preemption::{Candidate, Remedy};
+
+use self::by_plan::outrank_by_plan;
+pub(crate) use self::by_plan::{evict_by_plan, is_paused};
+pub(crate) use self::post_filter::{awaits_only, choose_candidate, eviction_for, is_allowed, post_filter};
+pub(crate) use self::prospects::{eviction_prospects, plan_by_priority};
+use super::decision::{Decision, Findings, PlannedPreemption, Preemption, Shortage, Wait};
+use crate::state::{State, Txn, Work};
+
+/// What has come of the search for victims.
+pub(crate) enum Victims {
+    Planned(RoomMade),
+    /// A PostFilter plugin has these ways to make room.
+    Offered(Vec<Candidate>),
+    /// None are to go, for the reason in the message. Equivalent pods would fare alike if `holds_for_twins`.
+    None {
+        message: String,
+        holds_for_twins: bool,
+    },
+}
+
+/// Room that pods are to leave for the work.
+pub(crate) enum RoomMade {
+    /// They are leaving already, by an earlier plan.
+    Earlier,
+    New(PlannedPreemption),
+}
+
+impl RoomMade {
+    pub(crate) fn into_decision(self, shortage: Shortage) -> Decision {
+        match self {
+            Self::Earlier => Decision::Wait(Wait::ForVictims(shortage)),
+            Self::New(plan) => Decision::Preempt(Preemption::Planned(Box::new(plan), shortage)),
+        }
+    }
+}
+
+pub(super) fn seek_victims(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    cycle: &Cycle,
+    rejection: &mut Rejection,
+    findings: &mut Findings,
+) -> Victims {
+    // A nominee has had its evictions, and PostFilter knows to wait for them.
+    let is_nominee = |state: &State| state.pending()[work.head].pod().nominated_node.is_some();
+    let was_nominee = is_nominee(txn);
+    if !was_nominee {
+        if let Some(room) = evict_by_plan(txn, work, false, findings) {
+            return Victims::Planned(room);
+        }
+        if outranks_a_borrower(txn, work)
+            && let Some(room) = outrank_by_plan(txn, work, findings)
+        {
+            return Victims::Planned(room);
+        }
+    }
+    let (mut message, mut holds_for_twins) = (rejection.message().to_owned(), !was_nominee);
+    let mut needs_plan = txn.is_composite(work) || txn.pending()[work.head].stand_in.is_some();
+    if !needs_plan {
+        let (recourse, has_withheld) = post_filter(txn, work, cycle, rejection, findings);
+        if let Some(Remedy::Evict(mut candidates)) = recourse.remedy {
+            candidates.retain(|candidate| is_allowed(txn, work, candidate));
+            if !candidates.is_empty() {
+                return Victims::Offered(candidates);
+            }
+            message.push_str(" preemption: every way to make room would break a disruption budget.");
+            needs_plan = true;
+        } else {
+            message = recourse.message;
+            holds_for_twins &= recourse.remedy.is_none();
+            needs_plan = has_withheld || txn.may_ever_reclaim(work);
+            if !recourse.keeps_nomination {
+                txn.withdraw_nomination(work.head);
+                findings.drops_nomination = true;
+            }
+        }
+    }
+    if needs_plan
+        && !is_nominee(txn)
+        && let Some(room) = outrank_by_plan(txn, work, findings)
+    {
+        return Victims::Planned(room);
+    }
+    if needs_plan && (txn.may_outrank(work) || txn.may_ever_reclaim(work)) {
+        let members = work.members.iter().map(|id| txn.pending()[*id].pod());
+        members.filter(|pod| !pod.claims.is_empty()).for_each(|pod| rejection.heed_filters_of(pod));
+    }
+    Victims::None { message, holds_for_twins }
+}
+
+/// Whether the work outranks a pod whose time on lent room is up. That goes before any other victim, which
+/// no PostFilter plugin knows.
+fn outranks_a_borrower(state: &State, work: &Work) -> bool {
+    let mut borrowers = state.holds().borrowers.keys().filter_map(|uid| state.on_node(uid));
+    state.may_outrank(work)
+        && borrowers
+            .any(|own| own.submission.pod.shape.priority < work.priority && state.is_recallable(&own, None))
+}

@@ -1,0 +1,226 @@
+//! Reservations: work that has waited holds room as it frees up, where that is soonest.
+
+use std::time::{Duration, SystemTime};
+
+use super::decision::{Decision, Findings, HoldChange, NewReservation, NextReservation, Shortage, Wait};
+use super::plan::{Aim, Plan, plan};
+use super::preempt::is_paused;
+use crate::api::LONGEST_DELAY;
+use crate::queue::{REPLAN_WITHIN, SchedulingQueue};
+use crate::state::{HoldId, HoldPurpose, Reservation, State, Txn, Work, for_each};
+
+/// An estimate that moves by less than this is not announced again.
+const TOLERANCE: Duration = Duration::from_mins(1);
+
+/// Under a long backlog each start frees a place for a new reservation. Plans take turns, so that
+/// they cost a small part of the loop's time; so much time's worth may be made at once.
+const BURST: Duration = Duration::from_secs(1);
+
+const PAUSE_PER_EFFORT: Duration = Duration::from_millis(3);
+
+/// Has work that cannot start hold room, or hold it in a better place, if it may. Work that a limit keeps waiting
+/// holds its part of that limit, and leaves the nodes to others.
+pub(super) fn reserve_or_wait(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    shortage: Shortage,
+    findings: &mut Findings,
+) -> Decision {
+    match reserve(txn, scheduling_queue, work, matches!(shortage, Shortage::Limit(_)), findings) {
+        Ok(reservation) => Decision::Reserve(Box::new(reservation), shortage),
+        Err(change) => Decision::Wait(Wait::ForRoom(shortage, change)),
+    }
+}
+
+fn reserve(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    is_limited: bool,
+    findings: &mut Findings,
+) -> Result<NewReservation, HoldChange> {
+    if !work.holds.iter().all(|id| txn.holds().reservations.contains(id)) {
+        // What was held has come and is not enough, so the work starts afresh.
+        findings.by(Some(txn.now()));
+        return Err(HoldChange { release: work.holds.to_vec(), next: None });
+    }
+    let current = work.holds.iter().find_map(|id| match &txn.holds().get(*id)?.purpose {
+        HoldPurpose::Reservation(reservation) => Some((*id, reservation.clone())),
+        _ => None,
+    });
+    let (held, current) = current.unzip();
+    let release = |next| HoldChange { release: held.into_iter().collect(), next };
+    match &current {
+        Some(_) if !txn.settings().reservations.enabled => return Err(release(None)),
+        // Holders that do nothing but wake one another must not keep a step from ending.
+        Some(reservation)
+            if reservation.planned_at == scheduling_queue.progress()
+                && reservation.start.is_none_or(|start| start > txn.now()) =>
+        {
+            return Err(lapse(txn, work, reservation, findings)
+                .map(|lapse| release(Some(lapse)))
+                .unwrap_or_default());
+        }
+        Some(_) => {}
+        None if is_due(txn, work, findings) => check_caps(txn, scheduling_queue, work)?,
+        None => return Err(HoldChange::default()),
+    }
+    if is_paused(txn, work, findings) {
+        return Err(HoldChange::default());
+    }
+    if let Some(turn) = turn_to_plan(txn, scheduling_queue, current.as_ref()) {
+        findings.by(Some(turn));
+        let next = current.is_none().then_some(NextReservation::InTurn { is_first: true });
+        return Err(HoldChange { release: Vec::new(), next });
+    }
+    let effort = findings.effort;
+    let plan = plan(txn, work, Aim::Wait, findings);
+    let pause = for_each(PAUSE_PER_EFFORT, findings.effort - effort);
+    findings.planning_pause = Some(pause.min(BURST + txn.settings().max_backoff));
+    match plan {
+        Some(plan) => {
+            reservation_by(txn, scheduling_queue, work, &plan, is_limited, current.as_ref(), findings)
+        }
+        None if is_crowded_out(txn, work, findings) => {
+            Err(release(Some(NextReservation::InTurn { is_first: true })))
+        }
+        None => {
+            // Room that is kept for a preemptor is in the way only until that has started.
+            let may_pass =
+                !txn.holds().preemptions.is_empty() || txn.snapshot().all_nominees().next().is_some();
+            let until =
+                txn.now() + if may_pass { txn.settings().max_backoff } else { txn.settings().sweep_after };
+            findings.by(Some(until));
+            Err(release(Some(NextReservation::AfterChange(until))))
+        }
+    }
+}
+
+/// Whether the caps leave the work a place, counting only the holders that it does not outrank.
+fn check_caps(state: &State, scheduling_queue: &SchedulingQueue, work: &Work) -> Result<(), HoldChange> {
+    let (size, _) = state.size_of(work);
+    if !state.is_within_caps(work.pool, &[], Some(&size)) {
+        return Err(HoldChange::default());
+    }
+    let mut holders = state.reservations_in(work.pool);
+    holders.retain(|(_, id)| {
+        let other = &state.holds().all[id];
+        state.ledger().queues.compare((work.queue, work.priority), (other.queue, other.priority)).is_le()
+            || work.priority <= other.priority
+    });
+    let is_first = scheduling_queue
+        .first_reservation_waiter(work.pool)
+        .is_none_or(|first| *first >= state.seniority(work));
+    if is_first && state.is_within_caps(work.pool, &holders, Some(&size)) {
+        return Ok(());
+    }
+    Err(HoldChange { release: Vec::new(), next: Some(NextReservation::InTurn { is_first }) })
+}
+
+/// If a reservation has come no nearer to its start for too long: when the work may make another.
+fn lapse(
+    state: &State,
+    work: &Work,
+    reservation: &Reservation,
+    findings: &mut Findings,
+) -> Option<NextReservation> {
+    let (lapses, first) = (
+        state.pending()[work.head].attempts.reservation_backoff.lapses,
+        state.settings().reservations.lapse_after,
+    );
+    let allowed = |lapses| {
+        first.max(Duration::from_secs(1)).saturating_mul(2_u32.saturating_pow(lapses)).min(LONGEST_DELAY)
+    };
+    let due = reservation.start.unwrap_or(reservation.progressed) + allowed(lapses);
+    if due > state.now() {
+        findings.by(Some(due));
+        findings.by(reservation.start.filter(|start| *start > state.now()));
+        return None;
+    }
+    let until = state.now() + allowed(lapses + 1);
+    findings.by(Some(until));
+    Some(NextReservation::AfterLapse(until))
+}
+
+/// Whether the work has waited long enough, and has a chance.
+fn is_due(state: &State, work: &Work, findings: &mut Findings) -> bool {
+    let (settings, head) = (&state.settings().reservations, &state.pending()[work.head]);
+    if !settings.enabled || work.asks_extenders || head.pod().nominated_node.is_some() {
+        return false;
+    }
+    let hopeless = head
+        .attempts
+        .reservation_backoff
+        .hopeless_at
+        .filter(|(facts, _)| state.snapshot().has_facts_of(*facts));
+    let waits =
+        head.attempts.reservation_backoff.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
+    let due = waits.fold(head.first_seen + settings.after.min(LONGEST_DELAY), SystemTime::max);
+    findings.by(Some(due).filter(|due| *due > state.now()));
+    due <= state.now()
+}
+
+/// When a plan may next be made, unless that is now. One that only improves on `current` gives way to others.
+fn turn_to_plan(
+    state: &State,
+    scheduling_queue: &SchedulingQueue,
+    current: Option<&Reservation>,
+) -> Option<SystemTime> {
+    let busy_until = scheduling_queue.planning_busy_until()?;
+    let turn = match current {
+        Some(own) => busy_until.checked_sub(BURST / 2)?.min(own.planned + REPLAN_WITHIN),
+        None => busy_until.checked_sub(BURST)?,
+    };
+    (turn > state.now()).then_some(turn)
+}
+
+fn reservation_by(
+    state: &State,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+    plan: &Plan,
+    is_limited: bool,
+    former: Option<&Reservation>,
+    findings: &mut Findings,
+) -> Result<NewReservation, HoldChange> {
+    let (start, in_way) = (plan.ready_by(state.now()), plan.victim_count());
+    let is_close = |known: &SystemTime| {
+        start.is_some_and(|start| *known <= start + TOLERANCE && start <= *known + TOLERANCE)
+    };
+    let stalled = former.filter(|own| own.fewest <= in_way);
+    let reservation = Reservation {
+        head: state.pending()[work.head].pod().uid.clone(),
+        seniority: state.seniority(work),
+        start,
+        announced: former.and_then(|own| own.announced).filter(is_close).or(start),
+        fewest: stalled.map_or(in_way, |own| own.fewest),
+        // A pod that is a little late to end must not cost the holder all that it has waited for.
+        progressed: stalled
+            .map_or(state.now(), |own| own.start.map_or(own.progressed, |start| start.min(state.now()))),
+        planned: state.now(),
+        planned_at: scheduling_queue.progress(),
+    };
+    if let Some(lapse) = lapse(state, work, &reservation, findings) {
+        return Err(HoldChange { release: work.holds.to_vec(), next: Some(lapse) });
+    }
+    // The plan has found room that the attempt missed.
+    findings.by(Some(state.now()).filter(|_| in_way == 0 && former.is_none() && !is_limited));
+    Ok(NewReservation {
+        places: plan.spots.iter().map(|(id, node)| (*id, (!is_limited).then(|| node.clone()))).collect(),
+        has_new_estimate: former.map(|former| former.announced) != Some(reservation.announced),
+        lends_longer: former.is_some_and(|former| start > former.start)
+            && state.settings().reservations.backfill,
+        reservation,
+    })
+}
+
+/// Whether there would be a plan but for what others hold.
+fn is_crowded_out(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> bool {
+    let is_other = |id: &&HoldId| txn.holds().all[id].pool == work.pool && !work.holds.contains(id);
+    let others: Vec<_> = txn.holds().reservations.iter().filter(is_other).copied().collect();
+    let (mut alone, txn) = (work.clone(), &mut txn.checkpoint());
+    txn.lift_holds(&others);
+    alone.passed.extend(&others);
+    !others.is_empty() && plan(txn, &alone, Aim::Wait, findings).is_some()
+}

@@ -1,0 +1,262 @@
+//! Finds the one thing that holds a pod, by asking in the order in which a decision does.
+
+use bayplan_framework::engine::Judge;
+use bayplan_framework::model::{Name, Uid};
+
+use super::nodes::{Examination, best_nodes, examine_afresh, examine_failure, rank_afresh};
+use super::outline;
+use super::remedies::seek_remedies;
+use super::rivals::{Rival, first_in_strict_queue, rivals_of};
+use super::trials::waivers_for;
+use crate::api::{Cause, Explanation, WaitReason, listed};
+use crate::decide::{Findings, FitError, eviction_prospects, find_room, hint_of_other_partition, try_start};
+use crate::queue::{SchedulingQueue, SubQueue};
+use crate::state::{Entry, Hold, HoldPurpose, Phase, PodId, State, Txn, Work};
+
+pub(super) fn explain_running(txn: &mut Txn<'_>, uid: &Uid) -> Option<Explanation> {
+    let bound = txn.bound().get(uid)?;
+    let verb = if bound.submission.pod.is_terminating() { "is leaving" } else { "runs on" };
+    let message = format!("It {verb} node {}.", bound.node);
+    let outline = outline(txn, &bound.submission, &bound.entry, Cause::Running, message);
+    Some(Explanation { node: Some(bound.node.clone()), ranking: rank_afresh(txn, uid), ..outline })
+}
+
+pub(super) fn explain_foreign_pod(state: &State, uid: &Uid) -> Option<Explanation> {
+    let submission = state.foreign_pods().get(uid)?;
+    let own = listed(state.engine().profiles().iter().map(|profile| profile.name()));
+    let named = &submission.pod.shape.scheduler_name;
+    let message = format!("It asks for the scheduler {named:?}, and this one answers to {own}.");
+    Some(outline(state, submission, &Entry::default(), Cause::OtherScheduler, message))
+}
+
+pub(super) fn explain_pending(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    id: PodId,
+) -> Explanation {
+    let pending = &txn.pending()[id];
+    let said = pending.attempts.last_report.as_ref();
+    let outline = |cause, message| outline(txn, &pending.submission, &pending.entry, cause, message);
+    if let Phase::Assumed(assumed) = &pending.phase {
+        let doing = said.map_or("is being bound there", |(_, message, _)| message);
+        let message = format!("It has been given node {}, and {doing}.", assumed.node);
+        return Explanation { node: Some(assumed.node.clone()), ..outline(Cause::Starting, message) };
+    }
+    if txn.is_unadmitted(&pending.pod().uid) {
+        let message = "This scheduler does not decide now: it is a standby, or is still reading the cluster.";
+        return outline(Cause::NotDeciding, message.to_owned());
+    }
+    let estimated_start = said.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
+    let mut answer = Explanation { estimated_start, ..outline(Cause::Placeable, String::new()) };
+    let rivals = rivals_of(txn, scheduling_queue, id);
+    answer.ahead = rivals.iter().filter(|rival| rival.is_surely_ahead).count();
+    match work_for(txn, id) {
+        Ok(work) => try_for(txn, scheduling_queue, &mut answer, id, &work, &rivals),
+        Err((reason, message)) => {
+            answer.cause = match reason {
+                WaitReason::SchedulingGated => Cause::Gate,
+                WaitReason::QueueUnavailable => Cause::Queue,
+                WaitReason::WaitingForGang => Cause::Gang,
+                WaitReason::QuotaExceeded => Cause::Limit,
+                _ => Cause::Unsupported,
+            };
+            answer.message = sentence(&message);
+        }
+    }
+    if answer.node.is_none() && !matches!(answer.cause, Cause::Evictions | Cause::Setback) {
+        seek_remedies(txn, scheduling_queue, &mut answer, id, rivals);
+    }
+    answer
+}
+
+/// The work that a waiting pod would start as, or why it may not be tried.
+pub(super) fn work_for(state: &State, id: PodId) -> Result<Work, (WaitReason, Name)> {
+    state.gate_reason(id).map_or(Ok(()), |(reason, message, _)| Err((reason, message)))?;
+    let forming = state.gangs().forming(&state.pending()[id].submission);
+    let work = match forming.map(|gang| state.minimum_members(gang, None)).transpose()? {
+        Some(members) if !members.is_empty() => state.gang_work(id, members),
+        _ => state.single_pod_work(id),
+    };
+    work.ok_or_else(|| (WaitReason::QueueUnavailable, "no queue takes it".into()))
+}
+
+fn try_for(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    answer: &mut Explanation,
+    id: PodId,
+    work: &Work,
+    rivals: &[Rival],
+) {
+    let (txn, mut tried) = (&mut txn.question(), work.clone());
+    let outcome = rehearse_start(txn, scheduling_queue, answer, id, &mut tried);
+    let is_limited = matches!(outcome, Err(FitError::Quota(_)));
+    match (outcome, first_in_strict_queue(txn, scheduling_queue, id).filter(|_| !is_limited)) {
+        (_, Some(first)) => {
+            let (path, first) = (txn.ledger().queues[work.queue].path(), txn.pending()[first].pod());
+            (answer.cause, answer.node) = (Cause::PlaceInLine, None);
+            answer.message = format!("Queue {path} starts work strictly in order, and {first} still waits.");
+        }
+        (Ok(()), None) => qualify(txn, scheduling_queue, answer, id, work, rivals),
+        (Err(error), None) => account_for(txn, scheduling_queue, answer, &tried, error),
+    }
+}
+
+/// If the work would start, says where.
+pub(super) fn rehearse_start(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    answer: &mut Explanation,
+    id: PodId,
+    work: &mut Work,
+) -> Result<(), FitError> {
+    let outcome = find_room(txn, scheduling_queue, work, &mut Findings::default());
+    let spots = txn.unassign();
+    // The ranking below is then drawn from the same sample of nodes.
+    txn.rewind_sampling();
+    outcome?;
+    answer.node = spots.iter().find(|(member, _)| *member == id).map(|(_, node)| node.clone());
+    answer.message = if work.is_minimum && spots.len() > 1 {
+        let mut nodes: Vec<_> = spots.iter().map(|(_, node)| node).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        format!("Its gang would start {} members together, on {}.", spots.len(), listed(nodes))
+    } else {
+        format!("It would go to node {}.", listed(spots.iter().map(|(_, node)| node)))
+    };
+    if spots.len() == 1 && txn.topology_of(work).is_none() {
+        answer.ranking = txn.start_cycle(id).map(|cycle| best_nodes(txn, cycle)).unwrap_or_default();
+    }
+
+    Ok(())
+}
+
+/// Says what stands between work that would fit and its start.
+fn qualify(
+    state: &State,
+    scheduling_queue: &SchedulingQueue,
+    answer: &mut Explanation,
+    id: PodId,
+    work: &Work,
+    rivals: &[Rival],
+) {
+    let pending = &state.pending()[id];
+    let is_resting = scheduling_queue
+        .class_of(id)
+        .is_some_and(|class| !matches!(scheduling_queue.sub_queue(class), SubQueue::Active));
+    let has_failed = (pending.attempts.failures > 0 || work.asks_extenders) && is_resting;
+    let awake = rivals.iter().filter(|rival| rival.is_awake).count();
+    if let Some((_, said, _)) = pending.attempts.last_report.as_ref().filter(|_| has_failed) {
+        (answer.cause, answer.node) = (Cause::Setback, None);
+        answer.message =
+            format!("A node passes the filters, but its last attempt failed: {}", sentence(said));
+    } else if work.asks_extenders {
+        (answer.cause, answer.node) = (Cause::PlaceInLine, None);
+        "A node passes the filters, and the extenders are yet to have their say."
+            .clone_into(&mut answer.message);
+    } else if awake > 0 {
+        answer.cause = Cause::PlaceInLine;
+        answer.message =
+            format!("{awake} pod(s) may be tried before it. As things stand: {}", answer.message);
+    }
+}
+
+fn account_for(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    answer: &mut Explanation,
+    work: &Work,
+    error: FitError,
+) {
+    let head = &txn.pending()[work.head];
+    let is_making_room = head.pod().nominated_node.is_some()
+        || txn.holds().of(head).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Preemption(..)));
+    let is_holder = head.hold.is_some();
+    let mut examination = None;
+    (answer.cause, answer.message) = match error {
+        FitError::Quota(_) => {
+            let ask = txn.limit_request_of(work).unwrap_or_default();
+            let Some(breach) = txn.ledger().breach(&ask) else { return };
+            answer.limit = Some(breach.standing());
+            let message = sentence(&breach.to_string());
+            examination = examine_without_limits(txn, scheduling_queue, work);
+            (Cause::Limit, message)
+        }
+        FitError::Nodes(failed, placed) => {
+            let shortage = txn.shortage_of_gang(work, placed).unwrap_or_default();
+            let hint = hint_of_other_partition(txn, work, &failed.0, &failed.1).unwrap_or_default();
+            let message = [failed.1.message(), &shortage, &hint].concat();
+            examination = examine_failure(txn, work, failed.0, placed);
+            holder_in_the_way(txn, work, examination.as_ref())
+                .map_or((Cause::Nodes, message), |message| (Cause::HeldRoom, message))
+        }
+        FitError::Refused(rejection) => (Cause::Setback, rejection.message().to_owned()),
+        FitError::Fault(fault) => (Cause::Setback, sentence(&fault.to_string())),
+    };
+    if let Some(examination) = &examination {
+        answer.filters = examination.counts();
+        answer.nearest_miss = examination.misses.first().cloned();
+    }
+    if is_making_room {
+        answer.cause = Cause::Evictions;
+        answer.message =
+            format!("Other pods are leaving to make room for it. Until then: {}", answer.message);
+    } else if answer.cause != Cause::Setback {
+        answer.message.push_str(if is_holder { " Room is held for it as it frees up." } else { "" });
+        answer.preemption = if examination.is_some_and(|own| own.is_hopeless) {
+            vec!["No node would take it even if it were empty.".to_owned()]
+        } else {
+            eviction_prospects(txn, work, &mut Findings::default())
+        };
+    }
+}
+
+/// What the filters would say of work that a limit holds, if they would hold it too.
+fn examine_without_limits(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &Work,
+) -> Option<Examination> {
+    let (waivers, txn) = (waivers_for(txn, scheduling_queue, work), &mut txn.checkpoint());
+    txn.waive(&waivers);
+    examine_afresh(txn, work, &mut Findings::default())
+}
+
+/// Says for whom the room is held without which the work would start.
+fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examination>) -> Option<String> {
+    let mut rulings = examination.into_iter().flat_map(|own| &own.rulings);
+    if let Some(ruling) = rulings.find(|own| own.judge == Judge::Nominees && !work.is_minimum) {
+        let node = txn.snapshot().nodes_in(&ruling.rejected).next()?;
+        let nominees = listed(txn.snapshot().nominees(&node.name));
+        return Some(format!(
+            "It would fit on {}, but that is kept for {nominees}, which preempted there.",
+            node.name
+        ));
+    }
+    let is_other = |id: &_| !work.holds.contains(id) && !work.passed.contains(id);
+    let others: Vec<_> = txn.holds().iter().map(|(id, _)| id).filter(is_other).collect();
+    if others.is_empty() {
+        return None;
+    }
+    let (txn, mut alone) = (&mut txn.checkpoint(), work.clone());
+    txn.lift_holds(&others);
+    alone.passed.extend(&others);
+    try_start(txn, &alone, &mut Findings::default()).ok()?;
+    let nodes: foldhash::HashSet<_> = txn.unassign().into_iter().map(|(_, node)| node).collect();
+    let held = || others.iter().filter_map(|id| txn.holds().get(*id)).flat_map(Hold::spots);
+    let is_in_the_way = |(_, node): &(_, Option<&Name>)| node.is_some_and(|node| nodes.contains(node));
+    // A hold on another node may repel it too.
+    let (holder, node) = held().find(is_in_the_way).or_else(|| held().find(|(_, node)| node.is_some()))?;
+    let holder = &txn.pending()[holder].submission;
+    let holder = holder
+        .gang
+        .as_ref()
+        .map_or_else(|| format!("pod {}", holder.pod), |own| format!("gang {}", own.gang));
+    Some(format!("It would fit, but the room on {} is held for {holder}.", node?))
+}
+
+/// With a capital and a full stop.
+fn sentence(clause: &str) -> String {
+    let mut letters = clause.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}

@@ -1,0 +1,138 @@
+//! What the filters and the scores make of the nodes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure, Judge, Ruling};
+use bayplan_framework::model::{Pod, Taint, Uid};
+use bayplan_framework::plugin::Code;
+use bayplan_framework::snapshot::{NodeId, NodeView};
+use bayplan_resources::{Amount, Share};
+
+use crate::api::{FilterCount, NearMiss, ScoredNode};
+use crate::decide::{Findings, FitError, try_start};
+use crate::state::{State, Txn, Work};
+
+const MOST_RANKED: usize = 5;
+
+/// So many nodes that miss in different ways are kept.
+const MOST_MISSES: usize = 4;
+
+/// Why no node takes a pod.
+pub(super) struct Examination {
+    pub(super) pod: Arc<Pod>,
+    pub(super) rulings: Vec<Ruling>,
+    /// Of the nodes that the same filters rule out, the one that lacks least. The nearest comes first.
+    pub(super) misses: Vec<NearMiss>,
+    /// Whether every node has something against it that no eviction would mend.
+    pub(super) is_hopeless: bool,
+}
+
+impl Examination {
+    pub(super) fn counts(&self) -> Vec<FilterCount> {
+        let count = |ruling: &Ruling| FilterCount {
+            plugin: if let Judge::Plugin(name) = ruling.judge { Some(name) } else { None },
+            nodes: ruling.first,
+            reasons: ruling.reasons.clone(),
+        };
+        self.rulings.iter().filter(|ruling| ruling.first > 0).map(count).collect()
+    }
+}
+
+/// `cycle` is that of the member that found no node once `placed` others had theirs.
+pub(super) fn examine_failure(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    mut cycle: Cycle,
+    placed: usize,
+) -> Option<Examination> {
+    let txn = &mut txn.checkpoint();
+    // The trial has been undone, and without those others the member might well fit.
+    for id in work.members.iter().filter(|_| placed > 0).take(placed) {
+        let mut own = cycle.for_pod(Arc::clone(txn.pending()[*id].pod())).ok();
+        let node = own.as_mut().and_then(|own| txn.choose(own).ok());
+        if let Some((cycle, node)) = own.zip(node) {
+            _ = txn.assign(*id, cycle, node);
+        }
+    }
+    cycle.for_pod(Arc::clone(cycle.pod())).ok().and_then(|fresh| {
+        cycle = fresh;
+        let rulings = txn.examine(&mut cycle).ok()?;
+        let nearest = nearest(txn, &cycle, &rulings);
+        let objections: Vec<_> = nearest.iter().map(|node| cycle.objections(txn.snapshot(), *node)).collect();
+        let is_hopeless = placed == 0 && is_hopeless(txn, work, &cycle);
+        let misses = nearest.iter().zip(objections).filter_map(|(node, objections)| {
+            let node = txn.snapshot().node(*node)?;
+            let said = objections.into_iter().filter(|(_, status)| status.code() != Code::Error);
+            let objections = said.map(|(plugin, status)| (plugin, status.to_string())).collect();
+            Some(NearMiss { node: node.name.clone(), objections, lacks: lacks(cycle.pod(), node) })
+        });
+        Some(Examination { pod: Arc::clone(cycle.pod()), misses: misses.collect(), rulings, is_hopeless })
+    })
+}
+
+/// The same for work that has yet to be tried.
+pub(super) fn examine_afresh(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Option<Examination> {
+    let txn = &mut txn.checkpoint();
+    let Err(FitError::Nodes(failed, placed)) = try_start(txn, work, findings) else { return None };
+    examine_failure(txn, work, failed.0, placed)
+}
+
+fn is_hopeless(txn: &mut Txn<'_>, work: &Work, cycle: &Cycle) -> bool {
+    let outcome = cycle.for_pod(Arc::clone(cycle.pod())).map(|mut own| txn.choose(&mut own));
+    let has_no_hope = |failure| matches!(failure, Failure::Rejected(own) if own.resolvable().is_empty());
+    txn.topology_of(work).is_none() && outcome.is_ok_and(|chosen| chosen.is_err_and(has_no_hope))
+}
+
+fn nearest(state: &State, cycle: &Cycle, rulings: &[Ruling]) -> Vec<NodeId> {
+    let (size, mut nearest) = (cycle.pod().shape.requests.actual(), BTreeMap::new());
+    for node in state.snapshot().nodes_in(state.snapshot().pool(cycle.pool())) {
+        let against = rulings.iter().take(u128::BITS as usize).enumerate();
+        let against = against.filter(|(_, ruling)| ruling.rejected.contains(node.id()));
+        let against = against.fold(0_u128, |bits, (position, _)| bits | 1 << position);
+        let missing = |(name, units)| {
+            let free = node.allocatable.get(name).saturating_sub(node.requested().get(name));
+            Share::new(u128::saturating_sub(units, free), units)
+        };
+        // A node that is too small can never do, whereas a full one may empty.
+        let is_too_small = !size.fits_in(&node.allocatable);
+        let is_unwell = node.taints.iter().any(Taint::is_symptom);
+        let steps = against.count_ones() + 2 * u32::from(is_too_small) + 4 * u32::from(is_unwell);
+        let distance = (steps, size.iter().map(missing).max(), node.id());
+        let known = nearest.entry((against, is_too_small)).or_insert(distance);
+        *known = distance.min(*known);
+    }
+    let mut nearest: Vec<_> =
+        nearest.into_iter().filter(|((against, _), _)| *against != 0).map(|own| own.1).collect();
+    nearest.sort_unstable();
+    nearest.into_iter().take(MOST_MISSES).map(|(.., node)| node).collect()
+}
+
+pub(super) fn best_nodes(txn: &mut Txn<'_>, mut cycle: Cycle) -> Vec<ScoredNode> {
+    let ranking = txn.rank(&mut cycle).unwrap_or_default();
+    let scored = ranking.into_iter().take(MOST_RANKED);
+    scored
+        .filter_map(|own| {
+            Some(ScoredNode { node: txn.snapshot().node(own.node)?.name.clone(), points: own.points })
+        })
+        .collect()
+}
+
+/// The best nodes for a bound pod, were it to be placed now.
+pub(super) fn rank_afresh(txn: &mut Txn<'_>, uid: &Uid) -> Vec<ScoredNode> {
+    let bound = &txn.bound()[uid];
+    let (placed, mut pod) = (bound.placed, Pod::clone(&bound.submission.pod));
+    (pod.node, pod.nominated_node) = (None, None);
+    let queue = bound.entry.application().map(|application| txn.ledger()[application].queue);
+    let cycle =
+        txn.profile_for(&pod.shape.scheduler_name).map(|own| Cycle::new(Arc::clone(own), Arc::new(pod)));
+    let (Some(Ok(mut cycle)), Some(queue)) = (cycle, queue) else { return Vec::new() };
+    cycle.confine(txn.ledger().queues[queue].pool);
+    let txn = &mut txn.checkpoint();
+    txn.remove(placed);
+    best_nodes(txn, cycle)
+}
+
+fn lacks(pod: &Pod, node: NodeView<'_>) -> Amount {
+    pod.shape.requests.actual().saturating_sub(&node.allocatable.saturating_sub(node.requested()))
+}

@@ -1,0 +1,401 @@
+//! Looks for the smallest changes that let a pod start. Each idea is tried, and kept only if it works.
+
+use std::mem::discriminant;
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Pod, Taint};
+use bayplan_objects::ApplicationOrder;
+use bayplan_resources::{Amount, ResourceName};
+
+use super::cause::work_for;
+use super::nodes::{Examination, examine_afresh};
+use super::rivals::{Rival, first_in_strict_queue, put_in_turn};
+use super::trials::{play, unplaced_members, waivers_for, with_changes};
+use crate::api::{Change, Explanation, NearMiss, Remedy};
+use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority};
+use crate::queue::{SchedulingQueue, SubQueue};
+use crate::state::{MemberState, PodId, QueueInfo, State, Txn, Work};
+
+const MOST_REMEDIES: usize = 4;
+
+/// In units of about one pod's decision. Once so much is spent, no further trial begins.
+const BUDGET: usize = 4000;
+
+const BUDGET_PER_MEMBER: usize = 16;
+
+/// With more work ahead than this, a remedy is tried for the pod alone, and is contested.
+const MOST_RIVALS: usize = 256;
+
+/// The highest priority that is not the system's.
+const HIGHEST_PRIORITY: i32 = 1_000_000_000;
+
+struct Search<'a> {
+    txn: Txn<'a>,
+    scheduling_queue: &'a SchedulingQueue,
+    id: PodId,
+    /// How many pods of its gang have no node.
+    members_left: usize,
+    /// What has to change before it is tried at all.
+    basis: Vec<Change>,
+    rivals: Vec<Rival>,
+    /// Whether there is waiting work that no trial plays.
+    is_crowded: bool,
+    spent: Findings,
+    found: Vec<Remedy>,
+}
+
+pub(super) fn seek_remedies(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    answer: &mut Explanation,
+    id: PodId,
+    mut rivals: Vec<Rival>,
+) {
+    let Some(basis) = preconditions(txn, scheduling_queue, id) else { return };
+    let is_crowded = rivals.len() > MOST_RIVALS;
+    put_in_turn(scheduling_queue, &mut rivals, if is_crowded { 0 } else { MOST_RIVALS });
+    let members_left = unplaced_members(txn, id).len();
+    let mut search = Search {
+        txn: txn.checkpoint(),
+        scheduling_queue,
+        id,
+        members_left,
+        basis,
+        rivals,
+        is_crowded,
+        spent: Findings::default(),
+        found: Vec::new(),
+    };
+    search.run();
+    answer.is_partial = search.is_spent();
+    let weight = |remedy: &Remedy| {
+        let own: u32 = remedy.changes.iter().map(|change| change.weight(&answer.pod, members_left)).sum();
+        own + if remedy.is_contested { 25 } else { 0 }
+    };
+    search.found.sort_by_key(weight);
+    for remedy in search.found {
+        // One that asks for all that a smaller one does is no other way.
+        let has_kind =
+            |change: &Change| remedy.changes.iter().any(|own| discriminant(own) == discriminant(change));
+        if answer.remedies.len() < MOST_REMEDIES
+            && !answer.remedies.iter().any(|own| own.changes.iter().all(has_kind))
+        {
+            answer.remedies.push(remedy);
+        }
+    }
+}
+
+/// What has to change before the pod is tried at all. `None` if no queue takes it.
+fn preconditions(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -> Option<Vec<Change>> {
+    let (queue, queues) = (state.single_pod_work(id)?.queue, &state.ledger().queues);
+    let members_left = unplaced_members(state, id);
+    let mut gates: Vec<_> =
+        members_left.iter().flat_map(|own| &state.pending()[*own].pod().shape.gates).cloned().collect();
+    gates.sort_unstable();
+    gates.dedup();
+    let mut changes = Vec::from_iter(
+        (!gates.is_empty() && work_for(state, id).is_err()).then_some(Change::RemoveGates(gates)),
+    );
+    let paths = queues.lineage(queue).map(|own| queues[own].path());
+    changes.extend(
+        paths
+            .filter(|path| state.settings().brakes.paused_queues.contains(*path))
+            .cloned()
+            .map(Change::ResumeQueue),
+    );
+    changes.extend(
+        first_in_strict_queue(state, scheduling_queue, id)
+            .map(|_| Change::RelaxOrder(queues[queue].path().clone())),
+    );
+    let gang = state.gangs().forming(&state.pending()[id].submission);
+    if let Some((minimum, present)) = gang.and_then(|gang| state.gangs()[gang].plain_minimum()) {
+        changes.extend(
+            Some(present + members_left.len()).filter(|all| *all < minimum).map(Change::LowerMinimum),
+        );
+    }
+    Some(changes)
+}
+
+impl Search<'_> {
+    fn is_spent(&self) -> bool {
+        self.spent.effort > BUDGET + BUDGET_PER_MEMBER * self.members_left
+    }
+
+    fn run(&mut self) {
+        let plain = self.alone(&[]);
+        let raises = plain.iter().flat_map(|own| &own.changes).filter_map(|change| match change {
+            Change::RaiseLimit(standing) => Some(standing.clone()),
+            _ => None,
+        });
+        let raises: Vec<_> = raises.collect();
+        if plain.is_some() {
+            self.keep(&[]);
+            if raises.is_empty() {
+                return;
+            }
+            let members =
+                with_changes(&mut self.txn, self.id, &self.basis, |_, work| Some(work.members.len()));
+            let cuts = raises.iter().map(|own| {
+                let left = own.limit.checked_sub(own.needed() - own.requested)?;
+                cut(own.resource.as_ref()?, left.checked_div(members? as u128)?)
+            });
+            cuts.collect::<Option<Vec<_>>>().iter().for_each(|cuts| self.keep(cuts));
+        } else if let Some(examination) = self.examine() {
+            examination.misses.iter().for_each(|miss| self.suit(&examination.pod, miss));
+            self.grow(&examination);
+        }
+        self.loosen_gang();
+        self.end_pods();
+        self.raise_priority();
+    }
+
+    fn with_basis(&self, changes: &[Change]) -> Vec<Change> {
+        let is_replaced =
+            |own: &&Change| changes.iter().any(|change| discriminant(change) == discriminant(*own));
+        self.basis.iter().filter(|own| !is_replaced(own)).chain(changes).cloned().collect()
+    }
+
+    /// Whether the changes would do if nothing else waited.
+    fn alone(&mut self, changes: &[Change]) -> Option<Remedy> {
+        self.trial(changes, false)
+    }
+
+    fn trial(&mut self, changes: &[Change], with_rivals: bool) -> Option<Remedy> {
+        if self.is_spent() {
+            return None;
+        }
+        // An edited pod has a shape of its own, for which every node is looked at.
+        self.spent.effort += TRIAL_EFFORT + self.members_left / MEMBERS_PER_EFFORT;
+        let (changes, rivals) = (self.with_basis(changes), if with_rivals { &self.rivals[..] } else { &[] });
+        play(&mut self.txn, self.scheduling_queue, self.id, &changes, rivals, &mut self.spent)
+    }
+
+    /// Keeps the changes if they work, with the work ahead played first if that leaves room.
+    fn keep(&mut self, changes: &[Change]) {
+        let in_turn = self.trial(changes, true);
+        let remedy = in_turn.or_else(|| Some(Remedy { is_contested: true, ..self.alone(changes)? }));
+        self.note(remedy);
+    }
+
+    fn note(&mut self, remedy: Option<Remedy>) {
+        let Some(mut remedy) = remedy.filter(|own| !own.changes.is_empty()) else { return };
+        let (state, pending) = (&*self.txn, &self.txn.pending()[self.id]);
+        let is_shared = pending.hold.is_some() || !remedy.changes.iter().all(Change::is_own);
+        let has_company = state.pending().len() - state.totals().assumed > self.members_left;
+        // Those behind it go first while it backs off, and these changes put the line in another order.
+        let may_be_overtaken = self
+            .scheduling_queue
+            .class_of(self.id)
+            .is_some_and(|class| self.scheduling_queue.may_back_off(class))
+            || remedy.changes.iter().any(|own| matches!(own, Change::ResumeQueue(_) | Change::RelaxOrder(_)));
+        let is_busy = self.scheduling_queue.counts().active > self.members_left;
+        remedy.is_contested |=
+            (self.is_crowded && (is_shared || is_busy)) || (is_shared && has_company && may_be_overtaken);
+        remedy.node.take_if(|_| remedy.is_contested);
+        self.found.push(remedy);
+    }
+
+    /// What the filters say once nothing else is in the way.
+    fn examine(&mut self) -> Option<Examination> {
+        with_changes(&mut self.txn, self.id, &self.basis, |txn, mut work| {
+            let waivers = waivers_for(txn, self.scheduling_queue, &work);
+            txn.waive(&waivers);
+            find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
+            examine_afresh(txn, &work, &mut self.spent)
+        })
+    }
+
+    /// Changes the pod until it suits one node, and then takes back what was not needed.
+    fn suit(&mut self, pod: &Pod, miss: &NearMiss) {
+        let (Some(mut changes), Some(cuts)) = (self.to_be_admitted(pod, &miss.node), cuts(pod, &miss.lacks))
+        else {
+            return;
+        };
+        changes.extend(cuts);
+        let spec = &pod.shape;
+        let wishes = [
+            (!spec.pod_affinity.required.is_empty(), Change::DropPodAffinity),
+            (!spec.pod_anti_affinity.required.is_empty(), Change::DropPodAntiAffinity),
+            (!spec.host_ports.is_empty(), Change::DropHostPorts),
+            (!spec.spread.is_empty(), Change::SoftenSpread),
+        ];
+        changes.extend(wishes.into_iter().filter_map(|(has, change)| has.then_some(change)));
+        if changes.is_empty() || self.alone(&changes).is_none() {
+            return;
+        }
+        for position in (0..changes.len()).rev() {
+            let left_out = changes.remove(position);
+            if changes.is_empty() || self.alone(&changes).is_none() {
+                changes.insert(position, left_out);
+            }
+        }
+        self.keep(&changes);
+    }
+
+    /// What it takes for the node's own facts to allow the pod. Nobody is advised to use a node that is unwell.
+    fn to_be_admitted(&self, pod: &Pod, node: &Name) -> Option<Vec<Change>> {
+        let (node, spec, cordon) = (self.txn.snapshot().node_named(node)?, &pod.shape, Taint::cordon());
+        let is_cordoned = node.unschedulable && !cordon.is_tolerated_by(&spec.tolerations);
+        let mut changes = Vec::from_iter(is_cordoned.then(|| Change::Uncordon(node.name.clone())));
+        let repels =
+            |own: &&Taint| own.is_hard() && own.key != cordon.key && !own.is_tolerated_by(&spec.tolerations);
+        if node.taints.iter().filter(repels).any(Taint::is_symptom) {
+            return None;
+        }
+        changes.extend(node.taints.iter().filter(repels).cloned().map(Change::Tolerate));
+        let affinity = &spec.node_affinity;
+        let unmet = affinity.selector.requirements().iter().filter(|own| !own.matches(&node.labels));
+        let keys: Vec<_> = unmet.map(|own| own.key.clone()).collect();
+        changes.extend((!keys.is_empty()).then_some(Change::DropNodeSelector(keys)));
+        let is_unmet =
+            affinity.required.as_ref().is_some_and(|terms| !terms.iter().any(|term| term.matches(&node)));
+        changes.extend(is_unmet.then_some(Change::DropNodeAffinity));
+        Some(changes)
+    }
+
+    /// Adds nodes like the nearest that is large enough.
+    fn grow(&mut self, examination: &Examination) {
+        let (pod, size) = (&examination.pod, examination.pod.shape.requests.actual());
+        let is_large = |name: &&Name| {
+            self.txn.snapshot().node_named(name).is_some_and(|own| size.fits_in(&own.allocatable))
+        };
+        let models = examination.misses.iter().map(|miss| &miss.node).filter(is_large);
+        let plans = models.filter_map(|like| Some((like.clone(), self.to_be_admitted(pod, like)?)));
+        let Some((like, mut changes)) = plans.min_by_key(|(_, changes)| changes.len()) else { return };
+        changes.retain(Change::is_own);
+        let with = |count| [&changes[..], &[Change::AddNodes(like.clone(), count)]].concat();
+        let (members_left, everyone) = (self.members_left, self.members_left + self.rivals.len());
+        let Some((fewest, alone)) = least(1, members_left, |count| self.alone(&with(count))) else { return };
+        let in_turn = least(fewest, everyone, |count| self.trial(&with(count), true));
+        self.note(Some(in_turn.map_or(Remedy { is_contested: true, ..alone }, |(_, remedy)| remedy)));
+    }
+
+    fn loosen_gang(&mut self) {
+        let Some(gang) = self.txn.gangs().of(&self.txn.pending()[self.id].submission) else { return };
+        let gang = &self.txn.gangs()[gang];
+        let required = gang.topology().and_then(|topology| topology.required.clone());
+        let numbers = gang.plain_minimum().filter(|_| gang.is_forming);
+        if let Some(key) = required {
+            self.keep(&[Change::DropTopology(key)]);
+        }
+        let Some((minimum, present)) = numbers else { return };
+        let most = minimum.min(present + self.members_left);
+        let needs_nothing_else =
+            |own: &Remedy| !own.changes.iter().any(|own| matches!(own, Change::RaiseLimit(_)));
+        let with_fewer = |fewer| self.alone(&[Change::LowerMinimum(most - fewer)]).filter(needs_nothing_else);
+        if let Some((fewer, _)) = least(1, most.saturating_sub(present + 1), with_fewer) {
+            self.keep(&[Change::LowerMinimum(most - fewer)]);
+        }
+    }
+
+    /// Ends the pods that a reservation would wait for.
+    fn end_pods(&mut self) {
+        if self.is_spent() {
+            return;
+        }
+        let victims = with_changes(&mut self.txn, self.id, &self.basis, |txn, mut work| {
+            find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
+            let plan = plan(txn, &work, Aim::Wait, &mut self.spent)?;
+            // The room of one member alone would be held for its replacement.
+            let gangs = plan.victims().filter_map(|pod| txn.gangs().of(txn.submission_of(&pod.uid)?));
+            let members_left = gangs.flat_map(|gang| txn.gangs()[gang].members.uids(MemberState::WITH_ROOM));
+            let mut uids: Vec<_> = plan.victims().map(|pod| &pod.uid).chain(members_left).collect();
+            uids.sort_unstable();
+            uids.dedup();
+            uids.into_iter()
+                .map(|uid| Some(Arc::clone(&txn.bound().get(uid)?.submission.pod)))
+                .collect::<Option<Vec<_>>>()
+        });
+        if let Some(mut pods) = victims.filter(|pods| !pods.is_empty()) {
+            pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+            self.keep(&[Change::EndPods(pods)]);
+        }
+    }
+
+    /// Puts it above all that waits, and above as little as will do of what runs.
+    fn raise_priority(&mut self) {
+        let state = &*self.txn;
+        let waiting = state.pending().iter().map(|(_, own)| own.pod().shape.priority);
+        let floor = waiting.filter(|priority| *priority < HIGHEST_PRIORITY).max().unwrap_or(HIGHEST_PRIORITY);
+        let above = state.snapshot().priorities().filter(|priority| *priority > floor);
+        let steps: Vec<_> =
+            [floor].into_iter().chain(above).take_while(|own| *own < HIGHEST_PRIORITY).collect();
+        if state.pending()[self.id].pod().shape.priority > floor || steps.is_empty() {
+            return;
+        }
+        let found = least(1, steps.len(), |step| {
+            let changes = Some(self.with_basis(&[Change::RaisePriority(steps[step - 1] + 1)]))
+                .filter(|_| !self.is_spent())?;
+            self.spent.effort += TRIAL_EFFORT;
+            let is_first = with_changes(&mut self.txn, self.id, &changes, |txn, work| {
+                would_prevail(txn, self.scheduling_queue, work, &mut self.spent)
+            })?;
+            let is_contested = !is_first && (self.is_crowded || !self.rivals.is_empty());
+            Some(Remedy { changes, node: None, after: 0, is_contested })
+        });
+        self.note(found.map(|(_, remedy)| remedy));
+    }
+}
+
+/// If the work would start, by evicting if need be: whether priority alone says who goes first in its partition.
+fn would_prevail(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    mut work: Work,
+    findings: &mut Findings,
+) -> Option<bool> {
+    if find_room(txn, scheduling_queue, &mut work, findings).is_err() {
+        plan_by_priority(txn, &work, findings).filter(|_| txn.brake_for(&work).is_none())?;
+    }
+    let is_plain = |(_, own): (_, &QueueInfo)| {
+        let settings = &own.settings;
+        own.pool != work.pool
+            || (settings.priority_first != Some(false)
+                && settings.order != Some(ApplicationOrder::Fair)
+                && (settings.priority_offset, settings.priority_fence) == (0, false))
+    };
+    let is_awake = |id| {
+        scheduling_queue
+            .class_of(id)
+            .is_some_and(|own| matches!(scheduling_queue.sub_queue(own), SubQueue::Active))
+    };
+    let is_calm = !txn.pending().iter().any(|(id, _)| is_awake(id) && !work.members.contains(&id));
+    Some(is_calm && txn.ledger().queues.iter().all(is_plain))
+}
+
+/// The requests that would fit in what is free, unless one would have to go altogether.
+fn cuts(pod: &Pod, lacks: &Amount) -> Option<Vec<Change>> {
+    lacks
+        .iter()
+        .map(|(name, units)| cut(name, pod.shape.requests.actual().get(name).checked_sub(units)?))
+        .collect()
+}
+
+/// Claims say how many devices a pod gets, so those cannot be lowered here.
+pub(crate) fn cut(resource: &ResourceName, left: u128) -> Option<Change> {
+    (left > 0 && !resource.is_device_class()).then(|| Change::LowerRequest(resource.clone(), left))
+}
+
+/// The least number from `low` to `high` for which `trial` succeeds, if that goes on to hold for higher ones.
+fn least<T>(
+    mut low: usize,
+    mut high: usize,
+    mut trial: impl FnMut(usize) -> Option<T>,
+) -> Option<(usize, T)> {
+    // Small numbers are the likeliest, and the cheapest to try.
+    let (mut best, mut stride) = (None, 0);
+    while low <= high {
+        let number = if best.is_some() { low.midpoint(high) } else { high.min(low + stride) };
+        if let Some(found) = trial(number) {
+            (best, high) = (Some((number, found)), number.checked_sub(1)?);
+        } else {
+            (low, stride) = (number + 1, 2 * stride + 1);
+        }
+    }
+    best
+}
+
+/// What a trial costs before any member is placed, and for how many members it costs one unit more.
+const TRIAL_EFFORT: usize = 10;
+
+const MEMBERS_PER_EFFORT: usize = 4;

@@ -1,0 +1,246 @@
+//! Plays the waiting work forward against the declared ends of what runs.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Pod, PodSpec, Shape, Uid};
+use bayplan_framework::snapshot::{NodeId, NodeSet, Pool};
+use bayplan_objects::{Quota, QuotaId};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+
+use super::timeline::Timeline;
+use crate::api::LONGEST_DELAY;
+use crate::decide::{Findings, domains_to_clear};
+use crate::queue::SchedulingQueue;
+use crate::state::{Account, AppId, Counting, Domain, PodId, QueueId, State, Txn, Work};
+
+/// Nodes, each with a time before which it has no room for one shape.
+type Openings = BinaryHeap<Reverse<(SystemTime, NodeId)>>;
+
+/// Where each member of some work would go, and when the last has room.
+#[derive(Debug)]
+struct Draft {
+    start: SystemTime,
+    spots: Vec<(PodId, NodeId)>,
+    taken: HashMap<NodeId, Amount>,
+}
+
+pub(super) struct Projection<'a> {
+    pub(super) txn: Txn<'a>,
+    pub(super) scheduling_queue: &'a SchedulingQueue,
+    nodes: HashMap<NodeId, Timeline>,
+    limits: HashMap<QuotaId, Timeline>,
+    queues: HashMap<QueueId, Timeline>,
+    /// The nodes that would take a shape if they had room.
+    suitable: HashMap<(Pool, Shape), NodeSet>,
+    openings: HashMap<(Pool, Shape), Openings>,
+    /// How many nodes and limits have been looked at.
+    pub(super) effort: usize,
+}
+
+impl<'a> Projection<'a> {
+    pub(super) fn new(txn: Txn<'a>, scheduling_queue: &'a SchedulingQueue) -> Self {
+        let state = &*txn;
+        let ledger = &state.ledger();
+        let limits = timelines(state, |id| ledger[id].quotas.iter().map(Quota::id));
+        let queues = timelines(state, |id| ledger.queues.lineage(ledger[id].queue));
+        let (nodes, suitable, openings) = Default::default();
+        Self { txn, scheduling_queue, nodes, limits, queues, suitable, openings, effort: 0 }
+    }
+
+    /// Enters the work where its room comes soonest, from `earliest` on, and returns when that is.
+    pub(super) fn book(&mut self, work: &Work, earliest: SystemTime) -> Option<SystemTime> {
+        let Draft { start, spots, .. } = self.best_draft(work, earliest)?;
+        for (id, node) in spots {
+            let pending = &self.txn.pending()[id];
+            let size = pending.pod().shape.requests.actual();
+            let end = pending.submission.max_runtime.map(|runtime| start + runtime.min(LONGEST_DELAY));
+            self.nodes.entry(node).and_modify(|own| own.book(size, start, end));
+            for queue in self.txn.ledger().queues.lineage(work.queue) {
+                self.queues.entry(queue).or_insert_with(|| Timeline::unused(start)).book(size, start, end);
+            }
+            for quota in pending.entry.application().iter().flat_map(|id| &self.txn.ledger()[*id].quotas) {
+                self.limits.entry(quota.id()).and_modify(|own| own.book(size, start, end));
+            }
+        }
+        Some(start)
+    }
+
+    /// When the work would start, if it went next.
+    pub(super) fn soonest(&mut self, work: &Work) -> Option<SystemTime> {
+        Some(self.best_draft(work, self.txn.now())?.start)
+    }
+
+    /// How much of its entitlement a queue will be using at `time`, at each level from the top. Lower goes first.
+    pub(super) fn standing(&self, leaf: Option<QueueId>, time: SystemTime) -> Vec<f64> {
+        let queues = &self.txn.ledger().queues;
+        let ratio = |id: QueueId| {
+            let used = self.queues.get(&id).map(|own| own.used_at(time)).unwrap_or_default();
+            let ratios = queues[id].shares.entitled.shares(&used).map(|(_, share)| share.to_f64());
+            ratios.reduce(f64::max).unwrap_or(f64::INFINITY)
+        };
+        let Some(leaf) = leaf else { return vec![f64::INFINITY] };
+        let mut ratios: Vec<_> =
+            queues.lineage(leaf).filter(|id| queues[*id].parent.is_some()).map(ratio).collect();
+        ratios.reverse();
+        ratios
+    }
+
+    fn best_draft(&mut self, work: &Work, earliest: SystemTime) -> Option<Draft> {
+        let earliest = earliest.max(self.room_under_limits(work)?);
+        let domains = domains_to_clear(&self.txn, work, &mut Findings::default());
+        let drafts = domains.iter().filter_map(|domain| self.draft(work, domain, earliest));
+        // Work that could start now is kept waiting by something that is not known here.
+        drafts.min_by_key(|draft| draft.start).filter(|draft| draft.start > self.txn.now())
+    }
+
+    fn room_under_limits(&mut self, work: &Work) -> Option<SystemTime> {
+        let (ledger, now) = (&self.txn.ledger(), self.txn.now());
+        let Some(ask) = self.txn.limit_request_of(work) else { return Some(now) };
+        // Pods declare when they end, and applications do not.
+        if ledger.breach(&ask).is_some_and(|breach| breach.shortfall().is_none()) {
+            return None;
+        }
+        let size = ask.wants.total();
+        ask.wants.iter().flat_map(|(id, _)| &ledger[id].quotas).try_fold(now, |latest, quota| {
+            let timeline = self.limits.entry(quota.id()).or_insert_with(|| Timeline::unused(now));
+            Some(latest.max(timeline.opening(|used| quota.max().first_excess(used, &size).is_none())?))
+        })
+    }
+
+    fn draft(&mut self, work: &Work, domain: &Domain, earliest: SystemTime) -> Option<Draft> {
+        let mut draft = Draft { start: earliest, spots: Vec::new(), taken: HashMap::default() };
+        let shape = |id: &PodId| &self.txn.pending()[*id].pod().shape;
+        let runs: Vec<_> = work.members.chunk_by(|a, b| shape(a) == shape(b)).collect();
+        for run in runs {
+            let key = (work.pool, self.txn.pending()[run[0]].pod().shape.clone());
+            let known = domain.is_none().then(|| self.openings.remove(&key)).flatten();
+            let mut openings = known.unwrap_or_else(|| self.first_openings(run[0], &key, domain));
+            let is_seated = self.queued(run, key.1.requests.actual(), &mut openings, &mut draft);
+            if domain.is_none() {
+                self.openings.insert(key, openings);
+            }
+            is_seated?;
+        }
+        Some(draft)
+    }
+
+    fn first_openings(&mut self, id: PodId, key: &(Pool, Shape), domain: &Domain) -> Openings {
+        let mut nodes =
+            self.suitable.entry(key.clone()).or_insert_with(|| suitable_nodes(&mut self.txn, id)).clone();
+        if let Some(domain) = domain {
+            nodes.intersect_with(domain);
+        }
+        nodes.iter().map(|node| Reverse((self.txn.now(), node))).collect()
+    }
+
+    /// Gives members of one size the nodes that have room soonest. A booking only ever makes a node later, so
+    /// `openings` is put right as it is used, and serves the next work too.
+    fn queued(
+        &mut self,
+        run: &[PodId],
+        size: &Amount,
+        openings: &mut Openings,
+        draft: &mut Draft,
+    ) -> Option<()> {
+        let (mut nearest, mut drawn) = (Openings::new(), Vec::new());
+        let is_seated = run.iter().try_for_each(|id| {
+            while let Some(&Reverse((bound, node))) = openings.peek()
+                && nearest.peek().is_none_or(|Reverse((best, _))| bound < *best)
+            {
+                openings.pop();
+                match self.opening(node, size, None) {
+                    Some(exact @ Reverse((time, _))) if time > bound => openings.push(exact),
+                    Some(exact) => {
+                        drawn.push(exact);
+                        nearest.extend(self.opening(node, size, draft.taken.get(&node)));
+                    }
+                    None => {}
+                }
+            }
+            let Reverse((time, node)) = nearest.pop()?;
+            draft.start = draft.start.max(time);
+            draft.spots.push((*id, node));
+            let taken = draft.taken.entry(node).or_default();
+            *taken += size;
+            nearest.extend(self.opening(node, size, Some(taken)));
+            Some(())
+        });
+        openings.extend(drawn);
+        is_seated
+    }
+
+    /// When `node` has room for `size`, beside what other members have `taken`.
+    fn opening(
+        &mut self,
+        id: NodeId,
+        size: &Amount,
+        taken: Option<&Amount>,
+    ) -> Option<Reverse<(SystemTime, NodeId)>> {
+        self.effort += 1;
+        let (state, node) = (&*self.txn, self.txn.snapshot().node(id)?);
+        let timeline = self.nodes.entry(id).or_insert_with(|| {
+            let ends = node.pods().filter_map(|pod| end_of(state, &pod.uid));
+            Timeline::new(state.now(), node.requested().clone(), ends.collect())
+        });
+        let is_free = |used: &Amount| {
+            size.iter().all(|(name, units)| {
+                let others = used.get(name).saturating_add(taken.map_or(0, |taken| taken.get(name)));
+                units <= node.allocatable.get(name).saturating_sub(others)
+            })
+        };
+        Some(Reverse((timeline.opening(is_free)?, id)))
+    }
+}
+
+/// When a pod that has room, or holds some, will give it up, and how much that is.
+fn end_of(state: &State, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
+    let submission = state.submission_of(uid)?;
+    let end = match state.on_node(uid) {
+        Some(_) if submission.pod.is_terminating() => {
+            submission.grace_ends.filter(|_| !state.is_stuck(submission))?.max(state.now())
+        }
+        // One that has overstayed has shown that its word does not hold.
+        Some(on_node) => on_node.declared_end().filter(|end| *end > state.now())?,
+        None => {
+            let start = state.holds().estimate_for(&state.pending()[state.pending().id(uid)?])?;
+            start + submission.max_runtime?.min(LONGEST_DELAY)
+        }
+    };
+    Some((end, Arc::clone(submission.pod.shape.requests.actual())))
+}
+
+/// The use of each thing that an application's pods `count_toward`.
+fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
+    state: &State,
+    count_toward: impl Fn(AppId) -> I,
+) -> HashMap<K, Timeline> {
+    let pending = state.pending().iter().map(|(_, own)| (&own.entry, own.pod()));
+    let pods = state.bound().values().map(|own| (&own.entry, &own.submission.pod)).chain(pending);
+    let mut loads: HashMap<K, (Amount, Vec<_>)> = HashMap::default();
+    for (entry, pod) in pods {
+        let has_taken = |own: &&Account| !matches!(own.stance, Counting::Gated | Counting::Asking);
+        let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
+        let end = end_of(state, &pod.uid);
+        for key in count_toward(account.application) {
+            let (used, ends) = loads.entry(key).or_default();
+            *used += &*account.size;
+            ends.extend(end.clone());
+        }
+    }
+    loads.into_iter().map(|(id, (used, ends))| (id, Timeline::new(state.now(), used, ends))).collect()
+}
+
+/// The nodes that pass the filters for a pod that is like this one, but asks for no resources.
+fn suitable_nodes(txn: &mut Txn<'_>, id: PodId) -> NodeSet {
+    let mut spec = PodSpec::clone(&txn.pending()[id].pod().shape);
+    spec.requests = Amount::new().into();
+    let mut pod = Pod::clone(txn.pending()[id].pod());
+    pod.shape = spec.into();
+    let cycle = txn.cycle_of(id, Arc::new(pod), &None).ok();
+    cycle.and_then(|mut own| txn.feasible_ids(&mut own).ok()).unwrap_or_default()
+}

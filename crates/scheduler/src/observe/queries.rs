@@ -1,0 +1,78 @@
+//! The loop's end of a [`Desk`](crate::Desk).
+
+use std::time::SystemTime;
+
+use crossbeam_channel::Receiver;
+
+use super::explain::explain_start;
+use crate::api::{Explanation, Query, Subject};
+use crate::queue::SchedulingQueue;
+use crate::state::{Txn, Work};
+
+/// While pods are being decided, an answer is followed by so many times as long a rest.
+const REST_PER_ANSWER: u32 = 9;
+
+#[derive(Debug)]
+pub(crate) struct QueryServer {
+    queries: Receiver<Query>,
+    /// When the rest after the last answer is over, and how many attempts had been made before it.
+    rest: (SystemTime, u64),
+    /// A subject whose start is to be explained as it happens, and the explanation once there is one.
+    awaited: Option<Box<(Subject, Option<Explanation>)>>,
+}
+
+impl Default for QueryServer {
+    fn default() -> Self {
+        Self { queries: crossbeam_channel::never(), rest: (SystemTime::UNIX_EPOCH, 0), awaited: None }
+    }
+}
+
+impl QueryServer {
+    pub(crate) fn receiver(&self) -> &Receiver<Query> {
+        &self.queries
+    }
+
+    /// Takes its queries from `queries` from now on, and returns where it took them from before.
+    pub(crate) fn listen_to(&mut self, queries: Receiver<Query>) -> Receiver<Query> {
+        std::mem::replace(&mut self.queries, queries)
+    }
+
+    /// Until when it rests, if it does. An idle loop needs no rest.
+    pub(crate) fn rests_until(&self, now: SystemTime, attempts: u64) -> Option<SystemTime> {
+        Some(self.rest.0).filter(|end| now < *end && attempts != self.rest.1)
+    }
+
+    pub(crate) fn next_query(&mut self) -> Option<Query> {
+        let query = self.queries.try_recv();
+        if query.as_ref().is_err_and(crossbeam_channel::TryRecvError::is_disconnected) {
+            self.queries = crossbeam_channel::never();
+        }
+        query.ok()
+    }
+
+    pub(crate) fn note_answer(&mut self, began: SystemTime, ended: SystemTime, attempts: u64) {
+        self.rest = (
+            ended + ended.duration_since(began).unwrap_or_default().saturating_mul(REST_PER_ANSWER),
+            attempts,
+        );
+    }
+
+    pub(crate) fn await_start(&mut self, subject: Subject) {
+        self.awaited = Some(Box::new((subject, None)));
+    }
+
+    pub(crate) fn explained_start(&self) -> Option<&Explanation> {
+        self.awaited.as_ref()?.1.as_ref()
+    }
+
+    pub(crate) fn explain_if_awaited(
+        &mut self,
+        txn: &mut Txn<'_>,
+        scheduling_queue: &SchedulingQueue,
+        work: &Work,
+    ) {
+        if let Some((subject, explanation @ None)) = self.awaited.as_deref_mut() {
+            *explanation = explain_start(txn, scheduling_queue, subject, work);
+        }
+    }
+}

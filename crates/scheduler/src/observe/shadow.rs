@@ -1,0 +1,111 @@
+//! Runs beside another scheduler, and says where the loop would have agreed with it.
+//!
+//! A shadow starts nothing, not even in memory. So each comparison is made on the cluster as it really is, and one
+//! difference does not breed others.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Failure, Ranked};
+use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::snapshot::{NodeId, NodeView};
+
+use crate::api::{Agreement, Comparison};
+use crate::decide::{Findings, FitError, domains_to_clear, try_start};
+use crate::state::{MemberState, PodId, Txn, Work};
+
+/// Judges the other scheduler's bind of a waiting pod, before the pod is counted on `node`.
+pub(crate) fn compare_bind(txn: &mut Txn<'_>, uid: &Uid, node: &Name) -> Option<Comparison> {
+    let id = txn.pending().id(uid).filter(|id| !txn.pending()[*id].submission.is_placeholder)?;
+    let (agreement, preferred, message) = match rehearse(txn, id) {
+        Err(cause) => {
+            (Agreement::WouldWait, None, format!("would have left it waiting, not on {node}: {cause}"))
+        }
+        Ok((_, own)) if own == *node => {
+            (Agreement::SameNode, Some(own), format!("would have chosen {node} too"))
+        }
+        Ok((work, own)) => match fault_with(txn, &work, node) {
+            None => (Agreement::EqualNode, Some(own.clone()), format!("{node} is as good as {own}")),
+            Some(fault) => {
+                let message = format!("would have chosen {own}, because {node} {fault}");
+                (Agreement::OtherNode, Some(own), message)
+            }
+        },
+    };
+    let (pod, actual) = (Arc::clone(txn.pending()[id].pod()), Some(node.clone()));
+    Some(Comparison { pod, agreement, actual, preferred, message: message.into() })
+}
+
+/// The work that a pod would start as and its node, or why it would wait.
+fn rehearse(txn: &mut Txn<'_>, id: PodId) -> Result<(Work, Name), Name> {
+    txn.gate_reason(id).map_or(Ok(()), |(_, message, _)| Err(message))?;
+    let work = txn.single_pod_work(id).ok_or("no queue takes it")?;
+    // A gang is judged at its first member, since the others have to follow.
+    let unstarted = work.gang.filter(|gang| {
+        txn.gangs()[*gang].is_forming && txn.gangs()[*gang].members.count(None, MemberState::PLACED) == 0
+    });
+    if let Some(gang) = unstarted.filter(|_| !txn.has_placeholders(&work)) {
+        let members = txn.minimum_members(gang, None).map_err(|(_, message)| message)?;
+        if let Some(whole) = txn.gang_work(id, members).filter(|own| !own.members.is_empty()) {
+            let spots = try_out(txn, &whole)?;
+            if let Some((_, node)) = spots.into_iter().find(|(member, _)| *member == id) {
+                return Ok((work, node));
+            }
+        }
+    }
+    let (_, node) = try_out(txn, &work)?.pop().ok_or("no node was found")?;
+    Ok((work, node))
+}
+
+fn try_out(txn: &mut Txn<'_>, work: &Work) -> Result<Vec<(PodId, Name)>, Name> {
+    let txn = &mut txn.checkpoint();
+    let cause = match try_start(txn, work, &mut Findings::default()) {
+        Ok(()) => return Ok(txn.unassign()),
+        Err(FitError::Quota(_)) => {
+            let ask = txn.limit_request_of(work).unwrap_or_default();
+            txn.ledger().breach(&ask).map(|breach| breach.to_string()).unwrap_or_default()
+        }
+        Err(FitError::Nodes(failed, placed)) => {
+            [failed.1.message(), &txn.shortage_of_gang(work, placed).unwrap_or_default()].concat()
+        }
+        Err(FitError::Refused(rejection)) => rejection.message().to_owned(),
+        Err(FitError::Fault(fault)) => fault.to_string(),
+    };
+    Err(cause.into())
+}
+
+/// What is wrong with `node` for one pod, as the rest of a sentence about the node.
+fn fault_with(txn: &mut Txn<'_>, work: &Work, node: &Name) -> Option<String> {
+    let actual = txn.snapshot().node_named(node).map(NodeView::id);
+    let Some(actual) = actual.filter(|_| txn.is_in(work.pool, node)) else {
+        return Some("is outside the pod's partition, or the node selector".to_owned());
+    };
+    let domains = domains_to_clear(txn, work, &mut Findings::default());
+    if !domains.iter().any(|domain| domain.as_ref().is_none_or(|nodes| nodes.contains(actual))) {
+        return Some("is outside the gang's topology domain".to_owned());
+    }
+    let mut cycle = txn.start_cycle(work.head).ok()?;
+    let ranking = txn.rank(&mut cycle).unwrap_or_default();
+    match ranking.first().zip(ranking.iter().find(|own| own.node == actual)) {
+        Some((best, own)) => lost_points(own, best),
+        None => objection_to(txn, work.head, actual),
+    }
+}
+
+fn objection_to(txn: &mut Txn<'_>, id: PodId, node: NodeId) -> Option<String> {
+    let mut cycle = txn.cycle_in(id, &Some([node].into_iter().collect())).ok()?;
+    Some(match txn.choose(&mut cycle) {
+        Ok(_) => "was not among the nodes that the profile samples".to_owned(),
+        Err(Failure::Rejected(rejection)) => {
+            format!("does not pass {}", rejection.blame().plugins().collect::<Vec<_>>().join(" and "))
+        }
+        Err(fault) => format!("could not be judged: {fault}"),
+    })
+}
+
+fn lost_points(own: &Ranked, best: &Ranked) -> Option<String> {
+    let pairs = own.points.iter().zip(&best.points).filter(|(own, best)| own.1 != best.1);
+    let parts: Vec<_> =
+        pairs.map(|((plugin, own), (_, best))| format!("{plugin} {own} against {best}")).collect();
+    (own.total() < best.total())
+        .then(|| format!("scores {} against {} ({})", own.total(), best.total(), parts.join(", ")))
+}

@@ -1,0 +1,82 @@
+//! Has the starts of waiting work estimated, and tells the pods whose estimates have moved.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use crate::api::LONGEST_DELAY;
+use crate::apply::Applier;
+use crate::observe::play_forward;
+use crate::queue::SchedulingQueue;
+use crate::state::{Pending, PeriodicTask, PodId, State, for_each};
+
+const PAUSE_PER_POD: Duration = Duration::from_millis(1);
+
+/// An estimate that moves by less than this, or by less than a tenth of the wait, is not announced again.
+const TOLERANCE: Duration = Duration::from_mins(1);
+
+fn is_close(old: SystemTime, new: SystemTime, now: SystemTime) -> bool {
+    let slack = TOLERANCE.max(new.duration_since(now).unwrap_or_default() / 10);
+    old > now && old < new + slack && new < old + slack
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Forecast {
+    task: PeriodicTask,
+    /// The earliest estimate. If nothing has happened by then, it was wrong.
+    expires: Option<SystemTime>,
+}
+
+impl Forecast {
+    pub(super) fn note_change(&mut self, now: SystemTime) {
+        self.task.ask(now);
+    }
+
+    pub(super) fn hasten(&mut self, now: SystemTime) {
+        self.task.set_due(Some(now));
+    }
+
+    pub(super) fn due(&self, state: &State, scheduling_queue: &SchedulingQueue) -> Option<SystemTime> {
+        let counts = scheduling_queue.counts();
+        let is_wanted = state.may_have_run_times() && counts.unschedulable + counts.held > 0;
+        self.task.due().filter(|_| is_wanted && state.settings().forecast_interval.is_some()).or(self.expires)
+    }
+
+    pub(super) fn run(&mut self, apply: &mut Applier<'_>) {
+        let (now, interval) = (apply.state.now(), apply.state.settings().forecast_interval);
+        if self.due(apply.state, apply.scheduling_queue).is_none_or(|due| due > now) {
+            return;
+        }
+        let least = for_each(PAUSE_PER_POD, apply.state.pending().len() + apply.state.bound().len());
+        self.hasten(now);
+        self.task.begin(now, interval.unwrap_or_default().clamp(least, LONGEST_DELAY));
+        let starts = if apply.state.recount_run_times() && interval.is_some() {
+            play_forward(&mut apply.state.begin(), apply.scheduling_queue)
+        } else {
+            BTreeMap::new()
+        };
+        self.expires = starts.values().min().map(|start| *start + TOLERANCE);
+
+        let has_moved = |id: &PodId, pending: &Pending| match (pending.attempts.forecast, starts.get(id)) {
+            (Some(old), Some(new)) => !is_close(old, *new, now),
+            (old, new) => old.is_some() || new.is_some(),
+        };
+        let moved: Vec<_> = apply
+            .state
+            .pending()
+            .iter()
+            .filter(|(id, pending)| has_moved(id, pending))
+            .map(|(id, _)| id)
+            .collect();
+        for id in moved {
+            apply.state.attempts_mut(id).forecast = starts.get(&id).copied();
+            if let Some((reason, message, _)) = apply.state.pending()[id]
+                .attempts
+                .last_report
+                .clone()
+                .filter(|_| apply.scheduling_queue.class_of(id).is_some())
+            {
+                apply.report(id, reason, message);
+            }
+        }
+    }
+}

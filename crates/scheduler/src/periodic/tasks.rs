@@ -1,0 +1,106 @@
+//! What the smaller timers do.
+
+use std::time::{Duration, SystemTime};
+
+use super::Periodic;
+use crate::api::{Action, LONGEST_DELAY};
+use crate::apply::{Applier, PUBLISH_INTERVAL, Source};
+use crate::state::{State, for_each};
+
+const HEALTH_INTERVAL_PER_POD: Duration = Duration::from_millis(1);
+
+/// Adding up the held room visits each node that has some.
+const INTERVAL_PER_HELD_NODE: Duration = Duration::from_millis(10);
+
+pub(super) fn run_pod_timers(apply: &mut Applier<'_>) {
+    while let Some((_, pod)) = apply.state.pending().next_timer().filter(|(due, _)| *due <= apply.state.now())
+    {
+        apply.state.set_pod_timer(pod, None);
+        apply.pod_timer_due(pod);
+    }
+}
+
+pub(super) fn run_class_timers(apply: &mut Applier<'_>) {
+    while let Some((_, class)) =
+        apply.scheduling_queue.next_timer().filter(|(due, _)| *due <= apply.state.now())
+    {
+        apply.class_timer_due(class);
+    }
+    // A timer that has failed an attempt has run Unreserve, which may have sent more signals.
+    apply.handle_signals();
+}
+
+pub(super) fn clean_up(apply: &mut Applier<'_>) {
+    if apply.state.ledger().queues.cluster.next_clean_up().is_some_and(|due| due <= apply.state.now()) {
+        apply.state.ledger().clean_up();
+    }
+}
+
+pub(super) fn end_avoidance(apply: &mut Applier<'_>) {
+    if apply.state.end_due_pauses() {
+        // No plugin rejected those nodes, so none would wake a pod for them.
+        apply.scheduling_queue.note_progress();
+        apply.scheduling_queue.recheck();
+        apply.warn_of_avoided_nodes();
+    }
+}
+
+pub(super) fn weigh_recent_use(apply: &mut Applier<'_>) {
+    if apply.state.ledger().queues.next_weighing().is_some_and(|due| due <= apply.state.now()) {
+        if let Some(history) = apply.state.weigh_past() {
+            apply.act(Action::Remember(history));
+        }
+        apply.scheduling_queue.note_progress();
+    }
+}
+
+impl Periodic {
+    pub(super) fn next_usage(&self, state: &State) -> Option<SystemTime> {
+        let (queues, has_pauses) =
+            (&state.ledger().queues, !state.settings().brakes.paused_queues.is_empty());
+        self.usage.due().filter(|_| !queues.declared.is_empty() || queues.trims || has_pauses)
+    }
+
+    pub(super) fn follow_usage(&mut self, apply: &mut Applier<'_>) {
+        if self.usage.begin(apply.state.now(), PUBLISH_INTERVAL) {
+            apply.publish_usage();
+            apply.warn(Source::Pauses, apply.state.idle_pauses());
+            self.overfull.trim(apply);
+        }
+    }
+
+    pub(super) fn next_holds(&self, state: &State) -> Option<SystemTime> {
+        self.holds.due().filter(|_| self.was_held || !state.holds().is_empty())
+    }
+
+    pub(super) fn publish_holds(&mut self, apply: &mut Applier<'_>) {
+        let pause = PUBLISH_INTERVAL.max(for_each(INTERVAL_PER_HELD_NODE, apply.state.holds().node_count()));
+        if !self.holds.begin(apply.state.now(), pause) {
+            return;
+        }
+        let mut idle = apply.state.idle_room();
+        if std::mem::replace(&mut self.was_held, !idle.is_empty()) || !idle.is_empty() {
+            for (pool, tree) in apply.state.ledger().queues.pools() {
+                tree.partition.set_held(idle.remove(&pool).unwrap_or_default());
+            }
+        }
+    }
+
+    pub(super) fn next_health_check(&self, state: &State) -> Option<SystemTime> {
+        self.health.due().filter(|_| state.settings().health_check_interval.is_some())
+    }
+
+    pub(super) fn check_health(&mut self, apply: &mut Applier<'_>) {
+        let least =
+            for_each(HEALTH_INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
+        if let Some(interval) = apply.state.settings().health_check_interval
+            && self.health.begin(apply.state.now(), interval.clamp(least, LONGEST_DELAY))
+        {
+            let problems = apply.state.audit();
+            let warnings =
+                problems.iter().map(|problem| format!("the health check failed: {problem}")).collect();
+            apply.state.ledger().queues.cluster.record_health(apply.state.now(), problems);
+            apply.warn(Source::Health, warnings);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Quota preemption: times how long each queue has been above its maximum.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::QueuePath;
+
+use crate::api::LONGEST_DELAY;
+use crate::apply::Applier;
+use crate::decide::plan_trim;
+use crate::state::{Brake, QueueId};
+
+/// The queues that are trimmed, and are above their maximum.
+#[derive(Debug, Default)]
+pub(crate) struct Overfull {
+    since: BTreeMap<(Pool, QueuePath), SystemTime>,
+    next_look: Option<SystemTime>,
+}
+
+impl Overfull {
+    pub(super) fn due(&self) -> Option<SystemTime> {
+        self.next_look
+    }
+
+    pub(super) fn trim_if_due(&mut self, apply: &mut Applier<'_>) {
+        if self.next_look.is_some_and(|due| due <= apply.state.now()) {
+            self.trim(apply);
+        }
+    }
+
+    /// Evicts from the queues that have been above their maximum for as long as they may.
+    pub(super) fn trim(&mut self, apply: &mut Applier<'_>) {
+        let (queues, now) = (&apply.state.ledger().queues, apply.state.now());
+        let trimmed = queues.iter().filter(|_| queues.trims);
+        let mut trimmed: Vec<_> =
+            trimmed.filter_map(|(id, info)| Some((id, info.settings.quota_preemption_delay?))).collect();
+        // Children first: what they give up may be all that their parent has to.
+        trimmed.sort_by(|a, b| queues[b.0].path().cmp(queues[a.0].path()));
+        let former = std::mem::take(self);
+        for (id, delay) in trimmed {
+            let info = &apply.state.ledger().queues[id];
+            if info.settings.max.admits(&info.queue.totals().allocated.amount) {
+                continue;
+            }
+            let key = (info.pool, info.path().clone());
+            let since = former.since.get(&key).copied().unwrap_or(now);
+            self.since.insert(key, since);
+            let due = since + delay.min(LONGEST_DELAY);
+            let next = if due > now { Some(due) } else { trim_queue(apply, id) };
+            self.next_look = self.next_look.into_iter().chain(next).min();
+        }
+    }
+}
+
+/// Evicts a queue's pods until it is within its maximum, as far as they may be evicted. Returns when more may.
+fn trim_queue(apply: &mut Applier<'_>, queue: QueueId) -> Option<SystemTime> {
+    if let Some(brake) = apply.state.brake().filter(|brake| brake.stops_planning()) {
+        return brake.lifts_at();
+    }
+    let (evictions, retry_at) = plan_trim(&mut apply.state.begin(), queue);
+    for eviction in &evictions {
+        // Nothing waits for the whole of this plan, so a mistyped maximum is held to the rate.
+        if let Some(until) = apply.state.brake().and_then(Brake::lifts_at) {
+            return Some(until);
+        }
+        apply.evict_planned(eviction, None);
+    }
+    retry_at
+}

@@ -1,0 +1,186 @@
+//! A pod's place among the pods of its queue, and the part of the line that it waits in.
+
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
+use bayplan_framework::plugin::SortKey;
+use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
+
+use super::order::{NodeOrder, OrderNode};
+use crate::api::Consent;
+use crate::state::{AppId, Gang, GangId, Ledger, MemberState, PodId, QueueId, State};
+
+/// Lower goes first. It never changes while the pod keeps its seat.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct OrderKey {
+    pub(super) turn: Option<Turn>,
+    pub(super) plain: Plain,
+    pub(super) priority: i32,
+    pub(super) may_preempt: bool,
+    pub(super) id: PodId,
+}
+
+/// An application's turn in a queue that goes by age.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Turn {
+    /// The pod's priority, negated, where that comes first.
+    lead: i64,
+    submitted: SystemTime,
+    application: ApplicationId,
+}
+
+/// The order of pods where there are no queues.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Plain {
+    key: SortKey,
+    created: SystemTime,
+    name: Name,
+    namespace: Name,
+}
+
+/// Pods with the same berth are under the same limits, and take turns by their tickets alone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct OrderScope {
+    pub(super) queue: QueueId,
+    pub(super) order_node: OrderNode,
+    pub(super) is_strict: bool,
+    limits: Limits,
+    pub(super) terms: StartTerms,
+}
+
+/// What else decides whether a pod may start, where twins may differ.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct StartTerms {
+    /// The gang whose domain, or whose promised quota, is its own.
+    pub(crate) gang: Option<GangId>,
+    pub(crate) is_urgent: bool,
+    /// What lets it have held room.
+    pub(crate) max_runtime: Option<Duration>,
+    pub(crate) is_eager: bool,
+    pub(crate) is_node_agent: bool,
+}
+
+/// What decides which limits a pod is under, beside its queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Limits {
+    None,
+    OfQueue,
+    OfUser(Arc<User>),
+    OfApplication(AppId),
+}
+
+impl OrderScope {
+    /// Its application, if a cap on applications is among its limits.
+    pub(super) fn capped(&self) -> Option<AppId> {
+        if let Limits::OfApplication(application) = self.limits { Some(application) } else { None }
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        self.limits != Limits::None
+    }
+}
+
+/// Where a pod of `application` waits. One that has none is never tried.
+fn key_in(
+    ledger: &Ledger,
+    id: PodId,
+    pod: &Pod,
+    key: SortKey,
+    application: Option<AppId>,
+    terms: StartTerms,
+) -> (OrderKey, Option<OrderScope>) {
+    let plain = Plain { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
+    let may_preempt = pod.shape.preemption_policy != PreemptionPolicy::Never;
+    let mut order_key = OrderKey { turn: None, plain, priority: pod.shape.priority, may_preempt, id };
+    let Some(id) = application else { return (order_key, None) };
+    let (application, queue) = (&ledger[id], ledger[id].queue);
+    let (settings, tree) = (&ledger.queues[queue].settings, &ledger.queues[ledger.queues[queue].pool]);
+    let order = settings.order.unwrap_or_default();
+    let order_node = match order {
+        _ if tree.is_flat => OrderNode::Queue(tree.root),
+        ApplicationOrder::Fair => OrderNode::Application(id),
+        _ => {
+            let lead =
+                if settings.priority_first == Some(false) { 0 } else { -i64::from(order_key.priority) };
+            // Pods that have only their namespace in common would otherwise never wait for one another.
+            let (submitted, application) =
+                if order == ApplicationOrder::StrictFifo && application.is_implicit() {
+                    (pod.created, Arc::<str>::from(pod.name.clone()).into())
+                } else {
+                    (application.submitted, application.shared.id().clone())
+                };
+            order_key.turn = Some(Turn { lead, submitted, application });
+            OrderNode::Queue(queue)
+        }
+    };
+    let has = |test: fn(&Quota) -> bool| application.quotas.iter().any(test);
+    let limits = if has(|quota| quota.max_applications().is_some()) {
+        Limits::OfApplication(id)
+    } else if has(|quota| quota.principal().is_some()) {
+        Limits::OfUser(Arc::clone(application.shared.user()))
+    } else if application.quotas.is_empty() {
+        Limits::None
+    } else {
+        Limits::OfQueue
+    };
+    let is_strict = order == ApplicationOrder::StrictFifo && !terms.is_urgent;
+    (order_key, Some(OrderScope { queue, order_node, is_strict, limits, terms }))
+}
+
+/// `None` for a rung that is gone.
+pub(super) fn standing_of(ledger: &Ledger, order_node: OrderNode) -> Option<NodeOrder> {
+    let mut standing = NodeOrder {
+        parent: None,
+        priority_offset: 0,
+        is_fence: false,
+        is_priority_first: true,
+        share: [0.0; 2],
+        is_reclaimable: false,
+    };
+    let parent = match order_node {
+        OrderNode::Queue(id) => {
+            let info = ledger.queues.get(id)?;
+            let Some(parent) = info.parent else { return Some(standing) };
+            standing.priority_offset = info.settings.priority_offset;
+            standing.is_fence = info.settings.priority_fence;
+            standing.share = ledger.queues.standing(id);
+            let preemption = &ledger.queues[info.pool].catalog.settings.preemption;
+            standing.is_reclaimable =
+                info.is_reclaimable() && preemption.reclaim && !preemption.priority_shields;
+            parent
+        }
+        OrderNode::Application(id) => {
+            let application = ledger.application(id)?;
+            let used = application.shared.totals().allocated.amount;
+            let shares =
+                used.shares_of(&ledger.queues[ledger.queues[application.queue].pool].reference_capacity);
+            standing.share[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
+            application.queue
+        }
+    };
+    standing.parent = Some(OrderNode::Queue(parent));
+    standing.is_priority_first = ledger.queues[parent].settings.priority_first != Some(false);
+    Some(standing)
+}
+
+pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScope>) {
+    let (pending, submission) = (&state.pending()[id], &state.pending()[id].submission);
+    let gang = state.gangs().of(submission).map(|id| (id, &state.gangs()[id]));
+    let is_bound_to = |gang: &Gang| {
+        gang.topology().is_some() || gang.declared.as_ref().is_some_and(|own| !own.min_resources.is_zero())
+    };
+    let is_awaited = |gang: &Gang| {
+        (gang.is_forming || pending.stand_in.is_some()) && gang.members.count(None, MemberState::PLACED) > 0
+    };
+    let terms = StartTerms {
+        gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
+        is_urgent: state.holds().has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),
+        max_runtime: submission.max_runtime,
+        is_eager: submission.consent == Consent::Eager,
+        is_node_agent: submission.is_node_agent,
+    };
+    let key = pending.profile.sort_key(pending.pod());
+    key_in(state.ledger(), id, pending.pod(), key, pending.entry.application(), terms)
+}

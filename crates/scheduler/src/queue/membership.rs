@@ -1,0 +1,159 @@
+//! How pods join groups and leave them.
+
+use bayplan_framework::extender::Audience;
+use bayplan_framework::model::Likeness;
+
+use super::class::{ClassKind, EquivalenceClass, SubQueue};
+use super::keys::{OrderKey, OrderScope, StartTerms};
+use super::{ClassId, QueuedPod, SchedulingQueue};
+use crate::state::{GangId, PodId};
+
+type Place = (OrderKey, Option<OrderScope>);
+
+impl SchedulingQueue {
+    /// Seats a pod with its twins, in whatever band they are, or else in a new active group.
+    pub(crate) fn join_equivalent(
+        &mut self,
+        (order_key, scope): Place,
+        likeness: Likeness,
+        audience: Audience,
+    ) -> ClassId {
+        let class = *self.by_likeness.entry((likeness, scope)).or_insert_with_key(|(likeness, scope)| {
+            let kind = ClassKind::Equivalent(likeness.clone());
+            ClassId(self.classes.insert(EquivalenceClass::new(
+                kind,
+                scope.clone(),
+                audience,
+                SubQueue::Active,
+            )))
+        });
+        self.queued(class, order_key)
+    }
+
+    /// Seats a pod with the rest of its gang.
+    pub(crate) fn join_gang(
+        &mut self,
+        (order_key, scope): Place,
+        gang: GangId,
+        audience: Audience,
+    ) -> ClassId {
+        let open = || {
+            ClassId(self.classes.insert(EquivalenceClass::new(
+                ClassKind::Gang(gang),
+                scope,
+                audience,
+                SubQueue::Active,
+            )))
+        };
+        let class = *self.gangs.entry(gang).or_insert_with(open);
+        self.queued(class, order_key)
+    }
+
+    pub(crate) fn join_alone(
+        &mut self,
+        (order_key, scope): Place,
+        audience: Audience,
+        sub_queue: SubQueue,
+    ) -> ClassId {
+        let class =
+            ClassId(self.classes.insert(EquivalenceClass::new(ClassKind::Alone, scope, audience, sub_queue)));
+        self.queued(class, order_key)
+    }
+
+    pub(crate) fn queued_pod(&self, id: PodId) -> Option<&QueuedPod> {
+        self.pods.get(id.index())?.as_deref()
+    }
+    /// `None` if the pod is not in the scheduling queue.
+    pub(crate) fn class_of(&self, id: PodId) -> Option<ClassId> {
+        Some(self.queued_pod(id)?.class)
+    }
+    /// Takes a pod out of the scheduling queue, if it is there.
+    pub(crate) fn remove(&mut self, id: PodId) {
+        let Some(class) = self.class_of(id) else { return };
+        // If it waited for something on behalf of its class, another member has to be tried and take that over.
+        if self.remove_waiter(id) & self.leave(id) {
+            self.move_to(class, SubQueue::Active);
+        }
+    }
+    /// Takes a pod out of its class. Returns whether that has members left.
+    pub(crate) fn leave(&mut self, id: PodId) -> bool {
+        let Some(queued) = self.pods.get_mut(id.index()).and_then(Option::take) else { return false };
+        self.edit(queued.class, |class| {
+            class.remove(&queued.order_key);
+            class.representative.take_if(|representative| *representative == queued.order_key.id);
+            class.futile_wake_ups = 0;
+        });
+        if self.classes[queued.class.0].len() > 0 {
+            return true;
+        }
+        let EquivalenceClass { kind, scope, .. } = self.classes.remove(queued.class.0);
+        match kind {
+            ClassKind::Equivalent(likeness) => _ = self.by_likeness.remove(&(likeness, scope)),
+            ClassKind::Gang(gang) => _ = self.gangs.remove(&gang),
+            ClassKind::Alone => {}
+        }
+        false
+    }
+
+    pub(crate) fn is_alone(&self, class: ClassId) -> bool {
+        matches!(self.classes[class.0].kind, ClassKind::Alone)
+    }
+
+    pub(crate) fn gang_of(&self, class: ClassId) -> Option<GangId> {
+        if let ClassKind::Gang(gang) = self.classes[class.0].kind { Some(gang) } else { None }
+    }
+
+    /// A gang's group, and the first pod in it.
+    pub(crate) fn gang_class(&self, gang: GangId) -> Option<(ClassId, PodId)> {
+        let class = *self.gangs.get(&gang)?;
+        Some((class, self.classes[class.0].head()?.id))
+    }
+
+    pub(crate) fn terms(&self, class: ClassId) -> StartTerms {
+        self.classes[class.0].scope.as_ref().map(|scope| scope.terms.clone()).unwrap_or_default()
+    }
+
+    /// Whether tickets alone say which goes first: the pods of `class`, or those of `scope`.
+    pub(crate) fn takes_turns_with(&self, class: ClassId, scope: &OrderScope) -> bool {
+        let own = self.classes[class.0].scope.as_ref();
+        own.is_some_and(|own| {
+            (own.order_node, own.terms.is_urgent) == (scope.order_node, scope.terms.is_urgent)
+        })
+    }
+
+    pub(crate) fn gang_count(&self) -> usize {
+        self.gangs.len()
+    }
+
+    pub(crate) fn members(&self, class: ClassId) -> Vec<PodId> {
+        self.classes[class.0].members().map(|order_key| order_key.id).collect()
+    }
+
+    /// Moves a gang's group, whose members need not have one berth.
+    pub(super) fn set_scope(&mut self, class: ClassId, scope: OrderScope) {
+        if self.classes[class.0].scope.as_ref() != Some(&scope) {
+            self.edit(class, |class| class.scope = Some(scope));
+        }
+    }
+
+    /// Makes a pod the one that waits for shares, budgets or a turn to reserve on behalf of its class.
+    pub(crate) fn set_representative(&mut self, class: ClassId, representative: PodId) {
+        self.classes[class.0].representative = Some(representative);
+    }
+    /// Forgets what a class has waited for, since it is about to be tried.
+    pub(crate) fn clear_representative(&mut self, class: ClassId) {
+        if let Some(representative) = self.classes[class.0].representative.take() {
+            self.remove_waiter(representative);
+        }
+    }
+
+    fn queued(&mut self, class: ClassId, order_key: OrderKey) -> ClassId {
+        self.edit(class, |class| class.insert(order_key.clone()));
+        let index = order_key.id.index();
+        if self.pods.len() <= index {
+            self.pods.resize_with(index + 1, || None);
+        }
+        self.pods[index] = Some(Box::new(QueuedPod { class, order_key }));
+        class
+    }
+}

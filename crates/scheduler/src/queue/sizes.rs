@@ -1,0 +1,190 @@
+//! Waiting groups in their order, searchable by size: a treap in which each entry knows the extremes below it.
+
+use std::cmp::Ordering;
+use std::hash::BuildHasher;
+
+use bayplan_resources::{Amount, ResourceName};
+
+use super::ClassId;
+use super::keys::OrderKey;
+use crate::state::PodId;
+
+const AXES: usize = 6;
+
+/// An amount of the resources that [`Axes`] lists. Units that do not fit count as the most that do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Size([u64; AXES]);
+
+impl Size {
+    pub(super) fn fits_in(&self, room: &Self) -> bool {
+        self.0.iter().zip(&room.0).all(|(own, room)| own <= room)
+    }
+
+    pub(super) fn min_each(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|axis| self.0[axis].min(other.0[axis])))
+    }
+
+    fn max_each(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|axis| self.0[axis].max(other.0[axis])))
+    }
+}
+
+/// The resources that waiting pods have asked for, as many as a [`Size`] has room for.
+#[derive(Debug, Default)]
+pub(super) struct Axes(Vec<ResourceName>);
+
+impl Axes {
+    /// `None` if it has a resource too many, or too much of one.
+    pub(super) fn admit(&mut self, amount: &Amount) -> Option<Size> {
+        for (name, units) in amount.iter() {
+            if !self.0.contains(name) && self.0.len() < AXES {
+                self.0.push(name.clone());
+            }
+            if !self.0.contains(name) || units >= u64::MAX.into() {
+                return None;
+            }
+        }
+        Some(self.size(|name| amount.get(name)))
+    }
+
+    pub(super) fn size(&self, units: impl Fn(&ResourceName) -> u128) -> Size {
+        let units = |name| units(name).try_into().unwrap_or(u64::MAX);
+        Size(std::array::from_fn(|axis| self.0.get(axis).map_or(0, units)))
+    }
+}
+
+/// The extremes of some groups, or the values of one.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bounds {
+    pub(super) smallest: Size,
+    pub(super) largest: Size,
+    /// Pods of a lower priority than this may be preempted.
+    pub(super) outranks_below: i32,
+    /// How many openings there had been at the earliest of their last attempts.
+    pub(super) tried_at: u64,
+}
+
+impl Bounds {
+    fn merge(&self, other: &Self) -> Self {
+        Self {
+            smallest: self.smallest.min_each(&other.smallest),
+            largest: self.largest.max_each(&other.largest),
+            outranks_below: self.outranks_below.max(other.outranks_below),
+            tried_at: self.tried_at.min(other.tried_at),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct SizeTree(Option<Box<Entry>>);
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    order_key: OrderKey,
+    class: ClassId,
+    own: Bounds,
+    all: Bounds,
+    /// Higher is nearer the root. It is as good as random, which keeps the tree shallow.
+    rank: u64,
+    earlier: SizeTree,
+    later: SizeTree,
+}
+
+impl Entry {
+    fn measured(mut self: Box<Self>) -> SizeTree {
+        let below = [&self.earlier.0, &self.later.0].into_iter().flatten();
+        self.all = below.fold(self.own, |all, entry| all.merge(&entry.all));
+        SizeTree(Some(self))
+    }
+}
+
+impl SizeTree {
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(super) fn insert(&mut self, order_key: &OrderKey, class: ClassId, own: Bounds) {
+        let rank = foldhash::quality::FixedState::default().hash_one(class);
+        let (earlier, later) = std::mem::take(self).split(order_key);
+        let entry = Entry {
+            order_key: order_key.clone(),
+            class,
+            own,
+            all: own,
+            rank,
+            earlier: Self(None),
+            later: Self(None),
+        };
+        *self = earlier.join(Self(Some(Box::new(entry)))).join(later);
+    }
+
+    pub(super) fn remove(&mut self, order_key: &OrderKey) {
+        let (earlier, later) = std::mem::take(self).split(order_key);
+        *self = earlier.join(later);
+    }
+
+    pub(super) fn bounds_of(&self, order_key: &OrderKey) -> Option<Bounds> {
+        let entry = self.0.as_ref()?;
+        match order_key.cmp(&entry.order_key) {
+            Ordering::Less => entry.earlier.bounds_of(order_key),
+            Ordering::Equal => Some(entry.own),
+            Ordering::Greater => entry.later.bounds_of(order_key),
+        }
+    }
+
+    /// The first group, no earlier than `from`, that passes `test`. That must also pass any bounds around such a group.
+    pub(super) fn first(
+        &self,
+        from: Option<&OrderKey>,
+        test: &impl Fn(&Bounds) -> bool,
+    ) -> Option<(&OrderKey, ClassId)> {
+        let entry = self.0.as_ref().filter(|entry| test(&entry.all))?;
+        if from.is_some_and(|from| entry.order_key < *from) {
+            return entry.later.first(from, test);
+        }
+        (entry.earlier.first(from, test))
+            .or_else(|| test(&entry.own).then_some((&entry.order_key, entry.class)))
+            .or_else(|| entry.later.first(None, test))
+    }
+
+    /// Adds every such group to `found`, with its first pod.
+    pub(super) fn all(&self, test: &impl Fn(&Bounds) -> bool, found: &mut Vec<(ClassId, PodId)>) {
+        if let Some(entry) = self.0.as_ref().filter(|entry| test(&entry.all)) {
+            entry.earlier.all(test, found);
+            found.extend(test(&entry.own).then_some((entry.class, entry.order_key.id)));
+            entry.later.all(test, found);
+        }
+    }
+
+    /// Those before `order_key` and those after it.
+    fn split(self, order_key: &OrderKey) -> (Self, Self) {
+        let Some(mut entry) = self.0 else { return (Self(None), Self(None)) };
+        match entry.order_key.cmp(order_key) {
+            Ordering::Equal => (entry.earlier, entry.later),
+            Ordering::Less => {
+                let later;
+                (entry.later, later) = std::mem::take(&mut entry.later).split(order_key);
+                (entry.measured(), later)
+            }
+            Ordering::Greater => {
+                let earlier;
+                (earlier, entry.earlier) = std::mem::take(&mut entry.earlier).split(order_key);
+                (earlier, entry.measured())
+            }
+        }
+    }
+
+    fn join(self, later: Self) -> Self {
+        match (self.0, later.0) {
+            (Some(mut first), Some(second)) if first.rank > second.rank => {
+                first.later = std::mem::take(&mut first.later).join(Self(Some(second)));
+                first.measured()
+            }
+            (first @ Some(_), Some(mut second)) => {
+                second.earlier = Self(first).join(std::mem::take(&mut second.earlier));
+                second.measured()
+            }
+            (first, second) => Self(first.or(second)),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Who hears of a change, when holds hide it from the plugins' hints.
+
+use bayplan_framework::plugin::{Change, Events};
+
+use super::ROOM_EVENTS;
+use crate::queue::SchedulingQueue;
+use crate::queue::wake_groups::WakeTarget;
+use crate::state::{HoldId, HoldPurpose, PodId, State, Txn};
+
+impl SchedulingQueue {
+    /// Wakes the holders that `change` may concern. Returns the holds on its node that other pods may pass.
+    pub(super) fn wake_holders(&mut self, state: &State, change: &Change) -> Vec<HoldId> {
+        let is_news = change.events().intersects(ROOM_EVENTS);
+        let Some(node) = change.node_name().filter(|_| is_news && !state.holds().all.is_empty()) else {
+            return Vec::new();
+        };
+        let here: Vec<_> = state.holds().on(node).collect();
+        let was_overfull = !here.is_empty() && was_overfull(state, change);
+        for id in state.holds().reservations.iter().copied().collect::<Vec<_>>() {
+            if was_overfull && here.contains(&id) && is_ready(state, id, node) {
+                self.wake_now(state, state.holds().all[&id].first_pod());
+            } else if change.events() != Events::POD_REMOVED || !self.has_capacity_watch(state, id) {
+                // Room may now come sooner elsewhere.
+                self.wake_holder(state, id);
+            }
+        }
+        let mut soft = Vec::new();
+        for id in here {
+            let hold = &state.holds().all[&id];
+            match &hold.purpose {
+                HoldPurpose::Preemption(..) => {
+                    let (first, is_alone) = (hold.first_pod(), hold.spots().len() == 1);
+                    if is_alone
+                        || state
+                            .single_pod_work(first)
+                            .is_none_or(|work| state.awaited_victim(&work).is_none())
+                    {
+                        self.wake_now(state, first);
+                    }
+                }
+                HoldPurpose::Reservation(_) => {}
+                HoldPurpose::Member | HoldPurpose::QuotaReservation => continue,
+            }
+            soft.push(id);
+        }
+        soft
+    }
+
+    /// A new holding hides room that is still on offer, so those that may have it all the same cannot wait their turn.
+    pub(crate) fn wake_takers_under(&mut self, state: &State, id: HoldId) {
+        let nodes = state.holds().get(id).into_iter().flat_map(|hold| &hold.watched);
+        let takers = nodes.flat_map(|node| self.takers_of(node));
+        let takers: Vec<_> = takers.filter(|(_, head)| self.may_pass(state, *head, &[id])).collect();
+        for (class, _) in takers {
+            self.wake(class, state.now());
+        }
+    }
+
+    /// Wakes the pods that declare a run time, since held room can now be lent for longer.
+    pub(crate) fn wake_short_pods(&mut self, state: &State) {
+        let is_short = |head: PodId| state.pending()[head].submission.max_runtime.is_some();
+        let mut targets = self.helped_by(Events::POD_REMOVED, None, |_, head, _| is_short(head));
+        targets.extend(
+            self.capacity_watches()
+                .flat_map(|(_, capacity_watches)| capacity_watches)
+                .filter(|(_, head, _)| is_short(*head))
+                .map(|own| WakeTarget::Class(own.0)),
+        );
+        for target in targets {
+            self.wake_target(target, state.now());
+        }
+    }
+
+    fn has_capacity_watch(&mut self, state: &State, id: HoldId) -> bool {
+        let class = self.class_of(state.holds().all[&id].first_pod());
+        class.is_some_and(|class| self.capacity_watch_mut(class).is_some())
+    }
+
+    /// Has a holder tried again, once the pause that its last attempt earned is over.
+    pub(crate) fn wake_holder(&mut self, state: &State, id: HoldId) {
+        let Some(hold) = state.holds().get(id) else { return };
+        if let Some(class) = self.class_of(hold.first_pod()) {
+            self.wake(class, state.now());
+        }
+    }
+}
+
+impl SchedulingQueue {
+    /// Wakes the pods that may pass `holds`, and that `change` could help if those were not there.
+    pub(super) fn wake_borrowers(&mut self, txn: &mut Txn<'_>, holds: &[HoldId], change: &Change) {
+        let txn = &mut txn.checkpoint();
+        txn.lift_holds_where(holds, |_, node| Some(node) == change.node_name());
+        let helped = self.helped_by(change.events(), None, |blame, head, is_alone| {
+            blame.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
+                && (!is_alone || self.may_pass(txn, head, holds))
+        });
+        for target in helped {
+            self.wake_target(target, txn.now());
+        }
+    }
+}
+
+/// False if a pod has left a node that had room for the copies on it before, too.
+fn was_overfull(state: &State, change: &Change) -> bool {
+    let Change::Pod { node, old: Some(old), new: None } = change else { return true };
+    let node = state.snapshot().node_named(node);
+    node.is_none_or(|node| {
+        let (requested, ended) = (node.requested(), old.shape.requests.actual());
+        let is_over =
+            |(name, _)| requested.get(name).saturating_add(ended.get(name)) > node.allocatable.get(name);
+        requested.iter().chain(ended.iter()).any(is_over)
+    })
+}
+
+/// Whether every node of a holding has room for the copies on it. `first` is the likeliest not to.
+fn is_ready(state: &State, id: HoldId, first: &str) -> bool {
+    let has_room = |name: &str| {
+        state.snapshot().node_named(name).is_some_and(|node| node.requested().fits_in(&node.allocatable))
+    };
+    has_room(first) && state.holds().all[&id].watched.iter().all(|name| has_room(name))
+}

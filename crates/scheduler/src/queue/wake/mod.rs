@@ -1,0 +1,122 @@
+//! Every way in which a waiting pod is woken.
+//!
+//! | What has happened | Where | Who is woken |
+//! |---|---|---|
+//! | A pod, node or object has changed | `on_change` | Those that their plugins' hints, the freed room or a capacity watch say it could help; holders and nominees of that node |
+//! | Room has come free under a limit | `limits` | Those that the limit blocks and now has room for |
+//! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
+//! | A reservation has ended | `reservation_waiters` | The next that may reserve |
+//! | A gang's members have changed | `wake_gang` | The gang |
+//! | Time has passed | `retry_by` | The class whose timer is due |
+
+mod capacity;
+mod holds;
+mod limits;
+mod reclaim_waiters;
+mod reservation_waiters;
+
+use std::time::SystemTime;
+
+use bayplan_framework::engine::Blame;
+use bayplan_framework::plugin::{Change, Events};
+
+pub(crate) use self::capacity::REPLAN_WITHIN;
+pub(crate) use self::reclaim_waiters::ReclaimWaiters;
+pub(crate) use self::reservation_waiters::ReservationWaiters;
+use super::class::SubQueue;
+use super::keys::order_key;
+use super::{SchedulingQueue, WakeBy};
+use crate::state::{GangId, PodId, State, Txn};
+
+/// The changes that can make room.
+pub(crate) const ROOM_EVENTS: Events = Events::POD_REMOVED
+    .union(Events::POD_RESHAPED)
+    .union(Events::NODE_ADDED)
+    .union(Events::NODE_LABELS)
+    .union(Events::NODE_TAINTS)
+    .union(Events::NODE_ALLOCATABLE);
+
+impl SchedulingQueue {
+    /// Wakes the pods that `change` could help. The transaction serves to ask hints without the holds in the way.
+    pub(crate) fn on_change(&mut self, txn: &mut Txn<'_>, change: &Change) {
+        let offered = self.offer_room(txn, change);
+        let helps =
+            |blame: &Blame, head, _| blame.could_help(txn.pending()[head].pod(), txn.snapshot(), change);
+        for target in self.helped_by(change.events(), offered, helps) {
+            self.wake_target(target, txn.now());
+        }
+        self.update_capacity_watches(txn, change);
+        let passable = self.wake_holders(txn, change);
+        if !passable.is_empty() && self.listens_for(change.events()) {
+            self.wake_borrowers(txn, &passable, change);
+        }
+        self.wake_nominees(txn, change);
+    }
+}
+
+impl SchedulingQueue {
+    /// Offers the room that a pod has left to those that hear of it in that way, and then names them.
+    fn offer_room(&mut self, state: &State, change: &Change) -> Option<WakeBy> {
+        let Change::Pod { node: name, old: Some(ended), new: None } = change else {
+            self.remeasure_opening(change.node_name()?, state.snapshot());
+            return None;
+        };
+        if let Some(node) = state.snapshot().node_named(name) {
+            self.note_opening(
+                node,
+                ended.shape.requests.actual(),
+                !state.snapshot().nominees(name).is_empty(),
+            );
+        }
+        Some(WakeBy::FreedRoom)
+    }
+
+    /// A nominee looks again when its node changes: its room may have come, or may have been taken.
+    fn wake_nominees(&mut self, state: &State, change: &Change) {
+        // A victim that begins to leave is no news; one that turns out to stay is.
+        let has_begun_to_leave = change.events() == Events::POD_LIFECYCLE
+            && matches!(change, Change::Pod { new: Some(pod), .. } if pod.is_terminating());
+        let Some(node) = change.node_name().filter(|_| !has_begun_to_leave) else {
+            return;
+        };
+        for nominee in state.snapshot().nominees(node) {
+            if let Some(class) = state.pending().id(&nominee.uid).and_then(|id| self.class_of(id)) {
+                self.wake(class, state.now());
+            }
+        }
+    }
+
+    /// Has a pod's group tried again now, unless it is gated or has had an error.
+    pub(crate) fn wake_now(&mut self, state: &State, id: PodId) {
+        let Some(class) = self.class_of(id) else { return };
+        let has_erred = state.pending()[id].attempts.failures > 0;
+        match self.sub_queue(class) {
+            SubQueue::Unschedulable(_) if has_erred => self.wake(class, state.now()),
+            SubQueue::Backoff(_) if has_erred => {}
+            SubQueue::Unschedulable(_) | SubQueue::Blocked(_) | SubQueue::Backoff(_) => {
+                self.move_to(class, SubQueue::Active);
+            }
+            SubQueue::Active | SubQueue::Gated { .. } => {}
+        }
+    }
+
+    /// Has a resting pod tried again by `time`, and by when a pod that is leaving for it counts as stuck.
+    pub(crate) fn retry_pod_by(&mut self, state: &State, id: PodId, time: Option<SystemTime>) {
+        let Some(class) = self.class_of(id) else { return };
+        match time.into_iter().chain(state.nominee_looks_again_at(id)).min() {
+            Some(time) if time <= state.now() => self.move_to(class, SubQueue::Active),
+            time => self.retry_by(class, time),
+        }
+    }
+
+    /// Has a forming gang tried again, in the place that its first member now gives it.
+    pub(crate) fn wake_gang(&mut self, state: &State, id: GangId) {
+        let Some((class, head)) = self.gang_class(id) else { return };
+        if let (_, Some(scope)) = order_key(state, head) {
+            self.set_scope(class, scope);
+        }
+        if !matches!(self.sub_queue(class), SubQueue::Active) {
+            self.move_to(class, SubQueue::Active);
+        }
+    }
+}

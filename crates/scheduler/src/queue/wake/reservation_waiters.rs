@@ -1,0 +1,74 @@
+//! Whose turn it is to reserve, where the caps leave no place for all.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::snapshot::Pool;
+use foldhash::HashMap;
+
+use crate::queue::SchedulingQueue;
+use crate::state::{PodId, Seniority, State, Work};
+
+/// The work that has waited long enough to hold room, and waits its turn to.
+#[derive(Debug, Default)]
+pub(crate) struct ReservationWaiters {
+    /// Plans for reservations have used up their share of the time until then.
+    busy_until: Option<SystemTime>,
+    waiting: BTreeMap<Pool, BTreeSet<Seniority>>,
+    places: HashMap<PodId, (Pool, Seniority)>,
+    /// The partitions in which there may be a place for another reservation.
+    vacancies: BTreeSet<Pool>,
+}
+
+impl SchedulingQueue {
+    pub(crate) fn note_vacancy(&mut self, pool: Pool) {
+        self.reservation_waiters.vacancies.insert(pool);
+    }
+
+    pub(crate) fn first_reservation_waiter(&self, pool: Pool) -> Option<&Seniority> {
+        self.reservation_waiters.waiting.get(&pool)?.first()
+    }
+
+    pub(crate) fn planning_busy_until(&self) -> Option<SystemTime> {
+        self.reservation_waiters.busy_until
+    }
+
+    /// Has the next plan for a reservation wait `pause` longer.
+    pub(crate) fn charge_planning(&mut self, pause: Duration, now: SystemTime) {
+        self.reservation_waiters.busy_until =
+            Some(self.reservation_waiters.busy_until.unwrap_or(now).max(now) + pause);
+    }
+
+    /// Returns whether the pod was waiting its turn.
+    pub(super) fn stop_awaiting_turn(&mut self, id: PodId) -> bool {
+        let Some((pool, seniority)) = self.reservation_waiters.places.remove(&id) else { return false };
+        let waiting = self.reservation_waiters.waiting.entry(pool).or_default();
+        if waiting.first() == Some(&seniority) {
+            self.reservation_waiters.vacancies.insert(pool);
+        }
+        waiting.remove(&seniority)
+    }
+}
+
+impl SchedulingQueue {
+    /// `was_next` if there is no place for anyone, so that no other need be asked.
+    pub(crate) fn await_turn_to_reserve(&mut self, state: &State, work: &Work, was_next: bool) {
+        let seniority = state.seniority(work);
+        self.reservation_waiters.waiting.entry(work.pool).or_default().insert(seniority.clone());
+        self.reservation_waiters.places.insert(work.head, (work.pool, seniority));
+        if was_next {
+            self.reservation_waiters.vacancies.remove(&work.pool);
+        }
+    }
+
+    /// Has the first aspirant tried again wherever there may be a place for it.
+    pub(crate) fn wake_reservation_waiters(&mut self, state: &State) {
+        while let Some(pool) = self.reservation_waiters.vacancies.pop_first() {
+            if state.reservations_in(pool).len() < state.settings().reservations.max_holders.get()
+                && let Some((.., id)) = self.reservation_waiters.waiting.get(&pool).and_then(BTreeSet::first)
+            {
+                self.wake_now(state, *id);
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The loop on a thread of its own, behind three bounded channels.
+
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Select};
+
+use super::Scheduler;
+use crate::api::{Feed, Host};
+use crate::observe::sample;
+
+/// So many decisions are made before events are looked at again and the actions are handed over.
+const DECISIONS_PER_TURN: usize = 64;
+
+impl Scheduler {
+    /// Runs the loop on this thread until every [`Inbox`](crate::Inbox) is dropped and what was sent is applied.
+    pub fn run(&mut self, feed: &Feed, host: &mut impl Host) {
+        let mut actions = Vec::new();
+        loop {
+            let now = host.now();
+            sample(&self.state, Some(now));
+            let mut is_closed = false;
+            // Pods last, so that one seldom misses a node or an object that was sent before it.
+            for channel in feed.0.iter().rev() {
+                // What is there now and no more: a flood on one channel must not starve the rest.
+                for _ in 0..channel.len().max(1) {
+                    match channel.try_recv() {
+                        Ok(event) => self.handle(now, event, &mut actions),
+                        Err(error) => {
+                            is_closed |= error.is_disconnected();
+                            break;
+                        }
+                    }
+                }
+            }
+            if is_closed && feed.0.iter().all(Receiver::is_empty) {
+                return host.act(actions);
+            }
+            self.run_timers(now, &mut actions);
+            // Here all is settled, and no gang is half counted.
+            let rests_until = self.answer_one(host);
+
+            let mut started = host.now();
+            let mut decisions = 0;
+            while decisions < DECISIONS_PER_TURN
+                && let Some(attempt) = self.schedule_one(started, &mut actions)
+            {
+                let elapsed = host.now().duration_since(started).unwrap_or_default();
+                host.attempted(&attempt, elapsed);
+                started = host.now();
+                decisions += 1;
+            }
+            if !actions.is_empty() {
+                host.act(std::mem::take(&mut actions));
+            }
+            self.state.take_starts().for_each(|start| host.started(&start));
+            host.turned(&self.stats());
+
+            if decisions < DECISIONS_PER_TURN {
+                let due = self.next_deadline().into_iter().chain(rests_until).min();
+                let until_due = due.map(|due| due.duration_since(host.now()).unwrap_or_default());
+                let mut select = Select::new();
+                feed.0.iter().for_each(|channel| _ = select.recv(channel));
+                select.recv(self.state.engine().signals());
+                if rests_until.is_none() {
+                    select.recv(self.queries.receiver());
+                }
+                _ = select.ready_timeout(until_due.unwrap_or(Duration::MAX).min(Duration::from_secs(1)));
+            }
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! What the operator's switches and the rate limit keep the loop from doing.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{Name, Pod, Uid};
+use foldhash::HashSet;
+
+use super::State;
+use super::queues::QueueId;
+use super::work::Work;
+use crate::api::{EngagedBrakes, Eviction, EvictionCause, EvictionMode};
+
+/// So much time's worth of evictions may be ordered at once.
+const BURST: Duration = Duration::from_mins(1);
+
+/// Once the limit is reached, this much has to come free before any is used. The work that waits is then tried
+/// together and in its order, and does not lose each single eviction to a newcomer.
+const RESUME_MARGIN: Duration = Duration::from_secs(6);
+
+/// Why nothing may be evicted now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Brake {
+    Off,
+    DryRun,
+    /// Until then.
+    RateLimit(SystemTime),
+}
+
+impl Brake {
+    pub(crate) fn lifts_at(self) -> Option<SystemTime> {
+        if let Self::RateLimit(until) = self { Some(until) } else { None }
+    }
+
+    /// Whether it is not even worth looking for victims.
+    pub(crate) fn stops_planning(self) -> bool {
+        self != Self::DryRun
+    }
+
+    /// What the work that it has held up is told, after the rest of its message.
+    pub(crate) fn explanation(self) -> &'static str {
+        match self {
+            Self::Off => " It evicts nothing, because evictions are off.",
+            Self::DryRun => " It would evict other pods, but evictions are a dry run.",
+            Self::RateLimit(_) => " It evicts nothing for now, because evictions are at their rate limit.",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct EvictionRateLimiter {
+    /// The evictions so far have used up the rate until then.
+    spent_until: Option<SystemTime>,
+    limited_until: Option<SystemTime>,
+    /// The pods that a dry run has named.
+    named: HashSet<Uid>,
+}
+
+impl EvictionRateLimiter {
+    pub(crate) fn forget(&mut self, pod: &Uid) {
+        if !self.named.is_empty() {
+            self.named.remove(pod);
+        }
+    }
+}
+
+impl State {
+    /// It is asked before a plan and not during one, since half a plan would evict for nothing.
+    pub(crate) fn brake(&self) -> Option<Brake> {
+        match self.settings.brakes.evictions {
+            EvictionMode::Off => Some(Brake::Off),
+            EvictionMode::DryRun => Some(Brake::DryRun),
+            EvictionMode::On => self
+                .evictions
+                .rate_limiter
+                .limited_until
+                .filter(|until| *until > self.now)
+                .map(Brake::RateLimit),
+        }
+    }
+
+    /// A system-critical pod does not wait for the rate limit.
+    pub(crate) fn brake_for(&self, work: &Work) -> Option<Brake> {
+        self.brake().filter(|brake| !(work.is_critical() && matches!(brake, Brake::RateLimit(_))))
+    }
+
+    /// Counts one eviction against the rate limit.
+    pub(super) fn spend_eviction(&mut self) {
+        let Some(rate) = self.settings.brakes.evictions_per_minute else { return };
+        let from = self.evictions.rate_limiter.spent_until.unwrap_or(self.now).max(self.now);
+        let until = from + Duration::from_mins(1) / rate.get();
+        self.evictions.rate_limiter.spent_until = Some(until);
+        if until >= self.now + BURST {
+            self.evictions.rate_limiter.limited_until = Some(until - BURST + RESUME_MARGIN);
+        }
+    }
+
+    /// In a dry run, names a victim that has not been named yet, by returning its eviction.
+    pub(crate) fn withhold(
+        &mut self,
+        uid: &Uid,
+        preemptor: Option<&Arc<Pod>>,
+        cause: EvictionCause,
+        message: Name,
+    ) -> Option<Eviction> {
+        let bound = self.pods.bound.get(uid).filter(|own| !own.submission.pod.is_terminating());
+        if let Some(bound) = bound.filter(|_| self.settings.brakes.evictions == EvictionMode::DryRun)
+            && self.evictions.rate_limiter.named.insert(uid.clone())
+        {
+            let (victim, node) = (Arc::clone(&bound.submission.pod), bound.node.clone());
+            return Some(Eviction { victim, node, preemptor: preemptor.cloned(), cause, message });
+        }
+        None
+    }
+
+    /// Why nothing may start in a queue, if it or one above it is paused.
+    pub(super) fn pause_of(&self, queue: QueueId) -> Option<Name> {
+        let (queues, paused) = (&self.ledger.queues, &self.settings.brakes.paused_queues);
+        let path = paused.iter().find(|path| queues.lineage(queue).any(|own| queues[own].path() == *path))?;
+        Some(
+            format!("queue {path} is paused; it starts pods again once it is out of brakes.paused-queues")
+                .into(),
+        )
+    }
+
+    /// The paused queues that no partition has, which may well be misspelt.
+    pub(crate) fn idle_pauses(&self) -> Vec<String> {
+        let queues = &self.ledger.queues;
+        let paused = self.settings.brakes.paused_queues.iter();
+        paused
+            .filter(|path| queues.pools().all(|(pool, _)| queues.find(pool, path).is_none()))
+            .map(|path| {
+                format!(
+                    "the paused queue {path} does not exist; give its whole path, or wait for its first pod"
+                )
+            })
+            .collect()
+    }
+
+    pub(crate) fn engaged_brakes(&self) -> EngagedBrakes {
+        // A shadow's are set for it, and not by the operator.
+        let brake = self.brake().filter(|_| !self.settings.is_shadow);
+        EngagedBrakes {
+            evictions_off: brake == Some(Brake::Off),
+            evictions_dry_run: brake == Some(Brake::DryRun),
+            eviction_rate: matches!(brake, Some(Brake::RateLimit(_))),
+            holds_off: !self.settings.brakes.holds && !self.settings.is_shadow,
+            paused_queues: self.settings.brakes.paused_queues.len(),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The attempt that the plugins are given for a pod.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Fault};
+use bayplan_framework::model::Pod;
+use bayplan_framework::snapshot::NodeSet;
+
+use super::State;
+use super::pods::PodId;
+
+const OUTSIDE_DOMAIN: &str = "node(s) were outside the gang's topology domain";
+
+const AVOIDED: &str = "node(s) were avoided for rejecting pods";
+
+const OUTSIDE_DOMAIN_OR_AVOIDED: &str =
+    "node(s) were outside the gang's topology domain or avoided for rejecting pods";
+
+impl State {
+    pub(crate) fn start_cycle(&self, id: PodId) -> Result<Cycle, Fault> {
+        self.cycle_in(id, &None)
+    }
+
+    /// Starts an attempt within the pod's partition and `domain`. The node that is held for it is tried first.
+    pub(crate) fn cycle_in(&self, id: PodId, domain: &Domain) -> Result<Cycle, Fault> {
+        let pending = &self.pods.pending[id];
+        let mut pod = Arc::clone(pending.pod());
+        if let Some((node, _)) = self.holds.spot_of(pending) {
+            Arc::make_mut(&mut pod).nominated_node = Some(node.clone());
+        }
+        self.cycle_of(id, pod, domain)
+    }
+
+    /// The same for a pod that stands for the pending one.
+    pub(crate) fn cycle_of(&self, id: PodId, pod: Arc<Pod>, domain: &Domain) -> Result<Cycle, Fault> {
+        let pending = &self.pods.pending[id];
+        let mut cycle = Cycle::new(Arc::clone(&pending.profile), pod)?;
+        if let Some(application) = pending.entry.application() {
+            let queue = &self.ledger.queues[self.ledger[application].queue];
+            cycle.confine(queue.pool);
+            cycle.annotate(queue.annotations.clone());
+        }
+        // A node's agent has no other node to go to, and may be what mends this one.
+        match (self.unavoided(cycle.pool()).filter(|_| !pending.submission.is_node_agent), domain) {
+            (None, None) => {}
+            (None, Some(domain)) => cycle.restrict(domain.clone(), OUTSIDE_DOMAIN),
+            (Some(nodes), None) => cycle.restrict(nodes, AVOIDED),
+            (Some(mut nodes), Some(domain)) => {
+                nodes.intersect_with(domain);
+                cycle.restrict(nodes, OUTSIDE_DOMAIN_OR_AVOIDED);
+            }
+        }
+        Ok(cycle)
+    }
+}
+
+/// Where work may go; `None` is anywhere in its partition.
+pub(crate) type Domain = Option<NodeSet>;

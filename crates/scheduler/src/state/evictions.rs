@@ -1,0 +1,179 @@
+//! The evictions that have been ordered, until their victims are gone.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::{DisruptionBudget, Lifecycle, ObjectKey, ObjectUpdate, Pod, Uid};
+use bayplan_framework::plugin::Change;
+use bayplan_framework::snapshot::NodeView;
+use foldhash::HashMap;
+
+use super::State;
+use super::brakes::EvictionRateLimiter;
+use super::pods::PodId;
+use crate::api::{Eviction, EvictionCause, LONGEST_DELAY, Submission};
+
+/// A pod that is still there this long after its grace period is stuck. It stays charged to its node and its
+/// limits, but no plan counts on its room.
+const STUCK_MARGIN: Duration = Duration::from_secs(30);
+
+/// Kubernetes' default, for a victim whose deletion has not been seen yet.
+const USUAL_GRACE: Duration = Duration::from_secs(30);
+
+/// An eviction that was ordered.
+#[derive(Debug)]
+pub(crate) struct OrderedEviction {
+    /// `None` if an earlier run ordered it.
+    eviction: Option<Eviction>,
+    given: SystemTime,
+    /// The budgets that it was counted against.
+    budgets: Vec<ObjectKey>,
+    /// Whether the rest of the victim's gang goes too, so that it cannot be left if this fails.
+    is_with_gang: bool,
+    /// Whether the watch has shown the deletion, whatever became of the request.
+    is_seen: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Evictions {
+    pub(super) ordered: HashMap<Uid, OrderedEviction>,
+    pub(super) rate_limiter: EvictionRateLimiter,
+}
+
+/// An eviction that was not carried out.
+pub(crate) struct FailedEviction {
+    pub(crate) eviction: Eviction,
+    pub(crate) is_with_gang: bool,
+    /// Whether a disruption budget has got back what it was charged.
+    pub(crate) has_refunded_budget: bool,
+}
+
+impl State {
+    /// Enters an eviction, and counts it against its budgets and the rate limit.
+    pub(crate) fn order_eviction(&mut self, eviction: &Eviction) -> Option<Change> {
+        // The budget's controller hears of it only later, and until then other plans must not spend it again.
+        let budgets = self.budgets_of(&eviction.victim);
+        self.adjust_budgets(&budgets, -1);
+        let is_with_gang = eviction.cause == EvictionCause::GangTimeout;
+        let order = OrderedEviction {
+            eviction: Some(eviction.clone()),
+            given: self.now,
+            budgets,
+            is_with_gang,
+            is_seen: false,
+        };
+        self.evictions.ordered.insert(eviction.victim.uid.clone(), order);
+        self.totals.evictions += 1;
+        if eviction.cause != EvictionCause::Placeholder {
+            self.spend_eviction();
+        }
+        self.set_lifecycle(&eviction.victim.uid, Lifecycle::Preempted)
+    }
+
+    /// Strikes out an eviction whose request has failed, unless the watch has shown the deletion all the same.
+    pub(crate) fn cancel_eviction(&mut self, victim: &Uid) -> Option<FailedEviction> {
+        self.evictions.ordered.get(victim).filter(|order| !order.is_seen)?;
+        let OrderedEviction { eviction, budgets, is_with_gang, .. } =
+            self.evictions.ordered.remove(victim)?;
+        self.adjust_budgets(&budgets, 1);
+        self.gangs.placeholders.request_release(self.now);
+        Some(FailedEviction { eviction: eviction?, is_with_gang, has_refunded_budget: !budgets.is_empty() })
+    }
+
+    /// Brings a new version of a pod and the order to evict it into line.
+    pub(super) fn follow_eviction(&mut self, submission: &mut Submission) {
+        let is_deleted = submission.pod.is_terminating();
+        // The watch shows an eviction only some time after it was ordered.
+        if let Some(order) = self.evictions.ordered.get_mut(&submission.pod.uid) {
+            order.is_seen |= is_deleted;
+            if !is_deleted {
+                Arc::make_mut(&mut submission.pod).lifecycle = Lifecycle::Preempted;
+            }
+        }
+        if is_deleted {
+            self.time_grace(submission);
+        }
+    }
+
+    /// Whether a pod is nominated to a node on which every pod that is leaving is stuck.
+    pub(crate) fn awaits_only_stuck_victims(&self, id: PodId) -> bool {
+        self.victims_stuck_from(id).max().is_some_and(|from| from <= self.now)
+    }
+
+    /// Has a gang member's eviction repeated if it fails.
+    pub(crate) fn repeat_on_failure(&mut self, victim: &Uid) {
+        if let Some(order) = self.evictions.ordered.get_mut(victim) {
+            order.is_with_gang = true;
+        }
+    }
+
+    /// Takes over the evictions that an earlier run ordered.
+    pub(super) fn inherit_victims(&mut self) {
+        for (uid, _) in
+            self.pods.bound.iter().filter(|(_, own)| own.submission.pod.lifecycle == Lifecycle::Preempted)
+        {
+            let order = OrderedEviction {
+                eviction: None,
+                given: self.now,
+                budgets: Vec::new(),
+                is_with_gang: false,
+                is_seen: true,
+            };
+            self.evictions.ordered.entry(uid.clone()).or_insert(order);
+        }
+    }
+
+    pub(crate) fn has_inherited_victims(&self) -> bool {
+        let mut inherited = self.evictions.ordered.iter().filter(|(_, order)| order.eviction.is_none());
+        inherited.any(|(uid, _)| self.submission_of(uid).is_some_and(|own| !self.is_stuck(own)))
+    }
+
+    /// By a clock that is ahead of the API server's, every victim would seem stuck at once, and others would be taken.
+    fn time_grace(&self, deleted: &mut Submission) {
+        if let Some((known, grace)) = self.submission_of(&deleted.pod.uid).zip(deleted.grace) {
+            let latest = self.now + grace.min(LONGEST_DELAY);
+            deleted.grace_ends = Some(known.grace_ends.map_or(latest, |end| end.min(latest)));
+        }
+    }
+
+    /// From when a pod that is on its way out counts as stuck, if that is known.
+    pub(crate) fn stuck_from(&self, submission: &Submission) -> Option<SystemTime> {
+        let ordered = || Some(self.evictions.ordered.get(&submission.pod.uid)?.given + USUAL_GRACE);
+        submission.grace_ends.or_else(ordered)?.checked_add(STUCK_MARGIN)
+    }
+
+    pub(crate) fn is_stuck(&self, submission: &Submission) -> bool {
+        self.stuck_from(submission).is_some_and(|from| from <= self.now)
+    }
+
+    /// When a pod that is leaving the node to which this one is nominated will count as stuck.
+    pub(crate) fn nominee_looks_again_at(&self, id: PodId) -> Option<SystemTime> {
+        self.victims_stuck_from(id).filter(|from| *from > self.now).min()
+    }
+
+    fn victims_stuck_from(&self, id: PodId) -> impl Iterator<Item = SystemTime> {
+        let node = self.pods.pending[id]
+            .pod()
+            .nominated_node
+            .as_ref()
+            .and_then(|node| self.snapshot.node_named(node));
+        let leaving = node.into_iter().flat_map(NodeView::pods).filter(|pod| pod.is_terminating());
+        leaving.filter_map(|pod| self.stuck_from(self.submission_of(&pod.uid)?))
+    }
+
+    fn adjust_budgets(&mut self, keys: &[ObjectKey], change: i32) {
+        for key in keys {
+            if let Some(mut budget) = self.snapshot.object::<DisruptionBudget>(key).cloned() {
+                budget.disruptions_allowed = budget.disruptions_allowed.saturating_add(change);
+                self.snapshot.update_object(ObjectUpdate::set(key.clone(), budget));
+            }
+        }
+    }
+
+    /// The disruption budgets that evicting a pod would count against.
+    pub(crate) fn budgets_of(&self, pod: &Pod) -> Vec<ObjectKey> {
+        let budgets =
+            self.snapshot.objects_in::<DisruptionBudget>(&pod.namespace).filter(|(_, own)| own.counts(pod));
+        budgets.map(|(name, _)| ObjectKey::new(pod.namespace.clone(), name.clone())).collect()
+    }
+}

@@ -1,0 +1,161 @@
+//! Admits declared gangs, whose operators create no pod until then.
+//!
+//! Only a queue's maximum keeps a gang out, never the size of the cluster: its pods have to exist, and wait,
+//! before an autoscaler adds nodes for them.
+
+use bayplan_framework::model::Name;
+use bayplan_objects::{QueuePath, User};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+
+use super::GangId;
+use super::members::MemberState;
+use crate::api::WaitReason;
+use crate::state::State;
+use crate::state::pacing::after_checking;
+use crate::state::queues::{PlacementRequest, QueueId, Refusal};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Admission {
+    /// With what keeps it there, once that is known.
+    Waiting(Option<(WaitReason, Name)>),
+    Admitted,
+}
+
+impl State {
+    pub(crate) fn review_admission(&mut self, id: GangId) {
+        let gang = &self.gangs[id];
+        let Some(declared) = gang.declared.clone() else { return };
+        let has_started = gang.members.count(None, MemberState::PLACED) > 0;
+        let asks_nothing = declared.min_resources.is_zero() && declared.queue.is_none();
+        if declared.is_admitted || has_started || asks_nothing {
+            self.set_admission(id, Admission::Admitted);
+        } else if gang.admission != Admission::Admitted && self.is_ours(id) {
+            self.gangs.awaiting_admission.insert((declared.created, gang.key.clone()), id);
+        }
+        self.request_admission_check();
+    }
+
+    /// Notes that a gang at the entrance may now get in.
+    pub(crate) fn request_admission_check(&mut self) {
+        if !self.gangs.awaiting_admission.is_empty() {
+            self.gangs.admission_check.ask(self.now);
+        }
+    }
+
+    pub(super) fn stop_awaiting_admission(&mut self, id: GangId) {
+        let gang = &self.gangs[id];
+        if let Some(key) = gang.declared.as_ref().map(|declared| (declared.created, gang.key.clone())) {
+            self.gangs.awaiting_admission.remove(&key);
+            self.request_admission_check();
+        }
+    }
+
+    /// Lets in the gangs that the limits have room for.
+    pub(crate) fn admit_gangs(&mut self) {
+        self.gangs.admission_check.begin(self.now, after_checking(self.gangs.all.len()));
+        let mut owed = HashMap::default();
+        for id in self.gangs.all.iter().map(|(id, _)| GangId(id)) {
+            let members = &self.gangs[id].members;
+            let is_done = members.count(None, MemberState::LIVE) == 0
+                && members.count(None, &[MemberState::Succeeded, MemberState::Failed]) > 0;
+            if self.gangs[id].admission == Admission::Admitted && !is_done && self.is_ours(id) {
+                self.owe(id, &mut owed);
+            }
+        }
+        for id in self.gangs.awaiting_admission.values().copied().collect::<Vec<_>>() {
+            let objection = self.objection(id, &owed);
+            if objection.is_none() {
+                self.owe(id, &mut owed);
+            }
+            self.set_admission(
+                id,
+                objection.map_or(Admission::Admitted, |own| Admission::Waiting(Some(own))),
+            );
+        }
+    }
+
+    pub(crate) fn cancel_admission_check(&mut self) {
+        self.gangs.admission_check.set_due(None);
+    }
+
+    /// What a gang has been promised and has not taken.
+    pub(crate) fn remainder(&self, id: GangId) -> Amount {
+        let gang = &self.gangs[id];
+        gang.declared
+            .as_ref()
+            .map(|own| own.min_resources.saturating_sub(&gang.members.taken))
+            .unwrap_or_default()
+    }
+
+    fn set_admission(&mut self, id: GangId, admission: Admission) {
+        if self.gangs[id].admission != admission {
+            if admission == Admission::Admitted {
+                self.stop_awaiting_admission(id);
+            }
+            (self.gangs[id].admission, self.gangs[id].has_new_members) = (admission, true);
+            self.gangs.to_review.insert(id);
+        }
+    }
+
+    fn owe(&self, id: GangId, owed: &mut HashMap<QueueId, Amount>) {
+        let remainder = self.remainder(id);
+        if !remainder.is_zero()
+            && let Ok(queue) = self.queue_of(id)
+        {
+            self.ledger.queues.lineage(queue).for_each(|queue| *owed.entry(queue).or_default() += &remainder);
+        }
+    }
+
+    fn objection(&self, id: GangId, owed: &HashMap<QueueId, Amount>) -> Option<(WaitReason, Name)> {
+        let (queues, minimum) = (&self.ledger.queues, self.remainder(id));
+        let queue = match self.queue_of(id) {
+            Ok(queue) => queue,
+            Err(refusal) => return Some((WaitReason::QueueUnavailable, refusal.to_string().into())),
+        };
+        if let Some(obstacle) = queues.obstacle(queue) {
+            return Some((WaitReason::Unsupported, obstacle.clone()));
+        }
+        if let Some(pause) = self.pause_of(queue) {
+            return Some((WaitReason::QueueUnavailable, pause));
+        }
+        queues.lineage(queue).find_map(|queue| {
+            let info = &queues[queue];
+            let used = info.queue.totals().allocated.amount + owed.get(&queue).unwrap_or(&Amount::new());
+            let excess = info.settings.max.first_excess(&used, &minimum)?;
+            let (path, resource) = (info.path(), &excess.resource);
+            let (limit, asked) = (resource.display(excess.limit), resource.display(excess.requested));
+            let message = format!(
+                "queue {path} is limited to {resource}={limit}, and has no room for this gang's minimum of {asked} beside what runs or was admitted before"
+            );
+            Some((WaitReason::QuotaExceeded, message.into()))
+        })
+    }
+
+    /// The queue that a gang's pods are in or will go to, or the nearest above it that exists.
+    fn queue_of(&self, id: GangId) -> Result<QueueId, Refusal> {
+        let (gang, queues) = (&self.gangs[id], &self.ledger.queues);
+        if let Some(application) =
+            gang.members.uids(MemberState::LIVE).find_map(|uid| self.entry_of(uid)?.application())
+        {
+            return Ok(self.ledger[application].queue);
+        }
+        let queue = gang.queue(None, queues);
+        let queue = queue.as_ref();
+        let request = PlacementRequest {
+            partition: None,
+            queue,
+            namespace: &gang.key.namespace,
+            user: &User::nobody(),
+            follows_node: false,
+        };
+        let pool = queues.partition_for(request)?;
+        // Who submits is known only once there are pods.
+        let path = match queues.place(pool, request) {
+            Ok(path) | Err(Refusal::Denied(path, _)) => path,
+            Err(refusal) => return Err(refusal),
+        };
+        let mut lineage = std::iter::successors(Some(path), QueuePath::parent);
+        Ok(lineage.find_map(|path| queues.find(pool, &path)).unwrap_or(queues[pool].root))
+    }
+}

@@ -1,0 +1,38 @@
+//! Pods that are created bare, and that a controller puts in a gang a moment later.
+//!
+//! Started at once, such pods would be part of a gang that cannot be whole, or be charged to the wrong queue.
+
+use std::time::SystemTime;
+
+use bayplan_framework::model::Name;
+
+use crate::api::LONGEST_DELAY;
+use crate::state::State;
+use crate::state::pods::PodId;
+
+impl State {
+    /// Returns whether that is a change.
+    pub(crate) fn set_gang_controller(&mut self, scheduler_name: Name, is_expected: bool) -> bool {
+        let names = &mut self.gangs.controlled;
+
+        if is_expected { names.insert(scheduler_name) } else { names.remove(&scheduler_name) }
+    }
+
+    /// Until when a pod waits to be put in a gang, if it does.
+    pub(crate) fn awaits_gang_until(&self, id: PodId) -> Option<SystemTime> {
+        let pending = &self.pods.pending[id];
+        let is_controlled = pending.submission.gang.is_none()
+            && self.gangs.controlled.contains(&pending.pod().shape.scheduler_name);
+        let until = || pending.first_seen + self.settings.gangs.controller_wait.min(LONGEST_DELAY);
+        is_controlled.then(until).filter(|until| *until > self.now)
+    }
+
+    pub(crate) fn awaits_gang_message(&self, id: PodId) -> Name {
+        let (name, wait) =
+            (&self.pods.pending[id].pod().shape.scheduler_name, self.settings.gangs.controller_wait);
+        format!(
+            "waits for the controller of {name} to put it in a PodGroup; if none has after {wait:?}, it goes on alone"
+        )
+        .into()
+    }
+}

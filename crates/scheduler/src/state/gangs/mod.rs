@@ -1,0 +1,282 @@
+//! Gangs: pods that start together or not at all.
+//!
+//! While a gang is below its minimum it is *forming*: its waiting members share one group in the line, and are
+//! placed in one trial. Once it is at its minimum, further members go singly. A *stand-in* is a pod that the loop
+//! makes up, for a member that does not exist yet. It is placed like the others, but only ever holds its room.
+
+mod admission;
+mod controllers;
+mod members;
+mod minimum;
+mod placeholders;
+mod priorities;
+mod review;
+mod stand_ins;
+mod status;
+mod successes;
+mod timeouts;
+mod updates;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Name, Uid};
+use foldhash::HashMap;
+use slab::Slab;
+
+use self::admission::Admission;
+pub(crate) use self::members::MemberState;
+use self::members::Members;
+pub(crate) use self::minimum::NO_EXTENDERS;
+use self::placeholders::Placeholders;
+use self::priorities::Priorities;
+pub(crate) use self::review::Regrouping;
+pub(crate) use self::stand_ins::{StandIn, Turnover};
+pub(crate) use self::timeouts::Overdue;
+use super::pacing::PeriodicTask;
+use super::queues::Queues;
+use crate::api::{
+    DeclaredGang, GangKey, GangKind, GangSpec, GangStatus, GangTimeout, Membership, Submission, Topology,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct GangId(usize);
+
+#[derive(Debug)]
+pub(crate) struct Gang {
+    pub(crate) key: GangKey,
+    pub(crate) declared: Option<Arc<DeclaredGang>>,
+    pub(crate) members: Members,
+    /// `None` until it is declared.
+    pub(crate) spec: Option<Arc<GangSpec>>,
+    /// Whether its waiting members share a group.
+    pub(crate) is_forming: bool,
+    admission: Admission,
+    /// The stand-in that holds the quota which it has been promised and has not taken.
+    pub(crate) quota_reservation: Option<Uid>,
+    run: Run,
+    has_new_members: bool,
+    /// The members that have begun to wait since the last review, and those that have vanished from a node.
+    newcomers: Vec<Uid>,
+    lost: Vec<(Submission, Name)>,
+    message: Option<Name>,
+    published: Option<GangStatus>,
+    timer: Option<SystemTime>,
+}
+
+/// What holds until the gang's last pod ends.
+#[derive(Debug, Default)]
+struct Run {
+    /// Whether a member has had a node, and the stand-ins have been made for the last time.
+    has_started: bool,
+    /// Whether the loop has just evicted it.
+    is_evicted: bool,
+    timed_out: Option<GangTimeout>,
+    short_of_nodes_since: Option<SystemTime>,
+    /// The members whose binds have failed, and since when.
+    failed_binds: BTreeMap<Uid, SystemTime>,
+    below_minimum_since: Option<SystemTime>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Gangs {
+    all: Slab<Gang>,
+    ids: HashMap<GangKey, GangId>,
+    member_of: HashMap<Uid, GangId>,
+    /// The members that have finished, with their scheduler names and whether they succeeded.
+    pub(crate) ended: HashMap<Uid, (Arc<Membership>, Name, bool)>,
+    /// The pods whose part in a gang may have changed.
+    touched: Vec<Uid>,
+    to_review: BTreeSet<GangId>,
+    timers: BTreeSet<(SystemTime, GangId)>,
+    /// The declared gangs that are yet to be admitted, in turn.
+    awaiting_admission: BTreeMap<(SystemTime, GangKey), GangId>,
+    pub(super) placeholders: Placeholders,
+    admission_check: PeriodicTask,
+    stand_ins_made: u64,
+    /// The scheduler names whose pods a controller puts in gangs.
+    controlled: BTreeSet<Name>,
+    pub(crate) priorities: Priorities,
+}
+
+impl Gangs {
+    /// The gang of a pod.
+    pub(crate) fn of(&self, submission: &Submission) -> Option<GangId> {
+        self.ids.get(&submission.gang.as_ref()?.gang).copied()
+    }
+
+    /// The pod's gang, if its waiting members go together.
+    pub(crate) fn forming(&self, submission: &Submission) -> Option<GangId> {
+        self.of(submission).filter(|gang| self[*gang].is_forming)
+    }
+
+    /// The submission, naming the queue of its gang if that declares one.
+    pub(crate) fn with_queue<'a>(&self, submission: &'a Submission, queues: &Queues) -> Cow<'a, Submission> {
+        match self.of(submission).and_then(|id| self[id].queue(submission.queue.as_ref(), queues)) {
+            Some(queue) => Cow::Owned(Submission { queue: Some(queue), ..submission.clone() }),
+            None => Cow::Borrowed(submission),
+        }
+    }
+
+    /// Notes that something has happened to a pod.
+    pub(crate) fn touch(&mut self, submission: &Submission) {
+        let uid = &submission.pod.uid;
+        if submission.gang.is_some() || (!self.member_of.is_empty() && self.member_of.contains_key(uid)) {
+            self.touched.push(uid.clone());
+        }
+    }
+
+    /// Notes that a member has vanished from its node.
+    pub(crate) fn note_loss(&mut self, submission: &Submission, node: &Name) {
+        if let Some(id) = self.of(submission) {
+            self[id].lost.push((submission.clone(), node.clone()));
+        }
+    }
+
+    pub(crate) fn note_end(&mut self, pod: Uid, end: Option<(Arc<Membership>, Name, bool)>) {
+        let is_news = end.is_some() | (!self.ended.is_empty() && self.ended.remove(&pod).is_some());
+        self.ended.extend(end.map(|end| (pod.clone(), end)));
+        self.touched.extend(is_news.then_some(pod));
+    }
+
+    /// Notes that the loop has evicted a gang whole, so that nothing is held for it any more.
+    pub(crate) fn note_eviction(&mut self, id: GangId) {
+        self[id].run.is_evicted = true;
+        self.to_review.insert(id);
+    }
+
+    pub(crate) fn note_failed_bind(&mut self, id: GangId, member: Uid, now: SystemTime) {
+        self[id].run.failed_binds.entry(member).or_insert(now);
+        self.to_review.insert(id);
+    }
+
+    /// Notes why a gang waits. `is_short_of_nodes` if some of it would have fitted.
+    pub(crate) fn note_wait(&mut self, id: GangId, message: Name, is_short_of_nodes: bool, now: SystemTime) {
+        self[id].message = Some(message);
+        if is_short_of_nodes {
+            self[id].run.short_of_nodes_since.get_or_insert(now);
+        }
+        self.to_review.insert(id);
+    }
+
+    /// Has every gang looked at, and its status published, afresh.
+    pub(crate) fn start_over(&mut self) {
+        for (id, gang) in &mut self.all {
+            gang.published = None;
+            self.to_review.insert(GangId(id));
+        }
+    }
+
+    /// Has every member looked at afresh, after the profiles have changed.
+    pub(crate) fn touch_all(&mut self) {
+        self.touched.extend(self.member_of.keys().chain(self.ended.keys()).cloned());
+        self.touched.sort_unstable();
+        self.start_over();
+    }
+
+    pub(crate) fn next_admission_check(&self) -> Option<SystemTime> {
+        self.admission_check.due()
+    }
+    pub(super) fn need_review(&self, now: SystemTime) -> bool {
+        !self.touched.is_empty()
+            || !self.to_review.is_empty()
+            || self.next_timer().is_some_and(|due| due <= now)
+    }
+    pub(crate) fn next_timer(&self) -> Option<SystemTime> {
+        self.timers.first().map(|(due, _)| *due)
+    }
+
+    fn open(&mut self, key: &GangKey) -> GangId {
+        *self.ids.entry(key.clone()).or_insert_with(|| {
+            GangId(self.all.insert(Gang {
+                key: key.clone(),
+                declared: None,
+                members: Members::new(key.kind),
+                spec: None,
+                is_forming: true,
+                admission: Admission::Waiting(None),
+                quota_reservation: None,
+
+                run: Run::default(),
+                has_new_members: false,
+                newcomers: Vec::new(),
+                lost: Vec::new(),
+                message: None,
+                published: None,
+                timer: None,
+            }))
+        })
+    }
+
+    fn close_if_empty(&mut self, id: GangId) {
+        if self[id].members.is_empty() && self[id].declared.is_none() {
+            self.set_timer(id, None);
+            self.to_review.remove(&id);
+            self.ids.remove(&self.all.remove(id.0).key);
+        }
+    }
+
+    fn set_timer(&mut self, id: GangId, due: Option<SystemTime>) {
+        if let Some(earlier) = std::mem::replace(&mut self[id].timer, due) {
+            self.timers.remove(&(earlier, id));
+        }
+        self.timers.extend(due.map(|due| (due, id)));
+    }
+}
+
+impl Gang {
+    /// The queue that its declaration names, else the one that a member has `named`. A Volcano group that names
+    /// none is in the declared queue `default`, if there is one.
+    fn queue(&self, named: Option<&Name>, queues: &Queues) -> Option<Name> {
+        let default = queues.declared.get_key_value("default").filter(|_| self.key.kind == GangKind::Volcano);
+        self.declared.as_ref()?.queue.as_ref().or(named).or(default.map(|(name, _)| name)).cloned()
+    }
+
+    pub(crate) fn topology(&self) -> Option<&Topology> {
+        let declared = self.declared.as_ref().map(|declared| &declared.topology);
+        declared.filter(|own| **own != Topology::default()).or(self.members.topology())
+    }
+
+    /// Whether it starts before all its members exist.
+    pub(crate) fn has_templates(&self) -> bool {
+        self.spec.iter().flat_map(|spec| spec.roles.values()).any(|role| role.template.is_some())
+    }
+
+    /// Whether it has its minimum, counting the room that is held for members.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.can_spare(&std::iter::empty())
+    }
+
+    /// Whether it stays at its minimum if it loses members of these roles. Those that have succeeded make up for
+    /// no such loss, since the members that run may need one another.
+    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = &'a Name> + Clone)) -> bool {
+        let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
+            return true;
+        };
+        let has = |role: Option<&Name>| {
+            let lost = roles.clone().filter(|own| role.is_none() || Some(*own) == role).count();
+            let credit = if lost == 0 { self.members.credit(role) } else { 0 };
+            self.members.count(role, MemberState::WITH_ROOM).saturating_sub(lost) + credit
+        };
+        has(None) >= spec.min_members as usize
+            && spec.roles.iter().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
+    }
+}
+
+impl Index<GangId> for Gangs {
+    type Output = Gang;
+
+    fn index(&self, id: GangId) -> &Gang {
+        &self.all[id.0]
+    }
+}
+
+impl IndexMut<GangId> for Gangs {
+    fn index_mut(&mut self, id: GangId) -> &mut Gang {
+        &mut self.all[id.0]
+    }
+}

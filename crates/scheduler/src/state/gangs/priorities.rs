@@ -1,0 +1,114 @@
+//! Gives the members of a gang the priority of the class that the gang names.
+//!
+//! Some operators put the class on the `PodGroup` alone. The loop's copy of each member carries its value, so order,
+//! preemption and the plugins need know nothing of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bayplan_framework::model::{Interner, Name, Pod, PodSpec, Uid};
+use foldhash::HashMap;
+
+use super::GangId;
+use super::members::MemberState;
+use crate::api::{GangKey, Submission};
+use crate::state::State;
+
+/// The highest priority that is not the system's. No quota limits which class a gang names, so it gets no more.
+const HIGHEST: i32 = 1_000_000_000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Priorities {
+    classes: HashMap<Name, i32>,
+    /// What the pods whose priority has been replaced say themselves.
+    stated: HashMap<Uid, i32>,
+    /// The gangs whose members may have another priority by now.
+    outdated: BTreeSet<GangKey>,
+}
+
+impl Priorities {
+    pub(crate) fn forget(&mut self, pod: &Uid) {
+        if !self.stated.is_empty() {
+            self.stated.remove(pod);
+        }
+    }
+
+    pub(super) fn outdate(&mut self, gang: &GangKey) {
+        self.outdated.insert(gang.clone());
+    }
+
+    /// Gives a pod the priority of its gang or, with `None`, its own. Returns whether that is a change.
+    fn set(&mut self, pod: &mut Arc<Pod>, of_gang: Option<i32>, shapes: &Interner) -> bool {
+        let stated = self.stated.remove(&pod.uid).unwrap_or(pod.shape.priority);
+        let priority = of_gang.unwrap_or(stated);
+        self.stated.extend((priority != stated).then(|| (pod.uid.clone(), stated)));
+        let is_change = priority != pod.shape.priority;
+        if is_change {
+            let mut spec = PodSpec::clone(&pod.shape);
+            spec.priority = priority;
+            Arc::make_mut(pod).shape = shapes.shape(spec);
+        }
+        is_change
+    }
+}
+
+impl State {
+    pub(crate) fn set_priority_class(&mut self, name: &Name, value: Option<i32>) {
+        let classes = &mut self.gangs.priorities.classes;
+        let former = match value {
+            Some(value) => classes.insert(name.clone(), value),
+            None => classes.remove(name),
+        };
+        if former != value {
+            self.outdate_gang_priorities(|class| class == name);
+        }
+    }
+
+    pub(crate) fn outdate_gang_priorities(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        for (_, gang) in &self.gangs.all {
+            if gang
+                .declared
+                .as_ref()
+                .and_then(|declared| declared.priority_class.as_ref())
+                .is_some_and(&is_affected)
+            {
+                self.gangs.priorities.outdate(&gang.key);
+            }
+        }
+    }
+
+    /// Takes a pod as the cluster has it.
+    pub(crate) fn apply_gang_priority(&mut self, submission: &mut Submission) {
+        self.gangs.priorities.forget(&submission.pod.uid);
+        let is_ours = |_: &GangId| self.profile_for(&submission.pod.shape.scheduler_name).is_some();
+        if let Some(priority) =
+            self.gangs.of(submission).filter(is_ours).and_then(|gang| self.priority_of(gang))
+        {
+            self.gangs.priorities.set(&mut submission.pod, Some(priority), &self.pods.with_claims.shapes);
+        }
+    }
+
+    /// Copies of the members whose priority has changed, with the new one.
+    pub(crate) fn take_reprioritized(&mut self) -> Vec<Submission> {
+        let mut changed = Vec::new();
+        while let Some(key) = self.gangs.priorities.outdated.pop_first() {
+            self.update_members();
+            let Some(gang) = self.gangs.ids.get(&key).copied() else { continue };
+            let priority = self.priority_of(gang);
+            for uid in self.gangs[gang].members.uids(MemberState::LIVE).cloned().collect::<Vec<_>>() {
+                let Some(mut submission) = self.submission_of(&uid).cloned() else { continue };
+                if self.gangs.priorities.set(&mut submission.pod, priority, &self.pods.with_claims.shapes) {
+                    changed.push(submission);
+                }
+            }
+        }
+        changed
+    }
+
+    fn priority_of(&self, gang: GangId) -> Option<i32> {
+        let class = self.gangs[gang].declared.as_ref()?.priority_class.as_ref()?;
+        let value =
+            self.gangs.priorities.classes.get(class).filter(|_| self.settings.gangs.priority_classes)?;
+        Some(HIGHEST.min(*value))
+    }
+}

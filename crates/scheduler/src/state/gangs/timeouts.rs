@@ -1,0 +1,110 @@
+//! The clocks of a gang: for failing binds, a run below the minimum, and a wait for nodes.
+
+use std::time::{Duration, SystemTime};
+
+use bayplan_framework::model::Uid;
+
+use super::members::MemberState;
+use super::{Gang, GangId, Run};
+use crate::api::{GangTimeout, LONGEST_DELAY};
+use crate::state::State;
+
+impl Gang {
+    /// Whether it has a time-out for which the clock has not started.
+    pub(crate) fn awaits_clock(&self) -> bool {
+        self.timeout().is_some() && self.run.short_of_nodes_since.is_none()
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.run.timed_out == Some(GangTimeout::Hard)
+    }
+    /// What becomes of it if nodes stay short, while that can still happen.
+    fn timeout(&self) -> Option<(Duration, GangTimeout)> {
+        let is_open = self.run.timed_out.is_none() && self.members.count(None, MemberState::PLACED) == 0;
+        self.spec.as_ref()?.timeout.filter(|_| is_open)
+    }
+
+    /// Since when it has lacked a member whose binds fail.
+    fn binds_fail_since(&mut self) -> Option<SystemTime> {
+        let members = &self.members;
+        let is_met = |(role, minimum)| {
+            members.count(role, &[MemberState::Bound, MemberState::Kept]) + members.credit(role) >= minimum
+        };
+        let is_lacking = self.is_demanding() && self.run.timed_out.is_none() && !self.minimums().all(is_met);
+        let is_unbound = |uid: &Uid| {
+            members.member(uid).is_some_and(|own| {
+                matches!(own.state, MemberState::Waiting | MemberState::Held | MemberState::Assumed)
+            })
+        };
+        self.run.failed_binds.retain(|uid, _| is_lacking && is_unbound(uid));
+        self.run.failed_binds.values().min().copied()
+    }
+
+    fn below_minimum_since(&mut self, now: SystemTime) -> Option<SystemTime> {
+        let is_running = self.members.count(None, &[MemberState::Bound]) > 0;
+        let is_short = is_running && self.is_demanding() && !self.has_templates() && !self.is_whole();
+        self.run.below_minimum_since = is_short.then(|| self.run.below_minimum_since.unwrap_or(now));
+        self.run.below_minimum_since
+    }
+}
+
+/// What has gone on for too long.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Overdue {
+    Binds,
+    BelowMinimum,
+    Nodes(Option<GangTimeout>),
+}
+
+impl State {
+    /// Returns the time-out that is due, and sets the timer for those that are not yet.
+    pub(crate) fn overdue(&mut self, id: GangId) -> Option<Overdue> {
+        let (now, settings, gang) = (self.now, &self.settings.gangs, &mut self.gangs[id]);
+        let after =
+            |since: Option<SystemTime>, wait: Option<Duration>| Some(since? + wait?.min(LONGEST_DELAY));
+        let (wait, style) = gang.timeout().unzip();
+        let deadlines = [
+            after(gang.binds_fail_since(), Some(settings.bind_timeout)),
+            after(gang.below_minimum_since(now), settings.below_minimum_timeout),
+            after(gang.run.short_of_nodes_since, wait),
+        ];
+        self.gangs.set_timer(id, deadlines.into_iter().flatten().filter(|due| *due > now).min());
+        match deadlines.map(|due| due.is_some_and(|due| due <= now)) {
+            [true, ..] => Some(Overdue::Binds),
+            [_, true, _] => Some(Overdue::BelowMinimum),
+            [.., true] => Some(Overdue::Nodes(style)),
+            _ => None,
+        }
+    }
+
+    /// Whether its queue, or its own placeholders, keep it waiting. That time is not held against it.
+    pub(crate) fn is_kept_back(&self, id: GangId) -> bool {
+        let mut waiting = self.gangs[id].members.uids(&[MemberState::Gated, MemberState::Waiting]);
+        let Some(application) = waiting.find_map(|uid| self.entry_of(uid)?.application()) else {
+            return false;
+        };
+        let queue = self.ledger[application].queue;
+        self.pause_of(queue).is_some()
+            || self.ledger.queues.obstacle(queue).is_some()
+            || self.has_placeholders_of(application)
+    }
+
+    pub(crate) fn stop_gang_clocks(&mut self, id: GangId) {
+        let run = &mut self.gangs[id].run;
+        (run.short_of_nodes_since, run.below_minimum_since) = (None, None);
+        run.failed_binds.clear();
+        self.gangs.set_timer(id, None);
+    }
+
+    pub(crate) fn set_gang_timer(&mut self, id: GangId, due: Option<SystemTime>) {
+        self.gangs.set_timer(id, due);
+    }
+
+    pub(crate) fn end_run(&mut self, id: GangId) {
+        self.gangs[id].run = Run::default();
+    }
+
+    pub(crate) fn set_timed_out(&mut self, id: GangId, style: Option<GangTimeout>) {
+        (self.gangs[id].run.timed_out, self.gangs[id].has_new_members) = (style, true);
+    }
+}

@@ -1,0 +1,300 @@
+//! Room that is held for waiting pods.
+//!
+//! A hold is a copy of the pod, placed on a node in the snapshot, where it may stand beside the pods that have yet
+//! to leave. Others see it as they see any pod, so it costs their decisions nothing. Work that may have the room
+//! anyway is tried again with the copies lifted off.
+
+mod nominations;
+mod reservations;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
+use bayplan_framework::plugin::Change;
+use bayplan_framework::snapshot::{PlacedId, Pool};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+
+use self::reservations::Borrowers;
+pub(crate) use self::reservations::{Reservation, Seniority};
+use super::State;
+use super::gangs::GangId;
+use super::ledger::{AmountsByApplication, Counting};
+use super::pods::{Pending, Phase, PodId};
+use super::queues::QueueId;
+use super::work::Work;
+use crate::api::EvictionCause;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct HoldId(u64);
+
+/// Why room is held.
+#[derive(Debug)]
+pub(crate) enum HoldPurpose {
+    /// It is a gang member's, and counts toward the gang's minimum.
+    Member,
+    /// A gang has been promised this much of its limits.
+    QuotaReservation,
+    /// These pods are leaving it for the holder.
+    Preemption(Vec<Uid>, EvictionCause),
+    /// The holder has waited, and takes it as it frees up.
+    Reservation(Reservation),
+}
+
+/// All that is held for one pod, or for the members of a gang that start together.
+#[derive(Debug)]
+pub(crate) struct Hold {
+    pub(crate) purpose: HoldPurpose,
+    spots: Vec<Spot>,
+    /// What its pods are promised under their limits.
+    pub(crate) promises: AmountsByApplication,
+    pub(crate) pool: Pool,
+    pub(crate) queue: QueueId,
+    pub(crate) priority: i32,
+    /// The nodes on which a change concerns it.
+    pub(crate) watched: BTreeSet<Name>,
+}
+
+impl Hold {
+    pub(crate) fn first_pod(&self) -> PodId {
+        self.spots[0].pod
+    }
+    /// The copies of its pods in the snapshot, each with its node.
+    pub(crate) fn copies(&self) -> impl Iterator<Item = (&Name, PlacedId)> {
+        self.spots.iter().filter_map(|spot| spot.copy.as_ref()).map(|(node, placed, _)| (node, *placed))
+    }
+    /// Its pods, each with the node that is held for it if one is.
+    pub(crate) fn spots(&self) -> impl ExactSizeIterator<Item = (PodId, Option<&Name>)> {
+        self.spots.iter().map(|spot| (spot.pod, spot.copy.as_ref().map(|(node, ..)| node)))
+    }
+}
+
+#[derive(Debug)]
+struct Spot {
+    pod: PodId,
+    copy: Option<(Name, PlacedId, Arc<Pod>)>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Holds {
+    pub(crate) all: BTreeMap<HoldId, Hold>,
+    pub(crate) preemptions: BTreeSet<HoldId>,
+    pub(crate) reservations: BTreeSet<HoldId>,
+    by_node: HashMap<Name, BTreeSet<HoldId>>,
+    pub(crate) borrowers: Borrowers,
+    made: u64,
+    /// How many stand-ins have their room, and so are not in line.
+    pub(crate) stand_ins: usize,
+}
+
+impl Holds {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// On how many nodes anything is held or awaited.
+    pub(crate) fn node_count(&self) -> usize {
+        self.by_node.len()
+    }
+
+    pub(crate) fn get(&self, id: HoldId) -> Option<&Hold> {
+        self.all.get(&id)
+    }
+
+    pub(crate) fn of(&self, pending: &Pending) -> Option<&Hold> {
+        self.get(pending.hold?.0)
+    }
+
+    pub(crate) fn has_room(&self, pending: &Pending) -> bool {
+        self.of(pending).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Member))
+    }
+
+    /// Whether anything is held on `node` that is not held together with this pod's room.
+    pub(crate) fn has_other_on(&self, node: &str, pending: &Pending) -> bool {
+        let own = pending.hold.map(|(id, _)| id);
+        self.by_node.get(node).is_some_and(|ids| ids.iter().any(|id| Some(*id) != own))
+    }
+
+    /// The node that is held for a pod, and the copy on it.
+    pub(crate) fn spot_of(&self, pending: &Pending) -> Option<(&Name, PlacedId)> {
+        let (id, index) = pending.hold?;
+        self.get(id)?.spots[index].copy.as_ref().map(|(node, placed, _)| (node, *placed))
+    }
+
+    /// When the room that is reserved for a pod should be free.
+    pub(crate) fn estimate_for(&self, pending: &Pending) -> Option<SystemTime> {
+        let HoldPurpose::Reservation(reservation) = &self.of(pending)?.purpose else { return None };
+        reservation.announced
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (HoldId, &Hold)> {
+        self.all.iter().map(|(id, hold)| (*id, hold))
+    }
+
+    /// Those that hold or await room on `node`.
+    pub(crate) fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = HoldId> + use<'a> {
+        self.by_node.get(node).into_iter().flatten().copied()
+    }
+}
+
+impl State {
+    fn stand_ins_in(&self, hold: &Hold) -> usize {
+        let is_for_good = matches!(hold.purpose, HoldPurpose::Member | HoldPurpose::QuotaReservation);
+        hold.spots.iter().filter(|spot| is_for_good && self.pods.pending[spot.pod].stand_in.is_some()).count()
+    }
+
+    pub(crate) fn room_of(&self, id: PodId) -> Option<&Name> {
+        let pending = &self.pods.pending[id];
+        self.holds.spot_of(pending).filter(|_| self.holds.has_room(pending)).map(|(node, _)| node)
+    }
+
+    /// The claims and reservations of a gang's members.
+    pub(crate) fn planned_for(&self, gang: GangId) -> impl Iterator<Item = HoldId> {
+        let is_member =
+            move |spot: &Spot| self.gangs.of(&self.pods.pending[spot.pod].submission) == Some(gang);
+        let planned = self.holds.preemptions.iter().chain(&self.holds.reservations).copied();
+        planned.filter(move |id| self.holds.all[id].spots.first().is_some_and(is_member))
+    }
+
+    /// One of the other pods for which room is held together with this one's.
+    pub(crate) fn companion_of(&self, id: PodId) -> Option<PodId> {
+        self.holds.of(&self.pods.pending[id])?.spots.iter().map(|spot| spot.pod).find(|pod| *pod != id)
+    }
+
+    /// How a waiting pod that may be tried counts.
+    pub(crate) fn counting_of(&self, id: PodId) -> Counting {
+        let pending = &self.pods.pending[id];
+        match self.holds.of(pending).map(|hold| &hold.purpose) {
+            Some(HoldPurpose::Member | HoldPurpose::Preemption(..)) => Counting::Promised,
+            Some(HoldPurpose::QuotaReservation | HoldPurpose::Reservation(_)) => Counting::Reserved,
+            None if pending.pod().nominated_node.is_some() => Counting::Promised,
+            None => Counting::Asking,
+        }
+    }
+
+    /// Brings the books up to date with what is held for a pod.
+    pub(super) fn update_counting(&mut self, id: PodId) {
+        let stance = self.counting_of(id);
+        let pending = &mut self.pods.pending[id];
+        if pending.entry.account.as_ref().is_some_and(|own| own.stance.is_waiting()) {
+            self.ledger.set_counting(&mut pending.entry, stance);
+        }
+        self.gangs.touch(&pending.submission);
+    }
+
+    /// The room in each partition that would be free but for the holds.
+    pub(crate) fn idle_room(&self) -> HashMap<Pool, Amount> {
+        let mut held: HashMap<(Pool, &Name), Amount> = HashMap::default();
+        for hold in self.holds.all.values() {
+            for (node, _, copy) in hold.spots.iter().filter_map(|spot| spot.copy.as_ref()) {
+                *held.entry((hold.pool, node)).or_default() += &**copy.shape.requests.actual();
+            }
+        }
+        let mut idle: HashMap<Pool, Amount> = HashMap::default();
+        for ((pool, node), held) in held {
+            let Some(node) = self.snapshot.node_named(node) else { continue };
+            let free = node.allocatable.saturating_sub(&node.requested().saturating_sub(&held));
+            *idle.entry(pool).or_default() += &free.min_each(&held);
+        }
+        idle
+    }
+}
+
+/// What the end of a hold has freed.
+pub(crate) struct Released {
+    /// The partition in which another reservation may be made now.
+    pub(crate) vacancy: Option<Pool>,
+    pub(crate) changes: Vec<Change>,
+}
+
+impl State {
+    /// Holds room for waiting pods, on their nodes if they are given one, and returns the hold with those that
+    /// they had, which are yet to be removed.
+    pub(crate) fn add_hold(
+        &mut self,
+        purpose: HoldPurpose,
+        places: &[(PodId, Option<Name>)],
+        also_watched: &[Name],
+    ) -> Option<(HoldId, BTreeSet<HoldId>)> {
+        let queue = places.first().and_then(|(id, _)| self.pods.pending[*id].entry.application());
+        let queue = self.ledger[queue?].queue;
+        let former: BTreeSet<_> =
+            places.iter().filter_map(|(id, _)| Some(self.pods.pending[*id].hold?.0)).collect();
+        self.holds.made += 1;
+        let (id, pool) = (HoldId(self.holds.made), self.ledger.queues[queue].pool);
+        let watched = also_watched.iter().cloned().collect();
+        let (spots, promises) = (Vec::with_capacity(places.len()), AmountsByApplication::default());
+        let mut hold = Hold { purpose, spots, promises, pool, queue, priority: i32::MAX, watched };
+        for (index, (pod, node)) in places.iter().enumerate() {
+            let pending = &mut self.pods.pending[*pod];
+            pending.hold = Some((id, index));
+            hold.priority = hold.priority.min(pending.pod().shape.priority);
+            pending.entry.account.iter().for_each(|own| hold.promises.add(own.application, &own.size));
+            let copy = node.as_ref().map(|node| {
+                let mut copy = Pod::clone(pending.pod());
+                copy.lifecycle = Lifecycle::Expected;
+                // A copy with no node may never come: it repels other pods, but none counts on being near it.
+                copy.node = matches!(hold.purpose, HoldPurpose::Member).then(|| node.clone());
+                let copy = Arc::new(copy);
+                hold.watched.insert(node.clone());
+                (node.clone(), self.snapshot.place(Arc::clone(&copy), node), copy)
+            });
+            hold.spots.push(Spot { pod: *pod, copy });
+        }
+        hold.watched
+            .iter()
+            .for_each(|node| _ = self.holds.by_node.entry(node.clone()).or_default().insert(id));
+        _ = match hold.purpose {
+            HoldPurpose::Preemption(..) => self.holds.preemptions.insert(id),
+            HoldPurpose::Reservation(_) => self.holds.reservations.insert(id),
+            HoldPurpose::Member | HoldPurpose::QuotaReservation => false,
+        };
+        self.holds.stand_ins += self.stand_ins_in(&hold);
+        self.holds.all.insert(id, hold);
+        for (pod, _) in places {
+            self.update_counting(*pod);
+        }
+        Some((id, former))
+    }
+
+    pub(crate) fn remove_hold(&mut self, id: HoldId) -> Option<Released> {
+        let hold = self.holds.all.remove(&id)?;
+        self.holds.stand_ins -= self.stand_ins_in(&hold);
+        self.holds.preemptions.remove(&id);
+        let vacancy = self.holds.reservations.remove(&id).then_some(hold.pool);
+        for node in &hold.watched {
+            if self.holds.by_node.get_mut(node).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+                self.holds.by_node.remove(node);
+            }
+        }
+        let mut freed = Vec::new();
+        for Spot { pod, copy } in hold.spots {
+            if self.pods.pending[pod].hold.take_if(|(own, _)| *own == id).is_some() {
+                self.update_counting(pod);
+            }
+            let Some((node, placed, copy)) = copy else { continue };
+            self.snapshot.unplace(placed);
+            // Room that has passed to the pod itself, or to its new hold, is news to nobody.
+            let pending = &self.pods.pending[pod];
+            let is_kept = self.holds.spot_of(pending).is_some_and(|(own, _)| *own == node)
+                || matches!(&pending.phase, Phase::Assumed(assumed) if assumed.node == node);
+            freed.extend((!is_kept).then_some(Change::Pod { node, old: Some(copy), new: None }));
+        }
+        Some(Released { vacancy, changes: freed })
+    }
+
+    /// While pods are leaving for the work and one is not stuck: from when that one would be, if that is known.
+    #[expect(clippy::option_option, reason = "a victim may have no deadline")]
+    pub(crate) fn awaited_victim(&self, work: &Work) -> Option<Option<SystemTime>> {
+        let victims = work.holds.iter().find_map(|id| match &self.holds.get(*id)?.purpose {
+            HoldPurpose::Preemption(victims, _) => Some(victims),
+            _ => None,
+        })?;
+        let mut leaving = victims.iter().filter_map(|uid| self.submission_of(uid));
+        leaving
+            .find(|victim| victim.pod.is_terminating() && !self.is_stuck(victim))
+            .map(|victim| self.stuck_from(victim))
+    }
+}

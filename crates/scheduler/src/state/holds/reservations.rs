@@ -1,0 +1,136 @@
+//! Reservations, the caps on them, and the room that they lend.
+
+use std::cmp::Reverse;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Lifecycle, Name, Uid};
+use bayplan_framework::snapshot::Pool;
+use bayplan_resources::{Amount, Share};
+use foldhash::HashMap;
+
+use super::{Hold, HoldId, HoldPurpose};
+use crate::api::{Consent, EvictionMode, LONGEST_DELAY};
+use crate::state::State;
+use crate::state::pods::{PodId, PodOnNode};
+use crate::state::work::Work;
+
+/// Lower goes first.
+pub(crate) type Seniority = (Reverse<i32>, SystemTime, SystemTime, Name, PodId);
+
+/// The pods that run on lent room, each with the first pods of the work that it was held for.
+pub(crate) type Borrowers = HashMap<Uid, Vec<Uid>>;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Reservation {
+    pub(crate) head: Uid,
+    pub(crate) seniority: Seniority,
+    /// When the pods in its way should have ended, if all have said.
+    pub(crate) start: Option<SystemTime>,
+    pub(crate) announced: Option<SystemTime>,
+    /// The fewest pods that have been in its way.
+    pub(crate) fewest: usize,
+    /// When it last came nearer to its start, or had that in sight.
+    pub(crate) progressed: SystemTime,
+    /// When it was planned, and the line's progress then.
+    pub(crate) planned: SystemTime,
+    pub(crate) planned_at: u64,
+}
+
+impl State {
+    pub(crate) fn is_within_caps(
+        &self,
+        pool: Pool,
+        holders: &[(Seniority, HoldId)],
+        newcomer: Option<&Amount>,
+    ) -> bool {
+        let settings = &self.settings.reservations;
+        let held = holders.iter().map(|(_, id)| self.holds.all[id].promises.total()).chain(newcomer.cloned());
+        let share = held.sum::<Amount>().dominant_share(&self.ledger.queues.usable(pool));
+        holders.len() + usize::from(newcomer.is_some()) <= settings.max_holders.get()
+            && (settings.max_percent >= 100 || share <= Share::new(settings.max_percent.into(), 100))
+    }
+
+    pub(crate) fn seniority(&self, work: &Work) -> Seniority {
+        let (head, pod) = (&self.pods.pending[work.head], self.pods.pending[work.head].pod());
+        (Reverse(work.priority), head.first_seen, pod.created, pod.name.clone(), work.head)
+    }
+
+    /// The most senior first.
+    pub(crate) fn reservations_in(&self, pool: Pool) -> Vec<(Seniority, HoldId)> {
+        let holds = self.holds.reservations.iter().map(|id| (*id, &self.holds.all[id]));
+        let mut all: Vec<_> = holds
+            .filter_map(|(id, hold)| match &hold.purpose {
+                HoldPurpose::Reservation(own) if hold.pool == pool => Some((own.seniority.clone(), id)),
+                _ => None,
+            })
+            .collect();
+        all.sort_unstable();
+        all
+    }
+
+    /// Whether `work` is within its queue's entitlement, and the holder is not.
+    pub(crate) fn is_more_entitled(&self, work: &Work, hold: &Hold) -> bool {
+        let queues = &self.ledger.queues;
+        let (size, extra) = self.size_of(work);
+        queues.stays_within(queues.side(work.queue, hold.queue), &size, &extra) && {
+            let size = hold.promises.total();
+            !queues.stays_within(queues.side(hold.queue, work.queue), &size, &size)
+        }
+    }
+
+    pub(crate) fn lends(&self, hold: &Hold, work: &Work) -> bool {
+        let HoldPurpose::Reservation(reservation) = &hold.purpose else { return false };
+        self.settings.reservations.backfill
+            && work.members.iter().map(|id| &self.pods.pending[*id].submission).all(|own| {
+                let end = own.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
+                (own.consent == Consent::Eager && self.settings.brakes.evictions == EvictionMode::On)
+                    || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
+            })
+    }
+
+    /// Whether what is free on a node, reservations aside, has room for the smallest member of `work`.
+    pub(crate) fn has_idle_room_for(&self, work: &Work, node: &str) -> bool {
+        let Some((node, last)) = self.snapshot.node_named(node).zip(work.members.last()) else {
+            return false;
+        };
+        let copies = node
+            .pods()
+            .filter(|pod| pod.lifecycle == Lifecycle::Expected)
+            .map(|pod| &**pod.pod().shape.requests.actual());
+        let free = node.allocatable.saturating_sub(&node.requested().saturating_sub(&copies.sum()));
+        self.pods.pending[*last].pod().shape.requests.actual().fits_in(&free)
+    }
+
+    /// Whether any reserved room could be lent to `work`, if that were short enough.
+    pub(crate) fn has_room_to_lend(&self, work: &Work) -> bool {
+        let holds = self.holds.reservations.iter().map(|id| &self.holds.all[id]);
+        let is_dated =
+            |own: &&Hold| matches!(&own.purpose, HoldPurpose::Reservation(own) if own.start.is_some());
+        let mut nodes = holds.filter(is_dated).flat_map(|own| &own.watched);
+        self.settings.reservations.backfill && nodes.any(|node| self.has_idle_room_for(work, node))
+    }
+
+    /// The first pods of the work for which `lending` is held.
+    pub(crate) fn lenders(&self, lending: &[HoldId]) -> Vec<Uid> {
+        let head = |id| match &self.holds.get(id)?.purpose {
+            HoldPurpose::Reservation(reservation) => Some(reservation.head.clone()),
+            _ => None,
+        };
+        lending.iter().copied().filter_map(head).collect()
+    }
+
+    /// From when `work` may have the room back that it has lent to a pod.
+    pub(crate) fn recallable_from(&self, on_node: &PodOnNode<'_>, work: Option<&Work>) -> Option<SystemTime> {
+        let lenders = self.holds.borrowers.get(&on_node.submission.pod.uid)?;
+        let is_lender = work.is_none_or(|work| lenders.contains(&self.pods.pending[work.head].pod().uid));
+        on_node.yields_from(self.now).filter(|_| is_lender)
+    }
+
+    pub(crate) fn is_recallable(&self, on_node: &PodOnNode<'_>, work: Option<&Work>) -> bool {
+        self.recallable_from(on_node, work).is_some_and(|from| from <= self.now)
+    }
+
+    pub(crate) fn note_borrower(&mut self, id: PodId, lenders: &[Uid]) {
+        self.holds.borrowers.insert(self.pods.pending[id].pod().uid.clone(), lenders.to_vec());
+    }
+}

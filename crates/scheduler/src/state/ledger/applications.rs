@@ -1,0 +1,293 @@
+//! Which application a pod belongs to.
+
+use std::hash::Hash;
+use std::ops::Index;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{ApplicationId, ApplicationState, QueueOrigin, QueuePath, Quota, User, UserName};
+
+use super::Ledger;
+use crate::api::{GangKey, Submission};
+use crate::state::changes::TreeChange;
+use crate::state::queues::{PlacementRequest, QueueId, Refusal};
+
+/// Takes the pods that are on a node already, and that no other queue would.
+const RECOVERY_QUEUE: &str = "@recovery@";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct AppId(pub(super) usize);
+
+/// What tells an application from the others in its queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Identity {
+    Explicit(Name),
+    Gang(GangKey),
+    Implicit { namespace: Name, user: UserName },
+}
+
+impl Identity {
+    fn of(submission: &Submission, user: &User) -> Self {
+        let implicit =
+            || Self::Implicit { namespace: submission.pod.namespace.clone(), user: user.name.clone() };
+        Self::stated_by(submission).unwrap_or_else(implicit)
+    }
+
+    fn stated_by(submission: &Submission) -> Option<Self> {
+        let gang = || Some(Self::Gang(submission.gang.as_ref()?.gang.clone()));
+        submission.application.clone().map(Self::Explicit).or_else(gang)
+    }
+
+    /// An explicit id has no slash, so that no pod can name its way into another user's application.
+    fn id(&self) -> ApplicationId {
+        match self {
+            Self::Explicit(id) => id.replace('%', "%25").replace('/', "%2F").as_str().into(),
+            Self::Gang(GangKey { namespace, kind, name, run }) => {
+                format!("{namespace}:{kind:?}/{name}{}{run}", if run.is_empty() { "" } else { "/" })
+                    .as_str()
+                    .into()
+            }
+            Self::Implicit { namespace, user } => format!("{namespace}/{user}").as_str().into(),
+        }
+    }
+}
+
+/// An application that has pods. What its first pod asked for holds for all.
+#[derive(Debug)]
+pub(crate) struct Application {
+    pub(crate) shared: Arc<bayplan_objects::Application>,
+    pub(crate) queue: QueueId,
+    pub(crate) quotas: Vec<Quota>,
+    pub(crate) submitted: SystemTime,
+    /// Its first pod, if it has an id. As a rule that one starts the others.
+    originator: Option<Uid>,
+    identity: Identity,
+    namespace: Name,
+    pub(super) pods: usize,
+    /// How many of them are on a node.
+    pub(super) placed: usize,
+    /// The state that the journal has.
+    noted: Option<ApplicationState>,
+}
+
+impl Application {
+    /// Whether `pod` is its first, and it has others.
+    pub(crate) fn depends_on(&self, pod: &Uid) -> bool {
+        self.pods > 1 && self.originator.as_ref() == Some(pod)
+    }
+
+    /// Whether its pods have neither an id nor a gang.
+    pub(crate) fn is_implicit(&self) -> bool {
+        matches!(self.identity, Identity::Implicit { .. })
+    }
+}
+
+impl Ledger {
+    pub(crate) fn application(&self, id: AppId) -> Option<&Application> {
+        self.applications.get(id.0)
+    }
+
+    pub(crate) fn application_count(&self) -> usize {
+        self.applications.len()
+    }
+
+    /// Enters an application's state in the journal, if that has changed.
+    pub(super) fn follow(&mut self, id: AppId) {
+        let Application { shared, noted, .. } = &mut self.applications[id.0];
+        self.queues.recorder.follow(self.queues.now, shared, noted);
+    }
+
+    /// Completes the applications that have stayed empty.
+    pub(crate) fn clean_up(&self) {
+        for finished in self.queues.cluster.clean_up(self.queues.now) {
+            self.queues.recorder.follow(self.queues.now, &finished, &mut None);
+        }
+    }
+
+    /// The application of a waiting pod. It goes again unless a pod is added.
+    pub(super) fn application_for_waiting(&mut self, submission: &Submission) -> Result<AppId, Refusal> {
+        let user = self.user_of(submission);
+        let request = request(submission, &user);
+        let found = if let Some(id) = self.pinned_by(submission) {
+            let (application, info) = (&self[id], &self.queues[self[id].queue]);
+            // Within a namespace, the pods that an application creates for itself run under its owner's rights.
+            let owner =
+                if application.namespace == *request.namespace { application.shared.user() } else { &user };
+            let verdict =
+                self.queues.vet(info.pool, info.path(), false, PlacementRequest { user: owner, ..request });
+            verdict.map(|()| id).inspect_err(|_| self.contested.extend(Identity::stated_by(submission)))
+        } else {
+            let place = self
+                .queues
+                .partition_for(request)
+                .and_then(|pool| Ok((pool, self.queues.place(pool, request)?)));
+            place.map(|(pool, path)| self.open(pool, &path, QueueOrigin::OnDemand, submission, &user))
+        };
+        found.inspect_err(|refusal| {
+            let partition = &self.queues[self.queues.partition_for(request).unwrap_or_default()].partition;
+            let id = Identity::of(submission, &user).id();
+            let (cause, now) = (refusal.to_string(), self.queues.now);
+            if partition.reject_application(&id, &user, &cause, now) {
+                self.queues.recorder.rejected(now, id, &cause);
+            }
+        })
+    }
+
+    /// The application of a pod that is on a node, and whether it is there only for want of a proper queue.
+    pub(super) fn application_for_bound(&mut self, submission: &Submission) -> (AppId, bool) {
+        let user = self.user_of(submission);
+        let request = request(submission, &user);
+        let pinned = self.pinned_by(submission);
+        let pool = self.queues.partition_for(request);
+        let placed = pool.as_ref().ok().map(|pool| (*pool, self.queues.place(*pool, request)));
+        let (pool, path, origin) = match (&submission.charge, pinned, placed) {
+            (Some(charge), _, placed) => {
+                let pool = self.queues.partition_named(&charge.partition);
+                let agrees = matches!(placed, Some((own, Ok(path))) if own == pool && path == charge.queue);
+                let origin = if agrees { QueueOrigin::OnDemand } else { QueueOrigin::Leftover };
+                return (self.open(pool, &charge.queue, origin, submission, &user), false);
+            }
+            (None, Some(id), _) if self.is_open_to(id, request) => {
+                return (id, self.queues[self[id].queue].origin == QueueOrigin::Leftover);
+            }
+            (None, _, Some((pool, Ok(path)))) => (pool, path, QueueOrigin::OnDemand),
+            (None, _, Some((pool, Err(Refusal::Missing(path) | Refusal::Closed(path))))) => {
+                (pool, path, QueueOrigin::Leftover)
+            }
+            (None, ..) => {
+                let path = QueuePath::root().child(RECOVERY_QUEUE).unwrap_or_else(|_| QueuePath::root());
+                (pool.unwrap_or_default(), path, QueueOrigin::Leftover)
+            }
+        };
+        (self.open(pool, &path, origin, submission, &user), origin == QueueOrigin::Leftover)
+    }
+
+    fn is_open_to(&self, id: AppId, request: PlacementRequest<'_>) -> bool {
+        let info = &self.queues[self[id].queue];
+        !matches!(self.queues.vet(info.pool, info.path(), true, request), Err(Refusal::Namespace(..)))
+    }
+
+    fn user_of(&self, submission: &Submission) -> Arc<User> {
+        Arc::clone(submission.user.as_ref().unwrap_or(&self.nobody))
+    }
+
+    fn pinned_by(&self, submission: &Submission) -> Option<AppId> {
+        let id = self.pinned.get(&Identity::stated_by(submission)?).copied()?;
+        let partition = &self.queues[self.queues[self[id].queue].pool].catalog.settings.name;
+        // An id never takes a pod to other nodes than it asks for.
+        submission.partition.as_ref().is_none_or(|own| own == partition).then_some(id)
+    }
+
+    fn open(
+        &mut self,
+        pool: Pool,
+        path: &QueuePath,
+        origin: QueueOrigin,
+        first: &Submission,
+        user: &Arc<User>,
+    ) -> AppId {
+        let (queue, identity) = (self.queues.ensure(pool, path, origin), Identity::of(first, user));
+        let id = *self.ids.entry((queue, identity)).or_insert_with_key(|(_, identity)| {
+            let pod = &first.pod;
+            self.queues.enter(queue, &pod.namespace);
+            let shared = self.queues[pool].partition.application(path, &identity.id(), user, self.queues.now);
+            AppId(self.applications.insert(Application {
+                quotas: shared.quotas(),
+                shared,
+                queue,
+                submitted: pod.created,
+                originator: matches!(identity, Identity::Explicit(_)).then(|| pod.uid.clone()),
+                identity: identity.clone(),
+                namespace: pod.namespace.clone(),
+                pods: 0,
+                placed: 0,
+                noted: None,
+            }))
+        });
+        if let Some(identity) = Identity::stated_by(first) {
+            self.pinned.entry(identity).or_insert(id);
+        }
+        id
+    }
+
+    pub(super) fn close_if_empty(&mut self, id: AppId) {
+        if self[id].pods == 0 {
+            let Application { queue, identity, namespace, .. } = self.applications.remove(id.0);
+            self.unpin(id, &identity);
+            self.ids.remove(&(queue, identity));
+            self.queues.leave(queue, &namespace);
+        }
+    }
+
+    fn unpin(&mut self, id: AppId, identity: &Identity) {
+        if self.pinned.get(identity) == Some(&id) {
+            self.pinned.remove(identity);
+            self.queues.tree_changes.extend(self.contested.remove(identity).then_some(TreeChange::Outline));
+        }
+    }
+
+    /// Lets the application of a pod that now names another queue follow it, unless it has a pod on a node.
+    pub(crate) fn unpin_if_waiting(&mut self, id: AppId) {
+        if self[id].placed == 0 {
+            self.unpin(id, &self[id].identity.clone());
+        }
+    }
+
+    /// Lets a gang that has nothing on a node move to another queue.
+    pub(crate) fn unpin_gang(&mut self, key: &GangKey) {
+        let identity = Identity::Gang(key.clone());
+        if let Some(id) = self.pinned.get(&identity).copied().filter(|id| self[*id].placed == 0) {
+            self.unpin(id, &identity);
+        }
+    }
+
+    /// After the rules have changed for the namespaces that `is_affected` accepts: an application with nothing on
+    /// a node may move.
+    pub(crate) fn reconsider_applications(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        let affected = self.applications.iter().filter(|(_, own)| is_affected(&own.namespace));
+        for id in affected.map(|(id, _)| AppId(id)).collect::<Vec<_>>() {
+            let application = &self[id];
+            if application.placed == 0 {
+                self.unpin(id, &application.identity.clone());
+            }
+        }
+    }
+
+    pub(crate) fn is_left_over(&self, id: AppId) -> bool {
+        self.queues[self[id].queue].origin == QueueOrigin::Leftover
+    }
+
+    /// A pod that is on a node claims its queue again if the rules still lead there, as it would at a start.
+    pub(crate) fn keep_queue_in_use(&mut self, id: AppId, submission: &Submission) {
+        let user = self.user_of(submission);
+        let (request, info) = (request(submission, &user), &self.queues[self[id].queue]);
+        if self.is_left_over(id)
+            && self.queues.partition_for(request).is_ok_and(|pool| pool == info.pool)
+            && let Ok(path) = self.queues.place(info.pool, request)
+            && path == *info.path()
+        {
+            self.queues.ensure(info.pool, &path, QueueOrigin::OnDemand);
+        }
+    }
+}
+
+fn request<'a>(submission: &'a Submission, user: &'a User) -> PlacementRequest<'a> {
+    let Submission { partition, queue, pod, .. } = submission;
+    PlacementRequest {
+        partition: partition.as_ref(),
+        queue: queue.as_ref(),
+        namespace: &pod.namespace,
+        user,
+        follows_node: submission.is_node_agent,
+    }
+}
+
+impl Index<AppId> for Ledger {
+    type Output = Application;
+
+    fn index(&self, id: AppId) -> &Application {
+        &self.applications[id.0]
+    }
+}

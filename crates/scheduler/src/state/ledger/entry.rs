@@ -1,0 +1,320 @@
+//! One pod's entry in the books, through its life.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Lifecycle, Name, Pod};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{Allocation, Partition};
+use bayplan_resources::Amount;
+
+use super::Ledger;
+use super::applications::AppId;
+use super::nodes::node_name;
+use super::progress::Progress;
+use crate::api::Submission;
+use crate::state::changes::AccountChange;
+use crate::state::queues::{Load, Refusal};
+
+pub(crate) const LIVE: &str = "the loop moves only the allocations that it holds, along the pod's own phases";
+
+/// The holder must [release](Ledger::release) it.
+#[derive(Debug, Default)]
+pub(crate) struct Entry {
+    /// `None` for another scheduler's pod, and for one that no queue takes.
+    pub(crate) account: Option<Account>,
+    /// Set while the pod is on a node of a partition that it is not charged to.
+    foreign_use: Option<Box<ForeignUse>>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Account {
+    pub(crate) application: AppId,
+    pub(crate) size: Arc<Amount>,
+    pub(crate) stance: Counting,
+    /// Whether it was charged here only because it was on a node, and no proper queue would take it.
+    pub(crate) is_provisional: bool,
+    pub(super) progress: Progress,
+    is_preempted: bool,
+    allocation: Arc<Allocation>,
+}
+
+#[derive(Debug)]
+struct ForeignUse {
+    pool: Pool,
+    is_node_usable: bool,
+    size: Arc<Amount>,
+    allocation: Arc<Allocation>,
+}
+
+/// How a pod counts toward its queue's share and limits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Counting {
+    /// It may not be tried yet, and counts toward nothing.
+    Gated,
+    /// It waits, and is part of its queue's demand.
+    Asking,
+    /// It waits as part of the demand, and its part of its limits is kept for it.
+    Reserved,
+    /// It waits for room that is kept for it, and counts as if it had it.
+    Promised,
+    /// It is on a usable node of its partition.
+    Running,
+    /// It is on another node, or on its way out, and counts toward limits alone.
+    LimitsOnly,
+}
+
+impl Counting {
+    pub(crate) fn is_waiting(self) -> bool {
+        matches!(self, Self::Asking | Self::Reserved | Self::Promised)
+    }
+
+    /// Whether it waits, and counts toward its limits as if it ran.
+    pub(crate) fn has_promise(self) -> bool {
+        matches!(self, Self::Reserved | Self::Promised)
+    }
+
+    fn load(self) -> Load {
+        match self {
+            Self::Gated | Self::LimitsOnly => Load::None,
+            Self::Asking | Self::Reserved => Load::Demand,
+            Self::Promised | Self::Running => Load::Use,
+        }
+    }
+
+    pub(super) fn add_to(self, size: &Amount, used: &mut Amount, demand: &mut Amount) {
+        if self.load() != Load::None {
+            *demand += size;
+        }
+        if self.load() == Load::Use {
+            *used += size;
+        }
+    }
+
+    fn is_on_node(self) -> bool {
+        matches!(self, Self::Running | Self::LimitsOnly)
+    }
+
+    fn takes_quota(self) -> bool {
+        self.is_on_node() || self.has_promise()
+    }
+}
+
+impl Entry {
+    pub(crate) fn application(&self) -> Option<AppId> {
+        self.account.as_ref().map(|account| account.application)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.account.is_none() && self.foreign_use.is_none()
+    }
+
+    /// What it takes of the usable capacity of a partition that it is not charged to.
+    pub(super) fn occupies(&self) -> Option<(Pool, &Amount)> {
+        self.foreign_use
+            .as_ref()
+            .filter(|foreign_use| foreign_use.is_node_usable)
+            .map(|foreign_use| (foreign_use.pool, &*foreign_use.size))
+    }
+}
+
+impl Ledger {
+    /// Charges a waiting pod to the queue that it belongs in now, or to none.
+    pub(crate) fn admit(&mut self, entry: &mut Entry, submission: &Submission) -> Result<(), Refusal> {
+        let application = self.application_for_waiting(submission).inspect_err(|_| self.release(entry))?;
+        if entry.application() != Some(application) {
+            let account = self.open_account(application, &submission.pod, false);
+            self.release(&mut std::mem::replace(entry, Entry { account: Some(account), foreign_use: None }));
+        }
+        Ok(())
+    }
+
+    /// Enters a pod that is bound. It takes its room whatever is wrong with its queue.
+    pub(crate) fn admit_bound(
+        &mut self,
+        entry: &mut Entry,
+        submission: &Submission,
+        node: &Name,
+        is_ours: bool,
+    ) {
+        let account = is_ours.then(|| {
+            let (application, is_provisional) = self.application_for_bound(submission);
+            self.open_account(application, &submission.pod, is_provisional)
+        });
+        self.release(&mut std::mem::replace(entry, Entry { account, foreign_use: None }));
+        self.bind(entry, &submission.pod, node);
+        self.locate(entry, &submission.pod, node);
+    }
+
+    fn open_account(&mut self, application: AppId, pod: &Pod, is_provisional: bool) -> Account {
+        self.follow(application);
+        let allocation =
+            self.partition(application).add_pending(&self[application].shared, record(pod), self.queues.now);
+        self.applications[application.0].pods += 1;
+        let (size, allocation) = (Arc::clone(pod.shape.requests.charged()), allocation.expect(LIVE));
+        self.follow(application);
+        self.queues.recorder.asked(self.queues.now, &allocation);
+        Account {
+            application,
+            size,
+            stance: Counting::Gated,
+            is_provisional,
+            progress: Progress::New,
+            is_preempted: false,
+            allocation,
+        }
+    }
+
+    pub(crate) fn assume(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+        if let Some(Account { application, allocation, progress, .. }) = &mut entry.account {
+            progress.assume(self.queues.now);
+            self.partition(*application).assume(allocation, &node_name(node), self.queues.now).expect(LIVE);
+        }
+        self.locate(entry, pod, node);
+    }
+
+    pub(crate) fn unassume(&mut self, entry: &mut Entry) {
+        if let Some(Account { application, allocation, .. }) = &entry.account {
+            self.partition(*application).unassume(allocation, self.queues.now).expect(LIVE);
+        }
+        self.release_foreign_use(entry);
+        self.set_counting(entry, Counting::Asking);
+    }
+
+    pub(crate) fn bind(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+        if let Some(account) = &mut entry.account {
+            let partition = self.partition(account.application);
+            partition.bind(&account.allocation, &node_name(node), self.queues.now).expect(LIVE);
+            if !matches!(account.progress, Progress::Bound(_)) {
+                self.queues.recorder.bound(self.queues.now, &account.allocation);
+                self.follow(account.application);
+            }
+            self.bill(account, pod, node);
+        }
+    }
+
+    /// Works out afresh how a pod on `node` counts, after a change to the pod or the node.
+    pub(crate) fn locate(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+        self.resize(entry, pod);
+        if let Some(account @ Account { progress: Progress::Bound(_), .. }) = &mut entry.account {
+            account.is_preempted = pod.lifecycle == Lifecycle::Preempted;
+            self.bill(account, pod, node);
+        }
+        let node_info = self.nodes.get(node).map(|node_info| (node_info.pool, node_info.is_usable));
+        let home = entry.application().map(|application| self.queues[self[application].queue].pool);
+        let is_at_home = node_info.zip(home).is_some_and(|(node_info, home)| node_info == (home, true));
+        self.set_counting(
+            entry,
+            if is_at_home && !pod.is_terminating() { Counting::Running } else { Counting::LimitsOnly },
+        );
+
+        let visit = node_info.filter(|(pool, _)| Some(*pool) != home);
+        let visit = visit.map(|place| (place, pod.shape.requests.charged()));
+        if visit
+            == entry
+                .foreign_use
+                .as_ref()
+                .map(|foreign_use| ((foreign_use.pool, foreign_use.is_node_usable), &foreign_use.size))
+        {
+            return;
+        }
+        self.release_foreign_use(entry);
+        if let Some(((pool, is_node_usable), size)) = visit {
+            let allocation =
+                self.queues[pool].partition.add_foreign(record(pod), &node_name(node), self.queues.now);
+            if is_node_usable {
+                self.queues.change_capacity(pool, |_, occupied| *occupied += &**size);
+            }
+            entry.foreign_use =
+                Some(Box::new(ForeignUse { pool, is_node_usable, size: Arc::clone(size), allocation }));
+        }
+    }
+
+    pub(crate) fn resize(&mut self, entry: &mut Entry, pod: &Pod) {
+        let size = pod.shape.requests.charged();
+        if let Some(account) = entry.account.as_mut().filter(|account| account.size != *size) {
+            self.partition(account.application).resize(
+                &account.allocation,
+                Arc::clone(size),
+                self.queues.now,
+            );
+            self.update_counting(account, account.stance, Arc::clone(size));
+        }
+    }
+
+    pub(crate) fn set_counting(&mut self, entry: &mut Entry, stance: Counting) {
+        if let Some(account) = entry.account.as_mut().filter(|account| account.stance != stance) {
+            self.update_counting(account, stance, Arc::clone(&account.size));
+        }
+    }
+
+    /// Takes a pod off the books.
+    pub(crate) fn release(&mut self, entry: &mut Entry) {
+        self.release_foreign_use(entry);
+        self.set_counting(entry, Counting::Gated);
+        if let Some(Account { application, allocation, progress, is_preempted, .. }) = entry.account.take() {
+            progress.end(self.queues.now);
+            self.queues.recorder.released(self.queues.now, &allocation, is_preempted);
+            self.partition(application).release(&allocation, self.queues.now);
+            self.follow(application);
+            self.applications[application.0].pods -= 1;
+            self.close_if_empty(application);
+        }
+    }
+
+    fn release_foreign_use(&mut self, entry: &mut Entry) {
+        if let Some(foreign_use) = entry.foreign_use.take() {
+            self.queues[foreign_use.pool].partition.release(&foreign_use.allocation, self.queues.now);
+            if foreign_use.is_node_usable {
+                self.queues.change_capacity(foreign_use.pool, |_, occupied| {
+                    occupied.saturating_sub_assign(&foreign_use.size);
+                });
+            }
+        }
+    }
+
+    fn update_counting(&mut self, account: &mut Account, stance: Counting, size: Arc<Amount>) {
+        let (id, former) = (account.application, std::mem::replace(&mut account.stance, stance));
+        if stance != Counting::Gated {
+            account.progress.begin_waiting(self.queues.now);
+        }
+        let former_size = std::mem::replace(&mut account.size, size);
+        let is_resized = former_size != account.size;
+        self.queues.shift(self[id].queue, (former.load(), &former_size), (stance.load(), &account.size));
+
+        let application = &mut self.applications[id.0];
+        application.placed =
+            application.placed + usize::from(stance.is_on_node()) - usize::from(former.is_on_node());
+        let has_started = application.placed == 1 && stance.is_on_node() && !former.is_on_node();
+        let changes = &mut self.queues.account_changes;
+        changes.extend(
+            (has_started && !application.quotas.is_empty()).then_some(AccountChange::ApplicationStarted(id)),
+        );
+        if !(former.takes_quota() || stance.takes_quota()) {
+            return;
+        }
+        changes.push(AccountChange::ApplicationMoved(id));
+        self.limit_revision += u64::from(!application.quotas.is_empty());
+        if former.takes_quota() && (is_resized || !stance.takes_quota()) {
+            changes.extend(application.quotas.iter().map(|quota| AccountChange::LimitEased(quota.id())));
+        }
+        if former.has_promise() {
+            self.withdraw_promise(id, &former_size);
+        }
+        if stance.has_promise() {
+            self.promise(id, &account.size);
+        }
+    }
+
+    pub(super) fn partition(&self, application: AppId) -> &Partition {
+        &self.queues[self.queues[self[application].queue].pool].partition
+    }
+}
+
+fn record(pod: &Pod) -> bayplan_objects::Pod {
+    bayplan_objects::Pod::new(
+        Arc::<str>::from(pod.uid.clone()).into(),
+        Arc::clone(pod.shape.requests.charged()),
+        pod.shape.priority,
+        pod.created,
+    )
+}

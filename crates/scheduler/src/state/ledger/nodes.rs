@@ -1,0 +1,115 @@
+//! Which partition each node is in, and what it adds to the usable capacity.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Node};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::NodeName;
+use bayplan_resources::Amount;
+
+use super::Ledger;
+use crate::api::RecordKind;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct NodeInfo {
+    pub(super) pool: Pool,
+    pub(super) is_usable: bool,
+    pub(super) capacity: Arc<Amount>,
+    /// Its value of the label that pods are billed by.
+    pub(super) price_label: Option<Name>,
+}
+
+impl Ledger {
+    /// The first partition whose selector matches `node`.
+    pub(crate) fn pool_for(&self, node: &Node) -> Pool {
+        let takes = |pool: &&Pool| {
+            self.queues[**pool]
+                .catalog
+                .settings
+                .node_selector
+                .iter()
+                .any(|label| label.is_among(&node.labels))
+        };
+        self.queues.routes.iter().find(takes).copied().unwrap_or_default()
+    }
+
+    /// The partition of a node that is in use.
+    pub(crate) fn pool_of(&self, node: &Name) -> Option<Pool> {
+        self.nodes.get(node).map(|node_info| node_info.pool)
+    }
+
+    /// Puts a node in a partition or, with `None`, out of use. Returns whether its pods are to be
+    /// [located](Self::locate) again.
+    pub(crate) fn set_node(&mut self, name: &Name, place: Option<(Pool, &Node)>) -> bool {
+        let new = place.map(|(pool, node)| NodeInfo {
+            pool,
+            is_usable: node.ready && !node.unschedulable,
+            capacity: Arc::new(node.allocatable.clone()),
+            price_label: self.price_label(node),
+        });
+        if self.nodes.get(name) == new.as_ref() {
+            return false;
+        }
+        let old = self.nodes.remove(name);
+        self.journal_node(name, old.as_ref(), new.as_ref());
+        let status =
+            |node_info: &NodeInfo| (node_info.pool, node_info.is_usable, node_info.price_label.clone());
+        let has_moved = old.as_ref().map(status) != new.as_ref().map(status);
+        if let Some(old) = old {
+            if old.is_usable {
+                self.queues
+                    .change_capacity(old.pool, |offered, _| offered.saturating_sub_assign(&old.capacity));
+            }
+            if new.as_ref().is_none_or(|new| new.pool != old.pool) {
+                self.queues[old.pool].partition.remove_node(&node_name(name));
+            }
+        }
+        if let Some(new) = new {
+            if new.is_usable {
+                self.queues.change_capacity(new.pool, |offered, _| *offered += &*new.capacity);
+            }
+            self.queues[new.pool].partition.upsert_node(
+                &node_name(name),
+                Arc::clone(&new.capacity),
+                new.is_usable,
+            );
+            self.nodes.insert(name.clone(), new);
+        }
+        has_moved
+    }
+
+    fn journal_node(&self, name: &Name, old: Option<&NodeInfo>, new: Option<&NodeInfo>) {
+        let note = |kind, node_info: &NodeInfo| {
+            self.queues.recorder.node(self.queues.now, kind, name, &node_info.capacity);
+        };
+        match (old, new) {
+            (None, Some(new)) => note(RecordKind::NodeAdded, new),
+            (Some(old), None) => note(RecordKind::NodeRemoved, old),
+            (Some(old), Some(new)) => {
+                if old.capacity != new.capacity {
+                    note(RecordKind::NodeResized, new);
+                }
+                if old.is_usable != new.is_usable {
+                    note(if new.is_usable { RecordKind::NodeOpened } else { RecordKind::NodeClosed }, new);
+                }
+            }
+            (None, None) => {}
+        }
+    }
+
+    /// After a change of the label that pods are billed by. Returns whether the node's are to be located again.
+    pub(crate) fn relabel(&mut self, node: &Node) -> bool {
+        let label = self.price_label(node);
+        let node_info = self.nodes.get_mut(&node.name).filter(|node_info| node_info.price_label != label);
+        node_info.map(|node_info| node_info.price_label = label).is_some()
+    }
+
+    /// To Prometheus, an empty value is the same as none.
+    fn price_label(&self, node: &Node) -> Option<Name> {
+        node.labels.get(self.price_key.as_ref()?).filter(|value| !value.is_empty()).cloned()
+    }
+}
+
+pub(super) fn node_name(name: &Name) -> NodeName {
+    Arc::<str>::from(name.clone()).into()
+}

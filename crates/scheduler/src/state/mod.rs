@@ -1,0 +1,212 @@
+//! All that the loop knows: pods, nodes, accounts and shares, gangs, holds and nominations.
+//!
+//! The other parts read it through `&State`. Only `apply` and `ingest` change it for good; whoever else must try a
+//! change makes it in a [`Txn`]. A method whose change may wake pods returns that change as a value.
+
+mod accounts;
+mod avoidance;
+mod brakes;
+mod change_log;
+mod changes;
+mod cycle;
+mod evictions;
+mod gangs;
+mod holds;
+mod ledger;
+mod nodes;
+mod pacing;
+mod pods;
+mod queues;
+mod recorder;
+mod rights;
+mod rules;
+mod txn;
+mod work;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::engine::Engine;
+use bayplan_framework::model::{Name, Node, ObjectUpdate, Uid};
+use bayplan_framework::plugin::Change;
+use bayplan_framework::profile::{Profile, Registry};
+use bayplan_framework::snapshot::Snapshot;
+use foldhash::HashMap;
+
+use self::avoidance::Avoidance;
+pub(crate) use self::brakes::Brake;
+pub(crate) use self::change_log::ChangeCursor;
+use self::change_log::ChangeLog;
+pub(crate) use self::changes::{AccountChange, FollowUp, TreeChange};
+pub(crate) use self::cycle::Domain;
+pub(crate) use self::evictions::{Evictions, FailedEviction};
+use self::gangs::Gangs;
+pub(crate) use self::gangs::{Gang, GangId, MemberState, Overdue, Regrouping, StandIn, Turnover};
+use self::holds::Holds;
+pub(crate) use self::holds::{Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
+pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
+pub(crate) use self::pacing::{PeriodicTask, after_checking, for_each};
+use self::pods::PendingPods;
+pub(crate) use self::pods::{Assumed, Bound, Pending, Phase, PodId, PodOnNode, Pods, Stage, waits_for_room};
+pub(crate) use self::queues::{PartitionInfo, QueueId, QueueInfo};
+pub(crate) use self::rules::ProfileChange;
+use self::txn::Undo;
+pub(crate) use self::txn::{Assignment, Assignments, Txn};
+pub(crate) use self::work::{SYSTEM_CRITICAL, Work, is_drawn_to_others};
+use crate::api::{Channel, Settings, SettingsError, Submission};
+
+#[derive(Debug)]
+pub(crate) struct State {
+    settings: Settings,
+    engine: Engine,
+    snapshot: Snapshot,
+    ledger: Ledger,
+    pods: Pods,
+    /// The nodes that the node selector hides. New settings may bring them back.
+    hidden: BTreeMap<Name, Arc<Node>>,
+    avoidance: Avoidance,
+    gangs: Gangs,
+    holds: Holds,
+    evictions: Evictions,
+    change_log: ChangeLog,
+    /// The log of the open transaction. It is kept here so that its memory is used again.
+    undo: Vec<Undo>,
+    synced: [bool; 3],
+    totals: Totals,
+    now: SystemTime,
+}
+
+/// What the loop counts as it goes.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Totals {
+    pub(crate) assumed: usize,
+    pub(crate) attempts: u64,
+    pub(crate) preemption_attempts: u64,
+    pub(crate) evictions: u64,
+}
+
+impl State {
+    pub(crate) fn new(registry: &Registry, settings: Settings) -> Result<Self, SettingsError> {
+        let (engine, snapshot) = settings.start_engine(registry)?;
+        let mut ledger = Ledger::new();
+        ledger.queues.configure(&settings);
+        Ok(Self {
+            settings: settings.within_bounds(),
+            engine,
+            snapshot,
+            ledger,
+            pods: Pods::default(),
+            hidden: BTreeMap::new(),
+            avoidance: Avoidance::default(),
+            gangs: Gangs::default(),
+            holds: Holds::default(),
+            evictions: Evictions::default(),
+            change_log: ChangeLog::default(),
+            undo: Vec::new(),
+            synced: [false; 3],
+            totals: Totals::default(),
+            now: SystemTime::UNIX_EPOCH,
+        })
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub(crate) fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub(crate) fn pending(&self) -> &PendingPods {
+        &self.pods.pending
+    }
+
+    pub(crate) fn bound(&self) -> &HashMap<Uid, Box<Bound>> {
+        &self.pods.bound
+    }
+
+    pub(crate) fn foreign_pods(&self) -> &HashMap<Uid, Submission> {
+        &self.pods.foreign
+    }
+
+    pub(crate) fn avoidance(&self) -> &Avoidance {
+        &self.avoidance
+    }
+
+    pub(crate) fn gangs(&self) -> &Gangs {
+        &self.gangs
+    }
+
+    pub(crate) fn holds(&self) -> &Holds {
+        &self.holds
+    }
+
+    pub(crate) fn change_log(&self) -> &ChangeLog {
+        &self.change_log
+    }
+
+    pub(crate) fn totals(&self) -> &Totals {
+        &self.totals
+    }
+
+    pub(crate) fn now(&self) -> SystemTime {
+        self.now
+    }
+
+    /// The loop's time never goes back.
+    pub(crate) fn advance_to(&mut self, now: SystemTime) {
+        self.now = self.now.max(now);
+        self.ledger.queues.now = self.now;
+        self.begin_journal();
+    }
+
+    pub(crate) fn set_synced(&mut self, channel: Channel, is_synced: bool) {
+        self.synced[channel as usize] = is_synced;
+        if self.is_synced() {
+            self.ledger.queues.cluster.mark_synced();
+            self.gangs.start_over();
+            self.inherit_victims();
+        }
+    }
+
+    pub(crate) fn update_snapshot_object(&mut self, update: ObjectUpdate) -> Option<Change> {
+        self.snapshot.update_object(update)
+    }
+
+    /// Keeps a change for the attempts that are under way.
+    pub(crate) fn log_change(&mut self, change: Change) {
+        self.change_log.record(change);
+    }
+
+    pub(crate) fn count_attempt(&mut self, id: PodId) {
+        self.totals.attempts += 1;
+        self.pods.pending[id].entry.note_attempt();
+    }
+
+    pub(crate) fn count_preemption_attempts(&mut self, count: u64) {
+        self.totals.preemption_attempts += count;
+    }
+
+    pub(crate) fn is_synced(&self) -> bool {
+        self.synced == [true; 3]
+    }
+
+    pub(crate) fn has_synced(&self, channel: Channel) -> bool {
+        self.synced[channel as usize]
+    }
+
+    pub(crate) fn profile_for(&self, scheduler_name: &Name) -> Option<&Arc<Profile>> {
+        let profiles = self.engine.profiles();
+        let own = profiles.iter().find(|profile| profile.name() == scheduler_name);
+        own.or(profiles.first().filter(|_| self.settings.adopts_all_pods))
+    }
+}

@@ -1,0 +1,95 @@
+//! Which nodes are in use, and in which partition.
+
+use std::sync::Arc;
+
+use bayplan_framework::model::{Name, Node, Uid};
+use bayplan_framework::plugin::Change;
+use bayplan_framework::snapshot::{NodeView, Pool};
+
+use super::State;
+
+impl State {
+    pub(crate) fn complete_node(&mut self, node: &mut Arc<Node>) {
+        self.snapshot.complete_node(node);
+    }
+
+    pub(crate) fn is_selected(&self, node: &Node) -> bool {
+        let selector = &self.settings.node_selector;
+        selector.is_empty() || selector.iter().any(|label| label.is_among(&node.labels))
+    }
+
+    /// Whether the node is unknown, or was known with other labels.
+    pub(crate) fn has_new_labels(&self, node: &Node) -> bool {
+        let known = self.snapshot.node_named(&node.name).map(NodeView::facts).or(self.hidden.get(&node.name));
+        known.is_none_or(|known| known.labels != node.labels)
+    }
+
+    /// Every node, hidden or not.
+    pub(crate) fn known_nodes(&self) -> Vec<Arc<Node>> {
+        self.snapshot.nodes().map(NodeView::facts).chain(self.hidden.values()).cloned().collect()
+    }
+
+    pub(crate) fn hide_node(&mut self, node: Arc<Node>) {
+        self.hidden.insert(node.name.clone(), node);
+    }
+
+    pub(crate) fn forget_hidden_node(&mut self, name: &Name) {
+        self.hidden.remove(name);
+    }
+
+    /// The node must not be in another pool.
+    pub(crate) fn use_node(&mut self, pool: Pool, node: &Arc<Node>) -> Option<Change> {
+        self.hidden.remove(&node.name);
+        let change = self.snapshot.set_node_in(pool, Arc::clone(node))?;
+        if self.ledger.set_node(&node.name, Some((pool, node))) {
+            self.relocate(&node.name, self.pods_on(&node.name));
+            self.follow_node_with_agents(&node.name);
+        }
+        Some(change)
+    }
+
+    pub(crate) fn stop_using_node(&mut self, name: &Name) -> Option<Change> {
+        let pods = self.pods_on(name);
+        let change = self.snapshot.remove_node(name)?;
+        self.ledger.set_node(name, None);
+        self.relocate(name, pods);
+        Some(change)
+    }
+
+    pub(crate) fn is_in(&self, pool: Pool, name: &str) -> bool {
+        self.snapshot.node_named(name).is_some_and(|node| self.snapshot.pool(pool).contains(node.id()))
+    }
+
+    pub(crate) fn pods_on(&self, node: &str) -> Vec<Uid> {
+        self.snapshot
+            .node_named(node)
+            .into_iter()
+            .flat_map(NodeView::pods)
+            .map(|pod| pod.uid.clone())
+            .collect()
+    }
+
+    fn relocate(&mut self, node: &Name, pods: Vec<Uid>) {
+        for uid in pods {
+            self.locate(&uid, node);
+        }
+    }
+
+    pub(crate) fn update_meter(&mut self) {
+        if self.ledger.price_key != self.settings.chargeback_label {
+            self.ledger.price_key.clone_from(&self.settings.chargeback_label);
+            for node in self.snapshot.nodes().map(NodeView::facts).cloned().collect::<Vec<_>>() {
+                if self.ledger.relabel(&node) {
+                    self.relocate(&node.name, self.pods_on(&node.name));
+                }
+            }
+        }
+        let meter = self.ledger.queues.cluster.meter();
+        meter.advance(self.now);
+        // A standby is never synced, and the time until then is the last leader's to bill. Pods run on while a list is
+        // read again, so a later pause stops nothing.
+        if self.is_synced() && !self.settings.is_shadow {
+            meter.start(self.now);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Charges pods to their queues, and says what keeps one from being tried.
+
+use bayplan_framework::engine::Blame;
+use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::model::Name;
+
+use super::Bound;
+use super::pending::{Phase, PodId};
+use crate::api::WaitReason;
+use crate::state::State;
+use crate::state::gangs::NO_EXTENDERS;
+use crate::state::ledger::Counting;
+
+impl State {
+    pub(crate) fn has_unadmitted(&self) -> bool {
+        !self.pods.unadmitted.is_empty()
+    }
+
+    /// Admits the bound pods that need it, and returns the waiting ones that do, the oldest first.
+    pub(crate) fn admit_bound_pods(&mut self) -> Vec<PodId> {
+        let (mut bound, mut waiting) = (Vec::new(), Vec::new());
+        for uid in std::mem::take(&mut self.pods.unadmitted) {
+            if let Some(id) = self.pods.pending.id(&uid) {
+                waiting.push(id);
+            } else if let Some(Bound { submission, .. }) = self.pods.bound.get(&uid).map(Box::as_ref) {
+                // One whose charge is on record fixes its application's queue, if any does.
+                bound.push((submission.charge.is_none(), submission.pod.created, uid));
+            }
+        }
+        bound.sort_unstable();
+        for (.., uid) in bound {
+            let is_ours =
+                self.profile_for(&self.pods.bound[&uid].submission.pod.shape.scheduler_name).is_some();
+            if let Some(Bound { submission, entry, node, .. }) =
+                self.pods.bound.get_mut(&uid).map(Box::as_mut)
+            {
+                if entry.is_empty() {
+                    self.snapshot.note_pod(&submission.pod);
+                }
+                let submission = submission.under(&self.settings);
+                let submission =
+                    self.ledger.with_partition(self.gangs.with_queue(&submission, &self.ledger.queues));
+                self.ledger.admit_bound(entry, &submission, node, is_ours);
+            }
+        }
+        waiting.sort_unstable_by_key(|id| {
+            let pod = self.pods.pending[*id].pod();
+            (pod.created, &pod.name, &pod.namespace, *id)
+        });
+        // An assumed pod keeps its queue unless its bind fails.
+        waiting.retain(|id| {
+            self.pods.pending.assumed(*id).map(|assumed| assumed.is_queue_in_doubt = true).is_none()
+        });
+        waiting
+    }
+
+    /// Charges a waiting pod to the queue that it belongs in now. Returns whether that takes it out of another.
+    pub(crate) fn admit_waiting(&mut self, id: PodId) -> bool {
+        let pending = &mut self.pods.pending[id];
+        let former = pending.entry.application();
+        let submission = pending.submission.under(&self.settings);
+        let submission = self.ledger.with_partition(self.gangs.with_queue(&submission, &self.ledger.queues));
+        pending.refusal = self
+            .ledger
+            .admit(&mut pending.entry, &submission)
+            .err()
+            .map(|refusal| refusal.to_string().into());
+        _ = if pending.refusal.is_some() {
+            self.pods.refused.insert(id)
+        } else {
+            self.pods.refused.remove(&id)
+        };
+        former.is_some() && former != pending.entry.application()
+    }
+
+    /// Has the pods that no queue took admitted again.
+    pub(crate) fn readmit_refused(&mut self) {
+        self.pods
+            .unadmitted
+            .extend(self.pods.refused.iter().map(|id| self.pods.pending[*id].pod().uid.clone()));
+    }
+
+    /// Puts the queues of the pods of some namespaces in doubt. A pod that runs keeps a proper one.
+    pub(crate) fn reconsider(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        self.ledger.reconsider_applications(&is_affected);
+        let assumed = self.pods.pending.iter().filter(|(_, own)| matches!(own.phase, Phase::Assumed(_)));
+        let mut with_claims: Vec<_> = (self.pods.bound.values().map(|own| (&own.entry, &own.submission)))
+            .chain(assumed.map(|(_, own)| (&own.entry, &own.submission)))
+            .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
+            .filter(|(id, own)| is_affected(&own.pod.namespace) && self.ledger.is_left_over(*id))
+            .filter(|(_, own)| self.profile_for(&own.pod.shape.scheduler_name).is_some())
+            .collect();
+        with_claims.sort_unstable_by_key(|(_, own)| (own.pod.created, &own.pod.uid));
+        for (id, submission) in with_claims {
+            self.ledger.keep_queue_in_use(id, &submission.under(&self.settings));
+        }
+        let provisional = self
+            .pods
+            .bound
+            .values()
+            .filter(|own| own.entry.account.as_ref().is_some_and(|own| own.is_provisional));
+        let pods = self
+            .pods
+            .pending
+            .iter()
+            .map(|(_, own)| own.pod())
+            .chain(provisional.map(|own| &own.submission.pod));
+        self.pods
+            .unadmitted
+            .extend(pods.filter(|pod| is_affected(&pod.namespace)).map(|pod| pod.uid.clone()));
+    }
+
+    pub(crate) fn set_counting(&mut self, id: PodId, stance: Counting) {
+        let pending = &mut self.pods.pending[id];
+        if pending.entry.account.as_ref().is_none_or(|account| account.stance != stance) {
+            self.ledger.set_counting(&mut pending.entry, stance);
+            self.gangs.touch(&pending.submission);
+        }
+    }
+
+    pub(crate) fn gate_reason(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
+        let pending = &self.pods.pending[id];
+        let queue = pending.entry.application().map(|application| self.ledger[application].queue);
+        let (reason, message) = match pending.profile.gate(pending.pod(), &self.snapshot) {
+            Some(gate) => return Some((WaitReason::SchedulingGated, gate.message.into(), Some(gate.blame))),
+            None if pending.submission.obstacle.is_some() => {
+                (WaitReason::Unsupported, &pending.submission.obstacle)
+            }
+            None if let Some(obstacle) = pending.submission.obstacle_without_extender.as_deref()
+                && pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::BIND) == Audience::NONE =>
+            {
+                return Some((WaitReason::Unsupported, obstacle.clone(), None));
+            }
+            None if let Some(obstacle) = queue.and_then(|queue| self.ledger.queues.obstacle(queue)) => {
+                return Some((WaitReason::Unsupported, obstacle.clone(), None));
+            }
+            None if self.awaits_gang_until(id).is_some() => {
+                return Some((WaitReason::WaitingForGang, self.awaits_gang_message(id), None));
+            }
+            None if self.needs_domain_and_extender(id) => {
+                return Some((WaitReason::Unsupported, NO_EXTENDERS.into(), None));
+            }
+            None if let Some(pause) = queue.and_then(|queue| self.pause_of(queue)) => {
+                return Some((WaitReason::QueueUnavailable, pause, None));
+            }
+            None => (WaitReason::QueueUnavailable, &pending.refusal),
+        };
+        Some((reason, message.clone()?, None))
+    }
+
+    fn needs_domain_and_extender(&self, id: PodId) -> bool {
+        let pending = &self.pods.pending[id];
+        let topology = self.gangs.of(&pending.submission).and_then(|gang| self.gangs[gang].topology());
+        topology.is_some_and(|own| own.required.is_some())
+            && pending.profile.audience(pending.pod(), Verbs::FILTER) != Audience::NONE
+    }
+}

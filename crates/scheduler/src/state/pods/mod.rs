@@ -1,0 +1,164 @@
+//! The pods that the loop knows: waiting, bound, and those that wait for another scheduler.
+
+mod admission;
+mod agents;
+mod assumed;
+mod claims;
+mod owners;
+mod pending;
+mod updates;
+
+use std::collections::BTreeSet;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::snapshot::PlacedId;
+use foldhash::{HashMap, HashSet};
+
+use self::agents::WaitingAgents;
+use self::claims::PodsWithClaims;
+use self::owners::Owners;
+pub(crate) use self::pending::{Assumed, Pending, PendingPods, Phase, PodId, Stage, waits_for_room};
+use super::State;
+use super::ledger::Entry;
+use super::queues::QueueId;
+use crate::api::{Consent, Event, LONGEST_DELAY, Submission};
+
+#[derive(Debug, Default)]
+pub(crate) struct Pods {
+    pub(super) pending: PendingPods,
+    /// Boxed, as the pending pods are, so that the tables of a million stay small and one's memory serves the other.
+    pub(super) bound: HashMap<Uid, Box<Bound>>,
+    /// The waiting pods of other schedulers. New settings may make them ours.
+    pub(super) foreign: HashMap<Uid, Submission>,
+    /// The pods that are new, or whose queue is in doubt.
+    pub(super) unadmitted: HashSet<Uid>,
+    /// The waiting pods that no queue takes.
+    refused: BTreeSet<PodId>,
+    agents: WaitingAgents,
+    pub(super) with_claims: PodsWithClaims,
+    /// The pods that are in a gang, or have asked to be spared.
+    guarded: HashSet<Uid>,
+    owners: Owners,
+    /// False only if no pod has declared a run time.
+    may_have_run_times: bool,
+}
+
+/// A pod that the cluster says is on a node.
+#[derive(Debug)]
+pub(crate) struct Bound {
+    pub(crate) submission: Submission,
+    pub(crate) node: Name,
+    pub(crate) placed: PlacedId,
+    pub(crate) entry: Entry,
+    /// When it was first known to be on the node.
+    pub(crate) since: SystemTime,
+    /// Whether this run of the loop has put it there.
+    pub(crate) is_own_choice: bool,
+}
+
+/// A pod that is on a node, is about to be, or has its own room there.
+#[derive(Clone, Copy)]
+pub(crate) struct PodOnNode<'a> {
+    pub(crate) submission: &'a Submission,
+    pub(crate) entry: &'a Entry,
+    pub(crate) node: &'a Name,
+    pub(crate) placed: PlacedId,
+    /// When it started.
+    pub(crate) since: SystemTime,
+}
+
+impl State {
+    pub(crate) fn on_node(&self, uid: &Uid) -> Option<PodOnNode<'_>> {
+        if let Some(Bound { submission, node, placed, entry, since, .. }) =
+            self.pods.bound.get(uid).map(Box::as_ref)
+        {
+            let since = submission.pod.started.unwrap_or(*since).min(self.now);
+            return Some(PodOnNode { submission, entry, node, placed: *placed, since });
+        }
+        let pending = &self.pods.pending[self.pods.pending.id(uid)?];
+        let (node, placed) = match &pending.phase {
+            Phase::Assumed(assumed) => (&assumed.node, assumed.placed),
+            _ => self.holds.spot_of(pending).filter(|_| self.holds.has_room(pending))?,
+        };
+        Some(PodOnNode {
+            submission: &pending.submission,
+            entry: &pending.entry,
+            node,
+            placed,
+            since: self.now,
+        })
+    }
+
+    pub(crate) fn submission_of(&self, uid: &Uid) -> Option<&Submission> {
+        let pending = || Some(&self.pods.pending[self.pods.pending.id(uid)?].submission);
+        self.pods.bound.get(uid).map(|bound| &bound.submission).or_else(pending)
+    }
+
+    pub(crate) fn entry_of(&self, uid: &Uid) -> Option<&Entry> {
+        self.pods
+            .bound
+            .get(uid)
+            .map(|bound| &bound.entry)
+            .or_else(|| Some(&self.pods.pending[self.pods.pending.id(uid)?].entry))
+    }
+
+    pub(crate) fn queue_of_pod(&self, on_node: &PodOnNode<'_>) -> Option<QueueId> {
+        on_node.entry.application().map(|application| self.ledger[application].queue)
+    }
+}
+
+impl PodOnNode<'_> {
+    /// From when it could be recalled, if it or its gang had borrowed.
+    pub(crate) fn yields_from(&self, now: SystemTime) -> Option<SystemTime> {
+        match self.submission.consent {
+            Consent::Eager => Some(now),
+            Consent::Silent | Consent::Reluctant => self.declared_end(),
+            Consent::Refused => None,
+        }
+    }
+
+    /// When it is to end, if it has said.
+    pub(crate) fn declared_end(&self) -> Option<SystemTime> {
+        Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))
+    }
+}
+
+impl State {
+    pub(crate) fn is_unadmitted(&self, uid: &Uid) -> bool {
+        self.pods.unadmitted.contains(uid)
+    }
+
+    /// Whether a pod is in a gang, or has asked to be spared.
+    pub(crate) fn is_guarded(&self, uid: &Uid) -> bool {
+        !self.pods.guarded.is_empty() && self.pods.guarded.contains(uid)
+    }
+
+    /// Whether a pod owns others, or is the first of its application.
+    pub(crate) fn has_dependants(&self, on_node: &PodOnNode<'_>) -> bool {
+        let uid = &on_node.submission.pod.uid;
+        self.pods.owners.owns_any(uid)
+            || on_node.entry.application().is_some_and(|id| self.ledger[id].depends_on(uid))
+    }
+
+    pub(crate) fn may_have_run_times(&self) -> bool {
+        self.pods.may_have_run_times
+    }
+
+    /// Looks at every pod, and returns whether any has declared a run time.
+    pub(crate) fn recount_run_times(&mut self) -> bool {
+        self.pods.may_have_run_times =
+            self.pods.bound.values().any(|bound| bound.submission.max_runtime.is_some())
+                || self.pods.pending.iter().any(|(_, pending)| pending.submission.max_runtime.is_some());
+        self.pods.may_have_run_times
+    }
+
+    /// Whether the event only shows a waiting pod's new status, as the watch does for each that the loop reports.
+    pub(crate) fn is_echo(&self, event: &Event) -> bool {
+        let Event::Pod(new) = event else { return false };
+        let old = self.pods.pending.id(&new.pod.uid).map(|id| &self.pods.pending[id].submission);
+        new.pod.node.is_none()
+            && !new.pod.is_terminating()
+            && old.is_some_and(|old| new.belongs_as(old) && new.asks_as(old))
+    }
+}

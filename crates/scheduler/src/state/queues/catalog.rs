@@ -1,0 +1,187 @@
+//! The queues that the settings and the cluster's objects call for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bayplan_framework::model::Name;
+use bayplan_objects::{QueuePath, QueuePathError, QueueSettings};
+use bayplan_resources::Amount;
+
+use crate::api::{DeclaredQueue, DeclaredShares, PartitionSettings, QueueOutline, TooManyQueues};
+
+/// One partition's settings, with the declared queues added and all that is inherited filled in.
+#[derive(Debug)]
+pub(crate) struct Catalog {
+    pub(crate) settings: PartitionSettings,
+    /// Where each declared queue is.
+    pub(crate) aliases: BTreeMap<Name, QueuePath>,
+    /// The [obstacles](DeclaredQueue::obstacle) of the declared queues.
+    pub(super) obstacles: BTreeMap<QueuePath, Name>,
+    /// Whether anyone has asked for a queue other than `root`.
+    pub(super) has_queues: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unplaceable {
+    #[error("its parent {0:?} does not exist; create that, or name another")]
+    NoParent(Name),
+    #[error("its parents form a loop, or go more than {} deep", QueuePath::MAX_DEPTH)]
+    Loop,
+    #[error(transparent)]
+    Path(#[from] QueuePathError),
+    #[error(transparent)]
+    Crowded(#[from] TooManyQueues),
+}
+
+impl Catalog {
+    pub(super) fn new(settings: PartitionSettings) -> Self {
+        let has_queues = settings.queues.keys().any(|path| path.depth() > 0);
+        Self { settings, aliases: BTreeMap::new(), obstacles: BTreeMap::new(), has_queues }
+    }
+
+    /// Adds the declared queues, and returns what is wrong with them.
+    pub(super) fn declare(
+        &mut self,
+        declared: &BTreeMap<Name, Arc<DeclaredQueue>>,
+        shares: DeclaredShares,
+    ) -> Vec<String> {
+        let (mut problems, mut outline) = (Vec::new(), QueueOutline::default());
+        // The configured queues stand, however many they are.
+        self.settings.queues.keys().for_each(|path| _ = outline.add(path));
+        for (name, queue) in declared {
+            self.has_queues |= *name != "root";
+            let warnings = queue.obstacle.iter().chain(&queue.warnings);
+            problems.extend(warnings.map(ToString::to_string));
+            match path_of(name, declared, 0).and_then(|path| Ok(outline.add(&path).map(|()| path)?)) {
+                Ok(path) => {
+                    if path.depth() > 0 {
+                        let declared = entitle(queue, shares);
+                        self.settings
+                            .queues
+                            .entry(path.clone())
+                            .and_modify(|own| fill_in(own, &declared))
+                            .or_insert(declared);
+                    }
+                    self.obstacles.extend(queue.obstacle.clone().map(|obstacle| (path.clone(), obstacle)));
+                    self.aliases.insert(name.clone(), path);
+                }
+                Err(cause) => problems.push(format!("the queue {name:?} takes no pods: {cause}")),
+            }
+        }
+        problems
+    }
+
+    /// Adds the ancestors that are not listed, and hands each queue what it inherits.
+    pub(super) fn complete(&mut self) {
+        let queues = &mut self.settings.queues;
+        let parents: Vec<_> =
+            queues.keys().flat_map(|path| std::iter::successors(path.parent(), QueuePath::parent)).collect();
+        for parent in parents.into_iter().chain([QueuePath::root()]) {
+            queues.entry(parent).or_default().is_parent = true;
+        }
+        // A guarantee would be void below a parent that had none, so such a parent has its children's.
+        let mut sums: BTreeMap<QueuePath, Amount> = BTreeMap::new();
+        for (path, settings) in queues.iter_mut().rev().filter(|(path, _)| path.depth() > 0) {
+            let mut implied = settings.max.cap(&sums.remove(path).unwrap_or_default());
+            implied.retain(|name| settings.guaranteed.get(name) == 0);
+            settings.guaranteed += &implied;
+            if let Some(parent) = path.parent() {
+                *sums.entry(parent).or_default() += &settings.guaranteed;
+            }
+        }
+        // A parent sorts before its children.
+        for (path, mut settings) in std::mem::take(queues) {
+            if let Some(parent) = path.parent().and_then(|parent| queues.get(&parent)) {
+                inherit(&mut settings, parent);
+            }
+            queues.insert(path, settings);
+        }
+    }
+
+    /// Whether nothing has been said about who goes first, so that QueueSort alone decides.
+    pub(super) fn is_flat(&self) -> bool {
+        let is_silent = |root: &QueueSettings| root.order.is_none() && root.template.is_none();
+        !self.has_queues && self.settings.placement.is_empty() && self.settings.queues.values().all(is_silent)
+    }
+}
+
+/// The settings of a queue that is made below `parent`.
+pub(super) fn settings_below(parent: &QueueSettings, is_parent: bool) -> QueueSettings {
+    if let Some(template) = parent.template.as_deref().filter(|_| !is_parent) {
+        return with(template.clone(), |own| {
+            (own.is_parent, own.is_closed) = (false, own.is_closed || parent.is_closed);
+        });
+    }
+    with(QueueSettings::default(), |own| {
+        own.is_parent = is_parent;
+        inherit(own, parent);
+    })
+}
+
+pub(crate) fn with(mut settings: QueueSettings, edit: impl FnOnce(&mut QueueSettings)) -> QueueSettings {
+    edit(&mut settings);
+    settings
+}
+
+fn inherit(own: &mut QueueSettings, parent: &QueueSettings) {
+    own.order = own.order.or(parent.order);
+    own.priority_first = own.priority_first.or(parent.priority_first);
+    own.reclaimable = own.reclaimable.or(parent.reclaimable);
+    own.preemption_delay = own.preemption_delay.or(parent.preemption_delay);
+    own.min_runtime = own.min_runtime.or(parent.min_runtime);
+    own.quota_preemption_delay = own.quota_preemption_delay.or(parent.quota_preemption_delay);
+    own.is_closed |= parent.is_closed;
+    if own.is_parent && own.template.is_none() {
+        own.template.clone_from(&parent.template);
+    }
+}
+
+/// Completes a configured queue's settings from the object that declares it too.
+fn fill_in(own: &mut QueueSettings, declared: &QueueSettings) {
+    own.max = own.max.merge(&declared.max);
+    if own.guaranteed.is_zero() {
+        own.guaranteed.clone_from(&declared.guaranteed);
+    }
+    if own.priority_offset == 0 && !own.priority_fence {
+        (own.priority_offset, own.priority_fence) = (declared.priority_offset, declared.priority_fence);
+    }
+    own.weight = own.weight.or(declared.weight);
+    own.order = own.order.or(declared.order);
+    own.reclaimable = own.reclaimable.or(declared.reclaimable);
+    own.is_closed |= declared.is_closed;
+}
+
+/// A single name for a queue, from text that may have dots.
+pub(super) fn without_dots(name: &str) -> String {
+    name.replace('.', "_dot_")
+}
+
+fn path_of(
+    name: &Name,
+    declared: &BTreeMap<Name, Arc<DeclaredQueue>>,
+    depth: usize,
+) -> Result<QueuePath, Unplaceable> {
+    if *name == "root" {
+        return Ok(QueuePath::root());
+    }
+    if depth == QueuePath::MAX_DEPTH {
+        return Err(Unplaceable::Loop);
+    }
+    let queue = declared.get(name).ok_or_else(|| Unplaceable::NoParent(name.clone()))?;
+    let parent =
+        queue.parent.as_ref().map_or(Ok(QueuePath::root()), |parent| path_of(parent, declared, depth + 1));
+    Ok(parent?.child(&without_dots(name))?)
+}
+
+fn entitle(queue: &DeclaredQueue, shares: DeclaredShares) -> QueueSettings {
+    let counts_deserved = match shares {
+        DeclaredShares::Either => !queue.deserved.is_zero(),
+        DeclaredShares::Weight => false,
+        DeclaredShares::Deserved => true,
+    };
+    with(queue.settings.clone(), |own| {
+        if counts_deserved {
+            (own.guaranteed, own.weight) = (own.guaranteed.max_each(&own.max.cap(&queue.deserved)), None);
+        }
+    })
+}

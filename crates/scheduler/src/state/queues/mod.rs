@@ -1,0 +1,178 @@
+//! The partitions and their queue trees, as the loop sees them. Each queue has a handle on the shared object
+//! that holds its totals; what only decisions need, such as demand and shares, is kept here, under no lock.
+
+mod catalog;
+mod fairness;
+mod placement;
+mod rights;
+mod shares;
+mod tree;
+mod upkeep;
+mod water;
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{Cluster, Partition, Queue, QueueOrigin, QueuePath, QueueSettings};
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+use slab::Slab;
+
+use self::catalog::Catalog;
+use self::fairness::{Fairness, Recent};
+pub(crate) use self::placement::{PlacementRequest, Refusal};
+pub(crate) use self::shares::Load;
+use self::shares::Shares;
+use self::upkeep::Upkeep;
+use super::changes::{AccountChange, TreeChange};
+use super::recorder::EventRecorder;
+use crate::api::{DeclaredQueue, Tenant};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct QueueId(usize);
+
+/// One queue.
+#[derive(Debug)]
+pub(crate) struct QueueInfo {
+    pub(crate) queue: Arc<Queue>,
+    pub(crate) pool: Pool,
+    pub(crate) parent: Option<QueueId>,
+    children: BTreeMap<QueuePath, QueueId>,
+    pub(crate) origin: QueueOrigin,
+    pub(crate) settings: Arc<QueueSettings>,
+    /// How many applications each namespace has in it.
+    namespaces: BTreeMap<Name, usize>,
+    /// What is recorded on its pods as they are bound.
+    pub(crate) annotations: Labels,
+    pub(crate) shares: Shares,
+    recent: Recent,
+}
+
+impl QueueInfo {
+    pub(crate) fn path(&self) -> &QueuePath {
+        self.queue.path()
+    }
+
+    pub(crate) fn has_applications(&self) -> bool {
+        !self.namespaces.is_empty()
+    }
+}
+
+/// One partition.
+#[derive(Debug)]
+pub(crate) struct PartitionInfo {
+    pub(crate) partition: Arc<Partition>,
+    pub(crate) catalog: Catalog,
+    pub(crate) root: QueueId,
+    paths: HashMap<QueuePath, QueueId>,
+    /// Whether QueueSort alone orders its pods.
+    pub(crate) is_flat: bool,
+    /// What its usable nodes offer.
+    offered: Amount,
+    /// What pods that are not its own take of that.
+    occupied: Amount,
+    /// Its usable capacity, to within a sixteenth. What is ordered by its share of the partition is measured
+    /// against this, so that one more node does not reorder everything.
+    pub(crate) reference_capacity: Amount,
+}
+
+#[derive(Debug)]
+pub(crate) struct Queues {
+    pub(crate) cluster: Arc<Cluster>,
+    all: Slab<QueueInfo>,
+    trees: Slab<PartitionInfo>,
+    /// The configured partitions other than `default`, in the order in which they claim nodes.
+    pub(crate) routes: Vec<Pool>,
+    pub(super) tenants: HashMap<Name, Arc<Tenant>>,
+    pub(crate) declared: BTreeMap<Name, Arc<DeclaredQueue>>,
+    /// Whether any queue is ever evicted from for being above its maximum.
+    pub(crate) trims: bool,
+    upkeep: Upkeep,
+    fairness: Fairness,
+    pub(super) tree_changes: Vec<TreeChange>,
+    pub(super) account_changes: Vec<AccountChange>,
+    pub(super) recorder: EventRecorder,
+    /// The time of the call in progress.
+    pub(super) now: SystemTime,
+}
+
+impl Queues {
+    /// It has no partition until it is [configured](Self::configure).
+    pub(crate) fn new() -> Self {
+        Self {
+            cluster: Arc::new(Cluster::new()),
+            all: Slab::new(),
+            trees: Slab::new(),
+            routes: Vec::new(),
+            tenants: HashMap::default(),
+            declared: BTreeMap::new(),
+            trims: false,
+            upkeep: Upkeep::default(),
+            fairness: Fairness::default(),
+            tree_changes: Vec::new(),
+            account_changes: Vec::new(),
+            recorder: EventRecorder::default(),
+            now: SystemTime::UNIX_EPOCH,
+        }
+    }
+
+    pub(crate) fn get(&self, id: QueueId) -> Option<&QueueInfo> {
+        self.all.get(id.0)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (QueueId, &QueueInfo)> {
+        self.all.iter().map(|(id, info)| (QueueId(id), info))
+    }
+
+    pub(crate) fn pools(&self) -> impl Iterator<Item = (Pool, &PartitionInfo)> {
+        self.trees.iter().map(|(pool, tree)| (Pool(pool), tree))
+    }
+
+    pub(crate) fn find(&self, pool: Pool, path: &QueuePath) -> Option<QueueId> {
+        self[pool].paths.get(path).copied()
+    }
+
+    /// The [obstacle](DeclaredQueue::obstacle) of a queue, or of the nearest above it that has one.
+    pub(crate) fn obstacle(&self, id: QueueId) -> Option<&Name> {
+        let obstacles = &self[self[id].pool].catalog.obstacles;
+        self.lineage(id).find_map(|queue| obstacles.get(self[queue].path()))
+    }
+
+    /// `id`, then each of its ancestors.
+    pub(crate) fn lineage(&self, id: QueueId) -> impl Iterator<Item = QueueId> + Clone {
+        std::iter::successors(Some(id), |id| self[*id].parent)
+    }
+}
+
+impl Index<QueueId> for Queues {
+    type Output = QueueInfo;
+
+    fn index(&self, id: QueueId) -> &QueueInfo {
+        &self.all[id.0]
+    }
+}
+
+impl IndexMut<QueueId> for Queues {
+    fn index_mut(&mut self, id: QueueId) -> &mut QueueInfo {
+        &mut self.all[id.0]
+    }
+}
+
+impl Index<Pool> for Queues {
+    type Output = PartitionInfo;
+
+    fn index(&self, pool: Pool) -> &PartitionInfo {
+        &self.trees[pool.0]
+    }
+}
+
+impl IndexMut<Pool> for Queues {
+    fn index_mut(&mut self, pool: Pool) -> &mut PartitionInfo {
+        &mut self.trees[pool.0]
+    }
+}

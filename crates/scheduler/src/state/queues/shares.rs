@@ -1,0 +1,230 @@
+//! What each queue uses, wants and is entitled to.
+
+use bayplan_framework::snapshot::Pool;
+use bayplan_resources::{Amount, Limit, ResourceName, Share};
+
+use super::water::{ShareRequest, divide};
+use super::{QueueId, QueueInfo, Queues};
+use crate::state::changes::AccountChange;
+
+/// What one pod adds to its queue's figures.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Load {
+    /// Nothing: it is gated, is on its way out, or is on a node that shares leave out.
+    #[default]
+    None,
+    /// It waits.
+    Demand,
+    /// It is on a usable node, or room is kept for it.
+    Use,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Shares {
+    /// The sum of [`Load::Use`] in it and below.
+    pub(crate) used: Amount,
+    /// Its own pods' loads, and its children's wants.
+    pub(super) demand: Amount,
+    /// Its demand, up to its `max`, as its parent last heard.
+    pub(super) want: Amount,
+    /// In the resources in which it has an entitlement.
+    pub(crate) entitled: Limit,
+    /// What its children have to divide.
+    supply: Amount,
+    /// The water level among its children, in the resources that are short.
+    levels: Vec<(ResourceName, f64)>,
+    /// The changes of demand that its parent has not heard of.
+    pub(super) unpropagated: usize,
+    /// The changes since its children were last divided.
+    pub(super) backlog: usize,
+    pub(super) descendants: usize,
+    pub(super) weighted_descendants: usize,
+}
+
+impl QueueInfo {
+    pub(crate) fn weight(&self) -> Option<u32> {
+        self.settings.weight.filter(|weight| *weight > 0)
+    }
+
+    fn claim(&self, resource: &ResourceName, want: &Amount) -> ShareRequest {
+        let (weight, ceiling) = (self.weight().map_or(0.0, f64::from), want.get(resource));
+        ShareRequest {
+            weight: weight * self.recent.discount(),
+            floor: self.settings.guaranteed.get(resource).min(ceiling),
+            ceiling,
+        }
+    }
+
+    pub(super) fn has_demand(&self) -> bool {
+        !self.shares.want.is_zero()
+    }
+}
+
+impl Queues {
+    /// Replaces one pod's load on a queue.
+    pub(crate) fn shift(&mut self, leaf: QueueId, old: (Load, &Amount), new: (Load, &Amount)) {
+        let part = |(load, size), least: &[Load]| least.contains(&load).then_some(size);
+        let replace = |sum: &mut Amount, old: Option<&Amount>, new: Option<&Amount>| {
+            if let Some(size) = old {
+                sum.saturating_sub_assign(size);
+            }
+            if let Some(size) = new {
+                *sum += size;
+            }
+        };
+        let [was, is] = [old, new].map(|own| part(own, &[Load::Demand, Load::Use]));
+        if was != is {
+            replace(&mut self[leaf].shares.demand, was, is);
+            self.note_demand(leaf);
+        }
+        let [was, is] = [old, new].map(|own| part(own, &[Load::Use]));
+        let mut next = Some(leaf).filter(|_| was != is);
+        while let Some(id) = next {
+            self.age(id);
+            replace(&mut self[id].shares.used, was, is);
+            self.account_changes.push(AccountChange::QueueMoved(id));
+            next = self[id].parent;
+        }
+    }
+
+    /// Changes what a partition's usable nodes offer, and what others' pods take of that.
+    pub(crate) fn change_capacity(&mut self, pool: Pool, change: impl FnOnce(&mut Amount, &mut Amount)) {
+        let tree = &mut self[pool];
+        change(&mut tree.offered, &mut tree.occupied);
+        let root = tree.root;
+        self.note_demand(root);
+    }
+
+    pub(crate) fn usable(&self, pool: Pool) -> Amount {
+        self[pool].offered.saturating_sub(&self[pool].occupied)
+    }
+
+    /// Where a queue stands among its siblings; lower goes first. The second figure breaks ties.
+    pub(crate) fn standing(&self, id: QueueId) -> [f64; 2] {
+        let QueueInfo { shares, recent, pool, .. } = &self[id];
+        // An entitlement to something that it does not want gives it no turn at the rest.
+        let wanted = shares.entitled.shares(&shares.used).filter(|(name, _)| shares.demand.get(name) > 0);
+        let ratios = wanted.map(|(_, share)| share.to_f64());
+        let (lowest, dominant) = ratios.fold((f64::INFINITY, None), |(lowest, dominant), ratio| {
+            (lowest.min(ratio), Some(ratio.max(dominant.unwrap_or(ratio))))
+        });
+        // A queue with no entitlement is always above it, by as much as it has of all that it could have.
+        let dominant = dominant.unwrap_or_else(|| {
+            let most = |name| self.lineage(id).find_map(|id| self[id].settings.max.get(name));
+            let shares = shares.used.iter().map(|(name, units)| {
+                Share::new(units, most(name).unwrap_or_else(|| self[*pool].reference_capacity.get(name)))
+            });
+            1.0 + shares.map(|share| share.to_f64().min(1.0)).fold(0.0, f64::max)
+        });
+        [if dominant < 1.0 { dominant } else { dominant + recent.excess }, lowest.min(1.0) + recent.excess]
+    }
+
+    /// Gives `root` the partition's usable capacity.
+    pub(super) fn measure(&mut self, root: QueueId, changes: usize) {
+        let pool = self[root].pool;
+        let usable = self.usable(pool);
+        let reference_capacity = &self[pool].reference_capacity;
+        if usable
+            .changes_since(reference_capacity)
+            .any(|(name, units)| units.abs_diff(reference_capacity.get(name)) > units / 16)
+        {
+            for id in self[pool].paths.values().copied().collect::<Vec<_>>() {
+                self.age(id);
+            }
+            self[pool].reference_capacity = usable.clone();
+            self.account_changes.push(AccountChange::AllMoved);
+        }
+        self.set_entitled(root, Limit::only(&usable));
+        self.set_supply(root, self[root].settings.max.cap(&usable), changes);
+    }
+
+    /// What a queue that wants `want` takes at its parent's present levels. Each resource that it wants is named.
+    pub(super) fn part_at_level(&self, id: QueueId, want: &Amount) -> Limit {
+        let levels = self[id].parent.map_or(&[][..], |parent| &self[parent].shares.levels);
+        let level =
+            |name| levels.iter().find(|(own, _)| own == name).map_or(f64::INFINITY, |(_, level)| *level);
+        want.iter().map(|(name, _)| (name.clone(), self[id].claim(name, want).at(level(name)))).collect()
+    }
+
+    pub(super) fn divide_among_children(&mut self, id: QueueId) {
+        let shares = &mut self[id].shares;
+        shares.backlog = 0;
+        shares.levels.clear();
+        if shares.weighted_descendants == 0 {
+            return;
+        }
+        let (supply, demand) = (shares.supply.clone(), shares.demand.clone());
+        let children: Vec<_> = self[id].children.values().copied().collect();
+        let (mut parts, mut spare) = (vec![Limit::NONE; children.len()], supply.clone());
+        for (name, _) in demand.iter() {
+            let claims: Vec<_> =
+                children.iter().map(|child| self[*child].claim(name, &self[*child].shares.want)).collect();
+            let (level, units) = divide(supply.get(name), &claims);
+            self[id].shares.levels.extend(level.is_finite().then(|| (name.clone(), level)));
+            spare.set(
+                name.clone(),
+                units.iter().fold(supply.get(name), |left, own| left.saturating_sub(*own)),
+            );
+            for ((part, units), claim) in parts.iter_mut().zip(units).zip(claims) {
+                if claim.ceiling > 0 {
+                    part.set(name.clone(), units);
+                }
+            }
+        }
+        for (child, part) in children.into_iter().zip(parts) {
+            self.entitle(child, &part);
+            let QueueInfo { settings, shares, .. } = &self[child];
+            if shares.weighted_descendants > 0 {
+                // With no weight it has no share to give, so its children divide what it could borrow.
+                let supply = match self[child].weight() {
+                    Some(_) => shares.entitled.bounds(),
+                    None => settings.max.cap(&(part.bounds() + &spare).max_each(&settings.guaranteed)),
+                };
+                self.set_supply(child, supply, usize::MAX);
+            }
+        }
+    }
+
+    pub(super) fn set_supply(&mut self, id: QueueId, supply: Amount, changes: usize) {
+        let shares = &mut self[id].shares;
+        if std::mem::replace(&mut shares.supply, supply) != shares.supply && shares.weighted_descendants > 0 {
+            self.note_stale(id, changes);
+        }
+    }
+
+    /// Sets a queue's entitlement: its guarantee, raised to `part` if it has a weight.
+    pub(super) fn entitle(&mut self, id: QueueId, part: &Limit) {
+        let info = &self[id];
+        if info.parent.is_none() {
+            return;
+        }
+        let mut entitled = if info.weight().is_some() { part.clone() } else { Limit::NONE };
+        for (name, units) in info.settings.guaranteed.iter() {
+            entitled.set(name.clone(), units.max(entitled.get(name).unwrap_or(0)));
+        }
+        self.set_entitled(id, if entitled.is_unlimited() { Limit::NONE } else { entitled });
+    }
+
+    fn set_entitled(&mut self, id: QueueId, entitled: Limit) {
+        let info = &mut self[id];
+        if info.shares.entitled != entitled {
+            info.queue.set_entitled(entitled.clone());
+            info.shares.entitled = entitled;
+            self.account_changes.push(AccountChange::QueueMoved(id));
+        }
+    }
+
+    /// What is off in a queue's running sums, given what its own pods add up to.
+    pub(crate) fn audit(&self, id: QueueId, mut used: Amount, mut demand: Amount) -> Option<String> {
+        let info = &self[id];
+        for child in info.children.values() {
+            used += &self[*child].shares.used;
+            demand += &self[*child].shares.want;
+        }
+        let shares = &info.shares;
+        ((&used, &demand) != (&shares.used, &shares.demand)).then(|| {
+            let (path, recorded) = (info.path(), format!("{} used of {}", shares.used, shares.demand));
+            format!("the share of queue {path}: {recorded} on record, but {used} of {demand} counted")
+        })
+    }
+}

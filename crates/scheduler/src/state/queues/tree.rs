@@ -1,0 +1,274 @@
+//! How partitions and queues come and go.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::snapshot::Pool;
+use bayplan_objects::{QueueKind, QueueOrigin, QueuePath, QueueSettings};
+use bayplan_resources::{Amount, Limit};
+use foldhash::HashMap;
+
+use super::catalog::{Catalog, settings_below};
+use super::shares::Shares;
+use super::{PartitionInfo, QueueId, QueueInfo, Queues};
+use crate::api::{Charge, PartitionSettings, Settings};
+use crate::state::changes::TreeChange;
+
+impl Queues {
+    /// Brings the trees into line with `settings` and the declared queues, and returns what is wrong with the
+    /// latter. Every other queue is left over until it is [claimed](Self::claim) again. Call
+    /// [`prune_all`](Self::prune_all) once the nodes and pods have moved.
+    pub(crate) fn configure(&mut self, settings: &Settings) -> Vec<String> {
+        let is_default = |own: &&PartitionSettings| own.name == PartitionSettings::DEFAULT_NAME;
+        let default = settings.partitions.iter().find(is_default).cloned();
+        let mut default =
+            Catalog::new(default.unwrap_or_else(|| PartitionSettings::new(PartitionSettings::DEFAULT_NAME)));
+        let problems = default.declare(&self.declared, settings.declared_shares);
+
+        self.trims = false;
+        self.set_half_life(settings.fairness_half_life);
+        let former = std::mem::take(&mut self.routes);
+        self.install(default);
+        for partition in settings.partitions.iter().filter(|own| !is_default(own)) {
+            let pool = self.install(Catalog::new(partition.clone()));
+            self.routes.push(pool);
+        }
+        for pool in former {
+            if !self.routes.contains(&pool) {
+                self.leftover_partition(&self[pool].catalog.settings.name.clone(), true);
+            }
+        }
+        self.reconsider_all();
+        problems
+    }
+
+    /// The partition of that name. If there is none, one is made that only drains.
+    pub(crate) fn partition_named(&mut self, name: &Name) -> Pool {
+        self.leftover_partition(name, false)
+    }
+
+    fn leftover_partition(&mut self, name: &Name, even_if_known: bool) -> Pool {
+        self.known_partition(name).filter(|_| !even_if_known).unwrap_or_else(|| {
+            let pool = self.install(Catalog::new(PartitionSettings::new(name.clone())));
+            self.cluster.drain_partition(&self[pool].partition);
+            pool
+        })
+    }
+
+    fn known_partition(&self, name: &Name) -> Option<Pool> {
+        self.pools().find(|(_, tree)| tree.catalog.settings.name == *name).map(|(pool, _)| pool)
+    }
+
+    fn install(&mut self, mut catalog: Catalog) -> Pool {
+        catalog.complete();
+        let is_flat = catalog.is_flat() && !self.fairness.is_on();
+        let partition = self.cluster.open_partition(&catalog.settings.name.as_str().into());
+        let configured = std::mem::take(&mut catalog.settings.queues);
+        let pool = if let Some(pool) = self.known_partition(&catalog.settings.name) {
+            (self[pool].catalog, self[pool].is_flat) = (catalog, is_flat);
+            pool
+        } else {
+            Pool(self.trees.insert(PartitionInfo {
+                partition,
+                catalog,
+                root: QueueId(self.all.vacant_key()),
+                paths: HashMap::default(),
+                is_flat,
+                offered: Amount::new(),
+                occupied: Amount::new(),
+
+                reference_capacity: Amount::new(),
+            }))
+        };
+        let mut others: Vec<_> =
+            self[pool].paths.keys().filter(|path| !configured.contains_key(path)).cloned().collect();
+        others.sort_unstable();
+        for (path, settings) in configured {
+            self.define(pool, &path, QueueOrigin::Configured, settings);
+        }
+        for path in others {
+            let is_parent = self.find(pool, &path).is_some_and(|id| !self[id].children.is_empty());
+            self.derive(pool, &path, QueueOrigin::Leftover, is_parent);
+        }
+        pool
+    }
+
+    /// The queue at `path`. If there is none, it is made, as are its ancestors; if it is left over and `origin`
+    /// says otherwise, it takes work again.
+    pub(crate) fn ensure(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin) -> QueueId {
+        self.ensure_as(pool, path, origin, false)
+    }
+
+    fn ensure_as(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin, is_parent: bool) -> QueueId {
+        let will_do =
+            |id: &QueueId| origin == QueueOrigin::Leftover || self[*id].origin != QueueOrigin::Leftover;
+        if let Some(id) = self.find(pool, path).filter(will_do) {
+            return id;
+        }
+        if let Some(parent) = path.parent() {
+            self.ensure_as(pool, &parent, origin, true);
+        }
+        self.tree_changes.extend((origin == QueueOrigin::OnDemand).then_some(TreeChange::Outline));
+        self.derive(pool, path, origin, is_parent)
+    }
+
+    /// Defines a queue that is not configured, from its parent and the namespaces that use it.
+    fn derive(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin, is_parent: bool) -> QueueId {
+        let parent = path.parent().and_then(|parent| self.find(pool, &parent)).unwrap_or(self[pool].root);
+        let mut settings = settings_below(&self[parent].settings, is_parent);
+        let namespaces = self.find(pool, path).into_iter().flat_map(|id| self[id].namespaces.keys());
+        let tenants = namespaces.filter_map(|name| self.tenants.get(name));
+        // Where several namespaces share a leaf, the first by name that says anything has its way.
+        for tenant in tenants.collect::<Vec<_>>().into_iter().rev() {
+            settings.max = tenant.max.clone().unwrap_or(settings.max);
+            settings.guaranteed = tenant.guaranteed.clone().unwrap_or(settings.guaranteed);
+            settings.max_applications = tenant.max_applications.or(settings.max_applications);
+        }
+        if origin == QueueOrigin::Leftover {
+            (settings.guaranteed, settings.weight) = (Amount::new(), None);
+            // It starts nothing, so a template's limits would only distort its siblings' shares.
+            (settings.max, settings.max_applications, settings.limits) = (Limit::NONE, None, Vec::new());
+        }
+        self.define(pool, path, origin, settings)
+    }
+
+    fn define(
+        &mut self,
+        pool: Pool,
+        path: &QueuePath,
+        origin: QueueOrigin,
+        settings: QueueSettings,
+    ) -> QueueId {
+        let kind = if settings.is_parent { QueueKind::Parent } else { QueueKind::Leaf };
+        self.trims |= settings.quota_preemption_delay.is_some();
+        let settings = Arc::new(settings);
+        let queue = self[pool].partition.define_queue(path, kind, origin, Arc::clone(&settings));
+        let former = self.find(pool, path).map(|id| &*self[id].settings);
+        self.recorder.queue_defined(self.now, (path, origin), former, &settings);
+        let id = if let Some(id) = self.find(pool, path) {
+            self.count_out(id);
+            let info = &mut self[id];
+            let has_applications = !info.namespaces.is_empty() || !info.children.is_empty();
+            let is_redefined = std::mem::replace(&mut info.settings, Arc::clone(&settings)) != settings;
+            info.origin = origin;
+            self.tree_changes.extend((is_redefined && has_applications).then_some(TreeChange::Redefined(id)));
+            id
+        } else {
+            let parent = path.parent().and_then(|parent| self.find(pool, &parent));
+            let name = &self.trees[pool.0].catalog.settings.name;
+            let (annotations, recent) = (record(name, path), self.fairness.recall(name, path, self.now));
+            let (children, namespaces, shares) = (BTreeMap::new(), BTreeMap::new(), Shares::default());
+            let info = QueueInfo {
+                queue,
+                pool,
+                parent,
+                children,
+                origin,
+                settings,
+                namespaces,
+                annotations,
+                shares,
+                recent,
+            };
+            let id = QueueId(self.all.insert(info));
+            self[pool].paths.insert(path.clone(), id);
+            if let Some(parent) = parent {
+                self[parent].children.insert(path.clone(), id);
+            }
+            id
+        };
+        self.count_in(id);
+        id
+    }
+
+    /// Notes an application of `namespace` in the queue.
+    pub(crate) fn enter(&mut self, id: QueueId, namespace: &Name) {
+        let count = self[id].namespaces.entry(namespace.clone()).or_default();
+        *count += 1;
+        if *count == 1 {
+            let known = self.tree_changes.len();
+            self.apply_tenant(id, namespace);
+            if self[id].namespaces.len() == 1 && self[id].children.is_empty() {
+                // It has no other application that could be under the old limits.
+                self.tree_changes.truncate(known);
+            }
+        }
+    }
+
+    /// Undoes [`enter`](Self::enter). A queue that nothing calls for any more goes.
+    pub(crate) fn leave(&mut self, id: QueueId, namespace: &Name) {
+        if let Entry::Occupied(mut count) = self[id].namespaces.entry(namespace.clone()) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+                if !self.prune(id) {
+                    self.apply_tenant(id, namespace);
+                }
+            }
+        }
+    }
+
+    fn apply_tenant(&mut self, id: QueueId, namespace: &Name) {
+        if self.tenants.get(namespace).is_some_and(|tenant| tenant.has_limits()) {
+            self.rederive(id);
+        }
+    }
+
+    /// Applies what a namespace now says to the queues that were made for it.
+    pub(crate) fn follow_tenant(&mut self, namespace: &Name) {
+        let used = self.iter().filter(|(_, info)| info.namespaces.contains_key(namespace));
+        used.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.rederive(id));
+    }
+
+    fn rederive(&mut self, id: QueueId) {
+        let info = &self[id];
+        if info.origin != QueueOrigin::Configured {
+            self.derive(info.pool, &info.path().clone(), info.origin, info.settings.is_parent);
+        }
+    }
+
+    /// Drops the queues and partitions that nothing calls for.
+    pub(crate) fn prune_all(&mut self) {
+        for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            if self.get(id).is_some() {
+                self.prune(id);
+            }
+        }
+    }
+
+    /// Drops the queue if nothing calls for it, and then its ancestors likewise. Returns whether it went.
+    fn prune(&mut self, id: QueueId) -> bool {
+        let QueueInfo { pool, parent, origin, ref children, ref namespaces, .. } = self[id];
+        let is_wanted = match parent {
+            Some(_) => origin == QueueOrigin::Configured,
+            None => pool == Pool::default() || self.routes.contains(&pool),
+        };
+        if is_wanted || !children.is_empty() || !namespaces.is_empty() {
+            return false;
+        }
+        self.count_out(id);
+        self.withdraw_want(id);
+        let info = self.all.remove(id.0);
+        self.recorder.queue_removed(self.now, info.path());
+        // The shared queue stays while its applications complete, and may be taken up again.
+        info.queue.set_entitled(Limit::NONE);
+        let tree = &mut self.trees[pool.0];
+        tree.paths.remove(info.path());
+        tree.partition.retire_queue(&info.queue);
+        self.fairness.shelve(&tree.catalog.settings.name, info.queue.path(), info.recent, self.now);
+        self.tree_changes.push(TreeChange::Outline);
+        if let Some(parent) = parent {
+            self[parent].children.remove(info.queue.path());
+            self.prune(parent);
+        } else {
+            self.trees.remove(pool.0);
+        }
+        true
+    }
+}
+
+fn record(partition: &Name, queue: &QueuePath) -> Labels {
+    [(Charge::PARTITION_KEY, partition.as_str()), (Charge::QUEUE_KEY, queue.as_str())].into_iter().collect()
+}

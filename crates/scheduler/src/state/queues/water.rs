@@ -1,0 +1,70 @@
+//! Water-filling: one resource, divided by weight among claims that each have a floor and a ceiling.
+
+/// One queue's claim to one resource.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ShareRequest {
+    /// Zero for a queue that takes its floor and no more.
+    pub(super) weight: f64,
+    /// What it takes whatever the others want. It is no more than `ceiling`.
+    pub(super) floor: u128,
+    pub(super) ceiling: u128,
+}
+
+#[expect(clippy::cast_precision_loss, reason = "a level is approximate; `divide` makes the sum exact")]
+fn float(units: u128) -> f64 {
+    units as f64
+}
+
+impl ShareRequest {
+    /// What it takes when each unit of weight gets `level`, rounded down.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates, as is wanted")]
+    pub(super) fn at(self, level: f64) -> u128 {
+        if self.weight == 0.0 {
+            self.floor
+        } else {
+            ((self.weight * level) as u128).clamp(self.floor, self.ceiling)
+        }
+    }
+}
+
+/// The level at which the claims take all of `supply`, and what each takes. The level is infinite if every
+/// claim is met. Units that do not divide go to the claims nearest to one more, and then to the earlier.
+pub(crate) fn divide(supply: u128, claims: &[ShareRequest]) -> (f64, Vec<u128>) {
+    let level = level(supply, claims);
+    let mut parts: Vec<_> = claims.iter().map(|claim| claim.at(level)).collect();
+    let spare = parts.iter().fold(supply, |spare, part| spare.saturating_sub(*part));
+    if spare > 0 && level.is_finite() {
+        let shortfall = |index: usize| claims[index].weight.mul_add(level, -float(parts[index]));
+        let is_open = |index: &usize| claims[*index].weight > 0.0 && parts[*index] < claims[*index].ceiling;
+        let mut open: Vec<_> =
+            (0..claims.len()).filter(is_open).map(|index| (shortfall(index), index)).collect();
+        open.sort_by(|a, b| b.0.total_cmp(&a.0));
+        open.into_iter().zip(0..spare).for_each(|((_, index), _)| parts[index] += 1);
+    }
+    (level, parts)
+}
+
+pub(super) fn level(supply: u128, claims: &[ShareRequest]) -> f64 {
+    let sum = |level| claims.iter().fold(0_u128, |sum, claim| sum.saturating_add(claim.at(level)));
+    if sum(f64::INFINITY) <= supply {
+        return f64::INFINITY;
+    }
+    // As the level rises, each claim starts to grow at one point and stops at another.
+    let growing = claims.iter().filter(|claim| claim.weight > 0.0 && claim.floor < claim.ceiling);
+    let mut points: Vec<_> = growing
+        .flat_map(|own| {
+            [(float(own.floor) / own.weight, own.weight), (float(own.ceiling) / own.weight, -own.weight)]
+        })
+        .collect();
+    points.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+
+    let (mut level, mut slope, mut left) = (0.0, 0.0, float(supply.saturating_sub(sum(0.0))));
+    for (point, change) in points {
+        let taken = slope * (point - level);
+        if slope > 0.0 && taken >= left {
+            return level + left / slope;
+        }
+        (level, slope, left) = (point, slope + change, left - taken);
+    }
+    level
+}

@@ -1,0 +1,89 @@
+//! Which kinds of eviction some work is entitled to.
+
+use std::borrow::Borrow;
+
+use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::model::PreemptionPolicy;
+use bayplan_framework::snapshot::Pool;
+use bayplan_resources::ResourceName;
+use foldhash::HashMap;
+
+use super::State;
+use super::queues::QueueId;
+use super::work::Work;
+
+/// The resources in which some reclaimable queue is above its entitlement, and which queue if it is only one.
+pub(crate) type Surpluses = HashMap<(Pool, ResourceName), Option<QueueId>>;
+
+impl State {
+    /// Whether the work may preempt by priority, and any pod has a lower one.
+    pub(crate) fn may_outrank(&self, work: &Work) -> bool {
+        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
+            && self.preempts_by_priority(work)
+    }
+
+    pub(crate) fn preempts_by_priority(&self, work: &Work) -> bool {
+        self.ledger.queues[work.pool].catalog.settings.preemption.priority
+            && self.pods.pending[work.head].profile.has_post_filter()
+            && self.may_preempt(work)
+    }
+
+    /// Whether a change in the shares could let the work reclaim.
+    pub(crate) fn may_ever_reclaim(&self, work: &Work) -> bool {
+        let queues = &self.ledger.queues;
+        let has_entitlement =
+            |id: QueueId| queues[id].weight().is_some() || !queues[id].settings.guaranteed.is_zero();
+        queues[work.pool].catalog.settings.preemption.reclaim
+            && queues.lineage(work.queue).any(has_entitlement)
+            && self.may_preempt(work)
+    }
+
+    /// Whether the work is within its queue's entitlement, and another queue is above its own in something that the
+    /// work takes.
+    pub(crate) fn could_reclaim<S: Borrow<Surpluses>>(
+        &self,
+        work: &Work,
+        surpluses: impl FnOnce() -> S,
+    ) -> bool {
+        self.is_within_entitlement(work) && {
+            let (surpluses, (size, _)) = (surpluses(), self.size_of(work));
+            let is_elsewhere = |sole: &Option<QueueId>| *sole != Some(work.queue);
+            size.iter()
+                .any(|(name, _)| surpluses.borrow().get(&(work.pool, name.clone())).is_some_and(is_elsewhere))
+        }
+    }
+
+    /// Whether the nearest queue with an entitlement to something that the work takes would stay within that.
+    pub(crate) fn is_within_entitlement(&self, work: &Work) -> bool {
+        let (queues, (size, extra)) = (&self.ledger.queues, self.size_of(work));
+        let nearest = queues.lineage(work.queue).find(|id| queues.entitled_to(&size, [*id]).next().is_some());
+        queues.stays_within(nearest, &size, &extra)
+    }
+
+    pub(crate) fn surpluses(&self) -> Surpluses {
+        let mut surpluses = Surpluses::default();
+        for (id, info) in
+            self.ledger.queues.iter().filter(|(_, own)| own.has_applications() && own.is_reclaimable())
+        {
+            let (used, entitled) = (&info.shares.used, &info.shares.entitled);
+            let is_above = |(name, units): &(&ResourceName, u128)| {
+                entitled.is_none() || entitled.get(name).is_some_and(|own| *units > own)
+            };
+            for (name, _) in used.iter().filter(is_above) {
+                surpluses
+                    .entry((info.pool, name.clone()))
+                    .and_modify(|sole| *sole = None)
+                    .or_insert(Some(id));
+            }
+        }
+        surpluses
+    }
+
+    pub(crate) fn may_preempt(&self, work: &Work) -> bool {
+        work.members.iter().map(|id| &self.pods.pending[*id]).all(|own| {
+            // An extender could refuse the node, or the victims, after they have gone.
+            own.pod().shape.preemption_policy != PreemptionPolicy::Never
+                && own.profile.audience(own.pod(), Verbs::FILTER | Verbs::PREEMPT) == Audience::NONE
+        })
+    }
+}

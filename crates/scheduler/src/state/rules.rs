@@ -1,0 +1,149 @@
+//! Changes of the settings, and of the namespaces and objects that shape the queue tree.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use bayplan_framework::model::Name;
+use foldhash::HashSet;
+
+use super::State;
+use super::brakes::EvictionRateLimiter;
+use super::changes::TreeChange;
+use super::pods::{Bound, Pending, PodId};
+use super::queues::QueueId;
+use crate::api::{DeclaredQueue, Reconfiguration, Settings, Tenant};
+
+impl State {
+    /// Takes what a namespace says about queues. Returns whether that has changed.
+    pub(crate) fn set_tenant(&mut self, name: &Name, tenant: Option<&Tenant>) -> bool {
+        let tenant =
+            tenant.map(Tenant::without_labels).filter(|tenant| *tenant != Tenant::default()).map(Arc::new);
+        let tenants = &mut self.ledger.queues.tenants;
+        let former = match tenant.clone() {
+            Some(tenant) => tenants.insert(name.clone(), tenant),
+            None => tenants.remove(name),
+        };
+        former != tenant
+    }
+
+    /// Returns whether it has changed.
+    pub(crate) fn set_declared_queue(&mut self, name: &Name, queue: Option<&Arc<DeclaredQueue>>) -> bool {
+        let declared = &mut self.ledger.queues.declared;
+        let former = match queue {
+            Some(queue) => declared.insert(name.clone(), Arc::clone(queue)),
+            None => declared.remove(name),
+        };
+        former.as_ref() != queue
+    }
+
+    /// Takes new settings, and returns what they do to the profiles.
+    pub(crate) fn set_settings(&mut self, reconfiguration: Reconfiguration) -> ProfileChange {
+        let (settings, engine, fresh) = reconfiguration.into_parts();
+        let former = std::mem::replace(&mut self.settings, settings.within_bounds());
+        self.gangs.placeholders.request_release(self.now);
+        let eviction_brakes =
+            |settings: &Settings| (settings.brakes.evictions, settings.brakes.evictions_per_minute);
+        if eviction_brakes(&former) != eviction_brakes(&self.settings) {
+            self.evictions.rate_limiter = EvictionRateLimiter::default();
+        }
+        self.outdate_gang_priorities(|_| true);
+        let names = |settings: &Settings| {
+            (
+                settings.profiles.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>(),
+                settings.adopts_all_pods,
+            )
+        };
+        let has_new_names = names(&former) != names(&self.settings);
+        let has_new_plugins = !has_same_plugins(&former, &self.settings);
+        if has_new_plugins {
+            self.snapshot.adopt_indexes_of(fresh);
+            self.engine = engine;
+        } else if has_new_names {
+            self.snapshot.outdate_all();
+        }
+        match (has_new_names, has_new_plugins) {
+            (true, _) => ProfileChange::Names,
+            (_, true) => ProfileChange::Plugins,
+            _ => ProfileChange::None,
+        }
+    }
+
+    /// Has the bound pods admitted again that new scheduler names make ours, or another's.
+    pub(crate) fn readmit_reassigned(&mut self) {
+        let has_changed_hands = |bound: &&Bound| {
+            self.profile_for(&bound.submission.pod.shape.scheduler_name).is_some()
+                != bound.entry.account.is_some()
+        };
+        let uids: Vec<_> = self
+            .pods
+            .bound
+            .values()
+            .map(Box::as_ref)
+            .filter(has_changed_hands)
+            .map(|bound| bound.submission.pod.uid.clone())
+            .collect();
+        self.pods.unadmitted.extend(uids);
+        self.gangs.touch_all();
+    }
+
+    /// Brings the queue trees into line with the settings, and returns what is wrong with the declared queues.
+    pub(crate) fn configure_queues(&mut self) -> Vec<String> {
+        self.ledger.queues.configure(&self.settings)
+    }
+
+    /// After [`configure_queues`](Self::configure_queues): puts every pod's queue in doubt, and reads all limits again.
+    pub(crate) fn reconsider_all(&mut self) {
+        self.reconsider(|_| true);
+        self.ledger.regroup();
+        self.ledger.queues.tree_changes.retain(|change| *change == TreeChange::Outline);
+        self.ledger.reread_quotas(|_| true, self.pods.pending.accounts());
+        self.update_members();
+    }
+
+    /// Once the pods have moved: drops the queues that nothing calls for, and works out the shares afresh.
+    pub(crate) fn finish_restructuring(&mut self) {
+        self.gangs.start_over();
+        self.ledger.queues.prune_all();
+        self.ledger.queues.refresh_fully();
+        self.ledger.clean_up();
+    }
+
+    /// Applies what these namespaces now say to their queues, and puts their pods' queues in doubt.
+    pub(crate) fn follow_tenants(&mut self, namespaces: &BTreeSet<Name>) {
+        for name in namespaces {
+            self.ledger.queues.follow_tenant(name);
+        }
+        self.reconsider(|namespace| namespaces.contains(namespace));
+    }
+
+    /// Reads the limits in and below the `changed` queues again, and returns the pending pods that are under them.
+    pub(crate) fn reread_limits(&mut self, changed: &HashSet<QueueId>) -> Vec<PodId> {
+        // A leaf may have queues that drain below it, whose pods count toward its limits.
+        let queues = &self.ledger.queues;
+        let is_below = |id: &_| queues.lineage(*id).any(|level| changed.contains(&level));
+        let affected: HashSet<_> = queues.iter().map(|(id, _)| id).filter(is_below).collect();
+        self.ledger.regroup();
+        self.ledger.reread_quotas(|queue| affected.contains(&queue), self.pods.pending.accounts());
+        let is_affected = |pending: &Pending| {
+            pending.entry.application().is_some_and(|id| affected.contains(&self.ledger[id].queue))
+        };
+        self.pods.pending.iter().filter(|(_, pending)| is_affected(pending)).map(|(id, _)| id).collect()
+    }
+}
+
+/// What new settings do to the profiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ProfileChange {
+    None,
+    /// They have the same names, and new plugins.
+    Plugins,
+    /// Other pods may be the loop's to schedule.
+    Names,
+}
+
+fn has_same_plugins(former: &Settings, present: &Settings) -> bool {
+    let (old, new) = (&former.engine, &present.engine);
+    (&former.profiles, old.parallelism, old.path, old.extenders.len())
+        == (&present.profiles, new.parallelism, new.path, new.extenders.len())
+        && old.extenders.iter().zip(&new.extenders).all(|(old, new)| Arc::ptr_eq(old, new))
+}

@@ -1,0 +1,194 @@
+//! Work: one pod, or the members that bring a gang to its minimum. It starts whole or not at all.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::model::{Shape, SharedCharges};
+use bayplan_framework::snapshot::Pool;
+use bayplan_resources::Amount;
+use smallvec::SmallVec;
+
+use super::State;
+use super::gangs::{GangId, MemberState};
+use super::holds::HoldId;
+use super::ledger::{Account, Counting, LimitRequest};
+use super::pods::PodId;
+use super::queues::QueueId;
+use crate::api::Topology;
+
+/// The lowest priority of Kubernetes' two system classes.
+pub(crate) const SYSTEM_CRITICAL: i32 = 2_000_000_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Work {
+    /// The pod whose turn it is. In a gang that has more members than it needs, it may not be among `members`.
+    pub(crate) head: PodId,
+    /// The largest first, and those of one shape together.
+    pub(crate) members: SmallVec<[PodId; 1]>,
+    pub(crate) gang: Option<GangId>,
+    /// Whether the members are what `gang` needs to start.
+    pub(crate) is_minimum: bool,
+    /// Whether the rest of its gang runs, and waits for it.
+    pub(crate) is_urgent: bool,
+    pub(crate) asks_extenders: bool,
+    pub(crate) pool: Pool,
+    pub(crate) queue: QueueId,
+    /// The lowest of its members'.
+    pub(crate) priority: i32,
+    /// What is held for it, and the holdings of others that it is being tried without.
+    pub(crate) holds: SmallVec<[HoldId; 1]>,
+    pub(crate) passed: Vec<HoldId>,
+}
+
+impl Work {
+    pub(crate) fn is_critical(&self) -> bool {
+        self.priority >= SYSTEM_CRITICAL
+    }
+}
+
+impl State {
+    /// The members that bring `gang` to its minimum, if it has them and lacks any.
+    pub(crate) fn minimum_of(&self, gang: GangId, head: PodId) -> Option<Work> {
+        self.gang_work(head, self.minimum_members(gang, None).ok().filter(|members| !members.is_empty())?)
+    }
+
+    /// One pod by itself. `None` if no queue takes it.
+    pub(crate) fn single_pod_work(&self, id: PodId) -> Option<Work> {
+        let pending = &self.pods.pending[id];
+        let queue = self.ledger[pending.entry.application()?].queue;
+        // A gang's domain and stand-ins leave no place for an extender's scores.
+        let verbs =
+            if pending.submission.gang.is_some() { Verbs::FILTER } else { Verbs::FILTER | Verbs::PRIORITIZE };
+        Some(Work {
+            head: id,
+            members: [id].into(),
+            gang: self.gangs.of(&pending.submission),
+            is_minimum: false,
+            is_urgent: self.holds.has_room(pending),
+            asks_extenders: pending.profile.audience(pending.pod(), verbs) != Audience::NONE,
+            pool: self.ledger.queues[queue].pool,
+            queue,
+            priority: pending.pod().shape.priority,
+            holds: pending.hold.iter().map(|(hold, _)| *hold).collect(),
+            passed: Vec::new(),
+        })
+    }
+
+    /// The `members` of the forming gang that `head` is in.
+    pub(crate) fn gang_work(&self, head: PodId, mut members: Vec<PodId>) -> Option<Work> {
+        let mut work = self.single_pod_work(head)?;
+        if members
+            .iter()
+            .any(|id| self.pods.pending[*id].pod().shape != self.pods.pending[members[0]].pod().shape)
+        {
+            let mut shapes = foldhash::HashMap::default();
+            members.sort_by_cached_key(|id| {
+                let known = shapes.len();
+                (
+                    Reverse(self.dominant_share_of(*id)),
+                    *shapes.entry(&self.pods.pending[*id].pod().shape).or_insert(known),
+                )
+            });
+        }
+        for pending in members.iter().map(|id| &self.pods.pending[*id]) {
+            work.priority = work.priority.min(pending.pod().shape.priority);
+            let hold = pending.hold.map(|own| own.0).filter(|own| !work.holds.contains(own));
+            work.holds.extend(hold);
+        }
+        work.is_urgent =
+            work.gang.is_some_and(|gang| self.gangs[gang].members.count(None, MemberState::PLACED) > 0);
+        work.asks_extenders &= members.contains(&head);
+        (work.members, work.is_minimum) = (members.into(), true);
+        Some(work)
+    }
+
+    /// What the work needs of its limits. `None` if it is under none.
+    pub(crate) fn limit_request_of(&self, work: &Work) -> Option<LimitRequest> {
+        let mut accounts = work.members.iter().filter_map(|id| self.pods.pending[*id].entry.account.as_ref());
+        if accounts.all(|account| self.ledger[account.application].quotas.is_empty()) {
+            return None;
+        }
+        let mut ask = LimitRequest { is_gang: work.members.len() > 1, ..LimitRequest::default() };
+        self.charges(work).for_each(|(account, size)| ask.wants.add(account.application, &size));
+        let nominees = work.members.iter().map(|id| &self.pods.pending[*id]).filter(|own| own.hold.is_none());
+        for account in
+            nominees.filter_map(|own| own.entry.account.as_ref()).filter(|own| own.stance.has_promise())
+        {
+            ask.credit.add(account.application, &account.size);
+        }
+        let quota_reservation = work.gang.and_then(|gang| {
+            self.pods.pending[self.pods.pending.id(self.gangs[gang].quota_reservation.as_ref()?)?].hold
+        });
+        let holds = work.holds.iter().chain(&work.passed).copied().chain(quota_reservation.map(|own| own.0));
+        holds.filter_map(|id| self.holds.get(id)).for_each(|hold| ask.credit.merge(&hold.promises));
+        Some(ask)
+    }
+
+    /// What the work takes, and how much of that its queue is not counted as having yet.
+    pub(crate) fn size_of(&self, work: &Work) -> (Amount, Amount) {
+        let (mut size, mut extra) = (Amount::new(), Amount::new());
+        for (account, own) in self.charges(work) {
+            size += &**own;
+            if account.stance != Counting::Promised {
+                extra += &**own;
+            }
+        }
+        (size, extra)
+    }
+
+    /// What each member adds to the work. A claim that several share counts for the first.
+    fn charges<'a>(&'a self, work: &'a Work) -> impl Iterator<Item = (&'a Account, Cow<'a, Arc<Amount>>)> {
+        let mut counted = Vec::new();
+        work.members.iter().map(|id| &self.pods.pending[*id]).filter_map(move |pending| {
+            let account = pending.entry.account.as_ref()?;
+            let mut size = Cow::Borrowed(&account.size);
+            let shared = pending.pod().shape.extracted.attached::<SharedCharges>();
+            for (claim, charge) in shared.into_iter().flat_map(|own| &own.0) {
+                if counted.contains(&claim) {
+                    Arc::make_mut(size.to_mut()).saturating_sub_assign(charge);
+                } else {
+                    counted.push(claim);
+                }
+            }
+            Some((account, size))
+        })
+    }
+
+    /// The minimum of the work's gang with no member of one shape, if it has enough others.
+    pub(crate) fn minimum_without(&self, work: &Work, without: &Shape) -> Option<Work> {
+        let members = self.minimum_members(self.gang_with_spares(work)?, Some(without)).ok()?;
+        let others = self.gang_work(work.head, members)?;
+        Some(Work { holds: work.holds.clone(), passed: work.passed.clone(), ..others })
+    }
+
+    /// The gang whose minimum the work is, if more of its members wait.
+    pub(crate) fn gang_with_spares(&self, work: &Work) -> Option<GangId> {
+        let has_spares =
+            |gang: &GangId| self.gangs[*gang].members.count(None, MemberState::READY) > work.members.len();
+        work.gang.filter(|gang| work.is_minimum && has_spares(gang))
+    }
+}
+
+/// Whether placing other pods can open nodes to it.
+pub(crate) fn is_drawn_to_others(shape: &Shape) -> bool {
+    !shape.pod_affinity.required.is_empty() || !shape.spread.is_empty()
+}
+
+impl State {
+    pub(crate) fn topology_of(&self, work: &Work) -> Option<&Topology> {
+        self.gangs[work.gang?].topology()
+    }
+
+    /// Whether more than one pod on one node decides where the work may go.
+    pub(crate) fn is_composite(&self, work: &Work) -> bool {
+        work.is_minimum || self.topology_of(work).is_some()
+    }
+
+    /// What a gang's message adds, when only `placed` members have found a node.
+    pub(crate) fn shortage_of_gang(&self, work: &Work, placed: usize) -> Option<String> {
+        let (key, needed) = (&self.gangs[work.gang.filter(|_| work.is_minimum)?].key, work.members.len());
+        Some(format!(" Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."))
+    }
+}
