@@ -136,7 +136,7 @@ fn is_shielded(state: &State, on_node: &PodOnNode<'_>, work: Option<&Work>) -> (
 /// Whether the settings of a partition keep even a system-critical pod from evicting this one.
 fn is_spared(state: &State, on_node: &PodOnNode<'_>, pool: Pool) -> bool {
     let (settings, pod) = (&state.ledger().queues[pool].catalog.settings.preemption, &on_node.submission.pod);
-    settings.spared_namespaces.contains(&pod.namespace)
+    state.spares_namespace(pool, on_node.submission)
         || (!settings.foreign_victims && state.profile_for(&pod.shape.scheduler_name).is_none())
 }
 

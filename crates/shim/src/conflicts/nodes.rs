@@ -119,8 +119,7 @@ impl NodeLoads {
     }
 
     fn is_selected(&self, node: &Node) -> bool {
-        let mut labels = node.labels.iter().filter_map(|(key, value)| format!("{key}={value}").parse().ok());
-        self.selector.is_empty() || labels.any(|label| self.selector.contains(&label))
+        self.selector.is_empty() || self.selector.iter().any(|label| label.is_among(&node.labels))
     }
 
     fn change(&mut self, name: &Name, change: impl FnOnce(&mut Load)) {

@@ -285,3 +285,11 @@ fn so_does_a_task_group_with_an_empty_name() {
     assert_eq!(places(&run(YUNIKORN, objects(2))), "p0@n p1@n");
     assert_eq!(places(&run(YUNIKORN, objects(1))), "p0@- p1@-");
 }
+
+#[test]
+fn a_volcano_job_of_one_pod_is_a_single_pod_though_it_has_a_role() {
+    let job = group("g", 1).with("spec.minTaskMember.main", 1);
+    let member = pod("one", 2).on("n").in_group("g").annotated("volcano.sh/task-spec", "main").in_queue("a");
+    let config = format!("{GUARANTEES}[preemption]\nreclaim-ends-gangs = 'single-pods'");
+    assert_eq!(victims(&config, [node("n", 2), job, member, pod("owner", 2).in_queue("b")]), "one");
+}

@@ -10,7 +10,8 @@ pub struct NodeLabel {
 }
 
 impl NodeLabel {
-    pub(crate) fn is_among(&self, labels: &Labels) -> bool {
+    /// Whether a node with these labels has it.
+    pub fn is_among(&self, labels: &Labels) -> bool {
         labels.get(&self.key) == Some(&self.value)
     }
 }

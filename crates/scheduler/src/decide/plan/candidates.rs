@@ -57,7 +57,7 @@ impl Planner<'_> {
         }
         // It need not have borrowed itself.
         self.candidate_by(uid, |planner, on_node| {
-            let from = on_node.yields_from(planner.txn.now());
+            let from = planner.txn.yields_from(on_node);
             let due = from.filter(|from| *from > planner.txn.now());
             Eligibility {
                 reason: [(from.is_some() && due.is_none()).then_some(reason), None],

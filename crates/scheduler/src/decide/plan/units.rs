@@ -71,7 +71,7 @@ impl Planner<'_> {
         };
         match ended {
             EndedGangs::Any => true,
-            EndedGangs::SinglePods => !self.txn.gangs()[gang].is_demanding(),
+            EndedGangs::SinglePods => self.txn.gangs()[gang].needs_one_pod_at_most(),
             EndedGangs::None => false,
         }
     }

@@ -22,6 +22,13 @@ impl Gang {
         self.has_templates() || self.minimums().any(|(role, minimum)| minimum > usize::from(role.is_none()))
     }
 
+    /// Volcano's controller gives even a job of one pod a minimum for its role, so those count too.
+    pub(crate) fn needs_one_pod_at_most(&self) -> bool {
+        let by_roles: usize =
+            self.minimums().filter(|(role, _)| role.is_some()).map(|(_, minimum)| minimum).sum();
+        by_roles <= 1 && self.minimums().all(|(_, minimum)| minimum <= 1)
+    }
+
     /// What keeps all its members waiting, however many they are.
     pub(super) fn gate_reason(&self) -> Option<(WaitReason, Name)> {
         let key = &self.key;

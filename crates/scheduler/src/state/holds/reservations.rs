@@ -9,7 +9,7 @@ use bayplan_resources::{Amount, Share};
 use foldhash::HashMap;
 
 use super::{Hold, HoldId, HoldPurpose};
-use crate::api::{Consent, EvictionMode, LONGEST_DELAY};
+use crate::api::{Consent, EvictionMode, LONGEST_DELAY, Submission};
 use crate::state::State;
 use crate::state::pods::{PodId, PodOnNode};
 use crate::state::work::Work;
@@ -83,9 +83,31 @@ impl State {
         self.settings.reservations.backfill
             && work.members.iter().map(|id| &self.pods.pending[*id].submission).all(|own| {
                 let end = own.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
-                (own.consent == Consent::Eager && self.settings.brakes.evictions == EvictionMode::On)
+                (own.consent == Consent::Eager
+                    && !self.spares_namespace(hold.pool, own)
+                    && self.settings.brakes.evictions == EvictionMode::On)
                     || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
             })
+    }
+
+    pub(crate) fn spares_namespace(&self, pool: Pool, submission: &Submission) -> bool {
+        self.ledger.queues[pool]
+            .catalog
+            .settings
+            .preemption
+            .spared_namespaces
+            .contains(&submission.pod.namespace)
+    }
+
+    /// From when a pod could be recalled, if it or its gang had borrowed.
+    pub(crate) fn yields_from(&self, on_node: &PodOnNode<'_>) -> Option<SystemTime> {
+        let pool = self.ledger.queues[self.queue_of_pod(on_node)?].pool;
+        match on_node.submission.consent {
+            _ if self.spares_namespace(pool, on_node.submission) => None,
+            Consent::Eager => Some(self.now),
+            Consent::Silent | Consent::Reluctant => on_node.declared_end(),
+            Consent::Refused => None,
+        }
     }
 
     /// Whether what is free on a node, reservations aside, has room for the smallest member of `work`.
@@ -123,7 +145,7 @@ impl State {
     pub(crate) fn recallable_from(&self, on_node: &PodOnNode<'_>, work: Option<&Work>) -> Option<SystemTime> {
         let lenders = self.holds.borrowers.get(&on_node.submission.pod.uid)?;
         let is_lender = work.is_none_or(|work| lenders.contains(&self.pods.pending[work.head].pod().uid));
-        on_node.yields_from(self.now).filter(|_| is_lender)
+        self.yields_from(on_node).filter(|_| is_lender)
     }
 
     pub(crate) fn is_recallable(&self, on_node: &PodOnNode<'_>, work: Option<&Work>) -> bool {

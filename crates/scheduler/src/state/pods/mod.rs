@@ -22,7 +22,7 @@ pub(crate) use self::pending::{Assumed, Pending, PendingPods, Phase, PodId, Stag
 use super::State;
 use super::ledger::Entry;
 use super::queues::QueueId;
-use crate::api::{Consent, Event, LONGEST_DELAY, Submission};
+use crate::api::{Event, LONGEST_DELAY, Submission};
 
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
@@ -109,15 +109,6 @@ impl State {
 }
 
 impl PodOnNode<'_> {
-    /// From when it could be recalled, if it or its gang had borrowed.
-    pub(crate) fn yields_from(&self, now: SystemTime) -> Option<SystemTime> {
-        match self.submission.consent {
-            Consent::Eager => Some(now),
-            Consent::Silent | Consent::Reluctant => self.declared_end(),
-            Consent::Refused => None,
-        }
-    }
-
     /// When it is to end, if it has said.
     pub(crate) fn declared_end(&self) -> Option<SystemTime> {
         Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))

@@ -176,3 +176,17 @@ fn no_room_is_lent_on_a_promise_to_go_while_evictions_are_off() {
         "200s: big -> n0"
     );
 }
+
+#[test]
+fn a_pod_of_a_spared_namespace_is_never_recalled_and_so_borrows_nothing_by_agreeing() {
+    let mut sparing = settings(|_| ());
+    let mut partition = bayplan_scheduler::PartitionSettings::new("default");
+    partition.preemption.spared_namespaces = vec!["default".into()];
+    sparing.partitions = vec![partition];
+    let mut cluster = half_held("runs 200", sparing.clone());
+    assert_eq!(cluster.create("eager", "cpu=2; eager").run(600).timeline(), "200s: big -> n0");
+
+    let mut cluster = half_held("lasts 300", sparing);
+    let timeline = cluster.create("late", "cpu=2; lasts 100; runs 1000").run(600).timeline();
+    assert_eq!(timeline, "40s: late -> n0");
+}
