@@ -15,7 +15,6 @@ const SWITCHES: &[&str] = &[
     "legacy_stderr_threshold_behavior",
     "logtostderr",
     "one_output",
-    "priority-class",
     "skip_headers",
     "skip_log_headers",
 ];

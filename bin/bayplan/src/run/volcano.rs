@@ -28,6 +28,9 @@ pub(super) struct VolcanoFlags {
 
     #[arg(long, hide = true, allow_negative_numbers = true)]
     percentage_nodes_to_find: Option<i32>,
+
+    #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    priority_class: Option<bool>,
 }
 
 impl VolcanoFlags {
@@ -41,6 +44,7 @@ impl VolcanoFlags {
                 partition.default_queue = Some(queue.as_str().into());
             }
         }
+        settings.gangs.priority_classes = self.priority_class.unwrap_or(settings.gangs.priority_classes);
         // Zero or less leaves the share to the scheduler, and Bayplan's is all nodes.
         if let Some(percentage) = self.percentage_nodes_to_find.filter(|percentage| *percentage > 0) {
             for profile in &mut settings.profiles {
@@ -143,6 +147,17 @@ mod tests {
         assert_eq!((profile.name.as_str(), profile.percentage_of_nodes_to_score), ("volcano", Some(30)));
         assert_eq!(settings.partitions[0].default_queue.as_deref(), Some("batch"));
         assert_eq!(args.http.listen.to_string(), "0.0.0.0:8080");
+    }
+
+    #[test]
+    fn the_flag_for_priority_classes_wins_over_the_files() {
+        for is_configured in [false, true] {
+            let mut config = Config::default();
+            config.gangs.priority_classes = is_configured;
+            let are_read = |flags| parse(flags).apply_to(&config).unwrap().0.gangs.priority_classes;
+            let flags = ["--priority-class=false", "--priority-class", "--scheduler-conf=a"];
+            assert_eq!(flags.map(are_read), [false, true, is_configured]);
+        }
     }
 
     /// The stored configuration is found by this text.

@@ -12,10 +12,8 @@ use super::catalogue::UNGROUPED;
 use super::follower::Follower;
 use super::subject::{BuiltIn, Presence, Subject};
 use super::{Reader, Status, Update, Watches};
+use crate::duties::VOLCANO;
 use crate::mirror::Sighting;
-
-/// Volcano's controller groups the pods that name this scheduler.
-const VOLCANO: &str = "volcano";
 
 impl Watches {
     pub(super) fn follow_volcano_groups(&mut self) {
