@@ -21,8 +21,8 @@ const BIND_IN_DOUBT_FOR: Duration = Duration::from_mins(2);
 const SLOW_PRE_BIND: Duration = Duration::from_secs(5);
 
 impl Applier<'_> {
-    /// Counts a pod on the node that it has been given, and sends it on.
-    pub(crate) fn assume(&mut self, Assignment { id, cycle, node, placed, waits, .. }: Assignment) {
+    /// Assumes a pod on the node that it has been given, and takes it on to Permit.
+    pub(super) fn assume(&mut self, Assignment { id, cycle, node, placed, waits, .. }: Assignment) {
         self.withdraw(id);
         let pod = Arc::clone(self.state.pending()[id].pod());
         self.state.charge_assumed(id, &node);
@@ -118,7 +118,7 @@ impl Applier<'_> {
         let pod = Arc::clone(cycle.pod());
         let id = self.state.pending().id(&pod.uid).filter(|id| {
             let stage = self.state.assumed_mut(*id).map(|assumed| &assumed.stage);
-            matches!(stage, Some(Stage::PreBinding(own, _) | Stage::Binding(own)) if *own == task_id)
+            matches!(stage, Some(Stage::PreBinding(awaited, _) | Stage::Binding(awaited)) if *awaited == task_id)
         });
         let Some(id) = id else {
             // The watch was quicker: the pod is bound, here or elsewhere, or gone.
@@ -160,8 +160,8 @@ impl Applier<'_> {
             return self.back_off(id, message);
         }
         // Giving the room to another pod now could overfill the node.
-        let findings = self.count_failure(id);
-        self.state.set_pod_timer(id, Some(findings.until));
+        let backoff = self.count_failure(id);
+        self.state.set_pod_timer(id, Some(backoff.until));
         // After a first failure the watch mostly shows, within moments, that the pod is bound or gone.
         if self.state.pending()[id].attempts.failures > 1 {
             self.report(id, WaitReason::SchedulerError, message.into());
@@ -182,7 +182,7 @@ impl Applier<'_> {
     /// Holds the room of a member whose bind has failed, if the rest of its gang is going ahead and needs it.
     fn keep_room_for_gang(&mut self, id: PodId, node: &Name) {
         let Some(gang) = self.state.gangs().of(&self.state.pending()[id].submission) else { return };
-        // Other binds may have failed since the roster was last brought up to date.
+        // Other binds may have failed since the gang's members were last counted.
 
         self.state.update_members();
         let gang = &self.state.gangs()[gang];

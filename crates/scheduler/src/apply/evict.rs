@@ -33,12 +33,12 @@ impl Applier<'_> {
         // A victim that had not started is gone at once, and no event will say so.
         let awaited =
             self.state.single_pod_work(spots[0].0).and_then(|member| self.state.awaited_victim(&member));
-        findings.by(awaited.unwrap_or(Some(self.state.now())));
+        findings.retry_by(awaited.unwrap_or(Some(self.state.now())));
         findings.effort = 0;
     }
 
     /// Nominates a pod to the node of a PostFilter plugin's candidate, and evicts that one's victims.
-    pub(crate) fn nominate(
+    pub(super) fn nominate(
         &mut self,
         work: &Work,
         rejection: &Rejection,
@@ -100,7 +100,7 @@ impl Applier<'_> {
                 .extend(self.state.withhold(uid, preemptor, cause, message).map(Action::Withheld));
         }
         let Some((victim, node)) =
-            self.state.on_node(uid).map(|own| (Arc::clone(&own.submission.pod), own.node.clone()))
+            self.state.on_node(uid).map(|placed| (Arc::clone(&placed.submission.pod), placed.node.clone()))
         else {
             return;
         };
@@ -108,10 +108,10 @@ impl Applier<'_> {
             if let Some((hold, _)) = self.state.pending()[id].hold {
                 return self.revoke(hold);
             }
-            let taker = preemptor
+            let other_work = preemptor
                 .map_or_else(|| "other work".to_owned(), |pod| format!("{pod}, which has a higher priority"));
             let reason = if cause == EvictionCause::Priority {
-                format!("node(s) were needed for {taker}")
+                format!("node(s) were needed for {other_work}")
             } else {
                 "node(s) were needed for other work".to_owned()
             };
@@ -128,7 +128,7 @@ impl Applier<'_> {
         self.outbox.actions.push(Action::Evict(eviction));
     }
 
-    /// Evicts the stragglers that are due, unless their gangs are whole after all.
+    /// Retries the failed evictions of members whose gang was to go whole, unless the gang has its minimum after all.
     pub(crate) fn evict_stragglers(&mut self) {
         while let Some((_, eviction)) =
             self.outbox.stragglers.pop_front_if(|(due, _)| *due <= self.state.now())
@@ -140,7 +140,10 @@ impl Applier<'_> {
                 continue;
             }
             let Eviction { victim, preemptor, cause, message, .. } = eviction;
-            let gang = self.state.submission_of(&victim.uid).and_then(|own| self.state.gangs().of(own));
+            let gang = self
+                .state
+                .submission_of(&victim.uid)
+                .and_then(|submission| self.state.gangs().of(submission));
             if gang.is_some_and(|gang| !self.state.gangs()[gang].can_spare(&std::iter::empty())) {
                 self.evict(&victim.uid, preemptor.as_ref(), cause, message);
                 self.state.repeat_on_failure(&victim.uid);

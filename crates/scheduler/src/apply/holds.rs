@@ -76,7 +76,7 @@ impl Applier<'_> {
         let pool = self.state.pending()[id]
             .entry
             .application()
-            .map(|own| self.state.ledger().queues[self.state.ledger()[own].queue].pool);
+            .map(|application| self.state.ledger().queues[self.state.ledger()[application].queue].pool);
         if pool.is_some_and(|pool| self.state.is_in(pool, node)) && !self.state.avoidance().avoids(node) {
             self.hold(HoldPurpose::Member, &[(id, Some(node.clone()))], &[]);
         }
@@ -95,7 +95,7 @@ impl Applier<'_> {
         }
     }
 
-    /// Gives up a holding, and has its pods tried again.
+    /// Gives up a hold, and has its pods tried again.
     pub(super) fn revoke(&mut self, id: HoldId) {
         let Some(first) = self.state.holds().get(id).map(Hold::first_pod) else {
             return;
@@ -121,7 +121,7 @@ impl Applier<'_> {
         }
     }
 
-    /// Has the holders that gave way look again, where `work` has taken room on `nodes` or under their limits.
+    /// Wakes the holders that gave way to work which has taken room on `nodes`, or under their limits.
     pub(super) fn displace(&mut self, yielding: &[HoldId], nodes: &[Name]) {
         for id in yielding {
             let Some(hold) = self.state.holds().get(*id) else { continue };
@@ -135,9 +135,11 @@ impl Applier<'_> {
 
     /// Junior holders have made way for the work's plan on `nodes`, and one may have lost its place to it.
     fn displace_juniors(&mut self, work: &Work, nodes: &[Name]) {
-        let (mine, mut others) =
-            (self.state.pending()[work.head].hold.map(|own| own.0), self.state.reservations_in(work.pool));
-        others.retain(|(seniority, id)| Some(*id) != mine && *seniority > self.state.seniority(work));
+        let (its_hold, mut others) = (
+            self.state.pending()[work.head].hold.map(|(hold, _)| hold),
+            self.state.reservations_in(work.pool),
+        );
+        others.retain(|(seniority, id)| Some(*id) != its_hold && *seniority > self.state.seniority(work));
         for (_, id) in others.into_iter().rev() {
             let is_hit = self
                 .state

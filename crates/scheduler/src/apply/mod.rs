@@ -8,9 +8,12 @@ mod evict;
 mod extenders;
 mod gangs;
 mod holds;
+mod notices;
+mod park;
 mod permit;
 mod pods;
 mod reports;
+mod shadow;
 mod tasks;
 mod turn;
 mod wait;
@@ -21,7 +24,7 @@ use std::time::SystemTime;
 use bayplan_framework::model::Uid;
 use bayplan_framework::plugin::Change;
 
-pub(crate) use self::reports::{Notices, PUBLISH_INTERVAL, Source};
+pub(crate) use self::notices::{Notices, PUBLISH_INTERVAL, WarningSource};
 pub(crate) use self::tasks::Tasks;
 use crate::api::{Action, AttemptResult, Eviction};
 use crate::decide::{Decided, Decision, Findings, Preemption};
@@ -108,8 +111,8 @@ impl Applier<'_> {
         if findings.drops_nomination {
             self.set_nomination(work.head, None);
         }
-        if let Some(pause) = findings.planning_pause {
-            self.scheduling_queue.charge_planning(pause, self.state.now());
+        if let Some(delay) = findings.planning_delay {
+            self.scheduling_queue.charge_planning(delay, self.state.now());
         }
     }
 

@@ -12,7 +12,7 @@ use crate::state::{Assumed, Phase, PodId, Stage};
 const SIGNALS_PER_TURN: usize = 1 << 16;
 
 impl Applier<'_> {
-    /// Sends the pod on if no Permit plugin has it wait any more.
+    /// Goes on to bind the pod if no Permit plugin has it wait any more.
     pub(super) fn review_permits(&mut self, id: PodId) {
         let Some(Assumed { stage: Stage::Permit(_, waits), placed, node, .. }) = self.state.assumed_mut(id)
         else {
@@ -32,7 +32,7 @@ impl Applier<'_> {
         }
     }
 
-    /// Asks the Permit plugins that have pods wait about `change`. Their answers are heeded between decisions.
+    /// Asks the Permit plugins that have pods wait about `change`. Their answers are handled between decisions.
     pub(super) fn reconsider_waits(&self, change: &Change) {
         if !self.state.engine().reconsiders(change) {
             return;

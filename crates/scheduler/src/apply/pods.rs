@@ -79,11 +79,12 @@ impl Applier<'_> {
     /// A pending pod is bound: by the loop, as a rule, but possibly elsewhere by someone else.
     fn confirm(&mut self, id: PodId, submission: Submission, node: Name) {
         let pod = Arc::clone(&submission.pod);
-        let held = self.state.assumed_mut(id).filter(|assumed| assumed.node == node).and_then(|assumed| {
-            let is_announced = matches!(assumed.stage, Stage::Confirming);
-            (!matches!(assumed.stage, Stage::Permit(..))).then_some((assumed.placed, is_announced))
-        });
-        let Some((placed, is_announced)) = held else {
+        let assumed_here =
+            self.state.assumed_mut(id).filter(|assumed| assumed.node == node).and_then(|assumed| {
+                let is_announced = matches!(assumed.stage, Stage::Confirming);
+                (!matches!(assumed.stage, Stage::Permit(..))).then_some((assumed.placed, is_announced))
+            });
+        let Some((placed, is_announced)) = assumed_here else {
             self.remove_pod(&pod.uid);
             return self.update_bound(submission, node);
         };
@@ -102,7 +103,7 @@ impl Applier<'_> {
         self.announce_any(change);
     }
 
-    /// Takes a pod that has finished or been deleted off the books.
+    /// Forgets a pod that has finished or been deleted.
     pub(crate) fn end_pod(&mut self, uid: &Uid) {
         self.remove_pod(uid);
         self.state.note_pod_ended(uid);

@@ -6,7 +6,7 @@ use crate::queue::Blocker;
 use crate::state::{PodId, Work};
 
 impl Applier<'_> {
-    /// The work that the pod whose turn it is stands for. If that may not be tried, the pod is put where it waits.
+    /// The work that the next pod stands for. If that may not be tried, the pod is gated, blocked or enqueued again.
     pub(crate) fn take_turn(&mut self, id: PodId) -> Option<Turn> {
         let class = self.scheduling_queue.class_of(id)?;
         self.scheduling_queue.clear_representative(class);
@@ -35,7 +35,7 @@ impl Applier<'_> {
             }
         };
         if self.scheduling_queue.is_behind(class) {
-            if self.block_under_limit(&work) {
+            if self.block_if_over_limit(&work) {
                 return None;
             }
             let path = self.state.ledger().queues[work.queue].path();
@@ -51,7 +51,7 @@ impl Applier<'_> {
             return Some(Turn { work, reply: None });
         }
         // While extenders are asked nothing is held, so such a pod can do nothing about a limit.
-        if self.block_under_limit(&work) {
+        if self.block_if_over_limit(&work) {
             return None;
         }
         self.release_hold_of(id);
@@ -61,17 +61,17 @@ impl Applier<'_> {
         Some(Turn { work, reply })
     }
 
-    /// Holds work that may do nothing about a limit, if one has no room for it. Returns whether it did.
-    fn block_under_limit(&mut self, work: &Work) -> bool {
+    /// Blocks work that can neither evict nor reserve, if a limit has no room for it. Returns whether it did.
+    fn block_if_over_limit(&mut self, work: &Work) -> bool {
         let Some(quota) = self
             .state
             .limit_request_of(work)
-            .and_then(|ask| Some(self.state.ledger().breach(&ask)?.quota.id()))
+            .and_then(|request| Some(self.state.ledger().breach(&request)?.quota.id()))
         else {
             return false;
         };
         self.release_holds(work);
-        self.park_under_limit(work, quota, &Findings::default());
+        self.block_under_limit(work, quota, &Findings::default());
         true
     }
 }

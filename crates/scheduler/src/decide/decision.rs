@@ -12,6 +12,9 @@ use crate::api::{EvictionCause, Plans};
 use crate::queue::CapacityWatch;
 use crate::state::{Assignments, Brake, ChangeCursor, GangId, HoldId, PodId, Reservation, Work};
 
+/// To look at so many nodes costs about as much as one pod's decision, which is the unit of [effort](Findings::effort).
+pub(super) const NODES_PER_EFFORT: usize = 50;
+
 /// All that one attempt has come to.
 #[derive(Debug)]
 #[must_use = "pods that a start has assigned stay on their nodes until it is applied"]
@@ -32,14 +35,14 @@ pub(crate) enum Decision {
     /// It holds room as that frees up, and waits meanwhile.
     Reserve(Box<NewReservation>, Shortage),
     AskExtenders(ExtenderQuestion),
-    Wait(Wait),
+    Wait(WaitDecision),
 }
 
 #[derive(Debug)]
 pub(crate) enum Preemption {
     /// The victims of a plan go, and their room is held for the work.
     Planned(Box<PlannedPreemption>, Shortage),
-    /// Those of a PostFilter plugin's candidate go, and the pod is nominated to its node.
+    /// The victims of a PostFilter plugin's candidate go, and the pod is nominated to its node.
     Nominated(Box<Rejection>, Candidate),
 }
 
@@ -79,7 +82,7 @@ pub(crate) enum ExtenderQuestion {
 }
 
 #[derive(Debug)]
-pub(crate) enum Wait {
+pub(crate) enum WaitDecision {
     ForRoom(Shortage, HoldChange),
     /// Pods are still leaving for it.
     ForVictims(Shortage),
@@ -98,7 +101,7 @@ pub(crate) enum Wait {
 pub(crate) struct ExtendedRejection {
     pub(crate) rejection: Rejection,
     pub(crate) message: String,
-    pub(crate) holds_for_twins: bool,
+    pub(crate) applies_to_class: bool,
     /// When the extenders were asked, if they had a part in it.
     pub(crate) asked_at: Option<ChangeCursor>,
 }
@@ -119,7 +122,7 @@ pub(crate) struct NoNodes {
     /// How many members had found a node.
     pub(crate) placed: usize,
     /// Whether the rest of its equivalence class would fare alike.
-    pub(crate) holds_for_twins: bool,
+    pub(crate) applies_to_class: bool,
     pub(crate) capacity_watch: Option<CapacityWatch>,
 }
 
@@ -135,9 +138,9 @@ pub(crate) struct HoldChange {
 pub(crate) enum NextReservation {
     /// When its turn comes. It `is_first` if no other work is ahead of it.
     InTurn { is_first: bool },
-    /// Then, since its reservation has lapsed.
+    /// At this time, since its reservation has lapsed.
     AfterLapse(SystemTime),
-    /// Then or once a node has changed, since it would not fit however many pods ended.
+    /// At this time or once a node has changed, since it would not fit however many pods ended.
     AfterChange(SystemTime),
 }
 
@@ -145,7 +148,7 @@ pub(crate) enum NextReservation {
 #[derive(Debug, Default)]
 pub(crate) struct Findings {
     /// When the work is to be tried again, whatever happens.
-    pub(crate) at: Option<SystemTime>,
+    pub(crate) retry_at: Option<SystemTime>,
     /// What the attempt has cost, in units of about one pod's decision.
     pub(crate) effort: usize,
     /// What has kept it from evicting.
@@ -159,20 +162,17 @@ pub(crate) struct Findings {
     /// What it would evict, were evictions not a dry run.
     pub(crate) withheld: Vec<PlannedEviction>,
     /// By how much its plan for a reservation puts off the next.
-    pub(crate) planning_pause: Option<Duration>,
+    pub(crate) planning_delay: Option<Duration>,
 }
 
-/// To look at so many nodes costs about as much as one pod's decision, which is the unit of [effort](Findings::effort).
-pub(super) const NODES_PER_EFFORT: usize = 50;
-
 impl Findings {
-    pub(crate) fn by(&mut self, time: Option<SystemTime>) {
-        self.at = self.at.into_iter().chain(time).min();
+    pub(crate) fn retry_by(&mut self, time: Option<SystemTime>) {
+        self.retry_at = self.retry_at.into_iter().chain(time).min();
     }
 
-    pub(crate) fn note_brake(&mut self, brake: Brake) {
+    pub(super) fn note_brake(&mut self, brake: Brake) {
         self.brake = Some(brake);
-        self.by(brake.lifts_at());
+        self.retry_by(brake.lifts_at());
     }
 
     /// What the work's message is to end with.

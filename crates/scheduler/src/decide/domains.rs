@@ -16,11 +16,11 @@ const TRIES_PER_LEVEL: usize = 8;
 
 /// Measures a domain in *slots*: how many of the work's largest member it has room for.
 struct SlotMeasure {
-    lead: Shape,
+    largest: Shape,
     feasible: NodeSet,
     /// The slots that the work takes.
     needed: usize,
-    /// With those for the members past the minimum, which have to follow the first.
+    /// The same, plus those for the members beyond the minimum, which have to go to the same domain.
     wanted: usize,
 }
 
@@ -69,15 +69,15 @@ pub(super) fn domains_to_gather_in(
 }
 
 fn measure(txn: &mut Txn<'_>, work: &Work) -> SlotMeasure {
-    let lead = txn.pending()[work.members[0]].pod().shape.clone();
+    let largest = txn.pending()[work.members[0]].pod().shape.clone();
     let cycle = txn.start_cycle(work.members[0]).ok();
-    let feasible = cycle.and_then(|mut own| txn.feasible_ids(&mut own).ok());
+    let feasible = cycle.and_then(|mut cycle| txn.feasible_ids(&mut cycle).ok());
     // Members that are drawn to one another fit nowhere until the first is placed.
     let feasible = feasible.unwrap_or_else(|| txn.snapshot().pool(work.pool).clone());
-    let needed = work.members.iter().take_while(|id| txn.pending()[**id].pod().shape == lead).count();
+    let needed = work.members.iter().take_while(|id| txn.pending()[**id].pod().shape == largest).count();
     let ready = work.gang.map_or(0, |gang| txn.gangs()[gang].members.count(None, MemberState::READY));
     let spare = if anchor(txn, work).is_some() { 0 } else { ready.saturating_sub(work.members.len()) };
-    SlotMeasure { lead, feasible, needed, wanted: needed + spare }
+    SlotMeasure { largest, feasible, needed, wanted: needed + spare }
 }
 
 /// The domains of one level with their slots: the tightest that have all that is wanted, and then the roomiest.
@@ -90,11 +90,11 @@ fn ranked_domains(
 ) -> Vec<(usize, NodeSet)> {
     let slots = |nodes: &NodeSet| {
         let open = nodes.blocks().map(|(block, mask)| (block, mask & measure.feasible.mask(block)));
-        open.map(|(block, mask)| copies_in(state.snapshot(), block, mask, measure.lead.requests.actual()))
+        open.map(|(block, mask)| copies_in(state.snapshot(), block, mask, measure.largest.requests.actual()))
             .sum::<usize>()
     };
     let mut level: Vec<_> =
-        domains(state, work, keys, findings).into_iter().map(|own| (slots(&own), own)).collect();
+        domains(state, work, keys, findings).into_iter().map(|nodes| (slots(&nodes), nodes)).collect();
     level.sort_by_key(|(slots, _)| (*slots < measure.wanted, slots.abs_diff(measure.wanted)));
     level
 }
@@ -107,9 +107,9 @@ pub(crate) fn domains_to_clear(state: &State, work: &Work, findings: &mut Findin
     large_domains(state, work, &qualified(state, key).cloned().collect::<Vec<_>>(), findings)
 }
 
-/// The [levels](levels) below the required one, if the work prefers any.
+/// The [`levels`] below the required one, if the work prefers any.
 pub(super) fn preferred_levels(state: &State, work: &Work) -> Vec<Vec<Name>> {
-    let Some(topology) = state.topology_of(work).filter(|own| !own.preferred.is_empty()) else {
+    let Some(topology) = state.topology_of(work).filter(|topology| !topology.preferred.is_empty()) else {
         return Vec::new();
     };
     let mut levels = levels(state, topology);
@@ -140,13 +140,13 @@ pub(super) fn large_domains(
 /// before it are wider.
 fn levels(state: &State, topology: &Topology) -> Vec<Vec<Name>> {
     let known = &state.settings().gangs.topology_levels;
-    let depth = |key: &Name| known.iter().position(|own| own == key);
+    let depth = |key: &Name| known.iter().position(|level| level == key);
     let (widest, narrowest) = match (&topology.required, topology.preferred.last()) {
         (required, Some(preferred)) => {
-            (required.as_ref().and_then(depth).map_or(0, |own| own + 1), depth(preferred).unwrap_or(0))
+            (required.as_ref().and_then(depth).map_or(0, |depth| depth + 1), depth(preferred).unwrap_or(0))
         }
         (required, None) => {
-            (required.as_ref().and_then(depth).map_or(known.len(), |own| own + 1), known.len())
+            (required.as_ref().and_then(depth).map_or(known.len(), |depth| depth + 1), known.len())
         }
     };
     let between = known.get(widest..narrowest).unwrap_or_default().iter().rev();
@@ -171,7 +171,7 @@ fn domains(state: &State, work: &Work, keys: &[Name], findings: &mut Findings) -
     required.into_iter().chain(keys.last()).for_each(|key| nodes.intersect_with(index.with_key(key)));
     if let Some(anchor) = anchor(state, work) {
         let shared = keys.iter().filter_map(|key| Some(index.with_value(key, anchor.get(key)?)));
-        shared.for_each(|own| nodes.intersect_with(own));
+        shared.for_each(|alike| nodes.intersect_with(alike));
         if keys.last().is_some_and(|key| anchor.get(key).is_some()) {
             return vec![nodes];
         }
@@ -186,7 +186,7 @@ fn domains(state: &State, work: &Work, keys: &[Name], findings: &mut Findings) -
                 alike
                     & value.map_or_else(
                         || !index.with_key(key).mask(block),
-                        |own| index.with_value(key, own).mask(block),
+                        |value| index.with_value(key, value).mask(block),
                     )
             });
             domains.entry(values).or_default().insert_lanes(block, alike);
@@ -200,7 +200,10 @@ fn domains(state: &State, work: &Work, keys: &[Name], findings: &mut Findings) -
 fn anchor<'a>(state: &'a State, work: &Work) -> Option<&'a Labels> {
     let nodes =
         state.gangs()[work.gang?].members.uids(MemberState::WITH_ROOM).filter_map(|uid| state.on_node(uid));
-    nodes.filter_map(|own| state.snapshot().node_named(own.node)).map(|node| &node.facts().labels).next()
+    nodes
+        .filter_map(|member| state.snapshot().node_named(member.node))
+        .map(|node| &node.facts().labels)
+        .next()
 }
 
 /// Keeps the first domains and the last. Slots leave the smaller members out, so all the tightest may be too tight.

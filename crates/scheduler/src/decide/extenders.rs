@@ -6,7 +6,7 @@ use bayplan_framework::model::Uid;
 use bayplan_framework::preemption::{Candidate, Remedy};
 use bayplan_framework::snapshot::NodeView;
 
-use super::decision::{Decision, ExtendedRejection, ExtenderQuestion, Findings, Preemption, Wait};
+use super::decision::{Decision, ExtendedRejection, ExtenderQuestion, Findings, Preemption, WaitDecision};
 use super::fall_back;
 use super::fit::FitError;
 use super::preempt::{awaits_only, choose_candidate, is_allowed, post_filter};
@@ -23,7 +23,7 @@ pub(super) fn room_with_extenders(
     reply: Option<(Reply, ChangeCursor)>,
     findings: &mut Findings,
 ) -> Result<Vec<Uid>, Decision> {
-    let mut cycle = txn.start_cycle(work.head).map_err(|fault| Decision::Wait(Wait::Fault(fault)))?;
+    let mut cycle = txn.start_cycle(work.head).map_err(|fault| Decision::Wait(WaitDecision::Fault(fault)))?;
     let (failure, advised) = match reply {
         None => match txn.feasible(&mut cycle) {
             Ok(nodes) => return Err(Decision::AskExtenders(ExtenderQuestion::Nodes(nodes))),
@@ -42,7 +42,7 @@ pub(super) fn room_with_extenders(
                     )),
                 };
             }
-            Ok(None) => return Err(Decision::Wait(Wait::Again(Vec::new()))),
+            Ok(None) => return Err(Decision::Wait(WaitDecision::Again(Vec::new()))),
             Err(failure) => (failure, Some((advice, asked_at))),
         },
         Some((Reply::Victims(vetted), asked_at)) => {
@@ -53,7 +53,7 @@ pub(super) fn room_with_extenders(
         Failure::Rejected(rejection) => {
             reject(txn, scheduling_queue, work, &cycle, *rejection, advised, findings)
         }
-        Failure::Fault(fault) => Decision::Wait(Wait::Fault(fault)),
+        Failure::Fault(fault) => Decision::Wait(WaitDecision::Fault(fault)),
     })
 }
 
@@ -71,22 +71,22 @@ fn reject(
     let mut yielding = scheduling_queue.passable(txn, work).yielding;
     yielding.retain(|id| txn.holds().reservations.contains(id));
     if !yielding.is_empty() {
-        return Decision::Wait(Wait::Again(yielding));
+        return Decision::Wait(WaitDecision::Again(yielding));
     }
     let (advice, asked_at) = advised.unzip();
-    let (recourse, _) = post_filter(txn, work, cycle, &mut rejection, findings);
-    let holds_for_twins =
-        rejection.holds_for_twins() && recourse.remedy.is_none() && cycle.pod().nominated_node.is_none();
-    if let Some(Remedy::Evict(mut candidates)) = recourse.remedy {
+    let (result, _) = post_filter(txn, work, cycle, &mut rejection, findings);
+    let applies_to_class =
+        rejection.holds_for_twins() && result.remedy.is_none() && cycle.pod().nominated_node.is_none();
+    if let Some(Remedy::Evict(mut candidates)) = result.remedy {
         candidates.retain(|candidate| is_allowed(txn, work, candidate));
         return choose_candidate(txn, work, rejection, Plans { candidates, advice });
     }
-    findings.drops_nomination = !recourse.keeps_nomination;
-    let message = recourse.message + findings.explanation();
-    Decision::Wait(Wait::Rejected(Box::new(ExtendedRejection {
+    findings.drops_nomination = !result.keeps_nomination;
+    let message = result.message + findings.explanation();
+    Decision::Wait(WaitDecision::Rejected(Box::new(ExtendedRejection {
         rejection,
         message,
-        holds_for_twins,
+        applies_to_class,
         asked_at,
     })))
 }
@@ -106,9 +106,9 @@ fn preempt_vetted(
     };
     let is_braked = txn.brake_for(work).is_some() && !vetted.iter().all(awaits_only);
     let rejection = match room {
-        Err(Failure::Fault(fault)) => return Decision::Wait(Wait::Fault(fault)),
+        Err(Failure::Fault(fault)) => return Decision::Wait(WaitDecision::Fault(fault)),
         Err(Failure::Rejected(rejection)) if !is_braked => rejection,
-        _ => return Decision::Wait(Wait::Again(Vec::new())),
+        _ => return Decision::Wait(WaitDecision::Again(Vec::new())),
     };
     vetted.sort_by_cached_key(Candidate::harm);
     if let Some(best) = vetted.into_iter().find(|candidate| still_works(txn, &cycle, candidate)) {
@@ -117,10 +117,10 @@ fn preempt_vetted(
     findings.drops_nomination = true;
     let message = format!("{} preemption: the extenders left no way to make room.", rejection.message());
     let rejection = rejection.open_to_any_change();
-    Decision::Wait(Wait::Rejected(Box::new(ExtendedRejection {
+    Decision::Wait(WaitDecision::Rejected(Box::new(ExtendedRejection {
         rejection,
         message,
-        holds_for_twins: false,
+        applies_to_class: false,
         asked_at: Some(asked_at),
     })))
 }

@@ -16,10 +16,15 @@ use crate::state::{Domain, PodId, State, Txn, Work, is_drawn_to_others};
 /// So many members of one shape are worth counting the room for before any is placed.
 const WORTH_COUNTING: usize = 8;
 
+/// To count the room for a run of members costs so much effort, and one more unit for each so many that have room.
+const COUNTING_EFFORT: usize = 5;
+
+const SLOTS_PER_EFFORT: usize = 20;
+
 /// Why work did not start.
 #[derive(Debug)]
 pub(crate) enum FitError {
-    Quota(QuotaId),
+    Limit(QuotaId),
     /// No node passed for the pod of this cycle, after so many others had been placed.
     Nodes(Box<(Cycle, Rejection)>, usize),
     /// A Reserve or Permit plugin objected.
@@ -36,16 +41,9 @@ impl FitError {
     }
 
     fn is_lack_of_room(&self) -> bool {
-        matches!(self, Self::Quota(_) | Self::Nodes(..))
+        matches!(self, Self::Limit(_) | Self::Nodes(..))
     }
-}
 
-/// To count the room for a run of members costs so much effort, and one more unit for each so many that have room.
-const COUNTING_EFFORT: usize = 5;
-
-const SLOTS_PER_EFFORT: usize = 20;
-
-impl FitError {
     /// A Reserve or Permit plugin has failed the pod.
     pub(super) fn of_assignment(failure: Failure) -> Self {
         match failure {
@@ -96,7 +94,7 @@ pub(crate) fn find_room(
         let has_more_room =
             trial.lift_holds_where(&passable.lending, |state, node| state.has_idle_room_for(work, node));
         borrower.passed.extend(&passable.lending);
-        if (has_more_room || matches!(error, FitError::Quota(_)))
+        if (has_more_room || matches!(error, FitError::Limit(_)))
             && try_start(&mut trial, &borrower, findings).is_ok()
         {
             trial.keep();
@@ -111,7 +109,7 @@ pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings)
     let breached =
         |state: &State, work: &Work| Some(state.ledger().breach(&state.limit_request_of(work)?)?.quota.id());
     if let Some(quota) = breached(txn, work) {
-        return Err(FitError::Quota(quota));
+        return Err(FitError::Limit(quota));
     }
     if !txn.is_composite(work) {
         return place_member(txn, work.head, &None, 0);
@@ -122,24 +120,6 @@ pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings)
         |state, others| breached(state, others).is_none(),
         |txn, work| try_domains(txn, work, findings),
     )
-}
-
-fn try_orders(
-    txn: &mut Txn<'_>,
-    work: &Work,
-    domain: &Domain,
-    findings: &mut Findings,
-) -> Result<(), FitError> {
-    rule_out(txn, work, domain, findings)?;
-    search_orders(txn, work, |txn, order| {
-        let mut trial = txn.checkpoint();
-        for (placed, id) in order.iter().enumerate() {
-            findings.effort += 1;
-            place_member(&mut trial, *id, domain, placed)?;
-        }
-        trial.keep();
-        Ok(())
-    })
 }
 
 fn try_domains(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
@@ -164,6 +144,24 @@ fn try_each(
 ) -> Option<Result<(), FitError>> {
     let mut outcomes = domains.iter().map(|domain| try_orders(txn, work, domain, findings));
     outcomes.find(|outcome| !matches!(outcome, Err(FitError::Nodes(..))))
+}
+
+fn try_orders(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    domain: &Domain,
+    findings: &mut Findings,
+) -> Result<(), FitError> {
+    rule_out(txn, work, domain, findings)?;
+    search_orders(txn, work, |txn, order| {
+        let mut trial = txn.checkpoint();
+        for (placed, id) in order.iter().enumerate() {
+            findings.effort += 1;
+            place_member(&mut trial, *id, domain, placed)?;
+        }
+        trial.keep();
+        Ok(())
+    })
 }
 
 /// Fails work that plainly has no room, at a fraction of the cost of choosing a node for each member.

@@ -21,14 +21,14 @@ use bayplan_framework::snapshot::Pool;
 use self::decision::NODES_PER_EFFORT;
 pub(crate) use self::decision::{
     Decided, Decision, ExtendedRejection, ExtenderQuestion, Findings, HoldChange, NewReservation,
-    NextReservation, NoNodes, PlannedEviction, PlannedPreemption, Preemption, Shortage, Wait,
+    NextReservation, NoNodes, PlannedEviction, PlannedPreemption, Preemption, Shortage, WaitDecision,
 };
 pub(crate) use self::domains::domains_to_clear;
 use self::extenders::room_with_extenders;
 pub(crate) use self::fit::{FitError, find_room, try_start};
 pub(crate) use self::plan::{Aim, plan, plan_trim};
-pub(crate) use self::preempt::{Victims, awaits_only, eviction_for, eviction_prospects, plan_by_priority};
-use self::preempt::{choose_candidate, evict_by_plan, seek_victims};
+use self::preempt::{Victims, choose_candidate, evict_by_plan, seek_victims};
+pub(crate) use self::preempt::{awaits_only, eviction_for, eviction_prospects, plan_by_priority};
 use self::reserve::reserve_or_wait;
 use crate::api::{Plans, Reply};
 use crate::queue::{SchedulingQueue, capacity_watch};
@@ -56,7 +56,7 @@ pub(crate) fn decide(
             .map_err(|error| fall_back(&mut txn, scheduling_queue, &work, error, &mut findings))
     };
     let decision = match room {
-        Ok(_) if txn.settings().is_shadow => Decision::Wait(Wait::ForOtherScheduler(txn.unassign())),
+        Ok(_) if txn.settings().is_shadow => Decision::Wait(WaitDecision::ForOtherScheduler(txn.unassign())),
         Ok(lenders) => Decision::Start { assignments: txn.commit(), lenders },
         Err(decision) => decision,
     };
@@ -73,13 +73,13 @@ fn fall_back(
 ) -> Decision {
     findings.found_no_room = true;
     match error {
-        FitError::Quota(quota) => match evict_by_plan(txn, work, true, findings) {
+        FitError::Limit(quota) => match evict_by_plan(txn, work, true, findings) {
             Some(room) => room.into_decision(Shortage::Limit(quota)),
             None => reserve_or_wait(txn, scheduling_queue, work, Shortage::Limit(quota), findings),
         },
         FitError::Nodes(failed, placed) => lack_nodes(txn, scheduling_queue, work, *failed, placed, findings),
-        FitError::Refused(rejection) => Decision::Wait(Wait::Refused(rejection)),
-        FitError::Fault(fault) => Decision::Wait(Wait::Fault(fault)),
+        FitError::Refused(rejection) => Decision::Wait(WaitDecision::Refused(rejection)),
+        FitError::Fault(fault) => Decision::Wait(WaitDecision::Fault(fault)),
     }
 }
 
@@ -92,12 +92,12 @@ fn lack_nodes(
     placed: usize,
     findings: &mut Findings,
 ) -> Decision {
-    let (room, message, holds_for_twins) = match seek_victims(txn, work, &cycle, &mut rejection, findings) {
+    let (room, message, applies_to_class) = match seek_victims(txn, work, &cycle, &mut rejection, findings) {
         Victims::Offered(candidates) => {
             return choose_candidate(txn, work, rejection, Plans { candidates, advice: None });
         }
         Victims::Planned(room) => (Some(room), rejection.message().to_owned(), false),
-        Victims::None { message, holds_for_twins } => (None, message, holds_for_twins),
+        Victims::None { message, applies_to_class } => (None, message, applies_to_class),
     };
     let may_watch = room.is_none() && (work.is_minimum || !work.holds.is_empty());
     let capacity_watch =
@@ -112,7 +112,7 @@ fn lack_nodes(
         message,
         hint,
         placed,
-        holds_for_twins,
+        applies_to_class,
         capacity_watch,
     }));
     match room {
@@ -120,7 +120,7 @@ fn lack_nodes(
         None if could_pods_help || !work.holds.is_empty() => {
             reserve_or_wait(txn, scheduling_queue, work, shortage, findings)
         }
-        None => Decision::Wait(Wait::ForRoom(shortage, HoldChange::default())),
+        None => Decision::Wait(WaitDecision::ForRoom(shortage, HoldChange::default())),
     }
 }
 

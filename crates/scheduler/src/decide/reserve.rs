@@ -2,21 +2,26 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::decision::{Decision, Findings, HoldChange, NewReservation, NextReservation, Shortage, Wait};
+use super::decision::{
+    Decision, Findings, HoldChange, NewReservation, NextReservation, Shortage, WaitDecision,
+};
 use super::plan::{Aim, Plan, plan};
-use super::preempt::is_paused;
+use super::preempt::is_search_backing_off;
 use crate::api::LONGEST_DELAY;
 use crate::queue::{REPLAN_WITHIN, SchedulingQueue};
 use crate::state::{HoldId, HoldPurpose, Reservation, State, Txn, Work, for_each};
 
 /// An estimate that moves by less than this is not announced again.
 const TOLERANCE: Duration = Duration::from_mins(1);
+/// The time until a lapse doubles with each lapse, so it must not start at zero.
+const SHORTEST_LAPSE: Duration = Duration::from_secs(1);
 
-/// Under a long backlog each start frees a place for a new reservation. Plans take turns, so that
-/// they cost a small part of the loop's time; so much time's worth may be made at once.
+/// Under a long backlog each start frees a place for a new reservation, so plans are rate-limited. They may run ahead
+/// of the limit by this much.
 const BURST: Duration = Duration::from_secs(1);
 
-const PAUSE_PER_EFFORT: Duration = Duration::from_millis(3);
+/// Each unit of a plan's effort puts the next plan off by this much.
+const DELAY_PER_EFFORT: Duration = Duration::from_millis(3);
 
 /// Has work that cannot start hold room, or hold it in a better place, if it may. Work that a limit keeps waiting
 /// holds its part of that limit, and leaves the nodes to others.
@@ -29,7 +34,7 @@ pub(super) fn reserve_or_wait(
 ) -> Decision {
     match reserve(txn, scheduling_queue, work, matches!(shortage, Shortage::Limit(_)), findings) {
         Ok(reservation) => Decision::Reserve(Box::new(reservation), shortage),
-        Err(change) => Decision::Wait(Wait::ForRoom(shortage, change)),
+        Err(change) => Decision::Wait(WaitDecision::ForRoom(shortage, change)),
     }
 }
 
@@ -41,8 +46,8 @@ fn reserve(
     findings: &mut Findings,
 ) -> Result<NewReservation, HoldChange> {
     if !work.holds.iter().all(|id| txn.holds().reservations.contains(id)) {
-        // What was held has come and is not enough, so the work starts afresh.
-        findings.by(Some(txn.now()));
+        // The room of a preemption or member hold is free and is not enough, so the work starts afresh.
+        findings.retry_by(Some(txn.now()));
         return Err(HoldChange { release: work.holds.to_vec(), next: None });
     }
     let current = work.holds.iter().find_map(|id| match &txn.holds().get(*id)?.purpose {
@@ -66,21 +71,21 @@ fn reserve(
         None if is_due(txn, work, findings) => check_caps(txn, scheduling_queue, work)?,
         None => return Err(HoldChange::default()),
     }
-    if is_paused(txn, work, findings) {
+    if is_search_backing_off(txn, work, findings) {
         return Err(HoldChange::default());
     }
     if let Some(turn) = turn_to_plan(txn, scheduling_queue, current.as_ref()) {
-        findings.by(Some(turn));
+        findings.retry_by(Some(turn));
         let next = current.is_none().then_some(NextReservation::InTurn { is_first: true });
         return Err(HoldChange { release: Vec::new(), next });
     }
     let effort = findings.effort;
     let plan = plan(txn, work, Aim::Wait, findings);
-    let pause = for_each(PAUSE_PER_EFFORT, findings.effort - effort);
-    findings.planning_pause = Some(pause.min(BURST + txn.settings().max_backoff));
+    let delay = for_each(DELAY_PER_EFFORT, findings.effort - effort);
+    findings.planning_delay = Some(delay.min(BURST + txn.settings().max_backoff));
     match plan {
         Some(plan) => {
-            reservation_by(txn, scheduling_queue, work, &plan, is_limited, current.as_ref(), findings)
+            reservation_from(txn, scheduling_queue, work, &plan, is_limited, current.as_ref(), findings)
         }
         None if is_crowded_out(txn, work, findings) => {
             Err(release(Some(NextReservation::InTurn { is_first: true })))
@@ -91,7 +96,7 @@ fn reserve(
                 !txn.holds().preemptions.is_empty() || txn.snapshot().all_nominees().next().is_some();
             let until =
                 txn.now() + if may_pass { txn.settings().max_backoff } else { txn.settings().sweep_after };
-            findings.by(Some(until));
+            findings.retry_by(Some(until));
             Err(release(Some(NextReservation::AfterChange(until))))
         }
     }
@@ -129,17 +134,16 @@ fn lapse(
         state.pending()[work.head].attempts.reservation_backoff.lapses,
         state.settings().reservations.lapse_after,
     );
-    let allowed = |lapses| {
-        first.max(Duration::from_secs(1)).saturating_mul(2_u32.saturating_pow(lapses)).min(LONGEST_DELAY)
-    };
+    let allowed =
+        |lapses| first.max(SHORTEST_LAPSE).saturating_mul(2_u32.saturating_pow(lapses)).min(LONGEST_DELAY);
     let due = reservation.start.unwrap_or(reservation.progressed) + allowed(lapses);
     if due > state.now() {
-        findings.by(Some(due));
-        findings.by(reservation.start.filter(|start| *start > state.now()));
+        findings.retry_by(Some(due));
+        findings.retry_by(reservation.start.filter(|start| *start > state.now()));
         return None;
     }
     let until = state.now() + allowed(lapses + 1);
-    findings.by(Some(until));
+    findings.retry_by(Some(until));
     Some(NextReservation::AfterLapse(until))
 }
 
@@ -157,7 +161,7 @@ fn is_due(state: &State, work: &Work, findings: &mut Findings) -> bool {
     let waits =
         head.attempts.reservation_backoff.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
     let due = waits.fold(head.first_seen + settings.after.min(LONGEST_DELAY), SystemTime::max);
-    findings.by(Some(due).filter(|due| *due > state.now()));
+    findings.retry_by(Some(due).filter(|due| *due > state.now()));
     due <= state.now()
 }
 
@@ -169,13 +173,13 @@ fn turn_to_plan(
 ) -> Option<SystemTime> {
     let busy_until = scheduling_queue.planning_busy_until()?;
     let turn = match current {
-        Some(own) => busy_until.checked_sub(BURST / 2)?.min(own.planned + REPLAN_WITHIN),
+        Some(current) => busy_until.checked_sub(BURST / 2)?.min(current.planned + REPLAN_WITHIN),
         None => busy_until.checked_sub(BURST)?,
     };
     (turn > state.now()).then_some(turn)
 }
 
-fn reservation_by(
+fn reservation_from(
     state: &State,
     scheduling_queue: &SchedulingQueue,
     work: &Work,
@@ -188,16 +192,17 @@ fn reservation_by(
     let is_close = |known: &SystemTime| {
         start.is_some_and(|start| *known <= start + TOLERANCE && start <= *known + TOLERANCE)
     };
-    let stalled = former.filter(|own| own.fewest <= in_way);
+    let stalled = former.filter(|former| former.fewest <= in_way);
     let reservation = Reservation {
         head: state.pending()[work.head].pod().uid.clone(),
         seniority: state.seniority(work),
         start,
-        announced: former.and_then(|own| own.announced).filter(is_close).or(start),
-        fewest: stalled.map_or(in_way, |own| own.fewest),
+        announced: former.and_then(|former| former.announced).filter(is_close).or(start),
+        fewest: stalled.map_or(in_way, |stalled| stalled.fewest),
         // A pod that is a little late to end must not cost the holder all that it has waited for.
-        progressed: stalled
-            .map_or(state.now(), |own| own.start.map_or(own.progressed, |start| start.min(state.now()))),
+        progressed: stalled.map_or(state.now(), |stalled| {
+            stalled.start.map_or(stalled.progressed, |start| start.min(state.now()))
+        }),
         planned: state.now(),
         planned_at: scheduling_queue.progress(),
     };
@@ -205,7 +210,7 @@ fn reservation_by(
         return Err(HoldChange { release: work.holds.to_vec(), next: Some(lapse) });
     }
     // The plan has found room that the attempt missed.
-    findings.by(Some(state.now()).filter(|_| in_way == 0 && former.is_none() && !is_limited));
+    findings.retry_by(Some(state.now()).filter(|_| in_way == 0 && former.is_none() && !is_limited));
     Ok(NewReservation {
         places: plan.spots.iter().map(|(id, node)| (*id, (!is_limited).then(|| node.clone()))).collect(),
         has_new_estimate: former.map(|former| former.announced) != Some(reservation.announced),

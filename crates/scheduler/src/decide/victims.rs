@@ -20,147 +20,7 @@ pub(super) enum Evictor<'a> {
     Quota,
 }
 
-/// What may be done with a pod, shares and budgets aside.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Eligibility {
-    /// The reasons for which it may be taken, in the order in which they are tried.
-    pub(super) reason: [Option<VictimReason>; 2],
-    /// When there may be more.
-    pub(super) changes_at: Option<SystemTime>,
-}
-
-impl Eligibility {
-    pub(super) fn only(reason: Option<VictimReason>) -> Self {
-        Self { reason: [reason, None], changes_at: None }
-    }
-}
-
-/// It does not read the snapshot, which PostFilter plugins have while they ask.
-pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, on_node: &PodOnNode<'_>) -> Eligibility {
-    let (submission, priority) = (on_node.submission, on_node.submission.pod.shape.priority);
-    if submission.pod.is_terminating() {
-        return Eligibility::only((!state.is_stuck(submission)).then_some(VictimReason::Leaving));
-    }
-    let is_essential = submission.is_node_agent || priority >= SYSTEM_CRITICAL;
-    let (work, causes) = match evictor {
-        Evictor::Quota => (None, [(!is_essential).then_some(EvictionCause::Quota), None]),
-        Evictor::PostFilter(work) => {
-            (Some(work), [needs_no_plan(state, work, on_node).then_some(EvictionCause::Priority), None])
-        }
-        Evictor::Plan(work, allowed) => {
-            // These two take no notice of fences and minimum run times.
-            if allowed.recall && state.is_recallable(on_node, Some(work)) {
-                return Eligibility::only(Some(VictimReason::Evicted(EvictionCause::Recall)));
-            }
-            if allowed.required_node && yields_its_node(state, work, on_node) {
-                return Eligibility::only(Some(VictimReason::Evicted(EvictionCause::RequiredNode)));
-            }
-            let (queues, queue) = (&state.ledger().queues, state.queue_of_pod(on_node));
-            let rank = queue.map(|queue| queues.compare((work.queue, work.priority), (queue, priority)));
-            let is_reclaimable = allowed.reclaim
-                && !is_essential
-                && queue.is_some_and(|queue| queue != work.queue && queues[queue].is_reclaimable())
-                && !(queues[work.pool].catalog.settings.preemption.priority_shields
-                    && rank.is_some_and(Ordering::is_lt));
-            let is_outranked =
-                allowed.priority && priority < work.priority && rank.is_none_or(Ordering::is_gt);
-            let is_same_gang = work.gang.is_some() && state.gangs().of(submission) == work.gang;
-            if is_same_gang || !(is_reclaimable || is_outranked) {
-                return Eligibility::default();
-            }
-            (
-                Some(work),
-                [
-                    is_reclaimable.then_some(EvictionCause::Reclaim),
-                    is_outranked.then_some(EvictionCause::Priority),
-                ],
-            )
-        }
-    };
-    let (is_shielded, changes_at) = is_shielded(state, on_node, work);
-    Eligibility {
-        reason: causes.map(|cause| cause.filter(|_| !is_shielded).map(VictimReason::Evicted)),
-        changes_at,
-    }
-}
-
-/// Whether a pod's going concerns no gang and no entitlement, and it need not go last.
-fn needs_no_plan(state: &State, work: &Work, on_node: &PodOnNode<'_>) -> bool {
-    let (queues, submission) = (&state.ledger().queues, on_node.submission);
-    let is_free_to_go = |queue| {
-        let shape = &submission.pod.shape;
-        queue == work.queue
-            || (queues.compare((work.queue, work.priority), (queue, shape.priority)).is_gt()
-                && queues
-                    .entitled_to(shape.requests.actual(), queues.side(queue, work.queue))
-                    .next()
-                    .is_none())
-    };
-    submission.gang.is_none()
-        && !(submission.consent == Consent::Reluctant && state.may_preempt(work))
-        && state.queue_of_pod(on_node).is_none_or(is_free_to_go)
-}
-
-/// Whether a pod of this scheduler has to go for work that can run on no other node.
-fn yields_its_node(state: &State, work: &Work, on_node: &PodOnNode<'_>) -> bool {
-    let submission = on_node.submission;
-    on_node.entry.account.is_some()
-        && !submission.is_node_agent
-        && submission.pod.shape.priority <= work.priority
-        && submission.consent != Consent::Refused
-        && !is_spared(state, on_node, work.pool)
-}
-
-/// Whether something other than shares and priorities keeps a pod from being evicted for `work`, and until
-/// when if that passes.
-fn is_shielded(state: &State, on_node: &PodOnNode<'_>, work: Option<&Work>) -> (bool, Option<SystemTime>) {
-    let (queues, queue) = (&state.ledger().queues, state.queue_of_pod(on_node));
-    let pool = work.map(|work| work.pool).or(queue.map(|queue| queues[queue].pool));
-    if pool.is_some_and(|pool| is_spared(state, on_node, pool)) {
-        return (true, None);
-    }
-    if work.is_some_and(Work::is_critical) {
-        return (false, None);
-    }
-    if on_node.submission.consent == Consent::Refused
-        || work.is_some_and(|work| !queues.is_within_fence(work.queue, queue))
-    {
-        return (true, None);
-    }
-    let least = queue.and_then(|queue| queues[queue].settings.min_runtime);
-    let until =
-        least.map(|least| on_node.since + least.min(LONGEST_DELAY)).filter(|until| *until > state.now());
-    (until.is_some(), until)
-}
-
-/// Whether the settings of a partition keep even a system-critical pod from evicting this one.
-fn is_spared(state: &State, on_node: &PodOnNode<'_>, pool: Pool) -> bool {
-    let (settings, pod) = (&state.ledger().queues[pool].catalog.settings.preemption, &on_node.submission.pod);
-    state.spares_namespace(pool, on_node.submission)
-        || (!settings.foreign_victims && state.profile_for(&pod.shape.scheduler_name).is_none())
-}
-
-/// Whether only priorities, and what single pods say of themselves, decide who may be a victim of `work`.
-pub(super) fn has_no_rules_on_victims(state: &State, work: &Work) -> bool {
-    let queues = &state.ledger().queues;
-    let preemption = &queues[work.pool].catalog.settings.preemption;
-    preemption.priority
-        && preemption.foreign_victims
-        && preemption.spared_namespaces.is_empty()
-        && queues.iter().all(|(_, QueueInfo { settings, shares, parent, .. })| {
-            (parent.is_none() || shares.entitled.is_unlimited())
-                && (settings.priority_offset, settings.min_runtime) == (0, None)
-                && !(settings.priority_fence || settings.preemption_fence)
-        })
-}
-
-/// Whether a pod is then one that [`may_evict`] is sure to allow. A search meets thousands, and
-/// looking each up in the books would be half of its cost.
-pub(super) fn is_plainly_outranked(state: &State, work: &Work, pod: &Pod) -> bool {
-    pod.lifecycle == Lifecycle::Active && pod.shape.priority < work.priority && !state.is_guarded(&pod.uid)
-}
-
-/// The grounds on which a plan may evict.
+/// The causes for which a plan may evict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "any of them may go with any other")]
 pub(crate) struct AllowedCauses {
@@ -182,4 +42,150 @@ pub(super) enum VictimReason {
     /// It will end by itself, by this time if it has said.
     Ends(Option<SystemTime>),
     Evicted(EvictionCause),
+}
+
+/// What may be done with a pod, shares and budgets aside.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Eligibility {
+    /// The reasons for which it may be taken, in the order in which they are tried.
+    pub(super) reasons: [Option<VictimReason>; 2],
+    /// When there may be more.
+    pub(super) changes_at: Option<SystemTime>,
+}
+
+impl Eligibility {
+    pub(super) fn only(reason: Option<VictimReason>) -> Self {
+        Self { reasons: [reason, None], changes_at: None }
+    }
+}
+
+/// For which reasons `evictor` may take a pod. It does not read the snapshot, which PostFilter plugins have borrowed
+/// while they ask.
+pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, placed_pod: &PodOnNode<'_>) -> Eligibility {
+    let (submission, priority) = (placed_pod.submission, placed_pod.submission.pod.shape.priority);
+    if submission.pod.is_terminating() {
+        return Eligibility::only((!state.is_stuck(submission)).then_some(VictimReason::Leaving));
+    }
+    let is_essential = submission.is_node_agent || priority >= SYSTEM_CRITICAL;
+    let (work, causes) = match evictor {
+        Evictor::Quota => (None, [(!is_essential).then_some(EvictionCause::Quota), None]),
+        Evictor::PostFilter(work) => {
+            (Some(work), [needs_no_plan(state, work, placed_pod).then_some(EvictionCause::Priority), None])
+        }
+        Evictor::Plan(work, allowed) => {
+            // These two take no notice of fences and minimum run times.
+            if allowed.recall && state.is_recallable(placed_pod, Some(work)) {
+                return Eligibility::only(Some(VictimReason::Evicted(EvictionCause::Recall)));
+            }
+            if allowed.required_node && yields_its_node(state, work, placed_pod) {
+                return Eligibility::only(Some(VictimReason::Evicted(EvictionCause::RequiredNode)));
+            }
+            let (queues, queue) = (&state.ledger().queues, state.queue_of_pod(placed_pod));
+            let rank = queue.map(|queue| queues.compare((work.queue, work.priority), (queue, priority)));
+            let is_reclaimable = allowed.reclaim
+                && !is_essential
+                && queue.is_some_and(|queue| queue != work.queue && queues[queue].is_reclaimable())
+                && !(queues[work.pool].catalog.settings.preemption.priority_shields
+                    && rank.is_some_and(Ordering::is_lt));
+            let is_outranked =
+                allowed.priority && priority < work.priority && rank.is_none_or(Ordering::is_gt);
+            let is_same_gang = work.gang.is_some() && state.gangs().of(submission) == work.gang;
+            if is_same_gang || !(is_reclaimable || is_outranked) {
+                return Eligibility::default();
+            }
+            (
+                Some(work),
+                [
+                    is_reclaimable.then_some(EvictionCause::Reclaim),
+                    is_outranked.then_some(EvictionCause::Priority),
+                ],
+            )
+        }
+    };
+    let (is_protected, changes_at) = is_protected(state, placed_pod, work);
+    Eligibility {
+        reasons: causes.map(|cause| cause.filter(|_| !is_protected).map(VictimReason::Evicted)),
+        changes_at,
+    }
+}
+
+/// Whether evicting a pod affects no gang and no entitlement, and the pod has not asked to go last.
+fn needs_no_plan(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bool {
+    let (queues, submission) = (&state.ledger().queues, placed_pod.submission);
+    let is_free_to_go = |queue| {
+        let shape = &submission.pod.shape;
+        queue == work.queue
+            || (queues.compare((work.queue, work.priority), (queue, shape.priority)).is_gt()
+                && queues
+                    .entitled_to(shape.requests.actual(), queues.side(queue, work.queue))
+                    .next()
+                    .is_none())
+    };
+    submission.gang.is_none()
+        && !(submission.consent == Consent::Reluctant && state.may_preempt(work))
+        && state.queue_of_pod(placed_pod).is_none_or(is_free_to_go)
+}
+
+/// Whether a pod of this scheduler has to go for work that can run on no other node.
+fn yields_its_node(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bool {
+    let submission = placed_pod.submission;
+    placed_pod.entry.account.is_some()
+        && !submission.is_node_agent
+        && submission.pod.shape.priority <= work.priority
+        && submission.consent != Consent::Refused
+        && !is_spared(state, placed_pod, work.pool)
+}
+
+/// Whether something other than shares and priorities keeps a pod from being evicted for `work`, and until
+/// when if that passes.
+fn is_protected(
+    state: &State,
+    placed_pod: &PodOnNode<'_>,
+    work: Option<&Work>,
+) -> (bool, Option<SystemTime>) {
+    let (queues, queue) = (&state.ledger().queues, state.queue_of_pod(placed_pod));
+    let pool = work.map(|work| work.pool).or(queue.map(|queue| queues[queue].pool));
+    if pool.is_some_and(|pool| is_spared(state, placed_pod, pool)) {
+        return (true, None);
+    }
+    if work.is_some_and(Work::is_critical) {
+        return (false, None);
+    }
+    if placed_pod.submission.consent == Consent::Refused
+        || work.is_some_and(|work| !queues.is_within_fence(work.queue, queue))
+    {
+        return (true, None);
+    }
+    let least = queue.and_then(|queue| queues[queue].settings.min_runtime);
+    let until =
+        least.map(|least| placed_pod.since + least.min(LONGEST_DELAY)).filter(|until| *until > state.now());
+    (until.is_some(), until)
+}
+
+/// Whether the settings of a partition keep even a system-critical pod from evicting this one.
+fn is_spared(state: &State, placed_pod: &PodOnNode<'_>, pool: Pool) -> bool {
+    let (settings, pod) =
+        (&state.ledger().queues[pool].catalog.settings.preemption, &placed_pod.submission.pod);
+    state.spares_namespace(pool, placed_pod.submission)
+        || (!settings.foreign_victims && state.profile_for(&pod.shape.scheduler_name).is_none())
+}
+
+/// Whether only priorities, and what single pods say of themselves, decide who may be a victim of `work`.
+pub(super) fn has_no_rules_on_victims(state: &State, work: &Work) -> bool {
+    let queues = &state.ledger().queues;
+    let preemption = &queues[work.pool].catalog.settings.preemption;
+    preemption.priority
+        && preemption.foreign_victims
+        && preemption.spared_namespaces.is_empty()
+        && queues.iter().all(|(_, QueueInfo { settings, shares, parent, .. })| {
+            (parent.is_none() || shares.entitled.is_unlimited())
+                && (settings.priority_offset, settings.min_runtime) == (0, None)
+                && !(settings.priority_fence || settings.preemption_fence)
+        })
+}
+
+/// Given [`has_no_rules_on_victims`], whether [`may_evict`] is sure to allow this pod. A search meets thousands, and
+/// looking each up would be half of its cost.
+pub(super) fn is_plainly_outranked(state: &State, work: &Work, pod: &Pod) -> bool {
+    pod.lifecycle == Lifecycle::Active && pod.shape.priority < work.priority && !state.is_guarded(&pod.uid)
 }

@@ -96,7 +96,7 @@ impl Ingest {
             }
             Event::Unsynced(channel) => apply.state.set_synced(channel, false),
             Event::Recheck => {
-                apply.scheduling_queue.recheck();
+                apply.scheduling_queue.wake_all();
                 apply.forget_published();
                 apply.state.refresh_all_shares();
             }

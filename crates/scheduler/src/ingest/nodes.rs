@@ -17,7 +17,7 @@ pub(super) fn update_node(apply: &mut Applier<'_>, mut node: Arc<Node>) {
     }
     let pool = apply.state.ledger().pool_for(&node);
     if apply.state.snapshot().node_named(&node.name).is_some_and(|known| known.pool() != pool) {
-        // What its pods kept others from, in the partition that it leaves, is over.
+        // Its pods no longer keep others from starting in the partition that it leaves.
         put_out_of_use(apply, &node.name);
     }
     let change = apply.state.use_node(pool, &node);

@@ -16,9 +16,9 @@ pub(super) fn reconfigure(apply: &mut Applier<'_>, reconfiguration: Reconfigurat
 
 /// Gives each waiting pod the profile that now has its scheduler name, if any has.
 fn reassign_waiting_pods(apply: &mut Applier<'_>) {
-    let mut unclaimed = Vec::new();
+    let mut without_profile = Vec::new();
     for id in apply.state.pending().iter().map(|(id, _)| id).collect::<Vec<_>>() {
-        // The plugin that would allow it is no longer heard.
+        // The Permit plugin that would allow it has been replaced.
         if apply.state.assumed_mut(id).is_some_and(|assumed| matches!(assumed.stage, Stage::Permit(..))) {
             apply.withdraw(id);
         }
@@ -27,15 +27,15 @@ fn reassign_waiting_pods(apply: &mut Applier<'_>) {
             Some(profile) => apply.state.set_profile(id, profile),
             None if matches!(pending.phase, Phase::Assumed(_)) => {}
             None if pending.stand_in.is_some() => apply.remove_pod(&pending.pod().uid.clone()),
-            None => unclaimed.push(pending.submission.clone()),
+            None => without_profile.push(pending.submission.clone()),
         }
     }
-    for submission in &unclaimed {
+    for submission in &without_profile {
         apply.remove_pod(&submission.pod.uid);
     }
-    unclaimed.extend(apply.state.take_foreign_pods());
-    unclaimed.sort_by(|a, b| a.pod.uid.cmp(&b.pod.uid));
-    for submission in unclaimed {
+    without_profile.extend(apply.state.take_foreign_pods());
+    without_profile.sort_by(|a, b| a.pod.uid.cmp(&b.pod.uid));
+    for submission in without_profile {
         apply.update_pod(submission);
     }
 }

@@ -10,52 +10,10 @@ use bayplan_resources::Amount;
 use crate::api::{Action, Decision, PartitionSample, Record, RecordKind, Sample};
 use crate::state::{PartitionInfo, State};
 
+/// A sample keeps only the busiest queues and so many resources, which bounds the memory of a journal.
 const MOST_QUEUES: usize = 12;
 
 const MOST_RESOURCES: usize = 8;
-
-/// Samples the state that has held since the loop was last told the time, if a sample is due by `next`, the time
-/// that it is about to be told. With none, the sample is the last.
-pub(crate) fn sample(state: &State, next: Option<SystemTime>) {
-    let Some(journal) = state.journal().filter(|_| state.is_synced()) else {
-        return;
-    };
-    if next.is_some_and(|next| next <= state.now() || !journal.is_sample_due(next)) {
-        return;
-    }
-    let partitions = state.ledger().queues.pools().map(|(_, tree)| sample_of(state, tree)).collect();
-    let sample =
-        Sample { applications: state.ledger().application_count(), partitions, ..Sample::empty(state.now()) };
-    journal.add_sample(sample, next.unwrap_or(state.now()));
-}
-
-fn sample_of(state: &State, tree: &PartitionInfo) -> PartitionSample {
-    let (queues, root) = (&state.ledger().queues, &state.ledger().queues[tree.root]);
-    let (usable, totals) = (queues.usable(root.pool), root.queue.totals());
-    let mut resources: Vec<_> = usable.iter().map(|(name, _)| name.clone()).collect();
-    resources.sort_by_key(|name| root.shares.used.get(name) == 0);
-    resources.truncate(MOST_RESOURCES);
-    let figures = |own: &Amount| resources.iter().map(|name| name.to_base_units(own.get(name))).collect();
-    let leaves =
-        queues.iter().map(|(_, own)| own).filter(|own| own.pool == root.pool && own.has_applications());
-    let mut leaves: Vec<_> = leaves
-        .map(|own| (Reverse(own.shares.used.dominant_share(&usable)), own.path(), &own.shares.used))
-        .collect();
-    leaves.sort_unstable_by_key(|(share, path, _)| (*share, *path));
-    PartitionSample {
-        name: tree.catalog.settings.name.clone(),
-        running: totals.allocated.pods,
-        waiting: totals.pending.pods,
-        usable: figures(&usable),
-        used: figures(&root.shares.used),
-        queues: leaves
-            .into_iter()
-            .take(MOST_QUEUES)
-            .map(|(_, path, used)| (path.clone(), figures(used)))
-            .collect(),
-        resources,
-    }
-}
 
 /// Enters the actions of the call in progress.
 pub(crate) fn journal_actions(state: &State, actions: &[Action]) {
@@ -66,7 +24,7 @@ pub(crate) fn journal_actions(state: &State, actions: &[Action]) {
         namespace: pod.namespace.clone(),
         name: pod.name.clone(),
         node: node.clone(),
-        queue: application(pod).map(|own| own.queue().path().clone()),
+        queue: application(pod).map(|application| application.queue().path().clone()),
         waited: None,
         eviction: None,
     };
@@ -77,17 +35,65 @@ pub(crate) fn journal_actions(state: &State, actions: &[Action]) {
                 journal.note_start(waited);
                 journal.note(Decision { waited: Some(waited), ..decision(pod, node) });
             }
-            Action::Evict(own) => {
-                let eviction = Some((own.cause, own.message.clone()));
-                journal.note(Decision { eviction, ..decision(&own.victim, &own.node) });
+            Action::Evict(evicted) => {
+                let eviction = Some((evicted.cause, evicted.message.clone()));
+                journal.note(Decision { eviction, ..decision(&evicted.victim, &evicted.node) });
             }
             Action::Report(report) => journal.append([Record {
-                reference: application(&report.pod).map(|own| Arc::<str>::from(own.id().clone()).into()),
+                reference: application(&report.pod)
+                    .map(|application| Arc::<str>::from(application.id().clone()).into()),
                 message: Some(report.message.clone()),
                 ..Record::of(state.now(), RecordKind::PodWaitsInApplication, report.pod.uid.clone())
                     .sized(report.pod.shape.requests.charged())
             }]),
             _ => {}
         }
+    }
+}
+
+/// Samples the state that has held since the loop was last told the time, if a sample is due by `next`, the time
+/// that it is about to be told. With none, the sample is the last.
+pub(crate) fn sample(state: &State, next: Option<SystemTime>) {
+    let Some(journal) = state.journal().filter(|_| state.is_synced()) else {
+        return;
+    };
+    if next.is_some_and(|next| next <= state.now() || !journal.is_sample_due(next)) {
+        return;
+    }
+    let partitions =
+        state.ledger().queues.pools().map(|(_, partition)| sample_of(state, partition)).collect();
+    let sample =
+        Sample { applications: state.ledger().application_count(), partitions, ..Sample::empty(state.now()) };
+    journal.add_sample(sample, next.unwrap_or(state.now()));
+}
+
+fn sample_of(state: &State, partition: &PartitionInfo) -> PartitionSample {
+    let (queues, root) = (&state.ledger().queues, &state.ledger().queues[partition.root]);
+    let (usable, totals) = (queues.usable(root.pool), root.queue.totals());
+    let mut resources: Vec<_> = usable.iter().map(|(name, _)| name.clone()).collect();
+    resources.sort_by_key(|name| root.shares.used.get(name) == 0);
+    resources.truncate(MOST_RESOURCES);
+    let figures =
+        |amount: &Amount| resources.iter().map(|name| name.to_base_units(amount.get(name))).collect();
+    let leaves = queues
+        .iter()
+        .map(|(_, queue)| queue)
+        .filter(|queue| queue.pool == root.pool && queue.has_applications());
+    let mut leaves: Vec<_> = leaves
+        .map(|leaf| (Reverse(leaf.shares.used.dominant_share(&usable)), leaf.path(), &leaf.shares.used))
+        .collect();
+    leaves.sort_unstable_by_key(|(share, path, _)| (*share, *path));
+    PartitionSample {
+        name: partition.catalog.settings.name.clone(),
+        running: totals.allocated.pods,
+        waiting: totals.pending.pods,
+        usable: figures(&usable),
+        used: figures(&root.shares.used),
+        queues: leaves
+            .into_iter()
+            .take(MOST_QUEUES)
+            .map(|(_, path, used)| (path.clone(), figures(used)))
+            .collect(),
+        resources,
     }
 }

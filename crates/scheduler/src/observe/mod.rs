@@ -8,10 +8,12 @@ mod journal;
 mod queries;
 mod shadow;
 mod stats;
+mod survey;
 
 pub(crate) use self::explain::explain;
 pub(crate) use self::forecast::play_forward;
 pub(crate) use self::journal::{journal_actions, sample};
 pub(crate) use self::queries::QueryServer;
 pub(crate) use self::shadow::compare_bind;
-pub(crate) use self::stats::{stats, survey};
+pub(crate) use self::stats::stats;
+pub(crate) use self::survey::survey;

@@ -9,21 +9,29 @@ use crate::api::{Explanation, Query, Subject};
 use crate::queue::SchedulingQueue;
 use crate::state::{Txn, Work};
 
-/// While pods are being decided, an answer is followed by so many times as long a rest.
-const REST_PER_ANSWER: u32 = 9;
+/// While pods are being decided, the next answer waits so many times as long as the last took. Answers then take at
+/// most a tenth of the loop's time.
+const DELAY_PER_ANSWER: u32 = 9;
 
 #[derive(Debug)]
 pub(crate) struct QueryServer {
     queries: Receiver<Query>,
-    /// When the rest after the last answer is over, and how many attempts had been made before it.
-    rest: (SystemTime, u64),
+    /// When the delay after the last answer is over.
+    next_answer_at: SystemTime,
+    /// How many attempts had been made before the last answer.
+    attempts_before: u64,
     /// A subject whose start is to be explained as it happens, and the explanation once there is one.
     awaited: Option<Box<(Subject, Option<Explanation>)>>,
 }
 
 impl Default for QueryServer {
     fn default() -> Self {
-        Self { queries: crossbeam_channel::never(), rest: (SystemTime::UNIX_EPOCH, 0), awaited: None }
+        Self {
+            queries: crossbeam_channel::never(),
+            next_answer_at: SystemTime::UNIX_EPOCH,
+            attempts_before: 0,
+            awaited: None,
+        }
     }
 }
 
@@ -37,9 +45,9 @@ impl QueryServer {
         std::mem::replace(&mut self.queries, queries)
     }
 
-    /// Until when it rests, if it does. An idle loop needs no rest.
-    pub(crate) fn rests_until(&self, now: SystemTime, attempts: u64) -> Option<SystemTime> {
-        Some(self.rest.0).filter(|end| now < *end && attempts != self.rest.1)
+    /// When it may answer again, unless that is now. An idle loop answers at once.
+    pub(crate) fn resumes_at(&self, now: SystemTime, attempts: u64) -> Option<SystemTime> {
+        Some(self.next_answer_at).filter(|end| now < *end && attempts != self.attempts_before)
     }
 
     pub(crate) fn next_query(&mut self) -> Option<Query> {
@@ -51,10 +59,9 @@ impl QueryServer {
     }
 
     pub(crate) fn note_answer(&mut self, began: SystemTime, ended: SystemTime, attempts: u64) {
-        self.rest = (
-            ended + ended.duration_since(began).unwrap_or_default().saturating_mul(REST_PER_ANSWER),
-            attempts,
-        );
+        let spent = ended.duration_since(began).unwrap_or_default();
+        self.next_answer_at = ended + spent.saturating_mul(DELAY_PER_ANSWER);
+        self.attempts_before = attempts;
     }
 
     pub(crate) fn await_start(&mut self, subject: Subject) {

@@ -20,14 +20,14 @@ pub(crate) fn compare_bind(txn: &mut Txn<'_>, uid: &Uid, node: &Name) -> Option<
         Err(cause) => {
             (Agreement::WouldWait, None, format!("would have left it waiting, not on {node}: {cause}"))
         }
-        Ok((_, own)) if own == *node => {
-            (Agreement::SameNode, Some(own), format!("would have chosen {node} too"))
+        Ok((_, chosen)) if chosen == *node => {
+            (Agreement::SameNode, Some(chosen), format!("would have chosen {node} too"))
         }
-        Ok((work, own)) => match fault_with(txn, &work, node) {
-            None => (Agreement::EqualNode, Some(own.clone()), format!("{node} is as good as {own}")),
-            Some(fault) => {
-                let message = format!("would have chosen {own}, because {node} {fault}");
-                (Agreement::OtherNode, Some(own), message)
+        Ok((work, chosen)) => match drawback_of(txn, &work, node) {
+            None => (Agreement::EqualNode, Some(chosen.clone()), format!("{node} is as good as {chosen}")),
+            Some(drawback) => {
+                let message = format!("would have chosen {chosen}, because {node} {drawback}");
+                (Agreement::OtherNode, Some(chosen), message)
             }
         },
     };
@@ -45,7 +45,7 @@ fn rehearse(txn: &mut Txn<'_>, id: PodId) -> Result<(Work, Name), Name> {
     });
     if let Some(gang) = unstarted.filter(|_| !txn.has_placeholders(&work)) {
         let members = txn.minimum_members(gang, None).map_err(|(_, message)| message)?;
-        if let Some(whole) = txn.gang_work(id, members).filter(|own| !own.members.is_empty()) {
+        if let Some(whole) = txn.gang_work(id, members).filter(|whole| !whole.members.is_empty()) {
             let spots = try_out(txn, &whole)?;
             if let Some((_, node)) = spots.into_iter().find(|(member, _)| *member == id) {
                 return Ok((work, node));
@@ -60,9 +60,9 @@ fn try_out(txn: &mut Txn<'_>, work: &Work) -> Result<Vec<(PodId, Name)>, Name> {
     let txn = &mut txn.checkpoint();
     let cause = match try_start(txn, work, &mut Findings::default()) {
         Ok(()) => return Ok(txn.unassign()),
-        Err(FitError::Quota(_)) => {
-            let ask = txn.limit_request_of(work).unwrap_or_default();
-            txn.ledger().breach(&ask).map(|breach| breach.to_string()).unwrap_or_default()
+        Err(FitError::Limit(_)) => {
+            let request = txn.limit_request_of(work).unwrap_or_default();
+            txn.ledger().breach(&request).map(|breach| breach.to_string()).unwrap_or_default()
         }
         Err(FitError::Nodes(failed, placed)) => {
             [failed.1.message(), &txn.shortage_of_gang(work, placed).unwrap_or_default()].concat()
@@ -74,7 +74,7 @@ fn try_out(txn: &mut Txn<'_>, work: &Work) -> Result<Vec<(PodId, Name)>, Name> {
 }
 
 /// What is wrong with `node` for one pod, as the rest of a sentence about the node.
-fn fault_with(txn: &mut Txn<'_>, work: &Work, node: &Name) -> Option<String> {
+fn drawback_of(txn: &mut Txn<'_>, work: &Work, node: &Name) -> Option<String> {
     let actual = txn.snapshot().node_named(node).map(NodeView::id);
     let Some(actual) = actual.filter(|_| txn.is_in(work.pool, node)) else {
         return Some("is outside the pod's partition, or the node selector".to_owned());
@@ -85,8 +85,8 @@ fn fault_with(txn: &mut Txn<'_>, work: &Work, node: &Name) -> Option<String> {
     }
     let mut cycle = txn.start_cycle(work.head).ok()?;
     let ranking = txn.rank(&mut cycle).unwrap_or_default();
-    match ranking.first().zip(ranking.iter().find(|own| own.node == actual)) {
-        Some((best, own)) => lost_points(own, best),
+    match ranking.first().zip(ranking.iter().find(|ranked| ranked.node == actual)) {
+        Some((best, ranked)) => lost_points(ranked, best),
         None => objection_to(txn, work.head, actual),
     }
 }
@@ -102,10 +102,10 @@ fn objection_to(txn: &mut Txn<'_>, id: PodId, node: NodeId) -> Option<String> {
     })
 }
 
-fn lost_points(own: &Ranked, best: &Ranked) -> Option<String> {
-    let pairs = own.points.iter().zip(&best.points).filter(|(own, best)| own.1 != best.1);
+fn lost_points(actual: &Ranked, best: &Ranked) -> Option<String> {
+    let pairs = actual.points.iter().zip(&best.points).filter(|(actual, best)| actual.1 != best.1);
     let parts: Vec<_> =
-        pairs.map(|((plugin, own), (_, best))| format!("{plugin} {own} against {best}")).collect();
-    (own.total() < best.total())
-        .then(|| format!("scores {} against {} ({})", own.total(), best.total(), parts.join(", ")))
+        pairs.map(|((plugin, actual), (_, best))| format!("{plugin} {actual} against {best}")).collect();
+    (actual.total() < best.total())
+        .then(|| format!("scores {} against {} ({})", actual.total(), best.total(), parts.join(", ")))
 }

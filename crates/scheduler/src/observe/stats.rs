@@ -1,11 +1,9 @@
 //! Counts of what the loop holds and has done.
 
-use std::sync::Arc;
-
-use crate::api::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Stats, Submission, Survey};
+use crate::api::Stats;
 use crate::apply::Notices;
 use crate::queue::SchedulingQueue;
-use crate::state::{Entry, Hold, HoldPurpose, Phase, State};
+use crate::state::State;
 
 /// Of the pods that no node would take, `beyond_limits` were beyond a limit too.
 pub(crate) fn stats(
@@ -15,18 +13,18 @@ pub(crate) fn stats(
     beyond_limits: usize,
 ) -> Stats {
     let counts = scheduling_queue.counts();
-    let resting = counts.backoff + counts.unschedulable + counts.held + counts.gated;
+    let inactive = counts.backoff + counts.unschedulable + counts.blocked + counts.gated;
     let beyond_limits = beyond_limits.min(counts.unschedulable);
     Stats {
         is_synced: state.is_synced(),
         nodes: state.snapshot().node_count(),
         placed: state.bound().len() + state.totals().assumed,
         assumed: state.totals().assumed,
-        active: state.pending().len() - state.totals().assumed - state.holds().stand_ins - resting,
+        active: state.pending().len() - state.totals().assumed - state.holds().stand_ins - inactive,
         reservations: state.holds().reservations.len(),
         waiting_gangs: scheduling_queue.gang_count(),
         unschedulable: counts.unschedulable - beyond_limits,
-        held: counts.held + beyond_limits,
+        held: counts.blocked + beyond_limits,
         warnings: notices.warnings().count(),
         avoided_nodes: state.avoidance().count(),
         brakes: state.engaged_brakes(),
@@ -35,80 +33,5 @@ pub(crate) fn stats(
         evictions: state.totals().evictions,
         backoff: counts.backoff,
         gated: counts.gated,
-    }
-}
-
-/// Copies out what it knows of pods, nodes and holds.
-pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey {
-    let queues = &state.ledger().queues;
-    let pools: Vec<_> = queues.pools().map(|(pool, _)| pool).collect();
-    let entry = |submission: &Submission, entry: &Entry, progress, since| {
-        let application = entry.application().map(|id| &state.ledger()[id]);
-        PodEntry {
-            pod: Arc::clone(&submission.pod),
-            application: application.map(|own| Arc::clone(&own.shared)),
-            partition: application.and_then(|own| pools.binary_search(&queues[own.queue].pool).ok()),
-            workload: submission.workload.clone(),
-            gang: submission.gang.clone(),
-            is_node_agent: submission.is_node_agent,
-            state: progress,
-            since,
-        }
-    };
-    let waiting = |id| {
-        let own = &state.pending()[id];
-        let progress = match (&own.phase, &own.attempts.last_report) {
-            (Phase::Assumed(assumed), _) => PodState::Starting(assumed.node.clone()),
-            (_, Some((reason, message, start))) => {
-                PodState::Waiting { reason: *reason, message: message.clone(), estimated_start: *start }
-            }
-            (_, None) => PodState::New,
-        };
-        entry(&own.submission, &own.entry, progress, own.first_seen)
-    };
-    let mut pods = Vec::with_capacity(state.pending().len() + state.bound().len());
-    pods.extend(state.pending().iter().filter(|(_, own)| own.stand_in.is_none()).map(|(id, _)| waiting(id)));
-    pods.extend(
-        state.bound().values().map(|own| entry(&own.submission, &own.entry, PodState::Bound, own.since)),
-    );
-
-    let size = |id| Arc::clone(state.pending()[id].pod().shape.requests.charged());
-    let hold = |(_, hold): (_, &Hold)| {
-        let (first, _) = hold.spots().next()?;
-        Some(HoldEntry {
-            kind: match hold.purpose {
-                HoldPurpose::Reservation(_) => HoldKind::Reservation,
-                HoldPurpose::Preemption(..) => HoldKind::Preemption,
-                HoldPurpose::Member => HoldKind::Member,
-                HoldPurpose::QuotaReservation => HoldKind::Admission,
-            },
-            holder: waiting(first),
-            spots: hold.spots().map(|(id, node)| (size(id), node.cloned())).collect(),
-            estimated_start: state.holds().estimate_for(&state.pending()[first]),
-        })
-    };
-    let nominees =
-        state.snapshot().all_nominees().filter_map(|pod| state.pending().id(&pod.uid)).map(|id| HoldEntry {
-            kind: HoldKind::Preemption,
-            holder: waiting(id),
-            spots: vec![(size(id), state.pending()[id].pod().nominated_node.clone())],
-            estimated_start: None,
-        });
-    let nodes = pools.iter().enumerate().flat_map(|(partition, pool)| {
-        state.snapshot().nodes_in(state.snapshot().pool(*pool)).map(move |node| NodeEntry {
-            node: Arc::clone(node.facts()),
-            partition,
-            is_avoided: state.avoidance().count() > 0 && state.avoidance().avoids(&node.name),
-        })
-    });
-    Survey {
-        time: state.now(),
-        stats: counts,
-        pods,
-        nodes: nodes.collect(),
-        holds: state.holds().iter().filter_map(hold).chain(nominees).collect(),
-        partitions: queues.pools().map(|(_, tree)| tree.catalog.settings.clone()).collect(),
-        profiles: state.settings().profiles.clone(),
-        warnings: notices.warnings().cloned().collect(),
     }
 }

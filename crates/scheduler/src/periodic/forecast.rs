@@ -9,15 +9,13 @@ use crate::observe::play_forward;
 use crate::queue::SchedulingQueue;
 use crate::state::{Pending, PeriodicTask, PodId, State, for_each};
 
-const PAUSE_PER_POD: Duration = Duration::from_millis(1);
+/// A forecast reads every pod, so it runs less often in a large cluster.
+const INTERVAL_PER_POD: Duration = Duration::from_millis(1);
 
 /// An estimate that moves by less than this, or by less than a tenth of the wait, is not announced again.
 const TOLERANCE: Duration = Duration::from_mins(1);
-
-fn is_close(old: SystemTime, new: SystemTime, now: SystemTime) -> bool {
-    let slack = TOLERANCE.max(new.duration_since(now).unwrap_or_default() / 10);
-    old > now && old < new + slack && new < old + slack
-}
+/// A distant estimate is rougher: it may also move by the wait divided by this.
+const WAIT_PER_TOLERANCE: u32 = 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Forecast {
@@ -37,7 +35,7 @@ impl Forecast {
 
     pub(super) fn due(&self, state: &State, scheduling_queue: &SchedulingQueue) -> Option<SystemTime> {
         let counts = scheduling_queue.counts();
-        let is_wanted = state.may_have_run_times() && counts.unschedulable + counts.held > 0;
+        let is_wanted = state.may_have_run_times() && counts.unschedulable + counts.blocked > 0;
         self.task.due().filter(|_| is_wanted && state.settings().forecast_interval.is_some()).or(self.expires)
     }
 
@@ -46,7 +44,7 @@ impl Forecast {
         if self.due(apply.state, apply.scheduling_queue).is_none_or(|due| due > now) {
             return;
         }
-        let least = for_each(PAUSE_PER_POD, apply.state.pending().len() + apply.state.bound().len());
+        let least = for_each(INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
         self.hasten(now);
         self.task.begin(now, interval.unwrap_or_default().clamp(least, LONGEST_DELAY));
         let starts = if apply.state.recount_run_times() && interval.is_some() {
@@ -79,4 +77,9 @@ impl Forecast {
             }
         }
     }
+}
+
+fn is_close(old: SystemTime, new: SystemTime, now: SystemTime) -> bool {
+    let slack = TOLERANCE.max(new.duration_since(now).unwrap_or_default() / WAIT_PER_TOLERANCE);
+    old > now && old < new + slack && new < old + slack
 }

@@ -9,7 +9,9 @@ use std::time::SystemTime;
 
 use self::forecast::Forecast;
 use self::outstanding::Outstanding;
-use self::tasks::{clean_up, end_avoidance, run_class_timers, run_pod_timers, weigh_recent_use};
+use self::tasks::{
+    check_reclaim, clean_up, end_avoidance, next_signal, run_class_timers, run_pod_timers, weigh_recent_use,
+};
 use self::trim::Overfull;
 use crate::apply::{Applier, Outbox};
 use crate::queue::SchedulingQueue;
@@ -28,9 +30,10 @@ pub(crate) struct Periodic {
     outstanding: Outstanding,
 }
 
-/// What a timer's time is read from.
+/// The parts of the loop from which timers read when they are due.
 #[derive(Clone, Copy)]
-pub(crate) struct Sources<'a> {
+pub(crate) struct Parts<'a> {
+    pub(crate) periodic: &'a Periodic,
     pub(crate) state: &'a State,
     pub(crate) scheduling_queue: &'a SchedulingQueue,
     pub(crate) outbox: &'a Outbox,
@@ -49,92 +52,70 @@ struct Timer {
     /// Whether it does nothing until the loop is synced.
     needs_sync: bool,
     /// When the loop has to step for it.
-    due: fn(&Periodic, Sources<'_>) -> Option<SystemTime>,
+    due: Due,
     /// Called on every step, and does what is due.
-    run: fn(&mut Periodic, &mut Applier<'_>),
+    run: Run,
 }
 
-impl Timer {
-    const fn new(
-        round: Round,
-        due: fn(&Periodic, Sources<'_>) -> Option<SystemTime>,
-        run: fn(&mut Periodic, &mut Applier<'_>),
-    ) -> Self {
-        Self { round, needs_sync: false, due, run }
-    }
+type Due = fn(Parts<'_>) -> Option<SystemTime>;
 
-    /// A task of a loop that is synced.
-    const fn task(
-        due: fn(&Periodic, Sources<'_>) -> Option<SystemTime>,
-        run: fn(&mut Periodic, &mut Applier<'_>),
-    ) -> Self {
-        Self { round: Round::Tasks, needs_sync: true, due, run }
-    }
-}
+type Run = fn(&mut Periodic, &mut Applier<'_>);
 
-/// For a timer whose work is part of every step, so that it has only to bring one about.
-fn in_any_step(_: &mut Periodic, _: &mut Applier<'_>) {}
-
-/// Every timer, in the order in which they run.
+/// Every timer, in the order in which they run: when it is due, and what it does.
 const TIMERS: &[Timer] = &[
-    // Plugins' signals.
-    Timer::new(
-        Round::Pods,
-        |_, Sources { state, .. }| (!state.engine().signals().is_empty()).then(|| state.now()),
-        |_, apply| apply.handle_signals(),
-    ),
+    // Signals that plugins have sent.
+    Timer::pods(|parts| next_signal(parts.state), |_, apply| apply.handle_signals()),
     // Permit time-outs, repeated binds, and the grace for a lost member's replacement.
-    Timer::new(
-        Round::Pods,
-        |_, Sources { state, .. }| state.pending().next_timer().map(|(due, _)| due),
-        |_, apply| run_pod_timers(apply),
-    ),
+    Timer::pods(|parts| Some(parts.state.pending().next_timer()?.0), |_, apply| run_pod_timers(apply)),
     // Back-offs, retries and changed messages.
-    Timer::new(
-        Round::Pods,
-        |_, Sources { scheduling_queue, .. }| scheduling_queue.next_timer().map(|(due, _)| due),
-        |_, apply| run_class_timers(apply),
-    ),
+    Timer::pods(|parts| Some(parts.scheduling_queue.next_timer()?.0), |_, apply| run_class_timers(apply)),
     // Applications that have stayed empty.
-    Timer::new(
-        Round::Tasks,
-        |_, Sources { state, .. }| state.ledger().queues.cluster.next_clean_up(),
-        |_, apply| clean_up(apply),
-    ),
+    Timer::task(|parts| parts.state.ledger().queues.cluster.next_clean_up(), |_, apply| clean_up(apply)),
     // Shares that are out of date.
-    Timer::new(Round::Tasks, |_, Sources { state, .. }| state.ledger().queues.next_refresh(), in_any_step),
-    Timer::task(|_, Sources { state, .. }| state.gangs().next_timer(), in_any_step),
-    Timer::task(|_, Sources { state, .. }| state.gangs().next_admission_check(), in_any_step),
-    Timer::task(|periodic, _| periodic.outstanding.due(), in_any_step),
-    Timer::task(|_, Sources { state, .. }| state.avoidance().next_end(), |_, apply| end_avoidance(apply)),
-    Timer::task(
-        |_, Sources { state, .. }| state.next_placeholder_release(),
+    Timer::task(|parts| parts.state.ledger().queues.next_refresh(), in_any_step),
+    // Gangs' time-outs.
+    Timer::synced_task(|parts| parts.state.gangs().next_timer(), in_any_step),
+    // Gangs that wait to be admitted to their queues.
+    Timer::synced_task(|parts| parts.state.gangs().next_admission_check(), in_any_step),
+    // The count of waiting pods against their limits.
+    Timer::synced_task(|parts| parts.periodic.outstanding.due(), in_any_step),
+    // Nodes that have been avoided for long enough.
+    Timer::synced_task(|parts| parts.state.avoidance().next_end(), |_, apply| end_avoidance(apply)),
+    // Placeholder pods that are no longer needed.
+    Timer::synced_task(
+        |parts| parts.state.next_placeholder_release(),
         |_, apply| apply.release_placeholders(),
     ),
-    Timer::task(
-        |_, Sources { state, .. }| state.ledger().queues.next_weighing(),
+    // The queues' recent use, which counts toward their order.
+    Timer::synced_task(
+        |parts| parts.state.ledger().queues.next_weighing(),
         |_, apply| weigh_recent_use(apply),
     ),
-    Timer::task(
-        |_, Sources { outbox, .. }| outbox.notices().next_selector_check(),
+    // Warnings about queues and node selectors.
+    Timer::synced_task(
+        |parts| parts.outbox.notices().next_selector_check(),
         |_, apply| apply.warn_of_settings(),
     ),
-    Timer::task(|periodic, Sources { state, .. }| periodic.next_usage(state), Periodic::follow_usage),
-    Timer::task(
-        |periodic, _| periodic.overfull.due(),
+    // The usage of declared queues, and which queues are above their maximum.
+    Timer::synced_task(|parts| parts.periodic.next_usage(parts.state), Periodic::follow_usage),
+    // Quota preemption.
+    Timer::synced_task(
+        |parts| parts.periodic.overfull.due(),
         |periodic, apply| periodic.overfull.trim_if_due(apply),
     ),
-    Timer::task(|periodic, Sources { state, .. }| periodic.next_holds(state), Periodic::publish_holds),
-    Timer::task(|_, Sources { outbox, .. }| outbox.next_straggler(), |_, apply| apply.evict_stragglers()),
-    Timer::task(
-        |_, Sources { scheduling_queue, .. }| scheduling_queue.next_reclaim_check(),
-        |_, apply| _ = apply.scheduling_queue.wake_reclaim_waiters(apply.state),
-    ),
-    Timer::task(
-        |periodic, Sources { state, scheduling_queue, .. }| periodic.forecast.due(state, scheduling_queue),
+    // The total of held room, for metrics and REST.
+    Timer::synced_task(|parts| parts.periodic.next_holds(parts.state), Periodic::publish_holds),
+    // Failed evictions of members whose gang is to go whole.
+    Timer::synced_task(|parts| parts.outbox.next_straggler(), |_, apply| apply.evict_stragglers()),
+    // Work that could reclaim, now that the shares have moved.
+    Timer::synced_task(|parts| parts.scheduling_queue.next_reclaim_check(), |_, apply| check_reclaim(apply)),
+    // Estimated starts.
+    Timer::synced_task(
+        |parts| parts.periodic.forecast.due(parts.state, parts.scheduling_queue),
         |periodic, apply| periodic.forecast.run(apply),
     ),
-    Timer::task(|periodic, Sources { state, .. }| periodic.next_health_check(state), Periodic::check_health),
+    // The health check.
+    Timer::synced_task(|parts| parts.periodic.next_health_check(parts.state), Periodic::check_health),
 ];
 
 impl Periodic {
@@ -143,11 +124,6 @@ impl Periodic {
         for timer in TIMERS.iter().filter(|timer| timer.round == round && (is_synced || !timer.needs_sync)) {
             (timer.run)(self, apply);
         }
-    }
-
-    pub(crate) fn next_deadline(&self, sources: Sources<'_>) -> Option<SystemTime> {
-        let live = TIMERS.iter().filter(|timer| sources.state.is_synced() || !timer.needs_sync);
-        live.filter_map(|timer| (timer.due)(self, sources)).min()
     }
 
     /// Something has changed, which the tasks have to look at in their time.
@@ -166,7 +142,7 @@ impl Periodic {
     /// Has every waiting pod told afresh, at the next chance.
     pub(crate) fn recheck(&mut self, now: SystemTime) {
         self.note_synced(now);
-        self.outstanding.lift_pace();
+        self.outstanding.report_at_once();
         self.forecast.hasten(now);
     }
 
@@ -178,3 +154,28 @@ impl Periodic {
         &mut self.outstanding
     }
 }
+
+impl Parts<'_> {
+    /// When the earliest timer is due.
+    pub(crate) fn next_deadline(self) -> Option<SystemTime> {
+        let live = TIMERS.iter().filter(|timer| self.state.is_synced() || !timer.needs_sync);
+        live.filter_map(|timer| (timer.due)(self)).min()
+    }
+}
+
+impl Timer {
+    const fn pods(due: Due, run: Run) -> Self {
+        Self { round: Round::Pods, needs_sync: false, due, run }
+    }
+
+    const fn task(due: Due, run: Run) -> Self {
+        Self { round: Round::Tasks, needs_sync: false, due, run }
+    }
+
+    const fn synced_task(due: Due, run: Run) -> Self {
+        Self { round: Round::Tasks, needs_sync: true, due, run }
+    }
+}
+
+/// For a timer whose work is part of every step, so that it only has to cause one.
+fn in_any_step(_: &mut Periodic, _: &mut Applier<'_>) {}

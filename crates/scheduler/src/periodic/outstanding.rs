@@ -13,6 +13,20 @@ use crate::apply::Applier;
 use crate::queue::REPORT_INTERVAL_PER_POD;
 use crate::state::{CountedAhead, GangId, PeriodicTask, State, Work, after_checking, for_each};
 
+#[derive(Debug, Default)]
+pub(crate) struct Outstanding {
+    task: PeriodicTask,
+    /// The revisions of the limits' use, and of the pods parked under them, that have been noticed.
+    seen: (u64, u64),
+    /// Until then, a pod is not told of a change that leaves its reason as it is.
+    quiet_until: Option<SystemTime>,
+    /// Whether decisions have gone on without a pause. Only then is it worth counting between them, when the pods
+    /// that are about to be tried would be missed.
+    is_deciding: bool,
+    /// How many pods that no node would take were beyond a limit too.
+    beyond_limits: usize,
+}
+
 impl Outstanding {
     pub(super) fn due(&self) -> Option<SystemTime> {
         self.task.due()
@@ -20,21 +34,21 @@ impl Outstanding {
     pub(crate) fn beyond_limits(&self) -> usize {
         self.beyond_limits
     }
-    /// Lets the next count come at once, and tell everything.
-    pub(super) fn lift_pace(&mut self) {
+    /// Lets the next count come at once, and report every change.
+    pub(super) fn report_at_once(&mut self) {
         self.task.rest_until(None);
         self.quiet_until = None;
     }
     /// Counts once there is nothing left to decide.
     pub(crate) fn after_decision(&mut self, apply: &mut Applier<'_>, has_decided: bool) {
-        self.is_crowded_out = has_decided;
+        self.is_deciding = has_decided;
         if !has_decided {
             self.recount(apply);
         }
     }
     /// Counts between decisions, if those have left no pause for it.
     pub(crate) fn catch_up(&mut self, apply: &mut Applier<'_>) {
-        if self.is_crowded_out && self.due().is_some() {
+        if self.is_deciding && self.due().is_some() {
             self.recount(apply);
         }
     }
@@ -52,39 +66,47 @@ impl Outstanding {
             return;
         }
         let quiet_until = self.quiet_until.filter(|until| *until > state.now());
-        let (waiting, mut tally) = (scheduling_queue.under_limits(), CountedAhead::default());
-        let (mut reports, mut has_retold, mut is_muted, mut beyond_limits) = (Vec::new(), false, false, 0);
+        let (waiting, mut counted) = (scheduling_queue.under_limits(), CountedAhead::default());
+        let (mut reports, mut has_repeated, mut has_skipped, mut beyond_limits) =
+            (Vec::new(), false, false, 0);
         // A gang is counted whole, at the turn of its first member.
         let mut gangs: HashMap<GangId, Result<(), Name>> = HashMap::default();
         for &(id, rejection) in &waiting {
             let pending = &state.pending()[id];
-            let said = pending.attempts.last_report.as_ref();
-            let is_quiet = |reason| quiet_until.is_some() && said.is_some_and(|said| said.0 == reason);
-            let verdict = match state.gangs().forming(&pending.submission) {
+            let last_report = pending.attempts.last_report.as_ref();
+            let is_quiet = |reason| {
+                quiet_until.is_some() && last_report.is_some_and(|last_report| last_report.0 == reason)
+            };
+            let within_limits = match state.gangs().forming(&pending.submission) {
                 Some(gang) => gangs
                     .entry(gang)
-                    .or_insert_with(|| count(state, state.minimum_of(gang, id), &mut tally, true))
+                    .or_insert_with(|| count(state, state.minimum_of(gang, id), &mut counted, true))
                     .clone(),
-                None => {
-                    count(state, state.single_pod_work(id), &mut tally, !is_quiet(WaitReason::QuotaExceeded))
-                }
+                None => count(
+                    state,
+                    state.single_pod_work(id),
+                    &mut counted,
+                    !is_quiet(WaitReason::QuotaExceeded),
+                ),
             };
-            beyond_limits += usize::from(verdict.is_err() && rejection.is_some());
-            let reason = if verdict.is_ok() { WaitReason::Unschedulable } else { WaitReason::QuotaExceeded };
-            is_muted |= is_quiet(reason);
-            let Some(message) = verdict.err().or_else(|| rejection.cloned()).filter(|_| !is_quiet(reason))
+            beyond_limits += usize::from(within_limits.is_err() && rejection.is_some());
+            let reason =
+                if within_limits.is_ok() { WaitReason::Unschedulable } else { WaitReason::QuotaExceeded };
+            has_skipped |= is_quiet(reason);
+            let Some(message) =
+                within_limits.err().or_else(|| rejection.cloned()).filter(|_| !is_quiet(reason))
             else {
                 continue;
             };
-            if said != Some(&(reason, message.clone(), state.estimated_start(pending, reason))) {
-                has_retold |= said.is_some_and(|said| said.0 == reason);
+            if last_report != Some(&(reason, message.clone(), state.estimated_start(pending, reason))) {
+                has_repeated |= last_report.is_some_and(|last_report| last_report.0 == reason);
                 reports.push((id, reason, message));
             }
         }
         self.beyond_limits = beyond_limits;
-        self.task.set_due(quiet_until.filter(|_| is_muted));
+        self.task.set_due(quiet_until.filter(|_| has_skipped));
         self.task.rest_until(Some(state.now() + after_checking(waiting.len())));
-        if has_retold {
+        if has_repeated {
             self.quiet_until = Some(state.now() + for_each(REPORT_INTERVAL_PER_POD, waiting.len()));
         }
         for (id, reason, message) in reports {
@@ -93,30 +115,16 @@ impl Outstanding {
     }
 }
 
-/// Counts work against its limits. If one has no room, that is said in words where they are wanted.
+/// Counts work against its limits. The error says which has no room, but is empty unless `in_words`.
 pub(crate) fn count(
     state: &State,
     work: Option<Work>,
-    tally: &mut CountedAhead,
+    counted: &mut CountedAhead,
     in_words: bool,
 ) -> Result<(), Name> {
-    let Some(ask) = work.and_then(|work| state.limit_request_of(&work)) else { return Ok(()) };
+    let Some(request) = work.and_then(|work| state.limit_request_of(&work)) else { return Ok(()) };
     state
         .ledger()
-        .count(&ask, tally)
+        .count(&request, counted)
         .map_err(|breach| if in_words { breach.to_string().into() } else { Name::default() })
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Outstanding {
-    task: PeriodicTask,
-    /// The revisions of the limits' use, and of the pods parked under them, that have been noticed.
-    seen: (u64, u64),
-    /// Until then, a pod is not told of a change that leaves its reason as it is.
-    quiet_until: Option<SystemTime>,
-    /// Whether decisions have gone on without a pause. Only then is it worth counting between them, when the pods
-    /// that are about to be tried would be missed.
-    is_crowded_out: bool,
-    /// How many pods that no node would take were beyond a limit too.
-    beyond_limits: usize,
 }

@@ -4,13 +4,18 @@ use std::time::{Duration, SystemTime};
 
 use super::Periodic;
 use crate::api::{Action, LONGEST_DELAY};
-use crate::apply::{Applier, PUBLISH_INTERVAL, Source};
+use crate::apply::{Applier, PUBLISH_INTERVAL, WarningSource};
 use crate::state::{State, for_each};
 
+/// The health check recounts every pod, so it runs less often in a large cluster.
 const HEALTH_INTERVAL_PER_POD: Duration = Duration::from_millis(1);
 
 /// Adding up the held room visits each node that has some.
 const INTERVAL_PER_HELD_NODE: Duration = Duration::from_millis(10);
+
+pub(super) fn next_signal(state: &State) -> Option<SystemTime> {
+    (!state.engine().signals().is_empty()).then(|| state.now())
+}
 
 pub(super) fn run_pod_timers(apply: &mut Applier<'_>) {
     while let Some((_, pod)) = apply.state.pending().next_timer().filter(|(due, _)| *due <= apply.state.now())
@@ -40,9 +45,13 @@ pub(super) fn end_avoidance(apply: &mut Applier<'_>) {
     if apply.state.end_due_pauses() {
         // No plugin rejected those nodes, so none would wake a pod for them.
         apply.scheduling_queue.note_progress();
-        apply.scheduling_queue.recheck();
+        apply.scheduling_queue.wake_all();
         apply.warn_of_avoided_nodes();
     }
+}
+
+pub(super) fn check_reclaim(apply: &mut Applier<'_>) {
+    apply.scheduling_queue.wake_reclaim_waiters(apply.state);
 }
 
 pub(super) fn weigh_recent_use(apply: &mut Applier<'_>) {
@@ -64,7 +73,7 @@ impl Periodic {
     pub(super) fn follow_usage(&mut self, apply: &mut Applier<'_>) {
         if self.usage.begin(apply.state.now(), PUBLISH_INTERVAL) {
             apply.publish_usage();
-            apply.warn(Source::Pauses, apply.state.idle_pauses());
+            apply.warn(WarningSource::Pauses, apply.state.idle_pauses());
             self.overfull.trim(apply);
         }
     }
@@ -74,14 +83,15 @@ impl Periodic {
     }
 
     pub(super) fn publish_holds(&mut self, apply: &mut Applier<'_>) {
-        let pause = PUBLISH_INTERVAL.max(for_each(INTERVAL_PER_HELD_NODE, apply.state.holds().node_count()));
-        if !self.holds.begin(apply.state.now(), pause) {
+        let interval =
+            PUBLISH_INTERVAL.max(for_each(INTERVAL_PER_HELD_NODE, apply.state.holds().node_count()));
+        if !self.holds.begin(apply.state.now(), interval) {
             return;
         }
         let mut idle = apply.state.idle_room();
         if std::mem::replace(&mut self.was_held, !idle.is_empty()) || !idle.is_empty() {
-            for (pool, tree) in apply.state.ledger().queues.pools() {
-                tree.partition.set_held(idle.remove(&pool).unwrap_or_default());
+            for (pool, partition_info) in apply.state.ledger().queues.pools() {
+                partition_info.partition.set_held(idle.remove(&pool).unwrap_or_default());
             }
         }
     }
@@ -100,7 +110,7 @@ impl Periodic {
             let warnings =
                 problems.iter().map(|problem| format!("the health check failed: {problem}")).collect();
             apply.state.ledger().queues.cluster.record_health(apply.state.now(), problems);
-            apply.warn(Source::Health, warnings);
+            apply.warn(WarningSource::Health, warnings);
         }
     }
 }

@@ -15,16 +15,16 @@ use crate::state::{Brake, QueueId};
 #[derive(Debug, Default)]
 pub(crate) struct Overfull {
     since: BTreeMap<(Pool, QueuePath), SystemTime>,
-    next_look: Option<SystemTime>,
+    next_check: Option<SystemTime>,
 }
 
 impl Overfull {
     pub(super) fn due(&self) -> Option<SystemTime> {
-        self.next_look
+        self.next_check
     }
 
     pub(super) fn trim_if_due(&mut self, apply: &mut Applier<'_>) {
-        if self.next_look.is_some_and(|due| due <= apply.state.now()) {
+        if self.next_check.is_some_and(|due| due <= apply.state.now()) {
             self.trim(apply);
         }
     }
@@ -34,21 +34,21 @@ impl Overfull {
         let (queues, now) = (&apply.state.ledger().queues, apply.state.now());
         let trimmed = queues.iter().filter(|_| queues.trims);
         let mut trimmed: Vec<_> =
-            trimmed.filter_map(|(id, info)| Some((id, info.settings.quota_preemption_delay?))).collect();
+            trimmed.filter_map(|(id, queue)| Some((id, queue.settings.quota_preemption_delay?))).collect();
         // Children first: what they give up may be all that their parent has to.
         trimmed.sort_by(|a, b| queues[b.0].path().cmp(queues[a.0].path()));
         let former = std::mem::take(self);
         for (id, delay) in trimmed {
-            let info = &apply.state.ledger().queues[id];
-            if info.settings.max.admits(&info.queue.totals().allocated.amount) {
+            let queue = &apply.state.ledger().queues[id];
+            if queue.settings.max.admits(&queue.queue.totals().allocated.amount) {
                 continue;
             }
-            let key = (info.pool, info.path().clone());
+            let key = (queue.pool, queue.path().clone());
             let since = former.since.get(&key).copied().unwrap_or(now);
             self.since.insert(key, since);
             let due = since + delay.min(LONGEST_DELAY);
             let next = if due > now { Some(due) } else { trim_queue(apply, id) };
-            self.next_look = self.next_look.into_iter().chain(next).min();
+            self.next_check = self.next_check.into_iter().chain(next).min();
         }
     }
 }
@@ -60,7 +60,8 @@ fn trim_queue(apply: &mut Applier<'_>, queue: QueueId) -> Option<SystemTime> {
     }
     let (evictions, retry_at) = plan_trim(&mut apply.state.begin(), queue);
     for eviction in &evictions {
-        // Nothing waits for the whole of this plan, so a mistyped maximum is held to the rate.
+        // No preemptor needs the whole of this plan, so the rate limit may stop it midway. That slows the harm of a
+        // mistyped maximum.
         if let Some(until) = apply.state.brake().and_then(Brake::lifts_at) {
             return Some(until);
         }

@@ -1,4 +1,4 @@
-//! Groups that wait for something other than a node: for room under a limit, or for their turn.
+//! Blocked classes: those that wait for room under a limit, or for their turn in a strict queue.
 
 use bayplan_framework::model::Name;
 use bayplan_objects::QuotaId;
@@ -13,30 +13,31 @@ impl SchedulingQueue {
     /// Whether an earlier application still waits in the strict queue of `class`.
     pub(crate) fn is_behind(&self, class: ClassId) -> bool {
         let class = &self.classes[class.0];
-        let front = class.strict_queue().and_then(|queue| self.fronts.get(&queue)?.heads.first_key_value());
+        let front =
+            class.strict_queue().and_then(|queue| self.strict_queues.get(&queue)?.heads.first_key_value());
         front.zip(class.head()).is_some_and(|((first, _), head)| first.turn != head.turn)
     }
 
-    /// The pod that a pod of this ticket and berth has to wait for, if its queue is strict.
+    /// The pod that one with this key and scope has to wait for, if its queue is strict.
     pub(crate) fn first_in_strict_queue(&self, order_key: &OrderKey, scope: &OrderScope) -> Option<PodId> {
         let (first, _) =
-            self.fronts.get(&scope.queue).filter(|_| scope.is_strict)?.heads.first_key_value()?;
+            self.strict_queues.get(&scope.queue).filter(|_| scope.is_strict)?.heads.first_key_value()?;
         (first.turn < order_key.turn).then_some(first.id)
     }
 
-    /// Wakes the groups that have come to the front of a strict queue.
-    pub(super) fn advance_fronts(&mut self) {
-        while let Some(queue) = self.shifted.pop_first() {
-            let Some(front) = self.fronts.get_mut(&queue) else { continue };
+    /// Wakes the classes that have come to the front of a strict queue.
+    pub(super) fn wake_first_in_strict_queues(&mut self) {
+        while let Some(queue) = self.changed_strict_queues.pop_first() {
+            let Some(front) = self.strict_queues.get_mut(&queue) else { continue };
             let Some((first, _)) = front.heads.first_key_value() else {
-                self.fronts.remove(&queue);
+                self.strict_queues.remove(&queue);
                 continue;
             };
             if std::mem::replace(&mut front.turn, first.turn.clone()) == front.turn {
                 continue;
             }
-            let first_in_strict_queue = front.heads.iter().take_while(|(head, _)| head.turn == front.turn);
-            for class in first_in_strict_queue.map(|(_, class)| *class).collect::<Vec<_>>() {
+            let in_front = front.heads.iter().take_while(|(head, _)| head.turn == front.turn);
+            for class in in_front.map(|(_, class)| *class).collect::<Vec<_>>() {
                 if matches!(self.sub_queue(class), SubQueue::Blocked(Blocker::Turn)) {
                     self.move_to(class, SubQueue::Active);
                 }
@@ -44,13 +45,13 @@ impl SchedulingQueue {
         }
     }
 
-    /// Those that `quota` holds, with their [spokesmen](Self::first_pod_of).
+    /// The wake targets that `quota` blocks, each with its [first pod](Self::first_pod_of).
     pub(super) fn blocked_by(&self, quota: QuotaId) -> impl Iterator<Item = (WakeTarget, PodId)> {
-        let held = self.held.get(&quota).into_iter().flatten();
-        held.filter_map(|target| Some((*target, self.first_pod_of(*target)?.0)))
+        let blocked = self.blocked_by_limit.get(&quota).into_iter().flatten();
+        blocked.filter_map(|target| Some((*target, self.first_pod_of(*target)?.0)))
     }
 
-    /// Wakes the held groups of an application that has started, so that no cap holds it any more.
+    /// Wakes the blocked classes of an application that has started, since no cap on applications stops it any more.
     pub(super) fn wake_capped(&mut self, application: AppId) {
         let classes = self.capped.range((application, ClassId(0))..=(application, ClassId(usize::MAX)));
         for class in classes.map(|(_, class)| *class).collect::<Vec<_>>() {
@@ -58,7 +59,8 @@ impl SchedulingQueue {
         }
     }
 
-    /// The pods under a limit that rest, in turn. Those that no node would take come with the reason.
+    /// The parked and blocked pods that are under a limit, in order. Those that no node would take come with the
+    /// reason.
     pub(crate) fn under_limits(&self) -> Vec<(PodId, Option<&Name>)> {
         let classes = self.counted.iter().map(|id| &self.classes[id.0]);
         let mut members: Vec<_> = classes

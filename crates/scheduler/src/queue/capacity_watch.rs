@@ -14,30 +14,33 @@ use super::class::SubQueue;
 use super::{ClassId, SchedulingQueue};
 use crate::state::{MemberState, PodId, State, Work, is_drawn_to_others};
 
-/// The room for the members of one shape.
+/// Stands for any number of pods, and is small enough to be added up over all nodes.
+const UNLIMITED_COPIES: usize = usize::MAX >> 32;
+
+/// Counts the room that is missing for the members of one shape.
 #[derive(Debug)]
 pub(crate) struct CapacityWatch {
     /// The nodes on which the end of a pod could help.
     pub(super) nodes: NodeSet,
     pub(crate) size: Arc<Amount>,
-    /// For how many more members there is no room.
+    /// How many members there is still no room for.
     missing: usize,
     /// Whether there would be room for all of them on those nodes if they were empty.
     pub(crate) could_ever_fit: bool,
     pub(super) is_holder: bool,
-    /// The work's priority, if it may preempt. Once a lower pod runs, less than free room may do.
+    /// The work's priority, if it may preempt. Once a pod of lower priority runs, free room is not all that counts.
     pub(super) outranks_below: Option<i32>,
 }
 
 impl CapacityWatch {
-    /// Returns whether there may be room for all now.
+    /// Counts room for `slots` more members. Returns whether there may be room for all now.
     pub(super) fn gains(&mut self, slots: usize) -> bool {
         self.missing = self.missing.saturating_sub(slots);
         self.missing == 0
     }
 }
 
-/// The vigil for work whose member `failed` found no node after `placed` others had, if resources alone
+/// The capacity watch for work whose member `failed` found no node after `placed` others had, if resources alone
 /// explain that. `state` is as the failed attempt saw it.
 pub(crate) fn capacity_watch(
     state: &State,
@@ -61,26 +64,27 @@ pub(crate) fn capacity_watch(
     } else {
         rejection.resolvable()
     };
-    let (size, mut now, mut ever) = (failed.shape.requests.actual(), 0_usize, 0_usize);
+    let (size, mut fit_now, mut fit_if_empty) = (failed.shape.requests.actual(), 0_usize, 0_usize);
     for node in state.snapshot().nodes_in(nodes) {
-        now = now.saturating_add(copies(size, |name| {
+        fit_now = fit_now.saturating_add(copies(size, |name| {
             node.allocatable.get(name).saturating_sub(node.requested().get(name))
         }));
-        ever = ever.saturating_add(copies(size, |name| node.allocatable.get(name)));
+        fit_if_empty = fit_if_empty.saturating_add(copies(size, |name| node.allocatable.get(name)));
     }
     // If more were placed than there is room for, or no node has any, the filters do not go by these sizes.
-    let is_explained = now < needed && ever > 0 && placed <= now + (work.members.len() - needed);
+    let is_explained =
+        fit_now < needed && fit_if_empty > 0 && placed <= fit_now + (work.members.len() - needed);
     is_explained.then(|| CapacityWatch {
         nodes: nodes.clone(),
         size: Arc::clone(size),
-        missing: needed - now,
-        could_ever_fit: ever >= needed,
+        missing: needed - fit_now,
+        could_ever_fit: fit_if_empty >= needed,
         is_holder: false,
         outranks_below: state.preempts_by_priority(work).then_some(work.priority),
     })
 }
 
-/// Settles the vigil once it is known what is held. `None` if more than free room may let the work start.
+/// Completes a capacity watch once it is known what is held. `None` if the work could also start by preempting.
 pub(crate) fn finish_capacity_watch(
     state: &State,
     work: &Work,
@@ -88,7 +92,8 @@ pub(crate) fn finish_capacity_watch(
     is_holder: bool,
 ) -> Option<Box<CapacityWatch>> {
     capacity_watch.is_holder = is_holder;
-    // Room for one is news to a holder, to a borrower, and to a time-out that starts when a member fits.
+    // Retry as soon as one member fits, not the whole gang: a holder or a borrower can take that room now, and a
+    // gang's time-out starts at that moment.
     if is_holder
         || state.has_room_to_lend(work)
         || work.gang.is_some_and(|gang| state.gangs()[gang].awaits_clock())
@@ -106,11 +111,11 @@ pub(crate) fn copies<'a>(size: &'a Amount, free: impl Fn(&'a ResourceName) -> u1
         _ => free / units,
     };
     let copies = size.iter().map(|(name, units)| divide(free(name), units)).min();
-    copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(usize::MAX >> 32)
+    copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(UNLIMITED_COPIES)
 }
 
 impl SchedulingQueue {
-    /// It is dropped unless the group is parked.
+    /// Gives a parked class a capacity watch. For any other class it does nothing.
     pub(crate) fn set_capacity_watch(&mut self, class: ClassId, capacity_watch: Option<Box<CapacityWatch>>) {
         if capacity_watch.is_some() {
             self.edit(class, |class| {
@@ -125,7 +130,7 @@ impl SchedulingQueue {
         !self.watching.is_empty()
     }
 
-    /// The vigils for each size, in no particular order. Each comes with its group, and that one's first member.
+    /// The capacity watches for each size, in no particular order, each with its class and first pod.
     pub(super) fn capacity_watches(
         &self,
     ) -> impl Iterator<Item = (&Amount, impl Iterator<Item = (ClassId, PodId, &CapacityWatch)>)> {
@@ -134,8 +139,8 @@ impl SchedulingQueue {
         self.watching.iter().map(move |(size, classes)| (&**size, classes.iter().filter_map(describe)))
     }
 
-    pub(super) fn list_capacity_watch(&mut self, size: Arc<Amount>, id: ClassId, is_entry: bool) {
-        if is_entry {
+    pub(super) fn list_capacity_watch(&mut self, size: Arc<Amount>, id: ClassId, is_listed: bool) {
+        if is_listed {
             self.watching.entry(size).or_default().insert(id);
         } else if self
             .watching

@@ -1,4 +1,4 @@
-//! Twins that wait together.
+//! Equivalence classes: pods that would fare alike, and so wait together.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -15,10 +15,10 @@ use super::wake_groups::WakeGroupId;
 use crate::api::WaitReason;
 use crate::state::{GangId, PodId, QueueId, for_each};
 
-/// A changed message is repeated to a whole group no faster than this for each member.
+/// A changed message is repeated to a whole class no faster than this for each member.
 pub(crate) const REPORT_INTERVAL_PER_POD: Duration = Duration::from_millis(10);
 
-/// Where a group waits.
+/// Where a class waits.
 #[derive(Debug)]
 pub(crate) enum SubQueue {
     /// Its first member is tried in turn.
@@ -27,9 +27,9 @@ pub(crate) enum SubQueue {
     Backoff(Backoff),
     /// It was rejected, and waits for a change that could help.
     Unschedulable(Parked),
-    /// Nodes are not what it lacks.
+    /// A limit, an earlier application or its own gang keeps it from being tried.
     Blocked(Blocker),
-    /// It may not be tried yet. Without anyone to blame, only a change to the pod helps.
+    /// It may not be tried yet. If no plugin is to blame, only a change to the pod helps.
     Gated { blame: Option<Blame>, sweep_at: SystemTime },
 }
 
@@ -46,7 +46,7 @@ pub(crate) enum Blocker {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Backoff {
     pub(crate) until: SystemTime,
-    /// Whether it must sit the time out even when no other pod waits.
+    /// Whether it must wait until then even when no other pod is active.
     pub(crate) is_strict: bool,
 }
 
@@ -57,11 +57,11 @@ pub(crate) struct Parked {
     pub(crate) backoff: Option<Backoff>,
     pub(crate) sweep_at: SystemTime,
     pub(crate) wake_group: Option<WakeGroupId>,
-    /// If set, this hears of the pods that end, in place of the plugins.
+    /// If set, this decides whether the end of a pod wakes the class, in place of the plugins' hints.
     pub(crate) capacity_watch: Option<Box<CapacityWatch>>,
 }
 
-/// What the members of a group have in common.
+/// What the members of a class have in common.
 #[derive(Debug)]
 pub(super) enum ClassKind {
     Alone,
@@ -79,24 +79,24 @@ pub(super) struct EquivalenceClass {
     pub(super) scope: Option<OrderScope>,
     pub(super) audience: Audience,
     pub(super) sub_queue: SubQueue,
-    /// The members that have been told why the group waits, and those that have not.
-    told: BTreeSet<OrderKey>,
-    untold: BTreeSet<OrderKey>,
+    /// The members that have been told why the class waits, and those that have not.
+    reported: BTreeSet<OrderKey>,
+    unreported: BTreeSet<OrderKey>,
     pub(super) message: Name,
-    last_retold: Option<SystemTime>,
-    /// When the told members are to hear that the message has changed.
-    pub(super) retell_at: Option<SystemTime>,
+    last_reported: Option<SystemTime>,
+    /// When a changed message is to be repeated to the `reported` members.
+    pub(super) report_again_at: Option<SystemTime>,
     /// When it is tried again though nothing has woken it.
     pub(super) retry_at: Option<SystemTime>,
-    /// The member that hopes for something on its behalf.
+    /// The member that is listed as a reclaim or reservation waiter on its behalf.
     pub(super) representative: Option<PodId>,
     /// How often in a row it was woken for nothing.
     pub(super) futile_wake_ups: u32,
     /// How many pods had been placed when it was last woken.
     pub(super) woken_at: u64,
-    /// The line's progress when it was last parked.
+    /// The scheduling queue's progress when it was last parked or blocked.
     pub(super) parked_at: u64,
-    /// How many openings there had been by then.
+    /// How often room had been freed when it was last parked.
     pub(super) tried_at: u64,
 }
 
@@ -114,11 +114,11 @@ impl EquivalenceClass {
             scope,
             audience,
             sub_queue,
-            told: BTreeSet::new(),
-            untold: BTreeSet::new(),
+            reported: BTreeSet::new(),
+            unreported: BTreeSet::new(),
             message: Name::default(),
-            last_retold: None,
-            retell_at: None,
+            last_reported: None,
+            report_again_at: None,
             futile_wake_ups: 0,
             woken_at: 0,
             parked_at: 0,
@@ -127,15 +127,15 @@ impl EquivalenceClass {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.told.len() + self.untold.len()
+        self.reported.len() + self.unreported.len()
     }
 
     pub(super) fn head(&self) -> Option<&OrderKey> {
-        self.told.first().into_iter().chain(self.untold.first()).min()
+        self.reported.first().into_iter().chain(self.unreported.first()).min()
     }
 
     pub(super) fn members(&self) -> impl Iterator<Item = &OrderKey> {
-        self.told.iter().chain(&self.untold)
+        self.reported.iter().chain(&self.unreported)
     }
 
     /// The strict queue in which it may keep others waiting, or wait for them.
@@ -145,18 +145,18 @@ impl EquivalenceClass {
             .then_some(scope.queue)
     }
 
-    /// Whether its members hear why they wait from the count against their limits, and not from the group.
+    /// Whether its members get their reports from the periodic count against their limits, and not from the class.
     pub(super) fn is_counted(&self) -> bool {
         matches!(self.sub_queue, SubQueue::Unschedulable(_) | SubQueue::Blocked(Blocker::Limit(..)))
             && self.scope.as_ref().is_some_and(OrderScope::is_limited)
     }
 
     pub(super) fn insert(&mut self, order_key: OrderKey) {
-        self.untold.insert(order_key);
+        self.unreported.insert(order_key);
     }
 
     pub(super) fn remove(&mut self, order_key: &OrderKey) {
-        _ = self.untold.remove(order_key) || self.told.remove(order_key);
+        _ = self.unreported.remove(order_key) || self.reported.remove(order_key);
     }
 
     pub(super) fn wake_group(&self) -> Option<WakeGroupId> {
@@ -184,14 +184,19 @@ impl EquivalenceClass {
     }
 
     pub(super) fn deadline(&self) -> Option<SystemTime> {
-        let (sweep_at, is_resting) = match &self.sub_queue {
+        let (sweep_at, is_parked_or_blocked) = match &self.sub_queue {
             SubQueue::Active => return None,
             SubQueue::Backoff(backoff) => return Some(backoff.until),
             SubQueue::Blocked(_) => (None, true),
             SubQueue::Unschedulable(parked) => (Some(parked.sweep_at), true),
             SubQueue::Gated { sweep_at, .. } => (Some(*sweep_at), false),
         };
-        [self.retell_at, self.retry_at].into_iter().flatten().filter(|_| is_resting).chain(sweep_at).min()
+        [self.report_again_at, self.retry_at]
+            .into_iter()
+            .flatten()
+            .filter(|_| is_parked_or_blocked)
+            .chain(sweep_at)
+            .min()
     }
 
     pub(super) fn set_message(&mut self, message: Name, now: SystemTime) {
@@ -202,28 +207,28 @@ impl EquivalenceClass {
     }
 
     pub(super) fn repeat_message(&mut self, now: SystemTime) {
-        if !self.told.is_empty() && self.retell_at.is_none() {
-            let pause = for_each(REPORT_INTERVAL_PER_POD, self.told.len());
-            self.retell_at = Some(self.last_retold.map_or(now, |last| last + pause));
+        if !self.reported.is_empty() && self.report_again_at.is_none() {
+            let interval = for_each(REPORT_INTERVAL_PER_POD, self.reported.len());
+            self.report_again_at = Some(self.last_reported.map_or(now, |last| last + interval));
         }
     }
 
     /// Has the next [`take_pods_to_report`](Self::take_pods_to_report) that finds a new message return everyone.
-    pub(super) fn lift_pace(&mut self) {
-        self.last_retold = None;
-        self.retell_at = self.retell_at.map(|_| SystemTime::UNIX_EPOCH);
+    pub(super) fn report_at_once(&mut self) {
+        self.last_reported = None;
+        self.report_again_at = self.report_again_at.map(|_| SystemTime::UNIX_EPOCH);
     }
 
-    /// The members that are to hear the message now.
+    /// The members that are due a report now.
     pub(super) fn take_pods_to_report(&mut self, now: SystemTime) -> Vec<PodId> {
-        let mut listeners = Vec::new();
-        if self.retell_at.take_if(|due| *due <= now).is_some() || self.told.is_empty() {
-            self.last_retold = Some(now);
-            listeners.extend(self.told.iter().map(|order_key| order_key.id));
+        let mut pods = Vec::new();
+        if self.report_again_at.take_if(|due| *due <= now).is_some() || self.reported.is_empty() {
+            self.last_reported = Some(now);
+            pods.extend(self.reported.iter().map(|order_key| order_key.id));
         }
-        listeners.extend(self.untold.iter().map(|order_key| order_key.id));
+        pods.extend(self.unreported.iter().map(|order_key| order_key.id));
         // One by one: `append` would rebuild the whole tree for a single newcomer.
-        self.told.extend(std::mem::take(&mut self.untold));
-        listeners
+        self.reported.extend(std::mem::take(&mut self.unreported));
+        pods
     }
 }

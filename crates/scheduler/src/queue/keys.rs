@@ -1,6 +1,5 @@
-//! A pod's place among the pods of its queue, and the part of the line that it waits in.
+//! A pod's order key, and the scope within which such keys are compared.
 
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -8,15 +7,15 @@ use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
 
-use super::order::{NodeOrder, OrderNode};
+use super::order::{OrderCriteria, OrderNode};
 use crate::api::Consent;
 use crate::state::{AppId, Gang, GangId, Ledger, MemberState, PodId, QueueId, State};
 
-/// Lower goes first. It never changes while the pod keeps its seat.
+/// Lower goes first. It never changes while the pod stays in the scheduling queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct OrderKey {
-    pub(super) turn: Option<Turn>,
-    pub(super) plain: Plain,
+    pub(super) turn: Option<ApplicationTurn>,
+    pub(super) plain: PlainOrder,
     pub(super) priority: i32,
     pub(super) may_preempt: bool,
     pub(super) id: PodId,
@@ -24,23 +23,23 @@ pub(crate) struct OrderKey {
 
 /// An application's turn in a queue that goes by age.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Turn {
+pub(super) struct ApplicationTurn {
     /// The pod's priority, negated, where that comes first.
-    lead: i64,
+    negated_priority: i64,
     submitted: SystemTime,
     application: ApplicationId,
 }
 
 /// The order of pods where there are no queues.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Plain {
+pub(super) struct PlainOrder {
     key: SortKey,
     created: SystemTime,
     name: Name,
     namespace: Name,
 }
 
-/// Pods with the same berth are under the same limits, and take turns by their tickets alone.
+/// Pods with the same scope are under the same limits, and are ordered by their order keys alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct OrderScope {
     pub(super) queue: QueueId,
@@ -50,13 +49,24 @@ pub(crate) struct OrderScope {
     pub(super) terms: StartTerms,
 }
 
-/// What else decides whether a pod may start, where twins may differ.
+impl OrderScope {
+    /// Its application, if a cap on applications is among its limits.
+    pub(super) fn capped(&self) -> Option<AppId> {
+        if let Limits::OfApplication(application) = self.limits { Some(application) } else { None }
+    }
+
+    pub(super) fn is_limited(&self) -> bool {
+        self.limits != Limits::None
+    }
+}
+
+/// What decides whether a pod may start, and may differ between pods that the filters treat alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct StartTerms {
-    /// The gang whose domain, or whose promised quota, is its own.
+    /// Its gang, if that has a topology or has quota reserved.
     pub(crate) gang: Option<GangId>,
     pub(crate) is_urgent: bool,
-    /// What lets it have held room.
+    /// Its declared run time, which may let it borrow held room.
     pub(crate) max_runtime: Option<Duration>,
     pub(crate) is_eager: bool,
     pub(crate) is_node_agent: bool,
@@ -71,18 +81,28 @@ enum Limits {
     OfApplication(AppId),
 }
 
-impl OrderScope {
-    /// Its application, if a cap on applications is among its limits.
-    pub(super) fn capped(&self) -> Option<AppId> {
-        if let Limits::OfApplication(application) = self.limits { Some(application) } else { None }
-    }
-
-    pub(super) fn is_limited(&self) -> bool {
-        self.limits != Limits::None
-    }
+pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScope>) {
+    let (pending, submission) = (&state.pending()[id], &state.pending()[id].submission);
+    let gang = state.gangs().of(submission).map(|id| (id, &state.gangs()[id]));
+    let is_bound_to = |gang: &Gang| {
+        gang.topology().is_some()
+            || gang.declared.as_ref().is_some_and(|declared| !declared.min_resources.is_zero())
+    };
+    let is_awaited = |gang: &Gang| {
+        (gang.is_forming || pending.stand_in.is_some()) && gang.members.count(None, MemberState::PLACED) > 0
+    };
+    let terms = StartTerms {
+        gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
+        is_urgent: state.holds().has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),
+        max_runtime: submission.max_runtime,
+        is_eager: submission.consent == Consent::Eager,
+        is_node_agent: submission.is_node_agent,
+    };
+    let key = pending.profile.sort_key(pending.pod());
+    key_in(state.ledger(), id, pending.pod(), key, pending.entry.application(), terms)
 }
 
-/// Where a pod of `application` waits. One that has none is never tried.
+/// The key and scope of a pod of `application`. A pod without an application has no scope, and is never tried.
 fn key_in(
     ledger: &Ledger,
     id: PodId,
@@ -91,18 +111,19 @@ fn key_in(
     application: Option<AppId>,
     terms: StartTerms,
 ) -> (OrderKey, Option<OrderScope>) {
-    let plain = Plain { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
+    let plain =
+        PlainOrder { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
     let may_preempt = pod.shape.preemption_policy != PreemptionPolicy::Never;
     let mut order_key = OrderKey { turn: None, plain, priority: pod.shape.priority, may_preempt, id };
     let Some(id) = application else { return (order_key, None) };
     let (application, queue) = (&ledger[id], ledger[id].queue);
-    let (settings, tree) = (&ledger.queues[queue].settings, &ledger.queues[ledger.queues[queue].pool]);
+    let (settings, partition) = (&ledger.queues[queue].settings, &ledger.queues[ledger.queues[queue].pool]);
     let order = settings.order.unwrap_or_default();
     let order_node = match order {
-        _ if tree.is_flat => OrderNode::Queue(tree.root),
+        _ if partition.is_flat => OrderNode::Queue(partition.root),
         ApplicationOrder::Fair => OrderNode::Application(id),
         _ => {
-            let lead =
+            let negated_priority =
                 if settings.priority_first == Some(false) { 0 } else { -i64::from(order_key.priority) };
             // Pods that have only their namespace in common would otherwise never wait for one another.
             let (submitted, application) =
@@ -111,7 +132,7 @@ fn key_in(
                 } else {
                     (application.submitted, application.shared.id().clone())
                 };
-            order_key.turn = Some(Turn { lead, submitted, application });
+            order_key.turn = Some(ApplicationTurn { negated_priority, submitted, application });
             OrderNode::Queue(queue)
         }
     };
@@ -129,9 +150,9 @@ fn key_in(
     (order_key, Some(OrderScope { queue, order_node, is_strict, limits, terms }))
 }
 
-/// `None` for a rung that is gone.
-pub(super) fn standing_of(ledger: &Ledger, order_node: OrderNode) -> Option<NodeOrder> {
-    let mut standing = NodeOrder {
+/// `None` for a order node that is gone.
+pub(super) fn criteria_of(ledger: &Ledger, order_node: OrderNode) -> Option<OrderCriteria> {
+    let mut criteria = OrderCriteria {
         parent: None,
         priority_offset: 0,
         is_fence: false,
@@ -141,14 +162,14 @@ pub(super) fn standing_of(ledger: &Ledger, order_node: OrderNode) -> Option<Node
     };
     let parent = match order_node {
         OrderNode::Queue(id) => {
-            let info = ledger.queues.get(id)?;
-            let Some(parent) = info.parent else { return Some(standing) };
-            standing.priority_offset = info.settings.priority_offset;
-            standing.is_fence = info.settings.priority_fence;
-            standing.share = ledger.queues.standing(id);
-            let preemption = &ledger.queues[info.pool].catalog.settings.preemption;
-            standing.is_reclaimable =
-                info.is_reclaimable() && preemption.reclaim && !preemption.priority_shields;
+            let queue = ledger.queues.get(id)?;
+            let Some(parent) = queue.parent else { return Some(criteria) };
+            criteria.priority_offset = queue.settings.priority_offset;
+            criteria.is_fence = queue.settings.priority_fence;
+            criteria.share = ledger.queues.standing(id);
+            let preemption = &ledger.queues[queue.pool].catalog.settings.preemption;
+            criteria.is_reclaimable =
+                queue.is_reclaimable() && preemption.reclaim && !preemption.priority_shields;
             parent
         }
         OrderNode::Application(id) => {
@@ -156,31 +177,11 @@ pub(super) fn standing_of(ledger: &Ledger, order_node: OrderNode) -> Option<Node
             let used = application.shared.totals().allocated.amount;
             let shares =
                 used.shares_of(&ledger.queues[ledger.queues[application.queue].pool].reference_capacity);
-            standing.share[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
+            criteria.share[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
             application.queue
         }
     };
-    standing.parent = Some(OrderNode::Queue(parent));
-    standing.is_priority_first = ledger.queues[parent].settings.priority_first != Some(false);
-    Some(standing)
-}
-
-pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScope>) {
-    let (pending, submission) = (&state.pending()[id], &state.pending()[id].submission);
-    let gang = state.gangs().of(submission).map(|id| (id, &state.gangs()[id]));
-    let is_bound_to = |gang: &Gang| {
-        gang.topology().is_some() || gang.declared.as_ref().is_some_and(|own| !own.min_resources.is_zero())
-    };
-    let is_awaited = |gang: &Gang| {
-        (gang.is_forming || pending.stand_in.is_some()) && gang.members.count(None, MemberState::PLACED) > 0
-    };
-    let terms = StartTerms {
-        gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
-        is_urgent: state.holds().has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),
-        max_runtime: submission.max_runtime,
-        is_eager: submission.consent == Consent::Eager,
-        is_node_agent: submission.is_node_agent,
-    };
-    let key = pending.profile.sort_key(pending.pod());
-    key_in(state.ledger(), id, pending.pod(), key, pending.entry.application(), terms)
+    criteria.parent = Some(OrderNode::Queue(parent));
+    criteria.is_priority_first = ledger.queues[parent].settings.priority_first != Some(false);
+    Some(criteria)
 }

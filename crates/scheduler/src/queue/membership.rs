@@ -1,4 +1,4 @@
-//! How pods join groups and leave them.
+//! How pods join classes and leave them.
 
 use bayplan_framework::extender::Audience;
 use bayplan_framework::model::Likeness;
@@ -11,7 +11,7 @@ use crate::state::{GangId, PodId};
 type Place = (OrderKey, Option<OrderScope>);
 
 impl SchedulingQueue {
-    /// Seats a pod with its twins, in whatever band they are, or else in a new active group.
+    /// Adds a pod to its equivalence class, in whatever sub-queue that is. A new class is active.
     pub(crate) fn join_equivalent(
         &mut self,
         (order_key, scope): Place,
@@ -27,10 +27,10 @@ impl SchedulingQueue {
                 SubQueue::Active,
             )))
         });
-        self.queued(class, order_key)
+        self.add_to_class(class, order_key)
     }
 
-    /// Seats a pod with the rest of its gang.
+    /// Adds a pod to its gang's class.
     pub(crate) fn join_gang(
         &mut self,
         (order_key, scope): Place,
@@ -46,7 +46,7 @@ impl SchedulingQueue {
             )))
         };
         let class = *self.gangs.entry(gang).or_insert_with(open);
-        self.queued(class, order_key)
+        self.add_to_class(class, order_key)
     }
 
     pub(crate) fn join_alone(
@@ -57,7 +57,7 @@ impl SchedulingQueue {
     ) -> ClassId {
         let class =
             ClassId(self.classes.insert(EquivalenceClass::new(ClassKind::Alone, scope, audience, sub_queue)));
-        self.queued(class, order_key)
+        self.add_to_class(class, order_key)
     }
 
     pub(crate) fn queued_pod(&self, id: PodId) -> Option<&QueuedPod> {
@@ -103,7 +103,7 @@ impl SchedulingQueue {
         if let ClassKind::Gang(gang) = self.classes[class.0].kind { Some(gang) } else { None }
     }
 
-    /// A gang's group, and the first pod in it.
+    /// A gang's class, and the first pod in it.
     pub(crate) fn gang_class(&self, gang: GangId) -> Option<(ClassId, PodId)> {
         let class = *self.gangs.get(&gang)?;
         Some((class, self.classes[class.0].head()?.id))
@@ -113,11 +113,11 @@ impl SchedulingQueue {
         self.classes[class.0].scope.as_ref().map(|scope| scope.terms.clone()).unwrap_or_default()
     }
 
-    /// Whether tickets alone say which goes first: the pods of `class`, or those of `scope`.
+    /// Whether order keys alone say which goes first: the pods of `class`, or those of `scope`.
     pub(crate) fn takes_turns_with(&self, class: ClassId, scope: &OrderScope) -> bool {
-        let own = self.classes[class.0].scope.as_ref();
-        own.is_some_and(|own| {
-            (own.order_node, own.terms.is_urgent) == (scope.order_node, scope.terms.is_urgent)
+        let class_scope = self.classes[class.0].scope.as_ref();
+        class_scope.is_some_and(|class_scope| {
+            (class_scope.order_node, class_scope.terms.is_urgent) == (scope.order_node, scope.terms.is_urgent)
         })
     }
 
@@ -129,7 +129,7 @@ impl SchedulingQueue {
         self.classes[class.0].members().map(|order_key| order_key.id).collect()
     }
 
-    /// Moves a gang's group, whose members need not have one berth.
+    /// Moves a gang's class to another order scope. Its members need not all have the same.
     pub(super) fn set_scope(&mut self, class: ClassId, scope: OrderScope) {
         if self.classes[class.0].scope.as_ref() != Some(&scope) {
             self.edit(class, |class| class.scope = Some(scope));
@@ -147,7 +147,7 @@ impl SchedulingQueue {
         }
     }
 
-    fn queued(&mut self, class: ClassId, order_key: OrderKey) -> ClassId {
+    fn add_to_class(&mut self, class: ClassId, order_key: OrderKey) -> ClassId {
         self.edit(class, |class| class.insert(order_key.clone()));
         let index = order_key.id.index();
         if self.pods.len() <= index {

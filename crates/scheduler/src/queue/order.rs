@@ -1,27 +1,35 @@
 //! Whose turn it is: a tournament over the queue tree.
 //!
-//! Each queue keeps its children in order, and stands in its parent's order with its best pod. A change puts
-//! one queue and its ancestors in their new places; nothing is ever sorted as a whole.
+//! Each queue keeps its children in order, and competes in its parent's order with its best pod. A change moves one
+//! queue and its ancestors; nothing is ever sorted as a whole.
 
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, VecDeque};
-use std::hash::Hash;
 
 use foldhash::HashMap;
 
 use super::keys::OrderKey;
 use crate::state::{AppId, QueueId, SYSTEM_CRITICAL};
 
-/// One level of the tournament. An application is one only where applications go by their shares.
+/// The order of some classes across the queue tree.
+#[derive(Debug, Default)]
+pub(super) struct Tournament {
+    levels: HashMap<OrderNode, Level>,
+    /// The best of each partition.
+    roots: BTreeSet<Competitor>,
+    stale: VecDeque<OrderNode>,
+}
+
+/// A node of the tournament. An application is one only in a queue that orders applications by their shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum OrderNode {
     Queue(QueueId),
     Application(AppId),
 }
 
-/// What puts a rung in its place in its parent's order.
+/// What decides an order node's place among its siblings.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct NodeOrder {
+pub(crate) struct OrderCriteria {
     pub(crate) parent: Option<OrderNode>,
     pub(crate) priority_offset: i32,
     pub(crate) is_fence: bool,
@@ -32,16 +40,27 @@ pub(crate) struct NodeOrder {
     pub(crate) is_reclaimable: bool,
 }
 
-/// A group of twins, or a rung with its best pod. Lower goes first.
+/// The children of one order node, in order.
+#[derive(Debug, Default)]
+struct Level {
+    competitors: BTreeSet<Competitor>,
+    /// How many of them are owed.
+    owed: usize,
+    /// Its parent, and the entry that it has there.
+    listed: Option<(Option<OrderNode>, Competitor)>,
+    is_stale: bool,
+}
+
+/// An equivalence class, or an order node with its best pod. Lower goes first.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Competitor {
-    rank: Rank,
+    rank: CompetitorRank,
     order_key: OrderKey,
     /// The pod's priority as it is seen at this level.
     priority: i32,
-    /// Keeps two rungs apart while both are listed with a pod that has moved from one to the other.
+    /// Tells two order nodes apart while both are listed with a pod that has moved from one to the other.
     order_node: Option<OrderNode>,
-    title: EntitlementStatus,
+    entitlement: EntitlementStatus,
 }
 
 /// What a queue's entitlement says of its next pod.
@@ -54,95 +73,9 @@ enum EntitlementStatus {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Rank([f64; 4]);
+struct CompetitorRank([f64; 4]);
 
-impl Ord for Rank {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let each = self.0.iter().zip(&other.0).map(|(own, other)| own.total_cmp(other));
-        each.fold(Ordering::Equal, Ordering::then)
-    }
-}
-
-impl PartialOrd for Rank {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Rank {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Rank {}
-
-impl Competitor {
-    fn class(head: &OrderKey) -> Self {
-        Self {
-            rank: Rank::default(),
-            order_key: head.clone(),
-            priority: head.priority,
-            order_node: None,
-            title: EntitlementStatus::Neither,
-        }
-    }
-
-    fn promoted(&self, order_node: OrderNode, standing: &NodeOrder) -> Self {
-        let NodeOrder { priority_offset, is_fence, is_priority_first, share: [share, tie], .. } = *standing;
-        let priority = priority_offset.saturating_add(if is_fence { 0 } else { self.priority });
-        let lead = 0.0 - f64::from(priority);
-        let rank = if is_priority_first { [lead, share, 0.0, tie] } else { [0.0, share, lead, tie] };
-        let title = match order_node {
-            OrderNode::Queue(_) if share < 1.0 && self.order_key.may_preempt => EntitlementStatus::Owed,
-            _ if share < 1.0 => EntitlementStatus::Neither,
-            _ if standing.is_reclaimable && self.order_key.priority < SYSTEM_CRITICAL => {
-                EntitlementStatus::Reclaimable
-            }
-            _ => EntitlementStatus::Neither,
-        };
-        Self {
-            rank: Rank(rank),
-            order_key: self.order_key.clone(),
-            priority,
-            order_node: Some(order_node),
-            title,
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-struct Level {
-    competitors: BTreeSet<Competitor>,
-    /// How many of them are owed.
-    owed: usize,
-    /// How it stands in its parent's heat.
-    listed: Option<(Option<OrderNode>, Competitor)>,
-    is_stale: bool,
-}
-
-impl Level {
-    /// Priority does not put a pod first only for it to be evicted.
-    fn best(&self) -> Option<&Competitor> {
-        let first = self.competitors.first()?;
-        let is_outdone = first.title == EntitlementStatus::Reclaimable && self.owed > 0;
-        if is_outdone {
-            self.competitors.iter().find(|own| own.title == EntitlementStatus::Owed)
-        } else {
-            Some(first)
-        }
-    }
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Order {
-    levels: HashMap<OrderNode, Level>,
-    /// The best of each partition.
-    roots: BTreeSet<Competitor>,
-    stale: VecDeque<OrderNode>,
-}
-
-impl Order {
+impl Tournament {
     pub(super) fn insert(&mut self, order_node: OrderNode, head: &OrderKey) {
         self.list(Some(order_node), Competitor::class(head), true);
     }
@@ -151,7 +84,7 @@ impl Order {
         self.list(Some(order_node), Competitor::class(head), false);
     }
 
-    /// Notes that a rung's standing may have changed.
+    /// Notes that an order node's criteria may have changed.
     pub(super) fn touch(&mut self, order_node: OrderNode) {
         if self.levels.get_mut(&order_node).is_some_and(|level| !std::mem::replace(&mut level.is_stale, true))
         {
@@ -160,7 +93,7 @@ impl Order {
     }
 
     pub(super) fn touch_all(&mut self) {
-        // No result depends on the order in which they are put right.
+        // Hash order is harmless here: no result depends on the order in which they are settled.
         self.levels
             .keys()
             .copied()
@@ -169,13 +102,13 @@ impl Order {
             .for_each(|order_node| self.touch(order_node));
     }
 
-    /// Puts the rungs that have changed in their places. `standing` gives `None` for one that is gone.
-    pub(super) fn settle(&mut self, standing: &impl Fn(OrderNode) -> Option<NodeOrder>) {
+    /// Moves the stale order nodes to their new places. `criteria` gives `None` for one that is gone.
+    pub(super) fn settle(&mut self, criteria: &impl Fn(OrderNode) -> Option<OrderCriteria>) {
         while let Some(order_node) = self.stale.pop_front() {
             let Some(level) = self.levels.get_mut(&order_node) else { continue };
             level.is_stale = false;
             let new = level.best().and_then(|best| {
-                standing(order_node).map(|standing| (standing.parent, best.promoted(order_node, &standing)))
+                criteria(order_node).map(|criteria| (criteria.parent, best.promoted(order_node, &criteria)))
             });
             let old = if level.listed == new {
                 None
@@ -195,26 +128,99 @@ impl Order {
         }
     }
 
-    /// The ticket whose turn it is. Partitions share no nodes, so QueueSort alone decides between them.
+    /// The order key of the next pod. Partitions share no nodes, so QueueSort alone decides between them.
     pub(super) fn first(&self) -> Option<&OrderKey> {
-        self.roots.iter().map(|finalist| &finalist.order_key).min_by_key(|order_key| &order_key.plain)
+        self.roots.iter().map(|root| &root.order_key).min_by_key(|order_key| &order_key.plain)
     }
 
-    /// Enters a contender in a rung's heat, or strikes it out.
-    fn list(&mut self, order_node: Option<OrderNode>, competitor: Competitor, is_entry: bool) {
-        let owed = usize::from(competitor.title == EntitlementStatus::Owed);
+    /// Adds a competitor to the level of an order node, or removes it. `None` is the level of the partitions.
+    fn list(&mut self, order_node: Option<OrderNode>, competitor: Competitor, is_listed: bool) {
+        let owed = usize::from(competitor.entitlement == EntitlementStatus::Owed);
         let edit =
-            |all: &mut BTreeSet<_>| if is_entry { all.insert(competitor) } else { all.remove(&competitor) };
+            |all: &mut BTreeSet<_>| if is_listed { all.insert(competitor) } else { all.remove(&competitor) };
         let Some(order_node) = order_node else {
             edit(&mut self.roots);
             return;
         };
         let level = self.levels.entry(order_node).or_default();
         if edit(&mut level.competitors) {
-            level.owed = if is_entry { level.owed + owed } else { level.owed - owed };
+            level.owed = if is_listed { level.owed + owed } else { level.owed - owed };
         }
         if !std::mem::replace(&mut level.is_stale, true) {
             self.stale.push_back(order_node);
         }
     }
 }
+
+impl Level {
+    /// The first competitor, unless that would only be evicted again for a sibling that is owed room.
+    fn best(&self) -> Option<&Competitor> {
+        let first = self.competitors.first()?;
+        let is_outdone = first.entitlement == EntitlementStatus::Reclaimable && self.owed > 0;
+        if is_outdone {
+            self.competitors.iter().find(|competitor| competitor.entitlement == EntitlementStatus::Owed)
+        } else {
+            Some(first)
+        }
+    }
+}
+
+impl Competitor {
+    fn class(head: &OrderKey) -> Self {
+        Self {
+            rank: CompetitorRank::default(),
+            order_key: head.clone(),
+            priority: head.priority,
+            order_node: None,
+            entitlement: EntitlementStatus::Neither,
+        }
+    }
+
+    fn promoted(&self, order_node: OrderNode, criteria: &OrderCriteria) -> Self {
+        let OrderCriteria { priority_offset, is_fence, is_priority_first, share: [share, tie], .. } =
+            *criteria;
+        let priority = priority_offset.saturating_add(if is_fence { 0 } else { self.priority });
+        let negated_priority = 0.0 - f64::from(priority);
+        let rank = if is_priority_first {
+            [negated_priority, share, 0.0, tie]
+        } else {
+            [0.0, share, negated_priority, tie]
+        };
+        let entitlement = match order_node {
+            OrderNode::Queue(_) if share < 1.0 && self.order_key.may_preempt => EntitlementStatus::Owed,
+            _ if share < 1.0 => EntitlementStatus::Neither,
+            _ if criteria.is_reclaimable && self.order_key.priority < SYSTEM_CRITICAL => {
+                EntitlementStatus::Reclaimable
+            }
+            _ => EntitlementStatus::Neither,
+        };
+        Self {
+            rank: CompetitorRank(rank),
+            order_key: self.order_key.clone(),
+            priority,
+            order_node: Some(order_node),
+            entitlement,
+        }
+    }
+}
+
+impl Ord for CompetitorRank {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let each = self.0.iter().zip(&other.0).map(|(left, right)| left.total_cmp(right));
+        each.fold(Ordering::Equal, Ordering::then)
+    }
+}
+
+impl PartialOrd for CompetitorRank {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for CompetitorRank {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for CompetitorRank {}

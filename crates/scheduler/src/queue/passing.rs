@@ -1,4 +1,4 @@
-//! Which holds some work may pass. That depends on who is ahead of whom, so the scheduling queue answers it.
+//! Which holds some work may pass, that is, ignore. That depends on the order, so the scheduling queue answers it.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use super::{ClassId, SchedulingQueue};
 use crate::api::EvictionCause;
 use crate::state::{Hold, HoldId, HoldPurpose, PodId, State, Work};
 
-/// The holdings that some work may pass.
+/// The holds that some work may pass.
 #[derive(Debug, Default)]
 pub(crate) struct Passable {
     /// Those that give way to it for good.
@@ -51,8 +51,10 @@ impl SchedulingQueue {
             HoldPurpose::Reservation(_) if rank.is_gt() || work.is_urgent => true,
             HoldPurpose::Reservation(other) => {
                 // Two holders under one limit would otherwise wait for each other.
-                let is_senior = state.holds().of(head).is_some_and(|own| match &own.purpose {
-                    HoldPurpose::Reservation(own) => rank.is_eq() && own.seniority < other.seniority,
+                let is_senior = state.holds().of(head).is_some_and(|held| match &held.purpose {
+                    HoldPurpose::Reservation(reservation) => {
+                        rank.is_eq() && reservation.seniority < other.seniority
+                    }
                     _ => true,
                 });
                 is_senior
@@ -62,8 +64,8 @@ impl SchedulingQueue {
         }
     }
 
-    /// A reservation keeps smaller work from starving its holder; it gives no better place in the line. If the holder
-    /// is about to be tried, work whose turn has come is ahead of it.
+    /// A reservation keeps smaller work from starving its holder, but does not move the holder up in the order. If the
+    /// holder is active, work that is being tried was ordered before it.
     fn is_ahead_and_as_large(&self, state: &State, work: &Work, hold: &Hold) -> bool {
         self.class_of(hold.first_pod()).is_some_and(|class| matches!(self.sub_queue(class), SubQueue::Active))
             && hold.promises.total().fits_in(&state.size_of(work).0)
@@ -75,11 +77,11 @@ impl SchedulingQueue {
             let others = holds.iter().filter(|id| !work.holds.contains(id));
             others
                 .map(|id| &state.holds().all[id])
-                .any(|own| self.yields(state, own, &work) || state.lends(own, &work))
+                .any(|hold| self.yields(state, hold, &work) || state.lends(hold, &work))
         })
     }
 
-    /// The herd for the group of a single pod that no node would take.
+    /// The key of the wake group for the class of a single pod that no node would take.
     pub(crate) fn failure_key(
         &self,
         state: &State,

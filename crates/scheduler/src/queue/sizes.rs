@@ -1,4 +1,4 @@
-//! Waiting groups in their order, searchable by size: a treap in which each entry knows the extremes below it.
+//! Parked classes in their order, searchable by size: a treap in which each node knows the bounds of its subtree.
 
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
@@ -9,6 +9,7 @@ use super::ClassId;
 use super::keys::OrderKey;
 use crate::state::PodId;
 
+/// Sizes are fixed arrays, for speed. A class that needs a further resource is woken through hints instead.
 const AXES: usize = 6;
 
 /// An amount of the resources that [`Axes`] lists. Units that do not fit count as the most that do.
@@ -17,7 +18,7 @@ pub(super) struct Size([u64; AXES]);
 
 impl Size {
     pub(super) fn fits_in(&self, room: &Self) -> bool {
-        self.0.iter().zip(&room.0).all(|(own, room)| own <= room)
+        self.0.iter().zip(&room.0).all(|(units, room)| units <= room)
     }
 
     pub(super) fn min_each(&self, other: &Self) -> Self {
@@ -53,14 +54,14 @@ impl Axes {
     }
 }
 
-/// The extremes of some groups, or the values of one.
+/// The extremes of some classes, or the values of one.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bounds {
     pub(super) smallest: Size,
     pub(super) largest: Size,
     /// Pods of a lower priority than this may be preempted.
     pub(super) outranks_below: i32,
-    /// How many openings there had been at the earliest of their last attempts.
+    /// The least [count of freed room](super::freed_room::FreedRoom) at which one of them was last tried.
     pub(super) tried_at: u64,
 }
 
@@ -76,24 +77,24 @@ impl Bounds {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct SizeTree(Option<Box<Entry>>);
+pub(super) struct SizeTree(Option<Box<TreapNode>>);
 
 #[derive(Debug)]
-pub(crate) struct Entry {
+struct TreapNode {
     order_key: OrderKey,
     class: ClassId,
-    own: Bounds,
-    all: Bounds,
+    bounds: Bounds,
+    subtree: Bounds,
     /// Higher is nearer the root. It is as good as random, which keeps the tree shallow.
-    rank: u64,
+    heap_priority: u64,
     earlier: SizeTree,
     later: SizeTree,
 }
 
-impl Entry {
+impl TreapNode {
     fn measured(mut self: Box<Self>) -> SizeTree {
         let below = [&self.earlier.0, &self.later.0].into_iter().flatten();
-        self.all = below.fold(self.own, |all, entry| all.merge(&entry.all));
+        self.subtree = below.fold(self.bounds, |merged, node| merged.merge(&node.subtree));
         SizeTree(Some(self))
     }
 }
@@ -103,19 +104,19 @@ impl SizeTree {
         self.0.is_none()
     }
 
-    pub(super) fn insert(&mut self, order_key: &OrderKey, class: ClassId, own: Bounds) {
-        let rank = foldhash::quality::FixedState::default().hash_one(class);
+    pub(super) fn insert(&mut self, order_key: &OrderKey, class: ClassId, bounds: Bounds) {
+        let heap_priority = foldhash::quality::FixedState::default().hash_one(class);
         let (earlier, later) = std::mem::take(self).split(order_key);
-        let entry = Entry {
+        let node = TreapNode {
             order_key: order_key.clone(),
             class,
-            own,
-            all: own,
-            rank,
+            bounds,
+            subtree: bounds,
+            heap_priority,
             earlier: Self(None),
             later: Self(None),
         };
-        *self = earlier.join(Self(Some(Box::new(entry)))).join(later);
+        *self = earlier.join(Self(Some(Box::new(node)))).join(later);
     }
 
     pub(super) fn remove(&mut self, order_key: &OrderKey) {
@@ -124,59 +125,64 @@ impl SizeTree {
     }
 
     pub(super) fn bounds_of(&self, order_key: &OrderKey) -> Option<Bounds> {
-        let entry = self.0.as_ref()?;
-        match order_key.cmp(&entry.order_key) {
-            Ordering::Less => entry.earlier.bounds_of(order_key),
-            Ordering::Equal => Some(entry.own),
-            Ordering::Greater => entry.later.bounds_of(order_key),
+        let node = self.0.as_ref()?;
+        match order_key.cmp(&node.order_key) {
+            Ordering::Less => node.earlier.bounds_of(order_key),
+            Ordering::Equal => Some(node.bounds),
+            Ordering::Greater => node.later.bounds_of(order_key),
         }
     }
 
-    /// The first group, no earlier than `from`, that passes `test`. That must also pass any bounds around such a group.
+    /// The first class, no earlier than `from`, that passes `test`. `test` must also pass all bounds that enclose such
+    /// a class.
     pub(super) fn first(
         &self,
         from: Option<&OrderKey>,
         test: &impl Fn(&Bounds) -> bool,
     ) -> Option<(&OrderKey, ClassId)> {
-        let entry = self.0.as_ref().filter(|entry| test(&entry.all))?;
-        if from.is_some_and(|from| entry.order_key < *from) {
-            return entry.later.first(from, test);
+        let node = self.0.as_ref().filter(|node| test(&node.subtree))?;
+        if from.is_some_and(|from| node.order_key < *from) {
+            return node.later.first(from, test);
         }
-        (entry.earlier.first(from, test))
-            .or_else(|| test(&entry.own).then_some((&entry.order_key, entry.class)))
-            .or_else(|| entry.later.first(None, test))
+        (node.earlier.first(from, test))
+            .or_else(|| test(&node.bounds).then_some((&node.order_key, node.class)))
+            .or_else(|| node.later.first(None, test))
     }
 
-    /// Adds every such group to `found`, with its first pod.
-    pub(super) fn all(&self, test: &impl Fn(&Bounds) -> bool, found: &mut Vec<(ClassId, PodId)>) {
-        if let Some(entry) = self.0.as_ref().filter(|entry| test(&entry.all)) {
-            entry.earlier.all(test, found);
-            found.extend(test(&entry.own).then_some((entry.class, entry.order_key.id)));
-            entry.later.all(test, found);
+    /// Adds every such class to `found`, with its first pod.
+    pub(super) fn collect_matching(
+        &self,
+        test: &impl Fn(&Bounds) -> bool,
+        found: &mut Vec<(ClassId, PodId)>,
+    ) {
+        if let Some(node) = self.0.as_ref().filter(|node| test(&node.subtree)) {
+            node.earlier.collect_matching(test, found);
+            found.extend(test(&node.bounds).then_some((node.class, node.order_key.id)));
+            node.later.collect_matching(test, found);
         }
     }
 
     /// Those before `order_key` and those after it.
     fn split(self, order_key: &OrderKey) -> (Self, Self) {
-        let Some(mut entry) = self.0 else { return (Self(None), Self(None)) };
-        match entry.order_key.cmp(order_key) {
-            Ordering::Equal => (entry.earlier, entry.later),
+        let Some(mut node) = self.0 else { return (Self(None), Self(None)) };
+        match node.order_key.cmp(order_key) {
+            Ordering::Equal => (node.earlier, node.later),
             Ordering::Less => {
                 let later;
-                (entry.later, later) = std::mem::take(&mut entry.later).split(order_key);
-                (entry.measured(), later)
+                (node.later, later) = std::mem::take(&mut node.later).split(order_key);
+                (node.measured(), later)
             }
             Ordering::Greater => {
                 let earlier;
-                (earlier, entry.earlier) = std::mem::take(&mut entry.earlier).split(order_key);
-                (earlier, entry.measured())
+                (earlier, node.earlier) = std::mem::take(&mut node.earlier).split(order_key);
+                (earlier, node.measured())
             }
         }
     }
 
     fn join(self, later: Self) -> Self {
         match (self.0, later.0) {
-            (Some(mut first), Some(second)) if first.rank > second.rank => {
+            (Some(mut first), Some(second)) if first.heap_priority > second.heap_priority => {
                 first.later = std::mem::take(&mut first.later).join(Self(Some(second)));
                 first.measured()
             }

@@ -13,7 +13,7 @@ use crate::apply::{Applier, Outbox};
 use crate::decide::decide;
 use crate::ingest::Ingest;
 use crate::observe::{QueryServer, compare_bind, journal_actions, sample};
-use crate::periodic::{Periodic, Round, Sources};
+use crate::periodic::{Parts, Periodic, Round};
 use crate::queue::SchedulingQueue;
 use crate::state::State;
 
@@ -108,7 +108,8 @@ impl Scheduler {
         if let Event::Pod(submission) = &mut event {
             apply.state.complete_arrival(submission);
         }
-        // Holders that make one another say something new would otherwise plan again for ever.
+        // The watch repeats each report as a pod update. If that counted as progress, holders could make one another
+        // plan again for ever.
         if !apply.state.is_echo(&event) {
             apply.scheduling_queue.note_progress();
         }
@@ -143,11 +144,8 @@ impl Scheduler {
     }
 
     fn next_deadline(&self) -> Option<SystemTime> {
-        self.periodic.next_deadline(Sources {
-            state: &self.state,
-            scheduling_queue: &self.scheduling_queue,
-            outbox: &self.outbox,
-        })
+        let Self { state, scheduling_queue, outbox, periodic, .. } = self;
+        Parts { periodic, state, scheduling_queue, outbox }.next_deadline()
     }
 
     fn writers(&mut self) -> (Applier<'_>, &mut Ingest, &mut Periodic) {

@@ -79,23 +79,23 @@ impl Scheduler {
     pub fn attend_desk(&mut self) {
         sample(&self.state, None);
         let queries = self.queries.listen_to(crossbeam_channel::never());
-        // That of a desk that was never opened would block for ever.
+        // The channel of a desk that was never opened would block for ever.
         if queries.capacity() != Some(0) {
             queries.iter().for_each(|query| self.answer(query));
         }
     }
 
-    /// Answers one question, unless the loop has to rest from the last. Then it returns until when.
+    /// Answers one question, unless the delay after the last answer is still running. Then it returns when that ends.
     pub(super) fn answer_one(&mut self, host: &mut impl Host) -> Option<SystemTime> {
         let (began, attempts) = (host.now(), self.state.totals().attempts);
-        let rests_until = self.queries.rests_until(began, attempts);
-        if rests_until.is_none()
+        let queries_resume_at = self.queries.resumes_at(began, attempts);
+        if queries_resume_at.is_none()
             && let Some(query) = self.queries.next_query()
         {
             self.answer(query);
             self.queries.note_answer(began, host.now(), attempts);
         }
-        rests_until
+        queries_resume_at
     }
 
     fn answer(&mut self, query: Query) {

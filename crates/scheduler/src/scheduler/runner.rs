@@ -10,6 +10,8 @@ use crate::observe::sample;
 
 /// So many decisions are made before events are looked at again and the actions are handed over.
 const DECISIONS_PER_TURN: usize = 64;
+/// Even an idle loop turns this often, so that the host sees that it is alive.
+const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(1);
 
 impl Scheduler {
     /// Runs the loop on this thread until every [`Inbox`](crate::Inbox) is dropped and what was sent is applied.
@@ -37,7 +39,7 @@ impl Scheduler {
             }
             self.run_timers(now, &mut actions);
             // Here all is settled, and no gang is half counted.
-            let rests_until = self.answer_one(host);
+            let queries_resume_at = self.answer_one(host);
 
             let mut started = host.now();
             let mut decisions = 0;
@@ -56,15 +58,15 @@ impl Scheduler {
             host.turned(&self.stats());
 
             if decisions < DECISIONS_PER_TURN {
-                let due = self.next_deadline().into_iter().chain(rests_until).min();
+                let due = self.next_deadline().into_iter().chain(queries_resume_at).min();
                 let until_due = due.map(|due| due.duration_since(host.now()).unwrap_or_default());
                 let mut select = Select::new();
                 feed.0.iter().for_each(|channel| _ = select.recv(channel));
                 select.recv(self.state.engine().signals());
-                if rests_until.is_none() {
+                if queries_resume_at.is_none() {
                     select.recv(self.queries.receiver());
                 }
-                _ = select.ready_timeout(until_due.unwrap_or(Duration::MAX).min(Duration::from_secs(1)));
+                _ = select.ready_timeout(until_due.unwrap_or(Duration::MAX).min(LONGEST_IDLE_WAIT));
             }
         }
     }

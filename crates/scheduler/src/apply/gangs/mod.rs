@@ -15,7 +15,7 @@ impl Applier<'_> {
         }
     }
 
-    pub(crate) fn review(&mut self, id: GangId) {
+    fn review(&mut self, id: GangId) {
         if self.state.begin_review(id) {
             self.remove_stand_ins(id);
         }
@@ -23,7 +23,7 @@ impl Applier<'_> {
         self.update_stand_ins(id);
         self.state.review_admission(id);
         if self.state.is_synced() {
-            self.watch_time(id);
+            self.check_timeouts(id);
         }
         match self.state.regroup_gang(id) {
             Regrouping::None => {}
@@ -42,7 +42,7 @@ impl Applier<'_> {
         self.state.close_gang_if_empty(id);
     }
 
-    /// Moves the waiting members into the gang's group, or out of it.
+    /// Moves the waiting members into the gang's class, or out of it.
     fn requeue_members(&mut self, id: GangId) {
         let mut members = self.state.pending_members(id, MemberState::READY);
         members.retain(|id| self.scheduling_queue.class_of(*id).is_some());

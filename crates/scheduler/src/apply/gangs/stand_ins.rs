@@ -62,9 +62,9 @@ impl Applier<'_> {
             .members
             .uids(REAL)
             .filter_map(|uid| self.state.submission_of(uid))
-            .min_by_key(|own| own.pod.created);
+            .min_by_key(|member| member.pod.created);
         let Some((spec, first)) =
-            gang.spec.clone().filter(|own| !own.has_too_many_stand_ins()).zip(first.cloned())
+            gang.spec.clone().filter(|spec| !spec.has_too_many_stand_ins()).zip(first.cloned())
         else {
             return self.remove_stand_ins(id);
         };
@@ -75,8 +75,9 @@ impl Applier<'_> {
                 .saturating_sub(members.count(Some(name), REAL) + members.credit(Some(name)));
             let made = members.count(Some(name), MemberState::STAND_INS);
             if made > wanted {
-                let is_of_role =
-                    |uid: &&Uid| members.membership(uid).is_some_and(|own| own.role_name() == *name);
+                let is_of_role = |uid: &&Uid| {
+                    members.membership(uid).is_some_and(|membership| membership.role_name() == *name)
+                };
                 let surplus: Vec<_> = members
                     .uids(MemberState::STAND_INS)
                     .filter(is_of_role)
@@ -90,7 +91,7 @@ impl Applier<'_> {
             let membership = first
                 .gang
                 .as_deref()
-                .map(|own| Arc::new(Membership { role: Some(name.clone()), ..own.clone() }));
+                .map(|membership| Arc::new(Membership { role: Some(name.clone()), ..membership.clone() }));
             for _ in made..wanted {
                 let mut submission = Submission { gang: membership.clone(), ..first.clone() };
                 let pod = Arc::make_mut(&mut submission.pod);
@@ -105,7 +106,7 @@ impl Applier<'_> {
     fn replace_stand_ins(&mut self, id: GangId, newcomers: &[Uid]) {
         for uid in newcomers {
             let members = &self.state.gangs()[id].members;
-            let Some((member, own)) = self.state.pending().id(uid).zip(members.membership(uid)) else {
+            let Some((member, membership)) = self.state.pending().id(uid).zip(members.membership(uid)) else {
                 continue;
             };
             let is_for_it = |stand_in: &&Uid| {
@@ -115,8 +116,8 @@ impl Applier<'_> {
                     .id(stand_in)
                     .is_some_and(|id| self.state.pending()[id].stand_in == Some(StandIn::Template));
                 members.membership(stand_in).is_some_and(|other| {
-                    other.role_name() == own.role_name()
-                        && (is_template || other.controller == own.controller)
+                    other.role_name() == membership.role_name()
+                        && (is_template || other.controller == membership.controller)
                 })
             };
             let Some(stand_in) =
@@ -169,7 +170,7 @@ impl Applier<'_> {
             self.state
                 .entry_of(uid)
                 .and_then(Entry::application)
-                .is_some_and(|own| !self.state.ledger()[own].quotas.is_empty())
+                .is_some_and(|application| !self.state.ledger()[application].quotas.is_empty())
         };
         let model = running.filter(is_limited).and_then(|uid| self.state.submission_of(uid));
         let mut size = model.map_or_else(Amount::new, |_| self.state.remainder(id));
@@ -186,8 +187,8 @@ impl Applier<'_> {
             .as_ref()
             .and_then(|uid| self.state.pending().id(uid))
             .map(|id| &self.state.pending()[id]);
-        if present.filter(|own| own.hold.is_some()).map(|own| &own.pod().shape)
-            == wanted.as_ref().map(|own| &own.pod.shape)
+        if present.filter(|present| present.hold.is_some()).map(|present| &present.pod().shape)
+            == wanted.as_ref().map(|wanted| &wanted.pod.shape)
         {
             return;
         }

@@ -55,7 +55,7 @@ impl Applier<'_> {
     }
 
     /// Acts on the time-out that is due.
-    pub(super) fn watch_time(&mut self, id: GangId) {
+    pub(super) fn check_timeouts(&mut self, id: GangId) {
         if self.state.is_kept_back(id) {
             return self.state.stop_gang_clocks(id);
         }

@@ -15,8 +15,8 @@ use crate::state::{Counting, GangId, PodOnNode, QueueId};
 /// A pod that a plan could take, as far as the pod alone decides that.
 pub(super) struct CandidateVictim {
     pub(super) victim: Victim,
-    /// The kinds of grounds that hold for it, in the order in which they are tried.
-    pub(super) reason: [Option<VictimReason>; 2],
+    /// The reasons for which it may be taken, in the order in which they are tried.
+    pub(super) reasons: [Option<VictimReason>; 2],
     pub(super) gang: Option<GangId>,
     /// Its queue, if it counts toward that one's share.
     pub(super) load: Option<QueueId>,
@@ -46,21 +46,21 @@ impl Planner<'_> {
         self.candidate_by(uid, Self::eligibility_of)
     }
 
-    /// A member of a gang that is to go whole on these grounds, if they hold for it.
+    /// A member of a gang that is to go whole for `reason`, if that applies to it.
     pub(super) fn gang_member_candidate(
         &mut self,
         uid: &Uid,
         reason: VictimReason,
     ) -> Option<CandidateVictim> {
         if reason != VictimReason::Evicted(EvictionCause::Recall) {
-            return self.candidate(uid).filter(|own| own.reason.contains(&Some(reason)));
+            return self.candidate(uid).filter(|candidate| candidate.reasons.contains(&Some(reason)));
         }
         // It need not have borrowed itself.
-        self.candidate_by(uid, |planner, on_node| {
-            let from = planner.txn.yields_from(on_node);
+        self.candidate_by(uid, |planner, placed_pod| {
+            let from = planner.txn.yields_from(placed_pod);
             let due = from.filter(|from| *from > planner.txn.now());
             Eligibility {
-                reason: [(from.is_some() && due.is_none()).then_some(reason), None],
+                reasons: [(from.is_some() && due.is_none()).then_some(reason), None],
                 changes_at: due,
             }
         })
@@ -73,11 +73,11 @@ impl Planner<'_> {
     ) -> Option<CandidateVictim> {
         self.looked_at += 1;
         let state = &*self.txn;
-        let on_node = state.on_node(uid)?;
-        let (submission, pod) = (on_node.submission, &on_node.submission.pod);
-        let Eligibility { reason, changes_at } = judge(self, &on_node);
-        self.findings.by(changes_at);
-        let harm = match reason.into_iter().flatten().next()? {
+        let placed_pod = state.on_node(uid)?;
+        let (submission, pod) = (placed_pod.submission, &placed_pod.submission.pod);
+        let Eligibility { reasons, changes_at } = judge(self, &placed_pod);
+        self.findings.retry_by(changes_at);
+        let harm = match reasons.into_iter().flatten().next()? {
             VictimReason::Leaving => Harm::default(),
             VictimReason::Ends(end) => {
                 let worst = end.and_then(|end| i64::try_from(seconds(SystemTime::UNIX_EPOCH, end)).ok());
@@ -85,61 +85,61 @@ impl Planner<'_> {
             }
             VictimReason::Evicted(_) => Harm {
                 reluctant: usize::from(submission.consent == Consent::Reluctant),
-                worst: Some(if state.is_recallable(&on_node, None) {
+                worst: Some(if state.is_recallable(&placed_pod, None) {
                     (i64::MIN, 0)
                 } else {
-                    let queues = state.queue_of_pod(&on_node).zip(self.work.map(|work| work.queue));
+                    let queues = state.queue_of_pod(&placed_pod).zip(self.work.map(|work| work.queue));
                     let priority = pod.shape.priority;
                     let seen = queues.map(|(queue, from)| {
                         state.ledger().queues.priority_seen_from(from, (queue, priority))
                     });
                     (seen.unwrap_or(priority).into(), priority)
                 }),
-                owners: usize::from(state.has_dependants(&on_node)),
+                owners: usize::from(state.has_dependants(&placed_pod)),
                 victims: 1,
-                lost_work: seconds(on_node.since, state.now()),
+                lost_work: seconds(placed_pod.since, state.now()),
             },
         };
         let gang = state
             .gangs()
             .of(submission)
-            .filter(|_| matches!(reason[0].or(reason[1]), Some(VictimReason::Evicted(_))));
+            .filter(|_| matches!(reasons[0].or(reasons[1]), Some(VictimReason::Evicted(_))));
         let role = submission.gang.as_deref().map(Membership::role_name).unwrap_or_default();
-        let account = on_node.entry.account.as_ref();
+        let account = placed_pod.entry.account.as_ref();
         Some(CandidateVictim {
-            reason,
+            reasons,
             gang,
             load: account
-                .filter(|own| matches!(own.stance, Counting::Running | Counting::Promised))
-                .and(state.queue_of_pod(&on_node)),
+                .filter(|account| matches!(account.stance, Counting::Running | Counting::Promised))
+                .and(state.queue_of_pod(&placed_pod)),
             harm,
             is_essential: gang.is_some_and(|gang| !state.gangs()[gang].can_spare(&[&role].into_iter())),
             victim: Victim {
                 pod: Arc::clone(pod),
-                placed: on_node.placed,
-                node: state.snapshot().node_named(on_node.node).map(NodeView::id),
-                application: on_node.entry.application(),
+                placed: placed_pod.placed,
+                node: state.snapshot().node_named(placed_pod.node).map(NodeView::id),
+                application: placed_pod.entry.application(),
                 role,
             },
         })
     }
 
-    fn eligibility_of(&self, on_node: &PodOnNode<'_>) -> Eligibility {
-        let (state, submission) = (&*self.txn, on_node.submission);
+    fn eligibility_of(&self, placed_pod: &PodOnNode<'_>) -> Eligibility {
+        let (state, submission) = (&*self.txn, placed_pod.submission);
         match (self.aim, self.work) {
-            (Aim::Evict(allowed), Some(work)) => may_evict(state, Evictor::Plan(work, allowed), on_node),
+            (Aim::Evict(allowed), Some(work)) => may_evict(state, Evictor::Plan(work, allowed), placed_pod),
             (Aim::Wait, _) if submission.pod.is_terminating() => {
                 Eligibility::only((!state.is_stuck(submission)).then_some(VictimReason::Leaving))
             }
-            (Aim::Wait, _) if state.is_recallable(on_node, self.work) => {
+            (Aim::Wait, _) if state.is_recallable(placed_pod, self.work) => {
                 Eligibility::only(Some(VictimReason::Leaving))
             }
             (Aim::Wait, _) => {
                 // A pod that has overstayed may run for any time.
-                let end = on_node.declared_end().filter(|end| *end > state.now());
+                let end = placed_pod.declared_end().filter(|end| *end > state.now());
                 Eligibility::only((!submission.is_node_agent).then_some(VictimReason::Ends(end)))
             }
-            _ => may_evict(state, Evictor::Quota, on_node),
+            _ => may_evict(state, Evictor::Quota, placed_pod),
         }
     }
 }

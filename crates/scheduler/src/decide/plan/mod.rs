@@ -9,7 +9,7 @@ mod clearing;
 mod limits;
 mod search;
 mod trim;
-mod units;
+mod victim_sets;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -31,6 +31,15 @@ use crate::state::{AppId, Domain, GangId, PodId, QueueId, State, Txn, Work};
 /// So many domains in which there is a plan are compared.
 const PLANS_COMPARED: usize = 16;
 
+/// A plan for a reservation compares more, since it is made seldom and its choice lasts.
+const WAITING_PLANS_COMPARED: usize = 256;
+
+/// To look at so many possible victims costs about as much as one pod's decision.
+const PODS_PER_EFFORT: usize = 100;
+
+/// To run the filters on one node costs about as much as a look at so many of them.
+const PODS_PER_FILTER_RUN: usize = 25;
+
 /// What a plan is for.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Aim {
@@ -39,20 +48,39 @@ pub(crate) enum Aim {
     Evict(AllowedCauses),
     /// To bring a queue back under its maximum.
     Trim {
-        heeds_budgets: bool,
+        respects_budgets: bool,
         /// If set, the queues below this one keep their entitlements.
         keeps_entitlements_below: Option<QueueId>,
     },
 }
 
-#[derive(Clone, Debug)]
-struct Victim {
-    pod: Arc<Pod>,
-    placed: PlacedId,
-    /// `None` if that is not in use.
-    node: Option<NodeId>,
-    application: Option<AppId>,
-    role: Name,
+/// Where each member goes once some pods are gone.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) spots: Vec<(PodId, Name)>,
+    sets: Vec<Rc<VictimSet>>,
+}
+
+/// Why there is no plan: the shape of a member that found no node or, with `None`, a limit or the lack of a domain.
+struct NoPlan(Option<Shape>);
+
+/// One plan in the making. The pods of its `sets` are off their nodes in its transaction.
+struct Planner<'a> {
+    txn: Txn<'a>,
+    /// `None` if it is to [trim](Aim::Trim) a queue.
+    work: Option<&'a Work>,
+    aim: Aim,
+    findings: &'a mut Findings,
+    /// What the work takes, and how much of that its queue is not counted as having.
+    size: (Amount, Amount),
+    totals: VictimTotals,
+    sets: Vec<Rc<VictimSet>>,
+    /// Each member's node, and its place there.
+    spots: Vec<(PodId, NodeId, PlacedId)>,
+    /// The gangs that have been looked at as a whole.
+    whole_gangs: HashMap<GangId, Vec<WholeGang>>,
+    /// How many pods have been looked at.
+    looked_at: usize,
 }
 
 /// Pods that go together: one, or a whole gang.
@@ -68,7 +96,17 @@ struct VictimSet {
     harm: Harm,
 }
 
-/// The unit that a gang makes on some grounds, if they hold for all of it.
+#[derive(Clone, Debug)]
+struct Victim {
+    pod: Arc<Pod>,
+    placed: PlacedId,
+    /// `None` if that is not in use.
+    node: Option<NodeId>,
+    application: Option<AppId>,
+    role: Name,
+}
+
+/// The victim set that a gang makes for one reason, or `None` if that does not apply to all its members.
 type WholeGang = (VictimReason, Option<Rc<VictimSet>>);
 
 /// Lower is better.
@@ -85,23 +123,7 @@ struct Harm {
     lost_work: u64,
 }
 
-impl Harm {
-    fn of<'a>(units: impl IntoIterator<Item = &'a Rc<VictimSet>>) -> Self {
-        units.into_iter().fold(Self::default(), |sum, unit| sum.and(unit.harm))
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self {
-            reluctant: self.reluctant + other.reluctant,
-            worst: self.worst.max(other.worst),
-            owners: self.owners + other.owners,
-            victims: self.victims + other.victims,
-            lost_work: self.lost_work.saturating_add(other.lost_work),
-        }
-    }
-}
-
-/// What the units of a plan add up to.
+/// What the victim sets of a plan add up to.
 #[derive(Debug, Default)]
 struct VictimTotals {
     /// By queue, at every level.
@@ -111,121 +133,11 @@ struct VictimTotals {
     spares: HashMap<GangId, Vec<Name>>,
 }
 
-/// Where each member goes once some pods are gone.
-#[derive(Debug)]
-pub(crate) struct Plan {
-    pub(crate) spots: Vec<(PodId, Name)>,
-    units: Vec<Rc<VictimSet>>,
-}
-
-impl Plan {
-    pub(crate) fn victim_count(&self) -> usize {
-        self.units.iter().map(|unit| unit.victims.len()).sum()
-    }
-
-    pub(crate) fn victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.units.iter().flat_map(|unit| &unit.victims).map(|victim| &victim.pod)
-    }
-
-    /// One pod of each set that goes together.
-    pub(crate) fn first_victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.units.iter().map(|unit| &unit.victims[0].pod)
-    }
-    /// Whether all that is in the way is leaving already, and was not evicted.
-    pub(crate) fn awaits_only_deleted_pods(&self) -> bool {
-        self.units.iter().all(|unit| {
-            unit.reason == VictimReason::Leaving && unit.victims[0].pod.lifecycle != Lifecycle::Preempted
-        })
-    }
-    pub(crate) fn evictions(&self, state: &State, work: &Work) -> Vec<PlannedEviction> {
-        self.units
-            .iter()
-            .filter_map(|unit| unit.eviction(|cause| eviction_message(state, work, unit, cause)))
-            .collect()
-    }
-    /// When the pods in the way will have ended, if all have said.
-    pub(crate) fn ready_by(&self, now: SystemTime) -> Option<SystemTime> {
-        let end =
-            |unit: &Rc<VictimSet>| if let VictimReason::Ends(end) = unit.reason { end } else { Some(now) };
-        self.units
-            .iter()
-            .try_fold(now, |latest, unit| Some(latest.max(end(unit)?)))
-            .filter(|ready| *ready > now)
-    }
-}
-
-/// One plan in the making. The pods of its `units` are off their nodes in its transaction.
-struct Planner<'a> {
-    txn: Txn<'a>,
-    /// `None` if it is to [trim](Aim::Trim) a queue.
-    work: Option<&'a Work>,
-    aim: Aim,
-    findings: &'a mut Findings,
-    /// What the work takes, and how much of that its queue is not counted as having.
-    size: (Amount, Amount),
-    totals: VictimTotals,
-    units: Vec<Rc<VictimSet>>,
-    /// Each member's node, and its place there.
-    spots: Vec<(PodId, NodeId, PlacedId)>,
-    /// The gangs that have been looked at as a whole.
-    wholes: HashMap<GangId, Vec<WholeGang>>,
-    /// How many pods have been looked at.
-    looked_at: usize,
-}
-
-impl<'a> Planner<'a> {
-    fn new(txn: Txn<'a>, work: Option<&'a Work>, aim: Aim, findings: &'a mut Findings) -> Self {
-        let size = work.map(|work| txn.size_of(work)).unwrap_or_default();
-        let (totals, wholes) = (VictimTotals::default(), HashMap::default());
-        Self {
-            txn,
-            work,
-            aim,
-            findings,
-            size,
-            totals,
-            units: Vec::new(),
-            spots: Vec::new(),
-            wholes,
-            looked_at: 0,
-        }
-    }
-
-    /// Counts a unit in the toll, or strikes it out.
-    fn count(&mut self, unit: &VictimSet, is_entry: bool) {
-        for (queue, size) in &unit.loads {
-            for level in self.txn.ledger().queues.lineage(*queue) {
-                let load = self.totals.loads.entry(level).or_default();
-                if is_entry { *load += size } else { load.saturating_sub_assign(size) }
-            }
-        }
-        for (budget, count) in &unit.budgets {
-            *self.totals.budgets.entry(budget.clone()).or_default() += if is_entry { *count } else { -count };
-        }
-        if let Some(gang) = unit.gang.filter(|_| !unit.is_whole_gang) {
-            let (spares, role) = (self.totals.spares.entry(gang).or_default(), &unit.victims[0].role);
-            match spares.iter().rposition(|own| own == role) {
-                Some(position) if !is_entry => _ = spares.swap_remove(position),
-                _ => spares.push(role.clone()),
-            }
-        }
-    }
-
-    /// Makes a unit part of the plan.
-    fn take(&mut self, unit: Rc<VictimSet>) {
-        self.count(&unit, true);
-        unit.remove_from(&mut self.txn);
-        unit.gang.iter().for_each(|gang| _ = self.wholes.remove(gang));
-        self.units.push(unit);
-    }
-
-    fn finish(self) -> Plan {
-        self.findings.effort += self.looked_at / PODS_PER_EFFORT;
-        let named = |(id, node, _): &(PodId, NodeId, PlacedId)| {
-            Some((*id, self.txn.snapshot().node(*node)?.name.clone()))
-        };
-        Plan { spots: self.spots.iter().filter_map(named).collect(), units: self.units }
-    }
+/// The least harmful plan, in one domain if the work requires one. It may be for other members of the gang than
+/// those of the work.
+pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Findings) -> Option<Plan> {
+    let is_allowed = |state: &State, others: &Work| matches!(aim, Aim::Wait) || state.may_preempt(others);
+    search_members(txn, work, is_allowed, |txn, work| plan_closely(txn, work, aim, findings)).ok()
 }
 
 /// Evicts in a domain that the work prefers, if it can. Those are many, so they are looked at only once it is
@@ -233,7 +145,7 @@ impl<'a> Planner<'a> {
 fn plan_closely(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Findings) -> Result<Plan, NoPlan> {
     let domains = domains_to_clear(txn, work, findings);
     let plan = best_plan(txn, work, aim, &domains, findings)?;
-    if !plan.units.iter().any(|unit| matches!(unit.reason, VictimReason::Evicted(_))) {
+    if !plan.sets.iter().any(|set| matches!(set.reason, VictimReason::Evicted(_))) {
         return Ok(plan);
     }
     let closer = preferred_levels(txn, work).into_iter().find_map(|keys| {
@@ -257,43 +169,7 @@ fn best_plan(
             .ok()
     });
     let compared = if matches!(aim, Aim::Wait) { WAITING_PLANS_COMPARED } else { PLANS_COMPARED };
-    plans.take(compared).min_by_key(|plan| Harm::of(&plan.units)).ok_or(NoPlan(misfit))
-}
-
-fn seconds(from: SystemTime, to: SystemTime) -> u64 {
-    to.duration_since(from).unwrap_or(Duration::ZERO).as_secs()
-}
-
-/// A plan for a reservation compares more, since it is made seldom and its choice lasts.
-const WAITING_PLANS_COMPARED: usize = 256;
-
-/// To look at so many possible victims costs about as much as one pod's decision.
-const PODS_PER_EFFORT: usize = 100;
-
-/// To run the filters on one node costs about as much as a look at so many of them.
-const PODS_PER_FILTER_RUN: usize = 25;
-
-/// Why there is no plan: the shape of a member that found no node or, with `None`, a limit or the lack of a domain.
-struct NoPlan(Option<Shape>);
-
-impl Misfit for NoPlan {
-    // A plan puts such a member off by itself.
-    const MAY_NEED_OTHERS_FIRST: bool = false;
-
-    fn shape(&self) -> Option<&Shape> {
-        self.0.as_ref()
-    }
-
-    fn is_worse_than(&self, _: &Self) -> bool {
-        false
-    }
-}
-
-/// The least harmful plan, in one domain if the work requires one. It may be for other members of the gang than
-/// those of the work.
-pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Findings) -> Option<Plan> {
-    let is_allowed = |state: &State, others: &Work| matches!(aim, Aim::Wait) || state.may_preempt(others);
-    search_members(txn, work, is_allowed, |txn, work| plan_closely(txn, work, aim, findings)).ok()
+    plans.take(compared).min_by_key(|plan| Harm::of(&plan.sets)).ok_or(NoPlan(misfit))
 }
 
 fn plan_in(
@@ -320,6 +196,107 @@ fn plan_in(
     })
 }
 
+impl<'a> Planner<'a> {
+    fn new(txn: Txn<'a>, work: Option<&'a Work>, aim: Aim, findings: &'a mut Findings) -> Self {
+        let size = work.map(|work| txn.size_of(work)).unwrap_or_default();
+        let (totals, whole_gangs) = (VictimTotals::default(), HashMap::default());
+        Self {
+            txn,
+            work,
+            aim,
+            findings,
+            size,
+            totals,
+            sets: Vec::new(),
+            spots: Vec::new(),
+            whole_gangs,
+            looked_at: 0,
+        }
+    }
+
+    /// Adds a victim set to the totals, or takes it off them.
+    fn count(&mut self, set: &VictimSet, is_added: bool) {
+        for (queue, size) in &set.loads {
+            for level in self.txn.ledger().queues.lineage(*queue) {
+                let load = self.totals.loads.entry(level).or_default();
+                if is_added { *load += size } else { load.saturating_sub_assign(size) }
+            }
+        }
+        for (budget, count) in &set.budgets {
+            *self.totals.budgets.entry(budget.clone()).or_default() += if is_added { *count } else { -count };
+        }
+        if let Some(gang) = set.gang.filter(|_| !set.is_whole_gang) {
+            let (spares, role) = (self.totals.spares.entry(gang).or_default(), &set.victims[0].role);
+            match spares.iter().rposition(|spare| spare == role) {
+                Some(position) if !is_added => _ = spares.swap_remove(position),
+                _ => spares.push(role.clone()),
+            }
+        }
+    }
+
+    /// Makes a victim set part of the plan.
+    fn take(&mut self, set: Rc<VictimSet>) {
+        self.count(&set, true);
+        set.remove_from(&mut self.txn);
+        set.gang.iter().for_each(|gang| _ = self.whole_gangs.remove(gang));
+        self.sets.push(set);
+    }
+
+    fn finish(self) -> Plan {
+        self.findings.effort += self.looked_at / PODS_PER_EFFORT;
+        let named = |(id, node, _): &(PodId, NodeId, PlacedId)| {
+            Some((*id, self.txn.snapshot().node(*node)?.name.clone()))
+        };
+        Plan { spots: self.spots.iter().filter_map(named).collect(), sets: self.sets }
+    }
+}
+
+impl Plan {
+    pub(crate) fn victim_count(&self) -> usize {
+        self.sets.iter().map(|set| set.victims.len()).sum()
+    }
+
+    pub(crate) fn victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.sets.iter().flat_map(|set| &set.victims).map(|victim| &victim.pod)
+    }
+
+    /// One pod of each set that goes together.
+    pub(crate) fn first_victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
+        self.sets.iter().map(|set| &set.victims[0].pod)
+    }
+    /// Whether all that is in the way is leaving already, and was not evicted.
+    pub(crate) fn awaits_only_deleted_pods(&self) -> bool {
+        self.sets.iter().all(|set| {
+            set.reason == VictimReason::Leaving && set.victims[0].pod.lifecycle != Lifecycle::Preempted
+        })
+    }
+    pub(crate) fn evictions(&self, state: &State, work: &Work) -> Vec<PlannedEviction> {
+        self.sets
+            .iter()
+            .filter_map(|set| set.eviction(|cause| eviction_message(state, work, set, cause)))
+            .collect()
+    }
+    /// When the pods in the way will have ended, if all have said.
+    pub(crate) fn ready_by(&self, now: SystemTime) -> Option<SystemTime> {
+        let end =
+            |set: &Rc<VictimSet>| if let VictimReason::Ends(end) = set.reason { end } else { Some(now) };
+        self.sets.iter().try_fold(now, |latest, set| Some(latest.max(end(set)?))).filter(|ready| *ready > now)
+    }
+}
+
+impl Misfit for NoPlan {
+    // A plan puts such a member off by itself.
+    const MAY_NEED_OTHERS_FIRST: bool = false;
+
+    fn shape(&self) -> Option<&Shape> {
+        self.0.as_ref()
+    }
+
+    fn is_worse_than(&self, _: &Self) -> bool {
+        false
+    }
+}
+
 impl VictimSet {
     fn remove_from(&self, txn: &mut Txn<'_>) {
         for victim in &self.victims {
@@ -340,9 +317,29 @@ impl VictimSet {
     }
 }
 
-fn eviction_message(state: &State, work: &Work, unit: &VictimSet, cause: EvictionCause) -> Name {
+impl Harm {
+    fn of<'a>(sets: impl IntoIterator<Item = &'a Rc<VictimSet>>) -> Self {
+        sets.into_iter().fold(Self::default(), |sum, set| sum.and(set.harm))
+    }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            reluctant: self.reluctant + other.reluctant,
+            worst: self.worst.max(other.worst),
+            owners: self.owners + other.owners,
+            victims: self.victims + other.victims,
+            lost_work: self.lost_work.saturating_add(other.lost_work),
+        }
+    }
+}
+
+fn seconds(from: SystemTime, to: SystemTime) -> u64 {
+    to.duration_since(from).unwrap_or(Duration::ZERO).as_secs()
+}
+
+fn eviction_message(state: &State, work: &Work, set: &VictimSet, cause: EvictionCause) -> Name {
     let queues = &state.ledger().queues;
-    let taker = match work.gang.filter(|_| work.is_minimum) {
+    let preemptor = match work.gang.filter(|_| work.is_minimum) {
         Some(gang) => format!("gang {}", state.gangs()[gang].key),
         None => format!("pod {}", state.pending()[work.head].pod()),
     };
@@ -350,12 +347,12 @@ fn eviction_message(state: &State, work: &Work, unit: &VictimSet, cause: Evictio
         EvictionCause::Recall => "for which the room that it borrowed was held".to_owned(),
         EvictionCause::RequiredNode => "which can run on no other node".to_owned(),
         EvictionCause::Reclaim => {
-            let giver = unit.loads.first().map_or(work.queue, |(queue, _)| *queue);
-            let (own, giver) = (queues[work.queue].path(), queues[giver].path());
-            format!("because queue {own} is within its entitlement and queue {giver} is above its own")
+            let giving = set.loads.first().map_or(work.queue, |(queue, _)| *queue);
+            let (taking, giving) = (queues[work.queue].path(), queues[giving].path());
+            format!("because queue {taking} is within its entitlement and queue {giving} is above its own")
         }
         _ => "which has a higher priority".to_owned(),
     };
-    let with_gang = if unit.is_whole_gang { " with the rest of its gang" } else { "" };
-    format!("Preempted{with_gang} by {taker}, {why}").into()
+    let with_gang = if set.is_whole_gang { " with the rest of its gang" } else { "" };
+    format!("Preempted{with_gang} by {preemptor}, {why}").into()
 }

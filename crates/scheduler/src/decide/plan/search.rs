@@ -18,11 +18,13 @@ use crate::state::{Domain, PodId, Txn, Work, is_drawn_to_others};
 /// A plan to evict compares so many nodes for each member, as kube-scheduler does.
 const BREADTH: usize = 100;
 
-/// One to wait compares so many, and four more for each member.
+/// A plan for a reservation compares more, since it is made seldom and its choice lasts.
 const WAITING_BREADTH: usize = 256;
+/// And so many more for each member, so that the last of a large gang still has a choice.
+const WAITING_BREADTH_PER_MEMBER: usize = 4;
 
 /// The nodes on which room might be made for members of one shape.
-struct Candidates {
+struct CandidateNodes {
     shape: Shape,
     seen: NodeSet,
     unseen: Vec<NodeId>,
@@ -51,7 +53,12 @@ impl Planner<'_> {
             .map_or(Ok(()), Err)
     }
 
-    fn clear_node_for(&mut self, id: PodId, domain: &Domain, candidates: &mut Option<Candidates>) -> bool {
+    fn clear_node_for(
+        &mut self,
+        id: PodId,
+        domain: &Domain,
+        candidates: &mut Option<CandidateNodes>,
+    ) -> bool {
         self.findings.effort += 1;
         let pod = Arc::clone(self.txn.pending()[id].pod());
         let Ok(mut cycle) = self.txn.cycle_in(id, domain) else { return false };
@@ -59,8 +66,8 @@ impl Planner<'_> {
             Ok(node) => Some(node),
             Err(Failure::Fault(_)) => None,
             Err(Failure::Rejected(rejection)) => {
-                candidates.take_if(|own| own.shape != pod.shape);
-                let candidates = candidates.get_or_insert_with(|| Candidates {
+                candidates.take_if(|known| known.shape != pod.shape);
+                let candidates = candidates.get_or_insert_with(|| CandidateNodes {
                     shape: pod.shape.clone(),
                     seen: NodeSet::new(),
                     unseen: Vec::new(),
@@ -73,7 +80,7 @@ impl Planner<'_> {
         node.map(|node| self.spots.push((id, node, self.txn.place(pod, node)))).is_some()
     }
 
-    fn add_candidates(&mut self, candidates: &mut Candidates, resolvable: &NodeSet) {
+    fn add_candidates(&mut self, candidates: &mut CandidateNodes, resolvable: &NodeSet) {
         let mut new = resolvable.clone();
         new.subtract(&candidates.seen);
         candidates.seen.union_with(&new);
@@ -86,13 +93,13 @@ impl Planner<'_> {
     }
 
     /// Estimates are made as they are needed, and only the node that looks best is checked by the filters.
-    fn best_node(&mut self, member: PlannedMember<'_>, candidates: &mut Candidates) -> Option<NodeId> {
+    fn best_node(&mut self, member: PlannedMember<'_>, candidates: &mut CandidateNodes) -> Option<NodeId> {
         let breadth = if matches!(self.aim, Aim::Wait) {
-            WAITING_BREADTH + 4 * self.work.map_or(0, |work| work.members.len())
+            WAITING_BREADTH + WAITING_BREADTH_PER_MEMBER * self.work.map_or(0, |work| work.members.len())
         } else {
             BREADTH
         };
-        let (number, heap) = (Some(self.spots.len()), &mut candidates.heap);
+        let (member_number, heap) = (Some(self.spots.len()), &mut candidates.heap);
         loop {
             while heap.len() < breadth
                 && let Some(node) = candidates.unseen.pop()
@@ -100,14 +107,14 @@ impl Planner<'_> {
                 heap.extend(self.estimate(member, node).map(|harm| Reverse((harm, node, None))));
             }
             let Reverse((_, node, exact_for)) = heap.pop()?;
-            let Some(units) = self.clear(member, node, Check::Filters) else { continue };
-            let harm = Harm::of(&units);
-            if exact_for != number && heap.peek().is_some_and(|Reverse((next, ..))| *next < harm) {
-                heap.push(Reverse((harm, node, number)));
+            let Some(sets) = self.clear(member, node, Check::Filters) else { continue };
+            let harm = Harm::of(&sets);
+            if exact_for != member_number && heap.peek().is_some_and(|Reverse((next, ..))| *next < harm) {
+                heap.push(Reverse((harm, node, member_number)));
                 continue;
             }
-            for unit in units {
-                self.take(unit);
+            for set in sets {
+                self.take(set);
             }
             // The next member may do as well there.
             heap.push(Reverse((Harm::default(), node, None)));
@@ -115,47 +122,48 @@ impl Planner<'_> {
         }
     }
 
-    /// Puts back what a later choice has made needless, such as a pod that was taken for its quota, or from a
-    /// node that another's gang has left since.
+    /// Reprieves the victims that a later choice has made needless, such as a pod that was taken for its quota, or
+    /// from a node that another victim's gang has left since.
     pub(super) fn reprieve_needless(&mut self, work: &Work, domain: &Domain) {
         let has_far_reach =
             |shape: &Shape| is_drawn_to_others(shape) || !shape.pod_anti_affinity.required.is_empty();
-        if self.units.len() < 2
+        if self.sets.len() < 2
             || work.members.iter().any(|id| has_far_reach(&self.txn.pending()[*id].pod().shape))
         {
             return;
         }
-        let mut hosts: foldhash::HashMap<NodeId, Vec<usize>> = foldhash::HashMap::default();
+        let mut spots_by_node: foldhash::HashMap<NodeId, Vec<usize>> = foldhash::HashMap::default();
         self.spots
             .iter()
             .enumerate()
-            .for_each(|(index, (_, node, _))| hosts.entry(*node).or_default().push(index));
-        let wholes: Vec<_> =
-            self.units.iter().filter(|unit| unit.is_whole_gang).map(|unit| unit.gang).collect();
-        self.units.sort_by_key(|unit| unit.harm);
-        for index in (0..self.units.len()).rev() {
-            let unit = Rc::clone(&self.units[index]);
-            let is_left_alone = !unit.is_whole_gang && wholes.contains(&unit.gang);
+            .for_each(|(index, (_, node, _))| spots_by_node.entry(*node).or_default().push(index));
+        let whole_gangs: Vec<_> =
+            self.sets.iter().filter(|set| set.is_whole_gang).map(|set| set.gang).collect();
+        self.sets.sort_by_key(|set| set.harm);
+        for index in (0..self.sets.len()).rev() {
+            let set = Rc::clone(&self.sets[index]);
+            let is_left_alone = !set.is_whole_gang && whole_gangs.contains(&set.gang);
             let repels =
-                unit.victims.iter().any(|victim| !victim.pod.shape.pod_anti_affinity.required.is_empty());
-            if unit.reason == VictimReason::Leaving || is_left_alone || repels {
+                set.victims.iter().any(|victim| !victim.pod.shape.pod_anti_affinity.required.is_empty());
+            if set.reason == VictimReason::Leaving || is_left_alone || repels {
                 continue;
             }
-            self.units.remove(index);
+            self.sets.remove(index);
             let mut trial = self.txn.checkpoint();
-            for victim in &unit.victims {
+            for victim in &set.victims {
                 trial.restore(victim.placed);
             }
-            let mut neighbours = unit.victims.iter().filter_map(|victim| hosts.get(&victim.node?)).flatten();
+            let mut neighbours =
+                set.victims.iter().filter_map(|victim| spots_by_node.get(&victim.node?)).flatten();
             let all_fit = neighbours.all(|spot| {
                 self.looked_at += PODS_PER_FILTER_RUN;
                 still_fits(&mut trial, self.spots[*spot], domain)
             });
-            if all_fit && breach_without(&trial, work, &self.units).is_none() {
+            if all_fit && breach_without(&trial, work, &self.sets).is_none() {
                 trial.keep();
-                self.count(&unit, false);
+                self.count(&set, false);
             } else {
-                self.units.insert(index, unit);
+                self.sets.insert(index, set);
             }
         }
     }

@@ -11,27 +11,28 @@ use crate::state::{State, Txn, Work};
 
 /// Takes back what is owed to the work: lent room, and its queue's entitlement. If it `is_limited`, no
 /// PostFilter will run, so its priority is tried too.
-pub(crate) fn evict_by_plan(
+pub(in crate::decide) fn evict_by_plan(
     txn: &mut Txn<'_>,
     work: &Work,
     is_limited: bool,
     findings: &mut Findings,
 ) -> Option<RoomMade> {
     if let Some(stuck_from) = txn.awaited_victim(work) {
-        findings.by(stuck_from);
+        findings.retry_by(stuck_from);
         return Some(RoomMade::Earlier);
     }
     let required_node = txn.ledger().queues[work.pool].catalog.settings.preemption.required_node;
     let owed = causes_owed(txn, work, findings);
     let is_agent = txn.pending()[work.head].submission.is_node_agent;
-    // Nobody knows any more for whom these were evicted, and their queue no longer has a surplus.
-    let is_heir =
+    // Victims of an earlier scheduler process are still leaving. For whom is not known, and their queue no longer
+    // shows a surplus.
+    let inherits_victims =
         txn.may_ever_reclaim(work) && txn.has_inherited_victims() && txn.is_within_entitlement(work);
     let tries = [
         Some(AllowedCauses { reclaim: false, ..owed }).filter(|_| owed.recall),
         Some(AllowedCauses { required_node: true, ..AllowedCauses::default() })
             .filter(|_| required_node && is_agent && txn.may_preempt(work)),
-        Some(AllowedCauses::default()).filter(|_| is_heir || txn.has_placeholders(work)),
+        Some(AllowedCauses::default()).filter(|_| inherits_victims || txn.has_placeholders(work)),
         Some(owed).filter(|_| owed.reclaim),
         Some(AllowedCauses { may_overshoot: true, ..owed }).filter(|_| owed.reclaim),
     ];
@@ -39,15 +40,26 @@ pub(crate) fn evict_by_plan(
         .or_else(|| is_limited.then(|| outrank_by_plan(txn, work, findings)).flatten())
 }
 
+/// Whether the effort of an earlier attempt still puts off costly searches. If so, it is retried after that.
+pub(in crate::decide) fn is_search_backing_off(state: &State, work: &Work, findings: &mut Findings) -> bool {
+    let until = state.pending()[work.head]
+        .attempts
+        .reservation_backoff
+        .paused_until
+        .filter(|until| *until > state.now());
+    findings.retry_by(until);
+    until.is_some()
+}
+
 /// Evicts by priority where a PostFilter plugin cannot: for a gang, under a limit, or among gangs and
 /// entitlements.
 pub(super) fn outrank_by_plan(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Option<RoomMade> {
-    let heeds_budgets = txn.ledger().queues[work.pool].catalog.settings.preemption.priority_heeds_budgets;
+    let respects_budgets = txn.ledger().queues[work.pool].catalog.settings.preemption.priority_heeds_budgets;
     if !txn.may_outrank(work) {
         return None;
     }
     let allowed = AllowedCauses { priority: true, may_overshoot: true, ..causes_owed(txn, work, findings) };
-    let may_break = !heeds_budgets && txn.snapshot().objects::<DisruptionBudget>().next().is_some();
+    let may_break = !respects_budgets && txn.snapshot().objects::<DisruptionBudget>().next().is_some();
     try_causes(
         txn,
         work,
@@ -65,21 +77,21 @@ fn try_causes(
     findings: &mut Findings,
 ) -> Option<RoomMade> {
     for allowed in tries {
-        // With no powers, a plan only claims the room of pods that are leaving.
+        // With no cause allowed, a plan evicts nothing: it only holds the room of pods that are leaving.
         let brake = txn.brake_for(work).filter(|_| allowed != AllowedCauses::default());
         if let Some(brake) = brake.filter(|brake| brake.stops_planning() || findings.brake.is_some()) {
             findings.note_brake(brake);
             continue;
         }
-        if is_paused(txn, work, findings) {
+        if is_search_backing_off(txn, work, findings) {
             break;
         }
         findings.preemption_attempts += 1;
         let Some(plan) = plan(txn, work, Aim::Evict(allowed), findings) else { continue };
-        // Pods that leave by themselves may take their time, and are nobody's doing.
+        // Pods that were deleted, not evicted, may take any time to leave, so their room is not held.
         if plan.awaits_only_deleted_pods() {
             let leaving = plan.first_victims().filter_map(|pod| txn.submission_of(&pod.uid));
-            findings.by(leaving.filter_map(|victim| txn.stuck_from(victim)).min());
+            findings.retry_by(leaving.filter_map(|victim| txn.stuck_from(victim)).min());
             break;
         }
         let evictions = plan.evictions(txn, work);
@@ -100,24 +112,14 @@ fn causes_owed(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Allow
     let due: Vec<_> =
         borrowers.filter_map(|uid| txn.recallable_from(&txn.on_node(uid)?, Some(work))).collect();
     let recall = due.iter().any(|due| *due <= txn.now());
-    findings.by(due.into_iter().filter(|due| *due > txn.now()).min());
+    findings.retry_by(due.into_iter().filter(|due| *due > txn.now()).min());
     let mut reclaim = txn.may_ever_reclaim(work) && txn.could_reclaim(work, || txn.surpluses());
     if reclaim {
         let delay = txn.ledger().queues[work.queue].settings.preemption_delay.unwrap_or_default();
         let due = txn.pending()[work.head].first_seen + delay.min(LONGEST_DELAY);
-        findings.by(Some(due).filter(|due| *due > txn.now()));
+        findings.retry_by(Some(due).filter(|due| *due > txn.now()));
         txn.refresh_shares();
         reclaim = due <= txn.now() && txn.could_reclaim(work, || txn.surpluses());
     }
     AllowedCauses { recall, reclaim, ..AllowedCauses::default() }
-}
-
-pub(crate) fn is_paused(state: &State, work: &Work, findings: &mut Findings) -> bool {
-    let until = state.pending()[work.head]
-        .attempts
-        .reservation_backoff
-        .paused_until
-        .filter(|until| *until > state.now());
-    findings.by(until);
-    until.is_some()
 }

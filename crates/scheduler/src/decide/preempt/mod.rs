@@ -9,35 +9,36 @@ use bayplan_framework::engine::{Cycle, Rejection};
 use bayplan_framework::preemption::{Candidate, Remedy};
 
 use self::by_plan::outrank_by_plan;
-pub(crate) use self::by_plan::{evict_by_plan, is_paused};
-pub(crate) use self::post_filter::{awaits_only, choose_candidate, eviction_for, is_allowed, post_filter};
+pub(super) use self::by_plan::{evict_by_plan, is_search_backing_off};
+pub(crate) use self::post_filter::{awaits_only, eviction_for};
+pub(super) use self::post_filter::{choose_candidate, is_allowed, post_filter};
 pub(crate) use self::prospects::{eviction_prospects, plan_by_priority};
-use super::decision::{Decision, Findings, PlannedPreemption, Preemption, Shortage, Wait};
+use super::decision::{Decision, Findings, PlannedPreemption, Preemption, Shortage, WaitDecision};
 use crate::state::{State, Txn, Work};
 
 /// What has come of the search for victims.
-pub(crate) enum Victims {
+pub(super) enum Victims {
     Planned(RoomMade),
     /// A PostFilter plugin has these ways to make room.
     Offered(Vec<Candidate>),
-    /// None are to go, for the reason in the message. Equivalent pods would fare alike if `holds_for_twins`.
+    /// None are to go, for the reason in the message. If that `applies_to_class`, equivalent pods would fare alike.
     None {
         message: String,
-        holds_for_twins: bool,
+        applies_to_class: bool,
     },
 }
 
 /// Room that pods are to leave for the work.
-pub(crate) enum RoomMade {
+pub(super) enum RoomMade {
     /// They are leaving already, by an earlier plan.
     Earlier,
     New(PlannedPreemption),
 }
 
 impl RoomMade {
-    pub(crate) fn into_decision(self, shortage: Shortage) -> Decision {
+    pub(super) fn into_decision(self, shortage: Shortage) -> Decision {
         match self {
-            Self::Earlier => Decision::Wait(Wait::ForVictims(shortage)),
+            Self::Earlier => Decision::Wait(WaitDecision::ForVictims(shortage)),
             Self::New(plan) => Decision::Preempt(Preemption::Planned(Box::new(plan), shortage)),
         }
     }
@@ -63,11 +64,11 @@ pub(super) fn seek_victims(
             return Victims::Planned(room);
         }
     }
-    let (mut message, mut holds_for_twins) = (rejection.message().to_owned(), !was_nominee);
+    let (mut message, mut applies_to_class) = (rejection.message().to_owned(), !was_nominee);
     let mut needs_plan = txn.is_composite(work) || txn.pending()[work.head].stand_in.is_some();
     if !needs_plan {
-        let (recourse, has_withheld) = post_filter(txn, work, cycle, rejection, findings);
-        if let Some(Remedy::Evict(mut candidates)) = recourse.remedy {
+        let (result, has_withheld) = post_filter(txn, work, cycle, rejection, findings);
+        if let Some(Remedy::Evict(mut candidates)) = result.remedy {
             candidates.retain(|candidate| is_allowed(txn, work, candidate));
             if !candidates.is_empty() {
                 return Victims::Offered(candidates);
@@ -75,10 +76,10 @@ pub(super) fn seek_victims(
             message.push_str(" preemption: every way to make room would break a disruption budget.");
             needs_plan = true;
         } else {
-            message = recourse.message;
-            holds_for_twins &= recourse.remedy.is_none();
+            message = result.message;
+            applies_to_class &= result.remedy.is_none();
             needs_plan = has_withheld || txn.may_ever_reclaim(work);
-            if !recourse.keeps_nomination {
+            if !result.keeps_nomination {
                 txn.withdraw_nomination(work.head);
                 findings.drops_nomination = true;
             }
@@ -94,7 +95,7 @@ pub(super) fn seek_victims(
         let members = work.members.iter().map(|id| txn.pending()[*id].pod());
         members.filter(|pod| !pod.claims.is_empty()).for_each(|pod| rejection.heed_filters_of(pod));
     }
-    Victims::None { message, holds_for_twins }
+    Victims::None { message, applies_to_class }
 }
 
 /// Whether the work outranks a pod whose time on lent room is up. That goes before any other victim, which
@@ -102,6 +103,7 @@ pub(super) fn seek_victims(
 fn outranks_a_borrower(state: &State, work: &Work) -> bool {
     let mut borrowers = state.holds().borrowers.keys().filter_map(|uid| state.on_node(uid));
     state.may_outrank(work)
-        && borrowers
-            .any(|own| own.submission.pod.shape.priority < work.priority && state.is_recallable(&own, None))
+        && borrowers.any(|borrower| {
+            borrower.submission.pod.shape.priority < work.priority && state.is_recallable(&borrower, None)
+        })
 }

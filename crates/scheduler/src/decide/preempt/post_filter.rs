@@ -10,13 +10,13 @@ use bayplan_framework::preemption::{Candidate, Remedy};
 
 use crate::api::{EvictionCause, Plans};
 use crate::decide::decision::{
-    Decision, ExtendedRejection, ExtenderQuestion, Findings, PlannedEviction, Preemption, Wait,
+    Decision, ExtendedRejection, ExtenderQuestion, Findings, PlannedEviction, Preemption, WaitDecision,
 };
 use crate::decide::victims::{Evictor, has_no_rules_on_victims, is_plainly_outranked, may_evict};
 use crate::state::{Brake, State, Txn, Work};
 
 /// Runs the PostFilter plugins, and says whether a pod was kept from them that a plan might take.
-pub(crate) fn post_filter(
+pub(in crate::decide) fn post_filter(
     txn: &mut Txn<'_>,
     work: &Work,
     cycle: &Cycle,
@@ -28,73 +28,43 @@ pub(crate) fn post_filter(
     let (needs_plan, was_braked, due) = (Cell::new(false), Cell::new(false), Cell::new(None));
     let has_no_rules = OnceCell::new();
     findings.preemption_attempts += 1;
-    let mut recourse = txn.run_post_filter(cycle, rejection, |state, pod| {
-        let ask = || may_post_filter_take(state, work, pod);
-        let is_evident = *has_no_rules.get_or_init(|| has_no_rules_on_victims(state, work))
+    let mut result = txn.run_post_filter(cycle, rejection, |state, pod| {
+        let check_fully = || may_post_filter_take(state, work, pod);
+        let is_surely_allowed = *has_no_rules.get_or_init(|| has_no_rules_on_victims(state, work))
             && is_plainly_outranked(state, work, pod);
-        debug_assert!(!is_evident || ask() == (true, None));
-        let (is_plain, until) = if is_evident { (true, None) } else { ask() };
-        let is_braked = is_plain && is_stopped && !pod.is_terminating();
-        needs_plan.set(needs_plan.get() || !is_plain);
+        debug_assert!(!is_surely_allowed || check_fully() == (true, None));
+        let (may_take, changes_at) = if is_surely_allowed { (true, None) } else { check_fully() };
+        let is_braked = may_take && is_stopped && !pod.is_terminating();
+        needs_plan.set(needs_plan.get() || !may_take);
         was_braked.set(was_braked.get() || is_braked);
-        due.set(due.get().into_iter().chain(until).min());
-        is_plain && !is_braked
+        due.set(due.get().into_iter().chain(changes_at).min());
+        may_take && !is_braked
     });
 
-    findings.by(due.get());
+    findings.retry_by(due.get());
     if let Some(brake) = brake
-        && (withhold_remedy(txn, work, &mut recourse, brake, findings)
-            || (was_braked.get() && recourse.remedy.is_none()))
+        && (withhold_remedy(txn, work, &mut result, brake, findings)
+            || (was_braked.get() && result.remedy.is_none()))
     {
-        rejection.message().clone_into(&mut recourse.message);
+        rejection.message().clone_into(&mut result.message);
         findings.note_brake(brake);
     }
-    (recourse, needs_plan.get())
-}
-
-/// Drops a remedy that would evict, and returns whether there was one.
-fn withhold_remedy(
-    state: &State,
-    work: &Work,
-    recourse: &mut Recourse,
-    brake: Brake,
-    findings: &mut Findings,
-) -> bool {
-    let Some(Remedy::Evict(candidates)) = &mut recourse.remedy else { return false };
-    let best = candidates.iter().filter(|own| is_allowed(state, work, own)).min_by_key(|own| own.harm());
-    if best.is_none_or(awaits_only) {
-        candidates.retain(awaits_only);
-        return false;
-    }
-    if let Some(best) = best.filter(|_| brake == Brake::DryRun) {
-        findings.withheld.push(eviction_for(state, work, best));
-    }
-    recourse.remedy = None;
-    true
-}
-
-/// Whether all its victims are leaving already.
-pub(crate) fn awaits_only(candidate: &Candidate) -> bool {
-    candidate.victims.iter().all(|victim| victim.is_terminating())
+    (result, needs_plan.get())
 }
 
 /// Whether a PostFilter plugin's candidate is within the settings.
-pub(crate) fn is_allowed(state: &State, work: &Work, candidate: &Candidate) -> bool {
+pub(in crate::decide) fn is_allowed(state: &State, work: &Work, candidate: &Candidate) -> bool {
     candidate.violations == 0
         || !state.ledger().queues[work.pool].catalog.settings.preemption.priority_heeds_budgets
 }
 
-/// Whether the plugins may take a pod and, if not, when that may change.
-fn may_post_filter_take(state: &State, work: &Work, pod: &Pod) -> (bool, Option<SystemTime>) {
-    let is_on = state.ledger().queues[work.pool].catalog.settings.preemption.priority;
-    let on_node = state.on_node(&pod.uid).filter(|_| is_on);
-    let eligibility =
-        on_node.map(|on_node| may_evict(state, Evictor::PostFilter(work), &on_node)).unwrap_or_default();
-    (eligibility.reason[0].is_some(), eligibility.changes_at)
-}
-
 /// Takes the least harmful candidate, unless extenders have to vet them first.
-pub(crate) fn choose_candidate(state: &State, work: &Work, rejection: Rejection, plans: Plans) -> Decision {
+pub(in crate::decide) fn choose_candidate(
+    state: &State,
+    work: &Work,
+    rejection: Rejection,
+    plans: Plans,
+) -> Decision {
     let pending = &state.pending()[work.head];
     if pending.profile.audience(pending.pod(), Verbs::PREEMPT) != Audience::NONE {
         return Decision::AskExtenders(ExtenderQuestion::Victims(Box::new(rejection), plans));
@@ -103,12 +73,51 @@ pub(crate) fn choose_candidate(state: &State, work: &Work, rejection: Rejection,
         return Decision::Preempt(Preemption::Nominated(Box::new(rejection), best));
     }
     let message = rejection.message().to_owned();
-    Decision::Wait(Wait::Rejected(Box::new(ExtendedRejection {
+    Decision::Wait(WaitDecision::Rejected(Box::new(ExtendedRejection {
         rejection,
         message,
-        holds_for_twins: false,
+        applies_to_class: false,
         asked_at: None,
     })))
+}
+
+/// Drops a remedy that would evict, and returns whether there was one.
+fn withhold_remedy(
+    state: &State,
+    work: &Work,
+    result: &mut Recourse,
+    brake: Brake,
+    findings: &mut Findings,
+) -> bool {
+    let Some(Remedy::Evict(candidates)) = &mut result.remedy else { return false };
+    let best = candidates
+        .iter()
+        .filter(|candidate| is_allowed(state, work, candidate))
+        .min_by_key(|candidate| candidate.harm());
+    if best.is_none_or(awaits_only) {
+        candidates.retain(awaits_only);
+        return false;
+    }
+    if let Some(best) = best.filter(|_| brake == Brake::DryRun) {
+        findings.withheld.push(eviction_for(state, work, best));
+    }
+    result.remedy = None;
+    true
+}
+
+/// Whether all its victims are leaving already.
+pub(crate) fn awaits_only(candidate: &Candidate) -> bool {
+    candidate.victims.iter().all(|victim| victim.is_terminating())
+}
+
+/// Whether the plugins may take a pod and, if not, when that may change.
+fn may_post_filter_take(state: &State, work: &Work, pod: &Pod) -> (bool, Option<SystemTime>) {
+    let is_on = state.ledger().queues[work.pool].catalog.settings.preemption.priority;
+    let placed_pod = state.on_node(&pod.uid).filter(|_| is_on);
+    let eligibility = placed_pod
+        .map(|placed_pod| may_evict(state, Evictor::PostFilter(work), &placed_pod))
+        .unwrap_or_default();
+    (eligibility.reasons[0].is_some(), eligibility.changes_at)
 }
 
 pub(crate) fn eviction_for(state: &State, work: &Work, candidate: &Candidate) -> PlannedEviction {

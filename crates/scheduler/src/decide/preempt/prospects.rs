@@ -1,4 +1,4 @@
-//! What evictions could do for some work, in words. Plans are made as in earnest, and none is carried out.
+//! What evictions could do for some work, in words. Real plans are made, and none is carried out.
 
 use bayplan_framework::model::PreemptionPolicy;
 
@@ -85,8 +85,8 @@ fn reclaim_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> 
 fn excess_over_entitlement(state: &State, work: &Work) -> String {
     let (queues, (size, extra)) = (&state.ledger().queues, state.size_of(work));
     let nearest = queues.entitled_to(&size, queues.lineage(work.queue)).next();
-    let excess =
-        nearest.and_then(|own| Some((own, own.shares.entitled.first_excess(&own.shares.used, &extra)?)));
+    let excess = nearest
+        .and_then(|queue| Some((queue, queue.shares.entitled.first_excess(&queue.shares.used, &extra)?)));
     let Some((queue, excess)) = excess else {
         return format!("Queue {} is entitled to nothing of what is needed.", queues[work.queue].path());
     };

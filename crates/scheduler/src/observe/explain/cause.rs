@@ -1,33 +1,17 @@
-//! Finds the one thing that holds a pod, by asking in the order in which a decision does.
+//! Finds the one thing that keeps a pod waiting, by asking in the order in which a decision does.
 
 use bayplan_framework::engine::Judge;
 use bayplan_framework::model::{Name, Uid};
 
+use super::ahead::{PodAhead, first_in_strict_queue, pods_ahead_of};
 use super::nodes::{Examination, best_nodes, examine_afresh, examine_failure, rank_afresh};
 use super::outline;
 use super::remedies::seek_remedies;
-use super::rivals::{Rival, first_in_strict_queue, rivals_of};
 use super::trials::waivers_for;
 use crate::api::{Cause, Explanation, WaitReason, listed};
 use crate::decide::{Findings, FitError, eviction_prospects, find_room, hint_of_other_partition, try_start};
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{Entry, Hold, HoldPurpose, Phase, PodId, State, Txn, Work};
-
-pub(super) fn explain_running(txn: &mut Txn<'_>, uid: &Uid) -> Option<Explanation> {
-    let bound = txn.bound().get(uid)?;
-    let verb = if bound.submission.pod.is_terminating() { "is leaving" } else { "runs on" };
-    let message = format!("It {verb} node {}.", bound.node);
-    let outline = outline(txn, &bound.submission, &bound.entry, Cause::Running, message);
-    Some(Explanation { node: Some(bound.node.clone()), ranking: rank_afresh(txn, uid), ..outline })
-}
-
-pub(super) fn explain_foreign_pod(state: &State, uid: &Uid) -> Option<Explanation> {
-    let submission = state.foreign_pods().get(uid)?;
-    let own = listed(state.engine().profiles().iter().map(|profile| profile.name()));
-    let named = &submission.pod.shape.scheduler_name;
-    let message = format!("It asks for the scheduler {named:?}, and this one answers to {own}.");
-    Some(outline(state, submission, &Entry::default(), Cause::OtherScheduler, message))
-}
 
 pub(super) fn explain_pending(
     txn: &mut Txn<'_>,
@@ -35,10 +19,10 @@ pub(super) fn explain_pending(
     id: PodId,
 ) -> Explanation {
     let pending = &txn.pending()[id];
-    let said = pending.attempts.last_report.as_ref();
+    let last_report = pending.attempts.last_report.as_ref();
     let outline = |cause, message| outline(txn, &pending.submission, &pending.entry, cause, message);
     if let Phase::Assumed(assumed) = &pending.phase {
-        let doing = said.map_or("is being bound there", |(_, message, _)| message);
+        let doing = last_report.map_or("is being bound there", |(_, message, _)| message);
         let message = format!("It has been given node {}, and {doing}.", assumed.node);
         return Explanation { node: Some(assumed.node.clone()), ..outline(Cause::Starting, message) };
     }
@@ -46,12 +30,12 @@ pub(super) fn explain_pending(
         let message = "This scheduler does not decide now: it is a standby, or is still reading the cluster.";
         return outline(Cause::NotDeciding, message.to_owned());
     }
-    let estimated_start = said.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
+    let estimated_start = last_report.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
     let mut answer = Explanation { estimated_start, ..outline(Cause::Placeable, String::new()) };
-    let rivals = rivals_of(txn, scheduling_queue, id);
-    answer.ahead = rivals.iter().filter(|rival| rival.is_surely_ahead).count();
+    let pods_ahead = pods_ahead_of(txn, scheduling_queue, id);
+    answer.ahead = pods_ahead.iter().filter(|pod_ahead| pod_ahead.is_surely_ahead).count();
     match work_for(txn, id) {
-        Ok(work) => try_for(txn, scheduling_queue, &mut answer, id, &work, &rivals),
+        Ok(work) => explain_work(txn, scheduling_queue, &mut answer, id, &work, &pods_ahead),
         Err((reason, message)) => {
             answer.cause = match reason {
                 WaitReason::SchedulingGated => Cause::Gate,
@@ -64,9 +48,25 @@ pub(super) fn explain_pending(
         }
     }
     if answer.node.is_none() && !matches!(answer.cause, Cause::Evictions | Cause::Setback) {
-        seek_remedies(txn, scheduling_queue, &mut answer, id, rivals);
+        seek_remedies(txn, scheduling_queue, &mut answer, id, pods_ahead);
     }
     answer
+}
+
+pub(super) fn explain_running(txn: &mut Txn<'_>, uid: &Uid) -> Option<Explanation> {
+    let bound = txn.bound().get(uid)?;
+    let verb = if bound.submission.pod.is_terminating() { "is leaving" } else { "runs on" };
+    let message = format!("It {verb} node {}.", bound.node);
+    let outline = outline(txn, &bound.submission, &bound.entry, Cause::Running, message);
+    Some(Explanation { node: Some(bound.node.clone()), ranking: rank_afresh(txn, uid), ..outline })
+}
+
+pub(super) fn explain_foreign_pod(state: &State, uid: &Uid) -> Option<Explanation> {
+    let submission = state.foreign_pods().get(uid)?;
+    let profiles = listed(state.engine().profiles().iter().map(|profile| profile.name()));
+    let named = &submission.pod.shape.scheduler_name;
+    let message = format!("It asks for the scheduler {named:?}, and this one answers to {profiles}.");
+    Some(outline(state, submission, &Entry::default(), Cause::OtherScheduler, message))
 }
 
 /// The work that a waiting pod would start as, or why it may not be tried.
@@ -80,25 +80,25 @@ pub(super) fn work_for(state: &State, id: PodId) -> Result<Work, (WaitReason, Na
     work.ok_or_else(|| (WaitReason::QueueUnavailable, "no queue takes it".into()))
 }
 
-fn try_for(
+fn explain_work(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
     answer: &mut Explanation,
     id: PodId,
     work: &Work,
-    rivals: &[Rival],
+    pods_ahead: &[PodAhead],
 ) {
     let (txn, mut tried) = (&mut txn.question(), work.clone());
     let outcome = rehearse_start(txn, scheduling_queue, answer, id, &mut tried);
-    let is_limited = matches!(outcome, Err(FitError::Quota(_)));
+    let is_limited = matches!(outcome, Err(FitError::Limit(_)));
     match (outcome, first_in_strict_queue(txn, scheduling_queue, id).filter(|_| !is_limited)) {
         (_, Some(first)) => {
             let (path, first) = (txn.ledger().queues[work.queue].path(), txn.pending()[first].pod());
             (answer.cause, answer.node) = (Cause::PlaceInLine, None);
             answer.message = format!("Queue {path} starts work strictly in order, and {first} still waits.");
         }
-        (Ok(()), None) => qualify(txn, scheduling_queue, answer, id, work, rivals),
-        (Err(error), None) => account_for(txn, scheduling_queue, answer, &tried, error),
+        (Ok(()), None) => explain_delay(txn, scheduling_queue, answer, id, work, pods_ahead),
+        (Err(error), None) => explain_fit_error(txn, scheduling_queue, answer, &tried, error),
     }
 }
 
@@ -132,24 +132,24 @@ pub(super) fn rehearse_start(
 }
 
 /// Says what stands between work that would fit and its start.
-fn qualify(
+fn explain_delay(
     state: &State,
     scheduling_queue: &SchedulingQueue,
     answer: &mut Explanation,
     id: PodId,
     work: &Work,
-    rivals: &[Rival],
+    pods_ahead: &[PodAhead],
 ) {
     let pending = &state.pending()[id];
-    let is_resting = scheduling_queue
+    let is_inactive = scheduling_queue
         .class_of(id)
         .is_some_and(|class| !matches!(scheduling_queue.sub_queue(class), SubQueue::Active));
-    let has_failed = (pending.attempts.failures > 0 || work.asks_extenders) && is_resting;
-    let awake = rivals.iter().filter(|rival| rival.is_awake).count();
-    if let Some((_, said, _)) = pending.attempts.last_report.as_ref().filter(|_| has_failed) {
+    let has_failed = (pending.attempts.failures > 0 || work.asks_extenders) && is_inactive;
+    let awake = pods_ahead.iter().filter(|pod_ahead| pod_ahead.is_awake).count();
+    if let Some((_, message, _)) = pending.attempts.last_report.as_ref().filter(|_| has_failed) {
         (answer.cause, answer.node) = (Cause::Setback, None);
         answer.message =
-            format!("A node passes the filters, but its last attempt failed: {}", sentence(said));
+            format!("A node passes the filters, but its last attempt failed: {}", sentence(message));
     } else if work.asks_extenders {
         (answer.cause, answer.node) = (Cause::PlaceInLine, None);
         "A node passes the filters, and the extenders are yet to have their say."
@@ -161,7 +161,7 @@ fn qualify(
     }
 }
 
-fn account_for(
+fn explain_fit_error(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
     answer: &mut Explanation,
@@ -174,9 +174,9 @@ fn account_for(
     let is_holder = head.hold.is_some();
     let mut examination = None;
     (answer.cause, answer.message) = match error {
-        FitError::Quota(_) => {
-            let ask = txn.limit_request_of(work).unwrap_or_default();
-            let Some(breach) = txn.ledger().breach(&ask) else { return };
+        FitError::Limit(_) => {
+            let request = txn.limit_request_of(work).unwrap_or_default();
+            let Some(breach) = txn.ledger().breach(&request) else { return };
             answer.limit = Some(breach.standing());
             let message = sentence(&breach.to_string());
             examination = examine_without_limits(txn, scheduling_queue, work);
@@ -203,7 +203,7 @@ fn account_for(
             format!("Other pods are leaving to make room for it. Until then: {}", answer.message);
     } else if answer.cause != Cause::Setback {
         answer.message.push_str(if is_holder { " Room is held for it as it frees up." } else { "" });
-        answer.preemption = if examination.is_some_and(|own| own.is_hopeless) {
+        answer.preemption = if examination.is_some_and(|examination| examination.is_hopeless) {
             vec!["No node would take it even if it were empty.".to_owned()]
         } else {
             eviction_prospects(txn, work, &mut Findings::default())
@@ -211,7 +211,7 @@ fn account_for(
     }
 }
 
-/// What the filters would say of work that a limit holds, if they would hold it too.
+/// Why the filters would reject work that a limit blocks, if they would.
 fn examine_without_limits(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
@@ -224,8 +224,8 @@ fn examine_without_limits(
 
 /// Says for whom the room is held without which the work would start.
 fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examination>) -> Option<String> {
-    let mut rulings = examination.into_iter().flat_map(|own| &own.rulings);
-    if let Some(ruling) = rulings.find(|own| own.judge == Judge::Nominees && !work.is_minimum) {
+    let mut rulings = examination.into_iter().flat_map(|examination| &examination.rulings);
+    if let Some(ruling) = rulings.find(|ruling| ruling.judge == Judge::Nominees && !work.is_minimum) {
         let node = txn.snapshot().nodes_in(&ruling.rejected).next()?;
         let nominees = listed(txn.snapshot().nominees(&node.name));
         return Some(format!(
@@ -251,7 +251,7 @@ fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examin
     let holder = holder
         .gang
         .as_ref()
-        .map_or_else(|| format!("pod {}", holder.pod), |own| format!("gang {}", own.gang));
+        .map_or_else(|| format!("pod {}", holder.pod), |membership| format!("gang {}", membership.gang));
     Some(format!("It would fit, but the room on {} is held for {holder}.", node?))
 }
 

@@ -1,9 +1,9 @@
 //! Answers "why does it wait?" with the code that decides. Every trial is undone, and no later decision differs.
 
+mod ahead;
 mod cause;
 mod nodes;
 mod remedies;
-mod rivals;
 mod trials;
 
 use std::sync::Arc;
@@ -15,57 +15,14 @@ use crate::api::{Cause, Charge, Explanation, Siblings, Subject, Submission};
 use crate::queue::SchedulingQueue;
 use crate::state::{Counting, Entry, Phase, PodId, State, Txn, Work};
 
-/// The pod that stands for `subject` and, unless that names it, how many of its pods wait and run.
-fn find(state: &State, subject: &Subject) -> Option<(Uid, Option<Siblings>)> {
-    // The lower the rank, the more there is to say of the pod.
-    let pending = state.pending().iter().filter(|(_, own)| own.stand_in.is_none()).map(|(_, own)| {
-        let is_gated = own.entry.account.as_ref().is_none_or(|account| account.stance == Counting::Gated);
-        (if matches!(own.phase, Phase::Assumed(_)) { 3 } else { u8::from(is_gated) }, &own.submission)
-    });
-    let foreign_pods = state.foreign_pods().values().map(|own| (2, own));
-    let bound = state.bound().values().map(|own| (4, &own.submission));
-    let (mut first, mut waiting, mut running) = (None, 0, 0);
-    for (rank, own) in pending.chain(foreign_pods).chain(bound).filter(|(_, own)| covers(subject, own)) {
-        if own.pod.name == subject.name {
-            return Some((own.pod.uid.clone(), None));
-        }
-        *(if rank < 3 { &mut waiting } else { &mut running }) += 1;
-        first = first.into_iter().chain([(rank, own.pod.created, &own.pod.name, &own.pod.uid)]).min();
-    }
-    first.map(|(.., uid)| (uid.clone(), Some(Siblings { waiting, running })))
-}
-
-/// An explanation that says no more than `cause` and `message`.
-fn outline(
-    state: &State,
-    submission: &Submission,
-    entry: &Entry,
-    cause: Cause,
-    message: String,
-) -> Explanation {
-    let queues = &state.ledger().queues;
-    let queue = entry.application().map(|application| &queues[state.ledger()[application].queue]);
-    Explanation {
-        pod: Arc::<Pod>::clone(&submission.pod),
-        siblings: None,
-        gang: submission.gang.as_ref().map(|own| own.gang.clone()),
-        charge: queue
-            .map(|own| Charge::new(queues[own.pool].catalog.settings.name.clone(), own.path().clone())),
-        now: state.now(),
-        cause,
-        message,
-        node: None,
-        ahead: 0,
-        limit: None,
-        nodes: queue.map_or(state.snapshot().node_count(), |own| state.snapshot().pool_size(own.pool)),
-        filters: Vec::new(),
-        nearest_miss: None,
-        preemption: Vec::new(),
-        estimated_start: None,
-        remedies: Vec::new(),
-        ranking: Vec::new(),
-        is_partial: false,
-    }
+/// Which of a workload's pods is explained. There is most to say about the first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Relevance {
+    Waiting,
+    Gated,
+    Foreign,
+    Starting,
+    Bound,
 }
 
 /// Why a pod waits and what would let it start, or where it would go.
@@ -100,7 +57,75 @@ pub(super) fn explain_start(
     rehearse_start(txn, scheduling_queue, &mut answer, id, &mut work.clone()).ok().map(|()| answer)
 }
 
+/// The pod that stands for `subject` and, unless that names it, how many of its pods wait and run.
+fn find(state: &State, subject: &Subject) -> Option<(Uid, Option<Siblings>)> {
+    let pending =
+        state.pending().iter().filter(|(_, pending)| pending.stand_in.is_none()).map(|(_, pending)| {
+            let is_gated =
+                pending.entry.account.as_ref().is_none_or(|account| account.stance == Counting::Gated);
+            (
+                if matches!(pending.phase, Phase::Assumed(_)) {
+                    Relevance::Starting
+                } else if is_gated {
+                    Relevance::Gated
+                } else {
+                    Relevance::Waiting
+                },
+                &pending.submission,
+            )
+        });
+    let foreign_pods = state.foreign_pods().values().map(|submission| (Relevance::Foreign, submission));
+    let bound = state.bound().values().map(|bound| (Relevance::Bound, &bound.submission));
+    let (mut first, mut waiting, mut running) = (None, 0, 0);
+    for (rank, submission) in
+        pending.chain(foreign_pods).chain(bound).filter(|(_, submission)| covers(subject, submission))
+    {
+        if submission.pod.name == subject.name {
+            return Some((submission.pod.uid.clone(), None));
+        }
+        *(if rank < Relevance::Starting { &mut waiting } else { &mut running }) += 1;
+        first = first
+            .into_iter()
+            .chain([(rank, submission.pod.created, &submission.pod.name, &submission.pod.uid)])
+            .min();
+    }
+    first.map(|(.., uid)| (uid.clone(), Some(Siblings { waiting, running })))
+}
+
 fn covers(subject: &Subject, Submission { pod, workload, gang, .. }: &Submission) -> bool {
     let names = [Some(&pod.name), workload.as_ref(), gang.as_ref().map(|membership| &membership.gang.name)];
     pod.namespace == subject.namespace && names.contains(&Some(&subject.name))
+}
+
+/// An explanation that says no more than `cause` and `message`.
+fn outline(
+    state: &State,
+    submission: &Submission,
+    entry: &Entry,
+    cause: Cause,
+    message: String,
+) -> Explanation {
+    let queues = &state.ledger().queues;
+    let queue = entry.application().map(|application| &queues[state.ledger()[application].queue]);
+    Explanation {
+        pod: Arc::<Pod>::clone(&submission.pod),
+        siblings: None,
+        gang: submission.gang.as_ref().map(|membership| membership.gang.clone()),
+        charge: queue
+            .map(|queue| Charge::new(queues[queue.pool].catalog.settings.name.clone(), queue.path().clone())),
+        now: state.now(),
+        cause,
+        message,
+        node: None,
+        ahead: 0,
+        limit: None,
+        nodes: queue.map_or(state.snapshot().node_count(), |queue| state.snapshot().pool_size(queue.pool)),
+        filters: Vec::new(),
+        nearest_miss: None,
+        preemption: Vec::new(),
+        estimated_start: None,
+        remedies: Vec::new(),
+        ranking: Vec::new(),
+        is_partial: false,
+    }
 }

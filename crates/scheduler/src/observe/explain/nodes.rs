@@ -13,6 +13,11 @@ use crate::api::{FilterCount, NearMiss, ScoredNode};
 use crate::decide::{Findings, FitError, try_start};
 use crate::state::{State, Txn, Work};
 
+/// In the search for the nearest miss, a node that is too small counts as so many more failed filters.
+const TOO_SMALL_PENALTY: u32 = 2;
+/// An unhealthy node counts as still more, since nobody should be advised to use it.
+const UNHEALTHY_PENALTY: u32 = 4;
+/// So many of the best nodes are shown with their scores.
 const MOST_RANKED: usize = 5;
 
 /// So many nodes that miss in different ways are kept.
@@ -49,9 +54,9 @@ pub(super) fn examine_failure(
     let txn = &mut txn.checkpoint();
     // The trial has been undone, and without those others the member might well fit.
     for id in work.members.iter().filter(|_| placed > 0).take(placed) {
-        let mut own = cycle.for_pod(Arc::clone(txn.pending()[*id].pod())).ok();
-        let node = own.as_mut().and_then(|own| txn.choose(own).ok());
-        if let Some((cycle, node)) = own.zip(node) {
+        let mut member_cycle = cycle.for_pod(Arc::clone(txn.pending()[*id].pod())).ok();
+        let node = member_cycle.as_mut().and_then(|member_cycle| txn.choose(member_cycle).ok());
+        if let Some((cycle, node)) = member_cycle.zip(node) {
             _ = txn.assign(*id, cycle, node);
         }
     }
@@ -63,8 +68,8 @@ pub(super) fn examine_failure(
         let is_hopeless = placed == 0 && is_hopeless(txn, work, &cycle);
         let misses = nearest.iter().zip(objections).filter_map(|(node, objections)| {
             let node = txn.snapshot().node(*node)?;
-            let said = objections.into_iter().filter(|(_, status)| status.code() != Code::Error);
-            let objections = said.map(|(plugin, status)| (plugin, status.to_string())).collect();
+            let rejections = objections.into_iter().filter(|(_, status)| status.code() != Code::Error);
+            let objections = rejections.map(|(plugin, status)| (plugin, status.to_string())).collect();
             Some(NearMiss { node: node.name.clone(), objections, lacks: lacks(cycle.pod(), node) })
         });
         Some(Examination { pod: Arc::clone(cycle.pod()), misses: misses.collect(), rulings, is_hopeless })
@@ -79,8 +84,9 @@ pub(super) fn examine_afresh(txn: &mut Txn<'_>, work: &Work, findings: &mut Find
 }
 
 fn is_hopeless(txn: &mut Txn<'_>, work: &Work, cycle: &Cycle) -> bool {
-    let outcome = cycle.for_pod(Arc::clone(cycle.pod())).map(|mut own| txn.choose(&mut own));
-    let has_no_hope = |failure| matches!(failure, Failure::Rejected(own) if own.resolvable().is_empty());
+    let outcome = cycle.for_pod(Arc::clone(cycle.pod())).map(|mut fresh| txn.choose(&mut fresh));
+    let has_no_hope =
+        |failure| matches!(failure, Failure::Rejected(rejection) if rejection.resolvable().is_empty());
     txn.topology_of(work).is_none() && outcome.is_ok_and(|chosen| chosen.is_err_and(has_no_hope))
 }
 
@@ -96,14 +102,16 @@ fn nearest(state: &State, cycle: &Cycle, rulings: &[Ruling]) -> Vec<NodeId> {
         };
         // A node that is too small can never do, whereas a full one may empty.
         let is_too_small = !size.fits_in(&node.allocatable);
-        let is_unwell = node.taints.iter().any(Taint::is_symptom);
-        let steps = against.count_ones() + 2 * u32::from(is_too_small) + 4 * u32::from(is_unwell);
+        let is_unhealthy = node.taints.iter().any(Taint::is_symptom);
+        let steps = against.count_ones()
+            + TOO_SMALL_PENALTY * u32::from(is_too_small)
+            + UNHEALTHY_PENALTY * u32::from(is_unhealthy);
         let distance = (steps, size.iter().map(missing).max(), node.id());
         let known = nearest.entry((against, is_too_small)).or_insert(distance);
         *known = distance.min(*known);
     }
     let mut nearest: Vec<_> =
-        nearest.into_iter().filter(|((against, _), _)| *against != 0).map(|own| own.1).collect();
+        nearest.into_iter().filter(|((against, _), _)| *against != 0).map(|(_, distance)| distance).collect();
     nearest.sort_unstable();
     nearest.into_iter().take(MOST_MISSES).map(|(.., node)| node).collect()
 }
@@ -112,8 +120,8 @@ pub(super) fn best_nodes(txn: &mut Txn<'_>, mut cycle: Cycle) -> Vec<ScoredNode>
     let ranking = txn.rank(&mut cycle).unwrap_or_default();
     let scored = ranking.into_iter().take(MOST_RANKED);
     scored
-        .filter_map(|own| {
-            Some(ScoredNode { node: txn.snapshot().node(own.node)?.name.clone(), points: own.points })
+        .filter_map(|ranked| {
+            Some(ScoredNode { node: txn.snapshot().node(ranked.node)?.name.clone(), points: ranked.points })
         })
         .collect()
 }
@@ -124,8 +132,9 @@ pub(super) fn rank_afresh(txn: &mut Txn<'_>, uid: &Uid) -> Vec<ScoredNode> {
     let (placed, mut pod) = (bound.placed, Pod::clone(&bound.submission.pod));
     (pod.node, pod.nominated_node) = (None, None);
     let queue = bound.entry.application().map(|application| txn.ledger()[application].queue);
-    let cycle =
-        txn.profile_for(&pod.shape.scheduler_name).map(|own| Cycle::new(Arc::clone(own), Arc::new(pod)));
+    let cycle = txn
+        .profile_for(&pod.shape.scheduler_name)
+        .map(|profile| Cycle::new(Arc::clone(profile), Arc::new(pod)));
     let (Some(Ok(mut cycle)), Some(queue)) = (cycle, queue) else { return Vec::new() };
     cycle.confine(txn.ledger().queues[queue].pool);
     let txn = &mut txn.checkpoint();

@@ -7,37 +7,46 @@ use bayplan_framework::model::{Name, Pod, Taint};
 use bayplan_objects::ApplicationOrder;
 use bayplan_resources::{Amount, ResourceName};
 
+use super::ahead::{PodAhead, first_in_strict_queue, put_in_turn};
 use super::cause::work_for;
 use super::nodes::{Examination, examine_afresh};
-use super::rivals::{Rival, first_in_strict_queue, put_in_turn};
 use super::trials::{play, unplaced_members, waivers_for, with_changes};
 use crate::api::{Change, Explanation, NearMiss, Remedy};
 use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority};
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{MemberState, PodId, QueueInfo, State, Txn, Work};
 
+/// An explanation offers no more remedies than this.
 const MOST_REMEDIES: usize = 4;
+/// Added to the weight of a remedy that other work may get ahead of, so that sure ones are listed first.
+const CONTESTED_WEIGHT: u32 = 25;
 
 /// In units of about one pod's decision. Once so much is spent, no further trial begins.
 const BUDGET: usize = 4000;
 
+/// A gang's trials cost more, so its budget grows by this for each member that has no node.
 const BUDGET_PER_MEMBER: usize = 16;
 
 /// With more work ahead than this, a remedy is tried for the pod alone, and is contested.
-const MOST_RIVALS: usize = 256;
+const MOST_PODS_AHEAD: usize = 256;
 
 /// The highest priority that is not the system's.
 const HIGHEST_PRIORITY: i32 = 1_000_000_000;
 
-struct Search<'a> {
+/// What a trial costs before any member is placed, and for how many members it costs one unit more.
+const TRIAL_EFFORT: usize = 10;
+
+const MEMBERS_PER_EFFORT: usize = 4;
+
+struct RemedySearch<'a> {
     txn: Txn<'a>,
     scheduling_queue: &'a SchedulingQueue,
     id: PodId,
     /// How many pods of its gang have no node.
-    members_left: usize,
+    unplaced: usize,
     /// What has to change before it is tried at all.
     basis: Vec<Change>,
-    rivals: Vec<Rival>,
+    pods_ahead: Vec<PodAhead>,
     /// Whether there is waiting work that no trial plays.
     is_crowded: bool,
     spent: Findings,
@@ -49,19 +58,19 @@ pub(super) fn seek_remedies(
     scheduling_queue: &SchedulingQueue,
     answer: &mut Explanation,
     id: PodId,
-    mut rivals: Vec<Rival>,
+    mut pods_ahead: Vec<PodAhead>,
 ) {
     let Some(basis) = preconditions(txn, scheduling_queue, id) else { return };
-    let is_crowded = rivals.len() > MOST_RIVALS;
-    put_in_turn(scheduling_queue, &mut rivals, if is_crowded { 0 } else { MOST_RIVALS });
-    let members_left = unplaced_members(txn, id).len();
-    let mut search = Search {
+    let is_crowded = pods_ahead.len() > MOST_PODS_AHEAD;
+    put_in_turn(scheduling_queue, &mut pods_ahead, if is_crowded { 0 } else { MOST_PODS_AHEAD });
+    let unplaced = unplaced_members(txn, id).len();
+    let mut search = RemedySearch {
         txn: txn.checkpoint(),
         scheduling_queue,
         id,
-        members_left,
+        unplaced,
         basis,
-        rivals,
+        pods_ahead,
         is_crowded,
         spent: Findings::default(),
         found: Vec::new(),
@@ -69,16 +78,16 @@ pub(super) fn seek_remedies(
     search.run();
     answer.is_partial = search.is_spent();
     let weight = |remedy: &Remedy| {
-        let own: u32 = remedy.changes.iter().map(|change| change.weight(&answer.pod, members_left)).sum();
-        own + if remedy.is_contested { 25 } else { 0 }
+        let sum: u32 = remedy.changes.iter().map(|change| change.weight(&answer.pod, unplaced)).sum();
+        sum + if remedy.is_contested { CONTESTED_WEIGHT } else { 0 }
     };
     search.found.sort_by_key(weight);
     for remedy in search.found {
         // One that asks for all that a smaller one does is no other way.
         let has_kind =
-            |change: &Change| remedy.changes.iter().any(|own| discriminant(own) == discriminant(change));
+            |change: &Change| remedy.changes.iter().any(|asked| discriminant(asked) == discriminant(change));
         if answer.remedies.len() < MOST_REMEDIES
-            && !answer.remedies.iter().any(|own| own.changes.iter().all(has_kind))
+            && !answer.remedies.iter().any(|smaller| smaller.changes.iter().all(has_kind))
         {
             answer.remedies.push(remedy);
         }
@@ -88,15 +97,15 @@ pub(super) fn seek_remedies(
 /// What has to change before the pod is tried at all. `None` if no queue takes it.
 fn preconditions(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -> Option<Vec<Change>> {
     let (queue, queues) = (state.single_pod_work(id)?.queue, &state.ledger().queues);
-    let members_left = unplaced_members(state, id);
+    let unplaced = unplaced_members(state, id);
     let mut gates: Vec<_> =
-        members_left.iter().flat_map(|own| &state.pending()[*own].pod().shape.gates).cloned().collect();
+        unplaced.iter().flat_map(|member| &state.pending()[*member].pod().shape.gates).cloned().collect();
     gates.sort_unstable();
     gates.dedup();
     let mut changes = Vec::from_iter(
         (!gates.is_empty() && work_for(state, id).is_err()).then_some(Change::RemoveGates(gates)),
     );
-    let paths = queues.lineage(queue).map(|own| queues[own].path());
+    let paths = queues.lineage(queue).map(|ancestor| queues[ancestor].path());
     changes.extend(
         paths
             .filter(|path| state.settings().brakes.paused_queues.contains(*path))
@@ -109,21 +118,19 @@ fn preconditions(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -
     );
     let gang = state.gangs().forming(&state.pending()[id].submission);
     if let Some((minimum, present)) = gang.and_then(|gang| state.gangs()[gang].plain_minimum()) {
-        changes.extend(
-            Some(present + members_left.len()).filter(|all| *all < minimum).map(Change::LowerMinimum),
-        );
+        changes.extend(Some(present + unplaced.len()).filter(|all| *all < minimum).map(Change::LowerMinimum));
     }
     Some(changes)
 }
 
-impl Search<'_> {
+impl RemedySearch<'_> {
     fn is_spent(&self) -> bool {
-        self.spent.effort > BUDGET + BUDGET_PER_MEMBER * self.members_left
+        self.spent.effort > BUDGET + BUDGET_PER_MEMBER * self.unplaced
     }
 
     fn run(&mut self) {
         let plain = self.alone(&[]);
-        let raises = plain.iter().flat_map(|own| &own.changes).filter_map(|change| match change {
+        let raises = plain.iter().flat_map(|remedy| &remedy.changes).filter_map(|change| match change {
             Change::RaiseLimit(standing) => Some(standing.clone()),
             _ => None,
         });
@@ -135,14 +142,14 @@ impl Search<'_> {
             }
             let members =
                 with_changes(&mut self.txn, self.id, &self.basis, |_, work| Some(work.members.len()));
-            let cuts = raises.iter().map(|own| {
-                let left = own.limit.checked_sub(own.needed() - own.requested)?;
-                cut(own.resource.as_ref()?, left.checked_div(members? as u128)?)
+            let cuts = raises.iter().map(|raise| {
+                let left = raise.limit.checked_sub(raise.needed() - raise.requested)?;
+                cut(raise.resource.as_ref()?, left.checked_div(members? as u128)?)
             });
             cuts.collect::<Option<Vec<_>>>().iter().for_each(|cuts| self.keep(cuts));
         } else if let Some(examination) = self.examine() {
-            examination.misses.iter().for_each(|miss| self.suit(&examination.pod, miss));
-            self.grow(&examination);
+            examination.misses.iter().for_each(|miss| self.adapt_pod_to(&examination.pod, miss));
+            self.add_nodes(&examination);
         }
         self.loosen_gang();
         self.end_pods();
@@ -151,8 +158,8 @@ impl Search<'_> {
 
     fn with_basis(&self, changes: &[Change]) -> Vec<Change> {
         let is_replaced =
-            |own: &&Change| changes.iter().any(|change| discriminant(change) == discriminant(*own));
-        self.basis.iter().filter(|own| !is_replaced(own)).chain(changes).cloned().collect()
+            |basic: &&Change| changes.iter().any(|change| discriminant(change) == discriminant(*basic));
+        self.basis.iter().filter(|basic| !is_replaced(basic)).chain(changes).cloned().collect()
     }
 
     /// Whether the changes would do if nothing else waited.
@@ -160,14 +167,15 @@ impl Search<'_> {
         self.trial(changes, false)
     }
 
-    fn trial(&mut self, changes: &[Change], with_rivals: bool) -> Option<Remedy> {
+    fn trial(&mut self, changes: &[Change], with_pods_ahead: bool) -> Option<Remedy> {
         if self.is_spent() {
             return None;
         }
         // An edited pod has a shape of its own, for which every node is looked at.
-        self.spent.effort += TRIAL_EFFORT + self.members_left / MEMBERS_PER_EFFORT;
-        let (changes, rivals) = (self.with_basis(changes), if with_rivals { &self.rivals[..] } else { &[] });
-        play(&mut self.txn, self.scheduling_queue, self.id, &changes, rivals, &mut self.spent)
+        self.spent.effort += TRIAL_EFFORT + self.unplaced / MEMBERS_PER_EFFORT;
+        let (changes, pods_ahead) =
+            (self.with_basis(changes), if with_pods_ahead { &self.pods_ahead[..] } else { &[] });
+        play(&mut self.txn, self.scheduling_queue, self.id, &changes, pods_ahead, &mut self.spent)
     }
 
     /// Keeps the changes if they work, with the work ahead played first if that leaves room.
@@ -178,17 +186,20 @@ impl Search<'_> {
     }
 
     fn note(&mut self, remedy: Option<Remedy>) {
-        let Some(mut remedy) = remedy.filter(|own| !own.changes.is_empty()) else { return };
+        let Some(mut remedy) = remedy.filter(|remedy| !remedy.changes.is_empty()) else { return };
         let (state, pending) = (&*self.txn, &self.txn.pending()[self.id]);
         let is_shared = pending.hold.is_some() || !remedy.changes.iter().all(Change::is_own);
-        let has_company = state.pending().len() - state.totals().assumed > self.members_left;
-        // Those behind it go first while it backs off, and these changes put the line in another order.
+        let has_company = state.pending().len() - state.totals().assumed > self.unplaced;
+        // Those behind it go first while it backs off, and these changes reorder the scheduling queue.
         let may_be_overtaken = self
             .scheduling_queue
             .class_of(self.id)
             .is_some_and(|class| self.scheduling_queue.may_back_off(class))
-            || remedy.changes.iter().any(|own| matches!(own, Change::ResumeQueue(_) | Change::RelaxOrder(_)));
-        let is_busy = self.scheduling_queue.counts().active > self.members_left;
+            || remedy
+                .changes
+                .iter()
+                .any(|change| matches!(change, Change::ResumeQueue(_) | Change::RelaxOrder(_)));
+        let is_busy = self.scheduling_queue.counts().active > self.unplaced;
         remedy.is_contested |=
             (self.is_crowded && (is_shared || is_busy)) || (is_shared && has_company && may_be_overtaken);
         remedy.node.take_if(|_| remedy.is_contested);
@@ -206,20 +217,20 @@ impl Search<'_> {
     }
 
     /// Changes the pod until it suits one node, and then takes back what was not needed.
-    fn suit(&mut self, pod: &Pod, miss: &NearMiss) {
+    fn adapt_pod_to(&mut self, pod: &Pod, miss: &NearMiss) {
         let (Some(mut changes), Some(cuts)) = (self.to_be_admitted(pod, &miss.node), cuts(pod, &miss.lacks))
         else {
             return;
         };
         changes.extend(cuts);
         let spec = &pod.shape;
-        let wishes = [
+        let constraints = [
             (!spec.pod_affinity.required.is_empty(), Change::DropPodAffinity),
             (!spec.pod_anti_affinity.required.is_empty(), Change::DropPodAntiAffinity),
             (!spec.host_ports.is_empty(), Change::DropHostPorts),
             (!spec.spread.is_empty(), Change::SoftenSpread),
         ];
-        changes.extend(wishes.into_iter().filter_map(|(has, change)| has.then_some(change)));
+        changes.extend(constraints.into_iter().filter_map(|(has, change)| has.then_some(change)));
         if changes.is_empty() || self.alone(&changes).is_none() {
             return;
         }
@@ -232,20 +243,22 @@ impl Search<'_> {
         self.keep(&changes);
     }
 
-    /// What it takes for the node's own facts to allow the pod. Nobody is advised to use a node that is unwell.
+    /// The changes after which the node's taints and labels allow the pod. `None` for an unhealthy node.
     fn to_be_admitted(&self, pod: &Pod, node: &Name) -> Option<Vec<Change>> {
         let (node, spec, cordon) = (self.txn.snapshot().node_named(node)?, &pod.shape, Taint::cordon());
         let is_cordoned = node.unschedulable && !cordon.is_tolerated_by(&spec.tolerations);
         let mut changes = Vec::from_iter(is_cordoned.then(|| Change::Uncordon(node.name.clone())));
-        let repels =
-            |own: &&Taint| own.is_hard() && own.key != cordon.key && !own.is_tolerated_by(&spec.tolerations);
+        let repels = |taint: &&Taint| {
+            taint.is_hard() && taint.key != cordon.key && !taint.is_tolerated_by(&spec.tolerations)
+        };
         if node.taints.iter().filter(repels).any(Taint::is_symptom) {
             return None;
         }
         changes.extend(node.taints.iter().filter(repels).cloned().map(Change::Tolerate));
         let affinity = &spec.node_affinity;
-        let unmet = affinity.selector.requirements().iter().filter(|own| !own.matches(&node.labels));
-        let keys: Vec<_> = unmet.map(|own| own.key.clone()).collect();
+        let unmet =
+            affinity.selector.requirements().iter().filter(|requirement| !requirement.matches(&node.labels));
+        let keys: Vec<_> = unmet.map(|requirement| requirement.key.clone()).collect();
         changes.extend((!keys.is_empty()).then_some(Change::DropNodeSelector(keys)));
         let is_unmet =
             affinity.required.as_ref().is_some_and(|terms| !terms.iter().any(|term| term.matches(&node)));
@@ -254,18 +267,18 @@ impl Search<'_> {
     }
 
     /// Adds nodes like the nearest that is large enough.
-    fn grow(&mut self, examination: &Examination) {
+    fn add_nodes(&mut self, examination: &Examination) {
         let (pod, size) = (&examination.pod, examination.pod.shape.requests.actual());
         let is_large = |name: &&Name| {
-            self.txn.snapshot().node_named(name).is_some_and(|own| size.fits_in(&own.allocatable))
+            self.txn.snapshot().node_named(name).is_some_and(|node| size.fits_in(&node.allocatable))
         };
         let models = examination.misses.iter().map(|miss| &miss.node).filter(is_large);
         let plans = models.filter_map(|like| Some((like.clone(), self.to_be_admitted(pod, like)?)));
         let Some((like, mut changes)) = plans.min_by_key(|(_, changes)| changes.len()) else { return };
         changes.retain(Change::is_own);
         let with = |count| [&changes[..], &[Change::AddNodes(like.clone(), count)]].concat();
-        let (members_left, everyone) = (self.members_left, self.members_left + self.rivals.len());
-        let Some((fewest, alone)) = least(1, members_left, |count| self.alone(&with(count))) else { return };
+        let (unplaced, everyone) = (self.unplaced, self.unplaced + self.pods_ahead.len());
+        let Some((fewest, alone)) = least(1, unplaced, |count| self.alone(&with(count))) else { return };
         let in_turn = least(fewest, everyone, |count| self.trial(&with(count), true));
         self.note(Some(in_turn.map_or(Remedy { is_contested: true, ..alone }, |(_, remedy)| remedy)));
     }
@@ -279,9 +292,9 @@ impl Search<'_> {
             self.keep(&[Change::DropTopology(key)]);
         }
         let Some((minimum, present)) = numbers else { return };
-        let most = minimum.min(present + self.members_left);
+        let most = minimum.min(present + self.unplaced);
         let needs_nothing_else =
-            |own: &Remedy| !own.changes.iter().any(|own| matches!(own, Change::RaiseLimit(_)));
+            |remedy: &Remedy| !remedy.changes.iter().any(|change| matches!(change, Change::RaiseLimit(_)));
         let with_fewer = |fewer| self.alone(&[Change::LowerMinimum(most - fewer)]).filter(needs_nothing_else);
         if let Some((fewer, _)) = least(1, most.saturating_sub(present + 1), with_fewer) {
             self.keep(&[Change::LowerMinimum(most - fewer)]);
@@ -298,8 +311,8 @@ impl Search<'_> {
             let plan = plan(txn, &work, Aim::Wait, &mut self.spent)?;
             // The room of one member alone would be held for its replacement.
             let gangs = plan.victims().filter_map(|pod| txn.gangs().of(txn.submission_of(&pod.uid)?));
-            let members_left = gangs.flat_map(|gang| txn.gangs()[gang].members.uids(MemberState::WITH_ROOM));
-            let mut uids: Vec<_> = plan.victims().map(|pod| &pod.uid).chain(members_left).collect();
+            let members = gangs.flat_map(|gang| txn.gangs()[gang].members.uids(MemberState::WITH_ROOM));
+            let mut uids: Vec<_> = plan.victims().map(|pod| &pod.uid).chain(members).collect();
             uids.sort_unstable();
             uids.dedup();
             uids.into_iter()
@@ -315,11 +328,11 @@ impl Search<'_> {
     /// Puts it above all that waits, and above as little as will do of what runs.
     fn raise_priority(&mut self) {
         let state = &*self.txn;
-        let waiting = state.pending().iter().map(|(_, own)| own.pod().shape.priority);
+        let waiting = state.pending().iter().map(|(_, pending)| pending.pod().shape.priority);
         let floor = waiting.filter(|priority| *priority < HIGHEST_PRIORITY).max().unwrap_or(HIGHEST_PRIORITY);
         let above = state.snapshot().priorities().filter(|priority| *priority > floor);
         let steps: Vec<_> =
-            [floor].into_iter().chain(above).take_while(|own| *own < HIGHEST_PRIORITY).collect();
+            [floor].into_iter().chain(above).take_while(|priority| *priority < HIGHEST_PRIORITY).collect();
         if state.pending()[self.id].pod().shape.priority > floor || steps.is_empty() {
             return;
         }
@@ -328,9 +341,9 @@ impl Search<'_> {
                 .filter(|_| !self.is_spent())?;
             self.spent.effort += TRIAL_EFFORT;
             let is_first = with_changes(&mut self.txn, self.id, &changes, |txn, work| {
-                would_prevail(txn, self.scheduling_queue, work, &mut self.spent)
+                would_go_first(txn, self.scheduling_queue, work, &mut self.spent)
             })?;
-            let is_contested = !is_first && (self.is_crowded || !self.rivals.is_empty());
+            let is_contested = !is_first && (self.is_crowded || !self.pods_ahead.is_empty());
             Some(Remedy { changes, node: None, after: 0, is_contested })
         });
         self.note(found.map(|(_, remedy)| remedy));
@@ -338,7 +351,7 @@ impl Search<'_> {
 }
 
 /// If the work would start, by evicting if need be: whether priority alone says who goes first in its partition.
-fn would_prevail(
+fn would_go_first(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
     mut work: Work,
@@ -347,9 +360,9 @@ fn would_prevail(
     if find_room(txn, scheduling_queue, &mut work, findings).is_err() {
         plan_by_priority(txn, &work, findings).filter(|_| txn.brake_for(&work).is_none())?;
     }
-    let is_plain = |(_, own): (_, &QueueInfo)| {
-        let settings = &own.settings;
-        own.pool != work.pool
+    let is_plain = |(_, queue): (_, &QueueInfo)| {
+        let settings = &queue.settings;
+        queue.pool != work.pool
             || (settings.priority_first != Some(false)
                 && settings.order != Some(ApplicationOrder::Fair)
                 && (settings.priority_offset, settings.priority_fence) == (0, false))
@@ -357,10 +370,10 @@ fn would_prevail(
     let is_awake = |id| {
         scheduling_queue
             .class_of(id)
-            .is_some_and(|own| matches!(scheduling_queue.sub_queue(own), SubQueue::Active))
+            .is_some_and(|class| matches!(scheduling_queue.sub_queue(class), SubQueue::Active))
     };
-    let is_calm = !txn.pending().iter().any(|(id, _)| is_awake(id) && !work.members.contains(&id));
-    Some(is_calm && txn.ledger().queues.iter().all(is_plain))
+    let is_only_active = !txn.pending().iter().any(|(id, _)| is_awake(id) && !work.members.contains(&id));
+    Some(is_only_active && txn.ledger().queues.iter().all(is_plain))
 }
 
 /// The requests that would fit in what is free, unless one would have to go altogether.
@@ -372,7 +385,7 @@ fn cuts(pod: &Pod, lacks: &Amount) -> Option<Vec<Change>> {
 }
 
 /// Claims say how many devices a pod gets, so those cannot be lowered here.
-pub(crate) fn cut(resource: &ResourceName, left: u128) -> Option<Change> {
+fn cut(resource: &ResourceName, left: u128) -> Option<Change> {
     (left > 0 && !resource.is_device_class()).then(|| Change::LowerRequest(resource.clone(), left))
 }
 
@@ -394,8 +407,3 @@ fn least<T>(
     }
     best
 }
-
-/// What a trial costs before any member is placed, and for how many members it costs one unit more.
-const TRIAL_EFFORT: usize = 10;
-
-const MEMBERS_PER_EFFORT: usize = 4;

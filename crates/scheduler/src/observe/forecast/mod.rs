@@ -3,9 +3,9 @@
 //! The work is played forward by priority, then by the share that its queue would have by then, and then by age.
 //! None overtakes another on a node or under a limit. The estimates decide nothing.
 
+mod order;
 mod projection;
 mod timeline;
-mod turns;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -14,13 +14,15 @@ use std::time::SystemTime;
 use bayplan_framework::model::Shape;
 use foldhash::HashMap;
 
+use self::order::ForecastOrder;
 use self::projection::Projection;
-use self::turns::Turns;
 use crate::queue::SchedulingQueue;
 use crate::state::{Pending, PodId, State, Txn, Work, is_drawn_to_others, waits_for_room};
 
 /// So many pods get an estimate, and the rest of the gang that the last is in. Each change costs a write.
 const MOST_PODS: usize = 500;
+/// More than that are looked at, since some will turn out to have no start in sight.
+const MOST_HEADS: usize = 4 * MOST_PODS;
 
 /// No more work is begun once so many nodes have been looked at.
 const MOST_EFFORT: usize = 100_000;
@@ -29,27 +31,27 @@ pub(crate) fn play_forward(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
 ) -> BTreeMap<PodId, SystemTime> {
-    let (mut turns, now) = (Turns::new(txn, most_senior(txn, scheduling_queue)), txn.now());
+    let (mut order, now) = (ForecastOrder::new(txn, most_senior(txn, scheduling_queue)), txn.now());
     let (mut projection, mut starts) = (Projection::new(txn.checkpoint(), scheduling_queue), BTreeMap::new());
     let mut latest_in_queue = HashMap::default();
     while starts.len() < MOST_PODS
         && projection.effort < MOST_EFFORT
-        && let Some(work) = turns.next(&mut projection)
+        && let Some(work) = order.next(&mut projection)
     {
         let state = &*projection.txn;
         let head = &state.pending()[work.head];
         let is_behind =
             scheduling_queue.class_of(work.head).is_some_and(|class| scheduling_queue.is_behind(class));
-        let is_told = work.holds.is_empty() && is_foreseeable(state, &work);
+        let gets_estimate = work.holds.is_empty() && is_foreseeable(state, &work);
         let latest = latest_in_queue.entry(work.queue).or_insert(Some(now));
-        // Work whose start cannot be told takes its room all the same. A holder has its own already.
+        // Work that gets no estimate takes its room all the same. A holder has its room already.
         let start = if work.holds.is_empty() {
             if is_behind { *latest } else { Some(now) }.and_then(|from| projection.book(&work, from))
         } else {
             state.holds().estimate_for(head)
         };
         *latest = latest.zip(start).map(|(latest, start)| latest.max(start));
-        starts.extend(work.members.iter().filter(|_| is_told).filter_map(|id| Some((*id, start?))));
+        starts.extend(work.members.iter().filter(|_| gets_estimate).filter_map(|id| Some((*id, start?))));
     }
     starts
 }
@@ -65,22 +67,22 @@ fn work_of(state: &State, scheduling_queue: &SchedulingQueue, head: PodId) -> Op
 /// The pods that wait for room, most senior first. One stands for each gang, however large.
 fn most_senior(state: &State, scheduling_queue: &SchedulingQueue) -> Vec<PodId> {
     let seniority = |id: &PodId| {
-        let (own, pod) = (&state.pending()[*id], state.pending()[*id].pod());
-        (Reverse(pod.shape.priority), own.first_seen, pod.created, &pod.name, *id)
+        let (pending, pod) = (&state.pending()[*id], state.pending()[*id].pod());
+        (Reverse(pod.shape.priority), pending.first_seen, pod.created, &pod.name, *id)
     };
-    let is_in_front = |id: PodId, own: &Pending| {
+    let is_in_front = |id: PodId, pending: &Pending| {
         let Some(class) = scheduling_queue.class_of(id) else { return false };
         let gang = scheduling_queue.gang_of(class);
-        own.attempts.last_report.as_ref().is_some_and(|said| waits_for_room(said.0))
-            && own.pod().nominated_node.is_none()
+        pending.attempts.last_report.as_ref().is_some_and(|last_report| waits_for_room(last_report.0))
+            && pending.pod().nominated_node.is_none()
             && gang.and_then(|gang| scheduling_queue.gang_class(gang)).is_none_or(|(_, head)| head == id)
     };
     let mut heads: Vec<_> =
-        state.pending().iter().filter(|(id, own)| is_in_front(*id, own)).map(|(id, _)| id).collect();
-    // Some of them will turn out to have no start in sight.
-    if heads.len() > 4 * MOST_PODS {
-        heads.select_nth_unstable_by_key(4 * MOST_PODS, seniority);
-        heads.truncate(4 * MOST_PODS);
+        state.pending().iter().filter(|(id, pending)| is_in_front(*id, pending)).map(|(id, _)| id).collect();
+
+    if heads.len() > MOST_HEADS {
+        heads.select_nth_unstable_by_key(MOST_HEADS, seniority);
+        heads.truncate(MOST_HEADS);
     }
     heads.sort_unstable_by_key(seniority);
     heads

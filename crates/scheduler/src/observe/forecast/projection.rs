@@ -19,7 +19,7 @@ use crate::queue::SchedulingQueue;
 use crate::state::{Account, AppId, Counting, Domain, PodId, QueueId, State, Txn, Work};
 
 /// Nodes, each with a time before which it has no room for one shape.
-type Openings = BinaryHeap<Reverse<(SystemTime, NodeId)>>;
+type NodesBySoonestRoom = BinaryHeap<Reverse<(SystemTime, NodeId)>>;
 
 /// Where each member of some work would go, and when the last has room.
 #[derive(Debug)]
@@ -37,7 +37,7 @@ pub(super) struct Projection<'a> {
     queues: HashMap<QueueId, Timeline>,
     /// The nodes that would take a shape if they had room.
     suitable: HashMap<(Pool, Shape), NodeSet>,
-    openings: HashMap<(Pool, Shape), Openings>,
+    soonest_nodes: HashMap<(Pool, Shape), NodesBySoonestRoom>,
     /// How many nodes and limits have been looked at.
     pub(super) effort: usize,
 }
@@ -48,8 +48,8 @@ impl<'a> Projection<'a> {
         let ledger = &state.ledger();
         let limits = timelines(state, |id| ledger[id].quotas.iter().map(Quota::id));
         let queues = timelines(state, |id| ledger.queues.lineage(ledger[id].queue));
-        let (nodes, suitable, openings) = Default::default();
-        Self { txn, scheduling_queue, nodes, limits, queues, suitable, openings, effort: 0 }
+        let (nodes, suitable, soonest_nodes) = Default::default();
+        Self { txn, scheduling_queue, nodes, limits, queues, suitable, soonest_nodes, effort: 0 }
     }
 
     /// Enters the work where its room comes soonest, from `earliest` on, and returns when that is.
@@ -59,12 +59,12 @@ impl<'a> Projection<'a> {
             let pending = &self.txn.pending()[id];
             let size = pending.pod().shape.requests.actual();
             let end = pending.submission.max_runtime.map(|runtime| start + runtime.min(LONGEST_DELAY));
-            self.nodes.entry(node).and_modify(|own| own.book(size, start, end));
+            self.nodes.entry(node).and_modify(|timeline| timeline.book(size, start, end));
             for queue in self.txn.ledger().queues.lineage(work.queue) {
                 self.queues.entry(queue).or_insert_with(|| Timeline::unused(start)).book(size, start, end);
             }
             for quota in pending.entry.application().iter().flat_map(|id| &self.txn.ledger()[*id].quotas) {
-                self.limits.entry(quota.id()).and_modify(|own| own.book(size, start, end));
+                self.limits.entry(quota.id()).and_modify(|timeline| timeline.book(size, start, end));
             }
         }
         Some(start)
@@ -76,10 +76,10 @@ impl<'a> Projection<'a> {
     }
 
     /// How much of its entitlement a queue will be using at `time`, at each level from the top. Lower goes first.
-    pub(super) fn standing(&self, leaf: Option<QueueId>, time: SystemTime) -> Vec<f64> {
+    pub(super) fn entitlement_ratios(&self, leaf: Option<QueueId>, time: SystemTime) -> Vec<f64> {
         let queues = &self.txn.ledger().queues;
         let ratio = |id: QueueId| {
-            let used = self.queues.get(&id).map(|own| own.used_at(time)).unwrap_or_default();
+            let used = self.queues.get(&id).map(|timeline| timeline.used_at(time)).unwrap_or_default();
             let ratios = queues[id].shares.entitled.shares(&used).map(|(_, share)| share.to_f64());
             ratios.reduce(f64::max).unwrap_or(f64::INFINITY)
         };
@@ -100,15 +100,15 @@ impl<'a> Projection<'a> {
 
     fn room_under_limits(&mut self, work: &Work) -> Option<SystemTime> {
         let (ledger, now) = (&self.txn.ledger(), self.txn.now());
-        let Some(ask) = self.txn.limit_request_of(work) else { return Some(now) };
+        let Some(request) = self.txn.limit_request_of(work) else { return Some(now) };
         // Pods declare when they end, and applications do not.
-        if ledger.breach(&ask).is_some_and(|breach| breach.shortfall().is_none()) {
+        if ledger.breach(&request).is_some_and(|breach| breach.shortfall().is_none()) {
             return None;
         }
-        let size = ask.wants.total();
-        ask.wants.iter().flat_map(|(id, _)| &ledger[id].quotas).try_fold(now, |latest, quota| {
+        let size = request.wants.total();
+        request.wants.iter().flat_map(|(id, _)| &ledger[id].quotas).try_fold(now, |latest, quota| {
             let timeline = self.limits.entry(quota.id()).or_insert_with(|| Timeline::unused(now));
-            Some(latest.max(timeline.opening(|used| quota.max().first_excess(used, &size).is_none())?))
+            Some(latest.max(timeline.first_room(|used| quota.max().first_excess(used, &size).is_none())?))
         })
     }
 
@@ -118,18 +118,18 @@ impl<'a> Projection<'a> {
         let runs: Vec<_> = work.members.chunk_by(|a, b| shape(a) == shape(b)).collect();
         for run in runs {
             let key = (work.pool, self.txn.pending()[run[0]].pod().shape.clone());
-            let known = domain.is_none().then(|| self.openings.remove(&key)).flatten();
-            let mut openings = known.unwrap_or_else(|| self.first_openings(run[0], &key, domain));
-            let is_seated = self.queued(run, key.1.requests.actual(), &mut openings, &mut draft);
+            let known = domain.is_none().then(|| self.soonest_nodes.remove(&key)).flatten();
+            let mut soonest_nodes = known.unwrap_or_else(|| self.initial_nodes(run[0], &key, domain));
+            let outcome = self.place_run(run, key.1.requests.actual(), &mut soonest_nodes, &mut draft);
             if domain.is_none() {
-                self.openings.insert(key, openings);
+                self.soonest_nodes.insert(key, soonest_nodes);
             }
-            is_seated?;
+            outcome?;
         }
         Some(draft)
     }
 
-    fn first_openings(&mut self, id: PodId, key: &(Pool, Shape), domain: &Domain) -> Openings {
+    fn initial_nodes(&mut self, id: PodId, key: &(Pool, Shape), domain: &Domain) -> NodesBySoonestRoom {
         let mut nodes =
             self.suitable.entry(key.clone()).or_insert_with(|| suitable_nodes(&mut self.txn, id)).clone();
         if let Some(domain) = domain {
@@ -139,25 +139,25 @@ impl<'a> Projection<'a> {
     }
 
     /// Gives members of one size the nodes that have room soonest. A booking only ever makes a node later, so
-    /// `openings` is put right as it is used, and serves the next work too.
-    fn queued(
+    /// `soonest_nodes` is corrected as it is used, and serves the next work too.
+    fn place_run(
         &mut self,
         run: &[PodId],
         size: &Amount,
-        openings: &mut Openings,
+        soonest_nodes: &mut NodesBySoonestRoom,
         draft: &mut Draft,
     ) -> Option<()> {
-        let (mut nearest, mut drawn) = (Openings::new(), Vec::new());
-        let is_seated = run.iter().try_for_each(|id| {
-            while let Some(&Reverse((bound, node))) = openings.peek()
+        let (mut nearest, mut drawn) = (NodesBySoonestRoom::new(), Vec::new());
+        let outcome = run.iter().try_for_each(|id| {
+            while let Some(&Reverse((bound, node))) = soonest_nodes.peek()
                 && nearest.peek().is_none_or(|Reverse((best, _))| bound < *best)
             {
-                openings.pop();
-                match self.opening(node, size, None) {
-                    Some(exact @ Reverse((time, _))) if time > bound => openings.push(exact),
+                soonest_nodes.pop();
+                match self.first_room(node, size, None) {
+                    Some(exact @ Reverse((time, _))) if time > bound => soonest_nodes.push(exact),
                     Some(exact) => {
                         drawn.push(exact);
-                        nearest.extend(self.opening(node, size, draft.taken.get(&node)));
+                        nearest.extend(self.first_room(node, size, draft.taken.get(&node)));
                     }
                     None => {}
                 }
@@ -167,15 +167,15 @@ impl<'a> Projection<'a> {
             draft.spots.push((*id, node));
             let taken = draft.taken.entry(node).or_default();
             *taken += size;
-            nearest.extend(self.opening(node, size, Some(taken)));
+            nearest.extend(self.first_room(node, size, Some(taken)));
             Some(())
         });
-        openings.extend(drawn);
-        is_seated
+        soonest_nodes.extend(drawn);
+        outcome
     }
 
     /// When `node` has room for `size`, beside what other members have `taken`.
-    fn opening(
+    fn first_room(
         &mut self,
         id: NodeId,
         size: &Amount,
@@ -193,7 +193,7 @@ impl<'a> Projection<'a> {
                 units <= node.allocatable.get(name).saturating_sub(others)
             })
         };
-        Some(Reverse((timeline.opening(is_free)?, id)))
+        Some(Reverse((timeline.first_room(is_free)?, id)))
     }
 }
 
@@ -204,8 +204,8 @@ fn end_of(state: &State, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
         Some(_) if submission.pod.is_terminating() => {
             submission.grace_ends.filter(|_| !state.is_stuck(submission))?.max(state.now())
         }
-        // One that has overstayed has shown that its word does not hold.
-        Some(on_node) => on_node.declared_end().filter(|end| *end > state.now())?,
+        // A pod that has run past its declared end may run for any time.
+        Some(placed_pod) => placed_pod.declared_end().filter(|end| *end > state.now())?,
         None => {
             let start = state.holds().estimate_for(&state.pending()[state.pending().id(uid)?])?;
             start + submission.max_runtime?.min(LONGEST_DELAY)
@@ -219,11 +219,11 @@ fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
     state: &State,
     count_toward: impl Fn(AppId) -> I,
 ) -> HashMap<K, Timeline> {
-    let pending = state.pending().iter().map(|(_, own)| (&own.entry, own.pod()));
-    let pods = state.bound().values().map(|own| (&own.entry, &own.submission.pod)).chain(pending);
+    let pending = state.pending().iter().map(|(_, pending)| (&pending.entry, pending.pod()));
+    let pods = state.bound().values().map(|bound| (&bound.entry, &bound.submission.pod)).chain(pending);
     let mut loads: HashMap<K, (Amount, Vec<_>)> = HashMap::default();
     for (entry, pod) in pods {
-        let has_taken = |own: &&Account| !matches!(own.stance, Counting::Gated | Counting::Asking);
+        let has_taken = |account: &&Account| !matches!(account.stance, Counting::Gated | Counting::Asking);
         let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
         let end = end_of(state, &pod.uid);
         for key in count_toward(account.application) {
@@ -242,5 +242,5 @@ fn suitable_nodes(txn: &mut Txn<'_>, id: PodId) -> NodeSet {
     let mut pod = Pod::clone(txn.pending()[id].pod());
     pod.shape = spec.into();
     let cycle = txn.cycle_of(id, Arc::new(pod), &None).ok();
-    cycle.and_then(|mut own| txn.feasible_ids(&mut own).ok()).unwrap_or_default()
+    cycle.and_then(|mut cycle| txn.feasible_ids(&mut cycle).ok()).unwrap_or_default()
 }

@@ -26,7 +26,7 @@ impl Timeline {
     }
 
     /// The first time at which `has_room` accepts what is used.
-    pub(super) fn opening(&self, has_room: impl Fn(&Amount) -> bool) -> Option<SystemTime> {
+    pub(super) fn first_room(&self, has_room: impl Fn(&Amount) -> bool) -> Option<SystemTime> {
         if has_room(&self.used) {
             return Some(self.from);
         }

@@ -8,10 +8,10 @@ use crate::queue::SchedulingQueue;
 use crate::queue::capacity_watch::copies;
 use crate::state::State;
 
-/// A holder looks this soon at room that has come nearer, but is not free yet.
+/// A holder plans again this soon when a pod in its way has ended, but no whole member's room is free yet.
 pub(crate) const REPLAN_WITHIN: Duration = Duration::from_mins(2);
 
-/// In a cluster of so few nodes, it looks at once.
+/// In a cluster of so few nodes plans are cheap, so it plans again at once.
 const FEW_NODES: usize = 32;
 
 impl SchedulingQueue {
@@ -29,23 +29,22 @@ impl SchedulingQueue {
         for (size, capacity_watches) in self.capacity_watches() {
             // Most pods that end had none of what the work lacks, and that must cost next to nothing.
             let is_short = |(name, units)| before(name) < units;
-            let was_in_way = size.iter().any(|own| ended.get(own.0) > 0 && is_short(own));
+            let was_in_way = size.iter().any(|(name, units)| ended.get(name) > 0 && is_short((name, units)));
             let could_gain = was_in_way || !size.iter().any(is_short);
             let gain = if could_gain { copies(size, after) - copies(size, before) } else { 0 };
             if gain == 0 && !was_in_way {
                 continue;
             }
-            for (class, head, capacity_watch) in
-                capacity_watches.filter(|(.., capacity_watch)| capacity_watch.nodes.contains(node.id()))
+            for (class, head, watch) in capacity_watches.filter(|(.., watch)| watch.nodes.contains(node.id()))
             {
                 let has_victims =
-                    lowest.zip(capacity_watch.outranks_below).is_some_and(|(lowest, own)| lowest < own);
+                    lowest.zip(watch.outranks_below).is_some_and(|(lowest, bound)| lowest < bound);
                 if has_victims || (was_in_way && state.holds().has_other_on(name, &state.pending()[head])) {
-                    // It may be able to have that room all the same.
+                    // It may preempt, or pass the other hold, so the count of free room does not decide.
                     woken.push((class, usize::MAX));
                 } else if gain > 0 {
                     woken.push((class, gain));
-                } else if capacity_watch.is_holder {
+                } else if watch.is_holder {
                     nearer.push(class);
                 }
             }
@@ -57,7 +56,7 @@ impl SchedulingQueue {
             self.retry_by(class, Some(state.now() + REPLAN_WITHIN));
         }
         for (class, gain) in woken {
-            if self.capacity_watch_mut(class).is_some_and(|capacity_watch| capacity_watch.gains(gain)) {
+            if self.capacity_watch_mut(class).is_some_and(|watch| watch.gains(gain)) {
                 self.wake(class, state.now());
             }
         }

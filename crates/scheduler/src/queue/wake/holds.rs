@@ -1,4 +1,4 @@
-//! Who hears of a change, when holds hide it from the plugins' hints.
+//! Wakes holders, and the pods from whose plugins' hints a hold hides a change.
 
 use bayplan_framework::plugin::{Change, Events};
 
@@ -10,8 +10,8 @@ use crate::state::{HoldId, HoldPurpose, PodId, State, Txn};
 impl SchedulingQueue {
     /// Wakes the holders that `change` may concern. Returns the holds on its node that other pods may pass.
     pub(super) fn wake_holders(&mut self, state: &State, change: &Change) -> Vec<HoldId> {
-        let is_news = change.events().intersects(ROOM_EVENTS);
-        let Some(node) = change.node_name().filter(|_| is_news && !state.holds().all.is_empty()) else {
+        let may_make_room = change.events().intersects(ROOM_EVENTS);
+        let Some(node) = change.node_name().filter(|_| may_make_room && !state.holds().all.is_empty()) else {
             return Vec::new();
         };
         let here: Vec<_> = state.holds().on(node).collect();
@@ -24,7 +24,7 @@ impl SchedulingQueue {
                 self.wake_holder(state, id);
             }
         }
-        let mut soft = Vec::new();
+        let mut passable = Vec::new();
         for id in here {
             let hold = &state.holds().all[&id];
             match &hold.purpose {
@@ -41,12 +41,13 @@ impl SchedulingQueue {
                 HoldPurpose::Reservation(_) => {}
                 HoldPurpose::Member | HoldPurpose::QuotaReservation => continue,
             }
-            soft.push(id);
+            passable.push(id);
         }
-        soft
+        passable
     }
 
-    /// A new holding hides room that is still on offer, so those that may have it all the same cannot wait their turn.
+    /// A new hold hides freed room that is still on offer. The classes that may pass the hold would miss it, so they
+    /// are woken now.
     pub(crate) fn wake_takers_under(&mut self, state: &State, id: HoldId) {
         let nodes = state.holds().get(id).into_iter().flat_map(|hold| &hold.watched);
         let takers = nodes.flat_map(|node| self.takers_of(node));
@@ -64,7 +65,7 @@ impl SchedulingQueue {
             self.capacity_watches()
                 .flat_map(|(_, capacity_watches)| capacity_watches)
                 .filter(|(_, head, _)| is_short(*head))
-                .map(|own| WakeTarget::Class(own.0)),
+                .map(|(class, ..)| WakeTarget::Class(class)),
         );
         for target in targets {
             self.wake_target(target, state.now());
@@ -76,16 +77,14 @@ impl SchedulingQueue {
         class.is_some_and(|class| self.capacity_watch_mut(class).is_some())
     }
 
-    /// Has a holder tried again, once the pause that its last attempt earned is over.
+    /// Has a holder tried again, once its back-off is over.
     pub(crate) fn wake_holder(&mut self, state: &State, id: HoldId) {
         let Some(hold) = state.holds().get(id) else { return };
         if let Some(class) = self.class_of(hold.first_pod()) {
             self.wake(class, state.now());
         }
     }
-}
 
-impl SchedulingQueue {
     /// Wakes the pods that may pass `holds`, and that `change` could help if those were not there.
     pub(super) fn wake_borrowers(&mut self, txn: &mut Txn<'_>, holds: &[HoldId], change: &Change) {
         let txn = &mut txn.checkpoint();
@@ -100,7 +99,8 @@ impl SchedulingQueue {
     }
 }
 
-/// False if a pod has left a node that had room for the copies on it before, too.
+/// Whether the node lacked room for its pods and holds before `change`. Only the end of a pod can show that it did
+/// not.
 fn was_overfull(state: &State, change: &Change) -> bool {
     let Change::Pod { node, old: Some(old), new: None } = change else { return true };
     let node = state.snapshot().node_named(node);
@@ -112,7 +112,7 @@ fn was_overfull(state: &State, change: &Change) -> bool {
     })
 }
 
-/// Whether every node of a holding has room for the copies on it. `first` is the likeliest not to.
+/// Whether every node of a hold has room for all that is held on it. `first` is the likeliest not to.
 fn is_ready(state: &State, id: HoldId, first: &str) -> bool {
     let has_room = |name: &str| {
         state.snapshot().node_named(name).is_some_and(|node| node.requested().fits_in(&node.allocatable))

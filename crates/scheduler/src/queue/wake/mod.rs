@@ -7,7 +7,8 @@
 //! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
 //! | A reservation has ended | `reservation_waiters` | The next that may reserve |
 //! | A gang's members have changed | `wake_gang` | The gang |
-//! | Time has passed | `retry_by` | The class whose timer is due |
+//! | An application has started, or an earlier one has left a strict queue | `blocked` | Those that a cap on applications, or their turn, blocked |
+//! | Time has passed | `next_timer` | The class whose timer is due |
 
 mod capacity;
 mod holds;
@@ -55,14 +56,14 @@ impl SchedulingQueue {
 }
 
 impl SchedulingQueue {
-    /// Offers the room that a pod has left to those that hear of it in that way, and then names them.
+    /// If a pod has ended, notes the freed room, and returns which targets need not be asked through their hints.
     fn offer_room(&mut self, state: &State, change: &Change) -> Option<WakeBy> {
         let Change::Pod { node: name, old: Some(ended), new: None } = change else {
-            self.remeasure_opening(change.node_name()?, state.snapshot());
+            self.remeasure_freed_room(change.node_name()?, state.snapshot());
             return None;
         };
         if let Some(node) = state.snapshot().node_named(name) {
-            self.note_opening(
+            self.note_freed_room(
                 node,
                 ended.shape.requests.actual(),
                 !state.snapshot().nominees(name).is_empty(),
@@ -73,7 +74,7 @@ impl SchedulingQueue {
 
     /// A nominee looks again when its node changes: its room may have come, or may have been taken.
     fn wake_nominees(&mut self, state: &State, change: &Change) {
-        // A victim that begins to leave is no news; one that turns out to stay is.
+        // That a victim begins to leave is expected, and changes nothing for the nominee.
         let has_begun_to_leave = change.events() == Events::POD_LIFECYCLE
             && matches!(change, Change::Pod { new: Some(pod), .. } if pod.is_terminating());
         let Some(node) = change.node_name().filter(|_| !has_begun_to_leave) else {
@@ -86,13 +87,13 @@ impl SchedulingQueue {
         }
     }
 
-    /// Has a pod's group tried again now, unless it is gated or has had an error.
+    /// Has a pod's class tried again now, unless it is gated or has had an error.
     pub(crate) fn wake_now(&mut self, state: &State, id: PodId) {
         let Some(class) = self.class_of(id) else { return };
-        let has_erred = state.pending()[id].attempts.failures > 0;
+        let has_failed = state.pending()[id].attempts.failures > 0;
         match self.sub_queue(class) {
-            SubQueue::Unschedulable(_) if has_erred => self.wake(class, state.now()),
-            SubQueue::Backoff(_) if has_erred => {}
+            SubQueue::Unschedulable(_) if has_failed => self.wake(class, state.now()),
+            SubQueue::Backoff(_) if has_failed => {}
             SubQueue::Unschedulable(_) | SubQueue::Blocked(_) | SubQueue::Backoff(_) => {
                 self.move_to(class, SubQueue::Active);
             }
@@ -100,7 +101,8 @@ impl SchedulingQueue {
         }
     }
 
-    /// Has a resting pod tried again by `time`, and by when a pod that is leaving for it counts as stuck.
+    /// Has a parked or blocked pod tried again by `time`, or when a victim that it awaits counts as stuck, if that is
+    /// sooner.
     pub(crate) fn retry_pod_by(&mut self, state: &State, id: PodId, time: Option<SystemTime>) {
         let Some(class) = self.class_of(id) else { return };
         match time.into_iter().chain(state.nominee_looks_again_at(id)).min() {

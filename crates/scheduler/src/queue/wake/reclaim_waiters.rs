@@ -1,4 +1,4 @@
-//! Work at rest that may come to evict, through changes that no plugin's hint covers.
+//! Parked or blocked work that may become able to evict, through changes that no plugin's hint covers.
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -10,9 +10,9 @@ use crate::state::{HoldPurpose, PeriodicTask, PodId, State, after_checking};
 pub(crate) struct ReclaimWaiters {
     /// The work that may come to reclaim as the shares move.
     heads: BTreeSet<PodId>,
-    held_by_budgets: BTreeSet<PodId>,
+    awaiting_budgets: BTreeSet<PodId>,
     check: PeriodicTask,
-    /// The line's progress at the last check.
+    /// The scheduling queue's progress at the last check.
     checked_at: u64,
 }
 
@@ -21,7 +21,7 @@ impl SchedulingQueue {
         self.reclaim_waiters.heads.insert(head);
     }
     pub(crate) fn await_budgets(&mut self, head: PodId) {
-        self.reclaim_waiters.held_by_budgets.insert(head);
+        self.reclaim_waiters.awaiting_budgets.insert(head);
     }
     pub(crate) fn reclaim_waiter_count(&self) -> usize {
         self.reclaim_waiters.heads.len()
@@ -33,14 +33,12 @@ impl SchedulingQueue {
     pub(crate) fn remove_waiter(&mut self, id: PodId) -> bool {
         self.stop_awaiting_turn(id)
             | self.reclaim_waiters.heads.remove(&id)
-            | self.reclaim_waiters.held_by_budgets.remove(&id)
+            | self.reclaim_waiters.awaiting_budgets.remove(&id)
     }
-}
 
-impl SchedulingQueue {
     /// Wakes the work that a disruption budget has kept from a victim.
     pub(crate) fn wake_for_budgets(&mut self, state: &State) {
-        for id in std::mem::take(&mut self.reclaim_waiters.held_by_budgets) {
+        for id in std::mem::take(&mut self.reclaim_waiters.awaiting_budgets) {
             self.wake_now(state, id);
         }
     }
@@ -54,9 +52,9 @@ impl SchedulingQueue {
 
     /// Wakes the work that could reclaim now, if a check is due. Returns whether there was any.
     pub(crate) fn wake_reclaim_waiters(&mut self, state: &State) -> bool {
-        let pause = after_checking(self.reclaim_waiters.heads.len());
+        let interval = after_checking(self.reclaim_waiters.heads.len());
         let progress = self.progress();
-        if !self.reclaim_waiters.check.begin(state.now(), pause)
+        if !self.reclaim_waiters.check.begin(state.now(), interval)
             || std::mem::replace(&mut self.reclaim_waiters.checked_at, progress) == progress
         {
             return false;
@@ -69,12 +67,12 @@ impl SchedulingQueue {
         for id in self.reclaim_waiters.heads.iter().filter(could).copied().collect::<Vec<_>>() {
             let pending = &state.pending()[id];
             let Some(class) = self.class_of(id) else { continue };
-            let is_claiming = state
+            let is_preempting = state
                 .holds()
                 .of(pending)
-                .is_some_and(|own| matches!(own.purpose, HoldPurpose::Preemption(..)));
+                .is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Preemption(..)));
             match pending.attempts.reservation_backoff.paused_until.filter(|until| *until > state.now()) {
-                _ if is_claiming || self.is_fresh(class) => {}
+                _ if is_preempting || self.is_just_parked(class) => {}
                 Some(until) => self.retry_by(class, Some(until)),
                 None => {
                     self.wake_now(state, id);

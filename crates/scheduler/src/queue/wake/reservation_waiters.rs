@@ -33,10 +33,10 @@ impl SchedulingQueue {
         self.reservation_waiters.busy_until
     }
 
-    /// Has the next plan for a reservation wait `pause` longer.
-    pub(crate) fn charge_planning(&mut self, pause: Duration, now: SystemTime) {
+    /// Has the next plan for a reservation wait `delay` longer.
+    pub(crate) fn charge_planning(&mut self, delay: Duration, now: SystemTime) {
         self.reservation_waiters.busy_until =
-            Some(self.reservation_waiters.busy_until.unwrap_or(now).max(now) + pause);
+            Some(self.reservation_waiters.busy_until.unwrap_or(now).max(now) + delay);
     }
 
     /// Returns whether the pod was waiting its turn.
@@ -48,20 +48,18 @@ impl SchedulingQueue {
         }
         waiting.remove(&seniority)
     }
-}
 
-impl SchedulingQueue {
-    /// `was_next` if there is no place for anyone, so that no other need be asked.
-    pub(crate) fn await_turn_to_reserve(&mut self, state: &State, work: &Work, was_next: bool) {
+    /// Lists the work as a reservation waiter. If even the one that `is_first` has no place, no other need be woken.
+    pub(crate) fn await_turn_to_reserve(&mut self, state: &State, work: &Work, is_first: bool) {
         let seniority = state.seniority(work);
         self.reservation_waiters.waiting.entry(work.pool).or_default().insert(seniority.clone());
         self.reservation_waiters.places.insert(work.head, (work.pool, seniority));
-        if was_next {
+        if is_first {
             self.reservation_waiters.vacancies.remove(&work.pool);
         }
     }
 
-    /// Has the first aspirant tried again wherever there may be a place for it.
+    /// Wakes the first reservation waiter of each partition that may have a place for it.
     pub(crate) fn wake_reservation_waiters(&mut self, state: &State) {
         while let Some(pool) = self.reservation_waiters.vacancies.pop_first() {
             if state.reservations_in(pool).len() < state.settings().reservations.max_holders.get()

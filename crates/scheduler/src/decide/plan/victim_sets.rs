@@ -12,23 +12,23 @@ use crate::decide::victims::VictimReason;
 use crate::state::{GangId, MemberState, QueueId};
 
 impl Planner<'_> {
-    /// Adds the unit of a suspect to `units` and to the toll, if it may go. A whole gang takes the place of its
-    /// members that are there already. The work `lacks` the resources in that amount.
-    pub(super) fn add_unit(
+    /// Adds the victim set of a candidate to `sets` and to the totals, if it may go. A whole gang replaces those of
+    /// its members that are there already. `lacks` is what the work is still short of.
+    pub(super) fn add_set(
         &mut self,
-        units: &mut Vec<Rc<VictimSet>>,
+        sets: &mut Vec<Rc<VictimSet>>,
         candidate: &CandidateVictim,
         lacks: &Amount,
     ) {
-        let whole = candidate.gang.filter(|gang| !self.is_spare(*gang, candidate));
-        let spares: Vec<_> =
-            whole.map_or_else(Vec::new, |_| units.extract_if(.., |own| own.gang == whole).collect());
+        let whole_gang = candidate.gang.filter(|gang| !self.is_spare(*gang, candidate));
+        let spares: Vec<_> = whole_gang
+            .map_or_else(Vec::new, |_| sets.extract_if(.., |taken| taken.gang == whole_gang).collect());
         for spare in &spares {
             self.count(spare, false);
         }
-        for unit in self.unit_for(candidate, whole, lacks).map_or(spares, |unit| vec![unit]) {
-            self.count(&unit, true);
-            units.push(unit);
+        for set in self.set_for(candidate, whole_gang, lacks).map_or(spares, |set| vec![set]) {
+            self.count(&set, true);
+            sets.push(set);
         }
     }
 
@@ -37,27 +37,28 @@ impl Planner<'_> {
         self.txn.gangs()[gang].can_spare(&taken.chain([&candidate.victim.role]))
     }
 
-    /// The suspect, or the `whole` of its gang, on the first grounds that are allowed on top of the toll.
-    fn unit_for(
+    /// The candidate alone, or its `whole_gang`, for the first reason that shares and budgets allow on top of the
+    /// totals.
+    fn set_for(
         &mut self,
         candidate: &CandidateVictim,
-        whole: Option<GangId>,
+        whole_gang: Option<GangId>,
         lacks: &Amount,
     ) -> Option<Rc<VictimSet>> {
-        candidate.reason.into_iter().flatten().find_map(|reason| {
-            let unit = match whole {
-                Some(gang) if self.may_end(gang, reason) => self.whole(gang, reason)?,
+        candidate.reasons.into_iter().flatten().find_map(|reason| {
+            let set = match whole_gang {
+                Some(gang) if self.may_end(gang, reason) => self.whole_gang(gang, reason)?,
                 Some(_) => return None,
-                None => Rc::new(self.unit_of(std::slice::from_ref(candidate), reason, false)),
+                None => Rc::new(self.set_of(std::slice::from_ref(candidate), reason, false)),
             };
-            if !self.shares_allow(&unit, lacks) {
+            if !self.shares_allow(&set, lacks) {
                 return None;
             }
-            if !self.budgets_allow(&unit) {
+            if !self.budgets_allow(&set) {
                 self.findings.awaits_budgets = true;
                 return None;
             }
-            Some(unit)
+            Some(set)
         })
     }
 
@@ -76,14 +77,19 @@ impl Planner<'_> {
         }
     }
 
-    fn whole(&mut self, gang: GangId, reason: VictimReason) -> Option<Rc<VictimSet>> {
-        if let Some((_, known)) = self.wholes.get(&gang).into_iter().flatten().find(|(own, _)| *own == reason)
+    fn whole_gang(&mut self, gang: GangId, reason: VictimReason) -> Option<Rc<VictimSet>> {
+        if let Some((_, known)) = self
+            .whole_gangs
+            .get(&gang)
+            .into_iter()
+            .flatten()
+            .find(|(known_reason, _)| *known_reason == reason)
         {
             return known.clone();
         }
         let is_taken = |uid: &&Uid| {
-            let own = self.units.iter().filter(|unit| unit.gang == Some(gang));
-            own.flat_map(|unit| &unit.victims).any(|victim| victim.pod.uid == **uid)
+            let of_gang = self.sets.iter().filter(|set| set.gang == Some(gang));
+            of_gang.flat_map(|set| &set.victims).any(|victim| victim.pod.uid == **uid)
         };
         let uids: Vec<_> = self.txn.gangs()[gang]
             .members
@@ -94,40 +100,36 @@ impl Planner<'_> {
         let candidates: Option<Vec<_>> =
             uids.iter().map(|uid| self.gang_member_candidate(uid, reason)).collect();
         let candidates = candidates.filter(|all| !all.is_empty());
-        let unit =
-            candidates.map(|all| Rc::new(VictimSet { gang: Some(gang), ..self.unit_of(&all, reason, true) }));
-        self.wholes.entry(gang).or_default().push((reason, unit.clone()));
-        unit
+        let set =
+            candidates.map(|all| Rc::new(VictimSet { gang: Some(gang), ..self.set_of(&all, reason, true) }));
+        self.whole_gangs.entry(gang).or_default().push((reason, set.clone()));
+        set
     }
 
-    fn unit_of(
-        &self,
-        candidates: &[CandidateVictim],
-        reason: VictimReason,
-        is_whole_gang: bool,
-    ) -> VictimSet {
-        let (victims, gang) = (candidates.iter().map(|own| own.victim.clone()).collect(), candidates[0].gang);
+    fn set_of(&self, candidates: &[CandidateVictim], reason: VictimReason, is_whole_gang: bool) -> VictimSet {
+        let (victims, gang) =
+            (candidates.iter().map(|candidate| candidate.victim.clone()).collect(), candidates[0].gang);
         let (loads, budgets) = (Vec::new(), Vec::new());
-        let mut unit =
+        let mut set =
             VictimSet { victims, reason, gang, is_whole_gang, loads, budgets, harm: Harm::default() };
         for CandidateVictim { victim, load, harm, .. } in candidates {
-            unit.harm = unit.harm.and(*harm);
+            set.harm = set.harm.and(*harm);
             if !matches!(reason, VictimReason::Evicted(_)) {
                 continue;
             }
             if let Some(queue) = load {
-                *entry(&mut unit.loads, queue) += &**victim.pod.shape.requests.charged();
+                *value_mut(&mut set.loads, queue) += &**victim.pod.shape.requests.charged();
             }
             for budget in self.txn.budgets_of(&victim.pod) {
-                *entry(&mut unit.budgets, &budget) += 1;
+                *value_mut(&mut set.budgets, &budget) += 1;
             }
         }
-        unit
+        set
     }
 
-    fn shares_allow(&self, unit: &VictimSet, lacks: &Amount) -> bool {
-        let mut loads = unit.loads.iter();
-        match (self.aim, self.work, unit.reason) {
+    fn shares_allow(&self, set: &VictimSet, lacks: &Amount) -> bool {
+        let mut loads = set.loads.iter();
+        match (self.aim, self.work, set.reason) {
             (Aim::Evict(allowed), Some(work), VictimReason::Evicted(EvictionCause::Reclaim)) => {
                 let queues = &self.txn.ledger().queues;
                 let may_give = |(queue, size): &(QueueId, Amount)| {
@@ -135,7 +137,7 @@ impl Planner<'_> {
                     queues.stays_within(queues.side(work.queue, *queue), &self.size.0, &self.size.1)
                         && queues.side(*queue, work.queue).into_iter().all(is_above)
                 };
-                !unit.loads.is_empty() && loads.all(may_give)
+                !set.loads.is_empty() && loads.all(may_give)
             }
             (_, Some(work), VictimReason::Evicted(EvictionCause::Priority)) if !work.is_critical() => {
                 loads.all(|(queue, size)| self.keeps_entitlement(*queue, work.queue, size))
@@ -151,7 +153,7 @@ impl Planner<'_> {
     fn is_above(&self, level: QueueId, size: &Amount, lacks: &Amount, may_overshoot: bool) -> bool {
         let has_surplus = |(name, units): (&ResourceName, u128)| {
             let least = if may_overshoot { 1 } else { units };
-            lacks.get(name) > 0 && self.surplus(level, name).is_some_and(|own| own >= least)
+            lacks.get(name) > 0 && self.surplus(level, name).is_some_and(|surplus| surplus >= least)
         };
         self.txn.ledger().queues[level].shares.entitled.is_none() || size.iter().any(has_surplus)
     }
@@ -166,16 +168,17 @@ impl Planner<'_> {
         })
     }
 
-    /// What a queue has beyond its entitlement in a resource once the toll is paid; `None` if it has none in it.
+    /// What a queue has beyond its entitlement in a resource once the plan's victims are gone. `None` if it has no
+    /// entitlement in that.
     fn surplus(&self, level: QueueId, name: &ResourceName) -> Option<u128> {
         let shares = &self.txn.ledger().queues[level].shares;
-        let totals = self.totals.loads.get(&level).map_or(0, |own| own.get(name));
-        Some(shares.used.get(name).saturating_sub(totals).saturating_sub(shares.entitled.get(name)?))
+        let taken = self.totals.loads.get(&level).map_or(0, |load| load.get(name));
+        Some(shares.used.get(name).saturating_sub(taken).saturating_sub(shares.entitled.get(name)?))
     }
 
-    fn budgets_allow(&self, unit: &VictimSet) -> bool {
-        let heeds_budgets = match (self.aim, self.work, unit.reason) {
-            (Aim::Trim { heeds_budgets, .. }, ..) => heeds_budgets,
+    fn budgets_allow(&self, set: &VictimSet) -> bool {
+        let respects_budgets = match (self.aim, self.work, set.reason) {
+            (Aim::Trim { respects_budgets, .. }, ..) => respects_budgets,
             (Aim::Evict(allowed), _, VictimReason::Evicted(EvictionCause::Priority)) => {
                 !allowed.may_break_budgets
             }
@@ -184,20 +187,20 @@ impl Planner<'_> {
             }
             _ => false,
         };
-        !heeds_budgets
-            || unit.budgets.iter().all(|(key, count)| {
+        !respects_budgets
+            || set.budgets.iter().all(|(key, count)| {
                 let allowed = self
                     .txn
                     .snapshot()
                     .object::<DisruptionBudget>(key)
-                    .map_or(i32::MAX, |own| own.disruptions_allowed);
+                    .map_or(i32::MAX, |budget| budget.disruptions_allowed);
                 self.totals.budgets.get(key).unwrap_or(&0) + count <= allowed
             })
     }
 }
 
-pub(crate) fn entry<'a, K: Clone + PartialEq, V: Default>(table: &'a mut Vec<(K, V)>, key: &K) -> &'a mut V {
-    let position = table.iter().position(|(own, _)| own == key).unwrap_or_else(|| {
+fn value_mut<'a, K: Clone + PartialEq, V: Default>(table: &'a mut Vec<(K, V)>, key: &K) -> &'a mut V {
+    let position = table.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
         table.push((key.clone(), V::default()));
         table.len() - 1
     });

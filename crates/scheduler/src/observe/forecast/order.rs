@@ -9,45 +9,41 @@ use crate::state::{PodId, QueueId, State, Work};
 
 /// The heads that wait in each queue with an entitlement, and those of all other queues together. Each comes with its
 /// place among them all.
-pub(super) struct Turns(BTreeMap<Option<QueueId>, VecDeque<(usize, PodId)>>);
+pub(super) struct ForecastOrder(BTreeMap<Option<QueueId>, VecDeque<(usize, PodId)>>);
 
-impl Turns {
+impl ForecastOrder {
     /// `heads` has the most senior first.
     pub(super) fn new(state: &State, heads: Vec<PodId>) -> Self {
-        let (queues, mut lines) = (&state.ledger().queues, BTreeMap::<_, VecDeque<_>>::new());
+        let (queues, mut by_queue) = (&state.ledger().queues, BTreeMap::<_, VecDeque<_>>::new());
         let is_entitled = |id: QueueId| queues[id].parent.is_some() && !queues[id].shares.entitled.is_none();
         for (place, head) in heads.into_iter().enumerate() {
             let queue = state.pending()[head].entry.application().map(|id| state.ledger()[id].queue);
-            let scheduling_queue = queue.filter(|queue| queues.lineage(*queue).any(is_entitled));
-            lines.entry(scheduling_queue).or_default().push_back((place, head));
+            let entitled = queue.filter(|queue| queues.lineage(*queue).any(is_entitled));
+            by_queue.entry(entitled).or_default().push_back((place, head));
         }
-        Self(lines)
+        Self(by_queue)
     }
 
     pub(super) fn next(&mut self, projection: &mut Projection<'_>) -> Option<Work> {
         loop {
-            let (senior, head) = self
-                .fronts()
-                .min_by_key(|(_, (place, _))| *place)
-                .map(|(scheduling_queue, own)| (scheduling_queue, own.1))?;
+            let (senior, head) =
+                self.fronts().min_by_key(|(_, (place, _))| *place).map(|(queue, (_, head))| (queue, head))?;
             let Some(work) = work_of(&projection.txn, projection.scheduling_queue, head) else {
                 self.pop(senior);
                 continue;
             };
             let is_contested = self.0.len() > 1 && work.holds.is_empty();
             let time = is_contested.then(|| projection.soonest(&work)).flatten();
-            let scheduling_queue = time.and_then(|time| {
-                let is_rival = |id: PodId| projection.txn.pending()[id].pod().shape.priority >= work.priority;
-                let rivals = self.fronts().filter(|(_, (_, id))| is_rival(*id));
-                let ranks = rivals.map(|(scheduling_queue, (place, _))| {
-                    ((projection.standing(scheduling_queue, time), place), scheduling_queue)
-                });
-                ranks
-                    .min_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(Ordering::Equal))
-                    .map(|(_, scheduling_queue)| scheduling_queue)
+            let chosen = time.and_then(|time| {
+                let may_go_first =
+                    |id: PodId| projection.txn.pending()[id].pod().shape.priority >= work.priority;
+                let eligible = self.fronts().filter(|(_, (_, id))| may_go_first(*id));
+                let ranks = eligible
+                    .map(|(queue, (place, _))| ((projection.entitlement_ratios(queue, time), place), queue));
+                ranks.min_by(|a, b| a.0.partial_cmp(&b.0).unwrap_or(Ordering::Equal)).map(|(_, queue)| queue)
             });
             projection.effort += self.0.len();
-            let next = self.pop(scheduling_queue.unwrap_or(senior))?;
+            let next = self.pop(chosen.unwrap_or(senior))?;
             if let Some(work) = if next == head {
                 Some(work)
             } else {
@@ -59,14 +55,14 @@ impl Turns {
     }
 
     fn fronts(&self) -> impl Iterator<Item = (Option<QueueId>, (usize, PodId))> {
-        self.0.iter().filter_map(|(scheduling_queue, heads)| Some((*scheduling_queue, *heads.front()?)))
+        self.0.iter().filter_map(|(queue, heads)| Some((*queue, *heads.front()?)))
     }
 
-    fn pop(&mut self, scheduling_queue: Option<QueueId>) -> Option<PodId> {
-        let heads = self.0.get_mut(&scheduling_queue)?;
+    fn pop(&mut self, queue: Option<QueueId>) -> Option<PodId> {
+        let heads = self.0.get_mut(&queue)?;
         let (_, head) = heads.pop_front()?;
         if heads.is_empty() {
-            self.0.remove(&scheduling_queue);
+            self.0.remove(&queue);
         }
         Some(head)
     }

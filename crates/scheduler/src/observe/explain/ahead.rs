@@ -5,23 +5,23 @@ use crate::state::{PodId, State};
 
 /// A waiting pod that may be tried before the one that is asked about.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Rival {
+pub(super) struct PodAhead {
     pub(super) id: PodId,
     pub(super) class: ClassId,
-    /// Between queues that depends on shares, which move with each start.
+    /// Whether order keys alone put it first. Between queues the order depends on shares, which move with each start.
     pub(super) is_surely_ahead: bool,
     /// Whether it is to be tried even if nothing changes.
     pub(super) is_awake: bool,
 }
 
-pub(super) fn rivals_of(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -> Vec<Rival> {
+pub(super) fn pods_ahead_of(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -> Vec<PodAhead> {
     let pool_of = |id: PodId| {
         Some(state.ledger().queues[state.ledger()[state.pending()[id].entry.application()?].queue].pool)
     };
     let (order_key, Some(scope)) = order_key(state, id) else { return Vec::new() };
     let (pool, class) = (pool_of(id), scheduling_queue.class_of(id));
     let gang_class = class.filter(|class| scheduling_queue.gang_of(*class).is_some());
-    let rival = |other: PodId| {
+    let pod_ahead = |other: PodId| {
         let queued = scheduling_queue.queued_pod(other)?;
         let (sub_queue, is_in_turn) = (
             scheduling_queue.sub_queue(queued.class),
@@ -32,24 +32,25 @@ pub(super) fn rivals_of(state: &State, scheduling_queue: &SchedulingQueue, id: P
         (!is_out
             && other != id
             && if is_in_turn { queued.order_key < order_key } else { pool_of(other) == pool })
-        .then_some(Rival {
+        .then_some(PodAhead {
             id: other,
             class: queued.class,
             is_surely_ahead: is_in_turn,
             is_awake: matches!(sub_queue, SubQueue::Active | SubQueue::Backoff(_)),
         })
     };
-    state.pending().iter().filter_map(|(other, _)| rival(other)).collect()
+    state.pending().iter().filter_map(|(other, _)| pod_ahead(other)).collect()
 }
 
-/// Keeps the first `count` rivals by their tickets, in that order.
-pub(super) fn put_in_turn(scheduling_queue: &SchedulingQueue, rivals: &mut Vec<Rival>, count: usize) {
-    let order_key = |rival: &Rival| scheduling_queue.queued_pod(rival.id).map(|queued| &queued.order_key);
-    if rivals.len() > count {
-        rivals.select_nth_unstable_by_key(count, order_key);
-        rivals.truncate(count);
+/// Keeps the first `count` pods by their order keys, and sorts them.
+pub(super) fn put_in_turn(scheduling_queue: &SchedulingQueue, pods_ahead: &mut Vec<PodAhead>, count: usize) {
+    let order_key =
+        |pod_ahead: &PodAhead| scheduling_queue.queued_pod(pod_ahead.id).map(|queued| &queued.order_key);
+    if pods_ahead.len() > count {
+        pods_ahead.select_nth_unstable_by_key(count, order_key);
+        pods_ahead.truncate(count);
     }
-    rivals.sort_unstable_by_key(order_key);
+    pods_ahead.sort_unstable_by_key(order_key);
 }
 
 /// The pod that a strict queue has this one wait for.

@@ -1,0 +1,137 @@
+//! Parks and blocks classes, backs pods off, and acts on the timers that this sets.
+
+use std::time::Duration;
+
+use bayplan_framework::engine::Rejection;
+use bayplan_framework::model::Name;
+
+use super::Applier;
+use crate::api::WaitReason;
+use crate::queue::{Backoff, Blocker, ClassId, FailureKey, Parked, SubQueue};
+use crate::state::{ChangeCursor, PodId};
+
+/// A class keeps its place in the order through this many futile wake-ups in a row. After that it backs off, so that
+/// pods that every change wakes cannot starve the rest.
+const FREE_WAKE_UPS: u32 = 3;
+
+impl Applier<'_> {
+    /// Parks a pod that the filters rejected, together with its class if the rejection applies to all of that.
+    pub(super) fn park(&mut self, id: PodId, rejection: &Rejection, message: Name, with_class: bool) {
+        let class = self.class_to_wait_in(id, with_class);
+        let backoff = self.futile_wake_up_backoff(class);
+        self.park_class(id, class, rejection, message, backoff, None);
+    }
+
+    /// Parks a pod that was turned down after the filters had passed it. Such attempts are costly and
+    /// disturb others, so the back-off is strict. What has changed since the attempt `began` may wake it at once.
+    pub(super) fn park_with_backoff(
+        &mut self,
+        id: PodId,
+        rejection: &Rejection,
+        message: Name,
+        began: Option<&ChangeCursor>,
+    ) {
+        let pod = self.state.pending()[id].pod();
+        let missed_help = began.is_some_and(|began| {
+            self.state
+                .change_log()
+                .any_since(began, |change| rejection.blame().could_help(pod, self.state.snapshot(), change))
+        });
+        let backoff = self.count_failure(id);
+        let class = self.enqueue_alone(id, SubQueue::Active);
+        self.park_class(id, class, rejection, message, Some(backoff), None);
+        if missed_help || self.state.pending()[id].attempts.was_activated {
+            self.scheduling_queue.wake(class, self.state.now());
+        }
+    }
+
+    pub(super) fn park_class(
+        &mut self,
+        id: PodId,
+        class: ClassId,
+        rejection: &Rejection,
+        message: Name,
+        backoff: Option<Backoff>,
+        failure_key: Option<FailureKey>,
+    ) {
+        let parked = Parked {
+            wake_group: failure_key.map(|key| {
+                self.scheduling_queue
+                    .park_wake_group(key, Some((rejection.blame(), self.state.pending()[id].pod())))
+            }),
+            capacity_watch: None,
+            blame: rejection.blame().clone(),
+            revision: rejection.revision(),
+            backoff,
+            sweep_at: self.state.now() + self.state.settings().sweep_after,
+        };
+        self.scheduling_queue.park(class, parked, self.audience(id), message.clone(), self.state.now());
+        self.report_to_class(class);
+        // Its nomination has changed, which cannot wait for the class's next report.
+        let pending = &self.state.pending()[id];
+        if pending.attempts.last_report.is_none()
+            && (!self.scheduling_queue.is_counted(class) || pending.pod().nominated_node.is_some())
+        {
+            self.report(id, WaitReason::Unschedulable, message);
+        }
+    }
+
+    /// Has a class wait for something other than a node.
+    pub(super) fn block_class(&mut self, class: ClassId, blocker: Blocker, message: Name) {
+        self.scheduling_queue.block(class, blocker, message, self.state.now());
+        self.report_to_class(class);
+    }
+
+    /// Has a pod whose attempt ended in an error tried again after a while, whatever happens.
+    pub(super) fn back_off(&mut self, id: PodId, cause: impl std::fmt::Display) {
+        let backoff = self.count_failure(id);
+        self.enqueue_alone(id, SubQueue::Backoff(backoff));
+        self.report(id, WaitReason::SchedulerError, cause.to_string().into());
+    }
+
+    /// The class in which a pod that has been tried is to wait: the one that it is in if the outcome holds for the
+    /// others there, else one of its own.
+    pub(super) fn class_to_wait_in(&mut self, id: PodId, with_others: bool) -> ClassId {
+        if let Some(class) = self
+            .scheduling_queue
+            .class_of(id)
+            .filter(|class| with_others || self.scheduling_queue.is_alone(*class))
+        {
+            return class;
+        }
+        self.scheduling_queue.leave(id);
+        self.enqueue_alone(id, SubQueue::Active)
+    }
+
+    pub(crate) fn class_timer_due(&mut self, class: ClassId) {
+        match self.scheduling_queue.sub_queue(class) {
+            _ if self.scheduling_queue.is_retry_due(class, self.state.now()) => {
+                self.scheduling_queue.move_to(class, SubQueue::Active);
+            }
+            SubQueue::Unschedulable(parked) if parked.sweep_at > self.state.now() => {
+                self.report_to_class(class);
+            }
+            SubQueue::Blocked(_) => self.report_to_class(class),
+            _ => self.scheduling_queue.move_to(class, SubQueue::Active),
+        }
+    }
+
+    pub(super) fn futile_wake_up_backoff(&mut self, class: ClassId) -> Option<Backoff> {
+        let excess = self.scheduling_queue.futile_wake_ups(class).checked_sub(FREE_WAKE_UPS)?;
+        Some(Backoff { until: self.state.now() + self.backoff_duration(excess), is_strict: false })
+    }
+
+    pub(super) fn count_failure(&mut self, id: PodId) -> Backoff {
+        let earlier = self.state.pending()[id].attempts.failures;
+        self.state.attempts_mut(id).failures = earlier.saturating_add(1);
+        Backoff { until: self.state.now() + self.backoff_duration(earlier), is_strict: true }
+    }
+
+    fn backoff_duration(&self, doublings: u32) -> Duration {
+        self.state
+            .settings()
+            .initial_backoff
+            .saturating_mul(2_u32.saturating_pow(doublings))
+            .min(self.state.settings().max_backoff)
+    }
+}

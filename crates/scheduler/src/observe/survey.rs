@@ -1,0 +1,88 @@
+//! A copy of what the loop knows of pods, nodes and holds, for readers on other threads.
+
+use std::sync::Arc;
+
+use crate::api::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Stats, Submission, Survey};
+use crate::apply::Notices;
+use crate::state::{Entry, Hold, HoldPurpose, Phase, State};
+
+/// Copies out what it knows of pods, nodes and holds.
+pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey {
+    let queues = &state.ledger().queues;
+    let pools: Vec<_> = queues.pools().map(|(pool, _)| pool).collect();
+    let entry = |submission: &Submission, entry: &Entry, progress, since| {
+        let application = entry.application().map(|id| &state.ledger()[id]);
+        PodEntry {
+            pod: Arc::clone(&submission.pod),
+            application: application.map(|application| Arc::clone(&application.shared)),
+            partition: application
+                .and_then(|application| pools.binary_search(&queues[application.queue].pool).ok()),
+            workload: submission.workload.clone(),
+            gang: submission.gang.clone(),
+            is_node_agent: submission.is_node_agent,
+            state: progress,
+            since,
+        }
+    };
+    let waiting = |id| {
+        let pending = &state.pending()[id];
+        let progress = match (&pending.phase, &pending.attempts.last_report) {
+            (Phase::Assumed(assumed), _) => PodState::Starting(assumed.node.clone()),
+            (_, Some((reason, message, start))) => {
+                PodState::Waiting { reason: *reason, message: message.clone(), estimated_start: *start }
+            }
+            (_, None) => PodState::New,
+        };
+        entry(&pending.submission, &pending.entry, progress, pending.first_seen)
+    };
+    let mut pods = Vec::with_capacity(state.pending().len() + state.bound().len());
+    pods.extend(
+        state.pending().iter().filter(|(_, pending)| pending.stand_in.is_none()).map(|(id, _)| waiting(id)),
+    );
+    pods.extend(
+        state
+            .bound()
+            .values()
+            .map(|bound| entry(&bound.submission, &bound.entry, PodState::Bound, bound.since)),
+    );
+
+    let size = |id| Arc::clone(state.pending()[id].pod().shape.requests.charged());
+    let hold = |(_, hold): (_, &Hold)| {
+        let (first, _) = hold.spots().next()?;
+        Some(HoldEntry {
+            kind: match hold.purpose {
+                HoldPurpose::Reservation(_) => HoldKind::Reservation,
+                HoldPurpose::Preemption(..) => HoldKind::Preemption,
+                HoldPurpose::Member => HoldKind::Member,
+                HoldPurpose::QuotaReservation => HoldKind::Admission,
+            },
+            holder: waiting(first),
+            spots: hold.spots().map(|(id, node)| (size(id), node.cloned())).collect(),
+            estimated_start: state.holds().estimate_for(&state.pending()[first]),
+        })
+    };
+    let nominees =
+        state.snapshot().all_nominees().filter_map(|pod| state.pending().id(&pod.uid)).map(|id| HoldEntry {
+            kind: HoldKind::Preemption,
+            holder: waiting(id),
+            spots: vec![(size(id), state.pending()[id].pod().nominated_node.clone())],
+            estimated_start: None,
+        });
+    let nodes = pools.iter().enumerate().flat_map(|(partition, pool)| {
+        state.snapshot().nodes_in(state.snapshot().pool(*pool)).map(move |node| NodeEntry {
+            node: Arc::clone(node.facts()),
+            partition,
+            is_avoided: state.avoidance().count() > 0 && state.avoidance().avoids(&node.name),
+        })
+    });
+    Survey {
+        time: state.now(),
+        stats: counts,
+        pods,
+        nodes: nodes.collect(),
+        holds: state.holds().iter().filter_map(hold).chain(nominees).collect(),
+        partitions: queues.pools().map(|(_, partition)| partition.catalog.settings.clone()).collect(),
+        profiles: state.settings().profiles.clone(),
+        warnings: notices.warnings().cloned().collect(),
+    }
+}

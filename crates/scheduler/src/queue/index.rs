@@ -1,0 +1,102 @@
+//! Keeps the scheduling queue's indexes in step with its classes. Every change to a class goes through `edit`.
+
+use std::sync::Arc;
+
+use bayplan_framework::plugin::Events;
+use bayplan_objects::QuotaId;
+
+use super::class::{Blocker, EquivalenceClass, SubQueue};
+use super::keys::OrderScope;
+use super::wake_groups::WakeTarget;
+use super::{ClassId, Lane, Precedence, SchedulingQueue, WakeBy};
+
+impl SchedulingQueue {
+    /// Changes a class, and keeps every index that lists it in step.
+    pub(super) fn edit<T>(&mut self, id: ClassId, edit: impl FnOnce(&mut EquivalenceClass) -> T) -> T {
+        let wake_group = self.classes[id.0].wake_group();
+        self.list(id, false);
+        let result = edit(&mut self.classes[id.0]);
+        self.list(id, true);
+        if let Some(wake_group) = wake_group {
+            self.remove_group_if_empty(wake_group);
+        }
+        result
+    }
+
+    /// Adds a class to the indexes, or removes it from them.
+    fn list(&mut self, id: ClassId, is_listed: bool) {
+        let class = &self.classes[id.0];
+        let Some(head) = class.head() else { return };
+        let (count, is_backing_off) = match &class.sub_queue {
+            SubQueue::Active => (&mut self.counts.active, Some(false)),
+            SubQueue::Backoff(backoff) => (&mut self.counts.backoff, (!backoff.is_strict).then_some(true)),
+            SubQueue::Unschedulable(_) => (&mut self.counts.unschedulable, None),
+            SubQueue::Blocked(_) => (&mut self.counts.blocked, None),
+            SubQueue::Gated { .. } => (&mut self.counts.gated, None),
+        };
+        *count = if is_listed { *count + class.len() } else { *count - class.len() };
+        if let Some((is_backing_off, scope)) = is_backing_off.zip(class.scope.as_ref()) {
+            let precedence = match (is_backing_off, scope.terms.is_urgent) {
+                (true, _) => Precedence::BackingOff,
+                (_, true) => Precedence::Urgent,
+                _ => Precedence::Usual,
+            };
+            let order = self.lanes.entry(Lane { precedence, audience: class.audience }).or_default();
+            if is_listed {
+                order.insert(scope.order_node, head);
+            } else {
+                order.remove(scope.order_node, head);
+            }
+        }
+        if let (SubQueue::Blocked(Blocker::Limit(..)), Some(application)) =
+            (&class.sub_queue, class.scope.as_ref().and_then(OrderScope::capped))
+        {
+            _ = if is_listed {
+                self.capped.insert((application, id))
+            } else {
+                self.capped.remove(&(application, id))
+            };
+        }
+        if class.is_counted() {
+            _ = if is_listed { self.counted.insert(id) } else { self.counted.remove(&id) };
+            self.limit_revision += 1;
+        }
+        if let Some(queue) = class.strict_queue() {
+            let heads = &mut self.strict_queues.entry(queue).or_default().heads;
+            _ = if is_listed { heads.insert(head.clone(), id) } else { heads.remove(head) };
+            self.changed_strict_queues.insert(queue);
+        }
+        if let Some(due) = class.deadline() {
+            _ = if is_listed { self.timers.insert((due, id)) } else { self.timers.remove(&(due, id)) };
+        }
+        match (class.wake_group(), &class.sub_queue, class.blame()) {
+            (Some(wake_group), ..) => self.list_in_wake_group(wake_group, id, is_listed),
+            (_, SubQueue::Blocked(Blocker::Limit(quota, _)), _) => {
+                self.list_under_limit(*quota, WakeTarget::Class(id), is_listed);
+            }
+            (.., Some(blame)) if let Some(capacity_watch) = class.capacity_watch() => {
+                let (events, size) =
+                    (blame.wakes_on() - Events::POD_REMOVED, Arc::clone(&capacity_watch.size));
+                self.list_capacity_watch(size, id, is_listed);
+                self.list_listener((events, WakeBy::Hints), WakeTarget::Class(id), is_listed);
+            }
+            (.., Some(blame)) => {
+                self.list_listener((blame.wakes_on(), WakeBy::Hints), WakeTarget::Class(id), is_listed);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn list_listener(&mut self, key: (Events, WakeBy), target: WakeTarget, is_listed: bool) {
+        let listeners = self.listeners.entry(key).or_default();
+        _ = if is_listed { listeners.insert(target) } else { listeners.remove(&target) };
+    }
+
+    pub(super) fn list_under_limit(&mut self, quota: QuotaId, target: WakeTarget, is_listed: bool) {
+        let targets = self.blocked_by_limit.entry(quota).or_default();
+        _ = if is_listed { targets.insert(target) } else { targets.remove(&target) };
+        if targets.is_empty() {
+            self.blocked_by_limit.remove(&quota);
+        }
+    }
+}
