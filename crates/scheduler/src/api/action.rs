@@ -47,7 +47,7 @@ pub enum Action {
         allocated: Box<Amount>,
     },
     /// Publish how a [declared gang](crate::DeclaredGang) is doing. It comes as that changes, and only for a gang
-    /// that is the loop's business.
+    /// that is the loop's to schedule.
     GangStatus(GangStatus),
     /// Give a waiting pod the phase `Failed`, because its gang has [timed out](crate::GangTimeout::Hard).
     #[non_exhaustive]
@@ -132,7 +132,7 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum WaitReason {
-    /// No node will do. Autoscalers act on this one.
+    /// A queue, user or group limit has no room for it, so more nodes would not help.
     Unschedulable,
     /// A queue, user or group limit holds it, so more nodes would not help.
     QuotaExceeded,

@@ -8,6 +8,9 @@ use super::action::Action;
 use super::event::Event;
 use super::stats::{Attempt, Start, Stats};
 
+/// The most events that a channel may hold, since its memory is allocated at once.
+const LARGEST_CAPACITY: usize = 1 << 20;
+
 /// What a running loop needs from the program around it.
 pub trait Host {
     /// The time. It must never go back, and should be fine enough to time one decision.
@@ -33,7 +36,7 @@ pub struct Inbox([Sender<Event>; 3]);
 impl Inbox {
     /// Three channels that hold `capacity` events each, from one to 2^20. Their memory is taken at once.
     pub fn bounded(capacity: usize) -> (Self, Feed) {
-        let [pods, nodes, objects] = [capacity.clamp(1, 1 << 20); 3].map(crossbeam_channel::bounded);
+        let [pods, nodes, objects] = [capacity.clamp(1, LARGEST_CAPACITY); 3].map(crossbeam_channel::bounded);
         (Self([pods.0, nodes.0, objects.0]), Feed([pods.1, nodes.1, objects.1]))
     }
 

@@ -9,6 +9,7 @@ use super::explanation::{Explanation, Subject, UnknownSubject};
 use super::journal::Journal;
 use super::survey::Survey;
 
+/// How many questions may wait for the loop. Further ones are refused, so that no backlog builds up.
 const MOST_QUESTIONS: usize = 64;
 
 /// A question, with what takes its answer.
@@ -25,10 +26,12 @@ pub struct Desk {
 }
 
 impl Desk {
+    /// A desk, and the loop's end of its channel.
     pub(crate) fn open(journal: Arc<Journal>) -> (Self, Receiver<Query>) {
         let (questions, receiver) = crossbeam_channel::bounded(MOST_QUESTIONS);
         (Self { questions, journal }, receiver)
     }
+
     /// Has `reply` called, on the loop's thread, with what [`Scheduler::explain`](crate::Scheduler::explain) says.
     pub fn explain(
         &self,

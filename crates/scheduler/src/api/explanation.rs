@@ -67,13 +67,13 @@ pub struct Explanation {
     pub charge: Option<Charge>,
     /// The loop's time.
     pub now: SystemTime,
-    /// The one thing that holds it, if any does.
+    /// The one thing that keeps it waiting, if any does.
     pub cause: Cause,
     /// The same in words.
     pub message: String,
     /// The node that it has, or would get.
     pub node: Option<Name>,
-    /// How many waiting pods of its own line are tried before it.
+    /// How many waiting pods of its own sub-queue are tried before it.
     pub ahead: usize,
     /// The limit that has no room for it.
     pub limit: Option<LimitStanding>,
@@ -95,7 +95,7 @@ pub struct Explanation {
     pub is_partial: bool,
 }
 
-/// What holds a pod.
+/// What keeps a pod waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {

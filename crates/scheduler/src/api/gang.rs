@@ -75,7 +75,8 @@ pub struct Membership {
     /// What the pod itself says of the gang. Where members differ, the highest minimums hold. Without it the
     /// pod waits until the gang is [declared](crate::Event::Gang).
     pub spec: Option<Arc<GangSpec>>,
-    /// The domains that the pod asks for. One member's wish holds for the whole gang, unless that declares its own.
+    /// The domains that the pod asks for. One member's choice holds for the whole gang, unless that declares its
+    /// own.
     pub topology: Topology,
 }
 
@@ -85,6 +86,7 @@ impl Membership {
         Self { gang, role: None, controller: None, spec: None, topology: Topology::default() }
     }
 
+    /// Its role, or the empty name if it has none.
     pub(crate) fn role_name(&self) -> Name {
         self.role.clone().unwrap_or_default()
     }
@@ -183,7 +185,7 @@ pub struct DeclaredGang {
     pub min_resources: Amount,
     /// Whether the object says that it has been admitted.
     pub is_admitted: bool,
-    /// While it has no pods, it is the loop's business only if a profile has this name.
+    /// While it has no pods, the loop admits it and publishes its status only if a profile has this name.
     pub scheduler_name: Option<Name>,
     /// When it was created. The older is admitted first.
     pub created: SystemTime,

@@ -14,6 +14,7 @@ use bayplan_resources::Amount;
 use super::action::EvictionCause;
 use super::samples::{Sample, Trends};
 
+/// Bounds the journal to a few megabytes.
 const MOST_RECORDS: usize = 50_000;
 
 /// Of starts and of evictions each, so that a burst of the one does not hide the other.
@@ -22,7 +23,9 @@ const MOST_DECISIONS: usize = 1000;
 /// The latest records, decisions and samples of one loop. Any thread may read it.
 #[derive(Debug)]
 pub struct Journal {
+    /// The id of the next record, and the latest records.
     records: Mutex<rank::Leaf, (u64, VecDeque<Record>)>,
+    /// The latest starts, and the latest evictions.
     decisions: Mutex<rank::Leaf, [VecDeque<Decision>; 2]>,
     trends: Mutex<rank::Leaf, Trends>,
 }
@@ -111,6 +114,7 @@ pub struct Decision {
 }
 
 impl Journal {
+    /// An empty journal that keeps samples for as long as `memory`.
     pub(crate) fn new(memory: Duration) -> Self {
         Self {
             records: Mutex::default(),
@@ -135,7 +139,7 @@ impl Journal {
             .decisions
             .lock(&mut Token::root())
             .iter()
-            .flat_map(|own| own.iter().rev())
+            .flat_map(|decisions| decisions.iter().rev())
             .cloned()
             .collect();
         all.sort_by_key(|decision| Reverse(decision.time));
@@ -147,16 +151,20 @@ impl Journal {
         self.trends.lock(&mut Token::root()).samples()
     }
 
+    /// Counts a start in the next sample.
     pub(crate) fn note_start(&self, waited: Duration) {
         self.trends.lock(&mut Token::root()).note_start(waited);
     }
+
     pub(crate) fn is_sample_due(&self, time: SystemTime) -> bool {
         self.trends.lock(&mut Token::root()).due <= time
     }
+
     /// The next sample is due one interval after `next_from`.
     pub(crate) fn add_sample(&self, sample: Sample, next_from: SystemTime) {
         self.trends.lock(&mut Token::root()).push(sample, next_from);
     }
+
     pub(crate) fn append(&self, new: impl IntoIterator<Item = Record>) {
         let mut token = Token::root();
         let (next, records) = &mut *self.records.lock(&mut token);
@@ -166,12 +174,14 @@ impl Journal {
         }
     }
 
+    /// Adds a start or an eviction.
     pub(crate) fn note(&self, decision: Decision) {
         let kind = usize::from(decision.eviction.is_some());
         push(&mut self.decisions.lock(&mut Token::root())[kind], decision, MOST_DECISIONS);
     }
 }
 
+/// Adds an item, and drops the oldest if there are `most` already.
 fn push<T>(ring: &mut VecDeque<T>, item: T, most: usize) {
     if ring.len() == most {
         ring.pop_front();

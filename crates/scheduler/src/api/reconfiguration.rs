@@ -26,6 +26,7 @@ impl Reconfiguration {
     pub fn needs(&self) -> &Needs {
         self.0.1.needs()
     }
+
     pub(crate) fn into_parts(self) -> (Settings, Engine, Snapshot) {
         *self.0
     }

@@ -76,8 +76,9 @@ impl Change {
         matches!(self, Self::Uncordon(_) | Self::EndPods(_) | Self::AddNodes(..))
     }
 
-    /// Lower is smaller: a switch, then a setting, a wish of the pod, others' work, and at last hardware. What is
-    /// cut counts by how much is lost; `pod` and `members` are as they were.
+    /// How large the change is; lower is smaller. From the smallest: a switch, a setting, a constraint of the pod,
+    /// other pods' work, and new hardware. A lowered request or minimum counts by the percentage that is cut. `pod`
+    /// and `members` are as they were before the change. Only the order of the numbers matters.
     pub(crate) fn weight(&self, pod: &Pod, members: usize) -> u32 {
         let cut = |left, all| 100_u32.saturating_sub(Share::new(left, all).percent());
         match self {
@@ -104,8 +105,12 @@ impl Change {
                 spec.tolerations.push(Toleration::new(Some(key.clone()), Some(value.clone()), Some(*effect)));
             }
             Self::DropNodeSelector(keys) => {
-                let kept =
-                    spec.node_affinity.selector.requirements().iter().filter(|own| !keys.contains(&own.key));
+                let kept = spec
+                    .node_affinity
+                    .selector
+                    .requirements()
+                    .iter()
+                    .filter(|requirement| !keys.contains(&requirement.key));
                 spec.node_affinity.selector = kept.cloned().collect();
             }
             Self::DropNodeAffinity => spec.node_affinity.required = None,
@@ -113,7 +118,9 @@ impl Change {
             Self::DropPodAffinity => spec.pod_affinity.required.clear(),
             Self::DropPodAntiAffinity => spec.pod_anti_affinity.required.clear(),
             Self::SoftenSpread => {
-                spec.spread.iter_mut().for_each(|own| own.enforcement = Enforcement::ScheduleAnyway);
+                spec.spread
+                    .iter_mut()
+                    .for_each(|constraint| constraint.enforcement = Enforcement::ScheduleAnyway);
             }
             Self::RaisePriority(priority) => spec.priority = *priority,
             _ => {}
@@ -145,15 +152,25 @@ impl fmt::Display for Change {
             }
             Self::LowerMinimum(least) => write!(f, "lower its gang's minimum to {least}"),
             Self::DropTopology(key) => write!(f, "let its gang span more than one {key}"),
-            Self::RaiseLimit(own) => {
-                let holder =
-                    own.principal.as_ref().map(|principal| format!("{principal} in ")).unwrap_or_default();
-                write!(f, "raise the limit of {holder}queue {} ", own.queue)?;
-                match &own.resource {
+            Self::RaiseLimit(standing) => {
+                let holder = standing
+                    .principal
+                    .as_ref()
+                    .map(|principal| format!("{principal} in "))
+                    .unwrap_or_default();
+                write!(f, "raise the limit of {holder}queue {} ", standing.queue)?;
+                match &standing.resource {
                     Some(name) => {
-                        write!(f, "from {name}={} to {}", name.display(own.limit), name.display(own.needed()))
+                        write!(
+                            f,
+                            "from {name}={} to {}",
+                            name.display(standing.limit),
+                            name.display(standing.needed())
+                        )
                     }
-                    None => write!(f, "from {} running application(s) to {}", own.limit, own.needed()),
+                    None => {
+                        write!(f, "from {} running application(s) to {}", standing.limit, standing.needed())
+                    }
                 }
             }
             Self::ResumeQueue(queue) => write!(f, "take queue {queue} out of brakes.paused-queues"),

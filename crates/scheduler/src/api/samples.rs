@@ -11,7 +11,7 @@ use bayplan_resources::ResourceName;
 /// A day at one a minute, with some to spare.
 const MOST_SAMPLES: usize = 1500;
 
-/// Doubled five times, it is a minute.
+/// The first interval between samples. Doubled five times, it is a minute.
 const FINEST_GRAIN: Duration = Duration::from_millis(1875);
 
 /// The loop's totals at one moment.
@@ -52,11 +52,15 @@ pub struct PartitionSample {
     pub queues: Vec<(QueuePath, Vec<f64>)>,
 }
 
+/// The samples, thinned out as they grow.
 #[derive(Debug)]
 pub(super) struct Trends {
     samples: VecDeque<Arc<Sample>>,
+    /// How long a sample is kept.
     memory: Duration,
+    /// The interval between samples.
     grain: Duration,
+    /// When the next sample is due.
     pub(super) due: SystemTime,
     /// The starts that no sample has yet.
     open: Sample,
@@ -89,11 +93,12 @@ impl Trends {
         self.open.count_starts(1, waited, waited);
     }
 
+    /// Adds a sample, with the starts since the last. The next is due one interval after `next_from`.
     pub(super) fn push(&mut self, mut sample: Sample, next_from: SystemTime) {
         let open = std::mem::replace(&mut self.open, Sample::empty(sample.time));
         sample.count_starts(open.starts, open.total_wait, open.longest_wait);
         let oldest = sample.time.checked_sub(self.memory);
-        while self.samples.pop_front_if(|own| Some(own.time) < oldest).is_some() {}
+        while self.samples.pop_front_if(|kept| Some(kept.time) < oldest).is_some() {}
         self.samples.push_back(Arc::new(sample));
         while self.samples.len() > MOST_SAMPLES {
             self.grain *= 2;
@@ -104,8 +109,8 @@ impl Trends {
 
     /// Keeps the last sample of each stretch of one grain, since that one may hold for long.
     fn thin_out(&mut self) {
-        let stretch = |own: &Sample| {
-            own.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
+        let stretch = |sample: &Sample| {
+            sample.time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
                 / self.grain.as_millis()
         };
         let mut kept = VecDeque::<Arc<Sample>>::new();

@@ -121,19 +121,20 @@ impl Submission {
 
     /// Whether it is for the same queue, application, user and gang.
     pub(crate) fn belongs_as(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|own| {
-            (&own.queue, &own.partition, &own.application, &own.user, own.gang.as_ref().map(|own| &own.gang))
+        let [ours, theirs] = [self, other].map(|submission| {
+            let Self { queue, partition, application, user, gang, .. } = submission;
+            (queue, partition, application, user, gang.as_ref().map(|membership| &membership.gang))
         });
-        own == others && self.bare_labels == other.bare_labels
+        ours == theirs && self.bare_labels == other.bare_labels
     }
 
-    /// Whether it would be placed alike.
+    /// Whether it has the same needs and constraints, and so would be placed alike.
     pub(crate) fn asks_as(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|own| {
-            let pod = &own.pod;
-            (&pod.shape, &pod.labels, &pod.controller, &own.obstacle, &own.gang, own.max_runtime, own.consent)
+        let [ours, theirs] = [self, other].map(|submission| {
+            let Self { pod, obstacle, gang, max_runtime, consent, .. } = submission;
+            (&pod.shape, &pod.labels, &pod.controller, obstacle, gang, *max_runtime, *consent)
         });
-        own == others
+        ours == theirs
             && self.pod.claims == other.pod.claims
             && self.obstacle_without_extender == other.obstacle_without_extender
     }

@@ -16,6 +16,7 @@ use super::event::Event;
 pub(crate) struct TaskId(u64);
 
 impl TaskId {
+    /// Advances this counter, and returns the new id.
     pub(crate) fn next(&mut self) -> Self {
         self.0 += 1;
         *self
@@ -77,12 +78,14 @@ pub struct Consultation {
     pub(crate) task_limit: TaskLimit,
 }
 
+/// What the extenders are asked: to filter and score nodes, or to check candidates for preemption.
 #[derive(Debug)]
 pub(crate) enum Question {
     Nodes(Vec<Arc<Node>>),
     Victims(Plans),
 }
 
+/// The extenders' answer to the [`Question`] of the same name.
 #[derive(Debug)]
 pub(crate) enum Reply {
     Nodes(Advice),
@@ -121,6 +124,7 @@ impl Consultation {
 #[derive(Debug)]
 pub struct Outcome(pub(crate) Box<Done>);
 
+/// A task that has run, with its result.
 #[derive(Debug)]
 pub(crate) enum Done {
     Bound(Binding, Result<(), BindFailure>),
@@ -151,7 +155,10 @@ impl Outcome {
 pub(crate) enum TaskLimit {
     /// Nothing: a slow PreBind plugin holds up its own pod alone.
     Free,
+    /// The binds in flight.
     Binds,
+    /// The filter and prioritize calls to this set of extenders.
     Extenders(Audience),
+    /// The extenders' checks of candidates for preemption.
     Vetting,
 }

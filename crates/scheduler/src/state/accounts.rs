@@ -1,23 +1,25 @@
-//! The upkeep of the accounts and shares that the other parts may ask for.
+//! What the other parts may ask of the accounts and the queues' shares.
 
 use super::State;
 use crate::api::{History, Start};
 
 impl State {
-    /// Brings the entitlements up to date, as far as that is due.
+    /// Updates the queues' entitlements. In a large tree, small changes may wait for a later call.
     pub(crate) fn refresh_due_shares(&mut self) {
         self.ledger.queues.refresh();
     }
 
+    /// Updates every entitlement that is out of date, however large the tree.
     pub(crate) fn refresh_all_shares(&mut self) {
         self.ledger.queues.refresh_fully();
     }
 
+    /// Replaces the queues' recent use with what an earlier run saved.
     pub(crate) fn adopt_history(&mut self, history: History) {
         self.ledger.queues.adopt(history);
     }
 
-    /// Works out what each queue's recent use costs it, and returns that use if it is worth keeping.
+    /// Lowers each queue's weight by its recent use, and returns that use if it is worth saving.
     pub(crate) fn weigh_past(&mut self) -> Option<History> {
         self.ledger.queues.weigh_past()
     }
@@ -27,7 +29,7 @@ impl State {
         self.ledger.starts.drain(..)
     }
 
-    /// What is off in the running totals, by a recount of the pods and nodes.
+    /// Recounts the pods and nodes, and returns each way in which the running totals differ.
     pub(crate) fn audit(&self) -> Vec<String> {
         let pending = self.pods.pending.iter().map(|(_, pending)| &pending.entry);
         self.ledger.audit(pending.chain(self.pods.bound.values().map(|bound| &bound.entry)))

@@ -1,4 +1,4 @@
-//! Keeps pods off a node whose kubelet turns them away. Such a node stays empty, and so would keep winning.
+//! Keeps pods off a node whose kubelet rejects them. Such a node stays empty, so it would keep scoring best.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
@@ -8,32 +8,37 @@ use bayplan_framework::snapshot::{NodeSet, Pool};
 
 use super::State;
 
-/// A node is avoided at this rejection, and after that pause at the next.
-const REJECTIONS_TOLERATED: u32 = 3;
+/// The rejection at which a node is paused: one or two may be races. After a pause, the next one pauses it again.
+const REJECTIONS_BEFORE_PAUSE: u32 = 3;
 
-/// It starts afresh once it has been in use for this long with no rejection.
-const MEMORY: Duration = Duration::from_mins(10);
+/// A node's rejections are forgotten once it has been in use for this long without another.
+const FORGET_AFTER: Duration = Duration::from_mins(10);
 
+/// Short, since the fault may pass. Each further pause is twice as long.
 const FIRST_PAUSE: Duration = Duration::from_mins(1);
 
+/// Bounds how long a node stays unused after it has been repaired.
 const LONGEST_PAUSE: Duration = Duration::from_mins(30);
 
+/// One node's recent rejections.
 #[derive(Debug)]
-pub(crate) struct Record {
+struct RejectionHistory {
     rejections: u32,
     pauses: u32,
-    /// Its last rejection, or the end of the pause that this earned.
+    /// The time of the last rejection or, if that paused the node, the end of the pause.
     last: SystemTime,
 }
 
+/// The nodes that have rejected pods lately, and those of them that get no pods for now.
 #[derive(Debug, Default)]
 pub(crate) struct Avoidance {
-    records: BTreeMap<Name, Record>,
-    /// By the end of the pause.
+    records: BTreeMap<Name, RejectionHistory>,
+    /// The avoided nodes, by the end of their pause.
     paused: BTreeSet<(SystemTime, Name)>,
 }
 
 impl Avoidance {
+    /// How many nodes are avoided.
     pub(crate) fn count(&self) -> usize {
         self.paused.len()
     }
@@ -41,24 +46,26 @@ impl Avoidance {
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Name> {
         self.paused.iter().map(|(_, node)| node)
     }
+
+    /// When the first pause ends.
     pub(crate) fn next_end(&self) -> Option<SystemTime> {
         self.paused.first().map(|(end, _)| *end)
     }
 
     pub(crate) fn avoids(&self, node: &Name) -> bool {
-        self.records.get(node).is_some_and(|own| self.paused.contains(&(own.last, node.clone())))
+        self.records.get(node).is_some_and(|record| self.paused.contains(&(record.last, node.clone())))
     }
 
-    /// Counts a rejection, and returns whether the node is avoided for it.
+    /// Counts a rejection, and returns whether it pauses the node.
     fn note(&mut self, node: &Name, now: SystemTime, may_pause: bool) -> bool {
-        // These were bound before the pause began.
+        // The pod was bound before the pause began, so its rejection says nothing new.
         if self.avoids(node) {
             return false;
         }
-        let known = self.records.remove(node).filter(|own| now < own.last + MEMORY);
-        let (rejections, pauses) = known.map_or((0, 0), |own| (own.rejections, own.pauses));
-        let mut record = Record { rejections: rejections.saturating_add(1), pauses, last: now };
-        let is_paused = record.rejections >= REJECTIONS_TOLERATED && may_pause;
+        let known = self.records.remove(node).filter(|record| now < record.last + FORGET_AFTER);
+        let (rejections, pauses) = known.map_or((0, 0), |record| (record.rejections, record.pauses));
+        let mut record = RejectionHistory { rejections: rejections.saturating_add(1), pauses, last: now };
+        let is_paused = record.rejections >= REJECTIONS_BEFORE_PAUSE && may_pause;
         if is_paused {
             record.last += FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(pauses)).min(LONGEST_PAUSE);
             record.pauses += 1;
@@ -68,19 +75,24 @@ impl Avoidance {
         is_paused
     }
 
-    /// Returns whether it was avoided.
+    /// Returns whether the node was avoided.
     fn forget(&mut self, node: &Name) -> bool {
-        self.records.remove(node).is_some_and(|own| self.paused.remove(&(own.last, node.clone())))
+        self.records.remove(node).is_some_and(|record| self.paused.remove(&(record.last, node.clone())))
     }
 }
 
 impl State {
-    /// Only the loop's own choices count. Anyone can have a node reject a pod, by naming the node. Returns the
-    /// node if it is avoided from now on.
+    /// Counts a kubelet's rejection of a pod, and returns the node if it is avoided from now on. Only pods that the
+    /// loop placed count, since anyone can make a node reject a pod by setting `nodeName`.
     pub(crate) fn note_rejection(&mut self, uid: &Uid) -> Option<Name> {
         let node = match self.pods.pending.id(uid) {
             Some(id) => self.pods.pending.assumed(id).map(|assumed| assumed.node.clone()),
-            None => self.pods.bound.get(uid).filter(|own| own.is_own_choice).map(|own| own.node.clone()),
+            None => self
+                .pods
+                .bound
+                .get(uid)
+                .filter(|bound| bound.is_placed_by_loop)
+                .map(|bound| bound.node.clone()),
         };
         let node = node?;
         let (pool, _) = self.ledger.queues.pools().find(|(pool, _)| self.is_in(*pool, &node))?;
@@ -91,8 +103,8 @@ impl State {
             .then_some(node)
     }
 
-    /// The nodes of a pool that are not avoided, unless that is all of them.
-    pub(super) fn unavoided(&self, pool: Pool) -> Option<NodeSet> {
+    /// The partition's nodes that are not avoided. `None` if no node is avoided.
+    pub(super) fn unavoided_nodes(&self, pool: Pool) -> Option<NodeSet> {
         (!self.avoidance.paused.is_empty()).then(|| {
             let mut nodes = self.snapshot.pool(pool).clone();
             let avoided = self.avoidance.paused.iter().filter_map(|(_, name)| self.snapshot.node_named(name));
@@ -106,7 +118,7 @@ impl State {
         self.avoidance.forget(node)
     }
 
-    /// Returns whether any node is in use again.
+    /// Ends the pauses that are over, and returns whether there were any.
     pub(crate) fn end_due_pauses(&mut self) -> bool {
         let before = self.avoidance.count();
         while self.avoidance.next_end().is_some_and(|end| end <= self.now) {

@@ -1,4 +1,4 @@
-//! What the operator's switches and the rate limit keep the loop from doing.
+//! The operator's switches, and the rate limit on evictions.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,11 +11,11 @@ use super::queues::QueueId;
 use super::work::Work;
 use crate::api::{EngagedBrakes, Eviction, EvictionCause, EvictionMode};
 
-/// So much time's worth of evictions may be ordered at once.
+/// The size of the rate limiter's bucket: this much time's worth of evictions may be ordered at once.
 const BURST: Duration = Duration::from_mins(1);
 
-/// Once the limit is reached, this much has to come free before any is used. The work that waits is then tried
-/// together and in its order, and does not lose each single eviction to a newcomer.
+/// Once the limit is reached, evictions resume only when this much time's worth is available. The waiting work is
+/// then tried together and in order, instead of losing each single eviction to a new pod.
 const RESUME_MARGIN: Duration = Duration::from_secs(6);
 
 /// Why nothing may be evicted now.
@@ -23,11 +23,12 @@ const RESUME_MARGIN: Duration = Duration::from_secs(6);
 pub(crate) enum Brake {
     Off,
     DryRun,
-    /// Until then.
+    /// The rate limit is reached until this time.
     RateLimit(SystemTime),
 }
 
 impl Brake {
+    /// When the brake ends by itself, if it does.
     pub(crate) fn lifts_at(self) -> Option<SystemTime> {
         if let Self::RateLimit(until) = self { Some(until) } else { None }
     }
@@ -37,7 +38,7 @@ impl Brake {
         self != Self::DryRun
     }
 
-    /// What the work that it has held up is told, after the rest of its message.
+    /// The sentence that is added to the message of work that may not evict.
     pub(crate) fn explanation(self) -> &'static str {
         match self {
             Self::Off => " It evicts nothing, because evictions are off.",
@@ -47,17 +48,19 @@ impl Brake {
     }
 }
 
+/// A token bucket for evictions, kept as times. It also keeps a dry run from reporting a victim twice.
 #[derive(Debug, Default)]
 pub(crate) struct EvictionRateLimiter {
-    /// The evictions so far have used up the rate until then.
+    /// When the bucket will be full again.
     spent_until: Option<SystemTime>,
+    /// No eviction is planned before this time.
     limited_until: Option<SystemTime>,
-    /// The pods that a dry run has named.
+    /// The victims that a dry run has reported.
     named: HashSet<Uid>,
 }
 
 impl EvictionRateLimiter {
-    pub(crate) fn forget(&mut self, pod: &Uid) {
+    pub(super) fn forget(&mut self, pod: &Uid) {
         if !self.named.is_empty() {
             self.named.remove(pod);
         }
@@ -65,7 +68,8 @@ impl EvictionRateLimiter {
 }
 
 impl State {
-    /// It is asked before a plan and not during one, since half a plan would evict for nothing.
+    /// Why nothing may be evicted now, if so. Check it before a plan and not during one, since half a plan would
+    /// evict for nothing.
     pub(crate) fn brake(&self) -> Option<Brake> {
         match self.settings.brakes.evictions {
             EvictionMode::Off => Some(Brake::Off),
@@ -79,7 +83,7 @@ impl State {
         }
     }
 
-    /// A system-critical pod does not wait for the rate limit.
+    /// The brake that applies to `work`. A system-critical pod does not wait for the rate limit.
     pub(crate) fn brake_for(&self, work: &Work) -> Option<Brake> {
         self.brake().filter(|brake| !(work.is_critical() && matches!(brake, Brake::RateLimit(_))))
     }
@@ -95,7 +99,7 @@ impl State {
         }
     }
 
-    /// In a dry run, names a victim that has not been named yet, by returning its eviction.
+    /// In a dry run, returns the eviction to report in place of ordering it. Each victim is reported once.
     pub(crate) fn withhold(
         &mut self,
         uid: &Uid,
@@ -103,7 +107,7 @@ impl State {
         cause: EvictionCause,
         message: Name,
     ) -> Option<Eviction> {
-        let bound = self.pods.bound.get(uid).filter(|own| !own.submission.pod.is_terminating());
+        let bound = self.pods.bound.get(uid).filter(|bound| !bound.submission.pod.is_terminating());
         if let Some(bound) = bound.filter(|_| self.settings.brakes.evictions == EvictionMode::DryRun)
             && self.evictions.rate_limiter.named.insert(uid.clone())
         {
@@ -114,16 +118,17 @@ impl State {
     }
 
     /// Why nothing may start in a queue, if it or one above it is paused.
-    pub(super) fn pause_of(&self, queue: QueueId) -> Option<Name> {
+    pub(super) fn pause_reason(&self, queue: QueueId) -> Option<Name> {
         let (queues, paused) = (&self.ledger.queues, &self.settings.brakes.paused_queues);
-        let path = paused.iter().find(|path| queues.lineage(queue).any(|own| queues[own].path() == *path))?;
+        let path =
+            paused.iter().find(|path| queues.lineage(queue).any(|level| queues[level].path() == *path))?;
         Some(
             format!("queue {path} is paused; it starts pods again once it is out of brakes.paused-queues")
                 .into(),
         )
     }
 
-    /// The paused queues that no partition has, which may well be misspelt.
+    /// A warning for each paused queue that no partition has, since it may be misspelt.
     pub(crate) fn idle_pauses(&self) -> Vec<String> {
         let queues = &self.ledger.queues;
         let paused = self.settings.brakes.paused_queues.iter();

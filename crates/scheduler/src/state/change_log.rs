@@ -5,14 +5,17 @@ use std::sync::Arc;
 
 use bayplan_framework::plugin::Change;
 
+/// Bounds the log's memory. A reader that falls further behind assumes that a lost change would have helped.
 const MOST_CHANGES: usize = 4096;
 
-/// Lets a pod that is rejected at the end of a long attempt see what it missed, since the change that
-/// would have woken it came before it was parked. Nothing is kept while no [`ChangeCursor`] exists.
+/// Lets a pod that is rejected at the end of a long attempt see the changes that came before it was parked, and so
+/// did not wake it. Like kube-scheduler's in-flight events. Nothing is kept while no [`ChangeCursor`] exists.
 #[derive(Debug, Default)]
 pub(crate) struct ChangeLog {
     changes: VecDeque<Change>,
+    /// How many changes have ever been recorded.
     recorded: u64,
+    /// Each cursor has a clone, so the reference count says whether any exists.
     readers: Arc<()>,
 }
 
@@ -28,7 +31,7 @@ impl ChangeLog {
         ChangeCursor { position: self.recorded, _reader: Arc::clone(&self.readers) }
     }
 
-    pub(crate) fn record(&mut self, change: Change) {
+    pub(super) fn record(&mut self, change: Change) {
         if Arc::strong_count(&self.readers) == 1 {
             return self.changes.clear();
         }
@@ -39,7 +42,7 @@ impl ChangeLog {
         self.recorded += 1;
     }
 
-    /// Whether any change since `cursor` passes `helps`, or may have and is lost.
+    /// Whether `helps` accepts any change since `cursor`. True if some of those have been dropped.
     pub(crate) fn any_since(&self, cursor: &ChangeCursor, helps: impl FnMut(&Change) -> bool) -> bool {
         let missed = usize::try_from(self.recorded - cursor.position).unwrap_or(usize::MAX);
         missed > self.changes.len() || self.changes.iter().rev().take(missed).any(helps)

@@ -1,4 +1,4 @@
-//! What a change of state leaves for the other parts to do, as values.
+//! What a change of state leaves for the other parts to do.
 
 use bayplan_objects::QuotaId;
 
@@ -13,11 +13,11 @@ pub(crate) enum AccountChange {
     LimitEased(QuotaId),
     /// An application under a limit has got its first pod on a node.
     ApplicationStarted(AppId),
-    /// Its place among the others in its queue may have changed.
+    /// The application's order in its queue may have changed.
     ApplicationMoved(AppId),
-    /// Its place among its siblings may have changed.
+    /// The queue's order among its siblings may have changed.
     QueueMoved(QueueId),
-    /// That of any queue or application may have.
+    /// The order of any queue or application may have changed.
     AllMoved,
 }
 
@@ -33,8 +33,9 @@ pub(crate) enum TreeChange {
 /// What has to be done before the next decision.
 #[derive(Debug)]
 pub(crate) enum FollowUp {
-    /// Some pods are new, or their queues are in doubt.
+    /// Some pods are new, or may belong in another queue now.
     AdmitPods,
+    /// The queue trees have changed.
     Tree(Vec<TreeChange>),
     /// Members have come, changed or gone, or a gang's timer is due.
     ReviewGangs,
@@ -43,7 +44,7 @@ pub(crate) enum FollowUp {
 }
 
 impl State {
-    /// The most urgent follow-up. Each may give rise to those after it, and the admission of pods to all.
+    /// The most urgent follow-up. Each may cause those after it, and admitting pods may cause any.
     pub(crate) fn next_follow_up(&mut self) -> Option<FollowUp> {
         if self.has_unadmitted() {
             Some(FollowUp::AdmitPods)
@@ -56,7 +57,7 @@ impl State {
         }
     }
 
-    /// Those since the list was last cleared, in order.
+    /// The changes since the list was last cleared, in order.
     pub(crate) fn account_changes(&self) -> &[AccountChange] {
         &self.ledger.queues.account_changes
     }

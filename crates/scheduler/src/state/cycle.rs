@@ -1,4 +1,4 @@
-//! The attempt that the plugins are given for a pod.
+//! Starts a pod's scheduling cycle, restricted to the nodes that it may use.
 
 use std::sync::Arc;
 
@@ -16,12 +16,16 @@ const AVOIDED: &str = "node(s) were avoided for rejecting pods";
 const OUTSIDE_DOMAIN_OR_AVOIDED: &str =
     "node(s) were outside the gang's topology domain or avoided for rejecting pods";
 
+/// Where work may go; `None` is anywhere in its partition.
+pub(crate) type Domain = Option<NodeSet>;
+
 impl State {
+    /// Starts a cycle over the pod's whole partition.
     pub(crate) fn start_cycle(&self, id: PodId) -> Result<Cycle, Fault> {
         self.cycle_in(id, &None)
     }
 
-    /// Starts an attempt within the pod's partition and `domain`. The node that is held for it is tried first.
+    /// Starts a cycle within the pod's partition and `domain`. The node that is held for it is tried first.
     pub(crate) fn cycle_in(&self, id: PodId, domain: &Domain) -> Result<Cycle, Fault> {
         let pending = &self.pods.pending[id];
         let mut pod = Arc::clone(pending.pod());
@@ -31,7 +35,7 @@ impl State {
         self.cycle_of(id, pod, domain)
     }
 
-    /// The same for a pod that stands for the pending one.
+    /// Starts a cycle for `pod`, which is a changed copy of the pending pod `id`.
     pub(crate) fn cycle_of(&self, id: PodId, pod: Arc<Pod>, domain: &Domain) -> Result<Cycle, Fault> {
         let pending = &self.pods.pending[id];
         let mut cycle = Cycle::new(Arc::clone(&pending.profile), pod)?;
@@ -40,8 +44,8 @@ impl State {
             cycle.confine(queue.pool);
             cycle.annotate(queue.annotations.clone());
         }
-        // A node's agent has no other node to go to, and may be what mends this one.
-        match (self.unavoided(cycle.pool()).filter(|_| !pending.submission.is_node_agent), domain) {
+        // A node agent has no other node to go to, and may be what repairs this one.
+        match (self.unavoided_nodes(cycle.pool()).filter(|_| !pending.submission.is_node_agent), domain) {
             (None, None) => {}
             (None, Some(domain)) => cycle.restrict(domain.clone(), OUTSIDE_DOMAIN),
             (Some(nodes), None) => cycle.restrict(nodes, AVOIDED),
@@ -53,6 +57,3 @@ impl State {
         Ok(cycle)
     }
 }
-
-/// Where work may go; `None` is anywhere in its partition.
-pub(crate) type Domain = Option<NodeSet>;

@@ -20,20 +20,21 @@ const STUCK_MARGIN: Duration = Duration::from_secs(30);
 /// Kubernetes' default, for a victim whose deletion has not been seen yet.
 const USUAL_GRACE: Duration = Duration::from_secs(30);
 
-/// An eviction that was ordered.
+/// An eviction whose victim is not gone yet.
 #[derive(Debug)]
 pub(crate) struct OrderedEviction {
     /// `None` if an earlier run ordered it.
     eviction: Option<Eviction>,
-    given: SystemTime,
+    ordered_at: SystemTime,
     /// The budgets that it was counted against.
     budgets: Vec<ObjectKey>,
-    /// Whether the rest of the victim's gang goes too, so that it cannot be left if this fails.
+    /// Whether the victim's whole gang is evicted, so that a failed eviction must be repeated.
     is_with_gang: bool,
     /// Whether the watch has shown the deletion, whatever became of the request.
     is_seen: bool,
 }
 
+/// The evictions under way, by victim, and the limit on their rate.
 #[derive(Debug, Default)]
 pub(crate) struct Evictions {
     pub(super) ordered: HashMap<Uid, OrderedEviction>,
@@ -43,21 +44,22 @@ pub(crate) struct Evictions {
 /// An eviction that was not carried out.
 pub(crate) struct FailedEviction {
     pub(crate) eviction: Eviction,
+    /// Whether the victim's whole gang is evicted, so that this must be repeated.
     pub(crate) is_with_gang: bool,
     /// Whether a disruption budget has got back what it was charged.
     pub(crate) has_refunded_budget: bool,
 }
 
 impl State {
-    /// Enters an eviction, and counts it against its budgets and the rate limit.
+    /// Records an eviction, and counts it against its disruption budgets and the rate limit.
     pub(crate) fn order_eviction(&mut self, eviction: &Eviction) -> Option<Change> {
-        // The budget's controller hears of it only later, and until then other plans must not spend it again.
+        // The disruption controller updates a budget only later. Until then other plans must not spend it again.
         let budgets = self.budgets_of(&eviction.victim);
         self.adjust_budgets(&budgets, -1);
         let is_with_gang = eviction.cause == EvictionCause::GangTimeout;
         let order = OrderedEviction {
             eviction: Some(eviction.clone()),
-            given: self.now,
+            ordered_at: self.now,
             budgets,
             is_with_gang,
             is_seen: false,
@@ -70,7 +72,7 @@ impl State {
         self.set_lifecycle(&eviction.victim.uid, Lifecycle::Preempted)
     }
 
-    /// Strikes out an eviction whose request has failed, unless the watch has shown the deletion all the same.
+    /// Forgets an eviction whose request has failed, unless the watch has shown the deletion all the same.
     pub(crate) fn cancel_eviction(&mut self, victim: &Uid) -> Option<FailedEviction> {
         self.evictions.ordered.get(victim).filter(|order| !order.is_seen)?;
         let OrderedEviction { eviction, budgets, is_with_gang, .. } =
@@ -80,7 +82,7 @@ impl State {
         Some(FailedEviction { eviction: eviction?, is_with_gang, has_refunded_budget: !budgets.is_empty() })
     }
 
-    /// Brings a new version of a pod and the order to evict it into line.
+    /// Reconciles a new version of a pod with the eviction that was ordered for it, if any.
     pub(super) fn follow_eviction(&mut self, submission: &mut Submission) {
         let is_deleted = submission.pod.is_terminating();
         // The watch shows an eviction only some time after it was ordered.
@@ -91,7 +93,7 @@ impl State {
             }
         }
         if is_deleted {
-            self.time_grace(submission);
+            self.retime_grace_period(submission);
         }
     }
 
@@ -110,11 +112,11 @@ impl State {
     /// Takes over the evictions that an earlier run ordered.
     pub(super) fn inherit_victims(&mut self) {
         for (uid, _) in
-            self.pods.bound.iter().filter(|(_, own)| own.submission.pod.lifecycle == Lifecycle::Preempted)
+            self.pods.bound.iter().filter(|(_, bound)| bound.submission.pod.lifecycle == Lifecycle::Preempted)
         {
             let order = OrderedEviction {
                 eviction: None,
-                given: self.now,
+                ordered_at: self.now,
                 budgets: Vec::new(),
                 is_with_gang: false,
                 is_seen: true,
@@ -123,22 +125,24 @@ impl State {
         }
     }
 
+    /// Whether a victim of an earlier run is still terminating, and is not stuck.
     pub(crate) fn has_inherited_victims(&self) -> bool {
         let mut inherited = self.evictions.ordered.iter().filter(|(_, order)| order.eviction.is_none());
-        inherited.any(|(uid, _)| self.submission_of(uid).is_some_and(|own| !self.is_stuck(own)))
+        inherited.any(|(uid, _)| self.submission_of(uid).is_some_and(|victim| !self.is_stuck(victim)))
     }
 
-    /// By a clock that is ahead of the API server's, every victim would seem stuck at once, and others would be taken.
-    fn time_grace(&self, deleted: &mut Submission) {
+    /// Times a deleted pod's grace period on the loop's clock. If that is ahead of the API server's, every victim
+    /// would otherwise seem stuck at once, and more would be evicted.
+    fn retime_grace_period(&self, deleted: &mut Submission) {
         if let Some((known, grace)) = self.submission_of(&deleted.pod.uid).zip(deleted.grace) {
             let latest = self.now + grace.min(LONGEST_DELAY);
             deleted.grace_ends = Some(known.grace_ends.map_or(latest, |end| end.min(latest)));
         }
     }
 
-    /// From when a pod that is on its way out counts as stuck, if that is known.
+    /// From when a terminating pod counts as stuck, if that is known.
     pub(crate) fn stuck_from(&self, submission: &Submission) -> Option<SystemTime> {
-        let ordered = || Some(self.evictions.ordered.get(&submission.pod.uid)?.given + USUAL_GRACE);
+        let ordered = || Some(self.evictions.ordered.get(&submission.pod.uid)?.ordered_at + USUAL_GRACE);
         submission.grace_ends.or_else(ordered)?.checked_add(STUCK_MARGIN)
     }
 
@@ -146,11 +150,12 @@ impl State {
         self.stuck_from(submission).is_some_and(|from| from <= self.now)
     }
 
-    /// When a pod that is leaving the node to which this one is nominated will count as stuck.
+    /// When the next terminating pod on this pod's nominated node will count as stuck.
     pub(crate) fn nominee_looks_again_at(&self, id: PodId) -> Option<SystemTime> {
         self.victims_stuck_from(id).filter(|from| *from > self.now).min()
     }
 
+    /// From when each terminating pod on this pod's nominated node counts as stuck.
     fn victims_stuck_from(&self, id: PodId) -> impl Iterator<Item = SystemTime> {
         let node = self.pods.pending[id]
             .pod()
@@ -172,8 +177,10 @@ impl State {
 
     /// The disruption budgets that evicting a pod would count against.
     pub(crate) fn budgets_of(&self, pod: &Pod) -> Vec<ObjectKey> {
-        let budgets =
-            self.snapshot.objects_in::<DisruptionBudget>(&pod.namespace).filter(|(_, own)| own.counts(pod));
+        let budgets = self
+            .snapshot
+            .objects_in::<DisruptionBudget>(&pod.namespace)
+            .filter(|(_, budget)| budget.counts(pod));
         budgets.map(|(name, _)| ObjectKey::new(pod.namespace.clone(), name.clone())).collect()
     }
 }

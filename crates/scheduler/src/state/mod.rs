@@ -40,15 +40,16 @@ pub(crate) use self::change_log::ChangeCursor;
 use self::change_log::ChangeLog;
 pub(crate) use self::changes::{AccountChange, FollowUp, TreeChange};
 pub(crate) use self::cycle::Domain;
-pub(crate) use self::evictions::{Evictions, FailedEviction};
+use self::evictions::Evictions;
+pub(crate) use self::evictions::FailedEviction;
 use self::gangs::Gangs;
 pub(crate) use self::gangs::{Gang, GangId, MemberState, Overdue, Regrouping, StandIn, Turnover};
 use self::holds::Holds;
 pub(crate) use self::holds::{Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
 pub(crate) use self::pacing::{PeriodicTask, after_checking, for_each};
-use self::pods::PendingPods;
-pub(crate) use self::pods::{Assumed, Bound, Pending, Phase, PodId, PodOnNode, Pods, Stage, waits_for_room};
+pub(crate) use self::pods::{Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, waits_for_room};
+use self::pods::{PendingPods, Pods};
 pub(crate) use self::queues::{PartitionInfo, QueueId, QueueInfo};
 pub(crate) use self::rules::ProfileChange;
 use self::txn::Undo;
@@ -56,6 +57,7 @@ pub(crate) use self::txn::{Assignment, Assignments, Txn};
 pub(crate) use self::work::{SYSTEM_CRITICAL, Work, is_drawn_to_others};
 use crate::api::{Channel, Settings, SettingsError, Submission};
 
+/// The loop's view of the cluster. Like kube-scheduler's cache, with the queues' accounts, gangs and holds added.
 #[derive(Debug)]
 pub(crate) struct State {
     settings: Settings,
@@ -70,8 +72,9 @@ pub(crate) struct State {
     holds: Holds,
     evictions: Evictions,
     change_log: ChangeLog,
-    /// The log of the open transaction. It is kept here so that its memory is used again.
+    /// The undo log of the open transaction. It is kept here so that its memory is reused.
     undo: Vec<Undo>,
+    /// Whether each [`Channel`] has delivered its full list.
     synced: [bool; 3],
     totals: Totals,
     now: SystemTime,
@@ -80,6 +83,7 @@ pub(crate) struct State {
 /// What the loop counts as it goes.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Totals {
+    /// How many pods are assumed now. The other counts only grow.
     pub(crate) assumed: usize,
     pub(crate) attempts: u64,
     pub(crate) preemption_attempts: u64,
@@ -162,18 +166,19 @@ impl State {
         self.now
     }
 
-    /// The loop's time never goes back.
+    /// Sets the loop's time, which never goes back.
     pub(crate) fn advance_to(&mut self, now: SystemTime) {
         self.now = self.now.max(now);
         self.ledger.queues.now = self.now;
         self.begin_journal();
     }
 
+    /// Notes whether a channel has delivered its full list. Once all have, takes over from the earlier run.
     pub(crate) fn set_synced(&mut self, channel: Channel, is_synced: bool) {
         self.synced[channel as usize] = is_synced;
         if self.is_synced() {
             self.ledger.queues.cluster.mark_synced();
-            self.gangs.start_over();
+            self.gangs.review_all();
             self.inherit_victims();
         }
     }
@@ -196,6 +201,7 @@ impl State {
         self.totals.preemption_attempts += count;
     }
 
+    /// Whether all channels are synced, so that pods may be scheduled.
     pub(crate) fn is_synced(&self) -> bool {
         self.synced == [true; 3]
     }
@@ -204,9 +210,10 @@ impl State {
         self.synced[channel as usize]
     }
 
+    /// The profile that schedules the pods with this scheduler name. `None` if they are another scheduler's.
     pub(crate) fn profile_for(&self, scheduler_name: &Name) -> Option<&Arc<Profile>> {
         let profiles = self.engine.profiles();
-        let own = profiles.iter().find(|profile| profile.name() == scheduler_name);
-        own.or(profiles.first().filter(|_| self.settings.adopts_all_pods))
+        let named = profiles.iter().find(|profile| profile.name() == scheduler_name);
+        named.or(profiles.first().filter(|_| self.settings.adopts_all_pods))
     }
 }

@@ -9,10 +9,12 @@ use bayplan_framework::snapshot::{NodeView, Pool};
 use super::State;
 
 impl State {
+    /// Adds to a node what other objects say that it has, such as its devices.
     pub(crate) fn complete_node(&mut self, node: &mut Arc<Node>) {
         self.snapshot.complete_node(node);
     }
 
+    /// Whether the scheduler's node selector lets it use the node.
     pub(crate) fn is_selected(&self, node: &Node) -> bool {
         let selector = &self.settings.node_selector;
         selector.is_empty() || selector.iter().any(|label| label.is_among(&node.labels))
@@ -29,6 +31,7 @@ impl State {
         self.snapshot.nodes().map(NodeView::facts).chain(self.hidden.values()).cloned().collect()
     }
 
+    /// Keeps a node that the node selector excludes, in case new settings include it.
     pub(crate) fn hide_node(&mut self, node: Arc<Node>) {
         self.hidden.insert(node.name.clone(), node);
     }
@@ -37,7 +40,7 @@ impl State {
         self.hidden.remove(name);
     }
 
-    /// The node must not be in another pool.
+    /// Adds a node to a partition, or updates it there. It must not be in another partition.
     pub(crate) fn use_node(&mut self, pool: Pool, node: &Arc<Node>) -> Option<Change> {
         self.hidden.remove(&node.name);
         let change = self.snapshot.set_node_in(pool, Arc::clone(node))?;
@@ -48,6 +51,7 @@ impl State {
         Some(change)
     }
 
+    /// Takes a node out of the snapshot and the accounts.
     pub(crate) fn stop_using_node(&mut self, name: &Name) -> Option<Change> {
         let pods = self.pods_on(name);
         let change = self.snapshot.remove_node(name)?;
@@ -56,6 +60,7 @@ impl State {
         Some(change)
     }
 
+    /// Whether the named node is in this partition.
     pub(crate) fn is_in(&self, pool: Pool, name: &str) -> bool {
         self.snapshot.node_named(name).is_some_and(|node| self.snapshot.pool(pool).contains(node.id()))
     }
@@ -69,15 +74,17 @@ impl State {
             .collect()
     }
 
+    /// Updates the accounts of the pods on a node that has changed.
     fn relocate(&mut self, node: &Name, pods: Vec<Uid>) {
         for uid in pods {
             self.locate(&uid, node);
         }
     }
 
+    /// Brings the chargeback meter up to now, and applies a new chargeback label.
     pub(crate) fn update_meter(&mut self) {
-        if self.ledger.price_key != self.settings.chargeback_label {
-            self.ledger.price_key.clone_from(&self.settings.chargeback_label);
+        if self.ledger.chargeback_key != self.settings.chargeback_label {
+            self.ledger.chargeback_key.clone_from(&self.settings.chargeback_label);
             for node in self.snapshot.nodes().map(NodeView::facts).cloned().collect::<Vec<_>>() {
                 if self.ledger.relabel(&node) {
                     self.relocate(&node.name, self.pods_on(&node.name));
@@ -86,8 +93,8 @@ impl State {
         }
         let meter = self.ledger.queues.cluster.meter();
         meter.advance(self.now);
-        // A standby is never synced, and the time until then is the last leader's to bill. Pods run on while a list is
-        // read again, so a later pause stops nothing.
+        // A standby is never synced, and the time until it is belongs to the previous leader's bill. The meter does
+        // not stop for a later relist, since pods keep running meanwhile.
         if self.is_synced() && !self.settings.is_shadow {
             meter.start(self.now);
         }

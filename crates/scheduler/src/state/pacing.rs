@@ -1,11 +1,20 @@
-//! Keeps costly work to a small part of the loop's time, by counting it and never by timing it.
+//! Keeps costly work to a small part of the loop's time. Pauses follow from counts and never from a clock, so that
+//! runs are repeatable.
 
 use std::time::{Duration, SystemTime};
 
-/// Work that is done when asked for, but no sooner than a pause after it was last done.
+/// So few items are cheap enough to check without a pause.
+const MOST_CHECKED_WITHOUT_PAUSE: usize = 64;
+
+/// About a hundred times what checking one item takes.
+const PAUSE_PER_CHECKED_ITEM: Duration = Duration::from_micros(50);
+
+/// A task that runs on request, but no sooner than a pause after its last run.
 #[derive(Debug, Default)]
 pub(crate) struct PeriodicTask {
+    /// When it is to run. `None` if it has not been requested.
     due: Option<SystemTime>,
+    /// The end of the pause after its last run.
     earliest: Option<SystemTime>,
 }
 
@@ -13,25 +22,28 @@ impl PeriodicTask {
     pub(crate) fn due(&self) -> Option<SystemTime> {
         self.due
     }
-    /// Sets the time, whatever the pause.
+
+    /// Sets when it runs, ignoring the pause.
     pub(crate) fn set_due(&mut self, due: Option<SystemTime>) {
         self.due = due;
     }
 
+    /// Requests a run as soon as the pause allows, unless one is scheduled already.
     pub(crate) fn ask(&mut self, now: SystemTime) {
         self.due.get_or_insert(self.earliest.unwrap_or(now));
     }
 
-    /// As [`ask`](Self::ask), and brings forward a time that has been set for later.
+    /// Requests a run as soon as the pause allows, even if one is scheduled for later.
     pub(crate) fn hasten(&mut self, now: SystemTime) {
         self.due = self.due.into_iter().chain([self.earliest.unwrap_or(now)]).min();
     }
 
+    /// Sets the end of the pause. A run that is scheduled already keeps its time.
     pub(crate) fn rest_until(&mut self, end: Option<SystemTime>) {
         self.earliest = end;
     }
 
-    /// Whether to do it now.
+    /// Returns whether the task is due. If so, clears the request and starts `pause`.
     pub(crate) fn begin(&mut self, now: SystemTime, pause: Duration) -> bool {
         self.due.take_if(|due| *due <= now).map(|_| self.earliest = Some(now + pause)).is_some()
     }
@@ -42,7 +54,7 @@ pub(crate) fn for_each(pause: Duration, count: usize) -> Duration {
     pause.saturating_mul(u32::try_from(count).unwrap_or(u32::MAX))
 }
 
-/// The pause that keeps a look at each of `count` things near a hundredth of the loop's time. A few need none.
+/// The pause that keeps checking `count` items to about a hundredth of the loop's time.
 pub(crate) fn after_checking(count: usize) -> Duration {
-    if count > 64 { for_each(Duration::from_micros(50), count) } else { Duration::ZERO }
+    if count > MOST_CHECKED_WITHOUT_PAUSE { for_each(PAUSE_PER_CHECKED_ITEM, count) } else { Duration::ZERO }
 }

@@ -12,10 +12,11 @@ use bayplan_resources::Amount;
 use super::State;
 use crate::api::{Journal, Record, RecordKind};
 
+/// Turns changes in the accounts into journal records. Without a journal it does nothing.
 #[derive(Debug, Default)]
 pub(crate) struct EventRecorder {
     journal: Option<Arc<Journal>>,
-    /// Whether what existed when the journal was started has been entered.
+    /// Whether the queues that existed when the journal was opened have been recorded.
     has_begun: bool,
 }
 
@@ -24,7 +25,7 @@ impl EventRecorder {
         Self { journal: Some(journal), has_begun: false }
     }
 
-    pub(crate) fn is_on(&self) -> bool {
+    pub(super) fn is_on(&self) -> bool {
         self.journal.is_some()
     }
 
@@ -34,12 +35,13 @@ impl EventRecorder {
         }
     }
 
+    /// Records a change to a node.
     pub(crate) fn node(&self, now: SystemTime, kind: RecordKind, node: &Name, capacity: &Arc<Amount>) {
         self.write(|| [Record::of(now, kind, node.clone()).sized(capacity)]);
     }
 
-    /// A queue was made or, if it had `former` settings, redefined.
-    pub(crate) fn queue_defined(
+    /// Records that a queue was made or, if it had `former` settings, redefined.
+    pub(super) fn queue_defined(
         &self,
         now: SystemTime,
         (path, origin): (&QueuePath, QueueOrigin),
@@ -53,9 +55,10 @@ impl EventRecorder {
             } else {
                 RecordKind::QueueMadeOnDemand
             };
-            let has_new_max = former.map_or(!settings.max.is_unlimited(), |own| own.max != settings.max);
-            let has_new_guarantee =
-                former.map_or(!settings.guaranteed.is_zero(), |own| own.guaranteed != settings.guaranteed);
+            let has_new_max =
+                former.map_or(!settings.max.is_unlimited(), |former| former.max != settings.max);
+            let has_new_guarantee = former
+                .map_or(!settings.guaranteed.is_zero(), |former| former.guaranteed != settings.guaranteed);
             let records = [
                 former.is_none().then(|| record(made)),
                 has_new_max.then(|| record(RecordKind::QueueMaxSet).sized(&Arc::new(settings.max.bounds()))),
@@ -67,10 +70,11 @@ impl EventRecorder {
         });
     }
 
-    pub(crate) fn queue_removed(&self, now: SystemTime, path: &QueuePath) {
+    pub(super) fn queue_removed(&self, now: SystemTime, path: &QueuePath) {
         self.write(|| [Record::of(now, RecordKind::QueueRemoved, path.clone())]);
     }
 
+    /// Records that no queue takes an application.
     pub(crate) fn rejected(&self, now: SystemTime, application: impl Into<Arc<str>>, cause: &str) {
         self.write(|| {
             [Record {
@@ -80,8 +84,8 @@ impl EventRecorder {
         });
     }
 
-    /// Enters an application's state, unless that is the one that was `noted` last.
-    pub(crate) fn follow(
+    /// Records an application's state, unless that is the one that was `noted` last.
+    pub(super) fn record_state(
         &self,
         now: SystemTime,
         application: &Application,
@@ -105,13 +109,15 @@ impl EventRecorder {
         });
     }
 
-    pub(crate) fn asked(&self, now: SystemTime, pod: &Allocation) {
-        self.write(|| in_application(now, RecordKind::ApplicationAskedForPod, pod));
+    /// Records that an application has a new pending pod.
+    pub(super) fn asked(&self, now: SystemTime, pod: &Allocation) {
+        self.write(|| record_in_application(now, RecordKind::ApplicationAskedForPod, pod));
     }
 
+    /// Records that a pod is bound.
     pub(crate) fn bound(&self, now: SystemTime, pod: &Allocation) {
         self.write(|| {
-            on_node(
+            records_on_node(
                 now,
                 [RecordKind::ApplicationGotPod, RecordKind::NodeGotPod, RecordKind::UserTookFromQueue],
                 pod,
@@ -119,34 +125,38 @@ impl EventRecorder {
         });
     }
 
-    /// The pod is about to be released.
-    pub(crate) fn released(&self, now: SystemTime, pod: &Allocation, was_evicted: bool) {
+    /// Records that a pod is gone. Call it before the allocation is released.
+    pub(super) fn released(&self, now: SystemTime, pod: &Allocation, was_evicted: bool) {
         if self.is_on() && pod.state() == AllocationState::Bound {
             let kind = if was_evicted {
                 RecordKind::ApplicationLostPodToEviction
             } else {
                 RecordKind::ApplicationEndedPod
             };
-            self.write(|| on_node(now, [kind, RecordKind::NodeLostPod, RecordKind::UserGaveToQueue], pod));
+            self.write(|| {
+                records_on_node(now, [kind, RecordKind::NodeLostPod, RecordKind::UserGaveToQueue], pod)
+            });
         } else {
-            self.write(|| in_application(now, RecordKind::ApplicationWithdrewPod, pod));
+            self.write(|| record_in_application(now, RecordKind::ApplicationWithdrewPod, pod));
         }
     }
 }
 
-fn in_application(now: SystemTime, kind: RecordKind, pod: &Allocation) -> Option<Record> {
+/// A record about a pod, filed under its application.
+fn record_in_application(now: SystemTime, kind: RecordKind, pod: &Allocation) -> Option<Record> {
     Some(Record::of(now, kind, pod.application()?.id().clone()).about(pod.key().clone()).sized(&pod.size()))
 }
 
-fn on_node(
+/// The records about a pod that came to a node or left it: for its application, its node and its user.
+fn records_on_node(
     now: SystemTime,
-    [own, of_node, of_user]: [RecordKind; 3],
+    [of_application, of_node, of_user]: [RecordKind; 3],
     pod: &Allocation,
 ) -> impl Iterator<Item = Record> + use<> {
     let records = pod.application().zip(pod.node()).map(|(application, node)| {
         let (key, size) = (pod.key(), pod.size());
         let records = [
-            Record::of(now, own, application.id().clone()).about(key.clone()),
+            Record::of(now, of_application, application.id().clone()).about(key.clone()),
             Record::of(now, of_node, node.name().clone()).about(key.clone()),
             Record::of(now, of_user, application.user().name.clone())
                 .about(application.queue().path().clone()),
@@ -171,12 +181,12 @@ impl Record {
 }
 
 impl State {
-    /// Enters the queues that there were before the loop knew the time.
+    /// Records the queues that were made before the loop was first told the time.
     pub(super) fn begin_journal(&mut self) {
         let queues = &mut self.ledger.queues;
         if queues.recorder.is_on() && !std::mem::replace(&mut queues.recorder.has_begun, true) {
-            for (_, own) in queues.iter() {
-                queues.recorder.queue_defined(self.now, (own.path(), own.origin), None, &own.settings);
+            for (_, queue) in queues.iter() {
+                queues.recorder.queue_defined(self.now, (queue.path(), queue.origin), None, &queue.settings);
             }
         }
     }

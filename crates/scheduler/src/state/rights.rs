@@ -12,7 +12,7 @@ use super::State;
 use super::queues::QueueId;
 use super::work::Work;
 
-/// The resources in which some reclaimable queue is above its entitlement, and which queue if it is only one.
+/// The resources in which some reclaimable queue is above its entitlement, with the queue if it is the only one.
 pub(crate) type Surpluses = HashMap<(Pool, ResourceName), Option<QueueId>>;
 
 impl State {
@@ -22,6 +22,7 @@ impl State {
             && self.preempts_by_priority(work)
     }
 
+    /// Whether the partition, the profile and the pods themselves all allow preemption by priority.
     pub(crate) fn preempts_by_priority(&self, work: &Work) -> bool {
         self.ledger.queues[work.pool].catalog.settings.preemption.priority
             && self.pods.pending[work.head].profile.has_post_filter()
@@ -38,8 +39,8 @@ impl State {
             && self.may_preempt(work)
     }
 
-    /// Whether the work is within its queue's entitlement, and another queue is above its own in something that the
-    /// work takes.
+    /// Whether the work is within its queue's entitlement, while another queue is above its entitlement to a
+    /// resource that the work needs.
     pub(crate) fn could_reclaim<S: Borrow<Surpluses>>(
         &self,
         work: &Work,
@@ -53,25 +54,27 @@ impl State {
         }
     }
 
-    /// Whether the nearest queue with an entitlement to something that the work takes would stay within that.
+    /// Whether the nearest queue that is entitled to a resource that the work needs would stay within its
+    /// entitlement.
     pub(crate) fn is_within_entitlement(&self, work: &Work) -> bool {
         let (queues, (size, extra)) = (&self.ledger.queues, self.size_of(work));
         let nearest = queues.lineage(work.queue).find(|id| queues.entitled_to(&size, [*id]).next().is_some());
         queues.stays_within(nearest, &size, &extra)
     }
 
+    /// Where there is anything to reclaim. It looks at every queue.
     pub(crate) fn surpluses(&self) -> Surpluses {
         let mut surpluses = Surpluses::default();
-        for (id, info) in
-            self.ledger.queues.iter().filter(|(_, own)| own.has_applications() && own.is_reclaimable())
+        for (id, queue_info) in
+            self.ledger.queues.iter().filter(|(_, queue)| queue.has_applications() && queue.is_reclaimable())
         {
-            let (used, entitled) = (&info.shares.used, &info.shares.entitled);
+            let (used, entitled) = (&queue_info.shares.used, &queue_info.shares.entitled);
             let is_above = |(name, units): &(&ResourceName, u128)| {
-                entitled.is_none() || entitled.get(name).is_some_and(|own| *units > own)
+                entitled.is_none() || entitled.get(name).is_some_and(|entitlement| *units > entitlement)
             };
             for (name, _) in used.iter().filter(is_above) {
                 surpluses
-                    .entry((info.pool, name.clone()))
+                    .entry((queue_info.pool, name.clone()))
                     .and_modify(|sole| *sole = None)
                     .or_insert(Some(id));
             }
@@ -79,11 +82,12 @@ impl State {
         surpluses
     }
 
+    /// Whether all the work's pods may evict others, for any cause.
     pub(crate) fn may_preempt(&self, work: &Work) -> bool {
-        work.members.iter().map(|id| &self.pods.pending[*id]).all(|own| {
+        work.members.iter().map(|id| &self.pods.pending[*id]).all(|pending| {
             // An extender could refuse the node, or the victims, after they have gone.
-            own.pod().shape.preemption_policy != PreemptionPolicy::Never
-                && own.profile.audience(own.pod(), Verbs::FILTER | Verbs::PREEMPT) == Audience::NONE
+            pending.pod().shape.preemption_policy != PreemptionPolicy::Never
+                && pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::PREEMPT) == Audience::NONE
         })
     }
 }

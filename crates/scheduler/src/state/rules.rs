@@ -13,8 +13,18 @@ use super::pods::{Bound, Pending, PodId};
 use super::queues::QueueId;
 use crate::api::{DeclaredQueue, Reconfiguration, Settings, Tenant};
 
+/// What new settings do to the profiles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ProfileChange {
+    None,
+    /// They have the same names, and new plugins.
+    Plugins,
+    /// Other pods may be the loop's to schedule.
+    Names,
+}
+
 impl State {
-    /// Takes what a namespace says about queues. Returns whether that has changed.
+    /// Stores what a namespace says about queues. Returns whether that has changed.
     pub(crate) fn set_tenant(&mut self, name: &Name, tenant: Option<&Tenant>) -> bool {
         let tenant =
             tenant.map(Tenant::without_labels).filter(|tenant| *tenant != Tenant::default()).map(Arc::new);
@@ -26,7 +36,7 @@ impl State {
         former != tenant
     }
 
-    /// Returns whether it has changed.
+    /// Stores a declared queue or, with `None`, removes it. Returns whether that is a change.
     pub(crate) fn set_declared_queue(&mut self, name: &Name, queue: Option<&Arc<DeclaredQueue>>) -> bool {
         let declared = &mut self.ledger.queues.declared;
         let former = match queue {
@@ -68,7 +78,8 @@ impl State {
         }
     }
 
-    /// Has the bound pods admitted again that new scheduler names make ours, or another's.
+    /// After the scheduler names have changed: readmits the bound pods that have become ours, or another
+    /// scheduler's.
     pub(crate) fn readmit_reassigned(&mut self) {
         let has_changed_hands = |bound: &&Bound| {
             self.profile_for(&bound.submission.pod.shape.scheduler_name).is_some()
@@ -86,39 +97,40 @@ impl State {
         self.gangs.touch_all();
     }
 
-    /// Brings the queue trees into line with the settings, and returns what is wrong with the declared queues.
+    /// Rebuilds the queue trees from the settings, and returns what is wrong with the declared queues.
     pub(crate) fn configure_queues(&mut self) -> Vec<String> {
         self.ledger.queues.configure(&self.settings)
     }
 
-    /// After [`configure_queues`](Self::configure_queues): puts every pod's queue in doubt, and reads all limits again.
+    /// After [`configure_queues`](Self::configure_queues): has every pod's queue checked, and all limits read,
+    /// again.
     pub(crate) fn reconsider_all(&mut self) {
-        self.reconsider(|_| true);
+        self.readmit_namespaces(|_| true);
         self.ledger.regroup();
         self.ledger.queues.tree_changes.retain(|change| *change == TreeChange::Outline);
         self.ledger.reread_quotas(|_| true, self.pods.pending.accounts());
         self.update_members();
     }
 
-    /// Once the pods have moved: drops the queues that nothing calls for, and works out the shares afresh.
+    /// Once the pods have moved: drops the unused queues, and recomputes the shares.
     pub(crate) fn finish_restructuring(&mut self) {
-        self.gangs.start_over();
+        self.gangs.review_all();
         self.ledger.queues.prune_all();
         self.ledger.queues.refresh_fully();
         self.ledger.clean_up();
     }
 
-    /// Applies what these namespaces now say to their queues, and puts their pods' queues in doubt.
+    /// Applies what these namespaces now say to their queues, and has their pods' queues checked again.
     pub(crate) fn follow_tenants(&mut self, namespaces: &BTreeSet<Name>) {
         for name in namespaces {
             self.ledger.queues.follow_tenant(name);
         }
-        self.reconsider(|namespace| namespaces.contains(namespace));
+        self.readmit_namespaces(|namespace| namespaces.contains(namespace));
     }
 
     /// Reads the limits in and below the `changed` queues again, and returns the pending pods that are under them.
     pub(crate) fn reread_limits(&mut self, changed: &HashSet<QueueId>) -> Vec<PodId> {
-        // A leaf may have queues that drain below it, whose pods count toward its limits.
+        // A leaf may have draining queues below it, whose pods count toward its limits.
         let queues = &self.ledger.queues;
         let is_below = |id: &_| queues.lineage(*id).any(|level| changed.contains(&level));
         let affected: HashSet<_> = queues.iter().map(|(id, _)| id).filter(is_below).collect();
@@ -129,16 +141,6 @@ impl State {
         };
         self.pods.pending.iter().filter(|(_, pending)| is_affected(pending)).map(|(id, _)| id).collect()
     }
-}
-
-/// What new settings do to the profiles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ProfileChange {
-    None,
-    /// They have the same names, and new plugins.
-    Plugins,
-    /// Other pods may be the loop's to schedule.
-    Names,
 }
 
 fn has_same_plugins(former: &Settings, present: &Settings) -> bool {

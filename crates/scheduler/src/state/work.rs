@@ -21,6 +21,7 @@ use crate::api::Topology;
 /// The lowest priority of Kubernetes' two system classes.
 pub(crate) const SYSTEM_CRITICAL: i32 = 2_000_000_000;
 
+/// What one scheduling decision is about: a pod, or the members of a gang that must start together.
 #[derive(Clone, Debug)]
 pub(crate) struct Work {
     /// The pod whose turn it is. In a gang that has more members than it needs, it may not be among `members`.
@@ -30,26 +31,30 @@ pub(crate) struct Work {
     pub(crate) gang: Option<GangId>,
     /// Whether the members are what `gang` needs to start.
     pub(crate) is_minimum: bool,
-    /// Whether the rest of its gang runs, and waits for it.
+    /// Whether the rest of its gang runs already, and waits for it.
     pub(crate) is_urgent: bool,
+    /// Whether an extender has to be asked about the nodes.
     pub(crate) asks_extenders: bool,
+    /// Its partition.
     pub(crate) pool: Pool,
     pub(crate) queue: QueueId,
-    /// The lowest of its members'.
+    /// The lowest priority among its members.
     pub(crate) priority: i32,
-    /// What is held for it, and the holdings of others that it is being tried without.
+    /// The holds that keep room for it.
     pub(crate) holds: SmallVec<[HoldId; 1]>,
+    /// The holds of other work whose room it may take, and which are lifted while it is tried.
     pub(crate) passed: Vec<HoldId>,
 }
 
 impl Work {
+    /// Whether it has a system-critical priority.
     pub(crate) fn is_critical(&self) -> bool {
         self.priority >= SYSTEM_CRITICAL
     }
 }
 
 impl State {
-    /// The members that bring `gang` to its minimum, if it has them and lacks any.
+    /// The work that brings `gang` to its minimum. `None` if it is there already, or has too few members.
     pub(crate) fn minimum_of(&self, gang: GangId, head: PodId) -> Option<Work> {
         self.gang_work(head, self.minimum_members(gang, None).ok().filter(|members| !members.is_empty())?)
     }
@@ -58,7 +63,7 @@ impl State {
     pub(crate) fn single_pod_work(&self, id: PodId) -> Option<Work> {
         let pending = &self.pods.pending[id];
         let queue = self.ledger[pending.entry.application()?].queue;
-        // A gang's domain and stand-ins leave no place for an extender's scores.
+        // An extender's scores cannot be applied to a gang, which is placed by domain and with stand-ins.
         let verbs =
             if pending.submission.gang.is_some() { Verbs::FILTER } else { Verbs::FILTER | Verbs::PRIORITIZE };
         Some(Work {
@@ -76,7 +81,7 @@ impl State {
         })
     }
 
-    /// The `members` of the forming gang that `head` is in.
+    /// The work that consists of these `members` of the forming gang that `head` is in.
     pub(crate) fn gang_work(&self, head: PodId, mut members: Vec<PodId>) -> Option<Work> {
         let mut work = self.single_pod_work(head)?;
         if members
@@ -94,7 +99,7 @@ impl State {
         }
         for pending in members.iter().map(|id| &self.pods.pending[*id]) {
             work.priority = work.priority.min(pending.pod().shape.priority);
-            let hold = pending.hold.map(|own| own.0).filter(|own| !work.holds.contains(own));
+            let hold = pending.hold.map(|(id, _)| id).filter(|id| !work.holds.contains(id));
             work.holds.extend(hold);
         }
         work.is_urgent =
@@ -110,42 +115,44 @@ impl State {
         if accounts.all(|account| self.ledger[account.application].quotas.is_empty()) {
             return None;
         }
-        let mut ask = LimitRequest { is_gang: work.members.len() > 1, ..LimitRequest::default() };
-        self.charges(work).for_each(|(account, size)| ask.wants.add(account.application, &size));
-        let nominees = work.members.iter().map(|id| &self.pods.pending[*id]).filter(|own| own.hold.is_none());
-        for account in
-            nominees.filter_map(|own| own.entry.account.as_ref()).filter(|own| own.stance.has_promise())
+        let mut request = LimitRequest { is_gang: work.members.len() > 1, ..LimitRequest::default() };
+        self.charges(work).for_each(|(account, size)| request.wants.add(account.application, &size));
+        let nominees =
+            work.members.iter().map(|id| &self.pods.pending[*id]).filter(|pending| pending.hold.is_none());
+        for account in nominees
+            .filter_map(|pending| pending.entry.account.as_ref())
+            .filter(|account| account.stance.has_promise())
         {
-            ask.credit.add(account.application, &account.size);
+            request.credit.add(account.application, &account.size);
         }
         let quota_reservation = work.gang.and_then(|gang| {
             self.pods.pending[self.pods.pending.id(self.gangs[gang].quota_reservation.as_ref()?)?].hold
         });
-        let holds = work.holds.iter().chain(&work.passed).copied().chain(quota_reservation.map(|own| own.0));
-        holds.filter_map(|id| self.holds.get(id)).for_each(|hold| ask.credit.merge(&hold.promises));
-        Some(ask)
+        let holds = work.holds.iter().chain(&work.passed).copied().chain(quota_reservation.map(|(id, _)| id));
+        holds.filter_map(|id| self.holds.get(id)).for_each(|hold| request.credit.merge(&hold.promises));
+        Some(request)
     }
 
-    /// What the work takes, and how much of that its queue is not counted as having yet.
+    /// The work's size, and the part of it that does not count toward its queue's use yet.
     pub(crate) fn size_of(&self, work: &Work) -> (Amount, Amount) {
         let (mut size, mut extra) = (Amount::new(), Amount::new());
-        for (account, own) in self.charges(work) {
-            size += &**own;
+        for (account, charge) in self.charges(work) {
+            size += &**charge;
             if account.stance != Counting::Promised {
-                extra += &**own;
+                extra += &**charge;
             }
         }
         (size, extra)
     }
 
-    /// What each member adds to the work. A claim that several share counts for the first.
+    /// What each member adds to the work's size. A claim that several share counts for the first.
     fn charges<'a>(&'a self, work: &'a Work) -> impl Iterator<Item = (&'a Account, Cow<'a, Arc<Amount>>)> {
         let mut counted = Vec::new();
         work.members.iter().map(|id| &self.pods.pending[*id]).filter_map(move |pending| {
             let account = pending.entry.account.as_ref()?;
             let mut size = Cow::Borrowed(&account.size);
             let shared = pending.pod().shape.extracted.attached::<SharedCharges>();
-            for (claim, charge) in shared.into_iter().flat_map(|own| &own.0) {
+            for (claim, charge) in shared.into_iter().flat_map(|shared| &shared.0) {
                 if counted.contains(&claim) {
                     Arc::make_mut(size.to_mut()).saturating_sub_assign(charge);
                 } else {
@@ -156,7 +163,7 @@ impl State {
         })
     }
 
-    /// The minimum of the work's gang with no member of one shape, if it has enough others.
+    /// The minimum of the work's gang with no member of the shape `without`, if the gang has enough others.
     pub(crate) fn minimum_without(&self, work: &Work, without: &Shape) -> Option<Work> {
         let members = self.minimum_members(self.gang_with_spares(work)?, Some(without)).ok()?;
         let others = self.gang_work(work.head, members)?;
@@ -171,24 +178,25 @@ impl State {
     }
 }
 
-/// Whether placing other pods can open nodes to it.
-pub(crate) fn is_drawn_to_others(shape: &Shape) -> bool {
-    !shape.pod_affinity.required.is_empty() || !shape.spread.is_empty()
-}
-
 impl State {
+    /// The topology constraints of the work's gang.
     pub(crate) fn topology_of(&self, work: &Work) -> Option<&Topology> {
         self.gangs[work.gang?].topology()
     }
 
-    /// Whether more than one pod on one node decides where the work may go.
+    /// Whether the work needs more than a node for one pod: it is a gang's minimum, or keeps to a domain.
     pub(crate) fn is_composite(&self, work: &Work) -> bool {
         work.is_minimum || self.topology_of(work).is_some()
     }
 
-    /// What a gang's message adds, when only `placed` members have found a node.
+    /// The sentence that is added to a gang's message when only `placed` members have found a node.
     pub(crate) fn shortage_of_gang(&self, work: &Work, placed: usize) -> Option<String> {
         let (key, needed) = (&self.gangs[work.gang.filter(|_| work.is_minimum)?].key, work.members.len());
         Some(format!(" Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."))
     }
+}
+
+/// Whether placing other pods can make more nodes feasible for a pod of this shape.
+pub(crate) fn is_drawn_to_others(shape: &Shape) -> bool {
+    !shape.pod_affinity.required.is_empty() || !shape.spread.is_empty()
 }

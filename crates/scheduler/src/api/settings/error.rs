@@ -1,3 +1,5 @@
+//! Why settings are refused.
+
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::ProfileErrors;
 

@@ -39,8 +39,8 @@ pub struct Settings {
     pub adopts_all_pods: bool,
     /// If there are any, only the nodes that match one of these are used.
     pub node_selector: Vec<NodeLabel>,
-    /// The pools of nodes. A node belongs to the first whose selector matches, else to `default`, which
-    /// exists whether it is listed or not.
+    /// The partitions. A node belongs to the first whose selector matches, else to `default`, which exists whether
+    /// it is listed or not.
     pub partitions: Vec<PartitionSettings>,
     /// If set, a queue that used more than its share lately yields to one that used less. Use that is
     /// this long ago counts half.
@@ -88,22 +88,25 @@ impl Settings {
     /// The settings of a queue of the default partition, which is added if it is not configured yet.
     pub fn queue_mut(&mut self, path: QueuePath) -> &mut QueueSettings {
         let name = PartitionSettings::DEFAULT_NAME;
-        let position = self.partitions.iter().position(|own| own.name == name).unwrap_or_else(|| {
-            self.partitions.push(PartitionSettings::new(name));
-            self.partitions.len() - 1
-        });
+        let position =
+            self.partitions.iter().position(|partition| partition.name == name).unwrap_or_else(|| {
+                self.partitions.push(PartitionSettings::new(name));
+                self.partitions.len() - 1
+            });
         self.partitions[position].queues.entry(path).or_default()
     }
 
-    /// Checks them, and creates the plugins that the profiles enable.
+    /// Checks the settings, and creates the plugins that the profiles enable.
     pub(crate) fn start_engine(&self, registry: &Registry) -> Result<(Engine, Snapshot), SettingsError> {
         let mut names = BTreeSet::new();
-        if let Some(second) = self.partitions.iter().find(|own| !names.insert(&own.name)) {
+        if let Some(second) = self.partitions.iter().find(|partition| !names.insert(&partition.name)) {
             return Err(SettingsError::DuplicatePartition(second.name.clone()));
         }
         Ok(Engine::new(registry, &self.profiles, self.engine.clone())?)
     }
 
+    /// The settings as the loop uses them: delays are clamped, and shadow mode and the brakes turn off what they
+    /// must.
     pub(crate) fn within_bounds(mut self) -> Self {
         for delay in [&mut self.initial_backoff, &mut self.max_backoff, &mut self.sweep_after] {
             // A delay of zero would have a failing pod tried for ever within one step.
@@ -145,7 +148,7 @@ impl Default for Settings {
     }
 }
 
-/// Which of a [declared queue](crate::DeclaredQueue)'s two claims to a share counts.
+/// Which counts toward a [declared queue](crate::DeclaredQueue)'s share: its weight, or what it deserves.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum DeclaredShares {

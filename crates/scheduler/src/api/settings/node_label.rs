@@ -1,3 +1,5 @@
+//! One entry of a node selector.
+
 use std::str::FromStr;
 
 use bayplan_framework::model::{Labels, Name};

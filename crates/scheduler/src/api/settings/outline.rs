@@ -25,7 +25,7 @@ impl QueueOutline {
 
     /// Adds `path` and its ancestors, if there is room for all of them.
     pub fn add(&mut self, path: &QueuePath) -> Result<(), TooManyQueues> {
-        let new = Self::new_queues(path, self.0.len(), |own| self.0.contains(own))?;
+        let new = Self::new_queues(path, self.0.len(), |path| self.0.contains(path))?;
         self.0.extend(new);
         Ok(())
     }
@@ -37,7 +37,7 @@ impl QueueOutline {
         exists: impl Fn(&QueuePath) -> bool,
     ) -> Result<Vec<QueuePath>, TooManyQueues> {
         let lineage = successors(Some(path.clone()), QueuePath::parent);
-        let new: Vec<_> = lineage.take_while(|own| own.depth() > 0 && !exists(own)).collect();
+        let new: Vec<_> = lineage.take_while(|level| level.depth() > 0 && !exists(level)).collect();
         if new.is_empty() || count + new.len() <= Self::MAX_QUEUES {
             Ok(new)
         } else {

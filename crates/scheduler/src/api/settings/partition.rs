@@ -1,3 +1,5 @@
+//! The settings of a partition, and who may evict whom in it.
+
 use std::collections::BTreeMap;
 
 use bayplan_framework::model::Name;
@@ -6,7 +8,7 @@ use bayplan_objects::{QueuePath, QueueSettings};
 use super::node_label::NodeLabel;
 use super::placement::PlacementRule;
 
-/// A pool of nodes with its own queue tree.
+/// A set of nodes with its own queue tree.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PartitionSettings {
@@ -52,7 +54,7 @@ pub struct PreemptionSettings {
     /// Whether a pod may evict those of lower priority. On by default.
     pub priority: bool,
     /// Whether reclaim takes only pods whose priority, seen across offsets and fences, is no higher than the
-    /// claimant's, as YuniKorn does. Off by default.
+    /// preemptor's, as YuniKorn does. Off by default.
     pub priority_shields: bool,
     /// Whether a [node's own pod](crate::Submission::is_node_agent) may evict any of this scheduler's pods there whose
     /// priority is no higher, whatever the queues say, as in YuniKorn. Off by default.

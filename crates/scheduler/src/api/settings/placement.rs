@@ -1,3 +1,5 @@
+//! The rules that find a pod's queue.
+
 use std::str::FromStr;
 
 use bayplan_framework::model::Name;
@@ -78,7 +80,7 @@ impl NameList {
 
     fn contains(&self, name: &str) -> bool {
         match self {
-            Self::Exactly(names) => names.iter().any(|own| *own == name),
+            Self::Exactly(names) => names.iter().any(|listed| *listed == name),
             Self::Matching(pattern) => pattern.0.is_match(name),
         }
     }

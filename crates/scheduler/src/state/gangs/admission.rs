@@ -15,14 +15,16 @@ use crate::state::State;
 use crate::state::pacing::after_checking;
 use crate::state::queues::{PlacementRequest, QueueId, Refusal};
 
+/// Whether a declared gang may have its pods created.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Admission {
-    /// With what keeps it there, once that is known.
+    /// Not admitted, with the reason once that is known.
     Waiting(Option<(WaitReason, Name)>),
     Admitted,
 }
 
 impl State {
+    /// Admits a declared gang at once if it needs no check, or else queues it for the next check.
     pub(crate) fn review_admission(&mut self, id: GangId) {
         let gang = &self.gangs[id];
         let Some(declared) = gang.declared.clone() else { return };
@@ -36,7 +38,7 @@ impl State {
         self.request_admission_check();
     }
 
-    /// Notes that a gang at the entrance may now get in.
+    /// Notes that a gang that awaits admission may get it now.
     pub(crate) fn request_admission_check(&mut self) {
         if !self.gangs.awaiting_admission.is_empty() {
             self.gangs.admission_check.ask(self.now);
@@ -51,26 +53,26 @@ impl State {
         }
     }
 
-    /// Lets in the gangs that the limits have room for.
+    /// Admits the gangs that the queues' maxima have room for, the oldest first.
     pub(crate) fn admit_gangs(&mut self) {
         self.gangs.admission_check.begin(self.now, after_checking(self.gangs.all.len()));
-        let mut owed = HashMap::default();
+        let mut promised = HashMap::default();
         for id in self.gangs.all.iter().map(|(id, _)| GangId(id)) {
             let members = &self.gangs[id].members;
             let is_done = members.count(None, MemberState::LIVE) == 0
                 && members.count(None, &[MemberState::Succeeded, MemberState::Failed]) > 0;
             if self.gangs[id].admission == Admission::Admitted && !is_done && self.is_ours(id) {
-                self.owe(id, &mut owed);
+                self.add_promise(id, &mut promised);
             }
         }
         for id in self.gangs.awaiting_admission.values().copied().collect::<Vec<_>>() {
-            let objection = self.objection(id, &owed);
-            if objection.is_none() {
-                self.owe(id, &mut owed);
+            let blocker = self.admission_blocker(id, &promised);
+            if blocker.is_none() {
+                self.add_promise(id, &mut promised);
             }
             self.set_admission(
                 id,
-                objection.map_or(Admission::Admitted, |own| Admission::Waiting(Some(own))),
+                blocker.map_or(Admission::Admitted, |blocker| Admission::Waiting(Some(blocker))),
             );
         }
     }
@@ -79,12 +81,12 @@ impl State {
         self.gangs.admission_check.set_due(None);
     }
 
-    /// What a gang has been promised and has not taken.
+    /// The part of a gang's `min_resources` that its members have not taken.
     pub(crate) fn remainder(&self, id: GangId) -> Amount {
         let gang = &self.gangs[id];
         gang.declared
             .as_ref()
-            .map(|own| own.min_resources.saturating_sub(&gang.members.taken))
+            .map(|declared| declared.min_resources.saturating_sub(&gang.members.taken))
             .unwrap_or_default()
     }
 
@@ -98,16 +100,25 @@ impl State {
         }
     }
 
-    fn owe(&self, id: GangId, owed: &mut HashMap<QueueId, Amount>) {
+    /// Adds a gang's remainder to what is `promised` in its queue and the ancestors.
+    fn add_promise(&self, id: GangId, promised: &mut HashMap<QueueId, Amount>) {
         let remainder = self.remainder(id);
         if !remainder.is_zero()
             && let Ok(queue) = self.queue_of(id)
         {
-            self.ledger.queues.lineage(queue).for_each(|queue| *owed.entry(queue).or_default() += &remainder);
+            self.ledger
+                .queues
+                .lineage(queue)
+                .for_each(|queue| *promised.entry(queue).or_default() += &remainder);
         }
     }
 
-    fn objection(&self, id: GangId, owed: &HashMap<QueueId, Amount>) -> Option<(WaitReason, Name)> {
+    /// Why a gang cannot be admitted, beside what runs and what is `promised` to admitted gangs.
+    fn admission_blocker(
+        &self,
+        id: GangId,
+        promised: &HashMap<QueueId, Amount>,
+    ) -> Option<(WaitReason, Name)> {
         let (queues, minimum) = (&self.ledger.queues, self.remainder(id));
         let queue = match self.queue_of(id) {
             Ok(queue) => queue,
@@ -116,14 +127,14 @@ impl State {
         if let Some(obstacle) = queues.obstacle(queue) {
             return Some((WaitReason::Unsupported, obstacle.clone()));
         }
-        if let Some(pause) = self.pause_of(queue) {
+        if let Some(pause) = self.pause_reason(queue) {
             return Some((WaitReason::QueueUnavailable, pause));
         }
         queues.lineage(queue).find_map(|queue| {
-            let info = &queues[queue];
-            let used = info.queue.totals().allocated.amount + owed.get(&queue).unwrap_or(&Amount::new());
-            let excess = info.settings.max.first_excess(&used, &minimum)?;
-            let (path, resource) = (info.path(), &excess.resource);
+            let queue_info = &queues[queue];
+            let used = queue_info.queue.totals().allocated.amount + promised.get(&queue).unwrap_or(&Amount::new());
+            let excess = queue_info.settings.max.first_excess(&used, &minimum)?;
+            let (path, resource) = (queue_info.path(), &excess.resource);
             let (limit, asked) = (resource.display(excess.limit), resource.display(excess.requested));
             let message = format!(
                 "queue {path} is limited to {resource}={limit}, and has no room for this gang's minimum of {asked} beside what runs or was admitted before"
@@ -132,7 +143,7 @@ impl State {
         })
     }
 
-    /// The queue that a gang's pods are in or will go to, or the nearest above it that exists.
+    /// The queue that a gang's pods are in or will go to, or its nearest ancestor that exists.
     fn queue_of(&self, id: GangId) -> Result<QueueId, Refusal> {
         let (gang, queues) = (&self.gangs[id], &self.ledger.queues);
         if let Some(application) =
@@ -150,7 +161,7 @@ impl State {
             follows_node: false,
         };
         let pool = queues.partition_for(request)?;
-        // Who submits is known only once there are pods.
+        // The user is known only once there are pods, so a denied user does not count yet.
         let path = match queues.place(pool, request) {
             Ok(path) | Err(Refusal::Denied(path, _)) => path,
             Err(refusal) => return Err(refusal),

@@ -11,10 +11,9 @@ use crate::state::State;
 use crate::state::pods::PodId;
 
 impl State {
-    /// Returns whether that is a change.
+    /// Sets whether a controller puts the pods of this scheduler name in gangs. Returns whether that is a change.
     pub(crate) fn set_gang_controller(&mut self, scheduler_name: Name, is_expected: bool) -> bool {
         let names = &mut self.gangs.controlled;
-
         if is_expected { names.insert(scheduler_name) } else { names.remove(&scheduler_name) }
     }
 
@@ -27,7 +26,7 @@ impl State {
         is_controlled.then(until).filter(|until| *until > self.now)
     }
 
-    pub(crate) fn awaits_gang_message(&self, id: PodId) -> Name {
+    pub(in crate::state) fn awaits_gang_message(&self, id: PodId) -> Name {
         let (name, wait) =
             (&self.pods.pending[id].pod().shape.scheduler_name, self.settings.gangs.controller_wait);
         format!(

@@ -9,22 +9,24 @@ use bayplan_resources::Amount;
 use super::successes::Successes;
 use crate::api::{GangKind, GangSpec, Membership, Topology};
 
+/// Where a gang's member is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum MemberState {
     /// It may not be tried yet.
     Gated,
+    /// It may be tried.
     Waiting,
-    /// It waits, and has room of its own.
+    /// It waits, and room is held for it.
     Held,
     Assumed,
     Bound,
-    /// It is on its way out.
+    /// It is terminating.
     Leaving,
     Succeeded,
     Failed,
     /// A stand-in that has no room yet.
     Vacant,
-    /// A stand-in that has.
+    /// A stand-in for which room is held.
     Kept,
 }
 
@@ -32,34 +34,38 @@ impl MemberState {
     const COUNT: usize = Self::Kept as usize + 1;
     /// The members that are on nodes and are to stay there.
     pub(crate) const PLACED: &[Self] = &[Self::Assumed, Self::Bound];
-    /// Those that count toward the minimum without a trial.
+    /// The members that count toward the minimum without being scheduled.
     pub(crate) const WITH_ROOM: &[Self] = &[Self::Assumed, Self::Bound, Self::Held, Self::Kept];
-    /// Those that a trial may place.
+    /// The members that the next attempt may place.
     pub(crate) const READY: &[Self] = &[Self::Waiting, Self::Vacant];
     /// The real pods that have not ended.
     pub(crate) const LIVE: &[Self] = &[Self::Gated, Self::Waiting, Self::Held, Self::Assumed, Self::Bound];
     pub(crate) const STAND_INS: &[Self] = &[Self::Vacant, Self::Kept];
 }
 
+/// One pod of a gang.
 #[derive(Debug)]
 pub(crate) struct Member {
     pub(super) membership: Arc<Membership>,
     pub(super) state: MemberState,
-    /// What it takes, while it is [seated](MemberState::WITH_ROOM).
+    /// Its size, while it [has room](MemberState::WITH_ROOM).
     pub(super) size: Option<Arc<Amount>>,
 }
 
+/// A gang's members, indexed by state and counted by role.
 #[derive(Debug, Default)]
 pub(crate) struct Members {
     all: BTreeMap<Uid, Member>,
     by_state: [BTreeSet<Uid>; MemberState::COUNT],
     by_role: BTreeMap<Name, [usize; MemberState::COUNT]>,
-    /// What the live members say of the gang, and how many say it.
+    /// The specs that live members state, each with how many state it.
     specs: Vec<(Arc<GangSpec>, usize)>,
+    /// The same for topologies.
     topologies: Vec<(Topology, usize)>,
-    /// What the seated members take.
+    /// The total size of the members that have room.
     pub(super) taken: Amount,
     successes: Successes,
+    /// Whether every member that has succeeded counts toward the minimum, or only those that `successes` picks.
     counts_every_success: bool,
 }
 
@@ -77,6 +83,7 @@ impl Members {
     pub(super) fn member(&self, uid: &Uid) -> Option<&Member> {
         self.all.get(uid)
     }
+
     pub(crate) fn membership(&self, uid: &Uid) -> Option<&Membership> {
         Some(&self.member(uid)?.membership)
     }
@@ -99,6 +106,7 @@ impl Members {
         self.count(role, MemberState::WITH_ROOM) + self.credit(role)
     }
 
+    /// How many succeeded members of a role, or of any, count toward the minimum.
     pub(crate) fn credit(&self, role: Option<&Name>) -> usize {
         if self.counts_every_success {
             self.count(role, &[MemberState::Succeeded])
@@ -107,19 +115,20 @@ impl Members {
         }
     }
 
+    /// The topology that its members ask for. If they differ, one with a required level wins.
     pub(super) fn topology(&self) -> Option<&Topology> {
-        let wishes = self.topologies.iter().map(|(topology, _)| topology);
-        wishes.min_by_key(|own| (own.required.is_none(), &own.required, &own.preferred))
+        let stated = self.topologies.iter().map(|(topology, _)| topology);
+        stated.min_by_key(|topology| (topology.required.is_none(), &topology.required, &topology.preferred))
     }
 
     /// The highest minimums that its members state, if any states some.
     pub(super) fn spec(&self) -> Option<Arc<GangSpec>> {
         self.specs.iter().map(|(spec, _)| Arc::clone(spec)).reduce(|mut merged, other| {
-            let own = Arc::make_mut(&mut merged);
-            own.min_members = own.min_members.max(other.min_members);
+            let spec = Arc::make_mut(&mut merged);
+            spec.min_members = spec.min_members.max(other.min_members);
             for (name, role) in &other.roles {
-                let own = own.roles.entry(name.clone()).or_insert_with(|| role.clone());
-                own.min_members = own.min_members.max(role.min_members);
+                let merged_role = spec.roles.entry(name.clone()).or_insert_with(|| role.clone());
+                merged_role.min_members = merged_role.min_members.max(role.min_members);
             }
             merged
         })
@@ -139,37 +148,39 @@ impl Members {
         former
     }
 
-    /// Works out afresh which of the members that have succeeded count toward the minimum.
+    /// Recomputes which of the succeeded members count toward the minimum.
     pub(super) fn credit_successes(&mut self) {
         self.successes.review(self.count(None, MemberState::PLACED) > 0);
     }
 
-    fn tally(&mut self, uid: &Uid, member: &Member, is_entry: bool) {
+    /// Adds a member to the indexes and counts, or takes it out of them.
+    fn tally(&mut self, uid: &Uid, member: &Member, is_added: bool) {
         let Member { membership, state, size } = member;
         let uids = &mut self.by_state[*state as usize];
-        _ = if is_entry { uids.insert(uid.clone()) } else { uids.remove(uid) };
+        _ = if is_added { uids.insert(uid.clone()) } else { uids.remove(uid) };
         let role = membership.role_name();
         let counts = self.by_role.entry(role.clone()).or_default();
         counts[*state as usize] =
-            counts[*state as usize].saturating_add_signed(if is_entry { 1 } else { -1 });
+            counts[*state as usize].saturating_add_signed(if is_added { 1 } else { -1 });
         if *counts == [0; MemberState::COUNT] {
             self.by_role.remove(&role);
         }
         if let Some(size) = size {
-            if is_entry { self.taken += &**size } else { self.taken.saturating_sub_assign(size) }
+            if is_added { self.taken += &**size } else { self.taken.saturating_sub_assign(size) }
         }
         if MemberState::LIVE.contains(state) {
-            membership.spec.iter().for_each(|spec| vote(&mut self.specs, spec, is_entry));
+            membership.spec.iter().for_each(|spec| count_choice(&mut self.specs, spec, is_added));
             if membership.topology != Topology::default() {
-                vote(&mut self.topologies, &membership.topology, is_entry);
+                count_choice(&mut self.topologies, &membership.topology, is_added);
             }
         }
     }
 }
 
-fn vote<T: Clone + PartialEq>(votes: &mut Vec<(T, usize)>, choice: &T, is_for: bool) {
-    match votes.iter().position(|(own, _)| own == choice) {
-        Some(position) if is_for => votes[position].1 += 1,
+/// Counts one more member, or one fewer, as stating `choice`.
+fn count_choice<T: Clone + PartialEq>(votes: &mut Vec<(T, usize)>, choice: &T, is_added: bool) {
+    match votes.iter().position(|(candidate, _)| candidate == choice) {
+        Some(position) if is_added => votes[position].1 += 1,
         Some(position) if votes[position].1 > 1 => votes[position].1 -= 1,
         Some(position) => _ = votes.remove(position),
         None => votes.push((choice.clone(), 1)),

@@ -13,6 +13,7 @@ use crate::api::{GangSpec, GangTimeout, WaitReason};
 use crate::state::State;
 use crate::state::pods::PodId;
 
+/// Why a pod that needs both an extender and a gang's search cannot be scheduled.
 pub(crate) const NO_EXTENDERS: &str = "an extender filters the nodes for this pod, and cannot be asked about a gang or \
                                        its domain; narrow the extender's managedResources, or schedule the pods singly";
 
@@ -22,7 +23,8 @@ impl Gang {
         self.has_templates() || self.minimums().any(|(role, minimum)| minimum > usize::from(role.is_none()))
     }
 
-    /// Volcano's controller gives even a job of one pod a minimum for its role, so those count too.
+    /// Whether its minimum is one pod or none. Volcano's controller gives even a job of one pod a minimum for its
+    /// role, so the roles' minimums count too.
     pub(crate) fn needs_one_pod_at_most(&self) -> bool {
         let by_roles: usize =
             self.minimums().filter(|(role, _)| role.is_some()).map(|(_, minimum)| minimum).sum();
@@ -53,7 +55,7 @@ impl Gang {
         Some((WaitReason::WaitingForGang, message.into()))
     }
 
-    /// Its minimum and how much of that it has, if nothing but that one number keeps its members waiting.
+    /// Its minimum and how many members count toward that, if nothing but this one number keeps them waiting.
     pub(crate) fn plain_minimum(&self) -> Option<(usize, usize)> {
         let spec = self.spec.as_ref().filter(|spec| spec.roles.is_empty() && self.gate_reason().is_none())?;
         Some((spec.min_members as usize, self.members.present(None)))
@@ -87,7 +89,7 @@ impl State {
     ) -> Result<Vec<PodId>, (WaitReason, Name)> {
         let (gang, members) = (&self.gangs[id], &self.gangs[id].members);
         gang.gate_reason().map_or(Ok(()), Err)?;
-        let short = |role: Option<&Name>, minimum: usize, ready: usize| {
+        let too_few = |role: Option<&Name>, minimum: usize, ready: usize| {
             let (has, key) = (members.present(role) + ready, &gang.key);
             let of_role = match role {
                 Some(role) if role.is_empty() => " with no role".to_owned(),
@@ -98,20 +100,22 @@ impl State {
                 format!("gang {key} has {has} of the {minimum} members{of_role} that it needs to start");
             (WaitReason::WaitingForGang, message.into())
         };
-        // Members mostly come one by one, so this much must not cost a look at each.
+        // Members mostly arrive one by one, so having too few must be found without looking at each.
         let ready = |role| members.count(role, MemberState::READY);
         if let Some((role, minimum)) =
-            gang.minimums().find(|(role, own)| members.present(*role) + ready(*role) < *own)
+            gang.minimums().find(|(role, minimum)| members.present(*role) + ready(*role) < *minimum)
         {
-            return Err(short(role, minimum, ready(role)));
+            return Err(too_few(role, minimum, ready(role)));
         }
-        let mut spare = self.pending_members(id, MemberState::READY);
-        spare.retain(|id| {
+        let mut candidates = self.pending_members(id, MemberState::READY);
+        candidates.retain(|id| {
             self.pods.pending[*id].entry.account.is_some()
                 && Some(&self.pods.pending[*id].pod().shape) != without
         });
-        if spare.len() > 1 && gang.minimums().all(|(role, own)| members.present(role) + spare.len() > own) {
-            spare.sort_by_cached_key(|id| {
+        if candidates.len() > 1
+            && gang.minimums().all(|(role, minimum)| members.present(role) + candidates.len() > minimum)
+        {
+            candidates.sort_by_cached_key(|id| {
                 let (pending, pod) = (&self.pods.pending[*id], self.pods.pending[*id].pod());
                 (
                     pending.hold.is_none(),
@@ -130,24 +134,25 @@ impl State {
                         .submission
                         .gang
                         .as_ref()
-                        .is_some_and(|own| Some(&own.role_name()) == role)
+                        .is_some_and(|membership| Some(&membership.role_name()) == role)
             };
             let wanted =
                 minimum.saturating_sub(members.present(role) + if role.is_none() { chosen.len() } else { 0 });
             let before = chosen.len();
-            chosen.extend(spare.extract_if(.., |id| is_of_role(id)).take(wanted));
+            chosen.extend(candidates.extract_if(.., |id| is_of_role(id)).take(wanted));
             if chosen.len() - before < wanted {
-                return Err(short(role, minimum, chosen.len() - if role.is_none() { 0 } else { before }));
+                return Err(too_few(role, minimum, chosen.len() - if role.is_none() { 0 } else { before }));
             }
         }
-        // Room is held only for a gang of which something runs.
+        // Room is held only for a gang that has a pod on a node, so at least one real pod starts with the
+        // stand-ins.
         let is_real = |id: &PodId| self.pods.pending[*id].stand_in.is_none();
         if gang.has_templates()
             && members.count(None, MemberState::PLACED) == 0
             && !chosen.iter().any(is_real)
         {
             chosen.extend(
-                spare.into_iter().filter(is_real).min_by_key(|id| self.pods.pending[*id].pod().created),
+                candidates.into_iter().filter(is_real).min_by_key(|id| self.pods.pending[*id].pod().created),
             );
         }
         let asks_extenders = |id: &PodId| {
@@ -163,8 +168,11 @@ impl State {
     /// A pod's dominant share of its partition.
     pub(crate) fn dominant_share_of(&self, id: PodId) -> Share {
         let (pending, queues) = (&self.pods.pending[id], &self.ledger.queues);
-        let pool =
-            pending.entry.application().map(|own| queues[self.ledger[own].queue].pool).unwrap_or_default();
+        let pool = pending
+            .entry
+            .application()
+            .map(|application| queues[self.ledger[application].queue].pool)
+            .unwrap_or_default();
         pending.pod().shape.requests.charged().dominant_share(&queues[pool].reference_capacity)
     }
 }

@@ -1,8 +1,9 @@
 //! Gangs: pods that start together or not at all.
 //!
-//! While a gang is below its minimum it is *forming*: its waiting members share one group in the line, and are
-//! placed in one trial. Once it is at its minimum, further members go singly. A *stand-in* is a pod that the loop
-//! makes up, for a member that does not exist yet. It is placed like the others, but only ever holds its room.
+//! While a gang is below its minimum it is *forming*: its waiting members share one equivalence class in the
+//! scheduling queue, and are placed in one transaction. Once it is at its minimum, further members are scheduled
+//! singly. A *stand-in* is a pod that the loop makes up for a member that does not exist yet. It is placed like the
+//! others, but is never bound: its room is held.
 
 mod admission;
 mod controllers;
@@ -43,45 +44,94 @@ use crate::api::{
     DeclaredGang, GangKey, GangKind, GangSpec, GangStatus, GangTimeout, Membership, Submission, Topology,
 };
 
+/// An index into [`Gangs`]. It is reused once the gang is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GangId(usize);
 
+/// A gang that has members, or is declared.
 #[derive(Debug)]
 pub(crate) struct Gang {
     pub(crate) key: GangKey,
+    /// The object that declares it, such as a `PodGroup`.
     pub(crate) declared: Option<Arc<DeclaredGang>>,
     pub(crate) members: Members,
-    /// `None` until it is declared.
+    /// What it needs to start. `None` until an object or a member says.
     pub(crate) spec: Option<Arc<GangSpec>>,
-    /// Whether its waiting members share a group.
+    /// Whether its waiting members are scheduled together.
     pub(crate) is_forming: bool,
     admission: Admission,
-    /// The stand-in that holds the quota which it has been promised and has not taken.
+    /// The stand-in that holds the quota that the gang was admitted with and has not taken.
     pub(crate) quota_reservation: Option<Uid>,
     run: Run,
+    /// Whether its members or terms have changed since the last review, so that another attempt may succeed.
     has_new_members: bool,
-    /// The members that have begun to wait since the last review, and those that have vanished from a node.
+    /// The members that have begun to wait since the last review.
     newcomers: Vec<Uid>,
+    /// The members that have vanished from a node since the last review, with the node.
     lost: Vec<(Submission, Name)>,
+    /// Why it waits.
     message: Option<Name>,
+    /// The status that was published last.
     published: Option<GangStatus>,
+    /// When its next time-out is due.
     timer: Option<SystemTime>,
 }
 
-/// What holds until the gang's last pod ends.
+/// The state of one run of a gang. It is reset when the gang's last pod ends.
 #[derive(Debug, Default)]
 struct Run {
-    /// Whether a member has had a node, and the stand-ins have been made for the last time.
+    /// Whether a member has had a node. No more stand-ins are made from templates then.
     has_started: bool,
     /// Whether the loop has just evicted it.
     is_evicted: bool,
     timed_out: Option<GangTimeout>,
+    /// Since when part of it would fit, but not all.
     short_of_nodes_since: Option<SystemTime>,
     /// The members whose binds have failed, and since when.
     failed_binds: BTreeMap<Uid, SystemTime>,
     below_minimum_since: Option<SystemTime>,
 }
 
+impl Gang {
+    /// The queue that its declaration names, else the one that a member has `named`. A Volcano group that names
+    /// none is in the declared queue `default`, if there is one.
+    fn queue(&self, named: Option<&Name>, queues: &Queues) -> Option<Name> {
+        let default = queues.declared.get_key_value("default").filter(|_| self.key.kind == GangKind::Volcano);
+        self.declared.as_ref()?.queue.as_ref().or(named).or(default.map(|(name, _)| name)).cloned()
+    }
+
+    pub(crate) fn topology(&self) -> Option<&Topology> {
+        let declared = self.declared.as_ref().map(|declared| &declared.topology);
+        declared.filter(|topology| **topology != Topology::default()).or(self.members.topology())
+    }
+
+    /// Whether it starts before all its members exist.
+    pub(crate) fn has_templates(&self) -> bool {
+        self.spec.iter().flat_map(|spec| spec.roles.values()).any(|role| role.template.is_some())
+    }
+
+    /// Whether it has its minimum, counting the room that is held for members.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.can_spare(&std::iter::empty())
+    }
+
+    /// Whether it stays at its minimum if it loses members of these roles. Those that have succeeded make up for
+    /// no such loss, since the members that run may need one another.
+    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = &'a Name> + Clone)) -> bool {
+        let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
+            return true;
+        };
+        let has = |role: Option<&Name>| {
+            let lost = roles.clone().filter(|lost_role| role.is_none() || Some(*lost_role) == role).count();
+            let credit = if lost == 0 { self.members.credit(role) } else { 0 };
+            self.members.count(role, MemberState::WITH_ROOM).saturating_sub(lost) + credit
+        };
+        has(None) >= spec.min_members as usize
+            && spec.roles.iter().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
+    }
+}
+
+/// All gangs, and the reviews and timers that are due for them.
 #[derive(Debug, Default)]
 pub(crate) struct Gangs {
     all: Slab<Gang>,
@@ -89,14 +139,15 @@ pub(crate) struct Gangs {
     member_of: HashMap<Uid, GangId>,
     /// The members that have finished, with their scheduler names and whether they succeeded.
     pub(crate) ended: HashMap<Uid, (Arc<Membership>, Name, bool)>,
-    /// The pods whose part in a gang may have changed.
+    /// The pods whose gang or state may have changed since the members were last updated.
     touched: Vec<Uid>,
     to_review: BTreeSet<GangId>,
     timers: BTreeSet<(SystemTime, GangId)>,
-    /// The declared gangs that are yet to be admitted, in turn.
+    /// The declared gangs that are yet to be admitted, the oldest first.
     awaiting_admission: BTreeMap<(SystemTime, GangKey), GangId>,
     pub(super) placeholders: Placeholders,
     admission_check: PeriodicTask,
+    /// Numbers the stand-ins' names.
     stand_ins_made: u64,
     /// The scheduler names whose pods a controller puts in gangs.
     controlled: BTreeSet<Name>,
@@ -114,15 +165,15 @@ impl Gangs {
         self.of(submission).filter(|gang| self[*gang].is_forming)
     }
 
-    /// The submission, naming the queue of its gang if that declares one.
-    pub(crate) fn with_queue<'a>(&self, submission: &'a Submission, queues: &Queues) -> Cow<'a, Submission> {
+    /// The submission, with the queue of its gang if that declares one.
+    pub(super) fn with_queue<'a>(&self, submission: &'a Submission, queues: &Queues) -> Cow<'a, Submission> {
         match self.of(submission).and_then(|id| self[id].queue(submission.queue.as_ref(), queues)) {
             Some(queue) => Cow::Owned(Submission { queue: Some(queue), ..submission.clone() }),
             None => Cow::Borrowed(submission),
         }
     }
 
-    /// Notes that something has happened to a pod.
+    /// Notes that a pod's gang or state may have changed.
     pub(crate) fn touch(&mut self, submission: &Submission) {
         let uid = &submission.pod.uid;
         if submission.gang.is_some() || (!self.member_of.is_empty() && self.member_of.contains_key(uid)) {
@@ -131,20 +182,21 @@ impl Gangs {
     }
 
     /// Notes that a member has vanished from its node.
-    pub(crate) fn note_loss(&mut self, submission: &Submission, node: &Name) {
+    pub(super) fn note_loss(&mut self, submission: &Submission, node: &Name) {
         if let Some(id) = self.of(submission) {
             self[id].lost.push((submission.clone(), node.clone()));
         }
     }
 
-    pub(crate) fn note_end(&mut self, pod: Uid, end: Option<(Arc<Membership>, Name, bool)>) {
-        let is_news = end.is_some() | (!self.ended.is_empty() && self.ended.remove(&pod).is_some());
+    /// Remembers a member that has finished or, with `None`, forgets it.
+    fn note_end(&mut self, pod: Uid, end: Option<(Arc<Membership>, Name, bool)>) {
+        let is_change = end.is_some() | (!self.ended.is_empty() && self.ended.remove(&pod).is_some());
         self.ended.extend(end.map(|end| (pod.clone(), end)));
-        self.touched.extend(is_news.then_some(pod));
+        self.touched.extend(is_change.then_some(pod));
     }
 
     /// Notes that the loop has evicted a gang whole, so that nothing is held for it any more.
-    pub(crate) fn note_eviction(&mut self, id: GangId) {
+    fn note_eviction(&mut self, id: GangId) {
         self[id].run.is_evicted = true;
         self.to_review.insert(id);
     }
@@ -155,7 +207,7 @@ impl Gangs {
     }
 
     /// Notes why a gang waits. `is_short_of_nodes` if some of it would have fitted.
-    pub(crate) fn note_wait(&mut self, id: GangId, message: Name, is_short_of_nodes: bool, now: SystemTime) {
+    fn note_wait(&mut self, id: GangId, message: Name, is_short_of_nodes: bool, now: SystemTime) {
         self[id].message = Some(message);
         if is_short_of_nodes {
             self[id].run.short_of_nodes_since.get_or_insert(now);
@@ -163,33 +215,36 @@ impl Gangs {
         self.to_review.insert(id);
     }
 
-    /// Has every gang looked at, and its status published, afresh.
-    pub(crate) fn start_over(&mut self) {
+    /// Has every gang reviewed, and its status published, again.
+    pub(super) fn review_all(&mut self) {
         for (id, gang) in &mut self.all {
             gang.published = None;
             self.to_review.insert(GangId(id));
         }
     }
 
-    /// Has every member looked at afresh, after the profiles have changed.
+    /// Has every member looked at again, after the profiles have changed.
     pub(crate) fn touch_all(&mut self) {
         self.touched.extend(self.member_of.keys().chain(self.ended.keys()).cloned());
         self.touched.sort_unstable();
-        self.start_over();
+        self.review_all();
     }
 
     pub(crate) fn next_admission_check(&self) -> Option<SystemTime> {
         self.admission_check.due()
     }
+
     pub(super) fn need_review(&self, now: SystemTime) -> bool {
         !self.touched.is_empty()
             || !self.to_review.is_empty()
             || self.next_timer().is_some_and(|due| due <= now)
     }
+
     pub(crate) fn next_timer(&self) -> Option<SystemTime> {
         self.timers.first().map(|(due, _)| *due)
     }
 
+    /// The gang with this key, which is added if it is new.
     fn open(&mut self, key: &GangKey) -> GangId {
         *self.ids.entry(key.clone()).or_insert_with(|| {
             GangId(self.all.insert(Gang {
@@ -200,7 +255,6 @@ impl Gangs {
                 is_forming: true,
                 admission: Admission::Waiting(None),
                 quota_reservation: None,
-
                 run: Run::default(),
                 has_new_members: false,
                 newcomers: Vec::new(),
@@ -225,45 +279,6 @@ impl Gangs {
             self.timers.remove(&(earlier, id));
         }
         self.timers.extend(due.map(|due| (due, id)));
-    }
-}
-
-impl Gang {
-    /// The queue that its declaration names, else the one that a member has `named`. A Volcano group that names
-    /// none is in the declared queue `default`, if there is one.
-    fn queue(&self, named: Option<&Name>, queues: &Queues) -> Option<Name> {
-        let default = queues.declared.get_key_value("default").filter(|_| self.key.kind == GangKind::Volcano);
-        self.declared.as_ref()?.queue.as_ref().or(named).or(default.map(|(name, _)| name)).cloned()
-    }
-
-    pub(crate) fn topology(&self) -> Option<&Topology> {
-        let declared = self.declared.as_ref().map(|declared| &declared.topology);
-        declared.filter(|own| **own != Topology::default()).or(self.members.topology())
-    }
-
-    /// Whether it starts before all its members exist.
-    pub(crate) fn has_templates(&self) -> bool {
-        self.spec.iter().flat_map(|spec| spec.roles.values()).any(|role| role.template.is_some())
-    }
-
-    /// Whether it has its minimum, counting the room that is held for members.
-    pub(crate) fn is_whole(&self) -> bool {
-        self.can_spare(&std::iter::empty())
-    }
-
-    /// Whether it stays at its minimum if it loses members of these roles. Those that have succeeded make up for
-    /// no such loss, since the members that run may need one another.
-    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = &'a Name> + Clone)) -> bool {
-        let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
-            return true;
-        };
-        let has = |role: Option<&Name>| {
-            let lost = roles.clone().filter(|own| role.is_none() || Some(*own) == role).count();
-            let credit = if lost == 0 { self.members.credit(role) } else { 0 };
-            self.members.count(role, MemberState::WITH_ROOM).saturating_sub(lost) + credit
-        };
-        has(None) >= spec.min_members as usize
-            && spec.roles.iter().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::state::ledger::AppId;
 use crate::state::pacing::PeriodicTask;
 use crate::state::work::Work;
 
+/// The placeholders on nodes, and when to evict them.
 #[derive(Debug, Default)]
 pub(crate) struct Placeholders {
     on_nodes: BTreeSet<Uid>,
@@ -18,6 +19,7 @@ pub(crate) struct Placeholders {
 }
 
 impl Placeholders {
+    /// Remembers a bound pod, if it is a placeholder.
     pub(crate) fn note(&mut self, submission: &Submission, now: SystemTime) {
         if submission.is_placeholder {
             self.on_nodes.insert(submission.pod.uid.clone());
@@ -25,12 +27,12 @@ impl Placeholders {
         }
     }
 
-    pub(crate) fn forget(&mut self, pod: &Uid) {
+    pub(in crate::state) fn forget(&mut self, pod: &Uid) {
         self.on_nodes.remove(pod);
     }
 
-    /// Notes that some that were left alone may now have to go.
-    pub(crate) fn request_release(&mut self, now: SystemTime) {
+    /// Notes that placeholders that were left alone may have to be evicted now.
+    pub(in crate::state) fn request_release(&mut self, now: SystemTime) {
         if !self.on_nodes.is_empty() {
             self.release.ask(now);
         }
@@ -41,7 +43,7 @@ impl State {
     /// Whether placeholders of the work's own application are on nodes.
     pub(crate) fn has_placeholders(&self, work: &Work) -> bool {
         let application = self.pods.pending[work.head].entry.application();
-        work.gang.is_some() && application.is_some_and(|own| self.has_placeholders_of(own))
+        work.gang.is_some() && application.is_some_and(|application| self.has_placeholders_of(application))
     }
 
     pub(super) fn has_placeholders_of(&self, application: AppId) -> bool {

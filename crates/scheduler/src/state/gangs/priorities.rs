@@ -14,20 +14,21 @@ use super::members::MemberState;
 use crate::api::{GangKey, Submission};
 use crate::state::State;
 
-/// The highest priority that is not the system's. No quota limits which class a gang names, so it gets no more.
-const HIGHEST: i32 = 1_000_000_000;
+/// The highest priority below the system classes. No quota limits which class a gang names, so it gets no more.
+const HIGHEST_USER_PRIORITY: i32 = 1_000_000_000;
 
+/// The priority classes, and the pods whose priority a gang has replaced.
 #[derive(Debug, Default)]
 pub(crate) struct Priorities {
     classes: HashMap<Name, i32>,
-    /// What the pods whose priority has been replaced say themselves.
+    /// The original priority of each pod that has its gang's instead.
     stated: HashMap<Uid, i32>,
     /// The gangs whose members may have another priority by now.
     outdated: BTreeSet<GangKey>,
 }
 
 impl Priorities {
-    pub(crate) fn forget(&mut self, pod: &Uid) {
+    pub(in crate::state) fn forget(&mut self, pod: &Uid) {
         if !self.stated.is_empty() {
             self.stated.remove(pod);
         }
@@ -64,7 +65,8 @@ impl State {
         }
     }
 
-    pub(crate) fn outdate_gang_priorities(&mut self, is_affected: impl Fn(&Name) -> bool) {
+    /// Has the members' priorities recomputed in the gangs whose class `is_affected` accepts.
+    pub(in crate::state) fn outdate_gang_priorities(&mut self, is_affected: impl Fn(&Name) -> bool) {
         for (_, gang) in &self.gangs.all {
             if gang
                 .declared
@@ -77,8 +79,8 @@ impl State {
         }
     }
 
-    /// Takes a pod as the cluster has it.
-    pub(crate) fn apply_gang_priority(&mut self, submission: &mut Submission) {
+    /// Gives a pod that has just come from the cluster the priority of its gang.
+    pub(in crate::state) fn apply_gang_priority(&mut self, submission: &mut Submission) {
         self.gangs.priorities.forget(&submission.pod.uid);
         let is_ours = |_: &GangId| self.profile_for(&submission.pod.shape.scheduler_name).is_some();
         if let Some(priority) =
@@ -88,7 +90,7 @@ impl State {
         }
     }
 
-    /// Copies of the members whose priority has changed, with the new one.
+    /// Copies of the members whose priority has changed, with the new priority.
     pub(crate) fn take_reprioritized(&mut self) -> Vec<Submission> {
         let mut changed = Vec::new();
         while let Some(key) = self.gangs.priorities.outdated.pop_first() {
@@ -109,6 +111,6 @@ impl State {
         let class = self.gangs[gang].declared.as_ref()?.priority_class.as_ref()?;
         let value =
             self.gangs.priorities.classes.get(class).filter(|_| self.settings.gangs.priority_classes)?;
-        Some(HIGHEST.min(*value))
+        Some(HIGHEST_USER_PRIORITY.min(*value))
     }
 }

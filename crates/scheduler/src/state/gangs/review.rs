@@ -1,4 +1,4 @@
-//! Keeps a gang's own record in step with its members and its declaration.
+//! Keeps a gang in step with its members and its declaration.
 
 use std::sync::Arc;
 
@@ -11,7 +11,18 @@ use crate::api::{DeclaredGang, GangKey, Membership};
 use crate::state::State;
 use crate::state::pods::PodId;
 
+/// What a review has found about the way in which a gang's members wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Regrouping {
+    None,
+    /// They still wait together, but the gang is not what it was when it was last tried.
+    Retry,
+    /// They have to wait together from now on, or no longer.
+    Requeue,
+}
+
 impl State {
+    /// Sets the object that declares a gang or, with `None`, removes it.
     pub(crate) fn declare_gang(&mut self, key: &GangKey, declared: Option<Arc<DeclaredGang>>) {
         let id = self.gangs.open(key);
         self.gangs.to_review.insert(id);
@@ -20,12 +31,13 @@ impl State {
         let former = std::mem::replace(&mut gang.declared, declared);
         let [old, new] = [former.as_deref(), gang.declared.as_deref()];
 
-        // It is another object, or is in another queue.
-        let is_another = old.map(|own| (&own.queue, own.created)) != new.map(|own| (&own.queue, own.created));
-        // These decide with whom a member waits, once it goes singly.
-        let has_new_terms = old.map(|own| (&own.topology, &own.min_resources))
-            != new.map(|own| (&own.topology, &own.min_resources));
-        let unadmitted = |own: &DeclaredGang| DeclaredGang { is_admitted: false, ..own.clone() };
+        // The object was deleted and created again, or names another queue.
+        let is_another = old.map(|declared| (&declared.queue, declared.created))
+            != new.map(|declared| (&declared.queue, declared.created));
+        // These decide a member's equivalence class, once members are scheduled singly.
+        let has_new_terms = old.map(|declared| (&declared.topology, &declared.min_resources))
+            != new.map(|declared| (&declared.topology, &declared.min_resources));
+        let unadmitted = |declared: &DeclaredGang| DeclaredGang { is_admitted: false, ..declared.clone() };
         gang.has_new_members |= old.map(unadmitted) != new.map(unadmitted);
         let [old_class, new_class] = [old, new].map(|declared| declared?.priority_class.as_ref());
         let has_new_class = old_class != new_class;
@@ -46,23 +58,12 @@ impl State {
         }
     }
 
+    /// The gang's pending pods that are in one of `states`.
     pub(crate) fn pending_members(&self, id: GangId, states: &[MemberState]) -> Vec<PodId> {
         self.gangs[id].members.uids(states).filter_map(|uid| self.pods.pending.id(uid)).collect()
     }
-}
 
-/// What a review has found about the way in which a gang's members wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Regrouping {
-    None,
-    /// They still wait together, but the gang is not what it was when it was last tried.
-    Retry,
-    /// They have to wait together from now on, or no longer.
-    Requeue,
-}
-
-impl State {
-    /// Enters what has happened to members, and has the gangs reviewed whose timers are due.
+    /// Updates the members, and marks for review the gangs whose timers are due.
     pub(crate) fn prepare_reviews(&mut self) {
         while let Some(&(due, id)) = self.gangs.timers.first()
             && due <= self.now
@@ -77,7 +78,7 @@ impl State {
         self.gangs.to_review.pop_first()
     }
 
-    /// Reads what the gang needs afresh. Returns whether its run is over, so that nothing is to be held for it.
+    /// Reads the gang's spec again. Returns whether its run is over, so that nothing is to be held for it.
     pub(crate) fn begin_review(&mut self, id: GangId) -> bool {
         let gang = &mut self.gangs[id];
         let spec =
@@ -91,18 +92,19 @@ impl State {
         is_over
     }
 
+    /// Recomputes which of the succeeded members count toward the minimum.
     pub(crate) fn credit_successes(&mut self, id: GangId) {
         self.gangs[id].members.credit_successes();
     }
 
     /// Decides whether the waiting members go together or singly.
     pub(crate) fn regroup_gang(&mut self, id: GangId) -> Regrouping {
-        // What the review has changed so far is taken in here, and needs no other.
+        // This covers what the review has changed so far, so that needs no second review.
         self.gangs.to_review.remove(&id);
         let gang = &mut self.gangs[id];
-        let is_free =
+        let goes_singly =
             gang.is_whole() || !gang.is_demanding() || (gang.run.has_started && gang.has_templates());
-        let is_forming = !is_free || gang.gate_reason().is_some();
+        let is_forming = !goes_singly || gang.gate_reason().is_some();
         let has_new_members = std::mem::take(&mut gang.has_new_members);
         if std::mem::replace(&mut gang.is_forming, is_forming) != is_forming {
             (gang.message, gang.run.short_of_nodes_since) = (None, None);

@@ -21,9 +21,11 @@ pub(crate) enum StandIn {
     QuotaReservation,
 }
 
-/// The members that have begun to wait since a gang's last review, and those that have vanished from a node.
+/// How a gang's members have changed since its last review.
 pub(crate) struct Turnover {
+    /// The members that have begun to wait.
     pub(crate) newcomers: Vec<Uid>,
+    /// The members that have vanished from a node, with the node.
     pub(crate) lost: Vec<(Submission, Name)>,
 }
 
@@ -35,7 +37,7 @@ impl Gang {
 }
 
 impl State {
-    /// `None` for a gang that has timed out, since nothing is held for that.
+    /// Takes the changes since the last review. `None` for a gang that has timed out, since nothing is held for it.
     pub(crate) fn take_turnover(&mut self, id: GangId) -> Option<Turnover> {
         let gang = &mut self.gangs[id];
         let turnover =
@@ -43,6 +45,7 @@ impl State {
         gang.run.timed_out.is_none().then_some(turnover)
     }
 
+    /// Marks the gang as started, if any member has room.
     pub(crate) fn note_if_started(&mut self, id: GangId) {
         let gang = &mut self.gangs[id];
         gang.run.has_started |= gang.members.count(None, MemberState::WITH_ROOM) > 0;
@@ -56,15 +59,16 @@ impl State {
         std::mem::replace(&mut self.gangs[id].quota_reservation, quota_reservation)
     }
 
+    /// Adds a pending stand-in that is like `model`. `None` if `model` is another scheduler's.
     pub(crate) fn add_stand_in(&mut self, model: Submission, kind: StandIn) -> Option<PodId> {
         self.gangs.stand_ins_made += 1;
         let (number, pod) = (self.gangs.stand_ins_made, &model.pod);
         // No real UID or name has a space.
         let name = format!("stand-in {number:08}");
-        let mut own = Pod::new(name.as_str(), pod.namespace.clone(), name.as_str(), pod.shape.clone());
-        (own.created, own.labels) = (pod.created, pod.labels.clone());
+        let mut stand_in = Pod::new(name.as_str(), pod.namespace.clone(), name.as_str(), pod.shape.clone());
+        (stand_in.created, stand_in.labels) = (pod.created, pod.labels.clone());
         let id = self.add_pending(Submission {
-            pod: Arc::new(own),
+            pod: Arc::new(stand_in),
             charge: None,
             grace_ends: None,
             owner_pod: None,
@@ -72,7 +76,6 @@ impl State {
         })?;
         self.pods.pending[id].stand_in = Some(kind);
         self.pods.unadmitted.remove(name.as_str());
-
         Some(id)
     }
 }

@@ -19,14 +19,14 @@ impl Gang {
             }
             _ if has_begun && running > 0 => (GangPhase::Running, None),
             Admission::Admitted => (GangPhase::Admitted, self.message.clone()),
-            Admission::Waiting(objection) => (GangPhase::Pending, Some(objection.as_ref()?.1.clone())),
+            Admission::Waiting(blocker) => (GangPhase::Pending, Some(blocker.as_ref()?.1.clone())),
         };
         Some(GangStatus { gang: self.key.clone(), phase, running, succeeded, failed, message })
     }
 }
 
 impl State {
-    /// Whether the loop may speak for a declared gang, and hold room for it.
+    /// Whether the loop may publish a declared gang's status, and hold room for it.
     pub(super) fn is_ours(&self, id: GangId) -> bool {
         let gang = &self.gangs[id];
         let name = gang.declared.as_ref().and_then(|declared| declared.scheduler_name.as_ref());

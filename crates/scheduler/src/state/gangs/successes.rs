@@ -1,7 +1,8 @@
 //! Which of the members that have succeeded count toward a gang's minimum.
 //!
-//! One does if a waiting member has its controller, so that a Job's last wave starts; or if it ran beside those that
-//! run now, and no stranger waits. A Job may keep many thousands, so they are counted by controller and role.
+//! A succeeded member counts if a waiting member has the same controller, so that a Job's last few pods can start.
+//! It also counts if it ran beside the members that run now, and no member of another controller waits. A Job may
+//! keep many thousands of succeeded pods, so they are counted by controller and role.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,25 +10,28 @@ use bayplan_framework::model::{Name, Uid};
 
 use super::members::{Member, MemberState};
 
-pub(crate) type Role = Name;
+type Role = Name;
 
+/// The succeeded members of one gang.
 #[derive(Debug, Default)]
 pub(super) struct Successes {
+    /// How many members of each controller and role have succeeded.
     by_controller: BTreeMap<(Uid, Role), usize>,
     /// How many members of each controller wait.
     waiting: BTreeMap<Uid, usize>,
-    /// Since the gang last had nothing on a node: the controllers of the members that have been on one, and those
-    /// members with no controller that have succeeded.
+    /// The controllers of the members that have been on a node since the gang last had none there.
     controllers: BTreeSet<Uid>,
+    /// The members with no controller that have succeeded in that time.
     bare: BTreeMap<Uid, Role>,
+    /// How many of each role counted at the last review.
     credited: BTreeMap<Role, usize>,
 }
 
 impl Successes {
     /// How many of a role, or of any, counted at the last review.
     pub(super) fn credit(&self, role: Option<&Name>) -> usize {
-        let own = self.credited.iter().filter(|(own, _)| role.is_none() || Some(*own) == role);
-        own.map(|(_, count)| count).sum()
+        let credited = self.credited.iter().filter(|(name, _)| role.is_none() || Some(*name) == role);
+        credited.map(|(_, count)| count).sum()
     }
 
     /// Notes that a member has come, changed or gone.
@@ -50,14 +54,16 @@ impl Successes {
         }
     }
 
+    /// Recomputes which members count. `is_running` if the gang has a member on a node.
     pub(super) fn review(&mut self, is_running: bool) {
         if !is_running {
             self.controllers.clear();
             self.bare.clear();
         }
         let is_same_run = self.waiting.keys().all(|controller| self.controllers.contains(controller));
-        let counts =
-            |own: &Uid| self.waiting.contains_key(own) || (is_same_run && self.controllers.contains(own));
+        let counts = |controller: &Uid| {
+            self.waiting.contains_key(controller) || (is_same_run && self.controllers.contains(controller))
+        };
         let controlled = self.by_controller.iter().filter(|((controller, _), _)| counts(controller));
         let bare = self.bare.values().filter(|_| is_same_run).map(|role| (role, 1));
         self.credited.clear();

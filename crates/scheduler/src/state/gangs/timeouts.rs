@@ -1,4 +1,4 @@
-//! The clocks of a gang: for failing binds, a run below the minimum, and a wait for nodes.
+//! A gang's time-outs: for failing binds, for running below its minimum, and for waiting for nodes.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,16 +9,26 @@ use super::{Gang, GangId, Run};
 use crate::api::{GangTimeout, LONGEST_DELAY};
 use crate::state::State;
 
+/// Which of a gang's time-outs has expired.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Overdue {
+    Binds,
+    BelowMinimum,
+    Nodes(Option<GangTimeout>),
+}
+
 impl Gang {
-    /// Whether it has a time-out for which the clock has not started.
+    /// Whether it has a time-out that has not begun to run.
     pub(crate) fn awaits_clock(&self) -> bool {
         self.timeout().is_some() && self.run.short_of_nodes_since.is_none()
     }
 
+    /// Whether it has timed out in the style that fails its pods.
     pub(crate) fn has_failed(&self) -> bool {
         self.run.timed_out == Some(GangTimeout::Hard)
     }
-    /// What becomes of it if nodes stay short, while that can still happen.
+
+    /// Its time-out for waiting for nodes, while that can still expire.
     fn timeout(&self) -> Option<(Duration, GangTimeout)> {
         let is_open = self.run.timed_out.is_none() && self.members.count(None, MemberState::PLACED) == 0;
         self.spec.as_ref()?.timeout.filter(|_| is_open)
@@ -32,14 +42,15 @@ impl Gang {
         };
         let is_lacking = self.is_demanding() && self.run.timed_out.is_none() && !self.minimums().all(is_met);
         let is_unbound = |uid: &Uid| {
-            members.member(uid).is_some_and(|own| {
-                matches!(own.state, MemberState::Waiting | MemberState::Held | MemberState::Assumed)
+            members.member(uid).is_some_and(|member| {
+                matches!(member.state, MemberState::Waiting | MemberState::Held | MemberState::Assumed)
             })
         };
         self.run.failed_binds.retain(|uid, _| is_lacking && is_unbound(uid));
         self.run.failed_binds.values().min().copied()
     }
 
+    /// Since when it has run with fewer members than its minimum.
     fn below_minimum_since(&mut self, now: SystemTime) -> Option<SystemTime> {
         let is_running = self.members.count(None, &[MemberState::Bound]) > 0;
         let is_short = is_running && self.is_demanding() && !self.has_templates() && !self.is_whole();
@@ -48,16 +59,8 @@ impl Gang {
     }
 }
 
-/// What has gone on for too long.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Overdue {
-    Binds,
-    BelowMinimum,
-    Nodes(Option<GangTimeout>),
-}
-
 impl State {
-    /// Returns the time-out that is due, and sets the timer for those that are not yet.
+    /// Returns the time-out that has expired, if any, and sets the timer for the next.
     pub(crate) fn overdue(&mut self, id: GangId) -> Option<Overdue> {
         let (now, settings, gang) = (self.now, &self.settings.gangs, &mut self.gangs[id]);
         let after =
@@ -77,14 +80,14 @@ impl State {
         }
     }
 
-    /// Whether its queue, or its own placeholders, keep it waiting. That time is not held against it.
+    /// Whether its queue, or its own placeholders, keep it waiting. That time does not count toward a time-out.
     pub(crate) fn is_kept_back(&self, id: GangId) -> bool {
         let mut waiting = self.gangs[id].members.uids(&[MemberState::Gated, MemberState::Waiting]);
         let Some(application) = waiting.find_map(|uid| self.entry_of(uid)?.application()) else {
             return false;
         };
         let queue = self.ledger[application].queue;
-        self.pause_of(queue).is_some()
+        self.pause_reason(queue).is_some()
             || self.ledger.queues.obstacle(queue).is_some()
             || self.has_placeholders_of(application)
     }

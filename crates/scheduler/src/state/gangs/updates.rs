@@ -1,4 +1,4 @@
-//! Keeps the rosters in step with what the loop knows of each pod.
+//! Keeps the gangs' members in step with what the loop knows of each pod.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::state::ledger::Counting;
 use crate::state::pods::{Pending, Phase, Stage};
 
 impl State {
-    /// Enters the pods that have been touched, and notes which gangs are to be reviewed for it.
+    /// Updates the members for the pods that have been touched, and marks their gangs for review.
     pub(crate) fn update_members(&mut self) {
         for uid in std::mem::take(&mut self.gangs.touched) {
             let member = self.member(&uid);
@@ -32,13 +32,13 @@ impl State {
 
     fn set_member(&mut self, id: GangId, uid: &Uid, member: Option<Member>) {
         let gang = &mut self.gangs[id];
-        let gist = |own: &Member| (own.state, Arc::clone(&own.membership));
-        let new = member.as_ref().map(gist);
-        let old = gang.members.set(uid, member).as_ref().map(gist);
+        let summarize = |member: &Member| (member.state, Arc::clone(&member.membership));
+        let new = member.as_ref().map(summarize);
+        let old = gang.members.set(uid, member).as_ref().map(summarize);
         if old == new {
             return;
         }
-        let [old, new] = [old, new].map(|own| own.map(|(state, _)| state));
+        let [old, new] = [old, new].map(|summary| summary.map(|(state, _)| state));
         if new == Some(MemberState::Waiting) && matches!(old, None | Some(MemberState::Gated)) {
             gang.newcomers.push(uid.clone());
         }
@@ -68,16 +68,16 @@ impl State {
         Some(Member { membership: Arc::clone(submission.gang.as_ref()?), state, size })
     }
 
-    /// `None` for an earmark, which is no member.
+    /// `None` for a quota reservation's stand-in, which is no member.
     fn state_of(&self, pending: &Pending) -> Option<MemberState> {
         let has_room = self.holds.has_room(pending);
-        let is_gated = pending.entry.account.as_ref().is_none_or(|own| own.stance == Counting::Gated);
+        let is_gated = pending.entry.account.as_ref().is_none_or(|account| account.stance == Counting::Gated);
         Some(match (pending.stand_in, &pending.phase) {
             (Some(StandIn::QuotaReservation), _) => return None,
             (Some(_), _) if has_room => MemberState::Kept,
             (Some(_), _) => MemberState::Vacant,
             (_, Phase::Assumed(_)) if pending.pod().is_terminating() => MemberState::Leaving,
-            (_, Phase::Assumed(own)) if matches!(own.stage, Stage::Confirming) => MemberState::Bound,
+            (_, Phase::Assumed(assumed)) if matches!(assumed.stage, Stage::Confirming) => MemberState::Bound,
             (_, Phase::Assumed(_)) => MemberState::Assumed,
             _ if has_room => MemberState::Held,
             _ if is_gated => MemberState::Gated,

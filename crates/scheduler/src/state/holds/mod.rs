@@ -1,8 +1,8 @@
 //! Room that is held for waiting pods.
 //!
-//! A hold is a copy of the pod, placed on a node in the snapshot, where it may stand beside the pods that have yet
-//! to leave. Others see it as they see any pod, so it costs their decisions nothing. Work that may have the room
-//! anyway is tried again with the copies lifted off.
+//! A hold places a copy of the pod on a node in the snapshot, where it may overlap with pods that have yet to
+//! leave. Other pods see the copy as they see any pod, so holds add no cost to their scheduling. Work that may take
+//! the room anyway is tried again with the copies lifted off.
 
 mod nominations;
 mod reservations;
@@ -27,6 +27,7 @@ use super::queues::QueueId;
 use super::work::Work;
 use crate::api::EvictionCause;
 
+/// Names a hold. An older hold has a lower id, and none is reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct HoldId(u64);
 
@@ -35,11 +36,11 @@ pub(crate) struct HoldId(u64);
 pub(crate) enum HoldPurpose {
     /// It is a gang member's, and counts toward the gang's minimum.
     Member,
-    /// A gang has been promised this much of its limits.
+    /// Quota alone is held, for what a gang was admitted with and has not taken.
     QuotaReservation,
-    /// These pods are leaving it for the holder.
+    /// These victims are being evicted to make room for the holder.
     Preemption(Vec<Uid>, EvictionCause),
-    /// The holder has waited, and takes it as it frees up.
+    /// The holder has waited long enough to take the room as it frees up.
     Reservation(Reservation),
 }
 
@@ -53,30 +54,35 @@ pub(crate) struct Hold {
     pub(crate) pool: Pool,
     pub(crate) queue: QueueId,
     pub(crate) priority: i32,
-    /// The nodes on which a change concerns it.
+    /// The nodes whose changes may affect it.
     pub(crate) watched: BTreeSet<Name>,
+}
+
+/// One pod's part of a hold.
+#[derive(Debug)]
+struct Spot {
+    pod: PodId,
+    /// The node, and the pod's copy on it. `None` if only quota is held.
+    copy: Option<(Name, PlacedId, Arc<Pod>)>,
 }
 
 impl Hold {
     pub(crate) fn first_pod(&self) -> PodId {
         self.spots[0].pod
     }
+
     /// The copies of its pods in the snapshot, each with its node.
     pub(crate) fn copies(&self) -> impl Iterator<Item = (&Name, PlacedId)> {
         self.spots.iter().filter_map(|spot| spot.copy.as_ref()).map(|(node, placed, _)| (node, *placed))
     }
+
     /// Its pods, each with the node that is held for it if one is.
     pub(crate) fn spots(&self) -> impl ExactSizeIterator<Item = (PodId, Option<&Name>)> {
         self.spots.iter().map(|spot| (spot.pod, spot.copy.as_ref().map(|(node, ..)| node)))
     }
 }
 
-#[derive(Debug)]
-struct Spot {
-    pod: PodId,
-    copy: Option<(Name, PlacedId, Arc<Pod>)>,
-}
-
+/// All holds, indexed by purpose and by node.
 #[derive(Debug, Default)]
 pub(crate) struct Holds {
     pub(crate) all: BTreeMap<HoldId, Hold>,
@@ -84,8 +90,9 @@ pub(crate) struct Holds {
     pub(crate) reservations: BTreeSet<HoldId>,
     by_node: HashMap<Name, BTreeSet<HoldId>>,
     pub(crate) borrowers: Borrowers,
+    /// Numbers the holds.
     made: u64,
-    /// How many stand-ins have their room, and so are not in line.
+    /// How many stand-ins have their room, and so are not in the scheduling queue.
     pub(crate) stand_ins: usize,
 }
 
@@ -103,22 +110,24 @@ impl Holds {
         self.all.get(&id)
     }
 
+    /// The hold that keeps room for a pod.
     pub(crate) fn of(&self, pending: &Pending) -> Option<&Hold> {
         self.get(pending.hold?.0)
     }
 
+    /// Whether a pod has room as a member of a gang, and so counts toward the minimum.
     pub(crate) fn has_room(&self, pending: &Pending) -> bool {
         self.of(pending).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Member))
     }
 
-    /// Whether anything is held on `node` that is not held together with this pod's room.
+    /// Whether `node` has any hold other than this pod's.
     pub(crate) fn has_other_on(&self, node: &str, pending: &Pending) -> bool {
-        let own = pending.hold.map(|(id, _)| id);
-        self.by_node.get(node).is_some_and(|ids| ids.iter().any(|id| Some(*id) != own))
+        let pods_hold = pending.hold.map(|(id, _)| id);
+        self.by_node.get(node).is_some_and(|ids| ids.iter().any(|id| Some(*id) != pods_hold))
     }
 
     /// The node that is held for a pod, and the copy on it.
-    pub(crate) fn spot_of(&self, pending: &Pending) -> Option<(&Name, PlacedId)> {
+    pub(super) fn spot_of(&self, pending: &Pending) -> Option<(&Name, PlacedId)> {
         let (id, index) = pending.hold?;
         self.get(id)?.spots[index].copy.as_ref().map(|(node, placed, _)| (node, *placed))
     }
@@ -133,24 +142,33 @@ impl Holds {
         self.all.iter().map(|(id, hold)| (*id, hold))
     }
 
-    /// Those that hold or await room on `node`.
+    /// The holds that keep or await room on `node`.
     pub(crate) fn on<'a>(&'a self, node: &str) -> impl Iterator<Item = HoldId> + use<'a> {
         self.by_node.get(node).into_iter().flatten().copied()
     }
 }
 
+/// What the end of a hold has freed.
+pub(crate) struct Released {
+    /// The partition in which another reservation may be made now.
+    pub(crate) vacancy: Option<Pool>,
+    pub(crate) changes: Vec<Change>,
+}
+
 impl State {
+    /// How many of a hold's pods are stand-ins that have their room.
     fn stand_ins_in(&self, hold: &Hold) -> usize {
-        let is_for_good = matches!(hold.purpose, HoldPurpose::Member | HoldPurpose::QuotaReservation);
-        hold.spots.iter().filter(|spot| is_for_good && self.pods.pending[spot.pod].stand_in.is_some()).count()
+        let has_room = matches!(hold.purpose, HoldPurpose::Member | HoldPurpose::QuotaReservation);
+        hold.spots.iter().filter(|spot| has_room && self.pods.pending[spot.pod].stand_in.is_some()).count()
     }
 
+    /// The node on which a gang's member has room.
     pub(crate) fn room_of(&self, id: PodId) -> Option<&Name> {
         let pending = &self.pods.pending[id];
         self.holds.spot_of(pending).filter(|_| self.holds.has_room(pending)).map(|(node, _)| node)
     }
 
-    /// The claims and reservations of a gang's members.
+    /// The preemption holds and reservations of a gang's members.
     pub(crate) fn planned_for(&self, gang: GangId) -> impl Iterator<Item = HoldId> {
         let is_member =
             move |spot: &Spot| self.gangs.of(&self.pods.pending[spot.pod].submission) == Some(gang);
@@ -158,12 +176,12 @@ impl State {
         planned.filter(move |id| self.holds.all[id].spots.first().is_some_and(is_member))
     }
 
-    /// One of the other pods for which room is held together with this one's.
+    /// Another pod of the hold that this pod is in.
     pub(crate) fn companion_of(&self, id: PodId) -> Option<PodId> {
         self.holds.of(&self.pods.pending[id])?.spots.iter().map(|spot| spot.pod).find(|pod| *pod != id)
     }
 
-    /// How a waiting pod that may be tried counts.
+    /// How a waiting pod that is not gated counts, given its hold or nomination.
     pub(crate) fn counting_of(&self, id: PodId) -> Counting {
         let pending = &self.pods.pending[id];
         match self.holds.of(pending).map(|hold| &hold.purpose) {
@@ -174,11 +192,11 @@ impl State {
         }
     }
 
-    /// Brings the books up to date with what is held for a pod.
+    /// Updates a pod's account after a change to its hold or nomination.
     pub(super) fn update_counting(&mut self, id: PodId) {
         let stance = self.counting_of(id);
         let pending = &mut self.pods.pending[id];
-        if pending.entry.account.as_ref().is_some_and(|own| own.stance.is_waiting()) {
+        if pending.entry.account.as_ref().is_some_and(|account| account.stance.is_waiting()) {
             self.ledger.set_counting(&mut pending.entry, stance);
         }
         self.gangs.touch(&pending.submission);
@@ -200,18 +218,9 @@ impl State {
         }
         idle
     }
-}
 
-/// What the end of a hold has freed.
-pub(crate) struct Released {
-    /// The partition in which another reservation may be made now.
-    pub(crate) vacancy: Option<Pool>,
-    pub(crate) changes: Vec<Change>,
-}
-
-impl State {
-    /// Holds room for waiting pods, on their nodes if they are given one, and returns the hold with those that
-    /// they had, which are yet to be removed.
+    /// Holds quota for waiting pods, and room on a node for each that is given one. Returns the new hold and the
+    /// pods' former holds, which the caller must remove.
     pub(crate) fn add_hold(
         &mut self,
         purpose: HoldPurpose,
@@ -231,11 +240,15 @@ impl State {
             let pending = &mut self.pods.pending[*pod];
             pending.hold = Some((id, index));
             hold.priority = hold.priority.min(pending.pod().shape.priority);
-            pending.entry.account.iter().for_each(|own| hold.promises.add(own.application, &own.size));
+            pending
+                .entry
+                .account
+                .iter()
+                .for_each(|account| hold.promises.add(account.application, &account.size));
             let copy = node.as_ref().map(|node| {
                 let mut copy = Pod::clone(pending.pod());
                 copy.lifecycle = Lifecycle::Expected;
-                // A copy with no node may never come: it repels other pods, but none counts on being near it.
+                // A copy with no node may never start: anti-affinity counts it, but affinity does not rely on it.
                 copy.node = matches!(hold.purpose, HoldPurpose::Member).then(|| node.clone());
                 let copy = Arc::new(copy);
                 hold.watched.insert(node.clone());
@@ -259,6 +272,7 @@ impl State {
         Some((id, former))
     }
 
+    /// Ends a hold, and returns what that frees.
     pub(crate) fn remove_hold(&mut self, id: HoldId) -> Option<Released> {
         let hold = self.holds.all.remove(&id)?;
         self.holds.stand_ins -= self.stand_ins_in(&hold);
@@ -271,21 +285,22 @@ impl State {
         }
         let mut freed = Vec::new();
         for Spot { pod, copy } in hold.spots {
-            if self.pods.pending[pod].hold.take_if(|(own, _)| *own == id).is_some() {
+            if self.pods.pending[pod].hold.take_if(|(current, _)| *current == id).is_some() {
                 self.update_counting(pod);
             }
             let Some((node, placed, copy)) = copy else { continue };
             self.snapshot.unplace(placed);
-            // Room that has passed to the pod itself, or to its new hold, is news to nobody.
+            // Room that has passed to the pod itself, or to its new hold, is not free, so it wakes no pod.
             let pending = &self.pods.pending[pod];
-            let is_kept = self.holds.spot_of(pending).is_some_and(|(own, _)| *own == node)
+            let is_kept = self.holds.spot_of(pending).is_some_and(|(new_node, _)| *new_node == node)
                 || matches!(&pending.phase, Phase::Assumed(assumed) if assumed.node == node);
             freed.extend((!is_kept).then_some(Change::Pod { node, old: Some(copy), new: None }));
         }
         Some(Released { vacancy, changes: freed })
     }
 
-    /// While pods are leaving for the work and one is not stuck: from when that one would be, if that is known.
+    /// `Some` while a victim of the work is terminating and not stuck, with the time from which it would be, if
+    /// known.
     #[expect(clippy::option_option, reason = "a victim may have no deadline")]
     pub(crate) fn awaited_victim(&self, work: &Work) -> Option<Option<SystemTime>> {
         let victims = work.holds.iter().find_map(|id| match &self.holds.get(*id)?.purpose {

@@ -14,29 +14,34 @@ use crate::state::State;
 use crate::state::pods::{PodId, PodOnNode};
 use crate::state::work::Work;
 
-/// Lower goes first.
+/// The order in which work gets reservations; lower goes first. By priority, then by how long it has waited.
 pub(crate) type Seniority = (Reverse<i32>, SystemTime, SystemTime, Name, PodId);
 
-/// The pods that run on lent room, each with the first pods of the work that it was held for.
+/// The pods that run on lent room, each with the first pods of the work that the room is reserved for.
 pub(crate) type Borrowers = HashMap<Uid, Vec<Uid>>;
 
+/// The progress of work that holds room as it frees up.
 #[derive(Clone, Debug)]
 pub(crate) struct Reservation {
+    /// The first pod of the work.
     pub(crate) head: Uid,
     pub(crate) seniority: Seniority,
-    /// When the pods in its way should have ended, if all have said.
+    /// When the pods in its way should have ended, if all have declared a run time.
     pub(crate) start: Option<SystemTime>,
+    /// The estimated start that the pods' owners were told.
     pub(crate) announced: Option<SystemTime>,
     /// The fewest pods that have been in its way.
     pub(crate) fewest: usize,
     /// When it last came nearer to its start, or had that in sight.
     pub(crate) progressed: SystemTime,
-    /// When it was planned, and the line's progress then.
+    /// When it was last planned.
     pub(crate) planned: SystemTime,
+    /// The scheduling queue's progress count at that time.
     pub(crate) planned_at: u64,
 }
 
 impl State {
+    /// Whether these reservations, and a new one of the size `newcomer`, stay within the partition's caps.
     pub(crate) fn is_within_caps(
         &self,
         pool: Pool,
@@ -55,12 +60,14 @@ impl State {
         (Reverse(work.priority), head.first_seen, pod.created, pod.name.clone(), work.head)
     }
 
-    /// The most senior first.
+    /// A partition's reservations, the most senior first.
     pub(crate) fn reservations_in(&self, pool: Pool) -> Vec<(Seniority, HoldId)> {
         let holds = self.holds.reservations.iter().map(|id| (*id, &self.holds.all[id]));
         let mut all: Vec<_> = holds
             .filter_map(|(id, hold)| match &hold.purpose {
-                HoldPurpose::Reservation(own) if hold.pool == pool => Some((own.seniority.clone(), id)),
+                HoldPurpose::Reservation(reservation) if hold.pool == pool => {
+                    Some((reservation.seniority.clone(), id))
+                }
                 _ => None,
             })
             .collect();
@@ -78,18 +85,20 @@ impl State {
         }
     }
 
+    /// Whether `work` may backfill a reservation: each pod ends before that starts, or agrees to be evicted.
     pub(crate) fn lends(&self, hold: &Hold, work: &Work) -> bool {
         let HoldPurpose::Reservation(reservation) = &hold.purpose else { return false };
         self.settings.reservations.backfill
-            && work.members.iter().map(|id| &self.pods.pending[*id].submission).all(|own| {
-                let end = own.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
-                (own.consent == Consent::Eager
-                    && !self.spares_namespace(hold.pool, own)
+            && work.members.iter().map(|id| &self.pods.pending[*id].submission).all(|submission| {
+                let end = submission.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
+                (submission.consent == Consent::Eager
+                    && !self.spares_namespace(hold.pool, submission)
                     && self.settings.brakes.evictions == EvictionMode::On)
                     || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
             })
     }
 
+    /// Whether the pod is in a namespace whose pods are never victims.
     pub(crate) fn spares_namespace(&self, pool: Pool, submission: &Submission) -> bool {
         self.ledger.queues[pool]
             .catalog
@@ -99,13 +108,13 @@ impl State {
             .contains(&submission.pod.namespace)
     }
 
-    /// From when a pod could be recalled, if it or its gang had borrowed.
-    pub(crate) fn yields_from(&self, on_node: &PodOnNode<'_>) -> Option<SystemTime> {
-        let pool = self.ledger.queues[self.queue_of_pod(on_node)?].pool;
-        match on_node.submission.consent {
-            _ if self.spares_namespace(pool, on_node.submission) => None,
+    /// From when a pod could be evicted to give back lent room, if it or its gang had borrowed any.
+    pub(crate) fn yields_from(&self, placed_pod: &PodOnNode<'_>) -> Option<SystemTime> {
+        let pool = self.ledger.queues[self.queue_of_pod(placed_pod)?].pool;
+        match placed_pod.submission.consent {
+            _ if self.spares_namespace(pool, placed_pod.submission) => None,
             Consent::Eager => Some(self.now),
-            Consent::Silent | Consent::Reluctant => on_node.declared_end(),
+            Consent::Silent | Consent::Reluctant => placed_pod.declared_end(),
             Consent::Refused => None,
         }
     }
@@ -126,9 +135,8 @@ impl State {
     /// Whether any reserved room could be lent to `work`, if that were short enough.
     pub(crate) fn has_room_to_lend(&self, work: &Work) -> bool {
         let holds = self.holds.reservations.iter().map(|id| &self.holds.all[id]);
-        let is_dated =
-            |own: &&Hold| matches!(&own.purpose, HoldPurpose::Reservation(own) if own.start.is_some());
-        let mut nodes = holds.filter(is_dated).flat_map(|own| &own.watched);
+        let is_dated = |hold: &&Hold| matches!(&hold.purpose, HoldPurpose::Reservation(reservation) if reservation.start.is_some());
+        let mut nodes = holds.filter(is_dated).flat_map(|hold| &hold.watched);
         self.settings.reservations.backfill && nodes.any(|node| self.has_idle_room_for(work, node))
     }
 
@@ -141,17 +149,22 @@ impl State {
         lending.iter().copied().filter_map(head).collect()
     }
 
-    /// From when `work` may have the room back that it has lent to a pod.
-    pub(crate) fn recallable_from(&self, on_node: &PodOnNode<'_>, work: Option<&Work>) -> Option<SystemTime> {
-        let lenders = self.holds.borrowers.get(&on_node.submission.pod.uid)?;
+    /// From when `work`, or with `None` any work, may take back the room that it has lent to a pod.
+    pub(crate) fn recallable_from(
+        &self,
+        placed_pod: &PodOnNode<'_>,
+        work: Option<&Work>,
+    ) -> Option<SystemTime> {
+        let lenders = self.holds.borrowers.get(&placed_pod.submission.pod.uid)?;
         let is_lender = work.is_none_or(|work| lenders.contains(&self.pods.pending[work.head].pod().uid));
-        self.yields_from(on_node).filter(|_| is_lender)
+        self.yields_from(placed_pod).filter(|_| is_lender)
     }
 
-    pub(crate) fn is_recallable(&self, on_node: &PodOnNode<'_>, work: Option<&Work>) -> bool {
-        self.recallable_from(on_node, work).is_some_and(|from| from <= self.now)
+    pub(crate) fn is_recallable(&self, placed_pod: &PodOnNode<'_>, work: Option<&Work>) -> bool {
+        self.recallable_from(placed_pod, work).is_some_and(|from| from <= self.now)
     }
 
+    /// Notes that a pod starts on room that is reserved for `lenders`.
     pub(crate) fn note_borrower(&mut self, id: PodId, lenders: &[Uid]) {
         self.holds.borrowers.insert(self.pods.pending[id].pod().uid.clone(), lenders.to_vec());
     }

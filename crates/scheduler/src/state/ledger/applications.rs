@@ -17,6 +17,7 @@ use crate::state::queues::{PlacementRequest, QueueId, Refusal};
 /// Takes the pods that are on a node already, and that no other queue would.
 const RECOVERY_QUEUE: &str = "@recovery@";
 
+/// An index into the ledger's applications. It is reused once the application has no pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct AppId(pub(super) usize);
 
@@ -40,7 +41,7 @@ impl Identity {
         submission.application.clone().map(Self::Explicit).or_else(gang)
     }
 
-    /// An explicit id has no slash, so that no pod can name its way into another user's application.
+    /// An explicit id has no slash, so that no pod can join another user's application by naming its id.
     fn id(&self) -> ApplicationId {
         match self {
             Self::Explicit(id) => id.replace('%', "%25").replace('/', "%2F").as_str().into(),
@@ -61,20 +62,20 @@ pub(crate) struct Application {
     pub(crate) queue: QueueId,
     pub(crate) quotas: Vec<Quota>,
     pub(crate) submitted: SystemTime,
-    /// Its first pod, if it has an id. As a rule that one starts the others.
+    /// Its first pod, if it has an explicit id. That one usually starts the others, as a Spark driver does.
     originator: Option<Uid>,
     identity: Identity,
     namespace: Name,
     pub(super) pods: usize,
     /// How many of them are on a node.
     pub(super) placed: usize,
-    /// The state that the journal has.
+    /// The state that was last written to the journal.
     noted: Option<ApplicationState>,
 }
 
 impl Application {
     /// Whether `pod` is its first, and it has others.
-    pub(crate) fn depends_on(&self, pod: &Uid) -> bool {
+    pub(in crate::state) fn depends_on(&self, pod: &Uid) -> bool {
         self.pods > 1 && self.originator.as_ref() == Some(pod)
     }
 
@@ -93,37 +94,41 @@ impl Ledger {
         self.applications.len()
     }
 
-    /// Enters an application's state in the journal, if that has changed.
-    pub(super) fn follow(&mut self, id: AppId) {
+    /// Writes an application's state to the journal, if that has changed.
+    pub(super) fn record_state(&mut self, id: AppId) {
         let Application { shared, noted, .. } = &mut self.applications[id.0];
-        self.queues.recorder.follow(self.queues.now, shared, noted);
+        self.queues.recorder.record_state(self.queues.now, shared, noted);
     }
 
     /// Completes the applications that have stayed empty.
     pub(crate) fn clean_up(&self) {
         for finished in self.queues.cluster.clean_up(self.queues.now) {
-            self.queues.recorder.follow(self.queues.now, &finished, &mut None);
+            self.queues.recorder.record_state(self.queues.now, &finished, &mut None);
         }
     }
 
-    /// The application of a waiting pod. It goes again unless a pod is added.
+    /// The application of a waiting pod, which is opened if it is new. The caller must add the pod to it.
     pub(super) fn application_for_waiting(&mut self, submission: &Submission) -> Result<AppId, Refusal> {
         let user = self.user_of(submission);
-        let request = request(submission, &user);
+        let request = placement_request(submission, &user);
         let found = if let Some(id) = self.pinned_by(submission) {
-            let (application, info) = (&self[id], &self.queues[self[id].queue]);
+            let (application, queue_info) = (&self[id], &self.queues[self[id].queue]);
             // Within a namespace, the pods that an application creates for itself run under its owner's rights.
             let owner =
                 if application.namespace == *request.namespace { application.shared.user() } else { &user };
-            let verdict =
-                self.queues.vet(info.pool, info.path(), false, PlacementRequest { user: owner, ..request });
-            verdict.map(|()| id).inspect_err(|_| self.contested.extend(Identity::stated_by(submission)))
+            let access = self.queues.check_access(
+                queue_info.pool,
+                queue_info.path(),
+                false,
+                PlacementRequest { user: owner, ..request },
+            );
+            access.map(|()| id).inspect_err(|_| self.contested.extend(Identity::stated_by(submission)))
         } else {
-            let place = self
+            let placement = self
                 .queues
                 .partition_for(request)
                 .and_then(|pool| Ok((pool, self.queues.place(pool, request)?)));
-            place.map(|(pool, path)| self.open(pool, &path, QueueOrigin::OnDemand, submission, &user))
+            placement.map(|(pool, path)| self.open(pool, &path, QueueOrigin::OnDemand, submission, &user))
         };
         found.inspect_err(|refusal| {
             let partition = &self.queues[self.queues.partition_for(request).unwrap_or_default()].partition;
@@ -135,17 +140,17 @@ impl Ledger {
         })
     }
 
-    /// The application of a pod that is on a node, and whether it is there only for want of a proper queue.
+    /// The application of a bound pod, and whether its queue is provisional because no proper one takes it.
     pub(super) fn application_for_bound(&mut self, submission: &Submission) -> (AppId, bool) {
         let user = self.user_of(submission);
-        let request = request(submission, &user);
+        let request = placement_request(submission, &user);
         let pinned = self.pinned_by(submission);
         let pool = self.queues.partition_for(request);
         let placed = pool.as_ref().ok().map(|pool| (*pool, self.queues.place(*pool, request)));
         let (pool, path, origin) = match (&submission.charge, pinned, placed) {
             (Some(charge), _, placed) => {
                 let pool = self.queues.partition_named(&charge.partition);
-                let agrees = matches!(placed, Some((own, Ok(path))) if own == pool && path == charge.queue);
+                let agrees = matches!(placed, Some((placed_in, Ok(path))) if placed_in == pool && path == charge.queue);
                 let origin = if agrees { QueueOrigin::OnDemand } else { QueueOrigin::Leftover };
                 return (self.open(pool, &charge.queue, origin, submission, &user), false);
             }
@@ -164,22 +169,28 @@ impl Ledger {
         (self.open(pool, &path, origin, submission, &user), origin == QueueOrigin::Leftover)
     }
 
+    /// Whether the pod's namespace may use the application's queue.
     fn is_open_to(&self, id: AppId, request: PlacementRequest<'_>) -> bool {
-        let info = &self.queues[self[id].queue];
-        !matches!(self.queues.vet(info.pool, info.path(), true, request), Err(Refusal::Namespace(..)))
+        let queue_info = &self.queues[self[id].queue];
+        !matches!(
+            self.queues.check_access(queue_info.pool, queue_info.path(), true, request),
+            Err(Refusal::Namespace(..))
+        )
     }
 
     fn user_of(&self, submission: &Submission) -> Arc<User> {
         Arc::clone(submission.user.as_ref().unwrap_or(&self.nobody))
     }
 
+    /// The application that the pod's id or gang ties it to, if that exists.
     fn pinned_by(&self, submission: &Submission) -> Option<AppId> {
         let id = self.pinned.get(&Identity::stated_by(submission)?).copied()?;
         let partition = &self.queues[self.queues[self[id].queue].pool].catalog.settings.name;
-        // An id never takes a pod to other nodes than it asks for.
-        submission.partition.as_ref().is_none_or(|own| own == partition).then_some(id)
+        // An application's id never takes a pod to another partition than the pod names.
+        submission.partition.as_ref().is_none_or(|named| named == partition).then_some(id)
     }
 
+    /// The pod's application in the queue at `path`. Both are made if they are new.
     fn open(
         &mut self,
         pool: Pool,
@@ -229,24 +240,25 @@ impl Ledger {
     }
 
     /// Lets the application of a pod that now names another queue follow it, unless it has a pod on a node.
-    pub(crate) fn unpin_if_waiting(&mut self, id: AppId) {
+    pub(in crate::state) fn unpin_if_waiting(&mut self, id: AppId) {
         if self[id].placed == 0 {
             self.unpin(id, &self[id].identity.clone());
         }
     }
 
     /// Lets a gang that has nothing on a node move to another queue.
-    pub(crate) fn unpin_gang(&mut self, key: &GangKey) {
+    pub(in crate::state) fn unpin_gang(&mut self, key: &GangKey) {
         let identity = Identity::Gang(key.clone());
         if let Some(id) = self.pinned.get(&identity).copied().filter(|id| self[*id].placed == 0) {
             self.unpin(id, &identity);
         }
     }
 
-    /// After the rules have changed for the namespaces that `is_affected` accepts: an application with nothing on
-    /// a node may move.
-    pub(crate) fn reconsider_applications(&mut self, is_affected: impl Fn(&Name) -> bool) {
-        let affected = self.applications.iter().filter(|(_, own)| is_affected(&own.namespace));
+    /// After the rules have changed for the namespaces that `is_affected` accepts: lets their applications move to
+    /// another queue, unless they have a pod on a node.
+    pub(in crate::state) fn unpin_applications(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        let affected =
+            self.applications.iter().filter(|(_, application)| is_affected(&application.namespace));
         for id in affected.map(|(id, _)| AppId(id)).collect::<Vec<_>>() {
             let application = &self[id];
             if application.placed == 0 {
@@ -255,25 +267,26 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn is_left_over(&self, id: AppId) -> bool {
+    /// Whether the application's queue only drains.
+    pub(in crate::state) fn is_left_over(&self, id: AppId) -> bool {
         self.queues[self[id].queue].origin == QueueOrigin::Leftover
     }
 
-    /// A pod that is on a node claims its queue again if the rules still lead there, as it would at a start.
-    pub(crate) fn keep_queue_in_use(&mut self, id: AppId, submission: &Submission) {
+    /// Revives the leftover queue of a pod on a node if the rules still lead there, as a restart would.
+    pub(in crate::state) fn keep_queue_in_use(&mut self, id: AppId, submission: &Submission) {
         let user = self.user_of(submission);
-        let (request, info) = (request(submission, &user), &self.queues[self[id].queue]);
+        let (request, queue_info) = (placement_request(submission, &user), &self.queues[self[id].queue]);
         if self.is_left_over(id)
-            && self.queues.partition_for(request).is_ok_and(|pool| pool == info.pool)
-            && let Ok(path) = self.queues.place(info.pool, request)
-            && path == *info.path()
+            && self.queues.partition_for(request).is_ok_and(|pool| pool == queue_info.pool)
+            && let Ok(path) = self.queues.place(queue_info.pool, request)
+            && path == *queue_info.path()
         {
-            self.queues.ensure(info.pool, &path, QueueOrigin::OnDemand);
+            self.queues.ensure(queue_info.pool, &path, QueueOrigin::OnDemand);
         }
     }
 }
 
-fn request<'a>(submission: &'a Submission, user: &'a User) -> PlacementRequest<'a> {
+fn placement_request<'a>(submission: &'a Submission, user: &'a User) -> PlacementRequest<'a> {
     let Submission { partition, queue, pod, .. } = submission;
     PlacementRequest {
         partition: partition.as_ref(),

@@ -1,4 +1,4 @@
-//! One pod's entry in the books, through its life.
+//! One pod's entry in the accounts, through its life.
 
 use std::sync::Arc;
 
@@ -15,9 +15,11 @@ use crate::api::Submission;
 use crate::state::changes::AccountChange;
 use crate::state::queues::{Load, Refusal};
 
-pub(crate) const LIVE: &str = "the loop moves only the allocations that it holds, along the pod's own phases";
+/// Why a change to a shared allocation cannot fail.
+const VALID_TRANSITION: &str =
+    "the loop moves only the allocations that it holds, along the pod's own phases";
 
-/// The holder must [release](Ledger::release) it.
+/// What one pod is charged. It must be [released](Ledger::release) before it is dropped.
 #[derive(Debug, Default)]
 pub(crate) struct Entry {
     /// `None` for another scheduler's pod, and for one that no queue takes.
@@ -26,18 +28,21 @@ pub(crate) struct Entry {
     foreign_use: Option<Box<ForeignUse>>,
 }
 
+/// A pod's charge to its application, and through that to its queue and limits.
 #[derive(Debug)]
 pub(crate) struct Account {
     pub(crate) application: AppId,
     pub(crate) size: Arc<Amount>,
     pub(crate) stance: Counting,
     /// Whether it was charged here only because it was on a node, and no proper queue would take it.
-    pub(crate) is_provisional: bool,
+    pub(in crate::state) is_provisional: bool,
     pub(super) progress: Progress,
+    /// Whether it is being evicted, for the journal.
     is_preempted: bool,
     allocation: Arc<Allocation>,
 }
 
+/// What a pod takes of a partition that it is not charged to.
 #[derive(Debug)]
 struct ForeignUse {
     pool: Pool,
@@ -59,17 +64,17 @@ pub(crate) enum Counting {
     Promised,
     /// It is on a usable node of its partition.
     Running,
-    /// It is on another node, or on its way out, and counts toward limits alone.
+    /// It is terminating, or on an unusable node or one of another partition. It counts toward limits alone.
     LimitsOnly,
 }
 
 impl Counting {
-    pub(crate) fn is_waiting(self) -> bool {
+    pub(in crate::state) fn is_waiting(self) -> bool {
         matches!(self, Self::Asking | Self::Reserved | Self::Promised)
     }
 
     /// Whether it waits, and counts toward its limits as if it ran.
-    pub(crate) fn has_promise(self) -> bool {
+    pub(in crate::state) fn has_promise(self) -> bool {
         matches!(self, Self::Reserved | Self::Promised)
     }
 
@@ -81,6 +86,7 @@ impl Counting {
         }
     }
 
+    /// Adds a pod that counts this way to a recount of its queue's use and demand.
     pub(super) fn add_to(self, size: &Amount, used: &mut Amount, demand: &mut Amount) {
         if self.load() != Load::None {
             *demand += size;
@@ -128,8 +134,8 @@ impl Ledger {
         Ok(())
     }
 
-    /// Enters a pod that is bound. It takes its room whatever is wrong with its queue.
-    pub(crate) fn admit_bound(
+    /// Charges a pod that is bound already. It takes its room whatever is wrong with its queue.
+    pub(in crate::state) fn admit_bound(
         &mut self,
         entry: &mut Entry,
         submission: &Submission,
@@ -146,12 +152,16 @@ impl Ledger {
     }
 
     fn open_account(&mut self, application: AppId, pod: &Pod, is_provisional: bool) -> Account {
-        self.follow(application);
-        let allocation =
-            self.partition(application).add_pending(&self[application].shared, record(pod), self.queues.now);
+        self.record_state(application);
+        let allocation = self.partition(application).add_pending(
+            &self[application].shared,
+            shared_pod(pod),
+            self.queues.now,
+        );
         self.applications[application.0].pods += 1;
-        let (size, allocation) = (Arc::clone(pod.shape.requests.charged()), allocation.expect(LIVE));
-        self.follow(application);
+        let (size, allocation) =
+            (Arc::clone(pod.shape.requests.charged()), allocation.expect(VALID_TRANSITION));
+        self.record_state(application);
         self.queues.recorder.asked(self.queues.now, &allocation);
         Account {
             application,
@@ -164,63 +174,63 @@ impl Ledger {
         }
     }
 
+    /// Counts a pod on the node that was chosen for it.
     pub(crate) fn assume(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
         if let Some(Account { application, allocation, progress, .. }) = &mut entry.account {
             progress.assume(self.queues.now);
-            self.partition(*application).assume(allocation, &node_name(node), self.queues.now).expect(LIVE);
+            self.partition(*application)
+                .assume(allocation, &node_name(node), self.queues.now)
+                .expect(VALID_TRANSITION);
         }
         self.locate(entry, pod, node);
     }
 
     pub(crate) fn unassume(&mut self, entry: &mut Entry) {
         if let Some(Account { application, allocation, .. }) = &entry.account {
-            self.partition(*application).unassume(allocation, self.queues.now).expect(LIVE);
+            self.partition(*application).unassume(allocation, self.queues.now).expect(VALID_TRANSITION);
         }
         self.release_foreign_use(entry);
         self.set_counting(entry, Counting::Asking);
     }
 
+    /// Notes that the API server has the pod on `node`, and starts to bill for it.
     pub(crate) fn bind(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
         if let Some(account) = &mut entry.account {
             let partition = self.partition(account.application);
-            partition.bind(&account.allocation, &node_name(node), self.queues.now).expect(LIVE);
+            partition.bind(&account.allocation, &node_name(node), self.queues.now).expect(VALID_TRANSITION);
             if !matches!(account.progress, Progress::Bound(_)) {
                 self.queues.recorder.bound(self.queues.now, &account.allocation);
-                self.follow(account.application);
+                self.record_state(account.application);
             }
             self.bill(account, pod, node);
         }
     }
 
-    /// Works out afresh how a pod on `node` counts, after a change to the pod or the node.
-    pub(crate) fn locate(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
+    /// Recomputes how a pod on `node` counts, after a change to the pod or the node.
+    pub(in crate::state) fn locate(&mut self, entry: &mut Entry, pod: &Pod, node: &Name) {
         self.resize(entry, pod);
         if let Some(account @ Account { progress: Progress::Bound(_), .. }) = &mut entry.account {
             account.is_preempted = pod.lifecycle == Lifecycle::Preempted;
             self.bill(account, pod, node);
         }
-        let node_info = self.nodes.get(node).map(|node_info| (node_info.pool, node_info.is_usable));
+        let node_status = self.nodes.get(node).map(|node_info| (node_info.pool, node_info.is_usable));
         let home = entry.application().map(|application| self.queues[self[application].queue].pool);
-        let is_at_home = node_info.zip(home).is_some_and(|(node_info, home)| node_info == (home, true));
+        let is_at_home = node_status.zip(home).is_some_and(|(status, home)| status == (home, true));
         self.set_counting(
             entry,
             if is_at_home && !pod.is_terminating() { Counting::Running } else { Counting::LimitsOnly },
         );
 
-        let visit = node_info.filter(|(pool, _)| Some(*pool) != home);
-        let visit = visit.map(|place| (place, pod.shape.requests.charged()));
-        if visit
-            == entry
-                .foreign_use
-                .as_ref()
-                .map(|foreign_use| ((foreign_use.pool, foreign_use.is_node_usable), &foreign_use.size))
-        {
+        let foreign_node = node_status.filter(|(pool, _)| Some(*pool) != home);
+        let new_use = foreign_node.map(|status| (status, pod.shape.requests.charged()));
+        let old_use = entry.foreign_use.as_ref().map(|old| ((old.pool, old.is_node_usable), &old.size));
+        if new_use == old_use {
             return;
         }
         self.release_foreign_use(entry);
-        if let Some(((pool, is_node_usable), size)) = visit {
+        if let Some(((pool, is_node_usable), size)) = new_use {
             let allocation =
-                self.queues[pool].partition.add_foreign(record(pod), &node_name(node), self.queues.now);
+                self.queues[pool].partition.add_foreign(shared_pod(pod), &node_name(node), self.queues.now);
             if is_node_usable {
                 self.queues.change_capacity(pool, |_, occupied| *occupied += &**size);
             }
@@ -229,7 +239,7 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn resize(&mut self, entry: &mut Entry, pod: &Pod) {
+    pub(in crate::state) fn resize(&mut self, entry: &mut Entry, pod: &Pod) {
         let size = pod.shape.requests.charged();
         if let Some(account) = entry.account.as_mut().filter(|account| account.size != *size) {
             self.partition(account.application).resize(
@@ -247,7 +257,7 @@ impl Ledger {
         }
     }
 
-    /// Takes a pod off the books.
+    /// Takes a pod out of the accounts.
     pub(crate) fn release(&mut self, entry: &mut Entry) {
         self.release_foreign_use(entry);
         self.set_counting(entry, Counting::Gated);
@@ -255,7 +265,7 @@ impl Ledger {
             progress.end(self.queues.now);
             self.queues.recorder.released(self.queues.now, &allocation, is_preempted);
             self.partition(application).release(&allocation, self.queues.now);
-            self.follow(application);
+            self.record_state(application);
             self.applications[application.0].pods -= 1;
             self.close_if_empty(application);
         }
@@ -272,6 +282,7 @@ impl Ledger {
         }
     }
 
+    /// Moves an account to a new way of counting and a new size, and notes what that may wake or reorder.
     fn update_counting(&mut self, account: &mut Account, stance: Counting, size: Arc<Amount>) {
         let (id, former) = (account.application, std::mem::replace(&mut account.stance, stance));
         if stance != Counting::Gated {
@@ -279,7 +290,11 @@ impl Ledger {
         }
         let former_size = std::mem::replace(&mut account.size, size);
         let is_resized = former_size != account.size;
-        self.queues.shift(self[id].queue, (former.load(), &former_size), (stance.load(), &account.size));
+        self.queues.replace_load(
+            self[id].queue,
+            (former.load(), &former_size),
+            (stance.load(), &account.size),
+        );
 
         let application = &mut self.applications[id.0];
         application.placed =
@@ -310,7 +325,8 @@ impl Ledger {
     }
 }
 
-fn record(pod: &Pod) -> bayplan_objects::Pod {
+/// The pod as the shared objects know it.
+fn shared_pod(pod: &Pod) -> bayplan_objects::Pod {
     bayplan_objects::Pod::new(
         Arc::<str>::from(pod.uid.clone()).into(),
         Arc::clone(pod.shape.requests.charged()),

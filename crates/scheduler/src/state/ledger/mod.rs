@@ -1,6 +1,6 @@
-//! The loop's books: which application and queue each pod is charged to, and what each partition has.
+//! The accounts: which application and queue each pod is charged to, and what each partition has.
 //!
-//! Every change goes to the shared objects, which others read, and to the [shares](crate::queues).
+//! Every change goes to the shared objects, which other threads read, and to the [queues' shares](super::queues).
 
 mod applications;
 mod entry;
@@ -26,6 +26,7 @@ pub(crate) use self::quota::{AmountsByApplication, CountedAhead, LimitRequest};
 use super::queues::{QueueId, Queues};
 use crate::api::Start;
 
+/// The applications, their queues, and what is charged to them.
 #[derive(Debug)]
 pub(crate) struct Ledger {
     pub(crate) queues: Queues,
@@ -33,8 +34,9 @@ pub(crate) struct Ledger {
     ids: HashMap<(QueueId, Identity), AppId>,
     /// The application that a pod with an explicit id or a gang joins, whatever queue it names.
     pinned: HashMap<Identity, AppId>,
-    /// The ids among those whose application has turned a pod away.
+    /// The pinned ids whose application has refused a pod. Those pods are admitted again when it is unpinned.
     contested: HashSet<Identity>,
+    /// The user of the pods that name none.
     nobody: Arc<User>,
     /// The nodes in use.
     nodes: HashMap<Name, NodeInfo>,
@@ -42,10 +44,8 @@ pub(crate) struct Ledger {
     promised: HashMap<QuotaId, Amount>,
     /// Set only within a transaction.
     pub(super) overrides: Option<Box<LimitOverrides>>,
-
     /// The key of the node label that pods are billed by.
-    pub(super) price_key: Option<Name>,
-
+    pub(super) chargeback_key: Option<Name>,
     /// The pods that have been bound, until the loop's driver takes them.
     pub(super) starts: Vec<Start>,
     /// Counts the changes to what is used under any limit.
@@ -64,16 +64,17 @@ impl Ledger {
             nodes: HashMap::default(),
             promised: HashMap::default(),
             overrides: None,
-            price_key: None,
+            chargeback_key: None,
             starts: Vec::new(),
             limit_revision: 0,
         }
     }
+
     pub(crate) fn limit_revision(&self) -> u64 {
         self.limit_revision
     }
 
-    /// What is off in the running totals, given the entry of every pod.
+    /// Recounts from the entry of every pod, and returns each way in which the running totals differ.
     pub(crate) fn audit<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Vec<String> {
         let recount = self.queues.cluster.recount().into_iter();
         let mut problems: Vec<_> =

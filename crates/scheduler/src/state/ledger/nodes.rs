@@ -10,13 +10,15 @@ use bayplan_resources::Amount;
 use super::Ledger;
 use crate::api::RecordKind;
 
+/// What the accounts need to know of a node.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct NodeInfo {
     pub(super) pool: Pool,
+    /// Whether it is ready and not cordoned.
     pub(super) is_usable: bool,
     pub(super) capacity: Arc<Amount>,
     /// Its value of the label that pods are billed by.
-    pub(super) price_label: Option<Name>,
+    pub(super) chargeback_value: Option<Name>,
 }
 
 impl Ledger {
@@ -34,7 +36,7 @@ impl Ledger {
     }
 
     /// The partition of a node that is in use.
-    pub(crate) fn pool_of(&self, node: &Name) -> Option<Pool> {
+    pub(in crate::state) fn pool_of(&self, node: &Name) -> Option<Pool> {
         self.nodes.get(node).map(|node_info| node_info.pool)
     }
 
@@ -45,7 +47,7 @@ impl Ledger {
             pool,
             is_usable: node.ready && !node.unschedulable,
             capacity: Arc::new(node.allocatable.clone()),
-            price_label: self.price_label(node),
+            chargeback_value: self.chargeback_value(node),
         });
         if self.nodes.get(name) == new.as_ref() {
             return false;
@@ -53,7 +55,7 @@ impl Ledger {
         let old = self.nodes.remove(name);
         self.journal_node(name, old.as_ref(), new.as_ref());
         let status =
-            |node_info: &NodeInfo| (node_info.pool, node_info.is_usable, node_info.price_label.clone());
+            |node_info: &NodeInfo| (node_info.pool, node_info.is_usable, node_info.chargeback_value.clone());
         let has_moved = old.as_ref().map(status) != new.as_ref().map(status);
         if let Some(old) = old {
             if old.is_usable {
@@ -97,16 +99,17 @@ impl Ledger {
         }
     }
 
-    /// After a change of the label that pods are billed by. Returns whether the node's are to be located again.
-    pub(crate) fn relabel(&mut self, node: &Node) -> bool {
-        let label = self.price_label(node);
-        let node_info = self.nodes.get_mut(&node.name).filter(|node_info| node_info.price_label != label);
-        node_info.map(|node_info| node_info.price_label = label).is_some()
+    /// Reads the chargeback label again. Returns whether the node's pods are to be [located](Self::locate) again.
+    pub(in crate::state) fn relabel(&mut self, node: &Node) -> bool {
+        let label = self.chargeback_value(node);
+        let node_info =
+            self.nodes.get_mut(&node.name).filter(|node_info| node_info.chargeback_value != label);
+        node_info.map(|node_info| node_info.chargeback_value = label).is_some()
     }
 
     /// To Prometheus, an empty value is the same as none.
-    fn price_label(&self, node: &Node) -> Option<Name> {
-        node.labels.get(self.price_key.as_ref()?).filter(|value| !value.is_empty()).cloned()
+    fn chargeback_value(&self, node: &Node) -> Option<Name> {
+        node.labels.get(self.chargeback_key.as_ref()?).filter(|value| !value.is_empty()).cloned()
     }
 }
 

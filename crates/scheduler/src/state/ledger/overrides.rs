@@ -13,6 +13,7 @@ use crate::api::LimitStanding;
 /// A limit on one resource or, with `None`, on applications.
 pub(crate) type Waiver = (QuotaId, Option<ResourceName>);
 
+/// What a transaction has changed about the limits.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LimitOverrides {
     waived: Vec<Waiver>,
@@ -24,44 +25,52 @@ impl LimitOverrides {
     pub(crate) fn waive(&mut self, limits: &[Waiver]) {
         self.waived.extend_from_slice(limits);
     }
-    pub(crate) fn count_as_ended(&mut self, application: AppId, size: &Arc<Amount>) {
+
+    pub(in crate::state) fn count_as_ended(&mut self, application: AppId, size: &Arc<Amount>) {
         self.ended.add(application, size);
     }
-    pub(crate) fn count_as_started(&mut self, ledger: &Ledger, ask: &LimitRequest) {
-        ledger.enter(ask, &mut self.started);
+
+    pub(crate) fn count_as_started(&mut self, ledger: &Ledger, request: &LimitRequest) {
+        ledger.count_ahead(request, &mut self.started);
     }
 
-    pub(super) fn breach<'a>(&self, ledger: &'a Ledger, ask: &LimitRequest) -> Option<Breach<'a>> {
-        self.breach_of(ledger, ask, |quota, resource| !self.waived.iter().any(|own| is(own, quota, resource)))
+    /// The first limit that is not waived and has no room for `request`.
+    pub(super) fn breach<'a>(&self, ledger: &'a Ledger, request: &LimitRequest) -> Option<Breach<'a>> {
+        self.breach_of(ledger, request, |quota, resource| {
+            !self.waived.iter().any(|waiver| is_waiver_of(waiver, quota, resource))
+        })
     }
 
     fn breach_of<'a>(
         &self,
         ledger: &'a Ledger,
-        ask: &LimitRequest,
+        request: &LimitRequest,
         counts: impl Fn(QuotaId, Option<&ResourceName>) -> bool,
     ) -> Option<Breach<'a>> {
-        let mut ask = ask.clone();
-        ask.credit.merge(&self.ended);
-        ledger.breach_after(&ask, Some(&self.started), counts)
+        let mut request = request.clone();
+        request.credit.merge(&self.ended);
+        ledger.breach_after(&request, Some(&self.started), counts)
     }
 }
 
 impl Ledger {
-    /// The waived limits that have no room for `ask`.
-    pub(crate) fn overrun(&self, ask: &LimitRequest) -> Vec<LimitStanding> {
+    /// The waived limits that have no room for `request`.
+    pub(crate) fn overrun(&self, request: &LimitRequest) -> Vec<LimitStanding> {
         let Some(overrides) = &self.overrides else { return Vec::new() };
-        let breach = |waiver| overrides.breach_of(self, ask, |quota, resource| is(waiver, quota, resource));
+        let breach = |waiver| {
+            overrides.breach_of(self, request, |quota, resource| is_waiver_of(waiver, quota, resource))
+        };
         overrides.waived.iter().filter_map(breach).map(|breach| breach.standing()).collect()
     }
 }
 
 impl Breach<'_> {
+    /// The waiver that would lift this limit.
     pub(crate) fn waiver(&self) -> Waiver {
         (self.quota.id(), self.shortfall().map(|(resource, _)| resource.clone()))
     }
 }
 
-fn is(waiver: &Waiver, quota: QuotaId, resource: Option<&ResourceName>) -> bool {
+fn is_waiver_of(waiver: &Waiver, quota: QuotaId, resource: Option<&ResourceName>) -> bool {
     waiver.0 == quota && waiver.1.as_ref() == resource
 }

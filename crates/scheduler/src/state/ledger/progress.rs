@@ -10,6 +10,7 @@ use super::Ledger;
 use super::entry::{Account, Entry};
 use crate::api::Start;
 
+/// Where a pod is between its arrival and its end, for metrics and chargeback.
 #[derive(Debug, Default)]
 pub(super) enum Progress {
     /// It has not been free to be tried yet.
@@ -21,6 +22,7 @@ pub(super) enum Progress {
     Bound(Rental),
 }
 
+/// What is measured of a pod's wait.
 #[derive(Debug)]
 pub(crate) struct Wait {
     since: SystemTime,
@@ -50,7 +52,7 @@ impl Progress {
 }
 
 impl Entry {
-    pub(crate) fn note_attempt(&mut self) {
+    pub(in crate::state) fn note_attempt(&mut self) {
         if let Some(Account { progress: Progress::Waiting(wait), .. }) = &mut self.account {
             wait.attempts = wait.attempts.saturating_add(1);
         }
@@ -58,24 +60,30 @@ impl Entry {
 }
 
 impl Ledger {
-    /// Adds the run of a pod that is leaving to what its application has had, if anybody may ask.
-    pub(crate) fn record_run(&self, entry: &Entry, node: &Name, since: SystemTime, was_evicted: bool) {
+    /// Adds the run of a pod that is leaving to its application's usage, if there is a journal to show it.
+    pub(in crate::state) fn record_run(
+        &self,
+        entry: &Entry,
+        node: &Name,
+        since: SystemTime,
+        was_evicted: bool,
+    ) {
         if let Some(account) = entry.account.as_ref().filter(|_| self.queues.recorder.is_on()) {
             let kind =
-                self.nodes.get(node).and_then(|node_info| node_info.price_label.clone()).map(Arc::from);
+                self.nodes.get(node).and_then(|node_info| node_info.chargeback_value.clone()).map(Arc::from);
             let time = self.queues.now.duration_since(since).unwrap_or_default();
             self[account.application].shared.record_run(&account.size, time, kind, was_evicted);
         }
     }
 
-    /// Bills for a bound pod as it and its node are now. That ends its wait, or what it was billed as before.
+    /// Starts to bill for a bound pod as it and its node are now. That ends its wait, or its former billing.
     pub(super) fn bill(&mut self, account: &mut Account, pod: &Pod, node: &Name) {
         let (now, node_info) = (self.queues.now, self.nodes.get(node));
         let payer = Payer {
             partition: self.partition(account.application).name().clone(),
             queue: self.queues[self[account.application].queue].path().clone(),
             namespace: pod.namespace.clone().into(),
-            node_label: node_info.and_then(|node_info| node_info.price_label.clone()).map(Arc::from),
+            node_label: node_info.and_then(|node_info| node_info.chargeback_value.clone()).map(Arc::from),
         };
         match std::mem::take(&mut account.progress) {
             Progress::Waiting(wait) => self.starts.push(Start {

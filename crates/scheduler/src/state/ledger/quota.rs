@@ -1,4 +1,4 @@
-//! May it run: the limits of queues, users and groups.
+//! Checks work against the limits of queues, users and groups.
 
 use std::collections::hash_map::Entry;
 use std::fmt;
@@ -15,13 +15,13 @@ use super::entry::Account;
 use crate::api::LimitStanding;
 use crate::state::queues::QueueId;
 
-/// Amounts by application.
+/// A sum of sizes for each of a few applications.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct AmountsByApplication(SmallVec<[(AppId, Arc<Amount>); 1]>);
 
 impl AmountsByApplication {
     pub(crate) fn add(&mut self, application: AppId, size: &Arc<Amount>) {
-        match self.0.iter_mut().find(|(own, _)| *own == application) {
+        match self.0.iter_mut().find(|(known, _)| *known == application) {
             Some((_, sum)) => *Arc::make_mut(sum) += &**size,
             None => self.0.push((application, Arc::clone(size))),
         }
@@ -46,19 +46,20 @@ pub(crate) struct LimitRequest {
     pub(crate) wants: AmountsByApplication,
     /// What counts as used, but is theirs to take: promised to them, lent to them, or about to be freed.
     pub(crate) credit: AmountsByApplication,
-    pub(crate) is_gang: bool,
+    pub(in crate::state) is_gang: bool,
 }
 
-/// A limit that holds some pods.
+/// A limit that has no room for a request.
 #[derive(Debug)]
 pub(crate) struct Breach<'a> {
     pub(crate) quota: &'a Quota,
-    cause: Cause,
+    cause: QuotaExcess,
     is_gang: bool,
 }
 
+/// How a limit would be exceeded.
 #[derive(Debug)]
-pub(crate) enum Cause {
+enum QuotaExcess {
     /// Of what is in use, `kept` is promised to waiting pods, and `ahead` is only counted for them.
     Resource {
         excess: Excess,
@@ -75,16 +76,19 @@ pub(crate) enum Cause {
 impl Breach<'_> {
     /// The resource that is short, and by how much; `None` if there are too many applications.
     pub(crate) fn shortfall(&self) -> Option<(&ResourceName, u128)> {
-        let Cause::Resource { excess, .. } = &self.cause else { return None };
+        let QuotaExcess::Resource { excess, .. } = &self.cause else { return None };
         Some((&excess.resource, excess.used.saturating_add(excess.requested) - excess.limit))
     }
 
+    /// The limit and what counts against it, for an explanation.
     pub(crate) fn standing(&self) -> LimitStanding {
         let (resource, limit, used, held, ahead, requested) = match &self.cause {
-            Cause::Resource { excess: Excess { resource, requested, used, limit, .. }, kept, ahead } => {
-                (Some(resource.clone()), *limit, used - kept - ahead, *kept, *ahead, *requested)
-            }
-            Cause::Applications { cap, running, ahead } => {
+            QuotaExcess::Resource {
+                excess: Excess { resource, requested, used, limit, .. },
+                kept,
+                ahead,
+            } => (Some(resource.clone()), *limit, used - kept - ahead, *kept, *ahead, *requested),
+            QuotaExcess::Applications { cap, running, ahead } => {
                 (None, *cap as u128, *running as u128, 0, *ahead as u128, 1)
             }
         };
@@ -96,39 +100,41 @@ impl Breach<'_> {
 /// Waiting pods that are counted against the limits in turn, as if they ran.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct CountedAhead {
+    /// The size and the number of new applications that are counted under each limit.
     ahead: HashMap<QuotaId, (Amount, usize)>,
     started: HashSet<AppId>,
 }
 
 impl Ledger {
-    /// The first limit that has no room for `ask`.
-    pub(crate) fn breach(&self, ask: &LimitRequest) -> Option<Breach<'_>> {
+    /// The first limit that has no room for `request`.
+    pub(crate) fn breach(&self, request: &LimitRequest) -> Option<Breach<'_>> {
         match &self.overrides {
-            None => self.breach_after(ask, None, |_, _| true),
-            Some(overrides) => overrides.breach(self, ask),
+            None => self.breach_after(request, None, |_, _| true),
+            Some(overrides) => overrides.breach(self, request),
         }
     }
 
-    /// The same with the pods in `tally` ahead of it. If there is room, it joins them.
-    pub(crate) fn count(&self, ask: &LimitRequest, tally: &mut CountedAhead) -> Result<(), Breach<'_>> {
-        self.breach_after(ask, Some(tally), |_, _| true).map_or(Ok(()), Err)?;
-        self.enter(ask, tally);
+    /// Checks `request` with the `counted` pods ahead of it. If there is room, it is added to them.
+    pub(crate) fn count(&self, request: &LimitRequest, counted: &mut CountedAhead) -> Result<(), Breach<'_>> {
+        self.breach_after(request, Some(counted), |_, _| true).map_or(Ok(()), Err)?;
+        self.count_ahead(request, counted);
         Ok(())
     }
 
-    pub(super) fn enter(&self, ask: &LimitRequest, tally: &mut CountedAhead) {
-        for (id, size) in ask.wants.iter() {
-            let starts = self[id].placed == 0 && tally.started.insert(id);
+    /// Adds `request` to the `counted` pods, with no check.
+    pub(super) fn count_ahead(&self, request: &LimitRequest, counted: &mut CountedAhead) {
+        for (id, size) in request.wants.iter() {
+            let starts = self[id].placed == 0 && counted.started.insert(id);
             for quota in &self[id].quotas {
-                let (amount, applications) = tally.ahead.entry(quota.id()).or_default();
-                *amount += &size.saturating_sub(&self.sum_under(quota.id(), &ask.credit));
+                let (amount, applications) = counted.ahead.entry(quota.id()).or_default();
+                *amount += &size.saturating_sub(&self.sum_under(quota.id(), &request.credit));
                 *applications += usize::from(starts);
             }
         }
     }
 
     pub(crate) fn is_under(&self, application: AppId, quota: QuotaId) -> bool {
-        self[application].quotas.iter().any(|own| own.id() == quota)
+        self[application].quotas.iter().any(|limit| limit.id() == quota)
     }
 
     /// The applications that a limit covers.
@@ -140,27 +146,29 @@ impl Ledger {
         amounts.iter().filter(|(id, _)| self.is_under(*id, quota)).map(|(_, size)| size).sum()
     }
 
-    /// `counts` says whether to look at a limit on a resource or, with `None`, on applications.
+    /// The first limit that has no room for `request` behind the `counted` pods. `counts` says whether to check a
+    /// limit on a resource or, with `None`, on applications.
     pub(super) fn breach_after(
         &self,
-        ask: &LimitRequest,
-        tally: Option<&CountedAhead>,
+        request: &LimitRequest,
+        counted: Option<&CountedAhead>,
         counts: impl Fn(QuotaId, Option<&ResourceName>) -> bool,
     ) -> Option<Breach<'_>> {
-        let starts = |id: &AppId| self[*id].placed == 0 && tally.is_none_or(|own| !own.started.contains(id));
-        ask.wants.iter().flat_map(|(id, _)| &self[id].quotas).find_map(|quota| {
+        let starts =
+            |id: &AppId| self[*id].placed == 0 && counted.is_none_or(|ahead| !ahead.started.contains(id));
+        request.wants.iter().flat_map(|(id, _)| &self[id].quotas).find_map(|quota| {
             let (on_nodes, running) = quota.used();
             let promised = self.promised.get(&quota.id());
             let used = promised.map_or_else(|| on_nodes.clone(), |promised| &on_nodes + promised);
-            let used = used.saturating_sub(&self.sum_under(quota.id(), &ask.credit));
-            let ahead = tally.and_then(|tally| tally.ahead.get(&quota.id()));
+            let used = used.saturating_sub(&self.sum_under(quota.id(), &request.credit));
+            let ahead = counted.and_then(|counted| counted.ahead.get(&quota.id()));
             let all = ahead.map_or_else(|| used.clone(), |(amount, _)| &used + amount);
-            let wants = self.sum_under(quota.id(), &ask.wants);
+            let wants = self.sum_under(quota.id(), &request.wants);
             let excess =
-                quota.max().excesses(&all, &wants).find(|own| counts(quota.id(), Some(&own.resource)));
+                quota.max().excesses(&all, &wants).find(|excess| counts(quota.id(), Some(&excess.resource)));
             let cause = if let Some(excess) = excess {
                 let used = used.get(&excess.resource);
-                Cause::Resource {
+                QuotaExcess::Resource {
                     kept: used.saturating_sub(on_nodes.get(&excess.resource)),
                     ahead: excess.used - used,
                     excess,
@@ -170,22 +178,23 @@ impl Ledger {
                     usize::try_from(quota.max_applications().filter(|_| counts(quota.id(), None))?.get())
                         .ok()?;
                 let ahead = ahead.map_or(0, |(_, applications)| *applications);
-                let new = ask
+                let new = request
                     .wants
                     .iter()
                     .map(|(id, _)| id)
                     .filter(|id| starts(id) && self.is_under(*id, quota.id()))
                     .count();
-                (new > 0 && running + ahead + new > cap).then_some(Cause::Applications {
+                (new > 0 && running + ahead + new > cap).then_some(QuotaExcess::Applications {
                     cap,
                     running,
                     ahead,
                 })?
             };
-            Some(Breach { quota, cause, is_gang: ask.is_gang })
+            Some(Breach { quota, cause, is_gang: request.is_gang })
         })
     }
 
+    /// Keeps `size` for a waiting pod under each of the application's limits.
     pub(super) fn promise(&mut self, id: AppId, size: &Amount) {
         for quota in &self.applications[id.0].quotas {
             *self.promised.entry(quota.id()).or_default() += size;
@@ -204,18 +213,20 @@ impl Ledger {
     }
 
     /// Charges every application to the group that the present limits call for.
-    pub(crate) fn regroup(&self) {
+    pub(in crate::state) fn regroup(&self) {
         self.queues.pools().for_each(|(_, tree)| tree.partition.regroup());
     }
 
     /// Reads the limits of the applications in the queues that `is_affected` accepts again. `accounts` must
     /// include all that [have a promise](super::Counting::has_promise).
-    pub(crate) fn reread_quotas<'a>(
+    pub(in crate::state) fn reread_quotas<'a>(
         &mut self,
         is_affected: impl Fn(QueueId) -> bool,
         accounts: impl Iterator<Item = &'a Account>,
     ) {
-        for (_, application) in self.applications.iter_mut().filter(|(_, own)| is_affected(own.queue)) {
+        for (_, application) in
+            self.applications.iter_mut().filter(|(_, application)| is_affected(application.queue))
+        {
             application.quotas = application.shared.quotas();
         }
         self.promised.clear();
@@ -231,7 +242,11 @@ impl fmt::Display for Breach<'_> {
         let asker = if self.is_gang { "this pod's gang" } else { "this pod" };
         write!(f, "{} is limited to ", self.quota)?;
         match &self.cause {
-            Cause::Resource { excess: Excess { resource, requested, used, limit, .. }, kept, ahead } => {
+            QuotaExcess::Resource {
+                excess: Excess { resource, requested, used, limit, .. },
+                kept,
+                ahead,
+            } => {
                 let show = |units| resource.display(units);
                 write!(f, "{resource}={}: {} in use, ", show(*limit), show(used - kept - ahead))?;
                 if *kept > 0 {
@@ -242,7 +257,7 @@ impl fmt::Display for Breach<'_> {
                 }
                 write!(f, "and {asker} asks for {}", show(*requested))
             }
-            Cause::Applications { cap, running, ahead } => {
+            QuotaExcess::Applications { cap, running, ahead } => {
                 write!(f, "{cap} running application(s): {running} running, ")?;
                 if *ahead > 0 {
                     write!(f, "{ahead} waiting ahead, ")?;

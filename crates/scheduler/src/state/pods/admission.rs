@@ -12,6 +12,7 @@ use crate::state::gangs::NO_EXTENDERS;
 use crate::state::ledger::Counting;
 
 impl State {
+    /// Whether any pod has yet to be charged to a queue, or to have its queue checked.
     pub(crate) fn has_unadmitted(&self) -> bool {
         !self.pods.unadmitted.is_empty()
     }
@@ -23,7 +24,7 @@ impl State {
             if let Some(id) = self.pods.pending.id(&uid) {
                 waiting.push(id);
             } else if let Some(Bound { submission, .. }) = self.pods.bound.get(&uid).map(Box::as_ref) {
-                // One whose charge is on record fixes its application's queue, if any does.
+                // Pods with a recorded charge go first, since the first pod fixes its application's queue.
                 bound.push((submission.charge.is_none(), submission.pod.created, uid));
             }
         }
@@ -80,36 +81,43 @@ impl State {
             .extend(self.pods.refused.iter().map(|id| self.pods.pending[*id].pod().uid.clone()));
     }
 
-    /// Puts the queues of the pods of some namespaces in doubt. A pod that runs keeps a proper one.
-    pub(crate) fn reconsider(&mut self, is_affected: impl Fn(&Name) -> bool) {
-        self.ledger.reconsider_applications(&is_affected);
-        let assumed = self.pods.pending.iter().filter(|(_, own)| matches!(own.phase, Phase::Assumed(_)));
-        let mut with_claims: Vec<_> = (self.pods.bound.values().map(|own| (&own.entry, &own.submission)))
-            .chain(assumed.map(|(_, own)| (&own.entry, &own.submission)))
-            .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
-            .filter(|(id, own)| is_affected(&own.pod.namespace) && self.ledger.is_left_over(*id))
-            .filter(|(_, own)| self.profile_for(&own.pod.shape.scheduler_name).is_some())
-            .collect();
-        with_claims.sort_unstable_by_key(|(_, own)| (own.pod.created, &own.pod.uid));
-        for (id, submission) in with_claims {
+    /// Has the queues of the pods of some namespaces checked again. A pod that runs moves only out of a provisional
+    /// queue.
+    pub(in crate::state) fn readmit_namespaces(&mut self, is_affected: impl Fn(&Name) -> bool) {
+        self.ledger.unpin_applications(&is_affected);
+        let assumed =
+            self.pods.pending.iter().filter(|(_, pending)| matches!(pending.phase, Phase::Assumed(_)));
+        let mut in_leftover_queues: Vec<_> =
+            (self.pods.bound.values().map(|bound| (&bound.entry, &bound.submission)))
+                .chain(assumed.map(|(_, pending)| (&pending.entry, &pending.submission)))
+                .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
+                .filter(|(id, submission)| {
+                    is_affected(&submission.pod.namespace) && self.ledger.is_left_over(*id)
+                })
+                .filter(|(_, submission)| self.profile_for(&submission.pod.shape.scheduler_name).is_some())
+                .collect();
+        in_leftover_queues
+            .sort_unstable_by_key(|(_, submission)| (submission.pod.created, &submission.pod.uid));
+        for (id, submission) in in_leftover_queues {
             self.ledger.keep_queue_in_use(id, &submission.under(&self.settings));
         }
         let provisional = self
             .pods
             .bound
             .values()
-            .filter(|own| own.entry.account.as_ref().is_some_and(|own| own.is_provisional));
+            .filter(|bound| bound.entry.account.as_ref().is_some_and(|account| account.is_provisional));
         let pods = self
             .pods
             .pending
             .iter()
-            .map(|(_, own)| own.pod())
-            .chain(provisional.map(|own| &own.submission.pod));
+            .map(|(_, pending)| pending.pod())
+            .chain(provisional.map(|bound| &bound.submission.pod));
         self.pods
             .unadmitted
             .extend(pods.filter(|pod| is_affected(&pod.namespace)).map(|pod| pod.uid.clone()));
     }
 
+    /// Sets how a pending pod counts toward its queue's share and limits.
     pub(crate) fn set_counting(&mut self, id: PodId, stance: Counting) {
         let pending = &mut self.pods.pending[id];
         if pending.entry.account.as_ref().is_none_or(|account| account.stance != stance) {
@@ -118,6 +126,7 @@ impl State {
         }
     }
 
+    /// Why a pod may not be tried at all, with the PreEnqueue plugin that gates it if one does.
     pub(crate) fn gate_reason(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
         let pending = &self.pods.pending[id];
         let queue = pending.entry.application().map(|application| self.ledger[application].queue);
@@ -140,7 +149,7 @@ impl State {
             None if self.needs_domain_and_extender(id) => {
                 return Some((WaitReason::Unsupported, NO_EXTENDERS.into(), None));
             }
-            None if let Some(pause) = queue.and_then(|queue| self.pause_of(queue)) => {
+            None if let Some(pause) = queue.and_then(|queue| self.pause_reason(queue)) => {
                 return Some((WaitReason::QueueUnavailable, pause, None));
             }
             None => (WaitReason::QueueUnavailable, &pending.refusal),
@@ -151,7 +160,7 @@ impl State {
     fn needs_domain_and_extender(&self, id: PodId) -> bool {
         let pending = &self.pods.pending[id];
         let topology = self.gangs.of(&pending.submission).and_then(|gang| self.gangs[gang].topology());
-        topology.is_some_and(|own| own.required.is_some())
+        topology.is_some_and(|topology| topology.required.is_some())
             && pending.profile.audience(pending.pod(), Verbs::FILTER) != Audience::NONE
     }
 }

@@ -43,7 +43,7 @@ impl Submission {
 
 impl Ledger {
     /// The submission, naming the partition of its node if it is an agent.
-    pub(crate) fn with_partition<'a>(&self, mut submission: Cow<'a, Submission>) -> Cow<'a, Submission> {
+    pub(super) fn with_partition<'a>(&self, mut submission: Cow<'a, Submission>) -> Cow<'a, Submission> {
         if let Some(pool) = submission.agent_node().and_then(|node| self.pool_of(&node)) {
             submission.to_mut().partition = Some(self.queues[pool].catalog.settings.name.clone());
         }
@@ -53,7 +53,7 @@ impl Ledger {
 
 impl State {
     /// Has the agents of a node admitted again if they are charged to another partition than it is in now.
-    pub(crate) fn follow_node_with_agents(&mut self, node: &Name) {
+    pub(in crate::state) fn follow_node_with_agents(&mut self, node: &Name) {
         let Some(pool) = self.ledger.pool_of(node) else { return };
         // One whose charge is on record stays where it was bound.
         let is_unrecorded_agent = |uid: &Uid| {

@@ -9,7 +9,7 @@ use crate::state::State;
 use crate::state::txn::Assignment;
 
 impl State {
-    /// Charges a pod that stands on `node` in the snapshot.
+    /// Charges a pod that has been placed on `node` in the snapshot.
     pub(crate) fn charge_assumed(&mut self, id: PodId, node: &Name) {
         let pending = &mut self.pods.pending[id];
         self.gangs.touch(&pending.submission);
@@ -17,13 +17,13 @@ impl State {
         self.totals.assumed += 1;
     }
 
-    /// The API server has accepted its bind.
+    /// Notes that the API server has accepted the pod's bind.
     pub(crate) fn charge_bound(&mut self, id: PodId, pod: &Pod, node: &Name) {
         self.ledger.bind(&mut self.pods.pending[id].entry, pod, node);
         self.gangs.touch(&self.pods.pending[id].submission);
     }
 
-    /// Takes an assumed pod off its node. A cycle that is out in a binding is unreserved when it returns.
+    /// Takes an assumed pod off its node. If its cycle is out in a binding, Unreserve runs when that returns.
     pub(crate) fn unassume(
         &mut self,
         id: PodId,

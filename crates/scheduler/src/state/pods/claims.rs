@@ -1,7 +1,7 @@
 //! Keeps pods and nodes in step with the objects that say what else they need and have.
 //!
-//! The rest of the loop sees a pod's devices in its size and a node's in what it offers, and so limits, shares and
-//! plans need know nothing of claims.
+//! The rest of the loop sees a pod's devices in its size and a node's in what it offers, so limits, shares and
+//! plans need not know about claims.
 
 use bayplan_framework::model::{Interner, Uid};
 use bayplan_framework::snapshot::Outdated;
@@ -14,11 +14,13 @@ use crate::state::State;
 #[derive(Debug, Default)]
 pub(crate) struct PodsWithClaims {
     pub(super) pods: HashSet<Uid>,
+    /// Shares the shapes that the loop makes by changing a pod's.
     pub(crate) shapes: Interner,
 }
 
 impl State {
-    pub(crate) fn complete(&mut self, submission: &mut Submission) {
+    /// Adds to a pod's shape what its claims ask for.
+    pub(in crate::state) fn complete(&mut self, submission: &mut Submission) {
         let pod = &mut submission.pod;
         if !pod.claims.is_empty() || self.pods.with_claims.pods.contains(&pod.uid) {
             self.pods.with_claims.pods.insert(pod.uid.clone());
@@ -27,7 +29,7 @@ impl State {
         }
     }
 
-    /// The nodes and pods that the plugins' indexes would now complete in another way, if there are any.
+    /// The nodes and pods whose devices or claims have changed, if there are any.
     pub(crate) fn take_outdated(&mut self) -> Option<Outdated> {
         let mut outdated = self.snapshot.take_outdated()?;
         if outdated.is_everything {
@@ -37,7 +39,7 @@ impl State {
         Some(outdated)
     }
 
-    /// A known pod, if completing it again gives it another shape.
+    /// A copy of a known pod, if its claims now give it another shape.
     pub(crate) fn complete_again(&mut self, uid: &Uid) -> Option<Submission> {
         let mut submission = self.submission_of(uid).or(self.pods.foreign.get(uid))?.clone();
         let shape = submission.pod.shape.clone();

@@ -24,14 +24,15 @@ use super::ledger::Entry;
 use super::queues::QueueId;
 use crate::api::{Event, LONGEST_DELAY, Submission};
 
+/// The tables of pods.
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
     pub(super) pending: PendingPods,
-    /// Boxed, as the pending pods are, so that the tables of a million stay small and one's memory serves the other.
+    /// Boxed, as pending pods are, to keep a table of a million small and to reuse a pending pod's memory.
     pub(super) bound: HashMap<Uid, Box<Bound>>,
     /// The waiting pods of other schedulers. New settings may make them ours.
     pub(super) foreign: HashMap<Uid, Submission>,
-    /// The pods that are new, or whose queue is in doubt.
+    /// The pods that are new, or may belong in another queue now.
     pub(super) unadmitted: HashSet<Uid>,
     /// The waiting pods that no queue takes.
     refused: BTreeSet<PodId>,
@@ -53,11 +54,11 @@ pub(crate) struct Bound {
     pub(crate) entry: Entry,
     /// When it was first known to be on the node.
     pub(crate) since: SystemTime,
-    /// Whether this run of the loop has put it there.
-    pub(crate) is_own_choice: bool,
+    /// Whether this run of the loop chose the node.
+    pub(super) is_placed_by_loop: bool,
 }
 
-/// A pod that is on a node, is about to be, or has its own room there.
+/// A pod that is bound or assumed, or is a gang's member with room on a node.
 #[derive(Clone, Copy)]
 pub(crate) struct PodOnNode<'a> {
     pub(crate) submission: &'a Submission,
@@ -68,7 +69,15 @@ pub(crate) struct PodOnNode<'a> {
     pub(crate) since: SystemTime,
 }
 
+impl PodOnNode<'_> {
+    /// When it is to end, if it has said.
+    pub(crate) fn declared_end(&self) -> Option<SystemTime> {
+        Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))
+    }
+}
+
 impl State {
+    /// Where a pod is, if it is bound or assumed, or is a gang's member with room.
     pub(crate) fn on_node(&self, uid: &Uid) -> Option<PodOnNode<'_>> {
         if let Some(Bound { submission, node, placed, entry, since, .. }) =
             self.pods.bound.get(uid).map(Box::as_ref)
@@ -90,6 +99,7 @@ impl State {
         })
     }
 
+    /// A bound or pending pod.
     pub(crate) fn submission_of(&self, uid: &Uid) -> Option<&Submission> {
         let pending = || Some(&self.pods.pending[self.pods.pending.id(uid)?].submission);
         self.pods.bound.get(uid).map(|bound| &bound.submission).or_else(pending)
@@ -103,19 +113,10 @@ impl State {
             .or_else(|| Some(&self.pods.pending[self.pods.pending.id(uid)?].entry))
     }
 
-    pub(crate) fn queue_of_pod(&self, on_node: &PodOnNode<'_>) -> Option<QueueId> {
-        on_node.entry.application().map(|application| self.ledger[application].queue)
+    pub(crate) fn queue_of_pod(&self, placed_pod: &PodOnNode<'_>) -> Option<QueueId> {
+        placed_pod.entry.application().map(|application| self.ledger[application].queue)
     }
-}
 
-impl PodOnNode<'_> {
-    /// When it is to end, if it has said.
-    pub(crate) fn declared_end(&self) -> Option<SystemTime> {
-        Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))
-    }
-}
-
-impl State {
     pub(crate) fn is_unadmitted(&self, uid: &Uid) -> bool {
         self.pods.unadmitted.contains(uid)
     }
@@ -126,12 +127,13 @@ impl State {
     }
 
     /// Whether a pod owns others, or is the first of its application.
-    pub(crate) fn has_dependants(&self, on_node: &PodOnNode<'_>) -> bool {
-        let uid = &on_node.submission.pod.uid;
+    pub(crate) fn has_dependants(&self, placed_pod: &PodOnNode<'_>) -> bool {
+        let uid = &placed_pod.submission.pod.uid;
         self.pods.owners.owns_any(uid)
-            || on_node.entry.application().is_some_and(|id| self.ledger[id].depends_on(uid))
+            || placed_pod.entry.application().is_some_and(|id| self.ledger[id].depends_on(uid))
     }
 
+    /// False only if no pod has declared a run time.
     pub(crate) fn may_have_run_times(&self) -> bool {
         self.pods.may_have_run_times
     }
@@ -144,7 +146,8 @@ impl State {
         self.pods.may_have_run_times
     }
 
-    /// Whether the event only shows a waiting pod's new status, as the watch does for each that the loop reports.
+    /// Whether the event only shows a waiting pod's new status, as the watch does after each report that the loop
+    /// writes.
     pub(crate) fn is_echo(&self, event: &Event) -> bool {
         let Event::Pod(new) = event else { return false };
         let old = self.pods.pending.id(&new.pod.uid).map(|id| &self.pods.pending[id].submission);

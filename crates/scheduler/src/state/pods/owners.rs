@@ -1,10 +1,11 @@
-//! Which pods own other pods. To evict one of those is to lose the work of them all.
+//! Which pods own other pods. Evicting an owner loses the work of all that it owns.
 
 use std::collections::hash_map::Entry;
 
 use bayplan_framework::model::Uid;
 use foldhash::HashMap;
 
+/// The owner of each pod that another pod owns.
 #[derive(Debug, Default)]
 pub(crate) struct Owners {
     owner_of: HashMap<Uid, Uid>,
@@ -32,7 +33,7 @@ impl Owners {
         }
     }
 
-    pub(crate) fn owns_any(&self, pod: &Uid) -> bool {
+    pub(super) fn owns_any(&self, pod: &Uid) -> bool {
         !self.counts.is_empty() && self.counts.contains_key(pod)
     }
 }

@@ -20,6 +20,7 @@ use crate::state::gangs::StandIn;
 use crate::state::holds::HoldId;
 use crate::state::ledger::{Account, Entry};
 
+/// An index into [`PendingPods`]. It is reused once the pod is bound or gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PodId(usize);
 
@@ -41,7 +42,7 @@ pub(crate) struct Pending {
     pub(super) refusal: Option<Name>,
     pub(crate) phase: Phase,
     pub(crate) first_seen: SystemTime,
-    /// What is held for it, and its place in that.
+    /// The hold that keeps room for it, and its index among that hold's pods.
     pub(crate) hold: Option<(HoldId, usize)>,
     /// Set for a pod that the loop has made up.
     pub(crate) stand_in: Option<StandIn>,
@@ -79,7 +80,7 @@ pub(crate) struct AttemptHistory {
     /// Errors, and rejections after a node was chosen. Each doubles its back-off.
     pub(crate) failures: u32,
     pub(crate) last_report: Option<LastReport>,
-    /// Whether the pods that wait with it are yet to hear of a new estimate of its start.
+    /// Whether the other pods of its equivalence class have yet to be told a new estimated start.
     pub(crate) has_new_estimate: bool,
     /// When it should start, if nothing is held for it.
     pub(crate) forecast: Option<SystemTime>,
@@ -88,32 +89,36 @@ pub(crate) struct AttemptHistory {
     pub(crate) is_failed: bool,
     /// What the extenders said, for its next attempt.
     pub(crate) reply: Option<Box<(Reply, ChangeCursor)>>,
-    /// A plugin asked for it to be tried again while an attempt was under way.
+    /// Whether a plugin asked for it to be tried again while an attempt was under way.
     pub(crate) was_activated: bool,
 }
 
-/// What some work's attempts have earned it. It is kept with the pod that is first in its group.
+/// When work may next try to reserve room. It is kept with the first pod of the equivalence class.
 #[derive(Debug, Default)]
 pub(crate) struct ReservationBackoff {
     /// Its last search was costly, so the next waits until then.
     pub(crate) paused_until: Option<SystemTime>,
-    /// It holds nothing until then, after a lapse.
+    /// It gets no reservation until then, because its last one lapsed.
     pub(crate) rests_until: Option<SystemTime>,
+    /// How many of its reservations have lapsed. Each doubles the wait for the next.
     pub(crate) lapses: u32,
-    /// The nodes were as at this revision when it was found not to fit even an empty cluster.
+    /// Set if it would not fit even an empty cluster: the nodes' revision at that check, and when to check again.
     pub(crate) hopeless_at: Option<(Revision, SystemTime)>,
-
-    /// For a shadow: since when it could have started, and whether that has been said.
+    /// In shadow mode: since when it could have started.
     pub(crate) fits_since: Option<SystemTime>,
+    /// In shadow mode: whether it has been reported that it could have started.
     pub(crate) has_differed: bool,
 }
 
+/// Where a pending pod is on its way to a node.
 #[derive(Debug, Default)]
 pub(crate) enum Phase {
     /// It has no node. Once it has been admitted, it is in the scheduling queue.
     #[default]
     Waiting,
+    /// The extenders are being asked about it.
     Consulting(TaskId, ChangeCursor),
+    /// It has a node, and is in its binding cycle.
     Assumed(Box<Assumed>),
 }
 
@@ -126,14 +131,15 @@ pub(crate) struct Assumed {
     pub(crate) node: Name,
     pub(crate) placed: PlacedId,
     pub(crate) stage: Stage,
-    /// Kept for as long as a plugin may still reject the pod.
+    /// The changes since its node was chosen. Kept for as long as a plugin may still reject the pod.
     pub(crate) cursor: Option<ChangeCursor>,
     /// Until then, a bind whose result was uncertain may yet be stored.
     pub(crate) in_doubt_until: Option<SystemTime>,
-    /// Its labels or the rules have changed, which counts only if the bind fails.
+    /// Whether its labels or the rules have changed. It is admitted again only if the bind fails.
     pub(crate) is_queue_in_doubt: bool,
 }
 
+/// Where an assumed pod is in its binding cycle.
 #[derive(Debug)]
 pub(crate) enum Stage {
     /// Each of these Permit plugins has until its deadline to allow the pod.
@@ -142,10 +148,11 @@ pub(crate) enum Stage {
     Leaving,
     /// These PreBind plugins run.
     PreBinding(TaskId, Vec<&'static str>),
+    /// The bind has been sent.
     Binding(TaskId),
     /// The bind is repeated when the pod's timer is due.
     Retrying(Cycle),
-    /// The bind succeeded. The hold never expires, however late the watch is.
+    /// The bind succeeded. The pod stays assumed, however late the watch confirms it.
     Confirming,
 }
 
@@ -170,7 +177,7 @@ impl PendingPods {
         self.pods.iter().map(|(id, pod)| (PodId(id), &**pod))
     }
 
-    pub(crate) fn accounts(&self) -> impl Iterator<Item = &Account> {
+    pub(in crate::state) fn accounts(&self) -> impl Iterator<Item = &Account> {
         self.pods.iter().filter_map(|(_, pod)| pod.entry.account.as_ref())
     }
 
@@ -188,13 +195,14 @@ impl PendingPods {
         pod
     }
 
-    pub(crate) fn set_timer(&mut self, id: PodId, due: Option<SystemTime>) {
+    pub(in crate::state) fn set_timer(&mut self, id: PodId, due: Option<SystemTime>) {
         if let Some(earlier) = std::mem::replace(&mut self[id].timer, due) {
             self.timers.remove(&(earlier, id));
         }
         self.timers.extend(due.map(|due| (due, id)));
     }
 
+    /// The timer that is due first.
     pub(crate) fn next_timer(&self) -> Option<(SystemTime, PodId)> {
         self.timers.first().copied()
     }
@@ -246,13 +254,14 @@ impl State {
         }
     }
 
-    /// When a pod that waits for this reason should start. What a reservation says is surer than a forecast.
+    /// When a pod that waits for this reason should start. A reservation's estimate is surer than a forecast.
     pub(crate) fn estimated_start(&self, pending: &Pending, reason: WaitReason) -> Option<SystemTime> {
         let forecast = pending.attempts.forecast.filter(|_| pending.hold.is_none() && waits_for_room(reason));
         self.holds.estimate_for(pending).or(forecast)
     }
 }
 
+/// Whether a pod that waits for this reason could start once other pods end.
 pub(crate) fn waits_for_room(reason: WaitReason) -> bool {
     matches!(reason, WaitReason::Unschedulable | WaitReason::QuotaExceeded | WaitReason::WaitingInLine)
 }

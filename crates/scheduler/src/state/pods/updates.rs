@@ -1,4 +1,4 @@
-//! Enters what the cluster says about pods, in the tables, the snapshot and the accounts together.
+//! Applies what the cluster says about pods to the tables, the snapshot and the accounts together.
 
 use std::sync::Arc;
 
@@ -14,25 +14,26 @@ use crate::state::State;
 use crate::state::ledger::Entry;
 
 impl State {
-    /// Adds what the loop knows of a pod to the cluster's copy of it, and notes what that says of others.
+    /// Adds its claims and its gang's priority to a pod that has come from the cluster, and notes its owner.
     pub(crate) fn complete_arrival(&mut self, submission: &mut Submission) {
         self.complete(submission);
         self.apply_gang_priority(submission);
         self.pods.owners.set(&submission.pod.uid, submission.owner_pod.as_ref());
     }
 
-    /// Does for a new version of a pod what does not depend on its phase.
+    /// The steps for a new version of a pod that do not depend on its phase.
     pub(crate) fn note_version(&mut self, submission: &mut Submission) {
         self.follow_eviction(submission);
         self.gangs.touch(submission);
         self.pods.may_have_run_times |= submission.max_runtime.is_some();
     }
 
+    /// Sets whether a pod is in a gang, or has asked to be spared.
     pub(crate) fn set_guarded(&mut self, uid: Uid, is_guarded: bool) {
         _ = if is_guarded { self.pods.guarded.insert(uid) } else { self.pods.guarded.remove(&uid) };
     }
 
-    /// Strikes a pod from the side tables. Returns whether the loop had evicted it.
+    /// Removes a pod from the side tables. Returns whether the loop had evicted it.
     pub(crate) fn forget_pod(&mut self, uid: &Uid) -> bool {
         self.pods.guarded.remove(uid);
         self.evictions.rate_limiter.forget(uid);
@@ -52,7 +53,7 @@ impl State {
         }
     }
 
-    /// The pod must have no node, hold or nomination.
+    /// Removes a pending pod, which must have no node, hold or nomination.
     pub(crate) fn remove_pending(&mut self, id: PodId) {
         let mut pending = self.pods.pending.remove(id);
         self.gangs.touch(&pending.submission);
@@ -73,7 +74,7 @@ impl State {
         Some(Change::Pod { node, old: Some(submission.pod), new: None })
     }
 
-    /// `None` if it is another scheduler's.
+    /// Adds a waiting pod. `None` if it is another scheduler's, and so is only remembered.
     pub(crate) fn add_pending(&mut self, submission: Submission) -> Option<PodId> {
         let pod = Arc::clone(&submission.pod);
         let Some(profile) = self.profile_for(&pod.shape.scheduler_name).cloned() else {
@@ -92,7 +93,7 @@ impl State {
         Some(id)
     }
 
-    /// Takes a new version of a pending pod that belongs where it did. An assumed pod is replaced on its node too.
+    /// Stores a new version of a pending pod. An assumed pod is replaced on its node too.
     pub(crate) fn replace_pending(&mut self, id: PodId, new: Submission) -> Option<Change> {
         let (pod, is_moved) = (Arc::clone(&new.pod), !new.belongs_as(&self.pods.pending[id].submission));
         self.pods.agents.remove(&self.pods.pending[id].submission);
@@ -104,7 +105,7 @@ impl State {
         self.replace_placed(placed, node, old.pod, pod)
     }
 
-    /// Takes a new version of a waiting pod that asks for something else.
+    /// Stores a new version of a waiting pod that asks for something else.
     pub(crate) fn reshape_pending(&mut self, id: PodId, new: Submission) {
         let pod = Arc::clone(&new.pod);
         self.replace_pending(id, new);
@@ -145,11 +146,11 @@ impl State {
             self.ledger.bind(&mut entry, pod, node);
         }
         let bound =
-            Bound { submission, node: node.clone(), placed, entry, since: self.now, is_own_choice: true };
+            Bound { submission, node: node.clone(), placed, entry, since: self.now, is_placed_by_loop: true };
         self.pods.bound.insert(pod.uid.clone(), Box::new(bound));
     }
 
-    /// Enters a pod that is new on `node`, or a new version of one that is there.
+    /// Stores a pod that is new on `node`, or a new version of one that is there.
     pub(crate) fn set_bound(&mut self, submission: Submission, node: Name) -> Option<Change> {
         let pod = Arc::clone(&submission.pod);
         if let Some(bound) = self.pods.bound.get_mut(&pod.uid) {
@@ -159,8 +160,14 @@ impl State {
         self.pods.foreign.remove(&pod.uid);
         self.gangs.placeholders.note(&submission, self.now);
         let (placed, entry) = (self.snapshot.place(Arc::clone(&pod), &node), Entry::default());
-        let bound =
-            Bound { submission, node: node.clone(), placed, entry, since: self.now, is_own_choice: false };
+        let bound = Bound {
+            submission,
+            node: node.clone(),
+            placed,
+            entry,
+            since: self.now,
+            is_placed_by_loop: false,
+        };
         self.pods.bound.insert(pod.uid.clone(), Box::new(bound));
         self.pods.unadmitted.insert(pod.uid.clone());
         Some(Change::Pod { node, old: None, new: Some(pod) })
@@ -192,10 +199,10 @@ impl State {
         })
     }
 
-    /// Brings the books up to date with a pod that is on `node`, after a change to either.
-    pub(crate) fn locate(&mut self, uid: &Uid, node: &Name) {
+    /// Updates the account of a pod that is on `node`, after a change to either.
+    pub(in crate::state) fn locate(&mut self, uid: &Uid, node: &Name) {
         if let Some(Bound { entry, submission, .. }) = self.pods.bound.get_mut(uid).map(Box::as_mut) {
-            // One that is yet to be admitted would pass for another scheduler's.
+            // A pod that has yet to be admitted has no account, and would be counted as foreign.
             if !entry.is_empty() || !self.pods.unadmitted.contains(uid) {
                 self.ledger.locate(entry, &submission.pod, node);
             }
@@ -224,6 +231,7 @@ impl State {
         self.replace_placed(placed, node, old, new)
     }
 
+    /// Notes that a pod's state in its gang may have changed.
     pub(crate) fn touch_member(&mut self, uid: &Uid) {
         let pending = self.pods.pending.id(uid).map(|id| &self.pods.pending[id].submission);
         if let Some(submission) = pending.or_else(|| Some(&self.pods.bound.get(uid)?.submission)) {

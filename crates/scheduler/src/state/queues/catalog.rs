@@ -21,6 +21,7 @@ pub(crate) struct Catalog {
     pub(super) has_queues: bool,
 }
 
+/// Why a declared queue has no place in the tree.
 #[derive(Debug, thiserror::Error)]
 enum Unplaceable {
     #[error("its parent {0:?} does not exist; create that, or name another")]
@@ -30,7 +31,7 @@ enum Unplaceable {
     #[error(transparent)]
     Path(#[from] QueuePathError),
     #[error(transparent)]
-    Crowded(#[from] TooManyQueues),
+    TooManyQueues(#[from] TooManyQueues),
 }
 
 impl Catalog {
@@ -46,7 +47,7 @@ impl Catalog {
         shares: DeclaredShares,
     ) -> Vec<String> {
         let (mut problems, mut outline) = (Vec::new(), QueueOutline::default());
-        // The configured queues stand, however many they are.
+        // The configured queues are kept, even if they are too many.
         self.settings.queues.keys().for_each(|path| _ = outline.add(path));
         for (name, queue) in declared {
             self.has_queues |= *name != "root";
@@ -55,11 +56,11 @@ impl Catalog {
             match path_of(name, declared, 0).and_then(|path| Ok(outline.add(&path).map(|()| path)?)) {
                 Ok(path) => {
                     if path.depth() > 0 {
-                        let declared = entitle(queue, shares);
+                        let declared = declared_settings(queue, shares);
                         self.settings
                             .queues
                             .entry(path.clone())
-                            .and_modify(|own| fill_in(own, &declared))
+                            .and_modify(|configured| fill_in(configured, &declared))
                             .or_insert(declared);
                     }
                     self.obstacles.extend(queue.obstacle.clone().map(|obstacle| (path.clone(), obstacle)));
@@ -98,57 +99,60 @@ impl Catalog {
         }
     }
 
-    /// Whether nothing has been said about who goes first, so that QueueSort alone decides.
+    /// Whether no setting affects the order of pods, so that QueueSort alone decides.
     pub(super) fn is_flat(&self) -> bool {
-        let is_silent = |root: &QueueSettings| root.order.is_none() && root.template.is_none();
-        !self.has_queues && self.settings.placement.is_empty() && self.settings.queues.values().all(is_silent)
+        let has_no_order = |root: &QueueSettings| root.order.is_none() && root.template.is_none();
+        !self.has_queues
+            && self.settings.placement.is_empty()
+            && self.settings.queues.values().all(has_no_order)
     }
 }
 
 /// The settings of a queue that is made below `parent`.
 pub(super) fn settings_below(parent: &QueueSettings, is_parent: bool) -> QueueSettings {
     if let Some(template) = parent.template.as_deref().filter(|_| !is_parent) {
-        return with(template.clone(), |own| {
-            (own.is_parent, own.is_closed) = (false, own.is_closed || parent.is_closed);
+        return edited(template.clone(), |settings| {
+            (settings.is_parent, settings.is_closed) = (false, settings.is_closed || parent.is_closed);
         });
     }
-    with(QueueSettings::default(), |own| {
-        own.is_parent = is_parent;
-        inherit(own, parent);
+    edited(QueueSettings::default(), |settings| {
+        settings.is_parent = is_parent;
+        inherit(settings, parent);
     })
 }
 
-pub(crate) fn with(mut settings: QueueSettings, edit: impl FnOnce(&mut QueueSettings)) -> QueueSettings {
+fn edited(mut settings: QueueSettings, edit: impl FnOnce(&mut QueueSettings)) -> QueueSettings {
     edit(&mut settings);
     settings
 }
 
-fn inherit(own: &mut QueueSettings, parent: &QueueSettings) {
-    own.order = own.order.or(parent.order);
-    own.priority_first = own.priority_first.or(parent.priority_first);
-    own.reclaimable = own.reclaimable.or(parent.reclaimable);
-    own.preemption_delay = own.preemption_delay.or(parent.preemption_delay);
-    own.min_runtime = own.min_runtime.or(parent.min_runtime);
-    own.quota_preemption_delay = own.quota_preemption_delay.or(parent.quota_preemption_delay);
-    own.is_closed |= parent.is_closed;
-    if own.is_parent && own.template.is_none() {
-        own.template.clone_from(&parent.template);
+fn inherit(settings: &mut QueueSettings, parent: &QueueSettings) {
+    settings.order = settings.order.or(parent.order);
+    settings.priority_first = settings.priority_first.or(parent.priority_first);
+    settings.reclaimable = settings.reclaimable.or(parent.reclaimable);
+    settings.preemption_delay = settings.preemption_delay.or(parent.preemption_delay);
+    settings.min_runtime = settings.min_runtime.or(parent.min_runtime);
+    settings.quota_preemption_delay = settings.quota_preemption_delay.or(parent.quota_preemption_delay);
+    settings.is_closed |= parent.is_closed;
+    if settings.is_parent && settings.template.is_none() {
+        settings.template.clone_from(&parent.template);
     }
 }
 
 /// Completes a configured queue's settings from the object that declares it too.
-fn fill_in(own: &mut QueueSettings, declared: &QueueSettings) {
-    own.max = own.max.merge(&declared.max);
-    if own.guaranteed.is_zero() {
-        own.guaranteed.clone_from(&declared.guaranteed);
+fn fill_in(configured: &mut QueueSettings, declared: &QueueSettings) {
+    configured.max = configured.max.merge(&declared.max);
+    if configured.guaranteed.is_zero() {
+        configured.guaranteed.clone_from(&declared.guaranteed);
     }
-    if own.priority_offset == 0 && !own.priority_fence {
-        (own.priority_offset, own.priority_fence) = (declared.priority_offset, declared.priority_fence);
+    if configured.priority_offset == 0 && !configured.priority_fence {
+        (configured.priority_offset, configured.priority_fence) =
+            (declared.priority_offset, declared.priority_fence);
     }
-    own.weight = own.weight.or(declared.weight);
-    own.order = own.order.or(declared.order);
-    own.reclaimable = own.reclaimable.or(declared.reclaimable);
-    own.is_closed |= declared.is_closed;
+    configured.weight = configured.weight.or(declared.weight);
+    configured.order = configured.order.or(declared.order);
+    configured.reclaimable = configured.reclaimable.or(declared.reclaimable);
+    configured.is_closed |= declared.is_closed;
 }
 
 /// A single name for a queue, from text that may have dots.
@@ -156,6 +160,7 @@ pub(super) fn without_dots(name: &str) -> String {
     name.replace('.', "_dot_")
 }
 
+/// The path of a declared queue, by its chain of parents.
 fn path_of(
     name: &Name,
     declared: &BTreeMap<Name, Arc<DeclaredQueue>>,
@@ -173,15 +178,17 @@ fn path_of(
     Ok(parent?.child(&without_dots(name))?)
 }
 
-fn entitle(queue: &DeclaredQueue, shares: DeclaredShares) -> QueueSettings {
+/// A declared queue's settings, with what it deserves in place of its weight if that counts.
+fn declared_settings(queue: &DeclaredQueue, shares: DeclaredShares) -> QueueSettings {
     let counts_deserved = match shares {
         DeclaredShares::Either => !queue.deserved.is_zero(),
         DeclaredShares::Weight => false,
         DeclaredShares::Deserved => true,
     };
-    with(queue.settings.clone(), |own| {
+    edited(queue.settings.clone(), |settings| {
         if counts_deserved {
-            (own.guaranteed, own.weight) = (own.guaranteed.max_each(&own.max.cap(&queue.deserved)), None);
+            (settings.guaranteed, settings.weight) =
+                (settings.guaranteed.max_each(&settings.max.cap(&queue.deserved)), None);
         }
     })
 }

@@ -1,4 +1,4 @@
-//! Fairness over time: a fading average of what each queue has used, and what that costs it.
+//! Fairness over time: a decaying average of each queue's use, which lowers its weight.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -18,9 +18,19 @@ const MOST_REMOVED_QUEUES: usize = 2000;
 /// However much a queue has used, it keeps 1/256 of its weight.
 const MOST_EXCESS: f64 = 8.0;
 
+/// Recent use is applied this often in one half-life, so that it decays by about 2% between updates.
+const UPDATES_PER_HALF_LIFE: u32 = 32;
+
+/// An update looks at every queue, so a short half-life must not make it constant.
+const SHORTEST_UPDATE_INTERVAL: Duration = Duration::from_secs(1);
+
+/// An update also saves the history, so this bounds what a restart loses.
+const LONGEST_UPDATE_INTERVAL: Duration = Duration::from_mins(1);
+
+/// One queue's recent use.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Recent {
-    /// The fading average of its dominant share of the partition, up to `until`.
+    /// The decaying average of its dominant share of the partition, up to `until`.
     share: f64,
     until: SystemTime,
     /// That average as a multiple of its fair part.
@@ -37,19 +47,20 @@ impl Recent {
         if self.excess == 0.0 { 1.0 } else { (-self.excess).exp2() }
     }
 
-    /// Takes in the time up to `now`, throughout which it had `share`.
+    /// Extends the average up to `now`. The queue has had `share` throughout that time.
     fn advance(&mut self, share: f64, now: SystemTime, half_life: Duration) {
         let kept = (-now.duration_since(self.until).unwrap_or_default().div_duration_f64(half_life)).exp2();
         (self.share, self.until) = ((self.share - share).mul_add(kept, share), now);
     }
 }
 
+/// The half-life, and the recent use that no queue holds.
 #[derive(Debug, Default)]
 pub(super) struct Fairness {
     half_life: Option<Duration>,
-    /// The past of the queues that do not exist just now.
-    shelved: BTreeMap<(Name, QueuePath), Recent>,
-    /// `None` if the past is to be weighed at once.
+    /// The recent use of removed queues, in case they come back.
+    removed: BTreeMap<(Name, QueuePath), Recent>,
+    /// When recent use was last applied to the weights. `None` if that is due at once.
     weighed: Option<SystemTime>,
 }
 
@@ -58,15 +69,17 @@ impl Fairness {
         self.half_life.is_some()
     }
 
-    pub(super) fn recall(&mut self, partition: &Name, queue: &QueuePath, now: SystemTime) -> Recent {
-        let shelved = self.half_life.zip(self.shelved.remove(&(partition.clone(), queue.clone())));
-        shelved.map_or(Recent::new(0.0, now), |(half_life, mut recent)| {
+    /// The recent use to start a new queue with: that of a removed queue of the same path, if any.
+    pub(super) fn take_removed(&mut self, partition: &Name, queue: &QueuePath, now: SystemTime) -> Recent {
+        let removed = self.half_life.zip(self.removed.remove(&(partition.clone(), queue.clone())));
+        removed.map_or(Recent::new(0.0, now), |(half_life, mut recent)| {
             recent.advance(0.0, now, half_life);
             recent
         })
     }
 
-    pub(super) fn shelve(
+    /// Keeps the recent use of a queue that is removed.
+    pub(super) fn save_removed(
         &mut self,
         partition: &Name,
         queue: &QueuePath,
@@ -75,19 +88,19 @@ impl Fairness {
     ) {
         if let Some(half_life) = self.half_life.filter(|_| recent.share > NEGLIGIBLE) {
             recent.advance(0.0, now, half_life);
-            self.shelved.insert((partition.clone(), queue.clone()), recent);
+            self.removed.insert((partition.clone(), queue.clone()), recent);
         }
     }
 
-    /// Fades the past of the queues that have gone, and forgets the least of it.
-    fn fade_shelved(&mut self, now: SystemTime, half_life: Duration) {
-        self.shelved.values_mut().for_each(|recent| recent.advance(0.0, now, half_life));
+    /// Decays the recent use of removed queues, and forgets the smallest.
+    fn decay_removed(&mut self, now: SystemTime, half_life: Duration) {
+        self.removed.values_mut().for_each(|recent| recent.advance(0.0, now, half_life));
         let mut least = NEGLIGIBLE;
-        if self.shelved.len() > MOST_REMOVED_QUEUES {
-            let mut shares: Vec<_> = self.shelved.values().map(|recent| recent.share).collect();
+        if self.removed.len() > MOST_REMOVED_QUEUES {
+            let mut shares: Vec<_> = self.removed.values().map(|recent| recent.share).collect();
             least = shares.select_nth_unstable_by(MOST_REMOVED_QUEUES, |a, b| b.total_cmp(a)).1.max(least);
         }
-        self.shelved.retain(|_, recent| recent.share > least);
+        self.removed.retain(|_, recent| recent.share > least);
     }
 }
 
@@ -95,17 +108,17 @@ impl Queues {
     pub(super) fn set_half_life(&mut self, half_life: Option<Duration>) {
         let half_life = half_life.map(|half_life| half_life.max(Duration::from_millis(1)));
         for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
-            self.age(id);
+            self.update_recent_use(id);
             if half_life.is_none() || !self.fairness.is_on() {
                 self[id].recent = Recent::new(0.0, self.now);
             }
         }
-        self.fairness.shelved.retain(|_, _| half_life.is_some());
+        self.fairness.removed.retain(|_, _| half_life.is_some());
         (self.fairness.half_life, self.fairness.weighed) = (half_life, None);
     }
 
     /// Brings a queue's average up to now. Call it before what the queue uses changes.
-    pub(super) fn age(&mut self, id: QueueId) {
+    pub(super) fn update_recent_use(&mut self, id: QueueId) {
         if let Some(half_life) = self.fairness.half_life {
             let reference_capacity = &self[self[id].pool].reference_capacity;
             let shares =
@@ -115,56 +128,61 @@ impl Queues {
         }
     }
 
-    /// Takes `history` in place of its own.
-    pub(crate) fn adopt(&mut self, history: History) {
+    /// Replaces all recent use with `history`.
+    pub(in crate::state) fn adopt(&mut self, history: History) {
         if !self.fairness.is_on() {
             return;
         }
-        let sound = history.queues.into_iter().filter(|own| own.share > NEGLIGIBLE);
+        let significant = history.queues.into_iter().filter(|recent| recent.share > NEGLIGIBLE);
         let taken = history.taken.min(self.now);
-        self.fairness.shelved =
-            sound.map(|own| ((own.partition, own.queue), Recent::new(own.share.min(1.0), taken))).collect();
-        for (_, info) in &mut self.all {
-            let partition = &self.trees[info.pool.0].catalog.settings.name;
-            info.recent = self.fairness.recall(partition, info.queue.path(), self.now);
+        self.fairness.removed = significant
+            .map(|recent| ((recent.partition, recent.queue), Recent::new(recent.share.min(1.0), taken)))
+            .collect();
+        for (_, queue_info) in &mut self.all {
+            let partition = &self.trees[queue_info.pool.0].catalog.settings.name;
+            queue_info.recent = self.fairness.take_removed(partition, queue_info.queue.path(), self.now);
         }
         self.fairness.weighed = None;
     }
 
-    /// When the past is next to be [weighed](Self::weigh_past).
+    /// When recent use is next to be [applied](Self::weigh_past).
     pub(crate) fn next_weighing(&self) -> Option<SystemTime> {
-        let pause = (self.fairness.half_life? / 32).clamp(Duration::from_secs(1), Duration::from_mins(1));
+        let pause = (self.fairness.half_life? / UPDATES_PER_HALF_LIFE)
+            .clamp(SHORTEST_UPDATE_INTERVAL, LONGEST_UPDATE_INTERVAL);
         Some(self.fairness.weighed.map_or(self.now, |last| last + pause))
     }
 
-    /// Works out what each queue's past costs it. Returns that past, unless it was only just set.
+    /// Lowers each queue's weight by its recent use. Returns that use, unless it has only just been set.
     pub(crate) fn weigh_past(&mut self) -> Option<History> {
         let (half_life, now) = (self.fairness.half_life?, self.now);
         self.propagate_demands();
         for root in self.pools().map(|(_, tree)| tree.root).collect::<Vec<_>>() {
             self.weigh_children(root, 1.0);
         }
-        self.reconsider_all();
-        self.fairness.fade_shelved(now, half_life);
+        self.mark_all_stale();
+        self.fairness.decay_removed(now, half_life);
         self.fairness.weighed.replace(now)?;
 
-        let present = self.iter().filter(|(_, own)| own.parent.is_some() && own.recent.share > NEGLIGIBLE);
-        let present = present.map(|(_, own)| (&self[own.pool].catalog.settings.name, own.path(), own.recent));
-        let shelved =
-            self.fairness.shelved.iter().map(|((partition, queue), recent)| (partition, queue, *recent));
-        let uses =
-            present.chain(shelved).map(|own| RecentUse::new(own.0.clone(), own.1.clone(), own.2.share));
+        let present =
+            self.iter().filter(|(_, queue)| queue.parent.is_some() && queue.recent.share > NEGLIGIBLE);
+        let present =
+            present.map(|(_, queue)| (&self[queue.pool].catalog.settings.name, queue.path(), queue.recent));
+        let removed =
+            self.fairness.removed.iter().map(|((partition, queue), recent)| (partition, queue, *recent));
+        let uses = present
+            .chain(removed)
+            .map(|(partition, queue, recent)| RecentUse::new(partition.clone(), queue.clone(), recent.share));
         Some(History::new(now, uses.collect()))
     }
 
-    /// `fair_part` is the parent's, of the partition. Its children divide it by weight, those that have neither
-    /// a past nor a demand aside.
+    /// Sets the `excess` of each queue below `parent`, whose fair part of the partition is `fair_part`. The
+    /// children that have recent use or demand divide that by weight.
     fn weigh_children(&mut self, parent: QueueId, fair_part: f64) {
         let children: Vec<_> = self[parent].children.values().copied().collect();
         for child in &children {
-            self.age(*child);
+            self.update_recent_use(*child);
         }
-        let weight = |own: &Self, id: QueueId| f64::from(own[id].weight().unwrap_or(1));
+        let weight = |queues: &Self, id: QueueId| f64::from(queues[id].weight().unwrap_or(1));
         let takes_part = |id: &&QueueId| self[**id].has_demand() || self[**id].recent.share > NEGLIGIBLE;
         let total: f64 = children.iter().filter(takes_part).map(|id| weight(self, *id)).sum();
         for child in children {

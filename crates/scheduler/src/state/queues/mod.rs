@@ -8,7 +8,7 @@ mod rights;
 mod shares;
 mod tree;
 mod upkeep;
-mod water;
+mod water_filling;
 
 use std::collections::BTreeMap;
 use std::hash::Hash;
@@ -33,22 +33,24 @@ use super::changes::{AccountChange, TreeChange};
 use super::recorder::EventRecorder;
 use crate::api::{DeclaredQueue, Tenant};
 
+/// An index into [`Queues`]. It is reused once the queue is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QueueId(usize);
 
 /// One queue.
 #[derive(Debug)]
 pub(crate) struct QueueInfo {
+    /// The shared object, which holds its totals.
     pub(crate) queue: Arc<Queue>,
     pub(crate) pool: Pool,
     pub(crate) parent: Option<QueueId>,
     children: BTreeMap<QueuePath, QueueId>,
-    pub(crate) origin: QueueOrigin,
+    pub(super) origin: QueueOrigin,
     pub(crate) settings: Arc<QueueSettings>,
     /// How many applications each namespace has in it.
     namespaces: BTreeMap<Name, usize>,
     /// What is recorded on its pods as they are bound.
-    pub(crate) annotations: Labels,
+    pub(super) annotations: Labels,
     pub(crate) shares: Shares,
     recent: Recent,
 }
@@ -72,32 +74,34 @@ pub(crate) struct PartitionInfo {
     paths: HashMap<QueuePath, QueueId>,
     /// Whether QueueSort alone orders its pods.
     pub(crate) is_flat: bool,
-    /// What its usable nodes offer.
+    /// The allocatable resources of its usable nodes.
     offered: Amount,
-    /// What pods that are not its own take of that.
+    /// What foreign pods take of that.
     occupied: Amount,
     /// Its usable capacity, to within a sixteenth. What is ordered by its share of the partition is measured
     /// against this, so that one more node does not reorder everything.
     pub(crate) reference_capacity: Amount,
 }
 
+/// All partitions and their queues.
 #[derive(Debug)]
 pub(crate) struct Queues {
     pub(crate) cluster: Arc<Cluster>,
     all: Slab<QueueInfo>,
     trees: Slab<PartitionInfo>,
-    /// The configured partitions other than `default`, in the order in which they claim nodes.
+    /// The configured partitions other than `default`, in the order in which their selectors are tried on a node.
     pub(crate) routes: Vec<Pool>,
+    /// What each namespace says about queues.
     pub(super) tenants: HashMap<Name, Arc<Tenant>>,
     pub(crate) declared: BTreeMap<Name, Arc<DeclaredQueue>>,
-    /// Whether any queue is ever evicted from for being above its maximum.
+    /// Whether any queue has pods evicted for being above its maximum.
     pub(crate) trims: bool,
     upkeep: Upkeep,
     fairness: Fairness,
     pub(super) tree_changes: Vec<TreeChange>,
     pub(super) account_changes: Vec<AccountChange>,
     pub(super) recorder: EventRecorder,
-    /// The time of the call in progress.
+    /// A copy of the loop's time.
     pub(super) now: SystemTime,
 }
 
@@ -126,9 +130,10 @@ impl Queues {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (QueueId, &QueueInfo)> {
-        self.all.iter().map(|(id, info)| (QueueId(id), info))
+        self.all.iter().map(|(id, queue_info)| (QueueId(id), queue_info))
     }
 
+    /// Every partition, those that only drain included.
     pub(crate) fn pools(&self) -> impl Iterator<Item = (Pool, &PartitionInfo)> {
         self.trees.iter().map(|(pool, tree)| (Pool(pool), tree))
     }

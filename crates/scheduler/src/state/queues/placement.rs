@@ -1,4 +1,4 @@
-//! Which queue a pod goes to.
+//! Placement rules: which queue a pod goes to.
 
 use std::iter;
 
@@ -18,7 +18,7 @@ pub(crate) struct PlacementRequest<'a> {
     pub(crate) namespace: &'a Name,
     pub(crate) user: &'a User,
     /// Whether it is in this partition only because its node is, so that the queue it names may be another's.
-    pub(crate) follows_node: bool,
+    pub(in crate::state) follows_node: bool,
 }
 
 /// Why no queue takes a pod.
@@ -31,7 +31,7 @@ pub(crate) enum Refusal {
     #[error("queue {0} does not exist; name another, or have it added")]
     Missing(QueuePath),
     #[error(transparent)]
-    Crowded(#[from] TooManyQueues),
+    TooManyQueues(#[from] TooManyQueues),
     #[error("queue {0} is closed; name another, or have it opened")]
     Closed(QueuePath),
     #[error("queue {0} is a parent, and only leaf queues take pods; name a queue below it")]
@@ -48,7 +48,7 @@ pub(crate) enum Refusal {
 
 impl Queues {
     /// The partition that a pod or its namespace names.
-    pub(crate) fn partition_for(&self, request: PlacementRequest<'_>) -> Result<Pool, Refusal> {
+    pub(in crate::state) fn partition_for(&self, request: PlacementRequest<'_>) -> Result<Pool, Refusal> {
         let name = request.partition.or_else(|| self.tenants.get(request.namespace)?.partition.as_ref());
         let Some(name) = name.filter(|name| **name != PartitionSettings::DEFAULT_NAME) else {
             return Ok(Pool::default());
@@ -73,23 +73,23 @@ impl Queues {
                 }
                 None => (QueuePath::root().child(request.namespace)?, true),
             };
-            return self.vet(pool, &path, may_create, request).map(|()| path);
+            return self.check_access(pool, &path, may_create, request).map(|()| path);
         }
-        // The first rule's objection is the one that the pod's owner can best act on.
-        let mut objection = None;
+        // The first rule's refusal is the one that the pod's owner can best act on.
+        let mut first_refusal = None;
         for rule in &catalog.settings.placement {
             let Some((path, may_create)) = self.apply(pool, rule, request)? else { continue };
-            match self.vet(pool, &path, may_create, request) {
+            match self.check_access(pool, &path, may_create, request) {
                 Ok(()) => return Ok(path),
                 Err(refusal @ Refusal::UnderLeaf(_)) if may_create => return Err(refusal),
-                Err(refusal) => _ = objection.get_or_insert(refusal),
+                Err(refusal) => _ = first_refusal.get_or_insert(refusal),
             }
         }
-        Err(objection.unwrap_or(Refusal::NoRule))
+        Err(first_refusal.unwrap_or(Refusal::NoRule))
     }
 
-    /// Whether the pod may use the queue at `path`, however that was arrived at.
-    pub(crate) fn vet(
+    /// Whether the pod may use the queue at `path`, however that was chosen.
+    pub(in crate::state) fn check_access(
         &self,
         pool: Pool,
         path: &QueuePath,
@@ -98,11 +98,11 @@ impl Queues {
     ) -> Result<(), Refusal> {
         let mut ancestors = iter::successors(Some(path.clone()), QueuePath::parent);
         let nearest = ancestors.find_map(|path| self.live(pool, &path)).unwrap_or(&self[self[pool].root]);
-        let lineage = iter::successors(Some(nearest), |info| info.parent.map(|id| &self[id]));
+        let lineage = iter::successors(Some(nearest), |queue_info| queue_info.parent.map(|id| &self[id]));
         // A queue that has yet to be made is judged by the template that it would be made from.
         let template = nearest.settings.template.as_deref().filter(|_| may_create && nearest.path() != path);
-        let lineage = (template.map(|own| (path, own)).into_iter())
-            .chain(lineage.map(|info| (info.path(), &*info.settings)));
+        let lineage = (template.map(|template| (path, template)).into_iter())
+            .chain(lineage.map(|queue_info| (queue_info.path(), &*queue_info.settings)));
 
         let shuts_out = |(_, settings): &(_, &QueueSettings)| {
             settings.namespaces.as_ref().is_some_and(|allowed| !allowed.contains(request.namespace.as_str()))
@@ -114,28 +114,30 @@ impl Queues {
         if lists.peek().is_some() && !lists.any(|acl| acl.admits(request.user)) {
             return Err(Refusal::Denied(path.clone(), request.user.name.clone()));
         }
-        // Where any pod may make any queue, one that names `web.x` must not shut the namespace `web` out.
+        // Where any pod may make any queue, a pod that names `web.x` must not turn `web` into a parent, which would
+        // shut out the namespace `web`.
         let catalog = &self[pool].catalog;
-        let is_lawless =
+        let is_unconfigured =
             !catalog.has_queues && catalog.settings.placement.is_empty() && nearest.parent.is_some();
-        let is_parent = if is_lawless { nearest.path() != path } else { nearest.settings.is_parent };
+        let is_parent = if is_unconfigured { nearest.path() != path } else { nearest.settings.is_parent };
         match (nearest.path() == path, is_parent) {
             (true, true) => Err(Refusal::NotALeaf(path.clone())),
             (false, false) => Err(Refusal::UnderLeaf(nearest.path().clone())),
             (false, true) if !may_create => Err(Refusal::Missing(path.clone())),
-            _ if nearest.settings.is_closed || template.is_some_and(|own| own.is_closed) => {
+            _ if nearest.settings.is_closed || template.is_some_and(|template| template.is_closed) => {
                 Err(Refusal::Closed(path.clone()))
             }
             (true, _) => Ok(()),
             (false, _) => {
                 let paths = &self[pool].paths;
-                QueueOutline::new_queues(path, paths.len() - 1, |own| paths.contains_key(own))?;
+                QueueOutline::new_queues(path, paths.len() - 1, |path| paths.contains_key(path))?;
                 Ok(())
             }
         }
     }
 
-    /// The name that the pod is given, and whether that is the partition's default.
+    /// The queue name that the pod, its namespace or its partition gives, and whether it is the partition's
+    /// default.
     fn provided<'a>(&'a self, pool: Pool, request: PlacementRequest<'a>) -> Option<(&'a Name, bool)> {
         let named = request.queue.or_else(|| self.tenants.get(request.namespace)?.queue.as_ref());
         named
@@ -189,6 +191,7 @@ impl Queues {
         Ok(Some((path, may_create)))
     }
 
+    /// The queue that a rule's parent rule gives, or `root` if it has none.
     fn parent_by(
         &self,
         pool: Pool,
@@ -198,13 +201,14 @@ impl Queues {
         let Some(rule) = rule else { return Ok(Some(QueuePath::root())) };
         let Some((path, may_create)) = self.apply(pool, rule, request)? else { return Ok(None) };
         match self.live(pool, &path) {
-            Some(info) if !info.settings.is_parent => Err(Refusal::UnderLeaf(path)),
+            Some(queue_info) if !queue_info.settings.is_parent => Err(Refusal::UnderLeaf(path)),
             found => Ok((found.is_some() || may_create).then_some(path)),
         }
     }
 
     /// The queue at `path`, unless it is only left over.
     fn live(&self, pool: Pool, path: &QueuePath) -> Option<&QueueInfo> {
-        Some(&self[*self[pool].paths.get(path)?]).filter(|info| info.origin != QueueOrigin::Leftover)
+        Some(&self[*self[pool].paths.get(path)?])
+            .filter(|queue_info| queue_info.origin != QueueOrigin::Leftover)
     }
 }

@@ -1,4 +1,4 @@
-//! What the tree says of one queue's work against another's.
+//! How work in one queue ranks against work in another, for preemption and reclaim.
 
 use std::cmp::Ordering;
 
@@ -12,23 +12,24 @@ use super::{QueueId, QueueInfo, Queues};
 pub(crate) type Side = SmallVec<[QueueId; 4]>;
 
 impl QueueInfo {
+    /// Whether its pods may be evicted while it is above its entitlement.
     pub(crate) fn is_reclaimable(&self) -> bool {
         self.settings.reclaimable.unwrap_or(self.origin == QueueOrigin::Configured)
     }
 }
 
 impl Queues {
-    /// The part of `own`'s lineage that `other` does not share.
-    pub(crate) fn side(&self, own: QueueId, other: QueueId) -> Side {
-        self.lineage(own).take_while(|id| !self.lineage(other).any(|shared| shared == *id)).collect()
+    /// `queue` and its ancestors, without those that it shares with `other`.
+    pub(crate) fn side(&self, queue: QueueId, other: QueueId) -> Side {
+        self.lineage(queue).take_while(|id| !self.lineage(other).any(|shared| shared == *id)).collect()
     }
 
-    /// Compares two priorities as they are seen where the lineages of their queues meet.
-    pub(crate) fn compare(&self, own: (QueueId, i32), other: (QueueId, i32)) -> Ordering {
-        self.priority_seen_from(other.0, own).cmp(&self.priority_seen_from(own.0, other))
+    /// Compares two priorities as they are seen from their queues' nearest common ancestor.
+    pub(crate) fn compare(&self, one: (QueueId, i32), other: (QueueId, i32)) -> Ordering {
+        self.priority_seen_from(other.0, one).cmp(&self.priority_seen_from(one.0, other))
     }
 
-    /// A priority in `queue`, after the offsets and fences up to where its lineage meets that of `viewer`.
+    /// A priority in `queue`, after the offsets and fences up to its nearest common ancestor with `viewer`.
     pub(crate) fn priority_seen_from(&self, viewer: QueueId, (queue, priority): (QueueId, i32)) -> i32 {
         self.side(queue, viewer).into_iter().fold(priority, |priority, id| {
             let settings = &self[id].settings;
@@ -36,9 +37,9 @@ impl Queues {
         })
     }
 
-    /// Whether `own`'s work may evict in `other` at all.
-    pub(crate) fn is_within_fence(&self, own: QueueId, other: Option<QueueId>) -> bool {
-        let fence = self.lineage(own).find(|id| self[*id].settings.preemption_fence);
+    /// Whether the preemption fences let work in `preemptor` evict in `other` at all.
+    pub(crate) fn is_within_fence(&self, preemptor: QueueId, other: Option<QueueId>) -> bool {
+        let fence = self.lineage(preemptor).find(|id| self[*id].settings.preemption_fence);
         fence.is_none_or(|fence| other.is_some_and(|other| self.lineage(other).any(|id| id == fence)))
     }
 
@@ -49,7 +50,7 @@ impl Queues {
         levels: impl IntoIterator<Item = QueueId> + 'a,
     ) -> impl Iterator<Item = &'a QueueInfo> {
         let queues = levels.into_iter().map(|id| &self[id]);
-        queues.filter(|info| info.parent.is_some() && info.shares.entitled.applies_to(size))
+        queues.filter(|queue_info| queue_info.parent.is_some() && queue_info.shares.entitled.applies_to(size))
     }
 
     /// Whether any of `levels` is entitled to something in `size`, and all that are stay within that if they

@@ -3,14 +3,18 @@
 use bayplan_framework::snapshot::Pool;
 use bayplan_resources::{Amount, Limit, ResourceName, Share};
 
-use super::water::{ShareRequest, divide};
+use super::water_filling::{ShareRequest, divide};
 use super::{QueueId, QueueInfo, Queues};
 use crate::state::changes::AccountChange;
+
+/// The reference capacity follows the usable capacity once they differ by more than one part in this many. Each
+/// update reorders every queue, so it must not happen for each node that joins a large partition.
+const REFERENCE_CAPACITY_TOLERANCE: u128 = 16;
 
 /// What one pod adds to its queue's figures.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Load {
-    /// Nothing: it is gated, is on its way out, or is on a node that shares leave out.
+    /// Nothing: it is gated, is terminating, or is on a node that shares leave out.
     #[default]
     None,
     /// It waits.
@@ -19,23 +23,24 @@ pub(crate) enum Load {
     Use,
 }
 
+/// One queue's use, demand and entitlement, and what is needed to update them incrementally.
 #[derive(Debug, Default)]
 pub(crate) struct Shares {
     /// The sum of [`Load::Use`] in it and below.
     pub(crate) used: Amount,
     /// Its own pods' loads, and its children's wants.
     pub(super) demand: Amount,
-    /// Its demand, up to its `max`, as its parent last heard.
+    /// Its demand, capped by its `max`, as last added to its parent's.
     pub(super) want: Amount,
-    /// In the resources in which it has an entitlement.
+    /// Its entitlement, in the resources in which it has one.
     pub(crate) entitled: Limit,
     /// What its children have to divide.
     supply: Amount,
-    /// The water level among its children, in the resources that are short.
+    /// What each unit of its children's weight gets, in the resources that are short.
     levels: Vec<(ResourceName, f64)>,
-    /// The changes of demand that its parent has not heard of.
+    /// How many changes of demand have yet to be passed to its parent.
     pub(super) unpropagated: usize,
-    /// The changes since its children were last divided.
+    /// How many changes there have been since its supply was last divided.
     pub(super) backlog: usize,
     pub(super) descendants: usize,
     pub(super) weighted_descendants: usize,
@@ -46,7 +51,8 @@ impl QueueInfo {
         self.settings.weight.filter(|weight| *weight > 0)
     }
 
-    fn claim(&self, resource: &ResourceName, want: &Amount) -> ShareRequest {
+    /// What it asks of its parent's supply of one resource.
+    fn share_request(&self, resource: &ResourceName, want: &Amount) -> ShareRequest {
         let (weight, ceiling) = (self.weight().map_or(0.0, f64::from), want.get(resource));
         ShareRequest {
             weight: weight * self.recent.discount(),
@@ -62,8 +68,13 @@ impl QueueInfo {
 
 impl Queues {
     /// Replaces one pod's load on a queue.
-    pub(crate) fn shift(&mut self, leaf: QueueId, old: (Load, &Amount), new: (Load, &Amount)) {
-        let part = |(load, size), least: &[Load]| least.contains(&load).then_some(size);
+    pub(in crate::state) fn replace_load(
+        &mut self,
+        leaf: QueueId,
+        old: (Load, &Amount),
+        new: (Load, &Amount),
+    ) {
+        let size_if = |(load, size), loads: &[Load]| loads.contains(&load).then_some(size);
         let replace = |sum: &mut Amount, old: Option<&Amount>, new: Option<&Amount>| {
             if let Some(size) = old {
                 sum.saturating_sub_assign(size);
@@ -72,43 +83,48 @@ impl Queues {
                 *sum += size;
             }
         };
-        let [was, is] = [old, new].map(|own| part(own, &[Load::Demand, Load::Use]));
+        let [was, is] = [old, new].map(|load| size_if(load, &[Load::Demand, Load::Use]));
         if was != is {
             replace(&mut self[leaf].shares.demand, was, is);
             self.note_demand(leaf);
         }
-        let [was, is] = [old, new].map(|own| part(own, &[Load::Use]));
+        let [was, is] = [old, new].map(|load| size_if(load, &[Load::Use]));
         let mut next = Some(leaf).filter(|_| was != is);
         while let Some(id) = next {
-            self.age(id);
+            self.update_recent_use(id);
             replace(&mut self[id].shares.used, was, is);
             self.account_changes.push(AccountChange::QueueMoved(id));
             next = self[id].parent;
         }
     }
 
-    /// Changes what a partition's usable nodes offer, and what others' pods take of that.
-    pub(crate) fn change_capacity(&mut self, pool: Pool, change: impl FnOnce(&mut Amount, &mut Amount)) {
+    /// Changes what a partition's usable nodes offer, and what foreign pods take of that.
+    pub(in crate::state) fn change_capacity(
+        &mut self,
+        pool: Pool,
+        change: impl FnOnce(&mut Amount, &mut Amount),
+    ) {
         let tree = &mut self[pool];
         change(&mut tree.offered, &mut tree.occupied);
         let root = tree.root;
         self.note_demand(root);
     }
 
+    /// What a partition's queues have to share.
     pub(crate) fn usable(&self, pool: Pool) -> Amount {
         self[pool].offered.saturating_sub(&self[pool].occupied)
     }
 
-    /// Where a queue stands among its siblings; lower goes first. The second figure breaks ties.
+    /// A queue's order among its siblings; lower goes first. The second figure breaks ties.
     pub(crate) fn standing(&self, id: QueueId) -> [f64; 2] {
         let QueueInfo { shares, recent, pool, .. } = &self[id];
-        // An entitlement to something that it does not want gives it no turn at the rest.
+        // An entitlement to a resource that it has no demand for must not put it first for the others.
         let wanted = shares.entitled.shares(&shares.used).filter(|(name, _)| shares.demand.get(name) > 0);
         let ratios = wanted.map(|(_, share)| share.to_f64());
         let (lowest, dominant) = ratios.fold((f64::INFINITY, None), |(lowest, dominant), ratio| {
             (lowest.min(ratio), Some(ratio.max(dominant.unwrap_or(ratio))))
         });
-        // A queue with no entitlement is always above it, by as much as it has of all that it could have.
+        // A queue with no entitlement counts as above it, by its share of the most that it could have.
         let dominant = dominant.unwrap_or_else(|| {
             let most = |name| self.lineage(id).find_map(|id| self[id].settings.max.get(name));
             let shares = shares.used.iter().map(|(name, units)| {
@@ -119,17 +135,16 @@ impl Queues {
         [if dominant < 1.0 { dominant } else { dominant + recent.excess }, lowest.min(1.0) + recent.excess]
     }
 
-    /// Gives `root` the partition's usable capacity.
-    pub(super) fn measure(&mut self, root: QueueId, changes: usize) {
+    /// Gives `root` the partition's usable capacity, and updates the reference capacity if that has drifted.
+    pub(super) fn update_root_supply(&mut self, root: QueueId, changes: usize) {
         let pool = self[root].pool;
         let usable = self.usable(pool);
         let reference_capacity = &self[pool].reference_capacity;
-        if usable
-            .changes_since(reference_capacity)
-            .any(|(name, units)| units.abs_diff(reference_capacity.get(name)) > units / 16)
-        {
+        if usable.changes_since(reference_capacity).any(|(name, units)| {
+            units.abs_diff(reference_capacity.get(name)) > units / REFERENCE_CAPACITY_TOLERANCE
+        }) {
             for id in self[pool].paths.values().copied().collect::<Vec<_>>() {
-                self.age(id);
+                self.update_recent_use(id);
             }
             self[pool].reference_capacity = usable.clone();
             self.account_changes.push(AccountChange::AllMoved);
@@ -138,14 +153,18 @@ impl Queues {
         self.set_supply(root, self[root].settings.max.cap(&usable), changes);
     }
 
-    /// What a queue that wants `want` takes at its parent's present levels. Each resource that it wants is named.
+    /// What a queue that wants `want` gets at its parent's present levels. The result has each resource in `want`.
     pub(super) fn part_at_level(&self, id: QueueId, want: &Amount) -> Limit {
         let levels = self[id].parent.map_or(&[][..], |parent| &self[parent].shares.levels);
-        let level =
-            |name| levels.iter().find(|(own, _)| own == name).map_or(f64::INFINITY, |(_, level)| *level);
-        want.iter().map(|(name, _)| (name.clone(), self[id].claim(name, want).at(level(name)))).collect()
+        let level = |name| {
+            levels.iter().find(|(resource, _)| resource == name).map_or(f64::INFINITY, |(_, level)| *level)
+        };
+        want.iter()
+            .map(|(name, _)| (name.clone(), self[id].share_request(name, want).at(level(name))))
+            .collect()
     }
 
+    /// Divides a queue's supply among its children, by weight.
     pub(super) fn divide_among_children(&mut self, id: QueueId) {
         let shares = &mut self[id].shares;
         shares.backlog = 0;
@@ -157,22 +176,24 @@ impl Queues {
         let children: Vec<_> = self[id].children.values().copied().collect();
         let (mut parts, mut spare) = (vec![Limit::NONE; children.len()], supply.clone());
         for (name, _) in demand.iter() {
-            let claims: Vec<_> =
-                children.iter().map(|child| self[*child].claim(name, &self[*child].shares.want)).collect();
-            let (level, units) = divide(supply.get(name), &claims);
+            let requests: Vec<_> = children
+                .iter()
+                .map(|child| self[*child].share_request(name, &self[*child].shares.want))
+                .collect();
+            let (level, units) = divide(supply.get(name), &requests);
             self[id].shares.levels.extend(level.is_finite().then(|| (name.clone(), level)));
             spare.set(
                 name.clone(),
-                units.iter().fold(supply.get(name), |left, own| left.saturating_sub(*own)),
+                units.iter().fold(supply.get(name), |left, taken| left.saturating_sub(*taken)),
             );
-            for ((part, units), claim) in parts.iter_mut().zip(units).zip(claims) {
-                if claim.ceiling > 0 {
+            for ((part, units), request) in parts.iter_mut().zip(units).zip(requests) {
+                if request.ceiling > 0 {
                     part.set(name.clone(), units);
                 }
             }
         }
         for (child, part) in children.into_iter().zip(parts) {
-            self.entitle(child, &part);
+            self.update_entitlement(child, &part);
             let QueueInfo { settings, shares, .. } = &self[child];
             if shares.weighted_descendants > 0 {
                 // With no weight it has no share to give, so its children divide what it could borrow.
@@ -185,6 +206,7 @@ impl Queues {
         }
     }
 
+    /// Sets what a queue's children have to divide. `changes` adds to its backlog; `usize::MAX` makes it urgent.
     pub(super) fn set_supply(&mut self, id: QueueId, supply: Amount, changes: usize) {
         let shares = &mut self[id].shares;
         if std::mem::replace(&mut shares.supply, supply) != shares.supply && shares.weighted_descendants > 0 {
@@ -193,37 +215,37 @@ impl Queues {
     }
 
     /// Sets a queue's entitlement: its guarantee, raised to `part` if it has a weight.
-    pub(super) fn entitle(&mut self, id: QueueId, part: &Limit) {
-        let info = &self[id];
-        if info.parent.is_none() {
+    pub(super) fn update_entitlement(&mut self, id: QueueId, part: &Limit) {
+        let queue_info = &self[id];
+        if queue_info.parent.is_none() {
             return;
         }
-        let mut entitled = if info.weight().is_some() { part.clone() } else { Limit::NONE };
-        for (name, units) in info.settings.guaranteed.iter() {
+        let mut entitled = if queue_info.weight().is_some() { part.clone() } else { Limit::NONE };
+        for (name, units) in queue_info.settings.guaranteed.iter() {
             entitled.set(name.clone(), units.max(entitled.get(name).unwrap_or(0)));
         }
         self.set_entitled(id, if entitled.is_unlimited() { Limit::NONE } else { entitled });
     }
 
     fn set_entitled(&mut self, id: QueueId, entitled: Limit) {
-        let info = &mut self[id];
-        if info.shares.entitled != entitled {
-            info.queue.set_entitled(entitled.clone());
-            info.shares.entitled = entitled;
+        let queue_info = &mut self[id];
+        if queue_info.shares.entitled != entitled {
+            queue_info.queue.set_entitled(entitled.clone());
+            queue_info.shares.entitled = entitled;
             self.account_changes.push(AccountChange::QueueMoved(id));
         }
     }
 
-    /// What is off in a queue's running sums, given what its own pods add up to.
+    /// How a queue's running sums differ from a recount, given what its own pods add up to.
     pub(crate) fn audit(&self, id: QueueId, mut used: Amount, mut demand: Amount) -> Option<String> {
-        let info = &self[id];
-        for child in info.children.values() {
+        let queue_info = &self[id];
+        for child in queue_info.children.values() {
             used += &self[*child].shares.used;
             demand += &self[*child].shares.want;
         }
-        let shares = &info.shares;
+        let shares = &queue_info.shares;
         ((&used, &demand) != (&shares.used, &shares.demand)).then(|| {
-            let (path, recorded) = (info.path(), format!("{} used of {}", shares.used, shares.demand));
+            let (path, recorded) = (queue_info.path(), format!("{} used of {}", shares.used, shares.demand));
             format!("the share of queue {path}: {recorded} on record, but {used} of {demand} counted")
         })
     }

@@ -17,11 +17,11 @@ use crate::api::{Charge, PartitionSettings, Settings};
 use crate::state::changes::TreeChange;
 
 impl Queues {
-    /// Brings the trees into line with `settings` and the declared queues, and returns what is wrong with the
-    /// latter. Every other queue is left over until it is [claimed](Self::claim) again. Call
-    /// [`prune_all`](Self::prune_all) once the nodes and pods have moved.
-    pub(crate) fn configure(&mut self, settings: &Settings) -> Vec<String> {
-        let is_default = |own: &&PartitionSettings| own.name == PartitionSettings::DEFAULT_NAME;
+    /// Rebuilds the trees from `settings` and the declared queues, and returns what is wrong with the latter. Every
+    /// other queue is left over until [`ensure`](Self::ensure) revives it. Call [`prune_all`](Self::prune_all) once
+    /// the nodes and pods have moved.
+    pub(in crate::state) fn configure(&mut self, settings: &Settings) -> Vec<String> {
+        let is_default = |partition: &&PartitionSettings| partition.name == PartitionSettings::DEFAULT_NAME;
         let default = settings.partitions.iter().find(is_default).cloned();
         let mut default =
             Catalog::new(default.unwrap_or_else(|| PartitionSettings::new(PartitionSettings::DEFAULT_NAME)));
@@ -31,7 +31,7 @@ impl Queues {
         self.set_half_life(settings.fairness_half_life);
         let former = std::mem::take(&mut self.routes);
         self.install(default);
-        for partition in settings.partitions.iter().filter(|own| !is_default(own)) {
+        for partition in settings.partitions.iter().filter(|partition| !is_default(partition)) {
             let pool = self.install(Catalog::new(partition.clone()));
             self.routes.push(pool);
         }
@@ -40,15 +40,16 @@ impl Queues {
                 self.leftover_partition(&self[pool].catalog.settings.name.clone(), true);
             }
         }
-        self.reconsider_all();
+        self.mark_all_stale();
         problems
     }
 
     /// The partition of that name. If there is none, one is made that only drains.
-    pub(crate) fn partition_named(&mut self, name: &Name) -> Pool {
+    pub(in crate::state) fn partition_named(&mut self, name: &Name) -> Pool {
         self.leftover_partition(name, false)
     }
 
+    /// A partition that only drains. One that exists already is made so only with `even_if_known`.
     fn leftover_partition(&mut self, name: &Name, even_if_known: bool) -> Pool {
         self.known_partition(name).filter(|_| !even_if_known).unwrap_or_else(|| {
             let pool = self.install(Catalog::new(PartitionSettings::new(name.clone())));
@@ -61,6 +62,7 @@ impl Queues {
         self.pools().find(|(_, tree)| tree.catalog.settings.name == *name).map(|(pool, _)| pool)
     }
 
+    /// Adds a partition or redefines it. Its queues that the catalog lacks become leftovers.
     fn install(&mut self, mut catalog: Catalog) -> Pool {
         catalog.complete();
         let is_flat = catalog.is_flat() && !self.fairness.is_on();
@@ -78,7 +80,6 @@ impl Queues {
                 is_flat,
                 offered: Amount::new(),
                 occupied: Amount::new(),
-
                 reference_capacity: Amount::new(),
             }))
         };
@@ -97,7 +98,7 @@ impl Queues {
 
     /// The queue at `path`. If there is none, it is made, as are its ancestors; if it is left over and `origin`
     /// says otherwise, it takes work again.
-    pub(crate) fn ensure(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin) -> QueueId {
+    pub(in crate::state) fn ensure(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin) -> QueueId {
         self.ensure_as(pool, path, origin, false)
     }
 
@@ -120,7 +121,7 @@ impl Queues {
         let mut settings = settings_below(&self[parent].settings, is_parent);
         let namespaces = self.find(pool, path).into_iter().flat_map(|id| self[id].namespaces.keys());
         let tenants = namespaces.filter_map(|name| self.tenants.get(name));
-        // Where several namespaces share a leaf, the first by name that says anything has its way.
+        // Where several namespaces share a leaf, the first by name that sets a value wins.
         for tenant in tenants.collect::<Vec<_>>().into_iter().rev() {
             settings.max = tenant.max.clone().unwrap_or(settings.max);
             settings.guaranteed = tenant.guaranteed.clone().unwrap_or(settings.guaranteed);
@@ -134,6 +135,7 @@ impl Queues {
         self.define(pool, path, origin, settings)
     }
 
+    /// Makes the queue at `path`, or gives it new settings.
     fn define(
         &mut self,
         pool: Pool,
@@ -149,18 +151,19 @@ impl Queues {
         self.recorder.queue_defined(self.now, (path, origin), former, &settings);
         let id = if let Some(id) = self.find(pool, path) {
             self.count_out(id);
-            let info = &mut self[id];
-            let has_applications = !info.namespaces.is_empty() || !info.children.is_empty();
-            let is_redefined = std::mem::replace(&mut info.settings, Arc::clone(&settings)) != settings;
-            info.origin = origin;
+            let queue_info = &mut self[id];
+            let has_applications = !queue_info.namespaces.is_empty() || !queue_info.children.is_empty();
+            let is_redefined = std::mem::replace(&mut queue_info.settings, Arc::clone(&settings)) != settings;
+            queue_info.origin = origin;
             self.tree_changes.extend((is_redefined && has_applications).then_some(TreeChange::Redefined(id)));
             id
         } else {
             let parent = path.parent().and_then(|parent| self.find(pool, &parent));
             let name = &self.trees[pool.0].catalog.settings.name;
-            let (annotations, recent) = (record(name, path), self.fairness.recall(name, path, self.now));
+            let (annotations, recent) =
+                (charge_annotations(name, path), self.fairness.take_removed(name, path, self.now));
             let (children, namespaces, shares) = (BTreeMap::new(), BTreeMap::new(), Shares::default());
-            let info = QueueInfo {
+            let queue_info = QueueInfo {
                 queue,
                 pool,
                 parent,
@@ -172,7 +175,7 @@ impl Queues {
                 shares,
                 recent,
             };
-            let id = QueueId(self.all.insert(info));
+            let id = QueueId(self.all.insert(queue_info));
             self[pool].paths.insert(path.clone(), id);
             if let Some(parent) = parent {
                 self[parent].children.insert(path.clone(), id);
@@ -197,7 +200,7 @@ impl Queues {
         }
     }
 
-    /// Undoes [`enter`](Self::enter). A queue that nothing calls for any more goes.
+    /// Undoes [`enter`](Self::enter), and drops the queue if it is unused and not configured.
     pub(crate) fn leave(&mut self, id: QueueId, namespace: &Name) {
         if let Entry::Occupied(mut count) = self[id].namespaces.entry(namespace.clone()) {
             *count.get_mut() -= 1;
@@ -217,20 +220,25 @@ impl Queues {
     }
 
     /// Applies what a namespace now says to the queues that were made for it.
-    pub(crate) fn follow_tenant(&mut self, namespace: &Name) {
-        let used = self.iter().filter(|(_, info)| info.namespaces.contains_key(namespace));
+    pub(in crate::state) fn follow_tenant(&mut self, namespace: &Name) {
+        let used = self.iter().filter(|(_, queue_info)| queue_info.namespaces.contains_key(namespace));
         used.map(|(id, _)| id).collect::<Vec<_>>().into_iter().for_each(|id| self.rederive(id));
     }
 
     fn rederive(&mut self, id: QueueId) {
-        let info = &self[id];
-        if info.origin != QueueOrigin::Configured {
-            self.derive(info.pool, &info.path().clone(), info.origin, info.settings.is_parent);
+        let queue_info = &self[id];
+        if queue_info.origin != QueueOrigin::Configured {
+            self.derive(
+                queue_info.pool,
+                &queue_info.path().clone(),
+                queue_info.origin,
+                queue_info.settings.is_parent,
+            );
         }
     }
 
-    /// Drops the queues and partitions that nothing calls for.
-    pub(crate) fn prune_all(&mut self) {
+    /// Drops the queues and partitions that are unused and not configured.
+    pub(in crate::state) fn prune_all(&mut self) {
         for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             if self.get(id).is_some() {
                 self.prune(id);
@@ -238,7 +246,7 @@ impl Queues {
         }
     }
 
-    /// Drops the queue if nothing calls for it, and then its ancestors likewise. Returns whether it went.
+    /// Drops the queue if it is unused and not configured, and then its ancestors likewise. Returns whether it did.
     fn prune(&mut self, id: QueueId) -> bool {
         let QueueInfo { pool, parent, origin, ref children, ref namespaces, .. } = self[id];
         let is_wanted = match parent {
@@ -250,17 +258,22 @@ impl Queues {
         }
         self.count_out(id);
         self.withdraw_want(id);
-        let info = self.all.remove(id.0);
-        self.recorder.queue_removed(self.now, info.path());
+        let queue_info = self.all.remove(id.0);
+        self.recorder.queue_removed(self.now, queue_info.path());
         // The shared queue stays while its applications complete, and may be taken up again.
-        info.queue.set_entitled(Limit::NONE);
+        queue_info.queue.set_entitled(Limit::NONE);
         let tree = &mut self.trees[pool.0];
-        tree.paths.remove(info.path());
-        tree.partition.retire_queue(&info.queue);
-        self.fairness.shelve(&tree.catalog.settings.name, info.queue.path(), info.recent, self.now);
+        tree.paths.remove(queue_info.path());
+        tree.partition.retire_queue(&queue_info.queue);
+        self.fairness.save_removed(
+            &tree.catalog.settings.name,
+            queue_info.queue.path(),
+            queue_info.recent,
+            self.now,
+        );
         self.tree_changes.push(TreeChange::Outline);
         if let Some(parent) = parent {
-            self[parent].children.remove(info.queue.path());
+            self[parent].children.remove(queue_info.queue.path());
             self.prune(parent);
         } else {
             self.trees.remove(pool.0);
@@ -269,6 +282,7 @@ impl Queues {
     }
 }
 
-fn record(partition: &Name, queue: &QueuePath) -> Labels {
+/// The annotations that record on a bound pod where it is charged.
+fn charge_annotations(partition: &Name, queue: &QueuePath) -> Labels {
     [(Charge::PARTITION_KEY, partition.as_str()), (Charge::QUEUE_KEY, queue.as_str())].into_iter().collect()
 }

@@ -1,8 +1,8 @@
-//! When entitlements are worked out again.
+//! When entitlements are recomputed.
 //!
-//! A change of demand gives its queue a new part at its parent's present water level, at once. Only if that
-//! part differs are the siblings divided again: at once in a small tree, and in a large one after enough
-//! changes to pay for it, or a tenth of a second.
+//! A change of demand gives its queue a new part at its parent's present water level, at once. Only if that part
+//! differs is the parent's supply divided again: at once in a small tree, and in a large one after as many changes
+//! as it has queues, or a tenth of a second.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
@@ -13,25 +13,28 @@ use crate::state::changes::AccountChange;
 /// A queue with no more below it than this is divided again after every change.
 const SMALL_TREE: usize = 32;
 
+/// The longest that an entitlement in a large tree stays out of date.
 const LONGEST_LAG: Duration = Duration::from_millis(100);
 
-/// The work that changes have left.
+/// The recomputation that is outstanding.
 #[derive(Debug, Default)]
 pub(super) struct Upkeep {
+    /// The queues whose demand has changed, and has yet to be passed to their parents.
     unpropagated: Vec<QueueId>,
     /// The queues whose children are to be divided again, by depth.
     stale: BTreeSet<(usize, QueueId)>,
     /// Those of them that cannot wait.
     urgent: BTreeSet<(usize, QueueId)>,
+    /// When all stale queues become urgent.
     due: Option<SystemTime>,
 }
 
 impl Queues {
-    /// Brings the entitlements up to date, as far as that is due.
-    pub(crate) fn refresh(&mut self) {
+    /// Updates the entitlements that are urgent, or have lagged for long enough.
+    pub(in crate::state) fn refresh(&mut self) {
         self.propagate_demands();
         if self.upkeep.due.is_some_and(|due| due <= self.now) {
-            self.hurry();
+            self.make_all_urgent();
         }
         while let Some(key) = self.upkeep.urgent.pop_first() {
             self.upkeep.stale.remove(&key);
@@ -43,11 +46,11 @@ impl Queues {
         self.upkeep.due = (!self.upkeep.stale.is_empty()).then_some(due);
     }
 
-    /// Brings the entitlements up to date, all of them.
-    pub(crate) fn refresh_fully(&mut self) {
+    /// Updates every entitlement that is out of date.
+    pub(in crate::state) fn refresh_fully(&mut self) {
         self.propagate_demands();
         while !self.upkeep.stale.is_empty() {
-            self.hurry();
+            self.make_all_urgent();
             self.refresh();
         }
     }
@@ -56,13 +59,13 @@ impl Queues {
         self.upkeep.due
     }
 
-    fn hurry(&mut self) {
+    fn make_all_urgent(&mut self) {
         self.upkeep.urgent.clone_from(&self.upkeep.stale);
         self.upkeep.due = None;
     }
 
     /// Has everything divided again at the next refresh.
-    pub(super) fn reconsider_all(&mut self) {
+    pub(super) fn mark_all_stale(&mut self) {
         for id in self.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.note_demand(id);
             self.note_stale(id, usize::MAX);
@@ -70,11 +73,11 @@ impl Queues {
         self.account_changes.push(AccountChange::AllMoved);
     }
 
-    /// Takes note of a queue that was made or has new settings.
+    /// Adds a queue that is new, or has new settings, to its ancestors' counts, and sets its entitlement.
     pub(super) fn count_in(&mut self, id: QueueId) {
         self.count(id, 1);
         self.note_demand(id);
-        self.entitle(id, &self.part_at_level(id, &self[id].shares.want));
+        self.update_entitlement(id, &self.part_at_level(id, &self[id].shares.want));
     }
 
     /// Undoes [`count_in`](Self::count_in).
@@ -93,7 +96,7 @@ impl Queues {
             let weighted = shares.weighted_descendants;
             shares.weighted_descendants = weighted.saturating_add_signed(change * isize::from(is_weighted));
             next = self[ancestor].parent;
-            // Until now nobody needed to know what this one has to give.
+            // This is its first weighted descendant, so its supply has not been computed so far.
             next.filter(|_| is_weighted && weighted == 0)
                 .into_iter()
                 .for_each(|id| self.note_stale(id, usize::MAX));
@@ -117,6 +120,7 @@ impl Queues {
         }
     }
 
+    /// Notes that a queue's supply has to be divided again. `changes` adds to its backlog.
     pub(super) fn note_stale(&mut self, id: QueueId, changes: usize) {
         let key = (self[id].path().depth(), id);
         let shares = &mut self[id].shares;
@@ -127,12 +131,13 @@ impl Queues {
         self.upkeep.stale.insert(key);
     }
 
+    /// Passes the changes of demand up the trees.
     pub(super) fn propagate_demands(&mut self) {
         while let Some(leaf) = self.upkeep.unpropagated.pop() {
-            let Some(info) = self.all.get_mut(leaf.0) else { continue };
-            let (changes, mut id) = (std::mem::take(&mut info.shares.unpropagated), leaf);
-            if info.parent.is_none() {
-                self.measure(leaf, changes);
+            let Some(queue_info) = self.all.get_mut(leaf.0) else { continue };
+            let (changes, mut id) = (std::mem::take(&mut queue_info.shares.unpropagated), leaf);
+            if queue_info.parent.is_none() {
+                self.update_root_supply(leaf, changes);
             }
             while let Some(parent) = self.pass_up(id, changes) {
                 id = parent;
@@ -140,12 +145,12 @@ impl Queues {
         }
     }
 
-    /// Tells a queue's parent of its want. Returns the parent if that was news.
+    /// Adds a change in a queue's want to its parent's demand. Returns the parent if there was a change.
     fn pass_up(&mut self, id: QueueId, changes: usize) -> Option<QueueId> {
-        let (info, parent) = (&self[id], self[id].parent?);
-        let want =
-            Some(info.settings.max.cap(&info.shares.demand)).filter(|want| *want != info.shares.want)?;
-        if want.iter().len() != info.shares.want.iter().len() {
+        let (queue_info, parent) = (&self[id], self[id].parent?);
+        let want = Some(queue_info.settings.max.cap(&queue_info.shares.demand))
+            .filter(|want| *want != queue_info.shares.want)?;
+        if want.iter().len() != queue_info.shares.want.iter().len() {
             self.account_changes.extend([id, parent].map(AccountChange::QueueMoved));
         }
         let demand = &mut self[parent].shares.demand;
@@ -154,11 +159,11 @@ impl Queues {
         self[parent].shares.demand.saturating_sub_assign(&former);
         if self[parent].shares.weighted_descendants > 0 {
             let part = self.part_at_level(id, &self[id].shares.want);
-            // One that gets all that it wants, or did, changes who gets the units that do not divide.
-            let is_at_brim = (self[id].shares.want.changes_since(&former))
+            // A queue that gets all that it wants, or did, changes who gets the units that do not divide evenly.
+            let is_satisfied = (self[id].shares.want.changes_since(&former))
                 .any(|(name, units)| part.get(name) == Some(units.min(former.get(name))));
-            if is_at_brim || part != self.part_at_level(id, &former) {
-                self.entitle(id, &part);
+            if is_satisfied || part != self.part_at_level(id, &former) {
+                self.update_entitlement(id, &part);
                 self.note_stale(parent, changes);
                 if self[id].weight().is_some() {
                     self.set_supply(id, self[id].shares.entitled.bounds(), changes);

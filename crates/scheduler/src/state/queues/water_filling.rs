@@ -1,6 +1,6 @@
-//! Water-filling: one resource, divided by weight among claims that each have a floor and a ceiling.
+//! Water-filling: one resource, divided by weight among requests that each have a floor and a ceiling.
 
-/// One queue's claim to one resource.
+/// What one queue asks of one resource.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ShareRequest {
     /// Zero for a queue that takes its floor and no more.
@@ -27,33 +27,37 @@ impl ShareRequest {
     }
 }
 
-/// The level at which the claims take all of `supply`, and what each takes. The level is infinite if every
-/// claim is met. Units that do not divide go to the claims nearest to one more, and then to the earlier.
-pub(crate) fn divide(supply: u128, claims: &[ShareRequest]) -> (f64, Vec<u128>) {
-    let level = level(supply, claims);
-    let mut parts: Vec<_> = claims.iter().map(|claim| claim.at(level)).collect();
+/// The level at which the requests take all of `supply`, and what each takes. The level is infinite if every
+/// request is met. Units that do not divide evenly go to the requests nearest to one more, and then to the earlier.
+pub(crate) fn divide(supply: u128, requests: &[ShareRequest]) -> (f64, Vec<u128>) {
+    let level = level(supply, requests);
+    let mut parts: Vec<_> = requests.iter().map(|request| request.at(level)).collect();
     let spare = parts.iter().fold(supply, |spare, part| spare.saturating_sub(*part));
     if spare > 0 && level.is_finite() {
-        let shortfall = |index: usize| claims[index].weight.mul_add(level, -float(parts[index]));
-        let is_open = |index: &usize| claims[*index].weight > 0.0 && parts[*index] < claims[*index].ceiling;
+        let shortfall = |index: usize| requests[index].weight.mul_add(level, -float(parts[index]));
+        let is_open =
+            |index: &usize| requests[*index].weight > 0.0 && parts[*index] < requests[*index].ceiling;
         let mut open: Vec<_> =
-            (0..claims.len()).filter(is_open).map(|index| (shortfall(index), index)).collect();
+            (0..requests.len()).filter(is_open).map(|index| (shortfall(index), index)).collect();
         open.sort_by(|a, b| b.0.total_cmp(&a.0));
         open.into_iter().zip(0..spare).for_each(|((_, index), _)| parts[index] += 1);
     }
     (level, parts)
 }
 
-pub(super) fn level(supply: u128, claims: &[ShareRequest]) -> f64 {
-    let sum = |level| claims.iter().fold(0_u128, |sum, claim| sum.saturating_add(claim.at(level)));
+fn level(supply: u128, requests: &[ShareRequest]) -> f64 {
+    let sum = |level| requests.iter().fold(0_u128, |sum, request| sum.saturating_add(request.at(level)));
     if sum(f64::INFINITY) <= supply {
         return f64::INFINITY;
     }
-    // As the level rises, each claim starts to grow at one point and stops at another.
-    let growing = claims.iter().filter(|claim| claim.weight > 0.0 && claim.floor < claim.ceiling);
+    // As the level rises, each request starts to grow at one point and stops at another.
+    let growing = requests.iter().filter(|request| request.weight > 0.0 && request.floor < request.ceiling);
     let mut points: Vec<_> = growing
-        .flat_map(|own| {
-            [(float(own.floor) / own.weight, own.weight), (float(own.ceiling) / own.weight, -own.weight)]
+        .flat_map(|request| {
+            [
+                (float(request.floor) / request.weight, request.weight),
+                (float(request.ceiling) / request.weight, -request.weight),
+            ]
         })
         .collect();
     points.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,0 +1,146 @@
+//! The changes that a transaction can make. Each logs how to undo it.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure};
+use bayplan_framework::model::{Name, Node, Pod, Shape, Uid};
+use bayplan_framework::snapshot::{NodeId, NodeView, PlacedId, Pool};
+
+use super::{Assignment, Txn, Undo};
+use crate::state::State;
+use crate::state::holds::{Hold, HoldId};
+use crate::state::ledger::{Ledger, LimitOverrides, LimitRequest, Waiver};
+use crate::state::pods::PodId;
+
+impl Txn<'_> {
+    /// Puts a pending pod on `node`, and runs Reserve and Permit.
+    pub(crate) fn assign(&mut self, id: PodId, mut cycle: Cycle, node: NodeId) -> Result<(), Failure> {
+        let State { pods, snapshot, .. } = &mut *self.state;
+        let pending = &pods.pending[id];
+        let placed = snapshot.place_on(Arc::clone(pending.pod()), node);
+        let node = snapshot.node(node).map(|node| node.name.clone()).unwrap_or_default();
+        // A what-if runs Reserve only for a pod with claims, since the next pod must see its volumes and devices
+        // taken.
+        let is_reserved = pending.stand_in.is_none() && !(self.is_what_if && pending.pod().claims.is_empty());
+        let outcome = match (is_reserved, self.is_what_if) {
+            (false, _) => Ok(Vec::new()),
+            (true, true) => cycle.reserve_alone(snapshot, &node).map(|()| Vec::new()),
+            (true, false) => cycle.reserve(snapshot, &node),
+        };
+        let assignment = Assignment { id, cycle, node, placed, waits: Vec::new(), is_reserved };
+        match outcome {
+            Ok(waits) => self.state.undo.push(Undo::Unassign(Assignment { waits, ..assignment })),
+            Err(failure) => {
+                self.state.take_back(Undo::Unassign(assignment));
+                return Err(failure);
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts a pod on a node, asking no plugin.
+    pub(crate) fn place(&mut self, pod: Arc<Pod>, node: NodeId) -> PlacedId {
+        let placed = self.state.snapshot.place_on(pod, node);
+        self.state.undo.push(Undo::Unplace(placed));
+        placed
+    }
+
+    /// Takes a pod off its node. Returns whether it was there.
+    pub(crate) fn remove(&mut self, placed: PlacedId) -> bool {
+        let was_there = self.state.snapshot.lift(placed);
+        if was_there {
+            self.state.undo.push(Undo::Restore(placed));
+        }
+        was_there
+    }
+
+    /// Puts a removed pod back.
+    pub(crate) fn restore(&mut self, placed: PlacedId) {
+        if self.state.snapshot.lower(placed) {
+            self.state.undo.push(Undo::Remove(placed));
+        }
+    }
+
+    /// Frees the room of these holds.
+    pub(crate) fn lift_holds(&mut self, holds: &[HoldId]) {
+        self.lift_holds_where(holds, |_, _| true);
+    }
+
+    /// Frees the room of these holds on the nodes that `is_wanted` accepts. Returns whether any came free.
+    pub(crate) fn lift_holds_where(
+        &mut self,
+        holds: &[HoldId],
+        is_wanted: impl Fn(&State, &Name) -> bool,
+    ) -> bool {
+        let before = self.state.undo.len();
+        for id in holds {
+            let copies = self.state.holds.get(*id).into_iter().flat_map(Hold::copies);
+            let wanted = copies.filter(|(node, _)| is_wanted(self.state, node)).map(|(_, placed)| placed);
+            for placed in wanted.collect::<Vec<_>>() {
+                self.remove(placed);
+            }
+        }
+        self.state.undo.len() > before
+    }
+
+    /// Frees the room that a pod is nominated to.
+    pub(crate) fn withdraw_nomination(&mut self, id: PodId) {
+        let pod = Arc::clone(self.state.pods.pending[id].pod());
+        let Some(node) = pod.nominated_node.clone() else { return };
+        self.state.snapshot.withdraw_nomination(&pod.uid, &node);
+        Arc::make_mut(&mut self.state.pods.pending[id].submission.pod).nominated_node = None;
+        self.state.undo.extend([Undo::Nominate(Arc::clone(&pod), node), Undo::SetPod(id, pod, None)]);
+    }
+
+    /// Changes what a pending pod asks for.
+    pub(crate) fn set_shape(&mut self, id: PodId, shape: Shape) {
+        let pending = &mut self.state.pods.pending[id];
+        let (pod, account) = (&mut pending.submission.pod, pending.entry.account.as_mut());
+        let size =
+            account.map(|account| std::mem::replace(&mut account.size, Arc::clone(shape.requests.charged())));
+        self.state.undo.push(Undo::SetPod(id, Arc::clone(pod), size));
+        Arc::make_mut(pod).shape = shape;
+    }
+
+    /// Adds a node to `pool`, or replaces one that is there.
+    pub(crate) fn set_node(&mut self, pool: Pool, node: Node) {
+        let former = self.state.snapshot.node_named(&node.name).map(NodeView::facts).cloned();
+        self.state.undo.push(
+            former.map_or_else(|| Undo::RemoveNode(node.name.clone()), |former| Undo::SetNode(pool, former)),
+        );
+        self.state.snapshot.set_node_in(pool, Arc::new(node));
+    }
+
+    /// Frees the room of a bound pod, on its node and under its limits.
+    pub(crate) fn end_pod(&mut self, uid: &Uid) {
+        let Some(bound) = self.state.pods.bound.get(uid) else { return };
+        let charge =
+            bound.entry.account.as_ref().map(|account| (account.application, Arc::clone(&account.size)));
+        self.remove(bound.placed);
+        if let Some((application, size)) = charge {
+            self.override_limits(|overrides, _| overrides.count_as_ended(application, &size));
+        }
+    }
+
+    /// Ignores these limits.
+    pub(crate) fn waive(&mut self, limits: &[Waiver]) {
+        self.override_limits(|overrides, _| overrides.waive(limits));
+    }
+
+    /// Counts waiting work against its limits, as if it ran.
+    pub(crate) fn count_as_started(&mut self, request: &LimitRequest) {
+        self.override_limits(|overrides, ledger| overrides.count_as_started(ledger, request));
+    }
+
+    fn override_limits(&mut self, edit: impl FnOnce(&mut LimitOverrides, &Ledger)) {
+        let mut overrides = self.state.ledger.overrides.clone().unwrap_or_default();
+        edit(&mut overrides, &self.state.ledger);
+        self.state.undo.push(Undo::SetLimits(self.state.ledger.overrides.replace(overrides)));
+    }
+
+    /// Updates the entitlements that are out of date. They follow from the rest of the state, so this needs no
+    /// undoing.
+    pub(crate) fn refresh_shares(&mut self) {
+        self.state.ledger.queues.refresh_fully();
+    }
+}

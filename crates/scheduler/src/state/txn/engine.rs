@@ -1,0 +1,64 @@
+//! Runs the engine on the snapshot as a transaction has it. Most methods forward to the engine's of the same name.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::{Cycle, Failure, Ranked, Recourse, Rejection, Ruling};
+use bayplan_framework::extender::Advice;
+use bayplan_framework::model::{Node, Pod};
+use bayplan_framework::preemption::DryRun;
+use bayplan_framework::snapshot::{NodeId, NodeSet};
+
+use super::Txn;
+use crate::state::State;
+
+impl Txn<'_> {
+    pub(crate) fn choose(&mut self, cycle: &mut Cycle) -> Result<NodeId, Failure> {
+        self.state.engine.choose(cycle, &mut self.state.snapshot)
+    }
+
+    pub(crate) fn choose_advised(
+        &mut self,
+        cycle: &mut Cycle,
+        advice: &Advice,
+    ) -> Result<Option<NodeId>, Failure> {
+        self.state.engine.choose_advised(cycle, &mut self.state.snapshot, advice)
+    }
+
+    pub(crate) fn feasible(&mut self, cycle: &mut Cycle) -> Result<Vec<Arc<Node>>, Failure> {
+        self.state.engine.feasible(cycle, &mut self.state.snapshot)
+    }
+
+    pub(crate) fn feasible_ids(&mut self, cycle: &mut Cycle) -> Result<NodeSet, Failure> {
+        self.state.engine.feasible_ids(cycle, &mut self.state.snapshot)
+    }
+
+    pub(crate) fn admits(&mut self, cycle: &mut Cycle, node: NodeId) -> bool {
+        self.state.engine.admits(cycle, &mut self.state.snapshot, node)
+    }
+
+    pub(crate) fn rank(&mut self, cycle: &mut Cycle) -> Result<Vec<Ranked>, Failure> {
+        self.state.engine.rank(cycle, &mut self.state.snapshot)
+    }
+
+    pub(crate) fn examine(&mut self, cycle: &mut Cycle) -> Result<Vec<Ruling>, Failure> {
+        self.state.engine.examine(cycle, &mut self.state.snapshot)
+    }
+
+    pub(crate) fn dry_run(&mut self, cycle: &Cycle) -> DryRun<'_> {
+        cycle.dry_run(&mut self.state.snapshot)
+    }
+
+    /// Runs the PostFilter plugins. They borrow the snapshot meanwhile, so `may_evict` must not read the state's:
+    /// it is empty.
+    pub(crate) fn run_post_filter(
+        &mut self,
+        cycle: &Cycle,
+        rejection: &mut Rejection,
+        may_evict: impl Fn(&State, &Pod) -> bool,
+    ) -> Recourse {
+        let mut snapshot = std::mem::take(&mut self.state.snapshot);
+        let result = cycle.post_filter(&mut snapshot, rejection, &|pod| may_evict(self.state, pod));
+        self.state.snapshot = snapshot;
+        result
+    }
+}
