@@ -10,10 +10,10 @@ use bayplan_scheduler::Settings;
 use bayplan_sim::Simulation;
 use serde_json::{Value, json};
 
-use crate::apart::Job;
 use crate::objects::{Object, node, one_of_100};
+use crate::subprocess::Job;
 use crate::table::{figure, heading, row};
-use crate::{Options, site};
+use crate::{Options, harness};
 
 const NODES: usize = 5000;
 const PODS: usize = 50_000;
@@ -47,7 +47,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
 pub(crate) fn simulate(file: &Path) -> Result<Duration> {
     let (started, mut simulation) =
-        (Instant::now(), Simulation::new(&site::registry(), Settings::default())?);
+        (Instant::now(), Simulation::new(&harness::registry(), Settings::default())?);
     simulation.read_path(file)?;
     let report = simulation.run()?;
     ensure!(!report.pods.is_empty() && report.pods.iter().all(|pod| pod.node.is_some()), "pods were lost");
@@ -79,7 +79,7 @@ impl Format {
 
     fn write(self, file: &File, options: &Options, bytes_per_pod: usize) -> Result<()> {
         let mut templates = (0..).map(|variables| self.item(&bulky_pod(variables)));
-        let template = templates.find(|own| own.as_ref().map_or(true, |own| own.len() >= bytes_per_pod));
+        let template = templates.find(|item| item.as_ref().map_or(true, |text| text.len() >= bytes_per_pod));
         let (template, nodes) = (template.unwrap_or_else(|| Ok(String::new()))?, options.count(NODES));
         let [opener, separator, closer] = match self {
             Self::Json => [r#"{"apiVersion": "v1", "items": ["#, ",\n", r#"], "kind": "List"}"#],

@@ -13,7 +13,7 @@ pub(crate) fn run(options: &Options, peer: Option<f64>) -> Result<()> {
     for (name, workload) in workloads::all().into_iter().filter(|(name, _)| options.wants(name)) {
         let cost = options.median(|| workload(options));
         row(name, [cost].into_iter().chain(peer.map(|peer| peer / cost)).map(figure));
-        bars.push((name.to_owned(), cost, plot::OWN));
+        bars.push((name.to_owned(), cost, plot::BAYPLAN));
     }
     bars.extend(peer.map(|peer| ("kube-scheduler's decision alone, basic".to_owned(), peer, plot::PEER)));
     plot::bars(&options.out.join("engine.svg"), "µs for each pod", &bars)

@@ -6,9 +6,9 @@ use anyhow::Result;
 use bayplan_scheduler::{Channel, Event};
 use serde::{Deserialize, Serialize};
 
-use crate::apart::Job;
+use crate::harness::Harness;
 use crate::objects::{one_of_100, unique};
-use crate::site::Site;
+use crate::subprocess::Job;
 use crate::table::{figure, heading, row};
 use crate::{Options, median, plot};
 
@@ -43,27 +43,27 @@ pub(crate) struct Fill {
 impl Fill {
     /// How long the loop takes over the pods.
     pub(crate) fn run(&self) -> Duration {
-        let (mut site, mut steps) = (Site::with_nodes(self.nodes), (0..self.pods).collect::<Vec<_>>());
+        let (mut harness, mut steps) = (Harness::with_nodes(self.nodes), (0..self.pods).collect::<Vec<_>>());
         if matches!(self.mix, Mix::Shuffled) {
             fastrand::Rng::with_seed(1).shuffle(&mut steps);
         }
-        site.measure(self.pods, |site| {
+        harness.measure(self.pods, |harness| {
             if self.is_backlog {
-                site.send(Event::Unsynced(Channel::Nodes));
+                harness.send(Event::Unsynced(Channel::Nodes));
             }
             for wave in steps.chunks(WAVE) {
-                site.pods(wave.len(), |i| match self.mix {
+                harness.pods(wave.len(), |i| match self.mix {
                     Mix::HundredShapes => one_of_100(i),
                     Mix::Rising | Mix::Shuffled => unique(i, steps[i], self.pods),
                 });
-                site.settle();
+                harness.settle();
             }
             if self.is_backlog {
-                site.send(Event::Synced(Channel::Nodes));
+                harness.send(Event::Synced(Channel::Nodes));
             }
         });
-        // Taking it apart would be a good part of the run.
-        std::mem::ManuallyDrop::new(site).spent
+        // The harness is leaked, because dropping it would take a good part of the run.
+        std::mem::ManuallyDrop::new(harness).spent
     }
 }
 
@@ -75,7 +75,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let mut lines = Vec::new();
     for (name, mix) in MIXES.into_iter().filter(|(name, _)| options.wants(name)) {
         let mut points: Vec<(f64, f64)> = Vec::new();
-        // The largest is a mean over so many pods that one run will do.
+        // The largest size is a mean over so many pods that one run is enough.
         for (nodes, runs) in [(5000, options.runs.get()), (50_000, options.runs.get()), (500_000, 1)] {
             let nodes = options.count(nodes);
             let job = Job::Fill(Fill { mix, nodes, pods: nodes, is_backlog: false });

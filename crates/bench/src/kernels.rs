@@ -32,7 +32,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             };
             let times =
                 [time(&mut alone, Path::Plain), time(&mut alone, Path::Fast), time(&mut shared, Path::Fast)];
-            ensure!(answers.iter().all(|own| *own == answers[0]), "the scores of {plugin} differ");
+            ensure!(answers.iter().all(|answer| *answer == answers[0]), "the scores of {plugin} differ");
             row(plugin, [nodes as f64].into_iter().chain(times).map(figure));
         }
     }
@@ -54,7 +54,7 @@ fn cluster(nodes: usize, threads: NonZeroUsize) -> Bench {
     bench
 }
 
-/// The widest that the kernels find here.
+/// The widest vector instructions that the kernels can use on this machine.
 fn instructions() -> &'static str {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx512dq") && is_x86_feature_detected!("avx512vl") {

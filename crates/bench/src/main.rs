@@ -3,15 +3,15 @@
 #![expect(clippy::print_stdout, reason = "a benchmark's result is its output")]
 #![expect(clippy::cast_precision_loss, reason = "counts become means and ratios")]
 
-mod apart;
 mod dump;
 mod engine;
 mod growth;
+mod harness;
 mod kernels;
 mod objects;
 mod plot;
 mod race;
-mod site;
+mod subprocess;
 mod table;
 mod waiting;
 mod workloads;
@@ -95,13 +95,13 @@ fn main() -> Result<()> {
     bayplan_locking::detector::disable();
     let options = Options::parse();
     if let Some(job) = &options.job {
-        return apart::serve(job);
+        return subprocess::serve(job);
     }
     std::fs::create_dir_all(&options.out)
         .with_context(|| format!("cannot create {}", options.out.display()))?;
     let mut peer = None;
     for part in
-        Part::value_variants().iter().filter(|own| options.parts.is_empty() || options.parts.contains(own))
+        Part::value_variants().iter().filter(|part| options.parts.is_empty() || options.parts.contains(part))
     {
         match part {
             Part::Race => peer = race::run(&options)?,

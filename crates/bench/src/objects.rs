@@ -23,7 +23,7 @@ pub(crate) trait Object: Sized {
 
 impl Object for Value {
     fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
-        *path.split('.').fold(&mut self, |own, key| &mut own[key]) = value.into();
+        *path.split('.').fold(&mut self, |parent, key| &mut parent[key]) = value.into();
         self
     }
 

@@ -8,9 +8,9 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use crate::table::figure;
 
-pub(crate) const OWN: RGBColor = RGBColor(0x00, 0x72, 0xB2);
+pub(crate) const BAYPLAN: RGBColor = RGBColor(0x00, 0x72, 0xB2);
 pub(crate) const PEER: RGBColor = RGBColor(0x99, 0x99, 0x99);
-const COLOURS: [RGBColor; 3] = [OWN, RGBColor(0xE6, 0x9F, 0x00), RGBColor(0xD5, 0x5E, 0x00)];
+const COLOURS: [RGBColor; 3] = [BAYPLAN, RGBColor(0xE6, 0x9F, 0x00), RGBColor(0xD5, 0x5E, 0x00)];
 const FONT: (&str, u32) = ("sans-serif", 15);
 
 fn tick(value: f64) -> String {
@@ -49,8 +49,9 @@ pub(crate) fn bars(file: &Path, unit: &str, bars: &[(String, f64, RGBColor)]) ->
 
 pub(crate) fn lines(file: &Path, [x, y]: [&str; 2], lines: &[(&str, Vec<(f64, f64)>)]) -> Result<()> {
     let points = || lines.iter().flat_map(|(_, points)| points);
-    let [right, top] = points().fold([10.0_f64; 2], |most, own| [most[0].max(own.0), most[1].max(own.1)]);
-    let left = points().map(|own| own.0).fold(right, f64::min);
+    let [right, top] =
+        points().fold([10.0_f64; 2], |most, point| [most[0].max(point.0), most[1].max(point.1)]);
+    let left = points().map(|point| point.0).fold(right, f64::min);
     let page = SVGBackend::new(file, (640, 360)).into_drawing_area();
     page.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&page)

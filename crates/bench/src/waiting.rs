@@ -6,8 +6,8 @@ use bayplan_scheduler::Event;
 use serde_json::Value;
 
 use crate::Options;
+use crate::harness::Harness;
 use crate::objects::{node, sized};
-use crate::site::Site;
 use crate::table::{figure, heading, row};
 
 const ROUNDS: usize = 400;
@@ -37,36 +37,36 @@ pub(crate) fn run(options: &Options) {
 
 fn measure(options: &Options, config: &str, mix: Mix, waiting: usize) -> [f64; 2] {
     let (nodes, rounds) = (options.count(5000), options.count(ROUNDS));
-    let mut site = Site::new(config);
-    site.nodes((0..nodes).map(node));
-    site.pods(2 * nodes, MIXES[0].1);
-    site.settle();
-    site.pods(waiting, mix);
-    site.settle();
-    site.wait(Duration::from_mins(1));
-    assert_eq!(site.running.len(), 2 * nodes);
+    let mut harness = Harness::new(config);
+    harness.nodes((0..nodes).map(node));
+    harness.pods(2 * nodes, MIXES[0].1);
+    harness.settle();
+    harness.pods(waiting, mix);
+    harness.settle();
+    harness.wait(Duration::from_mins(1));
+    assert_eq!(harness.running.len(), 2 * nodes);
 
-    let mut mean = |event: &dyn Fn(&mut Site, usize), aftermath: &dyn Fn(&mut Site)| {
+    let mut mean = |event: &dyn Fn(&mut Harness, usize), aftermath: &dyn Fn(&mut Harness)| {
         options.median(|| {
             let mut spent = Duration::ZERO;
             for round in 0..rounds {
-                site.spent = Duration::ZERO;
-                event(&mut site, round);
-                site.settle();
-                spent += site.spent;
-                assert_eq!(site.running.len(), 2 * nodes, "the room was not taken");
-                aftermath(&mut site);
+                harness.spent = Duration::ZERO;
+                event(&mut harness, round);
+                harness.settle();
+                spent += harness.spent;
+                assert_eq!(harness.running.len(), 2 * nodes, "the room was not taken");
+                aftermath(&mut harness);
             }
             spent.as_secs_f64() * 1e6 / rounds as f64
         })
     };
-    let end = |site: &mut Site, _| {
-        let oldest = site.running.pop_front().expect("pods run");
-        site.send(Event::PodGone(oldest));
+    let end = |harness: &mut Harness, _| {
+        let oldest = harness.running.pop_front().expect("pods run");
+        harness.send(Event::PodGone(oldest));
     };
-    let arrive = |site: &mut Site| {
-        site.pod(mix);
-        site.wait(ROUND);
+    let arrive = |harness: &mut Harness| {
+        harness.pod(mix);
+        harness.wait(ROUND);
     };
-    [mean(&|site, round| site.nodes([node(round % nodes)]), &|_| {}), mean(&end, &arrive)]
+    [mean(&|harness, round| harness.nodes([node(round % nodes)]), &|_| {}), mean(&end, &arrive)]
 }

@@ -1,4 +1,4 @@
-//! The settings for reservations and gangs with their places, whichever formats they came in.
+//! The settings for reservations and gangs as read so far, from any format, with where each was given.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use crate::slot::Slot;
 
 #[derive(Default)]
 pub(crate) struct ReservationDraft<'a> {
-    /// What holds where no file says otherwise. An imported file puts its system's habits here.
+    /// What applies where no file says otherwise. An imported file sets these to the defaults of its system.
     pub(crate) defaults: ReservationSettings,
     pub(crate) enabled: Slot<'a, bool>,
     pub(crate) after: Slot<'a, Duration>,

@@ -137,7 +137,7 @@ impl Config {
         settings.brakes.clone_from(&self.brakes);
         settings.chargeback_label.clone_from(&self.chargeback_label);
         settings.forecast_interval =
-            self.forecast_interval.or(settings.forecast_interval).filter(|own| !own.is_zero());
+            self.forecast_interval.or(settings.forecast_interval).filter(|interval| !interval.is_zero());
         settings.engine.parallelism = self.parallelism.unwrap_or(settings.engine.parallelism);
         settings.initial_backoff = self.initial_backoff.unwrap_or(settings.initial_backoff);
         settings.max_backoff = self.max_backoff.unwrap_or(settings.max_backoff);
@@ -176,8 +176,10 @@ impl Config {
         spec.percentage_of_nodes_to_score = percentage.filter(|percentage| *percentage < 100);
 
         let managed = self.extenders.iter().flat_map(|extender| &extender.managed_resources);
-        let ignored: Vec<Value> =
-            managed.filter(|own| own.ignored_by_scheduler).map(|own| own.name.as_str().into()).collect();
+        let ignored: Vec<Value> = managed
+            .filter(|resource| resource.ignored_by_scheduler)
+            .map(|resource| resource.name.as_str().into())
+            .collect();
         if !ignored.is_empty() {
             let arguments = spec.arguments.entry("NodeResourcesFit".into()).or_default();
             let mut fields = arguments.as_object().cloned().unwrap_or_default();

@@ -6,6 +6,11 @@ use std::sync::Arc;
 
 use crate::limits::MOST_DIAGNOSTICS;
 
+/// A name that is less alike than this, by Jaro-Winkler similarity, would be a misleading suggestion.
+const LEAST_LIKENESS: f64 = 0.75;
+/// Short names are close to one another by chance, so a typo may have one edit for each so many letters.
+const LETTERS_PER_EDIT: usize = 3;
+
 /// A spot in a configuration file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -14,7 +19,7 @@ pub struct Place {
     pub file: Arc<Path>,
     /// The line, from 1; `None` for the whole file.
     pub line: Option<usize>,
-    /// The way to the key, as in `profiles[0].schedulerName`; empty if no key is to blame.
+    /// The key's path, as in `profiles[0].schedulerName`; empty if no key is to blame.
     pub key: String,
 }
 
@@ -136,21 +141,24 @@ fn letters(name: &str) -> String {
     name.to_lowercase().replace(['-', '_'], "")
 }
 
-/// `; did you mean X?`, or nothing. It is for names of which there are many more than `known`, so that only a very
-/// near one is likely to be a slip.
-pub(crate) fn slip_hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+/// `; did you mean X?`, or nothing. For names of which many more exist than are `known`, so that only a close match is
+/// likely to be a typo.
+pub(crate) fn typo_hint<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const MOST_EDITS: usize = 2;
     let name = letters(name);
     let edits = known.into_iter().map(|known| (strsim::osa_distance(&letters(known), &name), known));
-    let slip = edits.min().filter(|(edits, known)| *edits <= MOST_EDITS.min(known.len() / 3));
-    slip.map(|(_, known)| format!("; did you mean {known}?")).unwrap_or_default()
+    let typo = edits.min().filter(|(edits, known)| *edits <= MOST_EDITS.min(known.len() / LETTERS_PER_EDIT));
+    typo.map(|(_, known)| format!("; did you mean {known}?")).unwrap_or_default()
 }
 
-/// The one of `valid` that `name` is most likely a slip for.
+/// The one of `valid` that `name` is most likely a typo for.
 pub(crate) fn nearest<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let name = letters(name);
-    let likeness = valid.into_iter().map(|own| (strsim::jaro_winkler(&letters(own), &name), own));
-    likeness.filter(|(likeness, _)| *likeness > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, own)| own)
+    let likeness = valid.into_iter().map(|known| (strsim::jaro_winkler(&letters(known), &name), known));
+    likeness
+        .filter(|(likeness, _)| *likeness > LEAST_LIKENESS)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, known)| known)
 }
 
 /// What to write in place of `name`.

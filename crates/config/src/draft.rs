@@ -63,10 +63,10 @@ impl<'a> Draft<'a> {
         if !field.is_within(self.extenders.len(), MOST_EXTENDERS, "extenders") {
             return;
         }
-        if let Some((first, _)) = self.extenders.iter().find(|(_, own)| *own == extender) {
+        if let Some((first, _)) = self.extenders.iter().find(|(_, earlier)| *earlier == extender) {
             field.error(format!("this extender is already given at {}; remove one", first.place()));
         } else if extender.bind.is_some()
-            && let Some((first, _)) = self.extenders.iter().find(|(_, own)| own.bind.is_some())
+            && let Some((first, _)) = self.extenders.iter().find(|(_, earlier)| earlier.bind.is_some())
         {
             field.error(format!("only one extender may bind, and the one at {} does", first.place()));
         }
@@ -109,13 +109,14 @@ impl<'a> Draft<'a> {
 
         let mut leader_election = self.election.finish();
         // Standing in for kube-scheduler means taking its lease, so that the two never schedule at once.
-        if self.kube_scheduler.is_some() && self.profiles.iter().any(|own| own.spec.name == DEFAULT_SCHEDULER)
+        if self.kube_scheduler.is_some()
+            && self.profiles.iter().any(|profile| profile.spec.name == DEFAULT_SCHEDULER)
         {
             leader_election.lease_name.get_or_insert_with(|| "kube-scheduler".to_owned());
             leader_election.lease_namespace.get_or_insert_with(|| "kube-system".to_owned());
         }
         if let Some((field, plugin)) = self.preset.field().zip(self.preset.get().map(Preset::plugin))
-            && registry.names().all(|own| own != plugin)
+            && registry.names().all(|name| name != plugin)
         {
             field.error(format!("this needs the plugin {plugin}, which this program lacks; remove it"));
         }
@@ -123,7 +124,10 @@ impl<'a> Draft<'a> {
         let scoring = self.scoring.into_inner();
         let profiles = [self.profiles.as_slice(), scoring.as_slice()];
         Config {
-            absent_plugins: profiles.into_iter().flat_map(|own| profiles::check(own, registry)).collect(),
+            absent_plugins: profiles
+                .into_iter()
+                .flat_map(|drafts| profiles::check(drafts, registry))
+                .collect(),
             scoring: scoring.map(|scoring| Scoring::of(scoring.spec)),
             preset: self.preset.get(),
             partitions: self.partitions.finish(),

@@ -11,16 +11,18 @@ use jiff::fmt::friendly::SpanParser;
 use serde_json::Value as Json;
 
 use crate::Place;
-use crate::diagnostic::{Log, Tolerance, slip_hint, suggestion};
+use crate::diagnostic::{Log, Tolerance, suggestion, typo_hint};
 use crate::syntax::{Node, Value};
 
 /// Longer durations are mistakes, and would overflow a deadline.
 pub(crate) const LONGEST: Duration = Duration::from_hours(24 * 365);
 
-/// The way to a key loses its middle beyond this many bytes.
-const LONGEST_WAY: usize = 300;
+/// A key's path that is longer than this many bytes is shortened in the middle.
+const LONGEST_KEY_PATH: usize = 300;
+/// A message describes a text of more bytes than this, and does not quote it.
+const LONGEST_QUOTE: usize = 60;
 
-/// A value, with the way to it.
+/// A value, with its path and its place in the file.
 #[derive(Clone)]
 pub(crate) struct Field<'a> {
     node: &'a Node,
@@ -34,7 +36,7 @@ impl<'a> Field<'a> {
         Self { node, place: Place::new(file, Some(node.line)), log, unknown_keys: Tolerance::Refuse }
     }
 
-    /// The same in the file of a system that passes over unknown keys, here and below.
+    /// This field, with unknown keys in and below it tolerated, as the system that the file was written for does.
     pub(crate) fn passing_over_unknown_keys(&self) -> Self {
         Self { unknown_keys: Tolerance::Warn, ..self.clone() }
     }
@@ -89,7 +91,7 @@ impl<'a> Field<'a> {
             Value::Bool(flag) => flag.to_string(),
             Value::Integer(number) => number.to_string(),
             Value::Float(number) => format!("{number:?}"),
-            Value::Text(text, _) if text.len() > 60 => "a long text".to_owned(),
+            Value::Text(text, _) if text.len() > LONGEST_QUOTE => "a long text".to_owned(),
             Value::Text(text, _) => format!("{text:?}"),
             Value::List(_) => "a list".to_owned(),
             Value::Map(_) => "a table of keys".to_owned(),
@@ -193,7 +195,7 @@ impl<'a> Field<'a> {
             match self.unknown_keys {
                 Tolerance::Refuse => field.error(format!("unknown key; {}", suggestion(key, &table.known))),
                 Tolerance::Warn => {
-                    let hint = slip_hint(key, table.known.iter().copied());
+                    let hint = typo_hint(key, table.known.iter().copied());
                     field.warn(format!("unknown key, which has no effect{hint}"));
                 }
             }
@@ -220,7 +222,7 @@ impl<'a> Field<'a> {
         }
     }
 
-    /// The deepest value on the way to `path`, such as `resources[0].weight`, and the steps to it.
+    /// The deepest value that exists along `path`, such as `resources[0].weight`, and the steps to it.
     pub(crate) fn follow(&self, path: &str) -> (Self, Vec<String>) {
         let (mut field, mut steps, mut rest) = (self.clone(), Vec::new(), path);
         while let Some((step, child, after)) = field.step(rest) {
@@ -255,10 +257,10 @@ impl<'a> Field<'a> {
     }
 
     fn descend(&self, node: &'a Node, mut key: String) -> Self {
-        // All that is below a key has a copy of the way to it.
-        if key.len() > LONGEST_WAY {
-            let [from, to] =
-                [LONGEST_WAY / 3, key.len() - LONGEST_WAY / 2].map(|at| key.floor_char_boundary(at));
+        // Every field below a key copies the key's path, so its length has to be bounded.
+        if key.len() > LONGEST_KEY_PATH {
+            let [from, to] = [LONGEST_KEY_PATH / 3, key.len() - LONGEST_KEY_PATH / 2]
+                .map(|at| key.floor_char_boundary(at));
             key = [&key[..from], "...", &key[to..]].concat();
         }
         Self { node, place: Place { key, ..Place::new(&self.place.file, Some(node.line)) }, ..*self }
@@ -276,7 +278,7 @@ impl<'a> Table<'a> {
     /// A key with no value counts as absent.
     pub(crate) fn take(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
-        let (_, field) = self.left.remove(self.left.iter().position(|(own, _)| *own == key)?);
+        let (_, field) = self.left.remove(self.left.iter().position(|(name, _)| *name == key)?);
         (!matches!(field.value(), Value::Null)).then_some(field)
     }
 
@@ -295,7 +297,7 @@ impl<'a> Table<'a> {
 
     /// Whether `key` is there and has not been taken.
     pub(crate) fn has(&self, key: &str) -> bool {
-        self.left.iter().any(|(own, _)| *own == key)
+        self.left.iter().any(|(name, _)| *name == key)
     }
 
     pub(crate) fn require(&mut self, key: &'static str) -> Option<Field<'a>> {

@@ -2,31 +2,31 @@
 
 /// What becomes of such a plugin where it is not registered.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum IfUnregistered {
     /// It is one of kube-scheduler's. A profile runs without it, with a warning.
     LeftOut,
     /// The loop does its work for gangs, so a profile loses nothing without it.
     BuiltIn,
-    /// It comes from this project, and pods may rely on it. To enable it is an error.
+    /// It belongs to the project named here, and pods may rely on it. To enable it is an error.
     Unsupported(&'static str),
 }
 
 /// It has to be its profile's QueueSort plugin, so files turn the default one off for it.
 pub(crate) const COSCHEDULING: &str = "Coscheduling";
 
-const PLUGINS: [(Standing, &[&str]); 7] = [
+const PLUGINS: [(IfUnregistered, &[&str]); 7] = [
     // These need Kubernetes' types.
     (
-        Standing::LeftOut,
+        IfUnregistered::LeftOut,
         &["VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone", "DynamicResources"],
     ),
     // Retired: `NodeVolumeLimits` does their work.
-    (Standing::LeftOut, &["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"]),
+    (IfUnregistered::LeftOut, &["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"]),
     // Newer than Kubernetes 1.34.
-    (Standing::LeftOut, &["NodeDeclaredFeatures", "PodGroupPodsCount", "DeferredPodScheduling"]),
-    (Standing::BuiltIn, &[COSCHEDULING, "GangScheduling", "TopologyPlacementGenerator"]),
+    (IfUnregistered::LeftOut, &["NodeDeclaredFeatures", "PodGroupPodsCount", "DeferredPodScheduling"]),
+    (IfUnregistered::BuiltIn, &[COSCHEDULING, "GangScheduling", "TopologyPlacementGenerator"]),
     (
-        Standing::Unsupported("kubernetes-sigs/scheduler-plugins"),
+        IfUnregistered::Unsupported("kubernetes-sigs/scheduler-plugins"),
         &[
             "CapacityScheduling",
             "CrossNodePreemption",
@@ -47,7 +47,7 @@ const PLUGINS: [(Standing, &[&str]); 7] = [
         ],
     ),
     (
-        Standing::Unsupported("Koordinator"),
+        IfUnregistered::Unsupported("Koordinator"),
         &[
             "BatchResourceFit",
             "DefaultPreBind",
@@ -60,20 +60,20 @@ const PLUGINS: [(Standing, &[&str]); 7] = [
             "ScarceResourceAvoidance",
         ],
     ),
-    (Standing::Unsupported("Crane"), &["Dynamic"]),
+    (IfUnregistered::Unsupported("Crane"), &["Dynamic"]),
 ];
 
-pub(crate) fn standing(plugin: &str) -> Option<Standing> {
-    PLUGINS.iter().find(|(_, names)| names.contains(&plugin)).map(|(standing, _)| *standing)
+pub(crate) fn if_unregistered(plugin: &str) -> Option<IfUnregistered> {
+    PLUGINS.iter().find(|(_, names)| names.contains(&plugin)).map(|(outcome, _)| *outcome)
 }
 
 /// Whether a profile that names `plugin` can run without it.
 pub(crate) fn is_dispensable(plugin: &str) -> bool {
-    matches!(standing(plugin), Some(Standing::LeftOut | Standing::BuiltIn))
+    matches!(if_unregistered(plugin), Some(IfUnregistered::LeftOut | IfUnregistered::BuiltIn))
 }
 
 /// The names that a file may have although they are not registered.
 pub(crate) fn dispensable<'a>() -> impl Iterator<Item = &'a str> {
-    let groups = PLUGINS.iter().filter(|(standing, _)| !matches!(standing, Standing::Unsupported(_)));
+    let groups = PLUGINS.iter().filter(|(outcome, _)| !matches!(outcome, IfUnregistered::Unsupported(_)));
     groups.flat_map(|(_, names)| names.iter().copied())
 }

@@ -1,4 +1,4 @@
-//! Profiles with the places of their parts, so that the framework's complaints can be given a line.
+//! Profiles as read so far, with where each part was given, so that the framework's errors can be given a line.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
@@ -10,9 +10,9 @@ use bayplan_framework::profile::{
 };
 use serde_json::{Map, Value};
 
-use crate::diagnostic::{Tolerance, slip_hint, suggestion};
+use crate::diagnostic::{Tolerance, suggestion, typo_hint};
 use crate::field::Field;
-use crate::foreign_plugins::{self, COSCHEDULING, Standing, is_dispensable, standing};
+use crate::foreign_plugins::{self, COSCHEDULING, IfUnregistered, if_unregistered, is_dispensable};
 
 /// Each extension point, with its native key and kube-scheduler's.
 pub(crate) const POINTS: [(Point, &str, &str); 12] = [
@@ -98,7 +98,7 @@ impl<'a> ProfileDraft<'a> {
         self.arguments.insert(plugin, (name, at));
     }
 
-    /// Warns of those that are tolerated, and forgets them.
+    /// Warns of the tolerated arguments for plugins that do not exist, and drops them.
     pub(crate) fn drop_stray_arguments(&mut self, registry: &Registry) {
         if self.stray_arguments == Tolerance::Refuse {
             return;
@@ -128,14 +128,18 @@ impl<'a> ProfileDraft<'a> {
     fn report(&self, ProfileError { point, plugin, problem, .. }: &ProfileError, registry: &Registry) {
         let Some(plugin) = plugin else {
             // A point is short of a plugin because of what was disabled, at the point or everywhere.
-            let at = |point| self.disabled.iter().chain(&self.enabled).find(|own| own.0 == point);
+            let at = |point| self.disabled.iter().chain(&self.enabled).find(|mention| mention.0 == point);
             let culprit = point.and_then(|point| at(Some(point)).or_else(|| at(None)));
-            return culprit.map_or(&self.field, |own| &own.2).error(problem);
+            return culprit.map_or(&self.field, |mention| &mention.2).error(problem);
         };
-        let listed = self.enabled.iter().filter(|own| own.0 == *point && *plugin == own.1).map(|own| &own.2);
+        let listed = self
+            .enabled
+            .iter()
+            .filter(|mention| mention.0 == *point && *plugin == mention.1)
+            .map(|mention| &mention.2);
         let mut fields: Vec<_> = match problem {
             Problem::UnknownPlugin { .. } => {
-                self.mentions().filter(|own| *plugin == own.0).map(|own| own.1).collect()
+                self.mentions().filter(|mention| *plugin == mention.0).map(|mention| mention.1).collect()
             }
             Problem::EnabledTwice => listed.skip(1).collect(),
             _ => listed.collect(),
@@ -143,8 +147,8 @@ impl<'a> ProfileDraft<'a> {
         if fields.is_empty() {
             fields.push(&self.field);
         }
-        let cause = match (problem, standing(plugin)) {
-            (Problem::UnknownPlugin { .. }, Some(Standing::Unsupported(project))) => {
+        let cause = match (problem, if_unregistered(plugin)) {
+            (Problem::UnknownPlugin { .. }, Some(IfUnregistered::Unsupported(project))) => {
                 format!(
                     "this plugin of {project} is not supported; remove it, or leave its pods to that scheduler"
                 )
@@ -160,13 +164,14 @@ impl<'a> ProfileDraft<'a> {
     }
 }
 
-/// Has the framework judge the profiles, and returns the dispensable plugins that they name in vain.
+/// Has the framework check the profiles. Returns the plugins that they name, that are not registered and that they can
+/// run without.
 pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSet<Name> {
     let absent = warn_of_unknown_plugins(drafts, registry);
     // Errors name their profile, so each is checked under its position: a name may be there twice.
     let mut specs = Vec::new();
     for (position, draft) in drafts.iter().enumerate() {
-        if let Some(first) = drafts[..position].iter().find(|own| own.spec.name == draft.spec.name) {
+        if let Some(first) = drafts[..position].iter().find(|earlier| earlier.spec.name == draft.spec.name) {
             let (name, first) = (&draft.spec.name, first.field.place());
             draft
                 .field
@@ -197,14 +202,19 @@ pub(crate) fn check(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSe
             };
             let (field, steps) = arguments.follow(&problem.path);
             // An error about what held or neighboured a removed argument may be the removal's doing.
-            let is_echo = removed.iter().any(|(profile, own, gone): &(usize, &str, Vec<String>)| {
-                (*profile, own) == (position, plugin) && gone.starts_with(&steps)
+            let is_echo = removed.iter().any(|(profile, of_plugin, gone): &(usize, &str, Vec<String>)| {
+                (*profile, of_plugin) == (position, plugin) && gone.starts_with(&steps)
             });
             if is_echo {
                 continue;
             }
             field.error(explain(problem, field.place().key.ends_with(&problem.path)));
-            if specs[position].arguments.get_mut(*plugin).and_then(|own| remove(own, &steps)).is_some() {
+            if specs[position]
+                .arguments
+                .get_mut(*plugin)
+                .and_then(|arguments| remove(arguments, &steps))
+                .is_some()
+            {
                 removed.push((position, plugin, steps));
             }
         }
@@ -223,33 +233,33 @@ fn is_known(plugin: &str, registry: &Registry) -> bool {
     is_registered(plugin, registry) || is_dispensable(plugin)
 }
 
-/// Another project's plugin is no slip, whatever its name is like.
+/// The name of another project's plugin is not a typo, however much it resembles one of the registry's.
 fn hint(plugin: &str, registry: &Registry) -> String {
     let known = registry.names().chain(foreign_plugins::dispensable());
-    if standing(plugin).is_some() { String::new() } else { slip_hint(plugin, known) }
+    if if_unregistered(plugin).is_some() { String::new() } else { typo_hint(plugin, known) }
 }
 
 fn warn_of_unknown_plugins(drafts: &[ProfileDraft<'_>], registry: &Registry) -> BTreeSet<Name> {
-    let standing = |plugin: &str| standing(plugin).filter(|_| !is_registered(plugin, registry));
+    let if_unregistered = |plugin: &str| if_unregistered(plugin).filter(|_| !is_registered(plugin, registry));
     let mut absent = BTreeSet::new();
     for (plugin, field) in drafts.iter().flat_map(ProfileDraft::mentions) {
-        match standing(plugin) {
-            Some(Standing::LeftOut) if absent.insert(plugin.into()) => {
+        match if_unregistered(plugin) {
+            Some(IfUnregistered::LeftOut) if absent.insert(plugin.into()) => {
                 field.warn(format!("{plugin} is not available here, and is left out"));
             }
-            Some(Standing::BuiltIn) => _ = absent.insert(plugin.into()),
+            Some(IfUnregistered::BuiltIn) => _ = absent.insert(plugin.into()),
             _ => {}
         }
     }
     for (plugin, (name, _)) in drafts.iter().flat_map(|draft| &draft.arguments) {
-        if standing(plugin) == Some(Standing::BuiltIn) {
+        if if_unregistered(plugin) == Some(IfUnregistered::BuiltIn) {
             name.warn(format!(
                 "the arguments of {plugin} have no effect: a gang is placed in one step, so no member waits for another"
             ));
         }
     }
     for (_, plugin, field) in drafts.iter().flat_map(|draft| &draft.disabled) {
-        if standing(plugin) == Some(Standing::BuiltIn) {
+        if if_unregistered(plugin) == Some(IfUnregistered::BuiltIn) {
             field.warn(format!("the work of {plugin} is built in, so disabling it has no effect"));
         } else if *plugin != "*" && !is_known(plugin, registry) {
             let (plugin, hint) = (plugin.escape_debug(), hint(plugin, registry));
@@ -293,7 +303,7 @@ fn explain(problem: &ArgumentError, is_at_its_key: bool) -> String {
         [("unknown field `", "unknown key"), ("unknown variant `", "unknown value")]
     {
         if let Some((name, rest)) =
-            problem.cause.strip_prefix(serde_says).and_then(|own| own.split_once("`, "))
+            problem.cause.strip_prefix(serde_says).and_then(|rest| rest.split_once("`, "))
         {
             let valid: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
             return format!("{complaint}; {}", suggestion(name, &valid));

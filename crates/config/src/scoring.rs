@@ -27,22 +27,22 @@ impl Scoring {
     }
 
     pub(crate) fn apply_to(&self, spec: &mut ProfileSpec) {
-        let own = spec.points.entry(Point::Score).or_default();
-        if let Disabled::Named(disabled) = std::mem::replace(&mut own.disabled, Disabled::All) {
+        let score = spec.points.entry(Point::Score).or_default();
+        if let Disabled::Named(disabled) = std::mem::replace(&mut score.disabled, Disabled::All) {
             let is_overruled = |name: &Name| {
-                disabled.contains(name) || own.enabled.iter().any(|enabled| enabled.name == *name)
+                disabled.contains(name) || score.enabled.iter().any(|enabled| enabled.name == *name)
             };
             let kept: Vec<_> =
                 self.plugins.iter().filter(|plugin| !is_overruled(&plugin.name)).cloned().collect();
-            own.enabled.splice(..0, kept);
+            score.enabled.splice(..0, kept);
         }
         // The plugins that score still prepare. The others need not.
         spec.points.entry(Point::PreScore).or_default().disabled = Disabled::All;
 
         for (plugin, shared) in &self.arguments {
-            let own = spec.arguments.entry(plugin.clone()).or_default();
-            let fields = [shared, own].into_iter().filter_map(Value::as_object).flatten();
-            *own = fields.map(|(key, value)| (key.clone(), value.clone())).collect();
+            let arguments = spec.arguments.entry(plugin.clone()).or_default();
+            let fields = [shared, arguments].into_iter().filter_map(Value::as_object).flatten();
+            *arguments = fields.map(|(key, value)| (key.clone(), value.clone())).collect();
         }
     }
 }

@@ -10,12 +10,14 @@ use crate::writes::{Request, path_of};
 
 /// Each of the pods that share a claim may lose the race to several others.
 const MOST_TRIES: u32 = 40;
+/// How many time-outs and server errors are retried before the write fails.
 const MOST_UNCLEAR_ANSWERS: u32 = 3;
+/// Each retry waits this much longer than the last, so that rival writers fall out of step.
 const PAUSE: Duration = Duration::from_millis(20);
 
-/// Why an object was left as it is.
+/// Why an object could not be brought to the wanted state.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Setback {
+pub(crate) enum WriteError {
     #[error("{0}")]
     Api(#[from] ApiError),
     #[error("the API server's answer cannot be read: {0}")]
@@ -23,10 +25,14 @@ pub(crate) enum Setback {
     #[error("others keep changing it")]
     Contended,
     #[error("{0}")]
-    Overtaken(&'static str),
+    Superseded(&'static str),
 }
 
-pub(crate) async fn fetch<T: Resource>(store: &dyn Store, namespace: &str, name: &str) -> Result<T, Setback> {
+pub(crate) async fn fetch<T: Resource>(
+    store: &dyn Store,
+    namespace: &str,
+    name: &str,
+) -> Result<T, WriteError> {
     Ok(serde_json::from_value(store.get(path_of::<T>(namespace, name)).await?)?)
 }
 
@@ -34,8 +40,8 @@ pub(crate) async fn fetch<T: Resource>(store: &dyn Store, namespace: &str, name:
 pub(crate) async fn converge<T: Resource>(
     store: &dyn Store,
     mut object: T,
-    next: impl Fn(&T) -> Result<Option<Request>, Setback> + Sync,
-) -> Result<(), Setback> {
+    next: impl Fn(&T) -> Result<Option<Request>, WriteError> + Sync,
+) -> Result<(), WriteError> {
     let mut unclear = 0;
     for round in 0..MOST_TRIES {
         let Some(request) = next(&object)? else { return Ok(()) };
@@ -56,5 +62,5 @@ pub(crate) async fn converge<T: Resource>(
         store.sleep(PAUSE * round).await;
         object = fetch(store, &object.meta().namespace, &object.meta().name).await?;
     }
-    next(&object)?.map_or(Ok(()), |_| Err(Setback::Contended))
+    next(&object)?.map_or(Ok(()), |_| Err(WriteError::Contended))
 }

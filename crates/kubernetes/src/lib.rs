@@ -20,7 +20,6 @@
 
 pub mod api;
 mod binder;
-mod claimants;
 mod converge;
 mod convert;
 mod devices;
@@ -28,6 +27,7 @@ mod devices;
 pub mod extender;
 mod packing;
 mod plugins;
+mod pods_by_claim;
 mod reach;
 mod volumes;
 pub mod wire;

@@ -43,8 +43,8 @@ use std::time::SystemTime;
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{Brakes, Event, Scheduler, Settings, SettingsError};
 
+use crate::admission::Environment;
 pub use crate::admission::Mode;
-use crate::admission::Surroundings;
 use crate::driver::Driver;
 pub use crate::error::{ManifestError, Origin, Problem};
 use crate::layout::harmless;
@@ -83,9 +83,10 @@ impl Simulation {
     /// An empty cluster. The plugins of `registry` must work without an API server or an async runtime.
     pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, SettingsError> {
         settings.adopts_all_pods = true;
-        // On a virtual clock it would take most of the time.
+        // On a virtual clock the health check would take most of the time.
         settings.health_check_interval = None;
-        // It guards a real cluster. Here the clock may stand still, and what is beyond it would wait for ever.
+        // The limit on evictions per minute guards a real cluster. Here the clock may stand still, and the evictions
+        // beyond the limit would wait for ever.
         let rate = settings.brakes.evictions_per_minute.take();
         let is_rate_chosen = rate.is_some() && rate != Brakes::default().evictions_per_minute;
         let warnings = Vec::from_iter(
@@ -180,8 +181,7 @@ impl Simulation {
         // The loop's clock never goes back, and a replay's start is known only once the pods are.
         let now = if mode == Mode::Replay { SystemTime::UNIX_EPOCH } else { after_all };
         let mut driver = Driver::new(self.scheduler, self.observer, now);
-        let Surroundings { mut events, dated } =
-            admission::surroundings(&self.manifests, &mut self.warnings)?;
+        let Environment { mut events, dated } = admission::environment(&self.manifests, &mut self.warnings)?;
         // DaemonSets must know which nodes the loop uses, those that join later included.
         events.extend(dated.iter().filter_map(|object| match &object.event {
             Event::Node(node) => Some(Event::Node(Arc::clone(node))),

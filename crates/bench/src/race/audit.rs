@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use xtask::Client;
 
-use super::heat::PODS;
+use super::race_run::PODS;
 use crate::objects::{ZONE, zone};
 
 pub(super) fn await_events(api: &Client, count: usize) -> Result<()> {
@@ -34,11 +34,11 @@ pub(super) fn check(api: &Client) -> Result<()> {
         *used += cpu.trim_end_matches('m').parse::<u32>()?;
         ensure!(*used <= 4000, "node n{node} is overfull");
         ensure!(
-            spec["nodeSelector"][ZONE].as_str().is_none_or(|own| own == zone(node)),
+            spec["nodeSelector"][ZONE].as_str().is_none_or(|wanted| wanted == zone(node)),
             "{name} is in the wrong zone"
         );
-        let twin = neighbours.insert((node, pod["metadata"]["labels"]["app"].to_string()), name.clone());
-        ensure!(twin.is_none() || spec["affinity"].is_null(), "{name} is beside a pod that it avoids");
+        let neighbour = neighbours.insert((node, pod["metadata"]["labels"]["app"].to_string()), name.clone());
+        ensure!(neighbour.is_none() || spec["affinity"].is_null(), "{name} is beside a pod that it avoids");
         spread[node % 3] += usize::from(spec["topologySpreadConstraints"].is_array());
     }
     spread.sort_unstable();

@@ -2,7 +2,7 @@
 
 mod asking;
 mod audit;
-mod heat;
+mod race_run;
 mod runner;
 
 use std::path::PathBuf;
@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::Value;
 
-use self::heat::{Entrant, Heat, Outcome};
+use self::race_run::{Entrant, Outcome, RaceRun};
 use crate::objects::{HOST, Object, ZONE, pod, required, spread, spread_pod, term, unique};
 use crate::table::{figure, heading, row};
 use crate::{Options, median, plot};
 
-/// Gives a pod by its number, out of so many.
+/// Makes a pod from its number and the number of pods in all.
 type Workload = fn(usize, usize) -> Value;
 
 const WORKLOADS: [(&str, Workload); 4] = [
@@ -28,8 +28,12 @@ const WORKLOADS: [(&str, Workload); 4] = [
     }),
 ];
 
-const MEASURES: [fn(&Outcome) -> f64; 4] =
-    [|own| own.pods_per_second, |own| own.decision_us, |own| own.cpu_us, |own| own.peak_mib];
+const MEASURES: [fn(&Outcome) -> f64; 4] = [
+    |outcome| outcome.pods_per_second,
+    |outcome| outcome.decision_us,
+    |outcome| outcome.cpu_us,
+    |outcome| outcome.peak_mib,
+];
 
 /// Returns kube-scheduler's mean decision on the basic workload, in microseconds.
 pub(crate) fn run(options: &Options) -> Result<Option<f64>> {
@@ -40,11 +44,14 @@ pub(crate) fn run(options: &Options) -> Result<Option<f64>> {
     heading("On a real API server: Bayplan / kube-scheduler", &columns);
     let (mut basic, mut bars) = (None, Vec::new());
     for (name, workload) in WORKLOADS.into_iter().filter(|(name, _)| options.wants(name)) {
-        let [floor, peer, own] =
-            in_turns(options, &Heat { workload, count: options.count(5000) }, &entrants)?;
-        let pairs = own.iter().zip(peer).map(|(own, peer)| format!("{} / {}", figure(*own), figure(peer)));
+        let [floor, peer, bayplan] =
+            in_turns(options, &RaceRun { workload, count: options.count(5000) }, &entrants)?;
+        let pairs = bayplan
+            .iter()
+            .zip(peer)
+            .map(|(bayplan, peer)| format!("{} / {}", figure(*bayplan), figure(peer)));
         row(name, [figure(floor[0])].into_iter().chain(pairs));
-        bars.push((format!("{name}: Bayplan"), own[2], plot::OWN));
+        bars.push((format!("{name}: Bayplan"), bayplan[2], plot::BAYPLAN));
         bars.push((format!("{name}: kube-scheduler"), peer[2], plot::PEER));
         basic = basic.or((name == "basic").then_some(peer[1]));
     }
@@ -59,8 +66,8 @@ pub(crate) fn asked(options: &Options) -> Result<()> {
         &["Clients", "Pods/s", "Decision, µs", "CPU for each pod, µs", "Peak memory, MiB"],
     );
     let entrants = [Entrant::Bayplan(binary(options)?), Entrant::Asked(binary(options)?)];
-    let heat = Heat { workload: WORKLOADS[0].1, count: options.count(5000) };
-    for (name, medians) in ["None", "Four"].into_iter().zip(in_turns(options, &heat, &entrants)?) {
+    let race_run = RaceRun { workload: WORKLOADS[0].1, count: options.count(5000) };
+    for (name, medians) in ["None", "Four"].into_iter().zip(in_turns(options, &race_run, &entrants)?) {
         row(name, medians.map(figure));
     }
     Ok(())
@@ -69,13 +76,13 @@ pub(crate) fn asked(options: &Options) -> Result<()> {
 /// Each entrant's medians. They take turns, so that a slow moment of the machine falls on all alike.
 fn in_turns<const N: usize>(
     options: &Options,
-    heat: &Heat,
+    race_run: &RaceRun,
     entrants: &[Entrant; N],
 ) -> Result<[[f64; 4]; N]> {
     let mut outcomes = [const { Vec::new() }; N];
     for _ in 0..options.runs.get() {
         for (entrant, outcomes) in entrants.iter().zip(&mut outcomes) {
-            outcomes.push(heat.run(entrant)?);
+            outcomes.push(race_run.run(entrant)?);
         }
     }
     Ok(outcomes.map(|runs| MEASURES.map(|measure| median(runs.iter().map(measure)))))

@@ -53,7 +53,7 @@ impl Runner {
     }
 
     pub(super) fn peak_mib(&self) -> Result<f64> {
-        crate::apart::peak_mib(self.process.id())
+        crate::subprocess::peak_mib(self.process.id())
     }
 
     /// The mean, by its own metrics.

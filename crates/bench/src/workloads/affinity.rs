@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::Workload;
 use crate::Options;
+use crate::harness::Harness;
 use crate::objects::{HOST, Object, ZONE, node, node_terms, pod, preferred, required, term};
-use crate::site::Site;
 
 /// What a pod wants of the others with its label.
 #[derive(Clone, Copy, Debug)]
-enum Wish {
+enum AffinityKind {
     SameZone,
     OtherHost,
     RatherSameHost,
@@ -24,62 +24,67 @@ enum Scope {
     HundredSelected,
 }
 
+use AffinityKind::{OtherHost, RatherOtherHost, RatherSameHost, SameZone};
 use Scope::{HundredSelected, TwoNamed};
-use Wish::{OtherHost, RatherOtherHost, RatherSameHost, SameZone};
 
 pub(super) const ALL: &[Workload] = &[
-    ("SchedulingPodAntiAffinity", |own| alike(own, OtherHost, TwoNamed, [5000, 1000, 2000])),
-    ("SchedulingPodMatchingAntiAffinity", |own| {
-        let mut site = site(own.count(5000));
-        site.pods(own.count(1000), |i| wishing(i, OtherHost, TwoNamed));
-        site.backlog(own.count(5000), |i| wishing(i, OtherHost, TwoNamed).with("spec.affinity", Value::Null))
+    ("SchedulingPodAntiAffinity", |options| alike(options, OtherHost, TwoNamed, [5000, 1000, 2000])),
+    ("SchedulingPodMatchingAntiAffinity", |options| {
+        let mut harness = harness(options.count(5000));
+        harness.pods(options.count(1000), |i| with_affinity(i, OtherHost, TwoNamed));
+        harness.backlog(options.count(5000), |i| {
+            with_affinity(i, OtherHost, TwoNamed).with("spec.affinity", Value::Null)
+        })
     }),
-    ("SchedulingPodAffinity", |own| alike(own, SameZone, TwoNamed, [5000; 3])),
-    ("SchedulingPreferredPodAffinity", |own| alike(own, RatherSameHost, TwoNamed, [5000; 3])),
-    ("SchedulingPreferredPodAntiAffinity", |own| alike(own, RatherOtherHost, TwoNamed, [5000; 3])),
-    ("SchedulingNodeAffinity", |own| {
+    ("SchedulingPodAffinity", |options| alike(options, SameZone, TwoNamed, [5000; 3])),
+    ("SchedulingPreferredPodAffinity", |options| alike(options, RatherSameHost, TwoNamed, [5000; 3])),
+    ("SchedulingPreferredPodAntiAffinity", |options| alike(options, RatherOtherHost, TwoNamed, [5000; 3])),
+    ("SchedulingNodeAffinity", |options| {
         let path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
         let make = |i| pod(i).with(path, node_terms("matchExpressions", ZONE, &["z0", "z1"]));
-        let mut site = site(own.count(5000));
-        site.pods(own.count(5000), make);
-        site.backlog(own.count(10_000), make)
+        let mut harness = harness(options.count(5000));
+        harness.pods(options.count(5000), make);
+        harness.backlog(options.count(10_000), make)
     }),
-    ("MixedSchedulingBasePod", |own| {
-        let mut site = site(own.count(5000));
-        site.pods(own.count(2000), pod);
-        for wish in [SameZone, OtherHost, RatherSameHost, RatherOtherHost] {
-            site.pods(own.count(2000), |i| wishing(i, wish, TwoNamed));
+    ("MixedSchedulingBasePod", |options| {
+        let mut harness = harness(options.count(5000));
+        harness.pods(options.count(2000), pod);
+        for affinity_kind in [SameZone, OtherHost, RatherSameHost, RatherOtherHost] {
+            harness.pods(options.count(2000), |i| with_affinity(i, affinity_kind, TwoNamed));
         }
-        site.backlog(own.count(5000), pod)
+        harness.backlog(options.count(5000), pod)
     }),
-    ("RequiredPodAntiAffinityWithNSSelector", |own| {
-        alike(own, OtherHost, HundredSelected, [6000, 4000, 2000])
+    ("RequiredPodAntiAffinityWithNSSelector", |options| {
+        alike(options, OtherHost, HundredSelected, [6000, 4000, 2000])
     }),
-    ("PreferredAntiAffinityWithNSSelector", |own| {
-        alike(own, RatherOtherHost, HundredSelected, [5000, 4000, 2000])
+    ("PreferredAntiAffinityWithNSSelector", |options| {
+        alike(options, RatherOtherHost, HundredSelected, [5000, 4000, 2000])
     }),
-    ("RequiredPodAffinityWithNSSelector", |own| alike(own, SameZone, HundredSelected, [5000, 5000, 2000])),
-    ("PreferredAffinityWithNSSelector", |own| alike(own, RatherSameHost, HundredSelected, [5000; 3])),
+    ("RequiredPodAffinityWithNSSelector", |options| {
+        alike(options, SameZone, HundredSelected, [5000, 5000, 2000])
+    }),
+    ("PreferredAffinityWithNSSelector", |options| alike(options, RatherSameHost, HundredSelected, [5000; 3])),
 ];
 
 /// All nodes are in one zone.
-fn site(nodes: usize) -> Site {
-    let mut site = Site::new("");
+fn harness(nodes: usize) -> Harness {
+    let mut harness = Harness::new("");
     for number in 0..100 {
-        site.add::<wire::Namespace>(json!({"metadata": {"name": format!("s{number}")}}).label("team", "one"));
+        harness
+            .add::<wire::Namespace>(json!({"metadata": {"name": format!("s{number}")}}).label("team", "one"));
     }
-    site.nodes((0..nodes).map(|i| node(i).label(ZONE, "z0")));
-    site
+    harness.nodes((0..nodes).map(|i| node(i).label(ZONE, "z0")));
+    harness
 }
 
-fn wishing(number: usize, wish: Wish, scope: Scope) -> Value {
-    let app = format!("{wish:?}");
+fn with_affinity(number: usize, affinity_kind: AffinityKind, scope: Scope) -> Value {
+    let app = format!("{affinity_kind:?}");
     let (namespaces, field, value) = match scope {
         TwoNamed => (2, "namespaces", json!(["s0", "s1"])),
         HundredSelected => (100, "namespaceSelector", json!({"matchLabels": {"team": "one"}})),
     };
     let term = |key| term(&app, key).with(field, value.clone());
-    let affinity = match wish {
+    let affinity = match affinity_kind {
         SameZone => required("podAffinity", &term(ZONE)),
         OtherHost => required("podAntiAffinity", &term(HOST)),
         RatherSameHost => preferred("podAffinity", &term(HOST)),
@@ -91,9 +96,9 @@ fn wishing(number: usize, wish: Wish, scope: Scope) -> Value {
         .with("spec.affinity", affinity)
 }
 
-fn alike(own: &Options, wish: Wish, scope: Scope, counts: [usize; 3]) -> f64 {
-    let [nodes, earlier, measured] = counts.map(|count| own.count(count));
-    let mut site = site(nodes);
-    site.pods(earlier, |i| wishing(i, wish, scope));
-    site.backlog(measured, |i| wishing(i, wish, scope))
+fn alike(options: &Options, affinity_kind: AffinityKind, scope: Scope, counts: [usize; 3]) -> f64 {
+    let [nodes, earlier, measured] = counts.map(|count| options.count(count));
+    let mut harness = harness(nodes);
+    harness.pods(earlier, |i| with_affinity(i, affinity_kind, scope));
+    harness.backlog(measured, |i| with_affinity(i, affinity_kind, scope))
 }

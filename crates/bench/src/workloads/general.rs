@@ -6,56 +6,60 @@ use serde_json::{Value, json};
 
 use super::Workload;
 use crate::Options;
+use crate::harness::Harness;
 use crate::objects::{HOST, Object, node, node_terms, one_of_100, pod, required, sized, term, unique};
-use crate::site::Site;
 
 pub(super) const ALL: &[Workload] = &[
-    ("SchedulingBasic", |own| {
-        let mut site = Site::with_nodes(own.count(5000));
-        site.pods(own.count(1000), pod);
-        site.backlog(own.count(10_000), pod)
+    ("SchedulingBasic", |options| {
+        let mut harness = Harness::with_nodes(options.count(5000));
+        harness.pods(options.count(1000), pod);
+        harness.backlog(options.count(10_000), pod)
     }),
-    ("100 shapes", |own| Site::with_nodes(own.count(5000)).backlog(own.count(5000), one_of_100)),
-    ("No two alike", |own| {
-        let count = own.count(5000);
-        Site::with_nodes(count).backlog(count, |i| unique(i, i, count))
+    ("100 shapes", |options| {
+        Harness::with_nodes(options.count(5000)).backlog(options.count(5000), one_of_100)
     }),
-    ("SchedulingDaemonset", |own| {
-        let mut site = Site::with_nodes(own.count(15_000));
-        site.nodes([big_node()]);
+    ("No two alike", |options| {
+        let count = options.count(5000);
+        Harness::with_nodes(count).backlog(count, |i| unique(i, i, count))
+    }),
+    ("SchedulingDaemonset", |options| {
+        let mut harness = Harness::with_nodes(options.count(15_000));
+        harness.nodes([big_node()]);
         let pinned = node_terms("matchFields", "metadata.name", &["big"]);
         let path = "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution";
-        site.backlog(own.count(30_000), |i| light(i).with(path, pinned.clone()))
+        harness.backlog(options.count(30_000), |i| light(i).with(path, pinned.clone()))
     }),
-    ("PreemptionBasic, for each preemption", |own| preempt(own.count(1000), own.count(1000))),
-    ("PreemptionAsync, for each preemption", |own| preempt(own.count(5000), own.count(200))),
-    ("PreemptionAsync", |own| {
-        let (mut site, count) = (crowded(own.count(5000)), own.count(5000).next_multiple_of(100));
-        site.measure(count + count / 100, |site| {
+    ("PreemptionBasic, for each preemption", |options| preempt(options.count(1000), options.count(1000))),
+    ("PreemptionAsync, for each preemption", |options| preempt(options.count(5000), options.count(200))),
+    ("PreemptionAsync", |options| {
+        let (mut harness, count) = (crowded(options.count(5000)), options.count(5000).next_multiple_of(100));
+        harness.measure(count + count / 100, |harness| {
             for _ in 0..count / 100 {
-                site.pods(100, |i| sized(i, 50, 500 << 10));
-                site.pod(preemptor);
-                site.settle();
+                harness.pods(100, |i| sized(i, 50, 500 << 10));
+                harness.pod(preemptor);
+                harness.settle();
             }
         })
     }),
-    ("Unschedulable", |own| {
-        let mut site = Site::with_nodes(own.count(5000));
-        site.pods(own.count(100), pod);
-        site.disturbed(own.count(10_000), |site| _ = site.pod(too_large))
+    ("Unschedulable", |options| {
+        let mut harness = Harness::with_nodes(options.count(5000));
+        harness.pods(options.count(100), pod);
+        harness.disturbed(options.count(10_000), |harness| _ = harness.pod(too_large))
     }),
     ("SchedulingWithMixedChurn", churn),
-    ("SchedulingWhileGated", |own| {
-        let mut site = gated(own, light);
-        let mut leaving: Vec<_> = (0..own.count(20_000)).map(|_| site.pod(light)).collect();
-        site.disturbed(own.count(20_000), |site| {
-            leaving.drain(leaving.len().saturating_sub(100)..).for_each(|uid| site.send(Event::PodGone(uid)));
+    ("SchedulingWhileGated", |options| {
+        let mut harness = gated(options, light);
+        let mut leaving: Vec<_> = (0..options.count(20_000)).map(|_| harness.pod(light)).collect();
+        harness.disturbed(options.count(20_000), |harness| {
+            leaving
+                .drain(leaving.len().saturating_sub(100)..)
+                .for_each(|uid| harness.send(Event::PodGone(uid)));
         })
     }),
-    ("SchedulingGatedPodsWithPodAffinity", |own| {
+    ("SchedulingGatedPodsWithPodAffinity", |options| {
         let affinity = required("podAffinity", &term("web", HOST));
-        let mut site = gated(own, |i| light(i).with("spec.affinity", affinity.clone()));
-        site.backlog(own.count(20_000), |i| light(i).app("web"))
+        let mut harness = gated(options, |i| light(i).with("spec.affinity", affinity.clone()));
+        harness.backlog(options.count(20_000), |i| light(i).app("web"))
     }),
 ];
 
@@ -77,43 +81,43 @@ fn preemptor(number: usize) -> Value {
 }
 
 /// Four pods of 900m on each node.
-fn crowded(nodes: usize) -> Site {
-    let mut site = Site::with_nodes(nodes);
-    site.pods(4 * nodes, |i| sized(i, 900, 500 << 10).on(i % nodes));
-    site
+fn crowded(nodes: usize) -> Harness {
+    let mut harness = Harness::with_nodes(nodes);
+    harness.pods(4 * nodes, |i| sized(i, 900, 500 << 10).on(i % nodes));
+    harness
 }
 
 fn preempt(nodes: usize, count: usize) -> f64 {
-    let mut site = crowded(nodes);
-    let cost = site.backlog(count, preemptor);
-    assert_eq!(site.evictions, 3 * count);
+    let mut harness = crowded(nodes);
+    let cost = harness.backlog(count, preemptor);
+    assert_eq!(harness.evictions, 3 * count);
     cost
 }
 
-fn gated(own: &Options, make: impl Fn(usize) -> Value) -> Site {
-    let mut site = Site::new("");
-    site.nodes([big_node()]);
-    site.pods(own.count(10_000), |i| {
+fn gated(options: &Options, make: impl Fn(usize) -> Value) -> Harness {
+    let mut harness = Harness::new("");
+    harness.nodes([big_node()]);
+    harness.pods(options.count(10_000), |i| {
         make(i).with("spec.schedulingGates", json!([{"name": "example.com/gate"}]))
     });
-    site
+    harness
 }
 
 /// A node, a pod that fits nowhere and a Service come, and go again.
-fn churn(own: &Options) -> f64 {
-    let (nodes, mut present) = (own.count(5000), None);
+fn churn(options: &Options) -> f64 {
+    let (nodes, mut present) = (options.count(5000), None);
     let meta = json!({"namespace": "default", "name": "churn"});
     let service = json!({"metadata": meta, "spec": {"selector": {"app": "churn"}}});
-    Site::with_nodes(nodes).disturbed(own.count(10_000), |site| {
+    Harness::with_nodes(nodes).disturbed(options.count(10_000), |harness| {
         if let Some(uid) = present.take() {
-            site.send(Event::PodGone(uid));
-            site.send(Event::NodeGone(format!("n{nodes}").into()));
+            harness.send(Event::PodGone(uid));
+            harness.send(Event::NodeGone(format!("n{nodes}").into()));
             let meta = serde_json::from_value(meta.clone()).expect("it is well-formed");
-            site.send(bayplan_kubernetes::Converter::removal::<wire::Service>(&meta));
+            harness.send(bayplan_kubernetes::Converter::removal::<wire::Service>(&meta));
         } else {
-            present = Some(site.pod(too_large));
-            site.nodes([node(nodes).with("spec.unschedulable", true)]);
-            site.add::<wire::Service>(service.clone());
+            present = Some(harness.pod(too_large));
+            harness.nodes([node(nodes).with("spec.unschedulable", true)]);
+            harness.add::<wire::Service>(service.clone());
         }
     })
 }

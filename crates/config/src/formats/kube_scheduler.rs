@@ -78,12 +78,12 @@ fn text<'a>(table: &mut Table<'a>, key: &'static str) -> Option<Field<'a>> {
     table.take(key).filter(|field| !matches!(field.value(), Value::Text(text, _) if text.is_empty()))
 }
 
-/// Nor can it tell a duration of zero from an absent one.
+/// Go cannot tell a duration of zero from an absent one.
 fn duration<'a>(table: &mut Table<'a>, key: &'static str) -> Option<Field<'a>> {
     table.take(key).filter(|field| field.as_duration() != Some(Duration::ZERO))
 }
 
-/// Nor a number of zero.
+/// Go cannot tell a zero from an absent number.
 fn number<'a>(table: &mut Table<'a>, key: &'static str) -> Option<Field<'a>> {
     table.take(key).filter(|field| !matches!(field.value(), Value::Integer(0)))
 }
@@ -140,7 +140,8 @@ fn profile<'a>(table: &mut Table<'a>, whole: &Field<'a>, is_alone: bool) -> Prof
     profile.stray_arguments = Tolerance::Warn;
     // Zero overrides the global percentage with the default, and the default here is all nodes.
     let percentage = table.take("percentageOfNodesToScore").and_then(|field| field.integer(0..=100));
-    profile.spec.percentage_of_nodes_to_score = percentage.map(|own| if own == 0 { 100 } else { own });
+    profile.spec.percentage_of_nodes_to_score =
+        percentage.map(|percent| if percent == 0 { 100 } else { percent });
     table.table("plugins", |table| {
         table.table("multiPoint", |table| plugins(table, None, &mut profile));
         for (point, _, key) in POINTS {
@@ -216,7 +217,7 @@ fn extender<'a>(table: &mut Table<'a>, draft: &mut Draft<'a>) -> Option<Extender
     extender.ignorable = table.flag("ignorable");
     for entry in table.items("managedResources") {
         if let Some((Some(name), ignored)) =
-            entry.table(|own| (own.require("name"), own.flag("ignoredByScheduler")))
+            entry.table(|resource| (resource.require("name"), resource.flag("ignoredByScheduler")))
         {
             extender.managed_resources.extend(draft.managed_resource(&name, ignored));
         }

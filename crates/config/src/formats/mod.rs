@@ -31,7 +31,7 @@ impl Format {
     fn of_yaml(root: &Node) -> Option<Self> {
         let has = |key| root.get(key).is_some();
         let is_kube_scheduler = root.text_at("kind") == Some(kube_scheduler::KIND)
-            || root.text_at("apiVersion").is_some_and(|own| own.starts_with(kube_scheduler::GROUP));
+            || root.text_at("apiVersion").is_some_and(|version| version.starts_with(kube_scheduler::GROUP));
         match () {
             () if is_kube_scheduler => Some(Self::KubeScheduler),
             () if has("partitions") => Some(Self::YuniKorn),

@@ -1,4 +1,4 @@
-//! What cannot be meant of queues and placement rules, in any format.
+//! Checks of queues and placement rules that apply in every format.
 
 use std::collections::BTreeMap;
 use std::iter::successors;
@@ -13,10 +13,13 @@ use crate::field::Field;
 
 pub(super) fn tree(queues: &BTreeMap<QueuePath, QueueDraft<'_>>) {
     for (path, queue) in queues {
-        let upward =
-            || successors(Some(path.clone()), QueuePath::parent).filter_map(|own| queues.get_key_value(&own));
-        let above_a_max =
-            |limit: &Limit| upward().find_map(|(path, own)| Some((path, excess(limit, &own.settings.max)?)));
+        let upward = || {
+            successors(Some(path.clone()), QueuePath::parent)
+                .filter_map(|ancestor| queues.get_key_value(&ancestor))
+        };
+        let above_a_max = |limit: &Limit| {
+            upward().find_map(|(path, ancestor)| Some((path, excess(limit, &ancestor.settings.max)?)))
+        };
         if let Some((path, excess)) = above_a_max(&Limit::only(&queue.settings.guaranteed)) {
             let message = format!("this is more than the max of {path} ({excess}), so it cannot be kept");
             queue.resources.follow("guaranteed").0.error(message);
@@ -34,7 +37,7 @@ pub(super) fn tree(queues: &BTreeMap<QueuePath, QueueDraft<'_>>) {
         }
         // A queue's descendants sort right after it.
         let next = queues.range(path..).nth(1).map(|(next, _)| next.clone());
-        let has_children = successors(next, QueuePath::parent).any(|own| own == *path);
+        let has_children = successors(next, QueuePath::parent).any(|ancestor| ancestor == *path);
         if !has_children && !queue.settings.is_parent && path.depth() > 0 {
             queue.field.warn("its template has no effect, since it is a leaf; set parent to true");
         }

@@ -1,4 +1,4 @@
-//! Partitions and their queues with the places of their parts, whichever formats they came in.
+//! Partitions and their queues as read so far, from any format, with where each part was given.
 
 mod checks;
 mod preemption;
@@ -37,7 +37,7 @@ impl Default for Partitions<'_> {
 }
 
 impl<'a> Partitions<'a> {
-    /// Any file may add to this one without naming it.
+    /// The partition `default`, to which any file may add without naming it.
     pub(crate) fn implicit(&mut self) -> &mut PartitionDraft<'a> {
         &mut self.all[0]
     }
@@ -49,8 +49,8 @@ impl<'a> Partitions<'a> {
                 .error("pods name a partition in a label, so use up to 63 letters, digits, '-', '_' and '.'");
         }
         let name = if name.eq_ignore_ascii_case(DEFAULT) { DEFAULT } else { name };
-        let mut namesakes = self.all.iter().filter(|own| own.name.eq_ignore_ascii_case(name));
-        let first = namesakes.find_map(|own| own.declared.as_ref());
+        let mut namesakes = self.all.iter().filter(|partition| partition.name.eq_ignore_ascii_case(name));
+        let first = namesakes.find_map(|partition| partition.declared.as_ref());
         if let Some(first) = first {
             field.error(format!(
                 "the partition {name:?} is already given at {}; merge the two",
@@ -61,7 +61,7 @@ impl<'a> Partitions<'a> {
             0
         } else {
             if !field.is_within(self.all.len(), MOST_PARTITIONS, "partitions, default included") {
-                // It is still read, for its other mistakes, in a place that the next one takes over.
+                // A partition beyond the limit is still read, to report its other mistakes. The next one overwrites it.
                 self.all.truncate(MOST_PARTITIONS);
             }
             self.all.push(PartitionDraft { name, ..PartitionDraft::default() });
@@ -74,7 +74,7 @@ impl<'a> Partitions<'a> {
     /// `default` is left out if nothing is said of it.
     pub(crate) fn finish(self) -> Vec<PartitionSettings> {
         let all = self.all.into_iter().map(|partition| partition.finish(&self.preemption_defaults));
-        all.filter(|own| *own != PartitionSettings::new(DEFAULT)).collect()
+        all.filter(|partition| *partition != PartitionSettings::new(DEFAULT)).collect()
     }
 }
 

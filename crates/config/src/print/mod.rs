@@ -25,17 +25,20 @@ const WIDTH: usize = 100;
 
 pub(crate) fn native(config: &Config) -> String {
     let mut page = Page::default();
-    page.set("preset", config.preset.and_then(|own| word_for(&own, &PRESETS)));
+    page.set("preset", config.preset.and_then(|preset| word_for(&preset, &PRESETS)));
     page.set("parallelism", config.parallelism.map(|threads| threads.get() as u64));
     page.percentage(config.percentage_of_nodes_to_score);
     page.set("initial-backoff", config.initial_backoff.map(duration));
     page.set("max-backoff", config.max_backoff.map(duration));
     page.set("forecast-interval", config.forecast_interval.map(duration));
-    page.set("declared-shares", config.declared_shares.and_then(|own| word_for(&own, &DECLARED_SHARES)));
+    page.set(
+        "declared-shares",
+        config.declared_shares.and_then(|shares| word_for(&shares, &DECLARED_SHARES)),
+    );
     page.set("bare-labels", changed(config.bare_labels, &false));
 
     let (default, others): (Vec<_>, Vec<_>) =
-        config.partitions.iter().partition(|own| own.name == PartitionSettings::DEFAULT_NAME);
+        config.partitions.iter().partition(|partition| partition.name == PartitionSettings::DEFAULT_NAME);
     for partition in default.into_iter().chain(others) {
         page.partition(partition);
     }
@@ -80,7 +83,7 @@ fn changed<T: PartialEq>(value: T, default: &T) -> Option<T> {
 }
 
 fn word_for<T: PartialEq>(value: &T, words: &[(&'static str, T)]) -> Option<&'static str> {
-    words.iter().find(|(_, own)| own == value).map(|(word, _)| *word)
+    words.iter().find(|(_, meaning)| meaning == value).map(|(word, _)| *word)
 }
 
 #[derive(Default)]
@@ -129,40 +132,46 @@ impl Page {
         }
     }
 
-    fn reservations(&mut self, own: &ReservationSettings) {
+    fn reservations(&mut self, settings: &ReservationSettings) {
         let default = ReservationSettings::default();
         self.optional_table("[reservations]".to_owned());
-        self.set("enabled", changed(own.enabled, &default.enabled));
-        self.set("after", changed(own.after, &default.after).map(duration));
-        self.set("backfill", changed(own.backfill, &default.backfill));
-        self.set("lapse-after", changed(own.lapse_after, &default.lapse_after).map(duration));
-        self.set("max-percent", changed(own.max_percent, &default.max_percent));
-        self.set("max-holders", changed(own.max_holders, &default.max_holders).map(|most| most.get() as u64));
+        self.set("enabled", changed(settings.enabled, &default.enabled));
+        self.set("after", changed(settings.after, &default.after).map(duration));
+        self.set("backfill", changed(settings.backfill, &default.backfill));
+        self.set("lapse-after", changed(settings.lapse_after, &default.lapse_after).map(duration));
+        self.set("max-percent", changed(settings.max_percent, &default.max_percent));
+        self.set(
+            "max-holders",
+            changed(settings.max_holders, &default.max_holders).map(|most| most.get() as u64),
+        );
     }
 
-    fn gangs(&mut self, own: &GangSettings) {
+    fn gangs(&mut self, settings: &GangSettings) {
         let default = GangSettings::default();
         self.optional_table("[gangs]".to_owned());
-        self.set("bind-timeout", changed(own.bind_timeout, &default.bind_timeout).map(duration));
-        self.set("below-minimum-timeout", own.below_minimum_timeout.map(duration));
+        self.set("bind-timeout", changed(settings.bind_timeout, &default.bind_timeout).map(duration));
+        self.set("below-minimum-timeout", settings.below_minimum_timeout.map(duration));
         self.set(
             "replacement-grace",
-            changed(own.replacement_grace, &default.replacement_grace).map(duration),
+            changed(settings.replacement_grace, &default.replacement_grace).map(duration),
         );
-        self.list("topology-levels", own.topology_levels.iter().map(|key| key.as_str().to_toml_value()));
-        self.set("controller-wait", changed(own.controller_wait, &default.controller_wait).map(duration));
-        self.set("priority-classes", changed(own.priority_classes, &default.priority_classes));
+        self.list("topology-levels", settings.topology_levels.iter().map(|key| key.as_str().to_toml_value()));
+        self.set(
+            "controller-wait",
+            changed(settings.controller_wait, &default.controller_wait).map(duration),
+        );
+        self.set("priority-classes", changed(settings.priority_classes, &default.priority_classes));
     }
 
-    fn brakes(&mut self, own: &Brakes) {
+    fn brakes(&mut self, brakes: &Brakes) {
         let default = Brakes::default();
         self.optional_table("[brakes]".to_owned());
-        let evictions = changed(own.evictions, &default.evictions);
+        let evictions = changed(brakes.evictions, &default.evictions);
         self.set("evictions", evictions.and_then(|mode| word_for(&mode, &EVICTION_MODES)));
-        let rate = changed(own.evictions_per_minute, &default.evictions_per_minute);
+        let rate = changed(brakes.evictions_per_minute, &default.evictions_per_minute);
         self.set("evictions-per-minute", rate.map(|rate| rate.map_or(0, NonZeroU32::get)));
-        self.set("holds", changed(own.holds, &default.holds));
-        self.list("paused-queues", own.paused_queues.iter().map(|path| path.as_str().to_toml_value()));
+        self.set("holds", changed(brakes.holds, &default.holds));
+        self.list("paused-queues", brakes.paused_queues.iter().map(|path| path.as_str().to_toml_value()));
     }
 
     fn client(&mut self, client: &ClientSettings) {
@@ -236,10 +245,13 @@ impl Page {
         self.set("timeout", changed(extender.timeout, &defaults.timeout).map(duration));
         self.set("node-cache-capable", extender.node_cache_capable.then_some(true));
         self.set("ignorable", extender.ignorable.then_some(true));
-        let managed = extender.managed_resources.iter().map(|own| match own.name.as_str().to_toml_value() {
-            name if own.ignored_by_scheduler => format!("{{ name = {name}, ignored-by-scheduler = true }}"),
-            name => name,
-        });
+        let managed =
+            extender.managed_resources.iter().map(|resource| match resource.name.as_str().to_toml_value() {
+                name if resource.ignored_by_scheduler => {
+                    format!("{{ name = {name}, ignored-by-scheduler = true }}")
+                }
+                name => name,
+            });
         self.list("managed-resources", managed);
 
         let tls = &extender.tls;

@@ -22,28 +22,34 @@ impl Page {
             self.table(&format!("[{prefix}]"));
             prefix.push('.');
         }
-        self.list("node-selector", partition.node_selector.iter().map(|own| own.to_string().to_toml_value()));
+        self.list(
+            "node-selector",
+            partition.node_selector.iter().map(|requirement| requirement.to_string().to_toml_value()),
+        );
         self.set("default-queue", partition.default_queue.as_deref());
 
-        let (own, default) = (&partition.preemption, PreemptionSettings::default());
+        let (settings, default) = (&partition.preemption, PreemptionSettings::default());
         self.optional_table(format!("[{prefix}preemption]"));
-        self.set("reclaim", changed(own.reclaim, &default.reclaim));
-        self.set("priority", changed(own.priority, &default.priority));
-        self.set("priority-shields", changed(own.priority_shields, &default.priority_shields));
-        self.set("required-node", changed(own.required_node, &default.required_node));
-        self.set("reclaim-heeds-budgets", changed(own.reclaim_heeds_budgets, &default.reclaim_heeds_budgets));
+        self.set("reclaim", changed(settings.reclaim, &default.reclaim));
+        self.set("priority", changed(settings.priority, &default.priority));
+        self.set("priority-shields", changed(settings.priority_shields, &default.priority_shields));
+        self.set("required-node", changed(settings.required_node, &default.required_node));
+        self.set(
+            "reclaim-heeds-budgets",
+            changed(settings.reclaim_heeds_budgets, &default.reclaim_heeds_budgets),
+        );
         self.set(
             "priority-heeds-budgets",
-            changed(own.priority_heeds_budgets, &default.priority_heeds_budgets),
+            changed(settings.priority_heeds_budgets, &default.priority_heeds_budgets),
         );
-        self.set("foreign-victims", changed(own.foreign_victims, &default.foreign_victims));
+        self.set("foreign-victims", changed(settings.foreign_victims, &default.foreign_victims));
         self.list(
             "spared-namespaces",
-            own.spared_namespaces.iter().map(|name| name.as_str().to_toml_value()),
+            settings.spared_namespaces.iter().map(|name| name.as_str().to_toml_value()),
         );
         for (key, ended) in [
-            ("reclaim-ends-gangs", changed(own.reclaim_ends_gangs, &default.reclaim_ends_gangs)),
-            ("priority-ends-gangs", changed(own.priority_ends_gangs, &default.priority_ends_gangs)),
+            ("reclaim-ends-gangs", changed(settings.reclaim_ends_gangs, &default.reclaim_ends_gangs)),
+            ("priority-ends-gangs", changed(settings.priority_ends_gangs, &default.priority_ends_gangs)),
         ] {
             self.set(key, ended.and_then(|ended| word_for(&ended, &ENDED_GANGS)));
         }
@@ -67,8 +73,8 @@ impl Page {
         self.set(&format!("{prefix}rule"), Some(kind));
         self.set(&format!("{prefix}value"), value);
         self.set(&format!("{prefix}create"), rule.create.then_some(true));
-        if let Some(own) = &rule.filter {
-            self.line(&format!("{prefix}filter"), &filter(own));
+        if let Some(users) = &rule.filter {
+            self.line(&format!("{prefix}filter"), &filter(users));
         }
         if let Some(parent) = &rule.parent {
             self.rule(&format!("{prefix}parent."), parent);

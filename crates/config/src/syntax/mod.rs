@@ -49,13 +49,13 @@ impl Node {
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         let Value::Map(entries) = &self.value else { return None };
-        entries.iter().find(|(own, _)| own == key).map(|(_, node)| node)
+        entries.iter().find(|(name, _)| name == key).map(|(_, node)| node)
     }
 
     /// The value of `key`. The rest is dropped.
     pub(crate) fn take(self, key: &str) -> Option<Value> {
         let Value::Map(entries) = self.value else { return None };
-        entries.into_iter().find(|(own, _)| own == key).map(|(_, node)| node.value)
+        entries.into_iter().find(|(name, _)| name == key).map(|(_, node)| node.value)
     }
 
     pub(crate) fn text_at(&self, key: &str) -> Option<&str> {

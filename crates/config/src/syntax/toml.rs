@@ -81,8 +81,10 @@ impl Reader<'_> {
         let value = match value {
             DeValue::String(text) => Some(Value::Text(text.to_string(), Lines::Within(line))),
             DeValue::Datetime(time) => Some(Value::Text(time.to_string(), Lines::Within(line))),
-            DeValue::Integer(own) => i64::from_str_radix(own.as_str(), own.radix()).ok().map(Value::Integer),
-            DeValue::Float(own) => own.as_str().parse().ok().map(Value::Float),
+            DeValue::Integer(number) => {
+                i64::from_str_radix(number.as_str(), number.radix()).ok().map(Value::Integer)
+            }
+            DeValue::Float(number) => number.as_str().parse().ok().map(Value::Float),
             DeValue::Boolean(flag) => Some(Value::Bool(*flag)),
             DeValue::Array(_) | DeValue::Table(_) if depth == DEEPEST => return Err((line, Excess::Depth)),
             DeValue::Array(items) => {

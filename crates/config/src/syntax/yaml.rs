@@ -73,7 +73,7 @@ struct Reader<'a> {
     input: Input<'a>,
     parser: Parser<'a, StrInput<'a>>,
     anchors: BTreeMap<usize, Node>,
-    /// Those of the document at hand.
+    /// The repeated keys of the current document.
     repeats: Vec<Repeat>,
 }
 
@@ -89,9 +89,9 @@ impl Reader<'_> {
                         || tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                     let lines = match (style, self.input.lines) {
                         // The span starts at the first line that is not blank.
-                        (ScalarStyle::Literal, Lines::From(_)) => Lines::From(
-                            line.saturating_sub(text.lines().take_while(|own| own.is_empty()).count()),
-                        ),
+                        (ScalarStyle::Literal, Lines::From(_)) => Lines::From(line.saturating_sub(
+                            text.lines().take_while(|text_line| text_line.is_empty()).count(),
+                        )),
                         _ => Lines::Within(line),
                     };
                     let node = match if is_text { None } else { plain(&text) } {
@@ -183,7 +183,7 @@ fn merge(value: Value, line: usize, into: &mut Vec<(String, Node)>) -> Result<()
 
 struct Size {
     values: usize,
-    /// Of its keys and scalars.
+    /// The size of its keys and scalars.
     bytes: usize,
     /// How many lists and maps are within each other.
     height: usize,

@@ -25,9 +25,9 @@ fn kube_schedulers_rate_keeps_its_meaning() {
         ("qps: -0.5", Some(0), 0),
         ("qps: 1e12", Some(u32::MAX), 0),
     ] {
-        let own = config(file(connection));
-        assert_eq!((own.client.qps, own.client.burst), (qps, NonZeroU32::new(burst)), "{connection}");
-        assert_eq!(config(own.to_toml()), own);
+        let loaded = config(file(connection));
+        assert_eq!((loaded.client.qps, loaded.client.burst), (qps, NonZeroU32::new(burst)), "{connection}");
+        assert_eq!(config(loaded.to_toml()), loaded);
         assert_warnings(&file(connection), &[]);
     }
     assert_warnings(

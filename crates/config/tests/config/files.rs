@@ -75,7 +75,8 @@ fn a_missing_file_is_reported_with_the_mistakes_of_the_others() {
     let paths = ["a.toml", "b.toml"].map(|name| folder.path().join(name));
     std::fs::write(&paths[1], "parallelism = 0").unwrap();
     let errors = Config::load(&paths, &registry()).unwrap_err().diagnostics().to_vec();
-    let places: Vec<_> = errors.iter().map(|own| (own.place.file.to_path_buf(), own.place.line)).collect();
+    let places: Vec<_> =
+        errors.iter().map(|error| (error.place.file.to_path_buf(), error.place.line)).collect();
     assert_eq!(places, [(paths[0].clone(), None), (paths[1].clone(), Some(1))]);
 }
 

@@ -28,7 +28,11 @@ fn a_file_with_every_default_written_out_runs_the_default_plugins() {
         "DynamicResources",
     ];
     for topic in topics {
-        assert_eq!(warnings.iter().filter(|own| own.contains(topic)).count(), 1, "{topic} in {warnings:#?}");
+        assert_eq!(
+            warnings.iter().filter(|warning| warning.contains(topic)).count(),
+            1,
+            "{topic} in {warnings:#?}"
+        );
     }
     assert_eq!(warnings.len(), topics.len(), "{warnings:#?}");
 }
@@ -72,7 +76,7 @@ profiles:
 - {schedulerName: b, percentageOfNodesToScore: 0}
 - {schedulerName: c, percentageOfNodesToScore: 7}";
     let profiles = config(imported(body)).settings().profiles;
-    let percentages: Vec<_> = profiles.iter().map(|own| own.percentage_of_nodes_to_score).collect();
+    let percentages: Vec<_> = profiles.iter().map(|profile| profile.percentage_of_nodes_to_score).collect();
     assert_eq!(percentages, [Some(40), None, Some(7)]);
 }
 

@@ -79,7 +79,7 @@ fn warnings(text: &str) -> Vec<String> {
 #[track_caller]
 fn assert_warnings(text: &str, expected: &[&str]) {
     let warnings = warnings(text);
-    let is_as_expected = warnings.iter().zip(expected).all(|(own, start)| own.starts_with(start));
+    let is_as_expected = warnings.iter().zip(expected).all(|(warning, start)| warning.starts_with(start));
     assert!(is_as_expected && warnings.len() == expected.len(), "\n{}", warnings.join("\n"));
 }
 
@@ -96,8 +96,11 @@ fn assert_converts(imported: &str, native: &str) {
 #[track_caller]
 fn assert_errors(bytes: impl Into<Vec<u8>>, expected: &[&str]) {
     let error = read(bytes).unwrap_err();
-    let is_as_expected =
-        error.diagnostics().iter().zip(expected).all(|(own, start)| own.to_string().starts_with(start));
+    let is_as_expected = error
+        .diagnostics()
+        .iter()
+        .zip(expected)
+        .all(|(diagnostic, start)| diagnostic.to_string().starts_with(start));
     assert!(is_as_expected && error.diagnostics().len() == expected.len(), "\n{error}");
 }
 

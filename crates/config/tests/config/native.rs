@@ -32,8 +32,11 @@ fn settings_reach_the_loop_and_profiles_keep_their_order() {
     assert_eq!(settings.engine.parallelism.get(), 3);
     assert_eq!(settings.initial_backoff, Duration::from_millis(1500));
     assert_eq!(settings.max_backoff, Duration::from_secs(90));
-    let profiles: Vec<_> =
-        settings.profiles.iter().map(|own| (own.name.as_str(), own.percentage_of_nodes_to_score)).collect();
+    let profiles: Vec<_> = settings
+        .profiles
+        .iter()
+        .map(|profile| (profile.name.as_str(), profile.percentage_of_nodes_to_score))
+        .collect();
     assert_eq!(profiles, [("zebra", Some(30)), ("all", None), ("mid", Some(0))]);
 }
 
@@ -47,7 +50,10 @@ fn plugins_are_chosen_for_all_points_and_for_one() {
     );
     assert_eq!(plugins_at(&config, Point::Score), [("NodeResourcesFit", 7), ("ImageLocality", 1)]);
     let filters = plugins_at(&config, Point::Filter);
-    assert!(filters.iter().any(|own| own.0 == "NodeName") && filters.iter().all(|own| own.0 != "NodePorts"));
+    assert!(
+        filters.iter().any(|plugin| plugin.0 == "NodeName")
+            && filters.iter().all(|plugin| plugin.0 != "NodePorts")
+    );
 }
 
 #[test]
@@ -188,16 +194,19 @@ fn scoring_holds_for_every_profile_and_yields_to_a_profiles_own_choices() {
         plugins_at(&plain, Point::Score),
         [("NodeUsage", 4), ("NodeResourcesFit", 1), ("ImageLocality", 1)]
     );
-    assert!(plugins_at(&plain, Point::PreScore).iter().all(|own| own.0 != "PodTopologySpread"));
+    assert!(plugins_at(&plain, Point::PreScore).iter().all(|plugin| plugin.0 != "PodTopologySpread"));
     assert_eq!(plain.profile("other").points, plain.settings().profiles[0].points);
 
-    let own = config(format!(
+    let overridden = config(format!(
         r#"{scoring}[profiles.p]
         score = {{ disable = ["ImageLocality"], enable = [{{ name = "NodeResourcesFit", weight = 9 }}] }}
         arguments.NodeUsage.withPod = false"#
     ));
-    assert_eq!(plugins_at(&own, Point::Score), [("NodeUsage", 4), ("NodeResourcesFit", 9)]);
-    assert_eq!(own.profile("p").arguments["NodeUsage"], json!({"prefer": "MostUsed", "withPod": false}));
+    assert_eq!(plugins_at(&overridden, Point::Score), [("NodeUsage", 4), ("NodeResourcesFit", 9)]);
+    assert_eq!(
+        overridden.profile("p").arguments["NodeUsage"],
+        json!({"prefer": "MostUsed", "withPod": false})
+    );
 
     assert_errors(
         "[scoring]\nplugins = ['NodeName']\narguments.NodeUsage.resources = [{ name = 'cpu', weight = -1 }]",

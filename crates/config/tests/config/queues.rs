@@ -32,7 +32,7 @@ fn queues_and_partitions_reach_the_loop() {
     let paths =
         |at: usize| settings.partitions[at].queues.keys().map(ToString::to_string).collect::<Vec<_>>();
     assert_eq!(
-        settings.partitions.iter().map(|own| &*own.name).collect::<Vec<_>>(),
+        settings.partitions.iter().map(|partition| &*partition.name).collect::<Vec<_>>(),
         ["default", "serving", "batch"]
     );
     assert_eq!([paths(0), paths(1)], [&["root", "root.research", "root.research.vision"][..], &["root.web"]]);

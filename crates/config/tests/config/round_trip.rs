@@ -49,7 +49,7 @@ impl Maker {
     }
 
     fn duration(&mut self, seconds: std::ops::Range<u64>) -> Duration {
-        Duration::new(self.0.u64(seconds), self.maybe(|own| own.0.u32(..1_000_000_000)).unwrap_or(0))
+        Duration::new(self.0.u64(seconds), self.maybe(|maker| maker.0.u32(..1_000_000_000)).unwrap_or(0))
     }
 
     fn value(&mut self, depth: u8) -> Value {
@@ -58,18 +58,18 @@ impl Maker {
             1 => self.0.i64(..).into(),
             2 => self.0.choice([0.5, -3.0, 1e300, 1e-9]).into(),
             3 => self.text().into(),
-            4 => self.some(|own, _| own.value(depth - 1)),
+            4 => self.some(|maker, _| maker.value(depth - 1)),
             _ => self.table(depth - 1),
         }
     }
 
     fn table(&mut self, depth: u8) -> Value {
-        self.some(|own, _| (own.text(), own.value(depth)))
+        self.some(|maker, _| (maker.text(), maker.value(depth)))
     }
 
     fn choice(&mut self) -> PluginChoice {
         let scorers = ["ImageLocality", "NodeAffinity", "TaintToleration"];
-        let enabled = self.some(|own, index| Enabled::new(scorers[index], own.0.u32(..3)));
+        let enabled = self.some(|maker, index| Enabled::new(scorers[index], maker.0.u32(..3)));
         PluginChoice { enabled, disabled: Disabled::Named(self.some(|_, index| scorers[2 - index].into())) }
     }
 
@@ -77,10 +77,10 @@ impl Maker {
         let mut profile = ProfileSpec::new(format!("{}{index}", self.text()));
         profile.multi_point = self.choice();
         profile.points.extend(
-            self.maybe(|own| (Point::Score, PluginChoice { disabled: Disabled::All, ..own.choice() })),
+            self.maybe(|maker| (Point::Score, PluginChoice { disabled: Disabled::All, ..maker.choice() })),
         );
-        profile.arguments.extend(self.maybe(|own| ("Opaque".into(), own.table(3))));
-        profile.percentage_of_nodes_to_score = self.maybe(|own| own.0.u8(..=100));
+        profile.arguments.extend(self.maybe(|maker| ("Opaque".into(), maker.table(3))));
+        profile.percentage_of_nodes_to_score = self.maybe(|maker| maker.0.u8(..=100));
         profile
     }
 
@@ -96,21 +96,22 @@ impl Maker {
         extender.weight = self.0.u32(1..4);
         extender.timeout = self.duration(4..7);
         (extender.node_cache_capable, extender.ignorable) = (self.0.bool(), self.0.bool());
-        extender.managed_resources = self.some(|own, number| {
-            ManagedResource::new(ResourceName::new(&format!("example.com/r{index}-{number}")), own.0.bool())
+        extender.managed_resources = self.some(|maker, number| {
+            ManagedResource::new(ResourceName::new(&format!("example.com/r{index}-{number}")), maker.0.bool())
         });
         extender.tls.ca = self.maybe(Self::pem);
         extender.tls.insecure = extender.tls.ca.is_none() && self.0.bool();
         extender.tls.server_name = self.maybe(Self::text);
-        (extender.tls.cert, extender.tls.key) = self.maybe(|own| (own.pem(), own.pem())).unzip();
+        (extender.tls.cert, extender.tls.key) = self.maybe(|maker| (maker.pem(), maker.pem())).unzip();
         extender
     }
 
     /// Each value is a number from `range`, times a unit of its own.
     fn resources(&mut self, range: std::ops::Range<u128>) -> Limit {
         let units = [("cpu", 250), ("memory", 1 << 58), ("nvidia.com/gpu", 1)];
-        let limit = self
-            .maybe(|own| own.some(|own, at| (units[at].0.into(), own.0.u128(range.clone()) * units[at].1)));
+        let limit = self.maybe(|maker| {
+            maker.some(|maker, at| (units[at].0.into(), maker.0.u128(range.clone()) * units[at].1))
+        });
         limit.unwrap_or(Limit::NONE)
     }
 
@@ -121,8 +122,8 @@ impl Maker {
     fn user_limit(&mut self, index: usize) -> UserLimit {
         let mut limit = UserLimit::default();
         limit.description = self.maybe(Self::text).unwrap_or_default();
-        limit.users = self.some(|own, at| own.name(format!("{index}/{at}")));
-        limit.groups = self.some(|own, at| own.name(format!("{index}/{at}")));
+        limit.users = self.some(|maker, at| maker.name(format!("{index}/{at}")));
+        limit.groups = self.some(|maker, at| maker.name(format!("{index}/{at}")));
         limit.groups.extend(limit.users.is_empty().then(|| self.name(format!("only {index}"))));
         limit.max = self.resources(0..99);
         limit.max_applications = NonZeroU32::new(self.0.u32(u32::from(limit.max.is_none())..3));
@@ -132,31 +133,32 @@ impl Maker {
     fn leaf(&mut self) -> QueueSettings {
         let mut queue = QueueSettings::default();
         (queue.guaranteed, queue.max) = (self.resources(0..9).bounds(), self.resources(9..99));
-        queue.weight = self.maybe(|own| own.0.u32(..3));
+        queue.weight = self.maybe(|maker| maker.0.u32(..3));
         queue.max_applications = NonZeroU32::new(self.0.u32(..3));
         queue.limits = self.some(Self::user_limit);
-        queue.priority_offset = self.maybe(|own| own.0.i32(..)).unwrap_or(0);
+        queue.priority_offset = self.maybe(|maker| maker.0.i32(..)).unwrap_or(0);
         let orders = [ApplicationOrder::Fifo, ApplicationOrder::StrictFifo, ApplicationOrder::Fair];
-        queue.order = self.maybe(|own| own.0.choice(orders).unwrap());
+        queue.order = self.maybe(|maker| maker.0.choice(orders).unwrap());
         [queue.priority_fence, queue.is_closed, queue.preemption_fence] = [(); 3].map(|()| self.0.bool());
-        [queue.priority_first, queue.reclaimable] = [(); 2].map(|()| self.maybe(|own| own.0.bool()));
-        queue.submit = self.maybe(|own| {
+        [queue.priority_first, queue.reclaimable] = [(); 2].map(|()| self.maybe(|maker| maker.0.bool()));
+        queue.submit = self.maybe(|maker| {
             let mut acl = Acl::default();
-            (acl.users, acl.groups) = (own.some(Self::name), own.some(Self::name));
+            (acl.users, acl.groups) = (maker.some(Self::name), maker.some(Self::name));
             acl
         });
-        queue.namespaces = self.maybe(|own| own.some(|_, at| format!("space-{at}")));
+        queue.namespaces = self.maybe(|maker| maker.some(|_, at| format!("space-{at}")));
         [queue.preemption_delay, queue.min_runtime, queue.quota_preemption_delay] =
-            [(); 3].map(|()| self.maybe(|own| own.duration(0..3)));
-        queue.properties = self.some(|own, _| (own.text(), own.maybe(Self::text).unwrap_or_default()));
+            [(); 3].map(|()| self.maybe(|maker| maker.duration(0..3)));
+        queue.properties = self.some(|maker, _| (maker.text(), maker.maybe(Self::text).unwrap_or_default()));
         queue
     }
 
     fn queue(&mut self, _: usize) -> (QueuePath, QueueSettings) {
-        let names: Vec<_> = self.some(|own, _| own.0.choice(["root", "a", "template", "b:#/@-_1"]).unwrap());
+        let names: Vec<_> =
+            self.some(|maker, _| maker.0.choice(["root", "a", "template", "b:#/@-_1"]).unwrap());
         let mut queue = self.maybe(Self::leaf).unwrap_or_default();
         queue.is_parent = self.0.bool();
-        queue.template = self.maybe(|own| own.maybe(Self::leaf).unwrap_or_default().into());
+        queue.template = self.maybe(|maker| maker.maybe(Self::leaf).unwrap_or_default().into());
         (names.into_iter().fold(QueuePath::root(), |path, name| path.child(name).unwrap()), queue)
     }
 
@@ -170,11 +172,11 @@ impl Maker {
         let mut rule = PlacementRule::new(self.0.choice(sources).unwrap());
         rule.create = self.0.bool();
         rule.parent = (self.0.u8(..3) == 0).then(|| self.rule().into());
-        rule.filter = self.maybe(|own| {
+        rule.filter = self.maybe(|maker| {
             let mut filter = UserFilter::default();
-            filter.denies = own.0.bool();
+            filter.denies = maker.0.bool();
             [filter.users, filter.groups] = [(); 2].map(|()| {
-                let names = own.maybe(|own| NameList::Exactly(own.some(Self::name)));
+                let names = maker.maybe(|maker| NameList::Exactly(maker.some(Self::name)));
                 names.unwrap_or_else(|| NameList::Matching(r#"^\w+['"]$"#.parse().unwrap()))
             });
             filter
@@ -188,7 +190,7 @@ impl Maker {
             partition.node_selector = self.some(|_, at| format!("a.io/pool={at}").parse().unwrap());
         }
         partition.queues = self.some(Self::queue);
-        partition.placement = self.some(|own, _| own.rule());
+        partition.placement = self.some(|maker, _| maker.rule());
         partition.default_queue = self.maybe(|_| "default".into());
         let switches = &mut partition.preemption;
         [switches.reclaim, switches.priority, switches.priority_shields] = [(); 3].map(|()| self.0.bool());
@@ -203,27 +205,29 @@ impl Maker {
     fn config(&mut self) -> Config {
         let mut config = Config::default();
         config.parallelism = NonZeroUsize::new(self.0.usize(..4));
-        config.percentage_of_nodes_to_score = self.maybe(|own| own.0.u8(..=100));
-        config.initial_backoff = self.maybe(|own| own.duration(1..10));
-        config.max_backoff = self.maybe(|own| own.duration(10..1_000_000));
-        config.client.kubeconfig = self.maybe(|own| own.text().into());
-        config.client.qps = self.maybe(|own| own.0.u32(..3));
+        config.percentage_of_nodes_to_score = self.maybe(|maker| maker.0.u8(..=100));
+        config.initial_backoff = self.maybe(|maker| maker.duration(1..10));
+        config.max_backoff = self.maybe(|maker| maker.duration(10..1_000_000));
+        config.client.kubeconfig = self.maybe(|maker| maker.text().into());
+        config.client.qps = self.maybe(|maker| maker.0.u32(..3));
         config.client.burst = NonZeroU32::new(self.0.u32(..3));
-        config.client.request_timeout = self.maybe(|own| own.duration(1..100));
+        config.client.request_timeout = self.maybe(|maker| maker.duration(1..100));
         config.client.max_binds_in_flight = NonZeroUsize::new(self.0.usize(..3));
         let election = &mut config.leader_election;
-        election.enabled = self.maybe(|own| own.0.bool());
+        election.enabled = self.maybe(|maker| maker.0.bool());
         election.lease_name = self.maybe(|_| "a.lease".to_owned());
         election.lease_namespace = self.maybe(|_| "a-namespace".to_owned());
         election.lease_duration = self.duration(14..17);
         election.renew_deadline = self.duration(9..12);
         election.retry_period = self.duration(1..4);
-        let partitions = ["default", "z.1", "Edge"].map(|name| self.maybe(|own| own.partition(name)));
+        let partitions = ["default", "z.1", "Edge"].map(|name| self.maybe(|maker| maker.partition(name)));
         config.partitions = partitions.into_iter().flatten().collect();
-        config.partitions.retain(|own| *own != PartitionSettings::new(PartitionSettings::DEFAULT_NAME));
-        config.fairness_half_life = self.maybe(|own| own.duration(1..1_000_000));
+        config
+            .partitions
+            .retain(|partition| *partition != PartitionSettings::new(PartitionSettings::DEFAULT_NAME));
+        config.fairness_half_life = self.maybe(|maker| maker.duration(1..1_000_000));
         let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
-        config.declared_shares = self.maybe(|own| own.0.choice(shares).unwrap());
+        config.declared_shares = self.maybe(|maker| maker.0.choice(shares).unwrap());
         config.bare_labels = self.0.bool();
         let reservations = &mut config.reservations;
         (reservations.enabled, reservations.backfill) = (self.0.bool(), self.0.bool());
@@ -232,20 +236,20 @@ impl Maker {
         reservations.max_holders = NonZeroUsize::new(self.0.usize(1..6)).unwrap();
         let gangs = &mut config.gangs;
         (gangs.bind_timeout, gangs.replacement_grace) = (self.duration(299..302), self.duration(0..40));
-        gangs.below_minimum_timeout = self.maybe(|own| own.duration(1..10));
+        gangs.below_minimum_timeout = self.maybe(|maker| maker.duration(1..10));
         gangs.topology_levels = self.some(|_, at| format!("a.io/level-{at}").into());
         (gangs.controller_wait, gangs.priority_classes) = (self.duration(0..62), self.0.bool());
         let brakes = &mut config.brakes;
         brakes.evictions =
             self.0.choice([EvictionMode::On, EvictionMode::DryRun, EvictionMode::Off]).unwrap();
         brakes.evictions_per_minute = NonZeroU32::new(300 * self.0.u32(..3));
-        (brakes.holds, brakes.paused_queues) = (self.0.bool(), self.some(|own, at| own.queue(at).0));
+        (brakes.holds, brakes.paused_queues) = (self.0.bool(), self.some(|maker, at| maker.queue(at).0));
         config.chargeback_label = self.maybe(|_| "a.io/model".into());
-        config.forecast_interval = self.maybe(|own| own.duration(0..3));
-        config.scoring = self.maybe(|own| {
+        config.forecast_interval = self.maybe(|maker| maker.duration(0..3));
+        config.scoring = self.maybe(|maker| {
             let mut scoring = Scoring::default();
-            scoring.plugins = own.choice().enabled;
-            scoring.arguments.extend(own.maybe(|own| ("Opaque".into(), own.table(2))));
+            scoring.plugins = maker.choice().enabled;
+            scoring.arguments.extend(maker.maybe(|maker| ("Opaque".into(), maker.table(2))));
             scoring
         });
         config.profiles = self.some(Self::profile);

@@ -154,7 +154,7 @@ fn a_bad_property_stands_for_the_default_and_not_for_the_parents_value() {
     assert_eq!(queue(bad), queue(defaults));
     let warnings = crate::warnings(&with_queue(bad));
     assert!(
-        warnings.len() == 6 && warnings.iter().all(|own| own.contains("; it counts as ")),
+        warnings.len() == 6 && warnings.iter().all(|warning| warning.contains("; it counts as ")),
         "{warnings:#?}"
     );
 }

@@ -8,7 +8,7 @@ fn check(partition: &str, cause: &str) {
     let (head, rest) = partition.split_once('<').unwrap();
     let (choice, tail) = rest.split_once('>').unwrap();
     let [good, bad] = <[_; 2]>::from(choice.split_once('|').unwrap())
-        .map(|own| format!("partitions: [{{{head}{own}{tail}}}]"));
+        .map(|middle| format!("partitions: [{{{head}{middle}{tail}}}]"));
     read(good.as_str()).unwrap_or_else(|error| panic!("{good}\n{error}"));
     let error = read(bad.as_str()).expect_err(&bad);
     assert!(error.diagnostics().len() == 1 && error.to_string().contains(cause), "{bad}\n{error}");

@@ -4,8 +4,8 @@ use bayplan_framework::model::{Claim, Name};
 
 use super::Conversion;
 use super::findings::Field;
-use crate::claimants::Owner;
 use crate::devices::model::DeviceClaim;
+use crate::pods_by_claim::Owner;
 use crate::volumes::model::{DiskId, ExclusiveDisk, InlineDisks, VolumeClaim};
 use crate::wire::{self, Meta, PodClaim, Text};
 
@@ -35,7 +35,7 @@ impl Conversion<'_> {
             .filter_map(|(claim, field)| self.device_claim(pod, claim, field));
         let mut claims: Vec<Claim> = Vec::new();
         for claim in volumes.chain(devices) {
-            match claims.iter_mut().find(|own| (own.kind, &own.name) == (claim.kind, &claim.name)) {
+            match claims.iter_mut().find(|known| (known.kind, &known.name) == (claim.kind, &claim.name)) {
                 Some(known) => known.is_generated |= claim.is_generated,
                 None => claims.push(claim),
             }
@@ -51,13 +51,15 @@ impl Conversion<'_> {
                 self.findings.block(|| format!("{field} {cause}"));
                 None
             }
-            ("", _) => match pod.status.resource_claim_statuses.iter().find(|own| own.name == claim.name) {
-                None => Some(Claim::generated::<DeviceClaim>(None)),
-                Some(made) if made.resource_claim_name.is_empty() => None,
-                Some(made) => {
-                    Some(Claim::generated::<DeviceClaim>(Some(made.resource_claim_name.as_str().into())))
+            ("", _) => {
+                match pod.status.resource_claim_statuses.iter().find(|status| status.name == claim.name) {
+                    None => Some(Claim::generated::<DeviceClaim>(None)),
+                    Some(made) if made.resource_claim_name.is_empty() => None,
+                    Some(made) => {
+                        Some(Claim::generated::<DeviceClaim>(Some(made.resource_claim_name.as_str().into())))
+                    }
                 }
-            },
+            }
             (name, _) => Some(Claim::named::<DeviceClaim>(name.into())),
         }
     }

@@ -19,12 +19,16 @@ stored!(ResourceClaim as DeviceClaim, key, |given, conversion, claim| {
     (claim.uid, claim.version) = (meta.uid.as_str().into(), meta.resource_version.as_str().into());
     claim.owner = super::claims::owner(meta);
     claim.is_deleted = meta.deletion_timestamp.is_some();
-    claim.has_finalizer = meta.finalizers.iter().any(|own| own == ResourceClaim::FINALIZER);
+    claim.has_finalizer = meta.finalizers.iter().any(|finalizer| finalizer == ResourceClaim::FINALIZER);
     claim.spec = Arc::new(conversion.claim_spec(devices));
-    claim.config =
-        devices.config.iter().map(|own| (conversion.names(&own.requests), own.opaque.clone())).collect();
-    claim.allocation = given.status.allocation.as_ref().map(|own| Arc::new(conversion.allocation(own)));
-    claim.reserved_for = given.status.reserved_for.iter().map(|own| own.uid.as_str().into()).collect();
+    claim.config = devices
+        .config
+        .iter()
+        .map(|config| (conversion.names(&config.requests), config.opaque.clone()))
+        .collect();
+    claim.allocation =
+        given.status.allocation.as_ref().map(|allocation| Arc::new(conversion.allocation(allocation)));
+    claim.reserved_for = given.status.reserved_for.iter().map(|user| user.uid.as_str().into()).collect();
 });
 
 impl Conversion<'_> {
@@ -33,12 +37,12 @@ impl Conversion<'_> {
         let requests = field
             .key("requests")
             .each(&given.requests)
-            .map(|(own, field)| self.request(own, field))
+            .map(|(request, field)| self.request(request, field))
             .collect();
         let constraints = field
             .key("constraints")
             .each(&given.constraints)
-            .map(|(own, field)| self.constraint(own, field))
+            .map(|(constraint, field)| self.constraint(constraint, field))
             .collect();
         let flaw =
             self.findings.obstacle.take().map(|flaw| format!("its resourceclaim cannot be honoured: {flaw}"));
@@ -50,8 +54,8 @@ impl Conversion<'_> {
         if let Some(only) = &given.exactly {
             choices.push(self.choice(&given.name, only, field.key("exactly")));
         }
-        for (own, field) in field.key("firstAvailable").each(&given.first_available) {
-            choices.push(self.choice(&format!("{}/{}", given.name, own.name), own, field));
+        for (alternative, field) in field.key("firstAvailable").each(&given.first_available) {
+            choices.push(self.choice(&format!("{}/{}", given.name, alternative.name), alternative, field));
         }
         if given.exactly.is_some() != given.first_available.is_empty() {
             self.findings.refuse(field, "must have either exactly or firstAvailable");
@@ -94,12 +98,14 @@ impl Conversion<'_> {
         let capacity = given.capacity.requests.iter();
         Choice {
             capacity: capacity
-                .map(|(key, own)| (self.name(key), self.nanos(own, field.key("capacity.requests").key(key))))
+                .map(|(key, amount)| {
+                    (self.name(key), self.nanos(amount, field.key("capacity.requests").key(key)))
+                })
                 .collect(),
             tolerations: field
                 .key("tolerations")
                 .each(&given.tolerations)
-                .filter_map(|(own, field)| self.device_toleration(own, field))
+                .filter_map(|(toleration, field)| self.device_toleration(toleration, field))
                 .collect(),
             name: self.name(name),
             class: self.name(&given.device_class_name),
@@ -137,17 +143,17 @@ impl Conversion<'_> {
     fn allocation(&mut self, given: &wire::Allocation) -> Allocation {
         let field = Field::Root("status.allocation");
         let reach = self.reach(given.node_selector.as_ref(), field.key("nodeSelector"));
-        let devices = given.devices.results.iter().map(|own| Allocated {
-            consumed: own
+        let devices = given.devices.results.iter().map(|result| Allocated {
+            consumed: result
                 .consumed_capacity
                 .iter()
                 .map(|(key, taken)| (self.name(key), self.quantity(taken, field)))
                 .collect(),
-            request: self.name(&own.request),
-            pool: PoolKey { driver: self.name(&own.driver), name: self.name(&own.pool) },
-            device: self.name(&own.device),
-            is_admin: own.admin_access,
-            share: (!own.share_id.is_empty()).then(|| own.share_id.as_str().into()),
+            request: self.name(&result.request),
+            pool: PoolKey { driver: self.name(&result.driver), name: self.name(&result.pool) },
+            device: self.name(&result.device),
+            is_admin: result.admin_access,
+            share: (!result.share_id.is_empty()).then(|| result.share_id.as_str().into()),
         });
         Allocation { devices: devices.collect(), reach }
     }

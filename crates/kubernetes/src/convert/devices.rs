@@ -18,7 +18,7 @@ use crate::wire::{self, Map, Parsed, Text};
 
 stored!(wire::DeviceClass as DeviceClass, key, |given, conversion, class| {
     class.selectors = conversion.device_selectors(&given.spec.selectors);
-    class.config = given.spec.config.iter().map(|own| own.opaque.clone()).collect();
+    class.config = given.spec.config.iter().map(|config| config.opaque.clone()).collect();
 });
 
 stored!(wire::ResourceSlice as Slice, key, |given, conversion, slice| {
@@ -51,14 +51,14 @@ stored!(wire::DeviceTaintRule as TaintRule, key, |given, conversion, rule| {
         rule.taint = conversion.device_taint(&given.spec.taint);
         [rule.driver, rule.pool, rule.device, rule.class] =
             [&selector.driver, &selector.pool, &selector.device, &selector.device_class_name]
-                .map(|own| conversion.name_unless_empty(own));
+                .map(|name| conversion.name_unless_empty(name));
         rule.selectors = conversion.device_selectors(&selector.selectors);
     }
 });
 
 impl Conversion<'_> {
     pub(super) fn device_selectors(&self, given: &[wire::DeviceSelector]) -> Vec<Arc<Selector>> {
-        given.iter().map(|own| self.converter.selectors.get(&own.cel.expression)).collect()
+        given.iter().map(|selector| self.converter.selectors.get(&selector.cel.expression)).collect()
     }
 
     pub(super) fn qualified(&self, driver: &str, name: &str) -> Qualified {
@@ -96,21 +96,24 @@ impl Conversion<'_> {
             attributes: given
                 .attributes
                 .iter()
-                .map(|(name, own)| self.device_attribute(driver, name, own))
+                .map(|(name, attribute)| self.device_attribute(driver, name, attribute))
                 .collect(),
-            taints: given.taints.iter().filter_map(|own| self.device_taint(own)).collect(),
+            taints: given.taints.iter().filter_map(|taint| self.device_taint(taint)).collect(),
             is_shareable: given.allow_multiple_allocations,
             binds_to_node: given.binds_to_node,
             is_unsupported: !given.binding_conditions.is_empty()
                 || given.node_allocatable_resources.is_some()
-                || given.consumes_counters.iter().any(|own| !own.compatibility_groups.is_empty()),
+                || given
+                    .consumes_counters
+                    .iter()
+                    .any(|consumption| !consumption.compatibility_groups.is_empty()),
             ..Device::default()
         };
         for (name, capacity) in given.capacity.iter() {
             device.capacities.push(self.capacity(driver, name, capacity, field.key("capacity").key(name)));
         }
-        for (own, field) in field.key("consumesCounters").each(&given.consumes_counters) {
-            device.counters.extend(self.counters(&own.counter_set, &own.counters, field));
+        for (consumption, field) in field.key("consumesCounters").each(&given.consumes_counters) {
+            device.counters.extend(self.counters(&consumption.counter_set, &consumption.counters, field));
         }
         device
     }
@@ -119,7 +122,7 @@ impl Conversion<'_> {
         let text = |text: &Text| Name::from(text.as_str());
         let values = (given.int.iter().chain(&given.ints).copied().map(Scalar::Int))
             .chain(given.bool.iter().chain(&given.bools).copied().map(Scalar::Bool))
-            .chain(given.string.iter().chain(&given.strings).map(|own| Scalar::Text(self.name(own))))
+            .chain(given.string.iter().chain(&given.strings).map(|text| Scalar::Text(self.name(text))))
             .chain(given.version.iter().chain(&given.versions).map(text).map(Scalar::Version));
         let is_list =
             given.int.is_none() && given.bool.is_none() && given.string.is_none() && given.version.is_none();
@@ -136,25 +139,25 @@ impl Conversion<'_> {
         let (value, policy) = (self.quantity(&given.value, field.key("value")), &given.request_policy);
         let field = field.key("requestPolicy");
         let mut read = |given: Option<&Parsed<Quantity>>, otherwise| {
-            given.map_or(otherwise, |own| self.nanos(own, field))
+            given.map_or(otherwise, |quantity| self.nanos(quantity, field))
         };
         let range = policy.valid_range.as_ref();
         let steps = if policy.valid_values.is_empty() {
             Steps::Range {
-                least: read(range.map(|own| &own.min), 0),
-                most: read(range.and_then(|own| own.max.as_ref()), nanos(value)),
-                step: read(range.and_then(|own| own.step.as_ref()), 1),
+                least: read(range.map(|range| &range.min), 0),
+                most: read(range.and_then(|range| range.max.as_ref()), nanos(value)),
+                step: read(range.and_then(|range| range.step.as_ref()), 1),
             }
         } else {
-            Steps::Listed(policy.valid_values.iter().map(|own| read(Some(own), 0)).collect())
+            Steps::Listed(policy.valid_values.iter().map(|valid| read(Some(valid), 0)).collect())
         };
         let default = read(policy.default.as_ref(), nanos(value));
         Capacity { key: self.name(name), name: self.qualified(driver, name), value, default, steps }
     }
 
     fn counters(&mut self, set: &str, given: &Map<Text, wire::Counter>, field: Field<'_>) -> Vec<Counter> {
-        let counters = given.iter().map(|(name, own)| Counter {
-            nanos: self.nanos(&own.value, field.key("counters").key(name)),
+        let counters = given.iter().map(|(name, counter)| Counter {
+            nanos: self.nanos(&counter.value, field.key("counters").key(name)),
             set: self.name(set),
             name: self.name(name),
         });

@@ -7,10 +7,11 @@ mod devices;
 mod findings;
 mod gang;
 mod key;
+mod known_keys;
+mod lifetime;
 mod namespace;
 mod node;
 mod objects;
-mod obstacles;
 mod pod;
 mod priority;
 mod selector;
@@ -18,8 +19,7 @@ mod shared_devices;
 mod size;
 mod storage;
 mod submission;
-mod tenure;
-mod vocabulary;
+mod unsupported;
 mod volcano;
 
 use bayplan_framework::model::{
@@ -33,7 +33,7 @@ pub use self::findings::InvalidField;
 use self::findings::{Field, Findings};
 use self::gang::Specs;
 use self::key::Key;
-pub use self::vocabulary::{VOCABULARY, reads_annotation};
+pub use self::known_keys::{VOCABULARY, reads_annotation};
 use crate::devices::Selectors;
 use crate::wire::{self, Meta, Resource, Text, TextMap};
 

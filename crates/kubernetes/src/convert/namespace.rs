@@ -9,7 +9,7 @@ use bayplan_scheduler::{Event, Tenant};
 use super::findings::Field;
 use super::key::Key;
 
-use super::vocabulary::{
+use super::known_keys::{
     DEFAULT_PARTITION, DEFAULT_QUEUE, GUARANTEED, MAX_APPLICATIONS, OLD_CPU_QUOTA, OLD_MEMORY_QUOTA,
     PARENT_QUEUE, QUOTA,
 };

@@ -23,7 +23,7 @@ impl sealed::Convert for wire::Pod {
         }
         let mut submission = Submission::new(Arc::new(conversion.pod(self)));
         conversion.attribute(&mut submission, self);
-        conversion.tenure(&mut submission, self);
+        conversion.lifetime(&mut submission, self);
         submission.is_placeholder = is_placeholder(&self.metadata);
         submission.gang = conversion.membership(self);
         if self.node().is_none() {
@@ -47,7 +47,7 @@ impl sealed::Convert for wire::Pod {
 
 impl Conversion<'_> {
     fn ended_member(&mut self, pod: &wire::Pod) -> Option<Event> {
-        // How a pod ends once it has been told to stop says nothing of its work.
+        // The exit status of a pod that is being deleted does not tell whether its work succeeded.
         if pod.metadata.deletion_timestamp.is_some() {
             return None;
         }

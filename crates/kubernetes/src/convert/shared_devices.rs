@@ -6,8 +6,8 @@
 use bayplan_resources::Amount;
 
 use super::Conversion;
-use super::obstacles::Constraint;
-use super::vocabulary::{GPU_FRACTION, HAMI_GPU_CHOICE, HAMI_NUMA_BIND};
+use super::known_keys::{GPU_FRACTION, HAMI_GPU_CHOICE, HAMI_NUMA_BIND};
+use super::unsupported::Constraint;
 use crate::wire::Meta;
 
 const WHOLE_GPU: &str = "nvidia.com/gpu";
@@ -47,14 +47,14 @@ const WITH_A_GPU: &[Constraint] = &[
     },
     Constraint {
         keys: &[HAMI_NUMA_BIND],
-        is_hard: |value, _| super::tenure::flag(value) == Some(true),
+        is_hard: |value, _| super::lifetime::flag(value) == Some(true),
         asks_for: GPU_CHOICE,
         way_out: SELECT_OR_EXTEND,
     },
 ];
 
 impl Conversion<'_> {
-    /// The first such request, in a sentence with the way out.
+    /// The pod's first request for a device that Bayplan cannot pick, in a sentence with the way out.
     pub(super) fn shared_device(&self, meta: &Meta, requests: &Amount) -> Option<String> {
         let mut names = requests.iter().map(|(name, _)| name.as_str());
         if let Some(name) = names.clone().find(|name| needs_assignment(name)) {

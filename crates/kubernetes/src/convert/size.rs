@@ -131,7 +131,7 @@ fn count(quantities: &Quantities, name: &ResourceName) -> Option<Quantity> {
 fn assumed(name: &ResourceName) -> Option<Quantity> {
     [(ResourceName::CPU, Requests::ASSUMED_CPU), (ResourceName::MEMORY, Requests::ASSUMED_MEMORY)]
         .into_iter()
-        .find_map(|(own, units)| (own == *name).then(|| Quantity::from_units(name, units)))
+        .find_map(|(resource, units)| (resource == *name).then(|| Quantity::from_units(name, units)))
 }
 
 fn is_pod_level(name: &ResourceName) -> bool {

@@ -11,7 +11,7 @@ use super::objects::{key, stored};
 use crate::reach::Reach;
 use crate::volumes::model::{
     Attachment, Capacity, ClaimPhase, Driver, Handle, Modes, StorageClass, Traits, Volume, VolumeClaim,
-    VolumeLimits, Wish, ZONE_LABELS, Zones,
+    VolumeLimits, VolumeRequest, ZONE_LABELS, Zones,
 };
 use crate::wire::{self, AccessMode, Disk, Quantities, StoragePhase, TextMap, VolumeMode};
 
@@ -70,9 +70,11 @@ stored!(wire::PersistentVolumeClaim as VolumeClaim, key, |given, conversion, cla
         bytes: conversion.storage(&spec.resources.requests, Field::Root("spec.resources.requests")),
         ..conversion.traits(class, &spec.access_modes, &spec.volume_mode, &spec.volume_attributes_class_name)
     };
-    let selector =
-        spec.selector.as_ref().map(|own| conversion.selector(Some(own), Field::Root("spec.selector")));
-    claim.wish = Arc::new(Wish { traits, selector: selector.unwrap_or_default() });
+    let selector = spec
+        .selector
+        .as_ref()
+        .map(|selector| conversion.selector(Some(selector), Field::Root("spec.selector")));
+    claim.request = Arc::new(VolumeRequest { traits, selector: selector.unwrap_or_default() });
     (claim.uid, claim.owner) = (meta.uid.as_str().into(), super::claims::owner(meta));
     claim.is_deleted = meta.deletion_timestamp.is_some();
     claim.phase = match given.selected_node() {
@@ -85,15 +87,19 @@ stored!(wire::PersistentVolumeClaim as VolumeClaim, key, |given, conversion, cla
 });
 
 stored!(wire::StorageClass as StorageClass, key, |given, conversion, class| {
-    let driver = MIGRATED.iter().find(|(own, _)| *own == given.provisioner).map(|(_, driver)| *driver);
+    let driver =
+        MIGRATED.iter().find(|(in_tree, _)| *in_tree == given.provisioner).map(|(_, driver)| *driver);
     class.provisioner = given.provisions().then(|| conversion.name(driver.unwrap_or(&given.provisioner)));
     class.waits_for_pod = given.volume_binding_mode == wire::BindingMode::WaitForFirstConsumer;
     if let wire::BindingMode::Other(_) = given.volume_binding_mode {
         conversion.findings.refuse_unknown(Field::Root("volumeBindingMode"), &given.volume_binding_mode);
     }
     let term = |term: &wire::TopologyTerm| {
-        let requirement = |own: &wire::TopologyRequirement| {
-            Requirement::new(conversion.name(&own.key), Operator::In(conversion.names(&own.values)))
+        let requirement = |expression: &wire::TopologyRequirement| {
+            Requirement::new(
+                conversion.name(&expression.key),
+                Operator::In(conversion.names(&expression.values)),
+            )
         };
         NodeSelectorTerm {
             labels: term.match_label_expressions.iter().map(requirement).collect(),
@@ -106,8 +112,9 @@ stored!(wire::StorageClass as StorageClass, key, |given, conversion, class| {
 });
 
 stored!(wire::CsiNode as VolumeLimits, key, |given, conversion, limits| {
-    let limit =
-        |own: &wire::CsiNodeDriver| Some((conversion.name(&own.name), own.allocatable.count? as usize));
+    let limit = |driver: &wire::CsiNodeDriver| {
+        Some((conversion.name(&driver.name), driver.allocatable.count? as usize))
+    };
     limits.0 = given.spec.drivers.iter().filter_map(limit).collect();
 });
 
@@ -187,7 +194,7 @@ impl Conversion<'_> {
         }
     }
 
-    /// A label with an empty value among its own is passed over.
+    /// The zone labels and their values. A label that lists an empty value is ignored.
     fn zones(&self, labels: &TextMap) -> Zones {
         let values = |text: &str| {
             text.split("__").map(|value| self.name_unless_empty(value.trim())).collect::<Option<Vec<Name>>>()

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::Conversion;
 use super::key::Key;
-use super::vocabulary::{
+use super::known_keys::{
     APPLICATION, BARE_ID, BARE_QUEUE, CHARGED_PARTITION, CHARGED_QUEUE, PARTITION, QUEUE, SPARK_ID, USER,
     VOLCANO_GROUP, VOLCANO_QUEUE, YUNIKORN_ID, YUNIKORN_QUEUE,
 };
@@ -22,16 +22,16 @@ const YUNIKORN_PREFIXES: [&str; 2] = ["yunikorn.apache.org/", "internal.yunikorn
 
 /// The system that a pod was written for. It decides which of YuniKorn's keys name its queue and application.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Addressee {
-    /// None do.
+pub(super) enum IntendedScheduler {
+    /// None of YuniKorn's keys count.
     Volcano,
-    /// All do.
+    /// All of YuniKorn's keys count.
     YuniKorn,
-    /// The bare labels do not, since applications have labels called `queue` for their own ends.
+    /// Only the prefixed keys count, since applications have labels called `queue` for their own ends.
     Unknown,
 }
 
-impl Addressee {
+impl IntendedScheduler {
     fn of(pod: &wire::Pod) -> Self {
         let (meta, scheduler) = (&pod.metadata, &pod.spec.scheduler_name);
         let is_yunikorns = |key: &Text| YUNIKORN_PREFIXES.iter().any(|prefix| key.starts_with(prefix));
@@ -54,14 +54,14 @@ impl Addressee {
 
 impl Conversion<'_> {
     pub(super) fn attribute(&self, submission: &mut Submission, pod: &wire::Pod) {
-        let (meta, addressee) = (&pod.metadata, Addressee::of(pod));
-        submission.queue = self.named_queue(meta, addressee);
-        submission.application = self.application(meta, addressee);
+        let (meta, intended) = (&pod.metadata, IntendedScheduler::of(pod));
+        submission.queue = self.named_queue(meta, intended);
+        submission.application = self.application(meta, intended);
         // The settings may say that every pod is YuniKorn's. The loop applies that, so that a reload reads no pod again.
-        if addressee == Addressee::Unknown && Key::first(&[BARE_QUEUE, BARE_ID], meta).is_some() {
+        if intended == IntendedScheduler::Unknown && Key::first(&[BARE_QUEUE, BARE_ID], meta).is_some() {
             let mut labels = BareLabels::default();
-            labels.queue = self.named_queue(meta, Addressee::YuniKorn);
-            labels.application = self.application(meta, Addressee::YuniKorn);
+            labels.queue = self.named_queue(meta, IntendedScheduler::YuniKorn);
+            labels.application = self.application(meta, IntendedScheduler::YuniKorn);
             submission.bare_labels = Some(Arc::new(labels));
         }
         submission.partition = PARTITION.of(meta).map(|partition| self.name(partition));
@@ -72,18 +72,18 @@ impl Conversion<'_> {
         submission.charge = self.charge(meta);
     }
 
-    fn named_queue(&self, meta: &Meta, addressee: Addressee) -> Option<Name> {
-        let queue = QUEUE.of(meta).or_else(|| addressee.read(YUNIKORN_QUEUE, BARE_QUEUE, meta));
+    fn named_queue(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {
+        let queue = QUEUE.of(meta).or_else(|| intended.read(YUNIKORN_QUEUE, BARE_QUEUE, meta));
         queue.or_else(|| VOLCANO_QUEUE.of(meta)).map(|queue| self.name(queue))
     }
 
-    pub(super) fn application(&self, meta: &Meta, addressee: Addressee) -> Option<Name> {
+    pub(super) fn application(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {
         if let Some(id) = APPLICATION.of(meta) {
             return Some(self.name(id));
         }
         // An id would take a group's pods to the queue of another group that has it too.
-        let spark = || SPARK_ID.of(meta).filter(|_| addressee != Addressee::Volcano);
-        let id = addressee.read(YUNIKORN_ID, BARE_ID, meta).or_else(spark)?;
+        let spark = || SPARK_ID.of(meta).filter(|_| intended != IntendedScheduler::Volcano);
+        let id = intended.read(YUNIKORN_ID, BARE_ID, meta).or_else(spark)?;
         match id.strip_suffix(UNIQUE_SUFFIX) {
             Some(stem) => Some(format!("{stem}-{}", meta.uid).into()),
             None => (!is_generated(id, &meta.namespace)).then(|| self.name(id)),

@@ -7,7 +7,7 @@ use bayplan_resources::{Limit, ResourceName};
 use bayplan_scheduler::{DeclaredQueue, Event};
 
 use super::findings::Field;
-use super::vocabulary::NODE_GROUP_LIMITS;
+use super::known_keys::NODE_GROUP_LIMITS;
 use super::{Conversion, sealed};
 use crate::wire::{self, Meta, Quantities, QueueState};
 

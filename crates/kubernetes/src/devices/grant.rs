@@ -11,55 +11,55 @@ use foldhash::quality::FixedState;
 use serde_json::{Map, Value, json};
 
 use super::model::{Allocated, Allocation, Choice, DeviceClaim};
-use super::order::Order;
-use super::search::{Candidate, Pick, Search};
+use super::resolved::ResolvedSpec;
+use super::search::{DeviceOption, Pick, Search};
 use crate::reach::Reach;
 
 /// An allocation that is in the way, and that nothing uses.
 #[derive(Debug)]
 pub(super) struct Release {
     pub(super) claim: ObjectKey,
-    /// The version at which that was known.
+    /// The claim's resource version at which it was known to be unused.
     pub(super) version: Name,
     pub(super) allocation: Arc<Allocation>,
 }
 
 #[derive(Debug)]
 pub(super) struct Grant {
-    /// The claim's.
+    /// The claim's UID.
     pub(super) uid: Uid,
     pub(super) allocation: Arc<Allocation>,
-    /// The claim's own former allocation is among these.
+    /// The allocations to clear first, among them the claim's own former one.
     pub(super) releases: Vec<Release>,
     former: Option<Arc<Allocation>>,
-    order: Arc<Order>,
+    resolved: Arc<ResolvedSpec>,
     config: Vec<(Vec<Name>, Value)>,
 }
 
 impl Grant {
-    /// `number` is the claim's in `search`.
+    /// `number` is the claim's number in `search`.
     pub(super) fn new(
         snapshot: &Snapshot,
         search: &Search<'_>,
         number: usize,
         key: &ObjectKey,
-        order: &Arc<Order>,
+        resolved: &Arc<ResolvedSpec>,
     ) -> Option<Self> {
         let claim = snapshot.object::<DeviceClaim>(key)?;
         let picks: Vec<_> = search.picks.iter().filter(|pick| pick.purpose.claim == number).collect();
-        let devices = picks.iter().map(|pick| allocated(pick, order, claim)).collect();
+        let devices = picks.iter().map(|pick| allocated(pick, resolved, claim)).collect();
         let allocation = Arc::new(Allocation { devices, reach: reach(&picks, &search.node.name) });
 
-        let in_the_way = picks.iter().flat_map(|pick| yielding(&pick.candidate));
+        let in_the_way = picks.iter().flat_map(|pick| releasable(&pick.option));
         let mut releases: Vec<Release> = Vec::new();
-        for (key, allocation) in in_the_way.chain(claim.allocation.as_ref().map(|own| (key, own))) {
+        for (key, allocation) in in_the_way.chain(claim.allocation.as_ref().map(|former| (key, former))) {
             if releases.iter().all(|known| known.claim != *key) {
                 let version = snapshot.object::<DeviceClaim>(key)?.version.clone();
                 releases.push(Release { claim: key.clone(), version, allocation: Arc::clone(allocation) });
             }
         }
         let (uid, former, config) = (claim.uid.clone(), claim.allocation.clone(), claim.config.clone());
-        Some(Self { uid, allocation, releases, former, order: Arc::clone(order), config })
+        Some(Self { uid, allocation, releases, former, resolved: Arc::clone(resolved), config })
     }
 
     /// Whether `stored` is what the claim had before, and not the same again.
@@ -70,41 +70,44 @@ impl Grant {
     /// The claim's `status.allocation`.
     pub(super) fn to_json(&self) -> Value {
         let choices = self
-            .order
+            .resolved
             .spec
             .requests
             .iter()
-            .flat_map(|own| &own.choices)
-            .zip(self.order.lines.iter().flatten());
+            .flat_map(|request| &request.choices)
+            .zip(self.resolved.offers_by_choice.iter().flatten());
         let chosen: Vec<_> = choices
-            .filter(|(own, _)| self.allocation.devices.iter().any(|it| it.request == own.name))
+            .filter(|(choice, _)| {
+                self.allocation.devices.iter().any(|allocated| allocated.request == choice.name)
+            })
             .collect();
         let results: Vec<_> = (self.allocation.devices.iter())
-            .filter_map(|own| Some(result(own, self.order.spec.choice(&own.request)?)))
+            .filter_map(|allocated| Some(result(allocated, self.resolved.spec.choice(&allocated.request)?)))
             .collect();
 
         let mut config = Vec::new();
-        for (choice, line) in &chosen {
+        for (choice, choice_offers) in &chosen {
             let requests: Vec<_> = chosen
                 .iter()
-                .filter(|(own, _)| own.class == choice.class)
-                .map(|(own, _)| &own.name)
+                .filter(|(other, _)| other.class == choice.class)
+                .map(|(other, _)| &other.name)
                 .collect();
             if *requests[0] == choice.name {
                 config.extend(
-                    line.class
+                    choice_offers
+                        .class
                         .config
                         .iter()
-                        .map(|own| json!({"source": "FromClass", "requests": requests, "opaque": own})),
+                        .map(|opaque| json!({"source": "FromClass", "requests": requests, "opaque": opaque})),
                 );
             }
         }
-        let own = self.config.iter().filter(|(requests, _)| {
-            requests.is_empty() || chosen.iter().any(|(own, _)| own.is_among(requests))
+        let of_claim = self.config.iter().filter(|(requests, _)| {
+            requests.is_empty() || chosen.iter().any(|(choice, _)| choice.is_among(requests))
         });
-        config.extend(
-            own.map(|(requests, own)| json!({"source": "FromClaim", "requests": requests, "opaque": own})),
-        );
+        config.extend(of_claim.map(
+            |(requests, opaque)| json!({"source": "FromClaim", "requests": requests, "opaque": opaque}),
+        ));
 
         let mut allocation = json!({"devices": {"results": results, "config": config}});
         if let Reach::Terms(terms) = &self.allocation.reach {
@@ -115,31 +118,34 @@ impl Grant {
     }
 }
 
-/// The allocations that yield, and that have this device or draw on one of its counters.
-fn yielding<'a>(candidate: &Candidate<'a>) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<Allocation>)> {
-    let (pool, device) = (candidate.pool, candidate.offer.device);
+/// The releasable allocations that have this device or draw on one of its counters.
+fn releasable<'a>(option: &DeviceOption<'a>) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<Allocation>)> {
+    let (pool, device) = (option.pool, option.offer.device);
     let shares_a_counter = move |other: usize| {
         pool.model.draws[other]
             .iter()
-            .any(|(counter, _)| pool.model.draws[device].iter().any(|(own, _)| own == counter))
+            .any(|(counter, _)| pool.model.draws[device].iter().any(|(drawn, _)| drawn == counter))
     };
-    let is_in_the_way = move |own: &Allocated| {
-        own.pool == pool.key
-            && !own.is_admin
-            && pool.model.locate(own).is_some_and(|(other, _)| other == device || shares_a_counter(other))
+    let is_in_the_way = move |allocated: &Allocated| {
+        allocated.pool == pool.key
+            && !allocated.is_admin
+            && pool
+                .model
+                .locate(allocated)
+                .is_some_and(|(other, _)| other == device || shares_a_counter(other))
     };
-    let tenants = pool
-        .tenants
+    let entries = pool
+        .entries
         .iter()
-        .filter(move |(_, own)| !own.is_counted && own.allocation.devices.iter().any(is_in_the_way));
-    tenants.map(|(claim, tenancy)| (claim, &tenancy.allocation))
+        .filter(move |(_, entry)| !entry.is_counted && entry.allocation.devices.iter().any(is_in_the_way));
+    entries.map(|(claim, entry)| (claim, &entry.allocation))
 }
 
-fn allocated(pick: &Pick<'_>, order: &Order, claim: &DeviceClaim) -> Allocated {
-    let (device, portion) = (pick.candidate.device(), pick.candidate.offer.portion.as_ref());
-    let choice = &order.spec.requests[pick.purpose.request].choices[pick.purpose.choice];
+fn allocated(pick: &Pick<'_>, resolved: &ResolvedSpec, claim: &DeviceClaim) -> Allocated {
+    let (device, portion) = (pick.option.device(), pick.option.offer.portion.as_ref());
+    let choice = &resolved.spec.requests[pick.purpose.request].choices[pick.purpose.choice];
     let consumed = portion.into_iter().flatten().zip(&device.capacities);
-    let pool = pick.candidate.pool.key.clone();
+    let pool = pick.option.pool.key.clone();
     Allocated {
         share: portion.map(|_| uuid(&(&claim.uid, &claim.version, &choice.name, &pool, &device.name))),
         request: choice.name.clone(),
@@ -152,7 +158,7 @@ fn allocated(pick: &Pick<'_>, order: &Order, claim: &DeviceClaim) -> Allocated {
     }
 }
 
-/// It follows from `seed`, since the loop has no randomness.
+/// A UUID that is derived from `seed`, since the loop has no randomness.
 fn uuid(seed: &impl std::hash::Hash) -> Name {
     let [high, low] = [1, 2].map(|half| FixedState::with_seed(half).hash_one(seed));
     let hex = format!("{high:016x}{low:016x}");
@@ -162,10 +168,10 @@ fn uuid(seed: &impl std::hash::Hash) -> Name {
 /// The nodes that can use all of `picks`. The API gives a device one term at most.
 fn reach(picks: &[&Pick<'_>], node: &Name) -> Reach {
     let mut common = NodeSelectorTerm::default();
-    for Pick { candidate, .. } in picks {
-        for reach in [&candidate.pool.reach, &candidate.device().reach] {
+    for Pick { option, .. } in picks {
+        for reach in [&option.pool.reach, &option.device().reach] {
             match reach {
-                _ if candidate.device().binds_to_node => return Reach::node(node.clone()),
+                _ if option.device().binds_to_node => return Reach::node(node.clone()),
                 Reach::Everywhere => {}
                 Reach::Terms(terms)
                     if let [only] = &terms[..]
@@ -180,14 +186,14 @@ fn reach(picks: &[&Pick<'_>], node: &Name) -> Reach {
     if common.is_empty() { Reach::Everywhere } else { Reach::Terms([common].into()) }
 }
 
-fn result(own: &Allocated, choice: &Choice) -> Value {
-    let mut result = json!({"request": own.request, "driver": own.pool.driver, "pool": own.pool.name, "device": own.device});
-    if own.is_admin {
+fn result(allocated: &Allocated, choice: &Choice) -> Value {
+    let mut result = json!({"request": allocated.request, "driver": allocated.pool.driver, "pool": allocated.pool.name, "device": allocated.device});
+    if allocated.is_admin {
         result["adminAccess"] = true.into();
     }
-    if let Some(share) = &own.share {
+    if let Some(share) = &allocated.share {
         result["shareID"] = share.as_str().into();
-        result["consumedCapacity"] = own
+        result["consumedCapacity"] = allocated
             .consumed
             .iter()
             .map(|(key, taken)| (key.to_string(), taken.to_string().into()))
@@ -200,12 +206,12 @@ fn result(own: &Allocated, choice: &Choice) -> Value {
     result
 }
 
-fn toleration((own, seconds): &(Toleration, Option<i64>)) -> Value {
+fn toleration((toleration, seconds): &(Toleration, Option<i64>)) -> Value {
     json!({
-        "key": own.key,
-        "operator": if own.value.is_some() { "Equal" } else { "Exists" },
-        "value": own.value,
-        "effect": own.effect.map(|effect| format!("{effect:?}")),
+        "key": toleration.key,
+        "operator": if toleration.value.is_some() { "Equal" } else { "Exists" },
+        "value": toleration.value,
+        "effect": toleration.effect.map(|effect| format!("{effect:?}")),
         "tolerationSeconds": seconds,
     })
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::WHOLE;
 use super::cel::Budget;
 use super::model::{Allocated, Allocation, Counter, Device, DeviceClass, PoolKey, Slice, TaintRule, nanos};
-use super::order::Share;
+use super::resolved::Share;
 use super::selector::all_match;
 use crate::reach::Reach;
 
@@ -30,7 +30,7 @@ pub(super) struct Layout {
 /// A layout, with its names looked up.
 #[derive(Debug, Default)]
 pub(super) struct Model {
-    /// No other model ever has it. That of a pool which cannot be used is zero.
+    /// Identifies the model, and is never used again. It is zero for a pool that cannot be used.
     pub(super) serial: u64,
     pub(super) layout: Arc<Layout>,
     /// For each device, the counters that it draws on and how much.
@@ -39,15 +39,20 @@ pub(super) struct Model {
 }
 
 impl Model {
-    /// `None` if two devices have one name, or one draws on a counter that there is not.
+    /// `None` if two devices have one name, or one draws on a counter that does not exist.
     fn new(serial: u64, layout: Arc<Layout>) -> Option<Self> {
-        let find = |own: &Counter| {
-            layout.counters.iter().position(|it| (&it.set, &it.name) == (&own.set, &own.name))
+        let find = |counter: &Counter| {
+            layout
+                .counters
+                .iter()
+                .position(|known| (&known.set, &known.name) == (&counter.set, &counter.name))
         };
-        let draws =
-            |device: &Device| device.counters.iter().map(|own| Some((find(own)?, own.nanos))).collect();
+        let draws = |device: &Device| {
+            device.counters.iter().map(|counter| Some((find(counter)?, counter.nanos))).collect()
+        };
         let draws = layout.devices.iter().map(draws).collect::<Option<_>>()?;
-        let positions: HashMap<_, _> = layout.devices.iter().map(|own| own.name.clone()).zip(0..).collect();
+        let positions: HashMap<_, _> =
+            layout.devices.iter().map(|device| device.name.clone()).zip(0..).collect();
         (positions.len() == layout.devices.len()).then_some(Self { serial, layout, draws, positions })
     }
 
@@ -69,7 +74,7 @@ impl Model {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Usage {
     pub(super) users: u32,
-    /// How many of those have it whole.
+    /// How many of the users have the whole device.
     pub(super) owners: u32,
     pub(super) taken: Portion,
 }
@@ -80,7 +85,7 @@ impl Usage {
         self.users += 1;
         match portion {
             None => self.owners += 1,
-            Some(portion) => self.taken.iter_mut().zip(portion).for_each(|(total, own)| *total += own),
+            Some(portion) => self.taken.iter_mut().zip(portion).for_each(|(total, amount)| *total += amount),
         }
     }
 
@@ -88,7 +93,7 @@ impl Usage {
         self.users -= 1;
         match portion {
             None => self.owners -= 1,
-            Some(portion) => self.taken.iter_mut().zip(portion).for_each(|(total, own)| *total -= own),
+            Some(portion) => self.taken.iter_mut().zip(portion).for_each(|(total, amount)| *total -= amount),
         }
     }
 
@@ -99,12 +104,12 @@ impl Usage {
                 .iter()
                 .zip(portion)
                 .zip(&device.capacities)
-                .all(|((taken, own), all)| taken + own <= all.nanos())
+                .all(|((taken, amount), all)| taken + amount <= all.nanos())
         };
         self.users == 0 || (self.owners == 0 && portion.is_some_and(fits))
     }
 
-    /// In thousandths.
+    /// What is free of the device, in thousandths.
     pub(super) fn free_share(&self, device: &Device) -> u16 {
         match (self.users, self.owners) {
             (0, _) => WHOLE,
@@ -116,9 +121,9 @@ impl Usage {
 
 /// An allocation that has devices of a pool.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Tenancy {
+pub(super) struct AllocationEntry {
     pub(super) allocation: Arc<Allocation>,
-    /// If not, others may have its devices, once they have had it taken back.
+    /// Whether its devices count as in use. If not, others may have them, once the claim has been deallocated.
     pub(super) is_counted: bool,
 }
 
@@ -126,14 +131,14 @@ pub(super) struct Tenancy {
 pub(super) struct Pool {
     pub(super) key: PoolKey,
     pub(super) model: Arc<Model>,
-    /// Where all its devices are. If they differ, each says.
+    /// The nodes that can use its devices. If that differs between them, each device has its own.
     pub(super) reach: Reach,
     pub(super) usage: Vec<Usage>,
     /// The thousandths that are free of each device, counters aside.
     pub(super) free: SmallVec<[u16; 8]>,
     /// What is drawn of each counter.
     pub(super) drawn: Vec<u128>,
-    pub(super) tenants: Vec<(ObjectKey, Tenancy)>,
+    pub(super) entries: Vec<(ObjectKey, AllocationEntry)>,
     slices: BTreeSet<Name>,
 }
 
@@ -143,11 +148,12 @@ impl Pool {
         self.model.serial != 0
     }
 
-    fn count(&mut self, allocation: &Allocation, is_entry: bool) {
-        let own = allocation.devices.iter().filter(|own| own.pool == self.key && !own.is_admin);
-        for (position, portion) in own.filter_map(|own| self.model.locate(own)) {
+    fn count(&mut self, allocation: &Allocation, is_added: bool) {
+        let in_pool =
+            allocation.devices.iter().filter(|allocated| allocated.pool == self.key && !allocated.is_admin);
+        for (position, portion) in in_pool.filter_map(|allocated| self.model.locate(allocated)) {
             let usage = &mut self.usage[position];
-            if is_entry {
+            if is_added {
                 usage.add(portion.as_ref());
             } else {
                 usage.remove(portion.as_ref());
@@ -155,9 +161,9 @@ impl Pool {
             self.free[position] = usage.free_share(&self.model.layout.devices[position]);
             // Only the first user draws on the counters.
             for (counter, amount) in
-                self.model.draws[position].iter().filter(|_| usage.users == u32::from(is_entry))
+                self.model.draws[position].iter().filter(|_| usage.users == u32::from(is_added))
             {
-                if is_entry { self.drawn[*counter] += amount } else { self.drawn[*counter] -= amount }
+                if is_added { self.drawn[*counter] += amount } else { self.drawn[*counter] -= amount }
             }
         }
     }
@@ -170,8 +176,8 @@ impl Pool {
         self.usage = self.model.layout.devices.iter().map(idle).collect();
         self.free = SmallVec::from_elem(WHOLE, self.usage.len());
         self.drawn = vec![0; self.model.layout.counters.len()];
-        for (_, tenancy) in self.tenants.clone().iter().filter(|(_, own)| own.is_counted) {
-            self.count(&tenancy.allocation, true);
+        for (_, entry) in self.entries.clone().iter().filter(|(_, entry)| entry.is_counted) {
+            self.count(&entry.allocation, true);
         }
     }
 }
@@ -183,7 +189,7 @@ pub(super) struct Inventory {
     /// The pools that have slices: those of single nodes under the node's name, and the rest. Each list is in order.
     local: HashMap<Name, SmallVec<[usize; 2]>>,
     wide: SmallVec<[usize; 2]>,
-    /// The lists of the nodes that are present again, by id, since a name is slow to look up.
+    /// The lists of `local` for the nodes that exist, by node id, since a name is slow to look up.
     by_id: Vec<SmallVec<[usize; 2]>>,
     models: HashMap<Arc<Layout>, Arc<Model>>,
     serials: u64,
@@ -191,9 +197,9 @@ pub(super) struct Inventory {
     pub(super) revision: u64,
     /// Goes up with any change to a pool that is not one node's.
     pub(super) wide_revision: u64,
-    /// The nodes whose own pools have changed in any way, and those that have other devices than before.
+    /// The nodes whose own pools have changed in any way, and those whose set of devices has.
     pub(super) changed: Vec<Name>,
-    pub(super) restocked: Vec<Name>,
+    pub(super) with_other_devices: Vec<Name>,
 }
 
 impl Inventory {
@@ -209,15 +215,16 @@ impl Inventory {
         self.wide.iter().map(|id| &self.pools[*id])
     }
 
-    pub(super) fn own_pools(&self, node: NodeId) -> impl ExactSizeIterator<Item = &Pool> {
+    pub(super) fn local_pools_by_id(&self, node: NodeId) -> impl ExactSizeIterator<Item = &Pool> {
         self.by_id.get(node.index()).map_or(&[][..], SmallVec::as_slice).iter().map(|id| &self.pools[*id])
     }
 
     pub(super) fn pools_of(&self, node: NodeView<'_>) -> impl Iterator<Item = &Pool> {
-        self.own_pools(node.id()).chain(self.wide_pools().filter(move |pool| pool.reach.admits(&node)))
+        self.local_pools_by_id(node.id())
+            .chain(self.wide_pools().filter(move |pool| pool.reach.admits(&node)))
     }
 
-    /// Looks up the pools of the node that has an id now, if any has.
+    /// Updates `by_id` for `id`, which now belongs to the node `name`, or to none.
     pub(super) fn follow_node(&mut self, id: NodeId, name: Option<&Name>) {
         let pools = name.and_then(|name| self.local.get(name));
         if pools.is_some() && self.by_id.len() <= id.index() {
@@ -239,9 +246,9 @@ impl Inventory {
 
     /// Whether more is taken than there is of one of the devices, or of a counter that it draws on.
     pub(super) fn is_overbooked(&self, allocation: &Allocation) -> bool {
-        allocation.devices.iter().filter(|own| !own.is_admin).any(|own| {
+        allocation.devices.iter().filter(|allocated| !allocated.is_admin).any(|allocated| {
             let Some((pool, (position, _))) =
-                self.pool(&own.pool).and_then(|pool| Some((pool, pool.model.locate(own)?)))
+                self.pool(&allocated.pool).and_then(|pool| Some((pool, pool.model.locate(allocated)?)))
             else {
                 return false;
             };
@@ -251,40 +258,42 @@ impl Inventory {
                     .taken
                     .iter()
                     .zip(&layout.devices[position].capacities)
-                    .any(|(own, all)| *own > all.nanos())
+                    .any(|(taken, all)| *taken > all.nanos())
                 || pool.model.draws[position]
                     .iter()
                     .any(|(at, _)| pool.drawn[*at] > layout.counters[*at].nanos)
         })
     }
 
-    /// Enters a claim's allocation, or strikes it out.
-    pub(super) fn book(&mut self, claim: &ObjectKey, tenancy: &Tenancy, is_entry: bool) {
-        let mut keys: SmallVec<[_; 2]> = tenancy.allocation.devices.iter().map(|own| &own.pool).collect();
+    /// Adds a claim's allocation to its pools, or removes it.
+    pub(super) fn record(&mut self, claim: &ObjectKey, entry: &AllocationEntry, is_added: bool) {
+        let mut keys: SmallVec<[_; 2]> =
+            entry.allocation.devices.iter().map(|allocated| &allocated.pool).collect();
         keys.sort_unstable();
         keys.dedup();
         for key in keys {
             let id = self.id(key);
             let pool = &mut self.pools[id];
-            if is_entry {
-                pool.tenants.push((claim.clone(), tenancy.clone()));
-            } else if let Some(at) = pool.tenants.iter().position(|(key, own)| (key, own) == (claim, tenancy))
+            if is_added {
+                pool.entries.push((claim.clone(), entry.clone()));
+            } else if let Some(at) =
+                pool.entries.iter().position(|(key, known)| (key, known) == (claim, entry))
             {
-                pool.tenants.swap_remove(at);
+                pool.entries.swap_remove(at);
             }
-            if tenancy.is_counted {
-                pool.count(&tenancy.allocation, is_entry);
+            if entry.is_counted {
+                pool.count(&entry.allocation, is_added);
                 self.note_change(id);
             }
             self.drop_if_empty(id);
         }
     }
 
-    /// Enters a slice in its pool, or strikes it out. The pool is then to be [read again](Self::restock).
-    pub(super) fn list_slice(&mut self, name: &Name, pool: &PoolKey, is_entry: bool) {
+    /// Adds a slice to its pool, or removes it. The caller must then [reload](Self::reload) the pool.
+    pub(super) fn list_slice(&mut self, name: &Name, pool: &PoolKey, is_added: bool) {
         let id = self.id(pool);
         let slices = &mut self.pools[id].slices;
-        _ = if is_entry { slices.insert(name.clone()) } else { slices.remove(name) };
+        _ = if is_added { slices.insert(name.clone()) } else { slices.remove(name) };
     }
 
     pub(super) fn keys(&self) -> Vec<PoolKey> {
@@ -292,7 +301,7 @@ impl Inventory {
     }
 
     /// Reads a pool's slices again. Returns the claims that have devices of it, if it has changed.
-    pub(super) fn restock(&mut self, snapshot: &Snapshot, key: &PoolKey) -> Vec<ObjectKey> {
+    pub(super) fn reload(&mut self, snapshot: &Snapshot, key: &PoolKey) -> Vec<ObjectKey> {
         let id = self.id(key);
         let slices = self.pools[id]
             .slices
@@ -310,28 +319,28 @@ impl Inventory {
         let is_same =
             (pool.model.serial, &pool.reach, was_listed) == (model.serial, &reach, !slices.is_empty());
         if !is_same && was_listed {
-            self.note_restocking(id);
+            self.note_devices_changed(id);
         }
         let pool = &mut self.pools[id];
         let former = std::mem::replace(&mut pool.model, model);
         pool.reach = reach;
-        // Only the table and this function still have it.
+        // Only `models` and this function still refer to the former model.
         if Arc::strong_count(&former) == 2 {
             self.models.remove(&former.layout);
         }
-        let tenants =
-            if is_same { Vec::new() } else { pool.tenants.iter().map(|(claim, _)| claim.clone()).collect() };
+        let entries =
+            if is_same { Vec::new() } else { pool.entries.iter().map(|(claim, _)| claim.clone()).collect() };
         if !is_same {
             pool.recount();
         }
         if !slices.is_empty() {
             self.list(snapshot, id, true);
             if !is_same {
-                self.note_restocking(id);
+                self.note_devices_changed(id);
             }
         }
         self.drop_if_empty(id);
-        tenants
+        entries
     }
 
     fn id(&mut self, key: &PoolKey) -> usize {
@@ -344,19 +353,19 @@ impl Inventory {
     }
 
     fn drop_if_empty(&mut self, id: usize) {
-        if self.pools[id].slices.is_empty() && self.pools[id].tenants.is_empty() {
+        if self.pools[id].slices.is_empty() && self.pools[id].entries.is_empty() {
             self.ids.remove(&self.pools.remove(id).key);
         }
     }
 
-    /// Enters a pool where its nodes find it, or strikes it out. Returns whether it was there.
-    fn list(&mut self, snapshot: &Snapshot, id: usize, is_entry: bool) -> bool {
+    /// Adds a pool to the list in which its nodes find it, or removes it. Returns whether it was there.
+    fn list(&mut self, snapshot: &Snapshot, id: usize, is_added: bool) -> bool {
         let home = self.pools[id].reach.only_node();
         let list = home.map_or(&mut self.wide, |node| self.local.entry(node.clone()).or_default());
-        let place = list.binary_search_by_key(&&self.pools[id].key, |own| &self.pools[*own].key);
+        let place = list.binary_search_by_key(&&self.pools[id].key, |listed| &self.pools[*listed].key);
         match place {
-            Ok(at) if !is_entry => _ = list.remove(at),
-            Err(at) if is_entry => list.insert(at, id),
+            Ok(at) if !is_added => _ = list.remove(at),
+            Err(at) if is_added => list.insert(at, id),
             _ => {}
         }
         if let Some(node) = home.filter(|_| list.is_empty()) {
@@ -385,9 +394,9 @@ impl Inventory {
         }
     }
 
-    fn note_restocking(&mut self, id: usize) {
+    fn note_devices_changed(&mut self, id: usize) {
         self.revision += 1;
-        self.restocked.extend(self.pools[id].reach.only_node().cloned());
+        self.with_other_devices.extend(self.pools[id].reach.only_node().cloned());
         self.note_change(id);
     }
 }
@@ -395,8 +404,8 @@ impl Inventory {
 /// The devices of a pool's slices, with the taints of the rules, and where they all are.
 fn assemble(snapshot: &Snapshot, key: &PoolKey, slices: &[&Slice]) -> (Reach, Layout) {
     let mut devices: Vec<_> = slices.iter().flat_map(|slice| &slice.devices).cloned().collect();
-    let first = devices.first().map(|own| &own.reach).or(slices.first().map(|own| &own.reach));
-    let common = first.filter(|first| devices.iter().all(|own| own.reach == **first)).cloned();
+    let first = devices.first().map(|device| &device.reach).or(slices.first().map(|slice| &slice.reach));
+    let common = first.filter(|first| devices.iter().all(|device| device.reach == **first)).cloned();
     let mut budget = Budget::default();
     for device in &mut devices {
         if common.is_some() {
@@ -423,7 +432,7 @@ fn applies(
     let class =
         rule.class.as_ref().map(|name| snapshot.object::<DeviceClass>(&ObjectKey::global(name.clone())));
     let selectors = class.flatten().into_iter().flat_map(|class| &class.selectors).chain(&rule.selectors);
-    names.iter().all(|(wanted, own)| wanted.as_ref().is_none_or(|wanted| wanted == *own))
+    names.iter().all(|(wanted, actual)| wanted.as_ref().is_none_or(|wanted| wanted == *actual))
         && class != Some(None)
         && all_match(selectors, &pool.driver, device, budget) == Ok(true)
 }

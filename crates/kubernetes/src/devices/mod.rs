@@ -1,19 +1,19 @@
 //! Dynamic Resource Allocation.
 //!
-//! The [`inventory`] has the devices and what is used of them, and the [`books`] say which claims use them. A claim's
-//! spec becomes an [`order`], which the [`search`] fills on one node. What Reserve picks is a [`grant`], which PreBind
-//! [commits](commit).
+//! The [`inventory`] has the devices and what is used of them, and the [`claim_states`] say which claims use them.
+//! A claim's spec is [`resolved`] to the devices that could serve it, among which the [`search`] picks on one node.
+//! What Reserve picks is a [`grant`], which PreBind [commits](commit).
 
-mod books;
 mod cel;
+mod claim_states;
 mod commit;
 mod grant;
 mod index;
 mod inventory;
 pub(crate) mod model;
 mod needs;
-mod order;
 mod plugin;
+mod resolved;
 mod search;
 mod selector;
 mod shortcut;
@@ -22,11 +22,11 @@ use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::snapshot::Snapshot;
 pub(crate) use index::Devices;
 pub(crate) use needs::{Wants, specs_of};
-pub(crate) use order::Order;
 pub(crate) use plugin::DynamicResources;
-pub(crate) use search::Adviser;
+pub(crate) use resolved::ResolvedSpec;
+pub(crate) use search::DeviceRanker;
 pub(crate) use selector::{Selector, Selectors};
-pub(crate) use shortcut::Simple;
+pub(crate) use shortcut::CountRequest;
 
 /// A whole device, in the thousandths in which shares of one are counted.
 pub(crate) const WHOLE: u16 = 1000;

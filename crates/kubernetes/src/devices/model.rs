@@ -7,7 +7,7 @@ use bayplan_resources::{Quantity, ResourceName};
 use serde_json::Value;
 
 use super::Selector;
-use crate::claimants::Owner;
+use crate::pods_by_claim::Owner;
 use crate::reach::Reach;
 use crate::wire;
 
@@ -39,7 +39,7 @@ pub(crate) struct Slice {
     pub(crate) counters: Vec<Counter>,
 }
 
-/// So many billionths of one counter of one set.
+/// An amount of one counter of one set, in billionths.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Counter {
     pub(crate) set: Name,
@@ -70,7 +70,10 @@ pub(crate) struct Device {
 
 impl Device {
     pub(super) fn attribute(&self, name: &Qualified) -> Option<&[Scalar]> {
-        self.attributes.iter().find(|own| own.name == *name).map(|own| &own.values[..])
+        self.attributes
+            .iter()
+            .find(|attribute| attribute.name == *name)
+            .map(|attribute| &attribute.values[..])
     }
 }
 
@@ -124,11 +127,11 @@ impl Capacity {
         let taken = match (request, &self.steps) {
             (None, _) => self.default,
             (Some(request), Steps::Listed(amounts)) => {
-                amounts.iter().copied().filter(|own| *own >= request).min()?
+                amounts.iter().copied().filter(|amount| *amount >= request).min()?
             }
             (Some(request), Steps::Range { least, most, step }) => {
                 Some(least + request.saturating_sub(*least).next_multiple_of(*step.max(&1)))
-                    .filter(|own| own <= most)?
+                    .filter(|amount| amount <= most)?
             }
         };
         (taken <= self.nanos()).then_some(taken)
@@ -183,7 +186,7 @@ impl ClaimSpec {
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Request {
     pub(crate) name: Name,
-    /// The first that can be met is.
+    /// The alternatives, in order. The first that can be met is used.
     pub(crate) choices: Vec<Choice>,
 }
 
@@ -207,7 +210,7 @@ impl Choice {
     /// Whether a list of requests, which is empty for all of them, has this one.
     pub(super) fn is_among(&self, requests: &[Name]) -> bool {
         let request = self.name.split('/').next().unwrap_or_default();
-        requests.is_empty() || requests.iter().any(|own| *own == self.name || *own == request)
+        requests.is_empty() || requests.iter().any(|listed| *listed == self.name || *listed == request)
     }
 }
 
@@ -234,20 +237,20 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// Whether `stored` gives the same devices, and the same shares of them.
     pub(super) fn is(&self, stored: &wire::Allocation) -> bool {
-        let own = self.devices.iter().map(|own| {
+        let devices = self.devices.iter().map(|allocated| {
             [
-                &*own.request,
-                &own.pool.driver,
-                &own.pool.name,
-                &own.device,
-                own.share.as_deref().unwrap_or_default(),
+                &*allocated.request,
+                &allocated.pool.driver,
+                &allocated.pool.name,
+                &allocated.device,
+                allocated.share.as_deref().unwrap_or_default(),
             ]
         });
-        own.eq(stored
+        devices.eq(stored
             .devices
             .results
             .iter()
-            .map(|own| [&*own.request, &own.driver, &own.pool, &own.device, &own.share_id]))
+            .map(|result| [&*result.request, &result.driver, &result.pool, &result.device, &result.share_id]))
     }
 }
 

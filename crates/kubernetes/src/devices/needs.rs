@@ -1,13 +1,13 @@
-//! What a pod's claims come to: in its shape, and for one attempt.
+//! What a pod's device claims ask for: as part of its shape, and for one scheduling attempt.
 
 use std::sync::Arc;
 
 use bayplan_framework::model::{Name, ObjectKey, Pod, PodSpec};
 use smallvec::SmallVec;
 
-use super::inventory::Tenancy;
+use super::inventory::AllocationEntry;
 use super::model::ClaimSpec;
-use super::order::Order;
+use super::resolved::ResolvedSpec;
 
 /// One for each of the pod's device claims, in their order.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -20,7 +20,7 @@ pub(super) enum Need {
     /// No node will do, for this reason.
     Unusable(String),
     /// It is this pod's alone and has no devices, so which claim it is makes no difference.
-    Own(Arc<ClaimSpec>),
+    Unshared(Arc<ClaimSpec>),
     /// The claim of this name is shared, or has devices.
     Tracked(Name, Arc<ClaimSpec>),
     /// The pod is bound, and the claim has its devices.
@@ -34,7 +34,7 @@ pub(super) fn needs_of(pod: &Pod) -> &[Need] {
 /// What pods of a shape ask for, or did, as far as the shape alone says.
 pub(crate) fn specs_of(shape: &PodSpec) -> impl Iterator<Item = &Arc<ClaimSpec>> {
     shape.extracted.attached::<Needs>().into_iter().flat_map(|needs| &needs.0).filter_map(|need| match need {
-        Need::Own(spec) | Need::Settled(spec) => Some(spec),
+        Need::Unshared(spec) | Need::Settled(spec) => Some(spec),
         Need::Unmade | Need::Unusable(_) | Need::Tracked(..) => None,
     })
 }
@@ -44,10 +44,10 @@ pub(crate) fn specs_of(shape: &PodSpec) -> impl Iterator<Item = &Arc<ClaimSpec>>
 pub(crate) struct Want {
     /// Set if it is [tracked](Need::Tracked).
     pub(super) claim: Option<ObjectKey>,
-    /// The devices that it has, and keeps on a node that can use them.
-    pub(super) standing: Option<Tenancy>,
-    /// Set if it may be given others.
-    pub(super) order: Option<Arc<Order>>,
+    /// The allocation that it has, and keeps on a node that can use it.
+    pub(super) existing: Option<AllocationEntry>,
+    /// Set if it may be given other devices.
+    pub(super) resolved: Option<Arc<ResolvedSpec>>,
 }
 
 pub(crate) type Wants = SmallVec<[Want; 1]>;

@@ -13,20 +13,21 @@ use bayplan_framework::snapshot::{NodeSet, NodeView, ObjectChange};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::commit::Errand;
+use super::commit::PreBindTask;
 use super::model::{DeviceClaim, DeviceClass, Slice, TaintRule};
 use super::needs::{Need, Needs, Wants, needs_of};
-use super::search::Miss;
-use super::{Devices, Simple};
+use super::search::SearchFailure;
+use super::{CountRequest, Devices};
 use crate::api::Api;
-use crate::claimants::Ticket;
+use crate::pods_by_claim::AttemptId;
 
 const OUT_OF_REACH: &str = "resourceclaim not available on the node";
 const NO_DEVICES: &str = "cannot allocate all claims";
 /// The API's limit on the alternatives of one request.
 const MOST_CHOICES: usize = 8;
 
-/// kube-scheduler's are accepted. Here a search is bounded by its steps, and no device is waited for.
+/// kube-scheduler's arguments, which are accepted and ignored: here a search is bounded by its steps, and no device is
+/// waited for.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Arguments {
@@ -43,8 +44,8 @@ pub(crate) struct DynamicResources {
 #[derive(Clone, Default)]
 pub(crate) struct State {
     wants: Wants,
-    ticket: Ticket,
-    errands: Vec<Errand>,
+    attempt: AttemptId,
+    tasks: Vec<PreBindTask>,
 }
 
 impl DynamicResources {
@@ -53,7 +54,7 @@ impl DynamicResources {
     }
 }
 
-fn serve(cx: &Context<'_>, wants: &Wants, node: NodeView<'_>) -> Result<(), Miss> {
+fn serve(cx: &Context<'_>, wants: &Wants, node: NodeView<'_>) -> Result<(), SearchFailure> {
     cx.snapshot.index::<Devices>().search(cx.snapshot, node, wants).serve(wants, None).map(drop)
 }
 
@@ -64,15 +65,15 @@ fn could_serve(cx: &Context<'_>, wants: &Wants, node: NodeView<'_>) -> bool {
 
 fn is_out_of_reach(wants: &Wants, node: NodeView<'_>) -> bool {
     let mut fixed =
-        wants.iter().filter(|want| want.order.is_none()).filter_map(|want| want.standing.as_ref());
-    fixed.any(|own| !own.allocation.reach.admits(&node))
+        wants.iter().filter(|want| want.resolved.is_none()).filter_map(|want| want.existing.as_ref());
+    fixed.any(|existing| !existing.allocation.reach.admits(&node))
 }
 
 struct NoDevices<'a>(&'a Wants);
 
 impl fmt::Display for NoDevices<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.iter().find_map(|want| want.order.as_ref()?.error.as_ref()) {
+        match self.0.iter().find_map(|want| want.resolved.as_ref()?.error.as_ref()) {
             Some(error) => write!(f, "{NO_DEVICES} ({error})"),
             None => f.write_str(NO_DEVICES),
         }
@@ -108,7 +109,7 @@ impl Plugin for DynamicResources {
                 let may_preempt = cx.pod.shape.preemption_policy != PreemptionPolicy::Never
                     && node.pods().any(|other| other.shape.priority < cx.pod.shape.priority);
                 // Devices that other nodes can reach may have come free.
-                wants.iter().filter_map(|want| want.order.as_ref()).any(|order| order.is_wide)
+                wants.iter().filter_map(|want| want.resolved.as_ref()).any(|resolved| resolved.is_wide)
                     || serve(cx, &wants, node).is_ok()
                     || (may_preempt && could_serve(cx, &wants, node))
             }
@@ -147,7 +148,7 @@ impl PreFilter for DynamicResources {
         state.wants = cx
             .update_index(|devices: &mut Devices, snapshot| devices.prepare(snapshot, pod))
             .map_err(Status::unresolvable)?;
-        let home = state.wants.iter().find_map(|want| want.standing.as_ref()?.allocation.reach.only_node());
+        let home = state.wants.iter().find_map(|want| want.existing.as_ref()?.allocation.reach.only_node());
         Ok(home.cloned().map_or(Candidates::All, Candidates::Prefer))
     }
 }
@@ -155,21 +156,21 @@ impl PreFilter for DynamicResources {
 impl Filter for DynamicResources {
     fn filter(&self, cx: &Context<'_>, State { wants, .. }: &State, node: NodeView<'_>) -> Verdict {
         serve(cx, wants, node).map_err(|miss| match miss {
-            Miss::OutOfReach => Status::unresolvable(OUT_OF_REACH),
-            Miss::NoDevices if could_serve(cx, wants, node) => {
+            SearchFailure::OutOfReach => Status::unresolvable(OUT_OF_REACH),
+            SearchFailure::NoDevices if could_serve(cx, wants, node) => {
                 Status::unschedulable(NoDevices(wants).to_string())
             }
-            Miss::NoDevices => Status::unresolvable(NoDevices(wants).to_string()),
+            SearchFailure::NoDevices => Status::unresolvable(NoDevices(wants).to_string()),
         })
     }
 
     fn filter_column(&self, cx: &Context<'_>, State { wants, .. }: &State, sieve: &mut Sieve<'_>) -> Verdict {
-        if wants.iter().any(|want| want.order.is_none()) {
+        if wants.iter().any(|want| want.resolved.is_none()) {
             sieve.reject_nodes(Code::Unresolvable, OUT_OF_REACH, |node| is_out_of_reach(wants, node));
         }
-        let (devices, simple) = (cx.snapshot.index::<Devices>(), Simple::of(wants));
+        let (devices, count_request) = (cx.snapshot.index::<Devices>(), CountRequest::of(wants));
         sieve.reject(Code::Unschedulable, NoDevices(wants), |block, mask| {
-            mask.filter(|lane| match devices.shortcut(block.node(lane), simple) {
+            mask.filter(|lane| match devices.shortcut(block.node(lane), count_request) {
                 Some(shortcut) => !shortcut.fits(),
                 None => {
                     cx.snapshot.node(block.node(lane)).is_some_and(|node| serve(cx, wants, node).is_err())
@@ -177,7 +178,7 @@ impl Filter for DynamicResources {
             })
         });
         sieve.mark_unresolvable(|block, mask| {
-            mask.filter(|lane| match devices.shortcut(block.node(lane), simple) {
+            mask.filter(|lane| match devices.shortcut(block.node(lane), count_request) {
                 Some(shortcut) => !shortcut.would_fit_if_vacant(),
                 None => cx.snapshot.node(block.node(lane)).is_some_and(|node| !could_serve(cx, wants, node)),
             })
@@ -187,7 +188,7 @@ impl Filter for DynamicResources {
 
     fn filter_depends_on(&self, cx: &Context<'_>, state: &State) -> Dependency {
         let dependency = cx.snapshot.index::<Devices>().dependency(&state.wants);
-        // What is wrong with a claim that has a name may be a matter of the pod that asks.
+        // What is wrong with a claim that is tracked by name may depend on which pod asks.
         if state.wants.is_empty() && needs_of(cx.pod).iter().any(|need| matches!(need, Need::Tracked(..))) {
             dependency.personal()
         } else {
@@ -198,8 +199,11 @@ impl Filter for DynamicResources {
 
 impl PreScore for DynamicResources {
     fn pre_score(&self, _: &mut ContextMut<'_>, state: &mut State, _: &NodeSet) -> Result<Scoring, Status> {
-        let mut requests =
-            state.wants.iter().filter_map(|want| want.order.as_ref()).flat_map(|order| &order.lines);
+        let mut requests = state
+            .wants
+            .iter()
+            .filter_map(|want| want.resolved.as_ref())
+            .flat_map(|resolved| &resolved.offers_by_choice);
         Ok(if requests.any(|choices| choices.len() > 1) { Scoring::PerNode } else { Scoring::Skip })
     }
 
@@ -242,14 +246,14 @@ impl Reserve for DynamicResources {
         let reserved = cx.update_index(|devices: &mut Devices, snapshot| {
             devices.reserve(snapshot, pod, snapshot.node_named(node)?, &state.wants)
         });
-        (state.ticket, state.errands) = reserved.ok_or_else(|| Status::unschedulable(NO_DEVICES))?;
+        (state.attempt, state.tasks) = reserved.ok_or_else(|| Status::unschedulable(NO_DEVICES))?;
         Ok(())
     }
 
     fn unreserve(&self, cx: &mut ContextMut<'_>, state: &mut State, _: &Name) {
-        for errand in std::mem::take(&mut state.errands) {
+        for task in std::mem::take(&mut state.tasks) {
             cx.update_index(|devices: &mut Devices, snapshot| {
-                devices.unreserve(snapshot, &errand.claim, state.ticket);
+                devices.unreserve(snapshot, &task.claim, state.attempt);
             });
         }
     }
@@ -257,16 +261,15 @@ impl Reserve for DynamicResources {
 
 impl PreBind for DynamicResources {
     fn needs_pre_bind(&self, state: &State) -> bool {
-        !state.errands.is_empty() && self.api.store().is_some()
+        !state.tasks.is_empty() && self.api.store().is_some()
     }
 
     async fn pre_bind(&self, assignment: &Assignment, state: &State) -> Verdict {
         let Some(store) = self.api.store() else { return Ok(()) };
-        for errand in &state.errands {
-            let failed = |cause| {
-                Status::error(format_args!("reserving resourceclaim {:?}: {cause}", errand.claim.name))
-            };
-            errand.commit(store, &assignment.pod).await.map_err(failed)?;
+        for task in &state.tasks {
+            let failed =
+                |cause| Status::error(format_args!("reserving resourceclaim {:?}: {cause}", task.claim.name));
+            task.commit(store, &assignment.pod).await.map_err(failed)?;
         }
         Ok(())
     }

@@ -10,27 +10,29 @@ use smallvec::SmallVec;
 use super::inventory::{Inventory, Pool, Usage};
 use super::model::{Allocation, Choice, Count, Device, MOST_DEVICES};
 use super::needs::Want;
-use super::order::{Line, Offer, Order, Share};
+use super::resolved::{ChoiceOffers, Offer, ResolvedSpec, Share};
 
 /// A search that tries more devices than this gives up on the node. It is counted and not timed, so that decisions can
 /// be repeated.
 const MOST_STEPS: u32 = 4096;
 /// For all the claims of one pod. The search recurses once for each.
 const MOST_PICKS: usize = 4 * MOST_DEVICES;
+/// The steps that are left, divided by this, are kept for a request's later alternatives.
+const FALLBACK_DIVISOR: u32 = 3;
 
-/// Says which device had best be used.
-pub(crate) trait Adviser: Debug + Send + Sync {
-    /// The harm, in any unit, of leaving a device of `node` with `after` thousandths free where it had `before`.
-    fn harm(&self, node: NodeId, before: u16, after: u16) -> f32;
+/// Ranks the devices that a request could have.
+pub(crate) trait DeviceRanker: Debug + Send + Sync {
+    /// The cost, in any unit, of leaving a device of `node` with `after` thousandths free where it had `before`.
+    fn cost(&self, node: NodeId, before: u16, after: u16) -> f32;
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Candidate<'a> {
+pub(super) struct DeviceOption<'a> {
     pub(super) pool: &'a Pool,
     pub(super) offer: Offer,
 }
 
-impl<'a> Candidate<'a> {
+impl<'a> DeviceOption<'a> {
     pub(super) fn device(&self) -> &'a Device {
         &self.pool.model.layout.devices[self.offer.device]
     }
@@ -52,7 +54,7 @@ pub(super) struct Purpose {
 
 #[derive(Clone, Debug)]
 pub(super) struct Pick<'a> {
-    pub(super) candidate: Candidate<'a>,
+    pub(super) option: DeviceOption<'a>,
     pub(super) purpose: Purpose,
     /// Whether it is the device's first user, and so draws on its counters.
     draws: bool,
@@ -61,23 +63,27 @@ pub(super) struct Pick<'a> {
 /// One request to be met.
 #[derive(Clone, Copy)]
 struct Goal<'o> {
-    order: &'o Order,
+    resolved: &'o ResolvedSpec,
     claim: usize,
     request: usize,
 }
 
 impl<'o> Goal<'o> {
-    fn choices(self) -> impl Iterator<Item = (Purpose, &'o Choice, &'o Line)> {
-        let Self { order, claim, request } = self;
-        let choices = order.spec.requests[request].choices.iter().zip(&order.lines[request]).enumerate();
-        choices.map(move |(choice, (own, line))| {
-            (Purpose { claim, request, choice, is_admin: own.is_admin }, own, line)
+    fn choices(self) -> impl Iterator<Item = (Purpose, &'o Choice, &'o ChoiceOffers)> {
+        let Self { resolved, claim, request } = self;
+        let choices = resolved.spec.requests[request]
+            .choices
+            .iter()
+            .zip(&resolved.offers_by_choice[request])
+            .enumerate();
+        choices.map(move |(choice, (wanted, choice_offers))| {
+            (Purpose { claim, request, choice, is_admin: wanted.is_admin }, wanted, choice_offers)
         })
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Miss {
+pub(crate) enum SearchFailure {
     /// A claim has devices already, which the node cannot use.
     OutOfReach,
     NoDevices,
@@ -85,7 +91,7 @@ pub(crate) enum Miss {
 
 /// For each of some claims, its number in the search if it gets new devices.
 pub(super) type Numbers = SmallVec<[Option<usize>; 2]>;
-type Candidates<'a> = SmallVec<[Candidate<'a>; 8]>;
+type DeviceOptions<'a> = SmallVec<[DeviceOption<'a>; 8]>;
 
 #[derive(Clone)]
 pub(crate) struct Search<'a> {
@@ -93,10 +99,10 @@ pub(crate) struct Search<'a> {
     pools: SmallVec<[&'a Pool; 2]>,
     pub(super) picks: SmallVec<[Pick<'a>; 8]>,
     /// The devices that are awaited by a pod for which there are not enough yet.
-    barred: Vec<Candidate<'a>>,
+    barred: Vec<DeviceOption<'a>>,
     /// Whether it takes every device to be free.
     is_vacant: bool,
-    adviser: Option<&'a dyn Adviser>,
+    ranker: Option<&'a dyn DeviceRanker>,
     claims: usize,
     steps_left: u32,
     most_picks: usize,
@@ -105,64 +111,71 @@ pub(crate) struct Search<'a> {
 impl<'a> Search<'a> {
     pub(super) fn new(inventory: &'a Inventory, node: NodeView<'a>, is_vacant: bool) -> Self {
         let (pools, picks, barred) = (inventory.pools_of(node).collect(), SmallVec::new(), Vec::new());
-        Self { node, pools, picks, barred, is_vacant, adviser: None, claims: 0, steps_left: 0, most_picks: 0 }
+        Self { node, pools, picks, barred, is_vacant, ranker: None, claims: 0, steps_left: 0, most_picks: 0 }
     }
 
     /// Picks the devices for one pod's claims, or none.
     pub(crate) fn serve(
         &mut self,
         wants: &[Want],
-        adviser: Option<&'a dyn Adviser>,
-    ) -> Result<Numbers, Miss> {
+        ranker: Option<&'a dyn DeviceRanker>,
+    ) -> Result<Numbers, SearchFailure> {
         let mark = self.picks.len();
         let (mut numbers, mut goals) = (Numbers::new(), SmallVec::<[Goal<'_>; 2]>::new());
-        for Want { standing, order, .. } in wants {
+        for Want { existing, resolved, .. } in wants {
             self.claims += 1;
-            let usable = standing.as_ref().filter(|own| own.allocation.reach.admits(&self.node));
-            match order {
-                _ if usable.is_some_and(|own| own.is_counted || self.seize(&own.allocation)) => {
+            let usable = existing.as_ref().filter(|existing| existing.allocation.reach.admits(&self.node));
+            match resolved {
+                _ if usable.is_some_and(|existing| {
+                    existing.is_counted || self.pick_allocated(&existing.allocation)
+                }) =>
+                {
                     numbers.push(None);
                 }
-                Some(order) => {
+                Some(resolved) => {
                     numbers.push(Some(self.claims));
-                    goals.extend((0..order.lines.len()).map(|request| Goal {
-                        order,
+                    goals.extend((0..resolved.offers_by_choice.len()).map(|request| Goal {
+                        resolved,
                         claim: self.claims,
                         request,
                     }));
                 }
                 None => {
                     self.picks.truncate(mark);
-                    return Err(Miss::OutOfReach);
+                    return Err(SearchFailure::OutOfReach);
                 }
             }
         }
         self.most_picks = self.picks.len() + MOST_PICKS;
         // Without this, each way to meet the first requests would be tried before a later one is found hopeless.
         let is_possible = |goal: &Goal<'_>| {
-            goal.choices().any(|(purpose, choice, line)| self.candidates(purpose, choice, line).is_some())
+            goal.choices().any(|(purpose, choice, choice_offers)| {
+                self.options(purpose, choice, choice_offers).is_some()
+            })
         };
-        let is_hopeful = goals.iter().skip(1).all(is_possible);
-        // Advice changes the order of the search, so that it may run out of steps where the filter's did not.
-        for adviser in adviser.into_iter().map(Some).chain([None]).filter(|_| is_hopeful) {
-            (self.adviser, self.steps_left) = (adviser, MOST_STEPS);
+        let are_all_possible = goals.iter().skip(1).all(is_possible);
+        // A ranker changes the order of the search, which may then run out of steps where the filter's did not. So a
+        // search that fails with one is repeated without.
+        for ranker in ranker.into_iter().map(Some).chain([None]).filter(|_| are_all_possible) {
+            (self.ranker, self.steps_left) = (ranker, MOST_STEPS);
             if self.meet(&goals) {
                 return Ok(numbers);
             }
         }
         self.picks.truncate(mark);
-        Err(Miss::NoDevices)
+        Err(SearchFailure::NoDevices)
     }
 
-    /// Sets devices aside for a pod that only stands on the node. If there are too few, it awaits all that would do.
+    /// Sets devices aside for a pod that is placed on the node and has none yet. If there are too few, all that would
+    /// do are barred to others.
     pub(super) fn set_aside(&mut self, wants: &[Want]) {
-        if self.serve(wants, None) == Err(Miss::NoDevices) {
-            for line in wants
+        if self.serve(wants, None) == Err(SearchFailure::NoDevices) {
+            for choice_offers in wants
                 .iter()
-                .filter_map(|want| want.order.as_ref())
-                .flat_map(|order| order.lines.iter().flatten())
+                .filter_map(|want| want.resolved.as_ref())
+                .flat_map(|resolved| resolved.offers_by_choice.iter().flatten())
             {
-                let awaited: Vec<_> = self.offers(line).collect();
+                let awaited: Vec<_> = self.offers(choice_offers).collect();
                 self.barred.extend(awaited);
             }
         }
@@ -184,75 +197,77 @@ impl<'a> Search<'a> {
             .chunk_by(|a, b| (a.purpose.claim, a.purpose.request) == (b.purpose.claim, b.purpose.request));
         requests
             .map(|picks| picks[0].purpose)
-            .filter(|own| numbers.contains(&Some(own.claim)))
-            .map(|own| own.choice)
+            .filter(|purpose| numbers.contains(&Some(purpose.claim)))
+            .map(|purpose| purpose.choice)
     }
 
     /// Picks the very devices of an allocation that does not count as in use, if they are all free.
-    fn seize(&mut self, allocation: &Allocation) -> bool {
+    fn pick_allocated(&mut self, allocation: &Allocation) -> bool {
         let mark = self.picks.len();
-        for allocated in allocation.devices.iter().filter(|own| !own.is_admin) {
+        for allocated in allocation.devices.iter().filter(|allocated| !allocated.is_admin) {
             let pool = self.pools.iter().copied().find(|pool| pool.key == allocated.pool);
-            let candidate = pool.and_then(|pool| {
+            let option = pool.and_then(|pool| {
                 let (device, portion) = pool.model.locate(allocated)?;
                 let share = Share::of(&pool.model.layout.devices[device], portion.as_ref());
-                Some(Candidate { pool, offer: Offer { device, portion, share } })
+                Some(DeviceOption { pool, offer: Offer { device, portion, share } })
             });
             let purpose = Purpose { claim: self.claims, ..Purpose::default() };
-            let Some(candidate) = candidate.filter(|own| self.is_free(own, purpose)) else {
+            let Some(option) = option.filter(|option| self.is_free(option, purpose)) else {
                 self.picks.truncate(mark);
                 return false;
             };
-            self.pick(candidate, purpose);
+            self.pick(option, purpose);
         }
         true
     }
 
     fn meet(&mut self, goals: &[Goal<'_>]) -> bool {
         let Some(goal) = goals.first() else { return true };
-        goal.choices().any(|(purpose, choice, line)| {
-            let Some((mut candidates, count)) = self.candidates(purpose, choice, line) else { return false };
+        goal.choices().any(|(purpose, choice, choice_offers)| {
+            let Some((mut options, count)) = self.options(purpose, choice, choice_offers) else {
+                return false;
+            };
             let has = self.picks.iter().filter(|pick| pick.purpose.claim == goal.claim).count();
-            if let Some(adviser) = self.adviser.filter(|_| candidates.len() > count) {
-                self.sort(&mut candidates, adviser);
+            if let Some(ranker) = self.ranker.filter(|_| options.len() > count) {
+                self.sort(&mut options, ranker);
             }
             // An alternative that is hard to rule out must leave some steps for those after it.
-            let has_fallback = purpose.choice + 1 < goal.order.lines[goal.request].len();
-            let kept = if has_fallback { self.steps_left / 3 } else { 0 };
+            let has_fallback = purpose.choice + 1 < goal.resolved.offers_by_choice[goal.request].len();
+            let kept = if has_fallback { self.steps_left / FALLBACK_DIVISOR } else { 0 };
             self.steps_left -= kept;
             let is_met = has + count <= MOST_DEVICES
                 && self.picks.len() + count <= self.most_picks
-                && self.choose(goals, purpose, &candidates, count);
+                && self.choose(goals, purpose, &options, count);
             self.steps_left += kept;
             is_met
         })
     }
 
-    /// Picks `count` of `candidates` for the first goal, in such a way that the others can be met too.
+    /// Picks `count` of `options` for the first goal, in such a way that the others can be met too.
     fn choose(
         &mut self,
         goals: &[Goal<'_>],
         purpose: Purpose,
-        candidates: &[Candidate<'a>],
+        options: &[DeviceOption<'a>],
         count: usize,
     ) -> bool {
         if count == 0 {
             return self.meet(&goals[1..]);
         }
-        let (order, mut rest) = (goals[0].order, candidates);
-        while let [candidate, others @ ..] = rest
+        let (resolved, mut rest) = (goals[0].resolved, options);
+        while let [option, others @ ..] = rest
             && rest.len() >= count
             && self.steps_left > 0
         {
             rest = others;
-            if !self.is_free(candidate, purpose) || !self.suits(order, candidate, purpose) {
+            if !self.is_free(option, purpose) || !self.suits(resolved, option, purpose) {
                 continue;
             }
             self.steps_left -= 1;
-            self.pick(candidate.clone(), purpose);
+            self.pick(option.clone(), purpose);
             let suitable =
-                || others.iter().filter(|own| self.suits(order, own, purpose)).take(count - 1).count();
-            if (order.spec.constraints.is_empty() || suitable() == count - 1)
+                || others.iter().filter(|other| self.suits(resolved, other, purpose)).take(count - 1).count();
+            if (resolved.spec.constraints.is_empty() || suitable() == count - 1)
                 && self.choose(goals, purpose, others, count - 1)
             {
                 return true;
@@ -263,49 +278,60 @@ impl<'a> Search<'a> {
     }
 
     /// The free devices for a choice, and how many it takes. `None` if they are too few.
-    fn candidates(&self, purpose: Purpose, choice: &Choice, line: &Line) -> Option<(Candidates<'a>, usize)> {
-        let free: Candidates<'a> = self.offers(line).filter(|own| self.is_free(own, purpose)).collect();
+    fn options(
+        &self,
+        purpose: Purpose,
+        choice: &Choice,
+        choice_offers: &ChoiceOffers,
+    ) -> Option<(DeviceOptions<'a>, usize)> {
+        let free: DeviceOptions<'a> =
+            self.offers(choice_offers).filter(|option| self.is_free(option, purpose)).collect();
         let count = match choice.count {
             Count::Exactly(count) => count,
             Count::All => {
-                // Nobody can tell what all is while a driver is updating a pool.
+                // While a driver is updating a pool, the set of all its devices is not known.
                 let is_in_doubt = |pool: &&Pool| {
-                    !pool.is_usable() && free.iter().any(|own| own.pool.key.driver == pool.key.driver)
+                    !pool.is_usable() && free.iter().any(|option| option.pool.key.driver == pool.key.driver)
                 };
                 let has_tainted = |pool: &&Pool| {
-                    line.tainted(pool)
+                    choice_offers
+                        .tainted(pool)
                         .iter()
-                        .any(|own| pool.model.layout.devices[*own].reach.admits(&self.node))
+                        .any(|device| pool.model.layout.devices[*device].reach.admits(&self.node))
                 };
                 if self.pools.iter().any(|pool| is_in_doubt(pool) || has_tainted(pool)) {
                     return None;
                 }
-                self.offers(line).count().max(1)
+                self.offers(choice_offers).count().max(1)
             }
         };
         (free.len() >= count).then_some((free, count))
     }
 
-    fn offers(&self, line: &Line) -> impl Iterator<Item = Candidate<'a>> {
+    fn offers(&self, choice_offers: &ChoiceOffers) -> impl Iterator<Item = DeviceOption<'a>> {
         let offers = self.pools.iter().flat_map(|&pool| {
-            line.offers(pool).iter().map(move |own| Candidate { pool, offer: own.clone() })
+            choice_offers.offers(pool).iter().map(move |offer| DeviceOption { pool, offer: offer.clone() })
         });
-        offers.filter(|own| own.device().reach.admits(&self.node))
+        offers.filter(|option| option.device().reach.admits(&self.node))
     }
 
-    fn sort(&self, candidates: &mut Candidates<'a>, adviser: &dyn Adviser) {
-        let harms = candidates.drain(..).map(|own| {
-            let before = self.free_share(own.pool, own.offer.device);
-            (adviser.harm(self.node.id(), before, before.saturating_sub(own.offer.share.most)), before, own)
+    fn sort(&self, options: &mut DeviceOptions<'a>, ranker: &dyn DeviceRanker) {
+        let costs = options.drain(..).map(|option| {
+            let before = self.free_share(option.pool, option.offer.device);
+            (
+                ranker.cost(self.node.id(), before, before.saturating_sub(option.offer.share.most)),
+                before,
+                option,
+            )
         });
-        let mut harms: SmallVec<[_; 8]> = harms.collect();
-        harms.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
-        candidates.extend(harms.into_iter().map(|(.., own)| own));
+        let mut costs: SmallVec<[_; 8]> = costs.collect();
+        costs.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        options.extend(costs.into_iter().map(|(.., option)| option));
     }
 
-    fn pick(&mut self, candidate: Candidate<'a>, purpose: Purpose) {
-        let draws = !purpose.is_admin && self.usage(candidate.pool, candidate.offer.device).users == 0;
-        self.picks.push(Pick { candidate, purpose, draws });
+    fn pick(&mut self, option: DeviceOption<'a>, purpose: Purpose) {
+        let draws = !purpose.is_admin && self.usage(option.pool, option.offer.device).users == 0;
+        self.picks.push(Pick { option, purpose, draws });
     }
 
     /// The use of a device, with the picks so far.
@@ -314,34 +340,34 @@ impl<'a> Search<'a> {
         if self.is_vacant && usage.users > 0 {
             usage = Cow::Owned(Usage { taken: usage.taken.iter().map(|_| 0).collect(), ..Usage::default() });
         }
-        for pick in self.picks.iter().filter(|own| own.candidate.is(pool, device) && !own.purpose.is_admin) {
-            usage.to_mut().add(pick.candidate.offer.portion.as_ref());
+        for pick in self.picks.iter().filter(|pick| pick.option.is(pool, device) && !pick.purpose.is_admin) {
+            usage.to_mut().add(pick.option.offer.portion.as_ref());
         }
         usage
     }
 
-    fn is_free(&self, candidate: &Candidate<'_>, purpose: Purpose) -> bool {
-        let (pool, device) = (candidate.pool, candidate.offer.device);
+    fn is_free(&self, option: &DeviceOption<'_>, purpose: Purpose) -> bool {
+        let (pool, device) = (option.pool, option.offer.device);
         if purpose.is_admin {
             return !self
                 .picks
                 .iter()
-                .any(|own| own.purpose.claim == purpose.claim && own.candidate.is(pool, device));
+                .any(|pick| pick.purpose.claim == purpose.claim && pick.option.is(pool, device));
         }
         let usage = self.usage(pool, device);
-        usage.has_room(candidate.device(), candidate.offer.portion.as_ref())
+        usage.has_room(option.device(), option.offer.portion.as_ref())
             && (usage.users > 0 || self.has_counters(pool, device))
-            && !self.barred.iter().any(|own| own.is(pool, device))
+            && !self.barred.iter().any(|awaited| awaited.is(pool, device))
     }
 
     fn has_counters(&self, pool: &Pool, device: usize) -> bool {
         pool.model.draws[device].iter().all(|(counter, amount)| {
-            let picks = self.picks.iter().filter(|own| own.draws && ptr::eq(own.candidate.pool, pool));
+            let picks = self.picks.iter().filter(|pick| pick.draws && ptr::eq(pick.option.pool, pool));
             let picked = picks
-                .flat_map(|own| &pool.model.draws[own.candidate.offer.device])
-                .filter(|(own, _)| own == counter);
+                .flat_map(|pick| &pool.model.draws[pick.option.offer.device])
+                .filter(|(drawn_on, _)| drawn_on == counter);
             let drawn = if self.is_vacant { 0 } else { pool.drawn[*counter] };
-            drawn + picked.map(|(_, own)| own).sum::<u128>() + amount
+            drawn + picked.map(|(_, taken)| taken).sum::<u128>() + amount
                 <= pool.model.layout.counters[*counter].nanos
         })
     }
@@ -356,21 +382,24 @@ impl<'a> Search<'a> {
     }
 
     /// Whether a device keeps the claim's constraints, beside those picked for it so far.
-    fn suits(&self, order: &Order, candidate: &Candidate<'_>, purpose: Purpose) -> bool {
-        let choice = |own: Purpose| &order.spec.requests[own.request].choices[own.choice];
-        order.spec.constraints.iter().filter(|own| choice(purpose).is_among(&own.requests)).all(
-            |constraint| {
-                let Some(values) = candidate.device().attribute(&constraint.attribute) else { return false };
-                let picks = self.picks.iter().filter(|own| {
-                    own.purpose.claim == purpose.claim && choice(own.purpose).is_among(&constraint.requests)
+    fn suits(&self, resolved: &ResolvedSpec, option: &DeviceOption<'_>, purpose: Purpose) -> bool {
+        let choice = |purpose: Purpose| &resolved.spec.requests[purpose.request].choices[purpose.choice];
+        resolved
+            .spec
+            .constraints
+            .iter()
+            .filter(|constraint| choice(purpose).is_among(&constraint.requests))
+            .all(|constraint| {
+                let Some(values) = option.device().attribute(&constraint.attribute) else { return false };
+                let picks = self.picks.iter().filter(|pick| {
+                    pick.purpose.claim == purpose.claim && choice(pick.purpose).is_among(&constraint.requests)
                 });
-                let others = picks.filter_map(|own| own.candidate.device().attribute(&constraint.attribute));
+                let others = picks.filter_map(|pick| pick.option.device().attribute(&constraint.attribute));
                 if constraint.is_distinct {
                     !values.iter().any(|value| others.clone().any(|theirs| theirs.contains(value)))
                 } else {
                     values.iter().any(|value| others.clone().all(|theirs| theirs.contains(value)))
                 }
-            },
-        )
+            })
     }
 }

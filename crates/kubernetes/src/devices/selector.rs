@@ -10,6 +10,7 @@ use foldhash::quality::RandomState;
 use super::cel::{Budget, Program};
 use super::model::Device;
 
+/// Bounds a selector's cache of results, which is emptied when it is full.
 const MOST_VERDICTS: usize = 4096;
 /// Beyond so many selectors, those that nothing uses are dropped.
 const MOST_SELECTORS: usize = 4096;
@@ -32,9 +33,13 @@ impl Selector {
         let program = self.program.as_ref().map_err(|flaw| Name::from(flaw.as_str()))?;
         let mut hasher = self.verdicts.hasher().build_hasher();
         (driver, device.is_shareable).hash(&mut hasher);
-        device.attributes.iter().filter(|own| program.reads(&own.name)).for_each(|own| own.hash(&mut hasher));
-        (device.capacities.iter().filter(|own| program.reads(&own.name)))
-            .for_each(|own| (&own.name, own.value).hash(&mut hasher));
+        device
+            .attributes
+            .iter()
+            .filter(|attribute| program.reads(&attribute.name))
+            .for_each(|attribute| attribute.hash(&mut hasher));
+        (device.capacities.iter().filter(|capacity| program.reads(&capacity.name)))
+            .for_each(|capacity| (&capacity.name, capacity.value).hash(&mut hasher));
         let known = self.verdicts.get(&hasher.finish()).map(|verdict| verdict.clone());
         known.unwrap_or_else(|| {
             let verdict = program.run(driver, device, budget).map_err(Name::from);

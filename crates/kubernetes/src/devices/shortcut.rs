@@ -9,28 +9,32 @@ use smallvec::SmallVec;
 use super::inventory::Pool;
 use super::model::Count;
 use super::needs::Want;
-use super::order::{Line, Offer};
-use super::search::Adviser;
+use super::resolved::{ChoiceOffers, Offer};
+use super::search::DeviceRanker;
 
 /// Claims that ask for no more than a count.
 #[derive(Clone, Copy)]
-pub(crate) struct Simple<'a>(Option<(&'a Line, usize)>);
+pub(crate) struct CountRequest<'a>(Option<(&'a ChoiceOffers, usize)>);
 
-impl<'a> Simple<'a> {
+impl<'a> CountRequest<'a> {
     pub(crate) fn of(wants: &'a [Want]) -> Option<Self> {
-        let order = match wants {
+        let resolved = match wants {
             [] => return Some(Self(None)),
-            [Want { standing: None, order: Some(order), .. }] if order.spec.constraints.is_empty() => order,
+            [Want { existing: None, resolved: Some(resolved), .. }]
+                if resolved.spec.constraints.is_empty() =>
+            {
+                resolved
+            }
             _ => return None,
         };
-        let [request] = &order.spec.requests[..] else { return None };
+        let [request] = &resolved.spec.requests[..] else { return None };
         let [choice] = &request.choices[..] else { return None };
         let Count::Exactly(count) = choice.count else { return None };
-        (!choice.is_admin && !order.is_wide).then(|| Self(Some((&order.lines[0][0], count))))
+        (!choice.is_admin && !resolved.is_wide).then(|| Self(Some((&resolved.offers_by_choice[0][0], count))))
     }
 }
 
-/// Such claims on such a node.
+/// A [`CountRequest`] on a node that has at most one pool, and no counters.
 pub(crate) struct Shortcut<'a> {
     pool: Option<&'a Pool>,
     offers: &'a [Offer],
@@ -38,8 +42,9 @@ pub(crate) struct Shortcut<'a> {
 }
 
 impl<'a> Shortcut<'a> {
-    pub(super) fn new(pool: Option<&'a Pool>, Simple(request): Simple<'a>) -> Self {
-        let offers = pool.zip(request).map_or(&[][..], |(pool, (line, _))| line.offers(pool));
+    pub(super) fn new(pool: Option<&'a Pool>, CountRequest(request): CountRequest<'a>) -> Self {
+        let offers =
+            pool.zip(request).map_or(&[][..], |(pool, (choice_offers, _))| choice_offers.offers(pool));
         Self { pool, offers, count: request.map_or(0, |(_, count)| count) }
     }
 
@@ -55,20 +60,20 @@ impl<'a> Shortcut<'a> {
     pub(crate) fn free_shares(
         &self,
         node: NodeId,
-        adviser: &dyn Adviser,
+        ranker: &dyn DeviceRanker,
         is_wanted: impl Fn(&str) -> bool,
     ) -> (&'a [u16], SmallVec<[u16; 16]>) {
         let Some(pool) = self.pool.filter(|pool| is_wanted(&pool.key.driver)) else {
             return (&[], SmallVec::new());
         };
-        let mut ranked: SmallVec<[_; 8]> = SmallVec::new();
+        let mut by_cost: SmallVec<[_; 8]> = SmallVec::new();
         for offer in self.free_offers() {
             let before = pool.free[offer.device];
-            ranked.push((adviser.harm(node, before, before.saturating_sub(offer.share.most)), before, offer));
+            by_cost.push((ranker.cost(node, before, before.saturating_sub(offer.share.most)), before, offer));
         }
-        ranked.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        by_cost.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         let mut after = SmallVec::from_slice(&pool.free);
-        for (.., offer) in ranked.get(..self.count).unwrap_or_default() {
+        for (.., offer) in by_cost.get(..self.count).unwrap_or_default() {
             let mut usage = pool.usage[offer.device].clone();
             usage.add(offer.portion.as_ref());
             after[offer.device] = usage.free_share(&pool.model.layout.devices[offer.device]);

@@ -122,7 +122,8 @@ impl<T: Transport> HttpExtender<T> {
             let uid = |victim: &Pod| Some(MetaPod { uid: victim.uid.clone() });
             request.node_name_to_meta_victims = Some(Victims::by_node(candidates, uid));
         } else {
-            let mut whole = self.objects.pods(candidates.iter().flat_map(|own| &own.victims)).await?;
+            let mut whole =
+                self.objects.pods(candidates.iter().flat_map(|candidate| &candidate.victims)).await?;
             request.node_name_to_victims =
                 Some(Victims::by_node(candidates, |victim| whole.remove(&victim.uid)));
         }
@@ -132,13 +133,15 @@ impl<T: Transport> HttpExtender<T> {
         let reply: Fields<'_> = wire::read(&body)?;
         let mut vetted = Vec::new();
         for (node, entry) in reply.get::<BTreeMap<Name, Option<Fields<'_>>>>("NodeNameToMetaVictims")? {
-            let offered =
-                candidates.iter().find(|own| own.node == node).ok_or_else(|| not_offered("node", &node))?;
+            let offered = candidates
+                .iter()
+                .find(|candidate| candidate.node == node)
+                .ok_or_else(|| not_offered("node", &node))?;
             let entry = entry.unwrap_or_default();
             let pods: Vec<Fields<'_>> = entry.get("Pods")?;
             let mut uids = pods.iter().map(|pod| pod.get("UID")).collect::<Result<BTreeSet<String>, _>>()?;
             let victims: Vec<_> =
-                offered.victims.iter().filter(|own| uids.remove(&*own.uid)).cloned().collect();
+                offered.victims.iter().filter(|victim| uids.remove(&*victim.uid)).cloned().collect();
             if let Some(uid) = uids.first() {
                 return Err(not_offered("victim", uid));
             }
@@ -186,8 +189,8 @@ impl<T: Transport> Extender for HttpExtender<T> {
     fn verbs(&self, pod: &Pod) -> Verbs {
         let ExtenderSettings { filter, prioritize, preempt, bind, managed_resources: managed, .. } =
             &self.settings;
-        let is_interested =
-            managed.is_empty() || managed.iter().any(|own| pod.shape.requests.actual().get(&own.name) > 0);
+        let is_interested = managed.is_empty()
+            || managed.iter().any(|resource| pod.shape.requests.actual().get(&resource.name) > 0);
         [
             (filter, Verbs::FILTER),
             (prioritize, Verbs::PRIORITIZE),

@@ -19,6 +19,7 @@ use crate::api::{Api, ApiError};
 const OLDEST_COPY: Duration = Duration::from_secs(10);
 /// Beyond this many out-of-date nodes, all are listed in one request.
 const MOST_SINGLE_FETCHES: usize = 8;
+/// Bounds the load that one preemption puts on the API server.
 const PODS_FETCHED_AT_ONCE: usize = 16;
 
 bayplan_locking::hierarchy! { [NodeCopies] }

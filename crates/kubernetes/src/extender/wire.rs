@@ -85,7 +85,7 @@ impl<'a> Fields<'a> {
     /// The value of `key` in any case, or the default if it is absent or null.
     pub(super) fn get<T: Deserialize<'a> + Default>(&self, key: &str) -> Result<T, String> {
         let mut values =
-            self.0.iter().filter(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, raw)| raw.get());
+            self.0.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, raw)| raw.get());
         let Some(json) = values.find(|json| *json != "null") else { return Ok(T::default()) };
         serde_json::from_str(json)
             .map_err(|error| format!("{key} in its reply cannot be read: {}", excerpt(&error.to_string())))

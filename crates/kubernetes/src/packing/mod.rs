@@ -1,10 +1,10 @@
 //! `GpuPacking`: picks the node and the device that strand the least GPU for the work that the cluster sees.
 //!
-//! The [`workload`] is learnt from the pods so far. For each kind of node it gives a [`gauge`] of how much of the idle GPU
-//! will stay idle, and a placement scores by how it changes that.
+//! The [`workload`] is learnt from the pods so far. For each kind of node it gives a [`stranding`] model of how much of
+//! the idle GPU will stay idle, and a placement scores by how it changes that.
 
-mod gauge;
-mod outlook;
+mod node_models;
+mod stranding;
 mod workload;
 
 use std::sync::Arc;
@@ -19,13 +19,17 @@ use bayplan_framework::snapshot::{NodeId, NodeSet, NodeView};
 use bayplan_resources::ResourceName;
 use serde::Deserialize;
 
-use self::gauge::{Gauge, Room};
-use self::outlook::Outlook;
+use self::node_models::NodeModels;
+use self::stranding::{Room, StrandingModel};
 use self::workload::Workload;
-use crate::devices::{Devices, Simple, Wants};
+use crate::devices::{CountRequest, Devices, Wants};
 
 /// Raw scores count in this part of a thousandth of a GPU.
 const RESOLUTION: f32 = 16.0;
+/// Keeps the difference of any two raw scores within an `i32`.
+const LARGEST_GAIN: i32 = 1 << 29;
+/// Spreads the points over twenty doublings, so that small and large differences both show.
+const POINTS_PER_DOUBLING: i32 = 5;
 
 /// What counts as a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -47,7 +51,7 @@ impl Gpus {
     fn has_driver(&self, driver: &str) -> bool {
         self.drivers
             .as_ref()
-            .map_or(driver.starts_with("gpu."), |drivers| drivers.iter().any(|own| *own == driver))
+            .map_or(driver.starts_with("gpu."), |drivers| drivers.iter().any(|listed| *listed == driver))
     }
 }
 
@@ -55,7 +59,7 @@ pub(crate) struct GpuPacking(Arc<Gpus>);
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
-    outlook: Option<Arc<Outlook>>,
+    models: Option<Arc<NodeModels>>,
     wants: Wants,
 }
 
@@ -72,14 +76,14 @@ impl GpuPacking {
 
     fn prepare(&self, cx: &mut ContextMut<'_>, state: &mut State) {
         let pod = cx.pod;
-        let outlook = Outlook::current(cx, &self.0);
+        let models = NodeModels::current(cx, &self.0);
         if !pod.claims.is_empty() {
             state.wants = cx.update_index(|devices: &mut Devices, snapshot| {
-                devices.advise(&pod.uid, Arc::clone(&outlook) as _);
+                devices.set_ranker(&pod.uid, Arc::clone(&models) as _);
                 devices.prepare(snapshot, pod).unwrap_or_default()
             });
         }
-        state.outlook = Some(outlook);
+        state.models = Some(models);
     }
 
     /// What is free on `node` but for its devices, before and after it has `pod`.
@@ -89,21 +93,26 @@ impl GpuPacking {
             [free, free.saturating_sub(pod.shape.requests.actual().get(name))]
         };
         let (cpu, memory) = (free(&ResourceName::CPU), free(&ResourceName::MEMORY));
-        let whole =
-            self.0.resources.iter().map(free).fold([0; 2], |sum, own| [sum[0] + own[0], sum[1] + own[1]]);
+        let whole = self
+            .0
+            .resources
+            .iter()
+            .map(free)
+            .fold([0; 2], |sum, count| [sum[0] + count[0], sum[1] + count[1]]);
         let all: u128 = self.0.resources.iter().map(|name| node.allocatable.get(name)).sum();
         [0, 1].map(|at| Room::new(cpu[at], memory[at], whole[at], whole[at] < all))
     }
 }
 
-fn gauge_of(outlook: Option<&Outlook>, node: NodeId) -> Option<(&Outlook, &Gauge)> {
-    outlook.and_then(|outlook| Some((outlook, outlook.gauge(node)?)))
+fn model_of(models: Option<&NodeModels>, node: NodeId) -> Option<(&NodeModels, &StrandingModel)> {
+    models.and_then(|models| Some((models, models.model(node)?)))
 }
 
 /// The raw score.
 #[expect(clippy::cast_possible_truncation, reason = "the cast saturates, and is then clamped")]
-fn gain(gauge: &Gauge, before: &Room, after: &Room) -> i32 {
-    (((gauge.stranded(before) - gauge.stranded(after)) * RESOLUTION) as i32).clamp(-1 << 29, 1 << 29)
+fn gain(model: &StrandingModel, before: &Room, after: &Room) -> i32 {
+    (((model.stranded(before) - model.stranded(after)) * RESOLUTION) as i32)
+        .clamp(-LARGEST_GAIN, LARGEST_GAIN)
 }
 
 impl Plugin for GpuPacking {
@@ -125,7 +134,7 @@ impl PreFilter for GpuPacking {
 
 impl PreScore for GpuPacking {
     fn pre_score(&self, cx: &mut ContextMut<'_>, state: &mut State, _: &NodeSet) -> Result<Scoring, Status> {
-        if state.outlook.is_none() {
+        if state.models.is_none() {
             self.prepare(cx, state);
         }
         Ok(Scoring::PerNode)
@@ -138,29 +147,29 @@ impl Score for GpuPacking {
     fn score(
         &self,
         cx: &Context<'_>,
-        State { outlook, wants }: &State,
+        State { models, wants }: &State,
         node: NodeView<'_>,
     ) -> Result<i32, Status> {
-        let Some((outlook, gauge)) = gauge_of(outlook.as_deref(), node.id()) else { return Ok(0) };
+        let Some((models, model)) = model_of(models.as_deref(), node.id()) else { return Ok(0) };
         let is_gpu = |driver: &str| self.0.has_driver(driver);
         let mut search = cx.snapshot.index::<Devices>().search(cx.snapshot, node, wants);
         let [before, after] = self.rooms(cx.pod, node);
         let before = before.with(search.free_shares(is_gpu));
         // It has passed the filters, unless the profile has no filter for devices.
-        _ = search.serve(wants, Some(outlook));
-        Ok(gain(gauge, &before, &after.with(search.free_shares(is_gpu))))
+        _ = search.serve(wants, Some(models));
+        Ok(gain(model, &before, &after.with(search.free_shares(is_gpu))))
     }
 
     fn score_column(&self, cx: &Context<'_>, state: &State, sheet: &mut Sheet<'_>) -> Verdict {
-        let (devices, simple) = (cx.snapshot.index::<Devices>(), Simple::of(&state.wants));
+        let (devices, count_request) = (cx.snapshot.index::<Devices>(), CountRequest::of(&state.wants));
         sheet.each_node_in_turn(|node| {
-            let Some((outlook, gauge)) = gauge_of(state.outlook.as_deref(), node.id()) else { return Ok(0) };
-            let Some(shortcut) = devices.shortcut(node.id(), simple) else {
+            let Some((models, model)) = model_of(state.models.as_deref(), node.id()) else { return Ok(0) };
+            let Some(shortcut) = devices.shortcut(node.id(), count_request) else {
                 return self.score(cx, state, node);
             };
-            let (free, left) = shortcut.free_shares(node.id(), outlook, |driver| self.0.has_driver(driver));
+            let (free, left) = shortcut.free_shares(node.id(), models, |driver| self.0.has_driver(driver));
             let [before, after] = self.rooms(cx.pod, node);
-            Ok(gain(gauge, &before.with(free.iter().copied()), &after.with(left.into_iter())))
+            Ok(gain(model, &before.with(free.iter().copied()), &after.with(left.into_iter())))
         })
     }
 
@@ -168,12 +177,13 @@ impl Score for GpuPacking {
         cx.snapshot
             .index::<Devices>()
             .dependency(&state.wants)
-            .given(state.outlook.as_ref().map(|own| own.epoch))
+            .given(state.models.as_ref().map(|models| models.epoch))
     }
 }
 
-/// Only the best nodes get all the points, so that no rounding hides them. The rest lose five for each doubling of the gap.
+/// Only the best nodes get all the points, so that no rounding hides them. The rest lose some for each
+/// doubling of their distance from the best.
 fn points(raw: i32, range: ScoreRange) -> i32 {
     let doublings = u32::BITS - range.max.abs_diff(raw).leading_zeros();
-    (MAX_SCORE - 5 * doublings.cast_signed()).max(0)
+    (MAX_SCORE - POINTS_PER_DOUBLING * doublings.cast_signed()).max(0)
 }

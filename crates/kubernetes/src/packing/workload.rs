@@ -7,15 +7,17 @@ use bayplan_framework::snapshot::{Index, NodeId, Snapshot};
 use foldhash::HashMap;
 
 use super::Gpus;
-use super::outlook::Outlook;
+use super::node_models::NodeModels;
 use crate::devices::specs_of;
 
 /// The counts are halved when they add up to this, or are for this many shapes.
-const MEMORY: u32 = 1 << 15;
+const MOST_PODS_COUNTED: u32 = 1 << 15;
 const MOST_SHAPES: usize = 4096;
 /// The mix is taken again after a quarter more pods, and after this many at the latest. Each time, every node has to be
 /// scored afresh.
 const LONGEST_EPOCH: u32 = 2048;
+/// An epoch ends once its pods are more than the total divided by this: a quarter more than there were before it.
+const EPOCH_DIVISOR: u32 = 5;
 
 #[derive(Debug, Default)]
 pub(super) struct Workload {
@@ -27,13 +29,13 @@ pub(super) struct Workload {
     pub(super) epoch: u64,
     /// The counts as the epoch began, in that order.
     pub(super) mix: Arc<[(Shape, u32)]>,
-    /// For each idea of a GPU that a profile has, the last outlook and the nodes that have changed since.
-    pub(super) outlooks: HashMap<Arc<Gpus>, (Arc<Outlook>, Vec<NodeId>)>,
+    /// For each profile's definition of a GPU, the last models and the nodes that have changed since.
+    pub(super) node_models: HashMap<Arc<Gpus>, (Arc<NodeModels>, Vec<NodeId>)>,
 }
 
 impl Index for Workload {
     fn node_changed(&mut self, snapshot: &Snapshot, id: NodeId, _: Option<&Node>, _: Option<&Node>) {
-        self.outlooks.retain(|_, (_, changed)| {
+        self.node_models.retain(|_, (_, changed)| {
             changed.push(id);
             changed.len() <= snapshot.node_count()
         });
@@ -48,13 +50,13 @@ impl Index for Workload {
         self.arrivals += 1;
         self.counts.entry(pod.shape.clone()).or_insert((0, self.arrivals)).0 += 1;
         (self.total, self.since_epoch) = (self.total + 1, self.since_epoch + 1);
-        if self.since_epoch > (self.total / 5).min(LONGEST_EPOCH) {
+        if self.since_epoch > (self.total / EPOCH_DIVISOR).min(LONGEST_EPOCH) {
             let mut mix: Vec<_> = self.counts.iter().collect();
             mix.sort_unstable_by_key(|(_, (_, first))| *first);
             self.mix = mix.into_iter().map(|(shape, (count, _))| (shape.clone(), *count)).collect();
             (self.epoch, self.since_epoch) = (self.epoch + 1, 0);
         }
-        if self.total >= MEMORY || self.counts.len() >= MOST_SHAPES {
+        if self.total >= MOST_PODS_COUNTED || self.counts.len() >= MOST_SHAPES {
             self.counts.retain(|_, (count, _)| {
                 *count /= 2;
                 *count > 0

@@ -14,7 +14,7 @@ pub(crate) enum VolumeId {
     /// The volume that this claim is yet to get.
     Claim(ObjectKey),
     /// One of a pod's that no other pod has.
-    Own(Option<PlacedId>, usize),
+    Unshared(Option<PlacedId>, usize),
 }
 
 /// A pod's distinct volumes, each with its driver.
@@ -24,7 +24,7 @@ pub(super) type Uses = SmallVec<[(Name, VolumeId); 2]>;
 pub(super) fn uses(snapshot: &Snapshot, pod: &Pod, placed: Option<PlacedId>) -> Uses {
     let identify = |position, need: &Need, key: Option<ObjectKey>| {
         let Some(key) = key.filter(|_| placed.is_some() || need.tracked.is_some()) else {
-            return VolumeId::Own(placed, position);
+            return VolumeId::Unshared(placed, position);
         };
         let handle =
             snapshot.object::<VolumeClaim>(&key).and_then(|claim| claim.volume(snapshot)?.handle.as_ref());
@@ -35,9 +35,11 @@ pub(super) fn uses(snapshot: &Snapshot, pod: &Pod, placed: Option<PlacedId>) -> 
         .filter_map(|(position, (need, key))| Some((need.driver.clone()?, identify(position, need, key))));
     let inline = pod.shape.extracted.attached::<InlineDisks>().into_iter().flat_map(|disks| &disks.handles);
     let mut uses = Uses::new();
-    for own in claimed.chain(inline.map(|own| (own.driver.clone(), VolumeId::Handle(own.id.clone())))) {
-        if !uses.contains(&own) {
-            uses.push(own);
+    for volume in
+        claimed.chain(inline.map(|handle| (handle.driver.clone(), VolumeId::Handle(handle.id.clone()))))
+    {
+        if !uses.contains(&volume) {
+            uses.push(volume);
         }
     }
     uses
@@ -45,7 +47,7 @@ pub(super) fn uses(snapshot: &Snapshot, pod: &Pod, placed: Option<PlacedId>) -> 
 
 /// One driver on one node.
 #[derive(Debug, Default)]
-struct Bay {
+struct DriverUsage {
     driver: Name,
     limit: Option<usize>,
     /// How many pods use each volume.
@@ -56,7 +58,7 @@ struct Bay {
 
 #[derive(Debug, Default)]
 pub(super) struct Attachments {
-    nodes: HashMap<Name, SmallVec<[Bay; 1]>>,
+    nodes: HashMap<Name, SmallVec<[DriverUsage; 1]>>,
     pods: HashMap<PlacedId, Uses>,
     /// The nodes that each volume is attached to.
     hosts: HashMap<Name, SmallVec<[Name; 1]>>,
@@ -65,50 +67,54 @@ pub(super) struct Attachments {
 
 impl Attachments {
     pub(super) fn would_exceed(&self, snapshot: &Snapshot, node: &str, uses: &Uses) -> bool {
-        self.nodes.get(node).into_iter().flatten().any(|bay| {
+        self.nodes.get(node).into_iter().flatten().any(|usage| {
             let new = uses
                 .iter()
-                .filter(|(driver, id)| *driver == bay.driver && !bay.used.contains_key(id))
+                .filter(|(driver, id)| *driver == usage.driver && !usage.used.contains_key(id))
                 .count();
-            let Some(limit) = bay.limit.filter(|_| new > 0) else { return false };
+            let Some(limit) = usage.limit.filter(|_| new > 0) else { return false };
             let is_left_over = |name: &&Name| {
                 let handle = snapshot
                     .object::<Volume>(&ObjectKey::global((*name).clone()))
-                    .and_then(|own| own.handle.as_ref());
-                handle.is_some_and(|own| !bay.used.contains_key(&VolumeId::Handle(own.id.clone())))
+                    .and_then(|volume| volume.handle.as_ref());
+                handle.is_some_and(|handle| !usage.used.contains_key(&VolumeId::Handle(handle.id.clone())))
             };
-            let Some(room) = limit.checked_sub(bay.used.len() + new) else { return true };
-            bay.attached.len() > room && bay.attached.iter().filter(is_left_over).count() > room
+            let Some(room) = limit.checked_sub(usage.used.len() + new) else { return true };
+            usage.attached.len() > room && usage.attached.iter().filter(is_left_over).count() > room
         })
     }
 
-    fn edit(&mut self, node: &Name, driver: &Name, edit: impl FnOnce(&mut Bay)) {
-        let bays = self.nodes.entry(node.clone()).or_default();
-        let position = bays.iter().position(|bay| bay.driver == *driver).unwrap_or_else(|| {
-            bays.push(Bay { driver: driver.clone(), ..Bay::default() });
-            bays.len() - 1
+    fn edit(&mut self, node: &Name, driver: &Name, edit: impl FnOnce(&mut DriverUsage)) {
+        let usages = self.nodes.entry(node.clone()).or_default();
+        let position = usages.iter().position(|usage| usage.driver == *driver).unwrap_or_else(|| {
+            usages.push(DriverUsage { driver: driver.clone(), ..DriverUsage::default() });
+            usages.len() - 1
         });
-        edit(&mut bays[position]);
-        bays.retain(|bay| bay.limit.is_some() || !bay.used.is_empty() || !bay.attached.is_empty());
-        if bays.is_empty() {
+        edit(&mut usages[position]);
+        usages.retain(|usage| usage.limit.is_some() || !usage.used.is_empty() || !usage.attached.is_empty());
+        if usages.is_empty() {
             self.nodes.remove(node);
         }
     }
 
     fn attachment_changed(&mut self, change: &ObjectChange) {
         if let Some(Attachment { node, driver, volume: Some(volume) }) = change.before() {
-            self.edit(node, driver, |bay| {
-                _ = bay.attached.iter().position(|own| own == volume).map(|at| bay.attached.swap_remove(at));
+            self.edit(node, driver, |usage| {
+                _ = usage
+                    .attached
+                    .iter()
+                    .position(|attached| attached == volume)
+                    .map(|at| usage.attached.swap_remove(at));
             });
             let hosts = self.hosts.entry(volume.clone()).or_default();
-            _ = hosts.iter().position(|own| own == node).map(|at| hosts.swap_remove(at));
+            _ = hosts.iter().position(|host| host == node).map(|at| hosts.swap_remove(at));
             if hosts.is_empty() {
                 self.hosts.remove(volume);
             }
             self.changed.push(node.clone());
         }
         if let Some(Attachment { node, driver, volume: Some(volume) }) = change.after() {
-            self.edit(node, driver, |bay| bay.attached.push(volume.clone()));
+            self.edit(node, driver, |usage| usage.attached.push(volume.clone()));
             self.hosts.entry(volume.clone()).or_default().push(node.clone());
             self.changed.push(node.clone());
         }
@@ -119,16 +125,16 @@ impl Index for Attachments {
     fn pod_added(&mut self, snapshot: &Snapshot, pod: PlacedPod<'_>) {
         let uses = uses(snapshot, &pod, Some(pod.id()));
         for (driver, id) in &uses {
-            self.edit(&pod.host().name, driver, |bay| *bay.used.entry(id.clone()).or_default() += 1);
+            self.edit(&pod.host().name, driver, |usage| *usage.used.entry(id.clone()).or_default() += 1);
         }
         self.pods.extend((!uses.is_empty()).then_some((pod.id(), uses)));
     }
 
     fn pod_removed(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
         for (driver, id) in self.pods.remove(&pod.id()).into_iter().flatten() {
-            self.edit(&pod.host().name, &driver, |bay| match bay.used.get_mut(&id) {
+            self.edit(&pod.host().name, &driver, |usage| match usage.used.get_mut(&id) {
                 Some(pods @ 2..) => *pods -= 1,
-                _ => _ = bay.used.remove(&id),
+                _ => _ = usage.used.remove(&id),
             });
         }
     }
@@ -141,8 +147,8 @@ impl Index for Attachments {
             self.changed.extend(self.hosts.get(name).into_iter().flatten().cloned());
         } else if change.is::<VolumeLimits>() {
             for (limits, is_in_force) in [(change.before::<VolumeLimits>(), false), (change.after(), true)] {
-                for (driver, limit) in limits.into_iter().flat_map(|own| &own.0) {
-                    self.edit(name, driver, |bay| bay.limit = is_in_force.then_some(*limit));
+                for (driver, limit) in limits.into_iter().flat_map(|limits| &limits.0) {
+                    self.edit(name, driver, |usage| usage.limit = is_in_force.then_some(*limit));
                 }
             }
             self.changed.push(name.clone());

@@ -16,16 +16,18 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::model::{Capacity, ClaimPhase, Driver, StorageClass, Volume, VolumeClaim};
-use super::needs::{Need, Needs, Standing, needs_of, plain_needs};
-use super::provisioning::Errand;
+use super::needs::{BindingState, Need, Needs, needs_of, plain_needs};
+use super::provisioning::PreBindTask;
 use super::storage::{Delayed, NO_ROOM, NO_VOLUME, Storage};
 use crate::api::Api;
-use crate::claimants::Ticket;
-use crate::converge::Setback;
+use crate::converge::WriteError;
+use crate::pods_by_claim::AttemptId;
 use crate::reach::Reach;
 
 const OUT_OF_REACH: &str = "node(s) didn't match PersistentVolume's node affinity";
 const DANGLING: &str = "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)";
+/// kube-scheduler's default.
+const DEFAULT_BIND_TIMEOUT_SECONDS: u32 = 600;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -45,13 +47,13 @@ pub(crate) struct VolumeBinding {
 pub(crate) struct State {
     delayed: Vec<Delayed>,
     refusals: Vec<Name>,
-    ticket: Ticket,
-    errands: Vec<Errand>,
+    attempt: AttemptId,
+    tasks: Vec<PreBindTask>,
 }
 
 impl VolumeBinding {
     pub(crate) fn new(arguments: &Arguments, api: Arc<dyn Api>) -> Result<Self, ArgumentError> {
-        match arguments.bind_timeout_seconds.unwrap_or(600) {
+        match arguments.bind_timeout_seconds.unwrap_or(DEFAULT_BIND_TIMEOUT_SECONDS) {
             0 => {
                 Err(ArgumentError::new("bindTimeoutSeconds", "no volume is bound in no time; use 1 or more"))
             }
@@ -63,15 +65,15 @@ impl VolumeBinding {
 fn reaches(pod: &Pod) -> impl Iterator<Item = &Reach> {
     plain_needs(pod)
         .iter()
-        .filter_map(|need| if let Standing::Bound(reach, _) = &need.standing { Some(reach) } else { None })
+        .filter_map(|need| if let BindingState::Bound(reach, _) = &need.state { Some(reach) } else { None })
 }
 
 fn has_dangling_claim(pod: &Pod) -> bool {
-    plain_needs(pod).iter().any(|need| need.standing == Standing::Dangling)
+    plain_needs(pod).iter().any(|need| need.state == BindingState::Dangling)
 }
 
 fn has_delayed_claim(pod: &Pod) -> bool {
-    plain_needs(pod).iter().any(|need| need.wish().is_some())
+    plain_needs(pod).iter().any(|need| need.request().is_some())
 }
 
 impl Plugin for VolumeBinding {
@@ -106,19 +108,19 @@ impl Plugin for VolumeBinding {
 }
 
 fn could_serve(change: &ObjectChange, need: &Need) -> bool {
-    let Some(class) = need.wish().map(|wish| &wish.traits.class) else { return false };
+    let Some(class) = need.request().map(|request| &request.traits.class) else { return false };
     let grew = |new: &Capacity| {
         change
             .before::<Capacity>()
             .is_none_or(|old| old.bytes < new.bytes || old.total < new.total || old.reach != new.reach)
     };
-    change.after::<Volume>().is_some_and(|own| own.traits.class == *class && own.claim.is_none())
-        || change.after::<Capacity>().is_some_and(|own| own.class == *class && grew(own))
+    change.after::<Volume>().is_some_and(|volume| volume.traits.class == *class && volume.claim.is_none())
+        || change.after::<Capacity>().is_some_and(|capacity| capacity.class == *class && grew(capacity))
         || (change.is::<StorageClass>() && change.key().name == *class)
         || change.is::<Driver>()
         // The storage that was promised to another claim counts no longer.
         || change.before::<VolumeClaim>().is_some_and(|old| {
-            old.wish.traits.class == *class && matches!(old.phase, ClaimPhase::Selected(_) | ClaimPhase::Binding)
+            old.request.traits.class == *class && matches!(old.phase, ClaimPhase::Selected(_) | ClaimPhase::Binding)
         })
         // What is recorded for its claim may have changed.
         || need.tracked.as_ref().is_some_and(|name| change.key().name == *name || change.is::<Volume>())
@@ -127,10 +129,10 @@ fn could_serve(change: &ObjectChange, need: &Need) -> bool {
 impl PreFilter for VolumeBinding {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, state: &mut State) -> Result<Candidates, Status> {
         let needs = plain_needs(cx.pod);
-        if let Some(reason) = needs.iter().find_map(Need::objection) {
+        if let Some(reason) = needs.iter().find_map(Need::unusable_reason) {
             return Err(Status::unresolvable(reason.to_owned()));
         }
-        if needs.iter().any(|need| need.standing == Standing::Immediate) {
+        if needs.iter().any(|need| need.state == BindingState::Immediate) {
             return Err(Status::unresolvable("pod has unbound immediate PersistentVolumeClaims"));
         }
         state.delayed = cx.snapshot().index::<Storage>().delayed(cx.snapshot(), cx.pod);
@@ -196,7 +198,7 @@ impl Score for VolumeBinding {
     const SCALE: Scale = Scale::REVERSE_SHARE_OF_MAX;
 
     fn score(&self, _: &Context<'_>, state: &State, node: NodeView<'_>) -> Result<i32, Status> {
-        Ok(state.refusals.iter().filter(|own| **own == node.name).count().try_into()?)
+        Ok(state.refusals.iter().filter(|refused| **refused == node.name).count().try_into()?)
     }
 
     fn score_column(&self, cx: &Context<'_>, state: &State, sheet: &mut Sheet<'_>) -> Verdict {
@@ -215,21 +217,21 @@ impl Reserve for VolumeBinding {
         }
         let pod = cx.pod;
         let reserved = cx.update_index(|storage: &mut Storage, snapshot| {
-            let (ticket, choices) = storage.reserve(pod)?;
-            let errands = choices.into_iter().map(|choice| {
+            let (attempt, choices) = storage.reserve(pod)?;
+            let tasks = choices.into_iter().map(|choice| {
                 let is_recorded = storage.recorded(snapshot, &choice.0).is_some();
-                storage.waiters.enlist(snapshot, (&pod.uid, ticket, node), choice, is_recorded)
+                storage.waiters.add(snapshot, (&pod.uid, attempt, node), choice, is_recorded)
             });
-            Some((ticket, errands.collect()))
+            Some((attempt, tasks.collect()))
         });
-        (state.ticket, state.errands) = reserved.ok_or_else(|| Status::unschedulable(NO_VOLUME))?;
+        (state.attempt, state.tasks) = reserved.ok_or_else(|| Status::unschedulable(NO_VOLUME))?;
         Ok(())
     }
 
     fn unreserve(&self, cx: &mut ContextMut<'_>, state: &mut State, _: &Name) {
-        for errand in std::mem::take(&mut state.errands) {
+        for task in std::mem::take(&mut state.tasks) {
             cx.update_index(|storage: &mut Storage, snapshot| {
-                storage.unreserve(snapshot, &errand.claim, state.ticket);
+                storage.unreserve(snapshot, &task.claim, state.attempt);
             });
         }
     }
@@ -237,29 +239,29 @@ impl Reserve for VolumeBinding {
 
 impl PreBind for VolumeBinding {
     fn needs_pre_bind(&self, state: &State) -> bool {
-        !state.errands.is_empty() && self.api.store().is_some()
+        !state.tasks.is_empty() && self.api.store().is_some()
     }
 
     async fn pre_bind(&self, _: &Assignment, state: &State) -> Verdict {
         let Some(store) = self.api.store() else { return Ok(()) };
-        let failed = |errand: &Errand, cause: Setback| {
+        let failed = |task: &PreBindTask, cause: WriteError| {
             Status::error(format_args!(
                 "binding volumes: persistentvolumeclaim {:?}: {cause}",
-                errand.claim.name
+                task.claim.name
             ))
         };
-        for errand in &state.errands {
-            errand.write(store).await.map_err(|cause| failed(errand, cause))?;
+        for task in &state.tasks {
+            task.write(store).await.map_err(|cause| failed(task, cause))?;
         }
         let waits = state
-            .errands
+            .tasks
             .iter()
-            .map(|errand| async move { errand.bound().await.map_err(|cause| failed(errand, cause)) });
+            .map(|task| async move { task.bound().await.map_err(|cause| failed(task, cause)) });
         match select(pin!(try_join_all(waits)), store.sleep(self.timeout)).await {
             Either::Left((outcome, _)) => outcome.map(drop),
             Either::Right(_) => {
                 let late: Vec<_> =
-                    state.errands.iter().filter(|own| !own.is_over()).map(|own| &own.claim.name).collect();
+                    state.tasks.iter().filter(|task| !task.is_over()).map(|task| &task.claim.name).collect();
                 let seconds = self.timeout.as_secs();
                 Err(Status::error(format_args!(
                     "binding volumes: the claims {late:?} were not bound within {seconds}s; their events may say why"

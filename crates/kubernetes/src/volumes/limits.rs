@@ -35,10 +35,10 @@ impl Plugin for NodeVolumeLimits {
             Change::Pod { old: Some(old), .. } => !uses(cx.snapshot, old, None).is_empty(),
             // A volume that another pod has brought to a node takes no more of its limit.
             Change::Pod { new: Some(new), .. } => {
-                let own = uses(cx.snapshot, cx.pod, None);
+                let wanted = uses(cx.snapshot, cx.pod, None);
                 uses(cx.snapshot, new, None)
                     .iter()
-                    .any(|theirs| !matches!(theirs.1, VolumeId::Own(..)) && own.contains(theirs))
+                    .any(|theirs| !matches!(theirs.1, VolumeId::Unshared(..)) && wanted.contains(theirs))
             }
             _ => true,
         }

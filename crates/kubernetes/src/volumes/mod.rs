@@ -1,7 +1,7 @@
 //! kube-scheduler's four volume plugins, and the indexes that they share.
 //!
 //! What a pod's claims ask for goes into its shape, and their names only where another pod or an earlier choice
-//! has a say. So the pods of a StatefulSet are still twins.
+//! has a say. So the pods of a StatefulSet still have one shape.
 
 mod attachments;
 mod binding;
@@ -11,7 +11,7 @@ pub(crate) mod model;
 mod needs;
 mod provisioning;
 mod restrictions;
-mod shelf;
+mod size_index;
 mod storage;
 mod zone;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bayplan_framework::model::{LabelSelector, Labels, Name, Object, ObjectKey, Uid};
 
-use crate::claimants::Owner;
+use crate::pods_by_claim::Owner;
 use crate::reach::Reach;
 
 bitflags::bitflags! {
@@ -29,12 +29,12 @@ pub(crate) struct Traits {
 
 /// What a claim asks for.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Wish {
+pub(crate) struct VolumeRequest {
     pub(crate) traits: Traits,
     pub(crate) selector: LabelSelector,
 }
 
-impl Wish {
+impl VolumeRequest {
     /// Whether pods on several nodes may use its volume at once.
     pub(super) fn is_for_many_nodes(&self) -> bool {
         self.traits.modes.intersects(Modes::READ_WRITE_MANY | Modes::READ_ONLY_MANY)
@@ -42,10 +42,10 @@ impl Wish {
 
     /// Whether a volume that is kept for the claim will do.
     pub(super) fn settles_for(&self, volume: &Volume) -> bool {
-        let (own, its) = (&self.traits, &volume.traits);
+        let (asked, its) = (&self.traits, &volume.traits);
         !volume.is_deleted
-            && own.bytes <= its.bytes
-            && (own.is_block, &own.attributes_class) == (its.is_block, &its.attributes_class)
+            && asked.bytes <= its.bytes
+            && (asked.is_block, &asked.attributes_class) == (its.is_block, &its.attributes_class)
     }
 
     /// Whether a free volume of its class will do.
@@ -92,7 +92,7 @@ pub(crate) struct Volume {
 pub(crate) struct VolumeClaim {
     pub(crate) uid: Uid,
     pub(crate) owner: Option<Owner>,
-    pub(crate) wish: Arc<Wish>,
+    pub(crate) request: Arc<VolumeRequest>,
     pub(crate) phase: ClaimPhase,
     pub(crate) is_deleted: bool,
 }

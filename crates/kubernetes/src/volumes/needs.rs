@@ -1,12 +1,12 @@
-//! What a pod's claims come to, in its shape.
+//! What a pod's volume claims ask for, as part of its shape.
 
 use std::sync::Arc;
 
 use bayplan_framework::model::{Claim, Name, ObjectKey, Pod};
 use bayplan_framework::snapshot::Snapshot;
 
-use super::model::{ClaimPhase, Modes, StorageClass, Volume, VolumeClaim, Wish, Zones};
-use crate::claimants::keys_of;
+use super::model::{ClaimPhase, Modes, StorageClass, Volume, VolumeClaim, VolumeRequest, Zones};
+use crate::pods_by_claim::keys_of;
 use crate::reach::Reach;
 
 /// One for each of the pod's volume claims, in their order.
@@ -15,7 +15,7 @@ pub(super) struct Needs(pub(super) Vec<Need>);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Need {
-    pub(super) standing: Standing,
+    pub(super) state: BindingState,
     /// The CSI driver whose limit it counts against.
     pub(super) driver: Option<Name>,
     /// The claim's name, if which claim it is makes a difference.
@@ -24,7 +24,7 @@ pub(super) struct Need {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) enum Standing {
+pub(super) enum BindingState {
     /// No node will do, for this reason.
     Unusable(String),
     /// It waits for the controller to bind it.
@@ -33,7 +33,7 @@ pub(super) enum Standing {
     Dangling,
     Bound(Reach, Zones),
     /// It gets its volume once the pod has a node.
-    Delayed(Arc<Wish>),
+    Delayed(Arc<VolumeRequest>),
 }
 
 /// The pod's needs, each with the key of its claim if it has one.
@@ -56,24 +56,24 @@ impl Need {
     ) -> Self {
         let name = claim.name.clone().unwrap_or_default();
         let found = snapshot.object::<VolumeClaim>(&ObjectKey::new(pod.namespace.clone(), name.clone()));
-        let class = found.and_then(|own| {
-            snapshot.object::<StorageClass>(&ObjectKey::global(own.wish.traits.class.clone()))
+        let class = found.and_then(|found| {
+            snapshot.object::<StorageClass>(&ObjectKey::global(found.request.traits.class.clone()))
         });
-        let volume = found.and_then(|own| own.volume(snapshot));
-        let standing = match (found, objection(pod, claim, &name, found)) {
+        let volume = found.and_then(|found| found.volume(snapshot));
+        let state = match (found, unusable_reason(pod, claim, &name, found)) {
             (Some(found), None) => match (&found.phase, volume) {
-                (_, Some(volume)) => Standing::Bound(volume.reach.clone(), volume.zones.clone()),
-                (ClaimPhase::Bound(_), None) => Standing::Dangling,
+                (_, Some(volume)) => BindingState::Bound(volume.reach.clone(), volume.zones.clone()),
+                (ClaimPhase::Bound(_), None) => BindingState::Dangling,
                 (ClaimPhase::Unbound | ClaimPhase::Selected(_), _)
-                    if class.is_some_and(|own| own.waits_for_pod) =>
+                    if class.is_some_and(|class| class.waits_for_pod) =>
                 {
-                    Standing::Delayed(Arc::clone(&found.wish))
+                    BindingState::Delayed(Arc::clone(&found.request))
                 }
-                _ => Standing::Immediate,
+                _ => BindingState::Immediate,
             },
-            (_, objection) => Standing::Unusable(objection.unwrap_or_default()),
+            (_, unusable_reason) => BindingState::Unusable(unusable_reason.unwrap_or_default()),
         };
-        let is_tracked = is_shared || (is_pinned && matches!(standing, Standing::Delayed(_)));
+        let is_tracked = is_shared || (is_pinned && matches!(state, BindingState::Delayed(_)));
         Self {
             driver: match volume {
                 Some(volume) => volume.handle.as_ref().map(|handle| handle.driver.clone()),
@@ -81,17 +81,17 @@ impl Need {
             },
             tracked: is_tracked.then_some(name),
             is_for_one_pod: found
-                .is_some_and(|own| own.wish.traits.modes.contains(Modes::READ_WRITE_ONCE_POD)),
-            standing,
+                .is_some_and(|found| found.request.traits.modes.contains(Modes::READ_WRITE_ONCE_POD)),
+            state,
         }
     }
 
-    pub(super) fn objection(&self) -> Option<&str> {
-        if let Standing::Unusable(reason) = &self.standing { Some(reason) } else { None }
+    pub(super) fn unusable_reason(&self) -> Option<&str> {
+        if let BindingState::Unusable(reason) = &self.state { Some(reason) } else { None }
     }
 
-    pub(super) fn wish(&self) -> Option<&Arc<Wish>> {
-        if let Standing::Delayed(wish) = &self.standing { Some(wish) } else { None }
+    pub(super) fn request(&self) -> Option<&Arc<VolumeRequest>> {
+        if let BindingState::Delayed(request) = &self.state { Some(request) } else { None }
     }
 }
 
@@ -102,8 +102,8 @@ impl VolumeClaim {
     }
 }
 
-/// In kube-scheduler's words.
-fn objection(pod: &Pod, claim: &Claim, name: &Name, found: Option<&VolumeClaim>) -> Option<String> {
+/// Why the pod cannot use the claim, in kube-scheduler's words.
+fn unusable_reason(pod: &Pod, claim: &Claim, name: &Name, found: Option<&VolumeClaim>) -> Option<String> {
     Some(match found {
         None if claim.is_generated => {
             format!("waiting for ephemeral volume controller to create the persistentvolumeclaim {name:?}")

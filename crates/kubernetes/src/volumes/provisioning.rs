@@ -12,55 +12,58 @@ use futures::future::Shared;
 use super::model::{ClaimPhase, VolumeClaim};
 use super::storage::Choice;
 use crate::api::Store;
-use crate::claimants::Ticket;
-use crate::converge::{Setback, converge, fetch};
+use crate::converge::{WriteError, converge, fetch};
+use crate::pods_by_claim::AttemptId;
 use crate::wire::{PersistentVolume, PersistentVolumeClaim};
 use crate::writes::claims::{keep_volume, select_node};
 
+/// Bounds the memory of a claim that is never provisioned. The oldest refusals are dropped.
 const MOST_REFUSALS: usize = 256;
 
 type Outcome = Result<(), &'static str>;
 
 /// What is to be done for one claim before its pod is bound.
 #[derive(Clone, Debug)]
-pub(super) struct Errand {
+pub(super) struct PreBindTask {
     pub(super) claim: ObjectKey,
     uid: Uid,
     choice: Choice,
     outcome: Shared<oneshot::Receiver<Outcome>>,
 }
 
-impl Errand {
-    pub(super) async fn write(&self, store: &dyn Store) -> Result<(), Setback> {
+impl PreBindTask {
+    pub(super) async fn write(&self, store: &dyn Store) -> Result<(), WriteError> {
         let ObjectKey { namespace, name } = &self.claim;
         match &self.choice {
             Choice::Existing(volume, _) => {
                 let next = |volume: &PersistentVolume| match &volume.spec.claim_ref {
                     None => Ok(Some(keep_volume(volume, &self.claim, &self.uid))),
-                    Some(own) if *namespace == &*own.namespace && *name == &*own.name => Ok(None),
-                    Some(_) => Err(Setback::Overtaken("its volume has gone to another claim")),
+                    Some(recorded) if *namespace == &*recorded.namespace && *name == &*recorded.name => {
+                        Ok(None)
+                    }
+                    Some(_) => Err(WriteError::Superseded("its volume has gone to another claim")),
                 };
                 converge(store, fetch(store, "", volume).await?, next).await
             }
             Choice::ProvisionFor(node) => {
                 let next = |claim: &PersistentVolumeClaim| match claim.selected_node() {
-                    _ if self.uid != &*claim.metadata.uid => Err(Setback::Overtaken("it was deleted")),
+                    _ if self.uid != &*claim.metadata.uid => Err(WriteError::Superseded("it was deleted")),
                     _ if !claim.spec.volume_name.is_empty() => Ok(None),
                     None => Ok(Some(select_node(claim, node))),
-                    Some(own) if *node == own => Ok(None),
-                    Some(_) => Err(Setback::Overtaken("another node has been selected for it")),
+                    Some(recorded) if *node == recorded => Ok(None),
+                    Some(_) => Err(WriteError::Superseded("another node has been selected for it")),
                 };
                 converge(store, fetch(store, namespace, name).await?, next).await
             }
         }
     }
 
-    pub(super) async fn bound(&self) -> Result<(), Setback> {
+    pub(super) async fn bound(&self) -> Result<(), WriteError> {
         self.outcome
             .clone()
             .await
             .unwrap_or(Err("the pod no longer waits for it"))
-            .map_err(Setback::Overtaken)
+            .map_err(WriteError::Superseded)
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -71,7 +74,7 @@ impl Errand {
 #[derive(Debug)]
 struct Waiter {
     pod: Uid,
-    ticket: Ticket,
+    attempt: AttemptId,
     node: Name,
     claim: Uid,
     /// Whether the watch has shown the choice.
@@ -87,25 +90,25 @@ pub(super) struct Waiters {
 }
 
 impl Waiters {
-    pub(super) fn enlist(
+    pub(super) fn add(
         &mut self,
         snapshot: &Snapshot,
-        (pod, ticket, node): (&Uid, Ticket, &Name),
+        (pod, attempt, node): (&Uid, AttemptId, &Name),
         (claim, choice): (ObjectKey, Choice),
         was_recorded: bool,
-    ) -> Errand {
-        let uid = snapshot.object::<VolumeClaim>(&claim).map(|own| own.uid.clone()).unwrap_or_default();
+    ) -> PreBindTask {
+        let uid = snapshot.object::<VolumeClaim>(&claim).map(|stored| stored.uid.clone()).unwrap_or_default();
         let (outcome, receiver) = oneshot::channel();
         let waiter = Waiter {
             pod: pod.clone(),
-            ticket,
+            attempt,
             node: node.clone(),
             claim: uid.clone(),
             was_recorded,
             outcome,
         };
         self.waiting.entry(claim.clone()).or_default().push(waiter);
-        Errand { claim, uid, choice, outcome: receiver.shared() }
+        PreBindTask { claim, uid, choice, outcome: receiver.shared() }
     }
 
     /// Ends the waits that a change to a claim or its volume has settled.
@@ -113,7 +116,7 @@ impl Waiters {
         let claim = snapshot.object::<VolumeClaim>(key);
         let mut refusals = self.refusals.remove(key).unwrap_or_default();
         self.settle(key, |waiter| {
-            let Some(claim) = claim.filter(|own| own.uid == waiter.claim && !own.is_deleted) else {
+            let Some(claim) = claim.filter(|claim| claim.uid == waiter.claim && !claim.is_deleted) else {
                 return Some(Err("it was deleted"));
             };
             if let Some(volume) = claim.volume(snapshot) {
@@ -131,7 +134,7 @@ impl Waiters {
             refusals.extend(is_withdrawn.then(|| waiter.node.clone()));
             is_withdrawn.then_some(Err("provisioning failed, or its volume was taken back"))
         });
-        if !refusals.is_empty() && claim.is_some_and(|own| own.volume(snapshot).is_none()) {
+        if !refusals.is_empty() && claim.is_some_and(|claim| claim.volume(snapshot).is_none()) {
             refusals.drain(..refusals.len().saturating_sub(MOST_REFUSALS));
             self.refusals.insert(key.clone(), refusals);
         }
@@ -141,8 +144,8 @@ impl Waiters {
         self.refusals.get(claim).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn dismiss(&mut self, key: &ObjectKey, ticket: Ticket) {
-        self.settle(key, |waiter| (waiter.ticket == ticket).then_some(Err("the attempt has failed")));
+    pub(super) fn dismiss(&mut self, key: &ObjectKey, attempt: AttemptId) {
+        self.settle(key, |waiter| (waiter.attempt == attempt).then_some(Err("the attempt has failed")));
     }
 
     pub(super) fn abandon(&mut self, key: &ObjectKey, pod: &Uid) {

@@ -23,7 +23,7 @@ fn disks(pod: &Pod) -> &[ExclusiveDisk] {
 
 fn clashes(pod: &Pod, other: &Pod) -> bool {
     let clash = |a: &ExclusiveDisk, b: &ExclusiveDisk| a.id == b.id && !(a.is_read_only && b.is_read_only);
-    disks(pod).iter().any(|own| disks(other).iter().any(|theirs| clash(own, theirs)))
+    disks(pod).iter().any(|disk| disks(other).iter().any(|theirs| clash(disk, theirs)))
 }
 
 fn has_clash(pod: &Pod, node: NodeView<'_>) -> bool {
@@ -55,7 +55,7 @@ impl Plugin for VolumeRestrictions {
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         let Change::Pod { old: Some(old), .. } = change else { return true };
         let is_rival = old.namespace == cx.pod.namespace
-            && old.claims.iter().any(|theirs| cx.pod.claims.iter().any(|own| own.name == theirs.name));
+            && old.claims.iter().any(|theirs| cx.pod.claims.iter().any(|claim| claim.name == theirs.name));
         is_rival || clashes(cx.pod, old)
     }
 }
@@ -63,7 +63,7 @@ impl Plugin for VolumeRestrictions {
 impl PreFilter for VolumeRestrictions {
     fn pre_filter(&self, cx: &mut ContextMut<'_>, (): &mut ()) -> Result<Candidates, Status> {
         let needs = plain_needs(cx.pod);
-        match needs.iter().find_map(Need::objection) {
+        match needs.iter().find_map(Need::unusable_reason) {
             Some(reason) => Err(Status::unresolvable(reason.to_owned())),
             None if disks(cx.pod).is_empty() && !needs.iter().any(is_contested) => Ok(Candidates::Skip),
             None => Ok(Candidates::All),
@@ -90,7 +90,7 @@ impl Filter for VolumeRestrictions {
     }
 
     fn filter_depends_on(&self, cx: &Context<'_>, (): &()) -> Dependency {
-        // Of two twins, one may be the pod for which the claim is held.
+        // Of two pods of one shape, one may be the pod that has the claim.
         if is_claim_taken(cx) {
             Dependency::node_usage().given([1]).personal()
         } else {

@@ -11,11 +11,11 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::capacities::Capacities;
-use super::model::{Capacity, ClaimPhase, Driver, StorageClass, Volume, VolumeClaim, Wish};
+use super::model::{Capacity, ClaimPhase, Driver, StorageClass, Volume, VolumeClaim, VolumeRequest};
 use super::needs::{Need, Needs, needs_of};
 use super::provisioning::Waiters;
-use super::shelf::{Shelf, Spot};
-use crate::claimants::{Claimants, Ticket, claims_of, keys_of};
+use super::size_index::{IndexKey, SizeIndex};
+use crate::pods_by_claim::{AttemptId, PodsByClaim, claims_of, keys_of};
 use crate::reach::Reach;
 
 pub(super) const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
@@ -33,45 +33,45 @@ pub(super) enum Choice {
 /// A claim that waits for its pod's node.
 #[derive(Clone, Debug, Hash)]
 pub(super) struct Delayed {
-    wish: Arc<Wish>,
+    request: Arc<VolumeRequest>,
     pinned: Option<Choice>,
     /// Where its class makes volumes, and whether only where there is known to be room.
     provision: Option<(Reach, bool)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Holder {
+enum ChoiceUser {
     Placed(PlacedId),
-    Reserved(Ticket),
+    Reserved(AttemptId),
 }
 
-/// A choice that lasts while anything holds it.
+/// A choice that lasts while a placed pod or a Reserve uses it.
 #[derive(Debug)]
 struct Assumed {
     choice: Choice,
-    holders: SmallVec<[Holder; 2]>,
+    users: SmallVec<[ChoiceUser; 2]>,
     /// The capacity from which its volume will come, and its bytes.
     promise: Option<(ObjectKey, u128)>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Storage {
-    claimants: Claimants,
-    free: Shelf<Arc<Volume>>,
-    /// What is on that shelf, by name.
-    stocked: HashMap<Name, Arc<Volume>>,
+    pods_by_claim: PodsByClaim,
+    free: SizeIndex<Arc<Volume>>,
+    /// The volumes in `free`, by name.
+    free_by_name: HashMap<Name, Arc<Volume>>,
     capacities: Capacities,
     /// The volumes that name each claim.
     kept: HashMap<ObjectKey, SmallVec<[Name; 1]>>,
     assumed: HashMap<ObjectKey, Assumed>,
-    /// The volumes among those.
+    /// The existing volumes that are chosen in `assumed`.
     taken: HashSet<Name>,
     /// The placed pods that use each claim that is for one pod.
     sole_users: HashMap<ObjectKey, SmallVec<[(PlacedId, Uid); 1]>>,
-    /// The bound ones again, with their nodes, which may be hidden or not known yet.
+    /// The bound pods among those, with their nodes, which may be hidden or not known yet.
     sole_hosts: HashMap<ObjectKey, SmallVec<[(Uid, Name); 1]>>,
     pub(super) waiters: Waiters,
-    tickets: Ticket,
+    last_attempt: AttemptId,
     changed: Vec<NodeId>,
     /// Goes up with each change that no node is marked for.
     pub(super) version: u64,
@@ -82,7 +82,7 @@ impl Storage {
     pub(super) fn delayed(&self, snapshot: &Snapshot, pod: &Pod) -> Vec<Delayed> {
         let claims = delayed_claims(pod).into_iter();
         claims
-            .map(|(key, need, wish)| self.describe(snapshot, need.tracked.as_ref().map(|_| &key), wish))
+            .map(|(key, need, request)| self.describe(snapshot, need.tracked.as_ref().map(|_| &key), request))
             .collect()
     }
 
@@ -93,27 +93,30 @@ impl Storage {
         node: &Node,
     ) -> Result<SmallVec<[Choice; 2]>, &'static str> {
         let mut choices: SmallVec<[Choice; 2]> = SmallVec::new();
-        for Delayed { wish, pinned, provision } in claims {
-            let (class, bytes) = (&wish.traits.class, wish.traits.bytes);
+        for Delayed { request, pinned, provision } in claims {
+            let (class, bytes) = (&request.traits.class, request.traits.bytes);
             let is_chosen = |name: &Name| {
-                choices.iter().any(|own| matches!(own, Choice::Existing(own, _) if own == name))
+                choices.iter().any(|choice| matches!(choice, Choice::Existing(volume, _) if volume == name))
             };
-            let existing =
-                || self.free.smallest(class, node, bytes, |own| wish.is_met_by(own) && !is_chosen(&own.name));
+            let existing = || {
+                self.free.smallest(class, node, bytes, |volume| {
+                    request.is_met_by(volume) && !is_chosen(&volume.name)
+                })
+            };
             let to_be_made = || {
-                let earlier = claims.iter().zip(&choices).filter(|(own, choice)| {
-                    own.pinned.is_none()
-                        && own.wish.traits.class == *class
+                let earlier = claims.iter().zip(&choices).filter(|(claim, choice)| {
+                    claim.pinned.is_none()
+                        && claim.request.traits.class == *class
                         && matches!(choice, Choice::ProvisionFor(_))
                 });
-                earlier.map(|(own, _)| own.wish.traits.bytes).sum()
+                earlier.map(|(claim, _)| claim.request.traits.bytes).sum()
             };
             let choice = match pinned {
                 Some(pinned @ Choice::Existing(_, reach)) if reach.admits(node) => pinned.clone(),
                 Some(pinned @ Choice::ProvisionFor(name)) if *name == node.name => pinned.clone(),
                 // Until the volume has been made, nobody knows better where it will reach.
                 Some(pinned @ Choice::ProvisionFor(_))
-                    if wish.is_for_many_nodes()
+                    if request.is_for_many_nodes()
                         && provision.as_ref().is_some_and(|(reach, _)| reach.admits(node)) =>
                 {
                     pinned.clone()
@@ -124,7 +127,9 @@ impl Storage {
                 }
                 None => match provision.as_ref().filter(|(reach, _)| reach.admits(node)) {
                     None => return Err(NO_VOLUME),
-                    Some((_, true)) if self.capacities.find(&wish.traits, node, to_be_made()).is_none() => {
+                    Some((_, true))
+                        if self.capacities.find(&request.traits, node, to_be_made()).is_none() =>
+                    {
                         return Err(NO_ROOM);
                     }
                     Some(_) => Choice::ProvisionFor(node.name.clone()),
@@ -135,22 +140,23 @@ impl Storage {
         Ok(choices)
     }
 
-    /// Makes what was chosen as the pod was placed last, and returns it. `None` if there was nothing to choose.
-    pub(super) fn reserve(&mut self, pod: &Pod) -> Option<(Ticket, Vec<(ObjectKey, Choice)>)> {
+    /// Keeps what was chosen when the pod was placed until Unreserve, and returns it. `None` if there was nothing to
+    /// choose.
+    pub(super) fn reserve(&mut self, pod: &Pod) -> Option<(AttemptId, Vec<(ObjectKey, Choice)>)> {
         let chosen = delayed_claims(pod)
             .into_iter()
-            .map(|(key, ..)| self.assumed.get(&key).map(|own| (key, own.choice.clone())));
+            .map(|(key, ..)| self.assumed.get(&key).map(|assumed| (key, assumed.choice.clone())));
         let choices: Vec<_> = chosen.collect::<Option<_>>()?;
-        let ticket = self.tickets.next();
+        let attempt = self.last_attempt.next();
         for (key, _) in &choices {
-            self.assumed.get_mut(key)?.holders.push(Holder::Reserved(ticket));
+            self.assumed.get_mut(key)?.users.push(ChoiceUser::Reserved(attempt));
         }
-        Some((ticket, choices))
+        Some((attempt, choices))
     }
 
-    pub(super) fn unreserve(&mut self, snapshot: &Snapshot, claim: &ObjectKey, ticket: Ticket) {
-        self.waiters.dismiss(claim, ticket);
-        self.let_go(snapshot, claim, |holder| holder == Holder::Reserved(ticket));
+    pub(super) fn unreserve(&mut self, snapshot: &Snapshot, claim: &ObjectKey, attempt: AttemptId) {
+        self.waiters.dismiss(claim, attempt);
+        self.release(snapshot, claim, |user| user == ChoiceUser::Reserved(attempt));
     }
 
     /// Whether a pod other than `pod` is placed with a claim that is for one pod.
@@ -164,15 +170,20 @@ impl Storage {
                 .any(|(_, node)| snapshot.node_named(node).is_none())
     }
 
-    fn describe(&self, snapshot: &Snapshot, key: Option<&ObjectKey>, wish: &Arc<Wish>) -> Delayed {
-        let class = snapshot.object::<StorageClass>(&ObjectKey::global(wish.traits.class.clone()));
+    fn describe(
+        &self,
+        snapshot: &Snapshot,
+        key: Option<&ObjectKey>,
+        request: &Arc<VolumeRequest>,
+    ) -> Delayed {
+        let class = snapshot.object::<StorageClass>(&ObjectKey::global(request.traits.class.clone()));
         let provision = class.and_then(|class| {
             let driver = snapshot.object::<Driver>(&ObjectKey::global(class.provisioner.clone()?));
-            Some((class.reach.clone(), driver.is_some_and(|own| own.publishes_capacity)))
+            Some((class.reach.clone(), driver.is_some_and(|driver| driver.publishes_capacity)))
         });
         let assumed = key.and_then(|key| Some(self.assumed.get(key)?.choice.clone()));
         Delayed {
-            wish: Arc::clone(wish),
+            request: Arc::clone(request),
             pinned: assumed.or_else(|| self.recorded(snapshot, key?)),
             provision,
         }
@@ -191,19 +202,19 @@ impl Storage {
             .filter_map(|name| snapshot.object::<Volume>(&ObjectKey::global(name.clone())));
         let is_for_it = |volume: &&Volume| {
             volume.claim.as_ref().is_some_and(|(_, uid)| uid.as_ref().is_none_or(|uid| *uid == claim.uid))
-                && claim.wish.settles_for(volume)
+                && claim.request.settles_for(volume)
         };
-        let volume = volumes.filter(is_for_it).min_by_key(|own| &own.name)?;
+        let volume = volumes.filter(is_for_it).min_by_key(|volume| &volume.name)?;
         Some(Choice::Existing(volume.name.clone(), volume.reach.clone()))
     }
 
-    fn let_go(&mut self, snapshot: &Snapshot, claim: &ObjectKey, is_leaving: impl Fn(Holder) -> bool) {
-        let Some(Assumed { holders, .. }) = self.assumed.get_mut(claim) else { return };
-        holders.retain(|holder| !is_leaving(*holder));
-        match holders.is_empty().then(|| self.assumed.remove(claim)).flatten() {
+    fn release(&mut self, snapshot: &Snapshot, claim: &ObjectKey, is_leaving: impl Fn(ChoiceUser) -> bool) {
+        let Some(Assumed { users, .. }) = self.assumed.get_mut(claim) else { return };
+        users.retain(|user| !is_leaving(*user));
+        match users.is_empty().then(|| self.assumed.remove(claim)).flatten() {
             Some(Assumed { choice: Choice::Existing(volume, _), .. }) => {
                 self.taken.remove(&volume);
-                self.restock(snapshot, &volume);
+                self.update_free(snapshot, &volume);
             }
             Some(Assumed { promise: Some((capacity, bytes)), .. }) => {
                 self.capacities.release(&capacity, bytes);
@@ -215,16 +226,16 @@ impl Storage {
 
     /// Takes the volume, or the storage to make it from.
     fn assume(&mut self, snapshot: &Snapshot, claim: &Delayed, choice: Choice, node: &Node) -> Assumed {
-        let (traits, mut promise) = (&claim.wish.traits, None);
+        let (traits, mut promise) = (&claim.request.traits, None);
         if let Choice::Existing(volume, _) = &choice {
             self.taken.insert(volume.clone());
-            self.restock(snapshot, volume);
+            self.update_free(snapshot, volume);
         } else if let Some(capacity) = self.capacities.find(traits, node, 0).cloned() {
             self.capacities.promise(&capacity, traits.bytes);
             self.note_promise(snapshot, &capacity);
             promise = Some((capacity, traits.bytes));
         }
-        Assumed { choice, holders: SmallVec::new(), promise }
+        Assumed { choice, users: SmallVec::new(), promise }
     }
 
     fn note_promise(&mut self, snapshot: &Snapshot, capacity: &ObjectKey) {
@@ -233,22 +244,23 @@ impl Storage {
         }
     }
 
-    /// Puts a volume on the shelf or takes it off, as it is free or not.
-    fn restock(&mut self, snapshot: &Snapshot, name: &Name) {
+    /// Adds a volume to `free` or removes it, according to whether it is free now.
+    fn update_free(&mut self, snapshot: &Snapshot, name: &Name) {
         let key = ObjectKey::global(name.clone());
-        let is_free = |own: &&Volume| own.is_available && own.claim.is_none() && !self.taken.contains(name);
+        let is_free =
+            |volume: &&Volume| volume.is_available && volume.claim.is_none() && !self.taken.contains(name);
         let free = snapshot.object::<Volume>(&key).filter(is_free);
-        if free == self.stocked.get(name).map(Arc::as_ref) {
+        if free == self.free_by_name.get(name).map(Arc::as_ref) {
             return;
         }
-        if let Some(old) = self.stocked.remove(name) {
-            self.free.remove(old.spot(&key));
+        if let Some(old) = self.free_by_name.remove(name) {
+            self.free.remove(old.index_key(&key));
             self.note_change(snapshot, &old.reach);
         }
         if let Some(new) = free.cloned().map(Arc::new) {
-            self.free.insert(new.spot(&key), &new);
+            self.free.insert(new.index_key(&key), &new);
             self.note_change(snapshot, &new.reach);
-            self.stocked.insert(name.clone(), new);
+            self.free_by_name.insert(name.clone(), new);
         }
     }
 
@@ -259,9 +271,10 @@ impl Storage {
 
     fn volume_changed(&mut self, snapshot: &Snapshot, change: &ObjectChange) {
         let name = &change.key().name;
-        let [old, new] = [change.before::<Volume>(), change.after()].map(|own| Some(&own?.claim.as_ref()?.0));
+        let [old, new] =
+            [change.before::<Volume>(), change.after()].map(|volume| Some(&volume?.claim.as_ref()?.0));
         if let Some((key, names)) = old.and_then(|key| Some((key, self.kept.get_mut(key)?))) {
-            names.retain(|own| own != name);
+            names.retain(|kept| kept != name);
             if names.is_empty() {
                 self.kept.remove(key);
             }
@@ -269,22 +282,22 @@ impl Storage {
         if let Some(key) = new {
             self.kept.entry(key.clone()).or_default().push(name.clone());
         }
-        self.restock(snapshot, name);
+        self.update_free(snapshot, name);
         for key in old.into_iter().chain(new) {
             self.claim_changed(snapshot, key);
         }
     }
 
     fn claim_changed(&mut self, snapshot: &Snapshot, key: &ObjectKey) {
-        self.claimants.outdate(key);
+        self.pods_by_claim.outdate(key);
         let recorded = self.recorded(snapshot, key);
         self.waiters.review(snapshot, key, recorded.is_some());
         // The volume may not show its claim yet, and must not look free meanwhile.
         if snapshot
             .object::<VolumeClaim>(key)
-            .is_none_or(|own| own.volume(snapshot).is_some_and(|own| own.claim.is_some()))
+            .is_none_or(|claim| claim.volume(snapshot).is_some_and(|volume| volume.claim.is_some()))
         {
-            self.let_go(snapshot, key, |_| true);
+            self.release(snapshot, key, |_| true);
         }
     }
 }
@@ -296,7 +309,7 @@ impl Index for Storage {
         }
         let claims = delayed_claims(&pod);
         let delayed: Vec<_> =
-            claims.iter().map(|(key, _, wish)| self.describe(snapshot, Some(key), wish)).collect();
+            claims.iter().map(|(key, _, request)| self.describe(snapshot, Some(key), request)).collect();
         // Nothing will ever be written for a pod that came with its node.
         let is_bound = pod.node.is_some() && pod.lifecycle != Lifecycle::Expected;
         let choices = self.choose(&delayed, &pod.host()).unwrap_or_default();
@@ -306,7 +319,7 @@ impl Index for Storage {
                 None if is_bound && claim.pinned.is_none() => continue,
                 None => self.assume(snapshot, claim, choice, &pod.host()),
             };
-            assumed.holders.push(Holder::Placed(pod.id()));
+            assumed.users.push(ChoiceUser::Placed(pod.id()));
             self.assumed.insert(key, assumed);
         }
     }
@@ -320,7 +333,7 @@ impl Index for Storage {
             }
         }
         for (key, ..) in delayed_claims(&pod) {
-            self.let_go(snapshot, &key, |holder| holder == Holder::Placed(pod.id()));
+            self.release(snapshot, &key, |user| user == ChoiceUser::Placed(pod.id()));
         }
     }
 
@@ -330,14 +343,14 @@ impl Index for Storage {
             self.volume_changed(snapshot, change);
         } else if change.is::<VolumeClaim>() {
             // A relist may show a claim that was deleted and made again as one that has changed.
-            if change.before::<VolumeClaim>().map(|own| &own.uid)
-                != change.after::<VolumeClaim>().map(|own| &own.uid)
+            if change.before::<VolumeClaim>().map(|claim| &claim.uid)
+                != change.after::<VolumeClaim>().map(|claim| &claim.uid)
             {
-                self.let_go(snapshot, key, |_| true);
+                self.release(snapshot, key, |_| true);
             }
             self.claim_changed(snapshot, key);
         } else if change.is::<StorageClass>() {
-            self.claimants.outdate_waiting();
+            self.pods_by_claim.outdate_waiting();
         } else if change.is::<Capacity>() {
             if let Some(old) = change.before::<Capacity>() {
                 self.capacities.remove(key, old);
@@ -351,19 +364,19 @@ impl Index for Storage {
     }
 
     fn complete_pod(&mut self, snapshot: &Snapshot, pod: &Pod, is_ours: bool, spec: &mut PodSpec) {
-        self.claimants.enrol::<VolumeClaim>(pod, is_ours);
+        self.pods_by_claim.update_pod::<VolumeClaim>(pod, is_ours);
         let claims = claims_of::<VolumeClaim>(pod).zip(keys_of::<VolumeClaim>(pod));
         let needs = claims.filter_map(|(claim, key)| {
             let key = key?;
             let is_reserved =
-                |own: &Assumed| own.holders.iter().any(|own| matches!(own, Holder::Reserved(_)));
+                |assumed: &Assumed| assumed.users.iter().any(|user| matches!(user, ChoiceUser::Reserved(_)));
             let is_pinned =
                 self.assumed.get(&key).is_some_and(is_reserved) || self.recorded(snapshot, &key).is_some();
-            let is_pinned = pod.node.is_none() && self.claimants.note_pin(&key, is_pinned);
-            let need = Need::new(snapshot, pod, claim, self.claimants.is_shared(&key), is_pinned);
+            let is_pinned = pod.node.is_none() && self.pods_by_claim.note_pin(&key, is_pinned);
+            let need = Need::new(snapshot, pod, claim, self.pods_by_claim.is_shared(&key), is_pinned);
             if let Some(node) = pod.node.as_ref().filter(|_| need.is_for_one_pod) {
                 let hosts = self.sole_hosts.entry(key).or_default();
-                hosts.retain(|(own, _)| *own != pod.uid);
+                hosts.retain(|(user, _)| *user != pod.uid);
                 hosts.push((pod.uid.clone(), node.clone()));
             }
             Some(need)
@@ -375,31 +388,31 @@ impl Index for Storage {
     }
 
     fn pod_ended(&mut self, _: &Snapshot, pod: &Uid) {
-        for key in self.claimants.end(pod) {
+        for key in self.pods_by_claim.end(pod) {
             self.waiters.abandon(&key, pod);
             let mut hosts = self.sole_hosts.remove(&key).unwrap_or_default();
-            hosts.retain(|(own, _)| own != pod);
+            hosts.retain(|(user, _)| user != pod);
             self.sole_hosts.extend((!hosts.is_empty()).then_some((key, hosts)));
         }
     }
 
     fn report(&mut self, _: &Snapshot, outdated: &mut Outdated) {
-        outdated.pods.extend(std::mem::take(&mut self.claimants.outdated));
+        outdated.pods.extend(std::mem::take(&mut self.pods_by_claim.outdated));
         outdated.usage.append(&mut self.changed);
     }
 }
 
 /// Smallest first. A pod that the loop has made up gets keys that no claim can have.
-fn delayed_claims(pod: &Pod) -> Vec<(ObjectKey, &Need, &Arc<Wish>)> {
+fn delayed_claims(pod: &Pod) -> Vec<(ObjectKey, &Need, &Arc<VolumeRequest>)> {
     let delayed = needs_of(pod).enumerate().filter_map(|(position, (need, key))| {
-        let (wish, made_up) = (need.wish()?, || format!("{}/{position}", pod.uid).into());
+        let (request, made_up) = (need.request()?, || format!("{}/{position}", pod.uid).into());
         let key = key.unwrap_or_else(|| {
             ObjectKey::new(pod.namespace.clone(), need.tracked.clone().unwrap_or_else(made_up))
         });
-        Some((key, need, wish))
+        Some((key, need, request))
     });
     let mut delayed: Vec<_> = delayed.collect();
-    delayed.sort_by_key(|(.., wish)| wish.traits.bytes);
+    delayed.sort_by_key(|(.., request)| request.traits.bytes);
     delayed
 }
 
@@ -408,7 +421,7 @@ fn sole_claims(pod: &Pod) -> impl Iterator<Item = ObjectKey> {
 }
 
 impl Volume {
-    fn spot<'a>(&'a self, key: &'a ObjectKey) -> Spot<'a> {
-        Spot { class: &self.traits.class, reach: &self.reach, bytes: self.traits.bytes, key }
+    fn index_key<'a>(&'a self, key: &'a ObjectKey) -> IndexKey<'a> {
+        IndexKey { class: &self.traits.class, reach: &self.reach, bytes: self.traits.bytes, key }
     }
 }

@@ -8,7 +8,7 @@ use bayplan_framework::plugin::{
 use bayplan_framework::snapshot::NodeView;
 
 use super::model::ZONE_LABELS;
-use super::needs::{Needs, Standing, plain_needs};
+use super::needs::{BindingState, Needs, plain_needs};
 use super::storage::Storage;
 
 const ELSEWHERE: &str = "node(s) had no available volume zone";
@@ -19,18 +19,22 @@ pub(crate) struct VolumeZone;
 fn zones(pod: &Pod) -> impl Iterator<Item = &(&'static str, Vec<Name>)> {
     let zones = plain_needs(pod)
         .iter()
-        .map(|need| if let Standing::Bound(_, zones) = &need.standing { &zones[..] } else { &[] });
+        .map(|need| if let BindingState::Bound(_, zones) = &need.state { &zones[..] } else { &[] });
     zones.flatten()
 }
 
 fn is_elsewhere(pod: &Pod, node: &Node) -> bool {
     let value = |label: &str| {
-        let successor =
-            || ZONE_LABELS.iter().find(|(own, _)| *own == label).and_then(|(_, own)| node.labels.get(own));
+        let successor = || {
+            ZONE_LABELS
+                .iter()
+                .find(|(known, _)| *known == label)
+                .and_then(|(_, successor)| node.labels.get(successor))
+        };
         node.labels.get(label).or_else(successor)
     };
     // The nodes of a cluster with one zone often do not name it.
-    zones(pod).any(|(label, values)| value(label).is_none_or(|own| !values.contains(own)))
+    zones(pod).any(|(label, values)| value(label).is_none_or(|zone| !values.contains(zone)))
         && ZONE_LABELS.iter().any(|(label, _)| node.labels.get(label).is_some())
 }
 

@@ -24,7 +24,7 @@ lenient_structs! {
         sub_group_policy: Vec<IgnoredAny>,
     }
 
-    /// A Volcano group's wish for nodes of one `HyperNode`.
+    /// A Volcano group's request for nodes of one `HyperNode`.
     struct NetworkTopology {
         mode: TopologyMode,
     }
@@ -115,7 +115,7 @@ pub struct GroupCondition {
 }
 
 open_enums! {
-    /// Whether a network topology is a condition or a wish.
+    /// Whether a network topology is a condition or a preference.
     enum TopologyMode {
         Hard = "hard",
         Soft = "soft",

@@ -78,12 +78,12 @@ impl<K: Ord, V> Map<K, V> {
     where
         K: PartialEq<Q>,
     {
-        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+        self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value)
     }
 
     /// Sets the value under `key`.
     pub fn insert(&mut self, key: K, value: V) {
-        match self.0.binary_search_by(|(own, _)| own.cmp(&key)) {
+        match self.0.binary_search_by(|(known, _)| known.cmp(&key)) {
             Ok(at) => self.0[at].1 = value,
             Err(at) => self.0.insert(at, (key, value)),
         }

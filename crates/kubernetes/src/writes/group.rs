@@ -116,7 +116,12 @@ impl Group {
 
     fn native_changes(&self, r#type: &str, status: &GangStatus, now: SystemTime) -> Option<Value> {
         // It tells of the group's first start, and stays true whatever becomes of the pods.
-        if self.status.conditions.iter().any(|own| own.r#type == r#type && own.status == "True") {
+        if self
+            .status
+            .conditions
+            .iter()
+            .any(|condition| condition.r#type == r#type && condition.status == "True")
+        {
             return None;
         }
         let mut verdict = if has_started(status) {
@@ -138,12 +143,18 @@ impl Group {
     ) -> Vec<GroupCondition> {
         let old = &self.status.conditions;
         let verdict = verdict.map(|mut verdict| {
-            let same = old.iter().find(|own| own.r#type == verdict.r#type && own.status == verdict.status);
+            let same = old
+                .iter()
+                .find(|condition| condition.r#type == verdict.r#type && condition.status == verdict.status);
             let since = same.and_then(|same| same.last_transition_time.clone());
             verdict.last_transition_time = since.or_else(|| Some(format!("{:.0}", timestamp(now)).into()));
             verdict
         });
-        old.iter().filter(|own| !replaced.contains(&own.r#type.as_str())).cloned().chain(verdict).collect()
+        old.iter()
+            .filter(|condition| !replaced.contains(&condition.r#type.as_str()))
+            .cloned()
+            .chain(verdict)
+            .collect()
     }
 }
 

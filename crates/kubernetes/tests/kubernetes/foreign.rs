@@ -3,22 +3,22 @@
 use bayplan_framework::engine::Path;
 use serde_json::{Value, json};
 
+use crate::harness::Harness;
 use crate::objects::{node, pod, with};
-use crate::site::Site;
 
 const VOLCANO: &str = "actions: allocate, preempt\ntiers: [{plugins: [{name: priority}, {name: gang}]}]";
 const YUNIKORN: &str = "partitions: [{name: default, placementrules: [{name: tag, value: namespace, create: true}], \
                         queues: [{name: root, submitacl: '*'}]}]";
 
-/// Whom `claimant` evicts from a node that one pod of Bayplan's and one of another scheduler fill.
-fn victims(config: &str, claimant: Value) -> Vec<String> {
+/// Whom `preemptor` evicts from a node that one pod of Bayplan's and one of another scheduler fill.
+fn victims(config: &str, preemptor: Value) -> Vec<String> {
     let running = |name| with(pod(name, "2"), "spec.nodeName", "n");
     // Of the two, this one would go first.
     let foreign = with(with(running("foreign"), "spec.schedulerName", "other"), "spec.priority", -1);
-    let mut site = Site::configured(config, Path::Fast, [node("n"), running("batch"), foreign]);
-    site.add([claimant]).wait(60);
-    site.evicted.sort();
-    site.evicted
+    let mut harness = Harness::configured(config, Path::Fast, [node("n"), running("batch"), foreign]);
+    harness.add([preemptor]).wait(60);
+    harness.evicted.sort();
+    harness.evicted
 }
 
 fn urgent(cpu: &str) -> Value {

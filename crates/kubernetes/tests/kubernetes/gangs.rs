@@ -110,10 +110,10 @@ fn a_group_that_kueue_has_placed_is_not_forced_into_one_domain() {
 
 #[test]
 fn a_member_has_its_role_and_its_controller() {
-    let own =
+    let native =
         member(&marked(json!({GANG: "g", "bayplan.io/role": "a"}), json!({MIN: "9", ROLES: "a=1,b=4"})));
-    assert_eq!((own.role.as_deref(), own.controller.as_deref()), (Some("a"), Some("j")));
-    let spec = own.spec.as_ref().unwrap();
+    assert_eq!((native.role.as_deref(), native.controller.as_deref()), (Some("a"), Some("j")));
+    let spec = native.spec.as_ref().unwrap();
     assert_eq!((spec.min_members, spec.roles["b"].min_members), (9, 4));
 
     let task =

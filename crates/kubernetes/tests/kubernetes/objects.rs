@@ -14,7 +14,7 @@ pub(super) fn object(kind: &str, name: &str, mut fields: Value) -> Value {
 
 /// The same object with the field at a path such as `spec.priority` set.
 pub(super) fn with(mut object: Value, path: &str, value: impl Into<Value>) -> Value {
-    *path.split('.').fold(&mut object, |own, key| &mut own[key]) = value.into();
+    *path.split('.').fold(&mut object, |parent, key| &mut parent[key]) = value.into();
     object
 }
 
@@ -44,7 +44,7 @@ pub(super) fn gpu_class() -> Value {
 
 /// Each has a hundred of `share` to be shared.
 pub(super) fn gpus(node: &str, count: usize) -> Value {
-    let device = |own| json!({"name": format!("gpu{own}"), "allowMultipleAllocations": true, "capacity": {"share": {"value": 100}}});
+    let device = |number| json!({"name": format!("gpu{number}"), "allowMultipleAllocations": true, "capacity": {"share": {"value": 100}}});
     let devices: Vec<_> = (0..count).map(device).collect();
     object(
         "ResourceSlice",

@@ -59,10 +59,10 @@ fn merge(object: &mut Value, patch: &Value, joins_lists: bool) {
             for (key, change) in changes {
                 merge(fields.entry(key).or_insert(Value::Null), change, joins_lists);
             }
-            fields.retain(|_, own| !own.is_null());
+            fields.retain(|_, value| !value.is_null());
         }
         (Value::Array(items), Value::Array(more)) if joins_lists => {
-            items.extend(more.iter().filter(|own| !items.contains(own)).cloned().collect::<Vec<_>>());
+            items.extend(more.iter().filter(|item| !items.contains(item)).cloned().collect::<Vec<_>>());
         }
         (object, patch) => *object = patch.clone(),
     }
@@ -90,15 +90,15 @@ impl Server {
 
     /// Null if there is none.
     pub(super) fn find(&self, kind: &str, name: &str) -> Value {
-        self.objects.get(&key(kind, name)).map(|own| own.clone()).unwrap_or_default()
+        self.objects.get(&key(kind, name)).map(|object| object.clone()).unwrap_or_default()
     }
 
     pub(super) fn all(&self, kind: Option<&str>) -> Vec<Value> {
         let mut all: Vec<_> = self
             .objects
             .iter()
-            .filter(|own| kind.is_none_or(|kind| own["kind"] == kind))
-            .map(|own| (own.key().clone(), own.clone()))
+            .filter(|object| kind.is_none_or(|kind| object["kind"] == kind))
+            .map(|object| (object.key().clone(), object.clone()))
             .collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all.into_iter().map(|(_, object)| object).collect()
@@ -119,7 +119,7 @@ impl Server {
     fn at(&self, path: &str) -> Result<Value, ApiError> {
         let mut steps = path.trim_end_matches("/status").rsplit('/').map(str::to_owned);
         let (name, plural) = (steps.next().unwrap(), steps.next().unwrap());
-        self.objects.get(&(plural, name)).map(|own| own.clone()).ok_or_else(|| status(404))
+        self.objects.get(&(plural, name)).map(|object| object.clone()).ok_or_else(|| status(404))
     }
 
     fn apply(&self, request: &Request) -> Result<Value, ApiError> {
@@ -127,13 +127,13 @@ impl Server {
             (self.at(&request.path)?, serde_json::from_str(&request.body).unwrap());
         if ["resourceVersion", "uid"]
             .iter()
-            .any(|key| patch["metadata"].get(key).is_some_and(|own| *own != old["metadata"][key]))
+            .any(|key| patch["metadata"].get(key).is_some_and(|required| *required != old["metadata"][key]))
         {
             return Err(status(409));
         }
         let mut new = old.clone();
         merge(&mut new, &patch, request.verb == Verb::Patch);
-        let [before, after] = [&old, &new].map(|own| &own["status"]["allocation"]);
+        let [before, after] = [&old, &new].map(|claim| &claim["status"]["allocation"]);
         assert!(before.is_null() || after.is_null() || before == after, "an allocation cannot be changed");
         assert!(!after.is_null() || new["status"]["reservedFor"].is_null(), "a user needs an allocation");
         Ok(if new == old { old } else { self.put(new) })

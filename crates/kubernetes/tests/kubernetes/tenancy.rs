@@ -95,7 +95,8 @@ fn a_user_that_cannot_be_read_is_none() {
         assert_eq!(pod.obstacle, None);
         pod.user.as_deref().cloned()
     };
-    let ada = |groups: &[&str]| Some(User::new("ada".into(), groups.iter().map(|&own| own.into()).collect()));
+    let ada =
+        |groups: &[&str]| Some(User::new("ada".into(), groups.iter().map(|&group| group.into()).collect()));
     assert_eq!(user(r#"{"user": "ada", "groups": ["staff", "ml"]}"#), ada(&["staff", "ml"]));
     assert_eq!(user(r#"{"user": "ada", "groups": null}"#), ada(&["ada"]));
     for malformed in ["ada", "{}", r#"{"user": ""}"#, r#"{"user": "ada", "groups": "staff"}"#] {

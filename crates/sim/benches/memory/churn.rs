@@ -37,10 +37,10 @@ impl Churn {
             wave.leave(live);
         }
         if let Some(wave) = aged(self.stay - 1) {
-            wave.ebb(live);
+            wave.end_some_pods(live);
         }
         if let Some(wave) = aged(1) {
-            wave.press(live);
+            wave.add_late_pods(live);
         }
         Wave(waves).arrive(live);
         self.waves += 1;

@@ -15,13 +15,13 @@ impl Wave {
     }
 
     /// The pods that find the nodes full.
-    pub(super) fn press(&self, live: &mut Live) {
+    pub(super) fn add_late_pods(&self, live: &mut Live) {
         live.put_pod(self.pod("urgent", 4, json!({"spec": {"priority": 1000 + self.0}})));
         live.put_pod(self.pod("large", 7, json!({})));
     }
 
     /// Some pods end, and are kept.
-    pub(super) fn ebb(&self, live: &mut Live) {
+    pub(super) fn end_some_pods(&self, live: &mut Live) {
         for (role, phase) in [("gang-0", wire::Phase::Succeeded), ("volcano-0", wire::Phase::Failed)] {
             live.edit_pod(&self.name(role), |pod| pod.status.phase = phase);
         }
@@ -36,8 +36,8 @@ impl Wave {
         if self.0.is_multiple_of(2) {
             self.objects(live, false);
         }
-        let own = live.pods.keys().filter(|uid| uid.starts_with(&self.name(""))).cloned();
-        own.collect::<Vec<_>>().iter().for_each(|uid| live.delete_pod(uid));
+        let of_wave = live.pods.keys().filter(|uid| uid.starts_with(&self.name(""))).cloned();
+        of_wave.collect::<Vec<_>>().iter().for_each(|uid| live.delete_pod(uid));
         self.objects(live, false);
     }
 

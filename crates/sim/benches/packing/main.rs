@@ -99,7 +99,7 @@ fn main() -> Result<()> {
         let curves: Vec<_> = curves.collect::<Result<_>>()?;
         let published = PUBLISHED.iter().filter(|(list, _)| *list == name);
         let published: Vec<_> = published
-            .flat_map(|(_, own)| ["BestFit, published", "FGD, published"].into_iter().zip(*own))
+            .flat_map(|(_, means)| ["BestFit, published", "FGD, published"].into_iter().zip(*means))
             .collect();
         for (policy, allocated) in &published {
             println!("  {policy:<20}{:>9}{allocated:>9.2}", "");
@@ -115,10 +115,13 @@ fn main() -> Result<()> {
 fn lists_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(folder)?.filter_map(Result::ok);
     let is_list = |name: &str| {
-        name.starts_with(LIST_PREFIX) && Path::new(name).extension().is_some_and(|own| own == "csv")
+        name.starts_with(LIST_PREFIX)
+            && Path::new(name).extension().is_some_and(|extension| extension == "csv")
     };
-    let mut lists: Vec<_> =
-        entries.filter(|own| is_list(&own.file_name().to_string_lossy())).map(|own| own.path()).collect();
+    let mut lists: Vec<_> = entries
+        .filter(|entry| is_list(&entry.file_name().to_string_lossy()))
+        .map(|entry| entry.path())
+        .collect();
     ensure!(!lists.is_empty(), "{} has no {LIST_PREFIX}*.csv; name a list with --pods", folder.display());
     lists.sort();
     Ok(lists)
@@ -129,7 +132,7 @@ fn measure(policy: &str, config: &str, nodes: &[Node], runs: &[Vec<&Pod>]) -> Re
     let (mut mean, mut ends, mut time) = ([0.0; LOAD + 1], Vec::new(), Duration::ZERO);
     for pods in runs {
         let (curve, taken) = run(config, nodes, pods)?;
-        mean.iter_mut().zip(curve).for_each(|(mean, own)| *mean += own / runs.len() as f64);
+        mean.iter_mut().zip(curve).for_each(|(mean, percent)| *mean += percent / runs.len() as f64);
         ends.push(curve[LOAD]);
         time += taken;
     }

@@ -15,16 +15,17 @@ pub(crate) fn of(nodes: &[Node], pods: &[&Pod]) -> String {
     let mut items = vec![
         json!({"apiVersion": DRA, "kind": "DeviceClass", "metadata": {"name": "gpu"}, "spec": {"selectors": [selector]}}),
     ];
-    items.extend(nodes.iter().flat_map(|own| [node(own), slice(own)]));
+    items.extend(nodes.iter().flat_map(|traced| [node(traced), slice(traced)]));
     let mut templates = HashMap::new();
-    for (second, own) in (0..).zip(pods) {
-        let mut pod = pod(own, second);
-        if own.demand() > 0 {
+    for (second, traced) in (0..).zip(pods) {
+        let mut pod = pod(traced, second);
+        if traced.demand() > 0 {
             let next = format!("t{}", templates.len());
-            let name = templates.entry((own.num_gpu, own.gpu_milli, &own.gpu_spec)).or_insert_with(|| {
-                items.push(template(own, &next));
-                next
-            });
+            let name =
+                templates.entry((traced.num_gpu, traced.gpu_milli, &traced.gpu_spec)).or_insert_with(|| {
+                    items.push(template(traced, &next));
+                    next
+                });
             pod["spec"]["resourceClaims"] = json!([{"name": "gpu", "resourceClaimTemplateName": name}]);
         }
         items.push(pod);

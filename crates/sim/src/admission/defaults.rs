@@ -8,6 +8,8 @@ use crate::manifests::Manifests;
 
 pub(super) const NOT_READY: &str = "node.kubernetes.io/not-ready";
 pub(super) const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+/// The kubelet's default.
+const DEFAULT_MAX_PODS: u64 = 110;
 
 pub(super) const SYSTEM_CLASSES: [(&str, i32); 2] =
     [("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000)];
@@ -25,8 +27,11 @@ pub(super) fn node(node: &mut wire::Node) {
     if is_stored(&node.metadata) {
         return;
     }
-    let pods =
-        status.capacity.get(&ResourceName::PODS).cloned().unwrap_or(Parsed::Valid(Quantity::from(110)));
+    let pods = status
+        .capacity
+        .get(&ResourceName::PODS)
+        .cloned()
+        .unwrap_or(Parsed::Valid(Quantity::from(DEFAULT_MAX_PODS)));
     status.allocatable.insert_default(ResourceName::PODS, pods);
     node.metadata.labels.insert_default("kubernetes.io/hostname".into(), node.metadata.name.clone());
     if status.conditions.is_empty() {
@@ -62,9 +67,9 @@ pub(super) fn pod(pod: &mut wire::Pod, manifests: &Manifests) -> Result<(), Refu
     }
     runtime_class(spec, manifests)?;
     for key in [NOT_READY, UNREACHABLE] {
-        let covers = |own: &Toleration| {
-            (own.key.is_empty() || own.key == key)
-                && matches!(own.effect, TaintEffect::Unset | TaintEffect::NoExecute)
+        let covers = |toleration: &Toleration| {
+            (toleration.key.is_empty() || toleration.key == key)
+                && matches!(toleration.effect, TaintEffect::Unset | TaintEffect::NoExecute)
         };
         if !spec.tolerations.iter().any(covers) {
             spec.tolerations.push(Toleration::of(key, TaintEffect::NoExecute));
@@ -87,7 +92,7 @@ fn priority(spec: &mut wire::PodSpec, manifests: &Manifests) -> Result<(), Refus
     } else {
         classes.get(name)
     };
-    let system = SYSTEM_CLASSES.iter().find(|(own, _)| own == name).map(|(_, value)| *value);
+    let system = SYSTEM_CLASSES.iter().find(|(class, _)| class == name).map(|(_, value)| *value);
     spec.priority = spec.priority.or(system).or(class.map(|class| class.value));
     if spec.priority.is_none() && !name.is_empty() {
         let cause = format!("there is no PriorityClass {name:?}; add it to the input, or set spec.priority");
@@ -137,7 +142,7 @@ fn runtime_class(spec: &mut wire::PodSpec, manifests: &Manifests) -> Result<(), 
         spec.overhead = class.overhead.pod_fixed.clone();
     }
     for (key, value) in class.scheduling.node_selector.iter() {
-        if spec.node_selector.get(key).is_some_and(|own| own != value) {
+        if spec.node_selector.get(key).is_some_and(|selected| selected != value) {
             let cause = format!("must be {value:?}, as its RuntimeClass says");
             return Err(Refusal::invalid(format!("spec.nodeSelector.{key}"), cause));
         }

@@ -31,12 +31,14 @@ impl Admission<'_> {
     pub(super) fn make_device_claims(&mut self, pod: &mut wire::Pod) -> Result<(), Refusal> {
         let namespace = &pod.metadata.namespace;
         for wanted in
-            pod.spec.resource_claims.iter().filter(|own| !own.resource_claim_template_name.is_empty())
+            pod.spec.resource_claims.iter().filter(|claim| !claim.resource_claim_template_name.is_empty())
         {
             let exists = |name: &Text| self.device_claims.contains(&(namespace.clone(), name.clone()));
             let statuses = &mut pod.status.resource_claim_statuses;
-            let made =
-                statuses.iter().find(|own| own.name == wanted.name).map(|own| &own.resource_claim_name);
+            let made = statuses
+                .iter()
+                .find(|status| status.name == wanted.name)
+                .map(|status| &status.resource_claim_name);
             if made.is_some_and(|name| name.is_empty() || exists(name)) {
                 continue;
             }
@@ -55,7 +57,7 @@ impl Admission<'_> {
             }
             let mut status = PodClaim::default();
             (status.name, status.resource_claim_name) = (wanted.name.clone(), name.clone());
-            statuses.retain(|own| own.name != wanted.name);
+            statuses.retain(|status| status.name != wanted.name);
             statuses.push(status);
 
             let mut made = wire::ResourceClaim::default();

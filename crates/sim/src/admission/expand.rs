@@ -7,9 +7,9 @@ use bayplan_kubernetes::wire::{
     self, Meta, Operator, OwnerReference, Requirement, TaintEffect, Text, Toleration,
 };
 
-use super::course::created;
 use super::defaults::{NOT_READY, UNREACHABLE};
-use super::{Admission, Arrival, BEING_DELETED, Course, ENDED, Mode};
+use super::timing::created;
+use super::{Admission, Arrival, BEING_DELETED, ENDED, Mode, Timing};
 use crate::error::{Problem, Refusal};
 use crate::manifests::{Entry, Workload, WorkloadKind};
 
@@ -24,15 +24,15 @@ struct Expansion<'a> {
     /// The next pod, but for its name.
     template: wire::Pod,
     /// The pods that it has in the input.
-    held: Vec<&'a wire::Pod>,
+    existing: Vec<&'a wire::Pod>,
 }
 
 impl Expansion<'_> {
-    fn own(&mut self, api_version: &str, kind: &str, name: &str) {
+    fn set_owner(&mut self, api_version: &str, kind: &str, name: &str) {
         let mut owner = OwnerReference::controller(api_version, kind, name);
         // A gang tells controllers apart by UID, so new pods say what their siblings say.
-        let mut siblings = self.held.iter().filter_map(|pod| pod.metadata.controller());
-        if let Some(known) = siblings.find(|own| own.kind == kind && own.name == name) {
+        let mut siblings = self.existing.iter().filter_map(|pod| pod.metadata.controller());
+        if let Some(known) = siblings.find(|owner| owner.kind == kind && owner.name == name) {
             owner.uid.clone_from(&known.uid);
         } else if self.entry.identity.kind == kind {
             owner.uid.clone_from(&self.workload.metadata.uid);
@@ -41,13 +41,13 @@ impl Expansion<'_> {
     }
 
     /// Gives the pods a label whose value the controller makes up: that of their siblings, else `fresh`.
-    fn stamp(&mut self, key: &str, fresh: Text) {
-        let known = self.held.iter().find_map(|pod| pod.metadata.labels.get(&key));
+    fn set_generated_label(&mut self, key: &str, fresh: Text) {
+        let known = self.existing.iter().find_map(|pod| pod.metadata.labels.get(&key));
         self.template.metadata.labels.insert_default(key.into(), known.cloned().unwrap_or(fresh));
     }
 
     fn missing_replicas(&self) -> usize {
-        (self.workload.spec.replicas.unwrap_or(1) as usize).saturating_sub(self.held.len())
+        (self.workload.spec.replicas.unwrap_or(1) as usize).saturating_sub(self.existing.len())
     }
 }
 
@@ -79,20 +79,20 @@ impl<'a> Admission<'a> {
             // These select on a label of their own making as well, which no stray pod has.
             adopts = LabelSelector::nothing();
         }
-        let held = self.holdings.pods(&entry.identity, &adopts);
-        if self.mode == Mode::Replay && held.is_empty() && workload.status.succeeded.unwrap_or(0) == 0 {
+        let existing = self.ownership.pods(&entry.identity, &adopts);
+        if self.mode == Mode::Replay && existing.is_empty() && workload.status.succeeded.unwrap_or(0) == 0 {
             template.metadata.creation_timestamp = created(&workload.metadata)?.map(wire::Time::Valid);
         }
-        if entry.is_change && !held.is_empty() {
+        if entry.is_change && !existing.is_empty() {
             self.admitted.warnings.insert(format!(
                 "{} keeps its {} pod(s) as they are and only adds those it lacks; no rollout or scale-down is simulated",
                 entry.identity,
-                held.len()
+                existing.len()
             ));
         }
-        let has_pods = !held.is_empty() || self.holdings.promised_to(&entry.identity) > 0;
+        let has_pods = !existing.is_empty() || self.ownership.promised_to(&entry.identity) > 0;
         let pods_before = self.admitted.pods.len();
-        let expansion = Expansion { entry, workload, selector, template, held };
+        let expansion = Expansion { entry, workload, selector, template, existing };
         match kind {
             WorkloadKind::Deployment => self.deployment(expansion),
             WorkloadKind::ReplicaSet => {
@@ -112,13 +112,16 @@ impl<'a> Admission<'a> {
 
     fn deployment(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
         let identity = &expansion.entry.identity;
-        let count = expansion.missing_replicas().saturating_sub(self.holdings.promised_to(identity));
+        let count = expansion.missing_replicas().saturating_sub(self.ownership.promised_to(identity));
         if count == 0 {
             return Ok(());
         }
         // New pods join the only revision that there is, so that they spread away from its pods.
-        let hashes: BTreeSet<_> =
-            expansion.held.iter().filter_map(|pod| pod.metadata.labels.get(&Meta::TEMPLATE_HASH)).collect();
+        let hashes: BTreeSet<_> = expansion
+            .existing
+            .iter()
+            .filter_map(|pod| pod.metadata.labels.get(&Meta::TEMPLATE_HASH))
+            .collect();
         let hash: Text = match hashes.first() {
             Some(&only) if hashes.len() == 1 => only.clone(),
             _ => format!("sim{}", self.admitted.objects.len()).into(),
@@ -135,7 +138,7 @@ impl<'a> Admission<'a> {
             (expansion.entry.identity.namespace.clone(), name.into());
         set.spec.selector = Some(expansion.selector.clone());
         self.admitted.objects.push(self.manifests.event(&set, None)?);
-        expansion.own("apps/v1", "ReplicaSet", name);
+        expansion.set_owner("apps/v1", "ReplicaSet", name);
         self.numbered(&expansion, count)
     }
 
@@ -144,7 +147,7 @@ impl<'a> Admission<'a> {
         controller.metadata = expansion.workload.metadata.clone();
         controller.spec.selector = expansion.selector.match_labels.clone();
         self.admitted.objects.push(self.manifests.event(&controller, None)?);
-        expansion.own("v1", "ReplicationController", &controller.metadata.name);
+        expansion.set_owner("v1", "ReplicationController", &controller.metadata.name);
         self.numbered(&expansion, expansion.missing_replicas())
     }
 
@@ -154,8 +157,8 @@ impl<'a> Admission<'a> {
         set.metadata = metadata.clone();
         set.spec.selector = Some(expansion.selector.clone());
         self.admitted.objects.push(self.manifests.event(&set, None)?);
-        expansion.own("apps/v1", "StatefulSet", &metadata.name);
-        expansion.stamp("controller-revision-hash", format!("{}-sim", metadata.name).into());
+        expansion.set_owner("apps/v1", "StatefulSet", &metadata.name);
+        expansion.set_generated_label("controller-revision-hash", format!("{}-sim", metadata.name).into());
 
         self.reserve(expansion.missing_replicas(), "spec.replicas")?;
         let first = u64::from(spec.ordinals.as_ref().and_then(|ordinals| ordinals.start).unwrap_or(0));
@@ -175,13 +178,13 @@ impl<'a> Admission<'a> {
 
     fn daemon_set(&mut self, mut expansion: Expansion<'a>) -> Result<(), Refusal> {
         let entry = expansion.entry;
-        expansion.own("apps/v1", "DaemonSet", &entry.identity.name);
+        expansion.set_owner("apps/v1", "DaemonSet", &entry.identity.name);
         let spec = &mut expansion.template.spec;
         spec.tolerations.extend(daemon_tolerations(spec.host_network));
         let only_node = std::mem::take(&mut spec.node_name);
 
         let mut served = BTreeSet::new();
-        for pod in &expansion.held {
+        for pod in &expansion.existing {
             served.extend(pod.node().or_else(|| pinned_node(pod)));
         }
         let probe = self
@@ -224,14 +227,14 @@ impl<'a> Admission<'a> {
         for key in [Meta::JOB_NAME, "job-name"] {
             expansion.template.metadata.labels.insert_default(key.into(), metadata.name.clone());
         }
-        expansion.own("batch/v1", "Job", &metadata.name);
+        expansion.set_owner("batch/v1", "Job", &metadata.name);
         let made_up = || format!("simulated-job-{:07}", self.admitted.pods.len()).into();
         let uid = Some(metadata.uid.clone()).filter(|uid| !uid.is_empty()).unwrap_or_else(made_up);
         for key in ["batch.kubernetes.io/controller-uid", "controller-uid"] {
-            expansion.stamp(key, uid.clone());
+            expansion.set_generated_label(key, uid.clone());
         }
 
-        let lacking = |count: u32| (count as usize).saturating_sub(expansion.held.len());
+        let lacking = |count: u32| (count as usize).saturating_sub(expansion.existing.len());
         let wave = lacking(left.min(parallelism));
         let has_more_waves = self.mode == Mode::Replay && parallelism > 0;
         let later = if has_more_waves { lacking(left) - wave } else { 0 };
@@ -241,9 +244,9 @@ impl<'a> Admission<'a> {
         for position in 0..wave + later {
             let mut pod = expansion.template.clone();
             pod.metadata.name = self.free_name(expansion.entry, None, &mut number);
-            let admitted = self.course(expansion.entry, &pod).and_then(|course| {
-                let arrival = if position < wave { course.arrival } else { Arrival::InTurn };
-                self.admit_on(Course { arrival, ..course }, expansion.entry, pod)
+            let admitted = self.timing(expansion.entry, &pod).and_then(|timing| {
+                let arrival = if position < wave { timing.arrival } else { Arrival::InTurn };
+                self.admit_on(Timing { arrival, ..timing }, expansion.entry, pod)
             });
             admitted.map_err(|refusal| refusal.under("spec.template"))?;
         }

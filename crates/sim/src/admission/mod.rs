@@ -1,12 +1,12 @@
 //! Manifests to events: the part that the API server and the controllers play in a cluster.
 
-mod course;
 mod defaults;
 mod devices;
 mod expand;
-mod holdings;
 mod owners;
+mod ownership;
 mod priorities;
+mod timing;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,10 +19,10 @@ use bayplan_kubernetes::{Convert, Converted};
 use bayplan_scheduler::{Event, Submission};
 use foldhash::{HashMap, HashSet};
 
-use self::course::created;
-pub(crate) use self::course::{Arrival, Course, Past};
-use self::holdings::Holdings;
 use self::owners::OwnerNames;
+use self::ownership::Ownership;
+use self::timing::created;
+pub(crate) use self::timing::{Arrival, Past, Timing};
 use self::volumes::Binder;
 use crate::PassedOver;
 use crate::error::{ManifestError, Origin, Problem, Refusal};
@@ -42,7 +42,7 @@ pub enum Mode {
 }
 
 /// All that does not depend on the pods.
-pub(crate) struct Surroundings {
+pub(crate) struct Environment {
     pub(crate) events: Vec<Event>,
     /// The nodes and `PodGroup`s, which a replay may bring in later.
     pub(crate) dated: Vec<Dated>,
@@ -66,7 +66,7 @@ pub(crate) struct AdmittedPod {
     pub(crate) submission: Submission,
     /// Such as `Deployment/web`.
     pub(crate) workload: Option<Name>,
-    pub(crate) course: Course,
+    pub(crate) timing: Timing,
 }
 
 impl Dated {
@@ -82,10 +82,10 @@ impl Dated {
     }
 }
 
-pub(crate) fn surroundings(
+pub(crate) fn environment(
     manifests: &Manifests,
     warnings: &mut Vec<String>,
-) -> Result<Surroundings, ManifestError> {
+) -> Result<Environment, ManifestError> {
     let mut events: Vec<_> = manifests.watched.iter().cloned().map(Event::Object).collect();
     events.extend(priorities::classes(manifests, warnings));
     let (mut dated, mut namespaces) = (Vec::new(), BTreeMap::new());
@@ -123,7 +123,7 @@ pub(crate) fn surroundings(
             warnings.extend(errors.map(|error| format!("{error}; it is ignored")));
         }
     }
-    Ok(Surroundings { events, dated })
+    Ok(Environment { events, dated })
 }
 
 /// The pods that are given and those that workloads lack, in the order of the files.
@@ -144,7 +144,7 @@ pub(crate) fn pods(
             })
             .collect(),
         unreplayed: 0,
-        holdings: Holdings::new(manifests),
+        ownership: Ownership::new(manifests),
         names: live.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone())).collect(),
         uids: HashMap::default(),
         owner_names: OwnerNames::default(),
@@ -159,7 +159,7 @@ pub(crate) fn pods(
     for entry in &manifests.entries {
         match &entry.body {
             Body::Pod(pod) if is_live(pod) => admission.admit(entry, (**pod).clone()),
-            Body::Pod(pod) if pod.is_finished() => admission.recall(entry, pod),
+            Body::Pod(pod) if pod.is_finished() => admission.admit_finished(entry, pod),
             Body::Pod(pod) => {
                 admission.pass_over(entry, &pod.metadata, BEING_DELETED);
                 Ok(())
@@ -211,7 +211,7 @@ struct Admission<'a> {
     joined: HashMap<&'a str, SystemTime>,
     /// How many finished pods a replay has to leave out.
     unreplayed: usize,
-    holdings: Holdings<'a>,
+    ownership: Ownership<'a>,
     /// The namespace and name of each pod.
     names: HashSet<(Text, Text)>,
     uids: HashMap<Uid, Origin>,
@@ -227,7 +227,7 @@ struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    /// Says that an object brings no pod. Of one in a dump that is no news: it has none in the cluster either.
+    /// Reports that an object brings no pod, unless it is from a dump: then it has none in the cluster either.
     fn pass_over(&mut self, entry: &Entry, meta: &wire::Meta, reason: &'static str) {
         if entry.is_change || !defaults::is_stored(meta) {
             self.admitted.passed_over.push(PassedOver { object: entry.identity.to_string(), reason });
@@ -235,20 +235,20 @@ impl Admission<'_> {
     }
 
     fn admit(&mut self, entry: &Entry, pod: wire::Pod) -> Result<(), Refusal> {
-        let course = self.course(entry, &pod)?;
-        self.admit_on(course, entry, pod)
+        let timing = self.timing(entry, &pod)?;
+        self.admit_on(timing, entry, pod)
     }
 
-    fn course(&self, entry: &Entry, pod: &wire::Pod) -> Result<Course, Refusal> {
-        if self.mode == Mode::Replay { Course::of(entry, pod) } else { Ok(Course::default()) }
+    fn timing(&self, entry: &Entry, pod: &wire::Pod) -> Result<Timing, Refusal> {
+        if self.mode == Mode::Replay { Timing::of(entry, pod) } else { Ok(Timing::default()) }
     }
 
     /// A finished pod runs again if its run time is known. Otherwise it matters only to its gang.
-    fn recall(&mut self, entry: &Entry, pod: &wire::Pod) -> Result<(), Refusal> {
-        let (course, mut pod) = (self.course(entry, pod)?, pod.clone());
-        if course.runtime.is_some() {
+    fn admit_finished(&mut self, entry: &Entry, pod: &wire::Pod) -> Result<(), Refusal> {
+        let (timing, mut pod) = (self.timing(entry, pod)?, pod.clone());
+        if timing.runtime.is_some() {
             (pod.status, pod.metadata.deletion_timestamp) = (wire::PodStatus::default(), None);
-            return self.admit_on(course, entry, pod);
+            return self.admit_on(timing, entry, pod);
         }
         if entry.is_change {
             self.pass_over(entry, &pod.metadata, ENDED);
@@ -263,7 +263,7 @@ impl Admission<'_> {
         Ok(())
     }
 
-    fn admit_on(&mut self, course: Course, entry: &Entry, mut pod: wire::Pod) -> Result<(), Refusal> {
+    fn admit_on(&mut self, timing: Timing, entry: &Entry, mut pod: wire::Pod) -> Result<(), Refusal> {
         let meta = &mut pod.metadata;
         if meta.uid.is_empty() {
             meta.uid = format!("simulated-{:07}", self.admitted.pods.len()).into();
@@ -278,7 +278,7 @@ impl Admission<'_> {
         self.make_ephemeral_claims(&pod)?;
         self.make_device_claims(&mut pod)?;
         let submission = self.submission(entry, pod)?;
-        self.admitted.pods.push(AdmittedPod { submission, workload, course });
+        self.admitted.pods.push(AdmittedPod { submission, workload, timing });
         Ok(())
     }
 
@@ -308,7 +308,7 @@ impl Admission<'_> {
         if let Some(rule) = rule {
             let selector = self.manifests.converter.selector(budget.spec.selector.as_ref())?;
             let exists =
-                |own: &&AdmittedPod| own.course.arrival != Arrival::InTurn && !own.course.past.is_over();
+                |pod: &&AdmittedPod| pod.timing.arrival != Arrival::InTurn && !pod.timing.past.is_over();
             let covered = (self.admitted.pods.iter().filter(exists).map(|admitted| &admitted.submission.pod))
                 .filter(|pod| {
                     pod.namespace == budget.metadata.namespace.as_str() && selector.matches(&pod.labels)

@@ -67,32 +67,33 @@ impl<'a> Binder<'a> {
         loosen_owner(&mut claim.metadata);
         let classes = &self.manifests.storage_classes;
         if claim.class().is_none() && !is_stored(&claim.metadata) {
-            let is_default = |own: &&StorageClass| {
-                own.metadata.annotations.get(&IS_DEFAULT).is_some_and(|own| own == "true")
+            let is_default = |class: &&StorageClass| {
+                class.metadata.annotations.get(&IS_DEFAULT).is_some_and(|value| value == "true")
             };
-            let newest =
-                |own: &&StorageClass| own.metadata.creation_timestamp.as_ref().and_then(wire::Time::valid);
+            let newest = |class: &&StorageClass| {
+                class.metadata.creation_timestamp.as_ref().and_then(wire::Time::valid)
+            };
             claim.spec.storage_class_name = classes
                 .values()
                 .rev()
                 .filter(is_default)
                 .max_by_key(newest)
-                .map(|own| own.metadata.name.clone());
+                .map(|class| class.metadata.name.clone());
         }
         // It is checked before a volume is made in its likeness, so that an error names its own field.
         self.manifests.event(&claim, None)?;
         let class = claim.class().and_then(|name| classes.get(name));
-        let waits = class.is_some_and(|own| own.volume_binding_mode == BindingMode::WaitForFirstConsumer);
+        let waits = class.is_some_and(|class| class.volume_binding_mode == BindingMode::WaitForFirstConsumer);
         let volume = match (!claim.is_bound() && (!waits || !claim.spec.volume_name.is_empty()))
             .then(|| self.bind(&claim))
         {
             Some(None) => self.provision(&claim, class, admitted)?,
             given => given.flatten(),
         };
-        if let Some((_, own)) =
+        if let Some((_, volume)) =
             self.volumes.get_mut(claim.spec.volume_name.as_str()).filter(|_| claim.is_bound())
         {
-            own.spec.claim_ref.get_or_insert_with(|| reference(&claim));
+            volume.spec.claim_ref.get_or_insert_with(|| reference(&claim));
         }
         if let Some(volume) = volume {
             claim.spec.volume_name = volume;
@@ -105,15 +106,17 @@ impl<'a> Binder<'a> {
     /// The given volume that the claim gets, if any.
     fn bind(&mut self, claim: &PersistentVolumeClaim) -> Option<Text> {
         let (meta, spec) = (&claim.metadata, &claim.spec);
-        let selector =
-            spec.selector.as_ref().and_then(|own| self.manifests.converter.selector(Some(own)).ok());
+        let selector = spec
+            .selector
+            .as_ref()
+            .and_then(|selector| self.manifests.converter.selector(Some(selector)).ok());
         let will_do = |name: &&str| {
             let Some((_, volume)) = self.volumes.get(name) else { return false };
             let is_chosen = match &volume.spec.claim_ref {
-                Some(own) => own.names(meta),
-                None => selector
-                    .as_ref()
-                    .is_none_or(|own| own.matches(&self.manifests.converter.labels(&volume.metadata.labels))),
+                Some(reference) => reference.names(meta),
+                None => selector.as_ref().is_none_or(|selector| {
+                    selector.matches(&self.manifests.converter.labels(&volume.metadata.labels))
+                }),
             };
             is_chosen
                 && size(&volume.spec.capacity) >= size(&spec.resources.requests)
@@ -206,7 +209,7 @@ impl Admission<'_> {
     pub(super) fn make_ephemeral_claims(&mut self, pod: &wire::Pod) -> Result<(), Refusal> {
         for (position, volume) in pod.spec.volumes.iter().enumerate() {
             let Some(template) =
-                volume.ephemeral.as_ref().and_then(|own| own.volume_claim_template.as_deref())
+                volume.ephemeral.as_ref().and_then(|ephemeral| ephemeral.volume_claim_template.as_deref())
             else {
                 continue;
             };
@@ -244,7 +247,7 @@ impl Admission<'_> {
                 .insert(wire::ClaimedVolume::default())
                 .claim_name
                 .clone_from(&claim.metadata.name);
-            pod.spec.volumes.retain(|own| own.name != volume.name);
+            pod.spec.volumes.retain(|given| given.name != volume.name);
             pod.spec.volumes.push(volume);
             self.binder
                 .add(claim, &mut self.admitted)

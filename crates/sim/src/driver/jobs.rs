@@ -23,7 +23,8 @@ impl Minimums {
 
     /// Zero for a group whose pods start singly.
     fn of(&self, gang: &GangKey, members: &[&Tracked]) -> usize {
-        let stated = members.iter().filter_map(|own| own.admitted.submission.gang.as_ref()?.spec.as_deref());
+        let stated =
+            members.iter().filter_map(|tracked| tracked.admitted.submission.gang.as_ref()?.spec.as_deref());
         self.0.get(gang).copied().or_else(|| stated.map(minimum).max()).unwrap_or(members.len())
     }
 }

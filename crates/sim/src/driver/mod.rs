@@ -84,7 +84,7 @@ impl Driver {
 
     /// All pods arrive at once, and none ends.
     pub(crate) fn run(&mut self, pods: Vec<AdmittedPod>) -> Report {
-        let created = pods.iter().map(|own| own.submission.pod.created + Duration::from_secs(1));
+        let created = pods.iter().map(|admitted| admitted.submission.pod.created + Duration::from_secs(1));
         self.now = created.fold(self.now, Ord::max);
         self.pods = pods.into_iter().map(Tracked::new).collect();
         let events = (0..self.pods.len()).map(|pod| self.arrive(pod)).collect();
@@ -92,7 +92,7 @@ impl Driver {
         self.await_pauses();
         // A parked pod's message describes the cluster as it was when the pod was tried, and entitlements may lag.
         self.send(vec![Event::Recheck]);
-        // Starts are estimated once the pods are back at rest.
+        // The loop estimates start times only once the pods are parked again.
         self.send(Vec::new());
         self.look_up_charges();
         self.report(None)
@@ -213,7 +213,7 @@ impl Driver {
         tracked.event()
     }
 
-    /// Only the loop knows what a pod's claims have come to.
+    /// Only the loop knows how much a pod's device claims add to its size.
     fn look_up_size(&mut self, pod: usize) {
         let (tracked, snapshot) = (&mut self.pods[pod], self.scheduler.snapshot());
         let node = tracked
@@ -222,7 +222,8 @@ impl Driver {
             .as_ref()
             .filter(|_| !tracked.pod().claims.is_empty())
             .and_then(|name| snapshot.node_named(name));
-        if let Some(placed) = node.and_then(|node| node.pods().find(|own| own.uid == tracked.pod().uid)) {
+        if let Some(placed) = node.and_then(|node| node.pods().find(|placed| placed.uid == tracked.pod().uid))
+        {
             tracked.pod_mut().shape = placed.shape.clone();
             self.timeline.iter_mut().for_each(|timeline| timeline.usage.resize(pod, &placed));
         }

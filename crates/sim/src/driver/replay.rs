@@ -15,21 +15,23 @@ use crate::admission::{AdmittedPod, Arrival, Dated, Past};
 use crate::report::{ReplayResult, Report};
 
 /// Once nothing is left to arrive or end, the loop's timers get this long to change something.
-const PATIENCE: Duration = Duration::from_hours(24);
+const LONGEST_QUIET: Duration = Duration::from_hours(24);
 /// After so many timers in a row have changed nothing, each jump is at least a hundredth of the quiet so far.
 /// The periodic retry of a parked pod would otherwise tick through years.
 const EXACT_JUMPS: u32 = 500;
 /// A pod that is evicted more often is not created again, so that a cycle of evictions has an end.
 const MAX_RESTARTS: u32 = 1000;
+/// Keeps the error of those longer jumps within a hundredth of the time since the last change.
+const JUMP_DIVISOR: u32 = 100;
 
 pub(super) struct Timeline {
     pub(super) start: SystemTime,
     /// When a pod last arrived, started or left.
     end: SystemTime,
     /// By time, and then in the order of planning.
-    agenda: BTreeMap<(SystemTime, u64), Happening>,
+    planned: BTreeMap<(SystemTime, u64), PlannedEvent>,
     serial: u64,
-    /// The place in the agenda of each running pod's end.
+    /// The key in `planned` of each running pod's end.
     ends: HashMap<usize, (SystemTime, u64)>,
     /// The pods that each Job has yet to create.
     backlogs: HashMap<(Name, Name), VecDeque<usize>>,
@@ -38,7 +40,7 @@ pub(super) struct Timeline {
     abandoned: usize,
 }
 
-enum Happening {
+enum PlannedEvent {
     Object(Box<Event>),
     Arrival(usize),
     /// A controller creates one of its Job's further pods, or an evicted pod again.
@@ -51,7 +53,7 @@ impl Timeline {
         Self {
             start,
             end: start,
-            agenda: BTreeMap::new(),
+            planned: BTreeMap::new(),
             serial: 0,
             ends: HashMap::default(),
             backlogs: HashMap::default(),
@@ -60,40 +62,41 @@ impl Timeline {
         }
     }
 
-    fn plan(&mut self, time: SystemTime, happening: Happening) -> (SystemTime, u64) {
+    fn plan(&mut self, time: SystemTime, planned_event: PlannedEvent) -> (SystemTime, u64) {
         self.serial += 1;
-        self.agenda.insert((time, self.serial), happening);
+        self.planned.insert((time, self.serial), planned_event);
         (time, self.serial)
     }
 
     fn plan_arrival(&mut self, pod: usize, tracked: &mut Tracked) {
-        let (course, is_agent) = (tracked.admitted.course, tracked.admitted.submission.is_node_agent);
-        let created = match course.arrival {
+        let (timing, is_agent) = (tracked.admitted.timing, tracked.admitted.submission.is_node_agent);
+        let created = match timing.arrival {
             Arrival::At(created) => created,
-            // The order of the input breaks their ties.
+            // These arrive together, in the order of the input.
             Arrival::AtTheStart => self.start - Duration::from_secs(1) + Duration::from_nanos(pod as u64),
             Arrival::InTurn => {
                 return self.backlogs.entry(job_of(tracked)).or_default().push_back(pod);
             }
         };
-        // By the time that it comes, the replay may have given its place to another.
-        let is_within = course.past == Past::Placed && created >= self.start && !is_agent;
-        if is_within || course.past.is_over() {
+        // A pod that the cluster placed after the replay's start is placed again: by then the replay may have given its
+        // room to another.
+        let is_within = timing.past == Past::Placed && created >= self.start && !is_agent;
+        if is_within || timing.past.is_over() {
             tracked.unbind();
         }
         let arrival = created.max(self.start);
-        let since = if course.arrival == Arrival::AtTheStart { arrival } else { created };
-        let own = tracked.pod_mut();
-        own.created = created;
-        own.started = own.node.as_ref().map(|_| own.started.unwrap_or(since));
-        self.plan(arrival, Happening::Arrival(pod));
+        let since = if timing.arrival == Arrival::AtTheStart { arrival } else { created };
+        let arriving = tracked.pod_mut();
+        arriving.created = created;
+        arriving.started = arriving.node.as_ref().map(|_| arriving.started.unwrap_or(since));
+        self.plan(arrival, PlannedEvent::Arrival(pod));
     }
 
     pub(super) fn started(&mut self, pod: usize, tracked: &Tracked, now: SystemTime) {
         self.end = now;
         let started = tracked.pod().started.unwrap_or(now);
         if let Some(end) = tracked.runtime().and_then(|runtime| started.checked_add(runtime)) {
-            let place = self.plan(end.max(now), Happening::End(pod));
+            let place = self.plan(end.max(now), PlannedEvent::End(pod));
             self.ends.insert(pod, place);
         }
         self.usage.take(pod, tracked.pod(), now);
@@ -102,7 +105,7 @@ impl Timeline {
     pub(super) fn left(&mut self, pod: usize, tracked: &Tracked, has_run: bool, now: SystemTime) {
         self.end = now;
         if let Some(place) = self.ends.remove(&pod) {
-            self.agenda.remove(&place);
+            self.planned.remove(&place);
         }
         self.usage.release(pod, now);
         let successor = match tracked.state {
@@ -112,20 +115,20 @@ impl Timeline {
             }
             State::Evicted => tracked.admitted.workload.as_ref().map(|_| pod),
             // A Job's status has counted the pods that are over in the input.
-            _ if !has_run || tracked.admitted.course.past.is_over() => None,
+            _ if !has_run || tracked.admitted.timing.past.is_over() => None,
             _ => self.backlogs.get_mut(&job_of(tracked)).and_then(VecDeque::pop_front),
         };
         if let Some(successor) = successor {
-            self.plan(now, Happening::Creation(successor));
+            self.plan(now, PlannedEvent::Creation(successor));
         }
     }
 
     fn next(&self) -> Option<SystemTime> {
-        self.agenda.first_key_value().map(|((time, _), _)| *time)
+        self.planned.first_key_value().map(|((time, _), _)| *time)
     }
 
-    fn take_due(&mut self, now: SystemTime) -> Option<Happening> {
-        Some(self.agenda.first_entry().filter(|entry| entry.key().0 <= now)?.remove())
+    fn take_due(&mut self, now: SystemTime) -> Option<PlannedEvent> {
+        Some(self.planned.first_entry().filter(|entry| entry.key().0 <= now)?.remove())
     }
 }
 
@@ -135,10 +138,11 @@ fn job_of(tracked: &Tracked) -> (Name, Name) {
 
 /// The first creation of a pod that is to be scheduled. A node's agents are as old as the node, and do not count.
 fn first_arrival(pods: &[AdmittedPod]) -> Option<SystemTime> {
-    let is_work = |own: &&AdmittedPod| {
-        !own.submission.is_node_agent && (own.submission.pod.node.is_none() || own.course.past.is_over())
+    let is_work = |admitted: &&AdmittedPod| {
+        !admitted.submission.is_node_agent
+            && (admitted.submission.pod.node.is_none() || admitted.timing.past.is_over())
     };
-    let times = pods.iter().filter(is_work).filter_map(|own| match own.course.arrival {
+    let times = pods.iter().filter(is_work).filter_map(|admitted| match admitted.timing.arrival {
         Arrival::At(time) => Some(time),
         Arrival::AtTheStart | Arrival::InTurn => None,
     });
@@ -166,7 +170,7 @@ impl Driver {
                 events.push(Event::NodeGone(node.name.clone()));
                 timeline.usage.join(node.name.clone(), created);
             }
-            timeline.plan(created, Happening::Object(Box::new(event)));
+            timeline.plan(created, PlannedEvent::Object(Box::new(event)));
         }
         self.pods = pods.into_iter().map(Tracked::new).collect();
         for (pod, tracked) in self.pods.iter_mut().enumerate() {
@@ -189,7 +193,7 @@ impl Driver {
         self.report(result)
     }
 
-    /// Jumps from each happening or deadline to the next, until none is left that could matter.
+    /// Jumps from each planned event or deadline to the next, until none is left that could matter.
     fn follow_the_clock(&mut self) {
         let mut idle_jumps = 0;
         while let Some(timeline) = &self.timeline {
@@ -198,12 +202,12 @@ impl Driver {
             let least_jump = if idle_jumps < EXACT_JUMPS {
                 Duration::ZERO
             } else {
-                quiet / 100 + Duration::from_millis(1)
+                quiet / JUMP_DIVISOR + Duration::from_millis(1)
             };
             let deadline = self.deadline.map(|deadline| deadline.max(self.now + least_jump));
             let next = match (timeline.next(), deadline) {
                 (Some(planned), deadline) => deadline.map_or(planned, |deadline| deadline.min(planned)),
-                (None, Some(deadline)) if deadline <= last_change + PATIENCE => deadline,
+                (None, Some(deadline)) if deadline <= last_change + LONGEST_QUIET => deadline,
                 (None, _) => return,
             };
             self.now = self.now.max(next);
@@ -218,17 +222,17 @@ impl Driver {
     fn due(&mut self) -> Vec<Event> {
         let mut events = Vec::new();
         while let Some(timeline) = &mut self.timeline
-            && let Some(happening) = timeline.take_due(self.now)
+            && let Some(planned_event) = timeline.take_due(self.now)
         {
-            if !matches!(happening, Happening::Object(_)) {
+            if !matches!(planned_event, PlannedEvent::Object(_)) {
                 timeline.end = self.now;
             }
-            events.push(match happening {
-                Happening::Object(event) => *event,
-                Happening::Arrival(pod) => self.arrive(pod),
-                Happening::Creation(pod) => self.create(pod),
-                Happening::End(pod) => {
-                    let has_failed = self.pods[pod].admitted.course.past == Past::Failed;
+            events.push(match planned_event {
+                PlannedEvent::Object(event) => *event,
+                PlannedEvent::Arrival(pod) => self.arrive(pod),
+                PlannedEvent::Creation(pod) => self.create(pod),
+                PlannedEvent::End(pod) => {
+                    let has_failed = self.pods[pod].admitted.timing.past == Past::Failed;
                     self.leave(pod, if has_failed { State::Failed(None) } else { State::Succeeded })
                 }
             });

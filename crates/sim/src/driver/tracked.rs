@@ -59,7 +59,7 @@ impl Tracked {
     }
 
     pub(super) fn runtime(&self) -> Option<Duration> {
-        self.admitted.course.runtime.or(self.admitted.submission.max_runtime)
+        self.admitted.timing.runtime.or(self.admitted.submission.max_runtime)
     }
 
     /// Makes it a pod that has never had a node.

@@ -29,7 +29,7 @@ pub enum ChangeError {
 
 /// An object that belongs to one node, and that a copy of the node needs too.
 #[derive(Clone, Debug)]
-pub(crate) enum Fitting {
+pub(crate) enum NodeObject {
     Slice(Box<wire::ResourceSlice>),
     Drivers(Box<wire::CsiNode>),
 }
@@ -53,23 +53,24 @@ impl Manifests {
         node.spec.taints.retain(|taint| !taint.key.starts_with("node.kubernetes.io/"));
         (node.status.conditions, node.status.images) = (Vec::new(), Vec::new());
 
-        let fittings = self.fittings.get(like).into_iter().flatten().cloned().filter_map(|fitting| {
-            let event = match fitting {
-                Fitting::Slice(mut slice) => {
-                    slice.metadata.name = format!("{}-{name}", slice.metadata.name).into();
-                    slice.spec.pool.name = format!("{}-{name}", slice.spec.pool.name).into();
-                    slice.spec.node_name.clone_from(&name);
-                    self.event(&*slice, None)
-                }
-                Fitting::Drivers(mut drivers) => {
-                    drivers.metadata.name.clone_from(&name);
-                    self.event(&*drivers, None)
-                }
-            };
-            if let Ok(Event::Object(update)) = event { Some(update) } else { None }
-        });
-        let fittings = fittings.collect();
-        Some((model.copied(Identity { name, ..model.identity.clone() }, Body::Node(node)), fittings))
+        let node_objects =
+            self.node_objects.get(like).into_iter().flatten().cloned().filter_map(|node_object| {
+                let event = match node_object {
+                    NodeObject::Slice(mut slice) => {
+                        slice.metadata.name = format!("{}-{name}", slice.metadata.name).into();
+                        slice.spec.pool.name = format!("{}-{name}", slice.spec.pool.name).into();
+                        slice.spec.node_name.clone_from(&name);
+                        self.event(&*slice, None)
+                    }
+                    NodeObject::Drivers(mut drivers) => {
+                        drivers.metadata.name.clone_from(&name);
+                        self.event(&*drivers, None)
+                    }
+                };
+                if let Ok(Event::Object(update)) = event { Some(update) } else { None }
+            });
+        let node_objects = node_objects.collect();
+        Some((model.copied(Identity { name, ..model.identity.clone() }, Body::Node(node)), node_objects))
     }
 
     pub(crate) fn add_nodes(&mut self, like: &str, count: usize) -> Result<(), ChangeError> {
@@ -84,7 +85,8 @@ impl Manifests {
                 namespace: meta.namespace.clone(),
                 name: name.into(),
             };
-            meta.is_node_agent() && !meta.owner().is_some_and(|own| self.origins.contains_key(&owner(own)))
+            meta.is_node_agent()
+                && !meta.owner().is_some_and(|controller| self.origins.contains_key(&owner(controller)))
         };
         let agents = self.entries.iter().filter_map(|entry| match &entry.body {
             Body::Pod(pod) if pod.node() == Some(like) && !pod.is_finished() && is_orphan(&pod.metadata) => {
@@ -93,8 +95,8 @@ impl Manifests {
             _ => None,
         });
         let agents: Vec<_> = agents.filter(|(_, pod)| pod.spec.resource_claims.is_empty()).collect();
-        let (mut entries, mut fittings) = (Vec::new(), Vec::new());
-        for (node, own) in self.free_copies(model).take(count) {
+        let (mut entries, mut node_objects) = (Vec::new(), Vec::new());
+        for (node, of_node) in self.free_copies(model).take(count) {
             for (entry, pod) in &agents {
                 let (mut pod, name) =
                     ((*pod).clone(), Text::from(format!("{}-{}", entry.identity.name, node.identity.name)));
@@ -104,11 +106,11 @@ impl Manifests {
                 entries.push(entry.copied(Identity { name, ..entry.identity.clone() }, Body::Pod(pod)));
             }
             entries.push(node);
-            fittings.extend(own);
+            node_objects.extend(of_node);
         }
         self.origins.extend(entries.iter().map(|entry| (entry.identity.clone(), entry.origin.clone())));
         self.entries.extend(entries);
-        self.watched.extend(fittings);
+        self.watched.extend(node_objects);
         Ok(())
     }
 
@@ -129,7 +131,7 @@ impl Manifests {
             if let Body::Node(node) = &mut entry.body
                 && (node.metadata.name == selector
                     || label.is_some_and(|(key, value)| {
-                        node.metadata.labels.get(&key).is_some_and(|own| own == value)
+                        node.metadata.labels.get(&key).is_some_and(|actual| actual == value)
                     }))
             {
                 node.spec.unschedulable = true;
@@ -152,7 +154,8 @@ impl Manifests {
             self.drained.push(DrainedPod { namespace, name, from, to: None, lost });
             let volumes = pod.spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
             ephemeral.extend(
-                volumes.map(|own| (meta.namespace.clone(), format!("{}-{}", meta.name, own.name).into())),
+                volumes
+                    .map(|volume| (meta.namespace.clone(), format!("{}-{}", meta.name, volume.name).into())),
             );
             entry.is_change = true;
             let claims = std::mem::take(&mut pod.status).resource_claim_statuses;
@@ -180,7 +183,7 @@ impl Manifests {
             matches!(entry.body, Body::VolumeClaim(_)) && claims.contains(&(namespace.clone(), name.clone()))
         };
         let volume = |entry: Entry| {
-            if let Body::VolumeClaim(own) = entry.body { Some(own.spec.volume_name) } else { None }
+            if let Body::VolumeClaim(claim) = entry.body { Some(claim.spec.volume_name) } else { None }
         };
         let volumes: HashSet<_> = self.entries.extract_if(.., is_named).filter_map(volume).collect();
         self.entries.retain(|entry| {

@@ -13,7 +13,7 @@ pub(super) fn decode<T: DeserializeOwned>(value: &Value) -> Result<T, Refusal> {
     if value["metadata"]["resourceVersion"].as_str().is_some_and(|version| !version.is_empty()) {
         explained(value)
     } else {
-        explained(Proofread::new(value))
+        explained(KeyChecker::new(value))
     }
 }
 
@@ -36,18 +36,18 @@ fn explained<'a, T: DeserializeOwned>(input: impl Deserializer<'a> + Copy) -> Re
 
 /// Reads as its value does, but looks at the key of each field that a struct skips.
 #[derive(Clone, Copy)]
-struct Proofread<'a> {
+struct KeyChecker<'a> {
     value: &'a Value,
     key: Option<Key<'a>>,
 }
 
-impl<'a> Proofread<'a> {
+impl<'a> KeyChecker<'a> {
     fn new(value: &'a Value) -> Self {
         Self { value, key: None }
     }
 }
 
-impl<'a> Deserializer<'a> for Proofread<'a> {
+impl<'a> Deserializer<'a> for KeyChecker<'a> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -89,7 +89,7 @@ impl<'a> Deserializer<'a> for Proofread<'a> {
     }
 }
 
-impl<'a> IntoDeserializer<'a, Error> for Proofread<'a> {
+impl<'a> IntoDeserializer<'a, Error> for KeyChecker<'a> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

@@ -136,29 +136,29 @@ impl std::fmt::Display for Identity {
     }
 }
 
-/// `None` for a kind that plays no part. A slip in the name or version of one that does is refused,
-/// since skipping it would give a wrong answer.
+/// `None` for a kind that plays no part. A typo in the name or version of one that does is refused, since skipping it
+/// would give a wrong answer.
 pub(super) fn known_kind(name: &str, version: &str) -> Result<Option<Kind>, Refusal> {
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Err(Refusal::invalid("kind", format!("{name:?} is not a kind; write one word, such as Pod")));
     }
     let group =
         |version: &'_ str| version.split_once('/').map(|(group, _)| Text::from(group)).unwrap_or_default();
-    let namesakes: Vec<_> = KINDS.iter().filter(|(_, own, _)| own.eq_ignore_ascii_case(name)).collect();
+    let namesakes: Vec<_> = KINDS.iter().filter(|(_, known, _)| known.eq_ignore_ascii_case(name)).collect();
     let found = match namesakes[..] {
         [only] if version.is_empty() => Some(only),
-        _ => namesakes.iter().copied().find(|(.., own)| group(own) == group(version)),
+        _ => namesakes.iter().copied().find(|(.., served)| group(served) == group(version)),
     };
     match found {
-        Some((kind, _, own)) if kind.has_changed_since(version) => Err(Refusal::invalid(
+        Some((kind, _, served)) if kind.has_changed_since(version) => Err(Refusal::invalid(
             "apiVersion",
-            format!("{version} is not supported; write the object for {own}"),
+            format!("{version} is not supported; write the object for {served}"),
         )),
         Some(&(kind, own_name, _)) if name == own_name => Ok(Some(kind)),
         Some((_, own_name, _)) => Err(Refusal::invalid("kind", format!("write it as {own_name}"))),
         None if namesakes.is_empty() || group(version).contains('.') => Ok(None),
         None => {
-            let versions = namesakes.iter().map(|(.., own)| *own).collect::<Vec<_>>().join(" or ");
+            let versions = namesakes.iter().map(|(.., served)| *served).collect::<Vec<_>>().join(" or ");
             Err(Refusal::invalid("apiVersion", format!("{version:?} has no {name}; write {versions}")))
         }
     }

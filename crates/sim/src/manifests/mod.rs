@@ -20,7 +20,7 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 pub use self::changes::ChangeError;
-use self::changes::Fitting;
+use self::changes::NodeObject;
 use self::decode::decode;
 pub(crate) use self::kinds::{Identity, WorkloadKind, is_read_kind};
 use self::kinds::{Kind, known_kind, seems_a_workload};
@@ -54,7 +54,7 @@ pub(crate) struct Manifests {
     /// What is wrong with objects that an API server has taken.
     pub(crate) faults: RefCell<BTreeSet<String>>,
     /// By node.
-    fittings: HashMap<Text, Vec<Fitting>>,
+    node_objects: HashMap<Text, Vec<NodeObject>>,
     watches: Vec<Watch>,
     extractors: Vec<AnyExtractor>,
     origins: HashMap<Identity, Origin>,
@@ -112,7 +112,7 @@ impl Manifests {
             replaces: false,
             drained: Vec::new(),
             faults: RefCell::default(),
-            fittings: HashMap::default(),
+            node_objects: HashMap::default(),
             watches: needs.watches.clone(),
             extractors: [needs.pod_extractors.clone(), needs.node_extractors.clone()].concat(),
             origins: HashMap::default(),
@@ -254,7 +254,7 @@ impl Manifests {
             Kind::VolumeClaim => Body::VolumeClaim(decode(value)?),
             Kind::DeviceClaim => Body::DeviceClaim(decode(value)?),
             Kind::CsiNode => {
-                self.fittings.entry(name.clone()).or_default().push(Fitting::Drivers(decode(value)?));
+                self.node_objects.entry(name.clone()).or_default().push(NodeObject::Drivers(decode(value)?));
                 return self.pass_on::<wire::CsiNode>(value);
             }
             Kind::CsiDriver => return self.pass_on::<wire::CsiDriver>(value),
@@ -263,7 +263,10 @@ impl Manifests {
             Kind::DeviceClass => return self.pass_on::<wire::DeviceClass>(value),
             Kind::Slice => {
                 let slice: Box<wire::ResourceSlice> = decode(value)?;
-                self.fittings.entry(slice.spec.node_name.clone()).or_default().push(Fitting::Slice(slice));
+                self.node_objects
+                    .entry(slice.spec.node_name.clone())
+                    .or_default()
+                    .push(NodeObject::Slice(slice));
                 return self.pass_on::<wire::ResourceSlice>(value);
             }
             Kind::TaintRule => return self.pass_on::<wire::DeviceTaintRule>(value),
@@ -291,8 +294,9 @@ impl Manifests {
         if !resource_version.is_empty() {
             let identity =
                 Identity { kind: T::KIND.into(), namespace: namespace.clone(), name: name.clone() };
-            let faults =
-                invalid.drain(..).map(|own| harmless(&format!("{identity}: {}: {}", own.field, own.cause)));
+            let faults = invalid
+                .drain(..)
+                .map(|fault| harmless(&format!("{identity}: {}: {}", fault.field, fault.cause)));
             self.faults.borrow_mut().extend(faults);
         }
         match (invalid.into_iter().next(), unread.first(), &event) {
@@ -311,6 +315,7 @@ impl Manifests {
     }
 
     fn add_priority_class(&mut self, name: &Text, class: PriorityClass) -> Result<(), Refusal> {
+        /// The API server's limit for a class that is not one of the system's.
         const HIGHEST: i32 = 1_000_000_000;
         if class.value > HIGHEST && !name.starts_with("system-") {
             return Err(Refusal::invalid("value", format!("must be at most {HIGHEST}")));
@@ -320,8 +325,10 @@ impl Manifests {
             return Err(Refusal::invalid("preemptionPolicy", format!("{policy:?} is not one of {known}")));
         }
         if class.global_default
-            && let Some((other, _)) =
-                self.priority_classes.iter().find(|(own, other)| other.global_default && *own != name)
+            && let Some((other, _)) = self
+                .priority_classes
+                .iter()
+                .find(|(other_name, other)| other.global_default && *other_name != name)
         {
             return Err(Refusal::invalid(
                 "globalDefault",

@@ -44,17 +44,19 @@ pub(crate) fn is_for_a_scheduler(annotation: &str) -> bool {
 
 /// Drops the long annotations that nothing reads, such as the copy of the object that `kubectl apply` leaves.
 pub(super) fn drop_bulk(object: &mut Value, extractors: &[AnyExtractor]) {
-    const LONG: usize = 128;
+    const SHORTEST_DROPPED: usize = 128;
     let is_read = |key: &str| {
         is_for_a_scheduler(key)
-            || extractors.iter().any(|own| match own.source() {
-                Source::Annotation(own) => **own == *key,
+            || extractors.iter().any(|extractor| match extractor.source() {
+                Source::Annotation(name) => **name == *key,
                 Source::Field(_) => true,
                 Source::Label(_) => false,
             })
     };
     if let Some(annotations) = object["metadata"].get_mut("annotations").and_then(Value::as_object_mut) {
-        annotations.retain(|key, value| value.as_str().is_none_or(|text| text.len() < LONG) || is_read(key));
+        annotations.retain(|key, value| {
+            value.as_str().is_none_or(|text| text.len() < SHORTEST_DROPPED) || is_read(key)
+        });
     }
 }
 
@@ -128,9 +130,9 @@ impl Trimmer {
         for watch in needs.watches.iter().filter(|watch| *watch.kind() != "Secret") {
             // There is no telling which fields a plugin's own type reads.
             let whole = SavedKind::named(watch.api_version(), watch.kind(), |object| Ok(object.clone()));
-            // What is or makes pods has environments in it.
-            match kinds.iter_mut().find(|own| (&own.group, &own.kind) == (&whole.group, &whole.kind)) {
-                Some(own) => own.is_watched = !HAVE_PODS.contains(&&*own.kind),
+            // Pods and workloads are never kept whole, since their environment variables may be secret.
+            match kinds.iter_mut().find(|saved| (&saved.group, &saved.kind) == (&whole.group, &whole.kind)) {
+                Some(saved) => saved.is_watched = !HAVE_PODS.contains(&&*saved.kind),
                 None if HAVE_PODS.contains(&&*whole.kind) => kinds.push(SavedKind { cut: workload, ..whole }),
                 None => kinds.push(SavedKind { is_watched: true, ..whole }),
             }
@@ -166,8 +168,10 @@ impl SavedKind {
         put(&mut kept, "/kind", self.kind.as_str().into());
         if self.is_watched {
             // These repeat the object, or an earlier one.
-            for (holder, key) in [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED)] {
-                kept.pointer_mut(holder).and_then(Value::as_object_mut).map(|own| own.remove(key));
+            for (parent_path, key) in
+                [("/metadata", "managedFields"), ("/metadata/annotations", LAST_APPLIED)]
+            {
+                kept.pointer_mut(parent_path).and_then(Value::as_object_mut).map(|fields| fields.remove(key));
             }
         } else {
             put(&mut kept, "/metadata", read_as::<wire::Meta>(&object["metadata"])?);
@@ -194,9 +198,9 @@ fn read_as<T: DeserializeOwned>(object: &Value) -> serde_json::Result<Value> {
             _ = kept
                 .pointer_mut(&pointer(parent))
                 .and_then(Value::as_object_mut)
-                .and_then(|own| own.remove(&key));
+                .and_then(|fields| fields.remove(&key));
         }
-        // Only its being there counts.
+        // Only the presence of this field matters.
         _ => put(&mut kept, &pointer(&path), json!({})),
     })?;
     Ok(kept)
@@ -260,7 +264,7 @@ fn redact(value: &mut Value, field: &str) {
                 "config" => _ = fields.remove("opaque"),
                 _ => {}
             }
-            fields.iter_mut().for_each(|(key, own)| redact(own, key));
+            fields.iter_mut().for_each(|(key, child)| redact(child, key));
         }
         _ => {}
     }

@@ -48,13 +48,13 @@ pub(super) fn json(text: &str) -> Option<Cut> {
                 }
             }
             b'}' | b']' => {
-                items.take_if(|(own, _)| *own == depth);
+                items.take_if(|(items_depth, _)| *items_depth == depth);
                 depth = depth.checked_sub(1)?;
                 if depth == 0 {
                     cut = Some(Cut::between_documents(at));
                 }
             }
-            b',' if let Some((_, first)) = items.filter(|(own, _)| *own == depth) => {
+            b',' if let Some((_, first)) = items.filter(|(items_depth, _)| *items_depth == depth) => {
                 let closer = if depth == 1 { "]" } else { "]}" };
                 cut = Some(Cut { end: at - 1, rest: at, list: Some(List { first, closer }) });
             }
@@ -68,7 +68,7 @@ pub(super) fn json(text: &str) -> Option<Cut> {
 #[derive(Clone, Copy)]
 enum Place {
     /// A list may begin on the next line: at the document's start, or after `items:`.
-    Threshold,
+    BeforeList,
     /// The items begin at this offset, each with a dash at this indentation.
     Items(usize, usize),
     Elsewhere,
@@ -76,25 +76,25 @@ enum Place {
 
 /// The last cut in some YAML.
 pub(super) fn yaml(text: &str) -> Option<Cut> {
-    let (mut place, mut cut, mut at) = (Place::Threshold, None::<Cut>, 0);
+    let (mut place, mut cut, mut at) = (Place::BeforeList, None::<Cut>, 0);
     let starts_with = |line: &str, word| {
         line.strip_prefix(word).is_some_and(|rest| rest.starts_with([' ', '\t', '\r', '\n']))
     };
     for line in text.split_inclusive('\n').filter(|line| line.ends_with('\n')) {
         let content = line.trim_start_matches(' ');
         let indentation = line.len() - content.len();
-        let is_first_document = cut.as_ref().is_none_or(|own| own.list.is_some());
+        let is_first_document = cut.as_ref().is_none_or(|cut| cut.list.is_some());
         match place {
             _ if starts_with(line, "---") && at > 0 => cut = Some(Cut::between_documents(at)),
             _ if starts_with(line, "...") => cut = Some(Cut::between_documents(at + line.len())),
             _ if !is_first_document || starts_with(line, "---") => {}
             _ if content.trim_start().is_empty() || content.starts_with('#') => {}
-            Place::Threshold if starts_with(content, "-") => place = Place::Items(at, indentation),
-            Place::Items(first, own) if indentation == own && starts_with(content, "-") => {
+            Place::BeforeList if starts_with(content, "-") => place = Place::Items(at, indentation),
+            Place::Items(first, of_items) if indentation == of_items && starts_with(content, "-") => {
                 cut = Some(Cut { end: at, rest: at, list: Some(List { first, closer: "" }) });
             }
-            Place::Items(_, own) if indentation > own => {}
-            _ if line.trim_end() == "items:" && cut.is_none() => place = Place::Threshold,
+            Place::Items(_, of_items) if indentation > of_items => {}
+            _ if line.trim_end() == "items:" && cut.is_none() => place = Place::BeforeList,
             _ => place = Place::Elsewhere,
         }
         at += line.len();

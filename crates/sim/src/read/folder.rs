@@ -33,10 +33,9 @@ fn walk(
         }
         if path.is_dir() {
             walk(&path, visited, files)?;
-        } else if path
-            .extension()
-            .is_some_and(|own| ["yaml", "yml", "json"].iter().any(|e| own.eq_ignore_ascii_case(e)))
-        {
+        } else if path.extension().is_some_and(|extension| {
+            ["yaml", "yml", "json"].iter().any(|e| extension.eq_ignore_ascii_case(e))
+        }) {
             files.push(path);
         }
     }

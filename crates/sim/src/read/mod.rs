@@ -77,7 +77,8 @@ fn take_portion(text: &mut String, place: &mut Place, sink: &mut Sink<'_>) -> Re
     }) {
         return Ok(false);
     }
-    let Some(parsed) = Parsed::of(&portion).ok().filter(|own| !is_json || matches!(own, Parsed::Json(_)))
+    let Some(parsed) =
+        Parsed::of(&portion).ok().filter(|parsed| !is_json || matches!(parsed, Parsed::Json(_)))
     else {
         return Ok(false);
     };
@@ -87,7 +88,9 @@ fn take_portion(text: &mut String, place: &mut Place, sink: &mut Sink<'_>) -> Re
         Ok(())
     });
     // The items may have their kind from what comes after them, and what has `items` left is no list.
-    if list.is_some() && (unpacked.is_err() || objects.iter().any(|own| own.value.get("items").is_some())) {
+    if list.is_some()
+        && (unpacked.is_err() || objects.iter().any(|object| object.value.get("items").is_some()))
+    {
         return Ok(false);
     }
     objects.into_iter().try_for_each(sink).and(unpacked)?;

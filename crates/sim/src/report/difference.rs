@@ -116,26 +116,24 @@ impl Difference {
     /// Pods are matched by namespace and name.
     pub fn between(today: &Outcome, changed: &Outcome) -> Self {
         let (old, new) = (&today.report, &changed.report);
-        let [before, after] = [old, new].map(|own| -> HashMap<_, _> {
-            own.pods.iter().map(|pod| ((&pod.namespace, &pod.name), pod)).collect()
+        let [before, after] = [old, new].map(|report| -> HashMap<_, _> {
+            report.pods.iter().map(|pod| ((&pod.namespace, &pod.name), pod)).collect()
         });
         let was = |pod: &PodResult, test: fn(&PodResult) -> bool| {
-            before.get(&(&pod.namespace, &pod.name)).is_some_and(|own| test(own))
+            before.get(&(&pod.namespace, &pod.name)).is_some_and(|earlier| test(earlier))
         };
-        let starts = new
-            .pods
-            .iter()
-            .filter(|pod| pod.node.is_some() && !pod.already_bound && !was(pod, |own| own.node.is_some()));
-        let waits = new
-            .pods
-            .iter()
-            .filter(|pod| pod.phase == PodPhase::Pending && !was(pod, |own| own.phase == PodPhase::Pending));
-        let drained = changed.manifests.drained.iter().map(|own| DrainedPod {
-            to: after.get(&(&own.namespace, &own.name)).and_then(|pod| pod.node.clone()),
-            ..own.clone()
+        let starts = new.pods.iter().filter(|pod| {
+            pod.node.is_some() && !pod.already_bound && !was(pod, |earlier| earlier.node.is_some())
+        });
+        let waits = new.pods.iter().filter(|pod| {
+            pod.phase == PodPhase::Pending && !was(pod, |earlier| earlier.phase == PodPhase::Pending)
+        });
+        let drained = changed.manifests.drained.iter().map(|pod| DrainedPod {
+            to: after.get(&(&pod.namespace, &pod.name)).and_then(|moved| moved.node.clone()),
+            ..pod.clone()
         });
         let moved: HashSet<_> =
-            changed.manifests.drained.iter().map(|own| (&own.namespace, &own.name)).collect();
+            changed.manifests.drained.iter().map(|pod| (&pod.namespace, &pod.name)).collect();
         let mut spared = only_in(&old.evicted, &new.evicted);
         spared.retain(|pod| !moved.contains(&(&pod.namespace, &pod.name)));
         let mut warnings = [old.warnings.clone(), new.warnings.clone()].concat();
@@ -171,32 +169,36 @@ impl Side {
     }
 }
 
-fn only_in(own: &[EvictedPod], others: &[EvictedPod]) -> Vec<EvictedPod> {
+fn only_in(evicted: &[EvictedPod], others: &[EvictedPod]) -> Vec<EvictedPod> {
     let others: HashSet<_> = others.iter().map(|pod| (&pod.namespace, &pod.name)).collect();
-    own.iter().filter(|pod| !others.contains(&(&pod.namespace, &pod.name))).cloned().collect()
+    evicted.iter().filter(|pod| !others.contains(&(&pod.namespace, &pod.name))).cloned().collect()
 }
 
 fn share_changes(reports: [&Report; 2]) -> Vec<ShareChange> {
     let mut queues = BTreeMap::<_, [Option<&QueueResult>; 2]>::new();
     for (side, report) in reports.into_iter().enumerate() {
-        for (partition, queue) in
-            report.partitions.iter().flat_map(|own| own.queues.iter().map(|queue| (&own.name, queue)))
+        for (partition, queue) in report
+            .partitions
+            .iter()
+            .flat_map(|partition| partition.queues.iter().map(|queue| (&partition.name, queue)))
         {
             queues.entry((partition, queue.path.split('.').collect::<Vec<_>>(), &queue.path)).or_default()
                 [side] = Some(queue);
         }
     }
     let changes = queues.into_iter().flat_map(|((partition, _, queue), sides)| {
-        let wanted = sides.iter().flatten().flat_map(|own| own.used.iter().chain(own.waiting.iter()));
+        let wanted = sides.iter().flatten().flat_map(|side| side.used.iter().chain(side.waiting.iter()));
         let names: BTreeSet<_> =
             wanted.map(|(name, _)| name).filter(|name| **name != ResourceName::PODS).collect();
         names.into_iter().map(move |name| ShareChange {
             partition: partition.clone(),
             queue: queue.clone(),
             resource: name.clone(),
-            entitled: sides.map(|own| own?.entitled.get(name)),
-            used: sides.map(|own| own.map_or(0, |own| own.used.get(name))),
+            entitled: sides.map(|side| side?.entitled.get(name)),
+            used: sides.map(|side| side.map_or(0, |side| side.used.get(name))),
         })
     });
-    changes.filter(|own| own.entitled[0] != own.entitled[1] || own.used[0] != own.used[1]).collect()
+    changes
+        .filter(|change| change.entitled[0] != change.entitled[1] || change.used[0] != change.used[1])
+        .collect()
 }

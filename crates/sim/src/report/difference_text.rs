@@ -19,8 +19,12 @@ impl Display for Difference {
         let mut drained: Vec<_> = self.drained.iter().collect();
         drained.sort_by_key(|pod| (pod.to.is_some(), !pod.lost));
         table(f, "Drained", &drained.into_iter().map(departure).collect::<Vec<_>>())?;
-        let names_partitions = self.shares.iter().any(|own| own.partition != "default");
-        table(f, "Shares", &self.shares.iter().map(|own| share(own, names_partitions)).collect::<Vec<_>>())?;
+        let names_partitions = self.shares.iter().any(|change| change.partition != "default");
+        table(
+            f,
+            "Shares",
+            &self.shares.iter().map(|change| share(change, names_partitions)).collect::<Vec<_>>(),
+        )?;
         let sides: &[_] = if self.today.nodes_needed == self.changed.nodes_needed {
             &[("either way", &self.today)]
         } else {
@@ -65,8 +69,8 @@ fn departure(pod: &DrainedPod) -> [String; 3] {
 
 fn share(change: &ShareChange, names_partition: bool) -> [String; 4] {
     let step = |what: &str, figures: [Option<u128>; 2]| {
-        let [old, new] =
-            figures.map(|own| own.map_or_else(|| "-".to_owned(), |units| quantity(&change.resource, units)));
+        let [old, new] = figures
+            .map(|figure| figure.map_or_else(|| "-".to_owned(), |units| quantity(&change.resource, units)));
         match figures {
             [None, None] => String::new(),
             _ if old == new => format!("{what} {new}"),
@@ -88,7 +92,7 @@ fn share(change: &ShareChange, names_partition: bool) -> [String; 4] {
 
 fn need(NodesNeeded { nodes, helped, unhelped }: &NodesNeeded) -> String {
     let kinds: Vec<_> =
-        nodes.iter().map(|own| format!("{} like {}", own.count, harmless(&own.like))).collect();
+        nodes.iter().map(|kind| format!("{} like {}", kind.count, harmless(&kind.like))).collect();
     let help = if kinds.is_empty() {
         "none".to_owned()
     } else {

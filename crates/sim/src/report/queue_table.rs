@@ -50,7 +50,7 @@ impl QueueResult {
         self.used.is_zero() && self.waiting.is_zero()
     }
 
-    /// Whether somebody has said anything about it. `root` exists whether they have or not.
+    /// Whether the queue has any setting. `root` exists even without one.
     fn has_terms(&self) -> bool {
         !self.max.is_unlimited() || self.depth() > 0 && (self.configured || !self.entitled.is_unlimited())
     }
@@ -88,7 +88,8 @@ impl Supply {
 /// Those with the most pods waiting, then running, in their order. A parent counts its children's pods and
 /// comes before them, so the result is a tree too.
 fn busiest<'a>(queues: &[&'a QueueResult]) -> Vec<&'a QueueResult> {
-    let pods = |queue: &QueueResult| [&queue.waiting, &queue.used].map(|own| own.get(&ResourceName::PODS));
+    let pods =
+        |queue: &QueueResult| [&queue.waiting, &queue.used].map(|amount| amount.get(&ResourceName::PODS));
     let mut positions: Vec<_> = (0..queues.len()).collect();
     positions.sort_by_key(|position| Reverse(pods(queues[*position])));
     let kept: BTreeSet<_> = positions.into_iter().take(MAX_ROWS).collect();

@@ -49,14 +49,14 @@ fn waits(f: &mut Formatter<'_>, replay: &ReplayResult, names_partitions: bool) -
     }
     let mut queues: Vec<_> = replay.waits_by_queue.iter().collect();
     if queues.len() > MAX_ROWS {
-        queues.sort_by_key(|own| Reverse(own.waits.jobs));
+        queues.sort_by_key(|queue| Reverse(queue.waits.jobs));
     }
     let mut rows = vec![HEADINGS.map(str::to_owned), row("all", &replay.waits)];
-    rows.extend(queues.iter().take(MAX_ROWS).map(|own| {
-        let partition = if names_partitions { format!(" in {}", own.partition) } else { String::new() };
-        row(&format!("{}{partition}", own.queue), &own.waits)
+    rows.extend(queues.iter().take(MAX_ROWS).map(|queue| {
+        let partition = if names_partitions { format!(" in {}", queue.partition) } else { String::new() };
+        row(&format!("{}{partition}", queue.queue), &queue.waits)
     }));
-    rows.extend(replay.waits_by_size.iter().map(|own| row(&own.size.to_string(), &own.waits)));
+    rows.extend(replay.waits_by_size.iter().map(|size| row(&size.size.to_string(), &size.waits)));
     writeln!(f, "\nWaits")?;
     grid(f, &rows, 1)?;
     match queues.len().saturating_sub(MAX_ROWS) {

@@ -7,9 +7,12 @@ use std::fmt::{self, Display, Formatter};
 use super::{EvictedPod, PassedOver, PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
 use crate::layout::{bar, counted, grid, harmless, rounded};
 
+/// These bounds keep the report about a screen long.
 pub(super) const MAX_ROWS: usize = 20;
 const MAX_CAUSES: usize = 8;
 pub(super) const MAX_NAMES: usize = 4;
+/// An amount below the whole divided by this is written in a unit of its own.
+const SLIVER_DIVISOR: u128 = 40;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -113,7 +116,8 @@ pub(super) fn causes(f: &mut Formatter<'_>, title: &str, phase: PodPhase, pods: 
 fn usage(usage: &ResourceUsage) -> [String; 3] {
     let ResourceUsage { name, requested, allocatable } = usage;
     // In the unit of the whole, a sliver would round to nothing.
-    let amount = |units| rounded(name, units, if units < allocatable / 40 { units } else { *allocatable });
+    let amount =
+        |units| rounded(name, units, if units < allocatable / SLIVER_DIVISOR { units } else { *allocatable });
     // Rounded down, so that 100% means full.
     let percent = (requested * 100).checked_div(*allocatable).unwrap_or(100);
     [

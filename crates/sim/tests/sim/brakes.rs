@@ -18,7 +18,7 @@ fn a_dry_run_names_the_victims_and_leaves_them() {
         let (on, dry, off) = (under("on"), under("dry-run"), under("off"));
         assert_eq!([&on, &dry, &off].map(places), ["high@a", "low@a high@-", "low@a high@-"]);
         assert_eq!(
-            [&on, &dry, &off].map(|own| (own.evicted.len(), own.withheld.len())),
+            [&on, &dry, &off].map(|report| (report.evicted.len(), report.withheld.len())),
             [(1, 0), (0, 1), (0, 0)]
         );
         assert_eq!(json!(dry)["withheld"], json!(on)["evicted"]);
@@ -33,7 +33,8 @@ fn the_rate_of_evictions_is_not_limited() {
         documents.push(node(&format!("n{index}"), ""));
         documents.push(pod(&format!("high-{index}"), "4", "priority: 9"));
         documents.extend(
-            (0..100).map(|own| pod(&format!("low-{index}-{own}"), "40m", &format!("nodeName: n{index}"))),
+            (0..100)
+                .map(|number| pod(&format!("low-{index}-{number}"), "40m", &format!("nodeName: n{index}"))),
         );
     }
     for (config, warnings) in [("", 0), ("brakes.evictions-per-minute = 1", 1)] {

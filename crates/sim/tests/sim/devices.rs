@@ -16,7 +16,7 @@ pub(crate) fn host(name: &str, rest: &str) -> String {
 }
 
 /// A pod, and the template of its claim, which has `devices`.
-pub(crate) fn claimant(name: &str, devices: &str, spec: &str) -> String {
+pub(crate) fn pod_with_claim(name: &str, devices: &str, spec: &str) -> String {
     let template = format!(
         "{{kind: ResourceClaimTemplate, metadata: {{name: {name}}}, spec: {{spec: {{devices: {{{devices}}}}}}}}}"
     );
@@ -28,9 +28,9 @@ pub(crate) fn claimant(name: &str, devices: &str, spec: &str) -> String {
     [template, pod].join("\n---\n")
 }
 
-/// A claimant with one request for the class `gpu`, which has `rest` too.
+/// A pod whose claim has one request for the class `gpu`, which has `rest` too.
 pub(crate) fn wanting(name: &str, rest: &str) -> String {
-    claimant(name, &format!("requests: [{{name: r, exactly: {{deviceClassName: gpu, {rest}}}}}]"), "")
+    pod_with_claim(name, &format!("requests: [{{name: r, exactly: {{deviceClassName: gpu, {rest}}}}}]"), "")
 }
 
 pub(crate) fn run_under(config: &str, documents: &[String]) -> Report {
@@ -78,7 +78,7 @@ fn the_search_goes_back_on_a_choice_that_a_later_request_needs() {
     let requests = format!(
         "requests: [{{name: any, exactly: {{deviceClassName: gpu}}}}, {{name: fast, exactly: {{deviceClassName: gpu, {fast}}}}}]"
     );
-    assert_eq!(devices(&[slice, claimant("a", &requests, "")]), "a:y,x");
+    assert_eq!(devices(&[slice, pod_with_claim("a", &requests, "")]), "a:y,x");
 }
 
 #[test]
@@ -97,21 +97,23 @@ fn constraints_keep_devices_together_or_apart() {
         )
     };
     let pods = [("a", "matchAttribute"), ("b", "matchAttribute"), ("c", "distinctAttribute")]
-        .map(|(name, own)| claimant(name, &two(own), ""));
+        .map(|(name, constraint)| pod_with_claim(name, &two(constraint), ""));
     assert_eq!(devices(&[&[slice][..], &pods].concat()), "a:x,y b:- c:w,z");
 }
 
 #[test]
 fn a_hopeless_constraint_on_many_devices_ends_soon_and_a_late_match_is_found() {
-    let device =
-        |own: usize| format!("{{name: d{own}, attributes: {{group: {{int: {}}}}}}}", own.min(112) / 16);
+    let device = |number: usize| {
+        format!("{{name: d{number}, attributes: {{group: {{int: {}}}}}}}", number.min(112) / 16)
+    };
     let slice = host("n1", &format!("devices: [{}]", (0..129).map(device).collect::<Vec<_>>().join(", ")));
     let many = |count| {
         format!(
             "requests: [{{name: r, exactly: {{deviceClassName: gpu, count: {count}}}}}], constraints: [{{matchAttribute: gpu.example.com/group}}]"
         )
     };
-    let report = run_under("", &[slice, claimant("a", &many(18), ""), claimant("b", &many(17), "")]);
+    let report =
+        run_under("", &[slice, pod_with_claim("a", &many(18), ""), pod_with_claim("b", &many(17), "")]);
     assert_eq!((places(&report), report.pods[1].devices[0].as_str()), ("a@- b@n1".into(), "d112"));
 }
 
@@ -128,7 +130,7 @@ fn the_first_alternative_that_can_be_had_is_taken_and_its_node_preferred() {
         choice("large", "80Gi"),
         choice("small", "16Gi")
     );
-    let pods = ["a", "b", "c"].map(|name| claimant(name, &requests, ""));
+    let pods = ["a", "b", "c"].map(|name| pod_with_claim(name, &requests, ""));
     assert_eq!(
         devices(&[&[sized("small", "16Gi"), sized("vast", "80Gi")][..], &pods].concat()),
         "a:vast1 b:small1 c:-"
@@ -258,7 +260,7 @@ fn a_queues_limit_counts_devices_by_class_and_shares_of_them() {
         why(&report, "c"),
         format!("queue root.default is limited to {GPUS}=1500m: 1500m in use, and this pod asks for 500m")
     );
-    let usage = report.resources.iter().find(|own| own.name.as_str() == GPUS).unwrap();
+    let usage = report.resources.iter().find(|resource| resource.name.as_str() == GPUS).unwrap();
     assert_eq!((usage.requested, usage.allocatable), (1500, 2000));
 }
 
@@ -267,7 +269,7 @@ fn neither_all_nor_an_alternative_gets_past_a_limit() {
     let either = "requests: [{name: r, firstAvailable: [{name: many, deviceClassName: gpu, count: 3}, {name: one, deviceClassName: gpu}]}]";
     let report = run_under(
         &format!("[queues.default]\nmax = {{ '{GPUS}' = 2 }}"),
-        &[host("n1", THREE), wanting("a", "allocationMode: All"), claimant("b", either, "")],
+        &[host("n1", THREE), wanting("a", "allocationMode: All"), pod_with_claim("b", either, "")],
     );
     assert_eq!(given(&report), "a:- b:-");
 }
@@ -300,7 +302,13 @@ fn queues_share_devices_by_weight_and_reclaim_them() {
         .unwrap();
     let in_turn = simulation.replay().unwrap();
     assert_eq!((running(&in_turn, "first"), running(&in_turn, "second"), in_turn.evicted.len()), (1, 2, 2));
-    let gpus = in_turn.replay.unwrap().utilisation.into_iter().find(|own| own.name.as_str() == GPUS).unwrap();
+    let gpus = in_turn
+        .replay
+        .unwrap()
+        .utilisation
+        .into_iter()
+        .find(|resource| resource.name.as_str() == GPUS)
+        .unwrap();
     assert!(gpus.share > 0.99, "{gpus:?}");
 }
 
@@ -321,7 +329,7 @@ fn only_the_pod_that_has_the_wanted_device_is_preempted() {
         );
         [claim, pod.replace("labels:", &format!("uid: {name}, labels:"))].join("\n---\n")
     };
-    let urgent = claimant(
+    let urgent = pod_with_claim(
         "urgent",
         "requests: [{name: r, exactly: {deviceClassName: gpu, capacity: {requests: {memory: 80Gi}}}}]",
         "priority: 10",
@@ -355,7 +363,7 @@ fn a_mistake_in_a_claim_or_a_slice_is_refused_with_its_field() {
         (wanting("a", "allocationMode: Every"), r#"allocationMode: "Every" is not one of ExactCount, All"#),
         (wanting("a", "selector: []"), r#"did you mean "selectors"?"#),
         (
-            claimant("a", "requests: [{name: r, deviceClassName: gpu}]", ""),
+            pod_with_claim("a", "requests: [{name: r, deviceClassName: gpu}]", ""),
             "must have either exactly or firstAvailable",
         ),
         (
@@ -385,12 +393,16 @@ fn all_is_not_met_by_the_devices_that_have_no_taint() {
 
 #[test]
 fn an_alternative_that_is_hard_to_rule_out_leaves_room_for_the_next() {
-    let functions: Vec<_> =
-        (0..64).map(|own| format!("{{name: v{own}, attributes: {{pf: {{int: {}}}}}}}", own % 4)).collect();
+    let functions: Vec<_> = (0..64)
+        .map(|number| format!("{{name: v{number}, attributes: {{pf: {{int: {}}}}}}}", number % 4))
+        .collect();
     let request = "requests: [{name: r, firstAvailable: [{name: five, deviceClassName: gpu, count: 5}, {name: one, deviceClassName: gpu}]}], \
                    constraints: [{distinctAttribute: gpu.example.com/pf}]";
     assert_eq!(
-        devices(&[host("n1", &format!("devices: [{}]", functions.join(", "))), claimant("a", request, "")]),
+        devices(&[
+            host("n1", &format!("devices: [{}]", functions.join(", "))),
+            pod_with_claim("a", request, "")
+        ]),
         "a:v0"
     );
 }

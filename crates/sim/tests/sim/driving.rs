@@ -133,7 +133,7 @@ fn a_snapshot_keeps_whole_what_a_plugin_watches_unless_it_has_environments() {
         let kept = kind.trim("v1", &object).unwrap_or_default();
         (&kept["metadata"], &kept["active"]) == (&object["metadata"], &object["active"])
     };
-    let whole: Vec<_> = trimmer.kinds().iter().filter(is_whole).map(|own| own.kind.as_str()).collect();
+    let whole: Vec<_> = trimmer.kinds().iter().filter(is_whole).map(|saved| saved.kind.as_str()).collect();
     assert_eq!(whole, ["Service", "Freeze"]);
 
     let env =
@@ -142,7 +142,7 @@ fn a_snapshot_keeps_whole_what_a_plugin_watches_unless_it_has_environments() {
     for (kind, spec) in
         [("Deployment", serde_json::json!({"template": {"spec": env}})), ("Freeze", serde_json::json!({}))]
     {
-        let kind = trimmer.kinds().iter().find(|own| own.kind == kind).unwrap();
+        let kind = trimmer.kinds().iter().find(|saved| saved.kind == kind).unwrap();
         let kept =
             kind.trim("v1", &serde_json::json!({"metadata": {"annotations": annotations}, "spec": spec}));
         assert!(!kept.unwrap().to_string().contains("secret"));
@@ -152,7 +152,7 @@ fn a_snapshot_keeps_whole_what_a_plugin_watches_unless_it_has_environments() {
 #[test]
 fn a_snapshot_keeps_every_label_and_annotation_that_says_how_to_schedule() {
     let trimmer = Trimmer::new(&Needs::default());
-    let pods = trimmer.kinds().iter().find(|own| own.kind == "Pod").unwrap();
+    let pods = trimmer.kinds().iter().find(|saved| saved.kind == "Pod").unwrap();
     for key in bayplan_kubernetes::VOCABULARY.iter().flat_map(|(_, rows)| *rows).flat_map(|(_, keys)| *keys) {
         let words = key.to_string();
         let (place, name) = words["the ".len()..].split_once(' ').unwrap();

@@ -150,6 +150,6 @@ fn bad_files_are_refused_whole_and_a_good_one_acts_like_a_fresh_start() {
     live.reload(ROOMY).unwrap();
     let mut fresh = submit(cluster(ROOMY, 8));
     assert_eq!([running(&mut live), running(&mut fresh)], ["a b c"; 2]);
-    let [said, said_afresh] = [&live, &fresh].map(|own| &own.pods["d"].1.as_ref().unwrap().message);
+    let [said, said_afresh] = [&live, &fresh].map(|cluster| &cluster.pods["d"].1.as_ref().unwrap().message);
     assert_eq!(said, said_afresh);
 }

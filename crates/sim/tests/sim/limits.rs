@@ -146,7 +146,7 @@ fn a_partition_has_up_to_50000_queues_however_they_come() {
     }
     live.wait(Duration::ZERO);
     let queues = live.scheduler.cluster().partitions()[0].queue_tree();
-    let exists = |name| queues.iter().any(|own| own.path.name() == name);
+    let exists = |name| queues.iter().any(|queue| queue.path.name() == name);
     assert_eq!(["x", "y", "z"].map(exists), [true, true, false]);
     assert_eq!(live.scheduler.stats().warnings, 1);
 }

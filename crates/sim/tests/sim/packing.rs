@@ -27,8 +27,8 @@ fn under(config: &str, documents: &[String]) -> String {
 }
 
 fn shared_gpus(name: &str, count: usize) -> String {
-    let device = |own| {
-        format!("{{name: g{own}, allowMultipleAllocations: true, capacity: {{share: {{value: 100}}}}}}")
+    let device = |number| {
+        format!("{{name: g{number}, allowMultipleAllocations: true, capacity: {{share: {{value: 100}}}}}}")
     };
     host(name, &format!("devices: [{}]", (0..count).map(device).collect::<Vec<_>>().join(", ")))
 }
@@ -114,11 +114,11 @@ fn a_share_goes_to_the_device_that_it_fills() {
 fn what_comes_later_changes_no_earlier_choice() {
     let replay = |count: u32| -> Report {
         let mut random = fastrand::Rng::with_seed(1);
-        let nodes = (0..6).map(|own| shared_gpus(&format!("n{own}"), 2));
-        let pods = (0..count).map(|own| {
-            let size = if own < 20 { random.choice([20, 35, 45, 100]).unwrap() } else { 10 };
-            share(&format!("p{own}"), size)
-                .replace("labels:", &format!("creationTimestamp: '2026-01-01T00:00:{own:02}Z', labels:"))
+        let nodes = (0..6).map(|number| shared_gpus(&format!("n{number}"), 2));
+        let pods = (0..count).map(|number| {
+            let size = if number < 20 { random.choice([20, 35, 45, 100]).unwrap() } else { 10 };
+            share(&format!("p{number}"), size)
+                .replace("labels:", &format!("creationTimestamp: '2026-01-01T00:00:{number:02}Z', labels:"))
         });
         let documents: Vec<_> =
             nodes.chain(pods).chain(["{kind: DeviceClass, metadata: {name: gpu}}".to_owned()]).collect();
@@ -143,8 +143,10 @@ fn the_preset_takes_the_place_of_the_scores_that_spread() {
         let scores =
             engine.profiles()[0].plugins_at(Point::Score).map(|(name, weight)| format!("{name}={weight}"));
         scores
-            .filter(|own| {
-                own.starts_with("NodeResources") || own.starts_with("NodeUsage") || own.starts_with("Gpu")
+            .filter(|score| {
+                score.starts_with("NodeResources")
+                    || score.starts_with("NodeUsage")
+                    || score.starts_with("Gpu")
             })
             .collect::<Vec<_>>()
             .join(" ")

@@ -119,8 +119,10 @@ fn a_gang_job_runs_in_waves_and_is_one_job() {
         &at(1, &job("j", "parallelism: 2, completions: 3", meta, "")),
     ]);
     assert_eq!(times(&report), "first 0 0 5, j-00001 1 5 15, j-00002 1 5 15, j-00003 15 15 25");
-    let sizes =
-        figures(&report).waits_by_size.iter().map(|own| (own.size, own.waits.jobs, minutes(&own.waits)[0]));
+    let sizes = figures(&report)
+        .waits_by_size
+        .iter()
+        .map(|size| (size.size, size.waits.jobs, minutes(&size.waits)[0]));
     assert_eq!(sizes.collect::<Vec<_>>(), [(JobSize::Cpus(1), 1, 0), (JobSize::Cpus(4), 1, 4)]);
 }
 

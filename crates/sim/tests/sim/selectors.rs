@@ -56,16 +56,16 @@ fn the_dialect_is_kubernetes_own() {
 
 #[test]
 fn a_long_list_of_alternatives_is_no_burden() {
-    let models: Vec<_> = (0..150).map(|own| format!("OWN.model == 'H{own}'")).collect();
+    let models: Vec<_> = (0..150).map(|number| format!("OWN.model == 'H{number}'")).collect();
     assert_eq!(judge(&models.join(" || ")), Ok(true));
 }
 
 #[test]
 fn what_is_wrong_is_said_on_the_pod() {
-    let loops =
-        (0..8).fold("true".to_owned(), |inner, own| format!("[1,2,3,4,5,6,7,8,9,10].all(v{own}, {inner})"));
-    let doubling = (0..15).rev().fold("size(s15) > 0".to_owned(), |inner, own| {
-        format!("cel.bind(s{}, s{own} + s{own}, {inner})", own + 1)
+    let loops = (0..8)
+        .fold("true".to_owned(), |inner, number| format!("[1,2,3,4,5,6,7,8,9,10].all(v{number}, {inner})"));
+    let doubling = (0..15).rev().fold("size(s15) > 0".to_owned(), |inner, number| {
+        format!("cel.bind(s{}, s{number} + s{number}, {inner})", number + 1)
     });
     for (expression, expected) in [
         ("OWN.missing == 1", "a selector fails on some devices: no such key: missing; guard it with has()"),
@@ -122,11 +122,11 @@ fn devices_are_told_apart_by_whatever_an_expression_reads() {
 
 #[test]
 fn a_long_list_is_affordable_on_any_number_of_devices() {
-    let id = |own: usize| format!("{own:036}");
+    let id = |number: usize| format!("{number:036}");
     let devices: Vec<_> = (0..800)
-        .map(|own| format!("{{name: d{own}, attributes: {{uuid: {{string: '{}'}}}}}}", id(own)))
+        .map(|number| format!("{{name: d{number}, attributes: {{uuid: {{string: '{}'}}}}}}", id(number)))
         .collect();
-    let wanted: Vec<_> = (799..1000).map(|own| format!("'{}'", id(own))).collect();
+    let wanted: Vec<_> = (799..1000).map(|number| format!("'{}'", id(number))).collect();
     let selector = format!(
         "selectors: [{{cel: {{expression: \"device.attributes['gpu.example.com'].uuid in [{}]\"}}}}]",
         wanted.join(",")

@@ -27,7 +27,7 @@ fn claim(name: &str, size: &str, rest: &str) -> String {
 fn mounting(name: &str, claims: &[&str], rest: &str) -> String {
     let volumes: Vec<_> = claims
         .iter()
-        .map(|own| format!("{{name: {own}, persistentVolumeClaim: {{claimName: {own}}}}}"))
+        .map(|claim| format!("{{name: {claim}, persistentVolumeClaim: {{claimName: {claim}}}}}"))
         .collect();
     pod(name, "100m", &format!("volumes: [{}], {rest}", volumes.join(", ")))
 }
@@ -57,16 +57,16 @@ fn a_claim_takes_the_smallest_volume_that_will_do() {
 
 #[test]
 fn a_volume_must_agree_with_its_claim() {
-    let place = |volume: &str, wish: &str| {
+    let place = |volume: &str, request: &str| {
         places(&run(&[
             DELAYED,
             &labelled("n1", ""),
             &local("v", "n1", "1Gi", volume),
-            &claim("c", "1Gi", wish),
+            &claim("c", "1Gi", request),
             &mounting("p", &["c"], ""),
         ]))
     };
-    for (volume, wish, is_met) in [
+    for (volume, request, is_met) in [
         ("accessModes: [ReadWriteOnce]", "accessModes: [ReadWriteMany]", false),
         ("accessModes: [ReadWriteOnce, ReadWriteMany]", "accessModes: [ReadWriteMany]", true),
         ("volumeMode: Block", "", false),
@@ -77,7 +77,7 @@ fn a_volume_must_agree_with_its_claim() {
         ("claimRef: {namespace: default, name: other}", "", false),
         ("claimRef: {namespace: default, name: c}", "selector: {matchLabels: {id: other}}", true),
     ] {
-        assert_eq!(place(volume, wish) == "p@n1", is_met, "{volume} for {wish}");
+        assert_eq!(place(volume, request) == "p@n1", is_met, "{volume} for {request}");
     }
 }
 

@@ -14,7 +14,7 @@ use bayplan_scheduler::DeclaredShares;
 use self::plugin::Plugin;
 use self::scoring::Scorers;
 use self::victims::{PREEMPT, RECLAIM};
-use crate::diagnostic::slip_hint;
+use crate::diagnostic::typo_hint;
 use crate::draft::Draft;
 use crate::field::{Field, Table};
 use crate::partitions::QueueDraft;
@@ -178,6 +178,6 @@ fn plugins<'a>(plugins: Vec<Plugin<'a>>, root: &Field<'a>, draft: &mut Draft<'a>
 }
 
 fn no_equivalent(kind: &str, name: &str, known: &[&str]) -> String {
-    let hint = slip_hint(name, known.iter().copied());
+    let hint = typo_hint(name, known.iter().copied());
     format!("the {kind} {} has no equivalent here, and no effect{hint}", name.escape_debug())
 }

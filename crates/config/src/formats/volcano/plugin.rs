@@ -6,7 +6,7 @@ use crate::field::{Field, LONGEST};
 use crate::syntax::Value;
 
 pub(super) const NO_EQUIVALENT: &str = "this has no equivalent here, and no effect";
-const HEAVIEST: u32 = 1_000_000;
+const LARGEST_WEIGHT: u32 = 1_000_000;
 
 pub(super) struct Plugin<'a> {
     pub(super) name: &'a str,
@@ -71,8 +71,8 @@ impl<'a> Plugin<'a> {
             Value::Text(text, _) => text.parse().ok(),
             _ => None,
         };
-        weight.filter(|weight| *weight <= HEAVIEST).unwrap_or_else(|| {
-            field.warn(format!("expected a whole number from 0 to {HEAVIEST}; it counts as {default}"));
+        weight.filter(|weight| *weight <= LARGEST_WEIGHT).unwrap_or_else(|| {
+            field.warn(format!("expected a whole number from 0 to {LARGEST_WEIGHT}; it counts as {default}"));
             default
         })
     }
@@ -108,5 +108,5 @@ fn position(switch: &Field<'_>) -> Option<bool> {
 }
 
 fn take<'a>(entries: &mut Vec<(&str, Field<'a>)>, key: &str) -> Option<Field<'a>> {
-    Some(entries.remove(entries.iter().position(|(own, _)| *own == key)?).1)
+    Some(entries.remove(entries.iter().position(|(name, _)| *name == key)?).1)
 }

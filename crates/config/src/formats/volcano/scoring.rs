@@ -46,7 +46,7 @@ impl Scorers {
         let mut weights =
             vec![("cpu", plugin.weight("binpack.cpu", 1)), ("memory", plugin.weight("binpack.memory", 1))];
         for name in plugin.text("binpack.resources").split(',').map(str::trim) {
-            if !name.is_empty() && weights.iter().all(|(own, _)| *own != name) {
+            if !name.is_empty() && weights.iter().all(|(listed, _)| *listed != name) {
                 weights.push((name, plugin.weight(&format!("binpack.resources.{name}"), 1)));
             }
         }

@@ -35,8 +35,9 @@ pub(crate) enum Layer {
 impl Layer {
     /// Which of the two `config_map` is, if either. Kustomize may have added to its name.
     pub(crate) fn of(config_map: &Node) -> Option<Self> {
-        let name = config_map.get("metadata").and_then(|own| own.text_at("name")).unwrap_or_default();
-        let has = |part, key| config_map.get(part).and_then(|own| own.get(key)).is_some();
+        let name =
+            config_map.get("metadata").and_then(|metadata| metadata.text_at("name")).unwrap_or_default();
+        let has = |part, key| config_map.get(part).and_then(|entries| entries.get(key)).is_some();
         let is_marked =
             has("data", POLICY_GROUP) || has("binaryData", QUEUE_FILE) || has("binaryData", "queues.yaml.gz");
         match () {
@@ -93,7 +94,7 @@ pub(crate) fn queue_file(documents: &[Document], log: &Log, budget: &Budget) -> 
         };
         Some(parse(&field, &text(&field, encoding, log)?, lines, log, budget))
     });
-    let has_bare_file = documents.iter().any(|own| matches!(own.format, Format::YuniKorn));
+    let has_bare_file = documents.iter().any(|document| matches!(document.format, Format::YuniKorn));
     match found.filter(|found| !found.is_empty()) {
         Some(documents) => {
             let givers = layers.values().filter(|root| entries(root).iter().any(|(key, _)| *key == name));

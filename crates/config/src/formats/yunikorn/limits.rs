@@ -21,15 +21,17 @@ pub(super) struct Entry<'a> {
 impl Entry<'_> {
     /// Each user and group that it names, with the `*` of its kind.
     fn principals(&self) -> impl Iterator<Item = (Principal, Principal)> {
-        let users = self.limit.users.iter().map(|own| [own.clone(), ANYONE.into()].map(Principal::User));
-        let groups = self.limit.groups.iter().map(|own| [own.clone(), ANYONE.into()].map(Principal::Group));
+        let users = self.limit.users.iter().map(|user| [user.clone(), ANYONE.into()].map(Principal::User));
+        let groups =
+            self.limit.groups.iter().map(|group| [group.clone(), ANYONE.into()].map(Principal::Group));
         users.chain(groups).map(Into::into)
     }
 }
 
 pub(super) fn read(fields: Vec<Field<'_>>) -> Vec<Entry<'_>> {
-    let entries =
-        fields.into_iter().map(|field| Some(Entry { limit: field.table(|own| limit(own, &field))?, field }));
+    let entries = fields
+        .into_iter()
+        .map(|field| Some(Entry { limit: field.table(|table| limit(table, &field))?, field }));
     let entries: Vec<_> = entries.flatten().collect();
     check_order(&entries);
     entries
@@ -69,7 +71,7 @@ fn check_order(entries: &[Entry<'_>]) {
     let mut seen = BTreeSet::new();
     for entry in entries {
         for (principal, anyone) in entry.principals() {
-            let is_group = |own: &Principal| matches!(own, Principal::Group(_));
+            let is_group = |named: &Principal| matches!(named, Principal::Group(_));
             if seen.contains(&principal) {
                 entry.field.error(format!("{principal} already has a limit in this queue; merge the two"));
             } else if seen.contains(&anyone) {
@@ -97,7 +99,7 @@ pub(super) struct Bound<'q> {
 
 /// No limit may exceed its queue, or a limit further up.
 pub(super) fn check<'q>(queue: &'q Queue<'_>, above: &Inherited<'q>) {
-    let mut own = Inherited::new();
+    let mut set_here = Inherited::new();
     for entry @ Entry { limit, field } in &queue.limits {
         let at = |key| field.follow(key).0;
         if let Some(excess) = excess(&limit.max, &queue.settings.max) {
@@ -126,14 +128,14 @@ pub(super) fn check<'q>(queue: &'q Queue<'_>, above: &Inherited<'q>) {
             let max = above
                 .get(&principal)
                 .map_or_else(|| limit.max.clone(), |outer| limit.max.tightest(&outer.max));
-            own.insert(
+            set_here.insert(
                 principal,
                 Bound { queue: &queue.path, max, max_applications: limit.max_applications },
             );
         }
     }
     if !queue.children.is_empty() {
-        let inherited = above.clone().into_iter().chain(own).collect();
+        let inherited = above.clone().into_iter().chain(set_here).collect();
         queue.children.iter().for_each(|child| check(child, &inherited));
     }
 }

@@ -40,7 +40,7 @@ fn rule(field: &Field<'_>, depth: usize) -> Option<PlacementRule> {
     })?
 }
 
-/// Such a parent is the same as none.
+/// Whether a parent rule only names root, which is the same as having no parent rule.
 fn is_just_root(rule: &Field<'_>) -> bool {
     let says = |key, word| rule.text_at(key).is_some_and(|text| text.eq_ignore_ascii_case(word));
     let is_plain = |(key, _): &(&str, _)| ["name", "value", "create"].contains(key);
@@ -127,7 +127,7 @@ fn check_fixed_part(rule: &PlacementRule, field: &Field<'_>, root: &Queue<'_>) {
     };
     let mut deepest = root;
     for name in path.as_str().split('.').skip(1) {
-        let Some(child) = deepest.children.iter().find(|own| own.path.name() == name) else { break };
+        let Some(child) = deepest.children.iter().find(|child| child.path.name() == name) else { break };
         deepest = child;
     }
     let problem = match (deepest.path == path, fixed.len() < chain.len()) {

@@ -7,6 +7,7 @@ use bayplan_objects::{ApplicationOrder, QueueSettings};
 use crate::diagnostic::nearest;
 use crate::field::{Field, LONGEST};
 
+/// YuniKorn's default.
 pub(super) const PREEMPTION_DELAY: Duration = Duration::from_secs(30);
 
 const KNOWN: [&str; 7] = [

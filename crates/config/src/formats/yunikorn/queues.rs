@@ -70,8 +70,9 @@ impl<'a> Queue<'a> {
         for field in fields {
             field.table(|table| {
                 let name = table.require("name");
-                let path = name
-                    .and_then(|name| self.path.child(name.spelling()?).map_err(|own| name.error(own)).ok());
+                let path = name.and_then(|name| {
+                    self.path.child(name.spelling()?).map_err(|cause| name.error(cause)).ok()
+                });
                 // What is below a bad name has no path to be judged under.
                 let Some(path) = path else {
                     table.take_if(|_, _| true);
@@ -103,7 +104,7 @@ impl<'a> Queue<'a> {
         if self.limits.is_empty() {
             self.limits = entries;
         } else if let Some(first) = entries.first()
-            && !entries.iter().map(|own| &own.limit).eq(self.limits.iter().map(|own| &own.limit))
+            && !entries.iter().map(|entry| &entry.limit).eq(self.limits.iter().map(|entry| &entry.limit))
         {
             first.field.error("the partition's limits are root's, and root has other ones; keep one list");
         }

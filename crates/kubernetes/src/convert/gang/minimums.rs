@@ -6,12 +6,12 @@ use std::sync::Arc;
 use bayplan_framework::model::Name;
 use bayplan_scheduler::{GangSpec, Role};
 
-use super::specs::Recipe;
+use super::specs::SpecSource;
 use super::{LARGEST, items};
 use crate::convert::Conversion;
 use crate::convert::key::Key;
 use crate::convert::key::Malformed;
-use crate::convert::vocabulary::{MIN_MEMBERS, MIN_ROLE_MEMBERS};
+use crate::convert::known_keys::{MIN_MEMBERS, MIN_ROLE_MEMBERS};
 use crate::wire::Meta;
 
 impl Conversion<'_> {
@@ -21,7 +21,7 @@ impl Conversion<'_> {
         let Some(text) = MIN_ROLE_MEMBERS.of(meta) else {
             return Ok(members.map(|least| self.plain_spec(least)));
         };
-        let spec = self.converter.specs.share(Recipe::Counts { members, roles: text.into() }, || {
+        let spec = self.converter.specs.share(SpecSource::Counts { members, roles: text.into() }, || {
             let roles = self.roles(text)?;
             let sum = total(&roles, LARGEST).ok_or_else(|| {
                 MIN_ROLE_MEMBERS.invalid(format_args!("its minimums must add up to between 1 and {LARGEST}"))
@@ -33,9 +33,9 @@ impl Conversion<'_> {
 
     /// The spec of a gang with no roles.
     pub(super) fn plain_spec(&self, min_members: u32) -> Arc<GangSpec> {
-        let recipe = Recipe::Counts { members: Some(min_members), roles: "".into() };
+        let source = SpecSource::Counts { members: Some(min_members), roles: "".into() };
         let Ok(spec) = (self.converter.specs)
-            .share::<std::convert::Infallible>(recipe, || Ok(spec(min_members, BTreeMap::new())));
+            .share::<std::convert::Infallible>(source, || Ok(spec(min_members, BTreeMap::new())));
         spec
     }
 

@@ -16,7 +16,7 @@ pub(super) use self::task_groups::is_placeholder;
 use super::Conversion;
 use super::key::Key;
 use super::key::Malformed;
-use super::vocabulary::{
+use super::known_keys::{
     COSCHEDULING_GROUP, COSCHEDULING_MIN_AVAILABLE, GANG, GANG_BY, KAI_GROUP, KUEUE_FAST_ADMISSION,
     KUEUE_GROUP, KUEUE_PARENT, KUEUE_TOTAL_COUNT, MIN_MEMBERS, MIN_ROLE_MEMBERS, MIN_SIBLINGS, ROLE,
     VOLCANO_GROUP, VOLCANO_ROLE,
@@ -30,7 +30,7 @@ const LARGEST: u32 = 100_000;
 type Declared = Result<Option<Membership>, Malformed>;
 
 impl Conversion<'_> {
-    /// A declaration that cannot be read is an obstacle, and gives no gang.
+    /// A declaration that cannot be read keeps the pod waiting, and gives no gang.
     pub(super) fn membership(&mut self, pod: &wire::Pod) -> Option<Arc<Membership>> {
         // It carries its gang's annotations, but is no member.
         if is_placeholder(&pod.metadata) {
@@ -44,9 +44,10 @@ impl Conversion<'_> {
         let meta = &pod.metadata;
         let topology = self.topology(meta)?;
         let has_topology = topology != Topology::default();
-        // The first way counts. Bayplan's leads, since controllers add the others without being asked.
+        // The first way of declaring a gang that the pod uses counts. Bayplan's is first, since controllers add the
+        // others without being asked.
         let ways: [&dyn Fn() -> Declared; 7] = [
-            &|| self.own(meta, has_topology),
+            &|| self.bayplan(meta, has_topology),
             &|| Ok(self.native(pod)),
             &|| Ok(self.volcano(meta)),
             &|| self.coscheduling(meta),
@@ -63,7 +64,7 @@ impl Conversion<'_> {
         Ok(Some(member))
     }
 
-    fn own(&self, meta: &Meta, has_topology: bool) -> Declared {
+    fn bayplan(&self, meta: &Meta, has_topology: bool) -> Declared {
         let Some((mark, _)) = Key::first(&[GANG, MIN_MEMBERS, MIN_ROLE_MEMBERS, GANG_BY], meta) else {
             return Ok(None);
         };
@@ -88,7 +89,7 @@ impl Conversion<'_> {
         Ok(Some(member))
     }
 
-    /// `start`, and the values of the labels that `keys` lists.
+    /// What tells one run of a gang from another: `start`, followed by the values of the labels that `keys` lists.
     fn run(&self, meta: &Meta, start: &str, keys: &str) -> Result<Name, Malformed> {
         let value = |key| {
             let wanted = "only the keys of labels that the pod has, with commas between them";

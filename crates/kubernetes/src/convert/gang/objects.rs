@@ -9,7 +9,7 @@ use bayplan_scheduler::{DeclaredGang, Event, GangKey, GangKind};
 use super::{LARGEST, minimums};
 use crate::convert::findings::Field;
 use crate::convert::size::is_counted;
-use crate::convert::{Conversion, obstacles, sealed};
+use crate::convert::{Conversion, sealed, unsupported};
 use crate::wire::{self, GroupPhase, Meta, Quantities, TopologyMode};
 
 const VOLCANO: &str = "volcano";
@@ -93,7 +93,7 @@ impl Conversion<'_> {
         let min_members = self.minimum(Field::Root("spec.minMember"), group.spec.min_member);
         let mut gang = DeclaredGang::new(minimums::spec(min_members, BTreeMap::new()));
         gang.min_resources = self.min_resources(&group.spec.min_resources);
-        if let Some(obstacle) = self.unmet(obstacles::OF_GANGS, &group.metadata) {
+        if let Some(obstacle) = self.unmet(unsupported::OF_GANGS, &group.metadata) {
             self.findings.block(|| obstacle);
         }
         gang

@@ -12,7 +12,7 @@ const CAPACITY: usize = 256;
 
 /// All that a spec is made from.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) enum Recipe {
+pub(super) enum SpecSource {
     Counts {
         members: Option<u32>,
         roles: Text,
@@ -28,15 +28,15 @@ pub(super) enum Recipe {
 }
 
 #[derive(Debug, Default)]
-pub(in crate::convert) struct Specs(DashMap<Recipe, Arc<GangSpec>>);
+pub(in crate::convert) struct Specs(DashMap<SpecSource, Arc<GangSpec>>);
 
 impl Specs {
     pub(super) fn share<E>(
         &self,
-        recipe: Recipe,
+        source: SpecSource,
         parse: impl FnOnce() -> Result<GangSpec, E>,
     ) -> Result<Arc<GangSpec>, E> {
-        let known = self.0.get(&recipe).map(|known| Arc::clone(&known));
+        let known = self.0.get(&source).map(|known| Arc::clone(&known));
         if let Some(known) = known {
             return Ok(known);
         }
@@ -44,7 +44,7 @@ impl Specs {
         if self.0.len() >= CAPACITY {
             self.0.clear();
         }
-        self.0.insert(recipe, Arc::clone(&spec));
+        self.0.insert(source, Arc::clone(&spec));
         Ok(spec)
     }
 }

@@ -9,16 +9,17 @@ use bayplan_scheduler::{GangKind, GangSpec, GangTimeout, Template};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::specs::Recipe;
+use super::specs::SpecSource;
 use super::{Declared, minimums};
 use crate::convert::key::Key;
 use crate::convert::key::Malformed;
-use crate::convert::submission::{Addressee, generated_id};
-use crate::convert::vocabulary::{GROUP_NAME, GROUPS, PLACEHOLDER_MARKS, POLICY};
+use crate::convert::known_keys::{GROUP_NAME, GROUPS, PLACEHOLDER_MARKS, POLICY};
+use crate::convert::submission::{IntendedScheduler, generated_id};
 use crate::convert::{Conversion, InvalidField};
 use crate::wire::{self, Meta, OpenEnum, Quantities, Text, TextMap};
 
 const LARGEST: u32 = GangSpec::MOST_STAND_INS;
+/// YuniKorn's default for placeholders.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(15);
 const RESOURCES_OF_TEMPLATE: &str = "spec.containers[0].resources.requests";
 
@@ -48,7 +49,7 @@ impl Conversion<'_> {
         let spec = match GROUPS.of(meta) {
             Some(groups) => {
                 let policy = POLICY.of(meta).unwrap_or_default();
-                let recipe = Recipe::TaskGroups {
+                let source = SpecSource::TaskGroups {
                     groups: groups.into(),
                     policy: policy.into(),
                     namespace: meta.namespace.clone(),
@@ -56,7 +57,7 @@ impl Conversion<'_> {
                     priority: pod.spec.priority,
                     preemption: pod.spec.preemption_policy.as_str().into(),
                 };
-                Some(self.converter.specs.share(recipe, || self.task_group_spec(groups, policy, pod))?)
+                Some(self.converter.specs.share(source, || self.task_group_spec(groups, policy, pod))?)
             }
             None if role.is_some() => None,
             None => return Ok(None),
@@ -66,7 +67,7 @@ impl Conversion<'_> {
             return Ok(None);
         }
         let id = self
-            .application(meta, Addressee::YuniKorn)
+            .application(meta, IntendedScheduler::YuniKorn)
             .unwrap_or_else(|| generated_id(&meta.namespace).into());
         let mut member = self.member(meta, GangKind::TaskGroups, &id);
         (member.role, member.spec) = (role.map(|role| self.name(role)), spec);
@@ -147,10 +148,11 @@ fn decode(fields: &Map<String, Value>) -> Result<TaskGroup, InvalidField> {
     let group: TaskGroup = serde_path_to_error::deserialize(&folded).map_err(|error| {
         let path = error.path().to_string();
         let (key, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
-        let as_written = given().map(|(own, _)| own.as_str()).find(|own| own.eq_ignore_ascii_case(key));
+        let as_written =
+            given().map(|(written, _)| written.as_str()).find(|written| written.eq_ignore_ascii_case(key));
         invalid(&[as_written.unwrap_or(key), rest].concat(), &error.inner().to_string())
     })?;
-    // An empty name is that of the pods that name no group, but a missing one is a slip.
+    // An empty name is that of the pods that name no group, but a missing one is a mistake.
     if folded.get("name").is_none() { Err(invalid("name", "is missing")) } else { Ok(group) }
 }
 

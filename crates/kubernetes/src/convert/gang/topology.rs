@@ -8,7 +8,7 @@ use super::items;
 use crate::convert::Conversion;
 use crate::convert::key::Key;
 use crate::convert::key::Malformed;
-use crate::convert::vocabulary::{KUEUE_GROUP, KUEUE_WORKLOAD, PREFERRED, REQUIRED};
+use crate::convert::known_keys::{KUEUE_GROUP, KUEUE_WORKLOAD, PREFERRED, REQUIRED};
 use crate::wire::Meta;
 
 impl Conversion<'_> {

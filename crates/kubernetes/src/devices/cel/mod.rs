@@ -23,7 +23,7 @@ use super::model::{Device, Qualified, Scalar};
 
 /// The API server's limit.
 const LONGEST_TEXT: usize = 10 << 10;
-/// The parser recurses once for each operator in a row. Only what it touches is ever backed by memory.
+/// The parser recurses once for each operator in a row. Only the part of the stack that it touches takes memory.
 const PARSER_STACK: usize = 512 << 20;
 /// In units of cost. It bounds what one call, such as `replace`, can make of its arguments.
 const LARGEST_VALUE: u32 = 2048;
@@ -31,6 +31,10 @@ const LARGEST_VALUE: u32 = 2048;
 const PATTERN_SIZES: [u32; 3] = [4 << 10, 32 << 10, 512 << 10];
 const METER: &str = "@meter";
 const TOO_COSTLY: &str = "it exceeds the cost limit; simplify it";
+/// What compiling a pattern of the smallest size costs. A larger one costs in proportion, and so does its search.
+const COMPILE_COST: u32 = 20;
+/// Text costs one unit for each machine word.
+const BYTES_PER_UNIT: usize = 8;
 
 /// What the selectors of one claim or class may still cost, in steps of evaluation.
 #[derive(Debug)]
@@ -38,11 +42,13 @@ pub(super) struct Budget(u32);
 
 impl Default for Budget {
     fn default() -> Self {
-        Self(100_000)
+        Self(Self::INITIAL)
     }
 }
 
 impl Budget {
+    /// Ample for any sensible selector, and soon spent by one that would stall scheduling.
+    const INITIAL: u32 = 100_000;
     /// Each device adds enough for a look at the largest value, so that no cluster is too large for a sensible selector.
     const PER_DEVICE: u32 = 2500;
 
@@ -70,8 +76,10 @@ impl Program {
         }
         let parse = || {
             let parsed = Parser::new().enable_optional_syntax(true).parse(text).map_err(|errors| {
-                let first =
-                    errors.errors.first().map(|own| format!("{}:{}: {}", own.pos.0, own.pos.1, own.msg));
+                let first = errors
+                    .errors
+                    .first()
+                    .map(|error| format!("{}:{}: {}", error.pos.0, error.pos.1, error.msg));
                 first.unwrap_or_default()
             })?;
             let mut rewriter = Rewriter::new();
@@ -124,12 +132,17 @@ impl Program {
             Scalar::Text(text) => text.as_str().into(),
             Scalar::Version(text) => parse("semver", text),
         };
-        let attributes = device.attributes.iter().filter(|own| self.reads(&own.name)).map(|own| {
-            let mut values: Vec<_> = own.values.iter().map(scalar).collect();
-            (&own.name, if own.is_list { values.into() } else { values.pop().unwrap_or(Value::Null) })
-        });
-        let capacities = device.capacities.iter().filter(|own| self.reads(&own.name));
-        let capacities = capacities.map(|own| (&own.name, parse("quantity", &own.value.to_string())));
+        let attributes =
+            device.attributes.iter().filter(|attribute| self.reads(&attribute.name)).map(|attribute| {
+                let mut values: Vec<_> = attribute.values.iter().map(scalar).collect();
+                (
+                    &attribute.name,
+                    if attribute.is_list { values.into() } else { values.pop().unwrap_or(Value::Null) },
+                )
+            });
+        let capacities = device.capacities.iter().filter(|capacity| self.reads(&capacity.name));
+        let capacities =
+            capacities.map(|capacity| (&capacity.name, parse("quantity", &capacity.value.to_string())));
         let fields: HashMap<_, Value> = HashMap::from([
             ("driver", driver.into()),
             ("allowMultipleAllocations", device.is_shareable.into()),
@@ -154,21 +167,21 @@ fn functions() -> Context<'static> {
         let size = size(&value);
         charge(if size > LARGEST_VALUE { u32::MAX } else { size }).map(|()| value)
     });
-    context.add_function("@matches", |text: Arc<String>, own: Arc<String>| {
-        pattern(&own, &text).map(|own| own.is_match(&text))
+    context.add_function("@matches", |text: Arc<String>, source: Arc<String>| {
+        pattern(&source, &text).map(|regex| regex.is_match(&text))
     });
-    context.add_function("@find", |text: Arc<String>, own: Arc<String>| {
-        pattern(&own, &text).map(|own| Value::from(own.find(&text).map_or("", |found| found.as_str())))
+    context.add_function("@find", |text: Arc<String>, source: Arc<String>| {
+        pattern(&source, &text).map(|regex| Value::from(regex.find(&text).map_or("", |found| found.as_str())))
     });
-    context.add_function("@findAll", |text: Arc<String>, own: Arc<String>, most: i64| {
-        let (own, most) = (pattern(&own, &text)?, most.try_into().unwrap_or(usize::MAX));
-        let each = own
+    context.add_function("@findAll", |text: Arc<String>, source: Arc<String>, most: i64| {
+        let (regex, most) = (pattern(&source, &text)?, most.try_into().unwrap_or(usize::MAX));
+        let each = regex
             .find_iter(&text)
             .take(most)
             .map(|found| charge(units(text.len())).map(|()| found.as_str().into()));
         each.collect::<Result<Vec<Value>, _>>().map(Value::from)
     });
-    context.add_function("includes", |This(own): This<Value>, wanted: Value| match own {
+    context.add_function("includes", |This(receiver): This<Value>, wanted: Value| match receiver {
         Value::List(items) => items.contains(&wanted),
         scalar => scalar == wanted,
     });
@@ -184,7 +197,11 @@ fn charge(cost: u32) -> Result<(), ExecutionError> {
 fn pattern(pattern: &str, text: &str) -> Result<Regex, ExecutionError> {
     let mut problem = String::new();
     for size in PATTERN_SIZES {
-        charge((size >> 12).saturating_mul(units(text.len()) + 20).saturating_add(units(pattern.len())))?;
+        charge(
+            (size / PATTERN_SIZES[0])
+                .saturating_mul(units(text.len()) + COMPILE_COST)
+                .saturating_add(units(pattern.len())),
+        )?;
         match RegexBuilder::new(pattern).size_limit(size as usize).build() {
             Ok(compiled) => return Ok(compiled),
             Err(error) => problem = error.to_string(),
@@ -194,21 +211,22 @@ fn pattern(pattern: &str, text: &str) -> Result<Regex, ExecutionError> {
 }
 
 fn units(bytes: usize) -> u32 {
-    u32::try_from(bytes / 8).unwrap_or(u32::MAX)
+    u32::try_from(bytes / BYTES_PER_UNIT).unwrap_or(u32::MAX)
 }
 
 fn size(value: &Value) -> u32 {
     let inner = match value {
-        Value::String(own) => units(own.len()),
-        Value::Bytes(own) => units(own.len()),
+        Value::String(contents) => units(contents.len()),
+        Value::Bytes(contents) => units(contents.len()),
         Value::List(items) => items.iter().map(size).fold(0, u32::saturating_add),
-        Value::Map(own) => {
+        Value::Map(contents) => {
             let entry = |(key, value): (&Key, &Value)| size(&key.into()).saturating_add(size(value));
-            own.map.iter().map(entry).fold(0, u32::saturating_add)
+            contents.map.iter().map(entry).fold(0, u32::saturating_add)
         }
-        Value::Opaque(_) => {
-            <&cel::objects::OptionalValue>::try_from(value).ok().and_then(|own| own.value()).map_or(0, size)
-        }
+        Value::Opaque(_) => <&cel::objects::OptionalValue>::try_from(value)
+            .ok()
+            .and_then(|optional| optional.value())
+            .map_or(0, size),
         _ => 0,
     };
     inner.saturating_add(1)

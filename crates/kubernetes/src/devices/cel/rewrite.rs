@@ -22,12 +22,12 @@ impl Rewriter {
         Self { reads: Some(BTreeSet::new()), variables: Vec::new(), depth: 0 }
     }
 
-    pub(super) fn rewrite(&mut self, own: IdedExpr) -> Result<IdedExpr, String> {
+    pub(super) fn rewrite(&mut self, expression: IdedExpr) -> Result<IdedExpr, String> {
         if self.depth == DEEPEST {
             return Err(format!("it is nested more than {DEEPEST} deep"));
         }
         self.depth += 1;
-        let rewritten = self.rewrite_node(own.expr);
+        let rewritten = self.rewrite_node(expression.expr);
         self.depth -= 1;
         rewritten
     }
@@ -44,10 +44,10 @@ impl Rewriter {
                 node(Expr::Select(select))
             }
             Expr::Select(mut select) => {
-                *select.operand = self.holder_of(*select.operand, &select.field)?;
+                *select.operand = self.operand_of(*select.operand, &select.field)?;
                 node(Expr::Select(select))
             }
-            Expr::Call(own) => self.rewrite_call(own)?,
+            Expr::Call(inner) => self.rewrite_call(inner)?,
             Expr::List(mut list) => {
                 list.elements = self.rewrite_all(list.elements)?;
                 metered(node(Expr::List(list)))
@@ -62,7 +62,7 @@ impl Rewriter {
                 }
                 metered(node(Expr::Map(map)))
             }
-            Expr::Comprehension(own) => self.rewrite_loop(*own)?,
+            Expr::Comprehension(inner) => self.rewrite_loop(*inner)?,
             Expr::Struct(_) | Expr::Unspecified => {
                 return Err("it has a message, which no device has".to_owned());
             }
@@ -70,15 +70,15 @@ impl Rewriter {
     }
 
     fn rewrite_all(&mut self, all: Vec<IdedExpr>) -> Result<Vec<IdedExpr>, String> {
-        all.into_iter().map(|own| self.rewrite(own)).collect()
+        all.into_iter().map(|expression| self.rewrite(expression)).collect()
     }
 
-    fn rewrite_call(&mut self, mut own: CallExpr) -> Result<IdedExpr, String> {
-        let namespace = own
+    fn rewrite_call(&mut self, mut invocation: CallExpr) -> Result<IdedExpr, String> {
+        let namespace = invocation
             .target
             .as_ref()
-            .and_then(|own| if let Expr::Ident(name) = &own.expr { Some(name.as_str()) } else { None });
-        match (namespace, own.func_name.as_str(), &mut own.args[..]) {
+            .and_then(|target| if let Expr::Ident(name) = &target.expr { Some(name.as_str()) } else { None });
+        match (namespace, invocation.func_name.as_str(), &mut invocation.args[..]) {
             (Some("cel"), "bind", [IdedExpr { expr: Expr::Ident(name), .. }, value, body]) => {
                 return self.rewrite_loop(ComprehensionExpr {
                     iter_range: node(Expr::List(ListExpr::new(Vec::new()))),
@@ -98,51 +98,55 @@ impl Rewriter {
                 self.reads = None;
                 return self.domain(std::mem::take(table), std::mem::take(domain));
             }
-            (_, name @ (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT), [holder, key])
+            (_, name @ (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT), [operand, key])
                 if let Expr::Literal(LiteralValue::String(field)) = &key.expr =>
             {
                 // The interpreter's own `.?` fails on a missing field.
                 let name = if name == operators::INDEX { name } else { operators::OPT_INDEX };
-                let holder = self.holder_of(std::mem::take(holder), field.inner())?;
-                return Ok(call(name, None, [holder, std::mem::take(key)]));
+                let operand = self.operand_of(std::mem::take(operand), field.inner())?;
+                return Ok(call(name, None, [operand, std::mem::take(key)]));
             }
             _ => {}
         }
-        if ["matches", "find", "findAll"].contains(&own.func_name.as_str()) {
-            own.args.splice(..0, own.target.take().map(|target| *target));
-            if own.func_name == "findAll" && own.args.len() == 2 {
-                own.args.push(node(Expr::Literal(LiteralValue::Int((-1).into()))));
+        if ["matches", "find", "findAll"].contains(&invocation.func_name.as_str()) {
+            invocation.args.splice(..0, invocation.target.take().map(|target| *target));
+            if invocation.func_name == "findAll" && invocation.args.len() == 2 {
+                invocation.args.push(node(Expr::Literal(LiteralValue::Int((-1).into()))));
             }
-            own.func_name.insert(0, '@');
+            invocation.func_name.insert(0, '@');
         }
-        own.target = own.target.map(|target| self.rewrite(*target).map(Box::new)).transpose()?;
-        own.args = self.rewrite_all(own.args)?;
-        Ok(metered(node(Expr::Call(own))))
+        invocation.target =
+            invocation.target.map(|target| self.rewrite(*target).map(Box::new)).transpose()?;
+        invocation.args = self.rewrite_all(invocation.args)?;
+        Ok(metered(node(Expr::Call(invocation))))
     }
 
-    fn rewrite_loop(&mut self, mut own: ComprehensionExpr) -> Result<IdedExpr, String> {
-        own.iter_range = self.rewrite(own.iter_range)?;
-        own.accu_init = self.rewrite(own.accu_init)?;
+    fn rewrite_loop(&mut self, mut comprehension: ComprehensionExpr) -> Result<IdedExpr, String> {
+        comprehension.iter_range = self.rewrite(comprehension.iter_range)?;
+        comprehension.accu_init = self.rewrite(comprehension.accu_init)?;
         let outer = self.variables.len();
-        self.variables
-            .extend([own.iter_var.clone(), own.accu_var.clone()].into_iter().chain(own.iter_var2.clone()));
-        own.loop_cond = metered(self.rewrite(own.loop_cond)?);
-        own.loop_step = self.rewrite(own.loop_step)?;
-        own.result = self.rewrite(own.result)?;
+        self.variables.extend(
+            [comprehension.iter_var.clone(), comprehension.accu_var.clone()]
+                .into_iter()
+                .chain(comprehension.iter_var2.clone()),
+        );
+        comprehension.loop_cond = metered(self.rewrite(comprehension.loop_cond)?);
+        comprehension.loop_step = self.rewrite(comprehension.loop_step)?;
+        comprehension.result = self.rewrite(comprehension.result)?;
         self.variables.truncate(outer);
-        Ok(node(Expr::Comprehension(Box::new(own))))
+        Ok(node(Expr::Comprehension(Box::new(comprehension))))
     }
 
     /// Rewrites something of which `field` is read.
-    fn holder_of(&mut self, mut holder: IdedExpr, field: &str) -> Result<IdedExpr, String> {
-        if let Expr::Call(CallExpr { func_name, args, .. }) = &mut holder.expr
+    fn operand_of(&mut self, mut operand: IdedExpr, field: &str) -> Result<IdedExpr, String> {
+        if let Expr::Call(CallExpr { func_name, args, .. }) = &mut operand.expr
             && let (operators::INDEX, [table, domain]) = (func_name.as_str(), &mut args[..])
             && self.is_table(table)
         {
             self.reads.iter_mut().for_each(|reads| _ = reads.insert(field.to_owned()));
             return self.domain(std::mem::take(table), std::mem::take(domain));
         }
-        self.rewrite(holder)
+        self.rewrite(operand)
     }
 
     /// A domain in which the device has nothing is an empty map.
@@ -151,12 +155,12 @@ impl Rewriter {
         Ok(metered(call("orValue", Some(found), [node(Expr::Map(MapExpr::default()))])))
     }
 
-    fn is_device(&self, own: &IdedExpr) -> bool {
-        matches!(&own.expr, Expr::Ident(name) if name == "device" && !self.variables.contains(name))
+    fn is_device(&self, expression: &IdedExpr) -> bool {
+        matches!(&expression.expr, Expr::Ident(name) if name == "device" && !self.variables.contains(name))
     }
 
-    fn is_table(&self, own: &IdedExpr) -> bool {
-        matches!(&own.expr, Expr::Select(own) if !own.test && is_table(&own.field) && self.is_device(&own.operand))
+    fn is_table(&self, expression: &IdedExpr) -> bool {
+        matches!(&expression.expr, Expr::Select(select) if !select.test && is_table(&select.field) && self.is_device(&select.operand))
     }
 }
 

@@ -7,14 +7,14 @@ use bayplan_framework::snapshot::Snapshot;
 use bayplan_resources::{Amount, ResourceName};
 
 use super::Devices;
-use crate::claimants::claims_of;
 use crate::devices::WHOLE;
 use crate::devices::cel::Budget;
 use crate::devices::inventory::Layout;
 use crate::devices::model::{Allocation, ClaimSpec, DeviceClaim, DeviceClass};
 use crate::devices::needs::{Need, Needs};
-use crate::devices::order::Share;
+use crate::devices::resolved::Share;
 use crate::devices::selector::all_match;
+use crate::pods_by_claim::claims_of;
 
 /// The counts of models that are gone are dropped once there are this many in all.
 const MOST_COUNTS: usize = 1 << 17;
@@ -58,22 +58,24 @@ impl Devices {
         let Some(found) = snapshot.object::<DeviceClaim>(&key) else {
             return Need::Unusable(format!("resourceclaim {name:?} not found"));
         };
-        let (is_shared, is_bound) = (self.books.claimants.is_shared(&key), pod.node.is_some());
-        let allocation = self.books.allocation(&key, found).cloned();
-        if let Some((allocation, bearer)) = allocation.as_ref().zip(self.books.bearer(&key, found)) {
-            if *bearer == pod.uid {
+        let (is_shared, is_bound) = (self.claim_states.pods_by_claim.is_shared(&key), pod.node.is_some());
+        let allocation = self.claim_states.allocation(&key, found).cloned();
+        if let Some((allocation, charged_user)) =
+            allocation.as_ref().zip(self.claim_states.charged_user(&key, found))
+        {
+            if *charged_user == pod.uid {
                 self.add_allocated(&found.spec, allocation, size);
             }
         } else {
-            let order = self.order(snapshot, &found.spec);
-            size.at_most += &order.at_most;
+            let resolved = self.resolve(snapshot, &found.spec);
+            size.at_most += &resolved.at_most;
             if is_shared {
-                size.shared.0.push((name.clone(), order.at_most.clone()));
+                size.shared.0.push((name.clone(), resolved.at_most.clone()));
             } else {
-                size.certain += &order.certain;
+                size.certain += &resolved.certain;
             }
         }
-        let is_seated = self.books.get(&key).is_some_and(|book| book.seats(&pod.uid));
+        let is_user = self.claim_states.get(&key).is_some_and(|state| state.has_user(&pod.uid));
         if is_bound && allocation.is_some() {
             Need::Settled(Arc::clone(&found.spec))
         } else if found.is_deleted {
@@ -83,16 +85,16 @@ impl Devices {
                 "ResourceClaim {}/{name} was not created for pod {pod} (pod is not owner)",
                 pod.namespace
             ))
-        } else if is_shared || (allocation.is_some() && !is_seated) {
+        } else if is_shared || (allocation.is_some() && !is_user) {
             Need::Tracked(name.clone(), Arc::clone(&found.spec))
         } else {
-            Need::Own(Arc::clone(&found.spec))
+            Need::Unshared(Arc::clone(&found.spec))
         }
     }
 
     /// A device that is not known counts whole.
     fn add_allocated(&self, spec: &ClaimSpec, allocation: &Allocation, size: &mut Size) {
-        for allocated in allocation.devices.iter().filter(|own| !own.is_admin) {
+        for allocated in allocation.devices.iter().filter(|allocated| !allocated.is_admin) {
             let Some(choice) = spec.choice(&allocated.request) else { continue };
             let share = self.inventory.pool(&allocated.pool).and_then(|pool| {
                 let (position, portion) = pool.model.locate(allocated)?;
@@ -113,7 +115,7 @@ fn count_by_class(snapshot: &Snapshot, layout: &Layout) -> Amount {
         let members = layout
             .devices
             .iter()
-            .filter(|own| all_match(&class.selectors, &layout.driver, own, &mut budget) == Ok(true));
+            .filter(|device| all_match(&class.selectors, &layout.driver, device, &mut budget) == Ok(true));
         (ResourceName::device_class(&key.name), members.count() as u128 * u128::from(WHOLE))
     });
     counts.collect()

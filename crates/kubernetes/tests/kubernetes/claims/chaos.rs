@@ -8,9 +8,9 @@ use bayplan_framework::engine::Path;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
+use crate::harness::{Harness, list, text};
 use crate::objects::*;
 use crate::server::Fate;
-use crate::site::{Site, list, text};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
 const GPUS: usize = 2;
@@ -19,66 +19,66 @@ fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
 }
 
-fn arrive(site: &Site, random: &mut Rng, number: usize) {
+fn arrive(harness: &Harness, random: &mut Rng, number: usize) {
     let members = random.choice([1, 1, 1, 2, 3]).unwrap();
     let (count, share) = random.choice([(1, 100), (1, 100), (2, 100), (1, 30), (1, 50), (1, 70)]).unwrap();
     let (priority, cpu, kind) =
         (random.choice([0, 0, 0, 5]).unwrap(), random.choice(["500m", "1", "2"]).unwrap(), random.u8(..10));
     for member in 0..members {
-        let own = format!("p{number:03}-{member}");
-        let mut pod = with(pod(&own, cpu), "spec.priority", priority);
+        let pod_name = format!("p{number:03}-{member}");
+        let mut pod = with(pod(&pod_name, cpu), "spec.priority", priority);
         if members > 1 {
             pod = in_gang(pod, &format!("g{number}"), members);
         }
         if kind < 2 {
             pod = using(pod, &format!("shared{kind}"));
         } else if kind < 9 {
-            site.server.put(gpu_claim(&own, count, share));
-            pod = using(pod, &own);
+            harness.server.put(gpu_claim(&pod_name, count, share));
+            pod = using(pod, &pod_name);
         }
         if kind >= 8 {
-            site.server.put(volume_claim(&own));
-            site.server.put(local_volume(&own, random.choice(NODES).unwrap()));
-            pod = mounting(pod, &own);
+            harness.server.put(volume_claim(&pod_name));
+            harness.server.put(local_volume(&pod_name, random.choice(NODES).unwrap()));
+            pod = mounting(pod, &pod_name);
         }
-        site.server.put(pod);
+        harness.server.put(pod);
     }
 }
 
 /// What the controller of claims does, whenever it gets round to it.
-fn collect_claims(site: &Site) {
-    for claim in site.server.all(Some("ResourceClaim")) {
+fn collect_claims(harness: &Harness) {
+    for claim in harness.server.all(Some("ResourceClaim")) {
         let users = list(&claim["status"]["reservedFor"]);
         let left: Vec<_> =
-            users.iter().filter(|own| !site.server.find("Pod", text(&own["name"])).is_null()).collect();
+            users.iter().filter(|user| !harness.server.find("Pod", text(&user["name"])).is_null()).collect();
         if left.len() < users.len() {
             let status = if left.is_empty() {
                 json!({"allocation": null, "reservedFor": null})
             } else {
                 json!({"reservedFor": left})
             };
-            site.server.patch("ResourceClaim", name(&claim), &json!({"status": status}));
+            harness.server.patch("ResourceClaim", name(&claim), &json!({"status": status}));
         }
     }
 }
 
 /// Checks that every bound pod could start, and returns what is in use of each node's CPU and of each device.
-fn audit(site: &Site) -> BTreeMap<(String, String), u64> {
+fn audit(harness: &Harness) -> BTreeMap<(String, String), u64> {
     let (mut used, mut counted) = (BTreeMap::new(), Vec::new());
-    for pod in site.server.all(Some("Pod")) {
+    for pod in harness.server.all(Some("Pod")) {
         let Some(node) = pod["spec"]["nodeName"].as_str() else { continue };
         *used.entry((node.to_owned(), "cpu".to_owned())).or_default() += cpu(&pod);
         if let Some(claim) = pod["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"].as_str() {
-            let volume = site.server.find(
+            let volume = harness.server.find(
                 "PersistentVolume",
-                text(&site.server.find("PersistentVolumeClaim", claim)["spec"]["volumeName"]),
+                text(&harness.server.find("PersistentVolumeClaim", claim)["spec"]["volumeName"]),
             );
             assert_eq!(volume["spec"]["nodeAffinity"], local_volume("", node)["spec"]["nodeAffinity"]);
         }
         let Some(claim) = pod["spec"]["resourceClaims"][0]["resourceClaimName"].as_str() else { continue };
-        let status = site.server.find("ResourceClaim", claim)["status"].clone();
+        let status = harness.server.find("ResourceClaim", claim)["status"].clone();
         assert!(
-            list(&status["reservedFor"]).iter().any(|own| own["name"] == name(&pod)),
+            list(&status["reservedFor"]).iter().any(|user| user["name"] == name(&pod)),
             "{} runs without its claim",
             name(&pod)
         );
@@ -105,11 +105,11 @@ fn cpu(pod: &Value) -> u64 {
 }
 
 /// No pod that has only a claim of its own waits while there is room for it.
-fn check_rest(site: &Site) {
-    let used = audit(site);
+fn check_rest(harness: &Harness) {
+    let used = audit(harness);
     let free = |node: &str, what: &str| 100 - used.get(&(node.to_owned(), what.to_owned())).unwrap_or(&0);
-    for pod in site.server.all(Some("Pod")) {
-        let claim = site.server.find("ResourceClaim", name(&pod));
+    for pod in harness.server.all(Some("Pod")) {
+        let claim = harness.server.find("ResourceClaim", name(&pod));
         if pod["spec"]["nodeName"].is_string()
             || claim.is_null()
             || !pod["metadata"]["labels"].is_null()
@@ -122,63 +122,63 @@ fn check_rest(site: &Site) {
             (request["count"].as_u64().unwrap(), request["capacity"]["requests"]["share"].as_u64().unwrap());
         let fits = |node: &&str| {
             free(node, "cpu") >= cpu(&pod) + 4
-                && (0..GPUS).filter(|own| free(node, &format!("gpu{own}")) >= share).count() as u64 >= count
+                && (0..GPUS).filter(|gpu| free(node, &format!("gpu{gpu}")) >= share).count() as u64 >= count
         };
-        assert_eq!(NODES.into_iter().find(fits), None, "{} waits: {}", name(&pod), site.why(name(&pod)));
+        assert_eq!(NODES.into_iter().find(fits), None, "{} waits: {}", name(&pod), harness.why(name(&pod)));
     }
 }
 
-fn play(seed: u64, path: Path) -> Site {
+fn play(seed: u64, path: Path) -> Harness {
     let holds_room = seed.is_multiple_of(3);
     let preset = if seed.is_multiple_of(2) { "preset = 'gpu'" } else { "" };
     let config = format!("{preset}\n[reservations]\nenabled = {holds_room}\nafter = '5s'");
-    let objects = NODES.iter().flat_map(|own| [node(own), gpus(own, GPUS)]);
+    let objects = NODES.iter().flat_map(|name| [node(name), gpus(name, GPUS)]);
     let others = [
         gpu_class(),
         storage_class("kubernetes.io/no-provisioner"),
         gpu_claim("shared0", 1, 100),
         gpu_claim("shared1", 1, 50),
     ];
-    let (mut site, mut random) =
-        (Site::configured(&config, path, objects.chain(others)), Rng::with_seed(seed));
+    let (mut harness, mut random) =
+        (Harness::configured(&config, path, objects.chain(others)), Rng::with_seed(seed));
     for step in 0..300 {
         match random.u8(..100) {
-            0..8 => arrive(&site, &mut random, step),
+            0..8 => arrive(&harness, &mut random, step),
             8..19 => random
-                .choice(site.server.all(Some("Pod")))
+                .choice(harness.server.all(Some("Pod")))
                 .iter()
-                .for_each(|pod| site.server.delete("Pod", name(pod))),
-            19..24 => site
+                .for_each(|pod| harness.server.delete("Pod", name(pod))),
+            19..24 => harness
                 .server
                 .fates
                 .0
                 .send(random.choice([Fate::Refused, Fate::StoredButUnanswered]).unwrap())
                 .unwrap(),
-            24..30 => site.server.refuses_binds.store(random.u8(..3) == 0, SeqCst),
-            30..36 => collect_claims(&site),
-            36..42 => _ = site.bind_volumes(),
-            42..55 => site.now += Duration::from_secs(2),
-            55..57 => site.restart(),
+            24..30 => harness.server.refuses_binds.store(random.u8(..3) == 0, SeqCst),
+            30..36 => collect_claims(&harness),
+            36..42 => _ = harness.bind_volumes(),
+            42..55 => harness.now += Duration::from_secs(2),
+            55..57 => harness.restart(),
             _ => {}
         }
-        site.turn(random.usize(..5));
-        audit(&site);
+        harness.turn(random.usize(..5));
+        audit(&harness);
     }
-    site.server.refuses_binds.store(false, SeqCst);
-    site.server.fates.1.try_iter().for_each(drop);
+    harness.server.refuses_binds.store(false, SeqCst);
+    harness.server.fates.1.try_iter().for_each(drop);
     for _ in 0..5 {
-        collect_claims(&site);
-        site.bind_volumes().wait(11);
+        collect_claims(&harness);
+        harness.bind_volumes().wait(11);
     }
     if !holds_room {
-        check_rest(&site);
+        check_rest(&harness);
     }
-    site
+    harness
 }
 
 #[test]
 fn no_device_or_volume_is_given_twice_and_none_is_lost() {
-    let seeds = std::env::var("BAYPLAN_SEEDS").map_or(24, |own| own.parse().unwrap());
+    let seeds = std::env::var("BAYPLAN_SEEDS").map_or(24, |count| count.parse().unwrap());
     let mut bound = 0;
     for seed in 0..seeds {
         println!("seed {seed}");

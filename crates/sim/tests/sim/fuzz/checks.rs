@@ -97,7 +97,10 @@ fn check_report(report: &Report) {
         assert!(pod.node.is_none() && pod.message.as_ref().is_some_and(|why| !why.is_empty()), "{pod:?}");
     }
     if report.pods.iter().all(|pod| !pod.already_bound) {
-        assert!(report.resources.iter().all(|own| own.requested <= own.allocatable), "{report}");
+        assert!(
+            report.resources.iter().all(|resource| resource.requested <= resource.allocatable),
+            "{report}"
+        );
     }
     report.to_string().split('\n').for_each(|line| assert_one_line(&line));
     report.warnings.iter().for_each(assert_one_line);
@@ -137,7 +140,9 @@ pub(crate) fn annotations(bytes: &[u8]) -> bool {
     assert!(live.scheduler.snapshot().pods().any(|pod| pod.uid == "bound"));
     let (new, report) = &live.pods["new"];
     let is_placed = new.node().is_some();
-    assert!(is_placed || new.is_finished() || report.as_ref().is_some_and(|own| !own.message.is_empty()));
+    assert!(
+        is_placed || new.is_finished() || report.as_ref().is_some_and(|report| !report.message.is_empty())
+    );
 
     for uid in ["bystander", "bound", "new"] {
         live.delete_pod(uid);

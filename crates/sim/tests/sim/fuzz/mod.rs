@@ -13,11 +13,11 @@ const TRAPS: &str = include_str!("samples/traps.txt");
 fn damage(bytes: &mut Vec<u8>, random: &mut Rng) {
     let at = random.usize(..=bytes.len());
     let around = |at: usize, is_inside: fn(&u8) -> bool| {
-        at - bytes[..at].iter().rev().take_while(|own| is_inside(own)).count()
-            ..at + bytes[at..].iter().take_while(|own| is_inside(own)).count()
+        at - bytes[..at].iter().rev().take_while(|byte| is_inside(byte)).count()
+            ..at + bytes[at..].iter().take_while(|byte| is_inside(byte)).count()
     };
-    let word = |at| around(at, |own| own.is_ascii_alphanumeric() || b"-./".contains(own));
-    let line = |at| around(at, |own| *own != b'\n');
+    let word = |at| around(at, |byte| byte.is_ascii_alphanumeric() || b"-./".contains(byte));
+    let line = |at| around(at, |byte| *byte != b'\n');
     let trap = random.choice(TRAPS.trim_end().split('|').collect::<Vec<_>>()).unwrap().as_bytes().to_vec();
     let elsewhere = random.usize(..=bytes.len());
     let (range, replacement) = match random.u8(..10) {

@@ -11,16 +11,16 @@ use crate::manifests::{Body, Identity, Manifests, Workload, WorkloadKind};
 type Key<'a> = (&'a str, &'a str, &'a str);
 
 #[derive(Default)]
-pub(super) struct Holdings<'a> {
+pub(super) struct Ownership<'a> {
     /// A pod of a Deployment is here under that and under its ReplicaSet.
     owned: HashMap<Key<'a>, Vec<&'a wire::Pod>>,
     ownerless: HashMap<&'a str, Vec<(Labels, &'a wire::Pod)>>,
     sets: HashMap<Key<'a>, Vec<&'a Workload>>,
 }
 
-impl<'a> Holdings<'a> {
+impl<'a> Ownership<'a> {
     pub(super) fn new(manifests: &'a Manifests) -> Self {
-        let mut holdings = Self::default();
+        let mut ownership = Self::default();
         let mut deployments = HashMap::default();
         for entry in &manifests.entries {
             if let Body::Workload(WorkloadKind::ReplicaSet, set) = &entry.body {
@@ -31,7 +31,7 @@ impl<'a> Holdings<'a> {
                 };
                 deployments.insert((meta.namespace.as_str(), meta.name.as_str()), deployment);
                 if let Some(name) = deployment {
-                    holdings.sets.entry((&meta.namespace, "Deployment", name)).or_default().push(set);
+                    ownership.sets.entry((&meta.namespace, "Deployment", name)).or_default().push(set);
                 }
             }
         }
@@ -39,18 +39,18 @@ impl<'a> Holdings<'a> {
             let (meta, namespace) = (&pod.metadata, pod.metadata.namespace.as_str());
             let Some((kind, name)) = meta.owner() else {
                 let labels = manifests.converter.labels(&meta.labels);
-                holdings.ownerless.entry(namespace).or_default().push((labels, pod));
+                ownership.ownerless.entry(namespace).or_default().push((labels, pod));
                 continue;
             };
-            holdings.owned.entry((namespace, kind, name)).or_default().push(pod);
+            ownership.owned.entry((namespace, kind, name)).or_default().push(pod);
             if kind == "ReplicaSet"
                 && let Some(name) =
                     deployments.get(&(namespace, name)).copied().unwrap_or(meta.deployment_of(name))
             {
-                holdings.owned.entry((namespace, "Deployment", name)).or_default().push(pod);
+                ownership.owned.entry((namespace, "Deployment", name)).or_default().push(pod);
             }
         }
-        holdings
+        ownership
     }
 
     /// The live pods that a workload owns, or would adopt through `selector`.
@@ -67,8 +67,8 @@ impl<'a> Holdings<'a> {
         let sets = self.sets.get(&(namespace, kind, name)).into_iter().flatten();
         sets.filter(|set| set.metadata.deletion_timestamp.is_none())
             .map(|set| {
-                let held = self.owned_by((namespace, "ReplicaSet", &set.metadata.name)).len();
-                (set.spec.replicas.unwrap_or(1) as usize).saturating_sub(held)
+                let existing = self.owned_by((namespace, "ReplicaSet", &set.metadata.name)).len();
+                (set.spec.replicas.unwrap_or(1) as usize).saturating_sub(existing)
             })
             .sum()
     }

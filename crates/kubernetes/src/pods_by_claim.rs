@@ -14,8 +14,8 @@ pub(crate) fn claims_of<T: Object>(pod: &Pod) -> impl Iterator<Item = &Claim> {
     pod.claims.iter().filter(|claim| claim.kind == ObjectKind::of::<T>())
 }
 
-/// The key of each of those, where it has one, and then none for ever: a pod that the loop has made up has the
-/// shape of a claimant, but no claims.
+/// The key of each of the pod's claims of the kind `T`, where it has one, followed by endless `None`s. A pod that the
+/// loop has made up has the needs of a pod with claims in its shape, but no claims to zip them with.
 pub(crate) fn keys_of<T: Object>(pod: &Pod) -> impl Iterator<Item = Option<ObjectKey>> {
     let key = |claim: &Claim| Some(ObjectKey::new(pod.namespace.clone(), claim.name.clone()?));
     claims_of::<T>(pod).map(key).chain(std::iter::repeat(None))
@@ -37,9 +37,9 @@ impl Owner {
 
 /// Tells one attempt's reservation from another's for the same pod, whose Unreserve may come late.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Ticket(u64);
+pub(crate) struct AttemptId(u64);
 
-impl Ticket {
+impl AttemptId {
     pub(crate) fn next(&mut self) -> Self {
         self.0 += 1;
         *self
@@ -53,7 +53,8 @@ pub(crate) enum Stage {
     Bound,
 }
 
-/// The marks last while any pod names the claim: a pod whose shape changes loses the room that is held for it.
+/// The pods that name one claim. The flags stay set while any does, since clearing one would change a pod's shape, and
+/// so lose the room that is held for it.
 #[derive(Debug, Default)]
 struct Users {
     pods: BTreeSet<Uid>,
@@ -62,17 +63,17 @@ struct Users {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Claimants {
+pub(crate) struct PodsByClaim {
     by_pod: HashMap<Uid, (Stage, Keys)>,
     by_claim: HashMap<ObjectKey, Users>,
     waiting: BTreeSet<Uid>,
-    /// Those that are to be completed again.
+    /// The pods whose shapes are to be completed again.
     pub(crate) outdated: BTreeSet<Uid>,
 }
 
-impl Claimants {
-    /// Returns the claims for which this is news.
-    pub(crate) fn enrol<T: Object>(&mut self, pod: &Pod, is_ours: bool) -> Keys {
+impl PodsByClaim {
+    /// Records the pod's stage and claims. Returns the claims that this affects.
+    pub(crate) fn update_pod<T: Object>(&mut self, pod: &Pod, is_ours: bool) -> Keys {
         let stage = match (&pod.node, is_ours) {
             (Some(_), _) => Stage::Bound,
             // A pod never leaves its node, so this is an update from before the bind.
@@ -81,7 +82,11 @@ impl Claimants {
             (None, false) => Stage::WaitsForAnother,
         };
         let keys: Keys = keys_of::<T>(pod).take(pod.claims.len()).flatten().collect();
-        if self.by_pod.get(&pod.uid).map_or(keys.is_empty(), |(own, known)| (*own, known) == (stage, &keys)) {
+        if self
+            .by_pod
+            .get(&pod.uid)
+            .map_or(keys.is_empty(), |(known_stage, known)| (*known_stage, known) == (stage, &keys))
+        {
             return Keys::new();
         }
         for key in &keys {
@@ -99,15 +104,15 @@ impl Claimants {
         };
         let former = self.by_pod.insert(pod.uid.clone(), (stage, keys.clone())).map(|(_, keys)| keys);
         let dropped: Keys = former.into_iter().flatten().filter(|key| !keys.contains(key)).collect();
-        self.strike(&pod.uid, &dropped);
+        self.unlink(&pod.uid, &dropped);
         keys.into_iter().chain(dropped).collect()
     }
 
-    /// Returns its claims.
+    /// Forgets the pod, and returns its claims.
     pub(crate) fn end(&mut self, pod: &Uid) -> Keys {
         let Some((_, keys)) = self.by_pod.remove(pod) else { return Keys::new() };
         self.waiting.remove(pod);
-        self.strike(pod, &keys);
+        self.unlink(pod, &keys);
         keys
     }
 
@@ -123,7 +128,7 @@ impl Claimants {
         self.by_claim.get(claim).is_some_and(|users| users.was_shared)
     }
 
-    /// Whether something is chosen for the claim, or has been.
+    /// Records whether a volume is chosen for the claim now, and returns whether one ever was.
     pub(crate) fn note_pin(&mut self, claim: &ObjectKey, is_pinned: bool) -> bool {
         self.by_claim.get_mut(claim).map_or(is_pinned, |users| {
             users.was_pinned |= is_pinned;
@@ -139,7 +144,7 @@ impl Claimants {
         self.outdated.extend(self.waiting.iter().cloned());
     }
 
-    fn strike(&mut self, pod: &Uid, keys: &[ObjectKey]) {
+    fn unlink(&mut self, pod: &Uid, keys: &[ObjectKey]) {
         for key in keys {
             let Entry::Occupied(mut users) = self.by_claim.entry(key.clone()) else { continue };
             users.get_mut().pods.remove(pod);

@@ -1,4 +1,4 @@
-//! The workload of one epoch, as each node sees it.
+//! The stranding model of each node, for the workload of one epoch.
 
 use std::sync::Arc;
 
@@ -9,57 +9,57 @@ use bayplan_resources::ResourceName;
 use foldhash::HashMap;
 
 use super::Gpus;
-use super::gauge::{Appetite, Class, Gauge};
+use super::stranding::{Class, GpuDemand, StrandingModel};
 use super::workload::Workload;
-use crate::devices::{Adviser, Devices, Order, WHOLE, specs_of};
+use crate::devices::{DeviceRanker, Devices, ResolvedSpec, WHOLE, specs_of};
 
 /// Rarer ways to ask for GPUs are left out.
-const MOST_ASKS: usize = 256;
+const MOST_REQUESTS: usize = 256;
 
 /// The pods that ask for the same GPUs, and may go to the same nodes.
 #[derive(Debug)]
-struct Ask {
+struct GpuRequest {
     /// One of them.
     shape: Shape,
-    orders: Vec<Arc<Order>>,
+    resolved_specs: Vec<Arc<ResolvedSpec>>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Outlook {
+pub(super) struct NodeModels {
     pub(super) epoch: u64,
-    asks: Arc<[Ask]>,
+    requests: Arc<[GpuRequest]>,
     classes: Arc<[Class]>,
-    /// What each ask takes on a kind of node.
-    kinds: HashMap<Vec<Option<Appetite>>, Arc<Gauge>>,
+    /// The model of each kind of node, by what each GPU request takes on it.
+    kinds: HashMap<Vec<Option<GpuDemand>>, Arc<StrandingModel>>,
     /// `None` for a node that no GPU pod can use.
-    nodes: Vec<Option<Arc<Gauge>>>,
+    nodes: Vec<Option<Arc<StrandingModel>>>,
 }
 
-impl Outlook {
+impl NodeModels {
     pub(super) fn current(cx: &mut ContextMut<'_>, gpus: &Arc<Gpus>) -> Arc<Self> {
         let workload = cx.snapshot().index::<Workload>();
-        let known = workload.outlooks.get(gpus).filter(|(own, _)| own.epoch == workload.epoch);
-        let (mut outlook, changed) = match known {
-            Some((outlook, changed)) if changed.is_empty() => return Arc::clone(outlook),
-            Some((outlook, changed)) => (Self::clone(outlook), changed.clone()),
+        let known = workload.node_models.get(gpus).filter(|(models, _)| models.epoch == workload.epoch);
+        let (mut models, changed) = match known {
+            Some((models, changed)) if changed.is_empty() => return Arc::clone(models),
+            Some((models, changed)) => (Self::clone(models), changed.clone()),
             None => (Self::new(workload, gpus), cx.snapshot().node_ids().iter().collect()),
         };
         cx.update_index(|devices: &mut Devices, snapshot| {
-            let with_orders = |Ask { shape, .. }: &Ask| Ask {
+            let with_resolved_specs = |GpuRequest { shape, .. }: &GpuRequest| GpuRequest {
                 shape: shape.clone(),
-                orders: specs_of(shape).map(|spec| devices.order(snapshot, spec)).collect(),
+                resolved_specs: specs_of(shape).map(|spec| devices.resolve(snapshot, spec)).collect(),
             };
-            outlook.asks = outlook.asks.iter().map(with_orders).collect();
-            outlook.survey(snapshot, devices, gpus, &changed);
+            models.requests = models.requests.iter().map(with_resolved_specs).collect();
+            models.update_nodes(snapshot, devices, gpus, &changed);
         });
-        let outlook = Arc::new(outlook);
+        let models = Arc::new(models);
         cx.update_index(|workload: &mut Workload, _| {
-            workload.outlooks.insert(Arc::clone(gpus), (Arc::clone(&outlook), Vec::new()))
+            workload.node_models.insert(Arc::clone(gpus), (Arc::clone(&models), Vec::new()))
         });
-        outlook
+        models
     }
 
-    pub(super) fn gauge(&self, node: NodeId) -> Option<&Gauge> {
+    pub(super) fn model(&self, node: NodeId) -> Option<&StrandingModel> {
         self.nodes.get(node.index())?.as_deref()
     }
 
@@ -76,59 +76,62 @@ impl Outlook {
             }
         }
         groups.sort_by_key(|group| std::cmp::Reverse(group.iter().map(|(_, pods)| pods).sum::<u32>()));
-        groups.truncate(MOST_ASKS);
-        let classes = groups.iter().enumerate().flat_map(|(ask, group)| {
+        groups.truncate(MOST_REQUESTS);
+        let classes = groups.iter().enumerate().flat_map(|(request, group)| {
             group.iter().map(move |(shape, pods)| {
                 let size = shape.requests.actual();
                 Class {
-                    ask,
+                    request,
                     cpu: size.get(&ResourceName::CPU),
                     memory: size.get(&ResourceName::MEMORY),
                     pods: *pods,
                 }
             })
         });
-        let asks = groups.iter().map(|group| Ask { shape: group[0].0.clone(), orders: Vec::new() }).collect();
-        Self { epoch: workload.epoch, asks, classes: classes.collect(), ..Self::default() }
+        let requests = groups
+            .iter()
+            .map(|group| GpuRequest { shape: group[0].0.clone(), resolved_specs: Vec::new() })
+            .collect();
+        Self { epoch: workload.epoch, requests, classes: classes.collect(), ..Self::default() }
     }
 
-    fn survey(&mut self, snapshot: &Snapshot, devices: &Devices, gpus: &Gpus, nodes: &[NodeId]) {
+    fn update_nodes(&mut self, snapshot: &Snapshot, devices: &Devices, gpus: &Gpus, nodes: &[NodeId]) {
         for id in nodes {
             let kind = snapshot.node(*id).map(|node| {
-                self.asks.iter().map(|ask| ask.appetite(devices, gpus, node)).collect::<Vec<_>>()
+                self.requests.iter().map(|request| request.demand(devices, gpus, node)).collect::<Vec<_>>()
             });
             let kind = kind.filter(|kind| kind.iter().any(Option::is_some));
-            let gauge = kind.map(|kind| {
+            let model = kind.map(|kind| {
                 Arc::clone(
                     self.kinds
                         .entry(kind)
-                        .or_insert_with_key(|kind| Arc::new(Gauge::new(&self.classes, kind))),
+                        .or_insert_with_key(|kind| Arc::new(StrandingModel::new(&self.classes, kind))),
                 )
             });
             self.nodes.resize(self.nodes.len().max(id.index() + 1), None);
-            self.nodes[id.index()] = gauge;
+            self.nodes[id.index()] = model;
         }
     }
 }
 
-impl Ask {
+impl GpuRequest {
     /// `None` if such a pod would use no GPU of `node`.
-    fn appetite(&self, devices: &Devices, gpus: &Gpus, node: NodeView<'_>) -> Option<Appetite> {
+    fn demand(&self, devices: &Devices, gpus: &Gpus, node: NodeView<'_>) -> Option<GpuDemand> {
         let offered = gpus.resources.iter().filter(|name| node.allocatable.get(name) > 0);
         let (count, share) = match offered.map(|name| self.shape.requests.actual().get(name)).sum::<u128>() {
             0 => self
-                .orders
+                .resolved_specs
                 .iter()
-                .find_map(|order| devices.appetite(order, node.id(), |driver| gpus.has_driver(driver)))?,
+                .find_map(|resolved| devices.demand(resolved, node.id(), |driver| gpus.has_driver(driver)))?,
             whole => (whole.try_into().ok()?, WHOLE),
         };
-        let appetite = Appetite { count: count.try_into().ok()?, share: share.max(1) };
-        self.shape.node_affinity.admits(&node).then_some(appetite)
+        let demand = GpuDemand { count: count.try_into().ok()?, share: share.max(1) };
+        self.shape.node_affinity.admits(&node).then_some(demand)
     }
 }
 
-impl Adviser for Outlook {
-    fn harm(&self, node: NodeId, before: u16, after: u16) -> f32 {
-        self.gauge(node).map_or(0.0, |gauge| gauge.remnant(after) - gauge.remnant(before))
+impl DeviceRanker for NodeModels {
+    fn cost(&self, node: NodeId, before: u16, after: u16) -> f32 {
+        self.model(node).map_or(0.0, |model| model.leftover(after) - model.leftover(before))
     }
 }

@@ -25,16 +25,16 @@ fn the_annotation_gives_the_run_time_and_else_the_deadline_does() {
 
 #[test]
 fn the_most_guarded_answer_holds_unless_bayplans_own_overrules_it() {
-    let (own, eager) = ("bayplan.io/preemptable", "bayplan.io/evictable-backfill");
+    let (bayplan, eager) = ("bayplan.io/preemptable", "bayplan.io/evictable-backfill");
     let (volcano, yunikorn) = ("volcano.sh/preemptable", "yunikorn.apache.org/allow-preemption");
     let with = |annotations| pod(&json!({"metadata": {"annotations": annotations}}));
     for (annotations, expected) in [
         (json!({volcano: "True", yunikorn: "no"}), Consent::Silent),
         (json!({eager: "true"}), Consent::Eager),
-        (json!({own: "false", eager: "true"}), Consent::Refused),
+        (json!({bayplan: "false", eager: "true"}), Consent::Refused),
         (json!({volcano: "maybe", yunikorn: "false"}), Consent::Refused),
         (json!({yunikorn: "false"}), Consent::Reluctant),
-        (json!({own: "true", volcano: "false"}), Consent::Silent),
+        (json!({bayplan: "true", volcano: "false"}), Consent::Silent),
     ] {
         let pod = with(annotations);
         assert_eq!((pod.consent, pod.obstacle), (expected, None));
@@ -46,7 +46,7 @@ fn the_most_guarded_answer_holds_unless_bayplans_own_overrules_it() {
         let consent = |value| pod(&json!({"metadata": {"labels": {key: value}}})).consent;
         assert_eq!([refuses, agrees].map(consent), [Consent::Refused, Consent::Silent]);
     }
-    let unclear = with(json!({own: "no"}));
+    let unclear = with(json!({bayplan: "no"}));
     assert_eq!(unclear.consent, Consent::Refused);
     assert!(unclear.obstacle.unwrap().contains(r#"write "true" or "false""#));
 }

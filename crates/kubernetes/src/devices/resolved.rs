@@ -25,9 +25,9 @@ pub(super) struct Offer {
 /// A part of a device, in thousandths.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Share {
-    /// By the capacity of which it takes the least. Those of one device never add up to more than the whole.
+    /// By the capacity of which it takes the least. These shares of one device never add up to more than the whole.
     pub(super) least: u16,
-    /// By that of which it takes the most.
+    /// By the capacity of which it takes the most.
     pub(super) most: u16,
 }
 
@@ -44,9 +44,9 @@ impl Share {
     }
 }
 
-/// What one model has for one choice.
+/// The devices of one model of pool that match one choice.
 #[derive(Debug, Default)]
-struct Stock {
+struct ModelOffers {
     offers: Vec<Offer>,
     /// The devices that would be offered but for a taint.
     tainted: Vec<usize>,
@@ -55,49 +55,49 @@ struct Stock {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Line {
+pub(super) struct ChoiceOffers {
     pub(super) class: DeviceClass,
     /// By the model's serial number.
-    stocks: HashMap<u64, Arc<Stock>>,
+    by_model: HashMap<u64, Arc<ModelOffers>>,
 }
 
-impl Line {
+impl ChoiceOffers {
     pub(super) fn offers(&self, pool: &Pool) -> &[Offer] {
-        self.stocks.get(&pool.model.serial).map_or(&[], |stock| &stock.offers)
+        self.by_model.get(&pool.model.serial).map_or(&[], |model_offers| &model_offers.offers)
     }
 
     pub(super) fn tainted(&self, pool: &Pool) -> &[usize] {
-        self.stocks.get(&pool.model.serial).map_or(&[], |stock| &stock.tainted)
+        self.by_model.get(&pool.model.serial).map_or(&[], |model_offers| &model_offers.tainted)
     }
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Order {
+pub(crate) struct ResolvedSpec {
     pub(super) spec: Arc<ClaimSpec>,
     /// For each request, one for each of its choices.
-    pub(super) lines: Vec<Vec<Line>>,
-    /// The inventory's.
+    pub(super) offers_by_choice: Vec<Vec<ChoiceOffers>>,
+    /// The inventory's revision at which it was resolved.
     pub(super) revision: u64,
-    /// Why it cannot be filled anywhere.
+    /// Why no node can satisfy it.
     pub(super) flaw: Option<String>,
     /// Why some devices were passed over.
     pub(super) error: Option<String>,
     /// Whether it could have a device that is not one node's own.
     pub(super) is_wide: bool,
-    /// What it takes of its node's devices however it is filled, and the most that it can be given.
+    /// What it takes of its node's devices whichever are picked, and the most that it can be given.
     pub(super) certain: Amount,
     pub(super) at_most: Amount,
 }
 
-impl Order {
-    /// `former` is for the same spec and classes. It spares the work for the models that it knows.
+impl ResolvedSpec {
+    /// `former` is an earlier result for the same spec and classes. What it has for a model is used again.
     pub(super) fn new(
         snapshot: &Snapshot,
         inventory: &Inventory,
         spec: &Arc<ClaimSpec>,
         former: Option<&Self>,
     ) -> Self {
-        let mut order = Self {
+        let mut resolved = Self {
             spec: Arc::clone(spec),
             revision: inventory.revision,
             flaw: spec.flaw.clone(),
@@ -107,36 +107,42 @@ impl Order {
         models.sort_unstable_by_key(|model| model.serial);
         let mut budget = Budget::default();
         for (r, request) in spec.requests.iter().enumerate() {
-            let mut lines = Vec::new();
+            let mut offers_by_choice = Vec::new();
             for (c, choice) in request.choices.iter().enumerate() {
-                let mut line = Line::default();
-                if let Some(class) = order.class_for(snapshot, choice) {
-                    line.class = class.clone();
+                let mut choice_offers = ChoiceOffers::default();
+                if let Some(class) = resolved.class_for(snapshot, choice) {
+                    choice_offers.class = class.clone();
                     for model in &models {
-                        let known =
-                            former.and_then(|former| former.lines[r][c].stocks.get(&model.serial)).cloned();
-                        let stock =
-                            known.unwrap_or_else(|| Arc::new(stock(model, class, choice, &mut budget)));
-                        if let (None, Some(error)) = (&order.error, &stock.error) {
-                            order.error = Some(format!(
+                        let known = former
+                            .and_then(|former| former.offers_by_choice[r][c].by_model.get(&model.serial))
+                            .cloned();
+                        let model_offers = known
+                            .unwrap_or_else(|| Arc::new(model_offers(model, class, choice, &mut budget)));
+                        if let (None, Some(error)) = (&resolved.error, &model_offers.error) {
+                            resolved.error = Some(format!(
                                 "request {}: a selector fails on some devices: {error}",
                                 choice.name
                             ));
                         }
-                        line.stocks.insert(model.serial, stock);
+                        choice_offers.by_model.insert(model.serial, model_offers);
                     }
                 }
-                lines.push(line);
+                offers_by_choice.push(choice_offers);
             }
-            order.add_bounds(inventory, &request.choices, &lines);
-            order.lines.push(lines);
+            resolved.add_bounds(inventory, &request.choices, &offers_by_choice);
+            resolved.offers_by_choice.push(offers_by_choice);
         }
-        order
+        resolved
     }
 
     /// How many entries its tables have.
-    pub(super) fn bulk(&self) -> usize {
-        1 + self.lines.iter().flatten().map(|line| line.stocks.len()).sum::<usize>()
+    pub(super) fn entry_count(&self) -> usize {
+        1 + self
+            .offers_by_choice
+            .iter()
+            .flatten()
+            .map(|choice_offers| choice_offers.by_model.len())
+            .sum::<usize>()
     }
 
     fn class_for<'a>(&mut self, snapshot: &'a Snapshot, choice: &Choice) -> Option<&'a DeviceClass> {
@@ -153,10 +159,10 @@ impl Order {
         Some(class)
     }
 
-    fn add_bounds(&mut self, inventory: &Inventory, choices: &[Choice], lines: &[Line]) {
+    fn add_bounds(&mut self, inventory: &Inventory, choices: &[Choice], offers_by_choice: &[ChoiceOffers]) {
         let mut at_most = Amount::new();
-        for (choice, line) in choices.iter().zip(lines) {
-            let wide: usize = inventory.wide_pools().map(|pool| line.offers(pool).len()).sum();
+        for (choice, choice_offers) in choices.iter().zip(offers_by_choice) {
+            let wide: usize = inventory.wide_pools().map(|pool| choice_offers.offers(pool).len()).sum();
             self.is_wide |= wide > 0;
             if choice.is_admin {
                 continue;
@@ -165,47 +171,63 @@ impl Order {
                 Count::Exactly(count) => (count, count),
                 Count::All => {
                     let on = |node: &Name| {
-                        inventory.local_pools(node).map(|pool| line.offers(pool).len()).sum::<usize>()
+                        inventory
+                            .local_pools(node)
+                            .map(|pool| choice_offers.offers(pool).len())
+                            .sum::<usize>()
                     };
                     (1, (inventory.hosts().map(on).max().unwrap_or(0) + wide).clamp(1, MOST_DEVICES))
                 }
             };
-            let shares = line.stocks.values().flat_map(|stock| &stock.offers).map(|offer| offer.share);
+            let shares = choice_offers
+                .by_model
+                .values()
+                .flat_map(|model_offers| &model_offers.offers)
+                .map(|offer| offer.share);
             let times = |count: usize, share: u16| {
                 Amount::from_iter([(choice.resource.clone(), count as u128 * u128::from(share))])
             };
             at_most =
-                at_most.max_each(&times(most, shares.clone().map(|own| own.most).max().unwrap_or(WHOLE)));
+                at_most.max_each(&times(most, shares.clone().map(|share| share.most).max().unwrap_or(WHOLE)));
             if choices.len() == 1 && wide == 0 {
-                self.certain += &times(fewest, shares.map(|own| own.least).min().unwrap_or(0));
+                self.certain += &times(fewest, shares.map(|share| share.least).min().unwrap_or(0));
             }
         }
         self.at_most += &at_most;
     }
 }
 
-fn stock(model: &Model, class: &DeviceClass, choice: &Choice, budget: &mut Budget) -> Stock {
-    let mut stock = Stock::default();
-    for (position, device) in model.layout.devices.iter().enumerate().filter(|(_, own)| !own.is_unsupported) {
+fn model_offers(model: &Model, class: &DeviceClass, choice: &Choice, budget: &mut Budget) -> ModelOffers {
+    let mut model_offers = ModelOffers::default();
+    for (position, device) in
+        model.layout.devices.iter().enumerate().filter(|(_, device)| !device.is_unsupported)
+    {
         match all_match(class.selectors.iter().chain(&choice.selectors), &model.layout.driver, device, budget)
         {
-            Ok(true) if is_tolerated(device, choice) => stock.offers.extend(offer(position, device, choice)),
-            Ok(true) => stock.tainted.extend(offer(position, device, choice).map(|own| own.device)),
+            Ok(true) if is_tolerated(device, choice) => {
+                model_offers.offers.extend(offer(position, device, choice));
+            }
+            Ok(true) => {
+                model_offers.tainted.extend(offer(position, device, choice).map(|offer| offer.device));
+            }
             Ok(false) => {}
-            Err(error) => _ = stock.error.get_or_insert(error),
+            Err(error) => _ = model_offers.error.get_or_insert(error),
         }
     }
-    stock
+    model_offers
 }
 
 fn is_tolerated(device: &Device, choice: &Choice) -> bool {
-    device.taints.iter().all(|taint| choice.tolerations.iter().any(|(own, _)| own.tolerates(taint)))
+    device
+        .taints
+        .iter()
+        .all(|taint| choice.tolerations.iter().any(|(toleration, _)| toleration.tolerates(taint)))
 }
 
 /// `None` if the device's capacities rule it out.
 fn offer(position: usize, device: &Device, choice: &Choice) -> Option<Offer> {
     let has = |(key, wanted): &(Name, u128)| {
-        device.capacities.iter().any(|own| own.is_called(key) && own.nanos() >= *wanted)
+        device.capacities.iter().any(|capacity| capacity.is_called(key) && capacity.nanos() >= *wanted)
     };
     if !choice.capacity.iter().all(has) {
         return None;

@@ -1,4 +1,4 @@
-//! One entrant's run.
+//! One run of one entrant, on a fresh cluster.
 
 use std::path::PathBuf;
 use std::thread;
@@ -13,7 +13,7 @@ use super::{Workload, asking, audit};
 use crate::objects::node;
 
 pub(super) const PODS: &str = "/api/v1/namespaces/default/pods";
-const PATIENCE: Duration = Duration::from_mins(10);
+const TIMEOUT: Duration = Duration::from_mins(10);
 
 pub(super) enum Entrant {
     /// It decides nothing, and posts bindings from 32 threads.
@@ -34,13 +34,13 @@ pub(super) struct Outcome {
     pub(super) peak_mib: f64,
 }
 
-/// So many nodes, and as many pods.
-pub(super) struct Heat {
+/// A run with `count` nodes and as many pods.
+pub(super) struct RaceRun {
     pub(super) workload: Workload,
     pub(super) count: usize,
 }
 
-impl Heat {
+impl RaceRun {
     pub(super) fn run(&self, entrant: &Entrant) -> Result<Outcome> {
         let plane = ControlPlane::start(&Programs::find_or_install()?)?;
         let api = plane.client();
@@ -89,11 +89,11 @@ impl Heat {
 
     /// The time from the first binding to the last. A pod that is bound leaves the unbound ones as if deleted.
     fn watch(&self, api: &Client, mut version: String) -> Result<Duration> {
-        let (deadline, mut times) = (Instant::now() + PATIENCE, Vec::new());
+        let (deadline, mut times) = (Instant::now() + TIMEOUT, Vec::new());
         while times.len() < self.count {
             ensure!(Instant::now() < deadline, "only {} of {} pods were bound", times.len(), self.count);
             let path = format!("{PODS}?watch=1&fieldSelector=spec.nodeName%3D&resourceVersion={version}");
-            for line in api.watch(&path, PATIENCE)? {
+            for line in api.watch(&path, TIMEOUT)? {
                 let event: Value = serde_json::from_str(&line)?;
                 let seen = event["object"]["metadata"]["resourceVersion"].as_str();
                 seen.with_context(|| format!("the watch broke off: {line}"))?.clone_into(&mut version);

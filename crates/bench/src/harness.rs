@@ -21,7 +21,7 @@ pub(crate) fn registry() -> Registry {
     registry
 }
 
-pub(crate) struct Site {
+pub(crate) struct Harness {
     scheduler: Scheduler,
     _desk: Desk,
     converter: Converter,
@@ -37,13 +37,13 @@ pub(crate) struct Site {
     pub(crate) spent: Duration,
 }
 
-impl Site {
+impl Harness {
     /// An empty cluster under a native configuration.
     pub(crate) fn new(config: &str) -> Self {
         let registry = registry();
         let config = Config::from_sources(&[Source::new("the workload", config)], &registry);
         let mut settings = config.expect("the configuration is valid").config.settings();
-        // The brake on evictions would make a preemption wait, and not work.
+        // With a limit on evictions a preemption would wait, and the benchmark would not measure its work.
         (settings.adopts_all_pods, settings.brakes.evictions_per_minute) = (true, None);
         let mut scheduler = Scheduler::new(&registry, settings).expect("the profiles are valid");
         Self {
@@ -61,9 +61,9 @@ impl Site {
     }
 
     pub(crate) fn with_nodes(count: usize) -> Self {
-        let mut site = Self::new("");
-        site.nodes((0..count).map(objects::node));
-        site
+        let mut harness = Self::new("");
+        harness.nodes((0..count).map(objects::node));
+        harness
     }
 
     pub(crate) fn nodes(&mut self, nodes: impl IntoIterator<Item = Value>) {
@@ -80,11 +80,11 @@ impl Site {
         let uid = format!("00000000-0000-4000-8000-{:012}", self.created);
         self.add::<wire::Pod>(make(self.created).with("metadata.uid", &*uid));
         self.created += 1;
-        if let Some(Event::Pod(own)) = self.events.last_mut() {
-            Arc::make_mut(&mut own.pod).created =
+        if let Some(Event::Pod(submission)) = self.events.last_mut() {
+            Arc::make_mut(&mut submission.pod).created =
                 SystemTime::UNIX_EPOCH + Duration::from_micros(self.created as u64);
-            if own.queue.is_some() || own.gang.is_some() || !own.pod.claims.is_empty() {
-                self.special.insert(own.pod.uid.clone(), own.clone());
+            if submission.queue.is_some() || submission.gang.is_some() || !submission.pod.claims.is_empty() {
+                self.special.insert(submission.pod.uid.clone(), submission.clone());
             }
         }
         uid.into()
@@ -122,8 +122,9 @@ impl Site {
                 match action {
                     Action::Bind(binding) => self.send(binding.finish(Ok(()))),
                     Action::Scheduled { pod, node, .. } => {
-                        let own = self.special.remove(&pod.uid).unwrap_or_else(|| Submission::new(pod));
-                        self.confirm(own, node);
+                        let submission =
+                            self.special.remove(&pod.uid).unwrap_or_else(|| Submission::new(pod));
+                        self.confirm(submission, node);
                     }
                     Action::Evict(eviction) => {
                         self.evictions += 1;
@@ -138,11 +139,11 @@ impl Site {
         }
     }
 
-    fn confirm(&mut self, mut own: Submission, node: Name) {
-        let pod = Arc::make_mut(&mut own.pod);
+    fn confirm(&mut self, mut submission: Submission, node: Name) {
+        let pod = Arc::make_mut(&mut submission.pod);
         (pod.node, pod.nominated_node) = (Some(node), None);
         self.running.push_back(pod.uid.clone());
-        self.send(Event::Pod(own));
+        self.send(Event::Pod(submission));
     }
 
     /// The loop's time, in microseconds, for each of the `count` pods that `play` must get bound.
@@ -158,16 +159,16 @@ impl Site {
 
     /// The same for a backlog that arrives at once.
     pub(crate) fn backlog(&mut self, count: usize, make: impl Fn(usize) -> Value) -> f64 {
-        self.measure(count, |site| site.pods(count, make))
+        self.measure(count, |harness| harness.pods(count, make))
     }
 
     /// The same for default pods that arrive by the hundred, with a `disturbance` for each.
     pub(crate) fn disturbed(&mut self, count: usize, mut disturbance: impl FnMut(&mut Self)) -> f64 {
-        self.measure(count, |site| {
+        self.measure(count, |harness| {
             for first in (0..count).step_by(100) {
-                site.pods((count - first).min(100), objects::pod);
-                disturbance(site);
-                site.settle();
+                harness.pods((count - first).min(100), objects::pod);
+                disturbance(harness);
+                harness.settle();
             }
         })
     }

@@ -1,4 +1,4 @@
-//! How long a pod keeps its room, and who may take that from it.
+//! How long a pod may run, and whether it may be evicted.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use super::Conversion;
 use super::findings::Field;
 use super::key::Key;
 use super::key::Malformed;
-use super::vocabulary::{
+use super::known_keys::{
     EVICTABLE_BACKFILL, KAI_PREEMPTIBILITY, KOORDINATOR_PREEMPTIBLE, MAX_RUNTIME, PREEMPTABLE,
     VOLCANO_PREEMPTABLE, YUNIKORN_PREEMPTABLE,
 };
@@ -19,13 +19,13 @@ use crate::wire::{self, Meta};
 const LONGEST_RUNTIME: Duration = Duration::from_hours(24 * 365 * 100);
 
 impl Conversion<'_> {
-    pub(super) fn tenure(&mut self, submission: &mut Submission, pod: &wire::Pod) {
+    pub(super) fn lifetime(&mut self, submission: &mut Submission, pod: &wire::Pod) {
         let meta = &pod.metadata;
         let deadline = pod.spec.active_deadline_seconds.and_then(|seconds| u64::try_from(seconds).ok());
         let deadline = deadline.filter(|seconds| *seconds > 0).map(Duration::from_secs);
         let declared = self.findings.accept(max_runtime(meta)).flatten();
         submission.max_runtime = declared.or(deadline).map(|runtime| runtime.min(LONGEST_RUNTIME));
-        // A running pod whose word cannot be read may have meant to refuse.
+        // A running pod whose annotation cannot be read may have meant to refuse eviction.
         submission.consent = self.findings.accept(consent(meta)).unwrap_or(Consent::Refused);
         submission.is_node_agent = meta.is_node_agent();
         submission.grace_ends =
@@ -42,7 +42,7 @@ fn max_runtime(meta: &Meta) -> Result<Option<Duration>, Malformed> {
     runtime.map(|runtime| Some(runtime.unsigned_abs())).ok_or_else(|| MAX_RUNTIME.expected(wanted, text))
 }
 
-/// Of several answers the most guarded holds, except that Bayplan's own overrules those of other systems.
+/// Of several answers the most protective counts, except that Bayplan's own overrules those of other systems.
 fn consent(meta: &Meta) -> Result<Consent, Malformed> {
     let willing =
         if switch(EVICTABLE_BACKFILL, meta)? == Some(true) { Consent::Eager } else { Consent::Silent };
@@ -63,7 +63,7 @@ fn switch(key: Key, meta: &Meta) -> Result<Option<bool>, Malformed> {
     key.of(meta).map(|text| flag(text).ok_or_else(|| key.expected(r#""true" or "false""#, text))).transpose()
 }
 
-/// The spellings that Go takes.
+/// A boolean, in the spellings that Go accepts.
 pub(super) fn flag(text: &str) -> Option<bool> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),

@@ -1,4 +1,4 @@
-//! When a pod comes and how long it runs, which only a replay asks.
+//! When a pod arrives and how long it runs. Only a replay uses this.
 
 use std::time::{Duration, SystemTime};
 
@@ -14,7 +14,7 @@ const RUNTIME: &str = "bayplan.io/runtime";
 const LONGEST_RUNTIME: Duration = Duration::from_hours(24 * 365 * 100);
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Course {
+pub(crate) struct Timing {
     pub(crate) arrival: Arrival,
     /// Without one, it runs for as long as it declares, else for ever.
     pub(crate) runtime: Option<Duration>,
@@ -46,7 +46,7 @@ impl Past {
     }
 }
 
-impl Course {
+impl Timing {
     pub(super) fn of(entry: &Entry, pod: &wire::Pod) -> Result<Self, Refusal> {
         let started = pod.status.start_time.as_ref().and_then(wire::Time::valid);
         let recorded = || entry.finished?.duration_since(started?).ok();

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Conversion;
 use super::gang::is_placeholder;
 use super::key::Key;
-use super::vocabulary::{
+use super::known_keys::{
     KAI_NODE_POOL, KAI_SEGMENTS, KOORDINATOR_CPUS, KOORDINATOR_DEVICES, KOORDINATOR_GANG_GROUP,
     KOORDINATOR_NUMA, KOORDINATOR_RESERVATION, KOORDINATOR_TOPOLOGY, KUEUE_SLICES, KUEUE_WORKLOAD,
     VOLCANO_HIGHEST_TIER, VOLCANO_NUMA_POLICY, VOLCANO_TOPOLOGY_MODE,
@@ -120,7 +120,7 @@ pub(super) const OF_GANGS: &[Constraint] = &[
 ];
 
 impl Conversion<'_> {
-    /// The first such thing, in a sentence with the way out.
+    /// The first condition of the pod that Bayplan cannot honour, in a sentence with the way out.
     pub(super) fn obstacle(&self, pod: &Pod) -> Option<String> {
         if is_placeholder(&pod.metadata) {
             return Some(

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::server::Server;
 
-pub(super) struct Site {
+pub(super) struct Harness {
     pub(super) server: Arc<Server>,
     pub(super) scheduler: Scheduler,
     pub(super) now: SystemTime,
@@ -38,7 +38,7 @@ fn scheduler(server: &Arc<Server>, (config, path): &(String, Path)) -> Scheduler
     Scheduler::new(&registry, settings).unwrap()
 }
 
-impl Site {
+impl Harness {
     pub(super) fn new(objects: impl IntoIterator<Item = Value>) -> Self {
         Self::configured("", Path::Fast, objects)
     }
@@ -46,7 +46,7 @@ impl Site {
     pub(super) fn configured(config: &str, path: Path, objects: impl IntoIterator<Item = Value>) -> Self {
         let (server, settings) = (Arc::new(Server::new()), (config.to_owned(), path));
         objects.into_iter().for_each(|object| _ = server.put(object));
-        let mut site = Self {
+        let mut harness = Self {
             scheduler: scheduler(&server, &settings),
             server,
             now: SystemTime::UNIX_EPOCH,
@@ -57,8 +57,8 @@ impl Site {
             tasks: Vec::new(),
             events: Vec::new(),
         };
-        site.restart();
-        site
+        harness.restart();
+        harness
     }
 
     /// Forgets everything, what is under way included, and lists the cluster again.
@@ -144,8 +144,8 @@ impl Site {
         let status = &self.server.find("ResourceClaim", claim)["status"];
         let devices = list(&status["allocation"]["devices"]["results"])
             .iter()
-            .map(|own| format!("{}/{}", text(&own["pool"]), text(&own["device"])));
-        let users = list(&status["reservedFor"]).iter().map(|own| format!("for {}", text(&own["name"])));
+            .map(|result| format!("{}/{}", text(&result["pool"]), text(&result["device"])));
+        let users = list(&status["reservedFor"]).iter().map(|user| format!("for {}", text(&user["name"])));
         devices.chain(users).collect::<Vec<_>>().join(" ")
     }
 

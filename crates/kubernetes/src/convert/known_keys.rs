@@ -8,12 +8,12 @@ use super::key::Key::{self, Annotation, Label};
 pub(super) type Section = (&'static str, &'static [(&'static str, &'static [Key])]);
 
 /// Declares the constants, and lists them with their comments. Of several keys, the first that is there counts.
-macro_rules! vocabulary {
+macro_rules! known_keys {
     ($($heading:literal {$($(#[doc = $line:literal])+ $name:ident = $keys:tt;)+})+) => {
-        $($(vocabulary!(@declare $name $keys);)+)+
+        $($(known_keys!(@declare $name $keys);)+)+
 
         /// All of them.
-        pub const VOCABULARY: &[Section] = &[$(($heading, &[$((concat!($($line),+), vocabulary!(@list $name $keys))),+])),+];
+        pub const VOCABULARY: &[Section] = &[$(($heading, &[$((concat!($($line),+), known_keys!(@list $name $keys))),+])),+];
     };
     (@declare $name:ident ($key:expr)) => { pub(super) const $name: Key = $key; };
     (@declare $name:ident [$($key:expr),+ $(,)?]) => { pub(super) const $name: &[Key] = &[$($key),+]; };
@@ -21,7 +21,7 @@ macro_rules! vocabulary {
     (@list $name:ident $keys:tt) => { $name };
 }
 
-vocabulary! {
+known_keys! {
     "On a pod: where it is charged" {
         /// Its queue
         QUEUE = (Label("bayplan.io/queue"));

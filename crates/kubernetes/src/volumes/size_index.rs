@@ -1,4 +1,4 @@
-//! Things of some size that can be used from some nodes, kept so that a node's own are found at once.
+//! Volumes or capacities by class, node label and size, so that the smallest that a node can use is found at once.
 
 use std::collections::BTreeMap;
 
@@ -11,53 +11,52 @@ use crate::reach::Reach;
 type Row<T> = BTreeMap<(u128, ObjectKey), (Reach, T)>;
 
 #[derive(Debug)]
-pub(super) struct Shelf<T> {
+pub(super) struct SizeIndex<T> {
     /// By class, and then by a label's key and value that every node within reach has. The empty key stands for none.
     classes: HashMap<Name, BTreeMap<Name, HashMap<Name, Row<T>>>>,
 }
 
-/// Where something is on a [`Shelf`].
+/// Where an item is in a [`SizeIndex`].
 #[derive(Clone, Copy)]
-pub(super) struct Spot<'a> {
+pub(super) struct IndexKey<'a> {
     pub(super) class: &'a Name,
     pub(super) reach: &'a Reach,
     pub(super) bytes: u128,
     pub(super) key: &'a ObjectKey,
 }
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for SizeIndex<T> {
     fn default() -> Self {
         Self { classes: HashMap::default() }
     }
 }
 
-impl<T: Clone> Shelf<T> {
-    pub(super) fn insert(&mut self, spot: Spot<'_>, item: &T) {
-        let labels = self.classes.entry(spot.class.clone()).or_default();
-        for (label, value) in anchors(spot.reach) {
+impl<T: Clone> SizeIndex<T> {
+    pub(super) fn insert(&mut self, index_key: IndexKey<'_>, item: &T) {
+        let labels = self.classes.entry(index_key.class.clone()).or_default();
+        for (label, value) in index_labels(index_key.reach) {
             let row = labels.entry(label).or_default().entry(value).or_default();
-            row.insert((spot.bytes, spot.key.clone()), (spot.reach.clone(), item.clone()));
+            row.insert((index_key.bytes, index_key.key.clone()), (index_key.reach.clone(), item.clone()));
         }
     }
 
-    pub(super) fn remove(&mut self, spot: Spot<'_>) {
-        let Some(labels) = self.classes.get_mut(spot.class) else { return };
-        for (label, value) in anchors(spot.reach) {
+    pub(super) fn remove(&mut self, index_key: IndexKey<'_>) {
+        let Some(labels) = self.classes.get_mut(index_key.class) else { return };
+        for (label, value) in index_labels(index_key.reach) {
             let Some(rows) = labels.get_mut(&label) else { continue };
-            if rows
-                .get_mut(&value)
-                .is_some_and(|row| row.remove(&(spot.bytes, spot.key.clone())).is_some() && row.is_empty())
-            {
+            if rows.get_mut(&value).is_some_and(|row| {
+                row.remove(&(index_key.bytes, index_key.key.clone())).is_some() && row.is_empty()
+            }) {
                 rows.remove(&value);
             }
         }
         labels.retain(|_, rows| !rows.is_empty());
         if labels.is_empty() {
-            self.classes.remove(spot.class);
+            self.classes.remove(index_key.class);
         }
     }
 
-    /// The smallest thing of `class` that has at least `bytes`, that `node` can use and that `will_do`.
+    /// The smallest item of `class` that has at least `bytes`, that `node` can use and that `will_do` accepts.
     pub(super) fn smallest(
         &self,
         class: &str,
@@ -77,11 +76,11 @@ impl<T: Clone> Shelf<T> {
 }
 
 /// Labels of which each node within `reach` has one.
-fn anchors(reach: &Reach) -> Vec<(Name, Name)> {
+fn index_labels(reach: &Reach) -> Vec<(Name, Name)> {
     let of_term = |term: &NodeSelectorTerm| {
-        let listed = term.labels.requirements().iter().find_map(|own| match &own.operator {
+        let listed = term.labels.requirements().iter().find_map(|requirement| match &requirement.operator {
             Operator::In(values) => {
-                Some(values.iter().map(|value| (own.key.clone(), value.clone())).collect())
+                Some(values.iter().map(|value| (requirement.key.clone(), value.clone())).collect())
             }
             _ => None,
         });
