@@ -54,7 +54,7 @@ impl Browser {
         });
         let port = port.unwrap_or_else(|| panic!("chromedriver has not started: {}", driver.log()));
         // Chromium's sandbox refuses to run as root.
-        let is_root = profile.path().metadata().is_ok_and(|own| own.uid() == 0);
+        let is_root = profile.path().metadata().is_ok_and(|metadata| metadata.uid() == 0);
         let flags: Vec<_> = FLAGS.into_iter().chain(is_root.then_some("--no-sandbox")).collect();
         let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
         let session = format!("http://127.0.0.1:{port}/session");
@@ -92,7 +92,7 @@ impl Browser {
     /// Presses a key for each character.
     pub fn press(&self, keys: &str) {
         let strokes =
-            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|own| json!({"type": own, "value": key})));
+            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
         let keyboard = json!({"type": "key", "id": "keyboard", "actions": strokes.collect::<Value>()});
         self.insist("/actions", &json!({"actions": [keyboard]}));
     }

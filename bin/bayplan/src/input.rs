@@ -60,7 +60,7 @@ impl<'a> Input<'a> {
 
     pub(crate) fn read(&mut self, simulation: &mut Simulation, file: &Path) -> Result<(), Failure> {
         let is_standard = file == Path::new("-");
-        if !is_standard && !file.metadata().is_ok_and(|own| !own.is_file() && !own.is_dir()) {
+        if !is_standard && !file.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir()) {
             return simulation.read_path(file).map_err(Failure::input);
         }
         let name = if is_standard { "standard input".into() } else { file.to_string_lossy() };

@@ -131,7 +131,7 @@ pub fn main(mut registry: Registry) -> ExitCode {
 fn add_kubernetes_plugins(registry: &mut Registry) -> Result<(), Failure> {
     let mut added = Registry::new();
     bayplan_kubernetes::register(&mut added, Arc::new(Offline));
-    if let Some(name) = registry.names().find(|own| added.names().any(|other| other == *own)) {
+    if let Some(name) = registry.names().find(|name| added.names().any(|other| other == *name)) {
         return Err(anyhow::anyhow!("the plugin name {name} is Bayplan's own; give yours another").into());
     }
     bayplan_kubernetes::register(registry, Arc::new(Offline));
@@ -144,8 +144,8 @@ fn parse() -> Cli {
     let mut command = Cli::command();
     if arguments
         .first()
-        .and_then(|own| Path::new(own).file_stem())
-        .is_some_and(|own| own == "kubectl-bayplan")
+        .and_then(|program| Path::new(program).file_stem())
+        .is_some_and(|stem| stem == "kubectl-bayplan")
     {
         command = command.bin_name("kubectl bayplan");
     }

@@ -56,14 +56,14 @@ impl LogArgs {
         // kube's watcher warns at each try of a forbidden list, which the shim has reported once.
         let usual = "info,kube_runtime::watcher=error";
         let base = std::env::var(EnvFilter::DEFAULT_ENV).ok().filter(|directives| !directives.is_empty());
-        let own = match self.verbosity {
+        let level = match self.verbosity {
             None | Some(..4) => "",
             Some(4 | 5) => ",bayplan=debug",
             Some(6..) => ",bayplan=trace",
         };
         EnvFilter::builder()
             .with_default_directive(LevelFilter::INFO.into())
-            .parse_lossy([base.as_deref().unwrap_or(usual), own].concat())
+            .parse_lossy([base.as_deref().unwrap_or(usual), level].concat())
     }
 }
 

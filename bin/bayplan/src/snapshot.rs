@@ -51,11 +51,11 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
         };
         let unwritable = || format!("cannot write {}", path.display());
         // A device or a pipe cannot be replaced.
-        if path.metadata().is_ok_and(|own| !own.is_file()) {
+        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             let file = std::fs::File::create(path).with_context(unwritable).map_err(Failure::input)?;
             return Ok(save(&visit, &trimmer, file).await.map(drop)?);
         }
-        let folder = path.parent().filter(|own| !own.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = NamedTempFile::new_in(folder).with_context(unwritable).map_err(Failure::input)?;
         let count = save(&visit, &trimmer, draft.as_file()).await?;
         draft.persist(path).with_context(unwritable)?;
@@ -67,11 +67,11 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
 /// Writes one object a line, and returns how many.
 async fn save(visit: &Visit, trimmer: &Trimmer, out: impl Write) -> anyhow::Result<usize> {
     let (mut out, mut indicator, mut count) = (BufWriter::new(out), Indicator::new(), 0);
-    for own in trimmer.kinds() {
+    for wanted in trimmer.kinds() {
         let before = count;
-        let listed = visit.list((&own.group, &own.versions, &own.kind), |api_version, object| {
+        let listed = visit.list((&wanted.group, &wanted.versions, &wanted.kind), |api_version, object| {
             let name = &object["metadata"]["name"];
-            let kept = own.trim(api_version, &object).with_context(|| format!("cannot read {name}"))?;
+            let kept = wanted.trim(api_version, &object).with_context(|| format!("cannot read {name}"))?;
             write!(out, "{}\n{kept}", if count == 0 { HEAD } else { "," })?;
             count += 1;
             indicator.show("objects saved", count, None);
@@ -79,13 +79,13 @@ async fn save(visit: &Visit, trimmer: &Trimmer, out: impl Write) -> anyhow::Resu
         });
         match listed.await {
             Err(error)
-                if !own.is_essential
+                if !wanted.is_essential
                     && count == before
                     && error.downcast_ref().and_then(ApiError::code) == Some(403) =>
             {
-                tracing::warn!("{} objects are left out, so a simulation may differ: {error}", own.kind);
+                tracing::warn!("{} objects are left out, so a simulation may differ: {error}", wanted.kind);
             }
-            listed => listed.with_context(|| format!("cannot save the {} objects", own.kind))?,
+            listed => listed.with_context(|| format!("cannot save the {} objects", wanted.kind))?,
         }
     }
     writeln!(out, "{}\n]}}", if count == 0 { HEAD } else { "" })?;

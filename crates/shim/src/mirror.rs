@@ -200,7 +200,7 @@ impl Mirror {
 
     /// How many objects are known on `channel`.
     pub(crate) fn count(&self, channel: Channel) -> usize {
-        self.resources.iter().filter(|own| own.channel == channel).map(|own| own.known.len()).sum()
+        self.resources.iter().filter(|resource| resource.channel == channel).map(|resource| resource.known.len()).sum()
     }
 
     fn await_lists(&mut self, out: &mut Vec<Event>) {
@@ -214,7 +214,7 @@ impl Mirror {
     fn tell(&mut self, out: &mut Vec<Event>) {
         for (channel, told) in Channel::ALL.into_iter().zip(&mut self.told) {
             let is_listing =
-                self.resources.iter().any(|own| own.channel == channel && own.listing_since.is_some());
+                self.resources.iter().any(|resource| resource.channel == channel && resource.listing_since.is_some());
             let lacks_history = self.awaits_history && channel == Channel::Objects;
             let is_synced = self.may_decide && !self.is_paused && !is_listing && !lacks_history;
             if std::mem::replace(told, is_synced) != is_synced {

@@ -56,7 +56,7 @@ impl Reviews {
     pub async fn access(&self, token: &str, path: &str) -> Result<Access, ReviewError> {
         let spec = TokenReviewSpec { token: token.to_owned().into(), ..TokenReviewSpec::default() };
         let identity = self.create(TokenReview { spec, ..TokenReview::default() }).await?.status;
-        let Some(user) = identity.filter(|own| own.authenticated == Some(true)).and_then(|own| own.user)
+        let Some(user) = identity.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
         else {
             return Ok(Access::Unauthenticated);
         };

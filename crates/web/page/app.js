@@ -94,7 +94,7 @@ function showProblem(error) {
 
 async function refresh() {
   clearTimeout(timer);
-  const [own, place] = [++round, new Place(location.hash)];
+  const [thisRound, place] = [++round, new Place(location.hash)];
   const tab = (/** @type {string} */ name) =>
     h("a", { href: address(name), "aria-current": name === place.view && "page" }, capital(name));
   show("tabs", place, { data: null, draw: () => [...VIEWS.keys()].map(tab) });
@@ -104,7 +104,7 @@ async function refresh() {
     /** @type {Overview} */
     const overview = await get("overview");
     const [view, more] = await Promise.all([(VIEWS.get(place.view) ?? queues)(place, overview), loadDetail(place)]);
-    if (own !== round) return;
+    if (thisRound !== round) return;
     show("summary", place, { data: { ...overview, time: null }, draw: () => summary(overview) });
     show("view", place, view);
     const isClosing = !more && !detail.hidden;
@@ -117,7 +117,7 @@ async function refresh() {
       isLive ? "good" : "info",
     );
   } catch (error) {
-    if (own !== round) return;
+    if (thisRound !== round) return;
     showProblem(error);
   }
   timer = setTimeout(() => document.hidden || refresh(), PAUSE);
@@ -130,7 +130,7 @@ function move(event) {
   const stops = /** @type {HTMLElement[]} */ ([...region.querySelectorAll("a.stop, a.cell")]);
   const isCell = from instanceof HTMLElement && from.classList.contains("cell");
   const neighbours = isCell
-    ? stops.filter((own) => own.parentElement === from.parentElement && own.offsetTop === from.offsetTop)
+    ? stops.filter((stop) => stop.parentElement === from.parentElement && stop.offsetTop === from.offsetTop)
     : [from];
   const across = Number(isCell);
   const leap = { ArrowDown: neighbours.length, ArrowUp: -neighbours.length, ArrowRight: across, ArrowLeft: -across }[

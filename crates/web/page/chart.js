@@ -16,9 +16,9 @@ const EXACT_CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hour12:
 function step(span, parts, base) {
   const least = Math.max(span, 1) / parts;
   if (base === 2) return 2 ** Math.ceil(Math.log2(least));
-  if (base === 60) return TIME_STEPS.find((own) => own >= least) ?? 86_400 * Math.ceil(least / 86_400);
+  if (base === 60) return TIME_STEPS.find((step) => step >= least) ?? 86_400 * Math.ceil(least / 86_400);
   const power = 10 ** Math.floor(Math.log10(least));
-  return power * ([1, 2, 2.5, 5].find((own) => own * power >= least) ?? 10);
+  return power * ([1, 2, 2.5, 5].find((factor) => factor * power >= least) ?? 10);
 }
 
 /** @param {number} from @param {number} to @param {number} stride */

@@ -15,7 +15,7 @@ export async function decisions(place, overview) {
     offset: place.get("offset"),
     limit: PAGE_SIZE,
   });
-  const row = (/** @type {Decision} */ own) =>
+  const row = (/** @type {Decision} */ decision) =>
     h(
       "tr",
       {},
@@ -23,11 +23,11 @@ export async function decisions(place, overview) {
         "th",
         { scope: "row" },
         rowLink(
-          place.toPod(own.namespace, own.name),
-          `${own.kind} ${own.time} ${own.namespace}/${own.name}`,
-          fullName(own.namespace, own.name),
+          place.toPod(decision.namespace, decision.name),
+          `${decision.kind} ${decision.time} ${decision.namespace}/${decision.name}`,
+          fullName(decision.namespace, decision.name),
         ),
-        own.queue && h("small", {}, own.queue),
+        decision.queue && h("small", {}, decision.queue),
       ),
       h(
         "td",
@@ -35,12 +35,12 @@ export async function decisions(place, overview) {
         h(
           "div",
           {},
-          own.cause ? badge(`Evicted: ${words(own.cause).toLowerCase()}`, "bad") : badge("Started", "good"),
-          own.message ?? `after ${duration(own.waited ?? 0)}`,
+          decision.cause ? badge(`Evicted: ${words(decision.cause).toLowerCase()}`, "bad") : badge("Started", "good"),
+          decision.message ?? `after ${duration(decision.waited ?? 0)}`,
         ),
       ),
-      h("td", {}, h("a", { href: place.toNode(own.node) }, own.node)),
-      h("td", { class: "number", title: own.time }, `${between(own.time, overview.time)} ago`),
+      h("td", {}, h("a", { href: place.toNode(decision.node) }, decision.node)),
+      h("td", { class: "number", title: decision.time }, `${between(decision.time, overview.time)} ago`),
     );
   const draw = () =>
     card(

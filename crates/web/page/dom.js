@@ -45,7 +45,7 @@ export function identity(element) {
 
 /** @param {Element} region @param {string | null} key */
 export function focusOn(region, key) {
-  const heir = key && [...region.querySelectorAll("[data-key], [href]")].find((own) => identity(own) === key);
+  const heir = key && [...region.querySelectorAll("[data-key], [href]")].find((element) => identity(element) === key);
   if (heir instanceof HTMLElement || heir instanceof SVGElement) heir.focus({ preventScroll: true });
 }
 

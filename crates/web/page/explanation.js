@@ -29,8 +29,8 @@ const CAUSES = new Map([
 export async function explanation(place, subject) {
   const [namespace = "", ...name] = subject.split("/");
   /** @type {Explanation} */
-  const own = await get(`explain/${encodeURIComponent(namespace)}/${encodeURIComponent(name.join("/"))}`);
-  return { data: { ...own, time: own.time.slice(0, -2) }, draw: () => draw(place, own) };
+  const answer = await get(`explain/${encodeURIComponent(namespace)}/${encodeURIComponent(name.join("/"))}`);
+  return { data: { ...answer, time: answer.time.slice(0, -2) }, draw: () => draw(place, answer) };
 }
 
 /** @param {string} title @param {Child[]} content */
@@ -38,57 +38,57 @@ export function section(title, ...content) {
   return h("section", {}, h("h3", {}, title), content);
 }
 
-/** @param {Place} place @param {Explanation} own */
-function draw(place, own) {
-  const [headline, tone] = CAUSES.get(own.cause) ?? [words(own.cause), "plain"];
+/** @param {Place} place @param {Explanation} answer */
+function draw(place, answer) {
+  const [headline, tone] = CAUSES.get(answer.cause) ?? [words(answer.cause), "plain"];
   const facts = [
     [
       "Queue",
-      own.queue && h("a", { href: address("waiting", { partition: own.partition, queue: own.queue }) }, own.queue),
+      answer.queue && h("a", { href: address("waiting", { partition: answer.partition, queue: answer.queue }) }, answer.queue),
     ],
-    ["Requests", size(own.requests)],
-    ["Priority", own.priority !== 0 && number(own.priority)],
-    ["Gang", own.gang],
-    ["Its pods", own.siblings && `${number(own.siblings.waiting)} wait, ${number(own.siblings.running)} have a node`],
-    ["Node", own.node && h("a", { href: place.toNode(own.node) }, own.node)],
-    ["Age", between(own.created, own.time)],
-    ["In line", own.ahead > 0 && `behind ${counted(own.ahead, "pod")}`],
-    ["Should start", own.estimatedStart && `in ${between(own.time, own.estimatedStart)}`],
+    ["Requests", size(answer.requests)],
+    ["Priority", answer.priority !== 0 && number(answer.priority)],
+    ["Gang", answer.gang],
+    ["Its pods", answer.siblings && `${number(answer.siblings.waiting)} wait, ${number(answer.siblings.running)} have a node`],
+    ["Node", answer.node && h("a", { href: place.toNode(answer.node) }, answer.node)],
+    ["Age", between(answer.created, answer.time)],
+    ["In line", answer.ahead > 0 && `behind ${counted(answer.ahead, "pod")}`],
+    ["Should start", answer.estimatedStart && `in ${between(answer.time, answer.estimatedStart)}`],
   ];
   return [
-    h("h2", {}, h("span", { class: "dim" }, `${own.namespace}/`), own.pod),
+    h("h2", {}, h("span", { class: "dim" }, `${answer.namespace}/`), answer.pod),
     h(
       "div",
       { class: `verdict ${tone}` },
       h("strong", {}, headline),
-      h("p", {}, own.message),
-      own.limit && limit(own.limit),
+      h("p", {}, answer.message),
+      answer.limit && limit(answer.limit),
     ),
     h(
       "dl",
       {},
       facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
     ),
-    own.remedies.length > 0 &&
-      section("What would let it start", h("ol", { class: "remedies" }, own.remedies.map(remedy))),
-    own.partial && h("p", { class: "dim" }, "The search for changes was cut short."),
-    own.filters.length > 0 &&
+    answer.remedies.length > 0 &&
+      section("What would let it start", h("ol", { class: "remedies" }, answer.remedies.map(remedy))),
+    answer.partial && h("p", { class: "dim" }, "The search for changes was cut short."),
+    answer.filters.length > 0 &&
       section(
-        `What rules out its ${counted(own.nodes, "node")}`,
-        own.filters.map((each) => filter(each, own.nodes)),
+        `What rules out its ${counted(answer.nodes, "node")}`,
+        answer.filters.map((each) => filter(each, answer.nodes)),
       ),
-    own.nearestMiss && nearestMiss(place, own.nearestMiss),
-    own.preemption.length > 0 &&
+    answer.nearestMiss && nearestMiss(place, answer.nearestMiss),
+    answer.preemption.length > 0 &&
       section(
         "Why it evicts nothing",
         h(
           "ul",
           {},
-          own.preemption.map((text) => h("li", {}, text)),
+          answer.preemption.map((text) => h("li", {}, text)),
         ),
       ),
-    own.ranking.length > 0 &&
-      section(own.cause === "running" ? "Best nodes, were it placed now" : "Best nodes", ranking(place, own.ranking)),
+    answer.ranking.length > 0 &&
+      section(answer.cause === "running" ? "Best nodes, were it placed now" : "Best nodes", ranking(place, answer.ranking)),
   ];
 }
 
@@ -108,7 +108,7 @@ function limit({ resource, limit, used, held, requested }) {
   ];
 }
 
-/** @param {Remedy} remedy */
+/** @param {Suggestion} remedy */
 function remedy({ changes, node, after, contested }) {
   const promise = `It then starts${node ? ` on ${node}` : ""}${after > 0 ? `, after ${counted(after, "pod")} ahead of it` : ""}.`;
   return h(
@@ -126,7 +126,7 @@ function filter({ plugin, nodes, reasons }, all) {
     { class: "filter" },
     h("div", { class: "figures" }, h("strong", {}, plugin ?? "Scheduler"), h("span", {}, number(nodes))),
     bar(all, { ruled: nodes }),
-    h("small", {}, reasons.map((own) => `${number(own.count)} ${own.reason}`).join(" · ")),
+    h("small", {}, reasons.map((entry) => `${number(entry.count)} ${entry.reason}`).join(" · ")),
   );
 }
 
@@ -140,7 +140,7 @@ function nearestMiss(place, { node, objections, lacks }) {
       h("a", { href: place.toNode(node) }, node),
       Object.keys(lacks).some((name) => name !== "pods") && ` lacks ${size(lacks)}`,
     ),
-    objections.map((own) => h("small", {}, badge(own.plugin), own.reason)),
+    objections.map((objection) => h("small", {}, badge(objection.plugin), objection.reason)),
   );
 }
 
@@ -163,7 +163,7 @@ function ranking(place, nodes) {
         "tr",
         {},
         h("td"),
-        cells((own) => h("a", { href: place.toNode(own.node) }, own.node)),
+        cells((scored) => h("a", { href: place.toNode(scored.node) }, scored.node)),
       ),
       shown[0]?.scores.map(score),
       h(

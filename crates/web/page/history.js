@@ -11,8 +11,8 @@ export async function history(place, overview) {
   /** @type {Trends} */
   const trends = await get("trends");
   const draw = () => {
-    const pools = trends.partitions.filter((own) => Object.keys(own.usable).length > 0);
-    const pool = pools.find((own) => own.name === place.get("partition")) ?? pools[0];
+    const pools = trends.partitions.filter((partition) => Object.keys(partition.usable).length > 0);
+    const pool = pools.find((partition) => partition.name === place.get("partition")) ?? pools[0];
     if (!pool || trends.times.length < 2) return card("History", null, empty("There is no history yet."));
     const isUsed = (/** @type {string} */ name) => name !== "pods" && pool.used[name]?.some((value) => value > 0);
     const resources = byInterest(Object.keys(pool.usable).filter(isUsed));
@@ -22,16 +22,16 @@ export async function history(place, overview) {
       name: resourceName(name),
       values: (pool.used[name] ?? []).map((used, at) => percent(used, pool.usable[name]?.[at] ?? 0)),
     });
-    const queues = pool.queues.map((own) => ({
-      name: own.path.replace(/^root\./, ""),
-      values: own.used[resource] ?? [],
+    const queues = pool.queues.map((queue) => ({
+      name: queue.path.replace(/^root\./, ""),
+      values: queue.used[resource] ?? [],
     }));
     const rest = (pool.used[resource] ?? []).map((all, at) =>
-      queues.reduce((left, own) => Math.max(0, left - (own.values[at] ?? 0)), all),
+      queues.reduce((left, series) => Math.max(0, left - (series.values[at] ?? 0)), all),
     );
     const hasRest = rest.some((left, at) => left > (pool.used[resource]?.[at] ?? 0) / 1000);
     const usage = [
-      ...queues.filter((own) => own.values.some(Boolean)),
+      ...queues.filter((series) => series.values.some(Boolean)),
       ...(hasRest ? [{ name: "others", values: rest }] : []),
     ];
     const waits = [
@@ -52,7 +52,7 @@ export async function history(place, overview) {
             place,
             "partition",
             pool.name,
-            pools.map((own) => [own.name, own.name]),
+            pools.map((partition) => [partition.name, partition.name]),
           ),
         ),
       h(

@@ -15,10 +15,10 @@ export async function node(place, name) {
     get("pods", { node: name, limit: 250 }),
     get("holds", { node: name }),
   ]);
-  const [own] = items;
-  if (!own) throw new Refusal(404, `there is no node called ${name}`);
+  const [shown] = items;
+  if (!shown) throw new Refusal(404, `there is no node called ${name}`);
   const gauge = (/** @type {string} */ resource) => {
-    const [all, used] = [own.allocatable[resource] ?? 0, own.used[resource] ?? 0];
+    const [all, used] = [shown.allocatable[resource] ?? 0, shown.used[resource] ?? 0];
     return h(
       "div",
       { class: "filter" },
@@ -28,7 +28,7 @@ export async function node(place, name) {
         h("strong", {}, resourceName(resource)),
         h("span", {}, `${quantity(resource, used)} of ${quantity(resource, all)}`),
       ),
-      bar(all, { used, held: Math.min(own.held[resource] ?? 0, all - used) }),
+      bar(all, { used, held: Math.min(shown.held[resource] ?? 0, all - used) }),
     );
   };
   const holder = (/** @type {Hold} */ hold) =>
@@ -45,18 +45,18 @@ export async function node(place, name) {
       texts.map((text) => h("code", {}, text)),
     );
   const draw = () => [
-    h("h2", {}, own.name),
+    h("h2", {}, shown.name),
     h(
       "p",
       {},
-      badge(words(own.state), own.state === "ready" ? "good" : "bad"),
-      h("span", { class: "dim" }, `partition ${own.partition}`),
+      badge(words(shown.state), shown.state === "ready" ? "good" : "bad"),
+      h("span", { class: "dim" }, `partition ${shown.partition}`),
     ),
-    section("Requested", byInterest(Object.keys(own.allocatable)).map(gauge)),
+    section("Requested", byInterest(Object.keys(shown.allocatable)).map(gauge)),
     holds.total > 0 && section("Room held for", holds.items.map(holder)),
     pods.total > 0 && section(`Pods (${number(pods.total)})`, podTable(place, pods.items)),
-    own.taints.length > 0 && section("Taints", tags(own.taints)),
-    section("Labels", tags(Object.entries(own.labels).map(([key, value]) => `${key}=${value}`))),
+    shown.taints.length > 0 && section("Taints", tags(shown.taints)),
+    section("Labels", tags(Object.entries(shown.labels).map(([key, value]) => `${key}=${value}`))),
   ];
-  return { data: [own, pods, holds], draw };
+  return { data: [shown, pods, holds], draw };
 }

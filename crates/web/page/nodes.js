@@ -20,10 +20,10 @@ export async function nodes(place, overview) {
     const offered = [...new Set([...keys.slice(0, 6), by])].filter((key) => key !== "none");
     /** @type {[string, Child][]} */
     const levels = offered.map((key) => [key, h("span", { title: key }, key.split("/").at(-1))]);
-    const count = groups.reduce((sum, own) => sum + own.names.length, 0);
+    const count = groups.reduce((sum, group) => sum + group.names.length, 0);
     const side = `${Math.max(9, Math.min(44, Math.round(650 / Math.sqrt(count))))}px`;
     const pool = (/** @type {string} */ name) => {
-      const own = groups.filter((group) => group.partition === name);
+      const poolGroups = groups.filter((group) => group.partition === name);
       return card(
         overview.partitions.length > 1 ? `Partition ${name}` : "Nodes",
         legend([
@@ -35,7 +35,7 @@ export async function nodes(place, overview) {
         h(
           "div",
           { class: "map", "--side": side },
-          own.map((each) => group(place, each, own.length > 1)),
+          poolGroups.map((each) => group(place, each, poolGroups.length > 1)),
         ),
       );
     };
@@ -49,7 +49,7 @@ export async function nodes(place, overview) {
         choices(place, "by", by, [["none", "Partition"], ...levels]),
       ),
       count > 0
-        ? [...new Set(groups.map((own) => own.partition))].map(pool)
+        ? [...new Set(groups.map((group) => group.partition))].map(pool)
         : card("Nodes", null, empty("No node matches.")),
     ];
   };

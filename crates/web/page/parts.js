@@ -109,8 +109,8 @@ export function pager(place, { total, offset, items }) {
 
 /** The resources that are worth a column or a plot. @param {PartitionTotals[]} partitions @param {number} most */
 export function mainResources(partitions, most) {
-  const wanted = partitions.flatMap((own) => Object.keys({ ...own.used, ...own.waiting }));
-  const offered = partitions.flatMap((own) => Object.keys(own.capacity));
+  const wanted = partitions.flatMap((partition) => Object.keys({ ...partition.used, ...partition.waiting }));
+  const offered = partitions.flatMap((partition) => Object.keys(partition.capacity));
   const isMinor = (/** @type {string} */ name) => name === "ephemeral-storage" || name.startsWith("hugepages-");
   const names = [...wanted, ...offered.filter((name) => !isMinor(name))].filter((name) => name !== "pods");
   return byInterest(names).slice(0, most);

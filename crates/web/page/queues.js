@@ -12,10 +12,10 @@ const MOST_ROWS = 150;
 export async function queues(place, overview) {
   /** @type {{partitions: PartitionShares[]}} */
   const { partitions } = await get("shares");
-  const inUse = partitions.filter((own) => partitions.length === 1 || own.nodes > 0 || own.queues.length > 1);
+  const inUse = partitions.filter((partition) => partitions.length === 1 || partition.nodes > 0 || partition.queues.length > 1);
   const tree = (/** @type {PartitionShares} */ partition) => {
     const resources = mainResources(
-      overview.partitions.filter((own) => own.name === partition.name),
+      overview.partitions.filter((totals) => totals.name === partition.name),
       3,
     );
     const matches = matching(partition.queues, place.get("q") ?? "");
@@ -48,11 +48,11 @@ export async function queues(place, overview) {
 function matching(all, search) {
   const wanted = search.toLowerCase().split(/\s+/);
   const paths = new Set();
-  for (const { path } of all.filter((own) => wanted.every((word) => own.path.includes(word)))) {
+  for (const { path } of all.filter((queue) => wanted.every((word) => queue.path.includes(word)))) {
     const names = path.split(".");
     for (let depth = 1; depth <= names.length; depth++) paths.add(names.slice(0, depth).join("."));
   }
-  return all.filter((own) => paths.has(own.path));
+  return all.filter((queue) => paths.has(queue.path));
 }
 
 /** A parent counts its children's pods, so these are a tree too. @param {QueueShare[]} all */
@@ -60,7 +60,7 @@ function busiest(all) {
   const kept = new Set(
     all.toSorted((a, b) => b.waitingPods - a.waitingPods || b.runningPods - a.runningPods).slice(0, MOST_ROWS),
   );
-  return all.filter((own) => kept.has(own));
+  return all.filter((queue) => kept.has(queue));
 }
 
 /** @param {string} partition @param {QueueShare} queue @param {string[]} resources */

@@ -8,7 +8,7 @@ import { address } from "./place.js";
 /** @param {Overview} overview */
 export function summary(overview) {
   const total = (/** @type {"usable" | "used" | "held"} */ part, /** @type {string} */ name) =>
-    overview.partitions.reduce((sum, own) => sum + (own[part][name] ?? 0), 0);
+    overview.partitions.reduce((sum, partition) => sum + (partition[part][name] ?? 0), 0);
   const gauge = (/** @type {string} */ name) => {
     const [usable, used, held] = [total("usable", name), total("used", name), total("held", name)];
     return tile(
@@ -20,7 +20,7 @@ export function summary(overview) {
     );
   };
   const reasons = overview.reasons.toSorted((a, b) => b.count - a.count).slice(0, 2);
-  const why = reasons.map((own) => `${number(own.count)} ${reasonName(own.reason).toLowerCase()}`).join(" · ");
+  const why = reasons.map((entry) => `${number(entry.count)} ${reasonName(entry.reason).toLowerCase()}`).join(" · ");
   return [
     h(
       "div",

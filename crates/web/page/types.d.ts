@@ -114,7 +114,7 @@ type Trends = {
 type LimitStanding = { resource: string | null; limit: number; used: number; held: number; requested: number };
 type Filter = { plugin: string | null; nodes: number; reasons: ReasonCount[] };
 type NearMiss = { node: string; objections: { plugin: string; reason: string }[]; lacks: Resources };
-type Remedy = { changes: { text: string }[]; node: string | null; after: number; contested: boolean };
+type Suggestion = { changes: { text: string }[]; node: string | null; after: number; contested: boolean };
 type ScoredNode = { node: string; total: number; scores: { plugin: string; points: number }[] };
 type Explanation = {
   namespace: string;
@@ -137,7 +137,7 @@ type Explanation = {
   nearestMiss: NearMiss | null;
   preemption: string[];
   estimatedStart: string | null;
-  remedies: Remedy[];
+  remedies: Suggestion[];
   ranking: ScoredNode[];
   partial: boolean;
 };

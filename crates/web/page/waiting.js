@@ -27,14 +27,14 @@ export async function waiting(place, overview) {
   ]);
   const draw = () => {
     /** @type {[string, Child][]} */
-    const reasons = overview.reasons.map((own) => [own.reason, reasonName(own.reason)]);
+    const reasons = overview.reasons.map((entry) => [entry.reason, reasonName(entry.reason)]);
     const clear = h(
       "a",
       { class: "chip", href: place.filtered({ queue: null, partition: null }), title: "Show all queues" },
       queue,
       " ×",
     );
-    const rows = work.items.map((own) => workRow(place, own, overview.time));
+    const rows = work.items.map((item) => workRow(place, item, overview.time));
     return [
       card(
         ["Waiting work", queue && clear],
@@ -50,7 +50,7 @@ export async function waiting(place, overview) {
           null,
           table(
             ["For", "Why", "Where", ">Starts in"],
-            holds.items.map((own) => holdRow(place, own, overview.time)),
+            holds.items.map((hold) => holdRow(place, hold, overview.time)),
           ),
         ),
       running &&

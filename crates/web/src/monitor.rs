@@ -170,7 +170,7 @@ impl Monitor {
     /// Says so if any watch is stale.
     pub(crate) fn staleness(&self) -> Option<String> {
         let stale: Vec<_> =
-            self.link.watches().into_iter().filter(|own| own.is_stale).map(|own| own.resource).collect();
+            self.link.watches().into_iter().filter(|watch| watch.is_stale).map(|watch| watch.resource).collect();
         (!stale.is_empty()).then(|| format!("the watch of {} is stale; the log says why", stale.join(", ")))
     }
 }

@@ -27,7 +27,7 @@ const FILES: &[(&str, &str, &str)] = files! {
 };
 
 pub(crate) fn has_file(path: &str) -> bool {
-    FILES.iter().any(|(own, ..)| *own == path)
+    FILES.iter().any(|(file, ..)| *file == path)
 }
 
 pub(crate) fn routes() -> Router {

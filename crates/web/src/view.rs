@@ -55,7 +55,7 @@ impl View {
 
     fn count_loads(&self) -> Vec<Load> {
         let Survey { nodes, pods, holds, .. } = &self.survey;
-        let positions: HashMap<&Name, usize> = nodes.iter().map(|own| &own.node.name).zip(0..).collect();
+        let positions: HashMap<&Name, usize> = nodes.iter().map(|entry| &entry.node.name).zip(0..).collect();
         let mut loads: Vec<_> = nodes.iter().map(|_| Load::default()).collect();
         for (position, entry) in pods.iter().enumerate() {
             if let Some(node) = entry.node().and_then(|node| positions.get(node)) {
@@ -81,7 +81,7 @@ impl View {
                 entry
                     .application
                     .iter()
-                    .for_each(|own| index.entry(Arc::as_ptr(own).addr()).or_default().push(position));
+                    .for_each(|application| index.entry(Arc::as_ptr(application).addr()).or_default().push(position));
             }
             index
         });
@@ -100,7 +100,7 @@ impl View {
     /// What the pods that have been evicted still take, in each queue and below.
     pub(crate) fn preempting(&self) -> HashMap<(&Name, &QueuePath), Amount> {
         let mut totals = HashMap::<_, Amount>::default();
-        for entry in self.survey.pods.iter().filter(|own| own.pod.lifecycle == Lifecycle::Preempted) {
+        for entry in self.survey.pods.iter().filter(|entry| entry.pod.lifecycle == Lifecycle::Preempted) {
             for key in self.queues_of(entry) {
                 *totals.entry(key).or_default() += &**entry.pod.shape.requests.charged();
             }
@@ -114,11 +114,11 @@ impl View {
         entry: &'a PodEntry,
     ) -> impl Iterator<Item = (&'a Name, &'a QueuePath)> {
         let queues =
-            std::iter::successors(entry.application.as_ref().map(|own| own.queue()), |queue| queue.parent());
+            std::iter::successors(entry.application.as_ref().map(|application| application.queue()), |queue| queue.parent());
         self.partition_of(entry).into_iter().cycle().zip(queues.map(|queue| queue.path()))
     }
 }
 
 pub(crate) fn queue_of(entry: &PodEntry) -> Option<&QueuePath> {
-    entry.application.as_ref().map(|own| own.queue().path())
+    entry.application.as_ref().map(|application| application.queue().path())
 }

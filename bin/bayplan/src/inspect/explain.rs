@@ -43,7 +43,7 @@ pub(crate) fn explain(mut args: ExplainArgs, registry: Registry) -> Result<(), F
     let files = &mut args.source.from;
     let last =
         (args.subject.is_none() && files.len() > 1).then(|| files.pop_if(|last| !last.exists())).flatten();
-    let written = args.subject.clone().or(last.map(|own| own.display().to_string())).unwrap_or_default();
+    let written = args.subject.clone().or(last.map(|path| path.display().to_string())).unwrap_or_default();
     let (namespace, name) = match written.split('/').collect::<Vec<_>>()[..] {
         [name] if !name.is_empty() => (args.namespace.as_deref(), name),
         [namespace, name] if !namespace.is_empty() && !name.is_empty() => match args.namespace.as_deref() {
@@ -76,15 +76,15 @@ pub(crate) fn explain(mut args: ExplainArgs, registry: Registry) -> Result<(), F
 
 /// A pod that the simulation starts is explained as it was when its turn came.
 fn offline(source: &Source, registry: &Registry, subject: &Subject) -> Result<Explanation, Failure> {
-    let (report, mut scheduler) = source.simulate(registry, |own| own.explain_start(subject.clone()))?;
+    let (report, mut scheduler) = source.simulate(registry, |scheduler| scheduler.explain_start(subject.clone()))?;
     let at_the_end = scheduler.explain(subject).map_err(|unknown| {
         let evicted = report
             .evicted
             .iter()
-            .find(|own| (&own.namespace, &own.name) == (&subject.namespace, &subject.name));
+            .find(|victim| (&victim.namespace, &victim.name) == (&subject.namespace, &subject.name));
         let message = evicted.map_or_else(
             || unknown.to_string(),
-            |own| format!("{subject} is evicted in the simulation: {}", own.message),
+            |victim| format!("{subject} is evicted in the simulation: {}", victim.message),
         );
         Failure::input(anyhow!(harmless(&message)))
     })?;

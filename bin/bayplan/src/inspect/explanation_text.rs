@@ -11,35 +11,35 @@ pub(super) struct Text<'a>(pub(super) &'a Explanation);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let own = self.0;
-        writeln!(f, "{}/{} {}", harmless(&own.namespace), harmless(&own.pod), headline(own.cause))?;
-        writeln!(f, "  {}\n", harmless(&own.message))?;
-        grid(f, &facts(own), 2)?;
-        if !own.remedies.is_empty() {
+        let explanation = self.0;
+        writeln!(f, "{}/{} {}", harmless(&explanation.namespace), harmless(&explanation.pod), headline(explanation.cause))?;
+        writeln!(f, "  {}\n", harmless(&explanation.message))?;
+        grid(f, &facts(explanation), 2)?;
+        if !explanation.remedies.is_empty() {
             writeln!(f, "\nWhat would let it start, the smallest change first")?;
-            own.remedies.iter().zip(1..).try_for_each(|(each, number)| remedy(f, number, each))?;
+            explanation.remedies.iter().zip(1..).try_for_each(|(each, number)| remedy(f, number, each))?;
         }
-        if own.partial {
+        if explanation.partial {
             writeln!(f, "\nThe search for changes was cut short.")?;
         }
-        if !own.filters.is_empty() {
-            let also = if own.cause == Cause::Limit { "Within its limit, this would" } else { "What" };
-            let verb = if own.cause == Cause::Limit { "rule" } else { "rules" };
-            writeln!(f, "\n{also} {verb} out its {}", counted(own.nodes, "node"))?;
-            grid(f, &own.filters.iter().map(filter).collect::<Vec<_>>(), 3)?;
+        if !explanation.filters.is_empty() {
+            let also = if explanation.cause == Cause::Limit { "Within its limit, this would" } else { "What" };
+            let verb = if explanation.cause == Cause::Limit { "rule" } else { "rules" };
+            writeln!(f, "\n{also} {verb} out its {}", counted(explanation.nodes, "node"))?;
+            grid(f, &explanation.filters.iter().map(filter).collect::<Vec<_>>(), 3)?;
         }
-        own.nearest_miss.iter().try_for_each(|miss| nearest_miss(f, miss))?;
-        if !own.preemption.is_empty() {
+        explanation.nearest_miss.iter().try_for_each(|miss| nearest_miss(f, miss))?;
+        if !explanation.preemption.is_empty() {
             writeln!(f, "\nWhy it evicts nothing")?;
-            own.preemption.iter().try_for_each(|line| writeln!(f, "  {}", harmless(line)))?;
+            explanation.preemption.iter().try_for_each(|line| writeln!(f, "  {}", harmless(line)))?;
         }
-        if !own.ranking.is_empty() {
+        if !explanation.ranking.is_empty() {
             writeln!(
                 f,
                 "\nBest nodes{}",
-                if own.cause == Cause::Running { ", were it placed now" } else { "" }
+                if explanation.cause == Cause::Running { ", were it placed now" } else { "" }
             )?;
-            grid(f, &ranking(&own.ranking), 1)?;
+            grid(f, &ranking(&explanation.ranking), 1)?;
         }
         Ok(())
     }
@@ -65,30 +65,30 @@ fn headline(cause: Cause) -> &'static str {
     }
 }
 
-fn facts(own: &Explanation) -> Vec<[String; 2]> {
+fn facts(explanation: &Explanation) -> Vec<[String; 2]> {
     let partition =
-        own.partition.as_ref().filter(|name| *name != "default").map(|name| format!(" in partition {name}"));
+        explanation.partition.as_ref().filter(|name| *name != "default").map(|name| format!(" in partition {name}"));
     let facts = [
-        ("queue", own.queue.as_ref().map(|queue| format!("{queue}{}", partition.unwrap_or_default()))),
-        ("requests", Some(size(&own.requests)).filter(|size| !size.is_empty())),
-        ("priority", (own.priority != 0).then(|| own.priority.to_string())),
-        ("gang", own.gang.clone()),
+        ("queue", explanation.queue.as_ref().map(|queue| format!("{queue}{}", partition.unwrap_or_default()))),
+        ("requests", Some(size(&explanation.requests)).filter(|size| !size.is_empty())),
+        ("priority", (explanation.priority != 0).then(|| explanation.priority.to_string())),
+        ("gang", explanation.gang.clone()),
         (
             "its pods",
-            own.siblings.as_ref().map(|all| format!("{} waiting, {} with a node", all.waiting, all.running)),
+            explanation.siblings.as_ref().map(|all| format!("{} waiting, {} with a node", all.waiting, all.running)),
         ),
-        ("in line", (own.ahead > 0).then(|| format!("behind {}", counted(own.ahead, "pod")))),
-        ("age", Some(between(&own.created, &own.time))),
+        ("in line", (explanation.ahead > 0).then(|| format!("behind {}", counted(explanation.ahead, "pod")))),
+        ("age", Some(between(&explanation.created, &explanation.time))),
         (
             "should start",
-            own.estimated_start.as_ref().map(|start| format!("in {}, at {start}", between(&own.time, start))),
+            explanation.estimated_start.as_ref().map(|start| format!("in {}, at {start}", between(&explanation.time, start))),
         ),
     ];
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), harmless(&value?)])).collect()
 }
 
-fn remedy(f: &mut Formatter<'_>, number: usize, own: &Remedy) -> fmt::Result {
-    let changes: Vec<_> = own.changes.iter().map(|change| harmless(&change.text)).collect();
+fn remedy(f: &mut Formatter<'_>, number: usize, suggestion: &Remedy) -> fmt::Result {
+    let changes: Vec<_> = suggestion.changes.iter().map(|change| harmless(&change.text)).collect();
     let changes = changes.join(", and ");
     let mut letters = changes.chars();
     write!(
@@ -97,33 +97,33 @@ fn remedy(f: &mut Formatter<'_>, number: usize, own: &Remedy) -> fmt::Result {
         letters.next().unwrap_or_default().to_ascii_uppercase(),
         letters.as_str()
     )?;
-    if own.contested {
+    if suggestion.contested {
         return writeln!(f, " It then fits, but other waiting work may take the room first.");
     }
-    let place = own.node.as_ref().map(|node| format!(" on {}", harmless(node))).unwrap_or_default();
-    let after = if own.after > 0 {
-        format!(", after {} ahead of it", counted(own.after, "pod"))
+    let place = suggestion.node.as_ref().map(|node| format!(" on {}", harmless(node))).unwrap_or_default();
+    let after = if suggestion.after > 0 {
+        format!(", after {} ahead of it", counted(suggestion.after, "pod"))
     } else {
         String::new()
     };
     writeln!(f, " It then starts{place}{after}.")
 }
 
-fn filter(own: &Filter) -> [String; 3] {
-    let reasons: Vec<_> = match &own.reasons[..] {
+fn filter(filter: &Filter) -> [String; 3] {
+    let reasons: Vec<_> = match &filter.reasons[..] {
         [only] => vec![only.reason.clone()],
         several => several.iter().map(|each| format!("{} {}", each.count, each.reason)).collect(),
     };
-    [own.nodes.to_string(), harmless(own.plugin.as_deref().unwrap_or("-")), harmless(&reasons.join(", "))]
+    [filter.nodes.to_string(), harmless(filter.plugin.as_deref().unwrap_or("-")), harmless(&reasons.join(", "))]
 }
 
-fn nearest_miss(f: &mut Formatter<'_>, own: &NearMiss) -> fmt::Result {
+fn nearest_miss(f: &mut Formatter<'_>, miss: &NearMiss) -> fmt::Result {
     let lacks =
-        if own.lacks.is_empty() { String::new() } else { format!(", which lacks {}", size(&own.lacks)) };
-    writeln!(f, "\nNearest miss: {}{lacks}", harmless(&own.node))?;
+        if miss.lacks.is_empty() { String::new() } else { format!(", which lacks {}", size(&miss.lacks)) };
+    writeln!(f, "\nNearest miss: {}{lacks}", harmless(&miss.node))?;
     grid(
         f,
-        &own.objections
+        &miss.objections
             .iter()
             .map(|each| [harmless(&each.plugin), harmless(&each.reason)])
             .collect::<Vec<_>>(),
@@ -139,7 +139,7 @@ fn ranking(nodes: &[ScoredNode]) -> Vec<Vec<String>> {
     let plugins = nodes.iter().take(1).flat_map(|first| first.scores.iter().enumerate());
     let scores = plugins.map(|(position, score)| {
         row(&score.plugin, &|node| {
-            node.scores.get(position).map(|own| own.points.to_string()).unwrap_or_default()
+            node.scores.get(position).map(|score| score.points.to_string()).unwrap_or_default()
         })
     });
     [row("", &|node| harmless(&node.node))]

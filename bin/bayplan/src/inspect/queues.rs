@@ -45,9 +45,9 @@ pub(crate) fn queues(args: QueuesArgs, registry: Registry) -> Result<(), Failure
         runtime::block_on(async { args.source.connect().await?.get("shares").await })?
     };
     let mut shown = all.clone();
-    if let Some(wanted) = args.queue.as_ref().map(|own| own.to_ascii_lowercase()) {
+    if let Some(wanted) = args.queue.as_ref().map(|name| name.to_ascii_lowercase()) {
         let tops = [format!("{wanted}."), format!("root.{wanted}.")];
-        let is_below = |own: &QueueShare| tops.iter().any(|top| format!("{}.", own.path).starts_with(top));
+        let is_below = |queue: &QueueShare| tops.iter().any(|top| format!("{}.", queue.path).starts_with(top));
         shown.partitions.iter_mut().for_each(|partition| partition.queues.retain(is_below));
         if shown.partitions.iter().all(|partition| partition.queues.is_empty()) {
             return Err(Failure::input(anyhow!(
@@ -95,7 +95,7 @@ fn rows(queue: &QueueShare, root: &QueueShare) -> Vec<[String; HEADINGS.len()]> 
         let (entitled, max) = (queue.entitled.get(name), queue.max.get(name));
         let whole = entitled.or(max).or(root.entitled.get(name)).copied().unwrap_or(0.0);
         let [used, entitled, max, waiting] = [Some(&used), entitled, max, waiting]
-            .map(|own| own.map_or_else(|| "-".to_owned(), |own| quantity(name, *own)));
+            .map(|figure| figure.map_or_else(|| "-".to_owned(), |units| quantity(name, *units)));
         let share = percent(amount_of(&queue.used, name), whole);
         let gauge = format!("{} {share:>3}%", bar(share));
         [String::new(), harmless(name), gauge, used, entitled, max, waiting, String::new(), String::new()]

@@ -127,7 +127,7 @@ impl Source {
         };
         let token = text.trim_start_matches('\u{feff}').trim();
         anyhow::ensure!(
-            token.bytes().all(|own| own.is_ascii_graphic()),
+            token.bytes().all(|byte| byte.is_ascii_graphic()),
             "the token has spaces or odd characters in it; give the token alone"
         );
         Ok(Some(token.to_owned()).filter(|token| !token.is_empty()))

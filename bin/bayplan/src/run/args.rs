@@ -78,7 +78,7 @@ impl Connection {
     /// Whether both lead to one Lease in one cluster.
     pub(super) fn meets(&self, other: &Self) -> bool {
         let place =
-            |own: &Self| (own.kubeconfig.clone(), own.lease.namespace.clone(), own.lease.name.clone());
+            |connection: &Self| (connection.kubeconfig.clone(), connection.lease.namespace.clone(), connection.lease.name.clone());
         place(self) == place(other)
     }
 

@@ -24,7 +24,7 @@ impl Link for ShimLink {
 
     fn watches(&self) -> Vec<WatchHealth> {
         let watches = self.vitals.watches().into_iter();
-        watches.map(|(resource, own)| WatchHealth::new(resource, own.last_heard, own.is_stale)).collect()
+        watches.map(|(resource, health)| WatchHealth::new(resource, health.last_heard, health.is_stale)).collect()
     }
 
     fn conflicts(&self) -> Conflicts {

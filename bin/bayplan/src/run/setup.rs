@@ -114,7 +114,7 @@ async fn find_last_good(args: &Args) -> Option<LastGood> {
 }
 
 fn would_be_found(args: &Args, connection: &Connection) -> bool {
-    let is_same = by_flags(args).is_some_and(|own| own.meets(connection));
+    let is_same = by_flags(args).is_some_and(|flagged| flagged.meets(connection));
     if !is_same {
         tracing::warn!(
             "a restart with broken files could not find the last good configuration, since only the files name the \

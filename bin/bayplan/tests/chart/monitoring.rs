@@ -69,9 +69,9 @@ fn a_releases_alerts_keep_to_its_own_job() {
     // With one replica, there is no standby to miss.
     assert_eq!(rules.len(), alerts().len() - 2);
     assert_eq!(rules[0]["annotations"]["runbook_url"], "https://example.invalid/m#bayplandown");
-    let own = format!("job={}", manifest.first("Service")["metadata"]["name"]);
+    let job = format!("job={}", manifest.first("Service")["metadata"]["name"]);
     for (metric, matchers) in rules.iter().flat_map(|rule| selectors(text(&rule["expr"]))) {
-        assert!(matchers.starts_with(&own), "{metric}{{{matchers}}}");
+        assert!(matchers.starts_with(&job), "{metric}{{{matchers}}}");
     }
 }
 
@@ -91,7 +91,7 @@ fn selectors(query: &str) -> Vec<(String, String)> {
     let selector = Regex::new(r"\b((?:bayplan|scheduler|rest|leader|process)_\w+)(?:\{([^}]*)\})?").unwrap();
     let found = selector.captures_iter(query);
     let found: Vec<_> =
-        found.map(|own| (own[1].to_owned(), own.get(2).map_or("", |own| own.as_str()).to_owned())).collect();
+        found.map(|captures| (captures[1].to_owned(), captures.get(2).map_or("", |matchers| matchers.as_str()).to_owned())).collect();
     assert!(!found.is_empty(), "{query} names no metric");
     found
 }
@@ -114,13 +114,13 @@ pub(crate) fn check_served(promtool: &Path, scrapes: &[String]) {
     }
 
     let grouping = Regex::new(r"\b(?:by|on) \(([^)]*)\)").unwrap();
-    let is_prometheus_own = |label: &str| ["job", "instance"].contains(&label);
+    let is_added_by_prometheus = |label: &str| ["job", "instance"].contains(&label);
     for query in alerts().iter().map(|alert| text(&alert["expr"]).to_owned()).chain(dashboard_queries()) {
         let mut known = BTreeSet::new();
         for (metric, matchers) in selectors(&query) {
             let labels = served.get(metric.as_str()).unwrap_or_else(|| panic!("{metric} is not served"));
             known.extend(labels.keys().map(String::as_str));
-            for matcher in pair.captures_iter(&matchers).filter(|matcher| !is_prometheus_own(&matcher[1])) {
+            for matcher in pair.captures_iter(&matchers).filter(|matcher| !is_added_by_prometheus(&matcher[1])) {
                 let values =
                     labels.get(&matcher[1]).unwrap_or_else(|| panic!("{metric} has no {}", &matcher[1]));
                 // A status shows only once there was such an answer, and `$` begins a variable of Grafana's.
@@ -135,7 +135,7 @@ pub(crate) fn check_served(promtool: &Path, scrapes: &[String]) {
         }
         for labels in grouping.captures_iter(&query) {
             for label in labels[1].split(", ") {
-                assert!(is_prometheus_own(label) || known.contains(label), "{label} is no label in {query}");
+                assert!(is_added_by_prometheus(label) || known.contains(label), "{label} is no label in {query}");
             }
         }
     }

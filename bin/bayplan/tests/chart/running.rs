@@ -271,7 +271,7 @@ fn rights(cluster: &Cluster, name: &str) -> BTreeSet<String> {
         let role = cluster.admin().get(&format!("/apis/rbac.authorization.k8s.io/v1/{role}")).unwrap();
         for rule in items(&role["rules"]) {
             for (group, resource) in texts(&rule["apiGroups"])
-                .flat_map(|group| texts(&rule["resources"]).map(move |own| (group, own)))
+                .flat_map(|group| texts(&rule["resources"]).map(move |resource| (group, resource)))
             {
                 rights.extend(texts(&rule["verbs"]).map(|verb| right(verb, group, resource)));
             }
@@ -356,8 +356,8 @@ fn has_no_right_to_spare(cluster: &Cluster) {
 
     for (group, resource, verb) in [("", "configmaps", "patch"), ("coordination.k8s.io", "leases", "update")]
     {
-        let own = if resource == "leases" { "bayplan" } else { "bayplan-config" };
-        for (name, is_allowed) in [(own, true), ("volcano", false), ("bayplan-files", false)] {
+        let object_name = if resource == "leases" { "bayplan" } else { "bayplan-config" };
+        for (name, is_allowed) in [(object_name, true), ("volcano", false), ("bayplan-files", false)] {
             let object = json!({"namespace": NAMESPACE, "group": group, "resource": resource, "name": name, "verb": verb});
             assert_eq!(
                 may(cluster, "bayplan", &json!({"resourceAttributes": object})),

@@ -57,7 +57,7 @@ fn a_namespaces_label_sets_the_scheduler_name() {
     for namespace in ["default", "theirs", "kube-system"] {
         assert_eq!(scheduler_of(namespace, plain()), DEFAULT, "{namespace}");
     }
-    let mut own = replica::template(&cluster, "bayplan");
-    own["metadata"]["name"] = "own".into();
-    assert_eq!(scheduler_of(NAMESPACE, own), DEFAULT);
+    let mut bayplan_pod = replica::template(&cluster, "bayplan");
+    bayplan_pod["metadata"]["name"] = "own".into();
+    assert_eq!(scheduler_of(NAMESPACE, bayplan_pod), DEFAULT);
 }

@@ -17,8 +17,8 @@ fn places<const N: usize>(example: &str, workloads: [&str; N]) -> [String; N] {
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     workloads.map(|workload| {
         let pods = report["pods"].as_array().unwrap().iter();
-        let own = pods.filter(|pod| pod["name"].as_str().unwrap().starts_with(workload));
-        let mut nodes: Vec<_> = own.map(|pod| pod["node"].as_str().unwrap_or("-")).collect();
+        let members = pods.filter(|pod| pod["name"].as_str().unwrap().starts_with(workload));
+        let mut nodes: Vec<_> = members.map(|pod| pod["node"].as_str().unwrap_or("-")).collect();
         nodes.sort_unstable();
         nodes.join(" ")
     })
@@ -26,10 +26,10 @@ fn places<const N: usize>(example: &str, workloads: [&str; N]) -> [String; N] {
 
 #[test]
 fn training_and_serving_keep_to_their_pools() {
-    let pools = places("pools", ["inference", "pretrain", "sweep"]).map(|own| own.replace(['1', '2'], ""));
+    let pools = places("pools", ["inference", "pretrain", "sweep"]).map(|pool| pool.replace(['1', '2'], ""));
     let training = "training- ";
     let expected = ["serving- ".repeat(3), training.repeat(3), "- ".repeat(4) + &training.repeat(4)];
-    assert_eq!(pools, expected.map(|own| own.trim_end().to_owned()));
+    assert_eq!(pools, expected.map(|pool| pool.trim_end().to_owned()));
 }
 
 #[test]

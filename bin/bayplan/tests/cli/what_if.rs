@@ -7,19 +7,19 @@ use crate::workspace::{Workspace, node, pod};
 const TODAY: &str = "simulate cluster.json --config queues.toml";
 
 fn names(pods: &Value) -> Vec<&str> {
-    pods.as_array().unwrap().iter().map(|own| own["name"].as_str().unwrap()).collect()
+    pods.as_array().unwrap().iter().map(|pod| pod["name"].as_str().unwrap()).collect()
 }
 
 #[test]
 fn another_configuration_starts_work_and_moves_shares() {
-    let own = Workspace::new();
-    own.write("wider.toml", "[queues.research]\nguaranteed = { cpu = 6 }\n[queues.shop]");
-    own.prints(&format!("{TODAY} --try-config wider.toml"), &["research/second", "root.research"]);
-    let difference = own.json(&format!("{TODAY} --try-config wider.toml"));
+    let workspace = Workspace::new();
+    workspace.write("wider.toml", "[queues.research]\nguaranteed = { cpu = 6 }\n[queues.shop]");
+    workspace.prints(&format!("{TODAY} --try-config wider.toml"), &["research/second", "root.research"]);
+    let difference = workspace.json(&format!("{TODAY} --try-config wider.toml"));
     assert_eq!(names(&difference["starts"]), ["second"]);
     let shares = difference["shares"].as_array().unwrap();
     let research =
-        shares.iter().find(|own| own["queue"] == "root.research" && own["resource"] == "cpu").unwrap();
+        shares.iter().find(|share| share["queue"] == "root.research" && share["resource"] == "cpu").unwrap();
     assert_eq!((&research["entitled"], &research["used"]), (&json!([4000, 6000]), &json!([4000, 6000])));
 }
 
@@ -55,70 +55,70 @@ fn work_that_is_applied_and_not_simulated_is_named() {
 
 #[test]
 fn more_work_may_evict() {
-    let (own, mut urgent) = (Workspace::new(), pod("shop", "urgent", 4, None));
+    let (workspace, mut urgent) = (Workspace::new(), pod("shop", "urgent", 4, None));
     urgent["spec"]["priority"] = 100.into();
-    own.save("more.json", &[urgent]);
-    let difference = own.json(&format!("{TODAY} --apply more.json"));
+    workspace.save("more.json", &[urgent]);
+    let difference = workspace.json(&format!("{TODAY} --apply more.json"));
     assert_eq!((names(&difference["starts"]), names(&difference["evicted"])), (vec!["urgent"], vec!["web"]));
 }
 
 #[test]
 fn a_drained_nodes_pods_move_or_wait() {
-    let own = Workspace::new();
-    let stuck = own.json(&format!("{TODAY} --drain b"));
+    let workspace = Workspace::new();
+    let stuck = workspace.json(&format!("{TODAY} --drain b"));
     assert_eq!((names(&stuck["waits"]), &stuck["drained"][0]["to"]), (vec!["web"], &Value::Null));
     assert_eq!(stuck["changed"]["nodesNeeded"]["nodes"][0]["count"], 1);
-    own.save("more.json", &[node("c", 2)]);
-    let moved = own.json(&format!("{TODAY} --drain topology.kubernetes.io/zone=zone-b --apply more.json"));
+    workspace.save("more.json", &[node("c", 2)]);
+    let moved = workspace.json(&format!("{TODAY} --drain topology.kubernetes.io/zone=zone-b --apply more.json"));
     assert_eq!((&moved["drained"][0]["from"], &moved["drained"][0]["to"]), (&json!("b"), &json!("c")));
 }
 
 #[test]
 fn a_drained_pod_does_not_count_as_spared() {
-    let (own, mut urgent) = (Workspace::new(), pod("shop", "urgent", 4, None));
+    let (workspace, mut urgent) = (Workspace::new(), pod("shop", "urgent", 4, None));
     urgent["spec"]["priority"] = 100.into();
-    own.save("more.json", &[urgent]);
-    let difference = own.json("simulate cluster.json more.json --config queues.toml --drain b");
+    workspace.save("more.json", &[urgent]);
+    let difference = workspace.json("simulate cluster.json more.json --config queues.toml --drain b");
     assert_eq!((&difference["today"]["evicted"], &difference["spared"]), (&json!(1), &json!([])));
     assert_eq!(names(&difference["drained"]), ["web"]);
 }
 
 #[test]
 fn as_many_nodes_as_are_said_to_be_needed_do_and_no_fewer() {
-    let own = Workspace::new();
+    let workspace = Workspace::new();
     let backlog: Vec<_> = (0..7).map(|number| pod("shop", &format!("p{number}"), 2, None)).collect();
-    own.save("more.json", &backlog);
+    workspace.save("more.json", &backlog);
     let today = "simulate cluster.json more.json --config queues.toml";
-    let needed = &own.json(&format!("{today} --nodes-needed"))["today"]["nodesNeeded"];
+    let needed = &workspace.json(&format!("{today} --nodes-needed"))["today"]["nodesNeeded"];
     assert_eq!([&needed["nodes"][0]["count"], &needed["helped"], &needed["unhelped"]], [3, 6, 1]);
-    let waiting = |count| own.json(&format!("{today} --add-nodes a={count}"))["changed"]["waiting"].clone();
+    let waiting = |count| workspace.json(&format!("{today} --add-nodes a={count}"))["changed"]["waiting"].clone();
     assert_eq!([waiting(2), waiting(3)], [3, 1]);
 }
 
 #[test]
 fn a_change_that_names_nothing_is_refused() {
-    let own = Workspace::new();
-    own.refuses(&format!("{TODAY} --drain z"), "\"z\"");
-    own.refuses(&format!("{TODAY} --add-nodes z=1"), "\"z\"");
-    own.refuses(&format!("{TODAY} --add-nodes a"), "such as gpu-7=4");
-    own.refuses(&format!("{TODAY} --add-nodes a=99999999999"), "lower the count");
-    own.refuses(&format!("{TODAY} --apply missing.yaml"), "missing.yaml");
+    let workspace = Workspace::new();
+    workspace.refuses(&format!("{TODAY} --drain z"), "\"z\"");
+    workspace.refuses(&format!("{TODAY} --add-nodes z=1"), "\"z\"");
+    workspace.refuses(&format!("{TODAY} --add-nodes a"), "such as gpu-7=4");
+    workspace.refuses(&format!("{TODAY} --add-nodes a=99999999999"), "lower the count");
+    workspace.refuses(&format!("{TODAY} --apply missing.yaml"), "missing.yaml");
 }
 
 #[test]
 fn a_pipe_serves_both_sides() {
-    let own = Workspace::new();
+    let workspace = Workspace::new();
     let script = r#"cat cluster.json | "$0" simulate /dev/stdin --drain b --output=json"#;
     let mut shell = std::process::Command::new("sh");
     let output =
-        shell.args(["-c", script, env!("CARGO_BIN_EXE_bayplan")]).current_dir(&own.0).output().unwrap();
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_bayplan")]).current_dir(&workspace.0).output().unwrap();
     let difference: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(difference, own.json("simulate cluster.json --drain b"));
+    assert_eq!(difference, workspace.json("simulate cluster.json --drain b"));
 }
 
 #[test]
 fn a_drained_pods_replacement_is_the_newest_and_has_new_ephemeral_volumes() {
-    let (own, mut old, mut newer) =
+    let (workspace, mut old, mut newer) =
         (Workspace::new(), pod("shop", "old", 4, Some("a")), pod("shop", "newer", 4, None));
     old["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z".into();
     newer["metadata"]["creationTimestamp"] = "2026-02-01T00:00:00Z".into();
@@ -141,28 +141,28 @@ fn a_drained_pods_replacement_is_the_newest_and_has_new_ephemeral_volumes() {
     });
     let claim = json!({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
     let volume = json!({"kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": disk});
-    own.save("cluster.json", &[node("a", 4), old, newer, class, claim, volume]);
+    workspace.save("cluster.json", &[node("a", 4), old, newer, class, claim, volume]);
     let waits =
-        |count| own.json(&format!("simulate cluster.json --drain a --add-nodes a={count}"))["waits"].clone();
+        |count| workspace.json(&format!("simulate cluster.json --drain a --add-nodes a={count}"))["waits"].clone();
     assert_eq!((names(&waits(1)), waits(2)), (vec!["old"], json!([])));
 }
 
 #[test]
 fn the_nodes_that_are_needed_are_those_of_the_right_zone() {
-    let (own, mut anchor, mut follower) =
+    let (workspace, mut anchor, mut follower) =
         (Workspace::new(), pod("shop", "anchor", 4, Some("b")), pod("shop", "p", 4, None));
     anchor["metadata"]["labels"]["app"] = "db".into();
     let term = json!({"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": "topology.kubernetes.io/zone"});
     follower["spec"]["affinity"] =
         json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    own.save("cluster.json", &[node("a", 4), node("b", 4), anchor, follower]);
-    let needed = &own.json("simulate cluster.json --nodes-needed")["today"]["nodesNeeded"];
+    workspace.save("cluster.json", &[node("a", 4), node("b", 4), anchor, follower]);
+    let needed = &workspace.json("simulate cluster.json --nodes-needed")["today"]["nodesNeeded"];
     assert_eq!(needed["nodes"], json!([{"like": "b", "count": 1}]));
 }
 
 #[test]
 fn what_is_not_simulated_and_what_a_cluster_has_let_in_are_warned_of() {
-    let (own, mut odd) = (Workspace::new(), pod("shop", "odd", 1, None));
+    let (workspace, mut odd) = (Workspace::new(), pod("shop", "odd", 1, None));
     odd["metadata"]["resourceVersion"] = "7".into();
     odd["spec"]["tolerations"] = json!([{"key": "k", "operator": "Sideways"}]);
     let template = json!({"spec": pod("shop", "", 2, None)["spec"]});
@@ -170,7 +170,7 @@ fn what_is_not_simulated_and_what_a_cluster_has_let_in_are_warned_of() {
         "apiVersion": "batch/v1", "kind": "Job",
         "metadata": {"namespace": "shop", "name": "web-job"}, "spec": {"template": template},
     });
-    own.save("more.json", &[odd, job]);
-    let warnings = own.json(&format!("{TODAY} --apply more.json"))["warnings"].to_string();
+    workspace.save("more.json", &[odd, job]);
+    let warnings = workspace.json(&format!("{TODAY} --apply more.json"))["warnings"].to_string();
     assert!(warnings.contains("keeps its 1 pod(s)") && warnings.contains("Sideways"), "{warnings}");
 }

@@ -36,9 +36,9 @@ pub(crate) fn pod(namespace: &str, name: &str, cores: u32, node: Option<&str>) -
 
 impl Workspace {
     pub(crate) fn new() -> Self {
-        let own = Self(tempfile::tempdir().unwrap());
-        own.write("queues.toml", QUEUES);
-        own.save(
+        let workspace = Self(tempfile::tempdir().unwrap());
+        workspace.write("queues.toml", QUEUES);
+        workspace.save(
             "cluster.json",
             &[
                 node("a", 4),
@@ -48,7 +48,7 @@ impl Workspace {
                 pod("shop", "web", 1, Some("b")),
             ],
         );
-        own
+        workspace
     }
 
     pub(crate) fn write(&self, name: &str, text: &str) {

@@ -47,15 +47,15 @@ impl Extenders {
     /// The same for another configuration. An extender whose settings are as before stays the same `Arc`,
     /// so the loop can keep its plugins.
     pub fn reconfigured(&self, settings: &[ExtenderSettings]) -> Result<Self, SetupError> {
-        let connect = |own: &ExtenderSettings| {
-            if let Some(unchanged) = self.connected.iter().find(|(old, _)| old == own) {
+        let connect = |extender: &ExtenderSettings| {
+            if let Some(unchanged) = self.connected.iter().find(|(old, _)| old == extender) {
                 return Ok(unchanged.clone());
             }
             let transport =
-                Http::new(own).map_err(|cause| SetupError { extender: own.url.clone(), cause })?;
+                Http::new(extender).map_err(|cause| SetupError { extender: extender.url.clone(), cause })?;
             Ok((
-                own.clone(),
-                Arc::new(HttpExtender::new(own.clone(), transport, Arc::clone(&self.objects))) as _,
+                extender.clone(),
+                Arc::new(HttpExtender::new(extender.clone(), transport, Arc::clone(&self.objects))) as _,
             ))
         };
         let connected = settings.iter().map(connect).collect::<Result<_, _>>()?;

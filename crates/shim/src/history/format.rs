@@ -39,10 +39,10 @@ pub(super) enum Unreadable {
 
 /// Leaves out the smallest shares if there is no room for all.
 pub(super) fn encode(history: &History) -> serde_json::Result<String> {
-    let entry = |own: &RecentUse| Entry {
-        partition: own.partition.clone(),
-        queue: own.queue.to_string(),
-        share: own.share.clamp(0.0, 1.0),
+    let entry = |recent: &RecentUse| Entry {
+        partition: recent.partition.clone(),
+        queue: recent.queue.to_string(),
+        share: recent.share.clamp(0.0, 1.0),
     };
     let mut queues: Vec<_> = history.queues.iter().map(entry).filter(Entry::is_in_range).collect();
     queues.sort_by(|a, b| b.share.total_cmp(&a.share));

@@ -146,8 +146,8 @@ pub(crate) struct Outbox {
 impl Outbox {
     /// The watch shows the pod with no node. A write that was given up on, or a former leader's, may have landed late.
     pub(crate) fn saw_unbound(&mut self, now: Instant, pod: Uid, published: Published) {
-        let says = |own: &Waiting| (own.reason.clone(), own.message.clone());
-        let is_wrong = |own: &&Status| published.status.as_ref().map(says) != Some(says(&own.waiting));
+        let says = |waiting: &Waiting| (waiting.reason.clone(), waiting.message.clone());
+        let is_wrong = |intended: &&Status| published.status.as_ref().map(says) != Some(says(&intended.waiting));
         if let Some(status) = self.intended.get(&pod).filter(is_wrong) {
             self.statuses.put(now + CORRECTION_DELAY, pod.clone(), status.clone());
         }

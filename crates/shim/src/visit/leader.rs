@@ -73,7 +73,7 @@ impl Visit {
     ) -> Result<Daemon, LeaderError> {
         let found = self.lease(lease, namespace).await?;
         let namespace = found.metadata.namespace.unwrap_or_default();
-        let holder = found.spec.and_then(|spec| spec.holder_identity).filter(|own| !own.is_empty());
+        let holder = found.spec.and_then(|spec| spec.holder_identity).filter(|identity| !identity.is_empty());
         let holder = holder.ok_or_else(|| LeaderError::Vacant(format!("{namespace}/{lease}")))?;
         let proxy = match self.through_service(&namespace, lease).await? {
             Some(proxy) => proxy,

@@ -80,7 +80,7 @@ impl Visit {
                 Err(error) if error.code() == Some(404) => continue,
                 served => served?.resources,
             };
-            let Some(resource) = served.iter().find(|own| own.kind == kind && !own.name.contains('/')) else {
+            let Some(resource) = served.iter().find(|resource| resource.kind == kind && !resource.name.contains('/')) else {
                 continue;
             };
             let (collection, mut page) = (

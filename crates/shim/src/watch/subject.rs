@@ -27,7 +27,7 @@ impl Location {
 
     async fn discover(client: &kube::Client, kind: &GroupVersionKind) -> kube::Result<Self> {
         let (resource, capabilities) = kube::discovery::pinned_kind(client, kind).await?;
-        let has_status = capabilities.subresources.iter().any(|(own, _)| own.plural == "status");
+        let has_status = capabilities.subresources.iter().any(|(subresource, _)| subresource.plural == "status");
         Ok(Self { resource, has_status })
     }
 }

@@ -89,9 +89,9 @@ impl Dice {
     }
 
     fn queue(&mut self, path: &'static str, parents: Option<Size>) -> Queue {
-        let within = |own: Size| match parents.filter(|_| path.starts_with(PARENT)) {
-            Some(max) => Size { cpu: own.cpu.min(max.cpu), gpu: own.gpu.min(max.gpu) },
-            None => own,
+        let within = |size: Size| match parents.filter(|_| path.starts_with(PARENT)) {
+            Some(max) => Size { cpu: size.cpu.min(max.cpu), gpu: size.gpu.min(max.gpu) },
+            None => size,
         };
         Queue {
             path,

@@ -69,7 +69,7 @@ impl Stage {
         let view = &self.judge.views[&replica];
         if view.choices.is_empty() && view.victims.is_empty() && self.holds_lease(replica) {
             for pod in self.judge.inherited.iter().map(|uid| self.cluster.last_of(*uid)) {
-                let is_there = self.cluster.pods().any(|own| own.uid == pod.uid && own.takes_room());
+                let is_there = self.cluster.pods().any(|stored| stored.uid == pod.uid && stored.takes_room());
                 let is_known = !is_there || view.bound_since(pod.uid).is_some();
                 ensure!(is_known, Invariant::ViewIsCurrent, "{replica} decides without knowing of {pod:#}");
             }
@@ -112,7 +112,7 @@ impl Stage {
         };
         // While others run, a lost member's room is held for its replacement.
         let runs =
-            self.fellows(replica, uid).any(|own| own.0 != uid && !own.1.has_succeeded && has_place(&own));
+            self.fellows(replica, uid).any(|member| member.0 != uid && !member.1.has_succeeded && has_place(&member));
         let is_held = |(lost, time): &&(u64, Time)| {
             runs && self.now() <= *time + REPLACEMENT_GRACE
                 && pod.owner.shares_gang_with(&self.cluster.last_of(*lost).owner)

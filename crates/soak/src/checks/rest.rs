@@ -49,16 +49,16 @@ struct Case<'a> {
 
 impl<'a> Case<'a> {
     fn new(cluster: &'a Cluster, policy: &'a Policy, owner: &'a Owner) -> Self {
-        let own = cluster.pods().filter(|pod| pod.owner.uid == owner.uid);
-        let running = own.clone().filter(|pod| pod.takes_room()).count();
-        let succeeded = own.clone().filter(|pod| pod.phase == Phase::Succeeded).count();
+        let owned = cluster.pods().filter(|pod| pod.owner.uid == owner.uid);
+        let running = owned.clone().filter(|pod| pod.takes_room()).count();
+        let succeeded = owned.clone().filter(|pod| pod.phase == Phase::Succeeded).count();
         let minimum = owner.workload.gang.map_or(1, Gang::minimum) as usize;
         let needed = minimum.saturating_sub(running + succeeded).max(1);
         Self {
             cluster,
             policy,
             owner,
-            waiting: own.filter(|pod| pod.is_waiting()).collect(),
+            waiting: owned.filter(|pod| pod.is_waiting()).collect(),
             running,
             needed,
         }

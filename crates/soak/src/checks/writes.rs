@@ -89,7 +89,7 @@ impl Stage {
             !is_others || view.bound_since(other.uid).is_some_and(|since| since <= moment)
         };
         let others =
-            self.cluster.pods().filter(|own| own.takes_room() && own.uid != pod.uid && was_foreseeable(own));
+            self.cluster.pods().filter(|other| other.takes_room() && other.uid != pod.uid && was_foreseeable(other));
 
         let neighbours = others.clone().filter(|other| other.is_on(node));
         let (used, size) = (total(neighbours.clone()), self.cluster.last_node(node).size);

@@ -70,17 +70,17 @@ impl Cluster {
     fn reconcile(&mut self, now: Time, name: Text) {
         let Some(owner) = self.owners.get(&name).cloned() else { return };
         let (controller, replicas) = (owner.workload.controller, owner.workload.replicas);
-        let own = || self.pods().filter(|pod| pod.owner.uid == owner.uid);
+        let owned = || self.pods().filter(|pod| pod.owner.uid == owner.uid);
         let has_done = |pod: &Pod| controller == Controller::Job && pod.phase == Phase::Succeeded;
         let is_litter = |pod: &&Pod| controller != Controller::Job && pod.is_finished();
-        let litter = own().find(is_litter).map(|pod| pod.uid);
+        let litter = owned().find(is_litter).map(|pod| pod.uid);
         if let Some(litter) = litter {
             return self.remove_pod(litter);
         }
         let missing = if controller == Controller::StatefulSet {
             (0..replicas).map(|index| format!("{name}-{index}")).find(|name| self.pod_named(name).is_none())
         } else {
-            let counted = own().filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
+            let counted = owned().filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
             (counted.count() < replicas as usize).then(|| format!("{name}-{}", self.serial + 1))
         };
         if let Some(missing) = missing {

@@ -81,7 +81,7 @@ impl Cluster {
         match resource {
             Resource::Pods => self.pods.values().cloned().map(Object::Pod).collect(),
             Resource::Nodes => {
-                self.nodes.values().filter_map(|own| own.1.clone()).map(Object::Node).collect()
+                self.nodes.values().filter_map(|entry| entry.1.clone()).map(Object::Node).collect()
             }
             Resource::Groups => self.groups.values().cloned().map(Object::Group).collect(),
         }

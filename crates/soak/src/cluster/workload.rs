@@ -28,7 +28,7 @@ impl Size {
     /// How many of this size fit within `limit`, beside `used`. Only what it asks for counts.
     pub(crate) fn times_within(self, limit: Self, used: Self) -> u32 {
         let times =
-            |own: u32, limit: u32, used| limit.saturating_sub(used).checked_div(own).unwrap_or(u32::MAX);
+            |request: u32, limit: u32, used| limit.saturating_sub(used).checked_div(request).unwrap_or(u32::MAX);
         times(self.cpu, limit.cpu, used.cpu).min(times(self.gpu, limit.gpu, used.gpu))
     }
 
@@ -206,6 +206,6 @@ impl fmt::Display for Workload {
             self.is_evictable_backfill.then(|| "evictable backfill".to_owned()),
             self.foreign_node.as_ref().map(|node| format!("another scheduler's, on {node}")),
         ];
-        traits.iter().flatten().try_for_each(|own| write!(f, ", {own}"))
+        traits.iter().flatten().try_for_each(|description| write!(f, ", {description}"))
     }
 }

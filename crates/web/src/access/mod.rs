@@ -117,10 +117,10 @@ impl Guard {
         }
 
         // In a task of its own, so that a client that hangs up does not free the slot of a review that goes on.
-        let (own, token, path) = (Arc::clone(self), token.to_owned(), path.to_owned());
+        let (guard, token, path) = (Arc::clone(self), token.to_owned(), path.to_owned());
         let (reply, verdict) = oneshot::channel();
         tokio::spawn(async move {
-            let verdict = own.review(key, &token, &path).await;
+            let verdict = guard.review(key, &token, &path).await;
             let is_allowed = verdict == Some(Verdict::Allowed);
             _ = reply.send(verdict);
             if !is_allowed {

@@ -50,28 +50,28 @@ impl Decision {
     /// The newest first.
     pub(crate) fn page(journal: &Journal, selection: &Selection) -> Page<Self> {
         let (mut finds, selection) = (selection.finder(), Selection { partition: None, ..selection.clone() });
-        let matches = journal.decisions().into_iter().filter(|own| {
-            let (queue, node) = (own.queue.as_ref().map(QueuePath::as_str), Some(own.node.as_str()));
-            let kind = Some(if own.eviction.is_some() { "eviction" } else { "start" });
-            let message = own.eviction.as_ref().map(|(_, message)| message.as_str());
+        let matches = journal.decisions().into_iter().filter(|decision| {
+            let (queue, node) = (decision.queue.as_ref().map(QueuePath::as_str), Some(decision.node.as_str()));
+            let kind = Some(if decision.eviction.is_some() { "eviction" } else { "start" });
+            let message = decision.eviction.as_ref().map(|(_, message)| message.as_str());
             selection.admits(Facets {
                 partition: None,
                 queue,
-                namespace: Some(&own.namespace),
+                namespace: Some(&decision.namespace),
                 node,
                 states: [kind, None],
-            }) && finds(&|text| describe(text, [&own.namespace, &own.name], [queue, node, message]))
+            }) && finds(&|text| describe(text, [&decision.namespace, &decision.name], [queue, node, message]))
         });
-        selection.page(matches, |own| Self {
-            kind: if own.eviction.is_some() { DecisionKind::Eviction } else { DecisionKind::Start },
-            time: timestamp(own.time),
-            namespace: own.namespace.to_string(),
-            name: own.name.to_string(),
-            node: own.node.to_string(),
-            queue: own.queue.map(|queue| queue.to_string()),
-            waited: own.waited.map(|waited| waited.as_secs_f64()),
-            cause: own.eviction.as_ref().map(|(cause, _)| cause.as_str().to_owned()),
-            message: own.eviction.map(|(_, message)| message.to_string()),
+        selection.page(matches, |decision| Self {
+            kind: if decision.eviction.is_some() { DecisionKind::Eviction } else { DecisionKind::Start },
+            time: timestamp(decision.time),
+            namespace: decision.namespace.to_string(),
+            name: decision.name.to_string(),
+            node: decision.node.to_string(),
+            queue: decision.queue.map(|queue| queue.to_string()),
+            waited: decision.waited.map(|waited| waited.as_secs_f64()),
+            cause: decision.eviction.as_ref().map(|(cause, _)| cause.as_str().to_owned()),
+            message: decision.eviction.map(|(_, message)| message.to_string()),
         })
     }
 }

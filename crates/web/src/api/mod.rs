@@ -93,24 +93,24 @@ struct Facets<'a> {
 
 impl Selection {
     fn admits(&self, facets: Facets<'_>) -> bool {
-        let is = |wanted: &Option<String>, own: Option<&str>| {
-            wanted.as_deref().is_none_or(|wanted| own == Some(wanted))
+        let is = |wanted: &Option<String>, actual: Option<&str>| {
+            wanted.as_deref().is_none_or(|wanted| actual == Some(wanted))
         };
         let is_below = |wanted: &str| {
-            let rest = facets.queue.and_then(|own| own.strip_prefix(wanted));
+            let rest = facets.queue.and_then(|queue| queue.strip_prefix(wanted));
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         is(&self.partition, facets.partition)
             && is(&self.namespace, facets.namespace)
             && is(&self.node, facets.node)
-            && facets.states.iter().any(|own| is(&self.state, *own))
+            && facets.states.iter().any(|state| is(&self.state, *state))
             && self.queue.as_deref().is_none_or(is_below)
     }
 
     /// Whether each word of the search is in the text that `describe` writes.
     fn finder(&self) -> impl FnMut(&dyn Fn(&mut String)) -> bool + use<> {
         let words: Vec<_> =
-            self.search.iter().flat_map(|own| own.split_whitespace()).map(str::to_ascii_lowercase).collect();
+            self.search.iter().flat_map(|search| search.split_whitespace()).map(str::to_ascii_lowercase).collect();
         let mut text = String::new();
         move |describe| {
             if !words.is_empty() {

@@ -102,7 +102,7 @@ impl View {
             waiting,
             reasons: reasons
                 .into_iter()
-                .map(|(own, count)| ReasonCount { reason: own.as_str().to_owned(), count })
+                .map(|(reason, count)| ReasonCount { reason: reason.as_str().to_owned(), count })
                 .collect(),
             partitions: partitions.collect(),
             topology_keys: self.topology_keys(),
@@ -112,7 +112,7 @@ impl View {
 
     fn topology_keys(&self) -> Vec<String> {
         let mut keys = HashMap::<&Name, (usize, HashSet<&Name>)>::default();
-        for (key, value) in self.survey.nodes.iter().flat_map(|own| own.node.labels.iter()) {
+        for (key, value) in self.survey.nodes.iter().flat_map(|entry| entry.node.labels.iter()) {
             let (nodes, values) = keys.entry(key).or_default();
             *nodes += 1;
             values.extend((values.len() <= MOST_GROUPS).then_some(value));
@@ -121,9 +121,9 @@ impl View {
             values.len() + usize::from(*nodes < self.survey.nodes.len())
         };
         let divides =
-            |own: &(usize, HashSet<_>)| (2..=MOST_GROUPS).contains(&groups(own)) && own.1.len() < own.0;
+            |spread: &(usize, HashSet<_>)| (2..=MOST_GROUPS).contains(&groups(spread)) && spread.1.len() < spread.0;
         let mut keys: Vec<_> =
-            keys.iter().filter(|(_, own)| divides(own)).map(|(key, own)| (groups(own), *key)).collect();
+            keys.iter().filter(|(_, spread)| divides(spread)).map(|(key, spread)| (groups(spread), *key)).collect();
         keys.sort_unstable();
         keys.into_iter().take(MOST_KEYS).map(|(_, key)| key.to_string()).collect()
     }

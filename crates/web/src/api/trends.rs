@@ -63,19 +63,19 @@ pub struct QueueTrend {
 impl Trends {
     pub(crate) fn of(samples: &[Arc<Sample>]) -> Self {
         let names: BTreeSet<_> =
-            samples.iter().flat_map(|own| &own.partitions).map(|own| &own.name).collect();
+            samples.iter().flat_map(|sample| &sample.partitions).map(|partition| &partition.name).collect();
         let since_epoch =
             |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         Self {
-            times: samples.iter().map(|own| since_epoch(own.time)).collect(),
-            starts: samples.iter().map(|own| own.starts).collect(),
+            times: samples.iter().map(|sample| since_epoch(sample.time)).collect(),
+            starts: samples.iter().map(|sample| sample.starts).collect(),
             mean_wait: samples
                 .iter()
-                .map(|own| Some(own.total_wait.checked_div(own.starts)?.as_secs_f64()))
+                .map(|sample| Some(sample.total_wait.checked_div(sample.starts)?.as_secs_f64()))
                 .collect(),
             longest_wait: samples
                 .iter()
-                .map(|own| (own.starts > 0).then_some(own.longest_wait.as_secs_f64()))
+                .map(|sample| (sample.starts > 0).then_some(sample.longest_wait.as_secs_f64()))
                 .collect(),
             partitions: names.into_iter().map(|name| PartitionTrend::of(samples, name)).collect(),
         }
@@ -85,26 +85,26 @@ impl Trends {
 impl PartitionTrend {
     fn of(samples: &[Arc<Sample>], name: &Name) -> Self {
         let parts: Vec<_> =
-            samples.iter().map(|own| own.partitions.iter().find(|part| part.name == *name)).collect();
+            samples.iter().map(|sample| sample.partitions.iter().find(|part| part.name == *name)).collect();
         let resources: BTreeSet<&ResourceName> =
             parts.iter().flatten().flat_map(|part| &part.resources).collect();
         let series = |figures: &dyn Fn(&PartitionSample) -> Option<&Vec<f64>>| {
             let figure = |part: &PartitionSample, resource| {
-                figures(part)?.get(part.resources.iter().position(|own| own == resource)?).copied()
+                figures(part)?.get(part.resources.iter().position(|name| name == resource)?).copied()
             };
             let over_time = |resource| {
-                parts.iter().map(|part| part.and_then(|own| figure(own, resource)).unwrap_or(0.0)).collect()
+                parts.iter().map(|part| part.and_then(|sampled| figure(sampled, resource)).unwrap_or(0.0)).collect()
             };
             resources.iter().map(|resource| (resource.to_string(), over_time(*resource))).collect()
         };
         let queues = busiest(&parts).into_iter().map(|path| QueueTrend {
             path: path.to_string(),
-            used: series(&|part| part.queues.iter().find(|(own, _)| own == path).map(|(_, used)| used)),
+            used: series(&|part| part.queues.iter().find(|(queue, _)| queue == path).map(|(_, used)| used)),
         });
         Self {
             name: name.to_string(),
-            running: parts.iter().map(|part| part.map_or(0, |own| own.running)).collect(),
-            waiting: parts.iter().map(|part| part.map_or(0, |own| own.waiting)).collect(),
+            running: parts.iter().map(|part| part.map_or(0, |sampled| sampled.running)).collect(),
+            waiting: parts.iter().map(|part| part.map_or(0, |sampled| sampled.waiting)).collect(),
             usable: series(&|part| Some(&part.usable)),
             used: series(&|part| Some(&part.used)),
             queues: queues.collect(),
@@ -117,7 +117,7 @@ fn busiest<'a>(parts: &[Option<&'a PartitionSample>]) -> BTreeSet<&'a QueuePath>
     for part in parts.iter().flatten() {
         for (path, used) in &part.queues {
             *shares.entry(path).or_default() +=
-                used.iter().zip(&part.usable).map(|(own, all)| own / all).fold(0.0, f64::max);
+                used.iter().zip(&part.usable).map(|(amount, all)| amount / all).fold(0.0, f64::max);
         }
     }
     let mut shares: Vec<_> = shares.into_iter().filter(|(_, share)| *share > 0.0).collect();

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use bayplan_framework::model::Name;
 use bayplan_objects::QueuePath;
 use bayplan_resources::Amount;
-use bayplan_scheduler::{self as own, HoldEntry, PodEntry};
+use bayplan_scheduler::{self as scheduler, HoldEntry, PodEntry};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -131,7 +131,7 @@ pub(crate) struct Backlog(Vec<Vec<usize>>);
 impl Backlog {
     fn of(pods: &[PodEntry]) -> Self {
         let mut groups = HashMap::<_, Vec<usize>>::default();
-        for (position, entry) in pods.iter().enumerate().filter(|(_, own)| own.node().is_none()) {
+        for (position, entry) in pods.iter().enumerate().filter(|(_, entry)| entry.node().is_none()) {
             let key =
                 (&entry.pod.namespace, work_name(entry), queue_of(entry), said(entry).map(|said| said.0));
             groups.entry(key).or_default().push(position);
@@ -170,11 +170,11 @@ impl View {
         let (pods, mut finds) = (&self.survey.pods, selection.finder());
         let matches = self.backlog.get_or_init(|| Backlog::of(pods)).0.iter().filter(|group| {
             selection.admits(self.facets(&pods[group[0]]))
-                && group.iter().any(|own| finds(&|text| words(text, &pods[*own])))
+                && group.iter().any(|position| finds(&|text| words(text, &pods[*position])))
         });
         selection.page(matches, |group| {
             let first = &pods[group[0]];
-            let size: Amount = group.iter().map(|own| &**pods[*own].pod.shape.requests.charged()).sum();
+            let size: Amount = group.iter().map(|position| &**pods[*position].pod.shape.requests.charged()).sum();
             let (name, gang) = (work_name(first).to_string(), first.gang.is_some());
             Work { name, gang, pods: group.len(), requests: resources(size.iter()), first: self.pod(first) }
         })
@@ -202,7 +202,7 @@ impl View {
             Hold {
                 kind: hold_kind(hold).0,
                 namespace: holder.pod.namespace.to_string(),
-                name: holder.gang.as_ref().map_or(&holder.pod.name, |own| &own.gang.name).to_string(),
+                name: holder.gang.as_ref().map_or(&holder.pod.name, |member| &member.gang.name).to_string(),
                 queue: queue_of(holder).map(ToString::to_string),
                 pods: hold.spots.len(),
                 requests: resources(size.iter()),
@@ -242,11 +242,11 @@ impl View {
 }
 
 fn work_name(entry: &PodEntry) -> &Name {
-    entry.gang.as_ref().map(|own| &own.gang.name).or(entry.workload.as_ref()).unwrap_or(&entry.pod.name)
+    entry.gang.as_ref().map(|member| &member.gang.name).or(entry.workload.as_ref()).unwrap_or(&entry.pod.name)
 }
 
 fn said(entry: &PodEntry) -> Option<(&'static str, &str, Option<SystemTime>)> {
-    let own::PodState::Waiting { reason, message, estimated_start: start, .. } = &entry.state else {
+    let scheduler::PodState::Waiting { reason, message, estimated_start: start, .. } = &entry.state else {
         return None;
     };
     Some((reason.as_str(), message, *start))
@@ -255,25 +255,25 @@ fn said(entry: &PodEntry) -> Option<(&'static str, &str, Option<SystemTime>)> {
 fn words(text: &mut String, entry: &PodEntry) {
     let (pod, said) = (&entry.pod, said(entry));
     let (queue, node) = (queue_of(entry).map(QueuePath::as_str), entry.node().map(Name::as_str));
-    let others = [Some(work_name(entry).as_str()), queue, node, said.map(|own| own.0), said.map(|own| own.1)];
+    let others = [Some(work_name(entry).as_str()), queue, node, said.map(|said| said.0), said.map(|said| said.1)];
     describe(text, [&pod.namespace, &pod.name], others);
 }
 
 fn state(entry: &PodEntry) -> (PodState, &'static str) {
     match entry.state {
-        own::PodState::Bound if entry.pod.is_terminating() => (PodState::Leaving, "leaving"),
-        own::PodState::Bound => (PodState::Running, "running"),
-        own::PodState::Starting(_) => (PodState::Starting, "starting"),
+        scheduler::PodState::Bound if entry.pod.is_terminating() => (PodState::Leaving, "leaving"),
+        scheduler::PodState::Bound => (PodState::Running, "running"),
+        scheduler::PodState::Starting(_) => (PodState::Starting, "starting"),
         _ => (PodState::Waiting, "waiting"),
     }
 }
 
 fn hold_kind(hold: &HoldEntry) -> (HoldKind, &'static str) {
     match hold.kind {
-        own::HoldKind::Reservation => (HoldKind::Reservation, "reservation"),
-        own::HoldKind::Preemption => (HoldKind::Preemption, "preemption"),
-        own::HoldKind::Member => (HoldKind::Member, "member"),
-        own::HoldKind::Admission => (HoldKind::Admission, "admission"),
+        scheduler::HoldKind::Reservation => (HoldKind::Reservation, "reservation"),
+        scheduler::HoldKind::Preemption => (HoldKind::Preemption, "preemption"),
+        scheduler::HoldKind::Member => (HoldKind::Member, "member"),
+        scheduler::HoldKind::Admission => (HoldKind::Admission, "admission"),
         _ => (HoldKind::Unknown, "unknown"),
     }
 }

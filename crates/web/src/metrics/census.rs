@@ -56,7 +56,7 @@ impl CensusCache {
         let latest = self.0.lock(&mut Token::root()).clone();
         latest.filter(|census| now.duration_since(census.taken) < FRESH_FOR).unwrap_or_else(|| {
             let partitions =
-                cluster.partitions().iter().map(|own| (own.name().clone(), Counts::of(own))).collect();
+                cluster.partitions().iter().map(|partition| (partition.name().clone(), Counts::of(partition))).collect();
             let census = Arc::new(Census { taken: now, partitions });
             *self.0.lock(&mut Token::root()) = Some(Arc::clone(&census));
             census

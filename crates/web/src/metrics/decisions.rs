@@ -74,7 +74,7 @@ struct Evictions {
 
 impl Decisions {
     pub(crate) fn new(standing: Vec<Name>) -> Self {
-        let own = Self {
+        let decisions = Self {
             standing,
             profiles: Family::new(MOST_PROFILES, Default::default),
             evictions: Family::new(usize::MAX, Evictions::default),
@@ -85,11 +85,11 @@ impl Decisions {
             // From a 64th of a second to three days, in few steps: there may be thousands of these.
             waits_by_queue: Family::new(MOST_QUEUES, || Histogram::quadrupling(15_625, 13, 1e6)),
         };
-        own.standing.iter().for_each(|profile| _ = own.profiles.of(profile.clone()));
+        decisions.standing.iter().for_each(|profile| _ = decisions.profiles.of(profile.clone()));
         for cause in CAUSES {
-            own.evictions.of(cause);
+            decisions.evictions.of(cause);
         }
-        own
+        decisions
     }
 
     pub(crate) fn attempted(&self, attempt: &Attempt, elapsed: Duration) {
@@ -182,7 +182,7 @@ impl Decisions {
             by_attempts
                 .enumerate()
                 .filter(|(index, (_, waits))| *index == 0 || !waits.is_empty())
-                .map(|own| own.1),
+                .map(|series| series.1),
         )?;
         // A rate misses what was counted before a series was first scraped, so a queue's begins at zero.
         survey.leaves().for_each(|key| _ = self.waits_by_queue.of(key.clone()));
@@ -198,16 +198,16 @@ impl Decisions {
     fn evictions(&self, now: SystemTime, page: &mut Page<'_>) -> fmt::Result {
         let causes = self.evictions.scrape(now, |_| true);
         let causes =
-            causes.iter().map(|(cause, own)| ([("cause", cause.map_or(OTHER, EvictionCause::as_str))], own));
+            causes.iter().map(|(cause, counts)| ([("cause", cause.map_or(OTHER, EvictionCause::as_str))], counts));
         page.counters(
             "bayplan_evictions_total",
             "The evictions that were ordered, by cause.",
-            causes.clone().map(|(labels, own)| (labels, own.ordered.load(Relaxed))),
+            causes.clone().map(|(labels, counts)| (labels, counts.ordered.load(Relaxed))),
         )?;
         page.counters(
             "bayplan_evictions_withheld_total",
             "The evictions that a dry run left undone, by cause.",
-            causes.map(|(labels, own)| (labels, own.withheld.load(Relaxed))),
+            causes.map(|(labels, counts)| (labels, counts.withheld.load(Relaxed))),
         )?;
         page.histogram("scheduler_preemption_victims", "The pods evicted by one preemption.", &self.victims)
     }

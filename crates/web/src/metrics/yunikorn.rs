@@ -67,7 +67,7 @@ impl Monitor {
 
 impl Families {
     fn add(&mut self, name: &str, labels: &[(&'static str, &str)], value: impl TryInto<u64>) {
-        let name = name.replace(|own: char| !own.is_ascii_alphanumeric() && own != ':', "_");
+        let name = name.replace(|character: char| !character.is_ascii_alphanumeric() && character != ':', "_");
         let labels = labels.iter().map(|(key, value)| (*key, (*value).to_owned())).collect();
         let sum = self.0.entry(name).or_default().entry(labels).or_default();
         *sum = sum.saturating_add(value.try_into().unwrap_or(u64::MAX)).min(i64::MAX.cast_unsigned());
@@ -75,7 +75,7 @@ impl Families {
 
     fn add_partition(&mut self, partition: &Partition, view: &View) {
         let (mut queues, preempting) = (partition.queue_tree(), view.preempting());
-        queues.sort_by_key(|own| (own.origin != QueueOrigin::Configured, own.path.depth()));
+        queues.sort_by_key(|queue| (queue.origin != QueueOrigin::Configured, queue.path.depth()));
         queues.truncate(MOST_QUEUES);
         let (mut states, live) = (BTreeMap::<_, u64>::new(), partition.applications());
         for application in &live {

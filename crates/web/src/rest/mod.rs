@@ -1,6 +1,6 @@
 //! What all REST routes share: a recent view, one renderer, and errors as JSON.
 
-mod own;
+mod native;
 mod problem;
 mod reply;
 mod shelf;
@@ -77,7 +77,7 @@ pub(crate) fn routes(monitor: Arc<Monitor>, limits: Limits) -> Router {
         turns,
         streams,
     };
-    own::routes().merge(yunikorn::routes()).with_state(Arc::new(rest))
+    native::routes().merge(yunikorn::routes()).with_state(Arc::new(rest))
 }
 
 impl Rest {
@@ -105,18 +105,18 @@ impl Rest {
         if let Some(moment) = self.fresh(asked) {
             return Ok(moment);
         }
-        if let Some((_, problem)) = self.failure.lock(&mut Token::root()).clone().filter(|own| own.0 > asked)
+        if let Some((_, problem)) = self.failure.lock(&mut Token::root()).clone().filter(|failure| failure.0 > asked)
         {
             return Err(problem);
         }
         let survey = self.ask(|desk, reply| desk.survey(|survey| _ = reply.send(survey))).await;
         *self.failure.lock(&mut Token::root()) =
-            survey.as_ref().err().map(|own| (Instant::now(), own.clone()));
-        let (own, survey) = (Arc::clone(self), survey?);
+            survey.as_ref().err().map(|problem| (Instant::now(), problem.clone()));
+        let (rest, survey) = (Arc::clone(self), survey?);
         off_the_runtime(move || {
-            let (_turn, view) = (turn, View::new(Arc::clone(&own.monitor.cluster), survey));
+            let (_turn, view) = (turn, View::new(Arc::clone(&rest.monitor.cluster), survey));
             let moment = Arc::new(Moment { view, shelf: Shelf::new() });
-            own.keep(&moment);
+            rest.keep(&moment);
             Ok(moment)
         })
         .await
@@ -124,17 +124,17 @@ impl Rest {
 
     fn fresh(&self, asked: Instant) -> Option<Arc<Moment>> {
         let latest = self.latest.lock(&mut Token::root()).clone();
-        latest.filter(|own| own.shelf.is_fresh(asked, self.limits.view_time))
+        latest.filter(|moment| moment.shelf.is_fresh(asked, self.limits.view_time))
     }
 
     /// Lets go of the view once it is stale, since it keeps alive every pod that it has.
     fn keep(self: &Arc<Self>, moment: &Arc<Moment>) {
         *self.latest.lock(&mut Token::root()) = Some(Arc::clone(moment));
-        let (own, moment) = (Arc::clone(self), Arc::downgrade(moment));
+        let (rest, moment) = (Arc::clone(self), Arc::downgrade(moment));
         tokio::spawn(async move {
-            tokio::time::sleep(own.limits.view_time.saturating_mul(MOST_LIVES + 1)).await;
+            tokio::time::sleep(rest.limits.view_time.saturating_mul(MOST_LIVES + 1)).await;
             let stale =
-                own.latest.lock(&mut Token::root()).take_if(|own| Arc::as_ptr(own) == moment.as_ptr());
+                rest.latest.lock(&mut Token::root()).take_if(|latest| Arc::as_ptr(latest) == moment.as_ptr());
             _ = spawn_blocking(|| drop(stale));
         });
     }
@@ -159,7 +159,7 @@ impl Asked {
         let asked = Instant::now();
         self.in_turn(move |rest, form| {
             let latest = rest.from_journal.lock(&mut Token::root()).clone();
-            let fresh = latest.filter(|own| own.is_fresh(asked, rest.limits.view_time));
+            let fresh = latest.filter(|cache| cache.is_fresh(asked, rest.limits.view_time));
             let current = fresh.unwrap_or_else(|| Arc::new(Shelf::new()));
             *rest.from_journal.lock(&mut Token::root()) = Some(Arc::clone(&current));
             current.answer(form, || render(rest, rest.desk()?.journal()))
@@ -196,10 +196,10 @@ fn wants_gzip(headers: &HeaderMap) -> bool {
     let codings = headers
         .get_all(ACCEPT_ENCODING)
         .iter()
-        .filter_map(|own| own.to_str().ok())
-        .flat_map(|own| own.split(','));
-    codings.map(|own| own.split_once(';').unwrap_or((own, ""))).any(|(name, weight)| {
-        let weight = weight.trim().strip_prefix("q=").and_then(|own| own.parse::<f64>().ok());
+        .filter_map(|header| header.to_str().ok())
+        .flat_map(|list| list.split(','));
+    codings.map(|coding| coding.split_once(';').unwrap_or((coding, ""))).any(|(name, weight)| {
+        let weight = weight.trim().strip_prefix("q=").and_then(|number| number.parse::<f64>().ok());
         name.trim().eq_ignore_ascii_case("gzip") && weight.is_none_or(|weight| weight > 0.0)
     })
 }
@@ -208,7 +208,7 @@ impl FromRequestParts<Arc<Rest>> for Asked {
     type Rejection = std::convert::Infallible;
 
     async fn from_request_parts(parts: &mut Parts, rest: &Arc<Rest>) -> Result<Self, Self::Rejection> {
-        let wants_json = parts.headers.get(ACCEPT).is_some_and(|own| own == "application/json");
+        let wants_json = parts.headers.get(ACCEPT).is_some_and(|accept| accept == "application/json");
         let form = Form { target: parts.uri.to_string(), wants_json, wants_gzip: wants_gzip(&parts.headers) };
         Ok(Self { rest: Arc::clone(rest), form })
     }
@@ -218,9 +218,9 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let Path(own) =
-            Path::from_request_parts(parts, state).await.map_err(|own| Problem::invalid(own.body_text()))?;
-        Ok(Self(own))
+        let Path(parameters) =
+            Path::from_request_parts(parts, state).await.map_err(|rejection| Problem::invalid(rejection.body_text()))?;
+        Ok(Self(parameters))
     }
 }
 
@@ -228,7 +228,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for InQuery<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let Query(own) = Query::try_from_uri(&parts.uri).map_err(|own| Problem::invalid(own.body_text()))?;
-        Ok(Self(own))
+        let Query(parameters) = Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()))?;
+        Ok(Self(parameters))
     }
 }

@@ -35,7 +35,7 @@ impl Shelf {
     }
 
     pub(super) fn answer(&self, form: Form, render: impl FnOnce() -> Answer) -> Answer {
-        if let Some((_, reply)) = self.stock.lock(&mut Token::root()).replies.iter().find(|own| own.0 == form)
+        if let Some((_, reply)) = self.stock.lock(&mut Token::root()).replies.iter().find(|kept| kept.0 == form)
         {
             return Ok(reply.clone());
         }

@@ -79,8 +79,8 @@ impl Gate {
 
 /// Whether no DNS server has a say in where `host` leads.
 fn is_unforgeable(host: &HeaderValue) -> bool {
-    Authority::try_from(host.as_bytes()).is_ok_and(|own| {
-        own.host().eq_ignore_ascii_case("localhost")
-            || own.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
+        authority.host().eq_ignore_ascii_case("localhost")
+            || authority.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
     })
 }

@@ -108,8 +108,8 @@ impl Tls {
             let mut complaint = None;
             loop {
                 sleep(POLL_INTERVAL).await;
-                let own = files.clone();
-                let Ok(read) = spawn_blocking(move || own.read()).await else { return };
+                let to_read = files.clone();
+                let Ok(read) = spawn_blocking(move || to_read.read()).await else { return };
                 let outcome = read.and_then(|read| {
                     if read != pems {
                         latest.send_replace(files.parse(&read)?);
@@ -119,7 +119,7 @@ impl Tls {
                     Ok(())
                 });
                 let former = std::mem::replace(&mut complaint, outcome.err().map(|error| error.to_string()));
-                if let Some(complaint) = complaint.as_ref().filter(|own| former.as_ref() != Some(own)) {
+                if let Some(complaint) = complaint.as_ref().filter(|new| former.as_ref() != Some(new)) {
                     tracing::warn!("kept the last good certificate: {complaint}");
                 }
             }

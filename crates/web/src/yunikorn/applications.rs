@@ -107,8 +107,8 @@ impl<'a> Allocation<'a> {
             request_time: nanos(pod.created),
             resource: Quantities::from(&**pod.shape.requests.charged()),
             priority: pod.shape.priority.to_string(),
-            application_id: entry.application.as_ref().map_or("", |own| own.id().as_str()),
-            task_group_name: entry.gang.as_ref().and_then(|own| own.role.as_deref()).unwrap_or_default(),
+            application_id: entry.application.as_ref().map_or("", |application| application.id().as_str()),
+            task_group_name: entry.gang.as_ref().and_then(|member| member.role.as_deref()).unwrap_or_default(),
             ..Self::default()
         };
         match (entry.node(), &entry.state) {
@@ -140,10 +140,10 @@ impl<'a> Allocation<'a> {
 }
 
 impl<'a> Application<'a> {
-    pub(super) fn of(view: &'a View, partition: &'a Partition, own: &'a Arc<objects::Application>) -> Self {
+    pub(super) fn of(view: &'a View, partition: &'a Partition, application: &'a Arc<objects::Application>) -> Self {
         let (totals, log, state, consumption) =
-            (own.totals(), own.state_log(), own.state(), own.consumption());
-        let (placed, waiting): (Vec<_>, Vec<_>) = view.pods_of(own).partition(|entry| entry.node().is_some());
+            (application.totals(), application.state_log(), application.state(), application.consumption());
+        let (placed, waiting): (Vec<_>, Vec<_>) = view.pods_of(application).partition(|entry| entry.node().is_some());
         let entered = |is_wanted: fn(ApplicationState) -> bool| {
             log.iter().find(|(_, state)| is_wanted(*state)).map_or(0, |(time, _)| nanos(*time))
         };
@@ -151,7 +151,7 @@ impl<'a> Application<'a> {
             .survey
             .holds
             .iter()
-            .filter(|hold| hold.holder.application.as_ref().is_some_and(|other| Arc::ptr_eq(other, own)));
+            .filter(|hold| hold.holder.application.as_ref().is_some_and(|other| Arc::ptr_eq(other, application)));
         let held = holds.flat_map(|hold| {
             hold.spots
                 .iter()
@@ -161,16 +161,16 @@ impl<'a> Application<'a> {
         let by_kind = |amounts: BTreeMap<Option<Arc<str>>, Amount>| {
             amounts
                 .into_iter()
-                .map(|(kind, own)| (kind.as_deref().unwrap_or("UNKNOWN").to_owned(), own.into()))
+                .map(|(kind, amount)| (kind.as_deref().unwrap_or("UNKNOWN").to_owned(), amount.into()))
                 .collect()
         };
         Self {
-            application_id: own.id().as_str(),
+            application_id: application.id().as_str(),
             partition: partition.name().as_str(),
-            queue_name: if state == ApplicationState::Rejected { "" } else { own.queue().path().as_str() },
+            queue_name: if state == ApplicationState::Rejected { "" } else { application.queue().path().as_str() },
             application_state: state.to_string(),
-            user: own.user().name.as_str(),
-            groups: own.user().groups.iter().map(objects::GroupName::as_str).collect(),
+            user: application.user().name.as_str(),
+            groups: application.user().groups.iter().map(objects::GroupName::as_str).collect(),
             max_used_resource: consumption.peak.max_each(&totals.allocated.amount).into(),
             resource_history: ResourceHistory {
                 resource_usage: by_kind(consumption.used),
@@ -178,7 +178,7 @@ impl<'a> Application<'a> {
             },
             used_resource: totals.allocated.amount.into(),
             pending_resource: totals.pending.amount.into(),
-            submission_time: nanos(own.created()),
+            submission_time: nanos(application.created()),
             start_time: entered(|state| state == ApplicationState::Running) / 1_000_000,
             finished_time: entered(has_ended),
             max_request_priority: waiting
@@ -188,7 +188,7 @@ impl<'a> Application<'a> {
                 .unwrap_or(i32::MIN),
             requests: waiting.into_iter().map(|entry| Allocation::of(view, entry)).collect(),
             allocations: placed.into_iter().map(|entry| Allocation::of(view, entry)).collect(),
-            rejected_message: own.cause(),
+            rejected_message: application.cause(),
             state_log: log
                 .iter()
                 .map(|(time, state)| StateChange { time: nanos(*time), application_state: state.to_string() })
@@ -212,14 +212,14 @@ type Applications = Vec<Arc<objects::Application>>;
 
 impl Status {
     fn narrow(&self, mut all: Applications) -> Result<Applications, Problem> {
-        let Some(wanted) = self.status.as_deref().filter(|own| !own.is_empty()) else { return Ok(all) };
-        if !ACTIVE.iter().any(|own| own.eq_ignore_ascii_case(wanted)) {
+        let Some(wanted) = self.status.as_deref().filter(|status| !status.is_empty()) else { return Ok(all) };
+        if !ACTIVE.iter().any(|state| state.eq_ignore_ascii_case(wanted)) {
             return Err(Problem::invalid(format!(
                 "Only following active statuses are allowed: {}",
                 ACTIVE.join(",")
             )));
         }
-        all.retain(|own| own.state().to_string().eq_ignore_ascii_case(wanted));
+        all.retain(|application| application.state().to_string().eq_ignore_ascii_case(wanted));
         Ok(all)
     }
 }
@@ -227,7 +227,7 @@ impl Status {
 fn in_queue(partition: &Partition, queue: &str) -> Result<Applications, Problem> {
     let (tree, mut all) = (partition.queue_tree(), partition.applications());
     let path = &tree[find_queue(&tree, queue)?].path;
-    all.retain(|own| own.queue().path() == path);
+    all.retain(|application| application.queue().path() == path);
     Ok(all)
 }
 
@@ -242,7 +242,7 @@ async fn list(
             Reply::json(
                 &choose(&partition)?
                     .iter()
-                    .map(|own| Application::of(view, &partition, own))
+                    .map(|application| Application::of(view, &partition, application))
                     .collect::<Vec<_>>(),
             )
         })
@@ -255,11 +255,11 @@ async fn find(asked: Asked, name: String, queue: Option<String>, id: Name) -> An
             let partition = view.partition(&name)?;
             let all =
                 queue.map_or_else(|| Ok(partition.applications()), |queue| in_queue(&partition, &queue))?;
-            let own = all
+            let found = all
                 .iter()
-                .find(|own| id == own.id().as_str())
+                .find(|application| id == application.id().as_str())
                 .ok_or_else(|| Problem::not_found("Application not found"))?;
-            Reply::json(&Application::of(view, &partition, own))
+            Reply::json(&Application::of(view, &partition, found))
         })
         .await
 }
@@ -296,7 +296,7 @@ pub(super) async fn by_state(
             }
         };
         let mut all = partition.finished_applications();
-        all.retain(|own| (own.state() == ApplicationState::Rejected) == is_rejected);
+        all.retain(|application| (application.state() == ApplicationState::Rejected) == is_rejected);
         Ok(all)
     })
     .await

@@ -93,8 +93,8 @@ pub(super) fn rules(view: &View, partition: &str) -> Vec<Rule> {
 /// With none configured, these two say what is done.
 fn rules_in_force(view: &View, partition: &str) -> Vec<PlacementRule> {
     let configured =
-        view.survey.partitions.iter().find(|own| own.name == partition).map(|own| own.placement.clone());
-    configured.filter(|own| !own.is_empty()).unwrap_or_else(|| {
+        view.survey.partitions.iter().find(|settings| settings.name == partition).map(|settings| settings.placement.clone());
+    configured.filter(|rules| !rules.is_empty()).unwrap_or_else(|| {
         let mut by_namespace = PlacementRule::new(QueueSource::Tag("namespace".into()));
         by_namespace.create = true;
         vec![PlacementRule::new(QueueSource::Provided), by_namespace]
@@ -111,44 +111,44 @@ fn source(rule: &PlacementRule) -> (&'static str, Option<(&'static str, String)>
     }
 }
 
-fn rule(own: &PlacementRule) -> Rule {
-    let (name, parameter) = source(own);
+fn rule(given: &PlacementRule) -> Rule {
+    let (name, parameter) = source(given);
     let is_qualified =
         |(_, queue): &(_, String)| ("qualified", (queue == "root" || queue.starts_with("root.")).to_string());
     let qualified = parameter.as_ref().filter(|_| name == "fixed").map(is_qualified);
     Rule {
         name,
-        parameters: [("create", own.create.to_string())]
+        parameters: [("create", given.create.to_string())]
             .into_iter()
             .chain(parameter)
             .chain(qualified)
             .collect(),
-        filter: own.filter.as_ref().map(filter),
-        parent_rule: own.parent.as_deref().map(|parent| Box::new(rule(parent))),
+        filter: given.filter.as_ref().map(filter),
+        parent_rule: given.parent.as_deref().map(|parent| Box::new(rule(parent))),
     }
 }
 
-fn filter(own: &UserFilter) -> Filter {
+fn filter(given: &UserFilter) -> Filter {
     let [(user_list, user_exp), (group_list, group_exp)] =
-        [&own.users, &own.groups].map(|names| match names {
+        [&given.users, &given.groups].map(|names| match names {
             NameList::Exactly(names) => (names.iter().map(ToString::to_string).collect(), String::new()),
             NameList::Matching(pattern) => (Vec::new(), pattern.as_str().to_owned()),
         });
-    Filter { r#type: if own.denies { "deny" } else { "allow" }, user_list, group_list, user_exp, group_exp }
+    Filter { r#type: if given.denies { "deny" } else { "allow" }, user_list, group_list, user_exp, group_exp }
 }
 
 /// Under the names of Go's fields.
 pub(super) fn document(view: &View) -> Value {
     let partitions = view.survey.partitions.iter().filter_map(|settings| {
         let mut tree = view.cluster.partition(&settings.name)?.queue_tree();
-        tree.retain(|own| own.origin == QueueOrigin::Configured);
+        tree.retain(|queue| queue.origin == QueueOrigin::Configured);
         Some(json!({
             "Name": settings.name,
             "Queues": [configured_queue(&tree)?],
             "PlacementRules": rules_in_force(view, &settings.name).iter().map(configured_rule).collect::<Vec<_>>(),
             "Preemption": {
                 "Enabled": settings.preemption.reclaim,
-                "QuotaPreemptionEnabled": tree.iter().any(|own| own.settings.quota_preemption_delay.is_some()),
+                "QuotaPreemptionEnabled": tree.iter().any(|queue| queue.settings.quota_preemption_delay.is_some()),
             },
             "NodeSortPolicy": {"Type": node_sorting(view)},
         }))
@@ -165,7 +165,7 @@ pub(super) fn document(view: &View) -> Value {
 }
 
 fn configured_queue(tree: &[QueueReport]) -> Option<Value> {
-    let (own, settings) = tree.first().map(|own| (own, &own.settings))?;
+    let (top, settings) = tree.first().map(|queue| (queue, &queue.settings))?;
     let limits = settings.limits.iter().map(|limit| {
         json!({
             "Limit": limit.description,
@@ -176,14 +176,14 @@ fn configured_queue(tree: &[QueueReport]) -> Option<Value> {
         })
     });
     let mut queue = terms(settings);
-    queue["Name"] = own.path.name().into();
-    queue["Parent"] = (settings.is_parent || own.path.depth() == 0).into();
+    queue["Name"] = top.path.name().into();
+    queue["Parent"] = (settings.is_parent || top.path.depth() == 0).into();
     queue["SubmitACL"] = settings
         .submit
         .as_ref()
         .map_or_else(
             || {
-                if own.path.depth() == 0 && tree.iter().all(|own| own.settings.submit.is_none()) {
+                if top.path.depth() == 0 && tree.iter().all(|other| other.settings.submit.is_none()) {
                     "*"
                 } else {
                     ""
@@ -208,24 +208,24 @@ fn terms(settings: &QueueSettings) -> Value {
     })
 }
 
-fn configured_rule(own: &PlacementRule) -> Value {
-    let (name, parameter) = source(own);
-    let filter = own.filter.as_ref().map(filter).map(|own| {
+fn configured_rule(given: &PlacementRule) -> Value {
+    let (name, parameter) = source(given);
+    let filter = given.filter.as_ref().map(filter).map(|shown| {
         let names = |list: Vec<_>, pattern: String| if pattern.is_empty() { list } else { vec![pattern] };
-        json!({"Type": own.r#type, "Users": names(own.user_list, own.user_exp), "Groups": names(own.group_list, own.group_exp)})
+        json!({"Type": shown.r#type, "Users": names(shown.user_list, shown.user_exp), "Groups": names(shown.group_list, shown.group_exp)})
     });
     json!({
         "Name": name,
-        "Create": own.create,
+        "Create": given.create,
         "Filter": filter,
-        "Parent": own.parent.as_deref().map(configured_rule),
+        "Parent": given.parent.as_deref().map(configured_rule),
         "Value": parameter.map(|(_, value)| value).unwrap_or_default(),
     })
 }
 
-fn acl(own: &Acl) -> String {
-    let users: Vec<_> = own.users.iter().map(ToString::to_string).collect();
-    let groups: Vec<_> = own.groups.iter().map(ToString::to_string).collect();
+fn acl(given: &Acl) -> String {
+    let users: Vec<_> = given.users.iter().map(ToString::to_string).collect();
+    let groups: Vec<_> = given.groups.iter().map(ToString::to_string).collect();
     format!("{} {}", users.join(","), groups.join(",")).trim_end().to_owned()
 }
 
@@ -238,12 +238,12 @@ fn as_in_a_file(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(as_in_a_file).collect(),
         Value::Object(fields) => {
-            let fields = fields.into_iter().map(|(key, own)| {
-                let own = if FREE_MAPS.contains(&key.as_str()) { own } else { as_in_a_file(own) };
-                (key.to_ascii_lowercase(), own)
+            let fields = fields.into_iter().map(|(key, field)| {
+                let field = if FREE_MAPS.contains(&key.as_str()) { field } else { as_in_a_file(field) };
+                (key.to_ascii_lowercase(), field)
             });
             fields
-                .filter(|(_, own)| ![json!(null), json!(0), json!(""), json!([]), json!({})].contains(own))
+                .filter(|(_, field)| ![json!(null), json!(0), json!(""), json!([]), json!({})].contains(field))
                 .collect()
         }
         other => other,

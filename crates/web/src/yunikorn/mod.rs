@@ -69,12 +69,12 @@ impl View {
 /// The position of a queue in its partition's tree.
 fn find_queue(tree: &[QueueReport], name: &str) -> Result<usize, Problem> {
     let path: QueuePath = name.parse().map_err(Problem::invalid)?;
-    tree.iter().position(|own| own.path == path).ok_or_else(|| Problem::not_found("Queue not found"))
+    tree.iter().position(|queue| queue.path == path).ok_or_else(|| Problem::not_found("Queue not found"))
 }
 
 /// Each child of the first queue of `tree`, followed by the queues below it.
 fn subtrees(tree: &[QueueReport]) -> impl Iterator<Item = &[QueueReport]> {
     let depth = tree.first().map_or(0, |top| top.path.depth());
-    let below = tree.iter().skip(1).take_while(|own| own.path.depth() > depth).count();
+    let below = tree.iter().skip(1).take_while(|queue| queue.path.depth() > depth).count();
     tree.get(1..=below).unwrap_or_default().chunk_by(move |_, next| next.path.depth() > depth + 1)
 }

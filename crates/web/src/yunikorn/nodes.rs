@@ -67,12 +67,12 @@ answers! {
 impl<'a> Node<'a> {
     fn of(view: &'a View, (entry, load): (&'a NodeEntry, &Load)) -> Self {
         let (node, pods) = (&entry.node, load.pods.iter().map(|position| &view.survey.pods[*position]));
-        let (own, foreign): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.partition == Some(entry.partition));
+        let (scheduled, foreign): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.partition == Some(entry.partition));
         let occupied: Amount = foreign.iter().map(|entry| &**entry.pod.shape.requests.actual()).sum();
         let allocated = load.used.saturating_sub(&occupied);
         let holders = load.holds.iter().map(|position| &view.survey.holds[*position].holder);
         let reservation =
-            |own: &PodEntry| Some(format!("{}|{}", own.application.as_ref()?.id(), own.pod.uid));
+            |holder: &PodEntry| Some(format!("{}|{}", holder.application.as_ref()?.id(), holder.pod.uid));
         let foreign = foreign.into_iter().map(|entry| ForeignAllocation {
             allocation_key: &entry.pod.uid,
             allocation_tags: Some(Tags(&entry.pod)),
@@ -95,7 +95,7 @@ impl<'a> Node<'a> {
             occupied: occupied.into(),
             available: node.allocatable.saturating_sub(&load.used).into(),
             reservations: holders.filter_map(reservation).collect(),
-            allocations: own.into_iter().map(|entry| Allocation::of(view, entry)).collect(),
+            allocations: scheduled.into_iter().map(|entry| Allocation::of(view, entry)).collect(),
             foreign_allocations: foreign.collect(),
         }
     }
@@ -127,7 +127,7 @@ pub(super) async fn utilizations(asked: Asked) -> Answer {
     asked
         .view(|view| {
             Reply::json(
-                &view.survey.partitions.iter().map(|own| utilization(view, &own.name)).collect::<Vec<_>>(),
+                &view.survey.partitions.iter().map(|partition| utilization(view, &partition.name)).collect::<Vec<_>>(),
             )
         })
         .await

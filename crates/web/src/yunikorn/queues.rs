@@ -76,12 +76,12 @@ pub(super) async fn one(
             let partition = view.partition(&name)?;
             let (forest, tree) = (Forest::of(view, &partition), partition.queue_tree());
             let position = find_queue(&tree, &queue)?;
-            let is_above = |own: &&QueueReport| {
+            let is_above = |report: &&QueueReport| {
                 std::iter::successors(tree[position].path.parent(), QueuePath::parent)
-                    .any(|path| path == own.path)
+                    .any(|path| path == report.path)
             };
             let room =
-                tree.iter().filter(is_above).fold(Limit::NONE, |room, own| forest.headroom(own, &room));
+                tree.iter().filter(is_above).fold(Limit::NONE, |room, report| forest.headroom(report, &room));
             Reply::json(&forest.queue(&tree[position..], &room, depth.subtree.is_some()))
         })
         .await
@@ -104,7 +104,7 @@ struct Forest<'a> {
 impl<'a> Forest<'a> {
     fn of(view: &'a View, partition: &Partition) -> Self {
         let mut priorities = HashMap::default();
-        for entry in view.survey.pods.iter().filter(|own| own.node().is_none()) {
+        for entry in view.survey.pods.iter().filter(|entry| entry.node().is_none()) {
             for key in view.queues_of(entry) {
                 let highest = priorities.entry(key).or_insert(i32::MIN);
                 *highest = entry.pod.shape.priority.max(*highest);
@@ -125,47 +125,47 @@ impl<'a> Forest<'a> {
 
     /// The first of `tree`.
     fn queue(&self, tree: &[QueueReport], room_above: &Limit, with_children: bool) -> Queue {
-        let Some(own) = tree.first() else { return Queue::default() };
+        let Some(report) = tree.first() else { return Queue::default() };
         let (settings, key, room, max) =
-            (&own.settings, (&self.name, &own.path), self.headroom(own, room_above), self.max(own));
-        let is_leaf = own.kind == QueueKind::Leaf;
+            (&report.settings, (&self.name, &report.path), self.headroom(report, room_above), self.max(report));
+        let is_leaf = report.kind == QueueKind::Leaf;
         Queue {
-            queuename: own.path.to_string(),
+            queuename: report.path.to_string(),
             partition: String::new(),
             is_leaf,
-            is_managed: own.origin == QueueOrigin::Configured,
+            is_managed: report.origin == QueueOrigin::Configured,
             current_priority: self.priorities.get(&key).copied().unwrap_or(i32::MIN),
             is_priority_fence: settings.priority_fence,
             priority_sorting: settings.priority_first != Some(false),
-            preemption_enabled: settings.reclaimable.unwrap_or(own.origin == QueueOrigin::Configured),
+            preemption_enabled: settings.reclaimable.unwrap_or(report.origin == QueueOrigin::Configured),
             is_preemption_fence: settings.preemption_fence,
-            status: match own.state {
+            status: match report.state {
                 QueueState::Active => "Active",
                 QueueState::Stopped => "Stopped",
                 _ => "Draining",
             },
-            parent: own.path.parent().map(|parent| parent.to_string()).unwrap_or_default(),
-            abs_used_capacity: percentages(&own.totals.allocated.amount, &max.bounds()),
+            parent: report.path.parent().map(|parent| parent.to_string()).unwrap_or_default(),
+            abs_used_capacity: percentages(&report.totals.allocated.amount, &max.bounds()),
             max_resource: max.into(),
             guaranteed_resource: settings.guaranteed.clone().into(),
-            allocated_resource: own.totals.allocated.amount.clone().into(),
-            pending_resource: own.totals.pending.amount.clone().into(),
+            allocated_resource: report.totals.allocated.amount.clone().into(),
+            pending_resource: report.totals.pending.amount.clone().into(),
             preempting_resource: self.preempting.get(&key).cloned().unwrap_or_default().into(),
             properties: properties(settings),
-            template: settings.template.as_deref().map(|own| Template {
-                max_applications: own.max_applications,
-                max_resource: own.max.clone().into(),
-                guaranteed_resource: own.guaranteed.clone().into(),
-                properties: properties(own),
+            template: settings.template.as_deref().map(|template| Template {
+                max_applications: template.max_applications,
+                max_resource: template.max.clone().into(),
+                guaranteed_resource: template.guaranteed.clone().into(),
+                properties: properties(template),
             }),
             children: subtrees(tree)
                 .filter(|_| with_children)
-                .map(|own| self.queue(own, &room, true))
+                .map(|subtree| self.queue(subtree, &room, true))
                 .collect(),
-            child_names: subtrees(tree).map(|own| own[0].path.to_string()).collect(),
+            child_names: subtrees(tree).map(|subtree| subtree[0].path.to_string()).collect(),
             headroom: room.into(),
             max_running_apps: settings.max_applications,
-            running_apps: own.running_applications,
+            running_apps: report.running_applications,
             priority_offset: settings.priority_offset,
             sorting_policy: if is_leaf && settings.order != Some(ApplicationOrder::Fair) {
                 "fifo"

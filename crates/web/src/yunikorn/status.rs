@@ -100,10 +100,10 @@ struct Check {
 
 pub(super) fn node_sorting(view: &View) -> &'static str {
     let packs = view.survey.profiles.first().is_some_and(|profile| {
-        let strategy = profile.arguments.get("NodeResourcesFit").map(|own| &own["scoringStrategy"]["type"]);
-        strategy.is_some_and(|own| own == "MostAllocated")
-            || profile.arguments.get("NodeUsage").is_some_and(|own| own["prefer"] == "MostUsed")
-            || profile.multi_point.enabled.iter().any(|own| own.name == "GpuPacking")
+        let strategy = profile.arguments.get("NodeResourcesFit").map(|arguments| &arguments["scoringStrategy"]["type"]);
+        strategy.is_some_and(|kind| kind == "MostAllocated")
+            || profile.arguments.get("NodeUsage").is_some_and(|arguments| arguments["prefer"] == "MostUsed")
+            || profile.multi_point.enabled.iter().any(|plugin| plugin.name == "GpuPacking")
     });
     if packs { "binpacking" } else { "fair" }
 }
@@ -119,31 +119,31 @@ fn cluster(monitor: &Monitor, partition: &Partition) -> Cluster {
     }
 }
 
-fn partition(monitor: &Monitor, view: &View, own: &Partition) -> PartitionInfo {
-    let (nodes, used, live) = (own.node_totals(), own.root().totals().allocated, own.applications());
+fn partition(monitor: &Monitor, view: &View, partition: &Partition) -> PartitionInfo {
+    let (nodes, used, live) = (partition.node_totals(), partition.root().totals().allocated, partition.applications());
     let mut applications = BTreeMap::from([("total".to_owned(), live.len())]);
-    for own in &live {
-        *applications.entry(own.state().to_string()).or_default() += 1;
+    for application in &live {
+        *applications.entry(application.state().to_string()).or_default() += 1;
     }
-    let settings = view.survey.partitions.iter().find(|settings| settings.name == own.name().as_str());
+    let settings = view.survey.partitions.iter().find(|settings| settings.name == partition.name().as_str());
     PartitionInfo {
         cluster_id: CLUSTER_ID,
-        name: own.name().to_string(),
+        name: partition.name().to_string(),
         capacity: Capacity {
             utilization: percentages(&used.amount, &nodes.capacity),
             capacity: nodes.capacity.into(),
             used_capacity: used.amount.into(),
         },
         node_sorting_policy: [("type", node_sorting(view))].into(),
-        preemption_enabled: settings.is_some_and(|own| own.preemption.reclaim),
-        quota_preemption_enabled: own
+        preemption_enabled: settings.is_some_and(|settings| settings.preemption.reclaim),
+        quota_preemption_enabled: partition
             .queue_tree()
             .iter()
-            .any(|own| own.settings.quota_preemption_delay.is_some()),
+            .any(|queue| queue.settings.quota_preemption_delay.is_some()),
         total_nodes: nodes.present,
         applications,
         total_containers: used.pods,
-        state: if own.state() == PartitionState::Active { "Active" } else { "Draining" },
+        state: if partition.state() == PartitionState::Active { "Active" } else { "Draining" },
         last_state_transition_time: nanos(monitor.start_time),
     }
 }
@@ -151,9 +151,9 @@ fn partition(monitor: &Monitor, view: &View, own: &Partition) -> PartitionInfo {
 /// At most one sample a minute.
 fn history(rest: &Rest, show: fn(&Sample) -> Minute) -> Result<Vec<Minute>, Problem> {
     let mut samples = rest.desk()?.journal().samples();
-    samples.dedup_by_key(|own| u128::from(nanos(own.time)) / Duration::from_mins(1).as_nanos());
+    samples.dedup_by_key(|sample| u128::from(nanos(sample.time)) / Duration::from_mins(1).as_nanos());
     let latest = samples.iter().skip(samples.len().saturating_sub(MOST_MINUTES));
-    Ok(latest.map(|own| Minute { timestamp: nanos(own.time), ..show(own) }).collect())
+    Ok(latest.map(|sample| Minute { timestamp: nanos(sample.time), ..show(sample) }).collect())
 }
 
 fn applications(sample: &Sample) -> Minute {
@@ -162,7 +162,7 @@ fn applications(sample: &Sample) -> Minute {
 
 fn containers(sample: &Sample) -> Minute {
     Minute {
-        total_containers: sample.partitions.iter().map(|own| own.running).sum::<usize>().to_string(),
+        total_containers: sample.partitions.iter().map(|partition| partition.running).sum::<usize>().to_string(),
         ..Minute::default()
     }
 }
@@ -171,7 +171,7 @@ pub(super) async fn clusters(asked: Asked) -> Answer {
     asked
         .plain(|Rest { monitor, .. }| {
             Reply::json(
-                &monitor.cluster.partitions().iter().map(|own| cluster(monitor, own)).collect::<Vec<_>>(),
+                &monitor.cluster.partitions().iter().map(|partition| cluster(monitor, partition)).collect::<Vec<_>>(),
             )
         })
         .await
@@ -186,7 +186,7 @@ pub(super) async fn partitions(asked: Asked) -> Answer {
                     .cluster
                     .partitions()
                     .iter()
-                    .map(|own| partition(&monitor, view, own))
+                    .map(|listed| partition(&monitor, view, listed))
                     .collect::<Vec<_>>(),
             )
         })
@@ -218,7 +218,7 @@ pub(super) async fn health(asked: Asked) -> Result<(StatusCode, Reply), Problem>
         description,
         diagnosis_message: problem.unwrap_or_default(),
     };
-    let differences = recount.as_ref().map(|own| own.problems.join("; ")).filter(|own| !own.is_empty());
+    let differences = recount.as_ref().map(|recount| recount.problems.join("; ")).filter(|problems| !problems.is_empty());
     let health_checks = vec![
         check("Scheduling loop", "The loop has turned lately", monitor.stoppage(limits.turn_time)),
         check("Watches", "No watch of the API server is stale", monitor.staleness()),
@@ -228,7 +228,7 @@ pub(super) async fn health(asked: Asked) -> Result<(StatusCode, Reply), Problem>
             differences,
         ),
     ];
-    let healthy = health_checks.iter().all(|own| own.succeeded);
+    let healthy = health_checks.iter().all(|check| check.succeeded);
     if healthy && recount.is_none() {
         return Err(Problem::not_found("Health check is not available"));
     }
@@ -243,24 +243,24 @@ pub(super) async fn everything(asked: Asked) -> Answer {
             let all = view.cluster.partitions();
             let known: Vec<_> = all
                 .iter()
-                .map(|own| (own, [own.applications(), own.finished_applications()].concat()))
+                .map(|partition| (partition, [partition.applications(), partition.finished_applications()].concat()))
                 .collect();
             let described = known
                 .iter()
-                .flat_map(|(partition, known)| known.iter().map(|own| Application::of(view, partition, own)));
-            let names = all.iter().map(|own| own.name().as_str());
+                .flat_map(|(partition, known)| known.iter().map(|application| Application::of(view, partition, application)));
+            let names = all.iter().map(|partition| partition.name().as_str());
             Reply::json(&Everything {
                 timestamp: nanos(view.survey.time),
-                partitions: all.iter().map(|own| partition(&rest.monitor, view, own)).collect(),
+                partitions: all.iter().map(|listed| partition(&rest.monitor, view, listed)).collect(),
                 applications: described.collect(),
                 app_history: history(&rest, applications)?,
                 nodes: names
                     .clone()
                     .map(|name| PartitionNodes { partition_name: name, nodes_info: Node::all(view, name) })
                     .collect(),
-                cluster_info: all.iter().map(|own| cluster(&rest.monitor, own)).collect(),
+                cluster_info: all.iter().map(|partition| cluster(&rest.monitor, partition)).collect(),
                 container_history: history(&rest, containers)?,
-                queues: all.iter().map(|own| whole(view, own)).collect(),
+                queues: all.iter().map(|partition| whole(view, partition)).collect(),
                 config: Some(document(view)),
                 placement_rules: names
                     .map(|name| PartitionRules { partition: name, rules: rules(view, name) })

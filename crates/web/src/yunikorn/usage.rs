@@ -33,31 +33,31 @@ answers! {
 /// The users or else the groups, or the one of them that has the name `only`.
 fn tracked(partition: &Partition, of_users: bool, only: Option<&str>) -> Vec<Tracked> {
     let mut applications = BTreeMap::<_, Vec<_>>::new();
-    for own in partition.applications() {
+    for application in partition.applications() {
         let principal = if of_users {
-            Some(Principal::User(own.user().name.clone()))
+            Some(Principal::User(application.user().name.clone()))
         } else {
-            own.group().map(Principal::Group)
+            application.group().map(Principal::Group)
         };
         if let Some(principal) = principal {
-            applications.entry(principal).or_default().push(Arc::clone(&own));
+            applications.entry(principal).or_default().push(Arc::clone(&application));
         }
     }
     let trackers = partition.trackers();
     let all = trackers.chunk_by(|a, b| a.principal == b.principal).filter_map(|reports| {
-        let (principal, own) = applications.get_key_value(&reports[0].principal)?;
+        let (principal, charged) = applications.get_key_value(&reports[0].principal)?;
         let name = match principal {
             Principal::User(name) => name.as_str(),
             Principal::Group(name) => name.as_str(),
         };
         only.is_none_or(|only| only == name).then_some(())?;
-        let (name, queues) = (Some(name.to_owned()), Some(usage(reports, own)));
+        let (name, queues) = (Some(name.to_owned()), Some(usage(reports, charged)));
         Some(if of_users {
             let groups =
-                own.iter().filter_map(|own| Some((own.id().to_string(), own.group()?.to_string()))).collect();
+                charged.iter().filter_map(|application| Some((application.id().to_string(), application.group()?.to_string()))).collect();
             Tracked { user_name: name, groups, queues, ..Tracked::default() }
         } else {
-            let applications = own.iter().map(|own| own.id().to_string()).collect();
+            let applications = charged.iter().map(|application| application.id().to_string()).collect();
             Tracked { group_name: name, applications, queues, ..Tracked::default() }
         })
     });
@@ -67,25 +67,25 @@ fn tracked(partition: &Partition, of_users: bool, only: Option<&str>) -> Vec<Tra
 /// `reports` are of one queue and then of those below it, and `applications` are charged there.
 fn usage(reports: &[TrackerReport], applications: &[Arc<Application>]) -> Usage {
     let (top, depth) = (&reports[0], reports[0].queue.depth());
-    let is_own = |quota: &Quota| *quota.queue() == top.queue && quota.principal() == Some(&top.principal);
-    let quota = applications.first().and_then(|own| own.quotas().into_iter().find(is_own));
+    let is_for_top = |quota: &Quota| *quota.queue() == top.queue && quota.principal() == Some(&top.principal);
+    let quota = applications.first().and_then(|application| application.quotas().into_iter().find(is_for_top));
     let mut below = BTreeMap::<&QueuePath, Vec<_>>::new();
-    for own in applications {
-        let mut lineage = std::iter::successors(Some(own.queue()), |queue| queue.parent());
+    for application in applications {
+        let mut lineage = std::iter::successors(Some(application.queue()), |queue| queue.parent());
         if let Some(child) = lineage.find(|queue| queue.path().depth() == depth + 1) {
-            below.entry(child.path()).or_default().push(Arc::clone(own));
+            below.entry(child.path()).or_default().push(Arc::clone(application));
         }
     }
     let children = reports[1..].chunk_by(|_, next| next.queue.depth() > depth + 1);
-    let running = applications.iter().filter(|own| own.totals().allocated.pods > 0);
+    let running = applications.iter().filter(|application| application.totals().allocated.pods > 0);
     Usage {
         queue_path: top.queue.to_string(),
         resource_usage: top.allocated.amount.clone().into(),
-        running_applications: running.map(|own| own.id().to_string()).collect(),
-        max_resources: quota.as_ref().map_or(Limit::NONE, |own| own.max().clone()).into(),
-        max_applications: quota.and_then(|own| own.max_applications()),
+        running_applications: running.map(|application| application.id().to_string()).collect(),
+        max_resources: quota.as_ref().map_or(Limit::NONE, |quota| quota.max().clone()).into(),
+        max_applications: quota.and_then(|quota| quota.max_applications()),
         children: children
-            .map(|own| usage(own, below.get(&own[0].queue).map_or(&[], Vec::as_slice)))
+            .map(|subtree| usage(subtree, below.get(&subtree[0].queue).map_or(&[], Vec::as_slice)))
             .collect(),
     }
 }

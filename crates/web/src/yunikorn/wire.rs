@@ -67,8 +67,8 @@ pub(super) enum Quantities<'a> {
 impl Quantities<'_> {
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, i64)> {
         let (amount, limit) = match self {
-            Self::Amount(own) => (Some(own.iter()), None),
-            Self::Limit(own) => (None, Some(own.iter())),
+            Self::Amount(amount) => (Some(amount.iter()), None),
+            Self::Limit(limit) => (None, Some(limit.iter())),
         };
         let all = amount.into_iter().flatten().chain(limit.into_iter().flatten());
         all.map(|(name, units)| (resource_name(name), i64::try_from(units).unwrap_or(i64::MAX)))

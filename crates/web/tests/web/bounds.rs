@@ -35,7 +35,7 @@ fn queues_past_the_limit_are_added_up_and_the_dead_leave_nothing_behind() {
     };
     assert_eq!(count(&scrape, "bayplan_queue_running_applications{"), 2001);
     assert_eq!(
-        ["root", "root.z", "root.y.early"].map(|own| pending("default", own)),
+        ["root", "root.z", "root.y.early"].map(|queue| pending("default", queue)),
         [2101.0, 0.0, 1.0].map(Some)
     );
     assert_eq!(
@@ -43,7 +43,7 @@ fn queues_past_the_limit_are_added_up_and_the_dead_leave_nothing_behind() {
         Some(2100.0),
         "each leaf counts once, whatever became of its parent"
     );
-    assert_eq!([&before, &scrape].map(|own| overflow(own, "queue")), [0.0, 1.0].map(Some));
+    assert_eq!([&before, &scrape].map(|text| overflow(text, "queue")), [0.0, 1.0].map(Some));
 
     pods.drain(1..).for_each(|pod| stage.partition.release(&pod, NOW));
     for hours in 1..=2 {

@@ -99,7 +99,7 @@ fn evictions_are_counted_by_cause_and_those_of_a_dry_run_apart() {
             r#"bayplan_evictions_withheld_total{cause="priority"}"#,
             r#"bayplan_brake_engaged{brake="evictions_dry_run"}"#,
         ];
-        assert_eq!(series.map(|own| stage.value(own)), [ordered, 0.0, ordered, withheld, withheld].map(Some));
+        assert_eq!(series.map(|name| stage.value(name)), [ordered, 0.0, ordered, withheld, withheld].map(Some));
         assert!(stage.value(attempts) >= Some(1.0));
     }
 }

@@ -30,7 +30,7 @@ fn row(family: &str) -> String {
     let kind = lines.next().unwrap().rsplit(' ').next().unwrap();
     let pairs = lines.flat_map(|line| line.split(['{', ',']));
     let labels: BTreeSet<_> = pairs.filter_map(|pair| Some(pair.split_once("=\"")?.0)).collect();
-    let labels: Vec<_> = labels.iter().filter(|own| **own != "le").map(|own| format!("`{own}`")).collect();
+    let labels: Vec<_> = labels.iter().filter(|label| **label != "le").map(|label| format!("`{label}`")).collect();
     format!("| `{name}` | {kind} | {} | {} |\n", labels.join(", "), help.trim_end_matches('.'))
 }
 

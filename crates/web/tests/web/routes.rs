@@ -28,7 +28,7 @@ async fn readiness_waits_for_the_lists_and_names_each_stale_watch() {
     let stage = Stage::new();
     let site = Site::serve(Server::open(Arc::clone(&stage.monitor)), |_| {}).await;
     let gauges =
-        || ["pods", "nodes"].map(|own| stage.value(&format!(r#"bayplan_watch_stale{{resource="{own}"}}"#)));
+        || ["pods", "nodes"].map(|resource| stage.value(&format!(r#"bayplan_watch_stale{{resource="{resource}"}}"#)));
     site.get("/readyz").await.expect(503, "has not been read yet");
     stage.monitor.mark_ready();
 
@@ -58,7 +58,7 @@ fn the_role_the_requests_and_the_source_of_the_configuration_show() {
     let labels = [r#"code="201",method="POST""#, r#"code="<error>",method="GET""#];
     assert_eq!(labels.map(requests), [7.0, 2.0].map(Some));
     let config = || {
-        ["from_cluster", "last_reload_successful"].map(|own| stage.value(&format!("bayplan_config_{own}")))
+        ["from_cluster", "last_reload_successful"].map(|name| stage.value(&format!("bayplan_config_{name}")))
     };
     stage.monitor.fell_back();
     stage.monitor.reloaded(false);

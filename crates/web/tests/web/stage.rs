@@ -37,7 +37,7 @@ impl Link for FakeLink {
 
     fn watches(&self) -> Vec<WatchHealth> {
         let stale = self.0.borrow().1;
-        ["pods", "nodes", "services"].map(|own| WatchHealth::new(own, Some(NOW), stale.contains(&own))).into()
+        ["pods", "nodes", "services"].map(|resource| WatchHealth::new(resource, Some(NOW), stale.contains(&resource))).into()
     }
 
     fn requests(&self) -> Vec<RequestCount> {

@@ -57,9 +57,9 @@ async fn a_new_pair_is_served_once_both_halves_are_there() {
 
 #[test]
 fn a_bad_pair_is_refused_with_the_file_and_the_cause_but_none_of_the_key() {
-    let (dir, own) = (tempfile::tempdir().unwrap(), pair());
+    let (dir, good) = (tempfile::tempdir().unwrap(), pair());
     assert!(load(dir.path()).unwrap_err().contains("cannot read"));
-    let (certificate, key) = (own.cert.pem(), own.signing_key.serialize_pem());
+    let (certificate, key) = (good.cert.pem(), good.signing_key.serialize_pem());
     let secret = key.lines().nth(1).unwrap();
     for (certificate, key, advice) in [
         ("", key.as_str(), "tls.crt holds no certificate"),

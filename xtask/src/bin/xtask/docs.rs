@@ -19,7 +19,7 @@ pub(crate) fn run() -> Result<()> {
 
 pub(crate) fn check_readmes(workspace: &Workspace) -> Result<()> {
     for (path, text) in readmes(workspace)? {
-        let is_fresh = fs::read_to_string(&path).is_ok_and(|own| own == text);
+        let is_fresh = fs::read_to_string(&path).is_ok_and(|stored| stored == text);
         ensure!(is_fresh, "{} has fallen behind src/lib.rs; run `cargo xtask docs`", path.display());
     }
     Ok(())

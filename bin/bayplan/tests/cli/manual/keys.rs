@@ -25,7 +25,7 @@ impl Survey {
         error
             .diagnostics()
             .iter()
-            .find_map(|own| Some(own.message.strip_prefix(start)?.strip_suffix(end)?.to_owned()))
+            .find_map(|diagnostic| Some(diagnostic.message.strip_prefix(start)?.strip_suffix(end)?.to_owned()))
     }
 
     fn keys(&self, document: &str, table: &str) -> Option<String> {
@@ -41,7 +41,7 @@ impl Survey {
             if first != path {
                 return self.rows.push((path.to_owned(), format!("the same as `{first}`")));
             }
-            if let Some(short) = expected.filter(|own| own != "a table of keys") {
+            if let Some(short) = expected.filter(|text| text != "a table of keys") {
                 self.rows.push((path.to_owned(), format!("{}, or the keys below", brief(&short))));
             }
             for key in keys.split(", ") {

@@ -17,7 +17,7 @@ fn the_manual_has_every_command_and_flag() {
     let listed = overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
     for name in listed
         .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
-        .filter(|own| !["", "help"].contains(own))
+        .filter(|name| !["", "help"].contains(name))
     {
         let help = help(&format!("{name} -h"));
         let (about, rest) = help.split_once("\n\n").unwrap();

@@ -14,7 +14,7 @@ fn publish(stage: &Stage, pool: &str, count: usize) {
     _ = stage.api.create(
         &json!({"apiVersion": DRA, "kind": "DeviceClass", "metadata": {"name": stage.name}, "spec": spec}),
     );
-    let device = |own| json!({"name": format!("gpu{own}"), "allowMultipleAllocations": true, "capacity": {"memory": {"value": "80Gi"}}});
+    let device = |number| json!({"name": format!("gpu{number}"), "allowMultipleAllocations": true, "capacity": {"memory": {"value": "80Gi"}}});
     let spec = json!({
         "driver": driver, "nodeName": stage.name, "devices": (0..count).map(device).collect::<Vec<_>>(),
         "pool": {"name": pool, "generation": 1, "resourceSliceCount": 1},
@@ -69,7 +69,7 @@ fn refuse_binds(stage: &Stage) -> String {
             .api
             .post(&(stage.path("none") + "/binding"), &probe)
             .err()
-            .filter(|own| own.status() == Some(422))
+            .filter(|error| error.status() == Some(422))
     });
     stage.api.path_of(&binding).unwrap()
 }

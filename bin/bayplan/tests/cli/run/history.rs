@@ -17,7 +17,7 @@ fn stored(stage: &Stage) -> Option<Value> {
 #[track_caller]
 fn remembers(stage: &Stage, queue: &str) {
     eventually(&format!("{queue} to be remembered"), || {
-        stored(stage)?["queues"].as_array()?.iter().any(|own| own["queue"] == queue).then_some(())
+        stored(stage)?["queues"].as_array()?.iter().any(|entry| entry["queue"] == queue).then_some(())
     });
 }
 

@@ -12,7 +12,7 @@ const SECRET: &str = "hunter2";
 
 pub(super) fn a_snapshot_has_no_secret_and_explains_as_the_daemon_does(stage: &Stage) {
     let config = stage.configure("[queues.small]\nmax = { cpu = 1 }");
-    let (daemon, own) = (stage.start(&[&config]), Workspace::new());
+    let (daemon, workspace) = (stage.start(&[&config]), Workspace::new());
     let container = json!({
         "name": "prepare", "image": "none", "command": [SECRET], "args": [SECRET], "workingDir": format!("/{SECRET}"),
         "env": [{"name": "PASSWORD", "value": SECRET}],
@@ -38,19 +38,19 @@ pub(super) fn a_snapshot_has_no_secret_and_explains_as_the_daemon_does(stage: &S
     );
     stage.waits("second", "root.small");
 
-    own.text(&format!("snapshot saved.json --kubeconfig {}", stage.kubeconfig.display()));
-    let saved = fs::read_to_string(own.0.path().join("saved.json")).unwrap();
+    workspace.text(&format!("snapshot saved.json --kubeconfig {}", stage.kubeconfig.display()));
+    let saved = fs::read_to_string(workspace.0.path().join("saved.json")).unwrap();
     assert!(!saved.contains(SECRET) && saved.contains("bayplan.io/max-runtime"), "{saved}");
 
-    let live = own.json(&format!("explain saved/second --server {}", daemon.url()));
-    let offline = own.json(&format!("explain saved/second {config} --from saved.json"));
+    let live = workspace.json(&format!("explain saved/second --server {}", daemon.url()));
+    let offline = workspace.json(&format!("explain saved/second {config} --from saved.json"));
     assert_eq!(live["cause"], "limit");
     for key in ["cause", "message", "limit", "remedies"] {
         assert_eq!(live[key], offline[key], "{key}");
     }
-    own.refuses(&format!("explain saved/third --server {}", daemon.url()), "saved/third");
+    workspace.refuses(&format!("explain saved/third --server {}", daemon.url()), "saved/third");
     eventually("the queue", || {
-        own.text(&format!("queues --server {}", daemon.url())).contains("small").then_some(())
+        workspace.text(&format!("queues --server {}", daemon.url())).contains("small").then_some(())
     });
 }
 

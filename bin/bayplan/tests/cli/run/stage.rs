@@ -217,7 +217,7 @@ impl Stage {
     }
 
     pub(super) fn condition(&self, pod: &str, kind: &str) -> Option<Value> {
-        self.pod(pod)["status"]["conditions"].as_array()?.iter().find(|own| own["type"] == kind).cloned()
+        self.pod(pod)["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind).cloned()
     }
 
     /// Waits for `PodScheduled=False` with a message that has `text`, and returns its reason.

@@ -19,10 +19,10 @@ struct Site {
 
 impl Site {
     /// The workspace's cluster, and what `more` says.
-    fn start(own: &Workspace, more: &str) -> Self {
+    fn start(workspace: &Workspace, more: &str) -> Self {
         let line = format!("simulate --serve --listen 127.0.0.1:0 --config queues.toml cluster.json {more}");
         let mut process =
-            Process::spawn(&mut own.command(line.trim_end()), &own.0.path().join("log")).unwrap();
+            Process::spawn(&mut workspace.command(line.trim_end()), &workspace.0.path().join("log")).unwrap();
         let url = wait_until(Duration::from_mins(1), || {
             process.check_running().unwrap();
             Some(process.log().split_once("the page is at ")?.1.split_once("/ ")?.0.to_owned())
@@ -56,9 +56,9 @@ impl Site {
 /// Whether `whole` has all that `part` has. Each item of a list in `part` may be anywhere in that of `whole`.
 fn has(whole: &Value, part: &Value) -> bool {
     match (whole, part) {
-        (_, Value::Object(fields)) => fields.iter().all(|(key, own)| has(&whole[key], own)),
+        (_, Value::Object(fields)) => fields.iter().all(|(key, field)| has(&whole[key], field)),
         (Value::Array(all), Value::Array(items)) => {
-            items.iter().all(|own| all.iter().any(|other| has(other, own)))
+            items.iter().all(|item| all.iter().any(|other| has(other, item)))
         }
         (Value::Number(a), Value::Number(b)) => a.as_f64() == b.as_f64(),
         _ => whole == part,

@@ -10,8 +10,8 @@ const MARKUP: &str = "<img src=x onerror=alert(1)><u>'\"&amp;";
 
 #[test]
 fn leads_from_a_full_queue_to_a_waiting_pods_explanation() {
-    let (Some(browser), own) = (Browser::start_or_skip(), Workspace::new()) else { return };
-    let site = Site::start(&own, "");
+    let (Some(browser), workspace) = (Browser::start_or_skip(), Workspace::new()) else { return };
+    let site = Site::start(&workspace, "");
     browser.open(&site.url);
     browser.click("#view th:has(.badge.bad) a", "research");
     browser.click("#view a", "research/second-job");
@@ -42,13 +42,13 @@ fn leads_from_a_full_queue_to_a_waiting_pods_explanation() {
 
 #[test]
 fn markup_in_a_name_a_label_or_a_message_stays_text() {
-    let (Some(browser), own) = (Browser::start_or_skip(), Workspace::new()) else { return };
+    let (Some(browser), workspace) = (Browser::start_or_skip(), Workspace::new()) else { return };
     let (mut odd_node, mut gated) =
         (node(&format!("node{MARKUP}"), 1), pod("shop", &format!("gated{MARKUP}"), 1, None));
     odd_node["metadata"]["labels"]["owner"] = format!("label{MARKUP}").into();
     gated["spec"]["schedulingGates"] = json!([{"name": format!("gate{MARKUP}")}]);
-    own.save("more.json", &[odd_node, gated, pod("shop", &format!("placed{MARKUP}"), 1, None)]);
-    let site = Site::start(&own, "more.json");
+    workspace.save("more.json", &[odd_node, gated, pod("shop", &format!("placed{MARKUP}"), 1, None)]);
+    let site = Site::start(&workspace, "more.json");
     let shows = |selector: &str, prefix: &str| {
         browser.sees(selector, &format!("{prefix}{MARKUP}"));
         assert_eq!(browser.evaluate("document.querySelectorAll('.frame img, u').length"), 0);
@@ -72,18 +72,18 @@ fn markup_in_a_name_a_label_or_a_message_stays_text() {
 #[test]
 #[expect(clippy::float_cmp, reason = "whole seconds")]
 fn a_replay_has_plots() {
-    let (Some(browser), own) = (Browser::start_or_skip(), Workspace::new()) else { return };
+    let (Some(browser), workspace) = (Browser::start_or_skip(), Workspace::new()) else { return };
     let job = |number: u32| {
-        let mut own = pod("shop", &format!("p{number}"), 2, None);
-        own["metadata"]["creationTimestamp"] = format!("2026-01-01T00:{number:02}:00Z").into();
-        own["metadata"]["annotations"] = json!({"bayplan.io/max-runtime": "10m"});
-        own
+        let mut job_pod = pod("shop", &format!("p{number}"), 2, None);
+        job_pod["metadata"]["creationTimestamp"] = format!("2026-01-01T00:{number:02}:00Z").into();
+        job_pod["metadata"]["annotations"] = json!({"bayplan.io/max-runtime": "10m"});
+        job_pod
     };
-    own.save(
+    workspace.save(
         "cluster.json",
         &(0..9).map(job).chain([node("a", 4), pod("shop", "giant", 9, None)]).collect::<Vec<_>>(),
     );
-    let site = Site::start(&own, "--replay");
+    let site = Site::start(&workspace, "--replay");
     browser.open(&format!("{}/#/history", site.url));
     for title in ["Utilisation", "shop", "Waits"] {
         browser.sees("#view section:has(svg path[d])", title);

@@ -7,15 +7,15 @@ use crate::workspace::{Workspace, pod};
 
 #[test]
 fn lists_are_searched_and_paged() {
-    let own = Workspace::new();
-    own.save(
+    let workspace = Workspace::new();
+    workspace.save(
         "more.json",
         &(0..12).map(|number| pod("shop", &format!("p{number:02}"), 9, None)).collect::<Vec<_>>(),
     );
-    let site = Site::start(&own, "more.json");
+    let site = Site::start(&workspace, "more.json");
     let names = |route: &str| {
         let page = site.get(route);
-        let names = page["items"].as_array().unwrap().iter().map(|own| own["name"].as_str().unwrap());
+        let names = page["items"].as_array().unwrap().iter().map(|item| item["name"].as_str().unwrap());
         format!("{}: {}", page["total"], names.collect::<Vec<_>>().join(" "))
     };
     assert_eq!(names("pods?namespace=shop&offset=10&limit=2"), "13: p10 p11");
@@ -41,34 +41,34 @@ fn assert_conforms(value: &Value, schema: &Value, document: &Value) {
         return assert_conforms(value, document.pointer(&target[1..]).unwrap(), document);
     }
     let is = |kind: &str| {
-        schema["type"] == kind || schema["type"].as_array().is_some_and(|own| own.contains(&kind.into()))
+        schema["type"] == kind || schema["type"].as_array().is_some_and(|kinds| kinds.contains(&kind.into()))
     };
     match (value, schema["oneOf"].as_array()) {
         (_, Some(choices)) => {
-            let choice = choices.iter().find(|own| (own["type"] == "null") == value.is_null());
+            let choice = choices.iter().find(|choice| (choice["type"] == "null") == value.is_null());
             assert_conforms(value, choice.unwrap(), document);
         }
         (Value::Object(fields), _) => {
             let mut required = schema["required"].as_array().into_iter().flatten();
             assert!(required.all(|key| fields.contains_key(key.as_str().unwrap())), "{value} {schema}");
-            for (key, own) in fields {
+            for (key, child) in fields {
                 let field = schema["properties"].get(key).or(schema.get("additionalProperties"));
-                assert_conforms(own, field.unwrap_or_else(|| panic!("{key} is not in {schema}")), document);
+                assert_conforms(child, field.unwrap_or_else(|| panic!("{key} is not in {schema}")), document);
             }
         }
         (Value::Array(items), _) => {
-            for own in items {
-                assert_conforms(own, &schema["items"], document);
+            for item in items {
+                assert_conforms(item, &schema["items"], document);
             }
         }
         (Value::String(_), _) => {
             assert!(
-                is("string") && schema["enum"].as_array().is_none_or(|own| own.contains(value)),
+                is("string") && schema["enum"].as_array().is_none_or(|allowed| allowed.contains(value)),
                 "{value} {schema}"
             );
         }
-        (Value::Number(own), _) => {
-            assert!(is("number") || (is("integer") && !own.is_f64()), "{value} {schema}");
+        (Value::Number(number), _) => {
+            assert!(is("number") || (is("integer") && !number.is_f64()), "{value} {schema}");
         }
         (Value::Bool(_), _) => assert!(is("boolean"), "{schema}"),
         (Value::Null, _) => assert!(is("null"), "{schema}"),
@@ -77,9 +77,9 @@ fn assert_conforms(value: &Value, schema: &Value, document: &Value) {
 
 #[test]
 fn every_answer_is_as_the_openapi_document_says() {
-    let own = Workspace::new();
-    own.save("more.json", &[pod("shop", "large", 4, None), pod("shop", "small", 1, None)]);
-    let site = Site::start(&own, "more.json");
+    let workspace = Workspace::new();
+    workspace.save("more.json", &[pod("shop", "large", 4, None), pod("shop", "small", 1, None)]);
+    let site = Site::start(&workspace, "more.json");
     let document = site.get("openapi.json");
     let paths = document["paths"].as_object().unwrap();
     assert_eq!(paths.len(), 10);

@@ -5,19 +5,19 @@ use serde_json::{Value, json};
 use super::{Site, assert_has};
 use crate::workspace::{Workspace, pod};
 
-fn site(own: &Workspace) -> Site {
+fn site(workspace: &Workspace) -> Site {
     let mut mine = pod("shop", "mine", 2, None);
     mine["metadata"]["labels"]["applicationId"] = "checkout".into();
     mine["metadata"]["annotations"] =
         json!({"yunikorn.apache.org/user.info": r#"{"user": "ada", "groups": ["staff"]}"#});
-    own.save("more.json", &[mine]);
-    Site::start(own, "more.json")
+    workspace.save("more.json", &[mine]);
+    Site::start(workspace, "more.json")
 }
 
 #[test]
 fn partitions_queues_and_nodes() {
-    let own = Workspace::new();
-    let site = site(&own);
+    let workspace = Workspace::new();
+    let site = site(&workspace);
     assert_has(&site.get("clusters"), &json!([{"partition": "default", "clusterName": "kubernetes"}]));
     let capacity =
         json!({"capacity": {"vcore": 8000}, "usedCapacity": {"vcore": 7000}, "utilization": {"vcore": 87}});
@@ -58,8 +58,8 @@ fn partitions_queues_and_nodes() {
 
 #[test]
 fn applications_and_usage() {
-    let own = Workspace::new();
-    let site = site(&own);
+    let workspace = Workspace::new();
+    let site = site(&workspace);
     let application = json!({
         "applicationID": "checkout", "partition": "default", "queueName": "root.shop", "applicationState": "Running",
         "user": "ada", "groups": ["staff"], "usedResource": {"vcore": 2000}, "allocations": [{"priority": "0"}],
@@ -91,8 +91,8 @@ fn applications_and_usage() {
 
 #[test]
 fn configuration_events_and_metrics() {
-    let own = Workspace::new();
-    let site = site(&own);
+    let workspace = Workspace::new();
+    let site = site(&workspace);
     let validate = |text: &str| -> Value {
         let mut response = site.agent.post(format!("{}/ws/v1/validate-conf", site.url)).send(text).unwrap();
         serde_json::from_str(&response.body_mut().read_to_string().unwrap()).unwrap()

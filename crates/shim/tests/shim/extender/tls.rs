@@ -56,7 +56,7 @@ async fn both_ends_prove_who_they_are_unless_told_otherwise() {
 
     let identity =
         format!("tls.cert = {:?}\ntls.key = {:?}\n", client.cert.pem(), client.signing_key.serialize_pem());
-    let [right_ca, wrong_ca] = [&server, &client].map(|own| format!("tls.ca = {:?}\n", own.cert.pem()));
+    let [right_ca, wrong_ca] = [&server, &client].map(|pair| format!("tls.ca = {:?}\n", pair.cert.pem()));
     let name = "tls.server-name = 'extender.test'\n";
     for (toml, expected) in [
         (format!("{identity}{right_ca}{name}"), "on b"),

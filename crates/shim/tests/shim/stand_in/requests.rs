@@ -83,7 +83,7 @@ async fn a_bind_that_is_never_answered_is_sent_again_and_holds_up_no_other() {
     server.receives(1, "binding").await;
     server.submit(["other"]);
     let binds =
-        |name| server.requests(|own| own.target == "binding" && own.body["metadata"]["name"] == name).len();
+        |name| server.requests(|request| request.target == "binding" && request.body["metadata"]["name"] == name).len();
     eventually("a repeat, and the other pod's bind", || binds("stuck") > 1 && binds("other") > 0).await;
 }
 

@@ -68,8 +68,8 @@ impl StandIn {
             "nodes",
             json!({"metadata": {"name": "a"}, "status": {"allocatable": {"cpu": 2, "pods": 1000}}}),
         );
-        let own = server.clone();
-        let handle = move |method, uri, headers, body| own.answer(method, uri, headers, body);
+        let serving = server.clone();
+        let handle = move |method, uri, headers, body| serving.answer(method, uri, headers, body);
         tokio::spawn(axum::serve(listener, Router::new().fallback(handle)).into_future());
         server
     }
@@ -142,7 +142,7 @@ impl StandIn {
             }
             _ => {
                 let items: Vec<_> =
-                    state.objects.iter().filter(|own| own.0 == target).map(|own| &own.1).collect();
+                    state.objects.iter().filter(|entry| entry.0 == target).map(|entry| &entry.1).collect();
                 json!({"metadata": {"resourceVersion": state.objects.len().to_string()}, "items": items})
             }
         }

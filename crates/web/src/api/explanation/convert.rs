@@ -2,7 +2,7 @@
 
 use bayplan_objects::Principal;
 use bayplan_resources::ResourceName;
-use bayplan_scheduler as own;
+use bayplan_scheduler as scheduler;
 
 use super::{
     Cause, Change, ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Remedy,
@@ -10,13 +10,13 @@ use super::{
 };
 use crate::api::{resources, timestamp};
 
-impl From<own::Explanation> for Explanation {
-    fn from(given: own::Explanation) -> Self {
+impl From<scheduler::Explanation> for Explanation {
+    fn from(given: scheduler::Explanation) -> Self {
         let pod = &given.pod;
         Self {
             namespace: pod.namespace.to_string(),
             pod: pod.name.to_string(),
-            siblings: given.siblings.map(|own| Siblings { waiting: own.waiting, running: own.running }),
+            siblings: given.siblings.map(|siblings| Siblings { waiting: siblings.waiting, running: siblings.running }),
             gang: given.gang.map(|gang| gang.name.to_string()),
             partition: given.charge.as_ref().map(|charge| charge.partition.to_string()),
             queue: given.charge.map(|charge| charge.queue.to_string()),
@@ -43,23 +43,23 @@ impl From<own::Explanation> for Explanation {
     }
 }
 
-fn cause(given: own::Cause) -> Cause {
+fn cause(given: scheduler::Cause) -> Cause {
     match given {
-        own::Cause::Running => Cause::Running,
-        own::Cause::Starting => Cause::Starting,
-        own::Cause::Placeable => Cause::Placeable,
-        own::Cause::PlaceInLine => Cause::PlaceInLine,
-        own::Cause::Gate => Cause::Gate,
-        own::Cause::Unsupported => Cause::Unsupported,
-        own::Cause::Queue => Cause::Queue,
-        own::Cause::Gang => Cause::Gang,
-        own::Cause::Limit => Cause::Limit,
-        own::Cause::HeldRoom => Cause::HeldRoom,
-        own::Cause::Evictions => Cause::Evictions,
-        own::Cause::Nodes => Cause::Nodes,
-        own::Cause::Setback => Cause::Setback,
-        own::Cause::OtherScheduler => Cause::OtherScheduler,
-        own::Cause::NotDeciding => Cause::NotDeciding,
+        scheduler::Cause::Running => Cause::Running,
+        scheduler::Cause::Starting => Cause::Starting,
+        scheduler::Cause::Placeable => Cause::Placeable,
+        scheduler::Cause::PlaceInLine => Cause::PlaceInLine,
+        scheduler::Cause::Gate => Cause::Gate,
+        scheduler::Cause::Unsupported => Cause::Unsupported,
+        scheduler::Cause::Queue => Cause::Queue,
+        scheduler::Cause::Gang => Cause::Gang,
+        scheduler::Cause::Limit => Cause::Limit,
+        scheduler::Cause::HeldRoom => Cause::HeldRoom,
+        scheduler::Cause::Evictions => Cause::Evictions,
+        scheduler::Cause::Nodes => Cause::Nodes,
+        scheduler::Cause::Setback => Cause::Setback,
+        scheduler::Cause::OtherScheduler => Cause::OtherScheduler,
+        scheduler::Cause::NotDeciding => Cause::NotDeciding,
         _ => Cause::Unknown,
     }
 }
@@ -69,7 +69,7 @@ fn in_base_units(resource: Option<&ResourceName>, units: u128) -> f64 {
     resource.unwrap_or(&ResourceName::PODS).to_base_units(units)
 }
 
-fn limit(given: &own::LimitStanding) -> LimitStanding {
+fn limit(given: &scheduler::LimitStanding) -> LimitStanding {
     let figure = |units| in_base_units(given.resource.as_ref(), units);
     let (user, group) = match &given.principal {
         Some(Principal::User(name)) => (Some(name.to_string()), None),
@@ -88,12 +88,12 @@ fn limit(given: &own::LimitStanding) -> LimitStanding {
     }
 }
 
-fn filter(given: own::FilterCount) -> Filter {
+fn filter(given: scheduler::FilterCount) -> Filter {
     let reasons = given.reasons.into_iter().map(|(reason, count)| ReasonCount { reason, count }).collect();
     Filter { plugin: given.plugin.map(str::to_owned), nodes: given.nodes, reasons }
 }
 
-fn near_miss(given: own::NearMiss) -> NearMiss {
+fn near_miss(given: scheduler::NearMiss) -> NearMiss {
     let objections =
         given.objections.into_iter().map(|(plugin, reason)| Objection { plugin: plugin.to_owned(), reason });
     NearMiss {
@@ -103,13 +103,13 @@ fn near_miss(given: own::NearMiss) -> NearMiss {
     }
 }
 
-fn scored_node(given: &own::ScoredNode) -> ScoredNode {
+fn scored_node(given: &scheduler::ScoredNode) -> ScoredNode {
     let scores: Vec<_> =
         given.points.iter().map(|&(plugin, points)| Score { plugin: plugin.to_owned(), points }).collect();
     ScoredNode { node: given.node.to_string(), total: scores.iter().map(|score| score.points).sum(), scores }
 }
 
-fn remedy(given: &own::Remedy) -> Remedy {
+fn remedy(given: &scheduler::Remedy) -> Remedy {
     Remedy {
         changes: given.changes.iter().map(change).collect(),
         node: given.node.as_ref().map(ToString::to_string),
@@ -118,7 +118,7 @@ fn remedy(given: &own::Remedy) -> Remedy {
     }
 }
 
-fn change(given: &own::Change) -> Change {
+fn change(given: &scheduler::Change) -> Change {
     fn names<T: ToString>(all: &[T]) -> Vec<String> {
         all.iter().map(T::to_string).collect()
     }
@@ -129,30 +129,30 @@ fn change(given: &own::Change) -> Change {
         ..plain(kind, names)
     };
     match given {
-        own::Change::RemoveGates(gates) => plain(ChangeKind::RemoveGates, names(gates)),
-        own::Change::LowerRequest(name, units) => {
+        scheduler::Change::RemoveGates(gates) => plain(ChangeKind::RemoveGates, names(gates)),
+        scheduler::Change::LowerRequest(name, units) => {
             sized(ChangeKind::LowerRequest, Vec::new(), Some(name), *units)
         }
-        own::Change::Tolerate(taint) => plain(ChangeKind::Tolerate, names(&[&taint.key])),
-        own::Change::DropNodeSelector(keys) => plain(ChangeKind::DropNodeSelector, names(keys)),
-        own::Change::DropNodeAffinity => plain(ChangeKind::DropNodeAffinity, Vec::new()),
-        own::Change::DropHostPorts => plain(ChangeKind::DropHostPorts, Vec::new()),
-        own::Change::DropPodAffinity => plain(ChangeKind::DropPodAffinity, Vec::new()),
-        own::Change::DropPodAntiAffinity => plain(ChangeKind::DropPodAntiAffinity, Vec::new()),
-        own::Change::SoftenSpread => plain(ChangeKind::SoftenSpread, Vec::new()),
-        own::Change::RaisePriority(priority) => {
+        scheduler::Change::Tolerate(taint) => plain(ChangeKind::Tolerate, names(&[&taint.key])),
+        scheduler::Change::DropNodeSelector(keys) => plain(ChangeKind::DropNodeSelector, names(keys)),
+        scheduler::Change::DropNodeAffinity => plain(ChangeKind::DropNodeAffinity, Vec::new()),
+        scheduler::Change::DropHostPorts => plain(ChangeKind::DropHostPorts, Vec::new()),
+        scheduler::Change::DropPodAffinity => plain(ChangeKind::DropPodAffinity, Vec::new()),
+        scheduler::Change::DropPodAntiAffinity => plain(ChangeKind::DropPodAntiAffinity, Vec::new()),
+        scheduler::Change::SoftenSpread => plain(ChangeKind::SoftenSpread, Vec::new()),
+        scheduler::Change::RaisePriority(priority) => {
             Change { value: Some(f64::from(*priority)), ..plain(ChangeKind::RaisePriority, Vec::new()) }
         }
-        own::Change::LowerMinimum(least) => sized(ChangeKind::LowerMinimum, Vec::new(), None, *least as u128),
-        own::Change::DropTopology(key) => plain(ChangeKind::DropTopology, names(&[key])),
-        own::Change::RaiseLimit(limit) => {
+        scheduler::Change::LowerMinimum(least) => sized(ChangeKind::LowerMinimum, Vec::new(), None, *least as u128),
+        scheduler::Change::DropTopology(key) => plain(ChangeKind::DropTopology, names(&[key])),
+        scheduler::Change::RaiseLimit(limit) => {
             sized(ChangeKind::RaiseLimit, names(&[&limit.queue]), limit.resource.as_ref(), limit.needed())
         }
-        own::Change::ResumeQueue(queue) => plain(ChangeKind::ResumeQueue, names(&[queue])),
-        own::Change::RelaxOrder(queue) => plain(ChangeKind::RelaxOrder, names(&[queue])),
-        own::Change::Uncordon(node) => plain(ChangeKind::Uncordon, names(&[node])),
-        own::Change::EndPods(pods) => plain(ChangeKind::EndPods, names(pods)),
-        own::Change::AddNodes(like, count) => {
+        scheduler::Change::ResumeQueue(queue) => plain(ChangeKind::ResumeQueue, names(&[queue])),
+        scheduler::Change::RelaxOrder(queue) => plain(ChangeKind::RelaxOrder, names(&[queue])),
+        scheduler::Change::Uncordon(node) => plain(ChangeKind::Uncordon, names(&[node])),
+        scheduler::Change::EndPods(pods) => plain(ChangeKind::EndPods, names(pods)),
+        scheduler::Change::AddNodes(like, count) => {
             sized(ChangeKind::AddNodes, names(&[like]), None, *count as u128)
         }
         _ => plain(ChangeKind::Unknown, Vec::new()),
