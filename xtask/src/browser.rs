@@ -2,14 +2,12 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{Process, Tool, wait_until};
 
-const PATIENCE: Duration = Duration::from_mins(1);
 /// The key under which the driver gives an element's id.
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
 const FLAGS: [&str; 8] = [
@@ -49,7 +47,7 @@ impl Browser {
         let mut command = Command::new(program);
         command.arg("--port=0").env("HOME", profile.path()).env("TMPDIR", profile.path());
         let driver = Process::spawn(&mut command, &profile.path().join("log")).expect("chromedriver");
-        let port = wait_until(PATIENCE, || {
+        let port = wait_until(crate::WAIT_TIMEOUT, || {
             driver.log().split_once("successfully on port ")?.1.split_once('.')?.0.parse::<u16>().ok()
         });
         let port = port.unwrap_or_else(|| panic!("chromedriver has not started: {}", driver.log()));
@@ -98,7 +96,7 @@ impl Browser {
     }
 
     /// What the console has warned of since the last call: errors of scripts, and loads that failed or were refused.
-    pub fn complaints(&self) -> Value {
+    pub fn console_errors(&self) -> Value {
         self.insist("/se/log", &json!({"type": "browser"}))
     }
 
@@ -106,9 +104,11 @@ impl Browser {
     #[track_caller]
     fn with(&self, selector: &str, text: &str, act: impl Fn(&str) -> Option<()>) {
         let script = "return [...document.querySelectorAll(arguments[0])]
-            .find((own) => own.checkVisibility() && own.textContent.includes(arguments[1]))";
+            .find((element) => element.checkVisibility() && element.textContent.includes(arguments[1]))";
         let search = json!({"script": script, "args": [selector, text]});
-        let done = wait_until(PATIENCE, || act(self.post("/execute/sync", &search).ok()?[ELEMENT].as_str()?));
+        let done = wait_until(crate::WAIT_TIMEOUT, || {
+            act(self.post("/execute/sync", &search).ok()?[ELEMENT].as_str()?)
+        });
         assert!(
             done.is_some(),
             "no {selector} shows {text:?} in {}",

@@ -10,6 +10,9 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use crate::Error;
 use crate::credentials::crypto_provider;
 
+/// The API server itself gives up on a request after this long.
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
+
 /// A blocking JSON client of one control plane. It starts with an administrator's rights.
 #[derive(Clone, Debug)]
 pub struct Client {
@@ -30,7 +33,7 @@ impl Client {
             .proxy(None)
             .max_redirects(0)
             .http_status_as_error(false)
-            .timeout_global(Some(Duration::from_mins(1)))
+            .timeout_global(Some(REQUEST_TIMEOUT))
             .build();
         let url = format!("https://127.0.0.1:{port}");
         Self { agent: config.new_agent(), url, token, impersonation: Vec::new() }
@@ -127,7 +130,7 @@ impl Client {
             self.collection_of(&json!({"apiVersion": api_version, "kind": kind}))?;
             self.get(&format!("/apis/{api_version}/{plural}")).map(drop)
         };
-        crate::wait_until(Duration::from_mins(2), || served().ok()).map_or_else(served, Ok)
+        crate::wait_until(crate::WAIT_TIMEOUT, || served().ok()).map_or_else(served, Ok)
     }
 
     /// Finishes the deletion of terminating pods, as kubelets would. Returns them as `namespace/name`.

@@ -13,8 +13,6 @@ use crate::credentials::Credentials;
 use crate::skip::or_skip;
 use crate::{Client, Error, Process, Programs, Unavailable, free_ports};
 
-/// Generous, because tests start several at once on busy machines.
-const START_TIMEOUT: Duration = Duration::from_mins(3);
 const PORT_ATTEMPTS: usize = 5;
 
 /// A running etcd and kube-apiserver. Dropping it kills both and removes their files.
@@ -172,7 +170,7 @@ impl ControlPlane {
         let mut server = Process::spawn(&mut command, &self.dir().join("kube-apiserver.log"))?;
         let answers = |path| self.client.get(path).is_ok();
         // If etcd is gone there is nothing to wait for, and its failure is the one to report.
-        let ready = server.wait_ready(START_TIMEOUT, || {
+        let ready = server.wait_ready(crate::WAIT_TIMEOUT, || {
             self.etcd.check_running().is_err()
                 || (answers("/readyz") && answers("/api/v1/namespaces/default"))
         });
@@ -198,7 +196,7 @@ fn start_etcd(program: &Path, dir: &Path, port: u16, peer_port: u16) -> Result<P
         format!("--initial-cluster=default={peers}"),
     ]);
     let mut etcd = Process::spawn(&mut command, &dir.join("etcd.log"))?;
-    etcd.wait_ready(START_TIMEOUT, || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok())?;
+    etcd.wait_ready(crate::WAIT_TIMEOUT, || TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok())?;
     Ok(etcd)
 }
 

@@ -4,12 +4,11 @@
 //! and a deleted one lingers until [`Client::reap`].
 //!
 //! ```no_run
-//! use std::time::Duration;
 //!
 //! let Some(cluster) = xtask::ControlPlane::start_or_skip() else { return Ok(()) };
 //! let api = cluster.client();
 //! api.create(&xtask::ready_node("n1", &serde_json::json!({"cpu": "8", "pods": "110"})))?;
-//! let node = xtask::wait_until(Duration::from_secs(10), || api.get("/api/v1/nodes/n1").ok());
+//! let node = xtask::wait_until(xtask::WAIT_TIMEOUT, || api.get("/api/v1/nodes/n1").ok());
 //! assert!(node.is_some());
 //! # Ok::<(), xtask::Error>(())
 //! ```
@@ -30,6 +29,6 @@ pub use client::{Client, ready_node};
 pub use control_plane::ControlPlane;
 pub use error::Error;
 pub use playground::Playground;
-pub use process::{Process, free_ports, wait_until};
+pub use process::{Process, WAIT_TIMEOUT, free_ports, wait_until};
 pub use programs::{Programs, Tool, Unavailable};
 pub use skip::report_skipped;

@@ -52,7 +52,10 @@ impl Page {
     /// Its shell commands, each on one line and without its comment.
     pub fn commands(&self) -> Vec<String> {
         let script = self.blocks("sh").collect::<String>().replace("\\\n", "");
-        script.lines().map(|line| line.split_once(" #").map_or(line, |halves| halves.0).trim().to_owned()).collect()
+        script
+            .lines()
+            .map(|line| line.split_once(" #").map_or(line, |halves| halves.0).trim().to_owned())
+            .collect()
     }
 }
 

@@ -9,6 +9,12 @@ use std::time::{Duration, Instant};
 
 use crate::Error;
 
+/// How long any test waits for a condition. Only a failing test waits this long, so it allows for a very busy machine.
+pub const WAIT_TIMEOUT: Duration = Duration::from_mins(10);
+
+/// How often [`wait_until`] probes: soon enough to add little to a test, without loading the server that it asks.
+const PROBE_INTERVAL: Duration = Duration::from_millis(50);
+
 /// A child process that writes to a log file and is killed on drop.
 #[derive(Debug)]
 pub struct Process {
@@ -93,6 +99,6 @@ pub fn wait_until<T>(timeout: Duration, mut probe: impl FnMut() -> Option<T>) ->
         if found.is_some() || start.elapsed() >= timeout {
             return found;
         }
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(PROBE_INTERVAL);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bayplan_shim::Visit;
+use bayplan_shim::UserClient;
 
 use crate::Failure;
 
@@ -18,7 +18,7 @@ pub(crate) struct ClusterArgs {
 }
 
 impl ClusterArgs {
-    pub(crate) async fn visit(&self) -> Result<Visit, Failure> {
-        Visit::new(self.kubeconfig.as_deref(), self.context.as_deref()).await.map_err(Failure::input)
+    pub(crate) async fn user_client(&self) -> Result<UserClient, Failure> {
+        UserClient::new(self.kubeconfig.as_deref(), self.context.as_deref()).await.map_err(Failure::input)
     }
 }

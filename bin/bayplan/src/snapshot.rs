@@ -7,7 +7,7 @@ use anyhow::Context;
 use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_scheduler::Scheduler;
-use bayplan_shim::Visit;
+use bayplan_shim::UserClient;
 use bayplan_sim::Trimmer;
 use tempfile::NamedTempFile;
 
@@ -45,19 +45,19 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
     let settings = engine::load(&args.config, &registry)?.config.settings();
     let trimmer = Trimmer::new(Scheduler::new(&registry, settings).map_err(Failure::input)?.needs());
     runtime::block_on(async {
-        let visit = args.cluster.visit().await?;
+        let user_client = args.cluster.user_client().await?;
         let Some(path) = args.file.as_ref().filter(|path| *path != Path::new("-")) else {
-            return Ok(save(&visit, &trimmer, stdout().lock()).await.map(drop)?);
+            return Ok(save(&user_client, &trimmer, stdout().lock()).await.map(drop)?);
         };
         let unwritable = || format!("cannot write {}", path.display());
         // A device or a pipe cannot be replaced.
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             let file = std::fs::File::create(path).with_context(unwritable).map_err(Failure::input)?;
-            return Ok(save(&visit, &trimmer, file).await.map(drop)?);
+            return Ok(save(&user_client, &trimmer, file).await.map(drop)?);
         }
         let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let draft = NamedTempFile::new_in(folder).with_context(unwritable).map_err(Failure::input)?;
-        let count = save(&visit, &trimmer, draft.as_file()).await?;
+        let count = save(&user_client, &trimmer, draft.as_file()).await?;
         draft.persist(path).with_context(unwritable)?;
         tracing::info!("saved {count} objects in {}", path.display());
         Ok(())
@@ -65,18 +65,20 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
 }
 
 /// Writes one object a line, and returns how many.
-async fn save(visit: &Visit, trimmer: &Trimmer, out: impl Write) -> anyhow::Result<usize> {
+async fn save(user_client: &UserClient, trimmer: &Trimmer, out: impl Write) -> anyhow::Result<usize> {
     let (mut out, mut indicator, mut count) = (BufWriter::new(out), Indicator::new(), 0);
     for wanted in trimmer.kinds() {
         let before = count;
-        let listed = visit.list((&wanted.group, &wanted.versions, &wanted.kind), |api_version, object| {
-            let name = &object["metadata"]["name"];
-            let kept = wanted.trim(api_version, &object).with_context(|| format!("cannot read {name}"))?;
-            write!(out, "{}\n{kept}", if count == 0 { HEAD } else { "," })?;
-            count += 1;
-            indicator.show("objects saved", count, None);
-            anyhow::Ok(())
-        });
+        let listed =
+            user_client.list((&wanted.group, &wanted.versions, &wanted.kind), |api_version, object| {
+                let name = &object["metadata"]["name"];
+                let kept =
+                    wanted.trim(api_version, &object).with_context(|| format!("cannot read {name}"))?;
+                write!(out, "{}\n{kept}", if count == 0 { HEAD } else { "," })?;
+                count += 1;
+                indicator.show("objects saved", count, None);
+                anyhow::Ok(())
+            });
         match listed.await {
             Err(error)
                 if !wanted.is_essential

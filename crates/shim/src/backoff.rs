@@ -4,8 +4,11 @@ use std::time::Duration;
 
 use bayplan_kubernetes::api::ApiError;
 
+/// Short enough that a single failure is hardly noticed.
 const FIRST: Duration = Duration::from_millis(200);
+/// Bounds how long recovery lags behind the end of an outage.
 const LONGEST: Duration = Duration::from_secs(8);
+/// Each further request that is retried lengthens the longest wait by this much.
 const SPACING: Duration = Duration::from_millis(50);
 const LONGEST_AMONG_MANY: Duration = Duration::from_mins(5);
 
@@ -27,12 +30,12 @@ pub(crate) fn jittered(wait: Duration) -> Duration {
 }
 
 /// Whether the same request may succeed later.
-pub(crate) fn may_pass(error: &ApiError) -> bool {
+pub(crate) fn is_transient(error: &ApiError) -> bool {
     matches!(error.code(), None | Some(401 | 408 | 429 | 500..))
 }
 
-/// Whether to repeat a write that nothing else would make up for. An API server that is starting denies what it will
-/// allow, and after a conflict the watch brings the version to try again with.
+/// Whether to repeat a write that nothing else would make up for. An API server that is starting may answer 403
+/// by mistake, and after a conflict the watch brings the version to try again with.
 pub(crate) fn is_worth_repeating(error: &ApiError) -> bool {
-    may_pass(error) || matches!(error.code(), Some(403 | 409))
+    is_transient(error) || matches!(error.code(), Some(403 | 409))
 }

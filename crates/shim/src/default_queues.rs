@@ -7,12 +7,12 @@ use bayplan_kubernetes::writes::volcano;
 use tokio::time::sleep;
 
 use crate::backoff;
-use crate::mandate::Mandate;
+use crate::leadership::Leadership;
 use crate::server::Server;
 
 /// Waits until this process leads and Queues are served, and ends once `root` and `default_queue` exist.
 pub(crate) async fn create(server: Arc<Server>, default_queue: String) {
-    _ = server.mandate.subscribe().wait_for(|mandate| *mandate != Mandate::None).await;
+    _ = server.leadership.subscribe().wait_for(|leadership| *leadership != Leadership::None).await;
     for (name, is_reclaimable) in [("root", false), (default_queue.as_str(), true)] {
         let (mut failures, mut has_warned) = (0_u32, false);
         while let Err(error) = create_if_absent(&server, name, is_reclaimable).await {

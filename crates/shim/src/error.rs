@@ -1,7 +1,7 @@
 use std::error::Error;
 use std::path::PathBuf;
 
-type Cause = Box<dyn Error + Send + Sync>;
+type BoxError = Box<dyn Error + Send + Sync>;
 
 /// There is no usable way to reach a cluster.
 #[derive(Debug, thiserror::Error)]
@@ -9,13 +9,13 @@ type Cause = Box<dyn Error + Send + Sync>;
 pub enum ConnectError {
     /// The kubeconfig that was named or found is missing or wrong.
     #[error("cannot use the kubeconfig {}", .0.display())]
-    Kubeconfig(PathBuf, #[source] Cause),
+    Kubeconfig(PathBuf, #[source] BoxError),
     /// No kubeconfig was named, and the usual places have none.
     #[error("found no cluster in KUBECONFIG, in ~/.kube/config or around this pod; name a kubeconfig")]
-    NotFound(#[source] Cause),
+    NotFound(#[source] BoxError),
     /// The credentials, certificates or proxy cannot be used.
     #[error("cannot set up a client for {0}")]
-    Client(String, #[source] Cause),
+    Client(String, #[source] BoxError),
     /// The times of the [`Election`](crate::Election) are out of order.
     #[error(
         "the lease's times must rise from above zero to at most a year: retry period, renew deadline, duration"
@@ -41,7 +41,7 @@ pub enum RunError {
     LoopStopped,
     /// One of the shim's own tasks panicked.
     #[error("a task ended unexpectedly")]
-    Task(#[source] Cause),
+    Task(#[source] BoxError),
 }
 
 impl RunError {

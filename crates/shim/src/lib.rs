@@ -31,21 +31,22 @@
 //! # }
 //! ```
 
+mod api_writer;
 mod backoff;
 mod client;
 mod clock;
 mod config_map;
 mod conflicts;
-mod courier;
 mod default_queues;
 mod driver;
 mod duties;
 mod election;
 mod error;
 pub mod extender;
+mod health;
 mod history;
 mod last_good;
-mod mandate;
+mod leadership;
 mod mirror;
 mod outbox;
 mod review;
@@ -53,8 +54,7 @@ mod rights;
 mod server;
 mod shim;
 mod throttle;
-mod visit;
-mod vitals;
+mod user_client;
 mod watch;
 
 pub use conflicts::Conflicts;
@@ -63,8 +63,9 @@ pub use driver::steps;
 pub use duties::{Duties, Reloader};
 pub use election::{Election, LeaseName};
 pub use error::{ConnectError, RunError};
+pub use health::{Health, WatchHealth};
 #[doc(hidden)]
-pub use last_good::{LastGood, RecallError};
+pub use last_good::{LastGood, LoadError};
 #[doc(hidden)]
 pub use review::{Access, ReviewError, Reviews};
 #[doc(hidden)]
@@ -72,5 +73,4 @@ pub use rights::RightsCheck;
 pub use shim::{Mode, Outlet, Shim};
 pub use throttle::{Limits, Throttle};
 #[doc(hidden)]
-pub use visit::{Daemon, LeaderError, Verification, Visit};
-pub use vitals::{Vitals, WatchHealth};
+pub use user_client::{Daemon, LeaderError, UserClient, Verification};

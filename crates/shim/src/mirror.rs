@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 /// What the watch of one resource saw.
 #[derive(Debug)]
-pub enum Sighting {
+pub enum WatchEvent {
     /// A list begins. One that had begun before is void.
     Listing,
     /// An object or its removal.
@@ -69,7 +69,7 @@ impl Key {
 #[derive(Debug)]
 struct Resource {
     channel: Channel,
-    /// The serial number of each object's last sighting.
+    /// The serial number of each object's last watch event.
     known: HashMap<Key, u64>,
     /// The serial number at which the unfinished list began.
     listing_since: Option<u64>,
@@ -113,16 +113,16 @@ impl Mirror {
         }
     }
 
-    /// Takes a sighting from the watch of the resource at `index`.
-    pub(crate) fn step(&mut self, index: usize, sighting: Sighting, out: &mut Vec<Event>) {
+    /// Takes an event from the watch of the resource at `index`.
+    pub(crate) fn step(&mut self, index: usize, watch_event: WatchEvent, out: &mut Vec<Event>) {
         self.serial += 1;
         let resource = &mut self.resources[index];
-        match sighting {
-            Sighting::Listing => {
+        match watch_event {
+            WatchEvent::Listing => {
                 resource.listing_since = Some(self.serial);
                 self.tell(out);
             }
-            Sighting::Object(event) => {
+            WatchEvent::Object(event) => {
                 match Key::of(&event) {
                     Some((key, true)) => _ = resource.known.insert(key, self.serial),
                     // Every list has all the pods that have finished, and the loop never heard of most.
@@ -132,12 +132,12 @@ impl Mirror {
                 }
                 out.push(event);
             }
-            Sighting::Unreadable(removal) => {
+            WatchEvent::Unreadable(removal) => {
                 if let Some(seen) = Key::of(&removal).and_then(|(key, _)| resource.known.get_mut(&key)) {
                     *seen = self.serial;
                 }
             }
-            Sighting::Listed => {
+            WatchEvent::Listed => {
                 let since = resource.listing_since.take().unwrap_or(0);
                 resource.sweep(since, out);
                 self.tell(out);
@@ -168,13 +168,13 @@ impl Mirror {
         }
     }
 
-    /// Pauses decisions until the fairness history is [recalled](Self::recalled).
+    /// Pauses decisions until the fairness history is [loaded](Self::history_loaded).
     pub(crate) fn await_history(&mut self, out: &mut Vec<Event>) {
         self.awaits_history = true;
         self.tell(out);
     }
 
-    pub(crate) fn recalled(&mut self, history: Option<History>, out: &mut Vec<Event>) {
+    pub(crate) fn history_loaded(&mut self, history: Option<History>, out: &mut Vec<Event>) {
         out.extend(history.map(Event::History));
         self.awaits_history = false;
         self.tell(out);
@@ -200,7 +200,11 @@ impl Mirror {
 
     /// How many objects are known on `channel`.
     pub(crate) fn count(&self, channel: Channel) -> usize {
-        self.resources.iter().filter(|resource| resource.channel == channel).map(|resource| resource.known.len()).sum()
+        self.resources
+            .iter()
+            .filter(|resource| resource.channel == channel)
+            .map(|resource| resource.known.len())
+            .sum()
     }
 
     fn await_lists(&mut self, out: &mut Vec<Event>) {
@@ -213,8 +217,10 @@ impl Mirror {
 
     fn tell(&mut self, out: &mut Vec<Event>) {
         for (channel, told) in Channel::ALL.into_iter().zip(&mut self.told) {
-            let is_listing =
-                self.resources.iter().any(|resource| resource.channel == channel && resource.listing_since.is_some());
+            let is_listing = self
+                .resources
+                .iter()
+                .any(|resource| resource.channel == channel && resource.listing_since.is_some());
             let lacks_history = self.awaits_history && channel == Channel::Objects;
             let is_synced = self.may_decide && !self.is_paused && !is_listing && !lacks_history;
             if std::mem::replace(told, is_synced) != is_synced {
@@ -231,19 +237,19 @@ mod tests {
     use bayplan_framework::model::{Pod, PodSpec};
     use bayplan_scheduler::{DeclaredGang, GangKind, GangSpec, Membership};
 
-    use super::Sighting::{Listed, Listing, Object, Unreadable};
+    use super::WatchEvent::{Listed, Listing, Object, Unreadable};
     use super::*;
 
     const PODS: usize = 0;
 
     /// Every pod has the same name, so only its UID tells it apart.
-    fn pod(uid: &str) -> Sighting {
+    fn pod(uid: &str) -> WatchEvent {
         Object(Arc::new(Pod::new(uid, "default", "same", PodSpec::default().into())).into())
     }
 
-    fn feed(mirror: &mut Mirror, index: usize, sightings: impl IntoIterator<Item = Sighting>) -> String {
+    fn feed(mirror: &mut Mirror, index: usize, watch_events: impl IntoIterator<Item = WatchEvent>) -> String {
         let mut out = Vec::new();
-        sightings.into_iter().for_each(|sighting| mirror.step(index, sighting, &mut out));
+        watch_events.into_iter().for_each(|watch_event| mirror.step(index, watch_event, &mut out));
         let describe = |event: &Event| match event {
             Event::Pod(submission) => format!("+{}", submission.pod.uid),
             Event::MemberEnded { pod, .. } => format!("={pod}"),
@@ -357,7 +363,7 @@ mod tests {
         let (mut mirror, mut out) = (leader(), Vec::new());
         mirror.await_history(&mut out);
         (2..4).for_each(|index| assert_eq!(feed(&mut mirror, index, [Listing, Listed]), ""));
-        mirror.recalled(Some(History::new(std::time::UNIX_EPOCH, Vec::new())), &mut out);
+        mirror.history_loaded(Some(History::new(std::time::UNIX_EPOCH, Vec::new())), &mut out);
         assert!(matches!(out[..], [Event::History(_), Event::Synced(Channel::Objects)]), "{out:?}");
     }
 

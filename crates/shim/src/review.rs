@@ -39,7 +39,7 @@ pub struct ReviewError {
 }
 
 /// A review stores nothing, so a standby and a shadow make them too. They do not count toward the rate
-/// limit, or any visitor could slow the binds; the caller bounds how many there are.
+/// limit, or any client could slow the binds; the caller bounds how many there are.
 pub struct Reviews {
     /// None if the API server is reached by plain HTTP over the network.
     client: Option<kube::Client>,
@@ -56,7 +56,8 @@ impl Reviews {
     pub async fn access(&self, token: &str, path: &str) -> Result<Access, ReviewError> {
         let spec = TokenReviewSpec { token: token.to_owned().into(), ..TokenReviewSpec::default() };
         let identity = self.create(TokenReview { spec, ..TokenReview::default() }).await?.status;
-        let Some(user) = identity.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
+        let Some(user) =
+            identity.filter(|status| status.authenticated == Some(true)).and_then(|status| status.user)
         else {
             return Ok(Access::Unauthenticated);
         };
@@ -69,9 +70,9 @@ impl Reviews {
             non_resource_attributes: Some(asked),
             ..SubjectAccessReviewSpec::default()
         };
-        let verdict =
+        let status =
             self.create(SubjectAccessReview { spec, ..SubjectAccessReview::default() }).await?.status;
-        Ok(if verdict.is_some_and(|verdict| verdict.allowed) {
+        Ok(if status.is_some_and(|status| status.allowed) {
             Access::Allowed
         } else {
             Access::Forbidden { user: user.username.unwrap_or_default() }

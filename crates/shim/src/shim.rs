@@ -9,18 +9,18 @@ use bayplan_scheduler::{Action, Inbox, Settings};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use crate::api_writer::ApiWriter;
 use crate::client::Connector;
-use crate::courier::Courier;
 use crate::driver::{Driver, Role};
 use crate::duties::Reload;
-use crate::election::Candidate;
-use crate::history::Archive;
-use crate::mandate::Mandate;
+use crate::election::Elector;
+use crate::health::HealthRecorder;
+use crate::history::HistoryStore;
+use crate::leadership::Leadership;
 use crate::server::Server;
-use crate::vitals::Records;
 use crate::watch::Reader;
 use crate::{
-    ConnectError, Duties, Election, LastGood, Reloader, Reviews, RightsCheck, RunError, Throttle, Vitals,
+    ConnectError, Duties, Election, Health, LastGood, Reloader, Reviews, RightsCheck, RunError, Throttle,
     default_queues,
 };
 
@@ -55,8 +55,8 @@ pub struct Shim {
     is_private: bool,
     role: Role,
     reader: Reader,
-    courier: Courier,
-    candidate: Option<Candidate>,
+    api_writer: ApiWriter,
+    elector: Option<Elector>,
     default_queue: String,
     actions: mpsc::UnboundedReceiver<Vec<Action>>,
     reloader: Reloader,
@@ -80,28 +80,26 @@ impl Shim {
         if matches!(&mode, Mode::Elected(election) if !election.is_sound()) {
             return Err(ConnectError::Election);
         }
-        let records = Records::default();
-        let connector = Connector::new(kubeconfig, url, records.clone()).await?;
-        let (role, mandate, election) = match mode {
-            Mode::Sole => (Role::Leader, Mandate::Permanent, None),
-            Mode::Elected(election) => (Role::Standby, Mandate::None, Some(election)),
-            Mode::Shadow => (Role::Shadow, Mandate::None, None),
+        let recorder = HealthRecorder::default();
+        let connector = Connector::new(kubeconfig, url, recorder.clone()).await?;
+        let (role, leadership, election) = match mode {
+            Mode::Sole => (Role::Leader, Leadership::Permanent, None),
+            Mode::Elected(election) => (Role::Standby, Leadership::None, Some(election)),
+            Mode::Shadow => (Role::Shadow, Leadership::None, None),
         };
         // Three connections, so that neither a watch nor the lease ever queues behind binds.
         let margin = election.as_ref().map_or(Duration::ZERO, Election::margin);
-        let server = Arc::new(Server::new(connector.client()?, mandate, margin));
-        let reader = Reader { client: connector.client()?, throttle: server.throttle.clone(), records };
+        let server = Arc::new(Server::new(connector.client()?, leadership, margin));
+        let reader = Reader { client: connector.client()?, throttle: server.throttle.clone(), recorder };
         let host: Arc<str> = gethostname::gethostname().to_string_lossy().into();
         let lease = election.clone().unwrap_or_else(|| Election::new(Settings::DEFAULT_NAME));
-        let archive = Arc::new(Archive::beside(&lease, reader.client.default_namespace()));
-        let candidate = match election {
-            Some(election) => {
-                Some(Candidate::new(&connector.client()?, election, &host, Arc::clone(&server)))
-            }
+        let history_store = Arc::new(HistoryStore::beside(&lease, reader.client.default_namespace()));
+        let elector = match election {
+            Some(election) => Some(Elector::new(&connector.client()?, election, &host, Arc::clone(&server))),
             None => None,
         };
         let (outlet, actions) = mpsc::unbounded_channel();
-        let (url, courier) = (connector.url(), Courier { server, host, archive });
+        let (url, api_writer) = (connector.url(), ApiWriter { server, host, history_store });
         let (sender, reloads) = mpsc::unbounded_channel();
         let (reloader, default_queue) = (Reloader(sender), "default".to_owned());
         let is_private = connector.is_private();
@@ -111,8 +109,8 @@ impl Shim {
                 is_private,
                 role,
                 reader,
-                courier,
-                candidate,
+                api_writer,
+                elector,
                 default_queue,
                 actions,
                 reloader,
@@ -129,7 +127,7 @@ impl Shim {
 
     /// The API server, for plugins. It refuses a write whenever the [`Mode`] does.
     pub fn api(&self) -> Arc<dyn Api> {
-        Arc::clone(&self.courier.server) as _
+        Arc::clone(&self.api_writer.server) as _
     }
 
     /// The way to change the loop's settings while it runs.
@@ -143,28 +141,32 @@ impl Shim {
     }
 
     /// The way to see how it is doing.
-    pub fn vitals(&self) -> Vitals {
-        Vitals { records: self.reader.records.clone(), mandate: self.courier.server.mandate.subscribe() }
+    pub fn health(&self) -> Health {
+        Health {
+            recorder: self.reader.recorder.clone(),
+            leadership: self.api_writer.server.leadership.subscribe(),
+        }
     }
 
-    /// The way to check a visitor's token, in any [`Mode`].
+    /// The way to check a client's token, in any [`Mode`].
     #[doc(hidden)]
     pub fn reviews(&self) -> Reviews {
         Reviews::new(self.is_private.then(|| self.reader.client.clone()), self.throttle())
     }
 
     /// The configuration in the ConfigMap `<lease>-config`, in the lease's namespace, whether or not that
-    /// lease is used. What was stored under another name for the `installation` is never recalled.
+    /// lease is used. What was stored under another name for the `installation` is never loaded.
     #[doc(hidden)]
     pub fn last_good(&self, lease: &Election, installation: String) -> LastGood {
         let namespace = self.reader.client.default_namespace();
-        LastGood::new(Arc::clone(&self.courier.server), lease, namespace, installation)
+        LastGood::new(Arc::clone(&self.api_writer.server), lease, namespace, installation)
     }
 
     /// Keeps the fairness history in the ConfigMap `<lease>-fairness`, in the lease's namespace, whether or
     /// not that lease is used. By default it is the [elected](Mode::Elected) one, else `bayplan`.
     pub fn keep_history_beside(&mut self, lease: &Election) {
-        self.courier.archive = Arc::new(Archive::beside(lease, self.reader.client.default_namespace()));
+        self.api_writer.history_store =
+            Arc::new(HistoryStore::beside(lease, self.reader.client.default_namespace()));
     }
 
     /// Names the Queue that it creates beside `root` when it answers to `volcano`. By default that is `default`.
@@ -177,7 +179,7 @@ impl Shim {
     #[doc(hidden)]
     pub fn rights(&self, duties: &Duties) -> Option<RightsCheck> {
         let (leases, history) =
-            (self.candidate.iter().flat_map(Candidate::leases), self.courier.archive.address());
+            (self.elector.iter().flat_map(Elector::leases), self.api_writer.history_store.address());
         (self.role != Role::Shadow)
             .then(|| RightsCheck::new(self.reader.client.clone(), duties, leases, history))
     }
@@ -193,29 +195,29 @@ impl Shim {
         on_ready: impl FnOnce(),
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
-        let Self { mut role, reader, courier, candidate, default_queue, actions, reloads, .. } = self;
+        let Self { mut role, reader, api_writer, elector, default_queue, actions, reloads, .. } = self;
         let mut background = JoinSet::new();
         if duties.replaces_volcano() && role != Role::Shadow {
-            background.spawn(default_queues::create(Arc::clone(&courier.server), default_queue));
+            background.spawn(default_queues::create(Arc::clone(&api_writer.server), default_queue));
         }
-        let drive = |role| Driver::new(role, &duties, inbox, actions, reader, courier);
-        let Some(mut candidate) = candidate else { return drive(role).run(reloads, on_ready, stop).await };
+        let drive = |role| Driver::new(role, &duties, inbox, actions, reader, api_writer);
+        let Some(mut elector) = elector else { return drive(role).run(reloads, on_ready, stop).await };
 
         // The lease comes first: lists that are read under it need not be read again.
         let mut stop = pin!(stop);
         tokio::select! {
-            has_won = candidate.stand() => role = if has_won { Role::Leader } else { role },
+            has_won = elector.stand() => role = if has_won { Role::Leader } else { role },
             () = &mut stop => return Ok(()),
         }
         let mut driver = drive(role);
         let outcome = tokio::select! {
             biased;
-            lost = candidate.campaign() => return Err(lost),
+            lost = elector.campaign() => return Err(lost),
             outcome = driver.run(reloads, on_ready, stop) => outcome,
         };
         // While a bind may still land, a successor could give its room away. So the lease is left to run out.
         if outcome.is_ok() && !driver.has_unsettled_binds() {
-            candidate.resign().await;
+            elector.resign().await;
         }
         outcome
     }

@@ -16,21 +16,21 @@
 //! # Ok::<(), bayplan_soak::Violation>(())
 //! ```
 
-mod agenda;
 mod chaos;
 mod checks;
 mod cluster;
+mod environment;
 mod network;
 mod policy;
 mod replica;
-mod stage;
+mod timeline;
 mod world;
 
 pub use chaos::{Run, soak};
 pub use checks::{Invariant, Violation};
 pub use cluster::{Controller, Gang, Node, NodeState, Resource, Size, Workload};
-pub use network::{Fate, Weather};
+pub use environment::{Tally, Tracing};
+pub use network::{Delivery, FaultRates};
 pub use policy::{Policy, Queue};
 pub use replica::ReplicaId;
-pub use stage::{Tally, Tracing};
 pub use world::World;

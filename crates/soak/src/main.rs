@@ -39,9 +39,9 @@ fn main() -> ExitCode {
 
 fn replay(seed: u64) -> bool {
     let run = soak(seed, Tracing::On);
-    let verdict =
+    let result =
         run.violation.as_ref().map_or_else(|| "every invariant held".to_owned(), ToString::to_string);
-    println!("{}seed {seed}: {verdict}", run.trace);
+    println!("{}seed {seed}: {result}", run.trace);
     run.violation.is_none()
 }
 

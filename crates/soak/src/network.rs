@@ -9,18 +9,18 @@ use bayplan_scheduler::History;
 use fastrand::Rng;
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 
-use crate::agenda::Time;
 use crate::cluster::Lease;
-use crate::replica::{Cue, ReplicaId, Ticket};
-use crate::stage::{Due, Stage};
+use crate::environment::{Due, Environment};
+use crate::replica::{Input, ReplicaId, Requester};
+use crate::timeline::Time;
 
 /// The API server gives up on a request after this long, so none takes effect later.
 const SERVER_TIMEOUT: Duration = Duration::from_mins(1);
 const LONGEST_LAG: Duration = Duration::from_secs(8);
 
-/// How badly things go. The default is calm: everything arrives within milliseconds.
+/// How often faults happen. The default has none: everything arrives within milliseconds.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
+pub struct FaultRates {
     /// The chance that a message, a thread or a controller is held up for up to seconds.
     pub delays: f64,
     /// The chance that a request or its answer is refused or lost.
@@ -33,7 +33,7 @@ pub struct Weather {
     pub page_time: Duration,
 }
 
-impl Weather {
+impl FaultRates {
     pub(crate) fn lag(&self, rng: &mut Rng) -> Duration {
         if rng.f64() < self.delays {
             up_to(rng, LONGEST_LAG)
@@ -42,17 +42,19 @@ impl Weather {
         }
     }
 
-    fn fate(&self, rng: &mut Rng) -> Fate {
+    fn delivery(&self, rng: &mut Rng) -> Delivery {
         let lag = self.lag(rng);
         if rng.f64() >= self.failures {
-            return Fate::Answered { there: lag, back: self.lag(rng) };
+            return Delivery::Answered { there: lag, back: self.lag(rng) };
         }
         let lands = [None, Some(lag / 2), Some(up_to(rng, SERVER_TIMEOUT))][rng.usize(..3)];
         match rng.u8(..5) {
-            0 | 1 => Fate::Failed { lands: None, after: lag, code: Some([401, 403, 429][rng.usize(..3)]) },
-            2 => Fate::Failed { lands, after: lag, code: Some([500, 503, 504][rng.usize(..3)]) },
-            3 => Fate::Failed { lands, after: lag, code: None },
-            _ => Fate::Failed { lands, after: Duration::MAX, code: None },
+            0 | 1 => {
+                Delivery::Failed { lands: None, after: lag, code: Some([401, 403, 429][rng.usize(..3)]) }
+            }
+            2 => Delivery::Failed { lands, after: lag, code: Some([500, 503, 504][rng.usize(..3)]) },
+            3 => Delivery::Failed { lands, after: lag, code: None },
+            _ => Delivery::Failed { lands, after: Duration::MAX, code: None },
         }
     }
 }
@@ -65,7 +67,7 @@ pub(crate) fn up_to(rng: &mut Rng, longest: Duration) -> Duration {
 
 /// What becomes of one request.
 #[derive(Clone, Copy, Debug)]
-pub enum Fate {
+pub enum Delivery {
     /// It arrives, and the server's answer comes back.
     Answered {
         /// The time of the way there.
@@ -84,17 +86,17 @@ pub enum Fate {
     },
 }
 
-impl Fate {
+impl Delivery {
     const LOST: Self = Self::Failed { lands: None, after: Duration::MAX, code: None };
 
-    /// As one sees it who waits no longer than `patience`.
-    fn within(self, patience: Duration) -> Self {
+    /// The same, as seen by a sender that gives up after `timeout`.
+    fn within(self, timeout: Duration) -> Self {
         match self {
-            Self::Answered { there, back } if there + back > patience => {
-                Self::Failed { lands: Some(there), after: patience, code: None }
+            Self::Answered { there, back } if there + back > timeout => {
+                Self::Failed { lands: Some(there), after: timeout, code: None }
             }
-            Self::Failed { lands, after, .. } if after > patience => {
-                Self::Failed { lands, after: patience, code: None }
+            Self::Failed { lands, after, .. } if after > timeout => {
+                Self::Failed { lands, after: timeout, code: None }
             }
             timely => timely,
         }
@@ -104,7 +106,7 @@ impl Fate {
 pub(crate) enum Call {
     Write(Request),
     Store(History),
-    Recall,
+    LoadHistory,
     GetLease,
     /// It holds only while the lease is at this version.
     PutLease(Lease),
@@ -128,7 +130,7 @@ impl fmt::Display for Call {
                 write!(f, "{verb:?} {}", path.split_once("/default/").map_or(&**path, |(_, rest)| rest))
             }
             Self::Store(_) => f.write_str("Store history"),
-            Self::Recall => f.write_str("Get history"),
+            Self::LoadHistory => f.write_str("Get history"),
             Self::GetLease => f.write_str("Get lease"),
             Self::PutLease(Lease { spec: LeaseSpec { holder_identity: None, .. }, .. }) => {
                 f.write_str("Release lease")
@@ -147,53 +149,70 @@ pub(crate) enum Answer {
 pub(crate) type Reply = Result<Answer, ApiError>;
 
 /// A call on its way to the server.
-pub(crate) struct Parcel {
+pub(crate) struct SentCall {
     pub(crate) call: Call,
     pub(crate) from: ReplicaId,
     pub(crate) sent: Time,
     /// The lease's term when it was sent.
     pub(crate) term: u64,
     /// Who waits for the answer, and how long that takes to get there.
-    pub(crate) return_to: Option<(Ticket, Duration)>,
+    pub(crate) return_to: Option<(Requester, Duration)>,
 }
 
 /// One replica's way to the server.
 #[derive(Clone, Copy)]
-pub(crate) struct Line {
+pub(crate) struct Connection {
     pub(crate) owner: ReplicaId,
     pub(crate) cut_until: Time,
 }
 
-impl Line {
-    /// Sends `call`. Exactly one reply comes for `ticket`, within `patience`.
-    pub(crate) fn send(self, stage: &mut Stage, call: Call, ticket: Ticket, patience: Duration) {
-        let fate = match call.is_bind().then(|| stage.bind_fates.pop_front()).flatten() {
-            Some(fate) => fate,
-            None if stage.now() < self.cut_until => Fate::LOST,
-            None => stage.weather.fate(&mut stage.rng),
+impl Connection {
+    /// Sends `call`. Exactly one reply comes for `requester`, within `timeout`.
+    pub(crate) fn send(
+        self,
+        environment: &mut Environment,
+        call: Call,
+        requester: Requester,
+        timeout: Duration,
+    ) {
+        let delivery = match call.is_bind().then(|| environment.bind_deliveries.pop_front()).flatten() {
+            Some(delivery) => delivery,
+            None if environment.now() < self.cut_until => Delivery::LOST,
+            None => environment.fault_rates.delivery(&mut environment.rng),
         };
-        let (lands, return_to) = match fate.within(patience) {
-            Fate::Answered { there, back } => {
+        let (lands, return_to) = match delivery.within(timeout) {
+            Delivery::Answered { there, back } => {
                 if call.needs_lease() {
-                    stage.note(self.owner, format_args!("sends {call}"));
+                    environment.note(self.owner, format_args!("sends {call}"));
                 }
-                (Some(there), Some((ticket, back)))
+                (Some(there), Some((requester, back)))
             }
-            failure @ Fate::Failed { lands, after, code } => {
-                stage.note(self.owner, format_args!("sends {call}: {failure:.3?}"));
-                stage.count(if lands.is_some() { "requests stored but failed" } else { "requests failed" });
+            failure @ Delivery::Failed { lands, after, code } => {
+                environment.note(self.owner, format_args!("sends {call}: {failure:.3?}"));
+                environment.count(if lands.is_some() {
+                    "requests stored but failed"
+                } else {
+                    "requests failed"
+                });
                 let error = match code {
                     Some(code) => ApiError::Status { code, message: "a fault".to_owned() },
                     None => ApiError::Unanswered("a fault".to_owned()),
                 };
-                stage.agenda.after(after, Due::Cue(self.owner, Cue::Reply(ticket, Err(error))));
+                environment
+                    .timeline
+                    .after(after, Due::Input(self.owner, Input::Reply(requester, Err(error))));
                 (lands, None)
             }
         };
         if let Some(there) = lands {
-            let parcel =
-                Parcel { call, from: self.owner, sent: stage.now(), term: stage.cluster.term, return_to };
-            stage.agenda.after(there, Due::Arrival(Box::new(parcel)));
+            let sent_call = SentCall {
+                call,
+                from: self.owner,
+                sent: environment.now(),
+                term: environment.cluster.term,
+                return_to,
+            };
+            environment.timeline.after(there, Due::Arrival(Box::new(sent_call)));
         }
     }
 }

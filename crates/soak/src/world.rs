@@ -9,23 +9,23 @@ use bayplan_kubernetes::wire::Phase;
 use bayplan_scheduler::Stats;
 use bayplan_shim::Conflicts;
 
-use crate::agenda::Time;
-use crate::checks::{Invariant, Verdict, Violation, loose_end};
+use crate::checks::{CheckResult, Invariant, Violation, first_unfinished};
 use crate::cluster::{Node, Pod, Resource, Workload};
-use crate::network::{Fate, Parcel, Weather, up_to};
+use crate::environment::{Due, Environment, Tally, Tracing};
+use crate::network::{Delivery, FaultRates, SentCall, up_to};
 use crate::policy::Policy;
-use crate::replica::{Cue, Daemon, Life, Replica, ReplicaId};
-use crate::stage::{Due, Stage, Tally, Tracing};
+use crate::replica::{Daemon, Input, Liveness, Replica, ReplicaId};
+use crate::timeline::Time;
 
 /// Longer than any of the loop's timers that the soak's policies set.
 const QUIET: Duration = Duration::from_secs(35);
 /// How long the scheduler has to come to rest.
-const PATIENCE: Duration = Duration::from_mins(10);
+const SETTLE_TIMEOUT: Duration = Duration::from_mins(10);
 const LONGEST_RESTART: Duration = Duration::from_secs(20);
 
 /// A model cluster, and replicas of the real scheduler that run against it.
 pub struct World {
-    pub(crate) stage: Stage,
+    pub(crate) environment: Environment,
     pub(crate) policy: Rc<Policy>,
     pub(crate) replicas: BTreeMap<ReplicaId, Replica>,
     started: u32,
@@ -36,96 +36,96 @@ pub struct World {
 
 /// What users, operators and bad luck do.
 impl World {
-    /// An empty cluster in calm weather, with no replica yet.
+    /// An empty cluster with no faults, with no replica yet.
     pub fn new(seed: u64, policy: Policy, tracing: Tracing) -> Self {
-        let mut stage = Stage::new(seed, tracing);
-        stage.note("admin", format_args!("configures\n{policy}"));
+        let mut environment = Environment::new(seed, tracing);
+        environment.note("admin", format_args!("configures\n{policy}"));
         let (replicas, policy) = (BTreeMap::new(), Rc::new(policy));
-        Self { stage, policy, replicas, started: 0, last_change: Time::ZERO, skew: 0 }
+        Self { environment, policy, replicas, started: 0, last_change: Time::ZERO, skew: 0 }
     }
 
-    /// From now on things go this badly.
-    pub fn set_weather(&mut self, weather: Weather) {
-        self.stage.note("fault", format_args!("{weather:?}"));
-        self.stage.weather = weather;
+    /// Sets how often faults happen from now on.
+    pub fn set_fault_rates(&mut self, fault_rates: FaultRates) {
+        self.environment.note("fault", format_args!("{fault_rates:?}"));
+        self.environment.fault_rates = fault_rates;
     }
 
     /// Adds or changes a node.
     pub fn put_node(&mut self, node: Node) {
         let Node { name, size, zone, state } = &node;
-        self.stage.note("admin", format_args!("puts node {name}: {size}, zone {zone}, {state:?}"));
-        self.stage.cluster.put_node(node);
+        self.environment.note("admin", format_args!("puts node {name}: {size}, zone {zone}, {state:?}"));
+        self.environment.cluster.put_node(node);
     }
 
     /// Deletes a node. Its pods go 40 seconds later, unless it is back by then.
     pub fn remove_node(&mut self, name: &str) {
-        self.stage.cluster.remove_node(name);
+        self.environment.cluster.remove_node(name);
     }
 
     /// Creates a workload, after deleting any other of its name.
     pub fn submit(&mut self, workload: Workload) {
-        self.stage.note("user", format_args!("submits {workload}"));
-        self.stage.cluster.submit(self.stage.agenda.now(), workload);
+        self.environment.note("user", format_args!("submits {workload}"));
+        self.environment.cluster.submit(self.environment.timeline.now(), workload);
     }
 
     /// Deletes a workload and its pods.
     pub fn withdraw(&mut self, name: &str) {
-        self.stage.note("user", format_args!("withdraws {name}"));
-        self.stage.cluster.withdraw(self.stage.agenda.now(), name);
+        self.environment.note("user", format_args!("withdraws {name}"));
+        self.environment.cluster.withdraw(self.environment.timeline.now(), name);
     }
 
     /// Binds a waiting pod, as an operator or another scheduler would.
     pub fn bind_by_hand(&mut self, pod: &str, node: &str) {
-        self.stage.note("user", format_args!("binds {pod} to {node}"));
-        self.stage.judge.unfenced.extend(self.stage.cluster.bind_by_hand(pod, node));
+        self.environment.note("user", format_args!("binds {pod} to {node}"));
+        self.environment.checker.unfenced.extend(self.environment.cluster.bind_by_hand(pod, node));
     }
 
     pub(crate) fn delete_pod(&mut self, uid: u64) {
-        self.stage.note("user", format_args!("deletes pod #{uid}"));
-        self.stage.cluster.delete_pod(self.stage.agenda.now(), uid);
+        self.environment.note("user", format_args!("deletes pod #{uid}"));
+        self.environment.cluster.delete_pod(self.environment.timeline.now(), uid);
     }
 
     pub(crate) fn fail_pod(&mut self, uid: u64) {
-        self.stage.cluster.end_pod(uid, Phase::Failed);
+        self.environment.cluster.end_pod(uid, Phase::Failed);
     }
 
     /// Changes the configuration file. Each replica notices in its own time.
     pub fn reload(&mut self, policy: Policy) {
-        self.stage.note("admin", format_args!("configures\n{policy}"));
-        self.stage.count("reloads");
+        self.environment.note("admin", format_args!("configures\n{policy}"));
+        self.environment.count("reloads");
         self.policy = Rc::new(policy);
         for id in self.replicas.keys() {
-            let lag = self.stage.lag();
-            self.stage.agenda.after(lag, Due::Cue(*id, Cue::Reload));
+            let lag = self.environment.lag();
+            self.environment.timeline.after(lag, Due::Input(*id, Input::Reload));
         }
     }
 
     /// Adds a replica. Whenever one ends, another takes its place within 20 seconds.
     pub fn start_replica(&mut self) -> ReplicaId {
         self.started += 1;
-        let (id, skew) = (ReplicaId(self.started), self.stage.rng.i32(-self.skew..=self.skew));
-        self.stage.note(id, format_args!("is started, with a clock {skew} s ahead"));
-        self.replicas.insert(id, Replica::start(id, skew, &mut self.stage));
+        let (id, skew) = (ReplicaId(self.started), self.environment.rng.i32(-self.skew..=self.skew));
+        self.environment.note(id, format_args!("is started, with a clock {skew} s ahead"));
+        self.replicas.insert(id, Replica::start(id, skew, &mut self.environment));
         id
     }
 
     /// Ends a replica at once. What it has sent may still land.
     pub fn crash(&mut self, id: ReplicaId) {
         self.fault("crashes", format_args!("{id} crashes"));
-        self.bury(id);
+        self.remove_replica(id);
     }
 
     /// Sends a replica SIGTERM.
     pub fn terminate(&mut self, id: ReplicaId) {
         self.fault("terminations", format_args!("{id} gets SIGTERM"));
-        self.stage.agenda.after(Duration::ZERO, Due::Cue(id, Cue::Terminate));
+        self.environment.timeline.after(Duration::ZERO, Due::Input(id, Input::Terminate));
     }
 
     /// Stops a replica's threads for a while. Its clocks go on.
     pub fn freeze(&mut self, id: ReplicaId, time: Duration) {
         self.fault("freezes", format_args!("{id} freezes for {time:.3?}"));
         if let Some(replica) = self.replicas.get_mut(&id) {
-            replica.frozen_until = replica.frozen_until.max(self.stage.now() + time);
+            replica.frozen_until = replica.frozen_until.max(self.environment.now() + time);
         }
     }
 
@@ -133,7 +133,7 @@ impl World {
     pub fn cut_off(&mut self, id: ReplicaId, time: Duration) {
         self.fault("partitions", format_args!("{id} is cut off for {time:.3?}"));
         if let Some(replica) = self.replicas.get_mut(&id) {
-            replica.cut_off(self.stage.now() + time);
+            replica.cut_off(self.environment.now() + time);
         }
     }
 
@@ -141,7 +141,9 @@ impl World {
     pub fn stall_watch(&mut self, id: ReplicaId, resource: Resource, time: Duration) {
         self.fault("stalled watches", format_args!("{id}'s watch of {resource:?} stalls for {time:.3?}"));
         if let Some(daemon) = self.replicas.get_mut(&id).and_then(|replica| replica.daemon.as_mut()) {
-            daemon.disturb(&mut self.stage, resource, |watch, stage| watch.stall(stage.now() + time));
+            daemon.disturb(&mut self.environment, resource, |watch, environment| {
+                watch.stall(environment.now() + time);
+            });
         }
     }
 
@@ -149,119 +151,132 @@ impl World {
     pub fn break_watch(&mut self, id: ReplicaId, resource: Resource, time: Duration) {
         self.fault("broken watches", format_args!("{id}'s watch of {resource:?} breaks for {time:.3?}"));
         if let Some(daemon) = self.replicas.get_mut(&id).and_then(|replica| replica.daemon.as_mut()) {
-            daemon.disturb(&mut self.stage, resource, |watch, stage| watch.relist(stage, time));
+            daemon.disturb(&mut self.environment, resource, |watch, environment| {
+                watch.relist(environment, time);
+            });
         }
     }
 
-    /// Decides what becomes of the next bind for which that is still open.
-    pub fn doom_bind(&mut self, fate: Fate) {
-        self.stage.bind_fates.push_back(fate);
+    /// Sets what happens to the next bind. Further calls apply to the binds after it.
+    pub fn set_next_bind_delivery(&mut self, delivery: Delivery) {
+        self.environment.bind_deliveries.push_back(delivery);
     }
 
     fn fault(&mut self, kind: &'static str, what: fmt::Arguments<'_>) {
-        self.stage.count(kind);
-        self.stage.note("fault", what);
+        self.environment.count(kind);
+        self.environment.note("fault", what);
     }
 }
 
 /// The passing of time.
 impl World {
     /// Runs until `time` has passed, or an invariant fails.
-    pub fn run_for(&mut self, time: Duration) -> Verdict {
+    pub fn run_for(&mut self, time: Duration) -> CheckResult {
         self.run_until(time, |_| false).map(drop)
     }
 
     /// Runs until `is_reached`, but for no longer than `limit`. Returns whether it was reached.
-    pub fn run_until(&mut self, limit: Duration, mut is_reached: impl FnMut(&Self) -> bool) -> Verdict<bool> {
-        let end = self.stage.now() + limit;
+    pub fn run_until(
+        &mut self,
+        limit: Duration,
+        mut is_reached: impl FnMut(&Self) -> bool,
+    ) -> CheckResult<bool> {
+        let end = self.environment.now() + limit;
         loop {
-            self.spread_news();
+            self.publish_changes();
             if is_reached(self) {
                 return Ok(true);
             }
-            let Some(due) = self.stage.agenda.advance(end) else { return Ok(false) };
-            self.step(due).inspect_err(|_| self.spread_news())?;
+            let Some(due) = self.environment.timeline.advance(end) else { return Ok(false) };
+            self.step(due).inspect_err(|_| self.publish_changes())?;
         }
     }
 
     /// Runs until nothing moves and the scheduler has left nothing undone. That must take under ten minutes.
-    pub fn settle(&mut self) -> Verdict {
-        let deadline = self.stage.now() + PATIENCE;
-        let detail = format!("the cluster still changes after {PATIENCE:?} of calm");
-        let mut verdict = Err(Violation { invariant: Invariant::ComesToRest, detail });
-        while verdict.is_err() && self.stage.now() < deadline {
+    pub fn settle(&mut self) -> CheckResult {
+        let deadline = self.environment.now() + SETTLE_TIMEOUT;
+        let detail = format!("the cluster still changes after {SETTLE_TIMEOUT:?} of calm");
+        let mut result = Err(Violation { invariant: Invariant::ComesToRest, detail });
+        while result.is_err() && self.environment.now() < deadline {
             self.run_for(QUIET / 7)?;
-            let is_quiet = self.stage.now() >= self.last_change + QUIET;
-            if is_quiet && !self.stage.cluster.pods().any(Pod::is_terminating) {
-                verdict = loose_end(&self.stage.cluster, &self.policy, &self.loops());
+            let is_quiet = self.environment.now() >= self.last_change + QUIET;
+            if is_quiet && !self.environment.cluster.pods().any(Pod::is_terminating) {
+                result = first_unfinished(&self.environment.cluster, &self.policy, &self.loops());
             }
         }
-        verdict
+        result
     }
 
-    fn step(&mut self, due: Due) -> Verdict {
-        let stage = &mut self.stage;
+    fn step(&mut self, due: Due) -> CheckResult {
+        let environment = &mut self.environment;
         match due {
-            Due::Cue(id, cue) => match self.replicas.get_mut(&id) {
-                Some(replica) if replica.frozen_until > stage.now() => {
-                    stage.agenda.at(replica.frozen_until, Due::Cue(id, cue));
+            Due::Input(id, input) => match self.replicas.get_mut(&id) {
+                Some(replica) if replica.frozen_until > environment.now() => {
+                    environment.timeline.at(replica.frozen_until, Due::Input(id, input));
                 }
                 Some(replica) => {
-                    let life = replica.handle(stage, &self.policy, cue)?;
-                    if life == Life::Ends {
-                        stage.note(id, "exits");
-                        self.bury(id);
+                    let life = replica.handle(environment, &self.policy, input)?;
+                    if life == Liveness::Ends {
+                        environment.note(id, "exits");
+                        self.remove_replica(id);
                     }
                 }
                 None => {}
             },
-            Due::Arrival(parcel) => self.serve(*parcel)?,
-            Due::Duty(duty) => {
-                stage.cluster.perform(stage.agenda.now(), duty, &stage.weather, &mut stage.rng);
+            Due::Arrival(sent_call) => self.serve(*sent_call)?,
+            Due::ControllerTask(task) => {
+                environment.cluster.perform(
+                    environment.timeline.now(),
+                    task,
+                    &environment.fault_rates,
+                    &mut environment.rng,
+                );
             }
             Due::Restart => _ = self.start_replica(),
         }
         Ok(())
     }
 
-    fn serve(&mut self, Parcel { call, from, sent, term, return_to }: Parcel) -> Verdict {
-        let stage = &mut self.stage;
-        let what = (stage.trace.is_some() && call.needs_lease()).then(|| format!("{from}'s {call}"));
-        let outcome = stage.cluster.serve(stage.agenda.now(), call);
+    fn serve(&mut self, SentCall { call, from, sent, term, return_to }: SentCall) -> CheckResult {
+        let environment = &mut self.environment;
+        let what = (environment.trace.is_some() && call.needs_lease()).then(|| format!("{from}'s {call}"));
+        let outcome = environment.cluster.serve(environment.timeline.now(), call);
         match (what, &outcome) {
-            (Some(what), Ok(_)) => stage.note("server", format_args!("takes {what}")),
-            (Some(what), Err(error)) => stage.note("server", format_args!("refuses {what}: {error}")),
+            (Some(what), Ok(_)) => environment.note("server", format_args!("takes {what}")),
+            (Some(what), Err(error)) => environment.note("server", format_args!("refuses {what}: {error}")),
             (None, _) => {}
         }
         let reply = match outcome {
-            Ok((answer, effect)) => Ok(stage.witness_effect(from, sent, term, effect).map(|()| answer)?),
+            Ok((answer, effect)) => {
+                Ok(environment.observe_effect(from, sent, term, effect).map(|()| answer)?)
+            }
             Err(error) => Err(error),
         };
-        if let Some((ticket, back)) = return_to {
-            stage.agenda.after(back, Due::Cue(from, Cue::Reply(ticket, reply)));
+        if let Some((requester, back)) = return_to {
+            environment.timeline.after(back, Due::Input(from, Input::Reply(requester, reply)));
         }
         Ok(())
     }
 
     /// Tells the watches and the controllers what has changed.
-    fn spread_news(&mut self) {
-        let stage = &mut self.stage;
-        for change in std::mem::take(&mut stage.cluster.changes) {
-            self.last_change = stage.now();
-            stage.note("server", &change);
+    fn publish_changes(&mut self) {
+        let environment = &mut self.environment;
+        for change in std::mem::take(&mut environment.cluster.changes) {
+            self.last_change = environment.now();
+            environment.note("server", &change);
             for daemon in self.replicas.values_mut().filter_map(|replica| replica.daemon.as_mut()) {
-                daemon.notify(stage, &change);
+                daemon.notify(environment, &change);
             }
         }
-        for duty in std::mem::take(&mut stage.cluster.duties) {
-            let time = stage.cluster.time_for(&duty, &stage.weather, &mut stage.rng);
-            stage.agenda.after(time, Due::Duty(duty));
+        for task in std::mem::take(&mut environment.cluster.controller_tasks) {
+            let time = environment.cluster.time_for(&task, &environment.fault_rates, &mut environment.rng);
+            environment.timeline.after(time, Due::ControllerTask(task));
         }
     }
 
-    fn bury(&mut self, id: ReplicaId) {
+    fn remove_replica(&mut self, id: ReplicaId) {
         if self.replicas.remove(&id).is_some() {
-            self.stage.agenda.after(up_to(&mut self.stage.rng, LONGEST_RESTART), Due::Restart);
+            self.environment.timeline.after(up_to(&mut self.environment.rng, LONGEST_RESTART), Due::Restart);
         }
     }
 }
@@ -270,24 +285,24 @@ impl World {
 impl World {
     /// Each pod that has not finished, by name: `a:n1 b:-` has `a` on a node and `b` waiting.
     pub fn placements(&self) -> String {
-        let pods = self.stage.cluster.pods().filter(|pod| !pod.is_finished());
+        let pods = self.environment.cluster.pods().filter(|pod| !pod.is_finished());
         let placements = pods.map(|pod| format!("{}:{}", pod.name, pod.node.as_deref().unwrap_or("-")));
         placements.collect::<Vec<_>>().join(" ")
     }
 
     /// The node that a pod is bound to.
     pub fn node_of(&self, pod: &str) -> Option<&str> {
-        self.stage.cluster.pod_named(pod)?.node.as_deref()
+        self.environment.cluster.pod_named(pod)?.node.as_deref()
     }
 
     /// The message in which a pod says why it waits.
     pub fn message_of(&self, pod: &str) -> Option<&str> {
-        Some(&self.stage.cluster.pod_named(pod)?.refusal.as_ref()?.message)
+        Some(&self.environment.cluster.pod_named(pod)?.refusal.as_ref()?.message)
     }
 
     /// The replica that the lease names, if it is alive.
     pub fn leader(&self) -> Option<ReplicaId> {
-        self.replicas.keys().copied().find(|id| self.stage.holds_lease(*id))
+        self.replicas.keys().copied().find(|id| self.environment.holds_lease(*id))
     }
 
     /// The counts of each replica's loop.
@@ -312,17 +327,17 @@ impl World {
 
     /// How often each kind of thing has happened.
     pub fn tally(&self) -> &Tally {
-        &self.stage.tally
+        &self.environment.tally
     }
 
     /// What has happened, if that is traced.
     pub fn trace(&self) -> &str {
-        self.stage.trace.as_deref().unwrap_or_default()
+        self.environment.trace.as_deref().unwrap_or_default()
     }
 }
 
 impl fmt::Debug for World {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("World").field("now", &self.stage.now()).finish_non_exhaustive()
+        f.debug_struct("World").field("now", &self.environment.now()).finish_non_exhaustive()
     }
 }

@@ -12,8 +12,8 @@ use bayplan_objects::Cluster;
 use bayplan_scheduler::{Action, Attempt, Desk, Start, Stats};
 
 use crate::link::Unlinked;
-use crate::metrics::{CensusCache, Decisions, Shown};
-use crate::refusal::Cause;
+use crate::metrics::{CountsCache, Decisions, Shown};
+use crate::refusal::RefusalKind;
 use crate::shadow::Findings;
 use crate::{Link, Role};
 
@@ -36,9 +36,9 @@ pub struct Monitor {
     pub(crate) refused_reloads: AtomicU64,
     pub(crate) is_last_reload_ok: AtomicBool,
     pub(crate) is_config_from_cluster: AtomicBool,
-    pub(crate) refusals: [AtomicU64; Cause::ALL.len()],
+    pub(crate) refusals: [AtomicU64; RefusalKind::ALL.len()],
     /// Only scrapes use these two.
-    pub(crate) census: CensusCache,
+    pub(crate) cluster_counts: CountsCache,
     pub(crate) shown: Shown,
 }
 
@@ -72,7 +72,7 @@ impl Monitor {
             is_last_reload_ok: AtomicBool::new(true),
             is_config_from_cluster: AtomicBool::new(false),
             refusals: Default::default(),
-            census: CensusCache::default(),
+            cluster_counts: CountsCache::default(),
             shown: Shown::default(),
         }
     }
@@ -148,7 +148,7 @@ impl Monitor {
         *self.last_turn.lock(&mut Token::root()) = (Instant::now(), *stats);
     }
 
-    pub(crate) fn refused(&self, cause: Cause) {
+    pub(crate) fn refused(&self, cause: RefusalKind) {
         self.refusals[cause as usize].fetch_add(1, Relaxed);
     }
 
@@ -160,17 +160,22 @@ impl Monitor {
         self.is_ready.load(Relaxed)
     }
 
-    /// Says so if the loop has not turned for longer than `patience`.
-    pub(crate) fn stoppage(&self, patience: Duration) -> Option<String> {
+    /// Says so if the loop has not turned for longer than `timeout`.
+    pub(crate) fn stoppage(&self, timeout: Duration) -> Option<String> {
         let silence = self.last_turn.lock(&mut Token::root()).0.elapsed();
-        (silence > patience && self.link.role() != Role::Simulation)
+        (silence > timeout && self.link.role() != Role::Simulation)
             .then(|| format!("the scheduling loop has not turned for {} s", silence.as_secs()))
     }
 
     /// Says so if any watch is stale.
     pub(crate) fn staleness(&self) -> Option<String> {
-        let stale: Vec<_> =
-            self.link.watches().into_iter().filter(|watch| watch.is_stale).map(|watch| watch.resource).collect();
+        let stale: Vec<_> = self
+            .link
+            .watches()
+            .into_iter()
+            .filter(|watch| watch.is_stale)
+            .map(|watch| watch.resource)
+            .collect();
         (!stale.is_empty()).then(|| format!("the watch of {} is stale; the log says why", stale.join(", ")))
     }
 }

@@ -35,7 +35,7 @@ pub(crate) enum Refusal {
 
 /// The kinds of [`Refusal`] that are counted.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Cause {
+pub(crate) enum RefusalKind {
     Invalid,
     TooLarge,
     Unauthenticated,
@@ -44,7 +44,7 @@ pub(crate) enum Cause {
     Busy,
 }
 
-impl Cause {
+impl RefusalKind {
     pub(crate) const ALL: [(Self, &str); 6] = [
         (Self::Invalid, "invalid"),
         (Self::TooLarge, "too_large"),
@@ -56,29 +56,31 @@ impl Cause {
 }
 
 impl Refusal {
-    pub(crate) fn cause(&self) -> Cause {
+    pub(crate) fn kind(&self) -> RefusalKind {
         match self {
-            Self::Method | Self::ForeignHost | Self::NotLeader => Cause::Invalid,
-            Self::Body => Cause::TooLarge,
-            Self::NoToken | Self::BadToken => Cause::Unauthenticated,
-            Self::Forbidden { .. } => Cause::Forbidden,
-            Self::ReviewFailed => Cause::ReviewFailed,
-            Self::TooManyReviews | Self::TooManyAnswers => Cause::Busy,
+            Self::Method | Self::ForeignHost | Self::NotLeader => RefusalKind::Invalid,
+            Self::Body => RefusalKind::TooLarge,
+            Self::NoToken | Self::BadToken => RefusalKind::Unauthenticated,
+            Self::Forbidden { .. } => RefusalKind::Forbidden,
+            Self::ReviewFailed => RefusalKind::ReviewFailed,
+            Self::TooManyReviews | Self::TooManyAnswers => RefusalKind::Busy,
         }
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let (status, advice) = match self.cause() {
+        let (status, advice) = match self.kind() {
             _ if matches!(self, Self::ForeignHost | Self::NotLeader) => {
                 (StatusCode::MISDIRECTED_REQUEST, None)
             }
-            Cause::Invalid => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, HEAD"))),
-            Cause::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Some((CONNECTION, "close"))),
-            Cause::Unauthenticated => (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer"))),
-            Cause::Forbidden => (StatusCode::FORBIDDEN, None),
-            Cause::ReviewFailed | Cause::Busy => (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1"))),
+            RefusalKind::Invalid => (StatusCode::METHOD_NOT_ALLOWED, Some((ALLOW, "GET, HEAD"))),
+            RefusalKind::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, Some((CONNECTION, "close"))),
+            RefusalKind::Unauthenticated => (StatusCode::UNAUTHORIZED, Some((WWW_AUTHENTICATE, "Bearer"))),
+            RefusalKind::Forbidden => (StatusCode::FORBIDDEN, None),
+            RefusalKind::ReviewFailed | RefusalKind::Busy => {
+                (StatusCode::SERVICE_UNAVAILABLE, Some((RETRY_AFTER, "1")))
+            }
         };
         let mut response = Problem::new(status, self).into_response();
         response.headers_mut().extend(advice.map(|(name, value)| (name, HeaderValue::from_static(value))));

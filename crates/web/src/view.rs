@@ -78,10 +78,9 @@ impl View {
         let index = self.applications.get_or_init(|| {
             let mut index = HashMap::<_, Vec<_>>::default();
             for (position, entry) in self.survey.pods.iter().enumerate() {
-                entry
-                    .application
-                    .iter()
-                    .for_each(|application| index.entry(Arc::as_ptr(application).addr()).or_default().push(position));
+                entry.application.iter().for_each(|application| {
+                    index.entry(Arc::as_ptr(application).addr()).or_default().push(position);
+                });
             }
             index
         });
@@ -113,8 +112,10 @@ impl View {
         &'a self,
         entry: &'a PodEntry,
     ) -> impl Iterator<Item = (&'a Name, &'a QueuePath)> {
-        let queues =
-            std::iter::successors(entry.application.as_ref().map(|application| application.queue()), |queue| queue.parent());
+        let queues = std::iter::successors(
+            entry.application.as_ref().map(|application| application.queue()),
+            |queue| queue.parent(),
+        );
         self.partition_of(entry).into_iter().cycle().zip(queues.map(|queue| queue.path()))
     }
 }

@@ -76,7 +76,8 @@ pub(crate) fn explain(mut args: ExplainArgs, registry: Registry) -> Result<(), F
 
 /// A pod that the simulation starts is explained as it was when its turn came.
 fn offline(source: &Source, registry: &Registry, subject: &Subject) -> Result<Explanation, Failure> {
-    let (report, mut scheduler) = source.simulate(registry, |scheduler| scheduler.explain_start(subject.clone()))?;
+    let (report, mut scheduler) =
+        source.simulate(registry, |scheduler| scheduler.explain_start(subject.clone()))?;
     let at_the_end = scheduler.explain(subject).map_err(|unknown| {
         let evicted = report
             .evicted

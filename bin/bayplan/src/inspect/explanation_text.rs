@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use bayplan_sim::layout::{counted, grid, harmless};
-use bayplan_web::api::{Cause, Explanation, Filter, NearMiss, Remedy, ScoredNode};
+use bayplan_web::api::{Explanation, Filter, NearMiss, ScoredNode, Suggestion, WaitCause};
 
 use super::figures::{between, size};
 
@@ -12,19 +12,30 @@ pub(super) struct Text<'a>(pub(super) &'a Explanation);
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let explanation = self.0;
-        writeln!(f, "{}/{} {}", harmless(&explanation.namespace), harmless(&explanation.pod), headline(explanation.cause))?;
+        writeln!(
+            f,
+            "{}/{} {}",
+            harmless(&explanation.namespace),
+            harmless(&explanation.pod),
+            headline(explanation.cause)
+        )?;
         writeln!(f, "  {}\n", harmless(&explanation.message))?;
         grid(f, &facts(explanation), 2)?;
         if !explanation.remedies.is_empty() {
             writeln!(f, "\nWhat would let it start, the smallest change first")?;
-            explanation.remedies.iter().zip(1..).try_for_each(|(each, number)| remedy(f, number, each))?;
+            explanation
+                .remedies
+                .iter()
+                .zip(1..)
+                .try_for_each(|(each, number)| suggestion(f, number, each))?;
         }
         if explanation.partial {
             writeln!(f, "\nThe search for changes was cut short.")?;
         }
         if !explanation.filters.is_empty() {
-            let also = if explanation.cause == Cause::Limit { "Within its limit, this would" } else { "What" };
-            let verb = if explanation.cause == Cause::Limit { "rule" } else { "rules" };
+            let also =
+                if explanation.cause == WaitCause::Limit { "Within its limit, this would" } else { "What" };
+            let verb = if explanation.cause == WaitCause::Limit { "rule" } else { "rules" };
             writeln!(f, "\n{also} {verb} out its {}", counted(explanation.nodes, "node"))?;
             grid(f, &explanation.filters.iter().map(filter).collect::<Vec<_>>(), 3)?;
         }
@@ -37,7 +48,7 @@ impl Display for Text<'_> {
             writeln!(
                 f,
                 "\nBest nodes{}",
-                if explanation.cause == Cause::Running { ", were it placed now" } else { "" }
+                if explanation.cause == WaitCause::Running { ", were it placed now" } else { "" }
             )?;
             grid(f, &ranking(&explanation.ranking), 1)?;
         }
@@ -45,49 +56,61 @@ impl Display for Text<'_> {
     }
 }
 
-fn headline(cause: Cause) -> &'static str {
+fn headline(cause: WaitCause) -> &'static str {
     match cause {
-        Cause::Running => "runs.",
-        Cause::Starting => "is starting.",
-        Cause::Placeable => "can start.",
-        Cause::PlaceInLine => "waits its turn.",
-        Cause::Gate => "waits at a gate.",
-        Cause::Unsupported => "asks for something that cannot be honoured.",
-        Cause::Queue => "waits, because its queue does not take it.",
-        Cause::Gang => "waits for its gang.",
-        Cause::Limit => "waits under a limit.",
-        Cause::HeldRoom => "waits, because the room is held for other work.",
-        Cause::Evictions => "waits for the pods that are leaving for it.",
-        Cause::Nodes => "waits, because no node takes it.",
-        Cause::Setback => "waits after a setback.",
-        Cause::OtherScheduler => "is another scheduler's.",
+        WaitCause::Running => "runs.",
+        WaitCause::Starting => "is starting.",
+        WaitCause::Placeable => "can start.",
+        WaitCause::PlaceInLine => "waits its turn.",
+        WaitCause::Gate => "waits at a gate.",
+        WaitCause::Unsupported => "asks for something that cannot be honoured.",
+        WaitCause::Queue => "waits, because its queue does not take it.",
+        WaitCause::Gang => "waits for its gang.",
+        WaitCause::Limit => "waits under a limit.",
+        WaitCause::HeldRoom => "waits, because the room is held for other work.",
+        WaitCause::Evictions => "waits for the pods that are leaving for it.",
+        WaitCause::Nodes => "waits, because no node takes it.",
+        WaitCause::Setback => "waits after a setback.",
+        WaitCause::OtherScheduler => "is another scheduler's.",
         _ => "waits.",
     }
 }
 
 fn facts(explanation: &Explanation) -> Vec<[String; 2]> {
-    let partition =
-        explanation.partition.as_ref().filter(|name| *name != "default").map(|name| format!(" in partition {name}"));
+    let partition = explanation
+        .partition
+        .as_ref()
+        .filter(|name| *name != "default")
+        .map(|name| format!(" in partition {name}"));
     let facts = [
-        ("queue", explanation.queue.as_ref().map(|queue| format!("{queue}{}", partition.unwrap_or_default()))),
+        (
+            "queue",
+            explanation.queue.as_ref().map(|queue| format!("{queue}{}", partition.unwrap_or_default())),
+        ),
         ("requests", Some(size(&explanation.requests)).filter(|size| !size.is_empty())),
         ("priority", (explanation.priority != 0).then(|| explanation.priority.to_string())),
         ("gang", explanation.gang.clone()),
         (
             "its pods",
-            explanation.siblings.as_ref().map(|all| format!("{} waiting, {} with a node", all.waiting, all.running)),
+            explanation
+                .siblings
+                .as_ref()
+                .map(|all| format!("{} waiting, {} with a node", all.waiting, all.running)),
         ),
         ("in line", (explanation.ahead > 0).then(|| format!("behind {}", counted(explanation.ahead, "pod")))),
         ("age", Some(between(&explanation.created, &explanation.time))),
         (
             "should start",
-            explanation.estimated_start.as_ref().map(|start| format!("in {}, at {start}", between(&explanation.time, start))),
+            explanation
+                .estimated_start
+                .as_ref()
+                .map(|start| format!("in {}, at {start}", between(&explanation.time, start))),
         ),
     ];
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), harmless(&value?)])).collect()
 }
 
-fn remedy(f: &mut Formatter<'_>, number: usize, suggestion: &Remedy) -> fmt::Result {
+fn suggestion(f: &mut Formatter<'_>, number: usize, suggestion: &Suggestion) -> fmt::Result {
     let changes: Vec<_> = suggestion.changes.iter().map(|change| harmless(&change.text)).collect();
     let changes = changes.join(", and ");
     let mut letters = changes.chars();
@@ -114,7 +137,11 @@ fn filter(filter: &Filter) -> [String; 3] {
         [only] => vec![only.reason.clone()],
         several => several.iter().map(|each| format!("{} {}", each.count, each.reason)).collect(),
     };
-    [filter.nodes.to_string(), harmless(filter.plugin.as_deref().unwrap_or("-")), harmless(&reasons.join(", "))]
+    [
+        filter.nodes.to_string(),
+        harmless(filter.plugin.as_deref().unwrap_or("-")),
+        harmless(&reasons.join(", ")),
+    ]
 }
 
 fn nearest_miss(f: &mut Formatter<'_>, miss: &NearMiss) -> fmt::Result {
@@ -123,7 +150,8 @@ fn nearest_miss(f: &mut Formatter<'_>, miss: &NearMiss) -> fmt::Result {
     writeln!(f, "\nNearest miss: {}{lacks}", harmless(&miss.node))?;
     grid(
         f,
-        &miss.objections
+        &miss
+            .objections
             .iter()
             .map(|each| [harmless(&each.plugin), harmless(&each.reason)])
             .collect::<Vec<_>>(),

@@ -47,7 +47,8 @@ pub(crate) fn queues(args: QueuesArgs, registry: Registry) -> Result<(), Failure
     let mut shown = all.clone();
     if let Some(wanted) = args.queue.as_ref().map(|name| name.to_ascii_lowercase()) {
         let tops = [format!("{wanted}."), format!("root.{wanted}.")];
-        let is_below = |queue: &QueueShare| tops.iter().any(|top| format!("{}.", queue.path).starts_with(top));
+        let is_below =
+            |queue: &QueueShare| tops.iter().any(|top| format!("{}.", queue.path).starts_with(top));
         shown.partitions.iter_mut().for_each(|partition| partition.queues.retain(is_below));
         if shown.partitions.iter().all(|partition| partition.queues.is_empty()) {
             return Err(Failure::input(anyhow!(

@@ -1,4 +1,4 @@
-//! Whom a question is put to: the leader, a daemon by its address, or a simulation.
+//! Where an answer comes from: the leader, a daemon by its address, or a simulation.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -102,13 +102,13 @@ impl Source {
             let daemon = Daemon::at(url, self.verification()).map_err(Failure::input)?;
             return Ok(Remote { daemon: daemon.with_token(token), namespace: "default".to_owned() });
         }
-        let visit = self.cluster.visit().await.map_err(|failure| {
+        let user_client = self.cluster.user_client().await.map_err(|failure| {
             Failure::input(anyhow!(
                 "{failure}\nWith no cluster, ask a daemon with --server or a simulation with --from."
             ))
         })?;
-        let daemon = visit.leader(&self.lease_name, self.lease_namespace.as_deref(), token).await?;
-        Ok(Remote { daemon, namespace: visit.namespace().to_owned() })
+        let daemon = user_client.leader(&self.lease_name, self.lease_namespace.as_deref(), token).await?;
+        Ok(Remote { daemon, namespace: user_client.namespace().to_owned() })
     }
 
     fn verification(&self) -> Verification<'_> {
@@ -120,12 +120,17 @@ impl Source {
     }
 
     fn token(&self) -> anyhow::Result<Option<String>> {
-        let text = match &self.token_file {
-            Some(path) => std::fs::read_to_string(path)
-                .with_context(|| format!("cannot read the token in {}", path.display()))?,
-            None => std::env::var(TOKEN_VARIABLE).unwrap_or_default(),
+        let bytes = match &self.token_file {
+            Some(path) => {
+                std::fs::read(path).with_context(|| format!("cannot read the token in {}", path.display()))?
+            }
+            None => std::env::var(TOKEN_VARIABLE).unwrap_or_default().into_bytes(),
         };
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let mut text = String::new();
+        bayplan_config::TextReader::new(bytes.as_slice())
+            .read(u64::MAX, &mut text)
+            .context("cannot read the token")?;
+        let token = text.trim();
         anyhow::ensure!(
             token.bytes().all(|byte| byte.is_ascii_graphic()),
             "the token has spaces or odd characters in it; give the token alone"

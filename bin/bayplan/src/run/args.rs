@@ -77,8 +77,9 @@ pub(super) struct Connection {
 impl Connection {
     /// Whether both lead to one Lease in one cluster.
     pub(super) fn meets(&self, other: &Self) -> bool {
-        let place =
-            |connection: &Self| (connection.kubeconfig.clone(), connection.lease.namespace.clone(), connection.lease.name.clone());
+        let place = |connection: &Self| {
+            (connection.kubeconfig.clone(), connection.lease.namespace.clone(), connection.lease.name.clone())
+        };
         place(self) == place(other)
     }
 

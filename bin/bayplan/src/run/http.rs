@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use bayplan_shim::{Access, Reviews};
-use bayplan_web::{Monitor, Reviewer, Server, Tls, Verdict};
+use bayplan_web::{AccessDecision, Monitor, Reviewer, Server, Tls};
 use tokio::net::TcpListener;
 
 use crate::Failure;
@@ -94,11 +94,11 @@ impl Auth {
 struct Cluster(Reviews);
 
 impl Reviewer for Cluster {
-    async fn review(&self, token: &str, path: &str) -> Result<Verdict, Box<dyn Error + Send + Sync>> {
+    async fn review(&self, token: &str, path: &str) -> Result<AccessDecision, Box<dyn Error + Send + Sync>> {
         Ok(match self.0.access(token, path).await? {
-            Access::Allowed => Verdict::Allowed,
-            Access::Unauthenticated => Verdict::Unauthenticated,
-            Access::Forbidden { user } => Verdict::Forbidden { user },
+            Access::Allowed => AccessDecision::Allowed,
+            Access::Unauthenticated => AccessDecision::Unauthenticated,
+            Access::Forbidden { user } => AccessDecision::Forbidden { user },
         })
     }
 }

@@ -41,7 +41,7 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
 async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
     args.ignored.warn();
     args.adopt_volcano_flags();
-    // Before they are loaded, so that no change can fall in between.
+    // Start watching the files before loading them, so that no change is missed in between.
     let files = Files::watch(&args.engine.config);
     let Setup {
         in_force,
@@ -57,7 +57,7 @@ async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
     let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.clone()).collect();
     let duties = Duties::new(&settings, scheduler.needs());
 
-    let link = ShimLink { mode: connection.mode.clone(), vitals: shim.vitals() };
+    let link = ShimLink { mode: connection.mode.clone(), health: shim.health() };
     let monitor = Monitor::new(Arc::clone(scheduler.cluster()), names.clone()).with_link(link);
     let monitor = Arc::new(
         monitor.with_desk(scheduler.open_desk(HISTORY)).with_validator(engine::validator(registry.clone())),

@@ -81,7 +81,7 @@ impl Reload {
         self.reloader.reload(&self.registry, settings)?;
         self.throttle.set(limits);
         self.extenders = extenders;
-        // The way to the cluster has not been tried if it is new, and may be the mistake.
+        // Changed connection settings are untried until a restart, so they may be wrong.
         if let Some(last_good) = self.last_good.as_ref().filter(|_| connection.meets(&self.connection)) {
             last_good.offer(&loaded);
         }

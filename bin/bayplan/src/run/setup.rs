@@ -6,7 +6,7 @@ use bayplan_config::{Config, Loaded, Source};
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{Scheduler, Settings};
 use bayplan_shim::extender::Extenders;
-use bayplan_shim::{LastGood, Outlet, RecallError, Shim};
+use bayplan_shim::{LastGood, LoadError, Outlet, Shim};
 
 use super::args::{Args, Connection};
 use super::emptied;
@@ -33,8 +33,8 @@ impl Setup {
             outcome => return outcome,
         };
         let Some(last_good) = find_last_good(args).await else { return Err(refusal) };
-        let stored = match last_good.recall().await {
-            Err(RecallError::Absent) => return Err(refusal),
+        let stored = match last_good.load().await {
+            Err(LoadError::Absent) => return Err(refusal),
             stored => stored,
         };
         let setup = async {
@@ -102,7 +102,7 @@ fn keeps_last_good(args: &Args) -> bool {
     !args.shadow && !args.engine.config.is_empty()
 }
 
-/// Broken files say nothing, so the flags alone have to lead to it.
+/// Broken files give no settings, so the flags alone must locate the stored configuration.
 fn by_flags(args: &Args) -> Option<Connection> {
     args.apply_to(&Config::default()).ok().map(|(_, connection)| connection)
 }

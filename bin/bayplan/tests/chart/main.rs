@@ -17,7 +17,6 @@ mod scheduler_name;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use serde_json::Value;
 
@@ -37,13 +36,13 @@ fn run(command: &mut Command) -> Result<String, String> {
 
 fn run_on(input: impl Into<Stdio>, command: &mut Command) -> Result<String, String> {
     let output = command.stdin(input).output().unwrap();
-    let [printed, complaints] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    if output.status.success() { Ok(printed) } else { Err(printed + &complaints) }
+    let [printed, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    if output.status.success() { Ok(printed) } else { Err(printed + &errors) }
 }
 
 #[track_caller]
 fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
-    let Some(found) = xtask::wait_until(Duration::from_mins(2), probe) else {
+    let Some(found) = xtask::wait_until(xtask::WAIT_TIMEOUT, probe) else {
         panic!("timed out waiting for {what}")
     };
     found

@@ -90,8 +90,11 @@ fn the_dashboards_queries_are_valid() {
 fn selectors(query: &str) -> Vec<(String, String)> {
     let selector = Regex::new(r"\b((?:bayplan|scheduler|rest|leader|process)_\w+)(?:\{([^}]*)\})?").unwrap();
     let found = selector.captures_iter(query);
-    let found: Vec<_> =
-        found.map(|captures| (captures[1].to_owned(), captures.get(2).map_or("", |matchers| matchers.as_str()).to_owned())).collect();
+    let found: Vec<_> = found
+        .map(|captures| {
+            (captures[1].to_owned(), captures.get(2).map_or("", |matchers| matchers.as_str()).to_owned())
+        })
+        .collect();
     assert!(!found.is_empty(), "{query} names no metric");
     found
 }
@@ -120,7 +123,9 @@ pub(crate) fn check_served(promtool: &Path, scrapes: &[String]) {
         for (metric, matchers) in selectors(&query) {
             let labels = served.get(metric.as_str()).unwrap_or_else(|| panic!("{metric} is not served"));
             known.extend(labels.keys().map(String::as_str));
-            for matcher in pair.captures_iter(&matchers).filter(|matcher| !is_added_by_prometheus(&matcher[1])) {
+            for matcher in
+                pair.captures_iter(&matchers).filter(|matcher| !is_added_by_prometheus(&matcher[1]))
+            {
                 let values =
                     labels.get(&matcher[1]).unwrap_or_else(|| panic!("{metric} has no {}", &matcher[1]));
                 // A status shows only once there was such an answer, and `$` begins a variable of Grafana's.
@@ -135,7 +140,10 @@ pub(crate) fn check_served(promtool: &Path, scrapes: &[String]) {
         }
         for labels in grouping.captures_iter(&query) {
             for label in labels[1].split(", ") {
-                assert!(is_added_by_prometheus(label) || known.contains(label), "{label} is no label in {query}");
+                assert!(
+                    is_added_by_prometheus(label) || known.contains(label),
+                    "{label} is no label in {query}"
+                );
             }
         }
     }

@@ -10,7 +10,10 @@ const OFFLINE: &str = "--config queues.toml --from cluster.json";
 fn a_waiting_pod_has_one_cause_and_the_smallest_change() {
     let workspace = Workspace::new();
     let advice = "aise the limit of queue root.research from cpu=4 to 6";
-    workspace.prints(&format!("explain research/second {OFFLINE}"), &["root.research is limited to cpu=4", advice]);
+    workspace.prints(
+        &format!("explain research/second {OFFLINE}"),
+        &["root.research is limited to cpu=4", advice],
+    );
     let answer = workspace.json(&format!("explain research/second {OFFLINE}"));
     assert_eq!((&answer["cause"], &answer["remedies"][0]["node"]), (&json!("limit"), &json!("b")));
     assert_eq!(
@@ -39,7 +42,8 @@ fn a_placeable_pod_has_the_scores_of_its_turn() {
         &["It would go to node c", "NodeResourcesFit"],
     );
     let ranking = &workspace.json(&format!("explain shop/new {OFFLINE} more.json"))["ranking"];
-    let points = ranking[0]["scores"].as_array().unwrap().iter().map(|score| score["points"].as_u64().unwrap());
+    let points =
+        ranking[0]["scores"].as_array().unwrap().iter().map(|score| score["points"].as_u64().unwrap());
     assert_eq!((ranking[0]["total"].as_u64(), &ranking[1]["node"]), (Some(points.sum()), &json!("b")));
 }
 

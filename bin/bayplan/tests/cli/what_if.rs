@@ -69,7 +69,8 @@ fn a_drained_nodes_pods_move_or_wait() {
     assert_eq!((names(&stuck["waits"]), &stuck["drained"][0]["to"]), (vec!["web"], &Value::Null));
     assert_eq!(stuck["changed"]["nodesNeeded"]["nodes"][0]["count"], 1);
     workspace.save("more.json", &[node("c", 2)]);
-    let moved = workspace.json(&format!("{TODAY} --drain topology.kubernetes.io/zone=zone-b --apply more.json"));
+    let moved =
+        workspace.json(&format!("{TODAY} --drain topology.kubernetes.io/zone=zone-b --apply more.json"));
     assert_eq!((&moved["drained"][0]["from"], &moved["drained"][0]["to"]), (&json!("b"), &json!("c")));
 }
 
@@ -91,7 +92,8 @@ fn as_many_nodes_as_are_said_to_be_needed_do_and_no_fewer() {
     let today = "simulate cluster.json more.json --config queues.toml";
     let needed = &workspace.json(&format!("{today} --nodes-needed"))["today"]["nodesNeeded"];
     assert_eq!([&needed["nodes"][0]["count"], &needed["helped"], &needed["unhelped"]], [3, 6, 1]);
-    let waiting = |count| workspace.json(&format!("{today} --add-nodes a={count}"))["changed"]["waiting"].clone();
+    let waiting =
+        |count| workspace.json(&format!("{today} --add-nodes a={count}"))["changed"]["waiting"].clone();
     assert_eq!([waiting(2), waiting(3)], [3, 1]);
 }
 
@@ -142,8 +144,9 @@ fn a_drained_pods_replacement_is_the_newest_and_has_new_ephemeral_volumes() {
     let claim = json!({"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec});
     let volume = json!({"kind": "PersistentVolume", "metadata": {"name": "disk"}, "spec": disk});
     workspace.save("cluster.json", &[node("a", 4), old, newer, class, claim, volume]);
-    let waits =
-        |count| workspace.json(&format!("simulate cluster.json --drain a --add-nodes a={count}"))["waits"].clone();
+    let waits = |count| {
+        workspace.json(&format!("simulate cluster.json --drain a --add-nodes a={count}"))["waits"].clone()
+    };
     assert_eq!((names(&waits(1)), waits(2)), (vec!["old"], json!([])));
 }
 

@@ -10,12 +10,12 @@ use kube::client::Body;
 use tower::Service;
 
 use super::token::TokenFile;
-use crate::vitals::Records;
+use crate::health::HealthRecorder;
 
 pub(super) struct Counter<S> {
     pub(super) inner: S,
     pub(super) token: Option<Arc<TokenFile>>,
-    pub(super) records: Records,
+    pub(super) recorder: HealthRecorder,
 }
 
 impl<S, B> Service<Request<Body>> for Counter<S>
@@ -35,13 +35,14 @@ where
         if let Some(token) = &token {
             request.headers_mut().insert(AUTHORIZATION, token.header());
         }
-        let mut entry = Entry { records: self.records.clone(), method: request.method().clone(), code: None };
+        let mut entry =
+            Entry { recorder: self.recorder.clone(), method: request.method().clone(), code: None };
         let answer = self.inner.call(request);
         Box::pin(async move {
             let response = answer.await?;
             entry.close(response.status());
             if let Some(token) = token.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-                token.doubt();
+                token.invalidate();
             }
             Ok(response)
         })
@@ -50,7 +51,7 @@ where
 
 /// Counts a request when dropped, so that one which is given up at its deadline counts too.
 struct Entry {
-    records: Records,
+    recorder: HealthRecorder,
     method: Method,
     code: Option<u16>,
 }
@@ -63,6 +64,6 @@ impl Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        self.records.count(self.method.clone(), self.code);
+        self.recorder.count(self.method.clone(), self.code);
     }
 }

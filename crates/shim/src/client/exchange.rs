@@ -24,7 +24,7 @@ pub(crate) async fn exchange(
 ) -> Result<Bytes, ApiError> {
     let answer = async {
         let response = client.send(request.map(Into::into)).await?;
-        gate.heed(&response);
+        gate.close_if_asked(&response);
         Ok((response.status(), response.into_body().collect_bytes().await?))
     };
     match timeout(deadline, answer).await {

@@ -2,9 +2,9 @@
 
 mod counter;
 mod exchange;
-mod pilot;
 mod privacy;
 mod token;
+mod warm_up;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -22,10 +22,10 @@ use tower::{BoxError, ServiceBuilder};
 
 use self::counter::Counter;
 pub(crate) use self::exchange::{decode, exchange};
-use self::pilot::Pilot;
 use self::token::TokenFile;
+use self::warm_up::WarmUp;
 use crate::ConnectError;
-use crate::vitals::Records;
+use crate::health::HealthRecorder;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// A connection that has been silent this long is probed.
@@ -37,7 +37,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Connector {
     config: Config,
     token: Option<Arc<TokenFile>>,
-    records: Records,
+    recorder: HealthRecorder,
 }
 
 impl Connector {
@@ -45,7 +45,7 @@ impl Connector {
     pub(crate) async fn new(
         kubeconfig: Option<&Path>,
         url: Option<&str>,
-        records: Records,
+        recorder: HealthRecorder,
     ) -> Result<Self, ConnectError> {
         let parse = |url: &str| {
             url.parse::<http::Uri>().map_err(|cause| ConnectError::Client(url.to_owned(), cause.into()))
@@ -58,10 +58,10 @@ impl Connector {
             (Err(ConnectError::NotFound(_)), Some(url)) => tuned(Config::new(parse(url)?)),
             (located, _) => located?,
         };
-        Self::with(config, records)
+        Self::with(config, recorder)
     }
 
-    pub(crate) fn with(mut config: Config, records: Records) -> Result<Self, ConnectError> {
+    pub(crate) fn with(mut config: Config, recorder: HealthRecorder) -> Result<Self, ConnectError> {
         if !privacy::is_private(&config) {
             // As kubectl does. Such a server is most often a proxy that adds credentials of its own.
             config.auth_info = AuthInfo::default();
@@ -69,11 +69,11 @@ impl Connector {
         let user = &mut config.auth_info;
         let is_outranked = user.auth_provider.is_some() || user.username.is_some() || user.token.is_some();
         let path = user.token_file.take_if(|_| !is_outranked);
-        // The file outranks this in turn.
+        // A token file, if there is one, takes precedence over an exec plugin.
         user.exec.take_if(|_| path.is_some());
         let token = (path.map(|path| TokenFile::open(path.into()).map(Arc::new)).transpose())
             .map_err(|cause| ConnectError::Client(config.cluster_url.to_string(), cause.into()))?;
-        Ok(Self { config, token, records })
+        Ok(Self { config, token, recorder })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -97,7 +97,7 @@ impl Connector {
     }
 
     fn counter<S>(&self, inner: S) -> Counter<S> {
-        Counter { inner, token: self.token.clone(), records: self.records.clone() }
+        Counter { inner, token: self.token.clone(), recorder: self.recorder.clone() }
     }
 
     /// kube's own stack speaks HTTP/1.1 alone, which costs a connection for each concurrent bind.
@@ -126,13 +126,13 @@ impl Connector {
             .http2_keep_alive_while_idle(true)
             .build::<_, Body>(tls.enable_http1().enable_http2().wrap_connector(tcp));
 
-        let pilot = Pilot::default();
+        let warm_up = WarmUp::default();
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer()?)
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
-            .service_fn(move |request| pilot.clone().guide(http.request(request)));
+            .service_fn(move |request| warm_up.clone().send(http.request(request)));
         Ok(Client::new(self.counter(service), &config.default_namespace))
     }
 }

@@ -21,7 +21,7 @@ fn is_loopback(url: &Uri) -> bool {
 mod tests {
     use super::*;
     use crate::client::Connector;
-    use crate::vitals::Records;
+    use crate::health::HealthRecorder;
 
     #[test]
     fn credentials_are_kept_only_for_tls_or_loopback() {
@@ -42,7 +42,7 @@ mod tests {
             let mut config = Config::new(url.parse().unwrap());
             config.proxy_url = proxy.map(|proxy: &str| proxy.parse().unwrap());
             config.auth_info.token = Some("secret".to_owned().into());
-            let connector = Connector::with(config, Records::default()).unwrap();
+            let connector = Connector::with(config, HealthRecorder::default()).unwrap();
             let outcome = (connector.is_private(), connector.config.auth_info.token.is_some());
             assert_eq!(outcome, (is_kept, is_kept), "{url} by {proxy:?}");
         }

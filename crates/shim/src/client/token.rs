@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use bayplan_config::TextReader;
 use http::HeaderValue;
 use tokio::sync::watch;
 
 /// The kubelet replaces a token at least two minutes before it expires.
 const READ_EVERY: Duration = Duration::from_secs(30);
 
-/// kube's own waits out its period even when the server refuses the token, which is longer than a lease
-/// lasts, and it fails on a file that ends in a newline.
+/// Replaces kube's token file, which is not read again when the server refuses the token. Its next read may come
+/// after the lease has run out. It also fails on a file that ends in a newline.
 #[derive(Debug)]
 pub(super) struct TokenFile {
     path: PathBuf,
@@ -37,14 +38,15 @@ impl TokenFile {
     }
 
     /// The server has refused the token, so the next request looks for a new one.
-    pub(super) fn doubt(&self) {
+    pub(super) fn invalidate(&self) {
         self.cached.send_modify(|(_, due)| *due = Instant::now());
     }
 }
 
 fn read(path: &Path) -> io::Result<HeaderValue> {
-    let text = fs::read_to_string(path)?;
-    let token = text.trim_start_matches('\u{feff}').trim();
+    let mut text = String::new();
+    TextReader::new(fs::File::open(path)?).read(u64::MAX, &mut text).map_err(io::Error::other)?;
+    let token = text.trim();
     let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| !token.is_empty());
     let mut header = header.ok_or_else(|| io::Error::other("it must be one line of text"))?;
     header.set_sensitive(true);
@@ -59,14 +61,14 @@ mod tests {
     fn a_token_that_is_due_is_read_again_and_outlives_its_file() {
         let file = tempfile::NamedTempFile::new().unwrap();
         assert!(TokenFile::open(file.path().into()).unwrap_err().ends_with("one line of text"));
-        fs::write(&file, "first\r\n").unwrap();
+        fs::write(&file, "\u{feff}first\r\n").unwrap();
         let token = TokenFile::open(file.path().into()).unwrap();
         fs::write(&file, "second").unwrap();
         assert_eq!(token.header(), "Bearer first");
-        token.doubt();
+        token.invalidate();
         assert_eq!(token.header(), "Bearer second");
         drop(file);
-        token.doubt();
+        token.invalidate();
         assert_eq!(token.header(), "Bearer second");
         assert!(!format!("{token:?}").contains("second"));
     }

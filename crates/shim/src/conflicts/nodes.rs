@@ -1,5 +1,5 @@
 //! Adds up the pods on each node, to report one that another scheduler's bind has overfilled. A node that has shrunk, or
-//! whose pods have grown, is no news here.
+//! whose pods have grown, is not reported.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

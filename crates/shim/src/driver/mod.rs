@@ -1,6 +1,6 @@
-//! The one task that joins the [`Clerk`] to the watches, the loop and the API server. It decides nothing.
+//! The one task that joins the [`Coordinator`] to the watches, the loop and the API server. It decides nothing.
 
-mod clerk;
+mod coordinator;
 pub mod steps;
 mod task;
 
@@ -13,15 +13,15 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, sleep_until};
 
-pub(crate) use self::clerk::Role;
-use self::clerk::{Clerk, Order};
+pub(crate) use self::coordinator::Role;
+use self::coordinator::{Command, Coordinator};
 use self::task::Finished;
-pub(crate) use self::task::Post;
+pub(crate) use self::task::TaskApi;
+use crate::api_writer::ApiWriter;
 use crate::clock::Now;
-use crate::courier::Courier;
 use crate::duties::Reload;
-use crate::mandate::Mandate;
-use crate::vitals::Records;
+use crate::health::HealthRecorder;
+use crate::leadership::Leadership;
 use crate::watch::{Reader, Update, Watches};
 use crate::{Duties, RunError};
 
@@ -29,14 +29,14 @@ use crate::{Duties, RunError};
 const PAUSE_WHEN_FULL: Duration = Duration::from_millis(1);
 
 pub(crate) struct Driver {
-    clerk: Clerk,
+    coordinator: Coordinator,
     /// Dropped at shutdown, which ends the loop.
     inbox: Option<Inbox>,
     /// `None` once the loop has ended.
     actions: Option<mpsc::UnboundedReceiver<Vec<Action>>>,
     watches: Watches,
-    courier: Courier,
-    records: Records,
+    api_writer: ApiWriter,
+    recorder: HealthRecorder,
     tasks: JoinSet<Finished>,
     updates: Vec<Update>,
 }
@@ -48,17 +48,23 @@ impl Driver {
         inbox: Inbox,
         actions: mpsc::UnboundedReceiver<Vec<Action>>,
         reader: Reader,
-        courier: Courier,
+        api_writer: ApiWriter,
     ) -> Self {
-        let records = reader.records.clone();
+        let recorder = reader.recorder.clone();
         let watches = Watches::start(reader, &duties.needs);
         Self {
-            clerk: Clerk::new(Now::read(), role, duties, watches.channels(), courier.archive.to_string()),
+            coordinator: Coordinator::new(
+                Now::read(),
+                role,
+                duties,
+                watches.channels(),
+                api_writer.history_store.to_string(),
+            ),
             inbox: Some(inbox),
             actions: Some(actions),
             watches,
-            courier,
-            records,
+            api_writer,
+            recorder,
             tasks: JoinSet::new(),
             updates: Vec::new(),
         }
@@ -72,31 +78,33 @@ impl Driver {
         stop: impl Future<Output = ()>,
     ) -> Result<(), RunError> {
         let (mut stop, mut on_ready) = (pin!(stop), Some(on_ready));
-        let mut mandate = self.courier.server.mandate.subscribe();
+        let mut leadership = self.api_writer.server.leadership.subscribe();
         loop {
             let is_delivered = match &self.inbox {
-                Some(inbox) => deliver(inbox, self.clerk.events(Now::read()))?,
+                Some(inbox) => deliver(inbox, self.coordinator.events(Now::read()))?,
                 None => true,
             };
-            self.records.set_conflicts(self.clerk.conflicts());
-            while let Some(order) = self.clerk.poll(Now::read()) {
-                match order {
-                    Order::Run(task) => {
-                        let courier = self.courier.clone();
-                        self.tasks.spawn(async move { task.run(&courier).await });
+            self.recorder.set_conflicts(self.coordinator.conflicts());
+            while let Some(command) = self.coordinator.poll(Now::read()) {
+                match command {
+                    Command::Run(task) => {
+                        let api_writer = self.api_writer.clone();
+                        self.tasks.spawn(async move { task.run(&api_writer).await });
                     }
-                    Order::Relist => self.watches.restart(),
-                    Order::Ready => on_ready.take().into_iter().for_each(|on_ready| on_ready()),
-                    Order::EndLoop => self.inbox = None,
-                    Order::Exit => return Ok(()),
+                    Command::Relist => self.watches.restart(),
+                    Command::Ready => on_ready.take().into_iter().for_each(|on_ready| on_ready()),
+                    Command::EndLoop => self.inbox = None,
+                    Command::Exit => return Ok(()),
                 }
             }
-            let (is_standby, is_staying) = (self.clerk.role() == Role::Standby, !self.clerk.is_leaving());
-            let has_won = async { mandate.wait_for(|mandate| *mandate != Mandate::None).await.is_ok() };
+            let (is_standby, is_staying) =
+                (self.coordinator.role() == Role::Standby, !self.coordinator.is_shutting_down());
+            let has_won =
+                async { leadership.wait_for(|leadership| *leadership != Leadership::None).await.is_ok() };
             tokio::select! {
                 biased;
-                () = &mut stop, if is_staying => self.clerk.stop(Now::read()),
-                true = has_won, if is_standby => self.clerk.won(),
+                () = &mut stop, if is_staying => self.coordinator.stop(Now::read()),
+                true = has_won, if is_standby => self.coordinator.won(),
                 Some(reload) = reloads.recv(), if is_staying => self.reload(reload),
                 turn = self.turn(is_delivered) => turn?,
             }
@@ -105,42 +113,42 @@ impl Driver {
 
     /// Whether a bind that was sent may still land.
     pub(crate) fn has_unsettled_binds(&self) -> bool {
-        self.clerk.has_unsettled_binds()
+        self.coordinator.has_unsettled_binds()
     }
 
     fn reload(&mut self, (reconfiguration, duties): Reload) {
         if !self.watches.meet(&duties.needs) {
             let kept = self.watches.restart_with(&duties.needs);
-            self.clerk.replace_watches(kept, self.watches.channels().skip(kept));
+            self.coordinator.replace_watches(kept, self.watches.channels().skip(kept));
         }
-        self.clerk.reload(Now::read(), reconfiguration, &duties);
+        self.coordinator.reload(Now::read(), reconfiguration, &duties);
     }
 
-    /// Waits for something to happen, and tells the clerk. It is safe to cancel.
+    /// Waits for something to happen, and tells the coordinator. It is safe to cancel.
     async fn turn(&mut self, is_delivered: bool) -> Result<(), RunError> {
-        let due = self.clerk.next_deadline().map(|due| sleep_until(due.into()));
+        let due = self.coordinator.next_deadline().map(|due| sleep_until(due.into()));
         let actions = self.actions.as_mut().map(mpsc::UnboundedReceiver::recv);
         tokio::select! {
             Some(actions) = OptionFuture::from(actions) => match actions {
-                Some(actions) => self.clerk.act(Now::read(), actions),
+                Some(actions) => self.coordinator.act(Now::read(), actions),
                 None if self.inbox.is_some() => return Err(RunError::LoopStopped),
                 None => {
                     self.actions = None;
-                    self.clerk.loop_ended();
+                    self.coordinator.loop_ended();
                 }
             },
             Some(finished) = self.tasks.join_next() => {
                 let now = Now::read();
-                self.clerk.finish(now, finished.map_err(RunError::task)?);
+                self.coordinator.finish(now, finished.map_err(RunError::task)?);
                 while let Some(finished) = self.tasks.try_join_next() {
-                    self.clerk.finish(now, finished.map_err(RunError::task)?);
+                    self.coordinator.finish(now, finished.map_err(RunError::task)?);
                 }
             }
             received = self.watches.receive(&mut self.updates), if is_delivered => {
                 received.map_err(RunError::task)?;
                 let now = Now::read();
                 for update in self.updates.drain(..) {
-                    self.clerk.see(now, update.index, update.sighting, update.status);
+                    self.coordinator.see(now, update.index, update.watch_event, update.status);
                 }
             }
             () = async { sleep(PAUSE_WHEN_FULL).await }, if !is_delivered => {}

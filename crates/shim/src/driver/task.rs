@@ -1,4 +1,4 @@
-//! The slow work that the clerk hands out. It needs no particular runtime, and reads no clock.
+//! The slow work that the coordinator hands out. It needs no particular runtime, and reads no clock.
 
 use std::time::SystemTime;
 
@@ -7,10 +7,10 @@ use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::writes::{self, Request, volcano};
 use bayplan_scheduler::{Binding, Consultation, Event, History};
 
-use crate::outbox::{Chore, Eviction, Write};
+use crate::outbox::{BackgroundWrite, Eviction, Write};
 
 /// The API server, as tasks use it. Each call ends by itself within a bounded time.
-pub trait Post: Sync {
+pub trait TaskApi: Sync {
     /// This machine's name, which events quote.
     fn host(&self) -> &str;
 
@@ -21,7 +21,7 @@ pub trait Post: Sync {
     fn store(&self, history: &History) -> impl Future<Output = Result<(), ApiError>> + Send;
 
     /// The fairness history that was last kept.
-    fn recall(&self) -> impl Future<Output = Option<History>> + Send;
+    fn load(&self) -> impl Future<Output = Option<History>> + Send;
 }
 
 /// Work to [run](Self::run).
@@ -34,7 +34,7 @@ pub(super) enum Job {
     Bind(Binding),
     Consult(Consultation),
     Write(Write, SystemTime),
-    Recall,
+    LoadHistory,
 }
 
 /// What came of a [`Task`].
@@ -46,28 +46,28 @@ pub struct Finished(pub(super) Outcome);
 pub(super) enum Outcome {
     Bind(Uid, Event),
     /// A PreBind step or a question for the extenders. It may be slow, and nothing waits behind it.
-    Errand(Event),
+    PluginCall(Event),
     Write(Write, Result<(), ApiError>),
-    Recall(Option<History>),
+    LoadHistory(Option<History>),
 }
 
 impl Task {
-    /// Does the work. The clerk waits for what this returns.
-    pub async fn run(self, post: &impl Post) -> Finished {
+    /// Does the work. The coordinator waits for what this returns.
+    pub async fn run(self, post: &impl TaskApi) -> Finished {
         Finished(match self.0 {
-            Job::Bind(binding) if binding.is_pre_bind() => Outcome::Errand(binding.run().await),
+            Job::Bind(binding) if binding.is_pre_bind() => Outcome::PluginCall(binding.run().await),
             Job::Bind(binding) => Outcome::Bind(binding.pod().uid.clone(), binding.run().await),
-            Job::Consult(question) => Outcome::Errand(question.run().await),
+            Job::Consult(question) => Outcome::PluginCall(question.run().await),
             Job::Write(write, now) => {
                 let outcome = deliver(post, &write, now).await;
                 Outcome::Write(write, outcome)
             }
-            Job::Recall => Outcome::Recall(post.recall().await),
+            Job::LoadHistory => Outcome::LoadHistory(post.load().await),
         })
     }
 }
 
-async fn deliver(post: &impl Post, write: &Write, now: SystemTime) -> Result<(), ApiError> {
+async fn deliver(post: &impl TaskApi, write: &Write, now: SystemTime) -> Result<(), ApiError> {
     let request = match write {
         Write::Eviction(eviction) => return evict(post, eviction, now).await,
         Write::Status(status, published) => {
@@ -77,16 +77,16 @@ async fn deliver(post: &impl Post, write: &Write, now: SystemTime) -> Result<(),
         Write::Failure { failure, version } => writes::failure(&failure.pod, version, &failure.message),
         Write::Group(update) => update.request.clone(),
         Write::Event(event) => writes::event(&event.pod, &event.news, event.time, post.host()),
-        Write::Chore(Chore::Usage { queue, allocated, published }) => {
+        Write::BackgroundWrite(BackgroundWrite::Usage { queue, allocated, published }) => {
             volcano::queue_usage(queue, allocated, published)
         }
-        Write::Chore(Chore::GateRemoval(pod)) => volcano::gate_removal(pod),
-        Write::Chore(Chore::History(history)) => return post.store(history).await,
+        Write::BackgroundWrite(BackgroundWrite::GateRemoval(pod)) => volcano::gate_removal(pod),
+        Write::BackgroundWrite(BackgroundWrite::History(history)) => return post.store(history).await,
     };
     post.write(request).await
 }
 
-async fn evict(post: &impl Post, eviction: &Eviction, now: SystemTime) -> Result<(), ApiError> {
+async fn evict(post: &impl TaskApi, eviction: &Eviction, now: SystemTime) -> Result<(), ApiError> {
     let Eviction { victim, node, preemption } = eviction;
     match post.write(writes::disruption_target(victim, preemption, now)).await {
         // This is how a patch with another pod's UID is refused. The deletion's answer is unambiguous.

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::api::{ObjectMeta, PostParams};
 
-use super::Setback;
-use super::ballot::Ballot;
+use super::RoundFailure;
+use super::observer::LeaseObserver;
 use crate::duties::VOLCANO;
 use crate::error::explain;
 
@@ -51,7 +51,7 @@ pub(super) struct LeaseLock {
     api: kube::Api<Lease>,
     name: LeaseName,
     owner: Owner,
-    ballot: Ballot,
+    observer: LeaseObserver,
     /// The lease as it was last found.
     last_found: LeaseSpec,
     lacks_namespace: bool,
@@ -69,7 +69,7 @@ impl LeaseLock {
             api: kube::Api::namespaced(client, &name.namespace),
             name,
             owner,
-            ballot: Ballot::new(identity, term),
+            observer: LeaseObserver::new(identity, term),
             last_found: LeaseSpec::default(),
             lacks_namespace: false,
         }
@@ -85,21 +85,21 @@ impl LeaseLock {
     }
 
     /// Reads it, and returns what to [write](Self::write) to hold it.
-    pub(super) async fn prepare(&mut self) -> Result<Lease, Setback> {
+    pub(super) async fn prepare(&mut self) -> Result<Lease, RoundFailure> {
         let found = self.api.get_opt(&self.name.name).await.map_err(|error| self.failure(&error))?;
         // Deleting a lease does not end its holder's term.
         if let Some(lease) = &found {
             self.last_found = lease.spec.clone().unwrap_or_default();
         }
-        let claim = self.ballot.claim(&self.last_found, Instant::now(), Timestamp::now());
-        let spec = claim.map_err(|holder| Setback::HeldBy(self.name.clone(), holder))?;
+        let claim = self.observer.claim(&self.last_found, Instant::now(), Timestamp::now());
+        let spec = claim.map_err(|holder| RoundFailure::HeldBy(self.name.clone(), holder))?;
         let named = || ObjectMeta { name: Some(self.name.name.clone()), ..ObjectMeta::default() };
         Ok(Lease { metadata: found.map_or_else(named, |lease| lease.metadata), spec: Some(spec) })
     }
 
     /// An update with no version creates a Lease, and is refused if there is one. Unlike with a POST, a role can limit
     /// that to one name.
-    pub(super) async fn write(&mut self, claim: &Lease) -> Result<(), Setback> {
+    pub(super) async fn write(&mut self, claim: &Lease) -> Result<(), RoundFailure> {
         let is_new = claim.metadata.resource_version.is_none();
         self.lacks_namespace = match self.api.replace(&self.name.name, &PostParams::default(), claim).await {
             Ok(_) => false,
@@ -118,7 +118,7 @@ impl LeaseLock {
     pub(super) async fn release(&self) -> kube::Result<()> {
         loop {
             let Some(mut lease) = self.api.get_opt(&self.name.name).await? else { return Ok(()) };
-            let Some(spec) = lease.spec.as_mut().filter(|spec| self.ballot.holds(spec)) else {
+            let Some(spec) = lease.spec.as_mut().filter(|spec| self.observer.holds(spec)) else {
                 return Ok(());
             };
             spec.holder_identity = None;
@@ -130,7 +130,7 @@ impl LeaseLock {
         }
     }
 
-    fn failure(&self, error: &kube::Error) -> Setback {
-        Setback::Failed(self.name.clone(), explain(error))
+    fn failure(&self, error: &kube::Error) -> RoundFailure {
+        RoundFailure::Failed(self.name.clone(), explain(error))
     }
 }

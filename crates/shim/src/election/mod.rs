@@ -1,7 +1,7 @@
 //! Leader election on Leases. Every write names the `resourceVersion` that it replaces.
 
-pub(crate) mod ballot;
 mod lease;
+pub(crate) mod observer;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +12,7 @@ use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 pub use self::lease::LeaseName;
 use self::lease::{LeaseLock, Owner};
 use crate::error::explain;
-use crate::mandate::Mandate;
+use crate::leadership::Leadership;
 use crate::server::Server;
 use crate::{RunError, backoff};
 
@@ -66,22 +66,22 @@ impl Election {
 
 /// Why a round did not end with every lease held.
 #[derive(PartialEq)]
-enum Setback {
+enum RoundFailure {
     HeldBy(LeaseName, String),
     Failed(LeaseName, String),
 }
 
-/// This process, in an election. It keeps the server's [`Mandate`] up to date.
-pub(crate) struct Candidate {
+/// This process, in an election. It keeps the server's [`Leadership`] up to date.
+pub(crate) struct Elector {
     /// The installation's own comes first.
     leases: Vec<LeaseLock>,
     election: Election,
     server: Arc<Server>,
     /// The last one that was logged.
-    setback: Option<Setback>,
+    round_failure: Option<RoundFailure>,
 }
 
-impl Candidate {
+impl Elector {
     pub(crate) fn new(client: &kube::Client, election: Election, host: &str, server: Arc<Server>) -> Self {
         let namespace = election.namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
@@ -95,7 +95,7 @@ impl Candidate {
                 leases.push(lock(name.clone(), Owner::ReplacedScheduler));
             }
         }
-        Self { leases, election, server, setback: None }
+        Self { leases, election, server, round_failure: None }
     }
 
     pub(crate) fn leases(&self) -> impl Iterator<Item = &LeaseName> {
@@ -112,13 +112,13 @@ impl Candidate {
             self.stand().await;
         };
         let (lease, cause) = self.hold(end).await;
-        self.server.mandate.send_replace(Mandate::None);
+        self.server.leadership.send_replace(Leadership::None);
         RunError::LeaseLost { lease: lease.to_string(), cause }
     }
 
     /// Tries for the leases once, and returns whether it won.
     pub(crate) async fn stand(&mut self) -> bool {
-        let Err(setback) = self.round().await else {
+        let Err(round_failure) = self.round().await else {
             for lease in &self.leases {
                 if lease.lacks_namespace() {
                     tracing::info!(
@@ -131,20 +131,20 @@ impl Candidate {
             }
             return true;
         };
-        match &setback {
-            _ if self.setback.as_ref() == Some(&setback) => {}
-            Setback::HeldBy(lease, holder) if lease == self.first() => {
+        match &round_failure {
+            _ if self.round_failure.as_ref() == Some(&round_failure) => {}
+            RoundFailure::HeldBy(lease, holder) if lease == self.first() => {
                 tracing::info!("standing by: {holder} holds the lease {lease}");
             }
-            Setback::HeldBy(lease, holder) => tracing::warn!(
+            RoundFailure::HeldBy(lease, holder) => tracing::warn!(
                 "standing by: {holder} holds the lease {lease}, so another scheduler answers to the same name; stop \
                  that one, or give this one another --scheduler-name"
             ),
-            Setback::Failed(lease, cause) => {
+            RoundFailure::Failed(lease, cause) => {
                 tracing::warn!("cannot take the lease {lease}, and will try again: {cause}");
             }
         }
-        self.setback = Some(setback);
+        self.round_failure = Some(round_failure);
         false
     }
 
@@ -158,11 +158,11 @@ impl Candidate {
                 if Instant::now() < end { timeout_at(end.into(), self.round()).await.ok() } else { None };
             match round {
                 Some(Ok(renewed)) => (end, failing) = (renewed, None),
-                Some(Err(Setback::Failed(lease, cause))) => {
+                Some(Err(RoundFailure::Failed(lease, cause))) => {
                     tracing::warn!("cannot renew the lease {lease}: {cause}");
                     failing = Some(lease);
                 }
-                Some(Err(Setback::HeldBy(lease, holder))) => {
+                Some(Err(RoundFailure::HeldBy(lease, holder))) => {
                     return (lease, format!("{holder} holds it now"));
                 }
                 None => {
@@ -174,20 +174,21 @@ impl Candidate {
     }
 
     /// Reads the leases and claims them if it may. Returns the end of the new term.
-    async fn round(&mut self) -> Result<Instant, Setback> {
+    async fn round(&mut self) -> Result<Instant, RoundFailure> {
         // Counted from before the request, and so from before any rival can have seen its effect.
         let end = Instant::now() + self.election.renew_deadline;
         let claimed = timeout(self.election.renew_deadline / 2, self.claim()).await;
-        let late =
-            |_| Setback::Failed(self.first().clone(), "the API server did not answer in time".to_owned());
+        let late = |_| {
+            RoundFailure::Failed(self.first().clone(), "the API server did not answer in time".to_owned())
+        };
         claimed.map_err(late)??;
-        self.server.mandate.send_replace(Mandate::Until(end));
+        self.server.leadership.send_replace(Leadership::Until(end));
         Ok(end)
     }
 
     /// All are read each time, so that a dead leader's terms run out together. None is written unless all are free, and
     /// then in order, so that two candidates do not end up with one each.
-    async fn claim(&mut self) -> Result<(), Setback> {
+    async fn claim(&mut self) -> Result<(), RoundFailure> {
         let claims = join_all(self.leases.iter_mut().map(LeaseLock::prepare)).await;
         let claims = claims.into_iter().collect::<Result<Vec<_>, _>>()?;
         for (lease, claim) in self.leases.iter_mut().zip(&claims) {
@@ -198,7 +199,7 @@ impl Candidate {
 
     /// Stops all writes, then frees the leases if they are held, so that a standby need not wait them out.
     pub(crate) async fn resign(&self) {
-        if self.server.mandate.send_replace(Mandate::None) != Mandate::None {
+        if self.server.leadership.send_replace(Leadership::None) != Leadership::None {
             join_all(self.leases.iter().filter(|lease| !lease.lacks_namespace()).map(release)).await;
         }
     }
@@ -208,9 +209,9 @@ impl Candidate {
     }
 
     fn term_end(&self) -> Option<Instant> {
-        match *self.server.mandate.borrow() {
-            Mandate::Until(end) => Some(end),
-            Mandate::Permanent | Mandate::None => None,
+        match *self.server.leadership.borrow() {
+            Leadership::Until(end) => Some(end),
+            Leadership::Permanent | Leadership::None => None,
         }
     }
 }

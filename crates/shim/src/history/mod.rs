@@ -16,7 +16,7 @@ use crate::{Election, backoff};
 
 const KEY: &str = "history.json";
 /// Decisions wait this long for the history, and then go on without it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn history_in(map: &ConfigMap) -> Result<Option<History>, Unreadable> {
     map.data.get(&KEY).map(|text| format::decode(text)).transpose()
@@ -24,9 +24,9 @@ fn history_in(map: &ConfigMap) -> Result<Option<History>, Unreadable> {
 
 /// Where the history is kept.
 #[derive(Clone, Debug)]
-pub(crate) struct Archive(Address);
+pub(crate) struct HistoryStore(Address);
 
-impl Archive {
+impl HistoryStore {
     pub(crate) fn beside(lease: &Election, default_namespace: &str) -> Self {
         Self(Address::beside(lease, "-fairness", default_namespace))
     }
@@ -36,8 +36,8 @@ impl Archive {
     }
 
     /// What was last stored. If there is something that cannot be had, this logs why.
-    pub(crate) async fn recall(&self, server: &Server) -> Option<History> {
-        let cause = match timeout(PATIENCE, self.fetch_until_answered(server)).await {
+    pub(crate) async fn load(&self, server: &Server) -> Option<History> {
+        let cause = match timeout(LOAD_TIMEOUT, self.fetch_until_answered(server)).await {
             Ok(Ok(found)) => match history_in(&found?) {
                 Ok(history) => {
                     return history.inspect(|history| {
@@ -47,7 +47,7 @@ impl Archive {
                 Err(unreadable) => unreadable.to_string(),
             },
             Ok(Err(refusal)) => refusal.to_string(),
-            Err(_) => format!("the API server did not give it within {PATIENCE:?}"),
+            Err(_) => format!("the API server did not give it within {LOAD_TIMEOUT:?}"),
         };
         tracing::warn!("ignoring the fairness history in {self}: {cause}");
         None
@@ -68,7 +68,7 @@ impl Archive {
         let mut failures = 0;
         loop {
             match self.0.fetch(server).await {
-                Err(error) if backoff::may_pass(&error) => failures += 1,
+                Err(error) if backoff::is_transient(&error) => failures += 1,
                 answer => return answer,
             }
             sleep(backoff::jittered(backoff::after(failures))).await;
@@ -76,7 +76,7 @@ impl Archive {
     }
 }
 
-impl fmt::Display for Archive {
+impl fmt::Display for HistoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }

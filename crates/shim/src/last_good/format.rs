@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bayplan_config::{Loaded, Pem};
 use serde::{Deserialize, Serialize};
 
-use super::RecallError;
+use super::LoadError;
 
 const VERSION: u64 = 1;
 /// A ConfigMap holds 1 MiB.
@@ -49,28 +49,28 @@ pub(super) fn encode(loaded: &Loaded, installation: &str) -> (String, Option<&'s
     (text(Content::Omitted(cause.to_owned())), Some(cause))
 }
 
-fn parse(text: &str) -> Result<Document, RecallError> {
+fn parse(text: &str) -> Result<Document, LoadError> {
     #[derive(Deserialize)]
     struct Header {
         version: u64,
     }
-    let damaged = |error: serde_json::Error| RecallError::Damaged(error.to_string());
+    let damaged = |error: serde_json::Error| LoadError::Damaged(error.to_string());
     match serde_json::from_str::<Header>(text).map_err(damaged)?.version {
         VERSION => serde_json::from_str(text).map_err(damaged),
-        other => Err(RecallError::Version(other)),
+        other => Err(LoadError::Version(other)),
     }
 }
 
 /// The files that had settings, if `text` says. Other flags make no difference to that.
-pub(super) fn files(text: &str) -> Result<Option<Vec<PathBuf>>, RecallError> {
+pub(super) fn files(text: &str) -> Result<Option<Vec<PathBuf>>, LoadError> {
     Ok(parse(text)?.files.map(|files| files.into_iter().map(PathBuf::from).collect()))
 }
 
 /// The native TOML in `text`.
-pub(super) fn decode(text: &str, installation: &str) -> Result<String, RecallError> {
+pub(super) fn decode(text: &str, installation: &str) -> Result<String, LoadError> {
     match parse(text)? {
-        Document { installation: other, .. } if other != installation => Err(RecallError::Foreign(other)),
-        Document { content: Content::Omitted(cause), .. } => Err(RecallError::Omitted(cause)),
+        Document { installation: other, .. } if other != installation => Err(LoadError::Foreign(other)),
+        Document { content: Content::Omitted(cause), .. } => Err(LoadError::Omitted(cause)),
         Document { content: Content::Toml(toml), .. } => Ok(toml),
     }
 }
@@ -86,10 +86,10 @@ mod tests {
         let text = r#"{"version":1,"installation":"a","toml":"[queues.q]","added-later":true}"#;
         assert_eq!(decode(text, "a").unwrap(), "[queues.q]");
         assert_eq!(files(text).unwrap(), None);
-        assert!(matches!(decode(text, "b"), Err(RecallError::Foreign(other)) if other == "a"));
-        assert!(matches!(decode(r#"{"version":2}"#, "a"), Err(RecallError::Version(2))));
+        assert!(matches!(decode(text, "b"), Err(LoadError::Foreign(other)) if other == "a"));
+        assert!(matches!(decode(r#"{"version":2}"#, "a"), Err(LoadError::Version(2))));
         for damaged in ["", "{", r#"{"version":1,"installation":"a"}"#] {
-            assert!(matches!(decode(damaged, "a"), Err(RecallError::Damaged(_))), "{damaged}");
+            assert!(matches!(decode(damaged, "a"), Err(LoadError::Damaged(_))), "{damaged}");
         }
     }
 

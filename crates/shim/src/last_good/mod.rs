@@ -14,20 +14,20 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use crate::config_map::Address;
-use crate::mandate::Mandate;
+use crate::leadership::Leadership;
 use crate::server::Server;
 use crate::{Election, backoff};
 
 const KEY: &str = "last-good.json";
 /// Someone who has made a mistake in a file is waiting to hear of it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const LOAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// So that a ConfigMap which was deleted, or a right which was granted, is noticed.
 const CHECK_EVERY: Duration = Duration::from_mins(1);
 
 /// Why there is no configuration to fall back on.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum RecallError {
+pub enum LoadError {
     /// None has been stored.
     #[error("none is stored")]
     Absent,
@@ -69,17 +69,17 @@ impl LastGood {
     }
 
     /// What was last stored, as native TOML. It asks once, and waits for at most 5 seconds.
-    pub async fn recall(&self) -> Result<String, RecallError> {
+    pub async fn load(&self) -> Result<String, LoadError> {
         format::decode(&self.fetch().await?, &self.installation)
     }
 
     /// The files that had settings when it was stored, under whatever flags; `None` if that was not recorded. It asks
     /// until the API server gives an answer.
-    pub async fn recall_files(&self) -> Result<Option<Vec<PathBuf>>, RecallError> {
+    pub async fn load_files(&self) -> Result<Option<Vec<PathBuf>>, LoadError> {
         let mut failures = 0_u32;
         loop {
             match self.fetch().await {
-                Err(RecallError::Api(error)) if backoff::may_pass(&error) => {
+                Err(LoadError::Api(error)) if backoff::is_transient(&error) => {
                     if failures == 0 {
                         tracing::warn!(
                             "waiting to read {self}, which says whether a file has been emptied: {error}"
@@ -93,10 +93,10 @@ impl LastGood {
         }
     }
 
-    async fn fetch(&self) -> Result<String, RecallError> {
-        let late = |_| ApiError::Unanswered(format!("timed out after {PATIENCE:?}"));
-        let found = timeout(PATIENCE, self.address.fetch(&self.server)).await.map_err(late)??;
-        found.as_ref().and_then(|map| map.data.get(&KEY)).map(ToString::to_string).ok_or(RecallError::Absent)
+    async fn fetch(&self) -> Result<String, LoadError> {
+        let late = |_| ApiError::Unanswered(format!("timed out after {LOAD_TIMEOUT:?}"));
+        let found = timeout(LOAD_TIMEOUT, self.address.fetch(&self.server)).await.map_err(late)??;
+        found.as_ref().and_then(|map| map.data.get(&KEY)).map(ToString::to_string).ok_or(LoadError::Absent)
     }
 
     /// Has [`keep`](Self::keep) store a configuration. One that is too large or holds a private key is not stored;
@@ -111,10 +111,10 @@ impl LastGood {
 
     /// Stores what was last offered, whenever this process may write. A failure is logged once.
     pub async fn keep(self) -> Infallible {
-        let (mut offers, mut mandate) = (self.offered.subscribe(), self.server.mandate.subscribe());
+        let (mut offers, mut leadership) = (self.offered.subscribe(), self.server.leadership.subscribe());
         let mut failures = 0_u32;
         loop {
-            _ = mandate.wait_for(|mandate| *mandate != Mandate::None).await;
+            _ = leadership.wait_for(|leadership| *leadership != Leadership::None).await;
             let offer = offers.borrow_and_update().clone();
             let outcome = if let Some(text) = offer { self.store(&text).await } else { Ok(()) };
             match (&outcome, failures) {
@@ -127,7 +127,7 @@ impl LastGood {
             failures = if outcome.is_ok() { 0 } else { failures.saturating_add(1) };
             let pause = match outcome {
                 Err(ApiError::NotSent(_)) => CHECK_EVERY,
-                Err(error) if backoff::may_pass(&error) || error.code() == Some(409) => {
+                Err(error) if backoff::is_transient(&error) || error.code() == Some(409) => {
                     backoff::after(failures)
                 }
                 _ => CHECK_EVERY,

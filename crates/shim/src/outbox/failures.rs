@@ -16,7 +16,7 @@ pub(crate) struct Failure {
 }
 
 impl Outbox {
-    /// It overtakes what the pod was to say.
+    /// The failure replaces any status that is queued for the pod.
     pub(crate) fn fail(&mut self, now: Instant, failure: Failure) {
         let uid = failure.pod.uid.clone();
         if self.unbound.contains_key(&uid) {

@@ -2,14 +2,14 @@
 //!
 //! Binds never pass through here, so nothing can hold them up. Groups' statuses, evictions and failures are
 //! urgent, since work waits for them, and go at once. Pods' statuses and events, together called notes, wait
-//! while the server is busy with binds. So do chores.
+//! while the server is busy with binds. So do background writes.
 
-mod chores;
+mod background;
 mod failures;
 mod groups;
-mod lane;
 #[cfg(test)]
 mod tests;
+mod write_queue;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -24,12 +24,12 @@ use bayplan_kubernetes::writes::{News, Preemption, Waiting};
 use bayplan_scheduler::WaitReason;
 use foldhash::{HashMap, HashSet};
 
-pub(crate) use self::chores::Chore;
-use self::chores::Chores;
+pub(crate) use self::background::BackgroundWrite;
+use self::background::BackgroundWrites;
 pub(crate) use self::failures::Failure;
 use self::groups::{GroupUpdate, Groups};
-use self::lane::Lane;
-use crate::backoff::{is_worth_repeating, may_pass};
+use self::write_queue::WriteQueue;
+use crate::backoff::{is_transient, is_worth_repeating};
 use crate::clock::Now;
 
 const CONCURRENT_URGENT_WRITES: usize = 16;
@@ -37,11 +37,12 @@ const CONCURRENT_URGENT_WRITES: usize = 16;
 const CONCURRENT_GROUP_UPDATES: usize = 8;
 const CONCURRENT_NOTES: usize = 16;
 /// From this many binds in flight, notes would compete with them.
-const BUSY: usize = 8;
+const BUSY_FROM_BINDS: usize = 8;
 /// A note that has waited this long behind binds goes anyway, a few at a time.
-const PATIENCE: Duration = Duration::from_secs(3);
+const LONGEST_WAIT_BEHIND_BINDS: Duration = Duration::from_secs(3);
 const CONCURRENT_OVERDUE_NOTES: usize = 2;
-/// Mostly the watch is only behind, and catches up in this time. It also paces a quarrel with another writer.
+/// A status that looks wrong is written again after this long. Usually the watch is only behind, and catches up
+/// meanwhile. If another writer keeps changing the status, this limits the rate.
 const CORRECTION_DELAY: Duration = Duration::from_secs(2);
 /// Past half of this, notes no longer wait for binds; past all of it, the oldest events are dropped.
 /// Statuses need no limit: there is at most one for each waiting pod.
@@ -51,7 +52,7 @@ const MOST_EVENTS: usize = 200_000;
 #[derive(Clone, Debug)]
 pub struct Published {
     pub(crate) version: String,
-    /// What it says, if it has the condition `PodScheduled=False`.
+    /// Its reason and message, if it has the condition `PodScheduled=False`.
     pub(crate) status: Option<Waiting>,
 }
 
@@ -71,7 +72,7 @@ impl Published {
     }
 }
 
-/// What a pod should say.
+/// The status that a waiting pod should have.
 #[derive(Clone, Debug)]
 pub(crate) struct Status {
     pub(crate) pod: Arc<Pod>,
@@ -108,7 +109,7 @@ pub(crate) enum Write {
     },
     Group(GroupUpdate),
     Event(Event),
-    Chore(Chore),
+    BackgroundWrite(BackgroundWrite),
 }
 
 impl fmt::Display for Write {
@@ -119,9 +120,13 @@ impl fmt::Display for Write {
             Self::Failure { failure, .. } => write!(f, "fail {}", failure.pod),
             Self::Group(update) => write!(f, "update the status of the PodGroup {}", update.gang),
             Self::Event(event) => write!(f, "record an event for {}", event.pod),
-            Self::Chore(Chore::Usage { queue, .. }) => write!(f, "update the status of the queue {queue}"),
-            Self::Chore(Chore::GateRemoval(pod)) => write!(f, "remove Volcano's scheduling gate from {pod}"),
-            Self::Chore(Chore::History(_)) => f.write_str("store the fairness history"),
+            Self::BackgroundWrite(BackgroundWrite::Usage { queue, .. }) => {
+                write!(f, "update the status of the queue {queue}")
+            }
+            Self::BackgroundWrite(BackgroundWrite::GateRemoval(pod)) => {
+                write!(f, "remove Volcano's scheduling gate from {pod}")
+            }
+            Self::BackgroundWrite(BackgroundWrite::History(_)) => f.write_str("store the fairness history"),
         }
     }
 }
@@ -129,25 +134,26 @@ impl fmt::Display for Write {
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     unbound: HashMap<Uid, Published>,
-    /// What each pod was last to say.
+    /// The status that the loop last reported for each pod.
     intended: HashMap<Uid, Status>,
     in_doubt: HashSet<Uid>,
     evictions: VecDeque<Eviction>,
     evicting: usize,
-    failures: Lane<Uid, Failure>,
-    statuses: Lane<Uid, Status>,
-    events: Lane<EventKey, Event>,
+    failures: WriteQueue<Uid, Failure>,
+    statuses: WriteQueue<Uid, Status>,
+    events: WriteQueue<EventKey, Event>,
     is_events_turn: bool,
     dropped_events: usize,
     pub(crate) groups: Groups,
-    pub(crate) chores: Chores,
+    pub(crate) background: BackgroundWrites,
 }
 
 impl Outbox {
     /// The watch shows the pod with no node. A write that was given up on, or a former leader's, may have landed late.
     pub(crate) fn saw_unbound(&mut self, now: Instant, pod: Uid, published: Published) {
         let says = |waiting: &Waiting| (waiting.reason.clone(), waiting.message.clone());
-        let is_wrong = |intended: &&Status| published.status.as_ref().map(says) != Some(says(&intended.waiting));
+        let is_wrong =
+            |intended: &&Status| published.status.as_ref().map(says) != Some(says(&intended.waiting));
         if let Some(status) = self.intended.get(&pod).filter(is_wrong) {
             self.statuses.put(now + CORRECTION_DELAY, pod.clone(), status.clone());
         }
@@ -165,18 +171,18 @@ impl Outbox {
     }
 
     /// A bind has failed, and may take effect all the same.
-    pub(crate) fn doubt(&mut self, pod: &Uid) {
+    pub(crate) fn note_bind_in_doubt(&mut self, pod: &Uid) {
         if self.unbound.contains_key(pod) {
             self.in_doubt.insert(pod.clone());
         }
     }
 
     /// Whether any such pod is not known to be bound or gone.
-    pub(crate) fn has_doubts(&self) -> bool {
+    pub(crate) fn has_binds_in_doubt(&self) -> bool {
         !self.in_doubt.is_empty()
     }
 
-    /// A bind is on its way, and overtakes what the pod was to say.
+    /// A bind is on its way, so the pod's queued status is dropped.
     pub(crate) fn binding(&mut self, pod: &Uid) {
         self.cancel_status(pod);
     }
@@ -216,7 +222,7 @@ impl Outbox {
     pub(crate) fn poll(&mut self, now: Now, binds_in_flight: usize) -> Option<Write> {
         self.next_urgent(now)
             .or_else(|| self.next_note(now.instant, binds_in_flight))
-            .or_else(|| self.chores.poll(now.instant, binds_in_flight).map(Write::Chore))
+            .or_else(|| self.background.poll(now.instant, binds_in_flight).map(Write::BackgroundWrite))
     }
 
     fn next_urgent(&mut self, now: Now) -> Option<Write> {
@@ -259,7 +265,7 @@ impl Outbox {
         let note = due.zip(self.delay_of_notes(binds_in_flight)).map(|(due, delay)| due + delay);
         let group = self.groups.due().filter(|_| self.has_group_slot());
         let urgent = group.into_iter().chain(self.failures.due()).filter(|_| self.has_urgent_slot());
-        urgent.chain(note).chain(self.chores.next_deadline(binds_in_flight)).min()
+        urgent.chain(note).chain(self.background.next_deadline(binds_in_flight)).min()
     }
 
     /// Takes a write's outcome. The loop is to be told what this returns.
@@ -276,9 +282,15 @@ impl Outbox {
             Write::Group(update) => self.groups.finish(now.instant, update, outcome),
             Write::Event(event) => {
                 let key = (event.pod.uid.clone(), discriminant(&event.news));
-                self.events.finish(now.instant, key, outcome.as_ref().is_err_and(may_pass).then_some(event));
+                self.events.finish(
+                    now.instant,
+                    key,
+                    outcome.as_ref().is_err_and(is_transient).then_some(event),
+                );
             }
-            Write::Chore(chore) => self.chores.finish(now.instant, chore, outcome),
+            Write::BackgroundWrite(background_write) => {
+                self.background.finish(now.instant, background_write, outcome);
+            }
         }
         None
     }
@@ -286,7 +298,7 @@ impl Outbox {
     /// The writes that are queued or in flight.
     pub(crate) fn len(&self) -> usize {
         let urgent = self.groups.len() + self.evictions.len() + self.evicting + self.failures.len();
-        urgent + self.statuses.len() + self.events.len() + self.chores.len()
+        urgent + self.statuses.len() + self.events.len() + self.background.len()
     }
 
     /// How many events were dropped for want of room since this was last asked.
@@ -296,9 +308,12 @@ impl Outbox {
 
     /// How long past its time a note must be to start; `None` if enough are in flight.
     fn delay_of_notes(&self, binds_in_flight: usize) -> Option<Duration> {
-        let yields = binds_in_flight >= BUSY && self.events.len() < MOST_EVENTS / 2;
-        let (slots, delay) =
-            if yields { (CONCURRENT_OVERDUE_NOTES, PATIENCE) } else { (CONCURRENT_NOTES, Duration::ZERO) };
+        let yields = binds_in_flight >= BUSY_FROM_BINDS && self.events.len() < MOST_EVENTS / 2;
+        let (slots, delay) = if yields {
+            (CONCURRENT_OVERDUE_NOTES, LONGEST_WAIT_BEHIND_BINDS)
+        } else {
+            (CONCURRENT_NOTES, Duration::ZERO)
+        };
         (self.statuses.in_flight() + self.events.in_flight() < slots).then_some(delay)
     }
 

@@ -3,7 +3,7 @@ use bayplan_framework::model::PodSpec;
 use super::*;
 
 /// An outbox on a clock that moves only when it is told to.
-struct Desk {
+struct Fixture {
     outbox: Outbox,
     now: Now,
 }
@@ -28,11 +28,11 @@ fn describe(write: &Write) -> String {
             _ => format!("Preempted {}", event.pod.name),
         },
         Write::Failure { failure, version } => format!("fail {}@{version}", failure.pod.name),
-        Write::Group(_) | Write::Chore(_) => write.to_string(),
+        Write::Group(_) | Write::BackgroundWrite(_) => write.to_string(),
     }
 }
 
-impl Desk {
+impl Fixture {
     fn new() -> Self {
         Self { outbox: Outbox::default(), now: Now::read() }
     }
@@ -85,172 +85,172 @@ impl Desk {
 
 #[test]
 fn reports_on_one_pod_merge_into_the_last() {
-    let mut desk = Desk::new();
-    desk.see("p", "1", None);
-    desk.report("p", "first");
-    desk.report("p", "second");
-    assert_eq!(desk.drain(), ["p@1: second", "FailedScheduling p"]);
+    let mut fixture = Fixture::new();
+    fixture.see("p", "1", None);
+    fixture.report("p", "first");
+    fixture.report("p", "second");
+    assert_eq!(fixture.drain(), ["p@1: second", "FailedScheduling p"]);
 }
 
 #[test]
 fn nothing_is_written_for_a_pod_that_says_the_same_is_gated_or_is_bound() {
-    let mut desk = Desk::new();
-    desk.see("same", "1", Some("full"));
-    desk.report("same", "full");
-    desk.see("gated", "1", None);
-    desk.outbox.report(desk.now, pod("gated"), WaitReason::SchedulingGated, "held".into());
-    desk.see("bound", "1", None);
-    desk.report("bound", "full");
-    desk.outbox.stopped_waiting(&"bound".into());
-    desk.report("bound", "late");
-    assert_eq!(desk.drain(), [""; 0]);
+    let mut fixture = Fixture::new();
+    fixture.see("same", "1", Some("full"));
+    fixture.report("same", "full");
+    fixture.see("gated", "1", None);
+    fixture.outbox.report(fixture.now, pod("gated"), WaitReason::SchedulingGated, "held".into());
+    fixture.see("bound", "1", None);
+    fixture.report("bound", "full");
+    fixture.outbox.stopped_waiting(&"bound".into());
+    fixture.report("bound", "late");
+    assert_eq!(fixture.drain(), [""; 0]);
 }
 
 #[test]
 fn a_new_nomination_alone_is_written_without_an_event() {
-    let mut desk = Desk::new();
-    desk.see("p", "1", Some("full"));
+    let mut fixture = Fixture::new();
+    fixture.see("p", "1", Some("full"));
     let mut nominated = Pod::clone(&pod("p"));
     nominated.nominated_node = Some("n".into());
-    desk.outbox.report(desk.now, nominated.into(), WaitReason::Unschedulable, "full".into());
-    assert_eq!(desk.drain(), ["p@1: full"]);
+    fixture.outbox.report(fixture.now, nominated.into(), WaitReason::Unschedulable, "full".into());
+    assert_eq!(fixture.drain(), ["p@1: full"]);
 }
 
 #[test]
 fn a_status_in_flight_is_not_retried_after_the_bind() {
-    let mut desk = Desk::new();
-    desk.see("p", "1", None);
-    desk.report("p", "full");
-    let [status] = desk.start(0).try_into().unwrap();
-    desk.outbox.scheduled(desk.now, pod("p"), "n".into());
-    desk.outbox.finish(desk.now, status, &refused(409));
-    assert_eq!(desk.drain(), ["Scheduled p"]);
+    let mut fixture = Fixture::new();
+    fixture.see("p", "1", None);
+    fixture.report("p", "full");
+    let [status] = fixture.start(0).try_into().unwrap();
+    fixture.outbox.scheduled(fixture.now, pod("p"), "n".into());
+    fixture.outbox.finish(fixture.now, status, &refused(409));
+    assert_eq!(fixture.drain(), ["Scheduled p"]);
 }
 
 #[test]
 fn a_conflict_is_retried_at_the_version_that_the_watch_brings() {
-    let mut desk = Desk::new();
-    desk.see("p", "1", None);
-    desk.report("p", "full");
-    desk.answer(&refused(409));
-    desk.see("p", "2", None);
-    assert_eq!(desk.drain()[0], "p@2: full");
+    let mut fixture = Fixture::new();
+    fixture.see("p", "1", None);
+    fixture.report("p", "full");
+    fixture.answer(&refused(409));
+    fixture.see("p", "2", None);
+    assert_eq!(fixture.drain()[0], "p@2: full");
 }
 
 #[test]
 fn a_return_to_the_old_message_is_written_though_the_watch_lags() {
     for outcome in [Ok(()), Err(ApiError::Unanswered(String::new()))] {
-        let mut desk = Desk::new();
-        desk.see("p", "1", Some("old"));
-        desk.report("p", "new");
-        desk.answer(&outcome);
-        desk.report("p", "old");
-        assert!(desk.drain().contains(&"p@1: old".to_owned()), "{outcome:?}");
+        let mut fixture = Fixture::new();
+        fixture.see("p", "1", Some("old"));
+        fixture.report("p", "new");
+        fixture.answer(&outcome);
+        fixture.report("p", "old");
+        assert!(fixture.drain().contains(&"p@1: old".to_owned()), "{outcome:?}");
     }
 }
 
 #[test]
 fn an_event_is_retried_ever_later_until_the_answer_is_final() {
-    let mut desk = Desk::new();
-    desk.outbox.scheduled(desk.now, pod("p"), "n".into());
+    let mut fixture = Fixture::new();
+    fixture.outbox.scheduled(fixture.now, pod("p"), "n".into());
     let waits = [503, 429, 500].map(|code| {
-        desk.answer(&refused(code));
-        assert!(desk.start(0).is_empty());
-        let due = desk.outbox.next_deadline(0).unwrap();
-        due - std::mem::replace(&mut desk.now.instant, due)
+        fixture.answer(&refused(code));
+        assert!(fixture.start(0).is_empty());
+        let due = fixture.outbox.next_deadline(0).unwrap();
+        due - std::mem::replace(&mut fixture.now.instant, due)
     });
     assert!(waits.is_sorted_by(|a, b| a < b), "{waits:?}");
-    desk.answer(&refused(403));
-    assert_eq!(desk.outbox.len(), 0);
+    fixture.answer(&refused(403));
+    assert_eq!(fixture.outbox.len(), 0);
 }
 
 #[test]
 fn writes_that_failed_together_return_apart() {
-    let mut desk = Desk::new();
-    (0..8).for_each(|i| desk.outbox.scheduled(desk.now, pod(&format!("p{i}")), "n".into()));
-    for write in desk.start(0) {
-        desk.outbox.finish(desk.now, write, &refused(503));
+    let mut fixture = Fixture::new();
+    (0..8).for_each(|i| fixture.outbox.scheduled(fixture.now, pod(&format!("p{i}")), "n".into()));
+    for write in fixture.start(0) {
+        fixture.outbox.finish(fixture.now, write, &refused(503));
     }
-    let failed = desk.now.instant;
+    let failed = fixture.now.instant;
     for _ in 0..8 {
-        desk.now.instant = desk.outbox.next_deadline(0).unwrap();
-        assert!((100..=200).contains(&(desk.now.instant - failed).as_millis()));
-        assert_eq!(desk.start(0).len(), 1);
+        fixture.now.instant = fixture.outbox.next_deadline(0).unwrap();
+        assert!((100..=200).contains(&(fixture.now.instant - failed).as_millis()));
+        assert_eq!(fixture.start(0).len(), 1);
     }
 }
 
 #[test]
 fn notes_wait_behind_binds_but_not_for_ever_and_evictions_not_at_all() {
-    let mut desk = Desk::new();
-    (0..40).for_each(|i| desk.outbox.scheduled(desk.now, pod(&format!("p{i}")), "n".into()));
-    desk.evict("low");
-    assert_eq!(desk.start(500).iter().map(describe).collect::<Vec<_>>(), ["evict low"]);
+    let mut fixture = Fixture::new();
+    (0..40).for_each(|i| fixture.outbox.scheduled(fixture.now, pod(&format!("p{i}")), "n".into()));
+    fixture.evict("low");
+    assert_eq!(fixture.start(500).iter().map(describe).collect::<Vec<_>>(), ["evict low"]);
 
-    desk.now.instant = desk.outbox.next_deadline(500).unwrap();
-    assert_eq!(desk.start(500).len(), CONCURRENT_OVERDUE_NOTES);
-    assert_eq!(desk.outbox.next_deadline(500), None);
-    assert_eq!(desk.start(0).len(), CONCURRENT_NOTES - CONCURRENT_OVERDUE_NOTES);
+    fixture.now.instant = fixture.outbox.next_deadline(500).unwrap();
+    assert_eq!(fixture.start(500).len(), CONCURRENT_OVERDUE_NOTES);
+    assert_eq!(fixture.outbox.next_deadline(500), None);
+    assert_eq!(fixture.start(0).len(), CONCURRENT_NOTES - CONCURRENT_OVERDUE_NOTES);
 }
 
 #[test]
 fn only_a_victim_that_is_still_there_fails_its_eviction() {
-    let mut desk = Desk::new();
+    let mut fixture = Fixture::new();
     for (outcome, fails, events) in [(Ok(()), false, 1), (refused(404), false, 0), (refused(403), true, 0)] {
-        desk.evict("low");
-        assert_eq!(desk.answer(&outcome).is_some(), fails, "{outcome:?}");
-        assert_eq!(desk.drain(), vec!["Preempted low"; events]);
+        fixture.evict("low");
+        assert_eq!(fixture.answer(&outcome).is_some(), fails, "{outcome:?}");
+        assert_eq!(fixture.drain(), vec!["Preempted low"; events]);
     }
 }
 
 #[test]
 fn a_pod_is_failed_at_its_latest_version_and_only_while_it_is_unbound() {
-    let mut desk = Desk::new();
+    let mut fixture = Fixture::new();
     for name in ["p", "bound"] {
-        desk.see(name, "1", None);
-        desk.report(name, "full");
-        desk.outbox.fail(desk.now.instant, Failure { pod: pod(name), message: "too late".into() });
+        fixture.see(name, "1", None);
+        fixture.report(name, "full");
+        fixture.outbox.fail(fixture.now.instant, Failure { pod: pod(name), message: "too late".into() });
     }
-    desk.outbox.stopped_waiting(&"bound".into());
-    desk.answer(&refused(409));
-    desk.see("p", "2", None);
-    assert_eq!(desk.drain(), ["fail p@2"]);
+    fixture.outbox.stopped_waiting(&"bound".into());
+    fixture.answer(&refused(409));
+    fixture.see("p", "2", None);
+    assert_eq!(fixture.drain(), ["fail p@2"]);
 }
 
 #[test]
 fn past_the_limit_the_oldest_events_are_dropped_and_the_rest_stop_yielding() {
-    let mut desk = Desk::new();
+    let mut fixture = Fixture::new();
     let shared = pod("p");
     for i in 0..MOST_EVENTS + 3 {
         let mut pod = Pod::clone(&shared);
         (pod.uid, pod.name) = (i.to_string().into(), i.to_string().into());
-        desk.outbox.scheduled(desk.now, pod.into(), "n".into());
+        fixture.outbox.scheduled(fixture.now, pod.into(), "n".into());
     }
-    assert_eq!((desk.outbox.len(), desk.outbox.take_dropped_events()), (MOST_EVENTS, 3));
-    assert_eq!(describe(&desk.start(500)[0]), "Scheduled 3");
+    assert_eq!((fixture.outbox.len(), fixture.outbox.take_dropped_events()), (MOST_EVENTS, 3));
+    assert_eq!(describe(&fixture.start(500)[0]), "Scheduled 3");
 }
 
 #[test]
 fn many_writes_that_keep_failing_slow_down_together() {
-    let mut desk = Desk::new();
-    (0..2000).for_each(|i| desk.outbox.scheduled(desk.now, pod(&format!("p{i}")), "n".into()));
-    let (start, mut late_writes) = (desk.now.instant, 0);
-    while desk.now.instant < start + Duration::from_mins(10) {
-        for write in desk.start(0) {
-            late_writes += usize::from(desk.now.instant > start + Duration::from_mins(5));
-            desk.outbox.finish(desk.now, write, &refused(503));
+    let mut fixture = Fixture::new();
+    (0..2000).for_each(|i| fixture.outbox.scheduled(fixture.now, pod(&format!("p{i}")), "n".into()));
+    let (start, mut late_writes) = (fixture.now.instant, 0);
+    while fixture.now.instant < start + Duration::from_mins(10) {
+        for write in fixture.start(0) {
+            late_writes += usize::from(fixture.now.instant > start + Duration::from_mins(5));
+            fixture.outbox.finish(fixture.now, write, &refused(503));
         }
-        desk.now.instant = desk.outbox.next_deadline(0).unwrap();
+        fixture.now.instant = fixture.outbox.next_deadline(0).unwrap();
     }
     assert!((20..=40).contains(&(late_writes / 300)), "{late_writes}");
 }
 
 #[test]
 fn a_status_that_a_late_write_has_undone_is_written_again() {
-    let mut desk = Desk::new();
-    desk.see("p", "1", Some("right"));
-    desk.report("p", "right");
-    assert!(desk.start(0).is_empty());
-    desk.see("p", "2", Some("stale"));
-    desk.now.instant = desk.outbox.next_deadline(0).unwrap();
-    assert_eq!(desk.start(0).iter().map(describe).collect::<Vec<_>>(), ["p@2: right"]);
+    let mut fixture = Fixture::new();
+    fixture.see("p", "1", Some("right"));
+    fixture.report("p", "right");
+    assert!(fixture.start(0).is_empty());
+    fixture.see("p", "2", Some("stale"));
+    fixture.now.instant = fixture.outbox.next_deadline(0).unwrap();
+    assert_eq!(fixture.start(0).iter().map(describe).collect::<Vec<_>>(), ["p@2: right"]);
 }

@@ -49,7 +49,7 @@ impl RightsCheck {
         self
     }
 
-    /// Adds those for checking visitors' tokens.
+    /// Adds those for checking clients' tokens.
     pub fn with_token_reviews(mut self, are_needed: bool) -> Self {
         self.needs.extend(needs::to_review_tokens().into_iter().filter(|_| are_needed));
         self

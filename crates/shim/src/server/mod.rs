@@ -21,23 +21,23 @@ use tokio::sync::{Semaphore, watch};
 
 use self::alternatives::Preferences;
 use crate::client::{decode, exchange};
-use crate::mandate::Mandate;
+use crate::leadership::Leadership;
 use crate::throttle::{Gate, Throttle};
 
 /// A gang's binds all come at once. An extender's have slots of their own, so that a slow one holds up no other.
 const CONCURRENT_OUTSIDE_BINDS: usize = 64;
 
-/// Any number of pods may be before their bind at once. Their requests take so many of the binds' slots at most, so that
+/// Any number of pods may be in PreBind at once. Their requests take at most this many of the binds' slots, so that
 /// slow ones hold up no bind.
 const CONCURRENT_CLAIM_CALLS: usize = 24;
 
 pub(crate) struct Server {
     client: kube::Client,
-    pub(crate) mandate: watch::Sender<Mandate>,
-    /// From the end of a mandate to the earliest takeover.
+    pub(crate) leadership: watch::Sender<Leadership>,
+    /// From the end of this process's leadership to the earliest takeover.
     margin: Duration,
     pub(crate) throttle: Throttle,
-    /// Binds have their own, so that a pause which an event has earned holds up none.
+    /// Binds have their own, so that a `Retry-After` on an event or a status delays no bind.
     bind_gate: Gate,
     gate: Gate,
     outside_bind_slots: Semaphore,
@@ -46,10 +46,10 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(client: kube::Client, mandate: Mandate, margin: Duration) -> Self {
+    pub(crate) fn new(client: kube::Client, leadership: Leadership, margin: Duration) -> Self {
         Self {
             client,
-            mandate: watch::Sender::new(mandate),
+            leadership: watch::Sender::new(leadership),
             margin,
             throttle: Throttle::new(),
             bind_gate: Gate::default(),
@@ -62,13 +62,14 @@ impl Server {
 
     /// How long a write that starts now may take: never past the time at which another process may lead.
     fn time_to_write(&self) -> Result<Duration, ApiError> {
-        let (mandate, now, usual) = (*self.mandate.borrow(), Instant::now(), self.throttle.request_timeout());
-        match mandate {
-            _ if !mandate.covers(now) => {
+        let (leadership, now, usual) =
+            (*self.leadership.borrow(), Instant::now(), self.throttle.request_timeout());
+        match leadership {
+            _ if !leadership.covers(now) => {
                 Err(ApiError::NotSent("this scheduler is not the leader".to_owned()))
             }
-            Mandate::Until(end) => Ok(usual.min(end - now + self.margin)),
-            Mandate::Permanent | Mandate::None => Ok(usual),
+            Leadership::Until(end) => Ok(usual.min(end - now + self.margin)),
+            Leadership::Permanent | Leadership::None => Ok(usual),
         }
     }
 
@@ -82,7 +83,7 @@ impl Server {
     }
 
     async fn send(&self, gate: &Gate, Request { verb, path, body }: Request) -> Result<Bytes, ApiError> {
-        // It is checked again after any wait. This only spares the wait.
+        // Fail early if this process does not lead. Leadership is checked again after any wait.
         self.time_to_write()?;
         let (method, content_type) = match verb {
             Verb::Create => (Method::POST, "application/json"),
@@ -203,7 +204,7 @@ impl Store for Server {
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Server").field("mandate", &*self.mandate.borrow()).finish_non_exhaustive()
+        f.debug_struct("Server").field("leadership", &*self.leadership.borrow()).finish_non_exhaustive()
     }
 }
 
@@ -217,12 +218,12 @@ mod tests {
     const MARGIN: Duration = Duration::from_secs(5);
 
     /// A server that answers everything with 503, and quotes the query.
-    fn server(mandate: Mandate) -> Server {
+    fn server(leadership: Leadership) -> Server {
         let unavailable = tower::service_fn(async |request: http::Request<Body>| {
             let query = request.uri().query().unwrap().as_bytes().to_vec();
             http::Response::builder().status(503).body(Body::from(query))
         });
-        Server::new(kube::Client::new(unavailable, "default"), mandate, MARGIN)
+        Server::new(kube::Client::new(unavailable, "default"), leadership, MARGIN)
     }
 
     async fn write(server: &Server) -> ApiError {
@@ -230,43 +231,44 @@ mod tests {
         server.write(writes::deletion(&pod)).await.unwrap_err()
     }
 
-    async fn write_under(mandate: Mandate) -> ApiError {
-        write(&server(mandate)).await
+    async fn write_under(leadership: Leadership) -> ApiError {
+        write(&server(leadership)).await
     }
 
     #[tokio::test]
     async fn the_server_is_told_to_give_a_write_up_before_any_takeover() {
-        let milliseconds = async |mandate| {
-            let ApiError::Status { message, .. } = write_under(mandate).await else { panic!("not sent") };
+        let milliseconds = async |leadership| {
+            let ApiError::Status { message, .. } = write_under(leadership).await else { panic!("not sent") };
             message.strip_prefix("timeout=").unwrap().strip_suffix("ms").unwrap().parse::<u32>().unwrap()
         };
-        assert_eq!(milliseconds(Mandate::Permanent).await, 15_000);
-        assert!((5000..=10_000).contains(&milliseconds(Mandate::Until(Instant::now() + MARGIN)).await));
+        assert_eq!(milliseconds(Leadership::Permanent).await, 15_000);
+        assert!((5000..=10_000).contains(&milliseconds(Leadership::Until(Instant::now() + MARGIN)).await));
     }
 
     #[tokio::test]
-    async fn the_mandate_is_checked_again_after_waiting_for_the_rate_or_a_pause() {
+    async fn leadership_is_checked_again_after_waiting_for_the_rate_or_a_pause() {
         for is_rate_limited in [true, false] {
-            let server = server(Mandate::Permanent);
+            let server = server(Leadership::Permanent);
             if is_rate_limited {
                 server.throttle.set(crate::Limits { qps: 1.try_into().ok(), ..Default::default() });
                 assert_eq!(write(&server).await.code(), Some(503));
             } else {
                 server.gate.close_for(Duration::from_secs(1));
             }
-            let depose = async { server.mandate.send_replace(Mandate::None) };
+            let depose = async { server.leadership.send_replace(Leadership::None) };
             let (outcome, _) = futures::future::join(write(&server), depose).await;
             assert!(matches!(outcome, ApiError::NotSent(_)), "{outcome}");
         }
     }
 
     #[tokio::test]
-    async fn a_write_is_sent_only_under_a_mandate() {
-        for mandate in [Mandate::Permanent, Mandate::Until(Instant::now() + Duration::from_hours(1))] {
-            assert_eq!(write_under(mandate).await.code(), Some(503));
+    async fn a_write_is_sent_only_while_leading() {
+        for leadership in [Leadership::Permanent, Leadership::Until(Instant::now() + Duration::from_hours(1))]
+        {
+            assert_eq!(write_under(leadership).await.code(), Some(503));
         }
-        for mandate in [Mandate::None, Mandate::Until(Instant::now())] {
-            assert!(matches!(write_under(mandate).await, ApiError::NotSent(_)), "{mandate:?}");
+        for leadership in [Leadership::None, Leadership::Until(Instant::now())] {
+            assert!(matches!(write_under(leadership).await, ApiError::NotSent(_)), "{leadership:?}");
         }
     }
 }

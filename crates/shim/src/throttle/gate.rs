@@ -24,7 +24,7 @@ impl Default for Gate {
 
 impl Gate {
     /// Closes if `response` asks for a pause.
-    pub(crate) fn heed<B>(&self, response: &Response<B>) {
+    pub(crate) fn close_if_asked<B>(&self, response: &Response<B>) {
         let header = response.headers().get(RETRY_AFTER).filter(|_| !response.status().is_success());
         if let Some(pause) = header.and_then(|header| pause(header.to_str().ok()?, Timestamp::now())) {
             self.close_for(pause);

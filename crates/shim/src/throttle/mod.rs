@@ -15,6 +15,11 @@ pub(crate) use self::gate::Gate;
 /// request beyond those would wait inside the client, where the lease is not checked.
 const MOST_BINDS_ON_THE_WIRE: usize = 64;
 
+/// A watch's length is derived from the request timeout, and is asked for in whole seconds.
+pub(crate) const SHORTEST_REQUEST_TIMEOUT: Duration = Duration::from_secs(1);
+/// A watch lasts twice the request timeout, and kube refuses to ask for one of 295 seconds or more.
+pub(crate) const LONGEST_REQUEST_TIMEOUT: Duration = Duration::from_mins(2);
+
 /// The bounds on a shim's requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -52,13 +57,13 @@ impl Limits {
 pub struct Throttle {
     state: watch::Sender<State>,
     /// It has one permit, and is fair: only the first in line looks at the clock.
-    line: Arc<Semaphore>,
+    waiters: Arc<Semaphore>,
 }
 
 #[derive(Debug)]
 struct State {
     limits: Limits,
-    /// When all that has been sent would have been, had it gone at the steady rate.
+    /// When the last request would have been sent at the steady rate. A burst moves this into the future.
     paid_until: Instant,
     bind_slots: Arc<Semaphore>,
 }
@@ -85,7 +90,7 @@ impl State {
 impl Throttle {
     pub(crate) fn new() -> Self {
         let state = watch::Sender::new(State::new(Limits::default(), Instant::now()));
-        Self { state, line: Arc::new(Semaphore::new(1)) }
+        Self { state, waiters: Arc::new(Semaphore::new(1)) }
     }
 
     /// Applies `limits` from now on. A watch keeps its deadlines until its resource is next listed.
@@ -102,7 +107,7 @@ impl Throttle {
     }
 
     pub(crate) fn request_timeout(&self) -> Duration {
-        self.state.borrow().limits.request_timeout.clamp(Duration::from_secs(1), Duration::from_mins(2))
+        self.state.borrow().limits.request_timeout.clamp(SHORTEST_REQUEST_TIMEOUT, LONGEST_REQUEST_TIMEOUT)
     }
 
     /// There is no deadline here: the binds ahead of this one each have theirs.
@@ -118,7 +123,7 @@ impl Throttle {
             if self.state.borrow().limits.qps.is_none() {
                 return;
             }
-            let _first = self.line.acquire().await;
+            let _first = self.waiters.acquire().await;
             self.wait_while(|| self.admit()).await;
             if !gate.is_closed() {
                 return;

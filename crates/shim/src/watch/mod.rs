@@ -1,11 +1,11 @@
 //! The watches: one task for each resource, all feeding one channel.
 
 mod catalogue;
-mod follower;
+mod freshness;
+mod monitor;
+mod reflector;
 mod served;
 mod subject;
-mod tap;
-mod trust;
 mod volcano;
 
 use std::convert::Infallible;
@@ -19,12 +19,12 @@ use bayplan_scheduler::Channel;
 use tokio::sync::mpsc;
 use tokio::task::{JoinError, JoinSet};
 
-use self::follower::Follower;
+use self::reflector::Reflector;
 use self::subject::{Requested, Subject};
 use crate::Throttle;
-use crate::mirror::Sighting;
+use crate::health::HealthRecorder;
+use crate::mirror::WatchEvent;
 use crate::outbox::Published;
-use crate::vitals::Records;
 
 /// When this many updates wait, the watches stop reading and the server holds the rest.
 const BACKLOG: usize = 1024;
@@ -33,18 +33,18 @@ const BACKLOG: usize = 1024;
 pub(crate) struct Update {
     /// The resource's place in [`Watches::channels`].
     pub(crate) index: usize,
-    pub(crate) sighting: Sighting,
+    pub(crate) watch_event: WatchEvent,
     pub(crate) status: Option<Status>,
 }
 
-/// What an object says already, of the things that the outbox may have it say.
+/// The parts of an object's published status that the outbox writes.
 #[derive(Debug)]
 pub enum Status {
     /// A pod that has no node.
     WaitingPod(Published),
     /// One of Volcano's queues.
     Queue {
-        /// What it says that it has on nodes.
+        /// Its `status.allocated`.
         allocated: wire::Quantities,
     },
     /// A `PodGroup`.
@@ -56,7 +56,7 @@ pub enum Status {
 pub(crate) struct Reader {
     pub(crate) client: kube::Client,
     pub(crate) throttle: Throttle,
-    pub(crate) records: Records,
+    pub(crate) recorder: HealthRecorder,
 }
 
 pub(crate) struct Watches {
@@ -104,7 +104,7 @@ impl Watches {
     /// [Restarts](Self::restart) with other needs, and returns how many resources keep their places.
     pub(crate) fn restart_with(&mut self, needs: &Needs) -> usize {
         for watch in &self.needs.watches {
-            self.reader.records.forget(Requested::new(watch.clone()).name());
+            self.reader.recorder.forget(Requested::new(watch.clone()).name());
         }
         *self = Self::start(self.reader.clone(), needs);
         self.channels.len() - needs.watches.len()
@@ -127,6 +127,6 @@ impl Watches {
     fn follow(&mut self, subject: impl Subject) {
         let index = self.channels.len();
         self.channels.push(subject.channel());
-        self.tasks.spawn(Follower::new(subject, self.reader.clone(), index, self.sender.clone()).run());
+        self.tasks.spawn(Reflector::new(subject, self.reader.clone(), index, self.sender.clone()).run());
     }
 }

@@ -27,7 +27,8 @@ impl Location {
 
     async fn discover(client: &kube::Client, kind: &GroupVersionKind) -> kube::Result<Self> {
         let (resource, capabilities) = kube::discovery::pinned_kind(client, kind).await?;
-        let has_status = capabilities.subresources.iter().any(|(subresource, _)| subresource.plural == "status");
+        let has_status =
+            capabilities.subresources.iter().any(|(subresource, _)| subresource.plural == "status");
         Ok(Self { resource, has_status })
     }
 }
@@ -59,7 +60,7 @@ pub(super) trait Subject: Send + Sync + 'static {
     /// What doing without it turns off, as a clause for the log.
     fn loss(&self) -> &'static str;
 
-    /// Whether most clusters do not serve it, so that its absence is no news.
+    /// Whether most clusters do not serve it, so that its absence is not worth a warning.
     fn is_add_on(&self) -> bool {
         false
     }
@@ -149,7 +150,7 @@ impl<T: Convert> Subject for BuiltIn<T> {
         let raw = self.converter.needs_raw::<T>().then(|| serde_json::from_str(json.get()));
         let converted =
             self.converter.convert(object, raw.transpose().map_err(|error| error.to_string())?.as_ref());
-        // A pod's owner reads these in its status, where they matter; nobody else has such a place.
+        // A pod's warnings are shown in its status. Other objects have no such place, so theirs are logged.
         if self.channel != Channel::Pods {
             let invalid = converted.invalid.iter().map(ToString::to_string);
             for problem in invalid.chain(converted.unread.iter().map(ToString::to_string)) {

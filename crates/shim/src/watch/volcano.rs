@@ -9,11 +9,11 @@ use bayplan_scheduler::{Channel, Event};
 use tokio::sync::{mpsc, watch};
 
 use super::catalogue::UNGROUPED;
-use super::follower::Follower;
+use super::reflector::Reflector;
 use super::subject::{BuiltIn, Presence, Subject};
 use super::{Reader, Status, Update, Watches};
 use crate::duties::VOLCANO;
-use crate::mirror::Sighting;
+use crate::mirror::WatchEvent;
 
 impl Watches {
     pub(super) fn follow_volcano_groups(&mut self) {
@@ -47,13 +47,13 @@ async fn follow_while<S: Subject>(
     loop {
         if changed(&mut is_needed, None).await {
             tokio::select! {
-                never = Follower::new(subject(), reader.clone(), index, updates.clone()).run() => match never {},
+                never = Reflector::new(subject(), reader.clone(), index, updates.clone()).run() => match never {},
                 _ = changed(&mut is_needed, Some(true)) => {}
             }
         }
-        reader.records.forget(subject().name());
-        for sighting in [Sighting::Listing, Sighting::Listed] {
-            _ = updates.send(Update { index, sighting, status: None }).await;
+        reader.recorder.forget(subject().name());
+        for watch_event in [WatchEvent::Listing, WatchEvent::Listed] {
+            _ = updates.send(Update { index, watch_event, status: None }).await;
         }
         changed(&mut is_needed, Some(false)).await;
     }

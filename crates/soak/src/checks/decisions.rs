@@ -1,4 +1,4 @@
-//! Holds each of a loop's decisions against what that loop has been told.
+//! Checks each of a loop's decisions against what that loop has been told.
 
 use std::time::Duration;
 
@@ -6,24 +6,24 @@ use bayplan_framework::model::{Name, Pod};
 use bayplan_scheduler::{Action, Eviction, EvictionCause};
 
 use super::view::{Choice, Seen, number};
-use super::{Invariant, Verdict, ensure};
-use crate::agenda::Time;
+use super::{CheckResult, Invariant, ensure};
 use crate::cluster::Gang;
+use crate::environment::Environment;
 use crate::replica::ReplicaId;
-use crate::stage::Stage;
+use crate::timeline::Time;
 
 const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
 
-impl Stage {
+impl Environment {
     /// A loop has come out of one step with `actions`.
-    pub(crate) fn witness_actions(&mut self, replica: ReplicaId, actions: &[Action]) -> Verdict {
+    pub(crate) fn observe_actions(&mut self, replica: ReplicaId, actions: &[Action]) -> CheckResult {
         let (mut started, mut evicted) = (Vec::new(), Vec::new());
         for action in actions {
             match action {
                 Action::Bind(binding) => {
                     let (pod, node) = (binding.pod(), binding.node());
                     self.note(replica, format_args!("  -> bind {}#{} to {node}", pod.name, pod.uid));
-                    if !self.judge.view(replica).choices.contains_key(&number(&pod.uid)) {
+                    if !self.checker.view(replica).choices.contains_key(&number(&pod.uid)) {
                         started.push(number(&pod.uid));
                     }
                     self.check_choice(replica, number(&pod.uid), node)?;
@@ -48,9 +48,9 @@ impl Stage {
         evicted.iter().try_for_each(|pod| self.check_gang_remnant(replica, *pod, &evicted))
     }
 
-    fn check_choice(&mut self, replica: ReplicaId, uid: u64, node: &Name) -> Verdict {
+    fn check_choice(&mut self, replica: ReplicaId, uid: u64, node: &Name) -> CheckResult {
         self.check_view_is_current(replica)?;
-        let (view, pod) = (self.judge.view(replica), self.cluster.last_of(uid));
+        let (view, pod) = (self.checker.view(replica), self.cluster.last_of(uid));
         ensure!(view.bound_since(uid).is_none(), Invariant::BoundOnce, "{replica} knows that {pod} is bound");
         if view.choice(uid, node).is_some() {
             return Ok(());
@@ -65,10 +65,10 @@ impl Stage {
         Ok(())
     }
 
-    fn check_view_is_current(&mut self, replica: ReplicaId) -> Verdict {
-        let view = &self.judge.views[&replica];
+    fn check_view_is_current(&mut self, replica: ReplicaId) -> CheckResult {
+        let view = &self.checker.views[&replica];
         if view.choices.is_empty() && view.victims.is_empty() && self.holds_lease(replica) {
-            for pod in self.judge.inherited.iter().map(|uid| self.cluster.last_of(*uid)) {
+            for pod in self.checker.inherited.iter().map(|uid| self.cluster.last_of(*uid)) {
                 let is_there = self.cluster.pods().any(|stored| stored.uid == pod.uid && stored.takes_room());
                 let is_known = !is_there || view.bound_since(pod.uid).is_some();
                 ensure!(is_known, Invariant::ViewIsCurrent, "{replica} decides without knowing of {pod:#}");
@@ -77,7 +77,7 @@ impl Stage {
         Ok(())
     }
 
-    fn check_eviction(&mut self, replica: ReplicaId, eviction: &Eviction) -> Verdict {
+    fn check_eviction(&mut self, replica: ReplicaId, eviction: &Eviction) -> CheckResult {
         let Eviction { victim, preemptor, cause, message, .. } = eviction;
         self.note(replica, format_args!("  -> evict {}#{}, {cause:?}: {message}", victim.name, victim.uid));
         self.count(match cause {
@@ -86,7 +86,7 @@ impl Stage {
             _ => "evictions for other causes",
         });
         self.check_view_is_current(replica)?;
-        self.judge.view(replica).victims.insert(number(&victim.uid));
+        self.checker.view(replica).victims.insert(number(&victim.uid));
         let is_lower = preemptor.as_ref().is_some_and(|by| victim.shape.priority < by.shape.priority);
         ensure!(
             is_lower || *cause != EvictionCause::Priority,
@@ -96,29 +96,31 @@ impl Stage {
         Ok(())
     }
 
-    fn check_announcement(&mut self, replica: ReplicaId, pod: &Pod, node: &Name) -> Verdict {
+    fn check_announcement(&mut self, replica: ReplicaId, pod: &Pod, node: &Name) -> CheckResult {
         let pod = self.cluster.last_of(number(&pod.uid));
         ensure!(pod.is_on(node), Invariant::BoundOnce, "{replica} announces {pod:#} as bound to {node}");
-        let is_news = self.judge.view(replica).announced.insert(pod.uid);
+        let is_news = self.checker.view(replica).announced.insert(pod.uid);
         ensure!(is_news, Invariant::BoundOnce, "{replica} announces the bind of {pod} twice");
         Ok(())
     }
 
-    fn check_gang_start(&self, replica: ReplicaId, uid: u64) -> Verdict {
-        let (view, pod) = (&self.judge.views[&replica], self.cluster.last_of(uid));
+    fn check_gang_start(&self, replica: ReplicaId, uid: u64) -> CheckResult {
+        let (view, pod) = (&self.checker.views[&replica], self.cluster.last_of(uid));
         let Some(gang) = pod.workload().gang else { return Ok(()) };
         let has_place = |(uid, seen): &(u64, Seen)| {
             seen.has_succeeded || seen.bound_since.is_some() || view.choices.contains_key(uid)
         };
         // While others run, a lost member's room is held for its replacement.
-        let runs =
-            self.fellows(replica, uid).any(|member| member.0 != uid && !member.1.has_succeeded && has_place(&member));
+        let runs = self
+            .gang_members(replica, uid)
+            .any(|member| member.0 != uid && !member.1.has_succeeded && has_place(&member));
         let is_held = |(lost, time): &&(u64, Time)| {
             runs && self.now() <= *time + REPLACEMENT_GRACE
                 && pod.owner.shares_gang_with(&self.cluster.last_of(*lost).owner)
         };
         let held = view.lost.iter().filter(is_held).count();
-        let (placed, minimum) = (self.fellows(replica, uid).filter(has_place).count() + held, gang.minimum());
+        let (placed, minimum) =
+            (self.gang_members(replica, uid).filter(has_place).count() + held, gang.minimum());
         ensure!(
             placed >= minimum as usize,
             Invariant::GangsAreWhole,
@@ -127,13 +129,13 @@ impl Stage {
         Ok(())
     }
 
-    fn check_gang_remnant(&self, replica: ReplicaId, uid: u64, evicted: &[u64]) -> Verdict {
-        let (view, pod) = (&self.judge.views[&replica], self.cluster.last_of(uid));
+    fn check_gang_remnant(&self, replica: ReplicaId, uid: u64, evicted: &[u64]) -> CheckResult {
+        let (view, pod) = (&self.checker.views[&replica], self.cluster.last_of(uid));
         let is_declared =
             |gang: &Gang| matches!(gang, Gang::Annotated(_)) || view.groups.contains(&*pod.workload().name);
         let Some(gang) = pod.workload().gang.filter(is_declared) else { return Ok(()) };
         let left: Vec<_> = self
-            .fellows(replica, uid)
+            .gang_members(replica, uid)
             .filter(|(uid, seen)| !seen.has_succeeded && !evicted.contains(uid))
             .collect();
         let runs_on =
@@ -148,9 +150,9 @@ impl Stage {
     }
 
     /// The members of a pod's gang that a loop knows of, and does not know to be leaving.
-    fn fellows(&self, replica: ReplicaId, uid: u64) -> impl Iterator<Item = (u64, Seen)> {
+    fn gang_members(&self, replica: ReplicaId, uid: u64) -> impl Iterator<Item = (u64, Seen)> {
         let owner = &self.cluster.last_of(uid).owner;
-        let known = self.judge.views[&replica].pods.iter().map(|(uid, seen)| (*uid, *seen));
+        let known = self.checker.views[&replica].pods.iter().map(|(uid, seen)| (*uid, *seen));
         known.filter(|(uid, seen)| {
             !seen.is_terminating && owner.shares_gang_with(&self.cluster.last_of(*uid).owner)
         })

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 
-pub(crate) use self::rest::loose_end;
+pub(crate) use self::rest::first_unfinished;
 use self::view::View;
 use crate::policy::Policy;
 use crate::replica::ReplicaId;
@@ -70,7 +70,7 @@ impl fmt::Display for Violation {
 
 impl std::error::Error for Violation {}
 
-pub(crate) type Verdict<T = ()> = Result<T, Violation>;
+pub(crate) type CheckResult<T = ()> = Result<T, Violation>;
 
 macro_rules! ensure {
     ($condition:expr, $invariant:expr, $($detail:tt)+) => {
@@ -83,7 +83,7 @@ pub(crate) use ensure;
 
 /// Remembers what each loop was told and what it decided, so that none is blamed for what it could not know.
 #[derive(Default)]
-pub(crate) struct Judge {
+pub(crate) struct Checker {
     /// They outlive their replicas, as requests do.
     views: BTreeMap<ReplicaId, View>,
     /// The pods that a deposed leader or somebody else bound, which the leader could not foresee.
@@ -92,8 +92,8 @@ pub(crate) struct Judge {
     inherited: Vec<u64>,
 }
 
-impl Judge {
-    pub(crate) fn introduce(&mut self, replica: ReplicaId, policy: Rc<Policy>) {
+impl Checker {
+    pub(crate) fn add_replica(&mut self, replica: ReplicaId, policy: Rc<Policy>) {
         self.views.insert(replica, View::new(policy));
     }
 

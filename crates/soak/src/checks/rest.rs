@@ -4,13 +4,17 @@ use bayplan_kubernetes::wire::Phase;
 use bayplan_scheduler::Stats;
 
 use super::writes::total;
-use super::{Invariant, Verdict, ensure};
+use super::{CheckResult, Invariant, ensure};
 use crate::cluster::{Cluster, Gang, NodeState, Owner, Pod};
 use crate::policy::Policy;
 use crate::replica::ReplicaId;
 
 /// The first thing that the scheduler has left undone.
-pub(crate) fn loose_end(cluster: &Cluster, policy: &Policy, loops: &[(ReplicaId, Stats)]) -> Verdict {
+pub(crate) fn first_unfinished(
+    cluster: &Cluster,
+    policy: &Policy,
+    loops: &[(ReplicaId, Stats)],
+) -> CheckResult {
     let deciders = loops.iter().filter(|(_, stats)| stats.is_synced).count();
     ensure!(deciders == 1, Invariant::ViewsConverge, "{deciders} replicas decide");
     let stored = (cluster.nodes().count(), cluster.pods().filter(|pod| pod.takes_room()).count(), 0);
@@ -49,22 +53,22 @@ struct Case<'a> {
 
 impl<'a> Case<'a> {
     fn new(cluster: &'a Cluster, policy: &'a Policy, owner: &'a Owner) -> Self {
-        let owned = cluster.pods().filter(|pod| pod.owner.uid == owner.uid);
-        let running = owned.clone().filter(|pod| pod.takes_room()).count();
-        let succeeded = owned.clone().filter(|pod| pod.phase == Phase::Succeeded).count();
+        let its_pods = cluster.pods().filter(|pod| pod.owner.uid == owner.uid);
+        let running = its_pods.clone().filter(|pod| pod.takes_room()).count();
+        let succeeded = its_pods.clone().filter(|pod| pod.phase == Phase::Succeeded).count();
         let minimum = owner.workload.gang.map_or(1, Gang::minimum) as usize;
         let needed = minimum.saturating_sub(running + succeeded).max(1);
         Self {
             cluster,
             policy,
             owner,
-            waiting: owned.filter(|pod| pod.is_waiting()).collect(),
+            waiting: its_pods.filter(|pod| pod.is_waiting()).collect(),
             running,
             needed,
         }
     }
 
-    fn check_placement(&self) -> Verdict {
+    fn check_placement(&self) -> CheckResult {
         let (workload, needed) = (&self.owner.workload, self.needed);
         let Some(pod) = self.waiting.get(needed - 1) else { return Ok(()) };
         if !self.policy.admits(workload.queue) || self.quota() < needed {
@@ -89,7 +93,7 @@ impl<'a> Case<'a> {
         Ok(())
     }
 
-    fn check_status(&self) -> Verdict {
+    fn check_status(&self) -> CheckResult {
         let workload = &self.owner.workload;
         let is_limited =
             self.policy.queues.iter().any(|queue| queue.max.is_some() && queue.covers(workload.queue));

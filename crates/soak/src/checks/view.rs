@@ -6,10 +6,10 @@ use std::rc::Rc;
 use bayplan_framework::model::{Name, Uid};
 use bayplan_scheduler::Event;
 
-use crate::agenda::Time;
+use crate::environment::Environment;
 use crate::policy::Policy;
 use crate::replica::ReplicaId;
-use crate::stage::Stage;
+use crate::timeline::Time;
 
 pub(super) struct View {
     /// Counts the events.
@@ -100,10 +100,10 @@ pub(super) fn number(uid: &Uid) -> u64 {
     uid.parse().expect("the model's UIDs are numbers")
 }
 
-impl Stage {
+impl Environment {
     /// A loop is about to apply `event`, which brings `policy` if it is a reload.
-    pub(crate) fn witness_event(&mut self, replica: ReplicaId, event: &Event, policy: Option<Rc<Policy>>) {
-        let (now, view) = (self.now(), self.judge.view(replica));
+    pub(crate) fn observe_event(&mut self, replica: ReplicaId, event: &Event, policy: Option<Rc<Policy>>) {
+        let (now, view) = (self.now(), self.checker.view(replica));
         view.policies.extend(policy);
         view.apply(now, event);
         if self.trace.is_some() {

@@ -1,24 +1,24 @@
-//! Holds each write against what the server stores, when it is sent and when it lands.
+//! Checks each write against what the server stores, when it is sent and when it lands.
 
 use std::time::Duration;
 
-use super::{Invariant, Verdict, ensure};
-use crate::agenda::Time;
+use super::{CheckResult, Invariant, ensure};
 use crate::cluster::{Effect, Pod, Size};
+use crate::environment::Environment;
 use crate::network::Call;
 use crate::replica::ReplicaId;
-use crate::stage::Stage;
+use crate::timeline::Time;
 
-/// The lease's duration less its renewal deadline. A bind that travels for longer is beyond any fence.
+/// The lease's duration less its renewal deadline. A bind in flight for longer may land under the next leader.
 const FENCED_TRAVEL: Duration = Duration::from_secs(5);
 
-impl Stage {
+impl Environment {
     pub(crate) fn holds_lease(&self, replica: ReplicaId) -> bool {
         let holder = self.cluster.lease.spec.holder_identity.as_deref();
         holder.and_then(|name| name.strip_prefix('r')?.parse().ok()) == Some(replica.0)
     }
 
-    pub(crate) fn witness_sending(&self, replica: ReplicaId, call: &Call) -> Verdict {
+    pub(crate) fn observe_sending(&self, replica: ReplicaId, call: &Call) -> CheckResult {
         let may_send = !call.needs_lease() || self.holds_lease(replica);
         ensure!(
             may_send,
@@ -29,13 +29,13 @@ impl Stage {
     }
 
     /// A call that `from` made at `sent`, during the lease's `term`, has had `effect`.
-    pub(crate) fn witness_effect(
+    pub(crate) fn observe_effect(
         &mut self,
         from: ReplicaId,
         sent: Time,
         term: u64,
         effect: Effect,
-    ) -> Verdict {
+    ) -> CheckResult {
         match effect {
             Effect::Bound(pod, node) if term == self.cluster.term => {
                 self.count("binds");
@@ -49,14 +49,14 @@ impl Stage {
                     "{from}'s bind of {pod} lands under the next leader, after only {travel:.3?}"
                 );
                 self.count("binds that landed unfenced");
-                self.judge.unfenced.insert(pod.uid);
+                self.checker.unfenced.insert(pod.uid);
             }
             Effect::Refused(pod) => {
                 self.count("status writes");
                 ensure!(pod.is_waiting(), Invariant::RightTarget, "{from} has {pod:#} say that it waits");
             }
             Effect::Evicted(pod) => {
-                let is_meant = self.judge.view(from).victims.contains(&pod.uid);
+                let is_meant = self.checker.view(from).victims.contains(&pod.uid);
                 ensure!(is_meant, Invariant::RightTarget, "{from} evicts {pod}, which it never chose");
             }
             Effect::Event { reason } => {
@@ -64,7 +64,7 @@ impl Stage {
             }
             Effect::LeaseTaken => {
                 self.note("server", format_args!("the lease goes to {from}"));
-                self.judge.inherited =
+                self.checker.inherited =
                     self.cluster.pods().filter(|pod| pod.takes_room()).map(|pod| pod.uid).collect();
             }
             Effect::None => {}
@@ -72,8 +72,8 @@ impl Stage {
         Ok(())
     }
 
-    fn check_bind(&self, from: ReplicaId, pod: &Pod, node: &str) -> Verdict {
-        let (view, workload) = (&self.judge.views[&from], pod.workload());
+    fn check_bind(&self, from: ReplicaId, pod: &Pod, node: &str) -> CheckResult {
+        let (view, workload) = (&self.checker.views[&from], pod.workload());
         let choice = view.choice(pod.uid, node);
         ensure!(
             choice.is_some(),
@@ -85,11 +85,13 @@ impl Stage {
         // What others bound counts only if the loop had heard of it. What Bayplan bound counts always.
         let was_foreseeable = |other: &Pod| {
             let is_others =
-                other.workload().foreign_node.is_some() || self.judge.unfenced.contains(&other.uid);
+                other.workload().foreign_node.is_some() || self.checker.unfenced.contains(&other.uid);
             !is_others || view.bound_since(other.uid).is_some_and(|since| since <= moment)
         };
-        let others =
-            self.cluster.pods().filter(|other| other.takes_room() && other.uid != pod.uid && was_foreseeable(other));
+        let others = self
+            .cluster
+            .pods()
+            .filter(|other| other.takes_room() && other.uid != pod.uid && was_foreseeable(other));
 
         let neighbours = others.clone().filter(|other| other.is_on(node));
         let (used, size) = (total(neighbours.clone()), self.cluster.last_node(node).size);

@@ -6,16 +6,16 @@ use bayplan_kubernetes::wire::{Phase, Text};
 use fastrand::Rng;
 
 use super::{Cluster, Controller, Pod};
-use crate::agenda::Time;
-use crate::network::Weather;
+use crate::network::FaultRates;
+use crate::timeline::Time;
 
 /// Kubernetes leaves the pods of a node that has gone for this long.
-const QUARANTINE: Duration = Duration::from_secs(40);
+const ORPHAN_COLLECTION_DELAY: Duration = Duration::from_secs(40);
 /// Long enough past any grace period for the scheduler to call the pod stuck.
-const OVERSTAY: Duration = Duration::from_secs(70);
+const STUCK_POD_DELAY: Duration = Duration::from_secs(70);
 
 /// Something that the cluster does by itself.
-pub(crate) enum Duty {
+pub(crate) enum ControllerTask {
     Reconcile(Text),
     Admit(u64),
     Succeed(u64),
@@ -25,34 +25,45 @@ pub(crate) enum Duty {
 
 impl Cluster {
     /// How long `duty` takes to come about.
-    pub(crate) fn time_for(&self, duty: &Duty, weather: &Weather, rng: &mut Rng) -> Duration {
-        let time = match duty {
-            Duty::Reconcile(_) | Duty::Admit(_) => Duration::ZERO,
-            Duty::Succeed(uid) => self.last_of(*uid).workload().runtime.unwrap_or_default(),
-            Duty::Stop(_) if rng.f64() < weather.bad_kubelets => OVERSTAY,
-            Duty::Stop(uid) => self.last_of(*uid).workload().grace.mul_f64(rng.f64()),
-            Duty::Collect(_) => QUARANTINE,
+    pub(crate) fn time_for(
+        &self,
+        task: &ControllerTask,
+        fault_rates: &FaultRates,
+        rng: &mut Rng,
+    ) -> Duration {
+        let time = match task {
+            ControllerTask::Reconcile(_) | ControllerTask::Admit(_) => Duration::ZERO,
+            ControllerTask::Succeed(uid) => self.last_of(*uid).workload().runtime.unwrap_or_default(),
+            ControllerTask::Stop(_) if rng.f64() < fault_rates.bad_kubelets => STUCK_POD_DELAY,
+            ControllerTask::Stop(uid) => self.last_of(*uid).workload().grace.mul_f64(rng.f64()),
+            ControllerTask::Collect(_) => ORPHAN_COLLECTION_DELAY,
         };
-        time + weather.lag(rng)
+        time + fault_rates.lag(rng)
     }
 
-    pub(crate) fn perform(&mut self, now: Time, duty: Duty, weather: &Weather, rng: &mut Rng) {
-        match duty {
-            Duty::Reconcile(name) => self.reconcile(now, name),
-            Duty::Admit(uid) if rng.f64() < weather.bad_kubelets => {
+    pub(crate) fn perform(
+        &mut self,
+        now: Time,
+        task: ControllerTask,
+        fault_rates: &FaultRates,
+        rng: &mut Rng,
+    ) {
+        match task {
+            ControllerTask::Reconcile(name) => self.reconcile(now, name),
+            ControllerTask::Admit(uid) if rng.f64() < fault_rates.bad_kubelets => {
                 self.update_pod(uid, |pod| (pod.phase, pod.was_rejected) = (Phase::Failed, true));
             }
-            Duty::Admit(uid) => self.start(now, uid),
-            Duty::Succeed(uid) => self.end_pod(uid, Phase::Succeeded),
-            Duty::Stop(uid) => {
+            ControllerTask::Admit(uid) => self.start(now, uid),
+            ControllerTask::Succeed(uid) => self.end_pod(uid, Phase::Succeeded),
+            ControllerTask::Stop(uid) => {
                 // A kubelet reports the end first, but a forced deletion does not wait for that.
                 if rng.bool() {
                     self.end_pod(uid, Phase::Failed);
                 }
                 self.remove_pod(uid);
             }
-            Duty::Collect(node) if self.has_node(&node) => {}
-            Duty::Collect(node) => {
+            ControllerTask::Collect(node) if self.has_node(&node) => {}
+            ControllerTask::Collect(node) => {
                 self.uids(|pod| pod.is_on(&node)).into_iter().for_each(|uid| self.remove_pod(uid));
             }
         }
@@ -60,9 +71,9 @@ impl Cluster {
 
     fn start(&mut self, now: Time, uid: u64) {
         let Some(pod) = self.live(uid).filter(|pod| pod.takes_room()) else { return };
-        let orphaned = pod.node.clone().filter(|node| !self.has_node(node)).map(Duty::Collect);
-        let end = pod.workload().runtime.map(|_| Duty::Succeed(uid));
-        self.duties.extend(orphaned.into_iter().chain(end));
+        let orphaned = pod.node.clone().filter(|node| !self.has_node(node)).map(ControllerTask::Collect);
+        let end = pod.workload().runtime.map(|_| ControllerTask::Succeed(uid));
+        self.controller_tasks.extend(orphaned.into_iter().chain(end));
         self.update_pod(uid, |pod| (pod.phase, pod.started) = (Phase::Running, Some(now)));
     }
 
@@ -70,22 +81,23 @@ impl Cluster {
     fn reconcile(&mut self, now: Time, name: Text) {
         let Some(owner) = self.owners.get(&name).cloned() else { return };
         let (controller, replicas) = (owner.workload.controller, owner.workload.replicas);
-        let owned = || self.pods().filter(|pod| pod.owner.uid == owner.uid);
+        let its_pods = || self.pods().filter(|pod| pod.owner.uid == owner.uid);
         let has_done = |pod: &Pod| controller == Controller::Job && pod.phase == Phase::Succeeded;
         let is_litter = |pod: &&Pod| controller != Controller::Job && pod.is_finished();
-        let litter = owned().find(is_litter).map(|pod| pod.uid);
+        let litter = its_pods().find(is_litter).map(|pod| pod.uid);
         if let Some(litter) = litter {
             return self.remove_pod(litter);
         }
         let missing = if controller == Controller::StatefulSet {
             (0..replicas).map(|index| format!("{name}-{index}")).find(|name| self.pod_named(name).is_none())
         } else {
-            let counted = owned().filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
+            let counted =
+                its_pods().filter(|pod| !pod.is_terminating() && (!pod.is_finished() || has_done(pod)));
             (counted.count() < replicas as usize).then(|| format!("{name}-{}", self.serial + 1))
         };
         if let Some(missing) = missing {
             self.create_pod(now, &owner, missing.into());
-            self.duties.push(Duty::Reconcile(name));
+            self.controller_tasks.push(ControllerTask::Reconcile(name));
         }
     }
 }

@@ -12,14 +12,14 @@ use bayplan_kubernetes::wire::{self, Phase, Text, TextMap};
 use bayplan_scheduler::History;
 use serde_json::json;
 
-pub(crate) use self::controllers::Duty;
+pub(crate) use self::controllers::ControllerTask;
 use self::objects::text;
 pub(crate) use self::objects::{Change, Lease, Object, Owner, Pod};
 pub use self::objects::{Node, NodeState, Resource};
 pub(crate) use self::requests::Effect;
 pub use self::workload::{Controller, Gang, Size, Workload};
 use self::workload::{NAMESPACE, decode};
-use crate::agenda::{Time, wall};
+use crate::timeline::{Time, wall};
 
 #[derive(Default)]
 pub(crate) struct Cluster {
@@ -27,7 +27,7 @@ pub(crate) struct Cluster {
     serial: u64,
     pods: BTreeMap<Text, Rc<Pod>>,
     /// The last version of every pod that there has been, by UID.
-    annals: BTreeMap<u64, Rc<Pod>>,
+    last_versions: BTreeMap<u64, Rc<Pod>>,
     /// Every node that there has been, with its object while it exists.
     nodes: BTreeMap<Text, (Node, Option<Rc<wire::Node>>)>,
     groups: BTreeMap<Text, Rc<wire::VolcanoPodGroup>>,
@@ -38,7 +38,7 @@ pub(crate) struct Cluster {
     history: Option<History>,
     /// What the watches and the controllers are yet to be told.
     pub(crate) changes: Vec<Change>,
-    pub(crate) duties: Vec<Duty>,
+    pub(crate) controller_tasks: Vec<ControllerTask>,
 }
 
 impl Cluster {
@@ -52,7 +52,7 @@ impl Cluster {
 
     /// The pod as it is, or as it was when it went.
     pub(crate) fn last_of(&self, uid: u64) -> &Pod {
-        &self.annals[&uid]
+        &self.last_versions[&uid]
     }
 
     pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
@@ -97,7 +97,7 @@ impl Cluster {
     pub(crate) fn remove_node(&mut self, name: &str) {
         if let Some(object) = self.nodes.get_mut(name).and_then(|(_, object)| object.take()) {
             self.publish(Object::Node(object), true);
-            self.duties.push(Duty::Collect(name.into()));
+            self.controller_tasks.push(ControllerTask::Collect(name.into()));
         }
     }
 
@@ -122,7 +122,7 @@ impl Cluster {
                 (0..*replicas)
                     .for_each(|index| self.create_pod(now, &owner, format!("{name}-{index}").into()));
             }
-            _ => self.duties.push(Duty::Reconcile(name.clone())),
+            _ => self.controller_tasks.push(ControllerTask::Reconcile(name.clone())),
         }
     }
 
@@ -145,7 +145,7 @@ impl Cluster {
             return self.remove_pod(uid);
         }
         self.update_pod(uid, |pod| pod.grace_ends = Some(now + grace));
-        self.duties.push(Duty::Stop(uid));
+        self.controller_tasks.push(ControllerTask::Stop(uid));
     }
 
     /// Ends a pod that is on a node.
@@ -153,7 +153,7 @@ impl Cluster {
     pub(crate) fn bind_by_hand(&mut self, name: &str, node: &str) -> Option<u64> {
         let uid = self.pod_named(name).filter(|pod| pod.is_waiting())?.uid;
         self.update_pod(uid, |pod| (pod.node, pod.refusal) = (Some(node.into()), None));
-        self.duties.push(Duty::Admit(uid));
+        self.controller_tasks.push(ControllerTask::Admit(uid));
         Some(uid)
     }
 
@@ -172,7 +172,7 @@ impl Cluster {
     }
 
     fn live(&self, uid: u64) -> Option<&Pod> {
-        self.pod_named(&self.annals.get(&uid)?.name).filter(|pod| pod.uid == uid)
+        self.pod_named(&self.last_versions.get(&uid)?.name).filter(|pod| pod.uid == uid)
     }
 
     fn uids(&self, is_wanted: impl Fn(&Pod) -> bool) -> Vec<u64> {
@@ -200,7 +200,7 @@ impl Cluster {
             disruption: None,
             annotations: TextMap::default(),
         };
-        self.duties.extend(pod.node.is_some().then_some(Duty::Admit(pod.uid)));
+        self.controller_tasks.extend(pod.node.is_some().then_some(ControllerTask::Admit(pod.uid)));
         self.put_pod(pod);
     }
 
@@ -217,7 +217,7 @@ impl Cluster {
         pod.version = self.next_serial();
         let pod = Rc::new(pod);
         self.pods.insert(pod.name.clone(), Rc::clone(&pod));
-        self.annals.insert(pod.uid, Rc::clone(&pod));
+        self.last_versions.insert(pod.uid, Rc::clone(&pod));
         self.publish(Object::Pod(pod), false);
     }
 
@@ -230,7 +230,8 @@ impl Cluster {
 
     fn alert_controller(&mut self, pod: &Pod) {
         let Workload { name, controller, .. } = pod.workload();
-        self.duties.extend((*controller != Controller::None).then(|| Duty::Reconcile(name.clone())));
+        self.controller_tasks
+            .extend((*controller != Controller::None).then(|| ControllerTask::Reconcile(name.clone())));
     }
 
     fn publish(&mut self, object: Object, is_removal: bool) {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::workload::{HOSTNAME, ZONE, decode};
 use super::{Gang, Size, Workload};
-use crate::agenda::{Time, wall};
+use crate::timeline::{Time, wall};
 
 /// A resource that replicas watch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,9 +8,9 @@ use bayplan_kubernetes::wire::{self, Condition, Meta, Text};
 use bayplan_kubernetes::writes::{Request, Verb};
 use serde::Deserialize;
 
-use super::{Cluster, Duty, Lease, Pod};
-use crate::agenda::Time;
+use super::{Cluster, ControllerTask, Lease, Pod};
 use crate::network::{Answer, Call};
+use crate::timeline::Time;
 
 /// What a call did. A pod is given as it was before.
 pub(crate) enum Effect {
@@ -44,7 +44,7 @@ impl Cluster {
                 self.history = Some(history);
                 (Answer::Done, Effect::None)
             }
-            Call::Recall => (Answer::History(self.history.clone()), Effect::None),
+            Call::LoadHistory => (Answer::History(self.history.clone()), Effect::None),
             Call::GetLease => (Answer::Lease(Box::new(self.lease.clone())), Effect::None),
             Call::PutLease(lease) => (Answer::Done, self.put_lease(lease)?),
         })
@@ -87,7 +87,7 @@ impl Cluster {
             (pod.node, pod.annotations) = (Some(target.name.clone()), metadata.annotations);
             (pod.refusal, pod.nominated_node) = (None, Text::default());
         });
-        self.duties.push(Duty::Admit(pod.uid));
+        self.controller_tasks.push(ControllerTask::Admit(pod.uid));
         Ok(Effect::Bound(pod, target.name))
     }
 

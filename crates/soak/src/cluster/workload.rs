@@ -27,8 +27,9 @@ impl Size {
 
     /// How many of this size fit within `limit`, beside `used`. Only what it asks for counts.
     pub(crate) fn times_within(self, limit: Self, used: Self) -> u32 {
-        let times =
-            |request: u32, limit: u32, used| limit.saturating_sub(used).checked_div(request).unwrap_or(u32::MAX);
+        let times = |request: u32, limit: u32, used| {
+            limit.saturating_sub(used).checked_div(request).unwrap_or(u32::MAX)
+        };
         times(self.cpu, limit.cpu, used.cpu).min(times(self.gpu, limit.gpu, used.gpu))
     }
 

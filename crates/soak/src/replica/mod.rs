@@ -1,7 +1,7 @@
-//! One process of the scheduler: a candidate for the lease, and the daemon that it runs.
+//! One process of the scheduler: its leader election, and the daemon that it runs.
 
-mod candidate;
 mod daemon;
+mod elector;
 mod tasks;
 mod thread;
 mod watch;
@@ -10,15 +10,15 @@ use std::fmt;
 use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
-use bayplan_shim::steps::{Mandate, Now, Role};
+use bayplan_shim::steps::{Leadership, Now, Role};
 
-use self::candidate::{Candidate, Turn};
 pub(crate) use self::daemon::Daemon;
-use crate::agenda::{Time, wall};
-use crate::checks::Verdict;
-use crate::network::{Line, Reply};
+use self::elector::{Elector, Turn};
+use crate::checks::CheckResult;
+use crate::environment::Environment;
+use crate::network::{Connection, Reply};
 use crate::policy::Policy;
-use crate::stage::Stage;
+use crate::timeline::{Time, wall};
 
 /// One run of the scheduler's process. A restart makes another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,24 +32,24 @@ impl fmt::Display for ReplicaId {
 
 /// Who waits for a reply.
 #[derive(Clone, Copy)]
-pub(crate) enum Ticket {
-    Candidate(u64),
+pub(crate) enum Requester {
+    Elector(u64),
     Task(u64),
 }
 
-/// What has a replica do something.
-pub(crate) enum Cue {
+/// An input that a replica reacts to.
+pub(crate) enum Input {
     /// Time for the next try at the lease.
     Round,
     /// One of the daemon's deadlines.
     Wake,
-    Reply(Ticket, Reply),
+    Reply(Requester, Reply),
     Reload,
     Terminate,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Life {
+pub(crate) enum Liveness {
     GoesOn,
     Ends,
 }
@@ -75,95 +75,113 @@ impl Clocks {
 /// What the parts of a replica share.
 #[derive(Clone, Copy)]
 struct Machine {
-    line: Line,
+    connection: Connection,
     clocks: Clocks,
-    mandate: Mandate,
+    leadership: Leadership,
 }
 
 impl Machine {
     fn id(&self) -> ReplicaId {
-        self.line.owner
+        self.connection.owner
     }
 
-    fn now(&self, stage: &Stage) -> Now {
-        self.clocks.at(stage.now())
+    fn now(&self, environment: &Environment) -> Now {
+        self.clocks.at(environment.now())
     }
 }
 
 pub(crate) struct Replica {
     pub(crate) frozen_until: Time,
     machine: Machine,
-    candidate: Candidate,
+    elector: Elector,
     /// It starts after the first try at the lease, and ends before the lease is released.
     pub(crate) daemon: Option<Daemon>,
 }
 
 impl Replica {
     /// Its wall clock is ahead by `skew` seconds.
-    pub(crate) fn start(id: ReplicaId, skew: i32, stage: &mut Stage) -> Self {
+    pub(crate) fn start(id: ReplicaId, skew: i32, environment: &mut Environment) -> Self {
         let (right, error) = (wall(Time::ZERO), Duration::from_secs(skew.unsigned_abs().into()));
         // Only differences of instants matter. The hour leaves room to subtract from them.
         let instant = Instant::now() + Duration::from_hours(1);
         let clocks = Clocks(Now { instant, wall: if skew < 0 { right - error } else { right + error } });
-        let machine =
-            Machine { line: Line { owner: id, cut_until: Time::ZERO }, clocks, mandate: Mandate::None };
-        Self { frozen_until: Time::ZERO, candidate: Candidate::stand(&machine, stage), machine, daemon: None }
+        let machine = Machine {
+            connection: Connection { owner: id, cut_until: Time::ZERO },
+            clocks,
+            leadership: Leadership::None,
+        };
+        Self {
+            frozen_until: Time::ZERO,
+            elector: Elector::stand(&machine, environment),
+            machine,
+            daemon: None,
+        }
     }
 
     pub(crate) fn cut_off(&mut self, until: Time) {
-        self.machine.line.cut_until = until;
+        self.machine.connection.cut_until = until;
         self.daemon.iter_mut().flat_map(|daemon| &mut daemon.watches).for_each(|watch| watch.stall(until));
     }
 
-    pub(crate) fn handle(&mut self, stage: &mut Stage, policy: &Rc<Policy>, cue: Cue) -> Verdict<Life> {
+    pub(crate) fn handle(
+        &mut self,
+        environment: &mut Environment,
+        policy: &Rc<Policy>,
+        input: Input,
+    ) -> CheckResult<Liveness> {
         let machine = &mut self.machine;
-        match (cue, &mut self.daemon) {
-            (Cue::Round, _) => {
-                let turn = self.candidate.begin_round(machine, stage);
-                return self.after_round(stage, policy, turn);
+        match (input, &mut self.daemon) {
+            (Input::Round, _) => {
+                let turn = self.elector.begin_round(machine, environment);
+                return self.after_round(environment, policy, turn);
             }
-            (Cue::Reply(Ticket::Candidate(serial), reply), _) => {
-                let turn = self.candidate.hear(machine, stage, serial, reply);
-                return self.after_round(stage, policy, turn);
+            (Input::Reply(Requester::Elector(serial), reply), _) => {
+                let turn = self.elector.hear(machine, environment, serial, reply);
+                return self.after_round(environment, policy, turn);
             }
-            (Cue::Reply(Ticket::Task(task), reply), Some(daemon)) => {
-                daemon.hear(machine, stage, task, reply)?;
+            (Input::Reply(Requester::Task(task), reply), Some(daemon)) => {
+                daemon.hear(machine, environment, task, reply)?;
             }
-            (Cue::Reload, Some(daemon)) => daemon.reload(machine, stage, policy),
-            (Cue::Terminate, Some(daemon)) => daemon.stop(machine, stage),
-            (Cue::Terminate, None) if !self.candidate.is_resigning() => return Ok(Life::Ends),
+            (Input::Reload, Some(daemon)) => daemon.reload(machine, environment, policy),
+            (Input::Terminate, Some(daemon)) => daemon.stop(machine, environment),
+            (Input::Terminate, None) if !self.elector.is_resigning() => return Ok(Liveness::Ends),
             _ => {}
         }
-        self.work(stage)
+        self.work(environment)
     }
 
-    fn after_round(&mut self, stage: &mut Stage, policy: &Rc<Policy>, turn: Turn) -> Verdict<Life> {
-        let has_won = self.machine.mandate != Mandate::None;
+    fn after_round(
+        &mut self,
+        environment: &mut Environment,
+        policy: &Rc<Policy>,
+        turn: Turn,
+    ) -> CheckResult<Liveness> {
+        let has_won = self.machine.leadership != Leadership::None;
         match (turn, &mut self.daemon) {
-            (Turn::Out, _) => return Ok(Life::Ends),
+            (Turn::Out, _) => return Ok(Liveness::Ends),
             (Turn::RoundOver, None) => {
                 let role = if has_won { Role::Leader } else { Role::Standby };
-                self.daemon = Some(Daemon::start(&self.machine, stage, role, policy));
+                self.daemon = Some(Daemon::start(&self.machine, environment, role, policy));
             }
-            (Turn::RoundOver, Some(daemon)) if has_won && daemon.clerk.role() == Role::Standby => {
-                stage.count("takeovers");
-                daemon.clerk.won();
+            (Turn::RoundOver, Some(daemon)) if has_won && daemon.coordinator.role() == Role::Standby => {
+                environment.count("takeovers");
+                daemon.coordinator.won();
             }
-            _ => return Ok(Life::GoesOn),
+            _ => return Ok(Liveness::GoesOn),
         }
-        self.work(stage)
+        self.work(environment)
     }
 
-    fn work(&mut self, stage: &mut Stage) -> Verdict<Life> {
-        let Some(daemon) = &mut self.daemon else { return Ok(Life::GoesOn) };
-        if daemon.work(&self.machine, stage)? == Life::GoesOn {
-            return Ok(Life::GoesOn);
+    fn work(&mut self, environment: &mut Environment) -> CheckResult<Liveness> {
+        let Some(daemon) = &mut self.daemon else { return Ok(Liveness::GoesOn) };
+        if daemon.work(&self.machine, environment)? == Liveness::GoesOn {
+            return Ok(Liveness::GoesOn);
         }
-        if daemon.clerk.has_unsettled_binds() || self.machine.mandate == Mandate::None {
-            return Ok(Life::Ends);
+        if daemon.coordinator.has_unsettled_binds() || self.machine.leadership == Leadership::None {
+            return Ok(Liveness::Ends);
         }
         self.daemon = None;
-        self.candidate.resign(&mut self.machine, stage);
-        Ok(Life::GoesOn)
+        self.elector.resign(&mut self.machine, environment);
+        Ok(Liveness::GoesOn)
     }
 }

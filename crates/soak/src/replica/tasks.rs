@@ -1,4 +1,4 @@
-//! Runs the clerk's tasks, and the binder within them, up to their next call to the API server.
+//! Runs the coordinator's tasks, and the binder within them, up to their next call to the API server.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
@@ -9,7 +9,7 @@ use bayplan_framework::plugin::Assignment;
 use bayplan_kubernetes::api::{self, Api, ApiError, Offline, OutsideBind};
 use bayplan_kubernetes::writes::{self, Request};
 use bayplan_scheduler::History;
-use bayplan_shim::steps::{Finished, Post, Task};
+use bayplan_shim::steps::{Finished, Task, TaskApi};
 use futures::channel::oneshot;
 use futures::future::LocalBoxFuture;
 use serde_json::Value;
@@ -31,7 +31,7 @@ impl Link {
     }
 }
 
-impl Post for Link {
+impl TaskApi for Link {
     fn host(&self) -> &'static str {
         "soak"
     }
@@ -44,8 +44,8 @@ impl Post for Link {
         self.call(Call::Store(history.clone())).await.map(drop)
     }
 
-    async fn recall(&self) -> Option<History> {
-        let Ok(Answer::History(history)) = self.call(Call::Recall).await else { return None };
+    async fn load(&self) -> Option<History> {
+        let Ok(Answer::History(history)) = self.call(Call::LoadHistory).await else { return None };
         history
     }
 }
@@ -105,8 +105,8 @@ impl Tasks {
         self.run(Box::pin(async move { task.run(&*link).await }))
     }
 
-    pub(super) fn resume(&mut self, ticket: u64, reply: Reply) -> Progress {
-        let (task, sender) = self.waiting.remove(&ticket).expect("each call has one reply");
+    pub(super) fn resume(&mut self, requester: u64, reply: Reply) -> Progress {
+        let (task, sender) = self.waiting.remove(&requester).expect("each call has one reply");
         _ = sender.send(reply);
         self.run(task)
     }

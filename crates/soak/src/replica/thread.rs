@@ -7,10 +7,10 @@ use std::time::Duration;
 use bayplan_scheduler::{Action, Channel, Event, Scheduler};
 
 use super::Machine;
-use crate::agenda::Time;
-use crate::checks::{Invariant, Verdict, ensure};
+use crate::checks::{CheckResult, Invariant, ensure};
+use crate::environment::Environment;
 use crate::policy::Policy;
-use crate::stage::Stage;
+use crate::timeline::Time;
 
 /// A loop that asks this often in a row to be stepped at once, and does nothing, is spinning.
 const MOST_IDLE_TURNS: u32 = 100;
@@ -27,7 +27,7 @@ pub(super) struct Thread {
     next_turn: Option<Time>,
     idle_turns: u32,
     unaudited_turns: usize,
-    /// Its actions on their way to the clerk. `None` says that it has ended.
+    /// Its actions on their way to the coordinator. `None` says that it has ended.
     outlet: VecDeque<(Time, Option<Vec<Action>>)>,
 }
 
@@ -47,7 +47,7 @@ impl Thread {
     }
 
     /// Takes `events` in order until a channel is full, and returns whether all went.
-    pub(super) fn deliver(&mut self, stage: &mut Stage, events: &mut Vec<Event>) -> bool {
+    pub(super) fn deliver(&mut self, environment: &mut Environment, events: &mut Vec<Event>) -> bool {
         if self.is_closed || events.is_empty() {
             return true;
         }
@@ -60,13 +60,13 @@ impl Thread {
         for event in events.drain(..fitting) {
             self.channels[event.channel() as usize].push_back(event);
         }
-        self.wake(stage);
+        self.wake(environment);
         events.is_empty()
     }
 
     /// Has it take a turn soon. One that is held up is not hurried by further events.
-    pub(super) fn wake(&mut self, stage: &mut Stage) {
-        let soon = stage.now() + pause(stage);
+    pub(super) fn wake(&mut self, environment: &mut Environment) {
+        let soon = environment.now() + pause(environment);
         self.next_turn = Some(self.next_turn.map_or(soon, |due| due.min(soon)));
     }
 
@@ -74,27 +74,27 @@ impl Thread {
         self.next_turn.into_iter().chain(self.outlet.front().map(|(due, _)| *due)).min()
     }
 
-    /// The next batch of actions that has reached the clerk or, with `None`, word of the loop's end.
+    /// The next batch of actions that has reached the coordinator or, with `None`, word of the loop's end.
     #[expect(clippy::option_option, reason = "as a channel that is empty differs from one that is closed")]
     pub(super) fn take_actions(&mut self, now: Time) -> Option<Option<Vec<Action>>> {
         self.outlet.pop_front_if(|(due, _)| *due <= now).map(|(_, actions)| actions)
     }
 
-    pub(super) fn turn_if_due(&mut self, machine: &Machine, stage: &mut Stage) -> Verdict {
-        let (id, now) = (machine.id(), stage.now());
+    pub(super) fn turn_if_due(&mut self, machine: &Machine, environment: &mut Environment) -> CheckResult {
+        let (id, now) = (machine.id(), environment.now());
         if self.next_turn.take_if(|due| *due <= now).is_none() {
             return Ok(());
         }
-        let events = self.receive(stage);
+        let events = self.receive(environment);
         let is_prompted = !events.is_empty();
         for event in &events {
             let policy = matches!(event, Event::Reconfigure(_)).then(|| self.policies.pop_front()).flatten();
-            stage.witness_event(id, event, policy);
+            environment.observe_event(id, event, policy);
         }
         let mut actions = Vec::new();
-        let deadline = self.scheduler.step(machine.now(stage).wall, events, &mut actions);
+        let deadline = self.scheduler.step(machine.now(environment).wall, events, &mut actions);
         let deadline = deadline.map(|due| machine.clocks.time_of_wall(due));
-        stage.witness_actions(id, &actions)?;
+        environment.observe_actions(id, &actions)?;
 
         let is_idle = !is_prompted && actions.is_empty();
         self.idle_turns =
@@ -104,10 +104,10 @@ impl Thread {
             self.audit(machine)?;
         }
         if !actions.is_empty() {
-            self.outlet.push_back((now + pause(stage), Some(actions)));
+            self.outlet.push_back((now + pause(environment), Some(actions)));
         }
         if self.channels.iter().any(|channel| !channel.is_empty()) {
-            self.wake(stage);
+            self.wake(environment);
         } else if self.is_closed {
             self.outlet.push_back((now, None));
         } else {
@@ -117,19 +117,20 @@ impl Thread {
     }
 
     /// Pods last, as the real thread does. They may overtake what was sent earlier on another channel.
-    fn receive(&mut self, stage: &mut Stage) -> Vec<Event> {
+    fn receive(&mut self, environment: &mut Environment) -> Vec<Event> {
         let mut events = Vec::new();
         for channel in Channel::ALL.into_iter().rev() {
             let waiting = &mut self.channels[channel as usize];
-            let is_late = channel != Channel::Pods && stage.rng.f64() < stage.weather.delays;
+            let is_late = channel != Channel::Pods && environment.rng.f64() < environment.fault_rates.delays;
             events.extend(
-                waiting.drain(..if is_late { stage.rng.usize(..=waiting.len()) } else { waiting.len() }),
+                waiting
+                    .drain(..if is_late { environment.rng.usize(..=waiting.len()) } else { waiting.len() }),
             );
         }
         events
     }
 
-    fn audit(&mut self, machine: &Machine) -> Verdict {
+    fn audit(&mut self, machine: &Machine) -> CheckResult {
         let stats = self.scheduler.stats();
         if self.unaudited_turns < (stats.placed + stats.unschedulable) / PODS_PER_UNAUDITED_TURN {
             self.unaudited_turns += 1;
@@ -143,6 +144,6 @@ impl Thread {
 }
 
 /// Threads hand over faster than a network does.
-fn pause(stage: &mut Stage) -> Duration {
-    stage.lag() / 8
+fn pause(environment: &mut Environment) -> Duration {
+    environment.lag() / 8
 }

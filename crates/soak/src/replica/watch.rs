@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use bayplan_kubernetes::writes::{Group, Serving};
 use bayplan_kubernetes::{Convert, Converter};
-use bayplan_shim::steps::{Published, Sighting, Status};
+use bayplan_shim::steps::{Published, Status, WatchEvent};
 
-use crate::agenda::Time;
 use crate::cluster::{Change, Object, Resource};
-use crate::stage::Stage;
+use crate::environment::Environment;
+use crate::timeline::Time;
 
 enum Item {
     Listing,
@@ -28,16 +28,16 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub(super) fn start(resource: Resource, stage: &mut Stage, stalled_until: Time) -> Self {
+    pub(super) fn start(resource: Resource, environment: &mut Environment, stalled_until: Time) -> Self {
         let mut watch = Self { resource, items: VecDeque::new(), is_following: false, stalled_until };
-        watch.relist(stage, Duration::ZERO);
+        watch.relist(environment, Duration::ZERO);
         watch
     }
 
     /// Loses what is on its way, and all that happens until it lists again after `gap`.
-    pub(crate) fn relist(&mut self, stage: &mut Stage, gap: Duration) {
-        let start = stage.now() + gap;
-        self.items = [(start, Item::Listing), (start + stage.lag(), Item::Snapshot)].into();
+    pub(crate) fn relist(&mut self, environment: &mut Environment, gap: Duration) {
+        let start = environment.now() + gap;
+        self.items = [(start, Item::Listing), (start + environment.lag(), Item::Snapshot)].into();
         self.is_following = false;
     }
 
@@ -45,10 +45,10 @@ impl Watch {
         self.stalled_until = self.stalled_until.max(until);
     }
 
-    pub(super) fn send(&mut self, stage: &mut Stage, change: &Change) {
+    pub(super) fn send(&mut self, environment: &mut Environment, change: &Change) {
         if self.is_following {
-            let due = stage.now() + stage.lag();
-            let copies = 1 + usize::from(stage.rng.f64() < stage.weather.repeats);
+            let due = environment.now() + environment.lag();
+            let copies = 1 + usize::from(environment.rng.f64() < environment.fault_rates.repeats);
             self.items.extend((0..copies).map(|_| (due, Item::Change(change.clone()))));
         }
     }
@@ -60,50 +60,50 @@ impl Watch {
     /// The next thing that has arrived, as the shim's watch would present it.
     pub(super) fn take(
         &mut self,
-        stage: &mut Stage,
+        environment: &mut Environment,
         converter: &Converter,
-    ) -> Option<(Sighting, Option<Status>)> {
-        self.due().filter(|due| *due <= stage.now())?;
+    ) -> Option<(WatchEvent, Option<Status>)> {
+        self.due().filter(|due| *due <= environment.now())?;
         Some(match self.items.pop_front()?.1 {
-            Item::Listing => (Sighting::Listing, None),
+            Item::Listing => (WatchEvent::Listing, None),
             Item::Snapshot => {
-                self.list(stage);
-                return self.take(stage, converter);
+                self.list(environment);
+                return self.take(environment, converter);
             }
             Item::Change(change) => present(converter, &change),
-            Item::Listed => (Sighting::Listed, None),
+            Item::Listed => (WatchEvent::Listed, None),
         })
     }
 
-    fn list(&mut self, stage: &mut Stage) {
-        let mut due = stage.now() + stage.lag();
-        for object in stage.cluster.list(self.resource) {
+    fn list(&mut self, environment: &mut Environment) {
+        let mut due = environment.now() + environment.lag();
+        for object in environment.cluster.list(self.resource) {
             self.items.push_back((due, Item::Change(Change { object, is_removal: false })));
-            due += stage.weather.page_time;
+            due += environment.fault_rates.page_time;
         }
         self.items.push_back((due, Item::Listed));
         self.is_following = true;
     }
 }
 
-fn present(converter: &Converter, change: &Change) -> (Sighting, Option<Status>) {
+fn present(converter: &Converter, change: &Change) -> (WatchEvent, Option<Status>) {
     let is_removal = change.is_removal;
-    let (sighting, status) = match &change.object {
+    let (watch_event, status) = match &change.object {
         Object::Pod(pod) => {
             let pod = pod.to_wire();
-            (sight(converter, &pod, is_removal), Published::of(&pod).map(Status::WaitingPod))
+            (watch_event_of(converter, &pod, is_removal), Published::of(&pod).map(Status::WaitingPod))
         }
-        Object::Node(node) => (sight(converter, &**node, is_removal), None),
+        Object::Node(node) => (watch_event_of(converter, &**node, is_removal), None),
         Object::Group(group) => {
             let status = Group::volcano(group, Serving { version: "v1beta1", has_status: true });
-            (sight(converter, &**group, is_removal), Some(Status::Group(status.into())))
+            (watch_event_of(converter, &**group, is_removal), Some(Status::Group(status.into())))
         }
     };
-    (sighting, status.filter(|_| !is_removal))
+    (watch_event, status.filter(|_| !is_removal))
 }
 
-fn sight<T: Convert>(converter: &Converter, object: &T, is_removal: bool) -> Sighting {
-    Sighting::Object(if is_removal {
+fn watch_event_of<T: Convert>(converter: &Converter, object: &T, is_removal: bool) -> WatchEvent {
+    WatchEvent::Object(if is_removal {
         Converter::removal::<T>(object.meta())
     } else {
         converter.convert(object, None).event

@@ -1,6 +1,6 @@
 //! Something else binds pods too. Where a pod has to wait for that, it asks for more than any node has.
 
-use bayplan_soak::{Fate, Node, ReplicaId, Resource, Workload, World};
+use bayplan_soak::{Delivery, Node, ReplicaId, Resource, Workload, World};
 
 use crate::failure_modes::{MOMENT, seconds, settled, start, submit};
 
@@ -48,7 +48,7 @@ fn a_bind_by_hand_now_and_then_stops_nothing() {
 fn losing_the_race_for_the_same_node_counts_whichever_is_heard_of_first() {
     for is_watch_late in [false, true] {
         let (mut world, leader) = start(&[4]);
-        world.doom_bind(Fate::Answered { there: seconds(2), back: MOMENT });
+        world.set_next_bind_delivery(Delivery::Answered { there: seconds(2), back: MOMENT });
         submit(&mut world, &[("a", 1)]);
         if is_watch_late {
             world.stall_watch(leader, Resource::Pods, seconds(3));
@@ -62,7 +62,8 @@ fn losing_the_race_for_the_same_node_counts_whichever_is_heard_of_first() {
 #[test]
 fn its_own_unanswered_binds_do_not_count() {
     let (mut world, leader) = start(&[4]);
-    (0..4).for_each(|_| world.doom_bind(Fate::Answered { there: MOMENT, back: seconds(20) }));
+    (0..4)
+        .for_each(|_| world.set_next_bind_delivery(Delivery::Answered { there: MOMENT, back: seconds(20) }));
     submit(&mut world, &[("a", 1), ("b", 1), ("c", 1), ("d", 1)]);
     assert_eq!(settled(&mut world), "a:n1 b:n1 c:n1 d:n1");
     assert_eq!(standing(&world, leader), (false, 0));
@@ -72,7 +73,8 @@ fn its_own_unanswered_binds_do_not_count() {
 fn the_last_leaders_late_binds_do_not_count() {
     let (mut world, old) = start(&[4]);
     let new = world.start_replica();
-    (0..3).for_each(|_| world.doom_bind(Fate::Answered { there: seconds(25), back: MOMENT }));
+    (0..3)
+        .for_each(|_| world.set_next_bind_delivery(Delivery::Answered { there: seconds(25), back: MOMENT }));
     submit(&mut world, &[("a", 1), ("b", 1), ("c", 1)]);
     world.crash(old);
     // The successor has no room for them, and so sends no bind of its own.

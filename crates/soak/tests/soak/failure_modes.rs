@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use bayplan_soak::{Fate, Node, Policy, ReplicaId, Resource, Tracing, Weather, Workload, World};
+use bayplan_soak::{Delivery, FaultRates, Node, Policy, ReplicaId, Resource, Tracing, Workload, World};
 
 pub(crate) const MOMENT: Duration = Duration::from_millis(1);
 
@@ -51,7 +51,7 @@ fn a_relist_releases_what_has_vanished_and_takes_a_namesake_for_a_new_pod() {
 #[test]
 fn a_bind_that_was_meant_for_a_pod_does_not_hit_its_namesake() {
     let (mut world, _) = start(&[2]);
-    world.doom_bind(Fate::Answered { there: seconds(5), back: MOMENT });
+    world.set_next_bind_delivery(Delivery::Answered { there: seconds(5), back: MOMENT });
     submit(&mut world, &[("a", 2)]);
     submit(&mut world, &[("a", 3)]);
     assert_eq!(settled(&mut world), "a:-");
@@ -62,7 +62,7 @@ fn a_node_that_returns_has_its_pods_and_none_whose_bind_failed() {
     for code in [403, 504] {
         let (mut world, _) = start(&[4]);
         submit(&mut world, &[("a", 2)]);
-        world.doom_bind(Fate::Failed { lands: None, after: seconds(3), code: Some(code) });
+        world.set_next_bind_delivery(Delivery::Failed { lands: None, after: seconds(3), code: Some(code) });
         submit(&mut world, &[("b", 1)]);
         world.remove_node("n1");
         world.run_for(seconds(20)).unwrap();
@@ -77,7 +77,7 @@ fn a_node_that_returns_has_its_pods_and_none_whose_bind_failed() {
 fn a_bind_that_is_stored_and_answered_with_an_error_counts_once() {
     for (lands, after) in [(MOMENT, seconds(5)), (seconds(5), MOMENT)] {
         let (mut world, _) = start(&[2]);
-        world.doom_bind(Fate::Failed { lands: Some(lands), after, code: Some(504) });
+        world.set_next_bind_delivery(Delivery::Failed { lands: Some(lands), after, code: Some(504) });
         submit(&mut world, &[("p", 2), ("q", 2)]);
         assert_eq!(settled(&mut world), "p:n1 q:-");
         assert_eq!((count(&world, "binds"), count(&world, "failure events")), (1, 1), "only q has failed");
@@ -87,7 +87,7 @@ fn a_bind_that_is_stored_and_answered_with_an_error_counts_once() {
 #[test]
 fn a_placement_outlives_a_watch_that_is_five_minutes_late() {
     let (mut world, leader) = start(&[2, 1]);
-    world.doom_bind(Fate::Answered { there: seconds(2), back: MOMENT });
+    world.set_next_bind_delivery(Delivery::Answered { there: seconds(2), back: MOMENT });
     submit(&mut world, &[("p", 2), ("q", 2)]);
     world.stall_watch(leader, Resource::Pods, seconds(300));
     world.run_for(seconds(310)).unwrap();
@@ -98,7 +98,7 @@ fn a_placement_outlives_a_watch_that_is_five_minutes_late() {
 fn a_restart_decides_nothing_before_the_last_page() {
     let (mut world, leader) = start(&[4]);
     submit(&mut world, &[("z", 4)]);
-    world.set_weather(Weather { page_time: seconds(5), ..Weather::default() });
+    world.set_fault_rates(FaultRates { page_time: seconds(5), ..FaultRates::default() });
     world.crash(leader);
     submit(&mut world, &[("b", 4)]);
     assert_eq!(settled(&mut world), "b:- z:n1");

@@ -1,6 +1,6 @@
 //! Who may read a route: whoever the API server says may `get` its path.
 
-mod verdicts;
+mod cache;
 
 use std::error::Error;
 use std::fmt;
@@ -14,7 +14,7 @@ use bayplan_locking::{Mutex, Token, rank};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{sleep, timeout};
 
-use self::verdicts::{Key, Recall, Verdicts};
+use self::cache::{DecisionCache, Key, Lookup};
 use crate::refusal::Refusal;
 use crate::routes::METRICS;
 use crate::{Limits, yunikorn};
@@ -23,15 +23,15 @@ use crate::{Limits, yunikorn};
 const TOKEN_HEADER: &str = "x-bayplan-authorization";
 /// The reviews that may run at once of tokens that are not known to be good.
 const NEWCOMER_SLOTS: usize = 8;
-/// Those that were let in lately have their own, so that a flood of bad tokens does not lock them out.
+/// Tokens that were allowed lately have slots of their own, so that a flood of bad tokens does not lock them out.
 const RENEWAL_SLOTS: usize = 4;
-/// A slot rests this long after a review that let nobody in, which bounds what strangers cost the API server.
+/// A slot rests this long after a review that let nobody in, which bounds what bad tokens cost the API server.
 const REST_AFTER_REFUSAL: Duration = Duration::from_millis(100);
-const COMPLAINT_INTERVAL: Duration = Duration::from_mins(1);
+const WARNING_INTERVAL: Duration = Duration::from_mins(1);
 
-type Review = Result<Verdict, Box<dyn Error + Send + Sync>>;
+type Review = Result<AccessDecision, Box<dyn Error + Send + Sync>>;
 
-/// Asks the cluster about a token. The server caches the verdicts, and bounds the number and the time of the calls.
+/// Asks the cluster about a token. The server caches the decisions, and bounds the number and the time of the calls.
 pub trait Reviewer: Send + Sync + 'static {
     /// Whether the bearer of `token` may `get` the non-resource URL `path`. An error says that this could not be
     /// found out. It is logged, and must not quote the token.
@@ -39,13 +39,13 @@ pub trait Reviewer: Send + Sync + 'static {
         &self,
         token: &str,
         path: &str,
-    ) -> impl Future<Output = Result<Verdict, Box<dyn Error + Send + Sync>>> + Send;
+    ) -> impl Future<Output = Result<AccessDecision, Box<dyn Error + Send + Sync>>> + Send;
 }
 
 /// What the cluster says of a token and a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Verdict {
+pub enum AccessDecision {
     /// Its bearer may read the path.
     Allowed,
     /// It is nobody's.
@@ -77,10 +77,10 @@ impl fmt::Debug for dyn AnyReviewer {
 pub(crate) struct Guard {
     reviewer: Box<dyn AnyReviewer>,
     limits: Limits,
-    verdicts: Mutex<rank::Leaf, Verdicts>,
+    cache: Mutex<rank::Leaf, DecisionCache>,
     newcomers: Arc<Semaphore>,
     renewals: Arc<Semaphore>,
-    last_complaint: Mutex<rank::Leaf, Option<Instant>>,
+    last_warning: Mutex<rank::Leaf, Option<Instant>>,
 }
 
 impl Guard {
@@ -88,68 +88,68 @@ impl Guard {
         Arc::new(Self {
             reviewer,
             limits,
-            verdicts: Mutex::new(Verdicts::new(limits.verdict_time)),
+            cache: Mutex::new(DecisionCache::new(limits.access_cache_time)),
             newcomers: Arc::new(Semaphore::new(NEWCOMER_SLOTS)),
             renewals: Arc::new(Semaphore::new(RENEWAL_SLOTS)),
-            last_complaint: Mutex::default(),
+            last_warning: Mutex::default(),
         })
     }
 
     pub(crate) async fn check(self: &Arc<Self>, headers: &HeaderMap, path: &str) -> Result<(), Refusal> {
-        match self.verdict(bearer_token(headers).ok_or(Refusal::NoToken)?, path).await? {
-            Verdict::Allowed => Ok(()),
-            Verdict::Unauthenticated => Err(Refusal::BadToken),
-            Verdict::Forbidden { user } => Err(Refusal::Forbidden { user, path: path.to_owned() }),
+        match self.decision(bearer_token(headers).ok_or(Refusal::NoToken)?, path).await? {
+            AccessDecision::Allowed => Ok(()),
+            AccessDecision::Unauthenticated => Err(Refusal::BadToken),
+            AccessDecision::Forbidden { user } => Err(Refusal::Forbidden { user, path: path.to_owned() }),
         }
     }
 
-    async fn verdict(self: &Arc<Self>, token: &str, path: &str) -> Result<Verdict, Refusal> {
+    async fn decision(self: &Arc<Self>, token: &str, path: &str) -> Result<AccessDecision, Refusal> {
         let key = Key::new(token, path);
-        let slots = match self.recall(&key) {
-            Recall::Fresh(verdict) => return Ok(verdict),
-            Recall::WasAllowed => &self.renewals,
-            Recall::Unknown => &self.newcomers,
+        let slots = match self.look_up(&key) {
+            Lookup::Fresh(decision) => return Ok(decision),
+            Lookup::WasAllowed => &self.renewals,
+            Lookup::Unknown => &self.newcomers,
         };
         let slot = timeout(self.limits.review_time / 2, Arc::clone(slots).acquire_owned()).await;
         let Ok(Ok(slot)) = slot else { return Err(Refusal::TooManyReviews) };
-        if let Recall::Fresh(verdict) = self.recall(&key) {
-            return Ok(verdict);
+        if let Lookup::Fresh(decision) = self.look_up(&key) {
+            return Ok(decision);
         }
 
         // In a task of its own, so that a client that hangs up does not free the slot of a review that goes on.
         let (guard, token, path) = (Arc::clone(self), token.to_owned(), path.to_owned());
-        let (reply, verdict) = oneshot::channel();
+        let (reply, decision) = oneshot::channel();
         tokio::spawn(async move {
-            let verdict = guard.review(key, &token, &path).await;
-            let is_allowed = verdict == Some(Verdict::Allowed);
-            _ = reply.send(verdict);
+            let decision = guard.review(key, &token, &path).await;
+            let is_allowed = decision == Some(AccessDecision::Allowed);
+            _ = reply.send(decision);
             if !is_allowed {
                 sleep(REST_AFTER_REFUSAL).await;
             }
             drop(slot);
         });
-        verdict.await.ok().flatten().ok_or(Refusal::ReviewFailed)
+        decision.await.ok().flatten().ok_or(Refusal::ReviewFailed)
     }
 
-    fn recall(&self, key: &Key) -> Recall {
-        self.verdicts.lock(&mut Token::root()).recall(key, Instant::now())
+    fn look_up(&self, key: &Key) -> Lookup {
+        self.cache.lock(&mut Token::root()).look_up(key, Instant::now())
     }
 
-    async fn review(&self, key: Key, token: &str, path: &str) -> Option<Verdict> {
-        let patience = self.limits.review_time;
-        let review = timeout(patience, self.ask(token, path)).await;
-        let review = review.unwrap_or_else(|_| Err(format!("no answer within {patience:?}").into()));
+    async fn review(&self, key: Key, token: &str, path: &str) -> Option<AccessDecision> {
+        let limit = self.limits.review_time;
+        let review = timeout(limit, self.ask(token, path)).await;
+        let review = review.unwrap_or_else(|_| Err(format!("no answer within {limit:?}").into()));
         let now = Instant::now();
         match review {
-            Ok(verdict) => {
-                self.verdicts.lock(&mut Token::root()).record(key, verdict.clone(), now);
-                Some(verdict)
+            Ok(decision) => {
+                self.cache.lock(&mut Token::root()).record(key, decision.clone(), now);
+                Some(decision)
             }
             Err(cause) => {
-                if self.may_complain(now) {
+                if self.may_warn(now) {
                     tracing::warn!("cannot check a reader's token: {cause}");
                 }
-                self.verdicts.lock(&mut Token::root()).extend(&key, now).then_some(Verdict::Allowed)
+                self.cache.lock(&mut Token::root()).extend(&key, now).then_some(AccessDecision::Allowed)
             }
         }
     }
@@ -158,15 +158,17 @@ impl Guard {
     /// `/ws/v1/metrics`, which opens nothing there, therefore serves for both.
     async fn ask(&self, token: &str, path: &str) -> Review {
         match self.reviewer.ask(token, path).await? {
-            Verdict::Forbidden { .. } if path == METRICS => self.reviewer.ask(token, yunikorn::METRICS).await,
-            verdict => Ok(verdict),
+            AccessDecision::Forbidden { .. } if path == METRICS => {
+                self.reviewer.ask(token, yunikorn::METRICS).await
+            }
+            decision => Ok(decision),
         }
     }
 
-    fn may_complain(&self, now: Instant) -> bool {
+    fn may_warn(&self, now: Instant) -> bool {
         let mut token = Token::root();
-        let mut last = self.last_complaint.lock(&mut token);
-        let is_due = last.is_none_or(|last| now.duration_since(last) >= COMPLAINT_INTERVAL);
+        let mut last = self.last_warning.lock(&mut token);
+        let is_due = last.is_none_or(|last| now.duration_since(last) >= WARNING_INTERVAL);
         if is_due {
             *last = Some(now);
         }

@@ -51,7 +51,8 @@ impl Decision {
     pub(crate) fn page(journal: &Journal, selection: &Selection) -> Page<Self> {
         let (mut finds, selection) = (selection.finder(), Selection { partition: None, ..selection.clone() });
         let matches = journal.decisions().into_iter().filter(|decision| {
-            let (queue, node) = (decision.queue.as_ref().map(QueuePath::as_str), Some(decision.node.as_str()));
+            let (queue, node) =
+                (decision.queue.as_ref().map(QueuePath::as_str), Some(decision.node.as_str()));
             let kind = Some(if decision.eviction.is_some() { "eviction" } else { "start" });
             let message = decision.eviction.as_ref().map(|(_, message)| message.as_str());
             selection.admits(Facets {

@@ -22,8 +22,8 @@ use utoipa::{IntoParams, ToSchema};
 
 pub use self::decisions::{Decision, DecisionKind};
 pub use self::explanation::{
-    Cause, Change, ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Remedy,
-    Score, ScoredNode, Siblings,
+    ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
+    Siblings, SuggestedChange, Suggestion, WaitCause,
 };
 pub use self::nodes::{Node, NodeGroup, NodeMap, NodeState};
 pub use self::overview::{Overview, PartitionTotals};
@@ -109,8 +109,12 @@ impl Selection {
 
     /// Whether each word of the search is in the text that `describe` writes.
     fn finder(&self) -> impl FnMut(&dyn Fn(&mut String)) -> bool + use<> {
-        let words: Vec<_> =
-            self.search.iter().flat_map(|search| search.split_whitespace()).map(str::to_ascii_lowercase).collect();
+        let words: Vec<_> = self
+            .search
+            .iter()
+            .flat_map(|search| search.split_whitespace())
+            .map(str::to_ascii_lowercase)
+            .collect();
         let mut text = String::new();
         move |describe| {
             if !words.is_empty() {

@@ -134,8 +134,11 @@ impl View {
                 .push((entry, load));
         }
         let used = |(entry, load): &(&NodeEntry, &Load)| {
-            let offered =
-                entry.node.allocatable.iter().filter(|(name, _)| resource.is_none_or(|wanted| wanted == *name));
+            let offered = entry
+                .node
+                .allocatable
+                .iter()
+                .filter(|(name, _)| resource.is_none_or(|wanted| wanted == *name));
             offered.map(|(name, units)| Share::new(load.used.get(name), units).percent()).max()
         };
         let groups = groups.into_iter().map(|((partition, _, value), nodes)| NodeGroup {

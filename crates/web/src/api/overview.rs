@@ -120,10 +120,14 @@ impl View {
         let groups = |(nodes, values): &(usize, HashSet<_>)| {
             values.len() + usize::from(*nodes < self.survey.nodes.len())
         };
-        let divides =
-            |spread: &(usize, HashSet<_>)| (2..=MOST_GROUPS).contains(&groups(spread)) && spread.1.len() < spread.0;
-        let mut keys: Vec<_> =
-            keys.iter().filter(|(_, spread)| divides(spread)).map(|(key, spread)| (groups(spread), *key)).collect();
+        let divides = |spread: &(usize, HashSet<_>)| {
+            (2..=MOST_GROUPS).contains(&groups(spread)) && spread.1.len() < spread.0
+        };
+        let mut keys: Vec<_> = keys
+            .iter()
+            .filter(|(_, spread)| divides(spread))
+            .map(|(key, spread)| (groups(spread), *key))
+            .collect();
         keys.sort_unstable();
         keys.into_iter().take(MOST_KEYS).map(|(_, key)| key.to_string()).collect()
     }

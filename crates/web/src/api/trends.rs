@@ -93,7 +93,10 @@ impl PartitionTrend {
                 figures(part)?.get(part.resources.iter().position(|name| name == resource)?).copied()
             };
             let over_time = |resource| {
-                parts.iter().map(|part| part.and_then(|sampled| figure(sampled, resource)).unwrap_or(0.0)).collect()
+                parts
+                    .iter()
+                    .map(|part| part.and_then(|sampled| figure(sampled, resource)).unwrap_or(0.0))
+                    .collect()
             };
             resources.iter().map(|resource| (resource.to_string(), over_time(*resource))).collect()
         };

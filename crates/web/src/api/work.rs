@@ -174,7 +174,8 @@ impl View {
         });
         selection.page(matches, |group| {
             let first = &pods[group[0]];
-            let size: Amount = group.iter().map(|position| &**pods[*position].pod.shape.requests.charged()).sum();
+            let size: Amount =
+                group.iter().map(|position| &**pods[*position].pod.shape.requests.charged()).sum();
             let (name, gang) = (work_name(first).to_string(), first.gang.is_some());
             Work { name, gang, pods: group.len(), requests: resources(size.iter()), first: self.pod(first) }
         })
@@ -255,7 +256,8 @@ fn said(entry: &PodEntry) -> Option<(&'static str, &str, Option<SystemTime>)> {
 fn words(text: &mut String, entry: &PodEntry) {
     let (pod, said) = (&entry.pod, said(entry));
     let (queue, node) = (queue_of(entry).map(QueuePath::as_str), entry.node().map(Name::as_str));
-    let others = [Some(work_name(entry).as_str()), queue, node, said.map(|said| said.0), said.map(|said| said.1)];
+    let others =
+        [Some(work_name(entry).as_str()), queue, node, said.map(|said| said.0), said.map(|said| said.1)];
     describe(text, [&pod.namespace, &pod.name], others);
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::page::{Page, flag, timestamp};
-use crate::refusal::Cause;
+use crate::refusal::RefusalKind;
 use crate::{Monitor, Role};
 
 pub(super) fn encode(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
@@ -14,7 +14,8 @@ pub(super) fn encode(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
     page.counters(
         "bayplan_http_refusals_total",
         "Requests to this server that did not reach their route.",
-        Cause::ALL.map(|(cause, name)| ([("cause", name)], monitor.refusals[cause as usize].load(Relaxed))),
+        RefusalKind::ALL
+            .map(|(cause, name)| ([("cause", name)], monitor.refusals[cause as usize].load(Relaxed))),
     )?;
     role(monitor, page)?;
     conflicts(monitor, page)?;

@@ -12,7 +12,7 @@ use bayplan_scheduler::{Action, Attempt, AttemptResult, EvictionCause, Start};
 use super::family::Family;
 use super::histogram::Histogram;
 use super::page::Page;
-use super::survey::{MOST_QUEUES, Survey};
+use super::queue_table::{MOST_QUEUES, QueueTable};
 use super::{OTHER, Overflow};
 
 const MOST_PROFILES: usize = 64;
@@ -44,7 +44,7 @@ const ATTEMPTS: [&str; 15] =
 pub(crate) struct Decisions {
     /// The profiles that were there at the start.
     standing: Vec<Name>,
-    profiles: Family<Name, [Ending; RESULTS.len()]>,
+    profiles: Family<Name, [AttemptStats; RESULTS.len()]>,
     evictions: Family<EvictionCause, Evictions>,
     decision_time: Histogram,
     victims: Histogram,
@@ -55,12 +55,12 @@ pub(crate) struct Decisions {
 
 /// The attempts of one profile that ended in one way.
 #[derive(Debug)]
-struct Ending {
+struct AttemptStats {
     count: AtomicU64,
     time: Histogram,
 }
 
-impl Default for Ending {
+impl Default for AttemptStats {
     fn default() -> Self {
         Self { count: AtomicU64::new(0), time: Histogram::doubling(1000, 15, 1e6) }
     }
@@ -136,13 +136,13 @@ impl Decisions {
 
     pub(super) fn encode(
         &self,
-        survey: &Survey,
+        queue_table: &QueueTable,
         overflow: &mut Overflow,
         page: &mut Page<'_>,
     ) -> fmt::Result {
-        self.attempts(survey.now, page)?;
-        self.waits(survey, overflow, page)?;
-        self.evictions(survey.now, page)
+        self.attempts(queue_table.now, page)?;
+        self.waits(queue_table, overflow, page)?;
+        self.evictions(queue_table.now, page)
     }
 
     fn attempts(&self, now: SystemTime, page: &mut Page<'_>) -> fmt::Result {
@@ -173,7 +173,7 @@ impl Decisions {
         )
     }
 
-    fn waits(&self, survey: &Survey, overflow: &mut Overflow, page: &mut Page<'_>) -> fmt::Result {
+    fn waits(&self, queue_table: &QueueTable, overflow: &mut Overflow, page: &mut Page<'_>) -> fmt::Result {
         let by_attempts =
             ATTEMPTS.map(|attempts| [("attempts", attempts)]).into_iter().zip(&self.waits_by_attempts);
         page.histograms(
@@ -185,8 +185,8 @@ impl Decisions {
                 .map(|series| series.1),
         )?;
         // A rate misses what was counted before a series was first scraped, so a queue's begins at zero.
-        survey.leaves().for_each(|key| _ = self.waits_by_queue.of(key.clone()));
-        let queues = self.waits_by_queue.scrape(survey.now, |_| false);
+        queue_table.leaves().for_each(|key| _ = self.waits_by_queue.of(key.clone()));
+        let queues = self.waits_by_queue.scrape(queue_table.now, |_| false);
         overflow.queues |= queues.iter().any(|(key, waits)| key.is_none() && !waits.is_empty());
         page.histograms(
             "bayplan_queue_wait_seconds",
@@ -197,8 +197,9 @@ impl Decisions {
 
     fn evictions(&self, now: SystemTime, page: &mut Page<'_>) -> fmt::Result {
         let causes = self.evictions.scrape(now, |_| true);
-        let causes =
-            causes.iter().map(|(cause, counts)| ([("cause", cause.map_or(OTHER, EvictionCause::as_str))], counts));
+        let causes = causes
+            .iter()
+            .map(|(cause, counts)| ([("cause", cause.map_or(OTHER, EvictionCause::as_str))], counts));
         page.counters(
             "bayplan_evictions_total",
             "The evictions that were ordered, by cause.",

@@ -1,15 +1,15 @@
 //! One scrape, from the monitor's counts and the shared objects to text.
 
-mod census;
+mod cluster_counts;
 mod daemon;
 mod decisions;
 mod family;
 mod format;
 mod histogram;
 mod page;
+mod queue_table;
 mod queues;
 mod state;
-mod survey;
 mod yunikorn;
 
 use std::fmt;
@@ -21,12 +21,12 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::registry::Registry;
 
-pub(crate) use self::census::CensusCache;
+pub(crate) use self::cluster_counts::CountsCache;
 pub(crate) use self::decisions::Decisions;
 pub use self::format::Format;
 use self::page::{Page, flag};
-use self::survey::QueueKey;
-pub(crate) use self::survey::Shown;
+use self::queue_table::QueueKey;
+pub(crate) use self::queue_table::Shown;
 use crate::{Monitor, Role};
 
 /// The label value that stands for all those past a limit. Nothing in a cluster has this name.
@@ -66,20 +66,20 @@ struct Scrape(Arc<Monitor>);
 impl Collector for Scrape {
     fn encode(&self, out: DescriptorEncoder<'_>) -> fmt::Result {
         let (monitor, page) = (&*self.0, &mut Page(out));
-        let census = monitor.census.get(&monitor.cluster, Instant::now());
-        let survey = monitor.shown.survey(&monitor.cluster, &census);
+        let cluster_counts = monitor.cluster_counts.get(&monitor.cluster, Instant::now());
+        let queue_table = monitor.shown.queue_table(&monitor.cluster, &cluster_counts);
         // Every replica sees the same pods, and one that has lost its lease may not have noticed yet.
         let role = monitor.link.role();
         let readings = if role == Role::Leader { monitor.cluster.meter().read() } else { Vec::new() };
-        let mut overflow = survey.overflow;
+        let mut overflow = queue_table.overflow;
 
         daemon::encode(monitor, page)?;
         state::encode(&monitor.stats(), role, page)?;
-        monitor.decisions.encode(&survey, &mut overflow, page)?;
+        monitor.decisions.encode(&queue_table, &mut overflow, page)?;
         // A standby gives no pod a queue, and its capacity would count twice in a sum over replicas.
         if role != Role::Standby {
-            queues::encode(&survey, page)?;
-            census.encode(&survey, page)?;
+            queues::encode(&queue_table, page)?;
+            cluster_counts.encode(&queue_table, page)?;
         }
         chargeback(&readings, page)?;
         page.counters(

@@ -6,7 +6,7 @@ use bayplan_resources::ResourceName;
 
 use super::page::Page;
 use super::queue_labels;
-use super::survey::{Row, Survey};
+use super::queue_table::{QueueTable, Row};
 
 /// A queue's figure for one resource, if it has one.
 type Reading = fn(&Row, &ResourceName) -> Option<u128>;
@@ -45,8 +45,8 @@ const BY_PARTITION: [(&str, &str, Reading); 2] = [
     ),
 ];
 
-pub(super) fn encode(survey: &Survey, page: &mut Page<'_>) -> fmt::Result {
-    let queues = survey.rows.iter().map(|row| (queue_labels(row.key.as_ref()), row));
+pub(super) fn encode(queue_table: &QueueTable, page: &mut Page<'_>) -> fmt::Result {
+    let queues = queue_table.rows.iter().map(|row| (queue_labels(row.key.as_ref()), row));
     for (metric, help, read) in BY_QUEUE {
         let series = queues.clone().flat_map(|([partition, queue], row)| {
             readings(row, read).map(move |(resource, value)| ([partition, queue, resource], value))
@@ -62,12 +62,12 @@ pub(super) fn encode(survey: &Survey, page: &mut Page<'_>) -> fmt::Result {
         "bayplan_queue_oldest_pending_seconds",
         "The age of the oldest waiting pod in and below a queue; 0 if none waits.",
         queues.map(|(labels, row)| {
-            let age = row.oldest_pending.and_then(|created| survey.now.duration_since(created).ok());
+            let age = row.oldest_pending.and_then(|created| queue_table.now.duration_since(created).ok());
             (labels, age.unwrap_or_default().as_secs_f64())
         }),
     )?;
     for (metric, help, read) in BY_PARTITION {
-        let series = survey.roots().flat_map(|(partition, root)| {
+        let series = queue_table.roots().flat_map(|(partition, root)| {
             readings(root, read)
                 .map(|(resource, value)| ([("partition", partition.as_str()), resource], value))
         });

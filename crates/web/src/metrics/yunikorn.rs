@@ -9,7 +9,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
 
 use super::page::Page;
-use super::survey::MOST_QUEUES;
+use super::queue_table::MOST_QUEUES;
 use super::{Format, encode};
 use crate::yunikorn::resource_name;
 use crate::{Monitor, View};
@@ -67,7 +67,8 @@ impl Monitor {
 
 impl Families {
     fn add(&mut self, name: &str, labels: &[(&'static str, &str)], value: impl TryInto<u64>) {
-        let name = name.replace(|character: char| !character.is_ascii_alphanumeric() && character != ':', "_");
+        let name =
+            name.replace(|character: char| !character.is_ascii_alphanumeric() && character != ':', "_");
         let labels = labels.iter().map(|(key, value)| (*key, (*value).to_owned())).collect();
         let sum = self.0.entry(name).or_default().entry(labels).or_default();
         *sum = sum.saturating_add(value.try_into().unwrap_or(u64::MAX)).min(i64::MAX.cast_unsigned());

@@ -3,7 +3,7 @@
 mod native;
 mod problem;
 mod reply;
-mod shelf;
+mod reply_cache;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,14 +22,14 @@ use tokio::time::timeout;
 
 pub(crate) use self::problem::Problem;
 pub(crate) use self::reply::Reply;
-use self::shelf::{MOST_LIVES, Shelf};
+use self::reply_cache::{MOST_LIVES, ReplyCache};
 use crate::{Limits, Monitor, View, yunikorn};
 
 pub(crate) struct Rest {
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) limits: Limits,
-    latest: Mutex<rank::Leaf, Option<Arc<Moment>>>,
-    from_journal: Mutex<rank::Leaf, Option<Arc<Shelf>>>,
+    latest: Mutex<rank::Leaf, Option<Arc<CachedView>>>,
+    from_journal: Mutex<rank::Leaf, Option<Arc<ReplyCache>>>,
     failure: Mutex<rank::Leaf, Option<(Instant, Problem)>>,
     surveys: Arc<Semaphore>,
     /// One answer is made at a time, which leaves the other cores to the loop and the binds.
@@ -37,9 +37,9 @@ pub(crate) struct Rest {
     pub(crate) streams: Arc<Semaphore>,
 }
 
-struct Moment {
+struct CachedView {
     view: View,
-    shelf: Shelf,
+    reply_cache: ReplyCache,
 }
 
 /// All of a request that its answer depends on.
@@ -99,13 +99,14 @@ impl Rest {
     }
 
     /// One request asks the loop. Those that wait meanwhile share its view, or its failure.
-    async fn moment(self: &Arc<Self>) -> Result<Arc<Moment>, Problem> {
+    async fn cached_view(self: &Arc<Self>) -> Result<Arc<CachedView>, Problem> {
         let asked = Instant::now();
         let turn = Arc::clone(&self.surveys).acquire_owned().await;
-        if let Some(moment) = self.fresh(asked) {
-            return Ok(moment);
+        if let Some(cached_view) = self.fresh(asked) {
+            return Ok(cached_view);
         }
-        if let Some((_, problem)) = self.failure.lock(&mut Token::root()).clone().filter(|failure| failure.0 > asked)
+        if let Some((_, problem)) =
+            self.failure.lock(&mut Token::root()).clone().filter(|failure| failure.0 > asked)
         {
             return Err(problem);
         }
@@ -115,26 +116,28 @@ impl Rest {
         let (rest, survey) = (Arc::clone(self), survey?);
         off_the_runtime(move || {
             let (_turn, view) = (turn, View::new(Arc::clone(&rest.monitor.cluster), survey));
-            let moment = Arc::new(Moment { view, shelf: Shelf::new() });
-            rest.keep(&moment);
-            Ok(moment)
+            let cached_view = Arc::new(CachedView { view, reply_cache: ReplyCache::new() });
+            rest.keep(&cached_view);
+            Ok(cached_view)
         })
         .await
     }
 
-    fn fresh(&self, asked: Instant) -> Option<Arc<Moment>> {
+    fn fresh(&self, asked: Instant) -> Option<Arc<CachedView>> {
         let latest = self.latest.lock(&mut Token::root()).clone();
-        latest.filter(|moment| moment.shelf.is_fresh(asked, self.limits.view_time))
+        latest.filter(|cached_view| cached_view.reply_cache.is_fresh(asked, self.limits.view_time))
     }
 
     /// Lets go of the view once it is stale, since it keeps alive every pod that it has.
-    fn keep(self: &Arc<Self>, moment: &Arc<Moment>) {
-        *self.latest.lock(&mut Token::root()) = Some(Arc::clone(moment));
-        let (rest, moment) = (Arc::clone(self), Arc::downgrade(moment));
+    fn keep(self: &Arc<Self>, cached_view: &Arc<CachedView>) {
+        *self.latest.lock(&mut Token::root()) = Some(Arc::clone(cached_view));
+        let (rest, cached_view) = (Arc::clone(self), Arc::downgrade(cached_view));
         tokio::spawn(async move {
             tokio::time::sleep(rest.limits.view_time.saturating_mul(MOST_LIVES + 1)).await;
-            let stale =
-                rest.latest.lock(&mut Token::root()).take_if(|latest| Arc::as_ptr(latest) == moment.as_ptr());
+            let stale = rest
+                .latest
+                .lock(&mut Token::root())
+                .take_if(|latest| Arc::as_ptr(latest) == cached_view.as_ptr());
             _ = spawn_blocking(|| drop(stale));
         });
     }
@@ -147,11 +150,11 @@ impl Asked {
 
     /// Answers from a recent view.
     pub(crate) async fn view(self, render: impl FnOnce(&View) -> Answer + Send + 'static) -> Answer {
-        let moment = self.rest.moment().await?;
-        self.in_turn(move |_, form| moment.shelf.answer(form, || render(&moment.view))).await
+        let cached_view = self.rest.cached_view().await?;
+        self.in_turn(move |_, form| cached_view.reply_cache.answer(form, || render(&cached_view.view))).await
     }
 
-    /// Answers from the journal, or as was lately done.
+    /// Answers from the journal, or from the cache of recent replies.
     pub(crate) async fn journal(
         self,
         render: impl FnOnce(&Rest, &Journal) -> Answer + Send + 'static,
@@ -160,7 +163,7 @@ impl Asked {
         self.in_turn(move |rest, form| {
             let latest = rest.from_journal.lock(&mut Token::root()).clone();
             let fresh = latest.filter(|cache| cache.is_fresh(asked, rest.limits.view_time));
-            let current = fresh.unwrap_or_else(|| Arc::new(Shelf::new()));
+            let current = fresh.unwrap_or_else(|| Arc::new(ReplyCache::new()));
             *rest.from_journal.lock(&mut Token::root()) = Some(Arc::clone(&current));
             current.answer(form, || render(rest, rest.desk()?.journal()))
         })
@@ -169,7 +172,7 @@ impl Asked {
 
     /// Answers with no help from the loop.
     pub(crate) async fn plain(self, render: impl FnOnce(&Rest) -> Answer + Send + 'static) -> Answer {
-        self.in_turn(|rest, form| Ok(render(rest)?.packed_if(form.wants_gzip))).await
+        self.in_turn(|rest, form| Ok(render(rest)?.compressed_if(form.wants_gzip))).await
     }
 
     async fn in_turn(self, work: impl FnOnce(&Rest, Form) -> Answer + Send + 'static) -> Answer {
@@ -182,7 +185,7 @@ impl Asked {
     }
 }
 
-/// The runtime's thread also sends the binds.
+/// Runs `work` on a blocking thread, because the runtime's thread also sends the binds.
 async fn off_the_runtime<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Problem> + Send + 'static,
 ) -> Result<T, Problem> {
@@ -218,8 +221,9 @@ impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
-        let Path(parameters) =
-            Path::from_request_parts(parts, state).await.map_err(|rejection| Problem::invalid(rejection.body_text()))?;
+        let Path(parameters) = Path::from_request_parts(parts, state)
+            .await
+            .map_err(|rejection| Problem::invalid(rejection.body_text()))?;
         Ok(Self(parameters))
     }
 }
@@ -228,7 +232,8 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for InQuery<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
-        let Query(parameters) = Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()))?;
+        let Query(parameters) =
+            Query::try_from_uri(&parts.uri).map_err(|rejection| Problem::invalid(rejection.body_text()))?;
         Ok(Self(parameters))
     }
 }

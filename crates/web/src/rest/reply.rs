@@ -13,18 +13,18 @@ use serde::Serialize;
 use super::{Answer, Problem};
 
 /// Less than this fits in one packet as it is.
-const WORTH_PACKING: usize = 1400;
+const WORTH_COMPRESSING: usize = 1400;
 
 #[derive(Clone, Default)]
 pub(crate) struct Reply {
     media_type: &'static str,
     body: Bytes,
-    is_packed: bool,
+    is_compressed: bool,
 }
 
 impl Reply {
     pub(crate) fn new(media_type: &'static str, body: impl Into<Bytes>) -> Self {
-        Self { media_type, body: body.into(), is_packed: false }
+        Self { media_type, body: body.into(), is_compressed: false }
     }
 
     pub(crate) fn json(value: &impl Serialize) -> Answer {
@@ -37,13 +37,13 @@ impl Reply {
         self.body.len()
     }
 
-    pub(super) fn packed_if(self, is_wanted: bool) -> Self {
-        if !is_wanted || self.len() < WORTH_PACKING {
+    pub(super) fn compressed_if(self, is_wanted: bool) -> Self {
+        if !is_wanted || self.len() < WORTH_COMPRESSING {
             return self;
         }
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         match encoder.write_all(&self.body).and_then(|()| encoder.finish()) {
-            Ok(body) => Self { body: body.into(), is_packed: true, ..self },
+            Ok(body) => Self { body: body.into(), is_compressed: true, ..self },
             Err(_) => self,
         }
     }
@@ -55,7 +55,7 @@ impl IntoResponse for Reply {
             ([(CONTENT_TYPE, self.media_type), (VARY, "accept, accept-encoding")], self.body).into_response();
         response
             .headers_mut()
-            .extend(self.is_packed.then(|| (CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
+            .extend(self.is_compressed.then(|| (CONTENT_ENCODING, HeaderValue::from_static("gzip"))));
         response
     }
 }

@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use tokio::sync::Semaphore;
 use tower::ServiceExt;
 
-use super::seat::Exchange;
+use super::state::Exchange;
 use crate::access::Guard;
 use crate::refusal::Refusal;
 use crate::routes::{METRICS, PROBES};
@@ -37,7 +37,7 @@ impl Gate {
         let mut response = match self.admit(&request, &mut exchange).await {
             Ok(()) => self.routes.clone().oneshot(request).await.into_response(),
             Err(refusal) => {
-                self.monitor.refused(refusal.cause());
+                self.monitor.refused(refusal.kind());
                 refusal.into_response()
             }
         };
@@ -58,7 +58,7 @@ impl Gate {
                 return Err(Refusal::Body);
             }
         }
-        // The page's files hold nothing of the cluster, and it takes them to ask for a token.
+        // The page's files hold nothing of the cluster, and a browser needs them before it can ask for a token.
         if PROBES.contains(&path) || page::has_file(path) {
             return Ok(());
         }

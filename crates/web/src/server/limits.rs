@@ -31,7 +31,7 @@ pub struct Limits {
     /// For one review of a token: 5 seconds. A request waits half as long for its turn.
     pub review_time: Duration,
     /// For how long a token is let in without another review, and so outlives its rights: a minute.
-    pub verdict_time: Duration,
+    pub access_cache_time: Duration,
     /// For one turn of the scheduling loop, before `/healthz` fails: a minute. An idle loop turns once a second.
     pub turn_time: Duration,
 }
@@ -50,7 +50,7 @@ impl Default for Limits {
             answer_time: Duration::from_secs(30),
             idle_time: Duration::from_secs(75),
             review_time: Duration::from_secs(5),
-            verdict_time: Duration::from_mins(1),
+            access_cache_time: Duration::from_mins(1),
             turn_time: Duration::from_mins(1),
         }
     }

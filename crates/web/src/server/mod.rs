@@ -3,7 +3,7 @@
 mod connection;
 mod gate;
 mod limits;
-mod seat;
+mod state;
 mod tls;
 
 use std::sync::Arc;
@@ -16,8 +16,8 @@ use tokio::time::sleep;
 
 use self::gate::Gate;
 pub use self::limits::Limits;
-pub(crate) use self::seat::Endless;
-use self::seat::Seat;
+use self::state::ConnectionState;
+pub(crate) use self::state::Endless;
 pub use self::tls::{Tls, TlsError};
 use crate::access::{AnyReviewer, Guard};
 use crate::routes::routes;
@@ -91,7 +91,7 @@ impl Server {
         });
         let mut tasks = JoinSet::new();
         let acceptor = tls.map(|tls| tls.follow(&mut tasks));
-        let mut seats = Vec::<(Seat, AbortHandle)>::new();
+        let mut states = Vec::<(ConnectionState, AbortHandle)>::new();
         loop {
             let stream = match listener.accept().await {
                 Ok((stream, _)) => stream,
@@ -103,15 +103,17 @@ impl Server {
                 }
             };
             while tasks.try_join_next().is_some() {}
-            seats.retain(|(_, task)| !task.is_finished());
-            if seats.len() >= limits.connections
-                && let Some(weakest) = (0..seats.len()).min_by_key(|index| seats[*index].0.claim())
+            states.retain(|(_, task)| !task.is_finished());
+            if states.len() >= limits.connections
+                && let Some(weakest) = (0..states.len()).min_by_key(|index| states[*index].0.claim())
             {
-                seats.remove(weakest).1.abort();
+                states.remove(weakest).1.abort();
             }
-            let (seat, acceptor) = (Seat::new(), acceptor.as_ref().map(|latest| latest.borrow().clone()));
-            let task = tasks.spawn(connection::attend(stream, acceptor, Arc::clone(&gate), seat.clone()));
-            seats.push((seat, task));
+            let (state, acceptor) =
+                (ConnectionState::new(), acceptor.as_ref().map(|latest| latest.borrow().clone()));
+            let task =
+                tasks.spawn(connection::serve_connection(stream, acceptor, Arc::clone(&gate), state.clone()));
+            states.push((state, task));
             // However many are waiting, each has its turn to speak before the next is let in.
             yield_now().await;
         }

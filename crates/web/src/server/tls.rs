@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use bayplan_config::TextReader;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, KeyPair, SanType};
 use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
@@ -105,7 +106,7 @@ impl Tls {
         let (latest, follower) = watch::channel(self.acceptor);
         let Some((files, mut pems)) = self.source else { return follower };
         tasks.spawn(async move {
-            let mut complaint = None;
+            let mut failure = None;
             loop {
                 sleep(POLL_INTERVAL).await;
                 let to_read = files.clone();
@@ -118,9 +119,9 @@ impl Tls {
                     }
                     Ok(())
                 });
-                let former = std::mem::replace(&mut complaint, outcome.err().map(|error| error.to_string()));
-                if let Some(complaint) = complaint.as_ref().filter(|new| former.as_ref() != Some(new)) {
-                    tracing::warn!("kept the last good certificate: {complaint}");
+                let former = std::mem::replace(&mut failure, outcome.err().map(|error| error.to_string()));
+                if let Some(failure) = failure.as_ref().filter(|new| former.as_ref() != Some(new)) {
+                    tracing::warn!("kept the last good certificate: {failure}");
                 }
             }
         });
@@ -175,5 +176,7 @@ fn read_pem(path: &Path) -> io::Result<Vec<u8>> {
     if File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes)? > MOST_BYTES {
         return Err(io::Error::other("it is larger than 1 MiB, which no certificate or key is"));
     }
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+    let mut text = String::new();
+    TextReader::new(bytes.as_slice()).read(u64::MAX, &mut text).map_err(io::Error::other)?;
+    Ok(text.into_bytes())
 }

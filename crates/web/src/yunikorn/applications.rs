@@ -108,7 +108,11 @@ impl<'a> Allocation<'a> {
             resource: Quantities::from(&**pod.shape.requests.charged()),
             priority: pod.shape.priority.to_string(),
             application_id: entry.application.as_ref().map_or("", |application| application.id().as_str()),
-            task_group_name: entry.gang.as_ref().and_then(|member| member.role.as_deref()).unwrap_or_default(),
+            task_group_name: entry
+                .gang
+                .as_ref()
+                .and_then(|member| member.role.as_deref())
+                .unwrap_or_default(),
             ..Self::default()
         };
         match (entry.node(), &entry.state) {
@@ -140,18 +144,21 @@ impl<'a> Allocation<'a> {
 }
 
 impl<'a> Application<'a> {
-    pub(super) fn of(view: &'a View, partition: &'a Partition, application: &'a Arc<objects::Application>) -> Self {
+    pub(super) fn of(
+        view: &'a View,
+        partition: &'a Partition,
+        application: &'a Arc<objects::Application>,
+    ) -> Self {
         let (totals, log, state, consumption) =
             (application.totals(), application.state_log(), application.state(), application.consumption());
-        let (placed, waiting): (Vec<_>, Vec<_>) = view.pods_of(application).partition(|entry| entry.node().is_some());
+        let (placed, waiting): (Vec<_>, Vec<_>) =
+            view.pods_of(application).partition(|entry| entry.node().is_some());
         let entered = |is_wanted: fn(ApplicationState) -> bool| {
             log.iter().find(|(_, state)| is_wanted(*state)).map_or(0, |(time, _)| nanos(*time))
         };
-        let holds = view
-            .survey
-            .holds
-            .iter()
-            .filter(|hold| hold.holder.application.as_ref().is_some_and(|other| Arc::ptr_eq(other, application)));
+        let holds = view.survey.holds.iter().filter(|hold| {
+            hold.holder.application.as_ref().is_some_and(|other| Arc::ptr_eq(other, application))
+        });
         let held = holds.flat_map(|hold| {
             hold.spots
                 .iter()
@@ -167,7 +174,11 @@ impl<'a> Application<'a> {
         Self {
             application_id: application.id().as_str(),
             partition: partition.name().as_str(),
-            queue_name: if state == ApplicationState::Rejected { "" } else { application.queue().path().as_str() },
+            queue_name: if state == ApplicationState::Rejected {
+                ""
+            } else {
+                application.queue().path().as_str()
+            },
             application_state: state.to_string(),
             user: application.user().name.as_str(),
             groups: application.user().groups.iter().map(objects::GroupName::as_str).collect(),

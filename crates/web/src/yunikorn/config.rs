@@ -71,8 +71,8 @@ pub(super) async fn validate(asked: Asked, body: Body) -> Answer {
                 .validator
                 .as_ref()
                 .ok_or_else(|| Problem::not_found("this scheduler reads no files"))?;
-            let verdict = (validator.0)(&text);
-            Reply::json(&Validity { allowed: verdict.is_ok(), reason: verdict.err().unwrap_or_default() })
+            let decision = (validator.0)(&text);
+            Reply::json(&Validity { allowed: decision.is_ok(), reason: decision.err().unwrap_or_default() })
         })
         .await
 }
@@ -92,8 +92,12 @@ pub(super) fn rules(view: &View, partition: &str) -> Vec<Rule> {
 
 /// With none configured, these two say what is done.
 fn rules_in_force(view: &View, partition: &str) -> Vec<PlacementRule> {
-    let configured =
-        view.survey.partitions.iter().find(|settings| settings.name == partition).map(|settings| settings.placement.clone());
+    let configured = view
+        .survey
+        .partitions
+        .iter()
+        .find(|settings| settings.name == partition)
+        .map(|settings| settings.placement.clone());
     configured.filter(|rules| !rules.is_empty()).unwrap_or_else(|| {
         let mut by_namespace = PlacementRule::new(QueueSource::Tag("namespace".into()));
         by_namespace.create = true;
@@ -243,7 +247,9 @@ fn as_in_a_file(value: Value) -> Value {
                 (key.to_ascii_lowercase(), field)
             });
             fields
-                .filter(|(_, field)| ![json!(null), json!(0), json!(""), json!([]), json!({})].contains(field))
+                .filter(|(_, field)| {
+                    ![json!(null), json!(0), json!(""), json!([]), json!({})].contains(field)
+                })
                 .collect()
         }
         other => other,

@@ -76,7 +76,7 @@ enum Object {
 }
 
 #[derive(Clone, Copy)]
-enum Change {
+enum ChangeType {
     None,
     Set,
     Add,
@@ -84,8 +84,8 @@ enum Change {
 }
 
 /// The numbers are those of YuniKorn's `si.proto`.
-fn codes(kind: RecordKind) -> (Object, Change, u16) {
-    use Change::{Add, Remove, Set};
+fn codes(kind: RecordKind) -> (Object, ChangeType, u16) {
+    use ChangeType::{Add, Remove, Set};
     use Object::{Application, Node, Queue, User};
     match kind {
         RecordKind::ApplicationAdded => (Application, Add, 0),
@@ -112,7 +112,7 @@ fn codes(kind: RecordKind) -> (Object, Change, u16) {
         RecordKind::QueueLostApplication => (Queue, Remove, 405),
         RecordKind::UserTookFromQueue => (User, Add, 603),
         RecordKind::UserGaveToQueue => (User, Remove, 603),
-        _ => (Object::Request, Change::None, 0),
+        _ => (Object::Request, ChangeType::None, 0),
     }
 }
 

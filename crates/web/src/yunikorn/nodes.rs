@@ -67,7 +67,8 @@ answers! {
 impl<'a> Node<'a> {
     fn of(view: &'a View, (entry, load): (&'a NodeEntry, &Load)) -> Self {
         let (node, pods) = (&entry.node, load.pods.iter().map(|position| &view.survey.pods[*position]));
-        let (scheduled, foreign): (Vec<_>, Vec<_>) = pods.partition(|pod| pod.partition == Some(entry.partition));
+        let (scheduled, foreign): (Vec<_>, Vec<_>) =
+            pods.partition(|pod| pod.partition == Some(entry.partition));
         let occupied: Amount = foreign.iter().map(|entry| &**entry.pod.shape.requests.actual()).sum();
         let allocated = load.used.saturating_sub(&occupied);
         let holders = load.holds.iter().map(|position| &view.survey.holds[*position].holder);
@@ -127,7 +128,12 @@ pub(super) async fn utilizations(asked: Asked) -> Answer {
     asked
         .view(|view| {
             Reply::json(
-                &view.survey.partitions.iter().map(|partition| utilization(view, &partition.name)).collect::<Vec<_>>(),
+                &view
+                    .survey
+                    .partitions
+                    .iter()
+                    .map(|partition| utilization(view, &partition.name))
+                    .collect::<Vec<_>>(),
             )
         })
         .await

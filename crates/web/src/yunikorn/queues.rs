@@ -126,8 +126,12 @@ impl<'a> Forest<'a> {
     /// The first of `tree`.
     fn queue(&self, tree: &[QueueReport], room_above: &Limit, with_children: bool) -> Queue {
         let Some(report) = tree.first() else { return Queue::default() };
-        let (settings, key, room, max) =
-            (&report.settings, (&self.name, &report.path), self.headroom(report, room_above), self.max(report));
+        let (settings, key, room, max) = (
+            &report.settings,
+            (&self.name, &report.path),
+            self.headroom(report, room_above),
+            self.max(report),
+        );
         let is_leaf = report.kind == QueueKind::Leaf;
         Queue {
             queuename: report.path.to_string(),

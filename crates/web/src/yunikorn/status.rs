@@ -100,7 +100,8 @@ struct Check {
 
 pub(super) fn node_sorting(view: &View) -> &'static str {
     let packs = view.survey.profiles.first().is_some_and(|profile| {
-        let strategy = profile.arguments.get("NodeResourcesFit").map(|arguments| &arguments["scoringStrategy"]["type"]);
+        let strategy =
+            profile.arguments.get("NodeResourcesFit").map(|arguments| &arguments["scoringStrategy"]["type"]);
         strategy.is_some_and(|kind| kind == "MostAllocated")
             || profile.arguments.get("NodeUsage").is_some_and(|arguments| arguments["prefer"] == "MostUsed")
             || profile.multi_point.enabled.iter().any(|plugin| plugin.name == "GpuPacking")
@@ -120,7 +121,8 @@ fn cluster(monitor: &Monitor, partition: &Partition) -> Cluster {
 }
 
 fn partition(monitor: &Monitor, view: &View, partition: &Partition) -> PartitionInfo {
-    let (nodes, used, live) = (partition.node_totals(), partition.root().totals().allocated, partition.applications());
+    let (nodes, used, live) =
+        (partition.node_totals(), partition.root().totals().allocated, partition.applications());
     let mut applications = BTreeMap::from([("total".to_owned(), live.len())]);
     for application in &live {
         *applications.entry(application.state().to_string()).or_default() += 1;
@@ -162,7 +164,12 @@ fn applications(sample: &Sample) -> Minute {
 
 fn containers(sample: &Sample) -> Minute {
     Minute {
-        total_containers: sample.partitions.iter().map(|partition| partition.running).sum::<usize>().to_string(),
+        total_containers: sample
+            .partitions
+            .iter()
+            .map(|partition| partition.running)
+            .sum::<usize>()
+            .to_string(),
         ..Minute::default()
     }
 }
@@ -171,7 +178,12 @@ pub(super) async fn clusters(asked: Asked) -> Answer {
     asked
         .plain(|Rest { monitor, .. }| {
             Reply::json(
-                &monitor.cluster.partitions().iter().map(|partition| cluster(monitor, partition)).collect::<Vec<_>>(),
+                &monitor
+                    .cluster
+                    .partitions()
+                    .iter()
+                    .map(|partition| cluster(monitor, partition))
+                    .collect::<Vec<_>>(),
             )
         })
         .await
@@ -218,7 +230,8 @@ pub(super) async fn health(asked: Asked) -> Result<(StatusCode, Reply), Problem>
         description,
         diagnosis_message: problem.unwrap_or_default(),
     };
-    let differences = recount.as_ref().map(|recount| recount.problems.join("; ")).filter(|problems| !problems.is_empty());
+    let differences =
+        recount.as_ref().map(|recount| recount.problems.join("; ")).filter(|problems| !problems.is_empty());
     let health_checks = vec![
         check("Scheduling loop", "The loop has turned lately", monitor.stoppage(limits.turn_time)),
         check("Watches", "No watch of the API server is stale", monitor.staleness()),
@@ -243,11 +256,13 @@ pub(super) async fn everything(asked: Asked) -> Answer {
             let all = view.cluster.partitions();
             let known: Vec<_> = all
                 .iter()
-                .map(|partition| (partition, [partition.applications(), partition.finished_applications()].concat()))
+                .map(|partition| {
+                    (partition, [partition.applications(), partition.finished_applications()].concat())
+                })
                 .collect();
-            let described = known
-                .iter()
-                .flat_map(|(partition, known)| known.iter().map(|application| Application::of(view, partition, application)));
+            let described = known.iter().flat_map(|(partition, known)| {
+                known.iter().map(|application| Application::of(view, partition, application))
+            });
             let names = all.iter().map(|partition| partition.name().as_str());
             Reply::json(&Everything {
                 timestamp: nanos(view.survey.time),

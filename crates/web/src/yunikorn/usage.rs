@@ -53,8 +53,12 @@ fn tracked(partition: &Partition, of_users: bool, only: Option<&str>) -> Vec<Tra
         only.is_none_or(|only| only == name).then_some(())?;
         let (name, queues) = (Some(name.to_owned()), Some(usage(reports, charged)));
         Some(if of_users {
-            let groups =
-                charged.iter().filter_map(|application| Some((application.id().to_string(), application.group()?.to_string()))).collect();
+            let groups = charged
+                .iter()
+                .filter_map(|application| {
+                    Some((application.id().to_string(), application.group()?.to_string()))
+                })
+                .collect();
             Tracked { user_name: name, groups, queues, ..Tracked::default() }
         } else {
             let applications = charged.iter().map(|application| application.id().to_string()).collect();
@@ -68,7 +72,8 @@ fn tracked(partition: &Partition, of_users: bool, only: Option<&str>) -> Vec<Tra
 fn usage(reports: &[TrackerReport], applications: &[Arc<Application>]) -> Usage {
     let (top, depth) = (&reports[0], reports[0].queue.depth());
     let is_for_top = |quota: &Quota| *quota.queue() == top.queue && quota.principal() == Some(&top.principal);
-    let quota = applications.first().and_then(|application| application.quotas().into_iter().find(is_for_top));
+    let quota =
+        applications.first().and_then(|application| application.quotas().into_iter().find(is_for_top));
     let mut below = BTreeMap::<&QueuePath, Vec<_>>::new();
     for application in applications {
         let mut lineage = std::iter::successors(Some(application.queue()), |queue| queue.parent());

@@ -6,15 +6,15 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use bayplan_web::{Limits, Monitor, Reviewer, Role, Server, Verdict};
+use bayplan_web::{AccessDecision, Limits, Monitor, Reviewer, Role, Server};
 use tokio::io::AsyncWriteExt;
 use tokio::sync::watch;
 
 use crate::client::{Site, eventually, get};
-use crate::stage::Stage;
+use crate::fixture::Fixture;
 
 #[derive(Clone, Copy, Default)]
-enum Mood {
+enum Behavior {
     #[default]
     Normal,
     Down,
@@ -24,36 +24,38 @@ enum Mood {
 /// `admin` may read all, `scraper` `/metrics`, and `narrow` `/ws/v1/metrics`. The review of a token that begins with `slow` never ends.
 #[derive(Clone, Default)]
 struct ApiServer {
-    mood: watch::Sender<Mood>,
+    behavior: watch::Sender<Behavior>,
     reviews: Arc<AtomicUsize>,
 }
 
 impl Reviewer for ApiServer {
-    async fn review(&self, token: &str, path: &str) -> Result<Verdict, Box<dyn Error + Send + Sync>> {
+    async fn review(&self, token: &str, path: &str) -> Result<AccessDecision, Box<dyn Error + Send + Sync>> {
         self.reviews.fetch_add(1, Relaxed);
-        let mood = *self.mood.borrow();
-        match (mood, token, path) {
+        let behavior = *self.behavior.borrow();
+        match (behavior, token, path) {
             _ if token.starts_with("slow") => std::future::pending().await,
-            (Mood::Down, ..) => Err("10.0.0.1 refused the connection".into()),
-            (Mood::Normal, "admin", _)
-            | (Mood::Normal, "scraper", "/metrics")
-            | (Mood::Normal, "narrow", "/ws/v1/metrics") => Ok(Verdict::Allowed),
-            (_, "admin" | "scraper" | "narrow", _) => Ok(Verdict::Forbidden { user: format!("<{token}>") }),
-            _ => Ok(Verdict::Unauthenticated),
+            (Behavior::Down, ..) => Err("10.0.0.1 refused the connection".into()),
+            (Behavior::Normal, "admin", _)
+            | (Behavior::Normal, "scraper", "/metrics")
+            | (Behavior::Normal, "narrow", "/ws/v1/metrics") => Ok(AccessDecision::Allowed),
+            (_, "admin" | "scraper" | "narrow", _) => {
+                Ok(AccessDecision::Forbidden { user: format!("<{token}>") })
+            }
+            _ => Ok(AccessDecision::Unauthenticated),
         }
     }
 }
 
-async fn guarded(edit: impl FnOnce(&mut Limits)) -> (Stage, ApiServer, Site) {
-    let (stage, api) = (Stage::new(), ApiServer::default());
-    stage.monitor.mark_ready();
-    let site = Site::serve(Server::guarded(Arc::clone(&stage.monitor), api.clone()), edit).await;
-    (stage, api, site)
+async fn guarded(edit: impl FnOnce(&mut Limits)) -> (Fixture, ApiServer, Site) {
+    let (fixture, api) = (Fixture::new(), ApiServer::default());
+    fixture.monitor.mark_ready();
+    let site = Site::serve(Server::guarded(Arc::clone(&fixture.monitor), api.clone()), edit).await;
+    (fixture, api, site)
 }
 
 #[tokio::test]
 async fn every_path_but_the_probes_and_the_pages_files_needs_a_token_whether_or_not_it_has_a_route() {
-    let (stage, api, site) = guarded(|_| {}).await;
+    let (fixture, api, site) = guarded(|_| {}).await;
     for probe in ["/healthz", "/livez", "/readyz?verbose"] {
         site.get(probe).await.expect(200, "ok");
         site.get_as("nonsense", probe).await.expect(200, "ok");
@@ -74,7 +76,7 @@ async fn every_path_but_the_probes_and_the_pages_files_needs_a_token_whether_or_
             .await
             .expect(401, "Bearer TOKEN");
     }
-    assert_eq!((api.reviews.load(Relaxed), stage.refusals("unauthenticated")), (0, Some(12.0)));
+    assert_eq!((api.reviews.load(Relaxed), fixture.refusals("unauthenticated")), (0, Some(12.0)));
 
     site.send(&get("/metrics", "authorization: bEARER  scraper\r\n")).await.expect(200, "bayplan_deciding");
     site.send(&get("/metrics", "X-Bayplan-Authorization: Bearer scraper\r\n"))
@@ -100,17 +102,17 @@ async fn the_metrics_take_no_right_that_the_api_server_honours_too() {
 
 #[tokio::test]
 async fn a_standby_turns_away_a_request_for_the_leader() {
-    let (stage, _, site) = guarded(|_| {}).await;
+    let (fixture, _, site) = guarded(|_| {}).await;
     let request = get("/metrics", "Authorization: Bearer admin\r\nX-Bayplan-Leader-Only: true\r\n");
     site.send(&request).await.expect(200, "bayplan_deciding");
-    stage.link.set(Role::Standby, &[]);
+    fixture.link.set(Role::Standby, &[]);
     site.send(&request).await.expect(421, "does not lead");
     site.get_as("admin", "/metrics").await.expect(200, "bayplan_deciding");
 }
 
 #[tokio::test]
 async fn open_metrics_open_nothing_else() {
-    let server = Server::guarded(Stage::new().monitor, ApiServer::default()).metrics_without_token(true);
+    let server = Server::guarded(Fixture::new().monitor, ApiServer::default()).metrics_without_token(true);
     let site = Site::serve(server, |_| {}).await;
     site.get("/metrics").await.expect(200, "bayplan_deciding");
     for path in ["/metrics/", "/metricsx", "/ws/v1/shadow"] {
@@ -119,7 +121,7 @@ async fn open_metrics_open_nothing_else() {
 }
 
 #[tokio::test]
-async fn a_verdict_serves_again_for_the_same_token_and_path() {
+async fn a_decision_is_reused_for_the_same_token_and_path() {
     let (_, api, site) = guarded(|_| {}).await;
     for query in ["", "?a=1", "?a=2"] {
         assert_eq!(site.get_as("scraper", &format!("/metrics{query}")).await.status, 200);
@@ -130,24 +132,24 @@ async fn a_verdict_serves_again_for_the_same_token_and_path() {
 
 #[tokio::test]
 async fn an_outage_locks_out_only_newcomers_and_a_lost_right_is_not_revived_by_one() {
-    let (stage, api, site) = guarded(|limits| limits.verdict_time = Duration::ZERO).await;
+    let (fixture, api, site) = guarded(|limits| limits.access_cache_time = Duration::ZERO).await;
     assert_eq!(site.get_as("scraper", "/metrics").await.status, 200);
-    api.mood.send_replace(Mood::Down);
+    api.behavior.send_replace(Behavior::Down);
     assert_eq!(site.get_as("scraper", "/metrics").await.status, 200);
     let newcomer = site.get_as("admin", "/metrics").await;
     newcomer.expect(503, "could not be checked");
     assert!(!newcomer.body.contains("10.0.0.1"));
 
-    api.mood.send_replace(Mood::Revoked);
+    api.behavior.send_replace(Behavior::Revoked);
     assert_eq!(site.get_as("scraper", "/metrics").await.status, 403);
-    api.mood.send_replace(Mood::Down);
+    api.behavior.send_replace(Behavior::Down);
     assert_eq!(site.get_as("scraper", "/metrics").await.status, 503);
-    assert_eq!(["review_failed", "forbidden"].map(|cause| stage.refusals(cause)), [2.0, 1.0].map(Some));
+    assert_eq!(["review_failed", "forbidden"].map(|cause| fixture.refusals(cause)), [2.0, 1.0].map(Some));
 }
 
 #[tokio::test]
 async fn slow_reviews_are_capped_even_if_their_clients_leave_and_hold_up_no_known_reader() {
-    let (_, api, site) = guarded(|limits| limits.verdict_time = Duration::ZERO).await;
+    let (_, api, site) = guarded(|limits| limits.access_cache_time = Duration::ZERO).await;
     assert_eq!(site.get_as("scraper", "/metrics").await.status, 200);
     let mut clients = Vec::new();
     for serial in 0..20 {

@@ -8,9 +8,6 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 
-/// Only a test that fails waits this long.
-const PATIENCE: Duration = Duration::from_mins(1);
-
 #[derive(Clone, Copy)]
 pub(crate) struct Site(pub(crate) SocketAddr);
 
@@ -26,7 +23,7 @@ pub(crate) struct Answer {
 pub(crate) fn limits(edit: impl FnOnce(&mut Limits)) -> Limits {
     let (mut limits, long) = (Limits::default(), Duration::from_hours(1));
     (limits.greeting_time, limits.answer_time, limits.idle_time) = (long, long, long);
-    (limits.review_time, limits.verdict_time, limits.turn_time) = (long, long, long);
+    (limits.review_time, limits.access_cache_time, limits.turn_time) = (long, long, long);
     edit(&mut limits);
     limits
 }
@@ -91,7 +88,7 @@ pub(crate) async fn await_close(mut stream: TcpStream) {
 }
 
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
-    timeout(PATIENCE, work).await.expect("it never happened")
+    timeout(xtask::WAIT_TIMEOUT, work).await.expect("it never happened")
 }
 
 pub(crate) async fn eventually(mut is_so: impl AsyncFnMut() -> bool) {

@@ -5,11 +5,11 @@
 mod access;
 mod bounds;
 mod client;
+mod fixture;
 mod limits;
 mod live;
 mod questions;
 mod queues;
 mod reference;
 mod routes;
-mod stage;
 mod tls;

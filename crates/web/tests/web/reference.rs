@@ -12,15 +12,15 @@ use crate::live::{Live, ours};
 fn full_scrape() -> String {
     let mut live = Live::new(|_| {});
     live.step(0, [Event::Pod(ours(pod("p", "cpu=1")))]);
-    let (stage, mut settings) = (live.step(1, []), QueueSettings::default());
+    let (fixture, mut settings) = (live.step(1, []), QueueSettings::default());
     (settings.guaranteed, settings.max) = ("cpu=1".parse().unwrap(), "cpu=2".parse().unwrap());
-    stage.partition.define_queue(
+    fixture.partition.define_queue(
         &"set".parse().unwrap(),
         QueueKind::Leaf,
         QueueOrigin::Configured,
         settings.into(),
     );
-    stage.scrape()
+    fixture.scrape()
 }
 
 /// The table's row for the lines that follow one `# HELP`.
@@ -30,7 +30,8 @@ fn row(family: &str) -> String {
     let kind = lines.next().unwrap().rsplit(' ').next().unwrap();
     let pairs = lines.flat_map(|line| line.split(['{', ',']));
     let labels: BTreeSet<_> = pairs.filter_map(|pair| Some(pair.split_once("=\"")?.0)).collect();
-    let labels: Vec<_> = labels.iter().filter(|label| **label != "le").map(|label| format!("`{label}`")).collect();
+    let labels: Vec<_> =
+        labels.iter().filter(|label| **label != "le").map(|label| format!("`{label}`")).collect();
     format!("| `{name}` | {kind} | {} | {} |\n", labels.join(", "), help.trim_end_matches('.'))
 }
 

@@ -7,17 +7,17 @@ use bayplan_scheduler::Stats;
 use bayplan_web::{Role, Server};
 
 use crate::client::{Site, eventually, get};
-use crate::stage::Stage;
+use crate::fixture::Fixture;
 
 #[tokio::test]
 async fn health_fails_while_the_loop_does_not_turn() {
-    let stage = Stage::new();
-    let server = Server::open(Arc::clone(&stage.monitor));
+    let fixture = Fixture::new();
+    let server = Server::open(Arc::clone(&fixture.monitor));
     let site = Site::serve(server, |limits| limits.turn_time = Duration::from_millis(300)).await;
     eventually(async || site.get("/healthz").await.status != 200).await;
     site.get("/livez").await.expect(503, "the scheduling loop has not turned");
     eventually(async || {
-        stage.monitor.turned(&Stats::default());
+        fixture.monitor.turned(&Stats::default());
         site.get("/healthz").await.status == 200
     })
     .await;
@@ -25,51 +25,54 @@ async fn health_fails_while_the_loop_does_not_turn() {
 
 #[tokio::test]
 async fn readiness_waits_for_the_lists_and_names_each_stale_watch() {
-    let stage = Stage::new();
-    let site = Site::serve(Server::open(Arc::clone(&stage.monitor)), |_| {}).await;
-    let gauges =
-        || ["pods", "nodes"].map(|resource| stage.value(&format!(r#"bayplan_watch_stale{{resource="{resource}"}}"#)));
+    let fixture = Fixture::new();
+    let site = Site::serve(Server::open(Arc::clone(&fixture.monitor)), |_| {}).await;
+    let gauges = || {
+        ["pods", "nodes"]
+            .map(|resource| fixture.value(&format!(r#"bayplan_watch_stale{{resource="{resource}"}}"#)))
+    };
     site.get("/readyz").await.expect(503, "has not been read yet");
-    stage.monitor.mark_ready();
+    fixture.monitor.mark_ready();
 
-    stage.link.set(Role::Leader, &["pods", "services"]);
+    fixture.link.set(Role::Leader, &["pods", "services"]);
     site.get("/readyz").await.expect(503, "the watch of pods, services is stale");
     site.get("/healthz").await.expect(200, "ok");
     assert_eq!(gauges(), [1.0, 0.0].map(Some));
 
-    stage.link.set(Role::Standby, &[]);
+    fixture.link.set(Role::Standby, &[]);
     site.get("/readyz").await.expect(200, "ok");
     assert_eq!(gauges(), [Some(0.0); 2]);
 }
 
 #[test]
 fn the_role_the_requests_and_the_source_of_the_configuration_show() {
-    let stage = Stage::new();
+    let fixture = Fixture::new();
     for (role, expected) in [
         (Role::Leader, [Some(1.0), Some(0.0)]),
         (Role::Standby, [Some(0.0), Some(0.0)]),
         (Role::Shadow, [None, Some(1.0)]),
     ] {
-        stage.link.set(role, &[]);
+        fixture.link.set(role, &[]);
         let series = [r#"leader_election_master_status{name="bayplan"}"#, "bayplan_shadow"];
-        assert_eq!(series.map(|series| stage.value(series)), expected);
+        assert_eq!(series.map(|series| fixture.value(series)), expected);
     }
-    let requests = |labels| stage.value(&format!("rest_client_requests_total{{{labels}}}"));
+    let requests = |labels| fixture.value(&format!("rest_client_requests_total{{{labels}}}"));
     let labels = [r#"code="201",method="POST""#, r#"code="<error>",method="GET""#];
     assert_eq!(labels.map(requests), [7.0, 2.0].map(Some));
     let config = || {
-        ["from_cluster", "last_reload_successful"].map(|name| stage.value(&format!("bayplan_config_{name}")))
+        ["from_cluster", "last_reload_successful"]
+            .map(|name| fixture.value(&format!("bayplan_config_{name}")))
     };
-    stage.monitor.fell_back();
-    stage.monitor.reloaded(false);
+    fixture.monitor.fell_back();
+    fixture.monitor.reloaded(false);
     assert_eq!(config(), [1.0, 0.0].map(Some));
-    stage.monitor.reloaded(true);
+    fixture.monitor.reloaded(true);
     assert_eq!(config(), [0.0, 1.0].map(Some));
 }
 
 #[tokio::test]
 async fn open_metrics_text_goes_only_to_those_who_prefer_it() {
-    let site = Site::serve(Server::open(Stage::new().monitor), |_| {}).await;
+    let site = Site::serve(Server::open(Fixture::new().monitor), |_| {}).await;
     for (accept, is_open_metrics) in [
         ("", false),
         ("*/*", false),

@@ -11,7 +11,7 @@ use rustls::{ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 
 use crate::client::{Site, eventually, exchange, get};
-use crate::stage::Stage;
+use crate::fixture::Fixture;
 
 type Pair = CertifiedKey<KeyPair>;
 
@@ -44,7 +44,7 @@ async fn a_new_pair_is_served_once_both_halves_are_there() {
     write("tls.crt", format!("\u{feff}{}", old.cert.pem().replace('\n', "\r\n")));
     write("tls.key", format!("# a comment\n{}", old.signing_key.serialize_pem()));
     let site =
-        Site::serve(Server::open(Stage::new().monitor).tls(Some(load(dir.path()).unwrap())), |_| {}).await;
+        Site::serve(Server::open(Fixture::new().monitor).tls(Some(load(dir.path()).unwrap())), |_| {}).await;
     assert!(serves(site, &old).await && !serves(site, &new).await);
     site.get("/healthz").await.expect(400, "use https://");
 

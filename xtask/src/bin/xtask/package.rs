@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -84,5 +83,5 @@ fn try_out(binary: &Path) -> Result<()> {
     let is_bound = || {
         api.get("/api/v1/namespaces/default/pods/first").is_ok_and(|pod| pod["spec"]["nodeName"] == "only")
     };
-    daemon.wait_ready(Duration::from_mins(1), is_bound).context("the daemon bound no pod")
+    daemon.wait_ready(xtask::WAIT_TIMEOUT, is_bound).context("the daemon bound no pod")
 }

@@ -5,7 +5,6 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use xtask::manual::{Page, repository};
@@ -35,8 +34,6 @@ const FILES: [(&str, &str); 7] = [
     ("new.toml", "pools/bayplan.toml"),
 ];
 
-const PATIENCE: Duration = Duration::from_mins(2);
-
 /// A reader's terminal, in a folder that has the repository's examples and chart.
 struct Terminal {
     home: PathBuf,
@@ -55,7 +52,9 @@ fn every_command_works() {
     let (terminal, api) = (Terminal::new(&playground, &helm), playground.plane.client());
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        scope.spawn(|| wait_until(PATIENCE * 5, || api.reap().ok().filter(|_| is_done.load(Relaxed))));
+        scope.spawn(|| {
+            wait_until(xtask::WAIT_TIMEOUT * 5, || api.reap().ok().filter(|_| is_done.load(Relaxed)))
+        });
         let outcome = scope.spawn(|| read_through(&terminal, &playground)).join();
         is_done.store(true, Relaxed);
         outcome.unwrap();
@@ -71,7 +70,7 @@ fn read_through(terminal: &Terminal, playground: &Playground) {
         .iter()
         .fold(None, |daemon, line| terminal.run(line, terminal.port, &mut printed).or(daemon));
     // The cluster may not have settled by the time of its last question.
-    let has_shown_all = wait_until(PATIENCE, || {
+    let has_shown_all = wait_until(xtask::WAIT_TIMEOUT, || {
         printed.clear();
         terminal.run(first_run.last()?, 0, &mut printed);
         pages[0].blocks("text").all(|shown| printed.contains(shown)).then_some(())
@@ -149,7 +148,7 @@ impl Terminal {
             .replace("https://localhost:9080", "http://localhost:9080")
             .replace(":9080", &format!(":{}", self.port));
         if line.starts_with("kubectl wait") {
-            line += " --timeout=2m";
+            line = format!("{line} --timeout={}s", xtask::WAIT_TIMEOUT.as_secs());
         } else if line.starts_with("kubectl bayplan") {
             // The way through the API server's proxy needs a pod, and is among the chart's tests.
             line = format!("{line} --server http://127.0.0.1:{}", self.port);
@@ -160,7 +159,7 @@ impl Terminal {
             let mut server = Process::spawn(&mut shell, &self.home.join(format!("{port}.log"))).unwrap();
             let probe =
                 || self.shell(&format!("curl --fail http://127.0.0.1:{port}/readyz")).output().unwrap();
-            server.wait_ready(PATIENCE, || probe().status.success()).unwrap();
+            server.wait_ready(xtask::WAIT_TIMEOUT, || probe().status.success()).unwrap();
             return Some(server);
         }
         let output = self.shell(&line).output().unwrap();

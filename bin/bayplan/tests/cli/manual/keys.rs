@@ -22,10 +22,9 @@ impl Survey {
     fn complaint(&self, document: &str, value: &str, start: &str, end: &str) -> Option<String> {
         let source = Source::new("probe.toml", document.replace(HOLE, value));
         let error = Config::from_sources(&[source], &self.registry).err()?;
-        error
-            .diagnostics()
-            .iter()
-            .find_map(|diagnostic| Some(diagnostic.message.strip_prefix(start)?.strip_suffix(end)?.to_owned()))
+        error.diagnostics().iter().find_map(|diagnostic| {
+            Some(diagnostic.message.strip_prefix(start)?.strip_suffix(end)?.to_owned())
+        })
     }
 
     fn keys(&self, document: &str, table: &str) -> Option<String> {

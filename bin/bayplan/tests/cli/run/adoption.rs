@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::fixture::{Daemon, Fixture, eventually};
 use super::gangs::{Group, VOLCANO};
-use super::stage::{Daemon, Stage, eventually};
 
 fn charges(daemon: &Daemon, queue: &str, cpu: f64) {
     daemon.shows(
@@ -12,69 +12,70 @@ fn charges(daemon: &Daemon, queue: &str, cpu: f64) {
     );
 }
 
-fn running(stage: &Stage) -> Value {
-    json!({"nodeName": stage.name})
+fn running(fixture: &Fixture) -> Value {
+    json!({"nodeName": fixture.name})
 }
 
 /// Stops Bayplan, which must leave nothing that another scheduler would trip over, and then has it return.
-fn hand_back_and_return(stage: &Stage, daemon: Daemon, flag: &str, metadata: Value) -> Daemon {
-    let pods = || stage.api.list(&format!("/api/v1/namespaces/{}/pods", stage.name)).unwrap();
+fn hand_back_and_return(fixture: &Fixture, daemon: Daemon, flag: &str, metadata: Value) -> Daemon {
+    let pods = || fixture.api.list(&format!("/api/v1/namespaces/{}/pods", fixture.name)).unwrap();
     let before = pods();
     daemon.stop();
     assert_eq!(pods(), before);
     for pod in &before {
-        assert_eq!(pod["spec"]["schedulerName"], stage.name);
+        assert_eq!(pod["spec"]["schedulerName"], fixture.name);
         let leftovers = ["/metadata/finalizers", "/metadata/deletionTimestamp", "/spec/schedulingGates"];
         assert_eq!(leftovers.map(|pointer| pod.pointer(pointer)), [None; 3], "{pod}");
     }
-    assert!(stage.api.get(&stage.lease_path()).unwrap()["spec"]["holderIdentity"].is_null());
+    assert!(fixture.api.get(&fixture.lease_path()).unwrap()["spec"]["holderIdentity"].is_null());
 
-    stage.submit_with("meanwhile", "250m", metadata, json!({}));
-    stage.bind_by_hand("meanwhile");
-    stage.start(&[flag])
+    fixture.submit_with("meanwhile", "250m", metadata, json!({}));
+    fixture.bind_by_hand("meanwhile");
+    fixture.start(&[flag])
 }
 
-pub(super) fn from_volcano(stage: &Stage) {
-    stage.define(VOLCANO, "Queue", "Cluster");
-    stage.define(VOLCANO, "PodGroup", "Namespaced");
+pub(super) fn from_volcano(fixture: &Fixture) {
+    fixture.define(VOLCANO, "Queue", "Cluster");
+    fixture.define(VOLCANO, "PodGroup", "Namespaced");
     let queue = json!({
         "apiVersion": VOLCANO, "kind": "Queue", "metadata": {"name": "etl"},
         "spec": {"weight": 1, "capability": {"cpu": "1500m"}},
     });
-    eventually("queues to be served", || stage.api.create(&queue).ok());
+    eventually("queues to be served", || fixture.api.create(&queue).ok());
     let member = |group| json!({"annotations": {"scheduling.k8s.io/group-name": group}});
     let [whole, half, next] = ["whole", "half", "next"]
-        .map(|name| Group::create(stage, VOLCANO, name, json!({"minMember": 2, "queue": "etl"})));
+        .map(|name| Group::create(fixture, VOLCANO, name, json!({"minMember": 2, "queue": "etl"})));
     let adopted = [("whole-0", "whole"), ("whole-1", "whole"), ("half-0", "half")]
-        .map(|(pod, group)| stage.submit_with(pod, "250m", member(group), running(stage)));
-    stage.submit_with("half-1", "250m", member("half"), json!({}));
+        .map(|(pod, group)| fixture.submit_with(pod, "250m", member(group), running(fixture)));
+    fixture.submit_with("half-1", "250m", member("half"), json!({}));
     for pod in ["next-0", "next-1"] {
-        stage.submit_with(pod, "500m", member("next"), json!({}));
+        fixture.submit_with(pod, "500m", member("next"), json!({}));
     }
 
-    let flag = stage.configure(
+    let flag = fixture.configure(
         "actions: enqueue, allocate, reclaim\ntiers:\n- plugins:\n  - name: gang\n  - name: proportion",
     );
-    let daemon = stage.start(&[&flag]);
-    stage.binds("half-1");
-    assert_eq!(stage.waits("next-1", "root.etl"), "QuotaExceeded");
+    let daemon = fixture.start(&[&flag]);
+    fixture.binds("half-1");
+    assert_eq!(fixture.waits("next-1", "root.etl"), "QuotaExceeded");
     charges(&daemon, "root.etl", 1.0);
     // Volcano reads these, and carries on from them.
     for group in [&whole, &half] {
         assert_eq!(group.says("/running", 2)["phase"], "Running");
     }
     assert_ne!(next.read()["status"]["phase"], "Running");
-    let allocated =
-        || stage.api.get(&stage.api.path_of(&queue).unwrap()).unwrap()["status"]["allocated"]["cpu"].take();
+    let allocated = || {
+        fixture.api.get(&fixture.api.path_of(&queue).unwrap()).unwrap()["status"]["allocated"]["cpu"].take()
+    };
     eventually("the queue's status", || (allocated() == "1").then_some(()));
 
-    let daemon = hand_back_and_return(stage, daemon, &flag, member("whole"));
+    let daemon = hand_back_and_return(fixture, daemon, &flag, member("whole"));
     charges(&daemon, "root.etl", 1.25);
     whole.says("/running", 3);
-    assert_eq!(["whole-0", "whole-1", "half-0"].map(|pod| stage.pod(pod)), adopted);
+    assert_eq!(["whole-0", "whole-1", "half-0"].map(|pod| fixture.pod(pod)), adopted);
 }
 
-pub(super) fn from_yunikorn(stage: &Stage) {
+pub(super) fn from_yunikorn(fixture: &Fixture) {
     let groups = json!([
         {"name": "driver", "minMember": 1, "minResource": {"cpu": "250m"}},
         {"name": "executor", "minMember": 2, "minResource": {"cpu": "500m"}},
@@ -90,30 +91,30 @@ pub(super) fn from_yunikorn(stage: &Stage) {
     let mut placeholder = member("executor");
     placeholder["annotations"]["yunikorn.apache.org/placeholder"] = "true".into();
     let adopted = [
-        stage.submit_with("server", "250m", plain.clone(), running(stage)),
-        stage.submit_with("driver", "250m", member("driver"), running(stage)),
-        stage.submit_with("executor-0", "500m", member("executor"), running(stage)),
+        fixture.submit_with("server", "250m", plain.clone(), running(fixture)),
+        fixture.submit_with("driver", "250m", member("driver"), running(fixture)),
+        fixture.submit_with("executor-0", "500m", member("executor"), running(fixture)),
     ];
-    stage.submit_with("placeholder", "500m", placeholder, running(stage));
+    fixture.submit_with("placeholder", "500m", placeholder, running(fixture));
     // It fits once the placeholder has gone, but that room is the gang's.
-    stage.submit_with("opportunist", "1", plain.clone(), json!({}));
+    fixture.submit_with("opportunist", "1", plain.clone(), json!({}));
 
-    let flag = stage.configure(
+    let flag = fixture.configure(
         "partitions:\n- name: default\n  queues:\n  - name: root\n    submitacl: '*'\n    queues: [{name: etl}, {name: web}]",
     );
-    let daemon = stage.start(&[&flag]);
+    let daemon = fixture.start(&[&flag]);
     let reaped =
-        eventually("the release", || Some(stage.api.reap().unwrap()).filter(|pods| !pods.is_empty()));
+        eventually("the release", || Some(fixture.api.reap().unwrap()).filter(|pods| !pods.is_empty()));
     assert_eq!(reaped, ["yunikorn/placeholder"]);
     charges(&daemon, "root.etl", 0.75);
-    stage.submit_with("executor-1", "500m", member("executor"), json!({}));
-    stage.binds("executor-1");
-    assert_eq!(stage.waits("opportunist", "Insufficient cpu"), "Unschedulable");
-    stage.api.delete_now(&stage.path("opportunist")).unwrap();
+    fixture.submit_with("executor-1", "500m", member("executor"), json!({}));
+    fixture.binds("executor-1");
+    assert_eq!(fixture.waits("opportunist", "Insufficient cpu"), "Unschedulable");
+    fixture.api.delete_now(&fixture.path("opportunist")).unwrap();
     charges(&daemon, "root.etl", 1.25);
 
-    let daemon = hand_back_and_return(stage, daemon, &flag, plain);
+    let daemon = hand_back_and_return(fixture, daemon, &flag, plain);
     charges(&daemon, "root.web", 0.5);
     charges(&daemon, "root.etl", 1.25);
-    assert_eq!(["server", "driver", "executor-0"].map(|pod| stage.pod(pod)), adopted);
+    assert_eq!(["server", "driver", "executor-0"].map(|pod| fixture.pod(pod)), adopted);
 }

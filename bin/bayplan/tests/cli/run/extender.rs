@@ -8,7 +8,7 @@ use axum::routing::post;
 use serde_json::{Value, json};
 use xtask::{Client, ready_node};
 
-use super::stage::Stage;
+use super::fixture::Fixture;
 
 /// Lets through the nodes whose annotation matches the pod's host name, which the scheduler keeps
 /// neither of, and binds pods itself. The receiver gets the name of each pod that it binds.
@@ -35,37 +35,38 @@ fn serve(runtime: &tokio::runtime::Runtime, api: Client) -> (String, Receiver<Va
     (url, binds)
 }
 
-pub(super) fn filters_and_binds_but_not_for_a_shadow(stage: &Stage) {
+pub(super) fn filters_and_binds_but_not_for_a_shadow(fixture: &Fixture) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
-    let (url, binds) = serve(&runtime, stage.api.clone());
+    let (url, binds) = serve(&runtime, fixture.api.clone());
     std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
 
     // Enough roomier nodes that the daemon lists them.
     for number in 0..12 {
-        let mut node = ready_node(&format!("{}-{number}", stage.name), &json!({"cpu": "64", "pods": "110"}));
-        node["metadata"]["labels"]["kubernetes.io/hostname"] = stage.name.into();
-        stage.api.create(&node).unwrap();
+        let mut node =
+            ready_node(&format!("{}-{number}", fixture.name), &json!({"cpu": "64", "pods": "110"}));
+        node["metadata"]["labels"]["kubernetes.io/hostname"] = fixture.name.into();
+        fixture.api.create(&node).unwrap();
     }
     let annotation = json!({"metadata": {"annotations": {"for": "welcome"}}});
-    stage.api.patch(&format!("/api/v1/nodes/{}", stage.name), &annotation).unwrap();
-    let file = stage.dir.join("extender.json");
+    fixture.api.patch(&format!("/api/v1/nodes/{}", fixture.name), &annotation).unwrap();
+    let file = fixture.dir.join("extender.json");
     let config = json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        "profiles": [{"schedulerName": stage.name}],
+        "profiles": [{"schedulerName": fixture.name}],
         "extenders": [{"urlPrefix": url, "filterVerb": "filter", "bindVerb": "bind", "httpTimeout": "1m"}],
     });
     std::fs::write(&file, config.to_string()).unwrap();
     let flag = format!("--config={}", file.display());
-    stage.submit("a", "1", json!({"hostname": "welcome"}));
-    stage.submit("b", "1", json!({"hostname": "stranger"}));
+    fixture.submit("a", "1", json!({"hostname": "welcome"}));
+    fixture.submit("b", "1", json!({"hostname": "stranger"}));
 
-    stage.start(&[&flag, "--shadow"]).logs(&format!("{0}/a: would have started it on {0}", stage.name));
+    fixture.start(&[&flag, "--shadow"]).logs(&format!("{0}/a: would have started it on {0}", fixture.name));
     assert!(binds.try_recv().is_err());
 
-    let _daemon = stage.start(&[&flag]);
-    stage.binds("a");
-    assert_eq!(stage.pod("a")["metadata"]["annotations"]["bayplan.io/charged-queue"], "root.extender");
-    assert_eq!(stage.waits("b", "13 node(s) were filtered out by an extender"), "Unschedulable");
+    let _daemon = fixture.start(&[&flag]);
+    fixture.binds("a");
+    assert_eq!(fixture.pod("a")["metadata"]["annotations"]["bayplan.io/charged-queue"], "root.extender");
+    assert_eq!(fixture.waits("b", "13 node(s) were filtered out by an extender"), "Unschedulable");
     assert_eq!(binds.try_iter().collect::<Vec<_>>(), ["a"]);
 }

@@ -1,12 +1,13 @@
 //! `bayplan run`, against a real etcd and kube-apiserver.
 //!
-//! A control plane takes seconds to start, so each test runs several cases on one, each in a [`Stage`].
+//! A control plane takes seconds to start, so each test runs several cases on one, each in a [`Fixture`].
 
 mod adoption;
 mod conflicts;
 mod devices;
 mod extender;
 mod faults;
+mod fixture;
 mod gangs;
 mod grouping;
 mod history;
@@ -17,108 +18,109 @@ mod reload;
 mod safety;
 mod scheduling;
 mod shadow;
-mod stage;
 mod swap;
 mod usage;
 mod volumes;
 
 use xtask::ControlPlane;
 
-use self::stage::Stage;
+use self::fixture::Fixture;
 
 #[test]
 fn schedules_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    scheduling::binds_what_fits_and_says_why_the_rest_wait(&Stage::new(&plane, "binding"));
-    scheduling::wakes_a_pod_on_the_change_that_lets_it_fit(&Stage::new(&plane, "waking"));
-    scheduling::leaves_an_unsupported_pod_waiting(&Stage::new(&plane, "unsupported"));
-    scheduling::preempts_and_tells_both_pods(&Stage::new(&plane, "preempting"));
-    shadow::reports_differences_and_writes_nothing(&Stage::new(&plane, "shadow"));
-    scheduling::finds_the_cluster_through_the_environment(&Stage::new(&plane, "environment"));
-    scheduling::does_without_what_it_may_not_read(&Stage::new(&plane, "restricted"));
-    extender::filters_and_binds_but_not_for_a_shadow(&Stage::new(&plane, "extender"));
-    plugins::get_a_resource_that_appears_later_and_may_be_slow(&Stage::new(&plane, "plugins"));
-    plugins::get_what_they_need_after_a_reload(&Stage::new(&plane, "needs"));
+    scheduling::binds_what_fits_and_says_why_the_rest_wait(&Fixture::new(&plane, "binding"));
+    scheduling::wakes_a_pod_on_the_change_that_lets_it_fit(&Fixture::new(&plane, "waking"));
+    scheduling::leaves_an_unsupported_pod_waiting(&Fixture::new(&plane, "unsupported"));
+    scheduling::preempts_and_tells_both_pods(&Fixture::new(&plane, "preempting"));
+    shadow::reports_differences_and_writes_nothing(&Fixture::new(&plane, "shadow"));
+    scheduling::finds_the_cluster_through_the_environment(&Fixture::new(&plane, "environment"));
+    scheduling::does_without_what_it_may_not_read(&Fixture::new(&plane, "restricted"));
+    extender::filters_and_binds_but_not_for_a_shadow(&Fixture::new(&plane, "extender"));
+    plugins::get_a_resource_that_appears_later_and_may_be_slow(&Fixture::new(&plane, "plugins"));
+    plugins::get_what_they_need_after_a_reload(&Fixture::new(&plane, "needs"));
 }
 
 #[test]
 fn shares_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    reload::takes_a_good_file_and_refuses_a_bad_one(&Stage::new(&plane, "reload"));
-    reload::follows_a_mounted_config_map_and_keeps_to_its_flags(&Stage::new(&plane, "mounted"));
-    reload::keeps_the_limits_of_an_emptied_file(&Stage::new(&plane, "emptied"));
-    queues::keeps_a_charge_through_relabelling_and_a_restart(&Stage::new(&plane, "charge"));
-    queues::heeds_a_namespaces_quota(&Stage::new(&plane, "tenant"));
-    history::outlives_a_restart(&Stage::new(&plane, "history"));
-    history::replaces_a_damaged_one_but_not_a_newer(&Stage::new(&plane, "versions"));
-    queues::follows_volcanos_objects(&Stage::new(&plane, "declared"));
+    reload::takes_a_good_file_and_refuses_a_bad_one(&Fixture::new(&plane, "reload"));
+    reload::follows_a_mounted_config_map_and_keeps_to_its_flags(&Fixture::new(&plane, "mounted"));
+    reload::keeps_the_limits_of_an_emptied_file(&Fixture::new(&plane, "emptied"));
+    queues::keeps_a_charge_through_relabelling_and_a_restart(&Fixture::new(&plane, "charge"));
+    queues::heeds_a_namespaces_quota(&Fixture::new(&plane, "tenant"));
+    history::outlives_a_restart(&Fixture::new(&plane, "history"));
+    history::replaces_a_damaged_one_but_not_a_newer(&Fixture::new(&plane, "versions"));
+    queues::follows_volcanos_objects(&Fixture::new(&plane, "declared"));
 }
 
 #[test]
 fn runs_gangs_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    gangs::starts_whole_across_a_restart(&Stage::new(&plane, "whole"));
-    gangs::starts_a_jobs_last_wave(&Stage::new(&plane, "waves"));
-    gangs::takes_a_volcano_group_through_its_phases(&Stage::new(&plane, "phases"));
-    gangs::leaves_a_coscheduling_groups_status_alone(&Stage::new(&plane, "cosched"));
-    gangs::fails_a_hard_gang_that_times_out(&Stage::new(&plane, "hard"));
-    gangs::tells_a_victim_who_reclaimed_its_room(&Stage::new(&plane, "reclaim"));
+    gangs::starts_whole_across_a_restart(&Fixture::new(&plane, "whole"));
+    gangs::starts_a_jobs_last_wave(&Fixture::new(&plane, "waves"));
+    gangs::takes_a_volcano_group_through_its_phases(&Fixture::new(&plane, "phases"));
+    gangs::leaves_a_coscheduling_groups_status_alone(&Fixture::new(&plane, "cosched"));
+    gangs::fails_a_hard_gang_that_times_out(&Fixture::new(&plane, "hard"));
+    gangs::tells_a_victim_who_reclaimed_its_room(&Fixture::new(&plane, "reclaim"));
 }
 
 #[test]
 fn gives_volumes_and_devices_on_a_real_cluster() {
     let gates = "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true".to_owned();
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    volumes::provisions_for_the_chosen_node_across_a_restart(&Stage::new(&plane, "provision"));
-    volumes::keeps_a_local_volume_for_its_claim(&Stage::new(&plane, "local"));
+    volumes::provisions_for_the_chosen_node_across_a_restart(&Fixture::new(&plane, "provision"));
+    volumes::keeps_a_local_volume_for_its_claim(&Fixture::new(&plane, "local"));
     if plane.client().get("/apis/resource.k8s.io/v1").is_err() {
         return;
     }
     drop(plane);
 
     let Some(plane) = ControlPlane::start_with_or_skip(&[gates]) else { return };
-    devices::are_kept_or_given_back_after_a_restart_between_reserve_and_bind(&Stage::new(&plane, "restart"));
-    devices::go_to_a_gang_whole(&Stage::new(&plane, "gang"));
-    devices::are_shared_and_pass_from_a_victim_to_its_preemptor(&Stage::new(&plane, "shares"));
+    devices::are_kept_or_given_back_after_a_restart_between_reserve_and_bind(&Fixture::new(
+        &plane, "restart",
+    ));
+    devices::go_to_a_gang_whole(&Fixture::new(&plane, "gang"));
+    devices::are_shared_and_pass_from_a_victim_to_its_preemptor(&Fixture::new(&plane, "shares"));
 }
 
 #[test]
 fn answers_questions_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    questions::a_snapshot_has_no_secret_and_explains_as_the_daemon_does(&Stage::new(&plane, "saved"));
-    questions::the_page_follows_the_cluster(&Stage::new(&plane, "watched"));
+    questions::a_snapshot_has_no_secret_and_explains_as_the_daemon_does(&Fixture::new(&plane, "saved"));
+    questions::the_page_follows_the_cluster(&Fixture::new(&plane, "watched"));
 }
 
 #[test]
 fn rides_out_faults_on_a_real_cluster() {
     let Some(mut plane) = ControlPlane::start_or_skip() else { return };
-    faults::hands_over_at_once_when_stopped(&Stage::new(&plane, "stopped"));
-    faults::takes_over_from_a_dead_leader(&Stage::new(&plane, "killed"));
-    faults::exits_when_its_lease_is_taken(&Stage::new(&plane, "deposed"));
-    faults::keeps_what_it_has_to_say_until_it_leads(&Stage::new(&plane, "standby"));
-    faults::catches_up_after_an_api_server_restart(&Stage::new(&plane, "restart"), &mut plane);
+    faults::hands_over_at_once_when_stopped(&Fixture::new(&plane, "stopped"));
+    faults::takes_over_from_a_dead_leader(&Fixture::new(&plane, "killed"));
+    faults::exits_when_its_lease_is_taken(&Fixture::new(&plane, "deposed"));
+    faults::keeps_what_it_has_to_say_until_it_leads(&Fixture::new(&plane, "standby"));
+    faults::catches_up_after_an_api_server_restart(&Fixture::new(&plane, "restart"), &mut plane);
 }
 
 #[test]
 fn never_decides_beside_another_scheduler_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    conflicts::leads_only_with_kube_schedulers_lease(&Stage::new(&plane, "replacing"));
-    conflicts::takes_volcanos_lease_wherever_it_can_be(&Stage::new(&plane, "moved"));
-    conflicts::reports_foreign_binds_and_an_overfilled_node(&Stage::new(&plane, "foreign"));
+    conflicts::leads_only_with_kube_schedulers_lease(&Fixture::new(&plane, "replacing"));
+    conflicts::takes_volcanos_lease_wherever_it_can_be(&Fixture::new(&plane, "moved"));
+    conflicts::reports_foreign_binds_and_an_overfilled_node(&Fixture::new(&plane, "foreign"));
 }
 
 #[test]
 fn replaces_volcano_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    swap::does_the_work_of_volcanos_scheduler(&Stage::new(&plane, "volcano"));
+    swap::does_the_work_of_volcanos_scheduler(&Fixture::new(&plane, "volcano"));
 }
 
 #[test]
 fn is_safe_to_adopt_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
-    adoption::from_volcano(&Stage::new(&plane, "volcano"));
-    adoption::from_yunikorn(&Stage::new(&plane, "yunikorn"));
-    safety::brakes_are_set_and_released_by_a_reload(&Stage::new(&plane, "brakes"));
-    safety::a_restart_after_a_bad_edit_keeps_scheduling_loudly(&Stage::new(&plane, "fallback"));
-    safety::users_text_starts_no_line_of_the_log(&Stage::new(&plane, "forger"));
+    adoption::from_volcano(&Fixture::new(&plane, "volcano"));
+    adoption::from_yunikorn(&Fixture::new(&plane, "yunikorn"));
+    safety::brakes_are_set_and_released_by_a_reload(&Fixture::new(&plane, "brakes"));
+    safety::a_restart_after_a_bad_edit_keeps_scheduling_loudly(&Fixture::new(&plane, "fallback"));
+    safety::users_text_starts_no_line_of_the_log(&Fixture::new(&plane, "forger"));
 }

@@ -11,7 +11,7 @@ use bayplan_scheduler::{Action, Attempt, Host, Inbox, Scheduler, Settings, Stats
 use bayplan_shim::{Duties, Mode, Outlet, Shim};
 use serde_json::json;
 
-use super::stage::{Stage, eventually};
+use super::fixture::{Fixture, eventually};
 
 #[derive(Debug, PartialEq, serde::Deserialize)]
 struct Ticket {
@@ -89,22 +89,22 @@ impl Host for Embedder {
     fn turned(&mut self, _: &Stats) {}
 }
 
-fn settings(stage: &Stage, plugins: &[&'static str]) -> Settings {
+fn settings(fixture: &Fixture, plugins: &[&'static str]) -> Settings {
     let mut settings = Settings::default();
     settings.profiles =
-        vec![plugins.iter().fold(ProfileSpec::new(stage.name), |profile, name| profile.enable(*name, 0))];
-    settings.node_selector = vec![format!("kubernetes.io/hostname:{}", stage.name).parse().unwrap()];
+        vec![plugins.iter().fold(ProfileSpec::new(fixture.name), |profile, name| profile.enable(*name, 0))];
+    settings.node_selector = vec![format!("kubernetes.io/hostname:{}", fixture.name).parse().unwrap()];
     settings
 }
 
 /// Schedules with `plugins` while `case` runs. It is given the means to enable others instead.
-fn embed(stage: &Stage, plugins: &[&'static str], case: impl FnOnce(&dyn Fn(&[&'static str]))) {
+fn embed(fixture: &Fixture, plugins: &[&'static str], case: impl FnOnce(&dyn Fn(&[&'static str]))) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let (shim, outlet) = runtime.block_on(Shim::new(Some(&stage.kubeconfig), Mode::Sole)).unwrap();
+    let (shim, outlet) = runtime.block_on(Shim::new(Some(&fixture.kubeconfig), Mode::Sole)).unwrap();
     let mut registry = bayplan::registry();
     bayplan_kubernetes::register(registry.register::<Usher>().register::<Doorman>(), shim.api());
-    let mut scheduler = Scheduler::new(&registry, settings(stage, plugins)).unwrap();
-    let (duties, reloader) = (Duties::new(&settings(stage, plugins), scheduler.needs()), shim.reloader());
+    let mut scheduler = Scheduler::new(&registry, settings(fixture, plugins)).unwrap();
+    let (duties, reloader) = (Duties::new(&settings(fixture, plugins), scheduler.needs()), shim.reloader());
     // Channels this short are full all the time.
     let (inbox, feed) = Inbox::bounded(1);
     thread::spawn(move || scheduler.run(&feed, &mut Embedder(outlet)));
@@ -113,43 +113,43 @@ fn embed(stage: &Stage, plugins: &[&'static str], case: impl FnOnce(&dyn Fn(&[&'
         scope.spawn(move || {
             runtime.block_on(shim.run(duties, inbox, || (), async { _ = stopped.await })).unwrap();
         });
-        case(&|plugins| reloader.reload(&registry, settings(stage, plugins)).unwrap());
+        case(&|plugins| reloader.reload(&registry, settings(fixture, plugins)).unwrap());
     });
 }
 
-fn issue_ticket(stage: &Stage, name: &str, seats: i32) {
-    let metadata = json!({"name": name, "namespace": stage.name});
+fn issue_ticket(fixture: &Fixture, name: &str, seats: i32) {
+    let metadata = json!({"name": name, "namespace": fixture.name});
     let ticket =
         json!({"apiVersion": "example.com/v1", "kind": "Ticket", "metadata": metadata, "seats": seats});
-    eventually("tickets to be served", || stage.api.create(&ticket).ok());
+    eventually("tickets to be served", || fixture.api.create(&ticket).ok());
 }
 
-pub(super) fn get_a_resource_that_appears_later_and_may_be_slow(stage: &Stage) {
-    embed(stage, &[Usher::NAME], |_| {
+pub(super) fn get_a_resource_that_appears_later_and_may_be_slow(fixture: &Fixture) {
+    embed(fixture, &[Usher::NAME], |_| {
         for pod in ["slow", "swift"] {
-            stage.submit(pod, "1", json!({}));
-            stage.waits(pod, "wanted a ticket");
+            fixture.submit(pod, "1", json!({}));
+            fixture.waits(pod, "wanted a ticket");
         }
-        stage.define("example.com/v1", "Ticket", "Namespaced");
-        issue_ticket(stage, "undecodable", -1);
-        issue_ticket(stage, "valid", 1);
-        stage.event("swift", "Scheduled");
-        assert!(stage.pod("slow")["spec"]["nodeName"].is_null());
+        fixture.define("example.com/v1", "Ticket", "Namespaced");
+        issue_ticket(fixture, "undecodable", -1);
+        issue_ticket(fixture, "valid", 1);
+        fixture.event("swift", "Scheduled");
+        assert!(fixture.pod("slow")["spec"]["nodeName"].is_null());
     });
 }
 
 /// Tickets are served by now.
-pub(super) fn get_what_they_need_after_a_reload(stage: &Stage) {
-    embed(stage, &[Usher::NAME], |enable| {
-        stage.submit_with("minor", "1", json!({"annotations": {"age": "12"}}), json!({}));
-        stage.waits("minor", "wanted a ticket");
+pub(super) fn get_what_they_need_after_a_reload(fixture: &Fixture) {
+    embed(fixture, &[Usher::NAME], |enable| {
+        fixture.submit_with("minor", "1", json!({"annotations": {"age": "12"}}), json!({}));
+        fixture.waits("minor", "wanted a ticket");
 
         // A decision on the pod as it was first read, with no age, would bind it.
         enable(&[Doorman::NAME]);
-        stage.waits("minor", "were for adults");
+        fixture.waits("minor", "were for adults");
 
-        issue_ticket(stage, "valid", 1);
+        issue_ticket(fixture, "valid", 1);
         enable(&[Usher::NAME]);
-        stage.binds("minor");
+        fixture.binds("minor");
     });
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::{Value, json};
 
-use super::stage::{Daemon, Stage, eventually};
+use super::fixture::{Daemon, Fixture, eventually};
 
 /// Waits for so many reloads to have been applied and refused, and returns whether the last was applied.
 #[track_caller]
@@ -17,34 +17,34 @@ fn reloads(daemon: &Daemon, applied: f64, refused: f64) -> bool {
     daemon.metric("bayplan_config_last_reload_successful") == Some(1.0)
 }
 
-pub(super) fn takes_a_good_file_and_refuses_a_bad_one(stage: &Stage) {
+pub(super) fn takes_a_good_file_and_refuses_a_bad_one(fixture: &Fixture) {
     const ROOMY: &str = "[queues.q]\nmax = { cpu = 2 }\n";
-    let daemon = stage.start(&[&stage.configure("[queues.q]\nmax = { cpu = 1 }")]);
-    stage.enqueue("first", "1", "q");
-    stage.binds("first");
-    stage.enqueue("second", "1", "q");
-    assert_eq!(stage.waits("second", "root.q"), "QuotaExceeded");
+    let daemon = fixture.start(&[&fixture.configure("[queues.q]\nmax = { cpu = 1 }")]);
+    fixture.enqueue("first", "1", "q");
+    fixture.binds("first");
+    fixture.enqueue("second", "1", "q");
+    assert_eq!(fixture.waits("second", "root.q"), "QuotaExceeded");
 
-    stage.configure(&format!("{ROOMY}maximum = 3"));
+    fixture.configure(&format!("{ROOMY}maximum = 3"));
     assert!(!reloads(&daemon, 0.0, 1.0));
     daemon.logs("reload.toml:3: queues.q.maximum: unknown key");
-    stage.configure(&format!(
+    fixture.configure(&format!(
         "{ROOMY}[profiles.reload.arguments.InterPodAffinity]\nhardPodAffinityWeight = 101"
     ));
     assert!(!reloads(&daemon, 0.0, 2.0));
     daemon.logs("hardPodAffinityWeight");
-    assert!(stage.pod("second")["spec"]["nodeName"].is_null());
+    assert!(fixture.pod("second")["spec"]["nodeName"].is_null());
 
-    stage.configure(ROOMY);
-    stage.binds("second");
+    fixture.configure(ROOMY);
+    fixture.binds("second");
     assert!(reloads(&daemon, 1.0, 2.0));
     assert_eq!(daemon.log().matches("refused the new configuration").count(), 2);
     assert!(!daemon.log().contains("after a restart") && !daemon.log().contains("reading the cluster again"));
 }
 
-pub(super) fn follows_a_mounted_config_map_and_keeps_to_its_flags(stage: &Stage) {
+pub(super) fn follows_a_mounted_config_map_and_keeps_to_its_flags(fixture: &Fixture) {
     // As the kubelet does it: the file is a link into `data`, which is a link that is replaced.
-    let mount = stage.dir.join("mount");
+    let mount = fixture.dir.join("mount");
     let publish = |version: &str, text: &str| {
         fs::create_dir_all(mount.join(version)).unwrap();
         fs::write(mount.join(version).join("file"), text).unwrap();
@@ -53,28 +53,28 @@ pub(super) fn follows_a_mounted_config_map_and_keeps_to_its_flags(stage: &Stage)
     };
     publish("1", "[queues.early]");
     symlink("data/file", mount.join("file")).unwrap();
-    let daemon = stage.start(&[&format!("--config={}", mount.join("file").display()), "-v=4"]);
-    stage.enqueue("waiting", "1", "late");
-    assert_eq!(stage.waits("waiting", "late"), "QueueUnavailable");
+    let daemon = fixture.start(&[&format!("--config={}", mount.join("file").display()), "-v=4"]);
+    fixture.enqueue("waiting", "1", "late");
+    assert_eq!(fixture.waits("waiting", "late"), "QueueUnavailable");
 
     publish("2", "[queues.late]\n[leader-election]\nlease-duration = '20s'");
-    stage.binds("waiting");
+    fixture.binds("waiting");
     daemon.logs("bound mounted/waiting to mounted");
     daemon.logs("the change to leader election takes effect only after a restart");
-    stage.submit("large", "2", json!({}));
-    stage.waits("large", "0/1 nodes are available");
+    fixture.submit("large", "2", json!({}));
+    fixture.waits("large", "0/1 nodes are available");
 }
 
-pub(super) fn keeps_the_limits_of_an_emptied_file(stage: &Stage) {
+pub(super) fn keeps_the_limits_of_an_emptied_file(fixture: &Fixture) {
     // As the chart has it: a file that may be empty from the start, beside one for the brakes.
-    let brakes = stage.dir.join("brakes");
+    let brakes = fixture.dir.join("brakes");
     fs::write(&brakes, "[brakes]").unwrap();
-    let flags = [stage.configure(""), format!("--config={}", brakes.display())];
-    let start = || stage.start(&[&flags[0], &flags[1]]);
-    let path = format!("/api/v1/namespaces/{0}/configmaps/{0}-config", stage.name);
+    let flags = [fixture.configure(""), format!("--config={}", brakes.display())];
+    let start = || fixture.start(&[&flags[0], &flags[1]]);
+    let path = format!("/api/v1/namespaces/{0}/configmaps/{0}-config", fixture.name);
     let stored = |text: &str| -> Value {
         eventually(text, || {
-            let map = stage.api.get(&path).ok()?;
+            let map = fixture.api.get(&path).ok()?;
             serde_json::from_str(map["data"]["last-good.json"].as_str().filter(|json| json.contains(text))?)
                 .ok()
         })
@@ -87,12 +87,12 @@ pub(super) fn keeps_the_limits_of_an_emptied_file(stage: &Stage) {
     let daemon = start();
     daemon.shows("bayplan_config_from_cluster", 0.0);
 
-    stage.configure("[queues.q]\nmax = { cpu = 1 }");
+    fixture.configure("[queues.q]\nmax = { cpu = 1 }");
     let mut record = stored("max");
-    stage.enqueue("first", "1", "q");
-    stage.binds("first");
-    stage.enqueue("second", "1", "q");
-    stage.configure("# nothing\n");
+    fixture.enqueue("first", "1", "q");
+    fixture.binds("first");
+    fixture.enqueue("second", "1", "q");
+    fixture.configure("# nothing\n");
     assert!(!reloads(&daemon, 1.0, 1.0));
     daemon.logs("to say that there are no queues, write [queues.root]");
     daemon.stop();
@@ -102,14 +102,14 @@ pub(super) fn keeps_the_limits_of_an_emptied_file(stage: &Stage) {
     daemon.stop();
     // What was stored may not say which files had settings.
     record.as_object_mut().unwrap().remove("files").unwrap();
-    stage.api.patch(&path, &json!({"data": {"last-good.json": record.to_string()}})).unwrap();
+    fixture.api.patch(&path, &json!({"data": {"last-good.json": record.to_string()}})).unwrap();
     let daemon = start();
     daemon.shows("bayplan_config_from_cluster", 1.0);
-    stage.configure("\n");
+    fixture.configure("\n");
     assert!(!reloads(&daemon, 0.0, 1.0));
-    assert_eq!(stage.waits("second", "root.q"), "QuotaExceeded");
+    assert_eq!(fixture.waits("second", "root.q"), "QuotaExceeded");
 
-    stage.configure("[queues.root]");
-    stage.binds("second");
+    fixture.configure("[queues.root]");
+    fixture.binds("second");
     daemon.logs("the new configuration removes a limit from root.q: max of 1 cpu");
 }

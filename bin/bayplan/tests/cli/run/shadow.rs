@@ -2,23 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::stage::Stage;
+use super::fixture::Fixture;
 
-pub(super) fn reports_differences_and_writes_nothing(stage: &Stage) {
+pub(super) fn reports_differences_and_writes_nothing(fixture: &Fixture) {
     let before = [
-        stage.submit("low", "1", json!({"nodeName": stage.name})),
-        stage.submit("fits", "0", json!({})),
-        stage.submit("huge", "3", json!({})),
-        stage.submit("high", "2", stage.high_priority()),
+        fixture.submit("low", "1", json!({"nodeName": fixture.name})),
+        fixture.submit("fits", "0", json!({})),
+        fixture.submit("huge", "3", json!({})),
+        fixture.submit("high", "2", fixture.high_priority()),
     ];
-    let mut daemon = stage.start(&["--shadow"]);
+    let mut daemon = fixture.start(&["--shadow"]);
     daemon.logs("would leave shadow/huge waiting");
     daemon.logs("would evict shadow/low from shadow: Preempted by pod shadow/high");
     daemon.logs("differs on shadow/fits: would have started it on shadow, and it still waits");
-    assert_eq!(["low", "fits", "huge", "high"].map(|pod| stage.pod(pod)), before);
+    assert_eq!(["low", "fits", "huge", "high"].map(|pod| fixture.pod(pod)), before);
 
-    stage.bind_by_hand("fits");
-    stage.bind_by_hand("huge");
+    fixture.bind_by_hand("fits");
+    fixture.bind_by_hand("huge");
     for outcome in ["same_node", "would_wait", "would_start"] {
         daemon.shows(&format!("bayplan_shadow_comparisons_total{{outcome=\"{outcome}\"}}"), 1.0);
     }

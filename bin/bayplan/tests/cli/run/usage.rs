@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::stage::{Daemon, bayplan_run, eventually};
+use super::fixture::{Daemon, bayplan_run, eventually};
 
 /// Writes a kubeconfig that points at `listener`.
 fn kubeconfig(dir: &Path, listener: &TcpListener) -> PathBuf {

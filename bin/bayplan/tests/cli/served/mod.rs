@@ -4,8 +4,6 @@ mod page;
 mod rest;
 mod yunikorn;
 
-use std::time::Duration;
-
 use serde_json::Value;
 use xtask::{Process, wait_until};
 
@@ -23,7 +21,7 @@ impl Site {
         let line = format!("simulate --serve --listen 127.0.0.1:0 --config queues.toml cluster.json {more}");
         let mut process =
             Process::spawn(&mut workspace.command(line.trim_end()), &workspace.0.path().join("log")).unwrap();
-        let url = wait_until(Duration::from_mins(1), || {
+        let url = wait_until(xtask::WAIT_TIMEOUT, || {
             process.check_running().unwrap();
             Some(process.log().split_once("the page is at ")?.1.split_once("/ ")?.0.to_owned())
         });

@@ -36,8 +36,8 @@ fn leads_from_a_full_queue_to_a_waiting_pods_explanation() {
     browser.click("#theme", "light");
     assert_ne!(background(), before);
     let foreign =
-        "performance.getEntriesByType('resource').filter((own) => !own.name.startsWith(location.origin))";
-    assert_eq!((browser.evaluate(foreign), browser.complaints()), (json!([]), json!([])));
+        "performance.getEntriesByType('resource').filter((entry) => !entry.name.startsWith(location.origin))";
+    assert_eq!((browser.evaluate(foreign), browser.console_errors()), (json!([]), json!([])));
 }
 
 #[test]
@@ -64,9 +64,9 @@ fn markup_in_a_name_a_label_or_a_message_stays_text() {
     shows("#view .group", "label");
     browser.click("#view a.cell[href*='img']", "");
     shows("#detail h2", "node");
-    browser.evaluate("document.querySelectorAll('details').forEach((own) => { own.open = true })");
+    browser.evaluate("document.querySelectorAll('details').forEach((details) => { details.open = true })");
     shows("#detail", "label");
-    assert_eq!(browser.complaints(), json!([]));
+    assert_eq!(browser.console_errors(), json!([]));
 }
 
 #[test]
@@ -95,5 +95,5 @@ fn a_replay_has_plots() {
         waits.as_array().unwrap().iter().filter_map(serde_json::Value::as_f64).reduce(f64::max),
         Some(1920.0)
     );
-    assert_eq!(browser.complaints(), json!([]));
+    assert_eq!(browser.console_errors(), json!([]));
 }

@@ -7,12 +7,12 @@ use bayplan_kubernetes::writes::{Group, Request};
 use bayplan_scheduler::{GangKey, GangStatus};
 use foldhash::HashMap;
 
-use super::lane::Lane;
+use super::write_queue::WriteQueue;
 use crate::backoff::is_worth_repeating;
 use crate::clock::Now;
 
 /// A status that someone else has changed is put right after this long. It doubles each time, so that a rival
-/// writer causes no storm.
+/// writer causes no flood of writes.
 const FIRST_CORRECTION: Duration = Duration::from_secs(1);
 const LATEST_CORRECTION: Duration = Duration::from_mins(5);
 
@@ -44,7 +44,7 @@ impl Entry {
 pub(crate) struct Groups {
     entries: HashMap<GangKey, Entry>,
     /// A request is made when its turn comes, from what is known by then.
-    lane: Lane<GangKey, ()>,
+    pending: WriteQueue<GangKey, ()>,
 }
 
 impl Groups {
@@ -53,7 +53,7 @@ impl Groups {
         self.entries.get(gang).is_some_and(|entry| entry.published.uid() != group.uid())
     }
 
-    /// The watch shows the group. It may lag behind a write, so each sighting is compared afresh.
+    /// The watch shows the group. It may lag behind a write, so each watch event is compared afresh.
     pub(crate) fn saw(&mut self, now: Instant, gang: GangKey, published: Group) {
         match self.entries.get_mut(&gang) {
             Some(entry) => {
@@ -66,10 +66,10 @@ impl Groups {
 
     pub(crate) fn gone(&mut self, gang: &GangKey) {
         self.entries.remove(gang);
-        self.lane.cancel(gang);
+        self.pending.cancel(gang);
     }
 
-    /// Nothing comes of it for a group whose status is not the scheduler's to keep.
+    /// Does nothing for a group whose status is not the scheduler's to keep.
     pub(crate) fn tell(&mut self, now: Instant, status: GangStatus) {
         let gang = status.gang.clone();
         let Some(entry) = self.entries.get_mut(&gang) else { return };
@@ -77,8 +77,8 @@ impl Groups {
             return;
         }
         if entry.writes > 0 {
-            // News does not wait for the time that was set for a correction.
-            self.lane.cancel(&gang);
+            // A new status is written at once, even if a correction was set for later.
+            self.pending.cancel(&gang);
         }
         (entry.wanted, entry.writes) = (Some(status), 0);
         self.reconcile(now, gang);
@@ -86,14 +86,14 @@ impl Groups {
 
     pub(super) fn poll(&mut self, Now { instant: now, wall }: Now) -> Option<GroupUpdate> {
         loop {
-            let (gang, ()) = self.lane.take(now)?;
+            let (gang, ()) = self.pending.take(now)?;
             let entry = self.entries.get_mut(&gang);
             match entry.and_then(|entry| Some((entry.update(wall)?, entry))) {
                 Some((request, entry)) => {
                     entry.writes = entry.writes.saturating_add(1);
                     return Some(GroupUpdate { gang, request });
                 }
-                None => self.lane.finish(now, gang, None),
+                None => self.pending.finish(now, gang, None),
             }
         }
     }
@@ -102,25 +102,25 @@ impl Groups {
         if let (Some(entry), Err(_)) = (self.entries.get_mut(&update.gang), outcome) {
             entry.writes = entry.writes.saturating_sub(1);
         }
-        self.lane.finish(now, update.gang, outcome.as_ref().is_err_and(is_worth_repeating).then_some(()));
+        self.pending.finish(now, update.gang, outcome.as_ref().is_err_and(is_worth_repeating).then_some(()));
     }
 
     pub(super) fn due(&self) -> Option<Instant> {
-        self.lane.due()
+        self.pending.due()
     }
 
     pub(super) fn in_flight(&self) -> usize {
-        self.lane.in_flight()
+        self.pending.in_flight()
     }
 
     pub(super) fn len(&self) -> usize {
-        self.lane.len()
+        self.pending.len()
     }
 
     fn reconcile(&mut self, now: Instant, gang: GangKey) {
         match self.entries.get(&gang).filter(|entry| entry.is_out_of_date()) {
-            Some(entry) => self.lane.put(now + correction_delay(entry.writes), gang, ()),
-            None => self.lane.cancel(&gang),
+            Some(entry) => self.pending.put(now + correction_delay(entry.writes), gang, ()),
+            None => self.pending.cancel(&gang),
         }
     }
 }

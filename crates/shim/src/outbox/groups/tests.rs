@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::*;
 
 /// One group, on a clock that moves only when it is told to.
-struct Desk {
+struct Fixture {
     groups: Groups,
     now: Instant,
     status: GangStatus,
@@ -40,11 +40,12 @@ fn first_status() -> GangStatus {
     actions.into_iter().find_map(status).unwrap()
 }
 
-impl Desk {
+impl Fixture {
     fn new(read: fn(Value) -> Group, status: &Value) -> Self {
-        let mut desk = Self { groups: Groups::default(), now: Instant::now(), status: first_status(), read };
-        desk.see("1", status);
-        desk
+        let mut fixture =
+            Self { groups: Groups::default(), now: Instant::now(), status: first_status(), read };
+        fixture.see("1", status);
+        fixture
     }
 
     fn see(&mut self, version: &str, status: &Value) {
@@ -75,71 +76,71 @@ impl Desk {
 
 #[test]
 fn only_the_last_status_is_written_at_once_and_only_if_it_is_news() {
-    let mut desk = Desk::new(volcano, &json!({"phase": "Pending"}));
-    desk.tell(GangPhase::Pending, None);
-    assert_eq!(desk.written(), None);
-    desk.tell(GangPhase::Pending, Some("over quota"));
-    desk.tell(GangPhase::Admitted, Some("no room"));
-    let (wait, body) = desk.answer(&Ok(())).unwrap();
+    let mut fixture = Fixture::new(volcano, &json!({"phase": "Pending"}));
+    fixture.tell(GangPhase::Pending, None);
+    assert_eq!(fixture.written(), None);
+    fixture.tell(GangPhase::Pending, Some("over quota"));
+    fixture.tell(GangPhase::Admitted, Some("no room"));
+    let (wait, body) = fixture.answer(&Ok(())).unwrap();
     assert_eq!((wait, &body["status"]["phase"]), (Duration::ZERO, &"Inqueue".into()));
     assert_eq!(body["status"]["conditions"][0]["message"], "no room");
-    desk.see("2", &body["status"]);
-    assert_eq!(desk.written(), None);
+    fixture.see("2", &body["status"]);
+    assert_eq!(fixture.written(), None);
 }
 
 #[test]
-fn a_verdict_replaces_the_last_and_leaves_other_writers_conditions() {
+fn a_condition_replaces_the_last_and_leaves_other_writers_conditions() {
     let foreign =
         json!({"type": "Other", "status": "True", "reason": "r", "message": "m", "transitionID": "7"});
-    let mut desk =
-        Desk::new(volcano, &json!({"conditions": [{"type": "Unschedulable", "status": "True"}, foreign]}));
-    desk.tell(GangPhase::Running, None);
-    let status = desk.written().unwrap();
-    let [kept, verdict] = &status["conditions"].as_array().unwrap()[..] else { panic!("{status}") };
-    assert_eq!((kept, &verdict["type"]), (&foreign, &"Scheduled".into()));
+    let mut fixture =
+        Fixture::new(volcano, &json!({"conditions": [{"type": "Unschedulable", "status": "True"}, foreign]}));
+    fixture.tell(GangPhase::Running, None);
+    let status = fixture.written().unwrap();
+    let [kept, scheduled] = &status["conditions"].as_array().unwrap()[..] else { panic!("{status}") };
+    assert_eq!((kept, &scheduled["type"]), (&foreign, &"Scheduled".into()));
 }
 
 #[test]
 fn a_write_is_retried_at_the_version_that_the_watch_brings_until_the_group_is_gone() {
-    let mut desk = Desk::new(volcano, &json!({}));
-    desk.tell(GangPhase::Admitted, None);
+    let mut fixture = Fixture::new(volcano, &json!({}));
+    fixture.tell(GangPhase::Admitted, None);
     for (code, version) in [(409, "2"), (403, "3"), (503, "4")] {
-        desk.see(version, &json!({}));
-        let (_, body) = desk.answer(&Err(ApiError::Status { code, message: String::new() })).unwrap();
+        fixture.see(version, &json!({}));
+        let (_, body) = fixture.answer(&Err(ApiError::Status { code, message: String::new() })).unwrap();
         assert_eq!(body["metadata"], json!({"uid": "u", "resourceVersion": version}));
-        assert_eq!(desk.groups.len(), 1);
+        assert_eq!(fixture.groups.len(), 1);
     }
-    desk.groups.gone(&desk.status.gang);
-    desk.tell(GangPhase::Running, None);
-    assert_eq!(desk.groups.len(), 0);
+    fixture.groups.gone(&fixture.status.gang);
+    fixture.tell(GangPhase::Running, None);
+    assert_eq!(fixture.groups.len(), 0);
 }
 
 #[test]
 fn a_rival_is_corrected_ever_later_but_news_does_not_wait() {
-    let mut desk = Desk::new(volcano, &json!({}));
-    desk.tell(GangPhase::Admitted, None);
+    let mut fixture = Fixture::new(volcano, &json!({}));
+    fixture.tell(GangPhase::Admitted, None);
     let waits = ["2", "3", "4", "5"].map(|version| {
-        let (wait, _) = desk.answer(&Ok(())).unwrap();
-        desk.see(version, &json!({"phase": "Pending"}));
+        let (wait, _) = fixture.answer(&Ok(())).unwrap();
+        fixture.see(version, &json!({"phase": "Pending"}));
         wait.as_secs()
     });
     assert_eq!(waits, [0, 1, 2, 4]);
-    desk.tell(GangPhase::Running, None);
-    assert_eq!(desk.answer(&Ok(())).unwrap().0, Duration::ZERO);
+    fixture.tell(GangPhase::Running, None);
+    assert_eq!(fixture.answer(&Ok(())).unwrap().0, Duration::ZERO);
 }
 
 #[test]
 fn a_native_group_that_has_started_says_so_for_good() {
-    let mut desk = Desk::new(native, &json!({}));
-    desk.tell(GangPhase::Admitted, None);
-    assert_eq!(desk.written(), None);
+    let mut fixture = Fixture::new(native, &json!({}));
+    fixture.tell(GangPhase::Admitted, None);
+    assert_eq!(fixture.written(), None);
     for (phase, expected) in [(GangPhase::Admitted, "False"), (GangPhase::Running, "True")] {
-        desk.tell(phase, Some("no room"));
-        let status = desk.written().unwrap();
+        fixture.tell(phase, Some("no room"));
+        let status = fixture.written().unwrap();
         let condition = &status["conditions"][0];
         assert_eq!([&condition["type"], &condition["status"]], ["PodGroupInitiallyScheduled", expected]);
-        desk.see(expected, &status);
+        fixture.see(expected, &status);
     }
-    desk.tell(GangPhase::Admitted, Some("no room"));
-    assert_eq!(desk.written(), None);
+    fixture.tell(GangPhase::Admitted, Some("no room"));
+    assert_eq!(fixture.written(), None);
 }

@@ -1,4 +1,4 @@
-mod rig;
+mod fixture;
 mod tls;
 
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use bayplan_shim::extender::Extenders;
 use serde_json::{Value, json};
 use tokio::net::TcpSocket;
 
-use self::rig::{Extender, Reply, Rig, whole_node};
+use self::fixture::{Extender, Fixture, Reply, whole_node};
 
 const FILTER: &str = "filter = 'verb'\nnode-cache-capable = true\n";
 
@@ -42,8 +42,9 @@ async fn a_filter_gets_the_whole_pod_and_the_names_of_the_feasible_nodes() {
         json!({"nodes": {"items": [whole_node("b")]}}),
     ] {
         let mut extender = Extender::answering(reply).await;
-        let mut rig = Rig::new(&extender.url, FILTER, nodes().into_iter().chain([node("small", "cpu=100m")]));
-        assert_eq!(rig.schedule(pod("p", "cpu=1")).await, "on b");
+        let mut fixture =
+            Fixture::new(&extender.url, FILTER, nodes().into_iter().chain([node("small", "cpu=100m")]));
+        assert_eq!(fixture.schedule(pod("p", "cpu=1")).await, "on b");
         let request = extender.request().await;
         assert_eq!((&request["NodeNames"], &request["Nodes"]), (&json!(["a", "b"]), &Value::Null));
         assert_eq!(request["Pod"]["spec"]["hostname"], "h");
@@ -54,7 +55,7 @@ async fn a_filter_gets_the_whole_pod_and_the_names_of_the_feasible_nodes() {
 async fn a_filters_reasons_reach_the_pod() {
     let reply = json!({"FailedNodes": {"a": "no slot"}, "FailedAndUnresolvableNodes": {"b": "wrong\nboard"}});
     let extender = Extender::answering(reply).await;
-    let outcome = Rig::new(&extender.url, FILTER, nodes()).schedule(pod("p", "cpu=1")).await;
+    let outcome = Fixture::new(&extender.url, FILTER, nodes()).schedule(pod("p", "cpu=1")).await;
     assert!(
         outcome.starts_with("Unschedulable: 0/2 nodes are available: 1 no slot, 1 wrong board."),
         "{outcome}"
@@ -65,16 +66,16 @@ async fn a_filters_reasons_reach_the_pod() {
 async fn whole_nodes_are_listed_once_and_fetched_again_only_when_they_change() {
     let last = |request: &Value| Reply::Json(json!({"Nodes": {"items": [request["Nodes"]["items"][19]]}}));
     let mut extender = Extender::start(last).await;
-    let mut rig =
-        Rig::new(&extender.url, "filter = 'verb'", (10..30).map(|n| node(&format!("n{n}"), "cpu=8")));
-    rig.send([pod("first", "cpu=1").build().into()]);
-    assert_eq!(rig.schedule(pod("second", "cpu=1")).await, "on n29");
+    let mut fixture =
+        Fixture::new(&extender.url, "filter = 'verb'", (10..30).map(|n| node(&format!("n{n}"), "cpu=8")));
+    fixture.send([pod("first", "cpu=1").build().into()]);
+    assert_eq!(fixture.schedule(pod("second", "cpu=1")).await, "on n29");
     assert_eq!(extender.request().await["Nodes"]["items"][0], whole_node("n10"));
-    assert_eq!((rig.cluster.node_lists.load(Relaxed), rig.cluster.node_gets.load(Relaxed)), (1, 0));
+    assert_eq!((fixture.cluster.node_lists.load(Relaxed), fixture.cluster.node_gets.load(Relaxed)), (1, 0));
 
-    rig.send([node("n11", "cpu=8").label("new", "label").build().into()]);
-    assert_eq!(rig.schedule(pod("third", "cpu=1")).await, "on n29");
-    assert_eq!((rig.cluster.node_lists.load(Relaxed), rig.cluster.node_gets.load(Relaxed)), (1, 1));
+    fixture.send([node("n11", "cpu=8").label("new", "label").build().into()]);
+    assert_eq!(fixture.schedule(pod("third", "cpu=1")).await, "on n29");
+    assert_eq!((fixture.cluster.node_lists.load(Relaxed), fixture.cluster.node_gets.load(Relaxed)), (1, 1));
 }
 
 #[tokio::test]
@@ -86,8 +87,9 @@ async fn a_score_counts_ten_times_its_weight() {
     };
     let extender = Extender::answering(json!([{"Host": "a", "Score": 0}, {"host": "b", "score": 1}])).await;
     for (weight, expected) in [(29, "on a"), (31, "on b")] {
-        let mut rig = Rig::new(&extender.url, &format!("prioritize = 'verb'\nweight = {weight}"), nodes());
-        assert_eq!(rig.schedule(pod("p", "cpu=1")).await, expected);
+        let mut fixture =
+            Fixture::new(&extender.url, &format!("prioritize = 'verb'\nweight = {weight}"), nodes());
+        assert_eq!(fixture.schedule(pod("p", "cpu=1")).await, expected);
     }
 }
 
@@ -95,8 +97,8 @@ async fn a_score_counts_ten_times_its_weight() {
 async fn a_failed_prioritize_call_adds_nothing() {
     for reply in [Value::Null, json!({}), json!([{"Host": "b", "Score": 10}, {"Host": "c", "Score": 1}])] {
         let extender = Extender::answering(reply).await;
-        let mut rig = Rig::new(&extender.url, "prioritize = 'verb'\nweight = 100", nodes());
-        assert_eq!(rig.schedule(pod("p", "cpu=1")).await, "on a");
+        let mut fixture = Fixture::new(&extender.url, "prioritize = 'verb'\nweight = 100", nodes());
+        assert_eq!(fixture.schedule(pod("p", "cpu=1")).await, "on a");
     }
 }
 
@@ -112,20 +114,20 @@ async fn a_failed_filter_stops_the_pod_unless_the_extender_is_ignorable() {
     ];
     for (answer, cause) in cases {
         let extender = Extender::start(answer).await;
-        let outcome = Rig::new(&extender.url, FILTER, nodes()).schedule(pod("p", "cpu=1")).await;
+        let outcome = Fixture::new(&extender.url, FILTER, nodes()).schedule(pod("p", "cpu=1")).await;
         assert!(outcome.starts_with("SchedulerError") && outcome.contains(&extender.url), "{outcome}");
         assert!(outcome.contains(cause), "{outcome}");
 
-        let mut rig = Rig::new(&extender.url, &format!("{FILTER}ignorable = true"), nodes());
-        assert_eq!(rig.schedule(pod("p", "cpu=1")).await, "on a");
+        let mut fixture = Fixture::new(&extender.url, &format!("{FILTER}ignorable = true"), nodes());
+        assert_eq!(fixture.schedule(pod("p", "cpu=1")).await, "on a");
     }
 }
 
 #[tokio::test]
 async fn a_call_ends_at_its_timeout() {
     let extender = Extender::start(|_| Reply::Never).await;
-    let mut rig = Rig::new(&extender.url, &format!("{FILTER}timeout = '200ms'"), nodes());
-    let outcome = rig.schedule(pod("p", "cpu=1")).await;
+    let mut fixture = Fixture::new(&extender.url, &format!("{FILTER}timeout = '200ms'"), nodes());
+    let outcome = fixture.schedule(pod("p", "cpu=1")).await;
     assert!(outcome.contains("no answer within 200ms"), "{outcome}");
 }
 
@@ -134,13 +136,13 @@ async fn a_slow_extender_delays_only_the_pods_that_need_it() {
     let mut extender = Extender::start(|_| Reply::Never).await;
     let managed =
         "timeout = '1h'\nmanaged-resources = [{ name = 'example.com/fpga', ignored-by-scheduler = true }]";
-    let mut rig = Rig::new(&extender.url, &format!("{FILTER}{managed}"), nodes());
-    rig.send(
+    let mut fixture = Fixture::new(&extender.url, &format!("{FILTER}{managed}"), nodes());
+    fixture.send(
         (0..300).map(|n| pod(&format!("needy-{n}"), "cpu=1,example.com/fpga=1").priority(9).build().into()),
     );
     extender.request().await;
-    assert_eq!(rig.schedule(pod("plain", "cpu=16")).await, "on a");
-    assert_eq!(rig.outcome("needy-0"), None);
+    assert_eq!(fixture.schedule(pod("plain", "cpu=16")).await, "on a");
+    assert_eq!(fixture.outcome("needy-0"), None);
 }
 
 #[tokio::test]
@@ -151,10 +153,10 @@ async fn a_dead_extender_fails_only_the_pods_that_need_it() {
     let url = format!("http://{}", socket.local_addr().unwrap());
     for verb in [FILTER, "bind = 'verb'\n"] {
         let toml = format!("{verb}managed-resources = ['example.com/fpga']");
-        let mut rig = Rig::new(&url, &toml, [node("a", "cpu=1,example.com/fpga=1")]);
-        let outcome = rig.schedule(pod("needy", "cpu=1,example.com/fpga=1")).await;
+        let mut fixture = Fixture::new(&url, &toml, [node("a", "cpu=1,example.com/fpga=1")]);
+        let outcome = fixture.schedule(pod("needy", "cpu=1,example.com/fpga=1")).await;
         assert!(outcome.starts_with("SchedulerError") && outcome.contains("cannot connect"), "{outcome}");
-        assert_eq!(rig.schedule(pod("plain", "cpu=1")).await, "on a");
+        assert_eq!(fixture.schedule(pod("plain", "cpu=1")).await, "on a");
     }
 }
 
@@ -162,16 +164,16 @@ async fn a_dead_extender_fails_only_the_pods_that_need_it() {
 async fn a_binder_takes_the_place_of_the_bind_plugins_for_its_own_pods() {
     let mut extender = Extender::answering(json!({"Error": ""})).await;
     let toml = "bind = 'verb'\nmanaged-resources = ['example.com/fpga']";
-    let mut rig = Rig::new(&extender.url, toml, [node("a", "cpu=4,example.com/fpga=1")]);
-    assert_eq!(rig.schedule(pod("plain", "cpu=1")).await, "on a");
+    let mut fixture = Fixture::new(&extender.url, toml, [node("a", "cpu=4,example.com/fpga=1")]);
+    assert_eq!(fixture.schedule(pod("plain", "cpu=1")).await, "on a");
     assert!(extender.is_undisturbed());
 
     let needy = || pod("needy", "example.com/fpga=1").namespace("lab");
-    assert_eq!(rig.schedule(needy()).await, "on a");
+    assert_eq!(fixture.schedule(needy()).await, "on a");
     let expected =
         json!({"PodName": "needy", "PodNamespace": "lab", "PodUID": needy().build().uid, "Node": "a"});
     assert_eq!(extender.request().await, expected);
-    assert_eq!(rig.cluster.binds.load(Relaxed), 1);
+    assert_eq!(fixture.cluster.binds.load(Relaxed), 1);
 }
 
 #[tokio::test]
@@ -185,25 +187,25 @@ async fn a_refused_bind_gives_its_room_back_and_one_that_may_have_happened_does_
             if request["PodName"] == "first" { first_reply(request) } else { Reply::Json(json!({})) }
         };
         let extender = Extender::start(answer).await;
-        let mut rig = Rig::new(&extender.url, "bind = 'verb'", [node("a", "cpu=1")]);
-        rig.send([pod("first", "cpu=1").build().into()]);
-        while rig.finish_a_task().await {}
-        let outcome = rig.schedule(pod("second", "cpu=1")).await;
+        let mut fixture = Fixture::new(&extender.url, "bind = 'verb'", [node("a", "cpu=1")]);
+        fixture.send([pod("first", "cpu=1").build().into()]);
+        while fixture.finish_a_task().await {}
+        let outcome = fixture.schedule(pod("second", "cpu=1")).await;
         assert!(outcome.starts_with(expected), "{outcome}");
     }
 }
 
 /// Two full nodes. Left alone, preemption would take `on-a`.
-async fn preempt_with(extender: &Extender, toml: &str) -> Rig {
-    let mut rig = Rig::new(
+async fn preempt_with(extender: &Extender, toml: &str) -> Fixture {
+    let mut fixture = Fixture::new(
         &extender.url,
         &format!("preempt = 'verb'\n{toml}"),
         [node("a", "cpu=1"), node("b", "cpu=1")],
     );
     let victims = [pod("on-a", "cpu=1").on("a"), pod("on-b", "cpu=1").on("b").priority(1)];
-    rig.send(victims.map(|victim| victim.build().into()));
-    rig.schedule(pod("urgent", "cpu=1").priority(9)).await;
-    rig
+    fixture.send(victims.map(|victim| victim.build().into()));
+    fixture.schedule(pod("urgent", "cpu=1").priority(9)).await;
+    fixture
 }
 
 #[tokio::test]
@@ -212,13 +214,13 @@ async fn a_preempt_call_narrows_the_candidates() {
     let reply = json!({"nodeNameToMetaVictims": {"a": null, "b": {"pods": [{"uid": uid}]}}});
     let mut extender = Extender::answering(reply).await;
 
-    let rig = preempt_with(&extender, "node-cache-capable = true").await;
-    assert_eq!((rig.outcome("on-a"), rig.outcome("on-b")), (None, Some("evicted")));
+    let fixture = preempt_with(&extender, "node-cache-capable = true").await;
+    assert_eq!((fixture.outcome("on-a"), fixture.outcome("on-b")), (None, Some("evicted")));
     let offered = json!({"Pods": [{"UID": uid}], "NumPDBViolations": 0});
     assert_eq!(extender.request().await["NodeNameToMetaVictims"]["b"], offered);
 
-    let rig = preempt_with(&extender, "").await;
-    assert_eq!((rig.outcome("on-a"), rig.outcome("on-b")), (None, Some("evicted")));
+    let fixture = preempt_with(&extender, "").await;
+    assert_eq!((fixture.outcome("on-a"), fixture.outcome("on-b")), (None, Some("evicted")));
     assert_eq!(extender.request().await["NodeNameToVictims"]["b"]["Pods"][0]["spec"]["hostname"], "h");
 }
 
@@ -228,12 +230,12 @@ async fn a_victim_that_was_not_offered_on_that_node_is_never_evicted() {
     let extender =
         Extender::answering(json!({"NodeNameToMetaVictims": {"a": {"Pods": [{"UID": uid}]}}})).await;
 
-    let rig = preempt_with(&extender, "").await;
-    assert_eq!((rig.outcome("on-a"), rig.outcome("on-b")), (None, None));
-    assert!(rig.outcome("urgent").unwrap().contains("names the victim"));
+    let fixture = preempt_with(&extender, "").await;
+    assert_eq!((fixture.outcome("on-a"), fixture.outcome("on-b")), (None, None));
+    assert!(fixture.outcome("urgent").unwrap().contains("names the victim"));
 
-    let rig = preempt_with(&extender, "ignorable = true").await;
-    assert_eq!((rig.outcome("on-a"), rig.outcome("on-b")), (Some("evicted"), None));
+    let fixture = preempt_with(&extender, "ignorable = true").await;
+    assert_eq!((fixture.outcome("on-a"), fixture.outcome("on-b")), (Some("evicted"), None));
 }
 
 #[tokio::test]
@@ -246,8 +248,8 @@ async fn a_pod_preempts_when_the_extender_refuses_the_only_node_with_room() {
     });
     let extender = Extender::answering(reply).await;
     let verbs = "filter = 'verb'\npreempt = 'verb'\nnode-cache-capable = true";
-    let mut rig = Rig::new(&extender.url, verbs, [node("empty", "cpu=1"), node("full", "cpu=1")]);
-    rig.send([victim.into()]);
-    rig.schedule(pod("urgent", "cpu=1").priority(9)).await;
-    assert_eq!(rig.outcome("low"), Some("evicted"));
+    let mut fixture = Fixture::new(&extender.url, verbs, [node("empty", "cpu=1"), node("full", "cpu=1")]);
+    fixture.send([victim.into()]);
+    fixture.schedule(pod("urgent", "cpu=1").priority(9)).await;
+    assert_eq!(fixture.outcome("low"), Some("evicted"));
 }

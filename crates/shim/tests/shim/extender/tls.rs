@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::rig::{Reply, Rig, app, config};
+use super::fixture::{Fixture, Reply, app, config};
 use super::{FILTER, nodes};
 
 struct TlsListener(TcpListener, TlsAcceptor);
@@ -65,7 +65,8 @@ async fn both_ends_prove_who_they_are_unless_told_otherwise() {
         (format!("{identity}{right_ca}"), "not valid for name"),
         (format!("{right_ca}{name}"), "SchedulerError"),
     ] {
-        let outcome = Rig::new(&url, &format!("{FILTER}{toml}"), nodes()).schedule(pod("p", "cpu=1")).await;
+        let outcome =
+            Fixture::new(&url, &format!("{FILTER}{toml}"), nodes()).schedule(pod("p", "cpu=1")).await;
         assert!(outcome.contains(expected), "{expected}: {outcome}");
     }
 }

@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use bayplan_kubernetes::api::Offline;
 use bayplan_scheduler::{Action, Attempt, Host, Inbox, Scheduler, Settings, Stats};
-use bayplan_shim::{Duties, Election, Limits, Mode, Outlet, Reloader, RunError, Shim, Vitals};
+use bayplan_shim::{Duties, Election, Health, Limits, Mode, Outlet, Reloader, RunError, Shim};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::oneshot;
@@ -15,9 +15,9 @@ use tokio::task::JoinHandle;
 use super::server::StandIn;
 
 /// A loop that takes its time over the news of a bind.
-struct Sluggish(Outlet);
+struct SlowHost(Outlet);
 
-impl Host for Sluggish {
+impl Host for SlowHost {
     fn now(&mut self) -> SystemTime {
         SystemTime::now()
     }
@@ -35,7 +35,7 @@ impl Host for Sluggish {
 }
 
 pub(super) struct Leader {
-    pub(super) vitals: Vitals,
+    pub(super) health: Health,
     reloader: Reloader,
     dir: TempDir,
     stop: oneshot::Sender<()>,
@@ -55,8 +55,11 @@ impl Leader {
         });
         fs::write(&kubeconfig, config.to_string()).unwrap();
         fs::write(token, "first").unwrap();
-        let (shim, outlet) =
-            Shim::new(Some(&kubeconfig), Mode::Elected(Election::new("lease"))).await.unwrap();
+        // A renewal that a busy machine delays must not cost the lease.
+        let mut election = Election::new("lease");
+        election.renew_deadline = xtask::WAIT_TIMEOUT;
+        election.lease_duration = xtask::WAIT_TIMEOUT * 2;
+        let (shim, outlet) = Shim::new(Some(&kubeconfig), Mode::Elected(election)).await.unwrap();
         let mut limits = Limits::default();
         edit(&mut limits);
         shim.throttle().set(limits);
@@ -66,12 +69,12 @@ impl Leader {
         let mut scheduler = Scheduler::new(&registry, Settings::default()).unwrap();
         let duties = Duties::new(&Settings::default(), scheduler.needs());
         let (inbox, feed) = Inbox::bounded(16);
-        thread::spawn(move || scheduler.run(&feed, &mut Sluggish(outlet)));
+        thread::spawn(move || scheduler.run(&feed, &mut SlowHost(outlet)));
 
-        let (vitals, (stop, stopped)) = (shim.vitals(), oneshot::channel());
+        let (health, (stop, stopped)) = (shim.health(), oneshot::channel());
         let reloader = shim.reloader();
         let run = tokio::spawn(shim.run(duties, inbox, || (), async { _ = stopped.await }));
-        Self { vitals, reloader, dir, stop, run }
+        Self { health, reloader, dir, stop, run }
     }
 
     /// The settings must leave the profiles as they are.
@@ -87,7 +90,7 @@ impl Leader {
 
     pub(super) async fn stop(self) {
         drop(self.stop);
-        tokio::time::timeout(Duration::from_mins(1), self.run).await.unwrap().unwrap().unwrap();
+        tokio::time::timeout(xtask::WAIT_TIMEOUT, self.run).await.unwrap().unwrap().unwrap();
     }
 }
 

@@ -24,7 +24,7 @@ async fn eventually(what: &str, is_so: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    assert!(tokio::time::timeout(Duration::from_mins(1), wait).await.is_ok(), "timed out waiting for {what}");
+    assert!(tokio::time::timeout(xtask::WAIT_TIMEOUT, wait).await.is_ok(), "timed out waiting for {what}");
 }
 
 impl StandIn {

@@ -82,8 +82,11 @@ async fn a_bind_that_is_never_answered_is_sent_again_and_holds_up_no_other() {
     let _leader = Leader::start(&server, |limits| limits.request_timeout = Duration::from_secs(2)).await;
     server.receives(1, "binding").await;
     server.submit(["other"]);
-    let binds =
-        |name| server.requests(|request| request.target == "binding" && request.body["metadata"]["name"] == name).len();
+    let binds = |name| {
+        server
+            .requests(|request| request.target == "binding" && request.body["metadata"]["name"] == name)
+            .len()
+    };
     eventually("a repeat, and the other pod's bind", || binds("stuck") > 1 && binds("other") > 0).await;
 }
 
@@ -93,7 +96,7 @@ async fn no_bind_is_sent_until_the_pause_that_the_server_asked_for_is_over() {
     fail_binds(&server, Fault::Refused(429, Some(3)));
     server.submit(["first"]);
     let leader = Leader::start(&server, |_| {}).await;
-    eventually("the refusal", || leader.vitals.requests().iter().any(|(_, code, _)| *code == Some(429)))
+    eventually("the refusal", || leader.health.requests().iter().any(|(_, code, _)| *code == Some(429)))
         .await;
     server.misbehave(|_| None);
     server.submit(["second"]);
@@ -105,13 +108,14 @@ async fn no_bind_is_sent_until_the_pause_that_the_server_asked_for_is_over() {
 async fn requests_keep_to_the_rate() {
     let server = StandIn::start().await;
     server.submit(0..21);
+    let started = std::time::Instant::now();
     let _leader = Leader::start(&server, |limits| {
         (limits.qps, limits.burst) = (NonZeroU32::new(10), NonZeroU32::new(1));
     })
     .await;
     let binds = server.receives(21, "binding").await;
-    // The first may have been held up on its way, so not all of the two seconds can be counted on.
-    assert!(binds[20].time - binds[0].time >= Duration::from_secs(1));
+    // Counted from before the first was sent, so that a delay on its way cannot shorten the time.
+    assert!(binds[20].time - started >= Duration::from_secs(2));
 }
 
 #[tokio::test]

@@ -64,7 +64,7 @@ async fn no_pod_is_missed_while_only_lists_work_and_none_is_asked_for_in_a_tight
 async fn an_outage_shows_as_a_stale_watch_until_a_list_is_in() {
     join_all([Fault::Refused(503, None), Fault::Unanswered, Fault::Silent].map(async |fault| {
         let (server, leader) = start().await;
-        let is_stale = |resource| leader.vitals.watches()[resource].is_stale;
+        let is_stale = |resource| leader.health.watches()[resource].is_stale;
         server.misbehave(move |request| (request.target == "nodes").then_some(fault));
         eventually("the alarm", || is_stale("nodes")).await;
         let lists = || server.requests(|request| request.target == "nodes" && !request.is_watch).len();

@@ -5,8 +5,8 @@ use bayplan_resources::ResourceName;
 use bayplan_scheduler as scheduler;
 
 use super::{
-    Cause, Change, ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Remedy,
-    Score, ScoredNode, Siblings,
+    ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
+    Siblings, SuggestedChange, Suggestion, WaitCause,
 };
 use crate::api::{resources, timestamp};
 
@@ -16,7 +16,9 @@ impl From<scheduler::Explanation> for Explanation {
         Self {
             namespace: pod.namespace.to_string(),
             pod: pod.name.to_string(),
-            siblings: given.siblings.map(|siblings| Siblings { waiting: siblings.waiting, running: siblings.running }),
+            siblings: given
+                .siblings
+                .map(|siblings| Siblings { waiting: siblings.waiting, running: siblings.running }),
             gang: given.gang.map(|gang| gang.name.to_string()),
             partition: given.charge.as_ref().map(|charge| charge.partition.to_string()),
             queue: given.charge.map(|charge| charge.queue.to_string()),
@@ -36,31 +38,31 @@ impl From<scheduler::Explanation> for Explanation {
             nearest_miss: given.nearest_miss.map(near_miss),
             preemption: given.preemption,
             estimated_start: given.estimated_start.map(timestamp),
-            remedies: given.remedies.iter().map(remedy).collect(),
+            remedies: given.remedies.iter().map(suggestion).collect(),
             ranking: given.ranking.iter().map(scored_node).collect(),
             partial: given.is_partial,
         }
     }
 }
 
-fn cause(given: scheduler::Cause) -> Cause {
+fn cause(given: scheduler::Cause) -> WaitCause {
     match given {
-        scheduler::Cause::Running => Cause::Running,
-        scheduler::Cause::Starting => Cause::Starting,
-        scheduler::Cause::Placeable => Cause::Placeable,
-        scheduler::Cause::PlaceInLine => Cause::PlaceInLine,
-        scheduler::Cause::Gate => Cause::Gate,
-        scheduler::Cause::Unsupported => Cause::Unsupported,
-        scheduler::Cause::Queue => Cause::Queue,
-        scheduler::Cause::Gang => Cause::Gang,
-        scheduler::Cause::Limit => Cause::Limit,
-        scheduler::Cause::HeldRoom => Cause::HeldRoom,
-        scheduler::Cause::Evictions => Cause::Evictions,
-        scheduler::Cause::Nodes => Cause::Nodes,
-        scheduler::Cause::Setback => Cause::Setback,
-        scheduler::Cause::OtherScheduler => Cause::OtherScheduler,
-        scheduler::Cause::NotDeciding => Cause::NotDeciding,
-        _ => Cause::Unknown,
+        scheduler::Cause::Running => WaitCause::Running,
+        scheduler::Cause::Starting => WaitCause::Starting,
+        scheduler::Cause::Placeable => WaitCause::Placeable,
+        scheduler::Cause::PlaceInLine => WaitCause::PlaceInLine,
+        scheduler::Cause::Gate => WaitCause::Gate,
+        scheduler::Cause::Unsupported => WaitCause::Unsupported,
+        scheduler::Cause::Queue => WaitCause::Queue,
+        scheduler::Cause::Gang => WaitCause::Gang,
+        scheduler::Cause::Limit => WaitCause::Limit,
+        scheduler::Cause::HeldRoom => WaitCause::HeldRoom,
+        scheduler::Cause::Evictions => WaitCause::Evictions,
+        scheduler::Cause::Nodes => WaitCause::Nodes,
+        scheduler::Cause::Setback => WaitCause::Setback,
+        scheduler::Cause::OtherScheduler => WaitCause::OtherScheduler,
+        scheduler::Cause::NotDeciding => WaitCause::NotDeciding,
+        _ => WaitCause::Unknown,
     }
 }
 
@@ -109,8 +111,8 @@ fn scored_node(given: &scheduler::ScoredNode) -> ScoredNode {
     ScoredNode { node: given.node.to_string(), total: scores.iter().map(|score| score.points).sum(), scores }
 }
 
-fn remedy(given: &scheduler::Remedy) -> Remedy {
-    Remedy {
+fn suggestion(given: &scheduler::Remedy) -> Suggestion {
+    Suggestion {
         changes: given.changes.iter().map(change).collect(),
         node: given.node.as_ref().map(ToString::to_string),
         after: given.after,
@@ -118,12 +120,13 @@ fn remedy(given: &scheduler::Remedy) -> Remedy {
     }
 }
 
-fn change(given: &scheduler::Change) -> Change {
+fn change(given: &scheduler::Change) -> SuggestedChange {
     fn names<T: ToString>(all: &[T]) -> Vec<String> {
         all.iter().map(T::to_string).collect()
     }
-    let plain = |kind, names| Change { kind, text: given.to_string(), names, resource: None, value: None };
-    let sized = |kind, names, resource: Option<&ResourceName>, units| Change {
+    let plain =
+        |kind, names| SuggestedChange { kind, text: given.to_string(), names, resource: None, value: None };
+    let sized = |kind, names, resource: Option<&ResourceName>, units| SuggestedChange {
         resource: resource.map(ToString::to_string),
         value: Some(in_base_units(resource, units)),
         ..plain(kind, names)
@@ -140,10 +143,13 @@ fn change(given: &scheduler::Change) -> Change {
         scheduler::Change::DropPodAffinity => plain(ChangeKind::DropPodAffinity, Vec::new()),
         scheduler::Change::DropPodAntiAffinity => plain(ChangeKind::DropPodAntiAffinity, Vec::new()),
         scheduler::Change::SoftenSpread => plain(ChangeKind::SoftenSpread, Vec::new()),
-        scheduler::Change::RaisePriority(priority) => {
-            Change { value: Some(f64::from(*priority)), ..plain(ChangeKind::RaisePriority, Vec::new()) }
+        scheduler::Change::RaisePriority(priority) => SuggestedChange {
+            value: Some(f64::from(*priority)),
+            ..plain(ChangeKind::RaisePriority, Vec::new())
+        },
+        scheduler::Change::LowerMinimum(least) => {
+            sized(ChangeKind::LowerMinimum, Vec::new(), None, *least as u128)
         }
-        scheduler::Change::LowerMinimum(least) => sized(ChangeKind::LowerMinimum, Vec::new(), None, *least as u128),
         scheduler::Change::DropTopology(key) => plain(ChangeKind::DropTopology, names(&[key])),
         scheduler::Change::RaiseLimit(limit) => {
             sized(ChangeKind::RaiseLimit, names(&[&limit.queue]), limit.resource.as_ref(), limit.needed())

@@ -34,7 +34,7 @@ pub struct Explanation {
     /// When this was said.
     pub time: String,
     /// The one thing that holds it, if any does.
-    pub cause: Cause,
+    pub cause: WaitCause,
     /// The same in words.
     pub message: String,
     /// The node that it has, or would get.
@@ -54,7 +54,7 @@ pub struct Explanation {
     /// When it should start, where run times tell.
     pub estimated_start: Option<String>,
     /// The changes that a trial has shown to let it start, the smallest first.
-    pub remedies: Vec<Remedy>,
+    pub remedies: Vec<Suggestion>,
     /// The best nodes for it, best first. A pod that runs is taken off its own for this.
     pub ranking: Vec<ScoredNode>,
     /// Whether the search for remedies was cut short.
@@ -76,7 +76,8 @@ pub struct Siblings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub enum Cause {
+#[schema(as = Cause)]
+pub enum WaitCause {
     /// Nothing: it is on a node.
     Running,
     /// Nothing: it has a node, and is being bound.
@@ -188,9 +189,10 @@ pub struct Objection {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Remedy {
+#[schema(as = Remedy)]
+pub struct Suggestion {
     /// All of these are needed.
-    pub changes: Vec<Change>,
+    pub changes: Vec<SuggestedChange>,
     /// The node that a single pod then gets, where that can be told.
     pub node: Option<String>,
     /// How many waiting pods start before it, for which the changes make room too.
@@ -203,7 +205,8 @@ pub struct Remedy {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Change {
+#[schema(as = Change)]
+pub struct SuggestedChange {
     /// What kind of change.
     pub kind: ChangeKind,
     /// The instruction in words.

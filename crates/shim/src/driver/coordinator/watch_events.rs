@@ -1,0 +1,52 @@
+//! How the coordinator handles watch events.
+
+use bayplan_scheduler::Event;
+
+use super::Coordinator;
+use crate::clock::Now;
+use crate::mirror::WatchEvent;
+use crate::watch::Status;
+
+impl Coordinator {
+    /// Takes an event from the watch at `index`, with the object's published status.
+    pub fn see(&mut self, now: Now, index: usize, watch_event: WatchEvent, status: Option<Status>) {
+        match (&watch_event, status) {
+            (WatchEvent::Object(Event::Pod(submission)), Some(Status::WaitingPod(published))) => {
+                self.outbox.saw_unbound(now.instant, submission.pod.uid.clone(), published);
+            }
+            (WatchEvent::Object(Event::Queue(name, _)), Some(Status::Queue { allocated })) => {
+                self.outbox.background.saw_queue(now.instant, name.clone(), allocated);
+            }
+            (WatchEvent::Object(Event::Gang(gang, _)), Some(Status::Group(group))) => {
+                // The new one starts afresh, and has none of the old one's status written to it.
+                if self.outbox.groups.is_replaced_by(gang, &group) {
+                    self.outbox.groups.gone(gang);
+                    self.for_loop.push(Event::Gang(gang.clone(), None));
+                }
+                self.outbox.groups.saw(now.instant, gang.clone(), *group);
+            }
+            _ => {}
+        }
+        let first = self.for_loop.len();
+        self.mirror.step(index, watch_event, &mut self.for_loop);
+        for event in &self.for_loop[first..] {
+            self.conflicts.see(now, event);
+            match event {
+                Event::Pod(submission) => {
+                    self.outbox.background.saw_pod(now.instant, &submission.pod);
+                    if submission.pod.node.is_some() {
+                        self.outbox.stopped_waiting(&submission.pod.uid);
+                    }
+                }
+                Event::PodGone(pod) | Event::PodRejected(pod) | Event::MemberEnded { pod, .. } => {
+                    self.outbox.background.pod_gone(pod);
+                    self.outbox.stopped_waiting(pod);
+                }
+                Event::Gang(gang, None) => self.outbox.groups.gone(gang),
+                Event::Queue(name, None) => self.outbox.background.queue_gone(name),
+                _ => {}
+            }
+        }
+        self.apply_conflicts(now);
+    }
+}

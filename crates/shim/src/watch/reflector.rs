@@ -1,0 +1,308 @@
+//! Lists and watches one resource for ever, through every kind of failure.
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bayplan_kubernetes::writes::Serving;
+use bayplan_scheduler::{Channel, Event};
+use futures::{Stream, StreamExt};
+use kube::runtime::watcher::{
+    self,
+    Event::{Apply, Delete, Init, InitApply, InitDone},
+};
+use tokio::sync::mpsc;
+use tokio::time::{sleep_until, timeout, timeout_at};
+
+use super::monitor::WatchMonitor;
+use super::served::{Served, Slim};
+use super::subject::{Subject, full_name};
+use super::{Reader, Status, Update};
+use crate::backoff;
+use crate::error::explain;
+use crate::mirror::WatchEvent;
+
+/// A failure this long after the last one starts the back-off afresh.
+const BACKOFF_RESET_AFTER: Duration = Duration::from_secs(30);
+/// An API server that is starting may briefly answer 403 or 404. So a resource that it has served is given
+/// up only after this many failures in a row.
+const FAILURES_BEFORE_GIVING_UP: u32 = 5;
+
+enum Failure {
+    NotServed(String),
+    Forbidden(String),
+    Other(String),
+}
+
+impl From<kube::Error> for Failure {
+    fn from(error: kube::Error) -> Self {
+        match &error {
+            kube::Error::Api(status) if status.code == 403 => Self::Forbidden(explain(&error)),
+            kube::Error::Api(status) if status.code == 404 => Self::NotServed(explain(&error)),
+            kube::Error::Discovery(_) => Self::NotServed("the API server does not serve them".to_owned()),
+            _ => Self::Other(explain(&error)),
+        }
+    }
+}
+
+/// What the mirror holds of the resource.
+#[derive(Clone, Copy, PartialEq)]
+enum Held {
+    Nothing,
+    Objects,
+    /// An empty list, in place of one that was denied.
+    StandIn,
+}
+
+pub(super) struct Reflector<S> {
+    subject: S,
+    monitor: Arc<WatchMonitor>,
+    index: usize,
+    updates: mpsc::Sender<Update>,
+    held: Held,
+    /// Whether the last try found the resource served.
+    is_served: bool,
+    /// The same, as of the last list that the mirror was given.
+    was_served: bool,
+    /// Whether the log has warned that it is done without.
+    is_missed: bool,
+    failures: u32,
+    last_failure: Option<(Instant, String)>,
+}
+
+impl<S: Subject> Reflector<S> {
+    pub(super) fn new(subject: S, reader: Reader, index: usize, updates: mpsc::Sender<Update>) -> Self {
+        Self {
+            monitor: Arc::new(WatchMonitor::new(reader, subject.name().to_owned())),
+            subject,
+            index,
+            updates,
+            held: Held::Nothing,
+            is_served: false,
+            was_served: false,
+            is_missed: false,
+            failures: 0,
+            last_failure: None,
+        }
+    }
+
+    pub(super) async fn run(mut self) -> Infallible {
+        let monitor = Arc::clone(&self.monitor);
+        tokio::select! {
+            never = self.follow() => never,
+            never = monitor.report_staleness() => never,
+        }
+    }
+
+    async fn follow(&mut self) -> Infallible {
+        loop {
+            let Err(failure) = self.list_and_watch().await;
+            self.is_served &= !matches!(failure, Failure::NotServed(_));
+            let is_dispensable = self.is_optional()
+                && (self.held != Held::Objects
+                    || !self.is_calm() && self.failures >= FAILURES_BEFORE_GIVING_UP);
+            let (name, loss) = (self.subject.name(), self.subject.loss());
+            let end = match failure {
+                Failure::NotServed(cause) if self.subject.is_add_on() && self.held != Held::Objects => {
+                    if self.held == Held::Nothing {
+                        tracing::info!("the cluster does not serve {name}; until it does, {loss}");
+                    }
+                    self.do_without(cause).await
+                }
+                Failure::NotServed(cause) | Failure::Forbidden(cause) if is_dispensable => {
+                    if !std::mem::replace(&mut self.is_missed, true) {
+                        tracing::warn!(
+                            "scheduling as if there were no {name}; until they can be read, {loss}: {cause}"
+                        );
+                    }
+                    self.do_without(cause).await
+                }
+                Failure::NotServed(cause) | Failure::Forbidden(cause) | Failure::Other(cause) => {
+                    self.log_failure(cause)
+                }
+            };
+            if timeout_at(end.into(), self.monitor.freshness.lapsed()).await.is_ok() {
+                self.announce_list().await;
+                sleep_until(end.into()).await;
+            }
+        }
+    }
+
+    /// Goes on until only a new list can help.
+    async fn list_and_watch(&mut self) -> Result<Infallible, Failure> {
+        self.announce_list().await;
+        let (monitor, timing) = (Arc::clone(&self.monitor), self.monitor.timing());
+        let client = monitor.client(timing);
+        let late = |_| Failure::Other(format!("no answer within {:?}", timing.page));
+        let location = timeout(timing.page, self.subject.locate(&client)).await.map_err(late)??;
+        self.is_served = true;
+        self.publish_presence();
+        let api = kube::Api::<Served<S::Object>>::all_with(client, &location.resource);
+        let config = watcher::Config::default().timeout(timing.watch_seconds);
+
+        let (mut events, mut lapsed) =
+            (pin!(watcher::watcher(api, config)), pin!(monitor.freshness.lapsed()));
+        let mut is_listing = true;
+        loop {
+            let event = if is_listing {
+                timeout(timing.page, self.next(&mut events)).await.map_err(late)??
+            } else {
+                tokio::select! {
+                    biased;
+                    event = self.next(&mut events) => event?,
+                    () = &mut lapsed => return Err(Failure::Other("the watch is silent or broken".to_owned())),
+                }
+            };
+            // Retrying a resource that was denied pauses the loop only once the server answers with a list.
+            if self.held == Held::StandIn && !matches!(event, Init) {
+                tracing::info!("{} can be read now", self.subject.name());
+                (self.held, self.is_missed) = (Held::Nothing, false);
+                monitor.freshness.restore(Some(Instant::now() + timing.grace));
+                self.announce_list().await;
+            }
+            match event {
+                Init => {
+                    is_listing = true;
+                    self.announce_list().await;
+                }
+                InitApply(served) | Apply(served) => self.present(served, location.serving()).await,
+                Delete(served) => {
+                    self.send(WatchEvent::Object(self.subject.removal(served.object.meta())), None).await;
+                }
+                InitDone => {
+                    (is_listing, self.held) = (false, Held::Objects);
+                    self.end_list().await;
+                    monitor.listed(Instant::now() + timing.grace);
+                }
+            }
+        }
+    }
+
+    /// Pauses decisions until a list is in.
+    async fn announce_list(&self) {
+        if self.held != Held::StandIn {
+            self.send(WatchEvent::Listing, None).await;
+        }
+    }
+
+    fn publish_presence(&self) {
+        if let Some(presence) = self.subject.presence() {
+            presence.is_served.send_replace(Some(self.is_served));
+        }
+    }
+
+    async fn end_list(&mut self) {
+        self.was_served = self.is_served;
+        if let Some(presence) = self.subject.presence().filter(|_| self.is_served) {
+            self.send(WatchEvent::Object((presence.event)()), None).await;
+        }
+        self.send(WatchEvent::Listed, None).await;
+    }
+
+    async fn next<T>(
+        &mut self,
+        events: &mut (impl Stream<Item = watcher::Result<T>> + Unpin),
+    ) -> Result<T, Failure> {
+        loop {
+            match events.next().await {
+                Some(Ok(event)) => return Ok(event),
+                Some(Err(error)) => self.recover(error).await?,
+                None => return Err(Failure::Other("the watch ended".to_owned())),
+            }
+        }
+    }
+
+    /// Waits, if the watcher can go on after `error`.
+    async fn recover(&mut self, error: watcher::Error) -> Result<(), Failure> {
+        use kube::Error::{Api, SerdeError};
+        use watcher::Error::{
+            InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
+        };
+
+        let cause = match error {
+            // The version has expired, which is routine. The watcher lists again by itself.
+            WatchError(status) if status.code == 410 && self.is_calm() => {
+                self.last_failure = Some((Instant::now(), status.message));
+                return Ok(());
+            }
+            WatchStartFailed(Api(status)) if matches!(status.code, 429 | 500 | 502 | 503) => {
+                explain(&Api(status))
+            }
+            // The watcher would ask again for the same version, or has skipped an event. Whether the
+            // resource is gone or denied is for the list to say.
+            WatchError(status) | WatchStartFailed(Api(status)) | WatchFailed(Api(status)) => {
+                return Err(Failure::Other(explain(&Api(status))));
+            }
+            InitialListFailed(error) | WatchFailed(error @ SerdeError(_)) => return Err(error.into()),
+            WatchStartFailed(error) | WatchFailed(error) => explain(&error),
+            NoResourceVersion => return Err(Failure::Other(error.to_string())),
+        };
+        sleep_until(self.log_failure(cause).into()).await;
+        Ok(())
+    }
+
+    async fn present(&self, Served { object, flaw, json, .. }: Served<S::Object>, serving: Serving<'_>) {
+        let name = || format!("{} among the {}", full_name(object.meta()), self.subject.name());
+        let event = match (self.subject.read(&object, &json), flaw) {
+            (Ok(event), None) => event,
+            // Skipped, a bound pod would leave its room to others, and a waiting one would never say why.
+            (Ok(Event::Pod(mut submission)), Some(flaw)) => {
+                tracing::warn!("ignoring part of {}: {flaw}", name());
+                let obstacle = format!("{flaw}; correct or remove it, or upgrade Bayplan");
+                submission.obstacle = Some(obstacle.into());
+                Event::Pod(submission)
+            }
+            (Ok(ended @ (Event::PodGone(_) | Event::PodRejected(_) | Event::MemberEnded { .. })), _) => ended,
+            (_, Some(cause)) | (Err(cause), None) => {
+                tracing::warn!("skipping {}: {cause}", name());
+                return self.send(WatchEvent::Unreadable(self.subject.removal(object.meta())), None).await;
+            }
+        };
+        self.send(WatchEvent::Object(event), self.subject.status(&object, serving)).await;
+    }
+
+    /// Returns when to try again.
+    async fn do_without(&mut self, cause: String) -> Instant {
+        self.publish_presence();
+        let has_new_presence = self.subject.presence().is_some() && self.is_served != self.was_served;
+        if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn || has_new_presence {
+            self.monitor.dropped();
+            self.send(WatchEvent::Listing, None).await;
+            self.end_list().await;
+        }
+        self.back_off(cause)
+    }
+
+    /// Returns when to try again.
+    fn log_failure(&mut self, cause: String) -> Instant {
+        // Through a long outage, only the watches of pods and nodes keep logging it.
+        let is_repeat = !self.is_calm() && self.last_failure.as_ref().is_some_and(|(_, last)| *last == cause);
+        if !(self.is_optional() && is_repeat) {
+            tracing::warn!(
+                "cannot read {} from the API server, and will try again: {cause}",
+                self.subject.name()
+            );
+        }
+        self.back_off(cause)
+    }
+
+    fn back_off(&mut self, cause: String) -> Instant {
+        self.failures = if self.is_calm() { 1 } else { self.failures.saturating_add(1) };
+        self.last_failure = Some((Instant::now(), cause));
+        Instant::now() + backoff::jittered(backoff::after(self.failures))
+    }
+
+    fn is_calm(&self) -> bool {
+        self.last_failure.as_ref().is_none_or(|(time, _)| time.elapsed() > BACKOFF_RESET_AFTER)
+    }
+
+    fn is_optional(&self) -> bool {
+        self.subject.channel() == Channel::Objects
+    }
+
+    async fn send(&self, watch_event: WatchEvent, status: Option<Status>) {
+        // The receiver goes only together with this task.
+        _ = self.updates.send(Update { index: self.index, watch_event, status }).await;
+    }
+}
