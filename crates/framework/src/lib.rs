@@ -40,6 +40,8 @@
 
 pub mod engine;
 pub mod extender;
+#[doc(hidden)]
+pub mod internal;
 pub mod model;
 pub mod plugin;
 pub mod preemption;

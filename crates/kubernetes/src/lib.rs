@@ -36,7 +36,7 @@ pub mod writes;
 
 pub use convert::{Convert, Converted, Converter, InvalidField};
 #[doc(hidden)]
-pub use convert::{VOCABULARY, reads_annotation};
+pub use convert::{KNOWN_KEYS, reads_annotation};
 #[doc(hidden)]
 pub use devices::devices_of;
 pub use plugins::register;

@@ -39,18 +39,18 @@ pub struct Payer {
 /// What one payer has used.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Reading {
+pub struct PayerUsage {
     /// `None` for all those together that came when the meter was [full](Meter::MOST_PAYERS).
     pub payer: Option<Payer>,
     /// Cores, bytes or units, times seconds. The resource `pods` counts the pods.
     pub seconds: Vec<(ResourceName, f64)>,
 }
 
-/// One pod that is being billed. Its owner must [end](Self::end) it.
+/// One pod that is being billed. Its owner must [stop](Self::stop) it.
 #[derive(Debug)]
-#[must_use = "the pod is billed until this is ended"]
+#[must_use = "the pod is billed until this is stopped"]
 #[doc(hidden)]
-pub struct Rental {
+pub struct MeteredPod {
     payer_totals: Arc<PayerTotals>,
     size: Arc<Amount>,
 }
@@ -90,13 +90,13 @@ impl Meter {
 
     /// Bills `payer` for a pod of `size` from `now` on. `offered` is what the pod's node has, if that is known.
     #[doc(hidden)]
-    pub fn begin(
+    pub fn start_pod(
         &self,
         payer: Payer,
         size: &Arc<Amount>,
         offered: Option<&Amount>,
         now: SystemTime,
-    ) -> Rental {
+    ) -> MeteredPod {
         let mut token = Token::root();
         let payer_totals = self.0.lock(&mut token).payer_totals(payer);
         let (mut totals, mut size) = (payer_totals.resources.lock(&mut token), Arc::clone(size));
@@ -119,7 +119,7 @@ impl Meter {
             let metered = size.iter().filter(|(resource, _)| unmetered.binary_search(resource).is_err());
             size = Arc::new(metered.map(|(resource, units)| (resource.clone(), units)).collect());
         }
-        Rental { payer_totals, size }
+        MeteredPod { payer_totals, size }
     }
 
     /// Has the meter run from `now` on, unless it does already. No time before that is billed.
@@ -157,7 +157,7 @@ impl Meter {
         for payer_totals in payers {
             let mut totals = payer_totals.resources.lock(&mut token);
             totals.retain(|total| {
-                total.units > 0 || total.since.checked_add(Self::LINGER).is_none_or(|end| now < end)
+                total.units > 0 || total.since.checked_add(Self::LINGER).is_none_or(|stop| now < stop)
             });
             if totals.is_empty() {
                 drop(totals);
@@ -173,7 +173,7 @@ impl Meter {
 
     /// What has been used until [now](Self::now), by payer and then resource. No total ever falls, but one that has
     /// [gone](Self::LINGER) starts again from zero.
-    pub fn read(&self) -> Vec<Reading> {
+    pub fn read(&self) -> Vec<PayerUsage> {
         let mut token = Token::root();
         let data = self.0.lock(&mut token);
         let Some(now) = data.now.filter(|_| data.is_running) else { return Vec::new() };
@@ -187,7 +187,7 @@ impl Meter {
         let readings = payers.iter().map(|payer_totals| {
             let mut seconds: Vec<_> = payer_totals.resources.lock(&mut token).iter().map(read).collect();
             seconds.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            Reading { payer: payer_totals.payer.clone(), seconds }
+            PayerUsage { payer: payer_totals.payer.clone(), seconds }
         });
         readings.collect()
     }
@@ -212,9 +212,9 @@ impl MeterData {
     }
 }
 
-impl Rental {
+impl MeteredPod {
     /// Stops billing for the pod.
-    pub fn end(self, now: SystemTime) {
+    pub fn stop(self, now: SystemTime) {
         let mut token = Token::root();
         let mut totals = self.payer_totals.resources.lock(&mut token);
         for (resource, units) in with_pod(&self.size) {

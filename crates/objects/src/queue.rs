@@ -5,7 +5,7 @@ use std::{iter, sync::Arc};
 use bayplan_locking::{Root, RwLock, Token, rank};
 use bayplan_resources::Limit;
 
-use crate::{ApplicationState, QueuePath, QueueSettings, Totals, Turnover, usage::ChargeChange};
+use crate::{ApplicationState, QueueCounters, QueuePath, QueueSettings, Totals, usage::ChargeChange};
 
 /// Whether a queue is meant for queues or for applications. Pods that run stay where they are charged, so
 /// a leaf that is made a parent holds both for a while.
@@ -78,7 +78,7 @@ struct QueueData {
     entitled: Limit,
     totals: Totals,
     running: usize,
-    turnover: Turnover,
+    counters: QueueCounters,
 }
 
 /// A queue at one moment.
@@ -105,7 +105,7 @@ pub struct QueueReport {
     /// How many applications in it and below have a pod on a node.
     pub running_applications: usize,
     /// What has come and gone in it and below.
-    pub turnover: Turnover,
+    pub counters: QueueCounters,
 }
 
 impl Queue {
@@ -118,7 +118,7 @@ impl Queue {
             entitled: Limit::NONE,
             totals: Totals::default(),
             running: 0,
-            turnover: Turnover::default(),
+            counters: QueueCounters::default(),
         });
         Arc::new(Self { path, parent, data })
     }
@@ -175,7 +175,7 @@ impl Queue {
             totals: data.totals.clone(),
             applications,
             running_applications: data.running,
-            turnover: data.turnover,
+            counters: data.counters,
         }
     }
 
@@ -196,13 +196,13 @@ impl Queue {
             let mut data = queue.data.write(token);
             data.totals.replace(change.old, change.new);
             data.running = data.running.saturating_add_signed(change.running);
-            data.turnover.count(change);
+            data.counters.count(change);
         }
     }
 
     pub(crate) fn count_end(self: &Arc<Self>, state: ApplicationState) {
         for queue in self.self_and_ancestors() {
-            queue.data.write(&mut Token::root()).turnover.count_end(state);
+            queue.data.write(&mut Token::root()).counters.count_end(state);
         }
     }
 

@@ -54,7 +54,7 @@ pub struct Totals {
 /// Counts that only grow, for as long as a queue exists.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Turnover {
+pub struct QueueCounters {
     /// The pods that have been given a node, or were found on one.
     pub allocated: u64,
     /// Those that have left it.
@@ -67,7 +67,7 @@ pub struct Turnover {
     pub rejected: u64,
 }
 
-impl Turnover {
+impl QueueCounters {
     pub(crate) fn count(&mut self, change: ChargeChange<'_>) {
         match change.allocated() {
             (None, Some(_)) => self.allocated += 1,

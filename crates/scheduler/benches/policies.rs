@@ -9,7 +9,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use bayplan_framework::model::{Interner, Uid};
+use bayplan_framework::internal::Interner;
+use bayplan_framework::model::Uid;
 use bayplan_framework::testing::{node, pod};
 use bayplan_scheduler::{
     Action, Channel, Event, GangKey, GangKind, GangSpec, Membership, Scheduler, Settings, Submission,

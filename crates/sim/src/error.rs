@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use crate::layout::harmless;
+use crate::layout::escape_controls;
 
 /// A place in the input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -106,7 +106,7 @@ impl fmt::Display for ManifestError {
         let (origin, problem) = (Some(self.origin.to_string()), Some(self.problem.to_string()));
         let parts: Vec<_> =
             [&origin, &self.object, &self.field, &problem].into_iter().flatten().cloned().collect();
-        f.write_str(&harmless(&parts.join(": ")))
+        f.write_str(&escape_controls(&parts.join(": ")))
     }
 }
 

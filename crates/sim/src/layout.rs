@@ -11,7 +11,7 @@ const BAR_WIDTH: u128 = 20;
 const LONGEST_EXACT: usize = 6;
 
 /// Escapes control characters, and those that reorder or break a line.
-pub fn harmless(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
         if c.is_control()
@@ -82,7 +82,7 @@ pub(crate) fn rounded(name: &ResourceName, units: u128, scale: u128) -> String {
 }
 
 /// In its two largest units, such as `1h30m`.
-pub fn spoken(duration: Duration) -> String {
+pub fn short_duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let (large, small) = match seconds {
         ..60 => return format!("{seconds}s"),

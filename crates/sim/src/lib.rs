@@ -47,7 +47,7 @@ use crate::admission::Environment;
 pub use crate::admission::Mode;
 use crate::driver::Driver;
 pub use crate::error::{ManifestError, Origin, Problem};
-use crate::layout::harmless;
+use crate::layout::escape_controls;
 pub use crate::manifests::ChangeError;
 use crate::manifests::Manifests;
 #[doc(hidden)]
@@ -141,7 +141,7 @@ impl Simulation {
             self.manifests.add(object)
         })?;
         if self.objects_read == before {
-            self.warnings.push(format!("{} holds no object", harmless(name)));
+            self.warnings.push(format!("{} holds no object", escape_controls(name)));
         }
         Ok(())
     }

@@ -2,8 +2,8 @@
 
 use anyhow::anyhow;
 use bayplan_framework::profile::Registry;
-use bayplan_scheduler::{Cause, Subject};
-use bayplan_sim::layout::harmless;
+use bayplan_scheduler::{Subject, WaitCause};
+use bayplan_sim::layout::escape_controls;
 use bayplan_web::api::Explanation;
 
 use super::explanation_text::Text;
@@ -87,9 +87,9 @@ fn offline(source: &Source, registry: &Registry, subject: &Subject) -> Result<Ex
             || unknown.to_string(),
             |victim| format!("{subject} is evicted in the simulation: {}", victim.message),
         );
-        Failure::input(anyhow!(harmless(&message)))
+        Failure::input(anyhow!(escape_controls(&message)))
     })?;
-    let Some(start) = scheduler.explained_start().filter(|_| at_the_end.cause == Cause::Running) else {
+    let Some(start) = scheduler.explained_start().filter(|_| at_the_end.cause == WaitCause::Running) else {
         return Ok(at_the_end.into());
     };
     let mut start = start.clone();

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use bayplan_sim::layout::{counted, grid, harmless};
+use bayplan_sim::layout::{counted, escape_controls, grid};
 use bayplan_web::api::{Explanation, Filter, NearMiss, ScoredNode, Suggestion, WaitCause};
 
 use super::figures::{between, size};
@@ -15,11 +15,11 @@ impl Display for Text<'_> {
         writeln!(
             f,
             "{}/{} {}",
-            harmless(&explanation.namespace),
-            harmless(&explanation.pod),
+            escape_controls(&explanation.namespace),
+            escape_controls(&explanation.pod),
             headline(explanation.cause)
         )?;
-        writeln!(f, "  {}\n", harmless(&explanation.message))?;
+        writeln!(f, "  {}\n", escape_controls(&explanation.message))?;
         grid(f, &facts(explanation), 2)?;
         if !explanation.remedies.is_empty() {
             writeln!(f, "\nWhat would let it start, the smallest change first")?;
@@ -42,7 +42,7 @@ impl Display for Text<'_> {
         explanation.nearest_miss.iter().try_for_each(|miss| nearest_miss(f, miss))?;
         if !explanation.preemption.is_empty() {
             writeln!(f, "\nWhy it evicts nothing")?;
-            explanation.preemption.iter().try_for_each(|line| writeln!(f, "  {}", harmless(line)))?;
+            explanation.preemption.iter().try_for_each(|line| writeln!(f, "  {}", escape_controls(line)))?;
         }
         if !explanation.ranking.is_empty() {
             writeln!(
@@ -107,11 +107,11 @@ fn facts(explanation: &Explanation) -> Vec<[String; 2]> {
                 .map(|start| format!("in {}, at {start}", between(&explanation.time, start))),
         ),
     ];
-    facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), harmless(&value?)])).collect()
+    facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), escape_controls(&value?)])).collect()
 }
 
 fn suggestion(f: &mut Formatter<'_>, number: usize, suggestion: &Suggestion) -> fmt::Result {
-    let changes: Vec<_> = suggestion.changes.iter().map(|change| harmless(&change.text)).collect();
+    let changes: Vec<_> = suggestion.changes.iter().map(|change| escape_controls(&change.text)).collect();
     let changes = changes.join(", and ");
     let mut letters = changes.chars();
     write!(
@@ -123,7 +123,8 @@ fn suggestion(f: &mut Formatter<'_>, number: usize, suggestion: &Suggestion) -> 
     if suggestion.contested {
         return writeln!(f, " It then fits, but other waiting work may take the room first.");
     }
-    let place = suggestion.node.as_ref().map(|node| format!(" on {}", harmless(node))).unwrap_or_default();
+    let place =
+        suggestion.node.as_ref().map(|node| format!(" on {}", escape_controls(node))).unwrap_or_default();
     let after = if suggestion.after > 0 {
         format!(", after {} ahead of it", counted(suggestion.after, "pod"))
     } else {
@@ -139,21 +140,21 @@ fn filter(filter: &Filter) -> [String; 3] {
     };
     [
         filter.nodes.to_string(),
-        harmless(filter.plugin.as_deref().unwrap_or("-")),
-        harmless(&reasons.join(", ")),
+        escape_controls(filter.plugin.as_deref().unwrap_or("-")),
+        escape_controls(&reasons.join(", ")),
     ]
 }
 
 fn nearest_miss(f: &mut Formatter<'_>, miss: &NearMiss) -> fmt::Result {
     let lacks =
         if miss.lacks.is_empty() { String::new() } else { format!(", which lacks {}", size(&miss.lacks)) };
-    writeln!(f, "\nNearest miss: {}{lacks}", harmless(&miss.node))?;
+    writeln!(f, "\nNearest miss: {}{lacks}", escape_controls(&miss.node))?;
     grid(
         f,
         &miss
             .objections
             .iter()
-            .map(|each| [harmless(&each.plugin), harmless(&each.reason)])
+            .map(|each| [escape_controls(&each.plugin), escape_controls(&each.reason)])
             .collect::<Vec<_>>(),
         2,
     )
@@ -162,7 +163,7 @@ fn nearest_miss(f: &mut Formatter<'_>, miss: &NearMiss) -> fmt::Result {
 /// A column for each node, and a row for each plugin.
 fn ranking(nodes: &[ScoredNode]) -> Vec<Vec<String>> {
     let row = |label: &str, cell: &dyn Fn(&ScoredNode) -> String| {
-        [harmless(label)].into_iter().chain(nodes.iter().map(cell)).collect()
+        [escape_controls(label)].into_iter().chain(nodes.iter().map(cell)).collect()
     };
     let plugins = nodes.iter().take(1).flat_map(|first| first.scores.iter().enumerate());
     let scores = plugins.map(|(position, score)| {
@@ -170,7 +171,7 @@ fn ranking(nodes: &[ScoredNode]) -> Vec<Vec<String>> {
             node.scores.get(position).map(|score| score.points.to_string()).unwrap_or_default()
         })
     });
-    [row("", &|node| harmless(&node.node))]
+    [row("", &|node| escape_controls(&node.node))]
         .into_iter()
         .chain(scores)
         .chain([row("total", &|node| node.total.to_string())])

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bayplan_resources::ResourceName;
-use bayplan_sim::layout::{self, harmless, spoken};
+use bayplan_sim::layout::{self, escape_controls, short_duration};
 use bayplan_web::api::Resources;
 use jiff::Timestamp;
 
@@ -17,7 +17,7 @@ pub(super) fn quantity(resource: &str, value: f64) -> String {
 pub(super) fn size(resources: &Resources) -> String {
     let parts: Vec<_> = resources
         .iter()
-        .map(|(name, value)| format!("{}={}", harmless(name), quantity(name, *value)))
+        .map(|(name, value)| format!("{}={}", escape_controls(name), quantity(name, *value)))
         .collect();
     parts.join(", ")
 }
@@ -34,7 +34,7 @@ pub(super) fn percent(part: f64, whole: f64) -> u128 {
 
 pub(super) fn between(from: &str, to: &str) -> String {
     let [from, to] = [from, to].map(|time| time.parse::<Timestamp>().unwrap_or_default());
-    spoken(Duration::try_from(to.duration_since(from)).unwrap_or_default())
+    short_duration(Duration::try_from(to.duration_since(from)).unwrap_or_default())
 }
 
 /// Whether a resource is seldom the one that is short.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
 
 use bayplan_framework::profile::Registry;
-use bayplan_sim::layout::{bar, counted, grid, harmless};
+use bayplan_sim::layout::{bar, counted, escape_controls, grid};
 use bayplan_web::api::{Node, NodeState, Page, Selection};
 use serde::Serialize;
 
@@ -109,7 +109,7 @@ impl Display for Text<'_> {
             writeln!(
                 f,
                 "{gap}Partition {}: {}{}",
-                harmless(partition),
+                escape_controls(partition),
                 counted(nodes.len(), "node"),
                 states.concat()
             )?;
@@ -163,7 +163,7 @@ fn pool(nodes: &[&Node], resource: &str) -> [String; 4] {
         .fold(0.0, f64::max);
     let share = percent(used, all);
     [
-        harmless(resource),
+        escape_controls(resource),
         format!("{} {share:>3}%", bar(share)),
         format!("{} of {}", show(used), show(all)),
         format!("at most {} free on one node", show(free)),
@@ -185,7 +185,10 @@ fn table(nodes: &[&Node], resources: &BTreeSet<&str>, by: Option<&str>) -> Vec<V
             (_, 0.0) => "-".to_owned(),
             (used, all) => format!("{}/{}", quantity(resource, used), quantity(resource, all)),
         });
-        [harmless(name.map_or("(none)", String::as_str)), about].into_iter().chain(figures).collect()
+        [escape_controls(name.map_or("(none)", String::as_str)), about].into_iter().chain(figures).collect()
     });
-    [titles.iter().chain(resources).map(|title| harmless(title)).collect()].into_iter().chain(rows).collect()
+    [titles.iter().chain(resources).map(|title| escape_controls(title)).collect()]
+        .into_iter()
+        .chain(rows)
+        .collect()
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use anyhow::anyhow;
 use bayplan_framework::profile::Registry;
-use bayplan_sim::layout::{bar, counted, grid, harmless};
+use bayplan_sim::layout::{bar, counted, escape_controls, grid};
 use bayplan_web::api::{QueueShare, QueueState, Shares};
 
 use super::figures::{amount_of, is_minor, percent, quantity};
@@ -74,7 +74,7 @@ impl Display for Text<'_> {
             writeln!(
                 f,
                 "{gap}Partition {}: {}",
-                harmless(&partition.name),
+                escape_controls(&partition.name),
                 counted(partition.nodes, "node")
             )?;
             let mut table = vec![HEADINGS.map(str::to_owned)];
@@ -99,7 +99,17 @@ fn rows(queue: &QueueShare, root: &QueueShare) -> Vec<[String; HEADINGS.len()]> 
             .map(|figure| figure.map_or_else(|| "-".to_owned(), |units| quantity(name, *units)));
         let share = percent(amount_of(&queue.used, name), whole);
         let gauge = format!("{} {share:>3}%", bar(share));
-        [String::new(), harmless(name), gauge, used, entitled, max, waiting, String::new(), String::new()]
+        [
+            String::new(),
+            escape_controls(name),
+            gauge,
+            used,
+            entitled,
+            max,
+            waiting,
+            String::new(),
+            String::new(),
+        ]
     };
     let mut rows: Vec<_> = names.into_iter().map(row).collect();
     rows.resize(rows.len().max(1), Default::default());
@@ -111,7 +121,7 @@ fn rows(queue: &QueueShare, root: &QueueShare) -> Vec<[String; HEADINGS.len()]> 
     let [label, .., running, waiting] = &mut rows[0];
     let (indent, name) =
         ("  ".repeat(queue.path.matches('.').count()), queue.path.rsplit('.').next().unwrap_or_default());
-    *label = format!("{indent}{}{state}", harmless(name));
+    *label = format!("{indent}{}{state}", escape_controls(name));
     (*running, *waiting) = (queue.running_pods.to_string(), queue.waiting_pods.to_string());
     rows
 }

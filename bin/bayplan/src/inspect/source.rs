@@ -8,7 +8,7 @@ use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_scheduler::{Scheduler, Settings};
 use bayplan_shim::{Daemon, Verification};
-use bayplan_sim::layout::harmless;
+use bayplan_sim::layout::escape_controls;
 use bayplan_sim::{Mode, Report};
 use bayplan_web::View;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -142,12 +142,12 @@ impl Source {
 impl Remote {
     pub(super) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
         let body = self.daemon.get(&format!("/ws/v1/{route}")).await.map_err(|error| match error {
-            ApiError::Status { code: 400 | 404, message } => Failure::input(anyhow!(harmless(&message))),
+            ApiError::Status { code: 400 | 404, message } => Failure::input(anyhow!(escape_controls(&message))),
             ApiError::Status { code: 401, message } => {
-                anyhow!("{}\nGive a token with --token-file or {TOKEN_VARIABLE}.", harmless(&message)).into()
+                anyhow!("{}\nGive a token with --token-file or {TOKEN_VARIABLE}.", escape_controls(&message)).into()
             }
             ApiError::Status { code, message } => {
-                anyhow!("the answer was {code}: {}", harmless(&message)).into()
+                anyhow!("the answer was {code}: {}", escape_controls(&message)).into()
             }
             ApiError::Unanswered(cause) if cause.contains("invalid peer certificate") => anyhow!(
                 "cannot trust the scheduler: {cause}\nName its CA with --certificate-authority. If it signs its own \

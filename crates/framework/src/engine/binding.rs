@@ -7,13 +7,13 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::plugin_call::describe_panic;
-use super::{Cycle, Failure, Rejection};
+use super::{Cycle, Failure};
 use crate::extender::Verbs;
-use crate::model::{Labels, Name};
+use crate::model::Name;
 use crate::plugin::hooks::PreBindHooks;
-use crate::plugin::{Assignment, BindError, Bound, Change, ContextMut, Permission, Request, Status};
+use crate::plugin::{Assignment, BindError, Bound, ContextMut, Permission};
 use crate::profile::Hook;
-use crate::snapshot::{Revision, Snapshot};
+use crate::snapshot::Snapshot;
 
 /// The longest that a Permit plugin can make a pod wait, as in kube-scheduler.
 const LONGEST_WAIT: Duration = Duration::from_mins(15);
@@ -21,7 +21,7 @@ const LONGEST_WAIT: Duration = Duration::from_mins(15);
 /// A Permit plugin that has a pod wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Wait {
+pub struct PermitWait {
     /// The plugin.
     pub plugin: &'static str,
     /// For how long at most.
@@ -43,41 +43,28 @@ pub enum BindFailure {
 impl Cycle {
     /// Runs the Reserve and then the Permit plugins, and returns those that have the pod wait. After a
     /// failure, here or later, the caller must [`unreserve`](Self::unreserve).
-    pub fn reserve(&mut self, snapshot: &mut Snapshot, node: &Name) -> Result<Vec<Wait>, Failure> {
-        self.reserve_alone(snapshot, node)?;
-        let (mut cx, mut waits) = (ContextMut { pod: &self.pod, pool: self.pool, snapshot }, Vec::new());
+    pub fn reserve(&mut self, snapshot: &mut Snapshot, node: &Name) -> Result<Vec<PermitWait>, Failure> {
+        self.reserve_without_permit(snapshot, node)?;
+        let (mut cx, mut waits) =
+            (ContextMut { pod: &self.pod, partition: self.partition, snapshot }, Vec::new());
         for hook in self.inactive.exclude_from(&self.profile.permit) {
             let permission = hook.run(|call| (call.permit)(&mut cx, &mut self.states[hook.slot], node));
             if let Permission::Wait(timeout) =
                 permission.map_err(|failure| failure.on_chosen_node(&self.profile))?
             {
-                waits.push(Wait { plugin: hook.plugin, timeout: timeout.min(LONGEST_WAIT) });
+                waits.push(PermitWait { plugin: hook.plugin, timeout: timeout.min(LONGEST_WAIT) });
             }
         }
         Ok(waits)
     }
 
-    /// Asks the Permit plugin behind `wait` whether `change` allows or rejects the pod. `None` if it keeps waiting.
-    #[doc(hidden)]
-    pub fn reconsider(&self, wait: Wait, snapshot: &Snapshot, change: &Change) -> Option<Request> {
-        let hook = self.profile.permit.iter().find(|hook| hook.plugin == wait.plugin)?;
-        let (plugin, cx) = (&self.profile.plugins[hook.slot], self.context(snapshot));
-        let reconsider = hook.call.reconsider.as_ref()?;
-        let answer = hook.run(|_| {
-            Ok(plugin.wakes_on.intersects(change.events())
-                && (plugin.could_help)(&cx, change)
-                && reconsider(&cx, &self.states[hook.slot], change)?)
-        });
-        match answer {
-            Ok(is_allowed) => is_allowed.then_some(Request::Allow),
-            Err(failure) => Some(Request::Reject(Status::from(failure).to_string())),
-        }
-    }
-
-    /// Runs the Reserve plugins but not Permit, for a pod that is not going to be bound.
-    #[doc(hidden)]
-    pub fn reserve_alone(&mut self, snapshot: &mut Snapshot, node: &Name) -> Result<(), Failure> {
-        let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
+    /// See [`CycleExt::reserve_without_permit`](crate::internal::CycleExt::reserve_without_permit).
+    pub(crate) fn reserve_without_permit(
+        &mut self,
+        snapshot: &mut Snapshot,
+        node: &Name,
+    ) -> Result<(), Failure> {
+        let mut cx = ContextMut { pod: &self.pod, partition: self.partition, snapshot };
         self.inactive.exclude_from(&self.profile.reserve).try_for_each(|hook| {
             hook.run(|call| (call.reserve)(&mut cx, &mut self.states[hook.slot], node))
                 .map_err(|failure| failure.on_chosen_node(&self.profile))
@@ -86,46 +73,16 @@ impl Cycle {
 
     /// Has every Reserve plugin give back what it may have taken, last first.
     pub fn unreserve(&mut self, snapshot: &mut Snapshot, node: &Name) {
-        let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
+        let mut cx = ContextMut { pod: &self.pod, partition: self.partition, snapshot };
         for hook in self.inactive.exclude_from(&self.profile.reserve).rev() {
             // The attempt has failed already, and one plugin's panic must not keep the others from their turn.
             _ = hook.run(|call| (call.unreserve)(&mut cx, &mut self.states[hook.slot], node));
         }
     }
 
-    /// The failure of a pod that `plugin` rejected, or let time out, at Permit. If no Permit plugin has that name,
-    /// nothing says what could help, so any change wakes the pod.
-    #[doc(hidden)]
-    pub fn denied(&self, plugin: &str, reason: String) -> Failure {
-        if let Some(hook) = self.profile.permit.iter().find(|hook| hook.plugin == plugin) {
-            return hook.failure(Status::unschedulable(reason)).on_chosen_node(&self.profile);
-        }
-        Rejection::new(&self.profile, Revision::default())
-            .open_to_any_change()
-            .into_failure(1, format_args!("1 {reason}"))
-    }
-
-    /// Has the binder record `annotations` on the pod.
-    #[doc(hidden)]
-    pub fn annotate(&mut self, annotations: Labels) {
-        self.annotations = annotations;
-    }
-
-    /// Whether any PreBind plugin has work to do.
-    #[doc(hidden)]
-    pub fn has_pre_bind(&self) -> bool {
-        self.pre_binders().next().is_some()
-    }
-
-    /// The names of the PreBind plugins that have work to do.
-    #[doc(hidden)]
-    pub fn pre_bind_plugins(&self) -> Vec<&'static str> {
-        self.pre_binders().map(|hook| hook.plugin).collect()
-    }
-
     /// The PreBind plugins that have work to do. One whose `needs_pre_bind` panics is included, so that its
     /// `pre_bind` can report what is wrong.
-    fn pre_binders(&self) -> impl Iterator<Item = &Hook<PreBindHooks>> {
+    pub(crate) fn pre_binders(&self) -> impl Iterator<Item = &Hook<PreBindHooks>> {
         let is_needed = |hook: &&Hook<PreBindHooks>| {
             hook.run(|call| Ok((call.is_needed)(&self.states[hook.slot]))).unwrap_or(true)
         };

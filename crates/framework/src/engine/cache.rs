@@ -100,5 +100,5 @@ impl RankingCache {
 }
 
 fn key_of(cycle: &Cycle) -> RankingKey {
-    (cycle.profile.number, cycle.pod.shape.clone(), cycle.pool)
+    (cycle.profile.number, cycle.pod.shape.clone(), cycle.partition)
 }

@@ -7,29 +7,28 @@ use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
 use super::plugin_call::{PluginFailure, catch_panics};
-use super::{Blame, Failure, Fault, Gate, Path, Rejection};
+use super::{Failure, Gated, Path, PluginError, RejectingPlugins, Rejection};
 use crate::model::{Labels, Name, Pod};
 use crate::plugin::hooks::{FilterHooks, PreFilterHooks, State, TrialHook};
 use crate::plugin::{
-    Candidates, Code, Context, ContextMut, Dependency, Events, PluginInfo, Scope, Scoring, SortKey, Status,
-    Verdict,
+    Candidates, Code, Context, ContextMut, Dependency, Events, PluginInfo, Scope, Scoring, Status, Verdict,
 };
 use crate::preemption::{DryRun, Impasse, ReasonPrecision, Remedy};
 use crate::profile::PluginSet;
 use crate::profile::{Hook, Profile};
-use crate::snapshot::{NodeId, NodeSet, NodeView, Pool, Snapshot};
+use crate::snapshot::{NodeId, NodeSet, NodeView, PartitionId, Snapshot};
 
 /// One attempt to place one pod, with every plugin's state.
 #[derive(Clone)]
 #[doc(alias = "CycleState")]
 pub struct Cycle {
-    pub(super) profile: Arc<Profile>,
+    pub(crate) profile: Arc<Profile>,
     pub(super) pod: Arc<Pod>,
-    pub(super) states: Vec<State>,
-    pub(crate) pool: Pool,
-    /// If set, only these nodes of the pool may be chosen. The text is the reason given for the others.
-    restriction: Option<Arc<(NodeSet, &'static str)>>,
-    pub(super) annotations: Labels,
+    pub(crate) states: Vec<State>,
+    pub(crate) partition: PartitionId,
+    /// If set, only these nodes of the partition may be chosen. The text is the reason given for the others.
+    pub(crate) restriction: Option<Arc<(NodeSet, &'static str)>>,
+    pub(crate) annotations: Labels,
     /// The plugins that do not run for this pod, and have no state.
     pub(super) inactive: PluginSet,
     /// The inactive plugins, and those whose PreFilter returned [`Candidates::Skip`].
@@ -42,18 +41,17 @@ pub struct Cycle {
 pub(super) type Scorings = SmallVec<[Scoring; 8]>;
 
 /// The nodes that the PreFilter plugins and the cycle's restriction allow, and the plugins that named nodes.
-pub(super) struct PreFilterResult {
-    pub(super) nodes: NodeSet,
-    pub(super) plugins: PluginSet,
+pub(crate) struct PreFilterResult {
+    pub(crate) nodes: NodeSet,
+    pub(crate) plugins: PluginSet,
     /// The reason given for the other nodes if `plugins` is empty, so that only the restriction rules them out.
-    pub(super) reason: &'static str,
+    pub(crate) reason: &'static str,
 }
 
 /// What the PostFilter plugins made of a rejection.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[doc(alias = "PostFilterResult")]
-pub struct Recourse {
+pub struct PostFilterResult {
     /// What would let the pod run, if a plugin found anything.
     pub remedy: Option<Remedy>,
     /// The rejection's message, followed by the PostFilter plugins' reasons if none could help.
@@ -64,48 +62,35 @@ pub struct Recourse {
 
 impl Profile {
     /// Whether a PreEnqueue plugin holds `pod` back. An error does so too, until any change.
-    pub fn gate(self: &Arc<Self>, pod: &Arc<Pod>, snapshot: &Snapshot) -> Option<Gate> {
+    pub fn gate(self: &Arc<Self>, pod: &Arc<Pod>, snapshot: &Snapshot) -> Option<Gated> {
         let cx = Context { pod, snapshot };
         let failure = self
             .inactive_for(&pod.shape)
             .exclude_from(&self.pre_enqueue)
             .find_map(|hook| hook.run(|call| call(&cx)).err())?;
-        let mut blame = Blame::new(self);
-        blame.add(failure.slot, failure.status.code());
+        let mut rejecting_plugins = RejectingPlugins::new(self);
+        rejecting_plugins.add(failure.slot, failure.status.code());
         if failure.is_error() {
-            blame.wake_always_on(Events::all());
+            rejecting_plugins.wake_always_on(Events::all());
         }
-        Some(Gate { message: Status::from(failure).to_string(), blame })
-    }
-
-    /// Whether it has any PostFilter plugin, and so preempts at all.
-    #[doc(hidden)]
-    pub fn has_post_filter(&self) -> bool {
-        !self.post_filter.is_empty()
-    }
-
-    /// The pod's sort key, from the QueueSort plugin. If that panics, the pod sorts last.
-    #[doc(hidden)]
-    pub fn sort_key(&self, pod: &Pod) -> SortKey {
-        let key = self.queue_sort.first().and_then(|hook| hook.run(|call| Ok(call(pod))).ok());
-        key.unwrap_or(SortKey([i64::MAX; 3]))
+        Some(Gated { message: Status::from(failure).to_string(), rejecting_plugins })
     }
 }
 
 impl Cycle {
     /// Starts an attempt.
-    pub fn new(profile: Arc<Profile>, pod: Arc<Pod>) -> Result<Self, Fault> {
+    pub fn new(profile: Arc<Profile>, pod: Arc<Pod>) -> Result<Self, PluginError> {
         let inactive = profile.inactive_for(&pod.shape);
         let state = |(slot, plugin): (usize, &PluginInfo)| {
             if inactive.contains(slot) { State::new::<()>() } else { (plugin.new_state)() }
         };
         let states =
-            catch_panics(|| Ok::<_, Fault>(profile.plugins.iter().enumerate().map(state).collect()))?;
+            catch_panics(|| Ok::<_, PluginError>(profile.plugins.iter().enumerate().map(state).collect()))?;
         Ok(Self {
             profile,
             pod,
             states,
-            pool: Pool::default(),
+            partition: PartitionId::default(),
             restriction: None,
             annotations: Labels::default(),
             inactive,
@@ -114,28 +99,9 @@ impl Cycle {
         })
     }
 
-    /// Starts an attempt for `pod` on the nodes that this one may see.
-    #[doc(hidden)]
-    pub fn for_pod(&self, pod: Arc<Pod>) -> Result<Self, Fault> {
-        let fresh = Self::new(Arc::clone(&self.profile), pod)?;
-        Ok(Self { pool: self.pool, restriction: self.restriction.clone(), ..fresh })
-    }
-
-    /// Has the attempt see only the nodes of `pool`, in place of those of the default one.
-    #[doc(hidden)]
-    pub fn confine(&mut self, pool: Pool) {
-        self.pool = pool;
-    }
-
-    /// Rules out the nodes of its pool that are not among `nodes`. A rejection gives `reason` for them.
-    #[doc(hidden)]
-    pub fn restrict(&mut self, nodes: NodeSet, reason: &'static str) {
-        self.restriction = Some(Arc::new((nodes, reason)));
-    }
-
-    /// The pool that it is confined to.
-    pub fn pool(&self) -> Pool {
-        self.pool
+    /// The partition whose nodes it sees.
+    pub fn partition(&self) -> PartitionId {
+        self.partition
     }
 
     /// The pod.
@@ -155,8 +121,8 @@ impl Cycle {
         snapshot: &mut Snapshot,
         rejection: &mut Rejection,
         may_evict: &dyn Fn(&Pod) -> bool,
-    ) -> Recourse {
-        let is_empty = snapshot.pool_size(self.pool) == 0;
+    ) -> PostFilterResult {
+        let is_empty = snapshot.partition_size(self.partition) == 0;
         let mut impasse = Impasse {
             cycle: self,
             room: (rejection.path == Path::Fast).then(|| self.room_if_only_constraint(snapshot)).flatten(),
@@ -187,32 +153,31 @@ impl Cycle {
             .for_each(|slot| self.record_rejection(rejection, snapshot, slot, Code::Unschedulable));
         let gap = if reasons.is_empty() { "" } else { " " };
         let message = format!("{}{gap}{}", rejection.message, reasons.join(", "));
-        Recourse { remedy, message, keeps_nomination }
+        PostFilterResult { remedy, message, keeps_nomination }
     }
 
-    /// Starts a trial, with its own copy of every plugin's state. PreFilter must have run.
-    #[doc(hidden)]
-    pub fn dry_run<'a>(&self, snapshot: &'a mut Snapshot) -> DryRun<'a> {
+    /// See [`CycleExt::dry_run`](crate::internal::CycleExt::dry_run).
+    pub(crate) fn dry_run<'a>(&self, snapshot: &'a mut Snapshot) -> DryRun<'a> {
         DryRun { cycle: self.clone(), trial: snapshot.trial(), failed_filters: None }
     }
 
-    pub(super) fn context<'a>(&'a self, snapshot: &'a Snapshot) -> Context<'a> {
+    pub(crate) fn context<'a>(&'a self, snapshot: &'a Snapshot) -> Context<'a> {
         Context { pod: &self.pod, snapshot }
     }
 
     /// Brings the snapshot up to date and runs the PreFilter plugins.
-    pub(super) fn pre_filter(&mut self, snapshot: &mut Snapshot) -> Result<Option<PreFilterResult>, Failure> {
+    pub(crate) fn pre_filter(&mut self, snapshot: &mut Snapshot) -> Result<Option<PreFilterResult>, Failure> {
         snapshot.refresh();
-        if snapshot.pool_size(self.pool) == 0 {
+        if snapshot.partition_size(self.partition) == 0 {
             let mut rejection = Rejection::new(&self.profile, snapshot.revision());
             rejection.message.push_str("no nodes available to schedule pods");
-            rejection.blame.wake_always_on(Events::NODE_ADDED);
+            rejection.rejecting_plugins.wake_always_on(Events::NODE_ADDED);
             return Err(Failure::Rejected(Box::new(rejection)));
         }
         let (mut names, mut naming_plugins) = (None::<Vec<Name>>, PluginSet::default());
         let mut failures = Vec::new();
         for hook in self.inactive.exclude_from(&self.profile.pre_filter) {
-            let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
+            let mut cx = ContextMut { pod: &self.pod, partition: self.partition, snapshot };
             match hook.run(|call| (call.run)(&mut cx, &mut self.states[hook.slot])) {
                 Ok(Candidates::All) => {}
                 Ok(Candidates::Prefer(node)) => self.preferred_node = Some(node),
@@ -241,7 +206,9 @@ impl Cycle {
         let mut nodes: Option<NodeSet> =
             names.map(|names| names.iter().filter_map(|name| self.node_named(snapshot, name)).collect());
         if let Some((only, _)) = self.restriction.as_deref() {
-            nodes.get_or_insert_with(|| snapshot.pool(self.pool).clone()).intersect_with(only);
+            nodes
+                .get_or_insert_with(|| snapshot.partition_nodes(self.partition).clone())
+                .intersect_with(only);
         }
         let reason = self.restriction.as_ref().map_or("", |restriction| restriction.1);
         Ok(nodes.map(|nodes| PreFilterResult { nodes, plugins: naming_plugins, reason }))
@@ -270,12 +237,12 @@ impl Cycle {
             }
             (None, last) => {
                 if last.is_some_and(|last| last.status.code() == Code::Unschedulable) {
-                    rejection.resolvable = snapshot.pool(self.pool).clone();
+                    rejection.resolvable = snapshot.partition_nodes(self.partition).clone();
                 }
                 last.map(|last| last.status.to_string()).unwrap_or_default()
             }
         };
-        rejection.into_failure(snapshot.pool_size(self.pool), reason)
+        rejection.into_failure(snapshot.partition_size(self.partition), reason)
     }
 
     /// Records that the plugin in `slot` rejected the pod. The rejection applies to equivalent pods only if the
@@ -291,16 +258,16 @@ impl Cycle {
         let dependency = filter.and_then(|hook| self.filter_dependency(hook, snapshot).ok()).flatten();
         rejection.applies_to_shape &= dependency.as_ref().is_some_and(Dependency::is_of_shape_alone);
         rejection.applies_to_equivalent_pods &= dependency.is_some_and(|dependency| !dependency.is_personal);
-        rejection.blame.add(slot, code);
+        rejection.rejecting_plugins.add(slot, code);
     }
 
-    pub(super) fn names_of(&self, plugins: PluginSet) -> Vec<&'static str> {
+    pub(crate) fn names_of(&self, plugins: PluginSet) -> Vec<&'static str> {
         let mut names: Vec<_> = plugins.iter().map(|slot| self.profile.plugins[slot].name).collect();
         names.sort_unstable();
         names
     }
 
-    pub(super) fn filters(&self) -> impl Iterator<Item = &Hook<FilterHooks>> {
+    pub(crate) fn filters(&self) -> impl Iterator<Item = &Hook<FilterHooks>> {
         self.skipped_filters.exclude_from(&self.profile.filter)
     }
 
@@ -387,9 +354,12 @@ impl Cycle {
         self.node_named(snapshot, self.pod.nominated_node.as_ref().or(self.preferred_node.as_ref())?)
     }
 
-    /// The node of that name, if it is in the pool.
+    /// The node of that name, if it is in the partition.
     pub(super) fn node_named(&self, snapshot: &Snapshot, name: &str) -> Option<NodeId> {
-        snapshot.node_named(name).map(NodeView::id).filter(|node| snapshot.pool(self.pool).contains(*node))
+        snapshot
+            .node_named(name)
+            .map(NodeView::id)
+            .filter(|node| snapshot.partition_nodes(self.partition).contains(*node))
     }
 
     /// The pod's nominated or preferred node, if that passes the filters.
@@ -449,7 +419,7 @@ impl Cycle {
             |hook: &Hook<_>| if self.inactive.contains(hook.slot) { Scoring::Skip } else { Scoring::PerNode };
         let mut scorings: SmallVec<_> = self.profile.score.iter().map(unprepared).collect();
         for hook in self.inactive.exclude_from(&self.profile.pre_score) {
-            let mut cx = ContextMut { pod: &self.pod, pool: self.pool, snapshot };
+            let mut cx = ContextMut { pod: &self.pod, partition: self.partition, snapshot };
             let scoring = hook.run(|call| (call.run)(&mut cx, &mut self.states[hook.slot], feasible))?;
             if let Some(position) = self.profile.score.iter().position(|score| score.slot == hook.slot) {
                 scorings[position] = scoring;

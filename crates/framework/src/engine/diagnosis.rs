@@ -2,7 +2,7 @@
 
 use super::plugin_call::PluginFailure;
 use super::{Failure, Path, PreFilterResult, Rejection, Run};
-use crate::extender::Advice;
+use crate::internal::ExtenderResult;
 use crate::plugin::{Code, Findings, Sieve, Status};
 use crate::snapshot::{NodeId, NodeSet, NodeView};
 
@@ -10,12 +10,12 @@ use crate::snapshot::{NodeId, NodeSet, NodeView};
 pub(super) fn diagnose(
     run: &mut Run<'_>,
     pre_filtered: Option<&PreFilterResult>,
-    advice: Option<&Advice>,
+    extender_result: Option<&ExtenderResult>,
 ) -> Option<Failure> {
     let mut diagnosis = Diagnosis {
         rejection: Rejection::new(run.cycle.profile(), run.snapshot.revision()),
         findings: Findings::default(),
-        passing: run.snapshot.pool(run.cycle.pool).clone(),
+        passing: run.snapshot.partition_nodes(run.cycle.partition).clone(),
         run,
     };
     if let Some(only) = pre_filtered {
@@ -24,20 +24,21 @@ pub(super) fn diagnose(
     if let Err(failure) = diagnosis.filter() {
         return Some(failure.into());
     }
-    if let Some(advice) = advice {
-        diagnosis.add_extender_reasons(advice);
+    if let Some(extender_result) = extender_result {
+        diagnosis.add_extender_reasons(extender_result);
     }
     // With sampling, the extenders saw only some nodes. That others still pass does not contradict the rejection.
-    let is_sampled = advice.is_some() && diagnosis.run.cycle.profile().percentage_of_nodes_to_score.is_some();
+    let is_sampled =
+        extender_result.is_some() && diagnosis.run.cycle.profile().percentage_of_nodes_to_score.is_some();
     if !diagnosis.passing.is_empty() && !is_sampled {
         return None;
     }
     let Diagnosis { run, mut rejection, findings, passing } = diagnosis;
     rejection.path = run.path;
-    rejection.resolvable = run.snapshot.pool(run.cycle.pool).clone();
+    rejection.resolvable = run.snapshot.partition_nodes(run.cycle.partition).clone();
     rejection.resolvable.retain(|block, _| !(findings.unresolvable.mask(block) | passing.mask(block)));
-    let rejection = if advice.is_some() { rejection.open_to_any_change() } else { rejection };
-    Some(rejection.into_failure(run.snapshot.pool_size(run.cycle.pool), findings.reasons))
+    let rejection = if extender_result.is_some() { rejection.waking_on_any_change() } else { rejection };
+    Some(rejection.into_failure(run.snapshot.partition_size(run.cycle.partition), findings.reasons))
 }
 
 struct Diagnosis<'a, 'b> {
@@ -94,8 +95,8 @@ impl Diagnosis<'_, '_> {
     }
 
     /// Adds the reasons that the extenders gave for nodes which the filters passed.
-    fn add_extender_reasons(&mut self, advice: &Advice) {
-        for (name, status) in &advice.refused {
+    fn add_extender_reasons(&mut self, extender_result: &ExtenderResult) {
+        for (name, status) in &extender_result.refused {
             let node = self.run.snapshot.node_named(name).map(NodeView::id);
             if let Some(node) = node.filter(|node| self.passing.contains(*node)) {
                 self.note(node, status);

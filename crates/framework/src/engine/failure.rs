@@ -4,8 +4,6 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use bayplan_resources::Amount;
-
 use super::Path;
 use crate::model::Pod;
 use crate::plugin::{Change, Code, Context, Events};
@@ -21,24 +19,24 @@ pub enum Failure {
     Rejected(Box<Rejection>),
     /// A plugin could not tell.
     #[error(transparent)]
-    Fault(#[from] Fault),
+    Error(#[from] PluginError),
 }
 
 /// A plugin's error or panic.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Fault(pub(super) String);
+pub struct PluginError(pub(super) String);
 
 /// A pod does not fit: what to tell its owner, and when to try again.
 #[derive(Clone, Debug)]
 #[doc(alias = "FitError")]
 pub struct Rejection {
     pub(super) message: String,
-    pub(super) blame: Blame,
+    pub(crate) rejecting_plugins: RejectingPlugins,
     pub(super) resolvable: NodeSet,
-    pub(super) applies_to_equivalent_pods: bool,
-    pub(super) applies_to_shape: bool,
-    pub(super) revision: Revision,
+    pub(crate) applies_to_equivalent_pods: bool,
+    pub(crate) applies_to_shape: bool,
+    pub(crate) revision: Revision,
     /// How it was reached, and so how victims are looked for.
     pub(crate) path: Path,
 }
@@ -50,8 +48,8 @@ impl Rejection {
     }
 
     /// The plugins that rejected the pod.
-    pub fn blame(&self) -> &Blame {
-        &self.blame
+    pub fn rejecting_plugins(&self) -> &RejectingPlugins {
+        &self.rejecting_plugins
     }
 
     /// The nodes on which evicting pods might help.
@@ -59,54 +57,17 @@ impl Rejection {
         &self.resolvable
     }
 
-    /// Whether all [equivalent pods](crate::model::Likeness) are sure to be rejected too.
-    #[doc(hidden)]
-    pub fn holds_for_twins(&self) -> bool {
-        self.applies_to_equivalent_pods
-    }
-
-    /// Whether every pod of the same shape is sure to be rejected, whatever its namespace and labels.
-    #[doc(hidden)]
-    pub fn holds_for_shape(&self) -> bool {
-        self.applies_to_equivalent_pods && self.applies_to_shape
-    }
-
-    /// The snapshot's revision at the time.
-    #[doc(hidden)]
-    pub fn revision(&self) -> Revision {
-        self.revision
-    }
-
-    /// The same rejection, retried after any change and not applied to equivalent pods. This is for a cause that
-    /// declares no events or dependency, such as an extender.
-    #[doc(hidden)]
-    pub fn open_to_any_change(mut self) -> Self {
-        self.blame.wake_always_on(Events::all());
+    /// See [`RejectionExt::waking_on_any_change`](crate::internal::RejectionExt::waking_on_any_change).
+    pub(crate) fn waking_on_any_change(mut self) -> Self {
+        self.rejecting_plugins.wake_always_on(Events::all());
         self.applies_to_equivalent_pods = false;
         self
     }
 
-    /// The same rejection, also retried after `events` whatever the plugins' queueing hints say.
-    #[doc(hidden)]
-    pub fn also_waking_on(mut self, events: Events) -> Self {
-        self.blame.wake_always_on(events);
-        self
-    }
-
-    /// Lets the queueing hints of every filter that runs for `pod` wake it. Only the first filter that a node fails
-    /// is recorded, but once pods have been evicted from the node a later filter may be the one that rejects it.
-    #[doc(hidden)]
-    pub fn heed_filters_of(&mut self, pod: &Pod) {
-        let profile = &self.blame.profile;
-        for hook in profile.inactive_for(&pod.shape).exclude_from(&profile.filter) {
-            self.blame.hint_plugins.insert(hook.slot);
-        }
-    }
-
-    pub(super) fn new(profile: &Arc<Profile>, revision: Revision) -> Self {
+    pub(crate) fn new(profile: &Arc<Profile>, revision: Revision) -> Self {
         Self {
             message: String::new(),
-            blame: Blame::new(profile),
+            rejecting_plugins: RejectingPlugins::new(profile),
             resolvable: NodeSet::new(),
             applies_to_equivalent_pods: true,
             applies_to_shape: true,
@@ -115,7 +76,7 @@ impl Rejection {
         }
     }
 
-    pub(super) fn into_failure(mut self, nodes: usize, reasons: impl fmt::Display) -> Failure {
+    pub(crate) fn into_failure(mut self, nodes: usize, reasons: impl fmt::Display) -> Failure {
         self.message = format!("0/{nodes} nodes are available: {reasons}.");
         Failure::Rejected(Box::new(self))
     }
@@ -124,17 +85,17 @@ impl Rejection {
 /// The plugins that rejected a pod. Their queueing hints say which changes are worth another attempt.
 #[derive(Clone, Debug)]
 #[doc(alias = "UnschedulablePlugins")]
-pub struct Blame {
-    profile: Arc<Profile>,
+pub struct RejectingPlugins {
+    pub(crate) profile: Arc<Profile>,
     plugins: PluginSet,
-    /// The plugins whose queueing hints are asked: those in `plugins`, and any from [`Rejection::heed_filters_of`].
-    hint_plugins: PluginSet,
+    /// The plugins whose queueing hints are asked: those in `plugins`, and any from `wake_on_all_filters_of`.
+    pub(crate) hint_plugins: PluginSet,
     /// The events that wake the pod without any hint being asked.
-    unconditional: Events,
-    is_pending: bool,
+    pub(crate) unconditional: Events,
+    pub(crate) is_pending: bool,
 }
 
-impl Blame {
+impl RejectingPlugins {
     pub(super) fn new(profile: &Arc<Profile>) -> Self {
         Self {
             profile: Arc::clone(profile),
@@ -151,7 +112,7 @@ impl Blame {
         self.is_pending |= code == Code::Pending;
     }
 
-    pub(super) fn wake_always_on(&mut self, events: Events) {
+    pub(crate) fn wake_always_on(&mut self, events: Events) {
         self.unconditional |= events;
     }
 
@@ -160,28 +121,11 @@ impl Blame {
         self.plugins.iter().map(|slot| self.profile.plugins[slot].name)
     }
 
-    /// Whether one of them said [`Code::Pending`].
-    #[doc(hidden)]
-    pub fn is_pending(&self) -> bool {
-        self.is_pending
-    }
-
     /// The kinds of change that could help.
     pub fn wakes_on(&self) -> Events {
         self.hint_plugins
             .iter()
             .fold(self.unconditional, |events, slot| events | self.profile.plugins[slot].wakes_on)
-    }
-
-    /// The [room](crate::plugin::Plugin::room_needed) that `pod` needs, if only one of the plugins wakes on a pod's
-    /// removal and that one only checks for free room.
-    #[doc(hidden)]
-    pub fn room_needed(&self, pod: &Pod) -> Option<Amount> {
-        let plugins = self.hint_plugins.iter().map(|slot| &self.profile.plugins[slot]);
-        let mut listening = plugins.filter(|plugin| plugin.wakes_on.contains(Events::POD_REMOVED));
-        let only = listening.next().filter(|_| listening.next().is_none())?;
-        let room = catch_unwind(AssertUnwindSafe(|| (only.room_needed)(pod))).ok()?;
-        room.filter(|_| !self.unconditional.contains(Events::POD_REMOVED))
     }
 
     /// Whether `change`, which `snapshot` already shows, could help `pod`. A hint that panics says yes.
@@ -198,9 +142,9 @@ impl Blame {
 /// A [`PreEnqueue`](crate::plugin::PreEnqueue) plugin holds a pod back.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Gate {
+pub struct Gated {
     /// Its reason.
     pub message: String,
     /// The plugin.
-    pub blame: Blame,
+    pub rejecting_plugins: RejectingPlugins,
 }

@@ -12,7 +12,6 @@ mod bounded_search;
 mod cache;
 mod cycle;
 mod diagnosis;
-mod examination;
 mod failure;
 mod invalidation;
 mod plain;
@@ -29,23 +28,24 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 
-pub use binding::{BindFailure, Wait};
+pub use binding::{BindFailure, PermitWait};
 use bounded_search::BoundedSearch;
 use cache::RankingCache;
 use cycle::PreFilterResult;
-pub use cycle::{Cycle, Recourse};
-pub use examination::{Judge, Ruling, Standpoint};
-pub use failure::{Blame, Failure, Fault, Gate, Rejection};
-pub(crate) use plugin_call::describe_panic;
-use plugin_call::{PluginFailure, catch_panics};
+pub use cycle::{Cycle, PostFilterResult};
+pub use failure::{Failure, Gated, PluginError, RejectingPlugins, Rejection};
+pub(crate) use plugin_call::{PluginFailure, catch_panics, describe_panic};
 use ranking::Scratch;
-use run::{Feasible, Run, best, best_advised, ranked};
-use sample::{Sampler, Subset};
+pub(crate) use run::Run;
+use run::{Feasible, best, best_with_extenders, ranked};
+pub(crate) use sample::Sampler;
+use sample::Subset;
 
-use crate::extender::{Advice, Extender};
-use crate::model::{Node, Uid};
+use crate::extender::Extender;
+use crate::internal::ExtenderResult;
+use crate::model::Node;
 use crate::plugin::workers::Workers;
-use crate::plugin::{Change, Needs, Request, Signal};
+use crate::plugin::{Needs, Signal};
 use crate::profile::{BuildContext, Profile, ProfileErrors, ProfileSpec, Registry};
 use crate::snapshot::{NodeId, NodeSet, Snapshot};
 
@@ -108,10 +108,10 @@ impl Ranked {
 pub struct Engine {
     profiles: Vec<Arc<Profile>>,
     needs: Needs,
-    signals: (Sender<Signal>, Receiver<Signal>),
-    path: Path,
-    workers: Workers,
-    sampler: Sampler,
+    pub(crate) signals: (Sender<Signal>, Receiver<Signal>),
+    pub(crate) path: Path,
+    pub(crate) workers: Workers,
+    pub(crate) sampler: Sampler,
     rankings: RankingCache,
     scratch: Scratch,
     bounded_search: BoundedSearch,
@@ -168,27 +168,6 @@ impl Engine {
         self.signals.1.try_recv().ok()
     }
 
-    /// Whether any plugin would [reconsider](crate::plugin::Reconsider) a wait for `change`.
-    #[doc(hidden)]
-    pub fn reconsiders(&self, change: &Change) -> bool {
-        self.profiles().iter().any(|profile| {
-            let mut hooks = profile.permit.iter().filter(|hook| hook.call.reconsider.is_some());
-            hooks.any(|hook| profile.plugins[hook.slot].wakes_on.intersects(change.events()))
-        })
-    }
-
-    /// Queues a request as if `plugin` had sent it.
-    #[doc(hidden)]
-    pub fn signal(&self, plugin: &'static str, pod: Uid, request: Request) {
-        _ = self.signals.0.send(Signal { plugin, pod, request });
-    }
-
-    /// The channel of plugins' signals, for the caller to wait on.
-    #[doc(hidden)]
-    pub fn signals(&self) -> &Receiver<Signal> {
-        &self.signals.1
-    }
-
     /// The best node for the cycle's pod. One to which it is nominated is taken unscored if it passes.
     pub fn choose(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<NodeId, Failure> {
         catch_panics(|| {
@@ -224,9 +203,8 @@ impl Engine {
         })
     }
 
-    /// The feasible nodes, to [ask the extenders](Profile::advise) about.
-    #[doc(hidden)]
-    pub fn feasible(
+    /// See [`EngineExt::feasible`](crate::internal::EngineExt::feasible).
+    pub(crate) fn feasible(
         &mut self,
         cycle: &mut Cycle,
         snapshot: &mut Snapshot,
@@ -239,9 +217,12 @@ impl Engine {
         })
     }
 
-    /// The ids of all the feasible nodes, even where the profile samples nodes.
-    #[doc(hidden)]
-    pub fn feasible_ids(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<NodeSet, Failure> {
+    /// See [`EngineExt::feasible_ids`](crate::internal::EngineExt::feasible_ids).
+    pub(crate) fn feasible_ids(
+        &mut self,
+        cycle: &mut Cycle,
+        snapshot: &mut Snapshot,
+    ) -> Result<NodeSet, Failure> {
         catch_panics(|| {
             let pre_filtered = cycle.pre_filter(snapshot)?;
             let within = pre_filtered.as_ref().map(|only| only.nodes.clone());
@@ -255,35 +236,36 @@ impl Engine {
     pub fn admits(&self, cycle: &mut Cycle, snapshot: &mut Snapshot, node: NodeId) -> bool {
         let verdict = catch_panics(|| {
             let pre_filtered = cycle.pre_filter(snapshot)?;
-            let nodes = pre_filtered.as_ref().map_or(snapshot.pool(cycle.pool), |only| &only.nodes);
+            let nodes =
+                pre_filtered.as_ref().map_or(snapshot.partition_nodes(cycle.partition), |only| &only.nodes);
             Ok::<_, Failure>(nodes.contains(node) && cycle.admits(snapshot, node)?)
         });
         verdict.unwrap_or(false)
     }
 
-    /// The best of the nodes that the extenders accepted and that still pass. `None` means that the
-    /// cluster has moved on, so that the extenders have to be asked again.
-    #[doc(hidden)]
-    pub fn choose_advised(
+    /// See [`EngineExt::choose_with_extenders`](crate::internal::EngineExt::choose_with_extenders).
+    pub(crate) fn choose_with_extenders(
         &mut self,
         cycle: &mut Cycle,
         snapshot: &mut Snapshot,
-        advice: &Advice,
+        extender_result: &ExtenderResult,
     ) -> Result<Option<NodeId>, Failure> {
         catch_panics(|| {
             let pre_filtered = cycle.pre_filter(snapshot)?;
-            if advice.accepted.is_empty() {
+            if extender_result.accepted.is_empty() {
                 let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-                return diagnosis::diagnose(&mut run, pre_filtered.as_ref(), Some(advice))
+                return diagnosis::diagnose(&mut run, pre_filtered.as_ref(), Some(extender_result))
                     .map_or(Ok(None), Err);
             }
-            let accepted = advice.accepted.keys().filter_map(|name| cycle.node_named(snapshot, name));
+            let accepted =
+                extender_result.accepted.keys().filter_map(|name| cycle.node_named(snapshot, name));
             let mut nodes: Vec<_> = accepted.collect();
             nodes.retain(|node| pre_filtered.as_ref().is_none_or(|only| only.nodes.contains(*node)));
             nodes.sort_unstable();
             let nodes = Some(nodes.into_iter().collect());
-            Ok(self
-                .filter(cycle, snapshot, nodes, None, |feasible, run| best_advised(feasible, run, advice))?)
+            Ok(self.filter(cycle, snapshot, nodes, None, |feasible, run| {
+                best_with_extenders(feasible, run, extender_result)
+            })?)
         })
     }
 
@@ -314,7 +296,7 @@ impl Engine {
             drop(self.rankings.take(run.cycle));
             let cause =
                 "a Filter plugin gave two answers about one node; check what it says that it depends on";
-            Fault(cause.to_owned()).into()
+            PluginError(cause.to_owned()).into()
         })
     }
 
@@ -327,11 +309,12 @@ impl Engine {
         percentage: Option<u8>,
         conclude: impl FnOnce(Feasible<'_>, &mut Run<'_>) -> Result<T, PluginFailure>,
     ) -> Result<Option<T>, PluginFailure> {
-        let count = within.as_ref().map_or(snapshot.pool_size(cycle.pool), NodeSet::len);
+        let count = within.as_ref().map_or(snapshot.partition_size(cycle.partition), NodeSet::len);
         let is_plain = self.path == Path::Plain || (within.is_some() && count < FEWEST_NODES_WORTH_RANKING);
         let nodes_to_find = Sampler::nodes_to_find(percentage, count);
-        let nodes = within
-            .or_else(|| (is_plain || nodes_to_find.is_some()).then(|| snapshot.pool(cycle.pool).clone()));
+        let nodes = within.or_else(|| {
+            (is_plain || nodes_to_find.is_some()).then(|| snapshot.partition_nodes(cycle.partition).clone())
+        });
         let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
         match nodes.map(|nodes| Subset { nodes, nodes_to_find, sampler: &mut self.sampler }) {
             Some(subset) if is_plain => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Cycle, Engine, Failure, Fault, Path, Run};
+use super::{Cycle, Engine, Failure, Path, PluginError, Run};
 use crate::plugin::Sheet;
 use crate::snapshot::{LANES, Snapshot};
 
@@ -13,9 +13,9 @@ impl Engine {
         snapshot: &mut Snapshot,
         plugin: &str,
     ) -> Result<Vec<[i32; LANES]>, Failure> {
-        let (profile, nodes) = (Arc::clone(&cycle.profile), snapshot.shared_pool(cycle.pool));
+        let (profile, nodes) = (Arc::clone(&cycle.profile), snapshot.shared_partition_nodes(cycle.partition));
         let hook = profile.score.iter().find(|hook| hook.plugin == plugin);
-        let hook = hook.ok_or_else(|| Fault(format!("the profile has no Score plugin {plugin}")))?;
+        let hook = hook.ok_or_else(|| PluginError(format!("the profile has no Score plugin {plugin}")))?;
         cycle.pre_filter(snapshot)?;
         cycle.pre_score(snapshot, &nodes)?;
         let mut rows = Vec::new();

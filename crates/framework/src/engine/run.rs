@@ -6,7 +6,7 @@ use super::cycle::Scorings;
 use super::plugin_call::PluginFailure;
 use super::ranking::{Ranking, Scratch};
 use super::{Cycle, Path, Ranked, plain};
-use crate::extender::Advice;
+use crate::internal::ExtenderResult;
 use crate::plugin::hooks::{FilterHooks, ScoreHooks};
 use crate::plugin::workers::Workers;
 use crate::plugin::{Sheet, Sieve};
@@ -14,7 +14,7 @@ use crate::profile::Hook;
 use crate::snapshot::{LANES, NodeId, NodeSet, Snapshot};
 
 /// What every stage of one attempt works on.
-pub(super) struct Run<'a> {
+pub(crate) struct Run<'a> {
     pub(super) cycle: &'a mut Cycle,
     pub(super) snapshot: &'a mut Snapshot,
     pub(super) workers: &'a Workers,
@@ -24,7 +24,7 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         cycle: &'a mut Cycle,
         snapshot: &'a mut Snapshot,
         workers: &'a Workers,
@@ -35,7 +35,7 @@ impl<'a> Run<'a> {
 
     /// Those of `nodes` on which nominated pods could change the filters' answer. Columns do not show nominated pods,
     /// so these nodes have to be filtered one at a time.
-    pub(super) fn affected_by_nominees(&self, nodes: &NodeSet) -> Vec<NodeId> {
+    pub(crate) fn affected_by_nominees(&self, nodes: &NodeSet) -> Vec<NodeId> {
         let has_nominees = |node: &NodeId| self.cycle.nominees_ahead(self.snapshot, *node).next().is_some();
         let mut affected: Vec<_> = self.snapshot.nominated_among(nodes).filter(has_nominees).collect();
         if let Some((room, _)) =
@@ -138,20 +138,21 @@ pub(super) fn ranked(feasible: Feasible<'_>, run: &mut Run<'_>) -> Result<Vec<Ra
 }
 
 /// The best node once the extenders' points are added. A nominated node is taken unscored.
-pub(super) fn best_advised(
+pub(super) fn best_with_extenders(
     feasible: Feasible<'_>,
     run: &mut Run<'_>,
-    advice: &Advice,
+    extender_result: &ExtenderResult,
 ) -> Result<NodeId, PluginFailure> {
     if let Some(node) = run.cycle.nominated_node(run.snapshot).filter(|node| feasible.nodes().contains(*node))
     {
         return Ok(node);
     }
-    if feasible.nodes().len() == 1 || advice.accepted.values().all(|points| *points == 0) {
+    if feasible.nodes().len() == 1 || extender_result.accepted.values().all(|points| *points == 0) {
         return best(feasible, run);
     }
     let nodes = ranked(feasible, run)?;
-    let bonus = |node| run.snapshot.node(node).and_then(|node| advice.accepted.get(&node.name).copied());
+    let bonus =
+        |node| run.snapshot.node(node).and_then(|node| extender_result.accepted.get(&node.name).copied());
     let total = |ranked: &&Ranked| i64::from(ranked.total()).saturating_add(bonus(ranked.node).unwrap_or(0));
     Ok(nodes.iter().rev().max_by_key(total).expect("at least one node is feasible").node)
 }

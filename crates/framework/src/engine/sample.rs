@@ -33,7 +33,7 @@ impl Subset<'_> {
 
 /// Looks for feasible nodes round the cluster, each time from where it last stopped.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sampler {
+pub(crate) struct Sampler {
     last_taken: Option<NodeId>,
 }
 

@@ -30,5 +30,4 @@ impl Claim {
 /// [Attached](super::Extracted::attach) to a shape: what its queue is charged for each claim that other pods name
 /// too. Pods that start together are charged for such a claim once.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-#[doc(hidden)]
 pub struct SharedCharges(pub Vec<(Name, Amount)>);

@@ -15,7 +15,6 @@ use super::Name;
 
 /// Where in a pod or node an extractor reads.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[doc(hidden)]
 pub enum Source {
     /// The label with this key.
     Label(Name),
@@ -107,7 +106,7 @@ impl<T> Clone for Extractor<T> {
 
 impl<T> Debug for Extractor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Extractor").field(self.erased.source()).finish()
+        f.debug_tuple("Extractor").field(&self.erased.source).finish()
     }
 }
 
@@ -123,18 +122,12 @@ type Read = fn(&Value) -> Result<Arc<dyn AnyValue>, String>;
 /// An [`Extractor`] of any type, as the code that converts pods and nodes sees it.
 #[derive(Clone, Debug)]
 pub struct AnyExtractor {
-    source: Source,
+    pub(crate) source: Source,
     kind: TypeId,
     read: Read,
 }
 
 impl AnyExtractor {
-    /// Where it reads.
-    #[doc(hidden)]
-    pub fn source(&self) -> &Source {
-        &self.source
-    }
-
     fn key(&self) -> Key {
         (Some(self.source.clone()), self.kind)
     }
@@ -143,7 +136,7 @@ impl AnyExtractor {
     pub fn read(&self, found: &Value, extracted: &mut Extracted) -> Result<(), ExtractError> {
         let value = catch_unwind(|| (self.read)(found))
             .unwrap_or_else(|_| Err("the plugin that reads it panicked".to_owned()))
-            .map_err(|cause| ExtractError { place: self.source().clone(), cause })?;
+            .map_err(|cause| ExtractError { place: self.source.clone(), cause })?;
         extracted.insert(self.key(), value);
         Ok(())
     }

@@ -12,7 +12,6 @@ use super::{Labels, Name, PodSpec, Shape};
 /// Interning saves memory and makes comparisons cheap; no result depends on it. What nothing else
 /// refers to any more is given back as the tables grow.
 #[derive(Debug, Default)]
-#[doc(hidden)]
 pub struct Interner {
     names: Table<str>,
     labels: Table<[(Name, Name)]>,

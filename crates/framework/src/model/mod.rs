@@ -1,9 +1,9 @@
 //! Pods, nodes and the other things that a decision reads, in compact, already parsed form.
 
 mod affinity;
-mod claim;
-mod extract;
-mod intern;
+pub(crate) mod claim;
+pub(crate) mod extract;
+pub(crate) mod intern;
 mod labels;
 mod name;
 mod node;
@@ -16,9 +16,8 @@ pub use affinity::{
     Enforcement, NameRequirement, NodeAffinity, NodeSelectorTerm, PodAffinity, PodAffinityTerm,
     SpreadConstraint, Weighted,
 };
-pub use claim::{Claim, SharedCharges};
-pub use extract::{AnyExtractor, ExtractError, Extracted, Extractor, Source};
-pub use intern::Interner;
+pub use claim::Claim;
+pub use extract::{AnyExtractor, ExtractError, Extracted, Extractor};
 pub use labels::{LabelSelector, Labels, Operator, Requirement};
 pub use name::{Name, Uid};
 pub use node::{Image, Node};
@@ -26,6 +25,6 @@ pub use object::{
     AnyObject, Controller, ControllerKind, ControllerRef, DisruptionBudget, Namespace, Object, ObjectKey,
     ObjectKind, ObjectUpdate, Service, Watch,
 };
-pub use pod::{HostPort, Lifecycle, Likeness, Pod, PodSpec, PreemptionPolicy, Protocol, Shape};
+pub use pod::{EquivalenceKey, HostPort, Lifecycle, Pod, PodSpec, PreemptionPolicy, Protocol, Shape};
 pub use requests::Requests;
 pub use taint::{Taint, TaintEffect, Toleration};

@@ -3,7 +3,6 @@
 use std::any::{Any, TypeId};
 use std::collections::BTreeSet;
 use std::fmt::Debug;
-use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -114,7 +113,7 @@ pub struct Watch {
     api_version: Name,
     kind: Name,
     stored_as: ObjectKind,
-    decode: fn(ObjectKey, &Value) -> Result<ObjectUpdate, String>,
+    pub(crate) decode: fn(ObjectKey, &Value) -> Result<ObjectUpdate, String>,
 }
 
 impl Watch {
@@ -144,13 +143,6 @@ impl Watch {
     /// The type that its objects are stored as.
     pub fn stored_as(&self) -> ObjectKind {
         self.stored_as
-    }
-
-    /// Reads one whole object. An error names the field and the cause.
-    #[doc(hidden)]
-    pub fn decode(&self, key: ObjectKey, object: &Value) -> Result<ObjectUpdate, String> {
-        catch_unwind(|| (self.decode)(key, object))
-            .unwrap_or_else(|_| Err("the plugin that reads it panicked".to_owned()))
     }
 }
 

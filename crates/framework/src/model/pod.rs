@@ -69,12 +69,12 @@ impl Pod {
         matches!(self.lifecycle, Lifecycle::Terminating | Lifecycle::Preempted)
     }
 
-    /// Its equivalence class.
-    pub fn likeness(&self) -> Likeness {
+    /// What it has in common with the pods that are equivalent to it.
+    pub fn equivalence_key(&self) -> EquivalenceKey {
         let spec = &self.shape;
         let terms = spec.pod_affinity.required.iter().chain(&spec.pod_anti_affinity.required);
         let selectors = terms.map(|term| &term.selector).chain(spec.spread.iter().map(|c| &c.selector));
-        Likeness {
+        EquivalenceKey {
             shape: spec.clone(),
             namespace: self.namespace.clone(),
             selects_itself: selectors.map(|selector| selector.matches(&self.labels)).collect(),
@@ -89,11 +89,11 @@ impl fmt::Display for Pod {
     }
 }
 
-/// A pod's equivalence class: pods with equal values are rejected by the same nodes. The manual calls them twins. A
-/// pod's labels count only through which of its selectors they match, so the pods of a StatefulSet are equivalent
-/// though their labels differ.
+/// Pods with equal keys are equivalent: the same nodes reject them. The manual calls them twins. A pod's labels
+/// count only through which of its selectors they match, so the pods of a StatefulSet are equivalent though their
+/// labels differ.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Likeness {
+pub struct EquivalenceKey {
     shape: Shape,
     namespace: Name,
     selects_itself: SmallVec<[bool; 16]>,
@@ -196,7 +196,7 @@ pub struct PodSpec {
     pub extracted: Extracted,
 }
 
-/// A shared [`PodSpec`] that hashes in constant time, and compares so once [interned](super::Interner).
+/// A shared [`PodSpec`] that hashes in constant time, and compares so once interned.
 #[derive(Clone, Debug)]
 pub struct Shape(pub(super) Arc<HashedSpec>);
 

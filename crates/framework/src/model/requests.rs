@@ -5,10 +5,10 @@ use bayplan_resources::{Amount, ResourceName};
 /// A pod's size, in the three forms that kube-scheduler's plugins use. Each counts one `pods`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Requests {
-    actual: Arc<Amount>,
-    padded: Arc<Amount>,
-    scored: Arc<Amount>,
-    charged: Arc<Amount>,
+    pub(crate) actual: Arc<Amount>,
+    pub(crate) padded: Arc<Amount>,
+    pub(crate) scored: Arc<Amount>,
+    pub(crate) charged: Arc<Amount>,
 }
 
 impl Requests {
@@ -43,18 +43,6 @@ impl Requests {
             requests.charged = Arc::new(with(&self.actual, at_most));
         }
         requests
-    }
-
-    /// The same size with at most so many `units` of one resource.
-    #[doc(hidden)]
-    pub fn capped(&self, resource: &ResourceName, units: u128) -> Self {
-        let cap = |size: &Arc<Amount>| {
-            let mut size = Amount::clone(size);
-            size.set(resource.clone(), size.get(resource).min(units));
-            Arc::new(size)
-        };
-        let Self { actual, padded, scored, charged } = self;
-        Self { actual: cap(actual), padded: cap(padded), scored: cap(scored), charged: cap(charged) }
     }
 
     /// What counts against the pod's queue. It is [`actual`](Self::actual) but for devices.

@@ -35,12 +35,6 @@ impl Taint {
         Self::new("node.kubernetes.io/unschedulable", "", TaintEffect::NoSchedule)
     }
 
-    /// Whether Kubernetes sets it for a node condition, such as being unreachable or short of memory.
-    #[doc(hidden)]
-    pub fn is_symptom(&self) -> bool {
-        self.key.strip_prefix("node.kubernetes.io/").is_some_and(|condition| condition != "unschedulable")
-    }
-
     /// Whether it rules the node out, rather than lowering its score.
     pub fn is_hard(&self) -> bool {
         self.effect != TaintEffect::PreferNoSchedule

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use crate::model::Pod;
-use crate::snapshot::{Index, Pool, Snapshot};
+use crate::snapshot::{Index, PartitionId, Snapshot};
 
 /// The pod being decided and the cluster that it is decided against.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +20,7 @@ pub struct ContextMut<'a> {
     /// The pod.
     pub pod: &'a Arc<Pod>,
     /// The only nodes that it may be given: those of its partition.
-    pub pool: Pool,
+    pub partition: PartitionId,
     pub(crate) snapshot: &'a mut Snapshot,
 }
 

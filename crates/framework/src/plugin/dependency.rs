@@ -8,7 +8,7 @@ use crate::model::Name;
 /// The pod's namespace, name and labels are not part of that: what is read of them must be [`given`](Self::given).
 ///
 /// The answer is cached for the shape, and asked for again only when one of these things has changed. [Equivalent
-/// pods](crate::model::Likeness) share it, and if it is a rejection they are parked without an attempt.
+/// pods](crate::model::EquivalenceKey) share it, and if it is a rejection they are parked without an attempt.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dependency {
     pub(crate) scope: Scope,
@@ -64,8 +64,8 @@ impl Dependency {
         self.given([foldhash::quality::FixedState::default().hash_one(value)])
     }
 
-    /// Also depends on something in which [equivalent pods](crate::model::Likeness) may differ, such as a label. That
-    /// must be [`given`](Self::given) too. A rejection then parks this pod alone.
+    /// Also depends on something in which [equivalent pods](crate::model::EquivalenceKey) may differ, such as a
+    /// label. That must be [`given`](Self::given) too. A rejection then parks this pod alone.
     pub fn personal(mut self) -> Self {
         self.is_personal = true;
         self

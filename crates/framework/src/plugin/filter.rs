@@ -64,7 +64,7 @@ pub trait Filter: Plugin {
 /// Runs when no node passed, and looks for something that would let the pod run, such as
 /// [preemption](crate::preemption).
 pub trait PostFilter: Plugin {
-    /// Whether it gives the same answer for all [equivalent pods](crate::model::Likeness). If so, they are parked
+    /// Whether it gives the same answer for all [equivalent pods](crate::model::EquivalenceKey). If so, they are parked
     /// with a pod that it cannot help, rather than each being tried.
     #[doc(alias = "equivalence")]
     const TREATS_TWINS_ALIKE: bool = false;

@@ -21,7 +21,6 @@ use crate::snapshot::{NodeId, PlacedId, Snapshot, Trial};
 /// What a PostFilter plugin proposes for a pod that fits nowhere.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-#[doc(alias = "PostFilterResult")]
 pub enum Remedy {
     /// Evict the victims of the [least harmful](Candidate::harm) candidate that the extenders leave,
     /// and nominate the pod to its node.

@@ -81,7 +81,7 @@ impl Search {
 
 fn no_candidates(impasse: &mut Impasse<'_>, mut reasons: Reasons) -> Status {
     impasse.withdraw_nomination();
-    let nodes = impasse.snapshot().pool_size(impasse.cycle.pool);
+    let nodes = impasse.snapshot().partition_size(impasse.cycle.partition);
     reasons.add(NOT_HELPFUL, nodes - impasse.rejection().resolvable().len());
     Status::unschedulable(format!("0/{nodes} nodes are available: {reasons}."))
 }

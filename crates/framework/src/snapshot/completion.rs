@@ -6,15 +6,16 @@ use std::sync::Arc;
 use bayplan_resources::Amount;
 
 use super::{NodeId, Snapshot};
-use crate::model::{Interner, Name, Node, Pod, PodSpec, Uid};
+use crate::model::intern::Interner;
+use crate::model::{Name, Node, Pod, PodSpec, Uid};
 
 /// What the [indexes](super::Index::report) say is out of date because something else has changed.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Outdated {
-    /// The pods to [complete](Snapshot::complete_pod) again.
+    /// The pods to [complete](super::Index::complete_pod) again.
     pub pods: BTreeSet<Uid>,
-    /// The nodes to [complete](Snapshot::complete_node) again.
+    /// The nodes whose [devices](super::Index::count_devices) are to be counted again.
     pub nodes: BTreeSet<Name>,
     /// Whether that goes for all pods and nodes.
     pub is_everything: bool,
@@ -23,10 +24,8 @@ pub struct Outdated {
 }
 
 impl Snapshot {
-    /// Puts what a pod's [claims](Pod::claims) stand for into its shape. The scheduling loop does this before
-    /// anything else sees the pod, and says when it has [ended](Self::end_pod).
-    #[doc(hidden)]
-    pub fn complete_pod(&mut self, pod: &mut Arc<Pod>, is_ours: bool, shapes: &Interner) {
+    /// See [`SnapshotExt::complete_pod`](crate::internal::SnapshotExt::complete_pod).
+    pub(crate) fn complete_pod(&mut self, pod: &mut Arc<Pod>, is_ours: bool, shapes: &Interner) {
         let mut spec = PodSpec::clone(&pod.shape);
         self.notify(|index, snapshot| index.complete_pod(snapshot, pod, is_ours, &mut spec));
         self.indexes_may_report = true;
@@ -35,9 +34,8 @@ impl Snapshot {
         }
     }
 
-    /// Tells the indexes that the cluster has [such a pod](super::Index::pod_seen).
-    #[doc(hidden)]
-    pub fn note_pod(&mut self, pod: &Pod) {
+    /// See [`SnapshotExt::pod_seen`](crate::internal::SnapshotExt::pod_seen).
+    pub(crate) fn pod_seen(&mut self, pod: &Pod) {
         self.notify(|index, snapshot| index.pod_seen(snapshot, pod));
     }
 
@@ -47,9 +45,8 @@ impl Snapshot {
         self.indexes_may_report = true;
     }
 
-    /// Puts a node's own devices among what it offers.
-    #[doc(hidden)]
-    pub fn complete_node(&mut self, node: &mut Arc<Node>) {
+    /// See [`SnapshotExt::complete_node`](crate::internal::SnapshotExt::complete_node).
+    pub(crate) fn complete_node(&mut self, node: &mut Arc<Node>) {
         let mut devices = Amount::new();
         self.notify(|index, snapshot| index.count_devices(snapshot, &node.name, &mut devices));
         if !node.allocatable.iter().filter(|(name, _)| name.is_device_class()).eq(devices.iter()) {
@@ -59,15 +56,13 @@ impl Snapshot {
         }
     }
 
-    /// Has every pod and node completed again, as when the scheduler names that it answers to have changed.
-    #[doc(hidden)]
-    pub fn outdate_all(&mut self) {
+    /// See [`SnapshotExt::mark_all_outdated`](crate::internal::SnapshotExt::mark_all_outdated).
+    pub(crate) fn mark_all_outdated(&mut self) {
         self.outdated.is_everything = true;
     }
 
-    /// The pods and nodes that have to be completed again, if there are any.
-    #[doc(hidden)]
-    pub fn take_outdated(&mut self) -> Option<Outdated> {
+    /// See [`SnapshotExt::take_outdated`](crate::internal::SnapshotExt::take_outdated).
+    pub(crate) fn take_outdated(&mut self) -> Option<Outdated> {
         self.collect_index_reports();
         let Outdated { pods, nodes, is_everything, .. } = &self.outdated;
         (*is_everything || !pods.is_empty() || !nodes.is_empty()).then(|| std::mem::take(&mut self.outdated))

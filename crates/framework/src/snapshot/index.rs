@@ -162,17 +162,15 @@ impl Snapshot {
         self.indexes.0.iter().find_map(|entry| (entry.index.as_deref()? as &dyn Any).downcast_ref())
     }
 
-    /// Makes this snapshot fit for the engine that came with `fresh`, by building the indexes that it lacks.
-    /// It keeps its own, which attempts that are under way may still use.
-    #[doc(hidden)]
-    pub fn adopt_indexes_of(&mut self, fresh: Self) {
+    /// See [`SnapshotExt::add_missing_indexes`](crate::internal::SnapshotExt::add_missing_indexes).
+    pub(crate) fn add_missing_indexes(&mut self, fresh: Self) {
         for entry in fresh.indexes.0 {
             if self.indexes.0.iter().all(|existing| existing.kind.id != entry.kind.id) {
                 self.indexes.0.push(entry);
                 self.with_index(self.indexes.0.len() - 1, populate);
             }
         }
-        self.outdate_all();
+        self.mark_all_outdated();
     }
 
     pub(crate) fn update_index<T: Index, R>(&mut self, update: impl FnOnce(&mut T, &Self) -> R) -> R {

@@ -7,7 +7,7 @@ mod index;
 mod label_index;
 mod load;
 mod node_set;
-mod pool;
+mod partition;
 mod trial;
 mod unchanged;
 mod update;
@@ -31,8 +31,8 @@ pub use index::{Index, ObjectChange};
 pub use label_index::LabelIndex;
 pub use load::{Extent, Load};
 pub use node_set::{Block, LANES, Mask, NodeId, NodeSet};
-pub use pool::Pool;
-use pool::Pools;
+pub use partition::PartitionId;
+use partition::Partitions;
 pub use trial::Trial;
 use unchanged::RevisionRange;
 pub(crate) use unchanged::SavedRevisions;
@@ -50,7 +50,7 @@ pub struct Snapshot {
     ids: HashMap<Name, NodeId>,
     present: NodeSet,
     present_count: usize,
-    pools: Pools,
+    partitions: Partitions,
     labels: LabelIndex,
     columns: Columns,
 
@@ -79,7 +79,7 @@ pub struct Snapshot {
 struct NodeEntry {
     name: Name,
     node: Option<Arc<Node>>,
-    pool: Pool,
+    partition: PartitionId,
     pods: Vec<PlacedId>,
     requested: Amount,
     padded: Amount,
@@ -109,19 +109,19 @@ impl Snapshot {
         &self.present
     }
 
-    /// The present nodes of `pool`.
-    pub fn pool(&self, pool: Pool) -> &NodeSet {
-        self.pools.nodes(pool)
+    /// The present nodes of `partition`.
+    pub fn partition_nodes(&self, partition: PartitionId) -> &NodeSet {
+        self.partitions.nodes(partition)
     }
 
     /// The same, for an attempt that changes the snapshot while it reads them.
-    pub(crate) fn shared_pool(&self, pool: Pool) -> Arc<NodeSet> {
-        Arc::clone(self.pools.nodes(pool))
+    pub(crate) fn shared_partition_nodes(&self, partition: PartitionId) -> Arc<NodeSet> {
+        Arc::clone(self.partitions.nodes(partition))
     }
 
-    /// How many nodes of `pool` are present.
-    pub fn pool_size(&self, pool: Pool) -> usize {
-        self.pools.size(pool)
+    /// How many nodes of `partition` are present.
+    pub fn partition_size(&self, partition: PartitionId) -> usize {
+        self.partitions.size(partition)
     }
 
     /// The present nodes, in the order of their ids.

@@ -47,14 +47,14 @@ impl Trial<'_> {
 
     /// Takes a pod off its node. Returns whether it was there.
     pub fn remove(&mut self, pod: PlacedId) -> bool {
-        let removed = self.snapshot.lift(pod);
+        let removed = self.snapshot.take_off(pod);
         self.undo.extend(removed.then_some(Undo::Restore(pod)));
         removed
     }
 
     /// Puts a removed pod back. Returns whether it had been removed.
     pub fn restore(&mut self, pod: PlacedId) -> bool {
-        let restored = self.snapshot.lower(pod);
+        let restored = self.snapshot.put_back(pod);
         self.undo.extend(restored.then_some(Undo::Remove(pod)));
         restored
     }
@@ -79,8 +79,8 @@ impl Drop for Trial<'_> {
         for step in self.undo.drain(..).rev() {
             match step {
                 Undo::Unplace(pod) => snapshot.unplace(pod),
-                Undo::Restore(pod) => _ = snapshot.lower(pod),
-                Undo::Remove(pod) => _ = snapshot.lift(pod),
+                Undo::Restore(pod) => _ = snapshot.put_back(pod),
+                Undo::Remove(pod) => _ = snapshot.take_off(pod),
             }
         }
         // Changes that never reached the columns leave every cached ranking as good as it was.

@@ -30,15 +30,13 @@ impl RevisionRange {
 }
 
 impl Snapshot {
-    /// Whether nothing has changed since an attempt saw `revision`.
-    #[doc(hidden)]
-    pub fn is_at(&self, revision: Revision) -> bool {
+    /// See [`SnapshotExt::is_unchanged_since`](crate::internal::SnapshotExt::is_unchanged_since).
+    pub(crate) fn is_unchanged_since(&self, revision: Revision) -> bool {
         self.unchanged.is_same_state(revision, self.revision) && self.dirty.is_empty()
     }
 
-    /// Whether the nodes' fixed facts are as they were at a [`facts_revision`](Self::facts_revision).
-    #[doc(hidden)]
-    pub fn has_facts_of(&self, revision: Revision) -> bool {
+    /// See [`SnapshotExt::facts_unchanged_since`](crate::internal::SnapshotExt::facts_unchanged_since).
+    pub(crate) fn facts_unchanged_since(&self, revision: Revision) -> bool {
         self.unchanged_facts.is_same_state(revision, self.facts_revision())
     }
 

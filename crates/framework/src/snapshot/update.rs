@@ -3,23 +3,22 @@
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
-use super::{NodeEntry, NodeId, ObjectChange, PlacedId, Placement, Pool, Snapshot};
+use super::{NodeEntry, NodeId, ObjectChange, PartitionId, PlacedId, Placement, Snapshot};
 use crate::model::{Name, Node, ObjectUpdate, Pod, Uid};
 use crate::plugin::Change;
 
 impl Snapshot {
-    /// Adds or updates a node of the default pool. Returns what changed, if anything did.
+    /// Adds or updates a node of the default partition. Returns what changed, if anything did.
     pub fn set_node(&mut self, node: Arc<Node>) -> Option<Change> {
-        self.set_node_in(Pool::default(), node)
+        self.set_node_in(PartitionId::default(), node)
     }
 
-    /// The same for any pool. A node that was in another counts as new.
-    #[doc(hidden)]
-    pub fn set_node_in(&mut self, pool: Pool, node: Arc<Node>) -> Option<Change> {
+    /// See [`SnapshotExt::set_node_in`](crate::internal::SnapshotExt::set_node_in).
+    pub(crate) fn set_node_in(&mut self, partition: PartitionId, node: Arc<Node>) -> Option<Change> {
         let id = self.entry_for(&node.name);
-        if self.entries[id.index()].pool != pool {
+        if self.entries[id.index()].partition != partition {
             self.swap_node(id, None);
-            self.entries[id.index()].pool = pool;
+            self.entries[id.index()].partition = partition;
         }
         self.swap_node(id, Some(node))
     }
@@ -43,7 +42,7 @@ impl Snapshot {
     /// # Panics
     /// If it has been taken off already.
     pub fn unplace(&mut self, id: PlacedId) {
-        self.lift(id);
+        self.take_off(id);
         let Placement { pod, node, .. } = self.placed.remove(id.0);
         if self.waiting_at_permit.get(&pod.uid) == Some(&id) {
             self.waiting_at_permit.remove(&pod.uid);
@@ -51,19 +50,18 @@ impl Snapshot {
         self.forget_if_unused(node);
     }
 
-    /// Swaps in a newer version of a placed pod. Returns whether that can change a decision.
-    #[doc(hidden)]
-    pub fn replace(&mut self, id: PlacedId, pod: Arc<Pod>) -> bool {
+    /// See [`SnapshotExt::replace_pod`](crate::internal::SnapshotExt::replace_pod).
+    pub(crate) fn replace_pod(&mut self, id: PlacedId, pod: Arc<Pod>) -> bool {
         let old = &self.placed[id.0].pod;
         let matters = old.shape != pod.shape
             || old.labels != pod.labels
             || old.lifecycle != pod.lifecycle
             || old.claims != pod.claims;
         if matters {
-            self.lift(id);
+            self.take_off(id);
         }
         self.placed[id.0].pod = pod;
-        self.lower(id);
+        self.put_back(id);
         matters
     }
 
@@ -122,7 +120,7 @@ impl Snapshot {
     pub(crate) fn refresh(&mut self) {
         if self.rebuild_broken_indexes() {
             // Whatever was worked out from the old index is void.
-            self.outdate_all();
+            self.mark_all_outdated();
             self.revision = self.revision.next();
             for id in self.present.iter() {
                 self.fact_changes.stamp(id, self.revision);
@@ -155,7 +153,7 @@ impl Snapshot {
         if let Some(old) = &old {
             self.labels.remove(id, &old.labels);
             self.columns.erase(id, &old.allocatable);
-            self.pools.remove(self.entries[id.index()].pool, id);
+            self.partitions.remove(self.entries[id.index()].partition, id);
             self.present.remove(id);
             self.present_count -= 1;
         }
@@ -164,7 +162,7 @@ impl Snapshot {
         if let Some(new) = &new {
             self.labels.insert(id, &new.labels);
             self.columns.write(id, &new.allocatable, &entry.requested, &entry.padded);
-            self.pools.insert(entry.pool, id);
+            self.partitions.insert(entry.partition, id);
             self.present.insert(id);
             self.present_count += 1;
         }
@@ -178,20 +176,15 @@ impl Snapshot {
         Some(Change::Node { old, new })
     }
 
-    /// Puts `pod` on a node that is known.
-    ///
-    /// # Panics
-    /// If no node has that id.
-    #[doc(hidden)]
-    pub fn place_on(&mut self, pod: Arc<Pod>, node: NodeId) -> PlacedId {
+    /// See [`SnapshotExt::place_on`](crate::internal::SnapshotExt::place_on).
+    pub(crate) fn place_on(&mut self, pod: Arc<Pod>, node: NodeId) -> PlacedId {
         let id = PlacedId(self.placed.insert(Placement { pod, node, position: None }));
-        self.lower(id);
+        self.put_back(id);
         id
     }
 
-    /// Puts a pod back on the node that [`lift`](Self::lift) took it off. Returns whether it was off.
-    #[doc(hidden)]
-    pub fn lower(&mut self, id: PlacedId) -> bool {
+    /// See [`SnapshotExt::put_back`](crate::internal::SnapshotExt::put_back).
+    pub(crate) fn put_back(&mut self, id: PlacedId) -> bool {
         let Some(placement) = self.placed.get_mut(id.0).filter(|placed| placed.position.is_none()) else {
             return false;
         };
@@ -208,9 +201,8 @@ impl Snapshot {
         true
     }
 
-    /// Takes a pod off its node for now, keeping its id. Returns whether it was on it.
-    #[doc(hidden)]
-    pub fn lift(&mut self, id: PlacedId) -> bool {
+    /// See [`SnapshotExt::take_off`](crate::internal::SnapshotExt::take_off).
+    pub(crate) fn take_off(&mut self, id: PlacedId) -> bool {
         self.notify_pod_removed(id);
         let Some(placement) = self.placed.get_mut(id.0) else { return false };
         let Some(position) = placement.position.take() else { return false };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bayplan_resources::Amount;
 
-use super::{NodeEntry, NodeId, Pool, Snapshot};
+use super::{NodeEntry, NodeId, PartitionId, Snapshot};
 use crate::model::{Node, Pod};
 
 /// Stands for one pod on one node, for as long as it is there.
@@ -29,9 +29,9 @@ impl<'a> NodeView<'a> {
         self.id
     }
 
-    /// The pool that it is in.
-    pub fn pool(self) -> Pool {
-        self.entry.pool
+    /// The partition that it is in.
+    pub fn partition(self) -> PartitionId {
+        self.entry.partition
     }
 
     /// Its fixed facts.

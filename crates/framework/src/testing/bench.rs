@@ -150,9 +150,9 @@ impl Bench {
                 Failure::Rejected(rejection) => Some((
                     rejection.message(),
                     rejection.resolvable(),
-                    rejection.blame().plugins().collect::<Vec<_>>(),
+                    rejection.rejecting_plugins().plugins().collect::<Vec<_>>(),
                 )),
-                Failure::Fault(_) => None,
+                Failure::Error(_) => None,
             })
         });
         assert_eq!(left, right, "the fast path (left) and the plain path (right) disagree about {pod:#?}");

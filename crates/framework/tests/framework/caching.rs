@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bayplan_framework::engine::Failure;
+use bayplan_framework::internal::RejectionExt;
 use bayplan_framework::model::{Extractor, Namespace, ObjectKey, ObjectUpdate};
 use bayplan_framework::plugin::{
     Code, Context, Dependency, Extensions, Filter, Plugin, Score, Sieve, Status, Verdict,
@@ -99,17 +100,17 @@ fn an_extracted_value_splits_a_shape() {
 
 #[test]
 fn a_rejection_holds_for_equivalent_pods_unless_its_dependency_is_personal() {
-    let holds_for_twins = |dependency: fn(&Context<'_>) -> Dependency| {
+    let applies_to_equivalent_pods = |dependency: fn(&Context<'_>) -> Dependency| {
         let probe = Probe::new().filtering(|_, _| Err(Status::unschedulable("no"))).depending(dependency);
         let mut rig = Rig::new(probe, 3);
         match rig.engine.choose(&mut rig.cycle(any_pod()), &mut rig.snapshot) {
-            Err(Failure::Rejected(rejection)) => rejection.holds_for_twins(),
+            Err(Failure::Rejected(rejection)) => rejection.applies_to_equivalent_pods(),
             other => panic!("{other:?}"),
         }
     };
-    assert!(holds_for_twins(|_| Dependency::node_usage()));
-    assert!(!holds_for_twins(|_| Dependency::node_usage().personal()));
-    assert!(!holds_for_twins(|_| Dependency::anything()));
+    assert!(applies_to_equivalent_pods(|_| Dependency::node_usage()));
+    assert!(!applies_to_equivalent_pods(|_| Dependency::node_usage().personal()));
+    assert!(!applies_to_equivalent_pods(|_| Dependency::anything()));
 }
 
 /// Has the per-node methods and nothing else.

@@ -1,6 +1,7 @@
 //! An index that is added to a snapshot which holds pods already.
 
 use bayplan_framework::engine::{Engine, Options};
+use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::Pod;
 use bayplan_framework::plugin::{Extensions, Plugin};
 use bayplan_framework::profile::ProfileSpec;
@@ -33,6 +34,6 @@ fn it_sees_the_pods_that_run() {
     let mut snapshot = start(ProfileSpec::new("test"));
     snapshot.set_node(node("a", "cpu=4").build());
     snapshot.place(pod("first", "cpu=1").on("a").build(), &"a".into());
-    snapshot.adopt_indexes_of(start(ProfileSpec::new("test").enable("Seen", 1)));
+    snapshot.add_missing_indexes(start(ProfileSpec::new("test").enable("Seen", 1)));
     assert_eq!(snapshot.index::<Seen>().0, 1);
 }

@@ -4,8 +4,9 @@ use std::ptr;
 use std::str::FromStr;
 
 use bayplan_framework::engine::{Engine, Options};
+use bayplan_framework::internal::{Interner, Source, decode_watched, source_of};
 use bayplan_framework::model::{
-    Extracted, Extractor, Interner, Labels, Object, ObjectKey, ObjectUpdate, PodSpec, Source, Watch,
+    Extracted, Extractor, Labels, Object, ObjectKey, ObjectUpdate, PodSpec, Watch,
 };
 use bayplan_framework::profile::{Problem, ProfileSpec};
 use serde::{Deserialize, Deserializer};
@@ -74,7 +75,7 @@ fn read(source: &Source, found: &Value) -> Result<Extracted, String> {
     });
     let rig = Rig::new(probe, 0);
     let extractor =
-        rig.engine.needs().pod_extractors.iter().find(|extractor| extractor.source() == source).unwrap();
+        rig.engine.needs().pod_extractors.iter().find(|extractor| source_of(extractor) == source).unwrap();
     let mut extracted = Extracted::default();
     extractor.read(found, &mut extracted).map_err(|error| error.to_string())?;
     Ok(extracted)
@@ -121,13 +122,13 @@ impl Object for Ticket {}
 fn a_watch_decodes_an_object_or_names_the_field_at_fault() {
     let (watch, key) = (Watch::new::<Ticket>("example.com/v1", "Ticket"), ObjectKey::new("default", "a"));
     assert_eq!(
-        watch.decode(key.clone(), &json!({"kind": "Ticket", "seats": [1]})),
+        decode_watched(&watch, key.clone(), &json!({"kind": "Ticket", "seats": [1]})),
         Ok(ObjectUpdate::set(key.clone(), Ticket { seats: vec![1] }))
     );
-    let message = watch.decode(key.clone(), &json!({"seats": [1, "two"]})).unwrap_err();
+    let message = decode_watched(&watch, key.clone(), &json!({"seats": [1, "two"]})).unwrap_err();
     assert!(message.starts_with(r#"seats[1]: invalid type: string "two""#), "{message}");
     assert_eq!(
-        Watch::new::<PanicsWhenRead>("example.com/v1", "Bomb").decode(key, &json!({})).unwrap_err(),
+        decode_watched(&Watch::new::<PanicsWhenRead>("example.com/v1", "Bomb"), key, &json!({})).unwrap_err(),
         "the plugin that reads it panicked"
     );
 }

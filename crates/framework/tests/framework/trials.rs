@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bayplan_framework::internal::CycleExt;
 use bayplan_framework::plugin::{Dependency, Status};
 use bayplan_framework::snapshot::{Index, NodeId, PlacedPod, Snapshot};
 use bayplan_framework::testing::{Generator, pod};

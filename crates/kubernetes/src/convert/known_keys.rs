@@ -13,7 +13,7 @@ macro_rules! known_keys {
         $($(known_keys!(@declare $name $keys);)+)+
 
         /// All of them.
-        pub const VOCABULARY: &[Section] = &[$(($heading, &[$((concat!($($line),+), known_keys!(@list $name $keys))),+])),+];
+        pub const KNOWN_KEYS: &[Section] = &[$(($heading, &[$((concat!($($line),+), known_keys!(@list $name $keys))),+])),+];
     };
     (@declare $name:ident ($key:expr)) => { pub(super) const $name: Key = $key; };
     (@declare $name:ident [$($key:expr),+ $(,)?]) => { pub(super) const $name: &[Key] = &[$($key),+]; };
@@ -224,9 +224,9 @@ known_keys! {
     }
 }
 
-/// Whether the annotation `name` is among [those that are read](VOCABULARY).
+/// Whether the annotation `name` is among [those that are read](KNOWN_KEYS).
 #[doc(hidden)]
 pub fn reads_annotation(name: &str) -> bool {
-    let mut keys = VOCABULARY.iter().flat_map(|(_, rows)| *rows).flat_map(|(_, keys)| *keys);
+    let mut keys = KNOWN_KEYS.iter().flat_map(|(_, rows)| *rows).flat_map(|(_, keys)| *keys);
     keys.any(|key| matches!(key, Annotation(known) if *known == name))
 }

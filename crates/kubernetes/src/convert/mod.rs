@@ -22,9 +22,8 @@ mod submission;
 mod unsupported;
 mod volcano;
 
-use bayplan_framework::model::{
-    AnyExtractor, ExtractError, Extracted, Interner, LabelSelector, Labels, Name, Source,
-};
+use bayplan_framework::internal::{Interner, Source, source_of};
+use bayplan_framework::model::{AnyExtractor, ExtractError, Extracted, LabelSelector, Labels, Name};
 use bayplan_framework::plugin::Needs;
 use bayplan_scheduler::Event;
 use serde_json::Value;
@@ -33,7 +32,7 @@ pub use self::findings::InvalidField;
 use self::findings::{Field, Findings};
 use self::gang::Specs;
 use self::key::Key;
-pub use self::known_keys::{VOCABULARY, reads_annotation};
+pub use self::known_keys::{KNOWN_KEYS, reads_annotation};
 use crate::devices::Selectors;
 use crate::wire::{self, Meta, Resource, Text, TextMap};
 
@@ -93,7 +92,7 @@ impl Converter {
     /// Whether a plugin reads a field of `T` that only the whole JSON has. If so, pass that to
     /// [`convert`](Self::convert).
     pub fn needs_raw<T: Convert>(&self) -> bool {
-        T::extractors(self).iter().any(|extractor| matches!(extractor.source(), Source::Field(_)))
+        T::extractors(self).iter().any(|extractor| matches!(source_of(extractor), Source::Field(_)))
     }
 
     /// The event for an object that was added or changed. `raw` is the same object as JSON, where it
@@ -152,7 +151,7 @@ impl Conversion<'_> {
 
     /// Whether an enabled plugin reads `key`, and so answers for it.
     fn is_extracted(&self, key: Key) -> bool {
-        self.extractors.iter().any(|extractor| match (extractor.source(), key) {
+        self.extractors.iter().any(|extractor| match (source_of(extractor), key) {
             (Source::Label(read), Key::Label(name)) | (Source::Annotation(read), Key::Annotation(name)) => {
                 *read == name
             }
@@ -165,7 +164,7 @@ impl Conversion<'_> {
         for extractor in self.extractors {
             let mut read = |found: &Value| extractor.read(found, &mut extracted);
             let text = |map: &TextMap, key: &str| map.get(&key).map(|text| Value::from(text.as_str()));
-            let result = match extractor.source() {
+            let result = match source_of(extractor) {
                 Source::Label(key) => text(&meta.labels, key).as_ref().map(read),
                 Source::Annotation(key) => text(&meta.annotations, key).as_ref().map(read),
                 Source::Field(pointer) => self

@@ -181,7 +181,7 @@ pub fn deletion(pod: &Pod) -> Request {
 /// What an event tells of a pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum News {
+pub enum PodEvent {
     /// It was bound to this node.
     Scheduled(Name),
     /// It waits, for this cause.
@@ -201,13 +201,15 @@ pub struct Preemption {
 
 /// Records `news` of `pod`, from the scheduler on `host`. The event's name follows from the pod and
 /// `time`, so the server answers 409 to a repeat instead of storing it twice.
-pub fn event(pod: &Pod, news: &News, time: SystemTime, host: &str) -> Request {
+pub fn event(pod: &Pod, news: &PodEvent, time: SystemTime, host: &str) -> Request {
     let (kind, reason, action, note, related) = match news {
-        News::Scheduled(node) => {
+        PodEvent::Scheduled(node) => {
             ("Normal", "Scheduled", "Binding", format!("Successfully assigned {pod} to {node}"), None)
         }
-        News::FailedScheduling(cause) => ("Warning", "FailedScheduling", "Scheduling", shorten(cause), None),
-        News::Preempted(Preemption { by, message }) => {
+        PodEvent::FailedScheduling(cause) => {
+            ("Warning", "FailedScheduling", "Scheduling", shorten(cause), None)
+        }
+        PodEvent::Preempted(Preemption { by, message }) => {
             ("Normal", "Preempted", "Preempting", shorten(message), by.as_deref())
         }
     };
@@ -347,7 +349,7 @@ mod tests {
     #[test]
     fn an_event_keeps_to_the_servers_limits() {
         let pod = pod(&"a-".repeat(126));
-        let news = News::FailedScheduling(format!("x{}", "é".repeat(600)).into());
+        let news = PodEvent::FailedScheduling(format!("x{}", "é".repeat(600)).into());
         let event = body(&event(&pod, &news, SystemTime::now(), &"h".repeat(253)));
         let text = |pointer| event.pointer(pointer).unwrap().as_str().unwrap();
         assert!(text("/note").len() <= 1024 && text("/note").ends_with("é ..."));

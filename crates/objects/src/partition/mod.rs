@@ -26,7 +26,7 @@ use clean_up::Timers;
 pub use nodes::NodeTotals;
 
 use queues::Tree;
-pub use recount::{Account, Discrepancy};
+pub use recount::{Discrepancy, RunningTotal};
 use trackers::Trackers;
 
 use crate::{Allocation, Node, NodeName, PartitionName, Queue, QueueKind, QueuePath};

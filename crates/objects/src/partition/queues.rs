@@ -79,7 +79,7 @@ impl Tree {
 
 impl Partition {
     /// Makes the queue at `path`, with any ancestors that it lacks, or changes it in place. If a user or group
-    /// limit has changed, call [`regroup`](Self::regroup) once all queues are defined.
+    /// limit has changed, call [`update_groups`](Self::update_groups) once all queues are defined.
     ///
     /// Unless it is configured it goes with its last application, so give it one or [retire](Self::retire_queue) it.
     pub fn define_queue(

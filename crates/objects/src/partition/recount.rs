@@ -10,7 +10,7 @@ use crate::{ApplicationId, NodeName, NodeTotals, Principal, QueuePath, Totals, U
 /// A running total of pods.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Account {
+pub enum RunningTotal {
     /// An application's pods on nodes.
     ApplicationAllocated(QueuePath, ApplicationId),
     /// An application's waiting pods.
@@ -27,7 +27,7 @@ pub enum Account {
     NodeOccupied(NodeName),
 }
 
-impl fmt::Display for Account {
+impl fmt::Display for RunningTotal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ApplicationAllocated(queue, id) => write!(f, "allocated in application {id} of {queue}"),
@@ -47,22 +47,22 @@ impl fmt::Display for Account {
 pub enum Discrepancy {
     /// A total of pods is off.
     #[error(
-        "{account}: {} pods ({}) on record, but {} ({}) counted",
+        "{total}: {} pods ({}) on record, but {} ({}) counted",
         recorded.pods, recorded.amount, counted.pods, counted.amount
     )]
     Usage {
         /// Which total.
-        account: Account,
+        total: RunningTotal,
         /// The running total.
         recorded: Box<Usage>,
         /// The recount.
         counted: Box<Usage>,
     },
     /// A number of running applications is off.
-    #[error("{account}: {recorded} running applications on record, but {counted} counted")]
+    #[error("{total}: {recorded} running applications on record, but {counted} counted")]
     Running {
         /// The total that their pods are in.
-        account: Account,
+        total: RunningTotal,
         /// The running total.
         recorded: usize,
         /// The recount.
@@ -144,12 +144,12 @@ impl Recount {
             }
             let (path, id, recorded) = (application.queue().path(), application.id(), application.totals());
             self.compare(
-                Account::ApplicationAllocated(path.clone(), id.clone()),
+                RunningTotal::ApplicationAllocated(path.clone(), id.clone()),
                 recorded.allocated,
                 counted.allocated,
             );
             self.compare(
-                Account::ApplicationPending(path.clone(), id.clone()),
+                RunningTotal::ApplicationPending(path.clone(), id.clone()),
                 recorded.pending,
                 counted.pending,
             );
@@ -173,16 +173,16 @@ impl Recount {
         for queue in partition.queue_tree() {
             let (counted, running) = self.queues.remove(&queue.path).unwrap_or_default();
             self.compare_running(
-                Account::QueueAllocated(queue.path.clone()),
+                RunningTotal::QueueAllocated(queue.path.clone()),
                 queue.running_applications,
                 running,
             );
             self.compare(
-                Account::QueueAllocated(queue.path.clone()),
+                RunningTotal::QueueAllocated(queue.path.clone()),
                 queue.totals.allocated,
                 counted.allocated,
             );
-            self.compare(Account::QueuePending(queue.path), queue.totals.pending, counted.pending);
+            self.compare(RunningTotal::QueuePending(queue.path), queue.totals.pending, counted.pending);
         }
         self.found.extend(self.queues.keys().cloned().map(Discrepancy::UnlistedQueue));
     }
@@ -191,12 +191,12 @@ impl Recount {
         for tracker in partition.trackers() {
             let key = (tracker.principal, tracker.queue);
             let (counted, running) = self.trackers.remove(&key).unwrap_or_default();
-            let account = Account::Tracked(key.0, key.1);
-            self.compare_running(account.clone(), tracker.running_applications, running);
-            self.compare(account, tracker.allocated, counted);
+            let total = RunningTotal::Tracked(key.0, key.1);
+            self.compare_running(total.clone(), tracker.running_applications, running);
+            self.compare(total, tracker.allocated, counted);
         }
         for ((principal, queue), (counted, _)) in std::mem::take(&mut self.trackers) {
-            self.compare(Account::Tracked(principal, queue), Usage::default(), counted);
+            self.compare(RunningTotal::Tracked(principal, queue), Usage::default(), counted);
         }
     }
 
@@ -204,8 +204,16 @@ impl Recount {
         let token = &mut Token::root();
         for node in partition.nodes() {
             let (recorded, counted) = (node.report(), self.nodes.remove(node.name()).unwrap_or_default());
-            self.compare(Account::NodeAllocated(node.name().clone()), recorded.allocated, counted.allocated);
-            self.compare(Account::NodeOccupied(node.name().clone()), recorded.occupied, counted.occupied);
+            self.compare(
+                RunningTotal::NodeAllocated(node.name().clone()),
+                recorded.allocated,
+                counted.allocated,
+            );
+            self.compare(
+                RunningTotal::NodeOccupied(node.name().clone()),
+                recorded.occupied,
+                counted.occupied,
+            );
             self.node_totals.add(node.spec(token).as_ref());
         }
         self.found.extend(self.nodes.keys().cloned().map(Discrepancy::UnlistedNode));
@@ -216,18 +224,14 @@ impl Recount {
         }
     }
 
-    fn compare_running(&mut self, account: Account, recorded: usize, counted: usize) {
-        self.found.extend((recorded != counted).then_some(Discrepancy::Running {
-            account,
-            recorded,
-            counted,
-        }));
+    fn compare_running(&mut self, total: RunningTotal, recorded: usize, counted: usize) {
+        self.found.extend((recorded != counted).then_some(Discrepancy::Running { total, recorded, counted }));
     }
 
-    fn compare(&mut self, account: Account, recorded: Usage, counted: Usage) {
+    fn compare(&mut self, total: RunningTotal, recorded: Usage, counted: Usage) {
         if recorded != counted {
             self.found.push(Discrepancy::Usage {
-                account,
+                total,
                 recorded: Box::new(recorded),
                 counted: Box::new(counted),
             });

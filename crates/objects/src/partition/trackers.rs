@@ -49,7 +49,7 @@ impl Partition {
     }
 
     /// Charges every application to the group that the queues' present limits call for.
-    pub fn regroup(&self) {
+    pub fn update_groups(&self) {
         for application in self.applications() {
             self.update_group(&application);
         }

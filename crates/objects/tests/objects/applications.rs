@@ -92,8 +92,8 @@ fn an_empty_application_leaves_its_id_to_another_user_or_after_failing() {
     let _pod = run(&partition, &third, "cpu=1");
     assert!(partition.clean_up(at(30)).is_empty());
     assert_eq!((partition.applications().len(), partition.finished_applications().len()), (1, 2));
-    let turnover = partition.queue_tree()[0].turnover;
-    assert_eq!((turnover.completed, turnover.failed), (1, 1));
+    let counters = partition.queue_tree()[0].counters;
+    assert_eq!((counters.completed, counters.failed), (1, 1));
     assert_eq!(partition.recount(), []);
 }
 

@@ -18,8 +18,8 @@ fn seconds(meter: &Meter, namespace: Option<&str>, resource: &str) -> Option<f64
 #[test]
 fn nothing_is_billed_from_before_the_meter_runs() {
     let meter = Meter::default();
-    let _early = meter.begin(payer("a"), &amount("cpu=2"), None, at(0));
-    meter.begin(payer("a"), &amount("cpu=5"), None, at(0)).end(at(50));
+    let _early = meter.start_pod(payer("a"), &amount("cpu=2"), None, at(0));
+    meter.start_pod(payer("a"), &amount("cpu=5"), None, at(0)).stop(at(50));
     meter.advance(at(100));
     assert_eq!(meter.read(), []);
     meter.start(at(100));
@@ -32,10 +32,10 @@ fn nothing_is_billed_from_before_the_meter_runs() {
 fn payers_past_the_limit_share_a_total_and_those_that_left_make_room() {
     let (meter, size) = (Meter::default(), amount("cpu=1"));
     meter.start(at(0));
-    let begin = |serial: usize| meter.begin(payer(&serial.to_string()), &size, None, at(0));
-    let rentals: Vec<_> = (0..Meter::MOST_PAYERS + 7).map(begin).collect();
-    for rental in rentals {
-        rental.end(at(10));
+    let start_pod = |serial: usize| meter.start_pod(payer(&serial.to_string()), &size, None, at(0));
+    let metered_pods: Vec<_> = (0..Meter::MOST_PAYERS + 7).map(start_pod).collect();
+    for metered_pod in metered_pods {
+        metered_pod.stop(at(10));
     }
 
     let gone = 10 + Meter::LINGER.as_secs();
@@ -43,7 +43,7 @@ fn payers_past_the_limit_share_a_total_and_those_that_left_make_room() {
     assert_eq!((meter.read().len(), seconds(&meter, None, "cpu")), (Meter::MOST_PAYERS + 1, Some(70.0)));
     meter.advance(at(gone));
     assert_eq!(meter.read(), []);
-    let _late = meter.begin(payer("late"), &size, None, at(gone));
+    let _late = meter.start_pod(payer("late"), &size, None, at(gone));
     assert_eq!(seconds(&meter, Some("late"), "cpu"), Some(0.0));
 }
 
@@ -53,9 +53,9 @@ fn made_up_resources_neither_pile_up_nor_hide_a_real_one() {
     meter.start(at(0));
     let junk: Vec<_> = (0..100).map(|serial| format!("a.example/r{serial}=1")).collect();
     let size = amount(&format!("{}, z.example/gpu=2", junk.join(",")));
-    let rental = meter.begin(payer("a"), &size, Some(&node), at(0));
-    let _stays = meter.begin(payer("a"), &amount("z.example/gpu=1"), Some(&node), at(0));
-    rental.end(at(10));
+    let metered_pod = meter.start_pod(payer("a"), &size, Some(&node), at(0));
+    let _stays = meter.start_pod(payer("a"), &amount("z.example/gpu=1"), Some(&node), at(0));
+    metered_pod.stop(at(10));
     meter.advance(at(10));
     assert_eq!(
         (meter.read()[0].seconds.len(), seconds(&meter, Some("a"), "z.example/gpu")),
@@ -73,7 +73,7 @@ proptest! {
         pods in prop::collection::vec((0..3_usize, 1..64_u32, 0..100_u32, 0..100_u32), 1..20),
     ) {
         let (meter, namespaces) = (Meter::default(), ["a", "b", "c"]);
-        let mut rentals: Vec<_> = pods.iter().map(|_| None).collect();
+        let mut metered_pods: Vec<_> = pods.iter().map(|_| None).collect();
         let mut expected = [0; 3];
         meter.start(at(0));
         for second in 0..150 {
@@ -83,15 +83,15 @@ proptest! {
                 let read = seconds(&meter, Some(namespace), "cpu").unwrap_or(0.0);
                 prop_assert_eq!(read.to_bits(), (f64::from(total) / 4.0).to_bits());
             }
-            for (&(owner, quarters, start, length), rental) in pods.iter().zip(&mut rentals) {
+            for (&(owner, quarters, start, length), metered_pod) in pods.iter().zip(&mut metered_pods) {
                 if second == start {
                     let size = amount(&format!("cpu={}m", quarters * 250));
-                    *rental = Some(meter.begin(payer(namespaces[owner]), &size, None, now));
+                    *metered_pod = Some(meter.start_pod(payer(namespaces[owner]), &size, None, now));
                 }
-                if let Some(rental) = rental.take_if(|_| second == start + length) {
-                    rental.end(now);
+                if let Some(metered_pod) = metered_pod.take_if(|_| second == start + length) {
+                    metered_pod.stop(now);
                 }
-                expected[owner] += if rental.is_some() { quarters } else { 0 };
+                expected[owner] += if metered_pod.is_some() { quarters } else { 0 };
             }
         }
     }

@@ -1,6 +1,6 @@
 //! A pod's life and its charges.
 
-use bayplan_objects::{Account, AllocationState, ApplicationState, Discrepancy};
+use bayplan_objects::{AllocationState, ApplicationState, Discrepancy, RunningTotal};
 
 use super::*;
 
@@ -93,7 +93,7 @@ fn a_recount_finds_a_pod_that_was_dropped_without_release() {
     drop(partition.add_foreign(pod("f", "cpu=1"), &name, at(0)));
     assert!(matches!(
         partition.recount()[expected.len()..],
-        [Discrepancy::Usage { account: Account::NodeOccupied(_), .. }, Discrepancy::NodeTotals { .. }]
+        [Discrepancy::Usage { total: RunningTotal::NodeOccupied(_), .. }, Discrepancy::NodeTotals { .. }]
     ));
 }
 

@@ -79,7 +79,7 @@ fn regrouping_moves_what_runs_to_the_new_group() {
     let _pod = run(&partition, &app, "cpu=2");
     for (group, expected) in [("@staff", Some("staff")), ("@ops", Some("ops")), ("@other", None)] {
         configure(&partition, "root", vec![limit(group, "cpu=1")]);
-        partition.regroup();
+        partition.update_groups();
         let lines = expected
             .iter()
             .flat_map(|group| ["root", "root.q"].map(|queue| format!("group {group} {queue} 1: cpu=2 in 1")));

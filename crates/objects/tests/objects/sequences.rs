@@ -153,7 +153,7 @@ impl Driver {
                     Some(group) => configure(&partition, queue, vec![limit(group, "cpu=1")]),
                     None => partition.retire_queue(&define(&partition, queue, QueueOrigin::Leftover, |_| {})),
                 }
-                partition.regroup();
+                partition.update_groups();
             }
             Call::Reject(owner) => {
                 _ = partition.reject_application(&owner.into(), &user(owner), "no queue", now);

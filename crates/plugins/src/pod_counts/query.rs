@@ -3,7 +3,7 @@
 use bayplan_framework::model::{
     Lifecycle, Name, Node, NodeAffinity, Pod, PodAffinityTerm, Requirement, Toleration,
 };
-use bayplan_framework::snapshot::{NodeSet, PlacedPod, Pool, Snapshot};
+use bayplan_framework::snapshot::{NodeSet, PartitionId, PlacedPod, Snapshot};
 
 use super::Grouping;
 use crate::node_affinity::admitted;
@@ -32,7 +32,7 @@ impl Query {
         (self.counts_terminating || !pod.is_terminating())
             && (self.counts_tentative || !is_tentative)
             && self.terms.iter().all(|term| selects(term, &pod, snapshot))
-            && self.nodes.pool.is_none_or(|pool| pod.host().pool() == pool)
+            && self.nodes.partition.is_none_or(|partition| pod.host().partition() == partition)
             && self.nodes.admits(&pod.host())
     }
 
@@ -51,7 +51,7 @@ impl Query {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct NodeScope {
     /// If given, they must be in it.
-    pub(crate) pool: Option<Pool>,
+    pub(crate) partition: Option<PartitionId>,
     /// The labels that they must have.
     pub(crate) keys: Vec<Name>,
     pub(crate) affinity: NodeAffinity,
@@ -67,7 +67,7 @@ impl NodeScope {
     }
 
     pub(super) fn nodes(&self, snapshot: &Snapshot) -> NodeSet {
-        let all = self.pool.map_or(snapshot.node_ids(), |pool| snapshot.pool(pool));
+        let all = self.partition.map_or(snapshot.node_ids(), |partition| snapshot.partition_nodes(partition));
         let mut nodes = admitted(&self.affinity, snapshot, all.clone());
         for key in &self.keys {
             nodes.intersect_with(snapshot.labels().with_key(key));

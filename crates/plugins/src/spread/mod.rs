@@ -61,7 +61,7 @@ fn track(
         PodAffinityTerm::new(selector, vec![cx.pod.namespace.clone()], constraint.topology_key.clone());
     // Count only the pod's partition. A domain of another one would stay empty, and so cap all others at `maxSkew`
     // pods.
-    let nodes = NodeScope { pool: Some(cx.pool), ..nodes };
+    let nodes = NodeScope { partition: Some(cx.partition), ..nodes };
     let query =
         Query { terms: vec![term], grouping, counts_terminating: false, counts_tentative: false, nodes };
     cx.update_index(|pod_counts: &mut PodCounts, snapshot| pod_counts.track(query, snapshot))

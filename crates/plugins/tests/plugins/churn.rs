@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bayplan_framework::engine::Ranked;
+use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::{Enforcement, Lifecycle, Name, Pod};
 use bayplan_framework::profile::{Disabled, Enabled, Point, ProfileSpec};
 use bayplan_framework::snapshot::{NodeId, PlacedId, Snapshot};
@@ -40,7 +41,7 @@ impl Churn {
                 let changed = Arc::make_mut(pod);
                 changed.labels = [("app", self.random.pick(&["web", "db"]))].into_iter().collect();
                 changed.lifecycle = self.random.pick(&[Lifecycle::Active, Lifecycle::Terminating]);
-                self.bench.change(|cluster| _ = cluster.replace(*id, Arc::clone(pod)));
+                self.bench.change(|cluster| _ = cluster.replace_pod(*id, Arc::clone(pod)));
             }
             8 => {
                 if let Some((pod, node)) = self.nominated.pop() {

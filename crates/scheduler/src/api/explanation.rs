@@ -9,7 +9,7 @@ use bayplan_objects::{Principal, QueuePath};
 use bayplan_resources::{Amount, ResourceName};
 
 use super::gang::GangKey;
-use super::remedy::Remedy;
+use super::remedy::Suggestion;
 use super::submission::Charge;
 
 /// Names a pod or, if there is none of that name, a gang or a [workload](crate::Submission::workload).
@@ -68,7 +68,7 @@ pub struct Explanation {
     /// The loop's time.
     pub now: SystemTime,
     /// The one thing that keeps it waiting, if any does.
-    pub cause: Cause,
+    pub cause: WaitCause,
     /// The same in words.
     pub message: String,
     /// The node that it has, or would get.
@@ -88,7 +88,7 @@ pub struct Explanation {
     /// When it should start, where run times tell.
     pub estimated_start: Option<SystemTime>,
     /// The changes that a trial has shown to let it start, the smallest first.
-    pub remedies: Vec<Remedy>,
+    pub remedies: Vec<Suggestion>,
     /// The best nodes for it, best first. A pod that runs is taken off its own for this.
     pub ranking: Vec<ScoredNode>,
     /// Whether the search for remedies was cut short.
@@ -98,7 +98,7 @@ pub struct Explanation {
 /// What keeps a pod waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Cause {
+pub enum WaitCause {
     /// Nothing: it is on a node.
     Running,
     /// Nothing: it has a node, and is being bound.

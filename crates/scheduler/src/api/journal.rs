@@ -26,7 +26,7 @@ pub struct Journal {
     /// The id of the next record, and the latest records.
     records: Mutex<rank::Leaf, (u64, VecDeque<Record>)>,
     /// The latest starts, and the latest evictions.
-    decisions: Mutex<rank::Leaf, [VecDeque<Decision>; 2]>,
+    decisions: Mutex<rank::Leaf, [VecDeque<JournalDecision>; 2]>,
     trends: Mutex<rank::Leaf, Trends>,
 }
 
@@ -96,7 +96,7 @@ pub struct Records {
 /// A start or an eviction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Decision {
+pub struct JournalDecision {
     /// When.
     pub time: SystemTime,
     /// The pod's namespace.
@@ -134,7 +134,7 @@ impl Journal {
     }
 
     /// The last thousand starts and the last thousand evictions, the newest first.
-    pub fn decisions(&self) -> Vec<Decision> {
+    pub fn decisions(&self) -> Vec<JournalDecision> {
         let mut all: Vec<_> = self
             .decisions
             .lock(&mut Token::root())
@@ -175,7 +175,7 @@ impl Journal {
     }
 
     /// Adds a start or an eviction.
-    pub(crate) fn note(&self, decision: Decision) {
+    pub(crate) fn note(&self, decision: JournalDecision) {
         let kind = usize::from(decision.eviction.is_some());
         push(&mut self.decisions.lock(&mut Token::root())[kind], decision, MOST_DECISIONS);
     }

@@ -27,16 +27,17 @@ pub(crate) use self::desk::Query;
 pub use self::desk::{AskError, Desk};
 pub use self::event::{Channel, Event};
 pub use self::explanation::{
-    Cause, Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, Siblings, Subject, UnknownSubject,
+    Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, Siblings, Subject, UnknownSubject,
+    WaitCause,
 };
 pub use self::gang::{
     DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Role,
     Template, Topology,
 };
 pub use self::history::{History, RecentUse};
-pub use self::journal::{Decision, Journal, Record, RecordKind, Records};
+pub use self::journal::{Journal, JournalDecision, Record, RecordKind, Records};
 pub use self::reconfiguration::Reconfiguration;
-pub use self::remedy::{Change, Remedy};
+pub use self::remedy::{SuggestedChange, Suggestion};
 pub use self::samples::{PartitionSample, Sample};
 pub(crate) use self::settings::LONGEST_DELAY;
 pub use self::settings::{

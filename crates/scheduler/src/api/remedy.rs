@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use bayplan_framework::internal::capped_requests;
 use bayplan_framework::model::{Enforcement, Name, Pod, PodSpec, Taint, Toleration};
 use bayplan_objects::QueuePath;
 use bayplan_resources::{ResourceName, Share};
@@ -13,9 +14,9 @@ use super::text::listed;
 /// Changes that together have let a pod, or its gang, start in a trial.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Remedy {
+pub struct Suggestion {
     /// All of these are needed.
-    pub changes: Vec<Change>,
+    pub changes: Vec<SuggestedChange>,
     /// The node that a single pod then gets, where that can be told.
     pub node: Option<Name>,
     /// How many waiting pods start before it, for which the changes make room too.
@@ -27,7 +28,7 @@ pub struct Remedy {
 /// One change. One to a pod goes for all the members that start with it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Change {
+pub enum SuggestedChange {
     /// Remove these scheduling gates.
     RemoveGates(Vec<Name>),
     /// Lower its request for a resource to so many units.
@@ -66,7 +67,7 @@ pub enum Change {
     AddNodes(Name, usize),
 }
 
-impl Change {
+impl SuggestedChange {
     /// Whether it is a change to the pod, and so helps no other.
     pub fn is_own(&self) -> bool {
         !self.adds_room() && !matches!(self, Self::RaiseLimit(_) | Self::ResumeQueue(_) | Self::RelaxOrder(_))
@@ -100,7 +101,7 @@ impl Change {
     pub(crate) fn edit(&self, spec: &mut PodSpec) {
         match self {
             Self::RemoveGates(_) => spec.gates.clear(),
-            Self::LowerRequest(name, units) => spec.requests = spec.requests.capped(name, *units),
+            Self::LowerRequest(name, units) => spec.requests = capped_requests(&spec.requests, name, *units),
             Self::Tolerate(Taint { key, value, effect, .. }) => {
                 spec.tolerations.push(Toleration::new(Some(key.clone()), Some(value.clone()), Some(*effect)));
             }
@@ -129,7 +130,7 @@ impl Change {
 }
 
 /// An instruction, with no capital and no full stop.
-impl fmt::Display for Change {
+impl fmt::Display for SuggestedChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::RemoveGates(gates) => write!(f, "remove the scheduling gate(s) {}", listed(gates)),

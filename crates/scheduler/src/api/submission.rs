@@ -120,7 +120,7 @@ impl Submission {
     }
 
     /// Whether it is for the same queue, application, user and gang.
-    pub(crate) fn belongs_as(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_ownership(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|submission| {
             let Self { queue, partition, application, user, gang, .. } = submission;
             (queue, partition, application, user, gang.as_ref().map(|membership| &membership.gang))
@@ -129,7 +129,7 @@ impl Submission {
     }
 
     /// Whether it has the same needs and constraints, and so would be placed alike.
-    pub(crate) fn asks_as(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_needs(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|submission| {
             let Self { pod, obstacle, gang, max_runtime, consent, .. } = submission;
             (&pod.shape, &pod.labels, &pod.controller, obstacle, gang, *max_runtime, *consent)

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bayplan_framework::engine::{BindFailure, Cycle};
-use bayplan_framework::extender::{Advice, Audience, ExtenderError};
+use bayplan_framework::extender::ExtenderError;
+use bayplan_framework::internal::{ExtenderResult, ExtenderSet, run_extenders, run_preempt_extenders};
 use bayplan_framework::model::{Name, Node, Pod, Uid};
 use bayplan_framework::plugin::BindError;
 use bayplan_framework::preemption::Candidate;
@@ -88,7 +89,7 @@ pub(crate) enum Question {
 /// The extenders' answer to the [`Question`] of the same name.
 #[derive(Debug)]
 pub(crate) enum Reply {
-    Nodes(Advice),
+    Nodes(ExtenderResult),
     Victims(Plans),
 }
 
@@ -97,7 +98,7 @@ pub(crate) enum Reply {
 pub(crate) struct Plans {
     pub(crate) candidates: Vec<Candidate>,
     /// What the extenders said of the nodes that have room already, if there were any.
-    pub(crate) advice: Option<Advice>,
+    pub(crate) extender_result: Option<ExtenderResult>,
 }
 
 impl Consultation {
@@ -110,11 +111,12 @@ impl Consultation {
     pub async fn run(self) -> Event {
         let Self { profile, pod, question, task_id, task_limit } = self;
         let reply = match question {
-            Question::Nodes(nodes) => profile.advise(&pod, nodes).await.map(Reply::Nodes),
-            Question::Victims(Plans { candidates, advice }) => profile
-                .vet(&pod, candidates)
-                .await
-                .map(|candidates| Reply::Victims(Plans { candidates, advice })),
+            Question::Nodes(nodes) => run_extenders(&profile, &pod, nodes).await.map(Reply::Nodes),
+            Question::Victims(Plans { candidates, extender_result }) => {
+                run_preempt_extenders(&profile, &pod, candidates)
+                    .await
+                    .map(|candidates| Reply::Victims(Plans { candidates, extender_result }))
+            }
         };
         Outcome::event(Done::Consulted { pod: pod.uid.clone(), task_id, task_limit, reply })
     }
@@ -158,7 +160,7 @@ pub(crate) enum TaskLimit {
     /// The binds in flight.
     Binds,
     /// The filter and prioritize calls to this set of extenders.
-    Extenders(Audience),
+    Extenders(ExtenderSet),
     /// The extenders' checks of candidates for preemption.
-    Vetting,
+    ExtenderPreemption,
 }

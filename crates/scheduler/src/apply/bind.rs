@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::engine::{BindFailure, Cycle, Failure};
-use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{CycleExt, ExtenderSet, interested_extenders};
 use bayplan_framework::model::Name;
 use bayplan_framework::plugin::Change;
 
@@ -35,7 +36,7 @@ impl Applier<'_> {
             cycle,
             waits.into_iter().map(|wait| (wait, self.state.now() + wait.timeout)).collect(),
         );
-        let assumed = Assumed { node, placed, stage, cursor, in_doubt_until: None, is_queue_in_doubt: false };
+        let assumed = Assumed { node, placed, stage, cursor, in_doubt_until: None, needs_readmission: false };
         self.state.replace_phase(id, Phase::Assumed(Box::new(assumed)));
         self.review_permits(id);
     }
@@ -67,7 +68,7 @@ impl Applier<'_> {
     /// The cycle of an assumed pod that is not out in a binding.
     pub(super) fn take_cycle(&mut self, id: PodId) -> Option<Cycle> {
         let assumed = self.state.assumed_mut(id)?;
-        match std::mem::replace(&mut assumed.stage, Stage::Leaving) {
+        match std::mem::replace(&mut assumed.stage, Stage::Dispatching) {
             Stage::Permit(cycle, _) | Stage::Retrying(cycle) => Some(cycle),
             other => {
                 assumed.stage = other;
@@ -79,7 +80,7 @@ impl Applier<'_> {
     pub(super) fn send_binding(&mut self, id: PodId, cycle: Cycle, is_pre_bind: bool) {
         let Some(Assumed { node, in_doubt_until, .. }) = self.state.assumed_mut(id) else { return };
         let (node, in_doubt_until) = (node.clone(), *in_doubt_until);
-        if !self.state.is_in(cycle.pool(), &node) {
+        if !self.state.is_in(cycle.partition(), &node) {
             self.set_stage(id, Stage::Retrying(cycle));
             // It may be running there, and then its queue has no room for another in its place.
             if let Some(until) = in_doubt_until.filter(|until| *until > self.state.now()) {
@@ -93,10 +94,10 @@ impl Applier<'_> {
             self.withdraw(id);
             return self.enqueue(id);
         }
-        let task_limit = match cycle.profile().audience(cycle.pod(), Verbs::BIND) {
+        let task_limit = match interested_extenders(cycle.profile(), cycle.pod(), Verbs::BIND) {
             _ if is_pre_bind => TaskLimit::Free,
-            Audience::NONE => TaskLimit::Binds,
-            _ => TaskLimit::Extenders(cycle.profile().audience(cycle.pod(), LANE_VERBS)),
+            ExtenderSet::NONE => TaskLimit::Binds,
+            _ => TaskLimit::Extenders(interested_extenders(cycle.profile(), cycle.pod(), LANE_VERBS)),
         };
         let task_id = self.begin_task(task_limit);
         self.set_stage(
@@ -175,7 +176,7 @@ impl Applier<'_> {
             Failure::Rejected(rejection) => {
                 self.park_with_backoff(id, &rejection, rejection.message().into(), began.as_ref());
             }
-            Failure::Fault(fault) => self.back_off(id, fault),
+            Failure::Error(error) => self.back_off(id, error),
         }
     }
 
@@ -186,7 +187,8 @@ impl Applier<'_> {
 
         self.state.update_members();
         let gang = &self.state.gangs()[gang];
-        if gang.is_demanding() && !gang.is_whole() && !self.state.pending()[id].pod().is_terminating() {
+        if gang.must_start_together() && !gang.is_whole() && !self.state.pending()[id].pod().is_terminating()
+        {
             self.hold_room(id, node);
         }
     }

@@ -2,7 +2,8 @@
 
 use std::time::SystemTime;
 
-use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{ExtenderSet, SnapshotExt, interested_extenders};
 
 use super::Applier;
 use crate::queue::{Blocker, ClassId, SubQueue, order_key};
@@ -26,7 +27,7 @@ impl Applier<'_> {
         }
         if let Some(gang) = self.state.gangs().forming(&pending.submission) {
             self.set_nomination(id, None);
-            let class = self.scheduling_queue.join_gang(order_key(self.state, id), gang, self.audience(id));
+            let class = self.scheduling_queue.join_gang(order_key(self.state, id), gang, self.extenders(id));
             self.scheduling_queue.move_to(class, SubQueue::Active);
             return;
         }
@@ -39,15 +40,15 @@ impl Applier<'_> {
         }
         let class = self.scheduling_queue.join_equivalent(
             order_key(self.state, id),
-            pending.pod().likeness(),
-            self.audience(id),
+            pending.pod().equivalence_key(),
+            self.extenders(id),
         );
 
         if self.scheduling_queue.reuse_group_message(class, self.state.snapshot(), self.state.now()) {
             return self.report_to_class(class);
         }
         match self.scheduling_queue.sub_queue(class) {
-            SubQueue::Unschedulable(parked) if self.state.snapshot().is_at(parked.revision) => {
+            SubQueue::Unschedulable(parked) if self.state.snapshot().is_unchanged_since(parked.revision) => {
                 self.report_to_class(class);
             }
             // No change has helped a parked class, but the numbers in its message may be out of date. In a class that
@@ -61,7 +62,7 @@ impl Applier<'_> {
 
     /// Gates the pod if it may not be tried yet, and returns whether it did.
     pub(super) fn gate(&mut self, id: PodId) -> bool {
-        let Some((reason, message, blame)) = self.state.gate_reason(id) else {
+        let Some((reason, message, rejecting_plugins)) = self.state.gate_reason(id) else {
             let counting = self.state.counting_of(id);
             self.state.set_counting(id, counting);
             return false;
@@ -75,7 +76,7 @@ impl Applier<'_> {
             .awaits_gang_until(id)
             .into_iter()
             .fold(self.state.now() + self.state.settings().sweep_after, SystemTime::min);
-        self.enqueue_alone(id, SubQueue::Gated { blame, sweep_at });
+        self.enqueue_alone(id, SubQueue::Gated { rejecting_plugins, sweep_at });
         self.report(id, reason, message);
         true
     }
@@ -83,17 +84,17 @@ impl Applier<'_> {
     /// Takes a pod out of whatever phase it is in, and gives it a class of its own.
     pub(super) fn enqueue_alone(&mut self, id: PodId, sub_queue: SubQueue) -> ClassId {
         self.withdraw(id);
-        self.scheduling_queue.join_alone(order_key(self.state, id), self.audience(id), sub_queue)
+        self.scheduling_queue.join_alone(order_key(self.state, id), self.extenders(id), sub_queue)
     }
 
     /// The extenders that must have room before the pod is tried.
-    pub(crate) fn audience(&self, id: PodId) -> Audience {
+    pub(crate) fn extenders(&self, id: PodId) -> ExtenderSet {
         let pending = &self.state.pending()[id];
         // It has their reply already, and that gets stale while it waits.
         if pending.attempts.reply.is_some() {
-            Audience::NONE
+            ExtenderSet::NONE
         } else {
-            pending.profile.audience(pending.pod(), LANE_VERBS)
+            interested_extenders(&pending.profile, pending.pod(), LANE_VERBS)
         }
     }
 

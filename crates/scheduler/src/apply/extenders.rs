@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bayplan_framework::extender::ExtenderError;
+use bayplan_framework::internal::interested_extenders;
 use bayplan_framework::model::Uid;
 
 use super::Applier;
@@ -19,7 +20,7 @@ impl Applier<'_> {
             ExtenderQuestion::Victims(rejection, plans) => (rejection, plans),
         };
         self.release_hold_of(id);
-        if self.outbox.tasks.has_room(TaskLimit::Vetting) {
+        if self.outbox.tasks.has_room(TaskLimit::ExtenderPreemption) {
             return self.consult(id, Question::Victims(plans));
         }
         let until = self.state.now() + self.state.settings().initial_backoff;
@@ -34,8 +35,8 @@ impl Applier<'_> {
         let (profile, pod) =
             (Arc::clone(&self.state.pending()[id].profile), Arc::clone(self.state.pending()[id].pod()));
         let task_limit = match question {
-            Question::Nodes(_) => TaskLimit::Extenders(profile.audience(&pod, LANE_VERBS)),
-            Question::Victims(_) => TaskLimit::Vetting,
+            Question::Nodes(_) => TaskLimit::Extenders(interested_extenders(&profile, &pod, LANE_VERBS)),
+            Question::Victims(_) => TaskLimit::ExtenderPreemption,
         };
         let task_id = self.begin_task(task_limit);
         self.state.replace_phase(id, Phase::Consulting(task_id, self.state.change_log().cursor()));

@@ -23,8 +23,8 @@ impl Applier<'_> {
 
     fn release_hold(&mut self, id: HoldId) {
         let Some(Released { vacancy, changes }) = self.state.remove_hold(id) else { return };
-        if let Some(pool) = vacancy {
-            self.scheduling_queue.note_vacancy(pool);
+        if let Some(partition_id) = vacancy {
+            self.scheduling_queue.note_vacancy(partition_id);
         }
         self.announce_any(changes);
     }
@@ -65,7 +65,7 @@ impl Applier<'_> {
                 (attempts.reservation_backoff.rests_until, attempts.has_new_estimate) = (Some(until), true);
             }
             Some(NextReservation::AfterChange(until)) => {
-                self.state.attempts_mut(work.head).reservation_backoff.hopeless_at =
+                self.state.attempts_mut(work.head).reservation_backoff.never_fits_at =
                     Some((self.state.snapshot().facts_revision(), until));
             }
         }
@@ -73,11 +73,12 @@ impl Applier<'_> {
 
     /// Holds a gang member's own room, if the node is still in its partition and takes pods.
     pub(super) fn hold_room(&mut self, id: PodId, node: &Name) {
-        let pool = self.state.pending()[id]
-            .entry
-            .application()
-            .map(|application| self.state.ledger().queues[self.state.ledger()[application].queue].pool);
-        if pool.is_some_and(|pool| self.state.is_in(pool, node)) && !self.state.avoidance().avoids(node) {
+        let partition_id = self.state.pending()[id].entry.application().map(|application| {
+            self.state.ledger().queues[self.state.ledger()[application].queue].partition_id
+        });
+        if partition_id.is_some_and(|partition_id| self.state.is_in(partition_id, node))
+            && !self.state.avoidance().avoids(node)
+        {
             self.hold(HoldPurpose::Member, &[(id, Some(node.clone()))], &[]);
         }
     }
@@ -137,7 +138,7 @@ impl Applier<'_> {
     fn displace_juniors(&mut self, work: &Work, nodes: &[Name]) {
         let (its_hold, mut others) = (
             self.state.pending()[work.head].hold.map(|(hold, _)| hold),
-            self.state.reservations_in(work.pool),
+            self.state.reservations_in(work.partition_id),
         );
         others.retain(|(seniority, id)| Some(*id) != its_hold && *seniority > self.state.seniority(work));
         for (_, id) in others.into_iter().rev() {
@@ -146,7 +147,11 @@ impl Applier<'_> {
                 .holds()
                 .get(id)
                 .is_some_and(|other| nodes.iter().any(|node| other.watched.contains(node)));
-            if !self.state.is_within_caps(work.pool, &self.state.reservations_in(work.pool), None) {
+            if !self.state.is_within_caps(
+                work.partition_id,
+                &self.state.reservations_in(work.partition_id),
+                None,
+            ) {
                 self.revoke(id);
             } else if is_hit {
                 self.scheduling_queue.wake_holder(self.state, id);
@@ -156,10 +161,16 @@ impl Applier<'_> {
 
     /// Ends the reservations that new settings leave no place for.
     pub(crate) fn review_reservations(&mut self) {
-        for pool in self.state.ledger().queues.pools().map(|(pool, _)| pool).collect::<Vec<_>>() {
-            while let Some((_, junior)) = self.state.reservations_in(pool).pop()
+        for partition_id in
+            self.state.ledger().queues.partitions().map(|(partition_id, _)| partition_id).collect::<Vec<_>>()
+        {
+            while let Some((_, junior)) = self.state.reservations_in(partition_id).pop()
                 && !(self.state.settings().reservations.enabled
-                    && self.state.is_within_caps(pool, &self.state.reservations_in(pool), None))
+                    && self.state.is_within_caps(
+                        partition_id,
+                        &self.state.reservations_in(partition_id),
+                        None,
+                    ))
             {
                 self.revoke(junior);
             }

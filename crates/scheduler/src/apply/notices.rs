@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Node};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::Amount;
 
 use super::Applier;
@@ -65,7 +65,7 @@ impl Applier<'_> {
     }
 
     pub(crate) fn request_selector_check(&mut self) {
-        self.outbox.notices.selector_check.ask(self.state.now());
+        self.outbox.notices.selector_check.request(self.state.now());
     }
 
     /// Says what is wrong with the declared queues and the node selectors, as far as that is due.
@@ -89,12 +89,12 @@ impl Applier<'_> {
                 format!("the node selector {label} matches no node; check it against the nodes' labels")
             });
         let queues = &self.state.ledger().queues;
-        let is_empty = |pool: &&Pool| {
-            self.state.snapshot().pool_size(**pool) == 0
-                && !queues[**pool].catalog.settings.node_selector.is_empty()
+        let is_empty = |partition_id: &&PartitionId| {
+            self.state.snapshot().partition_size(**partition_id) == 0
+                && !queues[**partition_id].catalog.settings.node_selector.is_empty()
         };
-        let empty = queues.routes.iter().filter(is_empty).map(|pool| {
-            let settings = &queues[*pool].catalog.settings;
+        let empty = queues.routes.iter().filter(is_empty).map(|partition_id| {
+            let settings = &queues[*partition_id].catalog.settings;
             let (name, selector) = (&settings.name, show(&settings.node_selector));
             format!("partition {name} has no node: its selector [{selector}] matches none that is in use and not in an earlier partition")
         });
@@ -103,8 +103,8 @@ impl Applier<'_> {
 
     pub(crate) fn publish_usage(&mut self) {
         let queues = &self.state.ledger().queues;
-        for (name, path) in &queues[Pool::default()].catalog.aliases {
-            let Some(id) = queues.find(Pool::default(), path) else { continue };
+        for (name, path) in &queues[PartitionId::default()].catalog.aliases {
+            let Some(id) = queues.find(PartitionId::default(), path) else { continue };
             let allocated = queues[id].queue.totals().allocated.amount;
             if self.outbox.notices.published.get(name) != Some(&allocated) {
                 self.outbox.notices.published.insert(name.clone(), allocated.clone());

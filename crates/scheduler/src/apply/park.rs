@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
+use bayplan_framework::internal::RejectionExt;
 use bayplan_framework::model::Name;
 
 use super::Applier;
@@ -33,9 +34,9 @@ impl Applier<'_> {
     ) {
         let pod = self.state.pending()[id].pod();
         let missed_help = began.is_some_and(|began| {
-            self.state
-                .change_log()
-                .any_since(began, |change| rejection.blame().could_help(pod, self.state.snapshot(), change))
+            self.state.change_log().any_since(began, |change| {
+                rejection.rejecting_plugins().could_help(pod, self.state.snapshot(), change)
+            })
         });
         let backoff = self.count_failure(id);
         let class = self.enqueue_alone(id, SubQueue::Active);
@@ -56,16 +57,18 @@ impl Applier<'_> {
     ) {
         let parked = Parked {
             wake_group: failure_key.map(|key| {
-                self.scheduling_queue
-                    .park_wake_group(key, Some((rejection.blame(), self.state.pending()[id].pod())))
+                self.scheduling_queue.park_wake_group(
+                    key,
+                    Some((rejection.rejecting_plugins(), self.state.pending()[id].pod())),
+                )
             }),
             capacity_watch: None,
-            blame: rejection.blame().clone(),
+            rejecting_plugins: rejection.rejecting_plugins().clone(),
             revision: rejection.revision(),
             backoff,
             sweep_at: self.state.now() + self.state.settings().sweep_after,
         };
-        self.scheduling_queue.park(class, parked, self.audience(id), message.clone(), self.state.now());
+        self.scheduling_queue.park(class, parked, self.extenders(id), message.clone(), self.state.now());
         self.report_to_class(class);
         // Its nomination has changed, which cannot wait for the class's next report.
         let pending = &self.state.pending()[id];

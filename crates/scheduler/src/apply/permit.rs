@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bayplan_framework::internal::{CycleExt, EngineExt};
 use bayplan_framework::plugin::{Change, Request, Signal};
 
 use super::Applier;
@@ -76,7 +77,7 @@ impl Applier<'_> {
         let Some(Assumed { stage: Stage::Permit(cycle, _), .. }) = self.state.assumed_mut(id) else {
             return false;
         };
-        let failure = cycle.denied(plugin, reason);
+        let failure = cycle.permit_failure(plugin, reason);
         self.fail_assumed(id, failure);
         true
     }

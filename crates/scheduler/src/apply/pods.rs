@@ -34,7 +34,7 @@ impl Applier<'_> {
     pub(crate) fn remove_pod(&mut self, uid: &Uid) {
         let was_evicted = self.state.forget_pod(uid);
         if let Some(id) = self.state.pending().id(uid) {
-            let companion = self.state.companion_of(id);
+            let companion = self.state.other_pod_in_hold(id);
             self.withdraw(id);
             self.release_hold_of(id);
             if let Some(other) = companion {
@@ -54,9 +54,10 @@ impl Applier<'_> {
             Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
         }
         let pod = Arc::clone(&new.pod);
-        let is_moved = !new.belongs_as(&old);
+        let is_moved = !new.has_same_ownership(&old);
         let is_elsewhere = is_moved || pod.shape.scheduler_name != old.pod.shape.scheduler_name;
-        if matches!(self.state.pending()[id].phase, Phase::Assumed(_)) || (!is_elsewhere && new.asks_as(&old))
+        if matches!(self.state.pending()[id].phase, Phase::Assumed(_))
+            || (!is_elsewhere && new.has_same_needs(&old))
         {
             let change = self.state.replace_pending(id, new);
             return self.announce_any(change);

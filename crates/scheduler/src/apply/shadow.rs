@@ -19,7 +19,7 @@ impl Applier<'_> {
         let now = self.state.now();
         let reservation_backoff = &mut self.state.attempts_mut(work.head).reservation_backoff;
         let due = *reservation_backoff.fits_since.get_or_insert(now) + HEAD_START;
-        if due <= now && !std::mem::replace(&mut reservation_backoff.has_differed, true) {
+        if due <= now && !std::mem::replace(&mut reservation_backoff.has_reported_difference, true) {
             for (id, node) in spots.into_iter().filter(|(id, _)| self.state.pending()[*id].stand_in.is_none())
             {
                 self.outbox.actions.push(Action::Compared(Comparison {

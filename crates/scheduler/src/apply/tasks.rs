@@ -6,7 +6,7 @@ use super::Applier;
 use crate::api::{TaskId, TaskLimit};
 
 /// The most questions and binds that one set of extenders is given at a time.
-const TASKS_PER_AUDIENCE: usize = 16;
+const TASKS_PER_EXTENDER_SET: usize = 16;
 /// Decisions resume once the binds in flight are below their cap by the cap divided by this.
 const RESUME_DIVISOR: usize = 4;
 
@@ -25,7 +25,7 @@ impl Tasks {
     }
 
     pub(crate) fn has_room(&self, task_limit: TaskLimit) -> bool {
-        self.in_flight.get(&task_limit).is_none_or(|count| *count < TASKS_PER_AUDIENCE)
+        self.in_flight.get(&task_limit).is_none_or(|count| *count < TASKS_PER_EXTENDER_SET)
     }
 }
 

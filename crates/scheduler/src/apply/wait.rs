@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
+use bayplan_framework::internal::RejectionExt;
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
@@ -12,7 +13,7 @@ use super::Applier;
 use crate::api::{AttemptResult, WaitReason};
 use crate::decide::{ExtendedRejection, Findings, NoNodes, Shortage, WaitDecision};
 use crate::queue::{Backoff, Blocker, ClassId, FailureKey, ROOM_EVENTS, SubQueue, finish_capacity_watch};
-use crate::state::{Work, for_each};
+use crate::state::{Work, pause_for_each};
 
 /// Work that failed backs off this long for each unit of its effort, times the number of others like it. All such work
 /// together then takes about a twenty-fifth of the loop's time.
@@ -64,8 +65,8 @@ impl Applier<'_> {
                 self.give_up_room(work);
                 self.park_with_backoff(work.head, &rejection, rejection.message().into(), None);
             }
-            WaitDecision::Fault(fault) => {
-                self.back_off_work(work, WaitReason::SchedulerError, &fault.to_string());
+            WaitDecision::PluginError(error) => {
+                self.back_off_work(work, WaitReason::SchedulerError, &error.to_string());
                 return Some(AttemptResult::Error);
             }
         }
@@ -120,7 +121,7 @@ impl Applier<'_> {
         let (head, is_composite) = (work.head, self.state.is_composite(work));
         if is_composite {
             // A hint knows of one pod on one node, and not what a gang or its domain makes of a change.
-            let mut events = rejection.blame().wakes_on() | ROOM_EVENTS;
+            let mut events = rejection.rejecting_plugins().wakes_on() | ROOM_EVENTS;
             // An object helps a pod whatever its gang, but the hints are asked only about the head.
             let mut members = work.members.iter().map(|id| self.state.pending()[*id].pod());
             let is_unlike =
@@ -130,13 +131,16 @@ impl Applier<'_> {
         } else if is_holder {
             rejection = rejection.also_waking_on(ROOM_EVENTS);
         }
-        let with_class = work.is_minimum || (applies_to_class && !is_holder && rejection.holds_for_twins());
+        let with_class =
+            work.is_minimum || (applies_to_class && !is_holder && rejection.applies_to_equivalent_pods());
         let for_effort = self.back_off_for_effort(work, findings).filter(|_| is_composite || is_holder);
         let class = self.class_to_wait_in(head, with_class);
         let backoff = for_effort.or_else(|| self.futile_wake_up_backoff(class));
         // What it could evict by priority depends on its queue.
-        let is_like_others =
-            with_class && !is_composite && !self.state.may_outrank(work) && findings.brake.is_none();
+        let is_like_others = with_class
+            && !is_composite
+            && !self.state.may_preempt_lower_priority(work)
+            && findings.brake.is_none();
         let failure_key =
             is_like_others.then(|| self.scheduling_queue.failure_key(self.state, work, class, &rejection));
         self.park_class(head, class, &rejection, message.into(), backoff, failure_key);
@@ -193,7 +197,7 @@ impl Applier<'_> {
             + self.state.holds().reservations.len();
         let effort = Some(findings.effort.saturating_mul(others.max(1)))
             .filter(|effort| *effort > NEGLIGIBLE_EFFORT)?;
-        let duration = for_each(BACKOFF_PER_EFFORT, effort);
+        let duration = pause_for_each(BACKOFF_PER_EFFORT, effort);
         let until = self.state.now() + duration.min(self.state.settings().max_backoff);
         let now = self.state.now();
         let paused_until = &mut self.state.attempts_mut(work.head).reservation_backoff.paused_until;

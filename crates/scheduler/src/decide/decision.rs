@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::engine::{Fault, Rejection};
+use bayplan_framework::engine::{PluginError, Rejection};
 use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_framework::preemption::Candidate;
 use bayplan_objects::QuotaId;
@@ -94,7 +94,7 @@ pub(crate) enum WaitDecision {
     Again(Vec<HoldId>),
     /// A Reserve or Permit plugin has objected.
     Refused(Box<Rejection>),
-    Fault(Fault),
+    PluginError(PluginError),
 }
 
 #[derive(Debug)]

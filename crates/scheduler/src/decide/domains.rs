@@ -73,7 +73,7 @@ fn measure(txn: &mut Txn<'_>, work: &Work) -> SlotMeasure {
     let cycle = txn.start_cycle(work.members[0]).ok();
     let feasible = cycle.and_then(|mut cycle| txn.feasible_ids(&mut cycle).ok());
     // Members that are drawn to one another fit nowhere until the first is placed.
-    let feasible = feasible.unwrap_or_else(|| txn.snapshot().pool(work.pool).clone());
+    let feasible = feasible.unwrap_or_else(|| txn.snapshot().partition_nodes(work.partition_id).clone());
     let needed = work.members.iter().take_while(|id| txn.pending()[**id].pod().shape == largest).count();
     let ready = work.gang.map_or(0, |gang| txn.gangs()[gang].members.count(None, MemberState::READY));
     let spare = if anchor(txn, work).is_some() { 0 } else { ready.saturating_sub(work.members.len()) };
@@ -166,7 +166,8 @@ fn qualified<'a>(state: &'a State, key: &'a Name) -> impl Iterator<Item = &'a Na
 /// The sets of nodes that agree on `keys`, and have the first and the last of them. If the gang has members
 /// on nodes, only theirs.
 fn domains(state: &State, work: &Work, keys: &[Name], findings: &mut Findings) -> Vec<NodeSet> {
-    let (index, mut nodes) = (state.snapshot().labels(), state.snapshot().pool(work.pool).clone());
+    let (index, mut nodes) =
+        (state.snapshot().labels(), state.snapshot().partition_nodes(work.partition_id).clone());
     let required = state.topology_of(work).and_then(|topology| topology.required.as_ref());
     required.into_iter().chain(keys.last()).for_each(|key| nodes.intersect_with(index.with_key(key)));
     if let Some(anchor) = anchor(state, work) {

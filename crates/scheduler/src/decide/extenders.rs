@@ -1,7 +1,7 @@
 //! The attempts of a pod that extenders have a say in. Each ends, holding nothing, while they are asked.
 
 use bayplan_framework::engine::{Cycle, Failure, Rejection};
-use bayplan_framework::extender::Advice;
+use bayplan_framework::internal::{ExtenderResult, RejectionExt};
 use bayplan_framework::model::Uid;
 use bayplan_framework::preemption::{Candidate, Remedy};
 use bayplan_framework::snapshot::NodeView;
@@ -23,48 +23,51 @@ pub(super) fn room_with_extenders(
     reply: Option<(Reply, ChangeCursor)>,
     findings: &mut Findings,
 ) -> Result<Vec<Uid>, Decision> {
-    let mut cycle = txn.start_cycle(work.head).map_err(|fault| Decision::Wait(WaitDecision::Fault(fault)))?;
-    let (failure, advised) = match reply {
+    let mut cycle =
+        txn.start_cycle(work.head).map_err(|error| Decision::Wait(WaitDecision::PluginError(error)))?;
+    let (failure, replied) = match reply {
         None => match txn.feasible(&mut cycle) {
             Ok(nodes) => return Err(Decision::AskExtenders(ExtenderQuestion::Nodes(nodes))),
             Err(failure) => (failure, None),
         },
-        Some((Reply::Nodes(advice), asked_at)) => match txn.choose_advised(&mut cycle, &advice) {
-            Ok(Some(node)) => {
-                return match txn.assign(work.head, cycle, node) {
-                    Ok(()) => Ok(Vec::new()),
-                    Err(failure) => Err(fall_back(
-                        txn,
-                        scheduling_queue,
-                        work,
-                        FitError::of_assignment(failure),
-                        findings,
-                    )),
-                };
+        Some((Reply::Nodes(extender_result), asked_at)) => {
+            match txn.choose_with_extenders(&mut cycle, &extender_result) {
+                Ok(Some(node)) => {
+                    return match txn.assign(work.head, cycle, node) {
+                        Ok(()) => Ok(Vec::new()),
+                        Err(failure) => Err(fall_back(
+                            txn,
+                            scheduling_queue,
+                            work,
+                            FitError::of_assignment(failure),
+                            findings,
+                        )),
+                    };
+                }
+                Ok(None) => return Err(Decision::Wait(WaitDecision::Again(Vec::new()))),
+                Err(failure) => (failure, Some((extender_result, asked_at))),
             }
-            Ok(None) => return Err(Decision::Wait(WaitDecision::Again(Vec::new()))),
-            Err(failure) => (failure, Some((advice, asked_at))),
-        },
+        }
         Some((Reply::Victims(vetted), asked_at)) => {
             return Err(preempt_vetted(txn, work, cycle, vetted, asked_at, findings));
         }
     };
     Err(match failure {
         Failure::Rejected(rejection) => {
-            reject(txn, scheduling_queue, work, &cycle, *rejection, advised, findings)
+            reject(txn, scheduling_queue, work, &cycle, *rejection, replied, findings)
         }
-        Failure::Fault(fault) => Decision::Wait(WaitDecision::Fault(fault)),
+        Failure::Error(error) => Decision::Wait(WaitDecision::PluginError(error)),
     })
 }
 
-/// No node has passed. `advised` is given if the extenders had a part in that.
+/// No node has passed. `replied` is given if the extenders had a part in that.
 fn reject(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
     work: &Work,
     cycle: &Cycle,
     mut rejection: Rejection,
-    advised: Option<(Advice, ChangeCursor)>,
+    replied: Option<(ExtenderResult, ChangeCursor)>,
     findings: &mut Findings,
 ) -> Decision {
     // It cannot be tried with reservations lifted, since extenders have to be asked. So those that yield end.
@@ -73,13 +76,14 @@ fn reject(
     if !yielding.is_empty() {
         return Decision::Wait(WaitDecision::Again(yielding));
     }
-    let (advice, asked_at) = advised.unzip();
+    let (extender_result, asked_at) = replied.unzip();
     let (result, _) = post_filter(txn, work, cycle, &mut rejection, findings);
-    let applies_to_class =
-        rejection.holds_for_twins() && result.remedy.is_none() && cycle.pod().nominated_node.is_none();
+    let applies_to_class = rejection.applies_to_equivalent_pods()
+        && result.remedy.is_none()
+        && cycle.pod().nominated_node.is_none();
     if let Some(Remedy::Evict(mut candidates)) = result.remedy {
         candidates.retain(|candidate| is_allowed(txn, work, candidate));
-        return choose_candidate(txn, work, rejection, Plans { candidates, advice });
+        return choose_candidate(txn, work, rejection, Plans { candidates, extender_result });
     }
     findings.drops_nomination = !result.keeps_nomination;
     let message = result.message + findings.explanation();
@@ -96,17 +100,17 @@ fn preempt_vetted(
     txn: &mut Txn<'_>,
     work: &Work,
     mut cycle: Cycle,
-    Plans { candidates: mut vetted, advice }: Plans,
+    Plans { candidates: mut vetted, extender_result }: Plans,
     asked_at: ChangeCursor,
     findings: &mut Findings,
 ) -> Decision {
-    let room = match &advice {
-        Some(advice) => txn.choose_advised(&mut cycle, advice).map(drop),
+    let room = match &extender_result {
+        Some(extender_result) => txn.choose_with_extenders(&mut cycle, extender_result).map(drop),
         None => txn.choose(&mut cycle).map(drop),
     };
     let is_braked = txn.brake_for(work).is_some() && !vetted.iter().all(awaits_only);
     let rejection = match room {
-        Err(Failure::Fault(fault)) => return Decision::Wait(WaitDecision::Fault(fault)),
+        Err(Failure::Error(error)) => return Decision::Wait(WaitDecision::PluginError(error)),
         Err(Failure::Rejected(rejection)) if !is_braked => rejection,
         _ => return Decision::Wait(WaitDecision::Again(Vec::new())),
     };
@@ -116,7 +120,7 @@ fn preempt_vetted(
     }
     findings.drops_nomination = true;
     let message = format!("{} preemption: the extenders left no way to make room.", rejection.message());
-    let rejection = rejection.open_to_any_change();
+    let rejection = rejection.waking_on_any_change();
     Decision::Wait(WaitDecision::Rejected(Box::new(ExtendedRejection {
         rejection,
         message,

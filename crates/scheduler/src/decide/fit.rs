@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Failure, Fault, Rejection};
+use bayplan_framework::engine::{Cycle, Failure, PluginError, Rejection};
 use bayplan_framework::model::{Shape, Uid};
 use bayplan_framework::snapshot::NodeId;
 use bayplan_objects::QuotaId;
@@ -11,7 +11,7 @@ use super::decision::Findings;
 use super::domains::{copies_on, domains_to_gather_in, domains_to_start_in};
 use super::members::{Misfit, search_members, search_orders};
 use crate::queue::{Passable, SchedulingQueue};
-use crate::state::{Domain, PodId, State, Txn, Work, is_drawn_to_others};
+use crate::state::{Domain, PodId, State, Txn, Work, depends_on_other_pods};
 
 /// So many members of one shape are worth counting the room for before any is placed.
 const WORTH_COUNTING: usize = 8;
@@ -29,14 +29,14 @@ pub(crate) enum FitError {
     Nodes(Box<(Cycle, Rejection)>, usize),
     /// A Reserve or Permit plugin objected.
     Refused(Box<Rejection>),
-    Fault(Fault),
+    PluginError(PluginError),
 }
 
 impl FitError {
     fn of_search(failure: Failure, cycle: Cycle, placed: usize) -> Self {
         match failure {
             Failure::Rejected(rejection) => Self::Nodes(Box::new((cycle, *rejection)), placed),
-            Failure::Fault(fault) => Self::Fault(fault),
+            Failure::Error(error) => Self::PluginError(error),
         }
     }
 
@@ -48,7 +48,7 @@ impl FitError {
     pub(super) fn of_assignment(failure: Failure) -> Self {
         match failure {
             Failure::Rejected(rejection) => Self::Refused(rejection),
-            Failure::Fault(fault) => Self::Fault(fault),
+            Failure::Error(error) => Self::PluginError(error),
         }
     }
 }
@@ -74,7 +74,7 @@ pub(crate) fn find_room(
     findings: &mut Findings,
 ) -> Result<Vec<Uid>, FitError> {
     // A plan may have been made for other members than these.
-    for id in txn.gang_with_spares(work).into_iter().flat_map(|gang| txn.planned_for(gang)) {
+    for id in txn.gang_with_spares(work).into_iter().flat_map(|gang| txn.planned_holds_of(gang)) {
         if !work.holds.contains(&id) {
             work.holds.push(id);
         }
@@ -173,10 +173,10 @@ fn rule_out(
 ) -> Result<(), FitError> {
     let shape = |id: &PodId| &txn.pending()[*id].pod().shape;
     let runs = work.members.chunk_by(|a, b| shape(a) == shape(b));
-    let runs = runs.filter(|run| run.len() >= WORTH_COUNTING && !is_drawn_to_others(shape(&run[0])));
+    let runs = runs.filter(|run| run.len() >= WORTH_COUNTING && !depends_on_other_pods(shape(&run[0])));
     for (id, needed) in runs.map(|run| (run[0], run.len())).collect::<Vec<_>>() {
         let (mut cycle, pod) =
-            (txn.cycle_in(id, domain).map_err(FitError::Fault)?, Arc::clone(txn.pending()[id].pod()));
+            (txn.cycle_in(id, domain).map_err(FitError::PluginError)?, Arc::clone(txn.pending()[id].pod()));
         let feasible = txn.feasible_ids(&mut cycle);
         let feasible = feasible.map_err(|failure| FitError::of_search(failure, cycle, 0))?;
         let slots = txn.snapshot().nodes_in(&feasible);
@@ -192,14 +192,14 @@ fn rule_out(
         for node in &slots {
             txn.place(Arc::clone(&pod), *node);
         }
-        let mut cycle = txn.cycle_in(id, domain).map_err(FitError::Fault)?;
+        let mut cycle = txn.cycle_in(id, domain).map_err(FitError::PluginError)?;
         txn.choose(&mut cycle).map_err(|failure| FitError::of_search(failure, cycle, slots.len()))?;
     }
     Ok(())
 }
 
 fn place_member(txn: &mut Txn<'_>, id: PodId, domain: &Domain, placed: usize) -> Result<(), FitError> {
-    let mut cycle = txn.cycle_in(id, domain).map_err(FitError::Fault)?;
+    let mut cycle = txn.cycle_in(id, domain).map_err(FitError::PluginError)?;
     match txn.choose(&mut cycle) {
         Ok(node) => txn.assign(id, cycle, node).map_err(FitError::of_assignment),
         Err(failure) => Err(FitError::of_search(failure, cycle, placed)),

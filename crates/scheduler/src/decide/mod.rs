@@ -16,7 +16,8 @@ mod victims;
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, Rejection};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::internal::CycleExt;
+use bayplan_framework::snapshot::PartitionId;
 
 use self::decision::NODES_PER_EFFORT;
 pub(crate) use self::decision::{
@@ -79,7 +80,7 @@ fn fall_back(
         },
         FitError::Nodes(failed, placed) => lack_nodes(txn, scheduling_queue, work, *failed, placed, findings),
         FitError::Refused(rejection) => Decision::Wait(WaitDecision::Refused(rejection)),
-        FitError::Fault(fault) => Decision::Wait(WaitDecision::Fault(fault)),
+        FitError::PluginError(error) => Decision::Wait(WaitDecision::PluginError(error)),
     }
 }
 
@@ -94,7 +95,7 @@ fn lack_nodes(
 ) -> Decision {
     let (room, message, applies_to_class) = match seek_victims(txn, work, &cycle, &mut rejection, findings) {
         Victims::Offered(candidates) => {
-            return choose_candidate(txn, work, rejection, Plans { candidates, advice: None });
+            return choose_candidate(txn, work, rejection, Plans { candidates, extender_result: None });
         }
         Victims::Planned(room) => (Some(room), rejection.message().to_owned(), false),
         Victims::None { message, applies_to_class } => (None, message, applies_to_class),
@@ -135,22 +136,26 @@ pub(crate) fn hint_of_other_partition(
     if routes.is_empty() || !rejection.resolvable().is_empty() || txn.topology_of(work).is_some() {
         return None;
     }
-    let others: Vec<_> =
-        routes.iter().copied().chain([Pool::default()]).filter(|pool| *pool != work.pool).collect();
-    let txn = &mut txn.question();
-    let suitable = others.into_iter().find(|pool| {
+    let others: Vec<_> = routes
+        .iter()
+        .copied()
+        .chain([PartitionId::default()])
+        .filter(|partition_id| *partition_id != work.partition_id)
+        .collect();
+    let txn = &mut txn.what_if();
+    let suitable = others.into_iter().find(|partition_id| {
         Cycle::new(Arc::clone(failed.profile()), Arc::clone(failed.pod())).is_ok_and(|mut cycle| {
-            cycle.confine(*pool);
+            cycle.set_partition(*partition_id);
             match txn.feasible_ids(&mut cycle) {
                 Ok(_) => true,
                 Err(Failure::Rejected(rejection)) => !rejection.resolvable().is_empty(),
-                Err(Failure::Fault(_)) => false,
+                Err(Failure::Error(_)) => false,
             }
         })
     });
 
-    let [current, other] =
-        [work.pool, suitable?].map(|pool| &txn.ledger().queues[pool].catalog.settings.name);
+    let [current, other] = [work.partition_id, suitable?]
+        .map(|partition_id| &txn.ledger().queues[partition_id].catalog.settings.name);
     Some(format!(
         " It is in partition {current}, and nodes of partition {other} would suit it; to go there, give it the label bayplan.io/partition={other}."
     ))

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use bayplan_framework::internal::SnapshotExt;
+
 use super::decision::{
     Decision, Findings, HoldChange, NewReservation, NextReservation, Shortage, WaitDecision,
 };
@@ -9,7 +11,7 @@ use super::plan::{Aim, Plan, plan};
 use super::preempt::is_search_backing_off;
 use crate::api::LONGEST_DELAY;
 use crate::queue::{REPLAN_WITHIN, SchedulingQueue};
-use crate::state::{HoldId, HoldPurpose, Reservation, State, Txn, Work, for_each};
+use crate::state::{HoldId, HoldPurpose, Reservation, State, Txn, Work, pause_for_each};
 
 /// An estimate that moves by less than this is not announced again.
 const TOLERANCE: Duration = Duration::from_mins(1);
@@ -60,7 +62,7 @@ fn reserve(
         Some(_) if !txn.settings().reservations.enabled => return Err(release(None)),
         // Holders that do nothing but wake one another must not keep a step from ending.
         Some(reservation)
-            if reservation.planned_at == scheduling_queue.progress()
+            if reservation.planned_at_progress == scheduling_queue.progress()
                 && reservation.start.is_none_or(|start| start > txn.now()) =>
         {
             return Err(lapse(txn, work, reservation, findings)
@@ -81,7 +83,7 @@ fn reserve(
     }
     let effort = findings.effort;
     let plan = plan(txn, work, Aim::Wait, findings);
-    let delay = for_each(DELAY_PER_EFFORT, findings.effort - effort);
+    let delay = pause_for_each(DELAY_PER_EFFORT, findings.effort - effort);
     findings.planning_delay = Some(delay.min(BURST + txn.settings().max_backoff));
     match plan {
         Some(plan) => {
@@ -105,19 +107,19 @@ fn reserve(
 /// Whether the caps leave the work a place, counting only the holders that it does not outrank.
 fn check_caps(state: &State, scheduling_queue: &SchedulingQueue, work: &Work) -> Result<(), HoldChange> {
     let (size, _) = state.size_of(work);
-    if !state.is_within_caps(work.pool, &[], Some(&size)) {
+    if !state.is_within_caps(work.partition_id, &[], Some(&size)) {
         return Err(HoldChange::default());
     }
-    let mut holders = state.reservations_in(work.pool);
+    let mut holders = state.reservations_in(work.partition_id);
     holders.retain(|(_, id)| {
         let other = &state.holds().all[id];
         state.ledger().queues.compare((work.queue, work.priority), (other.queue, other.priority)).is_le()
             || work.priority <= other.priority
     });
     let is_first = scheduling_queue
-        .first_reservation_waiter(work.pool)
+        .first_reservation_waiter(work.partition_id)
         .is_none_or(|first| *first >= state.seniority(work));
-    if is_first && state.is_within_caps(work.pool, &holders, Some(&size)) {
+    if is_first && state.is_within_caps(work.partition_id, &holders, Some(&size)) {
         return Ok(());
     }
     Err(HoldChange { release: Vec::new(), next: Some(NextReservation::InTurn { is_first }) })
@@ -156,8 +158,8 @@ fn is_due(state: &State, work: &Work, findings: &mut Findings) -> bool {
     let hopeless = head
         .attempts
         .reservation_backoff
-        .hopeless_at
-        .filter(|(facts, _)| state.snapshot().has_facts_of(*facts));
+        .never_fits_at
+        .filter(|(facts, _)| state.snapshot().facts_unchanged_since(*facts));
     let waits =
         head.attempts.reservation_backoff.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
     let due = waits.fold(head.first_seen + settings.after.min(LONGEST_DELAY), SystemTime::max);
@@ -204,7 +206,7 @@ fn reservation_from(
             stalled.start.map_or(stalled.progressed, |start| start.min(state.now()))
         }),
         planned: state.now(),
-        planned_at: scheduling_queue.progress(),
+        planned_at_progress: scheduling_queue.progress(),
     };
     if let Some(lapse) = lapse(state, work, &reservation, findings) {
         return Err(HoldChange { release: work.holds.to_vec(), next: Some(lapse) });
@@ -222,7 +224,8 @@ fn reservation_from(
 
 /// Whether there would be a plan but for what others hold.
 fn is_crowded_out(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> bool {
-    let is_other = |id: &&HoldId| txn.holds().all[id].pool == work.pool && !work.holds.contains(id);
+    let is_other =
+        |id: &&HoldId| txn.holds().all[id].partition_id == work.partition_id && !work.holds.contains(id);
     let others: Vec<_> = txn.holds().reservations.iter().filter(is_other).copied().collect();
     let (mut alone, txn) = (work.clone(), &mut txn.checkpoint());
     txn.lift_holds(&others);

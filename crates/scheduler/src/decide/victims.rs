@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Pod};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 
 use crate::api::{Consent, EvictionCause, LONGEST_DELAY};
 use crate::state::{PodOnNode, QueueInfo, SYSTEM_CRITICAL, State, Work};
@@ -85,7 +85,7 @@ pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, placed_pod: &PodOnN
             let is_reclaimable = allowed.reclaim
                 && !is_essential
                 && queue.is_some_and(|queue| queue != work.queue && queues[queue].is_reclaimable())
-                && !(queues[work.pool].catalog.settings.preemption.priority_shields
+                && !(queues[work.partition_id].catalog.settings.preemption.priority_shields
                     && rank.is_some_and(Ordering::is_lt));
             let is_outranked =
                 allowed.priority && priority < work.priority && rank.is_none_or(Ordering::is_gt);
@@ -133,7 +133,7 @@ fn yields_its_node(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bo
         && !submission.is_node_agent
         && submission.pod.shape.priority <= work.priority
         && submission.consent != Consent::Refused
-        && !is_spared(state, placed_pod, work.pool)
+        && !is_spared(state, placed_pod, work.partition_id)
 }
 
 /// Whether something other than shares and priorities keeps a pod from being evicted for `work`, and until
@@ -144,8 +144,8 @@ fn is_protected(
     work: Option<&Work>,
 ) -> (bool, Option<SystemTime>) {
     let (queues, queue) = (&state.ledger().queues, state.queue_of_pod(placed_pod));
-    let pool = work.map(|work| work.pool).or(queue.map(|queue| queues[queue].pool));
-    if pool.is_some_and(|pool| is_spared(state, placed_pod, pool)) {
+    let partition_id = work.map(|work| work.partition_id).or(queue.map(|queue| queues[queue].partition_id));
+    if partition_id.is_some_and(|partition_id| is_spared(state, placed_pod, partition_id)) {
         return (true, None);
     }
     if work.is_some_and(Work::is_critical) {
@@ -163,17 +163,17 @@ fn is_protected(
 }
 
 /// Whether the settings of a partition keep even a system-critical pod from evicting this one.
-fn is_spared(state: &State, placed_pod: &PodOnNode<'_>, pool: Pool) -> bool {
+fn is_spared(state: &State, placed_pod: &PodOnNode<'_>, partition_id: PartitionId) -> bool {
     let (settings, pod) =
-        (&state.ledger().queues[pool].catalog.settings.preemption, &placed_pod.submission.pod);
-    state.spares_namespace(pool, placed_pod.submission)
+        (&state.ledger().queues[partition_id].catalog.settings.preemption, &placed_pod.submission.pod);
+    state.spares_namespace(partition_id, placed_pod.submission)
         || (!settings.foreign_victims && state.profile_for(&pod.shape.scheduler_name).is_none())
 }
 
 /// Whether only priorities, and what single pods say of themselves, decide who may be a victim of `work`.
 pub(super) fn has_no_rules_on_victims(state: &State, work: &Work) -> bool {
     let queues = &state.ledger().queues;
-    let preemption = &queues[work.pool].catalog.settings.preemption;
+    let preemption = &queues[work.partition_id].catalog.settings.preemption;
     preemption.priority
         && preemption.foreign_victims
         && preemption.spared_namespaces.is_empty()

@@ -19,7 +19,7 @@ pub(super) fn admit_pods(apply: &mut Applier<'_>) {
 
 /// Acts on what admitting pods has done to the queue trees.
 pub(super) fn follow_tree(apply: &mut Applier<'_>, changes: &[TreeChange]) {
-    if changes.contains(&TreeChange::Outline) {
+    if changes.contains(&TreeChange::QueuesAddedOrRemoved) {
         apply.state.readmit_refused();
     }
     let redefined = changes
@@ -46,7 +46,7 @@ pub(super) fn restructure(apply: &mut Applier<'_>) {
     for node in apply.state.known_nodes() {
         update_node(apply, node);
     }
-    apply.state.reconsider_all();
+    apply.state.readmit_all();
     admit_pods(apply);
     apply.review_reservations();
     apply.state.finish_restructuring();

@@ -15,12 +15,12 @@ pub(super) fn update_node(apply: &mut Applier<'_>, mut node: Arc<Node>) {
         put_out_of_use(apply, &node.name);
         return apply.state.hide_node(node);
     }
-    let pool = apply.state.ledger().pool_for(&node);
-    if apply.state.snapshot().node_named(&node.name).is_some_and(|known| known.pool() != pool) {
+    let partition_id = apply.state.ledger().partition_for_node(&node);
+    if apply.state.snapshot().node_named(&node.name).is_some_and(|known| known.partition() != partition_id) {
         // Its pods no longer keep others from starting in the partition that it leaves.
         put_out_of_use(apply, &node.name);
     }
-    let change = apply.state.use_node(pool, &node);
+    let change = apply.state.use_node(partition_id, &node);
     apply.announce_any(change);
 }
 

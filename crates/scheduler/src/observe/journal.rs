@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use bayplan_framework::model::{Name, Pod};
 use bayplan_resources::Amount;
 
-use crate::api::{Action, Decision, PartitionSample, Record, RecordKind, Sample};
+use crate::api::{Action, JournalDecision, PartitionSample, Record, RecordKind, Sample};
 use crate::state::{PartitionInfo, State};
 
 /// A sample keeps only the busiest queues and so many resources, which bounds the memory of a journal.
@@ -19,7 +19,7 @@ const MOST_RESOURCES: usize = 8;
 pub(crate) fn journal_actions(state: &State, actions: &[Action]) {
     let Some(journal) = state.journal() else { return };
     let application = |pod: &Pod| Some(&state.ledger()[state.entry_of(&pod.uid)?.application()?].shared);
-    let decision = |pod: &Pod, node: &Name| Decision {
+    let decision = |pod: &Pod, node: &Name| JournalDecision {
         time: state.now(),
         namespace: pod.namespace.clone(),
         name: pod.name.clone(),
@@ -33,11 +33,11 @@ pub(crate) fn journal_actions(state: &State, actions: &[Action]) {
             Action::Scheduled { pod, node } => {
                 let waited = state.now().duration_since(pod.created).unwrap_or_default();
                 journal.note_start(waited);
-                journal.note(Decision { waited: Some(waited), ..decision(pod, node) });
+                journal.note(JournalDecision { waited: Some(waited), ..decision(pod, node) });
             }
             Action::Evict(evicted) => {
                 let eviction = Some((evicted.cause, evicted.message.clone()));
-                journal.note(Decision { eviction, ..decision(&evicted.victim, &evicted.node) });
+                journal.note(JournalDecision { eviction, ..decision(&evicted.victim, &evicted.node) });
             }
             Action::Report(report) => journal.append([Record {
                 reference: application(&report.pod)
@@ -61,7 +61,7 @@ pub(crate) fn sample(state: &State, next: Option<SystemTime>) {
         return;
     }
     let partitions =
-        state.ledger().queues.pools().map(|(_, partition)| sample_of(state, partition)).collect();
+        state.ledger().queues.partitions().map(|(_, partition)| sample_of(state, partition)).collect();
     let sample =
         Sample { applications: state.ledger().application_count(), partitions, ..Sample::empty(state.now()) };
     journal.add_sample(sample, next.unwrap_or(state.now()));
@@ -69,7 +69,7 @@ pub(crate) fn sample(state: &State, next: Option<SystemTime>) {
 
 fn sample_of(state: &State, partition: &PartitionInfo) -> PartitionSample {
     let (queues, root) = (&state.ledger().queues, &state.ledger().queues[partition.root]);
-    let (usable, totals) = (queues.usable(root.pool), root.queue.totals());
+    let (usable, totals) = (queues.usable(root.partition_id), root.queue.totals());
     let mut resources: Vec<_> = usable.iter().map(|(name, _)| name.clone()).collect();
     resources.sort_by_key(|name| root.shares.used.get(name) == 0);
     resources.truncate(MOST_RESOURCES);
@@ -78,7 +78,7 @@ fn sample_of(state: &State, partition: &PartitionInfo) -> PartitionSample {
     let leaves = queues
         .iter()
         .map(|(_, queue)| queue)
-        .filter(|queue| queue.pool == root.pool && queue.has_applications());
+        .filter(|queue| queue.partition_id == root.partition_id && queue.has_applications());
     let mut leaves: Vec<_> = leaves
         .map(|leaf| (Reverse(leaf.shares.used.dominant_share(&usable)), leaf.path(), &leaf.shares.used))
         .collect();

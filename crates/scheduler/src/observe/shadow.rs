@@ -68,7 +68,7 @@ fn try_out(txn: &mut Txn<'_>, work: &Work) -> Result<Vec<(PodId, Name)>, Name> {
             [failed.1.message(), &txn.shortage_of_gang(work, placed).unwrap_or_default()].concat()
         }
         Err(FitError::Refused(rejection)) => rejection.message().to_owned(),
-        Err(FitError::Fault(fault)) => fault.to_string(),
+        Err(FitError::PluginError(error)) => error.to_string(),
     };
     Err(cause.into())
 }
@@ -76,7 +76,7 @@ fn try_out(txn: &mut Txn<'_>, work: &Work) -> Result<Vec<(PodId, Name)>, Name> {
 /// What is wrong with `node` for one pod, as the rest of a sentence about the node.
 fn drawback_of(txn: &mut Txn<'_>, work: &Work, node: &Name) -> Option<String> {
     let actual = txn.snapshot().node_named(node).map(NodeView::id);
-    let Some(actual) = actual.filter(|_| txn.is_in(work.pool, node)) else {
+    let Some(actual) = actual.filter(|_| txn.is_in(work.partition_id, node)) else {
         return Some("is outside the pod's partition, or the node selector".to_owned());
     };
     let domains = domains_to_clear(txn, work, &mut Findings::default());
@@ -96,9 +96,12 @@ fn objection_to(txn: &mut Txn<'_>, id: PodId, node: NodeId) -> Option<String> {
     Some(match txn.choose(&mut cycle) {
         Ok(_) => "was not among the nodes that the profile samples".to_owned(),
         Err(Failure::Rejected(rejection)) => {
-            format!("does not pass {}", rejection.blame().plugins().collect::<Vec<_>>().join(" and "))
+            format!(
+                "does not pass {}",
+                rejection.rejecting_plugins().plugins().collect::<Vec<_>>().join(" and ")
+            )
         }
-        Err(fault) => format!("could not be judged: {fault}"),
+        Err(error) => format!("could not be judged: {error}"),
     })
 }
 

@@ -9,14 +9,15 @@ use crate::state::{Entry, Hold, HoldPurpose, Phase, State};
 /// Copies out what it knows of pods, nodes and holds.
 pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey {
     let queues = &state.ledger().queues;
-    let pools: Vec<_> = queues.pools().map(|(pool, _)| pool).collect();
+    let partitions: Vec<_> = queues.partitions().map(|(partition_id, _)| partition_id).collect();
     let entry = |submission: &Submission, entry: &Entry, progress, since| {
         let application = entry.application().map(|id| &state.ledger()[id]);
         PodEntry {
             pod: Arc::clone(&submission.pod),
             application: application.map(|application| Arc::clone(&application.shared)),
-            partition: application
-                .and_then(|application| pools.binary_search(&queues[application.queue].pool).ok()),
+            partition: application.and_then(|application| {
+                partitions.binary_search(&queues[application.queue].partition_id).ok()
+            }),
             workload: submission.workload.clone(),
             gang: submission.gang.clone(),
             is_node_agent: submission.is_node_agent,
@@ -68,11 +69,13 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
             spots: vec![(size(id), state.pending()[id].pod().nominated_node.clone())],
             estimated_start: None,
         });
-    let nodes = pools.iter().enumerate().flat_map(|(partition, pool)| {
-        state.snapshot().nodes_in(state.snapshot().pool(*pool)).map(move |node| NodeEntry {
-            node: Arc::clone(node.facts()),
-            partition,
-            is_avoided: state.avoidance().count() > 0 && state.avoidance().avoids(&node.name),
+    let nodes = partitions.iter().enumerate().flat_map(|(partition, partition_id)| {
+        state.snapshot().nodes_in(state.snapshot().partition_nodes(*partition_id)).map(move |node| {
+            NodeEntry {
+                node: Arc::clone(node.facts()),
+                partition,
+                is_avoided: state.avoidance().count() > 0 && state.avoidance().avoids(&node.name),
+            }
         })
     });
     Survey {
@@ -81,7 +84,7 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         pods,
         nodes: nodes.collect(),
         holds: state.holds().iter().filter_map(hold).chain(nominees).collect(),
-        partitions: queues.pools().map(|(_, partition)| partition.catalog.settings.clone()).collect(),
+        partitions: queues.partitions().map(|(_, partition)| partition.catalog.settings.clone()).collect(),
         profiles: state.settings().profiles.clone(),
         warnings: notices.warnings().cloned().collect(),
     }

@@ -7,7 +7,7 @@ use crate::api::LONGEST_DELAY;
 use crate::apply::Applier;
 use crate::observe::play_forward;
 use crate::queue::SchedulingQueue;
-use crate::state::{Pending, PeriodicTask, PodId, State, for_each};
+use crate::state::{Pending, PeriodicTask, PodId, State, pause_for_each};
 
 /// A forecast reads every pod, so it runs less often in a large cluster.
 const INTERVAL_PER_POD: Duration = Duration::from_millis(1);
@@ -26,10 +26,10 @@ pub(super) struct Forecast {
 
 impl Forecast {
     pub(super) fn note_change(&mut self, now: SystemTime) {
-        self.task.ask(now);
+        self.task.request(now);
     }
 
-    pub(super) fn hasten(&mut self, now: SystemTime) {
+    pub(super) fn request_sooner(&mut self, now: SystemTime) {
         self.task.set_due(Some(now));
     }
 
@@ -44,8 +44,8 @@ impl Forecast {
         if self.due(apply.state, apply.scheduling_queue).is_none_or(|due| due > now) {
             return;
         }
-        let least = for_each(INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
-        self.hasten(now);
+        let least = pause_for_each(INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
+        self.request_sooner(now);
         self.task.begin(now, interval.unwrap_or_default().clamp(least, LONGEST_DELAY));
         let starts = if apply.state.recount_run_times() && interval.is_some() {
             play_forward(&mut apply.state.begin(), apply.scheduling_queue)

@@ -88,7 +88,7 @@ const TIMERS: &[Timer] = &[
     ),
     // The queues' recent use, which counts toward their order.
     Timer::synced_task(
-        |parts| parts.state.ledger().queues.next_weighing(),
+        |parts| parts.state.ledger().queues.next_recent_use_update(),
         |_, apply| weigh_recent_use(apply),
     ),
     // Warnings about queues and node selectors.
@@ -129,7 +129,7 @@ impl Periodic {
     /// Something has changed, which the tasks have to look at in their time.
     pub(crate) fn note_change(&mut self, now: SystemTime) {
         for task in [&mut self.health, &mut self.usage, &mut self.holds] {
-            task.ask(now);
+            task.request(now);
         }
         self.forecast.note_change(now);
     }
@@ -143,7 +143,7 @@ impl Periodic {
     pub(crate) fn recheck(&mut self, now: SystemTime) {
         self.note_synced(now);
         self.outstanding.report_at_once();
-        self.forecast.hasten(now);
+        self.forecast.request_sooner(now);
     }
 
     pub(crate) fn outstanding(&self) -> &Outstanding {

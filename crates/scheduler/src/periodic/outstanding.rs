@@ -11,7 +11,7 @@ use foldhash::HashMap;
 use crate::api::WaitReason;
 use crate::apply::Applier;
 use crate::queue::REPORT_INTERVAL_PER_POD;
-use crate::state::{CountedAhead, GangId, PeriodicTask, State, Work, after_checking, for_each};
+use crate::state::{CountedAhead, GangId, PeriodicTask, State, Work, pause_after_checking, pause_for_each};
 
 #[derive(Debug, Default)]
 pub(crate) struct Outstanding {
@@ -36,7 +36,7 @@ impl Outstanding {
     }
     /// Lets the next count come at once, and report every change.
     pub(super) fn report_at_once(&mut self) {
-        self.task.rest_until(None);
+        self.task.pause_until(None);
         self.quiet_until = None;
     }
     /// Counts once there is nothing left to decide.
@@ -60,7 +60,7 @@ impl Outstanding {
         let (state, scheduling_queue) = (&*apply.state, &*apply.scheduling_queue);
         let revisions = (state.ledger().limit_revision(), scheduling_queue.limit_revision());
         if std::mem::replace(&mut self.seen, revisions) != revisions {
-            self.task.hasten(state.now());
+            self.task.request_sooner(state.now());
         }
         if !self.task.begin(state.now(), Duration::ZERO) {
             return;
@@ -105,9 +105,9 @@ impl Outstanding {
         }
         self.beyond_limits = beyond_limits;
         self.task.set_due(quiet_until.filter(|_| has_skipped));
-        self.task.rest_until(Some(state.now() + after_checking(waiting.len())));
+        self.task.pause_until(Some(state.now() + pause_after_checking(waiting.len())));
         if has_repeated {
-            self.quiet_until = Some(state.now() + for_each(REPORT_INTERVAL_PER_POD, waiting.len()));
+            self.quiet_until = Some(state.now() + pause_for_each(REPORT_INTERVAL_PER_POD, waiting.len()));
         }
         for (id, reason, message) in reports {
             apply.report(id, reason, message);

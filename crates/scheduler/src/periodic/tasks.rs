@@ -2,10 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
+use bayplan_framework::internal::EngineExt;
+
 use super::Periodic;
 use crate::api::{Action, LONGEST_DELAY};
 use crate::apply::{Applier, PUBLISH_INTERVAL, WarningSource};
-use crate::state::{State, for_each};
+use crate::state::{State, pause_for_each};
 
 /// The health check recounts every pod, so it runs less often in a large cluster.
 const HEALTH_INTERVAL_PER_POD: Duration = Duration::from_millis(1);
@@ -55,8 +57,8 @@ pub(super) fn check_reclaim(apply: &mut Applier<'_>) {
 }
 
 pub(super) fn weigh_recent_use(apply: &mut Applier<'_>) {
-    if apply.state.ledger().queues.next_weighing().is_some_and(|due| due <= apply.state.now()) {
-        if let Some(history) = apply.state.weigh_past() {
+    if apply.state.ledger().queues.next_recent_use_update().is_some_and(|due| due <= apply.state.now()) {
+        if let Some(history) = apply.state.apply_recent_use() {
             apply.act(Action::Remember(history));
         }
         apply.scheduling_queue.note_progress();
@@ -73,7 +75,7 @@ impl Periodic {
     pub(super) fn follow_usage(&mut self, apply: &mut Applier<'_>) {
         if self.usage.begin(apply.state.now(), PUBLISH_INTERVAL) {
             apply.publish_usage();
-            apply.warn(WarningSource::Pauses, apply.state.idle_pauses());
+            apply.warn(WarningSource::Pauses, apply.state.unknown_paused_queues());
             self.overfull.trim(apply);
         }
     }
@@ -84,14 +86,14 @@ impl Periodic {
 
     pub(super) fn publish_holds(&mut self, apply: &mut Applier<'_>) {
         let interval =
-            PUBLISH_INTERVAL.max(for_each(INTERVAL_PER_HELD_NODE, apply.state.holds().node_count()));
+            PUBLISH_INTERVAL.max(pause_for_each(INTERVAL_PER_HELD_NODE, apply.state.holds().node_count()));
         if !self.holds.begin(apply.state.now(), interval) {
             return;
         }
         let mut idle = apply.state.idle_room();
         if std::mem::replace(&mut self.was_held, !idle.is_empty()) || !idle.is_empty() {
-            for (pool, partition_info) in apply.state.ledger().queues.pools() {
-                partition_info.partition.set_held(idle.remove(&pool).unwrap_or_default());
+            for (partition_id, partition_info) in apply.state.ledger().queues.partitions() {
+                partition_info.partition.set_held(idle.remove(&partition_id).unwrap_or_default());
             }
         }
     }
@@ -102,7 +104,7 @@ impl Periodic {
 
     pub(super) fn check_health(&mut self, apply: &mut Applier<'_>) {
         let least =
-            for_each(HEALTH_INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
+            pause_for_each(HEALTH_INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
         if let Some(interval) = apply.state.settings().health_check_interval
             && self.health.begin(apply.state.now(), interval.clamp(least, LONGEST_DELAY))
         {

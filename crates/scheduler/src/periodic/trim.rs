@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::QueuePath;
 
 use crate::api::LONGEST_DELAY;
@@ -14,7 +14,7 @@ use crate::state::{Brake, QueueId};
 /// The queues that are trimmed, and are above their maximum.
 #[derive(Debug, Default)]
 pub(crate) struct Overfull {
-    since: BTreeMap<(Pool, QueuePath), SystemTime>,
+    since: BTreeMap<(PartitionId, QueuePath), SystemTime>,
     next_check: Option<SystemTime>,
 }
 
@@ -43,7 +43,7 @@ impl Overfull {
             if queue.settings.max.admits(&queue.queue.totals().allocated.amount) {
                 continue;
             }
-            let key = (queue.pool, queue.path().clone());
+            let key = (queue.partition_id, queue.path().clone());
             let since = former.since.get(&key).copied().unwrap_or(now);
             self.since.insert(key, since);
             let due = since + delay.min(LONGEST_DELAY);

@@ -12,7 +12,7 @@ use bayplan_resources::{Amount, ResourceName};
 
 use super::class::SubQueue;
 use super::{ClassId, SchedulingQueue};
-use crate::state::{MemberState, PodId, State, Work, is_drawn_to_others};
+use crate::state::{MemberState, PodId, State, Work, depends_on_other_pods};
 
 /// Stands for any number of pods, and is small enough to be added up over all nodes.
 const UNLIMITED_COPIES: usize = usize::MAX >> 32;
@@ -56,11 +56,11 @@ pub(crate) fn capacity_watch(
     });
     let has_unlike_spares = spares
         .is_some_and(|gang| !state.pending_members(gang, MemberState::READY).iter().all(|id| is_alike(&id)));
-    if has_unlike_spares || is_drawn_to_others(&failed.shape) {
+    if has_unlike_spares || depends_on_other_pods(&failed.shape) {
         return None;
     }
     let nodes = if state.topology_of(work).is_some() {
-        state.snapshot().pool(work.pool)
+        state.snapshot().partition_nodes(work.partition_id)
     } else {
         rejection.resolvable()
     };
@@ -96,11 +96,11 @@ pub(crate) fn finish_capacity_watch(
     // gang's time-out starts at that moment.
     if is_holder
         || state.has_room_to_lend(work)
-        || work.gang.is_some_and(|gang| state.gangs()[gang].awaits_clock())
+        || work.gang.is_some_and(|gang| state.gangs()[gang].has_unstarted_timeout())
     {
         capacity_watch.missing = 1;
     }
-    (!state.may_outrank(work)).then(|| Box::new(capacity_watch))
+    (!state.may_preempt_lower_priority(work)).then(|| Box::new(capacity_watch))
 }
 
 /// How many pods of this size fit in what is `free` of each resource.

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::engine::Blame;
-use bayplan_framework::extender::Audience;
-use bayplan_framework::model::{Likeness, Name};
+use bayplan_framework::engine::RejectingPlugins;
+use bayplan_framework::internal::ExtenderSet;
+use bayplan_framework::model::{EquivalenceKey, Name};
 use bayplan_framework::snapshot::Revision;
 use bayplan_objects::QuotaId;
 
@@ -13,7 +13,7 @@ use super::capacity_watch::CapacityWatch;
 use super::keys::{OrderKey, OrderScope};
 use super::wake_groups::WakeGroupId;
 use crate::api::WaitReason;
-use crate::state::{GangId, PodId, QueueId, for_each};
+use crate::state::{GangId, PodId, QueueId, pause_for_each};
 
 /// A changed message is repeated to a whole class no faster than this for each member.
 pub(crate) const REPORT_INTERVAL_PER_POD: Duration = Duration::from_millis(10);
@@ -30,7 +30,7 @@ pub(crate) enum SubQueue {
     /// A limit, an earlier application or its own gang keeps it from being tried.
     Blocked(Blocker),
     /// It may not be tried yet. If no plugin is to blame, only a change to the pod helps.
-    Gated { blame: Option<Blame>, sweep_at: SystemTime },
+    Gated { rejecting_plugins: Option<RejectingPlugins>, sweep_at: SystemTime },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +52,7 @@ pub(crate) struct Backoff {
 
 #[derive(Debug)]
 pub(crate) struct Parked {
-    pub(crate) blame: Blame,
+    pub(crate) rejecting_plugins: RejectingPlugins,
     pub(crate) revision: Revision,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) sweep_at: SystemTime,
@@ -66,7 +66,7 @@ pub(crate) struct Parked {
 pub(super) enum ClassKind {
     Alone,
     /// The same nodes would refuse them.
-    Equivalent(Likeness),
+    Equivalent(EquivalenceKey),
     Gang(GangId),
 }
 
@@ -77,7 +77,7 @@ pub(super) struct EquivalenceClass {
     pub(super) kind: ClassKind,
     /// `None` for a pod that no queue takes.
     pub(super) scope: Option<OrderScope>,
-    pub(super) audience: Audience,
+    pub(super) extenders: ExtenderSet,
     pub(super) sub_queue: SubQueue,
     /// The members that have been told why the class waits, and those that have not.
     reported: BTreeSet<OrderKey>,
@@ -104,7 +104,7 @@ impl EquivalenceClass {
     pub(super) fn new(
         kind: ClassKind,
         scope: Option<OrderScope>,
-        audience: Audience,
+        extenders: ExtenderSet,
         sub_queue: SubQueue,
     ) -> Self {
         Self {
@@ -112,7 +112,7 @@ impl EquivalenceClass {
             retry_at: None,
             representative: None,
             scope,
-            audience,
+            extenders,
             sub_queue,
             reported: BTreeSet::new(),
             unreported: BTreeSet::new(),
@@ -175,10 +175,10 @@ impl EquivalenceClass {
         }
     }
 
-    pub(super) fn blame(&self) -> Option<&Blame> {
+    pub(super) fn rejecting_plugins(&self) -> Option<&RejectingPlugins> {
         match &self.sub_queue {
-            SubQueue::Unschedulable(parked) => Some(&parked.blame),
-            SubQueue::Gated { blame, .. } => blame.as_ref(),
+            SubQueue::Unschedulable(parked) => Some(&parked.rejecting_plugins),
+            SubQueue::Gated { rejecting_plugins, .. } => rejecting_plugins.as_ref(),
             SubQueue::Active | SubQueue::Backoff(_) | SubQueue::Blocked(_) => None,
         }
     }
@@ -208,7 +208,7 @@ impl EquivalenceClass {
 
     pub(super) fn repeat_message(&mut self, now: SystemTime) {
         if !self.reported.is_empty() && self.report_again_at.is_none() {
-            let interval = for_each(REPORT_INTERVAL_PER_POD, self.reported.len());
+            let interval = pause_for_each(REPORT_INTERVAL_PER_POD, self.reported.len());
             self.report_again_at = Some(self.last_reported.map_or(now, |last| last + interval));
         }
     }

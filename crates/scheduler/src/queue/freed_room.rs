@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use bayplan_framework::model::Name;
-use bayplan_framework::snapshot::{NodeView, Pool, Snapshot};
+use bayplan_framework::snapshot::{NodeView, PartitionId, Snapshot};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
@@ -32,7 +32,7 @@ pub(super) struct FreedRoom {
 }
 
 /// Classes that are ordered by their order keys alone.
-type Bucket = (OrderNode, Pool);
+type Bucket = (OrderNode, PartitionId);
 
 /// The next class in each bucket that could use the room, and the order among those.
 #[derive(Debug, Default)]
@@ -44,7 +44,7 @@ struct Offer {
 /// One node on which pods have ended.
 #[derive(Debug)]
 struct FreedNode {
-    pool: Pool,
+    partition_id: PartitionId,
     number: u64,
     /// A class that fitted in this much was kept off the node by something else.
     before: Size,
@@ -76,7 +76,7 @@ impl SchedulingQueue {
         freed_room.nodes.insert(
             node.name.clone(),
             FreedNode {
-                pool: node.pool(),
+                partition_id: node.partition(),
                 number: freed_room.count,
                 before,
                 room: NodeRoom::on(node, &freed_room.axes),
@@ -88,7 +88,12 @@ impl SchedulingQueue {
     pub(super) fn takers_of(&self, name: &Name) -> Vec<(ClassId, PodId)> {
         let mut takers = Vec::new();
         if let Some(freed) = self.freed_room.nodes.get(name) {
-            for (_, tree) in self.freed_room.buckets.iter().filter(|((_, pool), _)| *pool == freed.pool) {
+            for (_, tree) in self
+                .freed_room
+                .buckets
+                .iter()
+                .filter(|((_, partition_id), _)| *partition_id == freed.partition_id)
+            {
                 tree.collect_matching(&|classes| freed.could_help(classes), &mut takers);
             }
         }
@@ -139,7 +144,7 @@ impl FreedRoom {
     /// The first class in a bucket, no earlier than `from`, that some freed room could help, as last measured.
     fn taker(&self, bucket: Bucket, from: Option<&OrderKey>) -> Option<(&OrderKey, ClassId)> {
         let helps = |classes: &Bounds| {
-            self.nodes.values().any(|freed| freed.pool == bucket.1 && freed.could_help(classes))
+            self.nodes.values().any(|freed| freed.partition_id == bucket.1 && freed.could_help(classes))
         };
         self.buckets.get(&bucket)?.first(from, &helps)
     }
@@ -147,7 +152,8 @@ impl FreedRoom {
     /// Measures again the first node that could help `class`, since a new hold takes room without an event. Returns
     /// whether its room is unchanged.
     fn verify(&mut self, bucket: Bucket, class: &Bounds, snapshot: &Snapshot) -> bool {
-        let found = self.nodes.iter().find(|(_, freed)| freed.pool == bucket.1 && freed.could_help(class));
+        let found =
+            self.nodes.iter().find(|(_, freed)| freed.partition_id == bucket.1 && freed.could_help(class));
         found.map(|(name, _)| name.clone()).is_some_and(|name| !self.remeasure(&name, snapshot))
     }
 

@@ -41,7 +41,7 @@ impl SchedulingQueue {
                 (_, true) => Precedence::Urgent,
                 _ => Precedence::Usual,
             };
-            let order = self.lanes.entry(Lane { precedence, audience: class.audience }).or_default();
+            let order = self.lanes.entry(Lane { precedence, extenders: class.extenders }).or_default();
             if is_listed {
                 order.insert(scope.order_node, head);
             } else {
@@ -69,19 +69,23 @@ impl SchedulingQueue {
         if let Some(due) = class.deadline() {
             _ = if is_listed { self.timers.insert((due, id)) } else { self.timers.remove(&(due, id)) };
         }
-        match (class.wake_group(), &class.sub_queue, class.blame()) {
+        match (class.wake_group(), &class.sub_queue, class.rejecting_plugins()) {
             (Some(wake_group), ..) => self.list_in_wake_group(wake_group, id, is_listed),
             (_, SubQueue::Blocked(Blocker::Limit(quota, _)), _) => {
                 self.list_under_limit(*quota, WakeTarget::Class(id), is_listed);
             }
-            (.., Some(blame)) if let Some(capacity_watch) = class.capacity_watch() => {
+            (.., Some(rejecting_plugins)) if let Some(capacity_watch) = class.capacity_watch() => {
                 let (events, size) =
-                    (blame.wakes_on() - Events::POD_REMOVED, Arc::clone(&capacity_watch.size));
+                    (rejecting_plugins.wakes_on() - Events::POD_REMOVED, Arc::clone(&capacity_watch.size));
                 self.list_capacity_watch(size, id, is_listed);
                 self.list_listener((events, WakeBy::Hints), WakeTarget::Class(id), is_listed);
             }
-            (.., Some(blame)) => {
-                self.list_listener((blame.wakes_on(), WakeBy::Hints), WakeTarget::Class(id), is_listed);
+            (.., Some(rejecting_plugins)) => {
+                self.list_listener(
+                    (rejecting_plugins.wakes_on(), WakeBy::Hints),
+                    WakeTarget::Class(id),
+                    is_listed,
+                );
             }
             _ => {}
         }

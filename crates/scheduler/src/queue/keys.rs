@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use bayplan_framework::internal::ProfileExt;
 use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
@@ -117,7 +118,8 @@ fn key_in(
     let mut order_key = OrderKey { turn: None, plain, priority: pod.shape.priority, may_preempt, id };
     let Some(id) = application else { return (order_key, None) };
     let (application, queue) = (&ledger[id], ledger[id].queue);
-    let (settings, partition) = (&ledger.queues[queue].settings, &ledger.queues[ledger.queues[queue].pool]);
+    let (settings, partition) =
+        (&ledger.queues[queue].settings, &ledger.queues[ledger.queues[queue].partition_id]);
     let order = settings.order.unwrap_or_default();
     let order_node = match order {
         _ if partition.is_flat => OrderNode::Queue(partition.root),
@@ -167,7 +169,7 @@ pub(super) fn criteria_of(ledger: &Ledger, order_node: OrderNode) -> Option<Orde
             criteria.priority_offset = queue.settings.priority_offset;
             criteria.is_fence = queue.settings.priority_fence;
             criteria.share = ledger.queues.standing(id);
-            let preemption = &ledger.queues[queue.pool].catalog.settings.preemption;
+            let preemption = &ledger.queues[queue.partition_id].catalog.settings.preemption;
             criteria.is_reclaimable =
                 queue.is_reclaimable() && preemption.reclaim && !preemption.priority_shields;
             parent
@@ -175,8 +177,8 @@ pub(super) fn criteria_of(ledger: &Ledger, order_node: OrderNode) -> Option<Orde
         OrderNode::Application(id) => {
             let application = ledger.application(id)?;
             let used = application.shared.totals().allocated.amount;
-            let shares =
-                used.shares_of(&ledger.queues[ledger.queues[application.queue].pool].reference_capacity);
+            let shares = used
+                .shares_of(&ledger.queues[ledger.queues[application.queue].partition_id].reference_capacity);
             criteria.share[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
             application.queue
         }

@@ -1,7 +1,7 @@
 //! How pods join classes and leave them.
 
-use bayplan_framework::extender::Audience;
-use bayplan_framework::model::Likeness;
+use bayplan_framework::internal::ExtenderSet;
+use bayplan_framework::model::EquivalenceKey;
 
 use super::class::{ClassKind, EquivalenceClass, SubQueue};
 use super::keys::{OrderKey, OrderScope, StartTerms};
@@ -15,18 +15,19 @@ impl SchedulingQueue {
     pub(crate) fn join_equivalent(
         &mut self,
         (order_key, scope): Place,
-        likeness: Likeness,
-        audience: Audience,
+        equivalence_key: EquivalenceKey,
+        extenders: ExtenderSet,
     ) -> ClassId {
-        let class = *self.by_likeness.entry((likeness, scope)).or_insert_with_key(|(likeness, scope)| {
-            let kind = ClassKind::Equivalent(likeness.clone());
-            ClassId(self.classes.insert(EquivalenceClass::new(
-                kind,
-                scope.clone(),
-                audience,
-                SubQueue::Active,
-            )))
-        });
+        let class =
+            *self.by_key.entry((equivalence_key, scope)).or_insert_with_key(|(equivalence_key, scope)| {
+                let kind = ClassKind::Equivalent(equivalence_key.clone());
+                ClassId(self.classes.insert(EquivalenceClass::new(
+                    kind,
+                    scope.clone(),
+                    extenders,
+                    SubQueue::Active,
+                )))
+            });
         self.add_to_class(class, order_key)
     }
 
@@ -35,13 +36,13 @@ impl SchedulingQueue {
         &mut self,
         (order_key, scope): Place,
         gang: GangId,
-        audience: Audience,
+        extenders: ExtenderSet,
     ) -> ClassId {
         let open = || {
             ClassId(self.classes.insert(EquivalenceClass::new(
                 ClassKind::Gang(gang),
                 scope,
-                audience,
+                extenders,
                 SubQueue::Active,
             )))
         };
@@ -52,11 +53,15 @@ impl SchedulingQueue {
     pub(crate) fn join_alone(
         &mut self,
         (order_key, scope): Place,
-        audience: Audience,
+        extenders: ExtenderSet,
         sub_queue: SubQueue,
     ) -> ClassId {
-        let class =
-            ClassId(self.classes.insert(EquivalenceClass::new(ClassKind::Alone, scope, audience, sub_queue)));
+        let class = ClassId(self.classes.insert(EquivalenceClass::new(
+            ClassKind::Alone,
+            scope,
+            extenders,
+            sub_queue,
+        )));
         self.add_to_class(class, order_key)
     }
 
@@ -88,7 +93,7 @@ impl SchedulingQueue {
         }
         let EquivalenceClass { kind, scope, .. } = self.classes.remove(queued.class.0);
         match kind {
-            ClassKind::Equivalent(likeness) => _ = self.by_likeness.remove(&(likeness, scope)),
+            ClassKind::Equivalent(equivalence_key) => _ = self.by_key.remove(&(equivalence_key, scope)),
             ClassKind::Gang(gang) => _ = self.gangs.remove(&gang),
             ClassKind::Alone => {}
         }

@@ -21,9 +21,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::engine::Blame;
-use bayplan_framework::extender::Audience;
-use bayplan_framework::model::{Likeness, Name};
+use bayplan_framework::engine::RejectingPlugins;
+use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt};
+use bayplan_framework::model::{EquivalenceKey, Name};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
@@ -49,7 +49,7 @@ pub(crate) struct SchedulingQueue {
     classes: Slab<EquivalenceClass>,
     /// By the pods' ids. Boxed, so that little stays behind when a long backlog has started.
     pods: Vec<Option<Box<QueuedPod>>>,
-    by_likeness: HashMap<(Likeness, Option<OrderScope>), ClassId>,
+    by_key: HashMap<(EquivalenceKey, Option<OrderScope>), ClassId>,
     gangs: HashMap<GangId, ClassId>,
     lanes: BTreeMap<Lane, Tournament>,
     wake_groups: WakeGroups,
@@ -100,7 +100,7 @@ pub(crate) struct SubQueueCounts {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Lane {
     precedence: Precedence,
-    audience: Audience,
+    extenders: ExtenderSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,7 +130,7 @@ struct StrictQueue {
 
 impl SchedulingQueue {
     /// The pod to try next, among those whose extenders `is_free` accepts. It stays in the scheduling queue.
-    pub(crate) fn next(&mut self, state: &State, is_free: impl Fn(Audience) -> bool) -> Option<PodId> {
+    pub(crate) fn next(&mut self, state: &State, is_free: impl Fn(ExtenderSet) -> bool) -> Option<PodId> {
         let (ledger, snapshot, now) = (state.ledger(), state.snapshot(), state.now());
         self.offer_freed_room(ledger, snapshot, now);
         loop {
@@ -143,10 +143,10 @@ impl SchedulingQueue {
         }
     }
 
-    fn first(&mut self, ledger: &Ledger, is_free: impl Fn(Audience) -> bool) -> Option<PodId> {
+    fn first(&mut self, ledger: &Ledger, is_free: impl Fn(ExtenderSet) -> bool) -> Option<PodId> {
         self.wake_first_in_strict_queues();
         self.lanes.values_mut().for_each(|order| order.settle(&|order_node| criteria_of(ledger, order_node)));
-        let open = self.lanes.iter().filter(|(lane, _)| is_free(lane.audience));
+        let open = self.lanes.iter().filter(|(lane, _)| is_free(lane.extenders));
         let heads = open.filter_map(|(lane, order)| Some((lane.precedence, order.first()?)));
         heads
             .min_by_key(|(precedence, order_key)| (*precedence, &order_key.plain))
@@ -196,7 +196,7 @@ impl SchedulingQueue {
         &mut self,
         class: ClassId,
         parked: Parked,
-        audience: Audience,
+        extenders: ExtenderSet,
         message: Name,
         now: SystemTime,
     ) {
@@ -205,8 +205,8 @@ impl SchedulingQueue {
         }
         let (progress, freed_room) = (self.progress, self.freed_room.count);
         self.edit(class, |class| {
-            (class.sub_queue, class.audience, class.parked_at) =
-                (SubQueue::Unschedulable(parked), audience, progress);
+            (class.sub_queue, class.extenders, class.parked_at) =
+                (SubQueue::Unschedulable(parked), extenders, progress);
             (class.retry_at, class.tried_at) = (None, freed_room);
             class.set_message(message, now);
         });
@@ -264,19 +264,19 @@ impl SchedulingQueue {
         &self,
         events: Events,
         except: Option<WakeBy>,
-        helps: impl Fn(&Blame, PodId, bool) -> bool,
+        helps: impl Fn(&RejectingPlugins, PodId, bool) -> bool,
     ) -> Vec<WakeTarget> {
         let is_concerned =
             |(wanted, wake_by): &(Events, WakeBy)| wanted.intersects(events) && Some(*wake_by) != except;
         let concerned = self.listeners.iter().filter(|(key, _)| is_concerned(key)).flat_map(|(_, ids)| ids);
         let is_helped = |target: &WakeTarget| {
-            let blame = match *target {
-                WakeTarget::Class(id) => self.classes[id.0].blame(),
-                WakeTarget::Group(id) => self.wake_groups.blame(id),
+            let rejecting_plugins = match *target {
+                WakeTarget::Class(id) => self.classes[id.0].rejecting_plugins(),
+                WakeTarget::Group(id) => self.wake_groups.rejecting_plugins(id),
             };
-            blame
+            rejecting_plugins
                 .zip(self.first_pod_of(*target))
-                .is_some_and(|(blame, (pod, is_alone))| helps(blame, pod, is_alone))
+                .is_some_and(|(rejecting_plugins, (pod, is_alone))| helps(rejecting_plugins, pod, is_alone))
         };
         concerned.copied().filter(is_helped).collect()
     }
@@ -291,12 +291,13 @@ impl SchedulingQueue {
                 SubQueue::Active | SubQueue::Blocked(_) => return,
                 SubQueue::Backoff(backoff) => Some(*backoff),
                 SubQueue::Unschedulable(parked) => {
-                    parked.backoff.filter(|_| is_without_progress || !parked.blame.is_pending())
+                    parked.backoff.filter(|_| is_without_progress || !parked.rejecting_plugins.is_pending())
                 }
                 SubQueue::Gated { .. } => None,
             };
             class.woken_at = placements;
-            class.futile_wake_ups = class.futile_wake_ups.saturating_add(class.blame().is_some().into());
+            class.futile_wake_ups =
+                class.futile_wake_ups.saturating_add(class.rejecting_plugins().is_some().into());
 
             class.sub_queue =
                 backoff.filter(|backoff| backoff.until > now).map_or(SubQueue::Active, |backoff| {

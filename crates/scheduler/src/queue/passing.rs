@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
+use bayplan_framework::internal::RejectionExt;
 
 use super::class::SubQueue;
 use super::wake_groups::FailureKey;
@@ -24,7 +25,7 @@ impl SchedulingQueue {
         let mut passable = Passable::default();
         for id in state.holds().reservations.iter().chain(&state.holds().preemptions) {
             let hold = &state.holds().all[id];
-            if hold.pool != work.pool || work.holds.contains(id) {
+            if hold.partition_id != work.partition_id || work.holds.contains(id) {
                 continue;
             }
             if self.yields(state, hold, work) {
@@ -94,10 +95,10 @@ impl SchedulingQueue {
         if terms.max_runtime.is_some() && !state.has_room_to_lend(work) {
             terms.max_runtime = Some(Duration::ZERO);
         }
-        if rejection.holds_for_shape() {
-            FailureKey::Shape(pod.shape.clone(), work.pool, terms)
+        if rejection.applies_to_shape() {
+            FailureKey::Shape(pod.shape.clone(), work.partition_id, terms)
         } else {
-            FailureKey::Likeness(pod.likeness(), work.pool, terms)
+            FailureKey::Equivalent(pod.equivalence_key(), work.partition_id, terms)
         }
     }
 }

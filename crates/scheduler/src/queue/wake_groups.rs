@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::engine::Blame;
-use bayplan_framework::extender::Audience;
-use bayplan_framework::model::{Likeness, Name, Pod, Shape};
-use bayplan_framework::snapshot::{Pool, Revision, Snapshot};
+use bayplan_framework::engine::RejectingPlugins;
+use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt, SnapshotExt};
+use bayplan_framework::model::{EquivalenceKey, Name, Pod, Shape};
+use bayplan_framework::snapshot::{PartitionId, Revision, Snapshot};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 use foldhash::HashMap;
@@ -37,10 +37,10 @@ pub(crate) struct WakeGroupId(usize);
 /// Why every class of a wake group would fail if one does.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum FailureKey {
-    /// No node of the pool takes a pod of this shape, in any namespace.
-    Shape(Shape, Pool, StartTerms),
-    /// No node of the pool takes these equivalent pods.
-    Likeness(Likeness, Pool, StartTerms),
+    /// No node of the partition takes a pod of this shape, in any namespace.
+    Shape(Shape, PartitionId, StartTerms),
+    /// No node of the partition takes these equivalent pods.
+    Equivalent(EquivalenceKey, PartitionId, StartTerms),
     /// The limit has no room for this much or, with `None`, for another application.
     Limit(QuotaId, Option<Arc<Amount>>),
 }
@@ -56,7 +56,7 @@ pub(crate) enum WakeTarget {
 struct WakeGroup {
     key: FailureKey,
     /// The plugins that rejected the latest attempt. `None` if a limit is the reason.
-    blame: Option<Blame>,
+    rejecting_plugins: Option<RejectingPlugins>,
     /// What must be free for one of its pods, if they lack nothing else.
     need: Option<Size>,
     /// The snapshot's revision at the latest failure, and its message.
@@ -94,8 +94,8 @@ impl WakeGroups {
         self.all[id.0].last_failure = Some((revision, message));
     }
 
-    pub(super) fn blame(&self, id: WakeGroupId) -> Option<&Blame> {
-        self.all[id.0].blame.as_ref()
+    pub(super) fn rejecting_plugins(&self, id: WakeGroupId) -> Option<&RejectingPlugins> {
+        self.all[id.0].rejecting_plugins.as_ref()
     }
 
     pub(super) fn classes(&self, id: WakeGroupId) -> &BTreeSet<ClassId> {
@@ -106,12 +106,16 @@ impl WakeGroups {
 impl SchedulingQueue {
     /// Finds or makes the wake group for `key`, and stops it waking classes. The class that has just failed must join
     /// it next.
-    pub(crate) fn park_wake_group(&mut self, key: FailureKey, blame: Option<(&Blame, &Pod)>) -> WakeGroupId {
+    pub(crate) fn park_wake_group(
+        &mut self,
+        key: FailureKey,
+        rejecting_plugins: Option<(&RejectingPlugins, &Pod)>,
+    ) -> WakeGroupId {
         let WakeGroups { all: wake_groups, ids, awake, .. } = &mut self.wake_groups;
         let id = *ids.entry(key).or_insert_with_key(|key| {
             WakeGroupId(wake_groups.insert(WakeGroup {
                 key: key.clone(),
-                blame: None,
+                rejecting_plugins: None,
                 need: None,
                 last_failure: None,
                 classes: BTreeSet::new(),
@@ -121,8 +125,11 @@ impl SchedulingQueue {
         awake.remove(&id);
         self.list_wake_group(id, false);
         let wake_group = &mut self.wake_groups.all[id.0];
-        wake_group.need = blame.and_then(|(blame, pod)| self.freed_room.axes.admit(&blame.room_needed(pod)?));
-        wake_group.blame = blame.map(|(blame, _)| blame.clone());
+        wake_group.need = rejecting_plugins.and_then(|(rejecting_plugins, pod)| {
+            self.freed_room.axes.admit(&rejecting_plugins.room_needed(pod)?)
+        });
+        wake_group.rejecting_plugins =
+            rejecting_plugins.map(|(rejecting_plugins, _)| rejecting_plugins.clone());
         self.list_wake_group(id, true);
         id
     }
@@ -140,8 +147,9 @@ impl SchedulingQueue {
             .filter(|wake_group| !self.wake_groups.awake.contains(wake_group));
         let last_failure =
             wake_group.and_then(|wake_group| self.wake_groups.all[wake_group.0].last_failure.clone());
-        let message =
-            last_failure.filter(|(revision, _)| snapshot.is_at(*revision)).map(|(_, message)| message);
+        let message = last_failure
+            .filter(|(revision, _)| snapshot.is_unchanged_since(*revision))
+            .map(|(_, message)| message);
         message.map(|message| self.edit(class, |class| class.set_message(message, now))).is_some()
     }
 
@@ -248,13 +256,17 @@ impl SchedulingQueue {
 
     fn list_wake_group(&mut self, id: WakeGroupId, is_listed: bool) {
         let wake_group = &self.wake_groups.all[id.0];
-        match (&wake_group.key, wake_group.blame.as_ref().map(Blame::wakes_on)) {
+        match (&wake_group.key, wake_group.rejecting_plugins.as_ref().map(RejectingPlugins::wakes_on)) {
             (FailureKey::Limit(quota, _), _) => {
                 self.list_under_limit(*quota, WakeTarget::Group(id), is_listed);
             }
-            (FailureKey::Shape(_, pool, _) | FailureKey::Likeness(_, pool, _), Some(events)) => {
-                let wake_by =
-                    self.list_by_size(id, *pool, is_listed).map_or(WakeBy::Hints, |()| WakeBy::FreedRoom);
+            (
+                FailureKey::Shape(_, partition_id, _) | FailureKey::Equivalent(_, partition_id, _),
+                Some(events),
+            ) => {
+                let wake_by = self
+                    .list_by_size(id, *partition_id, is_listed)
+                    .map_or(WakeBy::Hints, |()| WakeBy::FreedRoom);
                 self.list_listener((events, wake_by), WakeTarget::Group(id), is_listed);
             }
             (_, None) => {}
@@ -263,16 +275,16 @@ impl SchedulingQueue {
 
     /// Lists a wake group for freed room, if it is one class that lacks only room, needs no extender and is not
     /// urgent.
-    fn list_by_size(&mut self, id: WakeGroupId, pool: Pool, is_listed: bool) -> Option<()> {
+    fn list_by_size(&mut self, id: WakeGroupId, partition_id: PartitionId, is_listed: bool) -> Option<()> {
         let wake_group = &self.wake_groups.all[id.0];
         let (need, id) =
             wake_group.need.zip(wake_group.classes.first().filter(|_| wake_group.classes.len() == 1))?;
-        let class = Some(&self.classes[id.0]).filter(|class| class.audience == Audience::NONE)?;
+        let class = Some(&self.classes[id.0]).filter(|class| class.extenders == ExtenderSet::NONE)?;
         let (scope, order_key) =
             class.scope.as_ref().filter(|scope| !scope.terms.is_urgent).zip(class.head())?;
         let outranks_below = if order_key.may_preempt { order_key.priority } else { i32::MIN };
         let bounds = Bounds { smallest: need, largest: need, outranks_below, tried_at: class.tried_at };
-        self.freed_room.list((scope.order_node, pool), order_key, *id, is_listed.then_some(bounds));
+        self.freed_room.list((scope.order_node, partition_id), order_key, *id, is_listed.then_some(bounds));
         Some(())
     }
 }

@@ -67,7 +67,7 @@ impl Scheduler {
             // 1. Admit new pods, review gangs, and wake what the last decision has made room for.
             ingest.settle(&mut apply);
             // 2. Which pod is next?
-            let has_room = |audience| apply.outbox.tasks().has_room(TaskLimit::Extenders(audience));
+            let has_room = |extenders| apply.outbox.tasks().has_room(TaskLimit::Extenders(extenders));
             let Some(id) = apply.scheduling_queue.next(apply.state, has_room) else {
                 if apply.scheduling_queue.wake_reclaim_waiters(apply.state) {
                     continue;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Select};
 
+use bayplan_framework::internal::EngineExt;
+
 use super::Scheduler;
 use crate::api::{Feed, Host};
 use crate::observe::sample;

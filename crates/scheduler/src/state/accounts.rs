@@ -20,8 +20,8 @@ impl State {
     }
 
     /// Lowers each queue's weight by its recent use, and returns that use if it is worth saving.
-    pub(crate) fn weigh_past(&mut self) -> Option<History> {
-        self.ledger.queues.weigh_past()
+    pub(crate) fn apply_recent_use(&mut self) -> Option<History> {
+        self.ledger.queues.apply_recent_use()
     }
 
     /// The pods that have been bound since the last call.

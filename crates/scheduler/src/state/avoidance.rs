@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Uid};
-use bayplan_framework::snapshot::{NodeSet, Pool};
+use bayplan_framework::snapshot::{NodeSet, PartitionId};
 
 use super::State;
 
@@ -95,18 +95,19 @@ impl State {
                 .map(|bound| bound.node.clone()),
         };
         let node = node?;
-        let (pool, _) = self.ledger.queues.pools().find(|(pool, _)| self.is_in(*pool, &node))?;
+        let (partition_id, _) =
+            self.ledger.queues.partitions().find(|(partition_id, _)| self.is_in(*partition_id, &node))?;
         // Pods that every node rejects must not close the partition.
-        let paused = self.avoidance.nodes().filter(|other| self.is_in(pool, other)).count();
+        let paused = self.avoidance.nodes().filter(|other| self.is_in(partition_id, other)).count();
         self.avoidance
-            .note(&node, self.now, paused < (self.snapshot.pool_size(pool) / 2).max(1))
+            .note(&node, self.now, paused < (self.snapshot.partition_size(partition_id) / 2).max(1))
             .then_some(node)
     }
 
     /// The partition's nodes that are not avoided. `None` if no node is avoided.
-    pub(super) fn unavoided_nodes(&self, pool: Pool) -> Option<NodeSet> {
+    pub(super) fn unavoided_nodes(&self, partition_id: PartitionId) -> Option<NodeSet> {
         (!self.avoidance.paused.is_empty()).then(|| {
-            let mut nodes = self.snapshot.pool(pool).clone();
+            let mut nodes = self.snapshot.partition_nodes(partition_id).clone();
             let avoided = self.avoidance.paused.iter().filter_map(|(_, name)| self.snapshot.node_named(name));
             avoided.for_each(|node| nodes.remove(node.id()));
             nodes

@@ -129,11 +129,13 @@ impl State {
     }
 
     /// A warning for each paused queue that no partition has, since it may be misspelt.
-    pub(crate) fn idle_pauses(&self) -> Vec<String> {
+    pub(crate) fn unknown_paused_queues(&self) -> Vec<String> {
         let queues = &self.ledger.queues;
         let paused = self.settings.brakes.paused_queues.iter();
         paused
-            .filter(|path| queues.pools().all(|(pool, _)| queues.find(pool, path).is_none()))
+            .filter(|path| {
+                queues.partitions().all(|(partition_id, _)| queues.find(partition_id, path).is_none())
+            })
             .map(|path| {
                 format!(
                     "the paused queue {path} does not exist; give its whole path, or wait for its first pod"

@@ -27,7 +27,7 @@ pub(crate) enum TreeChange {
     /// The queue's limits have changed with the namespaces that use it.
     Redefined(QueueId),
     /// A queue was made on demand or has gone, which may let in pods that no queue took.
-    Outline,
+    QueuesAddedOrRemoved,
 }
 
 /// What has to be done before the next decision.

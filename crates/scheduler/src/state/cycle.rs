@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Fault};
+use bayplan_framework::engine::{Cycle, PluginError};
+use bayplan_framework::internal::CycleExt;
 use bayplan_framework::model::Pod;
 use bayplan_framework::snapshot::NodeSet;
 
@@ -21,12 +22,12 @@ pub(crate) type Domain = Option<NodeSet>;
 
 impl State {
     /// Starts a cycle over the pod's whole partition.
-    pub(crate) fn start_cycle(&self, id: PodId) -> Result<Cycle, Fault> {
+    pub(crate) fn start_cycle(&self, id: PodId) -> Result<Cycle, PluginError> {
         self.cycle_in(id, &None)
     }
 
     /// Starts a cycle within the pod's partition and `domain`. The node that is held for it is tried first.
-    pub(crate) fn cycle_in(&self, id: PodId, domain: &Domain) -> Result<Cycle, Fault> {
+    pub(crate) fn cycle_in(&self, id: PodId, domain: &Domain) -> Result<Cycle, PluginError> {
         let pending = &self.pods.pending[id];
         let mut pod = Arc::clone(pending.pod());
         if let Some((node, _)) = self.holds.spot_of(pending) {
@@ -36,16 +37,17 @@ impl State {
     }
 
     /// Starts a cycle for `pod`, which is a changed copy of the pending pod `id`.
-    pub(crate) fn cycle_of(&self, id: PodId, pod: Arc<Pod>, domain: &Domain) -> Result<Cycle, Fault> {
+    pub(crate) fn cycle_of(&self, id: PodId, pod: Arc<Pod>, domain: &Domain) -> Result<Cycle, PluginError> {
         let pending = &self.pods.pending[id];
         let mut cycle = Cycle::new(Arc::clone(&pending.profile), pod)?;
         if let Some(application) = pending.entry.application() {
             let queue = &self.ledger.queues[self.ledger[application].queue];
-            cycle.confine(queue.pool);
+            cycle.set_partition(queue.partition_id);
             cycle.annotate(queue.annotations.clone());
         }
         // A node agent has no other node to go to, and may be what repairs this one.
-        match (self.unavoided_nodes(cycle.pool()).filter(|_| !pending.submission.is_node_agent), domain) {
+        match (self.unavoided_nodes(cycle.partition()).filter(|_| !pending.submission.is_node_agent), domain)
+        {
             (None, None) => {}
             (None, Some(domain)) => cycle.restrict(domain.clone(), OUTSIDE_DOMAIN),
             (Some(nodes), None) => cycle.restrict(nodes, AVOIDED),

@@ -151,7 +151,7 @@ impl State {
     }
 
     /// When the next terminating pod on this pod's nominated node will count as stuck.
-    pub(crate) fn nominee_looks_again_at(&self, id: PodId) -> Option<SystemTime> {
+    pub(crate) fn next_victim_stuck_at(&self, id: PodId) -> Option<SystemTime> {
         self.victims_stuck_from(id).filter(|from| *from > self.now).min()
     }
 

@@ -47,14 +47,14 @@ pub(crate) use self::gangs::{Gang, GangId, MemberState, Overdue, Regrouping, Sta
 use self::holds::Holds;
 pub(crate) use self::holds::{Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
-pub(crate) use self::pacing::{PeriodicTask, after_checking, for_each};
+pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
 pub(crate) use self::pods::{Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, waits_for_room};
 use self::pods::{PendingPods, Pods};
 pub(crate) use self::queues::{PartitionInfo, QueueId, QueueInfo};
 pub(crate) use self::rules::ProfileChange;
 use self::txn::Undo;
 pub(crate) use self::txn::{Assignment, Assignments, Txn};
-pub(crate) use self::work::{SYSTEM_CRITICAL, Work, is_drawn_to_others};
+pub(crate) use self::work::{SYSTEM_CRITICAL, Work, depends_on_other_pods};
 use crate::api::{Channel, Settings, SettingsError, Submission};
 
 /// The loop's view of the cluster. Like kube-scheduler's cache, with the queues' accounts, gangs and holds added.

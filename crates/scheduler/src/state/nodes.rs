@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_framework::plugin::Change;
-use bayplan_framework::snapshot::{NodeView, Pool};
+use bayplan_framework::snapshot::{NodeView, PartitionId};
 
 use super::State;
 
@@ -41,10 +42,10 @@ impl State {
     }
 
     /// Adds a node to a partition, or updates it there. It must not be in another partition.
-    pub(crate) fn use_node(&mut self, pool: Pool, node: &Arc<Node>) -> Option<Change> {
+    pub(crate) fn use_node(&mut self, partition_id: PartitionId, node: &Arc<Node>) -> Option<Change> {
         self.hidden.remove(&node.name);
-        let change = self.snapshot.set_node_in(pool, Arc::clone(node))?;
-        if self.ledger.set_node(&node.name, Some((pool, node))) {
+        let change = self.snapshot.set_node_in(partition_id, Arc::clone(node))?;
+        if self.ledger.set_node(&node.name, Some((partition_id, node))) {
             self.relocate(&node.name, self.pods_on(&node.name));
             self.follow_node_with_agents(&node.name);
         }
@@ -61,8 +62,10 @@ impl State {
     }
 
     /// Whether the named node is in this partition.
-    pub(crate) fn is_in(&self, pool: Pool, name: &str) -> bool {
-        self.snapshot.node_named(name).is_some_and(|node| self.snapshot.pool(pool).contains(node.id()))
+    pub(crate) fn is_in(&self, partition_id: PartitionId, name: &str) -> bool {
+        self.snapshot
+            .node_named(name)
+            .is_some_and(|node| self.snapshot.partition_nodes(partition_id).contains(node.id()))
     }
 
     pub(crate) fn pods_on(&self, node: &str) -> Vec<Uid> {

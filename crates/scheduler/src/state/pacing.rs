@@ -29,17 +29,17 @@ impl PeriodicTask {
     }
 
     /// Requests a run as soon as the pause allows, unless one is scheduled already.
-    pub(crate) fn ask(&mut self, now: SystemTime) {
+    pub(crate) fn request(&mut self, now: SystemTime) {
         self.due.get_or_insert(self.earliest.unwrap_or(now));
     }
 
     /// Requests a run as soon as the pause allows, even if one is scheduled for later.
-    pub(crate) fn hasten(&mut self, now: SystemTime) {
+    pub(crate) fn request_sooner(&mut self, now: SystemTime) {
         self.due = self.due.into_iter().chain([self.earliest.unwrap_or(now)]).min();
     }
 
     /// Sets the end of the pause. A run that is scheduled already keeps its time.
-    pub(crate) fn rest_until(&mut self, end: Option<SystemTime>) {
+    pub(crate) fn pause_until(&mut self, end: Option<SystemTime>) {
         self.earliest = end;
     }
 
@@ -50,11 +50,15 @@ impl PeriodicTask {
 }
 
 /// `pause` for each of `count` things.
-pub(crate) fn for_each(pause: Duration, count: usize) -> Duration {
+pub(crate) fn pause_for_each(pause: Duration, count: usize) -> Duration {
     pause.saturating_mul(u32::try_from(count).unwrap_or(u32::MAX))
 }
 
 /// The pause that keeps checking `count` items to about a hundredth of the loop's time.
-pub(crate) fn after_checking(count: usize) -> Duration {
-    if count > MOST_CHECKED_WITHOUT_PAUSE { for_each(PAUSE_PER_CHECKED_ITEM, count) } else { Duration::ZERO }
+pub(crate) fn pause_after_checking(count: usize) -> Duration {
+    if count > MOST_CHECKED_WITHOUT_PAUSE {
+        pause_for_each(PAUSE_PER_CHECKED_ITEM, count)
+    } else {
+        Duration::ZERO
+    }
 }

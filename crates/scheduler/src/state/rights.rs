@@ -2,9 +2,10 @@
 
 use std::borrow::Borrow;
 
-use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{ExtenderSet, ProfileExt, interested_extenders};
 use bayplan_framework::model::PreemptionPolicy;
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::ResourceName;
 use foldhash::HashMap;
 
@@ -13,18 +14,18 @@ use super::queues::QueueId;
 use super::work::Work;
 
 /// The resources in which some reclaimable queue is above its entitlement, with the queue if it is the only one.
-pub(crate) type Surpluses = HashMap<(Pool, ResourceName), Option<QueueId>>;
+pub(crate) type Surpluses = HashMap<(PartitionId, ResourceName), Option<QueueId>>;
 
 impl State {
     /// Whether the work may preempt by priority, and any pod has a lower one.
-    pub(crate) fn may_outrank(&self, work: &Work) -> bool {
+    pub(crate) fn may_preempt_lower_priority(&self, work: &Work) -> bool {
         self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
             && self.preempts_by_priority(work)
     }
 
     /// Whether the partition, the profile and the pods themselves all allow preemption by priority.
     pub(crate) fn preempts_by_priority(&self, work: &Work) -> bool {
-        self.ledger.queues[work.pool].catalog.settings.preemption.priority
+        self.ledger.queues[work.partition_id].catalog.settings.preemption.priority
             && self.pods.pending[work.head].profile.has_post_filter()
             && self.may_preempt(work)
     }
@@ -34,7 +35,7 @@ impl State {
         let queues = &self.ledger.queues;
         let has_entitlement =
             |id: QueueId| queues[id].weight().is_some() || !queues[id].settings.guaranteed.is_zero();
-        queues[work.pool].catalog.settings.preemption.reclaim
+        queues[work.partition_id].catalog.settings.preemption.reclaim
             && queues.lineage(work.queue).any(has_entitlement)
             && self.may_preempt(work)
     }
@@ -49,8 +50,9 @@ impl State {
         self.is_within_entitlement(work) && {
             let (surpluses, (size, _)) = (surpluses(), self.size_of(work));
             let is_elsewhere = |sole: &Option<QueueId>| *sole != Some(work.queue);
-            size.iter()
-                .any(|(name, _)| surpluses.borrow().get(&(work.pool, name.clone())).is_some_and(is_elsewhere))
+            size.iter().any(|(name, _)| {
+                surpluses.borrow().get(&(work.partition_id, name.clone())).is_some_and(is_elsewhere)
+            })
         }
     }
 
@@ -74,7 +76,7 @@ impl State {
             };
             for (name, _) in used.iter().filter(is_above) {
                 surpluses
-                    .entry((queue_info.pool, name.clone()))
+                    .entry((queue_info.partition_id, name.clone()))
                     .and_modify(|sole| *sole = None)
                     .or_insert(Some(id));
             }
@@ -87,7 +89,8 @@ impl State {
         work.members.iter().map(|id| &self.pods.pending[*id]).all(|pending| {
             // An extender could refuse the node, or the victims, after they have gone.
             pending.pod().shape.preemption_policy != PreemptionPolicy::Never
-                && pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::PREEMPT) == Audience::NONE
+                && interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER | Verbs::PREEMPT)
+                    == ExtenderSet::NONE
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::Name;
 use foldhash::HashSet;
 
@@ -66,10 +67,10 @@ impl State {
         let has_new_names = names(&former) != names(&self.settings);
         let has_new_plugins = !has_same_plugins(&former, &self.settings);
         if has_new_plugins {
-            self.snapshot.adopt_indexes_of(fresh);
+            self.snapshot.add_missing_indexes(fresh);
             self.engine = engine;
         } else if has_new_names {
-            self.snapshot.outdate_all();
+            self.snapshot.mark_all_outdated();
         }
         match (has_new_names, has_new_plugins) {
             (true, _) => ProfileChange::Names,
@@ -104,10 +105,10 @@ impl State {
 
     /// After [`configure_queues`](Self::configure_queues): has every pod's queue checked, and all limits read,
     /// again.
-    pub(crate) fn reconsider_all(&mut self) {
+    pub(crate) fn readmit_all(&mut self) {
         self.readmit_namespaces(|_| true);
         self.ledger.regroup();
-        self.ledger.queues.tree_changes.retain(|change| *change == TreeChange::Outline);
+        self.ledger.queues.tree_changes.retain(|change| *change == TreeChange::QueuesAddedOrRemoved);
         self.ledger.reread_quotas(|_| true, self.pods.pending.accounts());
         self.update_members();
     }

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use bayplan_framework::extender::{Audience, Verbs};
-use bayplan_framework::model::{Shape, SharedCharges};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{ExtenderSet, SharedCharges, interested_extenders};
+use bayplan_framework::model::Shape;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
@@ -36,7 +37,7 @@ pub(crate) struct Work {
     /// Whether an extender has to be asked about the nodes.
     pub(crate) asks_extenders: bool,
     /// Its partition.
-    pub(crate) pool: Pool,
+    pub(crate) partition_id: PartitionId,
     pub(crate) queue: QueueId,
     /// The lowest priority among its members.
     pub(crate) priority: i32,
@@ -72,8 +73,8 @@ impl State {
             gang: self.gangs.of(&pending.submission),
             is_minimum: false,
             is_urgent: self.holds.has_room(pending),
-            asks_extenders: pending.profile.audience(pending.pod(), verbs) != Audience::NONE,
-            pool: self.ledger.queues[queue].pool,
+            asks_extenders: interested_extenders(&pending.profile, pending.pod(), verbs) != ExtenderSet::NONE,
+            partition_id: self.ledger.queues[queue].partition_id,
             queue,
             priority: pending.pod().shape.priority,
             holds: pending.hold.iter().map(|(hold, _)| *hold).collect(),
@@ -121,7 +122,7 @@ impl State {
             work.members.iter().map(|id| &self.pods.pending[*id]).filter(|pending| pending.hold.is_none());
         for account in nominees
             .filter_map(|pending| pending.entry.account.as_ref())
-            .filter(|account| account.stance.has_promise())
+            .filter(|account| account.counting.has_promise())
         {
             request.credit.add(account.application, &account.size);
         }
@@ -138,7 +139,7 @@ impl State {
         let (mut size, mut extra) = (Amount::new(), Amount::new());
         for (account, charge) in self.charges(work) {
             size += &**charge;
-            if account.stance != Counting::Promised {
+            if account.counting != Counting::Promised {
                 extra += &**charge;
             }
         }
@@ -197,6 +198,6 @@ impl State {
 }
 
 /// Whether placing other pods can make more nodes feasible for a pod of this shape.
-pub(crate) fn is_drawn_to_others(shape: &Shape) -> bool {
+pub(crate) fn depends_on_other_pods(shape: &Shape) -> bool {
     !shape.pod_affinity.required.is_empty() || !shape.spread.is_empty()
 }

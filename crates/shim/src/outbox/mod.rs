@@ -20,7 +20,7 @@ use std::time::{Duration, Instant, SystemTime};
 use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::wire;
-use bayplan_kubernetes::writes::{News, Preemption, Waiting};
+use bayplan_kubernetes::writes::{PodEvent, Preemption, Waiting};
 use bayplan_scheduler::WaitReason;
 use foldhash::{HashMap, HashSet};
 
@@ -83,11 +83,11 @@ pub(crate) struct Status {
 #[derive(Debug)]
 pub(crate) struct Event {
     pub(crate) pod: Arc<Pod>,
-    pub(crate) news: News,
+    pub(crate) news: PodEvent,
     pub(crate) time: SystemTime,
 }
 
-type EventKey = (Uid, Discriminant<News>);
+type EventKey = (Uid, Discriminant<PodEvent>);
 
 #[derive(Debug)]
 pub(crate) struct Eviction {
@@ -166,7 +166,7 @@ impl Outbox {
             self.in_doubt.remove(pod);
             self.cancel_status(pod);
             self.failures.cancel(pod);
-            self.events.cancel(&(pod.clone(), discriminant(&News::FailedScheduling(Name::default()))));
+            self.events.cancel(&(pod.clone(), discriminant(&PodEvent::FailedScheduling(Name::default()))));
         }
     }
 
@@ -206,7 +206,7 @@ impl Outbox {
 
     pub(crate) fn scheduled(&mut self, now: Now, pod: Arc<Pod>, node: Name) {
         self.stopped_waiting(&pod.uid);
-        self.announce(now, pod, News::Scheduled(node));
+        self.announce(now, pod, PodEvent::Scheduled(node));
     }
 
     pub(crate) fn evict(&mut self, eviction: Eviction) {
@@ -354,7 +354,7 @@ impl Outbox {
             self.announce(
                 now,
                 Arc::clone(&status.pod),
-                News::FailedScheduling(status.waiting.message.clone()),
+                PodEvent::FailedScheduling(status.waiting.message.clone()),
             );
         }
         let is_retried = outcome.as_ref().is_err_and(is_worth_repeating);
@@ -369,7 +369,7 @@ impl Outbox {
     ) -> Option<bayplan_scheduler::Event> {
         self.evicting -= 1;
         match outcome {
-            Ok(()) => self.announce(now, victim, News::Preempted(preemption)),
+            Ok(()) => self.announce(now, victim, PodEvent::Preempted(preemption)),
             Err(gone_or_replaced) if matches!(gone_or_replaced.code(), Some(404 | 409)) => {}
             Err(error) => {
                 let (victim, cause) = (victim.uid.clone(), error.to_string());
@@ -379,7 +379,7 @@ impl Outbox {
         None
     }
 
-    fn announce(&mut self, now: Now, pod: Arc<Pod>, news: News) {
+    fn announce(&mut self, now: Now, pod: Arc<Pod>, news: PodEvent) {
         let key = (pod.uid.clone(), discriminant(&news));
         self.events.put(now.instant, key, Event { pod, news, time: now.wall });
         if self.events.len() > MOST_EVENTS {

@@ -23,8 +23,8 @@ fn describe(write: &Write) -> String {
             format!("{}@{}: {}", status.pod.name, at.version, status.waiting.message)
         }
         Write::Event(event) => match event.news {
-            News::Scheduled(_) => format!("Scheduled {}", event.pod.name),
-            News::FailedScheduling(_) => format!("FailedScheduling {}", event.pod.name),
+            PodEvent::Scheduled(_) => format!("Scheduled {}", event.pod.name),
+            PodEvent::FailedScheduling(_) => format!("FailedScheduling {}", event.pod.name),
             _ => format!("Preempted {}", event.pod.name),
         },
         Write::Failure { failure, version } => format!("fail {}@{version}", failure.pod.name),

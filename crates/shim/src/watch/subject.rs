@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::decode_watched;
 use bayplan_framework::model::{ObjectKey, ObjectUpdate, Watch};
 use bayplan_kubernetes::wire::Meta;
 use bayplan_kubernetes::writes::Serving;
@@ -204,7 +205,7 @@ impl Subject for Requested {
 
     fn read(&self, object: &Bare, json: &RawValue) -> Result<Event, String> {
         let whole = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
-        self.watch.decode(key(object.meta()), &whole).map(Event::Object)
+        decode_watched(&self.watch, key(object.meta()), &whole).map(Event::Object)
     }
 
     fn removal(&self, meta: &Meta) -> Event {

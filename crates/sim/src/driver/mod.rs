@@ -18,7 +18,7 @@ use futures::executor::block_on;
 use self::replay::Timeline;
 use self::tracked::{State, Tracked, offset};
 use crate::admission::AdmittedPod;
-use crate::layout::harmless;
+use crate::layout::escape_controls;
 use crate::progress::{Observer, Stage};
 use crate::report::{EvictedPod, PartitionResult, ReplayResult, Report, ResourceUsage};
 
@@ -138,7 +138,7 @@ impl Driver {
             }
             Action::Scheduled { pod, node, .. } => Some(self.bind(self.waiting(&pod.uid)?, node)),
             Action::Warn(warning) => {
-                let warning = harmless(&warning);
+                let warning = escape_controls(&warning);
                 if !self.warnings.contains(&warning) {
                     self.warnings.push(warning);
                 }

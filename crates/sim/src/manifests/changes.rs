@@ -7,7 +7,7 @@ use foldhash::HashSet;
 
 use super::{Body, Entry, Identity, Manifests};
 use crate::DrainedPod;
-use crate::layout::harmless;
+use crate::layout::escape_controls;
 
 /// So many nodes may be added at once.
 const MOST_COPIES: usize = 100_000;
@@ -17,10 +17,10 @@ const MOST_COPIES: usize = 100_000;
 #[non_exhaustive]
 pub enum ChangeError {
     /// The node to be copied is missing.
-    #[error("there is no node called \"{}\" to add more like; name one that is in the input", harmless(.0))]
+    #[error("there is no node called \"{}\" to add more like; name one that is in the input", escape_controls(.0))]
     NoModel(String),
     /// No node is to be drained.
-    #[error("no node has the name or label \"{}\"; give a node's name, or KEY=VALUE", harmless(.0))]
+    #[error("no node has the name or label \"{}\"; give a node's name, or KEY=VALUE", escape_controls(.0))]
     NoneToDrain(String),
     /// The number of nodes is out of all proportion.
     #[error("{0} nodes are more than the {MOST_COPIES} that may be added at once; lower the count")]

@@ -11,6 +11,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
+use bayplan_framework::internal::decode_watched;
 use bayplan_framework::model::{AnyExtractor, ObjectKey, ObjectUpdate, Watch};
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::wire::{self, OpenEnum, Text};
@@ -29,7 +30,7 @@ use self::specs::{ClaimTemplate, budget_rule};
 pub(crate) use self::trim::is_for_a_scheduler;
 pub use self::trim::{SavedKind, Trimmer};
 use crate::error::{ManifestError, Origin, Problem, Refusal};
-use crate::layout::harmless;
+use crate::layout::escape_controls;
 use crate::read::RawObject;
 use crate::{DrainedPod, PassedOver};
 
@@ -178,7 +179,9 @@ impl Manifests {
         }
         for watch in watches {
             let key = ObjectKey::new(identity.namespace.as_str(), identity.name.as_str());
-            self.watched.push(watch.decode(key, &value).map_err(|cause| named(Refusal::invalid("", cause)))?);
+            self.watched.push(
+                decode_watched(&watch, key, &value).map_err(|cause| named(Refusal::invalid("", cause)))?,
+            );
         }
         let Some(kind) = kind else { return Ok(()) };
         trim::drop_bulk(&mut value, &self.extractors);
@@ -296,7 +299,7 @@ impl Manifests {
                 Identity { kind: T::KIND.into(), namespace: namespace.clone(), name: name.clone() };
             let faults = invalid
                 .drain(..)
-                .map(|fault| harmless(&format!("{identity}: {}: {}", fault.field, fault.cause)));
+                .map(|fault| escape_controls(&format!("{identity}: {}: {}", fault.field, fault.cause)));
             self.faults.borrow_mut().extend(faults);
         }
         match (invalid.into_iter().next(), unread.first(), &event) {

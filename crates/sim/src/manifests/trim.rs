@@ -2,7 +2,8 @@
 //!
 //! What stays is found by reading each object as the scheduler does. A field that nothing here knows therefore goes.
 
-use bayplan_framework::model::{AnyExtractor, Source};
+use bayplan_framework::internal::{Source, source_of};
+use bayplan_framework::model::AnyExtractor;
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::reads_annotation;
 use bayplan_kubernetes::wire::{self, Resource};
@@ -47,7 +48,7 @@ pub(super) fn drop_bulk(object: &mut Value, extractors: &[AnyExtractor]) {
     const SHORTEST_DROPPED: usize = 128;
     let is_read = |key: &str| {
         is_for_a_scheduler(key)
-            || extractors.iter().any(|extractor| match extractor.source() {
+            || extractors.iter().any(|extractor| match source_of(extractor) {
                 Source::Annotation(name) => **name == *key,
                 Source::Field(_) => true,
                 Source::Label(_) => false,
@@ -178,7 +179,7 @@ impl SavedKind {
             redact(&mut kept, "");
         }
         for extractor in &self.extractors {
-            match extractor.source() {
+            match source_of(extractor) {
                 Source::Annotation(key) => {
                     carry_over(object, &mut kept, &below("/metadata/annotations", key));
                 }

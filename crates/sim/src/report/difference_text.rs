@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::text::{causes, evictions, left_out, placements, table};
 use super::{Difference, DrainedPod, NodesNeeded, PodPhase, ShareChange, Side, Waits};
-use crate::layout::{counted, grid, harmless, quantity, spoken};
+use crate::layout::{counted, escape_controls, grid, quantity, short_duration};
 
 impl Display for Difference {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -52,7 +52,7 @@ fn figures(side: &Side) -> Vec<(&'static str, String)> {
         let Waits { median, p95, worst, never_started, .. } = replay.waits;
         let times =
             [("median wait", median), ("p95 wait", p95), ("worst wait", worst), ("span", Some(replay.span))];
-        figures.extend(times.map(|(name, time)| (name, time.map_or_else(|| "-".to_owned(), spoken))));
+        figures.extend(times.map(|(name, time)| (name, time.map_or_else(|| "-".to_owned(), short_duration))));
         figures.push(("never started", never_started.to_string()));
     }
     figures
@@ -92,7 +92,7 @@ fn share(change: &ShareChange, names_partition: bool) -> [String; 4] {
 
 fn need(NodesNeeded { nodes, helped, unhelped }: &NodesNeeded) -> String {
     let kinds: Vec<_> =
-        nodes.iter().map(|kind| format!("{} like {}", kind.count, harmless(&kind.like))).collect();
+        nodes.iter().map(|kind| format!("{} like {}", kind.count, escape_controls(&kind.like))).collect();
     let help = if kinds.is_empty() {
         "none".to_owned()
     } else {

@@ -9,7 +9,7 @@ use bayplan_resources::{Amount, ResourceName, Share};
 
 use super::text::MAX_ROWS;
 use super::{PartitionResult, QueueResult};
-use crate::layout::{counted, grid, harmless, quantity};
+use crate::layout::{counted, escape_controls, grid, quantity};
 
 const HEADINGS: [&str; 7] = ["queue", "resource", "weight", "entitled", "used", "waiting", "max"];
 /// The columns after these hold numbers.
@@ -30,7 +30,7 @@ pub(super) fn write(f: &mut Formatter<'_>, partitions: &[PartitionResult]) -> fm
             writeln!(f, "\nQueues")?;
         } else {
             let nodes = counted(partition.nodes, "node");
-            writeln!(f, "\nQueues of partition {} ({nodes})", harmless(&partition.name))?;
+            writeln!(f, "\nQueues of partition {} ({nodes})", escape_controls(&partition.name))?;
         }
         let supply = Supply::of(root);
         let busy: Vec<_> = partition.queues.iter().filter(|queue| !queue.is_idle()).collect();
@@ -108,7 +108,7 @@ fn rows(queue: &QueueResult, supply: &Supply) -> Vec<Row> {
             let show = |units| quantity(name, units);
             [
                 label,
-                harmless(name.as_str()),
+                escape_controls(name.as_str()),
                 weight,
                 queue
                     .entitled

@@ -5,7 +5,7 @@ use std::fmt::{self, Formatter};
 
 use super::text::{MAX_NAMES, MAX_ROWS, causes, table, withheld};
 use super::{PodPhase, ReplayResult, Report, Utilisation, Waits};
-use crate::layout::{bar, counted, grid, harmless, spoken};
+use crate::layout::{bar, counted, escape_controls, grid, short_duration};
 
 const HEADINGS: [&str; 6] = ["", "jobs", "median", "p95", "worst", "never started"];
 
@@ -15,7 +15,7 @@ pub(super) fn write(f: &mut Formatter<'_>, report: &Report, replay: &ReplayResul
         f,
         "{} over {}: {} succeeded, {} failed, {} running, {} waiting, {}",
         counted(report.nodes, "node"),
-        spoken(replay.span),
+        short_duration(replay.span),
         counted(count(PodPhase::Succeeded), "pod"),
         count(PodPhase::Failed),
         count(PodPhase::Running),
@@ -31,7 +31,7 @@ pub(super) fn write(f: &mut Formatter<'_>, report: &Report, replay: &ReplayResul
     if !replay.never_started.is_empty() {
         let (named, rest) = replay.never_started.split_at(replay.never_started.len().min(MAX_NAMES));
         let rest = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-        writeln!(f, "\nNever started: {}{rest}", harmless(&named.join(", ")))?;
+        writeln!(f, "\nNever started: {}{rest}", escape_controls(&named.join(", ")))?;
     }
     causes(f, "Waiting at the end", PodPhase::Pending, &report.pods)?;
     causes(f, "Failed", PodPhase::Failed, &report.pods)
@@ -66,7 +66,7 @@ fn waits(f: &mut Formatter<'_>, replay: &ReplayResult, names_partitions: bool) -
 }
 
 fn row(label: &str, waits: &Waits) -> [String; HEADINGS.len()] {
-    let [median, p95, worst] =
-        [waits.median, waits.p95, waits.worst].map(|wait| wait.map_or_else(|| "-".to_owned(), spoken));
-    [harmless(label), waits.jobs.to_string(), median, p95, worst, waits.never_started.to_string()]
+    let [median, p95, worst] = [waits.median, waits.p95, waits.worst]
+        .map(|wait| wait.map_or_else(|| "-".to_owned(), short_duration));
+    [escape_controls(label), waits.jobs.to_string(), median, p95, worst, waits.never_started.to_string()]
 }

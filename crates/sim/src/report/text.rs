@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use super::{EvictedPod, PassedOver, PodPhase, PodResult, Report, ResourceUsage, queue_table, replay_text};
-use crate::layout::{bar, counted, grid, harmless, rounded};
+use crate::layout::{bar, counted, escape_controls, grid, rounded};
 
 /// These bounds keep the report about a screen long.
 pub(super) const MAX_ROWS: usize = 20;
@@ -35,7 +35,7 @@ pub(super) fn left_out(
     table(f, "Not simulated", &rows)?;
     if !skipped.is_empty() {
         let kinds: Vec<_> = skipped.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-        writeln!(f, "\nSkipped: {}", harmless(&kinds.join(", ")))?;
+        writeln!(f, "\nSkipped: {}", escape_controls(&kinds.join(", ")))?;
     }
     Ok(())
 }
@@ -105,7 +105,7 @@ pub(super) fn causes(f: &mut Formatter<'_>, title: &str, phase: PodPhase, pods: 
     causes.sort_by_key(|(_, pods)| Reverse(pods.len()));
     writeln!(f, "\n{title}")?;
     for (message, pods) in causes.iter().take(MAX_CAUSES) {
-        writeln!(f, "  {}\n    {}", harmless(&names(&groups(pods, label))), harmless(message))?;
+        writeln!(f, "  {}\n    {}", escape_controls(&names(&groups(pods, label))), escape_controls(message))?;
     }
     match causes.iter().skip(MAX_CAUSES).map(|(_, pods)| pods.len()).sum() {
         0 => Ok(()),
@@ -132,7 +132,7 @@ pub(super) fn table<const N: usize>(f: &mut Formatter<'_>, title: &str, rows: &[
         return Ok(());
     }
     let shown: Vec<_> =
-        rows.iter().take(MAX_ROWS).map(|row| row.each_ref().map(|cell| harmless(cell))).collect();
+        rows.iter().take(MAX_ROWS).map(|row| row.each_ref().map(|cell| escape_controls(cell))).collect();
     writeln!(f, "\n{title}")?;
     grid(f, &shown, N)?;
     match rows.len() - shown.len() {

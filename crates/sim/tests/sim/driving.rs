@@ -153,7 +153,7 @@ fn a_snapshot_keeps_whole_what_a_plugin_watches_unless_it_has_environments() {
 fn a_snapshot_keeps_every_label_and_annotation_that_says_how_to_schedule() {
     let trimmer = Trimmer::new(&Needs::default());
     let pods = trimmer.kinds().iter().find(|saved| saved.kind == "Pod").unwrap();
-    for key in bayplan_kubernetes::VOCABULARY.iter().flat_map(|(_, rows)| *rows).flat_map(|(_, keys)| *keys) {
+    for key in bayplan_kubernetes::KNOWN_KEYS.iter().flat_map(|(_, rows)| *rows).flat_map(|(_, keys)| *keys) {
         let words = key.to_string();
         let (place, name) = words["the ".len()..].split_once(' ').unwrap();
         let metadata = serde_json::json!({format!("{place}s"): {name: "[]"}});

@@ -16,7 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bayplan_objects::{Meter, Reading};
+use bayplan_objects::{Meter, PayerUsage};
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::registry::Registry;
@@ -97,7 +97,7 @@ impl Collector for Scrape {
     }
 }
 
-fn chargeback(readings: &[Reading], page: &mut Page<'_>) -> fmt::Result {
+fn chargeback(readings: &[PayerUsage], page: &mut Page<'_>) -> fmt::Result {
     let series = readings.iter().flat_map(|reading| {
         let [partition, queue, namespace, node_label] = reading.payer.as_ref().map_or([OTHER; 4], |payer| {
             let node_label = payer.node_label.as_deref().unwrap_or_default();

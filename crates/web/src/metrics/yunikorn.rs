@@ -93,7 +93,7 @@ impl Families {
             let leaving = preempting.get(&(&name, &queue.path)).cloned().unwrap_or_default();
             self.add_queue(queue, &|resource| leaving.get(resource));
         }
-        let Some(root) = queues.first().map(|root| root.turnover) else { return };
+        let Some(root) = queues.first().map(|root| root.counters) else { return };
         for (state, count) in [("allocated", root.allocated), ("released", root.released)] {
             self.add("scheduler_container_allocation_attempt_total", &[("state", state)], count);
         }
@@ -107,8 +107,8 @@ impl Families {
     }
 
     fn add_queue(&mut self, queue: &QueueReport, preempting: &dyn Fn(&ResourceName) -> u128) {
-        let (path, settings, totals, turnover) =
-            (queue.path.as_str(), &queue.settings, &queue.totals, queue.turnover);
+        let (path, settings, totals, counters) =
+            (queue.path.as_str(), &queue.settings, &queue.totals, queue.counters);
         let mut resource = |state, name: &str, units: u128| {
             self.add("queue_resource", &[("queue", path), ("resource", name), ("state", state)], units);
         };
@@ -135,11 +135,11 @@ impl Families {
             resource("preempting", resource_name(name), preempting(name));
         }
         for (state, count) in
-            [("completed", turnover.completed), ("failed", turnover.failed), ("rejected", turnover.rejected)]
+            [("completed", counters.completed), ("failed", counters.failed), ("rejected", counters.rejected)]
         {
             self.add("queue_app_total", &[("queue", path), ("state", state)], count);
         }
-        for (state, count) in [("allocated", turnover.allocated), ("released", turnover.released)] {
+        for (state, count) in [("allocated", counters.allocated), ("released", counters.released)] {
             self.add(&format!("{path}_queue_container"), &[("state", state)], count);
         }
     }

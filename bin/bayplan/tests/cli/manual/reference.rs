@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use bayplan_kubernetes::VOCABULARY;
+use bayplan_kubernetes::KNOWN_KEYS;
 use xtask::manual::assert_generated;
 
 use crate::workspace::Workspace;
@@ -40,7 +40,7 @@ fn the_manual_has_every_command_and_flag() {
 #[test]
 fn the_manual_has_every_label_and_annotation() {
     let mut page = String::new();
-    for (heading, rows) in VOCABULARY {
+    for (heading, rows) in KNOWN_KEYS {
         write!(page, "\n## {heading}\n\n| Key | Meaning |\n|---|---|\n").unwrap();
         for (meaning, keys) in *rows {
             let keys =

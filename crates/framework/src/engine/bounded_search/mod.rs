@@ -59,7 +59,7 @@ struct SearchInput<'a> {
 }
 
 impl BoundedSearch {
-    /// Searches the pool, or only the nodes `within` it. `None` if some plugin cannot bound its points.
+    /// Searches the partition, or only the nodes `within` it. `None` if some plugin cannot bound its points.
     pub(super) fn search(
         &mut self,
         run: &mut Run<'_>,
@@ -73,9 +73,10 @@ impl BoundedSearch {
         if run.cycle.needs_feasible(run.snapshot) {
             return Ok(None);
         }
-        let (pool, profile) = (run.snapshot.shared_pool(run.cycle.pool), run.cycle.profile.clone());
+        let (partition, profile) =
+            (run.snapshot.shared_partition_nodes(run.cycle.partition), run.cycle.profile.clone());
         let mut input =
-            SearchInput { nodes: within.unwrap_or(&pool), hooks: SmallVec::new(), size: [cpu, memory] };
+            SearchInput { nodes: within.unwrap_or(&partition), hooks: SmallVec::new(), size: [cpu, memory] };
         let scorings = run.pre_score(input.nodes)?;
         for (hook, scoring) in profile.score.iter().zip(run.scorings.insert(scorings)) {
             match (*scoring, &hook.call.normalizer) {

@@ -16,7 +16,7 @@ use super::tournament::TournamentTree;
 use crate::model::Shape;
 
 use crate::profile::Profile;
-use crate::snapshot::{Block, LANES, Mask, NodeId, NodeSet, Pool, Revision};
+use crate::snapshot::{Block, LANES, Mask, NodeId, NodeSet, PartitionId, Revision};
 
 /// Buffers that attempts reuse.
 #[derive(Debug, Default)]
@@ -29,8 +29,8 @@ pub(super) struct Scratch {
     rows: Vec<[i32; LANES]>,
 }
 
-/// The profile, by number, the shape and the pool that a ranking is for.
-pub(super) type RankingKey = (usize, Shape, Pool);
+/// The profile, by number, the shape and the partition that a ranking is for.
+pub(super) type RankingKey = (usize, Shape, PartitionId);
 
 /// Filtering and scoring each record the revision that they last saw and their stale blocks, because an attempt with
 /// only one feasible node scores nothing.
@@ -118,8 +118,8 @@ impl Ranking {
             self.to_filter.mark_all();
         } else {
             self.to_filter.take(block_count, &mut scratch.blocks);
-            let pool = run.snapshot.pool(run.cycle.pool);
-            remaining.assign(scratch.blocks.iter().map(|block| (*block, pool.mask(*block))));
+            let partition = run.snapshot.partition_nodes(run.cycle.partition);
+            remaining.assign(scratch.blocks.iter().map(|block| (*block, partition.mask(*block))));
             self.keep_passing(run, scratch, &mut remaining)?;
         }
         for block in &scratch.blocks {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::model::{Claim, ObjectKey, Pod, PodSpec, SharedCharges};
+use bayplan_framework::internal::SharedCharges;
+use bayplan_framework::model::{Claim, ObjectKey, Pod, PodSpec};
 use bayplan_framework::snapshot::Snapshot;
 use bayplan_resources::{Amount, ResourceName};
 

@@ -56,8 +56,8 @@ impl Applier<'_> {
 
     /// Acts on the time-out that is due.
     pub(super) fn check_timeouts(&mut self, id: GangId) {
-        if self.state.is_kept_back(id) {
-            return self.state.stop_gang_clocks(id);
+        if self.state.is_timeout_suspended(id) {
+            return self.state.reset_gang_timeouts(id);
         }
         match self.state.overdue(id) {
             Some(Overdue::Binds) => self.end_gang(id, "the binds of its other members kept failing"),

@@ -110,7 +110,7 @@ impl Planner<'_> {
             reasons,
             gang,
             load: account
-                .filter(|account| matches!(account.stance, Counting::Running | Counting::Promised))
+                .filter(|account| matches!(account.counting, Counting::Running | Counting::Promised))
                 .and(state.queue_of_pod(&placed_pod)),
             harm,
             is_essential: gang.is_some_and(|gang| !state.gangs()[gang].can_spare(&[&role].into_iter())),

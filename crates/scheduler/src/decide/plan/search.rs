@@ -13,7 +13,7 @@ use super::clearing::{Check, PlannedMember};
 use super::limits::breach_without;
 use super::{Aim, Harm, PODS_PER_FILTER_RUN, Planner};
 use crate::decide::victims::VictimReason;
-use crate::state::{Domain, PodId, Txn, Work, is_drawn_to_others};
+use crate::state::{Domain, PodId, Txn, Work, depends_on_other_pods};
 
 /// A plan to evict compares so many nodes for each member, as kube-scheduler does.
 const BREADTH: usize = 100;
@@ -40,7 +40,7 @@ impl Planner<'_> {
         for id in members {
             if !self.clear_node_for(*id, domain, &mut candidates) {
                 // It may be drawn to a member that comes later.
-                if !is_drawn_to_others(&self.txn.pending()[*id].pod().shape) {
+                if !depends_on_other_pods(&self.txn.pending()[*id].pod().shape) {
                     return Err(*id);
                 }
                 put_off.push(*id);
@@ -64,7 +64,7 @@ impl Planner<'_> {
         let Ok(mut cycle) = self.txn.cycle_in(id, domain) else { return false };
         let node = match self.txn.choose(&mut cycle) {
             Ok(node) => Some(node),
-            Err(Failure::Fault(_)) => None,
+            Err(Failure::Error(_)) => None,
             Err(Failure::Rejected(rejection)) => {
                 candidates.take_if(|known| known.shape != pod.shape);
                 let candidates = candidates.get_or_insert_with(|| CandidateNodes {
@@ -126,7 +126,7 @@ impl Planner<'_> {
     /// from a node that another victim's gang has left since.
     pub(super) fn reprieve_needless(&mut self, work: &Work, domain: &Domain) {
         let has_far_reach =
-            |shape: &Shape| is_drawn_to_others(shape) || !shape.pod_anti_affinity.required.is_empty();
+            |shape: &Shape| depends_on_other_pods(shape) || !shape.pod_anti_affinity.required.is_empty();
         if self.sets.len() < 2
             || work.members.iter().any(|id| has_far_reach(&self.txn.pending()[*id].pod().shape))
         {

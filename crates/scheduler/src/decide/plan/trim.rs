@@ -14,7 +14,7 @@ pub(crate) fn plan_trim(txn: &mut Txn<'_>, queue: QueueId) -> (Vec<PlannedEvicti
     let trimmed = &txn.ledger().queues[queue];
     let overage = trimmed.settings.max.overage(&trimmed.queue.totals().allocated.amount);
     let respects_budgets =
-        txn.ledger().queues[trimmed.pool].catalog.settings.preemption.reclaim_heeds_budgets;
+        txn.ledger().queues[trimmed.partition_id].catalog.settings.preemption.reclaim_heeds_budgets;
     let message = Name::from(format!(
         "Evicted because queue {} is above its maximum of {}",
         trimmed.path(),

@@ -64,7 +64,7 @@ impl Planner<'_> {
 
     fn may_end(&self, gang: GangId, reason: VictimReason) -> bool {
         let Some(work) = self.work else { return true };
-        let settings = &self.txn.ledger().queues[work.pool].catalog.settings.preemption;
+        let settings = &self.txn.ledger().queues[work.partition_id].catalog.settings.preemption;
         let ended = match reason {
             VictimReason::Evicted(EvictionCause::Reclaim) => settings.reclaim_ends_gangs,
             VictimReason::Evicted(EvictionCause::Priority) => settings.priority_ends_gangs,
@@ -183,7 +183,7 @@ impl Planner<'_> {
                 !allowed.may_break_budgets
             }
             (_, Some(work), VictimReason::Evicted(EvictionCause::Reclaim | EvictionCause::Recall)) => {
-                self.txn.ledger().queues[work.pool].catalog.settings.preemption.reclaim_heeds_budgets
+                self.txn.ledger().queues[work.partition_id].catalog.settings.preemption.reclaim_heeds_budgets
             }
             _ => false,
         };

@@ -21,7 +21,7 @@ pub(in crate::decide) fn evict_by_plan(
         findings.retry_by(stuck_from);
         return Some(RoomMade::Earlier);
     }
-    let required_node = txn.ledger().queues[work.pool].catalog.settings.preemption.required_node;
+    let required_node = txn.ledger().queues[work.partition_id].catalog.settings.preemption.required_node;
     let owed = causes_owed(txn, work, findings);
     let is_agent = txn.pending()[work.head].submission.is_node_agent;
     // Victims of an earlier scheduler process are still leaving. For whom is not known, and their queue no longer
@@ -54,8 +54,9 @@ pub(in crate::decide) fn is_search_backing_off(state: &State, work: &Work, findi
 /// Evicts by priority where a PostFilter plugin cannot: for a gang, under a limit, or among gangs and
 /// entitlements.
 pub(super) fn outrank_by_plan(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Option<RoomMade> {
-    let respects_budgets = txn.ledger().queues[work.pool].catalog.settings.preemption.priority_heeds_budgets;
-    if !txn.may_outrank(work) {
+    let respects_budgets =
+        txn.ledger().queues[work.partition_id].catalog.settings.preemption.priority_heeds_budgets;
+    if !txn.may_preempt_lower_priority(work) {
         return None;
     }
     let allowed = AllowedCauses { priority: true, may_overshoot: true, ..causes_owed(txn, work, findings) };

@@ -6,6 +6,7 @@ mod post_filter;
 mod prospects;
 
 use bayplan_framework::engine::{Cycle, Rejection};
+use bayplan_framework::internal::RejectionExt;
 use bayplan_framework::preemption::{Candidate, Remedy};
 
 use self::by_plan::outrank_by_plan;
@@ -91,9 +92,9 @@ pub(super) fn seek_victims(
     {
         return Victims::Planned(room);
     }
-    if needs_plan && (txn.may_outrank(work) || txn.may_ever_reclaim(work)) {
+    if needs_plan && (txn.may_preempt_lower_priority(work) || txn.may_ever_reclaim(work)) {
         let members = work.members.iter().map(|id| txn.pending()[*id].pod());
-        members.filter(|pod| !pod.claims.is_empty()).for_each(|pod| rejection.heed_filters_of(pod));
+        members.filter(|pod| !pod.claims.is_empty()).for_each(|pod| rejection.wake_on_all_filters_of(pod));
     }
     Victims::None { message, applies_to_class }
 }
@@ -102,7 +103,7 @@ pub(super) fn seek_victims(
 /// no PostFilter plugin knows.
 fn outranks_a_borrower(state: &State, work: &Work) -> bool {
     let mut borrowers = state.holds().borrowers.keys().filter_map(|uid| state.on_node(uid));
-    state.may_outrank(work)
+    state.may_preempt_lower_priority(work)
         && borrowers.any(|borrower| {
             borrower.submission.pod.shape.priority < work.priority && state.is_recallable(&borrower, None)
         })

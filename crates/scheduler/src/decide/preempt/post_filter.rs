@@ -3,8 +3,9 @@
 use std::cell::{Cell, OnceCell};
 use std::time::SystemTime;
 
-use bayplan_framework::engine::{Cycle, Recourse, Rejection};
-use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::engine::{Cycle, PostFilterResult, Rejection};
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{ExtenderSet, interested_extenders};
 use bayplan_framework::model::Pod;
 use bayplan_framework::preemption::{Candidate, Remedy};
 
@@ -22,7 +23,7 @@ pub(in crate::decide) fn post_filter(
     cycle: &Cycle,
     rejection: &mut Rejection,
     findings: &mut Findings,
-) -> (Recourse, bool) {
+) -> (PostFilterResult, bool) {
     let brake = txn.brake_for(work);
     let is_stopped = findings.brake.is_some() || brake.is_some_and(Brake::stops_planning);
     let (needs_plan, was_braked, due) = (Cell::new(false), Cell::new(false), Cell::new(None));
@@ -55,7 +56,7 @@ pub(in crate::decide) fn post_filter(
 /// Whether a PostFilter plugin's candidate is within the settings.
 pub(in crate::decide) fn is_allowed(state: &State, work: &Work, candidate: &Candidate) -> bool {
     candidate.violations == 0
-        || !state.ledger().queues[work.pool].catalog.settings.preemption.priority_heeds_budgets
+        || !state.ledger().queues[work.partition_id].catalog.settings.preemption.priority_heeds_budgets
 }
 
 /// Takes the least harmful candidate, unless extenders have to vet them first.
@@ -66,7 +67,7 @@ pub(in crate::decide) fn choose_candidate(
     plans: Plans,
 ) -> Decision {
     let pending = &state.pending()[work.head];
-    if pending.profile.audience(pending.pod(), Verbs::PREEMPT) != Audience::NONE {
+    if interested_extenders(&pending.profile, pending.pod(), Verbs::PREEMPT) != ExtenderSet::NONE {
         return Decision::AskExtenders(ExtenderQuestion::Victims(Box::new(rejection), plans));
     }
     if let Some(best) = plans.candidates.into_iter().min_by_key(Candidate::harm) {
@@ -85,7 +86,7 @@ pub(in crate::decide) fn choose_candidate(
 fn withhold_remedy(
     state: &State,
     work: &Work,
-    result: &mut Recourse,
+    result: &mut PostFilterResult,
     brake: Brake,
     findings: &mut Findings,
 ) -> bool {
@@ -112,7 +113,7 @@ pub(crate) fn awaits_only(candidate: &Candidate) -> bool {
 
 /// Whether the plugins may take a pod and, if not, when that may change.
 fn may_post_filter_take(state: &State, work: &Work, pod: &Pod) -> (bool, Option<SystemTime>) {
-    let is_on = state.ledger().queues[work.pool].catalog.settings.preemption.priority;
+    let is_on = state.ledger().queues[work.partition_id].catalog.settings.preemption.priority;
     let placed_pod = state.on_node(&pod.uid).filter(|_| is_on);
     let eligibility = placed_pod
         .map(|placed_pod| may_evict(state, Evictor::PostFilter(work), &placed_pod))

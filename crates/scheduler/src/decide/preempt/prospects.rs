@@ -27,11 +27,11 @@ pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut 
 
 /// The plan by which the work's priority would make room, if there is one.
 pub(crate) fn plan_by_priority(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Option<Plan> {
-    let preemption = &txn.ledger().queues[work.pool].catalog.settings.preemption;
+    let preemption = &txn.ledger().queues[work.partition_id].catalog.settings.preemption;
     let may_break_budgets = !preemption.priority_heeds_budgets;
     let allowed =
         AllowedCauses { priority: true, may_overshoot: true, may_break_budgets, ..AllowedCauses::default() };
-    txn.may_outrank(work).then(|| plan(txn, work, Aim::Evict(allowed), findings)).flatten()
+    txn.may_preempt_lower_priority(work).then(|| plan(txn, work, Aim::Evict(allowed), findings)).flatten()
 }
 
 fn priority_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<String, String> {
@@ -39,7 +39,7 @@ fn priority_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) ->
     if !txn.preempts_by_priority(work) {
         return Err("Preemption by priority is off for it.".to_owned());
     }
-    if !txn.may_outrank(work) {
+    if !txn.may_preempt_lower_priority(work) {
         return Err(format!("No running pod has a priority below its own, which is {priority}."));
     }
     let plan = plan_by_priority(txn, work, findings).ok_or_else(|| {
@@ -53,7 +53,7 @@ fn priority_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) ->
 fn reclaim_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<String, String> {
     let queue = &txn.ledger().queues[work.queue];
     let (path, delay) = (queue.path().clone(), queue.settings.preemption_delay.unwrap_or_default());
-    if !txn.ledger().queues[work.pool].catalog.settings.preemption.reclaim {
+    if !txn.ledger().queues[work.partition_id].catalog.settings.preemption.reclaim {
         return Err("Reclaim is off in its partition.".to_owned());
     }
     if !txn.may_preempt(work) {

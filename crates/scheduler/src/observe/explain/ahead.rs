@@ -15,11 +15,14 @@ pub(super) struct PodAhead {
 }
 
 pub(super) fn pods_ahead_of(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -> Vec<PodAhead> {
-    let pool_of = |id: PodId| {
-        Some(state.ledger().queues[state.ledger()[state.pending()[id].entry.application()?].queue].pool)
+    let partition_of = |id: PodId| {
+        Some(
+            state.ledger().queues[state.ledger()[state.pending()[id].entry.application()?].queue]
+                .partition_id,
+        )
     };
     let (order_key, Some(scope)) = order_key(state, id) else { return Vec::new() };
-    let (pool, class) = (pool_of(id), scheduling_queue.class_of(id));
+    let (partition_id, class) = (partition_of(id), scheduling_queue.class_of(id));
     let gang_class = class.filter(|class| scheduling_queue.gang_of(*class).is_some());
     let pod_ahead = |other: PodId| {
         let queued = scheduling_queue.queued_pod(other)?;
@@ -31,7 +34,7 @@ pub(super) fn pods_ahead_of(state: &State, scheduling_queue: &SchedulingQueue, i
             || Some(queued.class) == gang_class;
         (!is_out
             && other != id
-            && if is_in_turn { queued.order_key < order_key } else { pool_of(other) == pool })
+            && if is_in_turn { queued.order_key < order_key } else { partition_of(other) == partition_id })
         .then_some(PodAhead {
             id: other,
             class: queued.class,

@@ -1,6 +1,6 @@
 //! Finds the one thing that keeps a pod waiting, by asking in the order in which a decision does.
 
-use bayplan_framework::engine::Judge;
+use bayplan_framework::internal::RejectedBy;
 use bayplan_framework::model::{Name, Uid};
 
 use super::ahead::{PodAhead, first_in_strict_queue, pods_ahead_of};
@@ -8,7 +8,7 @@ use super::nodes::{Examination, best_nodes, examine_afresh, examine_failure, ran
 use super::outline;
 use super::remedies::seek_remedies;
 use super::trials::waivers_for;
-use crate::api::{Cause, Explanation, WaitReason, listed};
+use crate::api::{Explanation, WaitCause, WaitReason, listed};
 use crate::decide::{Findings, FitError, eviction_prospects, find_room, hint_of_other_partition, try_start};
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{Entry, Hold, HoldPurpose, Phase, PodId, State, Txn, Work};
@@ -24,30 +24,30 @@ pub(super) fn explain_pending(
     if let Phase::Assumed(assumed) = &pending.phase {
         let doing = last_report.map_or("is being bound there", |(_, message, _)| message);
         let message = format!("It has been given node {}, and {doing}.", assumed.node);
-        return Explanation { node: Some(assumed.node.clone()), ..outline(Cause::Starting, message) };
+        return Explanation { node: Some(assumed.node.clone()), ..outline(WaitCause::Starting, message) };
     }
     if txn.is_unadmitted(&pending.pod().uid) {
         let message = "This scheduler does not decide now: it is a standby, or is still reading the cluster.";
-        return outline(Cause::NotDeciding, message.to_owned());
+        return outline(WaitCause::NotDeciding, message.to_owned());
     }
     let estimated_start = last_report.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
-    let mut answer = Explanation { estimated_start, ..outline(Cause::Placeable, String::new()) };
+    let mut answer = Explanation { estimated_start, ..outline(WaitCause::Placeable, String::new()) };
     let pods_ahead = pods_ahead_of(txn, scheduling_queue, id);
     answer.ahead = pods_ahead.iter().filter(|pod_ahead| pod_ahead.is_surely_ahead).count();
     match work_for(txn, id) {
         Ok(work) => explain_work(txn, scheduling_queue, &mut answer, id, &work, &pods_ahead),
         Err((reason, message)) => {
             answer.cause = match reason {
-                WaitReason::SchedulingGated => Cause::Gate,
-                WaitReason::QueueUnavailable => Cause::Queue,
-                WaitReason::WaitingForGang => Cause::Gang,
-                WaitReason::QuotaExceeded => Cause::Limit,
-                _ => Cause::Unsupported,
+                WaitReason::SchedulingGated => WaitCause::Gate,
+                WaitReason::QueueUnavailable => WaitCause::Queue,
+                WaitReason::WaitingForGang => WaitCause::Gang,
+                WaitReason::QuotaExceeded => WaitCause::Limit,
+                _ => WaitCause::Unsupported,
             };
             answer.message = sentence(&message);
         }
     }
-    if answer.node.is_none() && !matches!(answer.cause, Cause::Evictions | Cause::Setback) {
+    if answer.node.is_none() && !matches!(answer.cause, WaitCause::Evictions | WaitCause::Setback) {
         seek_remedies(txn, scheduling_queue, &mut answer, id, pods_ahead);
     }
     answer
@@ -57,7 +57,7 @@ pub(super) fn explain_running(txn: &mut Txn<'_>, uid: &Uid) -> Option<Explanatio
     let bound = txn.bound().get(uid)?;
     let verb = if bound.submission.pod.is_terminating() { "is leaving" } else { "runs on" };
     let message = format!("It {verb} node {}.", bound.node);
-    let outline = outline(txn, &bound.submission, &bound.entry, Cause::Running, message);
+    let outline = outline(txn, &bound.submission, &bound.entry, WaitCause::Running, message);
     Some(Explanation { node: Some(bound.node.clone()), ranking: rank_afresh(txn, uid), ..outline })
 }
 
@@ -66,7 +66,7 @@ pub(super) fn explain_foreign_pod(state: &State, uid: &Uid) -> Option<Explanatio
     let profiles = listed(state.engine().profiles().iter().map(|profile| profile.name()));
     let named = &submission.pod.shape.scheduler_name;
     let message = format!("It asks for the scheduler {named:?}, and this one answers to {profiles}.");
-    Some(outline(state, submission, &Entry::default(), Cause::OtherScheduler, message))
+    Some(outline(state, submission, &Entry::default(), WaitCause::OtherScheduler, message))
 }
 
 /// The work that a waiting pod would start as, or why it may not be tried.
@@ -88,13 +88,13 @@ fn explain_work(
     work: &Work,
     pods_ahead: &[PodAhead],
 ) {
-    let (txn, mut tried) = (&mut txn.question(), work.clone());
+    let (txn, mut tried) = (&mut txn.what_if(), work.clone());
     let outcome = rehearse_start(txn, scheduling_queue, answer, id, &mut tried);
     let is_limited = matches!(outcome, Err(FitError::Limit(_)));
     match (outcome, first_in_strict_queue(txn, scheduling_queue, id).filter(|_| !is_limited)) {
         (_, Some(first)) => {
             let (path, first) = (txn.ledger().queues[work.queue].path(), txn.pending()[first].pod());
-            (answer.cause, answer.node) = (Cause::PlaceInLine, None);
+            (answer.cause, answer.node) = (WaitCause::PlaceInLine, None);
             answer.message = format!("Queue {path} starts work strictly in order, and {first} still waits.");
         }
         (Ok(()), None) => explain_delay(txn, scheduling_queue, answer, id, work, pods_ahead),
@@ -147,15 +147,15 @@ fn explain_delay(
     let has_failed = (pending.attempts.failures > 0 || work.asks_extenders) && is_inactive;
     let awake = pods_ahead.iter().filter(|pod_ahead| pod_ahead.is_awake).count();
     if let Some((_, message, _)) = pending.attempts.last_report.as_ref().filter(|_| has_failed) {
-        (answer.cause, answer.node) = (Cause::Setback, None);
+        (answer.cause, answer.node) = (WaitCause::Setback, None);
         answer.message =
             format!("A node passes the filters, but its last attempt failed: {}", sentence(message));
     } else if work.asks_extenders {
-        (answer.cause, answer.node) = (Cause::PlaceInLine, None);
+        (answer.cause, answer.node) = (WaitCause::PlaceInLine, None);
         "A node passes the filters, and the extenders are yet to have their say."
             .clone_into(&mut answer.message);
     } else if awake > 0 {
-        answer.cause = Cause::PlaceInLine;
+        answer.cause = WaitCause::PlaceInLine;
         answer.message =
             format!("{awake} pod(s) may be tried before it. As things stand: {}", answer.message);
     }
@@ -180,7 +180,7 @@ fn explain_fit_error(
             answer.limit = Some(breach.standing());
             let message = sentence(&breach.to_string());
             examination = examine_without_limits(txn, scheduling_queue, work);
-            (Cause::Limit, message)
+            (WaitCause::Limit, message)
         }
         FitError::Nodes(failed, placed) => {
             let shortage = txn.shortage_of_gang(work, placed).unwrap_or_default();
@@ -188,20 +188,20 @@ fn explain_fit_error(
             let message = [failed.1.message(), &shortage, &hint].concat();
             examination = examine_failure(txn, work, failed.0, placed);
             holder_in_the_way(txn, work, examination.as_ref())
-                .map_or((Cause::Nodes, message), |message| (Cause::HeldRoom, message))
+                .map_or((WaitCause::Nodes, message), |message| (WaitCause::HeldRoom, message))
         }
-        FitError::Refused(rejection) => (Cause::Setback, rejection.message().to_owned()),
-        FitError::Fault(fault) => (Cause::Setback, sentence(&fault.to_string())),
+        FitError::Refused(rejection) => (WaitCause::Setback, rejection.message().to_owned()),
+        FitError::PluginError(error) => (WaitCause::Setback, sentence(&error.to_string())),
     };
     if let Some(examination) = &examination {
         answer.filters = examination.counts();
         answer.nearest_miss = examination.misses.first().cloned();
     }
     if is_making_room {
-        answer.cause = Cause::Evictions;
+        answer.cause = WaitCause::Evictions;
         answer.message =
             format!("Other pods are leaving to make room for it. Until then: {}", answer.message);
-    } else if answer.cause != Cause::Setback {
+    } else if answer.cause != WaitCause::Setback {
         answer.message.push_str(if is_holder { " Room is held for it as it frees up." } else { "" });
         answer.preemption = if examination.is_some_and(|examination| examination.is_hopeless) {
             vec!["No node would take it even if it were empty.".to_owned()]
@@ -224,9 +224,11 @@ fn examine_without_limits(
 
 /// Says for whom the room is held without which the work would start.
 fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examination>) -> Option<String> {
-    let mut rulings = examination.into_iter().flat_map(|examination| &examination.rulings);
-    if let Some(ruling) = rulings.find(|ruling| ruling.judge == Judge::Nominees && !work.is_minimum) {
-        let node = txn.snapshot().nodes_in(&ruling.rejected).next()?;
+    let mut reports = examination.into_iter().flat_map(|examination| &examination.reports);
+    if let Some(report) =
+        reports.find(|report| report.rejected_by == RejectedBy::Nominees && !work.is_minimum)
+    {
+        let node = txn.snapshot().nodes_in(&report.rejected).next()?;
         let nominees = listed(txn.snapshot().nominees(&node.name));
         return Some(format!(
             "It would fit on {}, but that is kept for {nominees}, which preempted there.",

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Pod, Uid};
 
 use self::cause::{explain_foreign_pod, explain_pending, explain_running, rehearse_start};
-use crate::api::{Cause, Charge, Explanation, Siblings, Subject, Submission};
+use crate::api::{Charge, Explanation, Siblings, Subject, Submission, WaitCause};
 use crate::queue::SchedulingQueue;
 use crate::state::{Counting, Entry, Phase, PodId, State, Txn, Work};
 
@@ -32,7 +32,7 @@ pub(crate) fn explain(
     subject: &Subject,
 ) -> Option<Explanation> {
     let (uid, siblings) = find(txn, subject)?;
-    let txn = &mut txn.question();
+    let txn = &mut txn.what_if();
     let explanation = match txn.pending().id(&uid) {
         Some(id) => explain_pending(txn, scheduling_queue, id),
         None => explain_running(txn, &uid).or_else(|| explain_foreign_pod(txn, &uid))?,
@@ -52,8 +52,8 @@ pub(super) fn explain_start(
     };
     let id = *work.members.iter().find(is_subject)?;
     let pending = &txn.pending()[id];
-    let mut answer = outline(txn, &pending.submission, &pending.entry, Cause::Placeable, String::new());
-    let txn = &mut txn.question();
+    let mut answer = outline(txn, &pending.submission, &pending.entry, WaitCause::Placeable, String::new());
+    let txn = &mut txn.what_if();
     rehearse_start(txn, scheduling_queue, &mut answer, id, &mut work.clone()).ok().map(|()| answer)
 }
 
@@ -62,7 +62,7 @@ fn find(state: &State, subject: &Subject) -> Option<(Uid, Option<Siblings>)> {
     let pending =
         state.pending().iter().filter(|(_, pending)| pending.stand_in.is_none()).map(|(_, pending)| {
             let is_gated =
-                pending.entry.account.as_ref().is_none_or(|account| account.stance == Counting::Gated);
+                pending.entry.account.as_ref().is_none_or(|account| account.counting == Counting::Gated);
             (
                 if matches!(pending.phase, Phase::Assumed(_)) {
                     Relevance::Starting
@@ -102,7 +102,7 @@ fn outline(
     state: &State,
     submission: &Submission,
     entry: &Entry,
-    cause: Cause,
+    cause: WaitCause,
     message: String,
 ) -> Explanation {
     let queues = &state.ledger().queues;
@@ -111,15 +111,18 @@ fn outline(
         pod: Arc::<Pod>::clone(&submission.pod),
         siblings: None,
         gang: submission.gang.as_ref().map(|membership| membership.gang.clone()),
-        charge: queue
-            .map(|queue| Charge::new(queues[queue.pool].catalog.settings.name.clone(), queue.path().clone())),
+        charge: queue.map(|queue| {
+            Charge::new(queues[queue.partition_id].catalog.settings.name.clone(), queue.path().clone())
+        }),
         now: state.now(),
         cause,
         message,
         node: None,
         ahead: 0,
         limit: None,
-        nodes: queue.map_or(state.snapshot().node_count(), |queue| state.snapshot().pool_size(queue.pool)),
+        nodes: queue.map_or(state.snapshot().node_count(), |queue| {
+            state.snapshot().partition_size(queue.partition_id)
+        }),
         filters: Vec::new(),
         nearest_miss: None,
         preemption: Vec::new(),

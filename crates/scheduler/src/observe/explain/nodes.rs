@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Failure, Judge, Ruling};
-use bayplan_framework::model::{Pod, Taint, Uid};
+use bayplan_framework::engine::{Cycle, Failure};
+use bayplan_framework::internal::{CycleExt, FilterReport, RejectedBy, failed_filters, is_node_condition};
+use bayplan_framework::model::{Pod, Uid};
 use bayplan_framework::plugin::Code;
 use bayplan_framework::snapshot::{NodeId, NodeView};
 use bayplan_resources::{Amount, Share};
@@ -26,7 +27,7 @@ const MOST_MISSES: usize = 4;
 /// Why no node takes a pod.
 pub(super) struct Examination {
     pub(super) pod: Arc<Pod>,
-    pub(super) rulings: Vec<Ruling>,
+    pub(super) reports: Vec<FilterReport>,
     /// Of the nodes that the same filters rule out, the one that lacks least. The nearest comes first.
     pub(super) misses: Vec<NearMiss>,
     /// Whether every node has something against it that no eviction would mend.
@@ -35,12 +36,12 @@ pub(super) struct Examination {
 
 impl Examination {
     pub(super) fn counts(&self) -> Vec<FilterCount> {
-        let count = |ruling: &Ruling| FilterCount {
-            plugin: if let Judge::Plugin(name) = ruling.judge { Some(name) } else { None },
-            nodes: ruling.first,
-            reasons: ruling.reasons.clone(),
+        let count = |report: &FilterReport| FilterCount {
+            plugin: if let RejectedBy::Plugin(name) = report.rejected_by { Some(name) } else { None },
+            nodes: report.first,
+            reasons: report.reasons.clone(),
         };
-        self.rulings.iter().filter(|ruling| ruling.first > 0).map(count).collect()
+        self.reports.iter().filter(|report| report.first > 0).map(count).collect()
     }
 }
 
@@ -54,17 +55,18 @@ pub(super) fn examine_failure(
     let txn = &mut txn.checkpoint();
     // The trial has been undone, and without those others the member might well fit.
     for id in work.members.iter().filter(|_| placed > 0).take(placed) {
-        let mut member_cycle = cycle.for_pod(Arc::clone(txn.pending()[*id].pod())).ok();
+        let mut member_cycle = cycle.for_other_pod(Arc::clone(txn.pending()[*id].pod())).ok();
         let node = member_cycle.as_mut().and_then(|member_cycle| txn.choose(member_cycle).ok());
         if let Some((cycle, node)) = member_cycle.zip(node) {
             _ = txn.assign(*id, cycle, node);
         }
     }
-    cycle.for_pod(Arc::clone(cycle.pod())).ok().and_then(|fresh| {
+    cycle.for_other_pod(Arc::clone(cycle.pod())).ok().and_then(|fresh| {
         cycle = fresh;
-        let rulings = txn.examine(&mut cycle).ok()?;
-        let nearest = nearest(txn, &cycle, &rulings);
-        let objections: Vec<_> = nearest.iter().map(|node| cycle.objections(txn.snapshot(), *node)).collect();
+        let reports = txn.explain_filters(&mut cycle).ok()?;
+        let nearest = nearest(txn, &cycle, &reports);
+        let objections: Vec<_> =
+            nearest.iter().map(|node| failed_filters(&cycle, txn.snapshot(), *node)).collect();
         let is_hopeless = placed == 0 && is_hopeless(txn, work, &cycle);
         let misses = nearest.iter().zip(objections).filter_map(|(node, objections)| {
             let node = txn.snapshot().node(*node)?;
@@ -72,7 +74,7 @@ pub(super) fn examine_failure(
             let objections = rejections.map(|(plugin, status)| (plugin, status.to_string())).collect();
             Some(NearMiss { node: node.name.clone(), objections, lacks: lacks(cycle.pod(), node) })
         });
-        Some(Examination { pod: Arc::clone(cycle.pod()), misses: misses.collect(), rulings, is_hopeless })
+        Some(Examination { pod: Arc::clone(cycle.pod()), misses: misses.collect(), reports, is_hopeless })
     })
 }
 
@@ -84,17 +86,17 @@ pub(super) fn examine_afresh(txn: &mut Txn<'_>, work: &Work, findings: &mut Find
 }
 
 fn is_hopeless(txn: &mut Txn<'_>, work: &Work, cycle: &Cycle) -> bool {
-    let outcome = cycle.for_pod(Arc::clone(cycle.pod())).map(|mut fresh| txn.choose(&mut fresh));
+    let outcome = cycle.for_other_pod(Arc::clone(cycle.pod())).map(|mut fresh| txn.choose(&mut fresh));
     let has_no_hope =
         |failure| matches!(failure, Failure::Rejected(rejection) if rejection.resolvable().is_empty());
     txn.topology_of(work).is_none() && outcome.is_ok_and(|chosen| chosen.is_err_and(has_no_hope))
 }
 
-fn nearest(state: &State, cycle: &Cycle, rulings: &[Ruling]) -> Vec<NodeId> {
+fn nearest(state: &State, cycle: &Cycle, reports: &[FilterReport]) -> Vec<NodeId> {
     let (size, mut nearest) = (cycle.pod().shape.requests.actual(), BTreeMap::new());
-    for node in state.snapshot().nodes_in(state.snapshot().pool(cycle.pool())) {
-        let against = rulings.iter().take(u128::BITS as usize).enumerate();
-        let against = against.filter(|(_, ruling)| ruling.rejected.contains(node.id()));
+    for node in state.snapshot().nodes_in(state.snapshot().partition_nodes(cycle.partition())) {
+        let against = reports.iter().take(u128::BITS as usize).enumerate();
+        let against = against.filter(|(_, report)| report.rejected.contains(node.id()));
         let against = against.fold(0_u128, |bits, (position, _)| bits | 1 << position);
         let missing = |(name, units)| {
             let free = node.allocatable.get(name).saturating_sub(node.requested().get(name));
@@ -102,7 +104,7 @@ fn nearest(state: &State, cycle: &Cycle, rulings: &[Ruling]) -> Vec<NodeId> {
         };
         // A node that is too small can never do, whereas a full one may empty.
         let is_too_small = !size.fits_in(&node.allocatable);
-        let is_unhealthy = node.taints.iter().any(Taint::is_symptom);
+        let is_unhealthy = node.taints.iter().any(is_node_condition);
         let steps = against.count_ones()
             + TOO_SMALL_PENALTY * u32::from(is_too_small)
             + UNHEALTHY_PENALTY * u32::from(is_unhealthy);
@@ -136,7 +138,7 @@ pub(super) fn rank_afresh(txn: &mut Txn<'_>, uid: &Uid) -> Vec<ScoredNode> {
         .profile_for(&pod.shape.scheduler_name)
         .map(|profile| Cycle::new(Arc::clone(profile), Arc::new(pod)));
     let (Some(Ok(mut cycle)), Some(queue)) = (cycle, queue) else { return Vec::new() };
-    cycle.confine(txn.ledger().queues[queue].pool);
+    cycle.set_partition(txn.ledger().queues[queue].partition_id);
     let txn = &mut txn.checkpoint();
     txn.remove(placed);
     best_nodes(txn, cycle)

@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 use std::sync::Arc;
 
+use bayplan_framework::internal::is_node_condition;
 use bayplan_framework::model::{Name, Pod, Taint};
 use bayplan_objects::ApplicationOrder;
 use bayplan_resources::{Amount, ResourceName};
@@ -11,7 +12,7 @@ use super::ahead::{PodAhead, first_in_strict_queue, put_in_turn};
 use super::cause::work_for;
 use super::nodes::{Examination, examine_afresh};
 use super::trials::{play, unplaced_members, waivers_for, with_changes};
-use crate::api::{Change, Explanation, NearMiss, Remedy};
+use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion};
 use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority};
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{MemberState, PodId, QueueInfo, State, Txn, Work};
@@ -45,12 +46,12 @@ struct RemedySearch<'a> {
     /// How many pods of its gang have no node.
     unplaced: usize,
     /// What has to change before it is tried at all.
-    basis: Vec<Change>,
+    basis: Vec<SuggestedChange>,
     pods_ahead: Vec<PodAhead>,
     /// Whether there is waiting work that no trial plays.
     is_crowded: bool,
     spent: Findings,
-    found: Vec<Remedy>,
+    found: Vec<Suggestion>,
 }
 
 pub(super) fn seek_remedies(
@@ -77,15 +78,16 @@ pub(super) fn seek_remedies(
     };
     search.run();
     answer.is_partial = search.is_spent();
-    let weight = |remedy: &Remedy| {
+    let weight = |remedy: &Suggestion| {
         let sum: u32 = remedy.changes.iter().map(|change| change.weight(&answer.pod, unplaced)).sum();
         sum + if remedy.is_contested { CONTESTED_WEIGHT } else { 0 }
     };
     search.found.sort_by_key(weight);
     for remedy in search.found {
         // One that asks for all that a smaller one does is no other way.
-        let has_kind =
-            |change: &Change| remedy.changes.iter().any(|asked| discriminant(asked) == discriminant(change));
+        let has_kind = |change: &SuggestedChange| {
+            remedy.changes.iter().any(|asked| discriminant(asked) == discriminant(change))
+        };
         if answer.remedies.len() < MOST_REMEDIES
             && !answer.remedies.iter().any(|smaller| smaller.changes.iter().all(has_kind))
         {
@@ -95,7 +97,11 @@ pub(super) fn seek_remedies(
 }
 
 /// What has to change before the pod is tried at all. `None` if no queue takes it.
-fn preconditions(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -> Option<Vec<Change>> {
+fn preconditions(
+    state: &State,
+    scheduling_queue: &SchedulingQueue,
+    id: PodId,
+) -> Option<Vec<SuggestedChange>> {
     let (queue, queues) = (state.single_pod_work(id)?.queue, &state.ledger().queues);
     let unplaced = unplaced_members(state, id);
     let mut gates: Vec<_> =
@@ -103,22 +109,24 @@ fn preconditions(state: &State, scheduling_queue: &SchedulingQueue, id: PodId) -
     gates.sort_unstable();
     gates.dedup();
     let mut changes = Vec::from_iter(
-        (!gates.is_empty() && work_for(state, id).is_err()).then_some(Change::RemoveGates(gates)),
+        (!gates.is_empty() && work_for(state, id).is_err()).then_some(SuggestedChange::RemoveGates(gates)),
     );
     let paths = queues.lineage(queue).map(|ancestor| queues[ancestor].path());
     changes.extend(
         paths
             .filter(|path| state.settings().brakes.paused_queues.contains(*path))
             .cloned()
-            .map(Change::ResumeQueue),
+            .map(SuggestedChange::ResumeQueue),
     );
     changes.extend(
         first_in_strict_queue(state, scheduling_queue, id)
-            .map(|_| Change::RelaxOrder(queues[queue].path().clone())),
+            .map(|_| SuggestedChange::RelaxOrder(queues[queue].path().clone())),
     );
     let gang = state.gangs().forming(&state.pending()[id].submission);
     if let Some((minimum, present)) = gang.and_then(|gang| state.gangs()[gang].plain_minimum()) {
-        changes.extend(Some(present + unplaced.len()).filter(|all| *all < minimum).map(Change::LowerMinimum));
+        changes.extend(
+            Some(present + unplaced.len()).filter(|all| *all < minimum).map(SuggestedChange::LowerMinimum),
+        );
     }
     Some(changes)
 }
@@ -131,7 +139,7 @@ impl RemedySearch<'_> {
     fn run(&mut self) {
         let plain = self.alone(&[]);
         let raises = plain.iter().flat_map(|remedy| &remedy.changes).filter_map(|change| match change {
-            Change::RaiseLimit(standing) => Some(standing.clone()),
+            SuggestedChange::RaiseLimit(standing) => Some(standing.clone()),
             _ => None,
         });
         let raises: Vec<_> = raises.collect();
@@ -156,18 +164,19 @@ impl RemedySearch<'_> {
         self.raise_priority();
     }
 
-    fn with_basis(&self, changes: &[Change]) -> Vec<Change> {
-        let is_replaced =
-            |basic: &&Change| changes.iter().any(|change| discriminant(change) == discriminant(*basic));
+    fn with_basis(&self, changes: &[SuggestedChange]) -> Vec<SuggestedChange> {
+        let is_replaced = |basic: &&SuggestedChange| {
+            changes.iter().any(|change| discriminant(change) == discriminant(*basic))
+        };
         self.basis.iter().filter(|basic| !is_replaced(basic)).chain(changes).cloned().collect()
     }
 
     /// Whether the changes would do if nothing else waited.
-    fn alone(&mut self, changes: &[Change]) -> Option<Remedy> {
+    fn alone(&mut self, changes: &[SuggestedChange]) -> Option<Suggestion> {
         self.trial(changes, false)
     }
 
-    fn trial(&mut self, changes: &[Change], with_pods_ahead: bool) -> Option<Remedy> {
+    fn trial(&mut self, changes: &[SuggestedChange], with_pods_ahead: bool) -> Option<Suggestion> {
         if self.is_spent() {
             return None;
         }
@@ -179,26 +188,25 @@ impl RemedySearch<'_> {
     }
 
     /// Keeps the changes if they work, with the work ahead played first if that leaves room.
-    fn keep(&mut self, changes: &[Change]) {
+    fn keep(&mut self, changes: &[SuggestedChange]) {
         let in_turn = self.trial(changes, true);
-        let remedy = in_turn.or_else(|| Some(Remedy { is_contested: true, ..self.alone(changes)? }));
+        let remedy = in_turn.or_else(|| Some(Suggestion { is_contested: true, ..self.alone(changes)? }));
         self.note(remedy);
     }
 
-    fn note(&mut self, remedy: Option<Remedy>) {
+    fn note(&mut self, remedy: Option<Suggestion>) {
         let Some(mut remedy) = remedy.filter(|remedy| !remedy.changes.is_empty()) else { return };
         let (state, pending) = (&*self.txn, &self.txn.pending()[self.id]);
-        let is_shared = pending.hold.is_some() || !remedy.changes.iter().all(Change::is_own);
+        let is_shared = pending.hold.is_some() || !remedy.changes.iter().all(SuggestedChange::is_own);
         let has_company = state.pending().len() - state.totals().assumed > self.unplaced;
         // Those behind it go first while it backs off, and these changes reorder the scheduling queue.
         let may_be_overtaken = self
             .scheduling_queue
             .class_of(self.id)
             .is_some_and(|class| self.scheduling_queue.may_back_off(class))
-            || remedy
-                .changes
-                .iter()
-                .any(|change| matches!(change, Change::ResumeQueue(_) | Change::RelaxOrder(_)));
+            || remedy.changes.iter().any(|change| {
+                matches!(change, SuggestedChange::ResumeQueue(_) | SuggestedChange::RelaxOrder(_))
+            });
         let is_busy = self.scheduling_queue.counts().active > self.unplaced;
         remedy.is_contested |=
             (self.is_crowded && (is_shared || is_busy)) || (is_shared && has_company && may_be_overtaken);
@@ -225,10 +233,10 @@ impl RemedySearch<'_> {
         changes.extend(cuts);
         let spec = &pod.shape;
         let constraints = [
-            (!spec.pod_affinity.required.is_empty(), Change::DropPodAffinity),
-            (!spec.pod_anti_affinity.required.is_empty(), Change::DropPodAntiAffinity),
-            (!spec.host_ports.is_empty(), Change::DropHostPorts),
-            (!spec.spread.is_empty(), Change::SoftenSpread),
+            (!spec.pod_affinity.required.is_empty(), SuggestedChange::DropPodAffinity),
+            (!spec.pod_anti_affinity.required.is_empty(), SuggestedChange::DropPodAntiAffinity),
+            (!spec.host_ports.is_empty(), SuggestedChange::DropHostPorts),
+            (!spec.spread.is_empty(), SuggestedChange::SoftenSpread),
         ];
         changes.extend(constraints.into_iter().filter_map(|(has, change)| has.then_some(change)));
         if changes.is_empty() || self.alone(&changes).is_none() {
@@ -244,25 +252,25 @@ impl RemedySearch<'_> {
     }
 
     /// The changes after which the node's taints and labels allow the pod. `None` for an unhealthy node.
-    fn to_be_admitted(&self, pod: &Pod, node: &Name) -> Option<Vec<Change>> {
+    fn to_be_admitted(&self, pod: &Pod, node: &Name) -> Option<Vec<SuggestedChange>> {
         let (node, spec, cordon) = (self.txn.snapshot().node_named(node)?, &pod.shape, Taint::cordon());
         let is_cordoned = node.unschedulable && !cordon.is_tolerated_by(&spec.tolerations);
-        let mut changes = Vec::from_iter(is_cordoned.then(|| Change::Uncordon(node.name.clone())));
+        let mut changes = Vec::from_iter(is_cordoned.then(|| SuggestedChange::Uncordon(node.name.clone())));
         let repels = |taint: &&Taint| {
             taint.is_hard() && taint.key != cordon.key && !taint.is_tolerated_by(&spec.tolerations)
         };
-        if node.taints.iter().filter(repels).any(Taint::is_symptom) {
+        if node.taints.iter().filter(repels).any(is_node_condition) {
             return None;
         }
-        changes.extend(node.taints.iter().filter(repels).cloned().map(Change::Tolerate));
+        changes.extend(node.taints.iter().filter(repels).cloned().map(SuggestedChange::Tolerate));
         let affinity = &spec.node_affinity;
         let unmet =
             affinity.selector.requirements().iter().filter(|requirement| !requirement.matches(&node.labels));
         let keys: Vec<_> = unmet.map(|requirement| requirement.key.clone()).collect();
-        changes.extend((!keys.is_empty()).then_some(Change::DropNodeSelector(keys)));
+        changes.extend((!keys.is_empty()).then_some(SuggestedChange::DropNodeSelector(keys)));
         let is_unmet =
             affinity.required.as_ref().is_some_and(|terms| !terms.iter().any(|term| term.matches(&node)));
-        changes.extend(is_unmet.then_some(Change::DropNodeAffinity));
+        changes.extend(is_unmet.then_some(SuggestedChange::DropNodeAffinity));
         Some(changes)
     }
 
@@ -275,12 +283,12 @@ impl RemedySearch<'_> {
         let models = examination.misses.iter().map(|miss| &miss.node).filter(is_large);
         let plans = models.filter_map(|like| Some((like.clone(), self.to_be_admitted(pod, like)?)));
         let Some((like, mut changes)) = plans.min_by_key(|(_, changes)| changes.len()) else { return };
-        changes.retain(Change::is_own);
-        let with = |count| [&changes[..], &[Change::AddNodes(like.clone(), count)]].concat();
+        changes.retain(SuggestedChange::is_own);
+        let with = |count| [&changes[..], &[SuggestedChange::AddNodes(like.clone(), count)]].concat();
         let (unplaced, everyone) = (self.unplaced, self.unplaced + self.pods_ahead.len());
         let Some((fewest, alone)) = least(1, unplaced, |count| self.alone(&with(count))) else { return };
         let in_turn = least(fewest, everyone, |count| self.trial(&with(count), true));
-        self.note(Some(in_turn.map_or(Remedy { is_contested: true, ..alone }, |(_, remedy)| remedy)));
+        self.note(Some(in_turn.map_or(Suggestion { is_contested: true, ..alone }, |(_, remedy)| remedy)));
     }
 
     fn loosen_gang(&mut self) {
@@ -289,15 +297,17 @@ impl RemedySearch<'_> {
         let required = gang.topology().and_then(|topology| topology.required.clone());
         let numbers = gang.plain_minimum().filter(|_| gang.is_forming);
         if let Some(key) = required {
-            self.keep(&[Change::DropTopology(key)]);
+            self.keep(&[SuggestedChange::DropTopology(key)]);
         }
         let Some((minimum, present)) = numbers else { return };
         let most = minimum.min(present + self.unplaced);
-        let needs_nothing_else =
-            |remedy: &Remedy| !remedy.changes.iter().any(|change| matches!(change, Change::RaiseLimit(_)));
-        let with_fewer = |fewer| self.alone(&[Change::LowerMinimum(most - fewer)]).filter(needs_nothing_else);
+        let needs_nothing_else = |remedy: &Suggestion| {
+            !remedy.changes.iter().any(|change| matches!(change, SuggestedChange::RaiseLimit(_)))
+        };
+        let with_fewer =
+            |fewer| self.alone(&[SuggestedChange::LowerMinimum(most - fewer)]).filter(needs_nothing_else);
         if let Some((fewer, _)) = least(1, most.saturating_sub(present + 1), with_fewer) {
-            self.keep(&[Change::LowerMinimum(most - fewer)]);
+            self.keep(&[SuggestedChange::LowerMinimum(most - fewer)]);
         }
     }
 
@@ -321,7 +331,7 @@ impl RemedySearch<'_> {
         });
         if let Some(mut pods) = victims.filter(|pods| !pods.is_empty()) {
             pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-            self.keep(&[Change::EndPods(pods)]);
+            self.keep(&[SuggestedChange::EndPods(pods)]);
         }
     }
 
@@ -337,14 +347,14 @@ impl RemedySearch<'_> {
             return;
         }
         let found = least(1, steps.len(), |step| {
-            let changes = Some(self.with_basis(&[Change::RaisePriority(steps[step - 1] + 1)]))
+            let changes = Some(self.with_basis(&[SuggestedChange::RaisePriority(steps[step - 1] + 1)]))
                 .filter(|_| !self.is_spent())?;
             self.spent.effort += TRIAL_EFFORT;
             let is_first = with_changes(&mut self.txn, self.id, &changes, |txn, work| {
                 would_go_first(txn, self.scheduling_queue, work, &mut self.spent)
             })?;
             let is_contested = !is_first && (self.is_crowded || !self.pods_ahead.is_empty());
-            Some(Remedy { changes, node: None, after: 0, is_contested })
+            Some(Suggestion { changes, node: None, after: 0, is_contested })
         });
         self.note(found.map(|(_, remedy)| remedy));
     }
@@ -362,7 +372,7 @@ fn would_go_first(
     }
     let is_plain = |(_, queue): (_, &QueueInfo)| {
         let settings = &queue.settings;
-        queue.pool != work.pool
+        queue.partition_id != work.partition_id
             || (settings.priority_first != Some(false)
                 && settings.order != Some(ApplicationOrder::Fair)
                 && (settings.priority_offset, settings.priority_fence) == (0, false))
@@ -377,7 +387,7 @@ fn would_go_first(
 }
 
 /// The requests that would fit in what is free, unless one would have to go altogether.
-fn cuts(pod: &Pod, lacks: &Amount) -> Option<Vec<Change>> {
+fn cuts(pod: &Pod, lacks: &Amount) -> Option<Vec<SuggestedChange>> {
     lacks
         .iter()
         .map(|(name, units)| cut(name, pod.shape.requests.actual().get(name).checked_sub(units)?))
@@ -385,8 +395,8 @@ fn cuts(pod: &Pod, lacks: &Amount) -> Option<Vec<Change>> {
 }
 
 /// Claims say how many devices a pod gets, so those cannot be lowered here.
-fn cut(resource: &ResourceName, left: u128) -> Option<Change> {
-    (left > 0 && !resource.is_device_class()).then(|| Change::LowerRequest(resource.clone(), left))
+fn cut(resource: &ResourceName, left: u128) -> Option<SuggestedChange> {
+    (left > 0 && !resource.is_device_class()).then(|| SuggestedChange::LowerRequest(resource.clone(), left))
 }
 
 /// The least number from `low` to `high` for which `trial` succeeds, if that goes on to hold for higher ones.

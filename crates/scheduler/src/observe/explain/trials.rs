@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Node, PodSpec, Shape, Taint};
-use bayplan_framework::snapshot::{NodeView, Pool};
+use bayplan_framework::snapshot::{NodeView, PartitionId};
 use foldhash::HashSet;
 
 use super::ahead::PodAhead;
 use super::cause::work_for;
-use crate::api::{Change, Remedy, Submission, WaitReason};
+use crate::api::{Submission, SuggestedChange, Suggestion, WaitReason};
 use crate::decide::{Findings, find_room};
 use crate::queue::SchedulingQueue;
 use crate::state::{MemberState, PodId, State, Txn, Waiver, Work};
@@ -23,10 +23,10 @@ pub(super) fn play(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
     id: PodId,
-    changes: &[Change],
+    changes: &[SuggestedChange],
     pods_ahead: &[PodAhead],
     findings: &mut Findings,
-) -> Option<Remedy> {
+) -> Option<Suggestion> {
     with_changes(txn, id, changes, |txn, mut work| {
         let mut waivers = waivers_for(txn, scheduling_queue, &work);
         loop {
@@ -46,13 +46,16 @@ pub(super) fn play(
             }
             let overrun =
                 txn.limit_request_of(&work).map(|request| txn.ledger().overrun(&request)).unwrap_or_default();
-            let is_foreseeable = !changes
-                .iter()
-                .any(|change| matches!(change, Change::AddNodes(..) | Change::DropTopology(_)))
-                && !work.is_minimum
+            let is_foreseeable = !changes.iter().any(|change| {
+                matches!(change, SuggestedChange::AddNodes(..) | SuggestedChange::DropTopology(_))
+            }) && !work.is_minimum
                 && work.holds.is_empty();
-            return Some(Remedy {
-                changes: changes.iter().cloned().chain(overrun.into_iter().map(Change::RaiseLimit)).collect(),
+            return Some(Suggestion {
+                changes: changes
+                    .iter()
+                    .cloned()
+                    .chain(overrun.into_iter().map(SuggestedChange::RaiseLimit))
+                    .collect(),
                 node: txn
                     .assignments()
                     .nth(after)
@@ -69,20 +72,20 @@ pub(super) fn play(
 pub(super) fn with_changes<T>(
     txn: &mut Txn<'_>,
     id: PodId,
-    changes: &[Change],
+    changes: &[SuggestedChange],
     trial: impl FnOnce(&mut Txn<'_>, Work) -> Option<T>,
 ) -> Option<T> {
-    let (pool, txn) = (txn.single_pod_work(id)?.pool, &mut txn.question());
+    let (partition_id, txn) = (txn.single_pod_work(id)?.partition_id, &mut txn.what_if());
     set_pods(txn, id, changes);
     for change in changes {
-        set_cluster(txn, pool, change);
+        set_cluster(txn, partition_id, change);
     }
     let work = changed_work(txn, id, changes)?;
     trial(txn, work)
 }
 
-fn set_pods(txn: &mut Txn<'_>, id: PodId, changes: &[Change]) {
-    if !changes.iter().any(Change::is_own) {
+fn set_pods(txn: &mut Txn<'_>, id: PodId, changes: &[SuggestedChange]) {
+    if !changes.iter().any(SuggestedChange::is_own) {
         return;
     }
     let mut shapes = foldhash::HashMap::default();
@@ -99,13 +102,13 @@ fn set_pods(txn: &mut Txn<'_>, id: PodId, changes: &[Change]) {
     }
 }
 
-fn set_cluster(txn: &mut Txn<'_>, pool: Pool, change: &Change) {
+fn set_cluster(txn: &mut Txn<'_>, partition_id: PartitionId, change: &SuggestedChange) {
     let facts = |name: &Name| txn.snapshot().node_named(name).map(NodeView::facts).cloned();
     match change {
-        Change::Uncordon(name) if let Some(former) = facts(name) => {
-            txn.set_node(pool, uncordoned(&former));
+        SuggestedChange::Uncordon(name) if let Some(former) = facts(name) => {
+            txn.set_node(partition_id, uncordoned(&former));
         }
-        Change::AddNodes(like, count) if let Some(model) = facts(like) => {
+        SuggestedChange::AddNodes(like, count) if let Some(model) = facts(like) => {
             let is_agent =
                 |submission: &&Submission| submission.is_node_agent && submission.pod.claims.is_empty();
             let neighbours = txn.pods_on(like);
@@ -120,7 +123,7 @@ fn set_cluster(txn: &mut Txn<'_>, pool: Pool, change: &Change) {
                 });
                 node.labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
                 (node.name, node.images) = (name.clone(), Vec::new());
-                txn.set_node(pool, node);
+                txn.set_node(partition_id, node);
                 if let Some(node) = txn.snapshot().node_named(&name).map(NodeView::id) {
                     for agent in &agents {
                         txn.place(Arc::clone(agent), node);
@@ -128,7 +131,7 @@ fn set_cluster(txn: &mut Txn<'_>, pool: Pool, change: &Change) {
                 }
             }
         }
-        Change::EndPods(pods) => {
+        SuggestedChange::EndPods(pods) => {
             for pod in pods {
                 txn.end_pod(&pod.uid);
             }
@@ -144,15 +147,15 @@ fn uncordoned(node: &Node) -> Node {
     node
 }
 
-fn changed_work(state: &State, id: PodId, changes: &[Change]) -> Option<Work> {
-    let is_resumed = changes.iter().any(|change| matches!(change, Change::ResumeQueue(_)));
+fn changed_work(state: &State, id: PodId, changes: &[SuggestedChange]) -> Option<Work> {
+    let is_resumed = changes.iter().any(|change| matches!(change, SuggestedChange::ResumeQueue(_)));
     let is_free = |id: &PodId| {
         state.gate_reason(*id).is_none_or(|(reason, ..)| is_resumed && reason == WaitReason::QueueUnavailable)
             && state.pending()[*id].entry.account.is_some()
     };
-    let lowered = changes
-        .iter()
-        .find_map(|change| if let Change::LowerMinimum(least) = change { Some(*least) } else { None });
+    let lowered = changes.iter().find_map(|change| {
+        if let SuggestedChange::LowerMinimum(least) = change { Some(*least) } else { None }
+    });
     let gang = state.gangs().forming(&state.pending()[id].submission);
     let mut work = match (gang, work_for(state, id)) {
         _ if !is_free(&id) => return None,
@@ -169,7 +172,7 @@ fn changed_work(state: &State, id: PodId, changes: &[Change]) -> Option<Work> {
             state.gang_work(id, members.get(..needed)?.to_vec())?
         }
     };
-    work.gang.take_if(|_| changes.iter().any(|change| matches!(change, Change::DropTopology(_))));
+    work.gang.take_if(|_| changes.iter().any(|change| matches!(change, SuggestedChange::DropTopology(_))));
     Some(work)
 }
 
@@ -239,5 +242,7 @@ fn play_pods_ahead(
 fn may_hold_room(state: &State, work: &Work) -> bool {
     let settings = &state.settings().reservations;
     let waited = state.now().duration_since(state.pending()[work.head].first_seen).unwrap_or_default();
-    (settings.enabled && waited >= settings.after) || state.may_outrank(work) || state.may_ever_reclaim(work)
+    (settings.enabled && waited >= settings.after)
+        || state.may_preempt_lower_priority(work)
+        || state.may_ever_reclaim(work)
 }

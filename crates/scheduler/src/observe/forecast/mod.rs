@@ -17,7 +17,7 @@ use foldhash::HashMap;
 use self::order::ForecastOrder;
 use self::projection::Projection;
 use crate::queue::SchedulingQueue;
-use crate::state::{Pending, PodId, State, Txn, Work, is_drawn_to_others, waits_for_room};
+use crate::state::{Pending, PodId, State, Txn, Work, depends_on_other_pods, waits_for_room};
 
 /// So many pods get an estimate, and the rest of the gang that the last is in. Each change costs a write.
 const MOST_PODS: usize = 500;
@@ -91,7 +91,7 @@ fn most_senior(state: &State, scheduling_queue: &SchedulingQueue) -> Vec<PodId> 
 /// Whether resources and the nodes' own facts are all that decides where the work may go.
 fn is_foreseeable(state: &State, work: &Work) -> bool {
     let minds_others = |shape: &Shape| {
-        is_drawn_to_others(shape)
+        depends_on_other_pods(shape)
             || !shape.pod_anti_affinity.required.is_empty()
             || !shape.host_ports.is_empty()
     };

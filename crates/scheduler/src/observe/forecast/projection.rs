@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Pod, PodSpec, Shape, Uid};
-use bayplan_framework::snapshot::{NodeId, NodeSet, Pool};
+use bayplan_framework::snapshot::{NodeId, NodeSet, PartitionId};
 use bayplan_objects::{Quota, QuotaId};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
@@ -36,8 +36,8 @@ pub(super) struct Projection<'a> {
     limits: HashMap<QuotaId, Timeline>,
     queues: HashMap<QueueId, Timeline>,
     /// The nodes that would take a shape if they had room.
-    suitable: HashMap<(Pool, Shape), NodeSet>,
-    soonest_nodes: HashMap<(Pool, Shape), NodesBySoonestRoom>,
+    suitable: HashMap<(PartitionId, Shape), NodeSet>,
+    soonest_nodes: HashMap<(PartitionId, Shape), NodesBySoonestRoom>,
     /// How many nodes and limits have been looked at.
     pub(super) effort: usize,
 }
@@ -117,7 +117,7 @@ impl<'a> Projection<'a> {
         let shape = |id: &PodId| &self.txn.pending()[*id].pod().shape;
         let runs: Vec<_> = work.members.chunk_by(|a, b| shape(a) == shape(b)).collect();
         for run in runs {
-            let key = (work.pool, self.txn.pending()[run[0]].pod().shape.clone());
+            let key = (work.partition_id, self.txn.pending()[run[0]].pod().shape.clone());
             let known = domain.is_none().then(|| self.soonest_nodes.remove(&key)).flatten();
             let mut soonest_nodes = known.unwrap_or_else(|| self.initial_nodes(run[0], &key, domain));
             let outcome = self.place_run(run, key.1.requests.actual(), &mut soonest_nodes, &mut draft);
@@ -129,7 +129,12 @@ impl<'a> Projection<'a> {
         Some(draft)
     }
 
-    fn initial_nodes(&mut self, id: PodId, key: &(Pool, Shape), domain: &Domain) -> NodesBySoonestRoom {
+    fn initial_nodes(
+        &mut self,
+        id: PodId,
+        key: &(PartitionId, Shape),
+        domain: &Domain,
+    ) -> NodesBySoonestRoom {
         let mut nodes =
             self.suitable.entry(key.clone()).or_insert_with(|| suitable_nodes(&mut self.txn, id)).clone();
         if let Some(domain) = domain {
@@ -223,7 +228,7 @@ fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
     let pods = state.bound().values().map(|bound| (&bound.entry, &bound.submission.pod)).chain(pending);
     let mut loads: HashMap<K, (Amount, Vec<_>)> = HashMap::default();
     for (entry, pod) in pods {
-        let has_taken = |account: &&Account| !matches!(account.stance, Counting::Gated | Counting::Asking);
+        let has_taken = |account: &&Account| !matches!(account.counting, Counting::Gated | Counting::Asking);
         let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
         let end = end_of(state, &pod.uid);
         for key in count_toward(account.application) {

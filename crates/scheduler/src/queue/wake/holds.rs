@@ -89,8 +89,8 @@ impl SchedulingQueue {
     pub(super) fn wake_borrowers(&mut self, txn: &mut Txn<'_>, holds: &[HoldId], change: &Change) {
         let txn = &mut txn.checkpoint();
         txn.lift_holds_where(holds, |_, node| Some(node) == change.node_name());
-        let helped = self.helped_by(change.events(), None, |blame, head, is_alone| {
-            blame.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
+        let helped = self.helped_by(change.events(), None, |rejecting_plugins, head, is_alone| {
+            rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
                 && (!is_alone || self.may_pass(txn, head, holds))
         });
         for target in helped {

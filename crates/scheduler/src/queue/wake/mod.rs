@@ -18,7 +18,7 @@ mod reservation_waiters;
 
 use std::time::SystemTime;
 
-use bayplan_framework::engine::Blame;
+use bayplan_framework::engine::RejectingPlugins;
 use bayplan_framework::plugin::{Change, Events};
 
 pub(crate) use self::capacity::REPLAN_WITHIN;
@@ -41,8 +41,9 @@ impl SchedulingQueue {
     /// Wakes the pods that `change` could help. The transaction serves to ask hints without the holds in the way.
     pub(crate) fn on_change(&mut self, txn: &mut Txn<'_>, change: &Change) {
         let offered = self.offer_room(txn, change);
-        let helps =
-            |blame: &Blame, head, _| blame.could_help(txn.pending()[head].pod(), txn.snapshot(), change);
+        let helps = |rejecting_plugins: &RejectingPlugins, head, _| {
+            rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
+        };
         for target in self.helped_by(change.events(), offered, helps) {
             self.wake_target(target, txn.now());
         }
@@ -105,7 +106,7 @@ impl SchedulingQueue {
     /// sooner.
     pub(crate) fn retry_pod_by(&mut self, state: &State, id: PodId, time: Option<SystemTime>) {
         let Some(class) = self.class_of(id) else { return };
-        match time.into_iter().chain(state.nominee_looks_again_at(id)).min() {
+        match time.into_iter().chain(state.next_victim_stuck_at(id)).min() {
             Some(time) if time <= state.now() => self.move_to(class, SubQueue::Active),
             time => self.retry_by(class, time),
         }

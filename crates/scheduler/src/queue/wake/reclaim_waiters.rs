@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use crate::queue::SchedulingQueue;
-use crate::state::{HoldPurpose, PeriodicTask, PodId, State, after_checking};
+use crate::state::{HoldPurpose, PeriodicTask, PodId, State, pause_after_checking};
 
 #[derive(Debug, Default)]
 pub(crate) struct ReclaimWaiters {
@@ -46,13 +46,13 @@ impl SchedulingQueue {
     /// Notes that the shares have moved.
     pub(super) fn request_reclaim_check(&mut self, state: &State) {
         if !self.reclaim_waiters.heads.is_empty() {
-            self.reclaim_waiters.check.ask(state.now());
+            self.reclaim_waiters.check.request(state.now());
         }
     }
 
     /// Wakes the work that could reclaim now, if a check is due. Returns whether there was any.
     pub(crate) fn wake_reclaim_waiters(&mut self, state: &State) -> bool {
-        let interval = after_checking(self.reclaim_waiters.heads.len());
+        let interval = pause_after_checking(self.reclaim_waiters.heads.len());
         let progress = self.progress();
         if !self.reclaim_waiters.check.begin(state.now(), interval)
             || std::mem::replace(&mut self.reclaim_waiters.checked_at, progress) == progress

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use foldhash::HashMap;
 
 use crate::queue::SchedulingQueue;
@@ -14,19 +14,19 @@ use crate::state::{PodId, Seniority, State, Work};
 pub(crate) struct ReservationWaiters {
     /// Plans for reservations have used up their share of the time until then.
     busy_until: Option<SystemTime>,
-    waiting: BTreeMap<Pool, BTreeSet<Seniority>>,
-    places: HashMap<PodId, (Pool, Seniority)>,
+    waiting: BTreeMap<PartitionId, BTreeSet<Seniority>>,
+    places: HashMap<PodId, (PartitionId, Seniority)>,
     /// The partitions in which there may be a place for another reservation.
-    vacancies: BTreeSet<Pool>,
+    vacancies: BTreeSet<PartitionId>,
 }
 
 impl SchedulingQueue {
-    pub(crate) fn note_vacancy(&mut self, pool: Pool) {
-        self.reservation_waiters.vacancies.insert(pool);
+    pub(crate) fn note_vacancy(&mut self, partition_id: PartitionId) {
+        self.reservation_waiters.vacancies.insert(partition_id);
     }
 
-    pub(crate) fn first_reservation_waiter(&self, pool: Pool) -> Option<&Seniority> {
-        self.reservation_waiters.waiting.get(&pool)?.first()
+    pub(crate) fn first_reservation_waiter(&self, partition_id: PartitionId) -> Option<&Seniority> {
+        self.reservation_waiters.waiting.get(&partition_id)?.first()
     }
 
     pub(crate) fn planning_busy_until(&self) -> Option<SystemTime> {
@@ -41,10 +41,12 @@ impl SchedulingQueue {
 
     /// Returns whether the pod was waiting its turn.
     pub(super) fn stop_awaiting_turn(&mut self, id: PodId) -> bool {
-        let Some((pool, seniority)) = self.reservation_waiters.places.remove(&id) else { return false };
-        let waiting = self.reservation_waiters.waiting.entry(pool).or_default();
+        let Some((partition_id, seniority)) = self.reservation_waiters.places.remove(&id) else {
+            return false;
+        };
+        let waiting = self.reservation_waiters.waiting.entry(partition_id).or_default();
         if waiting.first() == Some(&seniority) {
-            self.reservation_waiters.vacancies.insert(pool);
+            self.reservation_waiters.vacancies.insert(partition_id);
         }
         waiting.remove(&seniority)
     }
@@ -52,18 +54,19 @@ impl SchedulingQueue {
     /// Lists the work as a reservation waiter. If even the one that `is_first` has no place, no other need be woken.
     pub(crate) fn await_turn_to_reserve(&mut self, state: &State, work: &Work, is_first: bool) {
         let seniority = state.seniority(work);
-        self.reservation_waiters.waiting.entry(work.pool).or_default().insert(seniority.clone());
-        self.reservation_waiters.places.insert(work.head, (work.pool, seniority));
+        self.reservation_waiters.waiting.entry(work.partition_id).or_default().insert(seniority.clone());
+        self.reservation_waiters.places.insert(work.head, (work.partition_id, seniority));
         if is_first {
-            self.reservation_waiters.vacancies.remove(&work.pool);
+            self.reservation_waiters.vacancies.remove(&work.partition_id);
         }
     }
 
     /// Wakes the first reservation waiter of each partition that may have a place for it.
     pub(crate) fn wake_reservation_waiters(&mut self, state: &State) {
-        while let Some(pool) = self.reservation_waiters.vacancies.pop_first() {
-            if state.reservations_in(pool).len() < state.settings().reservations.max_holders.get()
-                && let Some((.., id)) = self.reservation_waiters.waiting.get(&pool).and_then(BTreeSet::first)
+        while let Some(partition_id) = self.reservation_waiters.vacancies.pop_first() {
+            if state.reservations_in(partition_id).len() < state.settings().reservations.max_holders.get()
+                && let Some((.., id)) =
+                    self.reservation_waiters.waiting.get(&partition_id).and_then(BTreeSet::first)
             {
                 self.wake_now(state, *id);
             }

@@ -12,7 +12,7 @@ use super::GangId;
 use super::members::MemberState;
 use crate::api::WaitReason;
 use crate::state::State;
-use crate::state::pacing::after_checking;
+use crate::state::pacing::pause_after_checking;
 use crate::state::queues::{PlacementRequest, QueueId, Refusal};
 
 /// Whether a declared gang may have its pods created.
@@ -41,7 +41,7 @@ impl State {
     /// Notes that a gang that awaits admission may get it now.
     pub(crate) fn request_admission_check(&mut self) {
         if !self.gangs.awaiting_admission.is_empty() {
-            self.gangs.admission_check.ask(self.now);
+            self.gangs.admission_check.request(self.now);
         }
     }
 
@@ -55,7 +55,7 @@ impl State {
 
     /// Admits the gangs that the queues' maxima have room for, the oldest first.
     pub(crate) fn admit_gangs(&mut self) {
-        self.gangs.admission_check.begin(self.now, after_checking(self.gangs.all.len()));
+        self.gangs.admission_check.begin(self.now, pause_after_checking(self.gangs.all.len()));
         let mut promised = HashMap::default();
         for id in self.gangs.all.iter().map(|(id, _)| GangId(id)) {
             let members = &self.gangs[id].members;
@@ -160,13 +160,13 @@ impl State {
             user: &User::nobody(),
             follows_node: false,
         };
-        let pool = queues.partition_for(request)?;
+        let partition_id = queues.partition_for(request)?;
         // The user is known only once there are pods, so a denied user does not count yet.
-        let path = match queues.place(pool, request) {
+        let path = match queues.place(partition_id, request) {
             Ok(path) | Err(Refusal::Denied(path, _)) => path,
             Err(refusal) => return Err(refusal),
         };
         let mut lineage = std::iter::successors(Some(path), QueuePath::parent);
-        Ok(lineage.find_map(|path| queues.find(pool, &path)).unwrap_or(queues[pool].root))
+        Ok(lineage.find_map(|path| queues.find(partition_id, &path)).unwrap_or(queues[partition_id].root))
     }
 }

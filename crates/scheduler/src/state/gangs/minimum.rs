@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{ExtenderSet, interested_extenders};
 use bayplan_framework::model::{Name, Shape};
 use bayplan_resources::Share;
 
@@ -19,7 +20,7 @@ pub(crate) const NO_EXTENDERS: &str = "an extender filters the nodes for this po
 
 impl Gang {
     /// Whether its members have to wait for one another.
-    pub(crate) fn is_demanding(&self) -> bool {
+    pub(crate) fn must_start_together(&self) -> bool {
         self.has_templates() || self.minimums().any(|(role, minimum)| minimum > usize::from(role.is_none()))
     }
 
@@ -157,7 +158,7 @@ impl State {
         }
         let asks_extenders = |id: &PodId| {
             let pending = &self.pods.pending[*id];
-            pending.profile.audience(pending.pod(), Verbs::FILTER) != Audience::NONE
+            interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER) != ExtenderSet::NONE
         };
         if chosen.iter().any(asks_extenders) {
             return Err((WaitReason::Unsupported, NO_EXTENDERS.into()));
@@ -168,11 +169,11 @@ impl State {
     /// A pod's dominant share of its partition.
     pub(crate) fn dominant_share_of(&self, id: PodId) -> Share {
         let (pending, queues) = (&self.pods.pending[id], &self.ledger.queues);
-        let pool = pending
+        let partition_id = pending
             .entry
             .application()
-            .map(|application| queues[self.ledger[application].queue].pool)
+            .map(|application| queues[self.ledger[application].queue].partition_id)
             .unwrap_or_default();
-        pending.pod().shape.requests.charged().dominant_share(&queues[pool].reference_capacity)
+        pending.pod().shape.requests.charged().dominant_share(&queues[partition_id].reference_capacity)
     }
 }

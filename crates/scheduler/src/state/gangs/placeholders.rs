@@ -34,7 +34,7 @@ impl Placeholders {
     /// Notes that placeholders that were left alone may have to be evicted now.
     pub(in crate::state) fn request_release(&mut self, now: SystemTime) {
         if !self.on_nodes.is_empty() {
-            self.release.ask(now);
+            self.release.request(now);
         }
     }
 }

@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use bayplan_framework::model::{Interner, Name, Pod, PodSpec, Uid};
+use bayplan_framework::internal::Interner;
+use bayplan_framework::model::{Name, Pod, PodSpec, Uid};
 use foldhash::HashMap;
 
 use super::GangId;

@@ -103,7 +103,7 @@ impl State {
         self.gangs.to_review.remove(&id);
         let gang = &mut self.gangs[id];
         let goes_singly =
-            gang.is_whole() || !gang.is_demanding() || (gang.run.has_started && gang.has_templates());
+            gang.is_whole() || !gang.must_start_together() || (gang.run.has_started && gang.has_templates());
         let is_forming = !goes_singly || gang.gate_reason().is_some();
         let has_new_members = std::mem::take(&mut gang.has_new_members);
         if std::mem::replace(&mut gang.is_forming, is_forming) != is_forming {

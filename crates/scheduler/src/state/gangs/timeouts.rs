@@ -19,7 +19,7 @@ pub(crate) enum Overdue {
 
 impl Gang {
     /// Whether it has a time-out that has not begun to run.
-    pub(crate) fn awaits_clock(&self) -> bool {
+    pub(crate) fn has_unstarted_timeout(&self) -> bool {
         self.timeout().is_some() && self.run.short_of_nodes_since.is_none()
     }
 
@@ -40,7 +40,8 @@ impl Gang {
         let is_met = |(role, minimum)| {
             members.count(role, &[MemberState::Bound, MemberState::Kept]) + members.credit(role) >= minimum
         };
-        let is_lacking = self.is_demanding() && self.run.timed_out.is_none() && !self.minimums().all(is_met);
+        let is_lacking =
+            self.must_start_together() && self.run.timed_out.is_none() && !self.minimums().all(is_met);
         let is_unbound = |uid: &Uid| {
             members.member(uid).is_some_and(|member| {
                 matches!(member.state, MemberState::Waiting | MemberState::Held | MemberState::Assumed)
@@ -53,7 +54,7 @@ impl Gang {
     /// Since when it has run with fewer members than its minimum.
     fn below_minimum_since(&mut self, now: SystemTime) -> Option<SystemTime> {
         let is_running = self.members.count(None, &[MemberState::Bound]) > 0;
-        let is_short = is_running && self.is_demanding() && !self.has_templates() && !self.is_whole();
+        let is_short = is_running && self.must_start_together() && !self.has_templates() && !self.is_whole();
         self.run.below_minimum_since = is_short.then(|| self.run.below_minimum_since.unwrap_or(now));
         self.run.below_minimum_since
     }
@@ -81,7 +82,7 @@ impl State {
     }
 
     /// Whether its queue, or its own placeholders, keep it waiting. That time does not count toward a time-out.
-    pub(crate) fn is_kept_back(&self, id: GangId) -> bool {
+    pub(crate) fn is_timeout_suspended(&self, id: GangId) -> bool {
         let mut waiting = self.gangs[id].members.uids(&[MemberState::Gated, MemberState::Waiting]);
         let Some(application) = waiting.find_map(|uid| self.entry_of(uid)?.application()) else {
             return false;
@@ -92,7 +93,7 @@ impl State {
             || self.has_placeholders_of(application)
     }
 
-    pub(crate) fn stop_gang_clocks(&mut self, id: GangId) {
+    pub(crate) fn reset_gang_timeouts(&mut self, id: GangId) {
         let run = &mut self.gangs[id].run;
         (run.short_of_nodes_since, run.below_minimum_since) = (None, None);
         run.failed_binds.clear();

@@ -71,7 +71,8 @@ impl State {
     /// `None` for a quota reservation's stand-in, which is no member.
     fn state_of(&self, pending: &Pending) -> Option<MemberState> {
         let has_room = self.holds.has_room(pending);
-        let is_gated = pending.entry.account.as_ref().is_none_or(|account| account.stance == Counting::Gated);
+        let is_gated =
+            pending.entry.account.as_ref().is_none_or(|account| account.counting == Counting::Gated);
         Some(match (pending.stand_in, &pending.phase) {
             (Some(StandIn::QuotaReservation), _) => return None,
             (Some(_), _) if has_room => MemberState::Kept,

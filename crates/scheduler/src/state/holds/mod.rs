@@ -13,7 +13,7 @@ use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
 use bayplan_framework::plugin::Change;
-use bayplan_framework::snapshot::{PlacedId, Pool};
+use bayplan_framework::snapshot::{PartitionId, PlacedId};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
@@ -51,7 +51,7 @@ pub(crate) struct Hold {
     spots: Vec<Spot>,
     /// What its pods are promised under their limits.
     pub(crate) promises: AmountsByApplication,
-    pub(crate) pool: Pool,
+    pub(crate) partition_id: PartitionId,
     pub(crate) queue: QueueId,
     pub(crate) priority: i32,
     /// The nodes whose changes may affect it.
@@ -151,7 +151,7 @@ impl Holds {
 /// What the end of a hold has freed.
 pub(crate) struct Released {
     /// The partition in which another reservation may be made now.
-    pub(crate) vacancy: Option<Pool>,
+    pub(crate) vacancy: Option<PartitionId>,
     pub(crate) changes: Vec<Change>,
 }
 
@@ -169,7 +169,7 @@ impl State {
     }
 
     /// The preemption holds and reservations of a gang's members.
-    pub(crate) fn planned_for(&self, gang: GangId) -> impl Iterator<Item = HoldId> {
+    pub(crate) fn planned_holds_of(&self, gang: GangId) -> impl Iterator<Item = HoldId> {
         let is_member =
             move |spot: &Spot| self.gangs.of(&self.pods.pending[spot.pod].submission) == Some(gang);
         let planned = self.holds.preemptions.iter().chain(&self.holds.reservations).copied();
@@ -177,7 +177,7 @@ impl State {
     }
 
     /// Another pod of the hold that this pod is in.
-    pub(crate) fn companion_of(&self, id: PodId) -> Option<PodId> {
+    pub(crate) fn other_pod_in_hold(&self, id: PodId) -> Option<PodId> {
         self.holds.of(&self.pods.pending[id])?.spots.iter().map(|spot| spot.pod).find(|pod| *pod != id)
     }
 
@@ -194,27 +194,27 @@ impl State {
 
     /// Updates a pod's account after a change to its hold or nomination.
     pub(super) fn update_counting(&mut self, id: PodId) {
-        let stance = self.counting_of(id);
+        let counting = self.counting_of(id);
         let pending = &mut self.pods.pending[id];
-        if pending.entry.account.as_ref().is_some_and(|account| account.stance.is_waiting()) {
-            self.ledger.set_counting(&mut pending.entry, stance);
+        if pending.entry.account.as_ref().is_some_and(|account| account.counting.is_waiting()) {
+            self.ledger.set_counting(&mut pending.entry, counting);
         }
         self.gangs.touch(&pending.submission);
     }
 
     /// The room in each partition that would be free but for the holds.
-    pub(crate) fn idle_room(&self) -> HashMap<Pool, Amount> {
-        let mut held: HashMap<(Pool, &Name), Amount> = HashMap::default();
+    pub(crate) fn idle_room(&self) -> HashMap<PartitionId, Amount> {
+        let mut held: HashMap<(PartitionId, &Name), Amount> = HashMap::default();
         for hold in self.holds.all.values() {
             for (node, _, copy) in hold.spots.iter().filter_map(|spot| spot.copy.as_ref()) {
-                *held.entry((hold.pool, node)).or_default() += &**copy.shape.requests.actual();
+                *held.entry((hold.partition_id, node)).or_default() += &**copy.shape.requests.actual();
             }
         }
-        let mut idle: HashMap<Pool, Amount> = HashMap::default();
-        for ((pool, node), held) in held {
+        let mut idle: HashMap<PartitionId, Amount> = HashMap::default();
+        for ((partition_id, node), held) in held {
             let Some(node) = self.snapshot.node_named(node) else { continue };
             let free = node.allocatable.saturating_sub(&node.requested().saturating_sub(&held));
-            *idle.entry(pool).or_default() += &free.min_each(&held);
+            *idle.entry(partition_id).or_default() += &free.min_each(&held);
         }
         idle
     }
@@ -232,10 +232,10 @@ impl State {
         let former: BTreeSet<_> =
             places.iter().filter_map(|(id, _)| Some(self.pods.pending[*id].hold?.0)).collect();
         self.holds.made += 1;
-        let (id, pool) = (HoldId(self.holds.made), self.ledger.queues[queue].pool);
+        let (id, partition_id) = (HoldId(self.holds.made), self.ledger.queues[queue].partition_id);
         let watched = also_watched.iter().cloned().collect();
         let (spots, promises) = (Vec::with_capacity(places.len()), AmountsByApplication::default());
-        let mut hold = Hold { purpose, spots, promises, pool, queue, priority: i32::MAX, watched };
+        let mut hold = Hold { purpose, spots, promises, partition_id, queue, priority: i32::MAX, watched };
         for (index, (pod, node)) in places.iter().enumerate() {
             let pending = &mut self.pods.pending[*pod];
             pending.hold = Some((id, index));
@@ -277,7 +277,7 @@ impl State {
         let hold = self.holds.all.remove(&id)?;
         self.holds.stand_ins -= self.stand_ins_in(&hold);
         self.holds.preemptions.remove(&id);
-        let vacancy = self.holds.reservations.remove(&id).then_some(hold.pool);
+        let vacancy = self.holds.reservations.remove(&id).then_some(hold.partition_id);
         for node in &hold.watched {
             if self.holds.by_node.get_mut(node).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
                 self.holds.by_node.remove(node);

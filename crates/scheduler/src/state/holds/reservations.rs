@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Name, Uid};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::{Amount, Share};
 use foldhash::HashMap;
 
@@ -37,20 +37,20 @@ pub(crate) struct Reservation {
     /// When it was last planned.
     pub(crate) planned: SystemTime,
     /// The scheduling queue's progress count at that time.
-    pub(crate) planned_at: u64,
+    pub(crate) planned_at_progress: u64,
 }
 
 impl State {
     /// Whether these reservations, and a new one of the size `newcomer`, stay within the partition's caps.
     pub(crate) fn is_within_caps(
         &self,
-        pool: Pool,
+        partition_id: PartitionId,
         holders: &[(Seniority, HoldId)],
         newcomer: Option<&Amount>,
     ) -> bool {
         let settings = &self.settings.reservations;
         let held = holders.iter().map(|(_, id)| self.holds.all[id].promises.total()).chain(newcomer.cloned());
-        let share = held.sum::<Amount>().dominant_share(&self.ledger.queues.usable(pool));
+        let share = held.sum::<Amount>().dominant_share(&self.ledger.queues.usable(partition_id));
         holders.len() + usize::from(newcomer.is_some()) <= settings.max_holders.get()
             && (settings.max_percent >= 100 || share <= Share::new(settings.max_percent.into(), 100))
     }
@@ -61,11 +61,11 @@ impl State {
     }
 
     /// A partition's reservations, the most senior first.
-    pub(crate) fn reservations_in(&self, pool: Pool) -> Vec<(Seniority, HoldId)> {
+    pub(crate) fn reservations_in(&self, partition_id: PartitionId) -> Vec<(Seniority, HoldId)> {
         let holds = self.holds.reservations.iter().map(|id| (*id, &self.holds.all[id]));
         let mut all: Vec<_> = holds
             .filter_map(|(id, hold)| match &hold.purpose {
-                HoldPurpose::Reservation(reservation) if hold.pool == pool => {
+                HoldPurpose::Reservation(reservation) if hold.partition_id == partition_id => {
                     Some((reservation.seniority.clone(), id))
                 }
                 _ => None,
@@ -92,15 +92,15 @@ impl State {
             && work.members.iter().map(|id| &self.pods.pending[*id].submission).all(|submission| {
                 let end = submission.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
                 (submission.consent == Consent::Eager
-                    && !self.spares_namespace(hold.pool, submission)
+                    && !self.spares_namespace(hold.partition_id, submission)
                     && self.settings.brakes.evictions == EvictionMode::On)
                     || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
             })
     }
 
     /// Whether the pod is in a namespace whose pods are never victims.
-    pub(crate) fn spares_namespace(&self, pool: Pool, submission: &Submission) -> bool {
-        self.ledger.queues[pool]
+    pub(crate) fn spares_namespace(&self, partition_id: PartitionId, submission: &Submission) -> bool {
+        self.ledger.queues[partition_id]
             .catalog
             .settings
             .preemption
@@ -110,9 +110,9 @@ impl State {
 
     /// From when a pod could be evicted to give back lent room, if it or its gang had borrowed any.
     pub(crate) fn yields_from(&self, placed_pod: &PodOnNode<'_>) -> Option<SystemTime> {
-        let pool = self.ledger.queues[self.queue_of_pod(placed_pod)?].pool;
+        let partition_id = self.ledger.queues[self.queue_of_pod(placed_pod)?].partition_id;
         match placed_pod.submission.consent {
-            _ if self.spares_namespace(pool, placed_pod.submission) => None,
+            _ if self.spares_namespace(partition_id, placed_pod.submission) => None,
             Consent::Eager => Some(self.now),
             Consent::Silent | Consent::Reluctant => placed_pod.declared_end(),
             Consent::Refused => None,

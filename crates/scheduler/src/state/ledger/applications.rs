@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Uid};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::{ApplicationId, ApplicationState, QueueOrigin, QueuePath, Quota, User, UserName};
 
 use super::Ledger;
@@ -117,7 +117,7 @@ impl Ledger {
             let owner =
                 if application.namespace == *request.namespace { application.shared.user() } else { &user };
             let access = self.queues.check_access(
-                queue_info.pool,
+                queue_info.partition_id,
                 queue_info.path(),
                 false,
                 PlacementRequest { user: owner, ..request },
@@ -127,8 +127,10 @@ impl Ledger {
             let placement = self
                 .queues
                 .partition_for(request)
-                .and_then(|pool| Ok((pool, self.queues.place(pool, request)?)));
-            placement.map(|(pool, path)| self.open(pool, &path, QueueOrigin::OnDemand, submission, &user))
+                .and_then(|partition_id| Ok((partition_id, self.queues.place(partition_id, request)?)));
+            placement.map(|(partition_id, path)| {
+                self.open(partition_id, &path, QueueOrigin::OnDemand, submission, &user)
+            })
         };
         found.inspect_err(|refusal| {
             let partition = &self.queues[self.queues.partition_for(request).unwrap_or_default()].partition;
@@ -145,35 +147,38 @@ impl Ledger {
         let user = self.user_of(submission);
         let request = placement_request(submission, &user);
         let pinned = self.pinned_by(submission);
-        let pool = self.queues.partition_for(request);
-        let placed = pool.as_ref().ok().map(|pool| (*pool, self.queues.place(*pool, request)));
-        let (pool, path, origin) = match (&submission.charge, pinned, placed) {
+        let partition_id = self.queues.partition_for(request);
+        let placed = partition_id
+            .as_ref()
+            .ok()
+            .map(|partition_id| (*partition_id, self.queues.place(*partition_id, request)));
+        let (partition_id, path, origin) = match (&submission.charge, pinned, placed) {
             (Some(charge), _, placed) => {
-                let pool = self.queues.partition_named(&charge.partition);
-                let agrees = matches!(placed, Some((placed_in, Ok(path))) if placed_in == pool && path == charge.queue);
+                let partition_id = self.queues.partition_named(&charge.partition);
+                let agrees = matches!(placed, Some((placed_in, Ok(path))) if placed_in == partition_id && path == charge.queue);
                 let origin = if agrees { QueueOrigin::OnDemand } else { QueueOrigin::Leftover };
-                return (self.open(pool, &charge.queue, origin, submission, &user), false);
+                return (self.open(partition_id, &charge.queue, origin, submission, &user), false);
             }
             (None, Some(id), _) if self.is_open_to(id, request) => {
                 return (id, self.queues[self[id].queue].origin == QueueOrigin::Leftover);
             }
-            (None, _, Some((pool, Ok(path)))) => (pool, path, QueueOrigin::OnDemand),
-            (None, _, Some((pool, Err(Refusal::Missing(path) | Refusal::Closed(path))))) => {
-                (pool, path, QueueOrigin::Leftover)
+            (None, _, Some((partition_id, Ok(path)))) => (partition_id, path, QueueOrigin::OnDemand),
+            (None, _, Some((partition_id, Err(Refusal::Missing(path) | Refusal::Closed(path))))) => {
+                (partition_id, path, QueueOrigin::Leftover)
             }
             (None, ..) => {
                 let path = QueuePath::root().child(RECOVERY_QUEUE).unwrap_or_else(|_| QueuePath::root());
-                (pool.unwrap_or_default(), path, QueueOrigin::Leftover)
+                (partition_id.unwrap_or_default(), path, QueueOrigin::Leftover)
             }
         };
-        (self.open(pool, &path, origin, submission, &user), origin == QueueOrigin::Leftover)
+        (self.open(partition_id, &path, origin, submission, &user), origin == QueueOrigin::Leftover)
     }
 
     /// Whether the pod's namespace may use the application's queue.
     fn is_open_to(&self, id: AppId, request: PlacementRequest<'_>) -> bool {
         let queue_info = &self.queues[self[id].queue];
         !matches!(
-            self.queues.check_access(queue_info.pool, queue_info.path(), true, request),
+            self.queues.check_access(queue_info.partition_id, queue_info.path(), true, request),
             Err(Refusal::Namespace(..))
         )
     }
@@ -185,7 +190,7 @@ impl Ledger {
     /// The application that the pod's id or gang ties it to, if that exists.
     fn pinned_by(&self, submission: &Submission) -> Option<AppId> {
         let id = self.pinned.get(&Identity::stated_by(submission)?).copied()?;
-        let partition = &self.queues[self.queues[self[id].queue].pool].catalog.settings.name;
+        let partition = &self.queues[self.queues[self[id].queue].partition_id].catalog.settings.name;
         // An application's id never takes a pod to another partition than the pod names.
         submission.partition.as_ref().is_none_or(|named| named == partition).then_some(id)
     }
@@ -193,17 +198,18 @@ impl Ledger {
     /// The pod's application in the queue at `path`. Both are made if they are new.
     fn open(
         &mut self,
-        pool: Pool,
+        partition_id: PartitionId,
         path: &QueuePath,
         origin: QueueOrigin,
         first: &Submission,
         user: &Arc<User>,
     ) -> AppId {
-        let (queue, identity) = (self.queues.ensure(pool, path, origin), Identity::of(first, user));
+        let (queue, identity) = (self.queues.ensure(partition_id, path, origin), Identity::of(first, user));
         let id = *self.ids.entry((queue, identity)).or_insert_with_key(|(_, identity)| {
             let pod = &first.pod;
             self.queues.enter(queue, &pod.namespace);
-            let shared = self.queues[pool].partition.application(path, &identity.id(), user, self.queues.now);
+            let shared =
+                self.queues[partition_id].partition.application(path, &identity.id(), user, self.queues.now);
             AppId(self.applications.insert(Application {
                 quotas: shared.quotas(),
                 shared,
@@ -235,7 +241,9 @@ impl Ledger {
     fn unpin(&mut self, id: AppId, identity: &Identity) {
         if self.pinned.get(identity) == Some(&id) {
             self.pinned.remove(identity);
-            self.queues.tree_changes.extend(self.contested.remove(identity).then_some(TreeChange::Outline));
+            self.queues
+                .tree_changes
+                .extend(self.contested.remove(identity).then_some(TreeChange::QueuesAddedOrRemoved));
         }
     }
 
@@ -277,11 +285,14 @@ impl Ledger {
         let user = self.user_of(submission);
         let (request, queue_info) = (placement_request(submission, &user), &self.queues[self[id].queue]);
         if self.is_left_over(id)
-            && self.queues.partition_for(request).is_ok_and(|pool| pool == queue_info.pool)
-            && let Ok(path) = self.queues.place(queue_info.pool, request)
+            && self
+                .queues
+                .partition_for(request)
+                .is_ok_and(|partition_id| partition_id == queue_info.partition_id)
+            && let Ok(path) = self.queues.place(queue_info.partition_id, request)
             && path == *queue_info.path()
         {
-            self.queues.ensure(queue_info.pool, &path, QueueOrigin::OnDemand);
+            self.queues.ensure(queue_info.partition_id, &path, QueueOrigin::OnDemand);
         }
     }
 }

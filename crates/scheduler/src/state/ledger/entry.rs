@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bayplan_framework::model::{Lifecycle, Name, Pod};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::{Allocation, Partition};
 use bayplan_resources::Amount;
 
@@ -33,7 +33,7 @@ pub(crate) struct Entry {
 pub(crate) struct Account {
     pub(crate) application: AppId,
     pub(crate) size: Arc<Amount>,
-    pub(crate) stance: Counting,
+    pub(crate) counting: Counting,
     /// Whether it was charged here only because it was on a node, and no proper queue would take it.
     pub(in crate::state) is_provisional: bool,
     pub(super) progress: Progress,
@@ -45,7 +45,7 @@ pub(crate) struct Account {
 /// What a pod takes of a partition that it is not charged to.
 #[derive(Debug)]
 struct ForeignUse {
-    pool: Pool,
+    partition_id: PartitionId,
     is_node_usable: bool,
     size: Arc<Amount>,
     allocation: Arc<Allocation>,
@@ -115,11 +115,11 @@ impl Entry {
     }
 
     /// What it takes of the usable capacity of a partition that it is not charged to.
-    pub(super) fn occupies(&self) -> Option<(Pool, &Amount)> {
+    pub(super) fn occupies(&self) -> Option<(PartitionId, &Amount)> {
         self.foreign_use
             .as_ref()
             .filter(|foreign_use| foreign_use.is_node_usable)
-            .map(|foreign_use| (foreign_use.pool, &*foreign_use.size))
+            .map(|foreign_use| (foreign_use.partition_id, &*foreign_use.size))
     }
 }
 
@@ -166,7 +166,7 @@ impl Ledger {
         Account {
             application,
             size,
-            stance: Counting::Gated,
+            counting: Counting::Gated,
             is_provisional,
             progress: Progress::New,
             is_preempted: false,
@@ -213,29 +213,37 @@ impl Ledger {
             account.is_preempted = pod.lifecycle == Lifecycle::Preempted;
             self.bill(account, pod, node);
         }
-        let node_status = self.nodes.get(node).map(|node_info| (node_info.pool, node_info.is_usable));
-        let home = entry.application().map(|application| self.queues[self[application].queue].pool);
+        let node_status = self.nodes.get(node).map(|node_info| (node_info.partition_id, node_info.is_usable));
+        let home = entry.application().map(|application| self.queues[self[application].queue].partition_id);
         let is_at_home = node_status.zip(home).is_some_and(|(status, home)| status == (home, true));
         self.set_counting(
             entry,
             if is_at_home && !pod.is_terminating() { Counting::Running } else { Counting::LimitsOnly },
         );
 
-        let foreign_node = node_status.filter(|(pool, _)| Some(*pool) != home);
+        let foreign_node = node_status.filter(|(partition_id, _)| Some(*partition_id) != home);
         let new_use = foreign_node.map(|status| (status, pod.shape.requests.charged()));
-        let old_use = entry.foreign_use.as_ref().map(|old| ((old.pool, old.is_node_usable), &old.size));
+        let old_use =
+            entry.foreign_use.as_ref().map(|old| ((old.partition_id, old.is_node_usable), &old.size));
         if new_use == old_use {
             return;
         }
         self.release_foreign_use(entry);
-        if let Some(((pool, is_node_usable), size)) = new_use {
-            let allocation =
-                self.queues[pool].partition.add_foreign(shared_pod(pod), &node_name(node), self.queues.now);
+        if let Some(((partition_id, is_node_usable), size)) = new_use {
+            let allocation = self.queues[partition_id].partition.add_foreign(
+                shared_pod(pod),
+                &node_name(node),
+                self.queues.now,
+            );
             if is_node_usable {
-                self.queues.change_capacity(pool, |_, occupied| *occupied += &**size);
+                self.queues.change_capacity(partition_id, |_, occupied| *occupied += &**size);
             }
-            entry.foreign_use =
-                Some(Box::new(ForeignUse { pool, is_node_usable, size: Arc::clone(size), allocation }));
+            entry.foreign_use = Some(Box::new(ForeignUse {
+                partition_id,
+                is_node_usable,
+                size: Arc::clone(size),
+                allocation,
+            }));
         }
     }
 
@@ -247,13 +255,13 @@ impl Ledger {
                 Arc::clone(size),
                 self.queues.now,
             );
-            self.update_counting(account, account.stance, Arc::clone(size));
+            self.update_counting(account, account.counting, Arc::clone(size));
         }
     }
 
-    pub(crate) fn set_counting(&mut self, entry: &mut Entry, stance: Counting) {
-        if let Some(account) = entry.account.as_mut().filter(|account| account.stance != stance) {
-            self.update_counting(account, stance, Arc::clone(&account.size));
+    pub(crate) fn set_counting(&mut self, entry: &mut Entry, counting: Counting) {
+        if let Some(account) = entry.account.as_mut().filter(|account| account.counting != counting) {
+            self.update_counting(account, counting, Arc::clone(&account.size));
         }
     }
 
@@ -273,9 +281,9 @@ impl Ledger {
 
     fn release_foreign_use(&mut self, entry: &mut Entry) {
         if let Some(foreign_use) = entry.foreign_use.take() {
-            self.queues[foreign_use.pool].partition.release(&foreign_use.allocation, self.queues.now);
+            self.queues[foreign_use.partition_id].partition.release(&foreign_use.allocation, self.queues.now);
             if foreign_use.is_node_usable {
-                self.queues.change_capacity(foreign_use.pool, |_, occupied| {
+                self.queues.change_capacity(foreign_use.partition_id, |_, occupied| {
                     occupied.saturating_sub_assign(&foreign_use.size);
                 });
             }
@@ -283,9 +291,9 @@ impl Ledger {
     }
 
     /// Moves an account to a new way of counting and a new size, and notes what that may wake or reorder.
-    fn update_counting(&mut self, account: &mut Account, stance: Counting, size: Arc<Amount>) {
-        let (id, former) = (account.application, std::mem::replace(&mut account.stance, stance));
-        if stance != Counting::Gated {
+    fn update_counting(&mut self, account: &mut Account, counting: Counting, size: Arc<Amount>) {
+        let (id, former) = (account.application, std::mem::replace(&mut account.counting, counting));
+        if counting != Counting::Gated {
             account.progress.begin_waiting(self.queues.now);
         }
         let former_size = std::mem::replace(&mut account.size, size);
@@ -293,35 +301,35 @@ impl Ledger {
         self.queues.replace_load(
             self[id].queue,
             (former.load(), &former_size),
-            (stance.load(), &account.size),
+            (counting.load(), &account.size),
         );
 
         let application = &mut self.applications[id.0];
         application.placed =
-            application.placed + usize::from(stance.is_on_node()) - usize::from(former.is_on_node());
-        let has_started = application.placed == 1 && stance.is_on_node() && !former.is_on_node();
+            application.placed + usize::from(counting.is_on_node()) - usize::from(former.is_on_node());
+        let has_started = application.placed == 1 && counting.is_on_node() && !former.is_on_node();
         let changes = &mut self.queues.account_changes;
         changes.extend(
             (has_started && !application.quotas.is_empty()).then_some(AccountChange::ApplicationStarted(id)),
         );
-        if !(former.takes_quota() || stance.takes_quota()) {
+        if !(former.takes_quota() || counting.takes_quota()) {
             return;
         }
         changes.push(AccountChange::ApplicationMoved(id));
         self.limit_revision += u64::from(!application.quotas.is_empty());
-        if former.takes_quota() && (is_resized || !stance.takes_quota()) {
+        if former.takes_quota() && (is_resized || !counting.takes_quota()) {
             changes.extend(application.quotas.iter().map(|quota| AccountChange::LimitEased(quota.id())));
         }
         if former.has_promise() {
             self.withdraw_promise(id, &former_size);
         }
-        if stance.has_promise() {
+        if counting.has_promise() {
             self.promise(id, &account.size);
         }
     }
 
     pub(super) fn partition(&self, application: AppId) -> &Partition {
-        &self.queues[self.queues[self[application].queue].pool].partition
+        &self.queues[self.queues[self[application].queue].partition_id].partition
     }
 }
 

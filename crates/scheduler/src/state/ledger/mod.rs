@@ -86,13 +86,13 @@ impl Ledger {
             if let Some(account) = &entry.account {
                 let application = &self[account.application];
                 let (used, demand) = loads.entry(application.queue).or_default();
-                account.stance.add_to(&account.size, used, demand);
-                for quota in application.quotas.iter().filter(|_| account.stance.has_promise()) {
+                account.counting.add_to(&account.size, used, demand);
+                for quota in application.quotas.iter().filter(|_| account.counting.has_promise()) {
                     *promised.entry(quota.id()).or_default() += &*account.size;
                 }
             }
-            if let Some((pool, size)) = entry.occupies() {
-                usable.entry(pool).or_default().1 += size;
+            if let Some((partition_id, size)) = entry.occupies() {
+                usable.entry(partition_id).or_default().1 += size;
             }
         }
         problems.extend(self.queues.iter().filter_map(|(id, _)| {
@@ -100,11 +100,11 @@ impl Ledger {
             self.queues.audit(id, used, demand)
         }));
         for node_info in self.nodes.values().filter(|node_info| node_info.is_usable) {
-            usable.entry(node_info.pool).or_default().0 += &*node_info.capacity;
+            usable.entry(node_info.partition_id).or_default().0 += &*node_info.capacity;
         }
-        for (pool, tree) in self.queues.pools() {
-            let (offered, occupied) = usable.remove(&pool).unwrap_or_default();
-            let (name, recorded) = (tree.partition.name(), self.queues.usable(pool));
+        for (partition_id, tree) in self.queues.partitions() {
+            let (offered, occupied) = usable.remove(&partition_id).unwrap_or_default();
+            let (name, recorded) = (tree.partition.name(), self.queues.usable(partition_id));
             let counted = offered.saturating_sub(&occupied);
             problems.extend((recorded != counted).then(|| {
                 format!(

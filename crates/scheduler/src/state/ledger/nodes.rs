@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Node};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::NodeName;
 use bayplan_resources::Amount;
 
@@ -13,7 +13,7 @@ use crate::api::RecordKind;
 /// What the accounts need to know of a node.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct NodeInfo {
-    pub(super) pool: Pool,
+    pub(super) partition_id: PartitionId,
     /// Whether it is ready and not cordoned.
     pub(super) is_usable: bool,
     pub(super) capacity: Arc<Amount>,
@@ -23,9 +23,9 @@ pub(super) struct NodeInfo {
 
 impl Ledger {
     /// The first partition whose selector matches `node`.
-    pub(crate) fn pool_for(&self, node: &Node) -> Pool {
-        let takes = |pool: &&Pool| {
-            self.queues[**pool]
+    pub(crate) fn partition_for_node(&self, node: &Node) -> PartitionId {
+        let takes = |partition_id: &&PartitionId| {
+            self.queues[**partition_id]
                 .catalog
                 .settings
                 .node_selector
@@ -36,15 +36,15 @@ impl Ledger {
     }
 
     /// The partition of a node that is in use.
-    pub(in crate::state) fn pool_of(&self, node: &Name) -> Option<Pool> {
-        self.nodes.get(node).map(|node_info| node_info.pool)
+    pub(in crate::state) fn partition_of(&self, node: &Name) -> Option<PartitionId> {
+        self.nodes.get(node).map(|node_info| node_info.partition_id)
     }
 
     /// Puts a node in a partition or, with `None`, out of use. Returns whether its pods are to be
     /// [located](Self::locate) again.
-    pub(crate) fn set_node(&mut self, name: &Name, place: Option<(Pool, &Node)>) -> bool {
-        let new = place.map(|(pool, node)| NodeInfo {
-            pool,
+    pub(crate) fn set_node(&mut self, name: &Name, place: Option<(PartitionId, &Node)>) -> bool {
+        let new = place.map(|(partition_id, node)| NodeInfo {
+            partition_id,
             is_usable: node.ready && !node.unschedulable,
             capacity: Arc::new(node.allocatable.clone()),
             chargeback_value: self.chargeback_value(node),
@@ -54,23 +54,25 @@ impl Ledger {
         }
         let old = self.nodes.remove(name);
         self.journal_node(name, old.as_ref(), new.as_ref());
-        let status =
-            |node_info: &NodeInfo| (node_info.pool, node_info.is_usable, node_info.chargeback_value.clone());
+        let status = |node_info: &NodeInfo| {
+            (node_info.partition_id, node_info.is_usable, node_info.chargeback_value.clone())
+        };
         let has_moved = old.as_ref().map(status) != new.as_ref().map(status);
         if let Some(old) = old {
             if old.is_usable {
-                self.queues
-                    .change_capacity(old.pool, |offered, _| offered.saturating_sub_assign(&old.capacity));
+                self.queues.change_capacity(old.partition_id, |offered, _| {
+                    offered.saturating_sub_assign(&old.capacity);
+                });
             }
-            if new.as_ref().is_none_or(|new| new.pool != old.pool) {
-                self.queues[old.pool].partition.remove_node(&node_name(name));
+            if new.as_ref().is_none_or(|new| new.partition_id != old.partition_id) {
+                self.queues[old.partition_id].partition.remove_node(&node_name(name));
             }
         }
         if let Some(new) = new {
             if new.is_usable {
-                self.queues.change_capacity(new.pool, |offered, _| *offered += &*new.capacity);
+                self.queues.change_capacity(new.partition_id, |offered, _| *offered += &*new.capacity);
             }
-            self.queues[new.pool].partition.upsert_node(
+            self.queues[new.partition_id].partition.upsert_node(
                 &node_name(name),
                 Arc::clone(&new.capacity),
                 new.is_usable,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Pod};
-use bayplan_objects::{Payer, Rental};
+use bayplan_objects::{MeteredPod, Payer};
 
 use super::Ledger;
 use super::entry::{Account, Entry};
@@ -19,7 +19,7 @@ pub(super) enum Progress {
     /// Boxed, since most pods are bound.
     Waiting(Box<Wait>),
     /// The API server has it on a node.
-    Bound(Rental),
+    Bound(MeteredPod),
 }
 
 /// What is measured of a pod's wait.
@@ -45,8 +45,8 @@ impl Progress {
     }
 
     pub(super) fn end(self, now: SystemTime) {
-        if let Self::Bound(rental) = self {
-            rental.end(now);
+        if let Self::Bound(metered_pod) = self {
+            metered_pod.stop(now);
         }
     }
 }
@@ -99,6 +99,6 @@ impl Ledger {
         }
         let offered = node_info.map(|node_info| &*node_info.capacity);
         account.progress =
-            Progress::Bound(self.queues.cluster.meter().begin(payer, &account.size, offered, now));
+            Progress::Bound(self.queues.cluster.meter().start_pod(payer, &account.size, offered, now));
     }
 }

@@ -214,7 +214,7 @@ impl Ledger {
 
     /// Charges every application to the group that the present limits call for.
     pub(in crate::state) fn regroup(&self) {
-        self.queues.pools().for_each(|(_, tree)| tree.partition.regroup());
+        self.queues.partitions().for_each(|(_, tree)| tree.partition.update_groups());
     }
 
     /// Reads the limits of the applications in the queues that `is_affected` accepts again. `accounts` must
@@ -230,7 +230,7 @@ impl Ledger {
             application.quotas = application.shared.quotas();
         }
         self.promised.clear();
-        for account in accounts.filter(|account| account.stance.has_promise()) {
+        for account in accounts.filter(|account| account.counting.has_promise()) {
             self.promise(account.application, &account.size);
         }
         self.limit_revision += 1;

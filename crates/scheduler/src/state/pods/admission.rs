@@ -1,7 +1,8 @@
 //! Charges pods to their queues, and says what keeps one from being tried.
 
-use bayplan_framework::engine::Blame;
-use bayplan_framework::extender::{Audience, Verbs};
+use bayplan_framework::engine::RejectingPlugins;
+use bayplan_framework::extender::Verbs;
+use bayplan_framework::internal::{ExtenderSet, SnapshotExt, interested_extenders};
 use bayplan_framework::model::Name;
 
 use super::Bound;
@@ -36,7 +37,7 @@ impl State {
                 self.pods.bound.get_mut(&uid).map(Box::as_mut)
             {
                 if entry.is_empty() {
-                    self.snapshot.note_pod(&submission.pod);
+                    self.snapshot.pod_seen(&submission.pod);
                 }
                 let submission = submission.under(&self.settings);
                 let submission =
@@ -50,7 +51,7 @@ impl State {
         });
         // An assumed pod keeps its queue unless its bind fails.
         waiting.retain(|id| {
-            self.pods.pending.assumed(*id).map(|assumed| assumed.is_queue_in_doubt = true).is_none()
+            self.pods.pending.assumed(*id).map(|assumed| assumed.needs_readmission = true).is_none()
         });
         waiting
     }
@@ -118,25 +119,32 @@ impl State {
     }
 
     /// Sets how a pending pod counts toward its queue's share and limits.
-    pub(crate) fn set_counting(&mut self, id: PodId, stance: Counting) {
+    pub(crate) fn set_counting(&mut self, id: PodId, counting: Counting) {
         let pending = &mut self.pods.pending[id];
-        if pending.entry.account.as_ref().is_none_or(|account| account.stance != stance) {
-            self.ledger.set_counting(&mut pending.entry, stance);
+        if pending.entry.account.as_ref().is_none_or(|account| account.counting != counting) {
+            self.ledger.set_counting(&mut pending.entry, counting);
             self.gangs.touch(&pending.submission);
         }
     }
 
     /// Why a pod may not be tried at all, with the PreEnqueue plugin that gates it if one does.
-    pub(crate) fn gate_reason(&self, id: PodId) -> Option<(WaitReason, Name, Option<Blame>)> {
+    pub(crate) fn gate_reason(&self, id: PodId) -> Option<(WaitReason, Name, Option<RejectingPlugins>)> {
         let pending = &self.pods.pending[id];
         let queue = pending.entry.application().map(|application| self.ledger[application].queue);
         let (reason, message) = match pending.profile.gate(pending.pod(), &self.snapshot) {
-            Some(gate) => return Some((WaitReason::SchedulingGated, gate.message.into(), Some(gate.blame))),
+            Some(gate) => {
+                return Some((
+                    WaitReason::SchedulingGated,
+                    gate.message.into(),
+                    Some(gate.rejecting_plugins),
+                ));
+            }
             None if pending.submission.obstacle.is_some() => {
                 (WaitReason::Unsupported, &pending.submission.obstacle)
             }
             None if let Some(obstacle) = pending.submission.obstacle_without_extender.as_deref()
-                && pending.profile.audience(pending.pod(), Verbs::FILTER | Verbs::BIND) == Audience::NONE =>
+                && interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER | Verbs::BIND)
+                    == ExtenderSet::NONE =>
             {
                 return Some((WaitReason::Unsupported, obstacle.clone(), None));
             }
@@ -161,6 +169,6 @@ impl State {
         let pending = &self.pods.pending[id];
         let topology = self.gangs.of(&pending.submission).and_then(|gang| self.gangs[gang].topology());
         topology.is_some_and(|topology| topology.required.is_some())
-            && pending.profile.audience(pending.pod(), Verbs::FILTER) != Audience::NONE
+            && interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER) != ExtenderSet::NONE
     }
 }

@@ -44,8 +44,8 @@ impl Submission {
 impl Ledger {
     /// The submission, naming the partition of its node if it is an agent.
     pub(super) fn with_partition<'a>(&self, mut submission: Cow<'a, Submission>) -> Cow<'a, Submission> {
-        if let Some(pool) = submission.agent_node().and_then(|node| self.pool_of(&node)) {
-            submission.to_mut().partition = Some(self.queues[pool].catalog.settings.name.clone());
+        if let Some(partition_id) = submission.agent_node().and_then(|node| self.partition_of(&node)) {
+            submission.to_mut().partition = Some(self.queues[partition_id].catalog.settings.name.clone());
         }
         submission
     }
@@ -54,7 +54,7 @@ impl Ledger {
 impl State {
     /// Has the agents of a node admitted again if they are charged to another partition than it is in now.
     pub(in crate::state) fn follow_node_with_agents(&mut self, node: &Name) {
-        let Some(pool) = self.ledger.pool_of(node) else { return };
+        let Some(partition_id) = self.ledger.partition_of(node) else { return };
         // One whose charge is on record stays where it was bound.
         let is_unrecorded_agent = |uid: &Uid| {
             self.pods.bound.get(uid).is_some_and(|bound| {
@@ -66,7 +66,8 @@ impl State {
         let running = self.pods_on(node).into_iter().filter(is_unrecorded_agent);
         let is_elsewhere = |uid: &Uid| {
             let application = self.entry_of(uid).and_then(Entry::application);
-            application.is_none_or(|id| self.ledger.queues[self.ledger[id].queue].pool != pool)
+            application
+                .is_none_or(|id| self.ledger.queues[self.ledger[id].queue].partition_id != partition_id)
         };
         let agents: Vec<_> = self.pods.agents.of(node).cloned().chain(running).filter(is_elsewhere).collect();
         self.pods.unadmitted.extend(agents);

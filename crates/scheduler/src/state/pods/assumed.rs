@@ -27,7 +27,7 @@ impl State {
     pub(crate) fn unassume(
         &mut self,
         id: PodId,
-        Assumed { node, placed, stage, is_queue_in_doubt, .. }: Assumed,
+        Assumed { node, placed, stage, needs_readmission, .. }: Assumed,
     ) {
         let (is_bound, uid) = (matches!(stage, Stage::Confirming), self.pods.pending[id].pod().uid.clone());
         if let Stage::Permit(mut cycle, _) | Stage::Retrying(mut cycle) = stage {
@@ -41,7 +41,7 @@ impl State {
         // A pod whose bind succeeded leaves only when it is removed, which releases its allocation.
         if !is_bound {
             self.ledger.unassume(&mut self.pods.pending[id].entry);
-            self.pods.unadmitted.extend(is_queue_in_doubt.then_some(uid));
+            self.pods.unadmitted.extend(needs_readmission.then_some(uid));
         }
     }
 

@@ -3,7 +3,8 @@
 //! The rest of the loop sees a pod's devices in its size and a node's in what it offers, so limits, shares and
 //! plans need not know about claims.
 
-use bayplan_framework::model::{Interner, Uid};
+use bayplan_framework::internal::{Interner, SnapshotExt};
+use bayplan_framework::model::Uid;
 use bayplan_framework::snapshot::Outdated;
 use foldhash::HashSet;
 

@@ -153,6 +153,6 @@ impl State {
         let old = self.pods.pending.id(&new.pod.uid).map(|id| &self.pods.pending[id].submission);
         new.pod.node.is_none()
             && !new.pod.is_terminating()
-            && old.is_some_and(|old| new.belongs_as(old) && new.asks_as(old))
+            && old.is_some_and(|old| new.has_same_ownership(old) && new.has_same_needs(old))
     }
 }

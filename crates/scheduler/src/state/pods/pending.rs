@@ -6,7 +6,8 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::engine::{Cycle, Wait};
+use bayplan_framework::engine::{Cycle, PermitWait};
+use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_framework::profile::Profile;
 use bayplan_framework::snapshot::{PlacedId, Revision};
@@ -103,11 +104,11 @@ pub(crate) struct ReservationBackoff {
     /// How many of its reservations have lapsed. Each doubles the wait for the next.
     pub(crate) lapses: u32,
     /// Set if it would not fit even an empty cluster: the nodes' revision at that check, and when to check again.
-    pub(crate) hopeless_at: Option<(Revision, SystemTime)>,
+    pub(crate) never_fits_at: Option<(Revision, SystemTime)>,
     /// In shadow mode: since when it could have started.
     pub(crate) fits_since: Option<SystemTime>,
     /// In shadow mode: whether it has been reported that it could have started.
-    pub(crate) has_differed: bool,
+    pub(crate) has_reported_difference: bool,
 }
 
 /// Where a pending pod is on its way to a node.
@@ -136,16 +137,16 @@ pub(crate) struct Assumed {
     /// Until then, a bind whose result was uncertain may yet be stored.
     pub(crate) in_doubt_until: Option<SystemTime>,
     /// Whether its labels or the rules have changed. It is admitted again only if the bind fails.
-    pub(crate) is_queue_in_doubt: bool,
+    pub(crate) needs_readmission: bool,
 }
 
 /// Where an assumed pod is in its binding cycle.
 #[derive(Debug)]
 pub(crate) enum Stage {
     /// Each of these Permit plugins has until its deadline to allow the pod.
-    Permit(Cycle, Vec<(Wait, SystemTime)>),
+    Permit(Cycle, Vec<(PermitWait, SystemTime)>),
     /// Its cycle has been taken out, to be sent on.
-    Leaving,
+    Dispatching,
     /// These PreBind plugins run.
     PreBinding(TaskId, Vec<&'static str>),
     /// The bind has been sent.
@@ -250,7 +251,7 @@ impl State {
     pub(crate) fn index_pod(&mut self, id: PodId) {
         let pending = &mut self.pods.pending[id];
         if !std::mem::replace(&mut pending.is_indexed, true) && pending.stand_in.is_none() {
-            self.snapshot.note_pod(pending.pod());
+            self.snapshot.pod_seen(pending.pod());
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::{Lifecycle, Name, Pod, Uid};
 use bayplan_framework::plugin::Change;
 use bayplan_framework::profile::Profile;
@@ -95,12 +96,13 @@ impl State {
 
     /// Stores a new version of a pending pod. An assumed pod is replaced on its node too.
     pub(crate) fn replace_pending(&mut self, id: PodId, new: Submission) -> Option<Change> {
-        let (pod, is_moved) = (Arc::clone(&new.pod), !new.belongs_as(&self.pods.pending[id].submission));
+        let (pod, is_moved) =
+            (Arc::clone(&new.pod), !new.has_same_ownership(&self.pods.pending[id].submission));
         self.pods.agents.remove(&self.pods.pending[id].submission);
         self.pods.agents.insert(&new);
         let old = std::mem::replace(&mut self.pods.pending[id].submission, new);
         let assumed = self.pods.pending.assumed(id)?;
-        assumed.is_queue_in_doubt |= is_moved;
+        assumed.needs_readmission |= is_moved;
         let (placed, node) = (assumed.placed, assumed.node.clone());
         self.replace_placed(placed, node, old.pod, pod)
     }
@@ -193,7 +195,7 @@ impl State {
         old: Arc<Pod>,
         new: Arc<Pod>,
     ) -> Option<Change> {
-        self.snapshot.replace(placed, Arc::clone(&new)).then(|| {
+        self.snapshot.replace_pod(placed, Arc::clone(&new)).then(|| {
             self.locate(&new.uid, &node);
             Change::Pod { node, old: Some(old), new: Some(new) }
         })

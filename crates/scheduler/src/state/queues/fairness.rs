@@ -120,7 +120,7 @@ impl Queues {
     /// Brings a queue's average up to now. Call it before what the queue uses changes.
     pub(super) fn update_recent_use(&mut self, id: QueueId) {
         if let Some(half_life) = self.fairness.half_life {
-            let reference_capacity = &self[self[id].pool].reference_capacity;
+            let reference_capacity = &self[self[id].partition_id].reference_capacity;
             let shares =
                 self[id].shares.used.shares_of(reference_capacity).map(|(_, share)| share.to_f64().min(1.0));
             let (share, now) = (shares.fold(0.0, f64::max), self.now);
@@ -139,24 +139,24 @@ impl Queues {
             .map(|recent| ((recent.partition, recent.queue), Recent::new(recent.share.min(1.0), taken)))
             .collect();
         for (_, queue_info) in &mut self.all {
-            let partition = &self.trees[queue_info.pool.0].catalog.settings.name;
+            let partition = &self.trees[queue_info.partition_id.0].catalog.settings.name;
             queue_info.recent = self.fairness.take_removed(partition, queue_info.queue.path(), self.now);
         }
         self.fairness.weighed = None;
     }
 
-    /// When recent use is next to be [applied](Self::weigh_past).
-    pub(crate) fn next_weighing(&self) -> Option<SystemTime> {
+    /// When recent use is next to be [applied](Self::apply_recent_use).
+    pub(crate) fn next_recent_use_update(&self) -> Option<SystemTime> {
         let pause = (self.fairness.half_life? / UPDATES_PER_HALF_LIFE)
             .clamp(SHORTEST_UPDATE_INTERVAL, LONGEST_UPDATE_INTERVAL);
         Some(self.fairness.weighed.map_or(self.now, |last| last + pause))
     }
 
     /// Lowers each queue's weight by its recent use. Returns that use, unless it has only just been set.
-    pub(crate) fn weigh_past(&mut self) -> Option<History> {
+    pub(crate) fn apply_recent_use(&mut self) -> Option<History> {
         let (half_life, now) = (self.fairness.half_life?, self.now);
         self.propagate_demands();
-        for root in self.pools().map(|(_, tree)| tree.root).collect::<Vec<_>>() {
+        for root in self.partitions().map(|(_, tree)| tree.root).collect::<Vec<_>>() {
             self.weigh_children(root, 1.0);
         }
         self.mark_all_stale();
@@ -165,8 +165,8 @@ impl Queues {
 
         let present =
             self.iter().filter(|(_, queue)| queue.parent.is_some() && queue.recent.share > NEGLIGIBLE);
-        let present =
-            present.map(|(_, queue)| (&self[queue.pool].catalog.settings.name, queue.path(), queue.recent));
+        let present = present
+            .map(|(_, queue)| (&self[queue.partition_id].catalog.settings.name, queue.path(), queue.recent));
         let removed =
             self.fairness.removed.iter().map(|((partition, queue), recent)| (partition, queue, *recent));
         let uses = present

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Labels, Name};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::{Cluster, Partition, Queue, QueueOrigin, QueuePath, QueueSettings};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
@@ -42,7 +42,7 @@ pub(crate) struct QueueId(usize);
 pub(crate) struct QueueInfo {
     /// The shared object, which holds its totals.
     pub(crate) queue: Arc<Queue>,
-    pub(crate) pool: Pool,
+    pub(crate) partition_id: PartitionId,
     pub(crate) parent: Option<QueueId>,
     children: BTreeMap<QueuePath, QueueId>,
     pub(super) origin: QueueOrigin,
@@ -90,7 +90,7 @@ pub(crate) struct Queues {
     all: Slab<QueueInfo>,
     trees: Slab<PartitionInfo>,
     /// The configured partitions other than `default`, in the order in which their selectors are tried on a node.
-    pub(crate) routes: Vec<Pool>,
+    pub(crate) routes: Vec<PartitionId>,
     /// What each namespace says about queues.
     pub(super) tenants: HashMap<Name, Arc<Tenant>>,
     pub(crate) declared: BTreeMap<Name, Arc<DeclaredQueue>>,
@@ -134,17 +134,17 @@ impl Queues {
     }
 
     /// Every partition, those that only drain included.
-    pub(crate) fn pools(&self) -> impl Iterator<Item = (Pool, &PartitionInfo)> {
-        self.trees.iter().map(|(pool, tree)| (Pool(pool), tree))
+    pub(crate) fn partitions(&self) -> impl Iterator<Item = (PartitionId, &PartitionInfo)> {
+        self.trees.iter().map(|(partition_id, tree)| (PartitionId(partition_id), tree))
     }
 
-    pub(crate) fn find(&self, pool: Pool, path: &QueuePath) -> Option<QueueId> {
-        self[pool].paths.get(path).copied()
+    pub(crate) fn find(&self, partition_id: PartitionId, path: &QueuePath) -> Option<QueueId> {
+        self[partition_id].paths.get(path).copied()
     }
 
     /// The [obstacle](DeclaredQueue::obstacle) of a queue, or of the nearest above it that has one.
     pub(crate) fn obstacle(&self, id: QueueId) -> Option<&Name> {
-        let obstacles = &self[self[id].pool].catalog.obstacles;
+        let obstacles = &self[self[id].partition_id].catalog.obstacles;
         self.lineage(id).find_map(|queue| obstacles.get(self[queue].path()))
     }
 
@@ -168,16 +168,16 @@ impl IndexMut<QueueId> for Queues {
     }
 }
 
-impl Index<Pool> for Queues {
+impl Index<PartitionId> for Queues {
     type Output = PartitionInfo;
 
-    fn index(&self, pool: Pool) -> &PartitionInfo {
-        &self.trees[pool.0]
+    fn index(&self, partition_id: PartitionId) -> &PartitionInfo {
+        &self.trees[partition_id.0]
     }
 }
 
-impl IndexMut<Pool> for Queues {
-    fn index_mut(&mut self, pool: Pool) -> &mut PartitionInfo {
-        &mut self.trees[pool.0]
+impl IndexMut<PartitionId> for Queues {
+    fn index_mut(&mut self, partition_id: PartitionId) -> &mut PartitionInfo {
+        &mut self.trees[partition_id.0]
     }
 }

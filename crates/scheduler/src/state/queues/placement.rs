@@ -3,7 +3,7 @@
 use std::iter;
 
 use bayplan_framework::model::Name;
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::{QueueOrigin, QueuePath, QueuePathError, QueueSettings, User, UserName};
 
 use super::catalog::without_dots;
@@ -48,38 +48,46 @@ pub(crate) enum Refusal {
 
 impl Queues {
     /// The partition that a pod or its namespace names.
-    pub(in crate::state) fn partition_for(&self, request: PlacementRequest<'_>) -> Result<Pool, Refusal> {
+    pub(in crate::state) fn partition_for(
+        &self,
+        request: PlacementRequest<'_>,
+    ) -> Result<PartitionId, Refusal> {
         let name = request.partition.or_else(|| self.tenants.get(request.namespace)?.partition.as_ref());
         let Some(name) = name.filter(|name| **name != PartitionSettings::DEFAULT_NAME) else {
-            return Ok(Pool::default());
+            return Ok(PartitionId::default());
         };
-        let known = self.routes.iter().find(|pool| self[**pool].catalog.settings.name == *name);
+        let known =
+            self.routes.iter().find(|partition_id| self[**partition_id].catalog.settings.name == *name);
         known.copied().ok_or_else(|| Refusal::NoPartition(name.clone()))
     }
 
     /// The leaf for a pod, which may have yet to be made.
-    pub(crate) fn place(&self, pool: Pool, request: PlacementRequest<'_>) -> Result<QueuePath, Refusal> {
-        let catalog = &self[pool].catalog;
+    pub(crate) fn place(
+        &self,
+        partition_id: PartitionId,
+        request: PlacementRequest<'_>,
+    ) -> Result<QueuePath, Refusal> {
+        let catalog = &self[partition_id].catalog;
         if catalog.settings.placement.is_empty() {
-            let (path, may_create) = match self.provided(pool, request) {
+            let (path, may_create) = match self.provided(partition_id, request) {
                 Some((name, is_default)) => {
                     let path = catalog.aliases.get(name).cloned().map_or_else(|| name.parse(), Ok)?;
                     (
                         path,
                         is_default
                             || !catalog.has_queues
-                            || (request.follows_node && pool != Pool::default()),
+                            || (request.follows_node && partition_id != PartitionId::default()),
                     )
                 }
                 None => (QueuePath::root().child(request.namespace)?, true),
             };
-            return self.check_access(pool, &path, may_create, request).map(|()| path);
+            return self.check_access(partition_id, &path, may_create, request).map(|()| path);
         }
         // The first rule's refusal is the one that the pod's owner can best act on.
         let mut first_refusal = None;
         for rule in &catalog.settings.placement {
-            let Some((path, may_create)) = self.apply(pool, rule, request)? else { continue };
-            match self.check_access(pool, &path, may_create, request) {
+            let Some((path, may_create)) = self.apply(partition_id, rule, request)? else { continue };
+            match self.check_access(partition_id, &path, may_create, request) {
                 Ok(()) => return Ok(path),
                 Err(refusal @ Refusal::UnderLeaf(_)) if may_create => return Err(refusal),
                 Err(refusal) => _ = first_refusal.get_or_insert(refusal),
@@ -91,13 +99,15 @@ impl Queues {
     /// Whether the pod may use the queue at `path`, however that was chosen.
     pub(in crate::state) fn check_access(
         &self,
-        pool: Pool,
+        partition_id: PartitionId,
         path: &QueuePath,
         may_create: bool,
         request: PlacementRequest<'_>,
     ) -> Result<(), Refusal> {
         let mut ancestors = iter::successors(Some(path.clone()), QueuePath::parent);
-        let nearest = ancestors.find_map(|path| self.live(pool, &path)).unwrap_or(&self[self[pool].root]);
+        let nearest = ancestors
+            .find_map(|path| self.live(partition_id, &path))
+            .unwrap_or(&self[self[partition_id].root]);
         let lineage = iter::successors(Some(nearest), |queue_info| queue_info.parent.map(|id| &self[id]));
         // A queue that has yet to be made is judged by the template that it would be made from.
         let template = nearest.settings.template.as_deref().filter(|_| may_create && nearest.path() != path);
@@ -116,7 +126,7 @@ impl Queues {
         }
         // Where any pod may make any queue, a pod that names `web.x` must not turn `web` into a parent, which would
         // shut out the namespace `web`.
-        let catalog = &self[pool].catalog;
+        let catalog = &self[partition_id].catalog;
         let is_unconfigured =
             !catalog.has_queues && catalog.settings.placement.is_empty() && nearest.parent.is_some();
         let is_parent = if is_unconfigured { nearest.path() != path } else { nearest.settings.is_parent };
@@ -129,7 +139,7 @@ impl Queues {
             }
             (true, _) => Ok(()),
             (false, _) => {
-                let paths = &self[pool].paths;
+                let paths = &self[partition_id].paths;
                 QueueOutline::new_queues(path, paths.len() - 1, |path| paths.contains_key(path))?;
                 Ok(())
             }
@@ -138,17 +148,21 @@ impl Queues {
 
     /// The queue name that the pod, its namespace or its partition gives, and whether it is the partition's
     /// default.
-    fn provided<'a>(&'a self, pool: Pool, request: PlacementRequest<'a>) -> Option<(&'a Name, bool)> {
+    fn provided<'a>(
+        &'a self,
+        partition_id: PartitionId,
+        request: PlacementRequest<'a>,
+    ) -> Option<(&'a Name, bool)> {
         let named = request.queue.or_else(|| self.tenants.get(request.namespace)?.queue.as_ref());
         named
             .map(|name| (name, false))
-            .or_else(|| Some((self[pool].catalog.settings.default_queue.as_ref()?, true)))
+            .or_else(|| Some((self[partition_id].catalog.settings.default_queue.as_ref()?, true)))
     }
 
     /// The path that a rule gives, and whether it may be made.
     fn apply(
         &self,
-        pool: Pool,
+        partition_id: PartitionId,
         rule: &PlacementRule,
         request: PlacementRequest<'_>,
     ) -> Result<Option<(QueuePath, bool)>, Refusal> {
@@ -157,7 +171,7 @@ impl Queues {
         }
         let mut may_create = rule.create;
         let name = match &rule.source {
-            QueueSource::Provided => self.provided(pool, request).map(|(name, is_default)| {
+            QueueSource::Provided => self.provided(partition_id, request).map(|(name, is_default)| {
                 may_create |= is_default;
                 name.as_str()
             }),
@@ -173,7 +187,7 @@ impl Queues {
         let Some(name) = name.filter(|name| !name.is_empty()) else { return Ok(None) };
         let is_fixed = matches!(rule.source, QueueSource::Fixed(_));
         let is_provided = rule.source == QueueSource::Provided;
-        if let Some(path) = self[pool].catalog.aliases.get(name).filter(|_| is_provided || is_fixed) {
+        if let Some(path) = self[partition_id].catalog.aliases.get(name).filter(|_| is_provided || is_fixed) {
             return Ok(Some((path.clone(), false)));
         }
         let starts_at_root = name.split_once('.').map_or(is_fixed && name == "root", |(first, _)| {
@@ -182,10 +196,12 @@ impl Queues {
         if starts_at_root {
             return Ok(Some((name.parse()?, may_create)));
         }
-        let Some(parent) = self.parent_by(pool, rule.parent.as_deref(), request)? else { return Ok(None) };
+        let Some(parent) = self.parent_by(partition_id, rule.parent.as_deref(), request)? else {
+            return Ok(None);
+        };
         let path = match format!("{parent}.{name}").parse() {
             dotted if is_fixed => dotted?,
-            Ok(dotted) if is_provided && self.live(pool, &dotted).is_some() => dotted,
+            Ok(dotted) if is_provided && self.live(partition_id, &dotted).is_some() => dotted,
             _ => parent.child(&without_dots(name))?,
         };
         Ok(Some((path, may_create)))
@@ -194,21 +210,21 @@ impl Queues {
     /// The queue that a rule's parent rule gives, or `root` if it has none.
     fn parent_by(
         &self,
-        pool: Pool,
+        partition_id: PartitionId,
         rule: Option<&PlacementRule>,
         request: PlacementRequest<'_>,
     ) -> Result<Option<QueuePath>, Refusal> {
         let Some(rule) = rule else { return Ok(Some(QueuePath::root())) };
-        let Some((path, may_create)) = self.apply(pool, rule, request)? else { return Ok(None) };
-        match self.live(pool, &path) {
+        let Some((path, may_create)) = self.apply(partition_id, rule, request)? else { return Ok(None) };
+        match self.live(partition_id, &path) {
             Some(queue_info) if !queue_info.settings.is_parent => Err(Refusal::UnderLeaf(path)),
             found => Ok((found.is_some() || may_create).then_some(path)),
         }
     }
 
     /// The queue at `path`, unless it is only left over.
-    fn live(&self, pool: Pool, path: &QueuePath) -> Option<&QueueInfo> {
-        Some(&self[*self[pool].paths.get(path)?])
+    fn live(&self, partition_id: PartitionId, path: &QueuePath) -> Option<&QueueInfo> {
+        Some(&self[*self[partition_id].paths.get(path)?])
             .filter(|queue_info| queue_info.origin != QueueOrigin::Leftover)
     }
 }

@@ -1,6 +1,6 @@
 //! What each queue uses, wants and is entitled to.
 
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::{Amount, Limit, ResourceName, Share};
 
 use super::water_filling::{ShareRequest, divide};
@@ -101,23 +101,23 @@ impl Queues {
     /// Changes what a partition's usable nodes offer, and what foreign pods take of that.
     pub(in crate::state) fn change_capacity(
         &mut self,
-        pool: Pool,
+        partition_id: PartitionId,
         change: impl FnOnce(&mut Amount, &mut Amount),
     ) {
-        let tree = &mut self[pool];
+        let tree = &mut self[partition_id];
         change(&mut tree.offered, &mut tree.occupied);
         let root = tree.root;
         self.note_demand(root);
     }
 
     /// What a partition's queues have to share.
-    pub(crate) fn usable(&self, pool: Pool) -> Amount {
-        self[pool].offered.saturating_sub(&self[pool].occupied)
+    pub(crate) fn usable(&self, partition_id: PartitionId) -> Amount {
+        self[partition_id].offered.saturating_sub(&self[partition_id].occupied)
     }
 
     /// A queue's order among its siblings; lower goes first. The second figure breaks ties.
     pub(crate) fn standing(&self, id: QueueId) -> [f64; 2] {
-        let QueueInfo { shares, recent, pool, .. } = &self[id];
+        let QueueInfo { shares, recent, partition_id, .. } = &self[id];
         // An entitlement to a resource that it has no demand for must not put it first for the others.
         let wanted = shares.entitled.shares(&shares.used).filter(|(name, _)| shares.demand.get(name) > 0);
         let ratios = wanted.map(|(_, share)| share.to_f64());
@@ -128,7 +128,10 @@ impl Queues {
         let dominant = dominant.unwrap_or_else(|| {
             let most = |name| self.lineage(id).find_map(|id| self[id].settings.max.get(name));
             let shares = shares.used.iter().map(|(name, units)| {
-                Share::new(units, most(name).unwrap_or_else(|| self[*pool].reference_capacity.get(name)))
+                Share::new(
+                    units,
+                    most(name).unwrap_or_else(|| self[*partition_id].reference_capacity.get(name)),
+                )
             });
             1.0 + shares.map(|share| share.to_f64().min(1.0)).fold(0.0, f64::max)
         });
@@ -137,16 +140,16 @@ impl Queues {
 
     /// Gives `root` the partition's usable capacity, and updates the reference capacity if that has drifted.
     pub(super) fn update_root_supply(&mut self, root: QueueId, changes: usize) {
-        let pool = self[root].pool;
-        let usable = self.usable(pool);
-        let reference_capacity = &self[pool].reference_capacity;
+        let partition_id = self[root].partition_id;
+        let usable = self.usable(partition_id);
+        let reference_capacity = &self[partition_id].reference_capacity;
         if usable.changes_since(reference_capacity).any(|(name, units)| {
             units.abs_diff(reference_capacity.get(name)) > units / REFERENCE_CAPACITY_TOLERANCE
         }) {
-            for id in self[pool].paths.values().copied().collect::<Vec<_>>() {
+            for id in self[partition_id].paths.values().copied().collect::<Vec<_>>() {
                 self.update_recent_use(id);
             }
-            self[pool].reference_capacity = usable.clone();
+            self[partition_id].reference_capacity = usable.clone();
             self.account_changes.push(AccountChange::AllMoved);
         }
         self.set_entitled(root, Limit::only(&usable));

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use bayplan_framework::model::{Labels, Name};
-use bayplan_framework::snapshot::Pool;
+use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::{QueueKind, QueueOrigin, QueuePath, QueueSettings};
 use bayplan_resources::{Amount, Limit};
 use foldhash::HashMap;
@@ -32,12 +32,12 @@ impl Queues {
         let former = std::mem::take(&mut self.routes);
         self.install(default);
         for partition in settings.partitions.iter().filter(|partition| !is_default(partition)) {
-            let pool = self.install(Catalog::new(partition.clone()));
-            self.routes.push(pool);
+            let partition_id = self.install(Catalog::new(partition.clone()));
+            self.routes.push(partition_id);
         }
-        for pool in former {
-            if !self.routes.contains(&pool) {
-                self.leftover_partition(&self[pool].catalog.settings.name.clone(), true);
+        for partition_id in former {
+            if !self.routes.contains(&partition_id) {
+                self.leftover_partition(&self[partition_id].catalog.settings.name.clone(), true);
             }
         }
         self.mark_all_stale();
@@ -45,34 +45,36 @@ impl Queues {
     }
 
     /// The partition of that name. If there is none, one is made that only drains.
-    pub(in crate::state) fn partition_named(&mut self, name: &Name) -> Pool {
+    pub(in crate::state) fn partition_named(&mut self, name: &Name) -> PartitionId {
         self.leftover_partition(name, false)
     }
 
     /// A partition that only drains. One that exists already is made so only with `even_if_known`.
-    fn leftover_partition(&mut self, name: &Name, even_if_known: bool) -> Pool {
+    fn leftover_partition(&mut self, name: &Name, even_if_known: bool) -> PartitionId {
         self.known_partition(name).filter(|_| !even_if_known).unwrap_or_else(|| {
-            let pool = self.install(Catalog::new(PartitionSettings::new(name.clone())));
-            self.cluster.drain_partition(&self[pool].partition);
-            pool
+            let partition_id = self.install(Catalog::new(PartitionSettings::new(name.clone())));
+            self.cluster.drain_partition(&self[partition_id].partition);
+            partition_id
         })
     }
 
-    fn known_partition(&self, name: &Name) -> Option<Pool> {
-        self.pools().find(|(_, tree)| tree.catalog.settings.name == *name).map(|(pool, _)| pool)
+    fn known_partition(&self, name: &Name) -> Option<PartitionId> {
+        self.partitions()
+            .find(|(_, tree)| tree.catalog.settings.name == *name)
+            .map(|(partition_id, _)| partition_id)
     }
 
     /// Adds a partition or redefines it. Its queues that the catalog lacks become leftovers.
-    fn install(&mut self, mut catalog: Catalog) -> Pool {
+    fn install(&mut self, mut catalog: Catalog) -> PartitionId {
         catalog.complete();
         let is_flat = catalog.is_flat() && !self.fairness.is_on();
         let partition = self.cluster.open_partition(&catalog.settings.name.as_str().into());
         let configured = std::mem::take(&mut catalog.settings.queues);
-        let pool = if let Some(pool) = self.known_partition(&catalog.settings.name) {
-            (self[pool].catalog, self[pool].is_flat) = (catalog, is_flat);
-            pool
+        let partition_id = if let Some(partition_id) = self.known_partition(&catalog.settings.name) {
+            (self[partition_id].catalog, self[partition_id].is_flat) = (catalog, is_flat);
+            partition_id
         } else {
-            Pool(self.trees.insert(PartitionInfo {
+            PartitionId(self.trees.insert(PartitionInfo {
                 partition,
                 catalog,
                 root: QueueId(self.all.vacant_key()),
@@ -84,42 +86,63 @@ impl Queues {
             }))
         };
         let mut others: Vec<_> =
-            self[pool].paths.keys().filter(|path| !configured.contains_key(path)).cloned().collect();
+            self[partition_id].paths.keys().filter(|path| !configured.contains_key(path)).cloned().collect();
         others.sort_unstable();
         for (path, settings) in configured {
-            self.define(pool, &path, QueueOrigin::Configured, settings);
+            self.define(partition_id, &path, QueueOrigin::Configured, settings);
         }
         for path in others {
-            let is_parent = self.find(pool, &path).is_some_and(|id| !self[id].children.is_empty());
-            self.derive(pool, &path, QueueOrigin::Leftover, is_parent);
+            let is_parent = self.find(partition_id, &path).is_some_and(|id| !self[id].children.is_empty());
+            self.derive(partition_id, &path, QueueOrigin::Leftover, is_parent);
         }
-        pool
+        partition_id
     }
 
     /// The queue at `path`. If there is none, it is made, as are its ancestors; if it is left over and `origin`
     /// says otherwise, it takes work again.
-    pub(in crate::state) fn ensure(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin) -> QueueId {
-        self.ensure_as(pool, path, origin, false)
+    pub(in crate::state) fn ensure(
+        &mut self,
+        partition_id: PartitionId,
+        path: &QueuePath,
+        origin: QueueOrigin,
+    ) -> QueueId {
+        self.ensure_as(partition_id, path, origin, false)
     }
 
-    fn ensure_as(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin, is_parent: bool) -> QueueId {
+    fn ensure_as(
+        &mut self,
+        partition_id: PartitionId,
+        path: &QueuePath,
+        origin: QueueOrigin,
+        is_parent: bool,
+    ) -> QueueId {
         let will_do =
             |id: &QueueId| origin == QueueOrigin::Leftover || self[*id].origin != QueueOrigin::Leftover;
-        if let Some(id) = self.find(pool, path).filter(will_do) {
+        if let Some(id) = self.find(partition_id, path).filter(will_do) {
             return id;
         }
         if let Some(parent) = path.parent() {
-            self.ensure_as(pool, &parent, origin, true);
+            self.ensure_as(partition_id, &parent, origin, true);
         }
-        self.tree_changes.extend((origin == QueueOrigin::OnDemand).then_some(TreeChange::Outline));
-        self.derive(pool, path, origin, is_parent)
+        self.tree_changes
+            .extend((origin == QueueOrigin::OnDemand).then_some(TreeChange::QueuesAddedOrRemoved));
+        self.derive(partition_id, path, origin, is_parent)
     }
 
     /// Defines a queue that is not configured, from its parent and the namespaces that use it.
-    fn derive(&mut self, pool: Pool, path: &QueuePath, origin: QueueOrigin, is_parent: bool) -> QueueId {
-        let parent = path.parent().and_then(|parent| self.find(pool, &parent)).unwrap_or(self[pool].root);
+    fn derive(
+        &mut self,
+        partition_id: PartitionId,
+        path: &QueuePath,
+        origin: QueueOrigin,
+        is_parent: bool,
+    ) -> QueueId {
+        let parent = path
+            .parent()
+            .and_then(|parent| self.find(partition_id, &parent))
+            .unwrap_or(self[partition_id].root);
         let mut settings = settings_below(&self[parent].settings, is_parent);
-        let namespaces = self.find(pool, path).into_iter().flat_map(|id| self[id].namespaces.keys());
+        let namespaces = self.find(partition_id, path).into_iter().flat_map(|id| self[id].namespaces.keys());
         let tenants = namespaces.filter_map(|name| self.tenants.get(name));
         // Where several namespaces share a leaf, the first by name that sets a value wins.
         for tenant in tenants.collect::<Vec<_>>().into_iter().rev() {
@@ -132,13 +155,13 @@ impl Queues {
             // It starts nothing, so a template's limits would only distort its siblings' shares.
             (settings.max, settings.max_applications, settings.limits) = (Limit::NONE, None, Vec::new());
         }
-        self.define(pool, path, origin, settings)
+        self.define(partition_id, path, origin, settings)
     }
 
     /// Makes the queue at `path`, or gives it new settings.
     fn define(
         &mut self,
-        pool: Pool,
+        partition_id: PartitionId,
         path: &QueuePath,
         origin: QueueOrigin,
         settings: QueueSettings,
@@ -146,10 +169,10 @@ impl Queues {
         let kind = if settings.is_parent { QueueKind::Parent } else { QueueKind::Leaf };
         self.trims |= settings.quota_preemption_delay.is_some();
         let settings = Arc::new(settings);
-        let queue = self[pool].partition.define_queue(path, kind, origin, Arc::clone(&settings));
-        let former = self.find(pool, path).map(|id| &*self[id].settings);
+        let queue = self[partition_id].partition.define_queue(path, kind, origin, Arc::clone(&settings));
+        let former = self.find(partition_id, path).map(|id| &*self[id].settings);
         self.recorder.queue_defined(self.now, (path, origin), former, &settings);
-        let id = if let Some(id) = self.find(pool, path) {
+        let id = if let Some(id) = self.find(partition_id, path) {
             self.count_out(id);
             let queue_info = &mut self[id];
             let has_applications = !queue_info.namespaces.is_empty() || !queue_info.children.is_empty();
@@ -158,14 +181,14 @@ impl Queues {
             self.tree_changes.extend((is_redefined && has_applications).then_some(TreeChange::Redefined(id)));
             id
         } else {
-            let parent = path.parent().and_then(|parent| self.find(pool, &parent));
-            let name = &self.trees[pool.0].catalog.settings.name;
+            let parent = path.parent().and_then(|parent| self.find(partition_id, &parent));
+            let name = &self.trees[partition_id.0].catalog.settings.name;
             let (annotations, recent) =
                 (charge_annotations(name, path), self.fairness.take_removed(name, path, self.now));
             let (children, namespaces, shares) = (BTreeMap::new(), BTreeMap::new(), Shares::default());
             let queue_info = QueueInfo {
                 queue,
-                pool,
+                partition_id,
                 parent,
                 children,
                 origin,
@@ -176,7 +199,7 @@ impl Queues {
                 recent,
             };
             let id = QueueId(self.all.insert(queue_info));
-            self[pool].paths.insert(path.clone(), id);
+            self[partition_id].paths.insert(path.clone(), id);
             if let Some(parent) = parent {
                 self[parent].children.insert(path.clone(), id);
             }
@@ -229,7 +252,7 @@ impl Queues {
         let queue_info = &self[id];
         if queue_info.origin != QueueOrigin::Configured {
             self.derive(
-                queue_info.pool,
+                queue_info.partition_id,
                 &queue_info.path().clone(),
                 queue_info.origin,
                 queue_info.settings.is_parent,
@@ -248,10 +271,10 @@ impl Queues {
 
     /// Drops the queue if it is unused and not configured, and then its ancestors likewise. Returns whether it did.
     fn prune(&mut self, id: QueueId) -> bool {
-        let QueueInfo { pool, parent, origin, ref children, ref namespaces, .. } = self[id];
+        let QueueInfo { partition_id, parent, origin, ref children, ref namespaces, .. } = self[id];
         let is_wanted = match parent {
             Some(_) => origin == QueueOrigin::Configured,
-            None => pool == Pool::default() || self.routes.contains(&pool),
+            None => partition_id == PartitionId::default() || self.routes.contains(&partition_id),
         };
         if is_wanted || !children.is_empty() || !namespaces.is_empty() {
             return false;
@@ -262,7 +285,7 @@ impl Queues {
         self.recorder.queue_removed(self.now, queue_info.path());
         // The shared queue stays while its applications complete, and may be taken up again.
         queue_info.queue.set_entitled(Limit::NONE);
-        let tree = &mut self.trees[pool.0];
+        let tree = &mut self.trees[partition_id.0];
         tree.paths.remove(queue_info.path());
         tree.partition.retire_queue(&queue_info.queue);
         self.fairness.save_removed(
@@ -271,12 +294,12 @@ impl Queues {
             queue_info.recent,
             self.now,
         );
-        self.tree_changes.push(TreeChange::Outline);
+        self.tree_changes.push(TreeChange::QueuesAddedOrRemoved);
         if let Some(parent) = parent {
             self[parent].children.remove(queue_info.queue.path());
             self.prune(parent);
         } else {
-            self.trees.remove(pool.0);
+            self.trees.remove(partition_id.0);
         }
         true
     }

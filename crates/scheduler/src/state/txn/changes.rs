@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure};
+use bayplan_framework::internal::{CycleExt, SnapshotExt};
 use bayplan_framework::model::{Name, Node, Pod, Shape, Uid};
-use bayplan_framework::snapshot::{NodeId, NodeView, PlacedId, Pool};
+use bayplan_framework::snapshot::{NodeId, NodeView, PartitionId, PlacedId};
 
 use super::{Assignment, Txn, Undo};
 use crate::state::State;
@@ -24,7 +25,7 @@ impl Txn<'_> {
         let is_reserved = pending.stand_in.is_none() && !(self.is_what_if && pending.pod().claims.is_empty());
         let outcome = match (is_reserved, self.is_what_if) {
             (false, _) => Ok(Vec::new()),
-            (true, true) => cycle.reserve_alone(snapshot, &node).map(|()| Vec::new()),
+            (true, true) => cycle.reserve_without_permit(snapshot, &node).map(|()| Vec::new()),
             (true, false) => cycle.reserve(snapshot, &node),
         };
         let assignment = Assignment { id, cycle, node, placed, waits: Vec::new(), is_reserved };
@@ -47,7 +48,7 @@ impl Txn<'_> {
 
     /// Takes a pod off its node. Returns whether it was there.
     pub(crate) fn remove(&mut self, placed: PlacedId) -> bool {
-        let was_there = self.state.snapshot.lift(placed);
+        let was_there = self.state.snapshot.take_off(placed);
         if was_there {
             self.state.undo.push(Undo::Restore(placed));
         }
@@ -56,7 +57,7 @@ impl Txn<'_> {
 
     /// Puts a removed pod back.
     pub(crate) fn restore(&mut self, placed: PlacedId) {
-        if self.state.snapshot.lower(placed) {
+        if self.state.snapshot.put_back(placed) {
             self.state.undo.push(Undo::Remove(placed));
         }
     }
@@ -102,13 +103,14 @@ impl Txn<'_> {
         Arc::make_mut(pod).shape = shape;
     }
 
-    /// Adds a node to `pool`, or replaces one that is there.
-    pub(crate) fn set_node(&mut self, pool: Pool, node: Node) {
+    /// Adds a node to `partition_id`, or replaces one that is there.
+    pub(crate) fn set_node(&mut self, partition_id: PartitionId, node: Node) {
         let former = self.state.snapshot.node_named(&node.name).map(NodeView::facts).cloned();
-        self.state.undo.push(
-            former.map_or_else(|| Undo::RemoveNode(node.name.clone()), |former| Undo::SetNode(pool, former)),
-        );
-        self.state.snapshot.set_node_in(pool, Arc::new(node));
+        self.state.undo.push(former.map_or_else(
+            || Undo::RemoveNode(node.name.clone()),
+            |former| Undo::SetNode(partition_id, former),
+        ));
+        self.state.snapshot.set_node_in(partition_id, Arc::new(node));
     }
 
     /// Frees the room of a bound pod, on its node and under its limits.

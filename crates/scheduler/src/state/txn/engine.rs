@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Failure, Ranked, Recourse, Rejection, Ruling};
-use bayplan_framework::extender::Advice;
+use bayplan_framework::engine::{Cycle, Failure, PostFilterResult, Ranked, Rejection};
+use bayplan_framework::internal::{CycleExt, EngineExt, ExtenderResult, FilterReport, explain_filters};
 use bayplan_framework::model::{Node, Pod};
 use bayplan_framework::preemption::DryRun;
 use bayplan_framework::snapshot::{NodeId, NodeSet};
@@ -16,12 +16,12 @@ impl Txn<'_> {
         self.state.engine.choose(cycle, &mut self.state.snapshot)
     }
 
-    pub(crate) fn choose_advised(
+    pub(crate) fn choose_with_extenders(
         &mut self,
         cycle: &mut Cycle,
-        advice: &Advice,
+        extender_result: &ExtenderResult,
     ) -> Result<Option<NodeId>, Failure> {
-        self.state.engine.choose_advised(cycle, &mut self.state.snapshot, advice)
+        self.state.engine.choose_with_extenders(cycle, &mut self.state.snapshot, extender_result)
     }
 
     pub(crate) fn feasible(&mut self, cycle: &mut Cycle) -> Result<Vec<Arc<Node>>, Failure> {
@@ -40,8 +40,8 @@ impl Txn<'_> {
         self.state.engine.rank(cycle, &mut self.state.snapshot)
     }
 
-    pub(crate) fn examine(&mut self, cycle: &mut Cycle) -> Result<Vec<Ruling>, Failure> {
-        self.state.engine.examine(cycle, &mut self.state.snapshot)
+    pub(crate) fn explain_filters(&mut self, cycle: &mut Cycle) -> Result<Vec<FilterReport>, Failure> {
+        explain_filters(&self.state.engine, cycle, &mut self.state.snapshot)
     }
 
     pub(crate) fn dry_run(&mut self, cycle: &Cycle) -> DryRun<'_> {
@@ -55,7 +55,7 @@ impl Txn<'_> {
         cycle: &Cycle,
         rejection: &mut Rejection,
         may_evict: impl Fn(&State, &Pod) -> bool,
-    ) -> Recourse {
+    ) -> PostFilterResult {
         let mut snapshot = std::mem::take(&mut self.state.snapshot);
         let result = cycle.post_filter(&mut snapshot, rejection, &|pod| may_evict(self.state, pod));
         self.state.snapshot = snapshot;

@@ -6,9 +6,10 @@ mod engine;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use bayplan_framework::engine::{Cycle, Standpoint, Wait};
+use bayplan_framework::engine::{Cycle, PermitWait};
+use bayplan_framework::internal::{EngineCheckpoint, EngineExt, SnapshotExt};
 use bayplan_framework::model::{Name, Node, Pod};
-use bayplan_framework::snapshot::{PlacedId, Pool};
+use bayplan_framework::snapshot::{PartitionId, PlacedId};
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
@@ -24,7 +25,7 @@ pub(crate) struct Assignment {
     pub(crate) node: Name,
     pub(crate) placed: PlacedId,
     /// The Permit plugins that have it wait.
-    pub(crate) waits: Vec<Wait>,
+    pub(crate) waits: Vec<PermitWait>,
     /// Whether the Reserve plugins have run, so that Unreserve must.
     is_reserved: bool,
 }
@@ -38,12 +39,12 @@ pub(super) enum Undo {
     Unplace(PlacedId),
     Restore(PlacedId),
     Remove(PlacedId),
-    SetNode(Pool, Arc<Node>),
+    SetNode(PartitionId, Arc<Node>),
     RemoveNode(Name),
     SetPod(PodId, Arc<Pod>, Option<Arc<Amount>>),
     Nominate(Arc<Pod>, Name),
     SetLimits(Option<Box<LimitOverrides>>),
-    RewindSampling(Standpoint),
+    RewindSampling(EngineCheckpoint),
 }
 
 /// A view of the [`State`] in which pods, holds, nodes and limits can be changed.
@@ -55,7 +56,7 @@ pub(crate) struct Txn<'a> {
     state: &'a mut State,
     /// Where its entries begin in the undo log.
     start: usize,
-    /// Whether this is, or is within, a [what-if transaction](Self::question).
+    /// Whether this is, or is within, a [what-if transaction](Self::what_if).
     is_what_if: bool,
 }
 
@@ -75,9 +76,9 @@ impl State {
                 self.snapshot.unplace(placed);
             }
             Undo::Unplace(placed) => self.snapshot.unplace(placed),
-            Undo::Restore(placed) => _ = self.snapshot.lower(placed),
-            Undo::Remove(placed) => _ = self.snapshot.lift(placed),
-            Undo::SetNode(pool, node) => _ = self.snapshot.set_node_in(pool, node),
+            Undo::Restore(placed) => _ = self.snapshot.put_back(placed),
+            Undo::Remove(placed) => _ = self.snapshot.take_off(placed),
+            Undo::SetNode(partition_id, node) => _ = self.snapshot.set_node_in(partition_id, node),
             Undo::RemoveNode(name) => _ = self.snapshot.remove_node(&name),
             Undo::SetPod(id, pod, size) => {
                 let pending = &mut self.pods.pending[id];
@@ -86,7 +87,7 @@ impl State {
             }
             Undo::Nominate(pod, node) => self.snapshot.nominate(pod, &node),
             Undo::SetLimits(overrides) => self.ledger.overrides = overrides,
-            Undo::RewindSampling(standpoint) => self.engine.return_to(standpoint, &mut self.snapshot),
+            Undo::RewindSampling(checkpoint) => self.engine.restore(checkpoint, &mut self.snapshot),
         }
     }
 }
@@ -99,11 +100,11 @@ impl Txn<'_> {
 
     /// A checkpoint that only asks what would happen, and leaves no trace on later decisions. It runs no Permit
     /// plugin, since those may act on other pods, and it also rolls back which nodes the engine samples next.
-    pub(crate) fn question(&mut self) -> Txn<'_> {
+    pub(crate) fn what_if(&mut self) -> Txn<'_> {
         let mut txn = self.checkpoint();
         txn.is_what_if = true;
-        let standpoint = txn.state.engine.digress(&mut txn.state.snapshot);
-        txn.state.undo.push(Undo::RewindSampling(standpoint));
+        let checkpoint = txn.state.engine.checkpoint(&mut txn.state.snapshot);
+        txn.state.undo.push(Undo::RewindSampling(checkpoint));
         txn
     }
 
@@ -134,7 +135,7 @@ impl Txn<'_> {
     }
 
     /// Has the engine sample the nodes that it would have at the start of this [what-if
-    /// transaction](Self::question).
+    /// transaction](Self::what_if).
     pub(crate) fn rewind_sampling(&mut self) {
         self.roll_back_those(|undo| matches!(undo, Undo::RewindSampling(_)));
     }

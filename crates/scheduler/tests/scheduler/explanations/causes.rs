@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Taint, TaintEffect};
 use bayplan_framework::testing::node;
-use bayplan_scheduler::{Cause, Subject};
+use bayplan_scheduler::{Subject, WaitCause};
 
 use super::advice;
 use crate::harness::{TestCluster, queues};
@@ -15,7 +15,7 @@ fn new_cluster(nodes: usize, queue: &str) -> TestCluster {
 
 /// Expects the cause, some words of the message and the first advice, which is then followed.
 #[track_caller]
-fn expect(cluster: &mut TestCluster, name: &str, cause: Cause, words: &str, first: &str) {
+fn expect(cluster: &mut TestCluster, name: &str, cause: WaitCause, words: &str, first: &str) {
     cluster.run(0);
     let answer = cluster.explain(name);
     assert!(answer.cause == cause && answer.message.contains(words), "{:?} {}", answer.cause, answer.message);
@@ -28,7 +28,7 @@ fn expect(cluster: &mut TestCluster, name: &str, cause: Cause, words: &str, firs
 fn a_gate() {
     let mut cluster = new_cluster(1, "");
     cluster.create("p", "cpu=1; queue a; gated budget");
-    expect(&mut cluster, "p", Cause::Gate, "budget", "remove the scheduling gate(s) budget");
+    expect(&mut cluster, "p", WaitCause::Gate, "budget", "remove the scheduling gate(s) budget");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn missing_members() {
         (answer.pod.name.as_str(), answer.siblings.map(|siblings| (siblings.waiting, siblings.running))),
         ("m0", Some((2, 0)))
     );
-    expect(&mut cluster, "m0", Cause::Gang, "2", "lower its gang's minimum to 2");
+    expect(&mut cluster, "m0", WaitCause::Gang, "2", "lower its gang's minimum to 2");
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_limit_comes_with_its_numbers() {
     cluster.create("first", "cpu=2; queue a").create("p", "cpu=2; queue a").run(0);
     let limit = cluster.explain("p").limit.unwrap();
     assert_eq!((limit.limit, limit.used, limit.requested, limit.needed()), (3000, 2000, 2000, 4000));
-    expect(&mut cluster, "p", Cause::Limit, "root.a", "raise the limit of queue root.a from cpu=3 to 4");
+    expect(&mut cluster, "p", WaitCause::Limit, "root.a", "raise the limit of queue root.a from cpu=3 to 4");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn a_limit_is_raised_only_together_with_what_the_nodes_need() {
     let mut cluster = new_cluster(1, "max cpu=1");
     cluster.cordon("n0").create("p", "cpu=2; queue a");
     let both = "uncordon node n0 + raise the limit of queue root.a from cpu=1 to 2";
-    expect(&mut cluster, "p", Cause::Limit, "root.a", both);
+    expect(&mut cluster, "p", WaitCause::Limit, "root.a", both);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn an_earlier_application_in_a_strict_queue() {
     expect(
         &mut cluster,
         "p",
-        Cause::PlaceInLine,
+        WaitCause::PlaceInLine,
         "default/large still waits",
         "set the order of queue root.a to fifo",
     );
@@ -81,7 +81,7 @@ fn a_paused_queue() {
     cluster
         .edit_settings(|settings| settings.brakes.paused_queues.push("a".parse().unwrap()))
         .create("p", "cpu=1; queue a");
-    expect(&mut cluster, "p", Cause::Queue, "paused", "take queue root.a out of brakes.paused-queues");
+    expect(&mut cluster, "p", WaitCause::Queue, "paused", "take queue root.a out of brakes.paused-queues");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn held_room_and_the_start_of_its_holder() {
     cluster.create("p", "cpu=1; queue a").run(0);
     let (holder, answer) = (cluster.explain("large"), cluster.explain("p"));
     assert_eq!(holder.estimated_start, Some(SystemTime::UNIX_EPOCH + Duration::from_secs(1000)));
-    assert_eq!(answer.cause, Cause::HeldRoom);
+    assert_eq!(answer.cause, WaitCause::HeldRoom);
     assert_eq!(answer.message, "It would fit, but the room on n0 is held for pod default/large.");
 }
 
@@ -121,7 +121,7 @@ fn the_filters_are_counted_and_the_nearest_miss_is_named() {
         "{:?}",
         advice(&answer)
     );
-    expect(&mut cluster, "p", Cause::Nodes, "0/4 nodes are available", "request at most cpu=3900m");
+    expect(&mut cluster, "p", WaitCause::Nodes, "0/4 nodes are available", "request at most cpu=3900m");
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn victims_that_are_leaving() {
     cluster.create("first", "cpu=4; queue a").run(0);
     cluster.create("p", "cpu=4; queue a; priority 5").run(1);
     let answer = cluster.explain("p");
-    assert_eq!((answer.cause, answer.remedies.len()), (Cause::Evictions, 0));
+    assert_eq!((answer.cause, answer.remedies.len()), (WaitCause::Evictions, 0));
 }
 
 #[test]
@@ -157,14 +157,14 @@ fn a_placeable_pod_has_the_best_nodes_with_the_points_of_each_plugin() {
     cluster.create("first", "cpu=2; queue a; on n0").run(0);
     cluster.create("p", "cpu=1; queue a").step_without_deciding();
     let answer = cluster.explain("p");
-    assert_eq!((answer.cause, answer.message.as_str()), (Cause::Placeable, "It would go to node n1."));
+    assert_eq!((answer.cause, answer.message.as_str()), (WaitCause::Placeable, "It would go to node n1."));
     let fit = |rank: usize| {
         answer.ranking[rank].points.iter().find(|points| points.0 == "NodeResourcesFit").unwrap().1
     };
     assert_eq!((answer.ranking[1].node.as_str(), fit(0), fit(1)), ("n0", 75, 25));
     cluster.run(0);
     let running = cluster.explain("p");
-    assert_eq!((running.cause, running.ranking), (Cause::Running, answer.ranking));
+    assert_eq!((running.cause, running.ranking), (WaitCause::Running, answer.ranking));
 }
 
 #[test]

@@ -6,10 +6,11 @@ mod queries;
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::capped_requests;
 use bayplan_framework::model::{PodSpec, Toleration};
 use bayplan_framework::testing::HOSTNAME;
 use bayplan_objects::ApplicationOrder;
-use bayplan_scheduler::{Change, Explanation, Remedy, Subject, Submission};
+use bayplan_scheduler::{Explanation, Subject, Submission, SuggestedChange, Suggestion};
 
 use crate::harness::{TestCluster, TestPod};
 
@@ -34,7 +35,7 @@ impl TestCluster {
     }
 
     /// Does as a user would who follows the advice.
-    fn follow(&mut self, name: &str, remedy: &Remedy) -> &mut Self {
+    fn follow(&mut self, name: &str, remedy: &Suggestion) -> &mut Self {
         let pods = self.starting_with(name);
         for change in &remedy.changes {
             if change.is_own() {
@@ -48,11 +49,11 @@ impl TestCluster {
         self
     }
 
-    fn alter(&mut self, change: &Change) {
+    fn alter(&mut self, change: &SuggestedChange) {
         match change {
-            Change::Uncordon(node) => _ = self.edit_node(node, |node| node.unschedulable = false),
-            Change::EndPods(pods) => pods.iter().for_each(|pod| _ = self.delete(&pod.name)),
-            Change::AddNodes(like, count) => {
+            SuggestedChange::Uncordon(node) => _ = self.edit_node(node, |node| node.unschedulable = false),
+            SuggestedChange::EndPods(pods) => pods.iter().for_each(|pod| _ = self.delete(&pod.name)),
+            SuggestedChange::AddNodes(like, count) => {
                 for number in 0..*count {
                     self.edit_node(like, |node| {
                         (node.name, node.unschedulable) = (format!("new{number}").into(), false);
@@ -63,16 +64,16 @@ impl TestCluster {
                     });
                 }
             }
-            Change::RaiseLimit(standing) => {
+            SuggestedChange::RaiseLimit(standing) => {
                 self.edit_settings(|settings| {
                     let max = &mut settings.partitions[0].queues.get_mut(&standing.queue).unwrap().max;
                     max.set(standing.resource.clone().unwrap(), standing.needed());
                 });
             }
-            Change::ResumeQueue(queue) => {
+            SuggestedChange::ResumeQueue(queue) => {
                 self.edit_settings(|settings| settings.brakes.paused_queues.retain(|paused| paused != queue));
             }
-            Change::RelaxOrder(queue) => {
+            SuggestedChange::RelaxOrder(queue) => {
                 self.edit_settings(|settings| {
                     settings.partitions[0].queues.get_mut(queue).unwrap().order =
                         Some(ApplicationOrder::Fifo);
@@ -83,25 +84,27 @@ impl TestCluster {
     }
 }
 
-fn changed(mut pod: TestPod, change: &Change) -> TestPod {
+fn changed(mut pod: TestPod, change: &SuggestedChange) -> TestPod {
     let mut spec = PodSpec::clone(&pod.submission.pod.shape);
     let gang = pod.submission.gang.as_mut().map(Arc::make_mut);
     match change {
-        Change::RemoveGates(gates) => spec.gates.retain(|gate| !gates.contains(gate)),
-        Change::LowerRequest(name, units) => spec.requests = spec.requests.capped(name, *units),
-        Change::Tolerate(taint) => {
+        SuggestedChange::RemoveGates(gates) => spec.gates.retain(|gate| !gates.contains(gate)),
+        SuggestedChange::LowerRequest(name, units) => {
+            spec.requests = capped_requests(&spec.requests, name, *units);
+        }
+        SuggestedChange::Tolerate(taint) => {
             spec.tolerations.push(Toleration::new(Some(taint.key.clone()), None, None));
         }
-        Change::DropNodeSelector(keys) => {
+        SuggestedChange::DropNodeSelector(keys) => {
             let all = spec.node_affinity.selector.requirements().iter();
             spec.node_affinity.selector =
                 all.filter(|requirement| !keys.contains(&requirement.key)).cloned().collect();
         }
-        Change::DropPodAffinity => spec.pod_affinity.required.clear(),
-        Change::DropPodAntiAffinity => spec.pod_anti_affinity.required.clear(),
-        Change::RaisePriority(priority) => spec.priority = *priority,
-        Change::DropTopology(_) => gang.unwrap().topology.required = None,
-        Change::LowerMinimum(least) => {
+        SuggestedChange::DropPodAffinity => spec.pod_affinity.required.clear(),
+        SuggestedChange::DropPodAntiAffinity => spec.pod_anti_affinity.required.clear(),
+        SuggestedChange::RaisePriority(priority) => spec.priority = *priority,
+        SuggestedChange::DropTopology(_) => gang.unwrap().topology.required = None,
+        SuggestedChange::LowerMinimum(least) => {
             Arc::make_mut(gang.unwrap().spec.as_mut().unwrap()).min_members = (*least).try_into().unwrap();
         }
         _ => panic!("cannot {change}"),
@@ -112,6 +115,6 @@ fn changed(mut pod: TestPod, change: &Change) -> TestPod {
 /// Each as its changes, joined by `+`.
 fn advice(answer: &Explanation) -> Vec<String> {
     let text =
-        |remedy: &Remedy| remedy.changes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" + ");
+        |remedy: &Suggestion| remedy.changes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" + ");
     answer.remedies.iter().map(text).collect()
 }

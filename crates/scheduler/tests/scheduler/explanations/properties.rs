@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use bayplan_framework::model::{Taint, TaintEffect};
-use bayplan_scheduler::{Cause, Subject};
+use bayplan_scheduler::{Subject, WaitCause};
 
 use crate::harness::{Scenario, for_seeds};
 
@@ -45,7 +45,7 @@ fn a_pod_goes_to_the_node_that_is_named() {
             scenario.cluster.step_without_deciding();
             let answer = scenario.cluster.explain(&name);
             scenario.run(0);
-            if answer.cause == Cause::Placeable {
+            if answer.cause == WaitCause::Placeable {
                 assert_eq!(scenario.cluster.server.pods[name.as_str()].pod.node, answer.node, "{answer:#?}");
                 assert!(answer.ranking.first().is_none_or(|best| Some(&best.node) == answer.node.as_ref()));
                 checked.set(checked.get() + 1);

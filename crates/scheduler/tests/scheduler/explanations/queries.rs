@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use bayplan_scheduler::{AskError, Cause, Subject};
+use bayplan_scheduler::{AskError, Subject, WaitCause};
 
 use crate::harness::{HANG_TIMEOUT, TestCluster, queues};
 
@@ -18,7 +18,7 @@ fn questions_from_many_threads_are_all_answered() {
     thread::scope(|scope| {
         for desk in vec![desk; 4] {
             scope.spawn(move || {
-                for (name, cause) in [("p0", Cause::Running), ("p1", Cause::Nodes)].repeat(20) {
+                for (name, cause) in [("p0", WaitCause::Running), ("p1", WaitCause::Nodes)].repeat(20) {
                     let (reply, answer) = mpsc::channel();
                     desk.explain(Subject::new("default", name), move |explanation| {
                         reply.send(explanation).unwrap();

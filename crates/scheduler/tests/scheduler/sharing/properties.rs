@@ -216,7 +216,7 @@ impl Simulation {
                         (queue.kind, queue.settings) = (QueueKind::Leaf, Arc::default());
                     }
                     // It counts from the start of each run.
-                    queue.turnover = bayplan_objects::Turnover::default();
+                    queue.counters = bayplan_objects::QueueCounters::default();
                     lines.insert(format!("{name}: {queue:?}"));
                 }
                 lines.extend(partition.trackers().iter().map(|tracker| format!("{name}: {tracker:?}")));

@@ -45,23 +45,23 @@ impl From<scheduler::Explanation> for Explanation {
     }
 }
 
-fn cause(given: scheduler::Cause) -> WaitCause {
+fn cause(given: scheduler::WaitCause) -> WaitCause {
     match given {
-        scheduler::Cause::Running => WaitCause::Running,
-        scheduler::Cause::Starting => WaitCause::Starting,
-        scheduler::Cause::Placeable => WaitCause::Placeable,
-        scheduler::Cause::PlaceInLine => WaitCause::PlaceInLine,
-        scheduler::Cause::Gate => WaitCause::Gate,
-        scheduler::Cause::Unsupported => WaitCause::Unsupported,
-        scheduler::Cause::Queue => WaitCause::Queue,
-        scheduler::Cause::Gang => WaitCause::Gang,
-        scheduler::Cause::Limit => WaitCause::Limit,
-        scheduler::Cause::HeldRoom => WaitCause::HeldRoom,
-        scheduler::Cause::Evictions => WaitCause::Evictions,
-        scheduler::Cause::Nodes => WaitCause::Nodes,
-        scheduler::Cause::Setback => WaitCause::Setback,
-        scheduler::Cause::OtherScheduler => WaitCause::OtherScheduler,
-        scheduler::Cause::NotDeciding => WaitCause::NotDeciding,
+        scheduler::WaitCause::Running => WaitCause::Running,
+        scheduler::WaitCause::Starting => WaitCause::Starting,
+        scheduler::WaitCause::Placeable => WaitCause::Placeable,
+        scheduler::WaitCause::PlaceInLine => WaitCause::PlaceInLine,
+        scheduler::WaitCause::Gate => WaitCause::Gate,
+        scheduler::WaitCause::Unsupported => WaitCause::Unsupported,
+        scheduler::WaitCause::Queue => WaitCause::Queue,
+        scheduler::WaitCause::Gang => WaitCause::Gang,
+        scheduler::WaitCause::Limit => WaitCause::Limit,
+        scheduler::WaitCause::HeldRoom => WaitCause::HeldRoom,
+        scheduler::WaitCause::Evictions => WaitCause::Evictions,
+        scheduler::WaitCause::Nodes => WaitCause::Nodes,
+        scheduler::WaitCause::Setback => WaitCause::Setback,
+        scheduler::WaitCause::OtherScheduler => WaitCause::OtherScheduler,
+        scheduler::WaitCause::NotDeciding => WaitCause::NotDeciding,
         _ => WaitCause::Unknown,
     }
 }
@@ -111,7 +111,7 @@ fn scored_node(given: &scheduler::ScoredNode) -> ScoredNode {
     ScoredNode { node: given.node.to_string(), total: scores.iter().map(|score| score.points).sum(), scores }
 }
 
-fn suggestion(given: &scheduler::Remedy) -> Suggestion {
+fn suggestion(given: &scheduler::Suggestion) -> Suggestion {
     Suggestion {
         changes: given.changes.iter().map(change).collect(),
         node: given.node.as_ref().map(ToString::to_string),
@@ -120,7 +120,7 @@ fn suggestion(given: &scheduler::Remedy) -> Suggestion {
     }
 }
 
-fn change(given: &scheduler::Change) -> SuggestedChange {
+fn change(given: &scheduler::SuggestedChange) -> SuggestedChange {
     fn names<T: ToString>(all: &[T]) -> Vec<String> {
         all.iter().map(T::to_string).collect()
     }
@@ -132,33 +132,35 @@ fn change(given: &scheduler::Change) -> SuggestedChange {
         ..plain(kind, names)
     };
     match given {
-        scheduler::Change::RemoveGates(gates) => plain(ChangeKind::RemoveGates, names(gates)),
-        scheduler::Change::LowerRequest(name, units) => {
+        scheduler::SuggestedChange::RemoveGates(gates) => plain(ChangeKind::RemoveGates, names(gates)),
+        scheduler::SuggestedChange::LowerRequest(name, units) => {
             sized(ChangeKind::LowerRequest, Vec::new(), Some(name), *units)
         }
-        scheduler::Change::Tolerate(taint) => plain(ChangeKind::Tolerate, names(&[&taint.key])),
-        scheduler::Change::DropNodeSelector(keys) => plain(ChangeKind::DropNodeSelector, names(keys)),
-        scheduler::Change::DropNodeAffinity => plain(ChangeKind::DropNodeAffinity, Vec::new()),
-        scheduler::Change::DropHostPorts => plain(ChangeKind::DropHostPorts, Vec::new()),
-        scheduler::Change::DropPodAffinity => plain(ChangeKind::DropPodAffinity, Vec::new()),
-        scheduler::Change::DropPodAntiAffinity => plain(ChangeKind::DropPodAntiAffinity, Vec::new()),
-        scheduler::Change::SoftenSpread => plain(ChangeKind::SoftenSpread, Vec::new()),
-        scheduler::Change::RaisePriority(priority) => SuggestedChange {
+        scheduler::SuggestedChange::Tolerate(taint) => plain(ChangeKind::Tolerate, names(&[&taint.key])),
+        scheduler::SuggestedChange::DropNodeSelector(keys) => {
+            plain(ChangeKind::DropNodeSelector, names(keys))
+        }
+        scheduler::SuggestedChange::DropNodeAffinity => plain(ChangeKind::DropNodeAffinity, Vec::new()),
+        scheduler::SuggestedChange::DropHostPorts => plain(ChangeKind::DropHostPorts, Vec::new()),
+        scheduler::SuggestedChange::DropPodAffinity => plain(ChangeKind::DropPodAffinity, Vec::new()),
+        scheduler::SuggestedChange::DropPodAntiAffinity => plain(ChangeKind::DropPodAntiAffinity, Vec::new()),
+        scheduler::SuggestedChange::SoftenSpread => plain(ChangeKind::SoftenSpread, Vec::new()),
+        scheduler::SuggestedChange::RaisePriority(priority) => SuggestedChange {
             value: Some(f64::from(*priority)),
             ..plain(ChangeKind::RaisePriority, Vec::new())
         },
-        scheduler::Change::LowerMinimum(least) => {
+        scheduler::SuggestedChange::LowerMinimum(least) => {
             sized(ChangeKind::LowerMinimum, Vec::new(), None, *least as u128)
         }
-        scheduler::Change::DropTopology(key) => plain(ChangeKind::DropTopology, names(&[key])),
-        scheduler::Change::RaiseLimit(limit) => {
+        scheduler::SuggestedChange::DropTopology(key) => plain(ChangeKind::DropTopology, names(&[key])),
+        scheduler::SuggestedChange::RaiseLimit(limit) => {
             sized(ChangeKind::RaiseLimit, names(&[&limit.queue]), limit.resource.as_ref(), limit.needed())
         }
-        scheduler::Change::ResumeQueue(queue) => plain(ChangeKind::ResumeQueue, names(&[queue])),
-        scheduler::Change::RelaxOrder(queue) => plain(ChangeKind::RelaxOrder, names(&[queue])),
-        scheduler::Change::Uncordon(node) => plain(ChangeKind::Uncordon, names(&[node])),
-        scheduler::Change::EndPods(pods) => plain(ChangeKind::EndPods, names(pods)),
-        scheduler::Change::AddNodes(like, count) => {
+        scheduler::SuggestedChange::ResumeQueue(queue) => plain(ChangeKind::ResumeQueue, names(&[queue])),
+        scheduler::SuggestedChange::RelaxOrder(queue) => plain(ChangeKind::RelaxOrder, names(&[queue])),
+        scheduler::SuggestedChange::Uncordon(node) => plain(ChangeKind::Uncordon, names(&[node])),
+        scheduler::SuggestedChange::EndPods(pods) => plain(ChangeKind::EndPods, names(pods)),
+        scheduler::SuggestedChange::AddNodes(like, count) => {
             sized(ChangeKind::AddNodes, names(&[like]), None, *count as u128)
         }
         _ => plain(ChangeKind::Unknown, Vec::new()),
