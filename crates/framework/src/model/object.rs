@@ -198,7 +198,7 @@ impl ControllerRef {
     }
 }
 
-/// A `PodDisruptionBudget`.
+/// A `PodDisruptionBudget`. One that is stored under [no namespace](ObjectKey::global) holds in all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DisruptionBudget {

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Candidate, Impasse, ReasonPrecision, start_order};
-use crate::model::{DisruptionBudget, Name, Pod};
+use crate::model::{DisruptionBudget, Name, ObjectKey, Pod};
 use crate::plugin::{Code, Status};
 use crate::snapshot::{NodeId, NodeView, PlacedId, Snapshot};
 
@@ -18,7 +18,7 @@ pub(super) const NO_VICTIMS: &str = "No preemption victims found for incoming po
 #[derive(Debug)]
 pub struct Budgets<'a> {
     snapshot: &'a Snapshot,
-    spent: HashMap<(Name, Name), i32>,
+    spent: HashMap<ObjectKey, i32>,
 }
 
 impl<'a> Budgets<'a> {
@@ -27,15 +27,28 @@ impl<'a> Budgets<'a> {
         Self { snapshot, spent: HashMap::default() }
     }
 
+    /// The keys of the budgets that evicting `pod` would count against, and how many disruptions each allows.
+    pub fn covering(snapshot: &Snapshot, pod: &Pod) -> Vec<(ObjectKey, i32)> {
+        let mut covering = Vec::new();
+        let everywhere = (!pod.namespace.is_empty()).then(Name::default);
+        for namespace in everywhere.iter().chain([&pod.namespace]) {
+            for (name, budget) in snapshot.objects_in::<DisruptionBudget>(namespace) {
+                if budget.counts(pod) {
+                    let key = ObjectKey::new(namespace.clone(), name.clone());
+                    covering.push((key, budget.disruptions_allowed));
+                }
+            }
+        }
+        covering
+    }
+
     /// Counts the eviction of `pod`, and returns whether that breaks a budget.
     pub fn spend(&mut self, pod: &Pod) -> bool {
         let mut breaks = false;
-        for (name, budget) in self.snapshot.objects_in::<DisruptionBudget>(&pod.namespace) {
-            if budget.counts(pod) {
-                let spent = self.spent.entry((pod.namespace.clone(), name.clone())).or_default();
-                *spent += 1;
-                breaks |= *spent > budget.disruptions_allowed;
-            }
+        for (key, allowed) in Self::covering(self.snapshot, pod) {
+            let spent = self.spent.entry(key).or_default();
+            *spent += 1;
+            breaks |= *spent > allowed;
         }
         breaks
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{DisruptionBudget, Lifecycle, ObjectKey, ObjectUpdate, Pod, Uid};
 use bayplan_framework::plugin::Change;
+use bayplan_framework::preemption::Budgets;
 use bayplan_framework::snapshot::NodeView;
 use foldhash::HashMap;
 
@@ -177,10 +178,6 @@ impl State {
 
     /// The disruption budgets that evicting a pod would count against.
     pub(crate) fn budgets_of(&self, pod: &Pod) -> Vec<ObjectKey> {
-        let budgets = self
-            .snapshot
-            .objects_in::<DisruptionBudget>(&pod.namespace)
-            .filter(|(_, budget)| budget.counts(pod));
-        budgets.map(|(name, _)| ObjectKey::new(pod.namespace.clone(), name.clone())).collect()
+        Budgets::covering(&self.snapshot, pod).into_iter().map(|(key, _)| key).collect()
     }
 }

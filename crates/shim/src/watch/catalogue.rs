@@ -2,15 +2,21 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::model::{DisruptionBudget, ObjectKey, ObjectUpdate};
 use bayplan_kubernetes::writes::{Group, Serving};
 use bayplan_kubernetes::{Convert, wire};
-use bayplan_scheduler::Channel;
+use bayplan_scheduler::{Channel, Event};
 
 use super::subject::{BuiltIn, Requested};
 use super::{Status, Watches};
 use crate::outbox::Published;
 
 pub(super) const UNGROUPED: &str = "a pod that names one waits";
+
+/// Selects every pod, and allows no disruption.
+fn budget_for_all_pods() -> Event {
+    Event::Object(ObjectUpdate::set(ObjectKey::global("unreadable"), DisruptionBudget::default()))
+}
 
 impl Watches {
     pub(super) fn follow_all(&mut self) {
@@ -28,7 +34,11 @@ impl Watches {
         self.follow_optional::<wire::ReplicationController>(UNSPREAD);
         self.follow_optional::<wire::ReplicaSet>(UNSPREAD);
         self.follow_optional::<wire::StatefulSet>(UNSPREAD);
-        self.follow_optional::<wire::PodDisruptionBudget>("evictions heed no disruption budget");
+        self.follow(BuiltIn::<wire::PodDisruptionBudget> {
+            loss: "every pod counts as protected by one, so evictions that heed them do not happen",
+            assumption: || Some(budget_for_all_pods()),
+            ..BuiltIn::new(converter, Channel::Objects)
+        });
         self.follow_add_on("none joins the queue tree", |queue: &wire::Queue, _| {
             Some(Status::Queue { allocated: queue.status.allocated.clone() })
         });

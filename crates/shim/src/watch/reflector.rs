@@ -112,9 +112,7 @@ impl<S: Subject> Reflector<S> {
                 }
                 Failure::NotServed(cause) | Failure::Forbidden(cause) if is_dispensable => {
                     if !std::mem::replace(&mut self.is_missed, true) {
-                        tracing::warn!(
-                            "scheduling as if there were no {name}; until they can be read, {loss}: {cause}"
-                        );
+                        tracing::warn!("scheduling without {name}; until they can be read, {loss}: {cause}");
                     }
                     self.do_without(cause).await
                 }
@@ -269,6 +267,9 @@ impl<S: Subject> Reflector<S> {
         if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn || has_new_presence {
             self.monitor.dropped();
             self.send(WatchEvent::Listing, None).await;
+            if let Some(event) = self.subject.assumption().filter(|_| self.is_served) {
+                self.send(WatchEvent::Object(event), None).await;
+            }
             self.end_list().await;
         }
         self.back_off(cause)

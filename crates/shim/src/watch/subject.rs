@@ -70,6 +70,11 @@ pub(super) trait Subject: Send + Sync + 'static {
         None
     }
 
+    /// What is assumed while it is served but may not be read. With `None`, that it has no objects.
+    fn assumption(&self) -> Option<Event> {
+        None
+    }
+
     fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<Location>> + Send;
 
     /// The event for an object that exists, or why there is none.
@@ -91,6 +96,7 @@ pub(super) struct BuiltIn<T> {
     pub(super) loss: &'static str,
     pub(super) is_add_on: bool,
     pub(super) presence: Option<Presence>,
+    pub(super) assumption: fn() -> Option<Event>,
     pub(super) status: fn(&T, Serving<'_>) -> Option<Status>,
 }
 
@@ -103,6 +109,7 @@ impl<T: Convert> BuiltIn<T> {
             loss: "nothing is scheduled",
             is_add_on: false,
             presence: None,
+            assumption: || None,
             status: |_, _| None,
         }
     }
@@ -129,6 +136,10 @@ impl<T: Convert> Subject for BuiltIn<T> {
 
     fn presence(&self) -> Option<&Presence> {
         self.presence.as_ref()
+    }
+
+    fn assumption(&self) -> Option<Event> {
+        (self.assumption)()
     }
 
     async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {

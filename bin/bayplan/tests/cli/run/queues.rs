@@ -63,7 +63,7 @@ pub(super) fn follows_volcanos_objects(fixture: &Fixture) {
     let daemon = fixture.start(&[&flag]);
     submit("first");
     assert_eq!(fixture.waits("first", "leaf"), "QueueUnavailable");
-    assert!(!daemon.log().contains("no queues"));
+    assert!(!daemon.log().contains("without queues"));
     fixture.define(VOLCANO, "Queue", "Cluster");
     let specs = [json!({}), json!({"capability": {"cpu": 1}}), json!({"parent": "team"})];
     for (name, spec) in ["root", "team", "leaf"].into_iter().zip(specs) {

@@ -94,7 +94,7 @@ pub(super) fn finds_the_cluster_through_the_environment(fixture: &Fixture) {
     fixture.binds("p");
 }
 
-/// With the rights that the manual calls required, and no more.
+/// With the rights that the manual calls required, and those for keeping its configuration.
 pub(super) fn does_without_what_it_may_not_read(fixture: &Fixture) {
     let (api, rbac) = (&fixture.api, "rbac.authorization.k8s.io/v1");
     let allow = |group, resources: &[&str], verbs: &[&str]| json!({"apiGroups": [group], "resources": resources, "verbs": verbs});
@@ -105,6 +105,7 @@ pub(super) fn does_without_what_it_may_not_read(fixture: &Fixture) {
         allow("", &["pods"], &["delete"]),
         allow("events.k8s.io", &["events"], &["create"]),
         allow("coordination.k8s.io", &["leases"], &["get", "create", "update"]),
+        allow("", &["configmaps"], &["get", "create", "patch"]),
     ];
     let metadata = json!({"name": fixture.name});
     let role = json!({"apiVersion": rbac, "kind": "ClusterRole", "metadata": metadata, "rules": rules});
@@ -127,21 +128,25 @@ pub(super) fn does_without_what_it_may_not_read(fixture: &Fixture) {
     fs::write(&kubeconfig, config.to_string()).unwrap();
     let mut command = fixture.command();
     command.arg("--kubeconfig").arg(kubeconfig);
+    command.arg(fixture.configure("[preemption]\npriority-heeds-budgets = true"));
     let daemon = Daemon::spawn(command, &fixture.dir).ready();
-    daemon.logs("scheduling as if there were no poddisruptionbudgets");
+    daemon.logs("scheduling without poddisruptionbudgets");
     daemon
         .logs("lacks the right to patch or update persistentvolumes; until it is granted, a pod whose claim");
     fixture.submit("fits", "2", json!({}));
     fixture.event("fits", "Scheduled");
     fixture.submit("high", "1", fixture.high_priority());
-    fixture.event("fits", "Preempted");
-    fixture.waits("high", "Insufficient cpu");
+    fixture.waits("high", "would break a disruption budget");
 
     rules.push(allow("policy", &["poddisruptionbudgets"], &["list", "watch"]));
     api.patch(&api.path_of(&role).unwrap(), &json!({"rules": rules})).unwrap();
     daemon.logs("poddisruptionbudgets can be read now");
+    fixture.event("fits", "Preempted");
     let log = daemon.log();
-    assert!(!["no queues", "ConfigMap", "error with 403"].iter().any(|noise| log.contains(noise)), "{log}");
+    assert!(
+        !["without queues", "ConfigMap", "error with 403"].iter().any(|noise| log.contains(noise)),
+        "{log}"
+    );
     api.reap().unwrap();
     fixture.binds("high");
 }

@@ -93,7 +93,7 @@ pub(super) fn does_the_work_of_volcanos_scheduler(fixture: &Fixture) {
     });
     provisions_a_volume(fixture);
     stores_its_configuration(fixture);
-    assert!(!["cannot ", "as if there were no"].iter().any(|complaint| daemon.log().contains(complaint)));
+    assert!(!["cannot ", "scheduling without"].iter().any(|complaint| daemon.log().contains(complaint)));
     daemon.stop();
 
     let daemon = start(&["--auth=token", "--default-queue=batch"]);
