@@ -21,7 +21,7 @@ const DEVICE_CAPACITY: &str = ".deviceclass/";
 impl sealed::Convert for wire::Queue {
     fn event(&self, conversion: &mut Conversion<'_>) -> Event {
         let name = conversion.name(&self.metadata.name);
-        let mut queue = if name == ROOT { DeclaredQueue::default() } else { conversion.queue(self) };
+        let mut queue = if name == ROOT { conversion.root_queue(self) } else { conversion.queue(self) };
         queue.obstacle = obstacle(self);
         queue.warnings = warnings(self);
         Event::Queue(name, Some(Arc::new(queue)))
@@ -33,6 +33,14 @@ impl sealed::Convert for wire::Queue {
 }
 
 impl Conversion<'_> {
+    /// Only its capability is an administrator's: Volcano itself writes the cluster's totals into its shares.
+    fn root_queue(&mut self, wire::Queue { spec, .. }: &wire::Queue) -> DeclaredQueue {
+        self.findings.check_quantities(Field::Root("spec.capability"), &spec.capability);
+        let mut queue = DeclaredQueue::default();
+        queue.settings.max = capability(&spec.capability);
+        queue
+    }
+
     fn queue(&mut self, wire::Queue { spec, status, .. }: &wire::Queue) -> DeclaredQueue {
         let findings = &mut self.findings;
         findings.check_quantities(Field::Root("spec.capability"), &spec.capability);

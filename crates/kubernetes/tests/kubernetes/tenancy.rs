@@ -185,7 +185,9 @@ fn a_volcano_queue_keeps_its_meaning() {
     assert_eq!(settings.max, "memory=8Gi, nvidia.com/gpu=0".parse().unwrap());
     assert_eq!(settings.guaranteed, "cpu=500m".parse().unwrap());
     assert_eq!((settings.reclaimable, settings.order), (Some(false), None));
-    assert_eq!(queue("root", &spec, "Closed").0, DeclaredQueue::default());
+    let mut root = DeclaredQueue::default();
+    root.settings.max = settings.max;
+    assert_eq!(queue("root", &spec, "Closed").0, root);
 }
 
 #[test]

@@ -62,6 +62,9 @@ impl Catalog {
                             .entry(path.clone())
                             .and_modify(|configured| fill_in(configured, &declared))
                             .or_insert(declared);
+                    } else {
+                        let root = self.settings.queues.entry(path.clone()).or_default();
+                        root.max = root.max.merge(&queue.settings.max);
                     }
                     self.obstacles.extend(queue.obstacle.clone().map(|obstacle| (path.clone(), obstacle)));
                     self.aliases.insert(name.clone(), path);

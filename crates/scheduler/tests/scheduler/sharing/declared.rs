@@ -38,6 +38,15 @@ fn a_queue_that_moves_or_is_deleted_leaves_its_pods_charged() {
 }
 
 #[test]
+fn a_declared_root_limits_all_queues_together() {
+    let mut cluster = TestCluster::new(queues(&["a", "b"])).with_node("cpu=9");
+    cluster.declare_queue("root", None, "max cpu=3");
+    assert_eq!(cluster.submit(job("first", "cpu=2").queue("a")).settle().binds(), "first");
+    assert_eq!(cluster.submit(job("second", "cpu=2").queue("b")).settle().binds(), "");
+    assert_eq!(cluster.declare_queue("root", None, "").settle().binds(), "second");
+}
+
+#[test]
 fn a_configured_queue_wins_over_a_declared_one() {
     let mut cluster = TestCluster::new(queues(&["q: max cpu=1"])).with_node("cpu=9");
     assert_eq!(
