@@ -73,7 +73,7 @@ pub struct Loaded {
     pub config: Config,
     /// The settings that have no effect here, or a surprising one.
     pub warnings: Vec<Diagnostic>,
-    /// The files that say something.
+    /// The files that say something, and the entries of their ConfigMaps that do, as `FILE/CONFIGMAP/KEY`.
     pub files_with_settings: Vec<PathBuf>,
     /// The others. YuniKorn's ConfigMap is one of them if it has no queue file.
     pub empty_files: Vec<PathBuf>,
@@ -109,15 +109,22 @@ impl Config {
     }
 
     fn assemble(sources: &[Source], registry: &Registry, log: Log) -> Result<Loaded, ConfigError> {
-        let formats::Contents { documents, files_with_settings } = formats::contents(sources, &log);
+        let formats::Contents { documents, files_with_settings, entries } = formats::contents(sources, &log);
         let mut draft = Draft::default();
         for document in &documents {
             document.read(&mut draft, &log);
         }
         let config = draft.finish(registry);
         let files = sources.iter().map(|source| source.file.to_path_buf());
-        let (files_with_settings, empty_files) =
+        let (mut files_with_settings, mut empty_files): (Vec<_>, Vec<_>) =
             files.partition(|file| files_with_settings.contains(file.as_path()));
+        for entry in entries {
+            if entry.has_settings {
+                files_with_settings.push(entry.path);
+            } else if !empty_files.iter().any(|file| **file == *entry.file) {
+                empty_files.push(entry.path);
+            }
+        }
         log.finish().map(|warnings| Loaded { config, warnings, files_with_settings, empty_files })
     }
 

@@ -6,7 +6,7 @@ mod volcano;
 mod yunikorn;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use self::native::{DECLARED_SHARES, ORDERS};
@@ -81,11 +81,22 @@ impl Document {
 pub(crate) struct Contents {
     pub(crate) documents: Vec<Document>,
     pub(crate) files_with_settings: BTreeSet<Arc<Path>>,
+    pub(crate) entries: Vec<Entry>,
+}
+
+/// An entry of a ConfigMap that has settings, or nothing at all.
+pub(crate) struct Entry {
+    pub(crate) file: Arc<Path>,
+    /// `FILE/CONFIGMAP/KEY`.
+    pub(crate) path: PathBuf,
+    pub(crate) has_settings: bool,
 }
 
 pub(crate) fn contents(sources: &[Source], log: &Log) -> Contents {
     let budget = &Budget::default();
-    let mut documents: Vec<_> = sources.iter().flat_map(|source| documents_in(source, log, budget)).collect();
+    let mut entries = Vec::new();
+    let mut documents: Vec<_> =
+        sources.iter().flat_map(|source| documents_in(source, log, budget, &mut entries)).collect();
     let QueueFile { documents: queues, given_in } = config_map::queue_file(&documents, log, budget);
     let with_settings = documents
         .iter()
@@ -93,11 +104,11 @@ pub(crate) fn contents(sources: &[Source], log: &Log) -> Contents {
     let files_with_settings =
         with_settings.map(|document| Arc::clone(&document.file)).chain(given_in).collect();
     documents.extend(queues);
-    Contents { documents, files_with_settings }
+    Contents { documents, files_with_settings, entries }
 }
 
 /// The configuration in a file. Other Kubernetes objects beside it, as in a whole manifest, are passed over.
-fn documents_in(source: &Source, log: &Log, budget: &Budget) -> Vec<Document> {
+fn documents_in(source: &Source, log: &Log, budget: &Budget, entries: &mut Vec<Entry>) -> Vec<Document> {
     let Some(text) = source.text(log) else { return Vec::new() };
     let errors_before = log.error_count();
     let mut search = Search {
@@ -105,6 +116,7 @@ fn documents_in(source: &Source, log: &Log, budget: &Budget) -> Vec<Document> {
         log,
         budget,
         found: Vec::new(),
+        entries,
         passed_over: None,
         in_config_map: false,
     };
@@ -128,6 +140,7 @@ struct Search<'a> {
     log: &'a Log,
     budget: &'a Budget,
     found: Vec<Document>,
+    entries: &'a mut Vec<Entry>,
     /// The line and kind of the object to blame if nothing is found: a ConfigMap, else the first.
     passed_over: Option<(usize, String)>,
     /// One ConfigMap is not searched for another, which bounds the work.
@@ -162,21 +175,35 @@ impl Search<'_> {
             self.passed_over = Some((root.line, kind.to_owned()));
         }
         let kind = kind.to_owned();
+        let object = root.get("metadata").and_then(|metadata| metadata.text_at("name"));
+        let object = object.unwrap_or_default().to_owned();
         match (kind.as_str(), root.take(if kind == "List" { "items" } else { "data" })) {
             ("ConfigMap", Some(Value::Map(entries))) if !self.in_config_map => {
                 self.in_config_map = true;
                 for (name, entry) in entries {
-                    if let Value::Text(text, lines) = &entry.value
-                        && is_configuration(&name, text)
-                    {
-                        self.text(text, *lines);
-                    }
+                    self.entry(&object, &name, &entry.value);
                 }
                 self.in_config_map = false;
             }
             ("List", Some(Value::List(items))) => items.into_iter().for_each(|item| self.object(item, input)),
             _ => {}
         }
+    }
+
+    fn entry(&mut self, config_map: &str, name: &str, value: &Value) {
+        let found_before = self.found.len();
+        match value {
+            Value::Text(text, lines) if is_configuration(name, text) => self.text(text, *lines),
+            Value::Text(text, _)
+                if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) => {}
+            Value::Null => {}
+            _ => return,
+        }
+        self.entries.push(Entry {
+            file: Arc::clone(self.file),
+            path: format!("{}/{config_map}/{name}", self.file.display()).into(),
+            has_settings: !self.found[found_before..].iter().all(Document::is_empty),
+        });
     }
 
     fn keep(&mut self, format: Format, root: Node, input: Input<'_>) {

@@ -39,6 +39,22 @@ fn a_file_that_had_settings_may_not_be_empty() {
 }
 
 #[test]
+fn one_of_several_entries_in_a_config_map_may_not_be_emptied() {
+    for (key, text) in [("queues.toml", CAPPED), ("main", "actions: allocate")] {
+        let with = |value| {
+            let data = json!({key: value, "brakes.toml": "[brakes]", "unused.toml": "", "notes": "any text"});
+            load(json!({"kind": "ConfigMap", "metadata": {"name": "files"}, "data": data}).to_string())
+        };
+        let before = with(json!(text));
+        assert_eq!(before.refuse_emptied(&before.files_with_settings), Ok(()));
+        for emptied in [json!(""), json!("# none\n"), json!(null)] {
+            let error = with(emptied).refuse_emptied(&before.files_with_settings).unwrap_err().to_string();
+            assert!(error.starts_with(&format!("main/files/{key}: the file had settings")), "{error}");
+        }
+    }
+}
+
+#[test]
 fn a_bare_root_says_that_there_are_no_queues_beside_any_file() {
     assert_eq!(load("[queues.root]").refuse_emptied(&load(CAPPED).files_with_settings), Ok(()));
     let mut sources = [Source::new("a", "[queues.root]"), Source::new("b", crate::volcano::TUNED)];
