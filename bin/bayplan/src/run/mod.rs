@@ -1,6 +1,7 @@
 //! `bayplan run`: the loop on a thread of its own, and all I/O on the main thread.
 
 mod args;
+mod brakes;
 mod election;
 mod emptied;
 mod files;
@@ -100,6 +101,7 @@ async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
             reloader,
             throttle,
             last_good,
+            brakes: in_force.config.brakes.clone(),
             in_force,
             is_refused: is_fallback,
         }

@@ -6,12 +6,14 @@ use std::{io, thread};
 
 use bayplan_config::Loaded;
 use bayplan_framework::profile::Registry;
+use bayplan_scheduler::Brakes;
 use bayplan_shim::extender::Extenders;
 use bayplan_shim::{LastGood, Reloader, Throttle};
 use bayplan_web::Monitor;
 use tokio::runtime::Handle;
 
 use super::args::{Args, Connection};
+use super::brakes;
 use super::files::Files;
 use crate::{Failure, engine};
 
@@ -28,6 +30,8 @@ pub(super) struct Reload {
     pub(super) throttle: Throttle,
     pub(super) last_good: Option<LastGood>,
     pub(super) in_force: Loaded,
+    /// Those of `in_force`, and any that have been set since the files were refused.
+    pub(super) brakes: Brakes,
     /// Whether the files, as they were last loaded, are not what is in force.
     pub(super) is_refused: bool,
 }
@@ -36,6 +40,9 @@ impl Reload {
     /// Polls on a thread of its own for as long as the process lives, so that neither a slow disk nor a
     /// large file holds up a bind.
     pub(super) fn spawn(mut self, mut files: Files, monitor: Arc<Monitor>) -> io::Result<()> {
+        if self.is_refused {
+            self.take_brakes();
+        }
         let runtime = Handle::current();
         let work = move || {
             // A plugin's factory finds the runtime as it did at start.
@@ -65,7 +72,31 @@ impl Reload {
             Ok(()) => tracing::info!("reloaded the configuration"),
             Err(failure) => {
                 tracing::error!("refused the new configuration, and kept the last good one: {failure}");
+                self.take_brakes();
             }
+        }
+    }
+
+    fn take_brakes(&mut self) {
+        let mut config = self.in_force.config.clone();
+        config.brakes = brakes::while_refused(&config.brakes, &self.args.engine.config, &self.registry);
+        if config.brakes == self.brakes {
+            return;
+        }
+        let reload = || -> Result<(), Failure> {
+            let (mut settings, _) = self.args.apply_to(&config)?;
+            settings.engine.extenders = self.extenders.to_vec();
+            let limits = self.args.limits(&config, &settings);
+            self.reloader.reload(&self.registry, settings)?;
+            self.throttle.set(limits);
+            Ok(())
+        };
+        match reload() {
+            Ok(()) => {
+                tracing::warn!("took the change to the brakes, although other settings are refused");
+                self.brakes = config.brakes;
+            }
+            Err(failure) => tracing::error!("cannot take the change to the brakes: {failure}"),
         }
     }
 
@@ -98,6 +129,7 @@ impl Reload {
         if connection.mode != self.connection.mode {
             tracing::warn!("the change to leader election takes effect only after a restart");
         }
+        self.brakes.clone_from(&config.brakes);
         self.in_force = loaded;
         Ok(())
     }

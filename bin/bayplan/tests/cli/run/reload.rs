@@ -95,10 +95,16 @@ pub(super) fn keeps_the_limits_of_an_emptied_file(fixture: &Fixture) {
     fixture.configure("# nothing\n");
     assert!(!reloads(&daemon, 1.0, 1.0));
     daemon.logs("to say that there are no queues, write [queues.root]");
+    fs::write(&brakes, "[brakes]\nevictions = 'off'").unwrap();
+    daemon.shows(r#"bayplan_brake_engaged{brake="evictions_off"}"#, 1.0);
+    daemon.shows(r#"bayplan_brake_engaged{brake="holds_off"}"#, 1.0);
     daemon.stop();
 
     let daemon = start();
     daemon.shows("bayplan_config_from_cluster", 1.0);
+    daemon.shows(r#"bayplan_brake_engaged{brake="evictions_off"}"#, 1.0);
+    fs::write(&brakes, "[brakes]").unwrap();
+    daemon.shows(r#"bayplan_brake_engaged{brake="evictions_off"}"#, 0.0);
     daemon.stop();
     // What was stored may not say which files had settings.
     record.as_object_mut().unwrap().remove("files").unwrap();
