@@ -17,6 +17,7 @@ pub(crate) struct PreemptionDraft<'a> {
     pub(crate) reclaim_heeds_budgets: Slot<'a, bool>,
     pub(crate) priority_heeds_budgets: Slot<'a, bool>,
     pub(crate) foreign_victims: Slot<'a, bool>,
+    pub(crate) priority_crosses_queues: Slot<'a, bool>,
     pub(crate) spared_namespaces: Slot<'a, Vec<Name>>,
     pub(crate) reclaim_ends_gangs: Slot<'a, EndedGangs>,
     pub(crate) priority_ends_gangs: Slot<'a, EndedGangs>,
@@ -33,6 +34,7 @@ impl PreemptionDraft<'_> {
             (&mut settings.reclaim_heeds_budgets, &self.reclaim_heeds_budgets),
             (&mut settings.priority_heeds_budgets, &self.priority_heeds_budgets),
             (&mut settings.foreign_victims, &self.foreign_victims),
+            (&mut settings.priority_crosses_queues, &self.priority_crosses_queues),
         ] {
             slot.apply_to(switch);
         }

@@ -43,6 +43,10 @@ impl Page {
             changed(settings.priority_heeds_budgets, &default.priority_heeds_budgets),
         );
         self.set("foreign-victims", changed(settings.foreign_victims, &default.foreign_victims));
+        self.set(
+            "priority-crosses-queues",
+            changed(settings.priority_crosses_queues, &default.priority_crosses_queues),
+        );
         self.list(
             "spared-namespaces",
             settings.spared_namespaces.iter().map(|name| name.as_str().to_toml_value()),

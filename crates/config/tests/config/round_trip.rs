@@ -195,7 +195,8 @@ impl Maker {
         let switches = &mut partition.preemption;
         [switches.reclaim, switches.priority, switches.priority_shields] = [(); 3].map(|()| self.0.bool());
         [switches.reclaim_heeds_budgets, switches.priority_heeds_budgets] = [(); 2].map(|()| self.0.bool());
-        [switches.required_node, switches.foreign_victims] = [(); 2].map(|()| self.0.bool());
+        [switches.required_node, switches.foreign_victims, switches.priority_crosses_queues] =
+            [(); 3].map(|()| self.0.bool());
         switches.spared_namespaces = self.some(|_, at| format!("space-{at}").into());
         [switches.reclaim_ends_gangs, switches.priority_ends_gangs] = [(); 2]
             .map(|()| self.0.choice([EndedGangs::Any, EndedGangs::SinglePods, EndedGangs::None]).unwrap());

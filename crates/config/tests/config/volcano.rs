@@ -44,6 +44,7 @@ default-queue = "default"
 [preemption]
 priority-heeds-budgets = true
 foreign-victims = false
+priority-crosses-queues = false
 spared-namespaces = ["kube-system"]
 
 [queues.root]

@@ -87,8 +87,10 @@ pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, placed_pod: &PodOnN
                 && queue.is_some_and(|queue| queue != work.queue && queues[queue].is_reclaimable())
                 && !(queues[work.partition_id].catalog.settings.preemption.priority_shields
                     && rank.is_some_and(Ordering::is_lt));
-            let is_outranked =
-                allowed.priority && priority < work.priority && rank.is_none_or(Ordering::is_gt);
+            let is_outranked = allowed.priority
+                && priority < work.priority
+                && rank.is_none_or(Ordering::is_gt)
+                && (queue.is_none_or(|queue| queue == work.queue) || crosses_queues(state, work));
             let is_same_gang = work.gang.is_some() && state.gangs().of(submission) == work.gang;
             if is_same_gang || !(is_reclaimable || is_outranked) {
                 return Eligibility::default();
@@ -115,7 +117,8 @@ fn needs_no_plan(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bool
     let is_free_to_go = |queue| {
         let shape = &submission.pod.shape;
         queue == work.queue
-            || (queues.compare((work.queue, work.priority), (queue, shape.priority)).is_gt()
+            || (crosses_queues(state, work)
+                && queues.compare((work.queue, work.priority), (queue, shape.priority)).is_gt()
                 && queues
                     .entitled_to(shape.requests.actual(), queues.side(queue, work.queue))
                     .next()
@@ -124,6 +127,11 @@ fn needs_no_plan(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bool
     submission.gang.is_none()
         && !(submission.consent == Consent::Reluctant && state.may_preempt(work))
         && state.queue_of_pod(placed_pod).is_none_or(is_free_to_go)
+}
+
+/// Whether `work` may evict by priority in other queues than its own.
+fn crosses_queues(state: &State, work: &Work) -> bool {
+    work.is_critical() || state.ledger().queues[work.pool].catalog.settings.preemption.priority_crosses_queues
 }
 
 /// Whether a pod of this scheduler has to go for work that can run on no other node.
@@ -176,6 +184,7 @@ pub(super) fn has_no_rules_on_victims(state: &State, work: &Work) -> bool {
     let preemption = &queues[work.partition_id].catalog.settings.preemption;
     preemption.priority
         && preemption.foreign_victims
+        && preemption.priority_crosses_queues
         && preemption.spared_namespaces.is_empty()
         && queues.iter().all(|(_, QueueInfo { settings, shares, parent, .. })| {
             (parent.is_none() || shares.entitled.is_unlimited())

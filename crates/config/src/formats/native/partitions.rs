@@ -33,6 +33,7 @@ pub(super) fn read<'a>(table: &mut Table<'a>, partition: &mut PartitionDraft<'a>
         preemption.reclaim_heeds_budgets.fill(table.take("reclaim-heeds-budgets"), Field::flag);
         preemption.priority_heeds_budgets.fill(table.take("priority-heeds-budgets"), Field::flag);
         preemption.foreign_victims.fill(table.take("foreign-victims"), Field::flag);
+        preemption.priority_crosses_queues.fill(table.take("priority-crosses-queues"), Field::flag);
         preemption.spared_namespaces.fill(table.take("spared-namespaces"), |field| {
             Some(field.items().iter().filter_map(namespace).map(Into::into).collect())
         });

@@ -44,6 +44,7 @@ pub(super) const PREEMPT: Eviction = Eviction {
 
 pub(super) fn restate(actions: &Actions<'_>, tiers: &[Vec<Plugin<'_>>], settings: &mut PreemptionSettings) {
     settings.foreign_victims = false;
+    settings.priority_crosses_queues = false;
     settings.spared_namespaces = vec![SYSTEM_NAMESPACE.into()];
     settings.reclaim_ends_gangs = RECLAIM.ended_gangs(actions, tiers);
     settings.priority_ends_gangs = PREEMPT.ended_gangs(actions, tiers);

@@ -65,6 +65,8 @@ pub struct PreemptionSettings {
     pub priority_heeds_budgets: bool,
     /// Whether the pods of other schedulers may be victims, as in kube-scheduler. On by default.
     pub foreign_victims: bool,
+    /// Whether preemption by priority may take the pods of another queue. On by default.
+    pub priority_crosses_queues: bool,
     /// The pods of these namespaces are never victims. None by default.
     pub spared_namespaces: Vec<Name>,
     /// Which gangs reclaim may end; any by default.
@@ -96,6 +98,7 @@ impl Default for PreemptionSettings {
             reclaim_heeds_budgets: true,
             priority_heeds_budgets: false,
             foreign_victims: true,
+            priority_crosses_queues: true,
             spared_namespaces: Vec::new(),
             reclaim_ends_gangs: EndedGangs::Any,
             priority_ends_gangs: EndedGangs::Any,

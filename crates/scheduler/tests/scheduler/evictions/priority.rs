@@ -28,6 +28,20 @@ fn another_queue_gives_way_only_down_to_its_entitlement() {
 }
 
 #[test]
+fn it_can_be_kept_within_a_queue() {
+    for queues_given in [["a", "b"], ["a: guaranteed cpu=500m", "b: offset 10"]] {
+        let mut settings = queues(&queues_given);
+        let preemption = &mut settings.partitions[0].preemption;
+        (preemption.reclaim, preemption.priority_crosses_queues) = (false, false);
+        let mut cluster = TestCluster::new(settings).with_nodes(1, "cpu=2");
+        cluster.create_many(2, "low", "cpu=1; queue a; priority #; on n0");
+        assert_eq!(cluster.create("outsider", "cpu=1; queue b; priority 9").run(10).timeline(), "");
+        let timeline = cluster.create("insider", "cpu=1; queue a; priority 50").run(10).timeline();
+        assert!(timeline.starts_with("10s: evict low0;"), "{timeline}");
+    }
+}
+
+#[test]
 fn an_offset_counts_between_queues() {
     let mut cluster = TestCluster::new(queues(&["a: offset 100", "b"])).with_nodes(1, "cpu=1");
     cluster.create("a", "cpu=1; queue a; on n0");
