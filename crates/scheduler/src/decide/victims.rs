@@ -131,7 +131,8 @@ fn needs_no_plan(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bool
 
 /// Whether `work` may evict by priority in other queues than its own.
 fn crosses_queues(state: &State, work: &Work) -> bool {
-    work.is_critical() || state.ledger().queues[work.pool].catalog.settings.preemption.priority_crosses_queues
+    work.is_critical()
+        || state.ledger().queues[work.partition_id].catalog.settings.preemption.priority_crosses_queues
 }
 
 /// Whether a pod of this scheduler has to go for work that can run on no other node.
