@@ -12,7 +12,8 @@ use xtask::manual::repository;
 use crate::cargo;
 
 /// Each keeps its path, so that the manual's commands hold in the archive too.
-const CONTENTS: [&str; 6] = ["LICENSE", "README.md", "CHANGELOG.md", "docs", "examples", "bin/bayplan/deploy"];
+const CONTENTS: [&str; 6] =
+    ["LICENSE", "README.md", "CHANGELOG.md", "docs", "examples", "bin/bayplan/deploy"];
 
 /// Returns the archive's path. It holds one folder, of its own name.
 pub(crate) fn run() -> Result<PathBuf> {

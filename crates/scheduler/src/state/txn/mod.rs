@@ -103,8 +103,7 @@ impl Txn<'_> {
     pub(crate) fn what_if(&mut self) -> Txn<'_> {
         let mut txn = self.checkpoint();
         txn.is_what_if = true;
-        let checkpoint = txn.state.engine.checkpoint(&mut txn.state.snapshot);
-        txn.state.undo.push(Undo::RewindSampling(checkpoint));
+        txn.save_sampling();
         txn
     }
 
@@ -138,12 +137,18 @@ impl Txn<'_> {
     /// transaction](Self::what_if).
     pub(crate) fn rewind_sampling(&mut self) {
         self.roll_back_those(|undo| matches!(undo, Undo::RewindSampling(_)));
+        self.save_sampling();
     }
 
     /// The assignments made since this transaction began, in order.
     pub(crate) fn assignments(&self) -> impl Iterator<Item = &Assignment> {
         let log = self.state.undo[self.start..].iter();
         log.filter_map(|undo| if let Undo::Unassign(assignment) = undo { Some(assignment) } else { None })
+    }
+
+    fn save_sampling(&mut self) {
+        let checkpoint = self.state.engine.checkpoint(&mut self.state.snapshot);
+        self.state.undo.push(Undo::RewindSampling(checkpoint));
     }
 
     fn roll_back_those(&mut self, is_chosen: impl FnMut(&mut Undo) -> bool) {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bayplan_scheduler::{AskError, Subject, WaitCause};
 
-use crate::harness::{HANG_TIMEOUT, TestCluster, queues};
+use crate::harness::{HANG_TIMEOUT, TestCluster, profile, queues, settings};
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -40,6 +40,16 @@ fn questions_do_not_pile_up_without_end() {
     assert_eq!((0..1000).find_map(|_| desk.survey(drop).err()), Some(AskError::Busy));
     drop(cluster);
     assert_eq!(desk.survey(drop), Err(AskError::Stopped));
+}
+
+#[test]
+fn an_explained_start_names_the_node_that_the_pod_gets_when_nodes_are_sampled() {
+    let mut profile = profile();
+    profile.percentage_of_nodes_to_score = Some(10);
+    let mut cluster = TestCluster::new(settings(profile)).with_nodes(300, "cpu=1");
+    cluster.scheduler.explain_start(Subject::new("default", "p"));
+    cluster.create("p", "cpu=1").run(0);
+    assert_eq!(cluster.scheduler.explained_start().unwrap().node, Some(cluster.node_of("p")));
 }
 
 #[test]
