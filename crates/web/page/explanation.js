@@ -44,12 +44,16 @@ function draw(place, answer) {
   const facts = [
     [
       "Queue",
-      answer.queue && h("a", { href: address("waiting", { partition: answer.partition, queue: answer.queue }) }, answer.queue),
+      answer.queue &&
+        h("a", { href: address("waiting", { partition: answer.partition, queue: answer.queue }) }, answer.queue),
     ],
     ["Requests", size(answer.requests)],
     ["Priority", answer.priority !== 0 && number(answer.priority)],
     ["Gang", answer.gang],
-    ["Its pods", answer.siblings && `${number(answer.siblings.waiting)} wait, ${number(answer.siblings.running)} have a node`],
+    [
+      "Its pods",
+      answer.siblings && `${number(answer.siblings.waiting)} wait, ${number(answer.siblings.running)} have a node`,
+    ],
     ["Node", answer.node && h("a", { href: place.toNode(answer.node) }, answer.node)],
     ["Age", between(answer.created, answer.time)],
     ["In line", answer.ahead > 0 && `behind ${counted(answer.ahead, "pod")}`],
@@ -88,7 +92,10 @@ function draw(place, answer) {
         ),
       ),
     answer.ranking.length > 0 &&
-      section(answer.cause === "running" ? "Best nodes, were it placed now" : "Best nodes", ranking(place, answer.ranking)),
+      section(
+        answer.cause === "running" ? "Best nodes, were it placed now" : "Best nodes",
+        ranking(place, answer.ranking),
+      ),
   ];
 }
 

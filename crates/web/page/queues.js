@@ -12,7 +12,9 @@ const MOST_ROWS = 150;
 export async function queues(place, overview) {
   /** @type {{partitions: PartitionShares[]}} */
   const { partitions } = await get("shares");
-  const inUse = partitions.filter((partition) => partitions.length === 1 || partition.nodes > 0 || partition.queues.length > 1);
+  const inUse = partitions.filter(
+    (partition) => partitions.length === 1 || partition.nodes > 0 || partition.queues.length > 1,
+  );
   const tree = (/** @type {PartitionShares} */ partition) => {
     const resources = mainResources(
       overview.partitions.filter((totals) => totals.name === partition.name),
