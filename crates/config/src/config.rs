@@ -6,7 +6,7 @@ use std::time::Duration;
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{ProfileSpec, Registry};
 use bayplan_scheduler::{
-    Brakes, DeclaredShares, GangSettings, PartitionSettings, ReservationSettings, Settings,
+    Brakes, DeclaredShares, Flavor, GangSettings, PartitionSettings, ReservationSettings, Settings,
 };
 use serde_json::Value;
 
@@ -30,6 +30,8 @@ pub struct Config {
     pub preset: Option<Preset>,
     /// The partitions: `default` first, if anything is said of it, then the others in the order written.
     pub partitions: Vec<PartitionSettings>,
+    /// The flavors, in the order written.
+    pub flavors: Vec<Flavor>,
     /// See [`Settings::fairness_half_life`].
     pub fairness_half_life: Option<Duration>,
     /// See [`Settings::declared_shares`].
@@ -136,6 +138,7 @@ impl Config {
         }
         settings.profiles = settings.profiles.into_iter().map(|spec| self.complete(spec)).collect();
         settings.partitions.clone_from(&self.partitions);
+        settings.flavors.clone_from(&self.flavors);
         settings.fairness_half_life = self.fairness_half_life;
         settings.declared_shares = self.declared_shares.unwrap_or(settings.declared_shares);
         settings.bare_labels = self.bare_labels;

@@ -14,6 +14,7 @@ use crate::brakes::BrakeDraft;
 use crate::client::ClientDraft;
 use crate::election::ElectionDraft;
 use crate::field::Field;
+use crate::flavors::Flavors;
 use crate::limits::{MOST_EXTENDERS, MOST_PROFILES};
 use crate::partitions::Partitions;
 use crate::profiles::{self, ProfileDraft};
@@ -32,6 +33,7 @@ pub(crate) struct Draft<'a> {
     pub(crate) client: ClientDraft<'a>,
     pub(crate) election: ElectionDraft<'a>,
     pub(crate) partitions: Partitions<'a>,
+    pub(crate) flavors: Flavors<'a>,
     pub(crate) fairness_half_life: Slot<'a, Duration>,
     pub(crate) declared_shares: Slot<'a, DeclaredShares>,
     pub(crate) bare_labels: Slot<'a, bool>,
@@ -130,7 +132,8 @@ impl<'a> Draft<'a> {
                 .collect(),
             scoring: scoring.map(|scoring| Scoring::of(scoring.spec)),
             preset: self.preset.get(),
-            partitions: self.partitions.finish(),
+            partitions: self.partitions.finish(&self.flavors),
+            flavors: self.flavors.finish(),
             fairness_half_life: self.fairness_half_life.get(),
             declared_shares: self.declared_shares.get(),
             bare_labels: self.bare_labels.get().unwrap_or(self.implies_bare_labels),

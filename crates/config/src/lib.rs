@@ -28,6 +28,7 @@ mod draft;
 mod election;
 mod extender;
 mod field;
+mod flavors;
 mod foreign_plugins;
 mod formats;
 mod limits;

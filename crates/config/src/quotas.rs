@@ -28,6 +28,9 @@ impl Quotas {
 
     fn add_queue(&mut self, subject: &str, queue: &QueueSettings) {
         self.add_maximums(subject, &queue.max, queue.max_applications);
+        for (name, flavor) in &queue.flavors {
+            self.add_maximums(&format!("{subject}, in the flavor {name}"), &flavor.max, None);
+        }
         for limit in &queue.limits {
             let users = limit.users.iter().map(|user| format!("user {user}"));
             for principal in users.chain(limit.groups.iter().map(|group| format!("group {group}"))) {

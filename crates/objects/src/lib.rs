@@ -56,9 +56,9 @@ pub use ids::{AllocationKey, ApplicationId, GroupName, NodeName, PartitionName, 
 pub use meter::{Meter, MeteredPod, Payer, PayerUsage};
 pub use node::{Node, NodeRef, NodeReport, NodeState};
 pub use partition::{Discrepancy, NodeTotals, Partition, PartitionState, RunningTotal};
-pub use queue::{Queue, QueueKind, QueueOrigin, QueueReport, QueueState};
+pub use queue::{FlavorReport, Queue, QueueKind, QueueOrigin, QueueReport, QueueState};
 pub use queue_path::{QueuePath, QueuePathError};
-pub use queue_settings::{ApplicationOrder, QueueSettings};
+pub use queue_settings::{ApplicationOrder, FlavorSettings, QueueSettings};
 pub use quota::{Quota, QuotaId};
 pub use tracker::TrackerReport;
 pub use usage::{QueueCounters, Totals, Usage};

@@ -3,7 +3,7 @@
 use std::{iter, sync::Arc};
 
 use bayplan_locking::{Root, RwLock, Token, rank};
-use bayplan_resources::Limit;
+use bayplan_resources::{Amount, Limit};
 
 use crate::{ApplicationState, QueueCounters, QueuePath, QueueSettings, Totals, usage::ChargeChange};
 
@@ -76,6 +76,7 @@ struct QueueData {
     origin: QueueOrigin,
     settings: Arc<QueueSettings>,
     entitled: Limit,
+    flavors: Vec<FlavorReport>,
     totals: Totals,
     running: usize,
     counters: QueueCounters,
@@ -98,6 +99,8 @@ pub struct QueueReport {
     /// What it is entitled to now, in the resources in which it has an entitlement. For `root` that is the
     /// partition's usable capacity.
     pub entitled: Limit,
+    /// Its use and entitlement in each configured flavor, in the order of the settings.
+    pub flavors: Vec<FlavorReport>,
     /// What is allocated and pending in it and below.
     pub totals: Totals,
     /// How many applications it holds itself.
@@ -108,6 +111,27 @@ pub struct QueueReport {
     pub counters: QueueCounters,
 }
 
+/// A queue's use and entitlement on the nodes of one flavor. Its guarantee and limit there are in its
+/// [settings](QueueSettings::flavors).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlavorReport {
+    /// The flavor's name.
+    pub name: Arc<str>,
+    /// What counts toward the queue's share there.
+    pub used: Amount,
+    /// Its guarantee there, raised to the part of its weighted share that falls on those nodes. For `root` it is
+    /// their usable capacity.
+    pub entitled: Limit,
+}
+
+impl FlavorReport {
+    /// A report on the flavor called `name`.
+    pub fn new(name: Arc<str>, used: Amount, entitled: Limit) -> Self {
+        Self { name, used, entitled }
+    }
+}
+
 impl Queue {
     pub(crate) fn new(path: QueuePath, kind: QueueKind, parent: Option<Arc<Self>>) -> Arc<Self> {
         let data = RwLock::new(QueueData {
@@ -116,6 +140,7 @@ impl Queue {
             origin: if parent.is_some() { QueueOrigin::OnDemand } else { QueueOrigin::Configured },
             settings: Arc::default(),
             entitled: Limit::NONE,
+            flavors: Vec::new(),
             totals: Totals::default(),
             running: 0,
             counters: QueueCounters::default(),
@@ -158,6 +183,11 @@ impl Queue {
         self.data.write(&mut Token::root()).entitled = entitled;
     }
 
+    /// Records its use and entitlement [by flavor](QueueReport::flavors), for readers.
+    pub fn set_flavors(&self, flavors: Vec<FlavorReport>) {
+        self.data.write(&mut Token::root()).flavors = flavors;
+    }
+
     /// This queue, then each ancestor up to `root`.
     pub(crate) fn self_and_ancestors(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         iter::successors(Some(self), |queue| queue.parent.as_ref())
@@ -172,6 +202,7 @@ impl Queue {
             origin: data.origin,
             settings: Arc::clone(&data.settings),
             entitled: data.entitled.clone(),
+            flavors: data.flavors.clone(),
             totals: data.totals.clone(),
             applications,
             running_applications: data.running,

@@ -20,6 +20,11 @@ pub struct QueueSettings {
     pub guaranteed: Amount,
     /// The most that it and the queues below it may have on nodes.
     pub max: Limit,
+    /// What is guaranteed to it and never lent. Its guarantee is at least this.
+    pub reserved: Amount,
+    /// Its guarantee and limit on the nodes of each flavor, by the flavor's name. Its own guarantee is at least the
+    /// sum of these.
+    pub flavors: BTreeMap<String, FlavorSettings>,
     /// Raises its entitlement to this many parts of what its parent has to give.
     pub weight: Option<u32>,
     /// The most applications in and below it that may have pods on nodes.
@@ -50,6 +55,8 @@ pub struct QueueSettings {
     /// Whether other queues may take back what it holds above its entitlement. Inherited. By default a
     /// configured queue is reclaimable, and one made on demand is not.
     pub reclaimable: Option<bool>,
+    /// If false, its pods are evicted for nothing but a system-critical pod. Inherited; true by default.
+    pub preemptable: Option<bool>,
     /// Whether its work may evict only pods within it.
     pub preemption_fence: bool,
     /// How long its work waits before it reclaims. Inherited; none by default.
@@ -61,6 +68,16 @@ pub struct QueueSettings {
 
     /// Free text for other tools. Nothing here reads it.
     pub properties: BTreeMap<String, String>,
+}
+
+/// What a queue is promised, and may have, on the nodes of one flavor.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FlavorSettings {
+    /// What it is entitled to there, whatever it has elsewhere.
+    pub guaranteed: Amount,
+    /// The most that it and the queues below it may have there.
+    pub max: Limit,
 }
 
 /// How the applications of a leaf queue take turns.

@@ -81,6 +81,7 @@ impl Plugin for DefaultPreemption {
 
 impl PostFilter for DefaultPreemption {
     const TREATS_TWINS_ALIKE: bool = true;
+    const EVICTS_BY_PRIORITY: bool = true;
 
     fn post_filter(&self, impasse: &mut Impasse<'_>, (): &()) -> Result<Remedy, Status> {
         self.preempt(impasse).map_err(|status| match status.code() {

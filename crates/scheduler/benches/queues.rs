@@ -1,9 +1,10 @@
-//! What many queues cost: 10,000 waiting applications on 5,000 nodes, in one queue and in 1,000.
+//! What many queues cost: 10,000 waiting applications on 5,000 nodes, in one queue and in 1,000, and on
+//! nodes that are alike or of 16 classes.
 //!
 //! `cargo bench -p bayplan-scheduler --bench queues [-- small]` prints the median of three runs of each case, and
-//! how that compares with one queue in the same order.
+//! how that compares with the same tree on nodes that are alike.
 //!
-//! - *Backlog*: all of the applications fit, and are decided in one step.
+//! - *Backlog*: nearly all of the applications fit, and are decided in one step.
 //! - *Steady*: the cluster is full. Steps take turns: in one a pod ends and another takes its place, and in the next
 //!   one arrives. The time is that of both steps, which make one placement and however many failed attempts.
 #![expect(clippy::print_stdout, reason = "a benchmark's result is its output")]
@@ -27,17 +28,20 @@ const TREES: [(&str, Leaf); 3] = [
     ("10x10x10", |i| format!("q{}.q{}.q{}", i % 10, i / 10 % 10, i / 100 % 10)),
 ];
 
+/// How many classes of node there are. With several, three in four pods select one, and the rest take any.
+const CLASSES: [usize; 2] = [1, 16];
 const STEADY_ROUNDS: u32 = 2000;
 
 struct Bench {
     timed: TimedScheduler,
     leaf: Leaf,
+    classes: usize,
     submitted: usize,
 }
 
 impl Bench {
     /// A backlog that would just fill the nodes. It is admitted, but the nodes are not synced yet.
-    fn new(leaf: Leaf, order: ApplicationOrder, nodes: usize) -> Self {
+    fn new(leaf: Leaf, order: ApplicationOrder, nodes: usize, classes: usize) -> Self {
         let mut partition = PartitionSettings::new(PartitionSettings::DEFAULT_NAME);
         for i in 0..1000 {
             let ancestors = std::iter::successors(leaf(i).parse().ok(), QueuePath::parent);
@@ -54,9 +58,11 @@ impl Bench {
         settings.reservations.enabled = false;
         settings.partitions = vec![partition];
 
-        let mut bench = Self { timed: TimedScheduler::new(settings), leaf, submitted: 0 };
+        let mut bench = Self { timed: TimedScheduler::new(settings), leaf, classes, submitted: 0 };
         let mut events = bench.applications(2 * nodes);
-        events.extend((0..nodes).map(|i| node(&format!("n{i}"), "cpu=4, memory=32Gi").build().into()));
+        let node =
+            |i| node(&format!("n{i}"), "cpu=4, memory=32Gi").label("model", &format!("m{}", i % classes));
+        events.extend((0..nodes).map(|i| node(i).build().into()));
         events.extend([Channel::Objects, Channel::Pods].map(Event::Synced));
         bench.timed.step(events);
         bench
@@ -67,7 +73,12 @@ impl Bench {
         self.submitted = numbers.end;
         let application = |i: usize| {
             let name = format!("p{i:06}");
-            let mut submission = Submission::new(pod(&name, "cpu=2, memory=4Gi").created(i as u64).build());
+            let mut pod = pod(&name, "cpu=2, memory=4Gi").created(i as u64);
+            // The divisors have no factor in common with those of the trees, so each queue wants several classes.
+            if self.classes > 1 && !(i / 7).is_multiple_of(4) {
+                pod = pod.selects("model", &format!("m{}", i / 29 % self.classes));
+            }
+            let mut submission = Submission::new(pod.build());
             (submission.queue, submission.application) = (Some((self.leaf)(i).into()), Some(name.into()));
             Event::Pod(submission)
         };
@@ -78,8 +89,8 @@ impl Bench {
     fn run(mut self) -> ([Duration; 2], u64) {
         let pods = self.submitted;
         let backlog = self.timed.step(vec![Event::Synced(Channel::Nodes)]);
-        assert_eq!(self.timed.running.len(), pods);
-
+        let placed = self.timed.running.len();
+        assert!(10 * placed > 9 * pods);
         let waiting = self.applications(pods);
         self.timed.step(waiting);
         let (attempts, mut steady) = (self.timed.scheduler.stats().attempts, Duration::ZERO);
@@ -89,26 +100,31 @@ impl Bench {
             assert_eq!(self.timed.running.len(), pods);
         }
         let attempts = (self.timed.scheduler.stats().attempts - attempts) / u64::from(STEADY_ROUNDS);
-        ([backlog / u32::try_from(pods).unwrap_or(u32::MAX), steady / STEADY_ROUNDS], attempts)
+        ([backlog / u32::try_from(placed).unwrap_or(u32::MAX), steady / STEADY_ROUNDS], attempts)
     }
 }
 
 fn main() {
     bayplan_locking::detector::disable();
     let nodes = if std::env::args().any(|argument| argument == "small") { 50 } else { 5000 };
-    println!("{:16}{:>20}{:>20}{:>10}", "per placement", "backlog", "steady", "attempts");
+    println!("{:16}{:>8}{:>20}{:>20}{:>10}", "per placement", "classes", "backlog", "steady", "attempts");
     for (order_name, order) in [("fifo", ApplicationOrder::Fifo), ("fair", ApplicationOrder::Fair)] {
-        let mut one_queue = None;
-        for (tree_name, leaf) in TREES {
-            let runs = [(); 3].map(|()| Bench::new(leaf, order, nodes).run());
+        let mut alike = [Duration::ZERO; 2];
+        for ((tree_name, leaf), classes) in
+            TREES.into_iter().flat_map(|tree| CLASSES.map(|classes| (tree, classes)))
+        {
+            let runs = [(); 3].map(|()| Bench::new(leaf, order, nodes, classes).run());
             let medians = [0, 1].map(|case| {
                 let mut times = runs.map(|(times, _)| times[case]);
                 times.sort_unstable();
                 times[1]
             });
-            print!("{order_name:6}{tree_name:10}");
-            for (time, base) in medians.into_iter().zip(*one_queue.get_or_insert(medians)) {
-                print!("{time:>12.1?}{:>7.1}x", time.div_duration_f64(base));
+            if classes == 1 {
+                alike = medians;
+            }
+            print!("{order_name:6}{tree_name:10}{classes:>8}");
+            for (time, base) in medians.into_iter().zip(alike) {
+                print!("{time:>12.1?}{:>7.2}x", time.div_duration_f64(base));
             }
             println!("{:>10}", runs[0].1);
         }

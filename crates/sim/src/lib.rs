@@ -56,9 +56,9 @@ pub use crate::outcome::Outcome;
 use crate::progress::Observer;
 pub use crate::progress::{Progress, Stage};
 pub use crate::report::{
-    Difference, DrainedPod, EvictedPod, JobSize, NodeCount, NodesNeeded, PartitionResult, PassedOver,
-    PodPhase, PodResult, QueueResult, QueueWaits, ReplayResult, Report, ResourceUsage, ShareChange, Side,
-    SizeWaits, Utilisation, Waits,
+    Difference, DrainedPod, EvictedPod, FlavorChange, FlavorResult, JobSize, NodeCount, NodesNeeded,
+    PartitionResult, PassedOver, PodPhase, PodResult, QueueResult, QueueWaits, ReplayResult, Report,
+    ResourceUsage, ShareChange, Side, SizeWaits, Utilisation, Waits,
 };
 
 /// A small cluster of CPU and GPU nodes that shows taints, spread, a gang, a preemption and pods that wait.

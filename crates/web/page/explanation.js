@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { between, capital, counted, number, quantity, resourceName, size, words } from "./format.js";
+import { between, byInterest, capital, counted, number, quantity, resourceName, size, words } from "./format.js";
 import { badge, bar, legend, table } from "./parts.js";
 import { address } from "./place.js";
 
@@ -91,6 +91,7 @@ function draw(place, answer) {
           answer.preemption.map((text) => h("li", {}, text)),
         ),
       ),
+    shares(answer),
     answer.ranking.length > 0 &&
       section(
         answer.cause === "running" ? "Best nodes, were it placed now" : "Best nodes",
@@ -113,6 +114,27 @@ function limit({ resource, limit, used, held, requested }) {
     bar(used + held + requested, { used, held, waiting: requested }, { max: limit }),
     legend(items.filter(([name]) => name !== "held" || held > 0)),
   ];
+}
+
+/** Its queue's figures, in the resources that it requests. @param {Explanation} answer */
+function shares({ shares, requests }) {
+  const row = (/** @type {string} */ name, /** @type {ShareStanding} */ { flavor, used, entitled, max }) =>
+    h(
+      "tr",
+      {},
+      flavor === null
+        ? h("td", {}, resourceName(name))
+        : h("td", { class: "branch dim", "--depth": 1 }, `on ${flavor}`),
+      [used[name] ?? 0, entitled[name], max[name]].map((value) =>
+        h("td", { class: "number" }, value === undefined ? "–" : quantity(name, value)),
+      ),
+    );
+  const rows = byInterest(Object.keys(requests)).flatMap((name) =>
+    shares
+      .filter(({ flavor, used, entitled, max }) => flavor === null || used[name] || entitled[name] || name in max)
+      .map((standing) => row(name, standing)),
+  );
+  return rows.length > 0 && section("Its queue's share", table(["Resource", ">Used", ">Entitled", ">Maximum"], rows));
 }
 
 /** @param {Suggestion} remedy */

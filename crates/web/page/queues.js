@@ -36,7 +36,7 @@ export async function queues(place, overview) {
       shown.length > 0
         ? table(
             headings,
-            shown.map((queue) => row(partition.name, queue, resources)),
+            shown.map((queue) => [row(partition.name, queue, resources), flavorRows(queue, resources)]),
           )
         : empty("No queue has that name."),
       shown.length < matches.length &&
@@ -85,6 +85,22 @@ function row(partition, queue, resources) {
   );
 }
 
+/** One for each flavor in which the queue has a figure to show. @param {QueueShare} queue @param {string[]} resources */
+function flavorRows(queue, resources) {
+  const depth = queue.path.split(".").length;
+  const hasFigures = (/** @type {FlavorShare} */ flavor) =>
+    resources.some((name) => flavor.used[name] || flavor.entitled[name] || flavor.max[name] !== undefined);
+  const flavorRow = (/** @type {FlavorShare} */ flavor) =>
+    h(
+      "tr",
+      { class: "flavor" },
+      h("th", { scope: "row", class: "branch dim", "--depth": depth }, `on ${flavor.name}`),
+      resources.map((name) => share(flavor, name)),
+      h("td", { colspan: 2 }),
+    );
+  return queue.flavors.filter(hasFigures).map(flavorRow);
+}
+
 /** @param {QueueShare} queue @param {boolean} hasSiblings */
 function standing(queue, hasSiblings) {
   if (queue.state !== "open") return badge(words(queue.state), "bad");
@@ -97,17 +113,25 @@ function standing(queue, hasSiblings) {
   return hasSiblings && Object.entries(queue.entitled).some(isOver) && badge("Borrowing", "info");
 }
 
-/** @param {QueueShare} queue @param {string} name */
-function share(queue, name) {
-  const [used, waiting, entitled, max] = [
-    queue.used[name] ?? 0,
-    queue.waiting[name] ?? 0,
-    queue.entitled[name],
-    queue.max[name],
+/** @param {QueueShare | FlavorShare} figures @param {string} name */
+function share(figures, name) {
+  const isQueue = "path" in figures;
+  const [used, waiting, entitled, max, guaranteed, reserved] = [
+    figures.used[name] ?? 0,
+    isQueue ? (figures.waiting[name] ?? 0) : 0,
+    figures.entitled[name],
+    figures.max[name],
+    figures.guaranteed[name],
+    isQueue ? figures.reserved[name] : undefined,
   ];
-  if (used + waiting === 0 && max === undefined) return h("td", { class: "share dim" }, "–");
+  // An idle flavor is worth showing: it may be why work that waits gets nothing back.
+  const isIdle = used + waiting === 0 && max === undefined && !reserved && (isQueue || !entitled);
+  if (isIdle) return h("td", { class: "share dim" }, "–");
   const show = (/** @type {number} */ value) => quantity(name, value);
   const terms = [entitled !== undefined && `of ${show(entitled)}`, max !== undefined && `max ${show(max)}`];
+  const promises = [guaranteed && `${show(guaranteed)} guaranteed`, reserved && `${show(reserved)} reserved`].filter(
+    Boolean,
+  );
   return h(
     "td",
     { class: "share" },
@@ -119,5 +143,6 @@ function share(queue, name) {
       waiting > 0 && h("span", { class: "urgent" }, `+${show(waiting)}`),
     ),
     bar(Math.max(used + waiting, entitled ?? 0, max ?? 0), { used, waiting }, { entitled, max }),
+    promises.length > 0 && h("small", {}, promises.join(" · ")),
   );
 }

@@ -26,17 +26,20 @@ type Overview = {
   warnings: string[];
 };
 
+type FlavorShare = { name: string; guaranteed: Resources; entitled: Resources; max: Resources; used: Resources };
 type QueueShare = {
   path: string;
   state: string;
   weight: number | null;
   guaranteed: Resources;
+  reserved: Resources;
   entitled: Resources;
   max: Resources;
   used: Resources;
   waiting: Resources;
   runningPods: number;
   waitingPods: number;
+  flavors: FlavorShare[];
 };
 type PartitionShares = { name: string; nodes: number; queues: QueueShare[] };
 
@@ -112,6 +115,7 @@ type Trends = {
 };
 
 type LimitStanding = { resource: string | null; limit: number; used: number; held: number; requested: number };
+type ShareStanding = { flavor: string | null; used: Resources; entitled: Resources; max: Resources };
 type Filter = { plugin: string | null; nodes: number; reasons: ReasonCount[] };
 type NearMiss = { node: string; objections: { plugin: string; reason: string }[]; lacks: Resources };
 type Suggestion = { changes: { text: string }[]; node: string | null; after: number; contested: boolean };
@@ -132,6 +136,7 @@ type Explanation = {
   node: string | null;
   ahead: number;
   limit: LimitStanding | null;
+  shares: ShareStanding[];
   nodes: number;
   filters: Filter[];
   nearestMiss: NearMiss | null;

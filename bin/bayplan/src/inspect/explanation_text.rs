@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use bayplan_sim::layout::{counted, escape_controls, grid};
 use bayplan_web::api::{Explanation, Filter, NearMiss, ScoredNode, Suggestion, WaitCause};
 
-use super::figures::{between, size};
+use super::figures::{amount_of, between, has_figure, on_flavor, quantity, quantity_or_dash, size};
 
 pub(super) struct Text<'a>(pub(super) &'a Explanation);
 
@@ -43,6 +43,10 @@ impl Display for Text<'_> {
         if !explanation.preemption.is_empty() {
             writeln!(f, "\nWhy it evicts nothing")?;
             explanation.preemption.iter().try_for_each(|line| writeln!(f, "  {}", escape_controls(line)))?;
+        }
+        if explanation.shares.iter().any(|share| share.flavor.is_some()) && !explanation.requests.is_empty() {
+            writeln!(f, "\nIts queue's share")?;
+            grid(f, &shares(explanation), 1)?;
         }
         if !explanation.ranking.is_empty() {
             writeln!(
@@ -158,6 +162,26 @@ fn nearest_miss(f: &mut Formatter<'_>, miss: &NearMiss) -> fmt::Result {
             .collect::<Vec<_>>(),
         2,
     )
+}
+
+/// A row for each resource that the pod requests, and below that one for each flavor.
+fn shares(explanation: &Explanation) -> Vec<[String; 4]> {
+    let mut rows = vec![["", "used", "entitled", "max"].map(str::to_owned)];
+    for resource in explanation.requests.keys() {
+        for share in &explanation.shares {
+            let label = match &share.flavor {
+                None => escape_controls(resource),
+                Some(name) if has_figure(resource, &share.used, &share.entitled, &share.max) => {
+                    on_flavor(name)
+                }
+                Some(_) => continue,
+            };
+            let [entitled, max] = [&share.entitled, &share.max]
+                .map(|figures| quantity_or_dash(resource, figures.get(resource).copied()));
+            rows.push([label, quantity(resource, amount_of(&share.used, resource)), entitled, max]);
+        }
+    }
+    rows
 }
 
 /// A column for each node, and a row for each plugin.

@@ -13,6 +13,20 @@ pub(super) fn quantity(resource: &str, value: f64) -> String {
     layout::quantity(&name, (value / name.to_base_units(1)).round() as u128)
 }
 
+pub(super) fn quantity_or_dash(resource: &str, value: Option<f64>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| quantity(resource, value))
+}
+
+/// Whether a queue's figures in a flavor are worth a row for this resource.
+pub(super) fn has_figure(resource: &str, used: &Resources, entitled: &Resources, max: &Resources) -> bool {
+    amount_of(used, resource) > 0.0 || amount_of(entitled, resource) > 0.0 || max.contains_key(resource)
+}
+
+/// The label of that row, which stands below the resource's own.
+pub(super) fn on_flavor(name: &str) -> String {
+    format!("  on {}", escape_controls(name))
+}
+
 /// Such as `cpu=2, memory=4Gi`.
 pub(super) fn size(resources: &Resources) -> String {
     let parts: Vec<_> = resources

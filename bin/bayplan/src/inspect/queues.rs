@@ -1,22 +1,36 @@
 //! `bayplan queues`.
 
+use std::collections::BTreeSet;
 use std::fmt::{self, Display, Formatter};
 
 use anyhow::anyhow;
 use bayplan_framework::profile::Registry;
 use bayplan_sim::layout::{bar, counted, escape_controls, grid};
-use bayplan_web::api::{QueueShare, QueueState, Shares};
+use bayplan_web::api::{FlavorShare, QueueShare, QueueState, Resources, Shares};
 
-use super::figures::{amount_of, is_minor, percent, quantity};
+use super::figures::{amount_of, has_figure, is_minor, on_flavor, percent, quantity, quantity_or_dash};
 use super::source::Source;
 use crate::output::OutputArgs;
 use crate::{Failure, runtime};
 
-const HEADINGS: [&str; 9] =
-    ["queue", "resource", "of its share", "used", "entitled", "max", "asked for", "running", "waiting"];
+const HEADINGS: [&str; 11] = [
+    "queue",
+    "resource",
+    "of its share",
+    "used",
+    "entitled",
+    "guaranteed",
+    "reserved",
+    "max",
+    "asked for",
+    "running",
+    "waiting",
+];
+
+type Row = [String; HEADINGS.len()];
 
 const EXAMPLES: &str = "\
-A bar is of what a queue is entitled to, else of its maximum, else of the partition.
+A bar is of what a queue is entitled to, else of its maximum, else of the partition or the flavor.
 
 Examples:
   bayplan queues --demo
@@ -79,39 +93,38 @@ impl Display for Text<'_> {
             )?;
             let mut table = vec![HEADINGS.map(str::to_owned)];
             table.extend(partition.queues.iter().flat_map(|queue| rows(queue, root.unwrap_or(queue))));
-            grid(f, &table, 3)?;
+            let columns = HEADINGS.map(|heading| has_column(&partition.queues, heading));
+            let shown = |row: Row| {
+                row.into_iter().zip(columns).filter_map(|(cell, is_shown)| is_shown.then_some(cell)).collect()
+            };
+            grid(f, &table.into_iter().map(shown).collect::<Vec<Vec<_>>>(), 3)?;
         }
         Ok(())
     }
 }
 
-/// One for each resource that the queue wants or is limited in.
-fn rows(queue: &QueueShare, root: &QueueShare) -> Vec<[String; HEADINGS.len()]> {
+/// Two columns are left out where the settings that they explain are not in use.
+fn has_column(queues: &[QueueShare], heading: &str) -> bool {
+    match heading {
+        "guaranteed" => queues.iter().any(|queue| !queue.flavors.is_empty()),
+        "reserved" => queues.iter().any(|queue| !queue.reserved.is_empty()),
+        _ => true,
+    }
+}
+
+/// One for each resource that the queue wants or is limited in, and below that one for each flavor.
+fn rows(queue: &QueueShare, root: &QueueShare) -> Vec<Row> {
     let wanted = queue.used.keys().chain(queue.waiting.keys()).filter(|name| !is_minor(name));
-    let mut names: Vec<_> = wanted.chain(queue.max.keys()).chain(queue.guaranteed.keys()).collect();
-    names.sort_unstable();
-    names.dedup();
-    let row = |name: &String| {
-        let (used, waiting) = (amount_of(&queue.used, name), queue.waiting.get(name));
-        let (entitled, max) = (queue.entitled.get(name), queue.max.get(name));
-        let whole = entitled.or(max).or(root.entitled.get(name)).copied().unwrap_or(0.0);
-        let [used, entitled, max, waiting] = [Some(&used), entitled, max, waiting]
-            .map(|figure| figure.map_or_else(|| "-".to_owned(), |units| quantity(name, *units)));
-        let share = percent(amount_of(&queue.used, name), whole);
-        let gauge = format!("{} {share:>3}%", bar(share));
-        [
-            String::new(),
-            escape_controls(name),
-            gauge,
-            used,
-            entitled,
-            max,
-            waiting,
-            String::new(),
-            String::new(),
-        ]
-    };
-    let mut rows: Vec<_> = names.into_iter().map(row).collect();
+    let in_flavors = queue.flavors.iter().flat_map(|flavor| [&flavor.max, &flavor.guaranteed]);
+    let terms = [&queue.max, &queue.guaranteed, &queue.reserved].into_iter().chain(in_flavors);
+    let names: BTreeSet<_> = wanted.chain(terms.flat_map(Resources::keys)).collect();
+    let mut rows = Vec::new();
+    for name in names {
+        rows.push(queue_row(queue, root, name));
+        let flavors = queue.flavors.iter();
+        let flavors = flavors.filter(|flavor| has_figure(name, &flavor.used, &flavor.entitled, &flavor.max));
+        rows.extend(flavors.map(|flavor| flavor_row(flavor, root, name)));
+    }
     rows.resize(rows.len().max(1), Default::default());
     let state = match queue.state {
         QueueState::Closed => " (closed)",
@@ -124,4 +137,48 @@ fn rows(queue: &QueueShare, root: &QueueShare) -> Vec<[String; HEADINGS.len()]> 
     *label = format!("{indent}{}{state}", escape_controls(name));
     (*running, *waiting) = (queue.running_pods.to_string(), queue.waiting_pods.to_string());
     rows
+}
+
+fn queue_row(queue: &QueueShare, root: &QueueShare, resource: &str) -> Row {
+    let used = amount_of(&queue.used, resource);
+    let show = |figures: &Resources| quantity_or_dash(resource, figures.get(resource).copied());
+    [
+        String::new(),
+        escape_controls(resource),
+        gauge(resource, used, [&queue.entitled, &queue.max, &root.entitled]),
+        quantity(resource, used),
+        show(&queue.entitled),
+        show(&queue.guaranteed),
+        show(&queue.reserved),
+        show(&queue.max),
+        show(&queue.waiting),
+        String::new(),
+        String::new(),
+    ]
+}
+
+fn flavor_row(flavor: &FlavorShare, root: &QueueShare, resource: &str) -> Row {
+    let used = amount_of(&flavor.used, resource);
+    let show = |figures: &Resources| quantity_or_dash(resource, figures.get(resource).copied());
+    let usable = root.flavors.iter().find(|all| all.name == flavor.name).unwrap_or(flavor);
+    [
+        String::new(),
+        on_flavor(&flavor.name),
+        gauge(resource, used, [&flavor.entitled, &flavor.max, &usable.entitled]),
+        quantity(resource, used),
+        show(&flavor.entitled),
+        show(&flavor.guaranteed),
+        String::new(),
+        show(&flavor.max),
+        String::new(),
+        String::new(),
+        String::new(),
+    ]
+}
+
+/// `used` as a part of the first of `wholes` that names the resource.
+fn gauge(resource: &str, used: f64, wholes: [&Resources; 3]) -> String {
+    let whole = wholes.into_iter().find_map(|whole| whole.get(resource));
+    let share = percent(used, whole.copied().unwrap_or(0.0));
+    format!("{} {share:>3}%", bar(share))
 }

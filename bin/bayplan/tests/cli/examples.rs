@@ -42,3 +42,13 @@ fn a_spark_driver_waits_until_its_executors_would_fit() {
 fn each_training_job_gets_the_tightest_domain() {
     assert_eq!(places("topology", ["large", "small"]), ["b1-1 b1-2 b2-1 b2-2", "a1-1 a1-2"]);
 }
+
+#[test]
+fn services_notebooks_and_training_share_two_gpu_models() {
+    let workloads = ["database", "api", "migrate", "notebook", "pretrain", "sweep", "finetune", "preprocess"];
+    let [database, api, migrate, rest @ ..] = places("gpu-models", workloads);
+    let on = |nodes: &str| ["cpu-", "h100-", "a100-"].map(|kind| nodes.matches(kind).count());
+    assert_eq!((database.as_str(), on(&api), migrate.as_str()), ("cpu-1 cpu-2", [4, 0, 0], "-"));
+    // The A100s add up to 14 of 16: the notebooks keep the other two.
+    assert_eq!(rest.map(|nodes| on(&nodes)), [[0, 0, 2], [0, 2, 0], [0, 0, 8], [0, 8, 4], [8, 0, 0]]);
+}

@@ -4,6 +4,7 @@
 
 mod configure;
 mod examples;
+mod flavors;
 mod inspect;
 mod manual;
 mod run;

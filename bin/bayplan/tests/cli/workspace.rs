@@ -15,6 +15,18 @@ max = { cpu = 4 }
 guaranteed = { cpu = 4 }
 ";
 
+const FLAVORS: &str = "
+flavors.fast.node-selector = ['topology.kubernetes.io/zone=zone-a']
+flavors.slow.node-selector = ['topology.kubernetes.io/zone=zone-b']
+
+[queues.research]
+flavors.fast = { guaranteed.cpu = 4, max.cpu = 6 }
+
+[queues.shop]
+reserved.cpu = 2
+flavors.fast.max.cpu = 0
+";
+
 /// `cluster.json` has two nodes of four cores. `research` is full with one pod waiting, and `shop` uses one core.
 pub(crate) struct Workspace(pub(crate) TempDir);
 
@@ -45,6 +57,25 @@ impl Workspace {
                 node("b", 4),
                 pod("research", "first", 4, Some("a")),
                 pod("research", "second", 2, None),
+                pod("shop", "web", 1, Some("b")),
+            ],
+        );
+        workspace
+    }
+
+    /// `a` is the flavor `fast` and `b` is `slow`, with eight cores each. `research` uses 3 fast cores and 4 slow
+    /// ones, and has a pod waiting that its limit keeps from `a` and that is too large for `b`. `shop` uses 1 slow core.
+    pub(crate) fn with_flavors() -> Self {
+        let workspace = Self::new();
+        workspace.write("queues.toml", FLAVORS);
+        workspace.save(
+            "cluster.json",
+            &[
+                node("a", 8),
+                node("b", 8),
+                pod("research", "first", 3, Some("a")),
+                pod("research", "other", 4, Some("b")),
+                pod("research", "second", 5, None),
                 pod("shop", "web", 1, Some("b")),
             ],
         );

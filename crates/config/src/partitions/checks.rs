@@ -7,7 +7,7 @@ use bayplan_framework::model::Name;
 use bayplan_objects::QueuePath;
 use bayplan_resources::{Limit, ResourceName};
 
-use super::QueueDraft;
+use super::{QueueDraft, least_guarantee};
 use crate::diagnostic::nearest;
 use crate::field::Field;
 
@@ -30,7 +30,7 @@ pub(super) fn tree(queues: &BTreeMap<QueuePath, QueueDraft<'_>>) {
         }
 
         let Some(template) = &queue.settings.template else { continue };
-        let guaranteed = Limit::only(&template.guaranteed);
+        let guaranteed = Limit::only(&template.guaranteed.max_each(&least_guarantee(template)));
         if let Some(excess) = excess(&guaranteed, &template.max).or_else(|| Some(above_a_max(&guaranteed)?.1))
         {
             queue.field.warn(format!("its template guarantees more than a max allows ({excess})"));

@@ -2,6 +2,7 @@
 
 mod checks;
 mod preemption;
+mod promises;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -13,7 +14,9 @@ use bayplan_scheduler::{NodeLabel, PartitionSettings, PlacementRule, PreemptionS
 pub(crate) use self::checks::{excess, fixed_queue, may_nest, resource_name};
 pub(crate) use self::preemption::ENDED_GANGS;
 use self::preemption::PreemptionDraft;
+pub(crate) use self::promises::least_guarantee;
 use crate::field::Field;
+use crate::flavors::Flavors;
 use crate::limits::MOST_PARTITIONS;
 use crate::names::is_label_value;
 use crate::slot::Slot;
@@ -72,8 +75,8 @@ impl<'a> Partitions<'a> {
     }
 
     /// `default` is left out if nothing is said of it.
-    pub(crate) fn finish(self) -> Vec<PartitionSettings> {
-        let all = self.all.into_iter().map(|partition| partition.finish(&self.preemption_defaults));
+    pub(crate) fn finish(self, flavors: &Flavors<'_>) -> Vec<PartitionSettings> {
+        let all = self.all.into_iter().map(|partition| partition.finish(&self.preemption_defaults, flavors));
         all.filter(|partition| *partition != PartitionSettings::new(DEFAULT)).collect()
     }
 }
@@ -126,13 +129,21 @@ impl<'a> PartitionDraft<'a> {
         }
     }
 
-    fn finish(self, preemption_defaults: &PreemptionSettings) -> PartitionSettings {
+    fn finish(
+        mut self,
+        preemption_defaults: &PreemptionSettings,
+        flavors: &Flavors<'_>,
+    ) -> PartitionSettings {
         if let Some(field) =
             self.declared.as_ref().filter(|_| !self.is_default() && self.node_selector.is_empty())
         {
             field.warn("this partition has no node-selector, so it gets no nodes");
         }
+        for queue in self.queues.values_mut() {
+            flavors.check_named_by(&mut queue.settings, &queue.field);
+        }
         checks::tree(&self.queues);
+        promises::check(&self.queues);
         let mut partition = PartitionSettings::new(self.name);
         partition.node_selector = self.node_selector;
         partition.placement = self.placement.get().unwrap_or_default();

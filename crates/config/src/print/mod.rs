@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, ProfileSpec};
-use bayplan_scheduler::{Brakes, GangSettings, PartitionSettings, ReservationSettings};
+use bayplan_scheduler::{Brakes, GangSettings, NodeLabel, PartitionSettings, ReservationSettings};
 use jiff::SignedDuration;
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
 use serde_json::Value;
@@ -41,6 +41,10 @@ pub(crate) fn native(config: &Config) -> String {
         config.partitions.iter().partition(|partition| partition.name == PartitionSettings::DEFAULT_NAME);
     for partition in default.into_iter().chain(others) {
         page.partition(partition);
+    }
+    for flavor in &config.flavors {
+        page.table(&format!("[flavors.{}]", flavor.name.as_str().to_toml_key()));
+        page.node_selector(&flavor.node_selector);
     }
     page.optional_table("[fairness]".to_owned());
     page.set("half-life", config.fairness_half_life.map(duration));
@@ -123,6 +127,10 @@ impl Page {
             short if key.len() + short.len() < WIDTH => self.line(key, &short),
             _ => self.line(key, &format!("[\n    {},\n]", items.join(",\n    "))),
         }
+    }
+
+    fn node_selector(&mut self, labels: &[NodeLabel]) {
+        self.list("node-selector", labels.iter().map(|label| label.to_string().to_toml_value()));
     }
 
     fn percentage(&mut self, percentage: Option<u8>) {

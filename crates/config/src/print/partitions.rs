@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use bayplan_objects::{GroupName, QueuePath, QueueSettings, UserName};
-use bayplan_resources::Limit;
+use bayplan_resources::{Amount, Limit};
 use bayplan_scheduler::{
     NameList, PartitionSettings, PlacementRule, PreemptionSettings, QueueSource, UserFilter,
 };
@@ -22,10 +22,7 @@ impl Page {
             self.table(&format!("[{prefix}]"));
             prefix.push('.');
         }
-        self.list(
-            "node-selector",
-            partition.node_selector.iter().map(|requirement| requirement.to_string().to_toml_value()),
-        );
+        self.node_selector(&partition.node_selector);
         self.set("default-queue", partition.default_queue.as_deref());
 
         let (settings, default) = (&partition.preemption, PreemptionSettings::default());
@@ -90,9 +87,8 @@ impl Page {
         self.set("parent", queue.is_parent.then_some(true));
         self.set("closed", queue.is_closed.then_some(true));
         self.set("weight", queue.weight);
-        if !queue.guaranteed.is_zero() {
-            self.resources("guaranteed", &Limit::only(&queue.guaranteed));
-        }
+        self.amount("guaranteed", &queue.guaranteed);
+        self.amount("reserved", &queue.reserved);
         self.resources("max", &queue.max);
         self.set("max-applications", queue.max_applications.map(NonZeroU32::get));
         self.set("order", queue.order.and_then(|order| word_for(&order, &ORDERS)));
@@ -106,12 +102,18 @@ impl Page {
         }
         self.set("namespaces", queue.namespaces.as_ref().map(Vec::from_iter));
         self.set("reclaimable", queue.reclaimable);
+        self.set("preemptable", queue.preemptable);
         self.set("preemption-fence", queue.preemption_fence.then_some(true));
         self.set("preemption-delay", queue.preemption_delay.map(duration));
         self.set("min-runtime", queue.min_runtime.map(duration));
         self.set("quota-preemption-delay", queue.quota_preemption_delay.map(duration));
         for (name, text) in &queue.properties {
             self.set(&format!("properties.{}", name.to_toml_key()), Some(text));
+        }
+        for (name, flavor) in &queue.flavors {
+            self.table(&format!("[{key}.flavors.{}]", name.to_toml_key()));
+            self.amount("guaranteed", &flavor.guaranteed);
+            self.resources("max", &flavor.max);
         }
         for limit in &queue.limits {
             self.table(&format!("[[{key}.limits]]"));
@@ -123,6 +125,12 @@ impl Page {
         }
         if let Some(template) = &queue.template {
             self.queue(&format!("{key}.template"), template);
+        }
+    }
+
+    fn amount(&mut self, key: &str, amount: &Amount) {
+        if !amount.is_zero() {
+            self.resources(key, &Limit::only(amount));
         }
     }
 

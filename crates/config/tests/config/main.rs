@@ -6,6 +6,7 @@ mod batch;
 mod brakes;
 mod client;
 mod files;
+mod flavors;
 mod kube_scheduler;
 mod limits;
 mod manual;

@@ -3,16 +3,18 @@ use std::time::Duration;
 
 use bayplan_config::{Config, ExtenderSettings, ManagedResource, Pem, Scoring};
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, Point, ProfileSpec};
-use bayplan_objects::{Acl, ApplicationOrder, QueuePath, QueueSettings, UserLimit};
+use bayplan_objects::{Acl, ApplicationOrder, FlavorSettings, QueuePath, QueueSettings, UserLimit};
 use bayplan_resources::{Limit, ResourceName};
 use bayplan_scheduler::{
-    DeclaredShares, EndedGangs, EvictionMode, NameList, PartitionSettings, PlacementRule, QueueSource,
-    UserFilter,
+    DeclaredShares, EndedGangs, EvictionMode, Flavor, NameList, PartitionSettings, PlacementRule,
+    QueueSource, UserFilter,
 };
 use fastrand::Rng;
 use serde_json::Value;
 
 use crate::config;
+
+const FLAVORS: [&str; 3] = ["max", "h100.sxm", "A-100"];
 
 #[test]
 fn printed_toml_loads_to_an_equal_configuration() {
@@ -133,6 +135,13 @@ impl Maker {
     fn leaf(&mut self) -> QueueSettings {
         let mut queue = QueueSettings::default();
         (queue.guaranteed, queue.max) = (self.resources(0..9).bounds(), self.resources(9..99));
+        // Those of a whole tree add up to less than any max.
+        queue.flavors = self.some(|maker, at| {
+            let mut flavor = FlavorSettings::default();
+            flavor.guaranteed.set(ResourceName::CPU, maker.0.u128(..9));
+            flavor.max = maker.resources(1..99);
+            (FLAVORS[at].to_owned(), flavor)
+        });
         queue.weight = self.maybe(|maker| maker.0.u32(..3));
         queue.max_applications = NonZeroU32::new(self.0.u32(..3));
         queue.limits = self.some(Self::user_limit);
@@ -140,7 +149,8 @@ impl Maker {
         let orders = [ApplicationOrder::Fifo, ApplicationOrder::StrictFifo, ApplicationOrder::Fair];
         queue.order = self.maybe(|maker| maker.0.choice(orders).unwrap());
         [queue.priority_fence, queue.is_closed, queue.preemption_fence] = [(); 3].map(|()| self.0.bool());
-        [queue.priority_first, queue.reclaimable] = [(); 2].map(|()| self.maybe(|maker| maker.0.bool()));
+        [queue.priority_first, queue.reclaimable, queue.preemptable] =
+            [(); 3].map(|()| self.maybe(|maker| maker.0.bool()));
         queue.submit = self.maybe(|maker| {
             let mut acl = Acl::default();
             (acl.users, acl.groups) = (maker.some(Self::name), maker.some(Self::name));
@@ -157,6 +167,7 @@ impl Maker {
         let names: Vec<_> =
             self.some(|maker, _| maker.0.choice(["root", "a", "template", "b:#/@-_1"]).unwrap());
         let mut queue = self.maybe(Self::leaf).unwrap_or_default();
+        queue.reserved = self.resources(0..3).bounds();
         queue.is_parent = self.0.bool();
         queue.template = self.maybe(|maker| maker.maybe(Self::leaf).unwrap_or_default().into());
         (names.into_iter().fold(QueuePath::root(), |path, name| path.child(name).unwrap()), queue)
@@ -226,6 +237,8 @@ impl Maker {
         config
             .partitions
             .retain(|partition| *partition != PartitionSettings::new(PartitionSettings::DEFAULT_NAME));
+        config.flavors =
+            FLAVORS.map(|name| Flavor::new(name, vec![format!("a.io/model={name}").parse().unwrap()])).into();
         config.fairness_half_life = self.maybe(|maker| maker.duration(1..1_000_000));
         let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
         config.declared_shares = self.maybe(|maker| maker.0.choice(shares).unwrap());

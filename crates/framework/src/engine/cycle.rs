@@ -8,12 +8,12 @@ use smallvec::SmallVec;
 
 use super::plugin_call::{PluginFailure, catch_panics};
 use super::{Failure, Gated, Path, PluginError, RejectingPlugins, Rejection};
-use crate::model::{Labels, Name, Pod};
-use crate::plugin::hooks::{FilterHooks, PreFilterHooks, State, TrialHook};
+use crate::model::{Labels, Name, Pod, Uid};
+use crate::plugin::hooks::{FilterHooks, PostFilterHook, PreFilterHooks, State, TrialHook};
 use crate::plugin::{
     Candidates, Code, Context, ContextMut, Dependency, Events, PluginInfo, Scope, Scoring, Status, Verdict,
 };
-use crate::preemption::{DryRun, Impasse, ReasonPrecision, Remedy};
+use crate::preemption::{DryRun, Impasse, ReasonPrecision, Remedy, VictimRules};
 use crate::profile::PluginSet;
 use crate::profile::{Hook, Profile};
 use crate::snapshot::{NodeId, NodeSet, NodeView, PartitionId, Snapshot};
@@ -122,6 +122,45 @@ impl Cycle {
         rejection: &mut Rejection,
         may_evict: &dyn Fn(&Pod) -> bool,
     ) -> PostFilterResult {
+        self.run_post_filter(snapshot, rejection, VictimRules { may_evict, goes_last: &|_| false })
+    }
+
+    /// See [`survey_victims`](crate::internal::survey_victims). Gives each plugin's expendable pods and its remedy.
+    pub(crate) fn survey_victims(
+        &mut self,
+        snapshot: &mut Snapshot,
+    ) -> Vec<(Option<Vec<Uid>>, Option<Remedy>)> {
+        if catch_panics(|| self.pre_filter(snapshot)).is_err() {
+            return Vec::new();
+        }
+        let mut rejection = Rejection::new(&self.profile, snapshot.revision());
+        rejection.resolvable = snapshot.partition_nodes(self.partition).clone();
+        let hooks = self.inactive.exclude_from(&self.profile.post_filter);
+        let ask = |hook: &Hook<PostFilterHook>| {
+            let mut impasse = Impasse {
+                cycle: self,
+                room: None,
+                reason_precision: ReasonPrecision::Exact,
+                snapshot,
+                rejection: &rejection,
+                rules: VictimRules { may_evict: &|_| true, goes_last: &|_| false },
+                is_survey: true,
+                expendable: None,
+                keeps_nomination: true,
+                failed_filters: PluginSet::default(),
+            };
+            let remedy = hook.run(|call| (call.run)(&mut impasse, &self.states[hook.slot])).ok();
+            (impasse.expendable, remedy)
+        };
+        hooks.filter(|hook| !hook.call.evicts_by_priority).map(ask).collect()
+    }
+
+    pub(crate) fn run_post_filter(
+        &self,
+        snapshot: &mut Snapshot,
+        rejection: &mut Rejection,
+        rules: VictimRules<'_>,
+    ) -> PostFilterResult {
         let is_empty = snapshot.partition_size(self.partition) == 0;
         let mut impasse = Impasse {
             cycle: self,
@@ -129,7 +168,9 @@ impl Cycle {
             reason_precision: ReasonPrecision::Exact,
             snapshot,
             rejection,
-            may_evict,
+            rules,
+            is_survey: false,
+            expendable: None,
             keeps_nomination: !is_empty,
             failed_filters: PluginSet::default(),
         };

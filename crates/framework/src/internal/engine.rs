@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bayplan_resources::Amount;
 use crossbeam_channel::Receiver;
 
 use super::ExtenderResult;
@@ -104,6 +105,9 @@ pub trait ProfileExt {
     /// Whether it has any PostFilter plugin, and so preempts at all.
     fn has_post_filter(&self) -> bool;
 
+    /// What its filters need to be free on a node for `pod`. That leaves out the resources that they ignore.
+    fn room_needed(&self, pod: &Pod) -> Option<Amount>;
+
     /// The pod's sort key, from the QueueSort plugin. If that panics, the pod sorts last.
     fn sort_key(&self, pod: &Pod) -> SortKey;
 }
@@ -111,6 +115,12 @@ pub trait ProfileExt {
 impl ProfileExt for Profile {
     fn has_post_filter(&self) -> bool {
         !self.post_filter.is_empty()
+    }
+
+    fn room_needed(&self, pod: &Pod) -> Option<Amount> {
+        self.filter
+            .iter()
+            .find_map(|hook| hook.run(|_| Ok((self.plugins[hook.slot].room_needed)(pod))).ok()?)
     }
 
     fn sort_key(&self, pod: &Pod) -> SortKey {

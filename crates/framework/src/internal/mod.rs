@@ -8,6 +8,7 @@ mod engine;
 mod explain;
 mod extenders;
 mod model;
+mod policy;
 mod rejection;
 mod snapshot;
 
@@ -18,7 +19,9 @@ pub use extenders::{
     ExtenderResult, ExtenderSet, interested_extenders, run_extenders, run_preempt_extenders,
 };
 pub use model::{
-    Interner, SharedCharges, Source, capped_requests, decode_watched, is_node_condition, source_of,
+    DeviceRequests, Interner, SharedCharges, Source, capped_requests, decode_watched, is_node_condition,
+    source_of,
 };
+pub use policy::{VictimSurvey, has_custom_policy, has_priority_policy, post_filter_sparing, survey_victims};
 pub use rejection::{RejectingPluginsExt, RejectionExt};
 pub use snapshot::SnapshotExt;

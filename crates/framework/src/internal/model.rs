@@ -9,7 +9,12 @@ use serde_json::Value;
 pub use crate::model::claim::SharedCharges;
 pub use crate::model::extract::Source;
 pub use crate::model::intern::Interner;
-use crate::model::{AnyExtractor, ObjectKey, ObjectUpdate, Requests, Taint, Watch};
+use crate::model::{AnyExtractor, Extracted, ObjectKey, ObjectUpdate, Requests, Taint, Watch};
+
+/// What a pod's own claims ask of a node's devices. An index attaches it to the shape, and alone can
+/// [read it](crate::snapshot::Index::has_devices).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DeviceRequests(pub Extracted);
 
 /// The same size with at most so many `units` of one resource.
 pub fn capped_requests(requests: &Requests, resource: &ResourceName, units: u128) -> Requests {

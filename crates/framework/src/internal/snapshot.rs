@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Interner;
+use super::{DeviceRequests, Interner};
 use crate::model::{Node, Pod};
 use crate::plugin::Change;
 use crate::snapshot::{NodeId, Outdated, PartitionId, PlacedId, Revision, Snapshot};
@@ -43,6 +43,9 @@ pub trait SnapshotExt {
 
     /// Puts a node's own devices among what it offers.
     fn complete_node(&mut self, node: &mut Arc<Node>);
+
+    /// Whether a node would have the devices for `requests` if it had no pods.
+    fn has_devices(&mut self, requests: &DeviceRequests, node: NodeId) -> bool;
 
     /// Tells the indexes that the cluster has [such a pod](crate::snapshot::Index::pod_seen).
     fn pod_seen(&mut self, pod: &Pod);
@@ -103,6 +106,14 @@ impl SnapshotExt for Snapshot {
     #[inline]
     fn complete_node(&mut self, node: &mut Arc<Node>) {
         self.complete_node(node);
+    }
+
+    fn has_devices(&mut self, requests: &DeviceRequests, node: NodeId) -> bool {
+        let mut has_them = true;
+        self.notify(|index, snapshot| {
+            has_them &= snapshot.node(node).is_some_and(|node| index.has_devices(snapshot, requests, node));
+        });
+        has_them
     }
 
     #[inline]

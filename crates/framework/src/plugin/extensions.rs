@@ -63,56 +63,57 @@ macro_rules! points {
 
 impl<P: Plugin> Extensions<P> {
     points! { self;
-        pre_enqueue: PreEnqueue => pre_enqueue = erase!(self, |plugin, cx| plugin.pre_enqueue(cx));
-        queue_sort: QueueSort => queue_sort = erase!(self, |plugin, pod| plugin.sort_key(pod));
-        pre_filter: PreFilter => pre_filter = PreFilterHooks {
-            run: erase!(self, |plugin, cx, state| plugin.pre_filter(cx, state.get_mut())),
-            add_pod: erase!(self, |plugin, cx, state, pod, node| plugin.add_pod(cx, state.get_mut(), pod, node)),
-            remove_pod: erase!(self, |plugin, cx, state, pod, node| {
-                plugin.remove_pod(cx, state.get_mut(), pod, node)
-            }),
-        };
-        filter: Filter => filter = FilterHooks {
-            node: erase!(self, |plugin, cx, state, node| plugin.filter(cx, state.get(), node)),
-            column: erase!(self, |plugin, cx, state, sieve| plugin.filter_column(cx, state.get(), sieve)),
-            depends_on: erase!(self, |plugin, cx, state| plugin.filter_depends_on(cx, state.get())),
-        };
-        post_filter: PostFilter => post_filter = PostFilterHook {
-            run: erase!(self, |plugin, impasse, state| plugin.post_filter(impasse, state.get())),
-            treats_equivalent_pods_alike: P::TREATS_TWINS_ALIKE,
-        };
-        pre_score: PreScore => pre_score = PreScoreHook {
-            run: erase!(self, |plugin, cx, state, nodes| plugin.pre_score(cx, state.get_mut(), nodes)),
-            reads_feasible: erase!(self, |plugin, cx| plugin.reads_feasible(cx)),
-        };
-        score: Score => score = self.score_hooks(Normalizer::Scale(P::SCALE));
-        /// Declare this in place of [`score`](Self::score).
-        normalized_score: NormalizeScore => score = self.score_hooks(Normalizer::Custom(
-            erase!(self, |plugin, cx, state, scores| plugin.normalize_score(cx, state.get(), scores)),
-        ));
-        reserve: Reserve => reserve = ReserveHooks {
-            reserve: erase!(self, |plugin, cx, state, node| plugin.reserve(cx, state.get_mut(), node)),
-            unreserve: erase!(self, |plugin, cx, state, node| {
-                plugin.unreserve(cx, state.get_mut(), node);
-                Ok(())
-            }),
-        };
-        permit: Permit => permit = PermitHooks {
-            permit: erase!(self, |plugin, cx, state, node| plugin.permit(cx, state.get_mut(), node)),
-            reconsider: None,
-        };
-        /// Declare this in place of [`permit`](Self::permit).
-        reconsidered_permit: Reconsider => permit = PermitHooks {
-            permit: erase!(self, |plugin, cx, state, node| plugin.permit(cx, state.get_mut(), node)),
-            reconsider: Some(erase!(self, |plugin, cx, state, change| plugin.reconsider(cx, state.get(), change))),
-        };
-        pre_bind: PreBind => pre_bind = PreBindHooks {
-            run: erase_async!(self, pre_bind),
-            is_needed: erase!(self, |plugin, state| plugin.needs_pre_bind(state.get())),
-        };
-        bind: Bind => bind = erase_async!(self, bind);
-        post_bind: PostBind => post_bind = erase_async!(self, post_bind);
-    }
+           pre_enqueue: PreEnqueue => pre_enqueue = erase!(self, |plugin, cx| plugin.pre_enqueue(cx));
+           queue_sort: QueueSort => queue_sort = erase!(self, |plugin, pod| plugin.sort_key(pod));
+           pre_filter: PreFilter => pre_filter = PreFilterHooks {
+               run: erase!(self, |plugin, cx, state| plugin.pre_filter(cx, state.get_mut())),
+               add_pod: erase!(self, |plugin, cx, state, pod, node| plugin.add_pod(cx, state.get_mut(), pod, node)),
+               remove_pod: erase!(self, |plugin, cx, state, pod, node| {
+                   plugin.remove_pod(cx, state.get_mut(), pod, node)
+               }),
+           };
+           filter: Filter => filter = FilterHooks {
+               node: erase!(self, |plugin, cx, state, node| plugin.filter(cx, state.get(), node)),
+               column: erase!(self, |plugin, cx, state, sieve| plugin.filter_column(cx, state.get(), sieve)),
+               depends_on: erase!(self, |plugin, cx, state| plugin.filter_depends_on(cx, state.get())),
+           };
+           post_filter: PostFilter => post_filter = PostFilterHook {
+               run: erase!(self, |plugin, impasse, state| plugin.post_filter(impasse, state.get())),
+               treats_equivalent_pods_alike: P::TREATS_TWINS_ALIKE,
+    evicts_by_priority: P::EVICTS_BY_PRIORITY,
+           };
+           pre_score: PreScore => pre_score = PreScoreHook {
+               run: erase!(self, |plugin, cx, state, nodes| plugin.pre_score(cx, state.get_mut(), nodes)),
+               reads_feasible: erase!(self, |plugin, cx| plugin.reads_feasible(cx)),
+           };
+           score: Score => score = self.score_hooks(Normalizer::Scale(P::SCALE));
+           /// Declare this in place of [`score`](Self::score).
+           normalized_score: NormalizeScore => score = self.score_hooks(Normalizer::Custom(
+               erase!(self, |plugin, cx, state, scores| plugin.normalize_score(cx, state.get(), scores)),
+           ));
+           reserve: Reserve => reserve = ReserveHooks {
+               reserve: erase!(self, |plugin, cx, state, node| plugin.reserve(cx, state.get_mut(), node)),
+               unreserve: erase!(self, |plugin, cx, state, node| {
+                   plugin.unreserve(cx, state.get_mut(), node);
+                   Ok(())
+               }),
+           };
+           permit: Permit => permit = PermitHooks {
+               permit: erase!(self, |plugin, cx, state, node| plugin.permit(cx, state.get_mut(), node)),
+               reconsider: None,
+           };
+           /// Declare this in place of [`permit`](Self::permit).
+           reconsidered_permit: Reconsider => permit = PermitHooks {
+               permit: erase!(self, |plugin, cx, state, node| plugin.permit(cx, state.get_mut(), node)),
+               reconsider: Some(erase!(self, |plugin, cx, state, change| plugin.reconsider(cx, state.get(), change))),
+           };
+           pre_bind: PreBind => pre_bind = PreBindHooks {
+               run: erase_async!(self, pre_bind),
+               is_needed: erase!(self, |plugin, state| plugin.needs_pre_bind(state.get())),
+           };
+           bind: Bind => bind = erase_async!(self, bind);
+           post_bind: PostBind => post_bind = erase_async!(self, post_bind);
+       }
 
     /// Has `extractor` run on every pod.
     pub fn reads_pod<T: Debug + Eq + Hash + Send + Sync + 'static>(

@@ -69,6 +69,10 @@ pub trait PostFilter: Plugin {
     #[doc(alias = "equivalence")]
     const TREATS_TWINS_ALIKE: bool = false;
 
+    /// Whether any pod of lower priority may be its victim, and no other. The loop then need not ask it about gangs.
+    #[doc(hidden)]
+    const EVICTS_BY_PRIORITY: bool = false;
+
     /// A remedy, an unresolvable status or an error ends the list of plugins. The reasons of other
     /// statuses are added to the pod's message.
     fn post_filter(&self, impasse: &mut Impasse<'_>, state: &Self::State) -> Result<Remedy, Status>;

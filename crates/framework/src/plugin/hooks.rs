@@ -79,6 +79,7 @@ pub(crate) struct FilterHooks {
 pub(crate) struct PostFilterHook {
     pub(crate) run: hook!(Fn(&mut Impasse<'_>, &State) -> Result<Remedy, Status>),
     pub(crate) treats_equivalent_pods_alike: bool,
+    pub(crate) evicts_by_priority: bool,
 }
 
 pub(crate) struct PreScoreHook {

@@ -13,7 +13,7 @@ pub use victims::{Budgets, select_victims};
 use bayplan_resources::Amount;
 
 use crate::engine::{Cycle, Rejection};
-use crate::model::{Name, Pod};
+use crate::model::{Name, Pod, Uid};
 use crate::plugin::Verdict;
 use crate::profile::PluginSet;
 use crate::snapshot::{NodeId, PlacedId, Snapshot, Trial};
@@ -72,7 +72,11 @@ pub struct Impasse<'a> {
     pub(crate) cycle: &'a Cycle,
     pub(crate) snapshot: &'a mut Snapshot,
     pub(crate) rejection: &'a Rejection,
-    pub(crate) may_evict: &'a dyn Fn(&Pod) -> bool,
+    pub(crate) rules: VictimRules<'a>,
+    /// Set while the loop only asks who is expendable. [`select_victims`] then adds those pods to `expendable`,
+    /// and selects none.
+    pub(crate) is_survey: bool,
+    pub(crate) expendable: Option<Vec<Uid>>,
     pub(crate) keeps_nomination: bool,
     /// The filters that failed in dry runs. Their events wake the pod too.
     pub(crate) failed_filters: PluginSet,
@@ -80,6 +84,14 @@ pub struct Impasse<'a> {
     /// runs.
     pub(crate) room: Option<(Amount, usize)>,
     pub(crate) reason_precision: ReasonPrecision,
+}
+
+/// What the scheduling loop says about victims.
+#[derive(Clone, Copy)]
+pub(crate) struct VictimRules<'a> {
+    pub(crate) may_evict: &'a dyn Fn(&Pod) -> bool,
+    /// Whether a pod is spared before the others of its priority.
+    pub(crate) goes_last: &'a dyn Fn(&Pod) -> bool,
 }
 
 /// How precise the reason must be when [`select_victims`] finds no victims on a node. The exact reason may take a dry
@@ -112,7 +124,7 @@ impl<'a> Impasse<'a> {
 
     /// Whether the scheduling loop lets this pod evict `victim` at all, priorities aside.
     pub fn may_evict(&self, victim: &Pod) -> bool {
-        (self.may_evict)(victim)
+        (self.rules.may_evict)(victim)
     }
 
     /// Says that the node to which the pod is nominated will not do after all.

@@ -58,7 +58,8 @@ impl<'a> Budgets<'a> {
 /// `is_expendable` and the loop allow. A status says why there are none.
 ///
 /// All such pods are removed and then put back one by one, those that a budget protects first, then by
-/// priority and age. Each stays if the filters still pass.
+/// priority and age. Each stays if the filters still pass. Among those of one priority, the loop has a pod put back
+/// first if others depend on it, or if it can run on no other node.
 #[doc(alias = "SelectVictimsOnNode")]
 pub fn select_victims(
     impasse: &mut Impasse<'_>,
@@ -68,6 +69,11 @@ pub fn select_victims(
     let no_victims = || Status::unresolvable(NO_VICTIMS);
     let snapshot = &*impasse.snapshot;
     let host = snapshot.node(node).ok_or_else(no_victims)?;
+    if impasse.is_survey {
+        let expendable = host.pods().filter(|pod| is_expendable(pod)).map(|pod| pod.uid.clone());
+        impasse.expendable.get_or_insert_default().extend(expendable);
+        return Err(no_victims());
+    }
     let mut remaining = impasse.room.as_ref().map(|(room, _)| Remaining::of(room, host));
     let mut potential_victims = SmallVec::<[(bool, &Arc<Pod>, PlacedId); 8]>::new();
     for pod in host.pods().filter(|pod| is_expendable(pod)) {
@@ -89,8 +95,10 @@ pub fn select_victims(
     if potential_victims.is_empty() {
         return Err(no_victims());
     }
-    potential_victims
-        .sort_unstable_by_key(|(_, pod, _)| (Reverse(pod.shape.priority), start_order(pod), &pod.uid));
+    let goes_last = impasse.rules.goes_last;
+    potential_victims.sort_unstable_by_key(|(_, pod, _)| {
+        (Reverse(pod.shape.priority), !goes_last(pod), start_order(pod), &pod.uid)
+    });
     let mut budgets = Budgets::new(snapshot);
     potential_victims.iter_mut().for_each(|(breaks_budget, pod, _)| *breaks_budget = budgets.spend(pod));
     potential_victims.sort_by_key(|(breaks_budget, ..)| !breaks_budget);

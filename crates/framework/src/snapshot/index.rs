@@ -4,8 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use bayplan_resources::Amount;
 
-use super::{NodeId, Outdated, PlacedPod, Snapshot};
+use super::{NodeId, NodeView, Outdated, PlacedPod, Snapshot};
 use crate::engine::describe_panic;
+use crate::internal::DeviceRequests;
 use crate::model::{
     AnyObject, Lifecycle, Name, Node, Object, ObjectKey, ObjectKind, ObjectUpdate, Pod, PodSpec, Uid,
 };
@@ -44,6 +45,12 @@ pub trait Index: Any + Send + Sync {
 
     /// Adds the [devices](bayplan_resources::ResourceName::device_class) that the node called `node` has to itself.
     fn count_devices(&mut self, snapshot: &Snapshot, node: &Name, devices: &mut Amount) {}
+
+    /// Whether `node` would have the devices for `requests` if it had no pods.
+    #[doc(hidden)]
+    fn has_devices(&mut self, snapshot: &Snapshot, requests: &DeviceRequests, node: NodeView<'_>) -> bool {
+        true
+    }
 
     /// Says what has gone out of date since it was last asked. It is asked after any change to an object, to the
     /// index itself, or to a pod that has something [extracted](PodSpec::extracted).
@@ -182,7 +189,7 @@ impl Snapshot {
         self.with_index(position, typed).flatten().unwrap_or_else(|| self.indexes.0[position].fail::<T>())
     }
 
-    pub(super) fn notify(&mut self, mut tell: impl FnMut(&mut dyn Index, &Self)) {
+    pub(crate) fn notify(&mut self, mut tell: impl FnMut(&mut dyn Index, &Self)) {
         for position in 0..self.indexes.0.len() {
             self.with_index(position, &mut tell);
         }

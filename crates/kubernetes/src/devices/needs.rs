@@ -27,6 +27,10 @@ pub(super) enum Need {
     Settled(Arc<ClaimSpec>),
 }
 
+/// The claims that are a pod's alone, inside its [`DeviceRequests`](bayplan_framework::internal::DeviceRequests).
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct UnsharedSpecs(pub(super) Vec<Arc<ClaimSpec>>);
+
 pub(super) fn needs_of(pod: &Pod) -> &[Need] {
     pod.shape.extracted.attached::<Needs>().map_or(&[], |needs| &needs.0)
 }

@@ -132,7 +132,7 @@ pub struct Report {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum WaitReason {
-    /// A queue, user or group limit has no room for it, so more nodes would not help.
+    /// No node takes it, so more nodes could help.
     Unschedulable,
     /// A queue, user or group limit holds it, so more nodes would not help.
     QuotaExceeded,

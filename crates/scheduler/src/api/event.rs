@@ -72,7 +72,7 @@ pub enum Event {
         /// Why it was not.
         cause: String,
     },
-    /// Try every parked pod again, and say afresh why it waits.
+    /// Try every parked pod again, even if its last search was costly, and say afresh why it waits.
     Recheck,
 }
 

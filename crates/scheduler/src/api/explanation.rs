@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Pod};
 use bayplan_objects::{Principal, QueuePath};
-use bayplan_resources::{Amount, ResourceName};
+use bayplan_resources::{Amount, Limit, ResourceName};
 
 use super::gang::GangKey;
 use super::remedy::Suggestion;
@@ -77,6 +77,8 @@ pub struct Explanation {
     pub ahead: usize,
     /// The limit that has no room for it.
     pub limit: Option<LimitStanding>,
+    /// Its queue's use and entitlement, in all and then in each flavor. Empty if no queue is configured.
+    pub shares: Vec<ShareStanding>,
     /// How many nodes its partition has.
     pub nodes: usize,
     /// If no node would take it, which filter rules out how many.
@@ -158,6 +160,20 @@ impl LimitStanding {
     pub fn needed(&self) -> u128 {
         [self.held, self.ahead, self.requested].into_iter().fold(self.used, u128::saturating_add)
     }
+}
+
+/// What a queue uses, is entitled to and may have.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ShareStanding {
+    /// The flavor that the figures are for; `None` for all nodes.
+    pub flavor: Option<Name>,
+    /// What counts toward its share.
+    pub used: Amount,
+    /// What it is entitled to now.
+    pub entitled: Limit,
+    /// The most that it may have.
+    pub max: Limit,
 }
 
 /// The nodes that one filter is the first to rule out.

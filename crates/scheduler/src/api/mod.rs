@@ -27,8 +27,8 @@ pub(crate) use self::desk::Query;
 pub use self::desk::{AskError, Desk};
 pub use self::event::{Channel, Event};
 pub use self::explanation::{
-    Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, Siblings, Subject, UnknownSubject,
-    WaitCause,
+    Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, ShareStanding, Siblings, Subject,
+    UnknownSubject, WaitCause,
 };
 pub use self::gang::{
     DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Role,
@@ -41,9 +41,9 @@ pub use self::remedy::{SuggestedChange, Suggestion};
 pub use self::samples::{PartitionSample, Sample};
 pub(crate) use self::settings::LONGEST_DELAY;
 pub use self::settings::{
-    Brakes, DeclaredShares, EndedGangs, EvictionMode, GangSettings, NameList, NodeLabel, NodeLabelError,
-    PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings, QueueOutline, QueueSource,
-    ReservationSettings, Settings, SettingsError, TooManyQueues, UserFilter,
+    Brakes, DeclaredShares, EndedGangs, EvictionMode, Flavor, GangSettings, NameList, NodeLabel,
+    NodeLabelError, PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings,
+    QueueOutline, QueueSource, ReservationSettings, Settings, SettingsError, TooManyQueues, UserFilter,
 };
 pub use self::stats::{Attempt, AttemptResult, EngagedBrakes, Start, Stats};
 pub use self::submission::{BareLabels, Charge, Consent, Submission};
@@ -51,4 +51,4 @@ pub use self::survey::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Surve
 pub use self::task::{Binding, Consultation, Outcome};
 pub(crate) use self::task::{Done, Plans, Question, Reply, TaskId, TaskLimit, may_take_effect};
 pub use self::tenancy::{DeclaredQueue, Tenant};
-pub(crate) use self::text::listed;
+pub(crate) use self::text::{listed, sentence};

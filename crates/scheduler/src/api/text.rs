@@ -1,4 +1,4 @@
-//! Lists in sentences.
+//! Sentences, and lists in them.
 
 use std::fmt::Display;
 
@@ -15,4 +15,10 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
         Some((only, [])) => only.clone(),
         Some((last, others)) => format!("{} and {last}", others.join(", ")),
     }
+}
+
+/// With a capital and a full stop.
+pub(crate) fn sentence(clause: &str) -> String {
+    let mut letters = clause.trim_end_matches('.').chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }

@@ -114,6 +114,26 @@ impl Applier<'_> {
         self.outbox.actions.push(Action::Bind(Binding { cycle, node, task_id, task_limit, is_pre_bind }));
     }
 
+    /// Undoes the start of a pod whose bind has not left the loop yet, so that it need not be evicted. Returns whether
+    /// it could.
+    pub(super) fn take_back_start(&mut self, id: PodId) -> bool {
+        let pending = &self.state.pending()[id];
+        let Phase::Assumed(assumed) = &pending.phase else { return false };
+        let (Stage::PreBinding(task_id, _) | Stage::Binding(task_id)) = assumed.stage else { return false };
+        // An earlier bind may yet take effect, or its PreBind plugins have run.
+        let has_left = assumed.in_doubt_until.is_some() || pending.attempts.was_taken_back;
+        let is_its_first = |action: &mut Action| matches!(action, Action::Bind(binding) if binding.task_id == task_id && binding.is_pre_bind == binding.cycle.has_pre_bind());
+        let unsent = self.outbox.actions.extract_if(.., |action| !has_left && is_its_first(action)).next();
+        let Some(Action::Bind(Binding { cycle, task_limit, .. })) = unsent else { return false };
+        self.end_task(task_limit);
+        self.set_stage(id, Stage::Retrying(cycle));
+        self.state.attempts_mut(id).was_taken_back = true;
+        self.withdraw(id);
+        self.release_hold_of(id);
+        self.enqueue(id);
+        true
+    }
+
     pub(crate) fn settle_binding(&mut self, binding: Binding, result: Result<(), BindFailure>) {
         let Binding { mut cycle, node, task_id, is_pre_bind, .. } = binding;
         let pod = Arc::clone(cycle.pod());

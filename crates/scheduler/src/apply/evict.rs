@@ -22,14 +22,21 @@ impl Applier<'_> {
         let watched: Vec<_> =
             awaited.iter().filter_map(|uid| Some(self.state.on_node(uid)?.node.clone())).collect();
         let cause = evictions.iter().map(|eviction| eviction.cause).min().unwrap_or(EvictionCause::Reclaim);
+        let later = awaited.clone();
         let places: Vec<_> = spots.iter().map(|(id, node)| (*id, Some(node.clone()))).collect();
         self.hold(HoldPurpose::Preemption(awaited, cause), &places, &watched);
         self.release_holds(work);
-        for eviction in &evictions {
-            self.evict_planned(eviction, Some(work.head));
+        if let Some((hold, _)) =
+            self.state.pending()[work.head].hold.filter(|_| !work.is_minimum && spots.len() > 1)
+        {
+            self.hold_singly(hold);
         }
-        self.scheduling_queue.note_progress();
         self.displace(&work.passed, &spots.iter().map(|(_, node)| node.clone()).collect::<Vec<_>>());
+        self.evict_and_spare(&evictions, work, &later);
+        self.scheduling_queue.note_progress();
+        if !evictions.is_empty() {
+            self.scheduling_queue.wake_reclaim_waiters_above(self.state, work);
+        }
         // A victim that had not started is gone at once, and no event will say so.
         let awaited =
             self.state.single_pod_work(spots[0].0).and_then(|member| self.state.awaited_victim(&member));
@@ -54,7 +61,8 @@ impl Applier<'_> {
         }
         // Parked first, so that a victim that leaves at once wakes it.
         self.park(id, rejection, rejection.message().into(), false);
-        self.evict_planned(&eviction_for(self.state, work, candidate), Some(id));
+        let eviction = eviction_for(self.state, work, candidate);
+        self.evict_and_spare(std::slice::from_ref(&eviction), work, &eviction.victims);
         self.scheduling_queue.retry_pod_by(self.state, id, None);
         AttemptResult::Unschedulable
     }
@@ -115,7 +123,7 @@ impl Applier<'_> {
             } else {
                 "node(s) were needed for other work".to_owned()
             };
-            if self.deny(id, "preemption", reason) {
+            if self.deny(id, "preemption", reason) || self.take_back_start(id) {
                 return self.release_hold_of(id);
             }
         }

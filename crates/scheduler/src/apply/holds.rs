@@ -83,6 +83,34 @@ impl Applier<'_> {
         }
     }
 
+    /// Gives each pod that still waits in a plan's hold a hold of its own. They are extra members, which start singly.
+    pub(super) fn hold_singly(&mut self, id: HoldId) {
+        let Some(hold) = self.state.holds().get(id) else { return };
+        let HoldPurpose::Preemption(awaited, cause) = &hold.purpose else { return };
+        let is_waiting = |pod: PodId| {
+            let pending = &self.state.pending()[pod];
+            matches!(pending.phase, Phase::Waiting)
+                && pending.hold.is_some_and(|(its_hold, _)| its_hold == id)
+        };
+        let places: Vec<_> = hold
+            .spots()
+            .filter(|(pod, _)| is_waiting(*pod))
+            .map(|(pod, node)| (pod, node.cloned()))
+            .collect();
+        if places.is_empty() {
+            return;
+        }
+        let (awaited, cause, watched) = (awaited.clone(), *cause, Vec::from_iter(hold.watched.clone()));
+        for place in places {
+            self.hold(
+                HoldPurpose::Preemption(awaited.clone(), cause),
+                std::slice::from_ref(&place),
+                &watched,
+            );
+            self.scheduling_queue.wake_now(self.state, place.0);
+        }
+    }
+
     /// Gives up all that is held together with this pod's room.
     pub(super) fn release_hold_of(&mut self, id: PodId) {
         if let Some((hold, _)) = self.state.pending()[id].hold {

@@ -14,6 +14,7 @@ mod permit;
 mod pods;
 mod reports;
 mod shadow;
+mod spare;
 mod tasks;
 mod turn;
 mod wait;
@@ -25,6 +26,7 @@ use bayplan_framework::model::Uid;
 use bayplan_framework::plugin::Change;
 
 pub(crate) use self::notices::{Notices, PUBLISH_INTERVAL, WarningSource};
+use self::spare::UnsentEviction;
 pub(crate) use self::tasks::Tasks;
 use crate::api::{Action, AttemptResult, Eviction};
 use crate::decide::{Decided, Decision, Findings, Preemption};
@@ -35,6 +37,8 @@ use crate::state::{AccountChange, Assignments, State, Work};
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     actions: Vec<Action>,
+    /// The latest of the evictions among them, which a later decision may make needless.
+    unsent_evictions: Vec<UnsentEviction>,
     tasks: Tasks,
     /// The members that were to go with their gangs and could not be evicted, in the order in which to try again.
     stragglers: VecDeque<(SystemTime, Eviction)>,
@@ -47,6 +51,7 @@ impl Outbox {
     }
 
     pub(crate) fn hand_over(&mut self, out: &mut Vec<Action>) {
+        self.unsent_evictions.clear();
         out.append(&mut self.actions);
     }
 
@@ -72,7 +77,7 @@ pub(crate) struct Applier<'a> {
 }
 
 impl Applier<'_> {
-    /// The one place where a decision takes effect. `None` if only a limit was looked at, which is no attempt.
+    /// The one place where a decision takes effect. `None` if it was no whole attempt, as when only a limit was looked at.
     pub(crate) fn apply(
         &mut self,
         Decided { work, decision, mut findings }: Decided,
@@ -83,6 +88,10 @@ impl Applier<'_> {
             Decision::Preempt(Preemption::Planned(plan, shortage)) => {
                 self.carry_out(&work, *plan, &mut findings);
                 self.wait_for_room(&work, shortage, true, &findings)?
+            }
+            Decision::Preempt(Preemption::WithExtras(plan)) => {
+                self.carry_out(&work, *plan, &mut findings);
+                return None;
             }
             Decision::Preempt(Preemption::Nominated(rejection, candidate)) => {
                 self.nominate(&work, &rejection, &candidate)
@@ -135,6 +144,10 @@ impl Applier<'_> {
             } else {
                 self.assume(assignment);
             }
+        }
+        self.scheduling_queue.note_possible_victim(work);
+        for id in &work.holds {
+            self.hold_singly(*id);
         }
         self.release_holds(work);
         self.displace(&work.passed, &nodes);

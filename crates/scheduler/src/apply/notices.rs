@@ -5,10 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Node};
 use bayplan_framework::snapshot::PartitionId;
-use bayplan_resources::Amount;
+use bayplan_resources::{Amount, Limit};
 
 use super::Applier;
-use crate::api::{Action, NodeLabel};
+use crate::api::{Action, Flavor, NodeLabel, listed};
 use crate::state::PeriodicTask;
 
 /// Usage is published, and selectors are checked, no more often than this.
@@ -74,7 +74,10 @@ impl Applier<'_> {
             self.warn(WarningSource::Queues, problems);
         }
         if self.outbox.notices.selector_check.begin(self.state.now(), PUBLISH_INTERVAL) {
-            self.warn(WarningSource::Selectors, self.idle_selectors());
+            self.warn(
+                WarningSource::Selectors,
+                [self.idle_selectors(), self.idle_flavors(), self.unknown_resources()].concat(),
+            );
         }
     }
 
@@ -99,6 +102,48 @@ impl Applier<'_> {
             format!("partition {name} has no node: its selector [{selector}] matches none that is in use and not in an earlier partition")
         });
         unmatched.chain(empty).collect()
+    }
+
+    /// The flavors that no node has.
+    fn idle_flavors(&self) -> Vec<String> {
+        let queues = &self.state.ledger().queues;
+        let idle = queues.flavors().filter(|(id, _)| queues.nodes_of(*id, self.state.snapshot()).is_empty());
+        let warning = |(_, Flavor { name, node_selector, .. }): (_, &Flavor)| {
+            let selector = listed(node_selector);
+            format!(
+                "flavor {name} has no node: its selector [{selector}] matches none that is in use and not of an earlier flavor"
+            )
+        };
+        idle.map(warning).collect()
+    }
+
+    /// The resources that configured queues name and no node offers, since they may be misspelt.
+    fn unknown_resources(&self) -> Vec<String> {
+        let mut named = BTreeMap::new();
+        for (_, queue) in self.state.ledger().queues.iter().filter(|(_, queue)| queue.is_configured()) {
+            let settings = &queue.settings;
+            let limits = settings.flavors.values().map(|flavor| &flavor.max).chain([&settings.max]);
+            // A limit of zero may well be about nodes that are yet to come.
+            let bounds = settings
+                .guaranteed
+                .iter()
+                .chain(limits.flat_map(Limit::iter))
+                .filter(|(_, units)| *units > 0);
+            for (name, _) in bounds {
+                let first = named.entry(name).or_insert(queue.path());
+                *first = queue.path().min(first);
+            }
+        }
+        let nodes = || self.state.snapshot().nodes();
+        named.retain(|name, _| {
+            nodes().next().is_some() && nodes().all(|node| node.allocatable.get(name) == 0)
+        });
+        let warning = |(name, path)| {
+            format!(
+                "queue {path} names the resource {name}, which no node has; check it against the nodes' allocatable"
+            )
+        };
+        named.into_iter().map(warning).collect()
     }
 
     pub(crate) fn publish_usage(&mut self) {

@@ -20,7 +20,7 @@ impl Applier<'_> {
     pub(super) fn park(&mut self, id: PodId, rejection: &Rejection, message: Name, with_class: bool) {
         let class = self.class_to_wait_in(id, with_class);
         let backoff = self.futile_wake_up_backoff(class);
-        self.park_class(id, class, rejection, message, backoff, None);
+        self.park_class(id, class, rejection, (message, Name::default()), backoff, None);
     }
 
     /// Parks a pod that was turned down after the filters had passed it. Such attempts are costly and
@@ -40,18 +40,19 @@ impl Applier<'_> {
         });
         let backoff = self.count_failure(id);
         let class = self.enqueue_alone(id, SubQueue::Active);
-        self.park_class(id, class, rejection, message, Some(backoff), None);
+        self.park_class(id, class, rejection, (message, Name::default()), Some(backoff), None);
         if missed_help || self.state.pending()[id].attempts.was_activated {
             self.scheduling_queue.wake(class, self.state.now());
         }
     }
 
+    /// `note` is the end of the message that is about the pod's own queue.
     pub(super) fn park_class(
         &mut self,
         id: PodId,
         class: ClassId,
         rejection: &Rejection,
-        message: Name,
+        (message, note): (Name, Name),
         backoff: Option<Backoff>,
         failure_key: Option<FailureKey>,
     ) {
@@ -68,14 +69,20 @@ impl Applier<'_> {
             backoff,
             sweep_at: self.state.now() + self.state.settings().sweep_after,
         };
-        self.scheduling_queue.park(class, parked, self.extenders(id), message.clone(), self.state.now());
+        self.scheduling_queue.park(
+            class,
+            parked,
+            self.extenders(id),
+            (message.clone(), note.clone()),
+            self.state.now(),
+        );
         self.report_to_class(class);
         // Its nomination has changed, which cannot wait for the class's next report.
         let pending = &self.state.pending()[id];
         if pending.attempts.last_report.is_none()
             && (!self.scheduling_queue.is_counted(class) || pending.pod().nominated_node.is_some())
         {
-            self.report(id, WaitReason::Unschedulable, message);
+            self.report(id, WaitReason::Unschedulable, format!("{message}{note}").into());
         }
     }
 

@@ -36,6 +36,7 @@ impl Applier<'_> {
         if let Some(id) = self.state.pending().id(uid) {
             let companion = self.state.other_pod_in_hold(id);
             self.withdraw(id);
+            self.scheduling_queue.request_reclaim_check(self.state);
             self.release_hold_of(id);
             if let Some(other) = companion {
                 self.scheduling_queue.wake_now(self.state, other);

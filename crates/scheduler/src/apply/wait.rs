@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bayplan_framework::engine::Rejection;
 use bayplan_framework::internal::RejectionExt;
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::Events;
@@ -81,20 +80,20 @@ impl Applier<'_> {
         has_victims: bool,
         findings: &Findings,
     ) -> Option<AttemptResult> {
-        let NoNodes { rejection, mut message, hint, placed, applies_to_class, capacity_watch } =
-            match shortage {
-                Shortage::Nodes(no_nodes) => *no_nodes,
-                Shortage::Limit(quota) => {
-                    self.block_under_limit(work, quota, findings);
-                    return has_victims.then_some(AttemptResult::Unschedulable);
-                }
-            };
+        let mut no_nodes = match shortage {
+            Shortage::Nodes(no_nodes) => *no_nodes,
+            Shortage::Limit(quota) => {
+                self.block_under_limit(work, quota, findings);
+                return has_victims.then_some(AttemptResult::Unschedulable);
+            }
+        };
+        let NoNodes { message, hint, placed, capacity_watch, .. } = &mut no_nodes;
         let is_holder = work.members.iter().any(|id| self.state.pending()[*id].hold.is_some());
-        if let Some((gang, shortage)) = work.gang.zip(self.state.shortage_of_gang(work, placed)) {
+        if let Some((gang, shortage)) = work.gang.zip(self.state.shortage_of_gang(work, *placed)) {
             message.push_str(&shortage);
-            self.state.note_gang_wait(gang, message.as_str().into(), placed > 0);
+            self.state.note_gang_wait(gang, message.as_str().into(), *placed > 0);
         }
-        message.extend(hint);
+        message.extend(hint.take());
         message.push_str(match (has_victims, is_holder) {
             (true, _) => " Other pods are leaving to make room for it.",
             (_, true) => " Room is held for it as it frees up.",
@@ -102,9 +101,10 @@ impl Applier<'_> {
         });
         message.push_str(findings.explanation());
         let capacity_watch = capacity_watch
+            .take()
             .filter(|_| work.is_minimum || is_holder)
             .and_then(|capacity_watch| finish_capacity_watch(self.state, work, capacity_watch, is_holder));
-        let class = self.park_work(work, rejection, message, applies_to_class, is_holder, findings);
+        let class = self.park_work(work, no_nodes, is_holder, findings);
         self.scheduling_queue.set_capacity_watch(class, capacity_watch);
         Some(AttemptResult::Unschedulable)
     }
@@ -112,9 +112,7 @@ impl Applier<'_> {
     fn park_work(
         &mut self,
         work: &Work,
-        mut rejection: Rejection,
-        message: String,
-        applies_to_class: bool,
+        NoNodes { mut rejection, message, note, applies_to_class, room_limits, .. }: NoNodes,
         is_holder: bool,
         findings: &Findings,
     ) -> ClassId {
@@ -131,19 +129,29 @@ impl Applier<'_> {
         } else if is_holder {
             rejection = rejection.also_waking_on(ROOM_EVENTS);
         }
+        let is_room_limited = !room_limits.is_empty();
+        if is_room_limited {
+            // No plugin has seen the nodes that are closed to it.
+            rejection = rejection.also_waking_on(ROOM_EVENTS - Events::POD_REMOVED - Events::POD_RESHAPED);
+        }
         let with_class =
             work.is_minimum || (applies_to_class && !is_holder && rejection.applies_to_equivalent_pods());
         let for_effort = self.back_off_for_effort(work, findings).filter(|_| is_composite || is_holder);
         let class = self.class_to_wait_in(head, with_class);
         let backoff = for_effort.or_else(|| self.futile_wake_up_backoff(class));
-        // What it could evict by priority depends on its queue.
+        // Its room limits, and what it could evict by priority, depend on its queue.
         let is_like_others = with_class
             && !is_composite
+            && !is_room_limited
             && !self.state.may_preempt_lower_priority(work)
             && findings.brake.is_none();
         let failure_key =
             is_like_others.then(|| self.scheduling_queue.failure_key(self.state, work, class, &rejection));
-        self.park_class(head, class, &rejection, message.into(), backoff, failure_key);
+        self.park_class(head, class, &rejection, (message.into(), note.into()), backoff, failure_key);
+        self.scheduling_queue.await_room_limits(self.state, work, room_limits);
+        if is_room_limited {
+            self.await_victims(work, findings);
+        }
         self.finish_parking(work, class, findings);
         class
     }
@@ -174,7 +182,14 @@ impl Applier<'_> {
             );
             self.state.note_gang_wait(gang, message.into(), false);
         }
+        self.await_victims(work, findings);
         self.finish_parking(work, class, findings);
+    }
+
+    fn await_victims(&mut self, work: &Work, findings: &Findings) {
+        if self.state.preempts_by_priority(work) {
+            self.scheduling_queue.await_victims(work, findings.has_seen_lower_priority);
+        }
     }
 
     /// Sets the retry time of work that has just been parked or blocked. If it may reclaim, it also waits for shares.

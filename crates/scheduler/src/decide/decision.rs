@@ -7,13 +7,23 @@ use bayplan_framework::engine::{PluginError, Rejection};
 use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_framework::preemption::Candidate;
 use bayplan_objects::QuotaId;
+use bayplan_resources::ResourceName;
+use foldhash::HashSet;
 
 use crate::api::{EvictionCause, Plans};
 use crate::queue::CapacityWatch;
-use crate::state::{Assignments, Brake, ChangeCursor, GangId, HoldId, PodId, Reservation, Work};
+use crate::state::{
+    Assignments, Brake, ChangeCursor, FlavorId, GangId, HoldId, PodId, QueueId, Reservation, RoomLimit, Work,
+};
 
 /// To look at so many nodes costs about as much as one pod's decision, which is the unit of [effort](Findings::effort).
 pub(super) const NODES_PER_EFFORT: usize = 50;
+
+/// The exact searches of one decision may take so many steps. A step is about one sum of two sizes, or 10 nanoseconds.
+const MOST_STEPS: usize = 2_000_000;
+
+/// So many steps cost about as much as one pod's decision.
+pub(super) const STEPS_PER_EFFORT: usize = 500;
 
 /// All that one attempt has come to.
 #[derive(Debug)]
@@ -42,6 +52,8 @@ pub(crate) enum Decision {
 pub(crate) enum Preemption {
     /// The victims of a plan go, and their room is held for the work.
     Planned(Box<PlannedPreemption>, Shortage),
+    /// The same for the work and for extra members of its gang. The work may fit already, so it is tried again at once.
+    WithExtras(Box<PlannedPreemption>),
     /// The victims of a PostFilter plugin's candidate go, and the pod is nominated to its node.
     Nominated(Box<Rejection>, Candidate),
 }
@@ -117,6 +129,8 @@ pub(crate) enum Shortage {
 pub(crate) struct NoNodes {
     pub(crate) rejection: Rejection,
     pub(crate) message: String,
+    /// What its queue's settings and entitlement have to do with it, in sentences.
+    pub(crate) note: String,
     /// Names another partition that would suit it.
     pub(crate) hint: Option<String>,
     /// How many members had found a node.
@@ -124,6 +138,8 @@ pub(crate) struct NoNodes {
     /// Whether the rest of its equivalence class would fare alike.
     pub(crate) applies_to_class: bool,
     pub(crate) capacity_watch: Option<CapacityWatch>,
+    /// The room limits that closed nodes to it, with the holds that it may pass lifted.
+    pub(crate) room_limits: Vec<RoomLimit>,
 }
 
 /// What becomes of the holds of work that gets no new one.
@@ -144,8 +160,22 @@ pub(crate) enum NextReservation {
     AfterChange(SystemTime),
 }
 
+/// What keeps reclaim from a victim.
+#[derive(Clone, Debug)]
+pub(super) enum Shield {
+    /// The work would take a queue of its own beyond its entitlement to this resource.
+    Unowed(QueueId, ResourceName),
+    /// The victim is within its queue's entitlement to this resource, in all or in a flavor.
+    Entitlement(QueueId, ResourceName, Option<FlavorId>),
+    /// The victim may not be evicted, by its own word or that of this queue.
+    Protection(QueueId),
+    /// The victim's gang is far larger than what is owed.
+    Proportion(GangId),
+}
+
 /// What an attempt has learnt on its way, whatever it decides.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is found by itself")]
 pub(crate) struct Findings {
     /// When the work is to be tried again, whatever happens.
     pub(crate) retry_at: Option<SystemTime>,
@@ -163,11 +193,33 @@ pub(crate) struct Findings {
     pub(crate) withheld: Vec<PlannedEviction>,
     /// By how much its plan for a reservation puts off the next.
     pub(crate) planning_delay: Option<Duration>,
+    /// Whether a search has met its bound, and so may have missed a way to start.
+    pub(crate) is_cut_short: bool,
+    /// The last thing that has kept reclaim from a victim.
+    pub(super) shield: Option<Shield>,
+    /// How often an entitlement has kept a plan from a victim.
+    pub(super) shielded: usize,
+    /// Whether a plan has come across a pod that it could take by priority.
+    pub(crate) has_seen_lower_priority: bool,
+    /// Whether a plan has come across a gang's spare member.
+    pub(super) has_seen_spares: bool,
+    /// The pods that the profile's own PostFilter policy would evict for the work.
+    pub(super) expendable: HashSet<Uid>,
+    /// The steps that exact searches have taken.
+    steps: usize,
 }
 
 impl Findings {
     pub(crate) fn retry_by(&mut self, time: Option<SystemTime>) {
         self.retry_at = self.retry_at.into_iter().chain(time).min();
+    }
+
+    /// Counts the steps of a search, and returns whether it may go on.
+    pub(super) fn spend(&mut self, steps: usize) -> bool {
+        self.effort += (self.steps + steps) / STEPS_PER_EFFORT - self.steps / STEPS_PER_EFFORT;
+        self.steps += steps;
+        self.is_cut_short |= self.steps > MOST_STEPS;
+        self.steps <= MOST_STEPS
     }
 
     pub(super) fn note_brake(&mut self, brake: Brake) {

@@ -28,6 +28,20 @@ struct SlotMeasure {
 /// no required domain has room, the roomiest is tried all the same, so that the plugins say what it lacks.
 pub(super) fn domains_to_start_in(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Vec<Domain> {
     let Some(topology) = txn.topology_of(work).cloned() else { return vec![None] };
+    // A plan for extra members too has chosen the domain, and evicted there.
+    let planned = work
+        .gang
+        .into_iter()
+        .flat_map(|gang| txn.planned_holds_of(gang))
+        .filter(|id| txn.holds().preemptions.contains(id));
+    let held: Vec<_> = planned
+        .flat_map(|id| txn.holds().all[&id].copies())
+        .filter_map(|(node, _)| txn.snapshot().node_named(node))
+        .map(NodeView::id)
+        .collect();
+    if held.len() > work.members.len() && anchor(txn, work).is_none() {
+        return vec![Some(held.into_iter().collect())];
+    }
     let measure = measure(txn, work);
     let (mut domains, mut cramped) = (Vec::new(), Vec::new());
     for keys in levels(txn, &topology) {
@@ -197,12 +211,18 @@ fn domains(state: &State, work: &Work, keys: &[Name], findings: &mut Findings) -
     domains.into_values().collect()
 }
 
-/// The labels of a node that the rest of the gang is on.
+/// The labels of a node that the rest of the gang is on, or that victims are leaving for another of its members.
 fn anchor<'a>(state: &'a State, work: &Work) -> Option<&'a Labels> {
     let nodes =
         state.gangs()[work.gang?].members.uids(MemberState::WITH_ROOM).filter_map(|uid| state.on_node(uid));
+    let planned = state
+        .planned_holds_of(work.gang?)
+        .filter(|id| state.holds().preemptions.contains(id) && !work.holds.contains(id));
+    let held = planned.flat_map(|id| state.holds().all[&id].copies()).map(|(node, _)| node);
     nodes
-        .filter_map(|member| state.snapshot().node_named(member.node))
+        .map(|member| member.node)
+        .chain(held.filter(|_| !work.is_minimum))
+        .filter_map(|node| state.snapshot().node_named(node))
         .map(|node| &node.facts().labels)
         .next()
 }

@@ -9,7 +9,7 @@ use bayplan_framework::snapshot::NodeView;
 use super::decision::{Decision, ExtendedRejection, ExtenderQuestion, Findings, Preemption, WaitDecision};
 use super::fall_back;
 use super::fit::FitError;
-use super::preempt::{awaits_only, choose_candidate, is_allowed, post_filter};
+use super::preempt::{awaits_only, choose_candidate, harm_of, is_allowed, post_filter};
 use crate::api::{Plans, Reply};
 use crate::queue::SchedulingQueue;
 use crate::state::{ChangeCursor, Txn, Work};
@@ -114,7 +114,7 @@ fn preempt_vetted(
         Err(Failure::Rejected(rejection)) if !is_braked => rejection,
         _ => return Decision::Wait(WaitDecision::Again(Vec::new())),
     };
-    vetted.sort_by_cached_key(Candidate::harm);
+    vetted.sort_by_cached_key(|candidate| harm_of(txn, candidate));
     if let Some(best) = vetted.into_iter().find(|candidate| still_works(txn, &cycle, candidate)) {
         return Decision::Preempt(Preemption::Nominated(rejection, best));
     }

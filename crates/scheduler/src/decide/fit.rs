@@ -1,5 +1,6 @@
 //! Finds free room for all of some work, or for none of it.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, PluginError, Rejection};
@@ -7,6 +8,7 @@ use bayplan_framework::model::{Shape, Uid};
 use bayplan_framework::snapshot::NodeId;
 use bayplan_objects::QuotaId;
 
+use super::arrange::arrange;
 use super::decision::Findings;
 use super::domains::{copies_on, domains_to_gather_in, domains_to_start_in};
 use super::members::{Misfit, search_members, search_orders};
@@ -63,6 +65,10 @@ impl Misfit for FitError {
     fn is_worse_than(&self, other: &Self) -> bool {
         matches!((self, other), (Self::Nodes(_, placed), Self::Nodes(_, best)) if placed < best)
     }
+
+    fn depends_on_members(&self) -> bool {
+        self.is_lack_of_room()
+    }
 }
 
 /// Lifts the work's own holds and assigns its members. If they have no room it also lifts the holds that yield to
@@ -79,7 +85,7 @@ pub(crate) fn find_room(
             work.holds.push(id);
         }
     }
-    txn.lift_holds(&work.holds);
+    txn.lift_holds_of(work);
     let Err(mut error) = try_start(txn, work, findings) else { return Ok(Vec::new()) };
     let passable =
         if error.is_lack_of_room() { scheduling_queue.passable(txn, work) } else { Passable::default() };
@@ -106,25 +112,35 @@ pub(crate) fn find_room(
 
 /// Assigns every member, or none.
 pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
-    let breached =
-        |state: &State, work: &Work| Some(state.ledger().breach(&state.limit_request_of(work)?)?.quota.id());
-    if let Some(quota) = breached(txn, work) {
-        return Err(FitError::Limit(quota));
-    }
+    let check_limits = |state: &State, work: &Work| {
+        let breached = state
+            .limit_request_of(work)
+            .and_then(|request| Some(state.ledger().breach(&request)?.quota.id()));
+        breached.map_or(Ok(()), |quota| Err(FitError::Limit(quota)))
+    };
     if !txn.is_composite(work) {
-        return place_member(txn, work.head, &None, 0);
+        check_limits(txn, work)?;
+        return match txn.preferred_nodes(work).map(|nodes| place_member(txn, work.head, &Some(nodes), 0)) {
+            None | Some(Err(FitError::Nodes(..))) => place_member(txn, work.head, &None, 0),
+            Some(outcome) => outcome,
+        };
     }
     search_members(
         txn,
         work,
-        |state, others| breached(state, others).is_none(),
-        |txn, work| try_domains(txn, work, findings),
+        findings,
+        |_, _| true,
+        |txn, work, findings| {
+            check_limits(txn, work)?;
+            try_domains(txn, work, findings)
+        },
     )
 }
 
 fn try_domains(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
     let mut domains = domains_to_start_in(txn, work, findings);
     let last = domains.pop().flatten();
+    domains.extend(txn.preferred_nodes(work).filter(|_| txn.topology_of(work).is_none()).map(Some));
     if let Some(outcome) = try_each(txn, work, &domains, findings) {
         return outcome;
     }
@@ -153,15 +169,38 @@ fn try_orders(
     findings: &mut Findings,
 ) -> Result<(), FitError> {
     rule_out(txn, work, domain, findings)?;
-    search_orders(txn, work, |txn, order| {
-        let mut trial = txn.checkpoint();
-        for (placed, id) in order.iter().enumerate() {
-            findings.effort += 1;
-            place_member(&mut trial, *id, domain, placed)?;
-        }
-        trial.keep();
-        Ok(())
-    })
+    let outcome = search_orders(txn, work, |txn, order| {
+        place_all(txn, order.iter().inspect(|_| findings.effort += 1).map(|id| (*id, Cow::Borrowed(domain))))
+    });
+    // Members of one shape fit in any order or in none.
+    if matches!(outcome, Err(FitError::Nodes(..)))
+        && txn.has_mixed_shapes(work)
+        && let Some(spots) = arrange(txn, &work.members, domain, findings)
+    {
+        return match place_on(txn, &spots) {
+            Err(FitError::Nodes(..)) => outcome,
+            arranged => arranged,
+        };
+    }
+    outcome
+}
+
+/// Assigns each member to the node that is given for it, or none.
+pub(super) fn place_on(txn: &mut Txn<'_>, spots: &[(PodId, NodeId)]) -> Result<(), FitError> {
+    place_all(txn, spots.iter().map(|(id, node)| (*id, Cow::Owned(Some([*node].into_iter().collect())))))
+}
+
+/// Assigns each member within its domain, or none.
+fn place_all<'a>(
+    txn: &mut Txn<'_>,
+    members: impl Iterator<Item = (PodId, Cow<'a, Domain>)>,
+) -> Result<(), FitError> {
+    let mut trial = txn.checkpoint();
+    for (placed, (id, domain)) in members.enumerate() {
+        place_member(&mut trial, id, &domain, placed)?;
+    }
+    trial.keep();
+    Ok(())
 }
 
 /// Fails work that plainly has no room, at a fraction of the cost of choosing a node for each member.

@@ -2,12 +2,18 @@
 //!
 //! A start and a plan differ only in how they place one member.
 
+use std::ops::Deref;
+
 use bayplan_framework::model::Shape;
 
+use super::decision::{Findings, STEPS_PER_EFFORT};
 use crate::state::{PodId, State, Txn, Work};
 
 /// How often members of different shapes are put in another order.
 const REORDERINGS: usize = 3;
+
+/// So many other mixes of members are tried. Four of eight members can be chosen in 70 ways.
+pub(super) const MOST_ALTERNATIVES: usize = 70;
 
 /// A failure that other members, or another order, may mend.
 pub(super) trait Misfit {
@@ -19,31 +25,46 @@ pub(super) trait Misfit {
 
     /// Whether it got less far than `other` did.
     fn is_worse_than(&self, other: &Self) -> bool;
+
+    /// Whether other members could fare better.
+    fn depends_on_members(&self) -> bool;
 }
 
-/// Runs `place` on the work. If a member fits nowhere and the gang has enough others, those are tried in its place,
-/// provided that `is_allowed` accepts them. The error is the first attempt's.
+/// Runs `place` on the work and then, if the gang has more members than it needs, on each other mix of them that
+/// `is_allowed` accepts. The error is that of the first mix that got as far as the nodes.
 pub(super) fn search_members<T, E: Misfit>(
     txn: &mut Txn<'_>,
     work: &Work,
-    is_allowed: impl FnOnce(&State, &Work) -> bool,
-    mut place: impl FnMut(&mut Txn<'_>, &Work) -> Result<T, E>,
+    findings: &mut Findings,
+    is_allowed: impl Fn(&State, &Work) -> bool,
+    mut place: impl FnMut(&mut Txn<'_>, &Work, &mut Findings) -> Result<T, E>,
 ) -> Result<T, E> {
-    place(txn, work).or_else(|misfit| {
-        let others = misfit
-            .shape()
-            .and_then(|shape| txn.minimum_without(work, shape))
-            .filter(|others| is_allowed(txn, others));
-        others.and_then(|others| place(txn, &others).ok()).ok_or(misfit)
-    })
+    let mut misfit = match place(txn, work, findings) {
+        Err(misfit) if misfit.depends_on_members() => misfit,
+        outcome => return outcome,
+    };
+    let alternatives = txn.alternatives_to(work, misfit.shape(), MOST_ALTERNATIVES);
+    findings.is_cut_short |= alternatives.len() >= MOST_ALTERNATIVES;
+    for (number, others) in alternatives.iter().enumerate() {
+        // The first is the likeliest, and is tried however large it is.
+        if number > 0 && !findings.spend(others.members.len() * STEPS_PER_EFFORT) {
+            break;
+        }
+        match is_allowed(txn, others).then(|| place(txn, others, findings)) {
+            Some(Ok(placed)) => return Ok(placed),
+            Some(Err(other)) if misfit.shape().is_none() && other.shape().is_some() => misfit = other,
+            _ => {}
+        }
+    }
+    Err(misfit)
 }
 
 /// Runs `place` on the members, the largest first. One may fail for want of room that a less particular one has
 /// taken, or of a member that it is drawn to. So those of its shape then go first or, if they were first, last.
-pub(super) fn search_orders<T, E: Misfit>(
-    txn: &mut Txn<'_>,
+pub(super) fn search_orders<S: Deref<Target = State>, T, E: Misfit>(
+    txn: &mut S,
     work: &Work,
-    mut place: impl FnMut(&mut Txn<'_>, &[PodId]) -> Result<T, E>,
+    mut place: impl FnMut(&mut S, &[PodId]) -> Result<T, E>,
 ) -> Result<T, E> {
     let mut outcome = place(txn, &work.members);
     let mut tried = vec![work.members.clone()];

@@ -3,11 +3,14 @@
 //! It owns nothing, emits no action and parks nothing. Whatever it tries is tried in a [`Txn`]. `fit` looks for free
 //! room, `preempt` for victims and `reserve` for room to wait for.
 
+mod arrange;
 mod decision;
 mod domains;
 mod extenders;
+mod extras;
 mod fit;
 mod members;
+mod needless;
 mod plan;
 mod preempt;
 mod reserve;
@@ -26,14 +29,16 @@ pub(crate) use self::decision::{
 };
 pub(crate) use self::domains::domains_to_clear;
 use self::extenders::room_with_extenders;
+use self::extras::{Lookahead, look_ahead};
 pub(crate) use self::fit::{FitError, find_room, try_start};
+pub(crate) use self::needless::is_needless;
 pub(crate) use self::plan::{Aim, plan, plan_trim};
-use self::preempt::{Victims, choose_candidate, evict_by_plan, seek_victims};
+use self::preempt::{Victims, choose_candidate, evict_by_plan, obstacle_to_reclaim, seek_victims};
 pub(crate) use self::preempt::{awaits_only, eviction_for, eviction_prospects, plan_by_priority};
 use self::reserve::reserve_or_wait;
-use crate::api::{Plans, Reply};
+use crate::api::{Plans, Reply, sentence};
 use crate::queue::{SchedulingQueue, capacity_watch};
-use crate::state::{ChangeCursor, Txn, Work};
+use crate::state::{ChangeCursor, State, Txn, Work};
 
 /// The work whose turn it is.
 #[derive(Debug)]
@@ -52,6 +57,11 @@ pub(crate) fn decide(
     let mut findings = Findings::default();
     let room = if work.asks_extenders || reply.is_some() {
         room_with_extenders(&mut txn, scheduling_queue, &work, reply, &mut findings)
+    } else if let Some(lookahead) = look_ahead(&mut txn, scheduling_queue, &mut work, &mut findings) {
+        match lookahead {
+            Lookahead::Assigned => Ok(Vec::new()),
+            Lookahead::Planned(plan) => Err(Decision::Preempt(Preemption::WithExtras(Box::new(plan)))),
+        }
     } else {
         find_room(&mut txn, scheduling_queue, &mut work, &mut findings)
             .map_err(|error| fall_back(&mut txn, scheduling_queue, &work, error, &mut findings))
@@ -100,7 +110,9 @@ fn lack_nodes(
         Victims::Planned(room) => (Some(room), rejection.message().to_owned(), false),
         Victims::None { message, applies_to_class } => (None, message, applies_to_class),
     };
-    let may_watch = room.is_none() && (work.is_minimum || !work.holds.is_empty());
+    // Free room is not all that work under a room limit waits for.
+    let room_limits = txn.room_limits(work);
+    let may_watch = room.is_none() && room_limits.is_empty() && (work.is_minimum || !work.holds.is_empty());
     let capacity_watch =
         may_watch.then(|| capacity_watch(txn, work, cycle.pod(), &rejection, placed)).flatten();
     findings.effort += capacity_watch.as_ref().map_or(0, |_| rejection.resolvable().len() / NODES_PER_EFFORT);
@@ -108,13 +120,19 @@ fn lack_nodes(
         (!rejection.resolvable().is_empty() || placed > 0 || txn.topology_of(work).is_some())
             && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
     let hint = hint_of_other_partition(txn, work, &cycle, &rejection);
+    let mut note = room_limits_in_words(txn, work);
+    note.extend(
+        (room.is_none() && could_pods_help).then(|| obstacle_to_reclaim(txn, work, findings)).flatten(),
+    );
     let shortage = Shortage::Nodes(Box::new(NoNodes {
         rejection,
         message,
+        note,
         hint,
         placed,
         applies_to_class,
         capacity_watch,
+        room_limits,
     }));
     match room {
         Some(room) => room.into_decision(shortage),
@@ -123,6 +141,16 @@ fn lack_nodes(
         }
         None => Decision::Wait(WaitDecision::ForRoom(shortage, HoldChange::default())),
     }
+}
+
+/// A sentence on each room limit that keeps the work off some nodes.
+pub(crate) fn room_limits_in_words(state: &State, work: &Work) -> String {
+    let limits = state.room_limits(work);
+    limits
+        .iter()
+        .map(|limit| format!(" {}", sentence(&state.describe_room_limit(limit, work))))
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 /// What the message adds if no node of the work's partition could ever suit it, and one of another could.

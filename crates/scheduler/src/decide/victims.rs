@@ -3,11 +3,13 @@
 use std::cmp::Ordering;
 use std::time::SystemTime;
 
+use bayplan_framework::internal::has_priority_policy;
 use bayplan_framework::model::{Lifecycle, Pod};
 use bayplan_framework::snapshot::PartitionId;
 
+use super::decision::Findings;
 use crate::api::{Consent, EvictionCause, LONGEST_DELAY};
-use crate::state::{PodOnNode, QueueInfo, SYSTEM_CRITICAL, State, Work};
+use crate::state::{PodOnNode, QueueId, QueueInfo, SYSTEM_CRITICAL, State, Work};
 
 /// Who asks.
 #[derive(Clone, Copy)]
@@ -15,7 +17,7 @@ pub(super) enum Evictor<'a> {
     /// The profile's plugins. They compare priorities themselves, and judge each victim by itself.
     PostFilter(&'a Work),
     /// A plan, which may evict for these causes.
-    Plan(&'a Work, AllowedCauses),
+    Plan(&'a Work, AllowedCauses, &'a Findings),
     /// Quota preemption.
     Quota,
 }
@@ -26,16 +28,29 @@ pub(super) enum Evictor<'a> {
 pub(crate) struct AllowedCauses {
     pub(super) recall: bool,
     pub(super) reclaim: bool,
-    /// Whether the last victim of reclaim may take its queue below its entitlement.
-    pub(super) may_overshoot: bool,
+    pub(super) depth: ReclaimDepth,
     pub(super) priority: bool,
     /// Whether preemption by priority may break a disruption budget.
     pub(super) may_break_budgets: bool,
     pub(super) required_node: bool,
+    /// If set, no gang is ended, and only its spare members may be victims of a higher priority than this.
+    pub(super) spares_above: Option<(i64, i32)>,
+}
+
+/// How far reclaim may take a victim's queue. Each is tried only if those before it leave no plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum ReclaimDepth {
+    /// Down to its entitlement.
+    #[default]
+    Surplus,
+    /// Into its weighted share: for a guarantee, or as long as it stays better off than the claimant's queue.
+    WeightedShare,
+    /// The last victim may also be one that is only partly beyond that.
+    LastVictim,
 }
 
 /// Why a pod is in a plan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum VictimReason {
     /// It is on its way out already.
     Leaving,
@@ -72,7 +87,7 @@ pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, placed_pod: &PodOnN
         Evictor::PostFilter(work) => {
             (Some(work), [needs_no_plan(state, work, placed_pod).then_some(EvictionCause::Priority), None])
         }
-        Evictor::Plan(work, allowed) => {
+        Evictor::Plan(work, allowed, findings) => {
             // These two take no notice of fences and minimum run times.
             if allowed.recall && state.is_recallable(placed_pod, Some(work)) {
                 return Eligibility::only(Some(VictimReason::Evicted(EvictionCause::Recall)));
@@ -87,10 +102,12 @@ pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, placed_pod: &PodOnN
                 && queue.is_some_and(|queue| queue != work.queue && queues[queue].is_reclaimable())
                 && !(queues[work.partition_id].catalog.settings.preemption.priority_shields
                     && rank.is_some_and(Ordering::is_lt));
+            let is_lower =
+                priority < work.priority && has_priority_policy(&state.pending()[work.head].profile);
             let is_outranked = allowed.priority
-                && priority < work.priority
-                && rank.is_none_or(Ordering::is_gt)
-                && (queue.is_none_or(|queue| queue == work.queue) || crosses_queues(state, work));
+                && (is_lower || findings.expendable.contains(&submission.pod.uid))
+                && (queue.is_none_or(|queue| queue == work.queue)
+                    || (rank.is_some_and(Ordering::is_gt) && crosses_queues(state, work)));
             let is_same_gang = work.gang.is_some() && state.gangs().of(submission) == work.gang;
             if is_same_gang || !(is_reclaimable || is_outranked) {
                 return Eligibility::default();
@@ -129,6 +146,18 @@ fn needs_no_plan(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bool
         && state.queue_of_pod(placed_pod).is_none_or(is_free_to_go)
 }
 
+/// Whether preemption by priority must leave whole the disruption budgets of a pod of `queue`. Between queues that an
+/// operator has set up, one team's priority is no reason to take another's service down.
+pub(super) fn priority_heeds_budgets(state: &State, work: &Work, queue: Option<QueueId>) -> bool {
+    let queues = &state.ledger().queues;
+    let settings = &queues[work.partition_id].catalog.settings.preemption;
+    let is_between_configured = |queue: QueueId| {
+        queue != work.queue && (queues[queue].is_configured() || queues[work.queue].is_configured())
+    };
+    settings.priority_heeds_budgets
+        || (settings.reclaim_heeds_budgets && !work.is_critical() && queue.is_some_and(is_between_configured))
+}
+
 /// Whether `work` may evict by priority in other queues than its own.
 fn crosses_queues(state: &State, work: &Work) -> bool {
     work.is_critical()
@@ -141,7 +170,7 @@ fn yields_its_node(state: &State, work: &Work, placed_pod: &PodOnNode<'_>) -> bo
     placed_pod.entry.account.is_some()
         && !submission.is_node_agent
         && submission.pod.shape.priority <= work.priority
-        && submission.consent != Consent::Refused
+        && placed_pod.consent() != Consent::Refused
         && !is_spared(state, placed_pod, work.partition_id)
 }
 
@@ -160,7 +189,7 @@ fn is_protected(
     if work.is_some_and(Work::is_critical) {
         return (false, None);
     }
-    if placed_pod.submission.consent == Consent::Refused
+    if placed_pod.consent() == Consent::Refused
         || work.is_some_and(|work| !queues.is_within_fence(work.queue, queue))
     {
         return (true, None);
@@ -190,7 +219,9 @@ pub(super) fn has_no_rules_on_victims(state: &State, work: &Work) -> bool {
         && queues.iter().all(|(_, QueueInfo { settings, shares, parent, .. })| {
             (parent.is_none() || shares.entitled.is_unlimited())
                 && (settings.priority_offset, settings.min_runtime) == (0, None)
-                && !(settings.priority_fence || settings.preemption_fence)
+                && !(settings.priority_fence
+                    || settings.preemption_fence
+                    || settings.preemptable == Some(false))
         })
 }
 

@@ -96,6 +96,9 @@ impl Ingest {
             }
             Event::Unsynced(channel) => apply.state.set_synced(channel, false),
             Event::Recheck => {
+                for id in apply.state.pending().iter().map(|(id, _)| id).collect::<Vec<_>>() {
+                    apply.state.attempts_mut(id).reservation_backoff.paused_until = None;
+                }
                 apply.scheduling_queue.wake_all();
                 apply.forget_published();
                 apply.state.refresh_all_shares();

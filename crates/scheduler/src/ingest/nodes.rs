@@ -8,7 +8,7 @@ use crate::apply::Applier;
 
 pub(super) fn update_node(apply: &mut Applier<'_>, mut node: Arc<Node>) {
     apply.state.complete_node(&mut node);
-    if apply.state.has_new_labels(&node) {
+    if apply.state.is_of_new_kind(&node) {
         apply.request_selector_check();
     }
     if !apply.state.is_selected(&node) {

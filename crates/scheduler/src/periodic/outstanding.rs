@@ -122,9 +122,17 @@ pub(crate) fn count(
     counted: &mut CountedAhead,
     in_words: bool,
 ) -> Result<(), Name> {
-    let Some(request) = work.and_then(|work| state.limit_request_of(&work)) else { return Ok(()) };
-    state
-        .ledger()
-        .count(&request, counted)
-        .map_err(|breach| if in_words { breach.to_string().into() } else { Name::default() })
+    let Some(work) = work else { return Ok(()) };
+    let words = |message: &dyn Fn() -> String| if in_words { message().into() } else { Name::default() };
+    let has_room_quota = state.may_have_room_quota(work.head);
+    if let Some(limit) = state.room_quota_breach(&work, counted) {
+        return Err(words(&|| state.describe_room_limit(&limit, &work)));
+    }
+    if let Some(request) = state.limit_request_of(&work) {
+        state.ledger().count(&request, counted).map_err(|breach| words(&|| breach.to_string()))?;
+    }
+    if has_room_quota {
+        state.count_in_flavor(&work, counted);
+    }
+    Ok(())
 }

@@ -83,6 +83,8 @@ pub(super) struct EquivalenceClass {
     reported: BTreeSet<OrderKey>,
     unreported: BTreeSet<OrderKey>,
     pub(super) message: Name,
+    /// The end of `message`, which is about its own queue and so is not shared with its wake group.
+    pub(super) note: Name,
     last_reported: Option<SystemTime>,
     /// When a changed message is to be repeated to the `reported` members.
     pub(super) report_again_at: Option<SystemTime>,
@@ -117,6 +119,7 @@ impl EquivalenceClass {
             reported: BTreeSet::new(),
             unreported: BTreeSet::new(),
             message: Name::default(),
+            note: Name::default(),
             last_reported: None,
             report_again_at: None,
             futile_wake_ups: 0,
@@ -199,7 +202,9 @@ impl EquivalenceClass {
             .min()
     }
 
+    /// Sets its message, to which its `note` is added.
     pub(super) fn set_message(&mut self, message: Name, now: SystemTime) {
+        let message = if self.note.is_empty() { message } else { format!("{message}{}", self.note).into() };
         if message != self.message {
             self.repeat_message(now);
         }

@@ -5,7 +5,6 @@
 //! would be tried for room that only one can have.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
 
 use bayplan_framework::model::Name;
 use bayplan_framework::snapshot::{NodeView, PartitionId, Snapshot};
@@ -17,7 +16,7 @@ use super::keys::{OrderKey, criteria_of};
 use super::order::{OrderNode, Tournament};
 use super::sizes::{Axes, Bounds, Size, SizeTree};
 use super::{ClassId, SchedulingQueue};
-use crate::state::{Ledger, PodId};
+use crate::state::{PodId, State};
 
 /// The nodes on which room has been freed, and the parked classes that it may be offered to.
 #[derive(Debug, Default)]
@@ -107,12 +106,20 @@ impl SchedulingQueue {
     }
 
     /// Wakes the next class that the freed room could help. If there is none, that room is forgotten.
-    pub(super) fn offer_freed_room(&mut self, ledger: &Ledger, snapshot: &Snapshot, now: SystemTime) {
+    pub(super) fn offer_freed_room(&mut self, state: &State) {
         while !self.freed_room.nodes.is_empty() {
-            let Some(class) = self.freed_room.next(ledger, snapshot) else {
+            let Some(class) = self.freed_room.next(state) else {
                 return self.freed_room.nodes.clear();
             };
-            self.wake(class, now);
+            let is_kept_off = |wake_group| {
+                self.freed_room.nodes.keys().all(|node| self.is_kept_off(state, wake_group, node))
+            };
+            if self.classes[class.0].wake_group().is_some_and(is_kept_off) {
+                let count = self.freed_room.count;
+                self.edit(class, |class| class.tried_at = count);
+                continue;
+            }
+            self.wake(class, state.now());
             if matches!(self.sub_queue(class), SubQueue::Active) {
                 break;
             }
@@ -167,21 +174,21 @@ impl FreedRoom {
     }
 
     /// The next class in the order that the freed room could help.
-    fn next(&mut self, ledger: &Ledger, snapshot: &Snapshot) -> Option<ClassId> {
+    fn next(&mut self, state: &State) -> Option<ClassId> {
         let mut offer = self.offer.take().unwrap_or_else(|| {
             let mut offer = Offer::default();
             self.buckets.keys().for_each(|bucket| offer.enter(*bucket, self.taker(*bucket, None)));
             offer
         });
         loop {
-            offer.order.settle(&|order_node| criteria_of(ledger, order_node));
+            offer.order.settle(&|order_node, next| criteria_of(state, order_node, next));
             let (order_key, bucket) = offer.takers.remove_entry(offer.order.first()?)?;
             offer.order.remove(bucket.0, &order_key);
             let taker = self.taker(bucket, Some(&order_key));
             offer.enter(bucket, taker);
             if let Some((_, class)) = taker.filter(|(taker_key, _)| **taker_key == order_key)
                 && let Some(bounds) = self.buckets[&bucket].bounds_of(&order_key)
-                && self.verify(bucket, &bounds, snapshot)
+                && self.verify(bucket, &bounds, state.snapshot())
             {
                 // Its order key stays in the offer, to mark where the search of its bucket goes on.
                 self.offer = Some(offer);

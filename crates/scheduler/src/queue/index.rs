@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::ExtenderSet;
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
 
-use super::class::{Blocker, EquivalenceClass, SubQueue};
+use super::class::{Blocker, ClassKind, EquivalenceClass, SubQueue};
 use super::keys::OrderScope;
 use super::wake_groups::WakeTarget;
 use super::{ClassId, Lane, Precedence, SchedulingQueue, WakeBy};
@@ -42,10 +43,15 @@ impl SchedulingQueue {
                 _ => Precedence::Usual,
             };
             let order = self.lanes.entry(Lane { precedence, extenders: class.extenders }).or_default();
-            if is_listed {
-                order.insert(scope.order_node, head);
-            } else {
-                order.remove(scope.order_node, head);
+            let is_active_gang = matches!(class.kind, ClassKind::Gang(_))
+                && !is_backing_off
+                && class.extenders == ExtenderSet::NONE;
+            for order in [order].into_iter().chain(is_active_gang.then_some(&mut self.active_gangs)) {
+                if is_listed {
+                    order.insert(scope.order_node, head);
+                } else {
+                    order.remove(scope.order_node, head);
+                }
             }
         }
         if let (SubQueue::Blocked(Blocker::Limit(..)), Some(application)) =

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::internal::ProfileExt;
-use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
+use bayplan_framework::model::{Name, PreemptionPolicy};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
 
 use super::order::{OrderCriteria, OrderNode};
 use crate::api::Consent;
-use crate::state::{AppId, Gang, GangId, Ledger, MemberState, PodId, QueueId, State};
+use crate::state::{AppId, Gang, GangId, MemberState, PodId, QueueId, Standing, State};
 
 /// Lower goes first. It never changes while the pod stays in the scheduling queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,6 +63,7 @@ impl OrderScope {
 
 /// What decides whether a pod may start, and may differ between pods that the filters treat alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them may go with any other")]
 pub(crate) struct StartTerms {
     /// Its gang, if that has a topology or has quota reserved.
     pub(crate) gang: Option<GangId>,
@@ -71,6 +72,8 @@ pub(crate) struct StartTerms {
     pub(crate) max_runtime: Option<Duration>,
     pub(crate) is_eager: bool,
     pub(crate) is_node_agent: bool,
+    /// Whether it may not be evicted, and so may not borrow.
+    pub(crate) is_protected: bool,
 }
 
 /// What decides which limits a pod is under, beside its queue.
@@ -98,25 +101,20 @@ pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScop
         max_runtime: submission.max_runtime,
         is_eager: submission.consent == Consent::Eager,
         is_node_agent: submission.is_node_agent,
+        is_protected: pending.entry.is_protected(),
     };
     let key = pending.profile.sort_key(pending.pod());
-    key_in(state.ledger(), id, pending.pod(), key, pending.entry.application(), terms)
+    key_in(state, id, key, terms)
 }
 
-/// The key and scope of a pod of `application`. A pod without an application has no scope, and is never tried.
-fn key_in(
-    ledger: &Ledger,
-    id: PodId,
-    pod: &Pod,
-    key: SortKey,
-    application: Option<AppId>,
-    terms: StartTerms,
-) -> (OrderKey, Option<OrderScope>) {
+/// A pod without an application has no scope, and is never tried.
+fn key_in(state: &State, id: PodId, key: SortKey, terms: StartTerms) -> (OrderKey, Option<OrderScope>) {
+    let (ledger, pod) = (state.ledger(), state.pending()[id].pod());
     let plain =
         PlainOrder { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
     let may_preempt = pod.shape.preemption_policy != PreemptionPolicy::Never;
     let mut order_key = OrderKey { turn: None, plain, priority: pod.shape.priority, may_preempt, id };
-    let Some(id) = application else { return (order_key, None) };
+    let Some(id) = state.pending()[id].entry.application() else { return (order_key, None) };
     let (application, queue) = (&ledger[id], ledger[id].queue);
     let (settings, partition) =
         (&ledger.queues[queue].settings, &ledger.queues[ledger.queues[queue].partition_id]);
@@ -143,7 +141,7 @@ fn key_in(
         Limits::OfApplication(id)
     } else if has(|quota| quota.principal().is_some()) {
         Limits::OfUser(Arc::clone(application.shared.user()))
-    } else if application.quotas.is_empty() {
+    } else if application.quotas.is_empty() && !state.may_have_room_quota(order_key.id) {
         Limits::None
     } else {
         Limits::OfQueue
@@ -152,14 +150,15 @@ fn key_in(
     (order_key, Some(OrderScope { queue, order_node, is_strict, limits, terms }))
 }
 
-/// `None` for a order node that is gone.
-pub(super) fn criteria_of(ledger: &Ledger, order_node: OrderNode) -> Option<OrderCriteria> {
+/// The criteria of an order node whose best pod is `next`. `None` for one that is gone.
+pub(super) fn criteria_of(state: &State, order_node: OrderNode, next: PodId) -> Option<OrderCriteria> {
+    let ledger = state.ledger();
     let mut criteria = OrderCriteria {
         parent: None,
         priority_offset: 0,
         is_fence: false,
         is_priority_first: true,
-        share: [0.0; 2],
+        standing: Standing::default(),
         is_reclaimable: false,
     };
     let parent = match order_node {
@@ -168,7 +167,7 @@ pub(super) fn criteria_of(ledger: &Ledger, order_node: OrderNode) -> Option<Orde
             let Some(parent) = queue.parent else { return Some(criteria) };
             criteria.priority_offset = queue.settings.priority_offset;
             criteria.is_fence = queue.settings.priority_fence;
-            criteria.share = ledger.queues.standing(id);
+            criteria.standing = state.standing_with(id, next);
             let preemption = &ledger.queues[queue.partition_id].catalog.settings.preemption;
             criteria.is_reclaimable =
                 queue.is_reclaimable() && preemption.reclaim && !preemption.priority_shields;
@@ -179,7 +178,7 @@ pub(super) fn criteria_of(ledger: &Ledger, order_node: OrderNode) -> Option<Orde
             let used = application.shared.totals().allocated.amount;
             let shares = used
                 .shares_of(&ledger.queues[ledger.queues[application.queue].partition_id].reference_capacity);
-            criteria.share[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
+            criteria.standing.rank[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
             application.queue
         }
     };

@@ -39,10 +39,10 @@ use self::keys::{ApplicationTurn, OrderKey, OrderScope, criteria_of};
 use self::order::{OrderNode, Tournament};
 pub(crate) use self::passing::Passable;
 pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
-use self::wake::{ReclaimWaiters, ReservationWaiters};
+use self::wake::{ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake_groups::FailureKey;
 use self::wake_groups::{WakeGroups, WakeTarget};
-use crate::state::{AppId, GangId, Ledger, PodId, QueueId, State};
+use crate::state::{AppId, GangId, PodId, QueueId, State, Work};
 
 #[derive(Debug, Default)]
 pub(crate) struct SchedulingQueue {
@@ -52,6 +52,8 @@ pub(crate) struct SchedulingQueue {
     by_key: HashMap<(EquivalenceKey, Option<OrderScope>), ClassId>,
     gangs: HashMap<GangId, ClassId>,
     lanes: BTreeMap<Lane, Tournament>,
+    /// The active classes of gangs that are below their minimum.
+    active_gangs: Tournament,
     wake_groups: WakeGroups,
     freed_room: FreedRoom,
     blocked_by_limit: HashMap<QuotaId, BTreeSet<WakeTarget>>,
@@ -69,6 +71,7 @@ pub(crate) struct SchedulingQueue {
     watching: HashMap<Arc<Amount>, BTreeSet<ClassId>>,
     reclaim_waiters: ReclaimWaiters,
     reservation_waiters: ReservationWaiters,
+    room_limit_waiters: RoomLimitWaiters,
     timers: BTreeSet<(SystemTime, ClassId)>,
     counts: SubQueueCounts,
     /// How many events and placements there have been.
@@ -131,21 +134,53 @@ struct StrictQueue {
 impl SchedulingQueue {
     /// The pod to try next, among those whose extenders `is_free` accepts. It stays in the scheduling queue.
     pub(crate) fn next(&mut self, state: &State, is_free: impl Fn(ExtenderSet) -> bool) -> Option<PodId> {
-        let (ledger, snapshot, now) = (state.ledger(), state.snapshot(), state.now());
-        self.offer_freed_room(ledger, snapshot, now);
+        self.offer_freed_room(state);
         loop {
-            self.wake_best_of_groups(ledger, now);
+            self.wake_best_of_groups(state);
             // The best class of a wake group may have to back off; then the next best is woken.
-            match self.first(ledger, &is_free) {
+            match self.first(state, &is_free) {
                 None if self.has_group_awake() => {}
-                first => return first,
+                first => return first.map(|first| self.gang_before(state, first).unwrap_or(first)),
             }
         }
     }
 
-    fn first(&mut self, ledger: &Ledger, is_free: impl Fn(ExtenderSet) -> bool) -> Option<PodId> {
+    /// If `first` is an extra member of its gang: a gang that waits for its minimum, and goes before it. A higher
+    /// priority, or an entitlement that the gang lacks, still keeps the extra member first.
+    fn gang_before(&mut self, state: &State, first: PodId) -> Option<PodId> {
+        self.active_gangs.settle(&|order_node, next| criteria_of(state, order_node, next));
+        let gang = self.active_gangs.first()?.id;
+        let extra = state.single_pod_work(first).filter(|_| state.is_extra_member(first))?;
+        let (queues, head) = (&state.ledger().queues, state.single_pod_work(gang)?);
+        let is_owed = |work: &Work, other: &Work| {
+            queues
+                .side(work.queue, other.queue)
+                .last()
+                .is_some_and(|top| state.standing_with(*top, work.head).is_owed)
+        };
+        let is_outranked = queues.compare((head.queue, head.priority), (extra.queue, extra.priority)).is_lt();
+        (!is_outranked && (is_owed(&head, &extra) || !is_owed(&extra, &head))).then_some(gang)
+    }
+
+    /// The other gangs of the work's queue that wait for their turn to start their minimum, each with its first pod.
+    pub(crate) fn active_gangs_beside(&self, work: &Work) -> Vec<(GangId, PodId)> {
+        let active = self.gangs.iter().filter_map(|(gang, class)| {
+            let class = &self.classes[class.0];
+            let is_beside = Some(*gang) != work.gang
+                && class.scope.as_ref().is_some_and(|scope| scope.queue == work.queue);
+            let head = class.head().filter(|head| head.priority >= work.priority)?;
+            (is_beside && matches!(class.sub_queue, SubQueue::Active)).then_some((head, *gang))
+        });
+        let mut active: Vec<_> = active.collect();
+        active.sort_unstable_by_key(|(head, _)| *head);
+        active.into_iter().map(|(head, gang)| (gang, head.id)).collect()
+    }
+
+    fn first(&mut self, state: &State, is_free: impl Fn(ExtenderSet) -> bool) -> Option<PodId> {
         self.wake_first_in_strict_queues();
-        self.lanes.values_mut().for_each(|order| order.settle(&|order_node| criteria_of(ledger, order_node)));
+        self.lanes
+            .values_mut()
+            .for_each(|order| order.settle(&|order_node, next| criteria_of(state, order_node, next)));
         let open = self.lanes.iter().filter(|(lane, _)| is_free(lane.extenders));
         let heads = open.filter_map(|(lane, order)| Some((lane.precedence, order.first()?)));
         heads
@@ -158,10 +193,10 @@ impl SchedulingQueue {
         self.freed_room.note_move(moved);
         if let Some(order_node) = moved {
             self.wake_groups.note_move(order_node);
-            self.lanes.values_mut().for_each(|order| order.touch(order_node));
+            self.lanes.values_mut().chain([&mut self.active_gangs]).for_each(|order| order.touch(order_node));
         } else {
             self.wake_groups.note_all_moved();
-            self.lanes.values_mut().for_each(Tournament::touch_all);
+            self.lanes.values_mut().chain([&mut self.active_gangs]).for_each(Tournament::touch_all);
         }
     }
 
@@ -191,13 +226,14 @@ impl SchedulingQueue {
         self.edit(class, |class| class.sub_queue = sub_queue);
     }
 
-    /// Parks a class that no node would take, until a change could help it.
+    /// Parks a class that no node would take, until a change could help it. `note` is the end of its message that is
+    /// about its own queue.
     pub(crate) fn park(
         &mut self,
         class: ClassId,
         parked: Parked,
         extenders: ExtenderSet,
-        message: Name,
+        (message, note): (Name, Name),
         now: SystemTime,
     ) {
         if let Some(wake_group) = parked.wake_group {
@@ -207,7 +243,7 @@ impl SchedulingQueue {
         self.edit(class, |class| {
             (class.sub_queue, class.extenders, class.parked_at) =
                 (SubQueue::Unschedulable(parked), extenders, progress);
-            (class.retry_at, class.tried_at) = (None, freed_room);
+            (class.retry_at, class.tried_at, class.note) = (None, freed_room, note);
             class.set_message(message, now);
         });
     }
@@ -217,6 +253,7 @@ impl SchedulingQueue {
         let progress = self.progress;
         self.edit(class, |class| {
             (class.sub_queue, class.parked_at, class.retry_at) = (SubQueue::Blocked(blocker), progress, None);
+            class.note = Name::default();
             class.set_message(message, now);
         });
     }

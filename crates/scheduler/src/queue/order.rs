@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 
 use super::keys::OrderKey;
-use crate::state::{AppId, QueueId, SYSTEM_CRITICAL};
+use crate::state::{AppId, PodId, QueueId, SYSTEM_CRITICAL, Standing};
 
 /// The order of some classes across the queue tree.
 #[derive(Debug, Default)]
@@ -33,9 +33,9 @@ pub(crate) struct OrderCriteria {
     pub(crate) parent: Option<OrderNode>,
     pub(crate) priority_offset: i32,
     pub(crate) is_fence: bool,
-    /// Whether the parent looks at priority before it looks at `share`.
+    /// Whether the parent looks at priority before it looks at `standing`.
     pub(crate) is_priority_first: bool,
-    pub(crate) share: [f64; 2],
+    pub(crate) standing: Standing,
     /// Whether a sibling below its entitlement would take back what it is given beyond its own.
     pub(crate) is_reclaimable: bool,
 }
@@ -102,13 +102,15 @@ impl Tournament {
             .for_each(|order_node| self.touch(order_node));
     }
 
-    /// Moves the stale order nodes to their new places. `criteria` gives `None` for one that is gone.
-    pub(super) fn settle(&mut self, criteria: &impl Fn(OrderNode) -> Option<OrderCriteria>) {
+    /// Moves the stale order nodes to their new places. `criteria` is given each with its best pod, and returns `None`
+    /// for one that is gone.
+    pub(super) fn settle(&mut self, criteria: &impl Fn(OrderNode, PodId) -> Option<OrderCriteria>) {
         while let Some(order_node) = self.stale.pop_front() {
             let Some(level) = self.levels.get_mut(&order_node) else { continue };
             level.is_stale = false;
             let new = level.best().and_then(|best| {
-                criteria(order_node).map(|criteria| (criteria.parent, best.promoted(order_node, &criteria)))
+                criteria(order_node, best.order_key.id)
+                    .map(|criteria| (criteria.parent, best.promoted(order_node, &criteria)))
             });
             let old = if level.listed == new {
                 None
@@ -177,8 +179,8 @@ impl Competitor {
     }
 
     fn promoted(&self, order_node: OrderNode, criteria: &OrderCriteria) -> Self {
-        let OrderCriteria { priority_offset, is_fence, is_priority_first, share: [share, tie], .. } =
-            *criteria;
+        let OrderCriteria { priority_offset, is_fence, is_priority_first, .. } = *criteria;
+        let Standing { rank: [share, tie], is_owed } = criteria.standing;
         let priority = priority_offset.saturating_add(if is_fence { 0 } else { self.priority });
         let negated_priority = 0.0 - f64::from(priority);
         let rank = if is_priority_first {
@@ -187,8 +189,8 @@ impl Competitor {
             [0.0, share, negated_priority, tie]
         };
         let entitlement = match order_node {
-            OrderNode::Queue(_) if share < 1.0 && self.order_key.may_preempt => EntitlementStatus::Owed,
-            _ if share < 1.0 => EntitlementStatus::Neither,
+            OrderNode::Queue(_) if is_owed && self.order_key.may_preempt => EntitlementStatus::Owed,
+            _ if is_owed => EntitlementStatus::Neither,
             _ if criteria.is_reclaimable && self.order_key.priority < SYSTEM_CRITICAL => {
                 EntitlementStatus::Reclaimable
             }

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use bayplan_framework::engine::RejectingPlugins;
 use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt, SnapshotExt};
-use bayplan_framework::model::{EquivalenceKey, Name, Pod, Shape};
+use bayplan_framework::model::{EquivalenceKey, Name, Pod, Shape, Taint};
 use bayplan_framework::snapshot::{PartitionId, Revision, Snapshot};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
@@ -22,7 +22,7 @@ use super::keys::{StartTerms, criteria_of};
 use super::order::{OrderNode, Tournament};
 use super::sizes::{Bounds, Size};
 use super::{ClassId, SchedulingQueue, WakeBy};
-use crate::state::{Ledger, PodId};
+use crate::state::{PodId, State};
 
 /// A wake group with no more classes than this wakes them all at once: ordering so few would cost more than trying
 /// them.
@@ -204,6 +204,23 @@ impl SchedulingQueue {
         }
     }
 
+    /// Whether the end of a pod on `node` is of no use to a wake group, since its pods wait only for room and their
+    /// selectors or tolerations keep them off that node.
+    pub(super) fn is_kept_off(&self, state: &State, id: WakeGroupId, node: &str) -> bool {
+        let (wake_group, first) = (&self.wake_groups.all[id.0], self.first_pod_of(WakeTarget::Group(id)));
+        let (Some(plugins), Some((first, _)), Some(node)) =
+            (&wake_group.rejecting_plugins, first, state.snapshot().node_named(node))
+        else {
+            return false;
+        };
+        let shape = &state.pending()[first].pod().shape;
+        let has_rejected = |name: &str| plugins.plugins().any(|plugin| plugin == name);
+        let repels = |taint: &Taint| taint.is_hard() && !taint.is_tolerated_by(&shape.tolerations);
+        wake_group.need.is_some()
+            && ((has_rejected("NodeAffinity") && !shape.node_affinity.admits(&node))
+                || (has_rejected("TaintToleration") && node.taints.iter().any(repels)))
+    }
+
     /// The first pod of a target, or of one of its classes, and whether the target is that class alone.
     pub(super) fn first_pod_of(&self, target: WakeTarget) -> Option<(PodId, bool)> {
         let (class, is_alone) = match target {
@@ -216,7 +233,7 @@ impl SchedulingQueue {
     }
 
     /// Wakes the best class of each wake group that is awake.
-    pub(super) fn wake_best_of_groups(&mut self, ledger: &Ledger, now: SystemTime) {
+    pub(super) fn wake_best_of_groups(&mut self, state: &State) {
         for id in self.wake_groups.awake.iter().copied().collect::<Vec<_>>() {
             let WakeGroups { all: wake_groups, moves, forgotten_moves, .. } = &mut self.wake_groups;
             let WakeGroup { classes, order, .. } = &mut wake_groups[id.0];
@@ -234,11 +251,11 @@ impl SchedulingQueue {
                 Some(seen) => moves[seen..].iter().for_each(|order_node| order.touch(*order_node)),
                 None => order.touch_all(),
             }
-            order.settle(&|order_node| criteria_of(ledger, order_node));
+            order.settle(&|order_node, next| criteria_of(state, order_node, next));
             if let Some(best) =
                 order.first().and_then(|order_key| Some(self.pods.get(order_key.id.index())?.as_ref()?.class))
             {
-                self.wake_or_unblock(best, now);
+                self.wake_or_unblock(best, state.now());
             }
         }
     }

@@ -54,7 +54,8 @@ impl Scheduler {
             self.handle(now, event, out);
         }
         self.run_timers(now, out);
-        while self.schedule_one(now, out).is_some() {}
+        while self.schedule_one(now).is_some() {}
+        self.hand_over(out);
         self.state.take_starts().for_each(drop);
         self.next_deadline()
     }
@@ -89,7 +90,8 @@ impl Scheduler {
         None
     }
 
-    fn schedule_one(&mut self, now: SystemTime, out: &mut Vec<Action>) -> Option<Attempt> {
+    /// Its actions stay in the outbox, so that a later decision can take back a start in place of evicting the pod.
+    fn schedule_one(&mut self, now: SystemTime) -> Option<Attempt> {
         self.state.advance_to(now);
         let attempt = self.cycle();
         let (mut apply, _, periodic) = self.writers();
@@ -98,7 +100,6 @@ impl Scheduler {
             periodic.note_change(apply.state.now());
         }
         periodic.outstanding_mut().after_decision(&mut apply, attempt.is_some());
-        self.hand_over(out);
         attempt
     }
 

@@ -46,13 +46,14 @@ impl Scheduler {
             let mut started = host.now();
             let mut decisions = 0;
             while decisions < DECISIONS_PER_TURN
-                && let Some(attempt) = self.schedule_one(started, &mut actions)
+                && let Some(attempt) = self.schedule_one(started)
             {
                 let elapsed = host.now().duration_since(started).unwrap_or_default();
                 host.attempted(&attempt, elapsed);
                 started = host.now();
                 decisions += 1;
             }
+            self.hand_over(&mut actions);
             if !actions.is_empty() {
                 host.act(std::mem::take(&mut actions));
             }

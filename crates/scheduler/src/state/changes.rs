@@ -11,6 +11,8 @@ use super::queues::QueueId;
 pub(crate) enum AccountChange {
     /// Room has come free under this limit.
     LimitEased(QuotaId),
+    /// A [`RoomLimit`](super::RoomLimit) may have more room.
+    RoomLimitMoved,
     /// An application under a limit has got its first pod on a node.
     ApplicationStarted(AppId),
     /// The application's order in its queue may have changed.

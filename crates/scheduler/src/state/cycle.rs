@@ -17,6 +17,11 @@ const AVOIDED: &str = "node(s) were avoided for rejecting pods";
 const OUTSIDE_DOMAIN_OR_AVOIDED: &str =
     "node(s) were outside the gang's topology domain or avoided for rejecting pods";
 
+const ROOM_LIMITED: &str = "node(s) were beyond the queue's limits or reserved for other queues";
+
+const CLOSED: &str =
+    "node(s) were outside the gang's topology domain, beyond the queue's limits, reserved or avoided";
+
 /// Where work may go; `None` is anywhere in its partition.
 pub(crate) type Domain = Option<NodeSet>;
 
@@ -46,16 +51,22 @@ impl State {
             cycle.annotate(queue.annotations.clone());
         }
         // A node agent has no other node to go to, and may be what repairs this one.
-        match (self.unavoided_nodes(cycle.partition()).filter(|_| !pending.submission.is_node_agent), domain)
-        {
-            (None, None) => {}
-            (None, Some(domain)) => cycle.restrict(domain.clone(), OUTSIDE_DOMAIN),
-            (Some(nodes), None) => cycle.restrict(nodes, AVOIDED),
-            (Some(mut nodes), Some(domain)) => {
-                nodes.intersect_with(domain);
-                cycle.restrict(nodes, OUTSIDE_DOMAIN_OR_AVOIDED);
-            }
-        }
+        let unavoided = self.unavoided_nodes(cycle.partition()).filter(|_| !pending.submission.is_node_agent);
+        let within_limits = self.nodes_within_room_limits(id, cycle.pod());
+        let reason = match (domain, &unavoided, &within_limits) {
+            (None, None, None) => return Ok(cycle),
+            (Some(_), None, None) => OUTSIDE_DOMAIN,
+            (None, Some(_), None) => AVOIDED,
+            (None, None, Some(_)) => ROOM_LIMITED,
+            (Some(_), Some(_), None) => OUTSIDE_DOMAIN_OR_AVOIDED,
+            _ => CLOSED,
+        };
+        let open =
+            [domain.clone(), unavoided, within_limits].into_iter().flatten().reduce(|mut open, other| {
+                open.intersect_with(&other);
+                open
+            });
+        cycle.restrict(open.unwrap_or_default(), reason);
         Ok(cycle)
     }
 }

@@ -83,6 +83,13 @@ impl State {
         Some(FailedEviction { eviction: eviction?, is_with_gang, has_refunded_budget: !budgets.is_empty() })
     }
 
+    /// Forgets an eviction that was never sent. Returns whether a disruption budget has got back what it was charged.
+    pub(crate) fn take_back_eviction(&mut self, victim: &Uid) -> bool {
+        let cancelled = self.cancel_eviction(victim);
+        self.totals.evictions -= u64::from(cancelled.is_some());
+        cancelled.is_some_and(|cancelled| cancelled.has_refunded_budget)
+    }
+
     /// Reconciles a new version of a pod with the eviction that was ordered for it, if any.
     pub(super) fn follow_eviction(&mut self, submission: &mut Submission) {
         let is_deleted = submission.pod.is_terminating();

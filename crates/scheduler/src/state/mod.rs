@@ -13,12 +13,15 @@ mod evictions;
 mod gangs;
 mod holds;
 mod ledger;
+mod node_classes;
 mod nodes;
 mod pacing;
 mod pods;
+mod preferred_nodes;
 mod queues;
 mod recorder;
 mod rights;
+mod room_limits;
 mod rules;
 mod txn;
 mod work;
@@ -47,10 +50,15 @@ pub(crate) use self::gangs::{Gang, GangId, MemberState, Overdue, Regrouping, Sta
 use self::holds::Holds;
 pub(crate) use self::holds::{Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
+pub(crate) use self::node_classes::{FlavorId, NodeClass, suits_node};
 pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
 pub(crate) use self::pods::{Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, waits_for_room};
 use self::pods::{PendingPods, Pods};
-pub(crate) use self::queues::{PartitionInfo, QueueId, QueueInfo};
+pub(crate) use self::queues::{
+    Claim, Claimant, Claims, Freed, Load, PartitionInfo, QueueId, QueueInfo, Standing, Unowed, is_device,
+};
+use self::room_limits::Tentative;
+pub(crate) use self::room_limits::{RoomLimit, RoomLimitKind};
 pub(crate) use self::rules::ProfileChange;
 use self::txn::Undo;
 pub(crate) use self::txn::{Assignment, Assignments, Txn};
@@ -74,6 +82,8 @@ pub(crate) struct State {
     change_log: ChangeLog,
     /// The undo log of the open transaction. It is kept here so that its memory is reused.
     undo: Vec<Undo>,
+    /// What the open transaction has changed under the limits that depend on the node.
+    tentative: Tentative,
     /// Whether each [`Channel`] has delivered its full list.
     synced: [bool; 3],
     totals: Totals,
@@ -108,6 +118,7 @@ impl State {
             evictions: Evictions::default(),
             change_log: ChangeLog::default(),
             undo: Vec::new(),
+            tentative: Tentative::default(),
             synced: [false; 3],
             totals: Totals::default(),
             now: SystemTime::UNIX_EPOCH,

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use bayplan_framework::internal::SnapshotExt;
 use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_framework::plugin::Change;
-use bayplan_framework::snapshot::{NodeView, PartitionId};
+use bayplan_framework::snapshot::{NodeId, NodeView, PartitionId};
 
 use super::State;
+use super::node_classes::NodeClass;
+use super::pods::PodId;
 
 impl State {
     /// Adds to a node what other objects say that it has, such as its devices.
@@ -21,10 +23,17 @@ impl State {
         selector.is_empty() || selector.iter().any(|label| label.is_among(&node.labels))
     }
 
-    /// Whether the node is unknown, or was known with other labels.
-    pub(crate) fn has_new_labels(&self, node: &Node) -> bool {
+    /// Whether the node is unknown, or was known with other labels or kinds of resource.
+    pub(crate) fn is_of_new_kind(&self, node: &Node) -> bool {
         let known = self.snapshot.node_named(&node.name).map(NodeView::facts).or(self.hidden.get(&node.name));
-        known.is_none_or(|known| known.labels != node.labels)
+        known.is_none_or(|known| {
+            known.labels != node.labels
+                || !known
+                    .allocatable
+                    .iter()
+                    .map(|(name, _)| name)
+                    .eq(node.allocatable.iter().map(|(name, _)| name))
+        })
     }
 
     /// Every node, hidden or not.
@@ -45,16 +54,79 @@ impl State {
     pub(crate) fn use_node(&mut self, partition_id: PartitionId, node: &Arc<Node>) -> Option<Change> {
         self.hidden.remove(&node.name);
         let change = self.snapshot.set_node_in(partition_id, Arc::clone(node))?;
-        if self.ledger.set_node(&node.name, Some((partition_id, node))) {
+        self.classify_node(self.snapshot.node_named(&node.name)?.id());
+        Some(change)
+    }
+
+    /// Puts a node that is in use in its class, and in the accounts.
+    fn classify_node(&mut self, id: NodeId) {
+        let Some((node, partition_id)) =
+            self.snapshot.node(id).map(|node| (Arc::clone(node.facts()), node.partition()))
+        else {
+            return;
+        };
+        let flavor = self.ledger.queues.flavor_of(&node);
+        let tree = &mut self.ledger.queues[partition_id];
+        let class = if !node.ready || node.unschedulable {
+            tree.node_classes.remove_node(id);
+            NodeClass::closed(flavor)
+        } else if tree.has_node_classes {
+            tree.node_classes.add_node(id, flavor, &mut self.snapshot)
+        } else {
+            NodeClass::ONLY
+        };
+        if self.ledger.set_node(&node.name, Some((partition_id, class, &node))) {
             self.relocate(&node.name, self.pods_on(&node.name));
             self.follow_node_with_agents(&node.name);
         }
-        Some(change)
+    }
+
+    /// After the settings have changed: classifies every node, and counts every pod on one, again.
+    pub(super) fn classify_all(&mut self) {
+        for id in self.snapshot.node_ids().clone().iter() {
+            self.classify_node(id);
+        }
+        let entries = self.pods.bound.values_mut().map(|bound| (&mut bound.entry, bound.submission.consent));
+        entries.for_each(|(entry, consent)| self.ledger.set_consent(entry, consent));
+        for id in self.pods.pending.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+            self.note_needs(id);
+        }
+        for partition_id in self.ledger.queues.partitions().map(|(id, _)| id).collect::<Vec<_>>() {
+            self.ledger.queues[partition_id].node_classes.merge_alike();
+            self.follow_moved_nodes(partition_id);
+        }
+    }
+
+    /// Notes what a pending pod needs of a node, which may split its partition's node classes.
+    pub(super) fn note_needs(&mut self, id: PodId) {
+        let pending = &mut self.pods.pending[id];
+        let Some(application) = pending.entry.application() else { return };
+        self.ledger.set_consent(&mut pending.entry, pending.submission.consent);
+        let partition_id = self.ledger.queues[self.ledger[application].queue].partition_id;
+        let tree = &mut self.ledger.queues[partition_id];
+        if !tree.has_node_classes {
+            return;
+        }
+        let needs =
+            tree.node_classes.note_needs(&pending.submission.pod, &pending.profile, &mut self.snapshot);
+        self.ledger.set_needs(&mut pending.entry, needs);
+        self.follow_moved_nodes(partition_id);
+    }
+
+    /// Counts the nodes that a split or a merge has moved, and their pods, in their new classes.
+    fn follow_moved_nodes(&mut self, partition_id: PartitionId) {
+        for (id, class) in self.ledger.queues[partition_id].node_classes.take_moved() {
+            if let Some(node) = self.snapshot.node(id).map(NodeView::facts).cloned() {
+                self.ledger.set_node(&node.name, Some((partition_id, class, &node)));
+                self.relocate(&node.name, self.pods_on(&node.name));
+            }
+        }
     }
 
     /// Takes a node out of the snapshot and the accounts.
     pub(crate) fn stop_using_node(&mut self, name: &Name) -> Option<Change> {
-        let pods = self.pods_on(name);
+        let (pods, node) = (self.pods_on(name), self.snapshot.node_named(name)?);
+        self.ledger.queues[node.partition()].node_classes.remove_node(node.id());
         let change = self.snapshot.remove_node(name)?;
         self.ledger.set_node(name, None);
         self.relocate(name, pods);
@@ -79,7 +151,9 @@ impl State {
 
     /// Updates the accounts of the pods on a node that has changed.
     fn relocate(&mut self, node: &Name, pods: Vec<Uid>) {
-        for uid in pods {
+        let nominees: Vec<_> =
+            self.snapshot.nominees(node).iter().map(|nominee| nominee.uid.clone()).collect();
+        for uid in pods.into_iter().chain(nominees) {
             self.locate(&uid, node);
         }
     }

@@ -3,23 +3,25 @@
 use std::borrow::Borrow;
 
 use bayplan_framework::extender::Verbs;
-use bayplan_framework::internal::{ExtenderSet, ProfileExt, interested_extenders};
+use bayplan_framework::internal::{ExtenderSet, ProfileExt, has_custom_policy, interested_extenders};
 use bayplan_framework::model::PreemptionPolicy;
 use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::ResourceName;
 use foldhash::HashMap;
 
 use super::State;
-use super::queues::QueueId;
+use super::node_classes::ClassSet;
+use super::queues::{Claimant, QueueId, Side, Unowed};
 use super::work::Work;
 
-/// The resources in which some reclaimable queue is above its entitlement, with the queue if it is the only one.
+/// The resources that some reclaimable queue may have to give up, with the queue if it is the only one.
 pub(crate) type Surpluses = HashMap<(PartitionId, ResourceName), Option<QueueId>>;
 
 impl State {
-    /// Whether the work may preempt by priority, and any pod has a lower one.
+    /// Whether the work may preempt by priority, and any pod has a lower one or its profile has other ideas of a victim.
     pub(crate) fn may_preempt_lower_priority(&self, work: &Work) -> bool {
-        self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
+        (self.snapshot.lowest_priority().is_some_and(|lowest| lowest < work.priority)
+            || has_custom_policy(&self.pods.pending[work.head].profile))
             && self.preempts_by_priority(work)
     }
 
@@ -40,43 +42,77 @@ impl State {
             && self.may_preempt(work)
     }
 
-    /// Whether the work is within its queue's entitlement, while another queue is above its entitlement to a
-    /// resource that the work needs.
+    /// Whether the work is owed room, while another queue has more than its guarantee of something that it needs.
     pub(crate) fn could_reclaim<S: Borrow<Surpluses>>(
         &self,
         work: &Work,
         surpluses: impl FnOnce() -> S,
     ) -> bool {
-        self.is_within_entitlement(work) && {
-            let (surpluses, (size, _)) = (surpluses(), self.size_of(work));
-            let is_elsewhere = |sole: &Option<QueueId>| *sole != Some(work.queue);
-            size.iter().any(|(name, _)| {
+        let claimant = self.claimant(work);
+        self.check_owed(work, &claimant).is_ok() && {
+            let (surpluses, is_elsewhere) = (surpluses(), |sole: &Option<QueueId>| *sole != Some(work.queue));
+            let has_any = |name: &ResourceName| {
                 surpluses.borrow().get(&(work.partition_id, name.clone())).is_some_and(is_elsewhere)
-            })
+            };
+            claimant.size.iter().any(|(name, _)| has_any(name))
         }
     }
 
-    /// Whether the nearest queue that is entitled to a resource that the work needs would stay within its
-    /// entitlement.
-    pub(crate) fn is_within_entitlement(&self, work: &Work) -> bool {
-        let (queues, (size, extra)) = (&self.ledger.queues, self.size_of(work));
-        let nearest = queues.lineage(work.queue).find(|id| queues.entitled_to(&size, [*id]).next().is_some());
-        queues.stays_within(nearest, &size, &extra)
+    /// Whether the nearest queue that is entitled to something that the work needs is owed room for it, in all or in a
+    /// flavor that it could use.
+    pub(crate) fn check_owed(&self, work: &Work, claimant: &Claimant) -> Result<(), Unowed> {
+        let queues = &self.ledger.queues;
+        let nearest =
+            queues.lineage(work.queue).find(|id| queues.entitled_to(&claimant.size, [*id]).next().is_some());
+        queues.check_owed(claimant.against(nearest.as_slice()), |_| false).or_else(|unowed| {
+            let (lineage, capacity) =
+                (queues.lineage(work.queue).collect::<Side>(), &queues[work.partition_id].capacity);
+            let mut flavors = queues.flavors().map(|(flavor, _)| flavor);
+            let is_guaranteed = flavors.any(|flavor| {
+                let nearest = lineage.iter().find(|level| queues.flavor_guarantee(**level, flavor).is_some());
+                queues.is_within_flavor_guarantee(claimant.against(nearest.copied().as_slice()), flavor)
+                    && self.classes_for(work).intersects(capacity.classes_of(flavor))
+            });
+            if is_guaranteed { Ok(()) } else { Err(unowed) }
+        })
     }
 
-    /// Where there is anything to reclaim. It looks at every queue.
+    pub(crate) fn is_owed(&self, work: &Work) -> bool {
+        self.check_owed(work, &self.claimant(work)).is_ok()
+    }
+
+    /// The work, as the rules of reclaim see it.
+    pub(crate) fn claimant(&self, work: &Work) -> Claimant {
+        let (queues, (size, extra), classes) =
+            (&self.ledger.queues, self.size_of(work), self.classes_for(work));
+        let is_short = |name: &&ResourceName| {
+            let is_limited = |id: QueueId| queues[id].wants_more_than_max(name);
+            queues.lineage(work.queue).skip(1).any(is_limited)
+                || queues.is_short(work.partition_id, classes, name)
+        };
+        let short = size.iter().map(|(name, _)| name).filter(is_short).cloned().collect();
+        Claimant { size, extra, short }
+    }
+
+    /// The node classes that any member of the work could use.
+    pub(crate) fn classes_for(&self, work: &Work) -> ClassSet {
+        work.members.iter().fold(ClassSet::EMPTY, |classes, id| classes | self.usable_classes(*id))
+    }
+
+    /// Where there may be anything to reclaim. It looks at every queue.
     pub(crate) fn surpluses(&self) -> Surpluses {
-        let mut surpluses = Surpluses::default();
-        for (id, queue_info) in
-            self.ledger.queues.iter().filter(|(_, queue)| queue.has_applications() && queue.is_reclaimable())
+        let (queues, mut surpluses) = (&self.ledger.queues, Surpluses::default());
+        // A guarantee in a flavor takes no notice of what its victims are guaranteed elsewhere.
+        let heeds_guarantees = queues.flavors().next().is_none();
+        for (id, queue) in
+            queues.iter().filter(|(_, queue)| queue.has_applications() && queue.is_reclaimable())
         {
-            let (used, entitled) = (&queue_info.shares.used, &queue_info.shares.entitled);
             let is_above = |(name, units): &(&ResourceName, u128)| {
-                entitled.is_none() || entitled.get(name).is_some_and(|entitlement| *units > entitlement)
+                !heeds_guarantees || *units > queue.settings.guaranteed.get(name)
             };
-            for (name, _) in used.iter().filter(is_above) {
+            for (name, _) in queue.shares.used.iter().filter(is_above) {
                 surpluses
-                    .entry((queue_info.partition_id, name.clone()))
+                    .entry((queue.partition_id, name.clone()))
                     .and_modify(|sole| *sole = None)
                     .or_insert(Some(id));
             }

@@ -106,6 +106,7 @@ impl State {
     /// After [`configure_queues`](Self::configure_queues): has every pod's queue checked, and all limits read,
     /// again.
     pub(crate) fn readmit_all(&mut self) {
+        self.classify_all();
         self.readmit_namespaces(|_| true);
         self.ledger.regroup();
         self.ledger.queues.tree_changes.retain(|change| *change == TreeChange::QueuesAddedOrRemoved);

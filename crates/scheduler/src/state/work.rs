@@ -16,7 +16,7 @@ use super::gangs::{GangId, MemberState};
 use super::holds::HoldId;
 use super::ledger::{Account, Counting, LimitRequest};
 use super::pods::PodId;
-use super::queues::QueueId;
+use super::queues::{Load, QueueId, Standing};
 use crate::api::Topology;
 
 /// The lowest priority of Kubernetes' two system classes.
@@ -32,6 +32,8 @@ pub(crate) struct Work {
     pub(crate) gang: Option<GangId>,
     /// Whether the members are what `gang` needs to start.
     pub(crate) is_minimum: bool,
+    /// How many of the members its gang could start without. They are here only to be planned for together.
+    pub(crate) extras: usize,
     /// Whether the rest of its gang runs already, and waits for it.
     pub(crate) is_urgent: bool,
     /// Whether an extender has to be asked about the nodes.
@@ -72,6 +74,7 @@ impl State {
             members: [id].into(),
             gang: self.gangs.of(&pending.submission),
             is_minimum: false,
+            extras: 0,
             is_urgent: self.holds.has_room(pending),
             asks_extenders: interested_extenders(&pending.profile, pending.pod(), verbs) != ExtenderSet::NONE,
             partition_id: self.ledger.queues[queue].partition_id,
@@ -164,18 +167,46 @@ impl State {
         })
     }
 
-    /// The minimum of the work's gang with no member of the shape `without`, if the gang has enough others.
-    pub(crate) fn minimum_without(&self, work: &Work, without: &Shape) -> Option<Work> {
-        let members = self.minimum_members(self.gang_with_spares(work)?, Some(without)).ok()?;
-        let others = self.gang_work(work.head, members)?;
-        Some(Work { holds: work.holds.clone(), passed: work.passed.clone(), ..others })
+    /// Up to `most` other ways to make up the minimum of the work's gang. The first has no member of the shape
+    /// `without`, if the gang has enough others.
+    pub(crate) fn alternatives_to(&self, work: &Work, without: Option<&Shape>, most: usize) -> Vec<Work> {
+        let Some(gang) = self.gang_with_spares(work) else { return Vec::new() };
+        let first = without.and_then(|shape| self.minimum_members(gang, Some(shape)).ok());
+        let mixes = first.into_iter().chain(self.other_minimums(gang, &work.members, most));
+        let others = mixes.filter_map(|members| self.gang_work(work.head, members));
+        others
+            .map(|others| Work { holds: work.holds.clone(), passed: work.passed.clone(), ..others })
+            .collect()
+    }
+
+    /// Where a queue would stand once the work that a waiting pod stands for had started.
+    pub(crate) fn standing_with(&self, queue: QueueId, id: PodId) -> Standing {
+        let pending = self.pods.pending.get(id);
+        let Some((pending, account)) =
+            pending.and_then(|pending| Some((pending, pending.entry.account.as_ref()?)))
+        else {
+            return Standing::default();
+        };
+        let minimum = self.gangs.forming(&pending.submission).map(|gang| self.gangs[gang].size_of_minimum());
+        let (size, nothing) = (minimum.as_ref().unwrap_or(&account.size), Amount::new());
+        let extra = if matches!(account.load(), Some(Load::Use(_))) { &nothing } else { size };
+        self.ledger.queues.standing(queue, size, extra, self.usable_classes(id))
+    }
+
+    /// Whether a waiting pod's gang has its minimum without it.
+    pub(crate) fn is_extra_member(&self, id: PodId) -> bool {
+        let pending = &self.pods.pending[id];
+        let gang = self.gangs.of(&pending.submission).map(|gang| &self.gangs[gang]);
+        gang.is_some_and(|gang| !gang.is_forming && gang.is_whole())
+            && pending.hold.is_none()
+            && pending.stand_in.is_none()
     }
 
     /// The gang whose minimum the work is, if more of its members wait.
     pub(crate) fn gang_with_spares(&self, work: &Work) -> Option<GangId> {
         let has_spares =
             |gang: &GangId| self.gangs[*gang].members.count(None, MemberState::READY) > work.members.len();
-        work.gang.filter(|gang| work.is_minimum && has_spares(gang))
+        work.gang.filter(|gang| work.is_minimum && work.extras == 0 && has_spares(gang))
     }
 }
 
@@ -183,6 +214,11 @@ impl State {
     /// The topology constraints of the work's gang.
     pub(crate) fn topology_of(&self, work: &Work) -> Option<&Topology> {
         self.gangs[work.gang?].topology()
+    }
+
+    pub(crate) fn has_mixed_shapes(&self, work: &Work) -> bool {
+        let shape = |id: &PodId| &self.pods.pending[*id].pod().shape;
+        work.members.first().map(shape) != work.members.last().map(shape)
     }
 
     /// Whether the work needs more than a node for one pod: it is a gang's minimum, or keeps to a domain.

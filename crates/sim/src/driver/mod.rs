@@ -24,6 +24,8 @@ use crate::report::{EvictedPod, PartitionResult, ReplayResult, Report, ResourceU
 
 /// How often the clock may jump without a replay. A plugin that always fails would otherwise back off for ever.
 const MAX_JUMPS: usize = 100;
+/// So many times at most, every waiting pod is tried once more after the last evictions.
+const MAX_RECHECKS: usize = 4;
 
 pub(crate) struct Driver {
     pub(crate) scheduler: Scheduler,
@@ -89,9 +91,16 @@ impl Driver {
         self.pods = pods.into_iter().map(Tracked::new).collect();
         let events = (0..self.pods.len()).map(|pod| self.arrive(pod)).collect();
         self.sync(events);
-        self.await_pauses();
-        // A parked pod's message describes the cluster as it was when the pod was tried, and entitlements may lag.
-        self.send(vec![Event::Recheck]);
+        for _ in 0..MAX_RECHECKS {
+            self.await_pauses();
+            let evictions = self.scheduler.stats().evictions;
+            // A parked pod's message describes the cluster as it was when the pod was tried, entitlements may lag, and a
+            // costly search for victims may have been put off.
+            self.send(vec![Event::Recheck]);
+            if self.scheduler.stats().evictions == evictions {
+                break;
+            }
+        }
         // The loop estimates start times only once the pods are parked again.
         self.send(Vec::new());
         self.look_up_charges();

@@ -1,13 +1,13 @@
 //! What a change would do: two simulations side by side.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bayplan_framework::model::Name;
-use bayplan_resources::ResourceName;
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
 
-use super::{EvictedPod, PassedOver, PodPhase, PodResult, QueueResult, ReplayResult, Report};
+use super::share_changes::{flavor_changes, share_changes};
+use super::{EvictedPod, FlavorChange, PassedOver, PodPhase, PodResult, ReplayResult, Report, ShareChange};
 use crate::Outcome;
 
 /// How a changed cluster ends, against how today's does. It serializes as JSON and displays as text.
@@ -29,8 +29,10 @@ pub struct Difference {
     pub spared: Vec<EvictedPod>,
     /// The pods that have to leave a node that is drained.
     pub drained: Vec<DrainedPod>,
-    /// The queues whose entitlement or use differs.
+    /// The queues whose entitlement, use or reserved room differs.
     pub shares: Vec<ShareChange>,
+    /// The queues whose figures on the nodes of a flavor differ.
+    pub flavor_shares: Vec<FlavorChange>,
     /// How many objects of each kind played no part, those among the changes included.
     pub skipped: BTreeMap<String, usize>,
     /// The workloads that bring no pod, likewise.
@@ -96,22 +98,6 @@ pub struct DrainedPod {
     pub lost: bool,
 }
 
-/// One resource of one queue, today and with the changes, in the units of a [`QueueResult`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct ShareChange {
-    /// The partition.
-    pub partition: Name,
-    /// The queue's full path.
-    pub queue: Name,
-    /// The resource.
-    pub resource: ResourceName,
-    /// What it is entitled to, if anything.
-    pub entitled: [Option<u128>; 2],
-    /// What it uses.
-    pub used: [u128; 2],
-}
-
 impl Difference {
     /// Pods are matched by namespace and name.
     pub fn between(today: &Outcome, changed: &Outcome) -> Self {
@@ -148,6 +134,7 @@ impl Difference {
             spared,
             drained: drained.collect(),
             shares: share_changes([old, new]),
+            flavor_shares: flavor_changes([old, new]),
             skipped: new.skipped.clone(),
             passed_over: new.passed_over.clone(),
             warnings,
@@ -172,33 +159,4 @@ impl Side {
 fn only_in(evicted: &[EvictedPod], others: &[EvictedPod]) -> Vec<EvictedPod> {
     let others: HashSet<_> = others.iter().map(|pod| (&pod.namespace, &pod.name)).collect();
     evicted.iter().filter(|pod| !others.contains(&(&pod.namespace, &pod.name))).cloned().collect()
-}
-
-fn share_changes(reports: [&Report; 2]) -> Vec<ShareChange> {
-    let mut queues = BTreeMap::<_, [Option<&QueueResult>; 2]>::new();
-    for (side, report) in reports.into_iter().enumerate() {
-        for (partition, queue) in report
-            .partitions
-            .iter()
-            .flat_map(|partition| partition.queues.iter().map(|queue| (&partition.name, queue)))
-        {
-            queues.entry((partition, queue.path.split('.').collect::<Vec<_>>(), &queue.path)).or_default()
-                [side] = Some(queue);
-        }
-    }
-    let changes = queues.into_iter().flat_map(|((partition, _, queue), sides)| {
-        let wanted = sides.iter().flatten().flat_map(|side| side.used.iter().chain(side.waiting.iter()));
-        let names: BTreeSet<_> =
-            wanted.map(|(name, _)| name).filter(|name| **name != ResourceName::PODS).collect();
-        names.into_iter().map(move |name| ShareChange {
-            partition: partition.clone(),
-            queue: queue.clone(),
-            resource: name.clone(),
-            entitled: sides.map(|side| side?.entitled.get(name)),
-            used: sides.map(|side| side.map_or(0, |side| side.used.get(name))),
-        })
-    });
-    changes
-        .filter(|change| change.entitled[0] != change.entitled[1] || change.used[0] != change.used[1])
-        .collect()
 }

@@ -2,8 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use bayplan_framework::model::Name;
+use bayplan_resources::ResourceName;
+
 use super::text::{causes, evictions, left_out, placements, table};
-use super::{Difference, DrainedPod, NodesNeeded, PodPhase, ShareChange, Side, Waits};
+use super::{Difference, DrainedPod, FlavorChange, NodesNeeded, PodPhase, ShareChange, Side, Waits};
 use crate::layout::{counted, escape_controls, grid, quantity, short_duration};
 
 impl Display for Difference {
@@ -25,6 +28,9 @@ impl Display for Difference {
             "Shares",
             &self.shares.iter().map(|change| share(change, names_partitions)).collect::<Vec<_>>(),
         )?;
+        let names_partitions = self.flavor_shares.iter().any(|change| change.partition != "default");
+        let by_flavor = self.flavor_shares.iter().map(|change| flavor_share(change, names_partitions));
+        table(f, "Shares by flavor", &by_flavor.collect::<Vec<_>>())?;
         let sides: &[_] = if self.today.nodes_needed == self.changed.nodes_needed {
             &[("either way", &self.today)]
         } else {
@@ -67,27 +73,46 @@ fn departure(pod: &DrainedPod) -> [String; 3] {
     [format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.from), fate]
 }
 
-fn share(change: &ShareChange, names_partition: bool) -> [String; 4] {
-    let step = |what: &str, figures: [Option<u128>; 2]| {
-        let [old, new] = figures
-            .map(|figure| figure.map_or_else(|| "-".to_owned(), |units| quantity(&change.resource, units)));
-        match figures {
-            [None, None] => String::new(),
-            _ if old == new => format!("{what} {new}"),
-            _ => format!("{what} {old} -> {new}"),
-        }
-    };
-    let queue = if names_partition {
-        format!("{} in {}", change.queue, change.partition)
-    } else {
-        change.queue.to_string()
-    };
+fn share(change: &ShareChange, names_partition: bool) -> [String; 5] {
+    let step = |what, figures| step(what, &change.resource, figures);
     [
-        queue,
+        queue_name(&change.queue, names_partition.then_some(&change.partition)),
         change.resource.to_string(),
         step("entitled", change.entitled),
         step("uses", change.used.map(Some)),
+        step("reserved", change.reserved.map(above_zero)),
     ]
+}
+
+fn flavor_share(change: &FlavorChange, names_partition: bool) -> [String; 6] {
+    let step = |what, figures| step(what, &change.resource, figures);
+    [
+        queue_name(&change.queue, names_partition.then_some(&change.partition)),
+        format!("{} on {}", change.resource, change.flavor),
+        step("entitled", change.entitled),
+        step("uses", change.used.map(Some)),
+        step("guaranteed", change.guaranteed.map(above_zero)),
+        step("max", change.max),
+    ]
+}
+
+fn queue_name(path: &Name, partition: Option<&Name>) -> String {
+    partition.map_or_else(|| path.to_string(), |partition| format!("{path} in {partition}"))
+}
+
+fn above_zero(units: u128) -> Option<u128> {
+    (units > 0).then_some(units)
+}
+
+/// Such as `uses 2 -> 4`.
+fn step(what: &str, resource: &ResourceName, figures: [Option<u128>; 2]) -> String {
+    let [old, new] =
+        figures.map(|figure| figure.map_or_else(|| "-".to_owned(), |units| quantity(resource, units)));
+    match figures {
+        [None, None] => String::new(),
+        _ if old == new => format!("{what} {new}"),
+        _ => format!("{what} {old} -> {new}"),
+    }
 }
 
 fn need(NodesNeeded { nodes, helped, unhelped }: &NodesNeeded) -> String {

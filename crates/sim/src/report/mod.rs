@@ -6,6 +6,7 @@ mod queue_table;
 mod queues;
 mod replay;
 mod replay_text;
+mod share_changes;
 mod text;
 
 use std::collections::BTreeMap;
@@ -17,10 +18,11 @@ use bayplan_resources::{Amount, ResourceName};
 use bayplan_scheduler::{EvictionCause, WaitReason};
 use serde::{Serialize, Serializer};
 
-pub use self::difference::{Difference, DrainedPod, NodeCount, NodesNeeded, ShareChange, Side};
-pub use self::queues::{PartitionResult, QueueResult};
+pub use self::difference::{Difference, DrainedPod, NodeCount, NodesNeeded, Side};
+pub use self::queues::{FlavorResult, PartitionResult, QueueResult};
 pub(crate) use self::replay::Job;
 pub use self::replay::{JobSize, QueueWaits, ReplayResult, SizeWaits, Utilisation, Waits};
+pub use self::share_changes::{FlavorChange, ShareChange};
 
 /// The cluster once nothing changes any more. It serializes as the JSON report and displays as the text one.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,17 +1,19 @@
-//! The text report's table of queues: a tree, with a row for each resource that matters to a queue.
+//! The text report's table of queues: a tree, with a row for each resource that matters to a queue, and below
+//! that one for each flavor.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Formatter};
 
 use bayplan_objects::QueueState;
-use bayplan_resources::{Amount, ResourceName, Share};
+use bayplan_resources::{Amount, Limit, ResourceName, Share};
 
 use super::text::MAX_ROWS;
-use super::{PartitionResult, QueueResult};
+use super::{FlavorResult, PartitionResult, QueueResult};
 use crate::layout::{counted, escape_controls, grid, quantity};
 
-const HEADINGS: [&str; 7] = ["queue", "resource", "weight", "entitled", "used", "waiting", "max"];
+const HEADINGS: [&str; 9] =
+    ["queue", "resource", "weight", "guaranteed", "reserved", "entitled", "used", "waiting", "max"];
 /// The columns after these hold numbers.
 const TEXT_COLUMNS: usize = 2;
 
@@ -33,12 +35,42 @@ pub(super) fn write(f: &mut Formatter<'_>, partitions: &[PartitionResult]) -> fm
             writeln!(f, "\nQueues of partition {} ({nodes})", escape_controls(&partition.name))?;
         }
         let supply = Supply::of(root);
-        let busy: Vec<_> = partition.queues.iter().filter(|queue| !queue.is_idle()).collect();
+        // Room that an idle queue keeps is why others wait, so that queue is shown, with those above it.
+        let reserved = reserved_in_and_below(&partition.queues);
+        let is_busy = |queue: &&QueueResult| !queue.is_idle() || reserved.contains_key(queue.path.as_str());
+        let busy: Vec<_> = partition.queues.iter().filter(is_busy).collect();
         let shown = busiest(&busy);
-        filled_columns(f, &shown.iter().flat_map(|queue| rows(queue, &supply)).collect::<Vec<_>>())?;
+        let rows = shown
+            .iter()
+            .flat_map(|queue| rows(queue, &supply.that_matters_to(queue, reserved.get(queue.path.as_str()))));
+        filled_columns(f, &rows.collect::<Vec<_>>())?;
         left_out(f, busy.len() - shown.len(), partition.queues.len() - busy.len())?;
     }
     Ok(())
+}
+
+/// By path. A queue with none is left out.
+fn reserved_in_and_below(queues: &[QueueResult]) -> BTreeMap<&str, Amount> {
+    let mut reserved = BTreeMap::<_, Amount>::new();
+    for queue in queues.iter().filter(|queue| !queue.reserved.is_zero()) {
+        let path = queue.path.as_str();
+        for path in path.match_indices('.').map(|(end, _)| &path[..end]).chain([path]) {
+            *reserved.entry(path).or_default() += &queue.reserved;
+        }
+    }
+    reserved
+}
+
+impl FlavorResult {
+    fn has_term_for(&self, resource: &ResourceName) -> bool {
+        self.guaranteed.get(resource) > 0 || self.max.get(resource).is_some()
+    }
+
+    fn has_figure_for(&self, resource: &ResourceName) -> bool {
+        self.has_term_for(resource)
+            || self.used.get(resource) > 0
+            || self.entitled.get(resource).is_some_and(|units| units > 0)
+    }
 }
 
 impl QueueResult {
@@ -52,7 +84,9 @@ impl QueueResult {
 
     /// Whether the queue has any setting. `root` exists even without one.
     fn has_terms(&self) -> bool {
-        !self.max.is_unlimited() || self.depth() > 0 && (self.configured || !self.entitled.is_unlimited())
+        !self.max.is_unlimited()
+            || !self.flavors.is_empty()
+            || self.depth() > 0 && (self.configured || !self.entitled.is_unlimited())
     }
 }
 
@@ -68,14 +102,19 @@ impl Supply {
         Self { short: (&root.used + &root.waiting).saturating_sub(&usable), usable }
     }
 
-    /// Of the resources that a queue wants, those that are short or that its settings name. Failing that, the
-    /// one of which it wants the largest share.
-    fn that_matters_to(&self, queue: &QueueResult) -> Vec<ResourceName> {
+    /// Of the resources that a queue wants, those that are short or that its settings name, and all that are
+    /// `reserved`. Failing that, the one of which it wants the largest share.
+    fn that_matters_to(&self, queue: &QueueResult, reserved: Option<&Amount>) -> BTreeSet<ResourceName> {
         let wanted = &queue.used + &queue.waiting;
         let matters = |name: &&ResourceName| {
-            self.short.get(name) > 0 || queue.guaranteed.get(name) > 0 || queue.max.get(name).is_some()
+            self.short.get(name) > 0
+                || queue.guaranteed.get(name) > 0
+                || queue.max.get(name).is_some()
+                || queue.flavors.iter().any(|flavor| flavor.has_term_for(name))
         };
-        let mut names: Vec<_> = wanted.iter().map(|(name, _)| name).filter(matters).cloned().collect();
+        let reserved = reserved.into_iter().flat_map(Amount::iter).map(|(name, _)| name);
+        let mut names: BTreeSet<_> =
+            wanted.iter().map(|(name, _)| name).filter(matters).chain(reserved).cloned().collect();
         if names.is_empty() {
             let dominant =
                 wanted.iter().min_by_key(|(name, units)| Reverse(Share::new(*units, self.usable.get(name))));
@@ -96,31 +135,48 @@ fn busiest<'a>(queues: &[&'a QueueResult]) -> Vec<&'a QueueResult> {
     kept.into_iter().map(|position| queues[position]).collect()
 }
 
-fn rows(queue: &QueueResult, supply: &Supply) -> Vec<Row> {
+fn rows(queue: &QueueResult, resources: &BTreeSet<ResourceName>) -> Vec<Row> {
     let mut label = "  ".repeat(queue.depth()) + queue.path.rsplit('.').next().unwrap_or_default();
     if queue.state != QueueState::Active {
         label = format!("{label} ({})", QueueResult::state_name(queue.state));
     }
     let mut first_row = Some((label, queue.weight.map(|weight| weight.to_string()).unwrap_or_default()));
-    (supply.that_matters_to(queue).iter())
-        .map(|name| {
-            let (label, weight) = first_row.take().unwrap_or_default();
-            let show = |units| quantity(name, units);
+    let mut rows = Vec::new();
+    for name in resources {
+        let (label, weight) = first_row.take().unwrap_or_default();
+        let show = |units| quantity(name, units);
+        let if_set =
+            |amount: &Amount| Some(amount.get(name)).filter(|units| *units > 0).map(show).unwrap_or_default();
+        let entitled = |limit: &Limit| {
+            limit.get(name).or((queue.depth() == 0).then_some(0)).map_or_else(|| "-".into(), show)
+        };
+        rows.push([
+            label,
+            escape_controls(name.as_str()),
+            weight,
+            // It is there to set against the flavors' guarantees.
+            if queue.flavors.is_empty() { String::new() } else { if_set(&queue.guaranteed) },
+            if_set(&queue.reserved),
+            entitled(&queue.entitled),
+            show(queue.used.get(name)),
+            show(queue.waiting.get(name)),
+            queue.max.get(name).map(show).unwrap_or_default(),
+        ]);
+        rows.extend(queue.flavors.iter().filter(|flavor| flavor.has_figure_for(name)).map(|flavor| {
             [
-                label,
-                escape_controls(name.as_str()),
-                weight,
-                queue
-                    .entitled
-                    .get(name)
-                    .or((queue.depth() == 0).then_some(0))
-                    .map_or_else(|| "-".into(), show),
-                show(queue.used.get(name)),
-                show(queue.waiting.get(name)),
-                queue.max.get(name).map(show).unwrap_or_default(),
+                String::new(),
+                format!("  on {}", escape_controls(&flavor.name)),
+                String::new(),
+                if_set(&flavor.guaranteed),
+                String::new(),
+                entitled(&flavor.entitled),
+                show(flavor.used.get(name)),
+                String::new(),
+                flavor.max.get(name).map(show).unwrap_or_default(),
             ]
-        })
-        .collect()
+        }));
+    }
+    rows
 }
 
 /// Leaves out the columns that no row fills.

@@ -1,7 +1,9 @@
 //! The partitions and queues as a simulation leaves them.
 
 use bayplan_framework::model::Name;
-use bayplan_objects::{Partition, QueueOrigin, QueueReport, QueueState};
+use bayplan_objects::{
+    FlavorReport, FlavorSettings, Partition, QueueOrigin, QueueReport, QueueSettings, QueueState,
+};
 use bayplan_resources::{Amount, Limit};
 use serde::{Serialize, Serializer};
 
@@ -35,6 +37,9 @@ pub struct QueueResult {
     /// What it is entitled to, whatever the others want.
     #[serde(serialize_with = "amount")]
     pub guaranteed: Amount,
+    /// The part of that which is never lent.
+    #[serde(serialize_with = "amount")]
+    pub reserved: Amount,
     /// The most that it may have.
     #[serde(serialize_with = "limit")]
     pub max: Limit,
@@ -49,6 +54,36 @@ pub struct QueueResult {
     pub waiting: Amount,
     /// How many of its applications have a pod on a node.
     pub running_applications: usize,
+    /// Its figures on the nodes of each configured flavor, in the order of the settings.
+    pub flavors: Vec<FlavorResult>,
+}
+
+/// A queue's figures on the nodes of one flavor, in the units of a [`QueueResult`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FlavorResult {
+    /// The flavor's name.
+    pub name: Name,
+    /// What the queue is entitled to there, whatever it has elsewhere.
+    #[serde(serialize_with = "amount")]
+    pub guaranteed: Amount,
+    /// The most that it may have there.
+    #[serde(serialize_with = "limit")]
+    pub max: Limit,
+    /// What it is entitled to there in the end. For `root` that is the usable capacity of those nodes.
+    #[serde(serialize_with = "limit")]
+    pub entitled: Limit,
+    /// What counts toward its share there.
+    #[serde(serialize_with = "amount")]
+    pub used: Amount,
+}
+
+impl FlavorResult {
+    fn of(flavor: FlavorReport, queue: &QueueSettings) -> Self {
+        let FlavorSettings { guaranteed, max, .. } =
+            queue.flavors.get(&*flavor.name).cloned().unwrap_or_default();
+        Self { name: (*flavor.name).into(), guaranteed, max, entitled: flavor.entitled, used: flavor.used }
+    }
 }
 
 impl PartitionResult {
@@ -69,11 +104,17 @@ impl QueueResult {
             state: queue.state,
             weight: queue.settings.weight,
             guaranteed: queue.settings.guaranteed.clone(),
+            reserved: queue.settings.reserved.clone(),
             max: queue.settings.max.clone(),
             entitled: queue.entitled,
             used: queue.totals.allocated.amount,
             waiting: queue.totals.pending.amount,
             running_applications: queue.running_applications,
+            flavors: queue
+                .flavors
+                .into_iter()
+                .map(|flavor| FlavorResult::of(flavor, &queue.settings))
+                .collect(),
         }
     }
 

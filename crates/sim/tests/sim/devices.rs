@@ -406,3 +406,23 @@ fn an_alternative_that_is_hard_to_rule_out_leaves_room_for_the_next() {
         "a:v0"
     );
 }
+
+#[test]
+fn two_queues_that_need_one_model_of_device_share_it() {
+    let model = |model: &str| {
+        let device = |number| format!("{{name: d{number}, attributes: {{model: {{string: {model}}}}}}}");
+        host(model, &format!("devices: [{}]", (0..4).map(device).collect::<Vec<_>>().join(", ")))
+    };
+    let h100 = "selectors: [{cel: {expression: \"device.attributes['gpu.example.com'].model == 'h100'\"}}]";
+    let pods = ["a", "b"]
+        .map(|queue| (0..4).map(move |number| in_queue(&wanting(&format!("{queue}{number}"), h100), queue)));
+    let documents: Vec<_> =
+        [model("h100"), model("a100")].into_iter().chain(pods.into_iter().flatten()).collect();
+    let report = run_under("queues.a.weight = 1\nqueues.b.weight = 1", &documents);
+    let queues = report.partitions[0].queues.iter().skip(1);
+    let entitled: Vec<_> = queues.map(|queue| queue.entitled.get(&GPUS.into())).collect();
+    assert_eq!(
+        (entitled, places(&report).as_str()),
+        (vec![Some(2000); 2], "a0@h100 a1@h100 a2@- a3@- b0@h100 b1@h100 b2@- b3@-")
+    );
+}

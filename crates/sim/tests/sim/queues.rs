@@ -54,7 +54,8 @@ fn volcano_queues_share_the_nodes_by_weight() {
         json!(report)["partitions"][0]["queues"][3],
         json!({
             "path": "root.small", "configured": true, "state": "open", "weight": 1, "runningApplications": 1,
-            "guaranteed": {}, "max": {"cpu": 2500}, "entitled": {"cpu": 1000, "pods": 4},
+            "guaranteed": {}, "reserved": {}, "flavors": [], "max": {"cpu": 2500},
+            "entitled": {"cpu": 1000, "pods": 4},
             "used": {"cpu": 1000, "pods": 1}, "waiting": {"cpu": 3000, "pods": 3},
         })
     );
@@ -172,4 +173,17 @@ fn each_cause_of_an_empty_cluster_or_a_stray_queue_is_told_once() {
     ] {
         assert!(matches!(&report.warnings[..], [only] if only.contains(expected)), "{:?}", report.warnings);
     }
+}
+
+#[test]
+fn an_idle_queue_that_keeps_room_is_shown_with_its_parent() {
+    let config = "queues.'lab.notebooks'.reserved.cpu = 1\nqueues.idle = {}";
+    let expected = "Queues
+  queue          resource  reserved  entitled  used  waiting
+  root           cpu                        4     2        0
+    batch        cpu                        -     2        0
+    lab          cpu                        1     0        0
+      notebooks  cpu              1         1     0        0
+  and 1 idle queue; --output=json has them all";
+    assert_eq!(tables(&under(config, &[&node("a", ""), &job("batch", 2, "")])), expected);
 }

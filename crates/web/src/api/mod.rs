@@ -23,11 +23,11 @@ use utoipa::{IntoParams, ToSchema};
 pub use self::decisions::{Decision, DecisionKind};
 pub use self::explanation::{
     ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
-    Siblings, SuggestedChange, Suggestion, WaitCause,
+    ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
 };
 pub use self::nodes::{Node, NodeGroup, NodeMap, NodeState};
 pub use self::overview::{Overview, PartitionTotals};
-pub use self::shares::{PartitionShares, QueueShare, QueueState, Shares};
+pub use self::shares::{FlavorShare, PartitionShares, QueueShare, QueueState, Shares};
 pub use self::trends::{PartitionTrend, QueueTrend, Trends};
 pub(crate) use self::work::Backlog;
 pub use self::work::{Hold, HoldKind, Pod, PodState, Work};

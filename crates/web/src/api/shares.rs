@@ -1,6 +1,6 @@
 //! The queue trees.
 
-use bayplan_objects::{QueueOrigin, QueueReport};
+use bayplan_objects::{FlavorReport, FlavorSettings, QueueOrigin, QueueReport};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -45,6 +45,10 @@ pub struct QueueShare {
     /// What it is entitled to, whatever the others want.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub guaranteed: Resources,
+    /// The part of that which is never lent.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub reserved: Resources,
     /// What it is entitled to now. For `root` that is the partition's usable capacity.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub entitled: Resources,
@@ -61,6 +65,30 @@ pub struct QueueShare {
     pub running_pods: usize,
     /// How many wait.
     pub waiting_pods: usize,
+    /// Its figures on the nodes of each configured flavor, in the order of the settings.
+    #[serde(default)]
+    pub flavors: Vec<FlavorShare>,
+}
+
+/// A queue's figures on the nodes of one flavor.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct FlavorShare {
+    /// The flavor's name.
+    pub name: String,
+    /// What the queue is entitled to there, whatever it has elsewhere.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub guaranteed: Resources,
+    /// What it is entitled to there now. For `root` that is the usable capacity of those nodes.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub entitled: Resources,
+    /// The most that it may have there. It is not limited in other resources.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub max: Resources,
+    /// What counts toward its share there.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub used: Resources,
 }
 
 /// Whether a queue takes work.
@@ -103,11 +131,27 @@ fn share(queue: &QueueReport) -> QueueShare {
         configured: queue.origin == QueueOrigin::Configured,
         weight: settings.weight,
         guaranteed: resources(settings.guaranteed.iter()),
+        reserved: resources(settings.reserved.iter()),
         entitled: resources(queue.entitled.iter()),
         max: resources(settings.max.iter()),
         used: resources(totals.allocated.amount.iter()),
         waiting: resources(totals.pending.amount.iter()),
         running_pods: totals.allocated.pods,
         waiting_pods: totals.pending.pods,
+        flavors: queue
+            .flavors
+            .iter()
+            .map(|flavor| flavor_share(flavor, settings.flavors.get(&*flavor.name)))
+            .collect(),
+    }
+}
+
+fn flavor_share(flavor: &FlavorReport, settings: Option<&FlavorSettings>) -> FlavorShare {
+    FlavorShare {
+        name: flavor.name.to_string(),
+        guaranteed: resources(settings.iter().flat_map(|settings| settings.guaranteed.iter())),
+        entitled: resources(flavor.entitled.iter()),
+        max: resources(settings.iter().flat_map(|settings| settings.max.iter())),
+        used: resources(flavor.used.iter()),
     }
 }

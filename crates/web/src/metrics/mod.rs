@@ -4,6 +4,7 @@ mod cluster_counts;
 mod daemon;
 mod decisions;
 mod family;
+mod flavors;
 mod format;
 mod histogram;
 mod page;
@@ -79,6 +80,7 @@ impl Collector for Scrape {
         // A standby gives no pod a queue, and its capacity would count twice in a sum over replicas.
         if role != Role::Standby {
             queues::encode(&queue_table, page)?;
+            flavors::encode(&queue_table, page)?;
             cluster_counts.encode(&queue_table, page)?;
         }
         chargeback(&readings, page)?;

@@ -17,9 +17,19 @@ const MOST_RESOURCES: usize = 32;
 
 pub(super) type QueueKey = (PartitionName, QueuePath);
 
-/// For each queue of the last scrape, when each of its resources was last worth showing. An amount drops a resource
-/// as it reaches zero, so without this a gauge would vanish where it should return to 0.
-type Memory = BTreeMap<Option<QueueKey>, BTreeMap<ResourceName, SystemTime>>;
+/// A flavor's name, and a resource.
+type FlavorResource = (Arc<str>, ResourceName);
+
+/// The series of each queue of the last scrape.
+type Memory = BTreeMap<Option<QueueKey>, LastSeen>;
+
+/// When each of a queue's resources was last worth showing. An amount drops a resource as it reaches zero, so without
+/// this a gauge would vanish where it should return to 0.
+#[derive(Clone, Debug, Default)]
+struct LastSeen {
+    resources: BTreeMap<ResourceName, SystemTime>,
+    flavor_resources: BTreeMap<FlavorResource, SystemTime>,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Shown(Mutex<rank::Leaf, Arc<Memory>>);
@@ -46,6 +56,10 @@ pub(super) struct Row {
     pub(super) oldest_pending: Option<SystemTime>,
     /// Those that it has series for.
     pub(super) resources: Vec<ResourceName>,
+    /// Has every configured flavor.
+    pub(super) used_by_flavor: BTreeMap<Arc<str>, Amount>,
+    /// Those that it has series for.
+    pub(super) flavor_resources: Vec<FlavorResource>,
 }
 
 impl Shown {
@@ -60,12 +74,26 @@ impl Shown {
         let (mut memory, mut has_hidden_resources) = (Memory::new(), false);
         for row in &mut rows {
             has_hidden_resources |= fold(&mut row.allocated, &resources) | fold(&mut row.pending, &resources);
-            let mut known = former.get(&row.key).cloned().unwrap_or_default();
+            for used in row.used_by_flavor.values_mut() {
+                fold(used, &resources);
+            }
+            let is_shown = |name: &ResourceName| resources.contains(name) || name.as_str() == OTHER;
+            let mut last_seen = former.get(&row.key).cloned().unwrap_or_default();
+
+            let known = &mut last_seen.resources;
             known.retain(|name, seen| now < *seen + LINGER || offered.contains(name));
             known.extend(row.named().map(|name| (name.clone(), now)).chain([(ResourceName::PODS, now)]));
-            known.retain(|name, _| resources.contains(name) || name.as_str() == OTHER);
+            known.retain(|name, _| is_shown(name));
             row.resources = known.keys().cloned().collect();
-            memory.insert(row.key.clone(), known);
+
+            // Most queues use few of the flavors, so these go once they have been idle, whatever the nodes offer.
+            let known = &mut last_seen.flavor_resources;
+            known.extend(
+                row.named_by_flavor().map(|(flavor, name)| ((Arc::clone(flavor), name.clone()), now)),
+            );
+            known.retain(|(_, name), seen| now < *seen + LINGER && is_shown(name));
+            row.flavor_resources = known.keys().cloned().collect();
+            memory.insert(row.key.clone(), last_seen);
         }
         *self.0.lock(&mut Token::root()) = Arc::new(memory);
         let overflow = Overflow { queues: has_hidden_queues, resources: has_hidden_resources };
@@ -87,9 +115,33 @@ impl QueueTable {
 }
 
 impl Row {
+    /// Whether an entitlement that names no resource is 0 rather than none. A share is filled only up to demand, so
+    /// it names no resource that the queue does not want.
+    pub(super) fn has_share(&self) -> bool {
+        self.report.as_ref().is_some_and(|queue| {
+            queue.path.depth() == 0 || queue.settings.weight.is_some_and(|weight| weight > 0)
+        })
+    }
+
+    fn named_by_flavor(&self) -> impl Iterator<Item = (&Arc<str>, &ResourceName)> {
+        let used = self.used_by_flavor.iter();
+        let used = used.flat_map(|(flavor, used)| used.iter().map(move |(name, _)| (flavor, name)));
+        let terms = self.report.iter().flat_map(|report| {
+            report.flavors.iter().flat_map(|flavor| {
+                let settings = report.settings.flavors.get(&*flavor.name).into_iter();
+                let set = settings.flat_map(|settings| settings.guaranteed.iter().chain(settings.max.iter()));
+                let entitled = flavor.entitled.iter().filter(|(_, units)| *units > 0);
+                set.chain(entitled).map(|(name, _)| (&flavor.name, name))
+            })
+        });
+        used.chain(terms)
+    }
+
     fn named(&self) -> impl Iterator<Item = &ResourceName> {
         let settings = self.report.iter().flat_map(|report| {
-            report.settings.guaranteed.iter().chain(report.settings.max.iter()).chain(report.entitled.iter())
+            let settings = &report.settings;
+            let promised = settings.guaranteed.iter().chain(settings.reserved.iter());
+            promised.chain(settings.max.iter()).chain(report.entitled.iter())
         });
         let amounts = [&self.allocated, &self.pending, &self.held].into_iter().flat_map(Amount::iter);
         amounts.chain(settings).map(|(name, _)| name)
@@ -115,6 +167,12 @@ fn rows(cluster: &Cluster, cluster_counts: &ClusterCounts) -> Vec<Row> {
                 oldest_pending: cluster_counts
                     .oldest_pending(&key)
                     .filter(|_| report.totals.pending.pods > 0),
+                used_by_flavor: report
+                    .flavors
+                    .iter()
+                    .map(|flavor| (Arc::clone(&flavor.name), flavor.used.clone()))
+                    .collect(),
+                flavor_resources: Vec::new(),
                 key: Some(key),
                 report: Some(report),
                 resources: Vec::new(),
@@ -145,6 +203,9 @@ fn hide_queues(rows: &mut Vec<Row>, former: &Memory) -> bool {
     for row in hidden.iter().filter(|row| !row.key.as_ref().is_some_and(is_counted)) {
         rest.allocated += &row.allocated;
         rest.pending += &row.pending;
+        for (flavor, used) in &row.used_by_flavor {
+            *rest.used_by_flavor.entry(Arc::clone(flavor)).or_default() += used;
+        }
         rest.running_applications += row.running_applications;
         rest.oldest_pending = rest.oldest_pending.into_iter().chain(row.oldest_pending).min();
     }
@@ -159,8 +220,9 @@ fn choose_resources(
     former: &Memory,
 ) -> BTreeSet<ResourceName> {
     let basic = [ResourceName::PODS, ResourceName::CPU, ResourceName::MEMORY];
-    let named: BTreeSet<_> = rows.iter().flat_map(Row::named).collect();
-    let lingering = former.values().flat_map(BTreeMap::keys);
+    let by_flavor = rows.iter().flat_map(Row::named_by_flavor).map(|(_, name)| name);
+    let named: BTreeSet<_> = rows.iter().flat_map(Row::named).chain(by_flavor).collect();
+    let lingering = former.values().flat_map(|last_seen| last_seen.resources.keys());
     let mut chosen = BTreeSet::new();
     for name in basic.iter().chain(offered.iter().copied()).chain(named).chain(lingering) {
         if chosen.len() < MOST_RESOURCES && name.as_str() != OTHER && !chosen.contains(name) {

@@ -11,7 +11,7 @@ use super::queue_table::{QueueTable, Row};
 /// A queue's figure for one resource, if it has one.
 type Reading = fn(&Row, &ResourceName) -> Option<u128>;
 
-const BY_QUEUE: [(&str, &str, Reading); 5] = [
+const BY_QUEUE: [(&str, &str, Reading); 6] = [
     (
         "bayplan_queue_allocated",
         "What a queue's placed pods request, in cores, bytes or units.",
@@ -26,6 +26,11 @@ const BY_QUEUE: [(&str, &str, Reading); 5] = [
     ("bayplan_queue_guaranteed", "What a queue is guaranteed, in cores, bytes or units.", |row, name| {
         Some(row.report.as_ref()?.settings.guaranteed.get(name)).filter(|units| *units > 0)
     }),
+    (
+        "bayplan_queue_reserved",
+        "What a queue is guaranteed and never lends, in cores, bytes or units.",
+        |row, name| Some(row.report.as_ref()?.settings.reserved.get(name)).filter(|units| *units > 0),
+    ),
     ("bayplan_queue_max", "The most that a queue may have, in cores, bytes or units.", |row, name| {
         row.report.as_ref()?.settings.max.get(name)
     }),
@@ -83,8 +88,5 @@ fn readings(row: &Row, read: Reading) -> impl Iterator<Item = ((&str, &str), f64
 }
 
 fn entitled(row: &Row, name: &ResourceName) -> Option<u128> {
-    let queue = row.report.as_ref()?;
-    // A share is filled only up to demand, so it names no resource that the queue does not want.
-    let has_share = queue.path.depth() == 0 || queue.settings.weight.is_some_and(|weight| weight > 0);
-    queue.entitled.get(name).or(has_share.then_some(0))
+    row.report.as_ref()?.entitled.get(name).or(row.has_share().then_some(0))
 }

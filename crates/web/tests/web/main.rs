@@ -6,6 +6,7 @@ mod access;
 mod bounds;
 mod client;
 mod fixture;
+mod flavors;
 mod limits;
 mod live;
 mod questions;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use bayplan_framework::testing::pod;
-use bayplan_objects::{QueueKind, QueueOrigin, QueueSettings};
+use bayplan_objects::{FlavorReport, FlavorSettings, QueueKind, QueueOrigin, QueueSettings};
 use bayplan_scheduler::Event;
 
 use crate::live::{Live, ours};
@@ -14,12 +14,18 @@ fn full_scrape() -> String {
     live.step(0, [Event::Pod(ours(pod("p", "cpu=1")))]);
     let (fixture, mut settings) = (live.step(1, []), QueueSettings::default());
     (settings.guaranteed, settings.max) = ("cpu=1".parse().unwrap(), "cpu=2".parse().unwrap());
-    fixture.partition.define_queue(
+    let mut flavor = FlavorSettings::default();
+    (flavor.guaranteed, flavor.max) = (settings.guaranteed.clone(), settings.max.clone());
+    let report = FlavorReport::new("fast".into(), flavor.guaranteed.clone(), flavor.max.clone());
+    (settings.reserved, settings.flavors) =
+        (settings.guaranteed.clone(), [("fast".to_owned(), flavor)].into());
+    let queue = fixture.partition.define_queue(
         &"set".parse().unwrap(),
         QueueKind::Leaf,
         QueueOrigin::Configured,
         settings.into(),
     );
+    queue.set_flavors(vec![report]);
     fixture.scrape()
 }
 

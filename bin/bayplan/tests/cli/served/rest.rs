@@ -36,7 +36,7 @@ fn lists_are_searched_and_paged() {
 }
 
 /// Expects `value` to have exactly the fields of its schema, at every depth.
-fn assert_conforms(value: &Value, schema: &Value, document: &Value) {
+pub(super) fn assert_conforms(value: &Value, schema: &Value, document: &Value) {
     if let Some(target) = schema["$ref"].as_str() {
         return assert_conforms(value, document.pointer(&target[1..]).unwrap(), document);
     }

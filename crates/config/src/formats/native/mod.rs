@@ -66,6 +66,9 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         top.table("chargeback", |table| {
             draft.chargeback_label.fill(table.take("node-label"), node_label_key);
         });
+        for (name, field) in top.entries("flavors") {
+            draft.flavors.read(name, &field);
+        }
         partitions::read(top, draft.partitions.implicit());
         for (name, field) in top.entries("partitions") {
             field.table(|table| partitions::read(table, draft.partitions.declare(name, &field)));

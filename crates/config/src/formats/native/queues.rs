@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 
-use bayplan_objects::{Acl, ApplicationOrder, Principal, QueueSettings, UserLimit};
-use bayplan_resources::{Limit, Quantity, ResourceName};
+use bayplan_objects::{Acl, ApplicationOrder, FlavorSettings, Principal, QueueSettings, UserLimit};
+use bayplan_resources::{Amount, Limit, Quantity, ResourceName};
 
 use crate::field::{Field, Table};
-use crate::partitions::resource_name;
+use crate::partitions::{excess, least_guarantee, resource_name};
 use crate::syntax::Value;
 use crate::values::namespace;
 
@@ -19,9 +19,10 @@ pub(crate) const ORDERS: [(&str, ApplicationOrder); 3] = [
 
 pub(super) fn queue(name: &str, field: &Field<'_>) -> Option<QueueSettings> {
     field.table(|table| {
-        let mut queue = leaf(table);
+        let reserved = resources(table, "reserved").bounds();
+        let mut queue = leaf(table, field, reserved);
         queue.is_parent = table.flag("parent");
-        queue.template = table.table("template", template).map(Box::new);
+        queue.template = table.take("template").as_ref().and_then(template).map(Box::new);
         for (key, field) in table.take_lookalikes() {
             let path = format!("{name}.{key}");
             field.error(format!(
@@ -32,20 +33,33 @@ pub(super) fn queue(name: &str, field: &Field<'_>) -> Option<QueueSettings> {
     })
 }
 
-fn template(table: &mut Table<'_>) -> QueueSettings {
-    let template = leaf(table);
-    let nested = table.take_if(|key, _| ["parent", "template", "queues"].contains(&key));
-    for (_, field) in nested.into_iter().chain(table.take_lookalikes()) {
-        field.error("a template describes one leaf, which has nothing below it; remove this");
-    }
-    template
+fn template(field: &Field<'_>) -> Option<QueueSettings> {
+    field.table(|table| {
+        let template = leaf(table, field, Amount::new());
+        for (_, field) in table.take_if(|key, _| key == "reserved") {
+            field.error(
+                "a queue that is made on demand does not exist while it is idle, so it can keep no room; use \
+                 guaranteed, or configure the queue by name",
+            );
+        }
+        let nested = table.take_if(|key, _| ["parent", "template", "queues"].contains(&key));
+        for (_, field) in nested.into_iter().chain(table.take_lookalikes()) {
+            field.error("a template describes one leaf, which has nothing below it; remove this");
+        }
+        template
+    })
 }
 
 /// The keys that a queue and a template share.
-fn leaf(table: &mut Table<'_>) -> QueueSettings {
+fn leaf(table: &mut Table<'_>, field: &Field<'_>, reserved: Amount) -> QueueSettings {
     let mut queue = QueueSettings::default();
-    queue.guaranteed = resources(table, "guaranteed").bounds();
+    let guaranteed = resources(table, "guaranteed");
+    (queue.guaranteed, queue.reserved) = (guaranteed.bounds(), reserved);
     queue.max = resources(table, "max");
+    let flavors = table.entries("flavors").into_iter();
+    queue.flavors =
+        flavors.filter_map(|(name, field)| Some((name.to_owned(), field.table(flavor)?))).collect();
+    warn_if_raised(&queue, &guaranteed, field);
     queue.weight = table.take("weight").and_then(|field| field.integer(0..=u32::MAX));
     queue.max_applications = max_applications(table);
     queue.limits = limits(&table.items("limits"));
@@ -66,6 +80,7 @@ fn leaf(table: &mut Table<'_>) -> QueueSettings {
     queue.is_closed = table.flag("closed");
 
     queue.reclaimable = table.take("reclaimable").and_then(|field| field.flag());
+    queue.preemptable = table.take("preemptable").and_then(|field| field.flag());
     queue.preemption_fence = table.flag("preemption-fence");
     [queue.preemption_delay, queue.min_runtime, queue.quota_preemption_delay] =
         ["preemption-delay", "min-runtime", "quota-preemption-delay"].map(|key| table.take(key)?.delay());
@@ -74,6 +89,26 @@ fn leaf(table: &mut Table<'_>) -> QueueSettings {
     queue.properties =
         properties.filter_map(|(key, field)| Some((key.to_owned(), free_text(&field)?))).collect();
     queue
+}
+
+fn flavor(table: &mut Table<'_>) -> FlavorSettings {
+    let mut flavor = FlavorSettings::default();
+    flavor.guaranteed = resources(table, "guaranteed").bounds();
+    flavor.max = resources(table, "max");
+    flavor
+}
+
+/// `written` is the queue's guarantee with its zeros.
+fn warn_if_raised(queue: &QueueSettings, written: &Limit, field: &Field<'_>) {
+    let least = Limit::only(&least_guarantee(queue));
+    let (Some(name), Some(excess)) = (least.first_above(written), excess(&least, written)) else { return };
+    let cause = if least.get(name) == Some(queue.reserved.get(name)) {
+        "what is reserved is more"
+    } else {
+        "the guarantees in its flavors add up to more"
+    };
+    let message = format!("{cause} ({excess}), so this is raised; write that much, or leave it out");
+    field.follow("guaranteed").0.warn(message);
 }
 
 /// Text that may be empty.

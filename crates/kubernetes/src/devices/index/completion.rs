@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::internal::SharedCharges;
-use bayplan_framework::model::{Claim, ObjectKey, Pod, PodSpec};
-use bayplan_framework::snapshot::Snapshot;
+use bayplan_framework::internal::{DeviceRequests, SharedCharges};
+use bayplan_framework::model::{Claim, Extracted, ObjectKey, Pod, PodSpec};
+use bayplan_framework::snapshot::{NodeView, Snapshot};
 use bayplan_resources::{Amount, ResourceName};
 
 use super::Devices;
@@ -12,7 +12,7 @@ use crate::devices::WHOLE;
 use crate::devices::cel::Budget;
 use crate::devices::inventory::Layout;
 use crate::devices::model::{Allocation, ClaimSpec, DeviceClaim, DeviceClass};
-use crate::devices::needs::{Need, Needs};
+use crate::devices::needs::{Need, Needs, UnsharedSpecs, Want};
 use crate::devices::resolved::Share;
 use crate::devices::selector::all_match;
 use crate::pods_by_claim::claims_of;
@@ -36,9 +36,31 @@ impl Devices {
         // A claim may have turned out to be needless.
         if !needs.is_empty() || spec.extracted.attached::<Needs>().is_some() {
             spec.requests = spec.requests.with_devices(&size.certain, &size.at_most);
+            let unshared = needs.iter().filter_map(|need| match need {
+                Need::Unshared(spec) => Some(Arc::clone(spec)),
+                _ => None,
+            });
+            let mut requests = Extracted::default();
+            requests.attach(UnsharedSpecs(unshared.collect()));
+            spec.extracted.attach(DeviceRequests(requests));
             spec.extracted.attach(Needs(needs));
             spec.extracted.attach(size.shared);
         }
+    }
+
+    pub(super) fn could_serve(
+        &mut self,
+        snapshot: &Snapshot,
+        specs: &UnsharedSpecs,
+        node: NodeView<'_>,
+    ) -> bool {
+        let resolved = specs.0.iter().map(|spec| self.resolve(snapshot, spec));
+        // Devices that many nodes can reach come and go without any change to a node.
+        let wants: Vec<_> = resolved
+            .filter(|resolved| !resolved.is_wide)
+            .map(|resolved| Want { claim: None, existing: None, resolved: Some(resolved) })
+            .collect();
+        wants.is_empty() || self.search_vacant(node).serve(&wants, None).is_ok()
     }
 
     pub(super) fn count(&mut self, snapshot: &Snapshot, node: &str) -> Amount {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::DeviceRequests;
 use bayplan_framework::model::{Lifecycle, Name, Node, Pod, PodSpec, Uid};
 use bayplan_framework::snapshot::{Index, NodeId, NodeView, ObjectChange, Outdated, PlacedPod, Snapshot};
 use bayplan_resources::Amount;
@@ -128,6 +129,10 @@ impl Index for Devices {
 
     fn count_devices(&mut self, snapshot: &Snapshot, node: &Name, devices: &mut Amount) {
         *devices += &self.count(snapshot, node);
+    }
+
+    fn has_devices(&mut self, snapshot: &Snapshot, requests: &DeviceRequests, node: NodeView<'_>) -> bool {
+        requests.0.attached().is_none_or(|specs| self.could_serve(snapshot, specs, node))
     }
 
     fn report(&mut self, snapshot: &Snapshot, outdated: &mut Outdated) {

@@ -2,6 +2,9 @@
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::ProfileErrors;
+use bayplan_objects::QueuePath;
+
+use super::Flavor;
 
 /// Why the loop cannot run with some [`Settings`](super::Settings).
 #[derive(Debug, thiserror::Error)]
@@ -13,4 +16,10 @@ pub enum SettingsError {
     /// Two partitions have this name.
     #[error("there are two partitions called {0}; merge them, or rename one")]
     DuplicatePartition(Name),
+    /// There are so many flavors.
+    #[error("there are {0} flavors, and the most is {most}; merge some", most = Flavor::MOST)]
+    TooManyFlavors(usize),
+    /// This queue names a flavor that is not defined.
+    #[error("queue {0} names the flavor {1}, which is not defined; define it, or correct the name")]
+    UnknownFlavor(QueuePath, Name),
 }

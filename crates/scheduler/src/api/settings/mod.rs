@@ -3,6 +3,7 @@
 mod batch;
 mod brakes;
 mod error;
+mod flavor;
 mod node_label;
 mod outline;
 mod partition;
@@ -21,6 +22,7 @@ use bayplan_objects::{QueuePath, QueueSettings};
 pub use self::batch::{GangSettings, ReservationSettings};
 pub use self::brakes::{Brakes, EvictionMode};
 pub use self::error::SettingsError;
+pub use self::flavor::Flavor;
 pub use self::node_label::{NodeLabel, NodeLabelError};
 pub use self::outline::{QueueOutline, TooManyQueues};
 pub use self::partition::{EndedGangs, PartitionSettings, PreemptionSettings};
@@ -42,6 +44,8 @@ pub struct Settings {
     /// The partitions. A node belongs to the first whose selector matches, else to `default`, which exists whether
     /// it is listed or not.
     pub partitions: Vec<PartitionSettings>,
+    /// The flavors, in every partition. A node has the first whose selector matches, or none.
+    pub flavors: Vec<Flavor>,
     /// If set, a queue that used more than its share lately yields to one that used less. Use that is
     /// this long ago counts half.
     pub fairness_half_life: Option<Duration>,
@@ -102,6 +106,19 @@ impl Settings {
         if let Some(second) = self.partitions.iter().find(|partition| !names.insert(&partition.name)) {
             return Err(SettingsError::DuplicatePartition(second.name.clone()));
         }
+        if self.flavors.len() > Flavor::MOST {
+            return Err(SettingsError::TooManyFlavors(self.flavors.len()));
+        }
+        let is_known = |name: &String| self.flavors.iter().any(|flavor| flavor.name == name.as_str());
+        for (path, queue) in self.partitions.iter().flat_map(|partition| &partition.queues) {
+            let mut used = queue
+                .flavors
+                .keys()
+                .chain(queue.template.iter().flat_map(|template| template.flavors.keys()));
+            if let Some(flavor) = used.find(|name| !is_known(name)) {
+                return Err(SettingsError::UnknownFlavor(path.clone(), flavor.as_str().into()));
+            }
+        }
         Ok(Engine::new(registry, &self.profiles, self.engine.clone())?)
     }
 
@@ -129,6 +146,7 @@ impl Default for Settings {
             adopts_all_pods: false,
             node_selector: Vec::new(),
             partitions: Vec::new(),
+            flavors: Vec::new(),
             fairness_half_life: None,
             declared_shares: DeclaredShares::default(),
             bare_labels: false,

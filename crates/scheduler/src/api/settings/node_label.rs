@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use bayplan_framework::model::{Labels, Name};
+use bayplan_framework::model::{LabelSelector, Labels, Name, Requirement};
+use bayplan_framework::snapshot::{LabelIndex, NodeSet};
 
 /// One entry of a node selector, written `key:value` or `key=value`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +16,16 @@ impl NodeLabel {
     /// Whether a node with these labels has it.
     pub fn is_among(&self, labels: &Labels) -> bool {
         labels.get(&self.key) == Some(&self.value)
+    }
+
+    /// The nodes that have it.
+    pub(crate) fn nodes<'a>(&self, index: &'a LabelIndex) -> &'a NodeSet {
+        index.with_value(&self.key, &self.value)
+    }
+
+    /// Whether `selector` asks for just this label, among others.
+    pub(crate) fn is_required_by(&self, selector: &LabelSelector) -> bool {
+        selector.requirements().contains(&Requirement::equals(self.key.clone(), self.value.clone()))
     }
 }
 

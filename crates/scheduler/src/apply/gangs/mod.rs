@@ -5,7 +5,7 @@ mod timeouts;
 
 use super::Applier;
 use crate::api::Action;
-use crate::state::{GangId, MemberState, Regrouping};
+use crate::state::{GangId, HoldPurpose, MemberState, Regrouping};
 
 impl Applier<'_> {
     pub(crate) fn review_gangs(&mut self) {
@@ -46,8 +46,17 @@ impl Applier<'_> {
     fn requeue_members(&mut self, id: GangId) {
         let mut members = self.state.pending_members(id, MemberState::READY);
         members.retain(|id| self.scheduling_queue.class_of(*id).is_some());
+        let is_forming = self.state.gangs()[id].is_forming;
         for id in &members {
-            self.release_hold_of(*id);
+            // An extra member keeps the room that victims are leaving for it.
+            let hold = self.state.holds().of(&self.state.pending()[*id]);
+            if is_forming
+                || !hold.is_some_and(|hold| {
+                    matches!(hold.purpose, HoldPurpose::Preemption(..)) && hold.spots().len() == 1
+                })
+            {
+                self.release_hold_of(*id);
+            }
             self.set_nomination(*id, None);
             self.withdraw(*id);
         }

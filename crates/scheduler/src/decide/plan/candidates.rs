@@ -2,15 +2,18 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Uid;
-use bayplan_framework::snapshot::NodeView;
+use bayplan_framework::snapshot::{NodeId, NodeView};
 
-use super::{Aim, Harm, Planner, Victim, seconds};
+use super::Aim;
+use super::planner::Planner;
+use super::victim_sets::{Harm, Victim};
 use crate::api::{Consent, EvictionCause, Membership};
+use crate::decide::decision::Shield;
 use crate::decide::victims::{Eligibility, Evictor, VictimReason, may_evict};
-use crate::state::{Counting, GangId, PodOnNode, QueueId};
+use crate::state::{Account, GangId, Load, MemberState, NodeClass, PodOnNode, QueueId};
 
 /// A pod that a plan could take, as far as the pod alone decides that.
 pub(super) struct CandidateVictim {
@@ -18,22 +21,21 @@ pub(super) struct CandidateVictim {
     /// The reasons for which it may be taken, in the order in which they are tried.
     pub(super) reasons: [Option<VictimReason>; 2],
     pub(super) gang: Option<GangId>,
-    /// Its queue, if it counts toward that one's share.
-    pub(super) load: Option<QueueId>,
+    /// Its queue and its node's class, if it counts toward that queue's share.
+    pub(super) load: Option<(QueueId, NodeClass)>,
     pub(super) harm: Harm,
-    /// Whether its gang has no member to spare.
-    is_essential: bool,
+    /// Whether it is the only member of its gang that has room, so that no other pod would go with it.
+    pub(super) is_alone_in_gang: bool,
 }
 
 impl CandidateVictim {
     /// Lower is taken first.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let Harm { reluctant, worst, owners, lost_work, .. } = self.harm;
+        let Harm { reluctant, worst, irreplaceable, lost_work, .. } = self.harm;
         (
             reluctant,
             worst,
-            self.is_essential,
-            owners,
+            irreplaceable,
             lost_work,
             Reverse(self.victim.pod.created),
             self.victim.pod.uid.clone(),
@@ -42,6 +44,18 @@ impl CandidateVictim {
 }
 
 impl Planner<'_> {
+    /// The candidates among the pods on a node, the first to be taken first.
+    pub(super) fn candidates_on(&mut self, node: NodeId) -> Vec<CandidateVictim> {
+        let pods = self.txn.snapshot().node(node).into_iter().flat_map(NodeView::pods);
+        let pods: Vec<_> = pods.map(|pod| (pod.id(), pod.uid.clone())).collect();
+        let candidates = pods.iter().filter_map(|(placed, uid)| {
+            self.candidate(uid).filter(|candidate| candidate.victim.placed == *placed)
+        });
+        let mut candidates: Vec<_> = candidates.collect();
+        candidates.sort_by_cached_key(CandidateVictim::rank);
+        candidates
+    }
+
     pub(super) fn candidate(&mut self, uid: &Uid) -> Option<CandidateVictim> {
         self.candidate_by(uid, Self::eligibility_of)
     }
@@ -77,6 +91,14 @@ impl Planner<'_> {
         let (submission, pod) = (placed_pod.submission, &placed_pod.submission.pod);
         let Eligibility { reasons, changes_at } = judge(self, &placed_pod);
         self.findings.retry_by(changes_at);
+        if reasons == [None; 2] && placed_pod.entry.is_protected() && self.findings.shield.is_none() {
+            let queue = state
+                .queue_of_pod(&placed_pod)
+                .filter(|queue| self.work.is_some_and(|work| work.queue != *queue));
+            self.findings.shield = queue.map(Shield::Protection);
+        }
+        self.findings.has_seen_lower_priority |=
+            reasons.contains(&Some(VictimReason::Evicted(EvictionCause::Priority)));
         let harm = match reasons.into_iter().flatten().next()? {
             VictimReason::Leaving => Harm::default(),
             VictimReason::Ends(end) => {
@@ -95,7 +117,8 @@ impl Planner<'_> {
                     });
                     (seen.unwrap_or(priority).into(), priority)
                 }),
-                owners: usize::from(state.has_dependants(&placed_pod)),
+                ended_gangs: 0,
+                irreplaceable: usize::from(state.goes_last(pod) || state.leads_application(&placed_pod)),
                 victims: 1,
                 lost_work: seconds(placed_pod.since, state.now()),
             },
@@ -105,15 +128,19 @@ impl Planner<'_> {
             .of(submission)
             .filter(|_| matches!(reasons[0].or(reasons[1]), Some(VictimReason::Evicted(_))));
         let role = submission.gang.as_deref().map(Membership::role_name).unwrap_or_default();
-        let account = placed_pod.entry.account.as_ref();
+        let class = match placed_pod.entry.account.as_ref().and_then(Account::load) {
+            Some(Load::Use(class)) => Some(class),
+            _ => None,
+        };
+        self.findings.has_seen_spares |=
+            gang.is_some_and(|gang| state.gangs()[gang].can_spare(&[&role].into_iter()));
         Some(CandidateVictim {
             reasons,
             gang,
-            load: account
-                .filter(|account| matches!(account.counting, Counting::Running | Counting::Promised))
-                .and(state.queue_of_pod(&placed_pod)),
+            load: state.queue_of_pod(&placed_pod).zip(class),
             harm,
-            is_essential: gang.is_some_and(|gang| !state.gangs()[gang].can_spare(&[&role].into_iter())),
+            is_alone_in_gang: gang
+                .is_some_and(|gang| state.gangs()[gang].members.count(None, MemberState::WITH_ROOM) == 1),
             victim: Victim {
                 pod: Arc::clone(pod),
                 placed: placed_pod.placed,
@@ -127,7 +154,9 @@ impl Planner<'_> {
     fn eligibility_of(&self, placed_pod: &PodOnNode<'_>) -> Eligibility {
         let (state, submission) = (&*self.txn, placed_pod.submission);
         match (self.aim, self.work) {
-            (Aim::Evict(allowed), Some(work)) => may_evict(state, Evictor::Plan(work, allowed), placed_pod),
+            (Aim::Evict(allowed), Some(work)) => {
+                may_evict(state, Evictor::Plan(work, allowed, self.findings), placed_pod)
+            }
             (Aim::Wait, _) if submission.pod.is_terminating() => {
                 Eligibility::only((!state.is_stuck(submission)).then_some(VictimReason::Leaving))
             }
@@ -142,4 +171,8 @@ impl Planner<'_> {
             _ => may_evict(state, Evictor::Quota, placed_pod),
         }
     }
+}
+
+fn seconds(from: SystemTime, to: SystemTime) -> u64 {
+    to.duration_since(from).unwrap_or(Duration::ZERO).as_secs()
 }

@@ -1,14 +1,16 @@
 //! The least that has to go from one node for one member to fit.
 
+use std::cmp::Reverse;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use bayplan_framework::snapshot::NodeId;
 use bayplan_resources::Amount;
 
 use super::candidates::CandidateVictim;
-use super::{Harm, PODS_PER_FILTER_RUN, Planner, VictimSet};
-use crate::state::{Domain, PodId};
+use super::planner::{PODS_PER_FILTER_RUN, Planner};
+use super::victim_sets::{Harm, Lack, VictimSet, most_harmful_first};
+use crate::decide::arrange::lacking;
+use crate::state::{Domain, FlavorId, PodId};
 
 /// A member, and where it may go.
 #[derive(Clone, Copy)]
@@ -34,71 +36,74 @@ impl Planner<'_> {
         node: NodeId,
         check: Check,
     ) -> Option<Vec<Rc<VictimSet>>> {
-        let view = self.txn.snapshot().node(node)?;
-        let (allocatable, requested) = (view.allocatable.clone(), view.requested().clone());
-        let pods: Vec<_> = view.pods().map(|pod| (pod.id(), pod.uid.clone())).collect();
-        let candidates = pods.iter().filter_map(|(placed, uid)| {
-            self.candidate(uid).filter(|candidate| candidate.victim.placed == *placed)
-        });
-        let mut candidates: Vec<_> = candidates.collect();
+        let mut candidates = self.candidates_on(node);
         if candidates.is_empty() {
             return None;
         }
-        candidates.sort_by_cached_key(CandidateVictim::rank);
-        let lacking = |sets: &[Rc<VictimSet>]| {
-            let leaving = sets.iter().flat_map(|set| &set.victims).filter(|victim| victim.node == Some(node));
-            let leaving: Amount = leaving.map(|victim| &**victim.pod.shape.requests.actual()).sum();
-            let mut lacks =
-                member.size.saturating_sub(&allocatable.saturating_sub(&requested.saturating_sub(&leaving)));
-            // A node that has none at all is here only if the filters ignore that resource.
-            lacks.retain(|name| allocatable.get(name) > 0);
-            lacks
-        };
-
-        let mut sets: Vec<Rc<VictimSet>> = Vec::new();
-        let mut lacks = lacking(&sets);
-        let mut is_clear = false;
-        let charged = Arc::clone(self.txn.pending()[member.id].pod().shape.requests.charged());
-        // First those that free what is short; then, if a filter still objects, any.
-        for is_for_room in [true, false] {
-            for candidate in &candidates {
-                is_clear = lacks.is_zero() && (is_for_room || self.passes(member, node, &sets));
-                if is_clear {
-                    break;
-                }
-                let is_taken = sets.iter().any(|set| {
-                    (set.is_whole_gang && set.gang == candidate.gang)
-                        || set.victims[0].placed == candidate.victim.placed
-                });
-                if !is_taken && (!is_for_room || lacks.overlaps(candidate.victim.pod.shape.requests.actual()))
-                {
-                    self.add_set(&mut sets, candidate, if is_for_room { &lacks } else { &charged });
-                    lacks = lacking(&sets);
-                }
-            }
-            if !lacks.is_zero() || check == Check::Resources {
-                is_clear = lacks.is_zero();
-                break;
-            }
-            is_clear = (is_clear && !is_for_room) || self.passes(member, node, &sets);
-            if is_clear {
-                break;
-            }
+        let before = std::mem::take(&mut self.verdicts);
+        let mut sets = self.clear_with(member, node, &candidates, check);
+        // Small victims may have used up what a queue can give, and left none for the large one that would do.
+        if sets.is_none() && self.had_choices() {
+            let lacks = self.lacks_on(member, node, &[]);
+            let help = |candidate: &CandidateVictim| {
+                candidate.victim.pod.shape.requests.actual().min_each(&lacks).dominant_share(&lacks)
+            };
+            candidates.sort_by_cached_key(|candidate| Reverse(help(candidate)));
+            sets = self.clear_with(member, node, &candidates, check);
         }
+        self.verdicts = (self.verdicts.0 | before.0, self.verdicts.1 | before.1);
+        sets
+    }
+
+    fn clear_with(
+        &mut self,
+        member: PlannedMember<'_>,
+        node: NodeId,
+        candidates: &[CandidateVictim],
+        check: Check,
+    ) -> Option<Vec<Rc<VictimSet>>> {
+        let (mut sets, flavor) = (Vec::new(), self.flavor_of(node));
+        let short = |planner: &mut Self, sets: &[Rc<VictimSet>]| {
+            Some(Lack { amount: planner.lacks_on(member, node, sets), flavor })
+                .filter(|lack| !lack.amount.is_zero())
+        };
+        let frees = |candidate: &CandidateVictim, lack: &Lack| {
+            lack.amount.overlaps(candidate.victim.pod.shape.requests.actual())
+        };
+        // First those that free what is short; then, if a filter still objects, any.
+        let everything = Amount::clone(self.txn.pending()[member.id].pod().shape.requests.charged());
+        let objected = |planner: &mut Self, sets: &[Rc<VictimSet>]| {
+            (!planner.passes(member, node, sets)).then(|| Lack { amount: everything.clone(), flavor })
+        };
+        let is_clear = self.add_sets(&mut sets, candidates, short, frees)
+            && (check == Check::Resources || self.add_sets(&mut sets, candidates, objected, |_, _| true));
         for set in &sets {
             self.count(set, false);
         }
         if !is_clear {
             return None;
         }
-        sets.sort_by_key(|set| set.harm);
-        for index in (0..sets.len()).rev() {
-            let spared = sets.remove(index);
-            if !lacking(&sets).is_zero() || (check == Check::Filters && !self.passes(member, node, &sets)) {
-                sets.insert(index, spared);
+        for set in most_harmful_first(&sets) {
+            let rest: Vec<_> = sets.iter().filter(|other| !Rc::ptr_eq(other, &set)).cloned().collect();
+            if self.lacks_on(member, node, &rest).is_zero()
+                && (check == Check::Resources || self.passes(member, node, &rest))
+            {
+                sets = rest;
             }
         }
         Some(sets)
+    }
+
+    /// What `node` lacks for the member once `sets` are gone.
+    fn lacks_on(&self, member: PlannedMember<'_>, node: NodeId, sets: &[Rc<VictimSet>]) -> Amount {
+        let leaving: Amount = sets.iter().map(|set| set.size_on(node)).sum();
+        let view = self.txn.snapshot().node(node);
+        view.map(|view| lacking(member.size, &view.allocatable, &view.requested().saturating_sub(&leaving)))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn flavor_of(&self, node: NodeId) -> Option<FlavorId> {
+        self.txn.ledger().queues.flavor_of(self.txn.snapshot().node(node)?.facts())
     }
 
     /// Whether the member passes the filters on `node` without `sets`.

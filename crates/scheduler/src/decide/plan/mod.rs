@@ -1,44 +1,45 @@
 //! Finds the pods that have to go, or to end, for some work to start.
 //!
 //! A plan is made in a transaction, member by member: `limits` frees what the work's limits lack, `search` finds each
-//! member the node where it does the least harm, and `clearing` chooses the victims on that node. Nothing is evicted
-//! unless the whole plan has passed every filter and limit.
+//! member the node where it does the least harm, and `clearing` chooses the victims on that node. For small work, `exact`
+//! then looks at every choice. `reprieve` spares the victims that have turned out needless, and `entitlements` says
+//! whom the shares let go. Nothing is evicted unless the whole plan has passed every filter and limit.
 
 mod candidates;
 mod clearing;
+mod entitlements;
+mod exact;
 mod limits;
+mod planner;
+mod reprieve;
 mod search;
 mod trim;
 mod victim_sets;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use bayplan_framework::model::{Lifecycle, Name, ObjectKey, Pod, Shape};
-use bayplan_framework::snapshot::{NodeId, PlacedId};
-use bayplan_resources::Amount;
-use foldhash::HashMap;
+use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 
+use self::entitlements::Grounds;
+pub(super) use self::exact::MOST_MEMBERS;
+use self::exact::search_exactly;
+use self::planner::Planner;
 pub(crate) use self::trim::plan_trim;
+use self::victim_sets::{Harm, VictimSet};
 use super::decision::{Findings, PlannedEviction};
 use super::domains::{domains_to_clear, large_domains, preferred_levels};
 use super::members::{Misfit, search_members, search_orders};
-use super::victims::{AllowedCauses, VictimReason};
+use super::victims::{AllowedCauses, ReclaimDepth, VictimReason};
 use crate::api::EvictionCause;
-use crate::state::{AppId, Domain, GangId, PodId, QueueId, State, Txn, Work};
+use crate::state::{Domain, PodId, QueueId, RoomLimit, RoomLimitKind, State, Txn, Work};
 
 /// So many domains in which there is a plan are compared.
 const PLANS_COMPARED: usize = 16;
 
 /// A plan for a reservation compares more, since it is made seldom and its choice lasts.
 const WAITING_PLANS_COMPARED: usize = 256;
-
-/// To look at so many possible victims costs about as much as one pod's decision.
-const PODS_PER_EFFORT: usize = 100;
-
-/// To run the filters on one node costs about as much as a look at so many of them.
-const PODS_PER_FILTER_RUN: usize = 25;
 
 /// What a plan is for.
 #[derive(Clone, Copy, Debug)]
@@ -64,80 +65,42 @@ pub(crate) struct Plan {
 /// Why there is no plan: the shape of a member that found no node or, with `None`, a limit or the lack of a domain.
 struct NoPlan(Option<Shape>);
 
-/// One plan in the making. The pods of its `sets` are off their nodes in its transaction.
-struct Planner<'a> {
-    txn: Txn<'a>,
-    /// `None` if it is to [trim](Aim::Trim) a queue.
-    work: Option<&'a Work>,
-    aim: Aim,
-    findings: &'a mut Findings,
-    /// What the work takes, and how much of that its queue is not counted as having.
-    size: (Amount, Amount),
-    totals: VictimTotals,
-    sets: Vec<Rc<VictimSet>>,
-    /// Each member's node, and its place there.
-    spots: Vec<(PodId, NodeId, PlacedId)>,
-    /// The gangs that have been looked at as a whole.
-    whole_gangs: HashMap<GangId, Vec<WholeGang>>,
-    /// How many pods have been looked at.
-    looked_at: usize,
-}
-
-/// Pods that go together: one, or a whole gang.
-#[derive(Debug)]
-struct VictimSet {
-    victims: Vec<Victim>,
-    reason: VictimReason,
-    gang: Option<GangId>,
-    is_whole_gang: bool,
-    /// What it takes from the shares of queues, and from disruption budgets.
-    loads: Vec<(QueueId, Amount)>,
-    budgets: Vec<(ObjectKey, i32)>,
-    harm: Harm,
-}
-
-#[derive(Clone, Debug)]
-struct Victim {
-    pod: Arc<Pod>,
-    placed: PlacedId,
-    /// `None` if that is not in use.
-    node: Option<NodeId>,
-    application: Option<AppId>,
-    role: Name,
-}
-
-/// The victim set that a gang makes for one reason, or `None` if that does not apply to all its members.
-type WholeGang = (VictimReason, Option<Rc<VictimSet>>);
-
-/// Lower is better.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Harm {
-    reluctant: usize,
-    /// The highest priority that is evicted, as the work's queue sees it and then as the pod states it. In a plan to
-    /// wait, it is the last end in seconds.
-    worst: Option<(i64, i32)>,
-    /// The victims that other pods depend on.
-    owners: usize,
-    victims: usize,
-    /// The seconds that the victims have run.
-    lost_work: u64,
-}
-
-/// What the victim sets of a plan add up to.
-#[derive(Debug, Default)]
-struct VictimTotals {
-    /// By queue, at every level.
-    loads: HashMap<QueueId, Amount>,
-    budgets: HashMap<ObjectKey, i32>,
-    /// The roles of the spare members that are taken from each gang.
-    spares: HashMap<GangId, Vec<Name>>,
+/// The nodes that one plan keeps to, and all those that it could have been made for.
+#[derive(Clone, Copy)]
+struct Area<'a> {
+    domain: &'a Domain,
+    all_domains: &'a [Domain],
 }
 
 /// The least harmful plan, in one domain if the work requires one. It may be for other members of the gang than
 /// those of the work.
 pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Findings) -> Option<Plan> {
+    let Aim::Evict(allowed) = aim else { return plan_for_any_members(txn, work, aim, findings) };
+    for depth in [ReclaimDepth::Surplus, ReclaimDepth::WeightedShare, ReclaimDepth::LastVictim] {
+        let (allowed, shielded) = (AllowedCauses { depth, ..allowed }, findings.shielded);
+        if let Some(plan) = plan_for_any_members(txn, work, Aim::Evict(allowed), findings) {
+            // Spare members go before a gang is ended, whatever their priority.
+            let harm = plan.harm();
+            let sparing = Aim::Evict(AllowedCauses { spares_above: harm.worst, ..allowed });
+            let may_spare = harm.ended_gangs > 0 && findings.has_seen_spares;
+            return may_spare
+                .then(|| plan_for_any_members(txn, work, sparing, findings))
+                .flatten()
+                .or(Some(plan));
+        }
+        if !allowed.reclaim || findings.shielded == shielded {
+            break;
+        }
+    }
+    None
+}
+
+fn plan_for_any_members(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Findings) -> Option<Plan> {
     let is_allowed = |state: &State, others: &Work| matches!(aim, Aim::Wait) || state.may_preempt(others);
-    search_members(txn, work, is_allowed, |txn, work| plan_closely(txn, work, aim, findings)).ok()
+    search_members(txn, work, findings, is_allowed, |txn, work, findings| {
+        plan_closely(txn, work, aim, findings)
+    })
+    .ok()
 }
 
 /// Evicts in a domain that the work prefers, if it can. Those are many, so they are looked at only once it is
@@ -162,93 +125,65 @@ fn best_plan(
     domains: &[Domain],
     findings: &mut Findings,
 ) -> Result<Plan, NoPlan> {
-    let mut misfit = None;
+    let (mut misfit, limits) = (None, txn.room_limits(work));
+    let choices = room_limits_to_clear(&limits);
     let plans = domains.iter().filter_map(|domain| {
-        plan_in(txn, work, aim, domain, findings)
-            .map_err(|NoPlan(shape)| misfit = shape.or(misfit.take()))
-            .ok()
+        let area = Area { domain, all_domains: domains };
+        let mut outcomes = choices.iter().map(|limits| plan_in(txn, work, aim, area, limits, findings));
+        outcomes.find_map(|outcome| outcome.map_err(|NoPlan(shape)| misfit = shape.or(misfit.take())).ok())
     });
     let compared = if matches!(aim, Aim::Wait) { WAITING_PLANS_COMPARED } else { PLANS_COMPARED };
-    plans.take(compared).min_by_key(|plan| Harm::of(&plan.sets)).ok_or(NoPlan(misfit))
+    plans.take(compared).min_by_key(Plan::harm).ok_or(NoPlan(misfit))
+}
+
+/// The sets of room limits to make room under, in turn: first with every full flavor left closed, and then with one of
+/// them opened.
+fn room_limits_to_clear(limits: &[RoomLimit]) -> Vec<Vec<&RoomLimit>> {
+    let is_flavor = |limit: &&RoomLimit| matches!(limit.kind(), RoomLimitKind::Flavor(_));
+    let mut flavors: Vec<_> = limits.iter().filter(is_flavor).map(|limit| Some(limit.kind())).collect();
+    flavors.dedup();
+    let with =
+        |flavor| limits.iter().filter(|limit| !is_flavor(limit) || Some(limit.kind()) == flavor).collect();
+    [None].into_iter().chain(flavors).map(with).collect()
 }
 
 fn plan_in(
     txn: &mut Txn<'_>,
     work: &Work,
     aim: Aim,
-    domain: &Domain,
+    area: Area<'_>,
+    room_limits: &[&RoomLimit],
     findings: &mut Findings,
 ) -> Result<Plan, NoPlan> {
-    search_orders(txn, work, |txn, order| {
-        let mut planner = Planner::new(txn.checkpoint(), Some(work), aim, findings);
-        let outcome = if planner.clear_limits(work) {
-            planner.clear_nodes(order, domain).map_err(Some)
-        } else {
-            Err(None)
-        };
-        if outcome.is_ok() {
-            planner.reprieve_needless(work, domain);
-        }
-        let plan = planner.finish();
-        outcome
-            .map(|()| plan)
-            .map_err(|misfit| NoPlan(misfit.map(|id| txn.pending()[id].pod().shape.clone())))
-    })
-}
-
-impl<'a> Planner<'a> {
-    fn new(txn: Txn<'a>, work: Option<&'a Work>, aim: Aim, findings: &'a mut Findings) -> Self {
-        let size = work.map(|work| txn.size_of(work)).unwrap_or_default();
-        let (totals, whole_gangs) = (VictimTotals::default(), HashMap::default());
-        Self {
-            txn,
-            work,
-            aim,
-            findings,
-            size,
-            totals,
-            sets: Vec::new(),
-            spots: Vec::new(),
-            whole_gangs,
-            looked_at: 0,
-        }
+    let mut planner = Planner::new(txn.checkpoint(), Some(work), aim, findings);
+    for limit in room_limits {
+        planner.clear_room_limit(limit);
     }
-
-    /// Adds a victim set to the totals, or takes it off them.
-    fn count(&mut self, set: &VictimSet, is_added: bool) {
-        for (queue, size) in &set.loads {
-            for level in self.txn.ledger().queues.lineage(*queue) {
-                let load = self.totals.loads.entry(level).or_default();
-                if is_added { *load += size } else { load.saturating_sub_assign(size) }
+    let mut had_choices = planner.txn.has_mixed_shapes(work);
+    let greedy = search_orders(&mut planner, work, |planner, order| {
+        let mut trial = planner.fork();
+        let outcome = trial.clear_limits(work).then(|| trial.clear_nodes(order, area.domain));
+        let misfit = outcome.and_then(Result::err).map(|id| trial.txn.pending()[id].pod().shape.clone());
+        had_choices |= trial.had_choices();
+        match outcome {
+            Some(Ok(())) => {
+                trial.conclude(work, area).ok_or(NoPlan(None)).inspect_err(|_| had_choices = true)
             }
+            _ => Err(NoPlan(misfit)),
         }
-        for (budget, count) in &set.budgets {
-            *self.totals.budgets.entry(budget.clone()).or_default() += if is_added { *count } else { -count };
+    });
+    let is_settled = match (&greedy, aim) {
+        (Ok(plan), Aim::Evict(_)) => {
+            work.members.len() == 1 && plan.sets.iter().all(|set| set.gang.is_none())
         }
-        if let Some(gang) = set.gang.filter(|_| !set.is_whole_gang) {
-            let (spares, role) = (self.totals.spares.entry(gang).or_default(), &set.victims[0].role);
-            match spares.iter().rposition(|spare| spare == role) {
-                Some(position) if !is_added => _ = spares.swap_remove(position),
-                _ => spares.push(role.clone()),
-            }
-        }
+        (Ok(_), _) => true,
+        (Err(_), _) => !had_choices,
+    };
+    if is_settled || work.members.len() > MOST_MEMBERS {
+        planner.findings.is_cut_short |= !is_settled && greedy.is_err();
+        return greedy;
     }
-
-    /// Makes a victim set part of the plan.
-    fn take(&mut self, set: Rc<VictimSet>) {
-        self.count(&set, true);
-        set.remove_from(&mut self.txn);
-        set.gang.iter().for_each(|gang| _ = self.whole_gangs.remove(gang));
-        self.sets.push(set);
-    }
-
-    fn finish(self) -> Plan {
-        self.findings.effort += self.looked_at / PODS_PER_EFFORT;
-        let named = |(id, node, _): &(PodId, NodeId, PlacedId)| {
-            Some((*id, self.txn.snapshot().node(*node)?.name.clone()))
-        };
-        Plan { spots: self.spots.iter().filter_map(named).collect(), sets: self.sets }
-    }
+    search_exactly(&mut planner, work, area, greedy.as_ref().ok().map(Plan::harm)).map_or(greedy, Ok)
 }
 
 impl Plan {
@@ -257,30 +192,48 @@ impl Plan {
     }
 
     pub(crate) fn victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
-        self.sets.iter().flat_map(|set| &set.victims).map(|victim| &victim.pod)
+        self.sets.iter().flat_map(|set| &*set.victims).map(|victim| &victim.pod)
     }
 
     /// One pod of each set that goes together.
     pub(crate) fn first_victims(&self) -> impl Iterator<Item = &Arc<Pod>> {
         self.sets.iter().map(|set| &set.victims[0].pod)
     }
+
     /// Whether all that is in the way is leaving already, and was not evicted.
     pub(crate) fn awaits_only_deleted_pods(&self) -> bool {
         self.sets.iter().all(|set| {
             set.reason == VictimReason::Leaving && set.victims[0].pod.lifecycle != Lifecycle::Preempted
         })
     }
+
+    /// Whether it takes any queue below its weighted share.
+    pub(crate) fn cuts_a_share(&self) -> bool {
+        self.sets.iter().any(|set| matches!(set.grounds, Grounds::Guarantee | Grounds::BetterOff))
+    }
+
+    pub(crate) fn remove_victims(&self, txn: &mut Txn<'_>) {
+        for set in &self.sets {
+            set.remove_from(txn);
+        }
+    }
+
     pub(crate) fn evictions(&self, state: &State, work: &Work) -> Vec<PlannedEviction> {
         self.sets
             .iter()
             .filter_map(|set| set.eviction(|cause| eviction_message(state, work, set, cause)))
             .collect()
     }
+
     /// When the pods in the way will have ended, if all have said.
     pub(crate) fn ready_by(&self, now: SystemTime) -> Option<SystemTime> {
         let end =
             |set: &Rc<VictimSet>| if let VictimReason::Ends(end) = set.reason { end } else { Some(now) };
         self.sets.iter().try_fold(now, |latest, set| Some(latest.max(end(set)?))).filter(|ready| *ready > now)
+    }
+
+    fn harm(&self) -> Harm {
+        Harm::of(&self.sets)
     }
 }
 
@@ -295,46 +248,10 @@ impl Misfit for NoPlan {
     fn is_worse_than(&self, _: &Self) -> bool {
         false
     }
-}
 
-impl VictimSet {
-    fn remove_from(&self, txn: &mut Txn<'_>) {
-        for victim in &self.victims {
-            txn.remove(victim.placed);
-        }
+    fn depends_on_members(&self) -> bool {
+        true
     }
-
-    /// `None` if its pods go by themselves.
-    fn eviction(&self, message: impl FnOnce(EvictionCause) -> Name) -> Option<PlannedEviction> {
-        let VictimReason::Evicted(cause) = self.reason else { return None };
-        let victims = self.victims.iter().map(|victim| victim.pod.uid.clone()).collect();
-        Some(PlannedEviction {
-            victims,
-            whole_gang: self.gang.filter(|_| self.is_whole_gang),
-            cause,
-            message: message(cause),
-        })
-    }
-}
-
-impl Harm {
-    fn of<'a>(sets: impl IntoIterator<Item = &'a Rc<VictimSet>>) -> Self {
-        sets.into_iter().fold(Self::default(), |sum, set| sum.and(set.harm))
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self {
-            reluctant: self.reluctant + other.reluctant,
-            worst: self.worst.max(other.worst),
-            owners: self.owners + other.owners,
-            victims: self.victims + other.victims,
-            lost_work: self.lost_work.saturating_add(other.lost_work),
-        }
-    }
-}
-
-fn seconds(from: SystemTime, to: SystemTime) -> u64 {
-    to.duration_since(from).unwrap_or(Duration::ZERO).as_secs()
 }
 
 fn eviction_message(state: &State, work: &Work, set: &VictimSet, cause: EvictionCause) -> Name {
@@ -347,9 +264,29 @@ fn eviction_message(state: &State, work: &Work, set: &VictimSet, cause: Eviction
         EvictionCause::Recall => "for which the room that it borrowed was held".to_owned(),
         EvictionCause::RequiredNode => "which can run on no other node".to_owned(),
         EvictionCause::Reclaim => {
-            let giving = set.loads.first().map_or(work.queue, |(queue, _)| *queue);
+            let giving = set.loads.first().map_or(work.queue, |load| load.queue);
             let (taking, giving) = (queues[work.queue].path(), queues[giving].path());
-            format!("because queue {taking} is within its entitlement and queue {giving} is above its own")
+            match set.grounds {
+                Grounds::Above(_) => format!(
+                    "because queue {taking} is within its entitlement and queue {giving} is above its own"
+                ),
+                Grounds::Guarantee => format!(
+                    "because queue {taking} is within its guarantee, which goes before the weighted share of queue {giving}"
+                ),
+                Grounds::BetterOff => {
+                    format!(
+                        "because queue {taking} is within its entitlement and queue {giving} keeps more for its weight"
+                    )
+                }
+                Grounds::Flavor(flavor) => format!(
+                    "because queue {} is within its guarantee in flavor {}, and queue {giving} has more there than it is guaranteed",
+                    queues
+                        .lineage(work.queue)
+                        .find(|level| queues.flavor_guarantee(*level, flavor).is_some())
+                        .map_or(taking, |level| queues[level].path()),
+                    queues.flavor(flavor).name
+                ),
+            }
         }
         _ => "which has a higher priority".to_owned(),
     };

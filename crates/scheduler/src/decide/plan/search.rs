@@ -2,18 +2,18 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::rc::Rc;
+
 use std::sync::Arc;
 
 use bayplan_framework::engine::Failure;
 use bayplan_framework::model::Shape;
-use bayplan_framework::snapshot::{NodeId, NodeSet, PlacedId};
+use bayplan_framework::snapshot::{NodeId, NodeSet};
 
+use super::Aim;
 use super::clearing::{Check, PlannedMember};
-use super::limits::breach_without;
-use super::{Aim, Harm, PODS_PER_FILTER_RUN, Planner};
-use crate::decide::victims::VictimReason;
-use crate::state::{Domain, PodId, Txn, Work, depends_on_other_pods};
+use super::planner::Planner;
+use super::victim_sets::Harm;
+use crate::state::{Domain, PodId, depends_on_other_pods};
 
 /// A plan to evict compares so many nodes for each member, as kube-scheduler does.
 const BREADTH: usize = 100;
@@ -121,57 +121,4 @@ impl Planner<'_> {
             return Some(node);
         }
     }
-
-    /// Reprieves the victims that a later choice has made needless, such as a pod that was taken for its quota, or
-    /// from a node that another victim's gang has left since.
-    pub(super) fn reprieve_needless(&mut self, work: &Work, domain: &Domain) {
-        let has_far_reach =
-            |shape: &Shape| depends_on_other_pods(shape) || !shape.pod_anti_affinity.required.is_empty();
-        if self.sets.len() < 2
-            || work.members.iter().any(|id| has_far_reach(&self.txn.pending()[*id].pod().shape))
-        {
-            return;
-        }
-        let mut spots_by_node: foldhash::HashMap<NodeId, Vec<usize>> = foldhash::HashMap::default();
-        self.spots
-            .iter()
-            .enumerate()
-            .for_each(|(index, (_, node, _))| spots_by_node.entry(*node).or_default().push(index));
-        let whole_gangs: Vec<_> =
-            self.sets.iter().filter(|set| set.is_whole_gang).map(|set| set.gang).collect();
-        self.sets.sort_by_key(|set| set.harm);
-        for index in (0..self.sets.len()).rev() {
-            let set = Rc::clone(&self.sets[index]);
-            let is_left_alone = !set.is_whole_gang && whole_gangs.contains(&set.gang);
-            let repels =
-                set.victims.iter().any(|victim| !victim.pod.shape.pod_anti_affinity.required.is_empty());
-            if set.reason == VictimReason::Leaving || is_left_alone || repels {
-                continue;
-            }
-            self.sets.remove(index);
-            let mut trial = self.txn.checkpoint();
-            for victim in &set.victims {
-                trial.restore(victim.placed);
-            }
-            let mut neighbours =
-                set.victims.iter().filter_map(|victim| spots_by_node.get(&victim.node?)).flatten();
-            let all_fit = neighbours.all(|spot| {
-                self.looked_at += PODS_PER_FILTER_RUN;
-                still_fits(&mut trial, self.spots[*spot], domain)
-            });
-            if all_fit && breach_without(&trial, work, &self.sets).is_none() {
-                trial.keep();
-                self.count(&set, false);
-            } else {
-                self.sets.insert(index, set);
-            }
-        }
-    }
-}
-
-/// Whether a member that has been placed would still pass the filters on its node.
-fn still_fits(txn: &mut Txn<'_>, (id, node, placed): (PodId, NodeId, PlacedId), domain: &Domain) -> bool {
-    let txn = &mut txn.checkpoint();
-    txn.remove(placed);
-    txn.cycle_in(id, domain).is_ok_and(|mut cycle| txn.admits(&mut cycle, node))
 }

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use bayplan_framework::model::Name;
 use bayplan_objects::QuotaId;
 
-use super::{Aim, Planner};
+use super::Aim;
+use super::planner::Planner;
 use crate::decide::decision::{Findings, PlannedEviction};
 use crate::state::{QueueId, Txn};
 
@@ -28,7 +29,7 @@ pub(crate) fn plan_trim(txn: &mut Txn<'_>, queue: QueueId) -> (Vec<PlannedEvicti
         let aim = Aim::Trim { respects_budgets, keeps_entitlements_below };
         let mut planner = Planner::new(txn.checkpoint(), None, aim, &mut findings);
         let is_enough = planner.clear_under(quota, &overage);
-        sets = planner.finish().sets;
+        sets = planner.plan().sets;
         if is_enough {
             break;
         }

@@ -1,65 +1,218 @@
-//! Which pods go together, and whether the shares and the disruption budgets allow that.
+//! Which pods go together, and whether they may go on top of those that a plan has taken.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use bayplan_framework::model::{DisruptionBudget, Uid};
-use bayplan_resources::{Amount, ResourceName};
+use bayplan_framework::model::{DisruptionBudget, Name, ObjectKey, Pod, Uid};
+use bayplan_framework::snapshot::{NodeId, PlacedId};
+use bayplan_resources::Amount;
 
+use super::Aim;
 use super::candidates::CandidateVictim;
-use super::{Aim, Harm, Planner, VictimSet};
+use super::entitlements::Grounds;
+use super::planner::Planner;
 use crate::api::{EndedGangs, EvictionCause};
-use crate::decide::victims::VictimReason;
-use crate::state::{GangId, MemberState, QueueId};
+use crate::decide::decision::PlannedEviction;
+use crate::decide::victims::{VictimReason, priority_heeds_budgets};
+use crate::state::{AppId, Claim, FlavorId, GangId, MemberState, NodeClass, QueueId, Txn};
+
+/// Pods that go together: one, or a whole gang.
+#[derive(Clone, Debug)]
+pub(super) struct VictimSet {
+    pub(super) victims: Rc<[Victim]>,
+    pub(super) reason: VictimReason,
+    pub(super) gang: Option<GangId>,
+    pub(super) is_whole_gang: bool,
+    /// What it takes from the shares of queues, and from disruption budgets.
+    pub(super) loads: Vec<QueueLoad>,
+    pub(super) budgets: Vec<(ObjectKey, i32)>,
+    pub(super) harm: Harm,
+    /// What it is taken for, and by what right if that is reclaim.
+    pub(super) lack: Lack,
+    pub(super) grounds: Grounds,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Victim {
+    pub(super) pod: Arc<Pod>,
+    pub(super) placed: PlacedId,
+    /// `None` if that is not in use.
+    pub(super) node: Option<NodeId>,
+    pub(super) application: Option<AppId>,
+    pub(super) role: Name,
+}
+
+/// What some victims take from one queue's share.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct QueueLoad {
+    pub(super) queue: QueueId,
+    pub(super) size: Amount,
+    pub(super) by_flavor: Vec<(FlavorId, Amount)>,
+}
+
+/// What the work is short of.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Lack {
+    pub(super) amount: Amount,
+    /// The flavor in which it is, if that is on a node or under a flavor's limit.
+    pub(super) flavor: Option<FlavorId>,
+}
+
+/// Lower is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Harm {
+    pub(super) reluctant: usize,
+    /// The highest priority that is evicted, as the work's queue sees it and then as the pod states it. In a plan to
+    /// wait, it is the last end in seconds.
+    pub(super) worst: Option<(i64, i32)>,
+    /// The gangs of several members that go whole.
+    pub(super) ended_gangs: usize,
+    /// The victims that other pods depend on, or that can run on no other node.
+    pub(super) irreplaceable: usize,
+    pub(super) victims: usize,
+    /// The seconds that the victims have run.
+    pub(super) lost_work: u64,
+}
+
+impl Harm {
+    pub(super) fn of<'a>(sets: impl IntoIterator<Item = &'a Rc<VictimSet>>) -> Self {
+        sets.into_iter().fold(Self::default(), |sum, set| sum.and(set.harm))
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self {
+            reluctant: self.reluctant + other.reluctant,
+            worst: self.worst.max(other.worst),
+            ended_gangs: self.ended_gangs + other.ended_gangs,
+            irreplaceable: self.irreplaceable + other.irreplaceable,
+            victims: self.victims + other.victims,
+            lost_work: self.lost_work.saturating_add(other.lost_work),
+        }
+    }
+}
+
+impl VictimSet {
+    pub(super) fn remove_from(&self, txn: &mut Txn<'_>) {
+        for victim in &*self.victims {
+            txn.remove(victim.placed);
+        }
+    }
+
+    /// What its pods take on one node.
+    pub(super) fn size_on(&self, node: NodeId) -> Amount {
+        let there = self.victims.iter().filter(|victim| victim.node == Some(node));
+        there.map(|victim| &**victim.pod.shape.requests.actual()).sum()
+    }
+
+    /// Whether a candidate goes with it.
+    pub(super) fn includes(&self, candidate: &CandidateVictim) -> bool {
+        (self.is_whole_gang && self.gang == candidate.gang)
+            || self.victims[0].placed == candidate.victim.placed
+    }
+
+    /// `None` if its pods go by themselves.
+    pub(super) fn eviction(&self, message: impl FnOnce(EvictionCause) -> Name) -> Option<PlannedEviction> {
+        let VictimReason::Evicted(cause) = self.reason else { return None };
+        let victims = self.victims.iter().map(|victim| victim.pod.uid.clone()).collect();
+        Some(PlannedEviction {
+            victims,
+            whole_gang: self.gang.filter(|_| self.is_whole_gang),
+            cause,
+            message: message(cause),
+        })
+    }
+}
 
 impl Planner<'_> {
-    /// Adds the victim set of a candidate to `sets` and to the totals, if it may go. A whole gang replaces those of
-    /// its members that are there already. `lacks` is what the work is still short of.
-    pub(super) fn add_set(
+    /// Adds candidates to `sets` and to the totals, in their order, for as long as `lack_after` finds something that
+    /// they help with. Of those with one priority, any that would end a gang come after the rest, as does a second try of
+    /// those that the shares refused.
+    pub(super) fn add_sets(
         &mut self,
         sets: &mut Vec<Rc<VictimSet>>,
-        candidate: &CandidateVictim,
-        lacks: &Amount,
-    ) {
-        let whole_gang = candidate.gang.filter(|gang| !self.is_spare(*gang, candidate));
+        candidates: &[CandidateVictim],
+        mut lack_after: impl FnMut(&mut Self, &[Rc<VictimSet>]) -> Option<Lack>,
+        helps: impl Fn(&CandidateVictim, &Lack) -> bool,
+    ) -> bool {
+        let Some(mut lack) = lack_after(self, sets) else { return true };
+        for equals in
+            candidates.chunk_by(|a, b| (a.harm.reluctant, a.harm.worst) == (b.harm.reluctant, b.harm.worst))
+        {
+            // Each with how many sets there were when it was last tried.
+            let mut untried: Vec<_> = equals.iter().map(|candidate| (candidate, None)).collect();
+            for may_end_gangs in [false, true] {
+                for (candidate, tried_with) in &mut untried {
+                    let is_taken = || sets.iter().any(|set| set.includes(candidate));
+                    let ends_gang = self.gang_ended_by(candidate).is_some() && !candidate.is_alone_in_gang;
+                    if (ends_gang && !may_end_gangs)
+                        || *tried_with == Some(sets.len())
+                        || !helps(candidate, &lack)
+                        || is_taken()
+                    {
+                        continue;
+                    }
+                    *tried_with = Some(sets.len());
+                    if self.add_set(sets, candidate, &lack) {
+                        let Some(rest) = lack_after(self, sets) else { return true };
+                        lack = rest;
+                    }
+                }
+            }
+        }
+        false
+    }
+
+    /// Adds the victim set of a candidate, if it may go. A whole gang replaces those of its members that are there
+    /// already.
+    fn add_set(&mut self, sets: &mut Vec<Rc<VictimSet>>, candidate: &CandidateVictim, lack: &Lack) -> bool {
+        let whole_gang = self.gang_ended_by(candidate);
         let spares: Vec<_> = whole_gang
             .map_or_else(Vec::new, |_| sets.extract_if(.., |taken| taken.gang == whole_gang).collect());
         for spare in &spares {
             self.count(spare, false);
         }
-        for set in self.set_for(candidate, whole_gang, lacks).map_or(spares, |set| vec![set]) {
+        let allowed = candidate.reasons.into_iter().flatten().find_map(|reason| {
+            let set = self.set_for(candidate, whole_gang, reason)?;
+            let judged = self.judge(&set, lack, &self.totals.loads, Some(&self.totals.loads));
+            let grounds = judged.map_err(|shield| self.note_shield(shield)).ok()?;
+            self.budgets_allow(&set).then(|| Rc::new(VictimSet { lack: lack.clone(), grounds, ..set }))
+        });
+        let is_allowed = allowed.is_some();
+        *(if is_allowed { &mut self.verdicts.0 } else { &mut self.verdicts.1 }) = true;
+        for set in allowed.map_or(spares, |set| vec![set]) {
             self.count(&set, true);
             sets.push(set);
         }
+        is_allowed
     }
 
-    fn is_spare(&self, gang: GangId, candidate: &CandidateVictim) -> bool {
+    /// The candidate's gang, unless that can spare it on top of the members that have been taken.
+    pub(super) fn gang_ended_by(&self, candidate: &CandidateVictim) -> Option<GangId> {
+        candidate.gang.filter(|gang| !self.can_spare(*gang, &candidate.victim.role))
+    }
+
+    pub(super) fn can_spare(&self, gang: GangId, role: &Name) -> bool {
         let taken = self.totals.spares.get(&gang).into_iter().flatten();
-        self.txn.gangs()[gang].can_spare(&taken.chain([&candidate.victim.role]))
+        self.txn.gangs()[gang].can_spare(&taken.chain([role]))
     }
 
-    /// The candidate alone, or its `whole_gang`, for the first reason that shares and budgets allow on top of the
-    /// totals.
-    fn set_for(
+    /// The candidate alone, or its `whole_gang` if the settings let that go for `reason`.
+    pub(super) fn set_for(
         &mut self,
         candidate: &CandidateVictim,
         whole_gang: Option<GangId>,
-        lacks: &Amount,
-    ) -> Option<Rc<VictimSet>> {
-        candidate.reasons.into_iter().flatten().find_map(|reason| {
-            let set = match whole_gang {
-                Some(gang) if self.may_end(gang, reason) => self.whole_gang(gang, reason)?,
-                Some(_) => return None,
-                None => Rc::new(self.set_of(std::slice::from_ref(candidate), reason, false)),
-            };
-            if !self.shares_allow(&set, lacks) {
-                return None;
-            }
-            if !self.budgets_allow(&set) {
-                self.findings.awaits_budgets = true;
-                return None;
-            }
-            Some(set)
-        })
+        reason: VictimReason,
+    ) -> Option<VictimSet> {
+        let set = match whole_gang {
+            Some(gang) if self.may_end(gang, reason) => VictimSet::clone(&*self.whole_gang(gang, reason)?),
+            Some(_) => return None,
+            None => self.set_of(std::slice::from_ref(candidate), reason, false),
+        };
+        let is_spare = set.gang.is_some() && !set.is_whole_gang;
+        let spares_above = if let Aim::Evict(allowed) = self.aim { allowed.spares_above } else { None };
+        (is_spare
+            || spares_above.is_none_or(|worst| set.harm.ended_gangs == 0 && set.harm.worst <= Some(worst)))
+        .then_some(set)
     }
 
     fn may_end(&self, gang: GangId, reason: VictimReason) -> bool {
@@ -78,30 +231,28 @@ impl Planner<'_> {
     }
 
     fn whole_gang(&mut self, gang: GangId, reason: VictimReason) -> Option<Rc<VictimSet>> {
-        if let Some((_, known)) = self
-            .whole_gangs
-            .get(&gang)
-            .into_iter()
-            .flatten()
-            .find(|(known_reason, _)| *known_reason == reason)
-        {
+        let mut known = self.whole_gangs.get(&gang).into_iter().flatten();
+        if let Some((_, known)) = known.find(|(known_reason, _)| *known_reason == reason) {
             return known.clone();
         }
         let is_taken = |uid: &&Uid| {
             let of_gang = self.sets.iter().filter(|set| set.gang == Some(gang));
-            of_gang.flat_map(|set| &set.victims).any(|victim| victim.pod.uid == **uid)
+            of_gang.flat_map(|set| &*set.victims).any(|victim| victim.pod.uid == **uid)
         };
-        let uids: Vec<_> = self.txn.gangs()[gang]
-            .members
-            .uids(MemberState::WITH_ROOM)
-            .filter(|uid| !is_taken(uid))
-            .cloned()
-            .collect();
+        let members = &self.txn.gangs()[gang].members;
+        let is_several = members.count(None, MemberState::WITH_ROOM) > 1;
+        let uids: Vec<_> =
+            members.uids(MemberState::WITH_ROOM).filter(|uid| !is_taken(uid)).cloned().collect();
         let candidates: Option<Vec<_>> =
             uids.iter().map(|uid| self.gang_member_candidate(uid, reason)).collect();
-        let candidates = candidates.filter(|all| !all.is_empty());
-        let set =
-            candidates.map(|all| Rc::new(VictimSet { gang: Some(gang), ..self.set_of(&all, reason, true) }));
+        let set = candidates.filter(|all| !all.is_empty()).map(|all| {
+            let set = self.set_of(&all, reason, true);
+            Rc::new(VictimSet {
+                gang: Some(gang),
+                harm: Harm { ended_gangs: is_several.into(), ..set.harm },
+                ..set
+            })
+        });
         self.whole_gangs.entry(gang).or_default().push((reason, set.clone()));
         set
     }
@@ -109,16 +260,16 @@ impl Planner<'_> {
     fn set_of(&self, candidates: &[CandidateVictim], reason: VictimReason, is_whole_gang: bool) -> VictimSet {
         let (victims, gang) =
             (candidates.iter().map(|candidate| candidate.victim.clone()).collect(), candidates[0].gang);
-        let (loads, budgets) = (Vec::new(), Vec::new());
-        let mut set =
-            VictimSet { victims, reason, gang, is_whole_gang, loads, budgets, harm: Harm::default() };
+        let (loads, budgets, harm, lack) = Default::default();
+        let grounds = Grounds::Above(Claim::Unentitled);
+        let mut set = VictimSet { victims, reason, gang, is_whole_gang, loads, budgets, harm, lack, grounds };
         for CandidateVictim { victim, load, harm, .. } in candidates {
             set.harm = set.harm.and(*harm);
             if !matches!(reason, VictimReason::Evicted(_)) {
                 continue;
             }
-            if let Some(queue) = load {
-                *value_mut(&mut set.loads, queue) += &**victim.pod.shape.requests.charged();
+            if let Some((queue, class)) = *load {
+                add_load(&mut set.loads, queue, class, victim.pod.shape.requests.charged());
             }
             for budget in self.txn.budgets_of(&victim.pod) {
                 *value_mut(&mut set.budgets, &budget) += 1;
@@ -127,82 +278,59 @@ impl Planner<'_> {
         set
     }
 
-    fn shares_allow(&self, set: &VictimSet, lacks: &Amount) -> bool {
-        let mut loads = set.loads.iter();
-        match (self.aim, self.work, set.reason) {
-            (Aim::Evict(allowed), Some(work), VictimReason::Evicted(EvictionCause::Reclaim)) => {
-                let queues = &self.txn.ledger().queues;
-                let may_give = |(queue, size): &(QueueId, Amount)| {
-                    let is_above = |level| self.is_above(level, size, lacks, allowed.may_overshoot);
-                    queues.stays_within(queues.side(work.queue, *queue), &self.size.0, &self.size.1)
-                        && queues.side(*queue, work.queue).into_iter().all(is_above)
-                };
-                !set.loads.is_empty() && loads.all(may_give)
-            }
-            (_, Some(work), VictimReason::Evicted(EvictionCause::Priority)) if !work.is_critical() => {
-                loads.all(|(queue, size)| self.keeps_entitlement(*queue, work.queue, size))
-            }
-            (Aim::Trim { keeps_entitlements_below: Some(parent), .. }, ..) => {
-                loads.all(|(queue, size)| self.keeps_entitlement(*queue, parent, size))
-            }
-            _ => true,
-        }
-    }
-
-    /// Whether a queue has `size` to give in something that is lacking or, if it `may_overshoot`, any part of that.
-    fn is_above(&self, level: QueueId, size: &Amount, lacks: &Amount, may_overshoot: bool) -> bool {
-        let has_surplus = |(name, units): (&ResourceName, u128)| {
-            let least = if may_overshoot { 1 } else { units };
-            lacks.get(name) > 0 && self.surplus(level, name).is_some_and(|surplus| surplus >= least)
-        };
-        self.txn.ledger().queues[level].shares.entitled.is_none() || size.iter().any(has_surplus)
-    }
-
-    /// Whether `queue`, and its ancestors that `other` does not share, stay at or above their entitlements in
-    /// something that `size` takes. If not they would reclaim it.
-    fn keeps_entitlement(&self, queue: QueueId, other: QueueId, size: &Amount) -> bool {
-        self.txn.ledger().queues.side(queue, other).into_iter().all(|level| {
-            let mut is_kept =
-                size.iter().filter_map(|(name, units)| Some(self.surplus(level, name)? >= units)).peekable();
-            is_kept.peek().is_none() || is_kept.any(|is_kept| is_kept)
-        })
-    }
-
-    /// What a queue has beyond its entitlement in a resource once the plan's victims are gone. `None` if it has no
-    /// entitlement in that.
-    fn surplus(&self, level: QueueId, name: &ResourceName) -> Option<u128> {
-        let shares = &self.txn.ledger().queues[level].shares;
-        let taken = self.totals.loads.get(&level).map_or(0, |load| load.get(name));
-        Some(shares.used.get(name).saturating_sub(taken).saturating_sub(shares.entitled.get(name)?))
-    }
-
-    fn budgets_allow(&self, set: &VictimSet) -> bool {
+    /// Whether the disruption budgets allow a set on top of the totals. If not, the work waits for them.
+    pub(super) fn budgets_allow(&mut self, set: &VictimSet) -> bool {
         let respects_budgets = match (self.aim, self.work, set.reason) {
+            _ if set.budgets.is_empty() => false,
             (Aim::Trim { respects_budgets, .. }, ..) => respects_budgets,
-            (Aim::Evict(allowed), _, VictimReason::Evicted(EvictionCause::Priority)) => {
-                !allowed.may_break_budgets
+            (Aim::Evict(allowed), Some(work), VictimReason::Evicted(EvictionCause::Priority)) => {
+                let queue =
+                    set.victims[0].application.map(|application| self.txn.ledger()[application].queue);
+                !allowed.may_break_budgets || priority_heeds_budgets(&self.txn, work, queue)
             }
             (_, Some(work), VictimReason::Evicted(EvictionCause::Reclaim | EvictionCause::Recall)) => {
                 self.txn.ledger().queues[work.partition_id].catalog.settings.preemption.reclaim_heeds_budgets
             }
             _ => false,
         };
-        !respects_budgets
-            || set.budgets.iter().all(|(key, count)| {
-                let allowed = self
-                    .txn
-                    .snapshot()
-                    .object::<DisruptionBudget>(key)
-                    .map_or(i32::MAX, |budget| budget.disruptions_allowed);
-                self.totals.budgets.get(key).unwrap_or(&0) + count <= allowed
-            })
+        let is_within = |(key, count): &(ObjectKey, i32)| {
+            let budget = self.txn.snapshot().object::<DisruptionBudget>(key);
+            self.totals.budgets.get(key).unwrap_or(&0) + count
+                <= budget.map_or(i32::MAX, |budget| budget.disruptions_allowed)
+        };
+        let is_allowed = !respects_budgets || set.budgets.iter().all(is_within);
+        self.findings.awaits_budgets |= !is_allowed;
+        is_allowed
     }
 }
 
-fn value_mut<'a, K: Clone + PartialEq, V: Default>(table: &'a mut Vec<(K, V)>, key: &K) -> &'a mut V {
+/// Adds a pod of `queue`, on a node of `class`.
+fn add_load(loads: &mut Vec<QueueLoad>, queue: QueueId, class: NodeClass, size: &Amount) {
+    let position = loads.iter().position(|load| load.queue == queue).unwrap_or_else(|| {
+        loads.push(QueueLoad { queue, size: Amount::new(), by_flavor: Vec::new() });
+        loads.len() - 1
+    });
+    loads[position].size += size;
+    if let Some(flavor) = class.flavor() {
+        *value_mut(&mut loads[position].by_flavor, &flavor) += size;
+    }
+}
+
+pub(super) fn value_mut<'a, K: Clone + PartialEq, V: Default>(
+    table: &'a mut Vec<(K, V)>,
+    key: &K,
+) -> &'a mut V {
     let position = table.iter().position(|(known, _)| known == key).unwrap_or_else(|| {
         table.push((key.clone(), V::default()));
         table.len() - 1
     });
     &mut table[position].1
+}
+
+/// The order in which victims are considered for a reprieve. Among equals, the last to be chosen is first.
+pub(super) fn most_harmful_first(sets: &[Rc<VictimSet>]) -> Vec<Rc<VictimSet>> {
+    let mut sets = sets.to_vec();
+    sets.sort_by_key(|set| set.harm);
+    sets.reverse();
+    sets
 }

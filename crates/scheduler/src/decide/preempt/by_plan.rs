@@ -1,13 +1,19 @@
 //! Says for which causes a plan may evict, and takes the first plan that works.
 
 use bayplan_framework::model::DisruptionBudget;
+use foldhash::HashSet;
 
 use super::RoomMade;
+use super::custom_policy::expendable_pods;
 use crate::api::LONGEST_DELAY;
 use crate::decide::decision::{Findings, PlannedPreemption};
-use crate::decide::plan::{Aim, plan};
+use crate::decide::members::MOST_ALTERNATIVES;
+use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
 use crate::state::{State, Txn, Work};
+
+/// So many kinds of waiting work are checked for taking the room that a plan frees for other work.
+const MOST_RIVALS: usize = 8;
 
 /// Takes back what is owed to the work: lent room, and its queue's entitlement. If it `is_limited`, no
 /// PostFilter will run, so its priority is tried too.
@@ -26,15 +32,13 @@ pub(in crate::decide) fn evict_by_plan(
     let is_agent = txn.pending()[work.head].submission.is_node_agent;
     // Victims of an earlier scheduler process are still leaving. For whom is not known, and their queue no longer
     // shows a surplus.
-    let inherits_victims =
-        txn.may_ever_reclaim(work) && txn.has_inherited_victims() && txn.is_within_entitlement(work);
+    let inherits_victims = txn.may_ever_reclaim(work) && txn.has_inherited_victims() && txn.is_owed(work);
     let tries = [
         Some(AllowedCauses { reclaim: false, ..owed }).filter(|_| owed.recall),
         Some(AllowedCauses { required_node: true, ..AllowedCauses::default() })
             .filter(|_| required_node && is_agent && txn.may_preempt(work)),
         Some(AllowedCauses::default()).filter(|_| inherits_victims || txn.has_placeholders(work)),
         Some(owed).filter(|_| owed.reclaim),
-        Some(AllowedCauses { may_overshoot: true, ..owed }).filter(|_| owed.reclaim),
     ];
     try_causes(txn, work, tries.into_iter().flatten(), findings)
         .or_else(|| is_limited.then(|| outrank_by_plan(txn, work, findings)).flatten())
@@ -59,7 +63,8 @@ pub(super) fn outrank_by_plan(txn: &mut Txn<'_>, work: &Work, findings: &mut Fin
     if !txn.may_preempt_lower_priority(work) {
         return None;
     }
-    let allowed = AllowedCauses { priority: true, may_overshoot: true, ..causes_owed(txn, work, findings) };
+    findings.expendable = expendable_pods(txn, work);
+    let allowed = AllowedCauses { priority: true, ..causes_owed(txn, work, findings) };
     let may_break = !respects_budgets && txn.snapshot().objects::<DisruptionBudget>().next().is_some();
     try_causes(
         txn,
@@ -95,6 +100,9 @@ fn try_causes(
             findings.retry_by(leaving.filter_map(|victim| txn.stuck_from(victim)).min());
             break;
         }
+        if plan.cuts_a_share() && would_be_overtaken(txn, work, &plan, findings) {
+            continue;
+        }
         let evictions = plan.evictions(txn, work);
         if let Some(dry_run) = brake {
             findings.withheld.extend(evictions);
@@ -107,6 +115,44 @@ fn try_causes(
     None
 }
 
+/// Whether the room that a plan frees would go to waiting work of higher priority in the same queue, which is not owed
+/// it. The victims would reclaim it from that, and the same would happen again.
+fn would_be_overtaken(txn: &mut Txn<'_>, work: &Work, planned: &Plan, findings: &mut Findings) -> bool {
+    let above = txn.pending().iter().filter(|(_, pending)| {
+        let waits = pending.entry.account.as_ref().is_some_and(|account| {
+            account.counting.is_waiting() && txn.ledger()[account.application].queue == work.queue
+        });
+        pending.pod().shape.priority > work.priority && waits
+    });
+    let mut kinds = HashSet::default();
+    let above = above.filter(|(_, pending)| {
+        kinds.insert((txn.gangs().forming(&pending.submission), pending.pod().shape.clone()))
+    });
+    let rivals = above.filter_map(|(id, pending)| match txn.gangs().forming(&pending.submission) {
+        Some(gang) => txn.minimum_of(gang, id),
+        None => txn.single_pod_work(id),
+    });
+    let rivals: Vec<_> =
+        rivals.take(MOST_RIVALS).filter(|rival| rival.gang.is_none() || rival.gang != work.gang).collect();
+
+    let (txn, mut spent) = (&mut txn.what_if(), Findings::default());
+    planned.remove_victims(txn);
+    let by_priority = Aim::Evict(AllowedCauses { priority: true, ..AllowedCauses::default() });
+    let would = rivals.iter().any(|rival| {
+        txn.preempts_by_priority(rival)
+            && !txn.is_owed(rival)
+            && plan(txn, rival, by_priority, &mut spent).is_some()
+    });
+    findings.effort += spent.effort;
+    would
+}
+
+/// Whether the work could reclaim, or other members of its gang could in its place.
+pub(super) fn could_reclaim(state: &State, work: &Work) -> bool {
+    let could = |work: &Work| state.could_reclaim(work, || state.surpluses());
+    could(work) || state.alternatives_to(work, None, MOST_ALTERNATIVES).iter().any(could)
+}
+
 fn causes_owed(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> AllowedCauses {
     let is_lender = work.holds.iter().any(|id| txn.holds().reservations.contains(id));
     let borrowers = is_lender.then(|| txn.holds().borrowers.keys()).into_iter().flatten();
@@ -114,13 +160,13 @@ fn causes_owed(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Allow
         borrowers.filter_map(|uid| txn.recallable_from(&txn.on_node(uid)?, Some(work))).collect();
     let recall = due.iter().any(|due| *due <= txn.now());
     findings.retry_by(due.into_iter().filter(|due| *due > txn.now()).min());
-    let mut reclaim = txn.may_ever_reclaim(work) && txn.could_reclaim(work, || txn.surpluses());
+    let mut reclaim = txn.may_ever_reclaim(work) && could_reclaim(txn, work);
     if reclaim {
         let delay = txn.ledger().queues[work.queue].settings.preemption_delay.unwrap_or_default();
         let due = txn.pending()[work.head].first_seen + delay.min(LONGEST_DELAY);
         findings.retry_by(Some(due).filter(|due| *due > txn.now()));
         txn.refresh_shares();
-        reclaim = due <= txn.now() && txn.could_reclaim(work, || txn.surpluses());
+        reclaim = due <= txn.now() && could_reclaim(txn, work);
     }
     AllowedCauses { recall, reclaim, ..AllowedCauses::default() }
 }

@@ -2,6 +2,7 @@
 //! what those cannot do. The victims of a plan, and so those of every gang, are chosen in `plan`.
 
 mod by_plan;
+mod custom_policy;
 mod post_filter;
 mod prospects;
 
@@ -12,7 +13,8 @@ use bayplan_framework::preemption::{Candidate, Remedy};
 use self::by_plan::outrank_by_plan;
 pub(super) use self::by_plan::{evict_by_plan, is_search_backing_off};
 pub(crate) use self::post_filter::{awaits_only, eviction_for};
-pub(super) use self::post_filter::{choose_candidate, is_allowed, post_filter};
+pub(super) use self::post_filter::{choose_candidate, harm_of, is_allowed, post_filter};
+pub(super) use self::prospects::obstacle_to_reclaim;
 pub(crate) use self::prospects::{eviction_prospects, plan_by_priority};
 use super::decision::{Decision, Findings, PlannedPreemption, Preemption, Shortage, WaitDecision};
 use crate::state::{State, Txn, Work};
@@ -79,7 +81,8 @@ pub(super) fn seek_victims(
         } else {
             message = result.message;
             applies_to_class &= result.remedy.is_none();
-            needs_plan = has_withheld || txn.may_ever_reclaim(work);
+            // The plugins have not seen the nodes that a room limit closes.
+            needs_plan = has_withheld || txn.may_ever_reclaim(work) || !txn.room_limits(work).is_empty();
             if !result.keeps_nomination {
                 txn.withdraw_nomination(work.head);
                 findings.drops_nomination = true;

@@ -1,6 +1,7 @@
 //! Preemption by the profile's PostFilter plugins.
 
 use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::{Cycle, PostFilterResult, Rejection};
@@ -13,7 +14,9 @@ use crate::api::{EvictionCause, Plans};
 use crate::decide::decision::{
     Decision, ExtendedRejection, ExtenderQuestion, Findings, PlannedEviction, Preemption, WaitDecision,
 };
-use crate::decide::victims::{Evictor, has_no_rules_on_victims, is_plainly_outranked, may_evict};
+use crate::decide::victims::{
+    Evictor, has_no_rules_on_victims, is_plainly_outranked, may_evict, priority_heeds_budgets,
+};
 use crate::state::{Brake, State, Txn, Work};
 
 /// Runs the PostFilter plugins, and says whether a pod was kept from them that a plan might take.
@@ -55,8 +58,11 @@ pub(in crate::decide) fn post_filter(
 
 /// Whether a PostFilter plugin's candidate is within the settings.
 pub(in crate::decide) fn is_allowed(state: &State, work: &Work, candidate: &Candidate) -> bool {
-    candidate.violations == 0
-        || !state.ledger().queues[work.partition_id].catalog.settings.preemption.priority_heeds_budgets
+    let heeds_budgets = |victim: &Arc<Pod>| {
+        let queue = state.on_node(&victim.uid).and_then(|placed_pod| state.queue_of_pod(&placed_pod));
+        priority_heeds_budgets(state, work, queue) && !state.budgets_of(victim).is_empty()
+    };
+    candidate.violations == 0 || !candidate.victims.iter().any(heeds_budgets)
 }
 
 /// Takes the least harmful candidate, unless extenders have to vet them first.
@@ -70,7 +76,7 @@ pub(in crate::decide) fn choose_candidate(
     if interested_extenders(&pending.profile, pending.pod(), Verbs::PREEMPT) != ExtenderSet::NONE {
         return Decision::AskExtenders(ExtenderQuestion::Victims(Box::new(rejection), plans));
     }
-    if let Some(best) = plans.candidates.into_iter().min_by_key(Candidate::harm) {
+    if let Some(best) = plans.candidates.into_iter().min_by_key(|candidate| harm_of(state, candidate)) {
         return Decision::Preempt(Preemption::Nominated(Box::new(rejection), best));
     }
     let message = rejection.message().to_owned();
@@ -80,6 +86,13 @@ pub(in crate::decide) fn choose_candidate(
         applies_to_class: false,
         asked_at: None,
     })))
+}
+
+/// kube-scheduler's order, but among candidates of one top priority, fewer victims that go last come first.
+pub(in crate::decide) fn harm_of(state: &State, candidate: &Candidate) -> impl Ord + use<> {
+    let top = candidate.victims.iter().map(|victim| victim.shape.priority).max();
+    let last = candidate.victims.iter().filter(|victim| state.goes_last(victim)).count();
+    (candidate.violations, top, last, candidate.harm())
 }
 
 /// Drops a remedy that would evict, and returns whether there was one.
@@ -94,7 +107,7 @@ fn withhold_remedy(
     let best = candidates
         .iter()
         .filter(|candidate| is_allowed(state, work, candidate))
-        .min_by_key(|candidate| candidate.harm());
+        .min_by_key(|candidate| harm_of(state, candidate));
     if best.is_none_or(awaits_only) {
         candidates.retain(awaits_only);
         return false;

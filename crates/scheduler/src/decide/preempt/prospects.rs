@@ -1,12 +1,15 @@
 //! What evictions could do for some work, in words. Real plans are made, and none is carried out.
 
+use bayplan_framework::internal::{has_custom_policy, has_priority_policy};
 use bayplan_framework::model::PreemptionPolicy;
+use bayplan_resources::ResourceName;
 
+use super::by_plan::could_reclaim;
 use crate::api::{LONGEST_DELAY, listed};
-use crate::decide::decision::Findings;
+use crate::decide::decision::{Findings, Shield};
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
-use crate::state::{State, Txn, Work};
+use crate::state::{QueueId, State, Txn, Unowed, Work};
 
 /// Why neither reclaim nor priority has made room for the work: a sentence on each.
 pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Vec<String> {
@@ -21,16 +24,67 @@ pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut 
     }
     let prospects = [reclaim_prospect(txn, work, findings), priority_prospect(txn, work, findings)];
     let brake = txn.brake_for(work).map(|brake| brake.explanation().trim_start().to_owned());
-    let brake = brake.filter(|_| prospects.iter().any(Result::is_ok));
-    prospects.into_iter().map(|(Ok(text) | Err(text))| text).chain(brake).collect()
+    let has_plan = prospects.iter().any(Result::is_ok);
+    let brake = brake.filter(|_| has_plan);
+    let bound = (findings.is_cut_short && !has_plan)
+        .then(|| "The search for victims met its bound, so it may have missed a plan.".to_owned());
+    prospects.into_iter().map(|(Ok(text) | Err(text))| text).chain(brake).chain(bound).collect()
+}
+
+/// A sentence for the work's message, if an entitlement keeps it from reclaiming. It has no figures, since every change
+/// to those would be written to each pod.
+pub(in crate::decide) fn obstacle_to_reclaim(
+    state: &State,
+    work: &Work,
+    findings: &Findings,
+) -> Option<String> {
+    let unowed = || match state.check_owed(work, &state.claimant(work)) {
+        Err(Unowed::Beyond(queue, name)) => Some(Shield::Unowed(queue, name)),
+        _ => None,
+    };
+    let shield = state.may_ever_reclaim(work).then(|| unowed().or_else(|| findings.shield.clone()))?;
+    in_words(state, shield.as_ref(), findings)
+}
+
+/// What has kept reclaim from its victims, in sentences that each begin with a space.
+fn in_words(state: &State, shield: Option<&Shield>, findings: &Findings) -> Option<String> {
+    let budget = findings.awaits_budgets.then(|| " A disruption budget keeps it from a victim.".to_owned());
+    let shield = shield.map(|shield| format!(" {}", shield_in_words(state, shield)));
+    shield.into_iter().chain(budget).reduce(|text, more| text + &more)
+}
+
+fn shield_in_words(state: &State, shield: &Shield) -> String {
+    let queues = &state.ledger().queues;
+    match shield {
+        Shield::Unowed(queue, name) => {
+            format!(
+                "It would take queue {} beyond its entitlement to {name}, so it reclaims nothing.",
+                queues[*queue].path()
+            )
+        }
+        Shield::Entitlement(queue, name, flavor) => {
+            let flavor =
+                flavor.map(|flavor| format!(" in flavor {}", queues.flavor(flavor).name)).unwrap_or_default();
+            format!(
+                "Pods in its way are within the entitlement of queue {} to {name}{flavor}.",
+                queues[*queue].path()
+            )
+        }
+        Shield::Protection(queue) => {
+            format!("Pods of queue {} in its way are not preemptable.", queues[*queue].path())
+        }
+        Shield::Proportion(gang) => format!(
+            "Gang {} is in its way, and is ended for so small a share only after a wait of four hours.",
+            state.gangs()[*gang].key
+        ),
+    }
 }
 
 /// The plan by which the work's priority would make room, if there is one.
 pub(crate) fn plan_by_priority(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Option<Plan> {
     let preemption = &txn.ledger().queues[work.partition_id].catalog.settings.preemption;
     let may_break_budgets = !preemption.priority_heeds_budgets;
-    let allowed =
-        AllowedCauses { priority: true, may_overshoot: true, may_break_budgets, ..AllowedCauses::default() };
+    let allowed = AllowedCauses { priority: true, may_break_budgets, ..AllowedCauses::default() };
     txn.may_preempt_lower_priority(work).then(|| plan(txn, work, Aim::Evict(allowed), findings)).flatten()
 }
 
@@ -38,6 +92,13 @@ fn priority_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) ->
     let priority = work.priority;
     if !txn.preempts_by_priority(work) {
         return Err("Preemption by priority is off for it.".to_owned());
+    }
+    let profile = &txn.pending()[work.head].profile;
+    if has_custom_policy(profile) && !has_priority_policy(profile) {
+        return Err(
+            "Its profile's own PostFilter plugins choose its victims, and are not asked for an explanation."
+                .to_owned(),
+        );
     }
     if !txn.may_preempt_lower_priority(work) {
         return Err(format!("No running pod has a priority below its own, which is {priority}."));
@@ -64,17 +125,19 @@ fn reclaim_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> 
             "Queue {path} has no guarantee and no weight, so it is owed nothing to reclaim."
         ));
     }
-    if !txn.is_within_entitlement(work) {
-        return Err(excess_over_entitlement(txn, work));
+    if !could_reclaim(txn, work) {
+        return Err(match txn.check_owed(work, &txn.claimant(work)) {
+            Err(Unowed::NoEntitlement) => format!("Queue {path} is entitled to nothing of what is needed."),
+            Err(Unowed::Beyond(queue, name)) => excess_over_entitlement(txn, work, queue, &name),
+            Ok(()) => format!(
+                "Queue {path} is within its entitlement, but no reclaimable queue is above its own in what is needed."
+            ),
+        });
     }
-    if !txn.could_reclaim(work, || txn.surpluses()) {
-        return Err(format!(
-            "Queue {path} is within its entitlement, but no reclaimable queue is above its own in what is needed."
-        ));
-    }
-    let allowed = AllowedCauses { reclaim: true, may_overshoot: true, ..AllowedCauses::default() };
+    let allowed = AllowedCauses { reclaim: true, ..AllowedCauses::default() };
     let plan = plan(txn, work, Aim::Evict(allowed), findings).ok_or_else(|| {
-        format!("Queue {path} is within its entitlement, but all that it may take back would not make room.")
+        let shield = in_words(txn, findings.shield.as_ref(), findings).unwrap_or_default();
+        format!("Queue {path} is within its entitlement, but all that it may take back would not make room.{shield}")
     })?;
     let due = txn.pending()[work.head].first_seen + delay.min(LONGEST_DELAY);
     let wait = due.duration_since(txn.now()).ok().filter(|wait| !wait.is_zero());
@@ -82,19 +145,12 @@ fn reclaim_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> 
     Ok(format!("Reclaim would make room by evicting {}{}.", listed(plan.victims()), when.unwrap_or_default()))
 }
 
-fn excess_over_entitlement(state: &State, work: &Work) -> String {
-    let (queues, (size, extra)) = (&state.ledger().queues, state.size_of(work));
-    let nearest = queues.entitled_to(&size, queues.lineage(work.queue)).next();
-    let excess = nearest
-        .and_then(|queue| Some((queue, queue.shares.entitled.first_excess(&queue.shares.used, &extra)?)));
-    let Some((queue, excess)) = excess else {
-        return format!("Queue {} is entitled to nothing of what is needed.", queues[work.queue].path());
-    };
-    let [entitled, used, asked] =
-        [excess.limit, excess.used, excess.requested].map(|units| excess.resource.display(units));
+fn excess_over_entitlement(state: &State, work: &Work, queue: QueueId, name: &ResourceName) -> String {
+    let (queue, (_, extra)) = (&state.ledger().queues[queue], state.size_of(work));
+    let figures = [queue.shares.owed(name).unwrap_or(0), queue.shares.used.get(name), extra.get(name)];
+    let [entitled, used, asked] = figures.map(|units| name.display(units));
     format!(
-        "Queue {} is entitled to {}={entitled} and uses {used}; it may not reclaim for {asked} more.",
-        queue.path(),
-        excess.resource
+        "Queue {} is entitled to {name}={entitled} and uses {used}; it may not reclaim for {asked} more.",
+        queue.path()
     )
 }

@@ -8,10 +8,13 @@ use super::nodes::{Examination, best_nodes, examine_afresh, examine_failure, ran
 use super::outline;
 use super::remedies::seek_remedies;
 use super::trials::waivers_for;
-use crate::api::{Explanation, WaitCause, WaitReason, listed};
-use crate::decide::{Findings, FitError, eviction_prospects, find_room, hint_of_other_partition, try_start};
+use crate::api::{Explanation, NearMiss, WaitCause, WaitReason, listed, sentence};
+use crate::decide::{
+    Findings, FitError, eviction_prospects, find_room, hint_of_other_partition, room_limits_in_words,
+    try_start,
+};
 use crate::queue::{SchedulingQueue, SubQueue};
-use crate::state::{Entry, Hold, HoldPurpose, Phase, PodId, State, Txn, Work};
+use crate::state::{CountedAhead, Entry, Hold, HoldPurpose, Phase, PodId, State, Txn, Work};
 
 pub(super) fn explain_pending(
     txn: &mut Txn<'_>,
@@ -88,8 +91,8 @@ fn explain_work(
     work: &Work,
     pods_ahead: &[PodAhead],
 ) {
-    let (txn, mut tried) = (&mut txn.what_if(), work.clone());
-    let outcome = rehearse_start(txn, scheduling_queue, answer, id, &mut tried);
+    let (txn, mut tried, mut findings) = (&mut txn.what_if(), work.clone(), Findings::default());
+    let outcome = rehearse_start(txn, scheduling_queue, answer, id, &mut tried, &mut findings);
     let is_limited = matches!(outcome, Err(FitError::Limit(_)));
     match (outcome, first_in_strict_queue(txn, scheduling_queue, id).filter(|_| !is_limited)) {
         (_, Some(first)) => {
@@ -98,7 +101,14 @@ fn explain_work(
             answer.message = format!("Queue {path} starts work strictly in order, and {first} still waits.");
         }
         (Ok(()), None) => explain_delay(txn, scheduling_queue, answer, id, work, pods_ahead),
-        (Err(error), None) => explain_fit_error(txn, scheduling_queue, answer, &tried, error),
+        (Err(error), None) => {
+            explain_fit_error(txn, scheduling_queue, answer, &tried, error);
+            if findings.is_cut_short {
+                answer.message.push_str(
+                    " The search for an arrangement of its members met its bound, so there may be one.",
+                );
+            }
+        }
     }
 }
 
@@ -109,8 +119,9 @@ pub(super) fn rehearse_start(
     answer: &mut Explanation,
     id: PodId,
     work: &mut Work,
+    findings: &mut Findings,
 ) -> Result<(), FitError> {
-    let outcome = find_room(txn, scheduling_queue, work, &mut Findings::default());
+    let outcome = find_room(txn, scheduling_queue, work, findings);
     let spots = txn.unassign();
     // The ranking below is then drawn from the same sample of nodes.
     txn.rewind_sampling();
@@ -185,17 +196,23 @@ fn explain_fit_error(
         FitError::Nodes(failed, placed) => {
             let shortage = txn.shortage_of_gang(work, placed).unwrap_or_default();
             let hint = hint_of_other_partition(txn, work, &failed.0, &failed.1).unwrap_or_default();
-            let message = [failed.1.message(), &shortage, &hint].concat();
+            let limits = room_limits_in_words(txn, work);
+            let message = [failed.1.message(), &shortage, &hint, &limits].concat();
+            let is_quota = txn.room_quota_breach(work, &CountedAhead::default()).is_some();
             examination = examine_failure(txn, work, failed.0, placed);
             holder_in_the_way(txn, work, examination.as_ref())
-                .map_or((WaitCause::Nodes, message), |message| (WaitCause::HeldRoom, message))
+                .map_or((if is_quota { WaitCause::Limit } else { WaitCause::Nodes }, message), |message| {
+                    (WaitCause::HeldRoom, message)
+                })
         }
         FitError::Refused(rejection) => (WaitCause::Setback, rejection.message().to_owned()),
         FitError::PluginError(error) => (WaitCause::Setback, sentence(&error.to_string())),
     };
     if let Some(examination) = &examination {
         answer.filters = examination.counts();
-        answer.nearest_miss = examination.misses.first().cloned();
+        let is_informative =
+            |miss: &&NearMiss| !miss.objections.is_empty() || txn.room_limits(work).is_empty();
+        answer.nearest_miss = examination.misses.iter().find(is_informative).cloned();
     }
     if is_making_room {
         answer.cause = WaitCause::Evictions;
@@ -203,7 +220,10 @@ fn explain_fit_error(
             format!("Other pods are leaving to make room for it. Until then: {}", answer.message);
     } else if answer.cause != WaitCause::Setback {
         answer.message.push_str(if is_holder { " Room is held for it as it frees up." } else { "" });
-        answer.preemption = if examination.is_some_and(|examination| examination.is_hopeless) {
+        // The filters have not seen the nodes that a room limit closes.
+        let is_hopeless = examination.is_some_and(|examination| examination.is_hopeless)
+            && txn.room_limits(work).is_empty();
+        answer.preemption = if is_hopeless {
             vec!["No node would take it even if it were empty.".to_owned()]
         } else {
             eviction_prospects(txn, work, &mut Findings::default())
@@ -255,10 +275,4 @@ fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examin
         .as_ref()
         .map_or_else(|| format!("pod {}", holder.pod), |membership| format!("gang {}", membership.gang));
     Some(format!("It would fit, but the room on {} is held for {holder}.", node?))
-}
-
-/// With a capital and a full stop.
-fn sentence(clause: &str) -> String {
-    let mut letters = clause.trim_end_matches('.').chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
 }

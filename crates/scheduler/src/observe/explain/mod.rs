@@ -12,6 +12,7 @@ use bayplan_framework::model::{Pod, Uid};
 
 use self::cause::{explain_foreign_pod, explain_pending, explain_running, rehearse_start};
 use crate::api::{Charge, Explanation, Siblings, Subject, Submission, WaitCause};
+use crate::decide::Findings;
 use crate::queue::SchedulingQueue;
 use crate::state::{Counting, Entry, Phase, PodId, State, Txn, Work};
 
@@ -54,7 +55,9 @@ pub(super) fn explain_start(
     let pending = &txn.pending()[id];
     let mut answer = outline(txn, &pending.submission, &pending.entry, WaitCause::Placeable, String::new());
     let txn = &mut txn.what_if();
-    rehearse_start(txn, scheduling_queue, &mut answer, id, &mut work.clone()).ok().map(|()| answer)
+    rehearse_start(txn, scheduling_queue, &mut answer, id, &mut work.clone(), &mut Findings::default())
+        .ok()
+        .map(|()| answer)
 }
 
 /// The pod that stands for `subject` and, unless that names it, how many of its pods wait and run.
@@ -106,7 +109,8 @@ fn outline(
     message: String,
 ) -> Explanation {
     let queues = &state.ledger().queues;
-    let queue = entry.application().map(|application| &queues[state.ledger()[application].queue]);
+    let id = entry.application().map(|application| state.ledger()[application].queue);
+    let queue = id.map(|id| &queues[id]);
     Explanation {
         pod: Arc::<Pod>::clone(&submission.pod),
         siblings: None,
@@ -120,6 +124,10 @@ fn outline(
         node: None,
         ahead: 0,
         limit: None,
+        shares: id
+            .filter(|id| !queues[queues[*id].partition_id].is_flat)
+            .map(|id| queues.standings(id))
+            .unwrap_or_default(),
         nodes: queue.map_or(state.snapshot().node_count(), |queue| {
             state.snapshot().partition_size(queue.partition_id)
         }),

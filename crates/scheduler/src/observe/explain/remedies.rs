@@ -207,9 +207,15 @@ impl RemedySearch<'_> {
             || remedy.changes.iter().any(|change| {
                 matches!(change, SuggestedChange::ResumeQueue(_) | SuggestedChange::RelaxOrder(_))
             });
+        // Gates come off a whole gang, and no trial plays the members that then start singly.
+        let has_gated_sibling = state.gangs().forming(&pending.submission).is_none()
+            && state.gangs().of(&pending.submission).is_some_and(|gang| {
+                state.pending_members(gang, &[MemberState::Gated]).iter().any(|id| *id != self.id)
+            });
         let is_busy = self.scheduling_queue.counts().active > self.unplaced;
-        remedy.is_contested |=
-            (self.is_crowded && (is_shared || is_busy)) || (is_shared && has_company && may_be_overtaken);
+        remedy.is_contested |= (self.is_crowded && (is_shared || is_busy))
+            || (is_shared && has_company && may_be_overtaken)
+            || has_gated_sibling;
         remedy.node.take_if(|_| remedy.is_contested);
         self.found.push(remedy);
     }
@@ -383,7 +389,9 @@ fn would_go_first(
             .is_some_and(|class| matches!(scheduling_queue.sub_queue(class), SubQueue::Active))
     };
     let is_only_active = !txn.pending().iter().any(|(id, _)| is_awake(id) && !work.members.contains(&id));
-    Some(is_only_active && txn.ledger().queues.iter().all(is_plain))
+    // Priority is no shield against reclaim.
+    let is_safe = !scheduling_queue.has_owed_waiter_outside(txn, work.queue);
+    Some(is_only_active && is_safe && txn.ledger().queues.iter().all(is_plain))
 }
 
 /// The requests that would fit in what is free, unless one would have to go altogether.

@@ -22,6 +22,7 @@ impl SchedulingQueue {
         for change in state.account_changes() {
             match *change {
                 AccountChange::LimitEased(_) => {}
+                AccountChange::RoomLimitMoved => self.request_room_limit_check(state),
                 AccountChange::ApplicationStarted(application) => self.wake_capped(application),
                 AccountChange::ApplicationMoved(application) => {
                     self.reorder(Some(OrderNode::Application(application)));
@@ -33,6 +34,7 @@ impl SchedulingQueue {
                 AccountChange::AllMoved => self.reorder(None),
             }
         }
+        self.wake_room_limit_waiters(state);
     }
 
     /// Wakes those that `quota` has blocked, unless it still has no room for them.

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | A pod, node or object has changed | `on_change` | Those that their plugins' hints, the freed room or a capacity watch say it could help; holders and nominees of that node |
 //! | Room has come free under a limit | `limits` | Those that the limit blocks and now has room for |
+//! | A flavor's limit, reserved room or a share has eased | `room_limit_waiters` | Those that it kept off some nodes |
 //! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
 //! | A reservation has ended | `reservation_waiters` | The next that may reserve |
 //! | A gang's members have changed | `wake_gang` | The gang |
@@ -15,6 +16,7 @@ mod holds;
 mod limits;
 mod reclaim_waiters;
 mod reservation_waiters;
+mod room_limit_waiters;
 
 use std::time::SystemTime;
 
@@ -24,8 +26,11 @@ use bayplan_framework::plugin::{Change, Events};
 pub(crate) use self::capacity::REPLAN_WITHIN;
 pub(crate) use self::reclaim_waiters::ReclaimWaiters;
 pub(crate) use self::reservation_waiters::ReservationWaiters;
+pub(crate) use self::room_limit_waiters::RoomLimitWaiters;
 use super::class::SubQueue;
 use super::keys::order_key;
+use super::order::OrderNode;
+use super::wake_groups::WakeTarget;
 use super::{SchedulingQueue, WakeBy};
 use crate::state::{GangId, PodId, State, Txn};
 
@@ -44,8 +49,12 @@ impl SchedulingQueue {
         let helps = |rejecting_plugins: &RejectingPlugins, head, _| {
             rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
         };
+        let freed_node = change.node_name().filter(|_| offered.is_some());
         for target in self.helped_by(change.events(), offered, helps) {
-            self.wake_target(target, txn.now());
+            if !matches!((target, freed_node), (WakeTarget::Group(id), Some(node)) if self.is_kept_off(txn, id, node))
+            {
+                self.wake_target(target, txn.now());
+            }
         }
         self.update_capacity_watches(txn, change);
         let passable = self.wake_holders(txn, change);
@@ -116,6 +125,12 @@ impl SchedulingQueue {
     pub(crate) fn wake_gang(&mut self, state: &State, id: GangId) {
         let Some((class, head)) = self.gang_class(id) else { return };
         if let (_, Some(scope)) = order_key(state, head) {
+            // The size of its minimum has a say in its queues' order.
+            state
+                .ledger()
+                .queues
+                .lineage(scope.queue)
+                .for_each(|queue| self.reorder(Some(OrderNode::Queue(queue))));
             self.set_scope(class, scope);
         }
         if !matches!(self.sub_queue(class), SubQueue::Active) {

@@ -1,16 +1,25 @@
 //! Parked or blocked work that may become able to evict, through changes that no plugin's hint covers.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use crate::queue::SchedulingQueue;
-use crate::state::{HoldPurpose, PeriodicTask, PodId, State, pause_after_checking};
+use crate::state::{HoldPurpose, PeriodicTask, PodId, QueueId, State, Work, pause_after_checking};
+
+/// After each plan, so many waiters are checked for outranking its work.
+const MOST_LOOKED_AT: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct ReclaimWaiters {
     /// The work that may come to reclaim as the shares move.
     heads: BTreeSet<PodId>,
     awaiting_budgets: BTreeSet<PodId>,
+    /// Of the work that a limit stops and that may preempt: that which has had victims, though too few. Any change may
+    /// make them enough.
+    with_victims: BTreeSet<PodId>,
+    /// The rest of it, by queue and priority. It has a victim once a pod of lower priority starts in its queue.
+    without_victims: BTreeSet<(QueueId, i32, PodId)>,
+    keys: BTreeMap<PodId, (QueueId, i32)>,
     check: PeriodicTask,
     /// The scheduling queue's progress at the last check.
     checked_at: u64,
@@ -20,18 +29,58 @@ impl SchedulingQueue {
     pub(crate) fn await_shares(&mut self, head: PodId) {
         self.reclaim_waiters.heads.insert(head);
     }
+    /// Has work that a limit stops tried again when it may have come to have enough victims of lower priority.
+    pub(crate) fn await_victims(&mut self, work: &Work, has_victims: bool) {
+        self.stop_awaiting_victims(work.head);
+        let waiters = &mut self.reclaim_waiters;
+        if has_victims {
+            waiters.with_victims.insert(work.head);
+            waiters.heads.insert(work.head);
+        } else {
+            waiters.without_victims.insert((work.queue, work.priority, work.head));
+            waiters.keys.insert(work.head, (work.queue, work.priority));
+        }
+    }
+
+    /// Notes that work has started, which may be a victim of that which waits under its limits.
+    pub(crate) fn note_possible_victim(&mut self, started: &Work) {
+        let ReclaimWaiters { heads, with_victims, without_victims, keys, .. } = &mut self.reclaim_waiters;
+        let from = (started.queue, started.priority.saturating_add(1), PodId::FIRST);
+        let higher = without_victims.range(from..).take_while(|(queue, ..)| *queue == started.queue);
+        for key @ (.., id) in higher.copied().collect::<Vec<_>>() {
+            without_victims.remove(&key);
+            keys.remove(&id);
+            with_victims.insert(id);
+            heads.insert(id);
+        }
+    }
+
+    fn stop_awaiting_victims(&mut self, id: PodId) -> bool {
+        let ReclaimWaiters { with_victims, without_victims, keys, .. } = &mut self.reclaim_waiters;
+        with_victims.remove(&id)
+            | keys.remove(&id).is_some_and(|(queue, priority)| without_victims.remove(&(queue, priority, id)))
+    }
+
     pub(crate) fn await_budgets(&mut self, head: PodId) {
         self.reclaim_waiters.awaiting_budgets.insert(head);
     }
     pub(crate) fn reclaim_waiter_count(&self) -> usize {
         self.reclaim_waiters.heads.len()
     }
+    /// Whether work in another queue than `queue` waits, and is owed room.
+    pub(crate) fn has_owed_waiter_outside(&self, state: &State, queue: QueueId) -> bool {
+        let mut waiters = self.reclaim_waiters.heads.iter().filter_map(|id| state.single_pod_work(*id));
+        waiters.any(|work| work.queue != queue && state.is_owed(&work))
+    }
+
     pub(crate) fn next_reclaim_check(&self) -> Option<SystemTime> {
         self.reclaim_waiters.check.due()
     }
     /// Forgets what a pod has waited for on behalf of its class. Returns whether there was anything.
     pub(crate) fn remove_waiter(&mut self, id: PodId) -> bool {
         self.stop_awaiting_turn(id)
+            | self.stop_awaiting_room_limits(id)
+            | self.stop_awaiting_victims(id)
             | self.reclaim_waiters.heads.remove(&id)
             | self.reclaim_waiters.awaiting_budgets.remove(&id)
     }
@@ -43,8 +92,33 @@ impl SchedulingQueue {
         }
     }
 
-    /// Notes that the shares have moved.
-    pub(super) fn request_reclaim_check(&mut self, state: &State) {
+    /// Wakes the work of higher priority in the queue of `holder`. If that is to take the room which victims are leaving
+    /// for the holder, it should do so while those that it does not need can still be spared.
+    pub(crate) fn wake_reclaim_waiters_above(&mut self, state: &State, holder: &Work) {
+        let is_above = |id: &&PodId| {
+            let pending = &state.pending()[**id];
+            pending.pod().shape.priority > holder.priority
+                && pending.hold.is_none()
+                && pending
+                    .entry
+                    .application()
+                    .is_some_and(|application| state.ledger()[application].queue == holder.queue)
+        };
+        for id in self
+            .reclaim_waiters
+            .heads
+            .iter()
+            .take(MOST_LOOKED_AT)
+            .filter(is_above)
+            .copied()
+            .collect::<Vec<_>>()
+        {
+            self.wake_now(state, id);
+        }
+    }
+
+    /// Notes that the shares have moved, or that waiting work has gone.
+    pub(crate) fn request_reclaim_check(&mut self, state: &State) {
         if !self.reclaim_waiters.heads.is_empty() {
             self.reclaim_waiters.check.request(state.now());
         }
@@ -61,7 +135,8 @@ impl SchedulingQueue {
         }
         let surplus = state.surpluses();
         let could = |id: &&PodId| {
-            state.single_pod_work(**id).is_some_and(|work| state.could_reclaim(&work, || &surplus))
+            self.reclaim_waiters.with_victims.contains(id)
+                || state.single_pod_work(**id).is_some_and(|work| state.could_reclaim(&work, || &surplus))
         };
         let mut has_woken = false;
         for id in self.reclaim_waiters.heads.iter().filter(could).copied().collect::<Vec<_>>() {

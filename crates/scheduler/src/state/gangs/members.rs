@@ -48,7 +48,7 @@ impl MemberState {
 pub(crate) struct Member {
     pub(super) membership: Arc<Membership>,
     pub(super) state: MemberState,
-    /// Its size, while it [has room](MemberState::WITH_ROOM).
+    /// Its size, while it [has room](MemberState::WITH_ROOM) or is [ready](MemberState::READY).
     pub(super) size: Option<Arc<Amount>>,
 }
 
@@ -64,6 +64,8 @@ pub(crate) struct Members {
     topologies: Vec<(Topology, usize)>,
     /// The total size of the members that have room.
     pub(super) taken: Amount,
+    /// The total size of the members that are ready.
+    pub(super) ready_size: Amount,
     successes: Successes,
     /// Whether every member that has succeeded counts toward the minimum, or only those that `successes` picks.
     counts_every_success: bool,
@@ -166,7 +168,9 @@ impl Members {
             self.by_role.remove(&role);
         }
         if let Some(size) = size {
-            if is_added { self.taken += &**size } else { self.taken.saturating_sub_assign(size) }
+            let total =
+                if MemberState::READY.contains(state) { &mut self.ready_size } else { &mut self.taken };
+            if is_added { *total += &**size } else { total.saturating_sub_assign(size) }
         }
         if MemberState::LIVE.contains(state) {
             membership.spec.iter().for_each(|spec| count_choice(&mut self.specs, spec, is_added));

@@ -5,18 +5,21 @@ use std::cmp::Reverse;
 use bayplan_framework::extender::Verbs;
 use bayplan_framework::internal::{ExtenderSet, interested_extenders};
 use bayplan_framework::model::{Name, Shape};
-use bayplan_resources::Share;
+use bayplan_resources::{Amount, Share};
 
 use super::admission::Admission;
 use super::members::MemberState;
 use super::{Gang, GangId};
-use crate::api::{GangSpec, GangTimeout, WaitReason};
+use crate::api::{GangSpec, GangTimeout, Membership, WaitReason};
 use crate::state::State;
 use crate::state::pods::PodId;
 
 /// Why a pod that needs both an extender and a gang's search cannot be scheduled.
 pub(crate) const NO_EXTENDERS: &str = "an extender filters the nodes for this pod, and cannot be asked about a gang or \
                                        its domain; narrow the extender's managedResources, or schedule the pods singly";
+
+/// So many mixes of members are looked at, of which some may lack a role.
+const MOST_MIXES: usize = 1024;
 
 impl Gang {
     /// Whether its members have to wait for one another.
@@ -62,6 +65,20 @@ impl Gang {
         Some((spec.min_members as usize, self.members.present(None)))
     }
 
+    /// The size of the members that would bring it to its minimum. If it has more that wait, and they differ, this goes
+    /// by their average.
+    pub(crate) fn size_of_minimum(&self) -> Amount {
+        let missing =
+            self.minimums().map(|(role, minimum)| minimum.saturating_sub(self.members.present(role)));
+        let ready = self.members.count(None, MemberState::READY).max(1) as u128;
+        let needed = (missing.max().unwrap_or(0) as u128).clamp(1, ready);
+        self.members
+            .ready_size
+            .iter()
+            .map(|(name, units)| (name.clone(), units.saturating_mul(needed) / ready))
+            .collect()
+    }
+
     /// The minimum of each role that has one, and then of the whole.
     pub(super) fn minimums(&self) -> impl Iterator<Item = (Option<&Name>, usize)> {
         self.spec.iter().flat_map(|spec| {
@@ -82,7 +99,6 @@ impl State {
     }
 
     /// The waiting members that would bring a forming gang to its minimum, none of them of the shape `without`.
-    /// Those that hold room are taken first, then the more important and the smaller.
     pub(crate) fn minimum_members(
         &self,
         id: GangId,
@@ -116,16 +132,7 @@ impl State {
         if candidates.len() > 1
             && gang.minimums().all(|(role, minimum)| members.present(role) + candidates.len() > minimum)
         {
-            candidates.sort_by_cached_key(|id| {
-                let (pending, pod) = (&self.pods.pending[*id], self.pods.pending[*id].pod());
-                (
-                    pending.hold.is_none(),
-                    Reverse(pod.shape.priority),
-                    self.dominant_share_of(*id),
-                    pod.created,
-                    pod.name.clone(),
-                )
-            });
+            self.sort_by_preference(&mut candidates);
         }
         let mut chosen = Vec::new();
         for (role, minimum) in gang.minimums() {
@@ -156,14 +163,72 @@ impl State {
                 candidates.into_iter().filter(is_real).min_by_key(|id| self.pods.pending[*id].pod().created),
             );
         }
-        let asks_extenders = |id: &PodId| {
-            let pending = &self.pods.pending[*id];
-            interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER) != ExtenderSet::NONE
-        };
-        if chosen.iter().any(asks_extenders) {
+        if chosen.iter().any(|id| self.has_filter_extender(*id)) {
             return Err((WaitReason::Unsupported, NO_EXTENDERS.into()));
         }
         Ok(chosen)
+    }
+
+    /// The other ways to make up a gang's minimum than `chosen`: one for each mix of shapes and roles, and at most
+    /// `most`. Those with more of the preferred members come first.
+    pub(crate) fn other_minimums(&self, id: GangId, chosen: &[PodId], most: usize) -> Vec<Vec<PodId>> {
+        let gang = &self.gangs[id];
+        let mut candidates = self.pending_members(id, MemberState::READY);
+        candidates
+            .retain(|id| self.pods.pending[*id].entry.account.is_some() && !self.has_filter_extender(*id));
+        let kind_of = |id: &PodId| {
+            let submission = &self.pods.pending[*id].submission;
+            (&submission.pod.shape, submission.gang.as_deref().map(Membership::role_name).unwrap_or_default())
+        };
+        if gang.has_templates() || candidates.iter().all(|id| kind_of(id).0 == kind_of(&chosen[0]).0) {
+            return Vec::new();
+        }
+        self.sort_by_preference(&mut candidates);
+        let (mut kinds, mut positions) = (Vec::<Vec<PodId>>::new(), foldhash::HashMap::default());
+        for id in candidates {
+            let position = *positions.entry(kind_of(&id)).or_insert(kinds.len());
+            kinds.resize_with(kinds.len().max(position + 1), Vec::new);
+            kinds[position].push(id);
+        }
+        let mut tried = vec![0; kinds.len()];
+        chosen.iter().filter_map(|id| positions.get(&kind_of(id))).for_each(|position| tried[*position] += 1);
+        let makes_minimum = |counts: &Vec<usize>| {
+            gang.minimums().all(|(role, minimum)| {
+                let of_role = kinds
+                    .iter()
+                    .zip(counts)
+                    .filter(|(kind, _)| role.is_none_or(|role| kind_of(&kind[0]).1 == *role));
+                gang.members.present(role) + of_role.map(|(_, count)| count).sum::<usize>() >= minimum
+            })
+        };
+        let available: Vec<_> = kinds.iter().map(Vec::len).collect();
+        let others = mixes(&available, chosen.len())
+            .take(MOST_MIXES)
+            .filter(|counts| *counts != tried)
+            .filter(makes_minimum);
+        let members = |counts: Vec<usize>| {
+            kinds.iter().zip(counts).flat_map(|(kind, count)| &kind[..count]).copied().collect()
+        };
+        others.take(most).map(members).collect()
+    }
+
+    /// Those that hold room come first, then the more important and the smaller.
+    pub(crate) fn sort_by_preference(&self, members: &mut [PodId]) {
+        members.sort_by_cached_key(|id| {
+            let (pending, pod) = (&self.pods.pending[*id], self.pods.pending[*id].pod());
+            (
+                pending.hold.is_none(),
+                Reverse(pod.shape.priority),
+                self.dominant_share_of(*id),
+                pod.created,
+                pod.name.clone(),
+            )
+        });
+    }
+
+    fn has_filter_extender(&self, id: PodId) -> bool {
+        let pending = &self.pods.pending[id];
+        interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER) != ExtenderSet::NONE
     }
 
     /// A pod's dominant share of its partition.
@@ -176,4 +241,24 @@ impl State {
             .unwrap_or_default();
         pending.pod().shape.requests.charged().dominant_share(&queues[partition_id].reference_capacity)
     }
+}
+
+/// Every way to take `total` things from heaps of the `available` sizes, with the most from the first heaps first.
+fn mixes(available: &[usize], total: usize) -> impl Iterator<Item = Vec<usize>> {
+    let fill = move |counts: &mut [usize], from: usize, mut left: usize| {
+        for (count, most) in counts.iter_mut().zip(available).skip(from) {
+            *count = left.min(*most);
+            left -= *count;
+        }
+        left == 0
+    };
+    let mut first = vec![0; available.len()];
+    std::iter::successors(fill(&mut first, 0, total).then_some(first), move |counts| {
+        // One goes from the last heap that can pass it on to later ones.
+        (0..counts.len()).rev().filter(|heap| counts[*heap] > 0).find_map(|heap| {
+            let (mut next, later) = (counts.clone(), counts[heap + 1..].iter().sum::<usize>());
+            next[heap] -= 1;
+            fill(&mut next, heap + 1, later + 1).then_some(next)
+        })
+    })
 }

@@ -62,8 +62,7 @@ impl State {
             let state = if *has_succeeded { MemberState::Succeeded } else { MemberState::Failed };
             return Some(Member { membership: Arc::clone(membership), state, size: None });
         };
-        let size = MemberState::WITH_ROOM
-            .contains(&state)
+        let size = (MemberState::WITH_ROOM.contains(&state) || MemberState::READY.contains(&state))
             .then(|| Arc::clone(submission.pod.shape.requests.charged()));
         Some(Member { membership: Arc::clone(submission.gang.as_ref()?), state, size })
     }

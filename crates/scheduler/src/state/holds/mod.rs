@@ -101,6 +101,11 @@ impl Holds {
         self.all.is_empty()
     }
 
+    /// The nodes on which anything is held or awaited, in no particular order.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Name> {
+        self.by_node.keys()
+    }
+
     /// On how many nodes anything is held or awaited.
     pub(crate) fn node_count(&self) -> usize {
         self.by_node.len()
@@ -127,7 +132,7 @@ impl Holds {
     }
 
     /// The node that is held for a pod, and the copy on it.
-    pub(super) fn spot_of(&self, pending: &Pending) -> Option<(&Name, PlacedId)> {
+    pub(super) fn spot_of<'a>(&'a self, pending: &Pending) -> Option<(&'a Name, PlacedId)> {
         let (id, index) = pending.hold?;
         self.get(id)?.spots[index].copy.as_ref().map(|(node, placed, _)| (node, *placed))
     }
@@ -194,12 +199,10 @@ impl State {
 
     /// Updates a pod's account after a change to its hold or nomination.
     pub(super) fn update_counting(&mut self, id: PodId) {
-        let counting = self.counting_of(id);
-        let pending = &mut self.pods.pending[id];
-        if pending.entry.account.as_ref().is_some_and(|account| account.counting.is_waiting()) {
-            self.ledger.set_counting(&mut pending.entry, counting);
+        if self.pods.pending[id].entry.account.as_ref().is_some_and(|account| account.counting.is_waiting()) {
+            self.set_counting(id, self.counting_of(id));
         }
-        self.gangs.touch(&pending.submission);
+        self.gangs.touch(&self.pods.pending[id].submission);
     }
 
     /// The room in each partition that would be free but for the holds.

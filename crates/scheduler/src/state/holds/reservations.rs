@@ -11,7 +11,8 @@ use foldhash::HashMap;
 use super::{Hold, HoldId, HoldPurpose};
 use crate::api::{Consent, EvictionMode, LONGEST_DELAY, Submission};
 use crate::state::State;
-use crate::state::pods::{PodId, PodOnNode};
+use crate::state::pods::{Pending, PodId, PodOnNode};
+use crate::state::queues::Claimant;
 use crate::state::work::Work;
 
 /// The order in which work gets reservations; lower goes first. By priority, then by how long it has waited.
@@ -78,24 +79,34 @@ impl State {
     /// Whether `work` is within its queue's entitlement, and the holder is not.
     pub(crate) fn is_more_entitled(&self, work: &Work, hold: &Hold) -> bool {
         let queues = &self.ledger.queues;
-        let (size, extra) = self.size_of(work);
-        queues.stays_within(queues.side(work.queue, hold.queue), &size, &extra) && {
-            let size = hold.promises.total();
-            !queues.stays_within(queues.side(hold.queue, work.queue), &size, &size)
-        }
+        let (claimant, holder) = (self.claimant(work), Claimant::judged_in_all(hold.promises.total()));
+        let sides = [queues.side(work.queue, hold.queue), queues.side(hold.queue, work.queue)];
+        let (claims, holders_claims) = (claimant.against(&sides[0]), holder.against(&sides[1]));
+        let is_guaranteed_there = |claims| {
+            let mut flavors =
+                hold.copies().filter_map(|(node, _)| self.ledger.class_of(hold.partition_id, node)?.flavor());
+            queues.flavors().next().is_some()
+                && flavors.any(|flavor| queues.is_within_flavor_guarantee(claims, flavor))
+        };
+        let is_owed = |claims| queues.check_owed(claims, |_| false).is_ok();
+        !is_guaranteed_there(holders_claims)
+            && (is_guaranteed_there(claims) || (is_owed(claims) && !is_owed(holders_claims)))
     }
 
     /// Whether `work` may backfill a reservation: each pod ends before that starts, or agrees to be evicted.
     pub(crate) fn lends(&self, hold: &Hold, work: &Work) -> bool {
         let HoldPurpose::Reservation(reservation) = &hold.purpose else { return false };
         self.settings.reservations.backfill
-            && work.members.iter().map(|id| &self.pods.pending[*id].submission).all(|submission| {
-                let end = submission.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
-                (submission.consent == Consent::Eager
-                    && !self.spares_namespace(hold.partition_id, submission)
-                    && self.settings.brakes.evictions == EvictionMode::On)
-                    || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
-            })
+            && work.members.iter().map(|id| &self.pods.pending[*id]).all(
+                |Pending { submission, entry, .. }| {
+                    let end = submission.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
+                    (submission.consent == Consent::Eager
+                        && !entry.is_protected()
+                        && !self.spares_namespace(hold.partition_id, submission)
+                        && self.settings.brakes.evictions == EvictionMode::On)
+                        || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
+                },
+            )
     }
 
     /// Whether the pod is in a namespace whose pods are never victims.
@@ -111,7 +122,7 @@ impl State {
     /// From when a pod could be evicted to give back lent room, if it or its gang had borrowed any.
     pub(crate) fn yields_from(&self, placed_pod: &PodOnNode<'_>) -> Option<SystemTime> {
         let partition_id = self.ledger.queues[self.queue_of_pod(placed_pod)?].partition_id;
-        match placed_pod.submission.consent {
+        match placed_pod.consent() {
             _ if self.spares_namespace(partition_id, placed_pod.submission) => None,
             Consent::Eager => Some(self.now),
             Consent::Silent | Consent::Reluctant => placed_pod.declared_end(),

@@ -11,9 +11,11 @@ use super::Ledger;
 use super::applications::AppId;
 use super::nodes::node_name;
 use super::progress::Progress;
-use crate::api::Submission;
+use crate::api::{Consent, Submission};
 use crate::state::changes::AccountChange;
-use crate::state::queues::{Load, Refusal};
+use crate::state::node_classes::{NeedsHandle, NodeClass};
+use crate::state::queues::{CapacityChange, Load, Refusal};
+use crate::state::room_limits::Taken;
 
 /// Why a change to a shared allocation cannot fail.
 const VALID_TRANSITION: &str =
@@ -34,6 +36,15 @@ pub(crate) struct Account {
     pub(crate) application: AppId,
     pub(crate) size: Arc<Amount>,
     pub(crate) counting: Counting,
+    /// The class of the node that it is on, or that is kept for it, if that is in its partition.
+    class: Option<NodeClass>,
+    /// What it needs of a node, while it waits in a partition with node classes.
+    needs: Option<NeedsHandle>,
+    /// Whether it may not be evicted, by its own word or its queue's.
+    is_protected: bool,
+    /// What it adds to its queue's figures now.
+    load: Option<Load>,
+    taken: Option<Taken>,
     /// Whether it was charged here only because it was on a node, and no proper queue would take it.
     pub(in crate::state) is_provisional: bool,
     pub(super) progress: Progress,
@@ -46,7 +57,7 @@ pub(crate) struct Account {
 #[derive(Debug)]
 struct ForeignUse {
     partition_id: PartitionId,
-    is_node_usable: bool,
+    class: NodeClass,
     size: Arc<Amount>,
     allocation: Arc<Allocation>,
 }
@@ -62,38 +73,20 @@ pub(crate) enum Counting {
     Reserved,
     /// It waits for room that is kept for it, and counts as if it had it.
     Promised,
-    /// It is on a usable node of its partition.
+    /// It is on a node of its partition.
     Running,
-    /// It is terminating, or on an unusable node or one of another partition. It counts toward limits alone.
+    /// It is terminating, or on a node that is not in its partition. It counts toward limits alone.
     LimitsOnly,
 }
 
 impl Counting {
-    pub(in crate::state) fn is_waiting(self) -> bool {
+    pub(crate) fn is_waiting(self) -> bool {
         matches!(self, Self::Asking | Self::Reserved | Self::Promised)
     }
 
     /// Whether it waits, and counts toward its limits as if it ran.
     pub(in crate::state) fn has_promise(self) -> bool {
         matches!(self, Self::Reserved | Self::Promised)
-    }
-
-    fn load(self) -> Load {
-        match self {
-            Self::Gated | Self::LimitsOnly => Load::None,
-            Self::Asking | Self::Reserved => Load::Demand,
-            Self::Promised | Self::Running => Load::Use,
-        }
-    }
-
-    /// Adds a pod that counts this way to a recount of its queue's use and demand.
-    pub(super) fn add_to(self, size: &Amount, used: &mut Amount, demand: &mut Amount) {
-        if self.load() != Load::None {
-            *demand += size;
-        }
-        if self.load() == Load::Use {
-            *used += size;
-        }
     }
 
     fn is_on_node(self) -> bool {
@@ -105,21 +98,52 @@ impl Counting {
     }
 }
 
+impl Account {
+    pub(crate) fn load(&self) -> Option<Load> {
+        self.load
+    }
+
+    pub(in crate::state) fn taken(&self) -> Option<Taken> {
+        self.taken
+    }
+
+    pub(crate) fn is_protected(&self) -> bool {
+        self.is_protected
+    }
+
+    /// Its load while it waits with nothing kept for it.
+    pub(crate) fn demand(&self) -> Load {
+        Load::Demand(self.needs.as_ref().map(NeedsHandle::id))
+    }
+
+    fn load_as(&self, counting: Counting) -> Option<Load> {
+        match counting {
+            Counting::Gated | Counting::LimitsOnly => None,
+            Counting::Asking | Counting::Reserved => Some(self.demand()),
+            Counting::Promised | Counting::Running => Some(Load::Use(self.class.unwrap_or_default())),
+        }
+    }
+}
+
 impl Entry {
     pub(crate) fn application(&self) -> Option<AppId> {
         self.account.as_ref().map(|account| account.application)
+    }
+
+    /// Whether it may not be evicted, by its own word or its queue's.
+    pub(crate) fn is_protected(&self) -> bool {
+        self.account.as_ref().is_some_and(Account::is_protected)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
         self.account.is_none() && self.foreign_use.is_none()
     }
 
-    /// What it takes of the usable capacity of a partition that it is not charged to.
-    pub(super) fn occupies(&self) -> Option<(PartitionId, &Amount)> {
+    /// What it takes of a partition that it is not charged to.
+    pub(super) fn occupies(&self) -> Option<(PartitionId, NodeClass, &Amount)> {
         self.foreign_use
             .as_ref()
-            .filter(|foreign_use| foreign_use.is_node_usable)
-            .map(|foreign_use| (foreign_use.partition_id, &*foreign_use.size))
+            .map(|foreign_use| (foreign_use.partition_id, foreign_use.class, &*foreign_use.size))
     }
 }
 
@@ -147,6 +171,7 @@ impl Ledger {
             self.open_account(application, &submission.pod, is_provisional)
         });
         self.release(&mut std::mem::replace(entry, Entry { account, foreign_use: None }));
+        self.set_consent(entry, submission.consent);
         self.bind(entry, &submission.pod, node);
         self.locate(entry, &submission.pod, node);
     }
@@ -167,6 +192,11 @@ impl Ledger {
             application,
             size,
             counting: Counting::Gated,
+            class: None,
+            needs: None,
+            is_protected: false,
+            load: None,
+            taken: None,
             is_provisional,
             progress: Progress::New,
             is_preempted: false,
@@ -190,7 +220,7 @@ impl Ledger {
             self.partition(*application).unassume(allocation, self.queues.now).expect(VALID_TRANSITION);
         }
         self.release_foreign_use(entry);
-        self.set_counting(entry, Counting::Asking);
+        self.set_counting(entry, Counting::Asking, None);
     }
 
     /// Notes that the API server has the pod on `node`, and starts to bill for it.
@@ -202,6 +232,7 @@ impl Ledger {
                 self.queues.recorder.bound(self.queues.now, &account.allocation);
                 self.record_state(account.application);
             }
+            account.needs = None;
             self.bill(account, pod, node);
         }
     }
@@ -213,37 +244,29 @@ impl Ledger {
             account.is_preempted = pod.lifecycle == Lifecycle::Preempted;
             self.bill(account, pod, node);
         }
-        let node_status = self.nodes.get(node).map(|node_info| (node_info.partition_id, node_info.is_usable));
+        let node_status = self.nodes.get(node).map(|node_info| (node_info.partition_id, node_info.class));
         let home = entry.application().map(|application| self.queues[self[application].queue].partition_id);
-        let is_at_home = node_status.zip(home).is_some_and(|(status, home)| status == (home, true));
-        self.set_counting(
-            entry,
-            if is_at_home && !pod.is_terminating() { Counting::Running } else { Counting::LimitsOnly },
-        );
+        let is_at_home = node_status.is_some_and(|(partition_id, _)| Some(partition_id) == home);
+        let counting =
+            if is_at_home && !pod.is_terminating() { Counting::Running } else { Counting::LimitsOnly };
+        self.set_counting(entry, counting, Some(node));
 
         let foreign_node = node_status.filter(|(partition_id, _)| Some(*partition_id) != home);
         let new_use = foreign_node.map(|status| (status, pod.shape.requests.charged()));
-        let old_use =
-            entry.foreign_use.as_ref().map(|old| ((old.partition_id, old.is_node_usable), &old.size));
+        let old_use = entry.foreign_use.as_ref().map(|old| ((old.partition_id, old.class), &old.size));
         if new_use == old_use {
             return;
         }
         self.release_foreign_use(entry);
-        if let Some(((partition_id, is_node_usable), size)) = new_use {
+        if let Some(((partition_id, class), size)) = new_use {
             let allocation = self.queues[partition_id].partition.add_foreign(
                 shared_pod(pod),
                 &node_name(node),
                 self.queues.now,
             );
-            if is_node_usable {
-                self.queues.change_capacity(partition_id, |_, occupied| *occupied += &**size);
-            }
-            entry.foreign_use = Some(Box::new(ForeignUse {
-                partition_id,
-                is_node_usable,
-                size: Arc::clone(size),
-                allocation,
-            }));
+            self.queues.change_capacity(partition_id, CapacityChange::ForeignPod, (class, size), true);
+            entry.foreign_use =
+                Some(Box::new(ForeignUse { partition_id, class, size: Arc::clone(size), allocation }));
         }
     }
 
@@ -259,16 +282,46 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn set_counting(&mut self, entry: &mut Entry, counting: Counting) {
-        if let Some(account) = entry.account.as_mut().filter(|account| account.counting != counting) {
+    /// Sets how a pod counts, and the node that it is on or that is kept for it.
+    pub(crate) fn set_counting(&mut self, entry: &mut Entry, counting: Counting, node: Option<&Name>) {
+        let Some(account) = &mut entry.account else { return };
+        let partition_id = self.queues[self[account.application].queue].partition_id;
+        account.class = node.and_then(|node| self.class_of(partition_id, node));
+        self.recount(account, counting);
+    }
+
+    /// Notes what a pod says about being evicted.
+    pub(in crate::state) fn set_consent(&mut self, entry: &mut Entry, consent: Consent) {
+        let Some(account) = &mut entry.account else { return };
+        account.is_protected =
+            consent == Consent::Refused || !self.queues[self[account.application].queue].is_preemptable();
+        self.recount(account, account.counting);
+    }
+
+    pub(in crate::state) fn set_needs(&mut self, entry: &mut Entry, needs: Option<NeedsHandle>) {
+        let Some(account) = &mut entry.account else { return };
+        account.needs = needs;
+        self.recount(account, account.counting);
+    }
+
+    fn recount(&mut self, account: &mut Account, counting: Counting) {
+        if (counting, account.load_as(counting), self.taken_as(account, counting))
+            != (account.counting, account.load, account.taken)
+        {
             self.update_counting(account, counting, Arc::clone(&account.size));
         }
+    }
+
+    fn taken_as(&self, account: &Account, counting: Counting) -> Option<Taken> {
+        let class = account.class.filter(|_| counting.takes_quota())?;
+        let taken = Taken { class, is_protected: account.is_protected, is_held: !counting.is_on_node() };
+        self.queues.counts_taken(self[account.application].queue, taken).then_some(taken)
     }
 
     /// Takes a pod out of the accounts.
     pub(crate) fn release(&mut self, entry: &mut Entry) {
         self.release_foreign_use(entry);
-        self.set_counting(entry, Counting::Gated);
+        self.set_counting(entry, Counting::Gated, None);
         if let Some(Account { application, allocation, progress, is_preempted, .. }) = entry.account.take() {
             progress.end(self.queues.now);
             self.queues.recorder.released(self.queues.now, &allocation, is_preempted);
@@ -282,11 +335,8 @@ impl Ledger {
     fn release_foreign_use(&mut self, entry: &mut Entry) {
         if let Some(foreign_use) = entry.foreign_use.take() {
             self.queues[foreign_use.partition_id].partition.release(&foreign_use.allocation, self.queues.now);
-            if foreign_use.is_node_usable {
-                self.queues.change_capacity(foreign_use.partition_id, |_, occupied| {
-                    occupied.saturating_sub_assign(&foreign_use.size);
-                });
-            }
+            let room = (foreign_use.class, &*foreign_use.size);
+            self.queues.change_capacity(foreign_use.partition_id, CapacityChange::ForeignPod, room, false);
         }
     }
 
@@ -298,11 +348,20 @@ impl Ledger {
         }
         let former_size = std::mem::replace(&mut account.size, size);
         let is_resized = former_size != account.size;
-        self.queues.replace_load(
-            self[id].queue,
-            (former.load(), &former_size),
-            (counting.load(), &account.size),
-        );
+        let (queue, load, taken) =
+            (self[id].queue, account.load_as(counting), self.taken_as(account, counting));
+        let (old, new) = (&*former_size, &*account.size);
+        let former_load = std::mem::replace(&mut account.load, load);
+        self.queues.replace_load(queue, former_load.map(|load| (load, old)), load.map(|load| (load, new)));
+        let former_taken = std::mem::replace(&mut account.taken, taken);
+        if former_taken.is_some() || taken.is_some() {
+            self.queues.replace_taken(
+                queue,
+                former_taken.map(|taken| (taken, old)),
+                taken.map(|taken| (taken, new)),
+            );
+            self.limit_revision += 1;
+        }
 
         let application = &mut self.applications[id.0];
         application.placed =

@@ -23,7 +23,8 @@ pub(crate) use self::entry::{Account, Counting, Entry};
 use self::nodes::NodeInfo;
 pub(crate) use self::overrides::{LimitOverrides, Waiver};
 pub(crate) use self::quota::{AmountsByApplication, CountedAhead, LimitRequest};
-use super::queues::{QueueId, Queues};
+use super::queues::{Capacity, CapacityChange, Load, QueueId, Queues, Sums};
+use super::room_limits::Taken;
 use crate::api::Start;
 
 /// The applications, their queues, and what is charged to them.
@@ -79,34 +80,51 @@ impl Ledger {
         let recount = self.queues.cluster.recount().into_iter();
         let mut problems: Vec<_> =
             recount.map(|(name, found)| format!("partition {name}: {found}")).collect();
-        let mut loads: HashMap<QueueId, (Amount, Amount)> = HashMap::default();
+        let mut loads: HashMap<QueueId, (Sums<Load>, Sums<Taken>)> = HashMap::default();
         let mut promised: HashMap<QuotaId, Amount> = HashMap::default();
-        let mut usable: HashMap<_, (Amount, Amount)> = HashMap::default();
+        let mut capacities: HashMap<_, Capacity> = HashMap::default();
         for entry in entries {
             if let Some(account) = &entry.account {
                 let application = &self[account.application];
-                let (used, demand) = loads.entry(application.queue).or_default();
-                account.counting.add_to(&account.size, used, demand);
+                if let Some(load) = account.load() {
+                    loads.entry(application.queue).or_default().0.count(load, &account.size, true);
+                    let partition_id = self.queues[application.queue].partition_id;
+                    capacities.entry(partition_id).or_default().count_load(load, &account.size, true);
+                }
+                for (level, taken) in
+                    self.queues.lineage(application.queue).map_while(|level| Some((level, account.taken()?)))
+                {
+                    loads.entry(level).or_default().1.count(taken, &account.size, true);
+                }
                 for quota in application.quotas.iter().filter(|_| account.counting.has_promise()) {
                     *promised.entry(quota.id()).or_default() += &*account.size;
                 }
             }
-            if let Some((partition_id, size)) = entry.occupies() {
-                usable.entry(partition_id).or_default().1 += size;
+            if let Some((partition_id, class, size)) = entry.occupies() {
+                capacities.entry(partition_id).or_default().count(
+                    CapacityChange::ForeignPod,
+                    class,
+                    size,
+                    true,
+                );
             }
         }
-        problems.extend(self.queues.iter().filter_map(|(id, _)| {
-            let (used, demand) = loads.remove(&id).unwrap_or_default();
-            self.queues.audit(id, used, demand)
-        }));
-        for node_info in self.nodes.values().filter(|node_info| node_info.is_usable) {
-            usable.entry(node_info.partition_id).or_default().0 += &*node_info.capacity;
+        for (id, queue_info) in self.queues.iter() {
+            let (loads, taken) = loads.remove(&id).unwrap_or_default();
+            problems.extend(self.queues.audit(id, &loads));
+            let is_off = taken != queue_info.taken;
+            problems.extend(
+                is_off.then(|| format!("what queue {} takes by node class is off", queue_info.path())),
+            );
+        }
+        for NodeInfo { partition_id, class, capacity, .. } in self.nodes.values() {
+            capacities.entry(*partition_id).or_default().count(CapacityChange::Node, *class, capacity, true);
         }
         for (partition_id, tree) in self.queues.partitions() {
-            let (offered, occupied) = usable.remove(&partition_id).unwrap_or_default();
-            let (name, recorded) = (tree.partition.name(), self.queues.usable(partition_id));
-            let counted = offered.saturating_sub(&occupied);
-            problems.extend((recorded != counted).then(|| {
+            let counted = capacities.remove(&partition_id).unwrap_or_default();
+            problems.extend((tree.capacity != counted).then(|| {
+                let (name, recorded, counted) =
+                    (tree.partition.name(), tree.capacity.usable(), counted.usable());
                 format!(
                     "the usable capacity of partition {name}: {recorded} on record, but {counted} counted"
                 )

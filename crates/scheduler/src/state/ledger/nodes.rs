@@ -9,13 +9,14 @@ use bayplan_resources::Amount;
 
 use super::Ledger;
 use crate::api::RecordKind;
+use crate::state::node_classes::NodeClass;
+use crate::state::queues::CapacityChange;
 
 /// What the accounts need to know of a node.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct NodeInfo {
     pub(super) partition_id: PartitionId,
-    /// Whether it is ready and not cordoned.
-    pub(super) is_usable: bool,
+    pub(super) class: NodeClass,
     pub(super) capacity: Arc<Amount>,
     /// Its value of the label that pods are billed by.
     pub(super) chargeback_value: Option<Name>,
@@ -40,12 +41,20 @@ impl Ledger {
         self.nodes.get(node).map(|node_info| node_info.partition_id)
     }
 
+    /// The class of a node, if that is in use in this partition.
+    pub(crate) fn class_of(&self, partition_id: PartitionId, node: &str) -> Option<NodeClass> {
+        self.nodes
+            .get(node)
+            .filter(|node_info| node_info.partition_id == partition_id)
+            .map(|node_info| node_info.class)
+    }
+
     /// Puts a node in a partition or, with `None`, out of use. Returns whether its pods are to be
     /// [located](Self::locate) again.
-    pub(crate) fn set_node(&mut self, name: &Name, place: Option<(PartitionId, &Node)>) -> bool {
-        let new = place.map(|(partition_id, node)| NodeInfo {
+    pub(crate) fn set_node(&mut self, name: &Name, place: Option<(PartitionId, NodeClass, &Node)>) -> bool {
+        let new = place.map(|(partition_id, class, node)| NodeInfo {
             partition_id,
-            is_usable: node.ready && !node.unschedulable,
+            class,
             capacity: Arc::new(node.allocatable.clone()),
             chargeback_value: self.chargeback_value(node),
         });
@@ -55,27 +64,31 @@ impl Ledger {
         let old = self.nodes.remove(name);
         self.journal_node(name, old.as_ref(), new.as_ref());
         let status = |node_info: &NodeInfo| {
-            (node_info.partition_id, node_info.is_usable, node_info.chargeback_value.clone())
+            (node_info.partition_id, node_info.class, node_info.chargeback_value.clone())
         };
         let has_moved = old.as_ref().map(status) != new.as_ref().map(status);
         if let Some(old) = old {
-            if old.is_usable {
-                self.queues.change_capacity(old.partition_id, |offered, _| {
-                    offered.saturating_sub_assign(&old.capacity);
-                });
-            }
+            self.queues.change_capacity(
+                old.partition_id,
+                CapacityChange::Node,
+                (old.class, &old.capacity),
+                false,
+            );
             if new.as_ref().is_none_or(|new| new.partition_id != old.partition_id) {
                 self.queues[old.partition_id].partition.remove_node(&node_name(name));
             }
         }
         if let Some(new) = new {
-            if new.is_usable {
-                self.queues.change_capacity(new.partition_id, |offered, _| *offered += &*new.capacity);
-            }
+            self.queues.change_capacity(
+                new.partition_id,
+                CapacityChange::Node,
+                (new.class, &new.capacity),
+                true,
+            );
             self.queues[new.partition_id].partition.upsert_node(
                 &node_name(name),
                 Arc::clone(&new.capacity),
-                new.is_usable,
+                new.class.is_open(),
             );
             self.nodes.insert(name.clone(), new);
         }
@@ -93,8 +106,11 @@ impl Ledger {
                 if old.capacity != new.capacity {
                     note(RecordKind::NodeResized, new);
                 }
-                if old.is_usable != new.is_usable {
-                    note(if new.is_usable { RecordKind::NodeOpened } else { RecordKind::NodeClosed }, new);
+                if old.class.is_open() != new.class.is_open() {
+                    note(
+                        if new.class.is_open() { RecordKind::NodeOpened } else { RecordKind::NodeClosed },
+                        new,
+                    );
                 }
             }
             (None, None) => {}

@@ -13,7 +13,8 @@ use super::Ledger;
 use super::applications::AppId;
 use super::entry::Account;
 use crate::api::LimitStanding;
-use crate::state::queues::QueueId;
+use crate::state::node_classes::FlavorId;
+use crate::state::queues::{QueueId, Sums};
 
 /// A sum of sizes for each of a few applications.
 #[derive(Clone, Debug, Default)]
@@ -103,6 +104,8 @@ pub(crate) struct CountedAhead {
     /// The size and the number of new applications that are counted under each limit.
     ahead: HashMap<QuotaId, (Amount, usize)>,
     started: HashSet<AppId>,
+    /// The size that is counted under each queue's limit in a flavor.
+    pub(in crate::state) in_flavors: Sums<(QueueId, FlavorId)>,
 }
 
 impl Ledger {
@@ -137,9 +140,8 @@ impl Ledger {
         self[application].quotas.iter().any(|limit| limit.id() == quota)
     }
 
-    /// The applications that a limit covers.
-    pub(crate) fn applications_under(&self, quota: QuotaId) -> impl Iterator<Item = AppId> {
-        self.applications.iter().map(|(id, _)| AppId(id)).filter(move |id| self.is_under(*id, quota))
+    pub(crate) fn application_ids(&self) -> impl Iterator<Item = AppId> {
+        self.applications.iter().map(|(id, _)| AppId(id))
     }
 
     fn sum_under(&self, quota: QuotaId, amounts: &AmountsByApplication) -> Amount {

@@ -72,7 +72,9 @@ impl State {
         } else {
             self.pods.refused.remove(&id)
         };
-        former.is_some() && former != pending.entry.application()
+        let has_moved = former.is_some() && former != pending.entry.application();
+        self.note_needs(id);
+        has_moved
     }
 
     /// Has the pods that no queue took admitted again.
@@ -122,9 +124,14 @@ impl State {
     pub(crate) fn set_counting(&mut self, id: PodId, counting: Counting) {
         let pending = &mut self.pods.pending[id];
         if pending.entry.account.as_ref().is_none_or(|account| account.counting != counting) {
-            self.ledger.set_counting(&mut pending.entry, counting);
             self.gangs.touch(&pending.submission);
         }
+        let held = self.holds.spot_of(pending).map(|(node, _)| node);
+        self.ledger.set_counting(
+            &mut pending.entry,
+            counting,
+            held.or(pending.submission.pod.nominated_node.as_ref()),
+        );
     }
 
     /// Why a pod may not be tried at all, with the PreEnqueue plugin that gates it if one does.

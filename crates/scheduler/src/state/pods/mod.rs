@@ -11,7 +11,7 @@ mod updates;
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_framework::snapshot::PlacedId;
 use foldhash::{HashMap, HashSet};
 
@@ -21,8 +21,9 @@ use self::owners::Owners;
 pub(crate) use self::pending::{Assumed, Pending, PendingPods, Phase, PodId, Stage, waits_for_room};
 use super::State;
 use super::ledger::Entry;
+use super::node_classes::is_pinned;
 use super::queues::QueueId;
-use crate::api::{Event, LONGEST_DELAY, Submission};
+use crate::api::{Consent, Event, LONGEST_DELAY, Submission};
 
 /// The tables of pods.
 #[derive(Debug, Default)]
@@ -70,6 +71,11 @@ pub(crate) struct PodOnNode<'a> {
 }
 
 impl PodOnNode<'_> {
+    /// What it says about being evicted, unless its queue is not preemptable.
+    pub(crate) fn consent(&self) -> Consent {
+        if self.entry.is_protected() { Consent::Refused } else { self.submission.consent }
+    }
+
     /// When it is to end, if it has said.
     pub(crate) fn declared_end(&self) -> Option<SystemTime> {
         Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))
@@ -126,11 +132,17 @@ impl State {
         !self.pods.guarded.is_empty() && self.pods.guarded.contains(uid)
     }
 
-    /// Whether a pod owns others, or is the first of its application.
-    pub(crate) fn has_dependants(&self, placed_pod: &PodOnNode<'_>) -> bool {
-        let uid = &placed_pod.submission.pod.uid;
-        self.pods.owners.owns_any(uid)
-            || placed_pod.entry.application().is_some_and(|id| self.ledger[id].depends_on(uid))
+    /// Whether a pod is evicted after its equals: it owns other pods, or can run on no other node.
+    pub(crate) fn goes_last(&self, pod: &Pod) -> bool {
+        self.pods.owners.owns_any(&pod.uid) || is_pinned(&pod.shape)
+    }
+
+    /// Whether a pod is the first of its application, and so has usually started the others.
+    pub(crate) fn leads_application(&self, placed_pod: &PodOnNode<'_>) -> bool {
+        placed_pod
+            .entry
+            .application()
+            .is_some_and(|id| self.ledger[id].depends_on(&placed_pod.submission.pod.uid))
     }
 
     /// False only if no pod has declared a run time.

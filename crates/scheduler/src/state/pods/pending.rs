@@ -26,6 +26,9 @@ use crate::state::ledger::{Account, Entry};
 pub(crate) struct PodId(usize);
 
 impl PodId {
+    /// No id sorts before this one.
+    pub(crate) const FIRST: Self = Self(0);
+
     /// Ids are dense, so that a table can be indexed by them.
     pub(crate) fn index(self) -> usize {
         self.0
@@ -77,6 +80,7 @@ impl Pending {
 
 /// What a pod's attempts have left behind, and what its owner has been told. No other state depends on it.
 #[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them may go with any other")]
 pub(crate) struct AttemptHistory {
     /// Errors, and rejections after a node was chosen. Each doubles its back-off.
     pub(crate) failures: u32,
@@ -92,6 +96,8 @@ pub(crate) struct AttemptHistory {
     pub(crate) reply: Option<Box<(Reply, ChangeCursor)>>,
     /// Whether a plugin asked for it to be tried again while an attempt was under way.
     pub(crate) was_activated: bool,
+    /// Whether a start of it was taken back before its bind had left. That is done only once, so that a step ends.
+    pub(crate) was_taken_back: bool,
 }
 
 /// When work may next try to reserve room. It is kept with the first pod of the equivalence class.
@@ -168,6 +174,10 @@ pub(crate) struct PendingPods {
 impl PendingPods {
     pub(crate) fn id(&self, uid: &Uid) -> Option<PodId> {
         self.ids.get(uid).copied()
+    }
+
+    pub(crate) fn get(&self, id: PodId) -> Option<&Pending> {
+        self.pods.get(id.0).map(Box::as_ref)
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -114,6 +114,7 @@ impl State {
         let pending = &mut self.pods.pending[id];
         pending.attempts.reply = None;
         self.ledger.resize(&mut pending.entry, &pod);
+        self.note_needs(id);
         if let Some(node) = &pod.nominated_node {
             self.snapshot.nominate(Arc::clone(&pod), node);
         }
@@ -156,6 +157,7 @@ impl State {
     pub(crate) fn set_bound(&mut self, submission: Submission, node: Name) -> Option<Change> {
         let pod = Arc::clone(&submission.pod);
         if let Some(bound) = self.pods.bound.get_mut(&pod.uid) {
+            self.ledger.set_consent(&mut bound.entry, submission.consent);
             let (old, placed) = (std::mem::replace(&mut bound.submission, submission), bound.placed);
             return self.replace_placed(placed, node, old.pod, pod);
         }
@@ -208,10 +210,13 @@ impl State {
             if !entry.is_empty() || !self.pods.unadmitted.contains(uid) {
                 self.ledger.locate(entry, &submission.pod, node);
             }
-        } else if let Some(id) = self.pods.pending.id(uid)
-            && let Pending { entry, submission, phase: Phase::Assumed(_), .. } = &mut self.pods.pending[id]
-        {
-            self.ledger.locate(entry, &submission.pod, node);
+        } else if let Some(id) = self.pods.pending.id(uid) {
+            match &mut self.pods.pending[id] {
+                Pending { entry, submission, phase: Phase::Assumed(assumed), .. } => {
+                    self.ledger.locate(entry, &submission.pod, &assumed.node);
+                }
+                _ => self.update_counting(id),
+            }
         }
     }
 

@@ -84,13 +84,20 @@ impl Catalog {
             queues.entry(parent).or_default().is_parent = true;
         }
         // A guarantee would be void below a parent that had none, so such a parent has its children's.
-        let mut sums: BTreeMap<QueuePath, Amount> = BTreeMap::new();
+        let mut sums: BTreeMap<QueuePath, QueueSettings> = BTreeMap::new();
         for (path, settings) in queues.iter_mut().rev().filter(|(path, _)| path.depth() > 0) {
-            let mut implied = settings.max.cap(&sums.remove(path).unwrap_or_default());
-            implied.retain(|name| settings.guaranteed.get(name) == 0);
-            settings.guaranteed += &implied;
-            if let Some(parent) = path.parent() {
-                *sums.entry(parent).or_default() += &settings.guaranteed;
+            let below = sums.remove(path).unwrap_or_default();
+            imply(&mut settings.guaranteed, settings.max.cap(&below.guaranteed));
+            for (name, below) in below.flavors {
+                let flavor = settings.flavors.entry(name).or_default();
+                imply(&mut flavor.guaranteed, flavor.max.cap(&below.guaranteed));
+            }
+            raise_guarantee(settings);
+            let Some(parent) = path.parent() else { continue };
+            let sum = sums.entry(parent).or_default();
+            sum.guaranteed += &settings.guaranteed;
+            for (name, flavor) in settings.flavors.iter().filter(|(_, flavor)| !flavor.guaranteed.is_zero()) {
+                sum.flavors.entry(name.clone()).or_default().guaranteed += &flavor.guaranteed;
             }
         }
         // A parent sorts before its children.
@@ -111,11 +118,25 @@ impl Catalog {
     }
 }
 
+/// Adds to a guarantee what `implied` has of the resources that it does not name.
+fn imply(guaranteed: &mut Amount, mut implied: Amount) {
+    implied.retain(|name| guaranteed.get(name) == 0);
+    *guaranteed += &implied;
+}
+
+/// Reserved room, and guarantees in flavors, are part of a queue's own guarantee.
+pub(super) fn raise_guarantee(settings: &mut QueueSettings) {
+    let in_flavors = settings.flavors.values().map(|flavor| &flavor.guaranteed).sum();
+    settings.guaranteed = settings.guaranteed.max_each(&settings.reserved).max_each(&in_flavors);
+}
+
 /// The settings of a queue that is made below `parent`.
 pub(super) fn settings_below(parent: &QueueSettings, is_parent: bool) -> QueueSettings {
     if let Some(template) = parent.template.as_deref().filter(|_| !is_parent) {
         return edited(template.clone(), |settings| {
             (settings.is_parent, settings.is_closed) = (false, settings.is_closed || parent.is_closed);
+            // A template must not undo a protection by leaving it out.
+            settings.preemptable = settings.preemptable.or(parent.preemptable);
         });
     }
     edited(QueueSettings::default(), |settings| {
@@ -133,6 +154,7 @@ fn inherit(settings: &mut QueueSettings, parent: &QueueSettings) {
     settings.order = settings.order.or(parent.order);
     settings.priority_first = settings.priority_first.or(parent.priority_first);
     settings.reclaimable = settings.reclaimable.or(parent.reclaimable);
+    settings.preemptable = settings.preemptable.or(parent.preemptable);
     settings.preemption_delay = settings.preemption_delay.or(parent.preemption_delay);
     settings.min_runtime = settings.min_runtime.or(parent.min_runtime);
     settings.quota_preemption_delay = settings.quota_preemption_delay.or(parent.quota_preemption_delay);

@@ -1,11 +1,19 @@
 //! The partitions and their queue trees, as the loop sees them. Each queue has a handle on the shared object
 //! that holds its totals; what only decisions need, such as demand and shares, is kept here, under no lock.
 
+mod busy_shares;
+mod capacity;
 mod catalog;
+mod constrained;
+mod demand;
+mod division;
 mod fairness;
+mod flavors;
+mod max_flow;
 mod placement;
 mod rights;
 mod shares;
+mod standing;
 mod tree;
 mod upkeep;
 mod water_filling;
@@ -19,19 +27,26 @@ use std::time::SystemTime;
 use bayplan_framework::model::{Labels, Name};
 use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::{Cluster, Partition, Queue, QueueOrigin, QueuePath, QueueSettings};
-use bayplan_resources::Amount;
+use bayplan_resources::{Amount, ResourceName};
 use foldhash::HashMap;
 use slab::Slab;
 
+use self::busy_shares::BusyShares;
+pub(crate) use self::capacity::{Capacity, CapacityChange, Load, Sums, is_device};
 use self::catalog::Catalog;
+
 use self::fairness::{Fairness, Recent};
 pub(crate) use self::placement::{PlacementRequest, Refusal};
-pub(crate) use self::shares::Load;
+pub(crate) use self::rights::{Claim, Claimant, Claims, Freed, Side, Unowed};
 use self::shares::Shares;
-use self::upkeep::Upkeep;
+pub(crate) use self::standing::Standing;
+use self::upkeep::{Method, Upkeep};
+
 use super::changes::{AccountChange, TreeChange};
+use super::node_classes::{ClassSet, NodeClasses};
 use super::recorder::EventRecorder;
-use crate::api::{DeclaredQueue, Tenant};
+use super::room_limits::Taken;
+use crate::api::{DeclaredQueue, Flavor, Tenant};
 
 /// An index into [`Queues`]. It is reused once the queue is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,12 +67,22 @@ pub(crate) struct QueueInfo {
     /// What is recorded on its pods as they are bound.
     pub(super) annotations: Labels,
     pub(crate) shares: Shares,
+    /// What its pods and those below take under the limits that depend on the node.
+    pub(super) taken: Sums<Taken>,
     recent: Recent,
 }
 
 impl QueueInfo {
     pub(crate) fn path(&self) -> &QueuePath {
         self.queue.path()
+    }
+
+    fn children(&self) -> impl Iterator<Item = QueueId> {
+        self.children.values().copied()
+    }
+
+    pub(crate) fn is_configured(&self) -> bool {
+        self.origin == QueueOrigin::Configured
     }
 
     pub(crate) fn has_applications(&self) -> bool {
@@ -74,10 +99,15 @@ pub(crate) struct PartitionInfo {
     paths: HashMap<QueuePath, QueueId>,
     /// Whether QueueSort alone orders its pods.
     pub(crate) is_flat: bool,
-    /// The allocatable resources of its usable nodes.
-    offered: Amount,
-    /// What foreign pods take of that.
-    occupied: Amount,
+    pub(super) capacity: Capacity,
+    /// Whether its nodes are told apart. With no queues or flavors, nothing depends on that.
+    pub(super) has_node_classes: bool,
+    pub(super) node_classes: NodeClasses,
+    method: Method,
+    /// What [`find_contested`](Self::find_contested) found at the last division by class.
+    pub(super) contested: Vec<(ClassSet, ResourceName)>,
+    /// The queues that have reserved room, children before their parents.
+    pub(super) reserving: Vec<QueueId>,
     /// Its usable capacity, to within a sixteenth. What is ordered by its share of the partition is measured
     /// against this, so that one more node does not reorder everything.
     pub(crate) reference_capacity: Amount,
@@ -96,6 +126,8 @@ pub(crate) struct Queues {
     pub(crate) declared: BTreeMap<Name, Arc<DeclaredQueue>>,
     /// Whether any queue has pods evicted for being above its maximum.
     pub(crate) trims: bool,
+    flavors: Vec<Flavor>,
+    busy_shares: BusyShares,
     upkeep: Upkeep,
     fairness: Fairness,
     pub(super) tree_changes: Vec<TreeChange>,
@@ -116,6 +148,8 @@ impl Queues {
             tenants: HashMap::default(),
             declared: BTreeMap::new(),
             trims: false,
+            flavors: Vec::new(),
+            busy_shares: BusyShares::default(),
             upkeep: Upkeep::default(),
             fairness: Fairness::default(),
             tree_changes: Vec::new(),
@@ -146,6 +180,14 @@ impl Queues {
     pub(crate) fn obstacle(&self, id: QueueId) -> Option<&Name> {
         let obstacles = &self[self[id].partition_id].catalog.obstacles;
         self.lineage(id).find_map(|queue| obstacles.get(self[queue].path()))
+    }
+
+    pub(crate) fn siblings(&self, id: QueueId) -> impl Iterator<Item = QueueId> {
+        self[id]
+            .parent
+            .into_iter()
+            .flat_map(|parent| self[parent].children())
+            .filter(move |other| *other != id)
     }
 
     /// `id`, then each of its ancestors.

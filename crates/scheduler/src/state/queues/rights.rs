@@ -3,15 +3,80 @@
 use std::cmp::Ordering;
 
 use bayplan_objects::QueueOrigin;
-use bayplan_resources::{Amount, Limit};
+use bayplan_resources::{Amount, ResourceName};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{QueueId, QueueInfo, Queues};
+use crate::state::node_classes::FlavorId;
 
 /// A queue and its ancestors, up to but not including one that it shares with another.
 pub(crate) type Side = SmallVec<[QueueId; 4]>;
 
+/// Work that asks what its queue is owed.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Claimant {
+    pub(crate) size: Amount,
+    /// The part of `size` that its queue is not counted as having yet.
+    pub(crate) extra: Amount,
+    /// The resources in `size` that are short where it can run.
+    pub(crate) short: SmallVec<[ResourceName; 4]>,
+}
+
+/// What a plan's victims free in each queue: in all, and in each flavor.
+pub(crate) type Freed = HashMap<(QueueId, Option<FlavorId>), Amount>;
+
+/// By what right a claimant asks for one resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Claim {
+    Guarantee,
+    WeightedShare,
+    /// It has no entitlement to it, and needs it beside something that it is guaranteed.
+    Unentitled,
+}
+
+/// Why a claimant is owed nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Unowed {
+    /// Its queues are entitled to nothing that it asks for.
+    NoEntitlement,
+    /// It would take this queue beyond its entitlement to this resource.
+    Beyond(QueueId, ResourceName),
+}
+
+impl Claimant {
+    /// Its claims against the queues that are not below the last of `levels`, with nothing freed.
+    pub(crate) fn against<'a>(&'a self, levels: &'a [QueueId]) -> Claims<'a> {
+        Claims { claimant: self, levels, freed: None }
+    }
+
+    /// Work that its queue does not count yet, for which every resource is taken to be short.
+    pub(crate) fn judged_in_all(size: Amount) -> Self {
+        let short = size.iter().map(|(name, _)| name.clone()).collect();
+        Self { extra: size.clone(), size, short }
+    }
+}
+
+/// A claimant against the queues outside one subtree.
+#[derive(Clone, Copy)]
+pub(crate) struct Claims<'a> {
+    pub(crate) claimant: &'a Claimant,
+    /// Its queue, and the ancestors within that subtree.
+    pub(crate) levels: &'a [QueueId],
+    pub(crate) freed: Option<&'a Freed>,
+}
+
+impl Claims<'_> {
+    fn freed_in(&self, level: QueueId, flavor: Option<FlavorId>, name: &ResourceName) -> u128 {
+        self.freed.and_then(|freed| freed.get(&(level, flavor))).map_or(0, |freed| freed.get(name))
+    }
+}
+
 impl QueueInfo {
+    pub(crate) fn is_preemptable(&self) -> bool {
+        self.settings.preemptable != Some(false)
+    }
+
     /// Whether its pods may be evicted while it is above its entitlement.
     pub(crate) fn is_reclaimable(&self) -> bool {
         self.settings.reclaimable.unwrap_or(self.origin == QueueOrigin::Configured)
@@ -53,30 +118,102 @@ impl Queues {
         queues.filter(|queue_info| queue_info.parent.is_some() && queue_info.shares.entitled.applies_to(size))
     }
 
-    /// Whether any of `levels` is entitled to something in `size`, and all that are stay within that if they
-    /// get `extra`, which is the part of `size` that they are not counted as having yet.
-    pub(crate) fn stays_within(
+    /// What a queue would use of a resource once the claimant had started, and a plan's victims were gone.
+    pub(crate) fn used_with(&self, claims: Claims<'_>, level: QueueId, name: &ResourceName) -> u128 {
+        let used = self[level].shares.used.get(name).saturating_sub(claims.freed_in(level, None, name));
+        used.saturating_add(claims.claimant.extra.get(name))
+    }
+
+    /// Whether the claimant is owed room. Each of `levels` that is entitled to something that it asks for must stay
+    /// within one such entitlement, and within each to a resource that is short or that `is_lacking`.
+    pub(crate) fn check_owed(
         &self,
-        levels: impl IntoIterator<Item = QueueId>,
-        size: &Amount,
-        extra: &Amount,
-    ) -> bool {
-        let (levels, mut has_entitlement, mut are_weights_backed) = (Side::from_iter(levels), false, true);
-        for QueueInfo { shares, settings, parent, .. } in levels.iter().rev().map(|id| &self[*id]) {
-            // Below a queue that is entitled to nothing, weights divide only what that one has borrowed.
-            let guaranteed = (!are_weights_backed).then(|| Limit::only(&settings.guaranteed));
-            let entitled = guaranteed.as_ref().unwrap_or(&shares.entitled);
-            let applies = parent.is_some() && entitled.applies_to(size);
-            let fits = |name| {
-                let used = shares.used.get(name).saturating_add(extra.get(name));
-                entitled.get(name).is_none_or(|most| used <= most)
-            };
-            if applies && !size.iter().all(|(name, _)| fits(name)) {
-                return false;
+        claims: Claims<'_>,
+        is_lacking: impl Fn(&ResourceName) -> bool,
+    ) -> Result<(), Unowed> {
+        let Claims { claimant, levels, .. } = claims;
+        let mut verdict = Err(Unowed::NoEntitlement);
+        for (level, has_share) in self.entitled_levels(&claimant.size, levels) {
+            let (mut is_within_any, mut first_beyond) = (false, None);
+            for (name, _) in claimant.size.iter() {
+                match self.owed_at(level, has_share, name) {
+                    None => {}
+                    Some(owed) if self.used_with(claims, level, name) <= owed => is_within_any = true,
+                    Some(_) if is_lacking(name) || claimant.short.contains(name) => {
+                        return Err(Unowed::Beyond(level, name.clone()));
+                    }
+                    Some(_) => first_beyond = first_beyond.or(Some(name)),
+                }
             }
-            has_entitlement |= applies;
-            are_weights_backed &= applies || parent.is_none();
+            if let Some(name) = first_beyond.filter(|_| !is_within_any) {
+                return Err(Unowed::Beyond(level, name.clone()));
+            }
+            verdict = Ok(());
         }
-        has_entitlement
+        verdict
+    }
+
+    /// The right by which a claimant that [is owed room](Self::check_owed) asks for one resource.
+    pub(crate) fn claim_to(&self, claims: Claims<'_>, name: &ResourceName) -> Claim {
+        let mut entitled = self.entitled_levels(&claims.claimant.size, claims.levels);
+        match entitled.find(|(level, has_share)| self.owed_at(*level, *has_share, name).is_some()) {
+            None => Claim::Unentitled,
+            Some((level, _))
+                if self.used_with(claims, level, name) <= self[level].settings.guaranteed.get(name) =>
+            {
+                Claim::Guarantee
+            }
+            Some(_) => Claim::WeightedShare,
+        }
+    }
+
+    /// Whether any of `levels` is guaranteed something in `flavor` that the claimant asks for, and all stay within such
+    /// guarantees if all of it runs there.
+    pub(crate) fn is_within_flavor_guarantee(&self, claims: Claims<'_>, flavor: FlavorId) -> bool {
+        let Claims { claimant, levels, .. } = claims;
+        let guarantees =
+            levels.iter().filter_map(|level| Some((*level, self.flavor_guarantee(*level, flavor)?)));
+        let each =
+            guarantees.flat_map(|(level, guarantee)| guarantee.iter().map(move |entry| (level, entry)));
+        let mut asked = each.filter(|(_, (name, _))| claimant.size.get(name) > 0).peekable();
+        asked.peek().is_some()
+            && asked.all(|(level, (name, guaranteed))| {
+                let used = self.used_in(level, flavor, name).saturating_sub(claims.freed_in(
+                    level,
+                    Some(flavor),
+                    name,
+                ));
+                used.saturating_add(claimant.extra.get(name)) <= guaranteed
+            })
+    }
+
+    /// Those of `levels` that are entitled to something in `size`, from the top, each with whether its weighted share
+    /// counts. Below a queue that is entitled to nothing, weights divide only what that one has borrowed.
+    fn entitled_levels<'a>(
+        &'a self,
+        size: &'a Amount,
+        levels: &'a [QueueId],
+    ) -> impl Iterator<Item = (QueueId, bool)> {
+        let mut has_share = true;
+        levels.iter().rev().copied().filter(|level| self[*level].parent.is_some()).filter_map(move |level| {
+            let applies = size.iter().any(|(name, _)| self.owed_at(level, has_share, name).is_some());
+            has_share &= applies;
+            applies.then_some((level, has_share))
+        })
+    }
+
+    fn owed_at(&self, level: QueueId, has_share: bool, name: &ResourceName) -> Option<u128> {
+        let guaranteed = || Some(self[level].settings.guaranteed.get(name)).filter(|units| *units > 0);
+        if has_share { self[level].shares.owed(name) } else { guaranteed() }
+    }
+
+    /// A queue's weight as the siblings of the last of `levels` see it. `None` unless all of `levels` have a weight.
+    pub(crate) fn weight_at_top(&self, levels: &[QueueId]) -> Option<f64> {
+        let (top, below) = levels.split_last()?;
+        below.iter().try_fold(f64::from(self[*top].weight()?), |weight, level| {
+            let of_siblings = self[self[*level].parent?].shares.busy_weight;
+            let of_level = f64::from(self[*level].weight()?);
+            Some(weight * of_level / of_siblings.max(of_level))
+        })
     }
 }

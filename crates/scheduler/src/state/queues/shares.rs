@@ -1,27 +1,19 @@
 //! What each queue uses, wants and is entitled to.
 
 use bayplan_framework::snapshot::PartitionId;
-use bayplan_resources::{Amount, Limit, ResourceName, Share};
+use bayplan_resources::{Amount, Limit, ResourceName};
 
+use super::capacity::{Load, Sums};
+use super::division::{Parts, Weights};
+use super::upkeep::Method;
 use super::water_filling::{ShareRequest, divide};
 use super::{QueueId, QueueInfo, Queues};
 use crate::state::changes::AccountChange;
+use crate::state::node_classes::NodeClass;
 
 /// The reference capacity follows the usable capacity once they differ by more than one part in this many. Each
 /// update reorders every queue, so it must not happen for each node that joins a large partition.
 const REFERENCE_CAPACITY_TOLERANCE: u128 = 16;
-
-/// What one pod adds to its queue's figures.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Load {
-    /// Nothing: it is gated, is terminating, or is on a node that shares leave out.
-    #[default]
-    None,
-    /// It waits.
-    Demand,
-    /// It is on a usable node, or room is kept for it.
-    Use,
-}
 
 /// One queue's use, demand and entitlement, and what is needed to update them incrementally.
 #[derive(Debug, Default)]
@@ -30,10 +22,20 @@ pub(crate) struct Shares {
     pub(crate) used: Amount,
     /// Its own pods' loads, and its children's wants.
     pub(super) demand: Amount,
-    /// Its demand, capped by its `max`, as last added to its parent's.
+    /// Its demand, capped by its `max` and raised to its reserved room, as last added to its parent's.
     pub(super) want: Amount,
     /// Its entitlement, in the resources in which it has one.
     pub(crate) entitled: Limit,
+    /// The same by its plain weight, if recent use has a say in `entitled`.
+    undiscounted: Option<Limit>,
+    /// Its own pods' loads.
+    pub(super) loads: Sums<Load>,
+    /// `used`, on the node classes that have a flavor.
+    pub(super) flavor_use: Sums<NodeClass>,
+    /// What falls on each flavor of its weighted share.
+    pub(super) flavor_parts: Vec<Amount>,
+    /// The sum of the weights of its children that have demand.
+    pub(super) busy_weight: f64,
     /// What its children have to divide.
     supply: Amount,
     /// What each unit of its children's weight gets, in the resources that are short.
@@ -46,19 +48,58 @@ pub(crate) struct Shares {
     pub(super) weighted_descendants: usize,
 }
 
+impl Shares {
+    /// What it may reclaim of a resource. Evictions need a difference both now and in recent use, so that queues do not
+    /// take turns by evicting each other.
+    pub(crate) fn owed(&self, name: &ResourceName) -> Option<u128> {
+        self.entitlements(name).min()
+    }
+
+    /// What may not be reclaimed from it of a resource.
+    pub(crate) fn shielded(&self, name: &ResourceName) -> Option<u128> {
+        self.entitlements(name).max()
+    }
+
+    fn entitlements(&self, name: &ResourceName) -> impl Iterator<Item = u128> {
+        [Some(&self.entitled), self.undiscounted.as_ref()]
+            .into_iter()
+            .flatten()
+            .filter_map(|limit| limit.get(name))
+    }
+}
+
 impl QueueInfo {
     pub(crate) fn weight(&self) -> Option<u32> {
         self.settings.weight.filter(|weight| *weight > 0)
     }
 
     /// What it asks of its parent's supply of one resource.
-    fn share_request(&self, resource: &ResourceName, want: &Amount) -> ShareRequest {
+    pub(super) fn share_request(
+        &self,
+        resource: &ResourceName,
+        want: &Amount,
+        weights: Weights,
+    ) -> ShareRequest {
         let (weight, ceiling) = (self.weight().map_or(0.0, f64::from), want.get(resource));
         ShareRequest {
-            weight: weight * self.recent.discount(),
+            weight: if weights == Weights::Discounted { weight * self.recent.discount() } else { weight },
             floor: self.settings.guaranteed.get(resource).min(ceiling),
             ceiling,
         }
+    }
+
+    /// Its guarantee, raised to `part` if it has a weight.
+    fn entitlement_with(&self, part: &Limit) -> Limit {
+        let mut entitled = if self.weight().is_some() { part.clone() } else { Limit::NONE };
+        for (name, units) in self.settings.guaranteed.iter() {
+            entitled.set(name.clone(), units.max(entitled.get(name).unwrap_or(0)));
+        }
+        if entitled.is_unlimited() { Limit::NONE } else { entitled }
+    }
+
+    /// Whether its `max` is what its children have to share of a resource.
+    pub(in crate::state) fn wants_more_than_max(&self, name: &ResourceName) -> bool {
+        self.settings.max.get(name).is_some_and(|max| self.shares.demand.get(name) > max)
     }
 
     pub(super) fn has_demand(&self) -> bool {
@@ -71,71 +112,52 @@ impl Queues {
     pub(in crate::state) fn replace_load(
         &mut self,
         leaf: QueueId,
-        old: (Load, &Amount),
-        new: (Load, &Amount),
+        old: Option<(Load, &Amount)>,
+        new: Option<(Load, &Amount)>,
     ) {
-        let size_if = |(load, size), loads: &[Load]| loads.contains(&load).then_some(size);
-        let replace = |sum: &mut Amount, old: Option<&Amount>, new: Option<&Amount>| {
-            if let Some(size) = old {
-                sum.saturating_sub_assign(size);
-            }
-            if let Some(size) = new {
-                *sum += size;
-            }
+        if old == new {
+            return;
+        }
+        let partition_id = self[leaf].partition_id;
+        let changes =
+            || [(old, false), (new, true)].into_iter().filter_map(|(load, is_added)| Some((load?, is_added)));
+        let count = |sum: &mut Amount, size: &Amount, is_added: bool| {
+            if is_added { *sum += size } else { sum.saturating_sub_assign(size) }
         };
-        let [was, is] = [old, new].map(|load| size_if(load, &[Load::Demand, Load::Use]));
+        for ((load, size), is_added) in changes() {
+            self[leaf].shares.loads.count(load, size, is_added);
+            if self[partition_id].capacity.count_load(load, size, is_added) {
+                self.note_demand(self[partition_id].root);
+            }
+        }
+        let [was, is] =
+            [old, new].map(|load| load.map(|(load, size)| (self[partition_id].classes_for(load), size)));
         if was != is {
-            replace(&mut self[leaf].shares.demand, was, is);
+            self.note_moved_demand(partition_id);
+        }
+        if old.map(|(_, size)| size) != new.map(|(_, size)| size) {
+            changes().for_each(|((_, size), is_added)| count(&mut self[leaf].shares.demand, size, is_added));
             self.note_demand(leaf);
         }
-        let [was, is] = [old, new].map(|load| size_if(load, &[Load::Use]));
-        let mut next = Some(leaf).filter(|_| was != is);
+        let uses = || {
+            changes().filter_map(|((load, size), is_added)| match load {
+                Load::Use(class) => Some((class, size, is_added)),
+                Load::Demand(_) => None,
+            })
+        };
+        let mut next = uses().next().map(|_| leaf);
         while let Some(id) = next {
             self.update_recent_use(id);
-            replace(&mut self[id].shares.used, was, is);
+            for (class, size, is_added) in uses() {
+                count(&mut self[id].shares.used, size, is_added);
+                if class.flavor().is_some() {
+                    self[id].shares.flavor_use.count(class, size, is_added);
+                    self.note_flavor_change(id);
+                }
+            }
             self.account_changes.push(AccountChange::QueueMoved(id));
             next = self[id].parent;
         }
-    }
-
-    /// Changes what a partition's usable nodes offer, and what foreign pods take of that.
-    pub(in crate::state) fn change_capacity(
-        &mut self,
-        partition_id: PartitionId,
-        change: impl FnOnce(&mut Amount, &mut Amount),
-    ) {
-        let tree = &mut self[partition_id];
-        change(&mut tree.offered, &mut tree.occupied);
-        let root = tree.root;
-        self.note_demand(root);
-    }
-
-    /// What a partition's queues have to share.
-    pub(crate) fn usable(&self, partition_id: PartitionId) -> Amount {
-        self[partition_id].offered.saturating_sub(&self[partition_id].occupied)
-    }
-
-    /// A queue's order among its siblings; lower goes first. The second figure breaks ties.
-    pub(crate) fn standing(&self, id: QueueId) -> [f64; 2] {
-        let QueueInfo { shares, recent, partition_id, .. } = &self[id];
-        // An entitlement to a resource that it has no demand for must not put it first for the others.
-        let wanted = shares.entitled.shares(&shares.used).filter(|(name, _)| shares.demand.get(name) > 0);
-        let ratios = wanted.map(|(_, share)| share.to_f64());
-        let (lowest, dominant) = ratios.fold((f64::INFINITY, None), |(lowest, dominant), ratio| {
-            (lowest.min(ratio), Some(ratio.max(dominant.unwrap_or(ratio))))
-        });
-        // A queue with no entitlement counts as above it, by its share of the most that it could have.
-        let dominant = dominant.unwrap_or_else(|| {
-            let most = |name| self.lineage(id).find_map(|id| self[id].settings.max.get(name));
-            let shares = shares.used.iter().map(|(name, units)| {
-                Share::new(
-                    units,
-                    most(name).unwrap_or_else(|| self[*partition_id].reference_capacity.get(name)),
-                )
-            });
-            1.0 + shares.map(|share| share.to_f64().min(1.0)).fold(0.0, f64::max)
-        });
-        [if dominant < 1.0 { dominant } else { dominant + recent.excess }, lowest.min(1.0) + recent.excess]
     }
 
     /// Gives `root` the partition's usable capacity, and updates the reference capacity if that has drifted.
@@ -153,7 +175,10 @@ impl Queues {
             self.account_changes.push(AccountChange::AllMoved);
         }
         self.set_entitled(root, Limit::only(&usable));
-        self.set_supply(root, self[root].settings.max.cap(&usable), changes);
+        self.note_flavor_change(root);
+        if let Some(supply) = self.choose_method(partition_id) {
+            self.set_supply(root, self[root].settings.max.cap(&supply), changes);
+        }
     }
 
     /// What a queue that wants `want` gets at its parent's present levels. The result has each resource in `want`.
@@ -163,12 +188,15 @@ impl Queues {
             levels.iter().find(|(resource, _)| resource == name).map_or(f64::INFINITY, |(_, level)| *level)
         };
         want.iter()
-            .map(|(name, _)| (name.clone(), self[id].share_request(name, want).at(level(name))))
+            .map(|(name, _)| {
+                (name.clone(), self[id].share_request(name, want, Weights::Discounted).at(level(name)))
+            })
             .collect()
     }
 
     /// Divides a queue's supply among its children, by weight.
     pub(super) fn divide_among_children(&mut self, id: QueueId) {
+        self.add_up_weights(id);
         let shares = &mut self[id].shares;
         shares.backlog = 0;
         shares.levels.clear();
@@ -181,7 +209,7 @@ impl Queues {
         for (name, _) in demand.iter() {
             let requests: Vec<_> = children
                 .iter()
-                .map(|child| self[*child].share_request(name, &self[*child].shares.want))
+                .map(|child| self[*child].share_request(name, &self[*child].shares.want, Weights::Discounted))
                 .collect();
             let (level, units) = divide(supply.get(name), &requests);
             self[id].shares.levels.extend(level.is_finite().then(|| (name.clone(), level)));
@@ -209,6 +237,60 @@ impl Queues {
         }
     }
 
+    /// Divides a whole partition, by the node classes that each queue's work can use.
+    pub(super) fn divide_by_class(&mut self, partition_id: PartitionId) {
+        let root = self[partition_id].root;
+        self[root].shares.backlog = 0;
+        if self[root].shares.weighted_descendants == 0 {
+            return;
+        }
+        self[partition_id].contested = self[partition_id].find_contested();
+        let (mut parts, steps) = self.divide_partition(partition_id, Weights::Discounted);
+        let plain = self.fairness.is_on().then(|| self.divide_partition(partition_id, Weights::Plain));
+        self[partition_id].method =
+            Method::ByClass { steps: steps + plain.as_ref().map_or(0, |(_, steps)| *steps) };
+        let mut unvisited = vec![root];
+        while let Some(id) = unvisited.pop() {
+            let Parts { total, by_flavor, levels } = std::mem::take(&mut parts[id.0]);
+            self.add_up_weights(id);
+            self.update_entitlement(id, &total);
+            let undiscounted = plain.as_ref().map(|(parts, _)| self[id].entitlement_with(&parts[id.0].total));
+            let shares = &mut self[id].shares;
+            let has_new_parts = std::mem::replace(&mut shares.flavor_parts, by_flavor) != shares.flavor_parts;
+            shares.levels = levels;
+            if id != root && std::mem::replace(&mut shares.undiscounted, undiscounted) != shares.undiscounted
+            {
+                self.account_changes.push(AccountChange::QueueMoved(id));
+            }
+            if has_new_parts {
+                self.note_flavor_change(id);
+            }
+            unvisited.extend(self[id].children());
+        }
+    }
+
+    /// A part for a queue whose want has changed from `former`, to serve until the partition is next divided.
+    pub(super) fn estimate_part(&self, id: QueueId, former: &Amount) -> Limit {
+        let shares = &self[id].shares;
+        let estimate = |(name, at_level): (&ResourceName, u128)| {
+            // What did not get all that it wanted before may be held back by its nodes, and not by the level.
+            let held_back = shares.entitled.get(name).filter(|entitled| *entitled < former.get(name));
+            (name.clone(), held_back.map_or(at_level, |entitled| entitled.min(shares.want.get(name))))
+        };
+        self.part_at_level(id, &shares.want).iter().map(estimate).collect()
+    }
+
+    /// Forgets what only a division by class sets, after a queue has been given new settings.
+    pub(super) fn forget_division(&mut self, id: QueueId) {
+        let shares = &mut self[id].shares;
+        (shares.undiscounted, shares.flavor_parts) = (None, Vec::new());
+    }
+
+    fn add_up_weights(&mut self, id: QueueId) {
+        let busy = self[id].children().filter(|child| self[*child].has_demand());
+        self[id].shares.busy_weight = busy.filter_map(|child| self[child].weight()).map(f64::from).sum();
+    }
+
     /// Sets what a queue's children have to divide. `changes` adds to its backlog; `usize::MAX` makes it urgent.
     pub(super) fn set_supply(&mut self, id: QueueId, supply: Amount, changes: usize) {
         let shares = &mut self[id].shares;
@@ -219,15 +301,9 @@ impl Queues {
 
     /// Sets a queue's entitlement: its guarantee, raised to `part` if it has a weight.
     pub(super) fn update_entitlement(&mut self, id: QueueId, part: &Limit) {
-        let queue_info = &self[id];
-        if queue_info.parent.is_none() {
-            return;
+        if self[id].parent.is_some() {
+            self.set_entitled(id, self[id].entitlement_with(part));
         }
-        let mut entitled = if queue_info.weight().is_some() { part.clone() } else { Limit::NONE };
-        for (name, units) in queue_info.settings.guaranteed.iter() {
-            entitled.set(name.clone(), units.max(entitled.get(name).unwrap_or(0)));
-        }
-        self.set_entitled(id, if entitled.is_unlimited() { Limit::NONE } else { entitled });
     }
 
     fn set_entitled(&mut self, id: QueueId, entitled: Limit) {
@@ -240,8 +316,17 @@ impl Queues {
     }
 
     /// How a queue's running sums differ from a recount, given what its own pods add up to.
-    pub(crate) fn audit(&self, id: QueueId, mut used: Amount, mut demand: Amount) -> Option<String> {
+    pub(crate) fn audit(&self, id: QueueId, loads: &Sums<Load>) -> Option<String> {
         let queue_info = &self[id];
+        if *loads != queue_info.shares.loads {
+            return Some(format!(
+                "the loads of queue {} are on other node classes than on record",
+                queue_info.path()
+            ));
+        }
+        let mut demand: Amount = loads.iter().map(|(_, size)| size).sum();
+        let mut used: Amount =
+            loads.iter().filter(|(load, _)| matches!(load, Load::Use(_))).map(|(_, size)| size).sum();
         for child in queue_info.children.values() {
             used += &self[*child].shares.used;
             demand += &self[*child].shares.want;

@@ -10,11 +10,13 @@ use bayplan_objects::{QueueKind, QueueOrigin, QueuePath, QueueSettings};
 use bayplan_resources::{Amount, Limit};
 use foldhash::HashMap;
 
-use super::catalog::{Catalog, settings_below};
+use super::catalog::{Catalog, raise_guarantee, settings_below};
 use super::shares::Shares;
-use super::{PartitionInfo, QueueId, QueueInfo, Queues};
+use super::upkeep::Method;
+use super::{Capacity, PartitionInfo, QueueId, QueueInfo, Queues, Sums};
 use crate::api::{Charge, PartitionSettings, Settings};
 use crate::state::changes::TreeChange;
+use crate::state::node_classes::NodeClasses;
 
 impl Queues {
     /// Rebuilds the trees from `settings` and the declared queues, and returns what is wrong with the latter. Every
@@ -28,6 +30,9 @@ impl Queues {
         let problems = default.declare(&self.declared, settings.declared_shares);
 
         self.trims = false;
+        if std::mem::replace(&mut self.flavors, settings.flavors.clone()) != self.flavors {
+            self.trees.iter_mut().for_each(|(_, tree)| tree.node_classes.clear());
+        }
         self.set_half_life(settings.fairness_half_life);
         let former = std::mem::take(&mut self.routes);
         self.install(default);
@@ -68,10 +73,17 @@ impl Queues {
     fn install(&mut self, mut catalog: Catalog) -> PartitionId {
         catalog.complete();
         let is_flat = catalog.is_flat() && !self.fairness.is_on();
+        let has_node_classes = !is_flat || !self.flavors.is_empty();
         let partition = self.cluster.open_partition(&catalog.settings.name.as_str().into());
         let configured = std::mem::take(&mut catalog.settings.queues);
         let partition_id = if let Some(partition_id) = self.known_partition(&catalog.settings.name) {
-            (self[partition_id].catalog, self[partition_id].is_flat) = (catalog, is_flat);
+            let tree = &mut self[partition_id];
+            (tree.catalog, tree.is_flat, tree.has_node_classes) = (catalog, is_flat, has_node_classes);
+            tree.node_classes.forget_shapes();
+            tree.contested.clear();
+            if !has_node_classes {
+                tree.node_classes.clear();
+            }
             partition_id
         } else {
             PartitionId(self.trees.insert(PartitionInfo {
@@ -80,17 +92,27 @@ impl Queues {
                 root: QueueId(self.all.vacant_key()),
                 paths: HashMap::default(),
                 is_flat,
-                offered: Amount::new(),
-                occupied: Amount::new(),
+                capacity: Capacity::default(),
+                has_node_classes,
+                node_classes: NodeClasses::default(),
+                method: Method::ByParent,
+                contested: Vec::new(),
+                reserving: Vec::new(),
                 reference_capacity: Amount::new(),
             }))
         };
         let mut others: Vec<_> =
             self[partition_id].paths.keys().filter(|path| !configured.contains_key(path)).cloned().collect();
         others.sort_unstable();
+        let mut reserving = Vec::new();
         for (path, settings) in configured {
-            self.define(partition_id, &path, QueueOrigin::Configured, settings);
+            let is_reserving = !settings.reserved.is_zero() && path.depth() > 0;
+            let id = self.define(partition_id, &path, QueueOrigin::Configured, settings);
+            reserving.extend(is_reserving.then_some(id));
         }
+        // A parent sorts before its children.
+        reserving.reverse();
+        self[partition_id].reserving = reserving;
         for path in others {
             let is_parent = self.find(partition_id, &path).is_some_and(|id| !self[id].children.is_empty());
             self.derive(partition_id, &path, QueueOrigin::Leftover, is_parent);
@@ -150,7 +172,11 @@ impl Queues {
             settings.guaranteed = tenant.guaranteed.clone().unwrap_or(settings.guaranteed);
             settings.max_applications = tenant.max_applications.or(settings.max_applications);
         }
+        // It does not exist while it is idle, so it can keep nothing.
+        settings.reserved = Amount::new();
+        raise_guarantee(&mut settings);
         if origin == QueueOrigin::Leftover {
+            settings.flavors.clear();
             (settings.guaranteed, settings.weight) = (Amount::new(), None);
             // It starts nothing, so a template's limits would only distort its siblings' shares.
             (settings.max, settings.max_applications, settings.limits) = (Limit::NONE, None, Vec::new());
@@ -196,6 +222,7 @@ impl Queues {
                 namespaces,
                 annotations,
                 shares,
+                taken: Sums::default(),
                 recent,
             };
             let id = QueueId(self.all.insert(queue_info));

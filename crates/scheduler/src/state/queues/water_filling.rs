@@ -45,6 +45,27 @@ pub(crate) fn divide(supply: u128, requests: &[ShareRequest]) -> (f64, Vec<u128>
     (level, parts)
 }
 
+/// Like [`divide`], but the parts add up to no more than `supply`, and to all of it if that much is wanted. Floors that
+/// do not fit are lowered in proportion.
+pub(super) fn divide_exactly(supply: u128, requests: &[ShareRequest]) -> (f64, Vec<u128>) {
+    if requests.iter().fold(0_u128, |sum, request| sum.saturating_add(request.floor)) > supply {
+        let in_proportion = |request: &ShareRequest| ShareRequest {
+            weight: float(request.floor),
+            floor: 0,
+            ceiling: request.floor,
+        };
+        return (0.0, divide_exactly(supply, &requests.iter().map(in_proportion).collect::<Vec<_>>()).1);
+    }
+    let (level, mut parts) = divide(supply, requests);
+    // The level is a float, so parts of many bytes may be off by a few.
+    let mut sum = parts.iter().fold(0_u128, |sum, part| sum.saturating_add(*part));
+    for (part, request) in parts.iter_mut().zip(requests).filter(|(_, request)| request.weight > 0.0) {
+        let mended = part.saturating_add(supply).saturating_sub(sum).clamp(request.floor, request.ceiling);
+        sum = sum - std::mem::replace(part, mended) + mended;
+    }
+    (level, parts)
+}
+
 fn level(supply: u128, requests: &[ShareRequest]) -> f64 {
     let sum = |level| requests.iter().fold(0_u128, |sum, request| sum.saturating_add(request.at(level)));
     if sum(f64::INFINITY) <= supply {

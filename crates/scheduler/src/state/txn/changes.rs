@@ -9,13 +9,15 @@ use bayplan_framework::snapshot::{NodeId, NodeView, PartitionId, PlacedId};
 
 use super::{Assignment, Txn, Undo};
 use crate::state::State;
-use crate::state::holds::{Hold, HoldId};
+use crate::state::holds::{Hold, HoldId, HoldPurpose};
 use crate::state::ledger::{Ledger, LimitOverrides, LimitRequest, Waiver};
 use crate::state::pods::PodId;
+use crate::state::work::Work;
 
 impl Txn<'_> {
     /// Puts a pending pod on `node`, and runs Reserve and Permit.
     pub(crate) fn assign(&mut self, id: PodId, mut cycle: Cycle, node: NodeId) -> Result<(), Failure> {
+        let counted = self.state.count_tentatively(cycle.pod(), node, true);
         let State { pods, snapshot, .. } = &mut *self.state;
         let pending = &pods.pending[id];
         let placed = snapshot.place_on(Arc::clone(pending.pod()), node);
@@ -28,7 +30,7 @@ impl Txn<'_> {
             (true, true) => cycle.reserve_without_permit(snapshot, &node).map(|()| Vec::new()),
             (true, false) => cycle.reserve(snapshot, &node),
         };
-        let assignment = Assignment { id, cycle, node, placed, waits: Vec::new(), is_reserved };
+        let assignment = Assignment { id, cycle, node, placed, waits: Vec::new(), is_reserved, counted };
         match outcome {
             Ok(waits) => self.state.undo.push(Undo::Unassign(Assignment { waits, ..assignment })),
             Err(failure) => {
@@ -43,11 +45,13 @@ impl Txn<'_> {
     pub(crate) fn place(&mut self, pod: Arc<Pod>, node: NodeId) -> PlacedId {
         let placed = self.state.snapshot.place_on(pod, node);
         self.state.undo.push(Undo::Unplace(placed));
+        self.count(placed, true);
         placed
     }
 
     /// Takes a pod off its node. Returns whether it was there.
     pub(crate) fn remove(&mut self, placed: PlacedId) -> bool {
+        self.count(placed, false);
         let was_there = self.state.snapshot.take_off(placed);
         if was_there {
             self.state.undo.push(Undo::Restore(placed));
@@ -59,12 +63,38 @@ impl Txn<'_> {
     pub(crate) fn restore(&mut self, placed: PlacedId) {
         if self.state.snapshot.put_back(placed) {
             self.state.undo.push(Undo::Remove(placed));
+            self.count(placed, true);
         }
+    }
+
+    /// Counts a pod that has been put on its node, or is about to be taken off it, under the room limits.
+    fn count(&mut self, placed: PlacedId, is_added: bool) {
+        let Some(placed) = self.state.snapshot.placed(placed) else { return };
+        let (pod, node) = (Arc::clone(placed.pod()), placed.host().id());
+        let counted = self.state.count_tentatively(&pod, node, is_added);
+        self.state.undo.extend(counted.map(Undo::Uncount));
     }
 
     /// Frees the room of these holds.
     pub(crate) fn lift_holds(&mut self, holds: &[HoldId]) {
         self.lift_holds_where(holds, |_, _| true);
+    }
+
+    /// Frees the room that is held for some work. What a plan holds for its gang's extra members stays.
+    pub(crate) fn lift_holds_of(&mut self, work: &Work) {
+        let spot_of = |id: &PodId| {
+            let pending = &self.state.pods.pending[*id];
+            let is_planned = self
+                .state
+                .holds
+                .of(pending)
+                .is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Preemption(..)));
+            self.state.holds.spot_of(pending).filter(|_| is_planned).map(|(_, placed)| placed)
+        };
+        match work.members.iter().map(spot_of).collect::<Option<Vec<_>>>() {
+            Some(copies) => copies.into_iter().for_each(|placed| _ = self.remove(placed)),
+            None => self.lift_holds(&work.holds),
+        }
     }
 
     /// Frees the room of these holds on the nodes that `is_wanted` accepts. Returns whether any came free.

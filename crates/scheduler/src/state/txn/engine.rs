@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, PostFilterResult, Ranked, Rejection};
-use bayplan_framework::internal::{CycleExt, EngineExt, ExtenderResult, FilterReport, explain_filters};
+use bayplan_framework::internal::{
+    CycleExt, EngineExt, ExtenderResult, FilterReport, VictimSurvey, explain_filters, post_filter_sparing,
+    survey_victims,
+};
 use bayplan_framework::model::{Node, Pod};
 use bayplan_framework::preemption::DryRun;
 use bayplan_framework::snapshot::{NodeId, NodeSet};
@@ -48,6 +51,10 @@ impl Txn<'_> {
         cycle.dry_run(&mut self.state.snapshot)
     }
 
+    pub(crate) fn survey_victims(&mut self, cycle: &mut Cycle) -> VictimSurvey {
+        survey_victims(cycle, &mut self.state.snapshot)
+    }
+
     /// Runs the PostFilter plugins. They borrow the snapshot meanwhile, so `may_evict` must not read the state's:
     /// it is empty.
     pub(crate) fn run_post_filter(
@@ -57,7 +64,9 @@ impl Txn<'_> {
         may_evict: impl Fn(&State, &Pod) -> bool,
     ) -> PostFilterResult {
         let mut snapshot = std::mem::take(&mut self.state.snapshot);
-        let result = cycle.post_filter(&mut snapshot, rejection, &|pod| may_evict(self.state, pod));
+        let (may_evict, goes_last) =
+            (|pod: &Pod| may_evict(self.state, pod), |pod: &Pod| self.state.goes_last(pod));
+        let result = post_filter_sparing(cycle, &mut snapshot, rejection, &may_evict, &goes_last);
         self.state.snapshot = snapshot;
         result
     }

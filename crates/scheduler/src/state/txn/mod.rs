@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use super::State;
 use super::ledger::LimitOverrides;
 use super::pods::PodId;
+use super::room_limits::TentativePod;
 
 /// A pod that has passed Reserve and Permit on a node, and is placed there in the snapshot.
 #[derive(Debug)]
@@ -28,6 +29,7 @@ pub(crate) struct Assignment {
     pub(crate) waits: Vec<PermitWait>,
     /// Whether the Reserve plugins have run, so that Unreserve must.
     is_reserved: bool,
+    counted: Option<TentativePod>,
 }
 
 pub(crate) type Assignments = SmallVec<[Assignment; 1]>;
@@ -39,6 +41,7 @@ pub(super) enum Undo {
     Unplace(PlacedId),
     Restore(PlacedId),
     Remove(PlacedId),
+    Uncount(TentativePod),
     SetNode(PartitionId, Arc<Node>),
     RemoveNode(Name),
     SetPod(PodId, Arc<Pod>, Option<Arc<Amount>>),
@@ -69,7 +72,10 @@ impl State {
     /// Undoes one change.
     fn take_back(&mut self, undo: Undo) {
         match undo {
-            Undo::Unassign(Assignment { mut cycle, node, placed, is_reserved, .. }) => {
+            Undo::Unassign(Assignment { mut cycle, node, placed, is_reserved, counted, .. }) => {
+                if let Some(pod) = &counted {
+                    self.tentative.count(pod, false);
+                }
                 if is_reserved {
                     cycle.unreserve(&mut self.snapshot, &node);
                 }
@@ -78,6 +84,7 @@ impl State {
             Undo::Unplace(placed) => self.snapshot.unplace(placed),
             Undo::Restore(placed) => _ = self.snapshot.put_back(placed),
             Undo::Remove(placed) => _ = self.snapshot.take_off(placed),
+            Undo::Uncount(pod) => self.tentative.count(&pod, false),
             Undo::SetNode(partition_id, node) => _ = self.snapshot.set_node_in(partition_id, node),
             Undo::RemoveNode(name) => _ = self.snapshot.remove_node(&name),
             Undo::SetPod(id, pod, size) => {
@@ -107,6 +114,11 @@ impl Txn<'_> {
         txn
     }
 
+    /// Whether this is, or is within, a [what-if transaction](Self::what_if).
+    pub(crate) fn is_what_if(&self) -> bool {
+        self.is_what_if
+    }
+
     /// Hands a checkpoint's changes to the transaction around it.
     pub(crate) fn keep(mut self) {
         self.start = usize::MAX;
@@ -121,9 +133,15 @@ impl Txn<'_> {
     /// Leaves the assigned pods on their nodes, for `apply` to take over, and rolls back the rest.
     pub(crate) fn commit(self) -> Assignments {
         let assigned = self.state.undo.extract_if(self.start.., |undo| matches!(undo, Undo::Unassign(_)));
-        assigned
+        let assignments: Assignments = assigned
             .filter_map(|undo| if let Undo::Unassign(assignment) = undo { Some(assignment) } else { None })
-            .collect()
+            .collect();
+        // The accounts count them from here on.
+        assignments
+            .iter()
+            .flat_map(|assignment| &assignment.counted)
+            .for_each(|pod| self.state.tentative.count(pod, false));
+        assignments
     }
 
     /// Rolls back the assignments alone, and returns where they were.

@@ -1,6 +1,8 @@
 //! Reclaim, and preemption by priority and for quota.
 
 mod brakes;
+mod custom_policy;
+mod exhaustive;
 mod faults;
 mod gangs;
 mod priority;
@@ -8,3 +10,4 @@ mod properties;
 mod protection;
 mod quota;
 mod reclaim;
+mod rules;

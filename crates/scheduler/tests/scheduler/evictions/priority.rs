@@ -130,3 +130,15 @@ fn a_required_node_is_cleared_of_equals_whatever_the_queues_say() {
         }
     }
 }
+
+#[test]
+fn work_that_a_limit_stops_preempts_once_a_later_pod_is_all_that_is_in_its_way() {
+    let mut cluster = TestCluster::new(queues(&["a: max cpu=4"])).with_nodes(1, "cpu=16");
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster
+        .create("equal", "cpu=2; queue a; priority 5; on n0")
+        .create("high", "cpu=3; queue a; priority 5")
+        .run(10);
+    cluster.create("low", "cpu=2; queue a").run(10);
+    assert_eq!(cluster.delete("equal").run(10).timeline(), "20s: evict low; 25s: high -> n0");
+}

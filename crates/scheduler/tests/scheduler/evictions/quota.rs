@@ -19,7 +19,7 @@ fn after_the_delay_the_least_important_go_until_it_fits() {
     let mut cluster = full();
     assert_eq!(
         cluster.reload(queues(&["a: max cpu=2; trim-after 60"])).run(3600).timeline(),
-        "160s: evict a1, evict a0"
+        "160s: evict a0, evict a1"
     );
     assert_eq!(
         cluster.why_evicted("a0"),

@@ -1,5 +1,6 @@
 //! Pods that start together or not at all.
 
+mod arrangements;
 mod declared;
 mod faults;
 mod properties;

@@ -27,7 +27,7 @@ use transcript::Transcript;
 
 pub(crate) use pod::TestPod;
 pub(crate) use scenario::{NODE_CAPACITY, Scenario, for_seeds, seeds};
-pub(crate) use settings::{partition, profile, queues, rule, settings};
+pub(crate) use settings::{MODELS, partition, profile, queues, queues_with_flavors, rule, settings};
 
 /// How long a test waits for another thread, in real time. Only a hang takes this long, even on a busy machine.
 pub(crate) const HANG_TIMEOUT: Duration = Duration::from_mins(10);

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{DisruptionBudget, Lifecycle, Name, Node, Requirement};
+use bayplan_framework::model::{DisruptionBudget, Lifecycle, Name, Node, Requirement, Taint, TaintEffect};
 use bayplan_framework::testing::{NodeBuilder, node, pod};
 use bayplan_scheduler::{DeclaredGang, DeclaredQueue, Event, GangKey, Membership, Tenant};
 
@@ -25,6 +25,16 @@ impl TestCluster {
         let first = self.server.nodes.len();
         (first..first + count)
             .fold(self, |cluster, number| cluster.node(node(&format!("n{number}"), capacity)))
+    }
+
+    /// Adds a node with the label `model`, which the pod clause `selects` asks for.
+    pub(crate) fn model_node(&mut self, name: &str, model: &str, capacity: &str) -> &mut Self {
+        self.node(node(name, capacity).label("model", model))
+    }
+
+    /// Gives a node a taint that only the pod clause `tolerates` gets past.
+    pub(crate) fn taint(&mut self, name: &str) -> &mut Self {
+        self.edit_node(name, |node| node.taints.push(Taint::new("dedicated", "", TaintEffect::NoSchedule)))
     }
 
     /// If the edit changes the name, it makes a copy and the node stays.

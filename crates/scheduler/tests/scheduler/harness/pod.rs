@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Requirement};
+use bayplan_framework::model::{Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Requirement, Toleration};
 use bayplan_framework::testing::{HOSTNAME, PodBuilder, pod};
 use bayplan_objects::User;
 use bayplan_scheduler::{Charge, Consent, GangKey, GangKind, GangSpec, Membership, Submission};
@@ -59,6 +59,9 @@ impl TestPod {
                 "never-preempts" => pod = pod.spec(|spec| spec.preemption_policy = PreemptionPolicy::Never),
                 "gated" => pod = pod.spec(|spec| spec.gates.push(value.into())),
                 "selects" => pod = pod.selects("model", value),
+                "tolerates" => {
+                    pod = pod.spec(|spec| spec.tolerations.push(Toleration::new(None, None, None)));
+                }
                 "only" => pod = pod.selects(HOSTNAME, value),
                 "app" => pod = pod.label("app", value),
                 "joins" => pod = pod.spec(|spec| spec.pod_affinity.required.push(on_node_with(value))),

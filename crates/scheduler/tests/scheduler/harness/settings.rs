@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use bayplan_framework::profile::ProfileSpec;
 use bayplan_objects::{Acl, ApplicationOrder, QueueSettings, UserLimit};
-use bayplan_scheduler::{PartitionSettings, PlacementRule, QueueSource, Settings};
+use bayplan_scheduler::{Flavor, PartitionSettings, PlacementRule, QueueSource, Settings};
+
+/// The values of the node label `model` that are flavors.
+pub(crate) const MODELS: [&str; 2] = ["h100", "a100"];
 
 /// The test builders' pods have an empty scheduler name.
 pub(crate) fn profile() -> ProfileSpec {
@@ -23,6 +26,14 @@ pub(crate) fn queues(queues: &[&str]) -> Settings {
     settings.partitions = vec![partition(PartitionSettings::DEFAULT_NAME, queues)];
     // The periodic retry of all waiting pods would hide a missed wake-up.
     settings.sweep_after = Duration::MAX;
+    settings
+}
+
+/// The same, with a flavor for the nodes of each of the [`MODELS`].
+pub(crate) fn queues_with_flavors(tree: &[&str]) -> Settings {
+    let mut settings = queues(tree);
+    settings.flavors =
+        MODELS.map(|model| Flavor::new(model, vec![format!("model={model}").parse().unwrap()])).into();
     settings
 }
 
@@ -49,7 +60,7 @@ pub(super) fn seconds(text: &str) -> Duration {
     Duration::from_secs(text.parse().unwrap())
 }
 
-/// Reads clauses such as `weight 2; max cpu=4; user ada 2; template max cpu=1`.
+/// Reads clauses such as `weight 2; max cpu=4; max-in h100 gpu=1; user ada 2; template max cpu=1`.
 pub(super) fn queue(text: &str) -> QueueSettings {
     let mut queue = QueueSettings::default();
     apply(&mut queue, text);
@@ -61,6 +72,16 @@ fn apply(queue: &mut QueueSettings, text: &str) {
         match key {
             "guaranteed" => queue.guaranteed = value.parse().unwrap(),
             "max" => queue.max = value.parse().unwrap(),
+            "reserved" => queue.reserved = value.parse().unwrap(),
+            "guaranteed-in" | "max-in" => {
+                let (flavor, amount) = value.split_once(' ').unwrap();
+                let flavor = queue.flavors.entry(flavor.into()).or_default();
+                match key {
+                    "max-in" => flavor.max = amount.parse().unwrap(),
+                    _ => flavor.guaranteed = amount.parse().unwrap(),
+                }
+            }
+            "protected" => queue.preemptable = Some(false),
             "weight" => queue.weight = Some(value.parse().unwrap()),
             "applications" => queue.max_applications = Some(value.parse().unwrap()),
             "user" | "group" => queue.limits.push(limit(key, value)),

@@ -64,6 +64,20 @@ fn queues_take_turns_at_what_cannot_be_divided() {
 }
 
 #[test]
+fn the_past_alone_evicts_nothing() {
+    for (pods, size, running) in [(1, "cpu=12", "a=1"), (12, "cpu=1", "a=6 b=6")] {
+        let mut cluster = TestCluster::new(equals()).with_node("cpu=12");
+        cluster.server.recreates_victims = true;
+        cluster.create_many(pods, "a", &format!("{size}; queue a")).run(HOUR);
+        cluster.create_many(pods, "b", &format!("{size}; queue b")).run(6 * HOUR);
+        assert_eq!(
+            (cluster.running_per_queue().as_str(), cluster.server.evictions.len()),
+            (running, pods / 2)
+        );
+    }
+}
+
+#[test]
 fn the_history_carries_over_a_restart_and_losing_it_is_harmless() {
     let cluster = after_heavy_use(equals());
     let history = cluster.output.history.clone().unwrap();
@@ -86,7 +100,7 @@ fn the_history_carries_over_a_restart_and_losing_it_is_harmless() {
 
 #[test]
 fn nonsense_in_a_history_is_ignored_or_bounded() {
-    for (share, running) in [(f64::NAN, "a=6 b=6"), (-1.0, "a=6 b=6"), (f64::INFINITY, "a=3 b=9")] {
+    for (share, running) in [(f64::NAN, "a=6 b=6"), (-1.0, "a=6 b=6"), (f64::INFINITY, "a=2 b=10")] {
         let mut cluster = TestCluster::new(equals()).with_node("cpu=12");
         let uses =
             ["a", "unknown"].map(|queue| RecentUse::new("default".into(), queue.parse().unwrap(), share));

@@ -2,10 +2,13 @@
 
 mod backlog;
 mod charges;
+mod constrained;
 mod declared;
 mod entitlements;
 mod fairness;
+mod flavors;
 mod limits;
+mod node_classes;
 
 mod order;
 mod partitions;
@@ -14,6 +17,7 @@ mod properties;
 mod random_changes;
 mod reasons;
 mod reload;
+mod reserved;
 mod water_filling;
 
 use bayplan_framework::model::PreemptionPolicy;

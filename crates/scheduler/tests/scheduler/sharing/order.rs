@@ -7,11 +7,11 @@ fn small(name: &str, queue: &str) -> TestPod {
 }
 
 #[test]
-fn the_queue_furthest_below_its_entitlement_goes_first() {
+fn the_queue_that_would_be_furthest_below_its_entitlement_goes_first() {
     let mut cluster = TestCluster::new(queues(&["a: weight 1", "b: weight 2"])).with_node("cpu=6");
     assert_eq!(
         cluster.submit_many(9, &small("a", "a")).submit_many(9, &small("b", "b")).settle().binds(),
-        "a0 b0 b1 a1 b2 b3"
+        "b0 a0 b1 b2 a1 b3"
     );
     assert_eq!(cluster.delete("b0").settle().binds(), "b4");
     assert_eq!(cluster.delete("a0").settle().binds(), "a2");

@@ -78,8 +78,8 @@ fn a_tainted_node_goes_to_the_queue_that_tolerates_it_whatever_its_share() {
 }
 
 #[test]
-fn a_pod_on_a_cordoned_node_or_on_its_way_out_counts_toward_max_but_not_the_share() {
-    for is_cordoned in [true, false] {
+fn a_pod_on_a_cordoned_node_counts_toward_the_share_and_one_on_its_way_out_only_toward_max() {
+    for (is_cordoned, binds) in [(true, "b0 b1 a0 b2"), (false, "b0 a0 b1 b2")] {
         let mut cluster =
             TestCluster::new(queues(&["a: weight 1; max cpu=3", "b: weight 1"])).with_node("cpu=2");
         cluster.submit(job("old", "cpu=2").queue("a")).settle();
@@ -92,7 +92,7 @@ fn a_pod_on_a_cordoned_node_or_on_its_way_out_counts_toward_max_but_not_the_shar
             .node(node("m", "cpu=4"))
             .submit_many(2, &job("a", "cpu=1").queue("a"))
             .submit_many(4, &job("b", "cpu=1").queue("b"));
-        assert_eq!(cluster.settle().binds(), "a0 b0 b1 b2");
+        assert_eq!(cluster.settle().binds(), binds);
         assert!(cluster.why("a1").starts_with("QuotaExceeded"), "{}", cluster.why("a1"));
     }
 }

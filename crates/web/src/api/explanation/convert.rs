@@ -6,7 +6,7 @@ use bayplan_scheduler as scheduler;
 
 use super::{
     ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
-    Siblings, SuggestedChange, Suggestion, WaitCause,
+    ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
 };
 use crate::api::{resources, timestamp};
 
@@ -33,6 +33,7 @@ impl From<scheduler::Explanation> for Explanation {
             node: given.node.map(|node| node.to_string()),
             ahead: given.ahead,
             limit: given.limit.as_ref().map(limit),
+            shares: given.shares.iter().map(share).collect(),
             nodes: given.nodes,
             filters: given.filters.into_iter().map(filter).collect(),
             nearest_miss: given.nearest_miss.map(near_miss),
@@ -87,6 +88,15 @@ fn limit(given: &scheduler::LimitStanding) -> LimitStanding {
         used: figure(given.used),
         held: figure(given.held),
         requested: figure(given.requested),
+    }
+}
+
+fn share(given: &scheduler::ShareStanding) -> ShareStanding {
+    ShareStanding {
+        flavor: given.flavor.as_ref().map(ToString::to_string),
+        used: resources(given.used.iter()),
+        entitled: resources(given.entitled.iter()),
+        max: resources(given.max.iter()),
     }
 }
 

@@ -43,6 +43,9 @@ pub struct Explanation {
     pub ahead: usize,
     /// The limit that has no room for it.
     pub limit: Option<LimitStanding>,
+    /// Its queue's use and entitlement, on all nodes and then on those of each flavor. Empty if no queue is configured.
+    #[serde(default)]
+    pub shares: Vec<ShareStanding>,
     /// How many nodes its partition has.
     pub nodes: usize,
     /// If no node would take it, which filter is the first to rule out how many.
@@ -134,6 +137,24 @@ pub struct LimitStanding {
     pub held: f64,
     /// What the pod, or its gang, asks for.
     pub requested: f64,
+}
+
+/// What a queue uses, is entitled to and may have.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ShareStanding {
+    /// The flavor that the figures are for; null for all nodes.
+    pub flavor: Option<String>,
+    /// What counts toward its share.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub used: Resources,
+    /// What it is entitled to now.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub entitled: Resources,
+    /// The most that it may have. It is not limited in other resources.
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub max: Resources,
 }
 
 /// The nodes that one filter is the first to rule out.
