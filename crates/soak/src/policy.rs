@@ -8,7 +8,10 @@ use bayplan_config::{Config, Source};
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::Settings;
 
-use crate::cluster::Size;
+use crate::cluster::{Size, ZONE};
+
+/// The zone whose nodes are the one flavor.
+pub(crate) const FLAVOR_ZONE: u8 = 1;
 
 /// A configuration. The default has no queues and no reservations.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +41,14 @@ pub struct Queue {
     pub guaranteed: Option<u32>,
     /// Its maximum.
     pub max: Option<Size>,
+    /// The CPUs that it does not lend.
+    pub reserved: Option<u32>,
+    /// The CPUs that it is guaranteed in zone 1, which is a flavor.
+    pub guaranteed_in_flavor: Option<u32>,
+    /// The most CPUs that it may have there.
+    pub max_in_flavor: Option<u32>,
+    /// Whether its pods are not preemptable.
+    pub is_protected: bool,
     /// After how many seconds above its maximum it loses pods.
     pub trims_after: Option<u32>,
     /// Whether its applications go by share, and not by age.
@@ -57,6 +68,27 @@ impl Queue {
 impl Policy {
     pub(crate) fn queue(&self, path: &str) -> Option<&Queue> {
         self.queues.iter().find(|queue| queue.path == path)
+    }
+
+    /// The queues that are `leaf` or above it, from the top.
+    pub(crate) fn levels(&self, leaf: Option<&str>) -> impl Iterator<Item = &Queue> {
+        self.queues.iter().filter(move |queue| queue.covers(leaf))
+    }
+
+    /// Those of them that `other` is not in.
+    pub(crate) fn side(&self, leaf: Option<&str>, other: Option<&str>) -> Vec<&Queue> {
+        self.levels(leaf).filter(|queue| !queue.covers(other)).collect()
+    }
+
+    /// The CPUs that a queue is guaranteed, however that is written. A parent has the sum of its children's.
+    pub(crate) fn guarantee(&self, queue: &Queue) -> u32 {
+        let of = |queue: &Queue| queue.guaranteed.max(queue.reserved).max(queue.guaranteed_in_flavor);
+        let below = self.queues.iter().filter(|other| queue.covers(Some(other.path)));
+        of(queue).unwrap_or_else(|| below.filter_map(of).sum())
+    }
+
+    pub(crate) fn protects(&self, leaf: Option<&str>) -> bool {
+        self.levels(leaf).any(|queue| queue.is_protected)
     }
 
     /// Whether pods that name `leaf` may start.
@@ -90,6 +122,9 @@ impl fmt::Display for Policy {
         if self.has_other_plugins {
             f.write_str("\nprofiles.bayplan.disable = ['ImageLocality']")?;
         }
+        if self.queues.iter().any(|queue| queue.guaranteed_in_flavor.or(queue.max_in_flavor).is_some()) {
+            write!(f, "\nflavors.f.node-selector = ['{ZONE}={FLAVOR_ZONE}']")?;
+        }
         self.queues.iter().try_for_each(|queue| write!(f, "\n{queue}"))
     }
 }
@@ -100,6 +135,10 @@ impl fmt::Display for Queue {
             self.weight.map(|weight| format!("weight = {weight}")),
             self.guaranteed.map(|cpu| format!("guaranteed.cpu = {cpu}")),
             self.max.map(|Size { cpu, gpu }| format!("max = {{ cpu = {cpu}, '{}' = {gpu} }}", Size::GPU)),
+            self.reserved.map(|cpu| format!("reserved.cpu = {cpu}")),
+            self.guaranteed_in_flavor.map(|cpu| format!("flavors.f.guaranteed.cpu = {cpu}")),
+            self.max_in_flavor.map(|cpu| format!("flavors.f.max.cpu = {cpu}")),
+            self.is_protected.then(|| "preemptable = false".to_owned()),
             self.trims_after.map(|seconds| format!("quota-preemption-delay = '{seconds}s'")),
             self.is_fair.then(|| "order = 'fair'".to_owned()),
             self.is_closed.then(|| "closed = true".to_owned()),

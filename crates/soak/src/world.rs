@@ -52,8 +52,10 @@ impl World {
 
     /// Adds or changes a node.
     pub fn put_node(&mut self, node: Node) {
-        let Node { name, size, zone, state } = &node;
-        self.environment.note("admin", format_args!("puts node {name}: {size}, zone {zone}, {state:?}"));
+        let Node { name, size, zone, is_tainted, state } = &node;
+        let taint = if *is_tainted { ", tainted" } else { "" };
+        self.environment
+            .note("admin", format_args!("puts node {name}: {size}, zone {zone}{taint}, {state:?}"));
         self.environment.cluster.put_node(node);
     }
 
@@ -201,7 +203,10 @@ impl World {
             self.run_for(QUIET / 7)?;
             let is_quiet = self.environment.now() >= self.last_change + QUIET;
             if is_quiet && !self.environment.cluster.pods().any(Pod::is_terminating) {
-                result = first_unfinished(&self.environment.cluster, &self.policy, &self.loops());
+                let daemons =
+                    self.replicas.iter().filter_map(|(id, replica)| Some((*id, replica.daemon.as_ref()?)));
+                let loops: Vec<_> = daemons.map(|(id, daemon)| (id, daemon.scheduler())).collect();
+                result = first_unfinished(&self.environment.cluster, &self.policy, &loops);
             }
         }
         result

@@ -1,6 +1,7 @@
 //! Makes up clusters, configurations and workloads. They are small, so that they contend and a trace can be read.
 
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -14,11 +15,14 @@ const LEAVES: [&str; 4] = ["root.a", "root.b", "root.p.x", "root.p.y"];
 /// So few that they are used again.
 const WORKLOAD_NAMES: u8 = 8;
 
+#[expect(clippy::struct_excessive_bools, reason = "a seed picks each by itself")]
 pub(super) struct Generator {
     pub(super) rng: Rng,
     has_queues: bool,
     has_gangs: bool,
     has_priorities: bool,
+    /// Whether queues may have flavors or reserved room, or be not preemptable.
+    has_room_limits: bool,
     /// A name always stands for the same kind of pods, as when a manifest is applied again.
     catalog: Vec<Workload>,
 }
@@ -27,7 +31,9 @@ impl Generator {
     pub(super) fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let [has_queues, has_gangs, has_priorities] = [(); 3].map(|()| rng.u8(..3) > 0);
-        let mut generator = Self { rng, has_queues, has_gangs, has_priorities, catalog: Vec::new() };
+        let has_room_limits = rng.u8(..3) == 0;
+        let mut generator =
+            Self { rng, has_queues, has_gangs, has_priorities, has_room_limits, catalog: Vec::new() };
         generator.catalog =
             (b'a'..b'a' + WORKLOAD_NAMES).map(|name| generator.new_workload(name.into())).collect();
         generator
@@ -56,6 +62,7 @@ impl Generator {
         let node = |index| Node {
             size: Size { cpu: self.pick(&[4, 4, 6, 8]), gpu: self.pick(&[0, 2, 4]) },
             zone: self.rng.u8(..2),
+            is_tainted: self.one_in(4),
             ..Node::new(&format!("n{index}"), 0)
         };
         (0..count).map(node).collect()
@@ -89,6 +96,10 @@ impl Generator {
         Size { cpu: self.rng.u32(least..least + 8), gpu: self.pick(&[2, 4, 8]) }
     }
 
+    fn room_limit(&mut self, cpus: Range<u32>) -> Option<u32> {
+        (self.has_room_limits && self.one_in(4)).then(|| self.rng.u32(cpus))
+    }
+
     fn queue(&mut self, path: &'static str, parents: Option<Size>) -> Queue {
         let within = |size: Size| match parents.filter(|_| path.starts_with(PARENT)) {
             Some(max) => Size { cpu: size.cpu.min(max.cpu), gpu: size.gpu.min(max.gpu) },
@@ -99,6 +110,10 @@ impl Generator {
             weight: self.pick(&[None, Some(1), Some(1), Some(3)]),
             guaranteed: self.one_in(3).then(|| self.rng.u32(1..5)),
             max: self.one_in(3).then(|| within(self.max(4))),
+            reserved: self.room_limit(1..3),
+            guaranteed_in_flavor: self.room_limit(1..3),
+            max_in_flavor: self.room_limit(2..6),
+            is_protected: self.has_room_limits && self.one_in(8),
             trims_after: self.one_in(4).then_some(5),
             is_fair: self.one_in(4),
             is_closed: self.one_in(20),
@@ -127,6 +142,7 @@ impl Generator {
         workload.priority = if self.has_priorities { self.pick(&[0, 0, 5, 10]) } else { 0 };
         workload.queue = self.has_queues.then(|| self.pick(&LEAVES));
         workload.zone = self.one_in(6).then(|| self.rng.u8(..2));
+        workload.tolerates_taints = self.one_in(3);
         workload.is_spread = self.one_in(8);
         workload.is_evictable_backfill = self.one_in(8);
         workload.grace = Duration::from_secs(self.pick(&[0, 2, 10, 30]));

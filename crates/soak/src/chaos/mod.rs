@@ -10,7 +10,7 @@ use crate::checks::{CheckResult, Invariant, Violation};
 use crate::cluster::{Node, NodeState, Resource, Size, Workload};
 use crate::environment::{Tally, Tracing};
 use crate::network::{FaultRates, up_to};
-use crate::policy::Policy;
+
 use crate::world::World;
 
 /// Long enough for a lease to run out.
@@ -167,23 +167,9 @@ fn converge(world: &mut World, generator: &mut Generator) -> CheckResult {
         for name in leaving {
             world.withdraw(name);
         }
-        match world.settle() {
-            // With fairness over time, queues take turns for ever at what cannot be divided.
-            Err(Violation { invariant: Invariant::ComesToRest, .. }) if world.policy.half_life.is_some() => {
-                world.environment.count("rests only without fairness over time");
-                world.reload(Policy { half_life: None, ..Policy::clone(&world.policy) });
-                world.settle()?;
-            }
-            result => result?,
-        }
-        // Whatever fits must be placed once no room is held. Half of the seeds keep their holds to the end.
+        world.settle()?;
         if world.loops().iter().any(|(_, stats)| stats.reservations > 0) {
             world.environment.count("rests with room held");
-            if generator.one_in(2) {
-                world.reload(Policy { reserves_after: None, ..Policy::clone(&world.policy) });
-                world.run_for(Duration::from_secs(1))?;
-                world.settle()?;
-            }
         }
     }
     Ok(())

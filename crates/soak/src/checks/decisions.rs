@@ -12,12 +12,13 @@ use crate::environment::Environment;
 use crate::replica::ReplicaId;
 use crate::timeline::Time;
 
-const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
+pub(super) const REPLACEMENT_GRACE: Duration = Duration::from_secs(30);
 
 impl Environment {
     /// A loop has come out of one step with `actions`.
     pub(crate) fn observe_actions(&mut self, replica: ReplicaId, actions: &[Action]) -> CheckResult {
         let (mut started, mut evicted) = (Vec::new(), Vec::new());
+        self.check_reclaims(replica, actions)?;
         for action in actions {
             match action {
                 Action::Bind(binding) => {
@@ -56,8 +57,8 @@ impl Environment {
             return Ok(());
         }
         let (workload, policy) = (pod.workload(), view.policies.len() - 1);
-        let is_in_zone = workload.zone.is_none_or(|zone| zone == self.cluster.last_node(node).zone);
-        let is_open = is_in_zone && view.open_nodes.contains(node);
+        let is_open = view.nodes.get(node).is_some_and(|seen| seen.is_open)
+            && workload.suits(self.cluster.last_node(node));
         ensure!(is_open, Invariant::PlaceIsOpen, "{replica} knows that {node} is closed to {pod}");
         let is_admitted = view.policies[policy].admits(workload.queue);
         ensure!(is_admitted, Invariant::PlaceIsOpen, "{replica} knows that the queue of {pod} is closed");

@@ -1,7 +1,9 @@
 //! What must hold. The checks do their own arithmetic, on the model's objects.
 
 mod decisions;
+mod reclaims;
 mod rest;
+mod room;
 mod view;
 mod writes;
 
@@ -36,6 +38,8 @@ pub enum Invariant {
     GangsAreWhole,
     /// Preemption by priority takes only pods of lower priority.
     VictimsAreLower,
+    /// Reclaim takes only from a queue that has more than its guarantee, or more for its weight than the claimant's.
+    ReclaimIsJustified,
     /// The loop's running totals equal a recount.
     BooksBalance,
     /// Nothing asks again and again to be run at once.
@@ -44,8 +48,10 @@ pub enum Invariant {
     NoPanic,
     /// At rest, one replica decides, and each knows just what the server stores.
     ViewsConverge,
-    /// At rest, nothing waits that fits, or that would fit by preemption.
+    /// At rest, nothing waits that fits beside the held room, or that would fit by preemption.
     WhatFitsIsPlaced,
+    /// At rest, nothing waits that is within its entitlement, and would fit if others gave up what is beyond theirs.
+    WhatIsOwedIsReclaimed,
     /// At rest, each waiting pod gives a true reason, and each group a true count.
     StatusIsTrue,
     /// Once faults stop, so do evictions and all other writes.

@@ -1,24 +1,33 @@
 //! What must hold once the faults have stopped and nothing moves.
 
-use bayplan_kubernetes::wire::Phase;
-use bayplan_scheduler::Stats;
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
-use super::writes::total;
+use bayplan_kubernetes::wire::Phase;
+use bayplan_scheduler::Scheduler;
+
+use super::room::{Room, Taken, is_on};
 use super::{CheckResult, Invariant, ensure};
-use crate::cluster::{Cluster, Gang, NodeState, Owner, Pod};
-use crate::policy::Policy;
+use crate::cluster::{Cluster, Gang, Owner, Pod, Size, Workload};
+use crate::policy::{Policy, Queue};
 use crate::replica::ReplicaId;
 
 /// The first thing that the scheduler has left undone.
 pub(crate) fn first_unfinished(
     cluster: &Cluster,
     policy: &Policy,
-    loops: &[(ReplicaId, Stats)],
+    schedulers: &[(ReplicaId, &Scheduler)],
 ) -> CheckResult {
-    let deciders = loops.iter().filter(|(_, stats)| stats.is_synced).count();
+    let loops: Vec<_> = schedulers.iter().map(|(id, scheduler)| (id, scheduler.stats())).collect();
+    let leaders: Vec<_> = schedulers
+        .iter()
+        .map(|(_, scheduler)| *scheduler)
+        .filter(|scheduler| scheduler.stats().is_synced)
+        .collect();
+    let deciders = leaders.len();
     ensure!(deciders == 1, Invariant::ViewsConverge, "{deciders} replicas decide");
     let stored = (cluster.nodes().count(), cluster.pods().filter(|pod| pod.takes_room()).count(), 0);
-    for (id, stats) in loops {
+    for (id, stats) in &loops {
         let known = (stats.nodes, stats.placed, stats.assumed);
         ensure!(
             known == stored,
@@ -29,15 +38,38 @@ pub(crate) fn first_unfinished(
     let holders: usize = loops.iter().map(|(_, stats)| stats.reservations).sum();
     let waiting = cluster.pods().filter(|pod| pod.is_waiting()).count();
     ensure!(holders <= waiting, Invariant::ViewsConverge, "{holders} hold room, and {waiting} pods wait");
+    let (room, shares) = (Room::new(cluster, policy, leaders[0]), published_shares(leaders[0]));
     for owner in cluster.owners() {
-        let case = Case::new(cluster, policy, owner);
-        // Held room is meant to stand idle. The soak turns reservations off, and then looks again.
-        if holders == 0 {
+        let case = Case::new(cluster, policy, owner, &room);
+        if case.waiting.len() >= case.needed && policy.admits(owner.workload.queue) {
             case.check_placement()?;
+            case.check_guarantee()?;
+            // With fairness over time, reclaim needs a difference by the plain weights too, and those are not published.
+            if policy.half_life.is_none() {
+                case.check_reclaim(|queue| shares[queue.path])?;
+            }
         }
         case.check_status()?;
     }
     Ok(())
+}
+
+/// A queue's entitlement to thousandths of a CPU, and to GPUs.
+type Entitlement = [Option<u128>; 2];
+
+fn units(size: Size) -> [u128; 2] {
+    [u128::from(size.cpu) * 1000, size.gpu.into()]
+}
+
+/// The entitlements that a loop publishes. The scheduler's own tests hold these to a plain division.
+fn published_shares(leader: &Scheduler) -> BTreeMap<String, Entitlement> {
+    let queues =
+        leader.cluster().partition("default").into_iter().flat_map(|partition| partition.queue_tree());
+    queues
+        .map(|queue| {
+            (queue.path.to_string(), ["cpu", Size::GPU].map(|name| queue.entitled.get(&name.into())))
+        })
+        .collect()
 }
 
 /// One workload, and its pods that wait.
@@ -45,6 +77,8 @@ struct Case<'a> {
     cluster: &'a Cluster,
     policy: &'a Policy,
     owner: &'a Owner,
+    /// What is held for it counts as free.
+    room: Room<'a>,
     waiting: Vec<&'a Pod>,
     running: usize,
     /// How many of them would have to start together.
@@ -52,7 +86,7 @@ struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    fn new(cluster: &'a Cluster, policy: &'a Policy, owner: &'a Owner) -> Self {
+    fn new(cluster: &'a Cluster, policy: &'a Policy, owner: &'a Owner, room: &Room<'a>) -> Self {
         let its_pods = cluster.pods().filter(|pod| pod.owner.uid == owner.uid);
         let running = its_pods.clone().filter(|pod| pod.takes_room()).count();
         let succeeded = its_pods.clone().filter(|pod| pod.phase == Phase::Succeeded).count();
@@ -62,6 +96,7 @@ impl<'a> Case<'a> {
             cluster,
             policy,
             owner,
+            room: room.without(|taken| taken.is_held && taken.pod.owner.uid == owner.uid),
             waiting: its_pods.filter(|pod| pod.is_waiting()).collect(),
             running,
             needed,
@@ -69,36 +104,97 @@ impl<'a> Case<'a> {
     }
 
     fn check_placement(&self) -> CheckResult {
-        let (workload, needed) = (&self.owner.workload, self.needed);
-        let Some(pod) = self.waiting.get(needed - 1) else { return Ok(()) };
-        if !self.policy.admits(workload.queue) || self.quota() < needed {
+        let workload = &self.owner.workload;
+        self.ensure_no_room(&self.room, Invariant::WhatFitsIsPlaced, "there is")?;
+        let is_outranked = |taken: Taken<'_>| {
+            let other = taken.pod.workload();
+            let is_own = other.queue == workload.queue && !self.policy.protects(other.queue);
+            !taken.is_held && other.priority < workload.priority && (is_own || other.foreign_node.is_some())
+        };
+        self.ensure_no_room(
+            &self.room.without(is_outranked),
+            Invariant::WhatFitsIsPlaced,
+            "preemption would make",
+        )
+    }
+
+    /// A guarantee takes no notice of weighted shares.
+    fn check_guarantee(&self) -> CheckResult {
+        let workload = &self.owner.workload;
+        // Waiting work of higher priority in its queue may be what the room would go to.
+        let is_above = |other: &Workload| other.queue == workload.queue && other.priority > workload.priority;
+        if workload.size.gpu > 0
+            || self.cluster.pods().any(|pod| pod.is_waiting() && is_above(pod.workload()))
+        {
             return Ok(());
         }
-        let room = self.room(|_| false);
-        ensure!(
-            room < needed,
-            Invariant::WhatFitsIsPlaced,
-            "there is room for {room}, of {needed} needed: {pod:#}"
-        );
-        let room = self.room(|other| {
-            let other = other.workload();
-            let is_plain = other.gang.is_none() && other.foreign_node.is_none();
-            is_plain && other.queue == workload.queue && other.priority < workload.priority
-        });
-        ensure!(
-            room < needed,
-            Invariant::WhatFitsIsPlaced,
-            "preemption would make room for {room}, of {needed} needed: {pod:#}"
-        );
+        self.check_reclaim(|queue| [Some(u128::from(self.policy.guarantee(queue)) * 1000), None])
+    }
+
+    /// Takes pods and whole gangs while their queues stay at their entitlements, starting from each node in turn.
+    fn check_reclaim(&self, entitled: impl Fn(&Queue) -> Entitlement) -> CheckResult {
+        let workload = &self.owner.workload;
+        let size: Size = std::iter::repeat_n(workload.size, self.needed).sum();
+        let compare = |queue: &Queue, used: Size, to: Size| {
+            let each = units(used).into_iter().zip(entitled(queue)).zip(units(to));
+            each.filter_map(|((used, entitled), asked)| Some(used.cmp(&entitled.filter(|_| asked > 0)?)))
+                .collect::<Vec<_>>()
+        };
+        let is_owed_by = |other: Option<&str>| {
+            let levels = self.policy.side(workload.queue, other);
+            let after = |queue: &Queue| compare(queue, self.room.used_by(queue) + size, size);
+            levels.first().is_some_and(|top| !after(top).is_empty())
+                && levels.into_iter().flat_map(after).all(Ordering::is_le)
+        };
+        for first in self.cluster.nodes() {
+            let (mut room, mut pods) =
+                (self.room.clone(), self.room.taken().filter(|taken| !taken.is_held).collect::<Vec<_>>());
+            pods.sort_by_key(|taken| !is_on(*taken, first));
+            for Taken { pod, .. } in pods {
+                let (other, rest) = (
+                    pod.workload(),
+                    room.without(|taken| {
+                        !taken.is_held
+                            && (taken.pod.uid == pod.uid || taken.pod.owner.shares_gang_with(&pod.owner))
+                    }),
+                );
+                let keeps_entitlement = |queue: &&Queue| {
+                    let has_flavor_guarantee =
+                        self.policy.queues.iter().any(|below| {
+                            queue.covers(Some(below.path)) && below.guaranteed_in_flavor.is_some()
+                        });
+                    !has_flavor_guarantee
+                        && compare(queue, rest.used_by(queue), other.size).into_iter().all(Ordering::is_ge)
+                };
+                let is_reclaimable = other.queue.is_some_and(|queue| self.policy.queue(queue).is_some())
+                    && !self.policy.protects(other.queue);
+                if is_reclaimable
+                    && is_owed_by(other.queue)
+                    && self.policy.side(other.queue, workload.queue).iter().all(keeps_entitlement)
+                {
+                    room = rest;
+                }
+            }
+            self.ensure_no_room(&room, Invariant::WhatIsOwedIsReclaimed, "reclaim would make")?;
+        }
+        Ok(())
+    }
+
+    fn ensure_no_room(&self, room: &Room<'_>, invariant: Invariant, how: &str) -> CheckResult {
+        let (room, needed) = (room.for_pods_of(&self.owner.workload) as usize, self.needed);
+        ensure!(room < needed, invariant, "{how} room for {room}, of {needed} needed: {:#}", self.waiting[0]);
         Ok(())
     }
 
     fn check_status(&self) -> CheckResult {
         let workload = &self.owner.workload;
-        let is_limited =
-            self.policy.queues.iter().any(|queue| queue.max.is_some() && queue.covers(workload.queue));
+        let is_limited = self
+            .policy
+            .levels(workload.queue)
+            .any(|queue| queue.max.is_some() || queue.max_in_flavor.is_some() || queue.is_protected);
         let (is_admitted, is_short) = (self.policy.admits(workload.queue), self.waiting.len() < self.needed);
-        let has_quota = self.quota() >= self.needed;
+        let has_quota =
+            self.room.without(|taken| taken.is_held).under_maxima(workload) as usize >= self.needed;
         for pod in &self.waiting {
             let refusal = pod.refusal.as_ref().filter(|refusal| !refusal.message.is_empty());
             let is_true = refusal.is_some_and(|refusal| match refusal.reason.as_str() {
@@ -120,32 +216,5 @@ impl<'a> Case<'a> {
             );
         }
         Ok(())
-    }
-
-    /// How many more of its pods its queue and those above have room for.
-    fn quota(&self) -> usize {
-        let workload = &self.owner.workload;
-        let limited = self.policy.queues.iter().filter(|queue| queue.covers(workload.queue));
-        let room = limited.filter_map(|queue| {
-            let used = total(
-                self.cluster.pods().filter(|pod| pod.takes_room() && queue.covers(pod.workload().queue)),
-            );
-            Some(workload.size.times_within(queue.max?, used) as usize)
-        });
-        room.min().unwrap_or(usize::MAX)
-    }
-
-    /// How many more of its pods the nodes have room for, without the pods that `could_go`.
-    fn room(&self, could_go: impl Fn(&Pod) -> bool) -> usize {
-        let workload = &self.owner.workload;
-        let open = self.cluster.nodes().filter(|node| node.state == NodeState::Open);
-        let room = open.filter(|node| workload.zone.is_none_or(|zone| zone == node.zone)).map(|node| {
-            let mut residents =
-                self.cluster.pods().filter(|pod| pod.takes_room() && pod.is_on(&node.name) && !could_go(pod));
-            let fitting = workload.size.times_within(node.size, total(residents.clone())) as usize;
-            let is_alone = !residents.any(|pod| pod.workload().name == workload.name);
-            if workload.is_spread { fitting.min(is_alone.into()) } else { fitting }
-        });
-        room.sum()
     }
 }

@@ -15,7 +15,7 @@ pub(super) struct View {
     /// Counts the events.
     pub(super) moment: u64,
     pub(super) pods: BTreeMap<u64, Seen>,
-    pub(super) open_nodes: BTreeSet<Name>,
+    pub(super) nodes: BTreeMap<Name, SeenNode>,
     pub(super) groups: BTreeSet<Name>,
     /// Each that it has had, oldest first.
     pub(super) policies: Vec<Rc<Policy>>,
@@ -25,6 +25,8 @@ pub(super) struct View {
     pub(super) announced: BTreeSet<u64>,
     /// The pods that have vanished from their nodes by no act of its own, and when.
     pub(super) lost: Vec<(u64, Time)>,
+    /// When a pod that was leaving last went.
+    pub(super) room_freed_at: Option<Time>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,6 +35,12 @@ pub(super) struct Seen {
     pub(super) bound_since: Option<u64>,
     pub(super) is_terminating: bool,
     pub(super) has_succeeded: bool,
+}
+
+pub(super) struct SeenNode {
+    /// The moment from which it has been known without a break.
+    since: u64,
+    pub(super) is_open: bool,
 }
 
 pub(super) struct Choice {
@@ -47,13 +55,14 @@ impl View {
         Self {
             moment: 0,
             pods: BTreeMap::new(),
-            open_nodes: BTreeSet::new(),
+            nodes: BTreeMap::new(),
             groups: BTreeSet::new(),
             policies: vec![policy],
             choices: BTreeMap::new(),
             victims: BTreeSet::new(),
             announced: BTreeSet::new(),
             lost: Vec::new(),
+            room_freed_at: None,
         }
     }
 
@@ -63,6 +72,10 @@ impl View {
 
     pub(super) fn bound_since(&self, pod: u64) -> Option<u64> {
         self.pods.get(&pod)?.bound_since
+    }
+
+    pub(super) fn has_known_node_since(&self, node: &str, moment: u64) -> bool {
+        self.nodes.get(node).is_some_and(|seen| seen.since <= moment)
     }
 
     fn apply(&mut self, now: Time, event: &Event) {
@@ -78,19 +91,26 @@ impl View {
             }
             Event::MemberEnded { pod, .. } | Event::PodGone(pod) | Event::PodRejected(pod) => {
                 let uid = number(pod);
+                if self.victims.contains(&uid) || self.pods.get(&uid).is_some_and(|seen| seen.is_terminating)
+                {
+                    self.room_freed_at = Some(now);
+                }
                 let had_room = self
                     .pods
                     .remove(&uid)
                     .is_some_and(|seen| seen.bound_since.is_some() || self.choices.contains_key(&uid));
                 self.lost.extend((had_room && !self.victims.contains(&uid)).then_some((uid, now)));
             }
-            Event::Node(node) if node.ready && !node.unschedulable => {
-                _ = self.open_nodes.insert(node.name.clone());
+            Event::Node(node) => {
+                let since = self.nodes.get(&node.name).map_or(self.moment, |seen| seen.since);
+                self.nodes.insert(
+                    node.name.clone(),
+                    SeenNode { since, is_open: node.ready && !node.unschedulable },
+                );
             }
-            Event::Node(node) => _ = self.open_nodes.remove(&node.name),
             Event::Gang(key, Some(_)) => _ = self.groups.insert(key.name.clone()),
             Event::Gang(key, None) => _ = self.groups.remove(&key.name),
-            Event::NodeGone(name) => _ = self.open_nodes.remove(name),
+            Event::NodeGone(name) => _ = self.nodes.remove(name),
             _ => {}
         }
     }

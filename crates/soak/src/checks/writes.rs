@@ -6,6 +6,7 @@ use super::{CheckResult, Invariant, ensure};
 use crate::cluster::{Effect, Pod, Size};
 use crate::environment::Environment;
 use crate::network::Call;
+use crate::policy::FLAVOR_ZONE;
 use crate::replica::ReplicaId;
 use crate::timeline::Time;
 
@@ -117,6 +118,24 @@ impl Environment {
                     workload.size.times_within(max, used) > 0,
                     Invariant::QueueHasRoom,
                     "{from} binds {pod} ({}) in {} ({max}), where {used} is in use",
+                    workload.size,
+                    path.path
+                );
+            }
+
+            let is_in_flavor = |node: &str| self.cluster.last_node(node).zone == FLAVOR_ZONE;
+            let maxima =
+                policies.iter().map(|policy| policy.queue(path.path).and_then(|queue| queue.max_in_flavor));
+            if let Some(max) = maxima.reduce(|a, b| Some(a?.max(b?))).flatten().filter(|_| is_in_flavor(node))
+            {
+                // A pod on a node that the loop does not know is in no flavor.
+                let is_counted = |node: &str| is_in_flavor(node) && view.has_known_node_since(node, moment);
+                let there = others.clone().filter(|other| other.node.as_deref().is_some_and(is_counted));
+                let used = total(there.filter(|other| path.covers(other.workload().queue))).cpu;
+                ensure!(
+                    used + workload.size.cpu <= max,
+                    Invariant::QueueHasRoom,
+                    "{from} binds {pod} ({}) in {} (cpu={max} in the flavor), where cpu={used} is in use",
                     workload.size,
                     path.path
                 );

@@ -17,6 +17,7 @@ use self::objects::text;
 pub(crate) use self::objects::{Change, Lease, Object, Owner, Pod};
 pub use self::objects::{Node, NodeState, Resource};
 pub(crate) use self::requests::Effect;
+pub(crate) use self::workload::ZONE;
 pub use self::workload::{Controller, Gang, Size, Workload};
 use self::workload::{NAMESPACE, decode};
 use crate::timeline::{Time, wall};
@@ -148,7 +149,6 @@ impl Cluster {
         self.controller_tasks.push(ControllerTask::Stop(uid));
     }
 
-    /// Ends a pod that is on a node.
     /// Binds a pod that waits, with no annotation, and returns its UID.
     pub(crate) fn bind_by_hand(&mut self, name: &str, node: &str) -> Option<u64> {
         let uid = self.pod_named(name).filter(|pod| pod.is_waiting())?.uid;
@@ -157,6 +157,7 @@ impl Cluster {
         Some(uid)
     }
 
+    /// Ends a pod that is on a node.
     pub(crate) fn end_pod(&mut self, uid: u64, phase: Phase) {
         if self.live(uid).is_some_and(Pod::takes_room) {
             self.update_pod(uid, |pod| pod.phase = phase);

@@ -7,7 +7,7 @@ use bayplan_kubernetes::wire::{self, Condition, Parsed, Phase, Text, TextMap};
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde_json::json;
 
-use super::workload::{HOSTNAME, ZONE, decode};
+use super::workload::{DEDICATED, HOSTNAME, ZONE, decode};
 use super::{Gang, Size, Workload};
 use crate::timeline::{Time, wall};
 
@@ -58,7 +58,8 @@ impl fmt::Display for Change {
             Object::Group(group) if self.is_removal => write!(f, "group {} gone", group.metadata.name),
             Object::Pod(pod) => write!(f, "pod {pod:#}"),
             Object::Node(node) => {
-                let is_open = !node.spec.unschedulable && node.spec.taints.is_empty();
+                let is_ready = node.spec.taints.iter().all(|taint| taint.key == DEDICATED);
+                let is_open = is_ready && !node.spec.unschedulable;
                 write!(f, "node {} {}", node.metadata.name, if is_open { "open" } else { "closed" })
             }
             Object::Group(group) => {
@@ -193,7 +194,7 @@ pub enum NodeState {
     NotReady,
 }
 
-/// A node. One that returns under its name must have the size and zone that it had.
+/// A node. One that returns under its name must have the size, zone and taint that it had.
 #[derive(Clone, Debug)]
 pub struct Node {
     /// Its name.
@@ -202,6 +203,8 @@ pub struct Node {
     pub size: Size,
     /// Its zone.
     pub zone: u8,
+    /// Whether it keeps off the pods that do not tolerate its taint.
+    pub is_tainted: bool,
     /// Whether it takes new pods.
     pub state: NodeState,
 }
@@ -209,18 +212,26 @@ pub struct Node {
 impl Node {
     /// An open node with no GPU.
     pub fn new(name: &str, cpu: u32) -> Self {
-        Self { name: name.into(), size: Size { cpu, gpu: 0 }, zone: 0, state: NodeState::Open }
+        Self {
+            name: name.into(),
+            size: Size { cpu, gpu: 0 },
+            zone: 0,
+            is_tainted: false,
+            state: NodeState::Open,
+        }
     }
 
     pub(super) fn to_wire(&self) -> wire::Node {
         let is_ready = self.state != NodeState::NotReady;
-        let taint =
-            (!is_ready).then(|| json!({"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}));
+        let keys =
+            [(!is_ready).then_some("node.kubernetes.io/not-ready"), self.is_tainted.then_some(DEDICATED)];
+        let taints: Vec<_> =
+            keys.iter().flatten().map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
         let mut allocatable = self.size.to_json();
         (allocatable["memory"], allocatable["pods"]) = ("64Gi".into(), 110.into());
         decode(&json!({
             "metadata": {"name": self.name, "labels": {HOSTNAME: self.name, ZONE: self.zone.to_string()}},
-            "spec": {"unschedulable": self.state == NodeState::Cordoned, "taints": taint.as_slice()},
+            "spec": {"unschedulable": self.state == NodeState::Cordoned, "taints": taints},
             "status": {
                 "allocatable": allocatable,
                 "conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}],

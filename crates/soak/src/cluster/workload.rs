@@ -9,9 +9,13 @@ use bayplan_kubernetes::wire::{self, Text};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::Node;
+
 pub(super) const NAMESPACE: &str = "default";
 pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
-pub(super) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+/// The key of a tainted node's taint.
+pub(super) const DEDICATED: &str = "dedicated";
 
 /// So many whole CPUs and GPUs. The checks count in these, and not in the scheduler's own types.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -110,6 +114,8 @@ pub struct Workload {
     pub gang: Option<Gang>,
     /// The zone that they need.
     pub zone: Option<u8>,
+    /// Whether they may go on tainted nodes.
+    pub tolerates_taints: bool,
     /// Whether no two of them may share a node.
     pub is_spread: bool,
     /// When each succeeds.
@@ -136,6 +142,7 @@ impl Workload {
             controller: Controller::None,
             gang: None,
             zone: None,
+            tolerates_taints: false,
             is_spread: false,
             runtime: None,
             declared_runtime: None,
@@ -143,6 +150,11 @@ impl Workload {
             grace: Duration::ZERO,
             foreign_node: None,
         }
+    }
+
+    /// Whether its pods may go on a node that is open and has room.
+    pub(crate) fn suits(&self, node: &Node) -> bool {
+        self.zone.is_none_or(|zone| zone == node.zone) && (self.tolerates_taints || !node.is_tainted)
     }
 
     /// What all the pods of the controller `uid` have in common.
@@ -175,6 +187,9 @@ impl Workload {
         if let Some(zone) = self.zone {
             spec["nodeSelector"] = json!({ZONE: zone.to_string()});
         }
+        if self.tolerates_taints {
+            spec["tolerations"] = json!([{"key": DEDICATED, "operator": "Exists"}]);
+        }
         if self.is_spread {
             let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": {"app": self.name}}});
             spec["affinity"] =
@@ -201,6 +216,7 @@ impl fmt::Display for Workload {
             self.queue.map(|queue| format!("in {queue}")),
             self.gang.map(|gang| format!("gang {gang:?}")),
             self.zone.map(|zone| format!("zone {zone}")),
+            self.tolerates_taints.then(|| "tolerates taints".to_owned()),
             self.is_spread.then(|| "one to a node".to_owned()),
             self.runtime.map(|time| format!("runs {time:?}")),
             self.declared_runtime.map(|time| format!("declares {time:?}")),

@@ -25,6 +25,7 @@ fn every_invariant_holds_through_every_kind_of_fault() {
         "reloads",
         "requests failed",
         "requests stored but failed",
+        "rests with room held",
         "stalled watches",
         "takeovers",
     ];
