@@ -77,6 +77,17 @@ impl Applier<'_> {
         {
             self.state.note_gang_eviction(gang);
         }
+        // A gang's start is taken back whole or not at all.
+        let members: Vec<_> = victims
+            .iter()
+            .filter(|_| whole_gang.is_some())
+            .filter_map(|uid| self.state.pending().id(uid))
+            .collect();
+        if members.iter().any(|id| self.state.pending()[*id].attempts.was_taken_back) {
+            for id in members {
+                self.state.attempts_mut(id).was_taken_back = true;
+            }
+        }
         for victim in victims {
             self.evict(victim, preemptor.as_ref(), *cause, message.clone());
             if whole_gang.is_some() {

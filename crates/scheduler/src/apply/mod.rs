@@ -146,6 +146,8 @@ impl Applier<'_> {
             }
         }
         self.scheduling_queue.note_possible_victim(work);
+        // Room that was kept for it counted as use already, so the shares do not move, but now it can be reclaimed.
+        self.scheduling_queue.request_reclaim_check(self.state);
         for id in &work.holds {
             self.hold_singly(*id);
         }

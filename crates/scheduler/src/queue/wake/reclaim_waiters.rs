@@ -117,7 +117,7 @@ impl SchedulingQueue {
         }
     }
 
-    /// Notes that the shares have moved, or that waiting work has gone.
+    /// Notes that the shares have moved, or that waiting work has started or gone.
     pub(crate) fn request_reclaim_check(&mut self, state: &State) {
         if !self.reclaim_waiters.heads.is_empty() {
             self.reclaim_waiters.check.request(state.now());
