@@ -2,6 +2,7 @@
 
 use std::io::{Write, stderr};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use bayplan_config::{Config, Loaded};
 use bayplan_framework::profile::Registry;
@@ -28,7 +29,9 @@ pub(crate) struct ConvertArgs {
 
 #[expect(clippy::needless_pass_by_value, reason = "every command has this signature")]
 pub(crate) fn validate(args: ValidateArgs, registry: Registry) -> Result<(), Failure> {
-    let config = load_aloud(&args.files, &registry)?;
+    let mut loaded = load(&args.files, &registry)?;
+    loaded.warn_of_ended_bookings(SystemTime::now());
+    let config = print_warnings(loaded);
     let profiles = config.settings().profiles;
     let names: Vec<_> = profiles.iter().map(|profile| profile.name.escape_debug().to_string()).collect();
     let mut summary = format!("The configuration is valid.\nprofiles: {}\n", names.join(", "));
@@ -40,16 +43,16 @@ pub(crate) fn validate(args: ValidateArgs, registry: Registry) -> Result<(), Fai
 
 #[expect(clippy::needless_pass_by_value, reason = "every command has this signature")]
 pub(crate) fn convert(args: ConvertArgs, registry: Registry) -> Result<(), Failure> {
-    print(&load_aloud(&args.files, &registry)?.to_toml())
+    print(&print_warnings(load(&args.files, &registry)?).to_toml())
 }
 
 /// Warnings are these commands' output rather than a log, so `RUST_LOG` does not hide them.
-fn load_aloud(files: &[PathBuf], registry: &Registry) -> Result<Config, Failure> {
-    let Loaded { config, warnings, .. } = load(files, registry)?;
+fn print_warnings(loaded: Loaded) -> Config {
+    let Loaded { config, warnings, .. } = loaded;
     for warning in warnings {
         _ = writeln!(stderr(), "warning: {warning}");
     }
-    Ok(config)
+    config
 }
 
 fn print(text: &str) -> Result<(), Failure> {

@@ -24,7 +24,7 @@ impl ReservationDraft<'_> {
     pub(crate) fn finish(&self) -> ReservationSettings {
         let mut settings = self.defaults;
         self.enabled.apply_to(&mut settings.enabled);
-        self.after.apply_to(&mut settings.after);
+        settings.after = self.after.get().or(settings.after);
         self.backfill.apply_to(&mut settings.backfill);
         self.lapse_after.apply_to(&mut settings.lapse_after);
         self.max_percent.apply_to(&mut settings.max_percent);

@@ -1,12 +1,12 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{ProfileSpec, Registry};
 use bayplan_scheduler::{
-    Brakes, DeclaredShares, Flavor, GangSettings, PartitionSettings, ReservationSettings, Settings,
+    Booking, Brakes, DeclaredShares, Flavor, GangSettings, PartitionSettings, ReservationSettings, Settings,
 };
 use serde_json::Value;
 
@@ -32,6 +32,8 @@ pub struct Config {
     pub partitions: Vec<PartitionSettings>,
     /// The flavors, in the order written.
     pub flavors: Vec<Flavor>,
+    /// The bookings, in the order written.
+    pub bookings: Vec<Booking>,
     /// See [`Settings::fairness_half_life`].
     pub fairness_half_life: Option<Duration>,
     /// See [`Settings::declared_shares`].
@@ -79,9 +81,24 @@ pub struct Loaded {
     pub files_with_settings: Vec<PathBuf>,
     /// The others. YuniKorn's ConfigMap is one of them if it has no queue file.
     pub empty_files: Vec<PathBuf>,
+    /// Where each of the bookings is written.
+    booking_places: Vec<Place>,
 }
 
 impl Loaded {
+    /// Adds a warning for each booking that has ended by `now`. Loading does not, since it reads no clock, and a
+    /// replay of the past has a use for such a booking.
+    pub fn warn_of_ended_bookings(&mut self, now: SystemTime) {
+        let bookings = self.config.bookings.iter().zip(&self.booking_places);
+        self.warnings.extend(bookings.filter(|(booking, _)| booking.until <= now).map(|(booking, place)| {
+            let until = print::time(booking.until);
+            let message = format!(
+                "this booking ended at {until}, so it has no effect; remove it, or correct its dates"
+            );
+            Diagnostic { place: place.clone(), message }
+        }));
+    }
+
     /// Refuses each empty file that is among those that `had_settings`. A file is far more often emptied by a failed
     /// write or a lost value than on purpose, and all of its limits would go at once.
     pub fn refuse_emptied(&self, had_settings: &[PathBuf]) -> Result<(), ConfigError> {
@@ -116,6 +133,7 @@ impl Config {
         for document in &documents {
             document.read(&mut draft, &log);
         }
+        let booking_places = draft.bookings.places();
         let config = draft.finish(registry);
         let files = sources.iter().map(|source| source.file.to_path_buf());
         let (mut files_with_settings, mut empty_files): (Vec<_>, Vec<_>) =
@@ -127,7 +145,13 @@ impl Config {
                 empty_files.push(entry.path);
             }
         }
-        log.finish().map(|warnings| Loaded { config, warnings, files_with_settings, empty_files })
+        log.finish().map(|warnings| Loaded {
+            config,
+            warnings,
+            files_with_settings,
+            empty_files,
+            booking_places,
+        })
     }
 
     /// The loop's settings. They name no extender: making those from [`Config::extenders`] takes I/O.
@@ -139,6 +163,7 @@ impl Config {
         settings.profiles = settings.profiles.into_iter().map(|spec| self.complete(spec)).collect();
         settings.partitions.clone_from(&self.partitions);
         settings.flavors.clone_from(&self.flavors);
+        settings.bookings.clone_from(&self.bookings);
         settings.fairness_half_life = self.fairness_half_life;
         settings.declared_shares = self.declared_shares.unwrap_or(settings.declared_shares);
         settings.bare_labels = self.bare_labels;

@@ -10,6 +10,7 @@ use bayplan_resources::ResourceName;
 use bayplan_scheduler::{DeclaredShares, Settings};
 
 use crate::batch::{GangDraft, ReservationDraft};
+use crate::bookings::Bookings;
 use crate::brakes::BrakeDraft;
 use crate::client::ClientDraft;
 use crate::election::ElectionDraft;
@@ -34,6 +35,7 @@ pub(crate) struct Draft<'a> {
     pub(crate) election: ElectionDraft<'a>,
     pub(crate) partitions: Partitions<'a>,
     pub(crate) flavors: Flavors<'a>,
+    pub(crate) bookings: Bookings<'a>,
     pub(crate) fairness_half_life: Slot<'a, Duration>,
     pub(crate) declared_shares: Slot<'a, DeclaredShares>,
     pub(crate) bare_labels: Slot<'a, bool>,
@@ -125,6 +127,7 @@ impl<'a> Draft<'a> {
         self.profiles.iter_mut().for_each(|profile| profile.drop_stray_arguments(registry));
         let scoring = self.scoring.into_inner();
         let profiles = [self.profiles.as_slice(), scoring.as_slice()];
+        let partitions = self.partitions.finish(&self.flavors);
         Config {
             absent_plugins: profiles
                 .into_iter()
@@ -132,7 +135,8 @@ impl<'a> Draft<'a> {
                 .collect(),
             scoring: scoring.map(|scoring| Scoring::of(scoring.spec)),
             preset: self.preset.get(),
-            partitions: self.partitions.finish(&self.flavors),
+            bookings: self.bookings.finish(&partitions),
+            partitions,
             flavors: self.flavors.finish(),
             fairness_half_life: self.fairness_half_life.get(),
             declared_shares: self.declared_shares.get(),

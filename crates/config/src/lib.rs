@@ -20,6 +20,7 @@
 //! ```
 
 mod batch;
+mod bookings;
 mod brakes;
 mod client;
 mod config;

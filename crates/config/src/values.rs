@@ -1,9 +1,13 @@
 //! Values that are read alike in every format.
 
+use std::time::SystemTime;
+
 use bayplan_framework::model::Name;
 use http::Uri;
+use jiff::{Timestamp, civil};
 
 use crate::field::Field;
+use crate::syntax::Value;
 use crate::{is_label_key, is_object_name};
 
 /// What the URLs of an extender's verbs start with.
@@ -52,4 +56,26 @@ pub(crate) fn namespace(field: &Field<'_>) -> Option<String> {
         name if is_object_name(name) && !name.contains('.') => Some(name.to_owned()),
         _ => field.expected("the name of a namespace, of lower-case letters, digits and '-'"),
     }
+}
+
+/// A date and time with its offset from UTC: TOML's own, or the same in quotes.
+pub(crate) fn instant(field: &Field<'_>) -> Option<SystemTime> {
+    const WANTED: &str = "a date and time with its offset, such as 2026-01-06T08:00:00Z";
+    let Value::Text(text, _) = field.value() else { return field.expected(WANTED) };
+    if let Ok(instant) = text.parse::<Timestamp>() {
+        let instant = (instant >= Timestamp::UNIX_EPOCH).then(|| instant.into());
+        return instant.or_else(|| field.expected("a date from 1970 on"));
+    }
+    // The scheduler's own time zone is seldom the author's, so none is assumed.
+    let (lack, addition, example) = match (text.parse::<civil::DateTime>(), text.parse::<civil::Time>()) {
+        (Ok(local), _) if local.year() == civil::Date::MAX.year() => {
+            return field.expected("a date before the year 9999");
+        }
+        (Ok(local), Ok(_)) => ("offset from UTC", "the offset", local.to_string()),
+        (Ok(midnight), Err(_)) => ("time of day", "the time and the offset", midnight.to_string()),
+        (Err(_), Ok(time)) => ("date", "the date and the offset", format!("2026-01-06T{time}")),
+        (Err(_), Err(_)) => return field.expected(WANTED),
+    };
+    field.error(format!("this has no {lack}; add {addition}, as in {example}Z for UTC or {example}+01:00"));
+    None
 }

@@ -40,6 +40,8 @@ pub struct QueueSettings {
     pub order: Option<ApplicationOrder>,
     /// Whether priority comes before shares and age among its children. Inherited; true by default.
     pub priority_first: Option<bool>,
+    /// The longest that its pods run, for those that declare no limit of their own. Inherited; none by default.
+    pub max_runtime: Option<Duration>,
 
     /// Who may submit to it and all below it. Lists on one path add up; a path with none is open to all.
     pub submit: Option<Acl>,
@@ -91,4 +93,6 @@ pub enum ApplicationOrder {
     StrictFifo,
     /// The one with the lowest dominant share first.
     Fair,
+    /// The one that has waited longest for what it costs, in size and run time, first.
+    ResponseRatio,
 }

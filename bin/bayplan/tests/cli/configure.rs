@@ -100,6 +100,20 @@ fn a_file_that_yunikorn_or_volcano_would_refuse_is_refused_with_its_cause() {
 }
 
 #[test]
+fn validate_warns_of_a_booking_that_has_ended() {
+    let booking = |year| {
+        format!("[bookings.a]\nnodes = 1\nfrom = {year}-01-06T08:00:00Z\nuntil = {year}-01-06T12:00:00Z\n")
+    };
+    let (code, _, said) = run("validate", &booking(2020));
+    assert!(
+        code == Some(0) && said.starts_with("warning: f:1: bookings.a: this booking ended at 2020"),
+        "{said}"
+    );
+    assert_eq!(run("validate", &booking(9000)).2, "");
+    assert_eq!(run("convert", &booking(2020)), (Some(0), booking(2020), String::new()));
+}
+
+#[test]
 fn mistakes_are_listed_together_with_exit_code_2() {
     for command in ["validate", "convert"] {
         let (code, printed, said) = run(command, "paralelism = 1\nprofiles.a.enable = ['DefaultBindr']");

@@ -5,13 +5,13 @@ mod partitions;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroU32;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Name;
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, ProfileSpec};
-use bayplan_scheduler::{Brakes, GangSettings, NodeLabel, PartitionSettings, ReservationSettings};
-use jiff::SignedDuration;
+use bayplan_scheduler::{Booking, Brakes, GangSettings, NodeLabel, PartitionSettings, ReservationSettings};
 use jiff::fmt::friendly::{Spacing, SpanPrinter};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use toml_writer::{ToTomlKey, ToTomlValue};
 
@@ -45,6 +45,9 @@ pub(crate) fn native(config: &Config) -> String {
     for flavor in &config.flavors {
         page.table(&format!("[flavors.{}]", flavor.name.as_str().to_toml_key()));
         page.node_selector(&flavor.node_selector);
+    }
+    for booking in &config.bookings {
+        page.booking(booking);
     }
     page.optional_table("[fairness]".to_owned());
     page.set("half-life", config.fairness_half_life.map(duration));
@@ -80,6 +83,11 @@ pub(crate) fn native(config: &Config) -> String {
 pub(crate) fn duration(duration: Duration) -> String {
     let duration = SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX);
     SpanPrinter::new().spacing(Spacing::None).duration_to_string(&duration)
+}
+
+/// In UTC, as RFC 3339 and TOML write it.
+pub(crate) fn time(time: SystemTime) -> String {
+    Timestamp::try_from(time).unwrap_or(Timestamp::MAX).to_string()
 }
 
 fn changed<T: PartialEq>(value: T, default: &T) -> Option<T> {
@@ -133,6 +141,15 @@ impl Page {
         self.list("node-selector", labels.iter().map(|label| label.to_string().to_toml_value()));
     }
 
+    fn booking(&mut self, booking: &Booking) {
+        self.table(&format!("[bookings.{}]", booking.name.as_str().to_toml_key()));
+        self.node_selector(&booking.node_selector);
+        self.set("nodes", booking.nodes.map(|nodes| nodes.get() as u64));
+        self.line("from", &time(booking.from));
+        self.line("until", &time(booking.until));
+        self.set("queue", booking.queue.as_ref().map(partitions::shortest));
+    }
+
     fn percentage(&mut self, percentage: Option<u8>) {
         match percentage {
             Some(0) => self.set("percentage-of-nodes-to-score", Some("adaptive")),
@@ -144,7 +161,7 @@ impl Page {
         let default = ReservationSettings::default();
         self.optional_table("[reservations]".to_owned());
         self.set("enabled", changed(settings.enabled, &default.enabled));
-        self.set("after", changed(settings.after, &default.after).map(duration));
+        self.set("after", settings.after.map(duration));
         self.set("backfill", changed(settings.backfill, &default.backfill));
         self.set("lapse-after", changed(settings.lapse_after, &default.lapse_after).map(duration));
         self.set("max-percent", changed(settings.max_percent, &default.max_percent));

@@ -106,6 +106,7 @@ impl Page {
         self.set("preemption-fence", queue.preemption_fence.then_some(true));
         self.set("preemption-delay", queue.preemption_delay.map(duration));
         self.set("min-runtime", queue.min_runtime.map(duration));
+        self.set("max-runtime", queue.max_runtime.map(duration));
         self.set("quota-preemption-delay", queue.quota_preemption_delay.map(duration));
         for (name, text) in &queue.properties {
             self.set(&format!("properties.{}", name.to_toml_key()), Some(text));
@@ -149,7 +150,7 @@ impl Page {
 }
 
 /// The path without `root.`, unless it would then name another queue.
-fn shortest(path: &QueuePath) -> &str {
+pub(super) fn shortest(path: &QueuePath) -> &str {
     let short = path.as_str().strip_prefix("root.");
     short.filter(|short| short.parse().as_ref() == Ok(path)).unwrap_or(path.as_str())
 }

@@ -39,7 +39,7 @@ topology-levels = ["topology.kubernetes.io/zone", "rack"]
 "#;
     assert_converts(text, text);
     let settings = config(text).settings();
-    assert_eq!((settings.reservations.after, settings.reservations.max_percent), (Duration::ZERO, 25));
+    assert_eq!((settings.reservations.after, settings.reservations.max_percent), (Some(Duration::ZERO), 25));
     assert_eq!(settings.gangs.below_minimum_timeout, Some(Duration::from_mins(10)));
     assert!(settings.partitions[0].preemption.required_node);
 }
@@ -52,9 +52,30 @@ fn reservations_are_off_under_a_kube_scheduler_file_unless_another_turns_them_on
 }
 
 #[test]
+fn a_delay_is_set_and_printed_only_if_a_file_gives_one() {
+    for text in ["", "reservations.max-holders = 2", HEADER, "actions: allocate\ntiers: []"] {
+        assert_eq!(config(text).settings().reservations.after, None);
+        assert!(!config(text).to_toml().contains("after"));
+    }
+    assert_converts("reservations.after = '30s'", "[reservations]\nafter = \"30s\"\n");
+}
+
+#[test]
+fn the_order_and_the_default_run_time_are_read_and_printed_back() {
+    assert_converts(
+        "queues.root.order = 'response-ratio'\nqueues.a.max-runtime = '90m'",
+        "[queues.root]\norder = \"response-ratio\"\n\n[queues.a]\nmax-runtime = \"1h30m\"\n",
+    );
+    assert_errors(
+        "queues.a.max-runtime = '0s'",
+        &["f:1: queues.a.max-runtime: expected a duration above zero"],
+    );
+}
+
+#[test]
 fn under_a_yunikorn_file_work_holds_room_after_two_seconds_unless_another_says_otherwise() {
-    assert_eq!(reservations(YUNIKORN, "").after, Duration::from_secs(2));
-    assert_eq!(reservations(YUNIKORN, "reservations.after = '30s'").after, Duration::from_secs(30));
+    assert_eq!(reservations(YUNIKORN, "").after, Some(Duration::from_secs(2)));
+    assert_eq!(reservations(YUNIKORN, "reservations.after = '30s'").after, Some(Duration::from_secs(30)));
 }
 
 #[test]
@@ -65,7 +86,7 @@ fn volcanos_waiting_time_is_when_work_starts_to_hold_room() {
         )
     };
     assert_warnings(&file("1h2m3s"), &[]);
-    assert_eq!(reservations(&file("1h2m3s"), "").after, Duration::from_secs(3723));
+    assert_eq!(reservations(&file("1h2m3s"), "").after, Some(Duration::from_secs(3723)));
 
     assert_warnings(
         &file("5"),

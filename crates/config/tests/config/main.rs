@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod batch;
+mod bookings;
 mod brakes;
 mod client;
 mod files;

@@ -1,12 +1,12 @@
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bayplan_config::{Config, ExtenderSettings, ManagedResource, Pem, Scoring};
 use bayplan_framework::profile::{Disabled, Enabled, PluginChoice, Point, ProfileSpec};
 use bayplan_objects::{Acl, ApplicationOrder, FlavorSettings, QueuePath, QueueSettings, UserLimit};
 use bayplan_resources::{Limit, ResourceName};
 use bayplan_scheduler::{
-    DeclaredShares, EndedGangs, EvictionMode, Flavor, NameList, PartitionSettings, PlacementRule,
+    Booking, DeclaredShares, EndedGangs, EvictionMode, Flavor, NameList, PartitionSettings, PlacementRule,
     QueueSource, UserFilter,
 };
 use fastrand::Rng;
@@ -146,7 +146,12 @@ impl Maker {
         queue.max_applications = NonZeroU32::new(self.0.u32(..3));
         queue.limits = self.some(Self::user_limit);
         queue.priority_offset = self.maybe(|maker| maker.0.i32(..)).unwrap_or(0);
-        let orders = [ApplicationOrder::Fifo, ApplicationOrder::StrictFifo, ApplicationOrder::Fair];
+        let orders = [
+            ApplicationOrder::Fifo,
+            ApplicationOrder::StrictFifo,
+            ApplicationOrder::Fair,
+            ApplicationOrder::ResponseRatio,
+        ];
         queue.order = self.maybe(|maker| maker.0.choice(orders).unwrap());
         [queue.priority_fence, queue.is_closed, queue.preemption_fence] = [(); 3].map(|()| self.0.bool());
         [queue.priority_first, queue.reclaimable, queue.preemptable] =
@@ -159,6 +164,7 @@ impl Maker {
         queue.namespaces = self.maybe(|maker| maker.some(|_, at| format!("space-{at}")));
         [queue.preemption_delay, queue.min_runtime, queue.quota_preemption_delay] =
             [(); 3].map(|()| self.maybe(|maker| maker.duration(0..3)));
+        queue.max_runtime = self.maybe(|maker| maker.duration(1..100_000));
         queue.properties = self.some(|maker, _| (maker.text(), maker.maybe(Self::text).unwrap_or_default()));
         queue
     }
@@ -214,6 +220,16 @@ impl Maker {
         partition
     }
 
+    fn booking(&mut self, index: usize) -> Booking {
+        let from = SystemTime::UNIX_EPOCH + self.duration(0..1 << 36);
+        let mut booking =
+            Booking::new(["z.1", "Rack-7", "until"][index], from, from + self.duration(1..1 << 30));
+        booking.node_selector = self.some(|_, at| format!("a.io/rack={index}-{at}").parse().unwrap());
+        booking.nodes = NonZeroUsize::new(self.0.usize(usize::from(booking.node_selector.is_empty())..3));
+        booking.queue = self.maybe(|maker| maker.queue(0).0).filter(|path| path.depth() > 0);
+        booking
+    }
+
     fn config(&mut self) -> Config {
         let mut config = Config::default();
         config.parallelism = NonZeroUsize::new(self.0.usize(..4));
@@ -239,13 +255,15 @@ impl Maker {
             .retain(|partition| *partition != PartitionSettings::new(PartitionSettings::DEFAULT_NAME));
         config.flavors =
             FLAVORS.map(|name| Flavor::new(name, vec![format!("a.io/model={name}").parse().unwrap()])).into();
+        config.bookings = self.some(Self::booking);
         config.fairness_half_life = self.maybe(|maker| maker.duration(1..1_000_000));
         let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
         config.declared_shares = self.maybe(|maker| maker.0.choice(shares).unwrap());
         config.bare_labels = self.0.bool();
         let reservations = &mut config.reservations;
         (reservations.enabled, reservations.backfill) = (self.0.bool(), self.0.bool());
-        (reservations.after, reservations.lapse_after) = (self.duration(0..40), self.duration(599..602));
+        reservations.after = self.maybe(|maker| maker.duration(0..40));
+        reservations.lapse_after = self.duration(599..602);
         reservations.max_percent = self.0.u8(98..=100);
         reservations.max_holders = NonZeroUsize::new(self.0.usize(1..6)).unwrap();
         let gangs = &mut config.gangs;

@@ -41,7 +41,7 @@ pub use self::remedy::{SuggestedChange, Suggestion};
 pub use self::samples::{PartitionSample, Sample};
 pub(crate) use self::settings::LONGEST_DELAY;
 pub use self::settings::{
-    Brakes, DeclaredShares, EndedGangs, EvictionMode, Flavor, GangSettings, NameList, NodeLabel,
+    Booking, Brakes, DeclaredShares, EndedGangs, EvictionMode, Flavor, GangSettings, NameList, NodeLabel,
     NodeLabelError, PartitionSettings, Pattern, PatternError, PlacementRule, PreemptionSettings,
     QueueOutline, QueueSource, ReservationSettings, Settings, SettingsError, TooManyQueues, UserFilter,
 };

@@ -162,7 +162,10 @@ fn is_due(state: &State, work: &Work, findings: &mut Findings) -> bool {
         .filter(|(facts, _)| state.snapshot().facts_unchanged_since(*facts));
     let waits =
         head.attempts.reservation_backoff.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
-    let due = waits.fold(head.first_seen + settings.after.min(LONGEST_DELAY), SystemTime::max);
+    let due = waits.fold(
+        head.first_seen + settings.after.unwrap_or(std::time::Duration::from_secs(30)).min(LONGEST_DELAY),
+        SystemTime::max,
+    );
     findings.retry_by(Some(due).filter(|due| *due > state.now()));
     due <= state.now()
 }

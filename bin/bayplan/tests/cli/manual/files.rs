@@ -21,7 +21,10 @@ fn every_configuration_is_valid_and_every_manifest_is_placed() {
                 workspace.save("example", &members(&serde_saphyr::from_str(block).unwrap()));
             } else if !block.contains("containers:") {
                 let output = workspace.command("validate example").output().unwrap();
-                assert!(output.status.success() && output.stderr.is_empty(), "{block}\n{output:?}");
+                // The dates in an example pass.
+                let warnings = String::from_utf8_lossy(&output.stderr);
+                let is_clean = warnings.lines().all(|warning| warning.contains("this booking ended at"));
+                assert!(output.status.success() && is_clean, "{block}\n{output:?}");
                 continue;
             }
             let report = workspace.json("simulate node.json example");

@@ -69,6 +69,9 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
         for (name, field) in top.entries("flavors") {
             draft.flavors.read(name, &field);
         }
+        for (name, field) in top.entries("bookings") {
+            draft.bookings.read(name, &field);
+        }
         partitions::read(top, draft.partitions.implicit());
         for (name, field) in top.entries("partitions") {
             field.table(|table| partitions::read(table, draft.partitions.declare(name, &field)));

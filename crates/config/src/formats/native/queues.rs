@@ -11,10 +11,11 @@ use crate::partitions::{excess, least_guarantee, resource_name};
 use crate::syntax::Value;
 use crate::values::namespace;
 
-pub(crate) const ORDERS: [(&str, ApplicationOrder); 3] = [
+pub(crate) const ORDERS: [(&str, ApplicationOrder); 4] = [
     ("fifo", ApplicationOrder::Fifo),
     ("strict-fifo", ApplicationOrder::StrictFifo),
     ("fair", ApplicationOrder::Fair),
+    ("response-ratio", ApplicationOrder::ResponseRatio),
 ];
 
 pub(super) fn queue(name: &str, field: &Field<'_>) -> Option<QueueSettings> {
@@ -69,6 +70,7 @@ fn leaf(table: &mut Table<'_>, field: &Field<'_>, reserved: Amount) -> QueueSett
     queue.priority_fence = table.flag("priority-fence");
     queue.order = table.take("order").and_then(|field| field.one_of(&ORDERS));
     queue.priority_first = table.take("priority-first").and_then(|field| field.flag());
+    queue.max_runtime = table.take("max-runtime").and_then(|field| field.duration());
 
     queue.submit = table.table("submit", |table| {
         let mut acl = Acl::default();

@@ -25,7 +25,7 @@ const FAIR: &str = "LeastUsed";
 const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
-    draft.reservations.defaults.after = RESERVATION_DELAY;
+    draft.reservations.defaults.after = Some(RESERVATION_DELAY);
     draft.implies_bare_labels = true;
     draft.partitions.preemption_defaults.foreign_victims = false;
     root.table(|top| {

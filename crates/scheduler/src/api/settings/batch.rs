@@ -11,8 +11,8 @@ use bayplan_framework::model::Name;
 pub struct ReservationSettings {
     /// Without reservations, small pods can keep a large job waiting for ever. On by default.
     pub enabled: bool,
-    /// Work that has waited this long starts to hold room; 30 seconds by default.
-    pub after: Duration,
+    /// If set, work that has waited this long holds room as it frees up. By default the loop decides when.
+    pub after: Option<Duration>,
     /// Whether held room is lent to work that will end in time, or agrees to be evicted. On by default.
     pub backfill: bool,
     /// A hold that has come no nearer to its start for this long, and has no start in sight, lapses. The work
@@ -30,7 +30,7 @@ impl Default for ReservationSettings {
     fn default() -> Self {
         Self {
             enabled: true,
-            after: Duration::from_secs(30),
+            after: None,
             backfill: true,
             lapse_after: Duration::from_mins(10),
             max_percent: 100,

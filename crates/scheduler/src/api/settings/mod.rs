@@ -1,6 +1,7 @@
 //! How the loop behaves.
 
 mod batch;
+mod booking;
 mod brakes;
 mod error;
 mod flavor;
@@ -20,6 +21,7 @@ use bayplan_framework::snapshot::Snapshot;
 use bayplan_objects::{QueuePath, QueueSettings};
 
 pub use self::batch::{GangSettings, ReservationSettings};
+pub use self::booking::Booking;
 pub use self::brakes::{Brakes, EvictionMode};
 pub use self::error::SettingsError;
 pub use self::flavor::Flavor;
@@ -46,6 +48,8 @@ pub struct Settings {
     pub partitions: Vec<PartitionSettings>,
     /// The flavors, in every partition. A node has the first whose selector matches, or none.
     pub flavors: Vec<Flavor>,
+    /// The nodes that are kept empty from one time to another.
+    pub bookings: Vec<Booking>,
     /// If set, a queue that used more than its share lately yields to one that used less. Use that is
     /// this long ago counts half.
     pub fairness_half_life: Option<Duration>,
@@ -119,6 +123,7 @@ impl Settings {
                 return Err(SettingsError::UnknownFlavor(path.clone(), flavor.as_str().into()));
             }
         }
+        booking::check(&self.bookings)?;
         Ok(Engine::new(registry, &self.profiles, self.engine.clone())?)
     }
 
@@ -147,6 +152,7 @@ impl Default for Settings {
             node_selector: Vec::new(),
             partitions: Vec::new(),
             flavors: Vec::new(),
+            bookings: Vec::new(),
             fairness_half_life: None,
             declared_shares: DeclaredShares::default(),
             bare_labels: false,

@@ -242,7 +242,7 @@ fn play_pods_ahead(
 fn may_hold_room(state: &State, work: &Work) -> bool {
     let settings = &state.settings().reservations;
     let waited = state.now().duration_since(state.pending()[work.head].first_seen).unwrap_or_default();
-    (settings.enabled && waited >= settings.after)
+    (settings.enabled && waited >= settings.after.unwrap_or(std::time::Duration::from_secs(30)))
         || state.may_preempt_lower_priority(work)
         || state.may_ever_reclaim(work)
 }

@@ -157,6 +157,7 @@ fn inherit(settings: &mut QueueSettings, parent: &QueueSettings) {
     settings.preemptable = settings.preemptable.or(parent.preemptable);
     settings.preemption_delay = settings.preemption_delay.or(parent.preemption_delay);
     settings.min_runtime = settings.min_runtime.or(parent.min_runtime);
+    settings.max_runtime = settings.max_runtime.or(parent.max_runtime);
     settings.quota_preemption_delay = settings.quota_preemption_delay.or(parent.quota_preemption_delay);
     settings.is_closed |= parent.is_closed;
     if settings.is_parent && settings.template.is_none() {
