@@ -13,6 +13,7 @@ mod plot;
 mod race;
 mod subprocess;
 mod table;
+mod traces;
 mod waiting;
 mod workloads;
 
@@ -20,7 +21,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 /// As in the daemon.
 #[global_allocator]
@@ -46,10 +47,23 @@ enum Part {
     Dump,
 }
 
+/// What needs data of its own, and so is no part of the whole.
+#[derive(Subcommand)]
+enum Study {
+    /// Replay traces of training jobs, and compare their waits with those under a greedy policy
+    Traces(traces::Args),
+}
+
 /// Measures Bayplan's speed and memory. Everything together takes about half an hour on two cores.
 #[derive(Parser)]
-#[command(bin_name = "cargo xtask bench")]
+#[command(
+    bin_name = "cargo xtask bench",
+    args_conflicts_with_subcommands = true,
+    disable_help_subcommand = true
+)]
 struct Options {
+    #[command(subcommand)]
+    study: Option<Study>,
     /// What to measure; by default, all
     parts: Vec<Part>,
     /// Only the rows whose names contain this
@@ -96,6 +110,9 @@ fn main() -> Result<()> {
     let options = Options::parse();
     if let Some(job) = &options.job {
         return subprocess::serve(job);
+    }
+    if let Some(Study::Traces(args)) = &options.study {
+        return traces::run(args);
     }
     std::fs::create_dir_all(&options.out)
         .with_context(|| format!("cannot create {}", options.out.display()))?;

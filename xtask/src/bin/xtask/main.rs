@@ -28,6 +28,7 @@ Usage: cargo xtask COMMAND
   package              Package, install and unpack what is committed, and run each outside the checkout
   bench [PART...]      Measure speed and memory, beside kube-scheduler; --help lists the parts
   bench STUDY          Run one of packing, policies, queues, gangs, memory and locks
+  bench traces FOLDER  Compare the waits on traces of training jobs with a greedy policy's
   soak [OPTIONS]       Run the scheduler under simulated faults; --help lists the options";
 
 fn main() -> ExitCode {
