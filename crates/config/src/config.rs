@@ -12,10 +12,10 @@ use serde_json::Value;
 
 use crate::LeaderElection;
 use crate::diagnostic::Log;
-use crate::draft::Draft;
+use crate::draft::{DEFAULT_SCHEDULER, Draft};
 use crate::{
     ClientSettings, ConfigError, Diagnostic, ExtenderSettings, Place, Preset, Scoring, Source, formats,
-    print, profiles,
+    packing, print, profiles,
 };
 
 /// What the configuration files say. `None` stands for a setting that they leave to its default.
@@ -28,6 +28,9 @@ pub struct Config {
     pub scoring: Option<Scoring>,
     /// Ready-made changes to every profile.
     pub preset: Option<Preset>,
+    /// Whether pods that take GPUs are packed. By default they are, except in the profile `default-scheduler`. This
+    /// has no effect beside `scoring` or `preset`.
+    pub pack_gpus: Option<bool>,
     /// The partitions: `default` first, if anything is said of it, then the others in the order written.
     pub partitions: Vec<PartitionSettings>,
     /// The flavors, in the order written.
@@ -205,6 +208,12 @@ impl Config {
         }
         if let Some(scoring) = &scoring {
             scoring.apply_to(&mut spec);
+        }
+        if scoring.is_none()
+            && self.preset.is_none()
+            && self.pack_gpus.unwrap_or(spec.name != DEFAULT_SCHEDULER)
+        {
+            packing::apply_to(&mut spec);
         }
         profiles::remove_plugins(&mut spec, &self.absent_plugins);
         let percentage = spec.percentage_of_nodes_to_score.or(self.percentage_of_nodes_to_score);

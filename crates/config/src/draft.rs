@@ -20,7 +20,7 @@ use crate::limits::{MOST_EXTENDERS, MOST_PROFILES};
 use crate::partitions::Partitions;
 use crate::profiles::{self, ProfileDraft};
 use crate::slot::{Slot, pair};
-use crate::{Config, ExtenderSettings, ManagedResource, Preset, Scoring, print};
+use crate::{Config, ExtenderSettings, ManagedResource, Preset, Scoring, packing, print};
 
 /// The scheduler name of kube-scheduler's own profile.
 pub(crate) const DEFAULT_SCHEDULER: &str = "default-scheduler";
@@ -49,6 +49,9 @@ pub(crate) struct Draft<'a> {
     /// A profile with nothing but Score plugins and their arguments.
     pub(crate) scoring: Slot<'a, ProfileDraft<'a>>,
     pub(crate) preset: Slot<'a, Preset>,
+    pub(crate) pack_gpus: Slot<'a, bool>,
+    /// Whether a file is another system's, whose scores then hold unless a native one says otherwise.
+    pub(crate) is_imported: bool,
     /// The first imported kube-scheduler file, whose defaults apply where no file says otherwise.
     pub(crate) kube_scheduler: Option<Field<'a>>,
     profiles: Vec<ProfileDraft<'a>>,
@@ -98,6 +101,27 @@ impl<'a> Draft<'a> {
         Some(ManagedResource { name, ignored_by_scheduler: ignored })
     }
 
+    fn pack_gpus(&self, registry: &Registry) -> Option<bool> {
+        let Some(scores) = self.scoring.field().or(self.preset.field()) else {
+            if packing::is_supported_by(registry) {
+                return self.pack_gpus.get().or(self.is_imported.then_some(false));
+            }
+            if let Some(field) = self.pack_gpus.field().filter(|_| self.pack_gpus.get() == Some(true)) {
+                field.error(
+                    "this needs the built-in plugins for resources, which this program lacks; remove it",
+                );
+            }
+            return Some(false);
+        };
+        if let Some(field) = self.pack_gpus.field() {
+            field.warn(format!(
+                "this has no effect, since the scores are chosen at {}; remove one",
+                scores.place()
+            ));
+        }
+        self.pack_gpus.get()
+    }
+
     pub(crate) fn finish(mut self, registry: &Registry) -> Config {
         if let Some(file) = self.kube_scheduler.as_ref().filter(|_| self.profiles.is_empty()) {
             self.profiles.push(ProfileDraft::new(file.clone(), DEFAULT_SCHEDULER));
@@ -124,6 +148,7 @@ impl<'a> Draft<'a> {
         {
             field.error(format!("this needs the plugin {plugin}, which this program lacks; remove it"));
         }
+        let pack_gpus = self.pack_gpus(registry);
         self.profiles.iter_mut().for_each(|profile| profile.drop_stray_arguments(registry));
         let scoring = self.scoring.into_inner();
         let profiles = [self.profiles.as_slice(), scoring.as_slice()];
@@ -135,6 +160,7 @@ impl<'a> Draft<'a> {
                 .collect(),
             scoring: scoring.map(|scoring| Scoring::of(scoring.spec)),
             preset: self.preset.get(),
+            pack_gpus,
             bookings: self.bookings.finish(&partitions),
             partitions,
             flavors: self.flavors.finish(),

@@ -35,6 +35,7 @@ mod formats;
 mod limits;
 mod names;
 mod odd_space;
+mod packing;
 mod partitions;
 mod preset;
 mod print;

@@ -12,8 +12,8 @@ pub(crate) const PRESETS: [(&str, Preset); 1] = [("gpu", Preset::Gpu)];
 const GPU_PACKING: &str = "GpuPacking";
 /// The weight of `GpuPacking`: as much as a pod's own preferences have.
 const GPU_PACKING_WEIGHT: u32 = 2;
-/// The resources that `GpuPacking` takes for GPUs unless its arguments say otherwise.
-const GPUS: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
+/// The resources that are taken for GPUs unless a plugin's arguments say otherwise.
+pub(crate) const GPUS: [&str; 2] = ["nvidia.com/gpu", "amd.com/gpu"];
 /// The Score plugins that would work against `GpuPacking`.
 const BY_RESOURCES: [&str; 3] = ["NodeResourcesFit", "NodeResourcesBalancedAllocation", NODE_USAGE];
 

@@ -57,7 +57,10 @@ fn convert_prints_native_toml_and_keeps_warnings_apart() {
     let (code, toml, said) = run("convert", imported);
     assert_eq!(
         (code, toml.as_str()),
-        (Some(0), "max-backoff = \"1m30s\"\n\n[reservations]\nenabled = false\n\n[profiles.a]\n")
+        (
+            Some(0),
+            "pack-gpus = false\nmax-backoff = \"1m30s\"\n\n[reservations]\nenabled = false\n\n[profiles.a]\n"
+        )
     );
     assert!(said.starts_with("warning: f:3: enableProfiling: this has no effect"), "{said}");
     assert_eq!(

@@ -26,6 +26,7 @@ const UNNEEDED: [(Point, &str); 2] =
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.kube_scheduler.get_or_insert_with(|| root.clone());
+    draft.is_imported = true;
     draft.reservations.defaults.enabled = false;
     root.table(|top| {
         must_be(top.require("apiVersion"), API_VERSION);

@@ -26,6 +26,7 @@ const WIDTH: usize = 100;
 pub(crate) fn native(config: &Config) -> String {
     let mut page = Page::default();
     page.set("preset", config.preset.and_then(|preset| word_for(&preset, &PRESETS)));
+    page.set("pack-gpus", config.pack_gpus);
     page.set("parallelism", config.parallelism.map(|threads| threads.get() as u64));
     page.percentage(config.percentage_of_nodes_to_score);
     page.set("initial-backoff", config.initial_backoff.map(duration));

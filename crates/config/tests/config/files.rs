@@ -3,8 +3,7 @@ use serde_json::json;
 
 use crate::{assert_errors, config, imported, read, registry};
 
-const NATIVE: &str =
-    "parallelism = 4\nreservations.enabled = false\n[profiles.a]\ndisable = [\"NodePorts\"]\n";
+const NATIVE: &str = "parallelism = 4\npack-gpus = false\nreservations.enabled = false\n[profiles.a]\ndisable = [\"NodePorts\"]\n";
 const BODY: &str = "parallelism: 4\nprofiles:\n- schedulerName: a\n  plugins:\n    multiPoint:\n      disabled:\n      - name: NodePorts\n";
 
 fn manifest(text: &str) -> String {
@@ -65,7 +64,7 @@ fn several_files_add_up_but_may_not_repeat_each_other() {
     assert_eq!(
         load(BODY).unwrap_err().to_string(),
         "b.yaml:3: parallelism: this is already set at a.toml:1; remove one\n\
-         b.yaml:5: profiles[0].schedulerName: the profile \"a\" is already given at a.toml:3; rename or remove one"
+         b.yaml:5: profiles[0].schedulerName: the profile \"a\" is already given at a.toml:4; rename or remove one"
     );
 }
 

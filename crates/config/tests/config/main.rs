@@ -12,6 +12,7 @@ mod kube_scheduler;
 mod limits;
 mod manual;
 mod native;
+mod packing;
 mod queues;
 mod reloads;
 mod round_trip;

@@ -259,6 +259,7 @@ impl Maker {
         config.fairness_half_life = self.maybe(|maker| maker.duration(1..1_000_000));
         let shares = [DeclaredShares::Either, DeclaredShares::Weight, DeclaredShares::Deserved];
         config.declared_shares = self.maybe(|maker| maker.0.choice(shares).unwrap());
+        config.pack_gpus = self.maybe(|maker| maker.0.bool());
         config.bare_labels = self.0.bool();
         let reservations = &mut config.reservations;
         (reservations.enabled, reservations.backfill) = (self.0.bool(), self.0.bool());

@@ -10,15 +10,21 @@ use multiversion::multiversion;
 use serde::Deserialize;
 use smallvec::SmallVec;
 
+use super::packed::Packed;
 use super::{Operand, ResourceArgument, Weights, at_most, to_integer};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Arguments {
     resources: Vec<ResourceArgument>,
+    packed: Packed,
 }
 
-pub(crate) struct BalancedAllocation(Weights);
+pub(crate) struct BalancedAllocation {
+    weights: Weights,
+    /// Their pods get no points here. One that is heavy on CPU would otherwise be sent to an unused node.
+    packed: Packed,
+}
 
 impl BalancedAllocation {
     pub(crate) fn new(arguments: Arguments, _: Handle) -> Result<Self, ArgumentError> {
@@ -34,7 +40,7 @@ impl BalancedAllocation {
                 ));
             }
         }
-        Ok(Self(weights))
+        Ok(Self { weights, packed: arguments.packed.checked()? })
     }
 }
 
@@ -109,8 +115,8 @@ impl Plugin for BalancedAllocation {
 
 impl PreScore for BalancedAllocation {
     fn pre_score(&self, cx: &mut ContextMut<'_>, (): &mut (), _: &NodeSet) -> Result<Scoring, Status> {
-        let asks = self.0.of(cx.pod.shape.requests.actual()).any(|(.., units)| units > 0);
-        Ok(if asks { Scoring::PerNode } else { Scoring::Skip })
+        let asks = self.weights.of(cx.pod.shape.requests.actual()).any(|(.., units)| units > 0);
+        Ok(if asks && !self.packed.covers(cx.pod) { Scoring::PerNode } else { Scoring::Skip })
     }
 
     fn reads_feasible(&self, _: &Context<'_>) -> bool {
@@ -121,7 +127,7 @@ impl PreScore for BalancedAllocation {
 impl Score for BalancedAllocation {
     #[expect(clippy::cast_precision_loss, reason = "kube-scheduler's arithmetic")]
     fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
-        let fractions = self.0.of(cx.pod.shape.requests.actual()).filter_map(|(name, _, units)| {
+        let fractions = self.weights.of(cx.pod.shape.requests.actual()).filter_map(|(name, _, units)| {
             let (used, offered) = (node.requested().get(name) + units, node.allocatable.get(name));
             (offered > 0).then(|| fraction(used as f64, offered as f64))
         });
@@ -129,14 +135,14 @@ impl Score for BalancedAllocation {
     }
 
     fn score_column(&self, cx: &Context<'_>, (): &(), sheet: &mut Sheet<'_>) -> Verdict {
-        self.0.score_blocks(cx, cx.pod.shape.requests.actual(), sheet, score_block, |node| {
+        self.weights.score_blocks(cx, cx.pod.shape.requests.actual(), sheet, score_block, |node| {
             self.score(cx, &(), node)
         })
     }
 
     #[inline]
     fn score_ceiling(&self, cx: &Context<'_>, (): &(), region: &Region) -> Option<Ceiling> {
-        self.0.of_cpu_and_memory(cx.pod.shape.requests.actual()).map(|_| ceiling(region))
+        self.weights.of_cpu_and_memory(cx.pod.shape.requests.actual()).map(|_| ceiling(region))
     }
 
     fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {

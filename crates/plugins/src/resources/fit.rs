@@ -4,16 +4,17 @@ use std::borrow::Cow;
 
 use bayplan_framework::model::{Name, Pod, PreemptionPolicy};
 use bayplan_framework::plugin::{
-    Ceiling, Change, Code, Context, Dependency, Events, Extensions, Filter, Handle, Plugin, Region, Score,
-    Sheet, Sieve, Status, Verdict,
+    Ceiling, Change, Code, Context, Dependency, Events, Extensions, Filter, Handle, MAX_SCORE, Plugin,
+    Region, Score, Sheet, Sieve, Status, Verdict,
 };
 use bayplan_framework::profile::ArgumentError;
 use bayplan_framework::snapshot::{Block, Mask, NodeView, exact_float};
 use bayplan_resources::{Amount, ResourceName};
 use serde::Deserialize;
 
-use super::Weights;
+use super::packed::{Packed, divisor};
 use super::strategy::{Strategy, StrategyArgument, ceiling, score_block};
+use super::{Weights, columns, score_blocks};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -21,6 +22,7 @@ pub(crate) struct Arguments {
     ignored_resources: Vec<ResourceName>,
     ignored_resource_groups: Vec<Name>,
     scoring_strategy: Option<StrategyArgument>,
+    packed: Packed,
 }
 
 pub(crate) struct Fit {
@@ -28,6 +30,7 @@ pub(crate) struct Fit {
     ignored_groups: Vec<Name>,
     strategy: Strategy,
     weights: Weights,
+    packed: Packed,
 }
 
 impl Fit {
@@ -42,6 +45,7 @@ impl Fit {
             ignored_groups: arguments.ignored_resource_groups,
             strategy,
             weights,
+            packed: arguments.packed.checked()?,
         })
     }
 
@@ -61,6 +65,31 @@ impl Fit {
     fn fits(&self, pod: &Pod, node: NodeView<'_>, others: &[&Amount]) -> bool {
         let used = |name| others.iter().map(|amount| amount.get(name)).sum::<u128>();
         self.needs(pod).all(|(name, units)| used(name) + units <= node.allocatable.get(name))
+    }
+
+    /// `MostAllocated` on the packed resources that `pod` requests.
+    fn packing_score(&self, pod: &Pod, node: NodeView<'_>) -> Result<i32, Status> {
+        let resources = self.packed.of(pod);
+        let usage =
+            resources.map(|(name, units)| (1, node.padded().get(name) + units, node.allocatable.get(name)));
+        Ok(i32::try_from(Strategy::MostAllocated.score(usage))? / divisor(pod))
+    }
+
+    fn packing_column(&self, cx: &Context<'_>, sheet: &mut Sheet<'_>) -> Verdict {
+        let columns = columns(cx, self.packed.of(cx.pod).map(|(name, units)| (name, 1.0, units)));
+        let divisor = divisor(cx.pod);
+        score_blocks(
+            cx,
+            columns.as_deref(),
+            sheet,
+            |operands, mask, scores| {
+                score_block(&Strategy::MostAllocated, operands, mask, scores);
+                if divisor > 1 {
+                    mask.lanes().for_each(|lane| scores[lane] /= divisor);
+                }
+            },
+            |node| self.packing_score(cx.pod, node),
+        )
     }
 }
 
@@ -167,6 +196,9 @@ impl Filter for Fit {
 
 impl Score for Fit {
     fn score(&self, cx: &Context<'_>, (): &(), node: NodeView<'_>) -> Result<i32, Status> {
+        if self.packed.covers(cx.pod) {
+            return self.packing_score(cx.pod, node);
+        }
         let resources = self.weights.of(cx.pod.shape.requests.scored());
         let usage = resources.map(|(name, weight, units)| {
             (weight, node.padded().get(name) + units, node.allocatable.get(name))
@@ -175,6 +207,9 @@ impl Score for Fit {
     }
 
     fn score_column(&self, cx: &Context<'_>, (): &(), sheet: &mut Sheet<'_>) -> Verdict {
+        if self.packed.covers(cx.pod) {
+            return self.packing_column(cx, sheet);
+        }
         self.weights.score_blocks(
             cx,
             cx.pod.shape.requests.scored(),
@@ -186,10 +221,16 @@ impl Score for Fit {
 
     #[inline]
     fn score_ceiling(&self, cx: &Context<'_>, (): &(), region: &Region) -> Option<Ceiling> {
+        if self.packed.covers(cx.pod) {
+            // A region knows only CPU and memory. The search can still stop at the first node that the pod fills.
+            return Some(Ceiling::flat(MAX_SCORE / divisor(cx.pod)));
+        }
         ceiling(&self.strategy, self.weights.of_cpu_and_memory(cx.pod.shape.requests.scored())?, region)
     }
 
-    fn score_depends_on(&self, _: &Context<'_>, (): &()) -> Dependency {
-        Dependency::node_usage()
+    fn score_depends_on(&self, cx: &Context<'_>, (): &()) -> Dependency {
+        // A pod's controller is no part of its shape.
+        let divisor = self.packed.covers(cx.pod).then(|| divisor(cx.pod).unsigned_abs().into());
+        Dependency::node_usage().given(divisor)
     }
 }

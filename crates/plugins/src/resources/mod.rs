@@ -5,6 +5,7 @@
 
 mod balanced;
 mod fit;
+mod packed;
 mod strategy;
 mod usage;
 

@@ -111,6 +111,11 @@ fn the_default_profile() {
 }
 
 #[test]
+fn packed_gpus() {
+    agrees(&crate::packing_gpus(), 700..709, None);
+}
+
+#[test]
 fn packing_by_weighted_resources() {
     let resources =
         json!([{"name": "cpu", "weight": 3}, {"name": "memory"}, {"name": "nvidia.com/gpu", "weight": 7}]);

@@ -7,12 +7,14 @@ mod ceilings;
 mod churn;
 mod definition;
 mod nodes;
+mod packed;
 mod resources;
 mod spread;
 
 use bayplan_framework::model::{LabelSelector, PodAffinityTerm, Requirement};
+use bayplan_framework::profile::ProfileSpec;
 use bayplan_framework::testing::Bench;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -22,6 +24,14 @@ fn alone(plugin: &str) -> Bench {
 
 fn with_arguments(plugin: &str, arguments: Value) -> Bench {
     Bench::for_plugin(&bayplan_plugins::registry(), plugin, arguments)
+}
+
+/// The default plugins, with GPUs packed.
+fn packing_gpus() -> ProfileSpec {
+    let packed = json!({"packed": {"resources": ["nvidia.com/gpu", "amd.com/gpu"], "gpuClasses": true}});
+    ProfileSpec::new("gpus")
+        .with_arguments("NodeResourcesFit", packed.clone())
+        .with_arguments("NodeResourcesBalancedAllocation", packed)
 }
 
 fn app(name: &str) -> LabelSelector {

@@ -1,4 +1,4 @@
-//! `preset = "gpu"`.
+//! GPU packing: the default, and `preset = "gpu"`.
 
 use bayplan_config::{Config, Source};
 use bayplan_framework::engine::{Engine, Options};
@@ -46,8 +46,39 @@ fn small_pods_leave_a_node_whole_for_a_large_one() {
         &[gpu_pod("large", 16, 4, "")],
     ]
     .concat();
-    assert!(under("", &documents).ends_with("large@-"));
+    assert!(under("pack-gpus = false", &documents).ends_with("large@-"));
+    assert_eq!(under("", &documents), "a@n1 b@n1 c@n1 d@n1 large@n2");
     assert_eq!(under(PRESET, &documents), "a@n1 b@n1 c@n1 d@n1 large@n2");
+}
+
+#[test]
+fn by_default_jobs_are_packed_and_services_spread() {
+    let claims = "{kind: DeviceClass, metadata: {name: gpu}}\n---\n{kind: ResourceClaimTemplate, metadata: {name: one}, \
+                  spec: {spec: {devices: {requests: [{name: gpu, exactly: {deviceClassName: gpu}}]}}}}";
+    let names = ["n1", "n2", "n3", "n4"];
+    for (nodes, spec) in [
+        (
+            names.map(|name| gpu_node(name, 32, 8, "x")),
+            "containers: [{resources: {limits: {nvidia.com/gpu: 2}}}]",
+        ),
+        (
+            names.map(|name| shared_gpus(name, 4)),
+            "containers: [{}], resourceClaims: [{name: gpu, resourceClaimTemplateName: one}]",
+        ),
+    ] {
+        for (kind, count, nodes_used) in
+            [("Job", "parallelism", 1), ("Deployment", "replicas", 4), ("StatefulSet", "replicas", 4)]
+        {
+            let workload = format!(
+                "{{kind: {kind}, metadata: {{name: w}}, spec: {{{count}: 4, template: \
+                 {{metadata: {{labels: {{app: w}}}}, spec: {{{spec}}}}}}}}}"
+            );
+            let documents = [&nodes[..], &[claims.to_owned(), workload]].concat().join("\n---\n");
+            let pods = finish(configured(""), documents).unwrap().pods;
+            let used: std::collections::BTreeSet<_> = pods.into_iter().map(|pod| pod.node.unwrap()).collect();
+            assert_eq!(used.len(), nodes_used, "{kind} with {spec}");
+        }
+    }
 }
 
 #[test]

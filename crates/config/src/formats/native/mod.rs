@@ -77,6 +77,7 @@ pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
             field.table(|table| partitions::read(table, draft.partitions.declare(name, &field)));
         }
         draft.preset.fill(top.take("preset"), |field| field.one_of(&PRESETS));
+        draft.pack_gpus.fill(top.take("pack-gpus"), Field::flag);
     });
 }
 

@@ -26,7 +26,7 @@ const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
     draft.reservations.defaults.after = Some(RESERVATION_DELAY);
-    draft.implies_bare_labels = true;
+    (draft.is_imported, draft.implies_bare_labels) = (true, true);
     draft.partitions.preemption_defaults.foreign_victims = false;
     root.table(|top| {
         top.take("checksum");
