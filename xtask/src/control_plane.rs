@@ -91,6 +91,14 @@ impl ControlPlane {
             .map(|(flag, name)| path_flag(flag, &self.dir().join(name)))
     }
 
+    /// Starts `kube-controller-manager` with the `controllers` that are named, with commas between them.
+    pub fn start_controllers(&self, program: &Path, controllers: &str) -> Result<Process, Error> {
+        let mut command = Command::new(program);
+        command.env_clear().arg("--kubeconfig").arg(self.kubeconfig());
+        command.args(["--secure-port=0", "--leader-elect=false", "--controllers", controllers]);
+        Process::spawn(&mut command, &self.dir().join("controllers.log"))
+    }
+
     /// The private directory with the logs and keys. A test may put its own files there.
     pub fn dir(&self) -> &Path {
         self.dir.path()

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::writes::Request;
 use bayplan_scheduler::History;
+use serde_json::Value;
 
 use crate::driver::TaskApi;
 use crate::history::HistoryStore;
@@ -25,6 +26,14 @@ impl TaskApi for ApiWriter {
 
     async fn write(&self, request: Request) -> Result<(), ApiError> {
         self.server.write(request).await
+    }
+
+    async fn change(&self, request: Request) -> Result<Value, ApiError> {
+        self.server.change(request).await
+    }
+
+    async fn read(&self, path: String) -> Result<Value, ApiError> {
+        self.server.object(&path).await
     }
 
     async fn store(&self, history: &History) -> Result<(), ApiError> {

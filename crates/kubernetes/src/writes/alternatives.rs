@@ -95,6 +95,12 @@ fn merge(value: &mut Value, patch: Value, is_strategic: bool) {
     let Value::Object(changes) = patch else { return *value = patch };
     let mut fields = if let Value::Object(fields) = value.take() { fields } else { Map::new() };
     for (key, change) in changes {
+        if let Some(list) = key.strip_prefix("$deleteFromPrimitiveList/").filter(|_| is_strategic) {
+            if let (Some(Value::Array(items)), Value::Array(removed)) = (fields.get_mut(list), change) {
+                items.retain(|item| !removed.contains(item));
+            }
+            continue;
+        }
         let list = MERGED_LISTS.iter().find(|(name, _)| is_strategic && *name == key);
         match (change, list) {
             (Value::Null, _) => _ = fields.remove(&key),
@@ -169,6 +175,14 @@ mod tests {
             "observedGeneration": 0, "lastTransitionTime": "then",
         });
         assert_eq!(update["status"], json!({"conditions": [conditions[0], scheduled]}));
+    }
+
+    #[test]
+    fn a_strategic_patch_removes_one_finalizer_and_leaves_the_others() {
+        let removal = json!({"$deleteFromPrimitiveList/finalizers": ["a"]});
+        let patch = Request::new(Verb::Patch, String::new(), &removal);
+        assert_eq!(updated(&patch, json!({"finalizers": ["a", "b"]})), json!({"finalizers": ["b"]}));
+        assert_eq!(updated(&patch, json!({})), json!({}));
     }
 
     #[test]

@@ -5,6 +5,7 @@
 mod alternatives;
 pub(crate) mod claims;
 mod group;
+mod job;
 pub mod volcano;
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -19,9 +20,12 @@ use serde_json::{Value, json};
 
 pub use self::alternatives::Target;
 pub use self::group::{Group, Serving};
+pub use self::job::{JobIndex, JobPod};
 use crate::wire::{Node, Resource};
 
 const EVENTS_API: &str = "/apis/events.k8s.io/v1";
+const DISRUPTION_TARGET: &str = "DisruptionTarget";
+const PREEMPTION_REASON: &str = "PreemptionByScheduler";
 /// The API server refuses an event with a longer note.
 const LONGEST_NOTE: usize = 1024;
 /// Leaves room for a suffix within the 253 bytes of an object's name.
@@ -157,19 +161,21 @@ pub fn failure(pod: &Pod, resource_version: &str, message: &str) -> Request {
 
 /// Tells `victim`'s controller that its end is a preemption and no fault of its own.
 pub fn disruption_target(victim: &Pod, preemption: &Preemption, now: SystemTime) -> Request {
-    let scheduler = &preemption.by.as_deref().unwrap_or(victim).shape.scheduler_name;
-    let body = json!({
-        "metadata": {"uid": victim.uid},
-        "status": {"conditions": [{
-            "type": "DisruptionTarget",
-            "status": "True",
-            "reason": "PreemptionByScheduler",
-            "message": format!("{scheduler}: {}", preemption.message),
-            "observedGeneration": victim.generation,
-            "lastTransitionTime": format!("{:.0}", timestamp(now)),
-        }]},
-    });
+    let conditions = [disruption_condition(victim, preemption, now)];
+    let body = json!({"metadata": {"uid": victim.uid}, "status": {"conditions": conditions}});
     Request::new(Verb::Patch, pod_path(victim) + "/status", &body)
+}
+
+fn disruption_condition(victim: &Pod, preemption: &Preemption, now: SystemTime) -> Value {
+    let scheduler = &preemption.by.as_deref().unwrap_or(victim).shape.scheduler_name;
+    json!({
+        "type": DISRUPTION_TARGET,
+        "status": "True",
+        "reason": PREEMPTION_REASON,
+        "message": format!("{scheduler}: {}", preemption.message),
+        "observedGeneration": victim.generation,
+        "lastTransitionTime": format!("{:.0}", timestamp(now)),
+    })
 }
 
 /// Deletes `pod` with its own grace period.

@@ -1,6 +1,7 @@
 //! The one task that joins the [`Coordinator`] to the watches, the loop and the API server. It decides nothing.
 
 mod coordinator;
+mod eviction;
 pub mod steps;
 mod task;
 

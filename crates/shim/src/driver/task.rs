@@ -1,13 +1,16 @@
 //! The slow work that the coordinator hands out. It needs no particular runtime, and reads no clock.
 
+use std::future::ready;
 use std::time::SystemTime;
 
 use bayplan_framework::model::Uid;
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::writes::{self, Request, volcano};
 use bayplan_scheduler::{Binding, Consultation, Event, History};
+use serde_json::Value;
 
-use crate::outbox::{BackgroundWrite, Eviction, Write};
+use super::eviction::{evict, retrack, untrack};
+use crate::outbox::{BackgroundWrite, JobRepair, Write};
 
 /// The API server, as tasks use it. Each call ends by itself within a bounded time.
 pub trait TaskApi: Sync {
@@ -16,6 +19,16 @@ pub trait TaskApi: Sync {
 
     /// Sends `request`, if the lease is held.
     fn write(&self, request: Request) -> impl Future<Output = Result<(), ApiError>> + Send;
+
+    /// Sends `request` likewise, and returns the object as it then is. Only a Job's pod needs this.
+    fn change(&self, request: Request) -> impl Future<Output = Result<Value, ApiError>> + Send {
+        ready(Err(ApiError::NotSent(format!("{} is not served", request.path))))
+    }
+
+    /// The object at `path`. Only a Job's pod needs this.
+    fn read(&self, path: String) -> impl Future<Output = Result<Value, ApiError>> + Send {
+        ready(Err(ApiError::NotSent(format!("{path} is not served"))))
+    }
 
     /// Keeps the fairness history.
     fn store(&self, history: &History) -> impl Future<Output = Result<(), ApiError>> + Send;
@@ -58,8 +71,8 @@ impl Task {
             Job::Bind(binding) if binding.is_pre_bind() => Outcome::PluginCall(binding.run().await),
             Job::Bind(binding) => Outcome::Bind(binding.pod().uid.clone(), binding.run().await),
             Job::Consult(question) => Outcome::PluginCall(question.run().await),
-            Job::Write(write, now) => {
-                let outcome = deliver(post, &write, now).await;
+            Job::Write(mut write, now) => {
+                let outcome = deliver(post, &mut write, now).await;
                 Outcome::Write(write, outcome)
             }
             Job::LoadHistory => Outcome::LoadHistory(post.load().await),
@@ -67,9 +80,17 @@ impl Task {
     }
 }
 
-async fn deliver(post: &impl TaskApi, write: &Write, now: SystemTime) -> Result<(), ApiError> {
+async fn deliver(post: &impl TaskApi, write: &mut Write, now: SystemTime) -> Result<(), ApiError> {
     let request = match write {
+        Write::Untracking { eviction, is_with_gang } => {
+            if let Some(pod) = eviction.job_pod.clone() {
+                eviction.job_pod = untrack(post, eviction, pod, *is_with_gang, now).await?;
+            }
+            return Ok(());
+        }
         Write::Eviction(eviction) => return evict(post, eviction, now).await,
+        Write::JobRepair(JobRepair::Retrack(pod)) => return retrack(post, pod).await,
+        Write::JobRepair(JobRepair::IndexFailures(pod, failures)) => pod.index_failures_update(*failures),
         Write::Status(status, published) => {
             let since = published.status.is_none().then_some(now);
             writes::waiting(&status.pod, &published.version, &status.waiting, since)
@@ -84,16 +105,4 @@ async fn deliver(post: &impl TaskApi, write: &Write, now: SystemTime) -> Result<
         Write::BackgroundWrite(BackgroundWrite::History(history)) => return post.store(history).await,
     };
     post.write(request).await
-}
-
-async fn evict(post: &impl TaskApi, eviction: &Eviction, now: SystemTime) -> Result<(), ApiError> {
-    let Eviction { victim, node, preemption } = eviction;
-    match post.write(writes::disruption_target(victim, preemption, now)).await {
-        // This is how a patch with another pod's UID is refused. The deletion's answer is unambiguous.
-        Err(error) if matches!(error.code(), Some(409 | 422)) => {}
-        outcome => outcome?,
-    }
-    post.write(writes::deletion(victim)).await?;
-    tracing::info!("evicted {victim} from {node}: {}", preemption.message);
-    Ok(())
 }

@@ -1,17 +1,18 @@
 //! Which write goes next. A step function: it is told the time, and does no I/O.
 //!
-//! Binds never pass through here, so nothing can hold them up. Groups' statuses, evictions and failures are
-//! urgent, since work waits for them, and go at once. Pods' statuses and events, together called notes, wait
-//! while the server is busy with binds. So do background writes.
+//! Binds never pass through here, so nothing can hold them up. Groups' statuses, evictions, repairs of Jobs'
+//! pods and failures are urgent, since work waits for them, and go at once. Pods' statuses and events, together
+//! called notes, wait while the server is busy with binds. So do background writes.
 
 mod background;
+mod evictions;
 mod failures;
 mod groups;
+mod job_repairs;
 #[cfg(test)]
 mod tests;
 mod write_queue;
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
@@ -20,14 +21,18 @@ use std::time::{Duration, Instant, SystemTime};
 use bayplan_framework::model::{Name, Pod, Uid};
 use bayplan_kubernetes::api::ApiError;
 use bayplan_kubernetes::wire;
-use bayplan_kubernetes::writes::{PodEvent, Preemption, Waiting};
+use bayplan_kubernetes::writes::{PodEvent, Waiting};
 use bayplan_scheduler::WaitReason;
 use foldhash::{HashMap, HashSet};
 
 pub(crate) use self::background::BackgroundWrite;
 use self::background::BackgroundWrites;
+pub(crate) use self::evictions::Eviction;
+use self::evictions::Evictions;
 pub(crate) use self::failures::Failure;
 use self::groups::{GroupUpdate, Groups};
+pub(crate) use self::job_repairs::JobRepair;
+use self::job_repairs::JobRepairs;
 use self::write_queue::WriteQueue;
 use crate::backoff::{is_transient, is_worth_repeating};
 use crate::clock::Now;
@@ -89,17 +94,16 @@ pub(crate) struct Event {
 
 type EventKey = (Uid, Discriminant<PodEvent>);
 
-#[derive(Debug)]
-pub(crate) struct Eviction {
-    pub(crate) victim: Arc<Pod>,
-    pub(crate) node: Name,
-    pub(crate) preemption: Preemption,
-}
-
 /// A write to make, and then to hand back to [`Outbox::finish`].
 #[derive(Debug)]
 pub(crate) enum Write {
+    /// The first step in evicting a Job's pod. It leaves in the eviction what the pod then is.
+    Untracking {
+        eviction: Eviction,
+        is_with_gang: bool,
+    },
     Eviction(Eviction),
+    JobRepair(JobRepair),
     /// It holds only while the pod is as published, so it cannot land after the pod's bind.
     Status(Status, Published),
     /// Likewise, it holds only while the pod is at this version.
@@ -115,7 +119,13 @@ pub(crate) enum Write {
 impl fmt::Display for Write {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Eviction(eviction) => write!(f, "evict {}", eviction.victim),
+            Self::Untracking { eviction, .. } | Self::Eviction(eviction) => {
+                write!(f, "evict {}", eviction.victim)
+            }
+            Self::JobRepair(JobRepair::Retrack(pod)) => write!(f, "give {pod} its Job's finalizer back"),
+            Self::JobRepair(JobRepair::IndexFailures(pod, _)) => {
+                write!(f, "record the earlier failures of its index on {pod}")
+            }
             Self::Status(status, _) => write!(f, "update the status of {}", status.pod),
             Self::Failure { failure, .. } => write!(f, "fail {}", failure.pod),
             Self::Group(update) => write!(f, "update the status of the PodGroup {}", update.gang),
@@ -137,13 +147,13 @@ pub(crate) struct Outbox {
     /// The status that the loop last reported for each pod.
     intended: HashMap<Uid, Status>,
     in_doubt: HashSet<Uid>,
-    evictions: VecDeque<Eviction>,
-    evicting: usize,
     failures: WriteQueue<Uid, Failure>,
     statuses: WriteQueue<Uid, Status>,
     events: WriteQueue<EventKey, Event>,
     is_events_turn: bool,
     dropped_events: usize,
+    pub(crate) evictions: Evictions,
+    pub(crate) job_repairs: JobRepairs,
     pub(crate) groups: Groups,
     pub(crate) background: BackgroundWrites,
 }
@@ -209,13 +219,15 @@ impl Outbox {
         self.announce(now, pod, PodEvent::Scheduled(node));
     }
 
-    pub(crate) fn evict(&mut self, eviction: Eviction) {
-        self.evictions.push_back(eviction);
-    }
-
-    /// Takes back the evictions that have not been sent.
-    pub(crate) fn take_evictions(&mut self) -> impl Iterator<Item = Eviction> {
-        self.evictions.drain(..)
+    /// Takes back the evictions that have no write in flight, and returns their victims.
+    pub(crate) fn take_evictions(&mut self, now: Instant) -> Vec<Uid> {
+        let give_up = |Eviction { victim, job_pod, .. }| {
+            if let Some(pod) = job_pod.filter(|pod| !pod.is_tracked()) {
+                self.job_repairs.retrack(now, pod);
+            }
+            victim.uid.clone()
+        };
+        self.evictions.take_back().into_iter().map(give_up).collect()
     }
 
     /// The next write that may start now.
@@ -234,13 +246,18 @@ impl Outbox {
         {
             return Some(Write::Group(update));
         }
-        let Some(eviction) = self.evictions.pop_front() else { return self.next_failure(now.instant) };
-        self.evicting += 1;
-        Some(Write::Eviction(eviction))
+        (self.evictions.poll())
+            .or_else(|| self.next_repair(now.instant))
+            .or_else(|| self.next_failure(now.instant))
+    }
+
+    fn next_repair(&mut self, now: Instant) -> Option<Write> {
+        self.job_repairs.poll(now, |pod| self.evictions.is_under_way(pod)).map(Write::JobRepair)
     }
 
     fn has_urgent_slot(&self) -> bool {
-        self.groups.in_flight() + self.evicting + self.failures.in_flight() < CONCURRENT_URGENT_WRITES
+        let to_pods = self.evictions.in_flight() + self.job_repairs.in_flight() + self.failures.in_flight();
+        self.groups.in_flight() + to_pods < CONCURRENT_URGENT_WRITES
     }
 
     fn has_group_slot(&self) -> bool {
@@ -264,7 +281,8 @@ impl Outbox {
         let due = self.statuses.due().into_iter().chain(self.events.due()).min();
         let note = due.zip(self.delay_of_notes(binds_in_flight)).map(|(due, delay)| due + delay);
         let group = self.groups.due().filter(|_| self.has_group_slot());
-        let urgent = group.into_iter().chain(self.failures.due()).filter(|_| self.has_urgent_slot());
+        let urgent = [group, self.job_repairs.due(), self.failures.due()];
+        let urgent = urgent.into_iter().flatten().filter(|_| self.has_urgent_slot());
         urgent.chain(note).chain(self.background.next_deadline(binds_in_flight)).min()
     }
 
@@ -276,7 +294,16 @@ impl Outbox {
         outcome: &Result<(), ApiError>,
     ) -> Option<bayplan_scheduler::Event> {
         match write {
-            Write::Eviction(eviction) => return self.finish_eviction(now, eviction, outcome),
+            Write::Untracking { eviction, .. } if outcome.is_ok() => self.evictions.untracked(eviction),
+            Write::Untracking { eviction, .. } => {
+                self.evictions.untracking_failed(&eviction);
+                return self.finish_eviction(now, eviction, outcome);
+            }
+            Write::Eviction(eviction) => {
+                self.evictions.ended(&eviction);
+                return self.finish_eviction(now, eviction, outcome);
+            }
+            Write::JobRepair(repair) => self.job_repairs.finish(now.instant, repair, outcome),
             Write::Status(status, before) => self.finish_status(now, status, &before, outcome),
             Write::Failure { failure, .. } => self.finish_failure(now.instant, failure, outcome),
             Write::Group(update) => self.groups.finish(now.instant, update, outcome),
@@ -297,7 +324,7 @@ impl Outbox {
 
     /// The writes that are queued or in flight.
     pub(crate) fn len(&self) -> usize {
-        let urgent = self.groups.len() + self.evictions.len() + self.evicting + self.failures.len();
+        let urgent = self.groups.len() + self.evictions.len() + self.job_repairs.len() + self.failures.len();
         urgent + self.statuses.len() + self.events.len() + self.background.len()
     }
 
@@ -364,10 +391,13 @@ impl Outbox {
     fn finish_eviction(
         &mut self,
         now: Now,
-        Eviction { victim, preemption, .. }: Eviction,
+        Eviction { victim, preemption, job_pod, .. }: Eviction,
         outcome: &Result<(), ApiError>,
     ) -> Option<bayplan_scheduler::Event> {
-        self.evicting -= 1;
+        if let Some(pod) = job_pod.filter(|_| outcome.as_ref().is_err_and(|error| error.code() != Some(404)))
+        {
+            self.job_repairs.retrack(now.instant, pod);
+        }
         match outcome {
             Ok(()) => self.announce(now, victim, PodEvent::Preempted(preemption)),
             Err(gone_or_replaced) if matches!(gone_or_replaced.code(), Some(404 | 409)) => {}

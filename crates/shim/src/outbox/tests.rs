@@ -1,4 +1,5 @@
 use bayplan_framework::model::PodSpec;
+use bayplan_kubernetes::writes::Preemption;
 
 use super::*;
 
@@ -28,7 +29,7 @@ fn describe(write: &Write) -> String {
             _ => format!("Preempted {}", event.pod.name),
         },
         Write::Failure { failure, version } => format!("fail {}@{version}", failure.pod.name),
-        Write::Group(_) | Write::BackgroundWrite(_) => write.to_string(),
+        _ => write.to_string(),
     }
 }
 
@@ -56,7 +57,7 @@ impl Fixture {
 
     fn evict(&mut self, name: &str) {
         let preemption = Preemption { by: Some(pod("high")), message: "for high".into() };
-        self.outbox.evict(Eviction { victim: pod(name), node: "n".into(), preemption });
+        self.outbox.evictions.push(pod(name), "n".into(), preemption, false);
     }
 
     fn start(&mut self, binds_in_flight: usize) -> Vec<Write> {

@@ -86,6 +86,7 @@ pub(super) fn to_schedule(duties: &Duties) -> Vec<Need> {
         Need::new(&["list"], "", "nodes", NOTHING),
         Need::new(&["watch"], "", "nodes", NOTHING),
         Need::new(&["create"], "", "pods/binding", "no pod is bound"),
+        // It covers the finalizer of a Job's pod too.
         Need::new(
             CHANGE,
             "",

@@ -77,6 +77,16 @@ impl Server {
         self.write_through(&self.gate, request).await.map(drop)
     }
 
+    /// Writes, and returns the object as it then is.
+    pub(crate) async fn change(&self, request: Request) -> Result<Value, ApiError> {
+        decode(&self.write_through(&self.gate, request).await?)
+    }
+
+    /// The object at `path`, by a get or else a list.
+    pub(crate) async fn object(&self, path: &str) -> Result<Value, ApiError> {
+        self.read(&self.gate, path).await
+    }
+
     async fn write_as_bind(&self, request: Request) -> Result<(), ApiError> {
         let _slot = self.throttle.bind_slot().await;
         self.write_through(&self.bind_gate, request).await.map(drop)

@@ -9,7 +9,6 @@ use bayplan_scheduler::{Channel, Event};
 
 use super::subject::{BuiltIn, Requested};
 use super::{Status, Watches};
-use crate::outbox::Published;
 
 pub(super) const UNGROUPED: &str = "a pod that names one waits";
 
@@ -24,7 +23,7 @@ impl Watches {
 
         let converter = &Arc::clone(&self.converter);
         // Finished pods are read too: a gang's count toward it, and no selector can tell them from the rest.
-        let status = |pod: &wire::Pod, _: Serving<'_>| Published::of(pod).map(Status::WaitingPod);
+        let status = |pod: &wire::Pod, _: Serving<'_>| Status::of_pod(pod);
         self.follow(BuiltIn { status, ..BuiltIn::new(converter, Channel::Pods) });
         self.follow(BuiltIn::<wire::Node>::new(converter, Channel::Nodes));
         self.follow_optional::<wire::Namespace>(

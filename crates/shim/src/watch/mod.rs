@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use bayplan_framework::model::Watch;
 use bayplan_framework::plugin::Needs;
-use bayplan_kubernetes::writes::Group;
+use bayplan_kubernetes::writes::{Group, JobPod};
 use bayplan_kubernetes::{Converter, wire};
 use bayplan_scheduler::Channel;
 use tokio::sync::mpsc;
@@ -42,6 +42,8 @@ pub(crate) struct Update {
 pub enum Status {
     /// A pod that has no node.
     WaitingPod(Published),
+    /// A pod that its Job has yet to count, with its status if it has no node.
+    JobPod(Arc<JobPod>, Option<Published>),
     /// One of Volcano's queues.
     Queue {
         /// Its `status.allocated`.
@@ -49,6 +51,17 @@ pub enum Status {
     },
     /// A `PodGroup`.
     Group(Box<Group>),
+}
+
+impl Status {
+    /// `None` for a pod of which the outbox needs to know nothing.
+    pub fn of_pod(pod: &wire::Pod) -> Option<Self> {
+        let published = Published::of(pod);
+        match JobPod::of(pod) {
+            Some(job_pod) => Some(Self::JobPod(Arc::new(job_pod), published)),
+            None => published.map(Self::WaitingPod),
+        }
+    }
 }
 
 /// What the watches share.

@@ -3,4 +3,5 @@
 #![allow(clippy::unwrap_used)]
 
 mod extender;
+mod jobs;
 mod stand_in;

@@ -16,7 +16,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "bayplan.labels" . | nindent 4 }}
 rules:
-  # Extenders are sent whole objects, which are read one at a time.
+  # Extenders are sent whole objects, which are read one at a time. So is a Job's pod that changes while it is evicted.
   - {apiGroups: [""], resources: [pods, nodes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [namespaces, services, replicationcontrollers], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
@@ -38,6 +38,7 @@ rules:
   {{- end }}
   {{- if $writes }}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  # This also removes a Job's finalizer from a victim, so that the Job counts no failure.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [patch]}

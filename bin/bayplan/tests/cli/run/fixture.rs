@@ -209,6 +209,10 @@ impl Fixture {
         self.api.get(&self.path(name)).unwrap()
     }
 
+    pub(super) fn pods_labelled(&self, key: &str) -> Vec<Value> {
+        self.api.list(&format!("/api/v1/namespaces/{}/pods?labelSelector={key}", self.name)).unwrap()
+    }
+
     #[track_caller]
     pub(super) fn binds(&self, pod: &str) {
         let node =

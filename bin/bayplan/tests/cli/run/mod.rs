@@ -11,6 +11,7 @@ mod fixture;
 mod gangs;
 mod grouping;
 mod history;
+mod jobs;
 mod plugins;
 mod questions;
 mod queues;
@@ -22,7 +23,7 @@ mod swap;
 mod usage;
 mod volumes;
 
-use xtask::ControlPlane;
+use xtask::{ControlPlane, Tool};
 
 use self::fixture::Fixture;
 
@@ -63,6 +64,11 @@ fn runs_gangs_on_a_real_cluster() {
     gangs::leaves_a_coscheduling_groups_status_alone(&Fixture::new(&plane, "cosched"));
     gangs::fails_a_hard_gang_that_times_out(&Fixture::new(&plane, "hard"));
     gangs::tells_a_victim_who_reclaimed_its_room(&Fixture::new(&plane, "reclaim"));
+
+    let Some(program) = Tool::ControllerManager.find_or_skip() else { return };
+    let _controllers = plane.start_controllers(&program, "job").unwrap();
+    jobs::a_reclaimed_gang_comes_back_each_time_with_no_failure_counted(&Fixture::new(&plane, "returning"));
+    jobs::an_evicted_index_comes_back_alone_and_keeps_its_own_failures(&Fixture::new(&plane, "indexed"));
 }
 
 #[test]

@@ -117,7 +117,11 @@ fn runs_a_job_and_preempts_it(fixture: &Fixture) {
     let job = Group::create(fixture, VOLCANO, "job", json!({"minMember": 1, "queue": "default"}));
     job.says("/phase", "Inqueue");
     for pod in ["job-0", "job-1"] {
-        fixture.submit_with(pod, "500m", member("job"), json!({"schedulingGates": [{"name": GATE}]}));
+        let mut metadata = member("job");
+        metadata["finalizers"] = json!(["batch.kubernetes.io/job-tracking"]);
+        metadata["ownerReferences"] =
+            json!([{"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "1", "controller": true}]);
+        fixture.submit_with(pod, "500m", metadata, json!({"schedulingGates": [{"name": GATE}]}));
         fixture.binds(pod);
     }
     assert_eq!(job.says("/running", 2)["phase"], "Running");
@@ -137,7 +141,10 @@ fn runs_a_job_and_preempts_it(fixture: &Fixture) {
     let is_victim = |pod: &&str| fixture.pod(pod)["metadata"].get("deletionTimestamp").is_some();
     let victim = eventually("a victim", || ["job-0", "job-1"].into_iter().find(is_victim));
     assert_eq!(fixture.condition(victim, "DisruptionTarget").unwrap()["reason"], "PreemptionByScheduler");
+    // The role may update a pod's status but not patch it, and that is enough for the Job to count no failure.
+    assert_eq!(fixture.pod(victim)["metadata"].get("finalizers"), None);
     for pod in ["job-0", "job-1"] {
+        fixture.api.patch(&fixture.path(pod), &json!({"metadata": {"finalizers": null}})).unwrap();
         fixture.api.delete_now(&fixture.path(pod)).unwrap();
     }
     fixture.binds("urgent");

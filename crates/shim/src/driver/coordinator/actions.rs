@@ -1,11 +1,11 @@
 //! What becomes of each of the loop's actions.
 
 use bayplan_kubernetes::writes::{Preemption, waiting_message};
-use bayplan_scheduler::{Action, Comparison, Event, WaitReason};
+use bayplan_scheduler::{Action, Comparison, Event, EvictionCause, WaitReason};
 
 use super::{Coordinator, Job, Role};
 use crate::clock::Now;
-use crate::outbox::{Eviction, Failure};
+use crate::outbox::Failure;
 
 impl Coordinator {
     /// Takes the loop's actions.
@@ -13,7 +13,7 @@ impl Coordinator {
         for action in actions {
             self.act_on(now, action);
         }
-        self.apply_brake();
+        self.apply_brake(now);
     }
 
     fn act_on(&mut self, now: Now, action: Action) {
@@ -33,7 +33,9 @@ impl Coordinator {
             }
             Action::Evict(command) => {
                 let preemption = Preemption { by: command.preemptor, message: command.message };
-                self.outbox.evict(Eviction { victim: command.victim, node: command.node, preemption });
+                // A gang that cannot be made whole would otherwise start again for ever.
+                let is_failure = command.cause == EvictionCause::GangTimeout;
+                self.outbox.evictions.push(command.victim, command.node, preemption, is_failure);
             }
             Action::Report(report) => {
                 if report.reason == WaitReason::SchedulerError {

@@ -19,7 +19,7 @@ impl Coordinator {
         }
         self.conflicts.resume_if_quiet(now.instant);
         self.mirror.pause(self.conflicts.stands_by_until().is_some(), &mut self.for_loop);
-        self.apply_brake();
+        self.apply_brake(now);
     }
 
     /// Whether the outbox keeps its writes for later, so as not to undo those of whoever decides now.

@@ -30,11 +30,11 @@ impl Coordinator {
     pub fn reload(&mut self, now: Now, reconfiguration: Reconfiguration, duties: &Duties) {
         self.apply_duties(now, duties);
         self.for_loop.push(Event::Reconfigure(reconfiguration));
-        self.apply_brake();
+        self.apply_brake(now);
     }
 
     /// Cancels the evictions that have not been sent, if evictions are off or another scheduler is deciding.
-    pub(super) fn apply_brake(&mut self) {
+    pub(super) fn apply_brake(&mut self, now: Now) {
         let cause = if !self.may_evict {
             "evictions have been turned off"
         } else if self.conflicts.stands_by_until().is_some() {
@@ -42,13 +42,14 @@ impl Coordinator {
         } else {
             return;
         };
-        let unsent = self.outbox.take_evictions().map(|eviction| eviction.victim.uid.clone());
+        let unsent = self.outbox.take_evictions(now.instant).into_iter();
         self.for_loop.extend(unsent.map(|victim| Event::eviction_failed(victim, cause.to_owned())));
     }
 
     pub(super) fn apply_duties(&mut self, now: Now, duties: &Duties) {
         self.may_evict = duties.may_evict;
         self.conflicts.configure(duties);
+        self.outbox.job_repairs.answer_to(&duties.names);
         let replaces_volcano = duties.replaces_volcano() && self.role != Role::Shadow;
         self.outbox.background.publish_usage(now.instant, replaces_volcano);
         self.outbox

@@ -1,8 +1,11 @@
 //! How the coordinator handles watch events.
 
+use std::sync::Arc;
+
+use bayplan_kubernetes::writes::JobPod;
 use bayplan_scheduler::Event;
 
-use super::Coordinator;
+use super::{Coordinator, Role};
 use crate::clock::Now;
 use crate::mirror::WatchEvent;
 use crate::watch::Status;
@@ -10,6 +13,13 @@ use crate::watch::Status;
 impl Coordinator {
     /// Takes an event from the watch at `index`, with the object's published status.
     pub fn see(&mut self, now: Now, index: usize, watch_event: WatchEvent, status: Option<Status>) {
+        let (job_pod, status) = match status {
+            Some(Status::JobPod(pod, published)) => (Some(pod), published.map(Status::WaitingPod)),
+            status => (None, status),
+        };
+        if let WatchEvent::Object(event) = &watch_event {
+            self.see_for_evictions(now, event, job_pod);
+        }
         match (&watch_event, status) {
             (WatchEvent::Object(Event::Pod(submission)), Some(Status::WaitingPod(published))) => {
                 self.outbox.saw_unbound(now.instant, submission.pod.uid.clone(), published);
@@ -40,6 +50,7 @@ impl Coordinator {
                 }
                 Event::PodGone(pod) | Event::PodRejected(pod) | Event::MemberEnded { pod, .. } => {
                     self.outbox.background.pod_gone(pod);
+                    self.outbox.evictions.pod_gone(pod);
                     self.outbox.stopped_waiting(pod);
                 }
                 Event::Gang(gang, None) => self.outbox.groups.gone(gang),
@@ -48,5 +59,20 @@ impl Coordinator {
             }
         }
         self.apply_conflicts(now);
+    }
+
+    /// This goes before the mirror, which drops most finished pods. One of those may be owed its Job's finalizer.
+    fn see_for_evictions(&mut self, now: Now, event: &Event, job_pod: Option<Arc<JobPod>>) {
+        if self.role == Role::Shadow {
+            return;
+        }
+        match (&job_pod, event) {
+            (Some(pod), _) => self.outbox.job_repairs.saw(now.instant, pod),
+            (None, Event::PodGone(pod)) => self.outbox.job_repairs.cancel(pod),
+            (None, _) => {}
+        }
+        if let Event::Pod(submission) = event {
+            self.outbox.evictions.saw_pod(&submission.pod.uid, job_pod, submission.gang.clone());
+        }
     }
 }
