@@ -1,8 +1,8 @@
 //! What many queues cost: 10,000 waiting applications on 5,000 nodes, in one queue and in 1,000, and on
 //! nodes that are alike or of 16 classes.
 //!
-//! `cargo bench -p bayplan-scheduler --bench queues [-- small]` prints the median of three runs of each case, and
-//! how that compares with the same tree on nodes that are alike.
+//! `cargo bench -p bayplan-scheduler --bench queues [-- small] [TREE]` prints the median of three runs of each case,
+//! and how that compares with the same tree on nodes that are alike. `TREE` is `1`, `1000` or `10x10x10`.
 //!
 //! - *Backlog*: nearly all of the applications fit, and are decided in one step.
 //! - *Steady*: the cluster is full. Steps take turns: in one a pod ends and another takes its place, and in the next
@@ -86,7 +86,7 @@ impl Bench {
     }
 
     /// The time for each placement from the backlog and in the steady state, and the attempts for each of the latter.
-    fn run(mut self) -> ([Duration; 2], u64) {
+    fn run(mut self) -> ([Duration; 2], f64) {
         let pods = self.submitted;
         let backlog = self.timed.step(vec![Event::Synced(Channel::Nodes)]);
         let placed = self.timed.running.len();
@@ -99,19 +99,23 @@ impl Bench {
             steady += self.timed.step(ended) + self.timed.step(arrived);
             assert_eq!(self.timed.running.len(), pods);
         }
-        let attempts = (self.timed.scheduler.stats().attempts - attempts) / u64::from(STEADY_ROUNDS);
+        let attempts = u32::try_from(self.timed.scheduler.stats().attempts - attempts).unwrap_or(u32::MAX);
+        let attempts = f64::from(attempts) / f64::from(STEADY_ROUNDS);
         ([backlog / u32::try_from(placed).unwrap_or(u32::MAX), steady / STEADY_ROUNDS], attempts)
     }
 }
 
 fn main() {
     bayplan_locking::detector::disable();
-    let nodes = if std::env::args().any(|argument| argument == "small") { 50 } else { 5000 };
+    let is_named = |name: &str| std::env::args().any(|argument| argument == name);
+    let nodes = if is_named("small") { 50 } else { 5000 };
+    let named: Vec<_> = TREES.into_iter().filter(|(name, _)| is_named(name)).collect();
+    let trees = if named.is_empty() { &TREES } else { &named[..] };
     println!("{:16}{:>8}{:>20}{:>20}{:>10}", "per placement", "classes", "backlog", "steady", "attempts");
     for (order_name, order) in [("fifo", ApplicationOrder::Fifo), ("fair", ApplicationOrder::Fair)] {
         let mut alike = [Duration::ZERO; 2];
         for ((tree_name, leaf), classes) in
-            TREES.into_iter().flat_map(|tree| CLASSES.map(|classes| (tree, classes)))
+            trees.iter().flat_map(|tree| CLASSES.map(|classes| (*tree, classes)))
         {
             let runs = [(); 3].map(|()| Bench::new(leaf, order, nodes, classes).run());
             let medians = [0, 1].map(|case| {
@@ -126,7 +130,7 @@ fn main() {
             for (time, base) in medians.into_iter().zip(alike) {
                 print!("{time:>12.1?}{:>7.2}x", time.div_duration_f64(base));
             }
-            println!("{:>10}", runs[0].1);
+            println!("{:>10.1}", runs[0].1);
         }
     }
 }

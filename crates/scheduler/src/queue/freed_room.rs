@@ -221,7 +221,7 @@ impl FreedNode {
 impl NodeRoom {
     fn on(node: NodeView<'_>, axes: &Axes) -> Self {
         Self {
-            free: axes.size(|name| node.allocatable.get(name).saturating_sub(node.requested().get(name))),
+            free: axes.free_on(node),
             allocatable: axes.size(|name| node.allocatable.get(name)),
             lowest_priority: node.pods().map(|pod| pod.shape.priority).min().unwrap_or(i32::MAX),
         }

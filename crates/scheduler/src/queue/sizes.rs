@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
 
+use bayplan_framework::snapshot::NodeView;
 use bayplan_resources::{Amount, ResourceName};
 
 use super::ClassId;
@@ -46,6 +47,10 @@ impl Axes {
             }
         }
         Some(self.size(|name| amount.get(name)))
+    }
+
+    pub(super) fn free_on(&self, node: NodeView<'_>) -> Size {
+        self.size(|name| node.allocatable.get(name).saturating_sub(node.requested().get(name)))
     }
 
     pub(super) fn size(&self, units: impl Fn(&ResourceName) -> u128) -> Size {

@@ -1,10 +1,10 @@
 //! Wake groups: classes in different queues or applications that are parked or blocked for the same reason.
 //!
 //! Room for one pod must not cost an attempt for each of a thousand queues. So a large wake group wakes its classes
-//! one at a time, best first, and stops as soon as one of them fails as it did before.
+//! one at a time, best first, and stops as soon as one of them fails as it did before, or the room that it was woken
+//! for is gone.
 
-use std::collections::BTreeSet;
-
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -17,7 +17,7 @@ use bayplan_resources::Amount;
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::class::SubQueue;
+use super::class::{EquivalenceClass, SubQueue};
 use super::keys::{StartTerms, criteria_of};
 use super::order::{OrderNode, Tournament};
 use super::sizes::{Bounds, Size};
@@ -66,11 +66,20 @@ struct WakeGroup {
     order: Option<Box<(Tournament, usize)>>,
 }
 
+/// Why a wake group is awake.
+#[derive(Debug)]
+enum WokenFor {
+    /// Pods have ended on these nodes, and its own lack nothing but room.
+    Room(Vec<Name>),
+    /// Only an attempt can tell when this is used up.
+    Other,
+}
+
 #[derive(Debug, Default)]
 pub(super) struct WakeGroups {
     all: Slab<WakeGroup>,
     ids: HashMap<FailureKey, WakeGroupId>,
-    awake: BTreeSet<WakeGroupId>,
+    awake: BTreeMap<WakeGroupId, WokenFor>,
     /// The latest order nodes to have moved. `forgotten_moves` moved before those.
     moves: Vec<OrderNode>,
     forgotten_moves: usize,
@@ -144,7 +153,7 @@ impl SchedulingQueue {
     ) -> bool {
         let wake_group = self.classes[class.0]
             .wake_group()
-            .filter(|wake_group| !self.wake_groups.awake.contains(wake_group));
+            .filter(|wake_group| !self.wake_groups.awake.contains_key(wake_group));
         let last_failure =
             wake_group.and_then(|wake_group| self.wake_groups.all[wake_group.0].last_failure.clone());
         let message = last_failure
@@ -192,7 +201,7 @@ impl SchedulingQueue {
         match target {
             WakeTarget::Class(class) => self.wake_or_unblock(class, now),
             WakeTarget::Group(id) if self.wake_groups.classes(id).len() > WOKEN_WHOLE_UP_TO => {
-                _ = self.wake_groups.awake.insert(id);
+                self.wake_groups.awake.insert(id, WokenFor::Other);
             }
             WakeTarget::Group(id) => {
                 self.wake_groups
@@ -201,6 +210,22 @@ impl SchedulingQueue {
                     .into_iter()
                     .for_each(|class| self.wake_or_unblock(class, now));
             }
+        }
+    }
+
+    /// Wakes a target that the end of a pod on `node` could help, by its plugins' hints.
+    pub(super) fn wake_for_room(&mut self, state: &State, target: WakeTarget, node: &Name) {
+        let WakeTarget::Group(id) = target else { return self.wake_target(target, state.now()) };
+        let WakeGroup { need, classes, .. } = &self.wake_groups.all[id.0];
+        if self.is_kept_off(state, id, node) {
+            return;
+        }
+        if need.is_none() || classes.len() <= WOKEN_WHOLE_UP_TO {
+            return self.wake_target(target, state.now());
+        }
+        if let WokenFor::Room(nodes) = self.wake_groups.awake.entry(id).or_insert(WokenFor::Room(Vec::new()))
+        {
+            nodes.push(node.clone());
         }
     }
 
@@ -232,32 +257,73 @@ impl SchedulingQueue {
         Some((self.classes[class.0].head()?.id, is_alone))
     }
 
-    /// Wakes the best class of each wake group that is awake.
+    /// Wakes the best class of each wake group that is awake. Of the groups that compete for freed room, only the first
+    /// wakes one, since that may leave no room for the others.
     pub(super) fn wake_best_of_groups(&mut self, state: &State) {
-        for id in self.wake_groups.awake.iter().copied().collect::<Vec<_>>() {
-            let WakeGroups { all: wake_groups, moves, forgotten_moves, .. } = &mut self.wake_groups;
-            let WakeGroup { classes, order, .. } = &mut wake_groups[id.0];
-            let latest = *forgotten_moves + moves.len();
-            let (order, seen) = &mut **order.get_or_insert_with(|| {
-                let mut order = Tournament::default();
-                let places = classes
-                    .iter()
-                    .map(|id| &self.classes[id.0])
-                    .filter_map(|class| class.scope.as_ref().zip(class.head()));
-                places.for_each(|(scope, head)| order.insert(scope.order_node, head));
-                Box::new((order, latest))
-            });
-            match std::mem::replace(seen, latest).checked_sub(*forgotten_moves) {
-                Some(seen) => moves[seen..].iter().for_each(|order_node| order.touch(*order_node)),
-                None => order.touch_all(),
-            }
-            order.settle(&|order_node, next| criteria_of(state, order_node, next));
-            if let Some(best) =
-                order.first().and_then(|order_key| Some(self.pods.get(order_key.id.index())?.as_ref()?.class))
-            {
-                self.wake_or_unblock(best, state.now());
+        let mut rivals = Vec::new();
+        for id in self.wake_groups.awake.keys().copied().collect::<Vec<_>>() {
+            self.forget_taken_room(state, id);
+            let Some(woken_for) = self.wake_groups.awake.get(&id) else { continue };
+            let is_for_room = matches!(woken_for, WokenFor::Room(_));
+            match self.best_of_group(state, id) {
+                Some(best) if is_for_room && self.has_usual_lane(best) => rivals.push(best),
+                Some(best) => self.wake_or_unblock(best, state.now()),
+                None => {}
             }
         }
+        if rivals.len() > 1 {
+            let mut order = order_of(&self.classes, &rivals);
+            order.settle(&|order_node, next| criteria_of(state, order_node, next));
+            let first = order.first().and_then(|order_key| self.class_of(order_key.id));
+            rivals.retain(|class| first.is_none_or(|first| *class == first));
+        }
+        rivals.into_iter().for_each(|class| self.wake(class, state.now()));
+    }
+
+    /// Whether a class would be ordered with most others if it were woken now.
+    fn has_usual_lane(&self, id: ClassId) -> bool {
+        let class = &self.classes[id.0];
+        class.extenders == ExtenderSet::NONE
+            && !self.may_back_off(id)
+            && class.scope.as_ref().is_some_and(|scope| !scope.terms.is_urgent)
+    }
+
+    /// Has a wake group sleep again once other pods have taken all the room that it was woken for.
+    fn forget_taken_room(&mut self, state: &State, id: WakeGroupId) {
+        let first = self.first_pod_of(WakeTarget::Group(id)).zip(self.wake_groups.all[id.0].need);
+        let (Some(WokenFor::Room(nodes)), Some(((first, _), need))) =
+            (self.wake_groups.awake.get_mut(&id), first)
+        else {
+            return;
+        };
+        let (snapshot, priority) = (state.snapshot(), state.pending()[first].pod().shape.priority);
+        let could_help = |name: &Name| {
+            snapshot.node_named(name).is_some_and(|node| {
+                // Some of its classes may pass a hold, or preempt the pod that has taken the room.
+                need.fits_in(&self.freed_room.axes.free_on(node))
+                    || state.holds().on(name).next().is_some()
+                    || node.pods().any(|pod| pod.shape.priority < priority)
+            })
+        };
+        while nodes.pop_if(|name| !could_help(name)).is_some() {}
+        if nodes.is_empty() {
+            self.wake_groups.awake.remove(&id);
+        }
+    }
+
+    fn best_of_group(&mut self, state: &State, id: WakeGroupId) -> Option<ClassId> {
+        let WakeGroups { all: wake_groups, moves, forgotten_moves, .. } = &mut self.wake_groups;
+        let WakeGroup { classes, order, .. } = &mut wake_groups[id.0];
+        let latest = *forgotten_moves + moves.len();
+        let (order, seen) =
+            &mut **order.get_or_insert_with(|| Box::new((order_of(&self.classes, &*classes), latest)));
+        match std::mem::replace(seen, latest).checked_sub(*forgotten_moves) {
+            Some(seen) => moves[seen..].iter().for_each(|order_node| order.touch(*order_node)),
+            None => order.touch_all(),
+        }
+        order.settle(&|order_node, next| criteria_of(state, order_node, next));
+        let first = order.first()?.id;
+        self.class_of(first)
     }
 
     pub(super) fn has_group_awake(&self) -> bool {
@@ -304,4 +370,12 @@ impl SchedulingQueue {
         self.freed_room.list((scope.order_node, partition_id), order_key, *id, is_listed.then_some(bounds));
         Some(())
     }
+}
+
+/// A tournament of some classes, which has yet to be settled.
+fn order_of<'a>(classes: &Slab<EquivalenceClass>, ids: impl IntoIterator<Item = &'a ClassId>) -> Tournament {
+    let mut order = Tournament::default();
+    let places = ids.into_iter().filter_map(|id| classes[id.0].scope.as_ref().zip(classes[id.0].head()));
+    places.for_each(|(scope, head)| order.insert(scope.order_node, head));
+    order
 }

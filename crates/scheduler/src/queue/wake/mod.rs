@@ -30,7 +30,6 @@ pub(crate) use self::room_limit_waiters::RoomLimitWaiters;
 use super::class::SubQueue;
 use super::keys::order_key;
 use super::order::OrderNode;
-use super::wake_groups::WakeTarget;
 use super::{SchedulingQueue, WakeBy};
 use crate::state::{GangId, PodId, State, Txn};
 
@@ -51,9 +50,9 @@ impl SchedulingQueue {
         };
         let freed_node = change.node_name().filter(|_| offered.is_some());
         for target in self.helped_by(change.events(), offered, helps) {
-            if !matches!((target, freed_node), (WakeTarget::Group(id), Some(node)) if self.is_kept_off(txn, id, node))
-            {
-                self.wake_target(target, txn.now());
+            match freed_node {
+                Some(node) => self.wake_for_room(txn, target, node),
+                None => self.wake_target(target, txn.now()),
             }
         }
         self.update_capacity_watches(txn, change);

@@ -124,3 +124,16 @@ fn the_end_of_a_pod_wakes_no_work_that_its_node_does_not_suit() {
         assert!(cluster.attempts() - before <= 3, "{} attempts", cluster.attempts() - before);
     }
 }
+
+#[test]
+fn freed_room_costs_one_attempt_however_many_queues_and_shapes_could_use_it() {
+    let mut cluster = TestCluster::default();
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster.model_node("n", "h100", "cpu=1").create("old", "cpu=1; on n");
+    for (name, clause) in [("a", ""), ("b", "selects h100"), ("c", "tolerates")] {
+        cluster.create_many(8, name, &format!("cpu=1; queue {name}#; {clause}")).run(10);
+    }
+    let before = cluster.attempts();
+    assert_eq!(cluster.delete("old").run(10).binds(), "a0");
+    assert_eq!(cluster.attempts() - before, 1);
+}
