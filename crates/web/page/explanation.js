@@ -118,14 +118,15 @@ function limit({ resource, limit, used, held, requested }) {
 
 /** Its queue's figures, in the resources that it requests. @param {Explanation} answer */
 function shares({ shares, requests }) {
-  const row = (/** @type {string} */ name, /** @type {ShareStanding} */ { flavor, used, entitled, max }) =>
+  const settings = /** @type {const} */ (["entitled", "guaranteed", "reserved", "max"]);
+  const row = (/** @type {string} */ name, /** @type {ShareStanding} */ { flavor, ...figures }) =>
     h(
       "tr",
       {},
       flavor === null
         ? h("td", {}, resourceName(name))
         : h("td", { class: "branch dim", "--depth": 1 }, `on ${flavor}`),
-      [used[name] ?? 0, entitled[name], max[name]].map((value) =>
+      [figures.used[name] ?? 0, ...settings.map((key) => figures[key][name])].map((value) =>
         h("td", { class: "number" }, value === undefined ? "–" : quantity(name, value)),
       ),
     );
@@ -134,7 +135,8 @@ function shares({ shares, requests }) {
       .filter(({ flavor, used, entitled, max }) => flavor === null || used[name] || entitled[name] || name in max)
       .map((standing) => row(name, standing)),
   );
-  return rows.length > 0 && section("Its queue's share", table(["Resource", ">Used", ">Entitled", ">Maximum"], rows));
+  const headings = ["Resource", ">Used", ">Entitled", ">Guaranteed", ">Reserved", ">Maximum"];
+  return rows.length > 0 && section("Its queue's share", table(headings, rows));
 }
 
 /** @param {Suggestion} remedy */

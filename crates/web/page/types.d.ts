@@ -115,7 +115,14 @@ type Trends = {
 };
 
 type LimitStanding = { resource: string | null; limit: number; used: number; held: number; requested: number };
-type ShareStanding = { flavor: string | null; used: Resources; entitled: Resources; max: Resources };
+type ShareStanding = {
+  flavor: string | null;
+  used: Resources;
+  entitled: Resources;
+  guaranteed: Resources;
+  reserved: Resources;
+  max: Resources;
+};
 type Filter = { plugin: string | null; nodes: number; reasons: ReasonCount[] };
 type NearMiss = { node: string; objections: { plugin: string; reason: string }[]; lacks: Resources };
 type Suggestion = { changes: { text: string }[]; node: string | null; after: number; contested: boolean };

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use bayplan_sim::layout::{counted, escape_controls, grid};
-use bayplan_web::api::{Explanation, Filter, NearMiss, ScoredNode, Suggestion, WaitCause};
+use bayplan_web::api::{Explanation, Filter, NearMiss, ScoredNode, ShareStanding, Suggestion, WaitCause};
 
 use super::figures::{amount_of, between, has_figure, on_flavor, quantity, quantity_or_dash, size};
 
@@ -44,9 +44,12 @@ impl Display for Text<'_> {
             writeln!(f, "\nWhy it evicts nothing")?;
             explanation.preemption.iter().try_for_each(|line| writeln!(f, "  {}", escape_controls(line)))?;
         }
-        if explanation.shares.iter().any(|share| share.flavor.is_some()) && !explanation.requests.is_empty() {
+        if explanation.shares.iter().any(|share| share.flavor.is_some() || !share.reserved.is_empty())
+            && !explanation.requests.is_empty()
+        {
             writeln!(f, "\nIts queue's share")?;
             grid(f, &shares(explanation), 1)?;
+            explanation.shares.iter().try_for_each(|share| guarantee(f, share))?;
         }
         if !explanation.ranking.is_empty() {
             writeln!(
@@ -182,6 +185,22 @@ fn shares(explanation: &Explanation) -> Vec<[String; 4]> {
         }
     }
     rows
+}
+
+/// A line for what the queue is guaranteed, in all or in one flavor, if that is anything.
+fn guarantee(f: &mut Formatter<'_>, share: &ShareStanding) -> fmt::Result {
+    if share.guaranteed.is_empty() {
+        return Ok(());
+    }
+    let flavor = share.flavor.as_ref().map(|name| format!(" on {}", escape_controls(name)));
+    let reserved = (!share.reserved.is_empty()).then(|| format!("; reserved: {}", size(&share.reserved)));
+    writeln!(
+        f,
+        "  Guaranteed{}: {}{}",
+        flavor.unwrap_or_default(),
+        size(&share.guaranteed),
+        reserved.unwrap_or_default()
+    )
 }
 
 /// A column for each node, and a row for each plugin.

@@ -172,6 +172,10 @@ pub struct ShareStanding {
     pub used: Amount,
     /// What it is entitled to now.
     pub entitled: Limit,
+    /// What it is guaranteed.
+    pub guaranteed: Amount,
+    /// The part of that which is never lent. A flavor has none.
+    pub reserved: Amount,
     /// The most that it may have.
     pub max: Limit,
 }

@@ -55,6 +55,8 @@ pub enum SuggestedChange {
     DropTopology(Name),
     /// Raise this limit to what it [needs](LimitStanding::needed).
     RaiseLimit(LimitStanding),
+    /// Lower what another queue has reserved of a resource to so many units.
+    LowerReserved(QueuePath, ResourceName, u128),
     /// End the pause of a queue.
     ResumeQueue(QueuePath),
     /// Let a strict queue pass over what cannot start.
@@ -70,7 +72,11 @@ pub enum SuggestedChange {
 impl SuggestedChange {
     /// Whether it is a change to the pod, and so helps no other.
     pub fn is_own(&self) -> bool {
-        !self.adds_room() && !matches!(self, Self::RaiseLimit(_) | Self::ResumeQueue(_) | Self::RelaxOrder(_))
+        !self.adds_room()
+            && !matches!(
+                self,
+                Self::RaiseLimit(_) | Self::LowerReserved(..) | Self::ResumeQueue(_) | Self::RelaxOrder(_)
+            )
     }
 
     pub(crate) fn adds_room(&self) -> bool {
@@ -86,6 +92,7 @@ impl SuggestedChange {
             Self::RemoveGates(_) | Self::ResumeQueue(_) => 5,
             Self::Uncordon(_) | Self::RelaxOrder(_) => 15,
             Self::RaiseLimit(_) => 20,
+            Self::LowerReserved(..) => 25,
             Self::LowerRequest(name, units) => 10 + cut(*units, pod.shape.requests.actual().get(name)),
             Self::LowerMinimum(least) => 10 + cut(*least as u128, members as u128),
             Self::SoftenSpread | Self::Tolerate(_) => 30,
@@ -173,6 +180,9 @@ impl fmt::Display for SuggestedChange {
                         write!(f, "from {} running application(s) to {}", standing.limit, standing.needed())
                     }
                 }
+            }
+            Self::LowerReserved(queue, name, units) => {
+                write!(f, "lower what queue {queue} has reserved to {name}={}", name.display(*units))
             }
             Self::ResumeQueue(queue) => write!(f, "take queue {queue} out of brakes.paused-queues"),
             Self::RelaxOrder(queue) => write!(f, "set the order of queue {queue} to fifo"),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bayplan_framework::engine::{BindFailure, Cycle, Failure};
 use bayplan_framework::extender::Verbs;
 use bayplan_framework::internal::{CycleExt, ExtenderSet, interested_extenders};
-use bayplan_framework::model::Name;
+use bayplan_framework::model::{Name, Uid};
 use bayplan_framework::plugin::Change;
 
 use super::Applier;
@@ -114,24 +114,31 @@ impl Applier<'_> {
         self.outbox.actions.push(Action::Bind(Binding { cycle, node, task_id, task_limit, is_pre_bind }));
     }
 
-    /// Undoes the start of a pod whose bind has not left the loop yet, so that it need not be evicted. Returns whether
-    /// it could.
-    pub(super) fn take_back_start(&mut self, id: PodId) -> bool {
-        let pending = &self.state.pending()[id];
-        let Phase::Assumed(assumed) = &pending.phase else { return false };
-        let (Stage::PreBinding(task_id, _) | Stage::Binding(task_id)) = assumed.stage else { return false };
-        // An earlier bind may yet take effect, or its PreBind plugins have run.
-        let has_left = assumed.in_doubt_until.is_some() || pending.attempts.was_taken_back;
+    /// Undoes the start of those `pods` whose binds have not left the loop yet, so that they need not be evicted. They
+    /// started together, so none is taken back unless each can be.
+    pub(super) fn take_back_starts(&mut self, pods: &[Uid]) {
+        let ids: Vec<_> = pods.iter().filter_map(|uid| self.state.pending().id(uid)).collect();
+        // An earlier bind may yet take effect.
+        let is_in_doubt = |id: &PodId| matches!(&self.state.pending()[*id].phase, Phase::Assumed(assumed) if assumed.in_doubt_until.is_some());
+        if !ids.iter().any(is_in_doubt) && self.outbox.unsent.may_take_back_start(&ids) {
+            for id in ids {
+                self.take_back_start(id);
+            }
+        }
+    }
+
+    fn take_back_start(&mut self, id: PodId) {
+        let Phase::Assumed(assumed) = &self.state.pending()[id].phase else { return };
+        let (Stage::PreBinding(task_id, _) | Stage::Binding(task_id)) = assumed.stage else { return };
+        // After its first action, its PreBind plugins have run.
         let is_its_first = |action: &mut Action| matches!(action, Action::Bind(binding) if binding.task_id == task_id && binding.is_pre_bind == binding.cycle.has_pre_bind());
-        let unsent = self.outbox.actions.extract_if(.., |action| !has_left && is_its_first(action)).next();
-        let Some(Action::Bind(Binding { cycle, task_limit, .. })) = unsent else { return false };
+        let unsent = self.outbox.actions.extract_if(.., is_its_first).next();
+        let Some(Action::Bind(Binding { cycle, task_limit, .. })) = unsent else { return };
         self.end_task(task_limit);
         self.set_stage(id, Stage::Retrying(cycle));
-        self.state.attempts_mut(id).was_taken_back = true;
         self.withdraw(id);
         self.release_hold_of(id);
         self.enqueue(id);
-        true
     }
 
     pub(crate) fn settle_binding(&mut self, binding: Binding, result: Result<(), BindFailure>) {

@@ -23,6 +23,10 @@ impl Applier<'_> {
             awaited.iter().filter_map(|uid| Some(self.state.on_node(uid)?.node.clone())).collect();
         let cause = evictions.iter().map(|eviction| eviction.cause).min().unwrap_or(EvictionCause::Reclaim);
         let later = awaited.clone();
+        // Room that it has waited for is not given up again.
+        if cause == EvictionCause::Reclaim && work.holds.is_empty() {
+            self.outbox.unsent.note_plan(spots.iter().map(|(id, _)| *id));
+        }
         let places: Vec<_> = spots.iter().map(|(id, node)| (*id, Some(node.clone()))).collect();
         self.hold(HoldPurpose::Preemption(awaited, cause), &places, &watched);
         self.release_holds(work);
@@ -58,6 +62,7 @@ impl Applier<'_> {
         self.set_nomination(id, Some(candidate.node.clone()));
         if is_new {
             self.displace_nominees(&candidate.node, &Arc::clone(self.state.pending()[id].pod()));
+            self.displace(&work.passed, std::slice::from_ref(&candidate.node));
         }
         // Parked first, so that a victim that leaves at once wakes it.
         self.park(id, rejection, rejection.message().into(), false);
@@ -67,33 +72,29 @@ impl Applier<'_> {
         AttemptResult::Unschedulable
     }
 
+    /// Returns the victims for which an eviction has been ordered.
     pub(crate) fn evict_planned(
         &mut self,
-        PlannedEviction { victims, whole_gang, cause, message }: &PlannedEviction,
+        eviction @ PlannedEviction { victims, whole_gang, cause, message }: &PlannedEviction,
         preemptor: Option<PodId>,
-    ) {
+    ) -> Vec<Uid> {
         let preemptor = preemptor.map(|id| Arc::clone(self.state.pending()[id].pod()));
-        if let Some(gang) = whole_gang.filter(|_| self.state.settings().brakes.evictions == EvictionMode::On)
-        {
-            self.state.note_gang_eviction(gang);
-        }
-        // A gang's start is taken back whole or not at all.
-        let members: Vec<_> = victims
-            .iter()
-            .filter(|_| whole_gang.is_some())
-            .filter_map(|uid| self.state.pending().id(uid))
-            .collect();
-        if members.iter().any(|id| self.state.pending()[*id].attempts.was_taken_back) {
-            for id in members {
-                self.state.attempts_mut(id).was_taken_back = true;
+        if self.state.settings().brakes.evictions == EvictionMode::On {
+            if let Some(gang) = whole_gang {
+                self.state.note_gang_eviction(*gang);
             }
+            eviction.sets().for_each(|set| self.take_back_starts(set));
         }
+        let mut ordered = Vec::new();
         for victim in victims {
-            self.evict(victim, preemptor.as_ref(), *cause, message.clone());
+            if self.evict(victim, preemptor.as_ref(), *cause, message.clone()) {
+                ordered.push(victim.clone());
+            }
             if whole_gang.is_some() {
                 self.state.repeat_on_failure(victim);
             }
         }
+        ordered
     }
 
     pub(crate) fn release_placeholders(&mut self) {
@@ -104,28 +105,29 @@ impl Applier<'_> {
         }
     }
 
+    /// Returns whether that takes an eviction, which a pod that has not started or is leaving does not.
     pub(super) fn evict(
         &mut self,
         uid: &Uid,
         preemptor: Option<&Arc<Pod>>,
         cause: EvictionCause,
         message: Name,
-    ) {
+    ) -> bool {
         // Every eviction passes here, so that none can slip past the switch.
         if self.state.settings().brakes.evictions != EvictionMode::On {
-            return self
-                .outbox
-                .actions
-                .extend(self.state.withhold(uid, preemptor, cause, message).map(Action::Withheld));
+            let withheld = self.state.withhold(uid, preemptor, cause, message);
+            self.outbox.actions.extend(withheld.map(Action::Withheld));
+            return false;
         }
         let Some((victim, node)) =
             self.state.on_node(uid).map(|placed| (Arc::clone(&placed.submission.pod), placed.node.clone()))
         else {
-            return;
+            return false;
         };
         if let Some(id) = self.state.pending().id(uid) {
             if let Some((hold, _)) = self.state.pending()[id].hold {
-                return self.revoke(hold);
+                self.revoke(hold);
+                return false;
             }
             let other_work = preemptor
                 .map_or_else(|| "other work".to_owned(), |pod| format!("{pod}, which has a higher priority"));
@@ -134,17 +136,19 @@ impl Applier<'_> {
             } else {
                 "node(s) were needed for other work".to_owned()
             };
-            if self.deny(id, "preemption", reason) || self.take_back_start(id) {
-                return self.release_hold_of(id);
+            if self.deny(id, "preemption", reason) {
+                self.release_hold_of(id);
+                return false;
             }
         }
         if victim.is_terminating() {
-            return;
+            return false;
         }
         let eviction = Eviction { victim, node, preemptor: preemptor.cloned(), cause, message };
         let change = self.state.order_eviction(&eviction);
         self.announce_any(change);
         self.outbox.actions.push(Action::Evict(eviction));
+        true
     }
 
     /// Retries the failed evictions of members whose gang was to go whole, unless the gang has its minimum after all.

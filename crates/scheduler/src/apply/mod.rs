@@ -26,7 +26,7 @@ use bayplan_framework::model::Uid;
 use bayplan_framework::plugin::Change;
 
 pub(crate) use self::notices::{Notices, PUBLISH_INTERVAL, WarningSource};
-use self::spare::UnsentEviction;
+use self::spare::Unsent;
 pub(crate) use self::tasks::Tasks;
 use crate::api::{Action, AttemptResult, Eviction};
 use crate::decide::{Decided, Decision, Findings, Preemption};
@@ -37,8 +37,7 @@ use crate::state::{AccountChange, Assignments, State, Work};
 #[derive(Debug, Default)]
 pub(crate) struct Outbox {
     actions: Vec<Action>,
-    /// The latest of the evictions among them, which a later decision may make needless.
-    unsent_evictions: Vec<UnsentEviction>,
+    unsent: Unsent,
     tasks: Tasks,
     /// The members that were to go with their gangs and could not be evicted, in the order in which to try again.
     stragglers: VecDeque<(SystemTime, Eviction)>,
@@ -51,7 +50,7 @@ impl Outbox {
     }
 
     pub(crate) fn hand_over(&mut self, out: &mut Vec<Action>) {
-        self.unsent_evictions.clear();
+        self.unsent = Unsent::default();
         out.append(&mut self.actions);
     }
 
@@ -83,6 +82,7 @@ impl Applier<'_> {
         Decided { work, decision, mut findings }: Decided,
     ) -> Option<AttemptResult> {
         self.apply_findings(&work, &mut findings);
+        self.outbox.unsent.note_decision(&work);
         Some(match decision {
             Decision::Start { assignments, lenders } => self.start(&work, assignments, &lenders),
             Decision::Preempt(Preemption::Planned(plan, shortage)) => {

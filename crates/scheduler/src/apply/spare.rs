@@ -1,73 +1,140 @@
 //! Takes back the evictions that a later decision has made needless, as long as they have not left the loop.
 
+use std::collections::BTreeSet;
+
 use bayplan_framework::model::{Lifecycle, Name, Uid};
 use bayplan_objects::Quota;
 use foldhash::HashSet;
 
 use super::Applier;
 use crate::api::{Action, EvictionCause};
-use crate::decide::{PlannedEviction, is_needless};
-use crate::state::{GangId, HoldPurpose, State, Work};
+use crate::decide::{PlannedEviction, is_needless, overtaking_work};
+use crate::state::{GangId, HoldId, HoldPurpose, PodId, State, Work};
 
 /// So many of the latest evictions are looked at again.
 const MOST_RECONSIDERED: usize = 16;
 
-/// Pods that were evicted together, and whose evictions are still in the outbox.
+/// What can still be taken back of the decisions whose actions are in the outbox.
+#[derive(Debug, Default)]
+pub(super) struct Unsent {
+    /// The latest evictions.
+    evictions: Vec<UnsentEviction>,
+    /// Whether work may have lost the room that those were for.
+    needs_review: bool,
+    /// The pods for which reclaim has planned.
+    planned: BTreeSet<PodId>,
+    /// The pods whose plan, and those whose start, has been taken back. Each is done only once, so that a step ends.
+    lost_plan: BTreeSet<PodId>,
+    lost_start: BTreeSet<PodId>,
+}
+
+/// Pods that were evicted together.
 #[derive(Debug)]
-pub(super) struct UnsentEviction {
+struct UnsentEviction {
     victims: Vec<Uid>,
     whole_gang: Option<GangId>,
+}
+
+impl Unsent {
+    pub(super) fn note_decision(&mut self, work: &Work) {
+        self.needs_review |= !work.passed.is_empty();
+    }
+
+    pub(super) fn note_plan(&mut self, pods: impl Iterator<Item = PodId>) {
+        self.planned.extend(pods);
+    }
+
+    /// Whether these pods' start may be taken back. If so, it may not be again.
+    pub(super) fn may_take_back_start(&mut self, pods: &[PodId]) -> bool {
+        let is_first = !pods.iter().any(|id| self.lost_start.contains(id));
+        self.lost_start.extend(pods.iter().filter(|_| is_first));
+        is_first
+    }
+
+    /// The holds of the plans that can be taken back with all their victims, oldest first.
+    fn plans(&self, state: &State) -> Vec<HoldId> {
+        let is_unsent = |uid| self.evictions.iter().any(|unsent| unsent.victims.contains(uid));
+        let holds = self.planned.iter().filter_map(|id| Some(state.pending().get(*id)?.hold?.0));
+        let holds = holds.collect::<BTreeSet<_>>().into_iter().filter(|id| {
+            let hold = &state.holds().all[id];
+            matches!(&hold.purpose, HoldPurpose::Preemption(awaited, _) if awaited.iter().all(is_unsent))
+                && !hold.spots().any(|(pod, _)| self.lost_plan.contains(&pod))
+        });
+        holds.collect()
+    }
 }
 
 impl Applier<'_> {
     /// Evicts the victims of one decision, and spares earlier ones whose room is no longer needed. `later` has all the
     /// pods that the work counts on to go.
     pub(super) fn evict_and_spare(&mut self, evictions: &[PlannedEviction], work: &Work, later: &[Uid]) {
-        let mut earlier = std::mem::take(&mut self.outbox.unsent_evictions);
-        let first_action = self.outbox.actions.len();
+        let mut new = Vec::new();
         for eviction in evictions {
-            self.evict_planned(eviction, Some(work.head));
+            let ordered: HashSet<_> = self.evict_planned(eviction, Some(work.head)).into_iter().collect();
+            let is_for_room = matches!(eviction.cause, EvictionCause::Reclaim | EvictionCause::Priority);
+            let can_stay = |uid| self.state.bound().contains_key(uid) && ordered.contains(uid);
+            let sets = eviction.sets().filter(|set| is_for_room && set.iter().all(can_stay));
+            new.extend(
+                sets.map(|set| UnsentEviction { victims: set.to_vec(), whole_gang: eviction.whole_gang }),
+            );
         }
-        let ordered = self.outbox.actions.iter().skip(first_action).filter_map(|action| match action {
-            Action::Evict(eviction) => Some(eviction.victim.uid.clone()),
-            _ => None,
-        });
-        let ordered: HashSet<_> = ordered.collect();
 
         // A spare member cannot stay behind a gang that is ended, unless it can run alone.
-        earlier.retain(|UnsentEviction { victims, .. }| {
+        self.outbox.unsent.evictions.retain(|UnsentEviction { victims, .. }| {
             let gang = self.state.submission_of(&victims[0]).and_then(|victim| self.state.gangs().of(victim));
             gang.is_none_or(|gang| self.state.gangs()[gang].needs_one_pod_at_most())
                 || evictions.iter().all(|eviction| eviction.whole_gang != gang)
         });
+        // Work that has taken the place of a holder may need none of that one's victims.
+        self.spare_needless(later, |state, victims| {
+            !work.passed.is_empty() || frees_room_near(state, later, victims)
+        });
+
+        let unsent = &mut self.outbox.unsent.evictions;
+        unsent.append(&mut new);
+        unsent.drain(..unsent.len().saturating_sub(MOST_RECONSIDERED));
+    }
+
+    /// Once nothing is left to try, spares the victims of work that has lost its room. Returns whether there were any.
+    pub(crate) fn review_evictions(&mut self) -> bool {
+        std::mem::take(&mut self.outbox.unsent.needs_review) && self.spare_needless(&[], |_, _| true)
+    }
+
+    /// Once nothing is left to try, takes back the plans that keep owed work out of free room, and spares their
+    /// victims. Returns the first pod of that work, which has to be tried before the others plan again.
+    pub(crate) fn take_back_plans(&mut self) -> Option<PodId> {
+        let plans = Some(self.outbox.unsent.plans(self.state)).filter(|plans| !plans.is_empty())?;
+        let Some((head, passed)) = overtaking_work(&mut self.state.begin(), self.scheduling_queue, &plans)
+        else {
+            self.outbox.unsent.planned.clear();
+            return None;
+        };
+        for id in passed {
+            self.outbox.unsent.lost_plan.extend(self.state.holds().all[&id].spots().map(|(pod, _)| pod));
+            self.revoke(id);
+        }
+        self.spare_needless(&[], |_, _| true);
+        self.scheduling_queue.wake_now(self.state, head);
+        Some(head)
+    }
+
+    /// Spares those of the victims that `is_concerned` accepts which are not needed if the `later` ones go. Returns
+    /// whether there were any.
+    fn spare_needless(&mut self, later: &[Uid], is_concerned: impl Fn(&State, &[Uid]) -> bool) -> bool {
+        let (mut evictions, mut has_spared) = (std::mem::take(&mut self.outbox.unsent.evictions), false);
         // Whole gangs first, since those lose the most.
-        earlier.sort_by_key(|unsent| unsent.whole_gang.is_none());
-        earlier.retain_mut(|unsent| {
-            // Work that has taken the place of a holder may need none of that one's victims.
-            if !work.passed.is_empty() || frees_room_near(self.state, later, &unsent.victims) {
+        evictions.sort_by_key(|unsent| unsent.whole_gang.is_none());
+        evictions.retain_mut(|unsent| {
+            if is_concerned(self.state, &unsent.victims) {
                 let staying = self.needless_part_of(unsent, later);
                 self.spare(&staying, later);
                 unsent.victims.retain(|victim| !staying.contains(victim));
+                has_spared |= !staying.is_empty();
             }
             !unsent.victims.is_empty()
         });
-
-        let is_for_room = |eviction: &&PlannedEviction| {
-            matches!(eviction.cause, EvictionCause::Reclaim | EvictionCause::Priority)
-                && eviction
-                    .victims
-                    .iter()
-                    .all(|uid| self.state.bound().contains_key(uid) && ordered.contains(uid))
-        };
-        let new = evictions.iter().filter(is_for_room).filter(|eviction| !eviction.victims.is_empty());
-        earlier.extend(new.flat_map(|PlannedEviction { victims, whole_gang, .. }| {
-            let together = if whole_gang.is_some() { victims.len() } else { 1 };
-            victims
-                .chunks(together)
-                .map(|victims| UnsentEviction { victims: victims.to_vec(), whole_gang: *whole_gang })
-        }));
-        earlier.drain(..earlier.len().saturating_sub(MOST_RECONSIDERED));
-        self.outbox.unsent_evictions = earlier;
+        self.outbox.unsent.evictions = evictions;
+        has_spared
     }
 
     /// The victims that can stay: all, or enough of a small elastic gang to make up its minimum, or none.

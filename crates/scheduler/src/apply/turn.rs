@@ -63,13 +63,7 @@ impl Applier<'_> {
 
     /// Blocks work that can neither evict nor reserve, if a limit has no room for it. Returns whether it did.
     fn block_if_over_limit(&mut self, work: &Work) -> bool {
-        let Some(quota) = self
-            .state
-            .limit_request_of(work)
-            .and_then(|request| Some(self.state.ledger().breach(&request)?.quota.id()))
-        else {
-            return false;
-        };
+        let Some(quota) = self.state.breached_limit(work) else { return false };
         self.release_holds(work);
         self.block_under_limit(work, quota, &Findings::default());
         true

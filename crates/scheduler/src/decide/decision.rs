@@ -76,6 +76,13 @@ pub(crate) struct PlannedEviction {
     pub(crate) message: Name,
 }
 
+impl PlannedEviction {
+    /// The victims that can only go or stay together: the whole gang, or each pod by itself.
+    pub(crate) fn sets(&self) -> impl Iterator<Item = &[Uid]> {
+        self.victims.chunks(if self.whole_gang.is_some() { self.victims.len().max(1) } else { 1 })
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct NewReservation {
     pub(crate) reservation: Reservation,
@@ -169,6 +176,10 @@ pub(super) enum Shield {
     Entitlement(QueueId, ResourceName, Option<FlavorId>),
     /// The victim may not be evicted, by its own word or that of this queue.
     Protection(QueueId),
+    /// The victim has not run for the minimum time of this queue.
+    MinRuntime(QueueId),
+    /// The work has not waited for the delay of this queue.
+    Delay(QueueId),
     /// The victim's gang is far larger than what is owed.
     Proportion(GangId),
 }

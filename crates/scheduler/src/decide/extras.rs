@@ -40,13 +40,25 @@ pub(super) fn look_ahead(
     findings: &mut Findings,
 ) -> Option<Lookahead> {
     let waiting = members_to_plan_for(txn, work)?;
+    // What it learns of the extra members says nothing of the work itself.
+    let mut spent = Findings::default();
+    let lookahead = try_with_extras(txn, scheduling_queue, work, waiting, &mut spent);
+    findings.effort += spent.effort;
+    lookahead
+}
+
+fn try_with_extras(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &mut Work,
+    waiting: Vec<PodId>,
+    spent: &mut Findings,
+) -> Option<Lookahead> {
     let shape = |id: &PodId| &txn.pending()[*id].pod().shape;
     let are_alike =
         waiting.iter().all(|id| shape(id) == shape(&work.head)) && txn.topology_of(work).is_none();
 
-    // What it learns of the extra members says nothing of the work itself.
-    let mut spent = Findings::default();
-    let mut best = outlook(txn, scheduling_queue, work.clone(), &mut spent)?;
+    let mut best = outlook(txn, scheduling_queue, work.clone(), spent)?;
     // Wherever one of them goes, it leaves the others as much room.
     if are_alike && matches!(best, Outlook::Fits(_)) {
         return None;
@@ -57,9 +69,8 @@ pub(super) fn look_ahead(
         let extras = members.len() - base.len();
         let mut grown = Work { extras, ..txn.gang_work(work.head, members)? };
         grown.holds.clone_from(&work.holds);
-        best = outlook(txn, scheduling_queue, grown, &mut spent).unwrap_or(best);
+        best = outlook(txn, scheduling_queue, grown, spent).unwrap_or(best);
     }
-    findings.effort += spent.effort;
 
     match best {
         _ if best.members().len() == base.len() => None,
@@ -68,8 +79,7 @@ pub(super) fn look_ahead(
             for (number, (gang, head)) in scheduling_queue.active_gangs_beside(work).into_iter().enumerate() {
                 let minimum = txn.minimum_of(gang, head);
                 if number == MOST_RIVALS
-                    || minimum
-                        .is_some_and(|rival| outlook(txn, scheduling_queue, rival, &mut spent).is_some())
+                    || minimum.is_some_and(|rival| outlook(txn, scheduling_queue, rival, spent).is_some())
                 {
                     return None;
                 }
@@ -82,8 +92,7 @@ pub(super) fn look_ahead(
             let spots =
                 spots.map(|(id, node)| Some((*id, txn.snapshot().node_named(node).map(NodeView::id)?)));
             let (spots, mut trial) = (spots.collect::<Option<Vec<_>>>()?, txn.checkpoint());
-            let request = trial.limit_request_of(&trial.gang_work(work.head, base)?);
-            request.is_none_or(|request| trial.ledger().breach(&request).is_none()).then_some(())?;
+            trial.breached_limit(&trial.gang_work(work.head, base)?).is_none().then_some(())?;
             trial.lift_holds_of(work);
             place_on(&mut trial, &spots).ok()?;
             trial.keep();

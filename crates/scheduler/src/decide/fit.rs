@@ -113,10 +113,7 @@ pub(crate) fn find_room(
 /// Assigns every member, or none.
 pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
     let check_limits = |state: &State, work: &Work| {
-        let breached = state
-            .limit_request_of(work)
-            .and_then(|request| Some(state.ledger().breach(&request)?.quota.id()));
-        breached.map_or(Ok(()), |quota| Err(FitError::Limit(quota)))
+        state.breached_limit(work).map_or(Ok(()), |quota| Err(FitError::Limit(quota)))
     };
     if !txn.is_composite(work) {
         check_limits(txn, work)?;

@@ -11,6 +11,7 @@ mod extras;
 mod fit;
 mod members;
 mod needless;
+mod overtake;
 mod plan;
 mod preempt;
 mod reserve;
@@ -32,13 +33,14 @@ use self::extenders::room_with_extenders;
 use self::extras::{Lookahead, look_ahead};
 pub(crate) use self::fit::{FitError, find_room, try_start};
 pub(crate) use self::needless::is_needless;
+pub(crate) use self::overtake::overtaking_work;
 pub(crate) use self::plan::{Aim, plan, plan_trim};
 use self::preempt::{Victims, choose_candidate, evict_by_plan, obstacle_to_reclaim, seek_victims};
 pub(crate) use self::preempt::{awaits_only, eviction_for, eviction_prospects, plan_by_priority};
 use self::reserve::reserve_or_wait;
 use crate::api::{Plans, Reply, sentence};
 use crate::queue::{SchedulingQueue, capacity_watch};
-use crate::state::{ChangeCursor, State, Txn, Work};
+use crate::state::{ChangeCursor, RoomLimit, State, Txn, Work};
 
 /// The work whose turn it is.
 #[derive(Debug)]
@@ -120,7 +122,7 @@ fn lack_nodes(
         (!rejection.resolvable().is_empty() || placed > 0 || txn.topology_of(work).is_some())
             && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
     let hint = hint_of_other_partition(txn, work, &cycle, &rejection);
-    let mut note = room_limits_in_words(txn, work);
+    let mut note = room_limits_in_words(txn, work, &room_limits);
     note.extend(
         (room.is_none() && could_pods_help).then(|| obstacle_to_reclaim(txn, work, findings)).flatten(),
     );
@@ -143,9 +145,8 @@ fn lack_nodes(
     }
 }
 
-/// A sentence on each room limit that keeps the work off some nodes.
-pub(crate) fn room_limits_in_words(state: &State, work: &Work) -> String {
-    let limits = state.room_limits(work);
+/// A sentence on each of the room limits that keep the work off some nodes.
+pub(crate) fn room_limits_in_words(state: &State, work: &Work, limits: &[RoomLimit]) -> String {
     limits
         .iter()
         .map(|limit| format!(" {}", sentence(&state.describe_room_limit(limit, work))))

@@ -61,9 +61,7 @@ fn waiters_for(state: &State, victims: &[Uid]) -> Vec<Waiter> {
 fn still_has_room(txn: &mut Txn<'_>, Waiter { spots, .. }: &Waiter) -> bool {
     let work =
         spots.first().and_then(|(first, _)| txn.gang_work(*first, spots.iter().map(|(id, _)| *id).collect()));
-    let has_quota =
-        |work| txn.limit_request_of(&work).is_none_or(|request| txn.ledger().breach(&request).is_none());
-    work.is_some_and(has_quota)
+    work.is_some_and(|work| txn.breached_limit(&work).is_none())
         && spots.iter().all(|(id, node)| {
             let (Some(member), Some(node)) =
                 (txn.single_pod_work(*id), txn.snapshot().node_named(node).map(NodeView::id))

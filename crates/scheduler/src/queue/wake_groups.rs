@@ -277,7 +277,9 @@ impl SchedulingQueue {
             let first = order.first().and_then(|order_key| self.class_of(order_key.id));
             rivals.retain(|class| first.is_none_or(|first| *class == first));
         }
-        rivals.into_iter().for_each(|class| self.wake(class, state.now()));
+        for class in rivals {
+            self.wake(class, state.now());
+        }
     }
 
     /// Whether a class would be ordered with most others if it were woken now.

@@ -69,11 +69,15 @@ impl Scheduler {
             ingest.settle(&mut apply);
             // 2. Which pod is next?
             let has_room = |extenders| apply.outbox.tasks().has_room(TaskLimit::Extenders(extenders));
-            let Some(id) = apply.scheduling_queue.next(apply.state, has_room) else {
-                if apply.scheduling_queue.wake_reclaim_waiters(apply.state) {
+            let id = match apply.scheduling_queue.next(apply.state, has_room) {
+                Some(id) => id,
+                None if apply.scheduling_queue.wake_reclaim_waiters(apply.state)
+                    || apply.review_evictions() =>
+                {
                     continue;
                 }
-                break;
+                None if let Some(id) = apply.take_back_plans() => id,
+                None => break,
             };
             // 3. May it be tried, and with which other members of its gang?
             let profile = apply.state.pending()[id].profile.name().clone();

@@ -8,6 +8,7 @@ use bayplan_framework::extender::Verbs;
 use bayplan_framework::internal::{ExtenderSet, SharedCharges, interested_extenders};
 use bayplan_framework::model::Shape;
 use bayplan_framework::snapshot::PartitionId;
+use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
@@ -135,6 +136,11 @@ impl State {
         let holds = work.holds.iter().chain(&work.passed).copied().chain(quota_reservation.map(|(id, _)| id));
         holds.filter_map(|id| self.holds.get(id)).for_each(|hold| request.credit.merge(&hold.promises));
         Some(request)
+    }
+
+    /// The first of the work's limits that has no room for it.
+    pub(crate) fn breached_limit(&self, work: &Work) -> Option<QuotaId> {
+        Some(self.ledger.breach(&self.limit_request_of(work)?)?.quota.id())
     }
 
     /// The work's size, and the part of it that does not count toward its queue's use yet.

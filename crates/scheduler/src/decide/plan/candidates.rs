@@ -91,11 +91,16 @@ impl Planner<'_> {
         let (submission, pod) = (placed_pod.submission, &placed_pod.submission.pod);
         let Eligibility { reasons, changes_at } = judge(self, &placed_pod);
         self.findings.retry_by(changes_at);
-        if reasons == [None; 2] && placed_pod.entry.is_protected() && self.findings.shield.is_none() {
-            let queue = state
+        if reasons == [None; 2]
+            && self.findings.shield.is_none()
+            && let Some(queue) = state
                 .queue_of_pod(&placed_pod)
-                .filter(|queue| self.work.is_some_and(|work| work.queue != *queue));
-            self.findings.shield = queue.map(Shield::Protection);
+                .filter(|queue| self.work.is_some_and(|work| work.queue != *queue))
+        {
+            let is_young =
+                changes_at.is_some() && state.ledger().queues[queue].settings.min_runtime.is_some();
+            let protection = placed_pod.entry.is_protected().then_some(Shield::Protection(queue));
+            self.findings.shield = protection.or(is_young.then_some(Shield::MinRuntime(queue)));
         }
         self.findings.has_seen_lower_priority |=
             reasons.contains(&Some(VictimReason::Evicted(EvictionCause::Priority)));

@@ -34,6 +34,13 @@ pub(super) enum Grounds {
     Flavor(FlavorId),
 }
 
+impl Grounds {
+    /// Whether the work has nothing stronger than a weighted share.
+    fn is_for_share(self) -> bool {
+        matches!(self, Self::Above(Claim::WeightedShare) | Self::BetterOff)
+    }
+}
+
 /// What giving up some of a resource does to a victim's queue. Later ones cut deeper.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cut {
@@ -86,7 +93,13 @@ impl Planner<'_> {
                         levels: &levels,
                         freed: Some(freed),
                     });
-                    let found = case(load, work.queue, allowed.depth).grounds_for_reclaim(claims)?;
+                    let case = case(load, work.queue, allowed.depth);
+                    let mut found = case.grounds_for_reclaim(claims)?;
+                    // A gang's minimum goes before the extra members of another, so it is not their last victim.
+                    if found.is_for_share() && set.victims.len() > 1 && state.is_extra_member(work.head) {
+                        found =
+                            case.no_deeper_than(ReclaimDepth::WeightedShare).grounds_for_reclaim(claims)?;
+                    }
                     if self.is_out_of_proportion(work, set, load, lack, found) {
                         return Err(set.gang.map(Shield::Proportion));
                     }
@@ -125,8 +138,7 @@ impl Planner<'_> {
         grounds: Grounds,
     ) -> bool {
         let (state, queues) = (&*self.txn, &self.txn.ledger().queues);
-        let is_for_share = matches!(grounds, Grounds::Above(Claim::WeightedShare) | Grounds::BetterOff);
-        if !is_for_share || set.victims.len() <= SMALL_GANG {
+        if !grounds.is_for_share() || set.victims.len() <= SMALL_GANG {
             return false;
         }
         let top = queues.side(work.queue, load.queue).last().and_then(|top| queues[*top].parent);

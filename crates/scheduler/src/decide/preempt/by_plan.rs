@@ -1,12 +1,14 @@
 //! Says for which causes a plan may evict, and takes the first plan that works.
 
+use std::cell::LazyCell;
+
 use bayplan_framework::model::DisruptionBudget;
 use foldhash::HashSet;
 
 use super::RoomMade;
 use super::custom_policy::expendable_pods;
 use crate::api::LONGEST_DELAY;
-use crate::decide::decision::{Findings, PlannedPreemption};
+use crate::decide::decision::{Findings, PlannedPreemption, Shield};
 use crate::decide::members::MOST_ALTERNATIVES;
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
@@ -149,7 +151,8 @@ fn would_be_overtaken(txn: &mut Txn<'_>, work: &Work, planned: &Plan, findings: 
 
 /// Whether the work could reclaim, or other members of its gang could in its place.
 pub(super) fn could_reclaim(state: &State, work: &Work) -> bool {
-    let could = |work: &Work| state.could_reclaim(work, || state.surpluses());
+    let surpluses = LazyCell::new(|| state.surpluses());
+    let could = |work: &Work| state.could_reclaim(work, || &*surpluses);
     could(work) || state.alternatives_to(work, None, MOST_ALTERNATIVES).iter().any(could)
 }
 
@@ -167,6 +170,9 @@ fn causes_owed(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Allow
         findings.retry_by(Some(due).filter(|due| *due > txn.now()));
         txn.refresh_shares();
         reclaim = due <= txn.now() && could_reclaim(txn, work);
+        if due > txn.now() {
+            findings.shield = Some(Shield::Delay(work.queue));
+        }
     }
     AllowedCauses { recall, reclaim, ..AllowedCauses::default() }
 }

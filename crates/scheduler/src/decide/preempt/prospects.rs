@@ -1,5 +1,7 @@
 //! What evictions could do for some work, in words. Real plans are made, and none is carried out.
 
+use std::cmp::Reverse;
+
 use bayplan_framework::internal::{has_custom_policy, has_priority_policy};
 use bayplan_framework::model::PreemptionPolicy;
 use bayplan_resources::ResourceName;
@@ -9,7 +11,7 @@ use crate::api::{LONGEST_DELAY, listed};
 use crate::decide::decision::{Findings, Shield};
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
-use crate::state::{QueueId, State, Txn, Unowed, Work};
+use crate::state::{Claimant, QueueId, State, Txn, Unowed, Work, is_device};
 
 /// Why neither reclaim nor priority has made room for the work: a sentence on each.
 pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Vec<String> {
@@ -31,19 +33,23 @@ pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut 
     prospects.into_iter().map(|(Ok(text) | Err(text))| text).chain(brake).chain(bound).collect()
 }
 
-/// A sentence for the work's message, if an entitlement keeps it from reclaiming. It has no figures, since every change
-/// to those would be written to each pod.
+/// Sentences for the work's message, if a setting or an entitlement keeps it from reclaiming. They have no figures,
+/// since every change to those would be written to each pod.
 pub(in crate::decide) fn obstacle_to_reclaim(
     state: &State,
     work: &Work,
     findings: &Findings,
 ) -> Option<String> {
-    let unowed = || match state.check_owed(work, &state.claimant(work)) {
-        Err(Unowed::Beyond(queue, name)) => Some(Shield::Unowed(queue, name)),
-        _ => None,
+    let claimant = state.may_ever_reclaim(work).then(|| state.claimant(work))?;
+    let (shield, is_owed) = match state.check_owed(work, &claimant) {
+        Err(Unowed::Beyond(queue, name)) => (Some(Shield::Unowed(queue, name)), false),
+        verdict => (findings.shield.clone(), verdict.is_ok()),
     };
-    let shield = state.may_ever_reclaim(work).then(|| unowed().or_else(|| findings.shield.clone()))?;
+    let out_of_reach = is_owed.then(|| surplus_out_of_reach(state, work, &claimant)).flatten();
     in_words(state, shield.as_ref(), findings)
+        .into_iter()
+        .chain(out_of_reach)
+        .reduce(|text, more| text + &more)
 }
 
 /// What has kept reclaim from its victims, in sentences that each begin with a space.
@@ -51,6 +57,25 @@ fn in_words(state: &State, shield: Option<&Shield>, findings: &Findings) -> Opti
     let budget = findings.awaits_budgets.then(|| " A disruption budget keeps it from a victim.".to_owned());
     let shield = shield.map(|shield| format!(" {}", shield_in_words(state, shield)));
     shield.into_iter().chain(budget).reduce(|text, more| text + &more)
+}
+
+/// A sentence on the queue that has borrowed the most of what is short for the work, among those that a setting keeps
+/// it from reclaiming from. No plan looks at their pods.
+fn surplus_out_of_reach(state: &State, work: &Work, claimant: &Claimant) -> Option<String> {
+    let (queues, classes) = (&state.ledger().queues, state.classes_for(work));
+    let is_fenced_off = |id| !queues.is_within_fence(work.queue, Some(id));
+    // A device is what the work is about, so that is named first.
+    let name = claimant.short.iter().min_by_key(|name| !is_device(name))?;
+    let others = queues.iter().filter(|(id, queue)| {
+        queue.partition_id == work.partition_id
+            && *id != work.queue
+            && queue.has_applications()
+            && (!queue.is_reclaimable() || is_fenced_off(*id))
+    });
+    let borrowed = others.map(|(id, _)| (queues.borrowed_on(id, classes, name), Reverse(id)));
+    let (_, Reverse(id)) = borrowed.filter(|(units, _)| *units > 0).max()?;
+    let why = if is_fenced_off(id) { "is outside this pod's preemption-fence" } else { "is not reclaimable" };
+    Some(format!(" Queue {} has more {name} than it is entitled to, but {why}.", queues[id].path()))
 }
 
 fn shield_in_words(state: &State, shield: &Shield) -> String {
@@ -72,6 +97,18 @@ fn shield_in_words(state: &State, shield: &Shield) -> String {
         }
         Shield::Protection(queue) => {
             format!("Pods of queue {} in its way are not preemptable.", queues[*queue].path())
+        }
+        Shield::MinRuntime(queue) => {
+            format!(
+                "Pods of queue {} in its way have not run for its min-runtime yet.",
+                queues[*queue].path()
+            )
+        }
+        Shield::Delay(queue) => {
+            format!(
+                "It reclaims nothing until the preemption-delay of queue {} is over.",
+                queues[*queue].path()
+            )
         }
         Shield::Proportion(gang) => format!(
             "Gang {} is in its way, and is ended for so small a share only after a wait of four hours.",
@@ -125,19 +162,21 @@ fn reclaim_prospect(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> 
             "Queue {path} has no guarantee and no weight, so it is owed nothing to reclaim."
         ));
     }
+    let claimant = txn.claimant(work);
+    let out_of_reach = surplus_out_of_reach(txn, work, &claimant).unwrap_or_default();
     if !could_reclaim(txn, work) {
-        return Err(match txn.check_owed(work, &txn.claimant(work)) {
+        return Err(match txn.check_owed(work, &claimant) {
             Err(Unowed::NoEntitlement) => format!("Queue {path} is entitled to nothing of what is needed."),
             Err(Unowed::Beyond(queue, name)) => excess_over_entitlement(txn, work, queue, &name),
             Ok(()) => format!(
-                "Queue {path} is within its entitlement, but no reclaimable queue is above its own in what is needed."
+                "Queue {path} is within its entitlement, but no reclaimable queue is above its own in what is needed.{out_of_reach}"
             ),
         });
     }
     let allowed = AllowedCauses { reclaim: true, ..AllowedCauses::default() };
     let plan = plan(txn, work, Aim::Evict(allowed), findings).ok_or_else(|| {
         let shield = in_words(txn, findings.shield.as_ref(), findings).unwrap_or_default();
-        format!("Queue {path} is within its entitlement, but all that it may take back would not make room.{shield}")
+        format!("Queue {path} is within its entitlement, but all that it may take back would not make room.{shield}{out_of_reach}")
     })?;
     let due = txn.pending()[work.head].first_seen + delay.min(LONGEST_DELAY);
     let wait = due.duration_since(txn.now()).ok().filter(|wait| !wait.is_zero());

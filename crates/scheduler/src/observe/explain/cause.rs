@@ -183,7 +183,7 @@ fn explain_fit_error(
     let is_making_room = head.pod().nominated_node.is_some()
         || txn.holds().of(head).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Preemption(..)));
     let is_holder = head.hold.is_some();
-    let mut examination = None;
+    let (mut examination, room_limits) = (None, txn.room_limits(work));
     (answer.cause, answer.message) = match error {
         FitError::Limit(_) => {
             let request = txn.limit_request_of(work).unwrap_or_default();
@@ -196,7 +196,7 @@ fn explain_fit_error(
         FitError::Nodes(failed, placed) => {
             let shortage = txn.shortage_of_gang(work, placed).unwrap_or_default();
             let hint = hint_of_other_partition(txn, work, &failed.0, &failed.1).unwrap_or_default();
-            let limits = room_limits_in_words(txn, work);
+            let limits = room_limits_in_words(txn, work, &room_limits);
             let message = [failed.1.message(), &shortage, &hint, &limits].concat();
             let is_quota = txn.room_quota_breach(work, &CountedAhead::default()).is_some();
             examination = examine_failure(txn, work, failed.0, placed);
@@ -210,8 +210,7 @@ fn explain_fit_error(
     };
     if let Some(examination) = &examination {
         answer.filters = examination.counts();
-        let is_informative =
-            |miss: &&NearMiss| !miss.objections.is_empty() || txn.room_limits(work).is_empty();
+        let is_informative = |miss: &&NearMiss| !miss.objections.is_empty() || room_limits.is_empty();
         answer.nearest_miss = examination.misses.iter().find(is_informative).cloned();
     }
     if is_making_room {
@@ -221,8 +220,8 @@ fn explain_fit_error(
     } else if answer.cause != WaitCause::Setback {
         answer.message.push_str(if is_holder { " Room is held for it as it frees up." } else { "" });
         // The filters have not seen the nodes that a room limit closes.
-        let is_hopeless = examination.is_some_and(|examination| examination.is_hopeless)
-            && txn.room_limits(work).is_empty();
+        let is_hopeless =
+            examination.is_some_and(|examination| examination.is_hopeless) && room_limits.is_empty();
         answer.preemption = if is_hopeless {
             vec!["No node would take it even if it were empty.".to_owned()]
         } else {

@@ -15,7 +15,7 @@ use super::trials::{play, unplaced_members, waivers_for, with_changes};
 use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion};
 use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority};
 use crate::queue::{SchedulingQueue, SubQueue};
-use crate::state::{MemberState, PodId, QueueInfo, State, Txn, Work};
+use crate::state::{MemberState, PodId, QueueId, QueueInfo, State, Txn, Work};
 
 /// An explanation offers no more remedies than this.
 const MOST_REMEDIES: usize = 4;
@@ -159,6 +159,7 @@ impl RemedySearch<'_> {
             examination.misses.iter().for_each(|miss| self.adapt_pod_to(&examination.pod, miss));
             self.add_nodes(&examination);
         }
+        self.lower_reserved();
         self.loosen_gang();
         self.end_pods();
         self.raise_priority();
@@ -295,6 +296,19 @@ impl RemedySearch<'_> {
         let Some((fewest, alone)) = least(1, unplaced, |count| self.alone(&with(count))) else { return };
         let in_turn = least(fewest, everyone, |count| self.trial(&with(count), true));
         self.note(Some(in_turn.map_or(Suggestion { is_contested: true, ..alone }, |(_, remedy)| remedy)));
+    }
+
+    fn lower_reserved(&mut self) {
+        let changes = with_changes(&mut self.txn, self.id, &self.basis, |txn, work| {
+            txn.lift_holds_of(&work);
+            let lower = |(id, name, units): (QueueId, _, _)| {
+                SuggestedChange::LowerReserved(txn.ledger().queues[id].path().clone(), name, units)
+            };
+            Some(txn.reserved_room_to_give_up(&work).into_iter().map(lower).collect::<Vec<_>>())
+        });
+        if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
+            self.keep(&changes);
+        }
     }
 
     fn loosen_gang(&mut self) {

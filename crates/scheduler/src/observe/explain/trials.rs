@@ -131,6 +131,11 @@ fn set_cluster(txn: &mut Txn<'_>, partition_id: PartitionId, change: &SuggestedC
                 }
             }
         }
+        SuggestedChange::LowerReserved(path, name, units)
+            if let Some(queue) = txn.ledger().queues.find(partition_id, path) =>
+        {
+            txn.set_reserved(queue, name, *units);
+        }
         SuggestedChange::EndPods(pods) => {
             for pod in pods {
                 txn.end_pod(&pod.uid);

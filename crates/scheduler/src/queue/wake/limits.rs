@@ -48,7 +48,7 @@ impl SchedulingQueue {
                 work.passed.retain(|id| !state.holds().reservations.contains(id));
                 work.passed.extend(&state.holds().reservations);
             }
-            Some(state.ledger().breach(&state.limit_request_of(&work)?)?.quota.id())
+            state.breached_limit(&work)
         };
         let eased =
             self.blocked_by(quota).filter(|(target, head)| blocking_limit(*target, *head) != Some(quota));

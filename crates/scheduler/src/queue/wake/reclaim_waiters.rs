@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use crate::queue::SchedulingQueue;
 use crate::state::{HoldPurpose, PeriodicTask, PodId, QueueId, State, Work, pause_after_checking};
 
-/// After each plan, so many waiters are checked for outranking its work.
+/// After each plan, so many waiters are checked for going before its work.
 const MOST_LOOKED_AT: usize = 64;
 
 #[derive(Debug, Default)]
@@ -67,6 +67,11 @@ impl SchedulingQueue {
     pub(crate) fn reclaim_waiter_count(&self) -> usize {
         self.reclaim_waiters.heads.len()
     }
+    /// As many of the waiters as are worth a look after each plan.
+    pub(crate) fn first_reclaim_waiters(&self) -> impl Iterator<Item = PodId> {
+        self.reclaim_waiters.heads.iter().take(MOST_LOOKED_AT).copied()
+    }
+
     /// Whether work in another queue than `queue` waits, and is owed room.
     pub(crate) fn has_owed_waiter_outside(&self, state: &State, queue: QueueId) -> bool {
         let mut waiters = self.reclaim_waiters.heads.iter().filter_map(|id| state.single_pod_work(*id));
@@ -95,8 +100,8 @@ impl SchedulingQueue {
     /// Wakes the work of higher priority in the queue of `holder`. If that is to take the room which victims are leaving
     /// for the holder, it should do so while those that it does not need can still be spared.
     pub(crate) fn wake_reclaim_waiters_above(&mut self, state: &State, holder: &Work) {
-        let is_above = |id: &&PodId| {
-            let pending = &state.pending()[**id];
+        let is_above = |id: &PodId| {
+            let pending = &state.pending()[*id];
             pending.pod().shape.priority > holder.priority
                 && pending.hold.is_none()
                 && pending
@@ -104,15 +109,7 @@ impl SchedulingQueue {
                     .application()
                     .is_some_and(|application| state.ledger()[application].queue == holder.queue)
         };
-        for id in self
-            .reclaim_waiters
-            .heads
-            .iter()
-            .take(MOST_LOOKED_AT)
-            .filter(is_above)
-            .copied()
-            .collect::<Vec<_>>()
-        {
+        for id in self.first_reclaim_waiters().filter(is_above).collect::<Vec<_>>() {
             self.wake_now(state, id);
         }
     }

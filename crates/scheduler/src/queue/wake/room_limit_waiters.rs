@@ -13,8 +13,6 @@ pub(crate) struct RoomLimitWaiters {
     /// By the first pod of each work: its size, and the limits that had no room for it.
     heads: BTreeMap<PodId, (Amount, Vec<RoomLimit>)>,
     check: PeriodicTask,
-    /// The number of placements when a check first had to be put off.
-    put_off_at: Option<u64>,
 }
 
 impl SchedulingQueue {
@@ -41,19 +39,13 @@ impl SchedulingQueue {
 
     /// Wakes the work for which a limit has more room than it had, if a check is due.
     pub(crate) fn wake_room_limit_waiters(&mut self, state: &State) {
-        let RoomLimitWaiters { heads, check, put_off_at } = &mut self.room_limit_waiters;
+        let RoomLimitWaiters { heads, check } = &mut self.room_limit_waiters;
         if !check.begin(state.now(), pause_after_checking(heads.len())) {
-            *put_off_at = put_off_at.or(check.due().map(|_| self.placements));
             return;
         }
-        // A pod of lower priority may have taken the room meanwhile.
-        let was_overtaken = put_off_at.take().is_some_and(|placements| placements != self.placements);
-        let may_preempt =
-            |id: PodId| state.single_pod_work(id).is_some_and(|work| state.may_preempt_lower_priority(&work));
         let has_eased = |(id, (size, earlier)): &(&PodId, &(Amount, Vec<RoomLimit>))| {
             let limits = state.all_room_limits(**id, size);
             earlier.iter().any(|earlier| !limits.iter().any(|limit| limit.is_as_tight_as(earlier)))
-                || (was_overtaken && may_preempt(**id))
         };
         for id in heads.iter().filter(has_eased).map(|(id, _)| *id).collect::<Vec<_>>() {
             if let Some(class) = self.class_of(id) {

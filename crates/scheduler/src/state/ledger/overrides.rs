@@ -1,4 +1,4 @@
-//! The limits as a transaction has changed them: some waived, some pods ended, and others started.
+//! The limits as a transaction has changed them: some waived, some reserved room given up, some pods ended, and others started.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::Ledger;
 use super::applications::AppId;
 use super::quota::{AmountsByApplication, Breach, CountedAhead, LimitRequest};
 use crate::api::LimitStanding;
+use crate::state::queues::QueueId;
 
 /// A limit on one resource or, with `None`, on applications.
 pub(crate) type Waiver = (QuotaId, Option<ResourceName>);
@@ -17,6 +18,7 @@ pub(crate) type Waiver = (QuotaId, Option<ResourceName>);
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LimitOverrides {
     waived: Vec<Waiver>,
+    reserved: Vec<(QueueId, ResourceName, u128)>,
     ended: AmountsByApplication,
     started: CountedAhead,
 }
@@ -24,6 +26,10 @@ pub(crate) struct LimitOverrides {
 impl LimitOverrides {
     pub(crate) fn waive(&mut self, limits: &[Waiver]) {
         self.waived.extend_from_slice(limits);
+    }
+
+    pub(in crate::state) fn set_reserved(&mut self, queue: QueueId, name: &ResourceName, units: u128) {
+        self.reserved.push((queue, name.clone(), units));
     }
 
     pub(in crate::state) fn count_as_ended(&mut self, application: AppId, size: &Arc<Amount>) {
@@ -54,6 +60,13 @@ impl LimitOverrides {
 }
 
 impl Ledger {
+    /// What a queue has reserved of a resource, as the transaction has it.
+    pub(in crate::state) fn reserved(&self, queue: QueueId, name: &ResourceName) -> u128 {
+        let mut changed = self.overrides.iter().flat_map(|overrides| &overrides.reserved);
+        let changed = changed.rfind(|(id, resource, _)| (*id, resource) == (queue, name));
+        changed.map_or_else(|| self.queues[queue].settings.reserved.get(name), |(.., units)| *units)
+    }
+
     /// The waived limits that have no room for `request`.
     pub(crate) fn overrun(&self, request: &LimitRequest) -> Vec<LimitStanding> {
         let Some(overrides) = &self.overrides else { return Vec::new() };

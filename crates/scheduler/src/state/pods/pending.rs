@@ -80,7 +80,6 @@ impl Pending {
 
 /// What a pod's attempts have left behind, and what its owner has been told. No other state depends on it.
 #[derive(Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "any of them may go with any other")]
 pub(crate) struct AttemptHistory {
     /// Errors, and rejections after a node was chosen. Each doubles its back-off.
     pub(crate) failures: u32,
@@ -96,8 +95,6 @@ pub(crate) struct AttemptHistory {
     pub(crate) reply: Option<Box<(Reply, ChangeCursor)>>,
     /// Whether a plugin asked for it to be tried again while an attempt was under way.
     pub(crate) was_activated: bool,
-    /// Whether a start of it was taken back before its bind had left. That is done only once, so that a step ends.
-    pub(crate) was_taken_back: bool,
 }
 
 /// When work may next try to reserve room. It is kept with the first pod of the equivalence class.

@@ -255,6 +255,14 @@ impl Queues {
         self[id].shares.loads.sum(name, waits) + below.sum::<u128>()
     }
 
+    /// How much of a resource a leaf uses on some classes, as far as that may be beyond its entitlement.
+    pub(crate) fn borrowed_on(&self, leaf: QueueId, classes: ClassSet, name: &ResourceName) -> u128 {
+        let shares = &self[leaf].shares;
+        let is_there = |load| matches!(load, Load::Use(class) if class.alone().intersects(classes));
+        let surplus = shares.used.get(name).saturating_sub(shares.shielded(name).unwrap_or(0));
+        shares.loads.sum(name, is_there).min(surplus)
+    }
+
     /// Whether more of a resource is wanted on some classes, by work that can run nowhere else, than they have.
     pub(crate) fn is_short(&self, partition_id: PartitionId, classes: ClassSet, name: &ResourceName) -> bool {
         let tree = &self[partition_id];

@@ -57,15 +57,27 @@ impl Queues {
     /// A queue's figures for all nodes, and then for each flavor.
     pub(crate) fn standings(&self, id: QueueId) -> Vec<ShareStanding> {
         let (shares, settings) = (&self[id].shares, &self[id].settings);
-        let (used, entitled, max) = (shares.used.clone(), shares.entitled.clone(), settings.max.clone());
-        let in_flavor = |FlavorReport { name, used, entitled, .. }| ShareStanding {
-            max: settings.flavors.get(&*name).map_or(Limit::NONE, |settings| settings.max.clone()),
-            flavor: Some((&*name).into()),
-            used,
-            entitled,
+        let in_all = ShareStanding {
+            flavor: None,
+            used: shares.used.clone(),
+            entitled: shares.entitled.clone(),
+            guaranteed: settings.guaranteed.clone(),
+            reserved: settings.reserved.clone(),
+            max: settings.max.clone(),
         };
-        let by_flavor = self.flavor_reports(id).into_iter().map(in_flavor);
-        [ShareStanding { flavor: None, used, entitled, max }].into_iter().chain(by_flavor).collect()
+        let in_flavor = |FlavorReport { name, used, entitled, .. }| {
+            let FlavorSettings { guaranteed, max, .. } =
+                settings.flavors.get(&*name).cloned().unwrap_or_default();
+            ShareStanding {
+                flavor: Some((&*name).into()),
+                used,
+                entitled,
+                guaranteed,
+                reserved: Amount::new(),
+                max,
+            }
+        };
+        [in_all].into_iter().chain(self.flavor_reports(id).into_iter().map(in_flavor)).collect()
     }
 
     pub(super) fn flavor_reports(&self, id: QueueId) -> Vec<FlavorReport> {

@@ -84,9 +84,14 @@ impl QueueInfo {
 }
 
 impl Queues {
+    /// Whether `queue` is `top`, or below it.
+    pub(crate) fn is_within(&self, queue: QueueId, top: QueueId) -> bool {
+        self.lineage(queue).any(|level| level == top)
+    }
+
     /// `queue` and its ancestors, without those that it shares with `other`.
     pub(crate) fn side(&self, queue: QueueId, other: QueueId) -> Side {
-        self.lineage(queue).take_while(|id| !self.lineage(other).any(|shared| shared == *id)).collect()
+        self.lineage(queue).take_while(|id| !self.is_within(other, *id)).collect()
     }
 
     /// Compares two priorities as they are seen from their queues' nearest common ancestor.
@@ -105,7 +110,7 @@ impl Queues {
     /// Whether the preemption fences let work in `preemptor` evict in `other` at all.
     pub(crate) fn is_within_fence(&self, preemptor: QueueId, other: Option<QueueId>) -> bool {
         let fence = self.lineage(preemptor).find(|id| self[*id].settings.preemption_fence);
-        fence.is_none_or(|fence| other.is_some_and(|other| self.lineage(other).any(|id| id == fence)))
+        fence.is_none_or(|fence| other.is_some_and(|other| self.is_within(other, fence)))
     }
 
     /// Those of `levels` that are entitled to something in `size`.

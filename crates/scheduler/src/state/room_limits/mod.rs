@@ -136,7 +136,7 @@ impl State {
 
     /// Whether `queue` is the one that `limit` is about, or below that.
     pub(crate) fn is_below(&self, limit: &RoomLimit, queue: QueueId) -> bool {
-        self.ledger.queues.lineage(queue).any(|level| level == limit.queue)
+        self.ledger.queues.is_within(queue, limit.queue)
     }
 
     /// Whether the end of a pod of `queue`, or of another scheduler, on a node of `class` makes room under `limit`.

@@ -1,6 +1,7 @@
 //! Reserved room: the part of a guarantee that is never lent.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bayplan_framework::model::{Lifecycle, Pod};
 use bayplan_framework::snapshot::{NodeView, PartitionId};
@@ -11,6 +12,7 @@ use super::{Asker, RoomLimit, RoomLimitKind, RoomLimits};
 use crate::state::State;
 use crate::state::node_classes::{ClassSet, NodeClass};
 use crate::state::queues::QueueId;
+use crate::state::work::Work;
 
 impl State {
     /// Adds the limits that other queues' unused reserved room sets: on the nodes, and under each `max` that the
@@ -21,11 +23,11 @@ impl State {
             (queues[asker.queue].partition_id, self.unused_reserved(asker.queue, name));
         // Work within reserved room of its own does not wait for outsiders', since the nodes may have too little for all.
         let is_own = |id: &QueueId| {
-            let reserved = queues[*id].settings.reserved.get(name);
+            let reserved = self.ledger.reserved(*id, name);
             reserved > 0 && self.taken_by_others(asker, *id, name, |_| true) + wanted <= reserved
         };
         if let Some(own) = queues.lineage(asker.queue).find(is_own) {
-            unused.retain(|(other, _)| queues.lineage(*other).any(|level| level == own));
+            unused.retain(|(other, _)| queues.is_within(*other, own));
         }
         if unused.is_empty() {
             return;
@@ -37,7 +39,7 @@ impl State {
         };
         for queue in queues.lineage(asker.queue) {
             if let Some(max) = queues[queue].settings.max.get(name) {
-                let below = unused.iter().filter(|(id, _)| queues.lineage(*id).any(|level| level == queue));
+                let below = unused.iter().filter(|(id, _)| queues.is_within(*id, queue));
                 let used = self.taken_by_others(asker, queue, name, |_| true);
                 check(RoomLimitKind::ReservedUnderMax, queue, max, used, below.map(|(_, units)| units).sum());
             }
@@ -66,19 +68,44 @@ impl State {
         }
     }
 
+    /// What other queues would have to lower their reserved room to, for it not to keep the work off any node. Those
+    /// that use the least of it give first.
+    pub(crate) fn reserved_room_to_give_up(&self, work: &Work) -> Vec<(QueueId, ResourceName, u128)> {
+        let (queues, mut given) = (&self.ledger.queues, BTreeMap::<_, u128>::new());
+        for limit in self.room_limits(work) {
+            let mut unused = self.unused_reserved(work.queue, &limit.resource);
+            unused.retain(|(id, _)| match limit.kind {
+                RoomLimitKind::Reserved(classes) => {
+                    queues.classes_for_reserved(*id, &limit.resource).is_within(classes)
+                }
+                RoomLimitKind::ReservedUnderMax => self.is_below(&limit, *id),
+                _ => false,
+            });
+            unused.sort_by_key(|(_, units)| Reverse(*units));
+            let mut excess = limit.excess();
+            for (id, units) in unused {
+                let (part, so_far) =
+                    (units.min(excess), given.entry((id, limit.resource.clone())).or_default());
+                (*so_far, excess) = (part.max(*so_far), excess - part);
+            }
+        }
+        let given = given.into_iter().filter(|(_, units)| *units > 0);
+        given.map(|((id, name), units)| (id, name.clone(), self.ledger.reserved(id, &name) - units)).collect()
+    }
+
     /// What each queue but `leaf` and its ancestors has reserved and does not use, beyond what its children keep.
     fn unused_reserved(&self, leaf: QueueId, name: &ResourceName) -> SmallVec<[(QueueId, u128); 8]> {
         let queues = &self.ledger.queues;
         let mut unused = SmallVec::<[(QueueId, u128); 8]>::new();
         for id in queues[queues[leaf].partition_id].reserving.iter().copied() {
-            let reserved = queues[id].settings.reserved.get(name);
-            if reserved == 0 || queues.lineage(leaf).any(|level| level == id) {
+            let reserved = self.ledger.reserved(id, name);
+            if reserved == 0 || queues.is_within(leaf, id) {
                 continue;
             }
             // What its children keep is part of what it keeps.
-            let below = unused.iter().filter(|(other, _)| {
-                queues[id].settings.is_parent && queues.lineage(*other).any(|level| level == id)
-            });
+            let below = unused
+                .iter()
+                .filter(|(other, _)| queues[id].settings.is_parent && queues.is_within(*other, id));
             let more = reserved
                 .saturating_sub(self.taken_in(id, name, |_| true))
                 .saturating_sub(below.map(|(_, units)| units).sum());

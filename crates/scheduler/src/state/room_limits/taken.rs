@@ -130,7 +130,7 @@ impl State {
     ) -> u128 {
         let queues = &self.ledger.queues;
         let is_below = |(leaf, taken): (Option<QueueId>, _)| {
-            is_counted(taken) && leaf.is_some_and(|leaf| queues.lineage(leaf).any(|id| id == level))
+            is_counted(taken) && leaf.is_some_and(|leaf| queues.is_within(leaf, level))
         };
         let Tentative { added, removed } = &self.tentative;
         (queues[level].taken.sum(name, &is_counted) + added.sum(name, is_below))

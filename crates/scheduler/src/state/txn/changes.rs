@@ -6,12 +6,14 @@ use bayplan_framework::engine::{Cycle, Failure};
 use bayplan_framework::internal::{CycleExt, SnapshotExt};
 use bayplan_framework::model::{Name, Node, Pod, Shape, Uid};
 use bayplan_framework::snapshot::{NodeId, NodeView, PartitionId, PlacedId};
+use bayplan_resources::ResourceName;
 
 use super::{Assignment, Txn, Undo};
 use crate::state::State;
 use crate::state::holds::{Hold, HoldId, HoldPurpose};
 use crate::state::ledger::{Ledger, LimitOverrides, LimitRequest, Waiver};
 use crate::state::pods::PodId;
+use crate::state::queues::QueueId;
 use crate::state::work::Work;
 
 impl Txn<'_> {
@@ -157,6 +159,11 @@ impl Txn<'_> {
     /// Ignores these limits.
     pub(crate) fn waive(&mut self, limits: &[Waiver]) {
         self.override_limits(|overrides, _| overrides.waive(limits));
+    }
+
+    /// Changes what a queue has reserved of a resource.
+    pub(crate) fn set_reserved(&mut self, queue: QueueId, name: &ResourceName, units: u128) {
+        self.override_limits(|overrides, _| overrides.set_reserved(queue, name, units));
     }
 
     /// Counts waiting work against its limits, as if it ran.

@@ -11,3 +11,4 @@ mod protection;
 mod quota;
 mod reclaim;
 mod rules;
+mod unsent;

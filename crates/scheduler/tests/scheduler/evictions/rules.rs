@@ -98,6 +98,20 @@ fn the_spare_members_of_all_gangs_go_before_any_gang_is_ended() {
 }
 
 #[test]
+fn a_gang_is_not_taken_below_its_share_for_the_share_of_an_extra_member() {
+    for (b, clause, victims) in
+        [("weight 1", "gang b 1", ""), ("weight 1", "", "a0 a1"), ("guaranteed gpu=4", "gang b 1", "a0 a1")]
+    {
+        let mut cluster =
+            TestCluster::new(queues(&["a: weight 1", &format!("b: {b}")])).with_nodes(1, "gpu=8");
+        cluster.create_many(2, "a", "gpu=3; queue a; gang a 2; on n0");
+        cluster.create("b0", &format!("gpu=2; queue b; on n0; {clause}"));
+        cluster.create("b1", &format!("gpu=2; queue b; {clause}")).run(60);
+        assert_eq!(cluster.victims(), victims, "{b}; {clause}");
+    }
+}
+
+#[test]
 fn among_equals_a_pod_that_can_run_nowhere_else_goes_last() {
     for (queue, priority) in [("b", 0), ("a", 5)] {
         let mut cluster = tree(&["a", "b: guaranteed cpu=1"], 1, "cpu=2");
@@ -207,6 +221,28 @@ fn owed_work_says_when_protection_or_a_budget_is_in_its_way() {
             .create("a", &format!("cpu=1; queue a; on n0; {clause}"))
             .create("b", "cpu=1; queue b")
             .run(10);
+        assert!(cluster.why("b").contains(words), "{}", cluster.why("b"));
+    }
+}
+
+#[test]
+fn owed_work_says_which_setting_keeps_it_from_reclaiming() {
+    for (a, b, words) in [
+        (
+            "reclaimable false",
+            "",
+            "Queue root.a has more cpu than it is entitled to, but is not reclaimable.",
+        ),
+        (
+            "",
+            "preemption-fence",
+            "Queue root.a has more cpu than it is entitled to, but is outside this pod's preemption-fence.",
+        ),
+        ("", "delay 60", "It reclaims nothing until the preemption-delay of queue root.b is over."),
+        ("min-runtime 60", "", "Pods of queue root.a in its way have not run for its min-runtime yet."),
+    ] {
+        let mut cluster = tree(&[&format!("a: {a}"), &format!("b: guaranteed cpu=1; {b}")], 1, "cpu=1");
+        cluster.create("a", "cpu=1; queue a; on n0").create("b", "cpu=1; queue b").run(10);
         assert!(cluster.why("b").contains(words), "{}", cluster.why("b"));
     }
 }

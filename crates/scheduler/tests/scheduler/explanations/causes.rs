@@ -32,6 +32,21 @@ fn a_gate() {
 }
 
 #[test]
+fn reserved_room() {
+    let mut cluster = TestCluster::new(queues(&["a: guaranteed cpu=2; reserved cpu=1", "b: reserved cpu=3"]));
+    cluster.add_nodes(1, "cpu=4").create("p", "cpu=3; queue a").run(0);
+    let share = &cluster.explain("p").shares[0];
+    assert_eq!([&share.guaranteed, &share.reserved].map(ToString::to_string), ["cpu=2", "cpu=1"]);
+    expect(
+        &mut cluster,
+        "p",
+        WaitCause::Nodes,
+        "reserved and unused",
+        "lower what queue root.b has reserved to cpu=1",
+    );
+}
+
+#[test]
 fn missing_members() {
     let mut cluster = new_cluster(2, "");
     cluster.create_many(2, "m", "cpu=1; queue a; gang g 3").run(0);

@@ -70,6 +70,11 @@ impl TestCluster {
                     max.set(standing.resource.clone().unwrap(), standing.needed());
                 });
             }
+            SuggestedChange::LowerReserved(queue, name, units) => {
+                self.edit_settings(|settings| {
+                    settings.partitions[0].queues.get_mut(queue).unwrap().reserved.set(name.clone(), *units);
+                });
+            }
             SuggestedChange::ResumeQueue(queue) => {
                 self.edit_settings(|settings| settings.brakes.paused_queues.retain(|paused| paused != queue));
             }

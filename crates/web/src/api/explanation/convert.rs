@@ -96,6 +96,8 @@ fn share(given: &scheduler::ShareStanding) -> ShareStanding {
         flavor: given.flavor.as_ref().map(ToString::to_string),
         used: resources(given.used.iter()),
         entitled: resources(given.entitled.iter()),
+        guaranteed: resources(given.guaranteed.iter()),
+        reserved: resources(given.reserved.iter()),
         max: resources(given.max.iter()),
     }
 }
@@ -165,6 +167,9 @@ fn change(given: &scheduler::SuggestedChange) -> SuggestedChange {
         scheduler::SuggestedChange::DropTopology(key) => plain(ChangeKind::DropTopology, names(&[key])),
         scheduler::SuggestedChange::RaiseLimit(limit) => {
             sized(ChangeKind::RaiseLimit, names(&[&limit.queue]), limit.resource.as_ref(), limit.needed())
+        }
+        scheduler::SuggestedChange::LowerReserved(queue, name, units) => {
+            sized(ChangeKind::LowerReserved, names(&[queue]), Some(name), *units)
         }
         scheduler::SuggestedChange::ResumeQueue(queue) => plain(ChangeKind::ResumeQueue, names(&[queue])),
         scheduler::SuggestedChange::RelaxOrder(queue) => plain(ChangeKind::RelaxOrder, names(&[queue])),

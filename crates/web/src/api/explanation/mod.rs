@@ -152,6 +152,14 @@ pub struct ShareStanding {
     /// What it is entitled to now.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub entitled: Resources,
+    /// What it is guaranteed.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub guaranteed: Resources,
+    /// The part of that which is never lent. A flavor has none.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub reserved: Resources,
     /// The most that it may have. It is not limited in other resources.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub max: Resources,
@@ -259,6 +267,7 @@ pub enum ChangeKind {
     LowerMinimum,
     DropTopology,
     RaiseLimit,
+    LowerReserved,
     ResumeQueue,
     RelaxOrder,
     Uncordon,
