@@ -78,7 +78,8 @@ impl Step<'_> {
             self.least_use(queue, |_| true).cpu + asked.size.cpu <= self.policy.guarantee(queue)
         });
         // What the claimant's queue has on nodes that are of no use to the victim takes nothing from the victim's.
-        let (least, most) = (self.least_use(taker, |node| held.suits(node)), self.most_use(giver));
+        let competes = |node: &Node| held.suits(node) && !self.is_wanted_rather_than(victim, node);
+        let (least, most) = (self.least_use(taker, competes), self.most_use(giver));
         let by_weight = taker.weight.is_some_and(|weight| {
             contested().any(|units| units(most) * weight > units(least) * giver.weight.unwrap_or(0))
         });
@@ -93,6 +94,20 @@ impl Step<'_> {
         });
         let has_claim = by_guarantee || by_weight || (is_beyond_limit && taker.weight.is_some());
         !self.policy.protects(held.queue) && (by_flavor || (has_claim && is_above_guarantees))
+    }
+
+    /// Whether a waiting pod could use the victim's node, and not `other`. A running pod wants only the kind of node that it is
+    /// on, so such a pod may have that share, however much the victim's queue leaves to others elsewhere.
+    fn is_wanted_rather_than(&self, victim: &Pod, other: &Node) -> bool {
+        let cluster = &self.environment.cluster;
+        let Some(node) = victim.node.as_deref().map(|node| cluster.last_node(node)) else { return false };
+        let waiting =
+            self.view.pods.iter().filter(|(_, seen)| seen.bound_since.is_none() && !seen.has_succeeded);
+        waiting.map(|(uid, _)| cluster.last_of(*uid).workload()).any(|workload| {
+            let could_use =
+                |node: &Node| workload.suits(node) && (workload.size.gpu == 0 || node.size.gpu > 0);
+            could_use(node) && !could_use(other)
+        })
     }
 
     /// What a queue surely goes on using on some nodes.
