@@ -158,7 +158,7 @@ fn main() {
             let mut settings = Settings::default();
             (settings.adopts_all_pods, settings.reservations.enabled, settings.reservations.backfill) =
                 (true, reserves, backfills);
-            settings.health_check_interval = None;
+            (settings.health_check_interval, settings.forecast_interval) = (None, None);
             let packing = PACKING.parse().expect("it is JSON");
             settings.profiles[0].arguments.insert("NodeResourcesFit".into(), packing);
             let started = Instant::now();

@@ -176,6 +176,9 @@ impl Simulation {
     pub fn finish(mut self, mode: Mode) -> Result<Outcome, ManifestError> {
         if mode == Mode::AtOnce {
             self.manifests.make_changes_newest();
+        } else {
+            // A replay tells when each pod did start, and estimates on the way would take most of its time.
+            self.scheduler.stop_forecasts();
         }
         let after_all = self.manifests.start_time();
         // The loop's clock never goes back, and a replay's start is known only once the pods are.

@@ -2,7 +2,18 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { between, byInterest, capital, counted, number, quantity, resourceName, size, words } from "./format.js";
+import {
+  between,
+  byInterest,
+  capital,
+  counted,
+  number,
+  quantity,
+  resourceName,
+  size,
+  untilStart,
+  words,
+} from "./format.js";
 import { badge, bar, legend, table } from "./parts.js";
 import { address } from "./place.js";
 
@@ -57,7 +68,7 @@ function draw(place, answer) {
     ["Node", answer.node && h("a", { href: place.toNode(answer.node) }, answer.node)],
     ["Age", between(answer.created, answer.time)],
     ["In line", answer.ahead > 0 && `behind ${counted(answer.ahead, "pod")}`],
-    ["Should start", answer.estimatedStart && `in ${between(answer.time, answer.estimatedStart)}`],
+    ["Should start", answer.estimatedStart && `in ${untilStart(answer.time, answer)}`],
   ];
   return [
     h("h2", {}, h("span", { class: "dim" }, `${answer.namespace}/`), answer.pod),

@@ -76,6 +76,15 @@ export function between(from, to) {
   return duration((Date.parse(to) - Date.parse(from)) / 1000);
 }
 
+/**
+ * How long until some work should start, if that is known.
+ * @param {string} now
+ * @param {{estimatedStart: string | null, estimateIsLearnt: boolean}} work
+ */
+export function untilStart(now, { estimatedStart, estimateIsLearnt }) {
+  return estimatedStart && `${between(now, estimatedStart)}${estimateIsLearnt ? " (learnt)" : ""}`;
+}
+
 /** @param {number} part @param {number} whole */
 export function percent(part, whole) {
   return whole > 0 ? Math.min(100, (100 * part) / whole) : 0;

@@ -1,6 +1,7 @@
 // One node, in the side panel.
 
 import { get, Refusal } from "./api.js";
+import { termsInWords } from "./bookings.js";
 import { h } from "./dom.js";
 import { section } from "./explanation.js";
 import { byInterest, number, quantity, resourceName, words } from "./format.js";
@@ -38,6 +39,7 @@ export async function node(place, name) {
       badge(words(hold.kind), "held"),
       h("a", { href: place.toPod(hold.namespace, hold.name) }, `${hold.namespace}/${hold.name}`),
     );
+  const booking = (/** @type {BookingTerms} */ terms) => h("p", {}, badge(terms.name, "held"), termsInWords(terms));
   const tags = (/** @type {string[]} */ texts) =>
     h(
       "div",
@@ -54,6 +56,7 @@ export async function node(place, name) {
     ),
     section("Requested", byInterest(Object.keys(shown.allocatable)).map(gauge)),
     holds.total > 0 && section("Room held for", holds.items.map(holder)),
+    shown.bookings.length > 0 && section("Booked", shown.bookings.map(booking)),
     pods.total > 0 && section(`Pods (${number(pods.total)})`, podTable(place, pods.items)),
     shown.taints.length > 0 && section("Taints", tags(shown.taints)),
     section("Labels", tags(Object.entries(shown.labels).map(([key, value]) => `${key}=${value}`))),

@@ -1,6 +1,7 @@
 // The map of nodes, by pool and topology.
 
 import { get } from "./api.js";
+import { bookingCard } from "./bookings.js";
 import { h } from "./dom.js";
 import { counted, number, resourceName, words } from "./format.js";
 import { card, choices, empty, legend, mainResources } from "./parts.js";
@@ -12,8 +13,11 @@ export async function nodes(place, overview) {
   const keys = overview.topologyKeys;
   const by = place.get("by") ?? keys.find((key) => key.includes("topology")) ?? "none";
   const resource = place.get("resource");
-  /** @type {{groups: NodeGroup[]}} */
-  const { groups } = await get("node-map", { by, resource, search: place.get("q") });
+  /** @type {[{groups: NodeGroup[]}, Page<Booking>]} */
+  const [{ groups }, bookings] = await Promise.all([
+    get("node-map", { by, resource, search: place.get("q") }),
+    get("bookings", {}),
+  ]);
   const draw = () => {
     /** @type {[string, Child][]} */
     const resources = mainResources(overview.partitions, 5).map((name) => [name, resourceName(name)]);
@@ -51,9 +55,10 @@ export async function nodes(place, overview) {
       count > 0
         ? [...new Set(groups.map((group) => group.partition))].map(pool)
         : card("Nodes", null, empty("No node matches.")),
+      bookings.total > 0 && bookingCard(place, bookings.items, overview.time),
     ];
   };
-  return { data: [groups, keys], draw };
+  return { data: [groups, keys, bookings, bookings.total > 0 && overview.time.slice(0, -3)], draw };
 }
 
 /** @param {Place} place @param {NodeGroup} group @param {boolean} hasOthers */

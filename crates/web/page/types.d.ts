@@ -54,6 +54,7 @@ type Pod = {
   reason: string | null;
   message: string | null;
   estimatedStart: string | null;
+  estimateIsLearnt: boolean;
 };
 type Work = { name: string; gang: boolean; pods: number; requests: Resources; first: Pod };
 type Hold = {
@@ -65,7 +66,11 @@ type Hold = {
   requests: Resources;
   nodes: string[];
   estimatedStart: string | null;
+  estimateIsLearnt: boolean;
 };
+
+type BookingTerms = { name: string; from: string; until: string; queue: string | null; phase: string };
+type Booking = { terms: BookingTerms; nodes: string[]; inTheWay: string[] };
 
 type ClusterNode = {
   name: string;
@@ -74,6 +79,7 @@ type ClusterNode = {
   allocatable: Resources;
   used: Resources;
   held: Resources;
+  bookings: BookingTerms[];
   labels: Record<string, string>;
   taints: string[];
 };
@@ -149,6 +155,7 @@ type Explanation = {
   nearestMiss: NearMiss | null;
   preemption: string[];
   estimatedStart: string | null;
+  estimateIsLearnt: boolean;
   remedies: Suggestion[];
   ranking: ScoredNode[];
   partial: boolean;

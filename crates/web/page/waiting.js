@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { between, counted, number, reasonName, size, words } from "./format.js";
+import { between, counted, number, reasonName, size, untilStart, words } from "./format.js";
 import { badge, card, choices, empty, fullName, PAGE_SIZE, pager, rowLink, table } from "./parts.js";
 
 /** @typedef {import("./place.js").Place} Place */
@@ -83,13 +83,14 @@ function workRow(place, { name, gang, pods, requests, first }, now) {
       "td",
       { class: "number" },
       between(first.created, now),
-      first.estimatedStart && h("small", {}, `starts in ${between(now, first.estimatedStart)}`),
+      first.estimatedStart && h("small", {}, `starts in ${untilStart(now, first)}`),
     ),
   );
 }
 
 /** @param {Place} place @param {Hold} hold @param {string} now */
-function holdRow(place, { kind, namespace, name, pods, requests, nodes, estimatedStart }, now) {
+function holdRow(place, hold, now) {
+  const { kind, namespace, name, pods, requests, nodes } = hold;
   const links = nodes.slice(0, 3).map((node) => [h("a", { href: place.toNode(node) }, node), " "]);
   return h(
     "tr",
@@ -107,7 +108,7 @@ function holdRow(place, { kind, namespace, name, pods, requests, nodes, estimate
       nodes.length > 0 ? links : "Under its limits",
       nodes.length > 3 && `and ${number(nodes.length - 3)} more`,
     ),
-    h("td", { class: "number" }, estimatedStart ? between(now, estimatedStart) : "–"),
+    h("td", { class: "number" }, untilStart(now, hold) ?? "–"),
   );
 }
 

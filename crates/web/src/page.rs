@@ -21,9 +21,9 @@ macro_rules! files {
 const FILES: &[(&str, &str, &str)] = files! {
     "text/css; charset=utf-8": "style.css";
     "image/svg+xml": "icon.svg";
-    "text/javascript; charset=utf-8": "api.js", "app.js", "chart.js", "decisions.js", "dom.js", "explanation.js",
-        "format.js", "history.js", "node.js", "nodes.js", "parts.js", "place.js", "queues.js", "summary.js",
-        "theme.js", "waiting.js";
+    "text/javascript; charset=utf-8": "api.js", "app.js", "bookings.js", "chart.js", "decisions.js", "dom.js",
+        "explanation.js", "format.js", "history.js", "node.js", "nodes.js", "parts.js", "place.js", "queues.js",
+        "summary.js", "theme.js", "waiting.js";
 };
 
 pub(crate) fn has_file(path: &str) -> bool {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use bayplan_framework::model::{Lifecycle, Name};
 use bayplan_objects::{Application, Cluster, QueuePath};
 use bayplan_resources::{Amount, ResourceName};
-use bayplan_scheduler::{NodeEntry, PodEntry, Survey};
+use bayplan_scheduler::{BookingPhase, NodeEntry, PodEntry, Survey};
 use foldhash::HashMap;
 
 use crate::api::Backlog;
@@ -30,6 +30,9 @@ pub(crate) struct Load {
     pub(crate) used: Amount,
     pub(crate) held: Amount,
     pub(crate) holds: Vec<usize>,
+    pub(crate) bookings: Vec<usize>,
+    /// Whether one of those has begun.
+    pub(crate) is_booked: bool,
 }
 
 impl Load {
@@ -54,7 +57,7 @@ impl View {
     }
 
     fn count_loads(&self) -> Vec<Load> {
-        let Survey { nodes, pods, holds, .. } = &self.survey;
+        let Survey { nodes, pods, holds, bookings, .. } = &self.survey;
         let positions: HashMap<&Name, usize> = nodes.iter().map(|entry| &entry.node.name).zip(0..).collect();
         let mut loads: Vec<_> = nodes.iter().map(|_| Load::default()).collect();
         for (position, entry) in pods.iter().enumerate() {
@@ -69,6 +72,12 @@ impl View {
             {
                 loads[*node].held += &**size;
                 loads[*node].holds.push(position);
+            }
+        }
+        for (position, booking) in bookings.iter().enumerate() {
+            for node in booking.nodes.iter().filter_map(|node| positions.get(node)) {
+                loads[*node].bookings.push(position);
+                loads[*node].is_booked |= booking.phase == BookingPhase::Active;
             }
         }
         loads

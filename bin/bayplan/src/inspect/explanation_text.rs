@@ -108,10 +108,10 @@ fn facts(explanation: &Explanation) -> Vec<[String; 2]> {
         ("age", Some(between(&explanation.created, &explanation.time))),
         (
             "should start",
-            explanation
-                .estimated_start
-                .as_ref()
-                .map(|start| format!("in {}, at {start}", between(&explanation.time, start))),
+            explanation.estimated_start.as_ref().map(|start| {
+                let source = if explanation.estimate_is_learnt { ", by learnt run times" } else { "" };
+                format!("in {}, at {start}{source}", between(&explanation.time, start))
+            }),
         ),
     ];
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), escape_controls(&value?)])).collect()

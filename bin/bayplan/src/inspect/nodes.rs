@@ -15,6 +15,8 @@ use crate::{Failure, runtime};
 
 /// More nodes than this are listed only on request.
 const MOST_LISTED: usize = 30;
+/// A booking of more nodes than this only has them counted.
+const MOST_NAMED: usize = 3;
 const PAGE_SIZE: usize = 5000;
 
 const EXAMPLES: &str = "\
@@ -26,7 +28,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct NodesArgs {
-    /// Show only the nodes that have each of these in their name, state or labels
+    /// Show only the nodes that have each of these in their name, state, bookings or labels
     #[arg(value_name = "WORD")]
     search: Vec<String>,
 
@@ -124,8 +126,27 @@ impl Display for Text<'_> {
                 grid(f, &table(&nodes, &resources, args.by.as_deref()), 2)?;
             }
         }
+        let bookings = booking_table(nodes);
+        if bookings.len() > 1 {
+            writeln!(f, "\nBookings")?;
+            grid(f, &bookings, bookings[0].len())?;
+        }
         Ok(())
     }
+}
+
+/// The bookings of these nodes, the earliest first, below a row of titles.
+fn booking_table(nodes: &[Node]) -> Vec<[String; 5]> {
+    let mut bookings = BTreeMap::<_, Vec<_>>::new();
+    for node in nodes {
+        node.bookings.iter().for_each(|terms| bookings.entry(terms).or_default().push(node.name.as_str()));
+    }
+    let rows = bookings.into_iter().map(|(terms, names)| {
+        let nodes = if names.len() > MOST_NAMED { counted(names.len(), "node") } else { names.join(", ") };
+        let purpose = terms.queue.as_deref().unwrap_or("maintenance");
+        [terms.name.as_str(), purpose, &terms.from, &terms.until, &nodes].map(escape_controls)
+    });
+    [["booking", "for", "from", "until", "nodes"].map(str::to_owned)].into_iter().chain(rows).collect()
 }
 
 fn grouped<'a, K: Ord>(
@@ -143,6 +164,7 @@ fn state(node: &Node) -> &'static str {
         NodeState::Cordoned => "cordoned",
         NodeState::NotReady => "not ready",
         NodeState::Avoided => "avoided",
+        NodeState::Booked => "booked",
         _ => "unknown",
     }
 }

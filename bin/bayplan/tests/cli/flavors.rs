@@ -57,7 +57,7 @@ fn an_explanation_has_the_queues_share_by_flavor() {
     );
     let shares = &workspace.json(&line)["shares"];
     assert_eq!([0, 1, 2].map(|at| shares[at]["flavor"].as_str()), [None, Some("fast"), Some("slow")]);
-    assert_eq!(cpu(&shares[1]), [Some(3.0), Some(4.0), None, Some(6.0)]);
+    assert_eq!(cpu(&shares[1]), [3.0, 4.0, 4.0, 6.0].map(Some));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Every label and annotation that says how to schedule. The manual's list of them is generated from this file.
 
-use bayplan_scheduler::Charge;
+use bayplan_scheduler::{Booking, Charge};
 
 use super::key::Key::{self, Annotation, Label};
 
@@ -55,6 +55,8 @@ known_keys! {
         CHARGED_QUEUE = (Annotation(Charge::QUEUE_KEY));
         /// Likewise its partition
         CHARGED_PARTITION = (Annotation(Charge::PARTITION_KEY));
+        /// The [bookings](waiting.md#bookings) that its node had when it was bound. The bind writes it
+        BOOKINGS = (Annotation(Booking::MARK_KEY));
     }
     "On a pod: its gang" {
         /// The name of its gang; without one, the pods of its controller are the gang
@@ -134,6 +136,8 @@ known_keys! {
         MAX_RUNTIME = (Annotation("bayplan.io/max-runtime"));
         /// With `true`, it may run on held room, and is evicted when that is needed
         EVICTABLE_BACKFILL = (Annotation("bayplan.io/evictable-backfill"));
+        /// With `true`, an eviction counts as a failure of its Job
+        EVICTIONS_COUNT = (Annotation("bayplan.io/evictions-count"));
         /// With `false`, it is evicted only for a system-critical pod, or when its gang times out
         PREEMPTABLE = (Annotation("bayplan.io/preemptable"));
         /// Else the same, with any value but a true one

@@ -10,8 +10,8 @@ use super::findings::Field;
 use super::key::Key;
 use super::key::Malformed;
 use super::known_keys::{
-    EVICTABLE_BACKFILL, KAI_PREEMPTIBILITY, KOORDINATOR_PREEMPTIBLE, MAX_RUNTIME, PREEMPTABLE,
-    VOLCANO_PREEMPTABLE, YUNIKORN_PREEMPTABLE,
+    EVICTABLE_BACKFILL, EVICTIONS_COUNT, KAI_PREEMPTIBILITY, KOORDINATOR_PREEMPTIBLE, MAX_RUNTIME,
+    PREEMPTABLE, VOLCANO_PREEMPTABLE, YUNIKORN_PREEMPTABLE,
 };
 use crate::wire::{self, Meta};
 
@@ -57,6 +57,11 @@ fn consent(meta: &Meta) -> Result<Consent, Malformed> {
         None if YUNIKORN_PREEMPTABLE.of(meta) == Some("false") => Consent::Reluctant,
         Some(true) | None => willing,
     })
+}
+
+/// Whether a pod's owner wants an eviction to count as a failure of its Job.
+pub(crate) fn do_evictions_count(meta: &Meta) -> bool {
+    EVICTIONS_COUNT.of(meta).and_then(flag) == Some(true)
 }
 
 fn switch(key: Key, meta: &Meta) -> Result<Option<bool>, Malformed> {

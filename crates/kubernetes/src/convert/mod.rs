@@ -33,6 +33,7 @@ use self::findings::{Field, Findings};
 use self::gang::Specs;
 use self::key::Key;
 pub use self::known_keys::{KNOWN_KEYS, reads_annotation};
+pub(crate) use self::lifetime::do_evictions_count;
 use crate::devices::Selectors;
 use crate::wire::{self, Meta, Resource, Text, TextMap};
 

@@ -4,20 +4,22 @@ use std::sync::Arc;
 
 use bayplan_framework::model::Name;
 use bayplan_objects::{User, UserName};
-use bayplan_scheduler::{BareLabels, Charge, PartitionSettings, Submission};
+use bayplan_scheduler::{BareLabels, Charge, HoldKind, PartitionSettings, Submission};
 use serde::Deserialize;
 
 use super::Conversion;
 use super::key::Key;
 use super::known_keys::{
-    APPLICATION, BARE_ID, BARE_QUEUE, CHARGED_PARTITION, CHARGED_QUEUE, PARTITION, QUEUE, SPARK_ID, USER,
-    VOLCANO_GROUP, VOLCANO_QUEUE, YUNIKORN_ID, YUNIKORN_QUEUE,
+    APPLICATION, BARE_ID, BARE_QUEUE, BOOKINGS, CHARGED_PARTITION, CHARGED_QUEUE, PARTITION, QUEUE, SPARK_ID,
+    USER, VOLCANO_GROUP, VOLCANO_QUEUE, YUNIKORN_ID, YUNIKORN_QUEUE,
 };
 use crate::wire::{self, Meta, Text, null_as_default};
 
 /// An id that ends in this stands for one application for each pod.
 const UNIQUE_SUFFIX: &str = "-uniqueautogen";
 const LONGEST_LABEL_VALUE: usize = 63;
+/// The workloads that keep their pods running.
+const SERVICE_KINDS: [&str; 4] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"];
 const YUNIKORN_PREFIXES: [&str; 2] = ["yunikorn.apache.org/", "internal.yunikorn.apache.org/"];
 
 /// The system that a pod was written for. It decides which of YuniKorn's keys name its queue and application.
@@ -65,11 +67,16 @@ impl Conversion<'_> {
             submission.bare_labels = Some(Arc::new(labels));
         }
         submission.partition = PARTITION.of(meta).map(|partition| self.name(partition));
-        submission.workload = meta.workload().map(|(_, name)| self.name(name));
+        let workload = meta.workload();
+        submission.workload = workload.map(|(_, name)| self.name(name));
+        submission.is_service = workload.is_some_and(|(kind, _)| SERVICE_KINDS.contains(&kind));
         submission.owner_pod =
             meta.owner_pod().filter(|owner| !owner.uid.is_empty()).map(|owner| owner.uid.as_str().into());
         submission.user = USER.of(meta).and_then(user).map(Arc::new);
         submission.charge = self.charge(meta);
+        submission.bookings = BOOKINGS.of(meta).map(|marks| self.name(marks));
+        let waiting = pod.condition("PodScheduled").filter(|condition| !condition.is_true());
+        submission.earlier_hold = waiting.and_then(|condition| HoldKind::told_of_in(&condition.message));
     }
 
     fn named_queue(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {

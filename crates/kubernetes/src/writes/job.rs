@@ -14,14 +14,13 @@ use serde_json::{Value, json};
 use super::{
     DISRUPTION_TARGET, PREEMPTION_REASON, Preemption, Request, Verb, disruption_condition, path_of, timestamp,
 };
+use crate::convert::do_evictions_count;
 use crate::wire::{self, Phase, Text};
 
 const FINALIZER: &str = "batch.kubernetes.io/job-tracking";
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// Under `backoffLimitPerIndex`, how often the earlier pods of this index have failed.
 const INDEX_FAILURES: &str = "batch.kubernetes.io/job-index-failure-count";
-/// With `true`, the finalizer is left alone.
-const EVICTIONS_COUNT: &str = "bayplan.io/evictions-count";
 
 /// The condition of a pod whose finalizer has been removed, and its two reasons.
 const UNTRACKED: &str = "bayplan.io/JobTrackingRemoved";
@@ -94,7 +93,7 @@ impl JobPod {
             scheduler_name: pod.spec.scheduler_name.clone(),
             tracking,
             stage,
-            do_evictions_count: meta.annotations.get(&EVICTIONS_COUNT).is_some_and(|value| value == "true"),
+            do_evictions_count: do_evictions_count(meta),
             is_preempted: pod.condition(DISRUPTION_TARGET).is_some_and(|it| it.reason == PREEMPTION_REASON),
             index_failures: index.zip(number(INDEX_FAILURES)),
         })

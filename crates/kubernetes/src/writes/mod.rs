@@ -119,15 +119,20 @@ pub struct Waiting {
 /// The message of a waiting pod: why it waits and, where that is known, until when.
 pub fn waiting_message(report: &Report) -> Name {
     match report.estimated_start {
-        Some(start) => with_estimate(&report.message, start).into(),
+        Some(start) => with_estimate(&report.message, start, report.is_estimate_learnt).into(),
         None => report.message.clone(),
     }
 }
 
-fn with_estimate(cause: &str, start: SystemTime) -> String {
+fn with_estimate(cause: &str, start: SystemTime, is_learnt: bool) -> String {
     // Printing drops the fraction, and "by" must not name too early a second.
     let start = timestamp(start.checked_add(Duration::from_nanos(999_999_999)).unwrap_or(start));
-    format!("{}. It is expected to start by {start:.0}.", cause.trim_end_matches(['.', ' ']))
+    let cause = cause.trim_end_matches(['.', ' ']);
+    if is_learnt {
+        format!("{cause}. By learnt run times, it should start about {start:.0}.")
+    } else {
+        format!("{cause}. It is expected to start by {start:.0}.")
+    }
 }
 
 /// Has `pod` say that it waits, if it is still at `resource_version`: the server answers 409 for a pod
@@ -338,8 +343,12 @@ mod tests {
         let start = SystemTime::UNIX_EPOCH + Duration::from_millis(4200);
         for cause in ["No room", "No room."] {
             assert_eq!(
-                with_estimate(cause, start),
+                with_estimate(cause, start, false),
                 "No room. It is expected to start by 1970-01-01T00:00:05Z."
+            );
+            assert_eq!(
+                with_estimate(cause, start, true),
+                "No room. By learnt run times, it should start about 1970-01-01T00:00:05Z."
             );
         }
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use bayplan_kubernetes::wire;
-use bayplan_scheduler::{Consent, Event};
+use bayplan_scheduler::{Consent, Event, HoldKind};
 use serde_json::json;
 
 use crate::convert::{convert, pod};
@@ -94,4 +94,35 @@ fn a_placeholder_is_no_member_and_is_never_placed() {
         assert!(!member.is_placeholder && member.gang.is_some() && member.obstacle.is_none());
         assert_eq!(placeholder.application, member.application);
     }
+}
+
+#[test]
+fn the_pods_of_deployments_and_stateful_sets_are_services() {
+    for (kind, name, workload, is_service) in [
+        ("ReplicaSet", "web-abc", "web", true),
+        ("StatefulSet", "db", "db", true),
+        ("Job", "train", "train", false),
+    ] {
+        let owner = json!({"apiVersion": "apps/v1", "kind": kind, "name": name, "controller": true});
+        let pod =
+            pod(&json!({"metadata": {"labels": {"pod-template-hash": "abc"}, "ownerReferences": [owner]}}));
+        assert_eq!((pod.workload.as_deref(), pod.is_service), (Some(workload), is_service));
+    }
+}
+
+#[test]
+fn a_pods_condition_and_annotations_say_what_an_earlier_scheduler_did_for_it() {
+    for (end, hold) in [
+        (
+            "Room is held for it as it frees up. It is expected to start by 2026-01-02T03:04:05Z.",
+            Some(HoldKind::Reservation),
+        ),
+        ("Other pods are leaving to make room for it.", Some(HoldKind::Preemption)),
+        ("It would fit, but the room on n is held for pod a/b.", None),
+    ] {
+        let condition = json!({"type": "PodScheduled", "status": "False", "message": format!("0/1 nodes are available. {end}")});
+        assert_eq!(pod(&json!({"status": {"conditions": [condition]}})).earlier_hold, hold);
+    }
+    let marked = pod(&json!({"metadata": {"annotations": {"bayplan.io/bookings": "rack@1"}}}));
+    assert_eq!(marked.bookings.as_deref(), Some("rack@1"));
 }

@@ -93,6 +93,8 @@ pub enum EvictionCause {
     RequiredNode,
     /// Its queue is above its maximum.
     Quota,
+    /// A [booking](crate::Booking) of its node has begun.
+    Booking,
     /// Its gang could not be made whole.
     GangTimeout,
     /// It is a [placeholder](crate::Submission::is_placeholder).
@@ -108,6 +110,7 @@ impl EvictionCause {
             Self::Priority => "priority",
             Self::RequiredNode => "required_node",
             Self::Quota => "quota",
+            Self::Booking => "booking",
             Self::GangTimeout => "gang_timeout",
             Self::Placeholder => "placeholder",
         }
@@ -118,7 +121,7 @@ impl EvictionCause {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
-    /// The pod. Its `nominated_node` is the loop's own, and is to be published with the reason.
+    /// The pod. Its `nominated_node` is where victims are leaving room for it, and is to be published with the reason.
     pub pod: Arc<Pod>,
     /// The kind of cause.
     pub reason: WaitReason,
@@ -126,6 +129,8 @@ pub struct Report {
     pub message: Name,
     /// When it should have room, if the run times of all in its way are known.
     pub estimated_start: Option<SystemTime>,
+    /// Whether that rests on run times that were learnt, and not declared.
+    pub is_estimate_learnt: bool,
 }
 
 /// The kinds of cause for which a pod waits.

@@ -89,6 +89,8 @@ pub struct Explanation {
     pub preemption: Vec<String>,
     /// When it should start, where run times tell.
     pub estimated_start: Option<SystemTime>,
+    /// Whether that rests on run times that were learnt, and not declared.
+    pub is_estimate_learnt: bool,
     /// The changes that a trial has shown to let it start, the smallest first.
     pub remedies: Vec<Suggestion>,
     /// The best nodes for it, best first. A pod that runs is taken off its own for this.

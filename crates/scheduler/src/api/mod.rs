@@ -47,8 +47,10 @@ pub use self::settings::{
 };
 pub use self::stats::{Attempt, AttemptResult, EngagedBrakes, Start, Stats};
 pub use self::submission::{BareLabels, Charge, Consent, Submission};
-pub use self::survey::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Survey};
+pub use self::survey::{
+    BookingEntry, BookingPhase, HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Survey,
+};
 pub use self::task::{Binding, Consultation, Outcome};
 pub(crate) use self::task::{Done, Plans, Question, Reply, TaskId, TaskLimit, may_take_effect};
 pub use self::tenancy::{DeclaredQueue, Tenant};
-pub(crate) use self::text::{listed, sentence};
+pub(crate) use self::text::{listed, sentence, timestamp};

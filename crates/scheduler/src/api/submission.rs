@@ -10,6 +10,7 @@ use bayplan_objects::{QueuePath, User};
 
 use super::gang::{GangKey, GangKind, GangSpec, Membership};
 use super::settings::Settings;
+use super::survey::HoldKind;
 
 /// A pod, with what the loop needs to know of it and plugins do not.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,12 +28,19 @@ pub struct Submission {
     pub bare_labels: Option<Arc<BareLabels>>,
     /// The name of the workload that it is part of, such as a Job, by which it may be [asked about](crate::Subject).
     pub workload: Option<Name>,
+    /// Whether that workload keeps its pods running, as a Deployment or a StatefulSet does. Such a pod is not expected
+    /// to end, and passes reservations.
+    pub is_service: bool,
     /// The pod that owns it, as a Spark driver owns its executors. Among equals, that one is evicted last.
     pub owner_pod: Option<Uid>,
     /// Its owner; without one, [nobody](User::nobody).
     pub user: Option<Arc<User>>,
     /// What was recorded on it as it was bound. It counts only once the pod is on a node.
     pub charge: Option<Charge>,
+    /// What was recorded on it under [`Booking::MARK_KEY`](crate::Booking::MARK_KEY) as it was bound.
+    pub bookings: Option<Name>,
+    /// The hold that it was [last told of](HoldKind::told_of_in). A loop that takes over finds that again first.
+    pub earlier_hold: Option<HoldKind>,
     /// Its gang.
     pub gang: Option<Arc<Membership>>,
     /// The longest that it runs, counted from its start, else from its bind.
@@ -40,7 +48,7 @@ pub struct Submission {
     /// What it says about being evicted.
     pub consent: Consent,
     /// Whether it belongs to one node, as a DaemonSet's pod or a static one does. Such a pod is not expected to
-    /// end, is never reclaimed, and takes no notice of reservations.
+    /// end, is never reclaimed, goes first on its node, and passes holds.
     pub is_node_agent: bool,
     /// Whether it does nothing but hold room for a pod of its application, as YuniKorn's placeholders do. The loop
     /// needs none, and evicts those of its own profiles.
@@ -77,9 +85,12 @@ impl Submission {
             application: None,
             bare_labels: None,
             workload: None,
+            is_service: false,
             owner_pod: None,
             user: None,
             charge: None,
+            bookings: None,
+            earlier_hold: None,
             gang: None,
             max_runtime: None,
             consent: Consent::default(),
@@ -131,8 +142,8 @@ impl Submission {
     /// Whether it has the same needs and constraints, and so would be placed alike.
     pub(crate) fn has_same_needs(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|submission| {
-            let Self { pod, obstacle, gang, max_runtime, consent, .. } = submission;
-            (&pod.shape, &pod.labels, &pod.controller, obstacle, gang, *max_runtime, *consent)
+            let Self { pod, obstacle, gang, max_runtime, consent, is_service, .. } = submission;
+            (&pod.shape, &pod.labels, &pod.controller, obstacle, gang, *max_runtime, *consent, *is_service)
         });
         ours == theirs
             && self.pod.claims == other.pod.claims

@@ -11,7 +11,7 @@ use bayplan_resources::Amount;
 
 use super::action::WaitReason;
 use super::gang::Membership;
-use super::settings::PartitionSettings;
+use super::settings::{Booking, PartitionSettings};
 use super::stats::Stats;
 
 /// The pods, nodes and holds at one moment.
@@ -28,6 +28,8 @@ pub struct Survey {
     pub nodes: Vec<NodeEntry>,
     /// What is held for waiting work, the oldest first.
     pub holds: Vec<HoldEntry>,
+    /// The bookings, in the order of the settings.
+    pub bookings: Vec<BookingEntry>,
     /// The settings of each partition. Their queues are left out, since the shared objects have them.
     pub partitions: Vec<PartitionSettings>,
     /// The profiles.
@@ -73,6 +75,8 @@ pub enum PodState {
         message: Name,
         /// When it should have room, if that is known.
         estimated_start: Option<SystemTime>,
+        /// Whether that rests on run times that were learnt, and not declared.
+        is_estimate_learnt: bool,
     },
     /// It is being bound to this node.
     Starting(Name),
@@ -104,20 +108,65 @@ pub struct HoldEntry {
     pub spots: Vec<(Arc<Amount>, Option<Name>)>,
     /// When the room should be free.
     pub estimated_start: Option<SystemTime>,
+    /// Whether that rests on run times that were learnt, and not declared.
+    pub is_estimate_learnt: bool,
 }
 
 /// Why room is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum HoldKind {
+    /// The work will have room here first. Other work goes elsewhere if it can, and that of lower priority must.
+    Steering,
     /// The work has waited, and takes room as it frees up.
     Reservation,
     /// Pods have been evicted for the work, and are leaving.
     Preemption,
     /// It is for a member of a gang that has started.
     Member,
-    /// A gang has been admitted with this much of its limits.
+    /// A gang has been admitted with this much, and has yet to take it.
     Admission,
+}
+
+impl HoldKind {
+    /// The hold that a waiting pod's message tells of, if a scheduler that takes over is to find that again.
+    pub fn told_of_in(message: &str) -> Option<Self> {
+        [Self::Reservation, Self::Preemption].into_iter().find(|kind| message.contains(kind.sentence()))
+    }
+
+    /// What the holder's message ends with. Later schedulers read it back, so the words must stay.
+    pub(crate) fn sentence(self) -> &'static str {
+        match self {
+            Self::Steering => " Other work is steered away from the nodes where it will have room first.",
+            Self::Reservation | Self::Member | Self::Admission => " Room is held for it as it frees up.",
+            Self::Preemption => " Other pods are leaving to make room for it.",
+        }
+    }
+}
+
+/// One booking.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct BookingEntry {
+    /// What was booked.
+    pub booking: Booking,
+    /// Whether it has begun.
+    pub phase: BookingPhase,
+    /// The nodes that it has, by name. It has none once it is over.
+    pub nodes: Vec<Name>,
+    /// The pods on them that are not its queue's, and have not said that they end before it begins.
+    pub in_the_way: Vec<Arc<Pod>>,
+}
+
+/// Whether a booking has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BookingPhase {
+    /// It is yet to begin.
+    Upcoming,
+    /// It has begun.
+    Active,
+    /// It has ended.
+    Over,
 }
 
 impl PodEntry {

@@ -1,6 +1,7 @@
 //! Sentences, and lists in them.
 
 use std::fmt::Display;
+use std::time::SystemTime;
 
 /// So many things are named in a sentence, and the rest counted.
 const MOST_NAMED: usize = 3;
@@ -21,4 +22,9 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
 pub(crate) fn sentence(clause: &str) -> String {
     let mut letters = clause.trim_end_matches('.').chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).chain(['.']).collect()
+}
+
+/// Such as `2026-01-06T08:00:00Z`.
+pub(crate) fn timestamp(time: SystemTime) -> String {
+    format!("{:.0}", jiff::Timestamp::try_from(time).unwrap_or(jiff::Timestamp::MAX))
 }

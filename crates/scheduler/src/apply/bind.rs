@@ -23,10 +23,11 @@ const SLOW_PRE_BIND: Duration = Duration::from_secs(5);
 
 impl Applier<'_> {
     /// Assumes a pod on the node that it has been given, and takes it on to Permit.
-    pub(super) fn assume(&mut self, Assignment { id, cycle, node, placed, waits, .. }: Assignment) {
+    pub(super) fn assume(&mut self, Assignment { id, mut cycle, node, placed, waits, .. }: Assignment) {
         self.withdraw(id);
         let pod = Arc::clone(self.state.pending()[id].pod());
         self.state.charge_assumed(id, &node);
+        self.state.mark_if_booked(id, &mut cycle, &node);
         self.scheduling_queue.note_placement();
         self.set_nomination(id, None);
         self.announce(Change::Pod { node: node.clone(), old: None, new: Some(pod) });
@@ -43,7 +44,7 @@ impl Applier<'_> {
 
     pub(crate) fn pod_timer_due(&mut self, id: PodId) {
         if self.state.pending()[id].stand_in.is_some() {
-            return self.remove_pod(&self.state.pending()[id].pod().uid.clone());
+            return self.stand_in_timer_due(id);
         }
         match self.state.assumed_mut(id).map(|assumed| (&assumed.stage, &assumed.node)) {
             Some((Stage::PreBinding(_, plugins), node)) => {

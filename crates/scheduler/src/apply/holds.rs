@@ -3,6 +3,7 @@
 use bayplan_framework::model::Name;
 
 use super::Applier;
+use crate::api::HoldKind;
 use crate::decide::{HoldChange, NewReservation, NextReservation};
 use crate::state::{Hold, HoldId, HoldPurpose, Phase, PodId, Released, Work};
 
@@ -14,6 +15,12 @@ impl Applier<'_> {
         places: &[(PodId, Option<Name>)],
         also_watched: &[Name],
     ) {
+        if matches!(purpose, HoldPurpose::Preemption(..)) {
+            // Its pods are to be told their nodes.
+            for (id, _) in places {
+                self.state.attempts_mut(*id).has_new_estimate = true;
+            }
+        }
         let Some((id, former)) = self.state.add_hold(purpose, places, also_watched) else { return };
         self.scheduling_queue.wake_takers_under(self.state, id);
         for former in former {
@@ -156,7 +163,7 @@ impl Applier<'_> {
             let Some(hold) = self.state.holds().get(*id) else { continue };
             let is_hit = nodes.iter().any(|node| hold.watched.contains(node));
             match hold.purpose {
-                HoldPurpose::Preemption(..) if is_hit => self.revoke(*id),
+                HoldPurpose::Preemption(..) | HoldPurpose::Member if is_hit => self.revoke(*id),
                 _ => self.scheduling_queue.wake_holder(self.state, *id),
             }
         }
@@ -175,16 +182,25 @@ impl Applier<'_> {
                 .holds()
                 .get(id)
                 .is_some_and(|other| nodes.iter().any(|node| other.watched.contains(node)));
-            if !self.state.is_within_caps(
-                work.partition_id,
-                &self.state.reservations_in(work.partition_id),
-                None,
-            ) {
+            let holders = self.state.reservations_in(work.partition_id);
+            let is_counted =
+                self.state.holds().get(id).and_then(Hold::reservation).is_some_and(|other| !other.is_extra);
+            if is_counted && !self.state.is_within_caps(work.partition_id, &holders, None) {
                 self.revoke(id);
             } else if is_hit {
                 self.scheduling_queue.wake_holder(self.state, id);
             }
         }
+    }
+
+    /// Has the work that an earlier scheduler held room for tried first.
+    pub(crate) fn find_holds_again(&mut self) {
+        let former_holders = self.state.former_holders();
+        for (id, _) in former_holders.iter().filter(|(_, kind)| *kind == HoldKind::Preemption) {
+            // Its nomination only showed a plan's hold, and PostFilter knows nothing of that plan.
+            self.set_nomination(*id, None);
+        }
+        self.scheduling_queue.try_first(former_holders);
     }
 
     /// Ends the reservations that new settings leave no place for.

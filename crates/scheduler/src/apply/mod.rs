@@ -3,6 +3,7 @@
 //! With `ingest`, this is the only writer of the state and of the scheduling queue, and the only source of actions.
 
 mod bind;
+mod bookings;
 mod enqueue;
 mod evict;
 mod extenders;
@@ -41,6 +42,8 @@ pub(crate) struct Outbox {
     tasks: Tasks,
     /// The members that were to go with their gangs and could not be evicted, in the order in which to try again.
     stragglers: VecDeque<(SystemTime, Eviction)>,
+    /// When to look again at the pods that are left on booked nodes.
+    next_clearing: Option<SystemTime>,
     notices: Notices,
 }
 
@@ -60,6 +63,10 @@ impl Outbox {
 
     pub(crate) fn notices(&self) -> &Notices {
         &self.notices
+    }
+
+    pub(crate) fn next_clearing(&self) -> Option<SystemTime> {
+        self.next_clearing
     }
 
     pub(crate) fn next_straggler(&self) -> Option<SystemTime> {

@@ -21,6 +21,7 @@ pub(crate) enum WarningSource {
     Queues,
     Pauses,
     Nodes,
+    Bookings,
     Health,
 }
 

@@ -12,18 +12,32 @@ use crate::state::PodId;
 impl Applier<'_> {
     /// Tells a pod's owner why it waits, unless that was the last thing said.
     pub(crate) fn report(&mut self, id: PodId, reason: WaitReason, message: Name) {
-        let estimated_start = self.state.estimated_start(&self.state.pending()[id], reason);
         let pending = &self.state.pending()[id];
-        let latest = Some((reason, message.clone(), estimated_start));
-        if pending.attempts.last_report != latest && pending.stand_in.is_none() {
+        let estimate = self.state.estimated_start(pending, reason);
+        // An autoscaler buys no node for a nominated pod. So a reservation, whose work still needs nodes, is not shown.
+        let planned = self
+            .state
+            .holds()
+            .planned_node_of(pending)
+            .filter(|_| reason == WaitReason::Unschedulable)
+            .cloned();
+        let latest = Some((reason, message.clone(), estimate));
+        let is_news = pending.attempts.last_report != latest || pending.attempts.reported_node != planned;
+        if is_news && pending.stand_in.is_none() {
+            let mut pod = Arc::clone(pending.pod());
+            if planned.is_some() {
+                Arc::make_mut(&mut pod).nominated_node.clone_from(&planned);
+            }
             self.outbox.actions.push(Action::Report(Report {
-                pod: Arc::clone(pending.pod()),
+                pod,
                 reason,
                 message,
-                estimated_start,
+                estimated_start: estimate.map(|estimate| estimate.time),
+                is_estimate_learnt: estimate.is_some_and(|estimate| estimate.is_learnt),
             }));
         }
-        self.state.attempts_mut(id).last_report = latest;
+        let attempts = self.state.attempts_mut(id);
+        (attempts.last_report, attempts.reported_node) = (latest, planned);
     }
 
     pub(super) fn report_to_class(&mut self, class: ClassId) {

@@ -2,7 +2,7 @@
 
 use super::Applier;
 use crate::decide::{Findings, Turn};
-use crate::queue::Blocker;
+use crate::queue::{Blocker, ClassId};
 use crate::state::{PodId, Work};
 
 impl Applier<'_> {
@@ -20,6 +20,10 @@ impl Applier<'_> {
         if forming != self.scheduling_queue.gang_of(class) {
             self.withdraw(id);
             self.enqueue(id);
+            return None;
+        }
+        if self.scheduling_queue.is_cost_outdated(self.state, class, id) {
+            self.reorder_by_cost(class);
             return None;
         }
         let work = match forming.map(|gang| (gang, self.state.minimum_members(gang, None))) {
@@ -59,6 +63,17 @@ impl Applier<'_> {
         let reply = attempts.reply.take().map(|reply| *reply);
         attempts.was_activated &= reply.is_some();
         Some(Turn { work, reply })
+    }
+
+    /// Gives the pods of a class the places that their costs now have in the order.
+    fn reorder_by_cost(&mut self, class: ClassId) {
+        if let Some(gang) = self.scheduling_queue.gang_of(class) {
+            return self.scheduling_queue.wake_gang(self.state, gang);
+        }
+        for id in self.scheduling_queue.members(class) {
+            self.withdraw(id);
+            self.enqueue(id);
+        }
     }
 
     /// Blocks work that can neither evict nor reserve, if a limit has no room for it. Returns whether it did.

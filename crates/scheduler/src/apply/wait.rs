@@ -9,10 +9,10 @@ use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
 
 use super::Applier;
-use crate::api::{AttemptResult, WaitReason};
+use crate::api::{AttemptResult, HoldKind, WaitReason};
 use crate::decide::{ExtendedRejection, Findings, NoNodes, Shortage, WaitDecision};
 use crate::queue::{Backoff, Blocker, ClassId, FailureKey, ROOM_EVENTS, SubQueue, finish_capacity_watch};
-use crate::state::{Work, pause_for_each};
+use crate::state::{Hold, Work, pause_for_each};
 
 /// Work that failed backs off this long for each unit of its effort, times the number of others like it. All such work
 /// together then takes about a twenty-fifth of the loop's time.
@@ -88,17 +88,18 @@ impl Applier<'_> {
             }
         };
         let NoNodes { message, hint, placed, capacity_watch, .. } = &mut no_nodes;
-        let is_holder = work.members.iter().any(|id| self.state.pending()[*id].hold.is_some());
+        let held = work
+            .members
+            .iter()
+            .find_map(|id| self.state.holds().of(&self.state.pending()[*id]))
+            .map(Hold::kind);
+        let is_holder = held.is_some();
         if let Some((gang, shortage)) = work.gang.zip(self.state.shortage_of_gang(work, *placed)) {
             message.push_str(&shortage);
             self.state.note_gang_wait(gang, message.as_str().into(), *placed > 0);
         }
         message.extend(hint.take());
-        message.push_str(match (has_victims, is_holder) {
-            (true, _) => " Other pods are leaving to make room for it.",
-            (_, true) => " Room is held for it as it frees up.",
-            _ => "",
-        });
+        message.extend(has_victims.then_some(HoldKind::Preemption).or(held).map(HoldKind::sentence));
         message.push_str(findings.explanation());
         let capacity_watch = capacity_watch
             .take()
@@ -130,7 +131,7 @@ impl Applier<'_> {
             rejection = rejection.also_waking_on(ROOM_EVENTS);
         }
         let is_room_limited = !room_limits.is_empty();
-        if is_room_limited {
+        if is_room_limited || !self.state.bookings().is_empty() {
             // No plugin has seen the nodes that are closed to it.
             rejection = rejection.also_waking_on(ROOM_EVENTS - Events::POD_REMOVED - Events::POD_RESHAPED);
         }
@@ -139,10 +140,11 @@ impl Applier<'_> {
         let for_effort = self.back_off_for_effort(work, findings).filter(|_| is_composite || is_holder);
         let class = self.class_to_wait_in(head, with_class);
         let backoff = for_effort.or_else(|| self.futile_wake_up_backoff(class));
-        // Its room limits, and what it could evict by priority, depend on its queue.
+        // Its room limits and bookings, and what it could evict by priority, depend on its queue.
         let is_like_others = with_class
             && !is_composite
             && !is_room_limited
+            && !self.state.has_booking(work.queue)
             && !self.state.may_preempt_lower_priority(work)
             && findings.brake.is_none();
         let failure_key =

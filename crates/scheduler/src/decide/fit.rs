@@ -71,8 +71,8 @@ impl Misfit for FitError {
     }
 }
 
-/// Lifts the work's own holds and assigns its members. If they have no room it also lifts the holds that yield to
-/// it, and then borrows from those that lend. Returns the first pods of the work that it borrows from.
+/// Lifts the work's own holds and assigns its members, on the nodes that bookings prefer for it if it can. Returns the
+/// first pods of the work that it borrows from.
 pub(crate) fn find_room(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
@@ -86,6 +86,26 @@ pub(crate) fn find_room(
         }
     }
     txn.lift_holds_of(work);
+    if let Some(nodes) = txn.nodes_preferred_by_bookings(work) {
+        let (mut trial, mut confined) = (txn.checkpoint(), work.clone());
+        trial.confine_to(nodes);
+        if let Ok(lenders) = start_passing_holds(&mut trial, scheduling_queue, &mut confined, findings) {
+            trial.keep();
+            *work = confined;
+            return Ok(lenders);
+        }
+    }
+    start_passing_holds(txn, scheduling_queue, work, findings)
+}
+
+/// Assigns the members. If they have no room it lifts the holds that yield to the work, then those that only steer it,
+/// and then those that lend.
+fn start_passing_holds(
+    txn: &mut Txn<'_>,
+    scheduling_queue: &SchedulingQueue,
+    work: &mut Work,
+    findings: &mut Findings,
+) -> Result<Vec<Uid>, FitError> {
     let Err(mut error) = try_start(txn, work, findings) else { return Ok(Vec::new()) };
     let passable =
         if error.is_lack_of_room() { scheduling_queue.passable(txn, work) } else { Passable::default() };
@@ -95,16 +115,17 @@ pub(crate) fn find_room(
         let Err(again) = try_start(txn, work, findings) else { return Ok(Vec::new()) };
         error = again;
     }
-    if !passable.lending.is_empty() {
+    let mut idle = Vec::new();
+    for more in [passable.steering, passable.lending].into_iter().filter(|more| !more.is_empty()) {
+        idle.extend(&more);
         let (mut trial, mut borrower) = (txn.checkpoint(), work.clone());
-        let has_more_room =
-            trial.lift_holds_where(&passable.lending, |state, node| state.has_idle_room_for(work, node));
-        borrower.passed.extend(&passable.lending);
+        let has_more_room = trial.lift_holds_where(&idle, |state, node| state.has_idle_room_for(work, node));
+        borrower.passed.extend(&idle);
         if (has_more_room || matches!(error, FitError::Limit(_)))
             && try_start(&mut trial, &borrower, findings).is_ok()
         {
             trial.keep();
-            return Ok(txn.lenders(&passable.lending));
+            return Ok(txn.lenders(&more, work));
         }
     }
     Err(error)

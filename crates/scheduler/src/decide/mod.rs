@@ -4,11 +4,13 @@
 //! room, `preempt` for victims and `reserve` for room to wait for.
 
 mod arrange;
+mod bookings;
 mod decision;
 mod domains;
 mod extenders;
 mod extras;
 mod fit;
+mod held_room;
 mod members;
 mod needless;
 mod overtake;
@@ -23,6 +25,7 @@ use bayplan_framework::engine::{Cycle, Failure, Rejection};
 use bayplan_framework::internal::CycleExt;
 use bayplan_framework::snapshot::PartitionId;
 
+pub(crate) use self::bookings::plan_clearing;
 use self::decision::NODES_PER_EFFORT;
 pub(crate) use self::decision::{
     Decided, Decision, ExtendedRejection, ExtenderQuestion, Findings, HoldChange, NewReservation,
@@ -32,11 +35,13 @@ pub(crate) use self::domains::domains_to_clear;
 use self::extenders::room_with_extenders;
 use self::extras::{Lookahead, look_ahead};
 pub(crate) use self::fit::{FitError, find_room, try_start};
+pub(crate) use self::held_room::{HeldRoom, holder_in_the_way};
 pub(crate) use self::needless::is_needless;
 pub(crate) use self::overtake::overtaking_work;
 pub(crate) use self::plan::{Aim, plan, plan_trim};
 use self::preempt::{Victims, choose_candidate, evict_by_plan, obstacle_to_reclaim, seek_victims};
 pub(crate) use self::preempt::{awaits_only, eviction_for, eviction_prospects, plan_by_priority};
+pub(crate) use self::reserve::reservation_delay;
 use self::reserve::reserve_or_wait;
 use crate::api::{Plans, Reply, sentence};
 use crate::queue::{SchedulingQueue, capacity_watch};
@@ -122,7 +127,12 @@ fn lack_nodes(
         (!rejection.resolvable().is_empty() || placed > 0 || txn.topology_of(work).is_some())
             && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
     let hint = hint_of_other_partition(txn, work, &cycle, &rejection);
-    let mut note = room_limits_in_words(txn, work, &room_limits);
+    let mut note = room_limits_in_words(txn, work, &room_limits) + &txn.bookings_in_words(work);
+    if room.is_none()
+        && let Some(holder) = holder_in_the_way(txn, work, HeldRoom::Idle, findings)
+    {
+        note = format!(" {holder}{note}");
+    }
     note.extend(
         (room.is_none() && could_pods_help).then(|| obstacle_to_reclaim(txn, work, findings)).flatten(),
     );

@@ -54,7 +54,7 @@ pub(crate) enum ReclaimDepth {
 pub(super) enum VictimReason {
     /// It is on its way out already.
     Leaving,
-    /// It will end by itself, by this time if it has said.
+    /// It will end by itself, by this time if that is known.
     Ends(Option<SystemTime>),
     Evicted(EvictionCause),
 }

@@ -40,6 +40,7 @@ impl Ingest {
         match event {
             Event::Pod(submission) => apply.update_pod(submission),
             Event::PodGone(uid) => {
+                apply.state.learn_run_time(&uid);
                 apply.end_pod(&uid);
                 apply.state.note_member_end(uid, None);
             }
@@ -48,6 +49,7 @@ impl Ingest {
                 apply.end_pod(&uid);
             }
             Event::MemberEnded { pod, membership, scheduler_name, has_succeeded } => {
+                apply.state.learn_run_time(&pod);
                 apply.end_pod(&pod);
                 apply.state.note_member_end(pod, Some((membership, scheduler_name, has_succeeded)));
             }
@@ -92,6 +94,7 @@ impl Ingest {
                 apply.state.set_synced(channel, true);
                 if apply.state.is_synced() {
                     apply.forget_published();
+                    apply.find_holds_again();
                 }
             }
             Event::Unsynced(channel) => apply.state.set_synced(channel, false),
@@ -122,6 +125,7 @@ impl Ingest {
                     FollowUp::AdmitPods => admit_pods(apply),
                     FollowUp::Tree(changes) => follow_tree(apply, &changes),
                     FollowUp::ReviewGangs => apply.review_gangs(),
+                    FollowUp::ReviewBookings => apply.review_bookings(),
                     FollowUp::AdmitGangs => {
                         apply.state.admit_gangs();
                         apply.review_gangs();

@@ -11,7 +11,7 @@ mod stats;
 mod survey;
 
 pub(crate) use self::explain::explain;
-pub(crate) use self::forecast::play_forward;
+pub(crate) use self::forecast::{RunTimeSource, play_forward};
 pub(crate) use self::journal::{journal_actions, sample};
 pub(crate) use self::queries::QueryServer;
 pub(crate) use self::shadow::compare_bind;

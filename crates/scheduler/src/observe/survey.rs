@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Stats, Submission, Survey};
 use crate::apply::Notices;
-use crate::state::{Entry, Hold, HoldPurpose, Phase, State};
+use crate::state::{Entry, Hold, Phase, State};
 
 /// Copies out what it knows of pods, nodes and holds.
 pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey {
@@ -29,9 +29,12 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         let pending = &state.pending()[id];
         let progress = match (&pending.phase, &pending.attempts.last_report) {
             (Phase::Assumed(assumed), _) => PodState::Starting(assumed.node.clone()),
-            (_, Some((reason, message, start))) => {
-                PodState::Waiting { reason: *reason, message: message.clone(), estimated_start: *start }
-            }
+            (_, Some((reason, message, estimate))) => PodState::Waiting {
+                reason: *reason,
+                message: message.clone(),
+                estimated_start: estimate.map(|estimate| estimate.time),
+                is_estimate_learnt: estimate.is_some_and(|estimate| estimate.is_learnt),
+            },
             (_, None) => PodState::New,
         };
         entry(&pending.submission, &pending.entry, progress, pending.first_seen)
@@ -50,16 +53,18 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
     let size = |id| Arc::clone(state.pending()[id].pod().shape.requests.charged());
     let hold = |(_, hold): (_, &Hold)| {
         let (first, _) = hold.spots().next()?;
+        let estimate = state.holds().estimate_for(&state.pending()[first]);
+        let mut spots: Vec<_> =
+            hold.pieces().map(|(node, size)| (Arc::clone(size), Some(node.clone()))).collect();
+        if spots.is_empty() {
+            spots.extend(hold.spots().map(|(id, node)| (size(id), node.cloned())));
+        }
         Some(HoldEntry {
-            kind: match hold.purpose {
-                HoldPurpose::Reservation(_) => HoldKind::Reservation,
-                HoldPurpose::Preemption(..) => HoldKind::Preemption,
-                HoldPurpose::Member => HoldKind::Member,
-                HoldPurpose::QuotaReservation => HoldKind::Admission,
-            },
+            kind: hold.kind(),
             holder: waiting(first),
-            spots: hold.spots().map(|(id, node)| (size(id), node.cloned())).collect(),
-            estimated_start: state.holds().estimate_for(&state.pending()[first]),
+            spots,
+            estimated_start: estimate.map(|estimate| estimate.time),
+            is_estimate_learnt: estimate.is_some_and(|estimate| estimate.is_learnt),
         })
     };
     let nominees =
@@ -68,6 +73,7 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
             holder: waiting(id),
             spots: vec![(size(id), state.pending()[id].pod().nominated_node.clone())],
             estimated_start: None,
+            is_estimate_learnt: false,
         });
     let nodes = partitions.iter().enumerate().flat_map(|(partition, partition_id)| {
         state.snapshot().nodes_in(state.snapshot().partition_nodes(*partition_id)).map(move |node| {
@@ -84,6 +90,7 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         pods,
         nodes: nodes.collect(),
         holds: state.holds().iter().filter_map(hold).chain(nominees).collect(),
+        bookings: state.booking_entries(),
         partitions: queues.partitions().map(|(_, partition)| partition.catalog.settings.clone()).collect(),
         profiles: state.settings().profiles.clone(),
         warnings: notices.warnings().cloned().collect(),

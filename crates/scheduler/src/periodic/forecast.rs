@@ -5,17 +5,12 @@ use std::time::{Duration, SystemTime};
 
 use crate::api::LONGEST_DELAY;
 use crate::apply::Applier;
-use crate::observe::play_forward;
+use crate::observe::{RunTimeSource, play_forward};
 use crate::queue::SchedulingQueue;
-use crate::state::{Pending, PeriodicTask, PodId, State, pause_for_each};
+use crate::state::{ESTIMATE_TOLERANCE, Estimate, Pending, PeriodicTask, PodId, State, pause_for_each};
 
 /// A forecast reads every pod, so it runs less often in a large cluster.
 const INTERVAL_PER_POD: Duration = Duration::from_millis(1);
-
-/// An estimate that moves by less than this, or by less than a tenth of the wait, is not announced again.
-const TOLERANCE: Duration = Duration::from_mins(1);
-/// A distant estimate is rougher: it may also move by the wait divided by this.
-const WAIT_PER_TOLERANCE: u32 = 10;
 
 #[derive(Debug, Default)]
 pub(super) struct Forecast {
@@ -35,7 +30,8 @@ impl Forecast {
 
     pub(super) fn due(&self, state: &State, scheduling_queue: &SchedulingQueue) -> Option<SystemTime> {
         let counts = scheduling_queue.counts();
-        let is_wanted = state.may_have_run_times() && counts.unschedulable + counts.blocked > 0;
+        let has_run_times = state.may_have_declared_run_times() || state.has_learnt_run_times();
+        let is_wanted = has_run_times && counts.unschedulable + counts.blocked > 0;
         self.task.due().filter(|_| is_wanted && state.settings().forecast_interval.is_some()).or(self.expires)
     }
 
@@ -47,15 +43,21 @@ impl Forecast {
         let least = pause_for_each(INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
         self.request_sooner(now);
         self.task.begin(now, interval.unwrap_or_default().clamp(least, LONGEST_DELAY));
-        let starts = if apply.state.recount_run_times() && interval.is_some() {
-            play_forward(&mut apply.state.begin(), apply.scheduling_queue)
-        } else {
-            BTreeMap::new()
-        };
-        self.expires = starts.values().min().map(|start| *start + TOLERANCE);
+        let mut starts = BTreeMap::new();
+        let known = [
+            (RunTimeSource::Declared, apply.state.recount_declared_run_times()),
+            (RunTimeSource::DeclaredOrLearnt, apply.state.needs_learnt_run_times()),
+        ];
+        for (source, _) in known.into_iter().filter(|(_, is_known)| *is_known && interval.is_some()) {
+            let is_learnt = source == RunTimeSource::DeclaredOrLearnt;
+            for (id, time) in play_forward(&mut apply.state.begin(), apply.scheduling_queue, source) {
+                starts.entry(id).or_insert(Estimate { time, is_learnt });
+            }
+        }
+        self.expires = starts.values().map(|start| start.time + ESTIMATE_TOLERANCE).min();
 
         let has_moved = |id: &PodId, pending: &Pending| match (pending.attempts.forecast, starts.get(id)) {
-            (Some(old), Some(new)) => !is_close(old, *new, now),
+            (Some(old), Some(new)) => !old.is_close_to(*new, now),
             (old, new) => old.is_some() || new.is_some(),
         };
         let moved: Vec<_> = apply
@@ -77,9 +79,4 @@ impl Forecast {
             }
         }
     }
-}
-
-fn is_close(old: SystemTime, new: SystemTime, now: SystemTime) -> bool {
-    let slack = TOLERANCE.max(new.duration_since(now).unwrap_or_default() / WAIT_PER_TOLERANCE);
-    old > now && old < new + slack && new < old + slack
 }

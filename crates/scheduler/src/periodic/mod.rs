@@ -10,7 +10,8 @@ use std::time::SystemTime;
 use self::forecast::Forecast;
 use self::outstanding::Outstanding;
 use self::tasks::{
-    check_reclaim, clean_up, end_avoidance, next_signal, run_class_timers, run_pod_timers, weigh_recent_use,
+    check_reclaim, clean_up, clear_booked_nodes, end_avoidance, next_signal, run_class_timers,
+    run_pod_timers, weigh_recent_use,
 };
 use self::trim::Overfull;
 use crate::apply::{Applier, Outbox};
@@ -79,6 +80,10 @@ const TIMERS: &[Timer] = &[
     Timer::synced_task(|parts| parts.state.gangs().next_admission_check(), in_any_step),
     // The count of waiting pods against their limits.
     Timer::synced_task(|parts| parts.periodic.outstanding.due(), in_any_step),
+    // Bookings that begin or end.
+    Timer::synced_task(|parts| parts.state.bookings().next_change(), in_any_step),
+    // Pods that are left on booked nodes.
+    Timer::synced_task(|parts| parts.outbox.next_clearing(), |_, apply| clear_booked_nodes(apply)),
     // Nodes that have been avoided for long enough.
     Timer::synced_task(|parts| parts.state.avoidance().next_end(), |_, apply| end_avoidance(apply)),
     // Placeholder pods that are no longer needed.

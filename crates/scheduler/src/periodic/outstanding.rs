@@ -8,10 +8,12 @@ use std::time::{Duration, SystemTime};
 use bayplan_framework::model::Name;
 use foldhash::HashMap;
 
-use crate::api::WaitReason;
+use crate::api::{HoldKind, WaitReason};
 use crate::apply::Applier;
 use crate::queue::REPORT_INTERVAL_PER_POD;
-use crate::state::{CountedAhead, GangId, PeriodicTask, State, Work, pause_after_checking, pause_for_each};
+use crate::state::{
+    CountedAhead, GangId, Hold, Pending, PeriodicTask, State, Work, pause_after_checking, pause_for_each,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Outstanding {
@@ -93,8 +95,8 @@ impl Outstanding {
             let reason =
                 if within_limits.is_ok() { WaitReason::Unschedulable } else { WaitReason::QuotaExceeded };
             has_skipped |= is_quiet(reason);
-            let Some(message) =
-                within_limits.err().or_else(|| rejection.cloned()).filter(|_| !is_quiet(reason))
+            let beyond_limit = within_limits.err().map(|breach| with_hold(state, pending, breach));
+            let Some(message) = beyond_limit.or_else(|| rejection.cloned()).filter(|_| !is_quiet(reason))
             else {
                 continue;
             };
@@ -112,6 +114,16 @@ impl Outstanding {
         for (id, reason, message) in reports {
             apply.report(id, reason, message);
         }
+    }
+}
+
+/// A limit's message, and whether a part of that limit is held for the pod.
+fn with_hold(state: &State, pending: &Pending, breach: Name) -> Name {
+    match state.holds().of(pending).map(Hold::kind) {
+        Some(kind @ HoldKind::Reservation) => {
+            format!("{}.{}", breach.trim_end_matches('.'), kind.sentence()).into()
+        }
+        _ => breach,
     }
 }
 

@@ -43,6 +43,12 @@ pub(super) fn clean_up(apply: &mut Applier<'_>) {
     }
 }
 
+pub(super) fn clear_booked_nodes(apply: &mut Applier<'_>) {
+    if apply.outbox.next_clearing().is_some_and(|due| due <= apply.state.now()) {
+        apply.clear_booked_nodes();
+    }
+}
+
 pub(super) fn end_avoidance(apply: &mut Applier<'_>) {
     if apply.state.end_due_pauses() {
         // No plugin rejected those nodes, so none would wake a pod for them.

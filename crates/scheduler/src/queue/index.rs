@@ -8,6 +8,7 @@ use bayplan_objects::QuotaId;
 
 use super::class::{Blocker, ClassKind, EquivalenceClass, SubQueue};
 use super::keys::OrderScope;
+use super::order::OrderNode;
 use super::wake_groups::WakeTarget;
 use super::{ClassId, Lane, Precedence, SchedulingQueue, WakeBy};
 
@@ -37,10 +38,9 @@ impl SchedulingQueue {
         };
         *count = if is_listed { *count + class.len() } else { *count - class.len() };
         if let Some((is_backing_off, scope)) = is_backing_off.zip(class.scope.as_ref()) {
-            let precedence = match (is_backing_off, scope.terms.is_urgent) {
-                (true, _) => Precedence::BackingOff,
-                (_, true) => Precedence::Urgent,
-                _ => Precedence::Usual,
+            let precedence = match scope.terms.precedence() {
+                Precedence::Urgent | Precedence::Usual if is_backing_off => Precedence::BackingOff,
+                precedence => precedence,
             };
             let order = self.lanes.entry(Lane { precedence, extenders: class.extenders }).or_default();
             let is_active_gang = matches!(class.kind, ClassKind::Gang(_))
@@ -62,6 +62,9 @@ impl SchedulingQueue {
             } else {
                 self.capped.remove(&(application, id))
             };
+        }
+        if let Some(order_node @ OrderNode::Cost(..)) = class.scope.as_ref().map(|scope| scope.order_node) {
+            self.cost_nodes.list(order_node, is_listed);
         }
         if class.is_counted() {
             _ = if is_listed { self.counted.insert(id) } else { self.counted.remove(&id) };

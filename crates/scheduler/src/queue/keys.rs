@@ -8,9 +8,11 @@ use bayplan_framework::model::{Name, PreemptionPolicy};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
 
+use super::Precedence;
 use super::order::{OrderCriteria, OrderNode};
+use super::response_ratio::Cost;
 use crate::api::Consent;
-use crate::state::{AppId, Gang, GangId, MemberState, PodId, QueueId, Standing, State};
+use crate::state::{AppId, Gang, GangId, MemberState, PodId, QueueId, Standing, State, WorkloadKey};
 
 /// Lower goes first. It never changes while the pod stays in the scheduling queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,10 +72,29 @@ pub(crate) struct StartTerms {
     pub(crate) is_urgent: bool,
     /// Its declared run time, which may let it borrow held room.
     pub(crate) max_runtime: Option<Duration>,
+    /// Else the order of magnitude of its learnt run time, so that a long pod does not hide a short one from backfill.
+    pub(crate) learnt_runtime: Option<u32>,
     pub(crate) is_eager: bool,
     pub(crate) is_node_agent: bool,
     /// Whether it may not be evicted, and so may not borrow.
     pub(crate) is_protected: bool,
+    /// Its workload, if that is a service. Whether it may pass holds depends on that.
+    pub(crate) service: Option<WorkloadKey>,
+}
+
+impl StartTerms {
+    pub(super) fn precedence(&self) -> Precedence {
+        match (self.is_node_agent, self.is_urgent) {
+            (true, _) => Precedence::NodeAgent,
+            (_, true) => Precedence::Urgent,
+            _ => Precedence::Usual,
+        }
+    }
+
+    /// Whether it is tried before the order of the queues has a say.
+    pub(super) fn goes_first(&self) -> bool {
+        self.precedence() < Precedence::Usual
+    }
 }
 
 /// What decides which limits a pod is under, beside its queue.
@@ -95,13 +116,19 @@ pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScop
     let is_awaited = |gang: &Gang| {
         (gang.is_forming || pending.stand_in.is_some()) && gang.members.count(None, MemberState::PLACED) > 0
     };
+    let max_runtime = state.declared_runtime(id);
     let terms = StartTerms {
         gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
         is_urgent: state.holds().has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),
-        max_runtime: submission.max_runtime,
+        max_runtime,
+        learnt_runtime: max_runtime
+            .is_none()
+            .then(|| state.expected_runtime(id)?.as_secs().checked_ilog(4))
+            .flatten(),
         is_eager: submission.consent == Consent::Eager,
         is_node_agent: submission.is_node_agent,
         is_protected: pending.entry.is_protected(),
+        service: submission.is_service.then(|| WorkloadKey::of(submission)).flatten(),
     };
     let key = pending.profile.sort_key(pending.pod());
     key_in(state, id, key, terms)
@@ -110,8 +137,12 @@ pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScop
 /// A pod without an application has no scope, and is never tried.
 fn key_in(state: &State, id: PodId, key: SortKey, terms: StartTerms) -> (OrderKey, Option<OrderScope>) {
     let (ledger, pod) = (state.ledger(), state.pending()[id].pod());
-    let plain =
-        PlainOrder { key, created: pod.created, name: pod.name.clone(), namespace: pod.namespace.clone() };
+    let plain = PlainOrder {
+        key,
+        created: state.place_in_line(id),
+        name: pod.name.clone(),
+        namespace: pod.namespace.clone(),
+    };
     let may_preempt = pod.shape.preemption_policy != PreemptionPolicy::Never;
     let mut order_key = OrderKey { turn: None, plain, priority: pod.shape.priority, may_preempt, id };
     let Some(id) = state.pending()[id].entry.application() else { return (order_key, None) };
@@ -125,15 +156,23 @@ fn key_in(state: &State, id: PodId, key: SortKey, terms: StartTerms) -> (OrderKe
         _ => {
             let negated_priority =
                 if settings.priority_first == Some(false) { 0 } else { -i64::from(order_key.priority) };
-            // Pods that have only their namespace in common would otherwise never wait for one another.
-            let (submitted, application) =
-                if order == ApplicationOrder::StrictFifo && application.is_implicit() {
-                    (pod.created, Arc::<str>::from(pod.name.clone()).into())
-                } else {
-                    (application.submitted, application.shared.id().clone())
-                };
-            order_key.turn = Some(ApplicationTurn { negated_priority, submitted, application });
-            OrderNode::Queue(queue)
+            let (pod_id, mut turn_of) = (order_key.id, application.shared.id().clone());
+            let submitted = match order {
+                ApplicationOrder::ResponseRatio => order_key.plain.created,
+                // Such pods have only their namespace in common, so each job has a turn of its own.
+                _ if application.is_implicit() => state.job_submitted(pod_id),
+                _ => application.submitted.min(order_key.plain.created),
+            };
+            if order == ApplicationOrder::StrictFifo && application.is_implicit() {
+                let job = state.pending()[pod_id].submission.workload.as_ref().unwrap_or(&pod.name);
+                turn_of = Arc::<str>::from(job.clone()).into();
+            }
+            order_key.turn = Some(ApplicationTurn { negated_priority, submitted, application: turn_of });
+            if order == ApplicationOrder::ResponseRatio {
+                OrderNode::Cost(queue, Cost::of(state, pod_id, queue))
+            } else {
+                OrderNode::Queue(queue)
+            }
         }
     };
     let has = |test: fn(&Quota) -> bool| application.quotas.iter().any(test);
@@ -146,7 +185,7 @@ fn key_in(state: &State, id: PodId, key: SortKey, terms: StartTerms) -> (OrderKe
     } else {
         Limits::OfQueue
     };
-    let is_strict = order == ApplicationOrder::StrictFifo && !terms.is_urgent;
+    let is_strict = order == ApplicationOrder::StrictFifo && !terms.goes_first();
     (order_key, Some(OrderScope { queue, order_node, is_strict, limits, terms }))
 }
 
@@ -180,6 +219,12 @@ pub(super) fn criteria_of(state: &State, order_node: OrderNode, next: PodId) -> 
                 .shares_of(&ledger.queues[ledger.queues[application.queue].partition_id].reference_capacity);
             criteria.standing.rank[0] = shares.map(|(_, share)| share.to_f64()).fold(0.0, f64::max);
             application.queue
+        }
+        OrderNode::Cost(queue, cost) => {
+            ledger.queues.get(queue)?;
+            criteria.standing.rank[0] =
+                state.pending().get(next).map_or(0.0, |_| -cost.response_ratio(state, next));
+            queue
         }
     };
     criteria.parent = Some(OrderNode::Queue(parent));

@@ -122,7 +122,8 @@ impl SchedulingQueue {
     pub(crate) fn takes_turns_with(&self, class: ClassId, scope: &OrderScope) -> bool {
         let class_scope = self.classes[class.0].scope.as_ref();
         class_scope.is_some_and(|class_scope| {
-            (class_scope.order_node, class_scope.terms.is_urgent) == (scope.order_node, scope.terms.is_urgent)
+            (class_scope.order_node, class_scope.terms.precedence())
+                == (scope.order_node, scope.terms.precedence())
         })
     }
 

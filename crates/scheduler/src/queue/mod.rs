@@ -6,12 +6,14 @@
 mod blocked;
 mod capacity_watch;
 mod class;
+mod former_holders;
 mod freed_room;
 mod index;
 mod keys;
 mod membership;
 mod order;
 mod passing;
+mod response_ratio;
 mod sizes;
 mod wake;
 mod wake_groups;
@@ -33,11 +35,14 @@ use slab::Slab;
 pub(crate) use self::capacity_watch::{CapacityWatch, capacity_watch, copies, finish_capacity_watch};
 use self::class::EquivalenceClass;
 pub(crate) use self::class::{Backoff, Blocker, Parked, REPORT_INTERVAL_PER_POD, SubQueue};
+use self::former_holders::FormerHolders;
 use self::freed_room::FreedRoom;
 pub(crate) use self::keys::order_key;
 use self::keys::{ApplicationTurn, OrderKey, OrderScope, criteria_of};
 use self::order::{OrderNode, Tournament};
 pub(crate) use self::passing::Passable;
+use self::response_ratio::CostNodes;
+pub(crate) use self::response_ratio::response_ratio;
 pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
 use self::wake::{ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake_groups::FailureKey;
@@ -54,6 +59,8 @@ pub(crate) struct SchedulingQueue {
     lanes: BTreeMap<Lane, Tournament>,
     /// The active classes of gangs that are below their minimum.
     active_gangs: Tournament,
+    cost_nodes: CostNodes,
+    former_holders: FormerHolders,
     wake_groups: WakeGroups,
     freed_room: FreedRoom,
     blocked_by_limit: HashMap<QuotaId, BTreeSet<WakeTarget>>,
@@ -108,6 +115,8 @@ struct Lane {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
+    /// Pods that belong to one node, and have no other to go to.
+    NodeAgent,
     /// Pods that have room held, or that a running gang lacks.
     Urgent,
     Usual,
@@ -134,6 +143,10 @@ struct StrictQueue {
 impl SchedulingQueue {
     /// The pod to try next, among those whose extenders `is_free` accepts. It stays in the scheduling queue.
     pub(crate) fn next(&mut self, state: &State, is_free: impl Fn(ExtenderSet) -> bool) -> Option<PodId> {
+        self.follow_response_ratios(state.now());
+        if let Some(former_holder) = self.next_former_holder(state) {
+            return Some(former_holder);
+        }
         self.offer_freed_room(state);
         loop {
             self.wake_best_of_groups(state);

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, VecDeque};
 use foldhash::HashMap;
 
 use super::keys::OrderKey;
+use super::response_ratio::Cost;
 use crate::state::{AppId, PodId, QueueId, SYSTEM_CRITICAL, Standing};
 
 /// The order of some classes across the queue tree.
@@ -25,6 +26,8 @@ pub(super) struct Tournament {
 pub(crate) enum OrderNode {
     Queue(QueueId),
     Application(AppId),
+    /// The work of about one cost, in a queue that goes by response ratio.
+    Cost(QueueId, Cost),
 }
 
 /// What decides an order node's place among its siblings.

@@ -1,64 +1,93 @@
 //! Which holds some work may pass, that is, ignore. That depends on the order, so the scheduling queue answers it.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
 use bayplan_framework::internal::RejectionExt;
 
 use super::class::SubQueue;
+use super::response_ratio::has_higher_ratio;
 use super::wake_groups::FailureKey;
 use super::{ClassId, SchedulingQueue};
-use crate::api::EvictionCause;
-use crate::state::{Hold, HoldId, HoldPurpose, PodId, State, Work};
+use crate::api::{EvictionCause, Submission};
+use crate::state::{Firmness, Hold, HoldId, HoldPurpose, PodId, Reservation, State, Work};
 
-/// The holds that some work may pass.
+/// The holds that some work may pass, in the order in which it turns to them.
 #[derive(Debug, Default)]
 pub(crate) struct Passable {
     /// Those that give way to it for good.
     pub(crate) yielding: Vec<HoldId>,
-    /// Those whose room it may borrow.
+    /// Those that only steer it away, so that it may use their idle room.
+    pub(crate) steering: Vec<HoldId>,
+    /// Those whose idle room it may backfill.
     pub(crate) lending: Vec<HoldId>,
+}
+
+enum Passage {
+    Yields,
+    Steers,
+    Lends,
 }
 
 impl SchedulingQueue {
     pub(crate) fn passable(&self, state: &State, work: &Work) -> Passable {
+        let holds = state.holds();
+        let usual = holds.reservations.iter().chain(&holds.preemptions).chain(holds.of_admitted_gangs());
+        // Members' holds may be many, and only an agent passes them.
+        let agent_may_pass = state.pending()[work.head].submission.is_node_agent.then(|| holds.iter());
+        let members = agent_may_pass
+            .into_iter()
+            .flatten()
+            .filter(|(_, hold)| matches!(hold.purpose, HoldPurpose::Member));
         let mut passable = Passable::default();
-        for id in state.holds().reservations.iter().chain(&state.holds().preemptions) {
-            let hold = &state.holds().all[id];
-            if hold.partition_id != work.partition_id || work.holds.contains(id) {
-                continue;
-            }
-            if self.yields(state, hold, work) {
-                passable.yielding.push(*id);
-            } else if state.lends(hold, work) {
-                passable.lending.push(*id);
+        for (id, hold) in usual.map(|id| (*id, &holds.all[id])).chain(members) {
+            let is_other = hold.partition_id == work.partition_id && !work.holds.contains(&id);
+            match is_other.then(|| self.passage(state, hold, work)).flatten() {
+                Some(Passage::Yields) => passable.yielding.push(id),
+                Some(Passage::Steers) => passable.steering.push(id),
+                Some(Passage::Lends) => passable.lending.push(id),
+                None => {}
             }
         }
         passable
     }
 
-    fn yields(&self, state: &State, hold: &Hold, work: &Work) -> bool {
-        let (queues, head) = (&state.ledger().queues, &state.pending()[work.head]);
-        let rank = queues.compare((work.queue, work.priority), (hold.queue, hold.priority));
-        if work.is_critical() || head.submission.is_node_agent {
-            return work.priority > hold.priority || matches!(hold.purpose, HoldPurpose::Reservation(_));
+    fn passage(&self, state: &State, hold: &Hold, work: &Work) -> Option<Passage> {
+        let rank = state.ledger().queues.compare((work.queue, work.priority), (hold.queue, hold.priority));
+        if self.yields(state, hold, work, rank) {
+            return Some(Passage::Yields);
         }
+        match hold.reservation()?.firmness {
+            Firmness::Steering if rank.is_eq() => Some(Passage::Steers),
+            Firmness::Firm if rank.is_eq() && has_higher_ratio(state, work, hold) => Some(Passage::Steers),
+            _ if rank.is_eq() && state.should_end_in_time(hold, work) => Some(Passage::Lends),
+            _ => state.lends(hold, work).then_some(Passage::Lends),
+        }
+    }
+
+    /// `rank` is how the work's priority compares with the holder's.
+    fn yields(&self, state: &State, hold: &Hold, work: &Work, rank: Ordering) -> bool {
+        let is_agent = state.pending()[work.head].submission.is_node_agent;
+        let comes_before_holds = || {
+            is_agent
+                || work.is_critical()
+                || rank.is_gt()
+                || (rank.is_eq() && state.sustains_service(work.head))
+        };
         match &hold.purpose {
-            HoldPurpose::Member | HoldPurpose::QuotaReservation => false,
+            HoldPurpose::Member => is_agent,
+            HoldPurpose::QuotaReservation => comes_before_holds() || is_admitted_no_later(state, work, hold),
+            // An agent that the holder outranks would only be evicted in its turn.
+            HoldPurpose::Preemption(..) if is_agent => work.priority >= hold.priority,
+            HoldPurpose::Preemption(..) if work.is_critical() => work.priority > hold.priority,
             // What reclaim has freed must not go back to the victims' queue, whatever their priority.
             HoldPurpose::Preemption(_, cause) => {
                 rank.is_gt() && (work.queue == hold.queue || *cause == EvictionCause::Priority)
             }
-            HoldPurpose::Reservation(_) if rank.is_gt() || work.is_urgent => true,
+            HoldPurpose::Reservation(_) if work.is_urgent || comes_before_holds() => true,
             HoldPurpose::Reservation(other) => {
-                // Two holders under one limit would otherwise wait for each other.
-                let is_senior = state.holds().of(head).is_some_and(|held| match &held.purpose {
-                    HoldPurpose::Reservation(reservation) => {
-                        rank.is_eq() && reservation.seniority < other.seniority
-                    }
-                    _ => true,
-                });
-                is_senior
+                is_senior_holder(state, work, other, rank)
                     || self.is_ahead_and_as_large(state, work, hold)
                     || (work.queue != hold.queue && state.is_more_entitled(work, hold))
             }
@@ -76,9 +105,7 @@ impl SchedulingQueue {
     pub(super) fn may_pass(&self, state: &State, head: PodId, holds: &[HoldId]) -> bool {
         state.single_pod_work(head).is_some_and(|work| {
             let others = holds.iter().filter(|id| !work.holds.contains(id));
-            others
-                .map(|id| &state.holds().all[id])
-                .any(|hold| self.yields(state, hold, &work) || state.lends(hold, &work))
+            others.map(|id| &state.holds().all[id]).any(|hold| self.passage(state, hold, &work).is_some())
         })
     }
 
@@ -91,9 +118,10 @@ impl SchedulingQueue {
         rejection: &Rejection,
     ) -> FailureKey {
         let (pod, mut terms) = (state.pending()[work.head].pod(), self.terms(class));
-        // Run times differ from job to job, and make a difference only while there is room to borrow.
-        if terms.max_runtime.is_some() && !state.has_room_to_lend(work) {
-            terms.max_runtime = Some(Duration::ZERO);
+        // Run times differ from job to job. With no room to borrow, all that counts is which bookings they run into.
+        if (terms.max_runtime.is_some() || terms.learnt_runtime.is_some()) && !state.has_room_to_lend(work) {
+            let overruns = |runtime| Duration::from_secs(state.bookings_overrun_by(runtime).into());
+            (terms.max_runtime, terms.learnt_runtime) = (terms.max_runtime.map(overruns), None);
         }
         if rejection.applies_to_shape() {
             FailureKey::Shape(pod.shape.clone(), work.partition_id, terms)
@@ -101,4 +129,24 @@ impl SchedulingQueue {
             FailureKey::Equivalent(pod.equivalence_key(), work.partition_id, terms)
         }
     }
+}
+
+/// Whether the work holds room itself, and is senior to `other`. Two holders under one limit would otherwise wait for
+/// each other.
+fn is_senior_holder(state: &State, work: &Work, other: &Reservation, rank: Ordering) -> bool {
+    state.holds().of(&state.pending()[work.head]).is_some_and(|held| {
+        held.reservation().is_none_or(|reservation| rank.is_eq() && reservation.seniority < other.seniority)
+    })
+}
+
+/// Whether the work's gang is the one that `hold` keeps room for, or has such a hold itself and is older. The oldest can
+/// then always go on.
+fn is_admitted_no_later(state: &State, work: &Work, hold: &Hold) -> bool {
+    let own =
+        work.gang.and_then(|gang| state.pending().id(state.gangs()[gang].quota_reservation.as_ref()?));
+    let age = |id: PodId| {
+        let Submission { pod, gang, .. } = &state.pending()[id].submission;
+        (pod.created, gang.as_ref().map(|membership| &membership.gang))
+    };
+    own.is_some_and(|own| age(own) <= age(hold.first_pod()))
 }

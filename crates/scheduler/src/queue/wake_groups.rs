@@ -366,7 +366,7 @@ impl SchedulingQueue {
             wake_group.need.zip(wake_group.classes.first().filter(|_| wake_group.classes.len() == 1))?;
         let class = Some(&self.classes[id.0]).filter(|class| class.extenders == ExtenderSet::NONE)?;
         let (scope, order_key) =
-            class.scope.as_ref().filter(|scope| !scope.terms.is_urgent).zip(class.head())?;
+            class.scope.as_ref().filter(|scope| !scope.terms.goes_first()).zip(class.head())?;
         let outranks_below = if order_key.may_preempt { order_key.priority } else { i32::MIN };
         let bounds = Bounds { smallest: need, largest: need, outranks_below, tried_at: class.tried_at };
         self.freed_room.list((scope.order_node, partition_id), order_key, *id, is_listed.then_some(bounds));

@@ -41,6 +41,12 @@ impl Scheduler {
         })
     }
 
+    /// Turns [forecasts](Settings::forecast_interval) off, for a caller in which nobody could read one.
+    #[doc(hidden)]
+    pub fn stop_forecasts(&mut self) {
+        self.state.stop_forecasts();
+    }
+
     /// Applies `events`, decides all that can be decided, and appends what is to be done to `out`.
     /// Returns when to step again if no event comes first.
     pub fn step(

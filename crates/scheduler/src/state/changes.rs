@@ -43,6 +43,8 @@ pub(crate) enum FollowUp {
     ReviewGangs,
     /// A limit may have room for a declared gang that waits to be admitted.
     AdmitGangs,
+    /// The bookings or their nodes have changed, or one begins or ends.
+    ReviewBookings,
 }
 
 impl State {
@@ -52,6 +54,8 @@ impl State {
             Some(FollowUp::AdmitPods)
         } else if !self.ledger.queues.tree_changes.is_empty() {
             Some(FollowUp::Tree(std::mem::take(&mut self.ledger.queues.tree_changes)))
+        } else if self.bookings_need_review() {
+            Some(FollowUp::ReviewBookings)
         } else if self.gangs.need_review(self.now) {
             Some(FollowUp::ReviewGangs)
         } else {

@@ -14,13 +14,15 @@ const OUTSIDE_DOMAIN: &str = "node(s) were outside the gang's topology domain";
 
 const AVOIDED: &str = "node(s) were avoided for rejecting pods";
 
-const OUTSIDE_DOMAIN_OR_AVOIDED: &str =
-    "node(s) were outside the gang's topology domain or avoided for rejecting pods";
+const BOOKED: &str = "node(s) were booked";
 
 const ROOM_LIMITED: &str = "node(s) were beyond the queue's limits or reserved for other queues";
 
+const OUTSIDE_DOMAIN_OR_AVOIDED: &str =
+    "node(s) were outside the gang's topology domain or avoided for rejecting pods";
+
 const CLOSED: &str =
-    "node(s) were outside the gang's topology domain, beyond the queue's limits, reserved or avoided";
+    "node(s) were outside the gang's topology domain, beyond the queue's limits, reserved, booked or avoided";
 
 /// Where work may go; `None` is anywhere in its partition.
 pub(crate) type Domain = Option<NodeSet>;
@@ -53,19 +55,21 @@ impl State {
         // A node agent has no other node to go to, and may be what repairs this one.
         let unavoided = self.unavoided_nodes(cycle.partition()).filter(|_| !pending.submission.is_node_agent);
         let within_limits = self.nodes_within_room_limits(id, cycle.pod());
-        let reason = match (domain, &unavoided, &within_limits) {
-            (None, None, None) => return Ok(cycle),
-            (Some(_), None, None) => OUTSIDE_DOMAIN,
-            (None, Some(_), None) => AVOIDED,
-            (None, None, Some(_)) => ROOM_LIMITED,
-            (Some(_), Some(_), None) => OUTSIDE_DOMAIN_OR_AVOIDED,
+        let not_booked = self.nodes_not_booked(id, cycle.partition());
+        let reason = match (domain, &unavoided, &within_limits, &not_booked) {
+            (None, None, None, None) => return Ok(cycle),
+            (Some(_), None, None, None) => OUTSIDE_DOMAIN,
+            (None, Some(_), None, None) => AVOIDED,
+            (None, None, Some(_), None) => ROOM_LIMITED,
+            (None, None, None, Some(_)) => BOOKED,
+            (Some(_), Some(_), None, None) => OUTSIDE_DOMAIN_OR_AVOIDED,
             _ => CLOSED,
         };
-        let open =
-            [domain.clone(), unavoided, within_limits].into_iter().flatten().reduce(|mut open, other| {
-                open.intersect_with(&other);
-                open
-            });
+        let restrictions = [domain.clone(), unavoided, within_limits, not_booked];
+        let open = restrictions.into_iter().flatten().reduce(|mut open, other| {
+            open.intersect_with(&other);
+            open
+        });
         cycle.restrict(open.unwrap_or_default(), reason);
         Ok(cycle)
     }

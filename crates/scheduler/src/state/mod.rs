@@ -5,6 +5,7 @@
 
 mod accounts;
 mod avoidance;
+mod bookings;
 mod brakes;
 mod change_log;
 mod changes;
@@ -23,6 +24,7 @@ mod recorder;
 mod rights;
 mod room_limits;
 mod rules;
+mod run_times;
 mod txn;
 mod work;
 
@@ -38,6 +40,8 @@ use bayplan_framework::snapshot::Snapshot;
 use foldhash::HashMap;
 
 use self::avoidance::Avoidance;
+pub(crate) use self::bookings::Booked;
+use self::bookings::Bookings;
 pub(crate) use self::brakes::Brake;
 pub(crate) use self::change_log::ChangeCursor;
 use self::change_log::ChangeLog;
@@ -48,11 +52,13 @@ pub(crate) use self::evictions::FailedEviction;
 use self::gangs::Gangs;
 pub(crate) use self::gangs::{Gang, GangId, MemberState, Overdue, Regrouping, StandIn, Turnover};
 use self::holds::Holds;
-pub(crate) use self::holds::{Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
+pub(crate) use self::holds::{Firmness, Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
 pub(crate) use self::node_classes::{FlavorId, NodeClass, suits_node};
 pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
-pub(crate) use self::pods::{Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, waits_for_room};
+pub(crate) use self::pods::{
+    Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, WorkloadKey, waits_for_room,
+};
 use self::pods::{PendingPods, Pods};
 pub(crate) use self::queues::{
     Claim, Claimant, Claims, Freed, Load, PartitionInfo, QueueId, QueueInfo, Standing, Unowed, is_device,
@@ -60,6 +66,8 @@ pub(crate) use self::queues::{
 use self::room_limits::Tentative;
 pub(crate) use self::room_limits::{RoomLimit, RoomLimitKind};
 pub(crate) use self::rules::ProfileChange;
+use self::run_times::RunTimes;
+pub(crate) use self::run_times::{ESTIMATE_TOLERANCE, Estimate};
 use self::txn::Undo;
 pub(crate) use self::txn::{Assignment, Assignments, Txn};
 pub(crate) use self::work::{SYSTEM_CRITICAL, Work, depends_on_other_pods};
@@ -78,7 +86,9 @@ pub(crate) struct State {
     avoidance: Avoidance,
     gangs: Gangs,
     holds: Holds,
+    bookings: Bookings,
     evictions: Evictions,
+    run_times: RunTimes,
     change_log: ChangeLog,
     /// The undo log of the open transaction. It is kept here so that its memory is reused.
     undo: Vec<Undo>,
@@ -115,7 +125,9 @@ impl State {
             avoidance: Avoidance::default(),
             gangs: Gangs::default(),
             holds: Holds::default(),
+            bookings: Bookings::new(),
             evictions: Evictions::default(),
+            run_times: RunTimes::default(),
             change_log: ChangeLog::default(),
             undo: Vec::new(),
             tentative: Tentative::default(),

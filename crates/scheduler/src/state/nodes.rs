@@ -54,8 +54,15 @@ impl State {
     pub(crate) fn use_node(&mut self, partition_id: PartitionId, node: &Arc<Node>) -> Option<Change> {
         self.hidden.remove(&node.name);
         let change = self.snapshot.set_node_in(partition_id, Arc::clone(node))?;
-        self.classify_node(self.snapshot.node_named(&node.name)?.id());
+        self.bookings.outdate();
+        self.classify_node_named(&node.name);
         Some(change)
+    }
+
+    pub(super) fn classify_node_named(&mut self, name: &Name) {
+        if let Some(id) = self.snapshot.node_named(name).map(NodeView::id) {
+            self.classify_node(id);
+        }
     }
 
     /// Puts a node that is in use in its class, and in the accounts.
@@ -67,7 +74,7 @@ impl State {
         };
         let flavor = self.ledger.queues.flavor_of(&node);
         let tree = &mut self.ledger.queues[partition_id];
-        let class = if !node.ready || node.unschedulable {
+        let class = if !node.ready || node.unschedulable || self.bookings.closes(&node.name) {
             tree.node_classes.remove_node(id);
             NodeClass::closed(flavor)
         } else if tree.has_node_classes {
@@ -128,6 +135,7 @@ impl State {
         let (pods, node) = (self.pods_on(name), self.snapshot.node_named(name)?);
         self.ledger.queues[node.partition()].node_classes.remove_node(node.id());
         let change = self.snapshot.remove_node(name)?;
+        self.bookings.outdate();
         self.ledger.set_node(name, None);
         self.relocate(name, pods);
         Some(change)

@@ -52,6 +52,7 @@ impl State {
         let (settings, engine, fresh) = reconfiguration.into_parts();
         let former = std::mem::replace(&mut self.settings, settings.within_bounds());
         self.gangs.placeholders.request_release(self.now);
+        self.bookings.outdate();
         let eviction_brakes =
             |settings: &Settings| (settings.brakes.evictions, settings.brakes.evictions_per_minute);
         if eviction_brakes(&former) != eviction_brakes(&self.settings) {
@@ -77,6 +78,10 @@ impl State {
             (_, true) => ProfileChange::Plugins,
             _ => ProfileChange::None,
         }
+    }
+
+    pub(crate) fn stop_forecasts(&mut self) {
+        self.settings.forecast_interval = None;
     }
 
     /// After the scheduler names have changed: readmits the bound pods that have become ours, or another
@@ -107,6 +112,7 @@ impl State {
     /// again.
     pub(crate) fn readmit_all(&mut self) {
         self.classify_all();
+        self.note_declared_run_time();
         self.readmit_namespaces(|_| true);
         self.ledger.regroup();
         self.ledger.queues.tree_changes.retain(|change| *change == TreeChange::QueuesAddedOrRemoved);

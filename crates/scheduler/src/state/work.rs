@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 
 use super::State;
 use super::gangs::{GangId, MemberState};
-use super::holds::HoldId;
+use super::holds::{HoldId, HoldPurpose};
 use super::ledger::{Account, Counting, LimitRequest};
 use super::pods::PodId;
 use super::queues::{Load, QueueId, Standing};
@@ -133,7 +133,11 @@ impl State {
         let quota_reservation = work.gang.and_then(|gang| {
             self.pods.pending[self.pods.pending.id(self.gangs[gang].quota_reservation.as_ref()?)?].hold
         });
-        let holds = work.holds.iter().chain(&work.passed).copied().chain(quota_reservation.map(|(id, _)| id));
+        // Work that passes the room of another admitted gang does not get its quota.
+        let passed = work.passed.iter().filter(|id| {
+            self.holds.get(**id).is_some_and(|hold| !matches!(hold.purpose, HoldPurpose::QuotaReservation))
+        });
+        let holds = work.holds.iter().chain(passed).copied().chain(quota_reservation.map(|(id, _)| id));
         holds.filter_map(|id| self.holds.get(id)).for_each(|hold| request.credit.merge(&hold.promises));
         Some(request)
     }

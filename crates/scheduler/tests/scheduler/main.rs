@@ -4,6 +4,7 @@
 mod accounting;
 mod avoidance;
 mod binding;
+mod bookings;
 mod churn;
 mod evictions;
 mod explanations;
@@ -15,6 +16,7 @@ mod harness;
 mod metering;
 mod preemption;
 mod reservations;
+mod run_times;
 mod shadow;
 mod sharing;
 mod threads;

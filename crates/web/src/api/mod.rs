@@ -3,6 +3,7 @@
 //! Amounts are in cores, bytes or units, times are in RFC 3339, and durations in seconds. Fields and the values of
 //! enums may be added; a value that this release does not know reads as `Unknown`.
 
+mod bookings;
 mod decisions;
 mod explanation;
 mod nodes;
@@ -20,6 +21,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+pub use self::bookings::{Booking, BookingPhase, BookingTerms};
 pub use self::decisions::{Decision, DecisionKind};
 pub use self::explanation::{
     ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,

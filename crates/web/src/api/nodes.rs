@@ -8,7 +8,7 @@ use bayplan_scheduler::NodeEntry;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Facets, Page, Resources, Selection, resources};
+use super::{BookingTerms, Facets, Page, Resources, Selection, resources};
 use crate::View;
 use crate::view::Load;
 
@@ -32,6 +32,9 @@ pub struct Node {
     /// What is held on it for waiting work, free yet or not.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub held: Resources,
+    /// Its bookings that are not over.
+    #[serde(default)]
+    pub bookings: Vec<BookingTerms>,
     /// Its labels.
     pub labels: BTreeMap<String, String>,
     /// Its taints, as `key=value:Effect`.
@@ -51,6 +54,8 @@ pub enum NodeState {
     NotReady,
     /// It gets no pods for now, because it has kept rejecting them.
     Avoided,
+    /// A booking of it has begun.
+    Booked,
     /// Something that a later release has added.
     #[serde(other)]
     Unknown,
@@ -85,11 +90,12 @@ pub struct NodeGroup {
 }
 
 impl NodeState {
-    fn of(entry: &NodeEntry) -> (Self, &'static str) {
+    fn of(entry: &NodeEntry, load: &Load) -> (Self, &'static str) {
         match (entry.node.ready, entry.node.unschedulable, entry.is_avoided) {
             (false, ..) => (Self::NotReady, "notReady"),
             (_, true, _) => (Self::Cordoned, "cordoned"),
             (.., true) => (Self::Avoided, "avoided"),
+            _ if load.is_booked => (Self::Booked, "booked"),
             _ => (Self::Ready, "ready"),
         }
     }
@@ -104,10 +110,15 @@ impl View {
         selection.page(self.selected_nodes(selection), |(entry, load)| Node {
             name: entry.node.name.to_string(),
             partition: self.partition_name(entry.partition).to_string(),
-            state: NodeState::of(entry).0,
+            state: NodeState::of(entry, load).0,
             allocatable: resources(entry.node.allocatable.iter()),
             used: resources(load.used.iter()),
             held: resources(load.held.iter()),
+            bookings: load
+                .bookings
+                .iter()
+                .map(|position| BookingTerms::of(&self.survey.bookings[*position]))
+                .collect(),
             labels: entry
                 .node
                 .labels
@@ -145,7 +156,7 @@ impl View {
             partition: partition.to_string(),
             value: value.map(ToString::to_string),
             names: nodes.iter().map(|(entry, _)| entry.node.name.to_string()).collect(),
-            states: nodes.iter().map(|(entry, _)| NodeState::of(entry).0).collect(),
+            states: nodes.iter().map(|(entry, load)| NodeState::of(entry, load).0).collect(),
             used: nodes.iter().map(used).collect(),
             held: nodes.iter().map(|(_, load)| !load.holds.is_empty()).collect(),
         });
@@ -155,8 +166,8 @@ impl View {
     fn selected_nodes(&self, selection: &Selection) -> impl Iterator<Item = (&NodeEntry, &Load)> {
         let (mut finds, selection) =
             (selection.finder(), Selection { queue: None, namespace: None, ..selection.clone() });
-        self.loaded_nodes().filter(move |(entry, _)| {
-            let (node, state) = (&entry.node, NodeState::of(entry).1);
+        self.loaded_nodes().filter(move |(entry, load)| {
+            let (node, state) = (&entry.node, NodeState::of(entry, load).1);
             let partition = Some(self.partition_name(entry.partition).as_str());
             selection.admits(Facets {
                 partition,
@@ -165,6 +176,8 @@ impl View {
                 ..Facets::default()
             }) && finds(&|text| {
                 text.extend([&node.name, " ", state]);
+                let bookings = load.bookings.iter().map(|position| &self.survey.bookings[*position].booking);
+                bookings.for_each(|booking| text.extend([" ", &booking.name]));
                 node.labels.iter().for_each(|(key, value)| text.extend([" ", key, "=", value]));
             })
         })

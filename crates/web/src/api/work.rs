@@ -44,6 +44,9 @@ pub struct Pod {
     pub message: Option<String>,
     /// When it should start, where run times tell.
     pub estimated_start: Option<String>,
+    /// Whether that rests on run times that were learnt, and not declared.
+    #[serde(default)]
+    pub estimate_is_learnt: bool,
 }
 
 /// How far a pod has come.
@@ -104,6 +107,9 @@ pub struct Hold {
     pub nodes: Vec<String>,
     /// When the room should be free.
     pub estimated_start: Option<String>,
+    /// Whether that rests on run times that were learnt, and not declared.
+    #[serde(default)]
+    pub estimate_is_learnt: bool,
 }
 
 /// Why room is held.
@@ -111,13 +117,15 @@ pub struct Hold {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum HoldKind {
+    /// The work will have room here first. Other work goes elsewhere if it can, and that of lower priority must.
+    Steering,
     /// The work has waited, and takes room as it frees up.
     Reservation,
     /// Pods have been evicted for the work, and are leaving.
     Preemption,
     /// It is for a member of a gang that has started.
     Member,
-    /// A gang has been admitted with this much of its limits.
+    /// A gang has been admitted with this much, and has yet to take it.
     Admission,
     /// Something that a later release has added.
     #[serde(other)]
@@ -209,6 +217,7 @@ impl View {
                 requests: resources(size.iter()),
                 nodes,
                 estimated_start: hold.estimated_start.map(timestamp),
+                estimate_is_learnt: hold.is_estimate_learnt,
             }
         })
     }
@@ -238,6 +247,10 @@ impl View {
             reason: said.map(|said| said.0.to_owned()),
             message: said.map(|said| said.1.to_owned()),
             estimated_start: said.and_then(|said| said.2).map(timestamp),
+            estimate_is_learnt: matches!(
+                entry.state,
+                scheduler::PodState::Waiting { is_estimate_learnt: true, .. }
+            ),
         }
     }
 }
@@ -272,6 +285,7 @@ fn state(entry: &PodEntry) -> (PodState, &'static str) {
 
 fn hold_kind(hold: &HoldEntry) -> (HoldKind, &'static str) {
     match hold.kind {
+        scheduler::HoldKind::Steering => (HoldKind::Steering, "steering"),
         scheduler::HoldKind::Reservation => (HoldKind::Reservation, "reservation"),
         scheduler::HoldKind::Preemption => (HoldKind::Preemption, "preemption"),
         scheduler::HoldKind::Member => (HoldKind::Member, "member"),

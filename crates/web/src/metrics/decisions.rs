@@ -25,12 +25,13 @@ const RESULTS: [(AttemptResult, &str); 3] = [
 ];
 
 /// The causes that have a series before the first eviction.
-const CAUSES: [EvictionCause; 7] = [
+const CAUSES: [EvictionCause; 8] = [
     EvictionCause::Recall,
     EvictionCause::Reclaim,
     EvictionCause::Priority,
     EvictionCause::RequiredNode,
     EvictionCause::Quota,
+    EvictionCause::Booking,
     EvictionCause::GangTimeout,
     EvictionCause::Placeholder,
 ];

@@ -13,7 +13,7 @@ use utoipa::{IntoParams, OpenApi};
 use super::{Answer, Asked, InPath, InQuery, Problem, Reply, Rest};
 use crate::Role;
 use crate::api::{
-    Decision, Explanation, Hold, Node, NodeMap, Overview, Page, Pod, Selection, Shares, Trends, Work,
+    Booking, Decision, Explanation, Hold, Node, NodeMap, Overview, Page, Pod, Selection, Shares, Trends, Work,
 };
 
 #[derive(OpenApi)]
@@ -23,7 +23,7 @@ use crate::api::{
         description = "Read-only. Amounts are in cores, bytes or units, times are in RFC 3339, and durations in seconds. \
                        Fields and the values of enums may be added."
     ),
-    paths(explain, overview, shares, waiting, pods, holds, nodes, node_map, decisions, trends),
+    paths(explain, overview, shares, waiting, pods, holds, bookings, nodes, node_map, decisions, trends),
     security((), ("token" = []))
 )]
 struct Description;
@@ -48,6 +48,7 @@ pub(super) fn routes() -> Router<Arc<Rest>> {
         .route("/ws/v1/waiting", get(waiting))
         .route("/ws/v1/pods", get(pods))
         .route("/ws/v1/holds", get(holds))
+        .route("/ws/v1/bookings", get(bookings))
         .route("/ws/v1/nodes", get(nodes))
         .route("/ws/v1/node-map", get(node_map))
         .route("/ws/v1/decisions", get(decisions))
@@ -92,6 +93,12 @@ async fn pods(asked: Asked, InQuery(selection): InQuery<Selection>) -> Answer {
 #[utoipa::path(get, path = "/ws/v1/holds", params(Selection), responses((status = OK, description = "The answer", body = Page<Hold>), (status = "default", description = "There is none", body = Problem)))]
 async fn holds(asked: Asked, InQuery(selection): InQuery<Selection>) -> Answer {
     asked.view(move |view| Reply::json(&view.holds(&selection))).await
+}
+
+/// The bookings, the earliest first.
+#[utoipa::path(get, path = "/ws/v1/bookings", params(Selection), responses((status = OK, description = "The answer", body = Page<Booking>), (status = "default", description = "There is none", body = Problem)))]
+async fn bookings(asked: Asked, InQuery(selection): InQuery<Selection>) -> Answer {
+    asked.view(move |view| Reply::json(&view.bookings(&selection))).await
 }
 
 /// The nodes, by name.

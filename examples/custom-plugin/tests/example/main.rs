@@ -44,7 +44,7 @@ fn it_runs_as_the_manual_shows() {
 
 #[test]
 fn the_plugin_has_no_say_until_a_profile_enables_it() {
-    assert_eq!(simulate(&[]).map(|pod| pod["node"].clone()), ["l4", "l4"]);
+    assert_eq!(simulate(&[]).map(|pod| pod["node"].clone()), ["h100", "h100"]);
 }
 
 #[test]

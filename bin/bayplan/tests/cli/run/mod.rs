@@ -16,6 +16,7 @@ mod plugins;
 mod questions;
 mod queues;
 mod reload;
+mod rollout;
 mod safety;
 mod scheduling;
 mod shadow;
@@ -66,9 +67,10 @@ fn runs_gangs_on_a_real_cluster() {
     gangs::tells_a_victim_who_reclaimed_its_room(&Fixture::new(&plane, "reclaim"));
 
     let Some(program) = Tool::ControllerManager.find_or_skip() else { return };
-    let _controllers = plane.start_controllers(&program, "job").unwrap();
+    let _controllers = plane.start_controllers(&program, "deployment,job,replicaset").unwrap();
     jobs::a_reclaimed_gang_comes_back_each_time_with_no_failure_counted(&Fixture::new(&plane, "returning"));
     jobs::an_evicted_index_comes_back_alone_and_keeps_its_own_failures(&Fixture::new(&plane, "indexed"));
+    rollout::goes_on_while_a_gang_holds_the_free_room(&Fixture::new(&plane, "rollout"));
 }
 
 #[test]

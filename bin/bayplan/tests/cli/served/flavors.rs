@@ -65,6 +65,6 @@ fn the_page_shows_them() {
     let row = "[...document.querySelector('#detail tr:has(.branch)').cells].map((cell) => cell.textContent)";
     assert_eq!(
         (browser.evaluate(row), browser.console_errors()),
-        (json!(["on fast", "3", "4", "6"]), json!([]))
+        (json!(["on fast", "3", "4", "4", "–", "6"]), json!([]))
     );
 }

@@ -1,5 +1,6 @@
 //! What `bayplan simulate --serve` serves, which is what the daemon does.
 
+mod bookings;
 mod flavors;
 mod page;
 mod rest;

@@ -82,7 +82,7 @@ fn every_answer_is_as_the_openapi_document_says() {
     let site = Site::start(&workspace, "more.json");
     let document = site.get("openapi.json");
     let paths = document["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 10);
+    assert_eq!(paths.len(), 11);
     for (path, item) in paths {
         for subject in ["research/second", "shop/large", "shop/small"] {
             let route = path.strip_prefix("/ws/v1/").unwrap().replace("{namespace}/{name}", subject);

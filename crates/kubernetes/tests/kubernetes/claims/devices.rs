@@ -193,7 +193,12 @@ fn a_gang_that_was_cut_off_in_mid_bind_starts_elsewhere_whole() {
 #[test]
 fn devices_are_held_for_a_large_pod_as_they_free_up() {
     let mut harness = Harness::new(cluster(&[("n1", 2)]));
-    harness.add([gpu_pod("a", 1), gpu_pod("b", 1)].concat()).add(gpu_pod("large", 2)).wait(60);
+    // With their run times declared, the hold is firm from the first.
+    let running = ["a", "b"].map(|name| {
+        let [claim, pod] = gpu_pod(name, 1);
+        [claim, with(pod, "spec.activeDeadlineSeconds", 3600)]
+    });
+    harness.add(running.concat()).add(gpu_pod("large", 2)).wait(60);
     harness.server.delete("Pod", "a");
     assert_eq!(harness.add(gpu_pod("small", 1)).places(), "b@n1 large@- small@-");
     harness.server.delete("Pod", "b");

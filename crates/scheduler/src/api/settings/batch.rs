@@ -15,7 +15,7 @@ pub struct ReservationSettings {
     pub after: Option<Duration>,
     /// Whether held room is lent to work that will end in time, or agrees to be evicted. On by default.
     pub backfill: bool,
-    /// A hold that has come no nearer to its start for this long, and has no start in sight, lapses. The work
+    /// A hold that waits for a service's pod, and has come no nearer to its start for this long, lapses. The work
     /// then holds nothing for twice as long, and both times double. 10 minutes by default.
     pub lapse_after: Duration,
     /// The most that may be held at once, in percent of a partition's usable capacity; 100 by default. Work that

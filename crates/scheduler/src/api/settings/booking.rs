@@ -31,6 +31,9 @@ pub struct Booking {
 impl Booking {
     /// The most bookings that there may be.
     pub const MOST: usize = 64;
+    /// The [annotation](bayplan_framework::plugin::Assignment::annotations) that records the bookings that a pod's
+    /// node had when it was bound. Only such pods are evicted for them.
+    pub const MARK_KEY: &str = "bayplan.io/bookings";
 
     /// A booking of every node, for maintenance.
     pub fn new(name: impl Into<Name>, from: SystemTime, until: SystemTime) -> Self {

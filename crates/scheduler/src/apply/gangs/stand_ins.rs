@@ -1,13 +1,14 @@
 //! Makes and removes the stand-ins that hold room for members which are yet to be created.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bayplan_framework::model::{Name, PodSpec, Uid};
-use bayplan_resources::{Amount, ResourceName};
+use bayplan_resources::ResourceName;
 
 use crate::api::{LONGEST_DELAY, Membership, Submission, Template};
 use crate::apply::Applier;
-use crate::state::{Entry, GangId, HoldPurpose, MemberState, PodId, StandIn, Turnover};
+use crate::state::{GangId, HoldPurpose, MemberState, PodId, StandIn, Turnover};
 
 impl Applier<'_> {
     /// Makes the stand-ins that a gang needs, and hands their room to the members that have come.
@@ -166,18 +167,21 @@ impl Applier<'_> {
     fn update_quota_reservation(&mut self, id: GangId) {
         let gang = &self.state.gangs()[id];
         let running = gang.members.uids(MemberState::PLACED).next().filter(|_| gang.declared.is_some());
-        let is_limited = |uid: &&Uid| {
-            self.state
-                .entry_of(uid)
-                .and_then(Entry::application)
-                .is_some_and(|application| !self.state.ledger()[application].quotas.is_empty())
-        };
-        let model = running.filter(is_limited).and_then(|uid| self.state.submission_of(uid));
-        let mut size = model.map_or_else(Amount::new, |_| self.state.remainder(id));
+        let is_limited = running
+            .and_then(|uid| self.state.entry_of(uid)?.application())
+            .is_some_and(|application| !self.state.ledger()[application].quotas.is_empty());
+        let member = running.and_then(|uid| self.state.submission_of(uid)).cloned();
+        let mut size = self.state.remainder(id);
         size.retain(|name| *name != ResourceName::PODS);
+        if member.is_some() && size.is_zero() {
+            self.state.stop_keeping_nodes(id);
+        }
+        let keeps_nodes = self.state.gangs()[id].keeps_nodes() && self.state.settings().brakes.holds;
+        let (gang, model) = (&self.state.gangs()[id], member.as_ref().filter(|_| is_limited || keeps_nodes));
         let mut spec = PodSpec::default();
         let wanted = model.filter(|_| !size.is_zero()).map(|model| {
             (spec.requests, spec.scheduler_name) = (size.into(), model.pod.shape.scheduler_name.clone());
+            spec.priority = model.pod.shape.priority;
             let mut submission = model.clone();
             Arc::make_mut(&mut submission.pod).shape = spec.into();
             submission
@@ -192,17 +196,50 @@ impl Applier<'_> {
         {
             return;
         }
-        // The new one first, so that the quota is never free in between.
+        let former = present.and_then(|present| Some(present.hold?.0));
+        // The new one first, so that the room is never free in between.
         let quota_reservation =
             wanted.and_then(|submission| self.make_stand_in(submission, StandIn::QuotaReservation));
         if let Some(quota_reservation) = quota_reservation {
             self.withdraw(quota_reservation);
             self.hold(HoldPurpose::QuotaReservation, &[(quota_reservation, None)], &[]);
+            let hold = self.state.pending()[quota_reservation].hold.filter(|_| keeps_nodes);
+            if let Some(((hold, _), member)) = hold.zip(model) {
+                self.state.keep_on_nodes(hold, former, &member.pod.shape);
+                self.scheduling_queue.wake_takers_under(self.state, hold);
+                self.await_members(quota_reservation);
+            }
         }
         let uid = quota_reservation.map(|id| self.state.pending()[id].pod().uid.clone());
         if let Some(former) = self.state.replace_quota_reservation(id, uid) {
             self.remove_pod(&former);
         }
+    }
+
+    fn await_members(&mut self, quota_reservation: PodId) {
+        let wait =
+            self.state.settings().reservations.lapse_after.clamp(Duration::from_secs(1), LONGEST_DELAY);
+        self.state.set_pod_timer(quota_reservation, Some(self.state.now() + wait));
+    }
+
+    /// Removes a stand-in whose time is up. Room on nodes stays kept for as long as a member waits for it.
+    pub(in crate::apply) fn stand_in_timer_due(&mut self, id: PodId) {
+        let pending = &self.state.pending()[id];
+        let uid = pending.pod().uid.clone();
+        let admitted = self
+            .state
+            .gangs()
+            .of(&pending.submission)
+            .filter(|_| pending.stand_in == Some(StandIn::QuotaReservation));
+        if let Some(gang) = admitted {
+            if self.state.gangs()[gang].members.count(None, &[MemberState::Waiting]) > 0 {
+                return self.await_members(id);
+            }
+            self.state.stop_keeping_nodes(gang);
+            self.release_hold_of(id);
+            return self.update_quota_reservation(gang);
+        }
+        self.remove_pod(&uid);
     }
 
     fn make_stand_in(&mut self, model: Submission, kind: StandIn) -> Option<PodId> {

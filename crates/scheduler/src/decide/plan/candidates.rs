@@ -108,7 +108,9 @@ impl Planner<'_> {
             VictimReason::Leaving => Harm::default(),
             VictimReason::Ends(end) => {
                 let worst = end.and_then(|end| i64::try_from(seconds(SystemTime::UNIX_EPOCH, end)).ok());
-                Harm { worst: Some((worst.unwrap_or(i64::MAX), 0)), victims: 1, ..Harm::default() }
+                // A service does not end, so any job is better to wait for.
+                let reluctant = usize::from(submission.is_service && end.is_none());
+                Harm { reluctant, worst: Some((worst.unwrap_or(i64::MAX), 0)), victims: 1, ..Harm::default() }
             }
             VictimReason::Evicted(_) => Harm {
                 reluctant: usize::from(submission.consent == Consent::Reluctant),
@@ -169,9 +171,12 @@ impl Planner<'_> {
                 Eligibility::only(Some(VictimReason::Leaving))
             }
             (Aim::Wait, _) => {
-                // A pod that has overstayed may run for any time.
-                let end = placed_pod.declared_end().filter(|end| *end > state.now());
-                Eligibility::only((!submission.is_node_agent).then_some(VictimReason::Ends(end)))
+                let end = state.expected_end(placed_pod).map(|end| end.time);
+                // The rest of a gang that runs does not end while it waits for this work.
+                let is_own = self.work.is_some_and(|work| {
+                    work.is_urgent && work.gang.is_some() && state.gangs().of(submission) == work.gang
+                });
+                Eligibility::only((!submission.is_node_agent && !is_own).then_some(VictimReason::Ends(end)))
             }
             _ => may_evict(state, Evictor::Quota, placed_pod),
         }

@@ -18,7 +18,6 @@ mod victim_sets;
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 
@@ -223,13 +222,6 @@ impl Plan {
             .iter()
             .filter_map(|set| set.eviction(|cause| eviction_message(state, work, set, cause)))
             .collect()
-    }
-
-    /// When the pods in the way will have ended, if all have said.
-    pub(crate) fn ready_by(&self, now: SystemTime) -> Option<SystemTime> {
-        let end =
-            |set: &Rc<VictimSet>| if let VictimReason::Ends(end) = set.reason { end } else { Some(now) };
-        self.sets.iter().try_fold(now, |latest, set| Some(latest.max(end(set)?))).filter(|ready| *ready > now)
     }
 
     fn harm(&self) -> Harm {

@@ -8,10 +8,10 @@ use super::nodes::{Examination, best_nodes, examine_afresh, examine_failure, ran
 use super::outline;
 use super::remedies::seek_remedies;
 use super::trials::waivers_for;
-use crate::api::{Explanation, NearMiss, WaitCause, WaitReason, listed, sentence};
+use crate::api::{Explanation, HoldKind, NearMiss, WaitCause, WaitReason, listed, sentence};
 use crate::decide::{
-    Findings, FitError, eviction_prospects, find_room, hint_of_other_partition, room_limits_in_words,
-    try_start,
+    Findings, FitError, HeldRoom, eviction_prospects, find_room, hint_of_other_partition, holder_in_the_way,
+    room_limits_in_words,
 };
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{CountedAhead, Entry, Hold, HoldPurpose, Phase, PodId, State, Txn, Work};
@@ -33,8 +33,12 @@ pub(super) fn explain_pending(
         let message = "This scheduler does not decide now: it is a standby, or is still reading the cluster.";
         return outline(WaitCause::NotDeciding, message.to_owned());
     }
-    let estimated_start = last_report.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
-    let mut answer = Explanation { estimated_start, ..outline(WaitCause::Placeable, String::new()) };
+    let estimate = last_report.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
+    let mut answer = Explanation {
+        estimated_start: estimate.map(|estimate| estimate.time),
+        is_estimate_learnt: estimate.is_some_and(|estimate| estimate.is_learnt),
+        ..outline(WaitCause::Placeable, String::new())
+    };
     let pods_ahead = pods_ahead_of(txn, scheduling_queue, id);
     answer.ahead = pods_ahead.iter().filter(|pod_ahead| pod_ahead.is_surely_ahead).count();
     match work_for(txn, id) {
@@ -182,7 +186,7 @@ fn explain_fit_error(
     let head = &txn.pending()[work.head];
     let is_making_room = head.pod().nominated_node.is_some()
         || txn.holds().of(head).is_some_and(|hold| matches!(hold.purpose, HoldPurpose::Preemption(..)));
-    let is_holder = head.hold.is_some();
+    let own_hold = txn.holds().of(head).map(Hold::kind);
     let (mut examination, room_limits) = (None, txn.room_limits(work));
     (answer.cause, answer.message) = match error {
         FitError::Limit(_) => {
@@ -196,11 +200,11 @@ fn explain_fit_error(
         FitError::Nodes(failed, placed) => {
             let shortage = txn.shortage_of_gang(work, placed).unwrap_or_default();
             let hint = hint_of_other_partition(txn, work, &failed.0, &failed.1).unwrap_or_default();
-            let limits = room_limits_in_words(txn, work, &room_limits);
+            let limits = room_limits_in_words(txn, work, &room_limits) + &txn.bookings_in_words(work);
             let message = [failed.1.message(), &shortage, &hint, &limits].concat();
             let is_quota = txn.room_quota_breach(work, &CountedAhead::default()).is_some();
             examination = examine_failure(txn, work, failed.0, placed);
-            holder_in_the_way(txn, work, examination.as_ref())
+            held_room_in_the_way(txn, work, examination.as_ref())
                 .map_or((if is_quota { WaitCause::Limit } else { WaitCause::Nodes }, message), |message| {
                     (WaitCause::HeldRoom, message)
                 })
@@ -218,10 +222,11 @@ fn explain_fit_error(
         answer.message =
             format!("Other pods are leaving to make room for it. Until then: {}", answer.message);
     } else if answer.cause != WaitCause::Setback {
-        answer.message.push_str(if is_holder { " Room is held for it as it frees up." } else { "" });
-        // The filters have not seen the nodes that a room limit closes.
-        let is_hopeless =
-            examination.is_some_and(|examination| examination.is_hopeless) && room_limits.is_empty();
+        answer.message.extend(own_hold.map(HoldKind::sentence));
+        // The filters have not seen the nodes that a room limit or a booking closes.
+        let is_hopeless = examination.is_some_and(|examination| examination.is_hopeless)
+            && room_limits.is_empty()
+            && txn.bookings_in_words(work).is_empty();
         answer.preemption = if is_hopeless {
             vec!["No node would take it even if it were empty.".to_owned()]
         } else {
@@ -242,7 +247,7 @@ fn examine_without_limits(
 }
 
 /// Says for whom the room is held without which the work would start.
-fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examination>) -> Option<String> {
+fn held_room_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examination>) -> Option<String> {
     let mut reports = examination.into_iter().flat_map(|examination| &examination.reports);
     if let Some(report) =
         reports.find(|report| report.rejected_by == RejectedBy::Nominees && !work.is_minimum)
@@ -254,24 +259,5 @@ fn holder_in_the_way(txn: &mut Txn<'_>, work: &Work, examination: Option<&Examin
             node.name
         ));
     }
-    let is_other = |id: &_| !work.holds.contains(id) && !work.passed.contains(id);
-    let others: Vec<_> = txn.holds().iter().map(|(id, _)| id).filter(is_other).collect();
-    if others.is_empty() {
-        return None;
-    }
-    let (txn, mut alone) = (&mut txn.checkpoint(), work.clone());
-    txn.lift_holds(&others);
-    alone.passed.extend(&others);
-    try_start(txn, &alone, &mut Findings::default()).ok()?;
-    let nodes: foldhash::HashSet<_> = txn.unassign().into_iter().map(|(_, node)| node).collect();
-    let held = || others.iter().filter_map(|id| txn.holds().get(*id)).flat_map(Hold::spots);
-    let is_in_the_way = |(_, node): &(_, Option<&Name>)| node.is_some_and(|node| nodes.contains(node));
-    // A hold on another node may repel it too.
-    let (holder, node) = held().find(is_in_the_way).or_else(|| held().find(|(_, node)| node.is_some()))?;
-    let holder = &txn.pending()[holder].submission;
-    let holder = holder
-        .gang
-        .as_ref()
-        .map_or_else(|| format!("pod {}", holder.pod), |membership| format!("gang {}", membership.gang));
-    Some(format!("It would fit, but the room on {} is held for {holder}.", node?))
+    holder_in_the_way(txn, work, HeldRoom::Any, &mut Findings::default())
 }

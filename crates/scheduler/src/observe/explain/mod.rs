@@ -135,6 +135,7 @@ fn outline(
         nearest_miss: None,
         preemption: Vec::new(),
         estimated_start: None,
+        is_estimate_learnt: false,
         remedies: Vec::new(),
         ranking: Vec::new(),
         is_partial: false,

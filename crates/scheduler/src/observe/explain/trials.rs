@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use super::ahead::PodAhead;
 use super::cause::work_for;
 use crate::api::{Submission, SuggestedChange, Suggestion, WaitReason};
-use crate::decide::{Findings, find_room};
+use crate::decide::{Findings, find_room, reservation_delay};
 use crate::queue::SchedulingQueue;
 use crate::state::{MemberState, PodId, State, Txn, Waiver, Work};
 
@@ -247,7 +247,7 @@ fn play_pods_ahead(
 fn may_hold_room(state: &State, work: &Work) -> bool {
     let settings = &state.settings().reservations;
     let waited = state.now().duration_since(state.pending()[work.head].first_seen).unwrap_or_default();
-    (settings.enabled && waited >= settings.after.unwrap_or(std::time::Duration::from_secs(30)))
+    (settings.enabled && waited >= reservation_delay(state, work))
         || state.may_preempt_lower_priority(work)
         || state.may_ever_reclaim(work)
 }

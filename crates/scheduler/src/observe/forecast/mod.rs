@@ -1,23 +1,23 @@
 //! Estimates when the waiting work that holds no room will start, where run times are known.
 //!
-//! The work is played forward by priority, then by the share that its queue would have by then, and then by age.
+//! The work is played forward by priority, then by the share that its queue would have by then, and then by age
+//! or by response ratio.
 //! None overtakes another on a node or under a limit. The estimates decide nothing.
 
 mod order;
 mod projection;
 mod timeline;
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Shape;
 use foldhash::HashMap;
 
 use self::order::ForecastOrder;
 use self::projection::Projection;
-use crate::queue::SchedulingQueue;
-use crate::state::{Pending, PodId, State, Txn, Work, depends_on_other_pods, waits_for_room};
+use crate::queue::{SchedulingQueue, response_ratio};
+use crate::state::{Estimate, Pending, PodId, State, Txn, Work, depends_on_other_pods, waits_for_room};
 
 /// So many pods get an estimate, and the rest of the gang that the last is in. Each change costs a write.
 const MOST_PODS: usize = 500;
@@ -27,12 +27,36 @@ const MOST_HEADS: usize = 4 * MOST_PODS;
 /// No more work is begun once so many nodes have been looked at.
 const MOST_EFFORT: usize = 100_000;
 
+/// Which run times a forecast goes by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RunTimeSource {
+    Declared,
+    DeclaredOrLearnt,
+}
+
+impl RunTimeSource {
+    fn accept(self, estimate: Option<Estimate>) -> Option<SystemTime> {
+        estimate
+            .filter(|estimate| self == Self::DeclaredOrLearnt || !estimate.is_learnt)
+            .map(|estimate| estimate.time)
+    }
+
+    fn runtime_of(self, state: &State, id: PodId) -> Option<Duration> {
+        match self {
+            Self::Declared => state.declared_runtime(id),
+            Self::DeclaredOrLearnt => state.expected_runtime(id),
+        }
+    }
+}
+
 pub(crate) fn play_forward(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
+    source: RunTimeSource,
 ) -> BTreeMap<PodId, SystemTime> {
     let (mut order, now) = (ForecastOrder::new(txn, most_senior(txn, scheduling_queue)), txn.now());
-    let (mut projection, mut starts) = (Projection::new(txn.checkpoint(), scheduling_queue), BTreeMap::new());
+    let (mut projection, mut starts) =
+        (Projection::new(txn.checkpoint(), scheduling_queue, source), BTreeMap::new());
     let mut latest_in_queue = HashMap::default();
     while starts.len() < MOST_PODS
         && projection.effort < MOST_EFFORT
@@ -48,7 +72,7 @@ pub(crate) fn play_forward(
         let start = if work.holds.is_empty() {
             if is_behind { *latest } else { Some(now) }.and_then(|from| projection.book(&work, from))
         } else {
-            state.holds().estimate_for(head)
+            source.accept(state.holds().estimate_for(head))
         };
         *latest = latest.zip(start).map(|(latest, start)| latest.max(start));
         starts.extend(work.members.iter().filter(|_| gets_estimate).filter_map(|id| Some((*id, start?))));
@@ -66,10 +90,7 @@ fn work_of(state: &State, scheduling_queue: &SchedulingQueue, head: PodId) -> Op
 
 /// The pods that wait for room, most senior first. One stands for each gang, however large.
 fn most_senior(state: &State, scheduling_queue: &SchedulingQueue) -> Vec<PodId> {
-    let seniority = |id: &PodId| {
-        let (pending, pod) = (&state.pending()[*id], state.pending()[*id].pod());
-        (Reverse(pod.shape.priority), pending.first_seen, pod.created, &pod.name, *id)
-    };
+    let seniority = |id: &PodId| state.seniority_of(*id, state.pending()[*id].pod().shape.priority, false);
     let is_in_front = |id: PodId, pending: &Pending| {
         let Some(class) = scheduling_queue.class_of(id) else { return false };
         let gang = scheduling_queue.gang_of(class);
@@ -84,8 +105,27 @@ fn most_senior(state: &State, scheduling_queue: &SchedulingQueue) -> Vec<PodId> 
         heads.select_nth_unstable_by_key(MOST_HEADS, seniority);
         heads.truncate(MOST_HEADS);
     }
-    heads.sort_unstable_by_key(seniority);
+    heads.sort_by_cached_key(seniority);
+    put_in_order_of_ratio(state, &mut heads);
     heads
+}
+
+/// Has the heads of each queue that goes by response ratio trade places, so that they are in its order.
+fn put_in_order_of_ratio(state: &State, heads: &mut [PodId]) {
+    let mut by_queue = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+    for (place, id) in heads.iter().enumerate() {
+        let pending = &state.pending()[*id];
+        if let Some((application, ratio)) = pending.entry.application().zip(response_ratio(state, *id)) {
+            let key = (state.ledger()[application].queue, pending.pod().shape.priority);
+            let (places, ranked) = by_queue.entry(key).or_default();
+            places.push(place);
+            ranked.push((ratio, *id));
+        }
+    }
+    for (places, mut ranked) in by_queue.into_values() {
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        places.into_iter().zip(ranked).for_each(|(place, (_, id))| heads[place] = id);
+    }
 }
 
 /// Whether resources and the nodes' own facts are all that decides where the work may go.

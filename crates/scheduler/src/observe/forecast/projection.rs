@@ -1,4 +1,4 @@
-//! Plays the waiting work forward against the declared ends of what runs.
+//! Plays the waiting work forward against the expected ends of what runs.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -12,8 +12,8 @@ use bayplan_objects::{Quota, QuotaId};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
+use super::RunTimeSource;
 use super::timeline::Timeline;
-use crate::api::LONGEST_DELAY;
 use crate::decide::{Findings, domains_to_clear};
 use crate::queue::SchedulingQueue;
 use crate::state::{Account, AppId, Counting, Domain, PodId, QueueId, State, Txn, Work};
@@ -32,6 +32,7 @@ struct Draft {
 pub(super) struct Projection<'a> {
     pub(super) txn: Txn<'a>,
     pub(super) scheduling_queue: &'a SchedulingQueue,
+    source: RunTimeSource,
     nodes: HashMap<NodeId, Timeline>,
     limits: HashMap<QuotaId, Timeline>,
     queues: HashMap<QueueId, Timeline>,
@@ -43,13 +44,13 @@ pub(super) struct Projection<'a> {
 }
 
 impl<'a> Projection<'a> {
-    pub(super) fn new(txn: Txn<'a>, scheduling_queue: &'a SchedulingQueue) -> Self {
+    pub(super) fn new(txn: Txn<'a>, scheduling_queue: &'a SchedulingQueue, source: RunTimeSource) -> Self {
         let state = &*txn;
         let ledger = &state.ledger();
-        let limits = timelines(state, |id| ledger[id].quotas.iter().map(Quota::id));
-        let queues = timelines(state, |id| ledger.queues.lineage(ledger[id].queue));
+        let limits = timelines(state, source, |id| ledger[id].quotas.iter().map(Quota::id));
+        let queues = timelines(state, source, |id| ledger.queues.lineage(ledger[id].queue));
         let (nodes, suitable, soonest_nodes) = Default::default();
-        Self { txn, scheduling_queue, nodes, limits, queues, suitable, soonest_nodes, effort: 0 }
+        Self { txn, scheduling_queue, source, nodes, limits, queues, suitable, soonest_nodes, effort: 0 }
     }
 
     /// Enters the work where its room comes soonest, from `earliest` on, and returns when that is.
@@ -58,7 +59,7 @@ impl<'a> Projection<'a> {
         for (id, node) in spots {
             let pending = &self.txn.pending()[id];
             let size = pending.pod().shape.requests.actual();
-            let end = pending.submission.max_runtime.map(|runtime| start + runtime.min(LONGEST_DELAY));
+            let end = self.source.runtime_of(&self.txn, id).map(|runtime| start + runtime);
             self.nodes.entry(node).and_modify(|timeline| timeline.book(size, start, end));
             for queue in self.txn.ledger().queues.lineage(work.queue) {
                 self.queues.entry(queue).or_insert_with(|| Timeline::unused(start)).book(size, start, end);
@@ -94,8 +95,10 @@ impl<'a> Projection<'a> {
         let earliest = earliest.max(self.room_under_limits(work)?);
         let domains = domains_to_clear(&self.txn, work, &mut Findings::default());
         let drafts = domains.iter().filter_map(|domain| self.draft(work, domain, earliest));
+        let soonest = drafts.min_by_key(|draft| draft.start)?;
+        let start = self.txn.start_despite_bookings(&soonest.spots, soonest.start);
         // Work that could start now is kept waiting by something that is not known here.
-        drafts.min_by_key(|draft| draft.start).filter(|draft| draft.start > self.txn.now())
+        (start > self.txn.now()).then_some(Draft { start, ..soonest })
     }
 
     fn room_under_limits(&mut self, work: &Work) -> Option<SystemTime> {
@@ -189,7 +192,7 @@ impl<'a> Projection<'a> {
         self.effort += 1;
         let (state, node) = (&*self.txn, self.txn.snapshot().node(id)?);
         let timeline = self.nodes.entry(id).or_insert_with(|| {
-            let ends = node.pods().filter_map(|pod| end_of(state, &pod.uid));
+            let ends = node.pods().filter_map(|pod| end_of(state, self.source, &pod.uid));
             Timeline::new(state.now(), node.requested().clone(), ends.collect())
         });
         let is_free = |used: &Amount| {
@@ -203,17 +206,16 @@ impl<'a> Projection<'a> {
 }
 
 /// When a pod that has room, or holds some, will give it up, and how much that is.
-fn end_of(state: &State, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
+fn end_of(state: &State, source: RunTimeSource, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
     let submission = state.submission_of(uid)?;
     let end = match state.on_node(uid) {
         Some(_) if submission.pod.is_terminating() => {
             submission.grace_ends.filter(|_| !state.is_stuck(submission))?.max(state.now())
         }
-        // A pod that has run past its declared end may run for any time.
-        Some(placed_pod) => placed_pod.declared_end().filter(|end| *end > state.now())?,
+        Some(placed_pod) => source.accept(state.expected_end(&placed_pod))?,
         None => {
-            let start = state.holds().estimate_for(&state.pending()[state.pending().id(uid)?])?;
-            start + submission.max_runtime?.min(LONGEST_DELAY)
+            let id = state.pending().id(uid)?;
+            source.accept(state.holds().estimate_for(&state.pending()[id]))? + source.runtime_of(state, id)?
         }
     };
     Some((end, Arc::clone(submission.pod.shape.requests.actual())))
@@ -222,6 +224,7 @@ fn end_of(state: &State, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
 /// The use of each thing that an application's pods `count_toward`.
 fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
     state: &State,
+    source: RunTimeSource,
     count_toward: impl Fn(AppId) -> I,
 ) -> HashMap<K, Timeline> {
     let pending = state.pending().iter().map(|(_, pending)| (&pending.entry, pending.pod()));
@@ -230,7 +233,7 @@ fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
     for (entry, pod) in pods {
         let has_taken = |account: &&Account| !matches!(account.counting, Counting::Gated | Counting::Asking);
         let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
-        let end = end_of(state, &pod.uid);
+        let end = end_of(state, source, &pod.uid);
         for key in count_toward(account.application) {
             let (used, ends) = loads.entry(key).or_default();
             *used += &*account.size;

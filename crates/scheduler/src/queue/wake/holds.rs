@@ -38,8 +38,8 @@ impl SchedulingQueue {
                         self.wake_now(state, first);
                     }
                 }
-                HoldPurpose::Reservation(_) => {}
-                HoldPurpose::Member | HoldPurpose::QuotaReservation => continue,
+                HoldPurpose::Member if !state.has_waiting_agent(node) => continue,
+                HoldPurpose::Reservation(_) | HoldPurpose::QuotaReservation | HoldPurpose::Member => {}
             }
             passable.push(id);
         }
@@ -57,9 +57,12 @@ impl SchedulingQueue {
         }
     }
 
-    /// Wakes the pods that declare a run time, since held room can now be lent for longer.
+    /// Wakes the pods whose run times are known, since held room can now be lent for longer.
     pub(crate) fn wake_short_pods(&mut self, state: &State) {
-        let is_short = |head: PodId| state.pending()[head].submission.max_runtime.is_some();
+        let is_short = |head: PodId| {
+            state.likely_runtime(head).is_some()
+                && state.single_pod_work(head).is_some_and(|work| state.has_room_to_lend(&work))
+        };
         let mut targets = self.helped_by(Events::POD_REMOVED, None, |_, head, _| is_short(head));
         targets.extend(
             self.capacity_watches()

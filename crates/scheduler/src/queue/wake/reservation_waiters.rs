@@ -64,11 +64,12 @@ impl SchedulingQueue {
     /// Wakes the first reservation waiter of each partition that may have a place for it.
     pub(crate) fn wake_reservation_waiters(&mut self, state: &State) {
         while let Some(partition_id) = self.reservation_waiters.vacancies.pop_first() {
-            if state.reservations_in(partition_id).len() < state.settings().reservations.max_holders.get()
-                && let Some((.., id)) =
+            if state.counted_holders(&state.reservations_in(partition_id))
+                < state.settings().reservations.max_holders.get()
+                && let Some(first) =
                     self.reservation_waiters.waiting.get(&partition_id).and_then(BTreeSet::first)
             {
-                self.wake_now(state, *id);
+                self.wake_now(state, first.head());
             }
         }
     }

@@ -82,6 +82,8 @@ pub(crate) struct Gang {
 struct Run {
     /// Whether a member has had a node. No more stand-ins are made from templates then.
     has_started: bool,
+    /// Whether its members have had all that it was admitted with, or have long left the rest unused.
+    needs_no_more_nodes: bool,
     /// Whether the loop has just evicted it.
     is_evicted: bool,
     timed_out: Option<GangTimeout>,

@@ -17,7 +17,7 @@ pub(crate) enum StandIn {
     Template,
     /// The replacement of a lost member, until the pod's timer is due.
     Replacement,
-    /// What the gang was admitted with and has not taken. It holds quota alone.
+    /// What the gang was admitted with and has not taken.
     QuotaReservation,
 }
 
@@ -30,6 +30,11 @@ pub(crate) struct Turnover {
 }
 
 impl Gang {
+    /// Whether what it was admitted with is kept on nodes too.
+    pub(crate) fn keeps_nodes(&self) -> bool {
+        !self.run.needs_no_more_nodes
+    }
+
     /// Whether room is held for the members that it lacks, or has been.
     pub(crate) fn has_had_room(&self) -> bool {
         self.run.has_started || self.members.count(None, &[MemberState::Kept]) > 0
@@ -51,6 +56,11 @@ impl State {
         gang.run.has_started |= gang.members.count(None, MemberState::WITH_ROOM) > 0;
     }
 
+    /// From now on only quota is kept for what the gang was admitted with.
+    pub(crate) fn stop_keeping_nodes(&mut self, id: GangId) {
+        self.gangs[id].run.needs_no_more_nodes = true;
+    }
+
     pub(crate) fn replace_quota_reservation(
         &mut self,
         id: GangId,
@@ -70,6 +80,7 @@ impl State {
         let id = self.add_pending(Submission {
             pod: Arc::new(stand_in),
             charge: None,
+            earlier_hold: None,
             grace_ends: None,
             owner_pod: None,
             ..model

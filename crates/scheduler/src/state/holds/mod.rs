@@ -4,6 +4,8 @@
 //! leave. Other pods see the copy as they see any pod, so holds add no cost to their scheduling. Work that may take
 //! the room anyway is tried again with the copies lifted off.
 
+mod admitted;
+mod backfill;
 mod nominations;
 mod reservations;
 
@@ -17,15 +19,16 @@ use bayplan_framework::snapshot::{PartitionId, PlacedId};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
-use self::reservations::Borrowers;
-pub(crate) use self::reservations::{Reservation, Seniority};
+use self::backfill::Borrowers;
+pub(crate) use self::reservations::{Firmness, Reservation, Seniority};
 use super::State;
 use super::gangs::GangId;
 use super::ledger::{AmountsByApplication, Counting};
 use super::pods::{Pending, Phase, PodId};
 use super::queues::QueueId;
+use super::run_times::Estimate;
 use super::work::Work;
-use crate::api::EvictionCause;
+use crate::api::{EvictionCause, HoldKind};
 
 /// Names a hold. An older hold has a lower id, and none is reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +39,7 @@ pub(crate) struct HoldId(u64);
 pub(crate) enum HoldPurpose {
     /// It is a gang member's, and counts toward the gang's minimum.
     Member,
-    /// Quota alone is held, for what a gang was admitted with and has not taken.
+    /// It is what a gang was admitted with and has not taken.
     QuotaReservation,
     /// These victims are being evicted to make room for the holder.
     Preemption(Vec<Uid>, EvictionCause),
@@ -49,6 +52,8 @@ pub(crate) enum HoldPurpose {
 pub(crate) struct Hold {
     pub(crate) purpose: HoldPurpose,
     spots: Vec<Spot>,
+    /// The room on nodes of a [`QuotaReservation`](HoldPurpose::QuotaReservation), whose one pod stands for many.
+    pieces: Vec<HeldCopy>,
     /// What its pods are promised under their limits.
     pub(crate) promises: AmountsByApplication,
     pub(crate) partition_id: PartitionId,
@@ -62,18 +67,44 @@ pub(crate) struct Hold {
 #[derive(Debug)]
 struct Spot {
     pod: PodId,
-    /// The node, and the pod's copy on it. `None` if only quota is held.
-    copy: Option<(Name, PlacedId, Arc<Pod>)>,
+    /// `None` if only quota is held.
+    copy: Option<HeldCopy>,
 }
+
+/// A node, and the copy of a pod that keeps room on it.
+type HeldCopy = (Name, PlacedId, Arc<Pod>);
 
 impl Hold {
     pub(crate) fn first_pod(&self) -> PodId {
         self.spots[0].pod
     }
 
+    pub(crate) fn reservation(&self) -> Option<&Reservation> {
+        if let HoldPurpose::Reservation(reservation) = &self.purpose { Some(reservation) } else { None }
+    }
+
+    pub(crate) fn kind(&self) -> HoldKind {
+        match &self.purpose {
+            HoldPurpose::Reservation(Reservation { firmness: Firmness::Steering, .. }) => HoldKind::Steering,
+            HoldPurpose::Reservation(_) => HoldKind::Reservation,
+            HoldPurpose::Preemption(..) => HoldKind::Preemption,
+            HoldPurpose::Member => HoldKind::Member,
+            HoldPurpose::QuotaReservation => HoldKind::Admission,
+        }
+    }
+
+    fn held_copies(&self) -> impl Iterator<Item = &HeldCopy> {
+        self.spots.iter().filter_map(|spot| spot.copy.as_ref()).chain(&self.pieces)
+    }
+
+    /// What it keeps on each node beyond its [spots](Self::spots).
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = (&Name, &Arc<Amount>)> {
+        self.pieces.iter().map(|(node, _, copy)| (node, copy.shape.requests.actual()))
+    }
+
     /// The copies of its pods in the snapshot, each with its node.
     pub(crate) fn copies(&self) -> impl Iterator<Item = (&Name, PlacedId)> {
-        self.spots.iter().filter_map(|spot| spot.copy.as_ref()).map(|(node, placed, _)| (node, *placed))
+        self.held_copies().map(|(node, placed, _)| (node, *placed))
     }
 
     /// Its pods, each with the node that is held for it if one is.
@@ -88,6 +119,7 @@ pub(crate) struct Holds {
     pub(crate) all: BTreeMap<HoldId, Hold>,
     pub(crate) preemptions: BTreeSet<HoldId>,
     pub(crate) reservations: BTreeSet<HoldId>,
+    with_pieces: BTreeSet<HoldId>,
     by_node: HashMap<Name, BTreeSet<HoldId>>,
     pub(crate) borrowers: Borrowers,
     /// Numbers the holds.
@@ -138,9 +170,14 @@ impl Holds {
     }
 
     /// When the room that is reserved for a pod should be free.
-    pub(crate) fn estimate_for(&self, pending: &Pending) -> Option<SystemTime> {
-        let HoldPurpose::Reservation(reservation) = &self.of(pending)?.purpose else { return None };
-        reservation.announced
+    pub(crate) fn estimate_for(&self, pending: &Pending) -> Option<Estimate> {
+        self.of(pending)?.reservation()?.announced
+    }
+
+    /// The node that a plan's victims are leaving for a pod.
+    pub(crate) fn planned_node_of<'a>(&'a self, pending: &Pending) -> Option<&'a Name> {
+        let (node, _) = self.spot_of(pending)?;
+        matches!(self.of(pending)?.purpose, HoldPurpose::Preemption(..)).then_some(node)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (HoldId, &Hold)> {
@@ -209,7 +246,7 @@ impl State {
     pub(crate) fn idle_room(&self) -> HashMap<PartitionId, Amount> {
         let mut held: HashMap<(PartitionId, &Name), Amount> = HashMap::default();
         for hold in self.holds.all.values() {
-            for (node, _, copy) in hold.spots.iter().filter_map(|spot| spot.copy.as_ref()) {
+            for (node, _, copy) in hold.held_copies() {
                 *held.entry((hold.partition_id, node)).or_default() += &**copy.shape.requests.actual();
             }
         }
@@ -238,7 +275,16 @@ impl State {
         let (id, partition_id) = (HoldId(self.holds.made), self.ledger.queues[queue].partition_id);
         let watched = also_watched.iter().cloned().collect();
         let (spots, promises) = (Vec::with_capacity(places.len()), AmountsByApplication::default());
-        let mut hold = Hold { purpose, spots, promises, partition_id, queue, priority: i32::MAX, watched };
+        let mut hold = Hold {
+            purpose,
+            spots,
+            pieces: Vec::new(),
+            promises,
+            partition_id,
+            queue,
+            priority: i32::MAX,
+            watched,
+        };
         for (index, (pod, node)) in places.iter().enumerate() {
             let pending = &mut self.pods.pending[*pod];
             pending.hold = Some((id, index));
@@ -280,6 +326,7 @@ impl State {
         let hold = self.holds.all.remove(&id)?;
         self.holds.stand_ins -= self.stand_ins_in(&hold);
         self.holds.preemptions.remove(&id);
+        self.holds.with_pieces.remove(&id);
         let vacancy = self.holds.reservations.remove(&id).then_some(hold.partition_id);
         for node in &hold.watched {
             if self.holds.by_node.get_mut(node).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
@@ -298,6 +345,10 @@ impl State {
             let is_kept = self.holds.spot_of(pending).is_some_and(|(new_node, _)| *new_node == node)
                 || matches!(&pending.phase, Phase::Assumed(assumed) if assumed.node == node);
             freed.extend((!is_kept).then_some(Change::Pod { node, old: Some(copy), new: None }));
+        }
+        for (node, placed, copy) in hold.pieces {
+            self.snapshot.unplace(placed);
+            freed.push(Change::Pod { node, old: Some(copy), new: None });
         }
         Some(Released { vacancy, changes: freed })
     }

@@ -1,25 +1,58 @@
-//! Reservations, the caps on them, and the room that they lend.
+//! Reservations, and the caps on them.
 
 use std::cmp::Reverse;
 use std::time::SystemTime;
 
-use bayplan_framework::model::{Lifecycle, Name, Uid};
+use bayplan_framework::model::{Name, Uid};
 use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::{Amount, Share};
-use foldhash::HashMap;
 
 use super::{Hold, HoldId, HoldPurpose};
-use crate::api::{Consent, EvictionMode, LONGEST_DELAY, Submission};
+use crate::api::HoldKind;
 use crate::state::State;
-use crate::state::pods::{Pending, PodId, PodOnNode};
+use crate::state::node_classes::suits_node;
+use crate::state::pods::PodId;
 use crate::state::queues::Claimant;
+use crate::state::run_times::Estimate;
 use crate::state::work::Work;
 
-/// The order in which work gets reservations; lower goes first. By priority, then by how long it has waited.
-pub(crate) type Seniority = (Reverse<i32>, SystemTime, SystemTime, Name, PodId);
+/// So many reservations of a partition may be [extra](Reservation::is_extra).
+const MOST_EXTRA: usize = 16;
 
-/// The pods that run on lent room, each with the first pods of the work that the room is reserved for.
-pub(crate) type Borrowers = HashMap<Uid, Vec<Uid>>;
+/// The order in which work gets reservations; lower goes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Seniority {
+    priority: Reverse<i32>,
+    /// A gang that runs and lacks a member wastes its other nodes while it waits.
+    is_urgent: Reverse<bool>,
+    place_in_line: SystemTime,
+    first_seen: SystemTime,
+    name: Name,
+    head: PodId,
+}
+
+impl Seniority {
+    pub(crate) fn head(&self) -> PodId {
+        self.head
+    }
+
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.is_urgent.0
+    }
+}
+
+/// How firmly a reservation keeps its room from work of its own priority. Lower priorities may only borrow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Firmness {
+    /// Other work uses the room if it has no other.
+    Steering,
+    /// Other work uses the room if it should end in time, or has the higher response ratio.
+    Firm,
+    /// Since this time, only if it should end before the pods that were there already.
+    Overdue(SystemTime),
+    /// Other work may only borrow the room.
+    Strict,
+}
 
 /// The progress of work that holds room as it frees up.
 #[derive(Clone, Debug)]
@@ -27,17 +60,26 @@ pub(crate) struct Reservation {
     /// The first pod of the work.
     pub(crate) head: Uid,
     pub(crate) seniority: Seniority,
+    pub(crate) firmness: Firmness,
+    /// Whether it does not count toward the cap on holders, since none of them had a node that its work could use.
+    pub(crate) is_extra: bool,
     /// When the pods in its way should have ended, if all have declared a run time.
     pub(crate) start: Option<SystemTime>,
+    /// Otherwise, until when work may use its room on the strength of learnt run times.
+    pub(crate) idle_until: Option<SystemTime>,
     /// The estimated start that the pods' owners were told.
-    pub(crate) announced: Option<SystemTime>,
+    pub(crate) announced: Option<Estimate>,
+    /// Whether a service's pod is in its way. Only then does it lapse.
+    pub(crate) awaits_service: bool,
     /// The fewest pods that have been in its way.
     pub(crate) fewest: usize,
-    /// When it last came nearer to its start, or had that in sight.
+    /// When it last came nearer to its start, or waited for no service.
     pub(crate) progressed: SystemTime,
     /// When it was last planned.
     pub(crate) planned: SystemTime,
-    /// The scheduling queue's progress count at that time.
+    /// When it is to be planned again, even if nothing happens.
+    pub(crate) review_at: Option<SystemTime>,
+    /// The scheduling queue's progress count when it was last planned.
     pub(crate) planned_at_progress: u64,
 }
 
@@ -49,16 +91,65 @@ impl State {
         holders: &[(Seniority, HoldId)],
         newcomer: Option<&Amount>,
     ) -> bool {
-        let settings = &self.settings.reservations;
+        self.counted_holders(holders) + usize::from(newcomer.is_some())
+            <= self.settings.reservations.max_holders.get()
+            && self.is_within_percentage(partition_id, holders, newcomer)
+    }
+
+    /// How many of these reservations count toward the cap on holders.
+    pub(crate) fn counted_holders(&self, holders: &[(Seniority, HoldId)]) -> usize {
+        let reservations = holders.iter().filter_map(|(_, id)| self.holds.all[id].reservation());
+        reservations.filter(|reservation| !reservation.is_extra).count()
+    }
+
+    /// Whether work may hold room though the holders' places are taken, because they all wait for other nodes. Else
+    /// those that wait weeks for one GPU model would leave work on another with no protection.
+    pub(crate) fn may_hold_extra(&self, work: &Work, size: &Amount) -> bool {
+        let (holders, shape) =
+            (self.reservations_in(work.partition_id), &self.pods.pending[work.head].pod().shape);
+        let could_use = |node: &Name| {
+            let node = self.snapshot.node_named(node);
+            node.is_some_and(|node| {
+                suits_node(shape, &node) && shape.requests.actual().fits_in(&node.allocatable)
+            })
+        };
+        let is_rival = |hold: &Hold| {
+            hold.watched.iter().any(could_use) || (hold.watched.is_empty() && hold.queue == work.queue)
+        };
+        let counted = self.counted_holders(&holders);
+        counted >= self.settings.reservations.max_holders.get()
+            && holders.len() - counted < MOST_EXTRA
+            && !holders.iter().any(|(_, id)| is_rival(&self.holds.all[id]))
+            && self.is_within_percentage(work.partition_id, &holders, Some(size))
+    }
+
+    fn is_within_percentage(
+        &self,
+        partition_id: PartitionId,
+        holders: &[(Seniority, HoldId)],
+        newcomer: Option<&Amount>,
+    ) -> bool {
+        let most = self.settings.reservations.max_percent;
         let held = holders.iter().map(|(_, id)| self.holds.all[id].promises.total()).chain(newcomer.cloned());
-        let share = held.sum::<Amount>().dominant_share(&self.ledger.queues.usable(partition_id));
-        holders.len() + usize::from(newcomer.is_some()) <= settings.max_holders.get()
-            && (settings.max_percent >= 100 || share <= Share::new(settings.max_percent.into(), 100))
+        most >= 100
+            || held.sum::<Amount>().dominant_share(&self.ledger.queues.usable(partition_id))
+                <= Share::new(most.into(), 100)
     }
 
     pub(crate) fn seniority(&self, work: &Work) -> Seniority {
-        let (head, pod) = (&self.pods.pending[work.head], self.pods.pending[work.head].pod());
-        (Reverse(work.priority), head.first_seen, pod.created, pod.name.clone(), work.head)
+        self.seniority_of(work.head, work.priority, work.is_urgent)
+    }
+
+    pub(crate) fn seniority_of(&self, head: PodId, priority: i32, is_urgent: bool) -> Seniority {
+        let pending = &self.pods.pending[head];
+        Seniority {
+            priority: Reverse(priority),
+            is_urgent: Reverse(is_urgent),
+            place_in_line: self.place_in_line(head),
+            first_seen: pending.first_seen,
+            name: pending.pod().name.clone(),
+            head,
+        }
     }
 
     /// A partition's reservations, the most senior first.
@@ -93,90 +184,14 @@ impl State {
             && (is_guaranteed_there(claims) || (is_owed(claims) && !is_owed(holders_claims)))
     }
 
-    /// Whether `work` may backfill a reservation: each pod ends before that starts, or agrees to be evicted.
-    pub(crate) fn lends(&self, hold: &Hold, work: &Work) -> bool {
-        let HoldPurpose::Reservation(reservation) = &hold.purpose else { return false };
-        self.settings.reservations.backfill
-            && work.members.iter().map(|id| &self.pods.pending[*id]).all(
-                |Pending { submission, entry, .. }| {
-                    let end = submission.max_runtime.map(|runtime| self.now + runtime.min(LONGEST_DELAY));
-                    (submission.consent == Consent::Eager
-                        && !entry.is_protected()
-                        && !self.spares_namespace(hold.partition_id, submission)
-                        && self.settings.brakes.evictions == EvictionMode::On)
-                        || end.zip(reservation.start).is_some_and(|(end, start)| end <= start)
-                },
-            )
-    }
-
-    /// Whether the pod is in a namespace whose pods are never victims.
-    pub(crate) fn spares_namespace(&self, partition_id: PartitionId, submission: &Submission) -> bool {
-        self.ledger.queues[partition_id]
-            .catalog
-            .settings
-            .preemption
-            .spared_namespaces
-            .contains(&submission.pod.namespace)
-    }
-
-    /// From when a pod could be evicted to give back lent room, if it or its gang had borrowed any.
-    pub(crate) fn yields_from(&self, placed_pod: &PodOnNode<'_>) -> Option<SystemTime> {
-        let partition_id = self.ledger.queues[self.queue_of_pod(placed_pod)?].partition_id;
-        match placed_pod.consent() {
-            _ if self.spares_namespace(partition_id, placed_pod.submission) => None,
-            Consent::Eager => Some(self.now),
-            Consent::Silent | Consent::Reluctant => placed_pod.declared_end(),
-            Consent::Refused => None,
-        }
-    }
-
-    /// Whether what is free on a node, reservations aside, has room for the smallest member of `work`.
-    pub(crate) fn has_idle_room_for(&self, work: &Work, node: &str) -> bool {
-        let Some((node, last)) = self.snapshot.node_named(node).zip(work.members.last()) else {
-            return false;
-        };
-        let copies = node
-            .pods()
-            .filter(|pod| pod.lifecycle == Lifecycle::Expected)
-            .map(|pod| &**pod.pod().shape.requests.actual());
-        let free = node.allocatable.saturating_sub(&node.requested().saturating_sub(&copies.sum()));
-        self.pods.pending[*last].pod().shape.requests.actual().fits_in(&free)
-    }
-
-    /// Whether any reserved room could be lent to `work`, if that were short enough.
-    pub(crate) fn has_room_to_lend(&self, work: &Work) -> bool {
-        let holds = self.holds.reservations.iter().map(|id| &self.holds.all[id]);
-        let is_dated = |hold: &&Hold| matches!(&hold.purpose, HoldPurpose::Reservation(reservation) if reservation.start.is_some());
-        let mut nodes = holds.filter(is_dated).flat_map(|hold| &hold.watched);
-        self.settings.reservations.backfill && nodes.any(|node| self.has_idle_room_for(work, node))
-    }
-
-    /// The first pods of the work for which `lending` is held.
-    pub(crate) fn lenders(&self, lending: &[HoldId]) -> Vec<Uid> {
-        let head = |id| match &self.holds.get(id)?.purpose {
-            HoldPurpose::Reservation(reservation) => Some(reservation.head.clone()),
-            _ => None,
-        };
-        lending.iter().copied().filter_map(head).collect()
-    }
-
-    /// From when `work`, or with `None` any work, may take back the room that it has lent to a pod.
-    pub(crate) fn recallable_from(
-        &self,
-        placed_pod: &PodOnNode<'_>,
-        work: Option<&Work>,
-    ) -> Option<SystemTime> {
-        let lenders = self.holds.borrowers.get(&placed_pod.submission.pod.uid)?;
-        let is_lender = work.is_none_or(|work| lenders.contains(&self.pods.pending[work.head].pod().uid));
-        self.yields_from(placed_pod).filter(|_| is_lender)
-    }
-
-    pub(crate) fn is_recallable(&self, placed_pod: &PodOnNode<'_>, work: Option<&Work>) -> bool {
-        self.recallable_from(placed_pod, work).is_some_and(|from| from <= self.now)
-    }
-
-    /// Notes that a pod starts on room that is reserved for `lenders`.
-    pub(crate) fn note_borrower(&mut self, id: PodId, lenders: &[Uid]) {
-        self.holds.borrowers.insert(self.pods.pending[id].pod().uid.clone(), lenders.to_vec());
+    /// The waiting pods that an earlier scheduler has told of a hold, the most senior first.
+    pub(crate) fn former_holders(&self) -> Vec<(PodId, HoldKind)> {
+        let without_hold = self.pods.pending.iter().filter(|(_, pending)| pending.hold.is_none());
+        let told = without_hold.filter_map(|(id, pending)| Some((id, pending.submission.earlier_hold?)));
+        let mut told: Vec<_> = told.collect();
+        told.sort_by_cached_key(|(id, _)| {
+            self.seniority_of(*id, self.pods.pending[*id].pod().shape.priority, false)
+        });
+        told
     }
 }

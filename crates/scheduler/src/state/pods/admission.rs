@@ -74,6 +74,9 @@ impl State {
         };
         let has_moved = former.is_some() && former != pending.entry.application();
         self.note_needs(id);
+        if self.declared_runtime(id).is_some() {
+            self.note_declared_run_time();
+        }
         has_moved
     }
 

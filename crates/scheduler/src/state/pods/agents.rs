@@ -52,6 +52,10 @@ impl Ledger {
 }
 
 impl State {
+    pub(crate) fn has_waiting_agent(&self, node: &Name) -> bool {
+        self.pods.agents.of(node).next().is_some()
+    }
+
     /// Has the agents of a node admitted again if they are charged to another partition than it is in now.
     pub(in crate::state) fn follow_node_with_agents(&mut self, node: &Name) {
         let Some(partition_id) = self.ledger.partition_of(node) else { return };

@@ -5,6 +5,7 @@ use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::snapshot::PlacedId;
 
 use super::pending::{Assumed, PodId, Stage};
+use super::workloads::Placement::{OnNode, Waiting};
 use crate::state::State;
 use crate::state::txn::Assignment;
 
@@ -14,6 +15,11 @@ impl State {
         let pending = &mut self.pods.pending[id];
         self.gangs.touch(&pending.submission);
         self.ledger.assume(&mut pending.entry, &pending.submission.pod, node);
+        self.pods.workloads.update(
+            Some((&pending.submission, Waiting)),
+            Some((&pending.submission, OnNode)),
+            self.now,
+        );
         self.totals.assumed += 1;
     }
 
@@ -37,7 +43,9 @@ impl State {
         self.pods.pending.set_timer(id, None);
         self.totals.assumed -= 1;
         self.holds.borrowers.remove(&uid);
-        self.gangs.touch(&self.pods.pending[id].submission);
+        let submission = &self.pods.pending[id].submission;
+        self.gangs.touch(submission);
+        self.pods.workloads.update(Some((submission, OnNode)), Some((submission, Waiting)), self.now);
         // A pod whose bind succeeded leaves only when it is removed, which releases its allocation.
         if !is_bound {
             self.ledger.unassume(&mut self.pods.pending[id].entry);

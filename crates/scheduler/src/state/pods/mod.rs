@@ -7,6 +7,7 @@ mod claims;
 mod owners;
 mod pending;
 mod updates;
+mod workloads;
 
 use std::collections::BTreeSet;
 use std::time::SystemTime;
@@ -19,11 +20,13 @@ use self::agents::WaitingAgents;
 use self::claims::PodsWithClaims;
 use self::owners::Owners;
 pub(crate) use self::pending::{Assumed, Pending, PendingPods, Phase, PodId, Stage, waits_for_room};
+pub(crate) use self::workloads::WorkloadKey;
+use self::workloads::Workloads;
 use super::State;
 use super::ledger::Entry;
 use super::node_classes::is_pinned;
 use super::queues::QueueId;
-use crate::api::{Consent, Event, LONGEST_DELAY, Submission};
+use crate::api::{Consent, Event, Submission};
 
 /// The tables of pods.
 #[derive(Debug, Default)]
@@ -42,8 +45,7 @@ pub(crate) struct Pods {
     /// The pods that are in a gang, or have asked to be spared.
     guarded: HashSet<Uid>,
     owners: Owners,
-    /// False only if no pod has declared a run time.
-    may_have_run_times: bool,
+    workloads: Workloads,
 }
 
 /// A pod that the cluster says is on a node.
@@ -74,11 +76,6 @@ impl PodOnNode<'_> {
     /// What it says about being evicted, unless its queue is not preemptable.
     pub(crate) fn consent(&self) -> Consent {
         if self.entry.is_protected() { Consent::Refused } else { self.submission.consent }
-    }
-
-    /// When it is to end, if it has said.
-    pub(crate) fn declared_end(&self) -> Option<SystemTime> {
-        Some(self.since + self.submission.max_runtime?.min(LONGEST_DELAY))
     }
 }
 
@@ -143,19 +140,6 @@ impl State {
             .entry
             .application()
             .is_some_and(|id| self.ledger[id].depends_on(&placed_pod.submission.pod.uid))
-    }
-
-    /// False only if no pod has declared a run time.
-    pub(crate) fn may_have_run_times(&self) -> bool {
-        self.pods.may_have_run_times
-    }
-
-    /// Looks at every pod, and returns whether any has declared a run time.
-    pub(crate) fn recount_run_times(&mut self) -> bool {
-        self.pods.may_have_run_times =
-            self.pods.bound.values().any(|bound| bound.submission.max_runtime.is_some())
-                || self.pods.pending.iter().any(|(_, pending)| pending.submission.max_runtime.is_some());
-        self.pods.may_have_run_times
     }
 
     /// Whether the event only shows a waiting pod's new status, as the watch does after each report that the loop

@@ -20,6 +20,7 @@ use crate::state::change_log::ChangeCursor;
 use crate::state::gangs::StandIn;
 use crate::state::holds::HoldId;
 use crate::state::ledger::{Account, Entry};
+use crate::state::run_times::Estimate;
 
 /// An index into [`PendingPods`]. It is reused once the pod is bound or gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,10 +85,12 @@ pub(crate) struct AttemptHistory {
     /// Errors, and rejections after a node was chosen. Each doubles its back-off.
     pub(crate) failures: u32,
     pub(crate) last_report: Option<LastReport>,
-    /// Whether the other pods of its equivalence class have yet to be told a new estimated start.
+    /// The node that it was last told that it is nominated to.
+    pub(crate) reported_node: Option<Name>,
+    /// Whether the other pods of its equivalence class have yet to be told a new estimated start, or a new node.
     pub(crate) has_new_estimate: bool,
     /// When it should start, if nothing is held for it.
-    pub(crate) forecast: Option<SystemTime>,
+    pub(crate) forecast: Option<Estimate>,
     pub(crate) reservation_backoff: ReservationBackoff,
     /// Whether it has been ordered to fail.
     pub(crate) is_failed: bool,
@@ -127,7 +130,7 @@ pub(crate) enum Phase {
 }
 
 /// What a pod's owner was told: a reason, a message and an estimated start.
-pub(crate) type LastReport = (WaitReason, Name, Option<SystemTime>);
+pub(crate) type LastReport = (WaitReason, Name, Option<Estimate>);
 
 /// A pod that is counted on the node chosen for it, but is not known to be bound.
 #[derive(Debug)]
@@ -263,7 +266,7 @@ impl State {
     }
 
     /// When a pod that waits for this reason should start. A reservation's estimate is surer than a forecast.
-    pub(crate) fn estimated_start(&self, pending: &Pending, reason: WaitReason) -> Option<SystemTime> {
+    pub(crate) fn estimated_start(&self, pending: &Pending, reason: WaitReason) -> Option<Estimate> {
         let forecast = pending.attempts.forecast.filter(|_| pending.hold.is_none() && waits_for_room(reason));
         self.holds.estimate_for(pending).or(forecast)
     }

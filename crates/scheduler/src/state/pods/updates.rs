@@ -10,6 +10,7 @@ use bayplan_framework::snapshot::PlacedId;
 
 use super::Bound;
 use super::pending::{Pending, Phase, PodId};
+use super::workloads::Placement::{OnNode, Waiting};
 use crate::api::Submission;
 use crate::state::State;
 use crate::state::ledger::Entry;
@@ -26,7 +27,9 @@ impl State {
     pub(crate) fn note_version(&mut self, submission: &mut Submission) {
         self.follow_eviction(submission);
         self.gangs.touch(submission);
-        self.pods.may_have_run_times |= submission.max_runtime.is_some();
+        if submission.max_runtime.is_some() {
+            self.note_declared_run_time();
+        }
     }
 
     /// Sets whether a pod is in a gang, or has asked to be spared.
@@ -40,6 +43,7 @@ impl State {
         self.evictions.rate_limiter.forget(uid);
         self.gangs.placeholders.forget(uid);
         self.holds.borrowers.remove(uid);
+        self.bookings.forget_pod(uid);
         self.pods.foreign.remove(uid);
         self.pods.unadmitted.remove(uid);
         self.evictions.ordered.remove(uid).is_some()
@@ -58,6 +62,7 @@ impl State {
     pub(crate) fn remove_pending(&mut self, id: PodId) {
         let mut pending = self.pods.pending.remove(id);
         self.gangs.touch(&pending.submission);
+        self.pods.workloads.update(Some((&pending.submission, Waiting)), None, self.now);
         self.pods.refused.remove(&id);
         self.pods.agents.remove(&pending.submission);
         self.ledger.release(&mut pending.entry);
@@ -67,6 +72,7 @@ impl State {
         let Bound { submission, node, placed, mut entry, since, .. } = *self.pods.bound.remove(uid)?;
         self.ledger.record_run(&entry, &node, submission.pod.started.unwrap_or(since), was_evicted);
         self.gangs.touch(&submission);
+        self.pods.workloads.update(Some((&submission, OnNode)), None, self.now);
         if !was_evicted && entry.account.is_some() {
             self.gangs.note_loss(&submission, &node);
         }
@@ -85,6 +91,7 @@ impl State {
         self.pods.foreign.remove(&pod.uid);
         self.gangs.touch(&submission);
         self.pods.agents.insert(&submission);
+        self.pods.workloads.update(None, Some((&submission, Waiting)), self.now);
         let id = self.pods.pending.insert(Pending::new(submission, profile, self.now));
         // The nomination was made before a restart, and its victims may still be on their way out.
         if let Some(node) = &pod.nominated_node {
@@ -100,7 +107,10 @@ impl State {
             (Arc::clone(&new.pod), !new.has_same_ownership(&self.pods.pending[id].submission));
         self.pods.agents.remove(&self.pods.pending[id].submission);
         self.pods.agents.insert(&new);
-        let old = std::mem::replace(&mut self.pods.pending[id].submission, new);
+        let pending = &mut self.pods.pending[id];
+        let placement = if matches!(pending.phase, Phase::Assumed(_)) { OnNode } else { Waiting };
+        self.pods.workloads.update(Some((&pending.submission, placement)), Some((&new, placement)), self.now);
+        let old = std::mem::replace(&mut pending.submission, new);
         let assumed = self.pods.pending.assumed(id)?;
         assumed.needs_readmission |= is_moved;
         let (placed, node) = (assumed.placed, assumed.node.clone());
@@ -158,11 +168,17 @@ impl State {
         let pod = Arc::clone(&submission.pod);
         if let Some(bound) = self.pods.bound.get_mut(&pod.uid) {
             self.ledger.set_consent(&mut bound.entry, submission.consent);
+            self.pods.workloads.update(
+                Some((&bound.submission, OnNode)),
+                Some((&submission, OnNode)),
+                self.now,
+            );
             let (old, placed) = (std::mem::replace(&mut bound.submission, submission), bound.placed);
             return self.replace_placed(placed, node, old.pod, pod);
         }
         self.pods.foreign.remove(&pod.uid);
         self.gangs.placeholders.note(&submission, self.now);
+        self.pods.workloads.update(None, Some((&submission, OnNode)), self.now);
         let (placed, entry) = (self.snapshot.place(Arc::clone(&pod), &node), Entry::default());
         let bound = Bound {
             submission,
@@ -235,6 +251,9 @@ impl State {
         Arc::make_mut(pod).lifecycle = lifecycle;
         let new = Arc::clone(pod);
         self.touch_member(uid);
+        if let Some(victim) = self.submission_of(uid).filter(|_| lifecycle == Lifecycle::Preempted).cloned() {
+            self.pods.workloads.note_eviction(&victim, self.now);
+        }
         self.replace_placed(placed, node, old, new)
     }
 

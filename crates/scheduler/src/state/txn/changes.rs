@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bayplan_framework::engine::{Cycle, Failure};
 use bayplan_framework::internal::{CycleExt, SnapshotExt};
 use bayplan_framework::model::{Name, Node, Pod, Shape, Uid};
-use bayplan_framework::snapshot::{NodeId, NodeView, PartitionId, PlacedId};
+use bayplan_framework::snapshot::{NodeId, NodeSet, NodeView, PartitionId, PlacedId};
 use bayplan_resources::ResourceName;
 
 use super::{Assignment, Txn, Undo};
@@ -154,6 +154,11 @@ impl Txn<'_> {
         if let Some((application, size)) = charge {
             self.override_limits(|overrides, _| overrides.count_as_ended(application, &size));
         }
+    }
+
+    /// Closes all other nodes, as a booking does.
+    pub(crate) fn confine_to(&mut self, nodes: NodeSet) {
+        self.state.undo.push(Undo::Confine(self.state.bookings.confined_to.replace(nodes)));
     }
 
     /// Ignores these limits.

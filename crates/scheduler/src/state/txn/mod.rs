@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bayplan_framework::engine::{Cycle, PermitWait};
 use bayplan_framework::internal::{EngineCheckpoint, EngineExt, SnapshotExt};
 use bayplan_framework::model::{Name, Node, Pod};
-use bayplan_framework::snapshot::{PartitionId, PlacedId};
+use bayplan_framework::snapshot::{NodeSet, PartitionId, PlacedId};
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
@@ -46,6 +46,7 @@ pub(super) enum Undo {
     RemoveNode(Name),
     SetPod(PodId, Arc<Pod>, Option<Arc<Amount>>),
     Nominate(Arc<Pod>, Name),
+    Confine(Option<NodeSet>),
     SetLimits(Option<Box<LimitOverrides>>),
     RewindSampling(EngineCheckpoint),
 }
@@ -93,6 +94,7 @@ impl State {
                 pending.entry.account.iter_mut().zip(size).for_each(|(account, size)| account.size = size);
             }
             Undo::Nominate(pod, node) => self.snapshot.nominate(pod, &node),
+            Undo::Confine(nodes) => self.bookings.confined_to = nodes,
             Undo::SetLimits(overrides) => self.ledger.overrides = overrides,
             Undo::RewindSampling(checkpoint) => self.engine.restore(checkpoint, &mut self.snapshot),
         }

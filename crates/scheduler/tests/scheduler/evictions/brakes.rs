@@ -135,7 +135,7 @@ fn a_mistyped_maximum_evicts_no_faster_than_the_rate() {
 #[test]
 fn turning_holds_off_gives_back_what_is_held() {
     let mut cluster = TestCluster::new(queues(&[])).with_nodes(1, "cpu=4");
-    cluster.create("old", "cpu=2; on n0").create("big", "cpu=4").run(40);
+    cluster.create("old", "cpu=2; lasts 9000; on n0").create("big", "cpu=4").run(40);
     assert_eq!(cluster.create("small", "cpu=1").run(10).timeline(), "");
     assert_eq!(
         cluster.reload(braked(&[], |brakes| brakes.holds = false)).run(100).timeline(),

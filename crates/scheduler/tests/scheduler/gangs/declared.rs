@@ -153,6 +153,49 @@ fn drivers_do_not_fill_the_queue_that_their_executors_need() {
 }
 
 #[test]
+fn drivers_do_not_fill_the_nodes_that_their_executors_need() {
+    let mut cluster = new_cluster(6, plain());
+    for (name, driver) in [("g", "d0"), ("gg", "d1"), ("ggg", "d2"), ("gggg", "d3")] {
+        cluster.group(name, 1, needs("cpu=3")).submit_members(&member(name), driver, CPU);
+    }
+    assert_eq!(cluster.settle().affected(), "d0 d1");
+    assert!(cluster.why("d2").contains("is held for gang default/g"), "{}", cluster.why("d2"));
+    assert_eq!(cluster.restart().run(1).affected(), "");
+
+    cluster.submit_members(&member("gg"), "b0 b1", CPU).submit_members(&member("g"), "a0 a1", CPU);
+    assert_eq!(cluster.settle().affected(), "a0 a1 b0 b1");
+    // What a gang gives up once it has had all is no longer kept for it.
+    assert_eq!(cluster.delete("a0 a1").settle().affected(), "d2");
+}
+
+#[test]
+fn room_for_executors_is_kept_where_the_driver_may_run_and_not_for_ever() {
+    let mut cluster = new_cluster(0, plain());
+    let node = "cpu=4, example.com/gpu=4";
+    cluster.model_node("a", "a", node).model_node("h", "h", node).group(
+        "g",
+        1,
+        needs("cpu=2, example.com/gpu=4"),
+    );
+    cluster.submit_member(&member("g"), pod("driver", CPU).selects("model", "h")).settle();
+    assert_eq!(cluster.held_nodes(), ["h"]);
+    cluster.create("other", "example.com/gpu=4; selects h");
+    assert_eq!(cluster.run(700).timeline(), "600s: other -> h");
+}
+
+#[test]
+fn room_that_frees_up_goes_to_the_executors_of_a_driver_that_runs() {
+    let mut cluster = new_cluster(3, plain());
+    cluster.submit_singles("x y", CPU).settle();
+    cluster.group("g", 1, needs("cpu=3")).group("gg", 1, needs("cpu=3"));
+    cluster.submit_members(&member("g"), "d0", CPU).submit_members(&member("gg"), "d1", CPU);
+    assert_eq!(cluster.settle().affected(), "d0");
+    assert_eq!(cluster.delete("x y").run(1).affected(), "");
+    assert_eq!(cluster.create("urgent", "cpu=1; priority 1; runs 5").run(10).affected(), "urgent");
+    assert_eq!(cluster.submit_members(&member("g"), "e0 e1", CPU).settle().affected(), "e0 e1");
+}
+
+#[test]
 fn a_quota_reservation_in_a_paused_queue_is_not_counted_as_waiting() {
     let (mut cluster, mut paused) = (new_cluster(4, limited("cpu=4")), limited("cpu=4"));
     paused.brakes.paused_queues = ["default".parse().unwrap()].into();

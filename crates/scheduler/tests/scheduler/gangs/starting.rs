@@ -66,7 +66,7 @@ fn a_gang_that_can_never_fit_reserves_nothing() {
 #[test]
 fn a_stream_of_small_pods_does_not_starve_a_gang() {
     let mut settings = plain();
-    settings.reservations.enabled = true;
+    (settings.reservations.enabled, settings.reservations.after) = (true, Some(Duration::from_secs(30)));
     let mut cluster = new_cluster(4, settings);
     cluster.submit_singles("s0 s1 s2 s3", CPU).settle();
     cluster.submit_members(&gang("big", 4), "b0 b1 b2 b3", CPU).run(31);

@@ -3,7 +3,7 @@
 use bayplan_framework::model::Name;
 use bayplan_framework::plugin::{Assignment, Bind, BindError, Bound, Extensions, Plugin};
 use bayplan_framework::profile::{NoArguments, Registry};
-use bayplan_scheduler::{Binding, Charge, Settings};
+use bayplan_scheduler::{Binding, Booking, Charge, Settings};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use futures::executor::block_on;
 
@@ -68,7 +68,9 @@ impl TestCluster {
         if let Ok(Assignment { node, annotations, .. }) = self.plugins.assignments.try_recv() {
             let partition = annotations.get(Charge::PARTITION_KEY).map_or("default", Name::as_str);
             let queue = annotations.get(Charge::QUEUE_KEY).unwrap();
-            self.store_bind(self.stored_pod(&name).charged(partition, queue), &node);
+            let mut pod = self.stored_pod(&name).charged(partition, queue);
+            pod.submission.bookings = annotations.get(Booking::MARK_KEY).cloned();
+            self.store_bind(pod, &node);
         }
     }
 

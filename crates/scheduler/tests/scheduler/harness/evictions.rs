@@ -28,7 +28,8 @@ impl TestCluster {
         self.start_grace_period(&name, Lifecycle::Preempted, grace);
         if self.server.recreates_victims {
             let (mut replacement, now) = (victim.named(&format!("{name}'")), self.now);
-            replacement.submission.charge = None;
+            (replacement.submission.charge, replacement.submission.bookings) = (None, None);
+            replacement.submission.earlier_hold = None;
             self.pod(replacement.edit(|pod| (pod.node, pod.started, pod.created) = (None, None, now)));
         }
     }

@@ -1,6 +1,6 @@
 //! Where each of the scheduler's actions goes.
 
-use bayplan_scheduler::{Action, Comparison, GangStatus, History, Report};
+use bayplan_scheduler::{Action, Comparison, GangStatus, History, HoldKind, Report};
 
 use super::TestCluster;
 use super::transcript::Entry;
@@ -40,7 +40,12 @@ impl TestCluster {
             Action::Fail { pod, .. } => self.record(&pod.name, Entry::Failed),
             Action::Compared(comparison) => self.output.comparisons.push(comparison),
             Action::GangStatus(status) => self.output.gang_statuses.push(status),
-            Action::Report(report) => self.output.reports.push(report),
+            Action::Report(report) => {
+                if let Some(stored) = self.server.pods.get_mut(&report.pod.name) {
+                    stored.earlier_hold = HoldKind::told_of_in(&report.message);
+                }
+                self.output.reports.push(report);
+            }
             Action::Warn(warning) => self.output.warnings.push(warning.to_string()),
             Action::QueueUsage { name, allocated, .. } => {
                 self.output.queue_usages.push(format!("{name}: {allocated}"));

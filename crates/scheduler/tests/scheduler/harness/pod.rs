@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Requirement, Toleration};
+use bayplan_framework::model::{
+    ControllerKind, ControllerRef, Pod, PodAffinityTerm, PodSpec, PreemptionPolicy, Requirement, Toleration,
+};
 use bayplan_framework::testing::{HOSTNAME, PodBuilder, pod};
 use bayplan_objects::User;
 use bayplan_scheduler::{Charge, Consent, GangKey, GangKind, GangSpec, Membership, Submission};
@@ -72,6 +74,14 @@ impl TestPod {
                     Arc::make_mut(submission.gang.as_mut().unwrap()).topology.preferred.push(value.into());
                 }
                 "agent" => submission.is_node_agent = true,
+                "job" => submission.workload = Some(value.into()),
+                "service" => {
+                    let (name, revision) = value.split_once(' ').unwrap_or((value, ""));
+                    let controller =
+                        ControllerRef::new(ControllerKind::ReplicaSet, &format!("{name}-{revision}"));
+                    (submission.workload, submission.is_service) = (Some(name.into()), true);
+                    pod = pod.edit(|pod| pod.controller = Some(controller));
+                }
                 "eager" => submission.consent = Consent::Eager,
                 "reluctant" => submission.consent = Consent::Reluctant,
                 "refuses" => submission.consent = Consent::Refused,

@@ -91,6 +91,8 @@ fn apply(queue: &mut QueueSettings, text: &str) {
             "fifo" => queue.order = Some(ApplicationOrder::Fifo),
             "strict" => queue.order = Some(ApplicationOrder::StrictFifo),
             "fair" => queue.order = Some(ApplicationOrder::Fair),
+            "response-ratio" => queue.order = Some(ApplicationOrder::ResponseRatio),
+            "max-runtime" => queue.max_runtime = Some(seconds(value)),
             "reclaimable" => queue.reclaimable = Some(value.parse().unwrap()),
             "preemption-fence" => queue.preemption_fence = true,
             "delay" => queue.preemption_delay = Some(seconds(value)),

@@ -1,21 +1,30 @@
 //! Room that is held for work that has waited, and lent in the meantime.
 
 mod backfill;
+mod firmness;
 mod forecast;
 mod holding;
 mod properties;
 mod release;
+mod restarts;
+mod services;
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bayplan_resources::ResourceName;
 use bayplan_scheduler::{ReservationSettings, Settings};
 
-use crate::harness::{TestCluster, queues};
+use crate::harness::{self, TestCluster};
+
+/// With these queues, and room that is held firmly after 30 seconds.
+fn queues(tree: &[&str]) -> Settings {
+    let mut settings = harness::queues(tree);
+    settings.reservations.after = Some(Duration::from_secs(30));
+    settings
+}
 
 fn settings(edit: impl FnOnce(&mut ReservationSettings)) -> Settings {
     let mut settings = queues(&[]);
-    settings.reservations = ReservationSettings::default();
     edit(&mut settings.reservations);
     settings
 }

@@ -6,8 +6,14 @@ use bayplan_scheduler::Event;
 use super::{TestCluster, half_held, held, settings};
 
 #[test]
-fn a_hold_that_makes_no_progress_lapses_and_backs_off() {
-    let mut cluster = half_held("", settings(|_| ()));
+fn a_hold_does_not_lapse_while_a_job_is_merely_still_running() {
+    let mut cluster = half_held("runs 200000", settings(|_| ()));
+    assert_eq!(cluster.create("small", "cpu=1").run(200_000).timeline(), "200000s: big -> n0");
+}
+
+#[test]
+fn a_hold_that_waits_for_a_service_lapses_and_backs_off() {
+    let mut cluster = half_held("service web", settings(|_| ()));
     assert_eq!(cluster.create("small", "cpu=1; runs 10").run(600).timeline(), "630s: small -> n0");
     // It rests for twenty minutes, holds for twenty, and rests for forty.
     for (second, holders) in [(1829, 0), (1830, 1), (3029, 1), (3030, 0), (5429, 0), (5430, 1)] {
@@ -33,9 +39,9 @@ fn a_hold_outlasts_a_pod_that_ends_a_little_late() {
 fn each_pod_that_ends_renews_the_hold() {
     let mut cluster = TestCluster::new(settings(|_| ())).with_nodes(1, "cpu=3");
     cluster
-        .create("a", "cpu=1; runs 500; on n0")
-        .create("b", "cpu=1; runs 1000; on n0")
-        .create("c", "cpu=1; runs 1500; on n0");
+        .create("a", "cpu=1; service a; runs 500; on n0")
+        .create("b", "cpu=1; service b; runs 1000; on n0")
+        .create("c", "cpu=1; service c; runs 1500; on n0");
     cluster.create("big", "cpu=3").run(40);
     assert_eq!(cluster.create("small", "cpu=1").run(2000).timeline(), "1500s: big -> n0");
 }

@@ -39,6 +39,7 @@ impl From<scheduler::Explanation> for Explanation {
             nearest_miss: given.nearest_miss.map(near_miss),
             preemption: given.preemption,
             estimated_start: given.estimated_start.map(timestamp),
+            estimate_is_learnt: given.is_estimate_learnt,
             remedies: given.remedies.iter().map(suggestion).collect(),
             ranking: given.ranking.iter().map(scored_node).collect(),
             partial: given.is_partial,

@@ -1,20 +1,25 @@
 //! Reservations: work that has waited holds room as it frees up, where that is soonest.
 
+mod firmness;
+mod outlook;
+
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::internal::SnapshotExt;
+use bayplan_framework::model::Name;
 
+pub(crate) use self::firmness::reservation_delay;
+use self::firmness::{firmness_of, next_review};
+use self::outlook::Outlook;
 use super::decision::{
     Decision, Findings, HoldChange, NewReservation, NextReservation, Shortage, WaitDecision,
 };
 use super::plan::{Aim, Plan, plan};
 use super::preempt::is_search_backing_off;
 use crate::api::LONGEST_DELAY;
-use crate::queue::{REPLAN_WITHIN, SchedulingQueue};
-use crate::state::{HoldId, HoldPurpose, Reservation, State, Txn, Work, pause_for_each};
+use crate::queue::{REPLAN_WITHIN, SchedulingQueue, response_ratio};
+use crate::state::{Estimate, Firmness, HoldId, PodId, Reservation, State, Txn, Work, pause_for_each};
 
-/// An estimate that moves by less than this is not announced again.
-const TOLERANCE: Duration = Duration::from_mins(1);
 /// The time until a lapse doubles with each lapse, so it must not start at zero.
 const SHORTEST_LAPSE: Duration = Duration::from_secs(1);
 
@@ -52,31 +57,31 @@ fn reserve(
         findings.retry_by(Some(txn.now()));
         return Err(HoldChange { release: work.holds.to_vec(), next: None });
     }
-    let current = work.holds.iter().find_map(|id| match &txn.holds().get(*id)?.purpose {
-        HoldPurpose::Reservation(reservation) => Some((*id, reservation.clone())),
-        _ => None,
-    });
+    let current = work.holds.iter().find_map(|id| Some((*id, txn.holds().get(*id)?.reservation()?.clone())));
     let (held, current) = current.unzip();
     let release = |next| HoldChange { release: held.into_iter().collect(), next };
-    match &current {
+    let is_extra = match &current {
         Some(_) if !txn.settings().reservations.enabled => return Err(release(None)),
         // Holders that do nothing but wake one another must not keep a step from ending.
         Some(reservation)
             if reservation.planned_at_progress == scheduling_queue.progress()
-                && reservation.start.is_none_or(|start| start > txn.now()) =>
+                && reservation.review_at.is_none_or(|due| due > txn.now()) =>
         {
+            findings.retry_by(reservation.review_at);
             return Err(lapse(txn, work, reservation, findings)
                 .map(|lapse| release(Some(lapse)))
                 .unwrap_or_default());
         }
-        Some(_) => {}
-        None if is_due(txn, work, findings) => check_caps(txn, scheduling_queue, work)?,
+        Some(reservation) => reservation.is_extra,
+        None if is_due(txn, scheduling_queue, work, findings) => check_caps(txn, scheduling_queue, work)?,
         None => return Err(HoldChange::default()),
-    }
+    };
     if is_search_backing_off(txn, work, findings) {
         return Err(HoldChange::default());
     }
-    if let Some(turn) = turn_to_plan(txn, scheduling_queue, current.as_ref()) {
+    // Room that is idle for a holder would be lost while that waited its turn.
+    let is_pressing = current.is_none() && (work.is_urgent || scheduling_queue.had_reservation(work));
+    if let Some(turn) = turn_to_plan(txn, scheduling_queue, current.as_ref()).filter(|_| !is_pressing) {
         findings.retry_by(Some(turn));
         let next = current.is_none().then_some(NextReservation::InTurn { is_first: true });
         return Err(HoldChange { release: Vec::new(), next });
@@ -87,7 +92,10 @@ fn reserve(
     findings.planning_delay = Some(delay.min(BURST + txn.settings().max_backoff));
     match plan {
         Some(plan) => {
-            reservation_from(txn, scheduling_queue, work, &plan, is_limited, current.as_ref(), findings)
+            let mut new =
+                reservation_from(txn, scheduling_queue, work, &plan, is_limited, current.as_ref(), findings)?;
+            new.reservation.is_extra = is_extra;
+            Ok(new)
         }
         None if is_crowded_out(txn, work, findings) => {
             Err(release(Some(NextReservation::InTurn { is_first: true })))
@@ -104,44 +112,51 @@ fn reserve(
     }
 }
 
-/// Whether the caps leave the work a place, counting only the holders that it does not outrank.
-fn check_caps(state: &State, scheduling_queue: &SchedulingQueue, work: &Work) -> Result<(), HoldChange> {
+/// Whether the caps leave the work a place, counting only the holders that it does not outrank. If so, whether
+/// that is an [extra](Reservation::is_extra) one.
+fn check_caps(state: &State, scheduling_queue: &SchedulingQueue, work: &Work) -> Result<bool, HoldChange> {
     let (size, _) = state.size_of(work);
     if !state.is_within_caps(work.partition_id, &[], Some(&size)) {
         return Err(HoldChange::default());
     }
     let mut holders = state.reservations_in(work.partition_id);
-    holders.retain(|(_, id)| {
+    holders.retain(|(seniority, id)| {
         let other = &state.holds().all[id];
-        state.ledger().queues.compare((work.queue, work.priority), (other.queue, other.priority)).is_le()
-            || work.priority <= other.priority
+        let rank = state.ledger().queues.compare((work.queue, work.priority), (other.queue, other.priority));
+        let is_more_urgent = work.priority == other.priority && work.is_urgent && !seniority.is_urgent();
+        (rank.is_le() || work.priority <= other.priority) && !is_more_urgent
     });
     let is_first = scheduling_queue
         .first_reservation_waiter(work.partition_id)
         .is_none_or(|first| *first >= state.seniority(work));
     if is_first && state.is_within_caps(work.partition_id, &holders, Some(&size)) {
-        return Ok(());
+        return Ok(false);
+    }
+    if state.may_hold_extra(work, &size) {
+        return Ok(true);
     }
     Err(HoldChange { release: Vec::new(), next: Some(NextReservation::InTurn { is_first }) })
 }
 
-/// If a reservation has come no nearer to its start for too long: when the work may make another.
+/// If a reservation has waited for a service for too long: when the work may make another.
 fn lapse(
     state: &State,
     work: &Work,
     reservation: &Reservation,
     findings: &mut Findings,
 ) -> Option<NextReservation> {
+    if !reservation.awaits_service {
+        return None;
+    }
     let (lapses, first) = (
         state.pending()[work.head].attempts.reservation_backoff.lapses,
         state.settings().reservations.lapse_after,
     );
     let allowed =
         |lapses| first.max(SHORTEST_LAPSE).saturating_mul(2_u32.saturating_pow(lapses)).min(LONGEST_DELAY);
-    let due = reservation.start.unwrap_or(reservation.progressed) + allowed(lapses);
+    let due = reservation.progressed + allowed(lapses);
     if due > state.now() {
         findings.retry_by(Some(due));
-        findings.retry_by(reservation.start.filter(|start| *start > state.now()));
         return None;
     }
     let until = state.now() + allowed(lapses + 1);
@@ -150,7 +165,7 @@ fn lapse(
 }
 
 /// Whether the work has waited long enough, and has a chance.
-fn is_due(state: &State, work: &Work, findings: &mut Findings) -> bool {
+fn is_due(state: &State, scheduling_queue: &SchedulingQueue, work: &Work, findings: &mut Findings) -> bool {
     let (settings, head) = (&state.settings().reservations, &state.pending()[work.head]);
     if !settings.enabled || work.asks_extenders || head.pod().nominated_node.is_some() {
         return false;
@@ -162,10 +177,9 @@ fn is_due(state: &State, work: &Work, findings: &mut Findings) -> bool {
         .filter(|(facts, _)| state.snapshot().facts_unchanged_since(*facts));
     let waits =
         head.attempts.reservation_backoff.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
-    let due = waits.fold(
-        head.first_seen + settings.after.unwrap_or(std::time::Duration::from_secs(30)).min(LONGEST_DELAY),
-        SystemTime::max,
-    );
+    let delay =
+        if scheduling_queue.had_reservation(work) { Duration::ZERO } else { reservation_delay(state, work) };
+    let due = waits.fold(head.first_seen + delay, SystemTime::max);
     findings.retry_by(Some(due).filter(|due| *due > state.now()));
     due <= state.now()
 }
@@ -193,34 +207,49 @@ fn reservation_from(
     former: Option<&Reservation>,
     findings: &mut Findings,
 ) -> Result<NewReservation, HoldChange> {
-    let (start, in_way) = (plan.ready_by(state.now()), plan.victim_count());
-    let is_close = |known: &SystemTime| {
-        start.is_some_and(|start| *known <= start + TOLERANCE && start <= *known + TOLERANCE)
-    };
-    let stalled = former.filter(|former| former.fewest <= in_way);
+    let (outlook, in_way, now) = (Outlook::of(state, work, plan), plan.victim_count(), state.now());
+    let was = former.map_or(Firmness::Steering, |former| former.firmness);
+    let firmness = firmness_of(state, scheduling_queue, work, &outlook, was);
+    let spot = |(id, node): &(PodId, Name)| Some((*id, state.snapshot().node_named(node)?.id()));
+    let spots: Vec<_> = plan.spots.iter().filter(|_| !state.bookings().is_empty()).filter_map(spot).collect();
+    let estimate = outlook
+        .start()
+        .map(|start| Estimate { time: state.start_despite_bookings(&spots, start.time), ..start });
+    let announced = former.and_then(|former| former.announced);
+    let stalled = former.filter(|former| former.awaits_service && former.fewest <= in_way);
     let reservation = Reservation {
         head: state.pending()[work.head].pod().uid.clone(),
         seniority: state.seniority(work),
-        start,
-        announced: former.and_then(|former| former.announced).filter(is_close).or(start),
+        firmness,
+        is_extra: false,
+        start: outlook.declared_start(),
+        idle_until: outlook.idle_until(firmness, now),
+        announced: estimate.map(|new| announced.filter(|old| old.is_close_to(new, now)).unwrap_or(new)),
+        awaits_service: outlook.awaits_service(),
         fewest: stalled.map_or(in_way, |stalled| stalled.fewest),
-        // A pod that is a little late to end must not cost the holder all that it has waited for.
-        progressed: stalled.map_or(state.now(), |stalled| {
-            stalled.start.map_or(stalled.progressed, |start| start.min(state.now()))
-        }),
-        planned: state.now(),
+        progressed: stalled.map_or(now, |stalled| stalled.progressed),
+        planned: now,
+        review_at: next_review(state, work, firmness, &outlook),
         planned_at_progress: scheduling_queue.progress(),
     };
     if let Some(lapse) = lapse(state, work, &reservation, findings) {
         return Err(HoldChange { release: work.holds.to_vec(), next: Some(lapse) });
     }
+    findings.retry_by(reservation.review_at);
+    // Its next turn moves a holder that has become overdue to the front of a queue that goes by response ratio.
+    let has_become_overdue = matches!(firmness, Firmness::Overdue(_)) && firmness != was;
+    findings.retry_by(Some(now).filter(|_| has_become_overdue && response_ratio(state, work.head).is_some()));
+    // A learnt end moves a little at every look, and that is not worth waking anyone.
+    let is_later = |former: &Reservation| {
+        let idle = |reservation: &Reservation| reservation.idle_until?.duration_since(now).ok();
+        reservation.start > former.start || idle(&reservation) > idle(former).map(|idle| idle + idle / 10)
+    };
     // The plan has found room that the attempt missed.
     findings.retry_by(Some(state.now()).filter(|_| in_way == 0 && former.is_none() && !is_limited));
     Ok(NewReservation {
         places: plan.spots.iter().map(|(id, node)| (*id, (!is_limited).then(|| node.clone()))).collect(),
         has_new_estimate: former.map(|former| former.announced) != Some(reservation.announced),
-        lends_longer: former.is_some_and(|former| start > former.start)
-            && state.settings().reservations.backfill,
+        lends_longer: former.is_some_and(is_later) && state.settings().reservations.backfill,
         reservation,
     })
 }
