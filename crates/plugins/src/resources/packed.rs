@@ -9,12 +9,15 @@ use serde::Deserialize;
 /// and are too few to put it beside another replica.
 const REPLICA_DIVISOR: i32 = 10;
 
+/// Devices are counted in thousandths.
+const WHOLE_DEVICE: u128 = 1000;
+
 /// A pod that requests any of these is scored by them alone.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Packed {
     resources: Vec<ResourceName>,
-    /// Also the devices of each class that has `gpu` in its name.
+    /// Also whole devices of each class that has `gpu` in its name.
     gpu_classes: bool,
 }
 
@@ -31,11 +34,13 @@ impl Packed {
 
     /// Those that `pod` requests, each with how much.
     pub(super) fn of<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = (&'a ResourceName, u128)> {
-        let is_packed = |name: &ResourceName| {
+        // Parts of devices are left out: a node's total does not show the gaps on each, and packing by it strands them.
+        let is_packed = |name: &ResourceName, units: u128| {
+            let is_gpu_class = name.is_device_class() && name.as_str().contains("gpu");
             self.resources.contains(name)
-                || (self.gpu_classes && name.is_device_class() && name.as_str().contains("gpu"))
+                || (self.gpu_classes && is_gpu_class && units.is_multiple_of(WHOLE_DEVICE))
         };
-        pod.shape.requests.scored().iter().filter(move |(name, units)| *units > 0 && is_packed(name))
+        pod.shape.requests.scored().iter().filter(move |(name, units)| *units > 0 && is_packed(name, *units))
     }
 
     /// Whether `pod` requests any.

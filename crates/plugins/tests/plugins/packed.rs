@@ -39,12 +39,18 @@ fn a_pod_goes_to_the_node_with_the_fewest_gpus_left_however_uneven_its_cpu_and_m
 }
 
 #[test]
-fn devices_are_packed_if_their_class_is_of_gpus() {
-    for (class, second_node) in [("gpu.nvidia.com", "n0"), ("shared-gpu", "n0"), ("nic.example.com", "n1")] {
+fn whole_devices_are_packed_if_their_class_is_of_gpus() {
+    for (class, amount, second_node) in [
+        ("gpu.nvidia.com", "1", "n0"),
+        ("shared-gpu", "1", "n0"),
+        ("shared-gpu", "500m", "n1"),
+        ("nic.example.com", "1", "n1"),
+    ] {
         let devices = format!("{class}.deviceclass.resource.k8s.io/devices");
         let mut bench = cluster(&packing_gpus(), 2, &format!("cpu=8, memory=8Gi, {devices}=4"));
-        let nodes = ["a", "b"].map(|name| start(&mut bench, pod(name, &format!("cpu=1, {devices}=500m"))));
-        assert_eq!(nodes, ["n0", second_node], "{class}");
+        let nodes =
+            ["a", "b"].map(|name| start(&mut bench, pod(name, &format!("cpu=1, {devices}={amount}"))));
+        assert_eq!(nodes, ["n0", second_node], "{amount} of {class}");
     }
 }
 

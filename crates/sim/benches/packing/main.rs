@@ -27,7 +27,7 @@ const FIRST_SEED: u64 = 42;
 const LOAD: usize = 130;
 
 const POLICIES: [(&str, &str); 3] = [
-    ("default profile", ""),
+    ("spread", "pack-gpus = false"),
     (
         "MostAllocated",
         r#"[scoring]
