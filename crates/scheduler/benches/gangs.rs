@@ -128,7 +128,7 @@ impl Bench {
 
 fn gang(name: &str, min_members: usize) -> Arc<Membership> {
     let mut spec = GangSpec::default();
-    spec.min_members = u32::try_from(min_members).unwrap_or(u32::MAX);
+    spec.root.min_members = u32::try_from(min_members).unwrap_or(u32::MAX);
     let mut member = Membership::new(GangKey::new("default", GangKind::Labels, name));
     member.spec = Some(Arc::new(spec));
     Arc::new(member)

@@ -70,7 +70,7 @@ fn jobs(seed: u64) -> Vec<Job> {
 fn pods(number: usize, job: &Job, interner: &Interner) -> impl Iterator<Item = Submission> {
     let (count, gpus) = (job.gpus.div_ceil(GPUS_PER_NODE), job.gpus.min(GPUS_PER_NODE));
     let mut spec = GangSpec::default();
-    spec.min_members = count;
+    spec.root.min_members = count;
     let mut membership = Membership::new(GangKey::new("default", GangKind::Labels, format!("j{number}")));
     membership.spec = Some(Arc::new(spec));
     let gang = (count > 1).then(|| Arc::new(membership));

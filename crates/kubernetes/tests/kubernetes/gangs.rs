@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::{Converter, wire};
-use bayplan_scheduler::{Event, GangKey, GangKind, Membership};
+use bayplan_scheduler::{Event, GangKey, GangKind, GangSpec, Membership, Part};
 use serde_json::{Value, json};
 
 use crate::convert::{convert, pod, submission};
@@ -48,7 +48,7 @@ fn summary(given: &Value) -> (GangKind, String, Option<u32>) {
     let GangKey { kind, namespace, name, run, .. } = &member.gang;
     let key =
         if run.is_empty() { format!("{namespace}/{name}") } else { format!("{namespace}/{name}[{run}]") };
-    (*kind, key, member.spec.as_ref().map(|spec| spec.min_members))
+    (*kind, key, member.spec.as_ref().map(|spec| spec.root.min_members))
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn a_kueue_group_whose_pods_may_come_one_by_one_is_no_gang() {
 fn a_group_that_kueue_has_placed_is_not_forced_into_one_domain() {
     let mut given =
         bare(json!({KUEUE_GROUP: "g", KUEUE_COUNT: "3", "kueue.x-k8s.io/podset-required-topology": "rack"}));
-    assert_eq!(member(&given).topology.required.as_deref(), Some("rack"));
+    assert_eq!(member(&given).topology.required, Some("rack".into()));
     given["metadata"]["annotations"]["kueue.x-k8s.io/workload"] = "g".into();
     assert_eq!(member(&given).topology.required, None);
 }
@@ -114,7 +114,7 @@ fn a_member_has_its_role_and_its_controller() {
         member(&marked(json!({GANG: "g", "bayplan.io/role": "a"}), json!({MIN: "9", ROLES: "a=1,b=4"})));
     assert_eq!((native.role.as_deref(), native.controller.as_deref()), (Some("a"), Some("j")));
     let spec = native.spec.as_ref().unwrap();
-    assert_eq!((spec.min_members, spec.roles["b"].min_members), (9, 4));
+    assert_eq!((spec.root.min_members, part(spec, "b").min_members), (9, 4));
 
     let task =
         marked(json!({"volcano.sh/task-spec": "worker"}), json!({"scheduling.k8s.io/group-name": "g"}));
@@ -137,8 +137,8 @@ fn kueues_and_kais_topology_is_read_like_bayplans() {
         ["kai.scheduler/topology-required-placement", "kai.scheduler/topology-preferred-placement"],
     ] {
         let member = member(&bare(json!({required: "a.io/zone", preferred: "rack, block"})));
-        assert_eq!(member.topology.required.as_deref(), Some("a.io/zone"));
-        assert_eq!(member.topology.preferred, ["rack", "block"]);
+        assert_eq!(member.topology.required, Some("a.io/zone".into()));
+        assert_eq!(member.topology.preferred, ["rack".into(), "block".into()]);
     }
 }
 
@@ -191,7 +191,7 @@ fn members_share_one_spec_and_old_ones_are_let_go() {
     };
     let first = spec(1);
     assert!(Arc::ptr_eq(&first, &spec(1)));
-    assert!((2..1000).all(|least| spec(least).min_members == least));
+    assert!((2..1000).all(|least| spec(least).root.min_members == least));
     assert_eq!(Arc::strong_count(&first), 1);
 }
 
@@ -208,4 +208,8 @@ fn a_finished_member_is_remembered_unless_it_was_being_deleted() {
     }
     given["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
     assert!(matches!(convert::<wire::Pod>(&given).event, Event::PodGone(_)));
+}
+
+pub(crate) fn part<'a>(spec: &'a GangSpec, name: &str) -> &'a Part {
+    spec.root.named_parts().find(|(known, _)| known.as_str() == name).unwrap().1
 }

@@ -8,7 +8,7 @@ use bayplan_scheduler::{DeclaredGang, Event};
 use serde_json::{Value, json};
 
 use crate::convert::convert;
-use crate::gangs::{marked, member};
+use crate::gangs::{marked, member, part};
 
 fn group(spec: Value) -> Value {
     let mut group = json!({"metadata": {"namespace": "team", "name": "g"}});
@@ -45,7 +45,7 @@ fn a_volcano_group_gives_its_minimums_queue_and_admission() {
         "networkTopology": {"mode": "soft"},
     }));
     let gang = declared::<VolcanoPodGroup>(&given);
-    assert_eq!((gang.spec.min_members, gang.spec.roles["worker"].min_members), (3, 2));
+    assert_eq!((gang.spec.root.min_members, part(&gang.spec, "worker").min_members), (3, 2));
     assert_eq!(gang.min_resources, "cpu=6, pods=3, a.io/gpu=2".parse().unwrap());
     assert_eq!((gang.queue.as_deref(), gang.scheduler_name.as_deref()), (Some("research"), Some("volcano")));
     assert!(!gang.is_admitted && gang.obstacle.is_none());
@@ -53,7 +53,7 @@ fn a_volcano_group_gives_its_minimums_queue_and_admission() {
     (given["spec"]["minMember"], given["spec"]["queue"]) = (2.into(), "default".into());
     given["status"] = json!({"phase": "Inqueue"});
     let gang = declared::<VolcanoPodGroup>(&given);
-    assert!(gang.spec.roles.is_empty() && gang.queue.is_none() && gang.is_admitted);
+    assert!(gang.spec.root.named_parts().next().is_none() && gang.queue.is_none() && gang.is_admitted);
 }
 
 #[test]
@@ -62,11 +62,11 @@ fn a_native_group_is_a_gang_or_asks_for_no_minimum() {
         "schedulingPolicy": {"gang": {"minCount": 4}}, "schedulingConstraints": {"topology": [{"key": "rack"}]},
         "disruptionMode": {"all": {}},
     })));
-    assert_eq!((gang.spec.min_members, gang.topology.required.as_deref()), (4, Some("rack")));
+    assert_eq!((gang.spec.root.min_members, &gang.spec.root.topology.required), (4, &Some("rack".into())));
     let basic = declared::<NativePodGroup>(&group(
         json!({"schedulingPolicy": {"basic": {}}, "disruptionMode": "Pod"}),
     ));
-    assert_eq!((basic.spec.min_members, &basic.obstacle), (0, &None));
+    assert_eq!((basic.spec.root.min_members, &basic.obstacle), (0, &None));
 }
 
 #[test]

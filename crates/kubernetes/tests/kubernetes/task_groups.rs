@@ -6,7 +6,7 @@ use bayplan_scheduler::{GangKind, GangTimeout};
 use serde_json::{Value, json};
 
 use crate::convert::pod;
-use crate::gangs::{marked, member};
+use crate::gangs::{marked, member, part};
 
 const GROUPS: &str = "yunikorn.apache.org/task-groups";
 const NAME: &str = "yunikorn.apache.org/task-group-name";
@@ -45,7 +45,10 @@ fn a_template_has_the_shape_of_the_pod_that_it_stands_for() {
     let member = member(&driver);
     assert_eq!((member.gang.kind, member.gang.to_string()), (GangKind::TaskGroups, "team/app".to_owned()));
     let gang = member.spec.as_ref().unwrap();
-    assert_eq!((gang.min_members, gang.roles["b"].min_members, member.role.as_deref()), (5, 4, Some("a")));
+    assert_eq!(
+        (gang.root.min_members, part(gang, "b").min_members, member.role.as_deref()),
+        (5, 4, Some("a"))
+    );
 
     spec.as_object_mut().unwrap().extend(driver["spec"].as_object().unwrap().clone());
     spec["containers"] = json!([{"resources": {"requests": {"cpu": "500m", "nvidia.com/gpu": 1}}}]);
@@ -53,7 +56,7 @@ fn a_template_has_the_shape_of_the_pod_that_it_stands_for() {
     let mut expected = (*executor.shape).clone();
     expected.images.clear();
     assert_eq!(
-        gang.roles["b"].template,
+        part(gang, "b").template,
         Some(bayplan_scheduler::Template::new(expected.into(), executor.labels.clone()))
     );
 }
@@ -73,8 +76,8 @@ fn a_group_of_zero_asks_for_nothing() {
     for (groups, minimum) in [(json!([group(&json!({})), idle]), 1), (json!([idle]), 0)] {
         let member = member(&declaring(&groups));
         let spec = member.spec.as_ref().unwrap();
-        assert_eq!((spec.min_members, spec.timeout.is_some()), (minimum, minimum > 0));
-        assert_eq!((spec.roles["workers"].min_members, &spec.roles["workers"].template), (0, &None));
+        assert_eq!((spec.root.min_members, spec.timeout.is_some()), (minimum, minimum > 0));
+        assert_eq!((part(spec, "workers").min_members, &part(spec, "workers").template), (0, &None));
     }
 }
 

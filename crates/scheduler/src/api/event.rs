@@ -12,6 +12,7 @@ use super::reconfiguration::Reconfiguration;
 use super::submission::Submission;
 use super::task::Outcome;
 use super::tenancy::{DeclaredQueue, Tenant};
+use super::topology::DeclaredDomain;
 
 /// Something that the loop must know. Repeating an event that carries an object is harmless.
 #[derive(Debug)]
@@ -39,6 +40,8 @@ pub enum Event {
     },
     /// A gang that an object of the cluster declares was added or changed or, with `None`, removed.
     Gang(GangKey, Option<Arc<DeclaredGang>>),
+    /// A domain of the network that an object of the cluster declares was added or changed or, with `None`, removed.
+    Domain(Name, Option<Arc<DeclaredDomain>>),
     /// Whether a controller is expected to put the pods that name this scheduler in gangs, as Volcano's does just
     /// after they are created. While it is, such a pod with no gang [waits for one](crate::GangSettings::controller_wait).
     GangController(Name, bool),
@@ -104,6 +107,7 @@ impl Event {
             Self::Node(_) | Self::NodeGone(_) => Channel::Nodes,
             Self::Namespace(..)
             | Self::Gang(..)
+            | Self::Domain(..)
             | Self::GangController(..)
             | Self::PriorityClass(..)
             | Self::Queue(..)

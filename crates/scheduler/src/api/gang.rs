@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::Hash;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Labels, Name, Shape, Uid};
+use bayplan_framework::model::{LabelSelector, Labels, Name, Shape, Uid};
 use bayplan_resources::Amount;
+
+use super::topology::Topology;
 
 /// Names a gang.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -60,16 +63,26 @@ pub enum GangKind {
     TaskGroups,
     /// Kueue's group of plain pods.
     Kueue,
+    /// Kubernetes' own `CompositePodGroup`.
+    Composite,
+    /// KAI's `PodGroup`.
+    Kai,
 }
 
-/// A pod's part in a gang.
+/// A pod's place in a gang.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Membership {
     /// The gang.
     pub gang: GangKey,
-    /// Its role, for the [minimums by role](GangSpec::roles). With none, it is of the role whose name is empty.
+    /// The name of the [part](Parts::Named) that it is in, at any depth. With none, it is in the part whose name is
+    /// empty, if there is one.
     pub role: Option<Name>,
+    /// Its number among its peers. Neighbouring ranks are placed near each other.
+    pub rank: Option<Rank>,
+    /// The runs of consecutive ranks that it is in, the longest first. Each is a part within the one before it.
+    /// They count only with a `rank`.
+    pub segments: Vec<Segment>,
     /// The UID of its controller. A member that has succeeded counts toward later members of the same.
     pub controller: Option<Uid>,
     /// What the pod itself says of the gang. Where members differ, the highest minimums hold. Without it the
@@ -83,7 +96,8 @@ pub struct Membership {
 impl Membership {
     /// A member with no role or controller that says nothing of its gang.
     pub fn new(gang: GangKey) -> Self {
-        Self { gang, role: None, controller: None, spec: None, topology: Topology::default() }
+        let topology = Topology::default();
+        Self { gang, role: None, rank: None, segments: Vec::new(), controller: None, spec: None, topology }
     }
 
     /// Its role, or the empty name if it has none.
@@ -92,46 +106,172 @@ impl Membership {
     }
 }
 
+/// A member's number, as its controller counts.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub struct Rank {
+    /// Tells apart the members of one gang that are numbered separately, such as the pods of two Jobs.
+    pub series: Name,
+    /// From zero.
+    pub index: u32,
+}
+
+impl Rank {
+    /// The member with this number in its series.
+    pub fn new(series: impl Into<Name>, index: u32) -> Self {
+        Self { series: series.into(), index }
+    }
+}
+
+/// Each run of so many consecutive ranks keeps to a domain. The last run may be short.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Segment {
+    /// How many ranks.
+    pub size: NonZeroU32,
+    /// The domains that each run keeps to.
+    pub topology: Topology,
+}
+
+impl Segment {
+    /// Runs of `size` ranks.
+    pub fn new(size: NonZeroU32, topology: Topology) -> Self {
+        Self { size, topology }
+    }
+}
+
 /// What a gang needs to start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct GangSpec {
-    /// How many members start together. Further ones start singly.
-    pub min_members: u32,
-    /// What each role needs, within that or beyond it.
-    pub roles: BTreeMap<Name, Role>,
+    /// The whole gang, and the parts within it.
+    pub root: Part,
     /// What becomes of it if nodes are short for too long.
     pub timeout: Option<(Duration, GangTimeout)>,
 }
 
 impl GangSpec {
-    /// The most members that the [templates](Role::template) of one gang may stand for, since room is held for each
+    /// The most members that the [templates](Part::template) of one gang may stand for, since room is held for each
     /// whether or not it exists. A gang with more waits as [`Unsupported`](crate::WaitReason::Unsupported).
     pub const MOST_STAND_INS: u32 = 10_000;
 
+    /// The most levels of parts below the whole gang, segments apart. A gang with more waits in the same way.
+    pub const MOST_DEPTH: usize = 8;
+
+    /// The most parts that a gang may declare.
+    pub const MOST_PARTS: usize = 10_000;
+
     /// So many members start together, whatever their roles.
+    pub fn new(min_members: u32) -> Self {
+        Part::new(min_members).into()
+    }
+}
+
+impl GangSpec {
+    pub(crate) fn has_too_many_stand_ins(&self) -> bool {
+        let described = self.root.named_parts().filter(|(_, part)| part.template.is_some());
+        described.fold(0, |sum, (_, part)| part.min_members.saturating_add(sum)) > Self::MOST_STAND_INS
+    }
+}
+
+impl From<Part> for GangSpec {
+    fn from(root: Part) -> Self {
+        Self { root, timeout: None }
+    }
+}
+
+/// A gang, or a part of one. It is *whole* once it has its minimum of members and its minimum of whole parts.
+///
+/// The gang starts whole. A part that it can start without starts later, and whole too.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Part {
+    /// How many members start together, in it and in its parts. Further ones start singly.
+    pub min_members: u32,
+    /// How many of its parts start together; only those with a member count. With `None`, every part that has a name.
+    pub min_parts: Option<u32>,
+    /// The domains that it keeps to, within those of the parts above.
+    pub topology: Topology,
+    /// The parts within it. A member that is in none of them is in this one alone.
+    pub parts: Parts,
+    /// With this, a named part takes the members whose labels match, and not those whose role is its name.
+    pub selector: Option<LabelSelector>,
+    /// With this, the gang starts before the part's members exist, and room is held for them until its last pod
+    /// ends. It counts only for the named parts of the root.
+    pub template: Option<Template>,
+}
+
+impl Part {
+    /// So many members, anywhere.
     pub fn new(min_members: u32) -> Self {
         Self { min_members, ..Self::default() }
     }
 
-    pub(crate) fn has_too_many_stand_ins(&self) -> bool {
-        let described = self.roles.values().filter(|role| role.template.is_some());
-        described.fold(0, |sum, role| role.min_members.saturating_add(sum)) > Self::MOST_STAND_INS
+    /// The same, with these named parts.
+    pub fn with_parts(self, parts: impl IntoIterator<Item = (Name, Self)>) -> Self {
+        Self { parts: Parts::Named(parts.into_iter().collect()), ..self }
+    }
+
+    /// The parts directly within it that have names.
+    pub fn named_parts(&self) -> impl Iterator<Item = (&Name, &Self)> {
+        match &self.parts {
+            Parts::Named(parts) => Some(parts),
+            Parts::ByLabels { .. } => None,
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    /// Takes the higher of its own minimums and those of `other`, and the named parts that it lacks.
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.min_members = self.min_members.max(other.min_members);
+        self.min_parts = self.min_parts.zip(other.min_parts).map(|(own, other)| own.max(other));
+        if let Parts::Named(parts) = &mut self.parts {
+            for (name, part) in other.named_parts() {
+                parts.entry(name.clone()).or_insert_with(|| part.clone()).raise_to(part);
+            }
+        }
+    }
+
+    /// The fewest members that make it whole.
+    pub fn least_members(&self) -> usize {
+        let of_parts = match (&self.parts, self.min_parts.map(|count| count as usize)) {
+            (Parts::Named(parts), None) => parts.values().map(Self::least_members).sum(),
+            (Parts::Named(parts), Some(count)) => {
+                let mut sizes: Vec<_> = parts.values().map(|part| part.least_members().max(1)).collect();
+                sizes.sort_unstable();
+                sizes.into_iter().take(count).fold(0, usize::saturating_add)
+            }
+            (Parts::ByLabels { each, .. }, count) => {
+                each.least_members().max(1).saturating_mul(count.unwrap_or(0))
+            }
+        };
+        of_parts.max(self.min_members as usize)
     }
 }
 
-/// One role of a gang.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// How the members of a [`Part`] are divided.
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Role {
-    /// How many of its members start together.
-    pub min_members: u32,
-    /// With this, the gang starts before they all exist, and room is held
-    /// for the rest until its last pod ends.
-    pub template: Option<Template>,
+pub enum Parts {
+    /// Into parts that are known beforehand. A member is in the first that takes it, itself or by a part within.
+    Named(BTreeMap<Name, Part>),
+    /// Into like parts, one for each combination of values of these labels. A member that lacks one is in none.
+    ByLabels {
+        /// The labels' keys.
+        keys: Vec<Name>,
+        /// What each of the parts is like.
+        each: Box<Part>,
+    },
 }
 
-/// What the members of a [`Role`] will be like.
+impl Default for Parts {
+    fn default() -> Self {
+        Self::Named(BTreeMap::new())
+    }
+}
+
+/// What the members of a [`Part`] will be like.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Template {
@@ -158,24 +298,15 @@ pub enum GangTimeout {
     Hard,
 }
 
-/// The domains that a gang keeps to. Each is named by a node label's key.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Topology {
-    /// All members run on nodes with one value of this.
-    pub required: Option<Name>,
-    /// Tried in order, and then the wider [levels](crate::GangSettings::topology_levels).
-    pub preferred: Vec<Name>,
-}
-
 /// A gang that an object of the cluster declares, as a `PodGroup` does.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeclaredGang {
     /// What it needs to start.
     pub spec: Arc<GangSpec>,
-    /// The domains that it keeps to.
-    pub topology: Topology,
+    /// The declared gang that this one is a part of, under its own name. Its members then belong to the topmost, and
+    /// wait until each gang on the way there is declared.
+    pub parent: Option<GangKey>,
     /// The queue of its members, whichever they name.
     pub queue: Option<Name>,
     /// The [class](crate::Event::PriorityClass) whose priority its members have, if that exists.
@@ -198,7 +329,7 @@ impl DeclaredGang {
     pub fn new(spec: GangSpec) -> Self {
         Self {
             spec: Arc::new(spec),
-            topology: Topology::default(),
+            parent: None,
             queue: None,
             priority_class: None,
             min_resources: Amount::new(),

@@ -19,6 +19,7 @@ mod survey;
 mod task;
 mod tenancy;
 mod text;
+mod topology;
 
 pub use self::action::{Action, Eviction, EvictionCause, Report, WaitReason};
 pub use self::channels::{Feed, Host, Inbox, SendError};
@@ -31,8 +32,8 @@ pub use self::explanation::{
     UnknownSubject, WaitCause,
 };
 pub use self::gang::{
-    DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Role,
-    Template, Topology,
+    DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Part, Parts,
+    Rank, Segment, Template,
 };
 pub use self::history::{History, RecentUse};
 pub use self::journal::{Journal, JournalDecision, Record, RecordKind, Records};
@@ -54,3 +55,4 @@ pub use self::task::{Binding, Consultation, Outcome};
 pub(crate) use self::task::{Done, Plans, Question, Reply, TaskId, TaskLimit, may_take_effect};
 pub use self::tenancy::{DeclaredQueue, Tenant};
 pub(crate) use self::text::{listed, sentence, timestamp};
+pub use self::topology::{DeclaredDomain, Level, NodeMatch, Topology};

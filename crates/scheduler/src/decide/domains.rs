@@ -7,7 +7,7 @@ use bayplan_framework::snapshot::{Block, LANES, Mask, NodeSet, NodeView, Snapsho
 use bayplan_resources::Amount;
 
 use super::decision::{Findings, NODES_PER_EFFORT};
-use crate::api::Topology;
+use crate::api::Level;
 use crate::queue::copies;
 use crate::state::{Domain, MemberState, State, Txn, Work};
 
@@ -27,7 +27,7 @@ struct SlotMeasure {
 /// The domains to try in turn: from the narrowest level to the widest, and at each the tightest first. If
 /// no required domain has room, the roomiest is tried all the same, so that the plugins say what it lacks.
 pub(super) fn domains_to_start_in(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Vec<Domain> {
-    let Some(topology) = txn.topology_of(work).cloned() else { return vec![None] };
+    let Some(topology) = topology_of(txn, work) else { return vec![None] };
     // A plan for extra members too has chosen the domain, and evicted there.
     let planned = work
         .gang
@@ -72,9 +72,9 @@ pub(super) fn domains_to_gather_in(
     key: &Name,
     findings: &mut Findings,
 ) -> Vec<Domain> {
-    let required = txn.topology_of(work).and_then(|topology| topology.required.as_ref());
+    let required = topology_of(txn, work).and_then(|topology| topology.required);
     let keys: Vec<_> =
-        required.into_iter().flat_map(|required| qualified(txn, required)).chain([key]).cloned().collect();
+        required.iter().flat_map(|required| qualified(txn, required)).chain([key]).cloned().collect();
     let measure = measure(txn, work);
     let mut level = ranked_domains(txn, work, &keys, &measure, findings);
     level.retain(|(slots, _)| *slots >= measure.needed);
@@ -115,18 +115,18 @@ fn ranked_domains(
 
 /// The domains in which room may be made or awaited: those of the required level that are large enough.
 pub(crate) fn domains_to_clear(state: &State, work: &Work, findings: &mut Findings) -> Vec<Domain> {
-    let Some(key) = state.topology_of(work).and_then(|topology| topology.required.as_ref()) else {
+    let Some(key) = topology_of(state, work).and_then(|topology| topology.required) else {
         return vec![None];
     };
-    large_domains(state, work, &qualified(state, key).cloned().collect::<Vec<_>>(), findings)
+    large_domains(state, work, &qualified(state, &key).cloned().collect::<Vec<_>>(), findings)
 }
 
 /// The [`levels`] below the required one, if the work prefers any.
 pub(super) fn preferred_levels(state: &State, work: &Work) -> Vec<Vec<Name>> {
-    let Some(topology) = state.topology_of(work).filter(|topology| !topology.preferred.is_empty()) else {
+    let Some(topology) = topology_of(state, work).filter(|topology| !topology.preferred.is_empty()) else {
         return Vec::new();
     };
-    let mut levels = levels(state, topology);
+    let mut levels = levels(state, &topology);
     levels.retain(|keys| keys.last() != topology.required.as_ref());
     levels
 }
@@ -182,8 +182,8 @@ fn qualified<'a>(state: &'a State, key: &'a Name) -> impl Iterator<Item = &'a Na
 fn domains(state: &State, work: &Work, keys: &[Name], findings: &mut Findings) -> Vec<NodeSet> {
     let (index, mut nodes) =
         (state.snapshot().labels(), state.snapshot().partition_nodes(work.partition_id).clone());
-    let required = state.topology_of(work).and_then(|topology| topology.required.as_ref());
-    required.into_iter().chain(keys.last()).for_each(|key| nodes.intersect_with(index.with_key(key)));
+    let required = topology_of(state, work).and_then(|topology| topology.required);
+    required.iter().chain(keys.last()).for_each(|key| nodes.intersect_with(index.with_key(key)));
     if let Some(anchor) = anchor(state, work) {
         let shared = keys.iter().filter_map(|key| Some(index.with_value(key, anchor.get(key)?)));
         shared.for_each(|alike| nodes.intersect_with(alike));
@@ -261,4 +261,22 @@ fn copies_in(snapshot: &Snapshot, block: Block, mask: Mask, size: &Amount) -> us
     let singly =
         inexact.lanes().filter_map(|lane| snapshot.node(block.node(lane))).map(|node| copies_on(node, size));
     (mask & !inexact).lanes().map(|lane| copies[lane].max(1.0) as u32 as usize).chain(singly).sum()
+}
+
+/// The node labels that a gang's topology names.
+struct Topology {
+    required: Option<Name>,
+    preferred: Vec<Name>,
+}
+
+fn topology_of(state: &State, work: &Work) -> Option<Topology> {
+    let key = |level: &Level| match level {
+        Level::Label(key) => key.clone(),
+        tier => tier.to_string().into(),
+    };
+    let topology = state.topology_of(work)?;
+    Some(Topology {
+        required: topology.required.as_ref().map(key),
+        preferred: topology.preferred.iter().map(key).collect(),
+    })
 }

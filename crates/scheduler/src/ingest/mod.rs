@@ -68,6 +68,7 @@ impl Ingest {
             Event::NodeGone(name) => remove_node(apply, &name),
             Event::Object(update) => update_object(apply, update),
             Event::Gang(key, declared) => apply.state.declare_gang(&key, declared),
+            Event::Domain(..) => {}
             Event::PriorityClass(name, value) => apply.state.set_priority_class(&name, value),
             Event::GangController(name, is_expected) => {
                 self.changes

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Lifecycle, Name, Node, Pod};
 use bayplan_framework::snapshot::NodeView;
 use bayplan_resources::Amount;
-use bayplan_scheduler::{Event, Submission, WaitReason};
+use bayplan_scheduler::{Event, Level, Submission, WaitReason};
 use foldhash::{HashMap, HashSet};
 
 use super::Driver;
@@ -70,8 +70,15 @@ impl Driver {
         // Volumes tie pods to a zone.
         let zone = Name::from("topology.kubernetes.io/zone");
         let gangs = self.short_of_nodes().filter_map(|tracked| tracked.admitted.submission.gang.as_ref());
-        let mut keys: BTreeSet<_> =
-            gangs.filter_map(|member| member.topology.required.as_ref()).chain([&zone]).collect();
+        let mut keys: BTreeSet<_> = gangs
+            .flat_map(|member| {
+                member.segments.iter().map(|segment| &segment.topology).chain([&member.topology])
+            })
+            .filter_map(
+                |topology| if let Level::Label(key) = topology.required.as_ref()? { Some(key) } else { None },
+            )
+            .chain([&zone])
+            .collect();
         for shape in &shapes {
             let neighbours = shape.pod_affinity.required.iter().chain(&shape.pod_anti_affinity.required);
             keys.extend(neighbours.map(|term| &term.topology_key));
@@ -164,7 +171,7 @@ impl Driver {
             tracked.admitted.submission.gang.as_ref().map_or(1, |member| {
                 let size = gangs.entry(&member.gang).or_default();
                 *size += 1;
-                member.spec.as_ref().map_or(0, |spec| spec.min_members as usize).max(*size)
+                member.spec.as_ref().map_or(0, |spec| spec.root.least_members()).max(*size)
             })
         });
         sizes.max().unwrap_or(0)

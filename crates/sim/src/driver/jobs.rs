@@ -30,7 +30,7 @@ impl Minimums {
 }
 
 fn minimum(spec: &GangSpec) -> usize {
-    spec.roles.values().map(|role| role.min_members as usize).sum::<usize>().max(spec.min_members as usize)
+    spec.root.least_members()
 }
 
 pub(super) fn of(pods: &[Tracked], minimums: &Minimums) -> Vec<Job> {

@@ -134,7 +134,7 @@ fn a_wait_runs_from_the_end_of_the_gate_to_the_answer_to_the_bind() {
 fn each_member_of_a_gang_has_its_wait() {
     let (mut live, mut spec) = (Live::new(|_| {}), GangSpec::default());
     let mut membership = Membership::new(GangKey::new("team", GangKind::Labels, "gang"));
-    spec.min_members = 2;
+    spec.root.min_members = 2;
     membership.spec = Some(Arc::new(spec));
     for name in ["first", "second"] {
         let mut member = ours(pod(name, "cpu=1"));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bayplan_framework::model::Name;
-use bayplan_scheduler::{GangSpec, Role};
+use bayplan_scheduler::{GangSpec, Part};
 
 use super::specs::SpecSource;
 use super::{LARGEST, items};
@@ -39,14 +39,14 @@ impl Conversion<'_> {
         spec
     }
 
-    fn roles(&self, text: &str) -> Result<BTreeMap<Name, Role>, Malformed> {
+    fn roles(&self, text: &str) -> Result<BTreeMap<Name, Part>, Malformed> {
         let mut roles = BTreeMap::new();
         for item in items(text) {
             let parts = item.split_once('=').map(|(name, least)| (name.trim(), least.trim().parse()));
             let Some((name, Ok(least))) = parts.filter(|(name, _)| !name.is_empty()) else {
                 return Err(MIN_ROLE_MEMBERS.expected("roles and counts, such as launcher=1,worker=4", item));
             };
-            if roles.insert(self.name(name), role(least)).is_some() {
+            if roles.insert(self.name(name), Part::new(least)).is_some() {
                 return Err(MIN_ROLE_MEMBERS.expected("each role once", item));
             }
         }
@@ -70,19 +70,11 @@ pub(super) fn first_count(keys: &[Key], meta: &Meta) -> Result<Option<(Key, u32)
 }
 
 /// The sum of the roles' minimums, if that is from 1 to `most`.
-pub(super) fn total(roles: &BTreeMap<Name, Role>, most: u32) -> Option<u32> {
+pub(super) fn total(roles: &BTreeMap<Name, Part>, most: u32) -> Option<u32> {
     let sum = roles.values().try_fold(0_u32, |sum, role| sum.checked_add(role.min_members));
     sum.filter(|sum| (1..=most).contains(sum))
 }
 
-pub(super) fn spec(min_members: u32, roles: BTreeMap<Name, Role>) -> GangSpec {
-    let mut spec = GangSpec::default();
-    (spec.min_members, spec.roles) = (min_members, roles);
-    spec
-}
-
-pub(super) fn role(min_members: u32) -> Role {
-    let mut role = Role::default();
-    role.min_members = min_members;
-    role
+pub(super) fn spec(min_members: u32, roles: BTreeMap<Name, Part>) -> GangSpec {
+    Part::new(min_members).with_parts(roles).into()
 }

@@ -158,12 +158,12 @@ impl Conversion<'_> {
     fn with_siblings(&self, meta: &Meta, mark: Key, spec: &GangSpec) -> Result<Membership, Malformed> {
         let (name, run) = match meta.controller() {
             Some(owner) => (&owner.name, self.identity(owner)),
-            None if spec.min_members <= 1 => (&meta.name, meta.uid.as_str().into()),
+            None if spec.root.min_members <= 1 => (&meta.name, meta.uid.as_str().into()),
             None => {
                 return Err(Malformed(format!(
                     "{mark} asks for {} pods, but the pod has no controller and names no gang; give all \
                      of them {GANG} and {MIN_MEMBERS}",
-                    spec.min_members,
+                    spec.root.min_members,
                 )));
             }
         };

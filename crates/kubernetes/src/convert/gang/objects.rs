@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bayplan_resources::{Amount, ResourceName};
-use bayplan_scheduler::{DeclaredGang, Event, GangKey, GangKind};
+use bayplan_scheduler::{DeclaredGang, Event, GangKey, GangKind, Part, Topology};
 
 use super::{LARGEST, minimums};
 use crate::convert::findings::Field;
@@ -60,7 +60,7 @@ impl Conversion<'_> {
         let mut roles = BTreeMap::new();
         for (role, least) in spec.min_task_member.iter() {
             let least = self.minimum(Field::Root("spec.minTaskMember").key(role), *least);
-            roles.insert(self.name(role), minimums::role(least));
+            roles.insert(self.name(role), Part::new(least));
         }
         if minimums::total(&roles, min_members).is_none() {
             roles.clear();
@@ -109,10 +109,10 @@ impl Conversion<'_> {
                 0
             }
         };
-        let mut gang = DeclaredGang::new(minimums::spec(min_members, BTreeMap::new()));
+        let mut root = Part::new(min_members);
         match spec.scheduling_constraints.topology.as_slice() {
             [] => {}
-            [only] if !only.key.is_empty() => gang.topology.required = Some(self.name(&only.key)),
+            [only] if !only.key.is_empty() => root.topology = Topology::required(self.name(&only.key)),
             _ => self.findings.refuse(
                 Field::Root("spec.schedulingConstraints.topology"),
                 "must have one entry, with a node label's key",
@@ -125,7 +125,7 @@ impl Conversion<'_> {
                     .to_owned()
             });
         }
-        gang
+        DeclaredGang::new(root.into())
     }
 
     fn minimum(&mut self, field: Field<'_>, given: i64) -> u32 {

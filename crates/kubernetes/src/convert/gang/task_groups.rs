@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bayplan_framework::model::{Labels, Shape};
 use bayplan_resources::ResourceName;
-use bayplan_scheduler::{GangKind, GangSpec, GangTimeout, Template};
+use bayplan_scheduler::{GangKind, GangSpec, GangTimeout, Part, Template};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -63,7 +63,7 @@ impl Conversion<'_> {
             None => return Ok(None),
         };
         // An empty list asks for no gang.
-        if spec.as_ref().is_some_and(|spec| spec.roles.is_empty()) {
+        if spec.as_ref().is_some_and(|spec| spec.root.named_parts().next().is_none()) {
             return Ok(None);
         }
         let id = self
@@ -88,7 +88,7 @@ impl Conversion<'_> {
             };
             let group = decode(fields).map_err(wrong)?;
             let least = group.min_member.ok_or_else(|| wrong(invalid("minMember", "is missing")))?;
-            let (name, mut role) = (self.name(&group.name), minimums::role(least));
+            let (name, mut role) = (self.name(&group.name), Part::new(least));
             // KubeRay writes a zero for workers that scale from none. No room is held for those.
             if least > 0 {
                 let (shape, labels) = self.template(group, pod).map_err(wrong)?;

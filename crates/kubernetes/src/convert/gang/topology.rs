@@ -1,8 +1,7 @@
 //! The domains that a pod asks its gang to keep to.
 
 use bayplan_config::is_label_key;
-use bayplan_framework::model::Name;
-use bayplan_scheduler::Topology;
+use bayplan_scheduler::{Level, Topology};
 
 use super::items;
 use crate::convert::Conversion;
@@ -27,9 +26,9 @@ impl Conversion<'_> {
         Ok(topology)
     }
 
-    fn level(&self, key: Key, level: &str) -> Result<Name, Malformed> {
+    fn level(&self, key: Key, level: &str) -> Result<Level, Malformed> {
         if is_label_key(level) {
-            Ok(self.name(level))
+            Ok(self.name(level).into())
         } else {
             Err(key.expected("a node label's key, such as topology.kubernetes.io/zone", level))
         }

@@ -81,7 +81,7 @@ impl NameList {
     fn contains(&self, name: &str) -> bool {
         match self {
             Self::Exactly(names) => names.iter().any(|listed| *listed == name),
-            Self::Matching(pattern) => pattern.0.is_match(name),
+            Self::Matching(pattern) => pattern.is_found_in(name),
         }
     }
 }
@@ -100,6 +100,10 @@ impl Pattern {
     /// The text that it was parsed from.
     pub fn as_str(&self) -> &str {
         self.0.as_str()
+    }
+
+    pub(crate) fn is_found_in(&self, text: &str) -> bool {
+        self.0.is_match(text)
     }
 }
 

@@ -69,7 +69,7 @@ impl Applier<'_> {
         else {
             return self.remove_stand_ins(id);
         };
-        for (name, role) in &spec.roles {
+        for (name, role) in spec.root.named_parts() {
             let Some(Template { shape, labels }) = &role.template else { continue };
             let members = &self.state.gangs()[id].members;
             let wanted = (role.min_members as usize)

@@ -317,7 +317,7 @@ impl RemedySearch<'_> {
         let required = gang.topology().and_then(|topology| topology.required.clone());
         let numbers = gang.plain_minimum().filter(|_| gang.is_forming);
         if let Some(key) = required {
-            self.keep(&[SuggestedChange::DropTopology(key)]);
+            self.keep(&[SuggestedChange::DropTopology(key.to_string().into())]);
         }
         let Some((minimum, present)) = numbers else { return };
         let most = minimum.min(present + self.unplaced);

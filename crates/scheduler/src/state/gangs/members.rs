@@ -126,12 +126,7 @@ impl Members {
     /// The highest minimums that its members state, if any states some.
     pub(super) fn spec(&self) -> Option<Arc<GangSpec>> {
         self.specs.iter().map(|(spec, _)| Arc::clone(spec)).reduce(|mut merged, other| {
-            let spec = Arc::make_mut(&mut merged);
-            spec.min_members = spec.min_members.max(other.min_members);
-            for (name, role) in &other.roles {
-                let merged_role = spec.roles.entry(name.clone()).or_insert_with(|| role.clone());
-                merged_role.min_members = merged_role.min_members.max(role.min_members);
-            }
+            Arc::make_mut(&mut merged).root.raise_to(&other.root);
             merged
         })
     }

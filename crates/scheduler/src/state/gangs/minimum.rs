@@ -61,8 +61,11 @@ impl Gang {
 
     /// Its minimum and how many members count toward that, if nothing but this one number keeps them waiting.
     pub(crate) fn plain_minimum(&self) -> Option<(usize, usize)> {
-        let spec = self.spec.as_ref().filter(|spec| spec.roles.is_empty() && self.gate_reason().is_none())?;
-        Some((spec.min_members as usize, self.members.present(None)))
+        let spec = self
+            .spec
+            .as_ref()
+            .filter(|spec| spec.root.named_parts().next().is_none() && self.gate_reason().is_none())?;
+        Some((spec.root.min_members as usize, self.members.present(None)))
     }
 
     /// The size of the members that would bring it to its minimum. If it has more that wait, and they differ, this goes
@@ -82,8 +85,8 @@ impl Gang {
     /// The minimum of each role that has one, and then of the whole.
     pub(super) fn minimums(&self) -> impl Iterator<Item = (Option<&Name>, usize)> {
         self.spec.iter().flat_map(|spec| {
-            let roles = spec.roles.iter().map(|(name, role)| (Some(name), role.min_members as usize));
-            roles.chain([(None, spec.min_members as usize)])
+            let roles = spec.root.named_parts().map(|(name, role)| (Some(name), role.min_members as usize));
+            roles.chain([(None, spec.root.min_members as usize)])
         })
     }
 }

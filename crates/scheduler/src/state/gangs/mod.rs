@@ -103,13 +103,13 @@ impl Gang {
     }
 
     pub(crate) fn topology(&self) -> Option<&Topology> {
-        let declared = self.declared.as_ref().map(|declared| &declared.topology);
+        let declared = self.declared.as_ref().map(|declared| &declared.spec.root.topology);
         declared.filter(|topology| **topology != Topology::default()).or(self.members.topology())
     }
 
     /// Whether it starts before all its members exist.
     pub(crate) fn has_templates(&self) -> bool {
-        self.spec.iter().flat_map(|spec| spec.roles.values()).any(|role| role.template.is_some())
+        self.spec.iter().flat_map(|spec| spec.root.named_parts()).any(|(_, role)| role.template.is_some())
     }
 
     /// Whether it has its minimum, counting the room that is held for members.
@@ -128,8 +128,8 @@ impl Gang {
             let credit = if lost == 0 { self.members.credit(role) } else { 0 };
             self.members.count(role, MemberState::WITH_ROOM).saturating_sub(lost) + credit
         };
-        has(None) >= spec.min_members as usize
-            && spec.roles.iter().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
+        has(None) >= spec.root.min_members as usize
+            && spec.root.named_parts().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
     }
 }
 

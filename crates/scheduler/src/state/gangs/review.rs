@@ -35,8 +35,8 @@ impl State {
         let is_another = old.map(|declared| (&declared.queue, declared.created))
             != new.map(|declared| (&declared.queue, declared.created));
         // These decide a member's equivalence class, once members are scheduled singly.
-        let has_new_terms = old.map(|declared| (&declared.topology, &declared.min_resources))
-            != new.map(|declared| (&declared.topology, &declared.min_resources));
+        let has_new_terms = old.map(|declared| (&declared.spec, &declared.min_resources))
+            != new.map(|declared| (&declared.spec, &declared.min_resources));
         let unadmitted = |declared: &DeclaredGang| DeclaredGang { is_admitted: false, ..declared.clone() };
         gang.has_new_members |= old.map(unadmitted) != new.map(unadmitted);
         let [old_class, new_class] = [old, new].map(|declared| declared?.priority_class.as_ref());

@@ -9,7 +9,7 @@ use crate::state::State;
 impl Gang {
     /// `None` unless it is declared, and its admission has been decided.
     fn status(&self) -> Option<GangStatus> {
-        let minimum = (self.declared.as_ref()?.spec.min_members as usize).max(1);
+        let minimum = self.declared.as_ref()?.spec.root.least_members().max(1);
         let [running, succeeded, failed] = [MemberState::Bound, MemberState::Succeeded, MemberState::Failed]
             .map(|state| self.members.count(None, &[state]));
         let has_begun = running + succeeded + failed >= minimum;

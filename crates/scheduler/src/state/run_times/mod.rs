@@ -211,7 +211,7 @@ impl State {
     fn kinds_of(&self, submission: &Submission, entry: &Entry) -> [Option<Fingerprint>; 6] {
         let Submission { pod, workload, user, .. } = submission;
         let spec = self.gangs.of(submission).and_then(|gang| self.gangs[gang].spec.as_ref());
-        let members = spec.map_or(1, |spec| spec.min_members);
+        let members = spec.map_or(1, |spec| spec.root.min_members);
         let size = fingerprint((pod.shape.requests.charged(), members));
         let queue = entry.application().map(|id| self.ledger.queues[self.ledger[id].queue].path());
         [

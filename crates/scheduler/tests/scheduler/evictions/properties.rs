@@ -12,7 +12,7 @@ fn assert_sound(scenario: &Scenario) {
     assert!(!scenario.is_overfull_with(&[]), "a node or a limit is overbooked");
     let mut gangs = BTreeMap::<_, (u32, u32)>::new();
     for member in scenario.cluster.running().filter_map(|pod| pod.gang.as_ref()) {
-        gangs.entry(&member.gang).or_insert((0, member.spec.as_ref().unwrap().min_members)).0 += 1;
+        gangs.entry(&member.gang).or_insert((0, member.spec.as_ref().unwrap().root.min_members)).0 += 1;
     }
     assert!(gangs.values().all(|(running, minimum)| running >= minimum), "a gang runs in part: {gangs:?}");
 }

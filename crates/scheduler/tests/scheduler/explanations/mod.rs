@@ -27,7 +27,7 @@ impl TestCluster {
         let is_member = |pod: &&Submission| pod.gang.as_ref().is_some_and(|other| other.gang == member.gang);
         let (waiting, placed): (Vec<_>, Vec<_>) =
             self.server.pods.values().filter(is_member).partition(|stored| stored.pod.node.is_none());
-        if placed.len() < member.spec.as_ref().unwrap().min_members as usize {
+        if placed.len() < member.spec.as_ref().unwrap().root.min_members as usize {
             waiting.iter().map(|stored| stored.pod.name.to_string()).collect()
         } else {
             vec![name.to_owned()]
@@ -110,7 +110,8 @@ fn changed(mut pod: TestPod, change: &SuggestedChange) -> TestPod {
         SuggestedChange::RaisePriority(priority) => spec.priority = *priority,
         SuggestedChange::DropTopology(_) => gang.unwrap().topology.required = None,
         SuggestedChange::LowerMinimum(least) => {
-            Arc::make_mut(gang.unwrap().spec.as_mut().unwrap()).min_members = (*least).try_into().unwrap();
+            Arc::make_mut(gang.unwrap().spec.as_mut().unwrap()).root.min_members =
+                (*least).try_into().unwrap();
         }
         _ => panic!("cannot {change}"),
     }

@@ -14,7 +14,7 @@ impl TestCluster {
     /// Declares a group that belongs to this scheduler. The shorter its name, the older it is.
     fn group(&mut self, name: &str, min_members: u32, edit: impl FnOnce(&mut DeclaredGang)) -> &mut Self {
         let mut spec = GangSpec::default();
-        spec.min_members = min_members;
+        spec.root.min_members = min_members;
         let mut gang = DeclaredGang::new(spec);
         gang.scheduler_name = Some("".into());
         gang.created = SystemTime::UNIX_EPOCH + Duration::from_secs(name.len() as u64);
@@ -235,7 +235,7 @@ fn members_follow_their_group_to_another_queue() {
 fn spare_members_follow_a_change_of_topology() {
     let mut cluster = new_cluster(1, plain());
     cluster.node(node("racked", CPU).label("rack", "r"));
-    cluster.group("g", 1, |gang| gang.topology.required = Some("rack".into()));
+    cluster.group("g", 1, |gang| Arc::make_mut(&mut gang.spec).root.topology.required = Some("rack".into()));
     assert_eq!(cluster.submit_members(&member("g"), "a0 a1", CPU).settle().affected(), "a0");
     assert_eq!(cluster.group("g", 1, |_| ()).settle().affected(), "a1");
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::testing::{node, pod};
-use bayplan_scheduler::{Channel, Event, GangKey, GangKind, GangSpec, Membership, Settings};
+use bayplan_scheduler::{Channel, Event, GangKey, GangKind, GangSpec, Membership, Part, Settings};
 
 use crate::harness::{TestCluster, profile, queues, settings};
 
@@ -44,11 +44,8 @@ fn gang(name: &str, min_members: u32) -> Membership {
 }
 
 fn with_roles(name: &str, min_members: u32, roles: &[(&str, u32)]) -> Membership {
-    let mut spec = GangSpec::default();
-    spec.min_members = min_members;
-    for (role, least) in roles {
-        spec.roles.entry((*role).into()).or_default().min_members = *least;
-    }
+    let roles = roles.iter().map(|(role, least)| ((*role).into(), Part::new(*least)));
+    let spec = GangSpec::from(Part::new(min_members).with_parts(roles));
     let mut member = Membership::new(GangKey::new("default", GangKind::Labels, name));
     (member.spec, member.controller) = (Some(Arc::new(spec)), Some(name.into()));
     member

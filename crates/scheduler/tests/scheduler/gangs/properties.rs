@@ -81,7 +81,7 @@ impl Simulation {
 
     fn declare(&mut self) {
         let mut spec = GangSpec::default();
-        spec.min_members = u32::try_from(self.kinds[3].minimum).unwrap();
+        spec.root.min_members = u32::try_from(self.kinds[3].minimum).unwrap();
         let mut declared = DeclaredGang::new(spec);
         declared.min_resources = self.random.pick(&["cpu=1", "cpu=6"]).parse().unwrap();
         self.cluster.set_gang(&self.kinds[3].member.gang, Some(declared));

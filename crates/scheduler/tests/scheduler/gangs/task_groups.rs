@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::model::Labels;
-use bayplan_scheduler::{GangTimeout, Membership};
+use bayplan_scheduler::{GangTimeout, Membership, Parts};
 
 use bayplan_scheduler::Template;
 
@@ -15,10 +15,17 @@ pub(super) fn spark(name: &str, style: GangTimeout) -> Membership {
     let mut member = with_roles(name, 3, &[("driver", 1), ("executor", 2)]);
     let spec = Arc::make_mut(member.spec.as_mut().unwrap());
     spec.timeout = Some((Duration::from_mins(1), style));
-    for role in spec.roles.values_mut() {
+    add_templates(&mut member);
+    member
+}
+
+fn add_templates(member: &mut Membership) {
+    let Parts::Named(roles) = &mut Arc::make_mut(member.spec.as_mut().unwrap()).root.parts else {
+        unreachable!()
+    };
+    for role in roles.values_mut() {
         role.template = Some(Template::new(pod("", CPU).build().shape.clone(), Labels::default()));
     }
-    member
 }
 
 fn executor(name: &str) -> Membership {
@@ -215,8 +222,7 @@ fn a_hard_gang_is_not_failed_for_the_room_that_its_own_placeholders_keep() {
 #[test]
 fn templates_that_stand_for_too_many_members_are_refused() {
     let mut member = with_roles("g", 1, &[("worker", u32::MAX)]);
-    let role = Arc::make_mut(member.spec.as_mut().unwrap()).roles.get_mut("worker").unwrap();
-    role.template = Some(Template::new(pod("", CPU).build().shape.clone(), Labels::default()));
+    add_templates(&mut member);
     let mut cluster = new_cluster(1, plain());
     assert_eq!(cluster.submit_members(&in_role(&member, "worker"), "w", CPU).settle().affected(), "");
     assert!(

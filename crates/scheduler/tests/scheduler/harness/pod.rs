@@ -179,7 +179,7 @@ fn on_node_with(app: &str) -> PodAffinityTerm {
 fn membership(text: &str) -> Membership {
     let (mut words, mut spec) = (text.split(' '), GangSpec::default());
     let mut membership = Membership::new(GangKey::new("default", GangKind::Labels, words.next().unwrap()));
-    spec.min_members = words.next().unwrap().parse().unwrap();
+    spec.root.min_members = words.next().unwrap().parse().unwrap();
     (membership.spec, membership.topology.required) = (Some(Arc::new(spec)), words.next().map(Into::into));
     membership
 }
