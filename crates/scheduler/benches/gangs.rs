@@ -4,6 +4,8 @@
 //! how that compares with the same case without gangs.
 //!
 //! - *Starting*: 1,000 pods arrive, in one step or one in each, and are admitted and placed: singly, and as one gang.
+//! - *Segments*: a gang of 1,024 starts on racks of 20 nodes, 16 of them to a block: flat, in as few racks as it can, and
+//!   with each 16 ranks in one rack. Every node is free, or every seventh is busy.
 //! - *Bystanders*: 1,000 nodes are free. Every 10 ms a pod ends and another arrives, beside a hundred gangs that
 //!   cannot start: they need more than is free in all, or more than the nodes that they select have free. The time
 //!   is for one such round, in the first ten seconds and then once the gangs may hold room.
@@ -11,14 +13,19 @@
 
 mod timed;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::testing::{PodBuilder, node, pod};
-use bayplan_scheduler::{Channel, Event, GangKey, GangKind, GangSpec, Membership, Settings, Submission};
+use bayplan_scheduler::{
+    Channel, Event, GangKey, GangKind, GangSpec, Membership, Rank, Segment, Settings, Submission, Topology,
+};
 
 use timed::TimedScheduler;
 
+const RACK: usize = 20;
+const SEGMENT: NonZeroU32 = NonZeroU32::new(16).unwrap();
 const WAITING_GANGS: usize = 100;
 const WHOLE_NODE: &str = "cpu=4, memory=8Gi, nvidia.com/gpu=8";
 /// Every node has CPUs to spare, so room that is held for a gang never keeps such a pod waiting.
@@ -31,6 +38,14 @@ enum Shortage {
     MatchingNodes,
 }
 
+/// What a gang asks of the network.
+#[derive(Clone, Copy)]
+enum Wish {
+    Nothing,
+    FewRacks,
+    Segments,
+}
+
 struct Bench {
     timed: TimedScheduler,
     nodes: usize,
@@ -38,17 +53,24 @@ struct Bench {
 }
 
 impl Bench {
-    /// The first `busy` nodes have no GPU free.
-    fn new(nodes: usize, busy: usize) -> Self {
-        let mut bench = Self { timed: TimedScheduler::new(Settings::default()), nodes, submitted: 0 };
+    /// The nodes whose numbers `is_busy` accepts have no GPU free.
+    fn new(nodes: usize, is_busy: impl Fn(usize) -> bool) -> Self {
+        let mut settings = Settings::default();
+        settings.gangs.topology_levels = vec!["block".into(), "rack".into()];
+        let mut bench = Self { timed: TimedScheduler::new(settings), nodes, submitted: 0 };
         let mut events = Vec::from(Channel::ALL.map(Event::Synced));
         for number in 0..nodes {
             let name = format!("n{number}");
             let class = if number % 50 == 0 { "rare" } else { "common" };
             events.push(
-                node(&name, "cpu=64, memory=256Gi, nvidia.com/gpu=8").label("class", class).build().into(),
+                node(&name, "cpu=64, memory=256Gi, nvidia.com/gpu=8")
+                    .label("class", class)
+                    .label("rack", &(number / RACK).to_string())
+                    .label("block", &(number / RACK / 16).to_string())
+                    .build()
+                    .into(),
             );
-            events.extend((number < busy).then(|| bench.submit(WHOLE_NODE, None, |pod| pod.on(&name))));
+            events.extend(is_busy(number).then(|| bench.submit(WHOLE_NODE, None, |pod| pod.on(&name))));
         }
         bench.timed.step(events);
         bench
@@ -79,6 +101,24 @@ impl Bench {
         };
         assert_eq!(self.timed.running.len(), count);
         elapsed / u32::try_from(count).unwrap_or(u32::MAX)
+    }
+
+    /// The time for each pod.
+    fn start_on_racks(mut self, wish: Wish) -> Duration {
+        let count = if self.nodes >= 5000 { 1024 } else { 48 };
+        let model = gang("large", count as usize);
+        let member = |index| {
+            let mut member = Membership::clone(&model);
+            member.rank = (!matches!(wish, Wish::Nothing)).then(|| Rank::new("", index));
+            member.segments.extend(
+                matches!(wish, Wish::Segments).then(|| Segment::new(SEGMENT, Topology::required("rack"))),
+            );
+            self.submit(WHOLE_NODE, Some(&Arc::new(member)), |pod| pod)
+        };
+        let events: Vec<_> = (0..count).map(member).collect();
+        let elapsed = self.timed.step(events);
+        assert_eq!(self.timed.running.len(), count as usize);
+        elapsed / count
     }
 
     /// The time for each round, before reservations begin and after.
@@ -157,14 +197,20 @@ fn main() {
         "starting, per pod",
         ["in one step", "one a step"],
         &[("singly", false), ("as a gang", true)],
-        |is_gang| [true, false].map(|is_one_step| Bench::new(nodes, 0).start(is_gang, is_one_step)),
+        |is_gang| [true, false].map(|is_one_step| Bench::new(nodes, |_| false).start(is_gang, is_one_step)),
     );
+    let rows =
+        [("flat", Wish::Nothing), ("ranks in few racks", Wish::FewRacks), ("segments of 16", Wish::Segments)];
+    compare("segments, per pod", ["all free", "a seventh busy"], &rows, |wish| {
+        [false, true]
+            .map(|is_busy| Bench::new(nodes, |number| is_busy && number % 7 == 0).start_on_racks(wish))
+    });
     let rows = [
         ("no gangs", None),
         ("gangs short of room", Some(Shortage::Room)),
         ("gangs short of their nodes", Some(Shortage::MatchingNodes)),
     ];
     compare("bystanders, per round", ["no reservations", "reservations"], &rows, |shortage| {
-        Bench::new(nodes, nodes / 5 * 4).beside_waiting_gangs(shortage)
+        Bench::new(nodes, |number| number < nodes / 5 * 4).beside_waiting_gangs(shortage)
     });
 }

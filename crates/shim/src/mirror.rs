@@ -332,7 +332,7 @@ mod tests {
     #[test]
     fn of_the_finished_pods_only_members_are_told_of_and_remembered() {
         let membership = Arc::new(Membership::new(GangKey::new("default", GangKind::Labels, "g")));
-        let member = Event::member_ended("member".into(), membership, Name::default(), true);
+        let member = Event::member_ended("member".into(), membership, Name::default(), <_>::default(), true);
         let mut mirror = leader();
         let first = [Listing, Object(member), Object(Event::PodGone("other".into())), Listed];
         assert_eq!(feed(&mut mirror, PODS, first), "=member Synced(Pods)");

@@ -55,6 +55,7 @@ impl Conversion<'_> {
             pod.metadata.uid.as_str().into(),
             self.membership(pod)?,
             self.name(&pod.spec.scheduler_name),
+            self.converter.labels(&pod.metadata.labels),
             pod.status.phase == wire::Phase::Succeeded,
         ))
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use bayplan_framework::model::{Name, Node, ObjectUpdate, Pod, Uid};
+use bayplan_framework::model::{Labels, Name, Node, ObjectUpdate, Pod, Uid};
 
 use super::gang::{DeclaredGang, GangKey, Membership};
 use super::history::History;
@@ -35,6 +35,8 @@ pub enum Event {
         membership: Arc<Membership>,
         /// Its scheduler name.
         scheduler_name: Name,
+        /// Its labels, which may say what part of the gang it is in.
+        labels: Labels,
         /// Whether it succeeded.
         has_succeeded: bool,
     },
@@ -85,9 +87,10 @@ impl Event {
         pod: Uid,
         membership: Arc<Membership>,
         scheduler_name: Name,
+        labels: Labels,
         has_succeeded: bool,
     ) -> Self {
-        Self::MemberEnded { pod, membership, scheduler_name, has_succeeded }
+        Self::MemberEnded { pod, membership, scheduler_name, labels, has_succeeded }
     }
 
     /// See [`EvictionFailed`](Self::EvictionFailed).

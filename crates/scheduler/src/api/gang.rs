@@ -99,11 +99,6 @@ impl Membership {
         let topology = Topology::default();
         Self { gang, role: None, rank: None, segments: Vec::new(), controller: None, spec: None, topology }
     }
-
-    /// Its role, or the empty name if it has none.
-    pub(crate) fn role_name(&self) -> Name {
-        self.role.clone().unwrap_or_default()
-    }
 }
 
 /// A member's number, as its controller counts.
@@ -165,12 +160,25 @@ impl GangSpec {
     pub fn new(min_members: u32) -> Self {
         Part::new(min_members).into()
     }
-}
 
-impl GangSpec {
-    pub(crate) fn has_too_many_stand_ins(&self) -> bool {
+    /// The limit that it is past, as the rest of a sentence about the gang.
+    pub(crate) fn excess(&self) -> Option<String> {
         let described = self.root.named_parts().filter(|(_, part)| part.template.is_some());
-        described.fold(0, |sum, (_, part)| part.min_members.saturating_add(sum)) > Self::MOST_STAND_INS
+        if described.fold(0, |sum, (_, part)| part.min_members.saturating_add(sum)) > Self::MOST_STAND_INS {
+            let most = Self::MOST_STAND_INS;
+            return Some(format!("has templates that stand for more than {most} members; make it smaller"));
+        }
+        let (mut level, mut count) = (vec![&self.root], 0);
+        for _ in 0..=Self::MOST_DEPTH {
+            level = level.into_iter().flat_map(Part::declared_parts).collect();
+            count += level.len();
+        }
+        if level.is_empty() {
+            let most = Self::MOST_PARTS;
+            (count > most).then(|| format!("declares more than {most} parts; declare fewer"))
+        } else {
+            Some(format!("has more than {} levels of parts; nest them less deeply", Self::MOST_DEPTH))
+        }
     }
 }
 
@@ -222,6 +230,11 @@ impl Part {
         .flatten()
     }
 
+    fn declared_parts(&self) -> impl Iterator<Item = &Self> {
+        let each = if let Parts::ByLabels { each, .. } = &self.parts { Some(&**each) } else { None };
+        self.named_parts().map(|(_, part)| part).chain(each)
+    }
+
     /// Takes the higher of its own minimums and those of `other`, and the named parts that it lacks.
     pub(crate) fn raise_to(&mut self, other: &Self) {
         self.min_members = self.min_members.max(other.min_members);
@@ -235,8 +248,15 @@ impl Part {
 
     /// The fewest members that make it whole.
     pub fn least_members(&self) -> usize {
-        let of_parts = match (&self.parts, self.min_parts.map(|count| count as usize)) {
-            (Parts::Named(parts), None) => parts.values().map(Self::least_members).sum(),
+        self.least_members_of_parts().max(self.min_members as usize)
+    }
+
+    /// The fewest members that make enough of its parts whole.
+    pub(crate) fn least_members_of_parts(&self) -> usize {
+        match (&self.parts, self.min_parts.map(|count| count as usize)) {
+            (Parts::Named(parts), None) => {
+                parts.values().map(Self::least_members).fold(0, usize::saturating_add)
+            }
             (Parts::Named(parts), Some(count)) => {
                 let mut sizes: Vec<_> = parts.values().map(|part| part.least_members().max(1)).collect();
                 sizes.sort_unstable();
@@ -245,8 +265,7 @@ impl Part {
             (Parts::ByLabels { each, .. }, count) => {
                 each.least_members().max(1).saturating_mul(count.unwrap_or(0))
             }
-        };
-        of_parts.max(self.min_members as usize)
+        }
     }
 }
 

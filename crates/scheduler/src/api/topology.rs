@@ -7,7 +7,7 @@ use bayplan_framework::model::{LabelSelector, Name, Node};
 use super::settings::Pattern;
 
 /// The domains that a gang, or a part of one, keeps to.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub struct Topology {
     /// All members run in one domain of this level.

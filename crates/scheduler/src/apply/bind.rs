@@ -215,8 +215,8 @@ impl Applier<'_> {
 
         self.state.update_members();
         let gang = &self.state.gangs()[gang];
-        if gang.must_start_together() && !gang.is_whole() && !self.state.pending()[id].pod().is_terminating()
-        {
+        let pod = self.state.pending()[id].pod();
+        if gang.is_short_around(gang.members.part_of(&pod.uid)) && !pod.is_terminating() {
             self.hold_room(id, node);
         }
     }

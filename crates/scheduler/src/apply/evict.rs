@@ -8,8 +8,8 @@ use bayplan_framework::preemption::Candidate;
 
 use super::Applier;
 use crate::api::{Action, AttemptResult, Eviction, EvictionCause, EvictionMode, WaitReason};
-use crate::decide::{Findings, PlannedEviction, PlannedPreemption, awaits_only, eviction_for};
-use crate::state::{FailedEviction, HoldPurpose, PodId, Work};
+use crate::decide::{EvictionUnit, Findings, PlannedEviction, PlannedPreemption, awaits_only, eviction_for};
+use crate::state::{FailedEviction, Gang, HoldPurpose, PodId, Work};
 
 impl Applier<'_> {
     /// Holds the room that a plan frees, and evicts its victims.
@@ -75,12 +75,12 @@ impl Applier<'_> {
     /// Returns the victims for which an eviction has been ordered.
     pub(crate) fn evict_planned(
         &mut self,
-        eviction @ PlannedEviction { victims, whole_gang, cause, message }: &PlannedEviction,
+        eviction @ PlannedEviction { victims, unit, cause, message }: &PlannedEviction,
         preemptor: Option<PodId>,
     ) -> Vec<Uid> {
         let preemptor = preemptor.map(|id| Arc::clone(self.state.pending()[id].pod()));
         if self.state.settings().brakes.evictions == EvictionMode::On {
-            if let Some(gang) = whole_gang {
+            if let EvictionUnit::Gang(gang) = unit {
                 self.state.note_gang_eviction(*gang);
             }
             eviction.sets().for_each(|set| self.take_back_starts(set));
@@ -90,7 +90,7 @@ impl Applier<'_> {
             if self.evict(victim, preemptor.as_ref(), *cause, message.clone()) {
                 ordered.push(victim.clone());
             }
-            if whole_gang.is_some() {
+            if *unit != EvictionUnit::Pod {
                 self.state.repeat_on_failure(victim);
             }
         }
@@ -167,7 +167,9 @@ impl Applier<'_> {
                 .state
                 .submission_of(&victim.uid)
                 .and_then(|submission| self.state.gangs().of(submission));
-            if gang.is_some_and(|gang| !self.state.gangs()[gang].can_spare(&std::iter::empty())) {
+            let is_short =
+                |gang: &Gang| !gang.is_whole() || gang.is_short_around(gang.members.part_of(&victim.uid));
+            if gang.is_some_and(|gang| is_short(&self.state.gangs()[gang])) {
                 self.evict(&victim.uid, preemptor.as_ref(), cause, message);
                 self.state.repeat_on_failure(&victim.uid);
             }
@@ -193,7 +195,8 @@ impl Applier<'_> {
             .filter(|id| self.scheduling_queue.class_of(*id).is_some())
             .and_then(|id| self.state.single_pod_work(id))
         {
-            let is_minimum = work.gang.is_some_and(|gang| self.state.gangs()[gang].is_forming);
+            let is_minimum =
+                self.state.gangs().forming(&self.state.pending()[work.head].submission).is_some();
             self.set_nomination(work.head, None);
             self.release_hold_of(work.head);
             let message = format!("evicting a pod to make room failed: {cause}");

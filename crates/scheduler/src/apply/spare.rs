@@ -8,8 +8,8 @@ use foldhash::HashSet;
 
 use super::Applier;
 use crate::api::{Action, EvictionCause};
-use crate::decide::{PlannedEviction, is_needless, overtaking_work};
-use crate::state::{GangId, HoldId, HoldPurpose, PodId, State, Work};
+use crate::decide::{EvictionUnit, PlannedEviction, is_needless, overtaking_work};
+use crate::state::{HoldId, HoldPurpose, PodId, State, Work};
 
 /// So many of the latest evictions are looked at again.
 const MOST_RECONSIDERED: usize = 16;
@@ -32,7 +32,7 @@ pub(super) struct Unsent {
 #[derive(Debug)]
 struct UnsentEviction {
     victims: Vec<Uid>,
-    whole_gang: Option<GangId>,
+    unit: EvictionUnit,
 }
 
 impl Unsent {
@@ -74,16 +74,18 @@ impl Applier<'_> {
             let is_for_room = matches!(eviction.cause, EvictionCause::Reclaim | EvictionCause::Priority);
             let can_stay = |uid| self.state.bound().contains_key(uid) && ordered.contains(uid);
             let sets = eviction.sets().filter(|set| is_for_room && set.iter().all(can_stay));
-            new.extend(
-                sets.map(|set| UnsentEviction { victims: set.to_vec(), whole_gang: eviction.whole_gang }),
-            );
+            new.extend(sets.map(|set| UnsentEviction { victims: set.to_vec(), unit: eviction.unit }));
         }
 
         // A spare member cannot stay behind a gang that is ended, unless it can run alone.
         self.outbox.unsent.evictions.retain(|UnsentEviction { victims, .. }| {
             let gang = self.state.submission_of(&victims[0]).and_then(|victim| self.state.gangs().of(victim));
-            gang.is_none_or(|gang| self.state.gangs()[gang].needs_one_pod_at_most())
-                || evictions.iter().all(|eviction| eviction.whole_gang != gang)
+            gang.is_none_or(|gang| {
+                let ends_it = |eviction: &PlannedEviction| {
+                    [EvictionUnit::Part(gang), EvictionUnit::Gang(gang)].contains(&eviction.unit)
+                };
+                self.state.gangs()[gang].needs_one_pod_at_most() || !evictions.iter().any(ends_it)
+            })
         });
         // Work that has taken the place of a holder may need none of that one's victims.
         self.spare_needless(later, |state, victims| {
@@ -123,7 +125,7 @@ impl Applier<'_> {
     fn spare_needless(&mut self, later: &[Uid], is_concerned: impl Fn(&State, &[Uid]) -> bool) -> bool {
         let (mut evictions, mut has_spared) = (std::mem::take(&mut self.outbox.unsent.evictions), false);
         // Whole gangs first, since those lose the most.
-        evictions.sort_by_key(|unsent| unsent.whole_gang.is_none());
+        evictions.sort_by_key(|unsent| unsent.unit == EvictionUnit::Pod);
         evictions.retain_mut(|unsent| {
             if is_concerned(self.state, &unsent.victims) {
                 let staying = self.needless_part_of(unsent, later);
@@ -140,9 +142,10 @@ impl Applier<'_> {
     /// The victims that can stay: all, or enough of a small elastic gang to make up its minimum, or none.
     fn needless_part_of(
         &mut self,
-        UnsentEviction { victims, whole_gang }: &UnsentEviction,
+        UnsentEviction { victims, unit }: &UnsentEviction,
         later: &[Uid],
     ) -> Vec<Uid> {
+        let whole_gang = if let EvictionUnit::Gang(gang) = unit { Some(*gang) } else { None };
         let minimum =
             whole_gang.and_then(|gang| self.state.gangs()[gang].plain_minimum()).map(|(minimum, _)| minimum);
         let txn = &mut self.state.begin();

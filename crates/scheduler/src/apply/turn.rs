@@ -3,7 +3,7 @@
 use super::Applier;
 use crate::decide::{Findings, Turn};
 use crate::queue::{Blocker, ClassId};
-use crate::state::{PodId, Work};
+use crate::state::{GangPart, PodId, Work};
 
 impl Applier<'_> {
     /// The work that the next pod stands for. If that may not be tried, the pod is gated, blocked or enqueued again.
@@ -31,7 +31,7 @@ impl Applier<'_> {
             Some((_, Ok(members))) => {
                 self.state.gang_work(id, if members.is_empty() { vec![id] } else { members })?
             }
-            Some((gang, Err((reason, message)))) => {
+            Some((GangPart { gang, .. }, Err((reason, message)))) => {
                 self.release_hold_of(id);
                 self.state.note_gang_wait(gang, message.clone(), false);
                 self.block_class(class, Blocker::Gang(reason), message);

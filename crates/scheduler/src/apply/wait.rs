@@ -87,14 +87,14 @@ impl Applier<'_> {
                 return has_victims.then_some(AttemptResult::Unschedulable);
             }
         };
-        let NoNodes { message, hint, placed, capacity_watch, .. } = &mut no_nodes;
+        let NoNodes { message, hint, placed, failed, capacity_watch, .. } = &mut no_nodes;
         let held = work
             .members
             .iter()
             .find_map(|id| self.state.holds().of(&self.state.pending()[*id]))
             .map(Hold::kind);
         let is_holder = held.is_some();
-        if let Some((gang, shortage)) = work.gang.zip(self.state.shortage_of_gang(work, *placed)) {
+        if let Some((gang, shortage)) = work.gang.zip(self.state.shortage_of_gang(work, *placed, failed)) {
             message.push_str(&shortage);
             self.state.note_gang_wait(gang, message.as_str().into(), *placed > 0);
         }

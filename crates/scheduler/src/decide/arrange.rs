@@ -10,6 +10,7 @@ use bayplan_framework::snapshot::{NodeId, NodeSet, NodeView};
 use bayplan_resources::Amount;
 
 use super::decision::{Findings, STEPS_PER_EFFORT};
+use super::domains::Layout;
 use crate::state::{Domain, PodId, State, Txn, depends_on_other_pods, suits_node};
 
 /// The most counts of each shape that are told apart. Eight members of eight shapes make 256.
@@ -21,21 +22,24 @@ const MOST_MEMBERS: usize = 256;
 /// Working out what one node can take costs about so many steps for each mix.
 const STEPS_PER_MIX: usize = 4;
 
-/// The members of one shape that have yet to be placed.
+/// The members of one shape and one domain that have yet to be placed.
 #[derive(Clone)]
 pub(super) struct Run {
     pub(super) shape: Shape,
+    pub(super) domain: Domain,
     pub(super) members: Vec<PodId>,
 }
 
-/// Members by shape. Those that may need another beside them come last.
-pub(super) fn runs_of(state: &State, members: &[PodId]) -> Vec<Run> {
+/// Members by shape and domain. Those that may need another beside them come last.
+pub(super) fn runs_of(state: &State, members: &[PodId], layout: &Layout) -> Vec<Run> {
     let mut runs: Vec<Run> = Vec::new();
     for id in members {
         let shape = &state.pending()[*id].pod().shape;
-        match runs.iter_mut().find(|run| run.shape == *shape) {
+        match runs.iter_mut().find(|run| run.shape == *shape && run.domain == *layout.of(*id)) {
             Some(run) => run.members.push(*id),
-            None => runs.push(Run { shape: shape.clone(), members: vec![*id] }),
+            None => {
+                runs.push(Run { shape: shape.clone(), domain: layout.of(*id).clone(), members: vec![*id] })
+            }
         }
     }
     runs.sort_by_key(|run| depends_on_other_pods(&run.shape));
@@ -53,22 +57,22 @@ pub(super) fn lacking(size: &Amount, allocatable: &Amount, requested: &Amount) -
 pub(super) fn arrange(
     txn: &mut Txn<'_>,
     members: &[PodId],
-    domain: &Domain,
+    layout: &Layout,
     findings: &mut Findings,
 ) -> Option<Vec<(PodId, NodeId)>> {
     if members.len() > MOST_MEMBERS {
         findings.is_cut_short = true;
         return None;
     }
-    let runs = runs_of(txn, members);
+    let runs = runs_of(txn, members, layout);
     let refused = vec![NodeSet::new(); runs.len()];
-    let mut search = Search { runs, domain, findings, spots: Vec::new() };
+    let mut search = Search { runs, findings, spots: Vec::new() };
     search.place_rest(txn, None, refused).then_some(search.spots)
 }
 
 struct Search<'a> {
     runs: Vec<Run>,
-    domain: &'a Domain,
+
     findings: &'a mut Findings,
     spots: Vec<(PodId, NodeId)>,
 }
@@ -88,7 +92,10 @@ impl Search<'_> {
             let Some((run, node)) = solution.pop() else { return true };
             let Some(id) = self.runs[run].members.pop() else { return false };
             let may_go_on = self.findings.spend(STEPS_PER_EFFORT);
-            if may_go_on && txn.cycle_in(id, self.domain).is_ok_and(|mut cycle| txn.admits(&mut cycle, node))
+            if may_go_on
+                && txn
+                    .cycle_in(id, &self.runs[run].domain)
+                    .is_ok_and(|mut cycle| txn.admits(&mut cycle, node))
             {
                 let trial = &mut txn.checkpoint();
                 trial.place(Arc::clone(trial.pending()[id].pod()), node);
@@ -109,7 +116,7 @@ impl Search<'_> {
         let mut open = Vec::new();
         for (run, refused) in self.runs.iter().zip(refused) {
             let mut nodes =
-                run.members.last().map_or_else(NodeSet::new, |id| open_nodes(txn, *id, self.domain));
+                run.members.last().map_or_else(NodeSet::new, |id| open_nodes(txn, *id, &run.domain));
             nodes.subtract(refused);
             let may_go_on = self.findings.spend(STEPS_PER_EFFORT + txn.snapshot().node_count());
             if !may_go_on || (nodes.is_empty() && !run.members.is_empty()) {
@@ -184,7 +191,8 @@ impl<'a> Packing<'a> {
     /// Returns the steps that it has taken.
     fn add_node(&mut self, node: NodeView<'_>, is_open_to: impl Fn(usize) -> bool) -> usize {
         let mut takes = vec![(0, Amount::new())];
-        for (run, Run { shape, members }) in self.runs.iter().enumerate().filter(|(run, _)| is_open_to(*run))
+        for (run, Run { shape, members, .. }) in
+            self.runs.iter().enumerate().filter(|(run, _)| is_open_to(*run))
         {
             for index in 0..takes.len() {
                 let (mut mix, mut size) = takes[index].clone();

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use bayplan_framework::model::{DisruptionBudget, Name, ObjectKey};
 use foldhash::HashMap;
 
-use super::decision::PlannedEviction;
-use crate::api::{Consent, EvictionCause, Membership};
-use crate::state::{GangId, MemberState, PodOnNode, SYSTEM_CRITICAL, State};
+use super::decision::{EvictionUnit, PlannedEviction};
+use crate::api::{Consent, EvictionCause};
+use crate::state::{GangId, MemberState, PartId, PodOnNode, SYSTEM_CRITICAL, State};
 
 /// The evictions of the pods that were placed on booked nodes when the booking was known, and are there after its start.
-/// A gang that cannot spare them goes whole. No disruption budget is broken.
+/// A gang, or a part of one, that cannot spare them goes whole. No disruption budget is broken.
 pub(crate) fn plan_clearing(state: &State) -> Vec<PlannedEviction> {
     // All bookings are planned together, since a gang or a budget may span several.
     let mut overstaying = BTreeMap::new();
@@ -23,21 +23,21 @@ pub(crate) fn plan_clearing(state: &State) -> Vec<PlannedEviction> {
     for (pod, booking) in overstaying.into_values() {
         match state.gangs().of(pod.submission) {
             Some(gang) => gangs.entry(gang).or_default().push((pod, booking)),
-            None => sets.push((vec![pod], None, booking)),
+            None => sets.push((vec![pod], EvictionUnit::Pod, booking)),
         }
     }
     for (id, members) in gangs {
-        let role = |(pod, _): &(PodOnNode<'_>, _)| pod.submission.gang.as_deref().map(Membership::role_name);
-        let (gang, roles): (_, Vec<_>) = (&state.gangs()[id], members.iter().filter_map(role).collect());
-        if gang.can_spare(&roles.iter()) {
-            sets.extend(members.into_iter().map(|(pod, booking)| (vec![pod], None, booking)));
-        } else {
-            let all = gang.members.uids(MemberState::PLACED).filter_map(|uid| state.on_node(uid));
-            sets.push((
-                all.filter(|pod| !pod.submission.pod.is_terminating()).collect(),
-                Some(id),
-                members[0].1,
-            ));
+        let (gang, booking) = (&state.gangs()[id], members[0].1);
+        let part_of = |pod: &PodOnNode<'_>| gang.members.declared_part_of(&pod.submission.pod.uid);
+        let ended = gang.parts_ended_by(members.iter().map(|(pod, _)| part_of(pod)));
+        let spares = members
+            .into_iter()
+            .filter(|(pod, _)| !ended.iter().any(|part| gang.parts().is_within(part_of(pod), *part)));
+        sets.extend(spares.map(|(pod, booking)| (vec![pod], EvictionUnit::Pod, booking)));
+        for part in ended {
+            let all = gang.parts()[part].uids(MemberState::PLACED).filter_map(|uid| state.on_node(uid));
+            let unit = if part == PartId::ROOT { EvictionUnit::Gang(id) } else { EvictionUnit::Part(id) };
+            sets.push((all.filter(|pod| !pod.submission.pod.is_terminating()).collect(), unit, booking));
         }
     }
 
@@ -45,12 +45,12 @@ pub(crate) fn plan_clearing(state: &State) -> Vec<PlannedEviction> {
     sets.retain(|(pods, ..)| {
         pods.iter().all(|pod| may_go(state, pod)) && spend_budgets(state, pods, &mut spent)
     });
-    let eviction = |(pods, whole_gang, booking): (Vec<PodOnNode<'_>>, Option<GangId>, &Name)| {
-        let with_gang = if whole_gang.is_some() { " with the rest of its gang" } else { "" };
+    let eviction = |(pods, unit, booking): (Vec<PodOnNode<'_>>, EvictionUnit, &Name)| {
+        let with_gang = unit.company();
         let message =
             format!("Evicted{with_gang}, because booking {booking} has begun on nodes that it ran on").into();
         let victims = pods.iter().map(|pod| pod.submission.pod.uid.clone()).collect();
-        PlannedEviction { victims, whole_gang, cause: EvictionCause::Booking, message }
+        PlannedEviction { victims, unit, cause: EvictionCause::Booking, message }
     };
     sets.into_iter().map(eviction).collect()
 }

@@ -67,19 +67,39 @@ pub(crate) struct PlannedPreemption {
     pub(crate) evictions: Vec<PlannedEviction>,
 }
 
-/// Pods that are evicted together: one, or a whole gang.
+/// What can only go or stay as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EvictionUnit {
+    Pod,
+    /// A part that this gang can do without.
+    Part(GangId),
+    Gang(GangId),
+}
+
+impl EvictionUnit {
+    /// What a victim's message says after its verb.
+    pub(super) fn company(self) -> &'static str {
+        match self {
+            Self::Pod => "",
+            Self::Part(_) => " with the rest of its part of its gang",
+            Self::Gang(_) => " with the rest of its gang",
+        }
+    }
+}
+
+/// Pods that are evicted for one cause.
 #[derive(Debug)]
 pub(crate) struct PlannedEviction {
     pub(crate) victims: Vec<Uid>,
-    pub(crate) whole_gang: Option<GangId>,
+    pub(crate) unit: EvictionUnit,
     pub(crate) cause: EvictionCause,
     pub(crate) message: Name,
 }
 
 impl PlannedEviction {
-    /// The victims that can only go or stay together: the whole gang, or each pod by itself.
+    /// The victims that can only go or stay together: all of them, or each pod by itself.
     pub(crate) fn sets(&self) -> impl Iterator<Item = &[Uid]> {
-        self.victims.chunks(if self.whole_gang.is_some() { self.victims.len().max(1) } else { 1 })
+        self.victims.chunks(if self.unit == EvictionUnit::Pod { 1 } else { self.victims.len().max(1) })
     }
 }
 
@@ -142,6 +162,8 @@ pub(crate) struct NoNodes {
     pub(crate) hint: Option<String>,
     /// How many members had found a node.
     pub(crate) placed: usize,
+    /// The member that found none.
+    pub(crate) failed: Uid,
     /// Whether the rest of its equivalence class would fare alike.
     pub(crate) applies_to_class: bool,
     pub(crate) capacity_watch: Option<CapacityWatch>,

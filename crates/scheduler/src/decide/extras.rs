@@ -55,8 +55,7 @@ fn try_with_extras(
     spent: &mut Findings,
 ) -> Option<Lookahead> {
     let shape = |id: &PodId| &txn.pending()[*id].pod().shape;
-    let are_alike =
-        waiting.iter().all(|id| shape(id) == shape(&work.head)) && txn.topology_of(work).is_none();
+    let are_alike = waiting.iter().all(|id| shape(id) == shape(&work.head)) && !txn.keeps_to_domains(work);
 
     let mut best = outlook(txn, scheduling_queue, work.clone(), spent)?;
     // Wherever one of them goes, it leaves the others as much room.
@@ -116,6 +115,7 @@ fn members_to_plan_for(state: &State, work: &Work) -> Option<Vec<PodId>> {
     };
     let is_worth_it = (work.members.len() + 1..=MOST_MEMBERS).contains(&ready)
         && !work.is_urgent
+        && !state.gangs()[work.gang?].parts().has_optional_parts()
         && work.members.iter().all(is_untried)
         && state.brake_for(work).is_none()
         && (state.may_preempt_lower_priority(work) || state.may_ever_reclaim(work));

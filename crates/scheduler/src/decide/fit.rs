@@ -10,7 +10,7 @@ use bayplan_objects::QuotaId;
 
 use super::arrange::arrange;
 use super::decision::Findings;
-use super::domains::{copies_on, domains_to_gather_in, domains_to_start_in};
+use super::domains::{Layout, copies_on, start_in_domains};
 use super::members::{Misfit, search_members, search_orders};
 use crate::queue::{Passable, SchedulingQueue};
 use crate::state::{Domain, PodId, State, Txn, Work, depends_on_other_pods};
@@ -40,6 +40,11 @@ impl FitError {
             Failure::Rejected(rejection) => Self::Nodes(Box::new((cycle, *rejection)), placed),
             Failure::Error(error) => Self::PluginError(error),
         }
+    }
+
+    /// The same, with so many other members placed before.
+    pub(super) fn after(self, others: usize) -> Self {
+        if let Self::Nodes(failed, placed) = self { Self::Nodes(failed, placed + others) } else { self }
     }
 
     fn is_lack_of_room(&self) -> bool {
@@ -150,50 +155,26 @@ pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings)
         |_, _| true,
         |txn, work, findings| {
             check_limits(txn, work)?;
-            try_domains(txn, work, findings)
+            start_in_domains(txn, work, findings)
         },
     )
 }
 
-fn try_domains(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Result<(), FitError> {
-    let mut domains = domains_to_start_in(txn, work, findings);
-    let last = domains.pop().flatten();
-    domains.extend(txn.preferred_nodes(work).filter(|_| txn.topology_of(work).is_none()).map(Some));
-    if let Some(outcome) = try_each(txn, work, &domains, findings) {
-        return outcome;
-    }
-    let outcome = try_orders(txn, work, &last, findings);
-    let Err(FitError::Nodes(failed, 1..)) = &outcome else { return outcome };
-    let Some(term) = failed.0.pod().shape.pod_affinity.required.first() else { return outcome };
-    let domains = domains_to_gather_in(txn, work, &term.topology_key, findings);
-    try_each(txn, work, &domains, findings).unwrap_or(outcome)
-}
-
-/// `None` if each of the domains lacks nodes.
-fn try_each(
+/// Assigns some members within one domain, or none. Those of one shape have to be together.
+pub(super) fn try_orders(
     txn: &mut Txn<'_>,
-    work: &Work,
-    domains: &[Domain],
-    findings: &mut Findings,
-) -> Option<Result<(), FitError>> {
-    let mut outcomes = domains.iter().map(|domain| try_orders(txn, work, domain, findings));
-    outcomes.find(|outcome| !matches!(outcome, Err(FitError::Nodes(..))))
-}
-
-fn try_orders(
-    txn: &mut Txn<'_>,
-    work: &Work,
+    members: &[PodId],
     domain: &Domain,
     findings: &mut Findings,
 ) -> Result<(), FitError> {
-    rule_out(txn, work, domain, findings)?;
-    let outcome = search_orders(txn, work, |txn, order| {
+    rule_out(txn, members, domain, findings)?;
+    let outcome = search_orders(txn, members, |txn, order| {
         place_all(txn, order.iter().inspect(|_| findings.effort += 1).map(|id| (*id, Cow::Borrowed(domain))))
     });
     // Members of one shape fit in any order or in none.
     if matches!(outcome, Err(FitError::Nodes(..)))
-        && txn.has_mixed_shapes(work)
-        && let Some(spots) = arrange(txn, &work.members, domain, findings)
+        && txn.has_mixed_shapes(members)
+        && let Some(spots) = arrange(txn, members, &Layout::within(domain.clone()), findings)
     {
         return match place_on(txn, &spots) {
             Err(FitError::Nodes(..)) => outcome,
@@ -222,14 +203,14 @@ fn place_all<'a>(
 }
 
 /// Fails work that plainly has no room, at a fraction of the cost of choosing a node for each member.
-fn rule_out(
+pub(super) fn rule_out(
     txn: &mut Txn<'_>,
-    work: &Work,
+    members: &[PodId],
     domain: &Domain,
     findings: &mut Findings,
 ) -> Result<(), FitError> {
     let shape = |id: &PodId| &txn.pending()[*id].pod().shape;
-    let runs = work.members.chunk_by(|a, b| shape(a) == shape(b));
+    let runs = members.chunk_by(|a, b| shape(a) == shape(b));
     let runs = runs.filter(|run| run.len() >= WORTH_COUNTING && !depends_on_other_pods(shape(&run[0])));
     for (id, needed) in runs.map(|run| (run[0], run.len())).collect::<Vec<_>>() {
         let (mut cycle, pod) =

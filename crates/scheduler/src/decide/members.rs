@@ -63,11 +63,11 @@ pub(super) fn search_members<T, E: Misfit>(
 /// taken, or of a member that it is drawn to. So those of its shape then go first or, if they were first, last.
 pub(super) fn search_orders<S: Deref<Target = State>, T, E: Misfit>(
     txn: &mut S,
-    work: &Work,
+    members: &[PodId],
     mut place: impl FnMut(&mut S, &[PodId]) -> Result<T, E>,
 ) -> Result<T, E> {
-    let mut outcome = place(txn, &work.members);
-    let mut tried = vec![work.members.clone()];
+    let mut outcome = place(txn, members);
+    let mut tried = vec![members.to_vec()];
     while let Err(misfit) = &outcome
         && let Some(shape) = misfit.shape()
         && tried.len() <= REORDERINGS

@@ -28,8 +28,9 @@ use bayplan_framework::snapshot::PartitionId;
 pub(crate) use self::bookings::plan_clearing;
 use self::decision::NODES_PER_EFFORT;
 pub(crate) use self::decision::{
-    Decided, Decision, ExtendedRejection, ExtenderQuestion, Findings, HoldChange, NewReservation,
-    NextReservation, NoNodes, PlannedEviction, PlannedPreemption, Preemption, Shortage, WaitDecision,
+    Decided, Decision, EvictionUnit, ExtendedRejection, ExtenderQuestion, Findings, HoldChange,
+    NewReservation, NextReservation, NoNodes, PlannedEviction, PlannedPreemption, Preemption, Shortage,
+    WaitDecision,
 };
 pub(crate) use self::domains::domains_to_clear;
 use self::extenders::room_with_extenders;
@@ -123,9 +124,8 @@ fn lack_nodes(
     let capacity_watch =
         may_watch.then(|| capacity_watch(txn, work, cycle.pod(), &rejection, placed)).flatten();
     findings.effort += capacity_watch.as_ref().map_or(0, |_| rejection.resolvable().len() / NODES_PER_EFFORT);
-    let could_pods_help =
-        (!rejection.resolvable().is_empty() || placed > 0 || txn.topology_of(work).is_some())
-            && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
+    let could_pods_help = (!rejection.resolvable().is_empty() || placed > 0 || txn.keeps_to_domains(work))
+        && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
     let hint = hint_of_other_partition(txn, work, &cycle, &rejection);
     let mut note = room_limits_in_words(txn, work, &room_limits) + &txn.bookings_in_words(work);
     if room.is_none()
@@ -142,6 +142,7 @@ fn lack_nodes(
         note,
         hint,
         placed,
+        failed: cycle.pod().uid.clone(),
         applies_to_class,
         capacity_watch,
         room_limits,
@@ -172,7 +173,7 @@ pub(crate) fn hint_of_other_partition(
     rejection: &Rejection,
 ) -> Option<String> {
     let routes = &txn.ledger().queues.routes;
-    if routes.is_empty() || !rejection.resolvable().is_empty() || txn.topology_of(work).is_some() {
+    if routes.is_empty() || !rejection.resolvable().is_empty() || txn.keeps_to_domains(work) {
         return None;
     }
     let others: Vec<_> = routes

@@ -18,7 +18,7 @@ use self::objects::{follow_claims, namespace_labels, update_object};
 use self::settings::reconfigure;
 use crate::api::{Channel, Done, Event};
 use crate::apply::Applier;
-use crate::state::FollowUp;
+use crate::state::{EndedMember, FollowUp};
 
 /// The changes of rules that have arrived, and are yet to be applied.
 #[derive(Debug, Default)]
@@ -48,10 +48,13 @@ impl Ingest {
                 count_rejection(apply, &uid);
                 apply.end_pod(&uid);
             }
-            Event::MemberEnded { pod, membership, scheduler_name, has_succeeded } => {
+            Event::MemberEnded { pod, membership, scheduler_name, labels, has_succeeded } => {
                 apply.state.learn_run_time(&pod);
                 apply.end_pod(&pod);
-                apply.state.note_member_end(pod, Some((membership, scheduler_name, has_succeeded)));
+                apply.state.note_member_end(
+                    pod,
+                    Some(EndedMember { membership, scheduler_name, labels, has_succeeded }),
+                );
             }
             Event::Done(outcome) => match *outcome.0 {
                 Done::Bound(binding, result) => {
@@ -68,7 +71,11 @@ impl Ingest {
             Event::NodeGone(name) => remove_node(apply, &name),
             Event::Object(update) => update_object(apply, update),
             Event::Gang(key, declared) => apply.state.declare_gang(&key, declared),
-            Event::Domain(..) => {}
+            Event::Domain(name, domain) => {
+                if apply.state.declare_domain(name, domain) {
+                    apply.scheduling_queue.wake_for_domains(apply.state);
+                }
+            }
             Event::PriorityClass(name, value) => apply.state.set_priority_class(&name, value),
             Event::GangController(name, is_expected) => {
                 self.changes

@@ -40,8 +40,8 @@ fn rehearse(txn: &mut Txn<'_>, id: PodId) -> Result<(Work, Name), Name> {
     txn.gate_reason(id).map_or(Ok(()), |(_, message, _)| Err(message))?;
     let work = txn.single_pod_work(id).ok_or("no queue takes it")?;
     // A gang is judged at its first member, since the others have to follow.
-    let unstarted = work.gang.filter(|gang| {
-        txn.gangs()[*gang].is_forming && txn.gangs()[*gang].members.count(None, MemberState::PLACED) == 0
+    let unstarted = txn.gangs().forming(&txn.pending()[id].submission).filter(|forming| {
+        txn.gangs()[forming.gang].members.count(Some(forming.part), MemberState::PLACED) == 0
     });
     if let Some(gang) = unstarted.filter(|_| !txn.has_placeholders(&work)) {
         let members = txn.minimum_members(gang, None).map_err(|(_, message)| message)?;
@@ -65,7 +65,8 @@ fn try_out(txn: &mut Txn<'_>, work: &Work) -> Result<Vec<(PodId, Name)>, Name> {
             txn.ledger().breach(&request).map(|breach| breach.to_string()).unwrap_or_default()
         }
         Err(FitError::Nodes(failed, placed)) => {
-            [failed.1.message(), &txn.shortage_of_gang(work, placed).unwrap_or_default()].concat()
+            [failed.1.message(), &txn.shortage_of_gang(work, placed, &failed.0.pod().uid).unwrap_or_default()]
+                .concat()
         }
         Err(FitError::Refused(rejection)) => rejection.message().to_owned(),
         Err(FitError::PluginError(error)) => error.to_string(),

@@ -12,7 +12,7 @@ use crate::api::{HoldKind, WaitReason};
 use crate::apply::Applier;
 use crate::queue::REPORT_INTERVAL_PER_POD;
 use crate::state::{
-    CountedAhead, GangId, Hold, Pending, PeriodicTask, State, Work, pause_after_checking, pause_for_each,
+    CountedAhead, GangPart, Hold, Pending, PeriodicTask, State, Work, pause_after_checking, pause_for_each,
 };
 
 #[derive(Debug, Default)]
@@ -72,7 +72,7 @@ impl Outstanding {
         let (mut reports, mut has_repeated, mut has_skipped, mut beyond_limits) =
             (Vec::new(), false, false, 0);
         // A gang is counted whole, at the turn of its first member.
-        let mut gangs: HashMap<GangId, Result<(), Name>> = HashMap::default();
+        let mut gangs: HashMap<GangPart, Result<(), Name>> = HashMap::default();
         for &(id, rejection) in &waiting {
             let pending = &state.pending()[id];
             let last_report = pending.attempts.last_report.as_ref();

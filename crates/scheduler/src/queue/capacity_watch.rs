@@ -52,14 +52,15 @@ pub(crate) fn capacity_watch(
     let is_alike = |id: &&_| state.pending()[**id].pod().shape == failed.shape;
     let needed = work.members.iter().filter(is_alike).count();
     let spares = work.gang.filter(|gang| {
-        work.is_minimum && state.gangs()[*gang].members.count(None, MemberState::READY) > work.members.len()
+        work.is_minimum
+            && state.gangs()[*gang].members.count(Some(work.part), MemberState::READY) > work.members.len()
     });
     let has_unlike_spares = spares
         .is_some_and(|gang| !state.pending_members(gang, MemberState::READY).iter().all(|id| is_alike(&id)));
     if has_unlike_spares || depends_on_other_pods(&failed.shape) {
         return None;
     }
-    let nodes = if state.topology_of(work).is_some() {
+    let nodes = if state.keeps_to_domains(work) {
         state.snapshot().partition_nodes(work.partition_id)
     } else {
         rejection.resolvable()

@@ -13,7 +13,7 @@ use super::capacity_watch::CapacityWatch;
 use super::keys::{OrderKey, OrderScope};
 use super::wake_groups::WakeGroupId;
 use crate::api::WaitReason;
-use crate::state::{GangId, PodId, QueueId, pause_for_each};
+use crate::state::{GangPart, PodId, QueueId, pause_for_each};
 
 /// A changed message is repeated to a whole class no faster than this for each member.
 pub(crate) const REPORT_INTERVAL_PER_POD: Duration = Duration::from_millis(10);
@@ -67,7 +67,7 @@ pub(super) enum ClassKind {
     Alone,
     /// The same nodes would refuse them.
     Equivalent(EquivalenceKey),
-    Gang(GangId),
+    Gang(GangPart),
 }
 
 /// Pods that wait together. Only the first is ever tried, so parking and waking

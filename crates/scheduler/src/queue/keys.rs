@@ -12,7 +12,7 @@ use super::Precedence;
 use super::order::{OrderCriteria, OrderNode};
 use super::response_ratio::Cost;
 use crate::api::Consent;
-use crate::state::{AppId, Gang, GangId, MemberState, PodId, QueueId, Standing, State, WorkloadKey};
+use crate::state::{AppId, Gang, GangId, MemberState, PartId, PodId, QueueId, Standing, State, WorkloadKey};
 
 /// Lower goes first. It never changes while the pod stays in the scheduling queue.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +69,8 @@ impl OrderScope {
 pub(crate) struct StartTerms {
     /// Its gang, if that has a topology or has quota reserved.
     pub(crate) gang: Option<GangId>,
+    /// Its part of that gang, if the parts have topologies.
+    pub(crate) part: PartId,
     pub(crate) is_urgent: bool,
     /// Its declared run time, which may let it borrow held room.
     pub(crate) max_runtime: Option<Duration>,
@@ -110,15 +112,19 @@ pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScop
     let (pending, submission) = (&state.pending()[id], &state.pending()[id].submission);
     let gang = state.gangs().of(submission).map(|id| (id, &state.gangs()[id]));
     let is_bound_to = |gang: &Gang| {
-        gang.topology().is_some()
+        gang.keeps_to_domains()
             || gang.declared.as_ref().is_some_and(|declared| !declared.min_resources.is_zero())
     };
     let is_awaited = |gang: &Gang| {
-        (gang.is_forming || pending.stand_in.is_some()) && gang.members.count(None, MemberState::PLACED) > 0
+        let part = state.gangs().forming(submission).map(|forming| forming.part);
+        (part.is_some() || pending.stand_in.is_some()) && gang.members.count(part, MemberState::PLACED) > 0
     };
     let max_runtime = state.declared_runtime(id);
     let terms = StartTerms {
         gang: gang.filter(|(_, gang)| is_bound_to(gang)).map(|(id, _)| id),
+        part: gang
+            .filter(|(_, gang)| gang.parts().has_topologies())
+            .map_or(PartId::ROOT, |(_, gang)| gang.members.part_of(&pending.pod().uid)),
         is_urgent: state.holds().has_room(pending) || gang.is_some_and(|(_, gang)| is_awaited(gang)),
         max_runtime,
         learnt_runtime: max_runtime

@@ -6,7 +6,7 @@ use bayplan_framework::model::EquivalenceKey;
 use super::class::{ClassKind, EquivalenceClass, SubQueue};
 use super::keys::{OrderKey, OrderScope, StartTerms};
 use super::{ClassId, QueuedPod, SchedulingQueue};
-use crate::state::{GangId, PodId};
+use crate::state::{GangPart, PodId};
 
 type Place = (OrderKey, Option<OrderScope>);
 
@@ -35,7 +35,7 @@ impl SchedulingQueue {
     pub(crate) fn join_gang(
         &mut self,
         (order_key, scope): Place,
-        gang: GangId,
+        gang: GangPart,
         extenders: ExtenderSet,
     ) -> ClassId {
         let open = || {
@@ -104,12 +104,12 @@ impl SchedulingQueue {
         matches!(self.classes[class.0].kind, ClassKind::Alone)
     }
 
-    pub(crate) fn gang_of(&self, class: ClassId) -> Option<GangId> {
+    pub(crate) fn gang_of(&self, class: ClassId) -> Option<GangPart> {
         if let ClassKind::Gang(gang) = self.classes[class.0].kind { Some(gang) } else { None }
     }
 
     /// A gang's class, and the first pod in it.
-    pub(crate) fn gang_class(&self, gang: GangId) -> Option<(ClassId, PodId)> {
+    pub(crate) fn gang_class(&self, gang: GangPart) -> Option<(ClassId, PodId)> {
         let class = *self.gangs.get(&gang)?;
         Some((class, self.classes[class.0].head()?.id))
     }

@@ -47,7 +47,7 @@ pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
 use self::wake::{ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake_groups::FailureKey;
 use self::wake_groups::{WakeGroups, WakeTarget};
-use crate::state::{AppId, GangId, PodId, QueueId, State, Work};
+use crate::state::{AppId, GangPart, PodId, QueueId, State, Work};
 
 #[derive(Debug, Default)]
 pub(crate) struct SchedulingQueue {
@@ -55,7 +55,7 @@ pub(crate) struct SchedulingQueue {
     /// By the pods' ids. Boxed, so that little stays behind when a long backlog has started.
     pods: Vec<Option<Box<QueuedPod>>>,
     by_key: HashMap<(EquivalenceKey, Option<OrderScope>), ClassId>,
-    gangs: HashMap<GangId, ClassId>,
+    gangs: HashMap<GangPart, ClassId>,
     lanes: BTreeMap<Lane, Tournament>,
     /// The active classes of gangs that are below their minimum.
     active_gangs: Tournament,
@@ -176,10 +176,10 @@ impl SchedulingQueue {
     }
 
     /// The other gangs of the work's queue that wait for their turn to start their minimum, each with its first pod.
-    pub(crate) fn active_gangs_beside(&self, work: &Work) -> Vec<(GangId, PodId)> {
+    pub(crate) fn active_gangs_beside(&self, work: &Work) -> Vec<(GangPart, PodId)> {
         let active = self.gangs.iter().filter_map(|(gang, class)| {
             let class = &self.classes[class.0];
-            let is_beside = Some(*gang) != work.gang
+            let is_beside = Some(gang.gang) != work.gang
                 && class.scope.as_ref().is_some_and(|scope| scope.queue == work.queue);
             let head = class.head().filter(|head| head.priority >= work.priority)?;
             (is_beside && matches!(class.sub_queue, SubQueue::Active)).then_some((head, *gang))

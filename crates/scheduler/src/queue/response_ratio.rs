@@ -34,8 +34,10 @@ impl Cost {
         if reservation.is_some_and(|reservation| matches!(reservation.firmness, Firmness::Overdue(_))) {
             return Self::OVERDUE;
         }
-        let minimum =
-            state.gangs().forming(&pending.submission).map(|gang| state.gangs()[gang].size_of_minimum());
+        let minimum = state
+            .gangs()
+            .forming(&pending.submission)
+            .map(|forming| state.gangs()[forming.gang].size_of_minimum(forming.part));
         let size = minimum.as_ref().unwrap_or(pending.pod().shape.requests.charged());
         let share = size.dominant_share(&queues[queues[queue].partition_id].reference_capacity).to_f64();
         let runtime = state.likely_runtime(id).unwrap_or(FIRST_GUESS);

@@ -14,6 +14,7 @@ mod evictions;
 mod gangs;
 mod holds;
 mod ledger;
+mod network;
 mod node_classes;
 mod nodes;
 mod pacing;
@@ -50,10 +51,13 @@ pub(crate) use self::cycle::Domain;
 use self::evictions::Evictions;
 pub(crate) use self::evictions::FailedEviction;
 use self::gangs::Gangs;
-pub(crate) use self::gangs::{Gang, GangId, MemberState, Overdue, Regrouping, StandIn, Turnover};
+pub(crate) use self::gangs::{
+    EndedMember, Gang, GangId, GangPart, MemberState, Overdue, PartId, Regrouping, StandIn, Turnover,
+};
 use self::holds::Holds;
 pub(crate) use self::holds::{Firmness, Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
+use self::network::Network;
 pub(crate) use self::node_classes::{FlavorId, NodeClass, suits_node};
 pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
 pub(crate) use self::pods::{
@@ -84,6 +88,7 @@ pub(crate) struct State {
     /// The nodes that the node selector hides. New settings may bring them back.
     hidden: BTreeMap<Name, Arc<Node>>,
     avoidance: Avoidance,
+    network: Network,
     gangs: Gangs,
     holds: Holds,
     bookings: Bookings,
@@ -123,6 +128,7 @@ impl State {
             pods: Pods::default(),
             hidden: BTreeMap::new(),
             avoidance: Avoidance::default(),
+            network: Network::default(),
             gangs: Gangs::default(),
             holds: Holds::default(),
             bookings: Bookings::new(),

@@ -56,6 +56,7 @@ impl State {
         let change = self.snapshot.set_node_in(partition_id, Arc::clone(node))?;
         self.bookings.outdate();
         self.classify_node_named(&node.name);
+        self.network.set_node(self.snapshot.node_named(&node.name)?.id(), Some(node));
         Some(change)
     }
 
@@ -134,6 +135,7 @@ impl State {
     pub(crate) fn stop_using_node(&mut self, name: &Name) -> Option<Change> {
         let (pods, node) = (self.pods_on(name), self.snapshot.node_named(name)?);
         self.ledger.queues[node.partition()].node_classes.remove_node(node.id());
+        self.network.set_node(node.id(), None);
         let change = self.snapshot.remove_node(name)?;
         self.bookings.outdate();
         self.ledger.set_node(name, None);

@@ -6,19 +6,18 @@ use std::sync::Arc;
 
 use bayplan_framework::extender::Verbs;
 use bayplan_framework::internal::{ExtenderSet, SharedCharges, interested_extenders};
-use bayplan_framework::model::Shape;
+use bayplan_framework::model::{Shape, Uid};
 use bayplan_framework::snapshot::PartitionId;
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
 
 use super::State;
-use super::gangs::{GangId, MemberState};
+use super::gangs::{Gang, GangId, GangPart, MemberState, PartId};
 use super::holds::{HoldId, HoldPurpose};
 use super::ledger::{Account, Counting, LimitRequest};
 use super::pods::PodId;
 use super::queues::{Load, QueueId, Standing};
-use crate::api::Topology;
 
 /// The lowest priority of Kubernetes' two system classes.
 pub(crate) const SYSTEM_CRITICAL: i32 = 2_000_000_000;
@@ -31,11 +30,13 @@ pub(crate) struct Work {
     /// The largest first, and those of one shape together.
     pub(crate) members: SmallVec<[PodId; 1]>,
     pub(crate) gang: Option<GangId>,
-    /// Whether the members are what `gang` needs to start.
+    /// The part of `gang` that the members are to make whole.
+    pub(crate) part: PartId,
+    /// Whether the members are what that part needs to start.
     pub(crate) is_minimum: bool,
     /// How many of the members its gang could start without. They are here only to be planned for together.
     pub(crate) extras: usize,
-    /// Whether the rest of its gang runs already, and waits for it.
+    /// Whether the rest of that part runs already, and waits for it.
     pub(crate) is_urgent: bool,
     /// Whether an extender has to be asked about the nodes.
     pub(crate) asks_extenders: bool,
@@ -58,9 +59,9 @@ impl Work {
 }
 
 impl State {
-    /// The work that brings `gang` to its minimum. `None` if it is there already, or has too few members.
-    pub(crate) fn minimum_of(&self, gang: GangId, head: PodId) -> Option<Work> {
-        self.gang_work(head, self.minimum_members(gang, None).ok().filter(|members| !members.is_empty())?)
+    /// The work that makes a forming part whole. `None` if it is so already, or has too few members.
+    pub(crate) fn minimum_of(&self, forming: GangPart, head: PodId) -> Option<Work> {
+        self.gang_work(head, self.minimum_members(forming, None).ok().filter(|members| !members.is_empty())?)
     }
 
     /// One pod by itself. `None` if no queue takes it.
@@ -74,6 +75,7 @@ impl State {
             head: id,
             members: [id].into(),
             gang: self.gangs.of(&pending.submission),
+            part: PartId::ROOT,
             is_minimum: false,
             extras: 0,
             is_urgent: self.holds.has_room(pending),
@@ -107,8 +109,13 @@ impl State {
             let hold = pending.hold.map(|(id, _)| id).filter(|id| !work.holds.contains(id));
             work.holds.extend(hold);
         }
-        work.is_urgent =
-            work.gang.is_some_and(|gang| self.gangs[gang].members.count(None, MemberState::PLACED) > 0);
+        work.part = self
+            .gangs
+            .forming(&self.pods.pending[head].submission)
+            .map_or(PartId::ROOT, |forming| forming.part);
+        work.is_urgent = work
+            .gang
+            .is_some_and(|gang| self.gangs[gang].members.count(Some(work.part), MemberState::PLACED) > 0);
         work.asks_extenders &= members.contains(&head);
         (work.members, work.is_minimum) = (members.into(), true);
         Some(work)
@@ -181,8 +188,9 @@ impl State {
     /// `without`, if the gang has enough others.
     pub(crate) fn alternatives_to(&self, work: &Work, without: Option<&Shape>, most: usize) -> Vec<Work> {
         let Some(gang) = self.gang_with_spares(work) else { return Vec::new() };
-        let first = without.and_then(|shape| self.minimum_members(gang, Some(shape)).ok());
-        let mixes = first.into_iter().chain(self.other_minimums(gang, &work.members, most));
+        let forming = GangPart { gang, part: work.part };
+        let first = without.and_then(|shape| self.minimum_members(forming, Some(shape)).ok());
+        let mixes = first.into_iter().chain(self.other_minimums(forming, &work.members, most));
         let others = mixes.filter_map(|members| self.gang_work(work.head, members));
         others
             .map(|others| Work { holds: work.holds.clone(), passed: work.passed.clone(), ..others })
@@ -197,7 +205,10 @@ impl State {
         else {
             return Standing::default();
         };
-        let minimum = self.gangs.forming(&pending.submission).map(|gang| self.gangs[gang].size_of_minimum());
+        let minimum = self
+            .gangs
+            .forming(&pending.submission)
+            .map(|GangPart { gang, part }| self.gangs[gang].size_of_minimum(part));
         let (size, nothing) = (minimum.as_ref().unwrap_or(&account.size), Amount::new());
         let extra = if matches!(account.load(), Some(Load::Use(_))) { &nothing } else { size };
         self.ledger.queues.standing(queue, size, extra, self.usable_classes(id))
@@ -207,39 +218,58 @@ impl State {
     pub(crate) fn is_extra_member(&self, id: PodId) -> bool {
         let pending = &self.pods.pending[id];
         let gang = self.gangs.of(&pending.submission).map(|gang| &self.gangs[gang]);
-        gang.is_some_and(|gang| !gang.is_forming && gang.is_whole())
+        // The first part to start is the minimum of a gang that needs none.
+        let is_first = |gang: &Gang| {
+            gang.members.count(None, MemberState::PLACED) == 0
+                && self.gangs.forming(&pending.submission).is_some()
+        };
+        gang.is_some_and(|gang| !gang.is_forming() && gang.is_whole() && !is_first(gang))
             && pending.hold.is_none()
             && pending.stand_in.is_none()
     }
 
     /// The gang whose minimum the work is, if more of its members wait.
     pub(crate) fn gang_with_spares(&self, work: &Work) -> Option<GangId> {
-        let has_spares =
-            |gang: &GangId| self.gangs[*gang].members.count(None, MemberState::READY) > work.members.len();
+        let has_spares = |gang: &GangId| {
+            self.gangs[*gang].members.count(Some(work.part), MemberState::READY) > work.members.len()
+        };
         work.gang.filter(|gang| work.is_minimum && work.extras == 0 && has_spares(gang))
     }
 }
 
 impl State {
-    /// The topology constraints of the work's gang.
-    pub(crate) fn topology_of(&self, work: &Work) -> Option<&Topology> {
-        self.gangs[work.gang?].topology()
+    /// Whether the work's gang, or a part of it, has a topology.
+    pub(crate) fn keeps_to_domains(&self, work: &Work) -> bool {
+        work.gang.is_some_and(|gang| self.gangs[gang].keeps_to_domains())
     }
 
-    pub(crate) fn has_mixed_shapes(&self, work: &Work) -> bool {
+    /// Whether members that are sorted by shape have more than one.
+    pub(crate) fn has_mixed_shapes(&self, members: &[PodId]) -> bool {
         let shape = |id: &PodId| &self.pods.pending[*id].pod().shape;
-        work.members.first().map(shape) != work.members.last().map(shape)
+        members.first().map(shape) != members.last().map(shape)
     }
 
     /// Whether the work needs more than a node for one pod: it is a gang's minimum, or keeps to a domain.
     pub(crate) fn is_composite(&self, work: &Work) -> bool {
-        work.is_minimum || self.topology_of(work).is_some()
+        work.is_minimum || self.keeps_to_domains(work)
     }
 
-    /// The sentence that is added to a gang's message when only `placed` members have found a node.
-    pub(crate) fn shortage_of_gang(&self, work: &Work, placed: usize) -> Option<String> {
-        let (key, needed) = (&self.gangs[work.gang.filter(|_| work.is_minimum)?].key, work.members.len());
-        Some(format!(" Gang {key} needs {needed} more member(s) to start, and there is room for {placed}."))
+    /// What is added to a gang's message when only `placed` members have found a node, and `failed` has not.
+    pub(crate) fn shortage_of_gang(&self, work: &Work, placed: usize, failed: &Uid) -> Option<String> {
+        let (gang, needed) = (&self.gangs[work.gang.filter(|_| work.is_minimum)?], work.members.len());
+        let who = match gang.parts()[work.part].name() {
+            Some(name) => format!("The {name} of gang {}", gang.key),
+            None => format!("Gang {}", gang.key),
+        };
+        let mut lineage = gang.parts().lineage(gang.members.part_of(failed));
+        let bound = lineage.find_map(|part| {
+            let (name, level) = (gang.parts()[part].name()?, gang.topology(part)?.required.as_ref()?);
+            Some(format!(" Its {name} has to be within one {level}."))
+        });
+        Some(format!(
+            " {who} needs {needed} more member(s) to start, and there is room for {placed}.{}",
+            bound.unwrap_or_default()
+        ))
     }
 }
 

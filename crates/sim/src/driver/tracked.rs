@@ -79,6 +79,7 @@ impl Tracked {
                 self.pod().uid.clone(),
                 Arc::clone(membership),
                 self.pod().shape.scheduler_name.clone(),
+                self.pod().labels.clone(),
                 matches!(self.state, State::Succeeded),
             ),
             _ => Event::PodGone(self.pod().uid.clone()),

@@ -5,7 +5,7 @@ mod timeouts;
 
 use super::Applier;
 use crate::api::Action;
-use crate::state::{GangId, HoldPurpose, MemberState, Regrouping};
+use crate::state::{GangId, GangPart, HoldPurpose, MemberState, PodId, Regrouping};
 
 impl Applier<'_> {
     pub(crate) fn review_gangs(&mut self) {
@@ -25,32 +25,38 @@ impl Applier<'_> {
         if self.state.is_synced() {
             self.check_timeouts(id);
         }
-        match self.state.regroup_gang(id) {
-            Regrouping::None => {}
-            Regrouping::Retry => self.scheduling_queue.wake_gang(self.state, id),
-            Regrouping::Requeue => self.requeue_members(id),
+        let Regrouping { requeue, retry } = self.state.regroup_gang(id);
+        for part in requeue {
+            self.requeue_members(GangPart { gang: id, part });
         }
-        if self.state.gangs()[id].is_forming {
-            // Alone, a member with room of its own would start below the minimum.
-            for member in self.state.pending_members(id, &[MemberState::Held]) {
+        for part in retry {
+            self.scheduling_queue.wake_gang(self.state, GangPart { gang: id, part });
+        }
+        // Alone, a member with room of its own would start below the minimum.
+        for member in self.state.pending_members(id, &[MemberState::Held]) {
+            if self.is_forming(member) {
                 self.release_hold_of(member);
             }
         }
         if self.state.is_synced() {
-            self.outbox.actions.extend(self.state.take_new_status(id).map(Action::GangStatus));
+            self.outbox.actions.extend(self.state.take_new_statuses(id).into_iter().map(Action::GangStatus));
         }
         self.state.close_gang_if_empty(id);
     }
 
-    /// Moves the waiting members into the gang's class, or out of it.
-    fn requeue_members(&mut self, id: GangId) {
-        let mut members = self.state.pending_members(id, MemberState::READY);
+    fn is_forming(&self, member: PodId) -> bool {
+        self.state.gangs().forming(&self.state.pending()[member].submission).is_some()
+    }
+
+    /// Moves a part's waiting members into the class of those that go together, or out of it.
+    fn requeue_members(&mut self, part: GangPart) {
+        let mut members = self.state.pending_members_of(part, MemberState::READY);
         members.retain(|id| self.scheduling_queue.class_of(*id).is_some());
-        let is_forming = self.state.gangs()[id].is_forming;
+
         for id in &members {
             // An extra member keeps the room that victims are leaving for it.
             let hold = self.state.holds().of(&self.state.pending()[*id]);
-            if is_forming
+            if self.is_forming(*id)
                 || !hold.is_some_and(|hold| {
                     matches!(hold.purpose, HoldPurpose::Preemption(..)) && hold.spots().len() == 1
                 })

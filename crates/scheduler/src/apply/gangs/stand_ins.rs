@@ -65,34 +65,27 @@ impl Applier<'_> {
             .filter_map(|uid| self.state.submission_of(uid))
             .min_by_key(|member| member.pod.created);
         let Some((spec, first)) =
-            gang.spec.clone().filter(|spec| !spec.has_too_many_stand_ins()).zip(first.cloned())
+            gang.spec().filter(|_| gang.obstacle().is_none()).cloned().zip(first.cloned())
         else {
             return self.remove_stand_ins(id);
         };
         for (name, role) in spec.root.named_parts() {
             let Some(Template { shape, labels }) = &role.template else { continue };
-            let members = &self.state.gangs()[id].members;
+            let gang = &self.state.gangs()[id];
+            let Some(part) = gang.parts().nested([name.clone()]) else { continue };
             let wanted = (role.min_members as usize)
-                .saturating_sub(members.count(Some(name), REAL) + members.credit(Some(name)));
-            let made = members.count(Some(name), MemberState::STAND_INS);
+                .saturating_sub(gang.parts()[part].count(REAL) + gang.members.credit(part));
+            let made = gang.parts()[part].count(MemberState::STAND_INS);
             if made > wanted {
-                let is_of_role = |uid: &&Uid| {
-                    members.membership(uid).is_some_and(|membership| membership.role_name() == *name)
-                };
-                let surplus: Vec<_> = members
-                    .uids(MemberState::STAND_INS)
-                    .filter(is_of_role)
-                    .take(made - wanted)
-                    .cloned()
-                    .collect();
+                let surplus: Vec<_> =
+                    gang.parts()[part].uids(MemberState::STAND_INS).take(made - wanted).cloned().collect();
                 for uid in &surplus {
                     self.remove_pod(uid);
                 }
             }
-            let membership = first
-                .gang
-                .as_deref()
-                .map(|membership| Arc::new(Membership { role: Some(name.clone()), ..membership.clone() }));
+            let membership = first.gang.as_deref().map(|membership| {
+                Arc::new(Membership { role: Some(name.clone()), rank: None, ..membership.clone() })
+            });
             for _ in made..wanted {
                 let mut submission = Submission { gang: membership.clone(), ..first.clone() };
                 let pod = Arc::make_mut(&mut submission.pod);
@@ -103,7 +96,7 @@ impl Applier<'_> {
         self.state.update_members();
     }
 
-    /// Has each newcomer take the place of a stand-in of its role.
+    /// Has each newcomer take the place of a stand-in of its part, and of its rank if there is one.
     fn replace_stand_ins(&mut self, id: GangId, newcomers: &[Uid]) {
         for uid in newcomers {
             let members = &self.state.gangs()[id].members;
@@ -116,13 +109,23 @@ impl Applier<'_> {
                     .pending()
                     .id(stand_in)
                     .is_some_and(|id| self.state.pending()[id].stand_in == Some(StandIn::Template));
-                members.membership(stand_in).is_some_and(|other| {
-                    other.role_name() == membership.role_name()
-                        && (is_template || other.controller == membership.controller)
-                })
+                if is_template {
+                    members.declared_part_of(stand_in) == members.declared_part_of(uid)
+                } else {
+                    members.part_of(stand_in) == members.part_of(uid)
+                        && members
+                            .membership(stand_in)
+                            .is_some_and(|other| other.controller == membership.controller)
+                }
             };
+            let has_other_rank = |stand_in: &&Uid| {
+                members
+                    .membership(stand_in)
+                    .is_some_and(|other| other.rank.is_some() && other.rank != membership.rank)
+            };
+            let stand_ins = || members.uids(&[MemberState::Kept, MemberState::Vacant]).filter(is_for_it);
             let Some(stand_in) =
-                members.uids(&[MemberState::Kept, MemberState::Vacant]).find(is_for_it).cloned()
+                stand_ins().find(|uid| !has_other_rank(uid)).or_else(|| stand_ins().next()).cloned()
             else {
                 continue;
             };
@@ -140,12 +143,10 @@ impl Applier<'_> {
 
     /// Holds a lost member's room for a while, if the gang cannot do without it and nobody waits to take it.
     fn await_replacement(&mut self, id: GangId, member: Submission, node: &Name) {
-        let (gang, grace) =
-            (&self.state.gangs()[id], self.state.settings().gangs.replacement_grace.min(LONGEST_DELAY));
-        let is_needed = gang.members.count(None, MemberState::PLACED) > 0 && self.state.vacancies(id) > 0;
-        if is_needed
+        let grace = self.state.settings().gangs.replacement_grace.min(LONGEST_DELAY);
+        if self.state.has_vacancy_for(id, &member)
             && !grace.is_zero()
-            && !self.state.gangs().ended.get(&member.pod.uid).is_some_and(|end| end.2)
+            && !self.state.gangs().ended.get(&member.pod.uid).is_some_and(|end| end.has_succeeded)
         {
             let Some(stand_in) = self.make_stand_in(member, StandIn::Replacement) else { return };
             self.withdraw(stand_in);

@@ -10,7 +10,7 @@ use bayplan_framework::snapshot::{NodeId, NodeView};
 use super::Aim;
 use super::planner::Planner;
 use super::victim_sets::{Harm, Victim};
-use crate::api::{Consent, EvictionCause, Membership};
+use crate::api::{Consent, EvictionCause};
 use crate::decide::decision::Shield;
 use crate::decide::victims::{Eligibility, Evictor, VictimReason, may_evict};
 use crate::state::{Account, GangId, Load, MemberState, NodeClass, PodOnNode, QueueId};
@@ -134,13 +134,12 @@ impl Planner<'_> {
             .gangs()
             .of(submission)
             .filter(|_| matches!(reasons[0].or(reasons[1]), Some(VictimReason::Evicted(_))));
-        let role = submission.gang.as_deref().map(Membership::role_name).unwrap_or_default();
+        let part = gang.map(|gang| state.gangs()[gang].members.declared_part_of(uid)).unwrap_or_default();
         let class = match placed_pod.entry.account.as_ref().and_then(Account::load) {
             Some(Load::Use(class)) => Some(class),
             _ => None,
         };
-        self.findings.has_seen_spares |=
-            gang.is_some_and(|gang| state.gangs()[gang].can_spare(&[&role].into_iter()));
+        self.findings.has_seen_spares |= gang.is_some_and(|gang| !state.gangs()[gang].is_ended_by(part));
         Some(CandidateVictim {
             reasons,
             gang,
@@ -153,7 +152,7 @@ impl Planner<'_> {
                 placed: placed_pod.placed,
                 node: state.snapshot().node_named(placed_pod.node).map(NodeView::id),
                 application: placed_pod.entry.application(),
-                role,
+                part,
             },
         })
     }

@@ -77,7 +77,7 @@ impl Planner<'_> {
     ) -> Result<Grounds, Option<Shield>> {
         let state = &*self.txn;
         let is_divisible = set.gang.is_some_and(|gang| {
-            set.victims.iter().any(|victim| state.gangs()[gang].can_spare(&[&victim.role].into_iter()))
+            set.victims.iter().any(|victim| state.gangs()[gang].can_spare([victim.part]))
         });
         let case = |load, other, depth| Case { state, other, load, lack, taken, depth, is_divisible };
         let keeps = |other| {

@@ -95,7 +95,7 @@ impl Planner<'_> {
         let (mut sets, mut freed, mut counted) = (Vec::new(), Amount::new(), 0);
         let lack_after = |planner: &mut Self, sets: &[Rc<VictimSet>]| {
             // A whole gang may have replaced some of the sets before it.
-            if sets.last().is_some_and(|last| last.is_whole_gang) {
+            if sets.last().is_some_and(|last| last.is_whole_gang()) {
                 (freed, counted) = (Amount::new(), 0);
             }
             sets[counted..].iter().for_each(|set| freed += &freed_by(&planner.txn, set, counts));

@@ -3,13 +3,14 @@
 //! A plan is made in a transaction, member by member: `limits` frees what the work's limits lack, `search` finds each
 //! member the node where it does the least harm, and `clearing` chooses the victims on that node. For small work, `exact`
 //! then looks at every choice. `reprieve` spares the victims that have turned out needless, and `entitlements` says
-//! whom the shares let go. Nothing is evicted unless the whole plan has passed every filter and limit.
+//! whom the shares let go. Before all that, `parts` gives each part of a gang its domain. Nothing is evicted unless the whole plan has passed every filter and limit.
 
 mod candidates;
 mod clearing;
 mod entitlements;
 mod exact;
 mod limits;
+mod parts;
 mod planner;
 mod reprieve;
 mod search;
@@ -24,11 +25,12 @@ use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 use self::entitlements::Grounds;
 pub(super) use self::exact::MOST_MEMBERS;
 use self::exact::search_exactly;
+use self::parts::layouts_to_clear;
 use self::planner::Planner;
 pub(crate) use self::trim::plan_trim;
 use self::victim_sets::{Harm, VictimSet};
 use super::decision::{Findings, PlannedEviction};
-use super::domains::{domains_to_clear, large_domains, preferred_levels};
+use super::domains::{Layout, domains_to_clear, preferred_domains, preferred_levels};
 use super::members::{Misfit, search_members, search_orders};
 use super::victims::{AllowedCauses, ReclaimDepth, VictimReason};
 use crate::api::EvictionCause;
@@ -54,6 +56,12 @@ pub(crate) enum Aim {
     },
 }
 
+impl Aim {
+    fn plans_compared(self) -> usize {
+        if matches!(self, Self::Wait) { WAITING_PLANS_COMPARED } else { PLANS_COMPARED }
+    }
+}
+
 /// Where each member goes once some pods are gone.
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -67,8 +75,8 @@ struct NoPlan(Option<Shape>);
 /// The nodes that one plan keeps to, and all those that it could have been made for.
 #[derive(Clone, Copy)]
 struct Area<'a> {
-    domain: &'a Domain,
-    all_domains: &'a [Domain],
+    layout: &'a Layout,
+    all_layouts: &'a [Layout],
 }
 
 /// The least harmful plan, in one domain if the work requires one. It may be for other members of the gang than
@@ -110,8 +118,8 @@ fn plan_closely(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Finding
     if !plan.sets.iter().any(|set| matches!(set.reason, VictimReason::Evicted(_))) {
         return Ok(plan);
     }
-    let closer = preferred_levels(txn, work).into_iter().find_map(|keys| {
-        let domains = large_domains(txn, work, &keys, findings);
+    let closer = preferred_levels(txn, work).into_iter().find_map(|level| {
+        let domains = preferred_domains(txn, work, &level, &domains, findings);
         best_plan(txn, work, aim, &domains, findings).ok()
     });
     Ok(closer.unwrap_or(plan))
@@ -126,13 +134,13 @@ fn best_plan(
 ) -> Result<Plan, NoPlan> {
     let (mut misfit, limits) = (None, txn.room_limits(work));
     let choices = room_limits_to_clear(&limits);
-    let plans = domains.iter().filter_map(|domain| {
-        let area = Area { domain, all_domains: domains };
+    let layouts = layouts_to_clear(txn, work, aim, domains, findings);
+    let plans = layouts.iter().filter_map(|layout| {
+        let area = Area { layout, all_layouts: &layouts };
         let mut outcomes = choices.iter().map(|limits| plan_in(txn, work, aim, area, limits, findings));
         outcomes.find_map(|outcome| outcome.map_err(|NoPlan(shape)| misfit = shape.or(misfit.take())).ok())
     });
-    let compared = if matches!(aim, Aim::Wait) { WAITING_PLANS_COMPARED } else { PLANS_COMPARED };
-    plans.take(compared).min_by_key(Plan::harm).ok_or(NoPlan(misfit))
+    plans.take(aim.plans_compared()).min_by_key(Plan::harm).ok_or(NoPlan(misfit))
 }
 
 /// The sets of room limits to make room under, in turn: first with every full flavor left closed, and then with one of
@@ -158,10 +166,10 @@ fn plan_in(
     for limit in room_limits {
         planner.clear_room_limit(limit);
     }
-    let mut had_choices = planner.txn.has_mixed_shapes(work);
-    let greedy = search_orders(&mut planner, work, |planner, order| {
+    let mut had_choices = planner.txn.has_mixed_shapes(&work.members) || area.layout.has_parts();
+    let greedy = search_orders(&mut planner, &work.members, |planner, order| {
         let mut trial = planner.fork();
-        let outcome = trial.clear_limits(work).then(|| trial.clear_nodes(order, area.domain));
+        let outcome = trial.clear_limits(work).then(|| trial.clear_nodes(order, area.layout));
         let misfit = outcome.and_then(Result::err).map(|id| trial.txn.pending()[id].pod().shape.clone());
         had_choices |= trial.had_choices();
         match outcome {
@@ -282,6 +290,6 @@ fn eviction_message(state: &State, work: &Work, set: &VictimSet, cause: Eviction
         }
         _ => "which has a higher priority".to_owned(),
     };
-    let with_gang = if set.is_whole_gang { " with the rest of its gang" } else { "" };
+    let with_gang = set.unit().company();
     format!("Preempted{with_gang} by {preemptor}, {why}").into()
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::rc::Rc;
 
-use bayplan_framework::model::{Name, ObjectKey};
+use bayplan_framework::model::ObjectKey;
 use bayplan_framework::snapshot::{NodeId, PlacedId};
 
 use foldhash::HashMap;
@@ -12,7 +12,7 @@ use super::victim_sets::VictimSet;
 use super::{Aim, Plan};
 use crate::decide::decision::Findings;
 use crate::decide::victims::VictimReason;
-use crate::state::{Claimant, Freed, GangId, PodId, State, Txn, Work};
+use crate::state::{Claimant, Freed, GangId, PartId, PodId, State, Txn, Work};
 
 /// To look at so many possible victims costs about as much as one pod's decision.
 const PODS_PER_EFFORT: usize = 100;
@@ -41,8 +41,8 @@ pub(super) struct Planner<'a> {
     pub(super) verdicts: (bool, bool),
 }
 
-/// The victim set that a gang makes for one reason, or `None` if that does not apply to all its members.
-pub(super) type WholeGang = (VictimReason, Option<Rc<VictimSet>>);
+/// The victim set that a gang or a part of it makes for one reason, or `None` if that does not apply to all its members.
+pub(super) type WholeGang = ((PartId, VictimReason), Option<Rc<VictimSet>>);
 
 /// What the victim sets of a plan add up to.
 #[derive(Clone, Debug, Default)]
@@ -50,8 +50,8 @@ pub(super) struct VictimTotals {
     /// By queue, at every level: in all, and in each flavor.
     pub(super) loads: Freed,
     pub(super) budgets: HashMap<ObjectKey, i32>,
-    /// The roles of the spare members that are taken from each gang.
-    pub(super) spares: HashMap<GangId, Vec<Name>>,
+    /// The parts of the spare members that are taken from each gang.
+    pub(super) spares: HashMap<GangId, Vec<PartId>>,
 }
 
 impl VictimTotals {
@@ -70,12 +70,14 @@ impl VictimTotals {
         for (budget, count) in &set.budgets {
             *self.budgets.entry(budget.clone()).or_default() += if is_added { *count } else { -count };
         }
-        if let Some(gang) = set.gang.filter(|_| !set.is_whole_gang) {
-            let (spares, role) = (self.spares.entry(gang).or_default(), &set.victims[0].role);
-            if is_added {
-                spares.push(role.clone());
-            } else if let Some(position) = spares.iter().rposition(|spare| spare == role) {
-                spares.swap_remove(position);
+        if let Some(gang) = set.gang.filter(|_| !set.is_whole_gang()) {
+            let spares = self.spares.entry(gang).or_default();
+            for part in set.parts() {
+                if is_added {
+                    spares.push(part);
+                } else if let Some(position) = spares.iter().rposition(|spare| *spare == part) {
+                    spares.swap_remove(position);
+                }
             }
         }
     }

@@ -14,6 +14,7 @@ use super::planner::{PODS_PER_FILTER_RUN, Planner, VictimTotals};
 use super::victim_sets::{Lack, QueueLoad, VictimSet, most_harmful_first, value_mut};
 use super::{Aim, Area, Plan};
 use crate::decide::arrange::{arrange, lacking};
+use crate::decide::domains::Layout;
 use crate::decide::victims::VictimReason;
 use crate::state::{Domain, PodId, Txn, Work, depends_on_other_pods};
 
@@ -112,10 +113,11 @@ impl Planner<'_> {
         let is_far_reaching =
             work.members.iter().any(|id| has_far_reach(&self.txn.pending()[*id].pod().shape));
         let whole_gangs: Vec<_> =
-            self.sets.iter().filter(|set| set.is_whole_gang).map(|set| set.gang).collect();
+            self.sets.iter().filter(|set| set.is_whole_gang()).map(|set| set.gang).collect();
         let mut spots_by_node = self.spots_by_node();
         for set in most_harmful_first(&self.sets) {
-            let is_left_alone = !set.is_whole_gang && whole_gangs.contains(&set.gang);
+            let is_left_alone =
+                !set.is_whole_gang() && (whole_gangs.contains(&set.gang) || self.is_in_ended_part(&set));
             let others = self.sets.iter().filter(|other| !Rc::ptr_eq(other, &set));
             if set.reason == VictimReason::Leaving
                 || is_left_alone
@@ -134,7 +136,7 @@ impl Planner<'_> {
             neighbours.dedup();
             let everyone: Vec<_> =
                 (0..self.spots.len()).filter(|_| !is_local || self.spots.len() <= MOST_MEMBERS).collect();
-            let is_needless = (is_local && self.restore_beside(&set, &neighbours, area.domain))
+            let is_needless = (is_local && self.restore_beside(&set, &neighbours, area.layout))
                 || (matches!(self.aim, Aim::Evict(_)) && {
                     let movable = if everyone.is_empty() { &neighbours } else { &everyone };
                     let has_moved = self.restore_by_moving(&set, movable, area);
@@ -150,13 +152,23 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether a set is of a part that goes whole with other sets, and so cannot stay.
+    fn is_in_ended_part(&self, set: &Rc<VictimSet>) -> bool {
+        let Some(gang) = set.gang.filter(|gang| self.txn.gangs()[*gang].parts().has_optional_parts()) else {
+            return false;
+        };
+        let others = self.sets.iter().filter(|other| other.gang == set.gang && !Rc::ptr_eq(other, set));
+        let lost: Vec<_> = others.flat_map(|other| other.parts()).collect();
+        !lost.is_empty() && !self.txn.gangs()[gang].can_spare(lost)
+    }
+
     /// Puts a set back if these members still pass the filters where they are.
-    fn restore_beside(&mut self, set: &VictimSet, members: &[usize], domain: &Domain) -> bool {
+    fn restore_beside(&mut self, set: &VictimSet, members: &[usize], layout: &Layout) -> bool {
         let mut trial = self.txn.checkpoint();
         set.victims.iter().for_each(|victim| trial.restore(victim.placed));
         let all_fit = members.iter().all(|spot| {
             self.looked_at += PODS_PER_FILTER_RUN;
-            still_fits(&mut trial, self.spots[*spot], domain)
+            still_fits(&mut trial, self.spots[*spot], layout.of(self.spots[*spot].0))
         });
         all_fit.then(|| trial.keep()).is_some()
     }
@@ -172,15 +184,14 @@ impl Planner<'_> {
         }
         set.victims.iter().for_each(|victim| trial.restore(victim.placed));
         let ids: Vec<_> = members.iter().map(|spot| self.spots[*spot].0).collect();
-        let has_victim = |domain: &&Domain| {
+        let has_victim = |layout: &&Layout| {
             let mut nodes = self.sets.iter().flat_map(|set| &*set.victims).filter_map(|victim| victim.node);
-            *domain != area.domain
-                && nodes.any(|node| domain.as_ref().is_some_and(|domain| domain.contains(node)))
+            !std::ptr::eq(*layout, area.layout) && nodes.any(|node| layout.names(node))
         };
         let elsewhere =
-            area.all_domains.iter().filter(|_| members.len() == self.spots.len()).filter(has_victim);
-        let mut domains = [area.domain].into_iter().chain(elsewhere);
-        let Some(arranged) = domains.find_map(|domain| arrange(&mut trial, &ids, domain, self.findings))
+            area.all_layouts.iter().filter(|_| members.len() == self.spots.len()).filter(has_victim);
+        let mut layouts = [area.layout].into_iter().chain(elsewhere);
+        let Some(arranged) = layouts.find_map(|layout| arrange(&mut trial, &ids, layout, self.findings))
         else {
             return false;
         };

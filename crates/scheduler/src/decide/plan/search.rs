@@ -13,6 +13,7 @@ use super::Aim;
 use super::clearing::{Check, PlannedMember};
 use super::planner::Planner;
 use super::victim_sets::Harm;
+use crate::decide::domains::Layout;
 use crate::state::{Domain, PodId, depends_on_other_pods};
 
 /// A plan to evict compares so many nodes for each member, as kube-scheduler does.
@@ -23,9 +24,10 @@ const WAITING_BREADTH: usize = 256;
 /// And so many more for each member, so that the last of a large gang still has a choice.
 const WAITING_BREADTH_PER_MEMBER: usize = 4;
 
-/// The nodes on which room might be made for members of one shape.
+/// The nodes on which room might be made for members of one shape and one domain.
 struct CandidateNodes {
     shape: Shape,
+    domain: Domain,
     seen: NodeSet,
     unseen: Vec<NodeId>,
     /// By the least harm that each may cost, and the number of the member for which that is exact.
@@ -34,11 +36,12 @@ struct CandidateNodes {
 
 impl Planner<'_> {
     /// Places every member, taking what it must. Fails with one that has no node.
-    pub(super) fn clear_nodes(&mut self, members: &[PodId], domain: &Domain) -> Result<(), PodId> {
-        let mut candidates = None;
+    pub(super) fn clear_nodes(&mut self, members: &[PodId], layout: &Layout) -> Result<(), PodId> {
+        let (mut members, mut candidates) = (members.to_vec(), None);
+        layout.sort(&mut members);
         let mut put_off = Vec::new();
-        for id in members {
-            if !self.clear_node_for(*id, domain, &mut candidates) {
+        for id in &members {
+            if !self.clear_node_for(*id, layout.of(*id), &mut candidates) {
                 // It may be drawn to a member that comes later.
                 if !depends_on_other_pods(&self.txn.pending()[*id].pod().shape) {
                     return Err(*id);
@@ -49,7 +52,7 @@ impl Planner<'_> {
         let has_others = put_off.len() < members.len();
         put_off
             .into_iter()
-            .find(|id| !(has_others && self.clear_node_for(*id, domain, &mut None)))
+            .find(|id| !(has_others && self.clear_node_for(*id, layout.of(*id), &mut None)))
             .map_or(Ok(()), Err)
     }
 
@@ -66,9 +69,10 @@ impl Planner<'_> {
             Ok(node) => Some(node),
             Err(Failure::Error(_)) => None,
             Err(Failure::Rejected(rejection)) => {
-                candidates.take_if(|known| known.shape != pod.shape);
+                candidates.take_if(|known| known.shape != pod.shape || known.domain != *domain);
                 let candidates = candidates.get_or_insert_with(|| CandidateNodes {
                     shape: pod.shape.clone(),
+                    domain: domain.clone(),
                     seen: NodeSet::new(),
                     unseen: Vec::new(),
                     heap: BinaryHeap::new(),

@@ -12,17 +12,18 @@ use super::candidates::CandidateVictim;
 use super::entitlements::Grounds;
 use super::planner::Planner;
 use crate::api::{EndedGangs, EvictionCause};
-use crate::decide::decision::PlannedEviction;
+use crate::decide::decision::{EvictionUnit, PlannedEviction};
 use crate::decide::victims::{VictimReason, priority_heeds_budgets};
-use crate::state::{AppId, Claim, FlavorId, GangId, MemberState, NodeClass, QueueId, Txn};
+use crate::state::{AppId, Claim, FlavorId, GangId, GangPart, MemberState, NodeClass, PartId, QueueId, Txn};
 
-/// Pods that go together: one, or a whole gang.
+/// Pods that go together: one, a whole gang, or a part that its gang can spare.
 #[derive(Clone, Debug)]
 pub(super) struct VictimSet {
     pub(super) victims: Rc<[Victim]>,
     pub(super) reason: VictimReason,
     pub(super) gang: Option<GangId>,
-    pub(super) is_whole_gang: bool,
+    /// The part of that gang that goes whole with it.
+    pub(super) ended: Option<PartId>,
     /// What it takes from the shares of queues, and from disruption budgets.
     pub(super) loads: Vec<QueueLoad>,
     pub(super) budgets: Vec<(ObjectKey, i32)>,
@@ -39,7 +40,8 @@ pub(super) struct Victim {
     /// `None` if that is not in use.
     pub(super) node: Option<NodeId>,
     pub(super) application: Option<AppId>,
-    pub(super) role: Name,
+    /// The part of its gang that it is in.
+    pub(super) part: PartId,
 }
 
 /// What some victims take from one queue's share.
@@ -106,20 +108,35 @@ impl VictimSet {
 
     /// Whether a candidate goes with it.
     pub(super) fn includes(&self, candidate: &CandidateVictim) -> bool {
-        (self.is_whole_gang && self.gang == candidate.gang)
-            || self.victims[0].placed == candidate.victim.placed
+        if self.is_whole_gang() { self.gang == candidate.gang } else { self.has(&candidate.victim) }
+    }
+
+    pub(super) fn has(&self, victim: &Victim) -> bool {
+        self.victims.iter().any(|own| own.placed == victim.placed)
+    }
+
+    /// The part that each victim is in.
+    pub(super) fn parts(&self) -> impl Iterator<Item = PartId> {
+        self.victims.iter().map(|victim| victim.part)
+    }
+
+    pub(super) fn unit(&self) -> EvictionUnit {
+        match self.gang.zip(self.ended) {
+            Some((gang, PartId::ROOT)) => EvictionUnit::Gang(gang),
+            Some((gang, _)) => EvictionUnit::Part(gang),
+            None => EvictionUnit::Pod,
+        }
+    }
+
+    pub(super) fn is_whole_gang(&self) -> bool {
+        self.ended == Some(PartId::ROOT)
     }
 
     /// `None` if its pods go by themselves.
     pub(super) fn eviction(&self, message: impl FnOnce(EvictionCause) -> Name) -> Option<PlannedEviction> {
         let VictimReason::Evicted(cause) = self.reason else { return None };
         let victims = self.victims.iter().map(|victim| victim.pod.uid.clone()).collect();
-        Some(PlannedEviction {
-            victims,
-            whole_gang: self.gang.filter(|_| self.is_whole_gang),
-            cause,
-            message: message(cause),
-        })
+        Some(PlannedEviction { victims, unit: self.unit(), cause, message: message(cause) })
     }
 }
 
@@ -143,7 +160,7 @@ impl Planner<'_> {
             for may_end_gangs in [false, true] {
                 for (candidate, tried_with) in &mut untried {
                     let is_taken = || sets.iter().any(|set| set.includes(candidate));
-                    let ends_gang = self.gang_ended_by(candidate).is_some() && !candidate.is_alone_in_gang;
+                    let ends_gang = self.part_ended_by(candidate).is_some() && !candidate.is_alone_in_gang;
                     if (ends_gang && !may_end_gangs)
                         || *tried_with == Some(sets.len())
                         || !helps(candidate, &lack)
@@ -162,17 +179,21 @@ impl Planner<'_> {
         false
     }
 
-    /// Adds the victim set of a candidate, if it may go. A whole gang replaces those of its members that are there
-    /// already.
+    /// Adds the victim set of a candidate, if it may go. A whole gang or part replaces those of its members that are
+    /// there already.
     fn add_set(&mut self, sets: &mut Vec<Rc<VictimSet>>, candidate: &CandidateVictim, lack: &Lack) -> bool {
-        let whole_gang = self.gang_ended_by(candidate);
-        let spares: Vec<_> = whole_gang
-            .map_or_else(Vec::new, |_| sets.extract_if(.., |taken| taken.gang == whole_gang).collect());
+        let ended = self.part_ended_by(candidate);
+        let is_in = |ended: GangPart, taken: &VictimSet| {
+            taken.gang == Some(ended.gang)
+                && self.txn.gangs()[ended.gang].parts().is_within(taken.victims[0].part, ended.part)
+        };
+        let spares: Vec<_> =
+            ended.map_or_else(Vec::new, |ended| sets.extract_if(.., |taken| is_in(ended, taken)).collect());
         for spare in &spares {
             self.count(spare, false);
         }
         let allowed = candidate.reasons.into_iter().flatten().find_map(|reason| {
-            let set = self.set_for(candidate, whole_gang, reason)?;
+            let set = self.set_for(candidate, ended, reason)?;
             let judged = self.judge(&set, lack, &self.totals.loads, Some(&self.totals.loads));
             let grounds = judged.map_err(|shield| self.note_shield(shield)).ok()?;
             self.budgets_allow(&set).then(|| Rc::new(VictimSet { lack: lack.clone(), grounds, ..set }))
@@ -186,29 +207,34 @@ impl Planner<'_> {
         is_allowed
     }
 
-    /// The candidate's gang, unless that can spare it on top of the members that have been taken.
-    pub(super) fn gang_ended_by(&self, candidate: &CandidateVictim) -> Option<GangId> {
-        candidate.gang.filter(|gang| !self.can_spare(*gang, &candidate.victim.role))
+    /// The candidate's gang, or the part of it, that has to go with it on top of the members that have been taken.
+    pub(super) fn part_ended_by(&self, candidate: &CandidateVictim) -> Option<GangPart> {
+        let (gang, own) = (candidate.gang?, candidate.victim.part);
+        let taken = self.totals.spares.get(&gang).into_iter().flatten().copied();
+        let ended = self.txn.gangs()[gang].parts_ended_by(taken.chain([own]));
+        let part = ended.into_iter().find(|part| self.txn.gangs()[gang].parts().is_within(own, *part))?;
+        Some(GangPart { gang, part })
     }
 
-    pub(super) fn can_spare(&self, gang: GangId, role: &Name) -> bool {
-        let taken = self.totals.spares.get(&gang).into_iter().flatten();
-        self.txn.gangs()[gang].can_spare(&taken.chain([role]))
+    /// Whether a gang can spare a set on top of the members that have been taken.
+    pub(super) fn can_spare(&self, gang: GangId, set: &VictimSet) -> bool {
+        let taken = self.totals.spares.get(&gang).into_iter().flatten().copied();
+        self.txn.gangs()[gang].can_spare(taken.chain(set.parts()))
     }
 
-    /// The candidate alone, or its `whole_gang` if the settings let that go for `reason`.
+    /// The candidate alone, or with the part that is `ended` if the settings let that go for `reason`.
     pub(super) fn set_for(
         &mut self,
         candidate: &CandidateVictim,
-        whole_gang: Option<GangId>,
+        ended: Option<GangPart>,
         reason: VictimReason,
     ) -> Option<VictimSet> {
-        let set = match whole_gang {
-            Some(gang) if self.may_end(gang, reason) => VictimSet::clone(&*self.whole_gang(gang, reason)?),
-            Some(_) => return None,
-            None => self.set_of(std::slice::from_ref(candidate), reason, false),
+        let set = match ended {
+            Some(GangPart { gang, part: PartId::ROOT }) if !self.may_end(gang, reason) => return None,
+            Some(ended) => VictimSet::clone(&*self.whole_part(ended, reason)?),
+            None => self.set_of(std::slice::from_ref(candidate), reason, None),
         };
-        let is_spare = set.gang.is_some() && !set.is_whole_gang;
+        let is_spare = set.gang.is_some() && !set.is_whole_gang();
         let spares_above = if let Aim::Evict(allowed) = self.aim { allowed.spares_above } else { None };
         (is_spare
             || spares_above.is_none_or(|worst| set.harm.ended_gangs == 0 && set.harm.worst <= Some(worst)))
@@ -230,39 +256,48 @@ impl Planner<'_> {
         }
     }
 
-    fn whole_gang(&mut self, gang: GangId, reason: VictimReason) -> Option<Rc<VictimSet>> {
+    fn whole_part(
+        &mut self,
+        GangPart { gang, part }: GangPart,
+        reason: VictimReason,
+    ) -> Option<Rc<VictimSet>> {
         let mut known = self.whole_gangs.get(&gang).into_iter().flatten();
-        if let Some((_, known)) = known.find(|(known_reason, _)| *known_reason == reason) {
+        if let Some((_, known)) = known.find(|(key, _)| *key == (part, reason)) {
             return known.clone();
         }
         let is_taken = |uid: &&Uid| {
             let of_gang = self.sets.iter().filter(|set| set.gang == Some(gang));
             of_gang.flat_map(|set| &*set.victims).any(|victim| victim.pod.uid == **uid)
         };
-        let members = &self.txn.gangs()[gang].members;
-        let is_several = members.count(None, MemberState::WITH_ROOM) > 1;
+        let members = &self.txn.gangs()[gang].parts()[part];
+        let is_several = part == PartId::ROOT && members.count(MemberState::WITH_ROOM) > 1;
         let uids: Vec<_> =
             members.uids(MemberState::WITH_ROOM).filter(|uid| !is_taken(uid)).cloned().collect();
         let candidates: Option<Vec<_>> =
             uids.iter().map(|uid| self.gang_member_candidate(uid, reason)).collect();
         let set = candidates.filter(|all| !all.is_empty()).map(|all| {
-            let set = self.set_of(&all, reason, true);
+            let set = self.set_of(&all, reason, Some(part));
             Rc::new(VictimSet {
                 gang: Some(gang),
                 harm: Harm { ended_gangs: is_several.into(), ..set.harm },
                 ..set
             })
         });
-        self.whole_gangs.entry(gang).or_default().push((reason, set.clone()));
+        self.whole_gangs.entry(gang).or_default().push(((part, reason), set.clone()));
         set
     }
 
-    fn set_of(&self, candidates: &[CandidateVictim], reason: VictimReason, is_whole_gang: bool) -> VictimSet {
+    fn set_of(
+        &self,
+        candidates: &[CandidateVictim],
+        reason: VictimReason,
+        ended: Option<PartId>,
+    ) -> VictimSet {
         let (victims, gang) =
             (candidates.iter().map(|candidate| candidate.victim.clone()).collect(), candidates[0].gang);
         let (loads, budgets, harm, lack) = Default::default();
         let grounds = Grounds::Above(Claim::Unentitled);
-        let mut set = VictimSet { victims, reason, gang, is_whole_gang, loads, budgets, harm, lack, grounds };
+        let mut set = VictimSet { victims, reason, gang, ended, loads, budgets, harm, lack, grounds };
         for CandidateVictim { victim, load, harm, .. } in candidates {
             set.harm = set.harm.and(*harm);
             if !matches!(reason, VictimReason::Evicted(_)) {

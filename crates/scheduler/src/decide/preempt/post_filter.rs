@@ -12,7 +12,8 @@ use bayplan_framework::preemption::{Candidate, Remedy};
 
 use crate::api::{EvictionCause, Plans};
 use crate::decide::decision::{
-    Decision, ExtendedRejection, ExtenderQuestion, Findings, PlannedEviction, Preemption, WaitDecision,
+    Decision, EvictionUnit, ExtendedRejection, ExtenderQuestion, Findings, PlannedEviction, Preemption,
+    WaitDecision,
 };
 use crate::decide::victims::{
     Evictor, has_no_rules_on_victims, is_plainly_outranked, may_evict, priority_heeds_budgets,
@@ -137,7 +138,7 @@ fn may_post_filter_take(state: &State, work: &Work, pod: &Pod) -> (bool, Option<
 pub(crate) fn eviction_for(state: &State, work: &Work, candidate: &Candidate) -> PlannedEviction {
     PlannedEviction {
         victims: candidate.victims.iter().map(|victim| victim.uid.clone()).collect(),
-        whole_gang: None,
+        unit: EvictionUnit::Pod,
         cause: EvictionCause::Priority,
         message: format!(
             "Preempted by pod {}, which has a higher priority",

@@ -139,7 +139,7 @@ pub(super) fn rehearse_start(
     } else {
         format!("It would go to node {}.", listed(spots.iter().map(|(_, node)| node)))
     };
-    if spots.len() == 1 && txn.topology_of(work).is_none() {
+    if spots.len() == 1 && !txn.keeps_to_domains(work) {
         answer.ranking = txn.start_cycle(id).map(|cycle| best_nodes(txn, cycle)).unwrap_or_default();
     }
 
@@ -198,7 +198,7 @@ fn explain_fit_error(
             (WaitCause::Limit, message)
         }
         FitError::Nodes(failed, placed) => {
-            let shortage = txn.shortage_of_gang(work, placed).unwrap_or_default();
+            let shortage = txn.shortage_of_gang(work, placed, &failed.0.pod().uid).unwrap_or_default();
             let hint = hint_of_other_partition(txn, work, &failed.0, &failed.1).unwrap_or_default();
             let limits = room_limits_in_words(txn, work, &room_limits) + &txn.bookings_in_words(work);
             let message = [failed.1.message(), &shortage, &hint, &limits].concat();

@@ -89,7 +89,7 @@ fn is_hopeless(txn: &mut Txn<'_>, work: &Work, cycle: &Cycle) -> bool {
     let outcome = cycle.for_other_pod(Arc::clone(cycle.pod())).map(|mut fresh| txn.choose(&mut fresh));
     let has_no_hope =
         |failure| matches!(failure, Failure::Rejected(rejection) if rejection.resolvable().is_empty());
-    txn.topology_of(work).is_none() && outcome.is_ok_and(|chosen| chosen.is_err_and(has_no_hope))
+    !txn.keeps_to_domains(work) && outcome.is_ok_and(|chosen| chosen.is_err_and(has_no_hope))
 }
 
 fn nearest(state: &State, cycle: &Cycle, reports: &[FilterReport]) -> Vec<NodeId> {

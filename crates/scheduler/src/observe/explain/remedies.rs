@@ -1,5 +1,6 @@
 //! Looks for the smallest changes that let a pod start. Each idea is tried, and kept only if it works.
 
+use std::collections::BTreeSet;
 use std::mem::discriminant;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use super::ahead::{PodAhead, first_in_strict_queue, put_in_turn};
 use super::cause::work_for;
 use super::nodes::{Examination, examine_afresh};
 use super::trials::{play, unplaced_members, waivers_for, with_changes};
-use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion};
+use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion, listed};
 use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority};
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{MemberState, PodId, QueueId, QueueInfo, State, Txn, Work};
@@ -123,7 +124,7 @@ fn preconditions(
             .map(|_| SuggestedChange::RelaxOrder(queues[queue].path().clone())),
     );
     let gang = state.gangs().forming(&state.pending()[id].submission);
-    if let Some((minimum, present)) = gang.and_then(|gang| state.gangs()[gang].plain_minimum()) {
+    if let Some((minimum, present)) = gang.and_then(|forming| state.gangs()[forming.gang].plain_minimum()) {
         changes.extend(
             Some(present + unplaced.len()).filter(|all| *all < minimum).map(SuggestedChange::LowerMinimum),
         );
@@ -314,10 +315,12 @@ impl RemedySearch<'_> {
     fn loosen_gang(&mut self) {
         let Some(gang) = self.txn.gangs().of(&self.txn.pending()[self.id].submission) else { return };
         let gang = &self.txn.gangs()[gang];
-        let required = gang.topology().and_then(|topology| topology.required.clone());
-        let numbers = gang.plain_minimum().filter(|_| gang.is_forming);
-        if let Some(key) = required {
-            self.keep(&[SuggestedChange::DropTopology(key.to_string().into())]);
+        let members = gang.members.uids(&[MemberState::Waiting]);
+        let required: BTreeSet<_> =
+            members.flat_map(|uid| gang.required_levels(uid)).map(ToString::to_string).collect();
+        let numbers = gang.plain_minimum().filter(|_| gang.is_forming());
+        if !required.is_empty() {
+            self.keep(&[SuggestedChange::DropTopology(listed(required).into())]);
         }
         let Some((minimum, present)) = numbers else { return };
         let most = minimum.min(present + self.unplaced);

@@ -166,8 +166,8 @@ fn changed_work(state: &State, id: PodId, changes: &[SuggestedChange]) -> Option
         _ if !is_free(&id) => return None,
         (_, Ok(work)) if lowered.is_none() => work,
         (None, _) => state.single_pod_work(id)?,
-        (Some(gang), _) => {
-            let (minimum, present) = state.gangs()[gang].plain_minimum()?;
+        (Some(forming), _) => {
+            let (minimum, present) = state.gangs()[forming.gang].plain_minimum()?;
             let needed = lowered.unwrap_or(minimum).checked_sub(present).filter(|needed| *needed > 0)?;
             let mut members = unplaced_members(state, id);
             members.retain(is_free);
@@ -185,7 +185,7 @@ fn changed_work(state: &State, id: PodId, changes: &[SuggestedChange]) -> Option
 pub(super) fn unplaced_members(state: &State, id: PodId) -> Vec<PodId> {
     let gang = state.gangs().forming(&state.pending()[id].submission);
     let mut unplaced = gang.map_or_else(Vec::new, |gang| {
-        state.pending_members(gang, &[MemberState::Waiting, MemberState::Gated])
+        state.pending_members_of(gang, &[MemberState::Waiting, MemberState::Gated])
     });
     unplaced
         .sort_by_key(|member| (state.pending()[*member].pod().created, &state.pending()[*member].pod().name));

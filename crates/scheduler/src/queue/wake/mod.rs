@@ -8,6 +8,7 @@
 //! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
 //! | A reservation has ended | `reservation_waiters` | The next that may reserve |
 //! | A gang's members have changed | `wake_gang` | The gang |
+//! | A declared domain has changed | `wake_for_domains` | The members of gangs that have a topology |
 //! | An application has started, or an earlier one has left a strict queue | `blocked` | Those that a cap on applications, or their turn, blocked |
 //! | Time has passed | `next_timer` | The class whose timer is due |
 
@@ -31,7 +32,7 @@ use super::class::SubQueue;
 use super::keys::order_key;
 use super::order::OrderNode;
 use super::{SchedulingQueue, WakeBy};
-use crate::state::{GangId, PodId, State, Txn};
+use crate::state::{GangId, GangPart, MemberState, PodId, State, Txn};
 
 /// The changes that can make room.
 pub(crate) const ROOM_EVENTS: Events = Events::POD_REMOVED
@@ -120,8 +121,18 @@ impl SchedulingQueue {
         }
     }
 
-    /// Has a forming gang tried again, in the place that its first member now gives it.
-    pub(crate) fn wake_gang(&mut self, state: &State, id: GangId) {
+    /// Wakes the pods that a change of the declared domains could help.
+    pub(crate) fn wake_for_domains(&mut self, state: &State) {
+        let keeps_to_domains = |id: &GangId| state.gangs()[*id].keeps_to_domains();
+        for gang in state.gangs().ids().filter(keeps_to_domains) {
+            for id in state.pending_members(gang, MemberState::READY) {
+                self.wake_now(state, id);
+            }
+        }
+    }
+
+    /// Has a forming gang, or part of one, tried again, in the place that its first member now gives it.
+    pub(crate) fn wake_gang(&mut self, state: &State, id: GangPart) {
         let Some((class, head)) = self.gang_class(id) else { return };
         if let (_, Some(scope)) = order_key(state, head) {
             // The size of its minimum has a say in its queues' order.

@@ -57,7 +57,7 @@ impl State {
     pub(crate) fn admit_gangs(&mut self) {
         self.gangs.admission_check.begin(self.now, pause_after_checking(self.gangs.all.len()));
         let mut promised = HashMap::default();
-        for id in self.gangs.all.iter().map(|(id, _)| GangId(id)) {
+        for id in self.gangs.ids() {
             let members = &self.gangs[id].members;
             let is_done = members.count(None, MemberState::LIVE) == 0
                 && members.count(None, &[MemberState::Succeeded, MemberState::Failed]) > 0;
@@ -95,7 +95,7 @@ impl State {
             if admission == Admission::Admitted {
                 self.stop_awaiting_admission(id);
             }
-            (self.gangs[id].admission, self.gangs[id].has_new_members) = (admission, true);
+            (self.gangs[id].admission, self.gangs[id].has_new_terms) = (admission, true);
             self.gangs.to_review.insert(id);
         }
     }

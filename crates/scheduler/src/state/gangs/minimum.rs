@@ -8,9 +8,12 @@ use bayplan_framework::model::{Name, Shape};
 use bayplan_resources::{Amount, Share};
 
 use super::admission::Admission;
+use super::choice::{Candidates, Choice};
 use super::members::MemberState;
-use super::{Gang, GangId};
-use crate::api::{GangSpec, GangTimeout, Membership, WaitReason};
+use super::parts::PartId;
+use super::wholeness::Tally;
+use super::{Gang, GangId, GangPart};
+use crate::api::{GangKind, GangTimeout, Submission, WaitReason};
 use crate::state::State;
 use crate::state::pods::PodId;
 
@@ -18,38 +21,38 @@ use crate::state::pods::PodId;
 pub(crate) const NO_EXTENDERS: &str = "an extender filters the nodes for this pod, and cannot be asked about a gang or \
                                        its domain; narrow the extender's managedResources, or schedule the pods singly";
 
-/// So many mixes of members are looked at, of which some may lack a role.
+/// So many mixes of members are looked at, of which some may leave a part short.
 const MOST_MIXES: usize = 1024;
+
+/// With up to so many candidates, mixes of one shape are tried too, since their parts may keep to different domains.
+const FEW_CANDIDATES: usize = 16;
 
 impl Gang {
     /// Whether its members have to wait for one another.
     pub(crate) fn must_start_together(&self) -> bool {
-        self.has_templates() || self.minimums().any(|(role, minimum)| minimum > usize::from(role.is_none()))
+        self.has_templates() || self.parts()[PartId::ROOT].starts_together()
     }
 
     /// Whether its minimum is one pod or none. Volcano's controller gives even a job of one pod a minimum for its
-    /// role, so the roles' minimums count too.
+    /// role, so the parts' minimums count too.
     pub(crate) fn needs_one_pod_at_most(&self) -> bool {
-        let by_roles: usize =
-            self.minimums().filter(|(role, _)| role.is_some()).map(|(_, minimum)| minimum).sum();
-        by_roles <= 1 && self.minimums().all(|(_, minimum)| minimum <= 1)
+        self.spec().is_none_or(|spec| spec.root.least_members() <= 1) && !self.parts().has_optional_parts()
     }
 
     /// What keeps all its members waiting, however many they are.
     pub(super) fn gate_reason(&self) -> Option<(WaitReason, Name)> {
         let key = &self.key;
-        if let Some(obstacle) = self.declared.as_ref().and_then(|declared| declared.obstacle.clone()) {
-            return Some((WaitReason::Unsupported, obstacle));
-        }
-        if self.spec.as_ref().is_some_and(|spec| spec.has_too_many_stand_ins()) {
-            let most = GangSpec::MOST_STAND_INS;
-            let message =
-                format!("the templates of gang {key} stand for more than {most} members; make it smaller");
-            return Some((WaitReason::Unsupported, message.into()));
+        if let Some(obstacle) = self.obstacle() {
+            return Some((WaitReason::Unsupported, obstacle.clone()));
         }
         let message = match (&self.admission, &self.declared) {
             _ if self.spec.is_none() => format!(
-                "gang {key} has not been declared yet; create its PodGroup, or the pod that declares it"
+                "gang {key} has not been declared yet; create its {}",
+                if key.kind == GangKind::Composite {
+                    "CompositePodGroup"
+                } else {
+                    "PodGroup, or the pod that declares it"
+                }
             ),
             _ if self.run.timed_out == Some(GangTimeout::Hard) => format!("gang {key} has timed out"),
             (Admission::Waiting(Some(objection)), Some(_)) => return Some(objection.clone()),
@@ -61,20 +64,17 @@ impl Gang {
 
     /// Its minimum and how many members count toward that, if nothing but this one number keeps them waiting.
     pub(crate) fn plain_minimum(&self) -> Option<(usize, usize)> {
-        let spec = self
-            .spec
-            .as_ref()
-            .filter(|spec| spec.root.named_parts().next().is_none() && self.gate_reason().is_none())?;
-        Some((spec.root.min_members as usize, self.members.present(None)))
+        let root = &self.parts()[PartId::ROOT];
+        let is_plain = root.min_parts().is_none() && root.children().next().is_none();
+        (is_plain && self.gate_reason().is_none())
+            .then(|| (root.min_members(), self.members.present(PartId::ROOT)))
     }
 
-    /// The size of the members that would bring it to its minimum. If it has more that wait, and they differ, this goes
-    /// by their average.
-    pub(crate) fn size_of_minimum(&self) -> Amount {
-        let missing =
-            self.minimums().map(|(role, minimum)| minimum.saturating_sub(self.members.present(role)));
+    /// The size of the members that would make a part whole. If more wait, and they differ, this goes by their average.
+    pub(crate) fn size_of_minimum(&self, part: PartId) -> Amount {
+        let missing = self.parts().missing(part, &|part| self.members.present(part));
         let ready = self.members.count(None, MemberState::READY).max(1) as u128;
-        let needed = (missing.max().unwrap_or(0) as u128).clamp(1, ready);
+        let needed = (missing as u128).clamp(1, ready);
         self.members
             .ready_size
             .iter()
@@ -82,88 +82,59 @@ impl Gang {
             .collect()
     }
 
-    /// The minimum of each role that has one, and then of the whole.
-    pub(super) fn minimums(&self) -> impl Iterator<Item = (Option<&Name>, usize)> {
-        self.spec.iter().flat_map(|spec| {
-            let roles = spec.root.named_parts().map(|(name, role)| (Some(name), role.min_members as usize));
-            roles.chain([(None, spec.root.min_members as usize)])
-        })
+    /// How many members a part would have if all that are ready started.
+    fn with_ready(&self, part: PartId) -> usize {
+        self.members.present(part) + self.parts()[part].count(MemberState::READY)
     }
 }
 
 impl State {
-    /// How many more pods a gang needs than it has, waiting or not.
-    pub(crate) fn vacancies(&self, id: GangId) -> usize {
-        let (gang, members) = (&self.gangs[id], &self.gangs[id].members);
-        let missing = |(role, minimum): (_, usize)| {
-            minimum.saturating_sub(members.present(role) + members.count(role, MemberState::READY))
-        };
-        gang.minimums().map(missing).max().unwrap_or(0)
+    /// Whether a part that runs needs a replacement for a member that is lost, and no pod waits to be that.
+    pub(crate) fn has_vacancy_for(&self, id: GangId, lost: &Submission) -> bool {
+        let (gang, Some(membership)) = (&self.gangs[id], &lost.gang) else { return false };
+        let part = gang.members.part_for(membership, &self.gangs.role_of(membership), &lost.pod.labels);
+        gang.parts().lineage(part).any(|part| {
+            gang.parts()[part].count(MemberState::PLACED) > 0
+                && !gang.parts().is_whole(part, &|part| gang.with_ready(part))
+        })
     }
 
-    /// The waiting members that would bring a forming gang to its minimum, none of them of the shape `without`.
+    /// The waiting members that would make a forming part whole, none of them of the shape `without`.
     pub(crate) fn minimum_members(
         &self,
-        id: GangId,
+        forming: GangPart,
         without: Option<&Shape>,
     ) -> Result<Vec<PodId>, (WaitReason, Name)> {
-        let (gang, members) = (&self.gangs[id], &self.gangs[id].members);
+        let (gang, part) = (&self.gangs[forming.gang], forming.part);
         gang.gate_reason().map_or(Ok(()), Err)?;
-        let too_few = |role: Option<&Name>, minimum: usize, ready: usize| {
-            let (has, key) = (members.present(role) + ready, &gang.key);
-            let of_role = match role {
-                Some(role) if role.is_empty() => " with no role".to_owned(),
-                Some(role) => format!(" of the role {role}"),
-                None => String::new(),
-            };
-            let message =
-                format!("gang {key} has {has} of the {minimum} members{of_role} that it needs to start");
-            (WaitReason::WaitingForGang, message.into())
+        let too_few = |has: &dyn Fn(PartId) -> usize| {
+            let (lack, key) = (gang.parts().describe_lack(part, &has), &gang.key);
+            (WaitReason::WaitingForGang, format!("gang {key} has {lack} that it needs to start").into())
         };
         // Members mostly arrive one by one, so having too few must be found without looking at each.
-        let ready = |role| members.count(role, MemberState::READY);
-        if let Some((role, minimum)) =
-            gang.minimums().find(|(role, minimum)| members.present(*role) + ready(*role) < *minimum)
-        {
-            return Err(too_few(role, minimum, ready(role)));
+        if !gang.parts().is_whole(part, &|part| gang.with_ready(part)) {
+            return Err(too_few(&|part| gang.with_ready(part)));
         }
-        let mut candidates = self.pending_members(id, MemberState::READY);
-        candidates.retain(|id| {
-            self.pods.pending[*id].entry.account.is_some()
-                && Some(&self.pods.pending[*id].pod().shape) != without
-        });
-        if candidates.len() > 1
-            && gang.minimums().all(|(role, minimum)| members.present(role) + candidates.len() > minimum)
-        {
-            self.sort_by_preference(&mut candidates);
+        let mut waiting = self.ready_members(forming);
+        waiting.retain(|id| Some(&self.pods.pending[*id].pod().shape) != without);
+        if waiting.len() > gang.parts().missing(part, &|part| gang.members.present(part)).max(1) {
+            self.sort_by_preference(&mut waiting);
         }
-        let mut chosen = Vec::new();
-        for (role, minimum) in gang.minimums() {
-            let is_of_role = |id: &PodId| {
-                role.is_none()
-                    || self.pods.pending[*id]
-                        .submission
-                        .gang
-                        .as_ref()
-                        .is_some_and(|membership| Some(&membership.role_name()) == role)
-            };
-            let wanted =
-                minimum.saturating_sub(members.present(role) + if role.is_none() { chosen.len() } else { 0 });
-            let before = chosen.len();
-            chosen.extend(candidates.extract_if(.., |id| is_of_role(id)).take(wanted));
-            if chosen.len() - before < wanted {
-                return Err(too_few(role, minimum, chosen.len() - if role.is_none() { 0 } else { before }));
-            }
-        }
+        let parts = waiting.iter().map(|id| gang.members.declared_part_of(&self.pods.pending[*id].pod().uid));
+        let candidates = Candidates::new(gang.parts(), parts.collect());
+        let Some(positions) = Choice::make(&gang.members, &candidates, part) else {
+            return Err(too_few(&|part| gang.members.present(part) + candidates.within(part).len()));
+        };
+        let mut chosen: Vec<_> = positions.into_iter().map(|position| waiting[position]).collect();
         // Room is held only for a gang that has a pod on a node, so at least one real pod starts with the
         // stand-ins.
         let is_real = |id: &PodId| self.pods.pending[*id].stand_in.is_none();
         if gang.has_templates()
-            && members.count(None, MemberState::PLACED) == 0
+            && gang.members.count(None, MemberState::PLACED) == 0
             && !chosen.iter().any(is_real)
         {
             chosen.extend(
-                candidates.into_iter().filter(is_real).min_by_key(|id| self.pods.pending[*id].pod().created),
+                waiting.into_iter().filter(is_real).min_by_key(|id| self.pods.pending[*id].pod().created),
             );
         }
         if chosen.iter().any(|id| self.has_filter_extender(*id)) {
@@ -172,18 +143,20 @@ impl State {
         Ok(chosen)
     }
 
-    /// The other ways to make up a gang's minimum than `chosen`: one for each mix of shapes and roles, and at most
-    /// `most`. Those with more of the preferred members come first.
-    pub(crate) fn other_minimums(&self, id: GangId, chosen: &[PodId], most: usize) -> Vec<Vec<PodId>> {
-        let gang = &self.gangs[id];
-        let mut candidates = self.pending_members(id, MemberState::READY);
-        candidates
-            .retain(|id| self.pods.pending[*id].entry.account.is_some() && !self.has_filter_extender(*id));
+    /// The other ways to make a part whole than `chosen`: one for each mix of shapes and parts, and at most `most`.
+    /// Those with fewer members, and then with more of the preferred ones, come first.
+    pub(crate) fn other_minimums(&self, forming: GangPart, chosen: &[PodId], most: usize) -> Vec<Vec<PodId>> {
+        let (gang, tree) = (&self.gangs[forming.gang], self.gangs[forming.gang].parts());
+        let mut candidates = self.ready_members(forming);
+        candidates.retain(|id| !self.has_filter_extender(*id));
         let kind_of = |id: &PodId| {
-            let submission = &self.pods.pending[*id].submission;
-            (&submission.pod.shape, submission.gang.as_deref().map(Membership::role_name).unwrap_or_default())
+            let pod = self.pods.pending[*id].pod();
+            (&pod.shape, gang.members.declared_part_of(&pod.uid))
         };
-        if gang.has_templates() || candidates.iter().all(|id| kind_of(id).0 == kind_of(&chosen[0]).0) {
+        let do_parts_matter =
+            (tree.has_topologies() || tree.has_optional_parts()) && candidates.len() <= FEW_CANDIDATES;
+        let is_one_shape = candidates.iter().all(|id| kind_of(id).0 == kind_of(&chosen[0]).0);
+        if gang.has_templates() || (is_one_shape && !do_parts_matter) {
             return Vec::new();
         }
         self.sort_by_preference(&mut candidates);
@@ -196,26 +169,40 @@ impl State {
         let mut tried = vec![0; kinds.len()];
         chosen.iter().filter_map(|id| positions.get(&kind_of(id))).for_each(|position| tried[*position] += 1);
         let makes_minimum = |counts: &Vec<usize>| {
-            gang.minimums().all(|(role, minimum)| {
-                let of_role = kinds
-                    .iter()
-                    .zip(counts)
-                    .filter(|(kind, _)| role.is_none_or(|role| kind_of(&kind[0]).1 == *role));
-                gang.members.present(role) + of_role.map(|(_, count)| count).sum::<usize>() >= minimum
-            })
+            let mut added = Tally::default();
+            kinds.iter().zip(counts).for_each(|(kind, count)| added.add(tree, kind_of(&kind[0]).1, *count));
+            let mut begun = added.parts().filter(|part| tree.is_within(*part, forming.part));
+            begun.all(|part| tree.is_whole(part, &|part| gang.members.present(part) + added.of(part)))
         };
         let available: Vec<_> = kinds.iter().map(Vec::len).collect();
-        let others = mixes(&available, chosen.len())
-            .take(MOST_MIXES)
-            .filter(|counts| *counts != tried)
-            .filter(makes_minimum);
+        let sizes = if tree.has_optional_parts() {
+            tree.missing(forming.part, &|part| gang.members.present(part)).max(1)..=available.iter().sum()
+        } else {
+            chosen.len()..=chosen.len()
+        };
+        let mut found = vec![tried];
+        for counts in sizes.flat_map(|size| mixes(&available, size)).take(MOST_MIXES) {
+            // More members than an earlier mix fit only where that one would have.
+            let includes =
+                |earlier: &Vec<usize>| earlier.iter().zip(&counts).all(|(fewer, more)| fewer <= more);
+            if found.len() <= most && !found.iter().any(includes) && makes_minimum(&counts) {
+                found.push(counts);
+            }
+        }
         let members = |counts: Vec<usize>| {
             kinds.iter().zip(counts).flat_map(|(kind, count)| &kind[..count]).copied().collect()
         };
-        others.take(most).map(members).collect()
+        found.into_iter().skip(1).map(members).collect()
     }
 
-    /// Those that hold room come first, then the more important and the smaller.
+    /// The members of a part that the next attempt may place.
+    fn ready_members(&self, forming: GangPart) -> Vec<PodId> {
+        let mut ready = self.pending_members_of(forming, MemberState::READY);
+        ready.retain(|id| self.pods.pending[*id].entry.account.is_some());
+        ready
+    }
+
+    /// Those that hold room come first, then the more important, the smaller, and the lower ranks.
     pub(crate) fn sort_by_preference(&self, members: &mut [PodId]) {
         members.sort_by_cached_key(|id| {
             let (pending, pod) = (&self.pods.pending[*id], self.pods.pending[*id].pod());
@@ -223,6 +210,7 @@ impl State {
                 pending.hold.is_none(),
                 Reverse(pod.shape.priority),
                 self.dominant_share_of(*id),
+                pending.submission.gang.as_ref().and_then(|membership| membership.rank.clone()),
                 pod.created,
                 pod.name.clone(),
             )

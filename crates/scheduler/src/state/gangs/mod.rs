@@ -1,14 +1,19 @@
 //! Gangs: pods that start together or not at all.
 //!
-//! While a gang is below its minimum it is *forming*: its waiting members share one equivalence class in the
-//! scheduling queue, and are placed in one transaction. Once it is at its minimum, further members are scheduled
-//! singly. A *stand-in* is a pod that the loop makes up for a member that does not exist yet. It is placed like the
+//! A gang is a tree of parts, each with a minimum. While the gang is below its own it is *forming*: its waiting members
+//! share one equivalence class in the scheduling queue, and are placed in one transaction. After that, so are those of
+//! each part that is below its minimum. Further members are scheduled singly.
+//!
+//! A *stand-in* is a pod that the loop makes up for a member that does not exist yet. It is placed like the
 //! others, but is never bound: its room is held.
 
 mod admission;
+mod choice;
 mod controllers;
 mod members;
 mod minimum;
+mod nesting;
+mod parts;
 mod placeholders;
 mod priorities;
 mod review;
@@ -17,6 +22,7 @@ mod status;
 mod successes;
 mod timeouts;
 mod updates;
+mod wholeness;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,7 +31,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::model::{Name, Uid};
+use bayplan_framework::model::{Labels, Name, Uid};
 use foldhash::HashMap;
 use slab::Slab;
 
@@ -33,6 +39,8 @@ use self::admission::Admission;
 pub(crate) use self::members::MemberState;
 use self::members::Members;
 pub(crate) use self::minimum::NO_EXTENDERS;
+use self::nesting::{Nesting, part_name};
+pub(crate) use self::parts::{PartId, PartTree};
 use self::placeholders::Placeholders;
 use self::priorities::Priorities;
 pub(crate) use self::review::Regrouping;
@@ -41,12 +49,20 @@ pub(crate) use self::timeouts::Overdue;
 use super::pacing::PeriodicTask;
 use super::queues::Queues;
 use crate::api::{
-    DeclaredGang, GangKey, GangKind, GangSpec, GangStatus, GangTimeout, Membership, Submission, Topology,
+    DeclaredGang, GangKey, GangKind, GangSpec, GangStatus, GangTimeout, Level, Membership, Submission,
+    Topology,
 };
 
 /// An index into [`Gangs`]. It is reused once the gang is gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct GangId(usize);
+
+/// A gang, or a part of one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct GangPart {
+    pub(crate) gang: GangId,
+    pub(crate) part: PartId,
+}
 
 /// A gang that has members, or is declared.
 #[derive(Debug)]
@@ -56,25 +72,42 @@ pub(crate) struct Gang {
     pub(crate) declared: Option<Arc<DeclaredGang>>,
     pub(crate) members: Members,
     /// What it needs to start. `None` until an object or a member says.
-    pub(crate) spec: Option<Arc<GangSpec>>,
-    /// Whether its waiting members are scheduled together.
-    pub(crate) is_forming: bool,
+    spec: Option<Arc<GangSpec>>,
+    /// What its declaration and those of the gangs within it add up to.
+    declared_spec: Result<Option<Arc<GangSpec>>, Name>,
+    /// The limit that `spec` is past.
+    excess: Option<Name>,
+    /// The parts whose waiting members are scheduled together. None of them is within another.
+    forming: BTreeSet<PartId>,
     admission: Admission,
     /// The stand-in that holds the quota that the gang was admitted with and has not taken.
     pub(crate) quota_reservation: Option<Uid>,
     run: Run,
-    /// Whether its members or terms have changed since the last review, so that another attempt may succeed.
-    has_new_members: bool,
+    /// Whether its terms have changed since the last review, so that another attempt may succeed.
+    has_new_terms: bool,
+    /// The parts whose members have changed since then.
+    changed_parts: BTreeSet<PartId>,
+    /// Whether members may have moved to other parts since then.
+    is_rearranged: bool,
     /// The members that have begun to wait since the last review.
     newcomers: Vec<Uid>,
     /// The members that have vanished from a node since the last review, with the node.
     lost: Vec<(Submission, Name)>,
     /// Why it waits.
     message: Option<Name>,
-    /// The status that was published last.
-    published: Option<GangStatus>,
+    /// The status that was published last, for itself and for each gang within it.
+    published: BTreeMap<GangKey, GangStatus>,
     /// When its next time-out is due.
     timer: Option<SystemTime>,
+}
+
+/// A member that has finished, and still exists.
+#[derive(Debug)]
+pub(crate) struct EndedMember {
+    pub(crate) membership: Arc<Membership>,
+    pub(crate) scheduler_name: Name,
+    pub(crate) labels: Labels,
+    pub(crate) has_succeeded: bool,
 }
 
 /// The state of one run of a gang. It is reset when the gang's last pod ends.
@@ -102,34 +135,46 @@ impl Gang {
         self.declared.as_ref()?.queue.as_ref().or(named).or(default.map(|(name, _)| name)).cloned()
     }
 
-    pub(crate) fn topology(&self) -> Option<&Topology> {
-        let declared = self.declared.as_ref().map(|declared| &declared.spec.root.topology);
-        declared.filter(|topology| **topology != Topology::default()).or(self.members.topology())
+    pub(crate) fn spec(&self) -> Option<&Arc<GangSpec>> {
+        self.spec.as_ref()
+    }
+
+    pub(crate) fn parts(&self) -> &PartTree {
+        self.members.parts()
+    }
+
+    /// Whether all its waiting members are scheduled together.
+    pub(crate) fn is_forming(&self) -> bool {
+        self.forming.contains(&PartId::ROOT)
+    }
+
+    /// Why it cannot be honoured as it is written, and the way out.
+    pub(crate) fn obstacle(&self) -> Option<&Name> {
+        let own = self.declared.as_ref().and_then(|declared| declared.obstacle.as_ref());
+        own.or(self.declared_spec.as_ref().err()).or(self.excess.as_ref())
+    }
+
+    /// The domains that a part keeps to. The whole gang's may be its members' choice.
+    pub(crate) fn topology(&self, part: PartId) -> Option<&Topology> {
+        let declared = Some(self.parts()[part].topology()).filter(|topology| !topology.is_empty());
+        declared.or_else(|| self.members.topology().filter(|_| part == PartId::ROOT))
+    }
+
+    /// Whether it, or a part of it, has a topology.
+    pub(crate) fn keeps_to_domains(&self) -> bool {
+        self.parts().has_topologies() || self.topology(PartId::ROOT).is_some()
+    }
+
+    /// The levels in one domain of which a member has to stay, with the others of some part.
+    pub(crate) fn required_levels(&self, member: &Uid) -> impl Iterator<Item = &Level> {
+        self.parts()
+            .lineage(self.members.part_of(member))
+            .filter_map(|part| self.topology(part)?.required.as_ref())
     }
 
     /// Whether it starts before all its members exist.
     pub(crate) fn has_templates(&self) -> bool {
         self.spec.iter().flat_map(|spec| spec.root.named_parts()).any(|(_, role)| role.template.is_some())
-    }
-
-    /// Whether it has its minimum, counting the room that is held for members.
-    pub(crate) fn is_whole(&self) -> bool {
-        self.can_spare(&std::iter::empty())
-    }
-
-    /// Whether it stays at its minimum if it loses members of these roles. Those that have succeeded make up for
-    /// no such loss, since the members that run may need one another.
-    pub(crate) fn can_spare<'a>(&self, roles: &(impl Iterator<Item = &'a Name> + Clone)) -> bool {
-        let Some(spec) = self.spec.as_ref().filter(|_| self.run.timed_out != Some(GangTimeout::Soft)) else {
-            return true;
-        };
-        let has = |role: Option<&Name>| {
-            let lost = roles.clone().filter(|lost_role| role.is_none() || Some(*lost_role) == role).count();
-            let credit = if lost == 0 { self.members.credit(role) } else { 0 };
-            self.members.count(role, MemberState::WITH_ROOM).saturating_sub(lost) + credit
-        };
-        has(None) >= spec.root.min_members as usize
-            && spec.root.named_parts().all(|(name, role)| has(Some(name)) >= role.min_members as usize)
     }
 }
 
@@ -138,9 +183,10 @@ impl Gang {
 pub(crate) struct Gangs {
     all: Slab<Gang>,
     ids: HashMap<GangKey, GangId>,
+    nesting: Nesting,
     member_of: HashMap<Uid, GangId>,
-    /// The members that have finished, with their scheduler names and whether they succeeded.
-    pub(crate) ended: HashMap<Uid, (Arc<Membership>, Name, bool)>,
+    /// The members that have finished.
+    pub(crate) ended: HashMap<Uid, EndedMember>,
     /// The pods whose gang or state may have changed since the members were last updated.
     touched: Vec<Uid>,
     to_review: BTreeSet<GangId>,
@@ -157,14 +203,33 @@ pub(crate) struct Gangs {
 }
 
 impl Gangs {
-    /// The gang of a pod.
-    pub(crate) fn of(&self, submission: &Submission) -> Option<GangId> {
-        self.ids.get(&submission.gang.as_ref()?.gang).copied()
+    pub(crate) fn ids(&self) -> impl Iterator<Item = GangId> {
+        self.all.iter().map(|(id, _)| GangId(id))
     }
 
-    /// The pod's gang, if its waiting members go together.
-    pub(crate) fn forming(&self, submission: &Submission) -> Option<GangId> {
-        self.of(submission).filter(|gang| self[*gang].is_forming)
+    /// The gang of a pod.
+    pub(crate) fn of(&self, submission: &Submission) -> Option<GangId> {
+        self.ids.get(self.nesting.top(&submission.gang.as_ref()?.gang)).copied()
+    }
+
+    /// The pod's gang, or the part of it, whose waiting members go together.
+    pub(crate) fn forming(&self, submission: &Submission) -> Option<GangPart> {
+        let id = self.of(submission)?;
+        let gang = &self[id];
+        let part = match gang.forming.first()? {
+            &PartId::ROOT => PartId::ROOT,
+            _ => gang
+                .parts()
+                .lineage(gang.members.part_of(&submission.pod.uid))
+                .find(|part| gang.forming.contains(part))?,
+        };
+        Some(GangPart { gang: id, part })
+    }
+
+    /// The name of the part that a member asks to be in.
+    fn role_of(&self, membership: &Membership) -> Name {
+        let is_nested = *self.nesting.top(&membership.gang) != membership.gang;
+        if is_nested { part_name(&membership.gang) } else { membership.role.clone().unwrap_or_default() }
     }
 
     /// The submission, with the queue of its gang if that declares one.
@@ -191,7 +256,7 @@ impl Gangs {
     }
 
     /// Remembers a member that has finished or, with `None`, forgets it.
-    fn note_end(&mut self, pod: Uid, end: Option<(Arc<Membership>, Name, bool)>) {
+    fn note_end(&mut self, pod: Uid, end: Option<EndedMember>) {
         let is_change = end.is_some() | (!self.ended.is_empty() && self.ended.remove(&pod).is_some());
         self.ended.extend(end.map(|end| (pod.clone(), end)));
         self.touched.extend(is_change.then_some(pod));
@@ -220,7 +285,7 @@ impl Gangs {
     /// Has every gang reviewed, and its status published, again.
     pub(super) fn review_all(&mut self) {
         for (id, gang) in &mut self.all {
-            gang.published = None;
+            gang.published.clear();
             self.to_review.insert(GangId(id));
         }
     }
@@ -254,15 +319,19 @@ impl Gangs {
                 declared: None,
                 members: Members::new(key.kind),
                 spec: None,
-                is_forming: true,
+                declared_spec: self.nesting.assemble(key, None),
+                excess: None,
+                forming: [PartId::ROOT].into(),
                 admission: Admission::Waiting(None),
                 quota_reservation: None,
                 run: Run::default(),
-                has_new_members: false,
+                has_new_terms: false,
+                changed_parts: BTreeSet::new(),
+                is_rearranged: false,
                 newcomers: Vec::new(),
                 lost: Vec::new(),
                 message: None,
-                published: None,
+                published: BTreeMap::new(),
                 timer: None,
             }))
         })

@@ -2,26 +2,28 @@
 
 use super::admission::Admission;
 use super::members::MemberState;
-use super::{Gang, GangId};
-use crate::api::{GangPhase, GangStatus};
+use super::{Gang, GangId, PartId};
+use crate::api::{GangKey, GangPhase, GangStatus};
 use crate::state::State;
 
 impl Gang {
-    /// `None` unless it is declared, and its admission has been decided.
-    fn status(&self) -> Option<GangStatus> {
-        let minimum = self.declared.as_ref()?.spec.root.least_members().max(1);
+    /// The status of the gang itself, or of the gang `key` that is its `part`. `None` unless it is declared, and its
+    /// admission has been decided.
+    fn status(&self, key: GangKey, part: PartId) -> Option<GangStatus> {
+        self.declared.as_ref()?;
+        let minimum = self.parts().missing(part, &|_| 0).max(1);
         let [running, succeeded, failed] = [MemberState::Bound, MemberState::Succeeded, MemberState::Failed]
-            .map(|state| self.members.count(None, &[state]));
+            .map(|state| self.members.count(Some(part), &[state]));
         let has_begun = running + succeeded + failed >= minimum;
         let (phase, message) = match &self.admission {
-            _ if has_begun && self.members.count(None, MemberState::LIVE) == 0 => {
+            _ if has_begun && self.members.count(Some(part), MemberState::LIVE) == 0 => {
                 (GangPhase::Completed, None)
             }
             _ if has_begun && running > 0 => (GangPhase::Running, None),
             Admission::Admitted => (GangPhase::Admitted, self.message.clone()),
             Admission::Waiting(blocker) => (GangPhase::Pending, Some(blocker.as_ref()?.1.clone())),
         };
-        Some(GangStatus { gang: self.key.clone(), phase, running, succeeded, failed, message })
+        Some(GangStatus { gang: key, phase, running, succeeded, failed, message })
     }
 }
 
@@ -33,10 +35,23 @@ impl State {
         !gang.members.is_empty() || name.is_some_and(|name| self.profile_for(name).is_some())
     }
 
-    /// A gang's status, if that is yet to be published.
-    pub(crate) fn take_new_status(&mut self, id: GangId) -> Option<GangStatus> {
-        let status = self.gangs[id].status().filter(|_| self.is_ours(id))?;
-        let former = self.gangs[id].published.replace(status.clone());
-        (former.as_ref() != Some(&status)).then_some(status)
+    /// The statuses of a gang, and of the gangs within it, that are yet to be published.
+    pub(crate) fn take_new_statuses(&mut self, id: GangId) -> Vec<GangStatus> {
+        let gang = &self.gangs[id];
+        if gang.declared.is_none() || !self.is_ours(id) {
+            return Vec::new();
+        }
+        let status = |key: GangKey| {
+            let part = if key == gang.key {
+                Some(PartId::ROOT)
+            } else {
+                gang.parts().nested(self.gangs.nesting.path(&key))
+            };
+            Some((key.clone(), gang.status(key, part?)?))
+        };
+        let statuses = self.gangs.nesting.family(&gang.key).into_iter().filter_map(status).collect();
+        let former = std::mem::replace(&mut self.gangs[id].published, statuses);
+        let is_new = |status: &&GangStatus| former.get(&status.gang) != Some(status);
+        self.gangs[id].published.values().filter(is_new).cloned().collect()
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use bayplan_framework::model::Uid;
 
 use super::members::MemberState;
-use super::{Gang, GangId, Run};
+use super::{Gang, GangId, PartId, Run};
 use crate::api::{GangTimeout, LONGEST_DELAY};
 use crate::state::State;
 
@@ -37,11 +37,11 @@ impl Gang {
     /// Since when it has lacked a member whose binds fail.
     fn binds_fail_since(&mut self) -> Option<SystemTime> {
         let members = &self.members;
-        let is_met = |(role, minimum)| {
-            members.count(role, &[MemberState::Bound, MemberState::Kept]) + members.credit(role) >= minimum
-        };
-        let is_lacking =
-            self.must_start_together() && self.run.timed_out.is_none() && !self.minimums().all(is_met);
+        let has =
+            |part| members.count(Some(part), &[MemberState::Bound, MemberState::Kept]) + members.credit(part);
+        let is_lacking = self.must_start_together()
+            && self.run.timed_out.is_none()
+            && !self.parts().is_whole(PartId::ROOT, &has);
         let is_unbound = |uid: &Uid| {
             members.member(uid).is_some_and(|member| {
                 matches!(member.state, MemberState::Waiting | MemberState::Held | MemberState::Assumed)
@@ -109,6 +109,6 @@ impl State {
     }
 
     pub(crate) fn set_timed_out(&mut self, id: GangId, style: Option<GangTimeout>) {
-        (self.gangs[id].run.timed_out, self.gangs[id].has_new_members) = (style, true);
+        (self.gangs[id].run.timed_out, self.gangs[id].has_new_terms) = (style, true);
     }
 }

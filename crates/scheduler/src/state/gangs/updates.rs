@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use bayplan_framework::model::Uid;
+use smallvec::SmallVec;
 
-use super::GangId;
 use super::members::{Member, MemberState};
 use super::stand_ins::StandIn;
+use super::{EndedMember, GangId};
 use crate::state::State;
 use crate::state::ledger::Counting;
 use crate::state::pods::{Pending, Phase, Stage};
@@ -16,7 +17,8 @@ impl State {
     pub(crate) fn update_members(&mut self) {
         for uid in std::mem::take(&mut self.gangs.touched) {
             let member = self.member(&uid);
-            let new = member.as_ref().map(|member| self.gangs.open(&member.membership.gang));
+            let new = member.as_ref().map(|member| self.gangs.nesting.top(&member.membership.gang).clone());
+            let new = new.map(|key| self.gangs.open(&key));
             let old = match new {
                 Some(id) => self.gangs.member_of.insert(uid.clone(), id),
                 None => self.gangs.member_of.remove(&uid),
@@ -32,17 +34,23 @@ impl State {
 
     fn set_member(&mut self, id: GangId, uid: &Uid, member: Option<Member>) {
         let gang = &mut self.gangs[id];
-        let summarize = |member: &Member| (member.state, Arc::clone(&member.membership));
-        let new = member.as_ref().map(summarize);
-        let old = gang.members.set(uid, member).as_ref().map(summarize);
+        let summarize = |member: &Member, part| (member.state, Arc::clone(&member.membership), part);
+        let former_part = gang.members.part_of(uid);
+        let former_lineage: SmallVec<[_; 4]> = gang.parts().lineage(former_part).collect();
+        let old = gang.members.set(uid, member).map(|(member, part)| summarize(&member, part));
+        let part = gang.members.part_of(uid);
+        let new = gang.members.member(uid).map(|member| summarize(member, part));
         if old == new {
             return;
         }
-        let [old, new] = [old, new].map(|summary| summary.map(|(state, _)| state));
+        gang.is_rearranged |= old.is_some() && new.is_some() && part != former_part;
+        let [old, new] = [old, new].map(|summary| summary.map(|(state, ..)| state));
         if new == Some(MemberState::Waiting) && matches!(old, None | Some(MemberState::Gated)) {
             gang.newcomers.push(uid.clone());
         }
-        gang.has_new_members |= (old, new) != (Some(MemberState::Assumed), Some(MemberState::Bound));
+        if (old, new) != (Some(MemberState::Assumed), Some(MemberState::Bound)) {
+            gang.changed_parts.extend(gang.members.parts().lineage(part).chain(former_lineage));
+        }
         self.gangs.to_review.insert(id);
     }
 
@@ -57,14 +65,18 @@ impl State {
                 if submission.pod.is_terminating() { MemberState::Leaving } else { MemberState::Bound },
             )
         } else {
-            let (membership, scheduler_name, has_succeeded) = self.gangs.ended.get(uid)?;
+            let EndedMember { membership, scheduler_name, labels, has_succeeded } =
+                self.gangs.ended.get(uid)?;
             self.profile_for(scheduler_name)?;
             let state = if *has_succeeded { MemberState::Succeeded } else { MemberState::Failed };
-            return Some(Member { membership: Arc::clone(membership), state, size: None });
+            let (membership, role) = (Arc::clone(membership), self.gangs.role_of(membership));
+            return Some(Member { membership, state, size: None, role, labels: labels.clone() });
         };
         let size = (MemberState::WITH_ROOM.contains(&state) || MemberState::READY.contains(&state))
             .then(|| Arc::clone(submission.pod.shape.requests.charged()));
-        Some(Member { membership: Arc::clone(submission.gang.as_ref()?), state, size })
+        let membership = Arc::clone(submission.gang.as_ref()?);
+        let (role, labels) = (self.gangs.role_of(&membership), submission.pod.labels.clone());
+        Some(Member { membership, state, size, role, labels })
     }
 
     /// `None` for a quota reservation's stand-in, which is no member.

@@ -164,7 +164,7 @@ impl Holds {
     }
 
     /// The node that is held for a pod, and the copy on it.
-    pub(super) fn spot_of<'a>(&'a self, pending: &Pending) -> Option<(&'a Name, PlacedId)> {
+    pub(crate) fn spot_of<'a>(&'a self, pending: &Pending) -> Option<(&'a Name, PlacedId)> {
         let (id, index) = pending.hold?;
         self.get(id)?.spots[index].copy.as_ref().map(|(node, placed, _)| (node, *placed))
     }

@@ -177,8 +177,8 @@ impl State {
 
     fn needs_domain_and_extender(&self, id: PodId) -> bool {
         let pending = &self.pods.pending[id];
-        let topology = self.gangs.of(&pending.submission).and_then(|gang| self.gangs[gang].topology());
-        topology.is_some_and(|topology| topology.required.is_some())
+        let gang = self.gangs.of(&pending.submission).map(|gang| &self.gangs[gang]);
+        gang.is_some_and(|gang| gang.required_levels(&pending.pod().uid).next().is_some())
             && interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER) != ExtenderSet::NONE
     }
 }

@@ -210,7 +210,7 @@ impl State {
     /// The kinds of work that a pod belongs to, the narrowest first.
     fn kinds_of(&self, submission: &Submission, entry: &Entry) -> [Option<Fingerprint>; 6] {
         let Submission { pod, workload, user, .. } = submission;
-        let spec = self.gangs.of(submission).and_then(|gang| self.gangs[gang].spec.as_ref());
+        let spec = self.gangs.of(submission).and_then(|gang| self.gangs[gang].spec());
         let members = spec.map_or(1, |spec| spec.root.min_members);
         let size = fingerprint((pod.shape.requests.charged(), members));
         let queue = entry.application().map(|id| self.ledger.queues[self.ledger[id].queue].path());

@@ -2,8 +2,12 @@
 
 mod arrangements;
 mod declared;
+mod exhaustive;
 mod faults;
+mod nested;
+mod parts;
 mod properties;
+mod ranks;
 mod runs;
 mod starting;
 mod task_groups;

@@ -5,7 +5,7 @@ use bayplan_scheduler::Membership;
 use super::*;
 
 /// Each rack is given as its block, its name, and how many nodes it has.
-fn racks(racks: &[(&str, &str, usize)]) -> TestCluster {
+pub(super) fn racks(racks: &[(&str, &str, usize)]) -> TestCluster {
     let mut settings = plain();
     settings.gangs.topology_levels = vec!["block".into(), "rack".into()];
     let mut cluster = new_cluster(0, settings);
@@ -19,7 +19,7 @@ fn racks(racks: &[(&str, &str, usize)]) -> TestCluster {
     cluster
 }
 
-fn with_topology(min_members: u32, required: Option<&str>, preferred: Option<&str>) -> Membership {
+pub(super) fn with_topology(min_members: u32, required: Option<&str>, preferred: Option<&str>) -> Membership {
     let mut member = gang("a", min_members);
     member.topology.required = required.map(Into::into);
     member.topology.preferred = preferred.into_iter().map(Into::into).collect();

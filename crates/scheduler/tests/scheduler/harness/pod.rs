@@ -133,7 +133,7 @@ impl TestPod {
         self
     }
 
-    pub(super) fn named(self, name: &str) -> Self {
+    pub(crate) fn named(self, name: &str) -> Self {
         self.edit(|pod| (pod.uid, pod.name) = (name.into(), name.into()))
     }
 

@@ -67,7 +67,7 @@ impl ApiServer {
 
     pub(super) fn finished_event(&self, name: &str) -> Event {
         let ((membership, has_succeeded), scheduler_name) = (self.finished[name].clone(), Name::default());
-        Event::member_ended(name.into(), membership, scheduler_name, has_succeeded)
+        Event::member_ended(name.into(), membership, scheduler_name, <_>::default(), has_succeeded)
     }
 
     pub(super) fn budget_event(&self, app: &str) -> Event {

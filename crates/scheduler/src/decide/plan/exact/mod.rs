@@ -40,17 +40,17 @@ pub(super) fn search_exactly(
     to_beat: Option<Harm>,
 ) -> Option<Plan> {
     let snapshot = planner.txn.snapshot();
-    let nodes = area.domain.as_ref().map_or_else(
+    let nodes = area.layout.whole().as_ref().map_or_else(
         || snapshot.partition_size(work.partition_id),
         bayplan_framework::snapshot::NodeSet::len,
     );
     if to_beat.is_some() && nodes > MOST_NODES {
         return None;
     }
-    let runs = runs_of(&planner.txn, &work.members);
+    let runs = runs_of(&planner.txn, &work.members, area.layout);
     let mut lister = Lister::new(planner, work);
     let limits = lister.limits()?;
-    let (mut places, has_all_nodes) = lister.nodes(&runs, area.domain);
+    let (mut places, has_all_nodes) = lister.nodes(&runs, area.layout.whole());
     let (scarce, nodes) = (lister.into_scarce(), places.len());
     places.extend(limits);
     planner.findings.is_cut_short |= !has_all_nodes;
@@ -202,9 +202,11 @@ impl<'a> Search<'a, '_> {
             other.victims[0].placed == set.victims[0].placed
                 || (set.gang.is_some()
                     && other.gang == set.gang
-                    && (set.is_whole_gang || other.is_whole_gang))
+                    && (set.is_whole_gang()
+                        || other.is_whole_gang()
+                        || set.victims.iter().any(|victim| other.has(victim))))
         };
-        let is_spare = |gang| set.is_whole_gang || self.planner.can_spare(gang, &set.victims[0].role);
+        let is_spare = |gang| set.is_whole_gang() || self.planner.can_spare(gang, set);
         // Seconds of lost work alone are not worth a search.
         let rough = |harm: Harm| Harm { lost_work: 0, ..harm };
         self.to_beat.is_none_or(|best| rough(self.harm.and(set.harm)) < rough(best))
@@ -261,7 +263,7 @@ impl<'a> Search<'a, '_> {
     /// The places in which a victim that was chosen for `place` may free something.
     fn places_freed_by(&self, place: usize, option: &VictimOption) -> impl Iterator<Item = usize> + use<> {
         let nodes = self.taken.len();
-        let on_nodes = if option.set.is_whole_gang || place >= nodes { 0..nodes } else { place..place + 1 };
+        let on_nodes = if option.set.ended.is_some() || place >= nodes { 0..nodes } else { place..place + 1 };
         on_nodes.chain(nodes..self.places.len())
     }
 
@@ -337,7 +339,7 @@ impl<'a> Search<'a, '_> {
             trial.findings.spend(STEPS_PER_EFFORT);
             if !trial
                 .txn
-                .cycle_in(id, self.area.domain)
+                .cycle_in(id, self.area.layout.of(id))
                 .is_ok_and(|mut cycle| trial.txn.admits(&mut cycle, node))
             {
                 return;
@@ -374,7 +376,7 @@ fn room_from(nodes: &[Place], runs: &[Run]) -> Vec<Vec<usize>> {
     let mut room = vec![vec![0; runs.len()]; nodes.len() + 1];
     for (index, node) in nodes.iter().enumerate().rev() {
         let PlaceKind::Node { allocatable, at_least, is_open_to, .. } = &node.kind else { continue };
-        for (run, Run { shape, members }) in runs.iter().enumerate() {
+        for (run, Run { shape, members, .. }) in runs.iter().enumerate() {
             let fits = |count: &u64| {
                 is_open_to[run]
                     && lacking(&shape.requests.actual().times(*count), allocatable, at_least).is_zero()

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use bayplan_framework::model::{Name, ObjectKey};
+use bayplan_framework::model::ObjectKey;
 use bayplan_framework::snapshot::{NodeId, NodeView};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
@@ -14,7 +14,9 @@ use crate::decide::plan::limits::{breach_without, freed_by, is_under};
 use crate::decide::plan::planner::{PODS_PER_FILTER_RUN, Planner, VictimTotals};
 use crate::decide::plan::victim_sets::{Lack, QueueLoad, VictimSet, value_mut};
 use crate::decide::victims::VictimReason;
-use crate::state::{AppId, Domain, FlavorId, GangId, Work, depends_on_other_pods, suits_node};
+use crate::state::{
+    AppId, Domain, FlavorId, GangId, GangPart, PartId, Work, depends_on_other_pods, suits_node,
+};
 
 /// So many nodes are searched. Any others are left to the search that goes member by member.
 pub(super) const MOST_NODES: usize = 64;
@@ -58,7 +60,7 @@ pub(super) struct VictimOption {
 #[derive(PartialEq, Eq, Hash)]
 struct Kind {
     reason: VictimReason,
-    gang: Option<(GangId, Option<Name>)>,
+    gang: Option<(GangId, Vec<PartId>)>,
     size: Amount,
     loads: Vec<QueueLoad>,
     budgets: Vec<(ObjectKey, i32)>,
@@ -118,22 +120,17 @@ impl<'a, 'b> Lister<'a, 'b> {
             snapshot.nodes_in(domain.as_ref().unwrap_or(snapshot.partition_nodes(self.work.partition_id)));
         let suits = |node: &NodeView<'_>| runs.iter().any(|run| suits_node(&run.shape, node));
         let nodes: Vec<_> = nodes.filter(suits).map(NodeView::id).collect();
-        let mut places = nodes.into_iter().filter_map(|node| self.node(node, runs, domain));
+        let mut places = nodes.into_iter().filter_map(|node| self.node(node, runs));
         (places.by_ref().take(MOST_NODES).collect(), places.next().is_none())
     }
 
-    fn node(&mut self, id: NodeId, runs: &[Run], domain: &Domain) -> Option<Place> {
-        let (kind, sets) = self.look_at_node(id, runs, domain)?;
+    fn node(&mut self, id: NodeId, runs: &[Run]) -> Option<Place> {
+        let (kind, sets) = self.look_at_node(id, runs)?;
         let freed = sets.iter().map(|set| set.size_on(id)).collect();
         Some(Place { kind, options: self.options(sets, freed) })
     }
 
-    fn look_at_node(
-        &mut self,
-        id: NodeId,
-        runs: &[Run],
-        domain: &Domain,
-    ) -> Option<(PlaceKind, Vec<Rc<VictimSet>>)> {
+    fn look_at_node(&mut self, id: NodeId, runs: &[Run]) -> Option<(PlaceKind, Vec<Rc<VictimSet>>)> {
         let candidates = self.planner.candidates_on(id);
         let node = self.planner.txn.snapshot().node(id)?;
         self.scarce += &lacking(&self.size, &node.allocatable, node.requested());
@@ -150,10 +147,13 @@ impl<'a, 'b> Lister<'a, 'b> {
         leaving.for_each(|candidate| _ = trial.remove(candidate.victim.placed));
         let mut is_open = |run: &Run| {
             self.planner.looked_at += PODS_PER_FILTER_RUN;
+            if run.domain.as_ref().is_some_and(|domain| !domain.contains(id)) {
+                return false;
+            }
             if depends_on_other_pods(&run.shape) {
                 return trial.snapshot().node(id).is_some_and(|node| suits_node(&run.shape, &node));
             }
-            trial.cycle_in(run.members[0], domain).is_ok_and(|mut cycle| trial.admits(&mut cycle, id))
+            trial.cycle_in(run.members[0], &run.domain).is_ok_and(|mut cycle| trial.admits(&mut cycle, id))
         };
         let is_open_to: Vec<_> = runs.iter().map(|run| has_room(run) && is_open(run)).collect();
         is_open_to.contains(&true).then_some(())?;
@@ -161,20 +161,29 @@ impl<'a, 'b> Lister<'a, 'b> {
         Some((kind, sets))
     }
 
-    /// Each way to take each candidate, alone or with its gang, that the rules could allow.
+    /// Each way to take each candidate, alone or with a part or all of its gang, that the rules could allow.
     fn sets_of(&mut self, candidates: &[CandidateVictim]) -> Vec<Rc<VictimSet>> {
         let (mut sets, mut wholes) = (Vec::new(), Vec::<Rc<VictimSet>>::new());
+        let mut seen = Vec::new();
         for candidate in candidates {
-            let alone = self.planner.gang_ended_by(candidate).is_none().then_some(None);
-            let whole =
-                candidate.gang.filter(|gang| !wholes.iter().any(|set| set.gang == Some(*gang))).map(Some);
-            for whole_gang in alone.into_iter().chain(whole) {
+            let alone = self.planner.part_ended_by(candidate).is_none().then_some(None);
+            let parts = candidate.gang.into_iter().flat_map(|gang| {
+                let tree = self.planner.txn.gangs()[gang].parts();
+                let lineage = tree.lineage(candidate.victim.part);
+                lineage
+                    .filter(|part| *part == PartId::ROOT || tree.has_optional_parts())
+                    .map(move |part| GangPart { gang, part })
+            });
+            let parts: Vec<_> = parts.filter(|part| !seen.contains(part)).collect();
+            seen.extend(&parts);
+            for ended in alone.into_iter().chain(parts.into_iter().map(Some)) {
                 for reason in candidate.reasons.into_iter().flatten() {
-                    let Some(set) = self.planner.set_for(candidate, whole_gang, reason) else { continue };
-                    if self.planner.budgets_allow(&set)
+                    let Some(set) = self.planner.set_for(candidate, ended, reason) else { continue };
+                    if set.gang.is_none_or(|gang| set.is_whole_gang() || self.planner.can_spare(gang, &set))
+                        && self.planner.budgets_allow(&set)
                         && self.planner.may_come_to_go(&set, &self.planner.totals, &self.size, true)
                     {
-                        if set.is_whole_gang { &mut wholes } else { &mut sets }.push(Rc::new(set));
+                        if ended.is_some() { &mut wholes } else { &mut sets }.push(Rc::new(set));
                     }
                 }
             }
@@ -189,7 +198,7 @@ impl<'a, 'b> Lister<'a, 'b> {
         let option = |(set, frees): (Rc<VictimSet>, Amount)| {
             let kind = Kind {
                 reason: set.reason,
-                gang: set.gang.map(|gang| (gang, (!set.is_whole_gang).then(|| set.victims[0].role.clone()))),
+                gang: set.gang.map(|gang| (gang, set.parts().filter(|_| !set.is_whole_gang()).collect())),
                 size: Amount::clone(set.victims[0].pod.shape.requests.actual()),
                 loads: set.loads.clone(),
                 budgets: set.budgets.clone(),

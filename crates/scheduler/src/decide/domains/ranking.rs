@@ -1,0 +1,130 @@
+//! The order in which the domains for one group are tried.
+
+use bayplan_framework::snapshot::NodeSet;
+
+use super::groups::Group;
+use super::levels::{domains_at, split};
+use super::room::Room;
+use crate::api::Level;
+use crate::decide::decision::Findings;
+use crate::state::{Domain, State, Txn};
+
+/// So many domains of one level are tried before the next level is.
+const TRIES_PER_LEVEL: usize = 8;
+
+/// A domain to try, and the levels within it, from the narrowest.
+pub(super) type Attempt<'a> = (Domain, &'a [Level]);
+
+/// The domains of one level: the best of those that have room for all that is wanted, and then the roomiest.
+struct Ranked {
+    domains: Vec<NodeSet>,
+    /// How many have room for the members beyond the minimum too.
+    roomy: usize,
+    /// How many have room for the group.
+    fitting: usize,
+}
+
+/// From the narrowest of the `inner` levels to the required one. If no required domain has room, the roomiest is tried
+/// all the same, so that the plugins say what it lacks. `nodes` are those that are `within`.
+pub(super) fn domains_to_try<'a>(
+    txn: &mut Txn<'_>,
+    group: &Group,
+    (within, nodes): (&Domain, &NodeSet),
+    inner: &'a [Level],
+    findings: &mut Findings,
+) -> Vec<Attempt<'a>> {
+    let required = group.topology().required.as_ref();
+    let outer = required
+        .map_or_else(|| vec![nodes.clone()], |level| domains_at(txn, nodes, level, group.anchor(), findings));
+    if inner.is_empty() && outer.len() <= 1 {
+        return vec![(
+            required.map_or_else(|| within.clone(), |_| outer.into_iter().next().or(Some(NodeSet::new()))),
+            inner,
+        )];
+    }
+    let room = Room::for_member(txn, group.lead(), within);
+    let (mut attempts, mut cramped) = (Vec::new(), Vec::new());
+    for (depth, level) in inner.iter().enumerate() {
+        let domains =
+            outer.iter().flat_map(|outer| domains_at(txn, outer, level, group.anchor(), findings)).collect();
+        let Ranked { mut domains, roomy, fitting } =
+            rank(txn, group, &room, domains, &inner[..depth], findings);
+        let attempt = |nodes| (Some(nodes), &inner[..depth]);
+        cramped.extend(domains.drain(roomy..).take(fitting - roomy).take(1).map(attempt));
+        attempts.extend(thinned_out(domains).map(attempt));
+    }
+    if required.is_some() {
+        let Ranked { mut domains, fitting, .. } = rank(txn, group, &room, outer, inner, findings);
+        domains.resize_with(fitting.max(1), NodeSet::new);
+        attempts.extend(domains.into_iter().map(|nodes| (Some(nodes), inner)));
+    } else {
+        // A domain that holds the minimum alone is still better than none.
+        attempts.extend(cramped.into_iter().chain([(within.clone(), inner)]));
+    }
+    attempts
+}
+
+/// For members that are drawn to one another at some level, the first placed picks the domain for all. These are the
+/// domains that would have room for them.
+pub(super) fn domains_to_gather_in(
+    txn: &mut Txn<'_>,
+    group: &Group,
+    nodes: &NodeSet,
+    level: &Level,
+    findings: &mut Findings,
+) -> Vec<Domain> {
+    let (room, domains) =
+        (Room::for_member(txn, group.lead(), &None), domains_at(txn, nodes, level, group.anchor(), findings));
+    let Ranked { mut domains, fitting, .. } = rank(txn, group, &room, domains, &[], findings);
+    domains.truncate(fitting);
+    thinned_out(domains).map(Some).collect()
+}
+
+/// The best is the one in which the group takes the fewest of the narrowest domains, and then the tightest, which keeps
+/// large ones free for large gangs.
+fn rank(
+    state: &State,
+    group: &Group,
+    room: &Room,
+    domains: Vec<NodeSet>,
+    inner: &[Level],
+    findings: &mut Findings,
+) -> Ranked {
+    let (run, wanted) = (group.first_run(state), group.wanted(state));
+    let measure = |nodes: NodeSet| {
+        let copies = room.copies(state, run, &nodes, findings);
+        let span = inner.first().filter(|_| copies >= wanted).map_or(0, |narrowest| {
+            let within = split(state, &nodes, narrowest, findings);
+            let within = within.iter().map(|nodes| room.copies(state, run, nodes, findings));
+            fewest_for(within.collect(), run.len()).unwrap_or(usize::MAX)
+        });
+        // Of those that are too small, the one that comes closest tells most.
+        let closeness = (copies < run.len()).then(|| (room.slots(state, &nodes), room.is_near(&nodes)));
+        ((copies < wanted, span, copies.abs_diff(wanted), std::cmp::Reverse(closeness)), copies, nodes)
+    };
+    let mut measured: Vec<_> = domains.into_iter().map(measure).collect();
+    measured.sort_by_key(|(key, ..)| *key);
+    let with_room_for = |least| measured.iter().filter(|(_, copies, _)| *copies >= least).count();
+    let (roomy, fitting) = (with_room_for(wanted), with_room_for(run.len()));
+    Ranked { domains: measured.into_iter().map(|(.., nodes)| nodes).collect(), roomy, fitting }
+}
+
+/// How few of some domains, which have room for so many each, take `count`.
+pub(super) fn fewest_for(mut rooms: Vec<usize>, count: usize) -> Option<usize> {
+    rooms.sort_unstable_by(|a, b| b.cmp(a));
+    let mut sum = 0;
+    let last = rooms.iter().position(|room| {
+        sum += room;
+        sum >= count
+    });
+    last.map(|last| last + 1)
+}
+
+/// Keeps the first domains and the last. Room is measured without the smaller members, so all the tightest may be too
+/// tight.
+fn thinned_out(mut domains: Vec<NodeSet>) -> impl Iterator<Item = NodeSet> {
+    if domains.len() > TRIES_PER_LEVEL {
+        domains.drain(TRIES_PER_LEVEL - 1..domains.len() - 1);
+    }
+    domains.into_iter()
+}

@@ -1,0 +1,104 @@
+//! Counts how many like members, or like groups of them, a domain has room for.
+
+use std::sync::Arc;
+
+use bayplan_framework::engine::Failure;
+use bayplan_framework::snapshot::{Block, LANES, Mask, NodeSet, NodeView, Snapshot, exact_float};
+use bayplan_resources::Amount;
+
+use super::groups::Run;
+use super::levels::split;
+use crate::decide::decision::Findings;
+use crate::queue::copies;
+use crate::state::{Domain, PodId, State, Txn};
+
+/// The free room for pods like one member. It goes by resources alone, so the filters may allow fewer.
+pub(in crate::decide) struct Room {
+    size: Arc<Amount>,
+    nodes: NodeSet,
+    /// Whether `nodes` have passed the filters, and so take one pod whatever their resources.
+    is_filtered: bool,
+}
+
+impl Room {
+    pub(in crate::decide) fn for_member(txn: &mut Txn<'_>, id: PodId, within: &Domain) -> Self {
+        let shape = txn.pending()[id].pod().shape.clone();
+        let size = Arc::clone(shape.requests.actual());
+        let Ok(mut cycle) = txn.cycle_in(id, within) else {
+            return Self { size, nodes: NodeSet::new(), is_filtered: true };
+        };
+        let (nodes, is_filtered) = match txn.feasible_ids(&mut cycle) {
+            Ok(nodes) if shape.spread.is_empty() => (nodes, true),
+            Err(Failure::Rejected(rejection))
+                if shape.spread.is_empty() && shape.pod_affinity.required.is_empty() =>
+            {
+                (rejection.resolvable().clone(), false)
+            }
+            // Each member that is placed may open nodes to the next.
+            _ => (txn.snapshot().partition_nodes(cycle.partition()).clone(), false),
+        };
+        Self { size, nodes, is_filtered }
+    }
+
+    /// How many of the members fit on these nodes.
+    pub(in crate::decide) fn slots(&self, state: &State, nodes: &NodeSet) -> usize {
+        let least = f64::from(u8::from(self.is_filtered));
+        let open = nodes.blocks().map(|(block, mask)| (block, mask & self.nodes.mask(block)));
+        let open = open.filter(|(_, mask)| !mask.is_empty());
+        open.map(|(block, mask)| copies_in(state.snapshot(), block, mask, &self.size, least)).sum()
+    }
+
+    /// At most how many like those of `run` fit on these nodes. The run has to be led by the member that this is for.
+    pub(super) fn copies(
+        &self,
+        state: &State,
+        run: Run<'_>,
+        nodes: &NodeSet,
+        findings: &mut Findings,
+    ) -> usize {
+        let Run::Groups([group, ..]) = run else { return self.slots(state, nodes) };
+        let inner = group.first_run(state);
+        match &group.topology().required {
+            None => self.copies(state, inner, nodes, findings) / inner.len(),
+            Some(level) => {
+                let domains = split(state, nodes, level, findings);
+                domains.iter().map(|domain| self.copies(state, inner, domain, findings) / inner.len()).sum()
+            }
+        }
+    }
+
+    /// Whether the member could go to any of these nodes, now or once pods have ended.
+    pub(super) fn is_near(&self, nodes: &NodeSet) -> bool {
+        self.nodes.intersects(nodes)
+    }
+}
+
+/// How many pods of this size fit in what is free on a node.
+pub(in crate::decide) fn copies_on(node: NodeView<'_>, size: &Amount) -> usize {
+    let free = |name| node.allocatable.get(name).saturating_sub(node.requested().get(name));
+    // It has passed the filters, which may not look at every resource.
+    copies(size, free).max(1)
+}
+
+/// How many pods of this size fit on some nodes of a block, and at `least` on each. It reads the columns, which an
+/// attempt must have brought up to date.
+#[expect(
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "the floats are exact, and not negative"
+)]
+fn copies_in(snapshot: &Snapshot, block: Block, mask: Mask, size: &Amount, least: f64) -> usize {
+    let (mut copies, mut inexact, lanes) = ([f64::from(u32::MAX); LANES], Mask::NONE, mask.span());
+    for (name, units) in size.iter() {
+        let (nodes, units) =
+            (snapshot.column(name).block(block), exact_float(units).unwrap_or(f64::INFINITY));
+        inexact |= nodes.oversized & mask;
+        let free = nodes.allocatable[lanes.clone()].iter().zip(&nodes.requested[lanes.clone()]);
+        for (copies, (offered, used)) in copies[lanes.clone()].iter_mut().zip(free) {
+            *copies = copies.min((offered - used) / units);
+        }
+    }
+    let singly =
+        inexact.lanes().filter_map(|lane| snapshot.node(block.node(lane))).map(|node| copies_on(node, size));
+    (mask & !inexact).lanes().map(|lane| copies[lane].max(least) as u32 as usize).chain(singly).sum()
+}
