@@ -5,8 +5,9 @@ kind: ClusterRole
 metadata:
   name: bayplan-beside-volcano-scheduler
 rules:
-  # For Kubernetes' own and coscheduling's groups, where those are installed.
-  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  # For Kubernetes' own, coscheduling's and KAI's groups, where those are installed.
+  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.run.ai], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [list, watch]}
   # Volcano's groups need this only where their definition has a status subresource.
   - {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh], resources: [podgroups/status], verbs: [patch]}
   # To check visitors' tokens, where the page and the metrics are served off loopback. Nothing is stored.

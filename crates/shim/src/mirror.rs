@@ -26,6 +26,7 @@ enum Key {
     Namespace(Name),
     Queue(Name),
     Gang(GangKey),
+    Domain(Name),
     GangController(Name),
     PriorityClass(Name),
     Object(ObjectKind, ObjectKey),
@@ -43,6 +44,7 @@ impl Key {
             Event::Namespace(name, tenant) => (Self::Namespace(name.clone()), tenant.is_some()),
             Event::Queue(name, queue) => (Self::Queue(name.clone()), queue.is_some()),
             Event::Gang(key, gang) => (Self::Gang(key.clone()), gang.is_some()),
+            Event::Domain(name, domain) => (Self::Domain(name.clone()), domain.is_some()),
             Event::GangController(name, is_expected) => (Self::GangController(name.clone()), *is_expected),
             Event::PriorityClass(name, value) => (Self::PriorityClass(name.clone()), value.is_some()),
             Event::Object(update) => {
@@ -59,6 +61,7 @@ impl Key {
             Self::Namespace(name) => Event::Namespace(name, None),
             Self::Queue(name) => Event::Queue(name, None),
             Self::Gang(key) => Event::Gang(key, None),
+            Self::Domain(name) => Event::Domain(name, None),
             Self::GangController(name) => Event::GangController(name, false),
             Self::PriorityClass(name) => Event::PriorityClass(name, None),
             Self::Object(kind, key) => Event::Object(ObjectUpdate::remove(kind, key)),

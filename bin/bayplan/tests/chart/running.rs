@@ -80,6 +80,8 @@ fn furnish(cluster: &Cluster) {
     cluster.admin().define("scheduling.x-k8s.io/v1alpha1", "PodGroup", "Namespaced").unwrap();
     cluster.admin().define(VOLCANO, "PodGroup", "Namespaced").unwrap();
     cluster.admin().define(VOLCANO, "Queue", "Cluster").unwrap();
+    cluster.admin().define("topology.volcano.sh/v1alpha1", "HyperNode", "Cluster").unwrap();
+    cluster.admin().define("scheduling.run.ai/v2alpha2", "PodGroup", "Namespaced").unwrap();
     let api = cluster.admin();
     for name in ["first", "second"] {
         api.create(&ready_node(name, &json!({"cpu": "3", "pods": "110"}))).unwrap();
@@ -334,6 +336,8 @@ fn has_no_right_to_spare(cluster: &Cluster) {
         "list podgroups in scheduling.k8s.io",
         "watch podgroups in scheduling.k8s.io",
         "patch podgroups/status in scheduling.k8s.io",
+        "list compositepodgroups in scheduling.k8s.io",
+        "watch compositepodgroups in scheduling.k8s.io",
         // Where Kubernetes serves taint rules, or asks for this right too.
         "list devicetaintrules in resource.k8s.io",
         "watch devicetaintrules in resource.k8s.io",

@@ -34,6 +34,8 @@ known_keys! {
         BARE_QUEUE = (Label("queue"));
         /// Else that queue
         VOLCANO_QUEUE = (Annotation("scheduling.volcano.sh/queue-name"));
+        /// Else that queue
+        KAI_QUEUE = (Label("kai.scheduler/queue"));
         /// Its partition
         PARTITION = (Label("bayplan.io/partition"));
         /// The id of its application
@@ -81,6 +83,10 @@ known_keys! {
             Annotation("kueue.x-k8s.io/podset-preferred-topology"),
             Annotation("kai.scheduler/topology-preferred-placement"),
         ];
+        /// Else the highest tier of [`HyperNode`s](volcano.md#network-topology) that the gang may span
+        VOLCANO_HIGHEST_TIER = (Annotation("volcano.sh/network-topology-highest-tier"));
+        /// With `soft`, that tier is only preferred
+        VOLCANO_TOPOLOGY_MODE = (Annotation("volcano.sh/network-topology-mode"));
         /// Its `PodGroup` of Volcano's
         VOLCANO_GROUP = (Annotation("scheduling.k8s.io/group-name"));
         /// Its role in that
@@ -89,10 +95,9 @@ known_keys! {
             Label("volcano.sh/task-spec"),
         ];
         /// With no group, the minimum among the pods of its controller
-        MIN_SIBLINGS = [
-            Annotation("scheduling.volcano.sh/group-min-member"),
-            Annotation("kai.scheduler/batch-min-member"),
-        ];
+        VOLCANO_MIN_SIBLINGS = (Annotation("scheduling.volcano.sh/group-min-member"));
+        /// Else the same. It is also the minimum of a group of KAI's whose `PodGroup` does not exist
+        KAI_MIN_SIBLINGS = (Annotation("kai.scheduler/batch-min-member"));
         /// Its `PodGroup` of coscheduling's, or its gang of Koordinator's
         COSCHEDULING_GROUP = [
             Label("scheduling.x-k8s.io/pod-group"),
@@ -118,6 +123,10 @@ known_keys! {
         KUEUE_PARENT = (Annotation("kueue.x-k8s.io/pod-suspending-parent"));
         /// Kueue has admitted it and selected its nodes, so its slices, and the topology of its group, are left to Kueue
         KUEUE_WORKLOAD = (Annotation("kueue.x-k8s.io/workload"));
+        /// Its [`PodGroup` of KAI's](#kais-groups)
+        KAI_GROUP = (Annotation("pod-group-name"));
+        /// Its subgroup in that
+        KAI_SUBGROUP = (Label("kai.scheduler/subgroup-name"));
         /// Its application's task groups
         GROUPS = (Annotation("yunikorn.apache.org/task-groups"));
         /// Its own among them
@@ -129,6 +138,58 @@ known_keys! {
             Annotation("internal.yunikorn.apache.org/placeholder"),
             Annotation("yunikorn.apache.org/placeholder"),
         ];
+    }
+    "On a pod: its segments" {
+        /// Each run of so many consecutive [ranks](#on-a-pod-its-rank) is a segment
+        SEGMENT_SIZE = (Annotation("bayplan.io/segment-size"));
+        /// A node label's key. Each segment stays within one value of it
+        SEGMENT_TOPOLOGY = (Annotation("bayplan.io/segment-topology"));
+        /// Else segments within segments, as a JSON list of `{"topology": KEY, "size": N}`. Each size divides the one
+        /// before it
+        KUEUE_SLICE_LAYERS = (Annotation("kueue.x-k8s.io/podset-slice-required-topology-constraints"));
+        /// Else the key for each segment
+        KUEUE_SLICE_TOPOLOGY = (Annotation("kueue.x-k8s.io/podset-slice-required-topology"));
+        /// And their size
+        KUEUE_SLICE_SIZE = (Annotation("kueue.x-k8s.io/podset-slice-size"));
+        /// Else the key for each segment, unless KAI has put the pod in a subgroup
+        KAI_SEGMENT_REQUIRED = (Annotation("kai.scheduler/segment-topology-required-placement"));
+        /// The key that each segment prefers
+        KAI_SEGMENT_PREFERRED = (Annotation("kai.scheduler/segment-topology-preferred-placement"));
+        /// And their size
+        KAI_SEGMENT_SIZE = (Annotation("kai.scheduler/segment-size"));
+        /// The size of its LeaderWorkerSet group. If the workers alone fill KAI's segments, the leader joins the first
+        LWS_SIZE = (Annotation("leaderworkerset.sigs.k8s.io/size"));
+    }
+    "On a pod: its rank" {
+        /// The key of the label that has its rank
+        INDEX_LABEL = [
+            Annotation("kueue.x-k8s.io/pod-group-pod-index-label"),
+            Annotation("kai.scheduler/pod-index-label"),
+        ];
+        /// Else its rank in its group of a LeaderWorkerSet
+        LWS_INDEX = (Label("leaderworkerset.sigs.k8s.io/worker-index"));
+        /// Else in its group of Kueue's
+        KUEUE_INDEX = (Label("kueue.x-k8s.io/pod-group-pod-index"));
+        /// Else among the pods of its replica type in a job of Kubeflow's
+        KUBEFLOW_INDEX = (Label("training.kubeflow.org/replica-index"));
+        /// Else in its task of a job of Volcano's
+        VOLCANO_INDEX = [
+            Label("volcano.sh/task-index"),
+            Annotation("volcano.sh/task-index"),
+        ];
+        /// Else among the hosts of its replica in a Ray cluster
+        RAY_HOST_INDEX = (Label("ray.io/replica-host-index"));
+        /// Else in its worker group there
+        RAY_REPLICA_INDEX = (Label("ray.io/worker-group-replica-index"));
+        /// Else in its indexed Job. Each Job of a JobSet counts by itself, so no segment spans two
+        JOB_INDEX = [
+            Label("batch.kubernetes.io/job-completion-index"),
+            Annotation("batch.kubernetes.io/job-completion-index"),
+        ];
+        /// Else in its StatefulSet
+        STATEFUL_SET_INDEX = (Label("apps.kubernetes.io/pod-index"));
+        /// The index that is rank 0. Pods below it count by themselves
+        INDEX_OFFSET = (Annotation("kueue.x-k8s.io/pod-index-offset"));
     }
     "On a pod: how long it keeps its room" {
         /// The longest that it runs, as in `1h30m`; else `spec.activeDeadlineSeconds`. It may then backfill
@@ -167,24 +228,8 @@ known_keys! {
         ];
         /// Likewise, with `true`
         HAMI_NUMA_BIND = (Annotation("nvidia.com/numa-bind"));
-        /// A `PodGroup` of KAI's, on a pod that states no gang in another way
-        KAI_GROUP = [
-            Annotation("pod-group-name"),
-            Label("kai.scheduler/subgroup-name"),
-        ];
-        /// A domain for each segment of a gang
-        KAI_SEGMENTS = (Annotation("kai.scheduler/segment-topology-required-placement"));
         /// A node pool other than `default`
         KAI_NODE_POOL = (Label("kai.scheduler/node-pool"));
-        /// A domain for each slice of a gang, unless Kueue has admitted the pod
-        KUEUE_SLICES = [
-            Annotation("kueue.x-k8s.io/podset-slice-required-topology"),
-            Annotation("kueue.x-k8s.io/podset-slice-required-topology-constraints"),
-        ];
-        /// One `HyperNode`, with any value but `soft`
-        VOLCANO_TOPOLOGY_MODE = (Annotation("volcano.sh/network-topology-mode"));
-        /// The same, if no mode is given
-        VOLCANO_HIGHEST_TIER = (Annotation("volcano.sh/network-topology-highest-tier"));
         /// NUMA alignment, with `restricted` or `single-numa-node`
         VOLCANO_NUMA_POLICY = (Annotation("volcano.sh/numa-topology-policy"));
         /// NUMA alignment, with the policy `Restricted` or `SingleNUMANode`

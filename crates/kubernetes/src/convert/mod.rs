@@ -6,6 +6,7 @@ mod device_claims;
 mod devices;
 mod findings;
 mod gang;
+mod hyper_node;
 mod key;
 mod known_keys;
 mod lifetime;

@@ -30,7 +30,7 @@ const RESOURCES: &[&str] = &[
 
 const WITHOUT_A_GPU: &[Constraint] = &[Constraint {
     keys: GPU_FRACTION,
-    is_hard: |size, _| size.trim().parse::<f64>() != Ok(0.0),
+    is_hard: |size| size.trim().parse::<f64>() != Ok(0.0),
     asks_for: "part of a GPU",
     way_out: "remove it, and request a whole GPU, or part of one with a ResourceClaim",
 }];
@@ -41,13 +41,13 @@ const SELECT_OR_EXTEND: &str =
 const WITH_A_GPU: &[Constraint] = &[
     Constraint {
         keys: HAMI_GPU_CHOICE,
-        is_hard: |_, _| true,
+        is_hard: |_| true,
         asks_for: GPU_CHOICE,
         way_out: SELECT_OR_EXTEND,
     },
     Constraint {
         keys: &[HAMI_NUMA_BIND],
-        is_hard: |value, _| super::lifetime::flag(value) == Some(true),
+        is_hard: |value| super::lifetime::flag(value) == Some(true),
         asks_for: GPU_CHOICE,
         way_out: SELECT_OR_EXTEND,
     },

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::Conversion;
 use super::key::Key;
 use super::known_keys::{
-    APPLICATION, BARE_ID, BARE_QUEUE, BOOKINGS, CHARGED_PARTITION, CHARGED_QUEUE, PARTITION, QUEUE, SPARK_ID,
-    USER, VOLCANO_GROUP, VOLCANO_QUEUE, YUNIKORN_ID, YUNIKORN_QUEUE,
+    APPLICATION, BARE_ID, BARE_QUEUE, BOOKINGS, CHARGED_PARTITION, CHARGED_QUEUE, KAI_QUEUE, PARTITION,
+    QUEUE, SPARK_ID, USER, VOLCANO_GROUP, VOLCANO_QUEUE, YUNIKORN_ID, YUNIKORN_QUEUE,
 };
 use crate::wire::{self, Meta, Text, null_as_default};
 
@@ -81,7 +81,7 @@ impl Conversion<'_> {
 
     fn named_queue(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {
         let queue = QUEUE.of(meta).or_else(|| intended.read(YUNIKORN_QUEUE, BARE_QUEUE, meta));
-        queue.or_else(|| VOLCANO_QUEUE.of(meta)).map(|queue| self.name(queue))
+        queue.or_else(|| VOLCANO_QUEUE.of(meta)).or_else(|| KAI_QUEUE.of(meta)).map(|queue| self.name(queue))
     }
 
     pub(super) fn application(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {

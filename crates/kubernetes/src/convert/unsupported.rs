@@ -8,17 +8,16 @@ use super::Conversion;
 use super::gang::is_placeholder;
 use super::key::Key;
 use super::known_keys::{
-    KAI_NODE_POOL, KAI_SEGMENTS, KOORDINATOR_CPUS, KOORDINATOR_DEVICES, KOORDINATOR_GANG_GROUP,
-    KOORDINATOR_NUMA, KOORDINATOR_RESERVATION, KOORDINATOR_TOPOLOGY, KUEUE_SLICES, KUEUE_WORKLOAD,
-    VOLCANO_HIGHEST_TIER, VOLCANO_NUMA_POLICY, VOLCANO_TOPOLOGY_MODE,
+    KAI_NODE_POOL, KOORDINATOR_CPUS, KOORDINATOR_DEVICES, KOORDINATOR_GANG_GROUP, KOORDINATOR_NUMA,
+    KOORDINATOR_RESERVATION, KOORDINATOR_TOPOLOGY, VOLCANO_NUMA_POLICY,
 };
 use crate::wire::{Meta, Pod};
 
 /// Something that another scheduler would enforce.
 pub(super) struct Constraint {
     pub(super) keys: &'static [Key],
-    /// Whether a key's value, on an object with this metadata, is a condition and not a preference.
-    pub(super) is_hard: fn(&str, &Meta) -> bool,
+    /// Whether a key's value is a condition and not a preference.
+    pub(super) is_hard: fn(&str) -> bool,
     pub(super) asks_for: &'static str,
     pub(super) way_out: &'static str,
 }
@@ -26,51 +25,24 @@ pub(super) struct Constraint {
 const OTHER_SCHEDULER: &str = "remove it, or set spec.schedulerName to a scheduler that does";
 const OWN_TOPOLOGY: &str =
     "remove it, and give the pods the annotation bayplan.io/topology-required with a node label's key";
-const PART_DOMAINS: &str = "a domain for each of the parts of a gang";
-const HYPER_NODE: &str = "nodes of one HyperNode";
 const NUMA: &str = "a node on which the pod's resources align by NUMA node";
 
 const OF_PODS: &[Constraint] = &[
     Constraint {
-        keys: &[KAI_SEGMENTS],
-        is_hard: |_, _| true,
-        asks_for: PART_DOMAINS,
-        way_out: OTHER_SCHEDULER,
-    },
-    Constraint {
-        keys: KUEUE_SLICES,
-        is_hard: |_, meta| KUEUE_WORKLOAD.of(meta).is_none(),
-        asks_for: PART_DOMAINS,
-        way_out: "remove it, or submit the workload to a queue of Kueue's",
-    },
-    Constraint {
         keys: &[KAI_NODE_POOL],
-        is_hard: |pool, _| pool != "default",
+        is_hard: |pool| pool != "default",
         asks_for: "a node pool of KAI's",
         way_out: "replace it with a nodeSelector, or with the label bayplan.io/partition",
     },
-    // Volcano takes a mode that is missing or unknown for `hard`.
-    Constraint {
-        keys: &[VOLCANO_TOPOLOGY_MODE],
-        is_hard: |mode, _| !mode.eq_ignore_ascii_case("soft"),
-        asks_for: HYPER_NODE,
-        way_out: OWN_TOPOLOGY,
-    },
-    Constraint {
-        keys: &[VOLCANO_HIGHEST_TIER],
-        is_hard: |_, meta| VOLCANO_TOPOLOGY_MODE.of(meta).is_none(),
-        asks_for: HYPER_NODE,
-        way_out: OWN_TOPOLOGY,
-    },
     Constraint {
         keys: &[VOLCANO_NUMA_POLICY],
-        is_hard: |policy, _| matches!(policy, "restricted" | "single-numa-node"),
+        is_hard: |policy| matches!(policy, "restricted" | "single-numa-node"),
         asks_for: NUMA,
         way_out: OTHER_SCHEDULER,
     },
     Constraint {
         keys: &[KOORDINATOR_NUMA],
-        is_hard: |json, _| {
+        is_hard: |json| {
             demands(json, |spec| {
                 matches!(spec["numaTopologyPolicy"].as_str(), Some("Restricted" | "SingleNUMANode"))
             })
@@ -80,19 +52,19 @@ const OF_PODS: &[Constraint] = &[
     },
     Constraint {
         keys: &[KOORDINATOR_CPUS],
-        is_hard: |json, _| demands(json, |spec| is_set(&spec["requiredCPUBindPolicy"])),
+        is_hard: |json| demands(json, |spec| is_set(&spec["requiredCPUBindPolicy"])),
         asks_for: "CPUs that the scheduler picks",
         way_out: OTHER_SCHEDULER,
     },
     Constraint {
         keys: KOORDINATOR_DEVICES,
-        is_hard: |json, _| demands(json, restricts_devices),
+        is_hard: |json| demands(json, restricts_devices),
         asks_for: "devices that the scheduler picks",
         way_out: "remove it, and ask for the devices with a ResourceClaim",
     },
     Constraint {
         keys: &[KOORDINATOR_RESERVATION],
-        is_hard: |_, _| true,
+        is_hard: |_| true,
         asks_for: "room in a Reservation of Koordinator's",
         way_out: OTHER_SCHEDULER,
     },
@@ -102,13 +74,13 @@ const OF_PODS: &[Constraint] = &[
 pub(super) const OF_GANGS: &[Constraint] = &[
     Constraint {
         keys: &[KOORDINATOR_GANG_GROUP],
-        is_hard: |json, _| demands(json, |gangs| gangs.as_array().is_none_or(|gangs| gangs.len() > 1)),
+        is_hard: |json| demands(json, |gangs| gangs.as_array().is_none_or(|gangs| gangs.len() > 1)),
         asks_for: "several gangs that start together",
         way_out: "remove it, and make them one gang with the annotation bayplan.io/min-role-members",
     },
     Constraint {
         keys: &[KOORDINATOR_TOPOLOGY],
-        is_hard: |json, _| {
+        is_hard: |json| {
             let is_required = |rule: &Value| rule["strategy"] == "MustGather";
             demands(json, |spec| {
                 spec["gatherStrategy"].as_array().is_some_and(|rules| rules.iter().any(is_required))
@@ -141,7 +113,7 @@ impl Conversion<'_> {
     /// The first of `constraints` that an object states and no plugin reads, in a sentence with the way out.
     pub(super) fn unmet(&self, constraints: &[Constraint], meta: &Meta) -> Option<String> {
         constraints.iter().find_map(|Constraint { keys, is_hard, asks_for, way_out }| {
-            let is_stated = |key: &&Key| key.of(meta).is_some_and(|value| is_hard(value, meta));
+            let is_stated = |key: &&Key| key.of(meta).is_some_and(is_hard);
             let key = keys.iter().filter(is_stated).find(|key| !self.is_extracted(**key))?;
             Some(format!("{key} asks for {asks_for}, which Bayplan does not support; {way_out}"))
         })

@@ -1,9 +1,9 @@
-//! The three kinds of object that are called `PodGroup`.
+//! The objects that declare a gang.
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{Map, Meta, Quantities, Resource, Text, null_as_default};
+use super::{LabelSelector, Map, Meta, Quantities, Resource, Text, null_as_default};
 
 lenient_structs! {
     /// Volcano's `PodGroup`.
@@ -21,12 +21,55 @@ lenient_structs! {
         queue: Text,
         priority_class_name: Text,
         network_topology: Option<NetworkTopology>,
-        sub_group_policy: Vec<IgnoredAny>,
+        sub_group_policy: Vec<SubGroupPolicy>,
+    }
+
+    /// How some of a Volcano group's pods are divided into subgroups.
+    struct SubGroupPolicy {
+        name: Text,
+        sub_group_size: Option<i64>,
+        min_sub_groups: i64,
+        label_selector: Option<LabelSelector>,
+        match_label_keys: Vec<Text>,
+        network_topology: Option<NetworkTopology>,
     }
 
     /// A Volcano group's request for nodes of one `HyperNode`.
     struct NetworkTopology {
         mode: TopologyMode,
+        highest_tier_allowed: Option<i64>,
+        highest_tier_name: Text,
+    }
+
+    /// KAI's `PodGroup`.
+    struct KaiPodGroup {
+        metadata: Meta,
+        spec: KaiGroupSpec,
+    }
+
+    /// What a group of KAI's needs to start.
+    struct KaiGroupSpec {
+        min_member: Option<i64>,
+        min_sub_group: Option<i64>,
+        queue: Text,
+        priority_class_name: Text,
+        topology_constraint: KaiTopology,
+        sub_groups: Vec<KaiSubGroup>,
+    }
+
+    /// A part of a group of KAI's, or of the subgroup that is its parent.
+    struct KaiSubGroup {
+        name: Text,
+        parent: Text,
+        min_member: Option<i64>,
+        min_sub_group: Option<i64>,
+        topology_constraint: KaiTopology,
+    }
+
+    /// The keys of the node labels that a group or a subgroup of KAI's keeps to.
+    struct KaiTopology {
+        required_topology_level: Text,
+        preferred_topology_level: Text,
     }
 
     /// Coscheduling's `PodGroup`.
@@ -64,6 +107,30 @@ lenient_structs! {
     /// How many of a native group's pods start together.
     struct GangPolicy {
         min_count: i64,
+    }
+
+    /// Kubernetes' group of groups.
+    struct CompositePodGroup {
+        metadata: Meta,
+        spec: CompositeGroupSpec,
+    }
+
+    /// How a composite group is scheduled.
+    struct CompositeGroupSpec {
+        scheduling_policy: CompositePolicy,
+        scheduling_constraints: SchedulingConstraints,
+        parent_composite_pod_group_name: Text,
+    }
+
+    /// Whether the groups within a composite one start singly or together. It has one of the two.
+    struct CompositePolicy {
+        basic: Option<IgnoredAny>,
+        gang: Option<CompositeGangPolicy>,
+    }
+
+    /// How many of the groups within a composite one start together.
+    struct CompositeGangPolicy {
+        min_group_count: i64,
     }
 
     /// Where a native group may run.
@@ -151,4 +218,16 @@ pod_groups! {
     VolcanoPodGroup: "scheduling.volcano.sh", "v1beta1", [];
     CoschedulingPodGroup: "scheduling.x-k8s.io", "v1alpha1", [];
     NativePodGroup: "scheduling.k8s.io", "v1beta1", ["v1alpha3", "v1alpha2"];
+    KaiPodGroup: "scheduling.run.ai", "v2alpha2", [];
+}
+
+impl Resource for CompositePodGroup {
+    const GROUP: &str = "scheduling.k8s.io";
+    const VERSION: &str = "v1alpha3";
+    const KIND: &str = "CompositePodGroup";
+    const PLURAL: &str = "compositepodgroups";
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
 }

@@ -82,6 +82,7 @@ macro_rules! open_enums {
 mod affinity;
 mod devices;
 mod groups;
+mod hyper_node;
 mod meta;
 mod objects;
 mod pod;
@@ -107,9 +108,14 @@ pub use devices::{
 pub use devices::{DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice};
 #[doc(hidden)]
 pub use groups::{
-    CoschedulingGroupSpec, CoschedulingPodGroup, GangPolicy, GroupCondition, GroupPhase, GroupStatus,
-    NativeGroupSpec, NativePodGroup, NetworkTopology, SchedulingConstraints, SchedulingPolicy,
-    TopologyConstraint, TopologyMode, VolcanoGroupSpec, VolcanoPodGroup,
+    CompositeGangPolicy, CompositeGroupSpec, CompositePodGroup, CompositePolicy, CoschedulingGroupSpec,
+    CoschedulingPodGroup, GangPolicy, GroupCondition, GroupPhase, GroupStatus, KaiGroupSpec, KaiPodGroup,
+    KaiSubGroup, KaiTopology, NativeGroupSpec, NativePodGroup, NetworkTopology, SchedulingConstraints,
+    SchedulingPolicy, SubGroupPolicy, TopologyConstraint, TopologyMode, VolcanoGroupSpec, VolcanoPodGroup,
+};
+#[doc(hidden)]
+pub use hyper_node::{
+    ExactMatch, HyperNode, HyperNodeMember, HyperNodeSpec, MemberSelector, MemberType, RegexMatch,
 };
 pub use meta::Meta;
 #[doc(hidden)]

@@ -53,7 +53,7 @@ fn summary(given: &Value) -> (GangKind, String, Option<u32>) {
 
 #[test]
 fn each_way_to_declare_a_gang_is_read() {
-    use GangKind::{Controller, Coscheduling, Kueue, Labels, Native, Volcano};
+    use GangKind::{Controller, Coscheduling, Kai, Kueue, Labels, Native, Volcano};
     let mut native = marked(json!({}), json!({}));
     native["spec"] = json!({"schedulingGroup": {"podGroupName": "g"}});
     let volcano = "scheduling.k8s.io/group-name";
@@ -64,7 +64,9 @@ fn each_way_to_declare_a_gang_is_read() {
     for (given, kind, name, minimum) in [
         (marked(json!({KUEUE_GROUP: "g"}), json!({KUEUE_COUNT: "3"})), Kueue, "team/g", Some(3)),
         (bare(json!({KUEUE_GROUP: "g", KUEUE_COUNT: "3"})), Kueue, "team/g", Some(3)),
-        (marked(json!({}), json!({KAI_MIN: "3", "pod-group-name": "g"})), Controller, "team/job[j]", Some(3)),
+        (marked(json!({}), json!({KAI_MIN: "3", "pod-group-name": "g"})), Kai, "team/g", Some(3)),
+        (marked(json!({}), json!({"pod-group-name": "g"})), Kai, "team/g", None),
+        (marked(json!({}), json!({KAI_MIN: "3"})), Controller, "team/job[j]", Some(3)),
         (bare(json!({MIN: "1", "pod-group-name": "g"})), Controller, "team/p[u]", Some(1)),
         (bare(koordinator), Coscheduling, "team/g", Some(3)),
         (marked(json!({GANG: "g"}), json!({MIN: "4"})), Labels, "team/g", Some(4)),
@@ -149,7 +151,7 @@ fn a_malformed_declaration_keeps_the_pod_waiting_and_says_how_to_mend_it() {
         (bare(json!({KUEUE_GROUP: "g"})), "add the annotation kueue.x-k8s.io/pod-group-total-count"),
         (bare(json!({KUEUE_GROUP: "g", KUEUE_COUNT: "-1"})), "pod-group-total-count is not valid"),
         (bare(json!({KAI_MIN: "2"})), "batch-min-member asks for 2 pods, but the pod has no controller"),
-        (bare(json!({"pod-group-name": "g", REQUIRED: "rack"})), "whose minimum Bayplan does not read; add"),
+        (marked(json!({"kai.scheduler/subgroup-name": "a"}), json!({})), "add the annotation pod-group-name"),
         (named(json!({})), "has no minimum; add the annotation bayplan.io/min-members"),
         (
             named(json!({MIN: "four"})),

@@ -1,8 +1,8 @@
-//! The three kinds of `PodGroup`.
+//! The kinds of `PodGroup`.
 
 use std::sync::Arc;
 
-use bayplan_kubernetes::wire::{CoschedulingPodGroup, NativePodGroup, VolcanoPodGroup};
+use bayplan_kubernetes::wire::{CoschedulingPodGroup, KaiPodGroup, NativePodGroup, VolcanoPodGroup};
 use bayplan_kubernetes::{Convert, Converter};
 use bayplan_scheduler::{DeclaredGang, Event};
 use serde_json::{Value, json};
@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use crate::convert::convert;
 use crate::gangs::{marked, member, part};
 
-fn group(spec: Value) -> Value {
+pub(crate) fn group(spec: Value) -> Value {
     let mut group = json!({"metadata": {"namespace": "team", "name": "g"}});
     group["spec"] = spec;
     group
 }
 
-fn declared<T: Convert>(group: &Value) -> Arc<DeclaredGang> {
+pub(crate) fn declared<T: Convert>(group: &Value) -> Arc<DeclaredGang> {
     let Event::Gang(_, Some(gang)) = convert::<T>(group).event else { panic!("{group}") };
     gang
 }
@@ -34,6 +34,7 @@ fn a_group_its_removal_and_its_pods_name_one_gang() {
     }
     check::<VolcanoPodGroup>(&marked(json!({}), json!({"scheduling.k8s.io/group-name": "g"})));
     check::<CoschedulingPodGroup>(&marked(json!({"scheduling.x-k8s.io/pod-group": "g"}), json!({})));
+    check::<KaiPodGroup>(&marked(json!({}), json!({"pod-group-name": "g"})));
     check::<NativePodGroup>(&group(json!({"schedulingGroup": {"podGroupName": "g"}})));
 }
 
@@ -74,16 +75,10 @@ fn what_a_group_asks_for_and_cannot_have_is_an_obstacle() {
     let volcano = |spec| declared::<VolcanoPodGroup>(&group(spec));
     let native = |spec| declared::<NativePodGroup>(&group(spec));
     for (gang, expected) in [
-        (volcano(json!({"networkTopology": {"highestTierAllowed": 1}})), "bayplan.io/topology-required"),
-        (volcano(json!({"subGroupPolicy": [{"name": "a"}]})), "spec.subGroupPolicy"),
         (volcano(json!({"minMember": 100_001})), "spec.minMember is 100001, but must be from 0 to 100000"),
         (volcano(json!({"minResources": {"cpu": "lots"}})), "spec.minResources.cpu is not valid"),
         (declared::<CoschedulingPodGroup>(&group(json!({"minMember": -1}))), "spec.minMember is -1"),
         (native(json!({})), "exactly one of basic and gang"),
-        (
-            native(json!({"schedulingPolicy": {"basic": {}}, "parentCompositePodGroupName": "c"})),
-            "nests the gang",
-        ),
     ] {
         let obstacle = gang.obstacle.as_deref().unwrap_or_default();
         assert!(obstacle.starts_with("in the PodGroup g, ") && obstacle.contains(expected), "{obstacle}");

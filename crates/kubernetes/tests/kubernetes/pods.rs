@@ -131,7 +131,10 @@ fn what_cannot_be_honoured_is_named() {
     let volume = |source: &str| json!({"spec": {"volumes": [{"name": "v", source: {}}]}});
     let marked = |map: &str, key: &str| json!({"metadata": {map: {key: "x"}}});
     for (given, expected) in [
-        (marked("annotations", "kai.scheduler/segment-topology-required-placement"), "parts of a gang"),
+        (
+            marked("annotations", "kai.scheduler/segment-topology-required-placement"),
+            "segments of unknown size",
+        ),
         (json!({"spec": {"workloadRef": {"name": "w"}}}), "spec.workloadRef"),
         (json!({"spec": {"overhead": {"cpu": "-1"}}}), "spec.overhead.cpu is not valid"),
         (json!({"spec": {"tolerations": [{"operator": "Like"}]}}), "\"Like\" is not one of Equal, Exists"),

@@ -37,12 +37,7 @@ fn a_condition_keeps_the_pod_waiting_and_a_preference_under_the_same_key_does_no
     let gather = |strategy| json!({"gatherStrategy": [{"layer": "Spine", "strategy": strategy}]}).to_string();
     let (must, prefer) = (gather("MustGather"), gather("PreferGather"));
     for (key, condition, preference) in [
-        ("volcano.sh/network-topology-mode", "hard", "Soft"),
-        ("volcano.sh/network-topology-mode", "firm", "soft"),
-        ("volcano.sh/network-topology-highest-tier", "2", ""),
         ("volcano.sh/numa-topology-policy", "single-numa-node", "best-effort"),
-        ("kueue.x-k8s.io/podset-slice-required-topology", "rack", ""),
-        ("kueue.x-k8s.io/podset-slice-required-topology-constraints", "[{}]", ""),
         ("gang.scheduling.koordinator.sh/groups", r#"["a/b", "a/c"]"#, r#"["a/b"]"#),
         ("gang.scheduling.koordinator.sh/network-topology-spec", &must, &prefer),
         ("gang.scheduling.koordinator.sh/network-topology-spec", "{", "{}"),

@@ -41,7 +41,9 @@ impl Watches {
         self.follow_add_on("none joins the queue tree", |queue: &wire::Queue, _| {
             Some(Status::Queue { allocated: queue.status.allocated.clone() })
         });
-        self.follow_volcano_groups();
+        self.follow_groups_with_classes();
+        self.follow_add_on::<wire::HyperNode>("a gang that requires a tier waits", |_, _| None);
+        self.follow_add_on::<wire::CompositePodGroup>("the pods of a group that names one wait", |_, _| None);
         self.follow_add_on(UNGROUPED, |group, serving| {
             Some(Status::Group(Group::native(group, serving).into()))
         });

@@ -2,11 +2,11 @@
 
 mod catalogue;
 mod freshness;
+mod groups;
 mod monitor;
 mod reflector;
 mod served;
 mod subject;
-mod volcano;
 
 use std::convert::Infallible;
 use std::sync::Arc;

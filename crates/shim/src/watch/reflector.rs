@@ -192,8 +192,10 @@ impl<S: Subject> Reflector<S> {
 
     async fn end_list(&mut self) {
         self.was_served = self.is_served;
-        if let Some(presence) = self.subject.presence().filter(|_| self.is_served) {
-            self.send(WatchEvent::Object((presence.event)()), None).await;
+        if let Some(event) =
+            self.subject.presence().and_then(|presence| presence.event).filter(|_| self.is_served)
+        {
+            self.send(WatchEvent::Object(event()), None).await;
         }
         self.send(WatchEvent::Listed, None).await;
     }

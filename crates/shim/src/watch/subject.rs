@@ -46,7 +46,7 @@ pub(super) struct Presence {
     /// `None` until that is known.
     pub(super) is_served: watch::Sender<Option<bool>>,
     /// Joins each list while the resource is served, so that the mirror takes it back once it is not.
-    pub(super) event: fn() -> Event,
+    pub(super) event: Option<fn() -> Event>,
 }
 
 /// A resource to watch.

@@ -16,6 +16,8 @@ use crate::manifests::{Entry, Workload, WorkloadKind};
 /// The most pods that all workloads together may expand to: over three times what Kubernetes supports.
 const MAX_PODS: usize = 500_000;
 
+const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+
 /// One workload being expanded.
 struct Expansion<'a> {
     entry: &'a Entry,
@@ -240,9 +242,19 @@ impl<'a> Admission<'a> {
         let later = if has_more_waves { lacking(left) - wave } else { 0 };
         self.reserve(wave, "spec.parallelism")?;
         self.reserve(later, "spec.completions")?;
+        let is_indexed = spec.completion_mode.as_deref() == Some("Indexed");
+        let taken: BTreeSet<u64> = expansion
+            .existing
+            .iter()
+            .filter_map(|pod| pod.metadata.labels.get(&JOB_INDEX)?.parse().ok())
+            .collect();
+        let mut indexes = (u64::from(succeeded)..u64::MAX).filter(|index| !taken.contains(index));
         let mut number = 0;
         for position in 0..wave + later {
             let mut pod = expansion.template.clone();
+            if is_indexed && let Some(index) = indexes.next() {
+                pod.metadata.labels.insert(JOB_INDEX.into(), index.to_string().into());
+            }
             pod.metadata.name = self.free_name(expansion.entry, None, &mut number);
             let admitted = self.timing(expansion.entry, &pod).and_then(|timing| {
                 let arrival = if position < wave { timing.arrival } else { Arrival::InTurn };

@@ -97,6 +97,11 @@ pub(crate) fn environment(
                 Dated::of(manifests, &**group, entry).map(|group| dated.push(group))
             }
             Body::NativeGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
+            Body::CompositeGroup(group) => {
+                Dated::of(manifests, &**group, entry).map(|group| dated.push(group))
+            }
+            Body::KaiGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
+            Body::HyperNode(domain) => manifests.event(&**domain, None).map(|event| events.push(event)),
             Body::Service(service) => manifests.event(&**service, None).map(|event| events.push(event)),
             Body::Queue(queue) => manifests.event(&**queue, None).map(|event| events.push(event)),
             Body::Namespace(namespace) => {

@@ -12,8 +12,11 @@ pub(super) fn classes(manifests: &Manifests, warnings: &mut Vec<String>) -> Vec<
     let given = manifests.priority_classes.iter().map(|(name, class)| (name.as_str(), class.value));
     let values: BTreeMap<_, _> = given.chain(SYSTEM_CLASSES).collect();
     for entry in &manifests.entries {
-        let Body::VolcanoGroup(group) = &entry.body else { continue };
-        let class = group.spec.priority_class_name.as_str();
+        let class = match &entry.body {
+            Body::VolcanoGroup(group) => group.spec.priority_class_name.as_str(),
+            Body::KaiGroup(group) => group.spec.priority_class_name.as_str(),
+            _ => continue,
+        };
         if !class.is_empty() && !values.contains_key(class) {
             warnings.push(format!(
                 "PriorityClass {class:?} is not in the input, so the pods of {} keep their own priorities",

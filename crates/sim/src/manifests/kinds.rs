@@ -27,6 +27,9 @@ pub(crate) enum Kind {
     VolcanoGroup,
     CoschedulingGroup,
     NativeGroup,
+    CompositeGroup,
+    KaiGroup,
+    HyperNode,
     Workload(WorkloadKind),
     Volume,
     VolumeClaim,
@@ -55,6 +58,9 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
     (Kind::VolcanoGroup, "PodGroup", "scheduling.volcano.sh/v1beta1"),
     (Kind::CoschedulingGroup, "PodGroup", "scheduling.x-k8s.io/v1alpha1"),
     (Kind::NativeGroup, "PodGroup", "scheduling.k8s.io/v1beta1"),
+    (Kind::KaiGroup, "PodGroup", "scheduling.run.ai/v2alpha2"),
+    (Kind::CompositeGroup, "CompositePodGroup", "scheduling.k8s.io/v1alpha3"),
+    (Kind::HyperNode, "HyperNode", "topology.volcano.sh/v1alpha1"),
     (Kind::Workload(WorkloadKind::Deployment), "Deployment", "apps/v1"),
     (Kind::Workload(WorkloadKind::ReplicaSet), "ReplicaSet", "apps/v1"),
     (Kind::Workload(WorkloadKind::ReplicationController), "ReplicationController", "v1"),
@@ -102,6 +108,7 @@ impl Kind {
                 | Self::PriorityClass
                 | Self::RuntimeClass
                 | Self::Queue
+                | Self::HyperNode
                 | Self::Volume
                 | Self::StorageClass
                 | Self::CsiNode

@@ -84,6 +84,9 @@ pub(crate) enum Body {
     VolcanoGroup(Box<wire::VolcanoPodGroup>),
     CoschedulingGroup(Box<wire::CoschedulingPodGroup>),
     NativeGroup(Box<wire::NativePodGroup>),
+    CompositeGroup(Box<wire::CompositePodGroup>),
+    KaiGroup(Box<wire::KaiPodGroup>),
+    HyperNode(Box<wire::HyperNode>),
     /// It has a rule where its status is still to be worked out.
     Budget(Box<wire::PodDisruptionBudget>, Option<BudgetRule>),
     Workload(WorkloadKind, Box<Workload>),
@@ -242,6 +245,9 @@ impl Manifests {
             Kind::VolcanoGroup => Body::VolcanoGroup(decode(value)?),
             Kind::CoschedulingGroup => Body::CoschedulingGroup(decode(value)?),
             Kind::NativeGroup => Body::NativeGroup(decode(value)?),
+            Kind::CompositeGroup => Body::CompositeGroup(decode(value)?),
+            Kind::KaiGroup => Body::KaiGroup(decode(value)?),
+            Kind::HyperNode => Body::HyperNode(decode(value)?),
             Kind::Budget => Body::Budget(decode(value)?, budget_rule(value)?),
             Kind::Workload(kind) => {
                 if kind == WorkloadKind::ReplicationController

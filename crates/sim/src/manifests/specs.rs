@@ -26,6 +26,7 @@ pub(crate) struct WorkloadSpec {
     pub(crate) volume_claim_templates: Vec<wire::PersistentVolumeClaim>,
     pub(crate) parallelism: Option<u32>,
     pub(crate) completions: Option<u32>,
+    pub(crate) completion_mode: Option<wire::Text>,
     pub(crate) suspend: Option<bool>,
 }
 

@@ -49,8 +49,15 @@ impl Key<'_> {
             ("PodSpec", "nodeAffinity" | "podAffinity" | "podAntiAffinity") => Some("the pod's affinity"),
             ("Queue", key) if SHARE.contains(&key) => Some("spec"),
             ("VolcanoPodGroup" | "CoschedulingPodGroup", "minMember" | "minResources")
-            | ("VolcanoPodGroup", "minTaskMember" | "queue" | "priorityClassName")
-            | ("NativePodGroup", "schedulingPolicy" | "schedulingConstraints") => Some("spec"),
+            | (
+                "VolcanoPodGroup",
+                "minTaskMember" | "queue" | "priorityClassName" | "networkTopology" | "subGroupPolicy",
+            )
+            | ("KaiPodGroup", "minMember" | "minSubGroup" | "subGroups" | "topologyConstraint" | "queue")
+            | ("HyperNode", "tier" | "tierName" | "members")
+            | ("NativePodGroup" | "CompositePodGroup", "schedulingPolicy" | "schedulingConstraints") => {
+                Some("spec")
+            }
             ("NativeGroupSpec" | "SchedulingPolicy", "minCount") => Some("spec.schedulingPolicy.gang"),
             ("Guarantee", _) if self.near_miss().is_none() => Some("spec.guarantee.resource"),
             _ => None,

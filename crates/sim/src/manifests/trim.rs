@@ -14,12 +14,11 @@ use serde_json::{Map, Value, json};
 use super::specs::{ClaimTemplate, PriorityClass, RuntimeClass};
 
 /// Annotations with these beginnings are addressed to a scheduler, beside those that say how to schedule a pod.
-const ANNOTATIONS: [&str; 9] = [
+const ANNOTATIONS: [&str; 8] = [
     "bayplan.io/",
     "yunikorn.apache.org/",
     "scheduling.volcano.sh/",
     "kai.scheduler/topology-",
-    "kai.scheduler/segment-topology-",
     "pv.kubernetes.io/bind-completed",
     "volume.kubernetes.io/selected-node",
     "volume.beta.kubernetes.io/storage-class",
@@ -113,6 +112,9 @@ impl Trimmer {
             SavedKind::of::<wire::VolcanoPodGroup>(),
             SavedKind::of::<wire::CoschedulingPodGroup>(),
             SavedKind::of::<wire::NativePodGroup>(),
+            SavedKind::of::<wire::CompositePodGroup>(),
+            SavedKind::of::<wire::KaiPodGroup>(),
+            SavedKind::of::<wire::HyperNode>(),
             essential(SavedKind { cut: pod, ..SavedKind::of::<wire::Pod>() }, &needs.pod_extractors),
             // After the pods, so that none names a claim that was made too late to be saved.
             SavedKind::of::<wire::PersistentVolumeClaim>(),

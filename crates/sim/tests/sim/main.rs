@@ -21,6 +21,7 @@ mod selectors;
 mod spelling;
 mod streaming;
 mod text;
+mod trees;
 mod victims;
 mod volumes;
 mod workloads;

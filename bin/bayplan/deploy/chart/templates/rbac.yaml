@@ -28,9 +28,11 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, devicetaintrules], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.volcano.sh], resources: [queues, podgroups], verbs: [list, watch]}
-  # Volcano's groups name these. They are read only where those are served.
+  # Volcano's and KAI's groups name these. They are read only where those are served.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
-  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.run.ai], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [list, watch]}
+  - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   {{- if eq .Values.http.auth "token" }}
   # Questions about a caller's token. Nothing is stored.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

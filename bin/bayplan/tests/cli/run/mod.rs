@@ -21,6 +21,7 @@ mod safety;
 mod scheduling;
 mod shadow;
 mod swap;
+mod trees;
 mod usage;
 mod volumes;
 
@@ -71,6 +72,13 @@ fn runs_gangs_on_a_real_cluster() {
     jobs::a_reclaimed_gang_comes_back_each_time_with_no_failure_counted(&Fixture::new(&plane, "returning"));
     jobs::an_evicted_index_comes_back_alone_and_keeps_its_own_failures(&Fixture::new(&plane, "indexed"));
     rollout::goes_on_while_a_gang_holds_the_free_room(&Fixture::new(&plane, "rollout"));
+}
+
+#[test]
+fn reads_trees_of_gangs_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    trees::follows_kais_groups_once_they_are_served(&Fixture::new(&plane, "kai"));
+    trees::keeps_a_gang_within_a_hyper_node(&Fixture::new(&plane, "tiers"));
 }
 
 #[test]

@@ -47,8 +47,7 @@ const REPLACED_PLUGINS: [(&str, &str); 3] = [
     ("cdp", "to spare pods that have just started, give their queues a min-runtime"),
     (
         "network-topology-aware",
-        "HyperNodes are not read; name node labels in gangs.topology-levels and in the annotation \
-         bayplan.io/topology-required or bayplan.io/topology-preferred",
+        "HyperNodes and networkTopology count without it, and a gang takes the tightest domain that fits",
     ),
 ];
 

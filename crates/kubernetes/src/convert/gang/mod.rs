@@ -1,15 +1,20 @@
 //! The gang that a pod belongs to, in each of the ways to say so.
 
+mod kai;
 mod minimums;
+mod native;
 mod objects;
+mod ranks;
+mod segments;
 mod specs;
 mod task_groups;
 mod topology;
+mod volcano;
 
 use std::sync::Arc;
 
 use bayplan_framework::model::Name;
-use bayplan_scheduler::{GangKey, GangKind, GangSpec, Membership, Topology};
+use bayplan_scheduler::{GangKey, GangKind, GangSpec, Membership};
 
 pub(super) use self::specs::Specs;
 pub(super) use self::task_groups::is_placeholder;
@@ -17,9 +22,9 @@ use super::Conversion;
 use super::key::Key;
 use super::key::Malformed;
 use super::known_keys::{
-    COSCHEDULING_GROUP, COSCHEDULING_MIN_AVAILABLE, GANG, GANG_BY, KAI_GROUP, KUEUE_FAST_ADMISSION,
-    KUEUE_GROUP, KUEUE_PARENT, KUEUE_TOTAL_COUNT, MIN_MEMBERS, MIN_ROLE_MEMBERS, MIN_SIBLINGS, ROLE,
-    VOLCANO_GROUP, VOLCANO_ROLE,
+    COSCHEDULING_GROUP, COSCHEDULING_MIN_AVAILABLE, GANG, GANG_BY, KAI_GROUP, KAI_MIN_SIBLINGS, KAI_SUBGROUP,
+    KUEUE_FAST_ADMISSION, KUEUE_GROUP, KUEUE_PARENT, KUEUE_TOTAL_COUNT, MIN_MEMBERS, MIN_ROLE_MEMBERS, ROLE,
+    VOLCANO_GROUP, VOLCANO_MIN_SIBLINGS, VOLCANO_ROLE,
 };
 use crate::wire::{self, Meta, OwnerReference};
 
@@ -43,16 +48,19 @@ impl Conversion<'_> {
     fn declared(&self, pod: &wire::Pod) -> Declared {
         let meta = &pod.metadata;
         let topology = self.topology(meta)?;
-        let has_topology = topology != Topology::default();
+        let (rank, segments) = self.rank_and_segments(meta)?;
+        let has_topology = !segments.is_empty()
+            || !(topology.is_empty() || topology::is_left_to_volcano(&topology, &pod.spec.scheduler_name));
         // The first way of declaring a gang that the pod uses counts. Bayplan's is first, since controllers add the
         // others without being asked.
-        let ways: [&dyn Fn() -> Declared; 7] = [
+        let ways: [&dyn Fn() -> Declared; _] = [
             &|| self.bayplan(meta, has_topology),
             &|| Ok(self.native(pod)),
             &|| Ok(self.volcano(meta)),
             &|| self.coscheduling(meta),
             &|| self.task_groups(pod),
             &|| self.kueue(meta),
+            &|| self.kai(meta),
             &|| self.implied(meta, has_topology),
         ];
         let Some(mut member) = ways.into_iter().find_map(|way| way().transpose()).transpose()? else {
@@ -61,6 +69,7 @@ impl Conversion<'_> {
         member.role = member.role.or_else(|| ROLE.of(meta).map(|role| self.name(role)));
         member.controller = meta.controller().map(|owner| self.identity(owner).as_str().into());
         member.topology = topology;
+        (member.rank, member.segments) = (rank, segments);
         Ok(Some(member))
     }
 
@@ -135,18 +144,27 @@ impl Conversion<'_> {
         Ok(Some(member))
     }
 
+    fn kai(&self, meta: &Meta) -> Declared {
+        let Some(name) = KAI_GROUP.of(meta) else { return Ok(None) };
+        let mut member = self.member(meta, GangKind::Kai, name);
+        member.role = KAI_SUBGROUP.of(meta).map(|subgroup| self.name(subgroup));
+        // The pod's own minimum lets it start where the cluster does not serve KAI's groups.
+        member.spec = minimums::count(KAI_MIN_SIBLINGS, meta)?.map(|least| self.plain_spec(least));
+        Ok(Some(member))
+    }
+
     /// The gang of a pod that names none, but asks for what only a gang has.
     fn implied(&self, meta: &Meta, has_topology: bool) -> Declared {
-        let (mark, least) = match (minimums::first_count(MIN_SIBLINGS, meta)?, Key::first(KAI_GROUP, meta)) {
-            (Some(stated), _) => stated,
-            (None, Some((mark, _))) if !self.is_extracted(mark) => {
+        let (mark, least) = match minimums::first_count(&[VOLCANO_MIN_SIBLINGS, KAI_MIN_SIBLINGS], meta)? {
+            Some(stated) => stated,
+            None if KAI_SUBGROUP.of(meta).is_some() && !self.is_extracted(KAI_SUBGROUP) => {
                 return Err(Malformed(format!(
-                    "{mark} puts the pod in a PodGroup of KAI's, whose minimum Bayplan does not read; add \
-                     {MIN_MEMBERS} with the number of pods that must start together, or 1"
+                    "{KAI_SUBGROUP} puts the pod in a part of a gang that it does not name; add {KAI_GROUP} with \
+                     the name of its PodGroup, or {MIN_MEMBERS} with the number of pods that must start together"
                 )));
             }
-            _ if has_topology => (MIN_MEMBERS, 1),
-            _ => return Ok(None),
+            None if has_topology => (MIN_MEMBERS, 1),
+            None => return Ok(None),
         };
         let spec = self.plain_spec(least);
         let mut member = self.with_siblings(meta, mark, &spec)?;

@@ -7,7 +7,9 @@ use super::items;
 use crate::convert::Conversion;
 use crate::convert::key::Key;
 use crate::convert::key::Malformed;
-use crate::convert::known_keys::{KUEUE_GROUP, KUEUE_WORKLOAD, PREFERRED, REQUIRED};
+use crate::convert::known_keys::{
+    KUEUE_GROUP, KUEUE_WORKLOAD, PREFERRED, REQUIRED, VOLCANO_HIGHEST_TIER, VOLCANO_TOPOLOGY_MODE,
+};
 use crate::wire::Meta;
 
 impl Conversion<'_> {
@@ -23,14 +25,53 @@ impl Conversion<'_> {
             topology.preferred =
                 items(levels).map(|level| self.level(key, level)).collect::<Result<_, _>>()?;
         }
+        let tiers = volcano_tiers(meta)?;
+        topology.required = topology.required.or(tiers.required);
+        if topology.preferred.is_empty() {
+            topology.preferred = tiers.preferred;
+        }
         Ok(topology)
     }
 
-    fn level(&self, key: Key, level: &str) -> Result<Level, Malformed> {
+    pub(super) fn level(&self, key: Key, level: &str) -> Result<Level, Malformed> {
         if is_label_key(level) {
             Ok(self.name(level).into())
         } else {
             Err(key.expected("a node label's key, such as topology.kubernetes.io/zone", level))
         }
     }
+}
+
+/// Volcano takes a mode that is missing or unknown for `hard`.
+fn volcano_tiers(meta: &Meta) -> Result<Topology, Malformed> {
+    let (mode, tier) = (VOLCANO_TOPOLOGY_MODE.of(meta), VOLCANO_HIGHEST_TIER.of(meta));
+    if mode.is_none() && tier.is_none() {
+        return Ok(Topology::default());
+    }
+    let is_soft = mode.is_some_and(|mode| mode.eq_ignore_ascii_case("soft"));
+    let read = |text: &str| {
+        text.trim()
+            .parse()
+            .map(Level::Tier)
+            .map_err(|_| VOLCANO_HIGHEST_TIER.expected("a tier, such as 2", text))
+    };
+    match tier.map(read).transpose() {
+        Err(_) if is_soft => Ok(of_tier(None, is_soft)),
+        tier => Ok(of_tier(tier?, is_soft)),
+    }
+}
+
+/// With no tier there is nothing to require, and the gang keeps as close together as it can.
+pub(super) fn of_tier(tier: Option<Level>, is_soft: bool) -> Topology {
+    match tier {
+        Some(tier) if !is_soft => Topology::required(tier),
+        tier => Topology::preferred(tier.unwrap_or(Level::Tier(1))),
+    }
+}
+
+/// Whether the pod only prefers a tier, which Volcano's controller will copy to the group that it makes for the pod.
+pub(super) fn is_left_to_volcano(topology: &Topology, scheduler_name: &str) -> bool {
+    scheduler_name == "volcano"
+        && topology.required.is_none()
+        && matches!(topology.preferred[..], [Level::Tier(_)])
 }

@@ -1,4 +1,4 @@
-//! What follows from a cluster's serving Volcano's `PodGroup`s.
+//! What follows from a cluster's serving Volcano's or KAI's `PodGroup`s.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,14 +15,22 @@ use super::{Reader, Status, Update, Watches};
 use crate::duties::VOLCANO;
 use crate::mirror::WatchEvent;
 
+/// Whether each of the two kinds is served; `None` until that is known.
+type Served = [watch::Receiver<Option<bool>>; 2];
+
 impl Watches {
-    pub(super) fn follow_volcano_groups(&mut self) {
-        let (is_served, has_groups) = watch::channel(None);
+    pub(super) fn follow_groups_with_classes(&mut self) {
+        let (is_served, has_volcanos) = watch::channel(None);
         let status = |group: &wire::VolcanoPodGroup, serving: Serving<'_>| {
             Some(Status::Group(Group::volcano(group, serving).into()))
         };
-        let presence = Presence { is_served, event: || Event::GangController(VOLCANO.into(), true) };
+        let presence = Presence { is_served, event: Some(|| Event::GangController(VOLCANO.into(), true)) };
         self.follow(BuiltIn { presence: Some(presence), ..self.add_on(UNGROUPED, status) });
+
+        let (is_served, has_kais) = watch::channel(None);
+        let presence = Some(Presence { is_served, event: None });
+        // Its own controller keeps its status.
+        self.follow(BuiltIn { presence, ..self.add_on::<wire::KaiPodGroup>(UNGROUPED, |_, _| None) });
 
         // Nothing else names a class without its value, so other clusters need no right to them.
         let converter = Arc::clone(&self.converter);
@@ -32,13 +40,19 @@ impl Watches {
         };
         let index = self.channels.len();
         self.channels.push(Channel::Objects);
-        self.tasks.spawn(follow_while(has_groups, classes, self.reader.clone(), index, self.sender.clone()));
+        self.tasks.spawn(follow_while(
+            [has_volcanos, has_kais],
+            classes,
+            self.reader.clone(),
+            index,
+            self.sender.clone(),
+        ));
     }
 }
 
 /// Follows a resource while it is needed, and has it listed as empty while it is not.
 async fn follow_while<S: Subject>(
-    mut is_needed: watch::Receiver<Option<bool>>,
+    mut is_needed: Served,
     subject: impl Fn() -> S,
     reader: Reader,
     index: usize,
@@ -59,12 +73,24 @@ async fn follow_while<S: Subject>(
     }
 }
 
-/// Waits until the answer is no longer `former`, and returns it.
-async fn changed(is_needed: &mut watch::Receiver<Option<bool>>, former: Option<bool>) -> bool {
-    let answer = is_needed.wait_for(|answer| *answer != former).await.ok().and_then(|answer| *answer);
-    match answer {
-        Some(answer) => answer,
-        // The other watch is being dropped, and this one with it.
-        None => std::future::pending().await,
+/// Waits until the answer to whether either kind is served is no longer `former`, and returns it.
+async fn changed([first, second]: &mut Served, former: Option<bool>) -> bool {
+    loop {
+        let answer = match (*first.borrow_and_update(), *second.borrow_and_update()) {
+            (Some(true), _) | (_, Some(true)) => Some(true),
+            (Some(false), Some(false)) => Some(false),
+            _ => None,
+        };
+        if let Some(answer) = answer.filter(|_| answer != former) {
+            return answer;
+        }
+        let change = tokio::select! {
+            change = first.changed() => change,
+            change = second.changed() => change,
+        };
+        if change.is_err() {
+            // The other watches are being dropped, and this one with them.
+            return std::future::pending().await;
+        }
     }
 }

@@ -1,0 +1,64 @@
+//! Kubernetes' own `PodGroup` and `CompositePodGroup`.
+
+use bayplan_scheduler::{DeclaredGang, GangKind, Part, Topology};
+
+use crate::convert::Conversion;
+use crate::convert::findings::Field;
+use crate::wire::{self, Meta};
+
+const POLICY: Field<'_> = Field::Root("spec.schedulingPolicy");
+
+impl Conversion<'_> {
+    pub(super) fn native_group(
+        &mut self,
+        wire::NativePodGroup { metadata, spec, .. }: &wire::NativePodGroup,
+    ) -> DeclaredGang {
+        let policy = &spec.scheduling_policy;
+        let count = policy.gang.as_ref().map(|gang| gang.min_count);
+        let root = Part::new(self.policy_minimum("gang.minCount", count, policy.basic.is_some()));
+        self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name)
+    }
+
+    pub(super) fn composite_group(
+        &mut self,
+        wire::CompositePodGroup { metadata, spec }: &wire::CompositePodGroup,
+    ) -> DeclaredGang {
+        let policy = &spec.scheduling_policy;
+        let count = policy.gang.as_ref().map(|gang| gang.min_group_count);
+        let mut root = Part::default();
+        root.min_parts = Some(self.policy_minimum("gang.minGroupCount", count, policy.basic.is_some()));
+        self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name)
+    }
+
+    /// The `count` at `key` in the policy, or zero if that is `basic`.
+    fn policy_minimum(&mut self, key: &str, count: Option<i64>, is_basic: bool) -> u32 {
+        match (count, is_basic) {
+            (Some(count), false) => self.minimum(POLICY.key(key), count),
+            (None, true) => 0,
+            _ => {
+                self.findings.refuse(POLICY, "must have exactly one of basic and gang");
+                0
+            }
+        }
+    }
+
+    fn nested(
+        &mut self,
+        meta: &Meta,
+        mut root: Part,
+        constraints: &wire::SchedulingConstraints,
+        parent: &str,
+    ) -> DeclaredGang {
+        match constraints.topology.as_slice() {
+            [] => {}
+            [only] if !only.key.is_empty() => root.topology = Topology::required(self.name(&only.key)),
+            _ => self.findings.refuse(
+                Field::Root("spec.schedulingConstraints.topology"),
+                "must have one entry, with a node label's key",
+            ),
+        }
+        let mut gang = DeclaredGang::new(root.into());
+        gang.parent = (!parent.is_empty()).then(|| self.member(meta, GangKind::Composite, parent).gang);
+        gang
+    }
+}
