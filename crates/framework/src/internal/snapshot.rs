@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{DeviceRequests, Interner};
-use crate::model::{Node, Pod};
+use crate::model::{Node, Pod, Uid};
 use crate::plugin::Change;
 use crate::snapshot::{NodeId, Outdated, PartitionId, PlacedId, Revision, Snapshot};
 
@@ -46,6 +46,12 @@ pub trait SnapshotExt {
 
     /// Whether a node would have the devices for `requests` if it had no pods.
     fn has_devices(&mut self, requests: &DeviceRequests, node: NodeId) -> bool;
+
+    /// In how many ways `pod` could settle for less than it would take by itself.
+    fn count_fallbacks(&mut self, pod: &Pod) -> usize;
+
+    /// Has the pod settle for the fallback of this number, from 1, until it is called with 0.
+    fn set_fallback(&mut self, pod: &Uid, fallback: usize);
 
     /// Tells the indexes that the cluster has [such a pod](crate::snapshot::Index::pod_seen).
     fn pod_seen(&mut self, pod: &Pod);
@@ -114,6 +120,16 @@ impl SnapshotExt for Snapshot {
             has_them &= snapshot.node(node).is_some_and(|node| index.has_devices(snapshot, requests, node));
         });
         has_them
+    }
+
+    fn count_fallbacks(&mut self, pod: &Pod) -> usize {
+        let mut most = 0;
+        self.notify(|index, _| most = most.max(index.count_fallbacks(pod)));
+        most
+    }
+
+    fn set_fallback(&mut self, pod: &Uid, fallback: usize) {
+        self.notify(|index, _| index.set_fallback(pod, fallback));
     }
 
     #[inline]

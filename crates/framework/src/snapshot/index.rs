@@ -52,6 +52,16 @@ pub trait Index: Any + Send + Sync {
         true
     }
 
+    /// In how many ways `pod` could settle for less than it would take by itself, and so leave more to other pods.
+    #[doc(hidden)]
+    fn count_fallbacks(&mut self, pod: &Pod) -> usize {
+        0
+    }
+
+    /// Has the pod settle for the fallback of this number, from 1, until it is called with 0.
+    #[doc(hidden)]
+    fn set_fallback(&mut self, pod: &Uid, fallback: usize) {}
+
     /// Says what has gone out of date since it was last asked. It is asked after any change to an object, to the
     /// index itself, or to a pod that has something [extracted](PodSpec::extracted).
     fn report(&mut self, snapshot: &Snapshot, outdated: &mut Outdated) {}

@@ -39,12 +39,7 @@ const GPU_CHOICE: &str = "GPUs that the scheduler picks";
 const SELECT_OR_EXTEND: &str =
     "replace it with a nodeSelector or a ResourceClaim, or configure HAMi's extender";
 const WITH_A_GPU: &[Constraint] = &[
-    Constraint {
-        keys: HAMI_GPU_CHOICE,
-        is_hard: |_| true,
-        asks_for: GPU_CHOICE,
-        way_out: SELECT_OR_EXTEND,
-    },
+    Constraint { keys: HAMI_GPU_CHOICE, is_hard: |_| true, asks_for: GPU_CHOICE, way_out: SELECT_OR_EXTEND },
     Constraint {
         keys: &[HAMI_NUMA_BIND],
         is_hard: |value| super::lifetime::flag(value) == Some(true),

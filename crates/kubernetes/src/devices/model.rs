@@ -178,6 +178,11 @@ pub(crate) struct ClaimSpec {
 }
 
 impl ClaimSpec {
+    /// In how many ways its requests' alternatives can be combined.
+    pub(super) fn combinations(&self) -> usize {
+        self.requests.iter().map(|request| request.choices.len().max(1)).fold(1, usize::saturating_mul)
+    }
+
     pub(super) fn choice(&self, name: &str) -> Option<&Choice> {
         self.requests.iter().flat_map(|request| &request.choices).find(|choice| choice.name == name)
     }

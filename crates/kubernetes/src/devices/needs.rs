@@ -52,6 +52,8 @@ pub(crate) struct Want {
     pub(super) existing: Option<AllocationEntry>,
     /// Set if it may be given other devices.
     pub(super) resolved: Option<Arc<ResolvedSpec>>,
+    /// How many alternatives its requests pass over: a digit for each, in the base of the number that it has.
+    pub(super) fallback: usize,
 }
 
 pub(crate) type Wants = SmallVec<[Want; 1]>;

@@ -66,16 +66,19 @@ struct Goal<'o> {
     resolved: &'o ResolvedSpec,
     claim: usize,
     request: usize,
+    /// How many of its alternatives are passed over.
+    skipped: usize,
 }
 
 impl<'o> Goal<'o> {
     fn choices(self) -> impl Iterator<Item = (Purpose, &'o Choice, &'o ChoiceOffers)> {
-        let Self { resolved, claim, request } = self;
+        let Self { resolved, claim, request, skipped } = self;
         let choices = resolved.spec.requests[request]
             .choices
             .iter()
             .zip(&resolved.offers_by_choice[request])
-            .enumerate();
+            .enumerate()
+            .skip(skipped);
         choices.map(move |(choice, (wanted, choice_offers))| {
             (Purpose { claim, request, choice, is_admin: wanted.is_admin }, wanted, choice_offers)
         })
@@ -122,7 +125,7 @@ impl<'a> Search<'a> {
     ) -> Result<Numbers, SearchFailure> {
         let mark = self.picks.len();
         let (mut numbers, mut goals) = (Numbers::new(), SmallVec::<[Goal<'_>; 2]>::new());
-        for Want { existing, resolved, .. } in wants {
+        for Want { existing, resolved, fallback, .. } in wants {
             self.claims += 1;
             let usable = existing.as_ref().filter(|existing| existing.allocation.reach.admits(&self.node));
             match resolved {
@@ -134,11 +137,12 @@ impl<'a> Search<'a> {
                 }
                 Some(resolved) => {
                     numbers.push(Some(self.claims));
-                    goals.extend((0..resolved.offers_by_choice.len()).map(|request| Goal {
-                        resolved,
-                        claim: self.claims,
-                        request,
-                    }));
+                    let mut digits = *fallback;
+                    for (request, choices) in resolved.offers_by_choice.iter().enumerate() {
+                        let base = choices.len().max(1);
+                        goals.push(Goal { resolved, claim: self.claims, request, skipped: digits % base });
+                        digits /= base;
+                    }
                 }
                 None => {
                     self.picks.truncate(mark);

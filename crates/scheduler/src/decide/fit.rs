@@ -9,6 +9,7 @@ use bayplan_framework::snapshot::NodeId;
 use bayplan_objects::QuotaId;
 
 use super::arrange::arrange;
+use super::choices::search_choices;
 use super::decision::Findings;
 use super::domains::{Layout, copies_on, start_in_domains};
 use super::members::{Misfit, search_members, search_orders};
@@ -155,7 +156,7 @@ pub(crate) fn try_start(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings)
         |_, _| true,
         |txn, work, findings| {
             check_limits(txn, work)?;
-            start_in_domains(txn, work, findings)
+            search_choices(txn, work, findings, start_in_domains)
         },
     )
 }

@@ -5,6 +5,7 @@
 
 mod arrange;
 mod bookings;
+mod choices;
 mod decision;
 mod domains;
 mod extenders;

@@ -56,6 +56,8 @@ impl State {
         let unavoided = self.unavoided_nodes(cycle.partition()).filter(|_| !pending.submission.is_node_agent);
         let within_limits = self.nodes_within_room_limits(id, cycle.pod());
         let not_booked = self.nodes_not_booked(id, cycle.partition());
+        let confined = self.confined_within(id, domain);
+        let domain = if confined.is_some() { &confined } else { domain };
         let reason = match (domain, &unavoided, &within_limits, &not_booked) {
             (None, None, None, None) => return Ok(cycle),
             (Some(_), None, None, None) => OUTSIDE_DOMAIN,
@@ -72,5 +74,14 @@ impl State {
         });
         cycle.restrict(open.unwrap_or_default(), reason);
         Ok(cycle)
+    }
+
+    /// What is left of `domain` to a pod that the open transaction has confined.
+    fn confined_within(&self, id: PodId, domain: &Domain) -> Option<NodeSet> {
+        let mut nodes = self.confined.get(&id)?.clone();
+        if let Some(domain) = domain {
+            nodes.intersect_with(domain);
+        }
+        Some(nodes)
     }
 }

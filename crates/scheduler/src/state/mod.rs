@@ -37,7 +37,7 @@ use bayplan_framework::engine::Engine;
 use bayplan_framework::model::{Name, Node, ObjectUpdate, Uid};
 use bayplan_framework::plugin::Change;
 use bayplan_framework::profile::{Profile, Registry};
-use bayplan_framework::snapshot::Snapshot;
+use bayplan_framework::snapshot::{NodeSet, Snapshot};
 use foldhash::HashMap;
 
 use self::avoidance::Avoidance;
@@ -99,6 +99,8 @@ pub(crate) struct State {
     undo: Vec<Undo>,
     /// What the open transaction has changed under the limits that depend on the node.
     tentative: Tentative,
+    /// The only nodes that the open transaction leaves to some pods.
+    confined: BTreeMap<PodId, NodeSet>,
     /// Whether each [`Channel`] has delivered its full list.
     synced: [bool; 3],
     totals: Totals,
@@ -137,6 +139,7 @@ impl State {
             change_log: ChangeLog::default(),
             undo: Vec::new(),
             tentative: Tentative::default(),
+            confined: BTreeMap::new(),
             synced: [false; 3],
             totals: Totals::default(),
             now: SystemTime::UNIX_EPOCH,

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod brakes;
+mod choices;
 mod defaults;
 mod devices;
 mod driving;

@@ -58,7 +58,7 @@ impl Devices {
         // Devices that many nodes can reach come and go without any change to a node.
         let wants: Vec<_> = resolved
             .filter(|resolved| !resolved.is_wide)
-            .map(|resolved| Want { claim: None, existing: None, resolved: Some(resolved) })
+            .map(|resolved| Want { claim: None, existing: None, resolved: Some(resolved), fallback: 0 })
             .collect();
         wants.is_empty() || self.search_vacant(node).serve(&wants, None).is_ok()
     }

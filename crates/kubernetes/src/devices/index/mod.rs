@@ -48,6 +48,8 @@ pub(crate) struct Devices {
     have_devices_changed: bool,
     next_ranker: Option<(Uid, Arc<dyn DeviceRanker>)>,
     last_attempt: AttemptId,
+    /// The pods that pass over some alternatives for the sake of their gang, during one trial.
+    fallbacks: HashMap<Uid, usize>,
 }
 
 impl Devices {
@@ -65,8 +67,13 @@ impl Devices {
         // nodes share too.
         let sees_wide = wants.iter().any(is_wide) || !self.unallocated_pods.is_empty();
         let revisions = [self.class_revision, if sees_wide { self.inventory.wide_revision } else { 0 }];
+        let fallbacks = wants.iter().enumerate().filter(|(_, want)| want.fallback > 0);
+        let dependency = fallbacks
+            .fold(Dependency::node_usage().given(revisions), |all, (position, want)| {
+                all.given_hash((position, want.fallback))
+            });
         let tracked = wants.iter().filter(|want| want.claim.is_some());
-        tracked.fold(Dependency::node_usage().given(revisions), |all, want| {
+        tracked.fold(dependency, |all, want| {
             all.given_hash((&want.claim, &want.existing, want.resolved.is_some()))
         })
     }
@@ -129,18 +136,30 @@ impl Devices {
                 .filter(|resolved| resolved.revision == self.inventory.revision)
                 .cloned()
         };
+        let mut digits = self.fallbacks.get(&pod.uid).copied().unwrap_or(0);
+        let mut fallback_for = |spec: &ClaimSpec| {
+            let base = if digits == 0 { 1 } else { spec.combinations() };
+            let fallback = digits % base;
+            digits /= base;
+            fallback
+        };
         let mut wants = Wants::new();
         for need in needs_of(pod) {
             match need {
                 Need::Unshared(spec) => {
-                    wants.push(Want { claim: None, existing: None, resolved: Some(resolved(spec)?) });
+                    wants.push(Want {
+                        claim: None,
+                        existing: None,
+                        resolved: Some(resolved(spec)?),
+                        fallback: fallback_for(spec),
+                    });
                 }
                 Need::Tracked(name, spec) => {
                     let key = ObjectKey::new(pod.namespace.clone(), name.clone());
                     let claim = snapshot.object::<DeviceClaim>(&key)?;
                     let (existing, may_change) = self.claim_states.existing(&key, claim);
                     let resolved = if may_change { Some(resolved(spec)?) } else { None };
-                    wants.push(Want { claim: Some(key), existing, resolved });
+                    wants.push(Want { claim: Some(key), existing, resolved, fallback: fallback_for(spec) });
                 }
                 Need::Unmade | Need::Unusable(_) | Need::Settled(_) => {}
             }

@@ -135,6 +135,22 @@ impl Index for Devices {
         requests.0.attached().is_none_or(|specs| self.could_serve(snapshot, specs, node))
     }
 
+    fn count_fallbacks(&mut self, pod: &Pod) -> usize {
+        let combinations = needs_of(pod).iter().map(|need| match need {
+            Need::Unshared(spec) | Need::Tracked(_, spec) => spec.combinations(),
+            Need::Unmade | Need::Unusable(_) | Need::Settled(_) => 1,
+        });
+        combinations.fold(1, usize::saturating_mul) - 1
+    }
+
+    fn set_fallback(&mut self, pod: &Uid, fallback: usize) {
+        if fallback == 0 {
+            self.fallbacks.remove(pod);
+        } else {
+            self.fallbacks.insert(pod.clone(), fallback);
+        }
+    }
+
     fn report(&mut self, snapshot: &Snapshot, outdated: &mut Outdated) {
         if std::mem::take(&mut self.have_devices_changed) {
             self.claim_states.pods_by_claim.outdate_waiting();

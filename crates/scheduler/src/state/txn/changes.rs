@@ -161,6 +161,26 @@ impl Txn<'_> {
         self.state.undo.push(Undo::Confine(self.state.bookings.confined_to.replace(nodes)));
     }
 
+    /// Closes all other nodes to one pod, beside those that are closed to it already.
+    pub(crate) fn confine_pod_to(&mut self, id: PodId, mut nodes: NodeSet) {
+        if let Some(open) = self.state.confined.get(&id) {
+            nodes.intersect_with(open);
+        }
+        self.state.undo.push(Undo::ConfinePod(id, self.state.confined.insert(id, nodes)));
+    }
+
+    /// In how many ways a pending pod could settle for less than it would take by itself.
+    pub(crate) fn count_fallbacks(&mut self, id: PodId) -> usize {
+        self.state.snapshot.count_fallbacks(self.state.pods.pending[id].pod())
+    }
+
+    /// Has a pending pod settle for the fallback of this number, from 1. It must have none yet.
+    pub(crate) fn set_fallback(&mut self, id: PodId, fallback: usize) {
+        let uid = self.state.pods.pending[id].pod().uid.clone();
+        self.state.snapshot.set_fallback(&uid, fallback);
+        self.state.undo.push(Undo::ClearFallback(uid));
+    }
+
     /// Ignores these limits.
     pub(crate) fn waive(&mut self, limits: &[Waiver]) {
         self.override_limits(|overrides, _| overrides.waive(limits));

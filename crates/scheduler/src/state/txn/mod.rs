@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, PermitWait};
 use bayplan_framework::internal::{EngineCheckpoint, EngineExt, SnapshotExt};
-use bayplan_framework::model::{Name, Node, Pod};
+use bayplan_framework::model::{Name, Node, Pod, Uid};
 use bayplan_framework::snapshot::{NodeSet, PartitionId, PlacedId};
 use bayplan_resources::Amount;
 use smallvec::SmallVec;
@@ -47,6 +47,8 @@ pub(super) enum Undo {
     SetPod(PodId, Arc<Pod>, Option<Arc<Amount>>),
     Nominate(Arc<Pod>, Name),
     Confine(Option<NodeSet>),
+    ConfinePod(PodId, Option<NodeSet>),
+    ClearFallback(Uid),
     SetLimits(Option<Box<LimitOverrides>>),
     RewindSampling(EngineCheckpoint),
 }
@@ -95,6 +97,9 @@ impl State {
             }
             Undo::Nominate(pod, node) => self.snapshot.nominate(pod, &node),
             Undo::Confine(nodes) => self.bookings.confined_to = nodes,
+            Undo::ConfinePod(id, Some(nodes)) => _ = self.confined.insert(id, nodes),
+            Undo::ConfinePod(id, None) => _ = self.confined.remove(&id),
+            Undo::ClearFallback(pod) => self.snapshot.set_fallback(&pod, 0),
             Undo::SetLimits(overrides) => self.ledger.overrides = overrides,
             Undo::RewindSampling(checkpoint) => self.engine.restore(checkpoint, &mut self.snapshot),
         }

@@ -117,8 +117,11 @@ fn the_block_with_the_fewest_racks_goes_before_the_tightest() {
 #[test]
 fn the_filters_may_allow_fewer_than_the_resources() {
     let mut cluster = racks(&[("x", "p", 1), ("x", "q", 1), ("x", "r", 2), ("x", "s", 2)]);
-    let apart =
-        PodAffinityTerm::new([Requirement::equals("app", "a")].into_iter().collect(), vec!["default".into()], HOSTNAME);
+    let apart = PodAffinityTerm::new(
+        [Requirement::equals("app", "a")].into_iter().collect(),
+        vec!["default".into()],
+        HOSTNAME,
+    );
     let model =
         pod("", "cpu=250m").label("app", "a").spec(|spec| spec.pod_anti_affinity.required.push(apart));
     cluster.submit_ranks(&racks_of(2, 4), 0..4, model).settle();
