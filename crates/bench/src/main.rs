@@ -52,6 +52,8 @@ enum Part {
 enum Study {
     /// Replay traces of training jobs, and compare their waits with those under a greedy policy
     Traces(traces::Args),
+    /// Replay those traces with gangs that keep to a rack, with and without moves
+    Moves(traces::moves::Args),
 }
 
 /// Measures Bayplan's speed and memory. Everything together takes about half an hour on two cores.
@@ -111,8 +113,10 @@ fn main() -> Result<()> {
     if let Some(job) = &options.job {
         return subprocess::serve(job);
     }
-    if let Some(Study::Traces(args)) = &options.study {
-        return traces::run(args);
+    match &options.study {
+        Some(Study::Traces(args)) => return traces::run(args),
+        Some(Study::Moves(args)) => return traces::moves::run(args),
+        None => {}
     }
     std::fs::create_dir_all(&options.out)
         .with_context(|| format!("cannot create {}", options.out.display()))?;

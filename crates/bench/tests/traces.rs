@@ -11,10 +11,14 @@ const ROWS: &str = "0,7200,16\n3600,3600,1\n10800,3600,8\n12600,7200,12\n36000,6
 
 /// What it prints for a folder with one such file, or its complaint.
 fn run(file: &str, text: impl AsRef<[u8]>, flags: &[&str]) -> Result<String, String> {
+    study("traces", file, text, flags)
+}
+
+fn study(name: &str, file: &str, text: impl AsRef<[u8]>, flags: &[&str]) -> Result<String, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join(file), text).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan-bench"));
-    let output = command.arg("traces").arg(folder.path()).args(flags).output().unwrap();
+    let output = command.arg(name).arg(folder.path()).args(flags).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
@@ -40,6 +44,16 @@ fn the_pace_scales_the_waits_and_the_load_sizes_the_cluster() {
     );
     let idle = run("small.csv", [HEADER, ROWS].concat(), &["--load", "0.1"]).unwrap();
     assert!(idle.contains("on 10 nodes") && idle.contains("| Both | - | - | - |"), "{idle}");
+}
+
+#[test]
+fn a_move_lets_a_gang_start_at_the_cost_of_what_the_moved_job_had_done() {
+    // Three nodes. Once the short jobs have ended, the long ones take half of a node each.
+    let rows = "0,36000,4\n1,1800,4\n2,36000,4\n3,1800,4\n3600,3600,16\n72000,60,1\n";
+    let tables = study("moves", "small.csv", [HEADER, rows].concat(), &["--load=0.25", "--rack=3"]).unwrap();
+    assert!(tables.contains("6 jobs, 1 of them gangs, on 3 nodes"), "{tables}");
+    assert!(tables.contains("| No moves | 9.00 | 0.00 | 0 | 0 | 0.00 |"), "{tables}");
+    assert!(tables.contains("| Up to 4 GPUs movable | 0.00 | 0.20 | 1 | 4 | 4.00 |"), "{tables}");
 }
 
 #[test]

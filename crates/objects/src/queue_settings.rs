@@ -59,6 +59,8 @@ pub struct QueueSettings {
     pub reclaimable: Option<bool>,
     /// If false, its pods are evicted for nothing but a system-critical pod. Inherited; true by default.
     pub preemptable: Option<bool>,
+    /// Whether its pods may be evicted to run on other nodes, unless they say otherwise. Inherited; false by default.
+    pub movable: Option<bool>,
     /// Whether its work may evict only pods within it.
     pub preemption_fence: bool,
     /// How long its work waits before it reclaims. Inherited; none by default.

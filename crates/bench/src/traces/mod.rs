@@ -1,6 +1,7 @@
 //! Waits on traces of training jobs, beside those under a greedy policy on the same nodes.
 
 mod greedy;
+pub(crate) mod moves;
 mod replay;
 mod trace;
 

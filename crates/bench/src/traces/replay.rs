@@ -18,17 +18,21 @@ const FIRST_ARRIVAL: Timestamp = Timestamp::constant(1_767_225_600, 0);
 
 /// Each job's start under the native configuration `config`, in seconds.
 pub(super) fn starts(trace: &Trace, is_declared: bool, config: &str) -> Result<Vec<f64>> {
+    let jobs = trace.jobs.iter().enumerate().map(|(number, job)| manifest(number, job, is_declared));
+    audited_starts(&trace.jobs, &replay(&trace.name, (0..trace.nodes).map(node).chain(jobs), config)?)
+}
+
+pub(super) fn replay(name: &str, objects: impl Iterator<Item = Value>, config: &str) -> Result<Report> {
     let registry = harness::registry();
     let config = Config::from_sources(&[Source::new("the configuration", config)], &registry)?.config;
     let mut simulation = Simulation::new(&registry, config.settings())?;
-    let jobs = trace.jobs.iter().enumerate().map(|(number, job)| manifest(number, job, is_declared));
-    let items: Vec<_> = (0..trace.nodes).map(node).chain(jobs).map(|item| item.to_string()).collect();
+    let items: Vec<_> = objects.map(|item| item.to_string()).collect();
     let list = format!(r#"{{"apiVersion": "v1", "kind": "List", "items": [{}]}}"#, items.join(","));
-    simulation.read(&trace.name, list.as_bytes())?;
-    audited_starts(&trace.jobs, &simulation.replay()?)
+    simulation.read(name, list.as_bytes())?;
+    Ok(simulation.replay()?)
 }
 
-fn node(number: usize) -> Value {
+pub(super) fn node(number: usize) -> Value {
     let name = format!("n{number}");
     json!({
         "apiVersion": "v1",
@@ -39,7 +43,7 @@ fn node(number: usize) -> Value {
 }
 
 /// Its pods take CPU and memory in proportion to their GPUs, and a little less than a node has for each.
-fn manifest(number: usize, job: &Job, is_declared: bool) -> Value {
+pub(super) fn manifest(number: usize, job: &Job, is_declared: bool) -> Value {
     let mut annotations = json!({"bayplan.io/runtime": format!("{}s", job.runtime)});
     if is_declared {
         annotations["bayplan.io/max-runtime"] = format!("{}s", job.declared).into();
@@ -62,7 +66,7 @@ fn manifest(number: usize, job: &Job, is_declared: bool) -> Value {
 }
 
 /// Short waits count only if every job ran, each gang started together and no node was overfilled.
-fn audited_starts(jobs: &[Job], report: &Report) -> Result<Vec<f64>> {
+pub(super) fn audited_starts(jobs: &[Job], report: &Report) -> Result<Vec<f64>> {
     let mut starts = vec![None; jobs.len()];
     // By how much the GPUs in use change, by node and time.
     let mut changes = BTreeMap::<_, i64>::new();

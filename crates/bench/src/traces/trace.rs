@@ -64,6 +64,13 @@ impl Trace {
             .map(|path| read(path).with_context(|| format!("cannot use {}", path.display())))
             .collect()
     }
+
+    /// Keeps only the first jobs, on a cluster of the right size for them.
+    pub(super) fn shorten(&mut self, jobs: usize, load: f64) -> Result<()> {
+        self.jobs.truncate(jobs);
+        self.nodes = cluster_size(&self.jobs, load)?;
+        Ok(())
+    }
 }
 
 /// The rows that ask for a GPU.

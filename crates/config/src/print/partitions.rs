@@ -103,6 +103,7 @@ impl Page {
         self.set("namespaces", queue.namespaces.as_ref().map(Vec::from_iter));
         self.set("reclaimable", queue.reclaimable);
         self.set("preemptable", queue.preemptable);
+        self.set("movable", queue.movable);
         self.set("preemption-fence", queue.preemption_fence.then_some(true));
         self.set("preemption-delay", queue.preemption_delay.map(duration));
         self.set("min-runtime", queue.min_runtime.map(duration));

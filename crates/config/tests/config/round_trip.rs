@@ -154,8 +154,8 @@ impl Maker {
         ];
         queue.order = self.maybe(|maker| maker.0.choice(orders).unwrap());
         [queue.priority_fence, queue.is_closed, queue.preemption_fence] = [(); 3].map(|()| self.0.bool());
-        [queue.priority_first, queue.reclaimable, queue.preemptable] =
-            [(); 3].map(|()| self.maybe(|maker| maker.0.bool()));
+        [queue.priority_first, queue.reclaimable, queue.preemptable, queue.movable] =
+            [(); 4].map(|()| self.maybe(|maker| maker.0.bool()));
         queue.submit = self.maybe(|maker| {
             let mut acl = Acl::default();
             (acl.users, acl.groups) = (maker.some(Self::name), maker.some(Self::name));

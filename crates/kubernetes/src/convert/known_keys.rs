@@ -197,6 +197,8 @@ known_keys! {
         MAX_RUNTIME = (Annotation("bayplan.io/max-runtime"));
         /// With `true`, it may run on held room, and is evicted when that is needed
         EVICTABLE_BACKFILL = (Annotation("bayplan.io/evictable-backfill"));
+        /// With `true`, it may be evicted to run on another node. With `false` it may not, whatever its queue says
+        MOVABLE = (Annotation("bayplan.io/movable"));
         /// With `true`, an eviction counts as a failure of its Job
         EVICTIONS_COUNT = (Annotation("bayplan.io/evictions-count"));
         /// With `false`, it is evicted only for a system-critical pod, or when its gang times out

@@ -10,7 +10,7 @@ use super::findings::Field;
 use super::key::Key;
 use super::key::Malformed;
 use super::known_keys::{
-    EVICTABLE_BACKFILL, EVICTIONS_COUNT, KAI_PREEMPTIBILITY, KOORDINATOR_PREEMPTIBLE, MAX_RUNTIME,
+    EVICTABLE_BACKFILL, EVICTIONS_COUNT, KAI_PREEMPTIBILITY, KOORDINATOR_PREEMPTIBLE, MAX_RUNTIME, MOVABLE,
     PREEMPTABLE, VOLCANO_PREEMPTABLE, YUNIKORN_PREEMPTABLE,
 };
 use crate::wire::{self, Meta};
@@ -27,6 +27,7 @@ impl Conversion<'_> {
         submission.max_runtime = declared.or(deadline).map(|runtime| runtime.min(LONGEST_RUNTIME));
         // A running pod whose annotation cannot be read may have meant to refuse eviction.
         submission.consent = self.findings.accept(consent(meta)).unwrap_or(Consent::Refused);
+        submission.movable = self.findings.accept(switch(MOVABLE, meta)).unwrap_or(Some(false));
         submission.is_node_agent = meta.is_node_agent();
         submission.grace_ends =
             self.findings.time(Field::Root("metadata.deletionTimestamp"), meta.deletion_timestamp.as_ref());

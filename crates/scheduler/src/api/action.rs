@@ -85,6 +85,8 @@ pub struct Eviction {
 pub enum EvictionCause {
     /// It runs on room that was only lent to it.
     Recall,
+    /// It is [movable](crate::Submission::movable), and a place is held for it on another node.
+    Move,
     /// Its queue is above its entitlement, and another is not.
     Reclaim,
     /// Work of higher priority needs its room.
@@ -106,6 +108,7 @@ impl EvictionCause {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Recall => "recall",
+            Self::Move => "move",
             Self::Reclaim => "reclaim",
             Self::Priority => "priority",
             Self::RequiredNode => "required_node",

@@ -63,6 +63,8 @@ pub enum SuggestedChange {
     RelaxOrder(QueuePath),
     /// Uncordon a node.
     Uncordon(Name),
+    /// Let these pods be moved to other nodes.
+    MovePods(Vec<Arc<Pod>>),
     /// End these pods, or wait for their end.
     EndPods(Vec<Arc<Pod>>),
     /// Add so many nodes like the one of this name.
@@ -80,7 +82,7 @@ impl SuggestedChange {
     }
 
     pub(crate) fn adds_room(&self) -> bool {
-        matches!(self, Self::Uncordon(_) | Self::EndPods(_) | Self::AddNodes(..))
+        matches!(self, Self::Uncordon(_) | Self::MovePods(_) | Self::EndPods(_) | Self::AddNodes(..))
     }
 
     /// How large the change is; lower is smaller. From the smallest: a switch, a setting, a constraint of the pod,
@@ -98,6 +100,7 @@ impl SuggestedChange {
             Self::SoftenSpread | Self::Tolerate(_) => 30,
             Self::DropNodeSelector(_) | Self::DropNodeAffinity | Self::DropTopology(_) => 35,
             Self::DropHostPorts | Self::DropPodAffinity | Self::DropPodAntiAffinity => 40,
+            Self::MovePods(pods) => 45 + pods.len().max(1).ilog2(),
             Self::EndPods(pods) => 62 + pods.len().max(1).ilog2(),
             Self::RaisePriority(_) => 70,
             Self::AddNodes(_, count) => 75 + count.max(&1).ilog2(),
@@ -187,6 +190,9 @@ impl fmt::Display for SuggestedChange {
             Self::ResumeQueue(queue) => write!(f, "take queue {queue} out of brakes.paused-queues"),
             Self::RelaxOrder(queue) => write!(f, "set the order of queue {queue} to fifo"),
             Self::Uncordon(node) => write!(f, "uncordon node {node}"),
+            Self::MovePods(pods) => {
+                write!(f, "let {} be moved, with the annotation bayplan.io/movable=true", listed(pods))
+            }
             Self::EndPods(pods) => write!(f, "end or wait for {}", listed(pods)),
             Self::AddNodes(like, 1) => write!(f, "add a node like {like}"),
             Self::AddNodes(like, count) => write!(f, "add {count} nodes like {like}"),

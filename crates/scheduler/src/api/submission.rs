@@ -47,6 +47,9 @@ pub struct Submission {
     pub max_runtime: Option<Duration>,
     /// What it says about being evicted.
     pub consent: Consent,
+    /// Whether it may be evicted to run on another node. Without this, its queue says. Only a pod of a
+    /// [workload](Self::workload) is moved, since no other would come back.
+    pub movable: Option<bool>,
     /// Whether it belongs to one node, as a DaemonSet's pod or a static one does. Such a pod is not expected to
     /// end, is never reclaimed, goes first on its node, and passes holds.
     pub is_node_agent: bool,
@@ -94,6 +97,7 @@ impl Submission {
             gang: None,
             max_runtime: None,
             consent: Consent::default(),
+            movable: None,
             is_node_agent: false,
             is_placeholder: false,
             grace_ends: None,

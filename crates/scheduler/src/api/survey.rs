@@ -102,7 +102,8 @@ pub struct NodeEntry {
 pub struct HoldEntry {
     /// Why it is held.
     pub kind: HoldKind,
-    /// The first of the pods. It may be one that the loop has made up, for a member that is yet to come.
+    /// The first of the pods. It may be one that the loop has made up, for a member that is yet to come, or one
+    /// that is being moved.
     pub holder: PodEntry,
     /// Each pod's size, and its node unless only a part of its limits is held.
     pub spots: Vec<(Arc<Amount>, Option<Name>)>,
@@ -126,6 +127,8 @@ pub enum HoldKind {
     Member,
     /// A gang has been admitted with this much, and has yet to take it.
     Admission,
+    /// It is the next place of a pod that is being moved.
+    Move,
 }
 
 impl HoldKind {
@@ -138,7 +141,9 @@ impl HoldKind {
     pub(crate) fn sentence(self) -> &'static str {
         match self {
             Self::Steering => " Other work is steered away from the nodes where it will have room first.",
-            Self::Reservation | Self::Member | Self::Admission => " Room is held for it as it frees up.",
+            Self::Reservation | Self::Member | Self::Admission | Self::Move => {
+                " Room is held for it as it frees up."
+            }
             Self::Preemption => " Other pods are leaving to make room for it.",
         }
     }

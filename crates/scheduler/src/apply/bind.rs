@@ -13,7 +13,7 @@ use super::Applier;
 use super::enqueue::LANE_VERBS;
 use super::permit::go_duration;
 use crate::api::{Action, Binding, TaskLimit, WaitReason, may_take_effect};
-use crate::state::{Assignment, Assumed, Phase, PodId, Stage};
+use crate::state::{Assignment, Assumed, Phase, PodId, Stage, StandIn};
 
 /// How long a request that got no answer may still take effect: twice the API server's own timeout.
 const BIND_IN_DOUBT_FOR: Duration = Duration::from_mins(2);
@@ -43,8 +43,10 @@ impl Applier<'_> {
     }
 
     pub(crate) fn pod_timer_due(&mut self, id: PodId) {
-        if self.state.pending()[id].stand_in.is_some() {
-            return self.stand_in_timer_due(id);
+        match self.state.pending()[id].stand_in {
+            Some(StandIn::Move) => return self.move_timer_due(id),
+            Some(_) => return self.stand_in_timer_due(id),
+            None => {}
         }
         match self.state.assumed_mut(id).map(|assumed| (&assumed.stage, &assumed.node)) {
             Some((Stage::PreBinding(_, plugins), node)) => {

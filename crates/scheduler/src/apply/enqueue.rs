@@ -15,10 +15,15 @@ pub(super) const LANE_VERBS: Verbs = Verbs::FILTER.union(Verbs::PRIORITIZE).unio
 impl Applier<'_> {
     /// Adds a pod that is not in the scheduling queue.
     pub(crate) fn enqueue(&mut self, id: PodId) {
+        if self.state.pending()[id].stand_in == Some(StandIn::Move) {
+            // It looks for no room. It has lost what it had, and so goes.
+            return self.state.set_pod_timer(id, Some(self.state.now()));
+        }
         if self.gate(id) {
             return;
         }
         self.state.index_pod(id);
+        self.take_next_place(id);
         let pending = &self.state.pending()[id];
         if pending.stand_in == Some(StandIn::QuotaReservation)
             || (pending.stand_in.is_some() && self.state.holds().has_room(pending))

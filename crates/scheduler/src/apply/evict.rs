@@ -16,7 +16,7 @@ impl Applier<'_> {
     pub(super) fn carry_out(
         &mut self,
         work: &Work,
-        PlannedPreemption { spots, awaited, evictions }: PlannedPreemption,
+        PlannedPreemption { spots, awaited, evictions, next_places }: PlannedPreemption,
         findings: &mut Findings,
     ) {
         let watched: Vec<_> =
@@ -35,7 +35,9 @@ impl Applier<'_> {
         {
             self.hold_singly(hold);
         }
-        self.displace(&work.passed, &spots.iter().map(|(_, node)| node.clone()).collect::<Vec<_>>());
+        self.hold_next_places(work, &next_places);
+        let nodes = spots.iter().map(|(_, node)| node).chain(next_places.iter().map(|(_, node)| node));
+        self.displace(&work.passed, &nodes.cloned().collect::<Vec<_>>());
         self.evict_and_spare(&evictions, work, &later);
         self.scheduling_queue.note_progress();
         if !evictions.is_empty() {
@@ -182,6 +184,7 @@ impl Applier<'_> {
         else {
             return;
         };
+        self.cancel_move(victim);
         if has_refunded_budget {
             self.scheduling_queue.wake_for_budgets(self.state);
         }

@@ -163,7 +163,9 @@ impl Applier<'_> {
             let Some(hold) = self.state.holds().get(*id) else { continue };
             let is_hit = nodes.iter().any(|node| hold.watched.contains(node));
             match hold.purpose {
-                HoldPurpose::Preemption(..) | HoldPurpose::Member if is_hit => self.revoke(*id),
+                HoldPurpose::Preemption(..) | HoldPurpose::Member | HoldPurpose::Move(_) if is_hit => {
+                    self.revoke(*id);
+                }
                 _ => self.scheduling_queue.wake_holder(self.state, *id),
             }
         }

@@ -9,6 +9,7 @@ mod evict;
 mod extenders;
 mod gangs;
 mod holds;
+mod moves;
 mod notices;
 mod park;
 mod permit;

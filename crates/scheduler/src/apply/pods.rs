@@ -6,7 +6,7 @@ use bayplan_framework::model::{Name, Uid};
 
 use super::Applier;
 use crate::api::{Action, Consent, Submission};
-use crate::state::{Phase, PodId, Stage};
+use crate::state::{Phase, PodId, Stage, StandIn};
 
 impl Applier<'_> {
     pub(crate) fn update_pod(&mut self, mut submission: Submission) {
@@ -32,6 +32,7 @@ impl Applier<'_> {
     }
 
     pub(crate) fn remove_pod(&mut self, uid: &Uid) {
+        self.note_moved_pod_gone(uid);
         let was_evicted = self.state.forget_pod(uid);
         if let Some(id) = self.state.pending().id(uid) {
             let companion = self.state.other_pod_in_hold(id);
@@ -125,6 +126,10 @@ impl Applier<'_> {
     }
 
     pub(crate) fn admit(&mut self, id: PodId) {
+        if self.state.pending()[id].stand_in == Some(StandIn::Move) {
+            // It stays charged where the pod that it stands for was.
+            return;
+        }
         if self.state.profile_for(&self.state.pending()[id].pod().shape.scheduler_name).is_none() {
             // Its profile was dropped while its bind was out.
             let submission = self.state.pending()[id].submission.clone();

@@ -38,7 +38,10 @@ impl Applier<'_> {
                 return None;
             }
         };
-        if self.scheduling_queue.is_behind(class) {
+        // A pod that is moved has had its turn.
+        if self.scheduling_queue.is_behind(class)
+            && !work.holds.iter().any(|id| self.state.holds().moves.contains(id))
+        {
             if self.block_if_over_limit(&work) {
                 return None;
             }

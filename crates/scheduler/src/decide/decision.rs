@@ -10,6 +10,7 @@ use bayplan_objects::QuotaId;
 use bayplan_resources::ResourceName;
 use foldhash::HashSet;
 
+use super::moves::MoveSearch;
 use crate::api::{EvictionCause, Plans};
 use crate::queue::CapacityWatch;
 use crate::state::{
@@ -65,6 +66,8 @@ pub(crate) struct PlannedPreemption {
     /// The pods that have to be gone first, those that are leaving already among them.
     pub(crate) awaited: Vec<Uid>,
     pub(crate) evictions: Vec<PlannedEviction>,
+    /// The victims that are moved, each with the node to hold for it.
+    pub(crate) next_places: Vec<(Uid, Name)>,
 }
 
 /// What can only go or stay as one.
@@ -238,6 +241,8 @@ pub(crate) struct Findings {
     pub(super) has_seen_spares: bool,
     /// The pods that the profile's own PostFilter policy would evict for the work.
     pub(super) expendable: HashSet<Uid>,
+    /// Set in a search for moves.
+    pub(super) move_search: Option<Box<MoveSearch>>,
     /// The steps that exact searches have taken.
     steps: usize,
 }
@@ -253,6 +258,11 @@ impl Findings {
         self.steps += steps;
         self.is_cut_short |= self.steps > MOST_STEPS;
         self.steps <= MOST_STEPS
+    }
+
+    /// Gives a further search the whole bound on steps.
+    pub(super) fn renew_steps(&mut self) {
+        self.steps = 0;
     }
 
     pub(super) fn note_brake(&mut self, brake: Brake) {

@@ -47,6 +47,9 @@ pub(crate) fn holder_in_the_way(
 }
 
 fn holder_of(state: &State, hold: &Hold) -> String {
+    if let Some(victim) = state.pod_moved_to(hold) {
+        return format!("the replacement of pod {victim}");
+    }
     let holder = &state.pending()[hold.first_pod()].submission;
     let gang = holder.gang.as_ref().map(|membership| format!("gang {}", membership.gang));
     gang.unwrap_or_else(|| format!("pod {}", holder.pod))

@@ -27,6 +27,8 @@ pub(super) enum Evictor<'a> {
 #[expect(clippy::struct_excessive_bools, reason = "any of them may go with any other")]
 pub(crate) struct AllowedCauses {
     pub(super) recall: bool,
+    /// It goes with no other cause, since each of its victims needs a next place.
+    pub(super) moves: bool,
     pub(super) reclaim: bool,
     pub(super) depth: ReclaimDepth,
     pub(super) priority: bool,
@@ -86,6 +88,12 @@ pub(super) fn may_evict(state: &State, evictor: Evictor<'_>, placed_pod: &PodOnN
         Evictor::Quota => (None, [(!is_essential).then_some(EvictionCause::Quota), None]),
         Evictor::PostFilter(work) => {
             (Some(work), [needs_no_plan(state, work, placed_pod).then_some(EvictionCause::Priority), None])
+        }
+        Evictor::Plan(work, allowed, findings) if allowed.moves => {
+            if !findings.move_search.as_ref().is_some_and(|search| search.may_move(state, work, placed_pod)) {
+                return Eligibility::default();
+            }
+            (Some(work), [Some(EvictionCause::Move), None])
         }
         Evictor::Plan(work, allowed, findings) => {
             // These two take no notice of fences and minimum run times.

@@ -59,9 +59,11 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         if spots.is_empty() {
             spots.extend(hold.spots().map(|(id, node)| (size(id), node.cloned())));
         }
+        let mut holder = waiting(first);
+        holder.pod = state.pod_moved_to(hold).cloned().unwrap_or(holder.pod);
         Some(HoldEntry {
             kind: hold.kind(),
-            holder: waiting(first),
+            holder,
             spots,
             estimated_start: estimate.map(|estimate| estimate.time),
             is_estimate_learnt: estimate.is_some_and(|estimate| estimate.is_learnt),

@@ -114,6 +114,11 @@ const TIMERS: &[Timer] = &[
     Timer::synced_task(|parts| parts.outbox.next_straggler(), |_, apply| apply.evict_stragglers()),
     // Work that could reclaim, now that the shares have moved.
     Timer::synced_task(|parts| parts.scheduling_queue.next_reclaim_check(), |_, apply| check_reclaim(apply)),
+    // Work that moves could make room for.
+    Timer::synced_task(
+        |parts| parts.scheduling_queue.next_move_check(),
+        |_, apply| apply.scheduling_queue.wake_for_moves(apply.state),
+    ),
     // Work that a room limit has kept off some nodes.
     Timer::synced_task(|parts| parts.scheduling_queue.next_room_limit_check(), in_any_step),
     // Estimated starts.

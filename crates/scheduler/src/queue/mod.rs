@@ -43,8 +43,8 @@ use self::order::{OrderNode, Tournament};
 pub(crate) use self::passing::Passable;
 use self::response_ratio::CostNodes;
 pub(crate) use self::response_ratio::response_ratio;
+use self::wake::{MoveCheck, ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
-use self::wake::{ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake_groups::FailureKey;
 use self::wake_groups::{WakeGroups, WakeTarget};
 use crate::state::{AppId, GangPart, PodId, QueueId, State, Work};
@@ -76,6 +76,7 @@ pub(crate) struct SchedulingQueue {
     listeners: BTreeMap<(Events, WakeBy), BTreeSet<WakeTarget>>,
     /// The classes that have a capacity watch, by the size that it counts.
     watching: HashMap<Arc<Amount>, BTreeSet<ClassId>>,
+    move_check: MoveCheck,
     reclaim_waiters: ReclaimWaiters,
     reservation_waiters: ReservationWaiters,
     room_limit_waiters: RoomLimitWaiters,

@@ -33,7 +33,12 @@ enum Passage {
 impl SchedulingQueue {
     pub(crate) fn passable(&self, state: &State, work: &Work) -> Passable {
         let holds = state.holds();
-        let usual = holds.reservations.iter().chain(&holds.preemptions).chain(holds.of_admitted_gangs());
+        let usual = holds
+            .reservations
+            .iter()
+            .chain(&holds.preemptions)
+            .chain(&holds.moves)
+            .chain(holds.of_admitted_gangs());
         // Members' holds may be many, and only an agent passes them.
         let agent_may_pass = state.pending()[work.head].submission.is_node_agent.then(|| holds.iter());
         let members = agent_may_pass
@@ -77,13 +82,16 @@ impl SchedulingQueue {
         };
         match &hold.purpose {
             HoldPurpose::Member => is_agent,
+            HoldPurpose::Move(_) => is_agent || work.is_critical(),
             HoldPurpose::QuotaReservation => comes_before_holds() || is_admitted_no_later(state, work, hold),
             // An agent that the holder outranks would only be evicted in its turn.
             HoldPurpose::Preemption(..) if is_agent => work.priority >= hold.priority,
             HoldPurpose::Preemption(..) if work.is_critical() => work.priority > hold.priority,
             // What reclaim has freed must not go back to the victims' queue, whatever their priority.
             HoldPurpose::Preemption(_, cause) => {
-                rank.is_gt() && (work.queue == hold.queue || *cause == EvictionCause::Priority)
+                rank.is_gt()
+                    && (work.queue == hold.queue
+                        || matches!(cause, EvictionCause::Priority | EvictionCause::Move))
             }
             HoldPurpose::Reservation(_) if work.is_urgent || comes_before_holds() => true,
             HoldPurpose::Reservation(other) => {

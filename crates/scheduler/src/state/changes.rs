@@ -13,6 +13,8 @@ pub(crate) enum AccountChange {
     LimitEased(QuotaId),
     /// A [`RoomLimit`](super::RoomLimit) may have more room.
     RoomLimitMoved,
+    /// A pod on a node has become movable.
+    PodMovable,
     /// An application under a limit has got its first pod on a node.
     ApplicationStarted(AppId),
     /// The application's order in its queue may have changed.

@@ -14,6 +14,7 @@ mod evictions;
 mod gangs;
 mod holds;
 mod ledger;
+mod moves;
 mod network;
 mod node_classes;
 mod nodes;
@@ -57,6 +58,8 @@ pub(crate) use self::gangs::{
 use self::holds::Holds;
 pub(crate) use self::holds::{Firmness, Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
+use self::moves::Moves;
+pub(crate) use self::moves::{EarlierMoves, FreeRoom};
 use self::network::Network;
 pub(crate) use self::node_classes::{FlavorId, NodeClass, suits_node};
 pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
@@ -93,6 +96,7 @@ pub(crate) struct State {
     holds: Holds,
     bookings: Bookings,
     evictions: Evictions,
+    moves: Moves,
     run_times: RunTimes,
     change_log: ChangeLog,
     /// The undo log of the open transaction. It is kept here so that its memory is reused.
@@ -135,6 +139,7 @@ impl State {
             holds: Holds::default(),
             bookings: Bookings::new(),
             evictions: Evictions::default(),
+            moves: Moves::default(),
             run_times: RunTimes::default(),
             change_log: ChangeLog::default(),
             undo: Vec::new(),

@@ -94,8 +94,8 @@ impl State {
         for id in self.snapshot.node_ids().clone().iter() {
             self.classify_node(id);
         }
-        let entries = self.pods.bound.values_mut().map(|bound| (&mut bound.entry, bound.submission.consent));
-        entries.for_each(|(entry, consent)| self.ledger.set_consent(entry, consent));
+        let entries = self.pods.bound.values_mut().map(|bound| (&mut bound.entry, &bound.submission));
+        entries.for_each(|(entry, submission)| self.ledger.set_consent(entry, submission));
         for id in self.pods.pending.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.note_needs(id);
         }
@@ -109,7 +109,7 @@ impl State {
     pub(super) fn note_needs(&mut self, id: PodId) {
         let pending = &mut self.pods.pending[id];
         let Some(application) = pending.entry.application() else { return };
-        self.ledger.set_consent(&mut pending.entry, pending.submission.consent);
+        self.ledger.set_consent(&mut pending.entry, &pending.submission);
         let partition_id = self.ledger.queues[self.ledger[application].queue].partition_id;
         let tree = &mut self.ledger.queues[partition_id];
         if !tree.has_node_classes {

@@ -14,6 +14,7 @@ mod freed_room;
 mod gangs;
 mod harness;
 mod metering;
+mod moves;
 mod preemption;
 mod reservations;
 mod run_times;

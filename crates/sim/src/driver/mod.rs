@@ -203,6 +203,7 @@ impl Driver {
             cause,
             message,
             time: offset(self.timeline.as_ref().map(|timeline| timeline.start), Some(self.now)),
+            ran: offset(victim.started.filter(|_| self.timeline.is_some()), Some(self.now)),
         }
     }
 

@@ -134,6 +134,9 @@ pub struct EvictedPod {
     /// How far into a replay it left.
     #[serde(serialize_with = "optional_seconds")]
     pub time: Option<Duration>,
+    /// In a replay, how long it had run by then.
+    #[serde(serialize_with = "optional_seconds")]
+    pub ran: Option<Duration>,
 }
 
 /// One resource over all nodes: thousandths of a core or a device, and bytes or whole units of the others.

@@ -12,6 +12,7 @@ mod fuzz;
 mod gangs;
 mod limits;
 mod live;
+mod moves;
 mod other_systems;
 mod packing;
 mod queues;

@@ -36,6 +36,11 @@ impl Generator {
             Self { rng, has_queues, has_gangs, has_priorities, has_room_limits, catalog: Vec::new() };
         generator.catalog =
             (b'a'..b'a' + WORKLOAD_NAMES).map(|name| generator.new_workload(name.into())).collect();
+        if seed % 3 == 1 {
+            // By a stream of its own, so that the seed makes the same storm with and without moves.
+            let mut rng = Rng::with_seed(!seed);
+            generator.catalog.iter_mut().for_each(|workload| workload.is_movable = rng.u8(..4) > 0);
+        }
         generator
     }
 

@@ -19,6 +19,7 @@ impl Environment {
     pub(crate) fn observe_actions(&mut self, replica: ReplicaId, actions: &[Action]) -> CheckResult {
         let (mut started, mut evicted) = (Vec::new(), Vec::new());
         self.check_reclaims(replica, actions)?;
+        self.check_moves(replica, actions)?;
         for action in actions {
             match action {
                 Action::Bind(binding) => {
@@ -84,6 +85,7 @@ impl Environment {
         self.count(match cause {
             EvictionCause::Priority => "evictions by priority",
             EvictionCause::Reclaim => "evictions by reclaim",
+            EvictionCause::Move => "moves",
             _ => "evictions for other causes",
         });
         self.check_view_is_current(replica)?;

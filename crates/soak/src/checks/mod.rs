@@ -1,6 +1,7 @@
 //! What must hold. The checks do their own arithmetic, on the model's objects.
 
 mod decisions;
+mod moves;
 mod reclaims;
 mod rest;
 mod room;
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 
+use self::moves::Moves;
 pub(crate) use self::rest::first_unfinished;
 use self::view::View;
 use crate::policy::Policy;
@@ -40,6 +42,10 @@ pub enum Invariant {
     VictimsAreLower,
     /// Reclaim takes only from a queue that has more than its guarantee, or more for its weight than the claimant's.
     ReclaimIsJustified,
+    /// Only a pod that has agreed, and that a controller replaces, is moved.
+    MovesAreAgreed,
+    /// No loop moves the replacement of a pod that it has moved for the same start.
+    MovedOnce,
     /// The loop's running totals equal a recount.
     BooksBalance,
     /// Nothing asks again and again to be run at once.
@@ -96,6 +102,7 @@ pub(crate) struct Checker {
     pub(crate) unfenced: BTreeSet<u64>,
     /// The pods that were on nodes when the lease was last taken.
     inherited: Vec<u64>,
+    moves: Moves,
 }
 
 impl Checker {

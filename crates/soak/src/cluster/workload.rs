@@ -97,6 +97,7 @@ impl Gang {
 
 /// Some pods that are alike.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "a seed picks each by itself")]
 pub struct Workload {
     /// Its name, and that of its pod if it has just one and no controller.
     pub name: Text,
@@ -124,6 +125,8 @@ pub struct Workload {
     pub declared_runtime: Option<Duration>,
     /// Whether they agree to be evicted from held room.
     pub is_evictable_backfill: bool,
+    /// Whether they agree to be moved.
+    pub is_movable: bool,
     /// How long each has to stop.
     pub grace: Duration,
     /// If set, they are another scheduler's and start out on this node.
@@ -147,6 +150,7 @@ impl Workload {
             runtime: None,
             declared_runtime: None,
             is_evictable_backfill: false,
+            is_movable: false,
             grace: Duration::ZERO,
             foreign_node: None,
         }
@@ -175,6 +179,7 @@ impl Workload {
             }),
             self.declared_runtime.map(|time| ("bayplan.io/max-runtime", format!("{}s", time.as_secs()))),
             self.is_evictable_backfill.then(|| ("bayplan.io/evictable-backfill", "true".to_owned())),
+            self.is_movable.then(|| ("bayplan.io/movable", "true".to_owned())),
         ];
         for (key, value) in annotations.into_iter().flatten() {
             metadata["annotations"][key] = value.into();
@@ -221,6 +226,7 @@ impl fmt::Display for Workload {
             self.runtime.map(|time| format!("runs {time:?}")),
             self.declared_runtime.map(|time| format!("declares {time:?}")),
             self.is_evictable_backfill.then(|| "evictable backfill".to_owned()),
+            self.is_movable.then(|| "movable".to_owned()),
             self.foreign_node.as_ref().map(|node| format!("another scheduler's, on {node}")),
         ];
         traits.iter().flatten().try_for_each(|description| write!(f, ", {description}"))

@@ -21,6 +21,7 @@ fn every_invariant_holds_through_every_kind_of_fault() {
         "freezes",
         "leases lost",
         "leases released",
+        "moves",
         "partitions",
         "reloads",
         "requests failed",

@@ -127,6 +127,8 @@ pub enum HoldKind {
     Member,
     /// A gang has been admitted with this much, and has yet to take it.
     Admission,
+    /// It is the next place of a pod that is being moved.
+    Move,
     /// Something that a later release has added.
     #[serde(other)]
     Unknown,
@@ -290,6 +292,7 @@ fn hold_kind(hold: &HoldEntry) -> (HoldKind, &'static str) {
         scheduler::HoldKind::Preemption => (HoldKind::Preemption, "preemption"),
         scheduler::HoldKind::Member => (HoldKind::Member, "member"),
         scheduler::HoldKind::Admission => (HoldKind::Admission, "admission"),
+        scheduler::HoldKind::Move => (HoldKind::Move, "move"),
         _ => (HoldKind::Unknown, "unknown"),
     }
 }

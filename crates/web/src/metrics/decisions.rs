@@ -25,8 +25,9 @@ const RESULTS: [(AttemptResult, &str); 3] = [
 ];
 
 /// The causes that have a series before the first eviction.
-const CAUSES: [EvictionCause; 8] = [
+const CAUSES: [EvictionCause; 9] = [
     EvictionCause::Recall,
+    EvictionCause::Move,
     EvictionCause::Reclaim,
     EvictionCause::Priority,
     EvictionCause::RequiredNode,

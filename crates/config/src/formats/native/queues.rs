@@ -83,6 +83,7 @@ fn leaf(table: &mut Table<'_>, field: &Field<'_>, reserved: Amount) -> QueueSett
 
     queue.reclaimable = table.take("reclaimable").and_then(|field| field.flag());
     queue.preemptable = table.take("preemptable").and_then(|field| field.flag());
+    queue.movable = table.take("movable").and_then(|field| field.flag());
     queue.preemption_fence = table.flag("preemption-fence");
     [queue.preemption_delay, queue.min_runtime, queue.quota_preemption_delay] =
         ["preemption-delay", "min-runtime", "quota-preemption-delay"].map(|key| table.take(key)?.delay());

@@ -112,6 +112,10 @@ impl Planner<'_> {
                 let reluctant = usize::from(submission.is_service && end.is_none());
                 Harm { reluctant, worst: Some((worst.unwrap_or(i64::MAX), 0)), victims: 1, ..Harm::default() }
             }
+            // It runs on elsewhere, so its priority is nothing to it.
+            VictimReason::Evicted(EvictionCause::Move) => {
+                Harm { victims: 1, lost_work: seconds(placed_pod.since, state.now()), ..Harm::default() }
+            }
             VictimReason::Evicted(_) => Harm {
                 reluctant: usize::from(submission.consent == Consent::Reluctant),
                 worst: Some(if state.is_recallable(&placed_pod, None) {

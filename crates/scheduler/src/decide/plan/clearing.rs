@@ -43,13 +43,15 @@ impl Planner<'_> {
         let before = std::mem::take(&mut self.verdicts);
         let mut sets = self.clear_with(member, node, &candidates, check);
         // Small victims may have used up what a queue can give, and left none for the large one that would do.
-        if sets.is_none() && self.had_choices() {
+        // One large victim may also do in place of several, and moves are to be the fewest.
+        if sets.as_ref().map_or(self.had_choices(), |sets| self.moves() && sets.len() > 1) {
             let lacks = self.lacks_on(member, node, &[]);
             let help = |candidate: &CandidateVictim| {
                 candidate.victim.pod.shape.requests.actual().min_each(&lacks).dominant_share(&lacks)
             };
             candidates.sort_by_cached_key(|candidate| Reverse(help(candidate)));
-            sets = self.clear_with(member, node, &candidates, check);
+            let others = self.clear_with(member, node, &candidates, check);
+            sets = sets.into_iter().chain(others).min_by_key(|sets| Harm::of(sets));
         }
         self.verdicts = (self.verdicts.0 | before.0, self.verdicts.1 | before.1);
         sets

@@ -10,6 +10,7 @@ mod clearing;
 mod entitlements;
 mod exact;
 mod limits;
+mod next_places;
 mod parts;
 mod planner;
 mod reprieve;
@@ -181,7 +182,7 @@ fn plan_in(
     });
     let is_settled = match (&greedy, aim) {
         (Ok(plan), Aim::Evict(_)) => {
-            work.members.len() == 1 && plan.sets.iter().all(|set| set.gang.is_none())
+            work.members.len() == 1 && !planner.moves() && plan.sets.iter().all(|set| set.gang.is_none())
         }
         (Ok(_), _) => true,
         (Err(_), _) => !had_choices,
@@ -260,6 +261,12 @@ fn eviction_message(state: &State, work: &Work, set: &VictimSet, cause: Eviction
         Some(gang) => format!("gang {}", state.gangs()[gang].key),
         None => format!("pod {}", state.pending()[work.head].pod()),
     };
+    if let Some(node) = &set.next_place {
+        return format!(
+            "Moved to make room for {preemptor}; room on node {node} is held for its replacement"
+        )
+        .into();
+    }
     let why = match cause {
         EvictionCause::Recall => "for which the room that it borrowed was held".to_owned(),
         EvictionCause::RequiredNode => "which can run on no other node".to_owned(),

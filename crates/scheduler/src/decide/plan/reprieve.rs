@@ -35,6 +35,9 @@ impl Planner<'_> {
             let lacks = if is_small { self.needed_for(work) } else { chosen_for };
             self.sets = self.justified(&self.sets, &lacks)?;
         }
+        if self.moves() {
+            self.settle_moves(work, area.layout)?;
+        }
         Some(self.plan())
     }
 
@@ -227,7 +230,11 @@ fn merged<'a>(sets: impl Iterator<Item = &'a VictimSet>) -> Vec<QueueLoad> {
 }
 
 /// Whether a member that has been placed would still pass the filters on its node.
-fn still_fits(txn: &mut Txn<'_>, (id, node, placed): (PodId, NodeId, PlacedId), domain: &Domain) -> bool {
+pub(super) fn still_fits(
+    txn: &mut Txn<'_>,
+    (id, node, placed): (PodId, NodeId, PlacedId),
+    domain: &Domain,
+) -> bool {
     let txn = &mut txn.checkpoint();
     txn.remove(placed);
     txn.cycle_in(id, domain).is_ok_and(|mut cycle| txn.admits(&mut cycle, node))

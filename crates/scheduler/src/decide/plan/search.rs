@@ -117,6 +117,7 @@ impl Planner<'_> {
                 heap.push(Reverse((harm, node, member_number)));
                 continue;
             }
+            let Some(sets) = self.with_next_places(sets, member.domain) else { continue };
             for set in sets {
                 self.take(set);
             }

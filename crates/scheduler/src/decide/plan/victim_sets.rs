@@ -31,6 +31,8 @@ pub(super) struct VictimSet {
     /// What it is taken for, and by what right if that is reclaim.
     pub(super) lack: Lack,
     pub(super) grounds: Grounds,
+    /// If its one pod is moved: the node that it goes to, once that has been found.
+    pub(super) next_place: Option<Name>,
 }
 
 #[derive(Clone, Debug)]
@@ -230,7 +232,7 @@ impl Planner<'_> {
         reason: VictimReason,
     ) -> Option<VictimSet> {
         let set = match ended {
-            Some(GangPart { gang, part: PartId::ROOT }) if !self.may_end(gang, reason) => return None,
+            Some(ended) if !self.may_end(ended, reason) => return None,
             Some(ended) => VictimSet::clone(&*self.whole_part(ended, reason)?),
             None => self.set_of(std::slice::from_ref(candidate), reason, None),
         };
@@ -241,12 +243,21 @@ impl Planner<'_> {
         .then_some(set)
     }
 
-    fn may_end(&self, gang: GangId, reason: VictimReason) -> bool {
+    fn may_end(&self, GangPart { gang, part }: GangPart, reason: VictimReason) -> bool {
         let Some(work) = self.work else { return true };
         let settings = &self.txn.ledger().queues[work.partition_id].catalog.settings.preemption;
         let ended = match reason {
+            // A part is spare, but a move has a next place for one pod only.
+            _ if part != PartId::ROOT => return reason != VictimReason::Evicted(EvictionCause::Move),
             VictimReason::Evicted(EvictionCause::Reclaim) => settings.reclaim_ends_gangs,
             VictimReason::Evicted(EvictionCause::Priority) => settings.priority_ends_gangs,
+            // A move ends no gang but one that is a single pod.
+            VictimReason::Evicted(EvictionCause::Move)
+                if self.txn.gangs()[gang].members.count(None, MemberState::WITH_ROOM) > 1 =>
+            {
+                EndedGangs::None
+            }
+            VictimReason::Evicted(EvictionCause::Move) => EndedGangs::SinglePods,
             _ => EndedGangs::Any,
         };
         match ended {
@@ -295,9 +306,10 @@ impl Planner<'_> {
     ) -> VictimSet {
         let (victims, gang) =
             (candidates.iter().map(|candidate| candidate.victim.clone()).collect(), candidates[0].gang);
-        let (loads, budgets, harm, lack) = Default::default();
+        let (loads, budgets, harm, lack, next_place) = Default::default();
         let grounds = Grounds::Above(Claim::Unentitled);
-        let mut set = VictimSet { victims, reason, gang, ended, loads, budgets, harm, lack, grounds };
+        let mut set =
+            VictimSet { victims, reason, gang, ended, loads, budgets, harm, lack, grounds, next_place };
         for CandidateVictim { victim, load, harm, .. } in candidates {
             set.harm = set.harm.and(*harm);
             if !matches!(reason, VictimReason::Evicted(_)) {
@@ -326,6 +338,7 @@ impl Planner<'_> {
             (_, Some(work), VictimReason::Evicted(EvictionCause::Reclaim | EvictionCause::Recall)) => {
                 self.txn.ledger().queues[work.partition_id].catalog.settings.preemption.reclaim_heeds_budgets
             }
+            (.., VictimReason::Evicted(EvictionCause::Move)) => true,
             _ => false,
         };
         let is_within = |(key, count): &(ObjectKey, i32)| {

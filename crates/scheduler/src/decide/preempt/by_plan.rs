@@ -7,9 +7,10 @@ use foldhash::HashSet;
 
 use super::RoomMade;
 use super::custom_policy::expendable_pods;
-use crate::api::LONGEST_DELAY;
+use crate::api::{HoldKind, LONGEST_DELAY};
 use crate::decide::decision::{Findings, PlannedPreemption, Shield};
 use crate::decide::members::MOST_ALTERNATIVES;
+use crate::decide::moves::{could_move, plan_moves};
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
 use crate::state::{State, Txn, Work};
@@ -17,8 +18,8 @@ use crate::state::{State, Txn, Work};
 /// So many kinds of waiting work are checked for taking the room that a plan frees for other work.
 const MOST_RIVALS: usize = 8;
 
-/// Takes back what is owed to the work: lent room, and its queue's entitlement. If it `is_limited`, no
-/// PostFilter will run, so its priority is tried too.
+/// Takes back lent room, moves pods, or takes back its queue's entitlement. If it `is_limited`, no PostFilter will
+/// run, so its priority is tried too.
 pub(in crate::decide) fn evict_by_plan(
     txn: &mut Txn<'_>,
     work: &Work,
@@ -34,12 +35,17 @@ pub(in crate::decide) fn evict_by_plan(
     let is_agent = txn.pending()[work.head].submission.is_node_agent;
     // Victims of an earlier scheduler process are still leaving. For whom is not known, and their queue no longer
     // shows a surplus.
-    let inherits_victims = txn.may_ever_reclaim(work) && txn.has_inherited_victims() && txn.is_owed(work);
+    let may_have_moved = txn.has_movable_pods()
+        && txn.pending()[work.head].submission.earlier_hold == Some(HoldKind::Preemption);
+    let inherits_victims = (may_have_moved || txn.may_ever_reclaim(work))
+        && txn.has_inherited_victims()
+        && (may_have_moved || txn.is_owed(work));
     let tries = [
         Some(AllowedCauses { reclaim: false, ..owed }).filter(|_| owed.recall),
         Some(AllowedCauses { required_node: true, ..AllowedCauses::default() })
             .filter(|_| required_node && is_agent && txn.may_preempt(work)),
         Some(AllowedCauses::default()).filter(|_| inherits_victims || txn.has_placeholders(work)),
+        could_move(txn, work, findings).then_some(AllowedCauses { moves: true, ..AllowedCauses::default() }),
         Some(owed).filter(|_| owed.reclaim),
     ];
     try_causes(txn, work, tries.into_iter().flatten(), findings)
@@ -95,7 +101,12 @@ fn try_causes(
             break;
         }
         findings.preemption_attempts += 1;
-        let Some(plan) = plan(txn, work, Aim::Evict(allowed), findings) else { continue };
+        let planned = if allowed.moves {
+            plan_moves(txn, work, findings)
+        } else {
+            plan(txn, work, Aim::Evict(allowed), findings)
+        };
+        let Some(plan) = planned else { continue };
         // Pods that were deleted, not evicted, may take any time to leave, so their room is not held.
         if plan.awaits_only_deleted_pods() {
             let leaving = plan.first_victims().filter_map(|pod| txn.submission_of(&pod.uid));
@@ -112,7 +123,8 @@ fn try_causes(
             break;
         }
         let awaited = plan.victims().map(|pod| pod.uid.clone()).collect();
-        return Some(RoomMade::New(PlannedPreemption { spots: plan.spots, awaited, evictions }));
+        let next_places = plan.next_places();
+        return Some(RoomMade::New(PlannedPreemption { spots: plan.spots, awaited, evictions, next_places }));
     }
     None
 }

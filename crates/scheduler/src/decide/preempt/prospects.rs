@@ -9,11 +9,12 @@ use bayplan_resources::ResourceName;
 use super::by_plan::could_reclaim;
 use crate::api::{LONGEST_DELAY, listed};
 use crate::decide::decision::{Findings, Shield};
+use crate::decide::moves::move_prospect;
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
 use crate::state::{Claimant, QueueId, State, Txn, Unowed, Work, is_device};
 
-/// Why neither reclaim nor priority has made room for the work: a sentence on each.
+/// Why no move, reclaim or priority has made room for the work: a sentence on each.
 pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Vec<String> {
     let refuses = |id: &_| txn.pending()[*id].pod().shape.preemption_policy == PreemptionPolicy::Never;
     if work.members.iter().any(refuses) {
@@ -24,7 +25,8 @@ pub(crate) fn eviction_prospects(txn: &mut Txn<'_>, work: &Work, findings: &mut 
             "An extender has a say in its nodes or its victims, so it may evict nothing.".to_owned(),
         ];
     }
-    let prospects = [reclaim_prospect(txn, work, findings), priority_prospect(txn, work, findings)];
+    let mut prospects = Vec::from_iter(move_prospect(txn, work, findings));
+    prospects.extend([reclaim_prospect(txn, work, findings), priority_prospect(txn, work, findings)]);
     let brake = txn.brake_for(work).map(|brake| brake.explanation().trim_start().to_owned());
     let has_plan = prospects.iter().any(Result::is_ok);
     let brake = brake.filter(|_| has_plan);

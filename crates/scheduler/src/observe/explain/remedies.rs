@@ -14,7 +14,7 @@ use super::cause::work_for;
 use super::nodes::{Examination, examine_afresh};
 use super::trials::{play, unplaced_members, waivers_for, with_changes};
 use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion, listed};
-use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority};
+use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority, pods_to_make_movable};
 use crate::queue::{SchedulingQueue, SubQueue};
 use crate::state::{MemberState, PodId, QueueId, QueueInfo, State, Txn, Work};
 
@@ -162,6 +162,7 @@ impl RemedySearch<'_> {
         }
         self.lower_reserved();
         self.loosen_gang();
+        self.move_pods();
         self.end_pods();
         self.raise_priority();
     }
@@ -331,6 +332,24 @@ impl RemedySearch<'_> {
             |fewer| self.alone(&[SuggestedChange::LowerMinimum(most - fewer)]).filter(needs_nothing_else);
         if let Some((fewer, _)) = least(1, most.saturating_sub(present + 1), with_fewer) {
             self.keep(&[SuggestedChange::LowerMinimum(most - fewer)]);
+        }
+    }
+
+    /// Lets pods be moved that have not said whether they may be.
+    fn move_pods(&mut self) {
+        if self.is_spent() {
+            return;
+        }
+        let pods = with_changes(&mut self.txn, self.id, &self.basis, |txn, mut work| {
+            find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
+            Some(pods_to_make_movable(txn, &work, &mut self.spent))
+        });
+        if let Some(mut pods) = pods.filter(|pods| !pods.is_empty()) {
+            pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+            let changes = self.with_basis(&[SuggestedChange::MovePods(pods)]);
+            // Any waiting work may move them then.
+            let is_contested = self.txn.pending().len() - self.txn.totals().assumed > self.unplaced;
+            self.note(Some(Suggestion { changes, node: None, after: 0, is_contested }));
         }
     }
 

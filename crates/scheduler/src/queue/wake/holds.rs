@@ -38,6 +38,7 @@ impl SchedulingQueue {
                         self.wake_now(state, first);
                     }
                 }
+                HoldPurpose::Move(_) => self.wake_now(state, hold.first_pod()),
                 HoldPurpose::Member if !state.has_waiting_agent(node) => continue,
                 HoldPurpose::Reservation(_) | HoldPurpose::QuotaReservation | HoldPurpose::Member => {}
             }

@@ -23,6 +23,7 @@ impl SchedulingQueue {
             match *change {
                 AccountChange::LimitEased(_) => {}
                 AccountChange::RoomLimitMoved => self.request_room_limit_check(state),
+                AccountChange::PodMovable => self.request_move_check(state),
                 AccountChange::ApplicationStarted(application) => self.wake_capped(application),
                 AccountChange::ApplicationMoved(application) => {
                     self.reorder(Some(OrderNode::Application(application)));

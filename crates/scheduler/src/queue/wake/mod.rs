@@ -6,6 +6,7 @@
 //! | Room has come free under a limit | `limits` | Those that the limit blocks and now has room for |
 //! | A flavor's limit, reserved room or a share has eased | `room_limit_waiters` | Those that it kept off some nodes |
 //! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
+//! | Room has come free anywhere, or a pod has become movable | `moves` | Work that lacks no room in total |
 //! | A reservation has ended | `reservation_waiters` | The next that may reserve |
 //! | A gang's members have changed | `wake_gang` | The gang |
 //! | A declared domain has changed | `wake_for_domains` | The members of gangs that have a topology |
@@ -15,6 +16,7 @@
 mod capacity;
 mod holds;
 mod limits;
+mod moves;
 mod reclaim_waiters;
 mod reservation_waiters;
 mod room_limit_waiters;
@@ -25,6 +27,7 @@ use bayplan_framework::engine::RejectingPlugins;
 use bayplan_framework::plugin::{Change, Events};
 
 pub(crate) use self::capacity::REPLAN_WITHIN;
+pub(crate) use self::moves::MoveCheck;
 pub(crate) use self::reclaim_waiters::ReclaimWaiters;
 pub(crate) use self::reservation_waiters::ReservationWaiters;
 pub(crate) use self::room_limit_waiters::RoomLimitWaiters;
@@ -62,6 +65,9 @@ impl SchedulingQueue {
             self.wake_borrowers(txn, &passable, change);
         }
         self.wake_nominees(txn, change);
+        if txn.has_movable_pods() && change.events().intersects(ROOM_EVENTS) {
+            self.request_move_check(txn);
+        }
     }
 }
 

@@ -73,6 +73,11 @@ impl State {
         })
     }
 
+    /// The nodes that are booked, now or later, and that a pod could not stay on.
+    pub(in crate::state) fn nodes_booked_against(&self, submission: &Submission, entry: &Entry) -> NodeSet {
+        self.booked_nodes(|booked| !self.is_exempt_from(booked, submission, entry)).unwrap_or_default()
+    }
+
     fn partition_without(&self, partition_id: PartitionId, booked: &NodeSet) -> Option<NodeSet> {
         let all = self.snapshot.partition_nodes(partition_id);
         all.intersects(booked).then(|| {

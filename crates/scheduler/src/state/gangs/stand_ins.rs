@@ -19,6 +19,8 @@ pub(crate) enum StandIn {
     Replacement,
     /// What the gang was admitted with and has not taken.
     QuotaReservation,
+    /// The replacement of a pod that is being moved, until the pod's timer is due. It is in no gang.
+    Move,
 }
 
 /// How a gang's members have changed since its last review.

@@ -43,6 +43,8 @@ pub(crate) enum HoldPurpose {
     QuotaReservation,
     /// These victims are being evicted to make room for the holder.
     Preemption(Vec<Uid>, EvictionCause),
+    /// It is the next place of this pod, which is being moved. The holder is its replacement, or a stand-in for that.
+    Move(Uid),
     /// The holder has waited long enough to take the room as it frees up.
     Reservation(Reservation),
 }
@@ -89,6 +91,7 @@ impl Hold {
             HoldPurpose::Reservation(_) => HoldKind::Reservation,
             HoldPurpose::Preemption(..) => HoldKind::Preemption,
             HoldPurpose::Member => HoldKind::Member,
+            HoldPurpose::Move(_) => HoldKind::Move,
             HoldPurpose::QuotaReservation => HoldKind::Admission,
         }
     }
@@ -119,6 +122,7 @@ pub(crate) struct Holds {
     pub(crate) all: BTreeMap<HoldId, Hold>,
     pub(crate) preemptions: BTreeSet<HoldId>,
     pub(crate) reservations: BTreeSet<HoldId>,
+    pub(crate) moves: BTreeSet<HoldId>,
     with_pieces: BTreeSet<HoldId>,
     by_node: HashMap<Name, BTreeSet<HoldId>>,
     pub(crate) borrowers: Borrowers,
@@ -177,7 +181,8 @@ impl Holds {
     /// The node that a plan's victims are leaving for a pod.
     pub(crate) fn planned_node_of<'a>(&'a self, pending: &Pending) -> Option<&'a Name> {
         let (node, _) = self.spot_of(pending)?;
-        matches!(self.of(pending)?.purpose, HoldPurpose::Preemption(..)).then_some(node)
+        matches!(self.of(pending)?.purpose, HoldPurpose::Preemption(..) | HoldPurpose::Move(_))
+            .then_some(node)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (HoldId, &Hold)> {
@@ -200,7 +205,10 @@ pub(crate) struct Released {
 impl State {
     /// How many of a hold's pods are stand-ins that have their room.
     fn stand_ins_in(&self, hold: &Hold) -> usize {
-        let has_room = matches!(hold.purpose, HoldPurpose::Member | HoldPurpose::QuotaReservation);
+        let has_room = matches!(
+            hold.purpose,
+            HoldPurpose::Member | HoldPurpose::QuotaReservation | HoldPurpose::Move(_)
+        );
         hold.spots.iter().filter(|spot| has_room && self.pods.pending[spot.pod].stand_in.is_some()).count()
     }
 
@@ -227,7 +235,9 @@ impl State {
     pub(crate) fn counting_of(&self, id: PodId) -> Counting {
         let pending = &self.pods.pending[id];
         match self.holds.of(pending).map(|hold| &hold.purpose) {
-            Some(HoldPurpose::Member | HoldPurpose::Preemption(..)) => Counting::Promised,
+            Some(HoldPurpose::Member | HoldPurpose::Preemption(..) | HoldPurpose::Move(_)) => {
+                Counting::Promised
+            }
             Some(HoldPurpose::QuotaReservation | HoldPurpose::Reservation(_)) => Counting::Reserved,
             None if pending.pod().nominated_node.is_some() => Counting::Promised,
             None => Counting::Asking,
@@ -311,6 +321,7 @@ impl State {
         _ = match hold.purpose {
             HoldPurpose::Preemption(..) => self.holds.preemptions.insert(id),
             HoldPurpose::Reservation(_) => self.holds.reservations.insert(id),
+            HoldPurpose::Move(_) => self.holds.moves.insert(id),
             HoldPurpose::Member | HoldPurpose::QuotaReservation => false,
         };
         self.holds.stand_ins += self.stand_ins_in(&hold);
@@ -326,6 +337,7 @@ impl State {
         let hold = self.holds.all.remove(&id)?;
         self.holds.stand_ins -= self.stand_ins_in(&hold);
         self.holds.preemptions.remove(&id);
+        self.holds.moves.remove(&id);
         self.holds.with_pieces.remove(&id);
         let vacancy = self.holds.reservations.remove(&id).then_some(hold.partition_id);
         for node in &hold.watched {
@@ -358,7 +370,8 @@ impl State {
     #[expect(clippy::option_option, reason = "a victim may have no deadline")]
     pub(crate) fn awaited_victim(&self, work: &Work) -> Option<Option<SystemTime>> {
         let victims = work.holds.iter().find_map(|id| match &self.holds.get(*id)?.purpose {
-            HoldPurpose::Preemption(victims, _) => Some(victims),
+            HoldPurpose::Preemption(victims, _) => Some(victims.as_slice()),
+            HoldPurpose::Move(victim) => Some(std::slice::from_ref(victim)),
             _ => None,
         })?;
         let mut leaving = victims.iter().filter_map(|uid| self.submission_of(uid));

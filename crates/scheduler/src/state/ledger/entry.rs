@@ -32,6 +32,7 @@ pub(crate) struct Entry {
 
 /// A pod's charge to its application, and through that to its queue and limits.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is set by itself")]
 pub(crate) struct Account {
     pub(crate) application: AppId,
     pub(crate) size: Arc<Amount>,
@@ -42,6 +43,8 @@ pub(crate) struct Account {
     needs: Option<NeedsHandle>,
     /// Whether it may not be evicted, by its own word or its queue's.
     is_protected: bool,
+    /// Whether it is bound and has agreed to be moved, by its own word or its queue's.
+    is_movable: bool,
     /// What it adds to its queue's figures now.
     load: Option<Load>,
     taken: Option<Taken>,
@@ -135,6 +138,11 @@ impl Entry {
         self.account.as_ref().is_some_and(Account::is_protected)
     }
 
+    /// Whether it is bound and has agreed to be moved, by its own word or its queue's.
+    pub(crate) fn is_movable(&self) -> bool {
+        self.account.as_ref().is_some_and(|account| account.is_movable)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.account.is_none() && self.foreign_use.is_none()
     }
@@ -158,6 +166,12 @@ impl Ledger {
         Ok(())
     }
 
+    /// Charges a waiting pod that has no account to this application, whatever the rules say.
+    pub(in crate::state) fn admit_to(&mut self, application: AppId, entry: &mut Entry, pod: &Pod) {
+        entry.account = Some(self.open_account(application, pod, false));
+        self.set_counting(entry, Counting::Asking, None);
+    }
+
     /// Charges a pod that is bound already. It takes its room whatever is wrong with its queue.
     pub(in crate::state) fn admit_bound(
         &mut self,
@@ -171,7 +185,7 @@ impl Ledger {
             self.open_account(application, &submission.pod, is_provisional)
         });
         self.release(&mut std::mem::replace(entry, Entry { account, foreign_use: None }));
-        self.set_consent(entry, submission.consent);
+        self.set_consent(entry, submission);
         self.bind(entry, &submission.pod, node);
         self.locate(entry, &submission.pod, node);
     }
@@ -195,6 +209,7 @@ impl Ledger {
             class: None,
             needs: None,
             is_protected: false,
+            is_movable: false,
             load: None,
             taken: None,
             is_provisional,
@@ -290,11 +305,18 @@ impl Ledger {
         self.recount(account, counting);
     }
 
-    /// Notes what a pod says about being evicted.
-    pub(in crate::state) fn set_consent(&mut self, entry: &mut Entry, consent: Consent) {
+    /// Notes what a pod says about being evicted and moved.
+    pub(in crate::state) fn set_consent(&mut self, entry: &mut Entry, submission: &Submission) {
         let Some(account) = &mut entry.account else { return };
-        account.is_protected =
-            consent == Consent::Refused || !self.queues[self[account.application].queue].is_preemptable();
+        let queue = &self.queues[self[account.application].queue];
+        account.is_protected = submission.consent == Consent::Refused || !queue.is_preemptable();
+        let is_movable = submission.movable.or(queue.settings.movable) == Some(true)
+            && submission.pod.node.is_some()
+            && !account.is_protected;
+        if std::mem::replace(&mut account.is_movable, is_movable) != is_movable {
+            self.movable_pods = if is_movable { self.movable_pods + 1 } else { self.movable_pods - 1 };
+            self.queues.account_changes.extend(is_movable.then_some(AccountChange::PodMovable));
+        }
         self.recount(account, account.counting);
     }
 
@@ -322,6 +344,7 @@ impl Ledger {
     pub(crate) fn release(&mut self, entry: &mut Entry) {
         self.release_foreign_use(entry);
         self.set_counting(entry, Counting::Gated, None);
+        self.movable_pods -= usize::from(entry.is_movable());
         if let Some(Account { application, allocation, progress, is_preempted, .. }) = entry.account.take() {
             progress.end(self.queues.now);
             self.queues.recorder.released(self.queues.now, &allocation, is_preempted);

@@ -51,6 +51,8 @@ pub(crate) struct Ledger {
     pub(super) starts: Vec<Start>,
     /// Counts the changes to what is used under any limit.
     limit_revision: u64,
+    /// How many accounts are of movable pods.
+    movable_pods: usize,
 }
 
 impl Ledger {
@@ -68,7 +70,12 @@ impl Ledger {
             chargeback_key: None,
             starts: Vec::new(),
             limit_revision: 0,
+            movable_pods: 0,
         }
+    }
+
+    pub(crate) fn movable_pods(&self) -> usize {
+        self.movable_pods
     }
 
     pub(crate) fn limit_revision(&self) -> u64 {

@@ -61,6 +61,13 @@ pub(crate) struct Bound {
     pub(super) is_placed_by_loop: bool,
 }
 
+impl Bound {
+    /// Whether it has come to its node at `time` or later.
+    pub(super) fn is_placed_since(&self, time: SystemTime) -> bool {
+        self.since > time || (self.since == time && self.is_placed_by_loop)
+    }
+}
+
 /// A pod that is bound or assumed, or is a gang's member with room on a node.
 #[derive(Clone, Copy)]
 pub(crate) struct PodOnNode<'a> {

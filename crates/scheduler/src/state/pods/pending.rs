@@ -20,6 +20,7 @@ use crate::state::change_log::ChangeCursor;
 use crate::state::gangs::StandIn;
 use crate::state::holds::HoldId;
 use crate::state::ledger::{Account, Entry};
+use crate::state::moves::EarlierMoves;
 use crate::state::run_times::Estimate;
 
 /// An index into [`PendingPods`]. It is reused once the pod is bound or gone.
@@ -92,6 +93,8 @@ pub(crate) struct AttemptHistory {
     /// When it should start, if nothing is held for it.
     pub(crate) forecast: Option<Estimate>,
     pub(crate) reservation_backoff: ReservationBackoff,
+    /// The moves that have been made for it.
+    pub(crate) moves: Option<Arc<EarlierMoves>>,
     /// Whether it has been ordered to fail.
     pub(crate) is_failed: bool,
     /// What the extenders said, for its next attempt.

@@ -13,6 +13,7 @@ use super::pending::{Pending, Phase, PodId};
 use super::workloads::Placement::{OnNode, Waiting};
 use crate::api::Submission;
 use crate::state::State;
+use crate::state::gangs::StandIn;
 use crate::state::ledger::Entry;
 
 impl State {
@@ -64,6 +65,9 @@ impl State {
         self.gangs.touch(&pending.submission);
         self.pods.workloads.update(Some((&pending.submission, Waiting)), None, self.now);
         self.pods.refused.remove(&id);
+        if pending.stand_in == Some(StandIn::Move) {
+            self.moves.forget(id, &pending.submission);
+        }
         self.pods.agents.remove(&pending.submission);
         self.ledger.release(&mut pending.entry);
     }
@@ -167,7 +171,7 @@ impl State {
     pub(crate) fn set_bound(&mut self, submission: Submission, node: Name) -> Option<Change> {
         let pod = Arc::clone(&submission.pod);
         if let Some(bound) = self.pods.bound.get_mut(&pod.uid) {
-            self.ledger.set_consent(&mut bound.entry, submission.consent);
+            self.ledger.set_consent(&mut bound.entry, &submission);
             self.pods.workloads.update(
                 Some((&bound.submission, OnNode)),
                 Some((&submission, OnNode)),

@@ -137,6 +137,7 @@ pub(super) fn settings_below(parent: &QueueSettings, is_parent: bool) -> QueueSe
             (settings.is_parent, settings.is_closed) = (false, settings.is_closed || parent.is_closed);
             // A template must not undo a protection by leaving it out.
             settings.preemptable = settings.preemptable.or(parent.preemptable);
+            settings.movable = settings.movable.or(parent.movable);
         });
     }
     edited(QueueSettings::default(), |settings| {
@@ -155,6 +156,7 @@ fn inherit(settings: &mut QueueSettings, parent: &QueueSettings) {
     settings.priority_first = settings.priority_first.or(parent.priority_first);
     settings.reclaimable = settings.reclaimable.or(parent.reclaimable);
     settings.preemptable = settings.preemptable.or(parent.preemptable);
+    settings.movable = settings.movable.or(parent.movable);
     settings.preemption_delay = settings.preemption_delay.or(parent.preemption_delay);
     settings.min_runtime = settings.min_runtime.or(parent.min_runtime);
     settings.max_runtime = settings.max_runtime.or(parent.max_runtime);

@@ -52,6 +52,14 @@ impl TestCluster {
     fn alter(&mut self, change: &SuggestedChange) {
         match change {
             SuggestedChange::Uncordon(node) => _ = self.edit_node(node, |node| node.unschedulable = false),
+            SuggestedChange::MovePods(pods) => {
+                for pod in pods {
+                    self.edit_pod(&pod.name, |mut pod| {
+                        pod.submission.movable = Some(true);
+                        pod
+                    });
+                }
+            }
             SuggestedChange::EndPods(pods) => pods.iter().for_each(|pod| _ = self.delete(&pod.name)),
             SuggestedChange::AddNodes(like, count) => {
                 for number in 0..*count {

@@ -82,6 +82,7 @@ impl TestPod {
                     (submission.workload, submission.is_service) = (Some(name.into()), true);
                     pod = pod.edit(|pod| pod.controller = Some(controller));
                 }
+                "movable" => submission.movable = Some(value != "false"),
                 "eager" => submission.consent = Consent::Eager,
                 "reluctant" => submission.consent = Consent::Reluctant,
                 "refuses" => submission.consent = Consent::Refused,

@@ -82,6 +82,7 @@ fn apply(queue: &mut QueueSettings, text: &str) {
                 }
             }
             "protected" => queue.preemptable = Some(false),
+            "movable" => queue.movable = Some(value != "false"),
             "weight" => queue.weight = Some(value.parse().unwrap()),
             "applications" => queue.max_applications = Some(value.parse().unwrap()),
             "user" | "group" => queue.limits.push(limit(key, value)),

@@ -175,6 +175,7 @@ fn change(given: &scheduler::SuggestedChange) -> SuggestedChange {
         scheduler::SuggestedChange::ResumeQueue(queue) => plain(ChangeKind::ResumeQueue, names(&[queue])),
         scheduler::SuggestedChange::RelaxOrder(queue) => plain(ChangeKind::RelaxOrder, names(&[queue])),
         scheduler::SuggestedChange::Uncordon(node) => plain(ChangeKind::Uncordon, names(&[node])),
+        scheduler::SuggestedChange::MovePods(pods) => plain(ChangeKind::MovePods, names(pods)),
         scheduler::SuggestedChange::EndPods(pods) => plain(ChangeKind::EndPods, names(pods)),
         scheduler::SuggestedChange::AddNodes(like, count) => {
             sized(ChangeKind::AddNodes, names(&[like]), None, *count as u128)

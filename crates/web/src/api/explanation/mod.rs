@@ -274,6 +274,7 @@ pub enum ChangeKind {
     ResumeQueue,
     RelaxOrder,
     Uncordon,
+    MovePods,
     EndPods,
     AddNodes,
     /// Something that a later release has added.

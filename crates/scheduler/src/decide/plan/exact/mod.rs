@@ -44,7 +44,7 @@ pub(super) fn search_exactly(
         || snapshot.partition_size(work.partition_id),
         bayplan_framework::snapshot::NodeSet::len,
     );
-    if to_beat.is_some() && nodes > MOST_NODES {
+    if (to_beat.is_some() && nodes > MOST_NODES) || planner.moves_node_by_node() {
         return None;
     }
     let runs = runs_of(&planner.txn, &work.members, area.layout);
@@ -64,14 +64,16 @@ pub(super) fn search_exactly(
     let looks_at_others = |Run { shape, .. }: &Run| {
         depends_on_other_pods(shape) || !shape.pod_anti_affinity.required.is_empty()
     };
+    // So it does for moves, whose victims go to the room that is left.
+    let moves = planner.moves();
     let mut search = Search {
         left: runs.iter().map(|run| run.members.len()).collect(),
         room_from: room_from(&places[..nodes], &runs),
         taken: vec![Vec::new(); nodes],
         freed: vec![Amount::new(); places.len()],
-        seen: (!runs.iter().any(looks_at_others)).then(HashMap::default),
+        seen: (!moves && !runs.iter().any(looks_at_others)).then(HashMap::default),
         harm: Harm::of(&planner.sets),
-        choices_left: if to_beat.is_some() { CHOICES_TO_IMPROVE } else { usize::MAX },
+        choices_left: if to_beat.is_some() || moves { CHOICES_TO_IMPROVE } else { usize::MAX },
         chosen: Vec::new(),
         places: &places,
         runs: &runs,
@@ -207,8 +209,9 @@ impl<'a> Search<'a, '_> {
                         || set.victims.iter().any(|victim| other.has(victim))))
         };
         let is_spare = |gang| set.is_whole_gang() || self.planner.can_spare(gang, set);
-        // Seconds of lost work alone are not worth a search.
-        let rough = |harm: Harm| Harm { lost_work: 0, ..harm };
+        // Seconds of lost work alone are not worth a search, except among moves, which differ in little else.
+        let moves = self.planner.moves();
+        let rough = |harm: Harm| if moves { harm } else { Harm { lost_work: 0, ..harm } };
         self.to_beat.is_none_or(|best| rough(self.harm.and(set.harm)) < rough(best))
             && !self.chosen.iter().any(|(_, option)| clashes(&option.set))
             && set.gang.is_none_or(is_spare)
@@ -346,6 +349,10 @@ impl<'a> Search<'a, '_> {
             }
             let placed = trial.txn.place(Arc::clone(trial.txn.pending()[id].pod()), node);
             trial.spots.push((id, node, placed));
+        }
+        // The next places first, or a reprieve could arrange the members in the room that those need.
+        if trial.moves() && trial.settle_moves(self.work, self.area.domain).is_none() {
+            return;
         }
         let Some(plan) = trial.conclude(self.work, self.area) else { return };
         let more = if matches!(self.planner.aim, Aim::Wait) { 0 } else { CHOICES_TO_IMPROVE };

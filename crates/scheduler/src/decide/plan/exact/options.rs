@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use bayplan_framework::model::ObjectKey;
+use bayplan_framework::model::{ObjectKey, Shape};
 use bayplan_framework::snapshot::{NodeId, NodeView};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
@@ -65,6 +65,8 @@ struct Kind {
     loads: Vec<QueueLoad>,
     budgets: Vec<(ObjectKey, i32)>,
     application: Option<AppId>,
+    /// For a move, since that says where the victim can go.
+    shape: Option<Shape>,
 }
 
 /// Lists the places of one search.
@@ -203,6 +205,7 @@ impl<'a, 'b> Lister<'a, 'b> {
                 loads: set.loads.clone(),
                 budgets: set.budgets.clone(),
                 application: set.victims[0].application.filter(|_| self.is_limited),
+                shape: self.planner.moves().then(|| set.victims[0].pod.shape.clone()),
             };
             let (known, frees_with_rest) = (self.kinds.len(), rest.clone());
             rest.saturating_sub_assign(&frees);
