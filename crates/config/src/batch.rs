@@ -41,6 +41,9 @@ pub(crate) struct GangDraft<'a> {
     pub(crate) topology_levels: Slot<'a, Vec<Name>>,
     pub(crate) controller_wait: Slot<'a, Duration>,
     pub(crate) priority_classes: Slot<'a, bool>,
+    pub(crate) from_owners: Slot<'a, bool>,
+    /// Whether a file has been imported. None of their systems infers a gang from its pods' owner.
+    pub(crate) is_imported: bool,
 }
 
 impl GangDraft<'_> {
@@ -52,6 +55,7 @@ impl GangDraft<'_> {
         self.topology_levels.apply_to(&mut settings.topology_levels);
         self.controller_wait.apply_to(&mut settings.controller_wait);
         self.priority_classes.apply_to(&mut settings.priority_classes);
+        settings.from_owners = self.from_owners.get().unwrap_or(!self.is_imported);
         settings
     }
 }

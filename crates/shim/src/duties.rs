@@ -11,12 +11,14 @@ pub(crate) const VOLCANO: &str = "volcano";
 
 /// What a loop needs its shim to read and to write.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a duty apart from the others")]
 pub struct Duties {
     pub(crate) needs: Needs,
     /// The scheduler names that the loop answers to.
     pub(crate) names: Vec<Name>,
     pub(crate) node_selector: Vec<NodeLabel>,
     pub(crate) has_extenders: bool,
+    pub(crate) infers_gangs: bool,
     pub(crate) keeps_history: bool,
     pub(crate) may_evict: bool,
 }
@@ -29,6 +31,7 @@ impl Duties {
             names: settings.profiles.iter().map(|profile| profile.name.clone()).collect(),
             node_selector: settings.node_selector.clone(),
             has_extenders: !settings.engine.extenders.is_empty(),
+            infers_gangs: settings.infers_gangs(),
             keeps_history: settings.fairness_half_life.is_some(),
             may_evict: settings.brakes.evictions == EvictionMode::On,
         }

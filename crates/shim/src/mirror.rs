@@ -3,7 +3,7 @@
 //! A list says what exists and not what has gone, so the removals are worked out here.
 
 use bayplan_framework::model::{Name, ObjectKey, ObjectKind, ObjectUpdate, Uid};
-use bayplan_scheduler::{Channel, Event, GangKey, History};
+use bayplan_scheduler::{Channel, Event, GangKey, History, OwnerKey};
 use foldhash::HashMap;
 
 /// What the watch of one resource saw.
@@ -28,6 +28,8 @@ enum Key {
     Gang(GangKey),
     Domain(Name),
     GangController(Name),
+    Owner(OwnerKey),
+    OwnerKind(Name),
     PriorityClass(Name),
     Object(ObjectKind, ObjectKey),
 }
@@ -46,6 +48,8 @@ impl Key {
             Event::Gang(key, gang) => (Self::Gang(key.clone()), gang.is_some()),
             Event::Domain(name, domain) => (Self::Domain(name.clone()), domain.is_some()),
             Event::GangController(name, is_expected) => (Self::GangController(name.clone()), *is_expected),
+            Event::Owner(key, owner) => (Self::Owner(key.clone()), owner.is_some()),
+            Event::OwnerKind(kind, is_followed) => (Self::OwnerKind(kind.clone()), *is_followed),
             Event::PriorityClass(name, value) => (Self::PriorityClass(name.clone()), value.is_some()),
             Event::Object(update) => {
                 (Self::Object(update.kind(), update.key().clone()), update.value().is_some())
@@ -63,6 +67,8 @@ impl Key {
             Self::Gang(key) => Event::Gang(key, None),
             Self::Domain(name) => Event::Domain(name, None),
             Self::GangController(name) => Event::GangController(name, false),
+            Self::Owner(key) => Event::Owner(key, None),
+            Self::OwnerKind(kind) => Event::OwnerKind(kind, false),
             Self::PriorityClass(name) => Event::PriorityClass(name, None),
             Self::Object(kind, key) => Event::Object(ObjectUpdate::remove(kind, key)),
         }

@@ -92,9 +92,10 @@ impl Simulation {
         let warnings = Vec::from_iter(
             is_rate_chosen.then(|| "brakes.evictions-per-minute has no effect in a simulation".to_owned()),
         );
+        let infers_gangs = settings.infers_gangs();
         let scheduler = Scheduler::new(registry, settings)?;
         Ok(Self {
-            manifests: Manifests::new(scheduler.needs()),
+            manifests: Manifests::new(scheduler.needs(), infers_gangs),
             scheduler,
             warnings,
             observer: Observer::default(),
@@ -193,6 +194,7 @@ impl Simulation {
         driver.send(events);
         let admitted = admission::pods(&self.manifests, &driver.nodes(), mode)?;
         driver.send(admitted.objects);
+        driver.expect_stages(admitted.stages);
         let mut report = match mode {
             Mode::AtOnce => {
                 driver.send(dated.into_iter().map(|object| object.event).collect());

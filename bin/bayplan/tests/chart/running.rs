@@ -81,7 +81,16 @@ fn furnish(cluster: &Cluster) {
     cluster.admin().define(VOLCANO, "PodGroup", "Namespaced").unwrap();
     cluster.admin().define(VOLCANO, "Queue", "Cluster").unwrap();
     cluster.admin().define("topology.volcano.sh/v1alpha1", "HyperNode", "Cluster").unwrap();
-    cluster.admin().define("scheduling.run.ai/v2alpha2", "PodGroup", "Namespaced").unwrap();
+    for (api_version, kind) in [
+        ("scheduling.run.ai/v2alpha2", "PodGroup"),
+        ("jobset.x-k8s.io/v1alpha2", "JobSet"),
+        ("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet"),
+        ("ray.io/v1", "RayCluster"),
+        ("kubeflow.org/v1", "PyTorchJob"),
+        ("kubeflow.org/v2beta1", "MPIJob"),
+    ] {
+        cluster.admin().define(api_version, kind, "Namespaced").unwrap();
+    }
     let api = cluster.admin();
     for name in ["first", "second"] {
         api.create(&ready_node(name, &json!({"cpu": "3", "pods": "110"}))).unwrap();

@@ -25,6 +25,7 @@ const UNNEEDED: [(Point, &str); 2] =
     [(Point::PreEnqueue, "DefaultPreemption"), (Point::PostFilter, "DynamicResources")];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
+    draft.gangs.is_imported = true;
     draft.kube_scheduler.get_or_insert_with(|| root.clone());
     draft.is_imported = true;
     draft.reservations.defaults.enabled = false;

@@ -187,6 +187,7 @@ impl Page {
             changed(settings.controller_wait, &default.controller_wait).map(duration),
         );
         self.set("priority-classes", changed(settings.priority_classes, &default.priority_classes));
+        self.set("from-owners", changed(settings.from_owners, &default.from_owners));
     }
 
     fn brakes(&mut self, brakes: &Brakes) {

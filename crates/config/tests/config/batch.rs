@@ -18,6 +18,17 @@ fn reservations(imported: &str, native: &str) -> ReservationSettings {
 }
 
 #[test]
+fn gangs_are_inferred_unless_a_file_is_imported() {
+    assert!(config("").settings().gangs.from_owners);
+    assert!(!config("gangs.from-owners = false").settings().gangs.from_owners);
+    for imported in
+        [HEADER, "partitions: [{name: default, queues: [{name: root}]}]", "actions: allocate\ntiers: []"]
+    {
+        assert!(!config(imported).settings().gangs.from_owners, "{imported}");
+    }
+}
+
+#[test]
 fn every_key_reaches_the_loop_and_is_printed_back() {
     let text = r#"
 [preemption]

@@ -272,6 +272,7 @@ impl Maker {
         gangs.below_minimum_timeout = self.maybe(|maker| maker.duration(1..10));
         gangs.topology_levels = self.some(|_, at| format!("a.io/level-{at}").into());
         (gangs.controller_wait, gangs.priority_classes) = (self.duration(0..62), self.0.bool());
+        gangs.from_owners = self.0.bool();
         let brakes = &mut config.brakes;
         brakes.evictions =
             self.0.choice([EvictionMode::On, EvictionMode::DryRun, EvictionMode::Off]).unwrap();

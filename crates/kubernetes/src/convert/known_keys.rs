@@ -3,6 +3,7 @@
 use bayplan_scheduler::{Booking, Charge};
 
 use super::key::Key::{self, Annotation, Label};
+use crate::wire::operators::keys;
 
 /// A heading, and under it each meaning with the keys that carry it.
 pub(super) type Section = (&'static str, &'static [(&'static str, &'static [Key])]);
@@ -157,8 +158,6 @@ known_keys! {
         KAI_SEGMENT_PREFERRED = (Annotation("kai.scheduler/segment-topology-preferred-placement"));
         /// And their size
         KAI_SEGMENT_SIZE = (Annotation("kai.scheduler/segment-size"));
-        /// The size of its LeaderWorkerSet group. If the workers alone fill KAI's segments, the leader joins the first
-        LWS_SIZE = (Annotation("leaderworkerset.sigs.k8s.io/size"));
     }
     "On a pod: its rank" {
         /// The key of the label that has its rank
@@ -167,7 +166,7 @@ known_keys! {
             Annotation("kai.scheduler/pod-index-label"),
         ];
         /// Else its rank in its group of a LeaderWorkerSet
-        LWS_INDEX = (Label("leaderworkerset.sigs.k8s.io/worker-index"));
+        LWS_INDEX = (Label(keys::LWS_WORKER_INDEX));
         /// Else in its group of Kueue's
         KUEUE_INDEX = (Label("kueue.x-k8s.io/pod-group-pod-index"));
         /// Else among the pods of its replica type in a job of Kubeflow's
@@ -183,13 +182,50 @@ known_keys! {
         RAY_REPLICA_INDEX = (Label("ray.io/worker-group-replica-index"));
         /// Else in its indexed Job. Each Job of a JobSet counts by itself, so no segment spans two
         JOB_INDEX = [
-            Label("batch.kubernetes.io/job-completion-index"),
-            Annotation("batch.kubernetes.io/job-completion-index"),
+            Label(keys::COMPLETION_INDEX),
+            Annotation(keys::COMPLETION_INDEX),
         ];
         /// Else in its StatefulSet
         STATEFUL_SET_INDEX = (Label("apps.kubernetes.io/pod-index"));
         /// The index that is rank 0. Pods below it count by themselves
         INDEX_OFFSET = (Annotation("kueue.x-k8s.io/pod-index-offset"));
+    }
+    "On a pod: its owner, as that one's operator marks it" {
+        /// Its `JobSet`
+        JOB_SET_NAME = (Label(keys::JOB_SET_NAME));
+        /// That one's UID
+        JOB_SET_UID = (Label(keys::JOB_SET_UID));
+        /// Its replicated Job, and so its role
+        JOB_SET_JOB = (Label(keys::JOB_SET_JOB));
+        /// The restart of the set. Each is another gang
+        JOB_SET_ATTEMPT = (Label(keys::JOB_SET_ATTEMPT));
+        /// Its `LeaderWorkerSet`
+        LWS_NAME = (Label(keys::LWS_NAME));
+        /// Its group. Each is another gang
+        LWS_GROUP = [
+            Label(keys::LWS_GROUP_INDEX),
+            Label(keys::LWS_GROUP_KEY),
+        ];
+        /// So is each revision of a group
+        LWS_REVISION = (Label(keys::LWS_REVISION));
+        /// The size of its group, which a rolling update may leave behind the set's. If the workers alone fill
+        /// KAI's segments, the leader joins the first
+        LWS_SIZE = (Annotation(keys::LWS_SIZE));
+        /// Whether it is the head or a worker of the `RayCluster` that controls it
+        RAY_NODE_TYPE = (Label(keys::RAY_NODE_TYPE));
+        /// Its group of workers
+        RAY_GROUP = (Label(keys::RAY_GROUP));
+        /// Its replica, where one has several hosts
+        RAY_REPLICA = (Label(keys::RAY_REPLICA));
+        /// Its role in the `PyTorchJob` or `MPIJob` that controls it
+        KUBEFLOW_ROLE = [
+            Label(keys::KUBEFLOW_REPLICA_TYPE),
+            Label(keys::KUBEFLOW_JOB_ROLE),
+        ];
+        /// With `mpi-operator`, a Job's pod may be the launcher of an `MPIJob`
+        KUBEFLOW_OPERATOR = (Label(keys::KUBEFLOW_OPERATOR));
+        /// The name of that
+        KUBEFLOW_JOB_NAME = (Label(keys::KUBEFLOW_JOB_NAME));
     }
     "On a pod: how long it keeps its room" {
         /// The longest that it runs, as in `1h30m`; else `spec.activeDeadlineSeconds`. It may then backfill

@@ -85,6 +85,8 @@ mod groups;
 mod hyper_node;
 mod meta;
 mod objects;
+#[doc(hidden)]
+pub mod operators;
 mod pod;
 mod priority;
 mod storage;

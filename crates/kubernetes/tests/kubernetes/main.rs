@@ -13,6 +13,7 @@ mod groups;
 mod harness;
 mod lifetime;
 mod objects;
+mod owners;
 mod pods;
 mod ranks;
 mod recipes;

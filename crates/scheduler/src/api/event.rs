@@ -8,6 +8,7 @@ use bayplan_framework::model::{Labels, Name, Node, ObjectUpdate, Pod, Uid};
 
 use super::gang::{DeclaredGang, GangKey, Membership};
 use super::history::History;
+use super::owner::{Owner, OwnerKey};
 use super::reconfiguration::Reconfiguration;
 use super::submission::Submission;
 use super::task::Outcome;
@@ -47,6 +48,11 @@ pub enum Event {
     /// Whether a controller is expected to put the pods that name this scheduler in gangs, as Volcano's does just
     /// after they are created. While it is, such a pod with no gang [waits for one](crate::GangSettings::controller_wait).
     GangController(Name, bool),
+    /// An object that implies gangs of its pods was added or changed or, with `None`, removed.
+    Owner(OwnerKey, Option<Arc<Owner>>),
+    /// Whether the owners of this kind are sent. While they are, a pod that comes before its owner
+    /// [waits for that](crate::GangSettings::controller_wait).
+    OwnerKind(Name, bool),
     /// The value of a priority class that a gang may name was set or, with `None`, removed.
     PriorityClass(Name, Option<i32>),
     /// A node joined or changed.
@@ -112,6 +118,8 @@ impl Event {
             | Self::Gang(..)
             | Self::Domain(..)
             | Self::GangController(..)
+            | Self::Owner(..)
+            | Self::OwnerKind(..)
             | Self::PriorityClass(..)
             | Self::Queue(..)
             | Self::Reconfigure(_)

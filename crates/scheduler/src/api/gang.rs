@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use bayplan_framework::model::{LabelSelector, Labels, Name, Shape, Uid};
 use bayplan_resources::Amount;
 
+use super::owner::OwnerLink;
 use super::topology::Topology;
 
 /// Names a gang.
@@ -38,7 +39,7 @@ impl fmt::Display for GangKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)?;
         let run = match self.kind {
-            GangKind::Controller => self.run.split_once(',').map_or("", |(_, rest)| rest),
+            GangKind::Controller | GangKind::Owned => self.run.split_once(',').map_or("", |(_, rest)| rest),
             _ => &self.run,
         };
         if run.is_empty() { Ok(()) } else { write!(f, "[{run}]") }
@@ -67,6 +68,8 @@ pub enum GangKind {
     Composite,
     /// KAI's `PodGroup`.
     Kai,
+    /// The pods of an [owner](crate::Owner), which state no gang.
+    Owned,
 }
 
 /// A pod's place in a gang.
@@ -91,13 +94,24 @@ pub struct Membership {
     /// The domains that the pod asks for. One member's choice holds for the whole gang, unless that declares its
     /// own.
     pub topology: Topology,
+    /// With this, the pod states no gang, and the loop puts it in [the one that its owner implies](Self::under).
+    pub owner: Option<Box<OwnerLink>>,
 }
 
 impl Membership {
     /// A member with no role or controller that says nothing of its gang.
     pub fn new(gang: GangKey) -> Self {
         let topology = Topology::default();
-        Self { gang, role: None, rank: None, segments: Vec::new(), controller: None, spec: None, topology }
+        Self {
+            gang,
+            role: None,
+            rank: None,
+            segments: Vec::new(),
+            controller: None,
+            spec: None,
+            topology,
+            owner: None,
+        }
     }
 }
 

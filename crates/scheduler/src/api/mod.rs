@@ -9,6 +9,7 @@ mod explanation;
 mod gang;
 mod history;
 mod journal;
+mod owner;
 mod reconfiguration;
 mod remedy;
 mod samples;
@@ -37,6 +38,7 @@ pub use self::gang::{
 };
 pub use self::history::{History, RecentUse};
 pub use self::journal::{Journal, JournalDecision, Record, RecordKind, Records};
+pub use self::owner::{OwnedGang, Owner, OwnerKey, OwnerLink};
 pub use self::reconfiguration::Reconfiguration;
 pub use self::remedy::{SuggestedChange, Suggestion};
 pub use self::samples::{PartitionSample, Sample};

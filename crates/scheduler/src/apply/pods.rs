@@ -13,8 +13,7 @@ impl Applier<'_> {
         let is_deleted = submission.pod.is_terminating();
         self.state.note_version(&mut submission);
         let (uid, node) = (&submission.pod.uid, submission.pod.node.clone());
-        let is_guarded =
-            submission.gang.is_some() || matches!(submission.consent, Consent::Reluctant | Consent::Refused);
+        let is_guarded = is_guarded(&submission);
         let key = (is_guarded || self.state.is_guarded(uid)).then(|| uid.clone());
         match (self.state.pending().id(uid), node) {
             (Some(id), Some(node)) => self.confirm(id, submission, node),
@@ -125,6 +124,14 @@ impl Applier<'_> {
         }
     }
 
+    /// Replaces a known pod with a copy that the loop has put in another gang, or in none.
+    pub(crate) fn change_gang(&mut self, submission: Submission) {
+        let (uid, is_guarded) = (submission.pod.uid.clone(), is_guarded(&submission));
+        self.reshape(submission);
+        self.state.touch_member(&uid);
+        self.state.set_guarded(uid, is_guarded);
+    }
+
     pub(crate) fn admit(&mut self, id: PodId) {
         if self.state.pending()[id].stand_in == Some(StandIn::Move) {
             // It stays charged where the pod that it stands for was.
@@ -142,4 +149,9 @@ impl Applier<'_> {
         }
         self.enqueue(id);
     }
+}
+
+/// Whether a pod is in a gang, or has asked to be spared.
+fn is_guarded(submission: &Submission) -> bool {
+    submission.gang.is_some() || matches!(submission.consent, Consent::Reluctant | Consent::Refused)
 }

@@ -51,9 +51,11 @@ impl Ingest {
             Event::MemberEnded { pod, membership, scheduler_name, labels, has_succeeded } => {
                 apply.state.learn_run_time(&pod);
                 apply.end_pod(&pod);
+                let end = Some((labels.clone(), has_succeeded));
+                let gang = apply.state.infer_gang(&pod, Some(membership), &scheduler_name, end);
                 apply.state.note_member_end(
                     pod,
-                    Some(EndedMember { membership, scheduler_name, labels, has_succeeded }),
+                    gang.map(|membership| EndedMember { membership, scheduler_name, labels, has_succeeded }),
                 );
             }
             Event::Done(outcome) => match *outcome.0 {
@@ -76,6 +78,8 @@ impl Ingest {
                     apply.scheduling_queue.wake_for_domains(apply.state);
                 }
             }
+            Event::Owner(key, owner) => apply.state.set_owner(key, owner.as_ref()),
+            Event::OwnerKind(kind, is_followed) => apply.state.set_owner_kind(kind, is_followed),
             Event::PriorityClass(name, value) => apply.state.set_priority_class(&name, value),
             Event::GangController(name, is_expected) => {
                 self.changes
@@ -121,6 +125,9 @@ impl Ingest {
     pub(crate) fn settle(&mut self, apply: &mut Applier<'_>) {
         if apply.state.has_synced(Channel::Objects) && apply.state.has_synced(Channel::Pods) {
             follow_claims(apply);
+            for pod in apply.state.take_reinferred() {
+                apply.change_gang(pod);
+            }
             for member in apply.state.take_reprioritized() {
                 apply.reshape(member);
             }

@@ -13,6 +13,7 @@ mod cycle;
 mod evictions;
 mod gangs;
 mod holds;
+mod inference;
 mod ledger;
 mod moves;
 mod network;
@@ -57,6 +58,7 @@ pub(crate) use self::gangs::{
 };
 use self::holds::Holds;
 pub(crate) use self::holds::{Firmness, Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
+use self::inference::Inference;
 pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
 use self::moves::Moves;
 pub(crate) use self::moves::{EarlierMoves, FreeRoom};
@@ -93,6 +95,7 @@ pub(crate) struct State {
     avoidance: Avoidance,
     network: Network,
     gangs: Gangs,
+    inference: Inference,
     holds: Holds,
     bookings: Bookings,
     evictions: Evictions,
@@ -136,6 +139,7 @@ impl State {
             avoidance: Avoidance::default(),
             network: Network::default(),
             gangs: Gangs::default(),
+            inference: Inference::default(),
             holds: Holds::default(),
             bookings: Bookings::new(),
             evictions: Evictions::default(),

@@ -59,6 +59,7 @@ impl State {
             self.evictions.rate_limiter = EvictionRateLimiter::default();
         }
         self.outdate_gang_priorities(|_| true);
+        self.inference.outdate_all();
         let names = |settings: &Settings| {
             (
                 settings.profiles.iter().map(|spec| spec.name.clone()).collect::<Vec<_>>(),

@@ -52,7 +52,7 @@ impl Driver {
         api_writer: ApiWriter,
     ) -> Self {
         let recorder = reader.recorder.clone();
-        let watches = Watches::start(reader, &duties.needs);
+        let watches = Watches::start(reader, duties);
         Self {
             coordinator: Coordinator::new(
                 Now::read(),
@@ -118,8 +118,8 @@ impl Driver {
     }
 
     fn reload(&mut self, (reconfiguration, duties): Reload) {
-        if !self.watches.meet(&duties.needs) {
-            let kept = self.watches.restart_with(&duties.needs);
+        if !self.watches.meet(&duties) {
+            let kept = self.watches.restart_with(&duties);
             self.coordinator.replace_watches(kept, self.watches.channels().skip(kept));
         }
         self.coordinator.reload(Now::read(), reconfiguration, &duties);

@@ -50,6 +50,10 @@ impl Watches {
         // Its own controller keeps its status.
         self.follow_add_on::<wire::CoschedulingPodGroup>(UNGROUPED, |_, _| None);
         self.follow_claims();
+        // A reload may add or drop what follows, so that comes last.
+        if self.follows_owners {
+            self.follow_owners();
+        }
         for watch in self.needs.watches.clone() {
             self.follow(Requested::new(watch));
         }

@@ -4,6 +4,7 @@ mod catalogue;
 mod freshness;
 mod groups;
 mod monitor;
+mod owners;
 mod reflector;
 mod served;
 mod subject;
@@ -21,10 +22,10 @@ use tokio::task::{JoinError, JoinSet};
 
 use self::reflector::Reflector;
 use self::subject::{Requested, Subject};
-use crate::Throttle;
 use crate::health::HealthRecorder;
 use crate::mirror::WatchEvent;
 use crate::outbox::Published;
+use crate::{Duties, Throttle};
 
 /// When this many updates wait, the watches stop reading and the server holds the rest.
 const BACKLOG: usize = 1024;
@@ -76,6 +77,9 @@ pub(crate) struct Watches {
     reader: Reader,
     converter: Arc<Converter>,
     needs: Needs,
+    follows_owners: bool,
+    /// The names of those that are followed.
+    owner_resources: Vec<String>,
     channels: Vec<Channel>,
     tasks: JoinSet<Infallible>,
     sender: mpsc::Sender<Update>,
@@ -83,12 +87,14 @@ pub(crate) struct Watches {
 }
 
 impl Watches {
-    pub(crate) fn start(reader: Reader, needs: &Needs) -> Self {
+    pub(crate) fn start(reader: Reader, Duties { needs, infers_gangs, .. }: &Duties) -> Self {
         let (sender, receiver) = mpsc::channel(BACKLOG);
         let mut watches = Self {
             reader,
             converter: Arc::new(Converter::new(needs)),
             needs: needs.clone(),
+            follows_owners: *infers_gangs,
+            owner_resources: Vec::new(),
             channels: Vec::new(),
             tasks: JoinSet::new(),
             sender,
@@ -103,24 +109,29 @@ impl Watches {
         (self.sender, self.receiver) = mpsc::channel(BACKLOG);
         self.tasks = JoinSet::new();
         self.channels.clear();
+        self.owner_resources.clear();
         self.follow_all();
     }
 
-    /// Whether what is read, and how, is just what `needs` asks for.
-    pub(crate) fn meet(&self, needs: &Needs) -> bool {
+    /// Whether what is read, and how, is just what the duties ask for.
+    pub(crate) fn meet(&self, Duties { needs, infers_gangs, .. }: &Duties) -> bool {
         let identity = |watch: &Watch| (watch.api_version().clone(), watch.kind().clone(), watch.stored_as());
-        self.needs.pod_extractors == needs.pod_extractors
+        self.follows_owners == *infers_gangs
+            && self.needs.pod_extractors == needs.pod_extractors
             && self.needs.node_extractors == needs.node_extractors
             && self.needs.watches.iter().map(identity).eq(needs.watches.iter().map(identity))
     }
 
-    /// [Restarts](Self::restart) with other needs, and returns how many resources keep their places.
-    pub(crate) fn restart_with(&mut self, needs: &Needs) -> usize {
+    /// [Restarts](Self::restart) with other duties, and returns how many resources keep their places.
+    pub(crate) fn restart_with(&mut self, duties: &Duties) -> usize {
         for watch in &self.needs.watches {
             self.reader.recorder.forget(Requested::new(watch.clone()).name());
         }
-        *self = Self::start(self.reader.clone(), needs);
-        self.channels.len() - needs.watches.len()
+        for name in &self.owner_resources {
+            self.reader.recorder.forget(name);
+        }
+        *self = Self::start(self.reader.clone(), duties);
+        self.channels.len() - self.owner_resources.len() - duties.needs.watches.len()
     }
 
     /// The channel of each resource.

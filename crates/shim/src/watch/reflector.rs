@@ -170,6 +170,9 @@ impl<S: Subject> Reflector<S> {
                 }
                 InitDone => {
                     (is_listing, self.held) = (false, Held::Objects);
+                    if let Some(event) = self.subject.once_listed() {
+                        self.send(WatchEvent::Object(event), None).await;
+                    }
                     self.end_list().await;
                     monitor.listed(Instant::now() + timing.grace);
                 }

@@ -75,6 +75,11 @@ pub(super) trait Subject: Send + Sync + 'static {
         None
     }
 
+    /// Joins each list that the server has given, so that the mirror takes it back once the resource cannot be read.
+    fn once_listed(&self) -> Option<Event> {
+        None
+    }
+
     fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<Location>> + Send;
 
     /// The event for an object that exists, or why there is none.
@@ -97,6 +102,7 @@ pub(super) struct BuiltIn<T> {
     pub(super) is_add_on: bool,
     pub(super) presence: Option<Presence>,
     pub(super) assumption: fn() -> Option<Event>,
+    pub(super) once_listed: fn() -> Option<Event>,
     pub(super) status: fn(&T, Serving<'_>) -> Option<Status>,
 }
 
@@ -110,6 +116,7 @@ impl<T: Convert> BuiltIn<T> {
             is_add_on: false,
             presence: None,
             assumption: || None,
+            once_listed: || None,
             status: |_, _| None,
         }
     }
@@ -140,6 +147,10 @@ impl<T: Convert> Subject for BuiltIn<T> {
 
     fn assumption(&self) -> Option<Event> {
         (self.assumption)()
+    }
+
+    fn once_listed(&self) -> Option<Event> {
+        (self.once_listed)()
     }
 
     async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {

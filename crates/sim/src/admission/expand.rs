@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use bayplan_framework::model::{LabelSelector, Node};
+use bayplan_kubernetes::wire::operators::keys::COMPLETION_INDEX;
 use bayplan_kubernetes::wire::{
     self, Meta, Operator, OwnerReference, Requirement, TaintEffect, Text, Toleration,
 };
@@ -15,8 +16,6 @@ use crate::manifests::{Entry, Workload, WorkloadKind};
 
 /// The most pods that all workloads together may expand to: over three times what Kubernetes supports.
 const MAX_PODS: usize = 500_000;
-
-const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 /// One workload being expanded.
 struct Expansion<'a> {
@@ -242,18 +241,16 @@ impl<'a> Admission<'a> {
         let later = if has_more_waves { lacking(left) - wave } else { 0 };
         self.reserve(wave, "spec.parallelism")?;
         self.reserve(later, "spec.completions")?;
+        let index_of = |pod: &&wire::Pod| pod.metadata.labels.get(&COMPLETION_INDEX)?.parse().ok();
+        let taken: BTreeSet<u64> = expansion.existing.iter().filter_map(index_of).collect();
         let is_indexed = spec.completion_mode.as_deref() == Some("Indexed");
-        let taken: BTreeSet<u64> = expansion
-            .existing
-            .iter()
-            .filter_map(|pod| pod.metadata.labels.get(&JOB_INDEX)?.parse().ok())
-            .collect();
-        let mut indexes = (u64::from(succeeded)..u64::MAX).filter(|index| !taken.contains(index));
         let mut number = 0;
-        for position in 0..wave + later {
+        for (position, index) in
+            (0..wave + later).zip((u64::from(succeeded)..u64::MAX).filter(|index| !taken.contains(index)))
+        {
             let mut pod = expansion.template.clone();
-            if is_indexed && let Some(index) = indexes.next() {
-                pod.metadata.labels.insert(JOB_INDEX.into(), index.to_string().into());
+            if is_indexed {
+                pod.metadata.labels.insert(COMPLETION_INDEX.into(), index.to_string().into());
             }
             pod.metadata.name = self.free_name(expansion.entry, None, &mut number);
             let admitted = self.timing(expansion.entry, &pod).and_then(|timing| {
@@ -293,7 +290,7 @@ impl<'a> Admission<'a> {
         }
     }
 
-    fn reserve(&mut self, wanted: usize, field: &str) -> Result<(), Refusal> {
+    pub(super) fn reserve(&mut self, wanted: usize, field: &str) -> Result<(), Refusal> {
         self.made = self.made.saturating_add(wanted);
         if self.made > MAX_PODS {
             return Err(Refusal::new(field, Problem::TooManyPods { wanted, limit: MAX_PODS }));

@@ -3,9 +3,11 @@
 mod defaults;
 mod devices;
 mod expand;
+mod operators;
 mod owners;
 mod ownership;
 mod priorities;
+mod stages;
 mod timing;
 mod volumes;
 
@@ -19,8 +21,10 @@ use bayplan_kubernetes::{Convert, Converted};
 use bayplan_scheduler::{Event, Submission};
 use foldhash::{HashMap, HashSet};
 
+use self::operators::Owners;
 use self::owners::OwnerNames;
 use self::ownership::Ownership;
+pub(crate) use self::stages::{Milestone, Stage};
 use self::timing::created;
 pub(crate) use self::timing::{Arrival, Past, Timing};
 use self::volumes::Binder;
@@ -58,6 +62,7 @@ pub(crate) struct Dated {
 pub(crate) struct Admitted {
     pub(crate) pods: Vec<AdmittedPod>,
     pub(crate) objects: Vec<Event>,
+    pub(crate) stages: Vec<Stage>,
     pub(crate) passed_over: Vec<PassedOver>,
     pub(crate) warnings: BTreeSet<String>,
 }
@@ -109,7 +114,8 @@ pub(crate) fn environment(
                 continue;
             }
             Body::Volume(_) | Body::VolumeClaim(_) | Body::DeviceClaim(_) => continue,
-            Body::Pod(_) | Body::Workload(..) | Body::Budget(..) => {
+            Body::Operator(_) if entry.identity.namespace.is_empty() => continue,
+            Body::Pod(_) | Body::Workload(..) | Body::Operator(_) | Body::Budget(..) => {
                 namespaces.entry(&entry.identity.namespace).or_default();
                 continue;
             }
@@ -153,6 +159,8 @@ pub(crate) fn pods(
         names: live.map(|pod| (pod.metadata.namespace.clone(), pod.metadata.name.clone())).collect(),
         uids: HashMap::default(),
         owner_names: OwnerNames::default(),
+        owners: Owners::default(),
+        has_stored_pods: manifests.pods().any(|pod| defaults::is_stored(&pod.metadata)),
         binder: Binder::new(manifests),
         device_claims: HashSet::default(),
         made: 0,
@@ -170,6 +178,7 @@ pub(crate) fn pods(
                 Ok(())
             }
             Body::Workload(kind, workload) => admission.expand(entry, *kind, workload),
+            Body::Operator(object) => admission.operate(entry, object),
             _ => Ok(()),
         }
         .map_err(|refusal| entry.error(refusal))?;
@@ -180,6 +189,7 @@ pub(crate) fn pods(
         }
     }
     admission.owner_names.resolve(&mut admission.admitted.pods);
+    admission.owners.give_gangs(&mut admission.admitted);
     admission.binder.finish(&mut admission.admitted)?;
     if admission.unreplayed > 0 {
         let warning =
@@ -221,6 +231,9 @@ struct Admission<'a> {
     names: HashSet<(Text, Text)>,
     uids: HashMap<Uid, Origin>,
     owner_names: OwnerNames,
+    owners: Owners,
+    /// Whether the input has a dump of pods.
+    has_stored_pods: bool,
     binder: Binder<'a>,
     /// The namespace and name of each resource claim.
     device_claims: HashSet<(Text, Text)>,

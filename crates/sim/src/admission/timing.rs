@@ -28,6 +28,8 @@ pub(crate) enum Arrival {
     At(SystemTime),
     /// When another pod of its Job has ended.
     InTurn,
+    /// With its [stage](super::Stage).
+    InStage,
 }
 
 /// What a real cluster has done with a pod.

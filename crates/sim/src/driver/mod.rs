@@ -3,6 +3,7 @@
 mod backlog;
 mod jobs;
 mod replay;
+mod stages;
 mod tracked;
 mod usage;
 
@@ -16,8 +17,9 @@ use foldhash::HashMap;
 use futures::executor::block_on;
 
 use self::replay::Timeline;
+use self::stages::Stages;
 use self::tracked::{State, Tracked, offset};
-use crate::admission::AdmittedPod;
+use crate::admission::{AdmittedPod, Arrival, Milestone};
 use crate::layout::escape_controls;
 use crate::progress::{Observer, Stage};
 use crate::report::{EvictedPod, PartitionResult, ReplayResult, Report, ResourceUsage};
@@ -39,6 +41,7 @@ pub(crate) struct Driver {
     positions: HashMap<Uid, usize>,
     /// Only a replay has one.
     timeline: Option<Timeline>,
+    stages: Stages,
     evicted: Vec<EvictedPod>,
     withheld: Vec<EvictedPod>,
     warnings: Vec<String>,
@@ -55,6 +58,7 @@ impl Driver {
             pods: Vec::new(),
             positions: HashMap::default(),
             timeline: None,
+            stages: Stages::default(),
             evicted: Vec::new(),
             withheld: Vec::new(),
             warnings: Vec::new(),
@@ -75,6 +79,7 @@ impl Driver {
         loop {
             self.deadline = self.scheduler.step(self.now, events.drain(..), &mut actions);
             events.extend(actions.drain(..).filter_map(|action| self.carry_out(action)));
+            self.create_due_stages(&mut events);
             if events.is_empty() {
                 return;
             }
@@ -89,7 +94,9 @@ impl Driver {
         let created = pods.iter().map(|admitted| admitted.submission.pod.created + Duration::from_secs(1));
         self.now = created.fold(self.now, Ord::max);
         self.pods = pods.into_iter().map(Tracked::new).collect();
-        let events = (0..self.pods.len()).map(|pod| self.arrive(pod)).collect();
+        let mut first: Vec<_> = (0..self.pods.len()).collect();
+        first.retain(|pod| self.pods[*pod].admitted.timing.arrival != Arrival::InStage);
+        let events = first.into_iter().map(|pod| self.arrive(pod)).collect();
         self.sync(events);
         for _ in 0..MAX_RECHECKS {
             self.await_pauses();
@@ -188,6 +195,7 @@ impl Driver {
         if let Some(timeline) = &mut self.timeline {
             timeline.started(pod, tracked, self.now);
         }
+        self.note_start(pod);
     }
 
     fn evict(&mut self, pod: usize, eviction: Eviction) -> Event {
@@ -213,6 +221,9 @@ impl Driver {
             self.look_up_charges();
         }
         self.look_up_size(pod);
+        if matches!(state, State::Succeeded) {
+            self.stages.reach(pod, Milestone::Success);
+        }
         let tracked = &mut self.pods[pod];
         self.positions.remove(&tracked.pod().uid);
         let has_run = matches!(std::mem::replace(&mut tracked.state, state), State::Running);
@@ -268,6 +279,7 @@ impl Driver {
         {
             self.warnings.push(format!("pods on nodes that are not in the input, or not selected: {strays}"));
         }
+        self.warnings.extend(self.stages.warning());
         Report {
             pods,
             evicted: std::mem::take(&mut self.evicted),

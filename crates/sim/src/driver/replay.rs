@@ -74,6 +74,7 @@ impl Timeline {
             Arrival::At(created) => created,
             // These arrive together, in the order of the input.
             Arrival::AtTheStart => self.start - Duration::from_secs(1) + Duration::from_nanos(pod as u64),
+            Arrival::InStage => return,
             Arrival::InTurn => {
                 return self.backlogs.entry(job_of(tracked)).or_default().push_back(pod);
             }
@@ -144,7 +145,7 @@ fn first_arrival(pods: &[AdmittedPod]) -> Option<SystemTime> {
     };
     let times = pods.iter().filter(is_work).filter_map(|admitted| match admitted.timing.arrival {
         Arrival::At(time) => Some(time),
-        Arrival::AtTheStart | Arrival::InTurn => None,
+        Arrival::AtTheStart | Arrival::InTurn | Arrival::InStage => None,
     });
     times.min()
 }

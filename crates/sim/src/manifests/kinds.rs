@@ -2,7 +2,10 @@
 
 use crate::error::Refusal;
 use bayplan_kubernetes::wire::Text;
+use bayplan_kubernetes::wire::operators::OperatorKind;
 use serde_json::Value;
+
+use super::operators::operator_kind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum WorkloadKind {
@@ -31,6 +34,7 @@ pub(crate) enum Kind {
     KaiGroup,
     HyperNode,
     Workload(WorkloadKind),
+    Operator(OperatorKind),
     Volume,
     VolumeClaim,
     StorageClass,
@@ -84,6 +88,7 @@ pub(super) const KINDS: &[(Kind, &str, &str)] = &[
 /// Whether a kind of this name is read, in any API group.
 pub(crate) fn is_read_kind(name: &str) -> bool {
     KINDS.iter().any(|(_, known, _)| *known == name)
+        || OperatorKind::ALL.iter().any(|(_, known, _)| *known == name)
 }
 
 /// Whether an object of a kind that is not read would have its controller make pods, to judge by its spec.
@@ -109,6 +114,7 @@ impl Kind {
                 | Self::RuntimeClass
                 | Self::Queue
                 | Self::HyperNode
+                | Self::Operator(OperatorKind::ClusterTrainingRuntime)
                 | Self::Volume
                 | Self::StorageClass
                 | Self::CsiNode
@@ -148,6 +154,9 @@ impl std::fmt::Display for Identity {
 pub(super) fn known_kind(name: &str, version: &str) -> Result<Option<Kind>, Refusal> {
     if !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
         return Err(Refusal::invalid("kind", format!("{name:?} is not a kind; write one word, such as Pod")));
+    }
+    if let Some(kind) = operator_kind(name, version) {
+        return Ok(Some(Kind::Operator(kind)));
     }
     let group =
         |version: &'_ str| version.split_once('/').map(|(group, _)| Text::from(group)).unwrap_or_default();

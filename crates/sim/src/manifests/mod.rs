@@ -3,6 +3,7 @@
 mod changes;
 mod decode;
 mod kinds;
+mod operators;
 mod specs;
 mod spelling;
 mod trim;
@@ -14,6 +15,7 @@ use std::time::{Duration, SystemTime};
 use bayplan_framework::internal::decode_watched;
 use bayplan_framework::model::{AnyExtractor, ObjectKey, ObjectUpdate, Watch};
 use bayplan_framework::plugin::Needs;
+use bayplan_kubernetes::wire::operators::{OperatorKind, OperatorObject};
 use bayplan_kubernetes::wire::{self, OpenEnum, Text};
 use bayplan_kubernetes::{Convert, Converted, Converter};
 use bayplan_scheduler::Event;
@@ -51,6 +53,8 @@ pub(crate) struct Manifests {
     pub(crate) passed_over: Vec<PassedOver>,
     /// Whether an object takes the place of an earlier one of its name.
     pub(crate) replaces: bool,
+    /// Whether pods are in the gangs that their owners imply.
+    pub(crate) infers_gangs: bool,
     pub(crate) drained: Vec<DrainedPod>,
     /// What is wrong with objects that an API server has taken.
     pub(crate) faults: RefCell<BTreeSet<String>>,
@@ -90,6 +94,7 @@ pub(crate) enum Body {
     /// It has a rule where its status is still to be worked out.
     Budget(Box<wire::PodDisruptionBudget>, Option<BudgetRule>),
     Workload(WorkloadKind, Box<Workload>),
+    Operator(OperatorObject),
     Volume(Box<wire::PersistentVolume>),
     VolumeClaim(Box<wire::PersistentVolumeClaim>),
     DeviceClaim(Box<wire::ResourceClaim>),
@@ -102,7 +107,7 @@ impl Entry {
 }
 
 impl Manifests {
-    pub(crate) fn new(needs: &Needs) -> Self {
+    pub(crate) fn new(needs: &Needs, infers_gangs: bool) -> Self {
         Self {
             converter: Converter::new(needs),
             entries: Vec::new(),
@@ -114,6 +119,7 @@ impl Manifests {
             skipped: BTreeMap::new(),
             passed_over: Vec::new(),
             replaces: false,
+            infers_gangs,
             drained: Vec::new(),
             faults: RefCell::default(),
             node_objects: HashMap::default(),
@@ -150,7 +156,10 @@ impl Manifests {
         let watches: Vec<_> = self.watches.iter().filter(is_watched).cloned().collect();
         // A kind from another group, such as Volcano's Job, is told apart by that group.
         let full_kind = match version.split_once('/') {
-            Some((group, _)) if kind.is_none() || kind_name == "PodGroup" => {
+            Some((group, _))
+                if matches!(kind, None | Some(Kind::Operator(OperatorKind::VolcanoJob)))
+                    || kind_name == "PodGroup" =>
+            {
                 format!("{kind_name}.{group}").into()
             }
             _ => kind_name.clone(),
@@ -194,7 +203,7 @@ impl Manifests {
                 _ => None,
             };
             let raw = match kind {
-                Kind::Pod if self.converter.needs_raw::<wire::Pod>() => Some(value),
+                Kind::Pod | Kind::Operator(_) if self.converter.needs_raw::<wire::Pod>() => Some(value),
                 Kind::Node if self.converter.needs_raw::<wire::Node>() => Some(value),
                 Kind::Workload(_) if self.converter.needs_raw::<wire::Pod>() => {
                     value.pointer_mut("/spec/template").map(Value::take)
@@ -258,6 +267,7 @@ impl Manifests {
                 }
                 Body::Workload(kind, decode(value)?)
             }
+            Kind::Operator(kind) => return self.operator_body(kind, identity, value),
             Kind::PriorityClass => return self.add_priority_class(name, decode(value)?).map(|()| None),
             Kind::Volume => Body::Volume(decode(value)?),
             Kind::VolumeClaim => Body::VolumeClaim(decode(value)?),

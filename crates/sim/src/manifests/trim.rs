@@ -6,7 +6,7 @@ use bayplan_framework::internal::{Source, source_of};
 use bayplan_framework::model::AnyExtractor;
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::reads_annotation;
-use bayplan_kubernetes::wire::{self, Resource};
+use bayplan_kubernetes::wire::{self, Resource, operators};
 use serde::de::DeserializeOwned;
 use serde_ignored::Path;
 use serde_json::{Map, Value, json};
@@ -14,7 +14,9 @@ use serde_json::{Map, Value, json};
 use super::specs::{ClaimTemplate, PriorityClass, RuntimeClass};
 
 /// Annotations with these beginnings are addressed to a scheduler, beside those that say how to schedule a pod.
-const ANNOTATIONS: [&str; 8] = [
+const ANNOTATIONS: &[&str] = &[
+    operators::keys::LWS_EXCLUSIVE,
+    "alpha.jobset.sigs.k8s.io/",
     "bayplan.io/",
     "yunikorn.apache.org/",
     "scheduling.volcano.sh/",
@@ -115,6 +117,14 @@ impl Trimmer {
             SavedKind::of::<wire::CompositePodGroup>(),
             SavedKind::of::<wire::KaiPodGroup>(),
             SavedKind::of::<wire::HyperNode>(),
+            // Only those that imply gangs, and that new TrainJobs need. The others' pods say all that there is to say.
+            SavedKind::of::<operators::JobSet>(),
+            SavedKind::of::<operators::LeaderWorkerSet>(),
+            SavedKind::of::<operators::RayCluster>(),
+            SavedKind::of::<operators::PyTorchJob>(),
+            SavedKind::of::<operators::MpiJob>(),
+            SavedKind::of::<operators::TrainingRuntime>(),
+            SavedKind::of::<operators::ClusterTrainingRuntime>(),
             essential(SavedKind { cut: pod, ..SavedKind::of::<wire::Pod>() }, &needs.pod_extractors),
             // After the pods, so that none names a claim that was made too late to be saved.
             SavedKind::of::<wire::PersistentVolumeClaim>(),

@@ -6,14 +6,17 @@ use serde_json::Value;
 use crate::manifests::{is_for_a_scheduler, is_read_kind};
 
 /// The fields that may hold any text.
-const FREE_TEXT: [&str; 9] = [
+const FREE_TEXT: [&str; 12] = [
     "args",
+    "arguments",
     "command",
     "description",
+    "entrypoint",
     "env",
     "httpHeaders",
     "message",
     "parameters",
+    "runtimeEnvYAML",
     "string",
     "volumeAttributes",
 ];

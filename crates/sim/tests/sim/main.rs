@@ -13,6 +13,7 @@ mod gangs;
 mod limits;
 mod live;
 mod moves;
+mod operators;
 mod other_systems;
 mod packing;
 mod queues;

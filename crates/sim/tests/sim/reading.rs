@@ -154,12 +154,8 @@ fn a_folder_is_read_in_order_of_name_without_its_other_files() {
 
 #[test]
 fn other_kinds_are_counted() {
-    let report =
-        run(&["{kind: Secret}", "{kind: Secret}", "{apiVersion: batch.volcano.sh/v1alpha1, kind: Job}"]);
-    assert_eq!(
-        Vec::from_iter(report.skipped),
-        [("Job.batch.volcano.sh".to_owned(), 1), ("Secret".to_owned(), 2)]
-    );
+    let report = run(&["{kind: Secret}", "{kind: Secret}", "{apiVersion: example.com/v1, kind: Job}"]);
+    assert_eq!(Vec::from_iter(report.skipped), [("Job.example.com".to_owned(), 1), ("Secret".to_owned(), 2)]);
 }
 
 #[test]

@@ -33,6 +33,11 @@ rules:
   - {apiGroups: [scheduling.k8s.io, scheduling.x-k8s.io, scheduling.run.ai], resources: [podgroups], verbs: [list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
+  # Operators' objects say which of their pods are a gang.
+  - {apiGroups: [jobset.x-k8s.io], resources: [jobsets], verbs: [list, watch]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [list, watch]}
+  - {apiGroups: [ray.io], resources: [rayclusters], verbs: [list, watch]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs, mpijobs], verbs: [list, watch]}
   {{- if eq .Values.http.auth "token" }}
   # Questions about a caller's token. Nothing is stored.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

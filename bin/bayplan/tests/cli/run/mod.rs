@@ -12,6 +12,7 @@ mod gangs;
 mod grouping;
 mod history;
 mod jobs;
+mod owners;
 mod plugins;
 mod questions;
 mod queues;

@@ -29,6 +29,7 @@ pub(super) fn gangs<'a>(table: &mut Table<'a>, draft: &mut GangDraft<'a>) {
     draft.topology_levels.fill(table.take("topology-levels"), |field| Some(levels(field)));
     draft.controller_wait.fill(table.take("controller-wait"), Field::delay);
     draft.priority_classes.fill(table.take("priority-classes"), Field::flag);
+    draft.from_owners.fill(table.take("from-owners"), Field::flag);
 }
 
 fn levels(list: &Field<'_>) -> Vec<Name> {

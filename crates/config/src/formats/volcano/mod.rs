@@ -52,6 +52,7 @@ const REPLACED_PLUGINS: [(&str, &str); 3] = [
 ];
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
+    draft.gangs.is_imported = true;
     root.passing_over_unknown_keys().table(|top| {
         draft.partitions.implicit().default_queue.set(root, "default".into());
         let actions = Actions::read(top.take("actions").as_ref(), root);

@@ -25,6 +25,7 @@ const FAIR: &str = "LeastUsed";
 const RESERVATION_DELAY: Duration = Duration::from_secs(2);
 
 pub(super) fn read<'a>(root: &Field<'a>, draft: &mut Draft<'a>) {
+    draft.gangs.is_imported = true;
     draft.reservations.defaults.after = Some(RESERVATION_DELAY);
     (draft.is_imported, draft.implies_bare_labels) = (true, true);
     draft.partitions.preemption_defaults.foreign_victims = false;

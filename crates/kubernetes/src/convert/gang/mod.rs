@@ -4,6 +4,7 @@ mod kai;
 mod minimums;
 mod native;
 mod objects;
+mod owners;
 mod ranks;
 mod segments;
 mod specs;
@@ -61,6 +62,7 @@ impl Conversion<'_> {
             &|| self.task_groups(pod),
             &|| self.kueue(meta),
             &|| self.kai(meta),
+            &|| self.owned(pod, has_topology),
             &|| self.implied(meta, has_topology),
         ];
         let Some(mut member) = ways.into_iter().find_map(|way| way().transpose()).transpose()? else {

@@ -52,12 +52,14 @@ pub struct GangSettings {
     pub replacement_grace: Duration,
     /// The node labels that make up the network, from the widest to the narrowest, such as zone, block and rack.
     pub topology_levels: Vec<Name>,
-    /// How long a pod waits for a [controller](crate::Event::GangController) to put it in a gang, before it goes on
-    /// alone; a minute by default. A shorter wait risks starting part of a large gang.
+    /// How long a pod waits for a [controller](crate::Event::GangController) to put it in a gang, or for its
+    /// [owner](crate::Event::OwnerKind), before it goes on alone; a minute by default. A shorter wait risks starting part of a large gang.
     pub controller_wait: Duration,
     /// Whether the members of a gang that [names a priority class](crate::DeclaredGang::priority_class) have that
     /// class's priority in place of their own. On by default.
     pub priority_classes: bool,
+    /// Whether pods that state no gang are in those that their [owners](crate::Owner) imply. On by default.
+    pub from_owners: bool,
 }
 
 impl Default for GangSettings {
@@ -69,6 +71,7 @@ impl Default for GangSettings {
             topology_levels: Vec::new(),
             controller_wait: Duration::from_mins(1),
             priority_classes: true,
+            from_owners: true,
         }
     }
 }

@@ -6,7 +6,7 @@ use bayplan_framework::model::Uid;
 
 use super::members::MemberState;
 use super::{Gang, GangId, PartId, Run};
-use crate::api::{GangTimeout, LONGEST_DELAY};
+use crate::api::{GangKind, GangTimeout, LONGEST_DELAY};
 use crate::state::State;
 
 /// Which of a gang's time-outs has expired.
@@ -53,7 +53,9 @@ impl Gang {
 
     /// Since when it has run with fewer members than its minimum.
     fn below_minimum_since(&mut self, now: SystemTime) -> Option<SystemTime> {
-        let is_running = self.members.count(None, &[MemberState::Bound]) > 0;
+        // Nobody asked for an inferred minimum, and pods that started singly may do good work below it.
+        let is_running =
+            self.key.kind != GangKind::Owned && self.members.count(None, &[MemberState::Bound]) > 0;
         let is_short = is_running && self.must_start_together() && !self.has_templates() && !self.is_whole();
         self.run.below_minimum_since = is_short.then(|| self.run.below_minimum_since.unwrap_or(now));
         self.run.below_minimum_since

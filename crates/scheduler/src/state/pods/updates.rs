@@ -17,9 +17,11 @@ use crate::state::gangs::StandIn;
 use crate::state::ledger::Entry;
 
 impl State {
-    /// Adds its claims and its gang's priority to a pod that has come from the cluster, and notes its owner.
+    /// Adds its claims, its inferred gang and its gang's priority to a pod that has come from the cluster, and notes its owner.
     pub(crate) fn complete_arrival(&mut self, submission: &mut Submission) {
         self.complete(submission);
+        let Submission { pod, gang, .. } = submission;
+        *gang = self.infer_gang(&pod.uid, gang.take(), &pod.shape.scheduler_name, None);
         self.apply_gang_priority(submission);
         self.pods.owners.set(&submission.pod.uid, submission.owner_pod.as_ref());
     }
@@ -53,6 +55,7 @@ impl State {
     /// Forgets the rest of a pod that has been removed and will not come back.
     pub(crate) fn note_pod_ended(&mut self, uid: &Uid) {
         self.gangs.priorities.forget(uid);
+        self.inference.forget(uid);
         self.pods.owners.set(uid, None);
         if self.pods.with_claims.pods.remove(uid) {
             self.snapshot.end_pod(uid);
