@@ -41,6 +41,9 @@ impl Generator {
             let mut rng = Rng::with_seed(!seed);
             generator.catalog.iter_mut().for_each(|workload| workload.is_movable = rng.u8(..4) > 0);
         }
+        if seed % 4 == 1 {
+            generator.catalog.iter_mut().for_each(put_in_pairs);
+        }
         generator
     }
 
@@ -153,4 +156,16 @@ impl Generator {
         workload.grace = Duration::from_secs(self.pick(&[0, 2, 10, 30]));
         workload
     }
+}
+
+/// Makes a gang one of two pairs: both start together or, in a `PodGroup`, either is enough.
+fn put_in_pairs(workload: &mut Workload) {
+    workload.gang = match workload.gang {
+        Some(Gang::Annotated(_)) => Some(Gang::Annotated(4)),
+        Some(Gang::Declared(_)) => Some(Gang::Declared(2)),
+        None => return,
+    };
+    (workload.is_in_pairs, workload.replicas, workload.controller) = (true, 4, Controller::StatefulSet);
+    (workload.size.cpu, workload.runtime, workload.declared_runtime) =
+        (workload.size.cpu.div_ceil(2), None, None);
 }

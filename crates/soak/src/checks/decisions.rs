@@ -7,7 +7,7 @@ use bayplan_scheduler::{Action, Eviction, EvictionCause};
 
 use super::view::{Choice, Seen, number};
 use super::{CheckResult, Invariant, ensure};
-use crate::cluster::Gang;
+use crate::cluster::{self, Gang};
 use crate::environment::Environment;
 use crate::replica::ReplicaId;
 use crate::timeline::Time;
@@ -47,6 +47,7 @@ impl Environment {
             }
         }
         started.iter().try_for_each(|pod| self.check_gang_start(replica, *pod))?;
+        self.check_pairs(replica, &started)?;
         evicted.iter().try_for_each(|pod| self.check_gang_remnant(replica, *pod, &evicted))
     }
 
@@ -115,11 +116,11 @@ impl Environment {
         };
         // While others run, a lost member's room is held for its replacement.
         let runs = self
-            .gang_members(replica, uid)
+            .members(replica, |other| pod.owner.shares_gang_with(&other.owner))
             .any(|member| member.0 != uid && !member.1.has_succeeded && has_place(&member));
         let is_held = |(lost, time): &&(u64, Time)| {
             runs && self.now() <= *time + REPLACEMENT_GRACE
-                && pod.owner.shares_gang_with(&self.cluster.last_of(*lost).owner)
+                && pod.shares_minimum_with(self.cluster.last_of(*lost))
         };
         let held = view.lost.iter().filter(is_held).count();
         let (placed, minimum) =
@@ -152,12 +153,18 @@ impl Environment {
         Ok(())
     }
 
-    /// The members of a pod's gang that a loop knows of, and does not know to be leaving.
+    /// The members of a pod's gang or subgroup that a loop knows of, and does not know to be leaving.
     fn gang_members(&self, replica: ReplicaId, uid: u64) -> impl Iterator<Item = (u64, Seen)> {
-        let owner = &self.cluster.last_of(uid).owner;
+        let pod = self.cluster.last_of(uid);
+        self.members(replica, |other| pod.shares_minimum_with(other))
+    }
+
+    fn members(
+        &self,
+        replica: ReplicaId,
+        is_member: impl Fn(&cluster::Pod) -> bool,
+    ) -> impl Iterator<Item = (u64, Seen)> {
         let known = self.checker.views[&replica].pods.iter().map(|(uid, seen)| (*uid, *seen));
-        known.filter(|(uid, seen)| {
-            !seen.is_terminating && owner.shares_gang_with(&self.cluster.last_of(*uid).owner)
-        })
+        known.filter(move |(uid, seen)| !seen.is_terminating && is_member(self.cluster.last_of(*uid)))
     }
 }

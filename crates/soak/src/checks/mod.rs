@@ -2,6 +2,7 @@
 
 mod decisions;
 mod moves;
+mod pairs;
 mod reclaims;
 mod rest;
 mod room;
@@ -36,8 +37,10 @@ pub enum Invariant {
     OnlyTheLeaderWrites,
     /// A leader decides nothing until it knows of every bind that came before its lease.
     ViewIsCurrent,
-    /// A gang starts with its minimum, and an eviction leaves it all of that or nothing.
+    /// A gang or a subgroup starts with its minimum, and an eviction leaves it all of that or nothing.
     GangsAreWhole,
+    /// A member is placed in the zone of the rest of its segment.
+    SegmentsKeepToDomains,
     /// Preemption by priority takes only pods of lower priority.
     VictimsAreLower,
     /// Reclaim takes only from a queue that has more than its guarantee, or more for its weight than the claimant's.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use bayplan_kubernetes::wire::Phase;
 use bayplan_scheduler::Scheduler;
 
+use super::pairs::has_room_in_zones;
 use super::room::{Room, Taken, is_on};
 use super::{CheckResult, Invariant, ensure};
 use crate::cluster::{Cluster, Gang, Owner, Pod, Size, Workload};
@@ -39,8 +40,12 @@ pub(crate) fn first_unfinished(
     let waiting = cluster.pods().filter(|pod| pod.is_waiting()).count();
     ensure!(holders <= waiting, Invariant::ViewsConverge, "{holders} hold room, and {waiting} pods wait");
     let (room, shares) = (Room::new(cluster, policy, leaders[0]), published_shares(leaders[0]));
-    for owner in cluster.owners() {
-        let case = Case::new(cluster, policy, owner, &room);
+    let subgroups =
+        |owner: &Owner| if owner.workload.has_subgroups() { vec![Some(0), Some(1)] } else { vec![None] };
+    for (owner, subgroup) in
+        cluster.owners().flat_map(|owner| subgroups(owner).into_iter().map(move |pair| (owner, pair)))
+    {
+        let case = Case::new(cluster, policy, owner, subgroup, &room);
         if case.waiting.len() >= case.needed && policy.admits(owner.workload.queue) {
             case.check_placement()?;
             case.check_guarantee()?;
@@ -72,7 +77,7 @@ fn published_shares(leader: &Scheduler) -> BTreeMap<String, Entitlement> {
         .collect()
 }
 
-/// One workload, and its pods that wait.
+/// One workload or subgroup, and its pods that wait.
 struct Case<'a> {
     cluster: &'a Cluster,
     policy: &'a Policy,
@@ -80,14 +85,21 @@ struct Case<'a> {
     /// What is held for it counts as free.
     room: Room<'a>,
     waiting: Vec<&'a Pod>,
-    running: usize,
+
     /// How many of them would have to start together.
     needed: usize,
 }
 
 impl<'a> Case<'a> {
-    fn new(cluster: &'a Cluster, policy: &'a Policy, owner: &'a Owner, room: &Room<'a>) -> Self {
-        let its_pods = cluster.pods().filter(|pod| pod.owner.uid == owner.uid);
+    fn new(
+        cluster: &'a Cluster,
+        policy: &'a Policy,
+        owner: &'a Owner,
+        subgroup: Option<u64>,
+        room: &Room<'a>,
+    ) -> Self {
+        let is_own = |pod: &Pod| pod.owner.uid == owner.uid && (subgroup.is_none() || pod.pair() == subgroup);
+        let its_pods = cluster.pods().filter(|pod| is_own(pod));
         let running = its_pods.clone().filter(|pod| pod.takes_room()).count();
         let succeeded = its_pods.clone().filter(|pod| pod.phase == Phase::Succeeded).count();
         let minimum = owner.workload.gang.map_or(1, Gang::minimum) as usize;
@@ -96,9 +108,8 @@ impl<'a> Case<'a> {
             cluster,
             policy,
             owner,
-            room: room.without(|taken| taken.is_held && taken.pod.owner.uid == owner.uid),
+            room: room.without(|taken| taken.is_held && is_own(taken.pod)),
             waiting: its_pods.filter(|pod| pod.is_waiting()).collect(),
-            running,
             needed,
         }
     }
@@ -181,8 +192,14 @@ impl<'a> Case<'a> {
     }
 
     fn ensure_no_room(&self, room: &Room<'_>, invariant: Invariant, how: &str) -> CheckResult {
+        let has_zones = has_room_in_zones(self.cluster, room, &self.waiting);
         let (room, needed) = (room.for_pods_of(&self.owner.workload) as usize, self.needed);
-        ensure!(room < needed, invariant, "{how} room for {room}, of {needed} needed: {:#}", self.waiting[0]);
+        ensure!(
+            room < needed || !has_zones,
+            invariant,
+            "{how} room for {room}, of {needed} needed: {:#}",
+            self.waiting[0]
+        );
         Ok(())
     }
 
@@ -206,8 +223,10 @@ impl<'a> Case<'a> {
             });
             ensure!(is_true, Invariant::StatusIsTrue, "{pod:#}");
         }
-        if let Some(group) = self.cluster.group(&workload.name).filter(|_| self.running > 0) {
-            let (said, running) = (group.status.running, self.running);
+        let running =
+            self.cluster.pods().filter(|pod| pod.owner.uid == self.owner.uid && pod.takes_room()).count();
+        if let Some(group) = self.cluster.group(&workload.name).filter(|_| running > 0) {
+            let said = group.status.running;
             ensure!(
                 said == running,
                 Invariant::StatusIsTrue,

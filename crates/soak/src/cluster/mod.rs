@@ -110,7 +110,11 @@ impl Cluster {
         let Workload { name, replicas, controller, gang, queue, .. } = &owner.workload;
         self.owners.insert(name.clone(), Rc::clone(&owner));
         if let Some(Gang::Declared(minimum)) = gang {
-            let spec = json!({"minMember": minimum, "queue": queue});
+            let mut spec = json!({"minMember": minimum, "queue": queue});
+            if owner.workload.has_subgroups() {
+                spec["subGroupPolicy"] =
+                    json!([{"name": "pairs", "subGroupSize": 2, "matchLabelKeys": [workload::PAIR]}]);
+            }
             let mut group: wire::VolcanoPodGroup =
                 decode(&json!({"metadata": {"namespace": NAMESPACE, "name": name}, "spec": spec}));
             group.metadata.uid = text(uid);

@@ -7,7 +7,7 @@ use bayplan_kubernetes::wire::{self, Condition, Parsed, Phase, Text, TextMap};
 use k8s_openapi::api::coordination::v1::LeaseSpec;
 use serde_json::json;
 
-use super::workload::{DEDICATED, HOSTNAME, ZONE, decode};
+use super::workload::{DEDICATED, HOSTNAME, PAIR, ZONE, decode};
 use super::{Gang, Size, Workload};
 use crate::timeline::{Time, wall};
 
@@ -114,6 +114,21 @@ impl Pod {
         &self.owner.workload
     }
 
+    fn rank(&self) -> Option<u64> {
+        self.name.rsplit_once('-').filter(|_| self.workload().is_in_pairs)?.1.parse().ok()
+    }
+
+    /// The number of its pair, if its gang is in pairs.
+    pub(crate) fn pair(&self) -> Option<u64> {
+        Some(self.rank()? / 2)
+    }
+
+    /// Whether both count toward one minimum: that of their gang, or of their subgroup.
+    pub(crate) fn shares_minimum_with(&self, other: &Self) -> bool {
+        self.owner.shares_gang_with(&other.owner)
+            && (!self.workload().has_subgroups() || self.pair() == other.pair())
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
@@ -145,6 +160,10 @@ impl Pod {
         meta.deletion_timestamp = self.grace_ends.map(stamp);
         meta.deletion_grace_period_seconds =
             self.grace_ends.and(self.workload().grace.as_secs().try_into().ok());
+        if let Some((rank, pair)) = self.rank().zip(self.pair()) {
+            meta.labels.insert("apps.kubernetes.io/pod-index".into(), text(rank));
+            meta.labels.insert(PAIR.into(), text(pair));
+        }
         for (key, value) in self.annotations.iter() {
             meta.annotations.insert(key.clone(), value.clone());
         }

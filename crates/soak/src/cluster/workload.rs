@@ -14,6 +14,7 @@ use super::Node;
 pub(super) const NAMESPACE: &str = "default";
 pub(super) const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(crate) const ZONE: &str = "topology.kubernetes.io/zone";
+pub(super) const PAIR: &str = "pair";
 /// The key of a tainted node's taint.
 pub(super) const DEDICATED: &str = "dedicated";
 
@@ -113,6 +114,9 @@ pub struct Workload {
     pub controller: Controller,
     /// Whether they are a gang.
     pub gang: Option<Gang>,
+    /// Whether each two ranks of the gang keep to one zone. In a `PodGroup` each pair is a subgroup too, and starts and
+    /// goes by itself. It is for a StatefulSet, whose pods have ranks.
+    pub is_in_pairs: bool,
     /// The zone that they need.
     pub zone: Option<u8>,
     /// Whether they may go on tainted nodes.
@@ -144,6 +148,7 @@ impl Workload {
             queue: None,
             controller: Controller::None,
             gang: None,
+            is_in_pairs: false,
             zone: None,
             tolerates_taints: false,
             is_spread: false,
@@ -154,6 +159,11 @@ impl Workload {
             grace: Duration::ZERO,
             foreign_node: None,
         }
+    }
+
+    /// Whether each pair of its gang starts and goes by itself.
+    pub(crate) fn has_subgroups(&self) -> bool {
+        self.is_in_pairs && matches!(self.gang, Some(Gang::Declared(_)))
     }
 
     /// Whether its pods may go on a node that is open and has room.
@@ -177,6 +187,8 @@ impl Workload {
                 Gang::Annotated(minimum) => ("bayplan.io/min-members", minimum.to_string()),
                 Gang::Declared(_) => ("scheduling.k8s.io/group-name", self.name.to_string()),
             }),
+            self.is_in_pairs.then(|| ("bayplan.io/segment-size", "2".to_owned())),
+            self.is_in_pairs.then(|| ("bayplan.io/segment-topology", ZONE.to_owned())),
             self.declared_runtime.map(|time| ("bayplan.io/max-runtime", format!("{}s", time.as_secs()))),
             self.is_evictable_backfill.then(|| ("bayplan.io/evictable-backfill", "true".to_owned())),
             self.is_movable.then(|| ("bayplan.io/movable", "true".to_owned())),
@@ -220,6 +232,7 @@ impl fmt::Display for Workload {
         let traits = [
             self.queue.map(|queue| format!("in {queue}")),
             self.gang.map(|gang| format!("gang {gang:?}")),
+            self.is_in_pairs.then(|| "in pairs".to_owned()),
             self.zone.map(|zone| format!("zone {zone}")),
             self.tolerates_taints.then(|| "tolerates taints".to_owned()),
             self.is_spread.then(|| "one to a node".to_owned()),

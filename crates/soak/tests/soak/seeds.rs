@@ -28,6 +28,7 @@ fn every_invariant_holds_through_every_kind_of_fault() {
         "requests stored but failed",
         "rests with room held",
         "stalled watches",
+        "starts in pairs",
         "takeovers",
     ];
     assert!(kinds.iter().all(|kind| tally.contains_key(kind)), "{tally:?}");
