@@ -228,6 +228,6 @@ fn templates_that_stand_for_too_many_members_are_refused() {
     assert!(
         cluster
             .why("w")
-            .starts_with("Unsupported: the templates of gang default/g stand for more than 10000")
+            .starts_with("Unsupported: gang default/g has templates that stand for more than 10000")
     );
 }

@@ -351,7 +351,7 @@ impl<'a> Search<'a, '_> {
             trial.spots.push((id, node, placed));
         }
         // The next places first, or a reprieve could arrange the members in the room that those need.
-        if trial.moves() && trial.settle_moves(self.work, self.area.domain).is_none() {
+        if trial.moves() && trial.settle_moves(self.work, self.area.layout).is_none() {
             return;
         }
         let Some(plan) = trial.conclude(self.work, self.area) else { return };
