@@ -59,7 +59,7 @@ fn convert_prints_native_toml_and_keeps_warnings_apart() {
         (code, toml.as_str()),
         (
             Some(0),
-            "pack-gpus = false\nmax-backoff = \"1m30s\"\n\n[reservations]\nenabled = false\n\n[profiles.a]\n"
+            "pack-gpus = false\nmax-backoff = \"1m30s\"\n\n[reservations]\nenabled = false\n\n[gangs]\nfrom-owners = false\n\n[profiles.a]\n"
         )
     );
     assert!(said.starts_with("warning: f:3: enableProfiling: this has no effect"), "{said}");

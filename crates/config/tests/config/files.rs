@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::{assert_errors, config, imported, read, registry};
 
-const NATIVE: &str = "parallelism = 4\npack-gpus = false\nreservations.enabled = false\n[profiles.a]\ndisable = [\"NodePorts\"]\n";
+const NATIVE: &str = "parallelism = 4\npack-gpus = false\nreservations.enabled = false\ngangs.from-owners = false\n[profiles.a]\ndisable = [\"NodePorts\"]\n";
 const BODY: &str = "parallelism: 4\nprofiles:\n- schedulerName: a\n  plugins:\n    multiPoint:\n      disabled:\n      - name: NodePorts\n";
 
 fn manifest(text: &str) -> String {

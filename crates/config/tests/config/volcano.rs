@@ -50,6 +50,9 @@ spared-namespaces = ["kube-system"]
 [queues.root]
 order = "fair"
 
+[gangs]
+from-owners = false
+
 [scoring]
 plugins = [
     { name = "TaintToleration", weight = 3 },

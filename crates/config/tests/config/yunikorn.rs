@@ -95,6 +95,9 @@ preemption-delay = "30s"
 [reservations]
 after = "2s"
 
+[gangs]
+from-owners = false
+
 [scoring]
 plugins = ["NodeUsage"]
 
@@ -111,6 +114,7 @@ fn a_root_is_inserted_and_the_implied_rules_are_written_out() {
     let native = r#"
         preemption = { priority = false, priority-shields = true, required-node = true, foreign-victims = false }
         reservations.after = "2s"
+        gangs.from-owners = false
         bare-labels = true
         placement = [{ rule = "provided" }, { rule = "fixed", value = "root.default" }]
         scoring = { plugins = ["NodeUsage"], arguments.NodeUsage.prefer = "LeastUsed" }

@@ -268,6 +268,30 @@ fn a_topology_adds_to_the_gang() {
     assert_eq!(counts(&run(3, &[torch(&template(), &in_rack)])), (3, 3));
 }
 
+#[test]
+fn segments_follow_the_ranks_that_the_operator_gives() {
+    let mut in_pairs = annotated("bayplan.io/segment-size", "2");
+    in_pairs["metadata"]["annotations"]["bayplan.io/segment-topology"] = RACK.into();
+    let objects = [torch(&template(), &in_pairs)];
+    assert_eq!(counts(&run(2, &objects)), (3, 0));
+    assert_eq!(racks(&run(3, &objects)), [1, 0, 0]);
+}
+
+#[test]
+fn a_volcano_jobs_partitions_start_whole() {
+    let partitions = json!({"totalPartitions": 2, "partitionSize": 2, "minPartitions": 1});
+    let task =
+        json!({"replicas": 4, "minAvailable": 2, "partitionPolicy": partitions, "template": template()});
+    let objects = [object("batch.volcano.sh/v1alpha1", "Job", json!({"tasks": [task]}))];
+    assert_eq!([3, 4].map(|nodes| counts(&run(nodes, &objects))), [(4, 2), (4, 4)]);
+}
+
+#[test]
+fn a_ray_replica_starts_with_all_its_hosts() {
+    let objects = [ray(json!({"replicas": 2, "minReplicas": 1, "numOfHosts": 2}))];
+    assert_eq!([4, 5].map(|nodes| counts(&run(nodes, &objects))), [(5, 3), (5, 5)]);
+}
+
 fn dump() -> Vec<Value> {
     let worker = |index: u32| {
         let labels = json!({

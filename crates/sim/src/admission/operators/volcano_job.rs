@@ -71,6 +71,7 @@ fn pod_group(VolcanoJob { metadata, spec, .. }: &VolcanoJob, name: Text) -> wire
         let minimum = i64::from(task.min_available.unwrap_or(task.replicas));
         group.spec.min_task_member.insert(task_name(task, position), minimum);
         group.spec.min_member += minimum;
+        group.spec.sub_group_policy.extend(subgroups(task, position));
     }
     if spec.min_available > 0 {
         group.spec.min_member = spec.min_available.into();
@@ -79,6 +80,20 @@ fn pod_group(VolcanoJob { metadata, spec, .. }: &VolcanoJob, name: Text) -> wire
     group.spec.priority_class_name.clone_from(&spec.priority_class_name);
     group.spec.network_topology.clone_from(&spec.network_topology);
     group
+}
+
+/// One subgroup for each partition of a task.
+fn subgroups(task: &VolcanoTask, position: usize) -> Option<wire::SubGroupPolicy> {
+    let (partitions, name) = (task.partition_policy.as_ref()?, task_name(task, position));
+    let (mut policy, mut of_task) = (wire::SubGroupPolicy::default(), wire::TextMap::default());
+    of_task.insert(TASK.into(), name.clone());
+    policy.name = name;
+    policy.sub_group_size = Some(partitions.partition_size.into());
+    policy.min_sub_groups = partitions.min_partitions.into();
+    policy.label_selector = Some(of_task.into());
+    policy.match_label_keys = vec![PARTITION.into()];
+    policy.network_topology.clone_from(&partitions.network_topology);
+    Some(policy)
 }
 
 fn task_name(task: &VolcanoTask, position: usize) -> Text {
