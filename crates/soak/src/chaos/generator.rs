@@ -37,14 +37,24 @@ impl Generator {
         generator.catalog =
             (b'a'..b'a' + WORKLOAD_NAMES).map(|name| generator.new_workload(name.into())).collect();
         if seed % 3 == 1 {
-            // By a stream of its own, so that the seed makes the same storm with and without moves.
-            let mut rng = Rng::with_seed(!seed);
-            generator.catalog.iter_mut().for_each(|workload| workload.is_movable = rng.u8(..4) > 0);
+            generator.invite_moves();
         }
         if seed % 4 == 1 {
             generator.catalog.iter_mut().for_each(put_in_pairs);
         }
         generator
+    }
+
+    /// Makes most workloads movable, the small ones more numerous and the large ones larger, so that room is often scattered.
+    fn invite_moves(&mut self) {
+        for workload in &mut self.catalog {
+            workload.is_movable = self.rng.u8(..8) > 0;
+            match (workload.size.cpu, workload.gang) {
+                (3.., None) => (workload.size.cpu, workload.replicas) = (workload.size.cpu + 2, 1),
+                (_, None) => workload.replicas += 1,
+                _ => {}
+            }
+        }
     }
 
     pub(super) fn one_in(&mut self, count: u32) -> bool {
