@@ -1,4 +1,4 @@
-//! The recipes of `docs/gangs.md`, on pods that are labelled as their controllers label them.
+//! Gangs that are declared by annotations, on pods that are labelled as their controllers label them.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;

@@ -102,7 +102,7 @@ fn try_with_extras(
 
 /// The waiting members of the work's gang, if they are few, some are extra, and any could evict.
 fn members_to_plan_for(state: &State, work: &Work) -> Option<Vec<PodId>> {
-    let ready = state.gangs()[work.gang?].members.count(None, MemberState::READY);
+    let ready = state.gangs()[work.gang?].members.count(MemberState::READY);
     let is_untried = |id: &PodId| {
         let pending = &state.pending()[*id];
         let hold = state.holds().of(pending).map(|hold| &hold.purpose);

@@ -40,9 +40,10 @@ fn rehearse(txn: &mut Txn<'_>, id: PodId) -> Result<(Work, Name), Name> {
     txn.gate_reason(id).map_or(Ok(()), |(_, message, _)| Err(message))?;
     let work = txn.single_pod_work(id).ok_or("no queue takes it")?;
     // A gang is judged at its first member, since the others have to follow.
-    let unstarted = txn.gangs().forming(&txn.pending()[id].submission).filter(|forming| {
-        txn.gangs()[forming.gang].members.count(Some(forming.part), MemberState::PLACED) == 0
-    });
+    let unstarted = txn
+        .gangs()
+        .forming(&txn.pending()[id].submission)
+        .filter(|forming| txn.gangs()[forming.gang].members.count_in(forming.part, MemberState::PLACED) == 0);
     if let Some(gang) = unstarted.filter(|_| !txn.has_placeholders(&work)) {
         let members = txn.minimum_members(gang, None).map_err(|(_, message)| message)?;
         if let Some(whole) = txn.gang_work(id, members).filter(|whole| !whole.members.is_empty()) {

@@ -53,7 +53,7 @@ pub(crate) fn capacity_watch(
     let needed = work.members.iter().filter(is_alike).count();
     let spares = work.gang.filter(|gang| {
         work.is_minimum
-            && state.gangs()[*gang].members.count(Some(work.part), MemberState::READY) > work.members.len()
+            && state.gangs()[*gang].members.count_in(work.part, MemberState::READY) > work.members.len()
     });
     let has_unlike_spares = spares
         .is_some_and(|gang| !state.pending_members(gang, MemberState::READY).iter().all(|id| is_alike(&id)));

@@ -117,7 +117,8 @@ pub(crate) fn order_key(state: &State, id: PodId) -> (OrderKey, Option<OrderScop
     };
     let is_awaited = |gang: &Gang| {
         let part = state.gangs().forming(submission).map(|forming| forming.part);
-        (part.is_some() || pending.stand_in.is_some()) && gang.members.count(part, MemberState::PLACED) > 0
+        (part.is_some() || pending.stand_in.is_some())
+            && gang.members.count_in(part.unwrap_or_default(), MemberState::PLACED) > 0
     };
     let max_runtime = state.declared_runtime(id);
     let terms = StartTerms {

@@ -115,7 +115,7 @@ impl State {
             .map_or(PartId::ROOT, |forming| forming.part);
         work.is_urgent = work
             .gang
-            .is_some_and(|gang| self.gangs[gang].members.count(Some(work.part), MemberState::PLACED) > 0);
+            .is_some_and(|gang| self.gangs[gang].members.count_in(work.part, MemberState::PLACED) > 0);
         work.asks_extenders &= members.contains(&head);
         (work.members, work.is_minimum) = (members.into(), true);
         Some(work)
@@ -220,8 +220,7 @@ impl State {
         let gang = self.gangs.of(&pending.submission).map(|gang| &self.gangs[gang]);
         // The first part to start is the minimum of a gang that needs none.
         let is_first = |gang: &Gang| {
-            gang.members.count(None, MemberState::PLACED) == 0
-                && self.gangs.forming(&pending.submission).is_some()
+            gang.members.count(MemberState::PLACED) == 0 && self.gangs.forming(&pending.submission).is_some()
         };
         gang.is_some_and(|gang| !gang.is_forming() && gang.is_whole() && !is_first(gang))
             && pending.hold.is_none()
@@ -231,7 +230,7 @@ impl State {
     /// The gang whose minimum the work is, if more of its members wait.
     pub(crate) fn gang_with_spares(&self, work: &Work) -> Option<GangId> {
         let has_spares = |gang: &GangId| {
-            self.gangs[*gang].members.count(Some(work.part), MemberState::READY) > work.members.len()
+            self.gangs[*gang].members.count_in(work.part, MemberState::READY) > work.members.len()
         };
         work.gang.filter(|gang| work.is_minimum && work.extras == 0 && has_spares(gang))
     }

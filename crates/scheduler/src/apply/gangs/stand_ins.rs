@@ -17,14 +17,14 @@ impl Applier<'_> {
         let gang = &self.state.gangs()[id];
         if gang.has_templates() && !gang.has_had_room() {
             self.fill_roles(id);
-        } else if !gang.has_templates() && gang.members.count(None, MemberState::PLACED) == 0 {
+        } else if !gang.has_templates() && gang.members.count(MemberState::PLACED) == 0 {
             // The run that lost them is over, and they must not count toward the next.
             let replacements: Vec<_> = gang.members.uids(MemberState::STAND_INS).cloned().collect();
             for uid in &replacements {
                 self.remove_pod(uid);
             }
             self.state.update_members();
-        } else if gang.members.count(None, MemberState::STAND_INS) > 0 {
+        } else if gang.members.count(MemberState::STAND_INS) > 0 {
             self.replace_stand_ins(id, &newcomers);
         }
         self.state.note_if_started(id);
@@ -233,7 +233,7 @@ impl Applier<'_> {
             .of(&pending.submission)
             .filter(|_| pending.stand_in == Some(StandIn::QuotaReservation));
         if let Some(gang) = admitted {
-            if self.state.gangs()[gang].members.count(None, &[MemberState::Waiting]) > 0 {
+            if self.state.gangs()[gang].members.count(&[MemberState::Waiting]) > 0 {
                 return self.await_members(id);
             }
             self.state.stop_keeping_nodes(gang);

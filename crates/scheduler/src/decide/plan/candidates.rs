@@ -150,7 +150,7 @@ impl Planner<'_> {
             load: state.queue_of_pod(&placed_pod).zip(class),
             harm,
             is_alone_in_gang: gang
-                .is_some_and(|gang| state.gangs()[gang].members.count(None, MemberState::WITH_ROOM) == 1),
+                .is_some_and(|gang| state.gangs()[gang].members.count(MemberState::WITH_ROOM) == 1),
             victim: Victim {
                 pod: Arc::clone(pod),
                 placed: placed_pod.placed,

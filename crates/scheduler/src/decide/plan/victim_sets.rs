@@ -253,7 +253,7 @@ impl Planner<'_> {
             VictimReason::Evicted(EvictionCause::Priority) => settings.priority_ends_gangs,
             // A move ends no gang but one that is a single pod.
             VictimReason::Evicted(EvictionCause::Move)
-                if self.txn.gangs()[gang].members.count(None, MemberState::WITH_ROOM) > 1 =>
+                if self.txn.gangs()[gang].members.count(MemberState::WITH_ROOM) > 1 =>
             {
                 EndedGangs::None
             }

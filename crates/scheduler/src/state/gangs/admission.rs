@@ -28,7 +28,7 @@ impl State {
     pub(crate) fn review_admission(&mut self, id: GangId) {
         let gang = &self.gangs[id];
         let Some(declared) = gang.declared.clone() else { return };
-        let has_started = gang.members.count(None, MemberState::PLACED) > 0;
+        let has_started = gang.members.count(MemberState::PLACED) > 0;
         let asks_nothing = declared.min_resources.is_zero() && declared.queue.is_none();
         if declared.is_admitted || has_started || asks_nothing {
             self.set_admission(id, Admission::Admitted);
@@ -59,8 +59,8 @@ impl State {
         let mut promised = HashMap::default();
         for id in self.gangs.ids() {
             let members = &self.gangs[id].members;
-            let is_done = members.count(None, MemberState::LIVE) == 0
-                && members.count(None, &[MemberState::Succeeded, MemberState::Failed]) > 0;
+            let is_done = members.count(MemberState::LIVE) == 0
+                && members.count(&[MemberState::Succeeded, MemberState::Failed]) > 0;
             if self.gangs[id].admission == Admission::Admitted && !is_done && self.is_ours(id) {
                 self.add_promise(id, &mut promised);
             }

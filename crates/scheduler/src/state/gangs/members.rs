@@ -135,9 +135,14 @@ impl Members {
         self.all.keys()
     }
 
-    /// How many members of a part, or of the whole gang, are in one of `states`.
-    pub(crate) fn count(&self, part: Option<PartId>, states: &[MemberState]) -> usize {
-        self.parts[part.unwrap_or_default()].count(states)
+    /// How many members are in one of `states`.
+    pub(crate) fn count(&self, states: &[MemberState]) -> usize {
+        self.count_in(PartId::ROOT, states)
+    }
+
+    /// The same for a part.
+    pub(crate) fn count_in(&self, part: PartId, states: &[MemberState]) -> usize {
+        self.parts[part].count(states)
     }
 
     /// How many members count toward a part's minimum as they are.

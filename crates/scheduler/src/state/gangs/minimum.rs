@@ -73,7 +73,7 @@ impl Gang {
     /// The size of the members that would make a part whole. If more wait, and they differ, this goes by their average.
     pub(crate) fn size_of_minimum(&self, part: PartId) -> Amount {
         let missing = self.parts().missing(part, &|part| self.members.present(part));
-        let ready = self.members.count(None, MemberState::READY).max(1) as u128;
+        let ready = self.members.count(MemberState::READY).max(1) as u128;
         let needed = (missing as u128).clamp(1, ready);
         self.members
             .ready_size
@@ -129,9 +129,7 @@ impl State {
         // Room is held only for a gang that has a pod on a node, so at least one real pod starts with the
         // stand-ins.
         let is_real = |id: &PodId| self.pods.pending[*id].stand_in.is_none();
-        if gang.has_templates()
-            && gang.members.count(None, MemberState::PLACED) == 0
-            && !chosen.iter().any(is_real)
+        if gang.has_templates() && gang.members.count(MemberState::PLACED) == 0 && !chosen.iter().any(is_real)
         {
             chosen.extend(
                 waiting.into_iter().filter(is_real).min_by_key(|id| self.pods.pending[*id].pod().created),

@@ -141,7 +141,7 @@ impl State {
         if let Some(spec) = gang.declared_spec.clone().ok().flatten().or_else(|| gang.members.stated_spec()) {
             gang.set_spec(Some(spec));
         }
-        let is_over = gang.members.count(None, MemberState::LIVE) == 0 || gang.run.is_evicted;
+        let is_over = gang.members.count(MemberState::LIVE) == 0 || gang.run.is_evicted;
         if is_over {
             gang.run = Run::default();
             gang.lost.clear();

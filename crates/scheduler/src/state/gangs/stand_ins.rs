@@ -39,7 +39,7 @@ impl Gang {
 
     /// Whether room is held for the members that it lacks, or has been.
     pub(crate) fn has_had_room(&self) -> bool {
-        self.run.has_started || self.members.count(None, &[MemberState::Kept]) > 0
+        self.run.has_started || self.members.count(&[MemberState::Kept]) > 0
     }
 }
 
@@ -55,7 +55,7 @@ impl State {
     /// Marks the gang as started, if any member has room.
     pub(crate) fn note_if_started(&mut self, id: GangId) {
         let gang = &mut self.gangs[id];
-        gang.run.has_started |= gang.members.count(None, MemberState::WITH_ROOM) > 0;
+        gang.run.has_started |= gang.members.count(MemberState::WITH_ROOM) > 0;
     }
 
     /// From now on only quota is kept for what the gang was admitted with.

@@ -13,10 +13,10 @@ impl Gang {
         self.declared.as_ref()?;
         let minimum = self.parts().missing(part, &|_| 0).max(1);
         let [running, succeeded, failed] = [MemberState::Bound, MemberState::Succeeded, MemberState::Failed]
-            .map(|state| self.members.count(Some(part), &[state]));
+            .map(|state| self.members.count_in(part, &[state]));
         let has_begun = running + succeeded + failed >= minimum;
         let (phase, message) = match &self.admission {
-            _ if has_begun && self.members.count(Some(part), MemberState::LIVE) == 0 => {
+            _ if has_begun && self.members.count_in(part, MemberState::LIVE) == 0 => {
                 (GangPhase::Completed, None)
             }
             _ if has_begun && running > 0 => (GangPhase::Running, None),

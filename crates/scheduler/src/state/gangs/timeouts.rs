@@ -30,7 +30,7 @@ impl Gang {
 
     /// Its time-out for waiting for nodes, while that can still expire.
     fn timeout(&self) -> Option<(Duration, GangTimeout)> {
-        let is_open = self.run.timed_out.is_none() && self.members.count(None, MemberState::PLACED) == 0;
+        let is_open = self.run.timed_out.is_none() && self.members.count(MemberState::PLACED) == 0;
         self.spec.as_ref()?.timeout.filter(|_| is_open)
     }
 
@@ -38,7 +38,7 @@ impl Gang {
     fn binds_fail_since(&mut self) -> Option<SystemTime> {
         let members = &self.members;
         let has =
-            |part| members.count(Some(part), &[MemberState::Bound, MemberState::Kept]) + members.credit(part);
+            |part| members.count_in(part, &[MemberState::Bound, MemberState::Kept]) + members.credit(part);
         let is_lacking = self.must_start_together()
             && self.run.timed_out.is_none()
             && !self.parts().is_whole(PartId::ROOT, &has);
@@ -54,8 +54,7 @@ impl Gang {
     /// Since when it has run with fewer members than its minimum.
     fn below_minimum_since(&mut self, now: SystemTime) -> Option<SystemTime> {
         // Nobody asked for an inferred minimum, and pods that started singly may do good work below it.
-        let is_running =
-            self.key.kind != GangKind::Owned && self.members.count(None, &[MemberState::Bound]) > 0;
+        let is_running = self.key.kind != GangKind::Owned && self.members.count(&[MemberState::Bound]) > 0;
         let is_short = is_running && self.must_start_together() && !self.has_templates() && !self.is_whole();
         self.run.below_minimum_since = is_short.then(|| self.run.below_minimum_since.unwrap_or(now));
         self.run.below_minimum_since
