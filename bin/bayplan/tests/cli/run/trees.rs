@@ -57,7 +57,7 @@ pub(super) fn keeps_a_gang_within_a_hyper_node(fixture: &Fixture) {
     );
     let _daemon = fixture.start(&[]);
     fixture.submit_with("a", "1", json!({"annotations": {"scheduling.k8s.io/group-name": "job"}}), json!({}));
-    assert_eq!(fixture.waits("a", "tier 1"), "Unschedulable");
+    assert_eq!(fixture.waits("a", "nodes are available"), "Unschedulable");
     leaf("near", fixture.name);
     fixture.binds("a");
 }
