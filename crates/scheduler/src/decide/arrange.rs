@@ -38,7 +38,7 @@ pub(super) fn runs_of(state: &State, members: &[PodId], layout: &Layout) -> Vec<
         match runs.iter_mut().find(|run| run.shape == *shape && run.domain == *layout.of(*id)) {
             Some(run) => run.members.push(*id),
             None => {
-                runs.push(Run { shape: shape.clone(), domain: layout.of(*id).clone(), members: vec![*id] })
+                runs.push(Run { shape: shape.clone(), domain: layout.of(*id).clone(), members: vec![*id] });
             }
         }
     }

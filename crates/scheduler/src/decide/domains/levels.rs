@@ -86,7 +86,9 @@ pub(super) fn split(state: &State, nodes: &NodeSet, level: &Level, findings: &mu
             .filter(|domain| domain.intersects(nodes))
             .cloned()
             .collect();
-        domains.iter_mut().for_each(|domain| domain.intersect_with(nodes));
+        for domain in &mut domains {
+            domain.intersect_with(nodes);
+        }
         return domains;
     };
     let (index, keys) = (state.snapshot().labels(), qualified(state, key).collect::<Vec<_>>());

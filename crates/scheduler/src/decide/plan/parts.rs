@@ -35,7 +35,9 @@ pub(super) fn layouts_to_clear(
         choices.iter().find_map(|limits| {
             let (mut planner, mut layout) =
                 (Planner::new(txn.checkpoint(), Some(work), aim, findings), Layout::within(domain.clone()));
-            limits.iter().for_each(|limit| planner.clear_room_limit(limit));
+            for limit in limits {
+                planner.clear_room_limit(limit);
+            }
             (planner.clear_limits(work) && planner.lay_out(&root, domain, &mut layout)).then_some(layout)
         })
     };

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use bayplan_framework::model::Name;
 
-use crate::api::LONGEST_DELAY;
+use crate::api::{GangKind, LONGEST_DELAY, Level, Membership};
 use crate::state::State;
 use crate::state::pods::PodId;
 
@@ -26,7 +26,12 @@ impl State {
     /// Until when a pod waits to be put in a gang, if it does.
     pub(crate) fn awaits_gang_until(&self, id: PodId) -> Option<SystemTime> {
         let pending = &self.pods.pending[id];
-        let is_controlled = pending.submission.gang.is_none()
+        // A tier is Volcano's own way to ask for a domain, and its controller gives such a pod a group with a minimum.
+        let is_tier_alone = |member: &Membership| {
+            member.gang.kind == GangKind::Controller
+                && matches!(member.topology.required, Some(Level::Tier(_) | Level::NamedTier(_)))
+        };
+        let is_controlled = pending.submission.gang.as_deref().is_none_or(is_tier_alone)
             && self.has_gang_controller(&pending.pod().shape.scheduler_name);
         let until = || pending.first_seen + self.settings.gangs.controller_wait.min(LONGEST_DELAY);
         (is_controlled || self.inference.missing_owner(&pending.pod().uid).is_some())

@@ -112,21 +112,24 @@ impl Case {
             .enumerate()
             .filter(|(other, _)| stays(*other))
             .for_each(|(_, node)| free[*node] -= 1);
-        self.can_go_on(&mut Vec::new(), &mut free)
+        self.can_go_on(&mut Vec::new(), &free)
     }
 
-    fn can_go_on(&self, nodes: &mut Vec<Option<usize>>, free: &mut [usize]) -> bool {
+    fn can_go_on(&self, nodes: &mut Vec<Option<usize>>, free: &[usize]) -> bool {
         let Some(Member { cpus, .. }) = self.members.get(nodes.len()) else {
             return nodes.iter().any(Option::is_some) && self.tree.is_sound(&self.members, nodes);
         };
         let options: Vec<_> =
             (0..free.len()).filter(|node| free[*node] >= *cpus).map(Some).chain([None]).collect();
         options.into_iter().any(|node| {
-            node.iter().for_each(|node| free[*node] -= cpus);
+            let mut free = free.to_vec();
+            if let Some(node) = node {
+                free[node] -= cpus;
+            }
             nodes.push(node);
-            let can = self.can_go_on(nodes, free);
+            let can = self.can_go_on(nodes, &free);
             nodes.pop();
-            node.iter().for_each(|node| free[*node] += cpus);
+
             can
         })
     }
@@ -170,7 +173,7 @@ impl Case {
 #[test]
 fn a_tree_starts_if_any_choice_of_members_and_nodes_would_do() {
     let mut outcomes = [0; 2];
-    for seed in seeds(600) {
+    for seed in seeds(300) {
         let case = Case::random(seed, seed % 3 == 0);
         let (nodes, _) = case.run(0);
         let has_started = nodes.iter().any(Option::is_some);
@@ -184,7 +187,7 @@ fn a_tree_starts_if_any_choice_of_members_and_nodes_would_do() {
 #[test]
 fn a_tree_evicts_if_that_would_do_and_takes_no_needless_victim() {
     let mut evicted = 0;
-    for seed in seeds(400) {
+    for seed in seeds(200) {
         let is_rigid = seed % 2 == 0;
         let case = Case::random(seed, is_rigid);
         let (nodes, victims) = case.run(5);

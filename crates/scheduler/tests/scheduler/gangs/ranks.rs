@@ -184,7 +184,7 @@ fn evictions_clear_a_rack_for_each_segment_and_no_more() {
 fn a_reservation_holds_whole_racks() {
     let mut cluster = racks(&[("x", "p", 2), ("x", "q", 2), ("x", "r", 1), ("x", "s", 1)]);
     cluster.edit_settings(|settings| {
-        (settings.reservations.enabled, settings.reservations.after) = (true, Some(Duration::ZERO))
+        (settings.reservations.enabled, settings.reservations.after) = (true, Some(Duration::ZERO));
     });
     cluster.submit(pod("old", CPU).on("0qx")).submit_ranks(&racks_of(2, 4), 0..4, pod("", CPU)).run(60);
     let mut held = cluster.held_nodes();
