@@ -87,6 +87,14 @@ impl Policy {
         of(queue).unwrap_or_else(|| below.filter_map(of).sum())
     }
 
+    /// The same in the flavor.
+    pub(crate) fn guarantee_in_flavor(&self, queue: &Queue) -> u32 {
+        let below = self.queues.iter().filter(|other| queue.covers(Some(other.path)));
+        queue
+            .guaranteed_in_flavor
+            .unwrap_or_else(|| below.filter_map(|other| other.guaranteed_in_flavor).sum())
+    }
+
     pub(crate) fn protects(&self, leaf: Option<&str>) -> bool {
         self.levels(leaf).any(|queue| queue.is_protected)
     }

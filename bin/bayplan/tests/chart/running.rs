@@ -18,6 +18,9 @@ const CONFIG: &str = r#"
 [fairness]
 half-life = "1m"
 
+[flavors.first]
+node-selector = ["kubernetes.io/hostname=first"]
+
 [queues.research]
 weight = 1
 submit = { groups = ["staff"] }

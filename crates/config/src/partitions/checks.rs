@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::successors;
 
 use bayplan_framework::model::Name;
-use bayplan_objects::QueuePath;
+use bayplan_objects::{QueuePath, QueueSettings};
 use bayplan_resources::{Limit, ResourceName};
 
 use super::{QueueDraft, least_guarantee};
@@ -28,6 +28,16 @@ pub(super) fn tree(queues: &BTreeMap<QueuePath, QueueDraft<'_>>) {
             let message = format!("this is more than the max of {path} ({excess}), which still applies");
             queue.resources.follow("max").0.warn(message);
         }
+        if path.depth() == 0 && !queue.settings.reserved.is_zero() {
+            let message =
+                "this has no effect, since root has no other queue to lend to; set it on a queue below";
+            queue.field.follow("reserved").0.warn(message);
+        }
+        if queue.settings.quota_preemption_delay.is_some() && is_protected_throughout(path, queues) {
+            let message =
+                "this has no effect, since the queue's pods are not preemptable; remove one of the two";
+            queue.field.follow("quota-preemption-delay").0.warn(message);
+        }
 
         let Some(template) = &queue.settings.template else { continue };
         let guaranteed = Limit::only(&template.guaranteed.max_each(&least_guarantee(template)));
@@ -42,6 +52,18 @@ pub(super) fn tree(queues: &BTreeMap<QueuePath, QueueDraft<'_>>) {
             queue.field.warn("its template has no effect, since it is a leaf; set parent to true");
         }
     }
+}
+
+/// Whether a queue has or inherits `preemptable = false`, and nothing below it says otherwise.
+fn is_protected_throughout(path: &QueuePath, queues: &BTreeMap<QueuePath, QueueDraft<'_>>) -> bool {
+    let upward = |path: &QueuePath| successors(Some(path.clone()), QueuePath::parent);
+    let allows = |settings: &QueueSettings| settings.preemptable == Some(true);
+    let mut below =
+        queues.range(path..).take_while(|(other, _)| upward(other).any(|ancestor| ancestor == *path));
+    upward(path).find_map(|ancestor| queues.get(&ancestor)?.settings.preemptable) == Some(false)
+        && !below.any(|(_, queue)| {
+            allows(&queue.settings) || queue.settings.template.as_deref().is_some_and(allows)
+        })
 }
 
 /// The first resource that both name and of which `inner` has more, as in `cpu: 8 against 4`.

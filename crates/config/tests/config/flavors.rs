@@ -184,6 +184,24 @@ fn what_is_raised_or_has_no_effect_gets_a_warning() {
 }
 
 #[test]
+fn reserved_room_at_the_root_and_trimming_of_protected_pods_get_a_warning() {
+    assert_warnings(
+        &with_flavors(
+            "[queues]
+            root.reserved.cpu = 1
+            a.preemptable = false
+            'a.x'.quota-preemption-delay = '1m'
+            b = { preemptable = false, quota-preemption-delay = '1m' }
+            'b.x'.preemptable = true",
+        ),
+        &[
+            "f:2: queues.root.reserved: this has no effect, since root has no other queue to lend to",
+            r#"f:4: queues."a.x".quota-preemption-delay: this has no effect, since the queue's pods are not preemptable"#,
+        ],
+    );
+}
+
+#[test]
 fn a_reload_lists_a_flavors_limit_that_is_gone() {
     let [before, after] = ["max.cpu", "guaranteed.cpu"]
         .map(|key| config(with_flavors(&format!("queues.a.flavors.h100.{key} = 2"))));

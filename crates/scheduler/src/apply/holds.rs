@@ -29,16 +29,28 @@ impl Applier<'_> {
     }
 
     fn release_hold(&mut self, id: HoldId) {
-        let Some(Released { vacancy, changes }) = self.state.remove_hold(id) else { return };
+        let Some(Released { vacancy, freed, kept_on }) = self.state.remove_hold(id) else { return };
+        // Until now a pod that has started there has counted twice.
+        for node in kept_on {
+            self.scheduling_queue.remeasure_freed_room(&node, self.state.snapshot());
+        }
         if let Some(partition_id) = vacancy {
             self.scheduling_queue.note_vacancy(partition_id);
         }
-        self.announce_any(changes);
+        for copy in freed {
+            let change = self.state.vacate(copy);
+            self.announce(change);
+        }
     }
 
     /// Keeps room for a pending pod on `node`, in place of wherever it was kept before.
     pub(super) fn set_nomination(&mut self, id: PodId, node: Option<Name>) {
+        let is_dropped = node.is_none();
         let change = self.state.replace_nomination(id, node);
+        // It counted as its queue's use, which may have kept work that has just been parked from reclaiming.
+        if is_dropped && change.is_some() {
+            self.scheduling_queue.note_progress();
+        }
         self.announce_any(change);
     }
 

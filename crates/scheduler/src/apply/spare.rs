@@ -8,8 +8,8 @@ use foldhash::HashSet;
 
 use super::Applier;
 use crate::api::{Action, EvictionCause};
-use crate::decide::{EvictionUnit, PlannedEviction, is_needless, overtaking_work};
-use crate::state::{HoldId, HoldPurpose, PodId, State, Work};
+use crate::decide::{EvictionUnit, NewSpots, OtherVictims, PlannedEviction, overtaking_work, room_without};
+use crate::state::{HoldId, HoldPurpose, PodId, State, Unowed, Work};
 
 /// So many of the latest evictions are looked at again.
 const MOST_RECONSIDERED: usize = 16;
@@ -19,13 +19,15 @@ const MOST_RECONSIDERED: usize = 16;
 pub(super) struct Unsent {
     /// The latest evictions.
     evictions: Vec<UnsentEviction>,
-    /// Whether work may have lost the room that those were for.
+    /// Whether work may have lost the room that those were for, or could do with what later victims leave over.
     needs_review: bool,
     /// The pods for which reclaim has planned.
     planned: BTreeSet<PodId>,
     /// The pods whose plan, and those whose start, has been taken back. Each is done only once, so that a step ends.
     lost_plan: BTreeSet<PodId>,
     lost_start: BTreeSet<PodId>,
+    /// The same for the pods whose eviction has been.
+    spared: HashSet<Uid>,
 }
 
 /// Pods that were evicted together.
@@ -72,34 +74,54 @@ impl Applier<'_> {
         for eviction in evictions {
             let ordered: HashSet<_> = self.evict_planned(eviction, Some(work.head)).into_iter().collect();
             let is_for_room = matches!(eviction.cause, EvictionCause::Reclaim | EvictionCause::Priority);
-            let can_stay = |uid| self.state.bound().contains_key(uid) && ordered.contains(uid);
+            let can_stay = |uid| {
+                self.state.bound().contains_key(uid)
+                    && ordered.contains(uid)
+                    && !self.outbox.unsent.spared.contains(uid)
+            };
             let sets = eviction.sets().filter(|set| is_for_room && set.iter().all(can_stay));
             new.extend(sets.map(|set| UnsentEviction { victims: set.to_vec(), unit: eviction.unit }));
         }
 
         // A spare member cannot stay behind a gang that is ended, unless it can run alone.
-        self.outbox.unsent.evictions.retain(|UnsentEviction { victims, .. }| {
-            let gang = self.state.submission_of(&victims[0]).and_then(|victim| self.state.gangs().of(victim));
-            gang.is_none_or(|gang| {
-                let ends_it = |eviction: &PlannedEviction| {
-                    [EvictionUnit::Part(gang), EvictionUnit::Gang(gang)].contains(&eviction.unit)
-                };
-                self.state.gangs()[gang].needs_one_pod_at_most() || !evictions.iter().any(ends_it)
-            })
+        let state = &*self.state;
+        let is_left_behind = |UnsentEviction { victims, unit }: &UnsentEviction| {
+            let gang = state.submission_of(&victims[0]).and_then(|victim| state.gangs().of(victim));
+            let ends_more = |eviction: &PlannedEviction| match (eviction.unit, unit) {
+                (EvictionUnit::Gang(ended), EvictionUnit::Pod | EvictionUnit::Part(_))
+                | (EvictionUnit::Part(ended), EvictionUnit::Pod) => Some(ended) == gang,
+                _ => false,
+            };
+            gang.is_some_and(|gang| !state.gangs()[gang].needs_one_pod_at_most())
+                && evictions.iter().any(ends_more)
+        };
+        new.retain(|unsent| !is_left_behind(unsent));
+        self.outbox.unsent.evictions.retain(|unsent| {
+            !is_left_behind(unsent) && !is_claim_based_on(state, work, evictions, &unsent.victims)
         });
         // Work that has taken the place of a holder may need none of that one's victims.
-        self.spare_needless(later, |state, victims| {
+        self.spare_needless(OtherVictims { later, elsewhere: &[] }, |state, victims| {
             !work.passed.is_empty() || frees_room_near(state, later, victims)
         });
 
-        let unsent = &mut self.outbox.unsent.evictions;
+        let Unsent { evictions: unsent, needs_review, .. } = &mut self.outbox.unsent;
+        *needs_review |= !unsent.is_empty() && !new.is_empty();
         unsent.append(&mut new);
         unsent.drain(..unsent.len().saturating_sub(MOST_RECONSIDERED));
     }
 
-    /// Once nothing is left to try, spares the victims of work that has lost its room. Returns whether there were any.
+    /// Once nothing is left to try, spares the victims of work that has lost its room, or that fits in what other victims
+    /// leave over. Returns whether there were any.
     pub(crate) fn review_evictions(&mut self) -> bool {
-        std::mem::take(&mut self.outbox.unsent.needs_review) && self.spare_needless(&[], |_, _| true)
+        if !std::mem::take(&mut self.outbox.unsent.needs_review) {
+            return false;
+        }
+        let all = self.outbox.unsent.evictions.iter().flat_map(|unsent| &unsent.victims);
+        let all: Vec<_> = all.cloned().collect();
+        let has_spared = self.spare_needless(OtherVictims { later: &[], elsewhere: &all }, |_, _| true);
+        // Work that has moved may have had more victims.
+        self.outbox.unsent.needs_review = has_spared;
+        has_spared
     }
 
     /// Once nothing is left to try, takes back the plans that keep owed work out of free room, and spares their
@@ -115,21 +137,26 @@ impl Applier<'_> {
             self.outbox.unsent.lost_plan.extend(self.state.holds().all[&id].spots().map(|(pod, _)| pod));
             self.revoke(id);
         }
-        self.spare_needless(&[], |_, _| true);
+        self.spare_needless(OtherVictims::default(), |_, _| true);
         self.scheduling_queue.wake_now(self.state, head);
         Some(head)
     }
 
-    /// Spares those of the victims that `is_concerned` accepts which are not needed if the `later` ones go. Returns
+    /// Spares those of the victims that `is_concerned` accepts which are not needed if the `others` go. Returns
     /// whether there were any.
-    fn spare_needless(&mut self, later: &[Uid], is_concerned: impl Fn(&State, &[Uid]) -> bool) -> bool {
+    fn spare_needless(
+        &mut self,
+        others: OtherVictims<'_>,
+        is_concerned: impl Fn(&State, &[Uid]) -> bool,
+    ) -> bool {
         let (mut evictions, mut has_spared) = (std::mem::take(&mut self.outbox.unsent.evictions), false);
         // Whole gangs first, since those lose the most.
         evictions.sort_by_key(|unsent| unsent.unit == EvictionUnit::Pod);
         evictions.retain_mut(|unsent| {
             if is_concerned(self.state, &unsent.victims) {
-                let staying = self.needless_part_of(unsent, later);
-                self.spare(&staying, later);
+                let (staying, moves) = self.needless_part_of(unsent, others);
+                moves.into_iter().for_each(|spots| self.move_hold(spots, others.elsewhere));
+                self.spare(&staying, others.later);
                 unsent.victims.retain(|victim| !staying.contains(victim));
                 has_spared |= !staying.is_empty();
             }
@@ -139,32 +166,49 @@ impl Applier<'_> {
         has_spared
     }
 
-    /// The victims that can stay: all, or enough of a small elastic gang to make up its minimum, or none.
+    /// The victims that can stay: all, or enough of a small elastic gang to make up its minimum, or none. With them comes
+    /// the work that has to move.
     fn needless_part_of(
         &mut self,
         UnsentEviction { victims, unit }: &UnsentEviction,
-        later: &[Uid],
-    ) -> Vec<Uid> {
+        others: OtherVictims<'_>,
+    ) -> (Vec<Uid>, Vec<NewSpots>) {
         let whole_gang = if let EvictionUnit::Gang(gang) = unit { Some(*gang) } else { None };
         let minimum =
             whole_gang.and_then(|gang| self.state.gangs()[gang].plain_minimum()).map(|(minimum, _)| minimum);
         let txn = &mut self.state.begin();
-        if is_needless(txn, victims, later) {
-            return victims.clone();
+        if let Some(moves) = room_without(txn, self.scheduling_queue, victims, others) {
+            return (victims.clone(), moves);
         }
         let Some(minimum) =
             minimum.filter(|minimum| *minimum < victims.len() && victims.len() <= MOST_RECONSIDERED)
         else {
-            return Vec::new();
+            return Default::default();
         };
-        let (mut staying, leaving) = (Vec::new(), [later, victims].concat());
+        let (mut staying, mut moves, later) = (Vec::new(), Vec::new(), &[others.later, victims].concat());
         for victim in victims {
             staying.push(victim.clone());
-            if !is_needless(txn, &staying, &leaving) {
-                staying.pop();
+            match room_without(txn, self.scheduling_queue, &staying, OtherVictims { later, ..others }) {
+                Some(needed) => moves = needed,
+                None => _ = staying.pop(),
             }
         }
-        if staying.len() >= minimum { staying } else { Vec::new() }
+        if staying.len() >= minimum { (staying, moves) } else { Default::default() }
+    }
+
+    /// Holds other nodes for a plan's work, which then also awaits those of `victims` that are there.
+    fn move_hold(&mut self, NewSpots { hold, spots }: NewSpots, victims: &[Uid]) {
+        let Some(hold) = self.state.holds().get(hold) else { return };
+        let HoldPurpose::Preemption(awaited, cause) = &hold.purpose else { return };
+        let is_there = |uid: &&Uid| {
+            self.state.on_node(uid).is_some_and(|victim| spots.iter().any(|(_, node)| node == victim.node))
+        };
+        let awaited = awaited.iter().chain(victims.iter().filter(is_there)).cloned().collect();
+        let (first, watched) = (hold.first_pod(), Vec::from_iter(hold.watched.clone()));
+        let places: Vec<_> = spots.into_iter().map(|(pod, node)| (pod, Some(node))).collect();
+        self.hold(HoldPurpose::Preemption(awaited, *cause), &places, &watched);
+        // Its pods are told their new nodes when it is parked again.
+        self.scheduling_queue.wake_now(self.state, first);
     }
 
     /// The work that awaited `victims` awaits the `later` ones instead.
@@ -187,6 +231,7 @@ impl Applier<'_> {
         self.outbox.actions.retain(
             |action| !matches!(action, Action::Evict(eviction) if victims.contains(&eviction.victim.uid)),
         );
+        self.outbox.unsent.spared.extend(victims.iter().cloned());
         for victim in victims {
             if self.state.take_back_eviction(victim) {
                 self.scheduling_queue.wake_for_budgets(self.state);
@@ -208,5 +253,24 @@ fn frees_room_near(state: &State, later: &[Uid], earlier: &[Uid]) -> bool {
     let quotas: HashSet<_> = quotas.into_iter().flatten().collect();
     earlier.iter().filter_map(place_of).any(|(node, its_quotas)| {
         nodes.contains(node) || its_quotas.iter().any(|quota| quotas.contains(quota))
+    })
+}
+
+/// Whether the work is owed what it reclaims by `evictions` only because the `earlier` victims have left its queues.
+fn is_claim_based_on(state: &State, work: &Work, evictions: &[PlannedEviction], earlier: &[Uid]) -> bool {
+    let (queues, queue_of) = (&state.ledger().queues, |uid: &Uid| state.queue_of_pod(&state.on_node(uid)?));
+    let Some(losing) = earlier.first().and_then(queue_of) else { return false };
+    let reclaimed = evictions.iter().filter(|eviction| eviction.cause == EvictionCause::Reclaim);
+    reclaimed.filter_map(|eviction| queue_of(eviction.victims.first()?)).any(|giving| {
+        let mut levels = queues.side(work.queue, giving);
+        levels.retain(|level| queues.is_within(losing, *level));
+        if levels.is_empty() {
+            return false;
+        }
+        let mut claimant = state.claimant(work);
+        for victim in earlier.iter().filter_map(|uid| state.submission_of(uid)) {
+            claimant.extra += &**victim.pod.shape.requests.charged();
+        }
+        matches!(queues.check_owed(claimant.against(&levels), |_| true), Err(Unowed::Beyond(..)))
     })
 }

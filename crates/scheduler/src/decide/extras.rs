@@ -13,7 +13,7 @@ use super::preempt::{RoomMade, evict_by_plan};
 use crate::queue::SchedulingQueue;
 use crate::state::{HoldPurpose, MemberState, PodId, State, Txn, Work};
 
-/// With more gangs than this waiting for their turn in the queue, one of them is taken to be able to start.
+/// With more gangs than this waiting for their turn, one of them is taken to be able to start.
 const MOST_RIVALS: usize = 4;
 
 /// How some members would start.
@@ -75,7 +75,9 @@ fn try_with_extras(
         _ if best.members().len() == base.len() => None,
         Outlook::Evicts(plan, grown) => {
             // Extra members take nothing ahead of another gang's minimum, if that could start.
-            for (number, (gang, head)) in scheduling_queue.active_gangs_beside(work).into_iter().enumerate() {
+            for (number, (gang, head)) in
+                scheduling_queue.active_gangs_before_extras(txn, work).into_iter().enumerate()
+            {
                 let minimum = txn.minimum_of(gang, head);
                 if number == MOST_RIVALS
                     || minimum.is_some_and(|rival| outlook(txn, scheduling_queue, rival, spent).is_some())

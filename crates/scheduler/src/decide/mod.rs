@@ -40,7 +40,7 @@ use self::extras::{Lookahead, look_ahead};
 pub(crate) use self::fit::{FitError, find_room, try_start};
 pub(crate) use self::held_room::{HeldRoom, holder_in_the_way};
 pub(crate) use self::moves::pods_to_make_movable;
-pub(crate) use self::needless::is_needless;
+pub(crate) use self::needless::{NewSpots, OtherVictims, room_without};
 pub(crate) use self::overtake::overtaking_work;
 pub(crate) use self::plan::{Aim, plan, plan_trim};
 use self::preempt::{Victims, choose_candidate, evict_by_plan, obstacle_to_reclaim, seek_victims};

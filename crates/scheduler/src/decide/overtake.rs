@@ -52,7 +52,11 @@ fn work_without_plan(state: &State, id: PodId) -> Option<Work> {
     };
     let is_pausing =
         pending.attempts.reservation_backoff.paused_until.is_some_and(|until| until > state.now());
-    let has_victims = pending.pod().nominated_node.is_some() || state.awaited_victim(&work).is_some();
+    // A member is also extra once a plan has been made for others of its gang.
+    let mut planned = work.gang.into_iter().flat_map(|gang| state.planned_holds_of(gang));
+    let has_victims = pending.pod().nominated_node.is_some()
+        || state.awaited_victim(&work).is_some()
+        || planned.any(|id| state.holds().preemptions.contains(&id) && !work.holds.contains(&id));
     (!has_victims && !is_pausing && !work.asks_extenders && pending.attempts.failures == 0).then_some(work)
 }
 

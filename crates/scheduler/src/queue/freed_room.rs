@@ -101,7 +101,7 @@ impl SchedulingQueue {
     }
 
     /// Something else has happened on the node called `name`.
-    pub(super) fn remeasure_freed_room(&mut self, name: &Name, snapshot: &Snapshot) {
+    pub(crate) fn remeasure_freed_room(&mut self, name: &Name, snapshot: &Snapshot) {
         self.freed_room.remeasure(name, snapshot);
     }
 

@@ -166,24 +166,24 @@ impl SchedulingQueue {
         let gang = self.active_gangs.first()?.id;
         let extra = state.single_pod_work(first).filter(|_| state.is_extra_member(first))?;
         let (queues, head) = (&state.ledger().queues, state.single_pod_work(gang)?);
-        let is_owed = |work: &Work, other: &Work| {
-            queues
-                .side(work.queue, other.queue)
-                .last()
-                .is_some_and(|top| state.standing_with(*top, work.head).is_owed)
-        };
+        let is_owed = |work: &Work, other: &Work| is_owed_beside(state, work, other);
         let is_outranked = queues.compare((head.queue, head.priority), (extra.queue, extra.priority)).is_lt();
         (!is_outranked && (is_owed(&head, &extra) || !is_owed(&extra, &head))).then_some(gang)
     }
 
-    /// The other gangs of the work's queue that wait for their turn to start their minimum, each with its first pod.
-    pub(crate) fn active_gangs_beside(&self, work: &Work) -> Vec<(GangPart, PodId)> {
+    /// The gangs that wait for their turn, and whose minimum goes before the extra members of the work's gang: those of
+    /// its queue, and those that are owed room. Each comes with its first pod.
+    pub(crate) fn active_gangs_before_extras(&self, state: &State, work: &Work) -> Vec<(GangPart, PodId)> {
         let active = self.gangs.iter().filter_map(|(gang, class)| {
             let class = &self.classes[class.0];
-            let is_beside = Some(gang.gang) != work.gang
-                && class.scope.as_ref().is_some_and(|scope| scope.queue == work.queue);
-            let head = class.head().filter(|head| head.priority >= work.priority)?;
-            (is_beside && matches!(class.sub_queue, SubQueue::Active)).then_some((head, *gang))
+            let is_active = Some(gang.gang) != work.gang && matches!(class.sub_queue, SubQueue::Active);
+            let head = class.head().filter(|_| is_active)?;
+            let rival =
+                state.single_pod_work(head.id).filter(|rival| rival.partition_id == work.partition_id)?;
+            let rank =
+                state.ledger().queues.compare((rival.queue, rival.priority), (work.queue, work.priority));
+            (rank.is_ge() && (rival.queue == work.queue || is_owed_beside(state, &rival, work)))
+                .then_some((head, *gang))
         });
         let mut active: Vec<_> = active.collect();
         active.sort_unstable_by_key(|(head, _)| *head);
@@ -406,4 +406,10 @@ impl SchedulingQueue {
     pub(crate) fn counts(&self) -> SubQueueCounts {
         self.counts
     }
+}
+
+/// Whether `work` would stay within its entitlement, at the level at which its queue parts from that of `other`.
+fn is_owed_beside(state: &State, work: &Work, other: &Work) -> bool {
+    let side = state.ledger().queues.side(work.queue, other.queue);
+    side.last().is_some_and(|top| state.standing_with(*top, work.head).is_owed)
 }

@@ -96,10 +96,15 @@ impl Tournament {
     }
 
     pub(super) fn touch_all(&mut self) {
+        self.touch_where(|_| true);
+    }
+
+    pub(super) fn touch_where(&mut self, has_moved: impl Fn(&OrderNode) -> bool) {
         // Hash order is harmless here: no result depends on the order in which they are settled.
         self.levels
             .keys()
             .copied()
+            .filter(has_moved)
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|order_node| self.touch(order_node));

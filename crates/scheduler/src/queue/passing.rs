@@ -60,7 +60,7 @@ impl SchedulingQueue {
 
     fn passage(&self, state: &State, hold: &Hold, work: &Work) -> Option<Passage> {
         let rank = state.ledger().queues.compare((work.queue, work.priority), (hold.queue, hold.priority));
-        if self.yields(state, hold, work, rank) {
+        if Self::yields(state, hold, work, rank) || self.is_ahead_and_as_large(state, work, hold) {
             return Some(Passage::Yields);
         }
         match hold.reservation()?.firmness {
@@ -72,7 +72,7 @@ impl SchedulingQueue {
     }
 
     /// `rank` is how the work's priority compares with the holder's.
-    fn yields(&self, state: &State, hold: &Hold, work: &Work, rank: Ordering) -> bool {
+    fn yields(state: &State, hold: &Hold, work: &Work, rank: Ordering) -> bool {
         let is_agent = state.pending()[work.head].submission.is_node_agent;
         let comes_before_holds = || {
             is_agent
@@ -96,7 +96,6 @@ impl SchedulingQueue {
             HoldPurpose::Reservation(_) if work.is_urgent || comes_before_holds() => true,
             HoldPurpose::Reservation(other) => {
                 is_senior_holder(state, work, other, rank)
-                    || self.is_ahead_and_as_large(state, work, hold)
                     || (work.queue != hold.queue && state.is_more_entitled(work, hold))
             }
         }
@@ -105,8 +104,23 @@ impl SchedulingQueue {
     /// A reservation keeps smaller work from starving its holder, but does not move the holder up in the order. If the
     /// holder is active, work that is being tried was ordered before it.
     fn is_ahead_and_as_large(&self, state: &State, work: &Work, hold: &Hold) -> bool {
-        self.class_of(hold.first_pod()).is_some_and(|class| matches!(self.sub_queue(class), SubQueue::Active))
+        hold.reservation().is_some()
+            && self
+                .class_of(hold.first_pod())
+                .is_some_and(|class| matches!(self.sub_queue(class), SubQueue::Active))
             && hold.promises.total().fits_in(&state.size_of(work).0)
+    }
+
+    /// Whether the work has passed a senior's reservation on `node` only because its turn has come first. It may start
+    /// there, but a reservation of its own would be crowded out at its next plan.
+    pub(crate) fn has_passed_senior_on(state: &State, work: &Work, node: &str) -> bool {
+        let passed = state.holds().on(node).filter(|id| work.passed.contains(id));
+        passed.map(|id| &state.holds().all[&id]).any(|hold| {
+            let rank =
+                state.ledger().queues.compare((work.queue, work.priority), (hold.queue, hold.priority));
+            hold.reservation().is_some_and(|other| other.seniority < state.seniority(work))
+                && !Self::yields(state, hold, work, rank)
+        })
     }
 
     /// Whether any of `holds` but the pod's own yields its room to it, or lends it.

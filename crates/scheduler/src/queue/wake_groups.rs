@@ -28,7 +28,7 @@ use crate::state::{PodId, State};
 /// them.
 const WOKEN_WHOLE_UP_TO: usize = 4;
 
-/// The log of moved order nodes keeps so many. A wake group that has missed more orders all its queues again.
+/// The log of moved order nodes keeps so many. A wake group that has missed more looks up each of its own.
 const MOST_MOVES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +83,9 @@ pub(super) struct WakeGroups {
     /// The latest order nodes to have moved. `forgotten_moves` moved before those.
     moves: Vec<OrderNode>,
     forgotten_moves: usize,
+    /// How many moves there had been before each order node's latest, and after the last time that all moved.
+    moved_at: HashMap<OrderNode, usize>,
+    all_moved_at: usize,
 }
 
 impl WakeGroups {
@@ -91,12 +94,15 @@ impl WakeGroups {
             self.moves.drain(..MOST_MOVES / 2);
             self.forgotten_moves += MOST_MOVES / 2;
         }
+        self.moved_at.insert(order_node, self.forgotten_moves + self.moves.len());
         self.moves.push(order_node);
     }
 
     pub(super) fn note_all_moved(&mut self) {
         self.forgotten_moves += self.moves.len() + 1;
+        self.all_moved_at = self.forgotten_moves;
         self.moves.clear();
+        self.moved_at.clear();
     }
 
     pub(super) fn note_failure(&mut self, id: WakeGroupId, revision: Revision, message: Name) {
@@ -314,14 +320,17 @@ impl SchedulingQueue {
     }
 
     fn best_of_group(&mut self, state: &State, id: WakeGroupId) -> Option<ClassId> {
-        let WakeGroups { all: wake_groups, moves, forgotten_moves, .. } = &mut self.wake_groups;
+        let WakeGroups { all: wake_groups, moves, forgotten_moves, moved_at, all_moved_at, .. } =
+            &mut self.wake_groups;
         let WakeGroup { classes, order, .. } = &mut wake_groups[id.0];
         let latest = *forgotten_moves + moves.len();
         let (order, seen) =
             &mut **order.get_or_insert_with(|| Box::new((order_of(&self.classes, &*classes), latest)));
-        match std::mem::replace(seen, latest).checked_sub(*forgotten_moves) {
+        let seen = std::mem::replace(seen, latest);
+        match seen.checked_sub(*forgotten_moves) {
             Some(seen) => moves[seen..].iter().for_each(|order_node| order.touch(*order_node)),
-            None => order.touch_all(),
+            None if seen < *all_moved_at => order.touch_all(),
+            None => order.touch_where(|order_node| moved_at.get(order_node).is_some_and(|at| *at >= seen)),
         }
         order.settle(&|order_node, next| criteria_of(state, order_node, next));
         let first = order.first()?.id;

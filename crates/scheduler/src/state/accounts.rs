@@ -6,11 +6,13 @@ use crate::api::{History, Start};
 impl State {
     /// Updates the queues' entitlements. In a large tree, small changes may wait for a later call.
     pub(crate) fn refresh_due_shares(&mut self) {
+        self.follow_node_sizes();
         self.ledger.queues.refresh();
     }
 
     /// Updates every entitlement that is out of date, however large the tree.
     pub(crate) fn refresh_all_shares(&mut self) {
+        self.follow_node_sizes();
         self.ledger.queues.refresh_fully();
     }
 

@@ -70,7 +70,8 @@ pub(crate) use self::pods::{
 };
 use self::pods::{PendingPods, Pods};
 pub(crate) use self::queues::{
-    Claim, Claimant, Claims, Freed, Load, PartitionInfo, QueueId, QueueInfo, Standing, Unowed, is_device,
+    Claim, Claimant, Claims, Freed, Load, LoadChange, PartitionInfo, QueueId, QueueInfo, SharesAfter,
+    Standing, Unowed, is_device,
 };
 use self::room_limits::Tentative;
 pub(crate) use self::room_limits::{RoomLimit, RoomLimitKind};

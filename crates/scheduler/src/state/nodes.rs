@@ -105,6 +105,15 @@ impl State {
         }
     }
 
+    /// Notes the pending pods' needs again, if nodes have come that are too small for some.
+    pub(super) fn follow_node_sizes(&mut self) {
+        if self.ledger.queues.take_stale_needs() {
+            for id in self.pods.pending.iter().map(|(id, _)| id).collect::<Vec<_>>() {
+                self.note_needs(id);
+            }
+        }
+    }
+
     /// Notes what a pending pod needs of a node, which may split its partition's node classes.
     pub(super) fn note_needs(&mut self, id: PodId) {
         let pending = &mut self.pods.pending[id];

@@ -159,10 +159,7 @@ impl Case<'_> {
         let by_flavor = claims
             .zip(self.lack.flavor)
             .filter(|(claims, flavor)| queues.is_within_flavor_guarantee(*claims, *flavor));
-        // A member that came back within its guarantee in the flavor would evict work that has none there.
-        let may_cut_flavor = !self.is_divisible || by_flavor.is_some() || claims.is_none();
-        self.no_deeper_than(if may_cut_flavor { self.depth } else { ReclaimDepth::Surplus })
-            .keeps_flavor_guarantees()?;
+        self.keeps_flavor_guarantees(by_flavor.is_some() || claims.is_none())?;
         if let Some((claims, flavor)) = by_flavor.filter(|_| self.depth >= ReclaimDepth::WeightedShare) {
             let mut guarantees =
                 claims.levels.iter().filter_map(|level| queues.flavor_guarantee(*level, flavor));
@@ -224,7 +221,7 @@ impl Case<'_> {
     /// Whether the victim's queues stay at their entitlements in something that is lacking, or else in all that the
     /// victim takes. If not they would reclaim it.
     fn keeps_entitlement(&self) -> Result<(), Shield> {
-        self.keeps_flavor_guarantees()?;
+        self.keeps_flavor_guarantees(false)?;
         self.levels().try_for_each(|level| {
             let shares = &self.state.ledger().queues[level].shares;
             let is_kept =
@@ -307,7 +304,9 @@ impl Case<'_> {
         })
     }
 
-    fn keeps_flavor_guarantees(&self) -> Result<(), Shield> {
+    /// A victim that came back within its guarantee in a flavor would evict work that is not `guaranteed_there`. So for
+    /// such work a queue falls below that only by losing one set, which cannot come back in parts.
+    fn keeps_flavor_guarantees(&self, guaranteed_there: bool) -> Result<(), Shield> {
         let queues = &self.state.ledger().queues;
         for (flavor, size) in &self.load.by_flavor {
             for level in self.levels() {
@@ -318,7 +317,9 @@ impl Case<'_> {
                         .used_in(level, *flavor, name)
                         .saturating_sub(taken.map_or(0, |taken| taken.get(name)))
                 };
-                self.keeps(level, Some(*flavor), guarantee, size, left)?;
+                let may_cut = guaranteed_there || (!self.is_divisible && taken.is_none_or(Amount::is_zero));
+                let case = if may_cut { *self } else { self.no_deeper_than(ReclaimDepth::Surplus) };
+                case.keeps(level, Some(*flavor), guarantee, size, left)?;
             }
         }
         Ok(())

@@ -58,11 +58,13 @@ impl Planner<'_> {
         }
         candidates.retain(|candidate| counts(&self.txn, &candidate.victim));
         let freed: Amount = self.sets.iter().map(|set| freed_by(&self.txn, set, counts)).sum();
+        // Some of a gang's members may have room in the flavor, and the rest elsewhere.
+        let takes_part = flavor.is_some() && self.work.is_some_and(|work| work.members.len() > 1);
         self.clear_among(
             &candidates,
             &Lack { amount: limit.shortfall().saturating_sub(&freed), flavor },
             counts,
-            false,
+            takes_part,
         );
     }
 

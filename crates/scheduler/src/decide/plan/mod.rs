@@ -14,6 +14,7 @@ mod next_places;
 mod parts;
 mod planner;
 mod reprieve;
+mod reversal;
 mod search;
 mod trim;
 mod victim_sets;
@@ -28,6 +29,7 @@ pub(super) use self::exact::MOST_MEMBERS;
 use self::exact::search_exactly;
 use self::parts::layouts_to_clear;
 use self::planner::Planner;
+use self::reversal::would_be_reversed;
 pub(crate) use self::trim::plan_trim;
 use self::victim_sets::{Harm, VictimSet};
 use super::decision::{Findings, PlannedEviction};
@@ -91,10 +93,11 @@ pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Find
             let harm = plan.harm();
             let sparing = Aim::Evict(AllowedCauses { spares_above: harm.worst, ..allowed });
             let may_spare = harm.ended_gangs > 0 && findings.has_seen_spares;
-            return may_spare
-                .then(|| plan_for_any_members(txn, work, sparing, findings))
-                .flatten()
-                .or(Some(plan));
+            let spared = may_spare.then(|| plan_for_any_members(txn, work, sparing, findings)).flatten();
+            let mut plans = spared.into_iter().chain([plan]);
+            return plans.find(|plan| {
+                depth == ReclaimDepth::Surplus || !would_be_reversed(txn, work, plan, findings)
+            });
         }
         if !allowed.reclaim || findings.shielded == shielded {
             break;
@@ -215,9 +218,11 @@ impl Plan {
         })
     }
 
-    /// Whether it takes any queue below its weighted share.
+    /// Whether it may take any queue below its weighted share.
     pub(crate) fn cuts_a_share(&self) -> bool {
-        self.sets.iter().any(|set| matches!(set.grounds, Grounds::Guarantee | Grounds::BetterOff))
+        self.sets
+            .iter()
+            .any(|set| matches!(set.grounds, Grounds::Guarantee | Grounds::BetterOff | Grounds::Flavor(_)))
     }
 
     pub(crate) fn remove_victims(&self, txn: &mut Txn<'_>) {

@@ -86,6 +86,8 @@ pub(super) fn seek_victims(
             if !result.keeps_nomination {
                 txn.withdraw_nomination(work.head);
                 findings.drops_nomination = true;
+                // As a nominee it has not tried to reclaim.
+                findings.retry_by((was_nominee && txn.may_ever_reclaim(work)).then(|| txn.now()));
             }
         }
     }

@@ -18,7 +18,9 @@ use super::plan::{Aim, Plan, plan};
 use super::preempt::is_search_backing_off;
 use crate::api::LONGEST_DELAY;
 use crate::queue::{REPLAN_WITHIN, SchedulingQueue, response_ratio};
-use crate::state::{Estimate, Firmness, HoldId, PodId, Reservation, State, Txn, Work, pause_for_each};
+use crate::state::{
+    Estimate, Firmness, HoldId, PodId, Reservation, Seniority, State, Txn, Work, pause_for_each,
+};
 
 /// The time until a lapse doubles with each lapse, so it must not start at zero.
 const SHORTEST_LAPSE: Duration = Duration::from_secs(1);
@@ -90,7 +92,11 @@ fn reserve(
     let plan = plan(txn, work, Aim::Wait, findings);
     let delay = pause_for_each(DELAY_PER_EFFORT, findings.effort - effort);
     findings.planning_delay = Some(delay.min(BURST + txn.settings().max_backoff));
+    let is_seniors = |(_, node): &(PodId, Name)| SchedulingQueue::has_passed_senior_on(txn, work, node);
     match plan {
+        Some(plan) if current.is_none() && plan.spots.iter().any(is_seniors) => {
+            Err(release(Some(NextReservation::InTurn { is_first: true })))
+        }
         Some(plan) => {
             let mut new =
                 reservation_from(txn, scheduling_queue, work, &plan, is_limited, current.as_ref(), findings)?;
@@ -246,6 +252,12 @@ fn reservation_from(
     };
     // The plan has found room that the attempt missed.
     findings.retry_by(Some(state.now()).filter(|_| in_way == 0 && former.is_none() && !is_limited));
+    // As a holder it passes the reservations of its juniors, which may be all that has kept it from starting.
+    let is_junior = |(seniority, id): &(Seniority, HoldId)| {
+        *seniority > reservation.seniority && !work.passed.contains(id)
+    };
+    let passes_more = former.is_none() && state.reservations_in(work.partition_id).iter().any(is_junior);
+    findings.retry_by(passes_more.then_some(now));
     Ok(NewReservation {
         places: plan.spots.iter().map(|(id, node)| (*id, (!is_limited).then(|| node.clone()))).collect(),
         has_new_estimate: former.map(|former| former.announced) != Some(reservation.announced),

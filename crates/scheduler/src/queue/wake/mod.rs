@@ -59,6 +59,10 @@ impl SchedulingQueue {
                 None => self.wake_target(target, txn.now()),
             }
         }
+        // A plan may work now though no share has moved, as when a stuck or foreign pod has gone.
+        if change.events().intersects(ROOM_EVENTS) {
+            self.request_reclaim_check(txn);
+        }
         self.update_capacity_watches(txn, change);
         let passable = self.wake_holders(txn, change);
         if !passable.is_empty() && self.listens_for(change.events()) {

@@ -199,10 +199,23 @@ impl Holds {
 pub(crate) struct Released {
     /// The partition in which another reservation may be made now.
     pub(crate) vacancy: Option<PartitionId>,
-    pub(crate) changes: Vec<Change>,
+    /// Each has yet to be [vacated](State::vacate).
+    pub(crate) freed: Vec<FreedCopy>,
+    /// The nodes on which its room has passed to the pod itself, or to a new hold.
+    pub(crate) kept_on: Vec<Name>,
 }
 
+/// A copy that an ended hold has left on a node.
+pub(crate) struct FreedCopy(HeldCopy);
+
 impl State {
+    /// Takes a copy off its node. Each change must be announced before the next, since what it frees is worked out from
+    /// the node as it then is.
+    pub(crate) fn vacate(&mut self, FreedCopy((node, placed, copy)): FreedCopy) -> Change {
+        self.snapshot.unplace(placed);
+        Change::Pod { node, old: Some(copy), new: None }
+    }
+
     /// How many of a hold's pods are stand-ins that have their room.
     fn stand_ins_in(&self, hold: &Hold) -> usize {
         let has_room = matches!(
@@ -345,24 +358,25 @@ impl State {
                 self.holds.by_node.remove(node);
             }
         }
-        let mut freed = Vec::new();
+        let (mut freed, mut kept_on) = (Vec::new(), Vec::new());
         for Spot { pod, copy } in hold.spots {
             if self.pods.pending[pod].hold.take_if(|(current, _)| *current == id).is_some() {
                 self.update_counting(pod);
             }
             let Some((node, placed, copy)) = copy else { continue };
-            self.snapshot.unplace(placed);
             // Room that has passed to the pod itself, or to its new hold, is not free, so it wakes no pod.
             let pending = &self.pods.pending[pod];
             let is_kept = self.holds.spot_of(pending).is_some_and(|(new_node, _)| *new_node == node)
                 || matches!(&pending.phase, Phase::Assumed(assumed) if assumed.node == node);
-            freed.extend((!is_kept).then_some(Change::Pod { node, old: Some(copy), new: None }));
+            if is_kept {
+                self.snapshot.unplace(placed);
+                kept_on.push(node);
+            } else {
+                freed.push(FreedCopy((node, placed, copy)));
+            }
         }
-        for (node, placed, copy) in hold.pieces {
-            self.snapshot.unplace(placed);
-            freed.push(Change::Pod { node, old: Some(copy), new: None });
-        }
-        Some(Released { vacancy, changes: freed })
+        freed.extend(hold.pieces.into_iter().map(FreedCopy));
+        Some(Released { vacancy, freed, kept_on })
     }
 
     /// `Some` while a victim of the work is terminating and not stuck, with the time from which it would be, if

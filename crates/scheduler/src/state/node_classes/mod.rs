@@ -5,23 +5,30 @@
 //! overfilled.
 
 mod needs;
+mod sizes;
 
 use std::ops::BitOr;
 use std::sync::Arc;
 
+use bayplan_framework::internal::ProfileExt;
 use bayplan_framework::model::{Pod, Shape, Taint};
 use bayplan_framework::profile::Profile;
 use bayplan_framework::snapshot::{NodeId, NodeSet, Snapshot};
+use bayplan_resources::Amount;
 use foldhash::HashMap;
 use slab::Slab;
 
 use self::needs::NodeNeeds;
 pub(crate) use self::needs::{is_pinned, suits_node};
+use self::sizes::NodeSizes;
 use crate::api::Flavor;
 
 /// Needs split classes only up to this many. That leaves each flavor, and no flavor, a tainted and an untainted class
 /// within the bits of a [`ClassSet`].
 const MOST_BY_SPLITTING: usize = u128::BITS as usize - 2 * (Flavor::MOST + 1);
+
+/// Sizes split classes only up to this many, which leaves the rest to taints and selectors.
+const MOST_BY_SIZE: usize = MOST_BY_SPLITTING / 2;
 
 /// Each change to a node is checked against all the needs. Pods whose needs are beyond this many may use every class.
 const MOST_NEEDS: usize = 1024;
@@ -159,6 +166,11 @@ struct KnownNeeds {
     needs: Arc<NodeNeeds>,
     /// The classes in which they admit a node.
     classes: ClassSet,
+    /// The most that any pod with them has needed of each resource.
+    largest: Amount,
+    /// The same needs, with no node too small. They stand in while every node is, so that on nodes of one size a
+    /// queue's demand is all that it asks for.
+    of_any_size: Option<NeedsHandle>,
     handle: NeedsHandle,
 }
 
@@ -170,6 +182,9 @@ pub(crate) struct NodeClasses {
     needs: Slab<KnownNeeds>,
     ids: HashMap<Arc<NodeNeeds>, NeedsId>,
     by_shape: HashMap<Shape, NeedsId>,
+    sizes: NodeSizes,
+    /// Whether a node of a new size has come, which is too small for some pods whose needs admit it.
+    has_stale_needs: bool,
     /// The nodes that have gone to another class without any change of their own.
     moved: Vec<(NodeId, NodeClass)>,
 }
@@ -177,7 +192,13 @@ pub(crate) struct NodeClasses {
 impl NodeClasses {
     /// The classes that waiting work with these needs could use. With `None`, all.
     pub(crate) fn usable_with(&self, needs: Option<NeedsId>) -> ClassSet {
+        let has_nodes = |number: usize| self.classes.get(number).is_some_and(|(_, nodes)| !nodes.is_empty());
         match needs.and_then(|id| self.needs.get(id.0)) {
+            Some(KnownNeeds { classes, of_any_size: Some(wider), .. })
+                if !classes.numbers().any(has_nodes) =>
+            {
+                self.usable_with(Some(wider.id()))
+            }
             Some(known) => known.classes,
             None => self.classes.iter().map(|(class, _)| *class).collect(),
         }
@@ -196,6 +217,25 @@ impl NodeClasses {
         std::mem::take(&mut self.moved)
     }
 
+    pub(crate) fn has_stale_needs(&self) -> bool {
+        self.has_stale_needs
+    }
+
+    /// The classes that a running pod would want if it waited. Unless one of its shape has, no class has been split for
+    /// it, and each is judged by one node.
+    pub(crate) fn usable_by(&self, shape: &Shape, snapshot: &Snapshot) -> ClassSet {
+        if let Some(id) = self.by_shape.get(shape) {
+            return self.usable_with(Some(*id));
+        }
+        let suits = |nodes: &NodeSet| {
+            let node = snapshot.nodes_in(nodes).next();
+            node.is_some_and(|node| {
+                suits_node(shape, &node) && shape.requests.actual().fits_in(&node.allocatable)
+            })
+        };
+        self.classes.iter().filter(|(_, nodes)| suits(nodes)).map(|(class, _)| *class).collect()
+    }
+
     pub(crate) fn remove_node(&mut self, node: NodeId) {
         self.classes.iter_mut().for_each(|(_, nodes)| nodes.remove(node));
     }
@@ -207,6 +247,9 @@ impl NodeClasses {
         flavor: Option<FlavorId>,
         snapshot: &mut Snapshot,
     ) -> NodeClass {
+        let new_sizes = snapshot.node(node).map(|node| self.sizes.add(&node.allocatable)).unwrap_or_default();
+        self.has_stale_needs |= !new_sizes.is_zero()
+            && self.needs.iter().any(|(_, known)| known.needs.overlook(&new_sizes, &known.largest));
         let is_tainted = snapshot.node(node).is_some_and(|node| node.taints.iter().any(Taint::is_hard));
         let is_of_kind = |class: &NodeClass| (class.flavor, class.is_tainted) == (flavor, is_tainted);
         let mut alike: ClassSet = self.classes.iter().map(|(class, _)| *class).filter(is_of_kind).collect();
@@ -248,11 +291,14 @@ impl NodeClasses {
         if let Some(id) = self.by_shape.get(&pod.shape) {
             return Some(self.needs[id.0].handle.clone());
         }
-        let needs = NodeNeeds::of(pod, profile);
-        let id = match self.ids.get(&needs) {
-            Some(id) => *id,
-            None => self.add_needs(Arc::new(needs), snapshot)?,
-        };
+        let room = profile.room_needed(pod).unwrap_or_default();
+        let needs = NodeNeeds::of(&pod.shape, &room);
+        let sized = needs.with_sizes(&room, &self.sizes);
+        let mut id = self.intern(needs, None, snapshot)?;
+        if let Some(sized) = sized {
+            id = self.intern(sized, Some(self.needs[id.0].handle.clone()), snapshot).unwrap_or(id);
+        }
+        self.needs[id.0].largest = self.needs[id.0].largest.max_each(&room);
         if self.by_shape.len() == MOST_SHAPES {
             self.by_shape.clear();
         }
@@ -260,12 +306,24 @@ impl NodeClasses {
         Some(self.needs[id.0].handle.clone())
     }
 
-    /// New profiles may ignore other resources.
+    /// New profiles may ignore other resources, and new nodes have other sizes. Each waiting pod has to be noted again.
     pub(crate) fn forget_shapes(&mut self) {
         self.by_shape.clear();
+        self.needs.iter_mut().for_each(|(_, known)| known.largest = Amount::new());
+        self.has_stale_needs = false;
     }
 
-    fn add_needs(&mut self, needs: Arc<NodeNeeds>, snapshot: &mut Snapshot) -> Option<NeedsId> {
+    fn intern(
+        &mut self,
+        needs: NodeNeeds,
+        of_any_size: Option<NeedsHandle>,
+        snapshot: &mut Snapshot,
+    ) -> Option<NeedsId> {
+        if let Some(id) = self.ids.get(&needs) {
+            return Some(*id);
+        }
+        let (needs, most) =
+            (Arc::new(needs), if of_any_size.is_some() { MOST_BY_SIZE } else { MOST_BY_SPLITTING });
         if self.needs.len() == MOST_NEEDS || self.occupied().count() >= MOST_BY_SPLITTING {
             self.merge_alike();
         }
@@ -277,8 +335,8 @@ impl NodeClasses {
             let (class, nodes) = self.classes[number].clone();
             let (admitted, others): (Vec<_>, Vec<_>) =
                 nodes.iter().partition(|node| needs.are_met_by(*node, snapshot));
-            let spare =
-                (!admitted.is_empty() && !others.is_empty()).then(|| self.spare_number(class)).flatten();
+            let splits = !admitted.is_empty() && !others.is_empty() && self.occupied().count() < most;
+            let spare = splits.then(|| self.add_class(class));
             let Some(spare) = spare else {
                 classes.set(class.alone(), !admitted.is_empty());
                 continue;
@@ -293,7 +351,13 @@ impl NodeClasses {
         }
         let id = NeedsId(self.needs.vacant_key());
         self.ids.insert(Arc::clone(&needs), id);
-        self.needs.insert(KnownNeeds { needs, classes, handle: NeedsHandle(Arc::new(id)) });
+        self.needs.insert(KnownNeeds {
+            needs,
+            classes,
+            largest: Amount::new(),
+            of_any_size,
+            handle: NeedsHandle(Arc::new(id)),
+        });
         Some(id)
     }
 

@@ -1,28 +1,30 @@
 //! What a pod needs of a node's fixed facts.
 
-use bayplan_framework::internal::{DeviceRequests, ProfileExt, SnapshotExt};
+use bayplan_framework::internal::{DeviceRequests, SnapshotExt};
 use bayplan_framework::model::{
-    LabelSelector, Node, NodeAffinity, NodeSelectorTerm, Operator, Pod, Requirement, Shape, Toleration,
+    LabelSelector, Node, NodeAffinity, NodeSelectorTerm, Operator, Requirement, Shape, Toleration,
 };
-use bayplan_framework::profile::Profile;
 use bayplan_framework::snapshot::{NodeId, Snapshot};
-use bayplan_resources::ResourceName;
+use bayplan_resources::{Amount, ResourceName};
+
+use super::sizes::NodeSizes;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
 /// All that tells nodes apart for a pod, however empty they are. A pin to one node is left out, since a DaemonSet
 /// would make a class of every node.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NodeNeeds {
     tolerations: Vec<Toleration>,
     affinity: NodeAffinity,
-    resources: Vec<ResourceName>,
+    /// Each resource that it needs, with what a node must have more than.
+    resources: Vec<(ResourceName, u128)>,
     devices: Option<DeviceRequests>,
 }
 
 impl NodeNeeds {
-    pub(super) fn of(pod: &Pod, profile: &Profile) -> Self {
-        let shape = &pod.shape;
+    /// The needs of a pod whose filters need `room` to be free, with no node too small.
+    pub(super) fn of(shape: &Shape, room: &Amount) -> Self {
         let unpinned = |selector: &LabelSelector| -> LabelSelector {
             selector
                 .requirements()
@@ -40,22 +42,35 @@ impl NodeNeeds {
         affinity.selector = unpinned(&shape.node_affinity.selector);
         affinity.required =
             shape.node_affinity.required.as_ref().and_then(|terms| terms.iter().map(term).collect());
-        let checked = profile.room_needed(pod).unwrap_or_default();
-        let resources = shape.requests.actual().iter().map(|(name, _)| name);
+        let names = shape.requests.actual().iter().map(|(name, _)| name);
+        let resources =
+            names.filter(|name| room.get(name) > 0 || name.is_device_class()).map(|name| (name.clone(), 0));
         Self {
             tolerations: shape.tolerations.clone(),
             affinity,
-            resources: resources
-                .filter(|name| checked.get(name) > 0 || name.is_device_class())
-                .cloned()
-                .collect(),
+            resources: resources.collect(),
             devices: shape.extracted.attached().cloned(),
         }
     }
 
+    /// The same without the nodes that are too small for `room`, if any of `sizes` is.
+    pub(super) fn with_sizes(&self, room: &Amount, sizes: &NodeSizes) -> Option<Self> {
+        let sized =
+            |(name, _): &(ResourceName, u128)| (name.clone(), sizes.too_small_for(name, room.get(name)));
+        let resources: Vec<_> = self.resources.iter().map(sized).collect();
+        (resources != self.resources).then(|| Self { resources, ..self.clone() })
+    }
+
+    /// Whether they would admit a node with any of these `sizes`, though it is too small for a pod that needs `room`.
+    pub(super) fn overlook(&self, sizes: &Amount, room: &Amount) -> bool {
+        self.resources
+            .iter()
+            .any(|(name, too_small)| (too_small + 1..room.get(name)).contains(&sizes.get(name)))
+    }
+
     pub(super) fn are_met_by(&self, node: NodeId, snapshot: &mut Snapshot) -> bool {
         let suits = |node: &Node| {
-            self.resources.iter().all(|name| node.allocatable.get(name) > 0)
+            self.resources.iter().all(|(name, too_small)| node.allocatable.get(name) > *too_small)
                 && tolerates(&self.tolerations, node)
                 && self.affinity.admits(node)
         };

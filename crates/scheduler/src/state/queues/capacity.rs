@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use bayplan_framework::snapshot::PartitionId;
+use bayplan_framework::model::Shape;
+use bayplan_framework::snapshot::{PartitionId, Snapshot};
 use bayplan_resources::{Amount, ResourceName};
 
 use super::{PartitionInfo, QueueId, Queues};
@@ -161,6 +162,11 @@ impl PartitionInfo {
         }
     }
 
+    /// The classes that a running pod would want if it waited.
+    pub(crate) fn usable_by(&self, shape: &Shape, snapshot: &Snapshot) -> ClassSet {
+        self.node_classes.usable_by(shape, snapshot)
+    }
+
     /// The sets of classes that the work which can run nowhere else would fill, each with a resource in which it would.
     pub(super) fn find_contested(&self) -> Vec<(ClassSet, ResourceName)> {
         let present: ClassSet = self.capacity.classes().collect();
@@ -203,6 +209,16 @@ impl Queues {
         self[partition_id].capacity.count(change, class, size, is_added);
         self.note_new_classes(partition_id);
         self.account_changes.push(AccountChange::RoomLimitMoved);
+    }
+
+    /// Whether the needs of the waiting pods have to be noted again. The caller must then do that.
+    pub(in crate::state) fn take_stale_needs(&mut self) -> bool {
+        let stale = self.partitions().filter(|(_, tree)| tree.node_classes.has_stale_needs());
+        let stale: Vec<_> = stale.map(|(id, _)| id).collect();
+        for id in &stale {
+            self[*id].node_classes.forget_shapes();
+        }
+        !stale.is_empty()
     }
 
     /// What a partition's queues have to share.

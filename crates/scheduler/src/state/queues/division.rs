@@ -1,11 +1,14 @@
 //! Divides a whole partition among its queues, where their work does not all want the same nodes.
 
+use std::borrow::Cow;
+
 use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::{Amount, Limit, ResourceName};
 
 use super::capacity::Load;
 use super::constrained::{Child, Division};
 use super::demand::Demand;
+use super::outlook::LoadChange;
 use super::water_filling::ShareRequest;
 use super::{QueueId, Queues};
 use crate::state::node_classes::{FlavorId, NodeClass};
@@ -48,6 +51,7 @@ struct Divider<'a> {
     partition_id: PartitionId,
     name: &'a ResourceName,
     weights: Weights,
+    changes: &'a [LoadChange<'a>],
     capacities: Vec<u128>,
     demands: Vec<Demand>,
     parts: &'a mut [Parts],
@@ -55,11 +59,12 @@ struct Divider<'a> {
 }
 
 impl Queues {
-    /// The parts of a partition's queues, indexed by queue, and what finding them has cost.
+    /// The parts of a partition's queues after some `changes`, indexed by queue, and what finding them has cost.
     pub(super) fn divide_partition(
         &self,
         partition_id: PartitionId,
         weights: Weights,
+        changes: &[LoadChange<'_>],
     ) -> (Vec<Parts>, usize) {
         let (tree, mut parts, mut steps) =
             (&self[partition_id], vec![Parts::default(); self.all.capacity()], 0);
@@ -71,6 +76,7 @@ impl Queues {
                 partition_id,
                 name,
                 weights,
+                changes,
                 capacities: tree.capacity.units_by_class(name),
                 demands: vec![Demand::default(); parts.len()],
                 parts: &mut parts,
@@ -91,7 +97,12 @@ impl Divider<'_> {
     fn add_up_demand(&mut self, id: QueueId) {
         let (queues, name) = (self.queues, self.name);
         let (queue, tree, mut demand) = (&queues[id], &queues[self.partition_id], Demand::default());
-        for (load, size) in queue.shares.loads.iter() {
+        let mut loads = Cow::Borrowed(&queue.shares.loads);
+        for change in self.changes.iter().filter(|change| change.queue == id) {
+            loads.to_mut().count(change.from, change.size, false);
+            demand.add(change.to, change.size.get(name));
+        }
+        for (load, size) in loads.iter() {
             match load {
                 Load::Use(class) if !class.is_open() => demand.add_on_closed_nodes(size.get(name)),
                 _ => demand.add(tree.classes_for(load), size.get(name)),

@@ -10,6 +10,7 @@ mod division;
 mod fairness;
 mod flavors;
 mod max_flow;
+mod outlook;
 mod placement;
 mod rights;
 mod shares;
@@ -36,6 +37,7 @@ pub(crate) use self::capacity::{Capacity, CapacityChange, Load, Sums, is_device}
 use self::catalog::Catalog;
 
 use self::fairness::{Fairness, Recent};
+pub(crate) use self::outlook::{LoadChange, SharesAfter};
 pub(crate) use self::placement::{PlacementRequest, Refusal};
 pub(crate) use self::rights::{Claim, Claimant, Claims, Freed, Side, Unowed};
 use self::shares::Shares;

@@ -89,7 +89,7 @@ impl QueueInfo {
     }
 
     /// Its guarantee, raised to `part` if it has a weight.
-    fn entitlement_with(&self, part: &Limit) -> Limit {
+    pub(super) fn entitlement_with(&self, part: &Limit) -> Limit {
         let mut entitled = if self.weight().is_some() { part.clone() } else { Limit::NONE };
         for (name, units) in self.settings.guaranteed.iter() {
             entitled.set(name.clone(), units.max(entitled.get(name).unwrap_or(0)));
@@ -245,8 +245,8 @@ impl Queues {
             return;
         }
         self[partition_id].contested = self[partition_id].find_contested();
-        let (mut parts, steps) = self.divide_partition(partition_id, Weights::Discounted);
-        let plain = self.fairness.is_on().then(|| self.divide_partition(partition_id, Weights::Plain));
+        let (mut parts, steps) = self.divide_partition(partition_id, Weights::Discounted, &[]);
+        let plain = self.fairness.is_on().then(|| self.divide_partition(partition_id, Weights::Plain, &[]));
         self[partition_id].method =
             Method::ByClass { steps: steps + plain.as_ref().map_or(0, |(_, steps)| *steps) };
         let mut unvisited = vec![root];

@@ -248,3 +248,36 @@ fn priority_does_not_start_what_would_be_reclaimed_at_once() {
     cluster.create_many(8, "a", "cpu=1; queue a; priority 5").create_many(8, "b", "cpu=1; queue b").run(600);
     assert_eq!((cluster.server.evictions.len(), cluster.running_per_queue().as_str()), (0, "a=4 b=4"));
 }
+
+#[test]
+fn the_end_of_a_pod_that_counts_in_no_share_lets_owed_work_reclaim() {
+    let mut cluster = TestCluster::new(queues(&["a: guaranteed cpu=4", "b"])).with_nodes(1, "cpu=4");
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster.create("stuck", "cpu=1; queue b; stuck; on n0").create("old", "cpu=3; queue b; on n0").run(1);
+    cluster.start_grace_period("stuck", Lifecycle::Terminating, 1).run(60);
+    assert_eq!(cluster.create("owed", "cpu=4; queue a").run(10).affected(), "");
+    assert_eq!(cluster.delete("stuck").run(10).affected(), "evict:old owed");
+}
+
+#[test]
+fn pods_that_were_nominated_for_nothing_reclaim_at_once() {
+    let mut cluster = TestCluster::new(queues(&["a: guaranteed cpu=3", "b"])).with_nodes(1, "cpu=3");
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster.create("old", "cpu=3; queue b; on n0");
+    for name in ["a0", "a1"] {
+        cluster.create(name, "cpu=3; queue a");
+        cluster.edit_pod(name, |pod| pod.edit(|pod| pod.nominated_node = Some("n0".into())));
+    }
+    cluster.restart().run(10);
+    assert_eq!((cluster.running_per_queue(), cluster.victims()), ("a=1".into(), "old".into()));
+}
+
+#[test]
+fn what_a_victim_leaves_over_is_offered_after_the_work_has_started() {
+    let mut cluster = TestCluster::new(queues(&["a: guaranteed gpu=1", "b"])).with_nodes(1, "cpu=8, gpu=2");
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster.create("old", "cpu=4, gpu=2; queue b; priority 5; on n0");
+    cluster.create("next", "cpu=4, gpu=2; queue b; priority 5");
+    cluster.create_many(3, "a", "cpu=2, gpu=1; queue a").run(10);
+    assert_eq!(cluster.running_per_queue(), "a=2");
+}

@@ -93,3 +93,34 @@ fn it_ends_when_new_settings_leave_no_place_for_it() {
         assert_eq!(held(&cluster), 0);
     }
 }
+
+#[test]
+fn all_that_a_gang_has_held_on_one_node_is_offered_when_it_goes() {
+    let mut cluster = TestCluster::new(settings(|_| ())).with_nodes(2, "cpu=4");
+    cluster.create("old", "cpu=4; on n1").create_many(3, "gang", "cpu=2; gang gang 3").run(60);
+    assert_eq!(cluster.create("small", "cpu=2").run(10).binds(), "");
+    assert_eq!(cluster.delete("gang0 gang1 gang2").run(1).binds(), "small");
+}
+
+#[test]
+fn a_senior_that_reserves_after_its_junior_takes_the_room_at_once() {
+    let mut cluster = TestCluster::new(super::queues(&["a: max cpu=3"])).with_nodes(1, "cpu=8");
+    cluster.create("old", "cpu=2; queue a; on n0").create("senior", "cpu=1; queue a; gated wait").run(1);
+    cluster.create("junior", "cpu=2; queue a").run(60);
+    cluster.edit_pod("senior", |pod| pod.spec(|spec| spec.gates.clear()));
+    assert_eq!(cluster.run(60).binds(), "senior");
+}
+
+#[test]
+fn work_whose_turn_comes_first_reserves_no_room_that_a_senior_holds() {
+    let tree = ["a: weight 1; reclaimable false", "b: weight 1"];
+    let mut cluster = TestCluster::new(super::queues(&tree)).with_nodes(1, "cpu=4");
+    cluster.create("old", "cpu=4; queue a; on n0").create("senior", "cpu=4; queue a").run(1);
+    cluster.create("junior", "cpu=4; queue b").run(60);
+    for _ in 0..3 {
+        cluster.send(Event::Recheck).run(10);
+        assert_eq!(cluster.reservations(), 1);
+    }
+    let mut reports = cluster.output.reports.iter().filter(|report| report.pod.name == "junior");
+    assert!(reports.all(|report| !report.message.contains("Room is held for it")));
+}

@@ -167,11 +167,10 @@ fn check_seed(seed: u64) -> bool {
             let suits = |node: &usize| {
                 model.is_none_or(|model| model == nodes[*node].0) && (tolerates || !nodes[*node].1)
             };
-            Pod {
-                queue,
-                cpus,
-                nodes: on.map_or_else(|| (0..nodes.len()).filter(suits).collect(), |node| vec![node]),
-            }
+            let suitable: Vec<_> = (0..nodes.len()).filter(suits).collect();
+            let large: Vec<_> = suitable.iter().copied().filter(|node| capacities[*node] >= cpus).collect();
+            let wanted = if large.is_empty() { suitable } else { large };
+            Pod { queue, cpus, nodes: on.map_or(wanted, |node| vec![node]) }
         };
         let pods: Vec<_> = asked.iter().map(pod).collect();
         let parts = plain_division(&tree, &pods, &capacities);

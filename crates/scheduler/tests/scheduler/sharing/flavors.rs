@@ -133,3 +133,32 @@ fn an_elastic_gang_and_guaranteed_work_do_not_evict_each_other_in_turns() {
     cluster.create("a", "gpu=8; queue a; selects h100").run(3600);
     assert_eq!(cluster.victims(), "");
 }
+
+#[test]
+fn several_victims_do_not_take_a_queue_below_its_guarantee_in_a_flavor_for_work_that_has_none_there() {
+    let mut cluster =
+        TestCluster::new(queues_with_flavors(&["a: guaranteed cpu=4", "b: guaranteed-in h100 cpu=2"]));
+    cluster.server.recreates_victims = true;
+    cluster.model_node("h", "h100", "cpu=4");
+    cluster
+        .create_many(2, "small", "cpu=1; queue b; on h")
+        .create("large", "cpu=2; queue b; priority 1; on h");
+    assert_eq!(cluster.create("a", "cpu=3; queue a").run(600).affected(), "");
+}
+
+#[test]
+fn a_guarantee_in_a_flavor_evicts_nobody_for_room_that_unowed_work_of_its_queue_would_take() {
+    let mut cluster = TestCluster::new(queues_with_flavors(&["a: weight 1", "b: guaranteed-in h100 cpu=1"]));
+    cluster.server.recreates_victims = true;
+    cluster.model_node("h", "h100", "cpu=4").create("old", "cpu=4; queue a; priority 5; on h");
+    cluster.create("high", "cpu=4; queue b; priority 1").create("low", "cpu=1; queue b");
+    assert_eq!(cluster.run(600).affected(), "");
+}
+
+#[test]
+fn a_gang_preempts_under_a_flavors_limit_for_the_members_that_have_no_room_elsewhere() {
+    let mut cluster = TestCluster::new(queues_with_flavors(&["a: max-in h100 cpu=2"]));
+    cluster.model_node("h", "h100", "cpu=8").model_node("x", "a100", "cpu=4");
+    cluster.create("old", "cpu=2; queue a; on h").create_many(3, "g", "cpu=2; queue a; priority 1; gang g 3");
+    assert_eq!(cluster.run(600).affected(), "evict:old g0 g1 g2");
+}

@@ -22,6 +22,40 @@ fn nodes_that_nobody_can_use_raise_no_share() {
 }
 
 #[test]
+fn nodes_that_are_too_small_for_the_work_raise_no_share_whenever_they_come() {
+    for (before, after) in [(16, 0), (0, 16)] {
+        let mut cluster = equals().with_nodes(4, "gpu=8");
+        cluster.add_nodes(before, "gpu=4").create_many(8, "a", "gpu=8; queue a").run(10);
+        cluster.add_nodes(after, "gpu=4").run(10);
+        assert_eq!(outcome(cluster.create_many(8, "b", "gpu=8; queue b")), "a=2 b=2, 2 evicted");
+        assert_eq!(cluster.entitled("gpu"), "a=16 b=16");
+    }
+}
+
+#[test]
+fn a_pod_that_is_too_large_for_every_node_wants_them_all() {
+    let mut cluster = equals().with_nodes(4, "gpu=4");
+    cluster.add_nodes(1, "gpu=8").create_many(4, "a", "gpu=8; queue a").run(10);
+    assert_eq!(cluster.entitled("gpu"), "a=8");
+    cluster.delete("a0").remove_node("n4").run(10);
+    assert_eq!(cluster.entitled("gpu"), "a=16");
+}
+
+#[test]
+fn work_cuts_no_share_if_its_start_would_leave_its_queue_above_its_own() {
+    let mut cluster = TestCluster::new(queues(&["a: weight 2", "b: weight 1"]));
+    cluster.server.recreates_victims = true;
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster.add_nodes(1, "cpu=4").add_nodes(1, "cpu=6").add_nodes(1, "cpu=4").taint("n2");
+    cluster.create("small0", "cpu=2; queue b; on n0").create("small1", "cpu=2; queue b; on n1");
+    cluster.create_many(3, "large", "cpu=4; queue b").run(10);
+    // While it waits, the gang is entitled to the CPU that it would leave unused on n2.
+    cluster.create_many(3, "gang", "cpu=3; queue a; gang gang 3; tolerates");
+    assert_eq!(outcome(&mut cluster), "b=3, 0 evicted");
+    assert!(cluster.why("gang0").contains("It would take queue root.a beyond its entitlement to cpu"));
+}
+
+#[test]
 fn the_shares_follow_a_taint_that_goes() {
     let mut cluster = equals().with_nodes(2, "cpu=8");
     cluster.taint("n1").create_many(9, "a", "cpu=1; queue a").create_many(9, "b", "cpu=1; queue b").run(10);
