@@ -35,7 +35,7 @@ known_keys! {
         BARE_QUEUE = (Label("queue"));
         /// Else that queue
         VOLCANO_QUEUE = (Annotation("scheduling.volcano.sh/queue-name"));
-        /// Else that queue
+        /// Else that queue, unless it is `default-queue`, which KAI's examples name
         KAI_QUEUE = (Label("kai.scheduler/queue"));
         /// Its partition
         PARTITION = (Label("bayplan.io/partition"));
@@ -122,6 +122,8 @@ known_keys! {
         KUEUE_FAST_ADMISSION = (Annotation("kueue.x-k8s.io/pod-group-fast-admission"));
         /// Nor is it with this, which Kueue puts on the pods of a StatefulSet or LeaderWorkerSet
         KUEUE_PARENT = (Annotation("kueue.x-k8s.io/pod-suspending-parent"));
+        /// Templates of one owner that have the same value share the domain that Kueue's keys ask for
+        KUEUE_POD_SET_GROUP = (Annotation("kueue.x-k8s.io/podset-group-name"));
         /// Kueue has admitted it and selected its nodes, so its slices, and the topology of its group, are left to Kueue
         KUEUE_WORKLOAD = (Annotation("kueue.x-k8s.io/workload"));
         /// Its [`PodGroup` of KAI's](#kais-groups)

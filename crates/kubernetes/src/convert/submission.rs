@@ -20,6 +20,8 @@ const UNIQUE_SUFFIX: &str = "-uniqueautogen";
 const LONGEST_LABEL_VALUE: usize = 63;
 /// The workloads that keep their pods running.
 const SERVICE_KINDS: [&str; 4] = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"];
+/// KAI fills this in where a workload names no queue, and a cluster that has left KAI may have none of the name.
+pub(super) const KAI_DEFAULT_QUEUE: &str = "default-queue";
 const YUNIKORN_PREFIXES: [&str; 2] = ["yunikorn.apache.org/", "internal.yunikorn.apache.org/"];
 
 /// The system that a pod was written for. It decides which of YuniKorn's keys name its queue and application.
@@ -47,11 +49,23 @@ impl IntendedScheduler {
         }
     }
 
+    fn queue(self, meta: &Meta) -> Option<&str> {
+        let queue = QUEUE.of(meta).or_else(|| self.read(YUNIKORN_QUEUE, BARE_QUEUE, meta));
+        queue
+            .or_else(|| VOLCANO_QUEUE.of(meta))
+            .or_else(|| KAI_QUEUE.of(meta).filter(|queue| *queue != KAI_DEFAULT_QUEUE))
+    }
+
     /// The value of the first of `prefixed`, else of `bare`, as far as they count.
     fn read<'a>(self, prefixed: &[Key], bare: Key, meta: &'a Meta) -> Option<&'a str> {
         let prefixed = Key::first(prefixed, meta).filter(|_| self != Self::Volcano).map(|(_, value)| value);
         prefixed.or_else(|| bare.of(meta).filter(|_| self == Self::YuniKorn))
     }
+}
+
+/// The queue that a pod names. A bare label counts too, since the settings may say so.
+pub(super) fn queue_named_by(pod: &wire::Pod) -> Option<&str> {
+    IntendedScheduler::of(pod).queue(&pod.metadata).or_else(|| BARE_QUEUE.of(&pod.metadata))
 }
 
 impl Conversion<'_> {
@@ -80,8 +94,7 @@ impl Conversion<'_> {
     }
 
     fn named_queue(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {
-        let queue = QUEUE.of(meta).or_else(|| intended.read(YUNIKORN_QUEUE, BARE_QUEUE, meta));
-        queue.or_else(|| VOLCANO_QUEUE.of(meta)).or_else(|| KAI_QUEUE.of(meta)).map(|queue| self.name(queue))
+        intended.queue(meta).map(|queue| self.name(queue))
     }
 
     pub(super) fn application(&self, meta: &Meta, intended: IntendedScheduler) -> Option<Name> {

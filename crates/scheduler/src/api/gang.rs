@@ -91,8 +91,8 @@ pub struct Membership {
     /// What the pod itself says of the gang. Where members differ, the highest minimums hold. Without it the
     /// pod waits until the gang is [declared](crate::Event::Gang).
     pub spec: Option<Arc<GangSpec>>,
-    /// The domains that the pod asks for. One member's choice holds for the whole gang, unless that declares its
-    /// own.
+    /// The domains that the pod asks for. One member's choice holds for the whole gang. Where that declares its
+    /// own, only a required level is added to it.
     pub topology: Topology,
     /// With this, the pod states no gang, and the loop puts it in [the one that its owner implies](Self::under).
     pub owner: Option<Box<OwnerLink>>,
@@ -242,6 +242,11 @@ impl Part {
         }
         .into_iter()
         .flatten()
+    }
+
+    /// Whether a part within it has a topology.
+    pub(crate) fn has_topology_within(&self) -> bool {
+        self.declared_parts().any(|part| !part.topology.is_empty() || part.has_topology_within())
     }
 
     fn declared_parts(&self) -> impl Iterator<Item = &Self> {

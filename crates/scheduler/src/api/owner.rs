@@ -51,22 +51,26 @@ pub struct Owner {
 pub struct OwnedGang {
     /// Tells it from the owner's other gangs; empty if there are none.
     pub stage: Name,
-    /// What it needs to start. If it has several roles, each is a named part.
+    /// What it needs to start. A role may be a named part.
     pub spec: Arc<GangSpec>,
+    /// What each of its roles adds to its minimum.
+    pub minimums: BTreeMap<Name, u32>,
 }
 
 impl OwnedGang {
     /// The gang of this stage.
-    pub fn new(stage: impl Into<Name>, spec: impl Into<Arc<GangSpec>>) -> Self {
-        Self { stage: stage.into(), spec: spec.into() }
+    pub fn new(
+        stage: impl Into<Name>,
+        spec: impl Into<Arc<GangSpec>>,
+        minimums: BTreeMap<Name, u32>,
+    ) -> Self {
+        Self { stage: stage.into(), spec: spec.into(), minimums }
     }
 
-    /// Its spec for a member of `own_role` that says that `role` has this minimum.
-    fn spec_with(&self, own_role: &Name, (role, minimum): &(Name, u32)) -> Arc<GangSpec> {
+    /// Its spec for a member that says that `role` has this minimum.
+    fn spec_with(&self, (role, minimum): &(Name, u32)) -> Arc<GangSpec> {
         let mut spec = Arc::clone(&self.spec);
-        let of_part = self.spec.root.named_parts().find(|(name, _)| *name == role).map(|(_, part)| part);
-        let former = of_part.or((own_role == role).then_some(&self.spec.root)).map(|part| part.min_members);
-        if let Some(former) = former.filter(|former| former != minimum) {
+        if let Some(former) = self.minimums.get(role).copied().filter(|former| former != minimum) {
             let root = &mut Arc::make_mut(&mut spec).root;
             root.min_members = root.min_members.saturating_sub(former).saturating_add(*minimum);
             if let Parts::Named(parts) = &mut root.parts
@@ -126,10 +130,9 @@ impl Membership {
         member.role = Some(role.clone());
         // A success then counts toward every later member, whichever of the owner's Jobs has made that.
         member.controller = Some(identity.into());
-        member.spec = Some(
-            link.minimum.as_ref().map_or_else(|| Arc::clone(&gang.spec), |given| gang.spec_with(role, given)),
-        );
-        if gang.spec.root.named_parts().any(|(_, part)| !part.topology.is_empty()) {
+        member.spec =
+            Some(link.minimum.as_ref().map_or_else(|| Arc::clone(&gang.spec), |given| gang.spec_with(given)));
+        if gang.spec.root.has_topology_within() {
             member.topology = Topology::default();
         }
         Some(member)

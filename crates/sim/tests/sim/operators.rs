@@ -269,6 +269,44 @@ fn a_topology_adds_to_the_gang() {
 }
 
 #[test]
+fn the_only_leader_under_exclusive_placement_starts_by_itself() {
+    let exclusive = json!({"alpha.jobset.sigs.k8s.io/exclusive-topology": RACK});
+    let set = with(job_set(&[job("a", 1, 3)]), "/metadata", "annotations", exclusive);
+    assert_eq!(counts(&run(2, &[set])), (3, 1));
+}
+
+#[test]
+fn a_job_sets_topology_holds_for_each_job_and_kueues_for_each_template() {
+    let asking = |key: &str, name, replicas| {
+        with(job(name, replicas, 2), "/template/spec", "template", annotated(key, RACK))
+    };
+    let (own, kueues) = ("bayplan.io/topology-required", "kueue.x-k8s.io/podset-required-topology");
+    for jobs in [
+        vec![asking(own, "a", 2)],
+        vec![asking(own, "a", 1), asking(own, "b", 1)],
+        vec![asking(kueues, "a", 1), asking(kueues, "b", 1)],
+    ] {
+        let racks = racks(&run(5, &[job_set(&jobs)]));
+        assert!(racks[0] == racks[1] && racks[2] == racks[3], "{racks:?}");
+    }
+    assert_eq!(counts(&run(4, &[job_set(&[asking(kueues, "a", 2)])])), (4, 0));
+}
+
+#[test]
+fn a_leader_is_in_the_first_segment_of_its_group() {
+    let mut in_pairs = annotated("bayplan.io/segment-size", "2");
+    in_pairs["metadata"]["annotations"]["bayplan.io/segment-topology"] = RACK.into();
+    let set = with(groups(1), "/spec/leaderWorkerTemplate", "workerTemplate", in_pairs);
+    assert_eq!(racks(&run(3, &[set])), [0, 0, 1]);
+}
+
+#[test]
+fn templates_that_name_different_queues_are_different_gangs() {
+    let in_queue = |name| annotated("scheduling.volcano.sh/queue-name", name);
+    assert_eq!(counts(&run(1, &[torch(&in_queue("a"), &in_queue("b"))])), (3, 1));
+}
+
+#[test]
 fn segments_follow_the_ranks_that_the_operator_gives() {
     let mut in_pairs = annotated("bayplan.io/segment-size", "2");
     in_pairs["metadata"]["annotations"]["bayplan.io/segment-topology"] = RACK.into();
@@ -280,8 +318,7 @@ fn segments_follow_the_ranks_that_the_operator_gives() {
 #[test]
 fn a_volcano_jobs_partitions_start_whole() {
     let partitions = json!({"totalPartitions": 2, "partitionSize": 2, "minPartitions": 1});
-    let task =
-        json!({"replicas": 4, "minAvailable": 2, "partitionPolicy": partitions, "template": template()});
+    let task = json!({"replicas": 4, "partitionPolicy": partitions, "template": template()});
     let objects = [object("batch.volcano.sh/v1alpha1", "Job", json!({"tasks": [task]}))];
     assert_eq!([3, 4].map(|nodes| counts(&run(nodes, &objects))), [(4, 2), (4, 4)]);
 }

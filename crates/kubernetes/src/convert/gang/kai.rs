@@ -7,10 +7,9 @@ use bayplan_scheduler::{DeclaredGang, GangSpec, Level, Part};
 
 use crate::convert::Conversion;
 use crate::convert::findings::Field;
+use crate::convert::submission::KAI_DEFAULT_QUEUE;
 use crate::wire::{self, KaiSubGroup, KaiTopology};
 
-/// KAI fills this in where a workload names no queue, and a cluster that has left KAI may have none of the name.
-const DEFAULT_QUEUE: &str = "default-queue";
 const SUBGROUPS: Field<'_> = Field::Root("spec.subGroups");
 
 /// The subgroups that have yet to be put in the tree, by their parent's name. That of the group itself is empty.
@@ -36,7 +35,7 @@ impl Conversion<'_> {
         }
 
         let mut gang = DeclaredGang::new(root.into());
-        gang.queue = self.name_unless_empty(&spec.queue).filter(|queue| *queue != DEFAULT_QUEUE);
+        gang.queue = self.name_unless_empty(&spec.queue).filter(|queue| *queue != KAI_DEFAULT_QUEUE);
         gang.priority_class = self.name_unless_empty(&spec.priority_class_name);
         gang
     }

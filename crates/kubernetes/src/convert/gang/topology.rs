@@ -17,7 +17,7 @@ impl Conversion<'_> {
         let mut topology = Topology::default();
         // Kueue may give each part of a group a domain of its own, and has selected the nodes already.
         let is_placed = KUEUE_WORKLOAD.of(meta).is_some() && Key::first(KUEUE_GROUP, meta).is_some();
-        let counts = |(key, _): &(Key, &str)| !(is_placed && key.name().starts_with("kueue.x-k8s.io/"));
+        let counts = |(key, _): &(Key, &str)| !(is_placed && is_kueues(*key));
         if let Some((key, level)) = Key::first(REQUIRED, meta).filter(counts) {
             topology.required = Some(self.level(key, level.trim())?);
         }
@@ -40,6 +40,15 @@ impl Conversion<'_> {
             Err(key.expected("a node label's key, such as topology.kubernetes.io/zone", level))
         }
     }
+}
+
+/// Whether the pod's topology is that of a pod set of Kueue's.
+pub(super) fn asks_by_kueues_keys(meta: &Meta) -> bool {
+    Key::first(REQUIRED, meta).or_else(|| Key::first(PREFERRED, meta)).is_some_and(|(key, _)| is_kueues(key))
+}
+
+fn is_kueues(key: Key) -> bool {
+    key.name().starts_with("kueue.x-k8s.io/")
 }
 
 /// Volcano takes a mode that is missing or unknown for `hard`.

@@ -5,6 +5,7 @@ pub const COMPLETION_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 pub const JOB_SET_NAME: &str = "jobset.sigs.k8s.io/jobset-name";
 pub const JOB_SET_UID: &str = "jobset.sigs.k8s.io/jobset-uid";
 pub const JOB_SET_JOB: &str = "jobset.sigs.k8s.io/replicatedjob-name";
+pub const JOB_SET_JOB_INDEX: &str = "jobset.sigs.k8s.io/job-index";
 pub const JOB_SET_ATTEMPT: &str = "jobset.sigs.k8s.io/restart-attempt";
 pub const JOB_SET_EXCLUSIVE: &str = "alpha.jobset.sigs.k8s.io/exclusive-topology";
 pub const JOB_SET_NODE_SELECTOR: &str = "alpha.jobset.sigs.k8s.io/node-selector";

@@ -65,6 +65,17 @@ impl Group {
         };
         builder.sort_into_parts(wishes);
         let mut root = builder.build(PartId::ROOT);
+        if let Some(added) = state.gangs()[id].added_topology() {
+            let (topology, all) = (std::mem::replace(&mut root.topology, added.clone()), root.all.clone());
+            root = Self {
+                topology,
+                anchor: root.anchor,
+                members: Vec::new(),
+                all,
+                spare: 0,
+                groups: vec![root],
+            };
+        }
         if wishes == Wishes::RequiredOrPreferred
             && root.topology.is_empty()
             && root.gains_from_being_close(state, work)

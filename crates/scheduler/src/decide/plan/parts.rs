@@ -23,7 +23,10 @@ pub(super) fn layouts_to_clear(
     domains: &[Domain],
     findings: &mut Findings,
 ) -> Vec<Layout> {
-    let has_parts = work.gang.is_some_and(|gang| txn.gangs()[gang].parts().has_topologies());
+    let has_parts = work
+        .gang
+        .map(|gang| &txn.gangs()[gang])
+        .is_some_and(|gang| gang.parts().has_topologies() || gang.added_topology().is_some());
     let Some(root) =
         has_parts.then(|| Group::of(txn, work, Wishes::Required)).filter(|root| !root.groups().is_empty())
     else {

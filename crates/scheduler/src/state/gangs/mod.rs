@@ -160,6 +160,12 @@ impl Gang {
         declared.or_else(|| self.members.topology().filter(|_| part == PartId::ROOT))
     }
 
+    /// What its members ask for, if that requires another level than its declaration does.
+    pub(crate) fn added_topology(&self) -> Option<&Topology> {
+        let required = &self.topology(PartId::ROOT)?.required;
+        self.members.topology().filter(|stated| stated.required.is_some() && stated.required != *required)
+    }
+
     /// Whether it, or a part of it, has a topology.
     pub(crate) fn keeps_to_domains(&self) -> bool {
         self.parts().has_topologies() || self.topology(PartId::ROOT).is_some()
@@ -167,9 +173,9 @@ impl Gang {
 
     /// The levels in one domain of which a member has to stay, with the others of some part.
     pub(crate) fn required_levels(&self, member: &Uid) -> impl Iterator<Item = &Level> {
-        self.parts()
-            .lineage(self.members.part_of(member))
-            .filter_map(|part| self.topology(part)?.required.as_ref())
+        let declared =
+            self.parts().lineage(self.members.part_of(member)).filter_map(|part| self.topology(part));
+        declared.chain(self.added_topology()).filter_map(|topology| topology.required.as_ref())
     }
 
     /// Whether it starts before all its members exist.

@@ -1,6 +1,6 @@
 //! Gangs that keep to one domain of the network.
 
-use bayplan_scheduler::Membership;
+use bayplan_scheduler::{Membership, Topology};
 
 use super::*;
 
@@ -71,6 +71,18 @@ fn racks_of_one_name_in_different_blocks_are_not_one_required_rack() {
         "a0 a1"
     );
     assert_eq!(cluster.domains("a0 a1", "block"), "y");
+}
+
+#[test]
+fn the_level_that_members_require_holds_beside_the_declared_topology() {
+    for declared in [Topology::preferred("block"), Topology::required("block")] {
+        let (mut cluster, mut member) =
+            (racks(&[("x", "p", 2), ("x", "q", 2)]), with_topology(3, Some("rack"), None));
+        Arc::make_mut(member.spec.as_mut().unwrap()).root.topology = declared;
+        assert_eq!(cluster.submit_members(&member, "a0 a1 a2", CPU).settle().affected(), "");
+        cluster.node(node("n", CPU).label("block", "x").label("rack", "q")).settle();
+        assert_eq!(cluster.domains("a0 a1 a2", "rack"), "q");
+    }
 }
 
 #[test]

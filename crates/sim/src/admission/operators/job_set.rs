@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bayplan_kubernetes::wire::operators::keys::{
-    COMPLETION_INDEX, JOB_SET_ATTEMPT, JOB_SET_JOB, JOB_SET_NAME,
+    COMPLETION_INDEX, JOB_SET_ATTEMPT, JOB_SET_JOB, JOB_SET_JOB_INDEX, JOB_SET_NAME,
 };
 use bayplan_kubernetes::wire::operators::{CronJob, JobSet};
 
@@ -12,7 +12,6 @@ use crate::admission::{Admission, Milestone};
 use crate::error::Refusal;
 use crate::manifests::Entry;
 
-const JOB_INDEX: &str = "jobset.sigs.k8s.io/job-index";
 const JOB_KEY: &str = "jobset.sigs.k8s.io/job-key";
 
 impl Admission<'_> {
@@ -36,13 +35,13 @@ impl Admission<'_> {
                         .label(JOB_SET_NAME, &meta.name)
                         .label(JOB_SET_JOB, &job.name)
                         .label(JOB_SET_ATTEMPT, attempt)
-                        .label(JOB_INDEX, &index)
+                        .label(JOB_SET_JOB_INDEX, &index)
                         .label(JOB_KEY, &name)
                         .label("jobset.sigs.k8s.io/replicatedjob-replicas", &job.count())
                         .label("jobset.sigs.k8s.io/job-global-index", &(earlier_jobs + u64::from(index)))
                         .label("jobset.sigs.k8s.io/global-replicas", &all_jobs)
                         .exclusive(JOB_KEY, exclusive)
-                        .among(&siblings, &[JOB_SET_JOB, JOB_INDEX]);
+                        .among(&siblings, &[JOB_SET_JOB, JOB_SET_JOB_INDEX]);
                 let of_this_job = self.make(entry, pod_set)?;
                 if let [leader, followers @ ..] = &of_this_job[..]
                     && exclusive.is_some()

@@ -68,7 +68,10 @@ fn pod_group(VolcanoJob { metadata, spec, .. }: &VolcanoJob, name: Text) -> wire
     (group.metadata.namespace, group.metadata.name) = (metadata.namespace.clone(), name);
     group.metadata.creation_timestamp.clone_from(&metadata.creation_timestamp);
     for (position, task) in spec.tasks.iter().enumerate() {
-        let minimum = i64::from(task.min_available.unwrap_or(task.replicas));
+        let partitions = task.partition_policy.as_ref().filter(|policy| policy.min_partitions > 0);
+        let of_partitions =
+            partitions.map(|policy| policy.min_partitions.saturating_mul(policy.partition_size));
+        let minimum = i64::from(task.min_available.or(of_partitions).unwrap_or(task.replicas));
         group.spec.min_task_member.insert(task_name(task, position), minimum);
         group.spec.min_member += minimum;
         group.spec.sub_group_policy.extend(subgroups(task, position));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Claim, Operated, Role, is_of_a_job};
+use super::{Claim, Operated, Role, Scope, is_of_a_job};
 use crate::convert::known_keys::{JOB_SET_ATTEMPT, JOB_SET_JOB, JOB_SET_NAME, JOB_SET_UID};
 use crate::wire::Meta;
 use crate::wire::operators::keys::COMPLETION_INDEX;
@@ -21,13 +21,22 @@ impl Operated for JobSet {
         for job in &self.spec.replicated_jobs {
             let (spec, stage) = (&job.template.spec, stage(self, job));
             let jobs = job.count().saturating_sub(succeeded.get(&job.name).copied().unwrap_or(0));
-            let mut pods = spec.pods_at_once();
+            let (mut pods, scope) = (spec.pods_at_once(), Scope::Jobs(job.count()));
             if self.exclusive_topology(job).is_some() && pods > 0 {
                 pods -= 1;
                 let stage = leaders_of(&stage);
-                roles.push(Role { stage, ..Role::new(&leaders_of(&job.name), jobs, &spec.template) });
+                roles.push(Role {
+                    stage,
+                    scope,
+                    needs_gang: true,
+                    ..Role::new(&leaders_of(&job.name), jobs, &spec.template)
+                });
             }
-            roles.push(Role { stage, ..Role::new(&job.name, jobs.saturating_mul(pods), &spec.template) });
+            roles.push(Role {
+                stage,
+                scope,
+                ..Role::new(&job.name, jobs.saturating_mul(pods), &spec.template)
+            });
         }
         roles
     }

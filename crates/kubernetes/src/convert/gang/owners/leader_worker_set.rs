@@ -1,6 +1,6 @@
 //! Each group of a `LeaderWorkerSet` is a gang, at each revision.
 
-use super::{Claim, Operated, Role};
+use super::{Claim, Operated, Role, Scope};
 use crate::convert::gang::LARGEST;
 use crate::convert::key::Key;
 use crate::convert::known_keys::{LWS_GROUP, LWS_NAME, LWS_REVISION, LWS_SIZE};
@@ -20,7 +20,7 @@ impl Operated for LeaderWorkerSet {
                 Role::new(WORKER, group.workers(), &group.worker_template).later_if(self.leader_goes_first()),
             );
         }
-        roles
+        roles.into_iter().map(|role| Role { scope: Scope::GangOfOneSeries, ..role }).collect()
     }
 
     fn claim(pod: &Meta) -> Option<Claim> {

@@ -11,14 +11,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bayplan_framework::model::{Name, Uid};
-use bayplan_scheduler::{Event, GangKind, GangSpec, OwnedGang, Owner, OwnerKey, OwnerLink, Part, Parts};
+use bayplan_scheduler::{
+    Event, GangKind, GangSpec, OwnedGang, Owner, OwnerKey, OwnerLink, Part, Parts, Topology,
+};
+
+use super::topology::asks_by_kueues_keys;
+use crate::convert::submission::queue_named_by;
+use crate::wire::operators::keys;
 
 use super::{Declared, LARGEST};
 use crate::convert::findings::Field;
 use crate::convert::key::Key;
 use crate::convert::known_keys::{
-    COSCHEDULING_GROUP, GANG, GANG_BY, GROUP_NAME, GROUPS, KAI_GROUP, KAI_MIN_SIBLINGS, MIN_MEMBERS,
-    MIN_ROLE_MEMBERS, PARTITION, QUEUE, VOLCANO_GROUP, VOLCANO_MIN_SIBLINGS,
+    COSCHEDULING_GROUP, GANG, GANG_BY, GROUP_NAME, GROUPS, KAI_GROUP, KAI_MIN_SIBLINGS, KUEUE_POD_SET_GROUP,
+    MIN_MEMBERS, MIN_ROLE_MEMBERS, PARTITION, VOLCANO_GROUP, VOLCANO_MIN_SIBLINGS,
 };
 use crate::convert::{Conversion, sealed};
 use crate::wire::operators::{JobSet, LeaderWorkerSet, MpiJob, PyTorchJob, RayCluster};
@@ -40,17 +46,53 @@ struct Role<'a> {
     stage: String,
     part: Part,
     template: &'a wire::Pod,
+    scope: Scope,
+    /// Whether its pods would be taken for those of another role, were they in no gang.
+    needs_gang: bool,
+}
+
+/// Which pods a template's topology keeps together.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scope {
+    /// Those of the whole gang if every template has the same, and else its own.
+    Gang,
+    /// The same. The gang's roles are numbered together too, so a segment may have pods of several.
+    GangOfOneSeries,
+    /// Those of each of so many Jobs.
+    Jobs(u32),
 }
 
 impl<'a> Role<'a> {
     /// A role of the first stage.
     fn new(name: &str, minimum: u32, template: &'a wire::Pod) -> Self {
-        Self { name: name.to_owned(), stage: String::new(), part: Part::new(minimum), template }
+        Self {
+            name: name.to_owned(),
+            stage: String::new(),
+            part: Part::new(minimum),
+            template,
+            scope: Scope::Gang,
+            needs_gang: false,
+        }
     }
 
     /// The same role, in a stage of its own if `is_later`.
     fn later_if(self, is_later: bool) -> Self {
         if is_later { Self { stage: self.name.clone(), ..self } } else { self }
+    }
+
+    /// Keeps its pods, or those of each of its Jobs, to domains of their own. Kueue's keys are for a whole template.
+    fn keep_to(&mut self, wish: Topology) {
+        if matches!(self.scope, Scope::Jobs(2..))
+            && !wish.is_empty()
+            && !asks_by_kueues_keys(&self.template.metadata)
+        {
+            let mut job = Part::default();
+            job.topology = wish;
+            self.part.parts =
+                Parts::ByLabels { keys: vec![keys::JOB_SET_JOB_INDEX.into()], each: Box::new(job) };
+        } else {
+            self.part.topology = wish;
+        }
     }
 
     /// Equal for the roles that can be one gang. Pods for another scheduler would never be counted, and a gang has
@@ -59,7 +101,7 @@ impl<'a> Role<'a> {
         let wire::Pod { metadata, spec, .. } = self.template;
         let scheduler =
             if spec.scheduler_name == "default-scheduler" { "" } else { spec.scheduler_name.as_str() };
-        (self.stage.clone(), scheduler, QUEUE.of(metadata), PARTITION.of(metadata))
+        (self.stage.clone(), scheduler, queue_named_by(self.template), PARTITION.of(metadata))
     }
 }
 
@@ -132,8 +174,10 @@ impl Conversion<'_> {
         for roles in gangs.into_values() {
             let names: Vec<_> = roles.iter().map(|role| self.name(&role.name)).collect();
             let stage = names.first().filter(|_| !is_only_gang).cloned().unwrap_or_default();
+            let minimums =
+                names.iter().cloned().zip(roles.iter().map(|role| role.part.min_members)).collect();
             if let Some(root) = self.root(roles) {
-                let gang = OwnedGang::new(stage, GangSpec::from(root));
+                let gang = OwnedGang::new(stage, GangSpec::from(root), minimums);
                 owner.gangs.extend(names.into_iter().map(|name| (name, gang.clone())));
             }
         }
@@ -148,18 +192,37 @@ impl Conversion<'_> {
             self.findings.tolerate(Field::Root("spec"), cause);
             return None;
         }
-        if roles.len() == 1 && roles.iter().all(|role| role.part.parts == Parts::default()) {
-            return (total > 1).then(|| Part::new(total));
-        }
-        // A wish that only some templates have holds for their pods alone: a launcher may be in no rack at all. One
-        // that cannot be read keeps the pods waiting by itself.
+        // A wish that cannot be read keeps the pods waiting by itself.
         let wishes: Vec<_> =
             roles.iter().map(|role| self.topology(&role.template.metadata).unwrap_or_default()).collect();
-        if wishes.windows(2).any(|pair| pair[0] != pair[1]) {
-            roles.iter_mut().zip(wishes).for_each(|(role, wish)| role.part.topology = wish);
+        if is_one_wish(&roles, &wishes) {
+            let is_flat = |role: &Role<'_>| {
+                role.part.parts == Parts::default()
+                    && (roles.len() == 1 || role.scope == Scope::GangOfOneSeries)
+            };
+            if roles.iter().all(is_flat) {
+                return (total > 1 || roles[0].needs_gang || !wishes[0].is_empty()).then(|| Part::new(total));
+            }
+        } else {
+            for (role, wish) in roles.iter_mut().zip(wishes) {
+                role.keep_to(wish);
+            }
         }
         Some(Part::new(total).with_parts(roles.into_iter().map(|role| (Name::from(role.name), role.part))))
     }
+}
+
+/// Whether all the pods of these roles are to share the domain that they wish for. A launcher may be in no rack at all.
+fn is_one_wish(roles: &[Role<'_>], wishes: &[Topology]) -> bool {
+    let set_of = |role: &Role<'_>| KUEUE_POD_SET_GROUP.of(&role.template.metadata).map(str::to_owned);
+    let is_shared = |role: &Role<'_>| match role.scope {
+        _ if asks_by_kueues_keys(&role.template.metadata) => {
+            roles.len() == 1 || set_of(role).is_some_and(|set| Some(set) == set_of(&roles[0]))
+        }
+        Scope::Jobs(jobs) => roles.len() == 1 && jobs <= 1,
+        Scope::Gang | Scope::GangOfOneSeries => true,
+    };
+    wishes.iter().all(|wish| *wish == wishes[0]) && (wishes[0].is_empty() || roles.iter().all(is_shared))
 }
 
 fn key_of<T: Resource>(meta: &Meta) -> OwnerKey {
