@@ -64,7 +64,7 @@ fn several_files_add_up_but_may_not_repeat_each_other() {
     assert_eq!(
         load(BODY).unwrap_err().to_string(),
         "b.yaml:3: parallelism: this is already set at a.toml:1; remove one\n\
-         b.yaml:5: profiles[0].schedulerName: the profile \"a\" is already given at a.toml:4; rename or remove one"
+         b.yaml:5: profiles[0].schedulerName: the profile \"a\" is already given at a.toml:5; rename or remove one"
     );
 }
 

@@ -55,9 +55,11 @@ pub(crate) fn capacity_watch(
         work.is_minimum
             && state.gangs()[*gang].members.count_in(work.part, MemberState::READY) > work.members.len()
     });
-    let has_unlike_spares = spares
-        .is_some_and(|gang| !state.pending_members(gang, MemberState::READY).iter().all(|id| is_alike(&id)));
-    if has_unlike_spares || depends_on_other_pods(&failed.shape) {
+    let has_other_minimums = spares.is_some_and(|gang| {
+        state.gangs()[gang].parts().has_optional_parts()
+            || !state.pending_members(gang, MemberState::READY).iter().all(|id| is_alike(&id))
+    });
+    if has_other_minimums || depends_on_other_pods(&failed.shape) {
         return None;
     }
     let nodes = if state.keeps_to_domains(work) {

@@ -54,11 +54,12 @@ impl Applier<'_> {
         members.retain(|id| self.scheduling_queue.class_of(*id).is_some());
 
         for id in &members {
-            // An extra member keeps the room that victims are leaving for it.
+            // An extra member keeps the room that victims are leaving for it, and a moved pod its next place.
             let hold = self.state.holds().of(&self.state.pending()[*id]);
             if self.is_forming(*id)
                 || !hold.is_some_and(|hold| {
-                    matches!(hold.purpose, HoldPurpose::Preemption(..)) && hold.spots().len() == 1
+                    matches!(hold.purpose, HoldPurpose::Preemption(..) | HoldPurpose::Move(_))
+                        && hold.spots().len() == 1
                 })
             {
                 self.release_hold_of(*id);

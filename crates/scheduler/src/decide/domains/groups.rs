@@ -115,6 +115,11 @@ impl Group {
         self.groups.first().map_or_else(|| self.members[0], Self::lead)
     }
 
+    /// Whether more members wait that will have to go to the domain that it picks now.
+    pub(super) fn has_spares(&self) -> bool {
+        self.spare > 0
+    }
+
     /// How many like those of its first run it would like a domain to have room for.
     pub(super) fn wanted(&self, state: &State) -> usize {
         let run = self.first_run(state);
@@ -171,7 +176,8 @@ impl Group {
     pub(super) fn is_like(&self, other: &Self, state: &State) -> bool {
         let shapes = |id: &PodId| shape_of(state, *id);
         (self.anchor, other.anchor) == (None, None)
-            && (&self.topology, self.groups.len()) == (&other.topology, other.groups.len())
+            && (&self.topology, self.groups.len(), self.spare)
+                == (&other.topology, other.groups.len(), other.spare)
             && self.members.iter().map(shapes).eq(other.members.iter().map(shapes))
             && self.groups.iter().zip(&other.groups).all(|(a, b)| a.is_like(b, state))
     }

@@ -11,6 +11,7 @@ mod room;
 mod start;
 
 use bayplan_framework::snapshot::{NodeId, NodeSet, NodeView};
+use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 pub(super) use self::groups::{Group, Wishes};
@@ -21,7 +22,7 @@ pub(super) use self::room::{Room, copies_on};
 use self::start::Start;
 use super::arrange::arrange;
 use super::decision::Findings;
-use super::fit::{FitError, place_on};
+use super::fit::{FitError, place_on, rule_out};
 use super::plan::MOST_MEMBERS;
 use crate::api::Level;
 use crate::state::{Domain, PartId, PodId, State, Txn, Work, depends_on_other_pods};
@@ -33,7 +34,7 @@ pub(super) fn start_in_domains(
     findings: &mut Findings,
 ) -> Result<(), FitError> {
     let root = Group::of(txn, work, Wishes::RequiredOrPreferred);
-    let mut start = Start { partition_id: work.partition_id, findings };
+    let mut start = Start::new(work.partition_id, findings);
     let first_of = |txn: &mut Txn<'_>, domains: &[Domain], start: &mut Start<'_>| {
         let mut outcomes = domains.iter().map(|domain| start.place_group(txn, &root, domain));
         outcomes.find(|outcome| !matches!(outcome, Err(FitError::Nodes(..))))
@@ -51,7 +52,7 @@ pub(super) fn start_in_domains(
     if let Some(term) = failed.0.pod().shape.pod_affinity.required.first().filter(|_| *placed > 0) {
         let (nodes, level) =
             (txn.snapshot().partition_nodes(work.partition_id).clone(), term.topology_key.clone().into());
-        let domains = domains_to_gather_in(txn, &root, &nodes, &level, start.findings);
+        let domains = domains_to_gather_in(txn, &root, &nodes, &level, start.findings());
         if let Some(outcome) = first_of(txn, &domains, &mut start) {
             return outcome;
         }
@@ -77,6 +78,20 @@ pub(crate) fn domains_to_clear(state: &State, work: &Work, findings: &mut Findin
     }
     let nodes = state.snapshot().partition_nodes(work.partition_id);
     Group::of(state, work, Wishes::Required).large_domains(state, nodes, findings)
+}
+
+/// Puts the domains first in which the work lacks the least, by whole members and then by resources.
+pub(super) fn sort_by_lack(txn: &mut Txn<'_>, work: &Work, domains: &mut [Domain]) {
+    let room = Room::for_member(txn, work.members[0], &None);
+    let size: Amount =
+        work.members.iter().map(|id| &**txn.pending()[*id].pod().shape.requests.actual()).sum();
+    domains.sort_by_cached_key(|domain| {
+        let nodes = domain.as_ref()?;
+        let free =
+            txn.snapshot().nodes_in(nodes).map(|node| node.allocatable.saturating_sub(node.requested()));
+        let lacks = size.saturating_sub(&free.fold(Amount::new(), |sum, free| sum + &free));
+        Some((work.members.len().saturating_sub(room.slots(txn, nodes)), lacks.dominant_share(&size)))
+    });
 }
 
 /// The levels below the required one, if the whole gang prefers any.
@@ -134,7 +149,7 @@ fn arrange_parts(txn: &mut Txn<'_>, work: &Work, findings: &mut Findings) -> Opt
         && !txn.has_mixed_shapes(&work.members)
         && !depends_on_other_pods(&txn.pending()[root.lead()].pod().shape);
     if is_uniform || work.members.len() > MOST_MEMBERS {
-        findings.is_cut_short |= !is_uniform && txn.has_mixed_shapes(&work.members);
+        findings.is_cut_short |= !is_uniform && rule_out(txn, &work.members, &None, findings).is_ok();
         return None;
     }
     for domain in domains_to_clear(txn, work, findings) {

@@ -12,8 +12,21 @@ use crate::state::{Domain, State, Txn};
 /// So many domains of one level are tried before the next level is.
 const TRIES_PER_LEVEL: usize = 8;
 
-/// A domain to try, and the levels within it, from the narrowest.
-pub(super) type Attempt<'a> = (Domain, &'a [Level]);
+/// A domain to try for a group.
+#[derive(Default)]
+pub(super) struct Attempt<'a> {
+    pub(super) domain: Domain,
+    /// The levels within it, from the narrowest.
+    pub(super) levels: &'a [Level],
+    /// Whether it is only preferred, so that a wider one follows.
+    pub(super) is_preferred: bool,
+}
+
+impl<'a> Attempt<'a> {
+    fn allowed(domain: Domain, levels: &'a [Level]) -> Self {
+        Self { domain, levels, is_preferred: false }
+    }
+}
 
 /// The domains of one level: the best of those that have room for all that is wanted, and then the roomiest.
 struct Ranked {
@@ -25,22 +38,23 @@ struct Ranked {
 }
 
 /// From the narrowest of the `inner` levels to the required one. If no required domain has room, the roomiest is tried
-/// all the same, so that the plugins say what it lacks. `nodes` are those that are `within`.
+/// all the same, so that the plugins say what it lacks. `nodes` are those that are `within`. If it
+/// `needs_spare_room`, a required domain has to have room for its later members too.
 pub(super) fn domains_to_try<'a>(
     txn: &mut Txn<'_>,
     group: &Group,
     (within, nodes): (&Domain, &NodeSet),
     inner: &'a [Level],
+    needs_spare_room: bool,
     findings: &mut Findings,
 ) -> Vec<Attempt<'a>> {
     let required = group.topology().required.as_ref();
     let outer = required
         .map_or_else(|| vec![nodes.clone()], |level| domains_at(txn, nodes, level, group.anchor(), findings));
-    if inner.is_empty() && outer.len() <= 1 {
-        return vec![(
-            required.map_or_else(|| within.clone(), |_| outer.into_iter().next().or(Some(NodeSet::new()))),
-            inner,
-        )];
+    if inner.is_empty() && outer.len() <= 1 && !needs_spare_room {
+        let only =
+            required.map_or_else(|| within.clone(), |_| Some(outer.into_iter().next().unwrap_or_default()));
+        return vec![Attempt::allowed(only, inner)];
     }
     let room = Room::for_member(txn, group.lead(), within);
     let (mut attempts, mut cramped) = (Vec::new(), Vec::new());
@@ -49,17 +63,18 @@ pub(super) fn domains_to_try<'a>(
             outer.iter().flat_map(|outer| domains_at(txn, outer, level, group.anchor(), findings)).collect();
         let Ranked { mut domains, roomy, fitting } =
             rank(txn, group, &room, domains, &inner[..depth], findings);
-        let attempt = |nodes| (Some(nodes), &inner[..depth]);
+        let attempt = |nodes| Attempt { domain: Some(nodes), levels: &inner[..depth], is_preferred: true };
         cramped.extend(domains.drain(roomy..).take(fitting - roomy).take(1).map(attempt));
         attempts.extend(thinned_out(domains).map(attempt));
     }
     if required.is_some() {
-        let Ranked { mut domains, fitting, .. } = rank(txn, group, &room, outer, inner, findings);
-        domains.resize_with(fitting.max(1), NodeSet::new);
-        attempts.extend(domains.into_iter().map(|nodes| (Some(nodes), inner)));
+        let Ranked { mut domains, roomy, fitting } = rank(txn, group, &room, outer, inner, findings);
+        domains.truncate(if needs_spare_room { roomy } else { fitting.max(1) });
+        domains.extend(domains.is_empty().then(NodeSet::new));
+        attempts.extend(domains.into_iter().map(|nodes| Attempt::allowed(Some(nodes), inner)));
     } else {
         // A domain that holds the minimum alone is still better than none.
-        attempts.extend(cramped.into_iter().chain([(within.clone(), inner)]));
+        attempts.extend(cramped.into_iter().chain([Attempt::allowed(within.clone(), inner)]));
     }
     attempts
 }
@@ -98,9 +113,10 @@ fn rank(
             let within = within.iter().map(|nodes| room.copies(state, run, nodes, findings));
             fewest_for(within.collect(), run.len()).unwrap_or(usize::MAX)
         });
-        // Of those that are too small, the one that comes closest tells most.
-        let closeness = (copies < run.len()).then(|| (room.slots(state, &nodes), room.is_near(&nodes)));
-        ((copies < wanted, span, copies.abs_diff(wanted), std::cmp::Reverse(closeness)), copies, nodes)
+        // Room that no whole group fills counts too. Of those that are too small, the one that comes closest tells most.
+        let slots = room.slots(state, &nodes);
+        let fit = if copies < wanted { (usize::MAX - slots, !room.is_near(&nodes)) } else { (slots, false) };
+        ((copies < wanted, span, copies.abs_diff(wanted), fit), copies, nodes)
     };
     let mut measured: Vec<_> = domains.into_iter().map(measure).collect();
     measured.sort_by_key(|(key, ..)| *key);

@@ -6,7 +6,7 @@ use bayplan_framework::engine::Failure;
 use bayplan_framework::snapshot::{Block, LANES, Mask, NodeSet, NodeView, Snapshot, exact_float};
 use bayplan_resources::Amount;
 
-use super::groups::Run;
+use super::groups::{Group, Run};
 use super::levels::split;
 use crate::decide::decision::Findings;
 use crate::queue::copies;
@@ -56,13 +56,35 @@ impl Room {
         nodes: &NodeSet,
         findings: &mut Findings,
     ) -> usize {
+        self.copies_by(state, run, nodes, |group| group.first_run(state).len(), findings)
+    }
+
+    /// The same, if each group's later members are to fit beside it.
+    pub(super) fn copies_with_spares(
+        &self,
+        state: &State,
+        run: Run<'_>,
+        nodes: &NodeSet,
+        findings: &mut Findings,
+    ) -> usize {
+        self.copies_by(state, run, nodes, |group| group.wanted(state), findings)
+    }
+
+    fn copies_by(
+        &self,
+        state: &State,
+        run: Run<'_>,
+        nodes: &NodeSet,
+        size: impl Fn(&Group) -> usize + Copy,
+        findings: &mut Findings,
+    ) -> usize {
         let Run::Groups([group, ..]) = run else { return self.slots(state, nodes) };
-        let inner = group.first_run(state);
+        let (inner, each) = (group.first_run(state), size(group));
         match &group.topology().required {
-            None => self.copies(state, inner, nodes, findings) / inner.len(),
+            None => self.copies_by(state, inner, nodes, size, findings) / each,
             Some(level) => {
                 let domains = split(state, nodes, level, findings);
-                domains.iter().map(|domain| self.copies(state, inner, domain, findings) / inner.len()).sum()
+                domains.iter().map(|domain| self.copies_by(state, inner, domain, size, findings) / each).sum()
             }
         }
     }

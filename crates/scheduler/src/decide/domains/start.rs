@@ -6,7 +6,7 @@ use bayplan_framework::snapshot::{NodeSet, NodeView, PartitionId};
 
 use super::groups::{Group, Run};
 use super::levels::{inner_levels, split};
-use super::ranking::{domains_to_try, fewest_for};
+use super::ranking::{Attempt, domains_to_try, fewest_for};
 use super::room::Room;
 use crate::api::Level;
 use crate::decide::decision::Findings;
@@ -21,11 +21,21 @@ const MOST_RUNS_PACKED: usize = 8;
 
 /// One search for a start. Each of its methods assigns all the members that it is given, or none.
 pub(super) struct Start<'a> {
-    pub(super) partition_id: PartitionId,
-    pub(super) findings: &'a mut Findings,
+    partition_id: PartitionId,
+    findings: &'a mut Findings,
+    /// Whether the domain that is being tried is only preferred. That is no reason to leave a part's later members out.
+    has_wider_choice: bool,
 }
 
-impl Start<'_> {
+impl<'a> Start<'a> {
+    pub(super) fn new(partition_id: PartitionId, findings: &'a mut Findings) -> Self {
+        Self { partition_id, findings, has_wider_choice: false }
+    }
+
+    pub(super) fn findings(&mut self) -> &mut Findings {
+        self.findings
+    }
+
     pub(super) fn place_group(
         &mut self,
         txn: &mut Txn<'_>,
@@ -36,16 +46,27 @@ impl Start<'_> {
             return self.pack(txn, group, within, &[]);
         }
         let (inner, nodes) = (inner_levels(txn, group.topology()), self.nodes(txn, within).clone());
-        let mut attempts = domains_to_try(txn, group, (within, &nodes), &inner, self.findings);
-        let (last, last_levels) = attempts.pop().unwrap_or_default();
-        for (domain, levels) in attempts {
-            match self.pack(txn, group, &domain, levels) {
+        let needs_spare_room =
+            self.has_wider_choice && group.has_spares() && group.topology().required.is_some();
+        let mut attempts =
+            domains_to_try(txn, group, (within, &nodes), &inner, needs_spare_room, self.findings);
+        let last = attempts.pop().unwrap_or_default();
+        for Attempt { domain, levels, is_preferred } in attempts {
+            match self.with_wider_choice(is_preferred, |start| start.pack(txn, group, &domain, levels)) {
                 Err(FitError::Nodes(_, placed)) if self.may_retry_after(placed) => {}
                 Err(FitError::Nodes(..)) => break,
                 outcome => return outcome,
             }
         }
-        self.pack(txn, group, &last, last_levels)
+        self.pack(txn, group, &last.domain, last.levels)
+    }
+
+    fn with_wider_choice<T>(&mut self, has_one: bool, attempt: impl FnOnce(&mut Self) -> T) -> T {
+        let former = self.has_wider_choice;
+        self.has_wider_choice |= has_one;
+        let outcome = attempt(self);
+        self.has_wider_choice = former;
+        outcome
     }
 
     /// Places a group in a domain, and in few of the domains of the `levels` within that.
@@ -120,12 +141,28 @@ impl Start<'_> {
         let room = Room::for_member(txn, run.lead(), domain);
         let domains = split(txn, self.nodes(txn, domain), level, self.findings);
         let mut rooms: Vec<_> =
-            domains.iter().map(|nodes| room.copies(txn, run, nodes, self.findings)).collect();
+            domains.iter().map(|nodes| room.copies_with_spares(txn, run, nodes, self.findings)).collect();
+        let slots: Vec<_> = domains.iter().map(|nodes| room.slots(txn, nodes)).collect();
+        let shares_of =
+            |rooms: &[usize], count| divide(rooms, &slots, count, |index| domains[index].intersects(near));
+        // Even shares of several wide domains could take more of the narrow ones than is needed.
+        if let shares @ [_, _, ..] = &shares_of(&rooms, run.len())[..]
+            && !narrower.is_empty()
+            && shares.iter().map(|(_, count)| count).sum::<usize>() == run.len()
+        {
+            let chosen = Some(shares.iter().flat_map(|(index, _)| domains[*index].iter()).collect());
+            match self.with_wider_choice(true, |start| start.spread(txn, run, &chosen, narrower, near)) {
+                Err(FitError::Nodes(_, placed)) => _ = self.may_retry_after(placed),
+                outcome => return outcome,
+            }
+        }
         let (mut trial, mut rest) = (txn.checkpoint(), run);
         'dividing: loop {
-            for (index, count) in divide(&rooms, rest.len(), |index| domains[index].intersects(near)) {
-                let (next, later) = rest.split_at(count);
-                match self.spread(&mut trial, next, &Some(domains[index].clone()), narrower, near) {
+            for (index, count) in shares_of(&rooms, rest.len()) {
+                let ((next, later), within) = (rest.split_at(count), Some(domains[index].clone()));
+                match self
+                    .with_wider_choice(true, |start| start.spread(&mut trial, next, &within, narrower, near))
+                {
                     Ok(()) => (rooms[index], rest) = (rooms[index] - count, later),
                     // The filters allow fewer than the resources do.
                     Err(FitError::Nodes(_, placed)) if self.may_retry_after(placed + 1) => {
@@ -164,7 +201,7 @@ impl Start<'_> {
         self.findings.spend(placed * STEPS_PER_WASTED_MEMBER)
     }
 
-    fn nodes<'a>(&self, state: &'a State, domain: &'a Domain) -> &'a NodeSet {
+    fn nodes<'b>(&self, state: &'b State, domain: &'b Domain) -> &'b NodeSet {
         domain.as_ref().unwrap_or(state.snapshot().partition_nodes(self.partition_id))
     }
 }
@@ -180,25 +217,33 @@ fn levels_for(run: Run<'_>, levels: &[Level]) -> Vec<Level> {
 }
 
 /// How many of `count` go to which of the domains that have these `rooms`: to the fewest, as evenly as those allow,
-/// and for each share to the tightest. One that `is_near` and takes them all goes before any other.
-fn divide(rooms: &[usize], count: usize, is_near: impl Fn(usize) -> bool) -> Vec<(usize, usize)> {
-    let mut open: BTreeSet<_> =
-        rooms.iter().copied().zip(0..).filter(|(room, _)| *room > 0 && count > 0).collect();
-    if let Some((_, index)) = open.range((count, 0)..).find(|(_, index)| is_near(*index)) {
+/// and for each share to the tightest, by its room and then by its `slots`. One that `is_near` and takes them all goes
+/// before any other. They come in the order of the domains, which has those of one wider domain together.
+fn divide(
+    rooms: &[usize],
+    slots: &[usize],
+    count: usize,
+    is_near: impl Fn(usize) -> bool,
+) -> Vec<(usize, usize)> {
+    let usable = (0..rooms.len()).filter(|index| rooms[*index] > 0 && count > 0);
+    let mut open: BTreeSet<_> = usable.map(|index| (rooms[index], slots[index], index)).collect();
+    if let Some((.., index)) = open.range((count, 0, 0)..).find(|(.., index)| is_near(*index)) {
         return vec![(*index, count)];
     }
     let fewest = fewest_for(rooms.to_vec(), count).map_or(open.len(), |fewest| fewest.min(open.len()));
     let mut left = count;
-    let share = |(number, (room, _)): (usize, &(usize, usize))| {
+    let share = |(number, (room, ..)): (usize, &(usize, usize, usize))| {
         let share = (left / (fewest - number)).min(*room);
         left -= share;
         share
     };
     let shares: Vec<_> = open.iter().skip(open.len() - fewest).enumerate().map(share).collect();
     let tightest = |share: usize| {
-        let (room, index) = *open.range((share, 0)..).next()?;
-        open.remove(&(room, index));
+        let chosen @ (.., index) = *open.range((share, 0, 0)..).next()?;
+        open.remove(&chosen);
         Some((index, share))
     };
-    shares.into_iter().rev().filter_map(tightest).collect()
+    let mut shares: Vec<_> = shares.into_iter().rev().filter_map(tightest).collect();
+    shares.sort_unstable();
+    shares
 }

@@ -33,13 +33,13 @@ use self::reversal::would_be_reversed;
 pub(crate) use self::trim::plan_trim;
 use self::victim_sets::{Harm, VictimSet};
 use super::decision::{Findings, PlannedEviction};
-use super::domains::{Layout, domains_to_clear, preferred_domains, preferred_levels};
+use super::domains::{Layout, domains_to_clear, preferred_domains, preferred_levels, sort_by_lack};
 use super::members::{Misfit, search_members, search_orders};
 use super::victims::{AllowedCauses, ReclaimDepth, VictimReason};
 use crate::api::EvictionCause;
 use crate::state::{Domain, PodId, QueueId, RoomLimit, RoomLimitKind, State, Txn, Work};
 
-/// So many domains in which there is a plan are compared.
+/// So many domains in which there is a plan are compared, those that lack the least first.
 const PLANS_COMPARED: usize = 16;
 
 /// A plan for a reservation compares more, since it is made seldom and its choice lasts.
@@ -138,7 +138,11 @@ fn best_plan(
 ) -> Result<Plan, NoPlan> {
     let (mut misfit, limits) = (None, txn.room_limits(work));
     let choices = room_limits_to_clear(&limits);
-    let layouts = layouts_to_clear(txn, work, aim, domains, findings);
+    let mut domains = domains.to_vec();
+    if domains.len() > aim.plans_compared() {
+        sort_by_lack(txn, work, &mut domains);
+    }
+    let layouts = layouts_to_clear(txn, work, aim, &domains, findings);
     let plans = layouts.iter().filter_map(|layout| {
         let area = Area { layout, all_layouts: &layouts };
         let mut outcomes = choices.iter().map(|limits| plan_in(txn, work, aim, area, limits, findings));

@@ -23,10 +23,7 @@ pub(super) fn layouts_to_clear(
     domains: &[Domain],
     findings: &mut Findings,
 ) -> Vec<Layout> {
-    let has_parts = work
-        .gang
-        .map(|gang| &txn.gangs()[gang])
-        .is_some_and(|gang| gang.parts().has_topologies() || gang.added_topology().is_some());
+    let has_parts = work.gang.is_some_and(|gang| txn.gangs()[gang].has_parts_in_domains());
     let Some(root) =
         has_parts.then(|| Group::of(txn, work, Wishes::Required)).filter(|root| !root.groups().is_empty())
     else {

@@ -135,5 +135,9 @@ fn is_foreseeable(state: &State, work: &Work) -> bool {
             || !shape.pod_anti_affinity.required.is_empty()
             || !shape.host_ports.is_empty()
     };
-    !work.asks_extenders && !work.members.iter().any(|id| minds_others(&state.pending()[*id].pod().shape))
+    // The forecast gives a gang one domain, and none to its parts.
+    let has_parts_in_domains = work.gang.is_some_and(|gang| state.gangs()[gang].has_parts_in_domains());
+    !work.asks_extenders
+        && !has_parts_in_domains
+        && !work.members.iter().any(|id| minds_others(&state.pending()[*id].pod().shape))
 }

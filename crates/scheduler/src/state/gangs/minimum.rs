@@ -154,10 +154,15 @@ impl State {
         let do_parts_matter =
             (tree.has_topologies() || tree.has_optional_parts()) && candidates.len() <= FEW_CANDIDATES;
         let is_one_shape = candidates.iter().all(|id| kind_of(id).0 == kind_of(&chosen[0]).0);
-        if gang.has_templates() || (is_one_shape && !do_parts_matter) {
+        if gang.has_templates() || (is_one_shape && !do_parts_matter && !tree.has_optional_parts()) {
             return Vec::new();
         }
         self.sort_by_preference(&mut candidates);
+        let smallest =
+            self.smallest_minimum(forming, &candidates).filter(|members| members.len() < chosen.len());
+        if is_one_shape && !do_parts_matter {
+            return Vec::from_iter(smallest);
+        }
         let (mut kinds, mut positions) = (Vec::<Vec<PodId>>::new(), foldhash::HashMap::default());
         for id in candidates {
             let position = *positions.entry(kind_of(&id)).or_insert(kinds.len());
@@ -190,7 +195,25 @@ impl State {
         let members = |counts: Vec<usize>| {
             kinds.iter().zip(counts).flat_map(|(kind, count)| &kind[..count]).copied().collect()
         };
-        found.into_iter().skip(1).map(members).collect()
+        smallest.into_iter().chain(found.into_iter().skip(1).map(members)).collect()
+    }
+
+    /// The minimum that is made of the optional parts which lack the fewest members.
+    fn smallest_minimum(&self, forming: GangPart, candidates: &[PodId]) -> Option<Vec<PodId>> {
+        let (gang, tree) = (&self.gangs[forming.gang], self.gangs[forming.gang].parts());
+        let part_of = |id: &PodId| gang.members.declared_part_of(&self.pods.pending[*id].pod().uid);
+        let (mut candidates, mut lacks) =
+            (tree.has_optional_parts().then(|| candidates.to_vec())?, foldhash::HashMap::default());
+        candidates.sort_by_cached_key(|id| {
+            let missing = |part| {
+                *lacks.entry(part).or_insert_with(|| tree.missing(part, &|part| gang.members.present(part)))
+            };
+            tree.lineage(part_of(id)).map(missing).sum::<usize>()
+        });
+        let parts = Candidates::new(tree, candidates.iter().map(part_of).collect());
+        let positions = Choice::make(&gang.members, &parts, forming.part)?;
+        Some(positions.into_iter().map(|position| candidates[position]).collect::<Vec<_>>())
+            .filter(|members| !members.is_empty())
     }
 
     /// The members of a part that the next attempt may place.

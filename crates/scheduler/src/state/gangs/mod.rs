@@ -166,6 +166,11 @@ impl Gang {
         self.members.topology().filter(|stated| stated.required.is_some() && stated.required != *required)
     }
 
+    /// Whether one domain for the whole gang is not all that it asks for.
+    pub(crate) fn has_parts_in_domains(&self) -> bool {
+        self.parts().has_topologies() || self.added_topology().is_some()
+    }
+
     /// Whether it, or a part of it, has a topology.
     pub(crate) fn keeps_to_domains(&self) -> bool {
         self.parts().has_topologies() || self.topology(PartId::ROOT).is_some()

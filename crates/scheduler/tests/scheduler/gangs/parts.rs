@@ -63,6 +63,19 @@ fn a_part_beyond_the_minimum_starts_whole_and_holds_up_no_other() {
 }
 
 #[test]
+fn a_small_part_makes_the_minimum_where_a_large_one_has_no_room() {
+    let mut root =
+        Part::default().with_parts([("large".into(), Part::new(16)), ("small".into(), Part::new(2))]);
+    root.min_parts = Some(1);
+    let (mut cluster, member) = (new_cluster(1, plain()), with_root(root));
+    for number in 0..16 {
+        cluster.submit_members(&in_role(&member, "large"), &format!("l{number}"), CPU);
+    }
+    assert_eq!(cluster.submit_members(&in_role(&member, "small"), "s0 s1", CPU).settle().affected(), "");
+    assert_eq!(cluster.add_nodes(1, CPU).run(20).affected(), "s0 s1");
+}
+
+#[test]
 fn a_minimum_of_members_is_made_up_of_whole_parts() {
     let mut member = pairs(0);
     Arc::make_mut(member.spec.as_mut().unwrap()).root.min_members = 3;

@@ -141,6 +141,35 @@ fn an_elastic_gang_starts_with_its_lowest_ranks_and_later_ones_keep_to_their_seg
 }
 
 #[test]
+fn a_segment_begins_only_where_its_later_members_fit_too() {
+    assert_eq!(start(&[("x", "p", 6), ("x", "q", 6)], &racks_of(4, 1), 8), "ppppqqqq");
+    assert_eq!(start(&[("x", "p", 6), ("x", "q", 6)], &racks_of(4, 6), 8), "ppppqqqq");
+    assert_eq!(start(&[("x", "p", 4), ("x", "q", 2), ("x", "r", 4)], &racks_of(4, 6), 8), "pppprrrr");
+}
+
+#[test]
+fn a_segment_takes_the_tightest_rack() {
+    assert_eq!(start(&[("x", "p", 7), ("x", "q", 4)], &racks_of(4, 4), 4), "qqqq");
+}
+
+#[test]
+fn a_gang_that_spans_blocks_takes_the_fewest_racks() {
+    let layout = [("x", "p", 4), ("x", "q", 4), ("y", "r", 4), ("y", "s", 4)];
+    assert_eq!(start(&layout, &with_topology(12, None, Some("rack")), 12), "ppppqqqqrrrr");
+}
+
+#[test]
+fn of_many_racks_the_one_that_lacks_least_is_cleared() {
+    let names: Vec<_> = (10..30).map(|number| format!("r{number}")).collect();
+    let mut cluster = racks(&names.iter().map(|rack| ("x", rack.as_str(), 2)).collect::<Vec<_>>());
+    for node in names.iter().flat_map(|rack| [format!("0{rack}x"), format!("1{rack}x")]).take(39) {
+        cluster.submit(pod(&format!("on-{node}"), CPU).on(&node));
+    }
+    cluster.submit_ranks(&with_topology(2, Some("rack"), None), 0..2, pod("", CPU).priority(5)).settle();
+    assert_eq!(cluster.victims(), "on-0r29x");
+}
+
+#[test]
 fn a_replacement_goes_to_its_own_segments_rack() {
     let (mut cluster, member) = (racks(&[("x", "p", 2), ("x", "q", 2)]), racks_of(2, 4));
     cluster.submit_ranks(&member, 0..4, pod("", CPU)).settle();

@@ -21,6 +21,13 @@ fn it_goes_to_a_pod_of_the_same_workload_and_to_no_other() {
 }
 
 #[test]
+fn it_goes_to_a_replacement_that_is_a_gang_by_itself() {
+    let mut cluster = moving(&[], "gang g 1");
+    cluster.create("other", "cpu=4; job other; priority 9; never-preempts; only n1").run(60);
+    assert_eq!(cluster.create("again", "cpu=4; job sweep; gang g 1").run(1).actions(), "again -> n1");
+}
+
+#[test]
 fn it_lapses_two_minutes_after_the_pod_has_gone() {
     let mut cluster = half_full(&[], MOVABLE);
     (cluster.server.recreates_victims, cluster.server.grace_periods) = (false, vec![200]);
