@@ -155,7 +155,9 @@ impl Applier<'_> {
         evictions.retain_mut(|unsent| {
             if is_concerned(self.state, &unsent.victims) {
                 let (staying, moves) = self.needless_part_of(unsent, others);
-                moves.into_iter().for_each(|spots| self.move_hold(spots, others.elsewhere));
+                for spots in moves {
+                    self.move_hold(spots, others.elsewhere);
+                }
                 self.spare(&staying, others.later);
                 unsent.victims.retain(|victim| !staying.contains(victim));
                 has_spared |= !staying.is_empty();
@@ -263,7 +265,8 @@ fn is_claim_based_on(state: &State, work: &Work, evictions: &[PlannedEviction], 
     let reclaimed = evictions.iter().filter(|eviction| eviction.cause == EvictionCause::Reclaim);
     reclaimed.filter_map(|eviction| queue_of(eviction.victims.first()?)).any(|giving| {
         let mut levels = queues.side(work.queue, giving);
-        levels.retain(|level| queues.is_within(losing, *level));
+        // A weighted share has fallen with the victims' demand, and would rise again if they stayed.
+        levels.retain(|level| queues.is_within(losing, *level) && queues[*level].weight().is_none());
         if levels.is_empty() {
             return false;
         }

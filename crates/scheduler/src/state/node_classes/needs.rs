@@ -55,9 +55,9 @@ impl NodeNeeds {
 
     /// The same without the nodes that are too small for `room`, if any of `sizes` is.
     pub(super) fn with_sizes(&self, room: &Amount, sizes: &NodeSizes) -> Option<Self> {
-        let sized =
+        let with_floor =
             |(name, _): &(ResourceName, u128)| (name.clone(), sizes.too_small_for(name, room.get(name)));
-        let resources: Vec<_> = self.resources.iter().map(sized).collect();
+        let resources: Vec<_> = self.resources.iter().map(with_floor).collect();
         (resources != self.resources).then(|| Self { resources, ..self.clone() })
     }
 
