@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use bayplan_framework::model::{Shape, Uid};
 use bayplan_framework::snapshot::{NodeId, NodeSet, NodeView};
@@ -31,8 +32,10 @@ pub(in crate::decide) struct Group {
     members: Vec<PodId>,
     /// Those and the members of the groups, the largest first.
     all: Vec<PodId>,
-    /// How many more members of the part wait, and will have to go to the domain that it picks now.
+    /// How many more members of the part will have to go to the domain that it picks now.
     spare: usize,
+    /// The same for the parts that have picked theirs, each with a node of that domain.
+    others_to_come: Rc<[(NodeId, usize)]>,
 }
 
 /// Like members, or like groups, in the order of their ranks.
@@ -53,6 +56,7 @@ impl Group {
                 all: members.clone(),
                 members,
                 spare: 0,
+                others_to_come: Rc::default(),
             };
         };
         let mut builder = Builder {
@@ -62,6 +66,7 @@ impl Group {
             within: BTreeMap::new(),
             members: BTreeMap::new(),
             runs: HashMap::default(),
+            others_to_come: others_to_come(state, id),
         };
         builder.sort_into_parts(wishes);
         let mut root = builder.build(PartId::ROOT);
@@ -73,6 +78,7 @@ impl Group {
                 members: Vec::new(),
                 all,
                 spare: 0,
+                others_to_come: Rc::default(),
                 groups: vec![root],
             };
         }
@@ -115,9 +121,14 @@ impl Group {
         self.groups.first().map_or_else(|| self.members[0], Self::lead)
     }
 
-    /// Whether more members wait that will have to go to the domain that it picks now.
+    /// Whether members will come later, its own or those of other parts, that need room in the domain that it picks.
     pub(super) fn has_spares(&self) -> bool {
-        self.spare > 0
+        self.spare > 0 || !self.others_to_come.is_empty()
+    }
+
+    /// How many members of other parts will have to go to these nodes.
+    pub(super) fn others_to_come_in(&self, nodes: &NodeSet) -> usize {
+        self.others_to_come.iter().filter(|(node, _)| nodes.contains(*node)).map(|(_, count)| count).sum()
     }
 
     /// How many like those of its first run it would like a domain to have room for.
@@ -232,6 +243,7 @@ struct Builder<'a> {
     members: BTreeMap<PartId, Vec<PodId>>,
     /// The position of each member's shape among those of the work, which has the largest first.
     runs: HashMap<PodId, usize>,
+    others_to_come: Rc<[(NodeId, usize)]>,
 }
 
 impl Builder<'_> {
@@ -279,9 +291,27 @@ impl Builder<'_> {
         let mut all: Vec<_> = groups.iter().flat_map(|group| &group.all).chain(&members).copied().collect();
         all.sort_by_cached_key(|id| self.runs[id]);
         let anchor = self.anchor(part, all[0]);
-        let waiting = if anchor.is_none() { gang.parts()[part].count(MemberState::READY) } else { 0 };
+        let waiting = match anchor {
+            Some(_) => 0,
+            // A gang that has all the members of its minimum may well end in a short segment.
+            None if self.work.is_minimum => gang.parts()[part].count(MemberState::READY),
+            None => gang.parts()[part].members_to_come(),
+        };
         let topology = gang.topology(part).cloned().unwrap_or_default();
-        Group { topology, anchor, groups, members, spare: waiting.saturating_sub(all.len()), all }
+        let others_to_come = if anchor.is_none() && groups.is_empty() {
+            Rc::clone(&self.others_to_come)
+        } else {
+            Rc::default()
+        };
+        Group {
+            topology,
+            anchor,
+            groups,
+            members,
+            spare: waiting.saturating_sub(all.len()),
+            others_to_come,
+            all,
+        }
     }
 
     /// A node that the rest of a part is on, with a neighbour of `first` if it can be. Else one that victims are leaving
@@ -301,6 +331,18 @@ impl Builder<'_> {
         let nodes = with_room.filter_map(|uid| Some(state.on_node(uid)?.node)).chain(held);
         nodes.filter_map(|node| state.snapshot().node_named(node)).map(NodeView::id).next()
     }
+}
+
+/// For each part that has begun in a domain and has members to come: a node that it is on, and how many.
+fn others_to_come(state: &State, gang: GangId) -> Rc<[(NodeId, usize)]> {
+    let parts = state.gangs()[gang].parts().innermost_in_domains().filter(|part| part.members_to_come() > 0);
+    let begun = parts.filter_map(|part| {
+        let node = part
+            .uids(MemberState::WITH_ROOM)
+            .find_map(|uid| state.snapshot().node_named(state.on_node(uid)?.node))?;
+        Some((node.id(), part.members_to_come()))
+    });
+    begun.collect()
 }
 
 fn shape_of(state: &State, id: PodId) -> &Shape {

@@ -108,7 +108,8 @@ fn rank(
     let (run, wanted) = (group.first_run(state), group.wanted(state));
     let measure = |nodes: NodeSet| {
         let copies = room.copies(state, run, &nodes, findings);
-        let span = inner.first().filter(|_| copies >= wanted).map_or(0, |narrowest| {
+        let is_roomy = copies >= wanted + group.others_to_come_in(&nodes);
+        let span = inner.first().filter(|_| is_roomy).map_or(0, |narrowest| {
             let within = split(state, &nodes, narrowest, findings);
             let within = within.iter().map(|nodes| room.copies(state, run, nodes, findings));
             fewest_for(within.collect(), run.len()).unwrap_or(usize::MAX)
@@ -116,12 +117,12 @@ fn rank(
         // Room that no whole group fills counts too. Of those that are too small, the one that comes closest tells most.
         let slots = room.slots(state, &nodes);
         let fit = if copies < wanted { (usize::MAX - slots, !room.is_near(&nodes)) } else { (slots, false) };
-        ((copies < wanted, span, copies.abs_diff(wanted), fit), copies, nodes)
+        ((!is_roomy, copies < run.len(), span, copies.abs_diff(wanted), fit), nodes)
     };
     let mut measured: Vec<_> = domains.into_iter().map(measure).collect();
     measured.sort_by_key(|(key, ..)| *key);
-    let with_room_for = |least| measured.iter().filter(|(_, copies, _)| *copies >= least).count();
-    let (roomy, fitting) = (with_room_for(wanted), with_room_for(run.len()));
+    let roomy = measured.partition_point(|((is_cramped, ..), _)| !is_cramped);
+    let fitting = measured.partition_point(|((_, is_too_small, ..), _)| !is_too_small);
     Ranked { domains: measured.into_iter().map(|(.., nodes)| nodes).collect(), roomy, fitting }
 }
 

@@ -89,6 +89,16 @@ impl PartInfo {
         &self.topology
     }
 
+    /// How many members are yet to get room in it: those that wait or, in a segment, all its other ranks.
+    pub(crate) fn members_to_come(&self) -> usize {
+        let has_had_room = self.count(MemberState::WITH_ROOM) + self.count(&[MemberState::Succeeded]);
+        let ranks = match self.name() {
+            Some(PartName::Segment { first, last, .. }) => (last - first) as usize + 1,
+            _ => 0,
+        };
+        ranks.saturating_sub(has_had_room).max(self.count(MemberState::READY))
+    }
+
     /// The parts directly within it, segments apart.
     pub(super) fn children(&self) -> impl Iterator<Item = PartId> {
         self.declared.values().copied()
@@ -138,6 +148,14 @@ impl PartTree {
     /// Whether some part may start later than its parent.
     pub(crate) fn has_optional_parts(&self) -> bool {
         self.has_optional_parts
+    }
+
+    /// The parts that require a domain, and have no such part within them.
+    pub(crate) fn innermost_in_domains(&self) -> impl Iterator<Item = &PartInfo> {
+        let parts = self.parts.iter().map(|(_, part)| part).filter(|part| part.place.is_some());
+        parts.filter(|part| {
+            part.topology.required.is_some() && part.declared.is_empty() && part.segments.is_empty()
+        })
     }
 
     pub(crate) fn contains(&self, id: PartId) -> bool {

@@ -87,7 +87,7 @@ fn segments_nest() {
         in_segments(gang("a", 8), &[(4, Topology::required("block")), (2, Topology::required("rack"))]);
     // Block x has the nodes for four, but only one pair of them.
     let layout = [("x", "p", 3), ("x", "q", 1), ("y", "r", 2), ("y", "s", 2), ("z", "t", 4)];
-    assert_eq!(start(&layout, &member, 8), "rrsstttt");
+    assert_eq!(start(&layout, &member, 8), "ttttrrss");
     assert_eq!(start(&layout[..4], &member, 8), "--------");
 }
 
@@ -145,6 +145,15 @@ fn a_segment_begins_only_where_its_later_members_fit_too() {
     assert_eq!(start(&[("x", "p", 6), ("x", "q", 6)], &racks_of(4, 1), 8), "ppppqqqq");
     assert_eq!(start(&[("x", "p", 6), ("x", "q", 6)], &racks_of(4, 6), 8), "ppppqqqq");
     assert_eq!(start(&[("x", "p", 4), ("x", "q", 2), ("x", "r", 4)], &racks_of(4, 6), 8), "pppprrrr");
+}
+
+#[test]
+fn a_segment_leaves_room_for_ranks_that_do_not_exist_yet() {
+    let mut cluster = racks(&[("x", "p", 6), ("x", "q", 6)]);
+    for rank in [0, 4, 1, 2, 3, 5, 6, 7] {
+        cluster.submit_ranks(&racks_of(4, 1), rank..rank + 1, pod("", CPU)).settle();
+    }
+    assert_eq!(cluster.racks_by_rank(8), "ppppqqqq");
 }
 
 #[test]
