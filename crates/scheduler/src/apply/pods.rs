@@ -6,7 +6,7 @@ use bayplan_framework::model::{Name, Uid};
 
 use super::Applier;
 use crate::api::{Action, Consent, Submission};
-use crate::state::{Phase, PodId, Stage, StandIn};
+use crate::state::{Phase, PodId, Stage};
 
 impl Applier<'_> {
     pub(crate) fn update_pod(&mut self, mut submission: Submission) {
@@ -133,10 +133,6 @@ impl Applier<'_> {
     }
 
     pub(crate) fn admit(&mut self, id: PodId) {
-        if self.state.pending()[id].stand_in == Some(StandIn::Move) {
-            // It stays charged where the pod that it stands for was.
-            return;
-        }
         if self.state.profile_for(&self.state.pending()[id].pod().shape.scheduler_name).is_none() {
             // Its profile was dropped while its bind was out.
             let submission = self.state.pending()[id].submission.clone();

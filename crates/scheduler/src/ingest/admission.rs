@@ -4,10 +4,12 @@ use foldhash::HashSet;
 
 use super::nodes::update_node;
 use crate::apply::Applier;
-use crate::state::TreeChange;
+use crate::state::{StandIn, TreeChange};
 
 pub(super) fn admit_pods(apply: &mut Applier<'_>) {
-    let waiting = apply.state.admit_bound_pods();
+    let mut waiting = apply.state.admit_bound_pods();
+    // The stand-in for a moved pod stays charged where that pod was, and goes as soon as the replacement is admitted.
+    waiting.retain(|id| apply.state.pending()[*id].stand_in != Some(StandIn::Move));
     // All leave before any returns, so that none joins a class that is still parked under the old rules.
     for id in &waiting {
         apply.withdraw(*id);

@@ -210,8 +210,14 @@ impl<'a> Case<'a> {
             .levels(workload.queue)
             .any(|queue| queue.max.is_some() || queue.max_in_flavor.is_some() || queue.is_protected);
         let (is_admitted, is_short) = (self.policy.admits(workload.queue), self.waiting.len() < self.needed);
-        let has_quota =
-            self.room.without(|taken| taken.is_held).under_maxima(workload) as usize >= self.needed;
+        let its_running =
+            || self.cluster.pods().filter(|pod| pod.owner.uid == self.owner.uid && pod.takes_room());
+        let has_whole_pair = [Some(0), Some(1)]
+            .into_iter()
+            .any(|pair| its_running().filter(|pod| pod.pair() == pair).count() == 2);
+        // Until a gang has one subgroup, all its members wait for whichever that will be.
+        let awaited = if workload.has_subgroups() && !has_whole_pair { 1 } else { self.needed };
+        let has_quota = self.room.without(|taken| taken.is_held).under_maxima(workload) as usize >= awaited;
         for pod in &self.waiting {
             let refusal = pod.refusal.as_ref().filter(|refusal| !refusal.message.is_empty());
             let is_true = refusal.is_some_and(|refusal| match refusal.reason.as_str() {
@@ -223,8 +229,7 @@ impl<'a> Case<'a> {
             });
             ensure!(is_true, Invariant::StatusIsTrue, "{pod:#}");
         }
-        let running =
-            self.cluster.pods().filter(|pod| pod.owner.uid == self.owner.uid && pod.takes_room()).count();
+        let running = its_running().count();
         if let Some(group) = self.cluster.group(&workload.name).filter(|_| running > 0) {
             let said = group.status.running;
             ensure!(

@@ -54,6 +54,13 @@ fn it_outlasts_a_reload_and_ends_with_its_node() {
 }
 
 #[test]
+fn it_goes_to_a_replacement_that_comes_with_a_reload() {
+    let mut cluster = moving(&[], "");
+    cluster.create("again", "cpu=4; job sweep").reload(queues(&["a"])).run(60);
+    assert_eq!(cluster.node_of("again"), "n1");
+}
+
+#[test]
 fn it_is_given_up_if_the_eviction_fails() {
     let mut cluster = half_full(&[], &format!("{MOVABLE}; failing-evictions 1"));
     cluster.create("big", "cpu=8").settle();
