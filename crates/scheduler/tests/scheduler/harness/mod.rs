@@ -33,7 +33,7 @@ pub(crate) use settings::{MODELS, partition, profile, queues, queues_with_flavor
 pub(crate) const HANG_TIMEOUT: Duration = Duration::from_mins(10);
 
 pub(crate) struct TestCluster {
-    pub(crate) scheduler: Scheduler,
+    pub(crate) scheduler: Box<Scheduler>,
     pub(crate) server: ApiServer,
     pub(crate) output: Output,
     pub(crate) now: SystemTime,
@@ -65,7 +65,7 @@ impl TestCluster {
 
     fn start(plugins: Plugins, settings: Settings, server: ApiServer, now: SystemTime) -> Self {
         Self {
-            scheduler: Scheduler::new(plugins.registry(), Plugins::with_binder(&settings)).unwrap(),
+            scheduler: Box::new(Scheduler::new(plugins.registry(), Plugins::with_binder(&settings)).unwrap()),
             inbox: server.list().chain(Channel::ALL.map(Event::Synced)).collect(),
             server,
             output: Output::default(),
