@@ -74,6 +74,10 @@ impl Eligibility {
     pub(super) fn only(reason: Option<VictimReason>) -> Self {
         Self { reasons: [reason, None], changes_at: None }
     }
+
+    pub(super) fn evicts(self) -> bool {
+        self.reasons.iter().any(|reason| matches!(reason, Some(VictimReason::Evicted(_))))
+    }
 }
 
 /// For which reasons `evictor` may take a pod. It does not read the snapshot, which PostFilter plugins have borrowed

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, PluginError};
 use bayplan_framework::internal::CycleExt;
-use bayplan_framework::model::Pod;
+use bayplan_framework::model::{Pod, Uid};
 use bayplan_framework::snapshot::NodeSet;
 
 use super::State;
@@ -74,6 +74,19 @@ impl State {
         });
         cycle.restrict(open.unwrap_or_default(), reason);
         Ok(cycle)
+    }
+
+    /// Starts the cycle that the replacement of a pod on a node would have, over its whole partition.
+    pub(crate) fn cycle_of_replacement(&self, uid: &Uid) -> Option<Cycle> {
+        let placed_pod = self.on_node(uid)?;
+        let queue = &self.ledger.queues[self.queue_of_pod(&placed_pod)?];
+        let mut pod = Pod::clone(&placed_pod.submission.pod);
+        (pod.node, pod.nominated_node, pod.started) = (None, None, None);
+        let profile = Arc::clone(self.profile_for(&pod.shape.scheduler_name)?);
+        let mut cycle = Cycle::new(profile, Arc::new(pod)).ok()?;
+        cycle.set_partition(queue.partition_id);
+        cycle.annotate(queue.annotations.clone());
+        Some(cycle)
     }
 
     /// What is left of `domain` to a pod that the open transaction has confined.

@@ -159,15 +159,8 @@ impl State {
 
     /// Starts the cycle that the replacement of a bound pod would have, on the nodes that it may be moved to.
     pub(crate) fn cycle_for_move(&self, uid: &Uid, closed: &NodeSet) -> Option<Cycle> {
-        let (bound, queues) = (self.pods.bound.get(uid)?, &self.ledger.queues);
-        let queue = &queues[self.ledger[bound.entry.application()?].queue];
-        let (partition_id, mut pod) = (queue.partition_id, Pod::clone(&bound.submission.pod));
-        (pod.node, pod.nominated_node, pod.started) = (None, None, None);
-        let profile = Arc::clone(self.profile_for(&pod.shape.scheduler_name)?);
-        let mut cycle = Cycle::new(profile, Arc::new(pod)).ok()?;
-        cycle.set_partition(partition_id);
-        cycle.annotate(queue.annotations.clone());
-
+        let (bound, mut cycle) = (self.pods.bound.get(uid)?, self.cycle_of_replacement(uid)?);
+        let partition_id = cycle.partition();
         let mut open = self
             .unavoided_nodes(partition_id)
             .unwrap_or_else(|| self.snapshot.partition_nodes(partition_id).clone());

@@ -22,6 +22,9 @@ use super::queues::{Load, QueueId, Standing};
 /// The lowest priority of Kubernetes' two system classes.
 pub(crate) const SYSTEM_CRITICAL: i32 = 2_000_000_000;
 
+/// So many kinds of waiting work are checked for taking the room that a plan frees for other work.
+const MOST_RIVALS: usize = 8;
+
 /// What one scheduling decision is about: a pod, or the members of a gang that must start together.
 #[derive(Clone, Debug)]
 pub(crate) struct Work {
@@ -62,6 +65,23 @@ impl State {
     /// The work that makes a forming part whole. `None` if it is so already, or has too few members.
     pub(crate) fn minimum_of(&self, forming: GangPart, head: PodId) -> Option<Work> {
         self.gang_work(head, self.minimum_members(forming, None).ok().filter(|members| !members.is_empty())?)
+    }
+
+    /// The first few kinds of work that wait, among the pods whose queue and priority `is_wanted` accepts.
+    pub(crate) fn kinds_of_waiting_work(
+        &self,
+        is_wanted: impl Fn(QueueId, i32) -> bool,
+    ) -> impl Iterator<Item = Work> {
+        let mut kinds = foldhash::HashSet::default();
+        let firsts = self.pods.pending.iter().filter_map(move |(id, pending)| {
+            let account = pending.entry.account.as_ref().filter(|account| account.counting.is_waiting())?;
+            let (queue, shape) = (self.ledger[account.application].queue, &pending.pod().shape);
+            is_wanted(queue, shape.priority).then_some(())?;
+            let forming = self.gangs.forming(&pending.submission);
+            kinds.insert((queue, forming, shape)).then_some(())?;
+            forming.map_or_else(|| self.single_pod_work(id), |gang| self.minimum_of(gang, id))
+        });
+        firsts.take(MOST_RIVALS)
     }
 
     /// One pod by itself. `None` if no queue takes it.

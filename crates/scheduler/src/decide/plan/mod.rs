@@ -3,12 +3,14 @@
 //! A plan is made in a transaction, member by member: `limits` frees what the work's limits lack, `search` finds each
 //! member the node where it does the least harm, and `clearing` chooses the victims on that node. For small work, `exact`
 //! then looks at every choice. `reprieve` spares the victims that have turned out needless, and `entitlements` says
-//! whom the shares let go. Before all that, `parts` gives each part of a gang its domain. Nothing is evicted unless the whole plan has passed every filter and limit.
+//! whom the shares let go. `guarantees` and `reversal` refuse a plan that would be undone. Before all that, `parts` gives
+//! each part of a gang its domain. Nothing is evicted unless the whole plan has passed every filter and limit.
 
 mod candidates;
 mod clearing;
 mod entitlements;
 mod exact;
+mod guarantees;
 mod limits;
 mod next_places;
 mod parts;
@@ -27,6 +29,7 @@ use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 use self::entitlements::Grounds;
 pub(super) use self::exact::MOST_MEMBERS;
 use self::exact::search_exactly;
+use self::guarantees::would_go_to_a_guarantee;
 use self::parts::layouts_to_clear;
 use self::planner::Planner;
 use self::reversal::would_be_reversed;
@@ -96,7 +99,9 @@ pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Find
             let spared = may_spare.then(|| plan_for_any_members(txn, work, sparing, findings)).flatten();
             let mut plans = spared.into_iter().chain([plan]);
             return plans.find(|plan| {
-                depth == ReclaimDepth::Surplus || !would_be_reversed(txn, work, plan, findings)
+                (depth < ReclaimDepth::WeightedShare || !would_be_reversed(txn, work, plan, findings))
+                    && (depth < ReclaimDepth::LastVictim
+                        || !would_go_to_a_guarantee(txn, work, plan, findings))
             });
         }
         if !allowed.reclaim || findings.shielded == shielded {

@@ -34,6 +34,10 @@ impl Planner<'_> {
             let is_small = work.members.len() <= MOST_MEMBERS && self.sets.len() <= MOST_REORDERED;
             let lacks = if is_small { self.needed_for(work) } else { chosen_for };
             self.sets = self.justified(&self.sets, &lacks)?;
+            if let shield @ Some(_) = self.guarantee_against(work) {
+                self.note_shield(shield);
+                return None;
+            }
         }
         if self.moves() {
             self.settle_moves(work, area.layout)?;
@@ -42,19 +46,22 @@ impl Planner<'_> {
     }
 
     /// The sets with their grounds, if the shares let each go for its lack: in their order, or with one set or gang last.
+    /// Those that go whatever the shares say come first, so that no other victim counts on them to stay.
     pub(super) fn justified(&self, sets: &[Rc<VictimSet>], lacks: &[Lack]) -> Option<Vec<Rc<VictimSet>>> {
         let mut freed = VictimTotals::default();
         for set in sets {
             freed.count(&self.txn, set, true);
         }
+        let mut order: Vec<_> = (0..sets.len()).collect();
+        order.sort_by_key(|index| !sets[*index].ignores_shares());
         let with_last = |last: Option<usize>| {
             let is_last = |index: usize| {
-                last.is_some_and(|last| {
+                last.filter(|_| !sets[index].ignores_shares()).is_some_and(|last| {
                     index == last || (sets[last].gang.is_some() && sets[last].gang == sets[index].gang)
                 })
             };
             let (mut taken, mut grounds) = (VictimTotals::default(), vec![None; sets.len()]);
-            for index in (0..sets.len()).filter(|index| !is_last(*index)) {
+            for index in order.iter().copied().filter(|index| !is_last(*index)) {
                 grounds[index] =
                     Some(self.judge(&sets[index], &lacks[index], &taken.loads, Some(&freed.loads)).ok()?);
                 taken.count(&self.txn, &sets[index], true);

@@ -1,12 +1,12 @@
-//! Whether a plan's victims would reclaim their room as soon as the work ran.
+//! Whether a plan's victims would reclaim their room by their share as soon as the work ran.
 //!
 //! Waiting work may be entitled through room on nodes that it then does not start on. Once it runs, its queue is above its
 //! share, and the two queues would evict each other in turns.
 
-use bayplan_resources::{Amount, ResourceName};
+use bayplan_resources::ResourceName;
 
 use super::Plan;
-use super::victim_sets::{QueueLoad, VictimSet};
+use super::victim_sets::{QueueLoad, size_of};
 use crate::api::EvictionCause;
 use crate::decide::decision::{Findings, Shield};
 use crate::decide::victims::VictimReason;
@@ -23,7 +23,7 @@ pub(super) fn would_be_reversed(state: &State, work: &Work, plan: &Plan, finding
     let mut reclaimed =
         plan.sets.iter().filter(|set| set.reason == VictimReason::Evicted(EvictionCause::Reclaim));
     let shield = reclaimed.find_map(|set| {
-        let size = least_to_come_back(state, set);
+        let size = size_of(set.least_to_come_back(state));
         let is_returned = |load: &QueueLoad| {
             size.iter().find_map(|(name, units)| reversal(state, &after, work, load, (name, units)))
         };
@@ -55,13 +55,6 @@ fn load_changes<'a>(state: &'a State, work: &Work, plan: &'a Plan) -> Vec<LoadCh
     starts.chain(ends).collect()
 }
 
-/// The size of a set or, of an elastic gang, of its minimum.
-fn least_to_come_back(state: &State, set: &VictimSet) -> Amount {
-    let minimum = set.gang.and_then(|gang| state.gangs()[gang].plain_minimum());
-    let members = set.victims.iter().take(minimum.map_or(usize::MAX, |(minimum, _)| minimum));
-    members.map(|victim| &**victim.pod.shape.requests.charged()).sum()
-}
-
 /// The entitlement of the work's that a victim's queue could reclaim `units` from.
 fn reversal(
     state: &State,
@@ -79,6 +72,6 @@ fn reversal(
     let mut owed = giving.iter().filter_map(|level| Some((*level, after.owed(*level, name)?))).peekable();
     let is_owed = owed.peek().is_some()
         && owed.all(|(level, owed)| after.used(level, name).saturating_add(units) <= owed);
-    let can_lose = queues[work.queue].is_reclaimable() && queues[work.queue].is_preemptable();
-    (can_lose && is_owed && !is_shielded).then(|| Shield::Unowed(*lowered, name.clone()))
+    (queues[work.queue].can_lose_pods() && is_owed && !is_shielded)
+        .then(|| Shield::Unowed(*lowered, name.clone()))
 }

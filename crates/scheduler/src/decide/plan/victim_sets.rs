@@ -14,7 +14,9 @@ use super::planner::Planner;
 use crate::api::{EndedGangs, EvictionCause};
 use crate::decide::decision::{EvictionUnit, PlannedEviction};
 use crate::decide::victims::{VictimReason, priority_heeds_budgets};
-use crate::state::{AppId, Claim, FlavorId, GangId, GangPart, MemberState, NodeClass, PartId, QueueId, Txn};
+use crate::state::{
+    AppId, Claim, FlavorId, GangId, GangPart, MemberState, NodeClass, PartId, QueueId, State, Txn,
+};
 
 /// Pods that go together: one, a whole gang, or a part that its gang can spare.
 #[derive(Clone, Debug)]
@@ -132,6 +134,16 @@ impl VictimSet {
 
     pub(super) fn is_whole_gang(&self) -> bool {
         self.ended == Some(PartId::ROOT)
+    }
+
+    /// Its pods or, of an elastic gang, as many as its minimum.
+    pub(super) fn least_to_come_back(&self, state: &State) -> &[Victim] {
+        let minimum = self.gang.and_then(|gang| state.gangs()[gang].plain_minimum());
+        minimum.and_then(|(minimum, _)| self.victims.get(..minimum)).unwrap_or(&self.victims)
+    }
+
+    pub(super) fn ignores_shares(&self) -> bool {
+        matches!(self.reason, VictimReason::Evicted(EvictionCause::Recall | EvictionCause::RequiredNode))
     }
 
     /// `None` if its pods go by themselves.
@@ -350,6 +362,10 @@ impl Planner<'_> {
         self.findings.awaits_budgets |= !is_allowed;
         is_allowed
     }
+}
+
+pub(super) fn size_of(victims: &[Victim]) -> Amount {
+    victims.iter().map(|victim| &**victim.pod.shape.requests.charged()).sum()
 }
 
 /// Adds a pod of `queue`, on a node of `class`.

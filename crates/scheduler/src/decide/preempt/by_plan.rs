@@ -3,7 +3,6 @@
 use std::cell::LazyCell;
 
 use bayplan_framework::model::DisruptionBudget;
-use foldhash::HashSet;
 
 use super::RoomMade;
 use super::custom_policy::expendable_pods;
@@ -14,9 +13,6 @@ use crate::decide::moves::{could_move, plan_moves};
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;
 use crate::state::{State, Txn, Work};
-
-/// So many kinds of waiting work are checked for taking the room that a plan frees for other work.
-const MOST_RIVALS: usize = 8;
 
 /// Takes back lent room, moves pods, or takes back its queue's entitlement. If it `is_limited`, no PostFilter will
 /// run, so its priority is tried too.
@@ -132,22 +128,8 @@ fn try_causes(
 /// Whether the room that a plan frees would go to waiting work of higher priority in the same queue, which is not owed
 /// it. The victims would reclaim it from that, and the same would happen again.
 fn would_be_overtaken(txn: &mut Txn<'_>, work: &Work, planned: &Plan, findings: &mut Findings) -> bool {
-    let above = txn.pending().iter().filter(|(_, pending)| {
-        let waits = pending.entry.account.as_ref().is_some_and(|account| {
-            account.counting.is_waiting() && txn.ledger()[account.application].queue == work.queue
-        });
-        pending.pod().shape.priority > work.priority && waits
-    });
-    let mut kinds = HashSet::default();
-    let above = above.filter(|(_, pending)| {
-        kinds.insert((txn.gangs().forming(&pending.submission), pending.pod().shape.clone()))
-    });
-    let rivals = above.filter_map(|(id, pending)| match txn.gangs().forming(&pending.submission) {
-        Some(gang) => txn.minimum_of(gang, id),
-        None => txn.single_pod_work(id),
-    });
-    let rivals: Vec<_> =
-        rivals.take(MOST_RIVALS).filter(|rival| rival.gang.is_none() || rival.gang != work.gang).collect();
+    let rivals = txn.kinds_of_waiting_work(|queue, priority| queue == work.queue && priority > work.priority);
+    let rivals: Vec<_> = rivals.filter(|rival| rival.gang.is_none() || rival.gang != work.gang).collect();
 
     let (txn, mut spent) = (&mut txn.what_if(), Findings::default());
     planned.remove_victims(txn);

@@ -113,6 +113,10 @@ impl Capacity {
         offered.saturating_sub(occupied) + on_closed_nodes
     }
 
+    pub(super) fn loads(&self) -> &Sums<Load> {
+        &self.loads
+    }
+
     /// The open classes that have a node.
     pub(crate) fn classes(&self) -> impl Iterator<Item = NodeClass> {
         self.offered.iter().map(|(class, _)| class)

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bayplan_framework::snapshot::PartitionId;
 use bayplan_resources::{Amount, Limit, ResourceName};
 
-use super::capacity::Load;
+use super::capacity::{Load, Sums};
 use super::constrained::{Child, Division};
 use super::demand::Demand;
 use super::outlook::LoadChange;
@@ -82,7 +82,11 @@ impl Queues {
                 parts: &mut parts,
                 steps: 0,
             };
-            divider.add_up_demand(tree.root);
+            if divider.is_plentiful() {
+                divider.merge_classes();
+            } else {
+                divider.add_up_demand(tree.root);
+            }
             divider.divide(
                 &[Share { queue: tree.root, units: supply.get(name), overall_weight: 1.0 }],
                 Vec::new(),
@@ -94,6 +98,43 @@ impl Queues {
 }
 
 impl Divider<'_> {
+    /// Whether all the partition's work could have the resource at once, and nothing else tells its classes apart.
+    fn is_plentiful(&mut self) -> bool {
+        let tree = &self.queues[self.partition_id];
+        if !(self.changes.is_empty() && self.queues.flavors.is_empty() && tree.reserving.is_empty()) {
+            return false;
+        }
+        let (mut demand, loads) = (Demand::default(), tree.capacity.loads());
+        self.add_loads(&mut demand, loads);
+        demand.tidy();
+        let total = loads.sum(self.name, |_| true);
+        let request = ShareRequest { weight: 1.0, floor: 0, ceiling: total };
+        let mut division = Division::new(&self.capacities);
+        division.add_family(total, [Child { request, overall_weight: 1.0, demand: &demand }].into_iter());
+        division.run();
+        self.steps += division.steps();
+        division.parts().eq([total])
+    }
+
+    /// Takes all nodes to be of one class, which saves reading each queue's loads.
+    fn merge_classes(&mut self) {
+        let (queues, tree) = (self.queues, &self.queues[self.partition_id]);
+        self.capacities = vec![tree.capacity.usable().get(self.name)];
+        for id in tree.paths.values() {
+            self.demands[id.0].add(NodeClass::ONLY.alone(), queues[*id].shares.demand.get(self.name));
+        }
+    }
+
+    fn add_loads(&mut self, demand: &mut Demand, loads: &Sums<Load>) {
+        for (load, size) in loads.iter() {
+            match load {
+                Load::Use(class) if !class.is_open() => demand.add_on_closed_nodes(size.get(self.name)),
+                _ => demand.add(self.queues[self.partition_id].classes_for(load), size.get(self.name)),
+            }
+            self.steps += STEPS_PER_LOAD;
+        }
+    }
+
     fn add_up_demand(&mut self, id: QueueId) {
         let (queues, name) = (self.queues, self.name);
         let (queue, tree, mut demand) = (&queues[id], &queues[self.partition_id], Demand::default());
@@ -102,13 +143,7 @@ impl Divider<'_> {
             loads.to_mut().count(change.from, change.size, false);
             demand.add(change.to, change.size.get(name));
         }
-        for (load, size) in loads.iter() {
-            match load {
-                Load::Use(class) if !class.is_open() => demand.add_on_closed_nodes(size.get(name)),
-                _ => demand.add(tree.classes_for(load), size.get(name)),
-            }
-            self.steps += STEPS_PER_LOAD;
-        }
+        self.add_loads(&mut demand, &loads);
         for child in queue.children.values() {
             self.add_up_demand(*child);
             if queue.parent.is_some() {

@@ -81,6 +81,11 @@ impl QueueInfo {
     pub(crate) fn is_reclaimable(&self) -> bool {
         self.settings.reclaimable.unwrap_or(self.origin == QueueOrigin::Configured)
     }
+
+    /// Whether reclaim could take any of its pods.
+    pub(crate) fn can_lose_pods(&self) -> bool {
+        self.is_reclaimable() && self.is_preemptable()
+    }
 }
 
 impl Queues {

@@ -22,8 +22,8 @@ const SMALL_TREE: usize = 32;
 
 /// How long an entitlement in a large tree may stay out of date.
 const LAG: Duration = Duration::from_millis(100);
-/// A costly division by class waits this long for each of its steps, so that it takes about a hundredth of the time.
-const LAG_PER_STEP: Duration = Duration::from_micros(2);
+/// A costly division by class waits this long for each of its steps, so that it takes about a thousandth of the time.
+const LAG_PER_STEP: Duration = Duration::from_micros(10);
 const LONGEST_LAG: Duration = Duration::from_secs(2);
 
 /// Each change pays for so many steps of a division by class, which is about a tenth of what a decision costs.

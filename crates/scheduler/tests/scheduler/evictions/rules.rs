@@ -264,3 +264,57 @@ fn members_that_start_singly_evict_in_one_required_domain_only() {
     cluster.create_many(2, "w", "cpu=1; gang w 1 model; priority 1").run(60);
     assert_eq!((cluster.server.evictions.len(), cluster.waiting().count()), (1, 1));
 }
+
+/// Queue `b` has a share of three nodes, but can clear only `n0`, since `taken` of each of the others cannot be had.
+fn share_against_guarantee(taken: &str) -> TestCluster {
+    let mut cluster = tree(&["a: guaranteed cpu=4", "b: weight 1", "c"], 3, "cpu=6");
+    for node in ["n1", "n2"] {
+        cluster.create(&format!("pad-{node}"), &format!("{taken}; queue c; refuses; on {node}"));
+    }
+    cluster
+}
+
+fn assert_shielded_by_guarantee(cluster: &mut TestCluster) {
+    assert_eq!(cluster.run(3600).timeline(), "");
+    let why = cluster.why("b");
+    assert!(why.contains("within the entitlement of queue root.a to cpu."), "{why}");
+}
+
+#[test]
+fn no_share_ends_an_elastic_gang_whose_minimum_would_take_the_room_back_by_its_guarantee() {
+    let mut cluster = share_against_guarantee("cpu=6");
+    cluster.create_many(3, "e", "cpu=2; queue a; gang e 2; on n0").create("b", "cpu=3; queue b");
+    assert_shielded_by_guarantee(&mut cluster);
+}
+
+#[test]
+fn a_share_ends_such_a_gang_if_its_minimum_has_room_elsewhere() {
+    let mut cluster = share_against_guarantee("cpu=4");
+    cluster.create_many(3, "e", "cpu=2; queue a; gang e 2; on n0").create("b", "cpu=3; queue b").run(3600);
+    assert_eq!((cluster.victims().as_str(), cluster.waiting().count()), ("e0 e1 e2", 0));
+}
+
+#[test]
+fn no_share_takes_several_pods_of_which_one_would_take_the_room_back_by_its_guarantee() {
+    let mut cluster = share_against_guarantee("cpu=6");
+    cluster.create("large", "cpu=5; queue a; on n0").create("small", "cpu=1; queue a; on n0");
+    assert_shielded_by_guarantee(cluster.create("b", "cpu=6; queue b"));
+}
+
+#[test]
+fn no_share_takes_a_queue_so_far_below_its_guarantee_that_its_waiting_work_would_take_the_room() {
+    let mut cluster = share_against_guarantee("cpu=6");
+    cluster.create("large", "cpu=6; queue a; on n0").create("small", "cpu=1; queue a");
+    assert_shielded_by_guarantee(cluster.create("b", "cpu=6; queue b"));
+    assert_eq!(cluster.delete("small").run(10).timeline(), "3600s: evict large; 3605s: b -> n0");
+}
+
+#[test]
+fn a_share_ends_an_elastic_gang_whose_minimum_would_reclaim_other_pods_than_the_work() {
+    let mut cluster = tree(&["a: weight 1; guaranteed gpu=8", "b: weight 3; guaranteed gpu=7"], 5, "gpu=4");
+    cluster.create("old", "gpu=1; queue b; on n0").create("pad", "gpu=2; queue b; refuses; on n1");
+    cluster.create("a0", "gpu=2; queue a; refuses; on n1").create("a1", "gpu=2; queue a; refuses; on n2");
+    cluster.create("e0", "gpu=4; queue a; gang e 1; on n3").create("e1", "gpu=4; queue a; gang e 1; on n4");
+    cluster.create_many(2, "w", "gpu=4; queue b; gang w 2").run(3600);
+    assert_eq!(cluster.victims(), "e0 e1 old");
+}

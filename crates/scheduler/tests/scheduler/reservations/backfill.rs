@@ -190,3 +190,14 @@ fn a_pod_of_a_spared_namespace_is_never_recalled_and_so_borrows_nothing_by_agree
     let timeline = cluster.create("late", "cpu=2; lasts 100; runs 1000").run(600).timeline();
     assert_eq!(timeline, "40s: late -> n0");
 }
+
+#[test]
+fn a_holder_that_recalls_takes_no_more_of_the_borrowers_queue_than_leaves_it_its_guarantee() {
+    let mut cluster = TestCluster::new(queues(&["a: guaranteed cpu=4", "b"])).with_nodes(1, "cpu=8");
+    cluster.server.recreates_victims = true;
+    cluster
+        .create_many(2, "owed", "cpu=2; queue a; on n0")
+        .create("big", "cpu=5; queue b; priority 1")
+        .run(40);
+    assert_eq!(cluster.create("eager", "cpu=2; queue a; eager").run(600).timeline(), "40s: eager -> n0");
+}
