@@ -3,14 +3,13 @@
 //! A plan is made in a transaction, member by member: `limits` frees what the work's limits lack, `search` finds each
 //! member the node where it does the least harm, and `clearing` chooses the victims on that node. For small work, `exact`
 //! then looks at every choice. `reprieve` spares the victims that have turned out needless, and `entitlements` says
-//! whom the shares let go. `guarantees` and `reversal` refuse a plan that would be undone. Before all that, `parts` gives
+//! whom the shares let go. `reversal` and `undoing` refuse a plan that would be undone. Before all that, `parts` gives
 //! each part of a gang its domain. Nothing is evicted unless the whole plan has passed every filter and limit.
 
 mod candidates;
 mod clearing;
 mod entitlements;
 mod exact;
-mod guarantees;
 mod limits;
 mod next_places;
 mod parts;
@@ -19,6 +18,7 @@ mod reprieve;
 mod reversal;
 mod search;
 mod trim;
+mod undoing;
 mod victim_sets;
 
 use std::rc::Rc;
@@ -29,11 +29,11 @@ use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 use self::entitlements::Grounds;
 pub(super) use self::exact::MOST_MEMBERS;
 use self::exact::search_exactly;
-use self::guarantees::would_go_to_a_guarantee;
 use self::parts::layouts_to_clear;
 use self::planner::Planner;
 use self::reversal::would_be_reversed;
 pub(crate) use self::trim::plan_trim;
+use self::undoing::would_go_to_waiting_work;
 use self::victim_sets::{Harm, VictimSet};
 use super::decision::{Findings, PlannedEviction};
 use super::domains::{Layout, domains_to_clear, preferred_domains, preferred_levels, sort_by_lack};
@@ -101,7 +101,7 @@ pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Find
             return plans.find(|plan| {
                 (depth < ReclaimDepth::WeightedShare || !would_be_reversed(txn, work, plan, findings))
                     && (depth < ReclaimDepth::LastVictim
-                        || !would_go_to_a_guarantee(txn, work, plan, findings))
+                        || !would_go_to_waiting_work(txn, work, plan, findings))
             });
         }
         if !allowed.reclaim || findings.shielded == shielded {

@@ -318,3 +318,12 @@ fn a_share_ends_an_elastic_gang_whose_minimum_would_reclaim_other_pods_than_the_
     cluster.create_many(2, "w", "gpu=4; queue b; gang w 2").run(3600);
     assert_eq!(cluster.victims(), "e0 e1 old");
 }
+
+#[test]
+fn a_guarantee_of_cpu_ends_no_gang_for_a_pod_that_would_lose_its_borrowed_gpu_to_that_queue() {
+    let mut cluster = tree(&["a: weight 1; guaranteed cpu=2", "b: guaranteed cpu=2"], 1, "cpu=4, gpu=2");
+    cluster.create_many(2, "g", "cpu=2; queue a; priority 1; gang g 2; on n0");
+    cluster.create("low", "cpu=1, gpu=2; queue a").create("b", "cpu=1, gpu=1; queue b");
+    assert_eq!(cluster.run(3600).timeline(), "");
+    assert_eq!(cluster.delete("low").run(10).timeline(), "3600s: evict g0 g1; 3605s: b -> n0");
+}

@@ -1,7 +1,7 @@
-//! Whether a guarantee would take a plan's room back from the work, so that two queues evicted each other in turns.
+//! Whether a plan would leave its victims' queue owed the very room that it frees, so that the queues evicted in turns.
 //!
-//! The last victim may take a queue below its guarantee. Some of the victims may then be within that when they come back,
-//! and so may work that waits there already.
+//! The last victim may take a queue far below its entitlement. Some of the victims may then be owed room when they come
+//! back, and so may work that waits there already.
 
 use std::sync::Arc;
 
@@ -17,31 +17,30 @@ use crate::api::EvictionCause;
 use crate::decide::decision::{Findings, Shield};
 use crate::decide::fit::try_start;
 use crate::decide::victims::{Evictor, VictimReason, may_evict};
-use crate::state::{Claim, Claimant, Claims, Freed, QueueId, QueueInfo, State, Txn, Work};
+use crate::state::{Claim, Claimant, Claims, Freed, QueueId, QueueInfo, State, Txn, Work, is_device};
 
 /// So many nodes are looked at for other pods that a victim could take the place of.
 const NODES_TRIED: usize = 64;
 
 impl Planner<'_> {
-    /// The guarantee by which some victims would take their room back from the work, having no other to go to. The
+    /// The entitlement by which some victims would take their room back from the work, having no other to go to. The
     /// members have to be on their nodes.
-    pub(super) fn guarantee_against(&mut self, work: &Work) -> Option<Shield> {
+    pub(super) fn claim_of_victims(&mut self, work: &Work) -> Option<Shield> {
         if !self.txn.ledger().queues[work.queue].can_lose_pods() {
             return None;
         }
         let reclaimed =
             self.sets.iter().filter(|set| set.reason == VictimReason::Evicted(EvictionCause::Reclaim));
-        let guaranteed = reclaimed.filter_map(|set| Some((set.clone(), self.guarantee_of(set, work)?)));
-        let guaranteed: Vec<_> = guaranteed.collect();
+        let owed = reclaimed.filter_map(|set| Some((set.clone(), self.claim_of(set, work)?)));
+        let owed: Vec<_> = owed.collect();
         // What the victims have freed under a limit is the work's.
-        let is_limited = !guaranteed.is_empty() && self.txn.breached_limit(work).is_some();
-        let (_, shield) =
-            guaranteed.into_iter().find(|(set, _)| is_limited || !self.has_other_room(set, work))?;
+        let is_limited = !owed.is_empty() && self.txn.breached_limit(work).is_some();
+        let (_, shield) = owed.into_iter().find(|(set, _)| is_limited || !self.has_other_room(set, work))?;
         Some(shield)
     }
 
-    /// The guarantee by which a set would win its room back.
-    fn guarantee_of(&self, set: &VictimSet, work: &Work) -> Option<Shield> {
+    /// The entitlement by which a set would win its room back.
+    fn claim_of(&self, set: &VictimSet, work: &Work) -> Option<Shield> {
         let victims = set.least_to_come_back(&self.txn);
         let (queue, freed, size) = (set.loads.first()?.queue, &self.totals.loads, size_of(victims));
         // If that is all that its side loses, it comes back to where it was.
@@ -52,13 +51,7 @@ impl Planner<'_> {
             return None;
         }
         let returning = Claimant { extra: size.clone(), size, short: self.claimant.short.clone() };
-        winning_guarantee(
-            &self.txn,
-            (queue, &returning),
-            (work.queue, &self.claimant),
-            freed,
-            &set.lack.amount,
-        )
+        winning_claim(&self.txn, (queue, &returning), (work.queue, &self.claimant), freed, &set.lack.amount)
     }
 
     /// Whether a set could start again and leave the work alone: in free room, or in that of pods that reclaim takes first.
@@ -118,10 +111,8 @@ impl Returning<'_> {
                 })
             })
         };
-        let guarantee: Floor = |queue, name| queue.settings.guaranteed.get(name);
-        let entitlement: Floor = |queue, name| queue.shares.shielded(name).unwrap_or(0);
         let floor =
-            if keeps(work.queue, &self.claimant.size, freed, guarantee) { entitlement } else { guarantee };
+            if keeps(work.queue, &self.claimant.size, freed, GUARANTEE) { ENTITLEMENT } else { GUARANTEE };
         let pods = state.snapshot().node(node).into_iter().flat_map(NodeView::pods);
         let taken = pods.filter_map(|pod| {
             let placed_pod = state.on_node(&pod.uid).filter(|placed_pod| placed_pod.placed == pod.id())?;
@@ -144,8 +135,11 @@ impl Returning<'_> {
 /// What a queue is to keep of a resource.
 type Floor = fn(&QueueInfo, &ResourceName) -> u128;
 
-/// Whether the plan would bring waiting work of its victims' queues within a guarantee, and that would take the room.
-pub(super) fn would_go_to_a_guarantee(
+const GUARANTEE: Floor = |queue, name| queue.settings.guaranteed.get(name);
+const ENTITLEMENT: Floor = |queue, name| queue.shares.shielded(name).unwrap_or(0);
+
+/// Whether the plan would bring waiting work of its victims' queues within an entitlement, and that would take the room.
+pub(super) fn would_go_to_waiting_work(
     txn: &mut Txn<'_>,
     work: &Work,
     plan: &Plan,
@@ -161,17 +155,17 @@ pub(super) fn would_go_to_a_guarantee(
     }
     let rivals =
         txn.kinds_of_waiting_work(|queue, _| lost_by_side(txn, &totals.loads, queue, work).is_some());
-    let guaranteed = rivals.filter(|rival| txn.may_preempt(rival)).filter_map(|rival| {
+    let owed = rivals.filter(|rival| txn.may_preempt(rival)).filter_map(|rival| {
         let (ours, theirs) = ((work.queue, &claimant), (rival.queue, &txn.claimant(&rival)));
-        Some((winning_guarantee(txn, theirs, ours, &totals.loads, &lack)?, rival))
+        Some((winning_claim(txn, theirs, ours, &totals.loads, &lack)?, rival))
     });
-    let guaranteed: Vec<_> = guaranteed.collect();
-    if guaranteed.is_empty() {
+    let owed: Vec<_> = owed.collect();
+    if owed.is_empty() {
         return false;
     }
     let (is_limited, txn) = (txn.breached_limit(work).is_some(), &mut txn.what_if());
     plan.victims().for_each(|pod| txn.end_pod(&pod.uid));
-    let winner = guaranteed.into_iter().find(|(_, rival)| {
+    let winner = owed.into_iter().find(|(_, rival)| {
         let mut fits = |txn: &mut Txn<'_>| try_start(&mut txn.checkpoint(), rival, findings).is_ok();
         fits(txn) && (is_limited || !fits(&mut with_members(txn, plan)))
     });
@@ -193,8 +187,8 @@ fn lost_by_side<'a>(state: &State, freed: &'a Freed, queue: QueueId, work: &Work
     freed.get(&(*state.ledger().queues.side(queue, work.queue).last()?, None))
 }
 
-/// The guarantee by which a rival could take something in `lack` from the work, once that ran and its victims had gone.
-fn winning_guarantee(
+/// The entitlement by which a rival could evict the work, once that ran and its victims had gone.
+fn winning_claim(
     state: &State,
     (rivals_queue, rival): (QueueId, &Claimant),
     (queue, work): (QueueId, &Claimant),
@@ -206,14 +200,20 @@ fn winning_guarantee(
     let of_rival = Claims { claimant: rival, levels: &giving, freed: Some(freed) };
     let of_work = Claims { claimant: work, levels: &taking, freed: Some(freed) };
     queues.check_owed(of_rival, |name| lack.get(name) > 0).ok()?;
-    let is_won = |name: &&ResourceName| {
-        let is_above = |level: &QueueId| {
-            queues.used_with(of_work, *level, name) > queues[*level].settings.guaranteed.get(name)
-        };
-        rival.size.get(name) > 0
-            && queues.claim_to(of_rival, name) == Claim::Guarantee
-            && taking.iter().all(is_above)
+    let is_above = |name: &ResourceName, floor: Floor| {
+        taking.iter().all(|level| queues.used_with(of_work, *level, name) > floor(&queues[*level], name))
     };
-    let name = lack.iter().map(|(name, _)| name).find(is_won)?;
-    Some(Shield::Entitlement(*giving.last()?, name.clone(), None))
+    let mut contested = work.size.iter().map(|(name, _)| name).filter(|name| rival.size.get(name) > 0);
+    contested.find_map(|name| match queues.claim_to(of_rival, name) {
+        Claim::Guarantee if lack.get(name) > 0 && is_above(name, GUARANTEE) => {
+            Some(Shield::Entitlement(*giving.last()?, name.clone(), None))
+        }
+        // No guarantee of something else shields a device.
+        Claim::Guarantee | Claim::WeightedShare
+            if is_device(name) && rival.short.contains(name) && is_above(name, ENTITLEMENT) =>
+        {
+            Some(Shield::Unowed(queue, name.clone()))
+        }
+        _ => None,
+    })
 }
