@@ -33,6 +33,8 @@ enum Part {
     Race,
     /// The basic race while four clients ask for the costliest routes
     Asked,
+    /// From taking the Lease to the first bind, for a standby and for a cold start
+    Failover,
     /// Each workload with no API server; after the race, also as a share of kube-scheduler's decision
     Engine,
     /// From 5,000 to 500,000 nodes
@@ -127,6 +129,7 @@ fn main() -> Result<()> {
         match part {
             Part::Race => peer = race::run(&options)?,
             Part::Asked => race::asked(&options)?,
+            Part::Failover => race::failover::run(&options)?,
             Part::Engine => engine::run(&options, peer)?,
             Part::Growth => growth::run(&options)?,
             Part::Million => growth::million(&options)?,

@@ -17,6 +17,10 @@ pub enum WatchEvent {
     Unreadable(Event),
     /// The list is complete.
     Listed,
+    /// After a takeover: the watch has yet to reach the store's version.
+    Behind,
+    /// After a takeover: all that happened before it has been passed on.
+    Current,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -82,11 +86,17 @@ struct Resource {
     known: HashMap<Key, u64>,
     /// The serial number at which the unfinished list began.
     listing_since: Option<u64>,
+    /// Whether it may lack something from before the takeover.
+    awaits_proof: bool,
 }
 
 impl Resource {
     fn unlisted(channel: Channel) -> Self {
-        Self { channel, known: HashMap::default(), listing_since: Some(0) }
+        Self { channel, known: HashMap::default(), listing_since: Some(0), awaits_proof: false }
+    }
+
+    fn is_current(&self) -> bool {
+        self.listing_since.is_none() && !self.awaits_proof
     }
 
     /// Removes the objects that were last seen before `serial`.
@@ -151,14 +161,31 @@ impl Mirror {
                 resource.sweep(since, out);
                 self.tell(out);
             }
+            WatchEvent::Behind => {}
+            WatchEvent::Current => {
+                resource.awaits_proof = false;
+                self.tell(out);
+            }
         }
     }
 
-    /// Lets the loop decide, but only once every resource has been listed from now on: a watch may lag
-    /// behind what the last leader did.
+    /// Lets the loop decide once the first lists are in.
     pub(crate) fn lead(&mut self, out: &mut Vec<Event>) {
         self.may_decide = true;
-        self.await_lists(out);
+        self.tell(out);
+    }
+
+    /// Lets the loop decide, but only once every resource is [current](WatchEvent::Current): a watch may lag behind
+    /// what the last leader did.
+    pub(crate) fn take_over(&mut self, out: &mut Vec<Event>) {
+        for resource in &mut self.resources {
+            resource.awaits_proof = true;
+        }
+        self.lead(out);
+    }
+
+    pub(crate) fn channel(&self, index: usize) -> Channel {
+        self.resources[index].channel
     }
 
     /// Drops the resources from `index` on, with their objects, and adds one for each of `channels`.
@@ -202,9 +229,9 @@ impl Mirror {
         }
     }
 
-    /// Whether no list is awaited.
+    /// Whether no list or proof is awaited.
     pub(crate) fn is_complete(&self) -> bool {
-        self.resources.iter().all(|resource| resource.listing_since.is_none())
+        self.resources.iter().all(Resource::is_current)
     }
 
     /// How many objects are known on `channel`.
@@ -226,12 +253,10 @@ impl Mirror {
 
     fn tell(&mut self, out: &mut Vec<Event>) {
         for (channel, told) in Channel::ALL.into_iter().zip(&mut self.told) {
-            let is_listing = self
-                .resources
-                .iter()
-                .any(|resource| resource.channel == channel && resource.listing_since.is_some());
+            let is_behind =
+                self.resources.iter().any(|resource| resource.channel == channel && !resource.is_current());
             let lacks_history = self.awaits_history && channel == Channel::Objects;
-            let is_synced = self.may_decide && !self.is_paused && !is_listing && !lacks_history;
+            let is_synced = self.may_decide && !self.is_paused && !is_behind && !lacks_history;
             if std::mem::replace(told, is_synced) != is_synced {
                 out.push(if is_synced { Event::Synced(channel) } else { Event::Unsynced(channel) });
             }
@@ -246,7 +271,7 @@ mod tests {
     use bayplan_framework::model::{Pod, PodSpec};
     use bayplan_scheduler::{DeclaredGang, GangKind, GangSpec, Membership};
 
-    use super::WatchEvent::{Listed, Listing, Object, Unreadable};
+    use super::WatchEvent::{Current, Listed, Listing, Object, Unreadable};
     use super::*;
 
     const PODS: usize = 0;
@@ -377,14 +402,16 @@ mod tests {
     }
 
     #[test]
-    fn a_standby_is_complete_but_decides_only_after_it_has_won_and_listed_again() {
+    fn a_standby_is_complete_but_decides_only_after_it_has_won_and_is_current() {
         let (mut mirror, mut out) = (standby(), Vec::new());
         assert_eq!(feed(&mut mirror, PODS, [Listing, pod("a"), Listed]), "+a");
         (1..4).for_each(|index| assert_eq!(feed(&mut mirror, index, [Listing, Listed]), ""));
         assert!(mirror.is_complete());
-        mirror.lead(&mut out);
-        assert!(out.is_empty());
-        assert_eq!(feed(&mut mirror, PODS, [Listing, Listed]), "-a Synced(Pods)");
+        mirror.take_over(&mut out);
+        assert!(out.is_empty() && !mirror.is_complete());
+        // This list may have begun before the takeover.
+        assert_eq!(feed(&mut mirror, PODS, [Listing, Listed]), "-a");
+        assert_eq!(feed(&mut mirror, PODS, [Current]), "Synced(Pods)");
 
         mirror.step_down(&mut out);
         assert!(matches!(out[..], [Event::Unsynced(Channel::Pods)]));

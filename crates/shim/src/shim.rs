@@ -18,7 +18,7 @@ use crate::health::HealthRecorder;
 use crate::history::HistoryStore;
 use crate::leadership::Leadership;
 use crate::server::Server;
-use crate::watch::Reader;
+use crate::watch::{Reader, Takeover};
 use crate::{
     ConnectError, Duties, Election, Health, LastGood, Reloader, Reviews, RightsCheck, RunError, Throttle,
     default_queues,
@@ -90,7 +90,8 @@ impl Shim {
         // Three connections, so that neither a watch nor the lease ever queues behind binds.
         let margin = election.as_ref().map_or(Duration::ZERO, Election::margin);
         let server = Arc::new(Server::new(connector.client()?, leadership, margin));
-        let reader = Reader { client: connector.client()?, throttle: server.throttle.clone(), recorder };
+        let (throttle, takeover) = (server.throttle.clone(), Takeover::default());
+        let reader = Reader { client: connector.client()?, throttle, recorder, takeover };
         let host: Arc<str> = gethostname::gethostname().to_string_lossy().into();
         let lease = election.clone().unwrap_or_else(|| Election::new(Settings::DEFAULT_NAME));
         let history_store = Arc::new(HistoryStore::beside(&lease, reader.client.default_namespace()));

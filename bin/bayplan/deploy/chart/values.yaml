@@ -65,12 +65,19 @@ rbac:
   # More rules for the daemon's ClusterRole, for what plugins of your own watch. A shadow keeps only their reading verbs.
   extraRules: []
 
+# Has the API server serve the Lease's renewals apart from all other requests, as it does kube-scheduler's.
+flowSchema:
+  enabled: true
+
 admission:
   # Keeps the user annotation and the recorded queue honest. It covers the whole cluster, so one release needs it.
   identity:
     enabled: true
     # [Warn, Audit] shows what it would refuse.
     actions: [Deny]
+    # Writes the creator's name and groups on new pods and pod templates that have none, outside kube-system. The cluster
+    # must serve MutatingAdmissionPolicy.
+    write: false
     # More kinds that hold pod templates. In a path, one "[]" stands for a list's items or one "*" for a map's values.
     #   - {group: batch.volcano.sh, resource: jobs, templates: ["spec.tasks[].template"]}
     #   - {group: kubeflow.org, resource: pytorchjobs, templates: ["spec.pytorchReplicaSpecs.*.template"]}

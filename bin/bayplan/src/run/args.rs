@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use anyhow::bail;
 use bayplan_config::{Config, is_object_name};
 use bayplan_scheduler::Settings;
-use bayplan_shim::{Election, Limits, Mode};
+use bayplan_shim::{Election, LeaseName, Limits, Mode};
 
 use super::election::ElectionArgs;
 use super::http::HttpArgs;
 use super::ignored::IgnoredFlags;
+use super::kube_scheduler::{self, KubeSchedulerFlags};
 use super::volcano::VolcanoFlags;
 use crate::engine::EngineArgs;
 use crate::logging::LogArgs;
@@ -41,6 +42,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     pub(super) http: HttpArgs,
+
+    #[command(flatten)]
+    kube_scheduler: KubeSchedulerFlags,
 
     #[command(flatten)]
     election: ElectionArgs,
@@ -96,9 +100,19 @@ impl Connection {
 }
 
 impl Args {
-    /// Puts Volcano's flags into those of Bayplan's that they stand for.
-    pub(super) fn adopt_volcano_flags(&mut self) {
+    /// Puts Volcano's and kube-scheduler's flags into those of Bayplan's that they stand for.
+    pub(super) fn adopt_foreign_flags(&mut self) {
         self.engine.config.clone_from(&self.volcano.given.files);
+        if self.kube_scheduler.are_given() {
+            self.kube_scheduler.warn_unless_kubeconfig_is(self.kubeconfig.as_deref());
+            self.http.is_secure = true;
+            if !self.volcano.given.has_listen {
+                self.http.listen = self.kube_scheduler.listen();
+            }
+            if self.scheduler_name.is_empty() {
+                self.scheduler_name.push(kube_scheduler::SCHEDULER_NAME.to_owned());
+            }
+        }
         self.http.listen = self.volcano.listen().unwrap_or(self.http.listen);
         if self.volcano.given.has_scheduler_conf && self.scheduler_name.is_empty() {
             self.scheduler_name.push("volcano".to_owned());
@@ -111,10 +125,16 @@ impl Args {
         self.name_profiles(config, &mut settings);
         settings.is_shadow = self.shadow;
         self.volcano.apply_to(&mut settings);
-        let lease = self.election.lease(config, &settings);
+        let lease = self.election.lease(config, &settings, self.inherited_lease());
         let mode = if self.shadow { Mode::Shadow } else { self.election.mode(config, &lease)? };
         let kubeconfig = self.kubeconfig.clone().or_else(|| config.client.kubeconfig.clone());
         Ok((settings, Connection { url: self.volcano.master.clone(), kubeconfig, mode, lease }))
+    }
+
+    /// In kube-scheduler's place, that one's Lease is the only one that its role lets Bayplan renew.
+    fn inherited_lease(&self) -> Option<LeaseName> {
+        let name = self.scheduler_name.iter().find(|name| *name == kube_scheduler::SCHEDULER_NAME)?;
+        LeaseName::of_scheduler(name).filter(|_| self.kube_scheduler.are_given())
     }
 
     pub(super) fn limits(&self, config: &Config, settings: &Settings) -> Limits {
@@ -146,6 +166,20 @@ impl Args {
                 settings.profiles.push(config.profile(name));
             }
         }
+    }
+}
+
+#[cfg(test)]
+impl Args {
+    pub(super) fn adopted(flags: &str) -> Self {
+        #[derive(clap::Parser)]
+        struct Run {
+            #[command(flatten)]
+            args: Args,
+        }
+        let mut args = <Run as clap::Parser>::parse_from(["run"].into_iter().chain(flags.split(' '))).args;
+        args.adopt_foreign_flags();
+        args
     }
 }
 

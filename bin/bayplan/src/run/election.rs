@@ -44,17 +44,20 @@ pub(super) struct ElectionArgs {
 }
 
 impl ElectionArgs {
-    pub(super) fn lease(&self, config: &Config, settings: &Settings) -> Election {
+    /// `default` stands where neither the flags nor the files name a Lease.
+    pub(super) fn lease(&self, config: &Config, settings: &Settings, default: Option<LeaseName>) -> Election {
         let configured = &config.leader_election;
         let first = |choices: [&Option<String>; 3]| choices.into_iter().find_map(Clone::clone);
         let name = first([&self.lease_name, &self.leader_elect_resource_name, &configured.lease_name])
+            .or_else(|| default.as_ref().map(|lease| lease.name.clone()))
             .or_else(|| settings.profiles.first().map(|profile| profile.name.to_string()));
         let mut lease = Election::new(name.as_deref().unwrap_or(Settings::DEFAULT_NAME));
         lease.namespace = first([
             &self.lease_namespace,
             &self.leader_elect_resource_namespace,
             &configured.lease_namespace,
-        ]);
+        ])
+        .or(default.map(|lease| lease.namespace));
         lease.replaced = self.replaced(settings);
         lease.lease_duration = self.leader_elect_lease_duration.unwrap_or(configured.lease_duration);
         lease.renew_deadline = self.leader_elect_renew_deadline.unwrap_or(configured.renew_deadline);

@@ -34,6 +34,10 @@ pub(crate) struct HttpArgs {
     /// That certificate's key
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     tls_private_key_file: Option<PathBuf>,
+
+    /// Whether a loopback address is served like any other, as on kube-scheduler's port.
+    #[arg(skip)]
+    pub(super) is_secure: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -48,17 +52,20 @@ enum Auth {
 
 impl HttpArgs {
     pub(super) fn reviews_tokens(&self) -> bool {
-        self.auth.needs_token(self.listen.ip().to_canonical().is_loopback())
+        self.auth.needs_token(self.is_loopback() && !self.is_secure)
+    }
+
+    fn is_loopback(&self) -> bool {
+        self.listen.ip().to_canonical().is_loopback()
     }
 
     /// Starts to serve `monitor`, and returns its URL.
     pub(super) async fn serve(&self, monitor: Arc<Monitor>, reviews: Reviews) -> Result<String, Failure> {
         let pair = self.tls_cert_file.as_ref().zip(self.tls_private_key_file.as_ref());
-        let is_local = self.listen.ip().to_canonical().is_loopback();
-        let needs_token = self.auth.needs_token(is_local);
+        let (is_local, needs_token) = (self.is_loopback(), self.reviews_tokens());
         let tls = match pair {
             Some((certificate, key)) => Some(Tls::load(certificate, key).map_err(Failure::input)?),
-            None if needs_token && !is_local => {
+            None if self.is_secure || (needs_token && !is_local) => {
                 tracing::info!(
                     "serving a self-signed certificate; for one that clients can verify, set --tls-cert-file"
                 );

@@ -1,4 +1,4 @@
-//! Flags of Volcano and klog that mean nothing here. They are taken so that a Deployment's arguments can stay.
+//! Flags of Volcano, kube-scheduler and klog that mean nothing here. They are taken so that a pod's arguments can stay.
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
@@ -6,7 +6,10 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 const SWITCHES: &[&str] = &[
     "add_dir_header",
     "alsologtostderr",
+    "authentication-skip-lookup",
+    "authentication-tolerate-lookup-failure",
     "cache-dumper",
+    "contention-profiling",
     "csi-storage",
     "disable-default-scheduler-config",
     "enable-healthz",
@@ -15,34 +18,45 @@ const SWITCHES: &[&str] = &[
     "legacy_stderr_threshold_behavior",
     "logtostderr",
     "one_output",
+    "permit-address-sharing",
+    "permit-port-sharing",
+    "profiling",
     "skip_headers",
     "skip_log_headers",
 ];
 
 const OPTIONS: &[&str] = &[
     "alsologtostderrthreshold",
+    "authorization-always-allow-paths",
     "ca-cert-file",
     "cache-dump-dir",
+    "cert-dir",
+    "client-ca-file",
     "feature-gates",
     "gate-removal-worker-num",
     "healthz-address",
     "ignored-provisioners",
+    "kube-api-content-type",
     "leader-elect-resource-lock",
     "log-flush-frequency",
     "log_backtrace_at",
     "log_dir",
     "log_file",
     "log_file_max_size",
+    "logging-format",
     "minimum-feasible-nodes",
     "minimum-percentage-nodes-to-find",
     "node-worker-threads",
     "plugins-dir",
+    "requestheader-client-ca-file",
     "resource-sync-timeout",
     "resync-period",
     "schedule-period",
     "scheduler-sharding-mode",
     "scheduler-sharding-name",
     "stderrthreshold",
+    "tls-cipher-suites",
+    "tls-min-version",
     "vmodule",
 ];
 

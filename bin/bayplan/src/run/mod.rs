@@ -8,6 +8,7 @@ mod files;
 mod host;
 mod http;
 mod ignored;
+mod kube_scheduler;
 mod link;
 mod reload;
 mod setup;
@@ -41,7 +42,7 @@ pub(crate) fn run(args: Args, registry: Registry) -> Result<(), Failure> {
 
 async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
     args.ignored.warn();
-    args.adopt_volcano_flags();
+    args.adopt_foreign_flags();
     // Start watching the files before loading them, so that no change is missed in between.
     let files = Files::watch(&args.engine.config);
     let Setup {

@@ -75,7 +75,7 @@ pub(super) struct Given {
     /// Those of `--config` and `--scheduler-conf`, in the order given.
     pub(super) files: Vec<PathBuf>,
     pub(super) has_scheduler_conf: bool,
-    has_listen: bool,
+    pub(super) has_listen: bool,
 }
 
 impl clap::Args for Given {
@@ -121,25 +121,12 @@ impl clap::FromArgMatches for Given {
 #[cfg(test)]
 mod tests {
     use bayplan_config::Config;
-    use clap::Parser;
 
     use crate::run::Args;
 
-    #[derive(Parser)]
-    struct Run {
-        #[command(flatten)]
-        args: Args,
-    }
-
-    fn parse(flags: &str) -> Args {
-        let mut args = Run::parse_from(["run"].into_iter().chain(flags.split(' '))).args;
-        args.adopt_volcano_flags();
-        args
-    }
-
     #[test]
     fn they_become_settings() {
-        let args = parse(
+        let args = Args::adopted(
             "--scheduler-conf=a --default-queue=batch --percentage-nodes-to-find=30 --listen-address=:8080",
         );
         let (settings, _) = args.apply_to(&Config::default()).unwrap();
@@ -154,7 +141,7 @@ mod tests {
         for is_configured in [false, true] {
             let mut config = Config::default();
             config.gangs.priority_classes = is_configured;
-            let are_read = |flags| parse(flags).apply_to(&config).unwrap().0.gangs.priority_classes;
+            let are_read = |flags| Args::adopted(flags).apply_to(&config).unwrap().0.gangs.priority_classes;
             let flags = ["--priority-class=false", "--priority-class", "--scheduler-conf=a"];
             assert_eq!(flags.map(are_read), [false, true, is_configured]);
         }
@@ -163,7 +150,7 @@ mod tests {
     /// The stored configuration is found by this text.
     #[test]
     fn files_keep_their_order_and_a_given_name_stands() {
-        let args = parse("--config=c --scheduler-conf=b --config=a --scheduler-name=mine");
+        let args = Args::adopted("--config=c --scheduler-conf=b --config=a --scheduler-name=mine");
         assert_eq!(args.installation(), "--scheduler-name=mine --config=c --config=b --config=a");
     }
 }

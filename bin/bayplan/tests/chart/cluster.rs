@@ -2,15 +2,16 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use ureq::tls::{Certificate, RootCerts, TlsConfig, TlsConfigBuilder};
-use xtask::{Client, ControlPlane};
+use xtask::{Client, ControlPlane, Programs};
 
 use crate::audit::Audit;
 use crate::helm::{Helm, NAMESPACE};
-use crate::{eventually, text};
+use crate::{eventually, run, text};
 
 pub(crate) const USER_INFO: &str = "yunikorn.apache.org/user.info";
 /// The namespace of the tests' workloads.
@@ -39,6 +40,21 @@ impl Cluster {
         cluster.admin().create(&binding).unwrap();
         eventually("the members' rights", || cluster.member("ada", &[]).get(PODS).ok());
         Some(cluster)
+    }
+
+    /// One that serves `MutatingAdmissionPolicy`, which Kubernetes has had behind a gate since 1.32.
+    #[expect(clippy::print_stdout, reason = "a test that is skipped says so")]
+    pub(crate) fn start_with_mutation_or_skip() -> Option<Self> {
+        let version = Programs::find_or_install()
+            .map(|programs| run(Command::new(programs.api_server).arg("--version")).unwrap());
+        if version.is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < 32) {
+            println!("SKIPPED: this Kubernetes has no MutatingAdmissionPolicy");
+            return None;
+        }
+        Self::start_or_skip(&[
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1alpha1=true,admissionregistration.k8s.io/v1beta1=true",
+        ])
     }
 
     pub(crate) fn admin(&self) -> &Client {

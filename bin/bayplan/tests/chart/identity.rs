@@ -18,7 +18,7 @@ use crate::{eventually, items, text};
 const CHARGES: [&str; 2] = ["bayplan.io/charged-queue", "bayplan.io/charged-partition"];
 const ANOTHER_USER: &str = r#"names another user than "bob""#;
 const OPERATOR: &str = "system:serviceaccount:operators:trainer";
-const WORKLOADS: [(&str, &str); 7] = [
+pub(crate) const WORKLOADS: [(&str, &str); 7] = [
     ("v1", "ReplicationController"),
     ("apps/v1", "DaemonSet"),
     ("apps/v1", "Deployment"),
@@ -91,7 +91,7 @@ fn with_template(kind: &str, template: &Value) -> Value {
     if kind == "CronJob" { json!({"spec": {"jobTemplate": fields}}) } else { fields }
 }
 
-fn workload((api_version, kind): (&str, &str), annotations: &Value) -> Value {
+pub(crate) fn workload((api_version, kind): (&str, &str), annotations: &Value) -> Value {
     let labels = json!({"kind": kind});
     let mut template = json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": pod("", annotations)["spec"]});
     if api_version == "batch/v1" {
@@ -109,7 +109,7 @@ fn workload((api_version, kind): (&str, &str), annotations: &Value) -> Value {
 }
 
 /// The user and the groups that the daemon takes a pod to have.
-fn owner(pod: &Value) -> Option<(String, Vec<String>)> {
+pub(crate) fn owner(pod: &Value) -> Option<(String, Vec<String>)> {
     let pod: wire::Pod = serde_json::from_str(&pod.to_string()).unwrap();
     let Event::Pod(submission) = Converter::new(&Needs::default()).convert(&pod, None).event else {
         panic!()

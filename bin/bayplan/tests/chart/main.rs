@@ -14,6 +14,8 @@ mod rendering;
 mod replica;
 mod running;
 mod scheduler_name;
+mod static_pod;
+mod user;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

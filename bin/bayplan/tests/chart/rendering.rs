@@ -151,12 +151,15 @@ fn a_shadow_cannot_disturb_the_cluster() {
     let mut values = everything();
     values["shadow"] = true.into();
     values["scheduler"] = json!({"names": ["default-scheduler"]});
-    values["admission"] = json!({"schedulerName": {"enabled": true}});
+    values["admission"] = json!({"schedulerName": {"enabled": true}, "identity": {"write": true}});
     let manifest = helm.template("trial", &values).unwrap();
     assert_eq!(manifest.first("Deployment")["spec"]["replicas"], 1);
     assert_eq!(pod_spec(&manifest).get("priorityClassName"), None);
     for kind in manifest.0.iter().map(|object| text(&object["kind"])) {
-        assert!(!["Admission", "Budget", "PrometheusRule"].iter().any(|word| kind.contains(word)), "{kind}");
+        assert!(
+            !["Admission", "Budget", "FlowSchema", "PrometheusRule"].iter().any(|word| kind.contains(word)),
+            "{kind}"
+        );
     }
 }
 

@@ -107,7 +107,7 @@ pub(crate) fn template(cluster: &Cluster, deployment: &str) -> Value {
 }
 
 /// A flag whose value is a path in the pod, with that path moved below `root`.
-fn below(root: &Path, flag: &str) -> String {
+pub(crate) fn below(root: &Path, flag: &str) -> String {
     flag.replacen("=/", &format!("={}/", root.display()), 1)
 }
 

@@ -74,7 +74,17 @@ fn releases_schedule_side_by_side_with_no_request_denied() {
         assert!(cluster.audit.denied(account).is_empty(), "{account}: {:?}", cluster.audit.denied(account));
     }
     has_no_right_to_spare(&cluster);
+    renews_its_lease_apart_from_its_binds(&cluster);
     a_shadow_cannot_write(&cluster);
+}
+
+fn renews_its_lease_apart_from_its_binds(cluster: &Cluster) {
+    let series = concat!(
+        "apiserver_flowcontrol_dispatched_requests_total",
+        r#"{flow_schema="bayplan-leader-election",priority_level="leader-election"} "#
+    );
+    let metrics = cluster.admin().get("/metrics").unwrap();
+    assert!(crate::text(&metrics).lines().any(|line| line.starts_with(series)));
 }
 
 fn furnish(cluster: &Cluster) {

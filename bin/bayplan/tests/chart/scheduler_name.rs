@@ -1,34 +1,16 @@
 //! The policy that sends the pods of labelled namespaces to Bayplan.
 
-use std::process::Command;
-
 use serde_json::{Value, json};
-use xtask::Programs;
 
 use crate::cluster::{Cluster, TEAM, pod};
 use crate::helm::NAMESPACE;
-use crate::{eventually, replica, run, text};
+use crate::{eventually, replica, text};
 
 const DEFAULT: &str = "default-scheduler";
 
-/// Kubernetes has had the feature since 1.32.
-fn is_too_old() -> bool {
-    let version = Programs::find_or_install()
-        .map(|programs| run(Command::new(programs.api_server).arg("--version")).unwrap());
-    version.is_ok_and(|version| version.split('.').nth(1).unwrap().parse::<u32>().unwrap() < 32)
-}
-
 #[test]
 fn a_namespaces_label_sets_the_scheduler_name() {
-    if is_too_old() {
-        return println!("SKIPPED: this Kubernetes has no MutatingAdmissionPolicy");
-    }
-    let Some(cluster) = Cluster::start_or_skip(&[
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1alpha1=true,admissionregistration.k8s.io/v1beta1=true",
-    ]) else {
-        return;
-    };
+    let Some(cluster) = Cluster::start_with_mutation_or_skip() else { return };
     let values = json!({"scheduler": {"names": ["bayplan", "gpu"]}, "admission": {"schedulerName": {"enabled": true}}});
     assert!(cluster.install("bayplan", &values).contains("bayplan.io/scheduler=bayplan"));
     for (namespace, name) in [(TEAM, "bayplan"), (NAMESPACE, "bayplan"), ("kube-system", "bayplan")] {

@@ -2,6 +2,7 @@
 
 mod asking;
 mod audit;
+pub(crate) mod failover;
 mod race_run;
 mod runner;
 

@@ -13,7 +13,7 @@ use super::{Workload, asking, audit};
 use crate::objects::node;
 
 pub(super) const PODS: &str = "/api/v1/namespaces/default/pods";
-const TIMEOUT: Duration = Duration::from_mins(10);
+pub(super) const TIMEOUT: Duration = Duration::from_mins(10);
 
 pub(super) enum Entrant {
     /// It decides nothing, and posts bindings from 32 threads.
@@ -44,8 +44,8 @@ impl RaceRun {
     pub(super) fn run(&self, entrant: &Entrant) -> Result<Outcome> {
         let plane = ControlPlane::start(&Programs::find_or_install()?)?;
         let api = plane.client();
-        self.post_each(api, |i| ("/api/v1/nodes".to_owned(), node(i)))?;
-        self.post_each(api, |i| (PODS.to_owned(), (self.workload)(i, self.count)))?;
+        post_each(api, self.count, |i| ("/api/v1/nodes".to_owned(), node(i)))?;
+        post_each(api, self.count, |i| (PODS.to_owned(), (self.workload)(i, self.count)))?;
         let list = api.get(&format!("{PODS}?limit=1"))?;
         let version =
             list["metadata"]["resourceVersion"].as_str().context("a list has no version")?.to_owned();
@@ -53,7 +53,7 @@ impl RaceRun {
         let (runner, span) = thread::scope(|scope| {
             let watch = scope.spawn(|| self.watch(api, version));
             let runner = match entrant {
-                Entrant::Floor => self.post_each(api, binding).map(|()| None),
+                Entrant::Floor => post_each(api, self.count, binding).map(|()| None),
                 Entrant::KubeScheduler => Runner::kube_scheduler(&plane).map(Some),
                 Entrant::Bayplan(binary) => Runner::bayplan(&plane, binary).map(Some),
                 Entrant::Asked(binary) => Runner::bayplan(&plane, binary).and_then(|runner| {
@@ -70,21 +70,6 @@ impl RaceRun {
         let (cpu_us, peak_mib) = (runner.cpu_seconds()? * 1e6 / count, runner.peak_mib()?);
         audit::check(api)?;
         Ok(Outcome { decision_us: runner.decision_seconds()? * 1e6, cpu_us, peak_mib, ..outcome })
-    }
-
-    fn post_each(&self, api: &Client, request: impl Fn(usize) -> (String, Value) + Sync) -> Result<()> {
-        const THREADS: usize = 32;
-        let post_from = |first| {
-            let api = api.connecting_to(api.url());
-            (first..self.count)
-                .step_by(THREADS)
-                .map(&request)
-                .try_for_each(|(path, body)| api.post(&path, &body).map(drop))
-        };
-        thread::scope(|scope| {
-            let threads: Vec<_> = (0..THREADS).map(|first| scope.spawn(move || post_from(first))).collect();
-            threads.into_iter().try_for_each(|thread| Ok(thread.join().expect("a request does not panic")?))
-        })
     }
 
     /// The time from the first binding to the last. A pod that is bound leaves the unbound ones as if deleted.
@@ -105,6 +90,26 @@ impl RaceRun {
         }
         Ok(times[self.count - 1] - times[0])
     }
+}
+
+/// Makes `count` requests, from many threads.
+pub(super) fn post_each(
+    api: &Client,
+    count: usize,
+    request: impl Fn(usize) -> (String, Value) + Sync,
+) -> Result<()> {
+    const THREADS: usize = 32;
+    let post_from = |first| {
+        let api = api.connecting_to(api.url());
+        (first..count)
+            .step_by(THREADS)
+            .map(&request)
+            .try_for_each(|(path, body)| api.post(&path, &body).map(drop))
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..THREADS).map(|first| scope.spawn(move || post_from(first))).collect();
+        threads.into_iter().try_for_each(|thread| Ok(thread.join().expect("a request does not panic")?))
+    })
 }
 
 fn binding(number: usize) -> (String, Value) {

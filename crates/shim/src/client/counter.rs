@@ -1,6 +1,5 @@
 //! The layer that every request passes: it adds the token and counts the answer.
 
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
@@ -9,12 +8,12 @@ use http::{Method, Request, Response, StatusCode};
 use kube::client::Body;
 use tower::Service;
 
-use super::token::TokenFile;
+use super::credentials::Credentials;
 use crate::health::HealthRecorder;
 
 pub(super) struct Counter<S> {
     pub(super) inner: S,
-    pub(super) token: Option<Arc<TokenFile>>,
+    pub(super) credentials: Option<Credentials>,
     pub(super) recorder: HealthRecorder,
 }
 
@@ -31,9 +30,9 @@ where
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
-        let token = self.token.clone();
-        if let Some(token) = &token {
-            request.headers_mut().insert(AUTHORIZATION, token.header());
+        let credentials = self.credentials.clone();
+        if let Some(header) = credentials.as_ref().and_then(Credentials::header) {
+            request.headers_mut().insert(AUTHORIZATION, header);
         }
         let mut entry =
             Entry { recorder: self.recorder.clone(), method: request.method().clone(), code: None };
@@ -41,8 +40,8 @@ where
         Box::pin(async move {
             let response = answer.await?;
             entry.close(response.status());
-            if let Some(token) = token.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
-                token.invalidate();
+            if let Some(credentials) = credentials.filter(|_| response.status() == StatusCode::UNAUTHORIZED) {
+                credentials.refused();
             }
             Ok(response)
         })

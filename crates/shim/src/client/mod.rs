@@ -1,16 +1,18 @@
 //! Finding the cluster, and the HTTP stack that reaches it.
 
 mod counter;
+mod credentials;
 mod exchange;
+mod exec;
 mod privacy;
 mod token;
 mod warm_up;
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -21,8 +23,9 @@ use tower::layer::layer_fn;
 use tower::{BoxError, ServiceBuilder};
 
 use self::counter::Counter;
+use self::credentials::Credentials;
 pub(crate) use self::exchange::{decode, exchange};
-use self::token::TokenFile;
+use self::exec::{Certificate, ExecPlugin};
 use self::warm_up::WarmUp;
 use crate::ConnectError;
 use crate::health::HealthRecorder;
@@ -34,9 +37,10 @@ const PROBE_AFTER: Duration = Duration::from_secs(15);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Makes the clients of one cluster.
+#[derive(Clone)]
 pub(crate) struct Connector {
     config: Config,
-    token: Option<Arc<TokenFile>>,
+    credentials: Option<Credentials>,
     recorder: HealthRecorder,
 }
 
@@ -66,14 +70,9 @@ impl Connector {
             // As kubectl does. Such a server is most often a proxy that adds credentials of its own.
             config.auth_info = AuthInfo::default();
         }
-        let user = &mut config.auth_info;
-        let is_outranked = user.auth_provider.is_some() || user.username.is_some() || user.token.is_some();
-        let path = user.token_file.take_if(|_| !is_outranked);
-        // A token file, if there is one, takes precedence over an exec plugin.
-        user.exec.take_if(|_| path.is_some());
-        let token = (path.map(|path| TokenFile::open(path.into()).map(Arc::new)).transpose())
+        let credentials = Credentials::take_from(&mut config.auth_info)
             .map_err(|cause| ConnectError::Client(config.cluster_url.to_string(), cause.into()))?;
-        Ok(Self { config, token, recorder })
+        Ok(Self { config, credentials, recorder })
     }
 
     pub(crate) fn url(&self) -> String {
@@ -87,22 +86,52 @@ impl Connector {
 
     /// A client with connections of its own. It connects when it is first used.
     pub(crate) fn client(&self) -> Result<Client, ConnectError> {
-        let client = match self.config.proxy_url {
-            Some(_) => ClientBuilder::try_from(self.config.clone())
-                .map(|builder| builder.with_layer(&layer_fn(|inner| self.counter(inner))).build())
-                .map_err(BoxError::from),
-            None => self.multiplexed(),
+        let client = match &self.credentials {
+            Some(Credentials::Plugin(plugin)) => self.clone().following(plugin.clone()),
+            _ => self.connect(None),
         };
         client.map_err(|cause| ConnectError::Client(self.url(), cause))
     }
 
+    /// A connection keeps the certificate that it was opened with, so each new one from `plugin` gets new connections.
+    fn following(self, plugin: ExecPlugin) -> Result<Client, BoxError> {
+        let (mut certificate, namespace) = (plugin.certificate(), self.config.default_namespace.clone());
+        let mut client = self.connect(certificate.as_deref())?;
+        let service = tower::service_fn(move |request| {
+            let latest = plugin.certificate();
+            if latest != certificate {
+                certificate = latest;
+                match self.connect(certificate.as_deref()) {
+                    Ok(renewed) => client = renewed,
+                    Err(cause) => tracing::warn!("cannot use the exec plugin's new certificate: {cause}"),
+                }
+            }
+            let client = client.clone();
+            async move { client.send(request).await }
+        });
+        Ok(Client::new(service, namespace))
+    }
+
+    /// A `certificate` replaces the kubeconfig's.
+    fn connect(&self, certificate: Option<&Certificate>) -> Result<Client, BoxError> {
+        let mut config = self.config.clone();
+        if let Some(Certificate { chain, key }) = certificate {
+            // kube joins the two, so the first must end its line.
+            config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(format!("{key}\n")).into());
+            config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(chain));
+        }
+        if config.proxy_url.is_none() {
+            return self.multiplexed(&config);
+        }
+        Ok(ClientBuilder::try_from(config)?.with_layer(&layer_fn(|inner| self.counter(inner))).build())
+    }
+
     fn counter<S>(&self, inner: S) -> Counter<S> {
-        Counter { inner, token: self.token.clone(), recorder: self.recorder.clone() }
+        Counter { inner, credentials: self.credentials.clone(), recorder: self.recorder.clone() }
     }
 
     /// kube's own stack speaks HTTP/1.1 alone, which costs a connection for each concurrent bind.
-    fn multiplexed(&self) -> Result<Client, BoxError> {
-        let config = &self.config;
+    fn multiplexed(&self, config: &Config) -> Result<Client, BoxError> {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);

@@ -46,11 +46,14 @@ impl TokenFile {
 fn read(path: &Path) -> io::Result<HeaderValue> {
     let mut text = String::new();
     TextReader::new(fs::File::open(path)?).read(u64::MAX, &mut text).map_err(io::Error::other)?;
-    let token = text.trim();
-    let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| !token.is_empty());
-    let mut header = header.ok_or_else(|| io::Error::other("it must be one line of text"))?;
+    bearer(text.trim()).ok_or_else(|| io::Error::other("it must be one line of text"))
+}
+
+/// The `Authorization` header for `token`, unless that cannot be one.
+pub(super) fn bearer(token: &str) -> Option<HeaderValue> {
+    let mut header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| !token.is_empty())?;
     header.set_sensitive(true);
-    Ok(header)
+    Some(header)
 }
 
 #[cfg(test)]

@@ -92,7 +92,7 @@ impl Driver {
                         let api_writer = self.api_writer.clone();
                         self.tasks.spawn(async move { task.run(&api_writer).await });
                     }
-                    Command::Relist => self.watches.restart(),
+                    Command::CatchUp => self.watches.catch_up(),
                     Command::Ready => on_ready.take().into_iter().for_each(|on_ready| on_ready()),
                     Command::EndLoop => self.inbox = None,
                     Command::Exit => return Ok(()),

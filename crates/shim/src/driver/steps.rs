@@ -7,4 +7,4 @@ pub use crate::election::observer::LeaseObserver;
 pub use crate::leadership::Leadership;
 pub use crate::mirror::WatchEvent;
 pub use crate::outbox::Published;
-pub use crate::watch::Status;
+pub use crate::watch::{CatchUp, CatchUpStep, Status};

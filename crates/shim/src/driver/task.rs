@@ -48,6 +48,8 @@ pub(super) enum Job {
     Consult(Consultation),
     Write(Write, SystemTime),
     LoadHistory,
+    /// A write that is only for the watch to see. If it fails, a bookmark or a list does its job.
+    Marker(Request),
 }
 
 /// What came of a [`Task`].
@@ -62,6 +64,7 @@ pub(super) enum Outcome {
     PluginCall(Event),
     Write(Write, Result<(), ApiError>),
     LoadHistory(Option<History>),
+    Marker,
 }
 
 impl Task {
@@ -76,6 +79,12 @@ impl Task {
                 Outcome::Write(write, outcome)
             }
             Job::LoadHistory => Outcome::LoadHistory(post.load().await),
+            Job::Marker(request) => {
+                if let Err(error) = post.write(request).await {
+                    tracing::debug!("cannot annotate a pod to prompt its watch: {error}");
+                }
+                Outcome::Marker
+            }
         })
     }
 }

@@ -11,7 +11,7 @@ use crate::throttle::{LONGEST_REQUEST_TIMEOUT, SHORTEST_REQUEST_TIMEOUT};
 const TIMEOUTS_PER_WATCH: u32 = 2;
 /// A page of a list is far larger than other answers, so it may take this many request timeouts.
 const TIMEOUTS_PER_PAGE: u32 = 4;
-/// How long past its end a watch may stay silent. After 5 seconds kube's watcher would open another and report nothing.
+/// How long past its end a watch may stay silent.
 const LONGEST_SILENCE_MARGIN: Duration = Duration::from_secs(4);
 
 /// The deadlines of one list and the watches that follow it.
@@ -38,8 +38,7 @@ impl Timing {
 }
 
 /// The time until which the view of a resource counts as current. Whatever the server sends extends it.
-/// Once it has passed, only a new list restores it: a watch that is
-/// resumed never says when it has caught up.
+/// Once it has passed, only a new list restores it.
 #[derive(Debug)]
 pub(super) struct Freshness(watch::Sender<Option<Instant>>);
 

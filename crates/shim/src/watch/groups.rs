@@ -69,6 +69,12 @@ async fn follow_while<S: Subject>(
         for watch_event in [WatchEvent::Listing, WatchEvent::Listed] {
             _ = updates.send(Update { index, watch_event, status: None }).await;
         }
+        tokio::select! {
+            biased;
+            _ = changed(&mut is_needed, Some(false)) => continue,
+            () = reader.takeover.happened() => {}
+        }
+        _ = updates.send(Update { index, watch_event: WatchEvent::Current, status: None }).await;
         changed(&mut is_needed, Some(false)).await;
     }
 }

@@ -1,8 +1,10 @@
 //! The watches: one task for each resource, all feeding one channel.
 
 mod catalogue;
+mod catch_up;
 mod freshness;
 mod groups;
+mod list_watch;
 mod monitor;
 mod owners;
 mod reflector;
@@ -17,9 +19,10 @@ use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::writes::{Group, JobPod};
 use bayplan_kubernetes::{Converter, wire};
 use bayplan_scheduler::Channel;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::{JoinError, JoinSet};
 
+pub use self::catch_up::{CatchUp, CatchUpStep};
 use self::reflector::Reflector;
 use self::subject::{Requested, Subject};
 use crate::health::HealthRecorder;
@@ -71,6 +74,21 @@ pub(crate) struct Reader {
     pub(crate) client: kube::Client,
     pub(crate) throttle: Throttle,
     pub(crate) recorder: HealthRecorder,
+    pub(crate) takeover: Takeover,
+}
+
+/// Tells the watches that the standby has won the lease. That happens at most once: a process that loses it ends.
+#[derive(Clone, Default)]
+pub(crate) struct Takeover(watch::Sender<bool>);
+
+impl Takeover {
+    fn has_happened(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    async fn happened(&self) {
+        _ = self.0.subscribe().wait_for(|has_happened| *has_happened).await;
+    }
 }
 
 pub(crate) struct Watches {
@@ -104,13 +122,9 @@ impl Watches {
         watches
     }
 
-    /// Starts every resource afresh with a list. Nothing that was seen before arrives after this.
-    pub(crate) fn restart(&mut self) {
-        (self.sender, self.receiver) = mpsc::channel(BACKLOG);
-        self.tasks = JoinSet::new();
-        self.channels.clear();
-        self.owner_resources.clear();
-        self.follow_all();
+    /// Has every watch show that it is current as of now.
+    pub(crate) fn catch_up(&self) {
+        self.reader.takeover.0.send_replace(true);
     }
 
     /// Whether what is read, and how, is just what the duties ask for.
@@ -122,7 +136,8 @@ impl Watches {
             && self.needs.watches.iter().map(identity).eq(needs.watches.iter().map(identity))
     }
 
-    /// [Restarts](Self::restart) with other duties, and returns how many resources keep their places.
+    /// Starts every resource afresh with a list, and returns how many keep their places. Nothing that was seen before
+    /// arrives after this.
     pub(crate) fn restart_with(&mut self, duties: &Duties) -> usize {
         for watch in &self.needs.watches {
             self.reader.recorder.forget(Requested::new(watch.clone()).name());

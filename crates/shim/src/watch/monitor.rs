@@ -1,5 +1,5 @@
-//! Sits between one resource's watcher and the connection. kube's watcher keeps bookmarks, headers and the
-//! ends of watches to itself, and those are what tell a quiet resource from a dead one.
+//! Sits between one resource's requests and the connection. kube's client keeps headers and bytes to itself, and
+//! those are what tell a quiet resource from a dead one.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -150,7 +150,7 @@ impl Drop for OpenWatch {
             monitor.short_watches.store(0, Relaxed);
             monitor.freshness.move_to(now + self.timing.grace);
         } else if let Some(before) = self.before {
-            // The watcher would open the next at once.
+            // The next would be opened at once.
             let failures = monitor.short_watches.fetch_add(1, Relaxed).saturating_add(1);
             monitor.gate.close_for(backoff::jittered(backoff::after(failures)));
             monitor.freshness.move_to(before);

@@ -7,18 +7,16 @@ use std::time::{Duration, Instant};
 
 use bayplan_kubernetes::writes::Serving;
 use bayplan_scheduler::{Channel, Event};
-use futures::{Stream, StreamExt};
-use kube::runtime::watcher::{
-    self,
-    Event::{Apply, Delete, Init, InitApply, InitDone},
-};
+use futures::future::OptionFuture;
 use tokio::sync::mpsc;
 use tokio::time::{sleep_until, timeout, timeout_at};
 
+use super::catch_up::{CatchUp, CatchUpStep};
+use super::list_watch::{self, Item, ListWatch};
 use super::monitor::WatchMonitor;
 use super::served::{Served, Slim};
 use super::subject::{Subject, full_name};
-use super::{Reader, Status, Update};
+use super::{Reader, Status, Takeover, Update};
 use crate::backoff;
 use crate::error::explain;
 use crate::mirror::WatchEvent;
@@ -60,6 +58,8 @@ pub(super) struct Reflector<S> {
     monitor: Arc<WatchMonitor>,
     index: usize,
     updates: mpsc::Sender<Update>,
+    takeover: Takeover,
+    catch_up: CatchUp,
     held: Held,
     /// Whether the last try found the resource served.
     is_served: bool,
@@ -74,6 +74,8 @@ pub(super) struct Reflector<S> {
 impl<S: Subject> Reflector<S> {
     pub(super) fn new(subject: S, reader: Reader, index: usize, updates: mpsc::Sender<Update>) -> Self {
         Self {
+            takeover: reader.takeover.clone(),
+            catch_up: CatchUp::default(),
             monitor: Arc::new(WatchMonitor::new(reader, subject.name().to_owned())),
             subject,
             index,
@@ -120,15 +122,26 @@ impl<S: Subject> Reflector<S> {
                     self.log_failure(cause)
                 }
             };
-            if timeout_at(end.into(), self.monitor.freshness.lapsed()).await.is_ok() {
-                self.announce_list().await;
-                sleep_until(end.into()).await;
+            tokio::select! {
+                () = self.pause_until(end) => {}
+                () = self.takeover.happened(), if self.catch_up.is_standby() => {}
             }
+        }
+    }
+
+    async fn pause_until(&self, end: Instant) {
+        if timeout_at(end.into(), self.monitor.freshness.lapsed()).await.is_ok() {
+            self.announce_list().await;
+            sleep_until(end.into()).await;
         }
     }
 
     /// Goes on until only a new list can help.
     async fn list_and_watch(&mut self) -> Result<Infallible, Failure> {
+        if self.takeover.has_happened() {
+            self.catch_up.won();
+        }
+        self.catch_up.list_begins();
         self.announce_list().await;
         let (monitor, timing) = (Arc::clone(&self.monitor), self.monitor.timing());
         let client = monitor.client(timing);
@@ -136,47 +149,93 @@ impl<S: Subject> Reflector<S> {
         let location = timeout(timing.page, self.subject.locate(&client)).await.map_err(late)??;
         self.is_served = true;
         self.publish_presence();
-        let api = kube::Api::<Served<S::Object>>::all_with(client, &location.resource);
-        let config = watcher::Config::default().timeout(timing.watch_seconds);
+        let mut source =
+            ListWatch::new(kube::Api::all_with(client, &location.resource), timing.watch_seconds);
 
-        let (mut events, mut lapsed) =
-            (pin!(watcher::watcher(api, config)), pin!(monitor.freshness.lapsed()));
+        let takeover = self.takeover.clone();
+        let (mut lapsed, mut won) = (pin!(monitor.freshness.lapsed()), pin!(takeover.happened()));
         let mut is_listing = true;
         loop {
-            let event = if is_listing {
-                timeout(timing.page, self.next(&mut events)).await.map_err(late)??
+            let item = if is_listing {
+                timeout(timing.page, self.next(&mut source)).await.map_err(late)??
             } else {
+                self.advance_catch_up(&mut source).await;
+                let is_standby = self.catch_up.is_standby();
+                let due = self.catch_up.deadline().map(|due| sleep_until(due.into()));
                 tokio::select! {
                     biased;
-                    event = self.next(&mut events) => event?,
+                    () = &mut won, if is_standby => {
+                        self.catch_up.won();
+                        continue;
+                    }
+                    item = self.next(&mut source) => item?,
                     () = &mut lapsed => return Err(Failure::Other("the watch is silent or broken".to_owned())),
+                    Some(()) = OptionFuture::from(due) => continue,
                 }
             };
             // Retrying a resource that was denied pauses the loop only once the server answers with a list.
-            if self.held == Held::StandIn && !matches!(event, Init) {
+            if self.held == Held::StandIn && !matches!(item, Item::ListBegins) {
                 tracing::info!("{} can be read now", self.subject.name());
                 (self.held, self.is_missed) = (Held::Nothing, false);
                 monitor.freshness.restore(Some(Instant::now() + timing.grace));
                 self.announce_list().await;
             }
-            match event {
-                Init => {
+            match item {
+                Item::ListBegins => {
                     is_listing = true;
+                    self.catch_up.list_begins();
                     self.announce_list().await;
                 }
-                InitApply(served) | Apply(served) => self.present(served, location.serving()).await,
-                Delete(served) => {
+                Item::Present(served) => self.present(served, location.serving()).await,
+                Item::Removed(served) => {
                     self.send(WatchEvent::Object(self.subject.removal(served.object.meta())), None).await;
                 }
-                InitDone => {
+                Item::Bookmark => {}
+                Item::ListEnds => {
                     (is_listing, self.held) = (false, Held::Objects);
                     if let Some(event) = self.subject.once_listed() {
                         self.send(WatchEvent::Object(event), None).await;
                     }
                     self.end_list().await;
                     monitor.listed(Instant::now() + timing.grace);
+                    self.report_if_current().await;
                 }
             }
+        }
+    }
+
+    /// After a takeover, does what it takes to show that the view is current.
+    async fn advance_catch_up(&mut self, source: &mut ListWatch<S::Object>) {
+        while let Some(step) = self.catch_up.poll(Instant::now(), source.version(), source.is_large()) {
+            let name = self.subject.name();
+            match step {
+                CatchUpStep::List => {
+                    if source.is_large() {
+                        tracing::info!("listing {name} again, since the watch has not proved to be current");
+                    }
+                    source.relist();
+                }
+                CatchUpStep::AskVersion => {
+                    let deadline = self.catch_up.deadline().unwrap_or_else(Instant::now);
+                    let version = timeout_at(deadline.into(), source.latest_version()).await;
+                    self.catch_up.answered(version.ok().flatten().as_deref());
+                }
+                CatchUpStep::Prompt => {
+                    source.ask_for_bookmark();
+                    self.send(WatchEvent::Behind, None).await;
+                }
+                CatchUpStep::Current => {
+                    tracing::info!("the watch of {name} has proved to be current");
+                    self.send(WatchEvent::Current, None).await;
+                }
+            }
+        }
+    }
+
+    /// The server has given a whole list, or has said that there is none to give.
+    async fn report_if_current(&mut self) {
+        if self.catch_up.list_ended() {
+            self.send(WatchEvent::Current, None).await;
         }
     }
 
@@ -203,43 +262,35 @@ impl<S: Subject> Reflector<S> {
         self.send(WatchEvent::Listed, None).await;
     }
 
-    async fn next<T>(
-        &mut self,
-        events: &mut (impl Stream<Item = watcher::Result<T>> + Unpin),
-    ) -> Result<T, Failure> {
+    async fn next(&mut self, source: &mut ListWatch<S::Object>) -> Result<Item<S::Object>, Failure> {
         loop {
-            match events.next().await {
-                Some(Ok(event)) => return Ok(event),
-                Some(Err(error)) => self.recover(error).await?,
-                None => return Err(Failure::Other("the watch ended".to_owned())),
+            match source.next().await {
+                Ok(item) => return Ok(item),
+                // The version has expired, which is routine.
+                Err(list_watch::Error::Reported(status)) if status.code == 410 && self.is_calm() => {
+                    self.last_failure = Some((Instant::now(), status.message));
+                    source.relist();
+                }
+                Err(error) => self.recover(error).await?,
             }
         }
     }
 
-    /// Waits, if the watcher can go on after `error`.
-    async fn recover(&mut self, error: watcher::Error) -> Result<(), Failure> {
+    /// Waits, if the watch can be resumed after `error`.
+    async fn recover(&mut self, error: list_watch::Error) -> Result<(), Failure> {
         use kube::Error::{Api, SerdeError};
-        use watcher::Error::{
-            InitialListFailed, NoResourceVersion, WatchError, WatchFailed, WatchStartFailed,
-        };
+        use list_watch::Error::{List, NoVersion, Open, Read, Reported};
 
         let cause = match error {
-            // The version has expired, which is routine. The watcher lists again by itself.
-            WatchError(status) if status.code == 410 && self.is_calm() => {
-                self.last_failure = Some((Instant::now(), status.message));
-                return Ok(());
-            }
-            WatchStartFailed(Api(status)) if matches!(status.code, 429 | 500 | 502 | 503) => {
-                explain(&Api(status))
-            }
-            // The watcher would ask again for the same version, or has skipped an event. Whether the
+            Open(Api(status)) if matches!(status.code, 429 | 500 | 502 | 503) => explain(&Api(status)),
+            // The same version would be refused again, or an event has been skipped. Whether the
             // resource is gone or denied is for the list to say.
-            WatchError(status) | WatchStartFailed(Api(status)) | WatchFailed(Api(status)) => {
+            Reported(status) | Open(Api(status)) | Read(Api(status)) => {
                 return Err(Failure::Other(explain(&Api(status))));
             }
-            InitialListFailed(error) | WatchFailed(error @ SerdeError(_)) => return Err(error.into()),
-            WatchStartFailed(error) | WatchFailed(error) => explain(&error),
-            NoResourceVersion => return Err(Failure::Other(error.to_string())),
+            List(error) | Read(error @ SerdeError(_)) => return Err(error.into()),
+            Open(error) | Read(error) => explain(&error),
+            NoVersion => return Err(Failure::Other("an answer has no resourceVersion".to_owned())),
         };
         sleep_until(self.log_failure(cause).into()).await;
         Ok(())
@@ -277,6 +328,7 @@ impl<S: Subject> Reflector<S> {
             }
             self.end_list().await;
         }
+        self.report_if_current().await;
         self.back_off(cause)
     }
 

@@ -43,8 +43,8 @@ pub(super) struct Served<T> {
     /// The first field that cannot, and why.
     pub(super) flaw: Option<String>,
     pub(super) json: Box<RawValue>,
-    /// Holds the version alone, which is all that a watcher reads.
-    version: ObjectMeta,
+    /// Empty. kube asks for it, and nothing reads it.
+    unused: ObjectMeta,
 }
 
 impl<'de, T: Slim> Deserialize<'de> for Served<T> {
@@ -54,8 +54,7 @@ impl<'de, T: Slim> Deserialize<'de> for Served<T> {
             Ok(object) => (object, None),
             Err(error) => salvage(&json, &error).ok_or_else(|| D::Error::custom(error))?,
         };
-        let resource_version = Some(object.meta().resource_version.to_string());
-        Ok(Self { object, flaw, json, version: ObjectMeta { resource_version, ..ObjectMeta::default() } })
+        Ok(Self { object, flaw, json, unused: ObjectMeta::default() })
     }
 }
 
@@ -116,17 +115,16 @@ impl<T> kube::Resource for Served<T> {
     }
 
     fn meta(&self) -> &ObjectMeta {
-        &self.version
+        &self.unused
     }
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.version
+        &mut self.unused
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use kube::ResourceExt;
     use kube::api::WatchEvent;
 
     use super::*;
@@ -138,7 +136,7 @@ mod tests {
             panic!()
         };
         assert!(pod.flaw.as_ref().unwrap().starts_with("metadata.labels: "));
-        assert_eq!((pod.object.meta().uid.as_str(), pod.resource_version().as_deref()), ("u", Some("7")));
+        assert_eq!((pod.object.meta().uid.as_str(), pod.object.meta().resource_version.as_str()), ("u", "7"));
     }
 
     #[test]
@@ -149,8 +147,8 @@ mod tests {
         let claim: Served<wire::ResourceClaim> = serde_json::from_str(&text).unwrap();
         assert!(claim.flaw.as_ref().unwrap().contains("recursion limit"));
         assert_eq!(
-            (claim.object.meta().name.as_str(), claim.resource_version().as_deref()),
-            ("c", Some("7"))
+            (claim.object.meta().name.as_str(), claim.object.meta().resource_version.as_str()),
+            ("c", "7")
         );
     }
 }

@@ -68,6 +68,7 @@ impl Environment {
                 self.checker.inherited =
                     self.cluster.pods().filter(|pod| pod.takes_room()).map(|pod| pod.uid).collect();
             }
+            Effect::Marked => self.count("pods marked at a takeover"),
             Effect::None => {}
         }
         Ok(())

@@ -26,6 +26,8 @@ use crate::timeline::{Time, wall};
 pub(crate) struct Cluster {
     /// UIDs and resource versions both come from this.
     serial: u64,
+    /// Counts the changes of all resources. Watches go by it.
+    revision: u64,
     pods: BTreeMap<Text, Rc<Pod>>,
     /// The last version of every pod that there has been, by UID.
     last_versions: BTreeMap<u64, Rc<Pod>>,
@@ -75,6 +77,10 @@ impl Cluster {
 
     pub(crate) fn group(&self, name: &str) -> Option<&wire::VolcanoPodGroup> {
         self.groups.get(name).map(Rc::as_ref)
+    }
+
+    pub(crate) fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// All objects of `resource`, by name.
@@ -240,7 +246,8 @@ impl Cluster {
     }
 
     fn publish(&mut self, object: Object, is_removal: bool) {
-        self.changes.push(Change { object, is_removal });
+        self.revision += 1;
+        self.changes.push(Change { object, is_removal, revision: self.revision });
     }
 
     fn next_serial(&mut self) -> u64 {

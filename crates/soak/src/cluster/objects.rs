@@ -38,6 +38,8 @@ pub(crate) enum Object {
 pub(crate) struct Change {
     pub(crate) object: Object,
     pub(crate) is_removal: bool,
+    /// The store's revision with this change.
+    pub(crate) revision: u64,
 }
 
 impl Change {

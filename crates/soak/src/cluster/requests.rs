@@ -23,6 +23,8 @@ pub(crate) enum Effect {
     Event {
         reason: Text,
     },
+    /// A new leader has annotated it, to prompt its watch.
+    Marked,
     LeaseTaken,
 }
 
@@ -94,6 +96,11 @@ impl Cluster {
     fn patch_status(&mut self, pod: Rc<Pod>, patch: Body<wire::PodStatus>) -> Result<Effect, ApiError> {
         check(&patch.metadata, pod.uid, pod.version, 422)?;
         let wire::PodStatus { conditions, nominated_node_name, .. } = patch.status;
+        if conditions.is_empty() {
+            // Nothing reads the annotation, so the new version is all that is kept of it.
+            self.update_pod(pod.uid, |_| {});
+            return Ok(Effect::Marked);
+        }
         let [condition]: [Condition; 1] = conditions.try_into().expect("a patch has one condition");
         if condition.r#type == "DisruptionTarget" {
             self.update_pod(pod.uid, |pod| pod.disruption = Some(condition));

@@ -68,8 +68,7 @@ impl Daemon {
                 CHANNELS,
                 "the model".to_owned(),
             ),
-            watches: Resource::ALL
-                .map(|resource| Watch::start(resource, environment, machine.connection.cut_until)),
+            watches: Resource::ALL.map(|resource| Watch::start(resource, machine, environment)),
             converter: Converter::new(scheduler.needs()),
             thread: Thread::new(scheduler, capacity),
             tasks,
@@ -157,7 +156,7 @@ impl Daemon {
                         let progress = self.tasks.start(task);
                         self.advance(machine, environment, progress)?;
                     }
-                    Command::Relist => self.relist(environment),
+                    Command::CatchUp => self.watches.iter_mut().for_each(|watch| watch.won(environment)),
                     Command::Ready => {}
                     Command::EndLoop => {
                         self.thread.is_closed = true;

@@ -118,6 +118,20 @@ fn a_successor_whose_watch_lags_learns_of_the_last_bind_first() {
 }
 
 #[test]
+fn a_successor_whose_watch_of_a_quiet_resource_lags_learns_of_its_last_change_first() {
+    let (mut world, leader) = start(&[4]);
+    let standby = world.start_replica();
+    world.run_for(seconds(1)).unwrap();
+    world.stall_watch(standby, Resource::Nodes, seconds(20));
+    world.remove_node("n1");
+    world.terminate(leader);
+    assert!(world.run_until(seconds(5), |world| world.leader() == Some(standby)).unwrap());
+    submit(&mut world, &[("a", 4)]);
+    assert_eq!(settled(&mut world), "a:-");
+    assert_eq!(count(&world, "binds"), 0);
+}
+
+#[test]
 fn a_leader_that_was_frozen_past_its_term_writes_no_more() {
     let (mut world, leader) = start(&[4]);
     let standby = world.start_replica();

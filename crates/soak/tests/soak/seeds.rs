@@ -23,6 +23,7 @@ fn every_invariant_holds_through_every_kind_of_fault() {
         "leases released",
         "moves",
         "partitions",
+        "pods marked at a takeover",
         "reloads",
         "requests failed",
         "requests stored but failed",
@@ -30,6 +31,8 @@ fn every_invariant_holds_through_every_kind_of_fault() {
         "stalled watches",
         "starts in pairs",
         "takeovers",
+        "watches listed at a takeover",
+        "watches proved current",
     ];
     assert!(kinds.iter().all(|kind| tally.contains_key(kind)), "{tally:?}");
 }

@@ -38,6 +38,17 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ end -}}
 {{- end }}
 
+{{/* The newest version of MutatingAdmissionPolicy that the cluster serves. `value` names what needs it. */}}
+{{- define "bayplan.mutatingVersion" -}}
+{{- $version := "" }}
+{{- range list "v1alpha1" "v1beta1" "v1" }}
+{{- if printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" . | $.root.Capabilities.APIVersions.Has }}
+{{- $version = . }}
+{{- end }}
+{{- end }}
+{{- required (print .value " needs MutatingAdmissionPolicy, which this cluster does not serve: turn on the API server's feature gate of that name and its API version, or tell `helm template` with --api-versions admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy") $version }}
+{{- end }}
+
 {{/* The names that the daemon answers to, with spaces between them. The profiles in the files add theirs. */}}
 {{- define "bayplan.answersTo" -}}
 {{- $names := .Values.scheduler.names -}}

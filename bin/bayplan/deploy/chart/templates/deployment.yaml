@@ -3,7 +3,7 @@
 {{- $http := .Values.http }}
 {{- $scheme := include "bayplan.scheme" . | upper }}
 {{- if and (not .Values.shadow) (include "bayplan.answersTo" . | splitList " " | has $pod.schedulerName) }}
-{{- fail (printf "Bayplan would answer to %s, and so could not start while it is down: take that name out of scheduler.names and the profiles in config, or set pod.schedulerName to another scheduler" $pod.schedulerName) }}
+{{- fail (printf "Bayplan would answer to %s, and so could not start while it is down: take that name out of scheduler.names and the profiles in config, or set pod.schedulerName to another scheduler; to have no other scheduler, use bin/bayplan/deploy/static-pod.yaml" $pod.schedulerName) }}
 {{- end -}}
 
 apiVersion: apps/v1

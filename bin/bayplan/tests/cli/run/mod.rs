@@ -4,6 +4,7 @@
 
 mod adoption;
 mod conflicts;
+mod credentials;
 mod devices;
 mod extender;
 mod faults;
@@ -22,6 +23,7 @@ mod safety;
 mod scheduling;
 mod shadow;
 mod swap;
+mod takeover;
 mod trees;
 mod usage;
 mod volumes;
@@ -116,6 +118,12 @@ fn rides_out_faults_on_a_real_cluster() {
     faults::exits_when_its_lease_is_taken(&Fixture::new(&plane, "deposed"));
     faults::keeps_what_it_has_to_say_until_it_leads(&Fixture::new(&plane, "standby"));
     faults::catches_up_after_an_api_server_restart(&Fixture::new(&plane, "restart"), &mut plane);
+}
+
+#[test]
+fn takes_over_without_a_list_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    takeover::proves_busy_and_quiet_watches_current(&Fixture::new(&plane, "proving"));
 }
 
 #[test]

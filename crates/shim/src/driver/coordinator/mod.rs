@@ -5,6 +5,7 @@ mod conflicts;
 mod failure_log;
 mod settings;
 mod shutdown;
+mod takeover;
 mod watch_events;
 
 use std::collections::VecDeque;
@@ -16,6 +17,7 @@ use bayplan_scheduler::{Channel, Event};
 use self::failure_log::FailureLog;
 use self::settings::LoadHistory;
 use self::shutdown::Shutdown;
+use self::takeover::MarkerCandidates;
 use super::task::{Finished, Job, Outcome, Task};
 use crate::Duties;
 use crate::clock::Now;
@@ -39,8 +41,8 @@ pub enum Role {
 pub enum Command {
     /// Start this beside the other tasks, and [hand back](Coordinator::finish) what comes of it.
     Run(Task),
-    /// Start every watch afresh with a list, and drop what the old ones have yet to bring.
-    Relist,
+    /// Have every watch [show](crate::watch::CatchUp) that it is current.
+    CatchUp,
     /// The cluster has been read for the first time.
     Ready,
     /// Have the loop stop. Pass on its last actions, and then [say so](Coordinator::loop_ended).
@@ -62,6 +64,8 @@ pub struct Coordinator {
     mirror: Mirror,
     outbox: Outbox,
     conflicts: ConflictDetector,
+    /// `None` once no marker can be needed.
+    marker_candidates: Option<MarkerCandidates>,
     history_load: LoadHistory,
     binds_in_flight: usize,
     for_loop: Vec<Event>,
@@ -86,6 +90,7 @@ impl Coordinator {
             mirror: Mirror::new(channels),
             outbox: Outbox::default(),
             conflicts: ConflictDetector::default(),
+            marker_candidates: (role == Role::Standby).then(MarkerCandidates::default),
             history_load: LoadHistory::Unneeded,
             binds_in_flight: 0,
             for_loop: Vec::new(),
@@ -104,13 +109,6 @@ impl Coordinator {
         self.role
     }
 
-    /// The standby has won the lease.
-    pub fn won(&mut self) {
-        self.role = Role::Leader;
-        self.commands.push_back(Command::Relist);
-        self.mirror.lead(&mut self.for_loop);
-    }
-
     /// Takes a task's result.
     pub fn finish(&mut self, now: Now, finished: Finished) {
         match finished.0 {
@@ -123,6 +121,7 @@ impl Coordinator {
                 self.conflicts.bind_answered(now, &pod, is_in_doubt);
                 self.for_loop.push(event);
             }
+            Outcome::Marker => {}
             Outcome::PluginCall(event) => self.for_loop.push(event),
             Outcome::LoadHistory(history) => self.mirror.history_loaded(history, &mut self.for_loop),
             Outcome::Write(write, outcome) => {

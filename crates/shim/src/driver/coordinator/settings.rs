@@ -49,6 +49,9 @@ impl Coordinator {
     pub(super) fn apply_duties(&mut self, now: Now, duties: &Duties) {
         self.may_evict = duties.may_evict;
         self.conflicts.configure(duties);
+        if let Some(candidates) = &mut self.marker_candidates {
+            candidates.answer_to(&duties.names);
+        }
         self.outbox.job_repairs.answer_to(&duties.names);
         let replaces_volcano = duties.replaces_volcano() && self.role != Role::Shadow;
         self.outbox.background.publish_usage(now.instant, replaces_volcano);

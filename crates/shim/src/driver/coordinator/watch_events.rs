@@ -35,12 +35,17 @@ impl Coordinator {
                 }
                 self.outbox.groups.saw(now.instant, gang.clone(), *group);
             }
+            (WatchEvent::Behind, _) => self.saw_behind(now, index),
+            (WatchEvent::Current, _) => self.saw_current(index),
             _ => {}
         }
         let first = self.for_loop.len();
         self.mirror.step(index, watch_event, &mut self.for_loop);
         for event in &self.for_loop[first..] {
             self.conflicts.see(now, event);
+            if let Some(candidates) = &mut self.marker_candidates {
+                candidates.see(event);
+            }
             match event {
                 Event::Pod(submission) => {
                     self.outbox.background.saw_pod(now.instant, &submission.pod);

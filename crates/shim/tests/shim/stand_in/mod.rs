@@ -4,6 +4,7 @@ mod leader;
 mod objects;
 mod requests;
 mod server;
+mod takeover;
 mod watches;
 
 use std::time::Duration;

@@ -81,6 +81,10 @@ impl StandIn {
         });
     }
 
+    pub(super) fn give_lease_to(&self, holder: Option<&str>) {
+        self.state.send_modify(|state| state.lease["spec"] = json!({"holderIdentity": holder}));
+    }
+
     pub(super) fn misbehave(&self, script: impl Fn(&Request) -> Option<Fault> + Send + Sync + 'static) {
         self.state.send_modify(|state| state.script = Arc::new(script));
     }

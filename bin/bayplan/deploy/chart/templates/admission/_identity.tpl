@@ -63,20 +63,29 @@ each backslash that is left begins an escape.
 {{- end }}
 
 {{/* Who the caller is. */}}
-{{- define "bayplan.identity.variables" -}}
+{{- define "bayplan.identity.caller" -}}
 - name: user
   expression: >-
     {{ include "bayplan.identity.normalNames" "[request.userInfo.username]" }}[0]
 - name: groups
   expression: >-
     {{ include "bayplan.identity.normalNames" "request.userInfo.?groups.orValue([])" }}
+{{- end }}
+
+{{/* The users who copy identities, as a list in CEL. */}}
+{{- define "bayplan.identity.controllers" -}}
+{{- $controllers := list "system:kube-controller-manager" }}
+{{- range list "cronjob" "daemon-set" "deployment" "job" "replicaset" "replication" "statefulset" }}
+{{- $controllers = append $controllers (printf "system:serviceaccount:kube-system:%s-controller" .) }}
+{{- end }}
+{{- concat $controllers .Values.admission.identity.extraControllers | toJson }}
+{{- end }}
+
+{{- define "bayplan.identity.variables" -}}
+{{ include "bayplan.identity.caller" . }}
 - name: isController
-  {{- $controllers := list "system:kube-controller-manager" }}
-  {{- range list "cronjob" "daemon-set" "deployment" "job" "replicaset" "replication" "statefulset" }}
-  {{- $controllers = append $controllers (printf "system:serviceaccount:kube-system:%s-controller" .) }}
-  {{- end }}
   expression: >-
-    request.userInfo.username in {{ concat $controllers .Values.admission.identity.extraControllers | toJson }}
+    request.userInfo.username in {{ include "bayplan.identity.controllers" . }}
 {{- end }}
 
 {{- define "bayplan.identity.binding" -}}

@@ -1,14 +1,6 @@
 {{- if and .Values.admission.schedulerName.enabled (not .Values.shadow) -}}
 {{- $name := print (include "bayplan.name" .) "-scheduler-name" }}
-{{- $version := "" }}
-{{- range list "v1alpha1" "v1beta1" "v1" }}
-{{- if printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" . | $.Capabilities.APIVersions.Has }}
-{{- $version = . }}
-{{- end }}
-{{- end }}
-{{- if not $version }}
-{{- fail "admission.schedulerName needs MutatingAdmissionPolicy, which this cluster does not serve: turn on the API server's feature gate of that name and its API version, or tell `helm template` with --api-versions admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" }}
-{{- end -}}
+{{- $version := include "bayplan.mutatingVersion" (dict "root" . "value" "admission.schedulerName") -}}
 
 apiVersion: admissionregistration.k8s.io/{{ $version }}
 kind: MutatingAdmissionPolicy
