@@ -43,7 +43,6 @@ const OPTIONS: &[&str] = &[
     "log_dir",
     "log_file",
     "log_file_max_size",
-    "logging-format",
     "minimum-feasible-nodes",
     "minimum-percentage-nodes-to-find",
     "node-worker-threads",
