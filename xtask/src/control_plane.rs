@@ -14,6 +14,11 @@ use crate::skip::or_skip;
 use crate::{Client, Error, Process, Programs, Unavailable, free_ports};
 
 const PORT_ATTEMPTS: usize = 5;
+/// Has etcd tell each watch its revision five times a second, under the setting's old name and its new.
+const FREQUENT_PROGRESS: &[(&str, &str)] = &[
+    ("ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL", "200ms"),
+    ("ETCD_WATCH_PROGRESS_NOTIFY_INTERVAL", "200ms"),
+];
 
 /// A running etcd and kube-apiserver. Dropping it kills both and removes their files.
 #[derive(Debug)]
@@ -48,13 +53,19 @@ impl ControlPlane {
     pub fn start_with_or_skip(flags: &[String]) -> Option<Self> {
         static PROGRAMS: LazyLock<Result<Programs, Unavailable>> = LazyLock::new(Programs::find_or_install);
         let programs = or_skip(PROGRAMS.clone())?;
-        let started = retry_while_port_taken(|| Self::start_on(&programs, free_ports()?, flags));
+        let started = retry_while_port_taken(|| Self::start_on(&programs, free_ports()?, flags, &[]));
         Some(started.unwrap_or_else(|error| panic!("{error}")))
     }
 
     /// Starts a control plane on free loopback ports, and waits until it is ready.
     pub fn start(programs: &Programs) -> Result<Self, Error> {
-        retry_while_port_taken(|| Self::start_on(programs, free_ports()?, &[]))
+        retry_while_port_taken(|| Self::start_on(programs, free_ports()?, &[], &[]))
+    }
+
+    /// The same, but a quiet resource's bookmarks keep up with the store. An API server asks a current etcd for that
+    /// when it needs to, and cannot ask the release that conda-forge has.
+    pub fn start_with_current_bookmarks(programs: &Programs) -> Result<Self, Error> {
+        retry_while_port_taken(|| Self::start_on(programs, free_ports()?, &[], FREQUENT_PROGRESS))
     }
 
     /// A client with an administrator's rights.
@@ -130,13 +141,14 @@ impl ControlPlane {
         programs: &Programs,
         [etcd_port, peer_port, port]: [u16; 3],
         flags: &[String],
+        etcd_settings: &[(&str, &str)],
     ) -> Result<Self, Error> {
         let dir = private_dir()?;
         let credentials = Credentials::generate()?;
         credentials.write(dir.path())?;
         let mut plane = Self {
             api_server: None,
-            etcd: start_etcd(&programs.etcd, dir.path(), etcd_port, peer_port)?,
+            etcd: start_etcd(&programs.etcd, dir.path(), etcd_port, peer_port, etcd_settings)?,
             dir,
             programs: programs.clone(),
             client: Client::new(port, credentials.serving.cert.der(), credentials.token.clone()),
@@ -188,13 +200,20 @@ impl ControlPlane {
     }
 }
 
-fn start_etcd(program: &Path, dir: &Path, port: u16, peer_port: u16) -> Result<Process, Error> {
+fn start_etcd(
+    program: &Path,
+    dir: &Path,
+    port: u16,
+    peer_port: u16,
+    settings: &[(&str, &str)],
+) -> Result<Process, Error> {
     let [clients, peers] = [port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
     let mut command = Command::new(program);
     // etcd refuses to start if a variable repeats a flag.
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("ETCD_")) {
         command.env_remove(name);
     }
+    command.envs(settings.iter().copied());
     // The data is thrown away. Unlike the flag, this variable is harmless to versions that lack it.
     command.env("ETCD_UNSAFE_NO_FSYNC", "true").arg(path_flag("--data-dir", &dir.join("etcd"))).args([
         format!("--listen-client-urls={clients}"),
@@ -253,7 +272,7 @@ mod tests {
                 ports[attempts] = rival.local_addr().unwrap().port();
             }
             attempts += 1;
-            ControlPlane::start_on(&programs, ports, &[])
+            ControlPlane::start_on(&programs, ports, &[], &[])
         });
         assert_eq!(plane.unwrap().client().get("/readyz").unwrap(), "ok");
         assert!(attempts >= 3);

@@ -36,7 +36,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     heading("From taking the Lease to the first bind", &columns);
     let (binary, pods) = (binary(options)?, options.count(RUNNING_PODS));
     for (name, nodes, padding) in NODES.into_iter().filter(|(name, ..)| options.wants(name)) {
-        let plane = ControlPlane::start(&Programs::find_or_install()?)?;
+        let plane = ControlPlane::start_with_current_bookmarks(&Programs::find_or_install()?)?;
         let (api, nodes) = (plane.client(), options.count(nodes));
         let padded = |i| node(i).with("metadata.annotations.padding", "x".repeat(padding));
         post_each(api, nodes, |i| ("/api/v1/nodes".to_owned(), padded(i)))?;

@@ -28,7 +28,7 @@ mod trees;
 mod usage;
 mod volumes;
 
-use xtask::{ControlPlane, Tool};
+use xtask::{ControlPlane, Programs, Tool, report_skipped};
 
 use self::fixture::Fixture;
 
@@ -122,7 +122,10 @@ fn rides_out_faults_on_a_real_cluster() {
 
 #[test]
 fn takes_over_without_a_list_on_a_real_cluster() {
-    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    let plane = match Programs::find_or_install() {
+        Ok(programs) => ControlPlane::start_with_current_bookmarks(&programs).unwrap(),
+        Err(why) => return report_skipped("the test of a takeover", &why).unwrap(),
+    };
     takeover::proves_busy_and_quiet_watches_current(&Fixture::new(&plane, "proving"));
 }
 

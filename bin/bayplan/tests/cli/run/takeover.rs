@@ -33,9 +33,6 @@ pub(super) fn proves_busy_and_quiet_watches_current(fixture: &Fixture) {
         let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 3600});
         fixture.api.patch(&fixture.lease_path(), &json!({"spec": spec})).unwrap();
     };
-    // Before 1.31 a quiet resource's bookmarks lag behind the store.
-    let minor = fixture.api.get("/version").unwrap()["minor"].as_str().unwrap().parse::<u32>().unwrap();
-    let provable = if minor >= 31 { &["pods", "nodes"][..] } else { &["pods"] };
 
     // On a busy machine the proof may come too late, and then a list is right.
     let mut pods = (0..).map(|number| format!("waiting-{number}"));
@@ -49,6 +46,6 @@ pub(super) fn proves_busy_and_quiet_watches_current(fixture: &Fixture) {
         let is_proved =
             |name| standby.log().contains(&format!("the watch of {name} has proved to be current"));
         let is_marked = fixture.pod(&pod)["metadata"]["annotations"]["bayplan.io/takeover"].is_string();
-        (is_marked && provable.iter().all(is_proved)).then_some(())
+        (is_marked && is_proved("pods") && is_proved("nodes")).then_some(())
     });
 }
