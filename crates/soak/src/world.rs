@@ -269,6 +269,7 @@ impl World {
         for change in std::mem::take(&mut environment.cluster.changes) {
             self.last_change = environment.now();
             environment.note("server", &change);
+            environment.observe_change(&change);
             for daemon in self.replicas.values_mut().filter_map(|replica| replica.daemon.as_mut()) {
                 daemon.notify(environment, &change);
             }

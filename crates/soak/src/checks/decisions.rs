@@ -41,6 +41,7 @@ impl Environment {
                         replica,
                         format_args!("  -> {}#{} waits, {reason:?}: {message}", pod.name, pod.uid),
                     );
+                    self.check_view_is_current(replica)?;
                 }
                 Action::Warn(warning) => self.note(replica, format_args!("  -> warning: {warning}")),
                 _ => {}
@@ -65,18 +66,6 @@ impl Environment {
         let is_admitted = view.policies[policy].admits(workload.queue);
         ensure!(is_admitted, Invariant::PlaceIsOpen, "{replica} knows that the queue of {pod} is closed");
         view.choices.entry(uid).or_default().push(Choice { node: node.clone(), moment: view.moment, policy });
-        Ok(())
-    }
-
-    fn check_view_is_current(&mut self, replica: ReplicaId) -> CheckResult {
-        let view = &self.checker.views[&replica];
-        if view.choices.is_empty() && view.victims.is_empty() && self.holds_lease(replica) {
-            for pod in self.checker.inherited.iter().map(|uid| self.cluster.last_of(*uid)) {
-                let is_there = self.cluster.pods().any(|stored| stored.uid == pod.uid && stored.takes_room());
-                let is_known = !is_there || view.bound_since(pod.uid).is_some();
-                ensure!(is_known, Invariant::ViewIsCurrent, "{replica} decides without knowing of {pod:#}");
-            }
-        }
         Ok(())
     }
 

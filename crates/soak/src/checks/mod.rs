@@ -6,6 +6,7 @@ mod pairs;
 mod reclaims;
 mod rest;
 mod room;
+mod takeover;
 mod view;
 mod writes;
 
@@ -15,6 +16,7 @@ use std::rc::Rc;
 
 use self::moves::Moves;
 pub(crate) use self::rest::first_unfinished;
+use self::takeover::LastChanges;
 use self::view::View;
 use crate::policy::Policy;
 use crate::replica::ReplicaId;
@@ -35,7 +37,7 @@ pub enum Invariant {
     RightTarget,
     /// Only the lease's holder sends a write, and no bind that travels briefly lands under a successor.
     OnlyTheLeaderWrites,
-    /// A leader decides nothing until it knows of every bind that came before its lease.
+    /// A leader decides nothing until it knows of every change that came before its lease.
     ViewIsCurrent,
     /// A gang or a subgroup starts with its minimum, and an eviction leaves it all of that or nothing.
     GangsAreWhole,
@@ -105,6 +107,7 @@ pub(crate) struct Checker {
     pub(crate) unfenced: BTreeSet<u64>,
     /// The pods that were on nodes when the lease was last taken.
     inherited: Vec<u64>,
+    last_changes: LastChanges,
     moves: Moves,
 }
 

@@ -65,6 +65,7 @@ impl Environment {
             }
             Effect::LeaseTaken => {
                 self.note("server", format_args!("the lease goes to {from}"));
+                self.checker.last_changes.revision = self.cluster.revision();
                 self.checker.inherited =
                     self.cluster.pods().filter(|pod| pod.takes_room()).map(|pod| pod.uid).collect();
             }

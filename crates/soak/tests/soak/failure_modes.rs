@@ -107,11 +107,12 @@ fn a_restart_decides_nothing_before_the_last_page() {
 
 #[test]
 fn a_successor_whose_watch_lags_learns_of_the_last_bind_first() {
-    let (mut world, leader) = start(&[4]);
+    let (mut world, leader) = start(&[]);
     let standby = world.start_replica();
-    world.run_for(seconds(1)).unwrap();
-    world.stall_watch(standby, Resource::Pods, seconds(20));
     submit(&mut world, &[("a", 4), ("b", 4)]);
+    world.stall_watch(standby, Resource::Pods, seconds(20));
+    world.put_node(Node::new("n1", 4));
+    world.run_for(seconds(2)).unwrap();
     world.terminate(leader);
     assert!(world.run_until(seconds(5), |world| world.leader() == Some(standby)).unwrap());
     assert_eq!(settled(&mut world), "a:n1 b:-");
