@@ -8,7 +8,7 @@ rules:
   # The built-in role has some of these only in newer releases, or while a feature gate is on.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, devicetaintrules], verbs: [list, watch]}
-  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
   # Gangs, queues and topology, where their kinds are served.
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses, compositepodgroups], verbs: [list, watch]}

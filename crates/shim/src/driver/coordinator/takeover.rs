@@ -57,6 +57,9 @@ impl Coordinator {
         if self.mirror.channel(index) == Channel::Pods {
             self.marker_candidates = None;
         }
+        if self.mirror.is_complete() {
+            tracing::info!("every watch is current");
+        }
     }
 
     /// The watch at `index` awaits a newer version. An event brings one much sooner than a bookmark does.

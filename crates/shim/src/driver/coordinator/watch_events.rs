@@ -36,11 +36,13 @@ impl Coordinator {
                 self.outbox.groups.saw(now.instant, gang.clone(), *group);
             }
             (WatchEvent::Behind, _) => self.saw_behind(now, index),
-            (WatchEvent::Current, _) => self.saw_current(index),
             _ => {}
         }
-        let first = self.for_loop.len();
+        let (first, is_proof) = (self.for_loop.len(), matches!(watch_event, WatchEvent::Current));
         self.mirror.step(index, watch_event, &mut self.for_loop);
+        if is_proof {
+            self.saw_current(index);
+        }
         for event in &self.for_loop[first..] {
             self.conflicts.see(now, event);
             if let Some(candidates) = &mut self.marker_candidates {
