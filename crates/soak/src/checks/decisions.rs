@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bayplan_framework::model::{Name, Pod};
-use bayplan_scheduler::{Action, Eviction, EvictionCause};
+use bayplan_scheduler::{Action, Eviction, EvictionCause, WaitReason};
 
 use super::view::{Choice, Seen, number};
 use super::{CheckResult, Invariant, ensure};
@@ -41,7 +41,10 @@ impl Environment {
                         replica,
                         format_args!("  -> {}#{} waits, {reason:?}: {message}", pod.name, pod.uid),
                     );
-                    self.check_view_is_current(replica)?;
+                    // A refusal by its queue needs no nodes, and so does not wait for them.
+                    if reason == WaitReason::Unschedulable {
+                        self.check_view_is_current(replica)?;
+                    }
                 }
                 Action::Warn(warning) => self.note(replica, format_args!("  -> warning: {warning}")),
                 _ => {}
