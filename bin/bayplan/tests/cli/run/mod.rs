@@ -4,6 +4,7 @@
 
 mod adoption;
 mod conflicts;
+mod credentials;
 mod devices;
 mod extender;
 mod faults;
@@ -22,11 +23,12 @@ mod safety;
 mod scheduling;
 mod shadow;
 mod swap;
+mod takeover;
 mod trees;
 mod usage;
 mod volumes;
 
-use xtask::{ControlPlane, Tool};
+use xtask::{ControlPlane, Programs, Tool, report_skipped};
 
 use self::fixture::Fixture;
 
@@ -116,6 +118,15 @@ fn rides_out_faults_on_a_real_cluster() {
     faults::exits_when_its_lease_is_taken(&Fixture::new(&plane, "deposed"));
     faults::keeps_what_it_has_to_say_until_it_leads(&Fixture::new(&plane, "standby"));
     faults::catches_up_after_an_api_server_restart(&Fixture::new(&plane, "restart"), &mut plane);
+}
+
+#[test]
+fn takes_over_without_a_list_on_a_real_cluster() {
+    let plane = match Programs::find_or_install() {
+        Ok(programs) => ControlPlane::start_with_current_bookmarks(&programs).unwrap(),
+        Err(why) => return report_skipped("the test of a takeover", &why).unwrap(),
+    };
+    takeover::proves_busy_and_quiet_watches_current(&Fixture::new(&plane, "proving"));
 }
 
 #[test]
