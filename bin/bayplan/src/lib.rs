@@ -100,7 +100,8 @@ enum Command {
 /// Runs the command that the process's arguments name, with the plugins of `registry`.
 ///
 /// It adds those that need Kubernetes' types: `VolumeRestrictions`, `NodeVolumeLimits`, `VolumeBinding`, `VolumeZone`,
-/// `DynamicResources`, `GpuPacking` and `DefaultBinder`. To replace one, give yours another name and disable it.
+/// `DynamicResources`, `NodeDeclaredFeatures`, `GpuPacking` and `DefaultBinder`. To replace one, give yours another
+/// name and disable it.
 ///
 /// This is a whole `main`: it prints, exits on bad usage, and installs a `tracing` subscriber if there is none.
 pub fn main(mut registry: Registry) -> ExitCode {

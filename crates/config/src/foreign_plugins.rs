@@ -18,12 +18,19 @@ const PLUGINS: [(IfUnregistered, &[&str]); 7] = [
     // These need Kubernetes' types.
     (
         IfUnregistered::LeftOut,
-        &["VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone", "DynamicResources"],
+        &[
+            "VolumeRestrictions",
+            "NodeVolumeLimits",
+            "VolumeBinding",
+            "VolumeZone",
+            "DynamicResources",
+            "NodeDeclaredFeatures",
+        ],
     ),
     // Retired: `NodeVolumeLimits` does their work.
     (IfUnregistered::LeftOut, &["EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"]),
-    // Newer than Kubernetes 1.34.
-    (IfUnregistered::LeftOut, &["NodeDeclaredFeatures", "PodGroupPodsCount", "DeferredPodScheduling"]),
+    // For placing groups, and for preempting for a resize.
+    (IfUnregistered::LeftOut, &["PodGroupPodsCount", "DeferredPodScheduling"]),
     (IfUnregistered::BuiltIn, &[COSCHEDULING, "GangScheduling", "TopologyPlacementGenerator"]),
     (
         IfUnregistered::Unsupported("kubernetes-sigs/scheduler-plugins"),

@@ -25,6 +25,7 @@ mod convert;
 mod devices;
 #[doc(hidden)]
 pub mod extender;
+mod node_features;
 mod packing;
 mod plugins;
 mod pods_by_claim;
@@ -40,3 +41,5 @@ pub use convert::{KNOWN_KEYS, reads_annotation};
 #[doc(hidden)]
 pub use devices::devices_of;
 pub use plugins::register;
+#[doc(hidden)]
+pub use volumes::detachments_of;

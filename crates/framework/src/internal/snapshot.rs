@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{DeviceRequests, Interner};
-use crate::model::{Node, Pod, Uid};
+use crate::model::{Name, Node, Pod, Uid};
 use crate::plugin::Change;
 use crate::snapshot::{NodeId, Outdated, PartitionId, PlacedId, Revision, Snapshot};
 
@@ -52,6 +52,9 @@ pub trait SnapshotExt {
 
     /// Has the pod settle for the fallback of this number, from 1, until it is called with 0.
     fn set_fallback(&mut self, pod: &Uid, fallback: usize);
+
+    /// Whether pods that are gone have yet to give back something on `node` that `pod` needs, such as a volume slot.
+    fn is_releasing(&self, pod: &Pod, node: &Name) -> bool;
 
     /// Tells the indexes that the cluster has [such a pod](crate::snapshot::Index::pod_seen).
     fn pod_seen(&mut self, pod: &Pod);
@@ -130,6 +133,11 @@ impl SnapshotExt for Snapshot {
 
     fn set_fallback(&mut self, pod: &Uid, fallback: usize) {
         self.notify(|index, _| index.set_fallback(pod, fallback));
+    }
+
+    #[inline]
+    fn is_releasing(&self, pod: &Pod, node: &Name) -> bool {
+        self.is_releasing(pod, node)
     }
 
     #[inline]

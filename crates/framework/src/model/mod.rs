@@ -27,4 +27,4 @@ pub use object::{
 };
 pub use pod::{EquivalenceKey, HostPort, Lifecycle, Pod, PodSpec, PreemptionPolicy, Protocol, Shape};
 pub use requests::Requests;
-pub use taint::{Taint, TaintEffect, Toleration};
+pub use taint::{Taint, TaintEffect, Threshold, Toleration};

@@ -56,12 +56,14 @@ pub struct Toleration {
     pub value: Option<Name>,
     /// The taint's effect.
     pub effect: Option<TaintEffect>,
+    /// What the taint's value must be above or below.
+    pub threshold: Option<Threshold>,
 }
 
 impl Toleration {
     /// Tolerates the taints that agree with every part given.
     pub fn new(key: Option<Name>, value: Option<Name>, effect: Option<TaintEffect>) -> Self {
-        Self { key, value, effect }
+        Self { key, value, effect, threshold: None }
     }
 
     /// Whether it covers `taint`.
@@ -69,5 +71,31 @@ impl Toleration {
         self.effect.is_none_or(|effect| effect == taint.effect)
             && self.key.as_ref().is_none_or(|key| *key == taint.key)
             && self.value.as_ref().is_none_or(|value| *value == taint.value)
+            && self.threshold.is_none_or(|threshold| threshold.is_passed_by(&taint.value))
+    }
+}
+
+/// A toleration's condition on a taint's value. A value that is not [a number](Self::number) never meets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Threshold {
+    /// The operator `Gt`: the taint's value is greater than this.
+    Above(i64),
+    /// The operator `Lt`: the taint's value is less than this.
+    Below(i64),
+}
+
+impl Threshold {
+    /// Reads a value as Kubernetes does: a decimal integer of 64 bits, with no plus sign or leading zero.
+    pub fn number(text: &str) -> Option<i64> {
+        let digits = text.strip_prefix('-').unwrap_or(text);
+        text.parse().ok().filter(|_| text == "0" || !digits.starts_with(['0', '+']))
+    }
+
+    fn is_passed_by(self, value: &str) -> bool {
+        Self::number(value).is_some_and(|value| match self {
+            Self::Above(limit) => value > limit,
+            Self::Below(limit) => value < limit,
+        })
     }
 }

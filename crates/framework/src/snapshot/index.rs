@@ -43,6 +43,12 @@ pub trait Index: Any + Send + Sync {
     /// A pod that was completed has finished or been deleted.
     fn pod_ended(&mut self, snapshot: &Snapshot, pod: &Uid) {}
 
+    /// Whether pods that are gone have yet to give back something on `node` that `pod` needs, such as a volume slot.
+    #[doc(hidden)]
+    fn is_releasing(&self, snapshot: &Snapshot, pod: &Pod, node: &Name) -> bool {
+        false
+    }
+
     /// Adds the [devices](bayplan_resources::ResourceName::device_class) that the node called `node` has to itself.
     fn count_devices(&mut self, snapshot: &Snapshot, node: &Name, devices: &mut Amount) {}
 
@@ -177,6 +183,12 @@ impl Snapshot {
     /// The same, or `None` where that would panic.
     pub fn try_index<T: Index>(&self) -> Option<&T> {
         self.indexes.0.iter().find_map(|entry| (entry.index.as_deref()? as &dyn Any).downcast_ref())
+    }
+
+    /// See [`SnapshotExt::is_releasing`](crate::internal::SnapshotExt::is_releasing).
+    pub(crate) fn is_releasing(&self, pod: &Pod, node: &Name) -> bool {
+        let mut indexes = self.indexes.0.iter().filter_map(|entry| entry.index.as_deref());
+        indexes.any(|index| index.is_releasing(self, pod, node))
     }
 
     /// See [`SnapshotExt::add_missing_indexes`](crate::internal::SnapshotExt::add_missing_indexes).

@@ -122,8 +122,9 @@ impl Conversion<'_> {
         given: &wire::DeviceToleration,
         field: Field<'_>,
     ) -> Option<(Toleration, Option<i64>)> {
-        if let TolerationOperator::Other(_) = given.operator {
-            self.findings.refuse_unknown(field.key("operator"), &given.operator);
+        if let TolerationOperator::Gt | TolerationOperator::Lt | TolerationOperator::Other(_) = given.operator
+        {
+            self.findings.refuse(field.key("operator"), "must be Equal or Exists for a device's taints");
         }
         let value = (given.operator != TolerationOperator::Exists).then(|| self.name(&given.value));
         let effect =

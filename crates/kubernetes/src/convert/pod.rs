@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use bayplan_framework::model::{
     AnyExtractor, ControllerKind, ControllerRef, HostPort, Lifecycle, Name, Pod, PodSpec, PreemptionPolicy,
-    Protocol, Toleration,
+    Protocol, Threshold, Toleration,
 };
-use bayplan_scheduler::{Event, Submission};
+use bayplan_scheduler::{Event, Submission, WaitReason};
 
 use super::findings::Field;
 use super::gang::is_placeholder;
 use super::{Conversion, Converter, sealed};
+use crate::node_features::Features;
 use crate::wire::{self, Meta, TolerationOperator};
 
 impl sealed::Convert for wire::Pod {
@@ -26,6 +27,10 @@ impl sealed::Convert for wire::Pod {
         conversion.lifetime(&mut submission, self);
         submission.is_placeholder = is_placeholder(&self.metadata);
         submission.gang = conversion.membership(self);
+        // A gang is placed afresh after a restart, and a member's nomination would only stand in the others' way.
+        if submission.gang.is_some() && is_nominated_while_binding(self) {
+            Arc::make_mut(&mut submission.pod).nominated_node = None;
+        }
         if self.node().is_none() {
             let obstacle = conversion.findings.obstacle.take().or_else(|| conversion.obstacle(self));
             submission.obstacle = obstacle.map(|obstacle| conversion.name(&obstacle));
@@ -98,13 +103,14 @@ impl Conversion<'_> {
         spec.pod_anti_affinity = self.pod_affinity(far, meta, Field::Root("spec.affinity.podAntiAffinity"));
         spec.spread = self.spread(pod);
         spec.extracted = self.extract(meta);
+        Features::needed_by(given).attach_to(&mut spec.extracted);
         if let Some(disks) = self.inline_disks(&given.volumes) {
             spec.extracted.attach(disks);
         }
         spec
     }
 
-    fn preemption_policy(&mut self, policy: &wire::PreemptionPolicy) -> PreemptionPolicy {
+    pub(super) fn preemption_policy(&mut self, policy: &wire::PreemptionPolicy) -> PreemptionPolicy {
         match policy {
             wire::PreemptionPolicy::Unset | wire::PreemptionPolicy::PreemptLowerPriority => {
                 PreemptionPolicy::PreemptLowerPriority
@@ -118,24 +124,39 @@ impl Conversion<'_> {
     }
 
     fn toleration(&mut self, given: &wire::Toleration, field: Field<'_>) -> Option<Toleration> {
-        let value = match &given.operator {
-            TolerationOperator::Unset | TolerationOperator::Equal => Some(self.name(&given.value)),
-            TolerationOperator::Exists => None,
+        let (value, threshold) = match &given.operator {
+            TolerationOperator::Unset | TolerationOperator::Equal => (Some(self.name(&given.value)), None),
+            TolerationOperator::Exists => (None, None),
+            TolerationOperator::Gt => (None, Some(Threshold::Above(self.threshold(&given.value, field)?))),
+            TolerationOperator::Lt => (None, Some(Threshold::Below(self.threshold(&given.value, field)?))),
             TolerationOperator::Other(_) => {
                 self.findings.refuse_unknown(field.key("operator"), &given.operator);
                 return None;
             }
         };
-        if value.is_some() && given.key.is_empty() {
+        let takes_any_value = given.operator == TolerationOperator::Exists;
+        if !takes_any_value && given.key.is_empty() {
             self.findings.tolerate(field.key("operator"), "must be Exists where there is no key");
-        } else if value.is_none() && !given.value.is_empty() {
+        } else if takes_any_value && !given.value.is_empty() {
             self.findings.tolerate(field.key("value"), "must be empty with the operator Exists");
         }
         let effect = match &given.effect {
             wire::TaintEffect::Unset => None,
             effect => Some(self.effect(effect, field)?),
         };
-        Some(Toleration::new(self.name_unless_empty(&given.key), value, effect))
+        let mut toleration = Toleration::new(self.name_unless_empty(&given.key), value, effect);
+        toleration.threshold = threshold;
+        Some(toleration)
+    }
+
+    fn threshold(&mut self, value: &str, toleration: Field<'_>) -> Option<i64> {
+        let number = Threshold::number(value);
+        if number.is_none() {
+            let cause =
+                "must be a whole number with no leading zero, such as 950, with the operators Gt and Lt";
+            self.findings.refuse(toleration.key("value"), cause);
+        }
+        number
     }
 
     fn host_ports(&mut self, spec: &wire::PodSpec) -> Vec<HostPort> {
@@ -198,9 +219,27 @@ fn lifecycle(pod: &wire::Pod) -> Lifecycle {
     }
 }
 
+/// Whether its nomination shows where it waits at Permit or PreBind, and not where victims are leaving.
+fn is_nominated_while_binding(pod: &wire::Pod) -> bool {
+    let reasons = [WaitReason::WaitingOnPermit, WaitReason::WaitingOnPreBind].map(WaitReason::as_str);
+    pod.nominated_node().is_some()
+        && pod.scheduled_condition().is_some_and(|condition| reasons.contains(&condition.reason.as_str()))
+}
+
 /// Whether a kubelet has refused to admit it, for a cause that is not the pod's own.
 fn was_rejected_by_its_node(pod: &wire::Pod) -> bool {
-    const OWN_FAULTS: [&str; 4] = ["AppArmor", "PodOSNotSupported", "SMTAlignmentError", "SysctlForbidden"];
+    /// The pod asks for what this kubelet does not offer. Other pods run there as before.
+    const OWN_FAULTS: &[&str] = &[
+        "AppArmor",
+        "InitContainerRestartPolicyForbidden",
+        "PodFeatureUnsupported",
+        "PodLevelResourcesNotSupported",
+        "PodOSNotSupported",
+        "PodOSSelectorNodeLabelDoesNotMatch",
+        "SMTAlignmentError",
+        "SupplementalGroupsPolicyNotSupported",
+        "SysctlForbidden",
+    ];
     let wire::PodStatus { phase, reason, message, .. } = &pod.status;
     let is_rejection = message.starts_with("Pod was rejected")
         || reason.starts_with("OutOf")

@@ -113,13 +113,14 @@ stored!(wire::StorageClass as StorageClass, key, |given, conversion, class| {
 
 stored!(wire::CsiNode as VolumeLimits, key, |given, conversion, limits| {
     let limit = |driver: &wire::CsiNodeDriver| {
-        Some((conversion.name(&driver.name), driver.allocatable.count? as usize))
+        (conversion.name(&driver.name), driver.allocatable.count.map(|count| count as usize))
     };
-    limits.0 = given.spec.drivers.iter().filter_map(limit).collect();
+    limits.0 = given.spec.drivers.iter().map(limit).collect();
 });
 
 stored!(wire::CsiDriver as Driver, key, |given, _conversion, driver| {
     driver.publishes_capacity = given.spec.storage_capacity;
+    driver.must_be_installed = given.spec.prevent_pod_scheduling_if_missing;
 });
 
 stored!(wire::CsiStorageCapacity as Capacity, key, |given, conversion, capacity| {

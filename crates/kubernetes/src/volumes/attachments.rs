@@ -1,12 +1,13 @@
 //! The index of the volumes that each node uses, by CSI driver.
 
-use bayplan_framework::model::{Name, ObjectKey, Pod};
+use bayplan_framework::model::{Name, ObjectKey, ObjectKind, ObjectUpdate, Pod, Uid};
 use bayplan_framework::snapshot::{Index, NodeView, ObjectChange, Outdated, PlacedId, PlacedPod, Snapshot};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::model::{Attachment, InlineDisks, Volume, VolumeClaim, VolumeLimits};
 use super::needs::{Need, needs_of};
+use crate::pods_by_claim::keys_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum VolumeId {
@@ -45,15 +46,50 @@ pub(super) fn uses(snapshot: &Snapshot, pod: &Pod, placed: Option<PlacedId>) -> 
     uses
 }
 
+/// The removals of the attachments of a bound pod's volumes, for a simulation to send once the pod has gone.
+pub fn detachments_of(snapshot: &Snapshot, pod: &Pod) -> Vec<ObjectUpdate> {
+    let volume_of = |key| Some(&snapshot.object::<VolumeClaim>(&key?)?.volume(snapshot)?.name);
+    let attachments_of = |volume| {
+        snapshot.objects::<Attachment>().filter(move |(_, attachment)| {
+            pod.node.as_ref() == Some(&attachment.node) && attachment.volume.as_ref() == Some(volume)
+        })
+    };
+    let attachments = keys_of::<VolumeClaim>(pod).filter_map(volume_of).flat_map(attachments_of);
+    attachments.map(|(key, _)| ObjectUpdate::remove(ObjectKind::of::<Attachment>(), key.clone())).collect()
+}
+
 /// One driver on one node.
 #[derive(Debug, Default)]
 struct DriverUsage {
     driver: Name,
+    is_installed: bool,
     limit: Option<usize>,
     /// How many pods use each volume.
     used: HashMap<VolumeId, usize>,
     /// The names of the volumes that are attached, which they may still be after their pod has gone.
     attached: Vec<Name>,
+    /// The volumes of the bound pods that a trial has taken off the node. Evicting those would detach them.
+    of_victims: Vec<(Uid, VolumeId)>,
+}
+
+impl DriverUsage {
+    /// The volumes that are attached, and that no pod on the node uses.
+    fn unused<'a>(&'a self, snapshot: &'a Snapshot) -> impl Iterator<Item = VolumeId> + 'a {
+        let id_of = |name: &Name| {
+            let volume = snapshot.object::<Volume>(&ObjectKey::global(name.clone()))?;
+            Some(VolumeId::Handle(volume.handle.as_ref()?.id.clone()))
+        };
+        self.attached.iter().filter_map(id_of).filter(|id| !self.used.contains_key(id))
+    }
+
+    /// Whether a volume is still attached whose pod has really gone.
+    fn is_detaching(&self, snapshot: &Snapshot) -> bool {
+        self.unused(snapshot).any(|id| self.of_victims.iter().all(|(_, theirs)| *theirs != id))
+    }
+
+    fn is_blank(&self) -> bool {
+        !self.is_installed && self.used.is_empty() && self.attached.is_empty() && self.of_victims.is_empty()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -62,10 +98,18 @@ pub(super) struct Attachments {
     pods: HashMap<PlacedId, Uses>,
     /// The nodes that each volume is attached to.
     hosts: HashMap<Name, SmallVec<[Name; 1]>>,
+    /// The nodes of the bound pods that have been taken off them, and have not ended.
+    victims: HashMap<Uid, Name>,
     changed: Vec<Name>,
 }
 
 impl Attachments {
+    pub(super) fn is_installed(&self, node: &str, driver: &Name) -> bool {
+        self.nodes.get(node).into_iter().flatten().any(|usage| usage.is_installed && usage.driver == *driver)
+    }
+
+    /// A victim frees its slots only while no volume is being detached. That one may free the slot by itself, and if
+    /// it is stuck then the victim's would be too.
     pub(super) fn would_exceed(&self, snapshot: &Snapshot, node: &str, uses: &Uses) -> bool {
         self.nodes.get(node).into_iter().flatten().any(|usage| {
             let new = uses
@@ -73,14 +117,10 @@ impl Attachments {
                 .filter(|(driver, id)| *driver == usage.driver && !usage.used.contains_key(id))
                 .count();
             let Some(limit) = usage.limit.filter(|_| new > 0) else { return false };
-            let is_left_over = |name: &&Name| {
-                let handle = snapshot
-                    .object::<Volume>(&ObjectKey::global((*name).clone()))
-                    .and_then(|volume| volume.handle.as_ref());
-                handle.is_some_and(|handle| !usage.used.contains_key(&VolumeId::Handle(handle.id.clone())))
-            };
             let Some(room) = limit.checked_sub(usage.used.len() + new) else { return true };
-            usage.attached.len() > room && usage.attached.iter().filter(is_left_over).count() > room
+            usage.attached.len() > room
+                && usage.unused(snapshot).count() > room
+                && usage.is_detaching(snapshot)
         })
     }
 
@@ -91,10 +131,21 @@ impl Attachments {
             usages.len() - 1
         });
         edit(&mut usages[position]);
-        usages.retain(|usage| usage.limit.is_some() || !usage.used.is_empty() || !usage.attached.is_empty());
+        usages.retain(|usage| !usage.is_blank());
         if usages.is_empty() {
             self.nodes.remove(node);
         }
+    }
+
+    /// Forgets that a pod was taken off its node, and returns that node.
+    fn forget_victim(&mut self, pod: &Uid) -> Option<Name> {
+        let node = self.victims.remove(pod)?;
+        let drivers: SmallVec<[Name; 1]> =
+            self.nodes.get(&node)?.iter().map(|usage| usage.driver.clone()).collect();
+        for driver in &drivers {
+            self.edit(&node, driver, |usage| usage.of_victims.retain(|(victim, _)| victim != pod));
+        }
+        Some(node)
     }
 
     fn attachment_changed(&mut self, change: &ObjectChange) {
@@ -127,16 +178,41 @@ impl Index for Attachments {
         for (driver, id) in &uses {
             self.edit(&pod.host().name, driver, |usage| *usage.used.entry(id.clone()).or_default() += 1);
         }
+        // A trial may put a victim on another node, and it is then still a victim on its own.
+        if !self.victims.is_empty() && self.victims.get(&pod.uid) == Some(&pod.host().name) {
+            self.forget_victim(&pod.uid);
+        }
         self.pods.extend((!uses.is_empty()).then_some((pod.id(), uses)));
     }
 
     fn pod_removed(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
-        for (driver, id) in self.pods.remove(&pod.id()).into_iter().flatten() {
-            self.edit(&pod.host().name, &driver, |usage| match usage.used.get_mut(&id) {
-                Some(pods @ 2..) => *pods -= 1,
-                _ => _ = usage.used.remove(&id),
+        let Some(uses) = self.pods.remove(&pod.id()) else { return };
+        // Only for a pod with claims does the index hear of its end.
+        let is_victim = pod.node.as_ref() == Some(&pod.host().name) && !pod.claims.is_empty();
+        self.victims.extend(is_victim.then(|| (pod.uid.clone(), pod.host().name.clone())));
+        for (driver, id) in uses {
+            self.edit(&pod.host().name, &driver, |usage| {
+                match usage.used.get_mut(&id) {
+                    Some(pods @ 2..) => *pods -= 1,
+                    _ => _ = usage.used.remove(&id),
+                }
+                usage.of_victims.extend(is_victim.then(|| (pod.uid.clone(), id)));
             });
         }
+    }
+
+    fn pod_ended(&mut self, _: &Snapshot, pod: &Uid) {
+        let node = self.forget_victim(pod);
+        self.changed.extend(node);
+    }
+
+    fn is_releasing(&self, snapshot: &Snapshot, pod: &Pod, node: &Name) -> bool {
+        let uses = uses(snapshot, pod, None);
+        self.nodes.get(node).into_iter().flatten().any(|usage| {
+            usage.limit.is_some()
+                && uses.iter().any(|(driver, _)| *driver == usage.driver)
+                && usage.is_detaching(snapshot)
+        })
     }
 
     fn object_changed(&mut self, _: &Snapshot, change: &ObjectChange) {
@@ -148,7 +224,9 @@ impl Index for Attachments {
         } else if change.is::<VolumeLimits>() {
             for (limits, is_in_force) in [(change.before::<VolumeLimits>(), false), (change.after(), true)] {
                 for (driver, limit) in limits.into_iter().flat_map(|limits| &limits.0) {
-                    self.edit(name, driver, |usage| usage.limit = is_in_force.then_some(*limit));
+                    self.edit(name, driver, |usage| {
+                        (usage.is_installed, usage.limit) = (is_in_force, limit.filter(|_| is_in_force))
+                    });
                 }
             }
             self.changed.push(name.clone());

@@ -1,5 +1,6 @@
 //! `NodeVolumeLimits`.
 
+use bayplan_framework::model::{Name, ObjectKey};
 use bayplan_framework::plugin::{
     Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Plugin, PreFilter,
     Sieve, Status, Verdict,
@@ -7,7 +8,7 @@ use bayplan_framework::plugin::{
 use bayplan_framework::snapshot::NodeView;
 
 use super::attachments::{Attachments, Uses, VolumeId, uses};
-use super::model::{Attachment, InlineDisks, VolumeLimits};
+use super::model::{Attachment, Driver, InlineDisks, VolumeLimits};
 use super::needs::{Needs, plain_needs};
 use super::storage::Storage;
 
@@ -16,9 +17,21 @@ const FULL: &str = "node(s) exceed max volume count";
 #[derive(Default)]
 pub(crate) struct NodeVolumeLimits;
 
+/// What a pod needs of a node's CSI drivers.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct DriverNeeds {
+    uses: Uses,
+    /// The drivers that have to be installed there.
+    required: Vec<Name>,
+}
+
+fn not_installed(driver: &Name) -> String {
+    format!("{driver} CSI driver is not installed on the node")
+}
+
 impl Plugin for NodeVolumeLimits {
     const NAME: &'static str = "NodeVolumeLimits";
-    type State = Uses;
+    type State = DriverNeeds;
 
     fn register(&self, extensions: &mut Extensions<Self>) {
         extensions.pre_filter().filter().index::<Storage>().index::<Attachments>();
@@ -31,7 +44,11 @@ impl Plugin for NodeVolumeLimits {
 
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         match change {
-            Change::Object(change) => change.is::<VolumeLimits>() || change.before::<Attachment>().is_some(),
+            Change::Object(change) => {
+                change.is::<VolumeLimits>()
+                    || change.before::<Attachment>().is_some()
+                    || change.before::<Driver>().is_some_and(|driver| driver.must_be_installed)
+            }
             Change::Pod { old: Some(old), .. } => !uses(cx.snapshot, old, None).is_empty(),
             // A volume that another pod has brought to a node takes no more of its limit.
             Change::Pod { new: Some(new), .. } => {
@@ -46,28 +63,48 @@ impl Plugin for NodeVolumeLimits {
 }
 
 impl PreFilter for NodeVolumeLimits {
-    fn pre_filter(&self, cx: &mut ContextMut<'_>, state: &mut Uses) -> Result<Candidates, Status> {
-        *state = uses(cx.snapshot(), cx.pod, None);
-        Ok(if state.is_empty() { Candidates::Skip } else { Candidates::All })
+    fn pre_filter(&self, cx: &mut ContextMut<'_>, needs: &mut DriverNeeds) -> Result<Candidates, Status> {
+        let uses = uses(cx.snapshot(), cx.pod, None);
+        let must_be_installed = |name: &&Name| {
+            let driver = cx.snapshot().object::<Driver>(&ObjectKey::global((*name).clone()));
+            driver.is_some_and(|driver| driver.must_be_installed)
+        };
+        let required = uses.iter().map(|(driver, _)| driver).filter(must_be_installed).cloned().collect();
+        *needs = DriverNeeds { uses, required };
+        Ok(if needs.uses.is_empty() { Candidates::Skip } else { Candidates::All })
     }
 }
 
 impl Filter for NodeVolumeLimits {
-    fn filter(&self, cx: &Context<'_>, uses: &Uses, node: NodeView<'_>) -> Verdict {
-        let is_full = cx.snapshot.index::<Attachments>().would_exceed(cx.snapshot, &node.name, uses);
+    fn filter(&self, cx: &Context<'_>, needs: &DriverNeeds, node: NodeView<'_>) -> Verdict {
+        let attachments = cx.snapshot.index::<Attachments>();
+        if let Some(driver) =
+            needs.required.iter().find(|driver| !attachments.is_installed(&node.name, driver))
+        {
+            return Err(Status::unresolvable(not_installed(driver)));
+        }
+        let is_full = attachments.would_exceed(cx.snapshot, &node.name, &needs.uses);
         if is_full { Err(Status::unschedulable(FULL)) } else { Ok(()) }
     }
 
-    fn filter_column(&self, cx: &Context<'_>, uses: &Uses, sieve: &mut Sieve<'_>) -> Verdict {
+    fn filter_column(&self, cx: &Context<'_>, needs: &DriverNeeds, sieve: &mut Sieve<'_>) -> Verdict {
         let attachments = cx.snapshot.index::<Attachments>();
+        for driver in &needs.required {
+            sieve.reject_nodes(Code::Unresolvable, not_installed(driver), |node| {
+                !attachments.is_installed(&node.name, driver)
+            });
+        }
         sieve.reject_nodes(Code::Unschedulable, FULL, |node| {
-            attachments.would_exceed(cx.snapshot, &node.name, uses)
+            attachments.would_exceed(cx.snapshot, &node.name, &needs.uses)
         });
         Ok(())
     }
 
-    fn filter_depends_on(&self, cx: &Context<'_>, uses: &Uses) -> Dependency {
-        let is_tracked = plain_needs(cx.pod).iter().any(|need| need.tracked.is_some());
-        if is_tracked { Dependency::node_usage().given_hash(uses) } else { Dependency::node_usage() }
+    fn filter_depends_on(&self, cx: &Context<'_>, needs: &DriverNeeds) -> Dependency {
+        let mut dependency = Dependency::node_usage();
+        if plain_needs(cx.pod).iter().any(|need| need.tracked.is_some()) {
+            dependency = dependency.given_hash(&needs.uses);
+        }
+        if needs.required.is_empty() { dependency } else { dependency.given_hash(&needs.required) }
     }
 }

@@ -15,6 +15,7 @@ mod size_index;
 mod storage;
 mod zone;
 
+pub use attachments::detachments_of;
 pub(crate) use binding::VolumeBinding;
 pub(crate) use limits::NodeVolumeLimits;
 pub(crate) use restrictions::VolumeRestrictions;

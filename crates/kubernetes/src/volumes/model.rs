@@ -117,13 +117,15 @@ pub(crate) struct StorageClass {
     pub(crate) reach: Reach,
 }
 
-/// How many volumes of each driver the node of the same name can use.
+/// The drivers on the node of the same name, each with how many of its volumes the node can use if that is limited.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct VolumeLimits(pub(crate) Vec<(Name, usize)>);
+pub(crate) struct VolumeLimits(pub(crate) Vec<(Name, Option<usize>)>);
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Driver {
     pub(crate) publishes_capacity: bool,
+    /// Whether its volumes keep a pod off the nodes on which it is not installed.
+    pub(crate) must_be_installed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

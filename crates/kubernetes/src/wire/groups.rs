@@ -3,7 +3,7 @@
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::{LabelSelector, Map, Meta, Quantities, Resource, Text, null_as_default};
+use super::{LabelSelector, Map, Meta, PreemptionPolicy, Quantities, Resource, Text, null_as_default};
 
 lenient_structs! {
     /// Volcano's `PodGroup`.
@@ -95,6 +95,10 @@ lenient_structs! {
     struct NativeGroupSpec {
         scheduling_policy: SchedulingPolicy,
         scheduling_constraints: SchedulingConstraints,
+        disruption_mode: Option<DisruptionMode>,
+        priority: Option<i32>,
+        priority_class_name: Text,
+        preemption_policy: PreemptionPolicy,
         parent_composite_pod_group_name: Text,
     }
 
@@ -119,6 +123,10 @@ lenient_structs! {
     struct CompositeGroupSpec {
         scheduling_policy: CompositePolicy,
         scheduling_constraints: SchedulingConstraints,
+        disruption_mode: Option<DisruptionMode>,
+        priority: Option<i32>,
+        priority_class_name: Text,
+        preemption_policy: PreemptionPolicy,
         parent_composite_pod_group_name: Text,
     }
 
@@ -131,6 +139,12 @@ lenient_structs! {
     /// How many of the groups within a composite one start together.
     struct CompositeGangPolicy {
         min_group_count: i64,
+    }
+
+    /// Whether a native group's pods, or the groups within a composite one, are evicted singly or together.
+    struct DisruptionChoice {
+        single: Option<IgnoredAny>,
+        all: Option<IgnoredAny>,
     }
 
     /// Where a native group may run.
@@ -151,6 +165,17 @@ lenient_structs! {
         failed: usize,
         conditions: Vec<GroupCondition>,
     }
+}
+
+/// A native group's `disruptionMode`, in either of its forms.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(untagged, expecting = "a map with one of single and all")]
+#[non_exhaustive]
+pub enum DisruptionMode {
+    /// `Pod` or `PodGroup`, in `v1alpha2`.
+    Named(Text),
+    /// As later versions have it.
+    Chosen(DisruptionChoice),
 }
 
 /// One condition of a group. It has every field, so that those of other writers can be written back.

@@ -111,9 +111,10 @@ pub use devices::{DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice};
 #[doc(hidden)]
 pub use groups::{
     CompositeGangPolicy, CompositeGroupSpec, CompositePodGroup, CompositePolicy, CoschedulingGroupSpec,
-    CoschedulingPodGroup, GangPolicy, GroupCondition, GroupPhase, GroupStatus, KaiGroupSpec, KaiPodGroup,
-    KaiSubGroup, KaiTopology, NativeGroupSpec, NativePodGroup, NetworkTopology, SchedulingConstraints,
-    SchedulingPolicy, SubGroupPolicy, TopologyConstraint, TopologyMode, VolcanoGroupSpec, VolcanoPodGroup,
+    CoschedulingPodGroup, DisruptionChoice, DisruptionMode, GangPolicy, GroupCondition, GroupPhase,
+    GroupStatus, KaiGroupSpec, KaiPodGroup, KaiSubGroup, KaiTopology, NativeGroupSpec, NativePodGroup,
+    NetworkTopology, SchedulingConstraints, SchedulingPolicy, SubGroupPolicy, TopologyConstraint,
+    TopologyMode, VolcanoGroupSpec, VolcanoPodGroup,
 };
 #[doc(hidden)]
 pub use hyper_node::{
@@ -132,8 +133,9 @@ pub use objects::{
 pub use pod::Pod;
 #[doc(hidden)]
 pub use pod::{
-    Container, ContainerPort, ContainerStatus, Gate, Phase, PodSpec, PodStatus, PreemptionPolicy, Protocol,
-    Resources, SchedulingGroup, Toleration, TolerationOperator, Volume,
+    ClaimedResources, Container, ContainerPort, ContainerStatus, Gate, MappedResource, Phase, PodSpec,
+    PodStatus, PreemptionPolicy, Protocol, ResourceOverhead, Resources, RestartRule, SchedulingGroup,
+    Toleration, TolerationOperator, Volume, VolumeMount,
 };
 pub use priority::PriorityClass;
 #[doc(hidden)]

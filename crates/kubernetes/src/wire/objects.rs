@@ -31,6 +31,7 @@ lenient_structs! {
         allocatable: Quantities,
         conditions: Vec<Condition>,
         images: Vec<Image>,
+        declared_features: Vec<Text>,
     }
 
     /// An image on a node.

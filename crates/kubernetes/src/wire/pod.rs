@@ -1,10 +1,11 @@
 //! Pods.
 
+use bayplan_resources::Quantity;
 use serde::de::IgnoredAny;
 
 use super::{
-    Affinity, ClaimedVolume, Condition, Disk, EphemeralVolume, Meta, PodClaim, Quantities, SpreadConstraint,
-    TaintEffect, Text, TextMap, Time,
+    Affinity, ClaimedVolume, Condition, Disk, EphemeralVolume, Meta, Parsed, PodClaim, Quantities,
+    SpreadConstraint, TaintEffect, Text, TextMap, Time,
 };
 
 lenient_structs! {
@@ -29,6 +30,7 @@ lenient_structs! {
         overhead: Quantities,
         runtime_class_name: Text,
         host_network: bool,
+        host_users: Option<bool>,
         node_selector: TextMap,
         affinity: Affinity,
         tolerations: Vec<Toleration>,
@@ -57,6 +59,18 @@ lenient_structs! {
         resources: Resources,
         ports: Vec<ContainerPort>,
         restart_policy: Text,
+        restart_policy_rules: Vec<RestartRule>,
+        volume_mounts: Vec<VolumeMount>,
+    }
+
+    /// What a kubelet does when a container exits in some way.
+    struct RestartRule {
+        action: Text,
+    }
+
+    /// How a container mounts a volume.
+    struct VolumeMount {
+        bind_mount_options: Vec<Text>,
     }
 
     /// The requests and limits of a container or a whole pod.
@@ -105,9 +119,34 @@ lenient_structs! {
         conditions: Vec<Condition>,
         nominated_node_name: Text,
         start_time: Option<Time>,
+        resources: Option<Resources>,
+        allocated_resources: Quantities,
+        node_allocatable_resource_claim_statuses: Vec<ClaimedResources>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
         resource_claim_statuses: Vec<PodClaim>,
+    }
+
+    /// What one of a pod's device claims takes of its node's CPU, memory and the like.
+    struct ClaimedResources {
+        containers: Vec<Text>,
+        mapping: Vec<MappedResource>,
+        overhead: Vec<ResourceOverhead>,
+        // Kubernetes 1.36 has only this total.
+        resources: Quantities,
+    }
+
+    /// The part of a node's resource that a claim's devices are.
+    struct MappedResource {
+        name: Text,
+        quantity: Parsed<Quantity>,
+    }
+
+    /// What it costs of a node's resource to use a claim's devices.
+    struct ResourceOverhead {
+        name: Text,
+        per_pod: Parsed<Quantity>,
+        per_container: Parsed<Quantity>,
     }
 
     /// What a node has given to a container.
@@ -144,6 +183,8 @@ open_enums! {
     enum TolerationOperator {
         Equal = "Equal",
         Exists = "Exists",
+        Gt = "Gt",
+        Lt = "Lt",
     }
 }
 

@@ -143,9 +143,10 @@ lenient_structs! {
         spec: CsiDriverSpec,
     }
 
-    /// What a driver publishes.
+    /// What a driver publishes, and asks of a scheduler.
     struct CsiDriverSpec {
         storage_capacity: bool,
+        prevent_pod_scheduling_if_missing: bool,
     }
 
     /// The room for new volumes of one class in one part of the cluster.

@@ -163,9 +163,11 @@ impl Harness {
     }
 
     fn event(&self, object: Value, exists: bool) -> Event {
+        // Several groups have a kind called `PodGroup`.
+        let is_of = |group| object["apiVersion"].as_str().is_none_or(|version| version.starts_with(group));
         macro_rules! convert {
             ($($kind:ident)*) => {$(
-                if object["kind"] == wire::$kind::KIND {
+                if object["kind"] == wire::$kind::KIND && is_of(wire::$kind::GROUP) {
                     let object: wire::$kind = serde_json::from_value(object).unwrap();
                     return if exists { self.converter.convert(&object, None).event } else { Converter::removal::<wire::$kind>(object.meta()) };
                 }
@@ -173,7 +175,7 @@ impl Harness {
         }
         convert!(Pod Node PersistentVolume PersistentVolumeClaim StorageClass CsiNode CsiDriver CsiStorageCapacity);
         convert!(VolumeAttachment DeviceClass ResourceSlice ResourceClaim DeviceTaintRule);
-        convert!(Namespace PriorityClass VolcanoPodGroup);
+        convert!(Namespace PriorityClass VolcanoPodGroup NativePodGroup CompositePodGroup);
         panic!("{object} is of no known kind")
     }
 }

@@ -73,6 +73,9 @@ fn a_kubelets_refusal_counts_against_the_node_unless_the_pod_is_at_fault() {
         ("Failed", "Evicted", "Pod was rejected: The node had condition: [DiskPressure]. ", true),
         ("Failed", "Evicted", "The node was low on resource: memory.", false),
         ("Failed", "SysctlForbidden", "Pod was rejected: forbidden sysctl", false),
+        ("Failed", "PodFeatureUnsupported", "Pod was rejected: it needs a feature", false),
+        ("Failed", "PodLevelResourcesNotSupported", "Pod was rejected: not here", false),
+        ("Failed", "SupplementalGroupsPolicyNotSupported", "Pod was rejected: not here", false),
         ("Failed", "", "", false),
         ("Running", "OutOfcpu", "", false),
     ] {

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agents;
+mod api_fields;
 mod claims;
 mod convert;
 mod foreign;
@@ -12,6 +13,8 @@ mod grouping;
 mod groups;
 mod harness;
 mod lifetime;
+mod native_groups;
+mod node_features;
 mod objects;
 mod owners;
 mod pods;

@@ -85,6 +85,7 @@ fn a_pod_being_resized_holds_the_largest_of_its_sizes() {
         for (key, status_key, container) in [
             ("containers", "containerStatuses", container(wanted)),
             ("initContainers", "initContainerStatuses", sidecar(wanted)),
+            ("initContainers", "initContainerStatuses", container(wanted)),
         ] {
             let resized = json!({
                 "spec": {"nodeName": "n", key: [container]},
@@ -92,7 +93,26 @@ fn a_pod_being_resized_holds_the_largest_of_its_sizes() {
             });
             assert_eq!(**pod(&resized).pod.shape.requests.actual(), amount(expected), "{resized}");
         }
+        let as_a_whole = json!({
+            "spec": {"nodeName": "n", "resources": {"requests": list(wanted)}, "containers": [container("cpu=1")]},
+            "status": {"resources": {"requests": list(given)}, "allocatedResources": list(allocated), "conditions": conditions},
+        });
+        assert_eq!(**pod(&as_a_whole).pod.shape.requests.actual(), amount(expected), "{as_a_whole}");
     }
+}
+
+#[test]
+fn a_bound_pod_is_charged_for_what_its_claims_take_of_the_node() {
+    let claims = json!([
+        {"containers": ["a", "b"], "overhead": [{"name": "memory", "perPod": "1Gi", "perContainer": "2Gi"}]},
+        {"mapping": [{"name": "cpu", "quantity": "4"}, {"name": "hugepages-2Mi", "quantity": "2Mi"}]},
+        {"resources": {"cpu": "2"}},
+    ]);
+    let bound = pod(&json!({
+        "spec": {"nodeName": "n", "containers": [container("cpu=1")]},
+        "status": {"nodeAllocatableResourceClaimStatuses": claims},
+    }));
+    assert_eq!(**bound.pod.shape.requests.actual(), amount("cpu=7, memory=5Gi, hugepages-2Mi=2Mi"));
 }
 
 #[test]

@@ -124,7 +124,8 @@ impl EvictionCause {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
-    /// The pod. Its `nominated_node` is where victims are leaving room for it, and is to be published with the reason.
+    /// The pod. Its `nominated_node` is to be published with the reason. That is where victims are leaving room for it,
+    /// or where it waits at Permit or PreBind.
     pub pod: Arc<Pod>,
     /// The kind of cause.
     pub reason: WaitReason,

@@ -7,7 +7,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{LabelSelector, Labels, Name, Shape, Uid};
+use bayplan_framework::model::{LabelSelector, Labels, Name, PreemptionPolicy, Shape, Uid};
 use bayplan_resources::Amount;
 
 use super::owner::OwnerLink;
@@ -221,6 +221,21 @@ pub struct Part {
     /// With this, the gang starts before the part's members exist, and room is held for them until its last pod
     /// ends. It counts only for the named parts of the root.
     pub template: Option<Template>,
+    /// When it is evicted whole.
+    pub disruption_mode: DisruptionMode,
+}
+
+/// When an eviction takes the whole of a [`Part`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum DisruptionMode {
+    /// When it would be left below its minimum.
+    #[default]
+    BelowMinimum,
+    /// Never: its members, and the parts within it, go one by one.
+    Single,
+    /// Whenever it loses a member.
+    All,
 }
 
 impl Part {
@@ -349,6 +364,10 @@ pub struct DeclaredGang {
     pub queue: Option<Name>,
     /// The [class](crate::Event::PriorityClass) whose priority its members have, if that exists.
     pub priority_class: Option<Name>,
+    /// The priority that its members have, whatever its class.
+    pub priority: Option<i32>,
+    /// With `Never`, none of its members evicts. Otherwise each follows its own policy.
+    pub preemption_policy: PreemptionPolicy,
     /// It is admitted only once the maxima of its queues have room for this, beside the gangs admitted before.
     /// Once it has started, what it has not taken of that is kept for it.
     pub min_resources: Amount,
@@ -370,6 +389,8 @@ impl DeclaredGang {
             parent: None,
             queue: None,
             priority_class: None,
+            priority: None,
+            preemption_policy: PreemptionPolicy::default(),
             min_resources: Amount::new(),
             is_admitted: false,
             scheduler_name: None,

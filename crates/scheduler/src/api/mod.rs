@@ -33,8 +33,8 @@ pub use self::explanation::{
     UnknownSubject, WaitCause,
 };
 pub use self::gang::{
-    DeclaredGang, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout, Membership, Part, Parts,
-    Rank, Segment, Template,
+    DeclaredGang, DisruptionMode, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout,
+    Membership, Part, Parts, Rank, Segment, Template,
 };
 pub use self::history::{History, RecentUse};
 pub use self::journal::{Journal, JournalDecision, Record, RecordKind, Records};

@@ -153,7 +153,7 @@ impl Applier<'_> {
         true
     }
 
-    /// Retries the failed evictions of members whose gang was to go whole, unless the gang has its minimum after all.
+    /// Retries the failed evictions of members whose gang was to go whole, unless the gang may run on after all.
     pub(crate) fn evict_stragglers(&mut self) {
         while let Some((_, eviction)) =
             self.outbox.stragglers.pop_front_if(|(due, _)| *due <= self.state.now())
@@ -169,9 +169,8 @@ impl Applier<'_> {
                 .state
                 .submission_of(&victim.uid)
                 .and_then(|submission| self.state.gangs().of(submission));
-            let is_short =
-                |gang: &Gang| !gang.is_whole() || gang.is_short_around(gang.members.part_of(&victim.uid));
-            if gang.is_some_and(|gang| is_short(&self.state.gangs()[gang])) {
+            let has_to_go = |gang: &Gang| !gang.may_keep_running(gang.members.part_of(&victim.uid));
+            if gang.is_some_and(|gang| has_to_go(&self.state.gangs()[gang])) {
                 self.evict(&victim.uid, preemptor.as_ref(), cause, message);
                 self.state.repeat_on_failure(&victim.uid);
             }

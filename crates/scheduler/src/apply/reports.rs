@@ -7,20 +7,22 @@ use bayplan_framework::model::Name;
 use super::Applier;
 use crate::api::{Action, Report, WaitReason};
 use crate::queue::{Blocker, ClassId, SubQueue};
-use crate::state::PodId;
+use crate::state::{Phase, PodId};
 
 impl Applier<'_> {
     /// Tells a pod's owner why it waits, unless that was the last thing said.
     pub(crate) fn report(&mut self, id: PodId, reason: WaitReason, message: Name) {
         let pending = &self.state.pending()[id];
         let estimate = self.state.estimated_start(pending, reason);
-        // An autoscaler buys no node for a nominated pod. So a reservation, whose work still needs nodes, is not shown.
-        let planned = self
-            .state
-            .holds()
-            .planned_node_of(pending)
-            .filter(|_| reason == WaitReason::Unschedulable)
-            .cloned();
+        // An autoscaler buys no node for a nominated pod, and does not remove the one that is named. So a reservation,
+        // whose work still needs nodes, is not shown.
+        let planned = match (reason, &pending.phase) {
+            (WaitReason::Unschedulable, _) => self.state.holds().planned_node_of(pending).cloned(),
+            (WaitReason::WaitingOnPermit | WaitReason::WaitingOnPreBind, Phase::Assumed(assumed)) => {
+                Some(assumed.node.clone())
+            }
+            _ => None,
+        };
         let latest = Some((reason, message.clone(), estimate));
         let is_news = pending.attempts.last_report != latest || pending.attempts.reported_node != planned;
         if is_news && pending.stand_in.is_none() {

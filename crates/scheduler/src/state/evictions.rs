@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{DisruptionBudget, Lifecycle, ObjectKey, ObjectUpdate, Pod, Uid};
+use bayplan_framework::internal::SnapshotExt;
+use bayplan_framework::model::{DisruptionBudget, Lifecycle, Name, ObjectKey, ObjectUpdate, Pod, Uid};
 use bayplan_framework::plugin::Change;
 use bayplan_framework::preemption::Budgets;
 use bayplan_framework::snapshot::NodeView;
@@ -12,6 +13,7 @@ use foldhash::HashMap;
 use super::State;
 use super::brakes::EvictionRateLimiter;
 use super::pods::PodId;
+use super::work::Work;
 use crate::api::{Eviction, EvictionCause, LONGEST_DELAY, Submission};
 
 /// A pod that is still there this long after its grace period is stuck. It stays charged to its node and its
@@ -20,6 +22,10 @@ const STUCK_MARGIN: Duration = Duration::from_secs(30);
 
 /// Kubernetes' default, for a victim whose deletion has not been seen yet.
 const USUAL_GRACE: Duration = Duration::from_secs(30);
+
+/// How long work waits for its victims' volumes to be detached before it looks for other victims. A cloud's disks
+/// can take minutes.
+const LONGEST_DETACH: Duration = Duration::from_mins(5);
 
 /// An eviction whose victim is not gone yet.
 #[derive(Debug)]
@@ -40,6 +46,8 @@ pub(crate) struct OrderedEviction {
 pub(crate) struct Evictions {
     pub(super) ordered: HashMap<Uid, OrderedEviction>,
     pub(super) rate_limiter: EvictionRateLimiter,
+    /// When a victim with claims last left each node, if that was lately.
+    departures: HashMap<Name, SystemTime>,
 }
 
 /// An eviction that was not carried out.
@@ -108,6 +116,28 @@ impl State {
     /// Whether a pod is nominated to a node on which every pod that is leaving is stuck.
     pub(crate) fn awaits_only_stuck_victims(&self, id: PodId) -> bool {
         self.victims_stuck_from(id).max().is_some_and(|from| from <= self.now)
+    }
+
+    /// Notes that a victim has gone, whose volumes may stay attached to `node` for a while.
+    pub(super) fn note_departure(&mut self, node: &Name) {
+        let departures = &mut self.evictions.departures;
+        if departures.len() == departures.capacity() {
+            departures.retain(|_, left| *left + LONGEST_DETACH > self.now);
+        }
+        departures.insert(node.clone(), self.now);
+    }
+
+    /// Until when work waits for volumes to be detached from the nodes on which room has been made for it.
+    pub(crate) fn awaited_detach(&self, work: &Work) -> Option<SystemTime> {
+        let deadline_of = |id: &PodId| {
+            let (pending, pod) = (&self.pods.pending[*id], self.pods.pending[*id].pod());
+            let node = self.holds.planned_node_of(pending).or(pod.nominated_node.as_ref())?;
+            // After a restart it is not known when the victims left.
+            let left = self.evictions.departures.get(node).copied().unwrap_or(pending.first_seen);
+            let deadline = left.max(pending.first_seen) + LONGEST_DETACH;
+            (deadline > self.now && self.snapshot.is_releasing(pod, node)).then_some(deadline)
+        };
+        work.members.iter().filter_map(deadline_of).min()
     }
 
     /// Has a gang member's eviction repeated if it fails.

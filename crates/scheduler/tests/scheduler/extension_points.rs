@@ -324,6 +324,19 @@ fn a_waiting_pod_holds_its_node_until_every_plugin_allows_it() {
 }
 
 #[test]
+fn a_pod_is_nominated_while_it_waits_at_permit_and_not_if_it_binds_at_once() {
+    let ScriptedCluster { mut cluster, handles, .. } = ScriptedCluster::new(&["n"]);
+    assert_eq!(cluster.pod(pod("quick", "cpu=0")).settle().actions(), "quick -> n");
+    cluster.pod(scripted_pod(&[("A.permit", "60")])).settle();
+    handles[0].reject(&"p".into(), "no");
+    cluster.settle();
+    let reports = cluster.output.reports.iter();
+    let nominations: Vec<_> =
+        reports.map(|report| (report.pod.name.as_str(), report.pod.nominated_node.as_deref())).collect();
+    assert_eq!(nominations, [("p", Some("n")), ("p", None)]);
+}
+
+#[test]
 fn a_wait_ends_in_a_rejection_a_timeout_a_deletion_or_a_preemption() {
     let waiting = || {
         let mut scripted = ScriptedCluster::new(&["n"]);

@@ -101,9 +101,23 @@ pub(crate) fn environment(
             Body::CoschedulingGroup(group) => {
                 Dated::of(manifests, &**group, entry).map(|group| dated.push(group))
             }
-            Body::NativeGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
+            Body::NativeGroup(group) => {
+                let mut group = group.clone();
+                priorities::default_policy(
+                    manifests,
+                    &group.spec.priority_class_name,
+                    &mut group.spec.preemption_policy,
+                );
+                Dated::of(manifests, &*group, entry).map(|group| dated.push(group))
+            }
             Body::CompositeGroup(group) => {
-                Dated::of(manifests, &**group, entry).map(|group| dated.push(group))
+                let mut group = group.clone();
+                priorities::default_policy(
+                    manifests,
+                    &group.spec.priority_class_name,
+                    &mut group.spec.preemption_policy,
+                );
+                Dated::of(manifests, &*group, entry).map(|group| dated.push(group))
             }
             Body::KaiGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
             Body::HyperNode(domain) => manifests.event(&**domain, None).map(|event| events.push(event)),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bayplan_kubernetes::wire::PreemptionPolicy;
 use bayplan_scheduler::Event;
 
 use super::defaults::SYSTEM_CLASSES;
@@ -15,6 +16,12 @@ pub(super) fn classes(manifests: &Manifests, warnings: &mut Vec<String>) -> Vec<
         let class = match &entry.body {
             Body::VolcanoGroup(group) => group.spec.priority_class_name.as_str(),
             Body::KaiGroup(group) => group.spec.priority_class_name.as_str(),
+            Body::NativeGroup(group) if group.spec.priority.is_none() => {
+                group.spec.priority_class_name.as_str()
+            }
+            Body::CompositeGroup(group) if group.spec.priority.is_none() => {
+                group.spec.priority_class_name.as_str()
+            }
             _ => continue,
         };
         if !class.is_empty() && !values.contains_key(class) {
@@ -25,4 +32,11 @@ pub(super) fn classes(manifests: &Manifests, warnings: &mut Vec<String>) -> Vec<
         }
     }
     values.into_iter().map(|(name, value)| Event::PriorityClass(name.into(), Some(value))).collect()
+}
+
+/// Gives a group of Kubernetes' own the preemption policy of its class, unless it has one.
+pub(super) fn default_policy(manifests: &Manifests, class: &str, policy: &mut PreemptionPolicy) {
+    if let (PreemptionPolicy::Unset, Some(class)) = (&*policy, manifests.priority_classes.get(class)) {
+        policy.clone_from(&class.preemption_policy);
+    }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Node, Uid};
-use bayplan_kubernetes::devices_of;
+use bayplan_kubernetes::{detachments_of, devices_of};
 use bayplan_scheduler::{Action, Channel, Event, Eviction, Scheduler};
 use foldhash::HashMap;
 use futures::executor::block_on;
@@ -42,6 +42,8 @@ pub(crate) struct Driver {
     /// Only a replay has one.
     timeline: Option<Timeline>,
     stages: Stages,
+    /// What is yet to be sent of the volumes of pods that have gone.
+    detachments: Vec<Event>,
     evicted: Vec<EvictedPod>,
     withheld: Vec<EvictedPod>,
     warnings: Vec<String>,
@@ -59,6 +61,7 @@ impl Driver {
             positions: HashMap::default(),
             timeline: None,
             stages: Stages::default(),
+            detachments: Vec::new(),
             evicted: Vec::new(),
             withheld: Vec::new(),
             warnings: Vec::new(),
@@ -79,6 +82,7 @@ impl Driver {
         loop {
             self.deadline = self.scheduler.step(self.now, events.drain(..), &mut actions);
             events.extend(actions.drain(..).filter_map(|action| self.carry_out(action)));
+            events.append(&mut self.detachments);
             self.create_due_stages(&mut events);
             if events.is_empty() {
                 return;
@@ -221,6 +225,8 @@ impl Driver {
             self.look_up_charges();
         }
         self.look_up_size(pod);
+        let detachments = detachments_of(self.scheduler.snapshot(), self.pods[pod].pod());
+        self.detachments.extend(detachments.into_iter().map(Event::Object));
         if matches!(state, State::Succeeded) {
             self.stages.reach(pod, Milestone::Success);
         }

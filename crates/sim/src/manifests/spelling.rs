@@ -55,9 +55,10 @@ impl Key<'_> {
             )
             | ("KaiPodGroup", "minMember" | "minSubGroup" | "subGroups" | "topologyConstraint" | "queue")
             | ("HyperNode", "tier" | "tierName" | "members")
-            | ("NativePodGroup" | "CompositePodGroup", "schedulingPolicy" | "schedulingConstraints") => {
-                Some("spec")
-            }
+            | (
+                "NativePodGroup" | "CompositePodGroup",
+                "schedulingPolicy" | "schedulingConstraints" | "disruptionMode" | "priorityClassName",
+            ) => Some("spec"),
             ("NativeGroupSpec" | "SchedulingPolicy", "minCount") => Some("spec.schedulingPolicy.gang"),
             ("Guarantee", _) if self.near_miss().is_none() => Some("spec.guarantee.resource"),
             _ => None,

@@ -119,3 +119,19 @@ fn an_eviction_has_its_cause_and_message() {
     assert!(report.evicted[0].message.contains("default/high"), "{report}");
     assert!(report.to_string().contains("default/low  from a  priority  "), "{report}");
 }
+
+#[test]
+fn a_native_group_takes_its_priority_and_policy_from_its_class() {
+    for (policy, expected) in [("PreemptLowerPriority", "member@a"), ("Never", "low@a member@-")] {
+        let report = run(&[
+            &node("a", ""),
+            &format!(
+                "{{kind: PriorityClass, metadata: {{name: high}}, value: 9, preemptionPolicy: {policy}}}"
+            ),
+            &group(NATIVE, "spec: {schedulingPolicy: {gang: {minCount: 1}}, priorityClassName: high}"),
+            &pod("low", "4", "nodeName: a"),
+            &pod("member", "4", "schedulingGroup: {podGroupName: g}"),
+        ]);
+        assert_eq!(places(&report), expected);
+    }
+}

@@ -21,6 +21,7 @@ mod reading;
 mod refusals;
 mod replay;
 mod selectors;
+mod snapshots;
 mod spelling;
 mod streaming;
 mod text;

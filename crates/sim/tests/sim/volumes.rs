@@ -332,3 +332,21 @@ fn a_volume_that_a_bound_claim_names_goes_to_no_other() {
     ];
     assert_eq!(places(&run(&[DELAYED, &documents.join("\n---\n")])), "a@-");
 }
+
+#[test]
+fn a_victims_volume_is_detached_for_the_pod_that_needs_its_slot() {
+    let volume =
+        |name: &str| local(name, "n1", "1Gi", &format!("csi: {{driver: csi, volumeHandle: {name}}}"));
+    let report = run(&[
+        &labelled("n1", ""),
+        "{kind: CSINode, metadata: {name: n1}, spec: {drivers: [{name: csi, allocatable: {count: 1}}]}}",
+        "{kind: VolumeAttachment, metadata: {name: x}, spec: {attacher: csi, nodeName: n1, source: {persistentVolumeName: a}}}",
+        &volume("a"),
+        &volume("b"),
+        &claim("a", "1Gi", "volumeName: a"),
+        &claim("b", "1Gi", "volumeName: b"),
+        &mounting("low", &["a"], "nodeName: n1"),
+        &mounting("high", &["b"], "priority: 9"),
+    ]);
+    assert_eq!((places(&report).as_str(), report.evicted.len()), ("high@n1", 1));
+}

@@ -12,6 +12,7 @@ mod gangs;
 mod grouping;
 mod history;
 mod jobs;
+mod newer;
 mod owners;
 mod plugins;
 mod questions;
@@ -99,6 +100,25 @@ fn gives_volumes_and_devices_on_a_real_cluster() {
     ));
     devices::go_to_a_gang_whole(&Fixture::new(&plane, "gang"));
     devices::are_shared_and_pass_from_a_victim_to_its_preemptor(&Fixture::new(&plane, "shares"));
+}
+
+#[test]
+fn follows_newer_features_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    let version = plane.client().get("/version").unwrap();
+    newer::preempts_for_a_volume_slot_and_waits_for_the_detach(&Fixture::new(&plane, "slots"));
+    newer::avoids_a_node_only_for_its_own_rejections(&Fixture::new(&plane, "rejecting"));
+    // Other releases have other gates, and refuse to start with one that they do not know.
+    if version["minor"] != "34" {
+        return;
+    }
+    drop(plane);
+
+    let gates =
+        "--feature-gates=ClearingNominatedNodeNameAfterBinding=true,ContainerRestartRules=true".to_owned();
+    let Some(plane) = ControlPlane::start_with_or_skip(&[gates]) else { return };
+    newer::is_nominated_until_its_volume_is_made(&Fixture::new(&plane, "nominated"));
+    newer::counts_a_whole_pods_size_and_needs_no_feature_for_a_plain_restart(&Fixture::new(&plane, "whole"));
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub(super) fn submit(fixture: &Fixture, name: &str) -> String {
 }
 
 /// Creates a volume on the fixture's node, and returns its path.
-fn volume(fixture: &Fixture, claim: Option<&str>) -> String {
+pub(super) fn volume(fixture: &Fixture, claim: Option<&str>) -> String {
     let term = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [fixture.name]}]});
     let spec = json!({
         "storageClassName": fixture.name, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
@@ -40,7 +40,7 @@ fn volume(fixture: &Fixture, claim: Option<&str>) -> String {
     path
 }
 
-fn complete_binding(fixture: &Fixture, claim: &str) {
+pub(super) fn complete_binding(fixture: &Fixture, claim: &str) {
     let bound = json!({"metadata": {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}, "spec": {"volumeName": fixture.name}});
     fixture.api.patch(claim, &bound).unwrap();
 }
@@ -63,6 +63,8 @@ pub(super) fn provisions_for_the_chosen_node_across_a_restart(fixture: &Fixture)
     drop(daemon);
     let _daemon = fixture.start(&["--leader-elect=false"]);
     assert_eq!(fixture.waits("slow", "prepared by VolumeBinding"), "WaitingOnPreBind");
+    assert_eq!(fixture.pod("slow")["status"]["nominatedNodeName"], fixture.name);
+    assert!(fixture.pod("other")["status"]["nominatedNodeName"].is_null());
     volume(fixture, Some("slow"));
     complete_binding(fixture, &claim);
     fixture.binds("slow");

@@ -1,6 +1,6 @@
 //! Kubernetes' own `PodGroup` and `CompositePodGroup`.
 
-use bayplan_scheduler::{DeclaredGang, GangKind, Part, Topology};
+use bayplan_scheduler::{DeclaredGang, DisruptionMode, GangKind, Part, Topology};
 
 use crate::convert::Conversion;
 use crate::convert::findings::Field;
@@ -15,8 +15,11 @@ impl Conversion<'_> {
     ) -> DeclaredGang {
         let policy = &spec.scheduling_policy;
         let count = policy.gang.as_ref().map(|gang| gang.min_count);
-        let root = Part::new(self.policy_minimum("gang.minCount", count, policy.basic.is_some()));
-        self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name)
+        let mut root = Part::new(self.policy_minimum("gang.minCount", count, policy.basic.is_some()));
+        root.disruption_mode = self.disruption_mode(spec.disruption_mode.as_ref());
+        let gang =
+            self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name);
+        self.with_priority(gang, spec.priority, &spec.priority_class_name, &spec.preemption_policy)
     }
 
     pub(super) fn composite_group(
@@ -27,7 +30,10 @@ impl Conversion<'_> {
         let count = policy.gang.as_ref().map(|gang| gang.min_group_count);
         let mut root = Part::default();
         root.min_parts = Some(self.policy_minimum("gang.minGroupCount", count, policy.basic.is_some()));
-        self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name)
+        root.disruption_mode = self.disruption_mode(spec.disruption_mode.as_ref());
+        let gang =
+            self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name);
+        self.with_priority(gang, spec.priority, &spec.priority_class_name, &spec.preemption_policy)
     }
 
     /// The `count` at `key` in the policy, or zero if that is `basic`.
@@ -40,6 +46,36 @@ impl Conversion<'_> {
                 0
             }
         }
+    }
+
+    fn disruption_mode(&mut self, given: Option<&wire::DisruptionMode>) -> DisruptionMode {
+        let (is_single, is_all) = match given {
+            None => (true, false),
+            Some(wire::DisruptionMode::Named(name)) => (name == "Pod", name == "PodGroup"),
+            Some(wire::DisruptionMode::Chosen(choice)) => (choice.single.is_some(), choice.all.is_some()),
+        };
+        match (is_single, is_all) {
+            (true, false) => DisruptionMode::Single,
+            (false, true) => DisruptionMode::All,
+            _ => {
+                self.findings
+                    .refuse(Field::Root("spec.disruptionMode"), "must have exactly one of single and all");
+                DisruptionMode::BelowMinimum
+            }
+        }
+    }
+
+    /// The API server fills in `priority` from the class. A manifest has only the class.
+    fn with_priority(
+        &mut self,
+        mut gang: DeclaredGang,
+        priority: Option<i32>,
+        class: &str,
+        policy: &wire::PreemptionPolicy,
+    ) -> DeclaredGang {
+        (gang.priority, gang.priority_class) = (priority, self.name_unless_empty(class));
+        gang.preemption_policy = self.preemption_policy(policy);
+        gang
     }
 
     fn nested(

@@ -2,4 +2,5 @@
 
 mod chaos;
 mod devices;
+mod volume_limits;
 mod volumes;

@@ -237,3 +237,20 @@ fn a_claim_for_one_pod_is_taken_by_one_on_a_node_that_is_not_in_view() {
     harness.server.delete("Pod", "far");
     assert_eq!(selected(harness.wait(301), "c"), "n1");
 }
+
+#[test]
+fn a_gang_that_was_nominated_at_pre_bind_goes_on_after_a_restart() {
+    let member = |name| [volume_claim(name), in_gang(mounting(pod(name, "2"), name), "g", 2)];
+    let mut harness = Harness::new([node("n1"), storage_class("csi")]);
+    harness.add(["a", "b"].map(member).concat());
+    let condition = json!({"type": "PodScheduled", "status": "False", "reason": "WaitingOnPreBind"});
+    let nominated = json!({"status": {"nominatedNodeName": "n1", "conditions": [condition]}});
+    for name in ["a", "b"] {
+        harness.server.patch("Pod", name, &nominated);
+    }
+    harness.restart();
+    for name in ["a", "b"] {
+        provision(harness.settle(), name, "n1");
+    }
+    assert_eq!(harness.places(), "a@n1 b@n1");
+}

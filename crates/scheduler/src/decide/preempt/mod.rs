@@ -57,6 +57,16 @@ pub(super) fn seek_victims(
     // A nominee has had its evictions, and PostFilter knows to wait for them.
     let is_nominee = |state: &State| state.pending()[work.head].pod().nominated_node.is_some();
     let was_nominee = is_nominee(txn);
+    // More victims would only leave more volumes to be detached.
+    if let Some(deadline) = txn.awaited_detach(work) {
+        findings.retry_by(Some(deadline));
+        if !was_nominee {
+            return Victims::Planned(RoomMade::Earlier);
+        }
+        let message =
+            format!("{} It waits for volumes to be detached from its nominated node.", rejection.message());
+        return Victims::None { message, applies_to_class: false };
+    }
     if !was_nominee {
         if let Some(room) = evict_by_plan(txn, work, false, findings) {
             return Victims::Planned(room);

@@ -11,7 +11,7 @@ use bayplan_framework::model::{Labels, Name, Uid};
 use slab::Slab;
 
 use super::members::MemberState;
-use crate::api::{Membership, Part, Parts, Topology, listed};
+use crate::api::{DisruptionMode, Membership, Part, Parts, Topology, listed};
 
 /// An index into one gang's [`PartTree`]. It is reused once the part is gone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -55,6 +55,7 @@ pub(crate) struct PartInfo {
     /// `None` is all of them.
     min_parts: Option<usize>,
     starts_together: bool,
+    disruption_mode: DisruptionMode,
     topology: Topology,
     /// Segments have no minimum, so they are kept out of the way of all that counts.
     declared: BTreeMap<PartName, PartId>,
@@ -83,6 +84,10 @@ impl PartInfo {
     /// Whether its members have to wait for one another.
     pub(super) fn starts_together(&self) -> bool {
         self.starts_together
+    }
+
+    pub(super) fn disruption_mode(&self) -> DisruptionMode {
+        self.disruption_mode
     }
 
     pub(super) fn topology(&self) -> &Topology {
@@ -238,6 +243,7 @@ impl PartTree {
             min_members: part.min_members as usize,
             min_parts: min_parts.map(|count| count as usize),
             starts_together: part.min_members > 1 || part.least_members_of_parts() > 0,
+            disruption_mode: part.disruption_mode,
             topology: part.topology.clone(),
             ..PartInfo::default()
         }));

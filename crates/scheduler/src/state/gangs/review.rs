@@ -48,6 +48,9 @@ impl State {
             self.gangs.touched.extend(members);
             self.readmit_members(id);
         }
+        for (_, top) in former_tops.iter().zip(&new_tops).filter(|(former, new)| former != new) {
+            self.gangs.priorities.outdate(top);
+        }
         for top in former_tops.iter().chain(&new_tops).chain([key]).collect::<BTreeSet<_>>() {
             self.assemble_gang(top);
         }
@@ -88,8 +91,12 @@ impl State {
             != new.map(|declared| (&declared.spec.root.topology, &declared.min_resources));
         let unadmitted = |declared: &DeclaredGang| DeclaredGang { is_admitted: false, ..declared.clone() };
         gang.has_new_terms |= old.map(unadmitted) != new.map(unadmitted);
-        let [old_class, new_class] = [old, new].map(|declared| declared?.priority_class.as_ref());
-        let has_new_class = old_class != new_class;
+        let [old_priority, new_priority] = [old, new].map(|declared| {
+            declared.map_or_else(Default::default, |declared| {
+                (declared.priority_class.as_ref(), declared.priority, declared.preemption_policy)
+            })
+        });
+        let has_new_priority = old_priority != new_priority;
         if new.is_none() {
             gang.set_spec(None);
         }
@@ -101,7 +108,7 @@ impl State {
         if is_another || has_new_terms {
             self.readmit_members(id);
         }
-        if has_new_class {
+        if has_new_priority {
             self.gangs.priorities.outdate(key);
         }
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::Gang;
 use super::members::MemberState;
 use super::parts::{PartId, PartName, PartTree};
-use crate::api::GangTimeout;
+use crate::api::{DisruptionMode, GangTimeout};
 
 /// How many members count toward each part.
 pub(super) trait Counts: Fn(PartId) -> usize {}
@@ -106,6 +106,12 @@ impl Gang {
         self.has_minimums() && self.parts().lineage(part).any(is_short)
     }
 
+    /// Whether the members of a part may stay after others were evicted, of a set that was to go whole.
+    pub(crate) fn may_keep_running(&self, part: PartId) -> bool {
+        let goes_whole = |id| self.parts()[id].disruption_mode() == DisruptionMode::All;
+        self.is_whole() && !self.is_short_around(part) && !self.parts().lineage(part).any(goes_whole)
+    }
+
     /// Whether it can do without members of these parts: it stays whole, and each part stays whole or goes whole.
     pub(crate) fn can_spare(&self, lost: impl IntoIterator<Item = PartId>) -> bool {
         let lost = self.tally_of(lost);
@@ -133,8 +139,8 @@ impl Gang {
         ended
     }
 
-    /// Whether a part would be left below its minimum. Members that have succeeded make up for no loss, since those that
-    /// run may need one another.
+    /// Whether the rest of a part has to go with the members that are lost. Members that have succeeded make up for no
+    /// loss, since those that run may need one another.
     fn is_broken_by(&self, id: PartId, lost: &Tally) -> bool {
         let is_gone = |id: PartId| lost.of(id) >= self.parts()[id].count(MemberState::WITH_ROOM);
         let has = |part: PartId| {
@@ -146,7 +152,12 @@ impl Gang {
                 lost => self.parts()[part].count(MemberState::WITH_ROOM).saturating_sub(lost),
             }
         };
-        (id == PartId::ROOT || !is_gone(id)) && !self.parts().is_whole(id, &has)
+        (id == PartId::ROOT || !is_gone(id))
+            && match self.parts()[id].disruption_mode() {
+                DisruptionMode::BelowMinimum => !self.parts().is_whole(id, &has),
+                DisruptionMode::Single => false,
+                DisruptionMode::All => lost.of(id) > 0,
+            }
     }
 
     fn tally_of(&self, parts: impl IntoIterator<Item = PartId>) -> Tally {

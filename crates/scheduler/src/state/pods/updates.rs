@@ -83,6 +83,9 @@ impl State {
         if !was_evicted && entry.account.is_some() {
             self.gangs.note_loss(&submission, &node);
         }
+        if was_evicted && !submission.pod.claims.is_empty() {
+            self.note_departure(&node);
+        }
         self.snapshot.unplace(placed);
         self.ledger.release(&mut entry);
         Some(Change::Pod { node, old: Some(submission.pod), new: None })
