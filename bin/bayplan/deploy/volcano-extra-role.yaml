@@ -10,6 +10,8 @@ rules:
   - {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups], verbs: [list, watch]}
   # Volcano's groups need this only where their definition has a status subresource.
   - {apiGroups: [scheduling.k8s.io, scheduling.volcano.sh], resources: [podgroups/status], verbs: [patch]}
+  # To delete the claim that a failed bind has left for a pod's extended resources.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [delete]}
   # To check visitors' tokens, where the page and the metrics are served off loopback. Nothing is stored.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -36,6 +36,18 @@ pub(crate) async fn fetch<T: Resource>(
     Ok(serde_json::from_value(store.get(path_of::<T>(namespace, name)).await?)?)
 }
 
+/// The same; `None` if there is no such object.
+pub(crate) async fn find<T: Resource>(
+    store: &dyn Store,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<T>, WriteError> {
+    match fetch(store, namespace, name).await {
+        Err(WriteError::Api(ApiError::Status { code: 404, .. })) => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// Sends what `next` asks for until that is nothing. Each request must hold only at the version that it was made for.
 pub(crate) async fn converge<T: Resource>(
     store: &dyn Store,

@@ -24,7 +24,7 @@ pub fn register(registry: &mut Registry, api: Arc<dyn Api>) {
         .enable_by_default_before::<VolumeBinding>(1, AFTER_VOLUMES);
     registry.register::<VolumeZone>().enable_by_default_before::<VolumeZone>(0, AFTER_VOLUMES);
     registry
-        .register_with(move |arguments, _| Ok(DynamicResources::new(arguments, Arc::clone(&devices))))
+        .register_with(move |arguments, _| DynamicResources::new(&arguments, Arc::clone(&devices)))
         .enable_by_default_before::<DynamicResources>(2, "DefaultPreemption");
     registry.register_with(GpuPacking::new);
     registry

@@ -74,6 +74,11 @@ pub(crate) struct PodsByClaim {
 impl PodsByClaim {
     /// Records the pod's stage and claims. Returns the claims that this affects.
     pub(crate) fn update_pod<T: Object>(&mut self, pod: &Pod, is_ours: bool) -> Keys {
+        self.update_pod_with::<T>(pod, is_ours, Keys::new())
+    }
+
+    /// The same for a pod that has `more` claims than it names.
+    pub(crate) fn update_pod_with<T: Object>(&mut self, pod: &Pod, is_ours: bool, more: Keys) -> Keys {
         let stage = match (&pod.node, is_ours) {
             (Some(_), _) => Stage::Bound,
             // A pod never leaves its node, so this is an update from before the bind.
@@ -81,7 +86,7 @@ impl PodsByClaim {
             (None, true) => Stage::WaitsForUs,
             (None, false) => Stage::WaitsForAnother,
         };
-        let keys: Keys = keys_of::<T>(pod).take(pod.claims.len()).flatten().collect();
+        let keys: Keys = keys_of::<T>(pod).take(pod.claims.len()).flatten().chain(more).collect();
         if self
             .by_pod
             .get(&pod.uid)

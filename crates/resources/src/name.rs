@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
+const CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
 /// Kubernetes' limit on the part of a qualified name before the slash.
 const LONGEST_DOMAIN: usize = 253;
 /// Its limit on the part after the slash.
@@ -55,6 +56,16 @@ impl ResourceName {
     /// Whether this stands for the devices of a [class](Self::device_class).
     pub fn is_device_class(&self) -> bool {
         matches!(&self.0, Repr::Other(name) if name.ends_with(DEVICE_CLASS))
+    }
+
+    /// The name by which a container can request whole devices of any class.
+    pub fn implicit_for_class(class: &str) -> Self {
+        Self::new(&[CLASS_PREFIX, class].concat())
+    }
+
+    /// Whether this is the [implicit name](Self::implicit_for_class) of a class.
+    pub fn is_implicit_for_class(&self) -> bool {
+        matches!(&self.0, Repr::Other(name) if name.starts_with(CLASS_PREFIX))
     }
 
     /// Whether its unit is a thousandth: of a core, or of a device.

@@ -354,6 +354,9 @@ fn has_no_right_to_spare(cluster: &Cluster) {
         "list devicetaintrules in resource.k8s.io",
         "watch devicetaintrules in resource.k8s.io",
         "patch resourceclaims/binding in resource.k8s.io",
+        // Where a class serves extended resources.
+        "create resourceclaims in resource.k8s.io",
+        "delete resourceclaims in resource.k8s.io",
         // After a conflict, and for a claim that has its devices already.
         "get resourceclaims in resource.k8s.io",
         // For pods with Volcano's scheduling gate.

@@ -19,8 +19,8 @@ pub use extenders::{
     ExtenderResult, ExtenderSet, interested_extenders, run_extenders, run_preempt_extenders,
 };
 pub use model::{
-    DeviceRequests, Interner, SharedCharges, Source, capped_requests, decode_watched, is_node_condition,
-    source_of,
+    ClaimObstacle, ClaimedResources, DeviceRequests, GroupClaims, Interner, SharedCharges, Source,
+    capped_requests, decode_watched, has_claims, is_node_condition, source_of,
 };
 pub use policy::{VictimSurvey, has_custom_policy, has_priority_policy, post_filter_sparing, survey_victims};
 pub use rejection::{RejectingPluginsExt, RejectionExt};

@@ -9,12 +9,51 @@ use serde_json::Value;
 pub use crate::model::claim::SharedCharges;
 pub use crate::model::extract::Source;
 pub use crate::model::intern::Interner;
-use crate::model::{AnyExtractor, Extracted, ObjectKey, ObjectUpdate, Requests, Taint, Watch};
+use crate::model::{
+    AnyExtractor, Extracted, Name, Node, Object, ObjectKey, ObjectUpdate, Pod, Requests, Taint, Uid, Watch,
+};
 
 /// What a pod's own claims ask of a node's devices. An index attaches it to the shape, and alone can
 /// [read it](crate::snapshot::Index::has_devices).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DeviceRequests(pub Extracted);
+
+/// Extended resources that are served through a claim which the scheduler makes. It is attached to the shape of a pod
+/// that requests them, and to a node that offers them in that way, and not by a device plugin.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ClaimedResources(pub Vec<ResourceName>);
+
+impl ClaimedResources {
+    /// Those that `node` offers.
+    pub fn of_node(node: &Node) -> &[ResourceName] {
+        node.extracted.attached::<Self>().map_or(&[], |claimed| &claimed.0)
+    }
+
+    /// Those that `pod` requests.
+    pub fn of_pod(pod: &Pod) -> &[ResourceName] {
+        pod.shape.extracted.attached::<Self>().map_or(&[], |claimed| &claimed.0)
+    }
+}
+
+/// Whether a pod names a claim, or may get one from the scheduler.
+pub fn has_claims(pod: &Pod) -> bool {
+    !pod.claims.is_empty() || !ClaimedResources::of_pod(pod).is_empty()
+}
+
+/// Why one of a pod's claims cannot be honoured, and the way out. An index attaches it to the shape.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct ClaimObstacle(pub Name);
+
+/// The claims that a group of pods names, and that are reserved for it as a whole. It is stored under the group's name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupClaims {
+    /// The group's UID.
+    pub uid: Uid,
+    /// The name of each entry, and that of its claim.
+    pub entries: Vec<(Name, Name)>,
+}
+
+impl Object for GroupClaims {}
 
 /// The same size with at most so many `units` of one resource.
 pub fn capped_requests(requests: &Requests, resource: &ResourceName, units: u128) -> Requests {

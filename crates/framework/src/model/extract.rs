@@ -158,6 +158,11 @@ impl Extracted {
         self.insert((None, TypeId::of::<T>()), Arc::new(value));
     }
 
+    /// Removes the [attached](Self::attach) value of type `T`, if there is one.
+    pub fn detach<T: 'static>(&mut self) {
+        self.0.retain(|(key, _)| *key != (None, TypeId::of::<T>()));
+    }
+
     /// The [attached](Self::attach) value of type `T`.
     pub fn attached<T: 'static>(&self) -> Option<&T> {
         self.find(None)

@@ -1,11 +1,12 @@
 //! Completion: the indexes add what other objects imply, such as claimed volumes and devices, to pods and nodes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bayplan_resources::Amount;
+use bayplan_resources::{Amount, ResourceName};
 
 use super::{NodeId, Snapshot};
+use crate::internal::ClaimedResources;
 use crate::model::intern::Interner;
 use crate::model::{Name, Node, Pod, PodSpec, Uid};
 
@@ -17,7 +18,11 @@ pub struct Outdated {
     pub pods: BTreeSet<Uid>,
     /// The nodes whose [devices](super::Index::count_devices) are to be counted again.
     pub nodes: BTreeSet<Name>,
-    /// Whether that goes for all pods and nodes.
+    /// The resources that claims have begun to serve (true), or no longer do. The pods that request one are completed
+    /// as if they had claims.
+    #[doc(hidden)]
+    pub resources: BTreeMap<ResourceName, bool>,
+    /// Whether all pods and nodes are out of date.
     pub is_everything: bool,
     /// The nodes whose [usage](crate::plugin::Dependency::node_usage) has changed though no pod came or went.
     pub usage: Vec<NodeId>,
@@ -54,6 +59,26 @@ impl Snapshot {
             allocatable.retain(|name| !name.is_device_class());
             *allocatable += &devices;
         }
+        self.add_claimed_resources(node);
+    }
+
+    /// A node offers a resource through claims only if its kubelet reports none of it.
+    fn add_claimed_resources(&mut self, node: &mut Arc<Node>) {
+        let mut counts = Amount::new();
+        self.notify(|index, snapshot| index.count_claimed_resources(snapshot, node, &mut counts));
+        let former = ClaimedResources::of_node(node).to_vec();
+        counts.retain(|name| former.contains(name) || node.allocatable.get(name) == 0);
+        if counts.iter().eq(former.iter().map(|name| (name, node.allocatable.get(name)))) {
+            return;
+        }
+        let Node { allocatable, extracted, .. } = Arc::make_mut(node);
+        allocatable.retain(|name| !former.contains(name));
+        *allocatable += &counts;
+        if counts.is_zero() {
+            extracted.detach::<ClaimedResources>();
+        } else {
+            extracted.attach(ClaimedResources(counts.iter().map(|(name, _)| name.clone()).collect()));
+        }
     }
 
     /// See [`SnapshotExt::mark_all_outdated`](crate::internal::SnapshotExt::mark_all_outdated).
@@ -64,8 +89,9 @@ impl Snapshot {
     /// See [`SnapshotExt::take_outdated`](crate::internal::SnapshotExt::take_outdated).
     pub(crate) fn take_outdated(&mut self) -> Option<Outdated> {
         self.collect_index_reports();
-        let Outdated { pods, nodes, is_everything, .. } = &self.outdated;
-        (*is_everything || !pods.is_empty() || !nodes.is_empty()).then(|| std::mem::take(&mut self.outdated))
+        let Outdated { pods, nodes, resources, is_everything, .. } = &self.outdated;
+        (*is_everything || !pods.is_empty() || !nodes.is_empty() || !resources.is_empty())
+            .then(|| std::mem::take(&mut self.outdated))
     }
 
     #[inline]

@@ -46,6 +46,10 @@ pub trait Index: Any + Send + Sync {
     /// Adds the [devices](bayplan_resources::ResourceName::device_class) that the node called `node` has to itself.
     fn count_devices(&mut self, snapshot: &Snapshot, node: &Name, devices: &mut Amount) {}
 
+    /// Adds how much `node` could offer of each [resource that claims serve](crate::internal::ClaimedResources).
+    #[doc(hidden)]
+    fn count_claimed_resources(&mut self, snapshot: &Snapshot, node: &Node, counts: &mut Amount) {}
+
     /// Whether `node` would have the devices for `requests` if it had no pods.
     #[doc(hidden)]
     fn has_devices(&mut self, snapshot: &Snapshot, requests: &DeviceRequests, node: NodeView<'_>) -> bool {

@@ -4,7 +4,7 @@ use bayplan_framework::model::{Claim, Name};
 
 use super::Conversion;
 use super::findings::Field;
-use crate::devices::model::DeviceClaim;
+use crate::devices::model::{DeviceClaim, ExtendedClaim};
 use crate::pods_by_claim::Owner;
 use crate::volumes::model::{DiskId, ExclusiveDisk, InlineDisks, VolumeClaim};
 use crate::wire::{self, Meta, PodClaim, Text};
@@ -33,8 +33,11 @@ impl Conversion<'_> {
         let devices = field
             .each(&pod.spec.resource_claims)
             .filter_map(|(claim, field)| self.device_claim(pod, claim, field));
+        let made = &pod.status.extended_resource_claim_status.resource_claim_name;
+        let extended =
+            (!made.is_empty()).then(|| Claim::generated::<ExtendedClaim>(Some(made.as_str().into())));
         let mut claims: Vec<Claim> = Vec::new();
-        for claim in volumes.chain(devices) {
+        for claim in volumes.chain(devices).chain(extended) {
             match claims.iter_mut().find(|known| (known.kind, &known.name) == (claim.kind, &claim.name)) {
                 Some(known) => known.is_generated |= claim.is_generated,
                 None => claims.push(claim),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::GroupClaims;
 use bayplan_framework::model::Toleration;
 use bayplan_resources::ResourceName;
 
@@ -10,16 +11,19 @@ use super::devices::device_effect;
 use super::findings::Field;
 use super::objects::{key, stored};
 use crate::devices::model::{
-    Allocated, Allocation, Choice, ClaimSpec, Constraint, Count, DeviceClaim, MOST_DEVICES, PoolKey, Request,
+    Allocated, Allocation, Choice, ClaimSpec, Constraint, Count, DeviceClaim, Group, GroupMember,
+    MOST_DEVICES, PoolKey, Request,
 };
-use crate::wire::{self, AllocationMode, ResourceClaim, TolerationOperator};
+use crate::wire::{self, AllocationMode, NativePodGroup, Resource, ResourceClaim, TolerationOperator};
 
 stored!(ResourceClaim as DeviceClaim, key, |given, conversion, claim| {
     let (meta, devices) = (&given.metadata, &given.spec.devices);
     (claim.uid, claim.version) = (meta.uid.as_str().into(), meta.resource_version.as_str().into());
     claim.owner = super::claims::owner(meta);
     claim.is_deleted = meta.deletion_timestamp.is_some();
-    claim.has_finalizer = meta.finalizers.iter().any(|finalizer| finalizer == ResourceClaim::FINALIZER);
+    claim.owner_group = owner_group(meta);
+    claim.has_finalizer = given.is_protected();
+    claim.is_for_extended_resources = given.is_for_extended_resources();
     claim.spec = Arc::new(conversion.claim_spec(devices));
     claim.config = devices
         .config
@@ -29,9 +33,39 @@ stored!(ResourceClaim as DeviceClaim, key, |given, conversion, claim| {
     claim.allocation =
         given.status.allocation.as_ref().map(|allocation| Arc::new(conversion.allocation(allocation)));
     claim.reserved_for = given.status.reserved_for.iter().map(|user| user.uid.as_str().into()).collect();
+    let groups = given.status.reserved_for.iter().filter(|user| user.is_group());
+    claim.reserved_for_groups = groups.map(|user| user.uid.as_str().into()).collect();
 });
 
+fn owner_group(claim: &wire::Meta) -> Option<Group> {
+    let owner = claim.controller()?;
+    let (api_group, _) = owner.api_version.split_once('/')?;
+    (api_group == NativePodGroup::GROUP && owner.kind == NativePodGroup::KIND)
+        .then(|| Group { name: owner.name.as_str().into(), uid: owner.uid.as_str().into() })
+}
+
+/// The entries that name a claim. One that is made from a template names its owner itself.
+fn named(claims: &[wire::PodClaim]) -> impl Iterator<Item = &wire::PodClaim> {
+    claims.iter().filter(|claim| !claim.resource_claim_name.is_empty())
+}
+
 impl Conversion<'_> {
+    pub(super) fn group_claims(&self, meta: &wire::Meta, claims: &[wire::PodClaim]) -> Option<GroupClaims> {
+        let entries: Vec<_> = named(claims)
+            .map(|claim| (self.name(&claim.name), self.name(&claim.resource_claim_name)))
+            .collect();
+        (!entries.is_empty()).then(|| GroupClaims { uid: meta.uid.as_str().into(), entries })
+    }
+
+    pub(super) fn group_member(&self, pod: &wire::PodSpec) -> Option<GroupMember> {
+        if pod.resource_claims.is_empty() {
+            return None;
+        }
+        let group = self.name_unless_empty(&pod.scheduling_group.pod_group_name)?;
+        let entries = named(&pod.resource_claims).map(|claim| self.name(&claim.name)).collect();
+        Some(GroupMember { group, entries })
+    }
+
     fn claim_spec(&mut self, given: &wire::DeviceClaim) -> ClaimSpec {
         let field = Field::Root("spec.devices");
         let requests = field
@@ -153,6 +187,8 @@ impl Conversion<'_> {
             pool: PoolKey { driver: self.name(&result.driver), name: self.name(&result.pool) },
             device: self.name(&result.device),
             is_admin: result.admin_access,
+            conditions: self
+                .binding_conditions(&result.binding_conditions, &result.binding_failure_conditions),
             share: (!result.share_id.is_empty()).then(|| result.share_id.as_str().into()),
         });
         Allocation { devices: devices.collect(), reach }

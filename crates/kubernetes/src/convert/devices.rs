@@ -10,8 +10,8 @@ use super::findings::Field;
 use super::objects::{key, stored};
 use crate::devices::Selector;
 use crate::devices::model::{
-    Attribute, Capacity, Counter, Device, DeviceClass, PoolKey, Qualified, Scalar, Slice, Steps, TaintRule,
-    nanos,
+    Attribute, BindingConditions, Capacity, Counter, Device, DeviceClass, PoolKey, Qualified, Scalar, Slice,
+    Steps, TaintRule, nanos,
 };
 use crate::reach::Reach;
 use crate::wire::{self, Map, Parsed, Text};
@@ -19,6 +19,14 @@ use crate::wire::{self, Map, Parsed, Text};
 stored!(wire::DeviceClass as DeviceClass, key, |given, conversion, class| {
     class.selectors = conversion.device_selectors(&given.spec.selectors);
     class.config = given.spec.config.iter().map(|config| config.opaque.clone()).collect();
+    let name = &given.spec.extended_resource_name;
+    class.extended_resource = (!name.is_empty()).then(|| name.as_str().into());
+    if class.extended_resource.take_if(|name| !name.is_extended()).is_some() {
+        let cause = "is not an extended resource; write a name with a domain, such as nvidia.com/gpu";
+        conversion.findings.tolerate(Field::Root("spec.extendedResourceName"), cause);
+    }
+    let field = Field::Root("metadata.creationTimestamp");
+    class.created = conversion.findings.time(field, given.metadata.creation_timestamp.as_ref());
 });
 
 stored!(wire::ResourceSlice as Slice, key, |given, conversion, slice| {
@@ -39,7 +47,12 @@ stored!(wire::ResourceSlice as Slice, key, |given, conversion, slice| {
         } else {
             slice.reach.clone()
         };
-        slice.devices.push(Device { reach, ..conversion.device(&spec.driver, device, field) });
+        let unsupported_field = unsupported_field(spec, device);
+        slice.devices.push(Device {
+            reach,
+            unsupported_field,
+            ..conversion.device(&spec.driver, device, field)
+        });
     }
     for (set, field) in field.key("sharedCounters").each(&spec.shared_counters) {
         slice.counters.extend(conversion.counters(&set.name, &set.counters, field));
@@ -59,6 +72,10 @@ stored!(wire::DeviceTaintRule as TaintRule, key, |given, conversion, rule| {
 impl Conversion<'_> {
     pub(super) fn device_selectors(&self, given: &[wire::DeviceSelector]) -> Vec<Arc<Selector>> {
         given.iter().map(|selector| self.converter.selectors.get(&selector.cel.expression)).collect()
+    }
+
+    pub(super) fn binding_conditions(&self, ready: &[Text], failed: &[Text]) -> BindingConditions {
+        BindingConditions { ready: self.names(ready), failed: self.names(failed) }
     }
 
     pub(super) fn qualified(&self, driver: &str, name: &str) -> Qualified {
@@ -101,12 +118,7 @@ impl Conversion<'_> {
             taints: given.taints.iter().filter_map(|taint| self.device_taint(taint)).collect(),
             is_shareable: given.allow_multiple_allocations,
             binds_to_node: given.binds_to_node,
-            is_unsupported: !given.binding_conditions.is_empty()
-                || given.node_allocatable_resources.is_some()
-                || given
-                    .consumes_counters
-                    .iter()
-                    .any(|consumption| !consumption.compatibility_groups.is_empty()),
+            conditions: self.binding_conditions(&given.binding_conditions, &given.binding_failure_conditions),
             ..Device::default()
         };
         for (name, capacity) in given.capacity.iter() {
@@ -168,6 +180,18 @@ impl Conversion<'_> {
     fn device_taint(&self, given: &wire::DeviceTaint) -> Option<Taint> {
         Some(Taint::new(self.name(&given.key), self.name(&given.value), device_effect(&given.effect)?))
     }
+}
+
+fn unsupported_field(slice: &wire::SliceSpec, device: &wire::Device) -> Option<&'static str> {
+    let has_groups = device.consumes_counters.iter().any(|drawn| !drawn.compatibility_groups.is_empty());
+    let fields = [
+        ("nodeAllocatableResources", device.node_allocatable_resources.is_some()),
+        // Its name in Kubernetes 1.36.
+        ("nodeAllocatableResourceMappings", device.node_allocatable_resource_mappings.is_some()),
+        ("compatibilityGroups", has_groups),
+        ("skipNodeOperations", !slice.skip_node_operations.is_empty()),
+    ];
+    fields.into_iter().find_map(|(name, is_set)| is_set.then_some(name))
 }
 
 pub(super) fn device_effect(effect: &wire::TaintEffect) -> Option<TaintEffect> {

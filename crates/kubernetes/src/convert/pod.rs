@@ -101,6 +101,9 @@ impl Conversion<'_> {
         if let Some(disks) = self.inline_disks(&given.volumes) {
             spec.extracted.attach(disks);
         }
+        if let Some(member) = self.group_member(given) {
+            spec.extracted.attach(member);
+        }
         spec
     }
 

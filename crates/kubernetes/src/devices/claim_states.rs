@@ -3,7 +3,8 @@
 //! A claim keeps its devices until the cluster says otherwise, with one exception. Once all its users have left their
 //! node, or only wait for this scheduler, its allocation is *releasable*: the devices count as free, and whoever is
 //! given one has the claim deallocated first. So a trial frees devices by removing pods, a victim's are free as soon as
-//! its room is, and a bind that never happened leaks none.
+//! its room is, and a bind that never happened leaks none. A claim that is reserved for a group outlives that group's
+//! pods, so it is releasable only while some wait for this scheduler and none runs.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use bayplan_framework::snapshot::{NodeId, PlacedId, Snapshot};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::grant::Grant;
+use super::grant::{ClaimKind, Grant};
 use super::inventory::{AllocationEntry, Inventory};
 use super::model::{Allocation, DeviceClaim};
 use crate::pods_by_claim::{AttemptId, PodsByClaim, Stage};
@@ -48,10 +49,21 @@ impl ClaimState {
         self.users.iter().any(|user| user.pod == *pod)
     }
 
+    /// Whether Reserve has made `pod` a user.
+    pub(super) fn has_reserved(&self, pod: &Uid) -> bool {
+        self.users.iter().any(|user| user.pod == *pod && matches!(user.status, UserStatus::Reserved(_)))
+    }
+
     /// Whether the cluster's allocation counts as in use.
-    fn counts_stored(&self, claim: &DeviceClaim, pods_by_claim: &PodsByClaim) -> bool {
-        let is_out_of_use =
-            |pod: &Uid| self.has_user(pod) || pods_by_claim.stage(pod) == Some(Stage::WaitsForUs);
+    fn counts_stored(&self, key: &ObjectKey, claim: &DeviceClaim, pods_by_claim: &PodsByClaim) -> bool {
+        let waits = |pod: &Uid| pods_by_claim.stage(pod) == Some(Stage::WaitsForUs);
+        let is_out_of_use = |user: &Uid| {
+            if claim.reserved_for_groups.contains(user) {
+                pods_by_claim.of(key).next().is_some() && pods_by_claim.of(key).all(waits)
+            } else {
+                self.has_user(user) || waits(user)
+            }
+        };
         self.is_in_use()
             || !claim.has_finalizer
             || (claim.reserved_for.is_empty() && self.users.is_empty())
@@ -62,15 +74,22 @@ impl ClaimState {
         self.placed.iter().any(|(_, pod)| self.has_user(pod))
     }
 
-    fn entries(&self, claim: &DeviceClaim, pods_by_claim: &PodsByClaim) -> SmallVec<[AllocationEntry; 1]> {
-        let granted = self.grant.as_ref().filter(|_| self.is_in_use());
+    fn entries(
+        &self,
+        key: &ObjectKey,
+        claim: Option<&DeviceClaim>,
+        pods_by_claim: &PodsByClaim,
+    ) -> SmallVec<[AllocationEntry; 1]> {
+        let granted =
+            self.grant.as_ref().filter(|grant| grant.kind == ClaimKind::OfGroup || self.is_in_use());
         let granted = granted
             .map(|grant| AllocationEntry { allocation: Arc::clone(&grant.allocation), is_counted: true });
-        let stored = claim.allocation.as_ref().and_then(|stored| {
+        let stored = claim.and_then(|claim| {
+            let stored = claim.allocation.as_ref()?;
             let is_counted = match &self.grant {
-                Some(grant) if grant.allocation.devices == stored.devices => return None,
+                Some(grant) if grant.allocation.has_same_devices(stored) => return None,
                 Some(grant) => !grant.replaces(stored),
-                None => self.counts_stored(claim, pods_by_claim),
+                None => self.counts_stored(key, claim, pods_by_claim),
             };
             Some(AllocationEntry { allocation: Arc::clone(stored), is_counted })
         });
@@ -93,18 +112,18 @@ impl ClaimStates {
     pub(super) fn allocation<'a>(
         &'a self,
         key: &ObjectKey,
-        claim: &'a DeviceClaim,
+        claim: Option<&'a DeviceClaim>,
     ) -> Option<&'a Arc<Allocation>> {
         let granted = self.get(key).and_then(|state| state.grant.as_ref());
-        granted.map(|grant| &grant.allocation).or(claim.allocation.as_ref())
+        granted.map(|grant| &grant.allocation).or(claim.and_then(|claim| claim.allocation.as_ref()))
     }
 
     /// The allocation that a new user of a claim would find, and whether the claim may be given other devices.
     pub(super) fn existing(&self, key: &ObjectKey, claim: &DeviceClaim) -> (Option<AllocationEntry>, bool) {
-        let (Some(state), Some(allocation)) = (self.get(key), self.allocation(key, claim)) else {
+        let (Some(state), Some(allocation)) = (self.get(key), self.allocation(key, Some(claim))) else {
             return (None, true);
         };
-        let is_counted = state.grant.is_some() || state.counts_stored(claim, &self.pods_by_claim);
+        let is_counted = state.grant.is_some() || state.counts_stored(key, claim, &self.pods_by_claim);
         let is_unused = claim.reserved_for.is_empty() && state.users.is_empty() && claim.has_finalizer;
         let may_keep =
             state.grant.is_some() || state.to_be_released_by.is_empty() || (is_counted && !is_unused);
@@ -119,6 +138,11 @@ impl ClaimStates {
         let is_bound = |pod: &&Uid| self.pods_by_claim.stage(pod) == Some(Stage::Bound);
         let users = self.get(key).into_iter().flat_map(|state| &state.users).map(|user| &user.pod);
         claim.reserved_for.iter().chain(users).chain(self.pods_by_claim.of(key)).find(is_bound)
+    }
+
+    /// Whether a pod that names the claim is bound.
+    pub(super) fn has_bound_pod(&self, key: &ObjectKey) -> bool {
+        self.pods_by_claim.of(key).any(|pod| self.pods_by_claim.stage(pod) == Some(Stage::Bound))
     }
 
     /// The claims that have a user bound to `node`.
@@ -148,14 +172,11 @@ impl ClaimStates {
             claim.and_then(|claim| claim.allocation.as_ref()).is_some_and(|stored| !grant.replaces(stored))
         };
         let is_bound = state.users.iter().any(|user| stage_of(user) == Some(Stage::Bound));
-        let is_abandoned = claim.is_none() || state.users.iter().all(|user| stage_of(user).is_none());
-        let ended = state.grant.take_if(|grant| {
-            is_abandoned
-                || claim.is_some_and(|claim| claim.uid != grant.uid)
-                || (is_bound && is_written(grant))
-        });
+        let is_abandoned = state.grant.as_ref().is_some_and(|grant| grant.has_lost_its_claim(claim))
+            || state.users.iter().all(|user| stage_of(user).is_none());
+        let ended = state.grant.take_if(|grant| is_abandoned || (is_bound && is_written(grant)));
 
-        let entries = claim.map(|claim| state.entries(claim, &self.pods_by_claim)).unwrap_or_default();
+        let entries = state.entries(key, claim, &self.pods_by_claim);
         if entries != state.in_inventory {
             entries.iter().for_each(|new| inventory.record(key, new, true));
             std::mem::replace(&mut state.in_inventory, entries)

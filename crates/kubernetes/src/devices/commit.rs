@@ -5,13 +5,14 @@
 use std::sync::Arc;
 
 use bayplan_framework::model::{ObjectKey, Pod, Uid};
+use serde_json::Value;
 
 use super::grant::{Grant, Release};
-use super::model::Allocation;
+use super::model::{Allocation, Group};
 use crate::api::{ApiError, Store};
-use crate::converge::{WriteError, converge, fetch};
+use crate::converge::{WriteError, converge, fetch, find};
 use crate::wire::{self, Consumer, ResourceClaim};
-use crate::writes::claims::{deallocate, protect, reserve};
+use crate::writes::claims::{User, deallocate, protect, reserve};
 
 /// What is to be done for one claim before its pod is bound.
 #[derive(Clone, Debug)]
@@ -21,44 +22,63 @@ pub(super) struct PreBindTask {
     pub(super) allocation: Arc<Allocation>,
     /// Set unless the cluster had the allocation already.
     pub(super) grant: Option<Arc<Grant>>,
+    /// Set if the claim is reserved for the pod's group, and not for the pod.
+    pub(super) group: Option<Group>,
+    /// Whether another pod is known to run with the claim.
+    pub(super) has_bound_pod: bool,
 }
 
 impl PreBindTask {
     pub(super) async fn commit(&self, store: &dyn Store, pod: &Pod) -> Result<(), WriteError> {
-        for release in self.grant.iter().flat_map(|grant| &grant.releases) {
-            take_back(store, release).await?;
-        }
         let claim: ResourceClaim = match &self.grant {
-            Some(_) => serde_json::from_value(store.write(protect(&self.claim, &self.uid)).await?)?,
+            Some(grant) => {
+                make_way(store, grant).await?;
+                serde_json::from_value(store.write(protect(&self.claim, &self.uid)).await?)?
+            }
             None => fetch(store, &self.claim.namespace, &self.claim.name).await?,
         };
-        converge(store, claim, |claim: &ResourceClaim| match (&claim.status.allocation, &self.grant) {
-            _ if self.uid != &*claim.metadata.uid || claim.metadata.deletion_timestamp.is_some() => {
-                Err(WriteError::Superseded("it was deleted"))
-            }
-            (Some(stored), _) if !self.allocation.is(stored) => {
-                Err(WriteError::Superseded("it has been given other devices"))
-            }
-            (Some(_), _) if claim.status.reserved_for.iter().any(|user| pod.uid == &*user.uid) => Ok(None),
-            (Some(_), _) => Ok(Some(reserve(claim, pod, None))),
-            (None, Some(grant))
-                if claim
-                    .metadata
-                    .finalizers
-                    .iter()
-                    .any(|finalizer| finalizer == ResourceClaim::FINALIZER) =>
-            {
-                Ok(Some(reserve(claim, pod, Some(&grant.to_json()))))
-            }
-            (None, Some(_)) => Ok(Some(protect(&self.claim, &self.uid))),
-            (None, None) => Err(WriteError::Superseded("its devices have been taken back")),
-        })
-        .await
+        let user = self.group.as_ref().map_or(User::Pod(pod), User::Group);
+        let written = self.grant.as_deref().map(Grant::to_json);
+        allocate(store, claim, &self.uid, user, &self.allocation, written.as_ref()).await
     }
 }
 
+/// Reserves the claim that has `uid` for `user`, with `allocation`. If it has none yet, it is given `written`.
+pub(super) async fn allocate(
+    store: &dyn Store,
+    claim: ResourceClaim,
+    uid: &Uid,
+    user: User<'_>,
+    allocation: &Allocation,
+    written: Option<&Value>,
+) -> Result<(), WriteError> {
+    let key = ObjectKey::new(claim.metadata.namespace.as_str(), claim.metadata.name.as_str());
+    converge(store, claim, |claim: &ResourceClaim| match (&claim.status.allocation, written) {
+        _ if *uid != &*claim.metadata.uid || claim.metadata.deletion_timestamp.is_some() => {
+            Err(WriteError::Superseded("it was deleted"))
+        }
+        (Some(stored), _) if !allocation.is(stored) => {
+            Err(WriteError::Superseded("it has been given other devices"))
+        }
+        (Some(_), _) if user.is_among_users_of(claim) => Ok(None),
+        (Some(_), _) => Ok(Some(reserve(claim, user, None))),
+        (None, Some(_)) if claim.is_protected() => Ok(Some(reserve(claim, user, written))),
+        (None, Some(_)) => Ok(Some(protect(&key, uid))),
+        (None, None) => Err(WriteError::Superseded("its devices have been taken back")),
+    })
+    .await
+}
+
+/// Clears the allocations that have the devices of `grant`.
+pub(super) async fn make_way(store: &dyn Store, grant: &Grant) -> Result<(), WriteError> {
+    for release in &grant.releases {
+        take_back(store, release).await?;
+    }
+    Ok(())
+}
+
 /// Clears a releasable allocation, once the API server has confirmed that nothing runs with it.
-async fn take_back(
+pub(super) async fn take_back(
     store: &dyn Store,
     Release { claim: key, version, allocation }: &Release,
 ) -> Result<(), WriteError> {
@@ -92,17 +112,16 @@ async fn take_back(
     }
 }
 
-/// False for a pod that waits. One that runs is an error.
+/// False for a pod that waits, and for a group, whose pods only the loop knows. A pod that runs is an error.
 async fn has_ended(store: &dyn Store, namespace: &str, user: &Consumer) -> Result<bool, WriteError> {
     let in_use = WriteError::Superseded("its devices are still in use");
-    if (user.api_group.as_str(), user.resource.as_str()) != ("", "pods") {
-        return Err(in_use);
+    if !user.is_pod() {
+        return if user.is_group() { Ok(false) } else { Err(in_use) };
     }
-    match fetch::<wire::Pod>(store, namespace, &user.name).await {
-        Err(WriteError::Api(ApiError::Status { code: 404, .. })) => Ok(true),
-        Ok(pod) if pod.metadata.uid != user.uid || pod.is_finished() => Ok(true),
-        Ok(pod) if pod.node().is_some() => Err(in_use),
-        Ok(_) => Ok(false),
-        Err(error) => Err(error),
+    match find::<wire::Pod>(store, namespace, &user.name).await? {
+        None => Ok(true),
+        Some(pod) if pod.metadata.uid != user.uid || pod.is_finished() => Ok(true),
+        Some(pod) if pod.node().is_some() => Err(in_use),
+        Some(_) => Ok(false),
     }
 }

@@ -8,6 +8,7 @@ use bayplan_framework::model::{
 };
 use bayplan_framework::snapshot::Snapshot;
 use foldhash::quality::FixedState;
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::model::{Allocated, Allocation, Choice, DeviceClaim};
@@ -24,10 +25,22 @@ pub(super) struct Release {
     pub(super) allocation: Arc<Allocation>,
 }
 
+/// What kind of claim a grant is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum ClaimKind {
+    /// It is reserved for each pod that uses it.
+    OfPods,
+    /// It is reserved for a group, and keeps its devices when that group's pods leave.
+    OfGroup,
+    /// PreBind makes it, for one pod's extended resources.
+    Extended,
+}
+
 #[derive(Debug)]
 pub(super) struct Grant {
-    /// The claim's UID.
-    pub(super) uid: Uid,
+    pub(super) kind: ClaimKind,
+    /// The claim's UID or, if PreBind makes the claim, its pod's.
+    uid: Uid,
     pub(super) allocation: Arc<Allocation>,
     /// The allocations to clear first, among them the claim's own former one.
     pub(super) releases: Vec<Release>,
@@ -44,10 +57,12 @@ impl Grant {
         number: usize,
         key: &ObjectKey,
         resolved: &Arc<ResolvedSpec>,
+        (kind, uid): (ClaimKind, &Uid),
     ) -> Option<Self> {
-        let claim = snapshot.object::<DeviceClaim>(key)?;
+        let unmade = DeviceClaim::default();
+        let claim = snapshot.object::<DeviceClaim>(key).unwrap_or(&unmade);
         let picks: Vec<_> = search.picks.iter().filter(|pick| pick.purpose.claim == number).collect();
-        let devices = picks.iter().map(|pick| allocated(pick, resolved, claim)).collect();
+        let devices = picks.iter().map(|pick| allocated(pick, resolved, (uid, &claim.version))).collect();
         let allocation = Arc::new(Allocation { devices, reach: reach(&picks, &search.node.name) });
 
         let in_the_way = picks.iter().flat_map(|pick| releasable(&pick.option));
@@ -58,17 +73,28 @@ impl Grant {
                 releases.push(Release { claim: key.clone(), version, allocation: Arc::clone(allocation) });
             }
         }
-        let (uid, former, config) = (claim.uid.clone(), claim.allocation.clone(), claim.config.clone());
-        Some(Self { uid, allocation, releases, former, resolved: Arc::clone(resolved), config })
+        let (uid, former, config) = (uid.clone(), claim.allocation.clone(), claim.config.clone());
+        Some(Self { kind, uid, allocation, releases, former, resolved: Arc::clone(resolved), config })
     }
 
     /// Whether `stored` is what the claim had before, and not the same again.
     pub(super) fn replaces(&self, stored: &Allocation) -> bool {
-        self.former.as_deref() == Some(stored) && stored.devices != self.allocation.devices
+        self.former.as_deref() == Some(stored) && !stored.has_same_devices(&self.allocation)
+    }
+
+    /// Whether the claim that it is for has been deleted, given what is `stored` under its name.
+    pub(super) fn has_lost_its_claim(&self, stored: Option<&DeviceClaim>) -> bool {
+        self.kind != ClaimKind::Extended && stored.is_none_or(|stored| stored.uid != self.uid)
     }
 
     /// The claim's `status.allocation`.
     pub(super) fn to_json(&self) -> Value {
+        let requests: Vec<_> = self.allocation.devices.iter().map(|allocated| &allocated.request).collect();
+        self.to_json_for(&requests)
+    }
+
+    /// The same, where `requests` has for each device the request that it is to be listed under.
+    pub(super) fn to_json_for(&self, requests: &[&Name]) -> Value {
         let choices = self
             .resolved
             .spec
@@ -81,18 +107,20 @@ impl Grant {
                 self.allocation.devices.iter().any(|allocated| allocated.request == choice.name)
             })
             .collect();
-        let results: Vec<_> = (self.allocation.devices.iter())
-            .filter_map(|allocated| Some(result(allocated, self.resolved.spec.choice(&allocated.request)?)))
+        let devices: Vec<_> = (self.allocation.devices.iter().zip(requests))
+            .filter_map(|(allocated, request)| {
+                Some((allocated, *request, self.resolved.spec.choice(&allocated.request)?))
+            })
             .collect();
+        let results: Vec<_> =
+            devices.iter().map(|(allocated, request, choice)| result(allocated, request, choice)).collect();
 
         let mut config = Vec::new();
-        for (choice, choice_offers) in &chosen {
-            let requests: Vec<_> = chosen
-                .iter()
-                .filter(|(other, _)| other.class == choice.class)
-                .map(|(other, _)| &other.name)
-                .collect();
-            if *requests[0] == choice.name {
+        for (position, (choice, choice_offers)) in chosen.iter().enumerate() {
+            if chosen[..position].iter().all(|(earlier, _)| earlier.class != choice.class) {
+                let of_class = devices.iter().filter(|(.., other)| other.class == choice.class);
+                let mut requests: Vec<_> = of_class.map(|(_, request, _)| request).collect();
+                requests.dedup();
                 config.extend(
                     choice_offers
                         .class
@@ -113,6 +141,10 @@ impl Grant {
         if let Reach::Terms(terms) = &self.allocation.reach {
             allocation["nodeSelector"] =
                 json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Vec<_>>()});
+        }
+        // Only PreBind calls this, so the loop still reads no clock.
+        if self.allocation.devices.iter().any(|allocated| allocated.conditions.must_be_awaited()) {
+            allocation["allocationTimestamp"] = format!("{:.0}", Timestamp::now()).into();
         }
         allocation
     }
@@ -141,17 +173,19 @@ fn releasable<'a>(option: &DeviceOption<'a>) -> impl Iterator<Item = (&'a Object
     entries.map(|(claim, entry)| (claim, &entry.allocation))
 }
 
-fn allocated(pick: &Pick<'_>, resolved: &ResolvedSpec, claim: &DeviceClaim) -> Allocated {
+/// `seed` tells this share of a device from those of other claims, and from this claim's earlier ones.
+fn allocated(pick: &Pick<'_>, resolved: &ResolvedSpec, seed: (&Uid, &Name)) -> Allocated {
     let (device, portion) = (pick.option.device(), pick.option.offer.portion.as_ref());
     let choice = &resolved.spec.requests[pick.purpose.request].choices[pick.purpose.choice];
     let consumed = portion.into_iter().flatten().zip(&device.capacities);
     let pool = pick.option.pool.key.clone();
     Allocated {
-        share: portion.map(|_| uuid(&(&claim.uid, &claim.version, &choice.name, &pool, &device.name))),
+        share: portion.map(|_| uuid(&(seed, &choice.name, &pool, &device.name))),
         request: choice.name.clone(),
         pool,
         device: device.name.clone(),
         is_admin: choice.is_admin,
+        conditions: device.conditions.clone(),
         consumed: consumed
             .map(|(taken, capacity)| (capacity.key.clone(), capacity.value.with_nanos(*taken)))
             .collect(),
@@ -159,7 +193,7 @@ fn allocated(pick: &Pick<'_>, resolved: &ResolvedSpec, claim: &DeviceClaim) -> A
 }
 
 /// A UUID that is derived from `seed`, since the loop has no randomness.
-fn uuid(seed: &impl std::hash::Hash) -> Name {
+pub(super) fn uuid(seed: &impl std::hash::Hash) -> Name {
     let [high, low] = [1, 2].map(|half| FixedState::with_seed(half).hash_one(seed));
     let hex = format!("{high:016x}{low:016x}");
     format!("{}-{}-8{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]).into()
@@ -186,8 +220,8 @@ fn reach(picks: &[&Pick<'_>], node: &Name) -> Reach {
     if common.is_empty() { Reach::Everywhere } else { Reach::Terms([common].into()) }
 }
 
-fn result(allocated: &Allocated, choice: &Choice) -> Value {
-    let mut result = json!({"request": allocated.request, "driver": allocated.pool.driver, "pool": allocated.pool.name, "device": allocated.device});
+fn result(allocated: &Allocated, request: &Name, choice: &Choice) -> Value {
+    let mut result = json!({"request": request, "driver": allocated.pool.driver, "pool": allocated.pool.name, "device": allocated.device});
     if allocated.is_admin {
         result["adminAccess"] = true.into();
     }
@@ -199,6 +233,10 @@ fn result(allocated: &Allocated, choice: &Choice) -> Value {
             .map(|(key, taken)| (key.to_string(), taken.to_string().into()))
             .collect::<Map<_, _>>()
             .into();
+    }
+    if allocated.conditions.must_be_awaited() {
+        result["bindingConditions"] = json!(allocated.conditions.ready);
+        result["bindingFailureConditions"] = json!(allocated.conditions.failed);
     }
     if !choice.tolerations.is_empty() {
         result["tolerations"] = choice.tolerations.iter().map(toleration).collect();

@@ -200,6 +200,8 @@ pub(super) struct Inventory {
     /// The nodes whose own pools have changed in any way, and those whose set of devices has.
     pub(super) changed: Vec<Name>,
     pub(super) with_other_devices: Vec<Name>,
+    /// Whether the set of devices has changed in a pool that is not one node's.
+    pub(super) has_other_wide_devices: bool,
 }
 
 impl Inventory {
@@ -396,7 +398,10 @@ impl Inventory {
 
     fn note_devices_changed(&mut self, id: usize) {
         self.revision += 1;
-        self.with_other_devices.extend(self.pools[id].reach.only_node().cloned());
+        match self.pools[id].reach.only_node() {
+            Some(node) => self.with_other_devices.push(node.clone()),
+            None => self.has_other_wide_devices = true,
+        }
         self.note_change(id);
     }
 }

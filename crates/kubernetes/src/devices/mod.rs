@@ -2,11 +2,14 @@
 //!
 //! The [`inventory`] has the devices and what is used of them, and the [`claim_states`] say which claims use them.
 //! A claim's spec is [`resolved`] to the devices that could serve it, among which the [`search`] picks on one node.
-//! What Reserve picks is a [`grant`], which PreBind [commits](commit).
+//! What Reserve picks is a [`grant`], which PreBind [commits](commit). It then waits for the devices'
+//! [`binding_conditions`]. For extended resources it also makes the claim: see [`extended_claim`].
 
+mod binding_conditions;
 mod cel;
 mod claim_states;
 mod commit;
+mod extended_claim;
 mod grant;
 mod index;
 mod inventory;

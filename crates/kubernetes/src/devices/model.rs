@@ -1,6 +1,7 @@
 //! Devices, their classes and the claims on them, as the snapshot stores them.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Object, Taint, Toleration, Uid};
 use bayplan_resources::{Quantity, ResourceName};
@@ -19,6 +20,9 @@ pub(crate) struct DeviceClass {
     pub(crate) selectors: Vec<Arc<Selector>>,
     /// Parameters for the drivers.
     pub(crate) config: Vec<Value>,
+    /// The name under which containers can request its devices.
+    pub(crate) extended_resource: Option<ResourceName>,
+    pub(crate) created: Option<SystemTime>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,8 +68,24 @@ pub(crate) struct Device {
     pub(crate) taints: Vec<Taint>,
     pub(crate) is_shareable: bool,
     pub(crate) binds_to_node: bool,
-    /// Whether it needs something of the scheduler that Bayplan cannot do. It is then never allocated.
-    pub(crate) is_unsupported: bool,
+    pub(crate) conditions: BindingConditions,
+    /// A field that asks the scheduler for something that Bayplan cannot do. The device is then never allocated.
+    pub(crate) unsupported_field: Option<&'static str>,
+}
+
+/// The types of the conditions by which a driver says how the preparation of an allocated device has ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct BindingConditions {
+    /// The pod is bound once all of these are true.
+    pub(crate) ready: Vec<Name>,
+    /// The attempt fails once any of these is.
+    pub(crate) failed: Vec<Name>,
+}
+
+impl BindingConditions {
+    pub(super) fn must_be_awaited(&self) -> bool {
+        !self.ready.is_empty()
+    }
 }
 
 impl Device {
@@ -159,14 +179,38 @@ pub(crate) struct DeviceClaim {
     pub(crate) uid: Uid,
     pub(crate) version: Name,
     pub(crate) owner: Option<Owner>,
+    pub(crate) owner_group: Option<Group>,
+    pub(crate) is_for_extended_resources: bool,
     pub(crate) spec: Arc<ClaimSpec>,
     /// Parameters for the drivers, each with the requests that it is for.
     pub(crate) config: Vec<(Vec<Name>, Value)>,
     pub(crate) allocation: Option<Arc<Allocation>>,
     pub(crate) reserved_for: Vec<Uid>,
+    /// Those among them that are groups of pods.
+    pub(crate) reserved_for_groups: Vec<Uid>,
     pub(crate) is_deleted: bool,
     /// Whether a scheduler has allocated it, and so may take that back.
     pub(crate) has_finalizer: bool,
+}
+
+/// The kind under which a pod lists the claim that its status names for its extended resources. The claim itself is
+/// stored as a [`DeviceClaim`].
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct ExtendedClaim;
+
+/// One of Kubernetes' own `PodGroup`s.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Group {
+    pub(crate) name: Name,
+    pub(crate) uid: Uid,
+}
+
+/// Attached to the shape of a pod that has claims and is in a [`Group`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct GroupMember {
+    pub(crate) group: Name,
+    /// The names of its entries that name a claim.
+    pub(crate) entries: Vec<Name>,
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -242,20 +286,21 @@ pub(crate) struct Allocation {
 impl Allocation {
     /// Whether `stored` gives the same devices, and the same shares of them.
     pub(super) fn is(&self, stored: &wire::Allocation) -> bool {
-        let devices = self.devices.iter().map(|allocated| {
-            [
-                &*allocated.request,
-                &allocated.pool.driver,
-                &allocated.pool.name,
-                &allocated.device,
-                allocated.share.as_deref().unwrap_or_default(),
-            ]
-        });
-        devices.eq(stored
-            .devices
-            .results
-            .iter()
-            .map(|result| [&*result.request, &result.driver, &result.pool, &result.device, &result.share_id]))
+        let results = stored.devices.results.iter();
+        self.shares()
+            .eq(results.map(|result| [&*result.driver, &result.pool, &result.device, &result.share_id]))
+    }
+
+    /// The same, for one that has been converted.
+    pub(super) fn has_same_devices(&self, other: &Self) -> bool {
+        self.shares().eq(other.shares())
+    }
+
+    /// Requests are left out: those for extended resources get their names only as they are written.
+    fn shares(&self) -> impl Iterator<Item = [&str; 4]> {
+        self.devices.iter().map(|Allocated { pool, device, share, .. }| {
+            [&*pool.driver, &pool.name, device, share.as_deref().unwrap_or_default()]
+        })
     }
 }
 
@@ -268,9 +313,11 @@ pub(crate) struct Allocated {
     /// Set if the device may have other users.
     pub(crate) share: Option<Name>,
     pub(crate) consumed: Vec<(Name, Quantity)>,
+    pub(crate) conditions: BindingConditions,
 }
 
 impl Object for DeviceClass {}
 impl Object for Slice {}
 impl Object for TaintRule {}
 impl Object for DeviceClaim {}
+impl Object for ExtendedClaim {}

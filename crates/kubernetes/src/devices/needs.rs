@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::model::{Name, ObjectKey, Pod, PodSpec};
+use bayplan_framework::internal::ClaimedResources;
+use bayplan_framework::model::{Name, Node, ObjectKey, Pod, PodSpec};
+use bayplan_resources::ResourceName;
 use smallvec::SmallVec;
 
 use super::inventory::AllocationEntry;
@@ -54,6 +56,19 @@ pub(crate) struct Want {
     pub(super) resolved: Option<Arc<ResolvedSpec>>,
     /// How many alternatives its requests pass over: a digit for each, in the base of the number that it has.
     pub(super) fallback: usize,
+    /// Set if it stands for an extended resource, which needs a claim only on some nodes.
+    pub(super) resource: Option<ResourceName>,
+}
+
+impl Want {
+    /// For new devices, whichever claim they are for.
+    pub(super) fn new(resolved: Arc<ResolvedSpec>) -> Self {
+        Self { claim: None, existing: None, resolved: Some(resolved), fallback: 0, resource: None }
+    }
+
+    pub(super) fn applies_to(&self, node: &Node) -> bool {
+        self.resource.as_ref().is_none_or(|resource| ClaimedResources::of_node(node).contains(resource))
+    }
 }
 
 pub(crate) type Wants = SmallVec<[Want; 1]>;

@@ -2,55 +2,74 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use bayplan_framework::model::{Name, PreemptionPolicy};
+use bayplan_framework::internal::ClaimedResources;
+use bayplan_framework::model::{Name, ObjectKey, PreemptionPolicy};
 use bayplan_framework::plugin::{
     Assignment, Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter,
     Plugin, PreBind, PreEnqueue, PreFilter, PreScore, Reserve, Scale, Score, Scoring, Sheet, Sieve, Status,
     Verdict,
 };
+use bayplan_framework::profile::ArgumentError;
 use bayplan_framework::snapshot::{NodeSet, NodeView, ObjectChange};
+use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::binding_conditions::Awaited;
 use super::commit::PreBindTask;
+use super::extended_claim::ExtendedTask;
+use super::index::Reserved;
 use super::model::{DeviceClaim, DeviceClass, Slice, TaintRule};
 use super::needs::{Need, Needs, Wants, needs_of};
 use super::search::SearchFailure;
 use super::{CountRequest, Devices};
 use crate::api::Api;
-use crate::pods_by_claim::AttemptId;
 
 const OUT_OF_REACH: &str = "resourceclaim not available on the node";
 const NO_DEVICES: &str = "cannot allocate all claims";
 /// The API's limit on the alternatives of one request.
 const MOST_CHOICES: usize = 8;
+/// kube-scheduler's default.
+const DEFAULT_BINDING_TIMEOUT: Duration = Duration::from_mins(10);
 
-/// kube-scheduler's arguments, which are accepted and ignored: here a search is bounded by its steps, and no device is
-/// waited for.
+/// kube-scheduler's arguments.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(crate) struct Arguments {
+    /// It has no effect: here a search is bounded by its steps.
     #[serde(rename = "filterTimeout")]
     _filter_timeout: Option<IgnoredAny>,
-    #[serde(rename = "bindingTimeout")]
-    _binding_timeout: Option<IgnoredAny>,
+    binding_timeout: Option<String>,
 }
 
 pub(crate) struct DynamicResources {
     api: Arc<dyn Api>,
+    /// How long a pod waits for its devices' binding conditions.
+    binding_timeout: Duration,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct State {
     wants: Wants,
-    attempt: AttemptId,
-    tasks: Vec<PreBindTask>,
+    reserved: Reserved,
 }
 
 impl DynamicResources {
-    pub(crate) fn new(_: Arguments, api: Arc<dyn Api>) -> Self {
-        Self { api }
+    pub(crate) fn new(arguments: &Arguments, api: Arc<dyn Api>) -> Result<Self, ArgumentError> {
+        let parse = |text: &str| {
+            let timeout = text.parse::<SignedDuration>().ok().filter(SignedDuration::is_positive);
+            timeout.map(SignedDuration::unsigned_abs).ok_or_else(|| {
+                ArgumentError::new(
+                    "bindingTimeout",
+                    "write a time above zero with its unit, such as 10m or 90s",
+                )
+            })
+        };
+        let binding_timeout =
+            arguments.binding_timeout.as_deref().map_or(Ok(DEFAULT_BINDING_TIMEOUT), parse)?;
+        Ok(Self { api, binding_timeout })
     }
 }
 
@@ -86,18 +105,28 @@ impl Plugin for DynamicResources {
 
     fn register(&self, extensions: &mut Extensions<Self>) {
         extensions.pre_enqueue().pre_filter().filter().pre_score().score().reserve().pre_bind();
-        extensions.index::<Devices>().only_with::<Needs>();
+        extensions.index::<Devices>().only_with::<Needs>().only_with::<ClaimedResources>();
     }
 
     fn wakes_on(&self) -> Events {
-        Events::NODE_ADDED | Events::NODE_LABELS | Events::POD_REMOVED | Events::POD_RESHAPED | Events::OBJECT
+        Events::NODE_ADDED
+            | Events::NODE_LABELS
+            | Events::NODE_ALLOCATABLE
+            | Events::POD_REMOVED
+            | Events::POD_RESHAPED
+            | Events::OBJECT
     }
 
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         let is_tracked = needs_of(cx.pod).iter().any(|need| matches!(need, Need::Tracked(..)));
         match change {
             Change::Object(change) => could_free_devices(change),
-            Change::Pod { old: Some(old), .. } if needs_of(old).is_empty() => false,
+            Change::Pod { old: Some(old), .. }
+                if needs_of(old).is_empty()
+                    && old.shape.extracted.attached::<ClaimedResources>().is_none() =>
+            {
+                false
+            }
             _ if is_tracked => true,
             _ => {
                 let wants = cx.snapshot.index::<Devices>().wants(cx.snapshot, cx.pod);
@@ -170,7 +199,7 @@ impl Filter for DynamicResources {
         }
         let (devices, count_request) = (cx.snapshot.index::<Devices>(), CountRequest::of(wants));
         sieve.reject(Code::Unschedulable, NoDevices(wants), |block, mask| {
-            mask.filter(|lane| match devices.shortcut(block.node(lane), count_request) {
+            mask.filter(|lane| match devices.shortcut(cx.snapshot, block.node(lane), count_request) {
                 Some(shortcut) => !shortcut.fits(),
                 None => {
                     cx.snapshot.node(block.node(lane)).is_some_and(|node| serve(cx, wants, node).is_err())
@@ -178,7 +207,7 @@ impl Filter for DynamicResources {
             })
         });
         sieve.mark_unresolvable(|block, mask| {
-            mask.filter(|lane| match devices.shortcut(block.node(lane), count_request) {
+            mask.filter(|lane| match devices.shortcut(cx.snapshot, block.node(lane), count_request) {
                 Some(shortcut) => !shortcut.would_fit_if_vacant(),
                 None => cx.snapshot.node(block.node(lane)).is_some_and(|node| !could_serve(cx, wants, node)),
             })
@@ -246,31 +275,48 @@ impl Reserve for DynamicResources {
         let reserved = cx.update_index(|devices: &mut Devices, snapshot| {
             devices.reserve(snapshot, pod, snapshot.node_named(node)?, &state.wants)
         });
-        (state.attempt, state.tasks) = reserved.ok_or_else(|| Status::unschedulable(NO_DEVICES))?;
+        state.reserved = reserved.ok_or_else(|| Status::unschedulable(NO_DEVICES))?;
         Ok(())
     }
 
     fn unreserve(&self, cx: &mut ContextMut<'_>, state: &mut State, _: &Name) {
-        for task in std::mem::take(&mut state.tasks) {
-            cx.update_index(|devices: &mut Devices, snapshot| {
-                devices.unreserve(snapshot, &task.claim, state.attempt);
-            });
-        }
+        let reserved = std::mem::take(&mut state.reserved);
+        cx.update_index(|devices: &mut Devices, snapshot| devices.unreserve(snapshot, &reserved));
     }
 }
 
 impl PreBind for DynamicResources {
-    fn needs_pre_bind(&self, state: &State) -> bool {
-        !state.tasks.is_empty() && self.api.store().is_some()
+    fn needs_pre_bind(&self, State { reserved, .. }: &State) -> bool {
+        (!reserved.tasks.is_empty() || reserved.extended.is_some()) && self.api.store().is_some()
     }
 
-    async fn pre_bind(&self, assignment: &Assignment, state: &State) -> Verdict {
+    async fn pre_bind(&self, Assignment { pod, .. }: &Assignment, State { reserved, .. }: &State) -> Verdict {
         let Some(store) = self.api.store() else { return Ok(()) };
-        for task in &state.tasks {
-            let failed =
-                |cause| Status::error(format_args!("reserving resourceclaim {:?}: {cause}", task.claim.name));
-            task.commit(store, &assignment.pod).await.map_err(failed)?;
+        // Every claim is written before any is waited for, so that the drivers work side by side.
+        let mut written = Vec::new();
+        for task @ PreBindTask { claim, allocation, has_bound_pod, .. } in &reserved.tasks {
+            task.commit(store, pod).await.map_err(|cause| failure("reserving", claim, &cause))?;
+            written.push(Awaited { claim, allocation, has_bound_pod: *has_bound_pod });
+        }
+        if let Some(task @ ExtendedTask { claim, grant, .. }) = &reserved.extended {
+            task.commit(store, pod).await.map_err(|cause| failure("writing", claim, &cause))?;
+            written.extend(grant.iter().map(|grant| Awaited {
+                claim,
+                allocation: &grant.allocation,
+                has_bound_pod: false,
+            }));
+        }
+        let mut time_left = self.binding_timeout;
+        for awaited in &written {
+            awaited
+                .wait(store, &mut time_left)
+                .await
+                .map_err(|cause| failure("waiting for", awaited.claim, &cause))?;
         }
         Ok(())
     }
+}
+
+fn failure(step: &str, claim: &ObjectKey, cause: &dyn fmt::Display) -> Status {
+    Status::error(format_args!("{step} resourceclaim {:?}: {cause}", claim.name))
 }

@@ -52,6 +52,8 @@ struct ModelOffers {
     tainted: Vec<usize>,
     /// Why a selector could not judge one of its devices.
     error: Option<Name>,
+    /// Why a device that matches is never given.
+    unsupported_field: Option<&'static str>,
 }
 
 #[derive(Debug, Default)]
@@ -80,6 +82,8 @@ pub(crate) struct ResolvedSpec {
     pub(super) revision: u64,
     /// Why no node can satisfy it.
     pub(super) flaw: Option<String>,
+    /// Why Bayplan cannot honour it, however many nodes there are.
+    pub(super) obstacle: Option<String>,
     /// Why some devices were passed over.
     pub(super) error: Option<String>,
     /// Whether it could have a device that is not one node's own.
@@ -100,7 +104,7 @@ impl ResolvedSpec {
         let mut resolved = Self {
             spec: Arc::clone(spec),
             revision: inventory.revision,
-            flaw: spec.flaw.clone(),
+            obstacle: spec.flaw.clone(),
             ..Self::default()
         };
         let mut models: Vec<_> = inventory.models().collect();
@@ -129,6 +133,9 @@ impl ResolvedSpec {
                 }
                 offers_by_choice.push(choice_offers);
             }
+            if resolved.obstacle.is_none() {
+                resolved.obstacle = obstacle(&request.choices, &offers_by_choice, &models);
+            }
             resolved.add_bounds(inventory, &request.choices, &offers_by_choice);
             resolved.offers_by_choice.push(offers_by_choice);
         }
@@ -152,7 +159,7 @@ impl ResolvedSpec {
             return None;
         };
         if let Some(flaw) = class.selectors.iter().find_map(|selector| selector.flaw()) {
-            self.flaw.get_or_insert_with(|| {
+            self.obstacle.get_or_insert_with(|| {
                 format!("request {request}: a selector of device class {name} is not valid: {flaw}")
             });
         }
@@ -197,13 +204,36 @@ impl ResolvedSpec {
     }
 }
 
+/// Why a request has no device anywhere, if that is for more than a lack of them.
+fn obstacle(choices: &[Choice], offers_by_choice: &[ChoiceOffers], models: &[&Model]) -> Option<String> {
+    let mut all = choices.iter().zip(offers_by_choice).flat_map(|(choice, choice_offers)| {
+        models
+            .iter()
+            .filter_map(move |model| Some((&choice.name, choice_offers.by_model.get(&model.serial)?)))
+    });
+    if all.clone().any(|(_, found)| !found.offers.is_empty() || !found.tainted.is_empty()) {
+        return None;
+    }
+    all.find_map(|(request, found)| match (&found.error, found.unsupported_field) {
+        (Some(error), _) => {
+            Some(format!("request {request}: a selector cannot be run, and no device matches: {error}"))
+        }
+        (None, Some(field)) => Some(format!(
+            "request {request}: the devices that match have {field}, which Bayplan does not support yet; \
+             leave the pod to kube-scheduler"
+        )),
+        (None, None) => None,
+    })
+}
+
 fn model_offers(model: &Model, class: &DeviceClass, choice: &Choice, budget: &mut Budget) -> ModelOffers {
     let mut model_offers = ModelOffers::default();
-    for (position, device) in
-        model.layout.devices.iter().enumerate().filter(|(_, device)| !device.is_unsupported)
-    {
+    for (position, device) in model.layout.devices.iter().enumerate() {
         match all_match(class.selectors.iter().chain(&choice.selectors), &model.layout.driver, device, budget)
         {
+            Ok(true) if device.unsupported_field.is_some() => {
+                model_offers.unsupported_field = device.unsupported_field;
+            }
             Ok(true) if is_tolerated(device, choice) => {
                 model_offers.offers.extend(offer(position, device, choice));
             }

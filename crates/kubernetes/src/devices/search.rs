@@ -125,7 +125,11 @@ impl<'a> Search<'a> {
     ) -> Result<Numbers, SearchFailure> {
         let mark = self.picks.len();
         let (mut numbers, mut goals) = (Numbers::new(), SmallVec::<[Goal<'_>; 2]>::new());
-        for Want { existing, resolved, fallback, .. } in wants {
+        for want @ Want { existing, resolved, fallback, .. } in wants {
+            if !want.applies_to(&self.node) {
+                numbers.push(None);
+                continue;
+            }
             self.claims += 1;
             let usable = existing.as_ref().filter(|existing| existing.allocation.reach.admits(&self.node));
             match resolved {
@@ -174,8 +178,10 @@ impl<'a> Search<'a> {
     /// do are barred to others.
     pub(super) fn set_aside(&mut self, wants: &[Want]) {
         if self.serve(wants, None) == Err(SearchFailure::NoDevices) {
+            let node = self.node;
             for choice_offers in wants
                 .iter()
+                .filter(|want| want.applies_to(&node))
                 .filter_map(|want| want.resolved.as_ref())
                 .flat_map(|resolved| resolved.offers_by_choice.iter().flatten())
             {
@@ -235,6 +241,8 @@ impl<'a> Search<'a> {
             if let Some(ranker) = self.ranker.filter(|_| options.len() > count) {
                 self.sort(&mut options, ranker);
             }
+            // Devices that are ready at once go first.
+            options.sort_by_key(|option| option.device().conditions.must_be_awaited());
             // An alternative that is hard to rule out must leave some steps for those after it.
             let has_fallback = purpose.choice + 1 < goal.resolved.offers_by_choice[goal.request].len();
             let kept = if has_fallback { self.steps_left / FALLBACK_DIVISOR } else { 0 };

@@ -3,7 +3,7 @@
 //!
 //! Only the whole-column methods take it, so the plain path checks it.
 
-use bayplan_framework::snapshot::NodeId;
+use bayplan_framework::snapshot::{NodeId, Snapshot};
 use smallvec::SmallVec;
 
 use super::inventory::Pool;
@@ -14,7 +14,7 @@ use super::search::DeviceRanker;
 
 /// Claims that ask for no more than a count.
 #[derive(Clone, Copy)]
-pub(crate) struct CountRequest<'a>(Option<(&'a ChoiceOffers, usize)>);
+pub(crate) struct CountRequest<'a>(Option<(&'a Want, &'a ChoiceOffers, usize)>);
 
 impl<'a> CountRequest<'a> {
     pub(crate) fn of(wants: &'a [Want]) -> Option<Self> {
@@ -30,7 +30,16 @@ impl<'a> CountRequest<'a> {
         let [request] = &resolved.spec.requests[..] else { return None };
         let [choice] = &request.choices[..] else { return None };
         let Count::Exactly(count) = choice.count else { return None };
-        (!choice.is_admin && !resolved.is_wide).then(|| Self(Some((&resolved.offers_by_choice[0][0], count))))
+        (!choice.is_admin && !resolved.is_wide)
+            .then(|| Self(Some((&wants[0], &resolved.offers_by_choice[0][0], count))))
+    }
+
+    /// What it asks of `node`, which is nothing if a device plugin serves it there.
+    pub(super) fn on(self, snapshot: &Snapshot, node: NodeId) -> Self {
+        let applies = |want: &Want| {
+            want.resource.is_none() || snapshot.node(node).is_some_and(|node| want.applies_to(&node))
+        };
+        Self(self.0.filter(|(want, ..)| applies(want)))
     }
 }
 
@@ -44,8 +53,8 @@ pub(crate) struct Shortcut<'a> {
 impl<'a> Shortcut<'a> {
     pub(super) fn new(pool: Option<&'a Pool>, CountRequest(request): CountRequest<'a>) -> Self {
         let offers =
-            pool.zip(request).map_or(&[][..], |(pool, (choice_offers, _))| choice_offers.offers(pool));
-        Self { pool, offers, count: request.map_or(0, |(_, count)| count) }
+            pool.zip(request).map_or(&[][..], |(pool, (_, choice_offers, _))| choice_offers.offers(pool));
+        Self { pool, offers, count: request.map_or(0, |(.., count)| count) }
     }
 
     pub(super) fn fits(&self) -> bool {
@@ -72,6 +81,8 @@ impl<'a> Shortcut<'a> {
             by_cost.push((ranker.cost(node, before, before.saturating_sub(offer.share.most)), before, offer));
         }
         by_cost.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+        by_cost
+            .sort_by_key(|(.., offer)| pool.model.layout.devices[offer.device].conditions.must_be_awaited());
         let mut after = SmallVec::from_slice(&pool.free);
         for (.., offer) in by_cost.get(..self.count).unwrap_or_default() {
             let mut usage = pool.usage[offer.device].clone();

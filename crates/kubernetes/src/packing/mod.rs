@@ -9,6 +9,7 @@ mod workload;
 
 use std::sync::Arc;
 
+use bayplan_framework::internal::{ClaimedResources, has_claims};
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::{
     Candidates, Context, ContextMut, Dependency, Extensions, Handle, MAX_SCORE, Plugin, PreFilter, PreScore,
@@ -77,7 +78,7 @@ impl GpuPacking {
     fn prepare(&self, cx: &mut ContextMut<'_>, state: &mut State) {
         let pod = cx.pod;
         let models = NodeModels::current(cx, &self.0);
-        if !pod.claims.is_empty() {
+        if has_claims(pod) {
             state.wants = cx.update_index(|devices: &mut Devices, snapshot| {
                 devices.set_ranker(&pod.uid, Arc::clone(&models) as _);
                 devices.prepare(snapshot, pod).unwrap_or_default()
@@ -86,20 +87,19 @@ impl GpuPacking {
         state.models = Some(models);
     }
 
-    /// What is free on `node` but for its devices, before and after it has `pod`.
-    fn rooms(&self, pod: &Pod, node: NodeView<'_>) -> [Room; 2] {
+    /// What is free on `node` but for its devices, before and after it has `pod`. If it `has_devices` that count as
+    /// GPUs, a resource that claims serve there stands for those, and is left out.
+    fn rooms(&self, pod: &Pod, node: NodeView<'_>, has_devices: bool) -> [Room; 2] {
+        let claimed = if has_devices { ClaimedResources::of_node(&node) } else { &[] };
+        let resources = self.0.resources.iter().filter(|name| !claimed.contains(name));
         let free = |name: &ResourceName| {
             let free = node.allocatable.get(name).saturating_sub(node.requested().get(name));
             [free, free.saturating_sub(pod.shape.requests.actual().get(name))]
         };
         let (cpu, memory) = (free(&ResourceName::CPU), free(&ResourceName::MEMORY));
-        let whole = self
-            .0
-            .resources
-            .iter()
-            .map(free)
-            .fold([0; 2], |sum, count| [sum[0] + count[0], sum[1] + count[1]]);
-        let all: u128 = self.0.resources.iter().map(|name| node.allocatable.get(name)).sum();
+        let whole =
+            resources.clone().map(free).fold([0; 2], |sum, count| [sum[0] + count[0], sum[1] + count[1]]);
+        let all: u128 = resources.map(|name| node.allocatable.get(name)).sum();
         [0, 1].map(|at| Room::new(cpu[at], memory[at], whole[at], whole[at] < all))
     }
 }
@@ -153,7 +153,7 @@ impl Score for GpuPacking {
         let Some((models, model)) = model_of(models.as_deref(), node.id()) else { return Ok(0) };
         let is_gpu = |driver: &str| self.0.has_driver(driver);
         let mut search = cx.snapshot.index::<Devices>().search(cx.snapshot, node, wants);
-        let [before, after] = self.rooms(cx.pod, node);
+        let [before, after] = self.rooms(cx.pod, node, search.free_shares(is_gpu).next().is_some());
         let before = before.with(search.free_shares(is_gpu));
         // It has passed the filters, unless the profile has no filter for devices.
         _ = search.serve(wants, Some(models));
@@ -164,11 +164,11 @@ impl Score for GpuPacking {
         let (devices, count_request) = (cx.snapshot.index::<Devices>(), CountRequest::of(&state.wants));
         sheet.each_node_in_turn(|node| {
             let Some((models, model)) = model_of(state.models.as_deref(), node.id()) else { return Ok(0) };
-            let Some(shortcut) = devices.shortcut(node.id(), count_request) else {
+            let Some(shortcut) = devices.shortcut(cx.snapshot, node.id(), count_request) else {
                 return self.score(cx, state, node);
             };
             let (free, left) = shortcut.free_shares(node.id(), models, |driver| self.0.has_driver(driver));
-            let [before, after] = self.rooms(cx.pod, node);
+            let [before, after] = self.rooms(cx.pod, node, !free.is_empty());
             Ok(gain(model, &before.with(free.iter().copied()), &after.with(left.into_iter())))
         })
     }

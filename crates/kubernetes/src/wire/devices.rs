@@ -4,7 +4,10 @@ use bayplan_resources::Quantity;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{Map, Meta, NodeSelector, Parsed, TaintEffect, Text, TolerationOperator};
+use super::{
+    Condition, Map, Meta, NativePodGroup, NodeSelector, Parsed, Pod, Resource, TaintEffect, Text,
+    TolerationOperator,
+};
 
 lenient_structs! {
     /// A `DeviceClass`.
@@ -17,6 +20,7 @@ lenient_structs! {
     struct DeviceClassSpec {
         selectors: Vec<DeviceSelector>,
         config: Vec<DeviceConfig>,
+        extended_resource_name: Text,
     }
 
     /// A condition on a device.
@@ -51,6 +55,7 @@ lenient_structs! {
         per_device_node_selection: bool,
         devices: Vec<Device>,
         shared_counters: Vec<CounterSet>,
+        skip_node_operations: Vec<Text>,
     }
 
     /// The pool that a slice is part of.
@@ -84,7 +89,9 @@ lenient_structs! {
         allow_multiple_allocations: bool,
         binds_to_node: bool,
         binding_conditions: Vec<Text>,
+        binding_failure_conditions: Vec<Text>,
         node_allocatable_resources: Option<IgnoredAny>,
+        node_allocatable_resource_mappings: Option<IgnoredAny>,
     }
 
     /// A fact about a device. One field is set.
@@ -218,6 +225,17 @@ lenient_structs! {
     struct ResourceClaimStatus {
         allocation: Option<Allocation>,
         reserved_for: Vec<Consumer>,
+        devices: Vec<DeviceStatus>,
+    }
+
+    /// What a driver says about an allocated device.
+    struct DeviceStatus {
+        driver: Text,
+        pool: Text,
+        device: Text,
+        #[serde(rename = "shareID")]
+        share_id: Text,
+        conditions: Vec<Condition>,
     }
 
     /// The devices of a claim, and the nodes from which they can be used.
@@ -241,6 +259,8 @@ lenient_structs! {
         #[serde(rename = "shareID")]
         share_id: Text,
         consumed_capacity: Map<Text, Parsed<Quantity>>,
+        binding_conditions: Vec<Text>,
+        binding_failure_conditions: Vec<Text>,
     }
 
     /// A user of a claim, in the same namespace.
@@ -251,7 +271,12 @@ lenient_structs! {
         uid: Text,
     }
 
-    /// One of a pod's claims: an existing one, or one to be made from a template. In a pod's status, the one made.
+    /// Names the claim that a scheduler has made for a pod's extended resources.
+    struct ExtendedClaimStatus {
+        resource_claim_name: Text,
+    }
+
+    /// A claim of a pod or a group: an existing one, or one to be made from a template. In a status, the one made.
     struct PodClaim {
         name: Text,
         resource_claim_name: Text,
@@ -271,4 +296,25 @@ impl ResourceClaim {
     /// The finalizer that keeps a claim until its devices have been given back.
     #[doc(hidden)]
     pub const FINALIZER: &str = "resource.kubernetes.io/delete-protection";
+    /// The annotation of a claim that a scheduler has made for a pod's extended resources.
+    #[doc(hidden)]
+    pub const EXTENDED: &str = "resource.kubernetes.io/extended-resource-claim";
+
+    pub(crate) fn is_protected(&self) -> bool {
+        self.metadata.finalizers.iter().any(|finalizer| finalizer == Self::FINALIZER)
+    }
+
+    pub(crate) fn is_for_extended_resources(&self) -> bool {
+        self.metadata.annotations.get(&Self::EXTENDED).is_some_and(|value| value == "true")
+    }
+}
+
+impl Consumer {
+    pub(crate) fn is_pod(&self) -> bool {
+        self.api_group.is_empty() && self.resource == Pod::PLURAL
+    }
+
+    pub(crate) fn is_group(&self) -> bool {
+        self.api_group == NativePodGroup::GROUP && self.resource == NativePodGroup::PLURAL
+    }
 }

@@ -93,6 +93,7 @@ lenient_structs! {
 
     /// How a native group is scheduled.
     struct NativeGroupSpec {
+        resource_claims: Vec<super::PodClaim>,
         scheduling_policy: SchedulingPolicy,
         scheduling_constraints: SchedulingConstraints,
         parent_composite_pod_group_name: Text,
@@ -150,6 +151,7 @@ lenient_structs! {
         succeeded: usize,
         failed: usize,
         conditions: Vec<GroupCondition>,
+        resource_claim_statuses: Vec<super::PodClaim>,
     }
 }
 

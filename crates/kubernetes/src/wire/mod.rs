@@ -103,9 +103,9 @@ pub use affinity::{
 pub use devices::{
     AllocatedDevice, AllocatedDevices, Allocation, AllocationMode, CapacityRequests, CelSelector, Consumer,
     Counter, CounterConsumption, CounterSet, Device, DeviceAttribute, DeviceCapacity, DeviceChoice,
-    DeviceClaim, DeviceClassSpec, DeviceConfig, DeviceConstraint, DeviceRequest, DeviceSelector, DeviceTaint,
-    DeviceToleration, PodClaim, RequestPolicy, RequestRange, ResourceClaimSpec, ResourceClaimStatus,
-    SlicePool, SliceSpec, TaintRuleSpec, TaintSelector,
+    DeviceClaim, DeviceClassSpec, DeviceConfig, DeviceConstraint, DeviceRequest, DeviceSelector,
+    DeviceStatus, DeviceTaint, DeviceToleration, ExtendedClaimStatus, PodClaim, RequestPolicy, RequestRange,
+    ResourceClaimSpec, ResourceClaimStatus, SlicePool, SliceSpec, TaintRuleSpec, TaintSelector,
 };
 pub use devices::{DeviceClass, DeviceTaintRule, ResourceClaim, ResourceSlice};
 #[doc(hidden)]

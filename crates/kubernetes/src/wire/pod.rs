@@ -108,6 +108,7 @@ lenient_structs! {
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
         resource_claim_statuses: Vec<PodClaim>,
+        extended_resource_claim_status: super::ExtendedClaimStatus,
     }
 
     /// What a node has given to a container.

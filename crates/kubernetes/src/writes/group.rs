@@ -102,7 +102,7 @@ impl Group {
         };
         // Volcano never sets either to false, so its readers may go by the type alone. Only one is kept.
         let conditions = self.conditions_with(verdict, &[SCHEDULED, UNSCHEDULABLE], now);
-        let wanted = GroupStatus { phase, running, succeeded, failed, conditions };
+        let wanted = GroupStatus { phase, running, succeeded, failed, conditions, ..self.status.clone() };
         (wanted != self.status).then(|| {
             json!({
                 "phase": wanted.phase.as_str(),

@@ -173,6 +173,9 @@ impl Harness {
         }
         convert!(Pod Node PersistentVolume PersistentVolumeClaim StorageClass CsiNode CsiDriver CsiStorageCapacity);
         convert!(VolumeAttachment DeviceClass ResourceSlice ResourceClaim DeviceTaintRule);
+        if object["apiVersion"] == "scheduling.k8s.io/v1beta1" {
+            convert!(NativePodGroup);
+        }
         convert!(Namespace PriorityClass VolcanoPodGroup);
         panic!("{object} is of no known kind")
     }

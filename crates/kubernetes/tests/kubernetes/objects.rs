@@ -42,6 +42,27 @@ pub(super) fn gpu_class() -> Value {
     object("DeviceClass", "gpu", json!({}))
 }
 
+pub(super) const GPU: &str = "nvidia.com/gpu";
+
+/// The same class, which also serves [`GPU`].
+pub(super) fn extended_class() -> Value {
+    with(gpu_class(), "spec.extendedResourceName", GPU)
+}
+
+/// A node whose device plugin offers GPUs.
+pub(super) fn plugin_node(name: &str, count: usize) -> Value {
+    let mut node = node(name);
+    node["status"]["allocatable"][GPU] = count.into();
+    node
+}
+
+/// The same pod, whose container requests GPUs as an extended resource.
+pub(super) fn requesting(mut pod: Value, count: usize) -> Value {
+    let container = &mut pod["spec"]["containers"][0];
+    (container["name"], container["resources"]["requests"][GPU]) = ("main".into(), count.into());
+    pod
+}
+
 /// Each has a hundred of `share` to be shared.
 pub(super) fn gpus(node: &str, count: usize) -> Value {
     let device = |number| json!({"name": format!("gpu{number}"), "allowMultipleAllocations": true, "capacity": {"share": {"value": 100}}});

@@ -57,6 +57,13 @@ fn merge(object: &mut Value, patch: &Value, joins_lists: bool) {
     match (object, patch) {
         (Value::Object(fields), Value::Object(changes)) => {
             for (key, change) in changes {
+                if let Some(list) = key.strip_prefix("$deleteFromPrimitiveList/") {
+                    fields[list]
+                        .as_array_mut()
+                        .unwrap()
+                        .retain(|item| !change.as_array().unwrap().contains(item));
+                    continue;
+                }
                 merge(fields.entry(key).or_insert(Value::Null), change, joins_lists);
             }
             fields.retain(|_, value| !value.is_null());
@@ -123,8 +130,21 @@ impl Server {
     }
 
     fn apply(&self, request: &Request) -> Result<Value, ApiError> {
-        let (old, patch): (_, Value) =
-            (self.at(&request.path)?, serde_json::from_str(&request.body).unwrap());
+        let mut patch: Value = serde_json::from_str(&request.body).unwrap();
+        if request.verb == Verb::Create {
+            let path = format!("{}/{}", request.path, patch["metadata"]["name"].as_str().unwrap());
+            patch["metadata"]["uid"] = format!("made-{}", self.version.load(SeqCst)).into();
+            return if self.at(&path).is_ok() { Err(status(409)) } else { Ok(self.put(patch)) };
+        }
+        let old = self.at(&request.path)?;
+        if request.verb == Verb::Delete {
+            if patch["preconditions"]["uid"] != old["metadata"]["uid"] {
+                return Err(status(409));
+            }
+            assert_eq!(old["metadata"]["finalizers"], json!([]), "no controller would finish the deletion");
+            self.delete(old["kind"].as_str().unwrap(), old["metadata"]["name"].as_str().unwrap());
+            return Ok(old);
+        }
         if ["resourceVersion", "uid"]
             .iter()
             .any(|key| patch["metadata"].get(key).is_some_and(|required| *required != old["metadata"][key]))
@@ -132,6 +152,10 @@ impl Server {
             return Err(status(409));
         }
         let mut new = old.clone();
+        // Its list is replaced, and not merged.
+        if patch["status"].get("extendedResourceClaimStatus").is_some() {
+            new["status"]["extendedResourceClaimStatus"] = Value::Null;
+        }
         merge(&mut new, &patch, request.verb == Verb::Patch);
         let [before, after] = [&old, &new].map(|claim| &claim["status"]["allocation"]);
         assert!(before.is_null() || after.is_null() || before == after, "an allocation cannot be changed");

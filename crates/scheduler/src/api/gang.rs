@@ -7,6 +7,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use bayplan_framework::internal::GroupClaims;
 use bayplan_framework::model::{LabelSelector, Labels, Name, Shape, Uid};
 use bayplan_resources::Amount;
 
@@ -360,6 +361,9 @@ pub struct DeclaredGang {
     pub created: SystemTime,
     /// Why it cannot be honoured as it is written, and the way out. Its waiting members say this.
     pub obstacle: Option<Name>,
+    /// The claims that are reserved for it as a whole. Only plugins read them.
+    #[doc(hidden)]
+    pub claims: Option<GroupClaims>,
 }
 
 impl DeclaredGang {
@@ -375,6 +379,7 @@ impl DeclaredGang {
             scheduler_name: None,
             created: SystemTime::UNIX_EPOCH,
             obstacle: None,
+            claims: None,
         }
     }
 }

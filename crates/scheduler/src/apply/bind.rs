@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bayplan_framework::engine::{BindFailure, Cycle, Failure};
 use bayplan_framework::extender::Verbs;
-use bayplan_framework::internal::{CycleExt, ExtenderSet, interested_extenders};
+use bayplan_framework::internal::{CycleExt, ExtenderSet, has_claims, interested_extenders};
 use bayplan_framework::model::{Name, Uid};
 use bayplan_framework::plugin::Change;
 
@@ -156,7 +156,7 @@ impl Applier<'_> {
             let is_there = self.state.bound().get(&pod.uid).is_some_and(|bound| bound.node == node);
             if !is_there && (is_pre_bind || result.is_err()) {
                 self.state.unreserve(&mut cycle, &node);
-                if !pod.claims.is_empty() {
+                if has_claims(&pod) {
                     self.announce(Change::Pod { node, old: Some(pod), new: None });
                 }
             }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::internal::RejectionExt;
+use bayplan_framework::internal::has_claims;
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
@@ -124,7 +125,7 @@ impl Applier<'_> {
             // An object helps a pod whatever its gang, but the hints are asked only about the head.
             let mut members = work.members.iter().map(|id| self.state.pending()[*id].pod());
             let is_unlike =
-                |pod: &Pod| !pod.claims.is_empty() && pod.shape != self.state.pending()[head].pod().shape;
+                |pod: &Pod| has_claims(pod) && pod.shape != self.state.pending()[head].pod().shape;
             events.set(Events::OBJECT, members.any(|pod| is_unlike(pod)));
             rejection = rejection.also_waking_on(events);
         } else if is_holder {

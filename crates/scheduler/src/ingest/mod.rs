@@ -14,7 +14,7 @@ use bayplan_framework::model::Name;
 
 use self::admission::{admit_pods, follow_tree, restructure};
 use self::nodes::{count_rejection, remove_node, update_node};
-use self::objects::{follow_claims, namespace_labels, update_object};
+use self::objects::{follow_claims, namespace_labels, update_group_claims, update_object};
 use self::settings::reconfigure;
 use crate::api::{Channel, Done, Event};
 use crate::apply::Applier;
@@ -72,7 +72,10 @@ impl Ingest {
             Event::Node(node) => update_node(apply, node),
             Event::NodeGone(name) => remove_node(apply, &name),
             Event::Object(update) => update_object(apply, update),
-            Event::Gang(key, declared) => apply.state.declare_gang(&key, declared),
+            Event::Gang(key, declared) => {
+                update_group_claims(apply, &key, declared.as_deref());
+                apply.state.declare_gang(&key, declared);
+            }
             Event::Domain(name, domain) => {
                 if apply.state.declare_domain(name, domain) {
                     apply.scheduling_queue.wake_for_domains(apply.state);

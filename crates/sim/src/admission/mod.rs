@@ -163,6 +163,7 @@ pub(crate) fn pods(
         has_stored_pods: manifests.pods().any(|pod| defaults::is_stored(&pod.metadata)),
         binder: Binder::new(manifests),
         device_claims: HashSet::default(),
+        group_claims: HashMap::default(),
         made: 0,
         clock: manifests.start_time(),
         admitted: Admitted::default(),
@@ -237,6 +238,8 @@ struct Admission<'a> {
     binder: Binder<'a>,
     /// The namespace and name of each resource claim.
     device_claims: HashSet<(Text, Text)>,
+    /// The groups that have claims, by namespace and name. The status of each names those that have been made.
+    group_claims: HashMap<(Text, Text), wire::NativePodGroup>,
     /// How many pods workloads have expanded to.
     made: usize,
     /// The latest creation time handed out.

@@ -16,6 +16,7 @@ use super::specs::{ClaimTemplate, PriorityClass, RuntimeClass};
 /// Annotations with these beginnings are addressed to a scheduler, beside those that say how to schedule a pod.
 const ANNOTATIONS: &[&str] = &[
     operators::keys::LWS_EXCLUSIVE,
+    wire::ResourceClaim::EXTENDED,
     "alpha.jobset.sigs.k8s.io/",
     "bayplan.io/",
     "yunikorn.apache.org/",

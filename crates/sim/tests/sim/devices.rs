@@ -237,7 +237,10 @@ fn a_device_for_some_nodes_is_given_once_and_only_there() {
 #[test]
 fn a_device_that_needs_what_is_not_supported_is_never_given() {
     assert_eq!(
-        devices(&[host("n1", "devices: [{name: x, bindingConditions: [attached]}]"), wanting("a", "")]),
+        devices(&[
+            host("n1", "devices: [{name: x, nodeAllocatableResourceMappings: {cpu: {}}}]"),
+            wanting("a", "")
+        ]),
         "a:-"
     );
 }
@@ -425,4 +428,22 @@ fn two_queues_that_need_one_model_of_device_share_it() {
         (entitled, places(&report).as_str()),
         (vec![Some(2000); 2], "a0@h100 a1@h100 a2@- a3@- b0@h100 b1@h100 b2@- b3@-")
     );
+}
+
+#[test]
+fn a_groups_claim_is_made_once_and_serves_more_pods_than_a_claim_can_list() {
+    let entry = "resourceClaims: [{name: c, resourceClaimTemplateName: t}]";
+    let mut documents = vec![
+        host("n1", THREE).replace("cpu: 4", "cpu: 4, pods: 300"),
+        "{kind: ResourceClaimTemplate, metadata: {name: t}, \
+         spec: {spec: {devices: {requests: [{name: r, exactly: {deviceClassName: gpu}}]}}}}"
+            .to_owned(),
+        format!(
+            "{{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {{name: g}}, \
+             spec: {{schedulingPolicy: {{gang: {{minCount: 260}}}}, {entry}}}}}"
+        ),
+    ];
+    let spec = format!("schedulingGroup: {{podGroupName: g}}, {entry}");
+    documents.extend((0..260).map(|number| pod(&format!("m{number}"), "1m", &spec)));
+    assert_eq!(devices(&documents).matches(":x").count(), 260);
 }

@@ -7,6 +7,7 @@ mod choices;
 mod defaults;
 mod devices;
 mod driving;
+mod extended;
 mod failure_modes;
 mod fuzz;
 mod gangs;

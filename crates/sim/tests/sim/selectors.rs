@@ -1,5 +1,7 @@
 //! The CEL of device selectors.
 
+use bayplan_scheduler::WaitReason;
+
 use crate::devices::{host, run_under, wanting};
 use crate::why;
 
@@ -24,7 +26,10 @@ fn judge(expression: &str) -> Result<bool, String> {
     match why(&report, "a") {
         "" => Ok(true),
         message if message.contains("1 cannot allocate all claims.") => Ok(false),
-        message => Err(message.to_owned()),
+        message => {
+            assert_eq!(report.pods[0].reason, Some(WaitReason::Unsupported), "{message}");
+            Err(message.to_owned())
+        }
     }
 }
 
@@ -47,6 +52,31 @@ fn the_dialect_is_kubernetes_own() {
         "OWN.links.includes('nvlink') && OWN.model.includes('H100') && sets.contains(OWN.links, ['pcie'])",
         "OWN.exists(key, key == 'ecc') && [1, 2, 3].map(n, n * 2).all(n, n % 2 == 0)",
         "OWN.missing == 1 || true",
+        "cidr('10.0.0.0/8').containsIP('10.1.2.3') && cidr('10.0.0.0/8').containsIP(ip('10.1.2.3')) && !isIP('x')",
+        "ip('::1').isLoopback() && ip.isCanonical('::1') && string(cidr('10.1.0.0/8').masked().ip()) == '10.0.0.0'",
+        "url('https://me@[::1]:443').getHost() == '[::1]:443' && url('https://[::1]:443').getHostname() == '[::1]'",
+        "url('https://a.b:443').getPort() == '443' && url('https://a.b').getEscapedPath() == '' && !isURL('../x')",
+        "url('/a b?k=1&k=%32#f').getEscapedPath() == '/a%20b' && url('/?k=1&k=%32').getQuery() == {'k': ['1', '2']}",
+        "url('http://localhost').getScheme() == 'http' && url('/a').getScheme() == '' && !isURL('https://a:b:c/')",
+        "!format.dns1123Label().validate('a-b').hasValue() && format.named('uuid').value().validate('x').hasValue()",
+        "'%s has %d, %.1f'.format([OWN.model, OWN.cores, 1.25]) == 'H100 has 132, 1.2' && strings.quote('a').size() == 3",
+        "OWN.exists(key, value, key == 'cores' && value == 132) && OWN.links.all(index, link, index < 2)",
+        "OWN.exists(key, value, value.startsWith('H')) && !OWN.all(key, OWN[key].startsWith('x'))",
+        "OWN.links.existsOne(index, link, link == 'pcie') && OWN.links.exists_one(link, link == 'pcie')",
+        "[5, 6].transformList(i, v, i + v) == [5, 7] && [5, 6].transformMap(i, v, v > 5, v * 2) == {1: 12}",
+        "{'a': 1}.transformMapEntry(k, v, {v: k}) == {1: 'a'} && {'c': 0, 'a': 0, 'b': 0}.map(k, k) == ['a', 'b', 'c']",
+        "OWN.links.sortBy(link, size(link)) == ['pcie', 'nvlink'] && [2, 1].sort().reverse() == [2, 1]",
+        "3 in lists.range(4) && [[1], [1, 2]].flatten().distinct().slice(0, 2).sum() == 3 && [1, 2].isSorted()",
+        "[1, 3].max() == 3 && [1, 3].indexOf(3) == 1 && [1, 3].last().value() == 3 && 'a,b'.split(',').join('') == 'ab'",
+        "type(OWN.cores) == int && type(OWN.model) != int && type(OWN.links) == list && type(int) == type",
+        "type(ip('::1')) == net.IP && type(duration('1s')) == google.protobuf.Duration && type(null) == null_type",
+        "OWN.?cores.optMap(n, n + 1).value() == 133 && !OWN.?missing.optFlatMap(n, optional.of(n)).hasValue()",
+        "device.attributes[?'gpu.example.com'].model.orValue('') == 'H100' && [?OWN.?missing, 1] == [1]",
+        "optional.unwrap([optional.of(1), optional.none()]) == [1] && [optional.of(1)].unwrapOpt() == [1]",
+        "dyn(1) < 1.5 && 2u > 1 && bool('true') && string(OWN.ecc) == 'true' && int('12') == 12 && double(1) == 1.0",
+        "timestamp('2026-01-01T10:00:00+02:00').getHours() == 8 && int(timestamp('1970-01-01T00:01:00Z')) == 60",
+        "timestamp('2026-01-01T10:00:00Z').getHours('-03:00') == 7 && duration('2h').getHours() == 2",
+        "isSemver('v1.2', true) && semver('v1.2', true) == semver('1.2.0') && quantity('1k').add(1).asInteger() == 1001",
         "// a comment\r\nOWN.ecc",
     ] {
         assert_eq!(judge(expression), Ok(true), "{expression}");
@@ -68,16 +98,25 @@ fn what_is_wrong_is_said_on_the_pod() {
         format!("cel.bind(s{}, s{number} + s{number}, {inner})", number + 1)
     });
     for (expression, expected) in [
-        ("OWN.missing == 1", "a selector fails on some devices: no such key: missing; guard it with has()"),
+        (
+            "OWN.missing == 1",
+            "cannot be run, and no device matches: no such key: missing; guard it with has()",
+        ),
         ("OWN.cores", "it gives a value of type int, not true or false"),
-        ("OWN.model ==", "exactly.selectors[0] is not valid: 1:"),
+        ("OWN.model ==", "exactly.selectors[0] is not valid: 1:44: it ends too early"),
         ("", "exactly.selectors[0] is not valid"),
-        ("nonsense(1)", "nonsense"),
-        ("1 / 0 == 1", "a selector fails"),
+        ("nonsense(1)", "it uses nonsense, which Kubernetes' CEL does not have"),
+        ("devcie.driver == 'x'", "is not valid: it uses devcie.driver, which"),
+        ("OWN.links + 1 == 2", "wrong type"),
+        ("int(OWN.links) == 2", "int() cannot convert a value of that type"),
+        ("OWN.links.transformList(1, v, v) == []", "takes the names of its variables"),
+        ("'%.70000f'.format([1.0]) == ''", "a precision is above 100"),
+        ("timestamp('2026-01-01T10:00:00Z').getHours('Europe/Paris') == 1", "write UTC or an offset"),
+        ("1 / 0 == 1", "it divides by zero"),
         ("Message{field: 1} == 1", "it has a message"),
-        ("size(lists.range(2000000000)) > 0", "lists.range"),
+        ("size(lists.range(2000000000)) > 0", "it exceeds the cost limit"),
         (&loops, "it exceeds the cost limit"),
-        ("OWN.model.matches('(')", "a selector fails"),
+        ("OWN.model.matches('(')", "matches() fails"),
         (
             &format!(
                 "[{}].exists(own, OWN.model.matches('(a{{1000}}){{1000}}') && false)",
@@ -134,4 +173,14 @@ fn a_long_list_is_affordable_on_any_number_of_devices() {
     let report =
         run_under("", &[host("n1", &format!("devices: [{}]", devices.join(", "))), wanting("a", &selector)]);
     assert_eq!(report.pods[0].devices, ["d799"]);
+}
+
+#[test]
+fn a_selector_that_fails_on_some_devices_only_leaves_the_pod_unschedulable() {
+    let slice = host("n1", "devices: [{name: x}, {name: z, attributes: {id: {int: 2}}}]");
+    let selector = "selectors: [{cel: {expression: \"device.attributes['gpu.example.com'].id == 2\"}}]";
+    let report = run_under("", &[slice, wanting("a", selector), wanting("b", selector)]);
+    assert_eq!(report.pods[0].devices, ["z"]);
+    assert_eq!(report.pods[1].reason, Some(WaitReason::Unschedulable));
+    assert!(why(&report, "b").contains("a selector fails on some devices: no such key: id"));
 }

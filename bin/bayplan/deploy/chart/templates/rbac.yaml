@@ -51,6 +51,8 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [patch]}
   # From Kubernetes 1.36, writing an allocation takes the right to `binding` as well.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  # The scheduler makes the claim for a pod's extended resources, and deletes one that a failed bind has left.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, podgroups/status], verbs: [patch]}
   - {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch]}

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::fixture::{Fixture, eventually};
 
-const DRA: &str = "resource.k8s.io/v1";
+pub(super) const DRA: &str = "resource.k8s.io/v1";
 
 /// Gives the fixture's node GPUs of a class of its own, in a pool called `pool`.
-fn publish(fixture: &Fixture, pool: &str, count: usize) {
+pub(super) fn publish(fixture: &Fixture, pool: &str, count: usize) {
     let driver = format!("gpu.{}.example.com", fixture.name);
     let config = json!([{"opaque": {"driver": driver, "parameters": {"mode": "fast"}}}]);
     let spec = json!({"selectors": [{"cel": {"expression": format!("device.driver == '{driver}'")}}], "config": config});
@@ -55,7 +55,7 @@ fn device(fixture: &Fixture, name: &str) -> Option<String> {
 }
 
 /// Has the API server refuse every bind in the fixture's namespace, and returns the path whose deletion ends that.
-fn refuse_binds(fixture: &Fixture) -> String {
+pub(super) fn refuse_binds(fixture: &Fixture) -> String {
     let version = "admissionregistration.k8s.io/v1";
     let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]});
     let spec = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": format!("request.namespace != '{}'", fixture.name)}]});
@@ -152,4 +152,35 @@ pub(super) fn are_shared_and_pass_from_a_victim_to_its_preemptor(fixture: &Fixtu
     assert_eq!(fixture.api.reap().unwrap(), ["shares/large"]);
     fixture.binds("urgent");
     assert_eq!(["large", "small", "urgent"].map(|name| device(fixture, name).is_some()), [false, true, true]);
+}
+
+pub(super) fn are_awaited_until_their_binding_conditions_hold(fixture: &Fixture) {
+    publish(fixture, "a", 1);
+    let path = format!("/apis/{DRA}/resourceslices/{}-a", fixture.name);
+    let mut slice = fixture.api.get(&path).unwrap();
+    let gpu = &mut slice["spec"]["devices"][0];
+    (gpu["bindingConditions"], gpu["bindingFailureConditions"]) = (json!(["Attached"]), json!(["Broken"]));
+    fixture.api.patch(&path, &json!({"spec": slice["spec"]})).unwrap();
+    let report = |condition: &str| {
+        let status = eventually("an allocation with no report", || {
+            Some(claim(fixture, "p")["status"].clone())
+                .filter(|status| status["allocation"].is_object() && status["devices"].is_null())
+        });
+        assert!(status["allocation"]["allocationTimestamp"].is_string());
+        assert_eq!(fixture.pod("p")["spec"].get("nodeName"), None);
+        let result = &status["allocation"]["devices"]["results"][0];
+        let condition = json!({"type": condition, "status": "True", "reason": "Tried", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let device = json!({"driver": result["driver"], "pool": "a", "device": "gpu0", "shareID": result["shareID"], "conditions": [condition]});
+        let path = format!("/apis/{DRA}/namespaces/{}/resourceclaims/p/status", fixture.name);
+        fixture.api.patch(&path, &json!({"status": {"devices": [device]}})).unwrap();
+    };
+
+    let _daemon = fixture.start(&[]);
+    submit(fixture, "p", "80Gi", json!({}), json!({}));
+    report("Broken");
+    let says_why =
+        |event: &Value| event["note"].as_str().unwrap().contains("device gpu0 reports Broken: Tried");
+    eventually("the failure", || fixture.events().iter().any(says_why).then_some(()));
+    report("Attached");
+    fixture.binds("p");
 }

@@ -5,6 +5,7 @@
 mod adoption;
 mod conflicts;
 mod devices;
+mod extended;
 mod extender;
 mod faults;
 mod fixture;
@@ -84,7 +85,9 @@ fn reads_trees_of_gangs_on_a_real_cluster() {
 
 #[test]
 fn gives_volumes_and_devices_on_a_real_cluster() {
-    let gates = "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true".to_owned();
+    let gates = "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true,\
+                 DRAExtendedResource=true,DRADeviceBindingConditions=true"
+        .to_owned();
     let Some(plane) = ControlPlane::start_or_skip() else { return };
     volumes::provisions_for_the_chosen_node_across_a_restart(&Fixture::new(&plane, "provision"));
     volumes::keeps_a_local_volume_for_its_claim(&Fixture::new(&plane, "local"));
@@ -99,6 +102,9 @@ fn gives_volumes_and_devices_on_a_real_cluster() {
     ));
     devices::go_to_a_gang_whole(&Fixture::new(&plane, "gang"));
     devices::are_shared_and_pass_from_a_victim_to_its_preemptor(&Fixture::new(&plane, "shares"));
+    devices::are_awaited_until_their_binding_conditions_hold(&Fixture::new(&plane, "attach"));
+    extended::get_a_claim_and_pass_from_a_victim_to_its_preemptor(&Fixture::new(&plane, "extended"));
+    extended::leave_nothing_behind_after_failed_binds_and_restarts(&Fixture::new(&plane, "leftover"));
 }
 
 #[test]

@@ -16,7 +16,10 @@ impl Conversion<'_> {
         let policy = &spec.scheduling_policy;
         let count = policy.gang.as_ref().map(|gang| gang.min_count);
         let root = Part::new(self.policy_minimum("gang.minCount", count, policy.basic.is_some()));
-        self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name)
+        let mut gang =
+            self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name);
+        gang.claims = self.group_claims(metadata, &spec.resource_claims);
+        gang
     }
 
     pub(super) fn composite_group(

@@ -3,20 +3,20 @@
 //! The interpreter has neither, so an expression is rewritten once: it reports the size of each value as it goes, and
 //! what the dialect adds is spelled out in the base language.
 
+mod errors;
+mod functions;
+mod macros;
 mod rewrite;
+mod url;
 
 use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use cel::common::ast::IdedExpr;
-use cel::extractors::This;
 use cel::objects::Key;
 use cel::parser::Parser;
 use cel::{Context, ExecutionError, Value};
-use kube_cel::KubeCelExt;
-use regex_lite::{Regex, RegexBuilder};
 
 use self::rewrite::{Rewriter, call, literal};
 use super::model::{Device, Qualified, Scalar};
@@ -27,12 +27,8 @@ const LONGEST_TEXT: usize = 10 << 10;
 const PARSER_STACK: usize = 512 << 20;
 /// In units of cost. It bounds what one call, such as `replace`, can make of its arguments.
 const LARGEST_VALUE: u32 = 2048;
-/// A pattern costs by the first of these sizes, in bytes, that its compiled form fits in.
-const PATTERN_SIZES: [u32; 3] = [4 << 10, 32 << 10, 512 << 10];
 const METER: &str = "@meter";
 const TOO_COSTLY: &str = "it exceeds the cost limit; simplify it";
-/// What compiling a pattern of the smallest size costs. A larger one costs in proportion, and so does its search.
-const COMPILE_COST: u32 = 20;
 /// Text costs one unit for each machine word.
 const BYTES_PER_UNIT: usize = 8;
 
@@ -59,7 +55,7 @@ impl Budget {
 
 thread_local! {
     static LEFT: Cell<u32> = const { Cell::new(0) };
-    static FUNCTIONS: Context<'static> = functions();
+    static FUNCTIONS: Context<'static> = functions::all();
 }
 
 #[derive(Debug)]
@@ -75,13 +71,10 @@ impl Program {
             return Err(format!("it is longer than {LONGEST_TEXT} bytes"));
         }
         let parse = || {
-            let parsed = Parser::new().enable_optional_syntax(true).parse(text).map_err(|errors| {
-                let first = errors
-                    .errors
-                    .first()
-                    .map(|error| format!("{}:{}: {}", error.pos.0, error.pos.1, error.msg));
-                first.unwrap_or_default()
-            })?;
+            let parsed = Parser::new()
+                .enable_optional_syntax(true)
+                .parse(text)
+                .map_err(|failure| failure.errors.first().map(errors::of_parser).unwrap_or_default())?;
             let mut rewriter = Rewriter::new();
             Ok(Self { root: rewriter.rewrite(parsed)?, reads: rewriter.reads })
         };
@@ -113,11 +106,10 @@ impl Program {
         match outcome {
             _ if budget.is_spent() => Err(TOO_COSTLY.to_owned()),
             Ok(Ok(Value::Bool(verdict))) => Ok(verdict),
-            Ok(Ok(other)) => Err(format!("it gives a value of type {}, not true or false", other.type_of())),
-            Ok(Err(ExecutionError::NoSuchKey(key))) => {
-                Err(format!("no such key: {key}; guard it with has()"))
+            Ok(Ok(other)) => {
+                Err(format!("it gives a value of type {}, not true or false", functions::type_name(&other)))
             }
-            Ok(Err(error)) => Err(error.to_string()),
+            Ok(Err(error)) => Err(errors::of_interpreter(&error)),
             Err(_) => Err("it cannot be evaluated".to_owned()),
         }
     }
@@ -161,53 +153,9 @@ fn by_domain<'a>(values: impl Iterator<Item = (&'a Qualified, Value)>) -> Value 
     domains.into()
 }
 
-fn functions() -> Context<'static> {
-    let mut context = Context::default().with_all();
-    context.add_function(METER, |value: Value| {
-        let size = size(&value);
-        charge(if size > LARGEST_VALUE { u32::MAX } else { size }).map(|()| value)
-    });
-    context.add_function("@matches", |text: Arc<String>, source: Arc<String>| {
-        pattern(&source, &text).map(|regex| regex.is_match(&text))
-    });
-    context.add_function("@find", |text: Arc<String>, source: Arc<String>| {
-        pattern(&source, &text).map(|regex| Value::from(regex.find(&text).map_or("", |found| found.as_str())))
-    });
-    context.add_function("@findAll", |text: Arc<String>, source: Arc<String>, most: i64| {
-        let (regex, most) = (pattern(&source, &text)?, most.try_into().unwrap_or(usize::MAX));
-        let each = regex
-            .find_iter(&text)
-            .take(most)
-            .map(|found| charge(units(text.len())).map(|()| found.as_str().into()));
-        each.collect::<Result<Vec<Value>, _>>().map(Value::from)
-    });
-    context.add_function("includes", |This(receiver): This<Value>, wanted: Value| match receiver {
-        Value::List(items) => items.contains(&wanted),
-        scalar => scalar == wanted,
-    });
-    context
-}
-
 fn charge(cost: u32) -> Result<(), ExecutionError> {
     LEFT.set(LEFT.get().saturating_sub(cost));
     if LEFT.get() == 0 { Err(ExecutionError::function_error(METER, TOO_COSTLY)) } else { Ok(()) }
-}
-
-/// Compiles a regular expression, having charged for that and for a search of `text`.
-fn pattern(pattern: &str, text: &str) -> Result<Regex, ExecutionError> {
-    let mut problem = String::new();
-    for size in PATTERN_SIZES {
-        charge(
-            (size / PATTERN_SIZES[0])
-                .saturating_mul(units(text.len()) + COMPILE_COST)
-                .saturating_add(units(pattern.len())),
-        )?;
-        match RegexBuilder::new(pattern).size_limit(size as usize).build() {
-            Ok(compiled) => return Ok(compiled),
-            Err(error) => problem = error.to_string(),
-        }
-    }
-    Err(ExecutionError::function_error("pattern", problem))
 }
 
 fn units(bytes: usize) -> u32 {

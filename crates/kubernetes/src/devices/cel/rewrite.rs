@@ -5,10 +5,26 @@ use cel::common::ast::{
 };
 use std::collections::BTreeSet;
 
-use super::METER;
+use super::functions::TYPES;
+use super::macros::Macro;
+use super::{METER, errors};
 
 /// Evaluation recurses on the scheduling thread's stack.
 const DEEPEST: usize = 48;
+
+/// The parts of a timestamp. They are those in UTC, unless the call names a zone.
+const TIME_GETTERS: [&str; 10] = [
+    "getFullYear",
+    "getMonth",
+    "getDayOfYear",
+    "getDayOfMonth",
+    "getDate",
+    "getDayOfWeek",
+    "getHours",
+    "getMinutes",
+    "getSeconds",
+    "getMilliseconds",
+];
 
 pub(super) struct Rewriter {
     pub(super) reads: Option<BTreeSet<String>>,
@@ -33,19 +49,32 @@ impl Rewriter {
     }
 
     fn rewrite_node(&mut self, expr: Expr) -> Result<IdedExpr, String> {
+        if let Some(name) = self.unbound_name(&expr) {
+            let is_type = TYPES.contains(&name.as_str());
+            return if is_type {
+                Ok(call("@type", None, [literal(&name)]))
+            } else {
+                Err(errors::unknown(&name))
+            };
+        }
         Ok(match expr {
             Expr::Ident(name) if self.variables.contains(&name) => metered(node(Expr::Ident(name))),
-            Expr::Ident(name) if name == "device" => {
+            Expr::Ident(name) => {
                 self.reads = None;
                 metered(node(Expr::Ident(name)))
             }
-            Expr::Ident(_) | Expr::Literal(_) => node(expr),
+            Expr::Literal(_) => node(expr),
             Expr::Select(select) if self.is_device(&select.operand) && !is_table(&select.field) => {
                 node(Expr::Select(select))
             }
-            Expr::Select(mut select) => {
-                *select.operand = self.operand_of(*select.operand, &select.field)?;
-                node(Expr::Select(select))
+            // The interpreter's own selection gives false for anything but a map, even for an optional one.
+            Expr::Select(select) => {
+                let operands = [self.operand_of(*select.operand, &select.field)?, literal(&select.field)];
+                if select.test {
+                    call("hasValue", Some(call(operators::OPT_INDEX, None, operands)), [])
+                } else {
+                    call(operators::INDEX, None, operands)
+                }
             }
             Expr::Call(inner) => self.rewrite_call(inner)?,
             Expr::List(mut list) => {
@@ -91,9 +120,6 @@ impl Rewriter {
                     result: std::mem::take(body),
                 });
             }
-            (Some("lists"), "range", _) => {
-                return Err("it calls lists.range, whose cost has no bound".to_owned());
-            }
             (_, operators::INDEX, [table, domain]) if self.is_table(table) => {
                 self.reads = None;
                 return self.domain(std::mem::take(table), std::mem::take(domain));
@@ -108,21 +134,62 @@ impl Rewriter {
             }
             _ => {}
         }
-        if ["matches", "find", "findAll"].contains(&invocation.func_name.as_str()) {
-            invocation.args.splice(..0, invocation.target.take().map(|target| *target));
-            if invocation.func_name == "findAll" && invocation.args.len() == 2 {
-                invocation.args.push(node(Expr::Literal(LiteralValue::Int((-1).into()))));
-            }
-            invocation.func_name.insert(0, '@');
+        if let Some(kind) = Macro::named(&invocation.func_name)
+            && let Some(range) = invocation.target.take()
+        {
+            return self.rewrite_macro(kind, &invocation.func_name, *range, invocation.args);
         }
-        invocation.target =
-            invocation.target.map(|target| self.rewrite(*target).map(Box::new)).transpose()?;
+        invocation.target = match invocation.target {
+            // A namespace, as in `sets.contains`.
+            Some(target)
+                if matches!(target.expr, Expr::Ident(_)) && self.unbound_name(&target.expr).is_some() =>
+            {
+                Some(target)
+            }
+            target => target.map(|target| self.rewrite(*target).map(Box::new)).transpose()?,
+        };
         invocation.args = self.rewrite_all(invocation.args)?;
+        redirect(&mut invocation);
         Ok(metered(node(Expr::Call(invocation))))
     }
 
+    fn rewrite_macro(
+        &mut self,
+        kind: Macro,
+        name: &str,
+        range: IdedExpr,
+        mut arguments: Vec<IdedExpr>,
+    ) -> Result<IdedExpr, String> {
+        let misuse = || format!("{name}() takes the names of its variables, and then an expression");
+        let expressions = arguments.split_off(kind.variables(arguments.len()).ok_or_else(misuse)?);
+        let (range, outer) = (self.rewrite(range)?, self.variables.len());
+        for variable in &arguments {
+            let Expr::Ident(variable) = &variable.expr else { return Err(misuse()) };
+            self.variables.push(variable.clone());
+        }
+        let mut expressions = self.rewrite_all(expressions)?;
+        self.variables.truncate(outer);
+        let (body, second) = (expressions.pop().ok_or_else(misuse)?, arguments.pop().ok_or_else(misuse)?);
+        let filter = expressions.pop().unwrap_or(node(Expr::Literal(LiteralValue::Boolean(true.into()))));
+        let arguments = [range, arguments.pop().unwrap_or_default(), second, metered(filter), metered(body)];
+        Ok(metered(call(&format!("@{name}"), None, arguments)))
+    }
+
     fn rewrite_loop(&mut self, mut comprehension: ComprehensionExpr) -> Result<IdedExpr, String> {
-        comprehension.iter_range = self.rewrite(comprehension.iter_range)?;
+        // The parser has expanded `all` or `exists`, into a loop that would end at the first error.
+        if let Expr::Call(CallExpr { func_name, args, .. }) = &mut comprehension.loop_step.expr
+            && let (operator @ (operators::LOGICAL_AND | operators::LOGICAL_OR), [_, condition]) =
+                (func_name.as_str(), &mut args[..])
+        {
+            let (kind, name) = if operator == operators::LOGICAL_AND {
+                (Macro::All, "all")
+            } else {
+                (Macro::Exists, "exists")
+            };
+            let arguments = vec![node(Expr::Ident(comprehension.iter_var)), std::mem::take(condition)];
+            return self.rewrite_macro(kind, name, comprehension.iter_range, arguments);
+        }
+        comprehension.iter_range = call("@ordered", None, [self.rewrite(comprehension.iter_range)?]);
         comprehension.accu_init = self.rewrite(comprehension.accu_init)?;
         let outer = self.variables.len();
         self.variables.extend(
@@ -155,12 +222,42 @@ impl Rewriter {
         Ok(metered(call("orValue", Some(found), [node(Expr::Map(MapExpr::default()))])))
     }
 
+    /// A name such as `int` or `net.IP`, which does not begin with a variable.
+    fn unbound_name(&self, expr: &Expr) -> Option<String> {
+        match expr {
+            Expr::Ident(name) if name != "device" && !self.variables.contains(name) => Some(name.clone()),
+            Expr::Select(select) => Some(self.unbound_name(&select.operand.expr)? + "." + &select.field),
+            _ => None,
+        }
+    }
+
     fn is_device(&self, expression: &IdedExpr) -> bool {
         matches!(&expression.expr, Expr::Ident(name) if name == "device" && !self.variables.contains(name))
     }
 
     fn is_table(&self, expression: &IdedExpr) -> bool {
         matches!(&expression.expr, Expr::Select(select) if !select.test && is_table(&select.field) && self.is_device(&select.operand))
+    }
+}
+
+/// Sends a call, or one of its operands, to one of our own [functions](super::functions).
+fn redirect(CallExpr { func_name, target, args }: &mut CallExpr) {
+    match (func_name.as_str(), target.as_deref_mut(), &mut args[..]) {
+        ("matches" | "find" | "findAll", ..) => {
+            args.splice(..0, target.take().map(|target| *target));
+            if func_name == "findAll" && args.len() == 2 {
+                args.push(node(Expr::Literal(LiteralValue::Int((-1).into()))));
+            }
+            func_name.insert(0, '@');
+        }
+        (name @ "format", Some(operand), _) | (name @ ("int" | "string"), None, [operand]) => {
+            *operand = call(&format!("@{name}"), None, [std::mem::take(operand)]);
+        }
+        (name, Some(time), [] | [_]) if TIME_GETTERS.contains(&name) => {
+            *time =
+                call("@inZone", None, [std::mem::take(time), args.pop().unwrap_or_else(|| literal("UTC"))]);
+        }
+        _ => {}
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::internal::{DeviceRequests, SharedCharges};
+use bayplan_framework::internal::{ClaimObstacle, DeviceRequests, SharedCharges};
 use bayplan_framework::model::{Claim, Extracted, ObjectKey, Pod, PodSpec};
 use bayplan_framework::snapshot::{NodeView, Snapshot};
 use bayplan_resources::{Amount, ResourceName};
 
-use super::Devices;
+use super::{Devices, group_of};
 use crate::devices::WHOLE;
 use crate::devices::cel::Budget;
 use crate::devices::inventory::Layout;
@@ -15,10 +15,10 @@ use crate::devices::model::{Allocation, ClaimSpec, DeviceClaim, DeviceClass};
 use crate::devices::needs::{Need, Needs, UnsharedSpecs, Want};
 use crate::devices::resolved::Share;
 use crate::devices::selector::all_match;
-use crate::pods_by_claim::claims_of;
+use crate::pods_by_claim::{claims_of, keys_of};
 
 /// The counts of models that are gone are dropped once there are this many in all.
-const MOST_COUNTS: usize = 1 << 17;
+pub(super) const MOST_COUNTS: usize = 1 << 17;
 
 /// See [`Requests::with_devices`](bayplan_framework::model::Requests::with_devices).
 #[derive(Default)]
@@ -33,6 +33,10 @@ impl Devices {
         let mut size = Size::default();
         let needs: Vec<_> =
             claims_of::<DeviceClaim>(pod).map(|claim| self.need(snapshot, pod, claim, &mut size)).collect();
+        match self.obstacle(snapshot, pod) {
+            Some(obstacle) => spec.extracted.attach(obstacle),
+            None => spec.extracted.detach::<ClaimObstacle>(),
+        }
         // A claim may have turned out to be needless.
         if !needs.is_empty() || spec.extracted.attached::<Needs>().is_some() {
             spec.requests = spec.requests.with_devices(&size.certain, &size.at_most);
@@ -56,10 +60,7 @@ impl Devices {
     ) -> bool {
         let resolved = specs.0.iter().map(|spec| self.resolve(snapshot, spec));
         // Devices that many nodes can reach come and go without any change to a node.
-        let wants: Vec<_> = resolved
-            .filter(|resolved| !resolved.is_wide)
-            .map(|resolved| Want { claim: None, existing: None, resolved: Some(resolved), fallback: 0 })
-            .collect();
+        let wants: Vec<_> = resolved.filter(|resolved| !resolved.is_wide).map(Want::new).collect();
         wants.is_empty() || self.search_vacant(node).serve(&wants, None).is_ok()
     }
 
@@ -75,6 +76,18 @@ impl Devices {
         total
     }
 
+    /// Why Bayplan cannot pick the devices of one of a waiting pod's claims.
+    fn obstacle(&mut self, snapshot: &Snapshot, pod: &Pod) -> Option<ClaimObstacle> {
+        let keys = keys_of::<DeviceClaim>(pod).take(pod.claims.len()).flatten();
+        keys.filter(|_| pod.node.is_none()).find_map(|key| {
+            let claim = snapshot.object::<DeviceClaim>(&key)?;
+            if self.claim_states.allocation(&key, Some(claim)).is_some() {
+                return None;
+            }
+            Some(ClaimObstacle(self.resolve(snapshot, &claim.spec).obstacle.as_deref()?.into()))
+        })
+    }
+
     fn need(&mut self, snapshot: &Snapshot, pod: &Pod, claim: &Claim, size: &mut Size) -> Need {
         let Some(name) = &claim.name else { return Need::Unmade };
         let key = ObjectKey::new(pod.namespace.clone(), name.clone());
@@ -82,7 +95,8 @@ impl Devices {
             return Need::Unusable(format!("resourceclaim {name:?} not found"));
         };
         let (is_shared, is_bound) = (self.claim_states.pods_by_claim.is_shared(&key), pod.node.is_some());
-        let allocation = self.claim_states.allocation(&key, found).cloned();
+        let allocation = self.claim_states.allocation(&key, Some(found)).cloned();
+        let is_groups = group_of(snapshot, pod, &key).is_some();
         if let Some((allocation, charged_user)) =
             allocation.as_ref().zip(self.claim_states.charged_user(&key, found))
         {
@@ -103,12 +117,13 @@ impl Devices {
             Need::Settled(Arc::clone(&found.spec))
         } else if found.is_deleted {
             Need::Unusable(format!("resourceclaim {name:?} is being deleted"))
-        } else if claim.is_generated && !found.owner.as_ref().is_some_and(|owner| owner.is(pod)) {
+        } else if claim.is_generated && !is_groups && !found.owner.as_ref().is_some_and(|owner| owner.is(pod))
+        {
             Need::Unusable(format!(
                 "ResourceClaim {}/{name} was not created for pod {pod} (pod is not owner)",
                 pod.namespace
             ))
-        } else if is_shared || (allocation.is_some() && !is_user) {
+        } else if is_shared || is_groups || (allocation.is_some() && !is_user) {
             Need::Tracked(name.clone(), Arc::clone(&found.spec))
         } else {
             Need::Unshared(Arc::clone(&found.spec))

@@ -1,22 +1,25 @@
 //! The index of devices and claims: what the plugins ask of it.
 
 mod completion;
+mod extended;
+mod reserve;
 mod updates;
 
 use std::sync::Arc;
 
-use bayplan_framework::model::{Lifecycle, Name, ObjectKey, Pod, Uid};
+use bayplan_framework::internal::GroupClaims;
+use bayplan_framework::model::{Name, ObjectKey, Pod, Uid};
 use bayplan_framework::plugin::Dependency;
 use bayplan_framework::snapshot::{NodeId, NodeView, PlacedId, Snapshot};
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
+use self::extended::{ExtendedResources, spec_for};
+pub(super) use self::reserve::Reserved;
 use super::WHOLE;
-use super::claim_states::{ClaimState, ClaimStates, ClaimUser, UserStatus};
-use super::commit::PreBindTask;
-use super::grant::Grant;
+use super::claim_states::{ClaimState, ClaimStates};
 use super::inventory::Inventory;
-use super::model::{ClaimSpec, Count, DeviceClaim};
+use super::model::{ClaimSpec, Count, DeviceClaim, Group, GroupMember};
 use super::needs::{Need, Want, Wants, needs_of};
 use super::resolved::ResolvedSpec;
 use super::search::{DeviceRanker, Search};
@@ -34,6 +37,7 @@ const MOST_RESOLVED_SPECS: usize = 8192;
 pub(crate) struct Devices {
     inventory: Inventory,
     claim_states: ClaimStates,
+    extended: ExtendedResources,
     resolved_specs: HashMap<Arc<ClaimSpec>, Arc<ResolvedSpec>>,
     entry_count: usize,
     /// The pods that are placed on a node but have no devices yet, such as those of a plan and those for which room is
@@ -50,6 +54,19 @@ pub(crate) struct Devices {
     last_attempt: AttemptId,
     /// The pods that pass over some alternatives for the sake of their gang, during one trial.
     fallbacks: HashMap<Uid, usize>,
+}
+
+/// The pod's group, if the claim is to be reserved for that in place of the pod.
+fn group_of(snapshot: &Snapshot, pod: &Pod, claim: &ObjectKey) -> Option<Group> {
+    let GroupMember { group, entries } = pod.shape.extracted.attached()?;
+    let owner = snapshot.object::<DeviceClaim>(claim)?.owner_group.as_ref();
+    owner.filter(|owner| owner.name == *group).cloned().or_else(|| {
+        let declared =
+            snapshot.object::<GroupClaims>(&ObjectKey::new(pod.namespace.clone(), group.clone()))?;
+        let is_named =
+            declared.entries.iter().any(|(entry, name)| *name == claim.name && entries.contains(entry));
+        is_named.then(|| Group { name: group.clone(), uid: declared.uid.clone() })
+    })
 }
 
 impl Devices {
@@ -98,14 +115,14 @@ impl Devices {
         let flaw = || {
             wants
                 .iter()
-                .filter(|want| want.existing.is_none())
-                .find_map(|want| want.resolved.as_ref()?.flaw.clone())
+                .filter(|want| want.existing.is_none() && want.resource.is_none())
+                .filter_map(|want| want.resolved.as_ref())
+                .find_map(|resolved| resolved.obstacle.clone().or_else(|| resolved.flaw.clone()))
         };
         let full = || {
-            let key = wants
-                .iter()
-                .filter_map(|want| want.claim.as_ref())
-                .find(|key| self.has_most_users(snapshot, key, &pod.uid))?;
+            let key = wants.iter().filter_map(|want| want.claim.as_ref()).find(|key| {
+                group_of(snapshot, pod, key).is_none() && self.has_most_users(snapshot, key, &pod.uid)
+            })?;
             Some(format!(
                 "resourceclaim {:?} is in use by {MOST_USERS} pods, which is the most that it can be",
                 key.name
@@ -130,7 +147,7 @@ impl Devices {
 
     /// The pod's claims, from the specs that are resolved already; `None` if one is not.
     pub(super) fn wants(&self, snapshot: &Snapshot, pod: &Pod) -> Option<Wants> {
-        let resolved = |spec| {
+        let resolved = |spec: &Arc<ClaimSpec>| {
             self.resolved_specs
                 .get(spec)
                 .filter(|resolved| resolved.revision == self.inventory.revision)
@@ -147,22 +164,27 @@ impl Devices {
         for need in needs_of(pod) {
             match need {
                 Need::Unshared(spec) => {
-                    wants.push(Want {
-                        claim: None,
-                        existing: None,
-                        resolved: Some(resolved(spec)?),
-                        fallback: fallback_for(spec),
-                    });
+                    wants.push(Want { fallback: fallback_for(spec), ..Want::new(resolved(spec)?) });
                 }
                 Need::Tracked(name, spec) => {
                     let key = ObjectKey::new(pod.namespace.clone(), name.clone());
                     let claim = snapshot.object::<DeviceClaim>(&key)?;
                     let (existing, may_change) = self.claim_states.existing(&key, claim);
                     let resolved = if may_change { Some(resolved(spec)?) } else { None };
-                    wants.push(Want { claim: Some(key), existing, resolved, fallback: fallback_for(spec) });
+                    wants.push(Want {
+                        claim: Some(key),
+                        existing,
+                        resolved,
+                        fallback: fallback_for(spec),
+                        resource: None,
+                    });
                 }
                 Need::Unmade | Need::Unusable(_) | Need::Settled(_) => {}
             }
+        }
+        for demand in self.extended.demands(pod) {
+            let resource = Some(demand.resource.clone());
+            wants.push(Want { resource, ..Want::new(resolved(&spec_for(&[demand]))?) });
         }
         Some(wants)
     }
@@ -181,6 +203,7 @@ impl Devices {
     #[inline]
     pub(crate) fn shortcut<'a>(
         &'a self,
+        snapshot: &Snapshot,
         node: NodeId,
         wants: Option<CountRequest<'a>>,
     ) -> Option<Shortcut<'a>> {
@@ -189,7 +212,7 @@ impl Devices {
         let is_plain = pools.len() == 0
             && pool.is_none_or(|pool| pool.drawn.is_empty())
             && !self.unallocated_pods.contains_key(&node);
-        is_plain.then(|| Shortcut::new(pool, wants))
+        is_plain.then(|| Shortcut::new(pool, wants.on(snapshot, node)))
     }
 
     /// A search on `node` as if it had no pods.
@@ -197,75 +220,11 @@ impl Devices {
         Search::new(&self.inventory, node, true)
     }
 
-    /// Picks the devices of a pod that is placed on `node`, and adds it to the users of its claims.
-    pub(super) fn reserve(
-        &mut self,
-        snapshot: &Snapshot,
-        pod: &Pod,
-        node: NodeView<'_>,
-        wants: &[Want],
-    ) -> Option<(AttemptId, Vec<PreBindTask>)> {
-        let next_ranker = self.next_ranker.take().filter(|(for_pod, _)| *for_pod == pod.uid);
-        let nominees = snapshot
-            .nominees(&node.name)
-            .iter()
-            .filter(|nominee| nominee.uid != pod.uid && nominee.shape.priority >= pod.shape.priority);
-        let nominees: Vec<_> = nominees.cloned().collect();
-        for nominee in &nominees {
-            self.resolve_specs_of(snapshot, nominee);
-        }
-        let (search, numbers) = [&nominees[..], &[]].into_iter().find_map(|others| {
-            let mut search = self.search_among(snapshot, node, Some(&pod.uid), wants, others);
-            let numbers = search.serve(wants, next_ranker.as_ref().map(|(_, ranker)| &**ranker)).ok()?;
-            Some((search, numbers))
-        })?;
-        let mut tasks = Vec::new();
-        for ((want, number), key) in wants.iter().zip(numbers).zip(keys_of::<DeviceClaim>(pod)) {
-            let (key, claim) =
-                key.and_then(|key| snapshot.object::<DeviceClaim>(&key).map(|claim| (key, claim)))?;
-            let grant = match number.zip(want.resolved.as_ref()) {
-                Some((number, resolved)) => {
-                    Some(Arc::new(Grant::new(snapshot, &search, number, &key, resolved)?))
-                }
-                None => self.claim_states.get(&key).and_then(|state| state.grant.clone()),
-            };
-            let allocation =
-                Arc::clone(grant.as_ref().map(|grant| &grant.allocation).or(claim.allocation.as_ref())?);
-            tasks.push(PreBindTask { claim: key, uid: claim.uid.clone(), allocation, grant });
-        }
-        drop(search);
-
-        let attempt = self.last_attempt.next();
-        for PreBindTask { claim, grant, .. } in &tasks {
-            self.edit(snapshot, claim, |state| {
-                state.users.push(ClaimUser { pod: pod.uid.clone(), status: UserStatus::Reserved(attempt) });
-                state.grant.clone_from(grant);
-            });
-            for release in
-                grant.iter().flat_map(|grant| &grant.releases).filter(|release| release.claim != *claim)
-            {
-                self.edit(snapshot, &release.claim, |state| state.to_be_released_by.push(claim.clone()));
-            }
-        }
-        self.remove_unallocated(node.id(), |_, unallocated| {
-            unallocated.uid == pod.uid && unallocated.lifecycle != Lifecycle::Expected
-        });
-        Some((attempt, tasks))
-    }
-
-    pub(super) fn unreserve(&mut self, snapshot: &Snapshot, claim: &ObjectKey, attempt: AttemptId) {
-        self.edit(snapshot, claim, |state| {
-            state.users.retain(|user| user.status != UserStatus::Reserved(attempt));
-        });
-        if snapshot.object::<DeviceClaim>(claim).is_some_and(|stored| stored.allocation.is_some()) {
-            self.claim_states.pods_by_claim.outdate(claim);
-        }
-    }
-
     pub(super) fn given_to(&self, snapshot: &Snapshot, pod: &Pod) -> Vec<Name> {
         let keys = keys_of::<DeviceClaim>(pod).take(pod.claims.len()).flatten();
+        let keys = keys.chain(self.extended.key(&pod.uid).cloned());
         let allocations =
-            keys.filter_map(|key| self.claim_states.allocation(&key, snapshot.object(&key)?).cloned());
+            keys.filter_map(|key| self.claim_states.allocation(&key, snapshot.object(&key)).cloned());
         allocations
             .flat_map(|allocation| {
                 allocation.devices.iter().map(|allocated| allocated.device.clone()).collect::<Vec<_>>()
@@ -341,6 +300,9 @@ impl Devices {
             if let Need::Unshared(spec) | Need::Tracked(_, spec) = need {
                 self.resolve(snapshot, spec);
             }
+        }
+        for demand in self.extended.demands(pod).collect::<Vec<_>>() {
+            self.resolve(snapshot, &spec_for(&[demand]));
         }
     }
 

@@ -13,6 +13,7 @@ use crate::objects::*;
 use crate::server::Fate;
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
+const PLUGIN: &str = "plugin";
 const GPUS: usize = 2;
 
 fn name(object: &Value) -> &str {
@@ -23,7 +24,7 @@ fn arrive(harness: &Harness, random: &mut Rng, number: usize) {
     let members = random.choice([1, 1, 1, 2, 3]).unwrap();
     let (count, share) = random.choice([(1, 100), (1, 100), (2, 100), (1, 30), (1, 50), (1, 70)]).unwrap();
     let (priority, cpu, kind) =
-        (random.choice([0, 0, 0, 5]).unwrap(), random.choice(["500m", "1", "2"]).unwrap(), random.u8(..10));
+        (random.choice([0, 0, 0, 5]).unwrap(), random.choice(["500m", "1", "2"]).unwrap(), random.u8(..14));
     for member in 0..members {
         let pod_name = format!("p{number:03}-{member}");
         let mut pod = with(pod(&pod_name, cpu), "spec.priority", priority);
@@ -36,7 +37,9 @@ fn arrive(harness: &Harness, random: &mut Rng, number: usize) {
             harness.server.put(gpu_claim(&pod_name, count, share));
             pod = using(pod, &pod_name);
         }
-        if kind >= 8 {
+        if kind >= 10 {
+            pod = requesting(pod, count);
+        } else if kind >= 8 {
             harness.server.put(volume_claim(&pod_name));
             harness.server.put(local_volume(&pod_name, random.choice(NODES).unwrap()));
             pod = mounting(pod, &pod_name);
@@ -75,7 +78,17 @@ fn audit(harness: &Harness) -> BTreeMap<(String, String), u64> {
             );
             assert_eq!(volume["spec"]["nodeAffinity"], local_volume("", node)["spec"]["nodeAffinity"]);
         }
-        let Some(claim) = pod["spec"]["resourceClaims"][0]["resourceClaimName"].as_str() else { continue };
+        let made = pod["status"]["extendedResourceClaimStatus"]["resourceClaimName"].as_str();
+        let devices = made.map_or(0, |claim| harness.allocation(claim).matches("/gpu").count() as u64);
+        if node == PLUGIN {
+            *used.entry((node.to_owned(), GPU.to_owned())).or_default() += extended(&pod) * 100 / GPUS as u64;
+            assert_eq!(made, None, "{} has a device plugin", name(&pod));
+        } else {
+            assert_eq!(devices, extended(&pod), "{} has other devices than it requests", name(&pod));
+        }
+        let Some(claim) = made.or(pod["spec"]["resourceClaims"][0]["resourceClaimName"].as_str()) else {
+            continue;
+        };
         let status = harness.server.find("ResourceClaim", claim)["status"].clone();
         assert!(
             list(&status["reservedFor"]).iter().any(|user| user["name"] == name(&pod)),
@@ -96,6 +109,10 @@ fn audit(harness: &Harness) -> BTreeMap<(String, String), u64> {
     used
 }
 
+fn extended(pod: &Value) -> u64 {
+    pod["spec"]["containers"][0]["resources"]["requests"][GPU].as_u64().unwrap_or(0)
+}
+
 /// As a percentage of a node's.
 fn cpu(pod: &Value) -> u64 {
     match text(&pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]) {
@@ -104,22 +121,22 @@ fn cpu(pod: &Value) -> u64 {
     }
 }
 
-/// No pod that has only a claim of its own waits while there is room for it.
+/// No pod that has only a claim of its own, or an extended resource, waits while there is room for it.
 fn check_rest(harness: &Harness) {
     let used = audit(harness);
     let free = |node: &str, what: &str| 100 - used.get(&(node.to_owned(), what.to_owned())).unwrap_or(&0);
     for pod in harness.server.all(Some("Pod")) {
         let claim = harness.server.find("ResourceClaim", name(&pod));
         if pod["spec"]["nodeName"].is_string()
-            || claim.is_null()
+            || (claim.is_null() && extended(&pod) == 0)
             || !pod["metadata"]["labels"].is_null()
             || !pod["spec"]["volumes"].is_null()
         {
             continue;
         }
         let request = &claim["spec"]["devices"]["requests"][0]["exactly"];
-        let (count, share) =
-            (request["count"].as_u64().unwrap(), request["capacity"]["requests"]["share"].as_u64().unwrap());
+        let count = request["count"].as_u64().unwrap_or(extended(&pod));
+        let share = request["capacity"]["requests"]["share"].as_u64().unwrap_or(100);
         let fits = |node: &&str| {
             free(node, "cpu") >= cpu(&pod) + 4
                 && (0..GPUS).filter(|gpu| free(node, &format!("gpu{gpu}")) >= share).count() as u64 >= count
@@ -134,7 +151,8 @@ fn play(seed: u64, path: Path) -> Harness {
     let config = format!("{preset}\n[reservations]\nenabled = {holds_room}\nafter = '5s'");
     let objects = NODES.iter().flat_map(|name| [node(name), gpus(name, GPUS)]);
     let others = [
-        gpu_class(),
+        extended_class(),
+        plugin_node(PLUGIN, GPUS),
         storage_class("kubernetes.io/no-provisioner"),
         gpu_claim("shared0", 1, 100),
         gpu_claim("shared1", 1, 50),

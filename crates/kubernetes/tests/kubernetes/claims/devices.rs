@@ -331,3 +331,15 @@ fn a_late_write_for_a_deleted_pod_gives_no_device_twice() {
     assert_eq!(harness.add([late, using(pod("b", "1"), "c")]).places(), "a@n1 b@-");
     assert!(harness.why("b").contains("in use by another"), "{}", harness.why("b"));
 }
+
+#[test]
+fn a_pod_is_unsupported_until_its_class_is_corrected() {
+    let broken = with(gpu_class(), "spec.selectors", json!([{"cel": {"expression": "device.driver =="}}]));
+    let mut harness = Harness::new([node("n1"), gpus("n1", 1), broken]);
+    let why = harness.add(gpu_pod("a", 1)).why("a");
+    assert!(
+        why.starts_with("Unsupported: request gpu: a selector of device class gpu is not valid"),
+        "{why}"
+    );
+    assert_eq!(harness.add([gpu_class()]).places(), "a@n1");
+}

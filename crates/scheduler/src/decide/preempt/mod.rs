@@ -8,6 +8,7 @@ mod prospects;
 
 use bayplan_framework::engine::{Cycle, Rejection};
 use bayplan_framework::internal::RejectionExt;
+use bayplan_framework::internal::has_claims;
 use bayplan_framework::preemption::{Candidate, Remedy};
 
 use self::by_plan::outrank_by_plan;
@@ -99,7 +100,7 @@ pub(super) fn seek_victims(
     }
     if needs_plan && (txn.may_preempt_lower_priority(work) || txn.may_ever_reclaim(work)) {
         let members = work.members.iter().map(|id| txn.pending()[*id].pod());
-        members.filter(|pod| !pod.claims.is_empty()).for_each(|pod| rejection.wake_on_all_filters_of(pod));
+        members.filter(|pod| has_claims(pod)).for_each(|pod| rejection.wake_on_all_filters_of(pod));
     }
     Victims::None { message, applies_to_class }
 }

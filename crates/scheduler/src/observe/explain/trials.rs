@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use bayplan_framework::internal::ClaimedResources;
 use bayplan_framework::model::{Name, Node, PodSpec, Shape, Taint};
 use bayplan_framework::snapshot::{NodeView, PartitionId};
 use foldhash::HashSet;
@@ -123,6 +124,8 @@ fn set_cluster(txn: &mut Txn<'_>, partition_id: PartitionId, change: &SuggestedC
                 });
                 node.labels = labels.map(|(key, value)| (key.clone(), value.clone())).collect();
                 (node.name, node.images) = (name.clone(), Vec::new());
+                // The copy has no devices to pick from, so its extended resources are only counted.
+                node.extracted.detach::<ClaimedResources>();
                 txn.set_node(partition_id, node);
                 if let Some(node) = txn.snapshot().node_named(&name).map(NodeView::id) {
                     for agent in &agents {

@@ -2,7 +2,7 @@
 
 use bayplan_framework::engine::RejectingPlugins;
 use bayplan_framework::extender::Verbs;
-use bayplan_framework::internal::{ExtenderSet, SnapshotExt, interested_extenders};
+use bayplan_framework::internal::{ClaimObstacle, ExtenderSet, SnapshotExt, interested_extenders};
 use bayplan_framework::model::Name;
 
 use super::Bound;
@@ -151,6 +151,9 @@ impl State {
             }
             None if pending.submission.obstacle.is_some() => {
                 (WaitReason::Unsupported, &pending.submission.obstacle)
+            }
+            None if let Some(ClaimObstacle(obstacle)) = pending.pod().shape.extracted.attached() => {
+                return Some((WaitReason::Unsupported, obstacle.clone(), None));
             }
             None if let Some(obstacle) = pending.submission.obstacle_without_extender.as_deref()
                 && interested_extenders(&pending.profile, pending.pod(), Verbs::FILTER | Verbs::BIND)

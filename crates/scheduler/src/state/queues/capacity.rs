@@ -24,7 +24,7 @@ pub(crate) enum Load {
 
 /// Whether a resource counts devices, which work is about, and not what every pod needs some of.
 pub(crate) fn is_device(name: &ResourceName) -> bool {
-    name.is_extended() || name.is_device_class()
+    name.is_extended() || name.is_device_class() || name.is_implicit_for_class()
 }
 
 /// Amounts by a key. One that is zero is not listed.
