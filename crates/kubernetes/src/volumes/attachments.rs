@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::model::{Attachment, InlineDisks, Volume, VolumeClaim, VolumeLimits};
 use super::needs::{Need, needs_of};
-use crate::pods_by_claim::keys_of;
+use crate::pods_by_claim::{claims_of, keys_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum VolumeId {
@@ -48,13 +48,18 @@ pub(super) fn uses(snapshot: &Snapshot, pod: &Pod, placed: Option<PlacedId>) -> 
 
 /// The removals of the attachments of a bound pod's volumes, for a simulation to send once the pod has gone.
 pub fn detachments_of(snapshot: &Snapshot, pod: &Pod) -> Vec<ObjectUpdate> {
-    let volume_of = |key| Some(&snapshot.object::<VolumeClaim>(&key?)?.volume(snapshot)?.name);
+    let volume_of = |(_, key): (_, Option<ObjectKey>)| {
+        Some(&snapshot.object::<VolumeClaim>(&key?)?.volume(snapshot)?.name)
+    };
     let attachments_of = |volume| {
         snapshot.objects::<Attachment>().filter(move |(_, attachment)| {
             pod.node.as_ref() == Some(&attachment.node) && attachment.volume.as_ref() == Some(volume)
         })
     };
-    let attachments = keys_of::<VolumeClaim>(pod).filter_map(volume_of).flat_map(attachments_of);
+    let attachments = claims_of::<VolumeClaim>(pod)
+        .zip(keys_of::<VolumeClaim>(pod))
+        .filter_map(volume_of)
+        .flat_map(attachments_of);
     attachments.map(|(key, _)| ObjectUpdate::remove(ObjectKind::of::<Attachment>(), key.clone())).collect()
 }
 

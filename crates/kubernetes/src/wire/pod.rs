@@ -125,6 +125,7 @@ lenient_structs! {
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
         resource_claim_statuses: Vec<PodClaim>,
+        extended_resource_claim_status: super::ExtendedClaimStatus,
     }
 
     /// What one of a pod's device claims takes of its node's CPU, memory and the like.

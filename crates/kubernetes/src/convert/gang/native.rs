@@ -17,8 +17,9 @@ impl Conversion<'_> {
         let count = policy.gang.as_ref().map(|gang| gang.min_count);
         let mut root = Part::new(self.policy_minimum("gang.minCount", count, policy.basic.is_some()));
         root.disruption_mode = self.disruption_mode(spec.disruption_mode.as_ref());
-        let gang =
+        let mut gang =
             self.nested(metadata, root, &spec.scheduling_constraints, &spec.parent_composite_pod_group_name);
+        gang.claims = self.group_claims(metadata, &spec.resource_claims);
         self.with_priority(gang, spec.priority, &spec.priority_class_name, &spec.preemption_policy)
     }
 
