@@ -6,6 +6,7 @@ mod adoption;
 mod conflicts;
 mod credentials;
 mod devices;
+mod extended;
 mod extender;
 mod faults;
 mod fixture;
@@ -13,6 +14,7 @@ mod gangs;
 mod grouping;
 mod history;
 mod jobs;
+mod newer;
 mod owners;
 mod plugins;
 mod questions;
@@ -86,7 +88,9 @@ fn reads_trees_of_gangs_on_a_real_cluster() {
 
 #[test]
 fn gives_volumes_and_devices_on_a_real_cluster() {
-    let gates = "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true".to_owned();
+    let gates = "--feature-gates=DRAConsumableCapacity=true,DRADeviceTaints=true,\
+                 DRAExtendedResource=true,DRADeviceBindingConditions=true"
+        .to_owned();
     let Some(plane) = ControlPlane::start_or_skip() else { return };
     volumes::provisions_for_the_chosen_node_across_a_restart(&Fixture::new(&plane, "provision"));
     volumes::keeps_a_local_volume_for_its_claim(&Fixture::new(&plane, "local"));
@@ -101,6 +105,28 @@ fn gives_volumes_and_devices_on_a_real_cluster() {
     ));
     devices::go_to_a_gang_whole(&Fixture::new(&plane, "gang"));
     devices::are_shared_and_pass_from_a_victim_to_its_preemptor(&Fixture::new(&plane, "shares"));
+    devices::are_awaited_until_their_binding_conditions_hold(&Fixture::new(&plane, "attach"));
+    extended::get_a_claim_and_pass_from_a_victim_to_its_preemptor(&Fixture::new(&plane, "extended"));
+    extended::leave_nothing_behind_after_failed_binds_and_restarts(&Fixture::new(&plane, "leftover"));
+}
+
+#[test]
+fn follows_newer_features_on_a_real_cluster() {
+    let Some(plane) = ControlPlane::start_or_skip() else { return };
+    let version = plane.client().get("/version").unwrap();
+    newer::preempts_for_a_volume_slot_and_waits_for_the_detach(&Fixture::new(&plane, "slots"));
+    newer::avoids_a_node_only_for_its_own_rejections(&Fixture::new(&plane, "rejecting"));
+    // Other releases have other gates, and refuse to start with one that they do not know.
+    if version["minor"] != "34" {
+        return;
+    }
+    drop(plane);
+
+    let gates =
+        "--feature-gates=ClearingNominatedNodeNameAfterBinding=true,ContainerRestartRules=true".to_owned();
+    let Some(plane) = ControlPlane::start_with_or_skip(&[gates]) else { return };
+    newer::is_nominated_until_its_volume_is_made(&Fixture::new(&plane, "nominated"));
+    newer::counts_a_whole_pods_size_and_needs_no_feature_for_a_plain_restart(&Fixture::new(&plane, "whole"));
 }
 
 #[test]

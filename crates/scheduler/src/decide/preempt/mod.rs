@@ -8,6 +8,7 @@ mod prospects;
 
 use bayplan_framework::engine::{Cycle, Rejection};
 use bayplan_framework::internal::RejectionExt;
+use bayplan_framework::internal::has_claims;
 use bayplan_framework::preemption::{Candidate, Remedy};
 
 use self::by_plan::outrank_by_plan;
@@ -57,6 +58,16 @@ pub(super) fn seek_victims(
     // A nominee has had its evictions, and PostFilter knows to wait for them.
     let is_nominee = |state: &State| state.pending()[work.head].pod().nominated_node.is_some();
     let was_nominee = is_nominee(txn);
+    // More victims would only leave more volumes to be detached.
+    if let Some(deadline) = txn.awaited_detach(work) {
+        findings.retry_by(Some(deadline));
+        if !was_nominee {
+            return Victims::Planned(RoomMade::Earlier);
+        }
+        let message =
+            format!("{} It waits for volumes to be detached from its nominated node.", rejection.message());
+        return Victims::None { message, applies_to_class: false };
+    }
     if !was_nominee {
         if let Some(room) = evict_by_plan(txn, work, false, findings) {
             return Victims::Planned(room);
@@ -99,7 +110,7 @@ pub(super) fn seek_victims(
     }
     if needs_plan && (txn.may_preempt_lower_priority(work) || txn.may_ever_reclaim(work)) {
         let members = work.members.iter().map(|id| txn.pending()[*id].pod());
-        members.filter(|pod| !pod.claims.is_empty()).for_each(|pod| rejection.wake_on_all_filters_of(pod));
+        members.filter(|pod| has_claims(pod)).for_each(|pod| rejection.wake_on_all_filters_of(pod));
     }
     Victims::None { message, applies_to_class }
 }
