@@ -102,8 +102,11 @@ impl Planner<'_> {
             let protection = placed_pod.entry.is_protected().then_some(Shield::Protection(queue));
             self.findings.shield = protection.or(is_young.then_some(Shield::MinRuntime(queue)));
         }
-        self.findings.has_seen_lower_priority |=
-            reasons.contains(&Some(VictimReason::Evicted(EvictionCause::Priority)));
+        // One that is leaving counts too: its eviction may fail, or the work that it goes for may give up.
+        self.findings.has_seen_lower_priority |= reasons
+            .contains(&Some(VictimReason::Evicted(EvictionCause::Priority)))
+            || (reasons[0] == Some(VictimReason::Leaving)
+                && self.work.is_some_and(|work| pod.shape.priority < work.priority));
         let harm = match reasons.into_iter().flatten().next()? {
             VictimReason::Leaving => Harm::default(),
             VictimReason::Ends(end) => {

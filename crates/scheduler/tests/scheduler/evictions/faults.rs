@@ -118,3 +118,13 @@ fn a_restart_in_the_middle_of_a_reclaim_costs_no_further_victim() {
     assert_eq!(cluster.server.evictions.len(), 4);
     assert_eq!(cluster.restart().run(600).timeline(), "20s: b -> n0");
 }
+
+#[test]
+fn work_under_a_limit_takes_the_victims_of_other_work_that_has_gone() {
+    let mut cluster = TestCluster::new(queues(&["a: max cpu=2"])).with_nodes(1, "cpu=8");
+    cluster.create("low", "cpu=2; queue a; failing-evictions 1; on n0");
+    cluster.create("first", "cpu=2; queue a; priority 1").create("second", "cpu=1; queue a; priority 1");
+    assert_eq!(cluster.run(0).timeline(), "0s: evict low");
+    cluster.delete("first").run(60);
+    assert!(cluster.server.starts.contains_key("second"), "{}", cluster.why("second"));
+}
