@@ -230,7 +230,7 @@ impl Index for Attachments {
             for (limits, is_in_force) in [(change.before::<VolumeLimits>(), false), (change.after(), true)] {
                 for (driver, limit) in limits.into_iter().flat_map(|limits| &limits.0) {
                     self.edit(name, driver, |usage| {
-                        (usage.is_installed, usage.limit) = (is_in_force, limit.filter(|_| is_in_force))
+                        (usage.is_installed, usage.limit) = (is_in_force, limit.filter(|_| is_in_force));
                     });
                 }
             }

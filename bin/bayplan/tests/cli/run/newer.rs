@@ -12,7 +12,10 @@ fn mounting(fixture: &Fixture, name: &str, mut spec: Value) -> Value {
     let (modes, size) = (["ReadWriteOnce"], json!({"storage": "1Gi"}));
     let volume = json!({
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-        "spec": {"accessModes": modes, "capacity": size, "csi": {"driver": DRIVER, "volumeHandle": name}},
+        "spec": {
+            "accessModes": modes, "capacity": size, "csi": {"driver": DRIVER, "volumeHandle": name},
+            "claimRef": {"namespace": fixture.name, "name": name},
+        },
     });
     let claim = json!({
         "apiVersion": "v1", "kind": "PersistentVolumeClaim",
