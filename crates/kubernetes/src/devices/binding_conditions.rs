@@ -38,7 +38,7 @@ impl Awaited<'_> {
     /// Takes the time that it waits from `time_left`. Devices that fail or are late are given back, so that the next
     /// attempt can pick others.
     pub(super) async fn wait(&self, store: &dyn Store, time_left: &mut Duration) -> Result<(), NotReady> {
-        if !self.allocation.devices.iter().any(|allocated| allocated.conditions.must_be_awaited()) {
+        if !self.allocation.must_be_awaited() {
             return Ok(());
         }
         let mut pause = SHORTEST_PAUSE;

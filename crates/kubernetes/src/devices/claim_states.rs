@@ -171,10 +171,10 @@ impl ClaimStates {
         let is_written = |grant: &Grant| {
             claim.and_then(|claim| claim.allocation.as_ref()).is_some_and(|stored| !grant.replaces(stored))
         };
-        let is_bound = state.users.iter().any(|user| stage_of(user) == Some(Stage::Bound));
+        let is_bound = || state.users.iter().any(|user| stage_of(user) == Some(Stage::Bound));
         let is_abandoned = state.grant.as_ref().is_some_and(|grant| grant.has_lost_its_claim(claim))
             || state.users.iter().all(|user| stage_of(user).is_none());
-        let ended = state.grant.take_if(|grant| is_abandoned || (is_bound && is_written(grant)));
+        let ended = state.grant.take_if(|grant| is_abandoned || (is_written(grant) && is_bound()));
 
         let entries = state.entries(key, claim, &self.pods_by_claim);
         if entries != state.in_inventory {

@@ -24,7 +24,7 @@ pub(super) struct PreBindTask {
     pub(super) grant: Option<Arc<Grant>>,
     /// Set if the claim is reserved for the pod's group, and not for the pod.
     pub(super) group: Option<Group>,
-    /// Whether another pod is known to run with the claim.
+    /// Whether another pod is known to run with the claim. It is looked up only where there are binding conditions.
     pub(super) has_bound_pod: bool,
 }
 

@@ -61,16 +61,16 @@ impl ExtendedTask {
             make_way(store, grant).await?;
         }
         for name in self.earlier.iter().filter(|name| **name != self.claim.name) {
-            remove(store, pod, name).await?;
+            discard(store, pod, name).await?;
         }
         let mappings = match &self.grant {
             Some(grant) => self.write(store, pod, grant, Division::new(&stored, &self.demands)).await?,
-            None => remove(store, pod, &self.claim.name).await.map(|()| Vec::new())?,
+            None => discard(store, pod, &self.claim.name).await.map(|()| Vec::new())?,
         };
         let status = (!mappings.is_empty()).then_some((&self.claim.name, &mappings[..]));
         let written: wire::Pod = serde_json::from_value(store.write(name_extended(pod, status)).await?)?;
         if status.is_some() && written.status.extended_resource_claim_status.resource_claim_name.is_empty() {
-            remove(store, pod, &self.claim.name).await?;
+            discard(store, pod, &self.claim.name).await?;
             return Err(WriteError::Superseded(
                 "the API server does not store a pod's extendedResourceClaimStatus; \
                  turn on the feature gate DRAExtendedResource",
@@ -94,7 +94,7 @@ impl ExtendedTask {
         Ok(mappings)
     }
 
-    /// Neither a claim's requests nor its devices can be changed, so an earlier one that has others is replaced.
+    /// A claim's requests cannot be changed, so an earlier one that has others is replaced.
     async fn create(
         &self,
         store: &dyn Store,
@@ -111,14 +111,17 @@ impl ExtendedTask {
         if !is_made_for(&found, pod) {
             return Err(WriteError::Superseded("a claim of that name is not the pod's; delete it"));
         }
-        if has_requests(&found, requests)
-            && found.metadata.deletion_timestamp.is_none()
-            && found.status.allocation.as_ref().is_none_or(|stored| grant.allocation.is(stored))
-        {
+        if !has_requests(&found, requests) || found.metadata.deletion_timestamp.is_some() {
+            let deletion = delete(&found);
+            empty(store, pod, found).await?;
+            store.write(deletion).await?;
+            return Ok(serde_json::from_value(create().await?)?);
+        }
+        if found.status.allocation.as_ref().is_none_or(|stored| grant.allocation.is(stored)) {
             return Ok(found);
         }
-        remove(store, pod, &self.claim.name).await?;
-        Ok(serde_json::from_value(create().await?)?)
+        empty(store, pod, found).await?;
+        fetch(store, &pod.namespace, &self.claim.name).await
     }
 }
 
@@ -135,25 +138,28 @@ fn has_requests(claim: &ResourceClaim, requests: &[ExtendedRequest]) -> bool {
     stored.eq(requests.iter().map(|request| Some((&*request.name, &*request.class, request.count))))
 }
 
-/// Deletes the claim called `name`, if it was made for `pod`, which is not bound.
-async fn remove(store: &dyn Store, pod: &Pod, name: &str) -> Result<(), WriteError> {
+/// Takes the devices and the finalizer from a claim that was made for `pod`, which is not bound.
+async fn empty(store: &dyn Store, pod: &Pod, claim: ResourceClaim) -> Result<(), WriteError> {
+    converge(store, claim, |claim: &ResourceClaim| match &claim.status.allocation {
+        _ if claim.status.reserved_for.iter().any(|user| pod.uid != &*user.uid) => {
+            Err(WriteError::Superseded("its earlier claim is in use by another pod"))
+        }
+        Some(_) => Ok(Some(deallocate(claim))),
+        None => Ok(claim.is_protected().then(|| unprotect(claim))),
+    })
+    .await
+}
+
+/// Clears away the claim called `name`, if it was made for `pod`.
+async fn discard(store: &dyn Store, pod: &Pod, name: &str) -> Result<(), WriteError> {
     let found = find::<ResourceClaim>(store, &pod.namespace, name).await?;
     let Some(claim) = found.filter(|claim| is_made_for(claim, pod)) else { return Ok(()) };
     let deletion = delete(&claim);
-    let outcome = async {
-        converge(store, claim, |claim: &ResourceClaim| match &claim.status.allocation {
-            _ if claim.status.reserved_for.iter().any(|user| pod.uid != &*user.uid) => {
-                Err(WriteError::Superseded("its earlier claim is in use by another pod"))
-            }
-            Some(_) => Ok(Some(deallocate(claim))),
-            None => Ok(claim.is_protected().then(|| unprotect(claim))),
-        })
-        .await?;
-        Ok(store.write(deletion).await.map(drop)?)
-    };
-    match outcome.await {
-        Err(WriteError::Api(ApiError::Status { code: 404, .. })) => Ok(()),
-        outcome => outcome,
+    empty(store, pod, claim).await?;
+    // Volcano's role cannot delete a claim. An empty one does no harm, and goes with its pod.
+    match store.write(deletion).await {
+        Ok(_) | Err(ApiError::Status { code: 403 | 404, .. }) => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }
 

@@ -143,7 +143,7 @@ impl Grant {
                 json!({"nodeSelectorTerms": terms.iter().map(term).collect::<Vec<_>>()});
         }
         // Only PreBind calls this, so the loop still reads no clock.
-        if self.allocation.devices.iter().any(|allocated| allocated.conditions.must_be_awaited()) {
+        if self.allocation.must_be_awaited() {
             allocation["allocationTimestamp"] = format!("{:.0}", Timestamp::now()).into();
         }
         allocation

@@ -296,6 +296,10 @@ impl Allocation {
         self.shares().eq(other.shares())
     }
 
+    pub(super) fn must_be_awaited(&self) -> bool {
+        self.devices.iter().any(|allocated| allocated.conditions.must_be_awaited())
+    }
+
     /// Requests are left out: those for extended resources get their names only as they are written.
     fn shares(&self) -> impl Iterator<Item = [&str; 4]> {
         self.devices.iter().map(|Allocated { pool, device, share, .. }| {

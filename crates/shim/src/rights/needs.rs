@@ -77,7 +77,7 @@ pub(super) fn to_schedule(duties: &Duties) -> Vec<Need> {
     const NOTHING: &str = "nothing is scheduled";
     const NO_VOLUME: &str = "a pod whose claim waits for its first consumer does not start";
     const NO_DEVICES: &str = "a pod that claims devices does not start";
-    const NO_EXTENDED: &str = "a pod whose extended resources a DeviceClass serves may not start";
+    const NO_EXTENDED: &str = "a pod whose extended resources a DeviceClass serves does not start";
     const NO_PHASE: &str = "groups stay Pending, and Volcano's controller creates no pods for their jobs";
     const NO_EXTENDERS: &str = "a pod that needs an extender does not start";
 
@@ -108,7 +108,6 @@ pub(super) fn to_schedule(duties: &Duties) -> Vec<Need> {
         Need::new(CHANGE, DEVICES_GROUP, "resourceclaims", NO_DEVICES),
         Need::new(CHANGE, DEVICES_GROUP, "resourceclaims/status", NO_DEVICES),
         Need::new(&["create"], DEVICES_GROUP, "resourceclaims", NO_EXTENDED),
-        Need::new(&["delete"], DEVICES_GROUP, "resourceclaims", NO_EXTENDED),
         Need::new(
             CHANGE,
             DEVICES_GROUP,

@@ -150,7 +150,10 @@ impl Rewriter {
         };
         invocation.args = self.rewrite_all(invocation.args)?;
         redirect(&mut invocation);
-        Ok(metered(node(Expr::Call(invocation))))
+        // `kube_cel` gives a format or null, where Kubernetes gives an optional.
+        let lacks_optional = invocation.func_name == "named";
+        let value = metered(node(Expr::Call(invocation)));
+        Ok(if lacks_optional { call("optional.ofNonZeroValue", None, [value]) } else { value })
     }
 
     fn rewrite_macro(

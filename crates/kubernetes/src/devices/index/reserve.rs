@@ -117,7 +117,7 @@ impl Devices {
             };
             let allocation =
                 Arc::clone(grant.as_ref().map(|grant| &grant.allocation).or(claim.allocation.as_ref())?);
-            let has_bound_pod = self.claim_states.has_bound_pod(&key);
+            let has_bound_pod = allocation.must_be_awaited() && self.claim_states.has_bound_pod(&key);
             tasks.push(PreBindTask {
                 claim: key,
                 uid: claim.uid.clone(),

@@ -193,6 +193,14 @@ fn after_a_failed_bind_and_a_restart_the_same_claim_is_used() {
 }
 
 #[test]
+fn an_earlier_claim_on_another_class_is_replaced() {
+    let mut harness = half_bound();
+    harness.server.delete("DeviceClass", "gpu");
+    assert_eq!(harness.add([with(extended_class(), "metadata.name", "new")]).wait(10).places(), "a@dra");
+    assert_eq!(claim(&harness, "a")["spec"]["devices"]["requests"][0]["exactly"]["deviceClassName"], "new");
+}
+
+#[test]
 fn a_pod_that_goes_to_a_device_plugin_after_all_leaves_no_claim() {
     for restarts in [false, true] {
         let mut harness = half_bound();
