@@ -132,9 +132,9 @@ impl Server {
     fn apply(&self, request: &Request) -> Result<Value, ApiError> {
         let mut patch: Value = serde_json::from_str(&request.body).unwrap();
         if request.verb == Verb::Create {
-            let path = format!("{}/{}", request.path, patch["metadata"]["name"].as_str().unwrap());
+            let created = format!("{}/{}", request.path, patch["metadata"]["name"].as_str().unwrap());
             patch["metadata"]["uid"] = format!("made-{}", self.version.load(SeqCst)).into();
-            return if self.at(&path).is_ok() { Err(status(409)) } else { Ok(self.put(patch)) };
+            return if self.at(&created).is_ok() { Err(status(409)) } else { Ok(self.put(patch)) };
         }
         let old = self.at(&request.path)?;
         if request.verb == Verb::Delete {

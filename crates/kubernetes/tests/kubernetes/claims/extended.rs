@@ -168,7 +168,9 @@ fn the_latest_class_serves_a_name_from_when_it_appears() {
     };
     assert_eq!(harness.add([class("a", 2025), class("c", 2026), class("b", 2026)]).places(), "a@dra");
     assert_eq!(claim(&harness, "a")["spec"]["devices"]["requests"][0]["exactly"]["deviceClassName"], "b");
-    ["a", "b", "c"].into_iter().for_each(|name| harness.server.delete("DeviceClass", name));
+    for name in ["a", "b", "c"] {
+        harness.server.delete("DeviceClass", name);
+    }
     assert_eq!(harness.add([gpu_user("b", 1)]).places(), "a@dra b@-");
 }
 
