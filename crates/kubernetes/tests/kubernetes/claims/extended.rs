@@ -168,7 +168,9 @@ fn the_latest_class_serves_a_name_from_when_it_appears() {
     };
     assert_eq!(harness.add([class("a", 2025), class("c", 2026), class("b", 2026)]).places(), "a@dra");
     assert_eq!(claim(&harness, "a")["spec"]["devices"]["requests"][0]["exactly"]["deviceClassName"], "b");
-    ["a", "b", "c"].into_iter().for_each(|name| harness.server.delete("DeviceClass", name));
+    for name in ["a", "b", "c"] {
+        harness.server.delete("DeviceClass", name);
+    }
     assert_eq!(harness.add([gpu_user("b", 1)]).places(), "a@dra b@-");
 }
 
@@ -190,6 +192,14 @@ fn after_a_failed_bind_and_a_restart_the_same_claim_is_used() {
         (&claim(&harness, "a")["metadata"]["uid"], &*devices(&harness, "a")),
         (&uid, "dra/gpu0 for a")
     );
+}
+
+#[test]
+fn an_earlier_claim_on_another_class_is_replaced() {
+    let mut harness = half_bound();
+    harness.server.delete("DeviceClass", "gpu");
+    assert_eq!(harness.add([with(extended_class(), "metadata.name", "new")]).wait(10).places(), "a@dra");
+    assert_eq!(claim(&harness, "a")["spec"]["devices"]["requests"][0]["exactly"]["deviceClassName"], "new");
 }
 
 #[test]
