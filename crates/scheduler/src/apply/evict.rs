@@ -177,6 +177,18 @@ impl Applier<'_> {
         }
     }
 
+    /// Gives up the failed evictions of the members that `started` has made whole again, since it counts on them.
+    pub(super) fn keep_stragglers_of(&mut self, started: &Work) {
+        let Some(gang) = started.gang.filter(|_| started.is_minimum) else { return };
+        let state = &*self.state;
+        self.outbox.stragglers.retain(|(_, Eviction { victim, .. })| {
+            let its_gang =
+                state.submission_of(&victim.uid).and_then(|submission| state.gangs().of(submission));
+            let gang = its_gang.filter(|other| *other == gang).map(|gang| &state.gangs()[gang]);
+            !gang.is_some_and(|gang| gang.parts().is_within(gang.members.part_of(&victim.uid), started.part))
+        });
+    }
+
     pub(crate) fn eviction_failed(&mut self, victim: &Uid, cause: &str) {
         let Some(FailedEviction { eviction, is_with_gang, has_refunded_budget }) =
             self.state.cancel_eviction(victim)

@@ -153,6 +153,7 @@ impl Applier<'_> {
                 self.assume(assignment);
             }
         }
+        self.keep_stragglers_of(work);
         self.scheduling_queue.note_possible_victim(work);
         // Room that was kept for it counted as use already, so the shares do not move, but now it can be reclaimed.
         self.scheduling_queue.request_reclaim_check(self.state);

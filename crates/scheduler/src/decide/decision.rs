@@ -8,7 +8,7 @@ use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_framework::preemption::Candidate;
 use bayplan_objects::QuotaId;
 use bayplan_resources::ResourceName;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::moves::MoveSearch;
 use crate::api::{EvictionCause, Plans};
@@ -241,6 +241,8 @@ pub(crate) struct Findings {
     pub(super) has_seen_spares: bool,
     /// The pods that the profile's own PostFilter policy would evict for the work.
     pub(super) expendable: HashSet<Uid>,
+    /// The kinds of work that wait below each queue that a plan has taken a last victim from.
+    pub(super) waiting_below: HashMap<QueueId, Vec<Work>>,
     /// Set in a search for moves.
     pub(super) move_search: Option<Box<MoveSearch>>,
     /// The steps that exact searches have taken.

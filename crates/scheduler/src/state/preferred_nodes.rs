@@ -4,7 +4,7 @@ use bayplan_framework::snapshot::NodeSet;
 
 use super::State;
 use super::node_classes::ClassSet;
-use super::queues::{Claimant, Side};
+use super::queues::Side;
 use super::work::Work;
 
 impl State {
@@ -23,9 +23,8 @@ impl State {
         if usable.len() < 2 {
             return None;
         }
-        let (size, extra) = self.size_of(work);
         let (claimant, levels) =
-            (Claimant { size, extra, ..Claimant::default() }, queues.lineage(work.queue).collect::<Side>());
+            (self.claimant_short_of_nothing(work), queues.lineage(work.queue).collect::<Side>());
         let guaranteed = queues
             .flavors()
             .filter(|(flavor, _)| queues.is_within_flavor_guarantee(claimant.against(&levels), *flavor));

@@ -1,6 +1,7 @@
 //! Which kinds of eviction some work is entitled to.
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
 use bayplan_framework::extender::Verbs;
 use bayplan_framework::internal::{ExtenderSet, ProfileExt, has_custom_policy, interested_extenders};
@@ -11,7 +12,7 @@ use foldhash::HashMap;
 
 use super::State;
 use super::node_classes::ClassSet;
-use super::queues::{Claimant, QueueId, Side, Unowed};
+use super::queues::{Claimant, Load, QueueId, Side, Unowed};
 use super::work::Work;
 
 /// The resources that some reclaimable queue may have to give up, with the queue if it is the only one.
@@ -83,15 +84,25 @@ impl State {
 
     /// The work, as the rules of reclaim see it.
     pub(crate) fn claimant(&self, work: &Work) -> Claimant {
-        let (queues, (size, extra), classes) =
-            (&self.ledger.queues, self.size_of(work), self.classes_for(work));
+        let (queues, claimant, classes) =
+            (&self.ledger.queues, self.claimant_short_of_nothing(work), self.classes_for(work));
         let is_short = |name: &&ResourceName| {
             let is_limited = |id: QueueId| queues[id].wants_more_than_max(name);
             queues.lineage(work.queue).skip(1).any(is_limited)
                 || queues.is_short(work.partition_id, classes, name)
         };
-        let short = size.iter().map(|(name, _)| name).filter(is_short).cloned().collect();
-        Claimant { size, extra, short }
+        let short = claimant.size.iter().map(|(name, _)| name).filter(is_short).cloned().collect();
+        Claimant { short, ..claimant }
+    }
+
+    pub(super) fn claimant_short_of_nothing(&self, work: &Work) -> Claimant {
+        let (size, extra) = self.size_of(work);
+        let kept = work.members.iter().filter_map(|id| {
+            let account = self.pods.pending[*id].entry.account.as_ref()?;
+            let Load::Use(class) = account.load()? else { return None };
+            Some((class.flavor()?, Arc::clone(&account.size)))
+        });
+        Claimant { size, extra, kept: kept.collect(), ..Claimant::default() }
     }
 
     /// The node classes that any member of the work could use.

@@ -44,8 +44,7 @@ impl Environment {
             _ => None,
         });
         let view = &self.checker.views[&replica];
-        let plans =
-            evictions.clone().map(|eviction| (eviction.cause, eviction.preemptor.as_ref().map(|by| &by.uid)));
+        let plans = evictions.clone().map(|eviction| eviction.preemptor.as_ref().map(|by| &by.uid));
         let step = Step {
             environment: self,
             view,
@@ -78,9 +77,12 @@ impl Step<'_> {
             || RESOURCES.into_iter().filter(|units| units(asked.size) > 0 && units(held.size) > 0);
 
         let is_in_flavor = |node: &Node| node.zone == FLAVOR_ZONE;
-        let by_flavor = taking.iter().any(|queue| {
-            self.least_use(queue, is_in_flavor).cpu + asked.size.cpu <= self.policy.guarantee_in_flavor(queue)
-        });
+        // A victim elsewhere may go with its gang.
+        let by_flavor = (is_in_flavor(victims_node) || held.gang.is_some())
+            && taking.iter().any(|queue| {
+                self.least_use(queue, is_in_flavor).cpu + asked.size.cpu
+                    <= self.policy.guarantee_in_flavor(queue)
+            });
         let by_guarantee = taking.iter().any(|queue| {
             self.least_use(queue, |_| true).cpu + asked.size.cpu <= self.policy.guarantee(queue)
         });

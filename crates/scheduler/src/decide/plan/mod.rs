@@ -33,7 +33,6 @@ use self::parts::layouts_to_clear;
 use self::planner::Planner;
 use self::reversal::would_be_reversed;
 pub(crate) use self::trim::plan_trim;
-use self::undoing::would_go_to_waiting_work;
 use self::victim_sets::{Harm, VictimSet};
 use super::decision::{Findings, PlannedEviction};
 use super::domains::{Layout, domains_to_clear, preferred_domains, preferred_levels, sort_by_lack};
@@ -99,9 +98,7 @@ pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Find
             let spared = may_spare.then(|| plan_for_any_members(txn, work, sparing, findings)).flatten();
             let mut plans = spared.into_iter().chain([plan]);
             return plans.find(|plan| {
-                (depth < ReclaimDepth::WeightedShare || !would_be_reversed(txn, work, plan, findings))
-                    && (depth < ReclaimDepth::LastVictim
-                        || !would_go_to_waiting_work(txn, work, plan, findings))
+                depth == ReclaimDepth::Surplus || !would_be_reversed(txn, work, plan, findings)
             });
         }
         if !allowed.reclaim || findings.shielded == shielded {

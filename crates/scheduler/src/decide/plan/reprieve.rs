@@ -34,7 +34,7 @@ impl Planner<'_> {
             let is_small = work.members.len() <= MOST_MEMBERS && self.sets.len() <= MOST_REORDERED;
             let lacks = if is_small { self.needed_for(work) } else { chosen_for };
             self.sets = self.justified(&self.sets, &lacks)?;
-            if let shield @ Some(_) = self.claim_of_victims(work) {
+            if let shield @ Some(_) = self.claim_of_a_rival(work) {
                 self.note_shield(shield);
                 return None;
             }

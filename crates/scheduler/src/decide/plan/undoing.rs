@@ -1,7 +1,7 @@
 //! Whether a plan would leave its victims' queue owed the very room that it frees, so that the queues evicted in turns.
 //!
 //! The last victim may take a queue far below its entitlement. Some of the victims may then be owed room when they come
-//! back, and so may work that waits there already.
+//! back, and so may work that waits there already. Either is a *rival* of the work.
 
 use std::sync::Arc;
 
@@ -10,48 +10,153 @@ use bayplan_framework::model::PreemptionPolicy;
 use bayplan_framework::snapshot::{NodeId, NodeView, PlacedId};
 use bayplan_resources::{Amount, ResourceName};
 
-use super::Plan;
-use super::planner::{PODS_PER_FILTER_RUN, Planner, VictimTotals};
+use super::Aim;
+use super::planner::{PODS_PER_FILTER_RUN, Planner};
 use super::victim_sets::{VictimSet, size_of};
 use crate::api::EvictionCause;
-use crate::decide::decision::{Findings, Shield};
+use crate::decide::arrange::lacking;
+use crate::decide::decision::Shield;
 use crate::decide::fit::try_start;
-use crate::decide::victims::{Evictor, VictimReason, may_evict};
-use crate::state::{Claim, Claimant, Claims, Freed, QueueId, QueueInfo, State, Txn, Work, is_device};
+use crate::decide::victims::{Evictor, ReclaimDepth, VictimReason, may_evict};
+use crate::state::{Claim, Claimant, Claims, Freed, QueueId, QueueInfo, State, Work, is_device};
 
 /// So many nodes are looked at for other pods that a victim could take the place of.
 const NODES_TRIED: usize = 64;
 
 impl Planner<'_> {
-    /// The entitlement by which some victims would take their room back from the work, having no other to go to. The
-    /// members have to be on their nodes.
-    pub(super) fn claim_of_victims(&mut self, work: &Work) -> Option<Shield> {
-        if !self.txn.ledger().queues[work.queue].can_lose_pods() {
+    /// The entitlement by which a rival would take the room back from the work. The members have to be on their nodes.
+    pub(super) fn claim_of_a_rival(&mut self, work: &Work) -> Option<Shield> {
+        let state = &*self.txn;
+        let is_safe = work.is_critical()
+            || !state.ledger().queues[work.queue].can_lose_pods()
+            || work.members.iter().any(|id| state.pending()[*id].entry.is_protected());
+        if is_safe || !matches!(self.aim, Aim::Evict(allowed) if allowed.depth == ReclaimDepth::LastVictim) {
             return None;
         }
-        let reclaimed =
-            self.sets.iter().filter(|set| set.reason == VictimReason::Evicted(EvictionCause::Reclaim));
-        let owed = reclaimed.filter_map(|set| Some((set.clone(), self.claim_of(set, work)?)));
-        let owed: Vec<_> = owed.collect();
-        // What the victims have freed under a limit is the work's.
-        let is_limited = !owed.is_empty() && self.txn.breached_limit(work).is_some();
-        let (_, shield) = owed.into_iter().find(|(set, _)| is_limited || !self.has_other_room(set, work))?;
-        Some(shield)
+        self.claim_of_victims(work).or_else(|| self.claim_of_waiting_work(work))
     }
 
-    /// The entitlement by which a set would win its room back.
+    fn claim_of_victims(&mut self, work: &Work) -> Option<Shield> {
+        let owed: Vec<_> =
+            self.reclaimed().filter_map(|set| Some((set.clone(), self.claim_of(set, work)?))).collect();
+        let has_no_choice =
+            |(set, _): &(VictimSet, _)| self.is_limited(work) || !self.has_other_room(set, work);
+        owed.into_iter().find(has_no_choice).map(|(_, shield)| shield)
+    }
+
     fn claim_of(&self, set: &VictimSet, work: &Work) -> Option<Shield> {
         let victims = set.least_to_come_back(&self.txn);
-        let (queue, freed, size) = (set.loads.first()?.queue, &self.totals.loads, size_of(victims));
+        let (queue, size) = (set.loads.first()?.queue, size_of(victims));
         // If that is all that its side loses, it comes back to where it was.
-        let is_all = lost_by_side(&self.txn, freed, queue, work) == Some(&size);
+        let is_all = self.totals.loads.get(&(self.top_of_side(queue, work)?, None)) == Some(&size);
         if is_all
             || victims.iter().any(|victim| victim.pod.shape.preemption_policy == PreemptionPolicy::Never)
         {
             return None;
         }
-        let returning = Claimant { extra: size.clone(), size, short: self.claimant.short.clone() };
-        winning_claim(&self.txn, (queue, &returning), (work.queue, &self.claimant), freed, &set.lack.amount)
+        let short = self.claimant.short.clone();
+        let rival = Claimant { extra: size.clone(), size, short, ..Claimant::default() };
+        self.winning_claim(queue, &rival, victims[0].pod.shape.requests.actual(), work)
+    }
+
+    fn claim_of_waiting_work(&mut self, work: &Work) -> Option<Shield> {
+        let loads = self.reclaimed().flat_map(|set| &set.loads);
+        let mut sides: Vec<_> = loads.filter_map(|load| self.top_of_side(load.queue, work)).collect();
+        sides.sort_unstable();
+        sides.dedup();
+        let (state, mut rivals) = (&*self.txn, Vec::new());
+        for top in sides {
+            let waiting = self.findings.waiting_below.entry(top).or_insert_with(|| {
+                state.kinds_of_waiting_work(|queue, _| state.ledger().queues.is_within(queue, top)).collect()
+            });
+            rivals.extend(waiting.iter().filter(|rival| state.may_preempt(rival)).cloned());
+        }
+        rivals.into_iter().find_map(|rival| {
+            let largest = self.txn.pending()[rival.members[0]].pod().shape.requests.actual();
+            let shield = self.winning_claim(rival.queue, &self.txn.claimant(&rival), largest, work)?;
+            self.fits_only_in_place_of(&rival, work).then_some(shield)
+        })
+    }
+
+    fn fits_only_in_place_of(&mut self, rival: &Work, work: &Work) -> bool {
+        let (is_limited, txn) = (self.is_limited(work), &mut self.txn.what_if());
+        self.sets.iter().flat_map(|set| &*set.victims).for_each(|victim| txn.end_pod(&victim.pod.uid));
+        txn.lift_holds_of(rival);
+        if !is_limited && try_start(&mut txn.checkpoint(), rival, self.findings).is_ok() {
+            return false;
+        }
+        for (.., placed) in &self.spots {
+            txn.remove(*placed);
+        }
+        try_start(txn, rival, self.findings).is_ok()
+    }
+
+    /// The entitlement by which a rival in `queue`, with a pod of size `largest`, could evict the work once that ran.
+    fn winning_claim(
+        &self,
+        queue: QueueId,
+        rival: &Claimant,
+        largest: &Amount,
+        work: &Work,
+    ) -> Option<Shield> {
+        let (queues, freed) = (&self.txn.ledger().queues, Some(&self.totals.loads));
+        let (taking, giving) = (queues.side(work.queue, queue), queues.side(queue, work.queue));
+        let of_rival = Claims { claimant: rival, levels: &giving, freed };
+        let of_work = Claims { claimant: &self.claimant, levels: &taking, freed };
+        let mut lack = self.lack_beside_members(&rival.size, largest, work);
+        queues.check_owed(of_rival, |name| lack.get(name) > 0).ok()?;
+        lack.retain(|name| self.claimant.size.get(name) > 0);
+
+        // A guarantee, and the CPU that goes with one, take no notice of the work's weighted share.
+        let may_take = |(name, _): (&ResourceName, u128)| {
+            let floor = match queues.claim_to(of_rival, name) {
+                Claim::Guarantee => GUARANTEE,
+                Claim::Unentitled if !is_device(name) => GUARANTEE,
+                Claim::Unentitled | Claim::WeightedShare => ENTITLEMENT,
+            };
+            taking.iter().all(|level| queues.used_with(of_work, *level, name) > floor(&queues[*level], name))
+        };
+        if !(queues.is_within_fence(queue, Some(work.queue)) && lack.iter().all(may_take)) {
+            return None;
+        }
+        lack.iter().find_map(|(name, _)| match queues.claim_to(of_rival, name) {
+            Claim::Guarantee => Some(Shield::Entitlement(*giving.last()?, name.clone(), None)),
+            // No guarantee of something else shields a device.
+            Claim::WeightedShare if is_device(name) => Some(Shield::Unowed(work.queue, name.clone())),
+            Claim::WeightedShare | Claim::Unentitled => None,
+        })
+    }
+
+    /// What other work of `size`, with a pod of size `largest`, would lack on the members' nodes or under their limits.
+    fn lack_beside_members(&self, size: &Amount, largest: &Amount, work: &Work) -> Amount {
+        let mut nodes: Vec<_> = self.spots.iter().map(|(_, node, _)| *node).collect();
+        nodes.sort_unstable();
+        nodes.dedup();
+        let (mut lack, mut allocatable, mut requested) = (Amount::new(), Amount::new(), Amount::new());
+        for node in nodes.into_iter().filter_map(|node| self.txn.snapshot().node(node)) {
+            lack = lack.max_each(&lacking(largest, &node.allocatable, node.requested()));
+            allocatable += &node.allocatable;
+            requested += node.requested();
+        }
+        if self.is_limited(work) {
+            lack = self.sets.iter().fold(lack, |lack, set| lack.max_each(&set.lack.amount.min_each(size)));
+        }
+        lack.max_each(&lacking(size, &allocatable, &requested))
+    }
+
+    /// Whether the work needs what the victims free under a limit.
+    fn is_limited(&self, work: &Work) -> bool {
+        self.txn.breached_limit(work).is_some()
+    }
+
+    fn reclaimed(&self) -> impl Iterator<Item = &VictimSet> {
+        let sets = self.sets.iter().map(|set| &**set);
+        sets.filter(|set| set.reason == VictimReason::Evicted(EvictionCause::Reclaim))
+    }
+
+    /// The highest queue that has `queue` in it, and not the work.
+    fn top_of_side(&self, queue: QueueId, work: &Work) -> Option<QueueId> {
+        self.txn.ledger().queues.side(queue, work.queue).last().copied()
     }
 
     /// Whether a set could start again and leave the work alone: in free room, or in that of pods that reclaim takes first.
@@ -137,83 +242,3 @@ type Floor = fn(&QueueInfo, &ResourceName) -> u128;
 
 const GUARANTEE: Floor = |queue, name| queue.settings.guaranteed.get(name);
 const ENTITLEMENT: Floor = |queue, name| queue.shares.shielded(name).unwrap_or(0);
-
-/// Whether the plan would bring waiting work of its victims' queues within an entitlement, and that would take the room.
-pub(super) fn would_go_to_waiting_work(
-    txn: &mut Txn<'_>,
-    work: &Work,
-    plan: &Plan,
-    findings: &mut Findings,
-) -> bool {
-    if !txn.ledger().queues[work.queue].can_lose_pods() {
-        return false;
-    }
-    let (mut totals, mut lack, claimant) = (VictimTotals::default(), Amount::new(), txn.claimant(work));
-    for set in &plan.sets {
-        totals.count(txn, set, true);
-        lack += &set.lack.amount;
-    }
-    let rivals =
-        txn.kinds_of_waiting_work(|queue, _| lost_by_side(txn, &totals.loads, queue, work).is_some());
-    let owed = rivals.filter(|rival| txn.may_preempt(rival)).filter_map(|rival| {
-        let (ours, theirs) = ((work.queue, &claimant), (rival.queue, &txn.claimant(&rival)));
-        Some((winning_claim(txn, theirs, ours, &totals.loads, &lack)?, rival))
-    });
-    let owed: Vec<_> = owed.collect();
-    if owed.is_empty() {
-        return false;
-    }
-    let (is_limited, txn) = (txn.breached_limit(work).is_some(), &mut txn.what_if());
-    plan.victims().for_each(|pod| txn.end_pod(&pod.uid));
-    let winner = owed.into_iter().find(|(_, rival)| {
-        let mut fits = |txn: &mut Txn<'_>| try_start(&mut txn.checkpoint(), rival, findings).is_ok();
-        fits(txn) && (is_limited || !fits(&mut with_members(txn, plan)))
-    });
-    winner.map(|(shield, _)| findings.shield = Some(shield)).is_some()
-}
-
-fn with_members<'a>(txn: &'a mut Txn<'_>, plan: &Plan) -> Txn<'a> {
-    let mut txn = txn.checkpoint();
-    for (id, node) in &plan.spots {
-        if let Some(node) = txn.snapshot().node_named(node).map(NodeView::id) {
-            txn.place(Arc::clone(txn.pending()[*id].pod()), node);
-        }
-    }
-    txn
-}
-
-/// What victims free below the highest queue that has `queue` in it, and not the work.
-fn lost_by_side<'a>(state: &State, freed: &'a Freed, queue: QueueId, work: &Work) -> Option<&'a Amount> {
-    freed.get(&(*state.ledger().queues.side(queue, work.queue).last()?, None))
-}
-
-/// The entitlement by which a rival could evict the work, once that ran and its victims had gone.
-fn winning_claim(
-    state: &State,
-    (rivals_queue, rival): (QueueId, &Claimant),
-    (queue, work): (QueueId, &Claimant),
-    freed: &Freed,
-    lack: &Amount,
-) -> Option<Shield> {
-    let queues = &state.ledger().queues;
-    let (taking, giving) = (queues.side(queue, rivals_queue), queues.side(rivals_queue, queue));
-    let of_rival = Claims { claimant: rival, levels: &giving, freed: Some(freed) };
-    let of_work = Claims { claimant: work, levels: &taking, freed: Some(freed) };
-    queues.check_owed(of_rival, |name| lack.get(name) > 0).ok()?;
-    let is_above = |name: &ResourceName, floor: Floor| {
-        taking.iter().all(|level| queues.used_with(of_work, *level, name) > floor(&queues[*level], name))
-    };
-    let mut contested = work.size.iter().map(|(name, _)| name).filter(|name| rival.size.get(name) > 0);
-    contested.find_map(|name| match queues.claim_to(of_rival, name) {
-        Claim::Guarantee if lack.get(name) > 0 && is_above(name, GUARANTEE) => {
-            Some(Shield::Entitlement(*giving.last()?, name.clone(), None))
-        }
-        // No guarantee of something else shields a device.
-        Claim::Guarantee | Claim::WeightedShare
-            if is_device(name) && rival.short.contains(name) && is_above(name, ENTITLEMENT) =>
-        {
-            Some(Shield::Unowed(queue, name.clone()))
-        }
-        _ => None,
-    })
-}

@@ -1,6 +1,7 @@
 //! How work in one queue ranks against work in another, for preemption and reclaim.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use bayplan_objects::QueueOrigin;
 use bayplan_resources::{Amount, ResourceName};
@@ -19,6 +20,8 @@ pub(crate) struct Claimant {
     pub(crate) size: Amount,
     /// The part of `size` that its queue is not counted as having yet.
     pub(crate) extra: Amount,
+    /// The parts of `size` that its queue is counted as having in flavors, since room is kept for it there.
+    pub(crate) kept: Vec<(FlavorId, Arc<Amount>)>,
     /// The resources in `size` that are short where it can run.
     pub(crate) short: SmallVec<[ResourceName; 4]>,
 }
@@ -53,7 +56,13 @@ impl Claimant {
     /// Work that its queue does not count yet, for which every resource is taken to be short.
     pub(crate) fn judged_in_all(size: Amount) -> Self {
         let short = size.iter().map(|(name, _)| name.clone()).collect();
-        Self { extra: size.clone(), size, short }
+        Self { extra: size.clone(), size, kept: Vec::new(), short }
+    }
+
+    /// What it would add to its queue's use in a flavor, if all of it ran there.
+    fn extra_in(&self, flavor: FlavorId, name: &ResourceName) -> u128 {
+        let kept = self.kept.iter().filter(|(other, _)| *other == flavor);
+        kept.fold(self.size.get(name), |extra, (_, size)| extra.saturating_sub(size.get(name)))
     }
 }
 
@@ -193,7 +202,7 @@ impl Queues {
                     Some(flavor),
                     name,
                 ));
-                used.saturating_add(claimant.extra.get(name)) <= guaranteed
+                used.saturating_add(claimant.extra_in(flavor, name)) <= guaranteed
             })
     }
 

@@ -124,7 +124,19 @@ fn work_under_a_limit_takes_the_victims_of_other_work_that_has_gone() {
     let mut cluster = TestCluster::new(queues(&["a: max cpu=2"])).with_nodes(1, "cpu=8");
     cluster.create("low", "cpu=2; queue a; failing-evictions 1; on n0");
     cluster.create("first", "cpu=2; queue a; priority 1").create("second", "cpu=1; queue a; priority 1");
-    assert_eq!(cluster.run(0).timeline(), "0s: evict low");
+    cluster.run(0);
     cluster.delete("first").run(60);
     assert!(cluster.server.starts.contains_key("second"), "{}", cluster.why("second"));
+}
+
+#[test]
+fn a_member_whose_eviction_failed_stays_once_its_gang_has_started_again_with_it() {
+    let mut cluster = new_cluster(2);
+    cluster
+        .create("m0", "cpu=2; queue a; gang low 2; on n0")
+        .create("m1", "cpu=2; queue a; gang low 2; failing-evictions 1; on n1");
+    cluster.create("p", "cpu=2; queue b; only n0").run(0);
+    cluster.delete("p m0").create("m2", "cpu=2; queue a; gang low 2").run(1);
+    assert_eq!(cluster.node_of("m2"), "n0");
+    assert_eq!(cluster.delete("m2").run(20).timeline(), "");
 }

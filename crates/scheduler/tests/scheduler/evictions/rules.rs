@@ -321,9 +321,35 @@ fn a_share_ends_an_elastic_gang_whose_minimum_would_reclaim_other_pods_than_the_
 
 #[test]
 fn a_guarantee_of_cpu_ends_no_gang_for_a_pod_that_would_lose_its_borrowed_gpu_to_that_queue() {
-    let mut cluster = tree(&["a: weight 1; guaranteed cpu=2", "b: guaranteed cpu=2"], 1, "cpu=4, gpu=2");
+    let mut cluster =
+        tree(&["a: weight 1; guaranteed cpu=2", "b: guaranteed cpu=2"], 1, "cpu=4, nvidia.com/gpu=2");
     cluster.create_many(2, "g", "cpu=2; queue a; priority 1; gang g 2; on n0");
-    cluster.create("low", "cpu=1, gpu=2; queue a").create("b", "cpu=1, gpu=1; queue b");
+    cluster.create("low", "cpu=1, nvidia.com/gpu=2; queue a").create("b", "cpu=1, nvidia.com/gpu=1; queue b");
     assert_eq!(cluster.run(3600).timeline(), "");
     assert_eq!(cluster.delete("low").run(10).timeline(), "3600s: evict g0 g1; 3605s: b -> n0");
+}
+
+#[test]
+fn a_rival_that_could_not_evict_the_work_keeps_no_last_victim_from_going() {
+    for (a, b, work, rival) in [
+        ("guaranteed gpu=8", "guaranteed cpu=16", "cpu=32, gpu=8", "cpu=4, gpu=1"),
+        ("guaranteed gpu=8", "guaranteed cpu=16, gpu=1", "cpu=32, gpu=8", "cpu=4, gpu=1"),
+        ("guaranteed gpu=8", "guaranteed cpu=40", "cpu=32, gpu=8; refuses", "cpu=40"),
+        ("guaranteed gpu=8", "guaranteed cpu=40; preemption-fence", "cpu=32, gpu=8", "cpu=40"),
+    ] {
+        let mut cluster = tree(&[&format!("a: {a}"), &format!("b: {b}")], 1, "cpu=64, gpu=8");
+        cluster
+            .create("large", "cpu=48, gpu=8; queue b; on n0")
+            .create("rival", &format!("{rival}; queue b"));
+        cluster.create("work", &format!("{work}; queue a")).run(3600);
+        assert_eq!((cluster.victims().as_str(), cluster.node_of("work").as_str()), ("large", "n0"), "{b}");
+    }
+}
+
+#[test]
+fn a_plan_that_would_be_undone_gives_way_to_one_that_would_not() {
+    let mut cluster = tree(&["a: weight 2", "b: weight 1; guaranteed gpu=2", "c: weight 1"], 2, "gpu=8");
+    cluster.create("b", "gpu=8; queue b; on n0").create("c", "gpu=8; queue c; priority 1; on n1");
+    cluster.create("rival", "gpu=1; queue b; only n0").create("work", "gpu=8; queue a").run(3600);
+    assert_eq!((cluster.victims().as_str(), cluster.node_of("work").as_str()), ("c", "n1"));
 }

@@ -2,7 +2,7 @@
 
 use bayplan_resources::ResourceName;
 
-use crate::harness::{TestCluster, queues_with_flavors};
+use crate::harness::{TestCluster, TestPod, queues_with_flavors};
 
 fn two_models(tree: &[&str]) -> TestCluster {
     let mut cluster = TestCluster::new(queues_with_flavors(tree));
@@ -161,4 +161,13 @@ fn a_gang_preempts_under_a_flavors_limit_for_the_members_that_have_no_room_elsew
     cluster.model_node("h", "h100", "cpu=8").model_node("x", "a100", "cpu=4");
     cluster.create("old", "cpu=2; queue a; on h").create_many(3, "g", "cpu=2; queue a; priority 1; gang g 3");
     assert_eq!(cluster.run(600).affected(), "evict:old g0 g1 g2");
+}
+
+#[test]
+fn a_nomination_in_one_flavor_brings_no_work_within_a_guarantee_in_another() {
+    let mut cluster = two_models(&["a: guaranteed-in h100 gpu=1", "b: guaranteed gpu=8"]);
+    cluster.create("b", "gpu=8; queue b; on h").create("pad", "gpu=8; queue b; priority 9; on x");
+    cluster.edit_pod("pad", TestPod::foreign).create("p", "gpu=8; queue a; priority 1");
+    cluster.edit_pod("p", |pod| pod.edit(|pod| pod.nominated_node = Some("x".into())));
+    assert_eq!(cluster.restart().run(600).timeline(), "");
 }
