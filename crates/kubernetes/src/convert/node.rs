@@ -9,7 +9,7 @@ use bayplan_scheduler::Event;
 use super::findings::Field;
 use super::size::is_counted;
 use super::{Conversion, Converter, sealed};
-use crate::node_features::Features;
+use crate::node_features::features_named;
 use crate::wire::{self, Meta, Quantities};
 
 impl sealed::Convert for wire::Node {
@@ -26,7 +26,7 @@ impl sealed::Convert for wire::Node {
             status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.is_true());
         node.images = conversion.images(&status.images);
         node.extracted = conversion.extract(&self.metadata);
-        Features::named(&status.declared_features).attach_to(&mut node.extracted);
+        features_named(&status.declared_features).attach_to(&mut node.extracted);
         Event::Node(Arc::new(node))
     }
 

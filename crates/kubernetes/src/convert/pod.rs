@@ -6,12 +6,12 @@ use bayplan_framework::model::{
     AnyExtractor, ControllerKind, ControllerRef, HostPort, Lifecycle, Name, Pod, PodSpec, PreemptionPolicy,
     Protocol, Threshold, Toleration,
 };
-use bayplan_scheduler::{Event, Submission, WaitReason};
+use bayplan_scheduler::{Event, Submission};
 
 use super::findings::Field;
 use super::gang::is_placeholder;
 use super::{Conversion, Converter, sealed};
-use crate::node_features::Features;
+use crate::node_features::features_needed_by;
 use crate::wire::{self, Meta, TolerationOperator};
 
 impl sealed::Convert for wire::Pod {
@@ -27,10 +27,6 @@ impl sealed::Convert for wire::Pod {
         conversion.lifetime(&mut submission, self);
         submission.is_placeholder = is_placeholder(&self.metadata);
         submission.gang = conversion.membership(self);
-        // A gang is placed afresh after a restart, and a member's nomination would only stand in the others' way.
-        if submission.gang.is_some() && is_nominated_while_binding(self) {
-            Arc::make_mut(&mut submission.pod).nominated_node = None;
-        }
         if self.node().is_none() {
             let obstacle = conversion.findings.obstacle.take().or_else(|| conversion.obstacle(self));
             submission.obstacle = obstacle.map(|obstacle| conversion.name(&obstacle));
@@ -103,7 +99,7 @@ impl Conversion<'_> {
         spec.pod_anti_affinity = self.pod_affinity(far, meta, Field::Root("spec.affinity.podAntiAffinity"));
         spec.spread = self.spread(pod);
         spec.extracted = self.extract(meta);
-        Features::needed_by(given).attach_to(&mut spec.extracted);
+        features_needed_by(given).attach_to(&mut spec.extracted);
         if let Some(disks) = self.inline_disks(&given.volumes) {
             spec.extracted.attach(disks);
         }
@@ -220,13 +216,6 @@ fn lifecycle(pod: &wire::Pod) -> Lifecycle {
         Some(target) if target.is_true() && target.reason == "PreemptionByScheduler" => Lifecycle::Preempted,
         _ => Lifecycle::Terminating,
     }
-}
-
-/// Whether its nomination shows where it waits at Permit or PreBind, and not where victims are leaving.
-fn is_nominated_while_binding(pod: &wire::Pod) -> bool {
-    let reasons = [WaitReason::WaitingOnPermit, WaitReason::WaitingOnPreBind].map(WaitReason::as_str);
-    pod.nominated_node().is_some()
-        && pod.scheduled_condition().is_some_and(|condition| reasons.contains(&condition.reason.as_str()))
 }
 
 /// Whether a kubelet has refused to admit it, for a cause that is not the pod's own.

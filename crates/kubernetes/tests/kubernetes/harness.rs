@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_config::{Config, Source};
 use bayplan_framework::engine::Path;
+use bayplan_framework::model::Name;
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::wire::{self, Resource};
 use bayplan_kubernetes::{Converter, register};
@@ -23,6 +24,8 @@ pub(super) struct Harness {
     pub(super) evicted: Vec<String>,
     /// Every reason that a pod has been given, in order.
     pub(super) said: BTreeMap<String, Vec<String>>,
+    /// The node that each pod was last reported with.
+    pub(super) nominated: BTreeMap<String, Option<Name>>,
     settings: (String, Path),
     converter: Converter,
     tasks: Vec<BoxFuture<'static, Event>>,
@@ -52,6 +55,7 @@ impl Harness {
             now: SystemTime::UNIX_EPOCH,
             evicted: Vec::new(),
             said: BTreeMap::new(),
+            nominated: BTreeMap::new(),
             settings,
             converter: Converter::new(&Needs::default()),
             tasks: Vec::new(),
@@ -63,10 +67,19 @@ impl Harness {
 
     /// Forgets everything, what is under way included, and lists the cluster again.
     pub(super) fn restart(&mut self) {
+        self.stand_by();
+        self.take_over();
+    }
+
+    /// Restarts as a standby, which follows the cluster and decides nothing.
+    pub(super) fn stand_by(&mut self) {
         self.scheduler = scheduler(&self.server, &self.settings);
         self.tasks.clear();
         self.server.watch.1.try_iter().for_each(drop);
         self.events = self.server.all(None).into_iter().map(|object| self.event(object, true)).collect();
+    }
+
+    pub(super) fn take_over(&mut self) {
         self.events.extend(Channel::ALL.map(Event::Synced));
     }
 
@@ -101,6 +114,7 @@ impl Harness {
                     self.evicted.push(eviction.victim.name.to_string());
                 }
                 Action::Report(report) => {
+                    self.nominated.insert(report.pod.name.to_string(), report.pod.nominated_node.clone());
                     let said = format!("{}: {}", report.reason.as_str(), report.message);
                     self.said.entry(report.pod.name.to_string()).or_default().push(said);
                 }

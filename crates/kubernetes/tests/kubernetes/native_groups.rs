@@ -46,12 +46,18 @@ fn the_disruption_mode_and_not_the_minimum_says_how_much_of_a_group_goes() {
     for (mode, least, lost) in [
         (json!({"single": {}}), 4, 1),
         (json!("Pod"), 4, 1),
-        (Value::Null, 4, 1),
         (json!({"all": {}}), 1, 4),
         (json!("PodGroup"), 1, 4),
     ] {
         let group = with(group("g", least), "spec.disruptionMode", mode.clone());
         assert_eq!(victims([vec![group], members("g", 4)].concat()), lost, "{mode}");
+    }
+}
+
+#[test]
+fn where_the_api_server_drops_the_mode_a_group_is_not_left_below_its_minimum() {
+    for (least, lost) in [(4, 4), (3, 1)] {
+        assert_eq!(victims([vec![group("g", least)], members("g", 4)].concat()), lost);
     }
 }
 
@@ -85,6 +91,15 @@ fn a_groups_priority_shields_its_members() {
     ] {
         assert_eq!(victims([groups.clone(), members("g", 4)].concat()), 0);
         assert_eq!(victims([members("g", 4), groups].concat()), 0, "if the pods are seen first");
+    }
+}
+
+#[test]
+fn a_group_that_names_no_class_leaves_its_members_their_own_priority() {
+    for (class, lost) in [("", 0), ("zero", 1)] {
+        let group = with(with(group("g", 1), "spec.priority", 0), "spec.priorityClassName", class);
+        let members = members("g", 4).into_iter().map(|pod| with(pod, "spec.priority", 1000));
+        assert_eq!(victims(members.chain([group]).collect()), lost, "{class:?}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! What newer nodes declare and newer pods ask of them: features, and taints that are compared as numbers.
 
 use bayplan_framework::engine::Path;
+use bayplan_resources::ResourceName;
 use serde_json::{Value, json};
 
 use crate::harness::Harness;
@@ -48,6 +49,27 @@ fn a_pod_needs_every_feature_that_it_uses_and_no_other() {
         Harness::new([node("n"), restarts("a", "Restart"), with(pod("b", "1"), "spec.hostUsers", false)]);
     assert_eq!(harness.add([with(pod("c", "1"), "spec.hostNetwork", true)]).places(), "a@n b@n c@n");
     assert_eq!(harness.add([declaring("n", &[RESTART_ALL]), both]).places(), "a@n b@n both@- c@n");
+}
+
+#[test]
+fn nodes_that_lack_a_feature_raise_no_share_of_the_work_that_needs_it() {
+    let in_queue = |queue: &str, index| {
+        with(pod(&format!("{queue}{index}"), "1"), "metadata.labels", json!({"bayplan.io/queue": queue}))
+    };
+    let needy = |index| with(in_queue("a", index), "spec.initContainers", restarting("RestartAllContainers"));
+    let nodes = [declaring("n1", &[RESTART_ALL]), node("n2"), node("n3"), node("n4")];
+    let mut harness = Harness::configured("queues.a.weight = 1\nqueues.b.weight = 1", Path::Fast, nodes);
+    let entitled = |harness: &Harness| {
+        let tree = harness.scheduler.cluster().partition("default").unwrap().queue_tree();
+        ["root.a", "root.b"].map(|path| {
+            let queue = tree.iter().find(|queue| queue.path.as_str() == path).unwrap();
+            ResourceName::CPU.display(queue.entitled.get(&ResourceName::CPU).unwrap()).to_string()
+        })
+    };
+    harness.add((0..16).flat_map(|index| [needy(index), in_queue("b", index)])).wait(10);
+    assert_eq!(entitled(&harness), ["4", "12"]);
+    harness.add([declaring("n2", &[RESTART_ALL])]).wait(10);
+    assert_eq!(entitled(&harness), ["8", "8"]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod explanation;
 mod gang;
 mod history;
 mod journal;
+mod node_features;
 mod owner;
 mod reconfiguration;
 mod remedy;
@@ -38,6 +39,8 @@ pub use self::gang::{
 };
 pub use self::history::{History, RecentUse};
 pub use self::journal::{Journal, JournalDecision, Record, RecordKind, Records};
+#[doc(hidden)]
+pub use self::node_features::NodeFeatures;
 pub use self::owner::{OwnedGang, Owner, OwnerKey, OwnerLink};
 pub use self::reconfiguration::Reconfiguration;
 pub use self::remedy::{SuggestedChange, Suggestion};

@@ -51,14 +51,19 @@ impl Applier<'_> {
 
     fn update_pending(&mut self, id: PodId, mut new: Submission) {
         let old = self.state.pending()[id].submission.clone();
-        if new.pod.nominated_node != old.pod.nominated_node {
+        // A standby follows the leader's nominations. From then on, the API server only echoes the loop's own.
+        let is_renominated = !self.state.has_taken_over() && {
+            let earlier_node = &mut self.state.attempts_mut(id).earlier_node;
+            std::mem::replace(earlier_node, new.pod.nominated_node.clone()) != new.pod.nominated_node
+        };
+        if !is_renominated && new.pod.nominated_node != old.pod.nominated_node {
             Arc::make_mut(&mut new.pod).nominated_node.clone_from(&old.pod.nominated_node);
         }
         let pod = Arc::clone(&new.pod);
         let is_moved = !new.has_same_ownership(&old);
         let is_elsewhere = is_moved || pod.shape.scheduler_name != old.pod.shape.scheduler_name;
         if matches!(self.state.pending()[id].phase, Phase::Assumed(_))
-            || (!is_elsewhere && new.has_same_needs(&old))
+            || (!is_elsewhere && !is_renominated && new.has_same_needs(&old))
         {
             let change = self.state.replace_pending(id, new);
             return self.announce_any(change);

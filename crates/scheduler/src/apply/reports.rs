@@ -17,7 +17,12 @@ impl Applier<'_> {
         // An autoscaler buys no node for a nominated pod, and does not remove the one that is named. So a reservation,
         // whose work still needs nodes, is not shown.
         let planned = match (reason, &pending.phase) {
-            (WaitReason::Unschedulable, _) => self.state.holds().planned_node_of(pending).cloned(),
+            (WaitReason::Unschedulable, _) => self
+                .state
+                .holds()
+                .planned_node_of(pending)
+                .or_else(|| self.state.inherited_detach(pending))
+                .cloned(),
             (WaitReason::WaitingOnPermit | WaitReason::WaitingOnPreBind, Phase::Assumed(assumed)) => {
                 Some(assumed.node.clone())
             }

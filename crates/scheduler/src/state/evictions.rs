@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use super::State;
 use super::brakes::EvictionRateLimiter;
-use super::pods::PodId;
+use super::pods::{Pending, PodId};
 use super::work::Work;
 use crate::api::{Eviction, EvictionCause, LONGEST_DELAY, Submission};
 
@@ -48,6 +48,8 @@ pub(crate) struct Evictions {
     pub(super) rate_limiter: EvictionRateLimiter,
     /// When a victim with claims last left each node, if that was lately.
     departures: HashMap<Name, SystemTime>,
+    /// When this run took over from the earlier one.
+    inherited_at: Option<SystemTime>,
 }
 
 /// An eviction that was not carried out.
@@ -131,13 +133,36 @@ impl State {
     pub(crate) fn awaited_detach(&self, work: &Work) -> Option<SystemTime> {
         let deadline_of = |id: &PodId| {
             let (pending, pod) = (&self.pods.pending[*id], self.pods.pending[*id].pod());
-            let node = self.holds.planned_node_of(pending).or(pod.nominated_node.as_ref())?;
-            // After a restart it is not known when the victims left.
-            let left = self.evictions.departures.get(node).copied().unwrap_or(pending.first_seen);
-            let deadline = left.max(pending.first_seen) + LONGEST_DETACH;
-            (deadline > self.now && self.snapshot.is_releasing(pod, node)).then_some(deadline)
+            let Some(node) = self.holds.planned_node_of(pending).or(pod.nominated_node.as_ref()) else {
+                return self.inherited_detach(pending).map(|_| self.own_since(pending) + LONGEST_DETACH);
+            };
+            // When an earlier run's victims left is not known.
+            let since = self.own_since(pending);
+            let left = self.evictions.departures.get(node).map_or(since, |left| since.max(*left));
+            self.awaits_detach(pod, node, left).then(|| left + LONGEST_DETACH)
         };
         work.members.iter().filter_map(deadline_of).min()
+    }
+
+    /// The node on which an earlier run made room for a pod that has none now, while volumes are being detached there.
+    pub(crate) fn inherited_detach<'a>(&self, pending: &'a Pending) -> Option<&'a Name> {
+        let (node, pod) = (pending.attempts.earlier_node.as_ref()?, pending.pod());
+        (pod.nominated_node.is_none() && self.awaits_detach(pod, node, self.own_since(pending)))
+            .then_some(node)
+    }
+
+    fn awaits_detach(&self, pod: &Pod, node: &Name, since: SystemTime) -> bool {
+        since + LONGEST_DETACH > self.now && self.snapshot.is_releasing(pod, node)
+    }
+
+    /// Since when a pod has been this run's to place. A standby sees it long before.
+    fn own_since(&self, pending: &Pending) -> SystemTime {
+        pending.first_seen.max(self.evictions.inherited_at.unwrap_or(self.now))
+    }
+
+    /// Whether this run has ever been free to decide.
+    pub(crate) fn has_taken_over(&self) -> bool {
+        self.evictions.inherited_at.is_some()
     }
 
     /// Has a gang member's eviction repeated if it fails.
@@ -149,6 +174,7 @@ impl State {
 
     /// Takes over the evictions that an earlier run ordered.
     pub(super) fn inherit_victims(&mut self) {
+        self.evictions.inherited_at.get_or_insert(self.now);
         for (uid, _) in
             self.pods.bound.iter().filter(|(_, bound)| bound.submission.pod.lifecycle == Lifecycle::Preempted)
         {

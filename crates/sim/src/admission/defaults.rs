@@ -19,6 +19,23 @@ pub(super) fn is_stored(meta: &wire::Meta) -> bool {
     !meta.resource_version.is_empty()
 }
 
+/// Gives a group of Kubernetes' own the preemption policy of its class, and the disruption mode `single`.
+pub(super) fn native_group(
+    manifests: &Manifests,
+    meta: &wire::Meta,
+    class: &str,
+    policy: &mut wire::PreemptionPolicy,
+    mode: &mut Option<wire::DisruptionMode>,
+) {
+    if is_stored(meta) {
+        return;
+    }
+    if let (wire::PreemptionPolicy::Unset, Some(class)) = (&*policy, manifests.priority_classes.get(class)) {
+        policy.clone_from(&class.preemption_policy);
+    }
+    mode.get_or_insert_with(|| wire::DisruptionMode::Named("Pod".into()));
+}
+
 pub(super) fn node(node: &mut wire::Node) {
     let status = &mut node.status;
     if status.allocatable.is_empty() {

@@ -102,22 +102,18 @@ pub(crate) fn environment(
                 Dated::of(manifests, &**group, entry).map(|group| dated.push(group))
             }
             Body::NativeGroup(group) => {
-                let mut group = group.clone();
-                priorities::default_policy(
-                    manifests,
-                    &group.spec.priority_class_name,
-                    &mut group.spec.preemption_policy,
-                );
-                Dated::of(manifests, &*group, entry).map(|group| dated.push(group))
+                let mut group = (**group).clone();
+                let (spec, meta) = (&mut group.spec, &group.metadata);
+                let (policy, mode) = (&mut spec.preemption_policy, &mut spec.disruption_mode);
+                defaults::native_group(manifests, meta, &spec.priority_class_name, policy, mode);
+                Dated::of(manifests, &group, entry).map(|group| dated.push(group))
             }
             Body::CompositeGroup(group) => {
-                let mut group = group.clone();
-                priorities::default_policy(
-                    manifests,
-                    &group.spec.priority_class_name,
-                    &mut group.spec.preemption_policy,
-                );
-                Dated::of(manifests, &*group, entry).map(|group| dated.push(group))
+                let mut group = (**group).clone();
+                let (spec, meta) = (&mut group.spec, &group.metadata);
+                let (policy, mode) = (&mut spec.preemption_policy, &mut spec.disruption_mode);
+                defaults::native_group(manifests, meta, &spec.priority_class_name, policy, mode);
+                Dated::of(manifests, &group, entry).map(|group| dated.push(group))
             }
             Body::KaiGroup(group) => Dated::of(manifests, &**group, entry).map(|group| dated.push(group)),
             Body::HyperNode(domain) => manifests.event(&**domain, None).map(|event| events.push(event)),

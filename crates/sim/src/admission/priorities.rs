@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use bayplan_kubernetes::wire::PreemptionPolicy;
 use bayplan_scheduler::Event;
 
 use super::defaults::SYSTEM_CLASSES;
@@ -32,11 +31,4 @@ pub(super) fn classes(manifests: &Manifests, warnings: &mut Vec<String>) -> Vec<
         }
     }
     values.into_iter().map(|(name, value)| Event::PriorityClass(name.into(), Some(value))).collect()
-}
-
-/// Gives a group of Kubernetes' own the preemption policy of its class, unless it has one.
-pub(super) fn default_policy(manifests: &Manifests, class: &str, policy: &mut PreemptionPolicy) {
-    if let (PreemptionPolicy::Unset, Some(class)) = (&*policy, manifests.priority_classes.get(class)) {
-        policy.clone_from(&class.preemption_policy);
-    }
 }

@@ -135,3 +135,15 @@ fn a_native_group_takes_its_priority_and_policy_from_its_class() {
         assert_eq!(places(&report), expected);
     }
 }
+
+#[test]
+fn a_native_group_gets_the_default_disruption_mode_unless_it_comes_from_a_cluster() {
+    let manifest = group(NATIVE, "spec: {schedulingPolicy: {gang: {minCount: 2}}}");
+    let stored = manifest.replace("name: g", "name: g, resourceVersion: '1'");
+    let member = |name| pod(name, "2", "nodeName: a, schedulingGroup: {podGroupName: g}");
+    for (group, lost) in [(manifest, 1), (stored, 2)] {
+        let report =
+            run(&[&node("a", ""), &group, &member("m"), &member("o"), &pod("high", "2", "priority: 9")]);
+        assert_eq!(report.evicted.len(), lost, "{report}");
+    }
+}

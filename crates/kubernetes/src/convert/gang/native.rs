@@ -51,7 +51,8 @@ impl Conversion<'_> {
 
     fn disruption_mode(&mut self, given: Option<&wire::DisruptionMode>) -> DisruptionMode {
         let (is_single, is_all) = match given {
-            None => (true, false),
+            // An API server that has the field fills in its default. One that drops it leaves no way to ask for `all`.
+            None => return DisruptionMode::BelowMinimum,
             Some(wire::DisruptionMode::Named(name)) => (name == "Pod", name == "PodGroup"),
             Some(wire::DisruptionMode::Chosen(choice)) => (choice.single.is_some(), choice.all.is_some()),
         };
@@ -67,6 +68,8 @@ impl Conversion<'_> {
     }
 
     /// The API server fills in `priority` from the class. A manifest has only the class.
+    ///
+    /// With no class it fills in 0. Nobody asked for that, so it must not lower the pods' own priorities.
     fn with_priority(
         &mut self,
         mut gang: DeclaredGang,
@@ -74,7 +77,8 @@ impl Conversion<'_> {
         class: &str,
         policy: &wire::PreemptionPolicy,
     ) -> DeclaredGang {
-        (gang.priority, gang.priority_class) = (priority, self.name_unless_empty(class));
+        gang.priority = priority.filter(|priority| *priority != 0 || !class.is_empty());
+        gang.priority_class = self.name_unless_empty(class);
         gang.preemption_policy = self.preemption_policy(policy);
         gang
     }

@@ -73,6 +73,56 @@ fn a_gang_does_the_same() {
     assert_eq!(harness.evicted.len(), 2);
 }
 
+/// Another leader has evicted `a` and `b` from `n1` for `p` and `q`, and this one has just taken over.
+fn taken_over(is_gang: bool, was_standby: bool) -> Harness {
+    let mut harness = full(&[("n1", &["a", "b"]), ("n2", &["c", "d"])]);
+    let preemptor = |name| {
+        with_volume(name, |pod| with(if is_gang { in_gang(pod, "g", 2) } else { pod }, "spec.priority", 9))
+    };
+    harness.stand_by();
+    harness.add(["p", "q"].map(preemptor).concat()).wait(3600);
+    for (victim, preemptor) in [("a", "p"), ("b", "q")] {
+        harness.server.delete("Pod", victim);
+        harness.server.patch("Pod", preemptor, &json!({"status": {"nominatedNodeName": "n1"}}));
+    }
+    harness.settle();
+    if was_standby {
+        harness.take_over();
+    } else {
+        harness.restart();
+    }
+    harness.settle();
+    harness
+}
+
+#[test]
+fn the_wait_for_a_detach_outlasts_a_restart_or_a_failover_and_still_ends() {
+    for case @ (is_gang, was_standby) in [(false, false), (false, true), (true, false), (true, true)] {
+        let mut harness = taken_over(is_gang, was_standby);
+        assert!(harness.wait(200).evicted.is_empty(), "{case:?}: {:?}", harness.evicted);
+        for pod in ["p", "q"] {
+            assert_eq!(harness.nominated[pod].as_deref(), Some("n1"), "{case:?}: {pod}");
+        }
+        for volume in ["a", "b"] {
+            harness.server.delete("VolumeAttachment", volume);
+        }
+        assert_eq!(harness.settle().wait(10).places(), "c@n2 d@n2 p@n1 q@n1", "{case:?}");
+
+        assert!(!taken_over(is_gang, was_standby).wait(301).evicted.is_empty(), "{case:?}");
+    }
+}
+
+#[test]
+fn a_standby_forgets_a_nomination_that_the_leader_has_withdrawn() {
+    let nominee = with(with(pod("p", "4"), "spec.priority", 9), "status.nominatedNodeName", "n1");
+    let mut harness = Harness::new([node("n1"), node("n2"), with(pod("small", "1"), "spec.nodeName", "n1")]);
+    harness.stand_by();
+    harness.add([nominee.clone()]).add([with(nominee, "status.nominatedNodeName", "")]);
+    assert!(harness.scheduler.snapshot().nominees("n1").is_empty());
+    harness.take_over();
+    assert_eq!(harness.settle().places(), "p@n2 small@n1");
+}
+
 #[test]
 fn a_detach_that_is_stuck_costs_its_node_no_second_victim() {
     let mut harness = full(&[("n1", &["a", "b"]), ("n2", &["c", "d"])]);

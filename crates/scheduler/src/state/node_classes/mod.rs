@@ -21,7 +21,7 @@ use slab::Slab;
 use self::needs::NodeNeeds;
 pub(crate) use self::needs::{is_pinned, suits_node};
 use self::sizes::NodeSizes;
-use crate::api::Flavor;
+use crate::api::{Flavor, NodeFeatures};
 
 /// Needs split classes only up to this many. That leaves each flavor, and no flavor, a tainted and an untainted class
 /// within the bits of a [`ClassSet`].
@@ -230,7 +230,9 @@ impl NodeClasses {
         let suits = |nodes: &NodeSet| {
             let node = snapshot.nodes_in(nodes).next();
             node.is_some_and(|node| {
-                suits_node(shape, &node) && shape.requests.actual().fits_in(&node.allocatable)
+                suits_node(shape, &node)
+                    && NodeFeatures::attached_to(&shape.extracted).are_declared_by(&node)
+                    && shape.requests.actual().fits_in(&node.allocatable)
             })
         };
         self.classes.iter().filter(|(_, nodes)| suits(nodes)).map(|(class, _)| *class).collect()

@@ -8,6 +8,7 @@ use bayplan_framework::snapshot::{NodeId, Snapshot};
 use bayplan_resources::{Amount, ResourceName};
 
 use super::sizes::NodeSizes;
+use crate::api::NodeFeatures;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
 
@@ -17,6 +18,7 @@ const HOSTNAME: &str = "kubernetes.io/hostname";
 pub(crate) struct NodeNeeds {
     tolerations: Vec<Toleration>,
     affinity: NodeAffinity,
+    features: NodeFeatures,
     /// Each resource that it needs, with what a node must have more than.
     resources: Vec<(ResourceName, u128)>,
     devices: Option<DeviceRequests>,
@@ -48,6 +50,7 @@ impl NodeNeeds {
         Self {
             tolerations: shape.tolerations.clone(),
             affinity,
+            features: NodeFeatures::attached_to(&shape.extracted),
             resources: resources.collect(),
             devices: shape.extracted.attached().cloned(),
         }
@@ -73,6 +76,7 @@ impl NodeNeeds {
             self.resources.iter().all(|(name, too_small)| node.allocatable.get(name) > *too_small)
                 && tolerates(&self.tolerations, node)
                 && self.affinity.admits(node)
+                && self.features.are_declared_by(node)
         };
         snapshot.node(node).is_some_and(|node| suits(&node))
             && self.devices.as_ref().is_none_or(|devices| snapshot.has_devices(devices, node))

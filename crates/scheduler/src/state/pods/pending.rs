@@ -60,6 +60,7 @@ pub(crate) struct Pending {
 
 impl Pending {
     pub(super) fn new(submission: Submission, profile: Arc<Profile>, now: SystemTime) -> Self {
+        let earlier_node = submission.pod.nominated_node.clone();
         Self {
             submission,
             profile,
@@ -69,7 +70,7 @@ impl Pending {
             first_seen: now,
             hold: None,
             stand_in: None,
-            attempts: AttemptHistory::default(),
+            attempts: AttemptHistory { earlier_node, ..AttemptHistory::default() },
             is_indexed: false,
             timer: None,
         }
@@ -88,6 +89,8 @@ pub(crate) struct AttemptHistory {
     pub(crate) last_report: Option<LastReport>,
     /// The node that it was last told that it is nominated to.
     pub(crate) reported_node: Option<Name>,
+    /// The node that an earlier run nominated it to. If that stood for a plan's hold, the pod has lost both.
+    pub(crate) earlier_node: Option<Name>,
     /// Whether the other pods of its equivalence class have yet to be told a new estimated start, or a new node.
     pub(crate) has_new_estimate: bool,
     /// When it should start, if nothing is held for it.
