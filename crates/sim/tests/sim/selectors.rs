@@ -8,7 +8,8 @@ use crate::why;
 /// `Ok` with whether a device matches, or what the pod is told.
 fn judge(expression: &str) -> Result<bool, String> {
     let attributes = "model: {string: H100}, cores: {int: 132}, ecc: {bool: true}, driverVersion: {version: 12.4.1}, \
-                      links: {strings: [nvlink, pcie]}, other.example.com/family: {string: hopper}";
+                      links: {strings: [nvlink, pcie]}, firmware: {version: 1.0.0+b}, \
+                      other.example.com/family: {string: hopper}";
     let slice = host(
         "n1",
         &format!(
@@ -79,6 +80,14 @@ fn the_dialect_is_kubernetes_own() {
         "timestamp('2026-01-01T10:00:00Z').getHours('-03:00') == 7 && duration('2h').getHours() == 2",
         "isSemver('v1.2', true) && semver('v1.2', true) == semver('1.2.0') && quantity('1k').add(1).asInteger() == 1001",
         "// a comment\r\nOWN.ecc",
+        "!!OWN.ecc && ! // it's odd\n !!false && --OWN.cores == 132 && 1--1 == 2 && (1)---1 == 0 && true != !!false",
+        r#"size('!!\'--') == 5 && '!!' != '  ' && r'\' != '--' && """--""" != '  ' && !!true"#,
+        "OWN.?model == optional.of('H100') && OWN.?missing == optional.none() && !(OWN.?missing != optional.none())",
+        "OWN.cores == 132.0 && OWN.cores == 132u && OWN.cores in [132.0] && OWN.cores != '132' && !(1 in {2: 1})",
+        "OWN.driverVersion == semver('12.4.1+a') && OWN.firmware.compareTo(semver('1.0.0')) == 0",
+        "size('é') == 1 && 'éa'.size() == 2 && size(b'é') == 2 && string(duration('90s')) == '90s'",
+        "cel.bind(missing, OWN.missing, !has(OWN.missing) || missing == 1)",
+        "cel.bind(all, device.attributes, !has(all['unknown.example.com'].x) && all['gpu.example.com'].ecc)",
     ] {
         assert_eq!(judge(expression), Ok(true), "{expression}");
         assert_eq!(judge(&format!("!({expression}\n)")), Ok(false), "{expression}");
@@ -89,6 +98,12 @@ fn the_dialect_is_kubernetes_own() {
 fn a_long_list_of_alternatives_is_no_burden() {
     let models: Vec<_> = (0..150).map(|number| format!("OWN.model == 'H{number}'")).collect();
     assert_eq!(judge(&models.join(" || ")), Ok(true));
+}
+
+#[test]
+fn nested_double_negations_are_parsed_once() {
+    assert_eq!(judge(&format!("{}true{}", "!!(".repeat(40), ")".repeat(40))), Ok(true));
+    assert_eq!(judge(&format!("{}1{} == 1", "--(".repeat(40), ")".repeat(40))), Ok(true));
 }
 
 #[test]
@@ -103,6 +118,8 @@ fn what_is_wrong_is_said_on_the_pod() {
             "OWN.missing == 1",
             "cannot be run, and no device matches: no such key: missing; guard it with has()",
         ),
+        ("cel.bind(x, OWN.missing, x == 1)", "no such key: missing"),
+        ("size(OWN.missing) == 1", "no such key: missing"),
         ("OWN.cores", "it gives a value of type int, not true or false"),
         ("OWN.model ==", "exactly.selectors[0] is not valid: 1:46: it ends too early"),
         ("", "exactly.selectors[0] is not valid"),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cel::extractors::This;
 use cel::objects::{Opaque, OptionalValue};
-use cel::{Context, ExecutionError, ResolveResult, Value};
+use cel::{Context, ExecutionError, FunctionContext, ResolveResult, Value};
 use chrono::FixedOffset;
 use kube_cel::KubeCelExt;
 use regex_lite::{Regex, RegexBuilder};
@@ -52,6 +52,18 @@ impl Opaque for Type {
     }
 }
 
+/// What a variable of `cel.bind` holds if its expression fails. That is an error only where the variable is read.
+#[derive(Debug, PartialEq)]
+struct Failure(ExecutionError);
+
+impl Eq for Failure {}
+
+impl Opaque for Failure {
+    fn runtime_type_name(&self) -> &'static str {
+        "error"
+    }
+}
+
 pub(super) fn type_name(value: &Value) -> &str {
     match value {
         Value::Bool(_) => "bool",
@@ -73,8 +85,17 @@ pub(super) fn type_name(value: &Value) -> &str {
 pub(super) fn all() -> Context<'static> {
     let mut context = Context::default().with_all();
     context.add_function(METER, |value: Value| {
+        if let Value::Opaque(opaque) = &value
+            && let Some(Failure(error)) = opaque.downcast_ref()
+        {
+            return Err(error.clone());
+        }
         let size = size(&value);
         charge(if size > LARGEST_VALUE { u32::MAX } else { size }).map(|()| value)
+    });
+    context.add_function("@bound", |call: &FunctionContext<'_, '_>| -> ResolveResult {
+        let outcome = call.ptx.resolve(call.args.first().ok_or(ExecutionError::NoSuchOverload)?);
+        Ok(outcome.unwrap_or_else(|error| Value::Opaque(Arc::new(Failure(error)))))
     });
     context.add_function("@matches", |text: Arc<String>, source: Arc<String>| {
         pattern(&source, &text).map(|regex| regex.is_match(&text))
@@ -103,10 +124,32 @@ pub(super) fn all() -> Context<'static> {
     context.add_function("unwrapOpt", present_values);
     context.add_function("@format", check_format);
     context.add_function("@inZone", in_zone);
+    add_operators(&mut context);
     add_conversions(&mut context);
     macros::add_to(&mut context);
     url::add_to(&mut context);
     context
+}
+
+/// The interpreter's own find no two optional values equal, nor 1 and 1.0, and count a text's bytes.
+fn add_operators(context: &mut Context<'_>) {
+    context.add_function("@equals", |left: Value, right: Value| left == right);
+    context.add_function("@differs", |left: Value, right: Value| left != right);
+    context.add_function("@isIn", |wanted: Value, all: Value| match all {
+        Value::List(items) => Ok(items.contains(&wanted)),
+        Value::Map(entries) => Ok(entries.map.keys().any(|key| Value::from(key) == wanted)),
+        _ => Err(ExecutionError::NoSuchOverload),
+    });
+    context.add_function("@size", |value: Value| {
+        let size = match value {
+            Value::String(text) => text.chars().count(),
+            Value::Bytes(bytes) => bytes.len(),
+            Value::List(items) => items.len(),
+            Value::Map(entries) => entries.map.len(),
+            _ => return Err(ExecutionError::NoSuchOverload),
+        };
+        Ok(i64::try_from(size).unwrap_or(i64::MAX))
+    });
 }
 
 fn add_conversions(context: &mut Context<'_>) {
@@ -122,13 +165,23 @@ fn add_conversions(context: &mut Context<'_>) {
         }
         _ => Err(ExecutionError::function_error("bool", "the value is neither true nor false")),
     });
-    // These go before the interpreter's `string` and `int`, and convert what those cannot.
+    // These go before the functions of their names, and convert what those cannot, or would convert wrongly.
     context.add_function("@string", |value: Value| {
-        ResolveResult::Ok(if let Value::Bool(flag) = value { flag.to_string().into() } else { value })
+        ResolveResult::Ok(match value {
+            Value::Bool(flag) => flag.to_string().into(),
+            Value::Duration(duration) => format!("{}s", duration.as_seconds_f64()).into(),
+            other => other,
+        })
     });
+    context.add_function("@semver", |text: Arc<String>| ResolveResult::Ok(without_build(&text).into()));
     context.add_function("@int", |value: Value| {
         ResolveResult::Ok(if let Value::Timestamp(time) = value { time.timestamp().into() } else { value })
     });
+}
+
+/// What follows a `+` counts for nothing when Kubernetes compares versions, but does for `kube_cel`.
+pub(super) fn without_build(version: &str) -> &str {
+    version.split_once('+').map_or(version, |(release, _)| release)
 }
 
 fn present_values(This(optionals): This<Arc<Vec<Value>>>) -> ResolveResult {

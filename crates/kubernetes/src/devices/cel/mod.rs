@@ -7,6 +7,7 @@ mod errors;
 mod functions;
 mod macros;
 mod rewrite;
+mod signs;
 mod url;
 
 use std::cell::Cell;
@@ -73,7 +74,7 @@ impl Program {
         let parse = || {
             let parsed = Parser::new()
                 .enable_optional_syntax(true)
-                .parse(text)
+                .parse(&signs::without_pairs(text))
                 .map_err(|failure| failure.errors.first().map(errors::of_parser).unwrap_or_default())?;
             let mut rewriter = Rewriter::new();
             Ok(Self { root: rewriter.rewrite(parsed)?, reads: rewriter.reads })
@@ -122,7 +123,7 @@ impl Program {
             Scalar::Int(number) => Value::Int(*number),
             Scalar::Bool(flag) => Value::Bool(*flag),
             Scalar::Text(text) => text.as_str().into(),
-            Scalar::Version(text) => parse("semver", text),
+            Scalar::Version(text) => parse("semver", functions::without_build(text)),
         };
         let attributes =
             device.attributes.iter().filter(|attribute| self.reads(&attribute.name)).map(|attribute| {

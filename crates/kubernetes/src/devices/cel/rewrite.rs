@@ -30,12 +30,14 @@ pub(super) struct Rewriter {
     pub(super) reads: Option<BTreeSet<String>>,
     /// Those in scope, other than `device`.
     variables: Vec<String>,
+    /// The positions of those among them that stand for `device.attributes` or `device.capacity`.
+    tables: Vec<usize>,
     depth: usize,
 }
 
 impl Rewriter {
     pub(super) fn new() -> Self {
-        Self { reads: Some(BTreeSet::new()), variables: Vec::new(), depth: 0 }
+        Self { reads: Some(BTreeSet::new()), variables: Vec::new(), tables: Vec::new(), depth: 0 }
     }
 
     pub(super) fn rewrite(&mut self, expression: IdedExpr) -> Result<IdedExpr, String> {
@@ -109,16 +111,7 @@ impl Rewriter {
             .and_then(|target| if let Expr::Ident(name) = &target.expr { Some(name.as_str()) } else { None });
         match (namespace, invocation.func_name.as_str(), &mut invocation.args[..]) {
             (Some("cel"), "bind", [IdedExpr { expr: Expr::Ident(name), .. }, value, body]) => {
-                return self.rewrite_loop(ComprehensionExpr {
-                    iter_range: node(Expr::List(ListExpr::new(Vec::new()))),
-                    iter_var: "#unused".to_owned(),
-                    iter_var2: None,
-                    accu_var: std::mem::take(name),
-                    accu_init: std::mem::take(value),
-                    loop_cond: literal(""),
-                    loop_step: literal(""),
-                    result: std::mem::take(body),
-                });
+                return self.rewrite_bind(std::mem::take(name), std::mem::take(value), std::mem::take(body));
             }
             (_, operators::INDEX, [table, domain]) if self.is_table(table) => {
                 self.reads = None;
@@ -154,6 +147,27 @@ impl Rewriter {
         let lacks_optional = invocation.func_name == "named";
         let value = metered(node(Expr::Call(invocation)));
         Ok(if lacks_optional { call("optional.ofNonZeroValue", None, [value]) } else { value })
+    }
+
+    /// `cel.bind` is a loop over nothing, whose accumulator is the variable.
+    fn rewrite_bind(&mut self, name: String, value: IdedExpr, body: IdedExpr) -> Result<IdedExpr, String> {
+        let (is_table, position) = (self.is_table(&value), self.variables.len());
+        let value = self.rewrite(value)?;
+        self.variables.push(name.clone());
+        self.tables.extend(is_table.then_some(position));
+        let result = self.rewrite(body)?;
+        self.variables.pop();
+        self.tables.retain(|table| *table != position);
+        Ok(node(Expr::Comprehension(Box::new(ComprehensionExpr {
+            iter_range: node(Expr::List(ListExpr::new(Vec::new()))),
+            iter_var: "#unused".to_owned(),
+            iter_var2: None,
+            accu_var: name,
+            accu_init: call("@bound", None, [value]),
+            loop_cond: literal(""),
+            loop_step: literal(""),
+            result,
+        }))))
     }
 
     fn rewrite_macro(
@@ -239,21 +253,33 @@ impl Rewriter {
     }
 
     fn is_table(&self, expression: &IdedExpr) -> bool {
-        matches!(&expression.expr, Expr::Select(select) if !select.test && is_table(&select.field) && self.is_device(&select.operand))
+        match &expression.expr {
+            Expr::Select(select) => {
+                !select.test && is_table(&select.field) && self.is_device(&select.operand)
+            }
+            Expr::Ident(name) => {
+                let position = self.variables.iter().rposition(|variable| variable == name);
+                position.is_some_and(|position| self.tables.contains(&position))
+            }
+            _ => false,
+        }
     }
 }
 
 /// Sends a call, or one of its operands, to one of our own [functions](super::functions).
 fn redirect(CallExpr { func_name, target, args }: &mut CallExpr) {
     match (func_name.as_str(), target.as_deref_mut(), &mut args[..]) {
-        ("matches" | "find" | "findAll", ..) => {
+        (operators::EQUALS, ..) => "@equals".clone_into(func_name),
+        (operators::NOT_EQUALS, ..) => "@differs".clone_into(func_name),
+        (operators::IN, ..) => "@isIn".clone_into(func_name),
+        ("matches" | "find" | "findAll" | "size", ..) => {
             args.splice(..0, target.take().map(|target| *target));
             if func_name == "findAll" && args.len() == 2 {
                 args.push(node(Expr::Literal(LiteralValue::Int((-1).into()))));
             }
             func_name.insert(0, '@');
         }
-        (name @ "format", Some(operand), _) | (name @ ("int" | "string"), None, [operand]) => {
+        (name @ "format", Some(operand), _) | (name @ ("int" | "string" | "semver"), None, [operand, ..]) => {
             *operand = call(&format!("@{name}"), None, [std::mem::take(operand)]);
         }
         (name, Some(time), [] | [_]) if TIME_GETTERS.contains(&name) => {
