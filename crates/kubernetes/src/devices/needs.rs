@@ -8,7 +8,7 @@ use bayplan_resources::ResourceName;
 use smallvec::SmallVec;
 
 use super::inventory::AllocationEntry;
-use super::model::ClaimSpec;
+use super::model::{ClaimSpec, Count};
 use super::resolved::ResolvedSpec;
 
 /// One for each of the pod's device claims, in their order.
@@ -68,6 +68,14 @@ impl Want {
 
     pub(super) fn applies_to(&self, node: &Node) -> bool {
         self.resource.as_ref().is_none_or(|resource| ClaimedResources::of_node(node).contains(resource))
+    }
+
+    /// How many devices it adds on `node` to the one claim that serves all of a pod's extended resources.
+    pub(super) fn extended_count(&self, node: &Node) -> usize {
+        let resolved = self.resolved.iter().filter(|_| self.resource.is_some() && self.applies_to(node));
+        let choices =
+            resolved.flat_map(|resolved| &resolved.spec.requests).flat_map(|request| &request.choices);
+        choices.map(|choice| if let Count::Exactly(count) = choice.count { count } else { 0 }).sum()
     }
 }
 

@@ -123,6 +123,9 @@ impl<'a> Search<'a> {
         wants: &[Want],
         ranker: Option<&'a dyn DeviceRanker>,
     ) -> Result<Numbers, SearchFailure> {
+        if wants.iter().map(|want| want.extended_count(&self.node)).sum::<usize>() > MOST_DEVICES {
+            return Err(SearchFailure::NoDevices);
+        }
         let mark = self.picks.len();
         let (mut numbers, mut goals) = (Numbers::new(), SmallVec::<[Goal<'_>; 2]>::new());
         for want @ Want { existing, resolved, fallback, .. } in wants {

@@ -7,7 +7,7 @@ use bayplan_framework::snapshot::{NodeId, Snapshot};
 use smallvec::SmallVec;
 
 use super::inventory::Pool;
-use super::model::Count;
+use super::model::{Count, MOST_DEVICES};
 use super::needs::Want;
 use super::resolved::{ChoiceOffers, Offer};
 use super::search::DeviceRanker;
@@ -30,7 +30,7 @@ impl<'a> CountRequest<'a> {
         let [request] = &resolved.spec.requests[..] else { return None };
         let [choice] = &request.choices[..] else { return None };
         let Count::Exactly(count) = choice.count else { return None };
-        (!choice.is_admin && !resolved.is_wide)
+        (!choice.is_admin && !resolved.is_wide && count <= MOST_DEVICES)
             .then(|| Self(Some((&wants[0], &resolved.offers_by_choice[0][0], count))))
     }
 
