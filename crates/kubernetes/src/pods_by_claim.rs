@@ -60,6 +60,8 @@ struct Users {
     pods: BTreeSet<Uid>,
     was_shared: bool,
     was_pinned: bool,
+    /// The one that was last found to be charged for the claim.
+    charged: Option<Uid>,
 }
 
 #[derive(Debug, Default)]
@@ -143,6 +145,30 @@ impl PodsByClaim {
 
     pub(crate) fn outdate(&mut self, claim: &ObjectKey) {
         self.outdated.extend(self.by_claim.get(claim).into_iter().flat_map(|users| &users.pods).cloned());
+    }
+
+    /// Records which pod is charged for the claim, and outdates those for which that changes something: two if the
+    /// charge passes on, and all if it begins or ends.
+    pub(crate) fn note_charged(&mut self, claim: &ObjectKey, charged: Option<&Uid>) {
+        let Some(users) = self.by_claim.get_mut(claim).filter(|users| users.charged.as_ref() != charged)
+        else {
+            return;
+        };
+        match std::mem::replace(&mut users.charged, charged.cloned()).zip(charged.cloned()) {
+            _ if !users.was_shared => {}
+            Some((old, new)) => {
+                self.outdated.extend([old, new].into_iter().filter(|pod| users.pods.contains(pod)));
+            }
+            None => self.outdate(claim),
+        }
+    }
+
+    /// Outdates the pods of a claim that has lost one. If it is charged, one will do to [note](Self::note_charged) to whom.
+    pub(crate) fn outdate_remaining(&mut self, claim: &ObjectKey) {
+        match self.by_claim.get(claim) {
+            Some(Users { pods, charged: Some(_), .. }) => self.outdated.extend(pods.first().cloned()),
+            _ => self.outdate(claim),
+        }
     }
 
     pub(crate) fn outdate_waiting(&mut self) {

@@ -97,10 +97,10 @@ impl Devices {
         let (is_shared, is_bound) = (self.claim_states.pods_by_claim.is_shared(&key), pod.node.is_some());
         let allocation = self.claim_states.allocation(&key, Some(found)).cloned();
         let is_groups = group_of(snapshot, pod, &key).is_some();
-        if let Some((allocation, charged_user)) =
-            allocation.as_ref().zip(self.claim_states.charged_user(&key, found))
-        {
-            if *charged_user == pod.uid {
+        let charged = allocation.as_ref().and_then(|_| self.claim_states.charged_user(&key, found)).cloned();
+        self.claim_states.pods_by_claim.note_charged(&key, charged.as_ref());
+        if let Some((allocation, charged)) = allocation.as_ref().zip(charged) {
+            if charged == pod.uid {
                 self.add_allocated(&found.spec, allocation, size);
             }
         } else {
@@ -112,7 +112,7 @@ impl Devices {
                 size.certain += &resolved.certain;
             }
         }
-        let is_user = self.claim_states.get(&key).is_some_and(|state| state.has_user(&pod.uid));
+        let is_user = || self.claim_states.get(&key).is_some_and(|state| state.has_user(&pod.uid));
         if is_bound && allocation.is_some() {
             Need::Settled(Arc::clone(&found.spec))
         } else if found.is_deleted {
@@ -123,7 +123,7 @@ impl Devices {
                 "ResourceClaim {}/{name} was not created for pod {pod} (pod is not owner)",
                 pod.namespace
             ))
-        } else if is_shared || is_groups || (allocation.is_some() && !is_user) {
+        } else if is_shared || is_groups || (allocation.is_some() && !is_user()) {
             Need::Tracked(name.clone(), Arc::clone(&found.spec))
         } else {
             Need::Unshared(Arc::clone(&found.spec))

@@ -121,10 +121,6 @@ impl Index for Devices {
         }
         for key in self.claim_states.pods_by_claim.update_pod_with::<DeviceClaim>(pod, is_ours, extended) {
             self.edit(snapshot, &key, |_| {});
-            // The user that is charged for a shared claim may change when one is bound.
-            if pod.node.is_some() && self.claim_states.pods_by_claim.is_shared(&key) {
-                self.claim_states.pods_by_claim.outdate(&key);
-            }
         }
         self.complete(snapshot, pod, spec);
     }
@@ -133,7 +129,7 @@ impl Index for Devices {
         self.extended.forget(pod);
         for key in self.claim_states.pods_by_claim.end(pod) {
             self.edit(snapshot, &key, |_| {});
-            self.claim_states.pods_by_claim.outdate(&key);
+            self.claim_states.pods_by_claim.outdate_remaining(&key);
         }
     }
 

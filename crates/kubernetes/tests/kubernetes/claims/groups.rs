@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
+use bayplan_framework::engine::Path;
 use serde_json::{Value, json};
 
 use crate::harness::Harness;
@@ -72,6 +73,26 @@ fn the_devices_stay_with_the_group_so_no_member_is_evicted_for_them() {
     // What the controller does once the group is deleted.
     harness.server.patch("ResourceClaim", "c", &json!({"status": null}));
     assert_eq!(harness.settle().places(), "urgent@n1");
+}
+
+#[test]
+fn the_claim_is_charged_once_as_members_come_and_go() {
+    let config = "[queues.default]\nmax = { 'gpu.deviceclass.resource.k8s.io/devices' = 2 }";
+    let objects = [node("n1"), gpus("n1", 4), gpu_class(), gpu_claim("c", 1, 100), group(&named())];
+    for order in [["a", "b", "c"], ["c", "b", "a"], ["b", "c", "a"]] {
+        let mut harness = Harness::configured(config, Path::Fast, objects.clone());
+        for name in ["b", "a", "c"] {
+            harness.add([member(name, &named())]);
+        }
+        harness.add(gpu_pod("x", 1));
+        harness.add(gpu_pod("y", 1));
+        for name in order {
+            assert!(harness.places().ends_with("x@n1 y@-"), "{order:?}: {}", harness.places());
+            harness.server.delete("Pod", name);
+            harness.wait(10);
+        }
+        assert_eq!(harness.places(), "x@n1 y@n1");
+    }
 }
 
 #[test]
