@@ -28,6 +28,8 @@ enum Phase {
     Standby,
     Won,
     Asking {
+        /// Where the watch stood. Only a store that has been restored from a backup answers with less.
+        reached: u64,
         until: Instant,
     },
     Behind {
@@ -35,7 +37,7 @@ enum Phase {
         until: Instant,
         is_prompted: bool,
     },
-    /// The store's version is unknown, or is no number.
+    /// The store's version is unknown, is no number, or has gone back.
     Unprovable,
     /// The list began after the takeover.
     Listing,
@@ -78,8 +80,8 @@ impl CatchUp {
 
     /// The store's version, or `None` if it could not be read.
     pub fn answered(&mut self, version: Option<&str>) {
-        if let Phase::Asking { until } = self.0 {
-            let goal = version.and_then(|version| version.parse().ok());
+        if let Phase::Asking { reached, until } = self.0 {
+            let goal = version.and_then(|version| version.parse().ok()).filter(|goal| *goal >= reached);
             self.0 = goal.map_or(Phase::Unprovable, |goal| Phase::Behind { goal, until, is_prompted: false });
         }
     }
@@ -87,12 +89,14 @@ impl CatchUp {
     /// The next step of a watch that is amid no list, and has passed on all that happened up to `version`.
     pub fn poll(&mut self, now: Instant, version: &str, is_large: bool) -> Option<CatchUpStep> {
         let (phase, step) = match self.0 {
-            Phase::Won if is_large => (Phase::Asking { until: now + PATIENCE }, CatchUpStep::AskVersion),
+            Phase::Won if is_large && let Ok(reached) = version.parse() => {
+                (Phase::Asking { reached, until: now + PATIENCE }, CatchUpStep::AskVersion)
+            }
             Phase::Won | Phase::Unprovable => (Phase::Listing, CatchUpStep::List),
             Phase::Behind { goal, .. } if version.parse().is_ok_and(|reached: u64| reached >= goal) => {
                 (Phase::Current, CatchUpStep::Current)
             }
-            Phase::Asking { until } | Phase::Behind { until, .. } if now >= until => {
+            Phase::Asking { until, .. } | Phase::Behind { until, .. } if now >= until => {
                 (Phase::Listing, CatchUpStep::List)
             }
             Phase::Behind { goal, until, is_prompted: false } => {
@@ -107,7 +111,7 @@ impl CatchUp {
     /// When to [`poll`](Self::poll) again, if nothing else happens before.
     pub fn deadline(&self) -> Option<Instant> {
         match self.0 {
-            Phase::Asking { until } | Phase::Behind { until, .. } => Some(until),
+            Phase::Asking { until, .. } | Phase::Behind { until, .. } => Some(until),
             _ => None,
         }
     }
@@ -132,12 +136,15 @@ mod tests {
         let mut catch_up = told(now, Some("10"));
         let steps = ["9", "9", "x", "10", "11"].map(|version| catch_up.poll(now, version, true));
         assert_eq!(steps, [Some(Prompt), None, None, Some(Current), None]);
+        assert_eq!(told(now, Some("9")).poll(now, "9", true), Some(Current));
     }
 
     #[test]
     fn without_proof_it_lists() {
         let now = Instant::now();
-        for (version, later) in [(None, now), (Some("opaque"), now), (Some("10"), now + PATIENCE)] {
+        for (version, later) in
+            [(None, now), (Some("opaque"), now), (Some("8"), now), (Some("10"), now + PATIENCE)]
+        {
             let mut catch_up = told(now, version);
             assert_eq!(catch_up.poll(later, "9", true), Some(List));
             assert!(catch_up.list_ended());

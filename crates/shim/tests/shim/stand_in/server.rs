@@ -81,6 +81,11 @@ impl StandIn {
         });
     }
 
+    /// Goes back to `version`, as after etcd is restored. A watch from a later one stays silent until that is passed.
+    pub(super) fn restore(&self, version: usize) {
+        self.state.send_modify(|state| state.objects.truncate(version));
+    }
+
     pub(super) fn give_lease_to(&self, holder: Option<&str>) {
         self.state.send_modify(|state| state.lease["spec"] = json!({"holderIdentity": holder}));
     }
