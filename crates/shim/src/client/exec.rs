@@ -22,8 +22,8 @@ use crate::backoff;
 const RENEW_AFTER: f64 = 0.75;
 /// Many plugins repeat a cached answer until it expires.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
-/// A renewal that takes longer is killed, so that another can be tried.
-const RENEWAL_DEADLINE: Duration = Duration::from_mins(1);
+/// A run that takes longer is killed, unless a person may be logging in.
+const LONGEST_RUN: Duration = Duration::from_mins(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A client certificate and its key, in PEM form.
@@ -55,11 +55,9 @@ pub(super) struct ExecPlugin {
 }
 
 impl ExecPlugin {
-    /// Runs it for the first time. That may ask a person to log in, so it has no deadline.
+    /// Runs it for the first time.
     pub(super) fn start(config: ExecConfig) -> Result<Self, String> {
-        let is_interactive =
-            config.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
-        let credential = run(&config, is_interactive, None)?;
+        let credential = first_run(&config, io::stdin().is_terminal(), Instant::now() + LONGEST_RUN)?;
         let state = State { credential, may_run_at: Some(Instant::now()), failures: 0 };
         Ok(Self { config: Arc::new(config), state: watch::Sender::new(state) })
     }
@@ -83,7 +81,7 @@ impl ExecPlugin {
             return;
         }
         let plugin = self.clone();
-        let work = move || plugin.finish(run(&plugin.config, false, Some(Instant::now() + RENEWAL_DEADLINE)));
+        let work = move || plugin.finish(run(&plugin.config, false, Some(Instant::now() + LONGEST_RUN)));
         if let Err(error) = thread::Builder::new().name("credentials".to_owned()).spawn(work) {
             self.finish(Err(error.to_string()));
         }
@@ -102,6 +100,12 @@ impl ExecPlugin {
                 Some(Instant::now() + SHORTEST_PAUSE.max(backoff::after(state.failures.max(1))));
         });
     }
+}
+
+/// At a terminal there is no deadline: even a plugin that reads no input may have a person log in with a browser.
+fn first_run(config: &ExecConfig, has_terminal: bool, deadline: Instant) -> Result<Credential, String> {
+    let is_interactive = has_terminal && config.interactive_mode != Some(ExecInteractiveMode::Never);
+    run(config, is_interactive, (!has_terminal).then_some(deadline))
 }
 
 /// An error names only the program, since its arguments and its output may be secret.
@@ -145,7 +149,7 @@ fn output_of(mut child: Child, deadline: Option<Instant>) -> io::Result<String> 
     }
     child.kill()?;
     child.wait()?;
-    Err(io::Error::other(format!("it did not finish within {RENEWAL_DEADLINE:?}")))
+    Err(io::Error::other(format!("it did not finish within {LONGEST_RUN:?}")))
 }
 
 fn parse(output: &str) -> Result<Credential, String> {
@@ -217,7 +221,12 @@ mod tests {
                 "{error}"
             );
         }
-        let error = run(&shell("exec sleep 600"), false, Some(Instant::now())).err().unwrap();
+    }
+
+    #[test]
+    fn only_a_person_at_a_terminal_is_awaited_past_the_deadline() {
+        let error = first_run(&shell("exec sleep 600"), false, Instant::now()).err().unwrap();
         assert!(error.contains("did not finish"), "{error}");
+        assert!(first_run(&shell("echo 'status: {token: a}'"), true, Instant::now()).is_ok());
     }
 }
