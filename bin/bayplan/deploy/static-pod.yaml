@@ -13,12 +13,14 @@ spec:
   # A kubelet does not look a class up, so a static pod states the value too.
   priority: 2000001000
   securityContext:
-    # Only root can read scheduler.conf.
+    # Only root can read scheduler.conf. With no capabilities, root reads only its own files and everyone's.
     runAsUser: 0
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: kube-scheduler
       image: REPOSITORY:0.1.0
+      # Whatever the tag, the cluster's only scheduler must start while the registry is down.
+      imagePullPolicy: IfNotPresent
       command:
         - bayplan
         - run
@@ -27,6 +29,8 @@ spec:
         - --bind-address=127.0.0.1
         - --kubeconfig=/etc/kubernetes/scheduler.conf
         - --leader-elect=true
+        # Bayplan's own flag. It keeps this name beside any profiles that the configuration adds.
+        - --scheduler-name=default-scheduler
         # For queues and other settings, put this file on each control-plane node. A change to it is reloaded.
         # - --config=/etc/kubernetes/bayplan/main.toml
       ports:

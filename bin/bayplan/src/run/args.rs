@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use anyhow::bail;
 use bayplan_config::{Config, is_object_name};
 use bayplan_scheduler::Settings;
-use bayplan_shim::{Election, LeaseName, Limits, Mode};
+use bayplan_shim::{Election, Limits, Mode};
 
 use super::election::ElectionArgs;
 use super::http::HttpArgs;
 use super::ignored::IgnoredFlags;
-use super::kube_scheduler::{self, KubeSchedulerFlags};
+use super::kube_scheduler::KubeSchedulerFlags;
 use super::volcano::VolcanoFlags;
 use crate::engine::EngineArgs;
 use crate::logging::LogArgs;
@@ -44,7 +44,7 @@ pub(crate) struct Args {
     pub(super) http: HttpArgs,
 
     #[command(flatten)]
-    kube_scheduler: KubeSchedulerFlags,
+    pub(super) kube_scheduler: KubeSchedulerFlags,
 
     #[command(flatten)]
     election: ElectionArgs,
@@ -104,13 +104,9 @@ impl Args {
     pub(super) fn adopt_foreign_flags(&mut self) {
         self.engine.config.clone_from(&self.volcano.given.files);
         if self.kube_scheduler.are_given() {
-            self.kube_scheduler.warn_unless_kubeconfig_is(self.kubeconfig.as_deref());
             self.http.is_secure = true;
             if !self.volcano.given.has_listen {
                 self.http.listen = self.kube_scheduler.listen();
-            }
-            if self.scheduler_name.is_empty() {
-                self.scheduler_name.push(kube_scheduler::SCHEDULER_NAME.to_owned());
             }
         }
         self.http.listen = self.volcano.listen().unwrap_or(self.http.listen);
@@ -125,16 +121,10 @@ impl Args {
         self.name_profiles(config, &mut settings);
         settings.is_shadow = self.shadow;
         self.volcano.apply_to(&mut settings);
-        let lease = self.election.lease(config, &settings, self.inherited_lease());
+        let lease = self.election.lease(config, &settings, self.kube_scheduler.lease(&settings));
         let mode = if self.shadow { Mode::Shadow } else { self.election.mode(config, &lease)? };
         let kubeconfig = self.kubeconfig.clone().or_else(|| config.client.kubeconfig.clone());
         Ok((settings, Connection { url: self.volcano.master.clone(), kubeconfig, mode, lease }))
-    }
-
-    /// In kube-scheduler's place, that one's Lease is the only one that its role lets Bayplan renew.
-    fn inherited_lease(&self) -> Option<LeaseName> {
-        let name = self.scheduler_name.iter().find(|name| *name == kube_scheduler::SCHEDULER_NAME)?;
-        LeaseName::of_scheduler(name).filter(|_| self.kube_scheduler.are_given())
     }
 
     pub(super) fn limits(&self, config: &Config, settings: &Settings) -> Limits {
@@ -157,6 +147,9 @@ impl Args {
     /// Answers to the names given, in their order, and then to the other configured profiles.
     fn name_profiles(&self, config: &Config, settings: &mut Settings) {
         if self.scheduler_name.is_empty() {
+            if let Some(name) = self.kube_scheduler.default_name().filter(|_| config.profiles.is_empty()) {
+                settings.profiles = vec![config.profile(name)];
+            }
             return;
         }
         settings.profiles.clear();

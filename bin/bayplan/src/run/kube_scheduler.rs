@@ -1,9 +1,12 @@
-//! The flags that kubeadm gives kube-scheduler. With any of them, Bayplan has that one's name, Lease and port.
+//! The flags that kubeadm gives kube-scheduler. With any of them, Bayplan defaults to that one's name, Lease and port.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-pub(super) const SCHEDULER_NAME: &str = "default-scheduler";
+use bayplan_scheduler::Settings;
+use bayplan_shim::LeaseName;
+
+const SCHEDULER_NAME: &str = "default-scheduler";
 const PORT: u16 = 10259;
 
 #[derive(Debug, clap::Args)]
@@ -27,6 +30,18 @@ pub(super) struct KubeSchedulerFlags {
 impl KubeSchedulerFlags {
     pub(super) fn are_given(&self) -> bool {
         self.bind_address.is_some() || self.secure_port.is_some() || self.kubeconfigs().next().is_some()
+    }
+
+    /// The scheduler name where neither a flag nor a profile gives one.
+    pub(super) fn default_name(&self) -> Option<&'static str> {
+        self.are_given().then_some(SCHEDULER_NAME)
+    }
+
+    /// In kube-scheduler's place, that one's Lease is the only one that its role lets Bayplan renew.
+    pub(super) fn lease(&self, settings: &Settings) -> Option<LeaseName> {
+        let name = self.default_name()?;
+        let profile = settings.profiles.iter().find(|profile| profile.name == name)?;
+        LeaseName::of_scheduler(&profile.name)
     }
 
     pub(super) fn listen(&self) -> SocketAddr {
@@ -60,9 +75,10 @@ mod tests {
     use crate::run::Args;
 
     /// The names, the Lease and the address.
-    fn outcome(flags: &str) -> String {
-        let args = Args::adopted(flags);
-        let (settings, connection) = args.apply_to(&Config::default()).unwrap();
+    fn outcome(flags: &str, profiles: &[&str]) -> String {
+        let (args, mut config) = (Args::adopted(flags), Config::default());
+        config.profiles = profiles.iter().map(|name| config.profile(name)).collect();
+        let (settings, connection) = args.apply_to(&config).unwrap();
         let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.as_str()).collect();
         let (namespace, lease) = (connection.lease.namespace.unwrap_or_default(), connection.lease.name);
         format!("{} {namespace}/{lease} {}", names.join(","), args.http.listen)
@@ -80,7 +96,15 @@ mod tests {
             ),
             ("--scheduler-name=default-scheduler", "default-scheduler /default-scheduler 127.0.0.1:9080"),
         ] {
-            assert_eq!(outcome(flags), expected, "{flags}");
+            assert_eq!(outcome(flags, &[]), expected, "{flags}");
         }
+    }
+
+    #[test]
+    fn a_second_schedulers_profiles_leave_kube_schedulers_pods_and_lease_alone() {
+        assert_eq!(outcome("--secure-port=1", &["second"]), "second /second 0.0.0.0:1");
+        let both = "default-scheduler,second kube-system/kube-scheduler 0.0.0.0:1";
+        assert_eq!(outcome("--secure-port=1", &["default-scheduler", "second"]), both);
+        assert_eq!(outcome("--secure-port=1 --scheduler-name=default-scheduler", &["second"]), both);
     }
 }

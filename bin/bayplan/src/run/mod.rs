@@ -56,6 +56,7 @@ async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
         last_good,
         is_fallback,
     } = Setup::new(&args, &mut registry).await?;
+    args.kube_scheduler.warn_unless_kubeconfig_is(connection.kubeconfig.as_deref());
     let names: Vec<_> = settings.profiles.iter().map(|profile| profile.name.clone()).collect();
     let duties = Duties::new(&settings, scheduler.needs());
 

@@ -38,7 +38,7 @@ fn bayplan_takes_kube_schedulers_place_and_gives_it_back() {
     let _controllers =
         cluster.plane.start_controllers(&controllers, "daemonset,deployment,replicaset,job").unwrap();
 
-    // The flags that Bayplan gets are ones that kube-scheduler takes too.
+    // But for the name, the flags that Bayplan gets are ones that kube-scheduler takes too.
     let original = host.start(&kube_scheduler, &[]);
     schedules(&cluster, "before", false);
     for object in
@@ -67,6 +67,19 @@ fn bayplan_takes_kube_schedulers_place_and_gives_it_back() {
     assert_eq!(cluster.admin().get(LEASE).unwrap()["spec"].get("holderIdentity"), None);
     let _original = host.start(&kube_scheduler, &[]);
     schedules(&cluster, "back", false);
+    takes_its_kubeconfig_from_a_file(host);
+}
+
+/// That is where kube-scheduler takes it from, once it has `--config`.
+fn takes_its_kubeconfig_from_a_file(mut host: Host) {
+    let kubeconfig = host.root.join("etc/kubernetes/scheduler.conf");
+    let config = format!("[client]\nkubeconfig = {}", json!(kubeconfig));
+    fs::write(kubeconfig.with_file_name("main.toml"), config).unwrap();
+    let command = host.container["command"].as_array_mut().unwrap();
+    command.retain(|word| !text(word).starts_with("--kubeconfig"));
+    command.push("--config=/etc/kubernetes/main.toml".into());
+    let bayplan = host.start(Path::new(env!("CARGO_BIN_EXE_bayplan")), &["run"]);
+    assert!(!bayplan.process.log().contains("is not read"));
 }
 
 /// A control-plane node.
@@ -101,7 +114,9 @@ impl Host {
     /// Runs `program` with the manifest's flags, until the manifest's probes pass.
     fn start(&self, program: &Path, first_arguments: &[&str]) -> Scheduler {
         let ([port], mut command) = (free_ports().unwrap(), Command::new(program));
-        let flags = texts(&self.container["command"]).skip_while(|word| !word.starts_with("--"));
+        let is_bayplan = !first_arguments.is_empty();
+        let flags = texts(&self.container["command"])
+            .filter(|word| word.starts_with("--") && (is_bayplan || !word.starts_with("--scheduler-name")));
         command.env_clear().args(first_arguments).arg(format!("--secure-port={port}"));
         command.args(flags.map(|flag| crate::replica::below(&self.root, flag)));
         let process = Process::spawn(&mut command, &self.root.join(format!("{port}.log"))).unwrap();
@@ -110,7 +125,7 @@ impl Host {
             let request = &self.container[probe]["httpGet"];
             assert_eq!([&request["host"], &request["scheme"]], ["127.0.0.1", "HTTPS"]);
             // Before 1.31, kube-scheduler has only this path.
-            let path = if first_arguments.is_empty() { "/healthz" } else { text(&request["path"]) };
+            let path = if is_bayplan { text(&request["path"]) } else { "/healthz" };
             eventually(probe, || {
                 scheduler.process.check_running().unwrap();
                 scheduler.status_of(path).filter(|status| *status == 200)
