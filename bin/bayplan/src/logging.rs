@@ -53,8 +53,6 @@ impl LogArgs {
 
     /// The verbosity is on klog's scale, where Deployments commonly run at up to 3 and 4 is for debugging.
     fn filter(self) -> EnvFilter {
-        // kube's watcher warns at each try of a forbidden list, which the shim has reported once.
-        let usual = "info,kube_runtime::watcher=error";
         let base = std::env::var(EnvFilter::DEFAULT_ENV).ok().filter(|directives| !directives.is_empty());
         let level = match self.verbosity {
             None | Some(..4) => "",
@@ -63,7 +61,7 @@ impl LogArgs {
         };
         EnvFilter::builder()
             .with_default_directive(LevelFilter::INFO.into())
-            .parse_lossy([base.as_deref().unwrap_or(usual), level].concat())
+            .parse_lossy([base.as_deref().unwrap_or("info"), level].concat())
     }
 }
 
