@@ -326,7 +326,7 @@ fn a_guarantee_of_cpu_ends_no_gang_for_a_pod_that_would_lose_its_borrowed_gpu_to
     cluster.create_many(2, "g", "cpu=2; queue a; priority 1; gang g 2; on n0");
     cluster.create("low", "cpu=1, nvidia.com/gpu=2; queue a").create("b", "cpu=1, nvidia.com/gpu=1; queue b");
     assert_eq!(cluster.run(3600).timeline(), "");
-    assert_eq!(cluster.delete("low").run(10).timeline(), "3600s: evict g0 g1; 3605s: b -> n0");
+    assert_eq!(cluster.delete("low").run(10).timeline(), "3600s: evict g0, evict g1; 3605s: b -> n0");
 }
 
 #[test]
