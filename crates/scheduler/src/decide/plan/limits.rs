@@ -12,6 +12,14 @@ use super::victim_sets::{Lack, Victim, VictimSet, most_harmful_first};
 use crate::decide::victims::VictimReason;
 use crate::state::{AppId, RoomLimit, RoomLimitKind, State, Work};
 
+/// Which of the pods under a room limit go first. They are chosen before the members have nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FirstToGo {
+    LeastHarmful,
+    /// Those whose nodes then lack the least for a member, so that one victim may do for both.
+    InTheWay,
+}
+
 impl Planner<'_> {
     /// Takes pods until every limit has room for the work. Returns whether it could.
     pub(super) fn clear_limits(&mut self, work: &Work) -> bool {
@@ -31,7 +39,7 @@ impl Planner<'_> {
     }
 
     /// Makes room under a room limit, if enough may be taken. If not, it stays closed to the members.
-    pub(super) fn clear_room_limit(&mut self, limit: &RoomLimit) {
+    pub(super) fn clear_room_limit(&mut self, limit: &RoomLimit, first: FirstToGo) {
         let counts = |state: &State, victim: &Victim| {
             let queue = victim.application.map(|application| state.ledger()[application].queue);
             let node = victim.node.and_then(|node| state.snapshot().node(node));
@@ -57,6 +65,17 @@ impl Planner<'_> {
             candidates.sort_by_cached_key(CandidateVictim::rank);
         }
         candidates.retain(|candidate| counts(&self.txn, &candidate.victim));
+        if let Some(work) = self.work.filter(|_| first == FirstToGo::InTheWay) {
+            let size = self.txn.pending()[work.members[0]].pod().shape.requests.actual();
+            candidates.sort_by_cached_key(|CandidateVictim { victim, .. }| {
+                let node = victim.node.and_then(|node| self.txn.snapshot().node(node));
+                let lack = node.map(|node| {
+                    let others = node.requested().saturating_sub(victim.pod.shape.requests.actual());
+                    size.saturating_sub(&node.allocatable.saturating_sub(&others))
+                });
+                lack.as_ref().unwrap_or(size).dominant_share(size)
+            });
+        }
         let freed: Amount = self.sets.iter().map(|set| freed_by(&self.txn, set, counts)).sum();
         // Some of a gang's members may have room in the flavor, and the rest elsewhere.
         let takes_part = flavor.is_some() && self.work.is_some_and(|work| work.members.len() > 1);

@@ -29,6 +29,7 @@ use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 use self::entitlements::Grounds;
 pub(super) use self::exact::MOST_MEMBERS;
 use self::exact::search_exactly;
+use self::limits::FirstToGo;
 use self::parts::layouts_to_clear;
 use self::planner::Planner;
 use self::reversal::would_be_reversed;
@@ -139,7 +140,7 @@ fn best_plan(
     findings: &mut Findings,
 ) -> Result<Plan, NoPlan> {
     let (mut misfit, limits) = (None, txn.room_limits(work));
-    let choices = room_limits_to_clear(&limits);
+    let choices = room_limits_to_clear(&limits, aim);
     let mut domains = domains.to_vec();
     if domains.len() > aim.plans_compared() {
         sort_by_lack(txn, work, &mut domains);
@@ -147,21 +148,26 @@ fn best_plan(
     let layouts = layouts_to_clear(txn, work, aim, &domains, findings);
     let plans = layouts.iter().filter_map(|layout| {
         let area = Area { layout, all_layouts: &layouts };
-        let mut outcomes = choices.iter().map(|limits| plan_in(txn, work, aim, area, limits, findings));
+        let mut outcomes = choices.iter().map(|choice| plan_in(txn, work, aim, area, choice, findings));
         outcomes.find_map(|outcome| outcome.map_err(|NoPlan(shape)| misfit = shape.or(misfit.take())).ok())
     });
     plans.take(aim.plans_compared()).min_by_key(Plan::harm).ok_or(NoPlan(misfit))
 }
 
 /// The sets of room limits to make room under, in turn: first with every full flavor left closed, and then with one of
-/// them opened.
-fn room_limits_to_clear(limits: &[RoomLimit]) -> Vec<Vec<&RoomLimit>> {
+/// them opened. Each comes with the victims to take first.
+fn room_limits_to_clear(limits: &[RoomLimit], aim: Aim) -> Vec<(Vec<&RoomLimit>, FirstToGo)> {
     let is_flavor = |limit: &&RoomLimit| matches!(limit.kind(), RoomLimitKind::Flavor(_));
     let mut flavors: Vec<_> = limits.iter().filter(is_flavor).map(|limit| Some(limit.kind())).collect();
     flavors.dedup();
     let with =
         |flavor| limits.iter().filter(|limit| !is_flavor(limit) || Some(limit.kind()) == flavor).collect();
-    [None].into_iter().chain(flavors).map(with).collect()
+    let in_each_order = |limits: Vec<_>| {
+        let is_worth_it = !limits.is_empty() && matches!(aim, Aim::Evict(_));
+        let again = is_worth_it.then(|| (limits.clone(), FirstToGo::InTheWay));
+        [(limits, FirstToGo::LeastHarmful)].into_iter().chain(again)
+    };
+    [None].into_iter().chain(flavors).map(with).flat_map(in_each_order).collect()
 }
 
 fn plan_in(
@@ -169,12 +175,12 @@ fn plan_in(
     work: &Work,
     aim: Aim,
     area: Area<'_>,
-    room_limits: &[&RoomLimit],
+    (room_limits, first): &(Vec<&RoomLimit>, FirstToGo),
     findings: &mut Findings,
 ) -> Result<Plan, NoPlan> {
     let mut planner = Planner::new(txn.checkpoint(), Some(work), aim, findings);
     for limit in room_limits {
-        planner.clear_room_limit(limit);
+        planner.clear_room_limit(limit, *first);
     }
     let mut had_choices = planner.txn.has_mixed_shapes(&work.members) || area.layout.has_parts();
     let greedy = search_orders(&mut planner, &work.members, |planner, order| {

@@ -30,13 +30,13 @@ pub(super) fn layouts_to_clear(
         return domains.iter().cloned().map(Layout::within).collect();
     };
     let limits = txn.room_limits(work);
-    let choices = room_limits_to_clear(&limits);
+    let choices = room_limits_to_clear(&limits, aim);
     let least_harmful = |domain: &Domain| {
-        choices.iter().find_map(|limits| {
+        choices.iter().find_map(|(limits, first)| {
             let (mut planner, mut layout) =
                 (Planner::new(txn.checkpoint(), Some(work), aim, findings), Layout::within(domain.clone()));
             for limit in limits {
-                planner.clear_room_limit(limit);
+                planner.clear_room_limit(limit, *first);
             }
             (planner.clear_limits(work) && planner.lay_out(&root, domain, &mut layout)).then_some(layout)
         })

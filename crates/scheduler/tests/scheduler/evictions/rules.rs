@@ -353,3 +353,15 @@ fn a_plan_that_would_be_undone_gives_way_to_one_that_would_not() {
     cluster.create("rival", "gpu=1; queue b; only n0").create("work", "gpu=8; queue a").run(3600);
     assert_eq!((cluster.victims().as_str(), cluster.node_of("work").as_str()), ("c", "n1"));
 }
+
+#[test]
+fn one_victim_makes_room_both_beside_reserved_room_and_on_a_node() {
+    let queues = ["a: guaranteed cpu=4", "b: guaranteed cpu=3", "idle: reserved cpu=1"];
+    let mut cluster = tree(&queues, 2, "cpu=4");
+    cluster.create("alone", "cpu=2; queue a; priority 1; on n0").create_many(
+        2,
+        "pair",
+        "cpu=2; queue a; on n1",
+    );
+    assert_eq!(cluster.create("b", "cpu=3; queue b").run(10).timeline(), "0s: evict alone; 5s: b -> n0");
+}
