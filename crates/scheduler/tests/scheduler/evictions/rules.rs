@@ -358,6 +358,8 @@ fn a_plan_that_would_be_undone_gives_way_to_one_that_would_not() {
 fn one_victim_makes_room_both_beside_reserved_room_and_on_a_node() {
     let queues = ["a: guaranteed cpu=4", "b: guaranteed cpu=3", "idle: reserved cpu=1"];
     let mut cluster = tree(&queues, 2, "cpu=4");
+    // A replacement of the victim would go on to evict by priority.
+    cluster.server.recreates_victims = false;
     cluster.create("alone", "cpu=2; queue a; priority 1; on n0").create_many(
         2,
         "pair",
