@@ -1,5 +1,6 @@
 //! The scheduling loop as the daemon sets it up, with an API server that answers at once and costs nothing.
 
+use bayplan_scheduler::Settings;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -21,8 +22,16 @@ pub(crate) fn registry() -> Registry {
     registry
 }
 
+pub(crate) fn settings(config: &str) -> Settings {
+    let config = Config::from_sources(&[Source::new("the workload", config)], &registry());
+    let mut settings = config.expect("the configuration is valid").config.settings();
+    // With a limit on evictions a preemption would wait, and the benchmark would not measure its work.
+    (settings.adopts_all_pods, settings.brakes.evictions_per_minute) = (true, None);
+    settings
+}
+
 pub(crate) struct Harness {
-    scheduler: Scheduler,
+    pub(crate) scheduler: Scheduler,
     _desk: Desk,
     converter: Converter,
     now: SystemTime,
@@ -35,17 +44,18 @@ pub(crate) struct Harness {
     pub(crate) evictions: usize,
     /// How long the loop has run.
     pub(crate) spent: Duration,
+    /// The longest that it has run in one step.
+    pub(crate) longest_step: Duration,
 }
 
 impl Harness {
     /// An empty cluster under a native configuration.
     pub(crate) fn new(config: &str) -> Self {
-        let registry = registry();
-        let config = Config::from_sources(&[Source::new("the workload", config)], &registry);
-        let mut settings = config.expect("the configuration is valid").config.settings();
-        // With a limit on evictions a preemption would wait, and the benchmark would not measure its work.
-        (settings.adopts_all_pods, settings.brakes.evictions_per_minute) = (true, None);
-        let mut scheduler = Scheduler::new(&registry, settings).expect("the profiles are valid");
+        Self::with_settings(settings(config))
+    }
+
+    pub(crate) fn with_settings(settings: Settings) -> Self {
+        let mut scheduler = Scheduler::new(&registry(), settings).expect("the profiles are valid");
         Self {
             _desk: scheduler.open_desk(Duration::from_hours(1)),
             converter: Converter::new(scheduler.needs()),
@@ -57,6 +67,7 @@ impl Harness {
             running: VecDeque::new(),
             evictions: 0,
             spent: Duration::ZERO,
+            longest_step: Duration::ZERO,
         }
     }
 
@@ -118,6 +129,7 @@ impl Harness {
             self.scheduler.step(self.now, self.events.drain(..), &mut actions);
             let elapsed = started.elapsed();
             (self.spent, self.now) = (self.spent + elapsed, self.now + elapsed);
+            self.longest_step = self.longest_step.max(elapsed);
             for action in actions.drain(..) {
                 match action {
                     Action::Bind(binding) => self.send(binding.finish(Ok(()))),

@@ -11,6 +11,7 @@ mod kernels;
 mod objects;
 mod plot;
 mod race;
+mod stalls;
 mod subprocess;
 mod table;
 mod traces;
@@ -43,6 +44,8 @@ enum Part {
     Million,
     /// Heartbeats and pods' ends, with few and with many pods waiting
     Waiting,
+    /// How long plans, forecasts, explanations, reloads and health checks keep the loop busy
+    Stalls,
     /// The vector kernels beside the scalar code
     Kernels,
     /// Reading a cluster dump of 1 GiB
@@ -134,6 +137,7 @@ fn main() -> Result<()> {
             Part::Growth => growth::run(&options)?,
             Part::Million => growth::million(&options)?,
             Part::Waiting => waiting::run(&options),
+            Part::Stalls => stalls::run(&options),
             Part::Kernels => kernels::run(&options)?,
             Part::Dump => dump::run(&options)?,
         }

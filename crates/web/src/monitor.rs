@@ -12,7 +12,7 @@ use bayplan_objects::Cluster;
 use bayplan_scheduler::{Action, Attempt, Desk, Start, Stats};
 
 use crate::link::Unlinked;
-use crate::metrics::{CountsCache, Decisions, Shown};
+use crate::metrics::{CountsCache, Decisions, RecentMax, Shown};
 use crate::refusal::RefusalKind;
 use crate::shadow::Findings;
 use crate::{Link, Role};
@@ -29,6 +29,7 @@ pub struct Monitor {
     pub(crate) instance: String,
     pub(crate) start_time: SystemTime,
     last_turn: Mutex<rank::Leaf, (Instant, Stats)>,
+    longest_stall: Mutex<rank::Leaf, RecentMax>,
     is_ready: AtomicBool,
     pub(crate) decisions: Decisions,
     pub(crate) findings: Findings,
@@ -64,6 +65,7 @@ impl Monitor {
             instance: random_uuid(),
             start_time: SystemTime::now(),
             last_turn: Mutex::new((Instant::now(), Stats::default())),
+            longest_stall: Mutex::new(RecentMax::default()),
             is_ready: AtomicBool::new(false),
             decisions: Decisions::new(profiles.into_iter().collect()),
             findings: Findings::default(),
@@ -141,6 +143,15 @@ impl Monitor {
                 self.findings.note(comparison, SystemTime::now());
             }
         }
+    }
+
+    /// For so long, the loop has not looked for events.
+    pub fn was_busy(&self, elapsed: Duration) {
+        self.longest_stall.lock(&mut Token::root()).observe(Instant::now(), elapsed);
+    }
+
+    pub(crate) fn longest_stall(&self) -> Duration {
+        self.longest_stall.lock(&mut Token::root()).get(Instant::now())
     }
 
     /// The loop has ended a turn.

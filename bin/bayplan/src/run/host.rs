@@ -38,6 +38,10 @@ impl Host for Daemon {
         self.monitor.started(start);
     }
 
+    fn was_busy(&mut self, elapsed: Duration) {
+        self.monitor.was_busy(elapsed);
+    }
+
     fn turned(&mut self, stats: &Stats) {
         self.monitor.turned(stats);
     }

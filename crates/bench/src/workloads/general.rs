@@ -1,5 +1,6 @@
 //! Resources, preemption and churn.
 
+use crate::waiting::{of_team, weighted_teams};
 use bayplan_kubernetes::wire;
 use bayplan_scheduler::Event;
 use serde_json::{Value, json};
@@ -31,6 +32,15 @@ pub(super) const ALL: &[Workload] = &[
     }),
     ("PreemptionBasic, for each preemption", |options| preempt(options.count(1000), options.count(1000))),
     ("PreemptionAsync, for each preemption", |options| preempt(options.count(5000), options.count(200))),
+    ("PreemptionAsync with 10 weighted queues, for each preemption", |options| {
+        let (mut harness, nodes, count) =
+            (Harness::new(&weighted_teams()), options.count(5000), options.count(200));
+        harness.nodes((0..nodes).map(node));
+        harness.pods(4 * nodes, |i| of_team(sized(i, 900, 500 << 10), i % nodes).on(i % nodes));
+        let cost = harness.backlog(count, |i| of_team(preemptor(i), i));
+        assert_eq!(harness.evictions, 3 * count);
+        cost
+    }),
     ("PreemptionAsync", |options| {
         let (mut harness, count) = (crowded(options.count(5000)), options.count(5000).next_multiple_of(100));
         harness.measure(count + count / 100, |harness| {

@@ -71,11 +71,24 @@ pub trait RejectingPluginsExt {
     /// The [room](crate::plugin::Plugin::room_needed) that `pod` needs, if only one of the plugins wakes on a pod's
     /// removal and that one only checks for free room.
     fn room_needed(&self, pod: &Pod) -> Option<Amount>;
+
+    /// The kinds of change that could help, if these plugins and those that only check for free room are left out.
+    fn wakes_on_apart_from(&self, names: &[&str], pod: &Pod) -> Events;
 }
 
 impl RejectingPluginsExt for RejectingPlugins {
     fn is_pending(&self) -> bool {
         self.is_pending
+    }
+
+    fn wakes_on_apart_from(&self, names: &[&str], pod: &Pod) -> Events {
+        let plugins = self.hint_plugins.iter().map(|slot| &self.profile.plugins[slot]);
+        let others = plugins.filter(|plugin| {
+            !names.contains(&plugin.name)
+                && !catch_unwind(AssertUnwindSafe(|| (plugin.room_needed)(pod)))
+                    .is_ok_and(|room| room.is_some())
+        });
+        others.fold(self.unconditional, |events, plugin| events | plugin.wakes_on)
     }
 
     fn room_needed(&self, pod: &Pod) -> Option<Amount> {

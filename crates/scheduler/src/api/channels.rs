@@ -25,6 +25,9 @@ pub trait Host {
     /// A pod has been bound.
     fn started(&mut self, _start: &Start) {}
 
+    /// For so long, the loop has not looked for events. A pod that arrived meanwhile had to wait.
+    fn was_busy(&mut self, _elapsed: Duration) {}
+
     /// The loop has ended a turn, as it does at least once a second.
     fn turned(&mut self, _stats: &Stats) {}
 }

@@ -21,9 +21,7 @@ impl Applier<'_> {
                 self.state.attempts_mut(*id).has_new_estimate = true;
             }
         }
-        let Some((id, former)) = self.state.add_hold(purpose, places, also_watched) else { return };
-        self.scheduling_queue.wake_takers_under(self.state, id);
-        for former in former {
+        for former in self.state.add_hold(purpose, places, also_watched) {
             self.release_hold(former);
         }
     }
@@ -32,7 +30,7 @@ impl Applier<'_> {
         let Some(Released { vacancy, freed, kept_on }) = self.state.remove_hold(id) else { return };
         // Until now a pod that has started there has counted twice.
         for node in kept_on {
-            self.scheduling_queue.remeasure_freed_room(&node, self.state.snapshot());
+            self.scheduling_queue.remeasure_freed_room(&node, self.state);
         }
         if let Some(partition_id) = vacancy {
             self.scheduling_queue.note_vacancy(partition_id);
@@ -63,7 +61,7 @@ impl Applier<'_> {
         self.hold(HoldPurpose::Reservation(reservation), &places, &[]);
         self.release_holds(work);
         if lends_longer {
-            self.scheduling_queue.wake_short_pods(self.state);
+            self.scheduling_queue.wake_for_idle_room(self.state);
         }
         let nodes: Vec<_> = places.into_iter().filter_map(|(_, node)| node).collect();
         self.displace_juniors(work, &nodes);

@@ -40,6 +40,8 @@ use crate::state::{AccountChange, Assignments, State, Work};
 pub(crate) struct Outbox {
     actions: Vec<Action>,
     unsent: Unsent,
+    /// What the decisions since the last hand-over have cost.
+    effort: usize,
     tasks: Tasks,
     /// The members that were to go with their gangs and could not be evicted, in the order in which to try again.
     stragglers: VecDeque<(SystemTime, Eviction)>,
@@ -54,8 +56,12 @@ impl Outbox {
     }
 
     pub(crate) fn hand_over(&mut self, out: &mut Vec<Action>) {
-        self.unsent = Unsent::default();
+        (self.unsent, self.effort) = (Unsent::default(), 0);
         out.append(&mut self.actions);
+    }
+
+    pub(crate) fn effort(&self) -> usize {
+        self.effort
     }
 
     pub(crate) fn tasks(&self) -> &Tasks {
@@ -91,6 +97,7 @@ impl Applier<'_> {
     ) -> Option<AttemptResult> {
         self.apply_findings(&work, &mut findings);
         self.outbox.unsent.note_decision(&work);
+        self.outbox.effort += findings.effort;
         Some(match decision {
             Decision::Start { assignments, lenders } => self.start(&work, assignments, &lenders),
             Decision::Preempt(Preemption::Planned(plan, shortage)) => {
@@ -157,6 +164,7 @@ impl Applier<'_> {
         self.scheduling_queue.note_possible_victim(work);
         // Room that was kept for it counted as use already, so the shares do not move, but now it can be reclaimed.
         self.scheduling_queue.request_reclaim_check(self.state);
+        self.scheduling_queue.request_held_room_review(self.state);
         for id in &work.holds {
             self.hold_singly(*id);
         }

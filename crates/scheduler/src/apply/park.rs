@@ -1,5 +1,6 @@
 //! Parks and blocks classes, backs pods off, and acts on the timers that this sets.
 
+use crate::queue::{RoomWait, events_beside_room};
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
@@ -15,12 +16,24 @@ use crate::state::{ChangeCursor, PodId};
 /// pods that every change wakes cannot starve the rest.
 const FREE_WAKE_UPS: u32 = 3;
 
+/// A class that lacks only room is tried again after so many times as long as it has waited, but no later than this.
+const WAITS_PER_SWEEP: u32 = 3;
+const LONGEST_SWEEP: Duration = Duration::from_hours(24);
+
+/// What wakes a parked class, beside its plugins' hints.
+#[derive(Default)]
+pub(super) struct WakeUps {
+    pub(super) room_wait: Option<RoomWait>,
+    /// The key of its wake group.
+    pub(super) failure_key: Option<FailureKey>,
+}
+
 impl Applier<'_> {
     /// Parks a pod that the filters rejected, together with its class if the rejection applies to all of that.
     pub(super) fn park(&mut self, id: PodId, rejection: &Rejection, message: Name, with_class: bool) {
         let class = self.class_to_wait_in(id, with_class);
         let backoff = self.futile_wake_up_backoff(class);
-        self.park_class(id, class, rejection, (message, Name::default()), backoff, None);
+        self.park_class(id, class, rejection, (message, Name::default()), backoff, WakeUps::default());
     }
 
     /// Parks a pod that was turned down after the filters had passed it. Such attempts are costly and
@@ -40,7 +53,7 @@ impl Applier<'_> {
         });
         let backoff = self.count_failure(id);
         let class = self.enqueue_alone(id, SubQueue::Active);
-        self.park_class(id, class, rejection, (message, Name::default()), Some(backoff), None);
+        self.park_class(id, class, rejection, (message, Name::default()), Some(backoff), WakeUps::default());
         if missed_help || self.state.pending()[id].attempts.was_activated {
             self.scheduling_queue.wake(class, self.state.now());
         }
@@ -54,21 +67,27 @@ impl Applier<'_> {
         rejection: &Rejection,
         (message, note): (Name, Name),
         backoff: Option<Backoff>,
-        failure_key: Option<FailureKey>,
+        WakeUps { room_wait, failure_key }: WakeUps,
     ) {
-        let parked = Parked {
-            wake_group: failure_key.map(|key| {
-                self.scheduling_queue.park_wake_group(
-                    key,
-                    Some((rejection.rejecting_plugins(), self.state.pending()[id].pod())),
-                )
-            }),
-            capacity_watch: None,
+        let (pending, now) = (&self.state.pending()[id], self.state.now());
+        // The retry is for changes that no hint tells of. Room is followed exactly, so a deep backlog need not pay for it.
+        let waited = now.duration_since(pending.first_seen).unwrap_or_default();
+        let stretch = room_wait
+            .as_ref()
+            .map_or(Duration::ZERO, |_| waited.saturating_mul(WAITS_PER_SWEEP).min(LONGEST_SWEEP));
+        let mut parked = Parked {
+            wake_group: None,
+            other_events: room_wait
+                .as_ref()
+                .map(|_| events_beside_room(rejection, pending.pod()))
+                .unwrap_or_default(),
+            room_wait,
             rejecting_plugins: rejection.rejecting_plugins().clone(),
             revision: rejection.revision(),
             backoff,
-            sweep_at: self.state.now() + self.state.settings().sweep_after,
+            sweep_at: now + self.state.settings().sweep_after.max(stretch),
         };
+        parked.wake_group = failure_key.map(|key| self.scheduling_queue.park_wake_group(key, Some(&parked)));
         self.scheduling_queue.park(
             class,
             parked,

@@ -1,5 +1,8 @@
 //! Parks, blocks or backs off work that has been tried and cannot start.
 
+use super::park::WakeUps;
+use crate::queue::{CapacityWatch, RoomWait};
+use bayplan_framework::engine::Rejection;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,8 +109,7 @@ impl Applier<'_> {
             .take()
             .filter(|_| work.is_minimum || is_holder)
             .and_then(|capacity_watch| finish_capacity_watch(self.state, work, capacity_watch, is_holder));
-        let class = self.park_work(work, no_nodes, is_holder, findings);
-        self.scheduling_queue.set_capacity_watch(class, capacity_watch);
+        self.park_work(work, no_nodes, capacity_watch, is_holder, findings);
         Some(AttemptResult::Unschedulable)
     }
 
@@ -115,11 +117,15 @@ impl Applier<'_> {
         &mut self,
         work: &Work,
         NoNodes { mut rejection, message, note, applies_to_class, room_limits, .. }: NoNodes,
+        capacity_watch: Option<Box<CapacityWatch>>,
         is_holder: bool,
         findings: &Findings,
-    ) -> ClassId {
+    ) {
         let (head, is_composite) = (work.head, self.state.is_composite(work));
-        if is_composite {
+        // A capacity watch follows every change of room, but a holder also looks for a better place.
+        if is_composite
+            && (is_holder || capacity_watch.is_none() || self.state.has_mixed_shapes(&work.members))
+        {
             // A hint knows of one pod on one node, and not what a gang or its domain makes of a change.
             let mut events = rejection.rejecting_plugins().wakes_on() | ROOM_EVENTS;
             // An object helps a pod whatever its gang, but the hints are asked only about the head.
@@ -141,22 +147,51 @@ impl Applier<'_> {
         let for_effort = self.back_off_for_effort(work, findings).filter(|_| is_composite || is_holder);
         let class = self.class_to_wait_in(head, with_class);
         let backoff = for_effort.or_else(|| self.futile_wake_up_backoff(class));
+        let room_wait = match capacity_watch {
+            None if is_composite || is_holder => None,
+            None => self
+                .scheduling_queue
+                .need_of_node(self.state, work, &rejection)
+                .map(|need| RoomWait::Offer(Box::new(need))),
+            Some(capacity_watch) => Some(RoomWait::Watch(capacity_watch)),
+        };
         // Its room limits and bookings, and what it could evict by priority, depend on its queue.
         let is_like_others = with_class
-            && !is_composite
             && !is_room_limited
             && !self.state.has_booking(work.queue)
             && !self.state.may_preempt_lower_priority(work)
             && findings.brake.is_none();
         let failure_key =
-            is_like_others.then(|| self.scheduling_queue.failure_key(self.state, work, class, &rejection));
-        self.park_class(head, class, &rejection, (message.into(), note.into()), backoff, failure_key);
+            is_like_others.then(|| self.failure_key(work, class, &rejection, room_wait.as_ref())).flatten();
+        let wake_ups = WakeUps { room_wait, failure_key };
+        self.park_class(head, class, &rejection, (message.into(), note.into()), backoff, wake_ups);
         self.scheduling_queue.await_room_limits(self.state, work, room_limits);
         if is_room_limited {
             self.await_victims(work, findings);
         }
         self.finish_parking(work, class, findings);
-        class
+    }
+
+    /// The key of the wake group that a class is to join, if others would fail as it has.
+    fn failure_key(
+        &self,
+        work: &Work,
+        class: ClassId,
+        rejection: &Rejection,
+        room_wait: Option<&RoomWait>,
+    ) -> Option<FailureKey> {
+        let (state, scheduling_queue) = (&*self.state, &*self.scheduling_queue);
+        match room_wait {
+            Some(RoomWait::Watch(watch)) => {
+                let is_alike = rejection.applies_to_shape()
+                    && work.members.iter().all(|id| state.pending()[*id].hold.is_none())
+                    && work.gang.is_some_and(|gang| !state.gangs()[gang].has_unstarted_timeout());
+                is_alike.then(|| scheduling_queue.gang_failure_key(state, work, class, watch)).flatten()
+            }
+            Some(RoomWait::Offer(_)) if scheduling_queue.is_best_alone(state, class) => None,
+            _ => (!state.is_composite(work))
+                .then(|| scheduling_queue.failure_key(state, work, class, rejection)),
+        }
     }
 
     /// Blocks work until `quota` has room for it.
@@ -165,19 +200,8 @@ impl Applier<'_> {
         self.back_off_for_effort(work, findings);
         let is_holder = self.state.pending()[work.head].hold.is_some();
         let class = self.class_to_wait_in(work.head, work.is_minimum || !is_holder);
-        // With quota held for it, it may fit where others of its size do not, so it joins no wake group.
-        let request = self
-            .state
-            .limit_request_of(work)
-            .filter(|request| !work.is_minimum && !is_holder && request.credit.iter().next().is_none());
-        let is_short =
-            request.and_then(|request| Some(self.state.ledger().breach(&request)?.shortfall().is_some()));
-        let size = is_short.map(|is_short| {
-            is_short.then(|| Arc::clone(self.state.pending()[work.head].pod().shape.requests.charged()))
-        });
-        let wake_group =
-            size.map(|size| self.scheduling_queue.park_wake_group(FailureKey::Limit(quota, size), None));
-        self.block_class(class, Blocker::Limit(quota, wake_group), Name::default());
+        let blocker = self.limit_blocker(work, quota, class, is_holder);
+        self.block_class(class, blocker, Name::default());
         if let Some(gang) = work.gang.filter(|_| work.is_minimum) {
             let message = format!(
                 "a limit of queue {} has no room for it",
@@ -187,6 +211,30 @@ impl Applier<'_> {
         }
         self.await_victims(work, findings);
         self.finish_parking(work, class, findings);
+    }
+
+    fn limit_blocker(&mut self, work: &Work, quota: QuotaId, class: ClassId, is_holder: bool) -> Blocker {
+        // With quota held for it, or a choice of members, it may fit where others of its size do not.
+        let is_plain = !is_holder
+            && work.holds.is_empty()
+            && self.scheduling_queue.terms(class).gang.is_none()
+            && self.state.gang_with_spares(work).is_none();
+        let request =
+            self.state.limit_request_of(work).filter(|request| is_plain && request.wants.iter().count() == 1);
+        let Some((request, breach)) =
+            request.as_ref().and_then(|request| Some((request, self.state.ledger().breach(request)?)))
+        else {
+            return Blocker::Limit(quota, None, None);
+        };
+        let size = breach.shortfall().map(|_| Arc::new(request.wants.total()));
+        let need =
+            size.as_ref().and_then(|_| self.scheduling_queue.need_under_limit(self.state, work, quota));
+        let is_alone = request.credit.iter().next().is_some()
+            || (work.is_minimum && (size.is_none() || work.is_urgent))
+            || (need.is_some() && self.scheduling_queue.is_best_alone(self.state, class));
+        let wake_group =
+            (!is_alone).then(|| self.scheduling_queue.park_wake_group(FailureKey::Limit(quota, size), None));
+        Blocker::Limit(quota, wake_group, need.map(Box::new))
     }
 
     fn await_victims(&mut self, work: &Work, findings: &Findings) {
@@ -204,7 +252,7 @@ impl Applier<'_> {
         self.scheduling_queue.set_representative(class, work.head);
         self.scheduling_queue.retry_pod_by(self.state, work.head, findings.retry_at);
         if self.state.may_ever_reclaim(work) {
-            self.scheduling_queue.await_shares(work.head);
+            self.scheduling_queue.await_shares(self.state, work);
         }
     }
 

@@ -21,6 +21,7 @@ mod preempt;
 mod reserve;
 mod victims;
 
+use crate::queue::CapacityWatch;
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, Rejection};
@@ -128,7 +129,7 @@ fn lack_nodes(
         may_watch.then(|| capacity_watch(txn, work, cycle.pod(), &rejection, placed)).flatten();
     findings.effort += capacity_watch.as_ref().map_or(0, |_| rejection.resolvable().len() / NODES_PER_EFFORT);
     let could_pods_help = (!rejection.resolvable().is_empty() || placed > 0 || txn.keeps_to_domains(work))
-        && capacity_watch.as_ref().is_none_or(|capacity_watch| capacity_watch.could_ever_fit);
+        && capacity_watch.as_ref().is_none_or(CapacityWatch::could_ever_fit);
     let hint = hint_of_other_partition(txn, work, &cycle, &rejection);
     let mut note = room_limits_in_words(txn, work, &room_limits) + &txn.bookings_in_words(work);
     if room.is_none()

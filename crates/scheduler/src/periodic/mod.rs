@@ -114,6 +114,11 @@ const TIMERS: &[Timer] = &[
     Timer::synced_task(|parts| parts.outbox.next_straggler(), |_, apply| apply.evict_stragglers()),
     // Work that could reclaim, now that the shares have moved.
     Timer::synced_task(|parts| parts.scheduling_queue.next_reclaim_check(), |_, apply| check_reclaim(apply)),
+    // Held room that others may have come to pass.
+    Timer::synced_task(
+        |parts| parts.scheduling_queue.next_held_room_review(),
+        |_, apply| apply.scheduling_queue.review_held_room(apply.state),
+    ),
     // Work that moves could make room for.
     Timer::synced_task(
         |parts| parts.scheduling_queue.next_move_check(),

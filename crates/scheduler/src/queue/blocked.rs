@@ -1,6 +1,5 @@
 //! Blocked classes: those that wait for room under a limit, or for their turn in a strict queue.
 
-use bayplan_framework::model::Name;
 use bayplan_objects::QuotaId;
 
 use super::class::{Blocker, SubQueue};
@@ -57,19 +56,5 @@ impl SchedulingQueue {
         for class in classes.map(|(_, class)| *class).collect::<Vec<_>>() {
             self.move_to(class, SubQueue::Active);
         }
-    }
-
-    /// The parked and blocked pods that are under a limit, in order. Those that no node would take come with the
-    /// reason.
-    pub(crate) fn under_limits(&self) -> Vec<(PodId, Option<&Name>)> {
-        let classes = self.counted.iter().map(|id| &self.classes[id.0]);
-        let mut members: Vec<_> = classes
-            .flat_map(|class| {
-                let message = matches!(class.sub_queue, SubQueue::Unschedulable(_)).then_some(&class.message);
-                class.members().map(move |order_key| (order_key, message))
-            })
-            .collect();
-        members.sort_by_key(|(order_key, _)| &order_key.plain);
-        members.into_iter().map(|(order_key, message)| (order_key.id, message)).collect()
     }
 }

@@ -3,6 +3,10 @@
 //! A plugin's hint knows of one pod on one node. Without this, each pod that ends would cost a trial for every
 //! waiting gang, and a new plan for every reservation.
 
+use super::class::{Parked, RoomWait};
+use super::room_change::{Held, RoomChange};
+use super::wake_groups::WakeTarget;
+use bayplan_framework::internal::RejectingPluginsExt;
 use std::sync::Arc;
 
 use bayplan_framework::engine::Rejection;
@@ -10,34 +14,57 @@ use bayplan_framework::model::Pod;
 use bayplan_framework::snapshot::NodeSet;
 use bayplan_resources::{Amount, ResourceName};
 
+use super::SchedulingQueue;
 use super::class::SubQueue;
-use super::{ClassId, SchedulingQueue};
 use crate::state::{MemberState, PodId, State, Work, depends_on_other_pods};
 
 /// Stands for any number of pods, and is small enough to be added up over all nodes.
 const UNLIMITED_COPIES: usize = usize::MAX >> 32;
 
 /// Counts the room that is missing for the members of one shape.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct CapacityWatch {
     /// The nodes on which the end of a pod could help.
     pub(super) nodes: NodeSet,
     pub(crate) size: Arc<Amount>,
     /// How many members there is still no room for.
     missing: usize,
-    /// Whether there would be room for all of them on those nodes if they were empty.
-    pub(crate) could_ever_fit: bool,
+    /// The same if it could pass every hold. Until that is zero, no hold is worth a try.
+    missing_but_for_holds: usize,
+    /// The same if the nodes were empty.
+    missing_if_empty: usize,
     pub(super) is_holder: bool,
     /// The work's priority, if it may preempt. Once a pod of lower priority runs, free room is not all that counts.
     pub(super) outranks_below: Option<i32>,
 }
 
 impl CapacityWatch {
-    /// Counts room for `slots` more members. Returns whether there may be room for all now.
-    pub(super) fn gains(&mut self, slots: usize) -> bool {
-        self.missing = self.missing.saturating_sub(slots);
-        self.missing == 0
+    pub(crate) fn could_ever_fit(&self) -> bool {
+        self.missing_if_empty == 0
     }
+
+    pub(super) fn fits_but_for_holds(&self) -> bool {
+        self.missing_but_for_holds == 0
+    }
+
+    /// Counts room for more members. Returns whether there may be room for all now, in a way that there was not before.
+    pub(super) fn gains(&mut self, gain: Gain) -> bool {
+        let completes = |missing: &mut usize, slots: usize| {
+            (1..=slots).contains(&std::mem::replace(missing, missing.saturating_sub(slots)))
+        };
+        let is_news = completes(&mut self.missing_but_for_holds, gain.but_for_holds)
+            | completes(&mut self.missing_if_empty, gain.if_empty);
+        self.missing = self.missing.saturating_sub(gain.free);
+        is_news || (gain.free > 0 && self.missing == 0)
+    }
+}
+
+/// For how many more members a change has made room, by each measure of a [`CapacityWatch`].
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Gain {
+    pub(super) free: usize,
+    pub(super) but_for_holds: usize,
+    pub(super) if_empty: usize,
 }
 
 /// The capacity watch for work whose member `failed` found no node after `placed` others had, if resources alone
@@ -68,12 +95,19 @@ pub(crate) fn capacity_watch(
         rejection.resolvable()
     };
     let (size, mut fit_now, mut fit_if_empty) = (failed.shape.requests.actual(), 0_usize, 0_usize);
-    for node in state.snapshot().nodes_in(nodes) {
+    // One pod that lacks only room fits on none of these nodes, and would on any that was empty.
+    let is_plain = !state.is_composite(work) && rejection.rejecting_plugins().room_needed(failed).is_some();
+    for node in state.snapshot().nodes_in(nodes).take(if is_plain { 1 } else { usize::MAX }) {
         fit_now = fit_now.saturating_add(copies(size, |name| {
             node.allocatable.get(name).saturating_sub(node.requested().get(name))
         }));
         fit_if_empty = fit_if_empty.saturating_add(copies(size, |name| node.allocatable.get(name)));
     }
+    let held_nodes = state.holds().nodes().filter_map(|name| state.snapshot().node_named(name));
+    let idle = held_nodes.filter(|node| work.holds.is_empty() && nodes.contains(node.id())).map(|node| {
+        let room = RoomChange::all_of(state, node);
+        copies(size, |name| room.free(Held::Free, name)) - copies(size, |name| room.free(Held::Taken, name))
+    });
     // If more were placed than there is room for, or no node has any, the filters do not go by these sizes.
     let is_explained =
         fit_now < needed && fit_if_empty > 0 && placed <= fit_now + (work.members.len() - needed);
@@ -81,7 +115,8 @@ pub(crate) fn capacity_watch(
         nodes: nodes.clone(),
         size: Arc::clone(size),
         missing: needed - fit_now,
-        could_ever_fit: fit_if_empty >= needed,
+        missing_but_for_holds: (needed - fit_now).saturating_sub(idle.fold(0, usize::saturating_add)),
+        missing_if_empty: needed.saturating_sub(fit_if_empty),
         is_holder: false,
         outranks_below: state.preempts_by_priority(work).then_some(work.priority),
     })
@@ -98,10 +133,11 @@ pub(crate) fn finish_capacity_watch(
     // Retry as soon as one member fits, not the whole gang: a holder or a borrower can take that room now, and a
     // gang's time-out starts at that moment.
     if is_holder
-        || state.has_room_to_lend(work)
+        || !work.holds.is_empty()
         || work.gang.is_some_and(|gang| state.gangs()[gang].has_unstarted_timeout())
+        || (capacity_watch.fits_but_for_holds() && state.has_room_to_lend(work))
     {
-        capacity_watch.missing = 1;
+        (capacity_watch.missing, capacity_watch.missing_but_for_holds) = (1, 0);
     }
     (!state.may_preempt_lower_priority(work)).then(|| Box::new(capacity_watch))
 }
@@ -118,44 +154,45 @@ pub(crate) fn copies<'a>(size: &'a Amount, free: impl Fn(&'a ResourceName) -> u1
 }
 
 impl SchedulingQueue {
-    /// Gives a parked class a capacity watch. For any other class it does nothing.
-    pub(crate) fn set_capacity_watch(&mut self, class: ClassId, capacity_watch: Option<Box<CapacityWatch>>) {
-        if capacity_watch.is_some() {
-            self.edit(class, |class| {
-                if let SubQueue::Unschedulable(parked) = &mut class.sub_queue {
-                    parked.capacity_watch = capacity_watch;
-                }
-            });
-        }
-    }
-
     pub(super) fn has_capacity_watches(&self) -> bool {
         !self.watching.is_empty()
     }
 
-    /// The capacity watches for each size, in no particular order, each with its class and first pod.
+    /// The capacity watches for each size, in no particular order, each with its target and a first pod of that.
     pub(super) fn capacity_watches(
         &self,
-    ) -> impl Iterator<Item = (&Amount, impl Iterator<Item = (ClassId, PodId, &CapacityWatch)>)> {
-        let describe =
-            |id: &ClassId| Some((*id, self.classes[id.0].head()?.id, self.classes[id.0].capacity_watch()?));
-        self.watching.iter().map(move |(size, classes)| (&**size, classes.iter().filter_map(describe)))
+    ) -> impl Iterator<Item = (&Amount, impl Iterator<Item = (WakeTarget, PodId, &CapacityWatch)>)> {
+        let describe = |target: &WakeTarget| {
+            let watch = match *target {
+                WakeTarget::Class(id) => self.classes[id.0].capacity_watch(),
+                WakeTarget::Group(id) => self.wake_groups.watch(id),
+            };
+            Some((*target, self.first_pod_of(*target)?.0, watch?))
+        };
+        self.watching.iter().map(move |(size, targets)| (&**size, targets.iter().filter_map(describe)))
     }
 
-    pub(super) fn list_capacity_watch(&mut self, size: Arc<Amount>, id: ClassId, is_listed: bool) {
+    pub(super) fn list_capacity_watch(&mut self, size: Arc<Amount>, id: WakeTarget, is_listed: bool) {
         if is_listed {
             self.watching.entry(size).or_default().insert(id);
         } else if self
             .watching
             .get_mut(&size)
-            .is_some_and(|classes| classes.remove(&id) && classes.is_empty())
+            .is_some_and(|targets| targets.remove(&id) && targets.is_empty())
         {
             self.watching.remove(&size);
         }
     }
 
-    pub(super) fn capacity_watch_mut(&mut self, class: ClassId) -> Option<&mut CapacityWatch> {
-        let SubQueue::Unschedulable(parked) = &mut self.classes[class.0].sub_queue else { return None };
-        parked.capacity_watch.as_deref_mut()
+    pub(super) fn capacity_watch_mut(&mut self, target: WakeTarget) -> Option<&mut CapacityWatch> {
+        match target {
+            WakeTarget::Class(id) => match &mut self.classes[id.0].sub_queue {
+                SubQueue::Unschedulable(Parked { room_wait: Some(RoomWait::Watch(watch)), .. }) => {
+                    Some(watch)
+                }
+                _ => None,
+            },
+            WakeTarget::Group(id) => self.wake_groups.watch_mut(id),
+        }
     }
 }

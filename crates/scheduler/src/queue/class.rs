@@ -1,5 +1,7 @@
 //! Equivalence classes: pods that would fare alike, and so wait together.
 
+use super::need::Need;
+use bayplan_framework::plugin::Events;
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
@@ -33,10 +35,10 @@ pub(crate) enum SubQueue {
     Gated { rejecting_plugins: Option<RejectingPlugins>, sweep_at: SystemTime },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) enum Blocker {
     /// It waits for room under this limit.
-    Limit(QuotaId, Option<WakeGroupId>),
+    Limit(QuotaId, Option<WakeGroupId>, Option<Box<Need>>),
     /// It waits behind an earlier application in a strict queue.
     Turn,
     /// Its gang cannot be tried, for this reason.
@@ -57,8 +59,18 @@ pub(crate) struct Parked {
     pub(crate) backoff: Option<Backoff>,
     pub(crate) sweep_at: SystemTime,
     pub(crate) wake_group: Option<WakeGroupId>,
-    /// If set, this decides whether the end of a pod wakes the class, in place of the plugins' hints.
-    pub(crate) capacity_watch: Option<Box<CapacityWatch>>,
+    pub(crate) room_wait: Option<RoomWait>,
+    /// The changes about which the hints are asked, where `room_wait` is followed.
+    pub(crate) other_events: Events,
+}
+
+/// How a parked class that lacks only room learns of some, in place of asking the plugins' hints.
+#[derive(Debug)]
+pub(crate) enum RoomWait {
+    /// Room for one pod is offered to it in its turn.
+    Offer(Box<Need>),
+    /// It counts the room that frees up. In a wake group, the group does.
+    Watch(Box<CapacityWatch>),
 }
 
 /// What the members of a class have in common.
@@ -98,8 +110,10 @@ pub(super) struct EquivalenceClass {
     pub(super) woken_at: u64,
     /// The scheduling queue's progress when it was last parked or blocked.
     pub(super) parked_at: u64,
-    /// How often room had been freed when it was last parked.
+    /// How often room had been freed when it was last parked or blocked.
     pub(super) tried_at: u64,
+    /// Whether its members have been counted against their limits since a limit began to block it.
+    pub(super) is_told_of_limit: bool,
 }
 
 impl EquivalenceClass {
@@ -126,6 +140,7 @@ impl EquivalenceClass {
             woken_at: 0,
             parked_at: 0,
             tried_at: 0,
+            is_told_of_limit: false,
         }
     }
 
@@ -165,16 +180,33 @@ impl EquivalenceClass {
     pub(super) fn wake_group(&self) -> Option<WakeGroupId> {
         match &self.sub_queue {
             SubQueue::Unschedulable(Parked { wake_group, .. })
-            | SubQueue::Blocked(Blocker::Limit(_, wake_group)) => *wake_group,
+            | SubQueue::Blocked(Blocker::Limit(_, wake_group, _)) => *wake_group,
             _ => None,
         }
     }
 
     pub(super) fn capacity_watch(&self) -> Option<&CapacityWatch> {
-        if let SubQueue::Unschedulable(parked) = &self.sub_queue {
-            parked.capacity_watch.as_deref()
-        } else {
-            None
+        match &self.sub_queue {
+            SubQueue::Unschedulable(Parked { room_wait: Some(RoomWait::Watch(watch)), .. }) => Some(watch),
+            _ => None,
+        }
+    }
+
+    pub(super) fn need(&self) -> Option<&Need> {
+        match &self.sub_queue {
+            SubQueue::Unschedulable(Parked { room_wait: Some(RoomWait::Offer(need)), .. })
+            | SubQueue::Blocked(Blocker::Limit(_, _, Some(need))) => Some(need),
+            _ => None,
+        }
+    }
+
+    /// Notes that the room which has been freed `count` times is of no use to it, and its run time as it is known now.
+    pub(super) fn pass_over(&mut self, count: u64, runtime: Duration) {
+        self.tried_at = count;
+        if let SubQueue::Unschedulable(Parked { room_wait: Some(RoomWait::Offer(need)), .. })
+        | SubQueue::Blocked(Blocker::Limit(_, _, Some(need))) = &mut self.sub_queue
+        {
+            need.runtime = runtime;
         }
     }
 

@@ -1,37 +1,39 @@
-//! Room that has come free, offered to the classes that lack nothing else: one at a time, in their order, for as long
-//! as it lasts.
+//! Room that has come free on nodes or under limits, offered to the classes that lack nothing else: one at a time, in
+//! their order, for as long as it lasts.
 //!
-//! Asking each waiting class whether a pod's end helps it would cost the more, the more of them wait, and all that fit
-//! would be tried for room that only one can have.
+//! Asking each waiting class whether a change helps it would cost the more, the more of them wait, and all that fit would
+//! be tried for room that only one can have.
 
 use std::collections::BTreeMap;
 
 use bayplan_framework::model::Name;
-use bayplan_framework::snapshot::{NodeView, PartitionId, Snapshot};
-use bayplan_resources::Amount;
+use bayplan_objects::{Quota, QuotaId};
 use foldhash::HashMap;
 
 use super::class::SubQueue;
 use super::keys::{OrderKey, criteria_of};
+use super::need::{Bucket, Source, least_runtime};
 use super::order::{OrderNode, Tournament};
+use super::room::{Place, Room};
+use super::room_change::{Held, RoomChange};
 use super::sizes::{Axes, Bounds, Size, SizeTree};
 use super::{ClassId, SchedulingQueue};
-use crate::state::{PodId, State};
+use crate::state::{HoldId, State};
 
-/// The nodes on which room has been freed, and the parked classes that it may be offered to.
+/// The places in which room has been freed, and the classes that it may be offered to.
 #[derive(Debug, Default)]
 pub(super) struct FreedRoom {
     pub(super) axes: Axes,
     buckets: HashMap<Bucket, SizeTree>,
-    nodes: BTreeMap<Name, FreedNode>,
+    /// The limits that classes wait under, each with how many do.
+    limits: HashMap<QuotaId, usize>,
+    on_nodes: BTreeMap<Name, Freed>,
+    under_limits: HashMap<QuotaId, Freed>,
     /// How often room has been freed.
     pub(super) count: u64,
     /// `None` if room has come free since the offer began.
     offer: Option<Offer>,
 }
-
-/// Classes that are ordered by their order keys alone.
-type Bucket = (OrderNode, PartitionId);
 
 /// The next class in each bucket that could use the room, and the order among those.
 #[derive(Debug, Default)]
@@ -40,103 +42,137 @@ struct Offer {
     order: Tournament,
 }
 
-/// One node on which pods have ended.
+/// One place in which room has come free.
 #[derive(Debug)]
-struct FreedNode {
-    partition_id: PartitionId,
+struct Freed {
     number: u64,
-    /// A class that fitted in this much was kept off the node by something else.
-    before: Size,
-    room: NodeRoom,
-}
-
-#[derive(Debug, PartialEq)]
-struct NodeRoom {
-    free: Size,
-    allocatable: Size,
-    lowest_priority: i32,
+    /// A class that fitted in this much was kept from it by something else.
+    free_before: Size,
+    /// The same for a class that may pass the holds.
+    idle_before: Size,
+    room: Room,
 }
 
 impl SchedulingQueue {
-    /// A pod of size `ended` has left `node`.
-    pub(super) fn note_freed_room(&mut self, node: NodeView<'_>, ended: &Amount, has_nominees: bool) {
-        let freed_room = &mut self.freed_room;
-        if freed_room.buckets.is_empty() {
-            return;
-        }
-        let taken = |name: &_| node.requested().get(name).saturating_add(ended.get(name));
+    pub(super) fn note_freed_room(&mut self, state: &State, change: &RoomChange<'_>) {
         // Nominated pods take room that the node's totals do not show.
-        let before = freed_room.axes.size(|name| {
-            if has_nominees { 0 } else { node.allocatable.get(name).saturating_sub(taken(name)) }
+        let has_nominees = !state.snapshot().nominees(&change.node.name).is_empty();
+        self.freed_room.note_node(state, change, |axes, held| {
+            axes.size(|name| if has_nominees { 0 } else { change.free_before(held, name) })
         });
-        let before =
-            freed_room.nodes.get(&node.name).map_or(before, |earlier| earlier.before.min_each(&before));
-        (freed_room.count, freed_room.offer) = (freed_room.count + 1, None);
-        freed_room.nodes.insert(
-            node.name.clone(),
-            FreedNode {
-                partition_id: node.partition(),
-                number: freed_room.count,
-                before,
-                room: NodeRoom::on(node, &freed_room.axes),
-            },
-        );
     }
 
-    /// All the classes that the room freed on the node called `name` could help, each with its first pod.
-    pub(super) fn takers_of(&self, name: &Name) -> Vec<(ClassId, PodId)> {
-        let mut takers = Vec::new();
-        if let Some(freed) = self.freed_room.nodes.get(name) {
-            for (_, tree) in self
-                .freed_room
-                .buckets
-                .iter()
-                .filter(|((_, partition_id), _)| *partition_id == freed.partition_id)
-            {
-                tree.collect_matching(&|classes| freed.could_help(classes), &mut takers);
-            }
-        }
-        takers.sort_unstable();
-        takers
+    /// Offers the room that is held idle on a node once more, since others may have come to pass its holds.
+    pub(super) fn note_idle_room(&mut self, state: &State, node: &Name) {
+        let Some(node) = state.snapshot().node_named(node) else { return };
+        let change = RoomChange::all_of(state, node);
+        self.freed_room.note_node(state, &change, |axes, _| axes.size(|name| change.free(Held::Taken, name)));
+    }
+
+    pub(super) fn note_eased_limit(&mut self, state: &State, id: QuotaId) {
+        let freed_room = &mut self.freed_room;
+        let Some(quota) = freed_room.quota(state, id) else { return };
+        let room = Room::under(state, quota, &freed_room.axes);
+        let freed = freed_room.number(room, Size::default(), Size::default());
+        freed_room.under_limits.insert(id, freed);
     }
 
     /// Something else has happened on the node called `name`.
-    pub(crate) fn remeasure_freed_room(&mut self, name: &Name, snapshot: &Snapshot) {
-        self.freed_room.remeasure(name, snapshot);
+    pub(crate) fn remeasure_freed_room(&mut self, name: &Name, state: &State) {
+        if let Some(freed) = self.freed_room.on_nodes.get_mut(name) {
+            freed.remeasure(state, &self.freed_room.axes);
+        }
     }
 
     /// Wakes the next class that the freed room could help. If there is none, that room is forgotten.
     pub(super) fn offer_freed_room(&mut self, state: &State) {
-        while !self.freed_room.nodes.is_empty() {
-            let Some(class) = self.freed_room.next(state) else {
-                return self.freed_room.nodes.clear();
+        while !(self.freed_room.on_nodes.is_empty() && self.freed_room.under_limits.is_empty()) {
+            let Some((class, bucket, bounds)) = self.next_taker(state) else {
+                self.freed_room.under_limits.clear();
+                return self.freed_room.on_nodes.clear();
             };
-            let is_kept_off = |wake_group| {
-                self.freed_room.nodes.keys().all(|node| self.is_kept_off(state, wake_group, node))
-            };
-            if self.classes[class.0].wake_group().is_some_and(is_kept_off) {
-                let count = self.freed_room.count;
-                self.edit(class, |class| class.tried_at = count);
+            let (_, head) = bounds.highest;
+            let may_pass = |holds: &[HoldId]| self.may_pass(state, head, holds);
+            if !self.freed_room.places(&bucket).any(|freed| freed.could_help(&bucket, &bounds, may_pass)) {
+                let (count, runtime) = (self.freed_room.count, least_runtime(state, head));
+                self.edit(class, |class| class.pass_over(count, runtime));
                 continue;
             }
-            self.wake(class, state.now());
+            self.wake_or_unblock(class, state.now());
             if matches!(self.sub_queue(class), SubQueue::Active) {
                 break;
             }
         }
     }
+
+    /// The next class in the order that the freed room could help, as far as its bounds tell.
+    fn next_taker(&mut self, state: &State) -> Option<(ClassId, Bucket, Bounds)> {
+        let mut offer = self.freed_room.offer.take().unwrap_or_else(|| {
+            let mut offer = Offer::default();
+            for (bucket, tree) in &self.freed_room.buckets {
+                offer.enter(bucket, tree.first(None, &|classes| self.could_take(state, bucket, classes)));
+            }
+            offer
+        });
+        loop {
+            offer.order.settle(&|order_node, next| criteria_of(state, order_node, next));
+            let (order_key, bucket) = offer.takers.remove_entry(offer.order.first()?)?;
+            offer.order.remove(bucket.order_node, &order_key);
+            let Some(tree) = self.freed_room.buckets.get(&bucket) else { continue };
+            let taker = tree.first(Some(&order_key), &|classes| self.could_take(state, &bucket, classes));
+            offer.enter(&bucket, taker);
+            if let Some((_, class)) = taker.filter(|(taker_key, _)| **taker_key == order_key)
+                && let Some(bounds) = tree.bounds_of(&order_key)
+                && self.is_still_free(state, &bucket, &bounds)
+            {
+                // Its order key stays in the offer, to mark where the search of its bucket goes on.
+                self.freed_room.offer = Some(offer);
+                return Some((class, bucket, bounds));
+            }
+        }
+    }
+
+    /// Whether some freed room, as last measured, could help any of these classes.
+    fn could_take(&self, state: &State, bucket: &Bucket, classes: &Bounds) -> bool {
+        self.place_for(state, bucket, classes).is_some()
+    }
+
+    fn place_for(&self, state: &State, bucket: &Bucket, classes: &Bounds) -> Option<&Freed> {
+        let could_pass = |holds: &[HoldId]| self.could_any_pass(state, bucket.order_node, classes, holds);
+        self.freed_room.places(bucket).find(|freed| freed.could_help(bucket, classes, could_pass))
+    }
+
+    /// Measures again the first place that could help `class`, since a start or a new hold takes room without an event.
+    /// Returns whether its room is unchanged.
+    fn is_still_free(&mut self, state: &State, bucket: &Bucket, class: &Bounds) -> bool {
+        let place = self.place_for(state, bucket, class).map(|freed| freed.room.place.clone());
+        let FreedRoom { on_nodes, under_limits, axes, .. } = &mut self.freed_room;
+        let freed = place.and_then(|place| match place {
+            Place::Node(_, node) => on_nodes.get_mut(&node.name),
+            Place::Limit(quota) => under_limits.get_mut(&quota.id()),
+            Place::Gone => None,
+        });
+        freed.is_some_and(|freed| !freed.remeasure(state, axes))
+    }
 }
 
 impl FreedRoom {
     /// Adds a class to its bucket or, with no `bounds`, removes it.
-    pub(super) fn list(&mut self, bucket: Bucket, head: &OrderKey, class: ClassId, bounds: Option<Bounds>) {
-        let tree = self.buckets.entry(bucket).or_default();
+    pub(super) fn list(&mut self, bucket: &Bucket, head: &OrderKey, class: ClassId, bounds: Option<Bounds>) {
+        let tree = self.buckets.entry(bucket.clone()).or_default();
         match bounds {
             Some(bounds) => tree.insert(head, class, bounds),
             None => tree.remove(head),
         }
         if tree.is_empty() {
-            self.buckets.remove(&bucket);
+            self.buckets.remove(bucket);
+        }
+        if let Source::Limit(quota) = bucket.source {
+            let count = self.limits.entry(quota).or_default();
+            *count = if bounds.is_some() { *count + 1 } else { *count - 1 };
+            if *count == 0 {
+                self.limits.remove(&quota);
+            }
         }
     }
 
@@ -148,82 +184,68 @@ impl FreedRoom {
         }
     }
 
-    /// The first class in a bucket, no earlier than `from`, that some freed room could help, as last measured.
-    fn taker(&self, bucket: Bucket, from: Option<&OrderKey>) -> Option<(&OrderKey, ClassId)> {
-        let helps = |classes: &Bounds| {
-            self.nodes.values().any(|freed| freed.partition_id == bucket.1 && freed.could_help(classes))
-        };
-        self.buckets.get(&bucket)?.first(from, &helps)
-    }
-
-    /// Measures again the first node that could help `class`, since a new hold takes room without an event. Returns
-    /// whether its room is unchanged.
-    fn verify(&mut self, bucket: Bucket, class: &Bounds, snapshot: &Snapshot) -> bool {
-        let found =
-            self.nodes.iter().find(|(_, freed)| freed.partition_id == bucket.1 && freed.could_help(class));
-        found.map(|(name, _)| name.clone()).is_some_and(|name| !self.remeasure(&name, snapshot))
-    }
-
-    /// Returns whether the node's room has changed.
-    fn remeasure(&mut self, name: &Name, snapshot: &Snapshot) -> bool {
-        let Some(freed) = self.nodes.get_mut(name) else { return false };
-        let Some(room) = snapshot.node_named(name).map(|node| NodeRoom::on(node, &self.axes)) else {
-            return self.nodes.remove(name).is_some();
-        };
-        std::mem::replace(&mut freed.room, room) != freed.room
-    }
-
-    /// The next class in the order that the freed room could help.
-    fn next(&mut self, state: &State) -> Option<ClassId> {
-        let mut offer = self.offer.take().unwrap_or_else(|| {
-            let mut offer = Offer::default();
-            self.buckets.keys().for_each(|bucket| offer.enter(*bucket, self.taker(*bucket, None)));
-            offer
-        });
-        loop {
-            offer.order.settle(&|order_node, next| criteria_of(state, order_node, next));
-            let (order_key, bucket) = offer.takers.remove_entry(offer.order.first()?)?;
-            offer.order.remove(bucket.0, &order_key);
-            let taker = self.taker(bucket, Some(&order_key));
-            offer.enter(bucket, taker);
-            if let Some((_, class)) = taker.filter(|(taker_key, _)| **taker_key == order_key)
-                && let Some(bounds) = self.buckets[&bucket].bounds_of(&order_key)
-                && self.verify(bucket, &bounds, state.snapshot())
-            {
-                // Its order key stays in the offer, to mark where the search of its bucket goes on.
-                self.offer = Some(offer);
-                return Some(class);
-            }
+    fn note_node(&mut self, state: &State, change: &RoomChange<'_>, before: impl Fn(&Axes, Held) -> Size) {
+        if self.buckets.is_empty() {
+            return;
         }
+        let (room, name) = (Room::on(state, change, &self.axes), &change.node.name);
+        let mut freed = self.number(room, before(&self.axes, Held::Taken), before(&self.axes, Held::Free));
+        if let Some(earlier) = self.on_nodes.get(name) {
+            freed.free_before = freed.free_before.min_each(&earlier.free_before);
+            freed.idle_before = freed.idle_before.min_each(&earlier.idle_before);
+        }
+        self.on_nodes.insert(name.clone(), freed);
+    }
+
+    fn number(&mut self, room: Room, free_before: Size, idle_before: Size) -> Freed {
+        (self.count, self.offer) = (self.count + 1, None);
+        Freed { number: self.count, free_before, idle_before, room }
+    }
+
+    /// A limit that some class waits under.
+    fn quota<'a>(&self, state: &'a State, id: QuotaId) -> Option<&'a Quota> {
+        self.limits.get(&id)?;
+        let (_, tree) = self.buckets.iter().find(|(bucket, _)| bucket.source == Source::Limit(id))?;
+        state.ledger().quota(state.pending()[tree.first(None, &|_| true)?.0.id].entry.application()?, id)
+    }
+
+    /// The freed room of the kind that a bucket waits for.
+    fn places(&self, bucket: &Bucket) -> impl Iterator<Item = &Freed> {
+        let (on_nodes, under_limit) = match &bucket.source {
+            Source::Nodes(..) => (Some(self.on_nodes.values()), None),
+            Source::Limit(quota) => (None, self.under_limits.get(quota)),
+        };
+        on_nodes.into_iter().flatten().chain(under_limit)
     }
 }
 
 impl Offer {
-    fn enter(&mut self, bucket: Bucket, taker: Option<(&OrderKey, ClassId)>) {
+    fn enter(&mut self, bucket: &Bucket, taker: Option<(&OrderKey, ClassId)>) {
         if let Some((order_key, _)) = taker {
-            self.order.insert(bucket.0, order_key);
-            self.takers.insert(order_key.clone(), bucket);
+            self.order.insert(bucket.order_node, order_key);
+            self.takers.insert(order_key.clone(), bucket.clone());
         }
     }
 }
 
-impl FreedNode {
-    fn could_help(&self, classes: &Bounds) -> bool {
-        let NodeRoom { free, allocatable, lowest_priority } = &self.room;
-        let could_preempt =
-            classes.outranks_below > *lowest_priority && classes.smallest.fits_in(allocatable);
+impl Freed {
+    /// `could_pass` says whether any of the classes could pass one of the holds that it is given.
+    fn could_help(&self, bucket: &Bucket, classes: &Bounds, could_pass: impl Fn(&[HoldId]) -> bool) -> bool {
+        let (room, Bounds { smallest, largest, .. }) = (&self.room, classes);
+        let is_news = |before, now| !(largest.fits_in(before) && largest.fits_in(now));
+        let fits = (smallest.fits_in(&room.free) || room.fits_by_preempting(classes))
+            && is_news(&self.free_before, &room.free);
+        let fits_in_idle =
+            !room.holds.is_empty() && smallest.fits_in(&room.idle) && is_news(&self.idle_before, &room.idle);
         classes.tried_at < self.number
-            && !(classes.largest.fits_in(&self.before) && classes.largest.fits_in(free))
-            && (classes.smallest.fits_in(free) || could_preempt)
+            && (fits || fits_in_idle)
+            && room.place.suits(&bucket.source)
+            && (fits || could_pass(&room.holds))
     }
-}
 
-impl NodeRoom {
-    fn on(node: NodeView<'_>, axes: &Axes) -> Self {
-        Self {
-            free: axes.free_on(node),
-            allocatable: axes.size(|name| node.allocatable.get(name)),
-            lowest_priority: node.pods().map(|pod| pod.shape.priority).min().unwrap_or(i32::MAX),
-        }
+    /// Returns whether the room has changed.
+    fn remeasure(&mut self, state: &State, axes: &Axes) -> bool {
+        let room = self.room.measured_again(state, axes);
+        !std::mem::replace(&mut self.room, room).is_same_as(&self.room)
     }
 }

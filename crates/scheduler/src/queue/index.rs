@@ -1,5 +1,6 @@
 //! Keeps the scheduling queue's indexes in step with its classes. Every change to a class goes through `edit`.
 
+use bayplan_framework::engine::RejectingPlugins;
 use std::sync::Arc;
 
 use bayplan_framework::internal::ExtenderSet;
@@ -10,14 +11,17 @@ use super::class::{Blocker, ClassKind, EquivalenceClass, SubQueue};
 use super::keys::OrderScope;
 use super::order::OrderNode;
 use super::wake_groups::WakeTarget;
-use super::{ClassId, Lane, Precedence, SchedulingQueue, WakeBy};
+use super::{ClassId, Lane, Precedence, SchedulingQueue};
 
 impl SchedulingQueue {
     /// Changes a class, and keeps every index that lists it in step.
     pub(super) fn edit<T>(&mut self, id: ClassId, edit: impl FnOnce(&mut EquivalenceClass) -> T) -> T {
         let wake_group = self.classes[id.0].wake_group();
         self.list(id, false);
-        let result = edit(&mut self.classes[id.0]);
+        let class = &mut self.classes[id.0];
+        let result = edit(class);
+        class.is_told_of_limit &=
+            matches!(class.sub_queue, SubQueue::Active | SubQueue::Blocked(Blocker::Limit(..)));
         self.list(id, true);
         if let Some(wake_group) = wake_group {
             self.remove_group_if_empty(wake_group);
@@ -67,8 +71,7 @@ impl SchedulingQueue {
             self.cost_nodes.list(order_node, is_listed);
         }
         if class.is_counted() {
-            _ = if is_listed { self.counted.insert(id) } else { self.counted.remove(&id) };
-            self.limit_revision += 1;
+            self.counted.list(id, class, is_listed);
         }
         if let Some(queue) = class.strict_queue() {
             let heads = &mut self.strict_queues.entry(queue).or_default().heads;
@@ -78,30 +81,34 @@ impl SchedulingQueue {
         if let Some(due) = class.deadline() {
             _ = if is_listed { self.timers.insert((due, id)) } else { self.timers.remove(&(due, id)) };
         }
-        match (class.wake_group(), &class.sub_queue, class.rejecting_plugins()) {
-            (Some(wake_group), ..) => self.list_in_wake_group(wake_group, id, is_listed),
-            (_, SubQueue::Blocked(Blocker::Limit(quota, _)), _) => {
-                self.list_under_limit(*quota, WakeTarget::Class(id), is_listed);
-            }
-            (.., Some(rejecting_plugins)) if let Some(capacity_watch) = class.capacity_watch() => {
-                let (events, size) =
-                    (rejecting_plugins.wakes_on() - Events::POD_REMOVED, Arc::clone(&capacity_watch.size));
-                self.list_capacity_watch(size, id, is_listed);
-                self.list_listener((events, WakeBy::Hints), WakeTarget::Class(id), is_listed);
-            }
-            (.., Some(rejecting_plugins)) => {
-                self.list_listener(
-                    (rejecting_plugins.wakes_on(), WakeBy::Hints),
-                    WakeTarget::Class(id),
-                    is_listed,
-                );
-            }
-            _ => {}
+        match class.wake_group() {
+            Some(wake_group) => self.list_in_wake_group(wake_group, id, is_listed),
+            None => self.list_for_wake_ups(id, is_listed),
         }
     }
 
-    pub(super) fn list_listener(&mut self, key: (Events, WakeBy), target: WakeTarget, is_listed: bool) {
-        let listeners = self.listeners.entry(key).or_default();
+    /// Lists a class that is woken by itself under the changes that could help it.
+    pub(super) fn list_for_wake_ups(&mut self, id: ClassId, is_listed: bool) {
+        let (is_offered, target) = (self.list_by_size(id, is_listed).is_some(), WakeTarget::Class(id));
+        let class = &self.classes[id.0];
+        let watched = class.capacity_watch().map(|watch| Arc::clone(&watch.size));
+        let events = match &class.sub_queue {
+            SubQueue::Blocked(Blocker::Limit(quota, ..)) if !is_offered => {
+                return self.list_under_limit(*quota, target, is_listed);
+            }
+            SubQueue::Unschedulable(parked) if is_offered || watched.is_some() => Some(parked.other_events),
+            _ => class.rejecting_plugins().map(RejectingPlugins::wakes_on),
+        };
+        if let Some(size) = watched {
+            self.list_capacity_watch(size, target, is_listed);
+        }
+        if let Some(events) = events {
+            self.list_listener(events, target, is_listed);
+        }
+    }
+
+    pub(super) fn list_listener(&mut self, events: Events, target: WakeTarget, is_listed: bool) {
+        let listeners = self.listeners.entry(events).or_default();
         _ = if is_listed { listeners.insert(target) } else { listeners.remove(&target) };
     }
 

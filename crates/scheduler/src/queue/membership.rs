@@ -155,6 +155,9 @@ impl SchedulingQueue {
 
     fn add_to_class(&mut self, class: ClassId, order_key: OrderKey) -> ClassId {
         self.edit(class, |class| class.insert(order_key.clone()));
+        if self.classes[class.0].is_told_of_limit {
+            self.counted.note_newcomer(order_key.id);
+        }
         let index = order_key.id.index();
         if self.pods.len() <= index {
             self.pods.resize_with(index + 1, || None);

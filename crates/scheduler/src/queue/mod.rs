@@ -6,18 +6,25 @@
 mod blocked;
 mod capacity_watch;
 mod class;
+mod counted;
 mod former_holders;
 mod freed_room;
 mod index;
 mod keys;
 mod membership;
+mod need;
 mod order;
 mod passing;
 mod response_ratio;
+mod room;
+mod room_change;
+mod selection;
 mod sizes;
 mod wake;
 mod wake_groups;
 
+use self::counted::CountedClasses;
+use self::wake::HeldRoomReview;
 use std::collections::{BTreeMap, BTreeSet};
 
 use std::sync::Arc;
@@ -34,7 +41,8 @@ use slab::Slab;
 
 pub(crate) use self::capacity_watch::{CapacityWatch, capacity_watch, copies, finish_capacity_watch};
 use self::class::EquivalenceClass;
-pub(crate) use self::class::{Backoff, Blocker, Parked, REPORT_INTERVAL_PER_POD, SubQueue};
+pub(crate) use self::class::{Backoff, Blocker, Parked, REPORT_INTERVAL_PER_POD, RoomWait, SubQueue};
+pub(crate) use self::counted::{CountOf, CountedWait};
 use self::former_holders::FormerHolders;
 use self::freed_room::FreedRoom;
 pub(crate) use self::keys::order_key;
@@ -43,6 +51,7 @@ use self::order::{OrderNode, Tournament};
 pub(crate) use self::passing::Passable;
 use self::response_ratio::CostNodes;
 pub(crate) use self::response_ratio::response_ratio;
+pub(crate) use self::selection::events_beside_room;
 use self::wake::{MoveCheck, ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
 pub(crate) use self::wake_groups::FailureKey;
@@ -66,16 +75,15 @@ pub(crate) struct SchedulingQueue {
     blocked_by_limit: HashMap<QuotaId, BTreeSet<WakeTarget>>,
     /// The blocked classes that are under a cap on applications.
     capped: BTreeSet<(AppId, ClassId)>,
-    /// The parked and blocked classes that are under a limit. `limit_revision` counts the changes to them.
-    counted: BTreeSet<ClassId>,
-    limit_revision: u64,
+    counted: CountedClasses,
     strict_queues: HashMap<QueueId, StrictQueue>,
     /// The strict queues whose classes have changed.
     changed_strict_queues: BTreeSet<QueueId>,
     /// The parked and gated classes, by the events that concern them.
-    listeners: BTreeMap<(Events, WakeBy), BTreeSet<WakeTarget>>,
-    /// The classes that have a capacity watch, by the size that it counts.
-    watching: HashMap<Arc<Amount>, BTreeSet<ClassId>>,
+    listeners: BTreeMap<Events, BTreeSet<WakeTarget>>,
+    /// The classes and wake groups that have a capacity watch, by the size that it counts.
+    watching: HashMap<Arc<Amount>, BTreeSet<WakeTarget>>,
+    held_room_review: HeldRoomReview,
     move_check: MoveCheck,
     reclaim_waiters: ReclaimWaiters,
     reservation_waiters: ReservationWaiters,
@@ -122,15 +130,6 @@ enum Precedence {
     Urgent,
     Usual,
     BackingOff,
-}
-
-/// How the end of a pod wakes a target.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum WakeBy {
-    /// Its plugins' queueing hints are asked, as about any change.
-    Hints,
-    /// It is offered the room in its turn.
-    FreedRoom,
 }
 
 /// The classes of a strict queue, by their first members.
@@ -264,10 +263,10 @@ impl SchedulingQueue {
 
     /// Blocks a class on something other than nodes.
     pub(crate) fn block(&mut self, class: ClassId, blocker: Blocker, message: Name, now: SystemTime) {
-        let progress = self.progress;
+        let (progress, freed_room) = (self.progress, self.freed_room.count);
         self.edit(class, |class| {
             (class.sub_queue, class.parked_at, class.retry_at) = (SubQueue::Blocked(blocker), progress, None);
-            class.note = Name::default();
+            (class.tried_at, class.note) = (freed_room, Name::default());
             class.set_message(message, now);
         });
     }
@@ -306,20 +305,19 @@ impl SchedulingQueue {
     }
 
     fn listens_for(&self, events: Events) -> bool {
-        self.listeners.iter().any(|((wanted, _), ids)| wanted.intersects(events) && !ids.is_empty())
+        self.listeners.iter().any(|(wanted, ids)| wanted.intersects(events) && !ids.is_empty())
     }
 
     /// The targets that listen for any of `events` and that `helps` accepts, given their [first
-    /// pod](Self::first_pod_of). Those that are woken by way of `except` are left out.
+    /// pod](Self::first_pod_of).
     fn helped_by(
         &self,
         events: Events,
-        except: Option<WakeBy>,
+
         helps: impl Fn(&RejectingPlugins, PodId, bool) -> bool,
     ) -> Vec<WakeTarget> {
-        let is_concerned =
-            |(wanted, wake_by): &(Events, WakeBy)| wanted.intersects(events) && Some(*wake_by) != except;
-        let concerned = self.listeners.iter().filter(|(key, _)| is_concerned(key)).flat_map(|(_, ids)| ids);
+        let concerned =
+            self.listeners.iter().filter(|(wanted, _)| wanted.intersects(events)).flat_map(|(_, ids)| ids);
         let is_helped = |target: &WakeTarget| {
             let rejecting_plugins = match *target {
                 WakeTarget::Class(id) => self.classes[id.0].rejecting_plugins(),
@@ -360,9 +358,6 @@ impl SchedulingQueue {
         });
     }
 
-    pub(crate) fn limit_revision(&self) -> u64 {
-        self.limit_revision
-    }
     pub(crate) fn progress(&self) -> u64 {
         self.progress
     }

@@ -1,5 +1,10 @@
 //! Which holds some work may pass, that is, ignore. That depends on the order, so the scheduling queue answers it.
 
+use super::capacity_watch::CapacityWatch;
+use super::keys::StartTerms;
+use super::order::OrderNode;
+use super::sizes::Bounds;
+use crate::state::SYSTEM_CRITICAL;
 use std::cmp::Ordering;
 use std::time::Duration;
 
@@ -33,12 +38,6 @@ enum Passage {
 impl SchedulingQueue {
     pub(crate) fn passable(&self, state: &State, work: &Work) -> Passable {
         let holds = state.holds();
-        let usual = holds
-            .reservations
-            .iter()
-            .chain(&holds.preemptions)
-            .chain(&holds.moves)
-            .chain(holds.of_admitted_gangs());
         // Members' holds may be many, and only an agent passes them.
         let agent_may_pass = state.pending()[work.head].submission.is_node_agent.then(|| holds.iter());
         let members = agent_may_pass
@@ -46,7 +45,7 @@ impl SchedulingQueue {
             .flatten()
             .filter(|(_, hold)| matches!(hold.purpose, HoldPurpose::Member));
         let mut passable = Passable::default();
-        for (id, hold) in usual.map(|id| (*id, &holds.all[id])).chain(members) {
+        for (id, hold) in holds.passable().map(|id| (id, &holds.all[&id])).chain(members) {
             let is_other = hold.partition_id == work.partition_id && !work.holds.contains(&id);
             match is_other.then(|| self.passage(state, hold, work)).flatten() {
                 Some(Passage::Yields) => passable.yielding.push(id),
@@ -105,10 +104,56 @@ impl SchedulingQueue {
     /// holder is active, work that is being tried was ordered before it.
     fn is_ahead_and_as_large(&self, state: &State, work: &Work, hold: &Hold) -> bool {
         hold.reservation().is_some()
-            && self
-                .class_of(hold.first_pod())
-                .is_some_and(|class| matches!(self.sub_queue(class), SubQueue::Active))
+            && self.is_active(hold.first_pod())
             && hold.promises.total().fits_in(&state.size_of(work).0)
+    }
+
+    fn is_active(&self, id: PodId) -> bool {
+        self.class_of(id).is_some_and(|class| matches!(self.sub_queue(class), SubQueue::Active))
+    }
+
+    /// False only if [`passage`](Self::passage) lets none of some classes of one order node pass any of `holds`. A deep
+    /// backlog is then not asked class by class.
+    pub(super) fn could_any_pass(
+        &self,
+        state: &State,
+        order_node: OrderNode,
+        classes: &Bounds,
+        holds: &[HoldId],
+    ) -> bool {
+        let (queues, axes, (priority, pod)) =
+            (&state.ledger().queues, &self.freed_room.axes, classes.highest);
+        let Some(application) = state.pending()[pod].entry.application() else { return false };
+        let queue = state.ledger()[application].queue;
+        holds.iter().filter_map(|id| state.holds().get(*id)).any(|hold| {
+            let rank = queues.compare((queue, priority), (hold.queue, hold.priority));
+            if rank.is_gt() || priority >= SYSTEM_CRITICAL {
+                return true;
+            }
+            let Some(reservation) = hold.reservation() else {
+                return classes.has_privileged && matches!(hold.purpose, HoldPurpose::QuotaReservation);
+            };
+            let is_soft = match reservation.firmness {
+                Firmness::Steering => true,
+                Firmness::Firm => matches!(order_node, OrderNode::Cost(..)),
+                Firmness::Overdue(_) | Firmness::Strict => false,
+            };
+            let lent_until = reservation.start.max(reservation.idle_until);
+            let is_as_large = || {
+                let held = hold.promises.total();
+                axes.size(|name| held.get(name)).fits_in(&classes.largest)
+            };
+            classes.has_privileged
+                || (is_soft && rank.is_eq())
+                || lent_until.is_some_and(|until| state.now() + classes.shortest <= until)
+                || (self.is_active(hold.first_pod()) && is_as_large())
+                || (queue != hold.queue
+                    && state.could_be_owed(
+                        &queues.side(queue, hold.queue),
+                        pod,
+                        &axes.amount(&classes.smallest),
+                    ))
+        })
     }
 
     /// Whether the work has passed a senior's reservation on `node` only because its turn has come first. It may start
@@ -127,8 +172,34 @@ impl SchedulingQueue {
     pub(super) fn may_pass(&self, state: &State, head: PodId, holds: &[HoldId]) -> bool {
         state.single_pod_work(head).is_some_and(|work| {
             let others = holds.iter().filter(|id| !work.holds.contains(id));
-            others.map(|id| &state.holds().all[id]).any(|hold| self.passage(state, hold, &work).is_some())
+            others
+                .filter_map(|id| state.holds().get(*id))
+                .any(|hold| self.passage(state, hold, &work).is_some())
         })
+    }
+
+    /// The key of the wake group for a gang of like members that is plainly short of room, if it has no claim of its own.
+    pub(crate) fn gang_failure_key(
+        &self,
+        state: &State,
+        work: &Work,
+        class: ClassId,
+        watch: &CapacityWatch,
+    ) -> Option<FailureKey> {
+        let terms = self.terms_of_failure(state, class, || watch.fits_but_for_holds());
+        let is_plain = terms.gang.is_none() && !terms.goes_first() && !state.has_mixed_shapes(&work.members);
+        let shape = state.pending()[work.members[0]].pod().shape.clone();
+        is_plain.then(|| FailureKey::Gang(shape, work.members.len(), work.partition_id, terms))
+    }
+
+    /// Run times differ from job to job. With no room to borrow, all that counts is which bookings they run into.
+    fn terms_of_failure(&self, state: &State, class: ClassId, could_borrow: impl Fn() -> bool) -> StartTerms {
+        let mut terms = self.terms(class);
+        if (terms.max_runtime.is_some() || terms.learnt_runtime.is_some()) && !could_borrow() {
+            let overruns = |runtime| Duration::from_secs(state.bookings_overrun_by(runtime).into());
+            (terms.max_runtime, terms.learnt_runtime) = (terms.max_runtime.map(overruns), None);
+        }
+        terms
     }
 
     /// The key of the wake group for the class of a single pod that no node would take.
@@ -139,12 +210,10 @@ impl SchedulingQueue {
         class: ClassId,
         rejection: &Rejection,
     ) -> FailureKey {
-        let (pod, mut terms) = (state.pending()[work.head].pod(), self.terms(class));
-        // Run times differ from job to job. With no room to borrow, all that counts is which bookings they run into.
-        if (terms.max_runtime.is_some() || terms.learnt_runtime.is_some()) && !state.has_room_to_lend(work) {
-            let overruns = |runtime| Duration::from_secs(state.bookings_overrun_by(runtime).into());
-            (terms.max_runtime, terms.learnt_runtime) = (terms.max_runtime.map(overruns), None);
-        }
+        let (pod, terms) = (
+            state.pending()[work.head].pod(),
+            self.terms_of_failure(state, class, || state.has_room_to_lend(work)),
+        );
         if rejection.applies_to_shape() {
             FailureKey::Shape(pod.shape.clone(), work.partition_id, terms)
         } else {

@@ -77,6 +77,10 @@ pub(super) struct CostNodes {
 }
 
 impl CostNodes {
+    pub(super) fn is_empty(&self) -> bool {
+        self.classes.is_empty()
+    }
+
     pub(super) fn list(&mut self, order_node: OrderNode, is_listed: bool) {
         let count = self.classes.entry(order_node).or_default();
         *count = if is_listed { *count + 1 } else { *count - 1 };

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::hash::BuildHasher;
+use std::time::Duration;
 
 use bayplan_framework::snapshot::NodeView;
 use bayplan_resources::{Amount, ResourceName};
@@ -24,6 +25,10 @@ impl Size {
 
     pub(super) fn min_each(&self, other: &Self) -> Self {
         Self(std::array::from_fn(|axis| self.0[axis].min(other.0[axis])))
+    }
+
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        Self(std::array::from_fn(|axis| self.0[axis].saturating_add(other.0[axis])))
     }
 
     fn max_each(&self, other: &Self) -> Self {
@@ -49,6 +54,10 @@ impl Axes {
         Some(self.size(|name| amount.get(name)))
     }
 
+    pub(super) fn amount(&self, size: &Size) -> Amount {
+        self.0.iter().cloned().zip(size.0.map(u128::from)).collect()
+    }
+
     pub(super) fn free_on(&self, node: NodeView<'_>) -> Size {
         self.size(|name| node.allocatable.get(name).saturating_sub(node.requested().get(name)))
     }
@@ -68,6 +77,12 @@ pub(super) struct Bounds {
     pub(super) outranks_below: i32,
     /// The least [count of freed room](super::freed_room::FreedRoom) at which one of them was last tried.
     pub(super) tried_at: u64,
+    /// The highest priority, and a pod that has it.
+    pub(super) highest: (i32, PodId),
+    /// The shortest [run time](super::need::least_runtime).
+    pub(super) shortest: Duration,
+    /// Whether any may pass a hold for what it is: a service, an admitted gang, or a pod that agrees to be evicted.
+    pub(super) has_privileged: bool,
 }
 
 impl Bounds {
@@ -77,6 +92,9 @@ impl Bounds {
             largest: self.largest.max_each(&other.largest),
             outranks_below: self.outranks_below.max(other.outranks_below),
             tried_at: self.tried_at.min(other.tried_at),
+            highest: self.highest.max(other.highest),
+            shortest: self.shortest.min(other.shortest),
+            has_privileged: self.has_privileged || other.has_privileged,
         }
     }
 }
@@ -152,19 +170,6 @@ impl SizeTree {
         (node.earlier.first(from, test))
             .or_else(|| test(&node.bounds).then_some((&node.order_key, node.class)))
             .or_else(|| node.later.first(None, test))
-    }
-
-    /// Adds every such class to `found`, with its first pod.
-    pub(super) fn collect_matching(
-        &self,
-        test: &impl Fn(&Bounds) -> bool,
-        found: &mut Vec<(ClassId, PodId)>,
-    ) {
-        if let Some(node) = self.0.as_ref().filter(|node| test(&node.subtree)) {
-            node.earlier.collect_matching(test, found);
-            found.extend(test(&node.bounds).then_some((node.class, node.order_key.id)));
-            node.later.collect_matching(test, found);
-        }
     }
 
     /// Those before `order_key` and those after it.

@@ -4,13 +4,18 @@
 //! one at a time, best first, and stops as soon as one of them fails as it did before, or the room that it was woken
 //! for is gone.
 
+use super::capacity_watch::CapacityWatch;
+use super::class::{Parked, RoomWait};
+use super::need::{Need, Source};
+use bayplan_framework::plugin::Events;
+use bayplan_framework::snapshot::NodeView;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::RejectingPlugins;
-use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt, SnapshotExt};
-use bayplan_framework::model::{EquivalenceKey, Name, Pod, Shape, Taint};
+use bayplan_framework::internal::{ExtenderSet, SnapshotExt};
+use bayplan_framework::model::{EquivalenceKey, Name, Shape};
 use bayplan_framework::snapshot::{PartitionId, Revision, Snapshot};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
@@ -20,8 +25,8 @@ use slab::Slab;
 use super::class::{EquivalenceClass, SubQueue};
 use super::keys::{StartTerms, criteria_of};
 use super::order::{OrderNode, Tournament};
-use super::sizes::{Bounds, Size};
-use super::{ClassId, SchedulingQueue, WakeBy};
+
+use super::{ClassId, SchedulingQueue};
 use crate::state::{PodId, State};
 
 /// A wake group with no more classes than this wakes them all at once: ordering so few would cost more than trying
@@ -41,6 +46,8 @@ pub(crate) enum FailureKey {
     Shape(Shape, PartitionId, StartTerms),
     /// No node of the partition takes these equivalent pods.
     Equivalent(EquivalenceKey, PartitionId, StartTerms),
+    /// The nodes of the partition have no room for so many pods of this shape.
+    Gang(Shape, usize, PartitionId, StartTerms),
     /// The limit has no room for this much or, with `None`, for another application.
     Limit(QuotaId, Option<Arc<Amount>>),
 }
@@ -57,8 +64,10 @@ struct WakeGroup {
     key: FailureKey,
     /// The plugins that rejected the latest attempt. `None` if a limit is the reason.
     rejecting_plugins: Option<RejectingPlugins>,
-    /// What must be free for one of its pods, if they lack nothing else.
-    need: Option<Size>,
+    /// What must be free on a node for one of its pods, if they lack nothing else.
+    need: Option<Need>,
+    /// The count of the room that its gangs lack, and the changes about which the hints are asked beside that.
+    watch: Option<(Box<CapacityWatch>, Events)>,
     /// The snapshot's revision at the latest failure, and its message.
     last_failure: Option<(Revision, Name)>,
     classes: BTreeSet<ClassId>,
@@ -113,6 +122,14 @@ impl WakeGroups {
         self.all[id.0].rejecting_plugins.as_ref()
     }
 
+    pub(super) fn watch(&self, id: WakeGroupId) -> Option<&CapacityWatch> {
+        self.all[id.0].watch.as_ref().map(|(watch, _)| &**watch)
+    }
+
+    pub(super) fn watch_mut(&mut self, id: WakeGroupId) -> Option<&mut CapacityWatch> {
+        self.all[id.0].watch.as_mut().map(|(watch, _)| &mut **watch)
+    }
+
     pub(super) fn classes(&self, id: WakeGroupId) -> &BTreeSet<ClassId> {
         &self.all[id.0].classes
     }
@@ -120,18 +137,15 @@ impl WakeGroups {
 
 impl SchedulingQueue {
     /// Finds or makes the wake group for `key`, and stops it waking classes. The class that has just failed must join
-    /// it next.
-    pub(crate) fn park_wake_group(
-        &mut self,
-        key: FailureKey,
-        rejecting_plugins: Option<(&RejectingPlugins, &Pod)>,
-    ) -> WakeGroupId {
+    /// it next. That is `parked`, unless a limit blocks it.
+    pub(crate) fn park_wake_group(&mut self, key: FailureKey, parked: Option<&Parked>) -> WakeGroupId {
         let WakeGroups { all: wake_groups, ids, awake, .. } = &mut self.wake_groups;
         let id = *ids.entry(key).or_insert_with_key(|key| {
             WakeGroupId(wake_groups.insert(WakeGroup {
                 key: key.clone(),
                 rejecting_plugins: None,
                 need: None,
+                watch: None,
                 last_failure: None,
                 classes: BTreeSet::new(),
                 order: None,
@@ -140,11 +154,14 @@ impl SchedulingQueue {
         awake.remove(&id);
         self.list_wake_group(id, false);
         let wake_group = &mut self.wake_groups.all[id.0];
-        wake_group.need = rejecting_plugins.and_then(|(rejecting_plugins, pod)| {
-            self.freed_room.axes.admit(&rejecting_plugins.room_needed(pod)?)
-        });
-        wake_group.rejecting_plugins =
-            rejecting_plugins.map(|(rejecting_plugins, _)| rejecting_plugins.clone());
+        if let Some(Parked { rejecting_plugins, room_wait, other_events, .. }) = parked {
+            wake_group.rejecting_plugins = Some(rejecting_plugins.clone());
+            (wake_group.need, wake_group.watch) = match room_wait {
+                Some(RoomWait::Offer(need)) => (Some(Need::clone(need)), None),
+                Some(RoomWait::Watch(watch)) => (None, Some((watch.clone(), *other_events))),
+                None => (None, None),
+            };
+        }
         self.list_wake_group(id, true);
         id
     }
@@ -170,9 +187,8 @@ impl SchedulingQueue {
 
     /// Adds a class to its wake group, or removes it.
     pub(super) fn list_in_wake_group(&mut self, wake_group: WakeGroupId, id: ClassId, is_listed: bool) {
-        // Only a wake group of exactly one class is offered freed room, so its listing may change.
-        let may_change = self.wake_groups.all[wake_group.0].need.is_some()
-            && self.wake_groups.classes(wake_group).len() <= 2;
+        // A wake group of exactly one class is listed as that class.
+        let may_change = self.wake_groups.classes(wake_group).len() <= 2;
         if may_change {
             self.list_wake_group(wake_group, false);
         }
@@ -219,11 +235,12 @@ impl SchedulingQueue {
         }
     }
 
-    /// Wakes a target that the end of a pod on `node` could help, by its plugins' hints.
-    pub(super) fn wake_for_room(&mut self, state: &State, target: WakeTarget, node: &Name) {
+    /// Wakes a target that new room on `node` could help, by its plugins' hints.
+    pub(super) fn wake_for_room(&mut self, state: &State, target: WakeTarget, node: NodeView<'_>) {
         let WakeTarget::Group(id) = target else { return self.wake_target(target, state.now()) };
         let WakeGroup { need, classes, .. } = &self.wake_groups.all[id.0];
-        if self.is_kept_off(state, id, node) {
+        if matches!(need, Some(Need { source: Source::Nodes(_, selection), .. }) if !selection.admits(&node))
+        {
             return;
         }
         if need.is_none() || classes.len() <= WOKEN_WHOLE_UP_TO {
@@ -231,25 +248,8 @@ impl SchedulingQueue {
         }
         if let WokenFor::Room(nodes) = self.wake_groups.awake.entry(id).or_insert(WokenFor::Room(Vec::new()))
         {
-            nodes.push(node.clone());
+            nodes.push(node.name.clone());
         }
-    }
-
-    /// Whether the end of a pod on `node` is of no use to a wake group, since its pods wait only for room and their
-    /// selectors or tolerations keep them off that node.
-    pub(super) fn is_kept_off(&self, state: &State, id: WakeGroupId, node: &str) -> bool {
-        let (wake_group, first) = (&self.wake_groups.all[id.0], self.first_pod_of(WakeTarget::Group(id)));
-        let (Some(plugins), Some((first, _)), Some(node)) =
-            (&wake_group.rejecting_plugins, first, state.snapshot().node_named(node))
-        else {
-            return false;
-        };
-        let shape = &state.pending()[first].pod().shape;
-        let has_rejected = |name: &str| plugins.plugins().any(|plugin| plugin == name);
-        let repels = |taint: &Taint| taint.is_hard() && !taint.is_tolerated_by(&shape.tolerations);
-        wake_group.need.is_some()
-            && ((has_rejected("NodeAffinity") && !shape.node_affinity.admits(&node))
-                || (has_rejected("TaintToleration") && node.taints.iter().any(repels)))
     }
 
     /// The first pod of a target, or of one of its classes, and whether the target is that class alone.
@@ -298,7 +298,9 @@ impl SchedulingQueue {
 
     /// Has a wake group sleep again once other pods have taken all the room that it was woken for.
     fn forget_taken_room(&mut self, state: &State, id: WakeGroupId) {
-        let first = self.first_pod_of(WakeTarget::Group(id)).zip(self.wake_groups.all[id.0].need);
+        let first = self
+            .first_pod_of(WakeTarget::Group(id))
+            .zip(self.wake_groups.all[id.0].need.as_ref().map(|need| need.size));
         let (Some(WokenFor::Room(nodes)), Some(((first, _), need))) =
             (self.wake_groups.awake.get_mut(&id), first)
         else {
@@ -341,7 +343,7 @@ impl SchedulingQueue {
         !self.wake_groups.awake.is_empty()
     }
 
-    fn wake_or_unblock(&mut self, class: ClassId, now: SystemTime) {
+    pub(super) fn wake_or_unblock(&mut self, class: ClassId, now: SystemTime) {
         match self.sub_queue(class) {
             SubQueue::Blocked(_) => self.move_to(class, SubQueue::Active),
             _ => self.wake(class, now),
@@ -349,37 +351,21 @@ impl SchedulingQueue {
     }
 
     fn list_wake_group(&mut self, id: WakeGroupId, is_listed: bool) {
-        let wake_group = &self.wake_groups.all[id.0];
-        match (&wake_group.key, wake_group.rejecting_plugins.as_ref().map(RejectingPlugins::wakes_on)) {
-            (FailureKey::Limit(quota, _), _) => {
-                self.list_under_limit(*quota, WakeTarget::Group(id), is_listed);
-            }
-            (
-                FailureKey::Shape(_, partition_id, _) | FailureKey::Equivalent(_, partition_id, _),
-                Some(events),
-            ) => {
-                let wake_by = self
-                    .list_by_size(id, *partition_id, is_listed)
-                    .map_or(WakeBy::Hints, |()| WakeBy::FreedRoom);
-                self.list_listener((events, wake_by), WakeTarget::Group(id), is_listed);
-            }
-            (_, None) => {}
+        let (wake_group, target) = (&self.wake_groups.all[id.0], WakeTarget::Group(id));
+        let only = wake_group.classes.first().filter(|_| wake_group.classes.len() == 1);
+        if let Some(only) = only.filter(|only| self.classes[only.0].need().is_some()) {
+            return self.list_for_wake_ups(*only, is_listed);
         }
-    }
-
-    /// Lists a wake group for freed room, if it is one class that lacks only room, needs no extender and is not
-    /// urgent.
-    fn list_by_size(&mut self, id: WakeGroupId, partition_id: PartitionId, is_listed: bool) -> Option<()> {
-        let wake_group = &self.wake_groups.all[id.0];
-        let (need, id) =
-            wake_group.need.zip(wake_group.classes.first().filter(|_| wake_group.classes.len() == 1))?;
-        let class = Some(&self.classes[id.0]).filter(|class| class.extenders == ExtenderSet::NONE)?;
-        let (scope, order_key) =
-            class.scope.as_ref().filter(|scope| !scope.terms.goes_first()).zip(class.head())?;
-        let outranks_below = if order_key.may_preempt { order_key.priority } else { i32::MIN };
-        let bounds = Bounds { smallest: need, largest: need, outranks_below, tried_at: class.tried_at };
-        self.freed_room.list((scope.order_node, partition_id), order_key, *id, is_listed.then_some(bounds));
-        Some(())
+        match (&wake_group.key, &wake_group.watch, &wake_group.rejecting_plugins) {
+            (FailureKey::Limit(quota, _), ..) => self.list_under_limit(*quota, target, is_listed),
+            (_, Some((watch, events)), _) => {
+                let (size, events) = (Arc::clone(&watch.size), *events);
+                self.list_capacity_watch(size, target, is_listed);
+                self.list_listener(events, target, is_listed);
+            }
+            (.., Some(plugins)) => self.list_listener(plugins.wakes_on(), target, is_listed),
+            (.., None) => {}
+        }
     }
 }
 

@@ -60,7 +60,7 @@ impl Scheduler {
             self.handle(now, event, out);
         }
         self.run_timers(now, out);
-        while self.schedule_one(now).is_some() {}
+        while self.schedule_one(now).is_some() || self.periodic.outstanding().is_counting() {}
         self.hand_over(out);
         self.state.take_starts().for_each(drop);
         self.next_deadline()

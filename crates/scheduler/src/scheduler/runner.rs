@@ -12,6 +12,9 @@ use crate::observe::sample;
 
 /// So many decisions are made before events are looked at again and the actions are handed over.
 const DECISIONS_PER_TURN: usize = 64;
+/// Or fewer, once their searches have cost as much as so many plain ones.
+const EFFORT_PER_TURN: usize = 256;
+
 /// Even an idle loop turns this often, so that the host sees that it is alive.
 const LONGEST_IDLE_WAIT: Duration = Duration::from_secs(1);
 
@@ -44,10 +47,12 @@ impl Scheduler {
             let queries_resume_at = self.answer_one(host);
 
             let mut started = host.now();
-            let mut decisions = 0;
-            while decisions < DECISIONS_PER_TURN
-                && let Some(attempt) = self.schedule_one(started)
-            {
+            let (mut decisions, mut is_idle) = (0, false);
+            while decisions < DECISIONS_PER_TURN && self.outbox.effort() < EFFORT_PER_TURN {
+                let Some(attempt) = self.schedule_one(started) else {
+                    is_idle = true;
+                    break;
+                };
                 let elapsed = host.now().duration_since(started).unwrap_or_default();
                 host.attempted(&attempt, elapsed);
                 started = host.now();
@@ -59,8 +64,9 @@ impl Scheduler {
             }
             self.state.take_starts().for_each(|start| host.started(&start));
             host.turned(&self.stats());
-
-            if decisions < DECISIONS_PER_TURN {
+            let elapsed = host.now().duration_since(now).unwrap_or_default();
+            host.was_busy(elapsed);
+            if is_idle {
                 let due = self.next_deadline().into_iter().chain(queries_resume_at).min();
                 let until_due = due.map(|due| due.duration_since(host.now()).unwrap_or_default());
                 let mut select = Select::new();

@@ -59,11 +59,11 @@ pub(crate) use self::gangs::{
 use self::holds::Holds;
 pub(crate) use self::holds::{Firmness, Hold, HoldId, HoldPurpose, Released, Reservation, Seniority};
 use self::inference::Inference;
-pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, Waiver};
+pub(crate) use self::ledger::{Account, AppId, CountedAhead, Counting, Entry, Ledger, LimitRequest, Waiver};
 use self::moves::Moves;
 pub(crate) use self::moves::{EarlierMoves, FreeRoom};
 use self::network::Network;
-pub(crate) use self::node_classes::{FlavorId, NodeClass, suits_node};
+pub(crate) use self::node_classes::{ClassSet, FlavorId, NodeClass, suits_node};
 pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
 pub(crate) use self::pods::{
     Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, WorkloadKey, waits_for_room,

@@ -1,5 +1,6 @@
 //! Which kinds of eviction some work is entitled to.
 
+use super::pods::PodId;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use bayplan_framework::extender::Verbs;
 use bayplan_framework::internal::{ExtenderSet, ProfileExt, has_custom_policy, interested_extenders};
 use bayplan_framework::model::PreemptionPolicy;
 use bayplan_framework::snapshot::PartitionId;
-use bayplan_resources::ResourceName;
+use bayplan_resources::{Amount, ResourceName};
 use foldhash::HashMap;
 
 use super::State;
@@ -35,11 +36,8 @@ impl State {
 
     /// Whether a change in the shares could let the work reclaim.
     pub(crate) fn may_ever_reclaim(&self, work: &Work) -> bool {
-        let queues = &self.ledger.queues;
-        let has_entitlement =
-            |id: QueueId| queues[id].weight().is_some() || !queues[id].settings.guaranteed.is_zero();
-        queues[work.partition_id].catalog.settings.preemption.reclaim
-            && queues.lineage(work.queue).any(has_entitlement)
+        self.ledger.queues[work.partition_id].catalog.settings.preemption.reclaim
+            && self.nearest_entitled(work.queue).is_some()
             && self.may_preempt(work)
     }
 
@@ -78,6 +76,31 @@ impl State {
         })
     }
 
+    /// False only if no work is owed room by `levels`, the side of its queue, that is at least as large as `smallest` and can
+    /// use the nodes that `pod` can.
+    pub(crate) fn could_be_owed(&self, levels: &[QueueId], pod: PodId, smallest: &Amount) -> bool {
+        let queues = &self.ledger.queues;
+        let Some(top) = levels.last().map(|top| &queues[*top]) else { return false };
+        let is_beyond = |(name, units): (&ResourceName, u128)| {
+            top.shares.owed(name).is_some_and(|owed| top.shares.used.get(name).saturating_add(units) > owed)
+                && queues.is_short(top.partition_id, self.usable_classes(pod), name)
+        };
+        let has_flavor_guarantee = queues.flavors().any(|(flavor, _)| {
+            let mut lineage = queues.lineage(levels[0]);
+            lineage.any(|level| queues.flavor_guarantee(level, flavor).is_some())
+        });
+        has_flavor_guarantee
+            || (self.nearest_entitled(levels[0]).is_some() && !smallest.iter().any(is_beyond))
+    }
+
+    /// The queue or, if that has neither a weight nor a guarantee, its nearest ancestor that has.
+    pub(crate) fn nearest_entitled(&self, queue: QueueId) -> Option<QueueId> {
+        let queues = &self.ledger.queues;
+        queues
+            .lineage(queue)
+            .find(|id| queues[*id].weight().is_some() || !queues[*id].settings.guaranteed.is_zero())
+    }
+
     pub(crate) fn is_owed(&self, work: &Work) -> bool {
         self.check_owed(work, &self.claimant(work)).is_ok()
     }
@@ -95,7 +118,7 @@ impl State {
         Claimant { short, ..claimant }
     }
 
-    pub(super) fn claimant_short_of_nothing(&self, work: &Work) -> Claimant {
+    pub(crate) fn claimant_short_of_nothing(&self, work: &Work) -> Claimant {
         let (size, extra) = self.size_of(work);
         let kept = work.members.iter().filter_map(|id| {
             let account = self.pods.pending[*id].entry.account.as_ref()?;

@@ -60,7 +60,12 @@ impl Environment {
                 let is_justified = preemptor.as_ref().is_some_and(|by| {
                     step.justifies(pod(&by.uid), pod(&victim.uid), self.cluster.last_node(node))
                 });
-                ensure!(is_justified, Invariant::ReclaimIsJustified, "{replica} evicts {victim}: {message}");
+                let others = &step.victims;
+                ensure!(
+                    is_justified,
+                    Invariant::ReclaimIsJustified,
+                    "{replica} evicts {victim}, among {others:?}: {message}"
+                );
             }
         }
         Ok(())

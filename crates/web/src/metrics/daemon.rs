@@ -90,6 +90,11 @@ fn configuration(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
 }
 
 fn health(monitor: &Monitor, page: &mut Page<'_>) -> fmt::Result {
+    page.gauge(
+        "bayplan_longest_stall_seconds",
+        "The longest that the loop went without looking for new pods, in the last five minutes.",
+        monitor.longest_stall().as_secs_f64(),
+    )?;
     let health = monitor.cluster.health();
     page.gauge_if(
         "bayplan_health_check_successful",

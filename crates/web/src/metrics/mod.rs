@@ -10,6 +10,7 @@ mod histogram;
 mod page;
 mod queue_table;
 mod queues;
+mod recent_max;
 mod state;
 mod yunikorn;
 
@@ -28,6 +29,7 @@ pub use self::format::Format;
 use self::page::{Page, flag};
 use self::queue_table::QueueKey;
 pub(crate) use self::queue_table::Shown;
+pub(crate) use self::recent_max::RecentMax;
 use crate::{Monitor, Role};
 
 /// The label value that stands for all those past a limit. Nothing in a cluster has this name.

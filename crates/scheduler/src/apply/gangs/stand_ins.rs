@@ -207,7 +207,7 @@ impl Applier<'_> {
             let hold = self.state.pending()[quota_reservation].hold.filter(|_| keeps_nodes);
             if let Some(((hold, _), member)) = hold.zip(model) {
                 self.state.keep_on_nodes(hold, former, &member.pod.shape);
-                self.scheduling_queue.wake_takers_under(self.state, hold);
+
                 self.await_members(quota_reservation);
             }
         }

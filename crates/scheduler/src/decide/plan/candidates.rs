@@ -1,5 +1,7 @@
 //! The pods that a plan could take, and what each would cost.
 
+use smallvec::SmallVec;
+use std::cmp::Ordering;
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -29,17 +31,12 @@ pub(super) struct CandidateVictim {
 }
 
 impl CandidateVictim {
-    /// Lower is taken first.
-    pub(super) fn rank(&self) -> impl Ord + use<> {
-        let Harm { reluctant, worst, irreplaceable, lost_work, .. } = self.harm;
-        (
-            reluctant,
-            worst,
-            irreplaceable,
-            lost_work,
-            Reverse(self.victim.pod.created),
-            self.victim.pod.uid.clone(),
-        )
+    /// Which of two is taken first.
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        let rank = |Self { harm, victim, .. }: &Self| {
+            (harm.reluctant, harm.worst, harm.irreplaceable, harm.lost_work, Reverse(victim.pod.created))
+        };
+        rank(self).cmp(&rank(other)).then_with(|| self.victim.pod.uid.cmp(&other.victim.pod.uid))
     }
 }
 
@@ -47,12 +44,13 @@ impl Planner<'_> {
     /// The candidates among the pods on a node, the first to be taken first.
     pub(super) fn candidates_on(&mut self, node: NodeId) -> Vec<CandidateVictim> {
         let pods = self.txn.snapshot().node(node).into_iter().flat_map(NodeView::pods);
-        let pods: Vec<_> = pods.map(|pod| (pod.id(), pod.uid.clone())).collect();
-        let candidates = pods.iter().filter_map(|(placed, uid)| {
-            self.candidate(uid).filter(|candidate| candidate.victim.placed == *placed)
-        });
-        let mut candidates: Vec<_> = candidates.collect();
-        candidates.sort_by_cached_key(CandidateVictim::rank);
+        let pods: SmallVec<[_; 16]> = pods.map(|pod| (pod.id(), Arc::clone(pod.pod()))).collect();
+        let mut candidates = Vec::with_capacity(pods.len());
+        for (placed, pod) in &pods {
+            candidates
+                .extend(self.candidate(&pod.uid).filter(|candidate| candidate.victim.placed == *placed));
+        }
+        candidates.sort_unstable_by(CandidateVictim::order);
         candidates
     }
 

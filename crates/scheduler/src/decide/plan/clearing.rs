@@ -1,5 +1,9 @@
 //! The least that has to go from one node for one member to fit.
 
+use super::Aim;
+use bayplan_framework::snapshot::NodeView;
+use bayplan_resources::ResourceName;
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
@@ -9,7 +13,7 @@ use bayplan_resources::Amount;
 use super::candidates::CandidateVictim;
 use super::planner::{PODS_PER_FILTER_RUN, Planner};
 use super::victim_sets::{Harm, Lack, VictimSet, most_harmful_first};
-use crate::decide::arrange::lacking;
+
 use crate::state::{Domain, FlavorId, PodId};
 
 /// A member, and where it may go.
@@ -98,10 +102,10 @@ impl Planner<'_> {
 
     /// What `node` lacks for the member once `sets` are gone.
     fn lacks_on(&self, member: PlannedMember<'_>, node: NodeId, sets: &[Rc<VictimSet>]) -> Amount {
-        let leaving: Amount = sets.iter().map(|set| set.size_on(node)).sum();
+        let leaving: SmallVec<[_; 8]> = sets.iter().flat_map(|set| set.sizes_on(node)).collect();
         let view = self.txn.snapshot().node(node);
-        view.map(|view| lacking(member.size, &view.allocatable, &view.requested().saturating_sub(&leaving)))
-            .unwrap_or_default()
+        let lacks = view.iter().flat_map(|view| lacks_without(member.size, *view, &leaving));
+        lacks.filter(|(_, units)| *units > 0).map(|(name, units)| (name.clone(), units)).collect()
     }
 
     pub(super) fn flavor_of(&self, node: NodeId) -> Option<FlavorId> {
@@ -118,7 +122,53 @@ impl Planner<'_> {
         txn.cycle_in(member.id, member.domain).is_ok_and(|mut cycle| txn.admits(&mut cycle, node))
     }
 
+    /// The harm of making room on `node`, by its resources alone.
     pub(super) fn estimate(&mut self, member: PlannedMember<'_>, node: NodeId) -> Option<Harm> {
+        if matches!(self.aim, Aim::Wait) {
+            return self.estimate_wait(member, node);
+        }
         self.clear(member, node, Check::Resources).map(|sets| Harm::of(&sets))
     }
+
+    /// What [`clear`](Self::clear) comes to when pods are only waited for: each ends by itself, and no share or budget has a say.
+    fn estimate_wait(&mut self, member: PlannedMember<'_>, node: NodeId) -> Option<Harm> {
+        let candidates = self.candidates_on(node);
+        let view = self.txn.snapshot().node(node).filter(|_| !candidates.is_empty())?;
+        let mut lacks: SmallVec<[_; 4]> =
+            lacks_without(member.size, view, &[]).map(|(name, units)| (name, units, 0)).collect();
+        let size_of =
+            |candidate: &CandidateVictim, name| candidate.victim.pod.shape.requests.actual().get(name);
+        let mut awaited = SmallVec::<[_; 8]>::new();
+        for candidate in &candidates {
+            if lacks.iter().any(|(name, lacking, freed)| freed < lacking && size_of(candidate, name) > 0) {
+                lacks.iter_mut().for_each(|(name, _, freed)| *freed += size_of(candidate, name));
+                awaited.push(candidate);
+            }
+        }
+        lacks.iter().all(|(_, lacking, freed)| freed >= lacking).then_some(())?;
+        awaited.sort_by_key(|candidate| candidate.harm);
+        let needed = awaited.into_iter().rev().filter(|candidate| {
+            let is_needed =
+                lacks.iter().any(|(name, lacking, freed)| freed - size_of(candidate, name) < *lacking);
+            if !is_needed {
+                lacks.iter_mut().for_each(|(name, _, freed)| *freed -= size_of(candidate, name));
+            }
+            is_needed
+        });
+        Some(needed.fold(Harm::default(), |sum, candidate| sum.and(candidate.harm)))
+    }
+}
+
+/// How much of each resource in `size` a node lacks once pods of these sizes are gone. One that it has none of is left out.
+fn lacks_without<'a>(
+    size: &'a Amount,
+    node: NodeView<'a>,
+    leaving: &'a [&Amount],
+) -> impl Iterator<Item = (&'a ResourceName, u128)> {
+    size.iter().filter_map(move |(name, units)| {
+        let allocatable = Some(node.allocatable.get(name)).filter(|allocatable| *allocatable > 0)?;
+        let staying =
+            node.requested().get(name).saturating_sub(leaving.iter().map(|size| size.get(name)).sum());
+        Some((name, units.saturating_sub(allocatable.saturating_sub(staying))))
+    })
 }

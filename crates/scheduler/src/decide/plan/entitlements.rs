@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bayplan_resources::{Amount, ResourceName, Share};
+use bayplan_resources::{Amount, ResourceName};
 
 use super::Aim;
 use super::planner::Planner;
@@ -76,7 +76,8 @@ impl Planner<'_> {
         freed: Option<&Freed>,
     ) -> Result<Grounds, Option<Shield>> {
         let state = &*self.txn;
-        let is_divisible = set.gang.is_some_and(|gang| {
+        let is_in_flavor = set.loads.iter().any(|load| !load.by_flavor.is_empty());
+        let is_divisible = set.gang.filter(|_| is_in_flavor).is_some_and(|gang| {
             set.victims.iter().any(|victim| state.gangs()[gang].can_spare([victim.part]))
         });
         let case = |load, other, depth| Case { state, other, load, lack, taken, depth, is_divisible };
@@ -260,19 +261,9 @@ impl Case<'_> {
         })
     }
 
-    /// Whether a level would keep as much of a resource, for its weight, as the work's side will have.
     fn is_better_off(&self, level: QueueId, name: &ResourceName, claims: Claims<'_>) -> bool {
-        let queues = &self.state.ledger().queues;
-        let Some((top, weight)) = claims.levels.last().and_then(|top| Some((*top, queues[*top].weight()?)))
-        else {
-            return false;
-        };
         let after = self.left(level, name).saturating_sub(self.load.size.get(name));
-        let ratio = Share::new(after, queues.used_with(claims, top, name)).to_f64();
-        // A share below a queue with no weight is only borrowed, and so holds nothing against outsiders.
-        queues
-            .weight_at_top(&queues.side(level, self.other))
-            .is_none_or(|of_level| ratio * f64::from(weight) >= of_level)
+        self.state.ledger().queues.is_better_off((level, after), self.other, claims, name)
     }
 
     /// For the `lacking` resources, to which the work has no entitlement, it takes no pod that holds something within one.

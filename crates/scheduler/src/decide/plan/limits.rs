@@ -1,9 +1,14 @@
 //! The pods that have to go from under a limit, on whatever node.
 
+use super::Aim;
+use super::search::{SINGLE_POD_BREADTH, WAITING_BREADTH};
+use crate::state::LimitRequest;
+use bayplan_objects::Quota;
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 use bayplan_framework::model::Uid;
-use bayplan_objects::{AllocationState, QuotaId};
+use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 
 use super::candidates::CandidateVictim;
@@ -33,7 +38,10 @@ impl Planner<'_> {
 
     /// Takes as much of `shortfall` as may be taken, and returns whether that is all of it.
     pub(super) fn clear_under(&mut self, quota: QuotaId, shortfall: &Amount) -> bool {
-        let candidates = self.candidates_under(quota);
+        let candidates = match self.aim {
+            Aim::Wait => self.candidates_to_await(quota, shortfall),
+            _ => self.candidates_under(quota),
+        };
         let lack = Lack { amount: shortfall.clone(), flavor: None };
         self.clear_among(&candidates, &lack, |state, victim| is_under(state, victim, quota), true)
     }
@@ -51,8 +59,9 @@ impl Planner<'_> {
             RoomLimitKind::Flavor(flavor) => Some(flavor),
             _ => None,
         };
-        let mut candidates =
-            self.candidates_of(|state, application| state.is_below(limit, state.ledger()[application].queue));
+        let mut candidates = self.candidates_of(
+            self.txn.ledger().pods_on_nodes(|queue| self.txn.is_below(limit, queue), |_| true).collect(),
+        );
         if let (RoomLimitKind::Reserved(_), Some(work)) = (limit.kind(), self.work) {
             let is_taken = |uid: &Uid| self.sets.iter().any(|set| set.victims[0].pod.uid == *uid);
             let foreign = self.txn.bound().iter().filter(|(uid, bound)| {
@@ -62,7 +71,7 @@ impl Planner<'_> {
             });
             let foreign: Vec<_> = foreign.map(|(uid, _)| uid.clone()).collect();
             candidates.extend(foreign.iter().filter_map(|uid| self.candidate(uid)));
-            candidates.sort_by_cached_key(CandidateVictim::rank);
+            candidates.sort_by(CandidateVictim::order);
         }
         candidates.retain(|candidate| counts(&self.txn, &candidate.victim));
         if let Some(work) = self.work.filter(|_| first == FirstToGo::InTheWay) {
@@ -89,18 +98,52 @@ impl Planner<'_> {
 
     /// The candidates that count toward a limit, the first to be taken first.
     pub(super) fn candidates_under(&mut self, quota: QuotaId) -> Vec<CandidateVictim> {
-        self.candidates_of(|state, application| state.ledger().is_under(application, quota))
+        self.candidates_of(self.pods_under(quota).collect())
     }
 
-    fn candidates_of(&mut self, is_included: impl Fn(&State, AppId) -> bool) -> Vec<CandidateVictim> {
+    /// The same to wait for. Of many, only the oldest are compared: the work takes the room of whichever end first.
+    fn candidates_to_await(&mut self, quota: QuotaId, shortfall: &Amount) -> Vec<CandidateVictim> {
+        let mut pods: Vec<_> = self.pods_under(quota).take(WAITING_BREADTH + 1).collect();
+        if pods.len() <= WAITING_BREADTH {
+            return self.candidates_of(pods);
+        }
+        pods.truncate(if self.txn.may_have_declared_run_times() {
+            WAITING_BREADTH
+        } else {
+            SINGLE_POD_BREADTH
+        });
+        loop {
+            let (asked, candidates) = (pods.len(), self.candidates_of(pods));
+            let ending = candidates.iter().filter(|candidate| candidate.harm.reluctant == 0);
+            let size: Amount = ending.map(|candidate| &**candidate.victim.pod.shape.requests.charged()).sum();
+            if shortfall.times(2).fits_in(&size) {
+                return candidates;
+            }
+            pods = self.pods_under(quota).take(4 * asked).collect();
+            if pods.len() == asked {
+                return candidates;
+            }
+        }
+    }
+
+    fn pods_under(&self, quota: QuotaId) -> impl Iterator<Item = Uid> {
         let ledger = self.txn.ledger();
-        let applications = ledger.application_ids().filter(|id| is_included(&self.txn, *id));
-        let pods = applications.flat_map(|id| ledger[id].shared.allocations());
-        let pods = pods.filter(|pod| pod.state() != AllocationState::Pending);
-        let mut uids: foldhash::HashSet<Uid> = pods.map(|pod| pod.key().as_str().into()).collect();
-        self.sets.iter().flat_map(|set| &*set.victims).for_each(|victim| _ = uids.remove(&victim.pod.uid));
-        let mut candidates: Vec<_> = uids.iter().filter_map(|uid| self.candidate(uid)).collect();
-        candidates.sort_by_cached_key(CandidateVictim::rank);
+        let application = self.work.and_then(|work| self.txn.pending()[work.head].entry.application());
+        let path = application.and_then(|application| ledger.quota(application, quota)).map(Quota::queue);
+        let is_below = move |queue| {
+            path.is_none_or(|path| {
+                ledger.queues.lineage(queue).any(|level| ledger.queues[level].path() == path)
+            })
+        };
+        ledger.pods_on_nodes(is_below, move |application| ledger.is_under(application, quota))
+    }
+
+    fn candidates_of(&mut self, mut pods: Vec<Uid>) -> Vec<CandidateVictim> {
+        let taken: foldhash::HashSet<_> =
+            self.sets.iter().flat_map(|set| &*set.victims).map(|victim| &victim.pod.uid).collect();
+        pods.retain(|uid| !taken.contains(uid));
+        let mut candidates: Vec<_> = pods.iter().filter_map(|uid| self.candidate(uid)).collect();
+        candidates.sort_by(CandidateVictim::order);
         candidates
     }
 
@@ -168,15 +211,61 @@ pub(super) fn breach_without<'a>(
     work: &Work,
     sets: impl IntoIterator<Item = &'a Rc<VictimSet>>,
 ) -> Option<(QuotaId, Amount)> {
-    let mut request = state.limit_request_of(work)?;
-    for victim in sets.into_iter().flat_map(|set| &*set.victims) {
-        if let Some(application) = victim.application {
-            request.credit.add(application, victim.pod.shape.requests.charged());
+    LimitsWithout::new(state, work, sets)?.breach(state)
+}
+
+/// What some work needs of its limits, with its victims gone.
+pub(super) struct LimitsWithout {
+    request: LimitRequest,
+    /// One application for each set of limits, which is credited for all that are under the same.
+    credited: foldhash::HashMap<SmallVec<[QuotaId; 4]>, AppId>,
+}
+
+impl LimitsWithout {
+    /// `None` if the limits have room for the work whatever stays.
+    pub(super) fn new<'a>(
+        state: &State,
+        work: &Work,
+        sets: impl IntoIterator<Item = &'a Rc<VictimSet>>,
+    ) -> Option<Self> {
+        let request =
+            state.limit_request_of(work).filter(|request| state.ledger().breach(request).is_some())?;
+        let mut limits = Self { request, credited: foldhash::HashMap::default() };
+        for set in sets {
+            limits.count(state, set, true);
+        }
+        Some(limits)
+    }
+
+    /// Counts a set as gone, or no longer.
+    pub(super) fn count(&mut self, state: &State, set: &VictimSet, is_gone: bool) {
+        for (application, victim) in
+            set.victims.iter().filter_map(|victim| Some((victim.application?, victim)))
+        {
+            let quotas = state.ledger()[application].quotas.iter().map(Quota::id).collect();
+            let (credited, size) =
+                (*self.credited.entry(quotas).or_insert(application), victim.pod.shape.requests.charged());
+            if is_gone {
+                self.request.credit.add(credited, size);
+            } else {
+                self.request.credit.subtract(credited, size);
+            }
         }
     }
-    let breach = state.ledger().breach(&request)?;
-    Some((
-        breach.quota.id(),
-        breach.shortfall().map(|(name, units)| (name.clone(), units)).into_iter().collect(),
-    ))
+
+    pub(super) fn breach(&self, state: &State) -> Option<(QuotaId, Amount)> {
+        let breach = state.ledger().breach(&self.request)?;
+        Some((
+            breach.quota.id(),
+            breach.shortfall().map(|(name, units)| (name.clone(), units)).into_iter().collect(),
+        ))
+    }
+
+    /// Whether a limit would have no room if this set stayed.
+    pub(super) fn need(&mut self, state: &State, set: &VictimSet) -> bool {
+        self.count(state, set, false);
+        let is_needed = self.breach(state).is_some();
+        self.count(state, set, true);
+        is_needed
+    }
 }

@@ -10,6 +10,7 @@ mod candidates;
 mod clearing;
 mod entitlements;
 mod exact;
+mod hopeless;
 mod limits;
 mod next_places;
 mod parts;
@@ -21,6 +22,7 @@ mod trim;
 mod undoing;
 mod victim_sets;
 
+use self::hopeless::{ALWAYS_SEARCHED, Hopeless, hopeless};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -89,6 +91,27 @@ struct Area<'a> {
 /// those of the work.
 pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Findings) -> Option<Plan> {
     let Aim::Evict(allowed) = aim else { return plan_for_any_members(txn, work, aim, findings) };
+    if txn.snapshot().partition_size(work.partition_id) > ALWAYS_SEARCHED
+        && let Some(Hopeless(shield)) = hopeless(txn, work, allowed)
+    {
+        findings.shield = shield.or(findings.shield.take());
+        return None;
+    }
+    let plan = plan_to_evict(txn, work, allowed, findings);
+    debug_assert!(
+        plan.is_none() || hopeless(txn, work, allowed).is_none(),
+        "a plan where the totals allow none"
+    );
+    plan
+}
+
+/// Cuts no deeper into the victims' shares than it must.
+fn plan_to_evict(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    allowed: AllowedCauses,
+    findings: &mut Findings,
+) -> Option<Plan> {
     for depth in [ReclaimDepth::Surplus, ReclaimDepth::WeightedShare, ReclaimDepth::LastVictim] {
         let (allowed, shielded) = (AllowedCauses { depth, ..allowed }, findings.shielded);
         if let Some(plan) = plan_for_any_members(txn, work, Aim::Evict(allowed), findings) {

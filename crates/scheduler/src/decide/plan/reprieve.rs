@@ -1,5 +1,6 @@
 //! The last steps of a plan: it spares the victims that have turned out needless, and checks the rest against the shares.
 
+use super::limits::LimitsWithout;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -122,16 +123,16 @@ impl Planner<'_> {
             |shape: &Shape| depends_on_other_pods(shape) || !shape.pod_anti_affinity.required.is_empty();
         let is_far_reaching =
             work.members.iter().any(|id| has_far_reach(&self.txn.pending()[*id].pod().shape));
-        let whole_gangs: Vec<_> =
+        let whole_gangs: foldhash::HashSet<_> =
             self.sets.iter().filter(|set| set.is_whole_gang()).map(|set| set.gang).collect();
         let mut spots_by_node = self.spots_by_node();
+        let mut limits = LimitsWithout::new(&self.txn, work, &self.sets);
         for set in most_harmful_first(&self.sets) {
             let is_left_alone =
                 !set.is_whole_gang() && (whole_gangs.contains(&set.gang) || self.is_in_ended_part(&set));
-            let others = self.sets.iter().filter(|other| !Rc::ptr_eq(other, &set));
             if set.reason == VictimReason::Leaving
                 || is_left_alone
-                || breach_without(&self.txn, work, others).is_some()
+                || limits.as_mut().is_some_and(|limits| limits.need(&self.txn, &set))
             {
                 continue;
             }
@@ -157,6 +158,9 @@ impl Planner<'_> {
                 });
             if is_needless {
                 self.sets.retain(|other| !Rc::ptr_eq(other, &set));
+                if let Some(limits) = &mut limits {
+                    limits.count(&self.txn, &set, false);
+                }
                 self.count(&set, false);
             }
         }
@@ -174,6 +178,20 @@ impl Planner<'_> {
 
     /// Puts a set back if these members still pass the filters where they are.
     fn restore_beside(&mut self, set: &VictimSet, members: &[usize], layout: &Layout) -> bool {
+        // Mostly their resources show that they do not.
+        let would_lack_room = |(id, node, _): (PodId, NodeId, PlacedId)| {
+            let (size, staying) = (self.txn.pending()[id].pod().shape.requests.actual(), set.size_on(node));
+            self.txn.snapshot().node(node).is_some_and(|node| {
+                size.iter().any(|(name, _)| {
+                    (1..node.requested().get(name).saturating_add(staying.get(name)))
+                        .contains(&node.allocatable.get(name))
+                })
+            })
+        };
+        if members.first().is_some_and(|spot| would_lack_room(self.spots[*spot])) {
+            self.looked_at += PODS_PER_FILTER_RUN;
+            return false;
+        }
         let mut trial = self.txn.checkpoint();
         set.victims.iter().for_each(|victim| trial.restore(victim.placed));
         let all_fit = members.iter().all(|spot| {

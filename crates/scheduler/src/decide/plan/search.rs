@@ -20,9 +20,13 @@ use crate::state::{Domain, PodId, depends_on_other_pods};
 const BREADTH: usize = 100;
 
 /// A plan for a reservation compares more, since it is made seldom and its choice lasts.
-const WAITING_BREADTH: usize = 256;
+pub(super) const WAITING_BREADTH: usize = 256;
 /// And so many more for each member, so that the last of a large gang still has a choice.
 const WAITING_BREADTH_PER_MEMBER: usize = 4;
+
+/// Among many nodes, one pod that has a single pod to wait for settles for the best of so many. It takes
+/// whichever room frees first, so it matters little which it holds.
+pub(super) const SINGLE_POD_BREADTH: usize = 12;
 
 /// The nodes on which room might be made for members of one shape and one domain.
 struct CandidateNodes {
@@ -30,9 +34,11 @@ struct CandidateNodes {
     domain: Domain,
     seen: NodeSet,
     unseen: Vec<NodeId>,
-    /// By the least harm that each may cost, and the number of the member for which that is exact.
-    heap: BinaryHeap<Reverse<(Harm, NodeId, Option<usize>)>>,
+    heap: Heap,
 }
+
+/// Nodes by the least harm that each may cost, with the number of the member for which that is exact.
+type Heap = BinaryHeap<Reverse<(Harm, NodeId, Option<usize>)>>;
 
 impl Planner<'_> {
     /// Places every member, taking what it must. Fails with one that has no node.
@@ -104,8 +110,18 @@ impl Planner<'_> {
             BREADTH
         };
         let (member_number, heap) = (Some(self.spots.len()), &mut candidates.heap);
+        let may_settle = matches!(self.aim, Aim::Wait)
+            // Declared run times make one node's room surely sooner than another's.
+&& candidates.unseen.len() > if self.txn.may_have_declared_run_times() { breadth } else { BREADTH }
+            && self.work.is_some_and(|work| work.members.len() == 1);
+        let is_settled = |heap: &Heap| {
+            may_settle
+                && heap.len() >= SINGLE_POD_BREADTH
+                && heap.peek().is_some_and(|Reverse((harm, ..))| harm.victims <= 1 && harm.reluctant == 0)
+        };
         loop {
             while heap.len() < breadth
+                && !is_settled(heap)
                 && let Some(node) = candidates.unseen.pop()
             {
                 heap.extend(self.estimate(member, node).map(|harm| Reverse((harm, node, None))));

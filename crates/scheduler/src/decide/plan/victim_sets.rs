@@ -106,8 +106,12 @@ impl VictimSet {
 
     /// What its pods take on one node.
     pub(super) fn size_on(&self, node: NodeId) -> Amount {
-        let there = self.victims.iter().filter(|victim| victim.node == Some(node));
-        there.map(|victim| &**victim.pod.shape.requests.actual()).sum()
+        self.sizes_on(node).sum()
+    }
+
+    pub(super) fn sizes_on(&self, node: NodeId) -> impl Iterator<Item = &Amount> {
+        let there = self.victims.iter().filter(move |victim| victim.node == Some(node));
+        there.map(|victim| &**victim.pod.shape.requests.actual())
     }
 
     /// Whether a candidate goes with it.
@@ -136,10 +140,13 @@ impl VictimSet {
         self.ended == Some(PartId::ROOT)
     }
 
-    /// Its pods or, of an elastic gang, as many as its minimum.
+    /// Its pods or, of an elastic gang, as many as its minimum lacks without them. Members that have succeeded count for that.
     pub(super) fn least_to_come_back(&self, state: &State) -> &[Victim] {
-        let minimum = self.gang.and_then(|gang| state.gangs()[gang].plain_minimum());
-        minimum.and_then(|(minimum, _)| self.victims.get(..minimum)).unwrap_or(&self.victims)
+        let needed = self.gang.map(|gang| &state.gangs()[gang]).and_then(|gang| {
+            let (minimum, _) = gang.plain_minimum()?;
+            Some(minimum.saturating_sub(gang.members.credit(PartId::ROOT)).max(1))
+        });
+        needed.and_then(|needed| self.victims.get(..needed)).unwrap_or(&self.victims)
     }
 
     pub(super) fn ignores_shares(&self) -> bool {
@@ -288,14 +295,13 @@ impl Planner<'_> {
         if let Some((_, known)) = known.find(|(key, _)| *key == (part, reason)) {
             return known.clone();
         }
-        let is_taken = |uid: &&Uid| {
-            let of_gang = self.sets.iter().filter(|set| set.gang == Some(gang));
-            of_gang.flat_map(|set| &*set.victims).any(|victim| victim.pod.uid == **uid)
-        };
+        let of_gang = self.sets.iter().filter(|set| set.gang == Some(gang));
+        let taken: foldhash::HashSet<&Uid> =
+            of_gang.flat_map(|set| &*set.victims).map(|victim| &victim.pod.uid).collect();
         let members = &self.txn.gangs()[gang].parts()[part];
         let is_several = part == PartId::ROOT && members.count(MemberState::WITH_ROOM) > 1;
         let uids: Vec<_> =
-            members.uids(MemberState::WITH_ROOM).filter(|uid| !is_taken(uid)).cloned().collect();
+            members.uids(MemberState::WITH_ROOM).filter(|uid| !taken.contains(uid)).cloned().collect();
         let candidates: Option<Vec<_>> =
             uids.iter().map(|uid| self.gang_member_candidate(uid, reason)).collect();
         let set = candidates.filter(|all| !all.is_empty()).map(|all| {

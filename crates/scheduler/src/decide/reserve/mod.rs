@@ -32,6 +32,10 @@ const BURST: Duration = Duration::from_secs(1);
 /// Each unit of a plan's effort puts the next plan off by this much.
 const DELAY_PER_EFFORT: Duration = Duration::from_millis(3);
 
+/// A reservation is planned again no sooner than this after its last plan, for each node beyond so many.
+const REST_PER_NODE: Duration = Duration::from_millis(50);
+const NODES_WITHOUT_REST: usize = 256;
+
 /// Has work that cannot start hold room, or hold it in a better place, if it may. Work that a limit keeps waiting
 /// holds its part of that limit, and leaves the nodes to others.
 pub(super) fn reserve_or_wait(
@@ -198,7 +202,15 @@ fn turn_to_plan(
 ) -> Option<SystemTime> {
     let busy_until = scheduling_queue.planning_busy_until()?;
     let turn = match current {
-        Some(current) => busy_until.checked_sub(BURST / 2)?.min(current.planned + REPLAN_WITHIN),
+        Some(current) => {
+            // In a large cluster some pod is always ending, and each end might be a better place.
+            let rest = pause_for_each(
+                REST_PER_NODE,
+                state.snapshot().node_count().saturating_sub(NODES_WITHOUT_REST),
+            );
+            let rested = current.review_at.into_iter().fold(current.planned + rest, SystemTime::min);
+            busy_until.checked_sub(BURST / 2)?.max(rested).min(current.planned + REPLAN_WITHIN)
+        }
         None => busy_until.checked_sub(BURST)?,
     };
     (turn > state.now()).then_some(turn)

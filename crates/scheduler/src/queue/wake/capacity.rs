@@ -1,8 +1,10 @@
 //! Counts the room that frees up for the classes that keep a capacity watch.
 
+use crate::queue::capacity_watch::Gain;
+use crate::queue::room_change::{Held, RoomChange};
+use crate::queue::wake_groups::WakeTarget;
+use bayplan_resources::Amount;
 use std::time::Duration;
-
-use bayplan_framework::plugin::Change;
 
 use crate::queue::SchedulingQueue;
 use crate::queue::capacity_watch::copies;
@@ -15,50 +17,72 @@ pub(crate) const REPLAN_WITHIN: Duration = Duration::from_mins(2);
 const FEW_NODES: usize = 32;
 
 impl SchedulingQueue {
-    /// Counts the room that a pod's end has freed.
-    pub(super) fn update_capacity_watches(&mut self, state: &State, change: &Change) {
-        let Change::Pod { node: name, old: Some(ended), new: None } = change else { return };
-        let Some(node) = self.has_capacity_watches().then(|| state.snapshot().node_named(name)).flatten()
-        else {
-            return;
-        };
-        let (ended, requested) = (ended.shape.requests.actual(), node.requested());
-        let after = |name| node.allocatable.get(name).saturating_sub(requested.get(name));
-        let before = |name| after(name).saturating_sub(ended.get(name));
-        let (mut woken, mut nearer, lowest) = (Vec::new(), Vec::new(), state.snapshot().lowest_priority());
+    /// Counts the room that a change has made.
+    pub(super) fn update_capacity_watches(&mut self, state: &State, change: &RoomChange<'_>) {
+        let (node, is_new) = (change.node, change.freed.is_none());
+        let (mut gains, mut woken, mut nearer) = (Vec::new(), Vec::new(), Vec::new());
+        let lowest = state.snapshot().lowest_priority();
         for (size, capacity_watches) in self.capacity_watches() {
             // Most pods that end had none of what the work lacks, and that must cost next to nothing.
-            let is_short = |(name, units)| before(name) < units;
-            let was_in_way = size.iter().any(|(name, units)| ended.get(name) > 0 && is_short((name, units)));
-            let could_gain = was_in_way || !size.iter().any(is_short);
-            let gain = if could_gain { copies(size, after) - copies(size, before) } else { 0 };
-            if gain == 0 && !was_in_way {
+            let is_short = |(name, units)| change.free_before(Held::Taken, name) < units;
+            let is_freed = |name| change.freed.as_ref().is_none_or(|freed| freed.get(name) > 0);
+            let was_in_way = size.iter().any(|(name, units)| is_freed(name) && is_short((name, units)));
+            let gain = if was_in_way || !size.iter().any(is_short) {
+                gain_of(change, size)
+            } else {
+                Gain::default()
+            };
+            if gain == Gain::default() && !was_in_way {
                 continue;
             }
-            for (class, head, watch) in capacity_watches.filter(|(.., watch)| watch.nodes.contains(node.id()))
+            for (target, head, watch) in
+                capacity_watches.filter(|(.., watch)| is_new || watch.nodes.contains(node.id()))
             {
                 let has_victims =
                     lowest.zip(watch.outranks_below).is_some_and(|(lowest, bound)| lowest < bound);
-                if has_victims || (was_in_way && state.holds().has_other_on(name, &state.pending()[head])) {
+                let may_pass = was_in_way
+                    && watch.fits_but_for_holds()
+                    && state.holds().has_other_on(&node.name, &state.pending()[head]);
+                if has_victims || may_pass {
                     // It may preempt, or pass the other hold, so the count of free room does not decide.
-                    woken.push((class, usize::MAX));
-                } else if gain > 0 {
-                    woken.push((class, gain));
-                } else if watch.is_holder {
-                    nearer.push(class);
+                    woken.push(target);
+                } else if gain.free == 0 && watch.is_holder {
+                    nearer.push(target);
                 }
+                gains.push((target, gain));
             }
         }
-        if state.snapshot().node_count() <= FEW_NODES {
-            woken.extend(nearer.drain(..).map(|class| (class, usize::MAX)));
+        for (target, gain) in gains {
+            let Some(watch) = self.capacity_watch_mut(target) else { continue };
+            watch.nodes.insert(node.id());
+            woken.extend(watch.gains(gain).then_some(target));
         }
-        for class in nearer {
-            self.retry_by(class, Some(state.now() + REPLAN_WITHIN));
-        }
-        for (class, gain) in woken {
-            if self.capacity_watch_mut(class).is_some_and(|watch| watch.gains(gain)) {
-                self.wake(class, state.now());
+        for target in nearer {
+            match target {
+                WakeTarget::Class(class) if state.snapshot().node_count() > FEW_NODES => {
+                    self.retry_by(class, Some(state.now() + REPLAN_WITHIN));
+                }
+                _ => woken.push(target),
             }
         }
+        woken.sort_unstable();
+        woken.dedup();
+        for target in woken {
+            self.wake_target(target, state.now());
+        }
+    }
+}
+
+/// For how many more pods of this size the change has made room.
+fn gain_of(change: &RoomChange<'_>, size: &Amount) -> Gain {
+    let gain = |held| {
+        copies(size, |name| change.free(held, name)) - copies(size, |name| change.free_before(held, name))
+    };
+    let if_empty =
+        if change.freed.is_none() { copies(size, |name| change.node.allocatable.get(name)) } else { 0 };
+    Gain {
+        free: gain(Held::Taken),
+        but_for_holds: if change.was_held { 0 } else { gain(Held::Free) },
+        if_empty,
     }
 }

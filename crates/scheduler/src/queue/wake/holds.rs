@@ -4,8 +4,8 @@ use bayplan_framework::plugin::{Change, Events};
 
 use super::ROOM_EVENTS;
 use crate::queue::SchedulingQueue;
-use crate::queue::wake_groups::WakeTarget;
-use crate::state::{HoldId, HoldPurpose, PodId, State, Txn};
+
+use crate::state::{HoldId, HoldPurpose, State, Txn};
 
 impl SchedulingQueue {
     /// Wakes the holders that `change` may concern. Returns the holds on its node that other pods may pass.
@@ -47,38 +47,9 @@ impl SchedulingQueue {
         passable
     }
 
-    /// A new hold hides freed room that is still on offer. The classes that may pass the hold would miss it, so they
-    /// are woken now.
-    pub(crate) fn wake_takers_under(&mut self, state: &State, id: HoldId) {
-        let nodes = state.holds().get(id).into_iter().flat_map(|hold| &hold.watched);
-        let takers = nodes.flat_map(|node| self.takers_of(node));
-        let takers: Vec<_> = takers.filter(|(_, head)| self.may_pass(state, *head, &[id])).collect();
-        for (class, _) in takers {
-            self.wake(class, state.now());
-        }
-    }
-
-    /// Wakes the pods whose run times are known, since held room can now be lent for longer.
-    pub(crate) fn wake_short_pods(&mut self, state: &State) {
-        let is_short = |head: PodId| {
-            state.likely_runtime(head).is_some()
-                && state.single_pod_work(head).is_some_and(|work| state.has_room_to_lend(&work))
-        };
-        let mut targets = self.helped_by(Events::POD_REMOVED, None, |_, head, _| is_short(head));
-        targets.extend(
-            self.capacity_watches()
-                .flat_map(|(_, capacity_watches)| capacity_watches)
-                .filter(|(_, head, _)| is_short(*head))
-                .map(|(class, ..)| WakeTarget::Class(class)),
-        );
-        for target in targets {
-            self.wake_target(target, state.now());
-        }
-    }
-
-    fn has_capacity_watch(&mut self, state: &State, id: HoldId) -> bool {
+    fn has_capacity_watch(&self, state: &State, id: HoldId) -> bool {
         let class = self.class_of(state.holds().all[&id].first_pod());
-        class.is_some_and(|class| self.capacity_watch_mut(class).is_some())
+        class.is_some_and(|class| self.classes[class.0].capacity_watch().is_some())
     }
 
     /// Has a holder tried again, once its back-off is over.
@@ -93,7 +64,7 @@ impl SchedulingQueue {
     pub(super) fn wake_borrowers(&mut self, txn: &mut Txn<'_>, holds: &[HoldId], change: &Change) {
         let txn = &mut txn.checkpoint();
         txn.lift_holds_where(holds, |_, node| Some(node) == change.node_name());
-        let helped = self.helped_by(change.events(), None, |rejecting_plugins, head, is_alone| {
+        let helped = self.helped_by(change.events(), |rejecting_plugins, head, is_alone| {
             rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
                 && (!is_alone || self.may_pass(txn, head, holds))
         });

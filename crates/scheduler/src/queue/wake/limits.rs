@@ -16,6 +16,7 @@ impl SchedulingQueue {
             if let AccountChange::LimitEased(quota) = *change
                 && seen.insert(quota)
             {
+                self.note_eased_limit(state, quota);
                 self.wake_under_limit(state, quota);
             }
         }
@@ -31,6 +32,7 @@ impl SchedulingQueue {
                 AccountChange::QueueMoved(queue) => {
                     self.reorder(Some(OrderNode::Queue(queue)));
                     self.request_reclaim_check(state);
+                    self.request_held_room_review(state);
                 }
                 AccountChange::AllMoved => self.reorder(None),
             }
@@ -38,7 +40,7 @@ impl SchedulingQueue {
         self.wake_room_limit_waiters(state);
     }
 
-    /// Wakes those that `quota` has blocked, unless it still has no room for them.
+    /// Wakes those that `quota` has blocked and that its room is not offered to, unless it still has no room for them.
     fn wake_under_limit(&mut self, state: &State, quota: QuotaId) {
         let blocking_limit = |target, head| {
             let mut work = state.single_pod_work(head)?;

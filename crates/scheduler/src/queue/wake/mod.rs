@@ -7,6 +7,7 @@
 //! | A flavor's limit, reserved room or a share has eased | `room_limit_waiters` | Those that it kept off some nodes |
 //! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
 //! | Room has come free anywhere, or a pod has become movable | `moves` | Work that lacks no room in total |
+//! | Held room may have come to be of use to others | `held_room` | Those that may pass the hold now |
 //! | A reservation has ended | `reservation_waiters` | The next that may reserve |
 //! | A gang's members have changed | `wake_gang` | The gang |
 //! | A declared domain has changed | `wake_for_domains` | The members of gangs that have a topology |
@@ -14,27 +15,31 @@
 //! | Time has passed | `next_timer` | The class whose timer is due |
 
 mod capacity;
+mod held_room;
 mod holds;
 mod limits;
 mod moves;
 mod reclaim_waiters;
 mod reservation_waiters;
 mod room_limit_waiters;
+mod share_waiters;
 
+use super::room_change::RoomChange;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::RejectingPlugins;
 use bayplan_framework::plugin::{Change, Events};
 
 pub(crate) use self::capacity::REPLAN_WITHIN;
+pub(crate) use self::held_room::HeldRoomReview;
 pub(crate) use self::moves::MoveCheck;
 pub(crate) use self::reclaim_waiters::ReclaimWaiters;
 pub(crate) use self::reservation_waiters::ReservationWaiters;
 pub(crate) use self::room_limit_waiters::RoomLimitWaiters;
+use super::SchedulingQueue;
 use super::class::SubQueue;
 use super::keys::order_key;
 use super::order::OrderNode;
-use super::{SchedulingQueue, WakeBy};
 use crate::state::{GangId, GangPart, MemberState, PodId, State, Txn};
 
 /// The changes that can make room.
@@ -48,22 +53,29 @@ pub(crate) const ROOM_EVENTS: Events = Events::POD_REMOVED
 impl SchedulingQueue {
     /// Wakes the pods that `change` could help. The transaction serves to ask hints without the holds in the way.
     pub(crate) fn on_change(&mut self, txn: &mut Txn<'_>, change: &Change) {
-        let offered = self.offer_room(txn, change);
+        let room = RoomChange::of(txn, change);
+        match (&room, change.node_name()) {
+            (Some(room), _) => self.note_freed_room(txn, room),
+            (None, Some(node)) => self.remeasure_freed_room(node, txn),
+            (None, None) => {}
+        }
         let helps = |rejecting_plugins: &RejectingPlugins, head, _| {
             rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
         };
-        let freed_node = change.node_name().filter(|_| offered.is_some());
-        for target in self.helped_by(change.events(), offered, helps) {
-            match freed_node {
-                Some(node) => self.wake_for_room(txn, target, node),
+        for target in self.helped_by(change.events(), helps) {
+            match room.as_ref().filter(|_| change.events() == Events::POD_REMOVED) {
+                Some(room) => self.wake_for_room(txn, target, room.node),
                 None => self.wake_target(target, txn.now()),
             }
         }
         // A plan may work now though no share has moved, as when a stuck or foreign pod has gone.
         if change.events().intersects(ROOM_EVENTS) {
             self.request_reclaim_check(txn);
+            self.request_held_room_review(txn);
         }
-        self.update_capacity_watches(txn, change);
+        if let Some(room) = room.filter(|_| self.has_capacity_watches()) {
+            self.update_capacity_watches(txn, &room);
+        }
         let passable = self.wake_holders(txn, change);
         if !passable.is_empty() && self.listens_for(change.events()) {
             self.wake_borrowers(txn, &passable, change);
@@ -76,22 +88,6 @@ impl SchedulingQueue {
 }
 
 impl SchedulingQueue {
-    /// If a pod has ended, notes the freed room, and returns which targets need not be asked through their hints.
-    fn offer_room(&mut self, state: &State, change: &Change) -> Option<WakeBy> {
-        let Change::Pod { node: name, old: Some(ended), new: None } = change else {
-            self.remeasure_freed_room(change.node_name()?, state.snapshot());
-            return None;
-        };
-        if let Some(node) = state.snapshot().node_named(name) {
-            self.note_freed_room(
-                node,
-                ended.shape.requests.actual(),
-                !state.snapshot().nominees(name).is_empty(),
-            );
-        }
-        Some(WakeBy::FreedRoom)
-    }
-
     /// A nominee looks again when its node changes: its room may have come, or may have been taken.
     fn wake_nominees(&mut self, state: &State, change: &Change) {
         // That a victim begins to leave is expected, and changes nothing for the nominee.

@@ -1,6 +1,9 @@
 //! Parked or blocked work that may become able to evict, through changes that no plugin's hint covers.
 
+use super::share_waiters::ShareWaiters;
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 use std::time::SystemTime;
 
 use crate::queue::SchedulingQueue;
@@ -12,7 +15,7 @@ const MOST_LOOKED_AT: usize = 64;
 #[derive(Debug, Default)]
 pub(crate) struct ReclaimWaiters {
     /// The work that may come to reclaim as the shares move.
-    heads: BTreeSet<PodId>,
+    heads: ShareWaiters,
     awaiting_budgets: BTreeSet<PodId>,
     /// Of the work that a limit stops and that may preempt: that which has had victims, though too few. Any change may
     /// make them enough.
@@ -26,8 +29,8 @@ pub(crate) struct ReclaimWaiters {
 }
 
 impl SchedulingQueue {
-    pub(crate) fn await_shares(&mut self, head: PodId) {
-        self.reclaim_waiters.heads.insert(head);
+    pub(crate) fn await_shares(&mut self, state: &State, work: &Work) {
+        self.reclaim_waiters.heads.insert(state, work);
     }
     /// Has work that a limit stops tried again when it may have come to have enough victims of lower priority.
     pub(crate) fn await_victims(&mut self, work: &Work, has_victims: bool) {
@@ -35,7 +38,6 @@ impl SchedulingQueue {
         let waiters = &mut self.reclaim_waiters;
         if has_victims {
             waiters.with_victims.insert(work.head);
-            waiters.heads.insert(work.head);
         } else {
             waiters.without_victims.insert((work.queue, work.priority, work.head));
             waiters.keys.insert(work.head, (work.queue, work.priority));
@@ -44,14 +46,13 @@ impl SchedulingQueue {
 
     /// Notes that work has started, which may be a victim of that which waits under its limits.
     pub(crate) fn note_possible_victim(&mut self, started: &Work) {
-        let ReclaimWaiters { heads, with_victims, without_victims, keys, .. } = &mut self.reclaim_waiters;
+        let ReclaimWaiters { with_victims, without_victims, keys, .. } = &mut self.reclaim_waiters;
         let from = (started.queue, started.priority.saturating_add(1), PodId::FIRST);
         let higher = without_victims.range(from..).take_while(|(queue, ..)| *queue == started.queue);
         for key @ (.., id) in higher.copied().collect::<Vec<_>>() {
             without_victims.remove(&key);
             keys.remove(&id);
             with_victims.insert(id);
-            heads.insert(id);
         }
     }
 
@@ -65,16 +66,23 @@ impl SchedulingQueue {
         self.reclaim_waiters.awaiting_budgets.insert(head);
     }
     pub(crate) fn reclaim_waiter_count(&self) -> usize {
-        self.reclaim_waiters.heads.len()
+        self.reclaim_waiters.heads.len() + self.reclaim_waiters.with_victims.len()
     }
     /// As many of the waiters as are worth a look after each plan.
     pub(crate) fn first_reclaim_waiters(&self) -> impl Iterator<Item = PodId> {
-        self.reclaim_waiters.heads.iter().take(MOST_LOOKED_AT).copied()
+        let ReclaimWaiters { heads, with_victims, .. } = &self.reclaim_waiters;
+        let first: BTreeSet<_> = heads
+            .iter()
+            .take(MOST_LOOKED_AT)
+            .chain(with_victims.iter().copied().take(MOST_LOOKED_AT))
+            .collect();
+        first.into_iter().take(MOST_LOOKED_AT)
     }
 
     /// Whether work in another queue than `queue` waits, and is owed room.
     pub(crate) fn has_owed_waiter_outside(&self, state: &State, queue: QueueId) -> bool {
-        let mut waiters = self.reclaim_waiters.heads.iter().filter_map(|id| state.single_pod_work(*id));
+        let mut waiters =
+            self.reclaim_waiters.heads.maybe_owed(state).filter_map(|id| state.single_pod_work(id));
         waiters.any(|work| work.queue != queue && state.is_owed(&work))
     }
 
@@ -86,7 +94,7 @@ impl SchedulingQueue {
         self.stop_awaiting_turn(id)
             | self.stop_awaiting_room_limits(id)
             | self.stop_awaiting_victims(id)
-            | self.reclaim_waiters.heads.remove(&id)
+            | self.reclaim_waiters.heads.remove(id)
             | self.reclaim_waiters.awaiting_budgets.remove(&id)
     }
 
@@ -116,27 +124,28 @@ impl SchedulingQueue {
 
     /// Notes that the shares have moved, or that waiting work has started or gone.
     pub(crate) fn request_reclaim_check(&mut self, state: &State) {
-        if !self.reclaim_waiters.heads.is_empty() {
+        if self.reclaim_waiter_count() > 0 {
             self.reclaim_waiters.check.request(state.now());
         }
     }
 
     /// Wakes the work that could reclaim now, if a check is due. Returns whether there was any.
     pub(crate) fn wake_reclaim_waiters(&mut self, state: &State) -> bool {
-        let interval = pause_after_checking(self.reclaim_waiters.heads.len());
-        let progress = self.progress();
-        if !self.reclaim_waiters.check.begin(state.now(), interval)
-            || std::mem::replace(&mut self.reclaim_waiters.checked_at, progress) == progress
-        {
+        let (now, progress) = (state.now(), self.progress());
+        let ReclaimWaiters { heads, with_victims, check, checked_at, .. } = &mut self.reclaim_waiters;
+        if !check.begin(now, Duration::ZERO) || std::mem::replace(checked_at, progress) == progress {
             return false;
         }
-        let surplus = state.surpluses();
-        let could = |id: &&PodId| {
-            self.reclaim_waiters.with_victims.contains(id)
-                || state.single_pod_work(**id).is_some_and(|work| state.could_reclaim(&work, || &surplus))
-        };
+        let mut woken = heads.maybe_reclaiming(state);
+        check
+            .pause_until(Some(now + pause_after_checking(woken.len() + heads.groups() + with_victims.len())));
+        let surpluses = LazyCell::new(|| state.surpluses());
+        woken.retain(|id| {
+            state.single_pod_work(*id).is_some_and(|work| state.could_reclaim(&work, || &*surpluses))
+        });
+        woken.extend(&*with_victims);
         let mut has_woken = false;
-        for id in self.reclaim_waiters.heads.iter().filter(could).copied().collect::<Vec<_>>() {
+        for id in woken {
             let pending = &state.pending()[id];
             let Some(class) = self.class_of(id) else { continue };
             let is_preempting = state

@@ -19,12 +19,7 @@ use crate::state::queues::is_device;
 /// How much is kept on each node.
 type Pieces = BTreeMap<Name, Amount>;
 
-impl Holds {
-    /// The holds that keep room on nodes for admitted gangs.
-    pub(crate) fn of_admitted_gangs(&self) -> impl Iterator<Item = &HoldId> {
-        self.with_pieces.iter()
-    }
-}
+impl Holds {}
 
 impl State {
     /// Keeps the size of a new hold's stand-in on nodes that suit `member`, a running pod of its gang. Free room comes

@@ -1,5 +1,7 @@
 //! The idle room of reservations, and who may use it meanwhile.
 
+use bayplan_resources::Amount;
+use smallvec::SmallVec;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Uid};
@@ -54,6 +56,12 @@ impl State {
         holds.filter(is_open).flat_map(|hold| &hold.watched).any(|node| self.has_idle_room_for(work, node))
     }
 
+    /// Whether any room is idle for the reservations of other work, and enough for a member of `work`.
+    pub(crate) fn has_idle_reserved_room_for(&self, work: &Work) -> bool {
+        let others = self.holds.reservations.iter().filter(|id| !work.holds.contains(id));
+        others.flat_map(|id| &self.holds.all[id].watched).any(|node| self.has_idle_room_for(work, node))
+    }
+
     /// The first pods of the work that could take its room back from `work`, among the holders of `holds`.
     pub(crate) fn lenders(&self, holds: &[HoldId], work: &Work) -> Vec<Uid> {
         let lending = holds.iter().filter_map(|id| self.holds.get(*id)).filter(|hold| self.lends(hold, work));
@@ -86,12 +94,13 @@ impl State {
         let Some((node, last)) = self.snapshot.node_named(node).zip(work.members.last()) else {
             return false;
         };
-        let copies = node
-            .pods()
-            .filter(|pod| pod.lifecycle == Lifecycle::Expected)
-            .map(|pod| &**pod.pod().shape.requests.actual());
-        let free = node.allocatable.saturating_sub(&node.requested().saturating_sub(&copies.sum()));
-        self.pods.pending[*last].pod().shape.requests.actual().fits_in(&free)
+        let copies = node.pods().filter(|pod| pod.lifecycle == Lifecycle::Expected);
+        let copies: SmallVec<[&Amount; 4]> = copies.map(|pod| &**pod.pod().shape.requests.actual()).collect();
+        self.pods.pending[*last].pod().shape.requests.actual().iter().all(|(name, units)| {
+            let held: u128 = copies.iter().map(|size| size.get(name)).sum();
+            units
+                <= node.allocatable.get(name).saturating_sub(node.requested().get(name).saturating_sub(held))
+        })
     }
 
     /// From when `work`, or with `None` any work, may take back the room that it has lent to a pod.

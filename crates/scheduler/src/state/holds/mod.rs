@@ -9,6 +9,7 @@ mod backfill;
 mod nominations;
 mod reservations;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -63,6 +64,8 @@ pub(crate) struct Hold {
     pub(crate) priority: i32,
     /// The nodes whose changes may affect it.
     pub(crate) watched: BTreeSet<Name>,
+    /// So many of its first victims are known to have gone. Each that goes must not cost a look at all before it.
+    victims_gone: Cell<usize>,
 }
 
 /// One pod's part of a hold.
@@ -138,13 +141,18 @@ impl Holds {
     }
 
     /// The nodes on which anything is held or awaited, in no particular order.
-    pub(super) fn nodes(&self) -> impl Iterator<Item = &Name> {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Name> {
         self.by_node.keys()
     }
 
     /// On how many nodes anything is held or awaited.
     pub(crate) fn node_count(&self) -> usize {
         self.by_node.len()
+    }
+
+    /// The holds that work other than a node's agent may come to pass.
+    pub(crate) fn passable(&self) -> impl Iterator<Item = HoldId> {
+        self.reservations.iter().chain(&self.preemptions).chain(&self.moves).chain(&self.with_pieces).copied()
     }
 
     pub(crate) fn get(&self, id: HoldId) -> Option<&Hold> {
@@ -282,16 +290,17 @@ impl State {
         idle
     }
 
-    /// Holds quota for waiting pods, and room on a node for each that is given one. Returns the new hold and the
-    /// pods' former holds, which the caller must remove.
+    /// Holds quota for waiting pods, and room on a node for each that is given one. Returns the pods' former holds, which the caller must remove.
     pub(crate) fn add_hold(
         &mut self,
         purpose: HoldPurpose,
         places: &[(PodId, Option<Name>)],
         also_watched: &[Name],
-    ) -> Option<(HoldId, BTreeSet<HoldId>)> {
+    ) -> BTreeSet<HoldId> {
         let queue = places.first().and_then(|(id, _)| self.pods.pending[*id].entry.application());
-        let queue = self.ledger[queue?].queue;
+        let Some(queue) = queue.map(|application| self.ledger[application].queue) else {
+            return BTreeSet::new();
+        };
         let former: BTreeSet<_> =
             places.iter().filter_map(|(id, _)| Some(self.pods.pending[*id].hold?.0)).collect();
         self.holds.made += 1;
@@ -307,6 +316,7 @@ impl State {
             queue,
             priority: i32::MAX,
             watched,
+            victims_gone: Cell::new(0),
         };
         for (index, (pod, node)) in places.iter().enumerate() {
             let pending = &mut self.pods.pending[*pod];
@@ -342,7 +352,7 @@ impl State {
         for (pod, _) in places {
             self.update_counting(*pod);
         }
-        Some((id, former))
+        former
     }
 
     /// Ends a hold, and returns what that frees.
@@ -383,12 +393,17 @@ impl State {
     /// known.
     #[expect(clippy::option_option, reason = "a victim may have no deadline")]
     pub(crate) fn awaited_victim(&self, work: &Work) -> Option<Option<SystemTime>> {
-        let victims = work.holds.iter().find_map(|id| match &self.holds.get(*id)?.purpose {
-            HoldPurpose::Preemption(victims, _) => Some(victims.as_slice()),
-            HoldPurpose::Move(victim) => Some(std::slice::from_ref(victim)),
-            _ => None,
+        let (victims, gone) = work.holds.iter().filter_map(|id| self.holds.get(*id)).find_map(|hold| {
+            let victims = match &hold.purpose {
+                HoldPurpose::Preemption(victims, _) => victims.as_slice(),
+                HoldPurpose::Move(victim) => std::slice::from_ref(victim),
+                _ => return None,
+            };
+            Some((victims, &hold.victims_gone))
         })?;
-        let mut leaving = victims.iter().filter_map(|uid| self.submission_of(uid));
+        let has_gone = |uid: &&Uid| self.submission_of(uid).is_none();
+        gone.set(gone.get() + victims[gone.get()..].iter().take_while(has_gone).count());
+        let mut leaving = victims[gone.get()..].iter().filter_map(|uid| self.submission_of(uid));
         leaving
             .find(|victim| victim.pod.is_terminating() && !self.is_stuck(victim))
             .map(|victim| self.stuck_from(victim))

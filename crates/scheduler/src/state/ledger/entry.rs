@@ -1,5 +1,6 @@
 //! One pod's entry in the accounts, through its life.
 
+use super::on_nodes::Arrival;
 use std::sync::Arc;
 
 use bayplan_framework::model::{Lifecycle, Name, Pod};
@@ -53,6 +54,8 @@ pub(crate) struct Account {
     pub(super) progress: Progress,
     /// Whether it is being evicted, for the journal.
     is_preempted: bool,
+    /// Set while it is on a node.
+    arrival: Option<Arrival>,
     allocation: Arc<Allocation>,
 }
 
@@ -215,6 +218,7 @@ impl Ledger {
             is_provisional,
             progress: Progress::New,
             is_preempted: false,
+            arrival: None,
             allocation,
         }
     }
@@ -373,6 +377,11 @@ impl Ledger {
         let is_resized = former_size != account.size;
         let (queue, load, taken) =
             (self[id].queue, account.load_as(counting), self.taken_as(account, counting));
+        if let Some(arrival) = account.arrival.take_if(|_| !counting.is_on_node()) {
+            self.on_nodes.remove(queue, arrival);
+        } else if counting.is_on_node() && account.arrival.is_none() {
+            account.arrival = Some(self.on_nodes.add(queue, id, &account.allocation));
+        }
         let (old, new) = (&*former_size, &*account.size);
         let former_load = std::mem::replace(&mut account.load, load);
         self.queues.replace_load(queue, former_load.map(|load| (load, old)), load.map(|load| (load, new)));

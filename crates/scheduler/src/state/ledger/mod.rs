@@ -5,10 +5,12 @@
 mod applications;
 mod entry;
 mod nodes;
+mod on_nodes;
 mod overrides;
 mod progress;
 mod quota;
 
+use self::on_nodes::OnNodes;
 use std::sync::Arc;
 
 use bayplan_framework::model::Name;
@@ -43,6 +45,7 @@ pub(crate) struct Ledger {
     nodes: HashMap<Name, NodeInfo>,
     /// What is kept, under each limit, for pods that are not on a node yet.
     promised: HashMap<QuotaId, Amount>,
+    on_nodes: OnNodes,
     /// Set only within a transaction.
     pub(super) overrides: Option<Box<LimitOverrides>>,
     /// The key of the node label that pods are billed by.
@@ -66,6 +69,7 @@ impl Ledger {
             nobody: Arc::new(User::nobody()),
             nodes: HashMap::default(),
             promised: HashMap::default(),
+            on_nodes: OnNodes::default(),
             overrides: None,
             chargeback_key: None,
             starts: Vec::new(),

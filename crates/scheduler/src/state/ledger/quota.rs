@@ -28,6 +28,12 @@ impl AmountsByApplication {
         }
     }
 
+    pub(crate) fn subtract(&mut self, application: AppId, size: &Amount) {
+        if let Some((_, sum)) = self.0.iter_mut().find(|(known, _)| *known == application) {
+            Arc::make_mut(sum).saturating_sub_assign(size);
+        }
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) {
         other.0.iter().for_each(|(application, size)| self.add(*application, size));
     }
@@ -136,12 +142,18 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn is_under(&self, application: AppId, quota: QuotaId) -> bool {
-        self[application].quotas.iter().any(|limit| limit.id() == quota)
+    /// What is kept under a limit for waiting pods.
+    pub(crate) fn promised_under(&self, quota: QuotaId) -> Option<&Amount> {
+        self.promised.get(&quota)
     }
 
-    pub(crate) fn application_ids(&self) -> impl Iterator<Item = AppId> {
-        self.applications.iter().map(|(id, _)| AppId(id))
+    pub(crate) fn is_under(&self, application: AppId, quota: QuotaId) -> bool {
+        self.quota(application, quota).is_some()
+    }
+
+    /// One of an application's limits.
+    pub(crate) fn quota(&self, application: AppId, id: QuotaId) -> Option<&Quota> {
+        self[application].quotas.iter().find(|quota| quota.id() == id)
     }
 
     fn sum_under(&self, quota: QuotaId, amounts: &AmountsByApplication) -> Amount {

@@ -169,6 +169,10 @@ impl Queues {
         self.all.iter().map(|(id, queue_info)| (QueueId(id), queue_info))
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
     /// Every partition, those that only drain included.
     pub(crate) fn partitions(&self) -> impl Iterator<Item = (PartitionId, &PartitionInfo)> {
         self.trees.iter().map(|(partition_id, tree)| (PartitionId(partition_id), tree))

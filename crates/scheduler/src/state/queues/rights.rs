@@ -1,5 +1,6 @@
 //! How work in one queue ranks against work in another, for preemption and reclaim.
 
+use bayplan_resources::Share;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
@@ -224,6 +225,74 @@ impl Queues {
     fn owed_at(&self, level: QueueId, has_share: bool, name: &ResourceName) -> Option<u128> {
         let guaranteed = || Some(self[level].settings.guaranteed.get(name)).filter(|units| *units > 0);
         if has_share { self[level].shares.owed(name) } else { guaranteed() }
+    }
+
+    /// Whether a level that is `left` with so much of a resource has as much, for its weight, as the side of the claimant in
+    /// `queue` will have.
+    pub(crate) fn is_better_off(
+        &self,
+        (level, left): (QueueId, u128),
+        queue: QueueId,
+        claims: Claims<'_>,
+        name: &ResourceName,
+    ) -> bool {
+        let Some((top, weight)) = claims.levels.last().and_then(|top| Some((*top, self[*top].weight()?)))
+        else {
+            return false;
+        };
+        let ratio = Share::new(left, self.used_with(claims, top, name)).to_f64();
+        // A share below a queue with no weight is only borrowed, and so holds nothing against outsiders.
+        self.weight_at_top(&self.side(level, queue))
+            .is_none_or(|of_level| ratio * f64::from(weight) >= of_level)
+    }
+
+    /// The resources in `size` of which work in `queue` that is at least so large can reclaim none, each with the other
+    /// queue that has the most. It names none if the work has any stronger claim than a weighted share.
+    pub(crate) fn unreclaimable(
+        &self,
+        queue: QueueId,
+        size: &Amount,
+    ) -> Vec<(ResourceName, Option<QueueId>)> {
+        let has_only_share = |level: QueueId| {
+            let QueueInfo { shares, settings, parent, .. } = &self[level];
+            let is_by_share = |(name, _)| {
+                shares.owed(name).is_some() && shares.used.get(name) >= settings.guaranteed.get(name)
+            };
+            parent.is_none()
+                || (self[level].weight().is_some()
+                    && size.iter().all(is_by_share)
+                    && self.flavors().all(|(flavor, _)| self.flavor_guarantee(level, flavor).is_none()))
+        };
+        if !self.lineage(queue).all(has_only_share) {
+            return Vec::new();
+        }
+        let claimant = Claimant { extra: size.clone(), ..Claimant::default() };
+        let could_give = |other: QueueId, name: &ResourceName| {
+            let levels = self.side(queue, other);
+            self.side(other, queue).into_iter().all(|level| {
+                let (shares, used) = (&self[level].shares, self[level].shares.used.get(name));
+                shares.shielded(name).is_none_or(|shielded| used > shielded)
+                    || self.is_better_off(
+                        (level, used.saturating_sub(1)),
+                        queue,
+                        claimant.against(&levels),
+                        name,
+                    )
+            })
+        };
+        let unreclaimable = size.iter().filter_map(|(name, _)| {
+            let mut largest = None;
+            for (other, info) in self.iter() {
+                let used = info.shares.used.get(name);
+                let is_rival = other != queue && info.partition_id == self[queue].partition_id;
+                if is_rival && used > 0 && info.has_applications() && info.is_reclaimable() {
+                    (!could_give(other, name)).then_some(())?;
+                    largest = largest.max(Some((used, other)));
+                }
+            }
+            Some((name.clone(), largest.map(|(_, other)| other)))
+        });
+        unreclaimable.collect()
     }
 
     /// A queue's weight as the siblings of the last of `levels` see it. `None` unless all of `levels` have a weight.

@@ -5,6 +5,7 @@
 mod history;
 
 use std::hash::{BuildHasher, Hash};
+use std::iter::once_with;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Lifecycle, Uid};
@@ -153,9 +154,12 @@ impl State {
             let minute = since.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / 60;
             fingerprint((&membership.gang, minute))
         });
-        let (kinds, has_devices) = (self.kinds_of(submission, entry), submission.asks_for_devices());
+        let (kinds, has_devices) =
+            (self.kinds_of(submission, entry).collect::<Vec<_>>(), submission.asks_for_devices());
         let RunTimes { history, with_devices, without_devices, .. } = &mut self.run_times;
-        kinds.into_iter().flatten().for_each(|kind| history.record(kind, gang, run));
+        for kind in kinds {
+            history.record(kind, gang, run);
+        }
         if has_devices { with_devices } else { without_devices }.record(run);
     }
 
@@ -203,26 +207,27 @@ impl State {
         if !self.has_learnt_run_times() || !submission.is_finite() {
             return None;
         }
-        let mut kinds = self.kinds_of(submission, entry).into_iter().flatten();
-        kinds.find_map(|kind| self.run_times.history.samples(kind))
+        self.kinds_of(submission, entry).find_map(|kind| self.run_times.history.samples(kind))
     }
 
     /// The kinds of work that a pod belongs to, the narrowest first.
-    fn kinds_of(&self, submission: &Submission, entry: &Entry) -> [Option<Fingerprint>; 6] {
+    fn kinds_of(&self, submission: &Submission, entry: &Entry) -> impl Iterator<Item = Fingerprint> {
         let Submission { pod, workload, user, .. } = submission;
         let spec = self.gangs.of(submission).and_then(|gang| self.gangs[gang].spec());
         let members = spec.map_or(1, |spec| spec.root.min_members);
         let size = fingerprint((pod.shape.requests.charged(), members));
         let queue = entry.application().map(|id| self.ledger.queues[self.ledger[id].queue].path());
-        [
-            workload
-                .as_ref()
-                .map(|name| fingerprint(("owner", &pod.namespace, without_run_number(name), size))),
-            Some(fingerprint(("template", &pod.namespace, &pod.shape, members))),
-            user.as_ref().map(|user| fingerprint(("user", &user.name, size))),
-            queue.map(|queue| fingerprint(("queue", queue, size))),
-            Some(size),
-            queue.map(|queue| fingerprint(("queue", queue, submission.asks_for_devices()))),
-        ]
+        // Mostly the first or second has enough samples, so the rest are not worked out.
+        let owner = workload
+            .iter()
+            .map(move |name| fingerprint(("owner", &pod.namespace, without_run_number(name), size)));
+        owner
+            .chain(once_with(move || fingerprint(("template", &pod.namespace, &pod.shape, members))))
+            .chain(user.iter().map(move |user| fingerprint(("user", &user.name, size))))
+            .chain(queue.into_iter().map(move |queue| fingerprint(("queue", queue, size))))
+            .chain([size])
+            .chain(
+                queue.into_iter().map(|queue| fingerprint(("queue", queue, submission.asks_for_devices()))),
+            )
     }
 }

@@ -1,0 +1,124 @@
+//! The waiting work that may come to be owed room, grouped so that a queue that is owed nothing costs one look.
+
+use bayplan_resources::Limit;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bayplan_resources::Amount;
+use foldhash::HashMap;
+
+use crate::queue::selection::Selection;
+use crate::state::{ClassSet, Counting, PodId, QueueId, State, Work};
+
+/// A group of up to so many is not worth a test of its own.
+const LOOKED_AT_SINGLY: usize = 4;
+
+#[derive(Debug, Default)]
+pub(super) struct ShareWaiters {
+    /// The first pod of each work.
+    heads: BTreeMap<PodId, Arc<GroupKey>>,
+    groups: HashMap<Arc<GroupKey>, Group>,
+}
+
+/// What some work has in common if the same resources are short for it.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct GroupKey {
+    queue: QueueId,
+    selection: Selection,
+    classes: ClassSet,
+    /// Whether its queue counts it as use already.
+    is_promised: bool,
+    /// Whether its first pod and the free room do not show what it lacks: it has a hold, unlike members, or a limit in its way.
+    is_irregular: bool,
+}
+
+#[derive(Debug)]
+struct Group {
+    heads: BTreeSet<PodId>,
+    /// No more than any of them would add to the queue's use.
+    smallest: Amount,
+}
+
+impl ShareWaiters {
+    pub(super) fn insert(&mut self, state: &State, work: &Work) {
+        self.remove(work.head);
+        let pending = &state.pending()[work.head];
+        let Some(account) = &pending.entry.account else { return };
+        let (selection, classes) = (Selection::of(pending), state.usable_classes(work.head));
+        let is_promised = account.counting == Counting::Promised;
+        let is_irregular = !work.holds.is_empty()
+            || state.has_mixed_shapes(&work.members)
+            || state.gang_with_spares(work).is_some()
+            || state.breached_limit(work).is_some()
+            || state.may_have_room_limits(work);
+        let key = GroupKey { queue: work.queue, selection, classes, is_promised, is_irregular };
+        let entry = self.groups.entry(Arc::new(key));
+        self.heads.insert(work.head, Arc::clone(entry.key()));
+        let size = if is_promised { &Amount::new() } else { &*account.size };
+        let group = entry.or_insert_with(|| Group { heads: BTreeSet::new(), smallest: size.clone() });
+        group.smallest = group.smallest.min_each(size);
+        group.heads.insert(work.head);
+    }
+
+    /// Returns whether it was there.
+    pub(super) fn remove(&mut self, head: PodId) -> bool {
+        let Some(key) = self.heads.remove(&head) else { return false };
+        if self.groups.get_mut(&key).is_some_and(|group| group.heads.remove(&head) && group.heads.is_empty())
+        {
+            self.groups.remove(&key);
+        }
+        true
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.heads.len()
+    }
+
+    pub(super) fn groups(&self) -> usize {
+        self.groups.len()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = PodId> {
+        self.heads.keys().copied()
+    }
+
+    /// All that are owed room, and some that are not, in no particular order.
+    pub(super) fn maybe_owed(&self, state: &State) -> impl Iterator<Item = PodId> {
+        self.maybe_owed_groups(state).flat_map(|(_, group)| group.heads.iter().copied())
+    }
+
+    /// The same, without those that plainly lack something on every node of which no queue has any to give.
+    pub(super) fn maybe_reclaiming(&self, state: &State) -> Vec<PodId> {
+        let (mut heads, mut most_free) = (Vec::new(), HashMap::default());
+        for (key, group) in self.maybe_owed_groups(state) {
+            let (queues, snapshot) = (&state.ledger().queues, state.snapshot());
+            let partition_id = queues[key.queue].partition_id;
+            let is_worth_a_test = group.heads.len() > LOOKED_AT_SINGLY && !key.is_irregular;
+            let unreclaimable = is_worth_a_test.then(|| queues.unreclaimable(key.queue, &group.smallest));
+            let mut room = Limit::empty();
+            for (name, _) in unreclaimable.into_iter().flatten() {
+                let most = most_free.entry((partition_id, name.clone())).or_insert_with(|| {
+                    let nodes = snapshot.nodes_in(snapshot.partition_nodes(partition_id));
+                    nodes
+                        .map(|node| node.allocatable.get(&name).saturating_sub(node.requested().get(&name)))
+                        .max()
+                });
+                room.set(name, most.unwrap_or(0));
+            }
+            let has_room = |id: &&PodId| room.admits(state.pending()[**id].pod().shape.requests.actual());
+            if room.admits(&group.smallest) {
+                heads.extend(group.heads.iter().filter(has_room));
+            }
+        }
+        heads
+    }
+
+    fn maybe_owed_groups(&self, state: &State) -> impl Iterator<Item = (&Arc<GroupKey>, &Group)> {
+        let could_be_owed = |(key, group): &(&Arc<GroupKey>, &Group)| {
+            let nearest = state.nearest_entitled(key.queue);
+            let any = group.heads.first().filter(|_| group.heads.len() > LOOKED_AT_SINGLY);
+            any.is_none_or(|pod| state.could_be_owed(nearest.as_slice(), *pod, &group.smallest))
+        };
+        self.groups.iter().filter(could_be_owed)
+    }
+}
