@@ -95,10 +95,11 @@ impl Applier<'_> {
             gang.is_some_and(|gang| !state.gangs()[gang].needs_one_pod_at_most())
                 && evictions.iter().any(ends_more)
         };
-        new.retain(|unsent| !is_left_behind(unsent));
-        self.outbox.unsent.evictions.retain(|unsent| {
+        let could_stay = |unsent: &UnsentEviction| {
             !is_left_behind(unsent) && !is_claim_based_on(state, work, evictions, &unsent.victims)
-        });
+        };
+        new.retain(could_stay);
+        self.outbox.unsent.evictions.retain(could_stay);
         // Work that has taken the place of a holder may need none of that one's victims.
         self.spare_needless(OtherVictims { later, elsewhere: &[] }, |state, victims| {
             !work.passed.is_empty() || frees_room_near(state, later, victims)
@@ -258,10 +259,10 @@ fn frees_room_near(state: &State, later: &[Uid], earlier: &[Uid]) -> bool {
     })
 }
 
-/// Whether the work is owed what it reclaims by `evictions` only because the `earlier` victims have left its queues.
-fn is_claim_based_on(state: &State, work: &Work, evictions: &[PlannedEviction], earlier: &[Uid]) -> bool {
+/// Whether the work is owed what it reclaims by `evictions` only because these `victims`, its own or earlier ones, have left its queues.
+fn is_claim_based_on(state: &State, work: &Work, evictions: &[PlannedEviction], victims: &[Uid]) -> bool {
     let (queues, queue_of) = (&state.ledger().queues, |uid: &Uid| state.queue_of_pod(&state.on_node(uid)?));
-    let Some(losing) = earlier.first().and_then(queue_of) else { return false };
+    let Some(losing) = victims.first().and_then(queue_of) else { return false };
     let reclaimed = evictions.iter().filter(|eviction| eviction.cause == EvictionCause::Reclaim);
     reclaimed.filter_map(|eviction| queue_of(eviction.victims.first()?)).any(|giving| {
         let mut levels = queues.side(work.queue, giving);
@@ -271,7 +272,7 @@ fn is_claim_based_on(state: &State, work: &Work, evictions: &[PlannedEviction], 
             return false;
         }
         let mut claimant = state.claimant(work);
-        for victim in earlier.iter().filter_map(|uid| state.submission_of(uid)) {
+        for victim in victims.iter().filter_map(|uid| state.submission_of(uid)) {
             claimant.extra += &**victim.pod.shape.requests.charged();
         }
         matches!(queues.check_owed(claimant.against(&levels), |_| true), Err(Unowed::Beyond(..)))

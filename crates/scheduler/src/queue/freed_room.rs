@@ -89,7 +89,8 @@ impl SchedulingQueue {
         while !(self.freed_room.on_nodes.is_empty() && self.freed_room.under_limits.is_empty()) {
             let Some((class, bucket, bounds)) = self.next_taker(state) else {
                 self.freed_room.under_limits.clear();
-                return self.freed_room.on_nodes.clear();
+                self.freed_room.on_nodes.clear();
+                return self.note_end_of_offer(state);
             };
             let (_, head) = bounds.highest;
             let may_pass = |holds: &[HoldId]| self.may_pass(state, head, holds);
@@ -174,6 +175,10 @@ impl FreedRoom {
                 self.limits.remove(&quota);
             }
         }
+    }
+
+    pub(super) fn is_on_offer(&self, node: &Name) -> bool {
+        self.on_nodes.contains_key(node)
     }
 
     pub(super) fn note_move(&mut self, order_node: Option<OrderNode>) {

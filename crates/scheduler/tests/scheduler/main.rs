@@ -3,6 +3,7 @@
 
 mod accounting;
 mod avoidance;
+mod backlogs;
 mod binding;
 mod bookings;
 mod churn;

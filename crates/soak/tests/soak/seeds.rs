@@ -2,6 +2,15 @@
 
 use bayplan_soak::{Tally, Tracing, soak};
 
+/// Each has shown a fault in the rules of reclaim that the quick set does not.
+#[test]
+fn seeds_that_need_rare_rules_of_reclaim_hold() {
+    // A victim that is surplus in one resource of two; one that a claim rests on; a gang with members that have succeeded.
+    for seed in [22_208, 79_103, 99_702] {
+        assert_eq!(soak(seed, Tracing::Off).violation, None, "cargo xtask soak --seed {seed}");
+    }
+}
+
 #[test]
 fn every_invariant_holds_through_every_kind_of_fault() {
     let mut tally = Tally::new();

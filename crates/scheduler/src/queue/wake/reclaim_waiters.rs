@@ -1,7 +1,7 @@
 //! Parked or blocked work that may become able to evict, through changes that no plugin's hint covers.
 
 use super::share_waiters::ShareWaiters;
-use std::cell::LazyCell;
+use std::cell::{Cell, LazyCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use std::time::SystemTime;
@@ -26,6 +26,8 @@ pub(crate) struct ReclaimWaiters {
     check: PeriodicTask,
     /// The scheduling queue's progress at the last check.
     checked_at: u64,
+    /// Whether that check has left out room that was on offer.
+    awaits_offer: bool,
 }
 
 impl SchedulingQueue {
@@ -129,14 +131,29 @@ impl SchedulingQueue {
         }
     }
 
+    pub(in crate::queue) fn note_end_of_offer(&mut self, state: &State) {
+        if std::mem::take(&mut self.reclaim_waiters.awaits_offer) {
+            self.reclaim_waiters.checked_at = u64::MAX;
+            self.request_reclaim_check(state);
+        }
+    }
+
     /// Wakes the work that could reclaim now, if a check is due. Returns whether there was any.
     pub(crate) fn wake_reclaim_waiters(&mut self, state: &State) -> bool {
         let (now, progress) = (state.now(), self.progress());
-        let ReclaimWaiters { heads, with_victims, check, checked_at, .. } = &mut self.reclaim_waiters;
+        let ReclaimWaiters { heads, with_victims, check, checked_at, awaits_offer, .. } =
+            &mut self.reclaim_waiters;
         if !check.begin(now, Duration::ZERO) || std::mem::replace(checked_at, progress) == progress {
             return false;
         }
-        let mut woken = heads.maybe_reclaiming(state);
+        // Room that is on offer will mostly be taken at once. What is left of it counts in the next check.
+        let has_left_out = Cell::new(false);
+        let mut woken = heads.maybe_reclaiming(state, |node| {
+            let is_on_offer = self.freed_room.is_on_offer(node);
+            has_left_out.set(has_left_out.get() || is_on_offer);
+            !is_on_offer
+        });
+        *awaits_offer = has_left_out.get();
         check
             .pause_until(Some(now + pause_after_checking(woken.len() + heads.groups() + with_victims.len())));
         let surpluses = LazyCell::new(|| state.surpluses());

@@ -1,5 +1,6 @@
 //! The waiting work that may come to be owed room, grouped so that a queue that is owed nothing costs one look.
 
+use bayplan_framework::model::Name;
 use bayplan_resources::Limit;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -50,7 +51,7 @@ impl ShareWaiters {
             || state.has_mixed_shapes(&work.members)
             || state.gang_with_spares(work).is_some()
             || state.breached_limit(work).is_some()
-            || state.may_have_room_limits(work);
+            || !state.room_limits(work).is_empty();
         let key = GroupKey { queue: work.queue, selection, classes, is_promised, is_irregular };
         let entry = self.groups.entry(Arc::new(key));
         self.heads.insert(work.head, Arc::clone(entry.key()));
@@ -87,8 +88,9 @@ impl ShareWaiters {
         self.maybe_owed_groups(state).flat_map(|(_, group)| group.heads.iter().copied())
     }
 
-    /// The same, without those that plainly lack something on every node of which no queue has any to give.
-    pub(super) fn maybe_reclaiming(&self, state: &State) -> Vec<PodId> {
+    /// The same, without those that plainly lack something on every node of which no queue has any to give. Only the nodes
+    /// that `counts` accepts are looked at.
+    pub(super) fn maybe_reclaiming(&self, state: &State, counts: impl Fn(&Name) -> bool) -> Vec<PodId> {
         let (mut heads, mut most_free) = (Vec::new(), HashMap::default());
         for (key, group) in self.maybe_owed_groups(state) {
             let (queues, snapshot) = (&state.ledger().queues, state.snapshot());
@@ -98,12 +100,12 @@ impl ShareWaiters {
             let mut room = Limit::empty();
             for (name, _) in unreclaimable.into_iter().flatten() {
                 let most = most_free.entry((partition_id, name.clone())).or_insert_with(|| {
-                    let nodes = snapshot.nodes_in(snapshot.partition_nodes(partition_id));
-                    nodes
-                        .map(|node| node.allocatable.get(&name).saturating_sub(node.requested().get(&name)))
-                        .max()
+                    snapshot.nodes_in(snapshot.partition_nodes(partition_id)).fold(0, |most, node| {
+                        let free = node.allocatable.get(&name).saturating_sub(node.requested().get(&name));
+                        if free > most && counts(&node.name) { free } else { most }
+                    })
                 });
-                room.set(name, most.unwrap_or(0));
+                room.set(name, *most);
             }
             let has_room = |id: &&PodId| room.admits(state.pending()[**id].pod().shape.requests.actual());
             if room.admits(&group.smallest) {

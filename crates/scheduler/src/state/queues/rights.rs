@@ -267,18 +267,18 @@ impl Queues {
             return Vec::new();
         }
         let claimant = Claimant { extra: size.clone(), ..Claimant::default() };
+        let is_above = |level: QueueId, name: &ResourceName| {
+            self[level].shares.used.get(name) > self[level].shares.shielded(name).unwrap_or(0)
+        };
         let could_give = |other: QueueId, name: &ResourceName| {
-            let levels = self.side(queue, other);
-            self.side(other, queue).into_iter().all(|level| {
-                let (shares, used) = (&self[level].shares, self[level].shares.used.get(name));
-                shares.shielded(name).is_none_or(|shielded| used > shielded)
-                    || self.is_better_off(
-                        (level, used.saturating_sub(1)),
-                        queue,
-                        claimant.against(&levels),
-                        name,
-                    )
-            })
+            let (taking, giving) = (self.side(queue, other), self.side(other, queue));
+            let is_better_off = |level: QueueId| {
+                let left = self[level].shares.used.get(name).saturating_sub(1);
+                self.is_better_off((level, left), queue, claimant.against(&taking), name)
+            };
+            // A pod that is surplus in one thing that the work lacks goes with all that it holds.
+            giving.iter().all(|level| is_above(*level, name) || is_better_off(*level))
+                || size.iter().any(|(name, _)| giving.iter().all(|level| is_above(*level, name)))
         };
         let unreclaimable = size.iter().filter_map(|(name, _)| {
             let mut largest = None;

@@ -1,0 +1,162 @@
+//! An event costs attempts for what it changes, and none for the rest of a deep backlog.
+
+use std::time::Duration;
+
+use bayplan_framework::testing::node;
+
+use crate::harness::{TestCluster, queues};
+
+const BACKLOG: usize = 300;
+
+/// With no reservations, whose holders look again at every change.
+fn cluster(tree: &[&str]) -> TestCluster {
+    let mut settings = queues(tree);
+    settings.reservations.enabled = false;
+    TestCluster::new(settings)
+}
+
+/// Creates pods `w0`, `w1` and so on, no two of which are alike.
+fn backlog(cluster: &mut TestCluster, cpu: u32, clauses: &str) {
+    cluster.create_many(BACKLOG, "w", &format!("cpu={cpu}, memory=1#Ki; {clauses}"));
+    assert_eq!(cluster.run(60).affected(), "");
+}
+
+/// What starts or is evicted after `change`, and how many attempts that takes.
+fn cost(
+    cluster: &mut TestCluster,
+    change: impl FnOnce(&mut TestCluster) -> &mut TestCluster,
+) -> (String, u64) {
+    let before = cluster.attempts();
+    (change(cluster).run(60).affected(), cluster.attempts() - before)
+}
+
+#[test]
+fn a_node_that_joins_is_offered_only_until_it_is_full() {
+    let mut cluster = cluster(&["a"]).with_nodes(1, "cpu=2, memory=1Gi");
+    cluster.create("old", "cpu=2; queue a; on n0");
+    backlog(&mut cluster, 2, "queue a");
+    assert_eq!(cost(&mut cluster, |cluster| cluster.add_nodes(1, "cpu=5, memory=1Gi")), ("w0 w1".into(), 2));
+}
+
+#[test]
+fn room_on_a_node_that_is_closed_to_the_backlog_costs_nothing_until_it_opens() {
+    let mut cluster = cluster(&["a"]).with_nodes(2, "cpu=2, memory=1Gi");
+    cluster.create_many(2, "old", "cpu=2; queue a; on n#");
+    backlog(&mut cluster, 2, "queue a");
+    assert_eq!(cost(&mut cluster, |cluster| cluster.cordon("n0").delete("old0")), (String::new(), 0));
+    assert_eq!(cost(&mut cluster, |cluster| cluster.taint("n1").delete("old1")), (String::new(), 0));
+    assert_eq!(cost(&mut cluster, |cluster| cluster.node(node("n1", "cpu=2, memory=1Gi"))), ("w0".into(), 1));
+}
+
+#[test]
+fn room_under_a_limit_goes_to_the_first_pod_that_fits_and_the_rest_keep_their_reason() {
+    let mut cluster = cluster(&["a: max cpu=4"]).with_nodes(1, "cpu=64, memory=1Gi");
+    cluster.create_many(4, "old", "cpu=1; queue a; on n0");
+    backlog(&mut cluster, 2, "queue a");
+    assert_eq!(cluster.create("small", "cpu=1; queue a").run(1).affected(), "");
+    assert_eq!(cluster.reasons("w0 w299 small"), "QuotaExceeded");
+    assert_eq!(cost(&mut cluster, |cluster| cluster.delete("old0")), ("small".into(), 1));
+    assert_eq!(cost(&mut cluster, |cluster| cluster.delete("old1 old2")), ("w0".into(), 1));
+    assert_eq!(cluster.create("like", "cpu=2, memory=11Ki; queue a").run(1).affected(), "");
+    assert_eq!(cluster.reasons("w1 like"), "QuotaExceeded");
+}
+
+#[test]
+fn every_pod_of_a_backlog_that_is_counted_in_slices_is_told() {
+    let mut cluster = cluster(&["a: max cpu=1500"]).with_nodes(1, "cpu=1");
+    cluster.create("old", "cpu=1; queue a; on n0").create_many(2500, "w", "cpu=1; queue a").run(60);
+    let reasons: Vec<_> = (0..2500).map(|number| cluster.reasons(&format!("w{number}"))).collect();
+    let count = |reason: &str| reasons.iter().filter(|given| *given == reason).count();
+    assert_eq!((count("Unschedulable"), count("QuotaExceeded")), (1499, 1001));
+}
+
+#[test]
+fn like_gangs_are_tried_only_until_one_fails() {
+    for tree in ["a", "a: max cpu=2"] {
+        let mut cluster = cluster(&[tree]).with_nodes(2, "cpu=1");
+        cluster.create_many(2, "old", "cpu=1; queue a; on n#");
+        for gang in 0..BACKLOG {
+            cluster.create_many(2, &format!("g{gang}-"), &format!("cpu=1; queue a; gang g{gang} 2"));
+        }
+        assert_eq!(cluster.run(60).affected(), "");
+        assert_eq!(cost(&mut cluster, |cluster| cluster.delete("old0")), (String::new(), 0), "{tree}");
+        let (started, attempts) = cost(&mut cluster, |cluster| cluster.delete("old1"));
+        assert_eq!((&*started, attempts <= 2), ("g0-0 g0-1", true), "{tree}: {attempts}");
+    }
+}
+
+#[test]
+fn a_gang_counts_the_nodes_that_join_until_they_are_enough() {
+    let mut cluster = cluster(&["a"]).with_nodes(4, "cpu=1");
+    cluster
+        .create_many(4, "old", "cpu=1; queue a; on n#")
+        .create_many(3, "g", "cpu=1; queue a; gang g 3")
+        .run(60);
+    assert_eq!(cost(&mut cluster, |cluster| cluster.add_nodes(2, "cpu=1")), (String::new(), 0));
+    assert_eq!(cost(&mut cluster, |cluster| cluster.add_nodes(1, "cpu=1")), ("g0 g1 g2".into(), 1));
+}
+
+#[test]
+fn a_lower_priority_that_is_too_small_to_help_wakes_nobody() {
+    let mut cluster = cluster(&["a"]).with_nodes(1, "cpu=5, memory=1Gi");
+    cluster.create("low", "cpu=1; queue a; on n0").create_many(
+        4,
+        "high",
+        "cpu=1; priority 9; queue a; on n0",
+    );
+    backlog(&mut cluster, 3, "priority 5; queue a");
+    assert_eq!(cost(&mut cluster, |cluster| cluster.delete("high0")), (String::new(), 0));
+    assert_eq!(cluster.delete("high1").run(60).affected(), "evict:low w0");
+}
+
+#[test]
+fn idle_room_under_a_firm_hold_is_offered_only_to_pods_that_are_short_enough() {
+    let mut settings = queues(&["a"]);
+    (settings.reservations.after, settings.reservations.max_holders) =
+        (Some(Duration::from_secs(1)), 1.try_into().unwrap());
+    let mut cluster = TestCluster::new(settings).with_nodes(1, "cpu=4, memory=1Gi");
+    cluster
+        .create_many(4, "old", "cpu=1; queue a; declares 5000; on n0")
+        .create("large", "cpu=4; queue a")
+        .run(10);
+    backlog(&mut cluster, 1, "queue a; declares 9000");
+    cluster.create("short", "cpu=1; queue a; declares 100").run(10);
+    let (started, attempts) = cost(&mut cluster, |cluster| cluster.delete("old0 old1"));
+    assert_eq!((&*started, attempts <= 4), ("short", true), "{attempts}");
+}
+
+#[test]
+fn a_pod_that_lacks_only_room_is_tried_less_and_less_often() {
+    let mut cluster = TestCluster::default().with_nodes(1, "cpu=1");
+    cluster.edit_settings(|settings| settings.reservations.enabled = false);
+    cluster.create("old", "cpu=1; on n0").create("waiting", "cpu=1").run(1);
+    let before = cluster.attempts();
+    cluster.run(24 * 3600);
+    // After 5, 20, 80, 320 and 1,280 minutes.
+    assert_eq!(cluster.attempts() - before, 5);
+}
+
+#[test]
+fn a_queue_that_is_below_its_share_only_by_scattered_room_is_woken_once_another_is_above() {
+    let mut cluster = cluster(&["a: weight 1", "b: weight 1"]).with_nodes(100, "cpu=5, memory=1Gi");
+    for number in 0..100 {
+        cluster.create(
+            &format!("old{number}"),
+            &format!("cpu=4; queue {}; on n{number}", ["a", "b"][number % 2]),
+        );
+    }
+    backlog(&mut cluster, 4, "queue a");
+    assert!(
+        cluster.why("w0").contains("within the entitlement of queue root.b to cpu."),
+        "{}",
+        cluster.why("w0")
+    );
+    let (affected, attempts) = cost(&mut cluster, |cluster| cluster.delete("old0"));
+    assert_eq!((&*affected, attempts <= 2), ("w0", true), "{attempts}");
+
+    cluster
+        .create_many(30, "more", "cpu=1; queue b; on n#")
+        .delete("old2")
+        .create("b", "cpu=4; queue b; on n2");
+    assert!(cluster.run(600).affected().contains("evict:"));
+}
