@@ -76,7 +76,8 @@ pub struct Settings {
     /// The longest back-off.
     pub max_backoff: Duration,
     /// A parked pod is tried again after this long even if no event woke it, in case a plugin's hint
-    /// was wrong. Lowering it costs one attempt for each parked shape that often.
+    /// was wrong. One that lacks only room waits three times as long as it has so far, if that is longer, up to a day.
+    /// Lowering it costs one attempt for each other parked shape that often.
     pub sweep_after: Duration,
     /// How often the running totals are [checked](crate::Scheduler::audit) while anything changes; `None` for never.
     /// A check stops the loop for about a microsecond a pod, so the pause is at least a millisecond for each.
