@@ -73,6 +73,7 @@ impl Profile {
         if failure.is_error() {
             rejecting_plugins.wake_always_on(Events::all());
         }
+        let rejecting_plugins = crate::internal::subscribed(&rejecting_plugins, pod, snapshot);
         Some(Gated { message: Status::from(failure).to_string(), rejecting_plugins })
     }
 }

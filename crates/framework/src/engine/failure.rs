@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use super::Path;
+use crate::internal::Subscription;
 use crate::model::Pod;
 use crate::plugin::{Change, Code, Context, Events};
 use crate::profile::PluginSet;
@@ -93,6 +94,7 @@ pub struct RejectingPlugins {
     /// The events that wake the pod without any hint being asked.
     pub(crate) unconditional: Events,
     pub(crate) is_pending: bool,
+    pub(crate) subscription: Subscription,
 }
 
 impl RejectingPlugins {
@@ -103,6 +105,7 @@ impl RejectingPlugins {
             hint_plugins: PluginSet::default(),
             unconditional: Events::empty(),
             is_pending: false,
+            subscription: Subscription::default(),
         }
     }
 

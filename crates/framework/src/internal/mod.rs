@@ -11,6 +11,7 @@ mod model;
 mod policy;
 mod rejection;
 mod snapshot;
+mod subscription;
 
 pub use cycle::CycleExt;
 pub use engine::{EngineCheckpoint, EngineExt, ProfileExt};
@@ -25,3 +26,4 @@ pub use model::{
 pub use policy::{VictimSurvey, has_custom_policy, has_priority_policy, post_filter_sparing, survey_victims};
 pub use rejection::{RejectingPluginsExt, RejectionExt};
 pub use snapshot::SnapshotExt;
+pub use subscription::{Subscription, Topic, published, subscribed};

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bayplan_resources::Amount;
 
+use super::Subscription;
 use crate::engine::{RejectingPlugins, Rejection};
 use crate::model::Pod;
 use crate::plugin::Events;
@@ -71,11 +72,18 @@ pub trait RejectingPluginsExt {
     /// The [room](crate::plugin::Plugin::room_needed) that `pod` needs, if only one of the plugins wakes on a pod's
     /// removal and that one only checks for free room.
     fn room_needed(&self, pod: &Pod) -> Option<Amount>;
+
+    /// The pod's topics. It has none, and every change is put to the hints, until it is [subscribed](super::subscribed).
+    fn subscription(&self) -> &Subscription;
 }
 
 impl RejectingPluginsExt for RejectingPlugins {
     fn is_pending(&self) -> bool {
         self.is_pending
+    }
+
+    fn subscription(&self) -> &Subscription {
+        &self.subscription
     }
 
     fn room_needed(&self, pod: &Pod) -> Option<Amount> {

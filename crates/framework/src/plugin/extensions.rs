@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::hooks::{
     FilterHooks, HintHook, Hooks, Normalizer, PermitHooks, PostFilterHook, PreBindHooks, PreFilterHooks,
-    PreScoreHook, ReserveHooks, RoomHook, ScoreHooks, State,
+    PreScoreHook, PublishHook, ReserveHooks, RoomHook, ScoreHooks, State, SubscribeHook,
 };
 use super::{
     Bind, Events, Filter, Needs, NormalizeScore, Permit, Plugin, PostBind, PostFilter, PreBind, PreEnqueue,
@@ -185,6 +185,8 @@ pub(crate) struct PluginInfo {
     pub(crate) new_state: fn() -> State,
     pub(crate) wakes_on: Events,
     pub(crate) could_help: HintHook,
+    pub(crate) subscribe: SubscribeHook,
+    pub(crate) publish: PublishHook,
     pub(crate) room_needed: RoomHook,
     /// Empty if it runs for every pod.
     pub(crate) only_with: Vec<TypeId>,
@@ -205,6 +207,9 @@ impl Instance {
             new_state: State::new::<P::State>,
             wakes_on: plugin.wakes_on(),
             could_help: erase!(declared, |plugin, cx, change| plugin.could_help(cx, change)),
+            subscribe: erase!(declared, |plugin, cx, topics| plugin.subscribe(cx, topics)),
+            publish: erase!(declared, |plugin, snapshot, change, topics| plugin
+                .publish(snapshot, change, topics)),
             room_needed: erase!(declared, |plugin, pod| plugin.room_needed(pod)),
             only_with: declared.only_with,
         };

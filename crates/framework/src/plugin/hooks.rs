@@ -6,12 +6,12 @@ use bayplan_resources::Amount;
 use futures::future::BoxFuture;
 
 use super::{
-    Assignment, BindError, Bound, Candidates, Ceiling, Change, Context, ContextMut, Dependency, Permission,
-    Region, Scale, Scoring, Sheet, Sieve, SortKey, Status, Verdict,
+    Assignment, BindError, Bound, Candidates, Ceiling, Change, Context, ContextMut, Dependency, Events,
+    Permission, Region, Scale, Scoring, Sheet, Sieve, SortKey, Status, Topics, Verdict,
 };
 use crate::model::{Name, Pod};
 use crate::preemption::{Impasse, Remedy};
-use crate::snapshot::{NodeId, NodeSet, NodeView};
+use crate::snapshot::{NodeId, NodeSet, NodeView, Snapshot};
 
 /// One plugin's [`State`](super::Plugin::State).
 pub(crate) struct State(Box<dyn AnyState>);
@@ -53,6 +53,8 @@ macro_rules! hook {
 }
 
 pub(crate) type HintHook = hook!(Fn(&Context<'_>, &Change) -> bool);
+pub(crate) type SubscribeHook = hook!(Fn(&Context<'_>, &mut Topics) -> Events);
+pub(crate) type PublishHook = hook!(Fn(&Snapshot, &Change, &mut Topics));
 pub(crate) type PreEnqueueHook = hook!(Fn(&Context<'_>) -> Verdict);
 pub(crate) type QueueSortHook = hook!(Fn(&Pod) -> SortKey);
 pub(crate) type TrialHook = hook!(Fn(&Context<'_>, &mut State, &Pod, NodeView<'_>) -> Verdict);

@@ -27,6 +27,8 @@ mod score;
 mod sheet;
 mod sieve;
 mod status;
+pub(crate) mod topics;
+
 pub(crate) mod workers;
 
 pub use binding::{
@@ -49,10 +51,12 @@ pub(crate) use sieve::Findings;
 pub use sieve::Sieve;
 pub(crate) use status::Reasons;
 pub use status::{Code, Status, Verdict};
+pub use topics::Topics;
 
 use bayplan_resources::Amount;
 
 use crate::model::Pod;
+use crate::snapshot::Snapshot;
 
 /// The part that every plugin has.
 #[expect(unused_variables, reason = "the names document the defaults")]
@@ -79,6 +83,16 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         true
     }
+
+    /// Adds the topics that a pod which it has just rejected waits for, and returns the kinds of change that they
+    /// cover. After a change of those kinds, [`could_help`](Self::could_help) is asked about the pod only if the
+    /// change has [published](Self::publish) one of the topics. By default it is asked about every pod.
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        Events::empty()
+    }
+
+    /// Adds the topics of `change`: at least one of those of each pod that it could help.
+    fn publish(&self, snapshot: &Snapshot, change: &Change, topics: &mut Topics) {}
 
     /// For a filter that passes exactly the nodes that have some amount free: that amount, for `pod`. The scheduler
     /// can then find victims, and the pods to wake when another ends, by adding up requests in place of calling the

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
-use bayplan_framework::internal::RejectionExt;
+use bayplan_framework::internal::{RejectionExt, subscribed};
 use bayplan_framework::model::Name;
 
 use super::Applier;
@@ -56,15 +56,13 @@ impl Applier<'_> {
         backoff: Option<Backoff>,
         failure_key: Option<FailureKey>,
     ) {
+        let pod = self.state.pending()[id].pod();
+        let rejecting_plugins = subscribed(rejection.rejecting_plugins(), pod, self.state.snapshot());
         let parked = Parked {
-            wake_group: failure_key.map(|key| {
-                self.scheduling_queue.park_wake_group(
-                    key,
-                    Some((rejection.rejecting_plugins(), self.state.pending()[id].pod())),
-                )
-            }),
+            wake_group: failure_key
+                .map(|key| self.scheduling_queue.park_wake_group(key, Some((&rejecting_plugins, pod)))),
             capacity_watch: None,
-            rejecting_plugins: rejection.rejecting_plugins().clone(),
+            rejecting_plugins,
             revision: rejection.revision(),
             backoff,
             sweep_at: self.state.now() + self.state.settings().sweep_after,

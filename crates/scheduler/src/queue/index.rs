@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::internal::ExtenderSet;
+use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
 
@@ -86,11 +86,18 @@ impl SchedulingQueue {
             (.., Some(rejecting_plugins)) if let Some(capacity_watch) = class.capacity_watch() => {
                 let (events, size) =
                     (rejecting_plugins.wakes_on() - Events::POD_REMOVED, Arc::clone(&capacity_watch.size));
+                let subscription = rejecting_plugins.subscription().clone();
                 self.list_capacity_watch(size, id, is_listed);
-                self.list_listener((events, WakeBy::Hints), WakeTarget::Class(id), is_listed);
+                self.list_subscriber(
+                    &subscription,
+                    (events, WakeBy::Hints),
+                    WakeTarget::Class(id),
+                    is_listed,
+                );
             }
             (.., Some(rejecting_plugins)) => {
-                self.list_listener(
+                self.list_subscriber(
+                    &rejecting_plugins.subscription().clone(),
                     (rejecting_plugins.wakes_on(), WakeBy::Hints),
                     WakeTarget::Class(id),
                     is_listed,

@@ -15,6 +15,8 @@ mod order;
 mod passing;
 mod response_ratio;
 mod sizes;
+mod subscribers;
+
 mod wake;
 mod wake_groups;
 
@@ -42,6 +44,8 @@ use self::keys::{ApplicationTurn, OrderKey, OrderScope, criteria_of};
 use self::order::{OrderNode, Tournament};
 pub(crate) use self::passing::Passable;
 use self::response_ratio::CostNodes;
+use self::subscribers::Subscribers;
+
 pub(crate) use self::response_ratio::response_ratio;
 use self::wake::{MoveCheck, ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
@@ -74,6 +78,7 @@ pub(crate) struct SchedulingQueue {
     changed_strict_queues: BTreeSet<QueueId>,
     /// The parked and gated classes, by the events that concern them.
     listeners: BTreeMap<(Events, WakeBy), BTreeSet<WakeTarget>>,
+    subscribers: Subscribers,
     /// The classes that have a capacity watch, by the size that it counts.
     watching: HashMap<Arc<Amount>, BTreeSet<ClassId>>,
     move_check: MoveCheck,
@@ -131,6 +136,8 @@ enum WakeBy {
     Hints,
     /// It is offered the room in its turn.
     FreedRoom,
+    /// Its hints are asked if the change has one of its topics. It is listed again for the other kinds of change.
+    Topics,
 }
 
 /// The classes of a strict queue, by their first members.
@@ -310,15 +317,21 @@ impl SchedulingQueue {
     }
 
     /// The targets that listen for any of `events` and that `helps` accepts, given their [first
-    /// pod](Self::first_pod_of). Those that are woken by way of `except` are left out.
+    /// pod](Self::first_pod_of). Those that are woken by way of `except` are left out, and so are those
+    /// that wait for topics and are not among the [`subscribers`](Self::subscribers_of), if these are given.
     fn helped_by(
         &self,
         events: Events,
         except: Option<WakeBy>,
+        subscribers: Option<&[WakeTarget]>,
+
         helps: impl Fn(&RejectingPlugins, PodId, bool) -> bool,
     ) -> Vec<WakeTarget> {
-        let is_concerned =
-            |(wanted, wake_by): &(Events, WakeBy)| wanted.intersects(events) && Some(*wake_by) != except;
+        let is_concerned = |(wanted, wake_by): &(Events, WakeBy)| {
+            wanted.intersects(events)
+                && ![except, subscribers.map(|_| WakeBy::Topics)].contains(&Some(*wake_by))
+        };
+
         let concerned = self.listeners.iter().filter(|(key, _)| is_concerned(key)).flat_map(|(_, ids)| ids);
         let is_helped = |target: &WakeTarget| {
             let rejecting_plugins = match *target {
@@ -329,7 +342,12 @@ impl SchedulingQueue {
                 .zip(self.first_pod_of(*target))
                 .is_some_and(|(rejecting_plugins, (pod, is_alone))| helps(rejecting_plugins, pod, is_alone))
         };
-        concerned.copied().filter(is_helped).collect()
+        let mut helped: Vec<_> =
+            concerned.chain(subscribers.unwrap_or_default()).copied().filter(is_helped).collect();
+        // A change of several kinds may find a target both ways.
+        helped.sort_unstable();
+        helped.dedup();
+        helped
     }
 
     /// Has a parked or gated class tried again, once its back-off allows.

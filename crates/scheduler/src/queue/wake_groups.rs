@@ -350,18 +350,20 @@ impl SchedulingQueue {
 
     fn list_wake_group(&mut self, id: WakeGroupId, is_listed: bool) {
         let wake_group = &self.wake_groups.all[id.0];
-        match (&wake_group.key, wake_group.rejecting_plugins.as_ref().map(RejectingPlugins::wakes_on)) {
+        match (&wake_group.key, &wake_group.rejecting_plugins) {
             (FailureKey::Limit(quota, _), _) => {
                 self.list_under_limit(*quota, WakeTarget::Group(id), is_listed);
             }
             (
                 FailureKey::Shape(_, partition_id, _) | FailureKey::Equivalent(_, partition_id, _),
-                Some(events),
+                Some(plugins),
             ) => {
+                let (events, subscription) = (plugins.wakes_on(), plugins.subscription().clone());
+
                 let wake_by = self
                     .list_by_size(id, *partition_id, is_listed)
                     .map_or(WakeBy::Hints, |()| WakeBy::FreedRoom);
-                self.list_listener((events, wake_by), WakeTarget::Group(id), is_listed);
+                self.list_subscriber(&subscription, (events, wake_by), WakeTarget::Group(id), is_listed);
             }
             (_, None) => {}
         }

@@ -64,7 +64,7 @@ impl SchedulingQueue {
             state.likely_runtime(head).is_some()
                 && state.single_pod_work(head).is_some_and(|work| state.has_room_to_lend(&work))
         };
-        let mut targets = self.helped_by(Events::POD_REMOVED, None, |_, head, _| is_short(head));
+        let mut targets = self.helped_by(Events::POD_REMOVED, None, None, |_, head, _| is_short(head));
         targets.extend(
             self.capacity_watches()
                 .flat_map(|(_, capacity_watches)| capacity_watches)
@@ -93,10 +93,16 @@ impl SchedulingQueue {
     pub(super) fn wake_borrowers(&mut self, txn: &mut Txn<'_>, holds: &[HoldId], change: &Change) {
         let txn = &mut txn.checkpoint();
         txn.lift_holds_where(holds, |_, node| Some(node) == change.node_name());
-        let helped = self.helped_by(change.events(), None, |rejecting_plugins, head, is_alone| {
-            rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
-                && (!is_alone || self.may_pass(txn, head, holds))
-        });
+        let subscribers = self.subscribers_of(txn, change);
+        let helped = self.helped_by(
+            change.events(),
+            None,
+            subscribers.as_deref(),
+            |rejecting_plugins, head, is_alone| {
+                rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
+                    && (!is_alone || self.may_pass(txn, head, holds))
+            },
+        );
         for target in helped {
             self.wake_target(target, txn.now());
         }

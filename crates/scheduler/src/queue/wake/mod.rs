@@ -53,7 +53,9 @@ impl SchedulingQueue {
             rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
         };
         let freed_node = change.node_name().filter(|_| offered.is_some());
-        for target in self.helped_by(change.events(), offered, helps) {
+        for target in
+            self.helped_by(change.events(), offered, self.subscribers_of(txn, change).as_deref(), helps)
+        {
             match freed_node {
                 Some(node) => self.wake_for_room(txn, target, node),
                 None => self.wake_target(target, txn.now()),
