@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Name, Namespace, Pod, PodAffinityTerm};
 use bayplan_framework::plugin::{
     Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Handle, MAX_SCORE,
-    Plugin, PreFilter, PreScore, Scale, Score, ScoreRange, Scoring, Sheet, Sieve, Status, Verdict,
+    Plugin, PreFilter, PreScore, Scale, Score, ScoreRange, Scoring, Sheet, Sieve, Status, Topics, Verdict,
 };
 use bayplan_framework::profile::ArgumentError;
 use bayplan_framework::snapshot::{NodeSet, NodeView, Snapshot};
@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::bounded::Bounded;
 use crate::pod_counts::{
-    CounterRef, Grouping, NodeScope, PodCounts, Query, TermKind, affinity_terms, selects,
+    CounterRef, Grouping, NodeScope, PodCounts, Query, TermKind, affinity_terms, publish_labels, selects,
 };
 
 const AFFINITY_MISMATCH: &str = "node(s) didn't match pod affinity rules";
@@ -120,10 +120,29 @@ impl State {
     }
 }
 
-/// Whether a pod for which room is being made would keep this one away.
+/// The terms by which pods for which room is being made would keep this one away.
+fn nominees_anti_affinity<'a>(cx: &Context<'a>) -> impl Iterator<Item = &'a PodAffinityTerm> {
+    let terms = cx.snapshot.all_nominees().flat_map(|nominee| &nominee.shape.pod_anti_affinity.required);
+    terms.filter(|term| selects(term, cx.pod, cx.snapshot))
+}
+
 fn has_nominee_with_anti_affinity(cx: &Context<'_>) -> bool {
-    let mut terms = cx.snapshot.all_nominees().flat_map(|nominee| &nominee.shape.pod_anti_affinity.required);
-    terms.any(|term| selects(term, cx.pod, cx.snapshot))
+    nominees_anti_affinity(cx).next().is_some()
+}
+
+/// Whether the labels of other namespaces than its own say which pods count for `pod`.
+fn selects_namespaces(pod: &Pod) -> bool {
+    let mut terms = pod.shape.pod_affinity.required.iter().chain(&pod.shape.pod_anti_affinity.required);
+    terms.any(|term| term.namespace_selector.as_ref().is_some_and(|selector| !selector.is_empty()))
+}
+
+/// What a rejected pod waits for, besides the pods that its own terms select.
+#[derive(Hash)]
+enum Topic<'a> {
+    /// A pod that has this required anti-affinity leaves.
+    Departure(&'a PodAffinityTerm),
+    /// This namespace changes or, with `None`, any does.
+    Namespace(Option<&'a Name>),
 }
 
 fn dependency<'a>(counters: impl Iterator<Item = &'a TermCounter> + Clone) -> Dependency {
@@ -170,8 +189,41 @@ impl Plugin for InterPodAffinity {
                 let has_lost_a_label = old.labels.iter().any(|(key, _)| new.labels.get(key).is_none());
                 has_lost_a_label || needs.iter().chain(avoids).chain(existing_terms()).any(has_moved)
             }
-            Change::Object(change) => change.is::<Namespace>(),
+            Change::Object(change) => {
+                change.is::<Namespace>()
+                    && (change.key().name == cx.pod.namespace || selects_namespaces(cx.pod))
+            }
             _ => true,
+        }
+    }
+
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        let (shape, pod_counts) = (&cx.pod.shape, cx.snapshot.index::<PodCounts>());
+        // A pod that it needs matches all of its affinity terms, and so the first.
+        for term in shape.pod_affinity.required.iter().take(1).chain(&shape.pod_anti_affinity.required) {
+            pod_counts.subscribe_to_selected(term, topics);
+        }
+        // A term that comes later can only keep it off more nodes, and is found by its next attempt.
+        let existing = pod_counts.terms_selecting(cx.pod, cx.snapshot);
+        let repelling =
+            existing.filter(|(kind, ..)| *kind == TermKind::RequiredAntiAffinity).map(|(_, term, _)| term);
+        repelling.chain(nominees_anti_affinity(cx)).for_each(|term| topics.add(Topic::Departure(term)));
+        topics.add(Topic::Namespace((!selects_namespaces(cx.pod)).then_some(&cx.pod.namespace)));
+        Events::POD_PLACED | Events::POD_REMOVED | Events::POD_LABELS | Events::OBJECT
+    }
+
+    fn publish(&self, _: &Snapshot, change: &Change, topics: &mut Topics) {
+        match change {
+            Change::Pod { old, new, .. } => {
+                old.iter().chain(new).for_each(|pod| publish_labels(pod, topics));
+                let terms = old.iter().flat_map(|old| &old.shape.pod_anti_affinity.required);
+                terms.for_each(|term| topics.add(Topic::Departure(term)));
+            }
+            Change::Object(change) if change.is::<Namespace>() => {
+                topics.add(Topic::Namespace(Some(&change.key().name)));
+                topics.add(Topic::Namespace(None));
+            }
+            _ => {}
         }
     }
 }

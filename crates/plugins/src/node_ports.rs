@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use bayplan_framework::model::{HostPort, Pod, Protocol};
 use bayplan_framework::plugin::{
     Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Plugin, PreFilter,
-    Sieve, Status, Verdict,
+    Sieve, Status, Topics, Verdict,
 };
 use bayplan_framework::snapshot::{Index, NodeId, NodeSet, NodeView, PlacedPod, Snapshot};
 use foldhash::HashMap;
@@ -50,6 +50,10 @@ fn clashes(port: &HostPort, other: &Pod) -> bool {
     other.shape.host_ports.iter().any(|theirs| theirs.clashes_with(port))
 }
 
+fn add_ports(pod: &Pod, topics: &mut Topics) {
+    pod.shape.host_ports.iter().for_each(|port| topics.add((port.protocol, port.port)));
+}
+
 #[derive(Default)]
 pub(crate) struct NodePorts;
 
@@ -71,6 +75,17 @@ impl Plugin for NodePorts {
                 cx.pod.shape.host_ports.iter().any(|port| clashes(port, old))
             }
             _ => true,
+        }
+    }
+
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        add_ports(cx.pod, topics);
+        Events::POD_REMOVED | Events::POD_RESHAPED
+    }
+
+    fn publish(&self, _: &Snapshot, change: &Change, topics: &mut Topics) {
+        if let Change::Pod { old: Some(old), .. } = change {
+            add_ports(old, topics);
         }
     }
 }

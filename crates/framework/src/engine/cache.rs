@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 
 use super::Cycle;
+use super::diagnosis::KeptFindings;
 use super::ranking::{Ranking, RankingKey};
 use crate::model::Shape;
 
@@ -30,6 +31,8 @@ pub(super) struct RankingCache {
     spare: Option<Box<Ranking>>,
     /// How many blocks recent attempts have visited without a cached ranking, by the shape's fingerprint.
     costs: HashMap<u64, usize>,
+    /// Whether any ranking may have findings.
+    has_findings: bool,
 }
 
 #[derive(Debug)]
@@ -55,6 +58,20 @@ impl RankingCache {
         cached
             .or_else(|| self.spare.take_if(|spare| spare.key == key))
             .unwrap_or_else(|| Ranking::new(&cycle.profile, key, self.spare.take()))
+    }
+
+    /// The findings of the cycle's shape, if it has a cached ranking.
+    pub(super) fn findings(&mut self, cycle: &Cycle) -> Option<&mut KeptFindings> {
+        let ranking = self.entries.get_mut(&key_of(cycle))?.ranking.as_mut()?;
+        self.has_findings = true;
+        Some(&mut ranking.findings)
+    }
+
+    pub(super) fn forget_findings(&mut self) {
+        if std::mem::take(&mut self.has_findings) {
+            let rankings = self.entries.values_mut().filter_map(|entry| entry.ranking.as_mut());
+            rankings.for_each(|ranking| ranking.findings.clear());
+        }
     }
 
     /// Stores a ranking after an attempt. It is cached unless this is the first cost on record for its shape.

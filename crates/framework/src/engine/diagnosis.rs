@@ -1,21 +1,67 @@
 //! Why no node passed.
 
+use super::invalidation::StaleBlocks;
 use super::plugin_call::PluginFailure;
 use super::{Failure, Path, PreFilterResult, Rejection, Run};
 use crate::internal::ExtenderResult;
 use crate::plugin::{Code, Findings, Sieve, Status};
-use crate::snapshot::{NodeId, NodeSet, NodeView};
+use crate::snapshot::{Block, Mask, NodeId, NodeSet, NodeView};
+
+/// What the last diagnosis of a shape found. The filters' dependencies say which blocks it still holds for.
+#[derive(Debug, Default)]
+pub(super) struct KeptFindings {
+    /// `None` before the first diagnosis, and after one that did not end in a rejection.
+    findings: Option<Box<Findings>>,
+    stale: StaleBlocks,
+}
+
+impl KeptFindings {
+    pub(super) fn outdate(&mut self, blocks: &[Block], block_count: usize) {
+        if self.findings.is_some() {
+            self.stale.mark_bounded(blocks, block_count);
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.findings = None;
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.findings.as_deref().map_or(0, Findings::bytes)
+    }
+
+    /// What still holds. It leaves in `nodes` those of which nothing is known.
+    fn take(&mut self, nodes: &mut NodeSet, block_count: usize) -> Findings {
+        let (mut blocks, mut stale) = (Vec::new(), NodeSet::new());
+        self.stale.take(block_count, &mut blocks);
+        let Some(mut findings) = self.findings.take().filter(|_| blocks.len() < block_count) else {
+            return Findings::default();
+        };
+        stale.assign(blocks.into_iter().map(|block| (block, Mask::ALL)));
+        findings.forget(&stale);
+        stale.intersect_with(nodes);
+        *nodes = stale;
+        *findings
+    }
+}
 
 /// Runs the filters once more, this time counting reasons. `None` if some node passes after all.
+///
+/// `kept` is only for an attempt on the whole partition that has just brought its ranking up to date.
 pub(super) fn diagnose(
     run: &mut Run<'_>,
     pre_filtered: Option<&PreFilterResult>,
     extender_result: Option<&ExtenderResult>,
+    mut kept: Option<&mut KeptFindings>,
 ) -> Option<Failure> {
+    let mut passing = run.snapshot.partition_nodes(run.cycle.partition).clone();
     let mut diagnosis = Diagnosis {
         rejection: Rejection::new(run.cycle.profile(), run.snapshot.revision()),
-        findings: Findings::default(),
-        passing: run.snapshot.partition_nodes(run.cycle.partition).clone(),
+        findings: kept
+            .as_mut()
+            .map(|kept| kept.take(&mut passing, run.snapshot.block_count()))
+            .unwrap_or_default(),
+        passing,
         run,
     };
     if let Some(only) = pre_filtered {
@@ -38,7 +84,12 @@ pub(super) fn diagnose(
     rejection.resolvable = run.snapshot.partition_nodes(run.cycle.partition).clone();
     rejection.resolvable.retain(|block, _| !(findings.unresolvable.mask(block) | passing.mask(block)));
     let rejection = if extender_result.is_some() { rejection.waking_on_any_change() } else { rejection };
-    Some(rejection.into_failure(run.snapshot.partition_size(run.cycle.partition), findings.reasons))
+    let failure =
+        rejection.into_failure(run.snapshot.partition_size(run.cycle.partition), findings.reasons());
+    if let Some(kept) = kept {
+        kept.findings = Some(Box::new(findings));
+    }
+    Some(failure)
 }
 
 struct Diagnosis<'a, 'b> {
@@ -50,13 +101,14 @@ struct Diagnosis<'a, 'b> {
 
 impl Diagnosis<'_, '_> {
     fn apply_pre_filter(&mut self, only: &PreFilterResult) {
-        self.findings.unresolvable = std::mem::replace(&mut self.passing, only.nodes.clone());
-        self.findings.unresolvable.subtract(&only.nodes);
+        let mut others = std::mem::replace(&mut self.passing, only.nodes.clone());
+        others.subtract(&only.nodes);
+
         let reason = match self.run.cycle.names_of(only.plugins).join(" ") {
             names if names.is_empty() => only.reason.to_owned(),
             names => format!("node(s) didn't satisfy plugin(s) [{names}]"),
         };
-        self.findings.reasons.add(&reason, self.findings.unresolvable.len());
+        self.findings.add(Code::Unresolvable, &reason, others);
         only.plugins.iter().for_each(|slot| self.record_rejection(slot, Code::Unresolvable));
     }
 
@@ -72,24 +124,28 @@ impl Diagnosis<'_, '_> {
                 Err(failure) if failure.is_error() => return Err(failure),
                 Err(failure) => {
                     self.note(node, &failure.status);
-                    self.record_rejection(failure.slot, failure.status.code());
+                    self.findings.blame(failure.slot, NodeSet::from_iter([node]));
                 }
             }
         }
         let (cycle, snapshot) = (&*self.run.cycle, &*self.run.snapshot);
         for hook in cycle.filters() {
-            let asked = self.passing.clone();
+            let mut asked = self.passing.clone();
             if asked.is_empty() {
                 break;
             }
-            self.findings.is_pending = false;
+
             let (passing, findings) = (&mut self.passing, Some(&mut self.findings));
             let mut sieve = Sieve { snapshot, workers: self.run.workers, asked: &asked, passing, findings };
             hook.run(|call| (call.column)(&cycle.context(snapshot), &cycle.states[hook.slot], &mut sieve))?;
-            if self.passing != asked {
-                let code = if self.findings.is_pending { Code::Pending } else { Code::Unschedulable };
-                cycle.record_rejection(&mut self.rejection, snapshot, hook.slot, code);
+            asked.subtract(&self.passing);
+            if !asked.is_empty() {
+                self.findings.blame(hook.slot, asked);
             }
+        }
+        let code = if self.findings.is_pending() { Code::Pending } else { Code::Unschedulable };
+        for slot in self.findings.plugins() {
+            cycle.record_rejection(&mut self.rejection, snapshot, slot, code);
         }
         Ok(())
     }

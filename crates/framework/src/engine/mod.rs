@@ -254,7 +254,7 @@ impl Engine {
             let pre_filtered = cycle.pre_filter(snapshot)?;
             if extender_result.accepted.is_empty() {
                 let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-                return diagnosis::diagnose(&mut run, pre_filtered.as_ref(), Some(extender_result))
+                return diagnosis::diagnose(&mut run, pre_filtered.as_ref(), Some(extender_result), None)
                     .map_or(Ok(None), Err);
             }
             let accepted =
@@ -267,6 +267,11 @@ impl Engine {
                 best_with_extenders(feasible, run, extender_result)
             })?)
         })
+    }
+
+    /// See [`EngineExt::forget_findings`](crate::internal::EngineExt::forget_findings).
+    pub(crate) fn forget_findings(&mut self) {
+        self.rankings.forget_findings();
     }
 
     /// Hands the feasible nodes to `conclude`, or says why there are none.
@@ -290,8 +295,11 @@ impl Engine {
         snapshot: &mut Snapshot,
         pre_filtered: Option<&PreFilterResult>,
     ) -> Failure {
+        // With one block, any change outdates all that was found.
+        let is_worth_keeping = pre_filtered.is_none() && snapshot.block_count() > 1;
+        let kept = is_worth_keeping.then(|| self.rankings.findings(cycle)).flatten();
         let mut run = Run::new(cycle, snapshot, &self.workers, self.path);
-        diagnosis::diagnose(&mut run, pre_filtered, None).unwrap_or_else(|| {
+        diagnosis::diagnose(&mut run, pre_filtered, None, kept).unwrap_or_else(|| {
             // A node passes after all, so the cached ranking is wrong. Discard it.
             drop(self.rankings.take(run.cycle));
             let cause =

@@ -46,6 +46,10 @@ pub trait EngineExt {
         extender_result: &ExtenderResult,
     ) -> Result<Option<NodeId>, Failure>;
 
+    /// Has the next rejection of each shape ask the filters about every node, and not only those that have changed.
+    /// That finds out a filter which depends on more than it says.
+    fn forget_findings(&mut self);
+
     /// Saves the sampler's position and the snapshot's revisions, before attempts that must not affect later
     /// decisions.
     fn checkpoint(&self, snapshot: &mut Snapshot) -> EngineCheckpoint;
@@ -64,6 +68,10 @@ impl EngineExt for Engine {
 
     fn signal(&self, plugin: &'static str, pod: Uid, request: Request) {
         _ = self.signals.0.send(Signal { plugin, pod, request });
+    }
+
+    fn forget_findings(&mut self) {
+        self.forget_findings();
     }
 
     fn signals(&self) -> &Receiver<Signal> {

@@ -70,7 +70,7 @@ pub fn explain_filters(
             // that reach it are counted.
             let rejected =
                 filter(&all, None).map_or(without(&passing, &left), |passed| without(&all, &passed));
-            let (first, reasons) = (passing.len() - left.len(), findings.reasons.into_counts());
+            let (first, reasons) = (passing.len() - left.len(), findings.reasons().into_counts());
             reports.push(FilterReport {
                 rejected_by: RejectedBy::Plugin(hook.plugin),
                 rejected,

@@ -92,6 +92,11 @@ impl Requirement {
         Self::new(key, Operator::In(vec![value.into()]))
     }
 
+    /// The key and the values, if only a label with one of these meets the condition. An index can look those up.
+    pub fn required_values(&self) -> Option<(&Name, &[Name])> {
+        if let Operator::In(values) = &self.operator { Some((&self.key, values)) } else { None }
+    }
+
     /// Whether `labels` meet the condition.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.operator.admits(labels.get(&self.key))

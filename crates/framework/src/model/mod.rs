@@ -10,6 +10,8 @@ mod node;
 mod object;
 mod pod;
 mod requests;
+mod selector_index;
+
 mod taint;
 
 pub use affinity::{
@@ -27,4 +29,6 @@ pub use object::{
 };
 pub use pod::{EquivalenceKey, HostPort, Lifecycle, Pod, PodSpec, PreemptionPolicy, Protocol, Shape};
 pub use requests::Requests;
+pub use selector_index::SelectorIndex;
+
 pub use taint::{Taint, TaintEffect, Threshold, Toleration};

@@ -19,6 +19,8 @@ mod context;
 mod dependency;
 mod extensions;
 mod filter;
+mod findings;
+
 mod handle;
 pub(crate) mod hooks;
 mod needs;
@@ -42,12 +44,13 @@ pub(crate) use dependency::Scope;
 pub use extensions::Extensions;
 pub(crate) use extensions::{Instance, PluginInfo};
 pub use filter::{Candidates, Filter, PostFilter, PreFilter};
+pub(crate) use findings::Findings;
 pub use handle::{Handle, Request, Signal};
 pub use needs::Needs;
 pub use queueing::{PreEnqueue, QueueSort, SortKey};
 pub use score::{MAX_SCORE, NormalizeScore, PreScore, Scale, Score, ScoreRange, Scoring, UNSCORED};
 pub use sheet::Sheet;
-pub(crate) use sieve::Findings;
+
 pub use sieve::Sieve;
 pub(crate) use status::Reasons;
 pub use status::{Code, Status, Verdict};

@@ -1,8 +1,8 @@
 use std::fmt::Display;
 
 use super::workers::Workers;
-use super::{Code, Reasons, Status, Verdict};
-use crate::snapshot::{Block, Mask, NodeId, NodeSet, NodeView, Snapshot};
+use super::{Code, Findings, Verdict};
+use crate::snapshot::{Block, Mask, NodeSet, NodeView, Snapshot};
 
 /// The nodes that one [`Filter`](super::Filter) is asked about, from which it takes those that fail.
 ///
@@ -15,24 +15,6 @@ pub struct Sieve<'a> {
     pub(crate) asked: &'a NodeSet,
     pub(crate) passing: &'a mut NodeSet,
     pub(crate) findings: Option<&'a mut Findings>,
-}
-
-/// Why nodes failed.
-#[derive(Debug, Default)]
-pub(crate) struct Findings {
-    pub(crate) reasons: Reasons,
-    pub(crate) unresolvable: NodeSet,
-    pub(crate) is_pending: bool,
-}
-
-impl Findings {
-    pub(crate) fn note(&mut self, node: NodeId, status: &Status) {
-        self.reasons.add_status(status);
-        self.is_pending |= status.code() == Code::Pending;
-        if status.code() != Code::Unschedulable {
-            self.unresolvable.insert(node);
-        }
-    }
 }
 
 impl Sieve<'_> {
@@ -48,18 +30,16 @@ impl Sieve<'_> {
         let Some(findings) = &mut self.findings else {
             return self.passing.retain(|block, mask| !failing(block, mask));
         };
-        let mut count = 0;
+        let mut rejected = NodeSet::new();
         self.passing.retain(|block, mask| {
             let failed = failing(block, mask) & mask;
-            count += failed.len();
-            if code != Code::Unschedulable {
-                *findings.unresolvable.mask_mut(block) |= failed;
+            if !failed.is_empty() {
+                rejected.insert_lanes(block, failed);
             }
             !failed
         });
-        if count > 0 {
-            findings.reasons.add(&reason.to_string(), count);
-            findings.is_pending |= code == Code::Pending;
+        if !rejected.is_empty() {
+            findings.add(code, &reason.to_string(), rejected);
         }
     }
 

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::{Candidate, Impasse, ReasonPrecision, start_order};
-use crate::model::{DisruptionBudget, Name, ObjectKey, Pod};
+use crate::model::{ObjectKey, Pod};
 use crate::plugin::{Code, Status};
 use crate::snapshot::{NodeId, NodeView, PlacedId, Snapshot};
 
@@ -29,26 +29,20 @@ impl<'a> Budgets<'a> {
 
     /// The keys of the budgets that evicting `pod` would count against, and how many disruptions each allows.
     pub fn covering(snapshot: &Snapshot, pod: &Pod) -> Vec<(ObjectKey, i32)> {
-        let mut covering = Vec::new();
-        let everywhere = (!pod.namespace.is_empty()).then(Name::default);
-        for namespace in everywhere.iter().chain([&pod.namespace]) {
-            for (name, budget) in snapshot.objects_in::<DisruptionBudget>(namespace) {
-                if budget.counts(pod) {
-                    let key = ObjectKey::new(namespace.clone(), name.clone());
-                    covering.push((key, budget.disruptions_allowed));
-                }
-            }
-        }
+        let budgets = snapshot.budgets_of(pod);
+        let mut covering: Vec<_> =
+            budgets.map(|(key, budget)| (key.clone(), budget.disruptions_allowed)).collect();
+        covering.sort_unstable();
         covering
     }
 
     /// Counts the eviction of `pod`, and returns whether that breaks a budget.
     pub fn spend(&mut self, pod: &Pod) -> bool {
         let mut breaks = false;
-        for (key, allowed) in Self::covering(self.snapshot, pod) {
-            let spent = self.spent.entry(key).or_default();
+        for (key, budget) in self.snapshot.budgets_of(pod) {
+            let spent = self.spent.entry(key.clone()).or_default();
             *spent += 1;
-            breaks |= *spent > allowed;
+            breaks |= *spent > budget.disruptions_allowed;
         }
         breaks
     }

@@ -1,6 +1,8 @@
 //! The cluster as plugins see it. The scheduling loop owns the snapshot, so reading it takes no lock.
 
+mod budgets;
 mod changes;
+
 mod columns;
 mod completion;
 mod index;
@@ -61,7 +63,9 @@ pub struct Snapshot {
 
     objects: BTreeMap<ObjectKind, BTreeMap<ObjectKey, AnyObject>>,
     object_revisions: BTreeMap<ObjectKind, Revision>,
+    budgets: budgets::BudgetIndex,
     indexes: Indexes,
+
     /// Whether an index may have something to report.
     indexes_may_report: bool,
     outdated: Outdated,
@@ -159,7 +163,20 @@ impl Snapshot {
         let named = |name: &Name| self.node_named(name).map(NodeView::id).into_iter();
         let mut union = NodeSet::new();
         for term in terms.into_iter().filter(|term| !term.is_empty()) {
-            let mut nodes = nodes.clone();
+            // Start from the rarest label that it requires, so that a term for one host costs the same in any cluster.
+            let labelled = term.labels.requirements().iter().filter_map(|requirement| {
+                let (key, [value]) = requirement.required_values()? else { return None };
+                Some(self.labels.with_value(key, value))
+            });
+            let rarest = labelled.min_by_key(|set| set.entries().len());
+            let mut nodes = match rarest.filter(|set| set.entries().len() < nodes.entries().len()) {
+                Some(rarest) => {
+                    let mut both = rarest.clone();
+                    both.intersect_with(nodes);
+                    both
+                }
+                None => nodes.clone(),
+            };
             for requirement in &term.names {
                 match requirement {
                     NameRequirement::Is(name) => {

@@ -111,6 +111,8 @@ impl Snapshot {
         self.revision = self.revision.next();
         self.object_revisions.insert(update.kind, self.revision);
         let change = ObjectChange { old, update };
+        self.budgets.follow(&change);
+
         self.notify(|index, snapshot| index.object_changed(snapshot, &change));
         self.indexes_may_report = true;
         Some(Change::Object(change))

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bayplan_framework::engine::Failure;
+use bayplan_framework::internal::EngineExt;
 use bayplan_framework::internal::RejectionExt;
 use bayplan_framework::model::{Extractor, Namespace, ObjectKey, ObjectUpdate};
 use bayplan_framework::plugin::{
     Code, Context, Dependency, Extensions, Filter, Plugin, Score, Sieve, Status, Verdict,
 };
 use bayplan_framework::profile::{NoArguments, ProfileSpec};
-use bayplan_framework::snapshot::{Mask, NodeView};
+use bayplan_framework::snapshot::{Mask, NodeId, NodeView};
 use bayplan_framework::testing::{Bench, pod};
 use serde_json::Value;
 
@@ -208,4 +209,37 @@ fn what_is_given_of_the_pod_keeps_answers_apart() {
     let mut rig = Rig::new(probe, 2);
     assert!(rig.rank(any_pod().namespace("blue")).is_ok());
     assert!(rig.rank(any_pod().namespace("green")).is_err());
+}
+
+#[test]
+fn a_rejection_is_explained_again_only_where_nodes_have_changed() {
+    let why = |node: NodeView<'_>| {
+        if node.pods().len() == 0 { Status::unresolvable("idle") } else { Status::unschedulable("busy") }
+    };
+    let probe = Probe::new().filtering(move |_, node| Err(why(node))).depending(|_| Dependency::node_usage());
+    let mut rig = Rig::new(probe, NODES);
+    let reject = |rig: &mut Rig| match rig.engine.choose(&mut rig.cycle(any_pod()), &mut rig.snapshot) {
+        Err(Failure::Rejected(rejection)) => {
+            let mut asked = rig.calls()[0].clone();
+            asked.dedup();
+            let resolvable: Vec<_> = rejection.resolvable().iter().map(NodeId::index).collect();
+            (rejection.message().to_owned(), resolvable, asked)
+        }
+        other => panic!("{other:?}"),
+    };
+    (0..2).for_each(|_| assert_eq!(reject(&mut rig).2, all()));
+
+    let (placed, block) = (rig.place("other", 70), (64..128).collect::<Vec<_>>());
+    assert_eq!(
+        reject(&mut rig),
+        ("0/200 nodes are available: 1 busy, 199 idle.".to_owned(), vec![70], block.clone())
+    );
+    rig.snapshot.unplace(placed);
+    rig.snapshot.remove_node("n71");
+    let (message, resolvable, asked) = reject(&mut rig);
+    assert_eq!((&*message, resolvable.len(), asked.len()), ("0/199 nodes are available: 199 idle.", 0, 63));
+    assert_eq!(reject(&mut rig).2, NONE);
+
+    rig.engine.forget_findings();
+    assert_eq!(reject(&mut rig).2.len(), 199);
 }

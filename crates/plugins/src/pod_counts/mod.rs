@@ -8,13 +8,14 @@
 mod counts;
 mod pods_by_label;
 mod query;
-mod selector_index;
+mod topics;
+
 mod topology;
 mod view;
 
 use std::sync::Arc;
 
-use bayplan_framework::model::{Namespace, Node, Pod, PodAffinityTerm};
+use bayplan_framework::model::{Namespace, Node, Pod, PodAffinityTerm, SelectorIndex};
 use bayplan_framework::snapshot::{Index, NodeId, ObjectChange, PlacedPod, Revision, Snapshot};
 use foldhash::HashMap;
 use slab::Slab;
@@ -22,8 +23,10 @@ use smallvec::SmallVec;
 
 use counts::DomainCounts;
 use pods_by_label::PodsByLabel;
+use query::namespaces_of;
 pub(crate) use query::{NodeScope, Query, TermKind, affinity_terms, selects};
-pub(crate) use selector_index::SelectorIndex;
+pub(crate) use topics::publish_labels;
+
 pub(crate) use topology::Grouping;
 use topology::Topology;
 pub(crate) use view::CounterView;
@@ -103,12 +106,14 @@ impl PodCounts {
         }
         let slot = self.add_counter(Counted::Selected(query.clone()), &query.grouping, snapshot);
         let counter = &mut self.counters[slot];
-        for pod in self.pods.candidates(snapshot, query.requirements()) {
+        for pod in self.pods.candidates(snapshot, &query) {
             if query.counts(pod, snapshot) {
                 counter.add(&self.topologies, pod, 1);
             }
         }
-        self.queries_by_label.insert(&slot, query.requirements());
+        for namespace in query.namespaces() {
+            self.queries_by_label.insert(&slot, namespace, query.requirements());
+        }
         self.queries.insert(query, slot);
         counter.handle.clone()
     }
@@ -133,7 +138,8 @@ impl PodCounts {
         pod: &'a Pod,
         snapshot: &'a Snapshot,
     ) -> impl Iterator<Item = (TermKind, &'a PodAffinityTerm, &'a CounterRef)> {
-        let counters = self.terms_by_label.candidates(&pod.labels).map(|slot| &self.counters[*slot]);
+        let counters =
+            self.terms_by_label.candidates(&pod.namespace, &pod.labels).map(|slot| &self.counters[*slot]);
         counters.filter(|counter| !counter.counts.is_zero()).filter_map(|counter| match &counter.counted {
             Counted::WithTerm(kind, term) if selects(term, pod, snapshot) => {
                 Some((*kind, term, &counter.handle))
@@ -143,7 +149,7 @@ impl PodCounts {
     }
 
     fn count(&mut self, snapshot: &Snapshot, pod: PlacedPod<'_>, change: i32) {
-        for slot in self.queries_by_label.candidates(&pod.labels) {
+        for slot in self.queries_by_label.candidates(&pod.namespace, &pod.labels) {
             let counter = &mut self.counters[*slot];
             if matches!(&counter.counted, Counted::Selected(query) if query.counts(pod, snapshot)) {
                 counter.add(&self.topologies, pod, change);
@@ -164,7 +170,9 @@ impl PodCounts {
         let grouping = Grouping::Label(term.topology_key.clone());
         let slot = self.add_counter(Counted::WithTerm(kind, term.clone()), &grouping, snapshot);
         self.terms.entry(term.clone()).or_default().push((kind, slot));
-        self.terms_by_label.insert(&slot, term.selector.requirements());
+        for namespace in namespaces_of(term) {
+            self.terms_by_label.insert(&slot, namespace, term.selector.requirements());
+        }
         slot
     }
 
@@ -204,10 +212,14 @@ impl PodCounts {
         for &(_, slot) in &droppable[..droppable.len() - kept] {
             match self.counters.remove(slot).counted {
                 Counted::Selected(query) | Counted::Outdated(query) => {
-                    self.queries_by_label.remove(&slot, query.requirements());
+                    for namespace in query.namespaces() {
+                        self.queries_by_label.remove(&slot, namespace, query.requirements());
+                    }
                 }
                 Counted::WithTerm(_, term) => {
-                    self.terms_by_label.remove(&slot, term.selector.requirements());
+                    for namespace in namespaces_of(&term) {
+                        self.terms_by_label.remove(&slot, namespace, term.selector.requirements());
+                    }
                 }
             }
         }

@@ -15,6 +15,17 @@ pub(crate) fn selects(term: &PodAffinityTerm, pod: &Pod, snapshot: &Snapshot) ->
         && term.covers(&pod.namespace, || snapshot.namespace_labels(&pod.namespace))
 }
 
+/// The namespaces that `term` looks in, each once, or one `None` if that may be any.
+pub(super) fn namespaces_of(term: &PodAffinityTerm) -> impl Iterator<Item = Option<&Name>> {
+    let is_any = term.namespace_selector.is_some();
+    let listed = if is_any { &[] } else { &term.namespaces[..] };
+    distinct(listed).map(Some).chain(is_any.then_some(None))
+}
+
+pub(super) fn distinct(names: &[Name]) -> impl Iterator<Item = &Name> {
+    names.iter().enumerate().filter(|(at, name)| !names[..*at].contains(name)).map(|(_, name)| name)
+}
+
 /// The pods that all of `terms` select, by the domains of `grouping`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Query {
@@ -38,6 +49,11 @@ impl Query {
 
     pub(super) fn requirements(&self) -> impl Iterator<Item = &Requirement> + Clone {
         self.terms.iter().flat_map(|term| term.selector.requirements())
+    }
+
+    /// The namespaces of the first term, outside which it counts no pod.
+    pub(super) fn namespaces(&self) -> impl Iterator<Item = Option<&Name>> {
+        self.terms.iter().take(1).flat_map(namespaces_of)
     }
 
     pub(super) fn reads_namespace_labels(&self) -> bool {

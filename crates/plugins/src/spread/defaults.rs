@@ -1,17 +1,16 @@
 //! The constraints of a pod that has none of its own.
 
 use bayplan_framework::model::{
-    Controller, Enforcement, LabelSelector, Name, ObjectKey, Pod, Service, SpreadConstraint,
+    Controller, Enforcement, LabelSelector, Name, ObjectKey, Pod, SelectorIndex, Service, SpreadConstraint,
 };
 use bayplan_framework::profile::ArgumentError;
 use bayplan_framework::snapshot::{Index, ObjectChange, Snapshot};
 use bayplan_resources::ResourceName;
-use foldhash::HashMap;
+
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::HOSTNAME;
-use crate::pod_counts::SelectorIndex;
 
 /// The topology keys of kube-scheduler's built-in default constraints, each with its `maxSkew`.
 const SYSTEM_MAX_SKEWS: [(&str, u32); 2] = [(HOSTNAME, 3), ("topology.kubernetes.io/zone", 5)];
@@ -155,18 +154,16 @@ impl Defaults {
 /// Selects the pods that share all of `pod`'s Services and its controller.
 fn peers(pod: &Pod, snapshot: &Snapshot) -> LabelSelector {
     let mut selector = LabelSelector::default();
-    if let Some(services) = snapshot.index::<Services>().0.get(&pod.namespace) {
-        for name in services.candidates(&pod.labels) {
-            let service = snapshot.object::<Service>(&ObjectKey::new(pod.namespace.clone(), name.clone()));
-            let of_service = service.map(|service| LabelSelector::equals(&service.selector));
-            selector.extend(
-                of_service
-                    .iter()
-                    .filter(|selector| selector.matches(&pod.labels))
-                    .flat_map(LabelSelector::requirements)
-                    .cloned(),
-            );
-        }
+    for name in snapshot.index::<Services>().0.candidates(&pod.namespace, &pod.labels) {
+        let service = snapshot.object::<Service>(&ObjectKey::new(pod.namespace.clone(), name.clone()));
+        let of_service = service.map(|service| LabelSelector::equals(&service.selector));
+        selector.extend(
+            of_service
+                .iter()
+                .filter(|selector| selector.matches(&pod.labels))
+                .flat_map(LabelSelector::requirements)
+                .cloned(),
+        );
     }
     let controller = pod
         .controller
@@ -178,7 +175,7 @@ fn peers(pod: &Pod, snapshot: &Snapshot) -> LabelSelector {
 
 /// The Services of each namespace, by what they select.
 #[derive(Default)]
-pub(super) struct Services(HashMap<Name, SelectorIndex<Name>>);
+pub(super) struct Services(SelectorIndex<Name>);
 
 impl Index for Services {
     fn object_changed(&mut self, _: &Snapshot, change: &ObjectChange) {
@@ -186,15 +183,12 @@ impl Index for Services {
             return;
         }
         let ObjectKey { namespace, name } = change.key();
-        let services = self.0.entry(namespace.clone()).or_default();
+
         if let Some(old) = change.before::<Service>() {
-            services.remove(name, LabelSelector::equals(&old.selector).requirements());
+            self.0.remove(name, Some(namespace), LabelSelector::equals(&old.selector).requirements());
         }
         if let Some(new) = change.after::<Service>().filter(|new| !new.selector.is_empty()) {
-            services.insert(name, LabelSelector::equals(&new.selector).requirements());
-        }
-        if services.is_empty() {
-            self.0.remove(namespace);
+            self.0.insert(name, Some(namespace), LabelSelector::equals(&new.selector).requirements());
         }
     }
 }

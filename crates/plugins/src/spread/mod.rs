@@ -9,12 +9,13 @@ use std::sync::Arc;
 use bayplan_framework::model::{
     Controller, Enforcement, LabelSelector, Name, Node, Pod, PodAffinityTerm, Service, SpreadConstraint,
 };
-use bayplan_framework::plugin::{Change, Context, ContextMut, Events, Extensions, Handle, Plugin};
+use bayplan_framework::plugin::{Change, Context, ContextMut, Events, Extensions, Handle, Plugin, Topics};
 use bayplan_framework::profile::ArgumentError;
+use bayplan_framework::snapshot::{ObjectChange, Snapshot};
 
 use defaults::{Arguments, Defaults, Services};
 
-use crate::pod_counts::{CounterRef, Grouping, NodeScope, PodCounts, Query};
+use crate::pod_counts::{CounterRef, Grouping, NodeScope, PodCounts, Query, publish_labels};
 use crate::taints::Taints;
 
 const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -67,6 +68,11 @@ fn track(
     cx.update_index(|pod_counts: &mut PodCounts, snapshot| pod_counts.track(query, snapshot))
 }
 
+/// Whether the object has a say in the selector of the default constraints.
+fn names_peers(change: &ObjectChange) -> bool {
+    change.is::<Service>() || change.is::<Controller>()
+}
+
 impl Plugin for PodTopologySpread {
     const NAME: &'static str = "PodTopologySpread";
     type State = State;
@@ -109,10 +115,34 @@ impl Plugin for PodTopologySpread {
                 old.as_ref().and_then(role) != new.as_ref().and_then(role)
             }
             Change::Object(change) => {
-                let names_peers = change.is::<Service>() || change.is::<Controller>();
-                names_peers && cx.pod.shape.spread.is_empty() && change.key().namespace == cx.pod.namespace
+                names_peers(change)
+                    && cx.pod.shape.spread.is_empty()
+                    && change.key().namespace == cx.pod.namespace
             }
             _ => true,
+        }
+    }
+
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        for constraint in self.defaults.constraints(cx.pod, cx.snapshot, Enforcement::DoNotSchedule) {
+            let term = PodAffinityTerm::new(
+                constraint.selector,
+                vec![cx.pod.namespace.clone()],
+                constraint.topology_key,
+            );
+            cx.snapshot.index::<PodCounts>().subscribe_to_selected(&term, topics);
+        }
+        if cx.pod.shape.spread.is_empty() {
+            topics.add(&cx.pod.namespace);
+        }
+        Events::POD_PLACED | Events::POD_REMOVED | Events::POD_LABELS | Events::POD_LIFECYCLE | Events::OBJECT
+    }
+
+    fn publish(&self, _: &Snapshot, change: &Change, topics: &mut Topics) {
+        match change {
+            Change::Pod { old, new, .. } => old.iter().chain(new).for_each(|pod| publish_labels(pod, topics)),
+            Change::Object(change) if names_peers(change) => topics.add(&change.key().namespace),
+            _ => {}
         }
     }
 }

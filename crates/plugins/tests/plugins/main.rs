@@ -10,6 +10,7 @@ mod nodes;
 mod packed;
 mod resources;
 mod spread;
+mod topics;
 
 use bayplan_framework::model::{LabelSelector, PodAffinityTerm, Requirement};
 use bayplan_framework::profile::ProfileSpec;

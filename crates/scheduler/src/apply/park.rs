@@ -120,6 +120,12 @@ impl Applier<'_> {
                 self.report_to_class(class);
             }
             SubQueue::Blocked(_) => self.report_to_class(class),
+            SubQueue::Unschedulable(_) => {
+                // The sweep makes up for a plugin's wrong hint, and so for its wrong dependency too.
+                self.state.forget_findings();
+                self.scheduling_queue.move_to(class, SubQueue::Active);
+            }
+
             _ => self.scheduling_queue.move_to(class, SubQueue::Active),
         }
     }

@@ -163,6 +163,9 @@ impl State {
     pub(crate) fn engine(&self) -> &Engine {
         &self.engine
     }
+    pub(crate) fn forget_findings(&mut self) {
+        bayplan_framework::internal::EngineExt::forget_findings(&mut self.engine);
+    }
 
     pub(crate) fn snapshot(&self) -> &Snapshot {
         &self.snapshot

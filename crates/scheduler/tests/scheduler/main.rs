@@ -21,4 +21,5 @@ mod run_times;
 mod shadow;
 mod sharing;
 mod threads;
+mod topics;
 mod waiting;

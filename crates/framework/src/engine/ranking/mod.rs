@@ -8,6 +8,7 @@ mod scoring;
 
 use super::Run;
 use super::best_block::BestBlock;
+use super::diagnosis::KeptFindings;
 use super::invalidation::{CachedNodes, ChangedNodes, StaleBlocks};
 use super::plugin_call::PluginFailure;
 use super::sample::Subset;
@@ -43,6 +44,7 @@ pub(super) struct Ranking {
     to_filter: StaleBlocks,
     feasible: NodeSet,
     feasible_count: usize,
+    pub(super) findings: KeptFindings,
 
     scored_at: Option<Revision>,
     scores: Vec<ScoreColumn>,
@@ -63,6 +65,7 @@ impl Ranking {
             (ranking.key, ranking.filtered_at, ranking.scored_at) = (key, None, None);
             ranking.filters.iter_mut().for_each(|column| column.cached.reset());
             ranking.scores.iter_mut().for_each(|column| column.cached.reset());
+            ranking.findings.clear();
             return ranking;
         }
         Box::new(Self {
@@ -72,6 +75,8 @@ impl Ranking {
             to_filter: StaleBlocks::default(),
             feasible: NodeSet::new(),
             feasible_count: 0,
+            findings: KeptFindings::default(),
+
             scored_at: None,
             scores: profile.score.iter().map(|_| ScoreColumn::default()).collect(),
             to_score: StaleBlocks::default(),
@@ -85,6 +90,7 @@ impl Ranking {
         masks
             + self.scores.iter().map(ScoreColumn::bytes).sum::<usize>()
             + size_of_val(self.feasible.entries())
+            + self.findings.bytes()
     }
 
     pub(super) fn feasible(&self) -> &NodeSet {
@@ -127,6 +133,7 @@ impl Ranking {
             self.feasible_count = self.feasible_count + remaining.mask(*block).len() - before.len();
         }
         self.to_score.mark_bounded(&scratch.blocks, block_count);
+        self.findings.outdate(&scratch.blocks, block_count);
         scratch.remaining = remaining;
         Ok(())
     }
