@@ -171,6 +171,10 @@ impl PodsByClaim {
         }
     }
 
+    pub(crate) fn waiting_count(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub(crate) fn outdate_waiting(&mut self) {
         self.outdated.extend(self.waiting.iter().cloned());
     }

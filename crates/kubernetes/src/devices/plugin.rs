@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bayplan_framework::internal::ClaimedResources;
-use bayplan_framework::model::{Name, ObjectKey, PreemptionPolicy};
+use bayplan_framework::model::{Name, ObjectKey, Pod, PreemptionPolicy};
 use bayplan_framework::plugin::{
     Assignment, Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter,
     Plugin, PreBind, PreEnqueue, PreFilter, PreScore, Reserve, Scale, Score, Scoring, Sheet, Sieve, Status,
-    Verdict,
+    Topics, Verdict,
 };
 use bayplan_framework::profile::ArgumentError;
-use bayplan_framework::snapshot::{NodeSet, NodeView, ObjectChange};
+use bayplan_framework::snapshot::{NodeSet, NodeView, ObjectChange, Snapshot};
 use jiff::SignedDuration;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -88,11 +88,15 @@ fn is_out_of_reach(wants: &Wants, node: NodeView<'_>) -> bool {
     fixed.any(|existing| !existing.allocation.reach.admits(&node))
 }
 
+fn selector_error(wants: &Wants) -> Option<&String> {
+    wants.iter().find_map(|want| want.resolved.as_ref()?.error.as_ref())
+}
+
 struct NoDevices<'a>(&'a Wants);
 
 impl fmt::Display for NoDevices<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0.iter().find_map(|want| want.resolved.as_ref()?.error.as_ref()) {
+        match selector_error(self.0) {
             Some(error) => write!(f, "{NO_DEVICES} ({error})"),
             None => f.write_str(NO_DEVICES),
         }
@@ -121,12 +125,7 @@ impl Plugin for DynamicResources {
         let is_tracked = needs_of(cx.pod).iter().any(|need| matches!(need, Need::Tracked(..)));
         match change {
             Change::Object(change) => could_free_devices(change),
-            Change::Pod { old: Some(old), .. }
-                if needs_of(old).is_empty()
-                    && old.shape.extracted.attached::<ClaimedResources>().is_none() =>
-            {
-                false
-            }
+            Change::Pod { old: Some(old), .. } if !may_have_devices(old) => false,
             _ if is_tracked => true,
             _ => {
                 let wants = cx.snapshot.index::<Devices>().wants(cx.snapshot, cx.pod);
@@ -144,6 +143,24 @@ impl Plugin for DynamicResources {
             }
         }
     }
+
+    // There is one topic, that devices may have come free. The changes that have none cost waiting pods nothing.
+    fn subscribe(&self, _: &Context<'_>, topics: &mut Topics) -> Events {
+        topics.add(());
+        Events::POD_REMOVED | Events::POD_RESHAPED | Events::OBJECT
+    }
+
+    fn publish(&self, _: &Snapshot, change: &Change, topics: &mut Topics) {
+        match change {
+            Change::Object(change) if could_free_devices(change) => topics.add(()),
+            Change::Pod { old: Some(old), .. } if may_have_devices(old) => topics.add(()),
+            _ => {}
+        }
+    }
+}
+
+fn may_have_devices(pod: &Pod) -> bool {
+    !needs_of(pod).is_empty() || pod.shape.extracted.attached::<ClaimedResources>().is_some()
 }
 
 fn could_free_devices(change: &ObjectChange) -> bool {
@@ -216,7 +233,10 @@ impl Filter for DynamicResources {
     }
 
     fn filter_depends_on(&self, cx: &Context<'_>, state: &State) -> Dependency {
+        // The reason that each node is given quotes the error.
         let dependency = cx.snapshot.index::<Devices>().dependency(&state.wants);
+        let dependency = selector_error(&state.wants).into_iter().fold(dependency, Dependency::given_hash);
+
         // What is wrong with a claim that is tracked by name may depend on which pod asks.
         if state.wants.is_empty() && needs_of(cx.pod).iter().any(|need| matches!(need, Need::Tracked(..))) {
             dependency.personal()

@@ -1,12 +1,15 @@
 //! The index of the volumes that each node uses, by CSI driver.
 
-use bayplan_framework::model::{Name, ObjectKey, ObjectKind, ObjectUpdate, Pod, Uid};
-use bayplan_framework::snapshot::{Index, NodeView, ObjectChange, Outdated, PlacedId, PlacedPod, Snapshot};
+use bayplan_framework::model::{Name, Node, ObjectKey, ObjectKind, ObjectUpdate, Pod, Uid};
+use bayplan_framework::snapshot::{
+    Block, Index, Mask, NodeId, NodeSet, NodeView, ObjectChange, Outdated, PlacedId, PlacedPod, Snapshot,
+};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::model::{Attachment, InlineDisks, Volume, VolumeClaim, VolumeLimits};
 use super::needs::{Need, needs_of};
+use super::node_column::NodeColumn;
 use crate::pods_by_claim::{claims_of, keys_of};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -51,16 +54,16 @@ pub fn detachments_of(snapshot: &Snapshot, pod: &Pod) -> Vec<ObjectUpdate> {
     let volume_of = |(_, key): (_, Option<ObjectKey>)| {
         Some(&snapshot.object::<VolumeClaim>(&key?)?.volume(snapshot)?.name)
     };
+    // Without the index, no plugin looks at attachments.
+    let Some(Attachments { hosts, .. }) = snapshot.try_index() else { return Vec::new() };
     let attachments_of = |volume| {
-        snapshot.objects::<Attachment>().filter(move |(_, attachment)| {
-            pod.node.as_ref() == Some(&attachment.node) && attachment.volume.as_ref() == Some(volume)
-        })
+        hosts.get::<Name>(volume).into_iter().flatten().filter(|(node, _)| pod.node.as_ref() == Some(node))
     };
     let attachments = claims_of::<VolumeClaim>(pod)
         .zip(keys_of::<VolumeClaim>(pod))
         .filter_map(volume_of)
         .flat_map(attachments_of);
-    attachments.map(|(key, _)| ObjectUpdate::remove(ObjectKind::of::<Attachment>(), key.clone())).collect()
+    attachments.map(|(_, key)| ObjectUpdate::remove(ObjectKind::of::<Attachment>(), key.clone())).collect()
 }
 
 /// One driver on one node.
@@ -101,8 +104,12 @@ impl DriverUsage {
 pub(super) struct Attachments {
     nodes: HashMap<Name, SmallVec<[DriverUsage; 1]>>,
     pods: HashMap<PlacedId, Uses>,
-    /// The nodes that each volume is attached to.
-    hosts: HashMap<Name, SmallVec<[Name; 1]>>,
+    /// The nodes that each volume is attached to, each with the attachment's key.
+    hosts: HashMap<Name, SmallVec<[(Name, ObjectKey); 1]>>,
+    /// For the nodes that have a limit: how many more volumes surely fit under each.
+    spare_slots: NodeColumn,
+    /// The nodes on which each driver is installed.
+    installed: HashMap<Name, NodeSet>,
     /// The nodes of the bound pods that have been taken off them, and have not ended.
     victims: HashMap<Uid, Name>,
     changed: Vec<Name>,
@@ -111,6 +118,16 @@ pub(super) struct Attachments {
 impl Attachments {
     pub(super) fn is_installed(&self, node: &str, driver: &Name) -> bool {
         self.nodes.get(node).into_iter().flatten().any(|usage| usage.is_installed && usage.driver == *driver)
+    }
+
+    pub(super) fn nodes_with(&self, driver: &Name) -> Option<&NodeSet> {
+        self.installed.get(driver)
+    }
+
+    /// Those of some nodes on which so many more `volumes` [may exceed](Self::would_exceed) a limit.
+    #[inline]
+    pub(super) fn short_of_slots(&self, block: Block, among: Mask, volumes: usize) -> Mask {
+        self.spare_slots.filter(block, among, |spare| spare < volumes as u128)
     }
 
     /// A victim frees its slots only while no volume is being detached. That one may free the slot by itself, and if
@@ -142,6 +159,25 @@ impl Attachments {
         }
     }
 
+    /// Brings `spare_slots` up to date for a node. Its `name` is `None` if it has left.
+    fn count_spare_slots(&mut self, id: NodeId, name: Option<&Name>) {
+        let usages = name.and_then(|name| self.nodes.get(name)).into_iter().flatten();
+        let spare = usages
+            .filter_map(|usage| Some(usage.limit?.saturating_sub(usage.used.len() + usage.attached.len())));
+        self.spare_slots.set(id, spare.min().map(|spare| spare as u128));
+    }
+
+    /// The same for `installed` too.
+    fn follow_node(&mut self, id: NodeId, name: Option<&Name>) {
+        self.count_spare_slots(id, name);
+        self.installed.values_mut().for_each(|nodes| nodes.remove(id));
+        let usages = name.and_then(|name| self.nodes.get(name)).into_iter().flatten();
+        for usage in usages.filter(|usage| usage.is_installed) {
+            self.installed.entry(usage.driver.clone()).or_default().insert(id);
+        }
+        self.installed.retain(|_, nodes| !nodes.is_empty());
+    }
+
     /// Forgets that a pod was taken off its node, and returns that node.
     fn forget_victim(&mut self, pod: &Uid) -> Option<Name> {
         let node = self.victims.remove(pod)?;
@@ -163,7 +199,7 @@ impl Attachments {
                     .map(|at| usage.attached.swap_remove(at));
             });
             let hosts = self.hosts.entry(volume.clone()).or_default();
-            _ = hosts.iter().position(|host| host == node).map(|at| hosts.swap_remove(at));
+            _ = hosts.iter().position(|(_, key)| key == change.key()).map(|at| hosts.swap_remove(at));
             if hosts.is_empty() {
                 self.hosts.remove(volume);
             }
@@ -171,13 +207,19 @@ impl Attachments {
         }
         if let Some(Attachment { node, driver, volume: Some(volume) }) = change.after() {
             self.edit(node, driver, |usage| usage.attached.push(volume.clone()));
-            self.hosts.entry(volume.clone()).or_default().push(node.clone());
+            self.hosts.entry(volume.clone()).or_default().push((node.clone(), change.key().clone()));
             self.changed.push(node.clone());
         }
     }
 }
 
 impl Index for Attachments {
+    fn node_changed(&mut self, _: &Snapshot, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        if old.is_some() != new.is_some() {
+            self.follow_node(id, new.map(|node| &node.name));
+        }
+    }
+
     fn pod_added(&mut self, snapshot: &Snapshot, pod: PlacedPod<'_>) {
         let uses = uses(snapshot, &pod, Some(pod.id()));
         for (driver, id) in &uses {
@@ -187,7 +229,10 @@ impl Index for Attachments {
         if !self.victims.is_empty() && self.victims.get(&pod.uid) == Some(&pod.host().name) {
             self.forget_victim(&pod.uid);
         }
-        self.pods.extend((!uses.is_empty()).then_some((pod.id(), uses)));
+        if !uses.is_empty() {
+            self.pods.insert(pod.id(), uses);
+            self.count_spare_slots(pod.host().id(), Some(&pod.host().name));
+        }
     }
 
     fn pod_removed(&mut self, _: &Snapshot, pod: PlacedPod<'_>) {
@@ -204,6 +249,7 @@ impl Index for Attachments {
                 usage.of_victims.extend(is_victim.then(|| (pod.uid.clone(), id)));
             });
         }
+        self.count_spare_slots(pod.host().id(), Some(&pod.host().name));
     }
 
     fn pod_ended(&mut self, _: &Snapshot, pod: &Uid) {
@@ -220,12 +266,12 @@ impl Index for Attachments {
         })
     }
 
-    fn object_changed(&mut self, _: &Snapshot, change: &ObjectChange) {
-        let name = &change.key().name;
+    fn object_changed(&mut self, snapshot: &Snapshot, change: &ObjectChange) {
+        let (name, known) = (&change.key().name, self.changed.len());
         if change.is::<Attachment>() {
             self.attachment_changed(change);
         } else if change.is::<Volume>() {
-            self.changed.extend(self.hosts.get(name).into_iter().flatten().cloned());
+            self.changed.extend(self.hosts.get(name).into_iter().flatten().map(|(node, _)| node.clone()));
         } else if change.is::<VolumeLimits>() {
             for (limits, is_in_force) in [(change.before::<VolumeLimits>(), false), (change.after(), true)] {
                 for (driver, limit) in limits.into_iter().flat_map(|limits| &limits.0) {
@@ -235,6 +281,11 @@ impl Index for Attachments {
                 }
             }
             self.changed.push(name.clone());
+        }
+        let changed: SmallVec<[_; 2]> =
+            self.changed[known..].iter().filter_map(|name| snapshot.node_named(name)).collect();
+        for node in changed {
+            self.follow_node(node.id(), Some(&node.name));
         }
     }
 

@@ -7,15 +7,16 @@ use std::time::Duration;
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::{
     Assignment, Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter,
-    Plugin, PreBind, PreFilter, PreScore, Reserve, Scale, Score, Scoring, Sheet, Sieve, Status, Verdict,
+    Plugin, PreBind, PreFilter, PreScore, Reserve, Scale, Score, Scoring, Sheet, Sieve, Status, Topics,
+    Verdict,
 };
 use bayplan_framework::profile::ArgumentError;
-use bayplan_framework::snapshot::{NodeSet, NodeView, ObjectChange};
+use bayplan_framework::snapshot::{NodeSet, NodeView, ObjectChange, Snapshot};
 use futures::future::{Either, select, try_join_all};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::model::{Capacity, ClaimPhase, Driver, StorageClass, Volume, VolumeClaim};
+use super::model::{Capacity, ClaimPhase, Driver, StorageClass, Traits, Volume, VolumeClaim};
 use super::needs::{BindingState, Need, Needs, needs_of, plain_needs};
 use super::provisioning::PreBindTask;
 use super::storage::{Delayed, NO_ROOM, NO_VOLUME, Storage};
@@ -105,23 +106,81 @@ impl Plugin for VolumeBinding {
             _ => true,
         }
     }
+
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        for need in plain_needs(cx.pod) {
+            let Some(request) = need.request() else { continue };
+            topics.add(Topic::AnyClass);
+            topics.add(Topic::Class(&request.traits.class));
+            if let Some(name) = &need.tracked {
+                topics.add(Topic::Named(name));
+                topics.add(Topic::AnyVolume);
+            }
+        }
+        Events::POD_REMOVED | Events::OBJECT
+    }
+
+    fn publish(&self, _: &Snapshot, change: &Change, topics: &mut Topics) {
+        match change {
+            Change::Object(change) => {
+                let classes = [
+                    change
+                        .after::<Volume>()
+                        .filter(|volume| volume.claim.is_none())
+                        .map(|volume| &volume.traits.class),
+                    grown_capacity(change).map(|capacity| &capacity.class),
+                    change.is::<StorageClass>().then(|| &change.key().name),
+                    promised_class(change),
+                ];
+                classes.into_iter().flatten().for_each(|class| topics.add(Topic::Class(class)));
+                topics.add(Topic::Named(&change.key().name));
+                if change.is::<Driver>() {
+                    topics.add(Topic::AnyClass);
+                } else if change.is::<Volume>() {
+                    topics.add(Topic::AnyVolume);
+                }
+            }
+            Change::Pod { old: Some(old), .. } if has_delayed_claim(old) => topics.add(Topic::AnyClass),
+            _ => {}
+        }
+    }
 }
 
-fn could_serve(change: &ObjectChange, need: &Need) -> bool {
-    let Some(class) = need.request().map(|request| &request.traits.class) else { return false };
-    let grew = |new: &Capacity| {
+/// What a claim that waits for its pod's node may be helped by.
+#[derive(Hash)]
+enum Topic<'a> {
+    /// There may be more storage of this class.
+    Class(&'a Name),
+    AnyClass,
+    /// An object of this name has changed.
+    Named(&'a Name),
+    AnyVolume,
+}
+
+fn grown_capacity(change: &ObjectChange) -> Option<&Capacity> {
+    change.after::<Capacity>().filter(|new| {
         change
             .before::<Capacity>()
             .is_none_or(|old| old.bytes < new.bytes || old.total < new.total || old.reach != new.reach)
+    })
+}
+
+/// The class of a claim that has changed, if storage was promised to it. That may count no longer.
+fn promised_class(change: &ObjectChange) -> Option<&Name> {
+    let old = change.before::<VolumeClaim>()?;
+    matches!(old.phase, ClaimPhase::Selected(_) | ClaimPhase::Binding).then(|| &old.request.traits.class)
+}
+
+fn could_serve(change: &ObjectChange, need: &Need) -> bool {
+    let Some(Traits { class, bytes, .. }) = need.request().map(|request| &request.traits) else {
+        return false;
     };
-    change.after::<Volume>().is_some_and(|volume| volume.traits.class == *class && volume.claim.is_none())
-        || change.after::<Capacity>().is_some_and(|capacity| capacity.class == *class && grew(capacity))
+    let is_large = |its_class: &Name, its_bytes: u128| its_class == class && its_bytes >= *bytes;
+    change.after::<Volume>().is_some_and(|volume| is_large(&volume.traits.class, volume.traits.bytes) && volume.claim.is_none())
+        || grown_capacity(change).is_some_and(|capacity| is_large(&capacity.class, capacity.bytes))
         || (change.is::<StorageClass>() && change.key().name == *class)
         || change.is::<Driver>()
-        // The storage that was promised to another claim counts no longer.
-        || change.before::<VolumeClaim>().is_some_and(|old| {
-            old.request.traits.class == *class && matches!(old.phase, ClaimPhase::Selected(_) | ClaimPhase::Binding)
-        })
+        || promised_class(change) == Some(class)
         // What is recorded for its claim may have changed.
         || need.tracked.as_ref().is_some_and(|name| change.key().name == *name || change.is::<Volume>())
 }
@@ -148,7 +207,7 @@ impl Filter for VolumeBinding {
         if !reaches(cx.pod).all(|reach| reach.admits(&node)) {
             return Err(Status::unresolvable(OUT_OF_REACH));
         }
-        cx.snapshot.index::<Storage>().choose(&state.delayed, &node).map(drop).map_err(Status::unresolvable)
+        cx.snapshot.index::<Storage>().choose(&state.delayed, node).map(drop).map_err(Status::unresolvable)
     }
 
     fn filter_column(&self, cx: &Context<'_>, state: &State, sieve: &mut Sieve<'_>) -> Verdict {
@@ -161,9 +220,11 @@ impl Filter for VolumeBinding {
         }
         let storage = cx.snapshot.index::<Storage>();
         let mut failing = [(NO_VOLUME, NodeSet::new()), (NO_ROOM, NodeSet::new())];
-        for node in cx.snapshot.nodes_in(sieve.passing()) {
-            if let Err(reason) = storage.choose(&state.delayed, &node) {
-                failing[usize::from(reason == NO_ROOM)].1.insert(node.id());
+        for (first, nodes) in storage.group(cx.snapshot, &state.delayed, sieve.passing()).into_groups() {
+            if let Some(Err(reason)) =
+                cx.snapshot.node(first).map(|node| storage.choose(&state.delayed, node))
+            {
+                failing[usize::from(reason == NO_ROOM)].1.union_with(&nodes);
             }
         }
         for (reason, nodes) in &failing {

@@ -1,11 +1,11 @@
 //! `NodeVolumeLimits`.
 
-use bayplan_framework::model::{Name, ObjectKey};
+use bayplan_framework::model::{Name, ObjectKey, Pod};
 use bayplan_framework::plugin::{
     Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Plugin, PreFilter,
-    Sieve, Status, Verdict,
+    Sieve, Status, Topics, Verdict,
 };
-use bayplan_framework::snapshot::NodeView;
+use bayplan_framework::snapshot::{Mask, NodeView, Snapshot};
 
 use super::attachments::{Attachments, Uses, VolumeId, uses};
 use super::model::{Attachment, Driver, InlineDisks, VolumeLimits};
@@ -44,21 +44,52 @@ impl Plugin for NodeVolumeLimits {
 
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         match change {
-            Change::Object(change) => {
-                change.is::<VolumeLimits>()
-                    || change.before::<Attachment>().is_some()
-                    || change.before::<Driver>().is_some_and(|driver| driver.must_be_installed)
-            }
-            Change::Pod { old: Some(old), .. } => !uses(cx.snapshot, old, None).is_empty(),
             // A volume that another pod has brought to a node takes no more of its limit.
-            Change::Pod { new: Some(new), .. } => {
+            Change::Pod { old: None, new: Some(new), .. } => {
                 let wanted = uses(cx.snapshot, cx.pod, None);
-                uses(cx.snapshot, new, None)
-                    .iter()
-                    .any(|theirs| !matches!(theirs.1, VolumeId::Unshared(..)) && wanted.contains(theirs))
+                shared_uses(cx.snapshot, new).any(|theirs| wanted.contains(&theirs))
             }
-            _ => true,
+            _ => may_free_slots(cx.snapshot, change),
         }
+    }
+
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        topics.add(Topic::FreedSlots);
+        shared_uses(cx.snapshot, cx.pod).for_each(|volume| topics.add(Topic::Brought(volume)));
+        self.wakes_on() - Events::NODE_ADDED
+    }
+
+    fn publish(&self, snapshot: &Snapshot, change: &Change, topics: &mut Topics) {
+        match change {
+            Change::Pod { old: None, new: Some(new), .. } => {
+                shared_uses(snapshot, new).for_each(|volume| topics.add(Topic::Brought(volume)));
+            }
+            _ if may_free_slots(snapshot, change) => topics.add(Topic::FreedSlots),
+            _ => {}
+        }
+    }
+}
+
+#[derive(Hash)]
+enum Topic {
+    FreedSlots,
+    /// A pod that uses this volume of this driver has been placed.
+    Brought((Name, VolumeId)),
+}
+
+fn shared_uses(snapshot: &Snapshot, pod: &Pod) -> impl Iterator<Item = (Name, VolumeId)> {
+    uses(snapshot, pod, None).into_iter().filter(|(_, id)| !matches!(id, VolumeId::Unshared(..)))
+}
+
+fn may_free_slots(snapshot: &Snapshot, change: &Change) -> bool {
+    match change {
+        Change::Object(change) => {
+            change.is::<VolumeLimits>()
+                || change.before::<Attachment>().is_some()
+                || change.before::<Driver>().is_some_and(|driver| driver.must_be_installed)
+        }
+        Change::Pod { old: Some(old), .. } => !uses(snapshot, old, None).is_empty(),
+        _ => true,
     }
 }
 
@@ -90,12 +121,16 @@ impl Filter for NodeVolumeLimits {
     fn filter_column(&self, cx: &Context<'_>, needs: &DriverNeeds, sieve: &mut Sieve<'_>) -> Verdict {
         let attachments = cx.snapshot.index::<Attachments>();
         for driver in &needs.required {
-            sieve.reject_nodes(Code::Unresolvable, not_installed(driver), |node| {
-                !attachments.is_installed(&node.name, driver)
+            let installed = attachments.nodes_with(driver);
+            sieve.reject(Code::Unresolvable, not_installed(driver), |block, _| {
+                !installed.map_or(Mask::NONE, |nodes| nodes.mask(block))
             });
         }
-        sieve.reject_nodes(Code::Unschedulable, FULL, |node| {
-            attachments.would_exceed(cx.snapshot, &node.name, &needs.uses)
+        sieve.reject(Code::Unschedulable, FULL, |block, mask| {
+            attachments.short_of_slots(block, mask, needs.uses.len()).filter(|lane| {
+                let node = cx.snapshot.node(block.node(lane));
+                node.is_some_and(|node| attachments.would_exceed(cx.snapshot, &node.name, &needs.uses))
+            })
         });
         Ok(())
     }

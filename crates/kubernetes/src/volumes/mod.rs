@@ -6,10 +6,15 @@
 mod attachments;
 mod binding;
 mod capacities;
+mod free_volumes;
 mod limits;
+
 pub(crate) mod model;
 mod needs;
+mod node_column;
+mod node_groups;
 mod provisioning;
+
 mod restrictions;
 mod size_index;
 mod storage;

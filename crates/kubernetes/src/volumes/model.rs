@@ -48,11 +48,11 @@ impl VolumeRequest {
             && (asked.is_block, &asked.attributes_class) == (its.is_block, &its.attributes_class)
     }
 
-    /// Whether a free volume of its class will do.
-    pub(super) fn is_met_by(&self, volume: &Volume) -> bool {
-        self.settles_for(volume)
-            && volume.traits.modes.contains(self.traits.modes)
-            && self.selector.matches(&volume.labels)
+    /// Whether a free volume of its class with these traits will do, if it is large enough and is selected.
+    pub(super) fn suits(&self, its: &Traits) -> bool {
+        let asked = &self.traits;
+        its.modes.contains(asked.modes)
+            && (asked.is_block, &asked.attributes_class) == (its.is_block, &its.attributes_class)
     }
 }
 

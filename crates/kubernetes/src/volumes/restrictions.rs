@@ -3,9 +3,9 @@
 use bayplan_framework::model::Pod;
 use bayplan_framework::plugin::{
     Candidates, Change, Code, Context, ContextMut, Dependency, Events, Extensions, Filter, Plugin, PreFilter,
-    Sieve, Status, Verdict,
+    Sieve, Status, Topics, Verdict,
 };
-use bayplan_framework::snapshot::NodeView;
+use bayplan_framework::snapshot::{NodeView, Snapshot};
 
 use super::model::{ExclusiveDisk, InlineDisks};
 use super::needs::{Need, Needs, needs_of, plain_needs};
@@ -40,6 +40,13 @@ fn is_claim_taken(cx: &Context<'_>) -> bool {
     contested.any(|key| cx.snapshot.index::<Storage>().is_used_by_another(cx.snapshot, &key, &cx.pod.uid))
 }
 
+fn add_claims_and_disks(pod: &Pod, topics: &mut Topics) {
+    pod.claims.iter().for_each(|claim| topics.add((&pod.namespace, &claim.name)));
+    for disk in disks(pod) {
+        topics.add(&disk.id);
+    }
+}
+
 impl Plugin for VolumeRestrictions {
     const NAME: &'static str = "VolumeRestrictions";
     type State = ();
@@ -57,6 +64,17 @@ impl Plugin for VolumeRestrictions {
         let is_rival = old.namespace == cx.pod.namespace
             && old.claims.iter().any(|theirs| cx.pod.claims.iter().any(|claim| claim.name == theirs.name));
         is_rival || clashes(cx.pod, old)
+    }
+
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        add_claims_and_disks(cx.pod, topics);
+        Events::POD_REMOVED
+    }
+
+    fn publish(&self, _: &Snapshot, change: &Change, topics: &mut Topics) {
+        if let Change::Pod { old: Some(old), .. } = change {
+            add_claims_and_disks(old, topics);
+        }
     }
 }
 

@@ -6,22 +6,24 @@
 use std::sync::Arc;
 
 use bayplan_framework::model::{Lifecycle, Name, Node, ObjectKey, Pod, PodSpec, Uid};
-use bayplan_framework::snapshot::{Index, NodeId, ObjectChange, Outdated, PlacedId, PlacedPod, Snapshot};
+use bayplan_framework::snapshot::{
+    Index, NodeId, NodeSet, NodeView, ObjectChange, Outdated, PlacedId, PlacedPod, Snapshot,
+};
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::capacities::Capacities;
+use super::free_volumes::FreeVolumes;
 use super::model::{Capacity, ClaimPhase, Driver, StorageClass, Volume, VolumeClaim, VolumeRequest};
 use super::needs::{Need, Needs, needs_of};
+use super::node_groups::NodeGroups;
 use super::provisioning::Waiters;
-use super::size_index::{IndexKey, SizeIndex};
+use super::size_index::FEW_NODES;
 use crate::pods_by_claim::{AttemptId, PodsByClaim, claims_of, keys_of};
 use crate::reach::Reach;
 
 pub(super) const NO_VOLUME: &str = "node(s) didn't find available persistent volumes to bind";
 pub(super) const NO_ROOM: &str = "node(s) did not have enough free storage";
-/// A change that concerns more nodes than this has every node asked again, but only for pods that wait for volumes.
-const FEW_NODES: usize = 64;
 
 /// How a claim is to get its volume.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,9 +59,7 @@ struct Assumed {
 #[derive(Debug, Default)]
 pub(super) struct Storage {
     pods_by_claim: PodsByClaim,
-    free: SizeIndex<Arc<Volume>>,
-    /// The volumes in `free`, by name.
-    free_by_name: HashMap<Name, Arc<Volume>>,
+    free: FreeVolumes,
     capacities: Capacities,
     /// The volumes that name each claim.
     kept: HashMap<ObjectKey, SmallVec<[Name; 1]>>,
@@ -90,18 +90,13 @@ impl Storage {
     pub(super) fn choose(
         &self,
         claims: &[Delayed],
-        node: &Node,
+        node: NodeView<'_>,
     ) -> Result<SmallVec<[Choice; 2]>, &'static str> {
         let mut choices: SmallVec<[Choice; 2]> = SmallVec::new();
         for Delayed { request, pinned, provision } in claims {
-            let (class, bytes) = (&request.traits.class, request.traits.bytes);
+            let class = &request.traits.class;
             let is_chosen = |name: &Name| {
                 choices.iter().any(|choice| matches!(choice, Choice::Existing(volume, _) if volume == name))
-            };
-            let existing = || {
-                self.free.smallest(class, node, bytes, |volume| {
-                    request.is_met_by(volume) && !is_chosen(&volume.name)
-                })
             };
             let to_be_made = || {
                 let earlier = claims.iter().zip(&choices).filter(|(claim, choice)| {
@@ -112,23 +107,23 @@ impl Storage {
                 earlier.map(|(claim, _)| claim.request.traits.bytes).sum()
             };
             let choice = match pinned {
-                Some(pinned @ Choice::Existing(_, reach)) if reach.admits(node) => pinned.clone(),
+                Some(pinned @ Choice::Existing(_, reach)) if reach.admits(&node) => pinned.clone(),
                 Some(pinned @ Choice::ProvisionFor(name)) if *name == node.name => pinned.clone(),
                 // Until the volume has been made, nobody knows better where it will reach.
                 Some(pinned @ Choice::ProvisionFor(_))
                     if request.is_for_many_nodes()
-                        && provision.as_ref().is_some_and(|(reach, _)| reach.admits(node)) =>
+                        && provision.as_ref().is_some_and(|(reach, _)| reach.admits(&node)) =>
                 {
                     pinned.clone()
                 }
                 Some(_) => return Err(NO_VOLUME),
-                None if let Some(volume) = existing() => {
+                None if let Some(volume) = self.free.smallest(request, node.id(), is_chosen) => {
                     Choice::Existing(volume.name.clone(), volume.reach.clone())
                 }
-                None => match provision.as_ref().filter(|(reach, _)| reach.admits(node)) {
+                None => match provision.as_ref().filter(|(reach, _)| reach.admits(&node)) {
                     None => return Err(NO_VOLUME),
                     Some((_, true))
-                        if self.capacities.find(&request.traits, node, to_be_made()).is_none() =>
+                        if self.capacities.find(&request.traits, node.id(), to_be_made()).is_none() =>
                     {
                         return Err(NO_ROOM);
                     }
@@ -138,6 +133,34 @@ impl Storage {
             choices.push(choice);
         }
         Ok(choices)
+    }
+
+    /// `nodes`, in groups for all of which [`choose`](Self::choose) succeeds, or fails for one reason.
+    pub(super) fn group(&self, snapshot: &Snapshot, claims: &[Delayed], nodes: &NodeSet) -> NodeGroups {
+        let mut groups = NodeGroups::new(nodes);
+        for Delayed { request, pinned, provision } in claims {
+            if groups.are_all_single() {
+                break;
+            }
+            let is_rival = |claim: &&Delayed| {
+                claim.pinned.is_none() && claim.request.traits.class == request.traits.class
+            };
+            let is_alone = claims.iter().filter(is_rival).count() == 1;
+            match pinned {
+                Some(Choice::Existing(_, reach)) => groups.split_by(&reach.nodes(snapshot, nodes)),
+                Some(Choice::ProvisionFor(name)) => {
+                    groups.split_by(&snapshot.node_named(name).map(NodeView::id).into_iter().collect());
+                }
+                None => self.free.divide(&mut groups, request, is_alone),
+            }
+            if let Some((reach, needs_room)) = provision {
+                groups.split_by(&reach.nodes(snapshot, nodes));
+                if *needs_room && pinned.is_none() {
+                    self.capacities.divide(&mut groups, &request.traits, is_alone);
+                }
+            }
+        }
+        groups
     }
 
     /// Keeps what was chosen when the pod was placed until Unreserve, and returns it. `None` if there was nothing to
@@ -217,7 +240,7 @@ impl Storage {
                 self.update_free(snapshot, &volume);
             }
             Some(Assumed { promise: Some((capacity, bytes)), .. }) => {
-                self.capacities.release(&capacity, bytes);
+                self.capacities.release(snapshot, &capacity, bytes);
                 self.note_promise(snapshot, &capacity);
             }
             _ => {}
@@ -225,13 +248,13 @@ impl Storage {
     }
 
     /// Takes the volume, or the storage to make it from.
-    fn assume(&mut self, snapshot: &Snapshot, claim: &Delayed, choice: Choice, node: &Node) -> Assumed {
+    fn assume(&mut self, snapshot: &Snapshot, claim: &Delayed, choice: Choice, node: NodeId) -> Assumed {
         let (traits, mut promise) = (&claim.request.traits, None);
         if let Choice::Existing(volume, _) = &choice {
             self.taken.insert(volume.clone());
             self.update_free(snapshot, volume);
         } else if let Some(capacity) = self.capacities.find(traits, node, 0).cloned() {
-            self.capacities.promise(&capacity, traits.bytes);
+            self.capacities.promise(snapshot, &capacity, traits.bytes);
             self.note_promise(snapshot, &capacity);
             promise = Some((capacity, traits.bytes));
         }
@@ -247,23 +270,23 @@ impl Storage {
     /// Adds a volume to `free` or removes it, according to whether it is free now.
     fn update_free(&mut self, snapshot: &Snapshot, name: &Name) {
         let key = ObjectKey::global(name.clone());
-        let is_free =
-            |volume: &&Volume| volume.is_available && volume.claim.is_none() && !self.taken.contains(name);
+        let is_free = |volume: &&Volume| {
+            volume.is_available && !volume.is_deleted && volume.claim.is_none() && !self.taken.contains(name)
+        };
         let free = snapshot.object::<Volume>(&key).filter(is_free);
-        if free == self.free_by_name.get(name).map(Arc::as_ref) {
+        if free == self.free.get(name) {
             return;
         }
-        if let Some(old) = self.free_by_name.remove(name) {
-            self.free.remove(old.index_key(&key));
+        if let Some(old) = self.free.remove(name) {
             self.note_change(snapshot, &old.reach);
         }
-        if let Some(new) = free.cloned().map(Arc::new) {
-            self.free.insert(new.index_key(&key), &new);
+        if let Some(new) = free {
+            self.free.insert(snapshot, name, new);
             self.note_change(snapshot, &new.reach);
-            self.free_by_name.insert(name.clone(), new);
         }
     }
 
+    /// A change that concerns many nodes has all asked again, but only for pods that wait for volumes.
     fn note_change(&mut self, snapshot: &Snapshot, reach: &Reach) {
         let nodes = reach.nodes(snapshot, snapshot.node_ids());
         if nodes.len() > FEW_NODES { self.version += 1 } else { self.changed.extend(nodes.iter()) }
@@ -303,6 +326,13 @@ impl Storage {
 }
 
 impl Index for Storage {
+    fn node_changed(&mut self, _: &Snapshot, id: NodeId, old: Option<&Node>, new: Option<&Node>) {
+        if old.map(|node| &node.labels) != new.map(|node| &node.labels) {
+            self.free.node_changed(id, new);
+            self.capacities.node_changed(id, new);
+        }
+    }
+
     fn pod_added(&mut self, snapshot: &Snapshot, pod: PlacedPod<'_>) {
         for key in sole_claims(&pod) {
             self.sole_users.entry(key).or_default().push((pod.id(), pod.uid.clone()));
@@ -312,12 +342,12 @@ impl Index for Storage {
             claims.iter().map(|(key, _, request)| self.describe(snapshot, Some(key), request)).collect();
         // Nothing will ever be written for a pod that came with its node.
         let is_bound = pod.node.is_some() && pod.lifecycle != Lifecycle::Expected;
-        let choices = self.choose(&delayed, &pod.host()).unwrap_or_default();
+        let choices = self.choose(&delayed, pod.host()).unwrap_or_default();
         for (((key, ..), claim), choice) in claims.into_iter().zip(&delayed).zip(choices) {
             let mut assumed = match self.assumed.remove(&key) {
                 Some(known) => known,
                 None if is_bound && claim.pinned.is_none() => continue,
-                None => self.assume(snapshot, claim, choice, &pod.host()),
+                None => self.assume(snapshot, claim, choice, pod.host().id()),
             };
             assumed.users.push(ChoiceUser::Placed(pod.id()));
             self.assumed.insert(key, assumed);
@@ -357,7 +387,7 @@ impl Index for Storage {
                 self.note_change(snapshot, &old.reach);
             }
             if let Some(new) = change.after::<Capacity>() {
-                self.capacities.insert(key, new);
+                self.capacities.update(snapshot, key);
                 self.note_change(snapshot, &new.reach);
             }
         }
@@ -418,10 +448,4 @@ fn delayed_claims(pod: &Pod) -> Vec<(ObjectKey, &Need, &Arc<VolumeRequest>)> {
 
 fn sole_claims(pod: &Pod) -> impl Iterator<Item = ObjectKey> {
     needs_of(pod).filter_map(|(need, key)| key.filter(|_| need.is_for_one_pod))
-}
-
-impl Volume {
-    fn index_key<'a>(&'a self, key: &'a ObjectKey) -> IndexKey<'a> {
-        IndexKey { class: &self.traits.class, reach: &self.reach, bytes: self.traits.bytes, key }
-    }
 }

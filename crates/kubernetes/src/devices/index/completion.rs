@@ -52,6 +52,17 @@ impl Devices {
         }
     }
 
+    /// Has the waiting pods completed again if the devices that have changed make a difference to any.
+    pub(super) fn review_waiting_pods(&mut self, snapshot: &Snapshot) {
+        let (relied_on, waiting) =
+            (std::mem::take(&mut self.relied_on), self.claim_states.pods_by_claim.waiting_count());
+        if relied_on.all(waiting, |spec, facts| facts.hold_for(&self.resolve(snapshot, spec))) {
+            self.relied_on = relied_on;
+        } else {
+            self.claim_states.pods_by_claim.outdate_waiting();
+        }
+    }
+
     pub(super) fn could_serve(
         &mut self,
         snapshot: &Snapshot,
@@ -105,6 +116,8 @@ impl Devices {
             }
         } else {
             let resolved = self.resolve(snapshot, &found.spec);
+            self.relied_on.note(&resolved);
+
             size.at_most += &resolved.at_most;
             if is_shared {
                 size.shared.0.push((name.clone(), resolved.at_most.clone()));

@@ -2,6 +2,7 @@
 
 mod completion;
 mod extended;
+mod relied_on;
 mod reserve;
 mod updates;
 
@@ -15,6 +16,7 @@ use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 use self::extended::{ExtendedResources, spec_for};
+use self::relied_on::ReliedOn;
 pub(super) use self::reserve::Reserved;
 use super::WHOLE;
 use super::claim_states::{ClaimState, ClaimStates};
@@ -48,8 +50,10 @@ pub(crate) struct Devices {
     /// How many devices of each class a model has.
     counts: HashMap<u64, Amount>,
     class_revision: u64,
-    /// Whether devices or classes have changed since the last report.
+    /// Whether devices have changed since the last report.
     have_devices_changed: bool,
+    relied_on: ReliedOn,
+
     next_ranker: Option<(Uid, Arc<dyn DeviceRanker>)>,
     last_attempt: AttemptId,
     /// The pods that pass over some alternatives for the sake of their gang, during one trial.

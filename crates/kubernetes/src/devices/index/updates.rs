@@ -99,7 +99,9 @@ impl Index for Devices {
             self.forget_resolved_specs();
             self.counts.clear();
             self.extended.classes_changed(snapshot);
-            (self.class_revision, self.have_devices_changed) = (self.class_revision + 1, true);
+            self.class_revision += 1;
+            self.relied_on = <_>::default();
+            self.claim_states.pods_by_claim.outdate_waiting();
             let hosts: Vec<_> = self.inventory.hosts().cloned().collect();
             self.inventory.with_other_devices.extend(hosts);
             if snapshot.objects::<TaintRule>().any(|(_, rule)| rule.class.as_ref() == Some(&key.name)) {
@@ -163,7 +165,7 @@ impl Index for Devices {
 
     fn report(&mut self, snapshot: &Snapshot, outdated: &mut Outdated) {
         if std::mem::take(&mut self.have_devices_changed) {
-            self.claim_states.pods_by_claim.outdate_waiting();
+            self.review_waiting_pods(snapshot);
         }
         self.extended.report(snapshot, &mut self.inventory, outdated);
         outdated.pods.extend(std::mem::take(&mut self.claim_states.pods_by_claim.outdated));

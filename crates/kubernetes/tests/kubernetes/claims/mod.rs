@@ -5,5 +5,6 @@ mod chaos;
 mod devices;
 mod extended;
 mod groups;
+mod many_nodes;
 mod volume_limits;
 mod volumes;
