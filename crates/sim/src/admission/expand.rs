@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use bayplan_framework::model::{LabelSelector, Node};
+use bayplan_framework::model::Node;
 use bayplan_kubernetes::wire::operators::keys::COMPLETION_INDEX;
 use bayplan_kubernetes::wire::{
     self, Meta, Operator, OwnerReference, Requirement, TaintEffect, Text, Toleration,
 };
 
 use super::defaults::{NOT_READY, UNREACHABLE};
+use super::ownership::selector_of;
 use super::timing::created;
 use super::{Admission, Arrival, BEING_DELETED, ENDED, Mode, Timing};
 use crate::error::{Problem, Refusal};
@@ -69,18 +70,11 @@ impl<'a> Admission<'a> {
         template.metadata.annotations = workload.spec.template.metadata.annotations.clone();
         template.spec = workload.spec.template.spec.clone();
 
-        let selector =
-            workload.spec.selector.clone().unwrap_or_else(|| template.metadata.labels.clone().into());
-        let converter = &self.manifests.converter;
-        let mut adopts = converter.selector(Some(&selector))?;
-        if !adopts.matches(&converter.labels(&template.metadata.labels)) {
+        let (selector, converter) = (selector_of(workload), &self.manifests.converter);
+        if !converter.selector(Some(&selector))?.matches(&converter.labels(&template.metadata.labels)) {
             return Err(Refusal::invalid("spec.selector", "does not match spec.template.metadata.labels"));
         }
-        if matches!(kind, WorkloadKind::Deployment | WorkloadKind::Job) {
-            // These select on a label of their own making as well, which no stray pod has.
-            adopts = LabelSelector::nothing();
-        }
-        let existing = self.ownership.pods(&entry.identity, &adopts);
+        let existing = self.ownership.pods(&entry.identity);
         if self.mode == Mode::Replay && existing.is_empty() && workload.status.succeeded.unwrap_or(0) == 0 {
             template.metadata.creation_timestamp = created(&workload.metadata)?.map(wire::Time::Valid);
         }

@@ -1,5 +1,6 @@
 //! Manifests to events: the part that the API server and the controllers play in a cluster.
 
+mod budgets;
 mod defaults;
 mod devices;
 mod expand;
@@ -9,6 +10,7 @@ mod ownership;
 mod priorities;
 mod stages;
 mod timing;
+mod unbound_volumes;
 mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,7 +32,7 @@ pub(crate) use self::timing::{Arrival, Past, Timing};
 use self::volumes::Binder;
 use crate::PassedOver;
 use crate::error::{ManifestError, Origin, Problem, Refusal};
-use crate::manifests::{Body, BudgetRule, Entry, Manifests};
+use crate::manifests::{Body, Entry, Manifests};
 
 const BEING_DELETED: &str = "it is being deleted; remove metadata.deletionTimestamp";
 const ENDED: &str = "it has ended; remove its status";
@@ -194,11 +196,7 @@ pub(crate) fn pods(
         }
         .map_err(|refusal| entry.error(refusal))?;
     }
-    for entry in &manifests.entries {
-        if let Body::Budget(budget, rule) = &entry.body {
-            admission.budget((**budget).clone(), *rule).map_err(|refusal| entry.error(refusal))?;
-        }
-    }
+    admission.budgets()?;
     admission.owner_names.resolve(&mut admission.admitted.pods);
     admission.owners.give_gangs(&mut admission.admitted);
     admission.binder.finish(&mut admission.admitted)?;
@@ -328,31 +326,5 @@ impl Admission<'_> {
             Event::Pod(submission) => Ok(submission),
             _ => Err(Refusal::invalid("status.phase", "says that the pod has finished")),
         }
-    }
-
-    /// Where the status is to be worked out, the pods that are bound at the start count as healthy.
-    fn budget(
-        &mut self,
-        mut budget: wire::PodDisruptionBudget,
-        rule: Option<BudgetRule>,
-    ) -> Result<(), Refusal> {
-        if let Some(rule) = rule {
-            let selector = self.manifests.converter.selector(budget.spec.selector.as_ref())?;
-            let exists =
-                |pod: &&AdmittedPod| pod.timing.arrival != Arrival::InTurn && !pod.timing.past.is_over();
-            let covered = (self.admitted.pods.iter().filter(exists).map(|admitted| &admitted.submission.pod))
-                .filter(|pod| {
-                    pod.namespace == budget.metadata.namespace.as_str() && selector.matches(&pod.labels)
-                });
-            let (expected, healthy) =
-                (covered.clone().count(), covered.filter(|pod| pod.node.is_some()).count());
-            let needed = match rule {
-                BudgetRule::MinAvailable(count) => count.of(expected),
-                BudgetRule::MaxUnavailable(count) => expected.saturating_sub(count.of(expected)),
-            };
-            budget.status.disruptions_allowed = healthy.saturating_sub(needed).try_into().unwrap_or(i32::MAX);
-        }
-        self.admitted.objects.push(self.manifests.event(&budget, None)?);
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Which of the pods and ReplicaSets in the input belong to which workload.
 
-use bayplan_framework::model::{LabelSelector, Labels};
+use bayplan_framework::model::SelectorIndex;
 use bayplan_kubernetes::wire;
 use foldhash::HashMap;
 
@@ -14,7 +14,8 @@ type Key<'a> = (&'a str, &'a str, &'a str);
 pub(super) struct Ownership<'a> {
     /// A pod of a Deployment is here under that and under its ReplicaSet.
     owned: HashMap<Key<'a>, Vec<&'a wire::Pod>>,
-    ownerless: HashMap<&'a str, Vec<(Labels, &'a wire::Pod)>>,
+    /// The pods without an owner that each workload selects, and so would adopt.
+    adopted: HashMap<Key<'a>, Vec<&'a wire::Pod>>,
     sets: HashMap<Key<'a>, Vec<&'a Workload>>,
 }
 
@@ -22,7 +23,19 @@ impl<'a> Ownership<'a> {
     pub(super) fn new(manifests: &'a Manifests) -> Self {
         let mut ownership = Self::default();
         let mut deployments = HashMap::default();
+        let (mut adopters, mut index) = (Vec::new(), SelectorIndex::default());
         for entry in &manifests.entries {
+            // A Deployment and a Job select on a label of their own making as well, which no stray pod has.
+            if let Body::Workload(kind, workload) = &entry.body
+                && !matches!(kind, WorkloadKind::Deployment | WorkloadKind::Job)
+                && let Ok(selector) = manifests.converter.selector(Some(&selector_of(workload)))
+                && !selector.is_empty()
+            {
+                let namespace = entry.identity.namespace.as_str().into();
+                index.insert(&adopters.len(), Some(&namespace), selector.requirements());
+                adopters.push((key_of(&entry.identity), selector));
+            }
+
             if let Body::Workload(WorkloadKind::ReplicaSet, set) = &entry.body {
                 let meta = &set.metadata;
                 let deployment = match meta.controller() {
@@ -38,8 +51,15 @@ impl<'a> Ownership<'a> {
         for pod in manifests.pods().filter(|pod| is_live(pod)) {
             let (meta, namespace) = (&pod.metadata, pod.metadata.namespace.as_str());
             let Some((kind, name)) = meta.owner() else {
-                let labels = manifests.converter.labels(&meta.labels);
-                ownership.ownerless.entry(namespace).or_default().push((labels, pod));
+                if !index.is_empty() {
+                    let labels = manifests.converter.labels(&meta.labels);
+                    let candidates =
+                        index.candidates(namespace, &labels).map(|position| &adopters[*position]);
+                    for (key, _) in candidates.filter(|(_, selector)| selector.matches(&labels)) {
+                        ownership.adopted.entry(*key).or_default().push(pod);
+                    }
+                }
+
                 continue;
             };
             ownership.owned.entry((namespace, kind, name)).or_default().push(pod);
@@ -53,12 +73,10 @@ impl<'a> Ownership<'a> {
         ownership
     }
 
-    /// The live pods that a workload owns, or would adopt through `selector`.
-    pub(super) fn pods(&self, workload: &'a Identity, selector: &LabelSelector) -> Vec<&'a wire::Pod> {
-        let Identity { kind, namespace, name } = workload;
-        let ownerless = self.ownerless.get(namespace.as_str()).filter(|_| !selector.is_empty());
-        let adopted = ownerless.into_iter().flatten().filter(|(labels, _)| selector.matches(labels));
-        self.owned_by((namespace, kind, name)).iter().copied().chain(adopted.map(|(_, pod)| *pod)).collect()
+    /// The live pods that a workload owns, or would adopt.
+    pub(super) fn pods(&self, workload: &'a Identity) -> Vec<&'a wire::Pod> {
+        let key = key_of(workload);
+        self.owned_by(key).iter().chain(self.adopted.get(&key).into_iter().flatten()).copied().collect()
     }
 
     /// How many pods the ReplicaSets of a Deployment are about to add by themselves.
@@ -76,4 +94,13 @@ impl<'a> Ownership<'a> {
     fn owned_by(&self, key: Key<'a>) -> &[&'a wire::Pod] {
         self.owned.get(&key).map_or(&[], Vec::as_slice)
     }
+}
+
+fn key_of(Identity { kind, namespace, name }: &Identity) -> Key<'_> {
+    (namespace, kind, name)
+}
+
+/// A workload that has no selector selects the labels of its template.
+pub(super) fn selector_of(workload: &Workload) -> wire::LabelSelector {
+    workload.spec.selector.clone().unwrap_or_else(|| workload.spec.template.metadata.labels.clone().into())
 }

@@ -10,6 +10,7 @@ use bayplan_resources::{Quantity, ResourceName};
 use foldhash::{HashMap, HashSet};
 
 use super::defaults::is_stored;
+use super::unbound_volumes::UnboundVolumes;
 use super::{Admission, Admitted, loosen_owner, owned_by};
 use crate::error::{ManifestError, Refusal};
 use crate::manifests::{Body, Entry, Manifests};
@@ -19,8 +20,7 @@ const IS_DEFAULT: &str = "storageclass.kubernetes.io/is-default-class";
 pub(super) struct Binder<'a> {
     manifests: &'a Manifests,
     volumes: BTreeMap<&'a str, (&'a Entry, PersistentVolume)>,
-    /// The names of those that are for no claim, by class and then smallest first.
-    free: HashMap<&'a str, Vec<&'a str>>,
+    free: UnboundVolumes<'a>,
     /// Those that are for a claim, by its namespace and name.
     kept: HashMap<(&'a str, &'a str), &'a str>,
     /// The namespace and name of each claim.
@@ -39,12 +39,9 @@ impl<'a> Binder<'a> {
             }
             match &given.spec.claim_ref {
                 Some(claim) => _ = binder.kept.insert((&claim.namespace, &claim.name), name),
-                None => binder.free.entry(given.class()).or_default().push(name),
+                None => binder.free.insert(given, size(&given.spec.capacity)),
             }
             binder.volumes.insert(name, (entry, volume));
-        }
-        for names in binder.free.values_mut() {
-            names.sort_by_cached_key(|name| size(&binder.volumes[name].1.spec.capacity));
         }
         binder
     }
@@ -94,6 +91,7 @@ impl<'a> Binder<'a> {
             self.volumes.get_mut(claim.spec.volume_name.as_str()).filter(|_| claim.is_bound())
         {
             volume.spec.claim_ref.get_or_insert_with(|| reference(&claim));
+            self.free.remove(&claim.spec.volume_name);
         }
         if let Some(volume) = volume {
             claim.spec.volume_name = volume;
@@ -124,12 +122,20 @@ impl<'a> Binder<'a> {
                 && (volume.spec.volume_mode == VolumeMode::Block) == (spec.volume_mode == VolumeMode::Block)
         };
         let kept = self.kept.get(&(meta.namespace.as_str(), meta.name.as_str()));
-        let free = self.free.get(claim.class().unwrap_or_default()).into_iter().flatten();
         let name = match spec.volume_name.as_str() {
-            "" => kept.into_iter().chain(free).copied().find(will_do),
+            "" => {
+                let free = self.free.candidates(
+                    claim.class().unwrap_or_default(),
+                    size(&spec.resources.requests),
+                    selector.as_ref(),
+                );
+                kept.copied().into_iter().chain(free).find(will_do)
+            }
             named => Some(named).filter(will_do),
         };
         let name = Text::from(name?);
+        self.free.remove(&name);
+
         self.volumes.get_mut(name.as_str())?.1.spec.claim_ref = Some(reference(claim));
         Some(name)
     }
