@@ -1,13 +1,61 @@
 //! The ways to a daemon through the API server's proxy.
 
 use bayplan_config::is_object_name;
-use k8s_openapi::api::core::v1::{Pod, Service};
+use bayplan_kubernetes::wire::Meta;
+use serde::Deserialize;
 
 /// The port of the chart's Service for `kubectl bayplan`.
 const SERVICE_PORT: &str = "routes";
 /// On that Service: the service account whose tokens may read the routes.
 const READER_ANNOTATION: &str = "bayplan.io/reader";
 const LONGEST_SERVICE_NAME: usize = 63;
+
+/// A pod or a Service, as far as it is read here. k8s-openapi's whole types take long to compile.
+#[derive(Deserialize)]
+pub(super) struct Object<Spec> {
+    #[serde(default)]
+    metadata: Meta,
+    spec: Option<Spec>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodSpec {
+    containers: Option<Vec<Container>>,
+    service_account_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct ServiceSpec {
+    ports: Option<Vec<Port>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Container {
+    ports: Option<Vec<Port>>,
+    readiness_probe: Option<Probe>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Port {
+    name: Option<String>,
+    #[serde(rename = "containerPort")]
+    in_container: Option<i32>,
+    app_protocol: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Probe {
+    http_get: Option<HttpGet>,
+}
+
+#[derive(Deserialize)]
+struct HttpGet {
+    scheme: Option<String>,
+}
 
 /// One such way.
 #[derive(Clone, Debug)]
@@ -30,11 +78,11 @@ pub(super) enum Target {
 
 impl Proxy {
     /// To a pod's port `http`. Its probe says whether that speaks TLS.
-    pub(super) fn to_pod(path: &str, pod: &Pod) -> Option<Self> {
+    pub(super) fn to_pod(path: &str, pod: &Object<PodSpec>) -> Option<Self> {
         let spec = pod.spec.as_ref()?;
-        let (container, port) = spec.containers.iter().find_map(|container| {
+        let (container, port) = spec.containers.iter().flatten().find_map(|container| {
             let port = container.ports.iter().flatten().find(|port| port.name.as_deref() == Some("http"))?;
-            Some((container, port.container_port))
+            Some((container, port.in_container?))
         })?;
         let probe = container.readiness_probe.as_ref().and_then(|probe| probe.http_get.as_ref());
         let is_encrypted = probe.is_some_and(|probe| probe.scheme.as_deref() == Some("HTTPS"));
@@ -48,7 +96,7 @@ impl Proxy {
     }
 
     /// To the replicas behind the chart's Service, if this is it.
-    pub(super) fn to_service(path: &str, service: &Service) -> Option<Self> {
+    pub(super) fn to_service(path: &str, service: &Object<ServiceSpec>) -> Option<Self> {
         let port = service
             .spec
             .as_ref()?
@@ -57,8 +105,8 @@ impl Proxy {
             .flatten()
             .find(|port| port.name.as_deref() == Some(SERVICE_PORT))?;
         let is_encrypted = port.app_protocol.as_deref() == Some("https");
-        let reader = service.metadata.annotations.as_ref()?.get(READER_ANNOTATION);
-        let reader = reader.filter(|account| is_object_name(account))?.clone();
+        let reader = service.metadata.annotations.get(&READER_ANNOTATION);
+        let reader = reader.filter(|account| is_object_name(account))?.to_string();
         Some(Self {
             path: proxy_path(path, is_encrypted, SERVICE_PORT)?,
             is_encrypted,

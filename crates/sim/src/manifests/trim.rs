@@ -8,10 +8,11 @@ use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::reads_annotation;
 use bayplan_kubernetes::wire::{self, Resource, operators};
 use serde::de::DeserializeOwned;
-use serde_ignored::Path;
+
 use serde_json::{Map, Value, json};
 
 use super::specs::{ClaimTemplate, PriorityClass, RuntimeClass};
+use super::tree::fields_read;
 
 /// Annotations with these beginnings are addressed to a scheduler, beside those that say how to schedule a pod.
 const ANNOTATIONS: &[&str] = &[
@@ -101,8 +102,8 @@ impl Trimmer {
         let mut kinds = vec![
             essential(SavedKind::of::<wire::Node>(), &needs.node_extractors),
             SavedKind::of::<wire::Namespace>(),
-            SavedKind::named("scheduling.k8s.io/v1", "PriorityClass", read_as::<PriorityClass>),
-            SavedKind::named("node.k8s.io/v1", "RuntimeClass", read_as::<RuntimeClass>),
+            SavedKind::named("scheduling.k8s.io/v1", "PriorityClass", fields_read::<PriorityClass>),
+            SavedKind::named("node.k8s.io/v1", "RuntimeClass", fields_read::<RuntimeClass>),
             SavedKind::of::<wire::Service>(),
             SavedKind {
                 cut: controller::<wire::ReplicationController>,
@@ -138,7 +139,7 @@ impl Trimmer {
             SavedKind::of::<wire::DeviceClass>(),
             SavedKind::of::<wire::ResourceSlice>(),
             SavedKind::of::<wire::ResourceClaim>(),
-            SavedKind::named("resource.k8s.io/v1", "ResourceClaimTemplate", read_as::<ClaimTemplate>),
+            SavedKind::named("resource.k8s.io/v1", "ResourceClaimTemplate", fields_read::<ClaimTemplate>),
             SavedKind::of::<wire::DeviceTaintRule>(),
         ];
         for watch in needs.watches.iter().filter(|watch| *watch.kind() != "Secret") {
@@ -165,7 +166,7 @@ impl SavedKind {
         Self {
             group: T::GROUP.to_owned(),
             versions: [&[T::VERSION], T::OLDER_VERSIONS].concat().into_iter().map(str::to_owned).collect(),
-            ..Self::named("", T::KIND, read_as::<T>)
+            ..Self::named("", T::KIND, fields_read::<T>)
         }
     }
 
@@ -188,7 +189,7 @@ impl SavedKind {
                 kept.pointer_mut(parent_path).and_then(Value::as_object_mut).map(|fields| fields.remove(key));
             }
         } else {
-            put(&mut kept, "/metadata", read_as::<wire::Meta>(&object["metadata"])?);
+            put(&mut kept, "/metadata", fields_read::<wire::Meta>(&object["metadata"])?);
             redact(&mut kept, "");
         }
         for extractor in &self.extractors {
@@ -204,25 +205,9 @@ impl SavedKind {
     }
 }
 
-/// The fields that `T` has.
-fn read_as<T: DeserializeOwned>(object: &Value) -> serde_json::Result<Value> {
-    let mut kept = object.clone();
-    serde_ignored::deserialize::<_, _, T>(object, |path| match path {
-        Path::Map { parent, key } => {
-            _ = kept
-                .pointer_mut(&pointer(parent))
-                .and_then(Value::as_object_mut)
-                .and_then(|fields| fields.remove(&key));
-        }
-        // Only the presence of this field matters.
-        _ => put(&mut kept, &pointer(&path), json!({})),
-    })?;
-    Ok(kept)
-}
-
 /// A replay needs to know when a pod has finished.
 fn pod(object: &Value) -> serde_json::Result<Value> {
-    let mut kept = read_as::<wire::Pod>(object)?;
+    let mut kept = fields_read::<wire::Pod>(object)?;
     for position in 0..object["status"]["containerStatuses"].as_array().map_or(0, Vec::len) {
         carry_over(
             object,
@@ -238,21 +223,21 @@ fn workload(object: &Value) -> serde_json::Result<Value> {
     let mut kept = object.clone();
     for pointer in ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec"] {
         if let Some(spec) = kept.pointer_mut(pointer) {
-            *spec = read_as::<wire::PodSpec>(spec)?;
+            *spec = fields_read::<wire::PodSpec>(spec)?;
         }
     }
     Ok(kept)
 }
 
 fn budget(object: &Value) -> serde_json::Result<Value> {
-    let mut kept = read_as::<wire::PodDisruptionBudget>(object)?;
+    let mut kept = fields_read::<wire::PodDisruptionBudget>(object)?;
     carry_over(object, &mut kept, "/status/disruptedPods");
     Ok(kept)
 }
 
 /// Its selector spreads its pods. It is saved with no replicas, so that it makes none beside those that exist.
 fn controller<T: DeserializeOwned>(object: &Value) -> serde_json::Result<Value> {
-    let mut kept = read_as::<T>(object)?;
+    let mut kept = fields_read::<T>(object)?;
     put(&mut kept, "/spec/replicas", 0.into());
     put(&mut kept, "/spec/template", json!({}));
     carry_over(object, &mut kept, "/spec/template/metadata/labels");
@@ -299,17 +284,6 @@ fn put(object: &mut Value, pointer: &str, value: Value) {
         match object.pointer_mut(parent).and_then(Value::as_object_mut) {
             Some(fields) => fields.extend([field]),
             None => put(object, parent, Map::from_iter([field]).into()),
-        }
-    }
-}
-
-fn pointer(path: &Path<'_>) -> String {
-    match path {
-        Path::Root => String::new(),
-        Path::Seq { parent, index } => format!("{}/{index}", pointer(parent)),
-        Path::Map { parent, key } => below(&pointer(parent), key),
-        Path::Some { parent } | Path::NewtypeStruct { parent } | Path::NewtypeVariant { parent } => {
-            pointer(parent)
         }
     }
 }
