@@ -14,6 +14,7 @@ mod race;
 mod subprocess;
 mod table;
 mod traces;
+mod untidy;
 mod waiting;
 mod workloads;
 
@@ -43,6 +44,8 @@ enum Part {
     Million,
     /// Heartbeats and pods' ends, with few and with many pods waiting
     Waiting,
+    /// Backlogs, limits, evictions and claims in the simulator, at a usual size and at ten times that
+    Untidy,
     /// The vector kernels beside the scalar code
     Kernels,
     /// Reading a cluster dump of 1 GiB
@@ -79,6 +82,9 @@ struct Options {
     /// Divide every count by this, for a quick look
     #[arg(long, default_value = "1")]
     shrink: NonZeroUsize,
+    /// What the untidy cases are drawn from
+    #[arg(long, default_value = "1")]
+    seed: u64,
     /// Where the plots go
     #[arg(long, default_value = "target/bench")]
     out: PathBuf,
@@ -134,6 +140,7 @@ fn main() -> Result<()> {
             Part::Growth => growth::run(&options)?,
             Part::Million => growth::million(&options)?,
             Part::Waiting => waiting::run(&options),
+            Part::Untidy => untidy::run(&options)?,
             Part::Kernels => kernels::run(&options)?,
             Part::Dump => dump::run(&options)?,
         }

@@ -7,12 +7,13 @@ use std::{env, fs, process};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{dump, growth};
+use crate::{dump, growth, untidy};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Job {
     Fill(growth::Fill),
     Simulate(PathBuf),
+    Untidy(untidy::Run),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -36,6 +37,7 @@ pub(crate) fn serve(job: &str) -> Result<()> {
     let time = match serde_json::from_str(job)? {
         Job::Fill(fill) => fill.run(),
         Job::Simulate(file) => dump::simulate(&file)?,
+        Job::Untidy(run) => run.run()?,
     };
     let cost = Cost { seconds: time.as_secs_f64(), peak_mib: peak_mib(process::id())? };
     println!("{}", serde_json::to_string(&cost)?);
@@ -48,4 +50,14 @@ pub(crate) fn peak_mib(process: u32) -> Result<f64> {
         fs::read_to_string(format!("/proc/{process}/status")).context("memory is read from Linux's /proc")?;
     let kibibytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
     Ok(kibibytes.context("the process has ended")?.parse::<f64>()? / 1024.0)
+}
+
+/// The CPU time that a process has used, in all its threads.
+pub(crate) fn cpu_seconds(process: u32) -> Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat =
+        fs::read_to_string(format!("/proc/{process}/stat")).context("CPU is read from Linux's /proc")?;
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
+    Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
 }

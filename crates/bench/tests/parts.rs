@@ -27,3 +27,17 @@ fn every_part_that_needs_no_cluster_prints_its_table_and_draws_its_plot() {
         assert!(fs::read_to_string(out.path().join(plot)).unwrap().contains(label));
     }
 }
+
+#[test]
+fn every_untidy_case_starts_and_evicts_what_it_should() {
+    let out = tempfile::tempdir().unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan-bench"));
+    let output = command
+        .args(["untidy", "--shrink=100", "--runs=1", "--seed=2", "--out"])
+        .arg(out.path())
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let table = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(table.lines().filter(|row| row.split(" | ").nth(1) == Some("10")).count(), 11, "{table}");
+}
