@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::api::{ApiError, Store};
 use crate::wire::Resource;
+use crate::wire::tree;
 use crate::writes::{Request, path_of};
 
 /// Each of the pods that share a claim may lose the race to several others.
@@ -33,7 +34,7 @@ pub(crate) async fn fetch<T: Resource>(
     namespace: &str,
     name: &str,
 ) -> Result<T, WriteError> {
-    Ok(serde_json::from_value(store.get(path_of::<T>(namespace, name)).await?)?)
+    Ok(tree::from_value(&store.get(path_of::<T>(namespace, name)).await?)?)
 }
 
 /// The same; `None` if there is no such object.
@@ -60,7 +61,7 @@ pub(crate) async fn converge<T: Resource>(
         let answer: Result<Value, _> = store.write(request).await;
         match answer {
             Ok(written) => {
-                object = serde_json::from_value(written)?;
+                object = tree::from_value(&written)?;
                 continue;
             }
             Err(ApiError::Status { code: 409, .. }) => {}

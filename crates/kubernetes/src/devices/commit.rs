@@ -11,6 +11,7 @@ use super::grant::{Grant, Release};
 use super::model::{Allocation, Group};
 use crate::api::{ApiError, Store};
 use crate::converge::{WriteError, converge, fetch, find};
+use crate::wire::tree;
 use crate::wire::{self, Consumer, ResourceClaim};
 use crate::writes::claims::{User, deallocate, protect, reserve};
 
@@ -33,7 +34,7 @@ impl PreBindTask {
         let claim: ResourceClaim = match &self.grant {
             Some(grant) => {
                 make_way(store, grant).await?;
-                serde_json::from_value(store.write(protect(&self.claim, &self.uid)).await?)?
+                tree::from_value(&store.write(protect(&self.claim, &self.uid)).await?)?
             }
             None => fetch(store, &self.claim.namespace, &self.claim.name).await?,
         };

@@ -12,6 +12,7 @@ use super::commit::{allocate, make_way};
 use super::grant::{Grant, uuid};
 use crate::api::{ApiError, Store};
 use crate::converge::{WriteError, converge, fetch, find};
+use crate::wire::tree;
 use crate::wire::{self, ResourceClaim};
 use crate::writes::claims::{
     ExtendedRequest, Mapping, User, create_extended, deallocate, delete, name_extended, unprotect,
@@ -68,7 +69,7 @@ impl ExtendedTask {
             None => discard(store, pod, &self.claim.name).await.map(|()| Vec::new())?,
         };
         let status = (!mappings.is_empty()).then_some((&self.claim.name, &mappings[..]));
-        let written: wire::Pod = serde_json::from_value(store.write(name_extended(pod, status)).await?)?;
+        let written: wire::Pod = tree::from_value(&store.write(name_extended(pod, status)).await?)?;
         if status.is_some() && written.status.extended_resource_claim_status.resource_claim_name.is_empty() {
             discard(store, pod, &self.claim.name).await?;
             return Err(WriteError::Superseded(
@@ -105,7 +106,7 @@ impl ExtendedTask {
         let create = || store.write(create_extended(&self.claim.name, pod, requests));
         match create().await {
             Err(ApiError::Status { code: 409, .. }) => {}
-            created => return Ok(serde_json::from_value(created?)?),
+            created => return Ok(tree::from_value(&created?)?),
         }
         let found: ResourceClaim = fetch(store, &pod.namespace, &self.claim.name).await?;
         if !is_made_for(&found, pod) {
@@ -115,7 +116,7 @@ impl ExtendedTask {
             let deletion = delete(&found);
             empty(store, pod, found).await?;
             store.write(deletion).await?;
-            return Ok(serde_json::from_value(create().await?)?);
+            return Ok(tree::from_value(&create().await?)?);
         }
         if found.status.allocation.as_ref().is_none_or(|stored| grant.allocation.is(stored)) {
             return Ok(found);

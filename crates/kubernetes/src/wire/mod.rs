@@ -22,8 +22,18 @@ macro_rules! lenient_structs {
             pub $field: $type,
         )*}
 
+                impl crate::wire::tree::FromTree for $name {
+            #[inline(never)]
+            fn from_tree(tree: crate::wire::tree::Tree<'_, '_>) -> serde_json::Result<Self> {
+                serde::Deserialize::deserialize(tree)
+            }
+        }
+
         impl<'de> serde::Deserialize<'de> for $name {
+                        // Other crates then use this crate's copy for a tree, and no function grows so large that it compiles slowly.
+            #[inline(never)]
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+
                 #[derive(Default, serde::Deserialize)]
                 #[serde(default, rename_all = "camelCase", expecting = "a map of fields")]
                 struct Fields {$(
@@ -90,6 +100,8 @@ pub mod operators;
 mod pod;
 mod priority;
 mod storage;
+#[doc(hidden)]
+pub mod tree;
 mod values;
 mod volcano;
 
@@ -166,7 +178,7 @@ pub trait OpenEnum {
 }
 
 /// A kind of object that the API server serves.
-pub trait Resource: DeserializeOwned + Clone + Debug + Send + Sync + 'static {
+pub trait Resource: DeserializeOwned + tree::FromTree + Clone + Debug + Send + Sync + 'static {
     /// The API group; empty for the core group.
     const GROUP: &str;
     /// The version within the group.

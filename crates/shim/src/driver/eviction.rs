@@ -51,7 +51,7 @@ pub(super) async fn untrack(
     let mut retries = Retries::default();
     loop {
         let error = match api.change(pod.untracking(victim, preemption, is_with_gang, now)).await {
-            Ok(written) => return Ok(JobPod::of(&decode(written)?).map(Arc::new)),
+            Ok(written) => return Ok(JobPod::of(&decode(&written)?).map(Arc::new)),
             Err(error) => error,
         };
         let is_retried = retries.allow(&error);
@@ -87,7 +87,7 @@ pub(super) async fn evict(api: &impl TaskApi, eviction: &Eviction, now: SystemTi
 
 /// Gives a pod its Job's finalizer back, if it is owed that.
 pub(super) async fn retrack(api: &impl TaskApi, pod: &JobPod) -> Result<(), ApiError> {
-    let current = JobPod::of(&decode(api.read(pod.path()).await?)?);
+    let current = JobPod::of(&decode(&api.read(pod.path()).await?)?);
     if let Some(pod) = current.filter(|current| current.uid() == pod.uid() && current.needs_retracking()) {
         api.write(pod.retracking()).await?;
         tracing::info!("{pod} was not evicted after all, so its Job tracks it again");
@@ -124,7 +124,7 @@ async fn delete_untracked(
 /// The pod as it is now, or `None` if it is being deleted or is no longer a Job's. It is a conflict if the pod has
 /// finished or been replaced: its room is free, and nothing is left to evict.
 async fn read_victim(api: &impl TaskApi, pod: &JobPod) -> Result<Option<Arc<JobPod>>, ApiError> {
-    let current = decode(api.read(pod.path()).await?)?;
+    let current = decode(&api.read(pod.path()).await?)?;
     let is_deleted = current.metadata.deletion_timestamp.is_some();
     if current.metadata.uid != pod.uid().as_str() || (current.is_finished() && !is_deleted) {
         return Err(ApiError::Status { code: 409, message: format!("{pod} has ended by itself") });
@@ -132,8 +132,8 @@ async fn read_victim(api: &impl TaskApi, pod: &JobPod) -> Result<Option<Arc<JobP
     Ok(JobPod::of(&current).filter(JobPod::is_active).map(Arc::new))
 }
 
-fn decode(pod: Value) -> Result<wire::Pod, ApiError> {
-    serde_json::from_value(pod)
+fn decode(pod: &Value) -> Result<wire::Pod, ApiError> {
+    wire::tree::from_value(pod)
         .map_err(|error| ApiError::Unanswered(format!("the pod cannot be read: {error}")))
 }
 

@@ -3,16 +3,19 @@
 use std::borrow::Cow;
 
 use bayplan_kubernetes::wire::{self, Meta};
+
 use kube::api::{ApiResource, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use serde_path_to_error::{Path, Segment};
+use wire::tree::{FromTree, Step, Tree};
 
 /// A slim form of an object.
-pub(super) trait Slim: DeserializeOwned + Clone + std::fmt::Debug + Send + Sync + 'static {
+pub(super) trait Slim:
+    DeserializeOwned + FromTree + Clone + std::fmt::Debug + Send + Sync + 'static
+{
     fn meta(&self) -> &Meta;
 }
 
@@ -27,6 +30,12 @@ impl<T: wire::Resource> Slim for T {
 pub(super) struct Bare {
     #[serde(default)]
     metadata: Meta,
+}
+
+impl FromTree for Bare {
+    fn from_tree(tree: Tree<'_, '_>) -> serde_json::Result<Self> {
+        Self::deserialize(tree)
+    }
 }
 
 impl Slim for Bare {
@@ -69,27 +78,26 @@ fn salvage<T: Slim>(json: &RawValue, error: &serde_json::Error) -> Option<(T, Op
     let mut tree = serde_json::from_str(json.get()).unwrap_or_else(head);
     let mut flaw = None;
     loop {
-        match serde_path_to_error::deserialize(&tree) {
+        match wire::tree::read(&tree, None, T::from_tree) {
             Ok(object) => return Some((object, flaw.or_else(|| Some(error.to_string())))),
             Err(error) => {
-                remove(&mut tree, error.path())?;
+                remove(&mut tree, &error.path)?;
                 flaw.get_or_insert_with(|| error.to_string());
             }
         }
     }
 }
 
-fn remove(tree: &mut Value, path: &Path) -> Option<Value> {
+fn remove(tree: &mut Value, path: &[Step]) -> Option<Value> {
     let mut way = path.iter();
     let last = way.next_back()?;
     let holder = way.try_fold(tree, |value, step| match step {
-        Segment::Seq { index } => value.get_mut(index),
-        Segment::Map { key } => value.get_mut(key),
-        Segment::Enum { .. } | Segment::Unknown => None,
+        Step::Index(index) => value.get_mut(index),
+        Step::Key(key) => value.get_mut(key),
     })?;
     match (holder, last) {
-        (Value::Array(items), Segment::Seq { index }) => (*index < items.len()).then(|| items.remove(*index)),
-        (Value::Object(fields), Segment::Map { key }) => fields.remove(key),
+        (Value::Array(items), Step::Index(index)) => (*index < items.len()).then(|| items.remove(*index)),
+        (Value::Object(fields), Step::Key(key)) => fields.remove(key),
         _ => None,
     }
 }

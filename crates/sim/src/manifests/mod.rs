@@ -6,7 +6,7 @@ mod kinds;
 mod operators;
 mod specs;
 mod spelling;
-mod tree;
+
 mod trim;
 
 use std::cell::RefCell;

@@ -6,13 +6,13 @@ use bayplan_framework::internal::{Source, source_of};
 use bayplan_framework::model::AnyExtractor;
 use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::reads_annotation;
+use bayplan_kubernetes::wire::tree::fields_read;
 use bayplan_kubernetes::wire::{self, Resource, operators};
 use serde::de::DeserializeOwned;
 
 use serde_json::{Map, Value, json};
 
 use super::specs::{ClaimTemplate, PriorityClass, RuntimeClass};
-use super::tree::fields_read;
 
 /// Annotations with these beginnings are addressed to a scheduler, beside those that say how to schedule a pod.
 const ANNOTATIONS: &[&str] = &[

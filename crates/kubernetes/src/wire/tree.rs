@@ -1,10 +1,10 @@
-//! The one deserializer through which the simulator reads a tree of JSON.
+//! The one deserializer through which these types are read from a tree of JSON.
 //!
-//! Every deserializer, and every adaptor around one, has the code of all Kubernetes' types compiled once more, which
-//! takes a minute. So this one does all that is asked: it checks keys, says where an error is and notes what it skips.
+//! Every deserializer, and every adaptor around one, has the code of all the types compiled once more, which takes a
+//! minute. So this one does all that is asked: it checks keys, says where an error is and notes what it skips.
 
 use std::cell::RefCell;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::{ptr, slice};
 
 use foldhash::HashSet;
@@ -15,63 +15,105 @@ use serde::de::{
 };
 use serde_json::{Error, Map, Value, map};
 
-use super::spelling::Key;
+/// A type whose code for a [`Tree`] is compiled in its own crate, and not in each that reads it.
+pub trait FromTree: Sized {
+    /// Deserializes it.
+    fn from_tree(tree: Tree<'_, '_>) -> Result<Self, Error>;
+}
+
+/// A key of a map that is being read as a struct.
+#[derive(Clone, Copy, Debug)]
+pub struct Key<'a> {
+    /// The key.
+    pub text: &'a str,
+    /// The struct's name.
+    pub owner: &'static str,
+    /// The struct's fields.
+    pub known: &'static [&'static str],
+}
+
+/// What is wrong with a key that a struct skips, if anything is.
+pub type KeyCheck = fn(Key<'_>) -> Option<String>;
 
 /// Why a tree cannot be read as some type.
-pub(super) struct Mismatch {
-    /// Such as `spec.containers[0].name`.
-    pub(super) field: String,
-    pub(super) error: Error,
+#[derive(Debug)]
+pub struct Mismatch {
+    /// The way to the field.
+    pub path: Vec<Step>,
+    /// What is wrong with it.
+    pub error: Error,
 }
 
-/// Reads `value`. If `checks_keys`, a field that looks misspelt or misplaced is an error.
-pub(super) fn read<T: DeserializeOwned>(value: &Value, checks_keys: bool) -> Result<T, Mismatch> {
-    let notes = Notes::default();
-    T::deserialize(Tree { value, key: None, checks_keys, notes: &notes })
-        .map_err(|error| Mismatch { field: notes.failed_field(), error })
-}
-
-/// The fields of `value` that a `T` has. One of which only the presence matters is left as an empty map.
-pub(super) fn fields_read<T: DeserializeOwned>(value: &Value) -> Result<Value, Error> {
-    let notes = Notes { skipped: Some(RefCell::default()), ..Notes::default() };
-    T::deserialize(Tree { value, key: None, checks_keys: false, notes: &notes })?;
-    Ok(notes.skipped.unwrap_or_default().into_inner().copy_rest(value))
-}
-
-#[derive(Default)]
-struct Notes<'a> {
-    /// The way to an error, from the inside out.
-    failed_at: RefCell<Vec<Step<'a>>>,
-    skipped: Option<RefCell<Skipped>>,
-}
-
-enum Step<'a> {
-    Key(&'a str),
+/// One level of a tree.
+#[derive(Debug)]
+pub enum Step {
+    /// Into a map.
+    Key(String),
+    /// Into a list.
     Index(usize),
 }
 
-/// The values that were not read, by their addresses.
-#[derive(Default)]
-struct Skipped {
-    unknown: HashSet<*const Value>,
-    opaque: HashSet<*const Value>,
-}
-
-impl<'a> Notes<'a> {
-    #[cold]
-    fn fail(&self, step: Step<'a>) {
-        self.failed_at.borrow_mut().push(step);
-    }
-
-    fn failed_field(&self) -> String {
+impl Mismatch {
+    /// Such as `spec.containers[0].name`.
+    pub fn field(&self) -> String {
         let mut field = String::new();
-        for step in self.failed_at.borrow().iter().rev() {
+        for step in &self.path {
             _ = match step {
                 Step::Key(key) => write!(field, "{}{key}", if field.is_empty() { "" } else { "." }),
                 Step::Index(index) => write!(field, "[{index}]"),
             };
         }
         field
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.field(), if self.path.is_empty() { "" } else { ": " }, self.error)
+    }
+}
+
+/// Reads `value` by way of `deserialize`. A key that `check` objects to is an error.
+pub fn read<T>(
+    value: &Value,
+    check: Option<KeyCheck>,
+    deserialize: impl FnOnce(Tree<'_, '_>) -> Result<T, Error>,
+) -> Result<T, Mismatch> {
+    let notes = Notes::default();
+    deserialize(Tree { value, key: None, check, notes: &notes })
+        .map_err(|error| Mismatch { path: notes.failed_at.take().into_iter().rev().collect(), error })
+}
+
+/// In place of [`serde_json::from_value`].
+pub fn from_value<T: FromTree>(value: &Value) -> Result<T, Error> {
+    read(value, None, T::from_tree).map_err(|mismatch| mismatch.error)
+}
+
+/// The fields of `value` that a `T` has. One of which only the presence matters is left as an empty map.
+pub fn fields_read<T: DeserializeOwned>(value: &Value) -> Result<Value, Error> {
+    let notes = Notes { skipped: Some(RefCell::default()), ..Notes::default() };
+    T::deserialize(Tree { value, key: None, check: None, notes: &notes })?;
+    Ok(notes.skipped.unwrap_or_default().into_inner().copy_rest(value))
+}
+
+#[derive(Debug, Default)]
+struct Notes {
+    /// The way to an error, from the inside out.
+    failed_at: RefCell<Vec<Step>>,
+    skipped: Option<RefCell<Skipped>>,
+}
+
+/// The values that were not read, by their addresses.
+#[derive(Debug, Default)]
+struct Skipped {
+    unknown: HashSet<*const Value>,
+    opaque: HashSet<*const Value>,
+}
+
+impl Notes {
+    #[cold]
+    fn fail(&self, step: Step) {
+        self.failed_at.borrow_mut().push(step);
     }
 }
 
@@ -89,13 +131,14 @@ impl Skipped {
     }
 }
 
-#[derive(Clone, Copy)]
-struct Tree<'a, 'n> {
+/// A value that is being read.
+#[derive(Clone, Copy, Debug)]
+pub struct Tree<'a, 'n> {
     value: &'a Value,
     /// Its key, until a type has asked for it as a field that it knows.
     key: Option<Key<'a>>,
-    checks_keys: bool,
-    notes: &'n Notes<'a>,
+    check: Option<KeyCheck>,
+    notes: &'n Notes,
 }
 
 impl<'a, 'n> Tree<'a, 'n> {
@@ -114,7 +157,7 @@ impl<'a, 'n> Tree<'a, 'n> {
 
     /// The keys of a map are the user's own, and what is under them is not checked either.
     fn entries(self, fields: &'a Map<String, Value>) -> Fields<'a, 'n> {
-        Self { checks_keys: false, ..self }.fields(fields, "", &[])
+        Self { check: None, ..self }.fields(fields, "", &[])
     }
 
     #[cold]
@@ -137,10 +180,8 @@ impl<'a, 'n> Tree<'a, 'n> {
             let Skipped { unknown, opaque } = &mut *skipped.borrow_mut();
             if self.key.is_some() { unknown } else { opaque }.insert(self.value);
         }
-        self.key
-            .filter(|_| self.checks_keys)
-            .and_then(Key::advice)
-            .map_or(Ok(()), |advice| Err(Error::custom(advice)))
+        let advice = self.key.zip(self.check).and_then(|(key, check)| check(key));
+        advice.map_or(Ok(()), |advice| Err(Error::custom(advice)))
     }
 }
 
@@ -255,7 +296,7 @@ impl<'a> Fields<'a, '_> {
 
     #[cold]
     fn fail(&self) {
-        self.current.notes.fail(Step::Key(self.current.key.map_or("", |key| key.text)));
+        self.current.notes.fail(Step::Key(self.current.key.map_or("", |key| key.text).to_owned()));
     }
 }
 
