@@ -1,6 +1,5 @@
 //! The scheduling loop as the daemon sets it up, with an API server that answers at once and costs nothing.
 
-use bayplan_scheduler::Settings;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -10,7 +9,7 @@ use bayplan_framework::model::{Name, Uid};
 use bayplan_framework::profile::Registry;
 use bayplan_kubernetes::api::Offline;
 use bayplan_kubernetes::{Convert, Converter, wire};
-use bayplan_scheduler::{Action, Channel, Desk, Event, Scheduler, Submission};
+use bayplan_scheduler::{Action, Channel, Desk, Event, Scheduler, Settings, Submission};
 use foldhash::HashMap;
 use serde_json::Value;
 

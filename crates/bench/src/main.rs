@@ -15,6 +15,7 @@ mod stalls;
 mod subprocess;
 mod table;
 mod traces;
+mod untidy;
 mod waiting;
 mod workloads;
 
@@ -46,6 +47,8 @@ enum Part {
     Waiting,
     /// How long plans, forecasts, explanations, reloads and health checks keep the loop busy
     Stalls,
+    /// Backlogs, limits, evictions and claims in the simulator, at a usual size and at ten times that
+    Untidy,
     /// The vector kernels beside the scalar code
     Kernels,
     /// Reading a cluster dump of 1 GiB
@@ -82,6 +85,9 @@ struct Options {
     /// Divide every count by this, for a quick look
     #[arg(long, default_value = "1")]
     shrink: NonZeroUsize,
+    /// What the untidy cases are drawn from
+    #[arg(long, default_value = "1")]
+    seed: u64,
     /// Where the plots go
     #[arg(long, default_value = "target/bench")]
     out: PathBuf,
@@ -138,6 +144,7 @@ fn main() -> Result<()> {
             Part::Million => growth::million(&options)?,
             Part::Waiting => waiting::run(&options),
             Part::Stalls => stalls::run(&options),
+            Part::Untidy => untidy::run(&options)?,
             Part::Kernels => kernels::run(&options)?,
             Part::Dump => dump::run(&options)?,
         }

@@ -1,6 +1,5 @@
 //! Resources, preemption and churn.
 
-use crate::waiting::{of_team, weighted_teams};
 use bayplan_kubernetes::wire;
 use bayplan_scheduler::Event;
 use serde_json::{Value, json};
@@ -9,6 +8,7 @@ use super::Workload;
 use crate::Options;
 use crate::harness::Harness;
 use crate::objects::{HOST, Object, node, node_terms, one_of_100, pod, required, sized, term, unique};
+use crate::waiting::{of_team, weighted_teams};
 
 pub(super) const ALL: &[Workload] = &[
     ("SchedulingBasic", |options| {

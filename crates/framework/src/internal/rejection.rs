@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bayplan_resources::Amount;
 
+use super::Subscription;
 use crate::engine::{RejectingPlugins, Rejection};
 use crate::model::Pod;
 use crate::plugin::Events;
@@ -74,6 +75,9 @@ pub trait RejectingPluginsExt {
 
     /// The kinds of change that could help, if these plugins and those that only check for free room are left out.
     fn wakes_on_apart_from(&self, names: &[&str], pod: &Pod) -> Events;
+
+    /// The pod's topics. It has none, and every change is put to the hints, until it is [subscribed](super::subscribed).
+    fn subscription(&self) -> &Subscription;
 }
 
 impl RejectingPluginsExt for RejectingPlugins {
@@ -89,6 +93,10 @@ impl RejectingPluginsExt for RejectingPlugins {
                     .is_ok_and(|room| room.is_some())
         });
         others.fold(self.unconditional, |events, plugin| events | plugin.wakes_on)
+    }
+
+    fn subscription(&self) -> &Subscription {
+        &self.subscription
     }
 
     fn room_needed(&self, pod: &Pod) -> Option<Amount> {

@@ -19,6 +19,8 @@ mod context;
 mod dependency;
 mod extensions;
 mod filter;
+mod findings;
+
 mod handle;
 pub(crate) mod hooks;
 mod needs;
@@ -27,6 +29,8 @@ mod score;
 mod sheet;
 mod sieve;
 mod status;
+pub(crate) mod topics;
+
 pub(crate) mod workers;
 
 pub use binding::{
@@ -40,19 +44,22 @@ pub(crate) use dependency::Scope;
 pub use extensions::Extensions;
 pub(crate) use extensions::{Instance, PluginInfo};
 pub use filter::{Candidates, Filter, PostFilter, PreFilter};
+pub(crate) use findings::Findings;
 pub use handle::{Handle, Request, Signal};
 pub use needs::Needs;
 pub use queueing::{PreEnqueue, QueueSort, SortKey};
 pub use score::{MAX_SCORE, NormalizeScore, PreScore, Scale, Score, ScoreRange, Scoring, UNSCORED};
 pub use sheet::Sheet;
-pub(crate) use sieve::Findings;
+
 pub use sieve::Sieve;
 pub(crate) use status::Reasons;
 pub use status::{Code, Status, Verdict};
+pub use topics::Topics;
 
 use bayplan_resources::Amount;
 
 use crate::model::Pod;
+use crate::snapshot::Snapshot;
 
 /// The part that every plugin has.
 #[expect(unused_variables, reason = "the names document the defaults")]
@@ -79,6 +86,16 @@ pub trait Plugin: Sized + Send + Sync + 'static {
     fn could_help(&self, cx: &Context<'_>, change: &Change) -> bool {
         true
     }
+
+    /// Adds the topics that a pod which it has just rejected waits for, and returns the kinds of change that they
+    /// cover. After a change of those kinds, [`could_help`](Self::could_help) is asked about the pod only if the
+    /// change has [published](Self::publish) one of the topics. By default it is asked about every pod.
+    fn subscribe(&self, cx: &Context<'_>, topics: &mut Topics) -> Events {
+        Events::empty()
+    }
+
+    /// Adds the topics of `change`: at least one of those of each pod that it could help.
+    fn publish(&self, snapshot: &Snapshot, change: &Change, topics: &mut Topics) {}
 
     /// For a filter that passes exactly the nodes that have some amount free: that amount, for `pod`. The scheduler
     /// can then find victims, and the pods to wake when another ends, by adding up requests in place of calling the

@@ -1,15 +1,14 @@
 //! Parks and blocks classes, backs pods off, and acts on the timers that this sets.
 
-use crate::queue::{RoomWait, events_beside_room};
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
-use bayplan_framework::internal::RejectionExt;
+use bayplan_framework::internal::{RejectionExt, subscribed};
 use bayplan_framework::model::Name;
 
 use super::Applier;
 use crate::api::WaitReason;
-use crate::queue::{Backoff, Blocker, ClassId, FailureKey, Parked, SubQueue};
+use crate::queue::{Backoff, Blocker, ClassId, FailureKey, Parked, RoomWait, SubQueue, events_beside_room};
 use crate::state::{ChangeCursor, PodId};
 
 /// A class keeps its place in the order through this many futile wake-ups in a row. After that it backs off, so that
@@ -82,7 +81,11 @@ impl Applier<'_> {
                 .map(|_| events_beside_room(rejection, pending.pod()))
                 .unwrap_or_default(),
             room_wait,
-            rejecting_plugins: rejection.rejecting_plugins().clone(),
+            rejecting_plugins: subscribed(
+                rejection.rejecting_plugins(),
+                pending.pod(),
+                self.state.snapshot(),
+            ),
             revision: rejection.revision(),
             backoff,
             sweep_at: now + self.state.settings().sweep_after.max(stretch),
@@ -141,6 +144,12 @@ impl Applier<'_> {
                 self.report_to_class(class);
             }
             SubQueue::Blocked(_) => self.report_to_class(class),
+            SubQueue::Unschedulable(Parked { room_wait: None, .. }) => {
+                // The sweep makes up for a plugin's wrong hint, and so for its wrong dependency too.
+                self.state.forget_findings();
+                self.scheduling_queue.move_to(class, SubQueue::Active);
+            }
+
             _ => self.scheduling_queue.move_to(class, SubQueue::Active),
         }
     }

@@ -1,21 +1,22 @@
 //! Parks, blocks or backs off work that has been tried and cannot start.
 
-use super::park::WakeUps;
-use crate::queue::{CapacityWatch, RoomWait};
-use bayplan_framework::engine::Rejection;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bayplan_framework::internal::RejectionExt;
-use bayplan_framework::internal::has_claims;
+use bayplan_framework::engine::Rejection;
+use bayplan_framework::internal::{RejectionExt, has_claims};
 use bayplan_framework::model::{Name, Pod};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
 
 use super::Applier;
+use super::park::WakeUps;
 use crate::api::{AttemptResult, HoldKind, WaitReason};
 use crate::decide::{ExtendedRejection, Findings, NoNodes, Shortage, WaitDecision};
-use crate::queue::{Backoff, Blocker, ClassId, FailureKey, ROOM_EVENTS, SubQueue, finish_capacity_watch};
+use crate::queue::{
+    Backoff, Blocker, CapacityWatch, ClassId, FailureKey, ROOM_EVENTS, RoomWait, SubQueue,
+    finish_capacity_watch,
+};
 use crate::state::{Hold, Work, pause_for_each};
 
 /// Work that failed backs off this long for each unit of its effort, times the number of others like it. All such work

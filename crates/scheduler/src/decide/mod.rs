@@ -21,7 +21,6 @@ mod preempt;
 mod reserve;
 mod victims;
 
-use crate::queue::CapacityWatch;
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, Rejection};
@@ -49,7 +48,7 @@ pub(crate) use self::preempt::{awaits_only, eviction_for, eviction_prospects, pl
 pub(crate) use self::reserve::reservation_delay;
 use self::reserve::reserve_or_wait;
 use crate::api::{Plans, Reply, sentence};
-use crate::queue::{SchedulingQueue, capacity_watch};
+use crate::queue::{CapacityWatch, SchedulingQueue, capacity_watch};
 use crate::state::{ChangeCursor, RoomLimit, State, Txn, Work};
 
 /// The work whose turn it is.

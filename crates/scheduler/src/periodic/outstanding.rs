@@ -3,8 +3,6 @@
 //! An autoscaler buys nodes for every pod that is `Unschedulable`. So the waiting pods are counted against
 //! their limits in turn, and only those that would fit get that reason. The count decides nothing.
 
-use crate::queue::{CountOf, CountedWait};
-use crate::state::PodId;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Name;
@@ -12,9 +10,10 @@ use foldhash::HashMap;
 
 use crate::api::{HoldKind, WaitReason};
 use crate::apply::Applier;
-use crate::queue::REPORT_INTERVAL_PER_POD;
+use crate::queue::{CountOf, CountedWait, REPORT_INTERVAL_PER_POD};
 use crate::state::{
-    CountedAhead, GangPart, Hold, Pending, PeriodicTask, State, Work, pause_after_checking, pause_for_each,
+    CountedAhead, GangPart, Hold, Pending, PeriodicTask, PodId, State, Work, pause_after_checking,
+    pause_for_each,
 };
 
 /// So many pods are counted before the loop looks for other work again.

@@ -3,19 +3,18 @@
 //! A plugin's hint knows of one pod on one node. Without this, each pod that ends would cost a trial for every
 //! waiting gang, and a new plan for every reservation.
 
-use super::class::{Parked, RoomWait};
-use super::room_change::{Held, RoomChange};
-use super::wake_groups::WakeTarget;
-use bayplan_framework::internal::RejectingPluginsExt;
 use std::sync::Arc;
 
 use bayplan_framework::engine::Rejection;
+use bayplan_framework::internal::RejectingPluginsExt;
 use bayplan_framework::model::Pod;
 use bayplan_framework::snapshot::NodeSet;
 use bayplan_resources::{Amount, ResourceName};
 
 use super::SchedulingQueue;
-use super::class::SubQueue;
+use super::class::{Parked, RoomWait, SubQueue};
+use super::room_change::{Held, RoomChange};
+use super::wake_groups::WakeTarget;
 use crate::state::{MemberState, PodId, State, Work, depends_on_other_pods};
 
 /// Stands for any number of pods, and is small enough to be added up over all nodes.

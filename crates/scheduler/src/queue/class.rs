@@ -1,18 +1,18 @@
 //! Equivalence classes: pods that would fare alike, and so wait together.
 
-use super::need::Need;
-use bayplan_framework::plugin::Events;
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::engine::RejectingPlugins;
 use bayplan_framework::internal::ExtenderSet;
 use bayplan_framework::model::{EquivalenceKey, Name};
+use bayplan_framework::plugin::Events;
 use bayplan_framework::snapshot::Revision;
 use bayplan_objects::QuotaId;
 
 use super::capacity_watch::CapacityWatch;
 use super::keys::{OrderKey, OrderScope};
+use super::need::Need;
 use super::wake_groups::WakeGroupId;
 use crate::api::WaitReason;
 use crate::state::{GangPart, PodId, QueueId, pause_for_each};

@@ -1,9 +1,9 @@
 //! Keeps the scheduling queue's indexes in step with its classes. Every change to a class goes through `edit`.
 
-use bayplan_framework::engine::RejectingPlugins;
 use std::sync::Arc;
 
-use bayplan_framework::internal::ExtenderSet;
+use bayplan_framework::engine::RejectingPlugins;
+use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt};
 use bayplan_framework::plugin::Events;
 use bayplan_objects::QuotaId;
 
@@ -11,7 +11,7 @@ use super::class::{Blocker, ClassKind, EquivalenceClass, SubQueue};
 use super::keys::OrderScope;
 use super::order::OrderNode;
 use super::wake_groups::WakeTarget;
-use super::{ClassId, Lane, Precedence, SchedulingQueue};
+use super::{ClassId, Lane, Precedence, SchedulingQueue, WakeBy};
 
 impl SchedulingQueue {
     /// Changes a class, and keeps every index that lists it in step.
@@ -99,16 +99,17 @@ impl SchedulingQueue {
             SubQueue::Unschedulable(parked) if is_offered || watched.is_some() => Some(parked.other_events),
             _ => class.rejecting_plugins().map(RejectingPlugins::wakes_on),
         };
+        let subscription = class.rejecting_plugins().map(|plugins| plugins.subscription().clone());
         if let Some(size) = watched {
             self.list_capacity_watch(size, target, is_listed);
         }
-        if let Some(events) = events {
-            self.list_listener(events, target, is_listed);
+        if let Some((events, subscription)) = events.zip(subscription) {
+            self.list_subscriber(&subscription, events, target, is_listed);
         }
     }
 
-    pub(super) fn list_listener(&mut self, events: Events, target: WakeTarget, is_listed: bool) {
-        let listeners = self.listeners.entry(events).or_default();
+    pub(super) fn list_listener(&mut self, key: (Events, WakeBy), target: WakeTarget, is_listed: bool) {
+        let listeners = self.listeners.entry(key).or_default();
         _ = if is_listed { listeners.insert(target) } else { listeners.remove(&target) };
     }
 

@@ -20,13 +20,12 @@ mod room;
 mod room_change;
 mod selection;
 mod sizes;
+mod subscribers;
+
 mod wake;
 mod wake_groups;
 
-use self::counted::CountedClasses;
-use self::wake::HeldRoomReview;
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -42,6 +41,7 @@ use slab::Slab;
 pub(crate) use self::capacity_watch::{CapacityWatch, capacity_watch, copies, finish_capacity_watch};
 use self::class::EquivalenceClass;
 pub(crate) use self::class::{Backoff, Blocker, Parked, REPORT_INTERVAL_PER_POD, RoomWait, SubQueue};
+use self::counted::CountedClasses;
 pub(crate) use self::counted::{CountOf, CountedWait};
 use self::former_holders::FormerHolders;
 use self::freed_room::FreedRoom;
@@ -52,7 +52,8 @@ pub(crate) use self::passing::Passable;
 use self::response_ratio::CostNodes;
 pub(crate) use self::response_ratio::response_ratio;
 pub(crate) use self::selection::events_beside_room;
-use self::wake::{MoveCheck, ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
+use self::subscribers::Subscribers;
+use self::wake::{HeldRoomReview, MoveCheck, ReclaimWaiters, ReservationWaiters, RoomLimitWaiters};
 pub(crate) use self::wake::{REPLAN_WITHIN, ROOM_EVENTS};
 pub(crate) use self::wake_groups::FailureKey;
 use self::wake_groups::{WakeGroups, WakeTarget};
@@ -80,7 +81,8 @@ pub(crate) struct SchedulingQueue {
     /// The strict queues whose classes have changed.
     changed_strict_queues: BTreeSet<QueueId>,
     /// The parked and gated classes, by the events that concern them.
-    listeners: BTreeMap<Events, BTreeSet<WakeTarget>>,
+    listeners: BTreeMap<(Events, WakeBy), BTreeSet<WakeTarget>>,
+    subscribers: Subscribers,
     /// The classes and wake groups that have a capacity watch, by the size that it counts.
     watching: HashMap<Arc<Amount>, BTreeSet<WakeTarget>>,
     held_room_review: HeldRoomReview,
@@ -130,6 +132,14 @@ enum Precedence {
     Urgent,
     Usual,
     BackingOff,
+}
+
+/// For which changes of a kind the hints of a target are asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum WakeBy {
+    Any,
+    /// Those that have one of its topics.
+    Topics,
 }
 
 /// The classes of a strict queue, by their first members.
@@ -305,19 +315,22 @@ impl SchedulingQueue {
     }
 
     fn listens_for(&self, events: Events) -> bool {
-        self.listeners.iter().any(|(wanted, ids)| wanted.intersects(events) && !ids.is_empty())
+        self.listeners.iter().any(|((wanted, _), ids)| wanted.intersects(events) && !ids.is_empty())
     }
 
     /// The targets that listen for any of `events` and that `helps` accepts, given their [first
-    /// pod](Self::first_pod_of).
+    /// pod](Self::first_pod_of). If [`subscribers`](Self::subscribers_of) are given, no other that waits for topics is asked.
     fn helped_by(
         &self,
         events: Events,
+        subscribers: Option<&[WakeTarget]>,
 
         helps: impl Fn(&RejectingPlugins, PodId, bool) -> bool,
     ) -> Vec<WakeTarget> {
-        let concerned =
-            self.listeners.iter().filter(|(wanted, _)| wanted.intersects(events)).flat_map(|(_, ids)| ids);
+        let is_concerned = |(wanted, wake_by): &(Events, WakeBy)| {
+            wanted.intersects(events) && (*wake_by == WakeBy::Any || subscribers.is_none())
+        };
+        let concerned = self.listeners.iter().filter(|(key, _)| is_concerned(key)).flat_map(|(_, ids)| ids);
         let is_helped = |target: &WakeTarget| {
             let rejecting_plugins = match *target {
                 WakeTarget::Class(id) => self.classes[id.0].rejecting_plugins(),
@@ -327,7 +340,12 @@ impl SchedulingQueue {
                 .zip(self.first_pod_of(*target))
                 .is_some_and(|(rejecting_plugins, (pod, is_alone))| helps(rejecting_plugins, pod, is_alone))
         };
-        concerned.copied().filter(is_helped).collect()
+        let mut helped: Vec<_> =
+            concerned.chain(subscribers.unwrap_or_default()).copied().filter(is_helped).collect();
+        // A change of several kinds may find a target both ways.
+        helped.sort_unstable();
+        helped.dedup();
+        helped
     }
 
     /// Has a parked or gated class tried again, once its back-off allows.

@@ -1,22 +1,21 @@
 //! Which holds some work may pass, that is, ignore. That depends on the order, so the scheduling queue answers it.
 
-use super::capacity_watch::CapacityWatch;
-use super::keys::StartTerms;
-use super::order::OrderNode;
-use super::sizes::Bounds;
-use crate::state::SYSTEM_CRITICAL;
 use std::cmp::Ordering;
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
 use bayplan_framework::internal::RejectionExt;
 
+use super::capacity_watch::CapacityWatch;
 use super::class::SubQueue;
+use super::keys::StartTerms;
+use super::order::OrderNode;
 use super::response_ratio::has_higher_ratio;
+use super::sizes::Bounds;
 use super::wake_groups::FailureKey;
 use super::{ClassId, SchedulingQueue};
 use crate::api::{EvictionCause, Submission};
-use crate::state::{Firmness, Hold, HoldId, HoldPurpose, PodId, Reservation, State, Work};
+use crate::state::{Firmness, Hold, HoldId, HoldPurpose, PodId, Reservation, SYSTEM_CRITICAL, State, Work};
 
 /// The holds that some work may pass, in the order in which it turns to them.
 #[derive(Debug, Default)]

@@ -4,28 +4,25 @@
 //! one at a time, best first, and stops as soon as one of them fails as it did before, or the room that it was woken
 //! for is gone.
 
-use super::capacity_watch::CapacityWatch;
-use super::class::{Parked, RoomWait};
-use super::need::{Need, Source};
-use bayplan_framework::plugin::Events;
-use bayplan_framework::snapshot::NodeView;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::RejectingPlugins;
-use bayplan_framework::internal::{ExtenderSet, SnapshotExt};
+use bayplan_framework::internal::{ExtenderSet, RejectingPluginsExt, SnapshotExt};
 use bayplan_framework::model::{EquivalenceKey, Name, Shape};
-use bayplan_framework::snapshot::{PartitionId, Revision, Snapshot};
+use bayplan_framework::plugin::Events;
+use bayplan_framework::snapshot::{NodeView, PartitionId, Revision, Snapshot};
 use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::class::{EquivalenceClass, SubQueue};
+use super::capacity_watch::CapacityWatch;
+use super::class::{EquivalenceClass, Parked, RoomWait, SubQueue};
 use super::keys::{StartTerms, criteria_of};
+use super::need::{Need, Source};
 use super::order::{OrderNode, Tournament};
-
 use super::{ClassId, SchedulingQueue};
 use crate::state::{PodId, State};
 
@@ -356,16 +353,16 @@ impl SchedulingQueue {
         if let Some(only) = only.filter(|only| self.classes[only.0].need().is_some()) {
             return self.list_for_wake_ups(*only, is_listed);
         }
-        match (&wake_group.key, &wake_group.watch, &wake_group.rejecting_plugins) {
-            (FailureKey::Limit(quota, _), ..) => self.list_under_limit(*quota, target, is_listed),
-            (_, Some((watch, events)), _) => {
-                let (size, events) = (Arc::clone(&watch.size), *events);
-                self.list_capacity_watch(size, target, is_listed);
-                self.list_listener(events, target, is_listed);
-            }
-            (.., Some(plugins)) => self.list_listener(plugins.wakes_on(), target, is_listed),
-            (.., None) => {}
+        if let FailureKey::Limit(quota, _) = wake_group.key {
+            return self.list_under_limit(quota, target, is_listed);
         }
+        let Some(plugins) = &wake_group.rejecting_plugins else { return };
+        let (subscription, watch) = (plugins.subscription().clone(), wake_group.watch.as_ref());
+        let events = watch.map_or_else(|| plugins.wakes_on(), |(_, events)| *events);
+        if let Some(size) = watch.map(|(watch, _)| Arc::clone(&watch.size)) {
+            self.list_capacity_watch(size, target, is_listed);
+        }
+        self.list_subscriber(&subscription, events, target, is_listed);
     }
 }
 

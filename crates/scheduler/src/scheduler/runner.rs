@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Select};
-
 use bayplan_framework::internal::EngineExt;
+use crossbeam_channel::{Receiver, Select};
 
 use super::Scheduler;
 use crate::api::{Feed, Host};

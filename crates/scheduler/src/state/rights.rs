@@ -1,6 +1,5 @@
 //! Which kinds of eviction some work is entitled to.
 
-use super::pods::PodId;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
@@ -13,6 +12,7 @@ use foldhash::HashMap;
 
 use super::State;
 use super::node_classes::ClassSet;
+use super::pods::PodId;
 use super::queues::{Claimant, Load, QueueId, Side, Unowed};
 use super::work::Work;
 

@@ -1,13 +1,12 @@
 //! The pods that a plan could take, and what each would cost.
 
-use smallvec::SmallVec;
-use std::cmp::Ordering;
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Uid;
 use bayplan_framework::snapshot::{NodeId, NodeView};
+use smallvec::SmallVec;
 
 use super::Aim;
 use super::planner::Planner;

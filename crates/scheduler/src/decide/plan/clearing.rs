@@ -1,19 +1,16 @@
 //! The least that has to go from one node for one member to fit.
 
-use super::Aim;
-use bayplan_framework::snapshot::NodeView;
-use bayplan_resources::ResourceName;
-use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
-use bayplan_framework::snapshot::NodeId;
-use bayplan_resources::Amount;
+use bayplan_framework::snapshot::{NodeId, NodeView};
+use bayplan_resources::{Amount, ResourceName};
+use smallvec::SmallVec;
 
+use super::Aim;
 use super::candidates::CandidateVictim;
 use super::planner::{PODS_PER_FILTER_RUN, Planner};
 use super::victim_sets::{Harm, Lack, VictimSet, most_harmful_first};
-
 use crate::state::{Domain, FlavorId, PodId};
 
 /// A member, and where it may go.

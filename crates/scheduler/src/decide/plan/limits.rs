@@ -1,21 +1,19 @@
 //! The pods that have to go from under a limit, on whatever node.
 
-use super::Aim;
-use super::search::{SINGLE_POD_BREADTH, WAITING_BREADTH};
-use crate::state::LimitRequest;
-use bayplan_objects::Quota;
-use smallvec::SmallVec;
 use std::rc::Rc;
 
 use bayplan_framework::model::Uid;
-use bayplan_objects::QuotaId;
+use bayplan_objects::{Quota, QuotaId};
 use bayplan_resources::Amount;
+use smallvec::SmallVec;
 
+use super::Aim;
 use super::candidates::CandidateVictim;
 use super::planner::Planner;
+use super::search::{SINGLE_POD_BREADTH, WAITING_BREADTH};
 use super::victim_sets::{Lack, Victim, VictimSet, most_harmful_first};
 use crate::decide::victims::VictimReason;
-use crate::state::{AppId, RoomLimit, RoomLimitKind, State, Work};
+use crate::state::{AppId, LimitRequest, RoomLimit, RoomLimitKind, State, Work};
 
 /// Which of the pods under a room limit go first. They are chosen before the members have nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -22,7 +22,6 @@ mod trim;
 mod undoing;
 mod victim_sets;
 
-use self::hopeless::{ALWAYS_SEARCHED, Hopeless, hopeless};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -31,6 +30,7 @@ use bayplan_framework::model::{Lifecycle, Name, Pod, Shape};
 use self::entitlements::Grounds;
 pub(super) use self::exact::MOST_MEMBERS;
 use self::exact::search_exactly;
+use self::hopeless::{ALWAYS_SEARCHED, Hopeless, hopeless};
 use self::limits::FirstToGo;
 use self::parts::layouts_to_clear;
 use self::planner::Planner;

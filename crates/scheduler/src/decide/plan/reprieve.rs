@@ -1,6 +1,5 @@
 //! The last steps of a plan: it spares the victims that have turned out needless, and checks the rest against the shares.
 
-use super::limits::LimitsWithout;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -10,7 +9,7 @@ use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 use super::exact::MOST_MEMBERS;
-use super::limits::breach_without;
+use super::limits::{LimitsWithout, breach_without};
 use super::planner::{PODS_PER_FILTER_RUN, Planner, VictimTotals};
 use super::victim_sets::{Lack, QueueLoad, VictimSet, most_harmful_first, value_mut};
 use super::{Aim, Area, Plan};

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-
 use std::sync::Arc;
 
 use bayplan_framework::engine::Failure;

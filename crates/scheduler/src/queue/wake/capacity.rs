@@ -1,13 +1,13 @@
 //! Counts the room that frees up for the classes that keep a capacity watch.
 
-use crate::queue::capacity_watch::Gain;
-use crate::queue::room_change::{Held, RoomChange};
-use crate::queue::wake_groups::WakeTarget;
-use bayplan_resources::Amount;
 use std::time::Duration;
 
+use bayplan_resources::Amount;
+
 use crate::queue::SchedulingQueue;
-use crate::queue::capacity_watch::copies;
+use crate::queue::capacity_watch::{Gain, copies};
+use crate::queue::room_change::{Held, RoomChange};
+use crate::queue::wake_groups::WakeTarget;
 use crate::state::State;
 
 /// A holder plans again this soon when a pod in its way has ended, but no whole member's room is free yet.

@@ -53,7 +53,7 @@ impl SchedulingQueue {
                 && state.single_pod_work(head).is_some_and(|work| state.has_idle_reserved_room_for(&work))
         };
         let mut targets =
-            self.helped_by(Events::POD_REMOVED, |_, head, is_alone| could_borrow(head, is_alone));
+            self.helped_by(Events::POD_REMOVED, None, |_, head, is_alone| could_borrow(head, is_alone));
         for (target, head, watch) in self.capacity_watches().flat_map(|(_, watches)| watches) {
             let is_alone = self.first_pod_of(target).is_some_and(|(_, is_alone)| is_alone);
             targets.extend((watch.fits_but_for_holds() && could_borrow(head, is_alone)).then_some(target));

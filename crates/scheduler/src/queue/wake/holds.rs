@@ -4,7 +4,6 @@ use bayplan_framework::plugin::{Change, Events};
 
 use super::ROOM_EVENTS;
 use crate::queue::SchedulingQueue;
-
 use crate::state::{HoldId, HoldPurpose, State, Txn};
 
 impl SchedulingQueue {
@@ -64,10 +63,12 @@ impl SchedulingQueue {
     pub(super) fn wake_borrowers(&mut self, txn: &mut Txn<'_>, holds: &[HoldId], change: &Change) {
         let txn = &mut txn.checkpoint();
         txn.lift_holds_where(holds, |_, node| Some(node) == change.node_name());
-        let helped = self.helped_by(change.events(), |rejecting_plugins, head, is_alone| {
-            rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
-                && (!is_alone || self.may_pass(txn, head, holds))
-        });
+        let subscribers = self.subscribers_of(txn, change);
+        let helped =
+            self.helped_by(change.events(), subscribers.as_deref(), |rejecting_plugins, head, is_alone| {
+                rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
+                    && (!is_alone || self.may_pass(txn, head, holds))
+            });
         for target in helped {
             self.wake_target(target, txn.now());
         }

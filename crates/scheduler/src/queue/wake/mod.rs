@@ -24,7 +24,6 @@ mod reservation_waiters;
 mod room_limit_waiters;
 mod share_waiters;
 
-use super::room_change::RoomChange;
 use std::time::SystemTime;
 
 use bayplan_framework::engine::RejectingPlugins;
@@ -40,6 +39,7 @@ use super::SchedulingQueue;
 use super::class::SubQueue;
 use super::keys::order_key;
 use super::order::OrderNode;
+use super::room_change::RoomChange;
 use crate::state::{GangId, GangPart, MemberState, PodId, State, Txn};
 
 /// The changes that can make room.
@@ -62,7 +62,7 @@ impl SchedulingQueue {
         let helps = |rejecting_plugins: &RejectingPlugins, head, _| {
             rejecting_plugins.could_help(txn.pending()[head].pod(), txn.snapshot(), change)
         };
-        for target in self.helped_by(change.events(), helps) {
+        for target in self.helped_by(change.events(), self.subscribers_of(txn, change).as_deref(), helps) {
             match room.as_ref().filter(|_| change.events() == Events::POD_REMOVED) {
                 Some(room) => self.wake_for_room(txn, target, room.node),
                 None => self.wake_target(target, txn.now()),

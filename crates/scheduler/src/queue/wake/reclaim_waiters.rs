@@ -1,11 +1,10 @@
 //! Parked or blocked work that may become able to evict, through changes that no plugin's hint covers.
 
-use super::share_waiters::ShareWaiters;
 use std::cell::{Cell, LazyCell};
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
+use super::share_waiters::ShareWaiters;
 use crate::queue::SchedulingQueue;
 use crate::state::{HoldPurpose, PeriodicTask, PodId, QueueId, State, Work, pause_after_checking};
 

@@ -1,11 +1,10 @@
 //! The waiting work that may come to be owed room, grouped so that a queue that is owed nothing costs one look.
 
-use bayplan_framework::model::Name;
-use bayplan_resources::Limit;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bayplan_resources::Amount;
+use bayplan_framework::model::Name;
+use bayplan_resources::{Amount, Limit};
 use foldhash::HashMap;
 
 use crate::queue::selection::Selection;

@@ -1,12 +1,12 @@
 //! The idle room of reservations, and who may use it meanwhile.
 
-use bayplan_resources::Amount;
-use smallvec::SmallVec;
 use std::time::SystemTime;
 
 use bayplan_framework::model::{Lifecycle, Uid};
 use bayplan_framework::snapshot::PartitionId;
+use bayplan_resources::Amount;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::{Firmness, Hold, HoldId};
 use crate::api::{Consent, EvictionMode, Submission};

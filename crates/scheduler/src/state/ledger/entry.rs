@@ -1,6 +1,5 @@
 //! One pod's entry in the accounts, through its life.
 
-use super::on_nodes::Arrival;
 use std::sync::Arc;
 
 use bayplan_framework::model::{Lifecycle, Name, Pod};
@@ -11,6 +10,7 @@ use bayplan_resources::Amount;
 use super::Ledger;
 use super::applications::AppId;
 use super::nodes::node_name;
+use super::on_nodes::Arrival;
 use super::progress::Progress;
 use crate::api::{Consent, Submission};
 use crate::state::changes::AccountChange;

@@ -10,7 +10,6 @@ mod overrides;
 mod progress;
 mod quota;
 
-use self::on_nodes::OnNodes;
 use std::sync::Arc;
 
 use bayplan_framework::model::Name;
@@ -23,6 +22,7 @@ use self::applications::Identity;
 pub(crate) use self::applications::{AppId, Application};
 pub(crate) use self::entry::{Account, Counting, Entry};
 use self::nodes::NodeInfo;
+use self::on_nodes::OnNodes;
 pub(crate) use self::overrides::{LimitOverrides, Waiver};
 pub(crate) use self::quota::{AmountsByApplication, CountedAhead, LimitRequest};
 use super::queues::{Capacity, CapacityChange, Load, QueueId, Queues, Sums};

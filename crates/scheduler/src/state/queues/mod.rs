@@ -35,7 +35,6 @@ use slab::Slab;
 use self::busy_shares::BusyShares;
 pub(crate) use self::capacity::{Capacity, CapacityChange, Load, Sums, is_device};
 use self::catalog::Catalog;
-
 use self::fairness::{Fairness, Recent};
 pub(crate) use self::outlook::{LoadChange, SharesAfter};
 pub(crate) use self::placement::{PlacementRequest, Refusal};
@@ -43,7 +42,6 @@ pub(crate) use self::rights::{Claim, Claimant, Claims, Freed, Side, Unowed};
 use self::shares::Shares;
 pub(crate) use self::standing::Standing;
 use self::upkeep::{Method, Upkeep};
-
 use super::changes::{AccountChange, TreeChange};
 use super::node_classes::{ClassSet, NodeClasses};
 use super::recorder::EventRecorder;

@@ -1,11 +1,10 @@
 //! How work in one queue ranks against work in another, for preemption and reclaim.
 
-use bayplan_resources::Share;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 use bayplan_objects::QueueOrigin;
-use bayplan_resources::{Amount, ResourceName};
+use bayplan_resources::{Amount, ResourceName, Share};
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
