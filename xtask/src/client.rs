@@ -1,11 +1,12 @@
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use ureq::Agent;
-use ureq::http::{Method, Request};
+use ureq::http::request::Builder;
+use ureq::http::{Method, Request, Response};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, Body};
 
 use crate::Error;
 use crate::credentials::crypto_provider;
@@ -65,6 +66,27 @@ impl Client {
             .call()
             .map_err(|cause| Error::Transport { request: format!("GET {path}"), cause: Box::new(cause) })?;
         Ok(BufReader::new(response.into_body().into_reader()).lines().map_while(Result::ok))
+    }
+
+    /// Gets `path`, or posts `body` to it, in an encoding such as protobuf. Returns the answer's body, undecoded.
+    pub fn in_encoding(
+        &self,
+        media_type: &str,
+        path: &str,
+        body: Option<&[u8]>,
+    ) -> Result<impl Read + use<>, Error> {
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let head = self.head(&method, path, media_type).header("Accept", media_type);
+        let request = format!("{method} {path}");
+        match self.send(head, body) {
+            Ok(response) if response.status().is_success() => Ok(response.into_body().into_reader()),
+            Ok(mut response) => {
+                let answer = response.body_mut().read_to_vec().unwrap_or_default();
+                let message = String::from_utf8_lossy(&answer).into_owned();
+                Err(Error::Refused { request, status: response.status().as_u16(), message })
+            }
+            Err(cause) => Err(Error::Transport { request, cause: Box::new(cause) }),
+        }
     }
 
     /// The API server's address.
@@ -199,19 +221,26 @@ impl Client {
     ) -> Result<(u16, String), ureq::Error> {
         let content_type =
             if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let mut request = Request::builder()
+        let body = body.map(Value::to_string);
+        let mut response =
+            self.send(self.head(method, path, content_type), body.as_deref().map(str::as_bytes))?;
+        Ok((response.status().as_u16(), response.body_mut().with_config().limit(u64::MAX).read_to_string()?))
+    }
+
+    fn head(&self, method: &Method, path: &str, content_type: &str) -> Builder {
+        let head = Request::builder()
             .method(method)
             .uri(format!("{}/{}", self.url, path.trim_start_matches('/')))
             .header("Authorization", format!("Bearer {}", self.token))
             .header("Content-Type", content_type);
-        for (name, value) in &self.impersonation {
-            request = request.header(*name, value.as_bytes());
+        self.impersonation.iter().fold(head, |head, (name, value)| head.header(*name, value.as_bytes()))
+    }
+
+    fn send(&self, head: Builder, body: Option<&[u8]>) -> Result<Response<Body>, ureq::Error> {
+        match body {
+            Some(body) => self.agent.run(head.body(body)?),
+            None => self.agent.run(head.body(())?),
         }
-        let mut response = match body {
-            Some(body) => self.agent.run(request.body(body.to_string())?)?,
-            None => self.agent.run(request.body(())?)?,
-        };
-        Ok((response.status().as_u16(), response.body_mut().with_config().limit(u64::MAX).read_to_string()?))
     }
 }
 

@@ -120,6 +120,11 @@ impl ControlPlane {
         &self.programs
     }
 
+    /// The process IDs of etcd and, while it runs, of the API server.
+    pub fn process_ids(&self) -> impl Iterator<Item = u32> {
+        self.api_server.iter().chain([&self.etcd]).map(Process::id)
+    }
+
     /// Fails if etcd or the API server has exited by itself.
     pub fn check_running(&mut self) -> Result<(), Error> {
         self.etcd.check_running()?;

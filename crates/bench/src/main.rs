@@ -29,12 +29,14 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// Against kube-scheduler on a real API server
+    /// Against kube-scheduler on a real API server: backlogs, gangs and a steady load
     Race,
     /// The basic race while four clients ask for the costliest routes
     Asked,
     /// From taking the Lease to the first bind, for a standby and for a cold start
     Failover,
+    /// What the control plane spends on a scheduler's requests, in JSON and in protobuf
+    Encodings,
     /// Each workload with no API server; after the race, also as a share of kube-scheduler's decision
     Engine,
     /// From 5,000 to 500,000 nodes
@@ -130,6 +132,7 @@ fn main() -> Result<()> {
             Part::Race => peer = race::run(&options)?,
             Part::Asked => race::asked(&options)?,
             Part::Failover => race::failover::run(&options)?,
+            Part::Encodings => race::encodings::run(&options)?,
             Part::Engine => engine::run(&options, peer)?,
             Part::Growth => growth::run(&options)?,
             Part::Million => growth::million(&options)?,

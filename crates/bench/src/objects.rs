@@ -37,9 +37,17 @@ pub(crate) fn zone(number: usize) -> String {
     format!("z{}", number % 3)
 }
 
+pub(crate) const NODE_CPUS: u32 = 4;
+
 /// Four CPUs and 32 GiB, in one of three zones.
 pub(crate) fn node(number: usize) -> Value {
-    let (name, size) = (format!("n{number}"), json!({"cpu": "4", "memory": "32Gi", "pods": "110"}));
+    node_of(number, NODE_CPUS)
+}
+
+/// With 8 GiB for each CPU.
+pub(crate) fn node_of(number: usize, cpus: u32) -> Value {
+    let size = json!({"cpu": cpus.to_string(), "memory": format!("{}Gi", 8 * cpus), "pods": "110"});
+    let name = format!("n{number}");
     json!({
         "apiVersion": "v1", "kind": "Node",
         "metadata": {"name": name, "labels": {HOST: name, ZONE: zone(number)}},
@@ -71,6 +79,41 @@ pub(crate) fn unique(number: usize, step: usize, count: usize) -> Value {
     let kibibytes = (64 << 10) + step * (5000 << 10) / count;
     let pod = sized(number, 50 + number * 37 % 900, kibibytes).app(&format!("a{}", number % 200));
     if number.is_multiple_of(4) { pod.with("spec.nodeSelector", json!({ZONE: zone(number)})) } else { pod }
+}
+
+/// Makes a pod about 8 KB as the server lists it, with its managed fields. Nothing that is added bears on its placement.
+pub(crate) fn large(mut pod: Value) -> Value {
+    let secret = |i| json!({"secretKeyRef": {"name": "credentials", "key": format!("key-{i}")}});
+    let variable = |i: usize| match i % 4 {
+        0 => json!({"name": format!("SECRET_{i:02}"), "valueFrom": secret(i)}),
+        _ => {
+            json!({"name": format!("SETTING_{i:02}"), "value": format!("https://service-{i}.example.com:8443/api/v2")})
+        }
+    };
+    let probe = |path| json!({"httpGet": {"path": path, "port": "http"}, "periodSeconds": 5});
+    let volumes = ["settings", "certificates", "templates"];
+    let mounts =
+        volumes.map(|name| json!({"name": name, "mountPath": format!("/etc/{name}"), "readOnly": true}));
+    let container = pod["spec"]["containers"][0]
+        .take()
+        .with("args", json!(["--config=/etc/settings/server.yaml", "--log-format=json", "--listen=:8080"]))
+        .with("env", (0..24).map(variable).collect::<Value>())
+        .with(
+            "ports",
+            json!([{"name": "http", "containerPort": 8080}, {"name": "metrics", "containerPort": 9090}]),
+        )
+        .with("livenessProbe", probe("/healthz"))
+        .with("readinessProbe", probe("/readyz"))
+        .with("securityContext", json!({"runAsNonRoot": true, "capabilities": {"drop": ["ALL"]}}))
+        .with("volumeMounts", mounts.to_vec());
+    let annotations = json!({
+        "prometheus.io/scrape": "true", "prometheus.io/port": "9090", "checksum/settings": "0123456789abcdef".repeat(4),
+    });
+    pod.with("spec.containers", vec![container])
+        .with("spec.volumes", volumes.map(|name| json!({"name": name, "configMap": {"name": name}})).to_vec())
+        .with("metadata.annotations", annotations)
+        .label("app.kubernetes.io/part-of", "shop")
+        .label("app.kubernetes.io/version", "1.42.0")
 }
 
 /// A constraint on the pods of the application `web`.

@@ -49,3 +49,13 @@ pub(crate) fn peak_mib(process: u32) -> Result<f64> {
     let kibibytes = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
     Ok(kibibytes.context("the process has ended")?.parse::<f64>()? / 1024.0)
 }
+
+/// The CPU time that a process has used, in all its threads.
+pub(crate) fn cpu_seconds(process: u32) -> Result<f64> {
+    const TICKS_PER_SECOND: f64 = 100.0;
+    let stat =
+        fs::read_to_string(format!("/proc/{process}/stat")).context("CPU is read from Linux's /proc")?;
+    let after_name = stat.rsplit(')').next().unwrap_or_default();
+    let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
+    Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+}

@@ -59,6 +59,6 @@ pub(crate) fn explain(error: &kube::Error) -> String {
 }
 
 /// The outer layers of hyper's errors name only the phase that failed.
-pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a dyn Error {
+pub(crate) fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     error.source().map_or(error, root_cause)
 }

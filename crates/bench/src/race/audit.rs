@@ -5,17 +5,17 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use xtask::Client;
 
-use super::race_run::PODS;
+use super::cluster::{self, PODS};
 use crate::objects::{ZONE, zone};
 
 pub(super) fn await_events(api: &Client, count: usize) -> Result<()> {
     let deadline = Instant::now() + Duration::from_mins(2);
     loop {
-        let page = api.get("/api/v1/namespaces/default/events?limit=1")?;
-        let written = page["metadata"]["remainingItemCount"].as_u64().map_or(0, |others| others + 1);
-        if written >= count as u64 {
+        let written = cluster::count(api, "/api/v1/namespaces/default/events")?;
+        if written >= count {
             return Ok(());
         }
         ensure!(Instant::now() < deadline, "only {written} of {count} pods have an event");
@@ -23,16 +23,27 @@ pub(super) fn await_events(api: &Client, count: usize) -> Result<()> {
     }
 }
 
-pub(super) fn check(api: &Client) -> Result<()> {
+/// Every pod is bound, within its constraints, and no node has more than `node_cpus` taken.
+pub(super) fn check(api: &Client, node_cpus: u32) -> Result<()> {
+    check_pods(&api.list(PODS)?, node_cpus)
+}
+
+/// The same, of the pods that are bound.
+pub(super) fn check_bound(api: &Client, node_cpus: u32) -> Result<()> {
+    check_pods(&api.list(&format!("{PODS}?fieldSelector=spec.nodeName!%3D"))?, node_cpus)
+}
+
+fn check_pods(pods: &[Value], node_cpus: u32) -> Result<()> {
     let (mut millicores, mut neighbours, mut spread) = (BTreeMap::new(), BTreeMap::new(), [0_usize; 3]);
-    for pod in api.list(PODS)? {
+    for pod in pods {
         let (spec, name) = (&pod["spec"], &pod["metadata"]["name"]);
         let node: usize =
             spec["nodeName"].as_str().context("a pod is not bound")?.trim_start_matches('n').parse()?;
         let cpu = spec["containers"][0]["resources"]["requests"]["cpu"].as_str().unwrap_or_default();
         let used = millicores.entry(node).or_insert(0);
-        *used += cpu.trim_end_matches('m').parse::<u32>()?;
-        ensure!(*used <= 4000, "node n{node} is overfull");
+        *used +=
+            cpu.strip_suffix('m').map_or_else(|| cpu.parse().map(|cpus: u32| cpus * 1000), str::parse)?;
+        ensure!(*used <= node_cpus * 1000, "node n{node} is overfull");
         ensure!(
             spec["nodeSelector"][ZONE].as_str().is_none_or(|wanted| wanted == zone(node)),
             "{name} is in the wrong zone"

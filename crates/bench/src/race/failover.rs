@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use xtask::{Client, ControlPlane, Process, Programs, free_ports};
 
 use super::binary;
-use super::race_run::{PODS, TIMEOUT, post_each};
-use crate::objects::{Object, node, sized};
+use super::cluster::{NODES, PODS, TIMEOUT, post_each};
+use crate::objects::{Object, large, node, sized};
 use crate::table::{figure, heading, row};
 use crate::{Options, median};
 
@@ -22,7 +22,8 @@ const LEASE: &str = "bench";
 const QUIET: Duration = Duration::from_secs(3);
 
 /// The name, the count, and the bytes that are added to each. The last are too much to list, and no write prompts their watch.
-const NODES: [(&str, usize, usize); 2] = [("500 small nodes", 500, 0), ("5,000 nodes of 8 KB", 5000, 7000)];
+const CLUSTERS: [(&str, usize, usize); 2] =
+    [("500 small nodes", 500, 0), ("5,000 nodes of 8 KB", 5000, 7000)];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Start {
@@ -35,11 +36,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         ["Nodes", "Pods", "Bytes of each pod", "Cold start, ms", "Standby, ms", "Standby, % of cold"];
     heading("From taking the Lease to the first bind", &columns);
     let (binary, pods) = (binary(options)?, options.count(RUNNING_PODS));
-    for (name, nodes, padding) in NODES.into_iter().filter(|(name, ..)| options.wants(name)) {
+    for (name, nodes, padding) in CLUSTERS.into_iter().filter(|(name, ..)| options.wants(name)) {
         let plane = ControlPlane::start_with_current_bookmarks(&Programs::find_or_install()?)?;
         let (api, nodes) = (plane.client(), options.count(nodes));
         let padded = |i| node(i).with("metadata.annotations.padding", "x".repeat(padding));
-        post_each(api, nodes, |i| ("/api/v1/nodes".to_owned(), padded(i)))?;
+        post_each(api, nodes, |i| (NODES.to_owned(), padded(i)))?;
         post_each(api, pods, |i| (PODS.to_owned(), large_pod(i).on(i % nodes)))?;
         api.post(LEASES, &json!({"metadata": {"name": LEASE}}))?;
         let bytes = api.get(&format!("{PODS}/p0"))?.to_string().len();
@@ -59,12 +60,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// About 8 KB as the server lists it, with its managed fields.
 fn large_pod(number: usize) -> Value {
-    let variable = |i| json!({"name": format!("SETTING_{i:02}"), "value": format!("{number:070}")});
-    let mut pod = sized(number, 10, 10 << 10).app(&format!("a{}", number % 200));
-    pod["spec"]["containers"][0]["env"] = (0..40).map(variable).collect();
-    pod
+    large(sized(number, 10, 10 << 10).app(&format!("a{}", number % 200)))
+        .with("spec.schedulerName", "bayplan")
 }
 
 /// `pod` waits from before the Lease is free, so that its own event proves nothing.
@@ -111,7 +109,7 @@ fn stand_by(plane: &ControlPlane, binary: &Path) -> Result<Process> {
 
 fn spawn(plane: &ControlPlane, binary: &Path, port: u16) -> Result<Process> {
     let mut command = Command::new(binary);
-    command.args(["run", "--scheduler-name=default-scheduler", "--lease-name", LEASE, "--kubeconfig"]);
+    command.args(["run", "--lease-name", LEASE, "--kubeconfig"]);
     command.arg(plane.kubeconfig()).arg(format!("--listen=127.0.0.1:{port}"));
     // Only one Lease is held, so the first that is taken is the last.
     command.args(["--leader-elect-resource-name", LEASE, "--leader-elect-resource-namespace=default"]);

@@ -1,13 +1,47 @@
 //! A scheduler's process, and what it has used.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 use xtask::{Client, ControlPlane, Process, Tool, free_ports};
+
+use crate::objects::Object;
+use crate::subprocess;
+
+/// A scheduler that races.
+pub(super) enum Scheduler {
+    Bayplan(PathBuf),
+    Kube,
+}
+
+impl Scheduler {
+    pub(super) fn name(&self) -> &'static str {
+        match self {
+            Self::Bayplan(_) => "Bayplan",
+            Self::Kube => "kube-scheduler",
+        }
+    }
+
+    /// Has `pod` ask for this scheduler. Bayplan keeps its own name, since under kube-scheduler's it does not pack GPUs.
+    pub(super) fn own(&self, pod: Value) -> Value {
+        match self {
+            Self::Bayplan(_) => pod.with("spec.schedulerName", "bayplan"),
+            Self::Kube => pod,
+        }
+    }
+
+    /// Only Bayplan reads `queues`, as its configuration file.
+    pub(super) fn start(&self, plane: &ControlPlane, queues: Option<&str>) -> Result<Runner> {
+        match self {
+            Self::Bayplan(binary) => Runner::bayplan(plane, binary, queues),
+            Self::Kube => Runner::kube_scheduler(plane),
+        }
+    }
+}
 
 pub(super) struct Runner {
     process: Process,
@@ -16,7 +50,7 @@ pub(super) struct Runner {
 
 impl Runner {
     /// With its client's rate limit lifted, and otherwise as it comes.
-    pub(super) fn kube_scheduler(plane: &ControlPlane) -> Result<Self> {
+    fn kube_scheduler(plane: &ControlPlane) -> Result<Self> {
         let ([port], file) = (free_ports()?, plane.dir().join("kube-scheduler.json"));
         let config = json!({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
@@ -26,14 +60,23 @@ impl Runner {
         fs::write(&file, config.to_string())?;
         let mut command = Command::new(Tool::Scheduler.find_or_install()?);
         command.arg("--config").arg(file).args(plane.serving_flags()).arg(format!("--secure-port={port}"));
-        command.args(["--bind-address=127.0.0.1", "--authorization-always-allow-paths=/metrics,/healthz"]);
+        command.args([
+            "--bind-address=127.0.0.1",
+            "--authorization-always-allow-paths=/metrics,/healthz,/readyz",
+        ]);
         Self::start(plane, &mut command, &format!("https://127.0.0.1:{port}"))
     }
 
-    pub(super) fn bayplan(plane: &ControlPlane, binary: &Path) -> Result<Self> {
+    /// With its default settings, and so with every feature on.
+    fn bayplan(plane: &ControlPlane, binary: &Path, queues: Option<&str>) -> Result<Self> {
         let ([port], mut command) = (free_ports()?, Command::new(binary));
-        command.args(["run", "--scheduler-name=default-scheduler", "--leader-elect=false", "--kubeconfig"]);
+        command.args(["run", "--leader-elect=false", "--kubeconfig"]);
         command.arg(plane.kubeconfig()).arg(format!("--listen=127.0.0.1:{port}"));
+        if let Some(queues) = queues {
+            let file = plane.dir().join("queues.toml");
+            fs::write(&file, queues)?;
+            command.arg("--config").arg(file);
+        }
         Self::start(plane, &mut command, &format!("http://127.0.0.1:{port}"))
     }
 
@@ -44,16 +87,17 @@ impl Runner {
         Ok(Self { process, client })
     }
 
+    /// Waits until it has read the cluster.
+    pub(super) fn await_sync(&mut self) -> Result<()> {
+        Ok(self.process.wait_ready(Duration::from_mins(1), || self.client.get("/readyz").is_ok())?)
+    }
+
     pub(super) fn cpu_seconds(&self) -> Result<f64> {
-        const TICKS_PER_SECOND: f64 = 100.0;
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        let user_and_system = after_name.split_whitespace().skip(11).take(2).map(str::parse::<f64>);
-        Ok(user_and_system.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+        subprocess::cpu_seconds(self.process.id())
     }
 
     pub(super) fn peak_mib(&self) -> Result<f64> {
-        crate::subprocess::peak_mib(self.process.id())
+        subprocess::peak_mib(self.process.id())
     }
 
     /// The mean, by its own metrics.

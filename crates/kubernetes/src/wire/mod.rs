@@ -89,6 +89,8 @@ mod objects;
 pub mod operators;
 mod pod;
 mod priority;
+#[doc(hidden)]
+pub mod protobuf;
 mod storage;
 mod values;
 mod volcano;
@@ -177,19 +179,24 @@ pub trait Resource: DeserializeOwned + Clone + Debug + Send + Sync + 'static {
     const KIND: &str;
     /// The name in URLs, such as `pods`.
     const PLURAL: &str;
+    /// Reads it from protobuf, for the kinds of which a cluster has so many that this pays.
+    #[doc(hidden)]
+    const FROM_PROTOBUF: Option<protobuf::Decoder<Self>> = None;
 
     /// The object's metadata.
     fn meta(&self) -> &Meta;
 }
 
 macro_rules! resources {
-    ($($kind:ident $(as $name:literal)?: $group:literal, $plural:literal $(, $older:expr)?;)*) => {$(
+    ($($kind:ident $(as $name:literal)?: $group:literal, $plural:literal $(, $older:expr)? $(=> $decoder:expr)?;)*) => {$(
         impl Resource for $kind {
             const GROUP: &str = $group;
             const VERSION: &str = "v1";
             $(const OLDER_VERSIONS: &[&str] = &$older;)?
             const KIND: &str = [$($name,)? stringify!($kind)][0];
-            const PLURAL: &str = $plural;
+                        const PLURAL: &str = $plural;
+            $(const FROM_PROTOBUF: Option<protobuf::Decoder<Self>> = Some($decoder);)?
+
 
             fn meta(&self) -> &Meta {
                 &self.metadata
@@ -199,8 +206,8 @@ macro_rules! resources {
 }
 
 resources! {
-    Pod: "", "pods";
-    Node: "", "nodes";
+    Pod: "", "pods" => protobuf::decode;
+    Node: "", "nodes" => protobuf::decode;
     Namespace: "", "namespaces";
     Service: "", "services";
     ReplicationController: "", "replicationcontrollers";

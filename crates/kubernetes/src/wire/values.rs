@@ -164,6 +164,14 @@ impl<T: Copy> Parsed<T> {
     }
 }
 
+impl Parsed<Quantity> {
+    pub(super) fn parse(text: &str) -> Self {
+        text.trim()
+            .parse::<Quantity>()
+            .map_or_else(|error| Self::Invalid(error.to_string().into()), Self::Valid)
+    }
+}
+
 impl Default for Parsed<Quantity> {
     fn default() -> Self {
         Self::Valid(Quantity::ZERO)
@@ -174,7 +182,7 @@ impl<'de> Deserialize<'de> for Parsed<Quantity> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(ScalarVisitor {
             expected: "a quantity such as 2, 500m or 1.5Gi",
-            parse: |text| text.trim().parse::<Quantity>().map_err(|error| error.to_string()),
+            parse: Self::parse,
         })
     }
 }
@@ -184,8 +192,10 @@ impl<'de> Deserialize<'de> for Time {
         deserializer.deserialize_any(ScalarVisitor {
             expected: "a time such as 2026-01-31T12:00:00Z",
             parse: |text| match text.parse::<jiff::Timestamp>() {
-                Ok(time) => Ok(time.into()),
-                Err(_) => Err(format!("{text:?} is not a time: write it like 2026-01-31T12:00:00Z")),
+                Ok(time) => Self::Valid(time.into()),
+                Err(_) => Self::Invalid(
+                    format!("{text:?} is not a time: write it like 2026-01-31T12:00:00Z").into(),
+                ),
             },
         })
     }
@@ -194,7 +204,7 @@ impl<'de> Deserialize<'de> for Time {
 /// Parses a string, or the shortest text of a number, so that 0.1 is 100m and not a nano more.
 struct ScalarVisitor<T> {
     expected: &'static str,
-    parse: fn(&str) -> Result<T, String>,
+    parse: fn(&str) -> Parsed<T>,
 }
 
 impl<T> Visitor<'_> for ScalarVisitor<T> {
@@ -205,7 +215,7 @@ impl<T> Visitor<'_> for ScalarVisitor<T> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-        Ok((self.parse)(text).map_or_else(|cause| Parsed::Invalid(cause.into()), Parsed::Valid))
+        Ok((self.parse)(text))
     }
 
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self::Value, E> {

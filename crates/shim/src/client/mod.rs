@@ -24,7 +24,7 @@ use tower::{BoxError, ServiceBuilder};
 
 use self::counter::Counter;
 use self::credentials::Credentials;
-pub(crate) use self::exchange::{decode, exchange};
+pub(crate) use self::exchange::{Accept, decode, exchange, failure_message};
 use self::exec::{Certificate, ExecPlugin};
 use self::warm_up::WarmUp;
 use crate::ConnectError;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use super::Server;
+use crate::client::Accept;
 use crate::throttle::Gate;
 
 /// Unlike a patch, an update fails if the object changes between the read and the write.
@@ -57,20 +58,25 @@ impl Preferences {
 }
 
 impl Server {
-    pub(super) async fn write_through(&self, gate: &Gate, request: Request) -> Result<Bytes, ApiError> {
+    pub(super) async fn write_through(
+        &self,
+        gate: &Gate,
+        request: Request,
+        accept: Accept,
+    ) -> Result<Bytes, ApiError> {
         let (kind, alternative): (_, Call<'_, Bytes>) = match Target::of(&request.path) {
             Some(target) if matches!(request.verb, Verb::Patch | Verb::Merge) => {
-                (Kind::Change(target.rule()), Box::pin(self.update(gate, target, &request)))
+                (Kind::Change(target.rule()), Box::pin(self.update(gate, target, &request, accept)))
             }
             _ if request.is_event() => {
                 let send = async {
-                    self.send(gate, request.as_core_event().map_err(|error| not_sent(&error))?).await
+                    self.send(gate, request.as_core_event().map_err(|error| not_sent(&error))?, accept).await
                 };
                 (Kind::Event, Box::pin(send))
             }
-            _ => return self.send(gate, request.clone()).await,
+            _ => return self.send(gate, request.clone(), accept).await,
         };
-        self.preferences.either(kind, Box::pin(self.send(gate, request.clone())), alternative).await
+        self.preferences.either(kind, Box::pin(self.send(gate, request.clone(), accept)), alternative).await
     }
 
     /// The object at `path`.
@@ -98,12 +104,19 @@ impl Server {
         Ok(list.items.pop())
     }
 
-    async fn update(&self, gate: &Gate, target: Target<'_>, patch: &Request) -> Result<Bytes, ApiError> {
+    async fn update(
+        &self,
+        gate: &Gate,
+        target: Target<'_>,
+        patch: &Request,
+        accept: Accept,
+    ) -> Result<Bytes, ApiError> {
         let mut tries = 1;
         loop {
             self.time_to_write()?;
             let object = self.read(gate, &target.object_path()).await?;
-            match self.send(gate, patch.as_update_of(object).map_err(|error| not_sent(&error))?).await {
+            match self.send(gate, patch.as_update_of(object).map_err(|error| not_sent(&error))?, accept).await
+            {
                 Err(error)
                     if error.code() == Some(409) && tries < MOST_UPDATE_TRIES && !patch.names_version() =>
                 {

@@ -12,7 +12,7 @@ use bayplan_kubernetes::writes::{self, Request, Verb};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::Method;
-use http::header::CONTENT_TYPE;
+use http::header::{ACCEPT, CONTENT_TYPE};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -20,7 +20,7 @@ use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, watch};
 
 use self::alternatives::Preferences;
-use crate::client::{decode, exchange};
+use crate::client::{Accept, decode, exchange};
 use crate::leadership::Leadership;
 use crate::throttle::{Gate, Throttle};
 
@@ -73,13 +73,14 @@ impl Server {
         }
     }
 
+    /// The server answers with the whole object, which is not read, so it may send that in the cheaper encoding.
     pub(crate) async fn write(&self, request: Request) -> Result<(), ApiError> {
-        self.write_through(&self.gate, request).await.map(drop)
+        self.write_through(&self.gate, request, Accept::ProtobufOrJson).await.map(drop)
     }
 
     /// Writes, and returns the object as it then is.
     pub(crate) async fn change(&self, request: Request) -> Result<Value, ApiError> {
-        decode(&self.write_through(&self.gate, request).await?)
+        decode(&self.write_through(&self.gate, request, Accept::Json).await?)
     }
 
     /// The object at `path`, by a get or else a list.
@@ -89,10 +90,15 @@ impl Server {
 
     async fn write_as_bind(&self, request: Request) -> Result<(), ApiError> {
         let _slot = self.throttle.bind_slot().await;
-        self.write_through(&self.bind_gate, request).await.map(drop)
+        self.write_through(&self.bind_gate, request, Accept::ProtobufOrJson).await.map(drop)
     }
 
-    async fn send(&self, gate: &Gate, Request { verb, path, body }: Request) -> Result<Bytes, ApiError> {
+    async fn send(
+        &self,
+        gate: &Gate,
+        Request { verb, path, body }: Request,
+        accept: Accept,
+    ) -> Result<Bytes, ApiError> {
         // Fail early if this process does not lead. Leadership is checked again after any wait.
         self.time_to_write()?;
         let (method, content_type) = match verb {
@@ -102,7 +108,12 @@ impl Server {
             Verb::Update => (Method::PUT, "application/json"),
             Verb::Delete => (Method::DELETE, "application/json"),
         };
-        let head = || http::Request::builder().method(method.clone()).header(CONTENT_TYPE, content_type);
+        let head = || {
+            http::Request::builder()
+                .method(method.clone())
+                .header(CONTENT_TYPE, content_type)
+                .header(ACCEPT, accept.header())
+        };
         self.call(gate, &path, body.into(), || Ok((head(), self.time_to_write()?))).await
     }
 
@@ -203,7 +214,7 @@ impl Store for Server {
     fn write(&self, request: Request) -> Call<'_, Value> {
         Box::pin(async move {
             let _slot = (self.claim_turns.acquire().await, self.throttle.bind_slot().await);
-            decode(&self.write_through(&self.bind_gate, request).await?)
+            decode(&self.write_through(&self.bind_gate, request, Accept::Json).await?)
         })
     }
 

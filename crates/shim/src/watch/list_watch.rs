@@ -2,15 +2,15 @@
 //! bookmarks and its version to itself, and a [takeover](super::catch_up) needs both.
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
-use kube::Api;
+
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::core::Status;
 
+use super::endpoint::{self, Endpoint, Events};
 use super::served::{Served, Slim};
 
 const PAGE_SIZE: u32 = 500;
-/// A resource with less JSON than this is listed in less time than a bookmark takes to come.
+/// A resource of fewer bytes than this is listed in less time than a bookmark takes to come.
 const LARGE_BYTES: u64 = 8 << 20;
 /// No request asks for a bookmark, but the server sends one about two seconds before a watch's end.
 const BOOKMARK_WATCH_SECONDS: u32 = 3;
@@ -33,6 +33,17 @@ pub(super) enum Error {
     /// An open watch sent an error.
     Reported(Box<Status>),
     NoVersion,
+    /// What was sent as protobuf cannot be read.
+    Protobuf(String),
+}
+
+impl Error {
+    fn of(step: fn(kube::Error) -> Self) -> impl Fn(endpoint::Error) -> Self {
+        move |error| match error {
+            endpoint::Error::Client(error) => step(error),
+            endpoint::Error::Protobuf(cause) => Self::Protobuf(cause),
+        }
+    }
 }
 
 enum Phase<T> {
@@ -45,10 +56,10 @@ enum Phase<T> {
     Opening {
         seconds: u32,
     },
-    Watching(BoxStream<'static, kube::Result<WatchEvent<Served<T>>>>),
+    Watching(Events<T>),
 }
 
-/// Estimates how much JSON a list would bring.
+/// Estimates how many bytes a list would bring.
 #[derive(Default)]
 struct Size {
     objects: u64,
@@ -60,12 +71,12 @@ impl Size {
     fn sample<T>(&mut self, served: &Served<T>, is_new: bool) {
         self.objects += u64::from(is_new);
         self.samples += 1;
-        self.sampled_bytes += served.json.get().len() as u64;
+        self.sampled_bytes += served.bytes as u64;
     }
 }
 
 pub(super) struct ListWatch<T> {
-    api: Api<Served<T>>,
+    endpoint: Endpoint<T>,
     watch_seconds: u32,
     phase: Phase<T>,
     version: String,
@@ -73,8 +84,14 @@ pub(super) struct ListWatch<T> {
 }
 
 impl<T: Slim> ListWatch<T> {
-    pub(super) fn new(api: Api<Served<T>>, watch_seconds: u32) -> Self {
-        Self { api, watch_seconds, phase: Phase::Unlisted, version: String::new(), size: Size::default() }
+    pub(super) fn new(endpoint: Endpoint<T>, watch_seconds: u32) -> Self {
+        Self {
+            endpoint,
+            watch_seconds,
+            phase: Phase::Unlisted,
+            version: String::new(),
+            size: Size::default(),
+        }
     }
 
     /// Outside a list, all that happened up to this version has been returned.
@@ -100,8 +117,11 @@ impl<T: Slim> ListWatch<T> {
 
     /// The store's present version. A list that names none is a consistent read.
     pub(super) fn latest_version(&self) -> impl Future<Output = Option<String>> + use<T> {
-        let api = self.api.clone();
-        async move { api.list(&ListParams::default().limit(1)).await.ok()?.metadata.resource_version }
+        let endpoint = self.endpoint.clone();
+        async move {
+            let page = endpoint.list(&ListParams::default().limit(1)).await.ok()?;
+            Some(page.version).filter(|version| !version.is_empty())
+        }
     }
 
     /// After an error it tries the same again. It is safe to cancel.
@@ -126,11 +146,11 @@ impl<T: Slim> ListWatch<T> {
                 }
                 Phase::Opening { seconds } => {
                     let parameters = WatchParams::default().timeout(*seconds);
-                    let events = self.api.watch(&parameters, &self.version).await.map_err(Error::Open)?;
-                    self.phase = Phase::Watching(events.boxed());
+                    let events = self.endpoint.watch(&parameters, &self.version).await;
+                    self.phase = Phase::Watching(events.map_err(Error::of(Error::Open))?);
                 }
                 Phase::Watching(events) => match events.next().await {
-                    Some(event) => return self.take(event.map_err(Error::Read)?),
+                    Some(event) => return self.take(event.map_err(Error::of(Error::Read))?),
                     None => self.phase = Phase::Opening { seconds: self.watch_seconds },
                 },
             }
@@ -140,10 +160,9 @@ impl<T: Slim> ListWatch<T> {
     async fn read_page(&mut self, token: String) -> Result<(), Error> {
         let mut parameters = ListParams::default().limit(PAGE_SIZE);
         parameters.continue_token = Some(token).filter(|token| !token.is_empty());
-        let list = self.api.list(&parameters).await.map_err(Error::List)?;
-        self.reach(list.metadata.resource_version.as_deref().unwrap_or_default())?;
-        let rest = list.metadata.continue_.filter(|token| !token.is_empty());
-        self.phase = Phase::Listing { page: list.items.into_iter(), rest };
+        let page = self.endpoint.list(&parameters).await.map_err(Error::of(Error::List))?;
+        self.reach(&page.version)?;
+        self.phase = Phase::Listing { page: page.items.into_iter(), rest: page.continue_token };
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod catch_up;
+mod endpoint;
 mod freshness;
 mod groups;
 mod list_watch;

@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bayplan_kubernetes::wire::protobuf::Decoder;
 use bayplan_kubernetes::writes::Serving;
 use bayplan_scheduler::{Channel, Event};
 use futures::future::OptionFuture;
@@ -12,6 +13,7 @@ use tokio::sync::mpsc;
 use tokio::time::{sleep_until, timeout, timeout_at};
 
 use super::catch_up::{CatchUp, CatchUpStep};
+use super::endpoint::Endpoint;
 use super::list_watch::{self, Item, ListWatch};
 use super::monitor::WatchMonitor;
 use super::served::{Served, Slim};
@@ -53,7 +55,7 @@ enum Held {
     StandIn,
 }
 
-pub(super) struct Reflector<S> {
+pub(super) struct Reflector<S: Subject> {
     subject: S,
     monitor: Arc<WatchMonitor>,
     index: usize,
@@ -67,7 +69,11 @@ pub(super) struct Reflector<S> {
     was_served: bool,
     /// Whether the log has warned that it is done without.
     is_missed: bool,
+    /// `None` if only JSON is asked for, as it is once protobuf has come that could not be read.
+    decoder: Option<Decoder<S::Object>>,
+
     failures: u32,
+
     last_failure: Option<(Instant, String)>,
 }
 
@@ -77,6 +83,7 @@ impl<S: Subject> Reflector<S> {
             takeover: reader.takeover.clone(),
             catch_up: CatchUp::default(),
             monitor: Arc::new(WatchMonitor::new(reader, subject.name().to_owned())),
+            decoder: subject.protobuf_decoder(),
             subject,
             index,
             updates,
@@ -84,6 +91,7 @@ impl<S: Subject> Reflector<S> {
             is_served: false,
             was_served: false,
             is_missed: false,
+
             failures: 0,
             last_failure: None,
         }
@@ -149,8 +157,9 @@ impl<S: Subject> Reflector<S> {
         let location = timeout(timing.page, self.subject.locate(&client)).await.map_err(late)??;
         self.is_served = true;
         self.publish_presence();
+
         let mut source =
-            ListWatch::new(kube::Api::all_with(client, &location.resource), timing.watch_seconds);
+            ListWatch::new(Endpoint::new(client, &location.resource, self.decoder), timing.watch_seconds);
 
         let takeover = self.takeover.clone();
         let (mut lapsed, mut won) = (pin!(monitor.freshness.lapsed()), pin!(takeover.happened()));
@@ -279,7 +288,7 @@ impl<S: Subject> Reflector<S> {
     /// Waits, if the watch can be resumed after `error`.
     async fn recover(&mut self, error: list_watch::Error) -> Result<(), Failure> {
         use kube::Error::{Api, SerdeError};
-        use list_watch::Error::{List, NoVersion, Open, Read, Reported};
+        use list_watch::Error::{List, NoVersion, Open, Protobuf, Read, Reported};
 
         let cause = match error {
             Open(Api(status)) if matches!(status.code, 429 | 500 | 502 | 503) => explain(&Api(status)),
@@ -290,6 +299,12 @@ impl<S: Subject> Reflector<S> {
             }
             List(error) | Read(error @ SerdeError(_)) => return Err(error.into()),
             Open(error) | Read(error) => explain(&error),
+            Protobuf(cause) => {
+                self.decoder = None;
+                return Err(Failure::Other(format!(
+                    "its protobuf is damaged, so JSON is asked for from now on: {cause}"
+                )));
+            }
             NoVersion => return Err(Failure::Other("an answer has no resourceVersion".to_owned())),
         };
         sleep_until(self.log_failure(cause).into()).await;
@@ -298,7 +313,7 @@ impl<S: Subject> Reflector<S> {
 
     async fn present(&self, Served { object, flaw, json, .. }: Served<S::Object>, serving: Serving<'_>) {
         let name = || format!("{} among the {}", full_name(object.meta()), self.subject.name());
-        let event = match (self.subject.read(&object, &json), flaw) {
+        let event = match (self.subject.read(&object, json.as_deref()), flaw) {
             (Ok(event), None) => event,
             // Skipped, a bound pod would leave its room to others, and a waiting one would never say why.
             (Ok(Event::Pod(mut submission)), Some(flaw)) => {

@@ -1,10 +1,7 @@
-//! An object as the server sent it, in a form that kube can watch and that always decodes.
+//! An object as the server sent it, in a form that decodes even if a field of its JSON is wrong.
 
-use std::borrow::Cow;
-
+use bayplan_kubernetes::wire::protobuf::{Damage, Decoder};
 use bayplan_kubernetes::wire::{self, Meta};
-use kube::api::{ApiResource, ObjectMeta};
-use kube::core::DynamicResourceScope;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -42,9 +39,16 @@ pub(super) struct Served<T> {
     pub(super) object: T,
     /// The first field that cannot, and why.
     pub(super) flaw: Option<String>,
-    pub(super) json: Box<RawValue>,
-    /// Empty. kube asks for it, and nothing reads it.
-    unused: ObjectMeta,
+    /// `None` if it came as protobuf.
+    pub(super) json: Option<Box<RawValue>>,
+    /// Its length as it was sent.
+    pub(super) bytes: usize,
+}
+
+impl<T> Served<T> {
+    pub(super) fn from_protobuf(message: &[u8], decoder: Decoder<T>) -> Result<Self, Damage> {
+        Ok(Self { object: decoder(message)?, flaw: None, json: None, bytes: message.len() })
+    }
 }
 
 impl<'de, T: Slim> Deserialize<'de> for Served<T> {
@@ -54,7 +58,7 @@ impl<'de, T: Slim> Deserialize<'de> for Served<T> {
             Ok(object) => (object, None),
             Err(error) => salvage(&json, &error).ok_or_else(|| D::Error::custom(error))?,
         };
-        Ok(Self { object, flaw, json, unused: ObjectMeta::default() })
+        Ok(Self { object, flaw, bytes: json.get().len(), json: Some(json) })
     }
 }
 
@@ -91,35 +95,6 @@ fn remove(tree: &mut Value, path: &Path) -> Option<Value> {
         (Value::Array(items), Segment::Seq { index }) => (*index < items.len()).then(|| items.remove(*index)),
         (Value::Object(fields), Segment::Map { key }) => fields.remove(key),
         _ => None,
-    }
-}
-
-impl<T> kube::Resource for Served<T> {
-    type DynamicType = ApiResource;
-    type Scope = DynamicResourceScope;
-
-    fn kind(resource: &ApiResource) -> Cow<'_, str> {
-        resource.kind.as_str().into()
-    }
-
-    fn group(resource: &ApiResource) -> Cow<'_, str> {
-        resource.group.as_str().into()
-    }
-
-    fn version(resource: &ApiResource) -> Cow<'_, str> {
-        resource.version.as_str().into()
-    }
-
-    fn plural(resource: &ApiResource) -> Cow<'_, str> {
-        resource.plural.as_str().into()
-    }
-
-    fn meta(&self) -> &ObjectMeta {
-        &self.unused
-    }
-
-    fn meta_mut(&mut self) -> &mut ObjectMeta {
-        &mut self.unused
     }
 }
 

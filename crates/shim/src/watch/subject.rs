@@ -5,10 +5,12 @@ use std::sync::Arc;
 use bayplan_framework::internal::decode_watched;
 use bayplan_framework::model::{ObjectKey, ObjectUpdate, Watch};
 use bayplan_kubernetes::wire::Meta;
+use bayplan_kubernetes::wire::protobuf::Decoder;
 use bayplan_kubernetes::writes::Serving;
 use bayplan_kubernetes::{Convert, Converter};
 use bayplan_scheduler::{Channel, Event};
 use kube::api::{ApiResource, GroupVersionKind};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 
@@ -82,8 +84,13 @@ pub(super) trait Subject: Send + Sync + 'static {
 
     fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<Location>> + Send;
 
+    /// `None` if its objects must come as JSON.
+    fn protobuf_decoder(&self) -> Option<Decoder<Self::Object>> {
+        None
+    }
+
     /// The event for an object that exists, or why there is none.
-    fn read(&self, object: &Self::Object, json: &RawValue) -> Result<Event, String>;
+    fn read(&self, object: &Self::Object, json: Option<&RawValue>) -> Result<Event, String>;
 
     fn removal(&self, meta: &Meta) -> Event;
 
@@ -169,10 +176,13 @@ impl<T: Convert> Subject for BuiltIn<T> {
         found
     }
 
-    fn read(&self, object: &T, json: &RawValue) -> Result<Event, String> {
-        let raw = self.converter.needs_raw::<T>().then(|| serde_json::from_str(json.get()));
-        let converted =
-            self.converter.convert(object, raw.transpose().map_err(|error| error.to_string())?.as_ref());
+    fn protobuf_decoder(&self) -> Option<Decoder<T>> {
+        T::FROM_PROTOBUF.filter(|_| !self.converter.needs_raw::<T>())
+    }
+
+    fn read(&self, object: &T, json: Option<&RawValue>) -> Result<Event, String> {
+        let raw = self.converter.needs_raw::<T>().then(|| whole(json)).transpose()?;
+        let converted = self.converter.convert(object, raw.as_ref());
         // A pod's warnings are shown in its status. Other objects have no such place, so theirs are logged.
         if self.channel != Channel::Pods {
             let invalid = converted.invalid.iter().map(ToString::to_string);
@@ -225,14 +235,17 @@ impl Subject for Requested {
         Location::discover(client, &GroupVersionKind::gvk(group, version, self.watch.kind())).await
     }
 
-    fn read(&self, object: &Bare, json: &RawValue) -> Result<Event, String> {
-        let whole = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
-        decode_watched(&self.watch, key(object.meta()), &whole).map(Event::Object)
+    fn read(&self, object: &Bare, json: Option<&RawValue>) -> Result<Event, String> {
+        decode_watched(&self.watch, key(object.meta()), &whole(json)?).map(Event::Object)
     }
 
     fn removal(&self, meta: &Meta) -> Event {
         Event::Object(ObjectUpdate::remove(self.watch.stored_as(), key(meta)))
     }
+}
+
+fn whole(json: Option<&RawValue>) -> Result<Value, String> {
+    serde_json::from_str(json.ok_or("it did not come as JSON")?.get()).map_err(|error| error.to_string())
 }
 
 fn key(meta: &Meta) -> ObjectKey {

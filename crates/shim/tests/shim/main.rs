@@ -4,4 +4,5 @@
 
 mod extender;
 mod jobs;
+mod protobuf;
 mod stand_in;

@@ -73,6 +73,32 @@ impl Filter for Doorman {
     }
 }
 
+/// Turns away every pod that has a `hostname`, which no built-in plugin reads.
+struct Incognito(Extractor<String>);
+
+impl Default for Incognito {
+    fn default() -> Self {
+        Self(Extractor::field("/spec/hostname"))
+    }
+}
+
+impl Plugin for Incognito {
+    const NAME: &'static str = "Incognito";
+    type State = ();
+
+    fn register(&self, extensions: &mut Extensions<Self>) {
+        extensions.filter().reads_pod(&self.0);
+    }
+}
+
+impl Filter for Incognito {
+    fn filter(&self, cx: &Context<'_>, (): &(), _: NodeView<'_>) -> Verdict {
+        self.0
+            .get(&cx.pod.shape.extracted)
+            .map_or(Ok(()), |_| Err(Status::unresolvable("node(s) wanted no names")))
+    }
+}
+
 struct Embedder(Outlet);
 
 impl Host for Embedder {
@@ -102,7 +128,10 @@ fn embed(fixture: &Fixture, plugins: &[&'static str], case: impl FnOnce(&dyn Fn(
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (shim, outlet) = runtime.block_on(Shim::new(Some(&fixture.kubeconfig), Mode::Sole)).unwrap();
     let mut registry = bayplan::registry();
-    bayplan_kubernetes::register(registry.register::<Usher>().register::<Doorman>(), shim.api());
+    bayplan_kubernetes::register(
+        registry.register::<Usher>().register::<Doorman>().register::<Incognito>(),
+        shim.api(),
+    );
     let mut scheduler = Scheduler::new(&registry, settings(fixture, plugins)).unwrap();
     let (duties, reloader) = (Duties::new(&settings(fixture, plugins), scheduler.needs()), shim.reloader());
     // Channels this short are full all the time.
@@ -141,12 +170,16 @@ pub(super) fn get_a_resource_that_appears_later_and_may_be_slow(fixture: &Fixtur
 /// Tickets are served by now.
 pub(super) fn get_what_they_need_after_a_reload(fixture: &Fixture) {
     embed(fixture, &[Usher::NAME], |enable| {
-        fixture.submit_with("minor", "1", json!({"annotations": {"age": "12"}}), json!({}));
+        fixture.submit_with("minor", "1", json!({"annotations": {"age": "12"}}), json!({"hostname": "kim"}));
         fixture.waits("minor", "wanted a ticket");
 
         // A decision on the pod as it was first read, with no age, would bind it.
         enable(&[Doorman::NAME]);
         fixture.waits("minor", "were for adults");
+
+        // Only the pod's JSON has this field, and it has come as protobuf so far.
+        enable(&[Incognito::NAME]);
+        fixture.waits("minor", "wanted no names");
 
         issue_ticket(fixture, "valid", 1);
         enable(&[Usher::NAME]);

@@ -1,5 +1,6 @@
 //! The whole shim and a real loop, against a stand-in that does what a real API server cannot be made to.
 
+mod encodings;
 mod leader;
 mod objects;
 mod requests;

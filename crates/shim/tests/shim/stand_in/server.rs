@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::body::Body;
-use axum::http::header::{AUTHORIZATION, RETRY_AFTER};
+use axum::http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use bayplan_kubernetes::wire::protobuf;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -23,6 +24,10 @@ pub(super) struct Request {
     /// The last segment of its path.
     pub(super) target: String,
     pub(super) token: String,
+    pub(super) accept: String,
+    /// The `resourceVersion` that it names.
+    pub(super) version: String,
+
     pub(super) body: Value,
 }
 
@@ -35,6 +40,8 @@ pub(super) enum Fault {
     Silent,
     /// A success with this body.
     Says(&'static str),
+    /// A status code, and a body that is said to be protobuf.
+    Protobuf(u16, &'static [u8]),
 }
 
 type Script = Arc<dyn Fn(&Request) -> Option<Fault> + Send + Sync>;
@@ -105,13 +112,15 @@ impl StandIn {
     async fn answer(self, method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
         let parameter =
             |name: &str| uri.query()?.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-        let token = headers.get(AUTHORIZATION).map_or("", |header| header.to_str().unwrap());
+        let header = |name| headers.get(name).map_or("", |header| header.to_str().unwrap());
         let request = Request {
             time: Instant::now(),
             is_write: method != Method::GET,
             is_watch: parameter("watch").is_some(),
             target: uri.path().rsplit('/').next().unwrap().to_owned(),
-            token: token.trim_start_matches("Bearer ").to_owned(),
+            token: header(AUTHORIZATION).trim_start_matches("Bearer ").to_owned(),
+            accept: header(ACCEPT).to_owned(),
+            version: parameter("resourceVersion").unwrap_or_default().to_owned(),
             body: serde_json::from_str(&body).unwrap_or_default(),
         };
         self.state.send_modify(|state| state.requests.push(request.clone()));
@@ -126,6 +135,10 @@ impl StandIn {
                 Body::from_stream(stream::pending::<Result<String, Infallible>>()).into_response()
             }
             Some(Fault::Says(text)) => text.into_response(),
+            Some(Fault::Protobuf(code, body)) => {
+                (StatusCode::from_u16(code).unwrap(), [(CONTENT_TYPE, protobuf::MEDIA_TYPE)], body)
+                    .into_response()
+            }
             None if request.is_watch => {
                 let [version, seconds] = ["resourceVersion", "timeoutSeconds"]
                     .map(|name| parameter(name).unwrap().parse().unwrap());
