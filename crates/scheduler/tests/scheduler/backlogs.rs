@@ -158,5 +158,5 @@ fn a_queue_that_is_below_its_share_only_by_scattered_room_is_woken_once_another_
         .create_many(30, "more", "cpu=1; queue b; on n#")
         .delete("old2")
         .create("b", "cpu=4; queue b; on n2");
-    assert!(cluster.run(600).affected().contains("evict:"));
+    assert!(cluster.run(2).affected().contains("evict:"));
 }
