@@ -160,3 +160,51 @@ fn a_queue_that_is_below_its_share_only_by_scattered_room_is_woken_once_another_
         .create("b", "cpu=4; queue b; on n2");
     assert!(cluster.run(2).affected().contains("evict:"));
 }
+
+/// Seven unlike pods of queue `a` wait on one node, and are owed room once `ending` has gone.
+fn with_waiters(capacity: &str, running: &[(&str, &str)], waiting: &str) -> TestCluster {
+    let mut settings = queues(&["a: weight 1", "b: weight 1", "c: weight 1; reclaimable false"]);
+    (settings.reservations.after, settings.reservations.max_holders) =
+        (Some(Duration::from_secs(5)), 1.try_into().unwrap());
+    settings.reservations.enabled = running.iter().any(|(name, _)| *name == "holder");
+    let mut cluster = TestCluster::new(settings).with_nodes(1, capacity);
+    for (name, clauses) in running {
+        cluster.create(name, clauses);
+    }
+    cluster.run(40);
+    assert_eq!(cluster.create_many(7, "w", waiting).run(60).affected(), "");
+    cluster
+}
+
+#[test]
+fn a_waiter_that_asks_for_no_gpu_hides_none_that_do() {
+    let rival = "cpu=1, gpu=2; queue b; on n0";
+    let running = [
+        ("ending", "cpu=100m, gpu=2; queue a; on n0"),
+        ("a", "cpu=3; queue a; on n0"),
+        ("c", "cpu=23900m; queue c; on n0"),
+        ("b0", rival),
+        ("b1", rival),
+        ("b2", rival),
+    ];
+    let mut cluster = with_waiters("cpu=30, gpu=8", &running, "cpu=100#m, gpu=4; queue a");
+    cluster.create("plain", "cpu=1050m; queue a").run(60);
+    assert!(cluster.delete("ending").run(60).affected().contains("evict:b"));
+}
+
+#[test]
+fn a_waiter_is_woken_to_reclaim_cpu_beside_gpus_that_it_gets_from_a_hold_or_by_priority() {
+    let (rival, low) =
+        ("cpu=2500m; priority 10; queue b; on n0", "cpu=100m, gpu=4; queue c; declares 72000; on n0");
+    for other in [("holder", "cpu=100m, gpu=8; priority 10; queue c"), ("c1", low)] {
+        let is_held = other.0 == "holder";
+        let first =
+            if is_held { "cpu=100m, gpu=4; priority 10; queue c; declares 72000; on n0" } else { low };
+        let ending = ("ending", "cpu=2; priority 10; queue a; on n0");
+        let running =
+            [ending, ("c0", first), other, ("b0", rival), ("b1", rival), ("b2", rival), ("b3", rival)];
+        let mut cluster =
+            with_waiters("cpu=12200m, gpu=8", &running, "cpu=499#m, gpu=4; priority 10; queue a");
+        assert!(cluster.delete("ending").run(60).affected().contains("evict:b"), "{}", other.0);
+    }
+}

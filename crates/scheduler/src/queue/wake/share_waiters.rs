@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bayplan_framework::internal::has_custom_policy;
 use bayplan_framework::model::Name;
-use bayplan_resources::{Amount, Limit};
+use bayplan_resources::{Amount, Limit, ResourceName};
 use foldhash::HashMap;
 
+use crate::queue::room_change::{Held, RoomChange};
 use crate::queue::selection::Selection;
 use crate::state::{ClassSet, Counting, PodId, QueueId, State, Work};
 
@@ -26,9 +28,12 @@ struct GroupKey {
     queue: QueueId,
     selection: Selection,
     classes: ClassSet,
+    /// Those that it asks for.
+    resources: Vec<ResourceName>,
+    priority: i32,
     /// Whether its queue counts it as use already.
     is_promised: bool,
-    /// Whether its first pod and the free room do not show what it lacks: it has a hold, unlike members, or a limit in its way.
+    /// Whether its first pod and the free room do not show what it lacks: it has a hold, a policy of its own, unlike members, or a limit in its way.
     is_irregular: bool,
 }
 
@@ -47,11 +52,14 @@ impl ShareWaiters {
         let (selection, classes) = (Selection::of(pending), state.usable_classes(work.head));
         let is_promised = account.counting == Counting::Promised;
         let is_irregular = !work.holds.is_empty()
+            || has_custom_policy(&pending.profile)
             || state.has_mixed_shapes(&work.members)
             || state.gang_with_spares(work).is_some()
             || state.breached_limit(work).is_some()
             || !state.room_limits(work).is_empty();
-        let key = GroupKey { queue: work.queue, selection, classes, is_promised, is_irregular };
+        let resources = account.size.iter().map(|(name, _)| name.clone()).collect();
+        let Work { queue, priority, .. } = *work;
+        let key = GroupKey { queue, selection, classes, resources, priority, is_promised, is_irregular };
         let entry = self.groups.entry(Arc::new(key));
         self.heads.insert(work.head, Arc::clone(entry.key()));
         let size = if is_promised { &Amount::new() } else { &*account.size };
@@ -94,13 +102,16 @@ impl ShareWaiters {
         for (key, group) in self.maybe_owed_groups(state) {
             let (queues, snapshot) = (&state.ledger().queues, state.snapshot());
             let partition_id = queues[key.queue].partition_id;
-            let is_worth_a_test = group.heads.len() > LOOKED_AT_SINGLY && !key.is_irregular;
+            // What reclaim cannot give, a plan may get by priority.
+            let outranks_any = snapshot.lowest_priority().is_some_and(|lowest| lowest < key.priority);
+            let is_worth_a_test = group.heads.len() > LOOKED_AT_SINGLY && !key.is_irregular && !outranks_any;
             let unreclaimable = is_worth_a_test.then(|| queues.unreclaimable(key.queue, &group.smallest));
             let mut room = Limit::empty();
             for (name, _) in unreclaimable.into_iter().flatten() {
                 let most = most_free.entry((partition_id, name.clone())).or_insert_with(|| {
                     snapshot.nodes_in(snapshot.partition_nodes(partition_id)).fold(0, |most, node| {
-                        let free = node.allocatable.get(&name).saturating_sub(node.requested().get(&name));
+                        // Owed work may pass a hold.
+                        let free = RoomChange::all_of(state, node).free(Held::Free, &name);
                         if free > most && counts(&node.name) { free } else { most }
                     })
                 });
