@@ -28,16 +28,17 @@ fn every_part_that_needs_no_cluster_prints_its_table_and_draws_its_plot() {
     }
 }
 
+/// The busy day is left out, since it takes minutes without optimisation.
 #[test]
-fn every_untidy_case_starts_and_evicts_what_it_should() {
-    let out = tempfile::tempdir().unwrap();
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan-bench"));
-    let output = command
-        .args(["untidy", "--shrink=100", "--runs=1", "--seed=2", "--out"])
-        .arg(out.path())
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let table = String::from_utf8(output.stdout).unwrap();
-    assert_eq!(table.lines().filter(|row| row.split(" | ").nth(1) == Some("10")).count(), 11, "{table}");
+fn untidy_cases_start_and_evict_what_they_should() {
+    let (out, mut rows) = (tempfile::tempdir().unwrap(), 0);
+    for only in ["join", "limit", "replicas", "budgets", "preempts", "reclaim", "volumes", "CSI"] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan-bench"));
+        command.args(["untidy", "--shrink=100", "--runs=1", "--seed=2", "--only", only, "--out"]);
+        let output = command.arg(out.path()).output().unwrap();
+        assert!(output.status.success(), "{only}: {}", String::from_utf8_lossy(&output.stderr));
+        let table = String::from_utf8(output.stdout).unwrap();
+        rows += table.lines().filter(|row| row.split(" | ").nth(1) == Some("10")).count();
+    }
+    assert_eq!(rows, 10);
 }

@@ -1,6 +1,6 @@
 use bayplan_framework::model::{
-    Enforcement, Namespace, ObjectKey, ObjectUpdate, PodAffinityTerm, Requirement, Service, SpreadConstraint,
-    Taint, TaintEffect, Toleration,
+    Enforcement, ObjectKey, ObjectUpdate, PodAffinityTerm, Requirement, Service, SpreadConstraint, Taint,
+    TaintEffect, Toleration,
 };
 use bayplan_framework::testing::{HOSTNAME, PodBuilder, node, pod};
 use bayplan_scheduler::Event;
@@ -172,11 +172,13 @@ fn unschedulable_pods_are_retried_every_five_minutes() {
 fn a_pod_that_keeps_being_woken_for_nothing_yields_its_turn_but_not_the_room() {
     let mut cluster = TestCluster::default();
     cluster.node(node("n", "cpu=1")).pod(pod("db", "cpu=0").on("n").label("app", "db").priority(9));
+    let others = ["db0", "db1", "db2", "db3"];
+    for name in others {
+        cluster.pod(pod(name, "cpu=0").on("n").label("app", "db").priority(9));
+    }
     cluster.pod(avoiding(pod("shy", "cpu=1").priority(1), "db")).settle();
-    for i in 0..4 {
-        cluster
-            .send(Event::Object(ObjectUpdate::set(ObjectKey::global(format!("ns{i}")), Namespace::default())))
-            .settle();
+    for name in others {
+        cluster.delete(name).settle();
     }
     assert_eq!(cluster.delete("db").pod(pod("plain", "cpu=0")).settle().actions(), "plain -> n, shy -> n");
 }
