@@ -44,7 +44,8 @@ const BACKLOGS: [Backlog; 7] = [
     Backlog {
         name: "Room, in 10 weighted queues",
         config: |_| weighted_teams(),
-        running: |i| of_team(distinct(i), i),
+        // With equal CPUs the teams stay at their shares, and nobody is evicted.
+        running: |i| of_team(sized(i, 2000, (1 << 20) + i), i),
         ..PLAIN
     },
     Backlog {

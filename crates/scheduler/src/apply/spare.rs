@@ -98,7 +98,9 @@ impl Applier<'_> {
         let could_stay = |unsent: &UnsentEviction| {
             !is_left_behind(unsent) && !is_claim_based_on(state, work, evictions, &unsent.victims)
         };
-        new.retain(could_stay);
+        // Only the latest are kept, and each test looks at the whole plan.
+        let mut new: Vec<_> = new.into_iter().rev().filter(could_stay).take(MOST_RECONSIDERED).collect();
+        new.reverse();
         self.outbox.unsent.evictions.retain(could_stay);
         // Work that has taken the place of a holder may need none of that one's victims.
         self.spare_needless(OtherVictims { later, elsewhere: &[] }, |state, victims| {
