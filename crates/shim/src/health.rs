@@ -18,6 +18,8 @@ pub struct WatchHealth {
     pub last_heard: Option<SystemTime>,
     /// Whether changes may have been missed. Nothing is decided meanwhile.
     pub is_stale: bool,
+    /// Whether the last try to read pods or nodes has failed. The view goes stale if that lasts.
+    pub is_failing: bool,
 }
 
 /// A view of a running shim, for any thread. No method waits for I/O.
@@ -31,6 +33,11 @@ impl Health {
     /// Whether a write would be sent now.
     pub fn may_write(&self) -> bool {
         self.leadership.borrow().covers(Instant::now())
+    }
+
+    /// Who held a Lease that it needs, when it last tried for that and lost.
+    pub fn leader(&self) -> Option<String> {
+        self.recorder.leader.borrow().clone()
     }
 
     /// The resources that are followed, by name. One that is not served, or is forbidden, is left out.
@@ -57,6 +64,7 @@ pub(crate) struct HealthRecorder {
     watches: watch::Sender<BTreeMap<String, WatchHealth>>,
     requests: watch::Sender<HashMap<(Method, Option<u16>), u64>>,
     conflicts: watch::Sender<Conflicts>,
+    leader: watch::Sender<Option<String>>,
 }
 
 impl HealthRecorder {
@@ -70,6 +78,10 @@ impl HealthRecorder {
 
     pub(crate) fn set_conflicts(&self, conflicts: Conflicts) {
         self.conflicts.send_replace(conflicts);
+    }
+
+    pub(crate) fn set_leader(&self, leader: Option<String>) {
+        self.leader.send_replace(leader);
     }
 
     pub(crate) fn forget(&self, resource: &str) {

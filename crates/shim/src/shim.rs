@@ -96,7 +96,13 @@ impl Shim {
         let lease = election.clone().unwrap_or_else(|| Election::new(Settings::DEFAULT_NAME));
         let history_store = Arc::new(HistoryStore::beside(&lease, reader.client.default_namespace()));
         let elector = match election {
-            Some(election) => Some(Elector::new(&connector.client()?, election, &host, Arc::clone(&server))),
+            Some(election) => Some(Elector::new(
+                &connector.client()?,
+                election,
+                &host,
+                Arc::clone(&server),
+                reader.recorder.clone(),
+            )),
             None => None,
         };
         let (outlet, actions) = mpsc::unbounded_channel();

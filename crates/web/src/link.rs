@@ -15,6 +15,11 @@ pub trait Link: fmt::Debug + Send + Sync + 'static {
     /// The name of the Lease that it stands for, if it takes part in an election.
     fn lease(&self) -> Option<String>;
 
+    /// Who holds that Lease in its place, if that is known. By default, nobody.
+    fn leader(&self) -> Option<String> {
+        None
+    }
+
     /// The resources that it follows now.
     fn watches(&self) -> Vec<WatchHealth>;
 
@@ -69,12 +74,14 @@ pub struct WatchHealth {
     pub last_heard: Option<SystemTime>,
     /// Whether what is known of the resource can no longer be trusted.
     pub is_stale: bool,
+    /// Whether the last try to read it has failed, though it may not be stale yet.
+    pub is_failing: bool,
 }
 
 impl WatchHealth {
     /// The health of the watch of `resource`.
     pub fn new(resource: impl Into<String>, last_heard: Option<SystemTime>, is_stale: bool) -> Self {
-        Self { resource: resource.into(), last_heard, is_stale }
+        Self { resource: resource.into(), last_heard, is_stale, is_failing: false }
     }
 }
 

@@ -22,10 +22,18 @@ impl Link for ShimLink {
         if let Mode::Elected(lease) = &self.mode { Some(lease.name.clone()) } else { None }
     }
 
+    fn leader(&self) -> Option<String> {
+        self.health.leader()
+    }
+
     fn watches(&self) -> Vec<WatchHealth> {
         let watches = self.health.watches().into_iter();
         watches
-            .map(|(resource, health)| WatchHealth::new(resource, health.last_heard, health.is_stale))
+            .map(|(resource, health)| {
+                let mut watch = WatchHealth::new(resource, health.last_heard, health.is_stale);
+                watch.is_failing = health.is_failing;
+                watch
+            })
             .collect()
     }
 

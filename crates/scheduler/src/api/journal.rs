@@ -107,6 +107,10 @@ pub struct JournalDecision {
     pub node: Name,
     /// Its queue, unless it is another scheduler's.
     pub queue: Option<QueuePath>,
+    /// The name of its gang.
+    pub gang: Option<Name>,
+    /// The workload that it is part of.
+    pub workload: Option<Name>,
     /// For a start, the time since the pod was created.
     pub waited: Option<Duration>,
     /// For an eviction, the cause and the message.
@@ -151,9 +155,9 @@ impl Journal {
         self.trends.lock(&mut Token::root()).samples()
     }
 
-    /// Counts a start in the next sample.
-    pub(crate) fn note_start(&self, waited: Duration) {
-        self.trends.lock(&mut Token::root()).note_start(waited);
+    /// Counts a start in the next sample. `place` is the pod's partition and queue.
+    pub(crate) fn note_start(&self, waited: Duration, place: Option<(&Name, &QueuePath)>) {
+        self.trends.lock(&mut Token::root()).note_start(waited, place);
     }
 
     pub(crate) fn is_sample_due(&self, time: SystemTime) -> bool {

@@ -22,6 +22,7 @@ mod task;
 mod tenancy;
 mod text;
 mod topology;
+mod waits;
 
 pub use self::action::{Action, Eviction, EvictionCause, Report, WaitReason};
 pub use self::channels::{Feed, Host, Inbox, SendError};
@@ -61,3 +62,4 @@ pub(crate) use self::task::{Done, Plans, Question, Reply, TaskId, TaskLimit, may
 pub use self::tenancy::{DeclaredQueue, Tenant};
 pub(crate) use self::text::{listed, sentence, timestamp};
 pub use self::topology::{DeclaredDomain, Level, NodeMatch, Topology};
+pub use self::waits::{PartitionWaits, Waits};

@@ -1,12 +1,14 @@
 //! The state over time. A long span is kept at a coarser grain, so that it takes no more room than a short one.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Name;
 use bayplan_objects::QueuePath;
 use bayplan_resources::ResourceName;
+
+use super::waits::PartitionWaits;
 
 /// A day at one a minute, with some to spare.
 const MOST_SAMPLES: usize = 1500;
@@ -28,6 +30,8 @@ pub struct Sample {
     pub total_wait: Duration,
     /// The longest of those.
     pub longest_wait: Duration,
+    /// The waits, ended or not, in each partition that has any.
+    pub waits: BTreeMap<Name, PartitionWaits>,
     /// The partitions.
     pub partitions: Vec<PartitionSample>,
 }
@@ -69,7 +73,19 @@ pub(super) struct Trends {
 impl Sample {
     pub(crate) fn empty(time: SystemTime) -> Self {
         let (total_wait, longest_wait) = (Duration::ZERO, Duration::ZERO);
-        Self { time, applications: 0, starts: 0, total_wait, longest_wait, partitions: Vec::new() }
+        let (waits, partitions) = Default::default();
+        Self { time, applications: 0, starts: 0, total_wait, longest_wait, waits, partitions }
+    }
+
+    /// Adds the starts of an earlier stretch of time.
+    fn absorb(&mut self, earlier: &Self) {
+        self.count_starts(earlier.starts, earlier.total_wait, earlier.longest_wait);
+        for (partition, waits) in &earlier.waits {
+            self.waits.entry(partition.clone()).or_default().count_starts(waits);
+        }
+        for waits in self.waits.values_mut() {
+            waits.keep_longest(self.time);
+        }
     }
 
     fn count_starts(&mut self, starts: u32, total_wait: Duration, longest_wait: Duration) {
@@ -89,14 +105,17 @@ impl Trends {
         self.samples.iter().cloned().collect()
     }
 
-    pub(super) fn note_start(&mut self, waited: Duration) {
+    pub(super) fn note_start(&mut self, waited: Duration, place: Option<(&Name, &QueuePath)>) {
         self.open.count_starts(1, waited, waited);
+        if let Some((partition, queue)) = place {
+            self.open.waits.entry(partition.clone()).or_default().note_start(queue, waited);
+        }
     }
 
     /// Adds a sample, with the starts since the last. The next is due one interval after `next_from`.
     pub(super) fn push(&mut self, mut sample: Sample, next_from: SystemTime) {
         let open = std::mem::replace(&mut self.open, Sample::empty(sample.time));
-        sample.count_starts(open.starts, open.total_wait, open.longest_wait);
+        sample.absorb(&open);
         let oldest = sample.time.checked_sub(self.memory);
         while self.samples.pop_front_if(|kept| Some(kept.time) < oldest).is_some() {}
         self.samples.push_back(Arc::new(sample));
@@ -116,11 +135,7 @@ impl Trends {
         let mut kept = VecDeque::<Arc<Sample>>::new();
         for mut sample in std::mem::take(&mut self.samples) {
             if let Some(former) = kept.pop_back_if(|former| stretch(former) == stretch(&sample)) {
-                Arc::make_mut(&mut sample).count_starts(
-                    former.starts,
-                    former.total_wait,
-                    former.longest_wait,
-                );
+                Arc::make_mut(&mut sample).absorb(&former);
             }
             kept.push_back(sample);
         }

@@ -11,7 +11,7 @@ use bayplan_resources::Amount;
 
 use super::action::WaitReason;
 use super::gang::Membership;
-use super::settings::{Booking, PartitionSettings};
+use super::settings::{Booking, Flavor, PartitionSettings};
 use super::stats::Stats;
 
 /// The pods, nodes and holds at one moment.
@@ -32,6 +32,10 @@ pub struct Survey {
     pub bookings: Vec<BookingEntry>,
     /// The settings of each partition. Their queues are left out, since the shared objects have them.
     pub partitions: Vec<PartitionSettings>,
+    /// The flavors.
+    pub flavors: Vec<Flavor>,
+    /// The configured [topology levels](crate::GangSettings::topology_levels).
+    pub topology_levels: Vec<Name>,
     /// The profiles.
     pub profiles: Vec<ProfileSpec>,
     /// The [warnings](crate::Action::Warn) that still stand.

@@ -94,6 +94,8 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         holds: state.holds().iter().filter_map(hold).chain(nominees).collect(),
         bookings: state.booking_entries(),
         partitions: queues.partitions().map(|(_, partition)| partition.catalog.settings.clone()).collect(),
+        flavors: state.settings().flavors.clone(),
+        topology_levels: state.settings().gangs.topology_levels.clone(),
         profiles: state.settings().profiles.clone(),
         warnings: notices.warnings().cloned().collect(),
     }

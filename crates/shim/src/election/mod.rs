@@ -12,6 +12,7 @@ use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 pub use self::lease::LeaseName;
 use self::lease::{LeaseLock, Owner};
 use crate::error::explain;
+use crate::health::HealthRecorder;
 use crate::leadership::Leadership;
 use crate::server::Server;
 use crate::{RunError, backoff};
@@ -77,12 +78,19 @@ pub(crate) struct Elector {
     leases: Vec<LeaseLock>,
     election: Election,
     server: Arc<Server>,
+    recorder: HealthRecorder,
     /// The last one that was logged.
     round_failure: Option<RoundFailure>,
 }
 
 impl Elector {
-    pub(crate) fn new(client: &kube::Client, election: Election, host: &str, server: Arc<Server>) -> Self {
+    pub(crate) fn new(
+        client: &kube::Client,
+        election: Election,
+        host: &str,
+        server: Arc<Server>,
+        recorder: HealthRecorder,
+    ) -> Self {
         let namespace = election.namespace.as_deref().unwrap_or(client.default_namespace()).to_owned();
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
         let lock = |name, owner| {
@@ -95,7 +103,7 @@ impl Elector {
                 leases.push(lock(name.clone(), Owner::ReplacedScheduler));
             }
         }
-        Self { leases, election, server, round_failure: None }
+        Self { leases, election, server, recorder, round_failure: None }
     }
 
     pub(crate) fn leases(&self) -> impl Iterator<Item = &LeaseName> {
@@ -118,7 +126,12 @@ impl Elector {
 
     /// Tries for the leases once, and returns whether it won.
     pub(crate) async fn stand(&mut self) -> bool {
-        let Err(round_failure) = self.round().await else {
+        let round = self.round().await;
+        self.recorder.set_leader(match &round {
+            Err(RoundFailure::HeldBy(_, holder)) => Some(holder.clone()),
+            _ => None,
+        });
+        let Err(round_failure) = round else {
             for lease in &self.leases {
                 if lease.lacks_namespace() {
                     tracing::info!(

@@ -57,8 +57,15 @@ impl WatchMonitor {
         self.reader.recorder.forget(&self.resource);
     }
 
+    /// A try to read the resource has failed. That stands until the server is heard again.
+    pub(super) fn failed(&self) {
+        self.reader.recorder.update(&self.resource, |health| health.is_failing = true);
+    }
+
     fn heard(&self) {
-        self.reader.recorder.update(&self.resource, |health| health.last_heard = Some(SystemTime::now()));
+        self.reader.recorder.update(&self.resource, |health| {
+            (health.last_heard, health.is_failing) = (Some(SystemTime::now()), false);
+        });
     }
 
     /// Says so each time that the view goes stale, whatever its reflector is waiting for just then.

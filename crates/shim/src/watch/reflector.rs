@@ -349,6 +349,9 @@ impl<S: Subject> Reflector<S> {
 
     /// Returns when to try again.
     fn log_failure(&mut self, cause: String) -> Instant {
+        if !self.is_optional() {
+            self.monitor.failed();
+        }
         // Through a long outage, only the watches of pods and nodes keep logging it.
         let is_repeat = !self.is_calm() && self.last_failure.as_ref().is_some_and(|(_, last)| *last == cause);
         if !(self.is_optional() && is_repeat) {

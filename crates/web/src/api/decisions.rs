@@ -24,6 +24,10 @@ pub struct Decision {
     pub node: String,
     /// Its queue, unless it is another scheduler's.
     pub queue: Option<String>,
+    /// The name of its gang.
+    pub gang: Option<String>,
+    /// The workload that it is part of.
+    pub workload: Option<String>,
     /// For a start, the seconds since the pod's creation.
     pub waited: Option<f64>,
     /// For an eviction, its cause, as in `bayplan_evictions_total`.
@@ -55,13 +59,14 @@ impl Decision {
                 (decision.queue.as_ref().map(QueuePath::as_str), Some(decision.node.as_str()));
             let kind = Some(if decision.eviction.is_some() { "eviction" } else { "start" });
             let message = decision.eviction.as_ref().map(|(_, message)| message.as_str());
+            let words = [queue, node, decision.gang.as_deref(), decision.workload.as_deref(), message];
             selection.admits(Facets {
                 partition: None,
                 queue,
                 namespace: Some(&decision.namespace),
                 node,
                 states: [kind, None],
-            }) && finds(&|text| describe(text, [&decision.namespace, &decision.name], [queue, node, message]))
+            }) && finds(&|text| describe(text, [&decision.namespace, &decision.name], words))
         });
         selection.page(matches, |decision| Self {
             kind: if decision.eviction.is_some() { DecisionKind::Eviction } else { DecisionKind::Start },
@@ -70,6 +75,8 @@ impl Decision {
             name: decision.name.to_string(),
             node: decision.node.to_string(),
             queue: decision.queue.map(|queue| queue.to_string()),
+            gang: decision.gang.map(|gang| gang.to_string()),
+            workload: decision.workload.map(|workload| workload.to_string()),
             waited: decision.waited.map(|waited| waited.as_secs_f64()),
             cause: decision.eviction.as_ref().map(|(cause, _)| cause.as_str().to_owned()),
             message: decision.eviction.map(|(_, message)| message.to_string()),

@@ -6,8 +6,11 @@
 mod bookings;
 mod decisions;
 mod explanation;
+mod freshness;
+mod groupings;
 mod nodes;
 mod overview;
+mod room;
 mod shares;
 mod trends;
 mod work;
@@ -27,10 +30,14 @@ pub use self::explanation::{
     ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
     ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
 };
+pub use self::freshness::{Freshness, FreshnessState};
+pub(crate) use self::groupings::LabelSpread;
+pub use self::groupings::{Grouping, GroupingKind};
 pub use self::nodes::{Node, NodeGroup, NodeMap, NodeState};
 pub use self::overview::{Overview, PartitionTotals};
+pub use self::room::Room;
 pub use self::shares::{FlavorShare, PartitionShares, QueueShare, QueueState, Shares};
-pub use self::trends::{PartitionTrend, QueueTrend, Trends};
+pub use self::trends::{PartitionTrend, QueueTrend, QueueWaits, Trends, WaitTrend};
 pub(crate) use self::work::Backlog;
 pub use self::work::{Hold, HoldKind, Pod, PodState, Work};
 

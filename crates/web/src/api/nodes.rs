@@ -8,7 +8,7 @@ use bayplan_scheduler::NodeEntry;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{BookingTerms, Facets, Page, Resources, Selection, resources};
+use super::{BookingTerms, Facets, Grouping, Page, Resources, Room, Selection, resources};
 use crate::View;
 use crate::view::Load;
 
@@ -68,17 +68,23 @@ pub enum NodeState {
 pub struct NodeMap {
     /// By partition, and then by value.
     pub groups: Vec<NodeGroup>,
+    /// All that the nodes can be grouped by: topology levels, then flavors, then the other labels.
+    #[serde(default)]
+    pub groupings: Vec<Grouping>,
 }
 
-/// The nodes of one partition that have one value of a label. Each list has one item for each of them, by name.
+/// The nodes of one partition that have one value of a label, or one flavor. Each list has one item for each of them, by name.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct NodeGroup {
     /// The partition.
     pub partition: String,
-    /// The value; null for the nodes that lack the label.
+    /// The value; null for the nodes that lack the label, or have no flavor.
     pub value: Option<String>,
+    /// What is used and free on them together.
+    #[serde(default)]
+    pub room: Room,
     /// Their names.
     pub names: Vec<String>,
     /// Their states.
@@ -90,7 +96,7 @@ pub struct NodeGroup {
 }
 
 impl NodeState {
-    fn of(entry: &NodeEntry, load: &Load) -> (Self, &'static str) {
+    pub(super) fn of(entry: &NodeEntry, load: &Load) -> (Self, &'static str) {
         match (entry.node.ready, entry.node.unschedulable, entry.is_avoided) {
             (false, ..) => (Self::NotReady, "notReady"),
             (_, true, _) => (Self::Cordoned, "cordoned"),
@@ -133,12 +139,12 @@ impl View {
     pub(crate) fn node_map(
         &self,
         selection: &Selection,
-        key: Option<&str>,
+        by: Option<&str>,
         resource: Option<&ResourceName>,
     ) -> NodeMap {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (entry, load) in self.selected_nodes(selection) {
-            let value = key.and_then(|key| entry.node.labels.get(key));
+            let value = by.and_then(|by| self.group_of(&entry.node, by));
             groups
                 .entry((self.partition_name(entry.partition), value.is_none(), value))
                 .or_default()
@@ -155,12 +161,13 @@ impl View {
         let groups = groups.into_iter().map(|((partition, _, value), nodes)| NodeGroup {
             partition: partition.to_string(),
             value: value.map(ToString::to_string),
+            room: Room::of(nodes.iter().copied()),
             names: nodes.iter().map(|(entry, _)| entry.node.name.to_string()).collect(),
             states: nodes.iter().map(|(entry, load)| NodeState::of(entry, load).0).collect(),
             used: nodes.iter().map(used).collect(),
             held: nodes.iter().map(|(_, load)| !load.holds.is_empty()).collect(),
         });
-        NodeMap { groups: groups.collect() }
+        NodeMap { groups: groups.collect(), groupings: self.groupings() }
     }
 
     fn selected_nodes(&self, selection: &Selection) -> impl Iterator<Item = (&NodeEntry, &Load)> {

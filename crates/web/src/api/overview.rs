@@ -2,18 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use bayplan_framework::model::Name;
 use bayplan_scheduler::PodState;
-use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{ReasonCount, Resources, resources, timestamp};
-use crate::{Role, View};
-
-const MOST_KEYS: usize = 24;
-/// A label with more values than this is no way to group a map.
-const MOST_GROUPS: usize = 1000;
+use super::{Freshness, ReasonCount, Resources, Room, resources, timestamp};
+use crate::{Monitor, Role, View};
 
 /// The cluster in a few figures.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
@@ -26,6 +20,9 @@ pub struct Overview {
     pub role: Role,
     /// Whether it decides now.
     pub deciding: bool,
+    /// Whether this answer, and those of the other routes, are current.
+    #[serde(default)]
+    pub freshness: Freshness,
     /// The scheduler's time.
     pub time: String,
     /// How many nodes are in use.
@@ -56,7 +53,10 @@ pub struct PartitionTotals {
     /// What they offer.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub capacity: Resources,
-    /// What its queues share: without cordoned and not-ready nodes, and other schedulers' pods.
+    /// What is used and free on them.
+    #[serde(default)]
+    pub room: Room,
+    /// What its queues share: without the idle room of cordoned and not-ready nodes, and other schedulers' pods.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub usable: Resources,
     /// What its queues use.
@@ -72,7 +72,8 @@ pub struct PartitionTotals {
 
 impl View {
     /// The answer of `/ws/v1/overview`.
-    pub(crate) fn overview(&self, role: Role) -> Overview {
+    pub(crate) fn overview(&self, monitor: &Monitor) -> Overview {
+        let (role, deciding) = (monitor.link.role(), self.survey.stats.is_synced);
         let (mut reasons, mut waiting) = (BTreeMap::<_, usize>::new(), 0);
         for entry in &self.survey.pods {
             waiting += usize::from(matches!(entry.state, PodState::New | PodState::Waiting { .. }));
@@ -82,10 +83,12 @@ impl View {
         }
         let partitions = self.cluster.partitions().into_iter().map(|partition| {
             let (nodes, totals) = (partition.node_totals(), partition.root().totals());
+            let is_here = |position| self.partition_name(position).as_str() == partition.name().as_str();
             PartitionTotals {
                 name: partition.name().to_string(),
                 nodes: nodes.present,
                 capacity: resources(nodes.capacity.iter()),
+                room: Room::of(self.loaded_nodes().filter(|(entry, _)| is_here(entry.partition))),
                 usable: resources(partition.root().entitled().iter()),
                 used: resources(totals.allocated.amount.iter()),
                 waiting: resources(totals.pending.amount.iter()),
@@ -95,7 +98,8 @@ impl View {
         Overview {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             role,
-            deciding: self.survey.stats.is_synced,
+            deciding,
+            freshness: Freshness::of(monitor, role, deciding),
             time: timestamp(self.survey.time),
             nodes: self.survey.nodes.len(),
             running: self.survey.pods.len() - waiting,
@@ -108,27 +112,5 @@ impl View {
             topology_keys: self.topology_keys(),
             warnings: self.survey.warnings.iter().map(ToString::to_string).collect(),
         }
-    }
-
-    fn topology_keys(&self) -> Vec<String> {
-        let mut keys = HashMap::<&Name, (usize, HashSet<&Name>)>::default();
-        for (key, value) in self.survey.nodes.iter().flat_map(|entry| entry.node.labels.iter()) {
-            let (nodes, values) = keys.entry(key).or_default();
-            *nodes += 1;
-            values.extend((values.len() <= MOST_GROUPS).then_some(value));
-        }
-        let groups = |(nodes, values): &(usize, HashSet<_>)| {
-            values.len() + usize::from(*nodes < self.survey.nodes.len())
-        };
-        let divides = |spread: &(usize, HashSet<_>)| {
-            (2..=MOST_GROUPS).contains(&groups(spread)) && spread.1.len() < spread.0
-        };
-        let mut keys: Vec<_> = keys
-            .iter()
-            .filter(|(_, spread)| divides(spread))
-            .map(|(key, spread)| (groups(spread), *key))
-            .collect();
-        keys.sort_unstable();
-        keys.into_iter().take(MOST_KEYS).map(|(_, key)| key.to_string()).collect()
     }
 }

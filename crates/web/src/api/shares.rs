@@ -1,6 +1,7 @@
 //! The queue trees.
 
-use bayplan_objects::{FlavorReport, FlavorSettings, QueueOrigin, QueueReport};
+use bayplan_objects::{FlavorReport, QueueOrigin, QueueReport};
+use bayplan_resources::{Amount, Limit, ResourceName};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -58,6 +59,10 @@ pub struct QueueShare {
     /// What its pods on nodes request.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub used: Resources,
+    /// How much of that is beyond what it is entitled to.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub borrowed: Resources,
     /// What its waiting pods request.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub waiting: Resources,
@@ -89,6 +94,10 @@ pub struct FlavorShare {
     /// What counts toward its share there.
     #[schema(value_type = BTreeMap<String, f64>)]
     pub used: Resources,
+    /// How much of that is beyond what it is entitled to there.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, f64>)]
+    pub borrowed: Resources,
 }
 
 /// Whether a queue takes work.
@@ -135,23 +144,31 @@ fn share(queue: &QueueReport) -> QueueShare {
         entitled: resources(queue.entitled.iter()),
         max: resources(settings.max.iter()),
         used: resources(totals.allocated.amount.iter()),
+        borrowed: borrowed(queue, &totals.allocated.amount, &queue.entitled),
         waiting: resources(totals.pending.amount.iter()),
         running_pods: totals.allocated.pods,
         waiting_pods: totals.pending.pods,
-        flavors: queue
-            .flavors
-            .iter()
-            .map(|flavor| flavor_share(flavor, settings.flavors.get(&*flavor.name)))
-            .collect(),
+        flavors: queue.flavors.iter().map(|flavor| flavor_share(queue, flavor)).collect(),
     }
 }
 
-fn flavor_share(flavor: &FlavorReport, settings: Option<&FlavorSettings>) -> FlavorShare {
+fn flavor_share(queue: &QueueReport, flavor: &FlavorReport) -> FlavorShare {
+    let settings = queue.settings.flavors.get(&*flavor.name);
     FlavorShare {
         name: flavor.name.to_string(),
         guaranteed: resources(settings.iter().flat_map(|settings| settings.guaranteed.iter())),
         entitled: resources(flavor.entitled.iter()),
         max: resources(settings.iter().flat_map(|settings| settings.max.iter())),
         used: resources(flavor.used.iter()),
+        borrowed: borrowed(queue, &flavor.used, &flavor.entitled),
     }
+}
+
+/// `root` has nobody to borrow from. Shares are rounded, so a thousandth more does not count.
+fn borrowed(queue: &QueueReport, used: &Amount, entitled: &Limit) -> Resources {
+    resources(entitled.iter().filter_map(|(name, units)| {
+        let excess = used.get(name).saturating_sub(units);
+        (excess > units / 1000 && *name != ResourceName::PODS && queue.path.parent().is_some())
+            .then_some((name, excess))
+    }))
 }

@@ -1,13 +1,14 @@
 //! Utilisation, the queues' usage and waits, over time.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::Name;
 use bayplan_objects::QueuePath;
 use bayplan_resources::ResourceName;
-use bayplan_scheduler::{PartitionSample, Sample};
+use bayplan_scheduler::{PartitionSample, PartitionWaits, Sample, Waits};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -47,6 +48,36 @@ pub struct PartitionTrend {
     pub used: BTreeMap<String, Vec<f64>>,
     /// The eight leaf queues that have used the most, by path.
     pub queues: Vec<QueueTrend>,
+    /// The waits in all its queues.
+    #[serde(default)]
+    pub waits: WaitTrend,
+    /// The eight leaf queues that have had the longest waits, by path.
+    #[serde(default)]
+    pub queue_waits: Vec<QueueWaits>,
+}
+
+/// The waits of some pods over time, each from the pod's creation.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WaitTrend {
+    /// The mean wait of those that have started since the time before; null if none has.
+    pub mean: Vec<Option<f64>>,
+    /// The longest wait of those.
+    pub longest: Vec<Option<f64>>,
+    /// How long the oldest that has not started has waited so far; null if none waits.
+    pub unfinished: Vec<Option<f64>>,
+}
+
+/// The waits in one queue.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct QueueWaits {
+    /// Its full path.
+    pub path: String,
+    /// They read null while they are not among the twelve longest.
+    pub waits: WaitTrend,
 }
 
 /// One queue over time.
@@ -104,6 +135,10 @@ impl PartitionTrend {
             path: path.to_string(),
             used: series(&|part| part.queues.iter().find(|(queue, _)| queue == path).map(|(_, used)| used)),
         });
+        let queue_waits = longest_waiting(samples, name).into_iter().map(|path| QueueWaits {
+            path: path.to_string(),
+            waits: WaitTrend::of(samples, name, |waits| waits.queues.get(path)),
+        });
         Self {
             name: name.to_string(),
             running: parts.iter().map(|part| part.map_or(0, |sampled| sampled.running)).collect(),
@@ -111,8 +146,41 @@ impl PartitionTrend {
             usable: series(&|part| Some(&part.usable)),
             used: series(&|part| Some(&part.used)),
             queues: queues.collect(),
+            waits: WaitTrend::of(samples, name, |waits| Some(&waits.all)),
+            queue_waits: queue_waits.collect(),
         }
     }
+}
+
+impl WaitTrend {
+    fn of(
+        samples: &[Arc<Sample>],
+        partition: &Name,
+        pick: impl Fn(&PartitionWaits) -> Option<&Waits>,
+    ) -> Self {
+        let series = |figure: fn(&Waits, SystemTime) -> Option<Duration>| {
+            let at = |sample: &Arc<Sample>| figure(pick(sample.waits.get(partition)?)?, sample.time);
+            samples.iter().map(|sample| at(sample).as_ref().map(Duration::as_secs_f64)).collect()
+        };
+        Self {
+            mean: series(|waits, _| waits.total.checked_div(waits.starts)),
+            longest: series(|waits, _| (waits.starts > 0).then_some(waits.longest)),
+            unfinished: series(Waits::longest_unfinished),
+        }
+    }
+}
+
+fn longest_waiting<'a>(samples: &'a [Arc<Sample>], partition: &Name) -> BTreeSet<&'a QueuePath> {
+    let mut longest = BTreeMap::<_, Duration>::new();
+    for sample in samples {
+        for (path, waits) in sample.waits.get(partition).into_iter().flat_map(|waits| &waits.queues) {
+            let wait = longest.entry(path).or_default();
+            *wait = waits.longest_by(sample.time).max(*wait);
+        }
+    }
+    let mut longest = Vec::from_iter(longest);
+    longest.sort_by_key(|(_, wait)| Reverse(*wait));
+    longest.into_iter().take(MOST_QUEUES).map(|(path, _)| path).collect()
 }
 
 fn busiest<'a>(parts: &[Option<&'a PartitionSample>]) -> BTreeSet<&'a QueuePath> {

@@ -32,7 +32,7 @@ struct Description;
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
 struct MapQuery {
-    /// The node label by whose values the nodes are grouped.
+    /// The node label by whose values the nodes are grouped, or `@flavor` for their flavors.
     by: Option<String>,
     /// The resource whose use is shown. With none, each node shows its fullest.
     resource: Option<String>,
@@ -67,8 +67,8 @@ async fn explain(asked: Asked, InPath((namespace, name)): InPath<(String, String
 /// The cluster in a few figures.
 #[utoipa::path(get, path = "/ws/v1/overview", responses((status = OK, description = "The answer", body = Overview), (status = "default", description = "There is none", body = Problem)))]
 async fn overview(asked: Asked) -> Answer {
-    let role = asked.rest.monitor.link.role();
-    asked.view(move |view| Reply::json(&view.overview(role))).await
+    let monitor = Arc::clone(&asked.rest.monitor);
+    asked.view(move |view| Reply::json(&view.overview(&monitor))).await
 }
 
 /// The queue trees, with what each queue uses, is entitled to, may have and waits for.

@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use bayplan_framework::testing::{node, pod};
 use bayplan_scheduler::{Action, Attempt, Channel, Event, Host, Inbox, Scheduler, Settings, Stats};
-use bayplan_web::{Limits, Monitor, Server};
+use bayplan_web::{Limits, Monitor, Role, Server};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::mpsc;
 
 use crate::client::{Site, eventually, get, soon};
+use crate::fixture::Fixture;
 use crate::live::ours;
 
 const ROUTES: [&str; 12] = [
@@ -57,9 +58,16 @@ impl Host for Relay {
 
 /// A loop with one node and a pod that does not fit. It ends with the test's runtime.
 async fn start(edit: impl FnOnce(&mut Limits)) -> (Site, Inbox) {
+    start_with(|monitor| monitor, edit).await
+}
+
+async fn start_with(
+    prepare: impl FnOnce(Monitor) -> Monitor,
+    edit: impl FnOnce(&mut Limits),
+) -> (Site, Inbox) {
     let mut scheduler = Scheduler::new(&bayplan_plugins::registry(), Settings::default()).unwrap();
     let desk = scheduler.open_desk(Duration::from_hours(1));
-    let monitor = Arc::new(Monitor::new(Arc::clone(scheduler.cluster()), []).with_desk(desk));
+    let monitor = Arc::new(prepare(Monitor::new(Arc::clone(scheduler.cluster()), []).with_desk(desk)));
     let ((inbox, feed), (outcomes, mut finished)) = (Inbox::bounded(4096), mpsc::unbounded_channel());
     let first = [node("a", "cpu=20").build().into(), Event::Pod(ours(pod("giant", "cpu=30")))];
     first.into_iter().chain(Channel::ALL.map(Event::Synced)).for_each(|event| inbox.send(event).unwrap());
@@ -93,6 +101,25 @@ async fn every_route_answers_while_pods_come_and_go() {
     };
     futures::future::join_all([0, 3, 6, 9].map(reader)).await;
     eventually(async || site.get("/ws/v1/overview").await.body.contains(r#""running":8,"waiting":1"#)).await;
+}
+
+#[tokio::test]
+async fn the_overview_says_whether_answers_are_current() {
+    let link = Fixture::new().link;
+    let prepare = |monitor: Monitor| {
+        monitor.mark_ready();
+        monitor.with_link(link.clone())
+    };
+    let (site, inbox) = start_with(prepare, |_| {}).await;
+    let says =
+        async |words: &str| eventually(async || site.get("/ws/v1/overview").await.body.contains(words)).await;
+    says(r#"{"state":"current","leader":null,"lastHeard":null}"#).await;
+    inbox.send(Event::Unsynced(Channel::Pods)).unwrap();
+    says(r#"{"state":"reading","leader":null,"lastHeard":null}"#).await;
+    link.set(Role::Leader, &["services"]);
+    says(r#"{"state":"disconnected","leader":null,"lastHeard":"1970-01-01T00:00:00Z"}"#).await;
+    link.set(Role::Standby, &["services"]);
+    says(r#"{"state":"standby","leader":null,"lastHeard":null}"#).await;
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Site, assert_has};
-use crate::workspace::{Workspace, pod};
+use crate::workspace::{Workspace, node, pod};
 
 #[test]
 fn lists_are_searched_and_paged() {
@@ -33,6 +33,30 @@ fn lists_are_searched_and_paged() {
     site.refuses("pods?limit=many", 400, "limit");
     site.refuses("pods?serch=a", 400, "serch");
     site.refuses("explain/shop/nobody", 404, "shop/nobody");
+}
+
+#[test]
+fn room_is_weighted_by_size_and_leaves_out_what_is_idle_on_a_cordoned_node() {
+    let (workspace, mut cordoned) = (Workspace::new(), node("c", 16));
+    cordoned["spec"] = json!({"unschedulable": true});
+    workspace.save("more.json", &[cordoned, node("d", 1), pod("shop", "left", 6, Some("c"))]);
+    workspace.write("queues.toml", "queues.research = {}\nqueues.shop.guaranteed.cpu = 4");
+    let site = Site::start(&workspace, "more.json");
+    let room =
+        json!({"used": {"cpu": 13}, "free": {"cpu": 2}, "total": {"cpu": 15}, "unavailable": {"cpu": 10}});
+    assert_has(
+        &site.get("overview"),
+        &json!({"freshness": {"state": "current"}, "partitions": [{"room": room}]}),
+    );
+    let map = site.get("node-map");
+    assert_has(&map, &json!({"groups": [{"room": room}]}));
+    assert_eq!(map["groupings"][0]["by"], "topology.kubernetes.io/zone");
+    assert_eq!(
+        map["groupings"][1],
+        json!({"by": "kubernetes.io/hostname", "kind": "label", "divides": false})
+    );
+    let queues = &site.get("shares")["partitions"][0]["queues"];
+    assert_eq!([&queues[0]["borrowed"], &queues[2]["borrowed"]], [&json!({}), &json!({"cpu": 3.0})]);
 }
 
 /// Expects `value` to have exactly the fields of its schema, at every depth.

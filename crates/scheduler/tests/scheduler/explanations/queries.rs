@@ -63,4 +63,25 @@ fn a_long_history_is_thinned_and_loses_no_start() {
     let samples = desk.journal().samples();
     assert!((500..=1500).contains(&samples.len()), "{}", samples.len());
     assert_eq!(samples.iter().map(|sample| sample.starts).sum::<u32>(), 2000);
+    let by_queue =
+        samples.iter().flat_map(|sample| sample.waits.values()).flat_map(|waits| waits.queues.values());
+    assert_eq!(by_queue.map(|waits| waits.starts).sum::<u32>(), 2000);
+}
+
+#[test]
+fn a_sample_keeps_the_twelve_queues_whose_pods_have_waited_longest() {
+    let names: Vec<_> = (0..14).rev().map(|number| format!("q{number:02}")).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let mut cluster = TestCluster::new(queues(&names)).with_nodes(1, "cpu=1");
+    let desk = cluster.scheduler.open_desk(DAY);
+    for name in &names {
+        cluster.create(name, &format!("cpu=2; queue {name}")).run(10);
+    }
+    let last = desk.journal().samples().pop().unwrap();
+    let waits = last.waits.values().next().unwrap();
+    assert!(
+        waits.queues.keys().rev().map(|path| &path.as_str()["root.".len()..]).eq(names[..12].iter().copied())
+    );
+    assert_eq!(Some(&waits.all), waits.queues.values().last());
+    assert!(waits.all.longest_unfinished(last.time).is_some_and(|wait| wait.as_secs() >= 120));
 }
