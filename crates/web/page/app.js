@@ -1,179 +1,177 @@
-// Follows the address, keeps what is shown up to date, and takes the keys.
+// Follows the address, and keeps what is shown up to date. Drawing never waits for a fetch.
 
-import { get, hasToken, Refusal, signIn } from "./api.js";
-import { decisions } from "./decisions.js";
-import { byId, focusOn, h, identity, replace } from "./dom.js";
-import { explanation } from "./explanation.js";
+import { beginRound, getOverview, hasToken, Refusal, signIn, signOut } from "./api.js";
+import { byId, h, replace, setText } from "./dom.js";
 import { capital } from "./format.js";
-import { history as trends } from "./history.js";
-import { node } from "./node.js";
-import { nodes } from "./nodes.js";
-import { empty } from "./parts.js";
+import { FreshnessTracker } from "./freshness.js";
+import { takeKey } from "./keys.js";
+import { loadPanel, panelOpener, panelPlaceholder, showPanel, watchPanel } from "./panel.js";
+import { card, empty } from "./parts.js";
 import { address, Place } from "./place.js";
-import { queues } from "./queues.js";
+import { Region } from "./region.js";
+import { enterAddress, keepInPlace, restoreScroll } from "./scroll.js";
 import { summary } from "./summary.js";
 import { followTheme } from "./theme.js";
-import { waiting } from "./waiting.js";
+import { VIEWS } from "./views.js";
 
-const PAUSE = 2000;
-const VIEWS = new Map(Object.entries({ queues, nodes, waiting, decisions, history: trends }));
+/** In milliseconds: between refreshes, between looks at the data's age, and after a key in the search box. */
+const [PAUSE, TICK, TYPING_PAUSE] = [2000, 500, 150];
+
+/** @param {Place} at @param {string} text */
+const viewPlaceholder = (at, text) => card(capital(at.view), null, empty(text));
 
 const search = /** @type {HTMLInputElement} */ (byId("search"));
-const detail = byId("detail");
-/** What each region was last drawn from. @type {Map<string, string>} */
-const drawn = new Map();
-/** Counts the refreshes, so that a slow one does not overwrite a later. */
-let round = 0;
+const freshness = new FreshnessTracker();
+const regions = {
+  summary: new Region(byId("summary"), () => ""),
+  tools: new Region(byId("tools"), (at) => at.withoutPanel()),
+  view: new Region(byId("view"), (at) => at.withoutPanel(), viewPlaceholder),
+  panel: new Region(byId("panel"), (at) => at.panelSubject, panelPlaceholder),
+};
+let place = new Place(location.hash);
 let timer = 0;
-/** Where the focus was when the side panel opened. @type {string | null} */
-let opener = null;
 
-/** @param {string} id @param {Place} place @param {Loaded} loaded */
-function show(id, place, { data, draw }) {
-  const [region, where] = [byId(id), place.with({})];
-  const source = `${where}\n${JSON.stringify(data)}`;
-  const selection = getSelection();
-  const isInUse =
-    (selection && !selection.isCollapsed && region.contains(selection.anchorNode)) ||
-    region.querySelector("svg:hover, svg:focus");
-  if (drawn.get(id) === source || (isInUse && drawn.get(id)?.startsWith(`${where}\n`))) return;
-  drawn.set(id, source);
-  replace(region, draw());
-}
-
-/** @param {Place} place @returns {Promise<Loaded | null>} */
-async function loadDetail(place) {
-  const [pod, name] = [place.get("pod"), place.get("node")];
+/** Brings the whole page in line with the address and the data at hand. It changes nothing that is right already. */
+function render() {
+  const all = Object.values(regions);
   try {
-    return pod ? await explanation(place, pod) : name ? await node(place, name) : null;
-  } catch (error) {
-    if (!(error instanceof Refusal) || error.status !== 404) throw error;
-    return { data: error.message, draw: () => [h("h2", {}, pod ?? name), empty(`${capital(error.message)}.`)] };
+    for (const region of all) region.show(place, freshness.status(false));
+  } finally {
+    // A view that cannot be drawn must not leave the status at "Live".
+    showStatus(freshness.status(all.some((region) => region.isHeld)));
+    showPanel(place);
   }
 }
 
-/** @param {Place} place @param {Loaded | null} loaded */
-function showDetail(place, loaded) {
-  const wasHidden = detail.hidden;
-  detail.hidden = loaded === null;
-  if (!loaded) return;
-  const close = h(
-    "a",
-    { class: "close", href: place.with({ pod: null, node: null }), "aria-label": "Close", "data-key": "close" },
-    "×",
-  );
-  show("detail", place, { data: loaded.data, draw: () => [close, loaded.draw()] });
-  if (wasHidden) {
-    opener = identity(document.activeElement);
-    detail.focus({ preventScroll: true });
-  }
-}
-
-/** @param {string} text @param {string} tone */
-function setStatus(text, tone) {
-  const status = byId("status");
-  if (status.textContent !== text) status.textContent = text;
-  status.className = `status ${tone}`;
-}
-
-/** @param {unknown} error Null once all is well. */
-function showProblem(error) {
-  const needsToken = error instanceof Refusal && (error.status === 401 || error.status === 403);
-  const text =
-    error instanceof Refusal ? capital(error.message) : "The scheduler cannot be reached, so this may be out of date";
-  const isNews = error !== null && !(needsToken && !hasToken());
+/** @param {import("./freshness.js").Status} status */
+function showStatus({ label, tone, notice, remedy }) {
+  setText(byId("status"), label);
+  byId("status").className = `status ${tone}`;
+  setText(byId("notice"), notice ?? "");
+  byId("problem").className = notice ? tone : "";
+  byId("resume").hidden = remedy !== "resume";
   // A proxy in front of the daemon may serve the page over plain HTTP, where others could read a token.
-  byId("login").hidden = !(needsToken && isSecureContext);
-  byId("insecure").hidden = !(needsToken && !isSecureContext);
-  show("problem", new Place(""), {
-    data: isNews && text,
-    draw: () => isNews && h("p", { class: "notice bad" }, `${text}.`),
-  });
-  if (error !== null) setStatus(needsToken ? "Signed out" : "No answer", "bad");
+  byId("login").hidden = !(remedy === "signIn" && isSecureContext);
+  byId("insecure").hidden = !(remedy === "signIn" && !isSecureContext);
+  byId("view").hidden = remedy === "signIn";
+  byId("sign-out").hidden = !hasToken();
+}
+
+/**
+ * A refusal that is about what the address asks for, such as a pod that is gone, is itself the current answer.
+ * @param {Promise<Loaded | null>} loading
+ * @param {(place: Place, text: string) => Child} placeholder
+ * @returns {Promise<Loaded | null>}
+ */
+async function orRefusal(loading, placeholder) {
+  try {
+    return await loading;
+  } catch (error) {
+    if (!(error instanceof Refusal && [400, 403, 404].includes(error.status))) throw error;
+    return { data: error.message, draw: (at) => placeholder(at, `${capital(error.message)}.`) };
+  }
+}
+
+/** @param {Place} asked @param {Overview} overview */
+async function loadView(asked, overview) {
+  const view = VIEWS.get(asked.view);
+  if (!view) throw new Refusal(404, "there is no such view; choose one above");
+  return view(asked, overview);
 }
 
 async function refresh() {
   clearTimeout(timer);
-  const [thisRound, place] = [++round, new Place(location.hash)];
-  const tab = (/** @type {string} */ name) =>
-    h("a", { href: address(name), "aria-current": name === place.view && "page" }, capital(name));
-  show("tabs", place, { data: null, draw: () => [...VIEWS.keys()].map(tab) });
-  document.title = `${place.get("pod") ?? place.get("node") ?? capital(place.view)} · Bayplan`;
-  if (document.activeElement !== search) search.value = place.get("q") ?? "";
+  const [round, asked] = [beginRound(), place];
+  const fillView = async (/** @type {Overview} */ overview) => {
+    const loaded = await orRefusal(loadView(asked, overview), viewPlaceholder);
+    round.throwIfAborted();
+    regions.tools.accept(asked, loaded?.tools);
+    regions.view.accept(asked, loaded);
+    render();
+    if (regions.view.has(place)) restoreScroll();
+  };
+  const fillPanel = async () => {
+    const loaded = await orRefusal(loadPanel(asked), panelPlaceholder);
+    round.throwIfAborted();
+    regions.panel.accept(asked, loaded);
+    render();
+  };
   try {
-    /** @type {Overview} */
-    const overview = await get("overview");
-    const [view, more] = await Promise.all([(VIEWS.get(place.view) ?? queues)(place, overview), loadDetail(place)]);
-    if (thisRound !== round) return;
-    show("summary", place, { data: { ...overview, time: null }, draw: () => summary(overview) });
-    show("view", place, view);
-    const isClosing = !more && !detail.hidden;
-    showDetail(place, more);
-    if (isClosing) focusOn(byId("view"), opener);
-    showProblem(null);
-    const isLive = overview.role === "leader" && overview.deciding;
-    setStatus(
-      overview.role === "leader" ? (isLive ? "Live" : "Reading the cluster") : capital(overview.role),
-      isLive ? "good" : "info",
-    );
+    const overview = await getOverview();
+    if (freshness.begin(overview)) {
+      regions.summary.accept(asked, summary(overview));
+      await Promise.all([fillView(overview), fillPanel()]);
+    }
+    round.throwIfAborted();
+    freshness.complete();
   } catch (error) {
-    if (thisRound !== round) return;
-    showProblem(error);
+    if (round.aborted) return;
+    freshness.fail(error);
   }
   timer = setTimeout(() => document.hidden || refresh(), PAUSE);
+  render();
 }
 
-/** Moves the focus through the rows of a list, or the cells of the map. @param {KeyboardEvent} event */
-function move(event) {
-  const from = document.activeElement;
-  const region = detail.contains(from) ? detail : byId("view");
-  const stops = /** @type {HTMLElement[]} */ ([...region.querySelectorAll("a.stop, a.cell")]);
-  const isCell = from instanceof HTMLElement && from.classList.contains("cell");
-  const neighbours = isCell
-    ? stops.filter((stop) => stop.parentElement === from.parentElement && stop.offsetTop === from.offsetTop)
-    : [from];
-  const across = Number(isCell);
-  const leap = { ArrowDown: neighbours.length, ArrowUp: -neighbours.length, ArrowRight: across, ArrowLeft: -across }[
-    event.key
-  ];
-  if (!leap || stops.length === 0) return;
-  const position = stops.indexOf(/** @type {HTMLElement} */ (from));
-  stops[position < 0 ? 0 : Math.max(0, Math.min(stops.length - 1, position + leap))]?.focus();
-  event.preventDefault();
-}
-
-/** @param {KeyboardEvent} event */
-function takeKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const view = [...VIEWS.keys()][Number(event.key) - 1];
-  if (event.target instanceof HTMLInputElement && !(event.target === search && event.key === "ArrowDown")) {
-    if (event.key === "Escape") event.target.blur();
-  } else if (event.key === "/") {
-    event.preventDefault();
-    search.focus();
-  } else if (event.key === "Escape") {
-    location.hash = new Place(location.hash).with({ pod: null, node: null });
-  } else if (view) {
-    location.hash = address(view);
-  } else {
-    move(event);
-  }
-}
-
-search.addEventListener("input", () => {
-  history.replaceState(null, "", new Place(location.hash).filtered({ q: search.value }));
+/** Shows the address at once, and fetches its data after `delay` milliseconds. @param {number} delay */
+function follow(delay) {
+  const former = place;
+  place = new Place(location.hash);
+  const tab = (/** @type {string} */ name) =>
+    h("a", { href: address(name), "aria-current": name === place.view && "page" }, capital(name));
+  replace(byId("tabs"), [...VIEWS.keys()].map(tab));
+  document.title = `${place.panelTitle ?? capital(place.view)} · Bayplan`;
+  if (search.value !== (place.get("q") ?? "")) search.value = place.get("q") ?? "";
+  if (former.withoutPanel() === place.withoutPanel()) keepInPlace(panelOpener(), render);
+  else render();
+  if (regions.view.has(place)) restoreScroll();
+  beginRound();
   clearTimeout(timer);
-  timer = setTimeout(refresh, 150);
+  timer = setTimeout(refresh, delay);
+}
+
+/** Drops all that was fetched with another token. */
+function changeUser() {
+  freshness.reset();
+  for (const region of Object.values(regions)) region.accept(place, null);
+  follow(0);
+}
+
+addEventListener("hashchange", () => {
+  const next = new Place(location.hash);
+  enterAddress(next.view !== place.view || next.get("offset") !== place.get("offset"));
+  follow(0);
+});
+search.addEventListener("input", () => {
+  history.replaceState(history.state, "", place.filtered({ q: search.value }));
+  follow(TYPING_PAUSE);
 });
 byId("login").addEventListener("submit", (event) => {
   event.preventDefault();
   const token = /** @type {HTMLInputElement} */ (byId("token"));
   signIn(token.value);
   token.value = "";
-  refresh();
+  changeUser();
 });
-addEventListener("hashchange", refresh);
+byId("sign-out").addEventListener("click", () => {
+  signOut();
+  changeUser();
+});
+byId("resume").addEventListener("click", () => {
+  getSelection()?.removeAllRanges();
+  render();
+});
 addEventListener("keydown", takeKey);
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
+document.addEventListener("visibilitychange", () => {
+  if (document.hidden) return;
+  freshness.wake();
+  follow(0);
+});
+// The notice lies over the foot of the window, so the page and the panel end above it.
+new ResizeObserver(() => {
+  document.documentElement.style.setProperty("--notice", `${byId("problem").offsetHeight}px`);
+}).observe(byId("problem"));
+setText(byId("last-key"), String(VIEWS.size));
 followTheme(byId("theme"));
-refresh();
+watchPanel(render);
+setInterval(render, TICK);
+follow(0);

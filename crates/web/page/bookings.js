@@ -2,9 +2,7 @@
 
 import { h } from "./dom.js";
 import { between, counted, number, words } from "./format.js";
-import { badge, card, table } from "./parts.js";
-
-/** @typedef {import("./place.js").Place} Place */
+import { badge, card, nodeLink, table } from "./parts.js";
 
 /** So many nodes or pods are named, and the rest counted. */
 const MOST_NAMED = 3;
@@ -16,13 +14,13 @@ export function termsInWords({ queue, from, until }) {
 
 /** @param {Place} place @param {Booking[]} bookings @param {string} now */
 export function bookingCard(place, bookings, now) {
-  const some = (/** @type {string[]} */ names, /** @type {(name: string) => string} */ address) => [
-    names.slice(0, MOST_NAMED).map((name) => [h("a", { href: address(name) }, name), " "]),
+  const some = (/** @type {string[]} */ names, /** @type {(name: string) => Child} */ link) => [
+    names.slice(0, MOST_NAMED).map((name) => [link(name), " "]),
     names.length > MOST_NAMED && `and ${number(names.length - MOST_NAMED)} more`,
   ];
   const toPod = (/** @type {string} */ pod) => {
     const [namespace = "", name = ""] = pod.split("/");
-    return place.toPod(namespace, name);
+    return h("a", { href: place.toPod(namespace, name), "data-key": pod }, pod);
   };
   const row = (/** @type {Booking} */ { terms, nodes, inTheWay }) =>
     h(
@@ -38,11 +36,11 @@ export function bookingCard(place, bookings, now) {
       ),
       h(
         "td",
-        {},
-        some(nodes, (node) => place.toNode(node)),
+        { class: "labelled" },
+        some(nodes, (node) => nodeLink(place, node, terms.name)),
         h("small", {}, counted(nodes.length, "node")),
       ),
-      h("td", {}, inTheWay.length > 0 ? some(inTheWay, toPod) : "–"),
+      h("td", { class: "labelled" }, inTheWay.length > 0 ? some(inTheWay, toPod) : "–"),
     );
   return card("Bookings", null, table(["Booking", "When", "Where", "In its way"], bookings.map(row)));
 }

@@ -1,16 +1,30 @@
 // A plot of series over time. The pointer, or the arrow keys, read off the values.
 
 import { h, replace, svg } from "./dom.js";
-import { duration } from "./format.js";
+import { day, moment, timeOfDay } from "./format.js";
 
-/** @typedef {{name: string, values: (number | null)[]}} Line */
-/** @typedef {{times: number[], isRelative: boolean}} Axis */
-/** @typedef {{show: (value: number) => string, top?: number, base?: number, style?: "stack" | "dots"}} Options */
+/** @typedef {{name: string, values: (number | null)[], colour?: number}} Line */
+/**
+ * @typedef {object} Options
+ * @property {(value: number) => string} show
+ * @property {number} [top] The end of the scale, if it is fixed.
+ * @property {number} [base] That of the scale's round numbers: 2, 10, or 60 for seconds.
+ * @property {boolean} [isWhole] Whether values have no fractions.
+ * @property {"stack" | "dots"} [style]
+ */
 
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [600, 230, 56, 590, 10, 206];
-const TIME_STEPS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400];
-const CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "short", hour12: false });
-const EXACT_CLOCK = new Intl.DateTimeFormat("en", { timeStyle: "medium", hour12: false });
+const [HEIGHT, LEFT, TOP, BOTTOM] = [230, 56, 10, 206];
+const SECONDS_PER_DAY = 86_400;
+const TIME_STEPS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, SECONDS_PER_DAY];
+const COLOURS = 9;
+
+/** The time that is being read off each plot, by its title. It outlasts a redraw. @type {Map<string, number>} */
+const readings = new Map();
+
+/** A plot is then drawn with fewer units, so that its text stays legible. */
+export function isNarrow() {
+  return innerWidth < 600;
+}
 
 /** A round step that divides `span` into at most `parts`. @param {number} span @param {number} parts @param {number} base */
 function step(span, parts, base) {
@@ -37,19 +51,27 @@ function stacked(lines) {
   });
 }
 
-/** @param {string} title @param {Axis} axis @param {Line[]} lines @param {Options} options */
-export function chart(title, axis, lines, { show, top, base = 10, style }) {
-  const origin = axis.isRelative ? (axis.times[0] ?? 0) : 0;
-  const times = axis.times.map((time) => time - origin);
+/** Round times of the reader's day, each with its label. @param {number} first @param {number} last @param {number} most */
+function ticks(first, last, most) {
+  const [stride, shift] = [step(last - first, most, 60), -60 * new Date(last * 1000).getTimezoneOffset()];
+  return multiples(first + shift, last + shift, stride).map((local) => {
+    const time = local - shift;
+    return { time, label: local % SECONDS_PER_DAY === 0 ? day(time * 1000) : timeOfDay(time * 1000, stride < 60) };
+  });
+}
+
+/** @param {string} title @param {number[]} times Unix times. @param {Line[]} lines @param {Options} options */
+export function chart(title, times, lines, { show, top, base = 10, isWhole, style }) {
+  const width = isNarrow() ? 340 : 600;
+  const right = width - 24;
   const [first = 0, last = 1] = [times[0], times.at(-1)];
   const heights = style === "stack" ? stacked(lines) : lines.map((line) => line.values);
   const highest = top ?? heights.flat().reduce((most, value) => Math.max(most ?? 0, value ?? 0), 1) ?? 1;
-  const stride = step(highest, 4, base);
+  const stride = isWhole ? Math.ceil(step(highest, 4, base)) : step(highest, 4, base);
   const ceiling = Math.ceil(highest / stride) * stride;
-  const x = (/** @type {number} */ time) => (LEFT + ((RIGHT - LEFT) * (time - first)) / (last - first || 1)).toFixed(1);
+  const x = (/** @type {number} */ time) => (LEFT + ((right - LEFT) * (time - first)) / (last - first || 1)).toFixed(1);
   const y = (/** @type {number} */ value) => (BOTTOM - ((BOTTOM - TOP) * value) / ceiling).toFixed(1);
-  const when = (/** @type {number} */ time) =>
-    axis.isRelative ? duration(time) : (last - first < 600 ? EXACT_CLOCK : CLOCK).format(time * 1000);
+  const series = (/** @type {number} */ position) => `series-${lines[position]?.colour ?? position % COLOURS}`;
 
   const path = (/** @type {(number | null)[]} */ values, /** @type {number} */ position) => {
     const points = times.map((time, at) => {
@@ -58,55 +80,65 @@ export function chart(title, axis, lines, { show, top, base = 10, style }) {
       return at === 0 ? `M${x(time)} ${y(value ?? 0)}` : `H${x(time)}V${y(value ?? 0)}`;
     });
     const outline = points.join("") + (style === "stack" ? `V${BOTTOM}H${LEFT}Z` : "");
-    return svg("path", { class: `series-${position % 9} ${style ?? "line"}`, d: outline });
+    return svg("path", { class: `${series(position)} ${style ?? "line"}`, d: outline });
   };
   const cursor = svg("line", { class: "cursor", y1: TOP, y2: BOTTOM });
   const plot = svg(
     "svg",
-    { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title, tabindex: 0, "data-key": title },
+    { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": title, tabindex: 0, "data-key": title },
     multiples(0, ceiling, stride).map((value) => [
-      svg("line", { class: "rule", x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value) }),
+      svg("line", { class: "rule", x1: LEFT, x2: right, y1: y(value), y2: y(value) }),
       svg("text", { x: LEFT - 8, y: y(value), dy: 4, "text-anchor": "end" }, show(value)),
     ]),
-    multiples(first, last, step(last - first, 7, 60)).map((time) =>
-      svg("text", { x: x(time), y: HEIGHT - 6, "text-anchor": "middle" }, when(time)),
+    ticks(first, last, isNarrow() ? 4 : 7).map(({ time, label }) =>
+      svg("text", { class: "tick", x: x(time), y: HEIGHT - 6, "text-anchor": "middle" }, label),
     ),
     style === "stack" ? heights.map(path).reverse() : heights.map(path),
     cursor,
   );
 
-  const readout = h("div", { class: "legend" });
-  /** @type {number | null} */
-  let chosen = null;
-  const choose = (/** @type {number | null} */ at) => {
-    chosen = at;
-    const time = at === null ? undefined : times[at];
-    const figure = (/** @type {number | null | undefined} */ value) =>
-      at !== null && h("strong", {}, typeof value === "number" ? show(value) : "–");
-    cursor.setAttribute("transform", `translate(${time === undefined ? -10 : x(time)})`);
+  // Between dots there is nothing to read.
+  const hasPoint = (/** @type {number} */ at) => style !== "dots" || lines.some((line) => line.values[at] !== null);
+  const points = times.map((time, at) => ({ time, at })).filter(({ at }) => hasPoint(at));
+  const nearest = (/** @type {number} */ wanted) =>
+    points.toSorted((a, b) => Math.abs(a.time - wanted) - Math.abs(b.time - wanted))[0];
+  const readout = h("div", { class: "legend", "aria-live": "polite" });
+  /** @type {{time: number, at: number} | undefined} */
+  let chosen;
+  const choose = (/** @type {typeof chosen} */ point) => {
+    chosen = point;
+    if (point) readings.set(title, point.time);
+    else readings.delete(title);
+    const figure = (/** @type {Line} */ { values }) => {
+      const value = point && values[point.at];
+      return point && [" ", h("strong", {}, typeof value === "number" ? show(value) : "–")];
+    };
+    cursor.setAttribute("transform", `translate(${point ? x(point.time) : -10})`);
     replace(readout, [
       lines.map((line, position) =>
-        h("span", {}, h("i", { class: `series-${position % 9}` }), line.name, figure(line.values[at ?? 0])),
+        h("span", {}, h("i", { class: series(position) }), h("span", { class: "name" }, line.name), figure(line)),
       ),
-      time !== undefined && h("span", { class: "dim" }, `at ${when(time)}`),
+      h("span", { class: "when" }, point && `at ${moment(point.time * 1000)}`),
     ]);
   };
-  plot.addEventListener("pointermove", (event) => {
+  const follow = (/** @type {MouseEvent} */ event) => {
     const box = plot.getBoundingClientRect();
-    const along = (((event.clientX - box.left) * WIDTH) / box.width - LEFT) / (RIGHT - LEFT);
-    choose(
-      Math.max(
-        0,
-        times.findLastIndex((time) => time <= first + along * (last - first)),
-      ),
-    );
+    const along = (((event.clientX - box.left) * width) / box.width - LEFT) / (right - LEFT);
+    choose(nearest(first + along * (last - first)));
+  };
+  /** @type {GlobalEventHandlers} */
+  const target = plot;
+  target.addEventListener("pointermove", follow);
+  target.addEventListener("pointerdown", follow);
+  target.addEventListener("keydown", ({ key }) => {
+    const leap = Math.ceil(points.length / 100) * (Number(key === "ArrowRight") - Number(key === "ArrowLeft"));
+    const position = chosen ? points.indexOf(chosen) : points.length;
+    if (leap) choose(points[Math.max(0, Math.min(points.length - 1, position + leap))]);
   });
-  plot.addEventListener("keydown", (event) => {
-    const leap =
-      Math.ceil(times.length / 100) * (Number(event.key === "ArrowRight") - Number(event.key === "ArrowLeft"));
-    if (leap) choose(Math.max(0, Math.min(times.length - 1, (chosen ?? times.length) + leap)));
-  });
-  for (const end of ["pointerleave", "blur"]) plot.addEventListener(end, () => choose(null));
-  choose(null);
+  // A finger leaves as soon as it is lifted, and a plot that is being replaced loses the focus. Neither ends a reading.
+  target.addEventListener("pointerleave", ({ pointerType }) => pointerType === "touch" || choose(undefined));
+  target.addEventListener("blur", () => queueMicrotask(() => plot.isConnected && choose(undefined)));
+  const reading = readings.get(title);
+  choose(reading === undefined ? undefined : nearest(reading));
   return h("div", { class: "chart" }, plot, readout);
 }

@@ -49,11 +49,28 @@ export function focusOn(region, key) {
   if (heir instanceof HTMLElement || heir instanceof SVGElement) heir.focus({ preventScroll: true });
 }
 
-/** Replaces what is in `region`, and keeps the focus where it was. @param {Element} region @param {Child} content */
+/**
+ * Replaces what is in `region`, and keeps the focus and the tables' sideways scroll where they were.
+ * @param {HTMLElement} region
+ * @param {Child} content
+ */
 export function replace(region, content) {
-  const focused = region.contains(document.activeElement) ? identity(document.activeElement) : null;
+  const hadFocus = region.contains(document.activeElement);
+  const focused = hadFocus ? identity(document.activeElement) : null;
+  const scrollers = () => [...region.querySelectorAll(".scroller")];
+  const offsets = scrollers().map((scroller) => scroller.scrollLeft);
   const fragment = document.createDocumentFragment();
   append(fragment, content);
   region.replaceChildren(fragment);
+  for (const [position, offset] of offsets.entries()) if (offset > 0) scrollers()[position]?.scrollTo(offset, 0);
   focusOn(region, focused);
+  const container = region.closest("[tabindex]");
+  if (hadFocus && !region.contains(document.activeElement) && container instanceof HTMLElement) {
+    container.focus({ preventScroll: true });
+  }
+}
+
+/** Leaves the same text alone, so that a screen reader does not repeat it. @param {Element} element @param {string} text */
+export function setText(element, text) {
+  if (element.textContent !== text) element.textContent = text;
 }

@@ -2,22 +2,10 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import {
-  between,
-  byInterest,
-  capital,
-  counted,
-  number,
-  quantity,
-  resourceName,
-  size,
-  untilStart,
-  words,
-} from "./format.js";
+import { between, capital, counted, noun, number, quantity, resourceName, size, untilStart, words } from "./format.js";
 import { badge, bar, legend, table } from "./parts.js";
 import { address } from "./place.js";
-
-/** @typedef {import("./place.js").Place} Place */
+import { byInterest } from "./resources.js";
 
 /** @type {Map<string, [string, string]>} */
 const CAUSES = new Map([
@@ -36,12 +24,12 @@ const CAUSES = new Map([
   ["setback", ["Its last attempt failed", "bad"]],
 ]);
 
-/** @param {Place} place @param {string} subject @returns {Promise<Loaded>} */
-export async function explanation(place, subject) {
+/** @param {string} subject @returns {Promise<Loaded>} */
+export async function explanation(subject) {
   const [namespace = "", ...name] = subject.split("/");
   /** @type {Explanation} */
   const answer = await get(`explain/${encodeURIComponent(namespace)}/${encodeURIComponent(name.join("/"))}`);
-  return { data: { ...answer, time: answer.time.slice(0, -2) }, draw: () => draw(place, answer) };
+  return { data: { ...answer, time: answer.time.slice(0, -2) }, draw: (place) => draw(place, answer) };
 }
 
 /** @param {string} title @param {Child[]} content */
@@ -63,7 +51,8 @@ function draw(place, answer) {
     ["Gang", answer.gang],
     [
       "Its pods",
-      answer.siblings && `${number(answer.siblings.waiting)} wait, ${number(answer.siblings.running)} have a node`,
+      answer.siblings &&
+        `${counted(answer.siblings.waiting, "waits", "wait")}, ${counted(answer.siblings.running, "has", "have")} a node`,
     ],
     ["Node", answer.node && h("a", { href: place.toNode(answer.node) }, answer.node)],
     ["Age", between(answer.created, answer.time)],
@@ -119,7 +108,7 @@ function limit({ resource, limit, used, held, requested }) {
     ["used", `${show(used)} used`],
     ["held", `${show(held)} held`],
     ["waiting", `${show(requested)} asked for`],
-    ["max", `${show(limit)} ${resource ? resourceName(resource) : "applications"} at most`],
+    ["max", `${show(limit)} ${resource ? resourceName(resource) : noun(limit, "application")} at most`],
   ];
   return [
     bar(used + held + requested, { used, held, waiting: requested }, { max: limit }),
@@ -146,7 +135,7 @@ function shares({ shares, requests }) {
       .filter(({ flavor, used, entitled, max }) => flavor === null || used[name] || entitled[name] || name in max)
       .map((standing) => row(name, standing)),
   );
-  const headings = ["Resource", ">Used", ">Entitled", ">Guaranteed", ">Reserved", ">Maximum"];
+  const headings = ["", ">Used", ">Entitled", ">Guaranteed", ">Reserved", ">Max"];
   return rows.length > 0 && section("Its queue's share", table(headings, rows));
 }
 
@@ -166,7 +155,7 @@ function filter({ plugin, nodes, reasons }, all) {
   return h(
     "div",
     { class: "filter" },
-    h("div", { class: "figures" }, h("strong", {}, plugin ?? "Scheduler"), h("span", {}, number(nodes))),
+    h("div", { class: "figures" }, h("strong", { class: "name" }, plugin ?? "Scheduler"), h("span", {}, number(nodes))),
     bar(all, { ruled: nodes }),
     h("small", {}, reasons.map((entry) => `${number(entry.count)} ${entry.reason}`).join(" · ")),
   );

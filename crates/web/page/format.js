@@ -1,7 +1,13 @@
 // Numbers, times and names, for people.
 
+import { byInterest } from "./resources.js";
+
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const SMALL_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 3 });
+const DAY = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
+const MINUTE = new Intl.DateTimeFormat("en", { timeStyle: "short", hourCycle: "h23" });
+const SECOND = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const ZONE = new Intl.DateTimeFormat("en", { timeZoneName: "short" });
 const BINARY = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const BASIC = new Map([
   ["cpu", "CPU"],
@@ -24,9 +30,14 @@ export function number(value) {
   return (Math.abs(value) < 1 ? SMALL_NUMBER : NUMBER).format(value);
 }
 
-/** @param {number} count @param {string} noun */
-export function counted(count, noun) {
-  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** The form of a word that goes with `count`. @param {number} count @param {string} one @param {string} many */
+export function noun(count, one, many = `${one}s`) {
+  return count === 1 ? one : many;
+}
+
+/** Such as `1 pod`, or `2 wait` from `waits` and `wait`. @param {number} count @param {string} one @param {string} [many] */
+export function counted(count, one, many) {
+  return `${number(count)} ${noun(count, one, many)}`;
 }
 
 /** @param {string} resource */
@@ -43,12 +54,6 @@ export function quantity(resource, value) {
 /** @param {string} resource */
 export function resourceName(resource) {
   return BASIC.get(resource) ?? (resource === "nvidia.com/gpu" ? "GPU" : resource);
-}
-
-/** Accelerators and other devices come first. @param {string[]} resources */
-export function byInterest(resources) {
-  const rank = (/** @type {string} */ name) => (name.startsWith("hugepages-") ? 9 : [...BASIC.keys()].indexOf(name));
-  return [...new Set(resources)].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
 }
 
 /** Such as `2 GPU · 8 CPU · 64Gi`. @param {Resources} resources */
@@ -71,6 +76,27 @@ export function duration(seconds) {
   return whole >= 60 ? two(60, 1, "ms") : `${whole}s`;
 }
 
+/** The reader's time of day. @param {number} time In milliseconds, as below. @param {boolean} hasSeconds */
+export function timeOfDay(time, hasSeconds) {
+  return (hasSeconds ? SECOND : MINUTE).format(time);
+}
+
+/** @param {number} time */
+export function day(time) {
+  return DAY.format(time);
+}
+
+/** The time of day, after the date unless that is today. @param {number} time */
+export function moment(time) {
+  const isToday = new Date(time).toDateString() === new Date().toDateString();
+  return `${isToday ? "" : `${day(time)} `}${timeOfDay(time, true)}`;
+}
+
+/** @param {number} time */
+export function timeZone(time) {
+  return ZONE.formatToParts(time).find((part) => part.type === "timeZoneName")?.value ?? "local time";
+}
+
 /** @param {string} from @param {string} to */
 export function between(from, to) {
   return duration((Date.parse(to) - Date.parse(from)) / 1000);
@@ -88,6 +114,11 @@ export function untilStart(now, { estimatedStart, estimateIsLearnt }) {
 /** @param {number} part @param {number} whole */
 export function percent(part, whole) {
   return whole > 0 ? Math.min(100, (100 * part) / whole) : 0;
+}
+
+/** Rounded down, so that 100% means full. @param {number} part @param {number} whole */
+export function wholePercent(part, whole) {
+  return `${Math.floor(percent(part, whole) + 1e-9)}%`;
 }
 
 /** @param {string | null} reason */

@@ -4,12 +4,13 @@ import { get, Refusal } from "./api.js";
 import { termsInWords } from "./bookings.js";
 import { h } from "./dom.js";
 import { section } from "./explanation.js";
-import { byInterest, number, quantity, resourceName, words } from "./format.js";
+import { number, quantity, resourceName, words } from "./format.js";
 import { badge, bar } from "./parts.js";
+import { byInterest } from "./resources.js";
 import { podTable } from "./waiting.js";
 
-/** @param {import("./place.js").Place} place @param {string} name @returns {Promise<Loaded>} */
-export async function node(place, name) {
+/** @param {string} name @returns {Promise<Loaded>} */
+export async function node(name) {
   /** @type {[Page<ClusterNode>, Page<Pod>, Page<Hold>]} */
   const [{ items }, pods, holds] = await Promise.all([
     get("nodes", { node: name }),
@@ -26,13 +27,13 @@ export async function node(place, name) {
       h(
         "div",
         { class: "figures" },
-        h("strong", {}, resourceName(resource)),
+        h("strong", { class: "name" }, resourceName(resource)),
         h("span", {}, `${quantity(resource, used)} of ${quantity(resource, all)}`),
       ),
       bar(all, { used, held: Math.min(shown.held[resource] ?? 0, all - used) }),
     );
   };
-  const holder = (/** @type {Hold} */ hold) =>
+  const holder = (/** @type {Place} */ place, /** @type {Hold} */ hold) =>
     h(
       "p",
       {},
@@ -46,7 +47,7 @@ export async function node(place, name) {
       { class: "tags" },
       texts.map((text) => h("code", {}, text)),
     );
-  const draw = () => [
+  const draw = (/** @type {Place} */ place) => [
     h("h2", {}, shown.name),
     h(
       "p",
@@ -54,8 +55,12 @@ export async function node(place, name) {
       badge(words(shown.state), shown.state === "ready" ? "good" : "bad"),
       h("span", { class: "dim" }, `partition ${shown.partition}`),
     ),
-    section("Requested", byInterest(Object.keys(shown.allocatable)).map(gauge)),
-    holds.total > 0 && section("Room held for", holds.items.map(holder)),
+    section("Requested", byInterest(Object.keys(shown.allocatable), (resource) => shown.used[resource]).map(gauge)),
+    holds.total > 0 &&
+      section(
+        "Room held for",
+        holds.items.map((hold) => holder(place, hold)),
+      ),
     shown.bookings.length > 0 && section("Booked", shown.bookings.map(booking)),
     pods.total > 0 && section(`Pods (${number(pods.total)})`, podTable(place, pods.items)),
     shown.taints.length > 0 && section("Taints", tags(shown.taints)),

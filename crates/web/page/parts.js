@@ -1,26 +1,40 @@
 // The parts that several views are made of.
 
+import { PAGE_SIZE } from "./api.js";
 import { h } from "./dom.js";
-import { byInterest, number, percent } from "./format.js";
-
-/** @typedef {import("./place.js").Place} Place */
-
-export const PAGE_SIZE = 50;
+import { number, percent } from "./format.js";
 
 /** @param {Child} title @param {Child} tools @param {Child[]} content */
 export function card(title, tools, ...content) {
   return h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, title), tools), content);
 }
 
-/** @param {string[]} headings One that starts with `>` is over numbers. @param {Child[]} rows */
+/**
+ * On a phone a row is a block, in which a cell of the class `labelled` has its heading beside it.
+ * @param {string[]} headings One that starts with `>` is over numbers.
+ * @param {Child[]} rows
+ */
 export function table(headings, rows) {
-  const heading = (/** @type {string} */ text) =>
-    h("th", { scope: "col", class: text.startsWith(">") && "number" }, text.replace(/^>/, ""));
-  return h(
-    "div",
-    { class: "scroller" },
-    h("table", {}, h("thead", {}, h("tr", {}, headings.map(heading))), h("tbody", {}, rows)),
-  );
+  const names = headings.map((text) => text.replace(/^>/, ""));
+  const heading = (/** @type {string} */ text, /** @type {number} */ column) =>
+    h("th", { scope: "col", class: text.startsWith(">") && "number" }, names[column]);
+  const body = h("tbody", {}, rows);
+  for (const cell of /** @type {NodeListOf<HTMLTableCellElement>} */ (body.querySelectorAll("td.labelled"))) {
+    cell.setAttribute("data-label", names[cell.cellIndex] ?? "");
+  }
+  return h("div", { class: "scroller" }, h("table", {}, h("thead", {}, h("tr", {}, headings.map(heading))), body));
+}
+
+/** Small remarks on one line, which breaks only between them. @param {(string | false)[]} texts */
+export function notes(...texts) {
+  const parts = texts.filter(Boolean).map((text, position) => [position > 0 && " · ", h("span", {}, text)]);
+  return h("small", { class: "notes" }, parts);
+}
+
+/** Whether a text has each word of `search`, in any case. @param {string | null} search */
+export function matcher(search) {
+  const wanted = (search ?? "").toLowerCase().split(/\s+/);
+  return (/** @type {string} */ text) => wanted.every((word) => text.toLowerCase().includes(word));
 }
 
 /** @param {string} text */
@@ -36,6 +50,11 @@ export function badge(text, tone = "plain") {
 /** A link that the arrow keys move to and from. @param {string} href @param {string} key @param {Child[]} text */
 export function rowLink(href, key, ...text) {
   return h("a", { href, class: "stop", "data-key": key }, text);
+}
+
+/** @param {Place} place @param {string} node @param {string} row What tells this link from others to the node. */
+export function nodeLink(place, node, row = "") {
+  return h("a", { href: place.toNode(node), "data-key": `${row} node ${node}` }, node);
 }
 
 /** @param {string} namespace @param {string} name */
@@ -72,10 +91,10 @@ export function legend(items) {
  * @param {Place} place
  * @param {string} name
  * @param {string | null} chosen
- * @param {[string | null, Child][]} options
+ * @param {Choice[]} options
  */
 export function choices(place, name, chosen, options) {
-  const link = (/** @type {[string | null, Child]} */ [value, text]) =>
+  const link = (/** @type {Choice} */ [value, text]) =>
     h(
       "a",
       {
@@ -86,6 +105,38 @@ export function choices(place, name, chosen, options) {
       text,
     );
   return h("div", { class: "choices", role: "group", "aria-label": name }, options.map(link));
+}
+
+/**
+ * The same for many options, as a menu.
+ * @param {Place} place
+ * @param {string} name
+ * @param {string | null} chosen It is added if it is not among them.
+ * @param {[string, Choice[]][]} sections Each with its title, which may be empty.
+ */
+export function menu(place, name, chosen, sections) {
+  const option = (/** @type {Choice} */ [value, text]) =>
+    h("option", { value: value ?? "", selected: value === chosen }, text);
+  const isListed = sections.some(([, options]) => options.some(([value]) => value === chosen));
+  const select = h(
+    "select",
+    { "aria-label": name, "data-key": name },
+    !isListed && option([chosen, chosen]),
+    sections.map(([label, options]) => (label ? h("optgroup", { label }, options.map(option)) : options.map(option))),
+  );
+  select.addEventListener("change", () => {
+    location.hash = place.filtered({ [name]: /** @type {HTMLSelectElement} */ (select).value });
+  });
+  return select;
+}
+
+/** @param {[string, HTMLElement][]} tools Each with its caption. */
+export function toolbar(...tools) {
+  const tool = (/** @type {[string, HTMLElement]} */ [caption, control]) => {
+    control.setAttribute("aria-label", caption);
+    return h("div", {}, h("span", { class: "dim name" }, caption), control);
+  };
+  return h("div", { class: "toolbar" }, tools.map(tool));
 }
 
 /** @param {Place} place @param {Page<unknown>} page */
@@ -105,13 +156,4 @@ export function pager(place, { total, offset, items }) {
       link("Next", end, end < total),
     )
   );
-}
-
-/** The resources that are worth a column or a plot. @param {PartitionTotals[]} partitions @param {number} most */
-export function mainResources(partitions, most) {
-  const wanted = partitions.flatMap((partition) => Object.keys({ ...partition.used, ...partition.waiting }));
-  const offered = partitions.flatMap((partition) => Object.keys(partition.capacity));
-  const isMinor = (/** @type {string} */ name) => name === "ephemeral-storage" || name.startsWith("hugepages-");
-  const names = [...wanted, ...offered.filter((name) => !isMinor(name))].filter((name) => name !== "pods");
-  return byInterest(names).slice(0, most);
 }

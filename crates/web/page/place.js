@@ -28,6 +28,25 @@ export class Place {
     return this.with({ ...changes, offset: null });
   }
 
+  /** The pod or node that the side panel shows, if it is open. */
+  get panelTitle() {
+    return this.get("pod") || this.get("node") || null;
+  }
+
+  /** The same, in a form that tells a pod from a node. */
+  get panelSubject() {
+    return this.get("pod") ? `pod ${this.get("pod")}` : `node ${this.get("node")}`;
+  }
+
+  withoutPanel() {
+    return this.with({ pod: null, node: null });
+  }
+
+  /** Whether `other` has the same view and panel. @param {Place} other */
+  differsInFiltersFrom(other) {
+    return this.view === other.view && this.panelSubject === other.panelSubject;
+  }
+
   /** @param {string} namespace @param {string} name */
   toPod(namespace, name) {
     return this.with({ pod: `${namespace}/${name}`, node: null });

@@ -3,24 +3,30 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { counted, number, quantity, resourceName, words } from "./format.js";
-import { badge, bar, card, empty, legend, mainResources, rowLink, table } from "./parts.js";
+import { badge, bar, card, empty, legend, matcher, notes, rowLink, table } from "./parts.js";
 import { address } from "./place.js";
+import { byInterest, mainResources } from "./resources.js";
 
 const MOST_ROWS = 150;
 
-/** @param {import("./place.js").Place} place @param {Overview} overview @returns {Promise<Loaded>} */
-export async function queues(place, overview) {
+/** @param {Place} asked @param {Overview} overview @returns {Promise<Loaded>} */
+export async function queues(asked, overview) {
   /** @type {{partitions: PartitionShares[]}} */
   const { partitions } = await get("shares");
   const inUse = partitions.filter(
     (partition) => partitions.length === 1 || partition.nodes > 0 || partition.queues.length > 1,
   );
-  const tree = (/** @type {PartitionShares} */ partition) => {
-    const resources = mainResources(
-      overview.partitions.filter((totals) => totals.name === partition.name),
-      3,
-    );
-    const matches = matching(partition.queues, place.get("q") ?? "");
+  const columns = inUse.map(({ name, queues }) =>
+    mainResources(
+      overview.partitions.filter((totals) => totals.name === name),
+      queues
+        .flatMap((queue) => [queue, ...queue.flavors])
+        .flatMap(({ guaranteed, max }) => Object.keys({ ...guaranteed, ...max })),
+    ),
+  );
+  const tree = (/** @type {PartitionShares} */ partition, /** @type {number} */ position) => {
+    const resources = columns[position] ?? [];
+    const matches = matching(partition.queues, asked.get("q"));
     const shown = busiest(matches);
     const title = inUse.length > 1 ? `Partition ${partition.name}` : "Queues";
     const key = legend([
@@ -40,17 +46,19 @@ export async function queues(place, overview) {
           )
         : empty("No queue has that name."),
       shown.length < matches.length &&
-        empty(`${counted(matches.length - shown.length, "less busy queue")} more; search to find one.`),
+        empty(
+          `${counted(matches.length - shown.length, "less busy queue is", "less busy queues are")} not shown; search to find one.`,
+        ),
     );
   };
-  return { data: partitions, draw: () => inUse.map(tree) };
+  return { data: [partitions, columns], draw: () => inUse.map(tree) };
 }
 
-/** Those that match, with the queues above them. @param {QueueShare[]} all @param {string} search */
+/** Those that match, with the queues above them. @param {QueueShare[]} all @param {string | null} search */
 function matching(all, search) {
-  const wanted = search.toLowerCase().split(/\s+/);
+  const matches = matcher(search);
   const paths = new Set();
-  for (const { path } of all.filter((queue) => wanted.every((word) => queue.path.includes(word)))) {
+  for (const { path } of all.filter((queue) => matches(queue.path))) {
     const names = path.split(".");
     for (let depth = 1; depth <= names.length; depth++) paths.add(names.slice(0, depth).join("."));
   }
@@ -77,11 +85,11 @@ function row(partition, queue, resources) {
       { scope: "row", class: "branch", "--depth": names.length - 1 },
       rowLink(href, `${partition} ${queue.path}`, names.at(-1)),
       queue.weight ? h("span", { class: "dim" }, `weight ${number(queue.weight)}`) : null,
-      standing(queue, names.length > 1),
+      standing(queue),
     ),
     resources.map((name) => share(queue, name)),
-    h("td", { class: "number" }, number(queue.runningPods)),
-    h("td", { class: `number ${queue.waitingPods > 0 ? "urgent" : "dim"}` }, number(queue.waitingPods)),
+    h("td", { class: "number labelled" }, number(queue.runningPods)),
+    h("td", { class: `number labelled ${queue.waitingPods > 0 ? "urgent" : "dim"}` }, number(queue.waitingPods)),
   );
 }
 
@@ -89,28 +97,36 @@ function row(partition, queue, resources) {
 function flavorRows(queue, resources) {
   const depth = queue.path.split(".").length;
   const hasFigures = (/** @type {FlavorShare} */ flavor) =>
-    resources.some((name) => flavor.used[name] || flavor.entitled[name] || flavor.max[name] !== undefined);
+    resources.some(
+      (name) => flavor.used[name] || flavor.entitled[name] || flavor.guaranteed[name] || flavor.max[name] !== undefined,
+    );
   const flavorRow = (/** @type {FlavorShare} */ flavor) =>
     h(
       "tr",
       { class: "flavor" },
-      h("th", { scope: "row", class: "branch dim", "--depth": depth }, `on ${flavor.name}`),
+      h("th", { scope: "row", class: "branch dim", "--depth": depth }, `on ${flavor.name} `, borrowing(flavor)),
       resources.map((name) => share(flavor, name)),
       h("td", { colspan: 2 }),
     );
   return queue.flavors.filter(hasFigures).map(flavorRow);
 }
 
-/** @param {QueueShare} queue @param {boolean} hasSiblings */
-function standing(queue, hasSiblings) {
+/** @param {QueueShare} queue */
+function standing(queue) {
   if (queue.state !== "open") return badge(words(queue.state), "bad");
   const used = (/** @type {string} */ name) => queue.used[name] ?? 0;
   const waits = (/** @type {string} */ name) => queue.waiting[name] ?? 0;
   const isFull = (/** @type {[string, number]} */ [name, max]) =>
     waits(name) > 0 && used(name) + waits(name) / queue.waitingPods > max;
-  if (Object.entries(queue.max).some(isFull)) return badge("Full", "bad");
-  const isOver = (/** @type {[string, number]} */ [name, entitled]) => name !== "pods" && used(name) > entitled * 1.001;
-  return hasSiblings && Object.entries(queue.entitled).some(isOver) && badge("Borrowing", "info");
+  return [Object.entries(queue.max).some(isFull) && badge("Full", "bad"), borrowing(queue)];
+}
+
+/** @param {QueueShare | FlavorShare} figures */
+function borrowing({ borrowed }) {
+  const amounts = byInterest(Object.keys(borrowed)).map(
+    (name) => `${quantity(name, borrowed[name] ?? 0)} ${name === "memory" ? name : resourceName(name)}`,
+  );
+  return amounts.length > 0 && badge(`Borrowing ${amounts.join(", ")}`, "info");
 }
 
 /** @param {QueueShare | FlavorShare} figures @param {string} name */
@@ -125,16 +141,14 @@ function share(figures, name) {
     isQueue ? figures.reserved[name] : undefined,
   ];
   // An idle flavor is worth showing: it may be why work that waits gets nothing back.
-  const isIdle = used + waiting === 0 && max === undefined && !reserved && (isQueue || !entitled);
-  if (isIdle) return h("td", { class: "share dim" }, "–");
+  const isIdle = used + waiting === 0 && max === undefined && !reserved && !guaranteed && (isQueue || !entitled);
+  if (isIdle) return h("td", { class: "share idle dim" }, "–");
   const show = (/** @type {number} */ value) => quantity(name, value);
   const terms = [entitled !== undefined && `of ${show(entitled)}`, max !== undefined && `max ${show(max)}`];
-  const promises = [guaranteed && `${show(guaranteed)} guaranteed`, reserved && `${show(reserved)} reserved`].filter(
-    Boolean,
-  );
+  const promises = [guaranteed ? `${show(guaranteed)} guaranteed` : "", reserved ? `${show(reserved)} reserved` : ""];
   return h(
     "td",
-    { class: "share" },
+    { class: "share labelled" },
     h(
       "div",
       { class: "figures" },
@@ -143,6 +157,6 @@ function share(figures, name) {
       waiting > 0 && h("span", { class: "urgent" }, `+${show(waiting)}`),
     ),
     bar(Math.max(used + waiting, entitled ?? 0, max ?? 0), { used, waiting }, { entitled, max }),
-    promises.length > 0 && h("small", {}, promises.join(" · ")),
+    promises.some(Boolean) && notes(...promises),
   );
 }

@@ -1,57 +1,72 @@
 // The figures at the top of every view.
 
 import { h } from "./dom.js";
-import { number, percent, quantity, reasonName, resourceName } from "./format.js";
-import { bar, mainResources } from "./parts.js";
+import { counted, noun, number, quantity, reasonName, resourceName, wholePercent } from "./format.js";
+import { bar, notes } from "./parts.js";
 import { address } from "./place.js";
+import { mainResources } from "./resources.js";
 
-/** @param {Overview} overview */
+const MOST_GAUGES = 4;
+
+/** @param {Overview} overview @returns {Loaded} */
 export function summary(overview) {
-  const total = (/** @type {"usable" | "used" | "held"} */ part, /** @type {string} */ name) =>
-    overview.partitions.reduce((sum, partition) => sum + (partition[part][name] ?? 0), 0);
+  const { partitions, waiting, running, nodes, warnings } = overview;
   const gauge = (/** @type {string} */ name) => {
-    const [usable, used, held] = [total("usable", name), total("used", name), total("held", name)];
+    const sum = (/** @type {(partition: PartitionTotals) => Resources} */ part) =>
+      partitions.reduce((all, partition) => all + (part(partition)[name] ?? 0), 0);
+    const room = (/** @type {keyof Room} */ part) => sum((partition) => partition.room[part]);
+    const [used, total, free, unavailable] = [room("used"), room("total"), room("free"), room("unavailable")];
+    const held = Math.min(
+      free,
+      sum((partition) => partition.held),
+    );
+    const show = (/** @type {number} */ value) => quantity(name, value);
     return tile(
       address("nodes", { resource: name }),
       resourceName(name),
-      `${Math.floor(percent(used, usable))}%`,
-      `of ${quantity(name, usable)}`,
-      bar(usable, { used, held }),
+      total > 0 ? wholePercent(used, total) : "–",
+      `${show(used)} of ${show(total)}`,
+      bar(total, { used, held }),
+      notes(
+        `${show(free)} free${held > 0 ? ` (${show(held)} held)` : ""}`,
+        unavailable > 0 && `${show(unavailable)} unavailable`,
+      ),
     );
   };
   const reasons = overview.reasons.toSorted((a, b) => b.count - a.count).slice(0, 2);
-  const why = reasons.map((entry) => `${number(entry.count)} ${reasonName(entry.reason).toLowerCase()}`).join(" · ");
-  return [
+  const why = reasons.map((entry) => `${number(entry.count)} ${reasonName(entry.reason).toLowerCase()}`);
+  const draw = () => [
     h(
       "div",
       { class: "tiles" },
       tile(
         address("waiting"),
         "Waiting",
-        number(overview.waiting),
-        "pods",
-        h("small", {}, why || "Nothing is held up"),
+        number(waiting),
+        noun(waiting, "pod"),
+        why.length > 0 ? notes(...why) : notes(waiting > 0 ? "Not tried yet" : "Nothing is held up"),
       ),
       tile(
         address("decisions"),
         "Running",
-        number(overview.running),
-        "pods",
-        h("small", {}, `on ${number(overview.nodes)} nodes`),
+        number(running),
+        noun(running, "pod"),
+        notes(`on ${counted(nodes, "node")}`),
       ),
-      mainResources(overview.partitions, 3).map(gauge),
+      mainResources(partitions).slice(0, MOST_GAUGES).map(gauge),
     ),
-    overview.warnings.slice(0, 3).map((text) => h("p", { class: "notice" }, text)),
+    warnings.slice(0, 3).map((text) => h("p", { class: "notice" }, text)),
   ];
+  return { data: [partitions, waiting, running, nodes, why, warnings], draw };
 }
 
-/** @param {string} href @param {string} title @param {string} figure @param {string} unit @param {Child} rest */
-function tile(href, title, figure, unit, rest) {
+/** @param {string} href @param {string} title @param {string} figure @param {string} unit @param {Child[]} rest */
+function tile(href, title, figure, unit, ...rest) {
   return h(
     "a",
     { class: "card tile", href },
-    h("small", {}, title),
-    h("div", {}, h("strong", {}, figure), h("span", { class: "dim" }, unit)),
+    h("small", { class: "name", title }, title),
+    h("div", {}, h("strong", {}, figure), " ", h("span", { class: "dim" }, unit)),
     rest,
   );
 }

@@ -4,29 +4,36 @@ type Resources = Record<string, number>;
 type Page<T> = { total: number; offset: number; items: T[] };
 type ReasonCount = { reason: string; count: number };
 
+type Room = { used: Resources; free: Resources; total: Resources; unavailable: Resources };
 type PartitionTotals = {
   name: string;
   nodes: number;
   capacity: Resources;
-  usable: Resources;
-  used: Resources;
+  room: Room;
   waiting: Resources;
   held: Resources;
 };
 type Overview = {
   role: string;
   deciding: boolean;
+  freshness: { state: string; leader: string | null; lastHeard: string | null };
   time: string;
   nodes: number;
   running: number;
   waiting: number;
   reasons: ReasonCount[];
   partitions: PartitionTotals[];
-  topologyKeys: string[];
   warnings: string[];
 };
 
-type FlavorShare = { name: string; guaranteed: Resources; entitled: Resources; max: Resources; used: Resources };
+type FlavorShare = {
+  name: string;
+  guaranteed: Resources;
+  entitled: Resources;
+  max: Resources;
+  used: Resources;
+  borrowed: Resources;
+};
 type QueueShare = {
   path: string;
   state: string;
@@ -36,6 +43,7 @@ type QueueShare = {
   entitled: Resources;
   max: Resources;
   used: Resources;
+  borrowed: Resources;
   waiting: Resources;
   runningPods: number;
   waitingPods: number;
@@ -86,11 +94,14 @@ type ClusterNode = {
 type NodeGroup = {
   partition: string;
   value: string | null;
+  room: Room;
   names: string[];
   states: string[];
   used: (number | null)[];
   held: boolean[];
 };
+type Grouping = { by: string; kind: string; divides: boolean };
+type NodeMap = { groups: NodeGroup[]; groupings: Grouping[] };
 
 type Decision = {
   kind: string;
@@ -99,12 +110,15 @@ type Decision = {
   name: string;
   node: string;
   queue: string | null;
+  gang: string | null;
+  workload: string | null;
   waited: number | null;
   cause: string | null;
   message: string | null;
 };
 
 type Series = Record<string, number[]>;
+type WaitTrend = Record<"mean" | "longest" | "unfinished", (number | null)[]>;
 type PartitionTrend = {
   name: string;
   running: number[];
@@ -112,11 +126,11 @@ type PartitionTrend = {
   usable: Series;
   used: Series;
   queues: { path: string; used: Series }[];
+  waits: WaitTrend;
+  queueWaits: { path: string; waits: WaitTrend }[];
 };
 type Trends = {
   times: number[];
-  meanWait: (number | null)[];
-  longestWait: (number | null)[];
   partitions: PartitionTrend[];
 };
 
@@ -164,5 +178,13 @@ type Explanation = {
 type Child = Node | string | number | false | null | undefined | Child[];
 type Attributes = Record<string, string | number | boolean | null | undefined>;
 
-/** What a view or the side panel has loaded, and how to show it. It is drawn again only when `data` changes. */
-type Loaded = { data: unknown; draw: () => Child };
+type Query = Record<string, string | number | null>;
+type Place = import("./place.js").Place;
+/** One value of a parameter of the address, and its name for people. */
+type Choice = [string | null, Child];
+
+/**
+ * What a view or the side panel has loaded, and how to show it. It is drawn again when `data` or the address changes.
+ * A view's `tools` are drawn apart, so that new figures do not close an open menu.
+ */
+type Loaded = { data: unknown; draw: (place: Place) => Child; tools?: Loaded };

@@ -1,11 +1,9 @@
 // The work that waits, and the room that is held for it.
 
-import { get } from "./api.js";
+import { get, getPage } from "./api.js";
 import { h } from "./dom.js";
 import { between, counted, number, reasonName, size, untilStart, words } from "./format.js";
-import { badge, card, choices, empty, fullName, PAGE_SIZE, pager, rowLink, table } from "./parts.js";
-
-/** @typedef {import("./place.js").Place} Place */
+import { badge, card, choices, empty, fullName, nodeLink, pager, rowLink, table } from "./parts.js";
 
 const TONES = new Map([
   ["Unschedulable", "warn"],
@@ -15,33 +13,35 @@ const TONES = new Map([
   ["SchedulerError", "bad"],
 ]);
 
-/** @param {Place} place @param {Overview} overview @returns {Promise<Loaded>} */
-export async function waiting(place, overview) {
-  const [queue, search, reason] = [place.get("queue"), place.get("q"), place.get("reason")];
-  const scope = { queue, search, partition: place.get("partition") };
+/** @param {Place} asked @param {Overview} overview @returns {Promise<Loaded>} */
+export async function waiting(asked, overview) {
+  const [queue, search, reason] = [asked.get("queue"), asked.get("q"), asked.get("reason")];
+  const scope = { queue, search, partition: asked.get("partition") };
   /** @type {[Page<Work>, Page<Hold>, Page<Pod> | null]} */
   const [work, holds, running] = await Promise.all([
-    get("waiting", { ...scope, state: reason, offset: place.get("offset"), limit: PAGE_SIZE }),
+    getPage("waiting", { ...scope, state: reason }, asked.get("offset")),
     get("holds", { ...scope, limit: 10 }),
     search ? get("pods", { ...scope, state: "running", limit: 10 }) : null,
   ]);
-  const draw = () => {
-    /** @type {[string, Child][]} */
-    const reasons = overview.reasons.map((entry) => [entry.reason, reasonName(entry.reason)]);
+  const draw = (/** @type {Place} */ place) => {
+    const offered = new Set([...overview.reasons.map((entry) => entry.reason), ...(reason ? [reason] : [])]);
+    /** @type {Choice[]} */
+    const reasons = [...offered].map((name) => [name, reasonName(name)]);
+    const within = queue ?? (scope.partition && `partition ${scope.partition}`);
     const clear = h(
       "a",
       { class: "chip", href: place.filtered({ queue: null, partition: null }), title: "Show all queues" },
-      queue,
+      within,
       " ×",
     );
     const rows = work.items.map((item) => workRow(place, item, overview.time));
     return [
       card(
-        ["Waiting work", queue && clear],
+        ["Waiting work", within && clear],
         choices(place, "reason", reason, [[null, "All"], ...reasons]),
         rows.length > 0
           ? table(["Work", "Why", ">Waited"], rows)
-          : empty(queue || search || reason ? "Nothing that matches waits." : "Nothing waits."),
+          : empty(within || search || reason ? "Nothing that matches waits." : "Nothing waits."),
         pager(place, work),
       ),
       holds.total > 0 &&
@@ -81,7 +81,7 @@ function workRow(place, { name, gang, pods, requests, first }, now) {
     ),
     h(
       "td",
-      { class: "number" },
+      { class: "number labelled" },
       between(first.created, now),
       first.estimatedStart && h("small", {}, `starts in ${untilStart(now, first)}`),
     ),
@@ -91,7 +91,7 @@ function workRow(place, { name, gang, pods, requests, first }, now) {
 /** @param {Place} place @param {Hold} hold @param {string} now */
 function holdRow(place, hold, now) {
   const { kind, namespace, name, pods, requests, nodes } = hold;
-  const links = nodes.slice(0, 3).map((node) => [h("a", { href: place.toNode(node) }, node), " "]);
+  const links = nodes.slice(0, 3).map((node) => [nodeLink(place, node, `hold ${namespace}/${name}`), " "]);
   return h(
     "tr",
     {},
@@ -108,7 +108,7 @@ function holdRow(place, hold, now) {
       nodes.length > 0 ? links : "Under its limits",
       nodes.length > 3 && `and ${number(nodes.length - 3)} more`,
     ),
-    h("td", { class: "number" }, untilStart(now, hold) ?? "–"),
+    h("td", { class: "number labelled" }, untilStart(now, hold) ?? "–"),
   );
 }
 
@@ -124,7 +124,7 @@ export function podTable(place, pods) {
         rowLink(place.toPod(namespace, name), `${namespace}/${name}`, fullName(namespace, name)),
         state !== "running" && badge(words(state)),
       ),
-      h("td", { class: "number" }, size(requests)),
+      h("td", { class: "number size" }, size(requests)),
     );
   return table(["Pod", ">Requests"], pods.map(row));
 }
