@@ -1,8 +1,11 @@
 //! Headless Chromium, driven through its `chromedriver`.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::process::Command;
+use std::{env, fs};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -10,6 +13,8 @@ use crate::{Process, Tool, wait_until};
 
 /// The key under which the driver gives an element's id.
 const ELEMENT: &str = "element-6066-11e4-a52e-4f735466cecf";
+/// Names a folder for [`Browser::screenshot`].
+const SCREENSHOTS: &str = "BAYPLAN_SCREENSHOTS";
 const FLAGS: [&str; 8] = [
     "--headless=new",
     "--window-size=1400,900",
@@ -36,9 +41,13 @@ impl Browser {
     /// The arrow key.
     pub const DOWN: &str = "\u{e015}";
     /// That key.
+    pub const END: &str = "\u{e010}";
+    /// That key.
     pub const ENTER: &str = "\u{e007}";
     /// That key.
     pub const ESCAPE: &str = "\u{e00c}";
+    /// That key.
+    pub const TAB: &str = "\u{e004}";
 
     /// `None` if there is no Chromium and the test may be skipped.
     pub fn start_or_skip() -> Option<Self> {
@@ -75,6 +84,42 @@ impl Browser {
         self.insist("/execute/sync", &json!({"script": format!("return {expression}"), "args": []}))
     }
 
+    /// Gives the page so many CSS pixels, which may be fewer than a window can have.
+    pub fn resize(&self, width: u32, height: u32) {
+        let metrics = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.insist(
+            "/goog/cdp/execute",
+            &json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": metrics}),
+        );
+        self.waits_until(&format!("innerWidth === {width}"));
+    }
+
+    /// Saves a picture of the window as `NAME-WIDTH.png`, if `BAYPLAN_SCREENSHOTS` names a folder.
+    pub fn screenshot(&self, name: &str) {
+        let Some(folder) = env::var_os(SCREENSHOTS) else { return };
+        let picture =
+            self.insist("/goog/cdp/execute", &json!({"cmd": "Page.captureScreenshot", "params": {}}));
+        let bytes = BASE64_STANDARD.decode(picture["data"].as_str().unwrap_or_default()).expect("Base64");
+        let path = Path::new(&folder).join(format!("{name}-{}.png", self.evaluate("innerWidth")));
+        fs::write(&path, bytes).unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
+    }
+
+    /// Waits until a JavaScript expression is true. One that throws is not true yet.
+    #[track_caller]
+    pub fn waits_until(&self, expression: &str) {
+        let script = json!({"script": format!("return Boolean({expression})"), "args": []});
+        let done = wait_until(crate::WAIT_TIMEOUT, || {
+            self.post("/execute/sync", &script).ok()?.as_bool()?.then_some(())
+        });
+        assert!(done.is_some(), "{expression} is not true of {}", self.evaluate("document.body.innerText"));
+    }
+
+    /// Moves the pointer to a point of the window.
+    pub fn point_at(&self, x: i64, y: i64) {
+        let step = json!({"type": "pointerMove", "duration": 0, "x": x, "y": y});
+        self.insist("/actions", &json!({"actions": [{"type": "pointer", "id": "mouse", "actions": [step]}]}));
+    }
+
     /// Waits until an element that matches `selector` shows `text`.
     #[track_caller]
     pub fn sees(&self, selector: &str, text: &str) {
@@ -84,7 +129,15 @@ impl Browser {
     /// Clicks on such an element.
     #[track_caller]
     pub fn click(&self, selector: &str, text: &str) {
-        self.with(selector, text, |id| self.post(&format!("/element/{id}/click"), &json!({})).ok().map(drop));
+        self.with(selector, text, |id| {
+            let clicked = self.post(&format!("/element/{id}/click"), &json!({}));
+            if clicked.is_err() {
+                // The driver does not scroll an element out from under a fixed bar.
+                let script = "arguments[0].scrollIntoView({block: 'center'})";
+                _ = self.post("/execute/sync", &json!({"script": script, "args": [{ELEMENT: id}]}));
+            }
+            clicked.ok().map(drop)
+        });
     }
 
     /// Presses a key for each character.

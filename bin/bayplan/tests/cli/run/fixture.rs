@@ -15,6 +15,11 @@ pub(super) fn eventually<T>(what: &str, probe: impl FnMut() -> Option<T>) -> T {
     found
 }
 
+/// Sends a signal, such as `STOP`, to a process that the test has started.
+pub(super) fn signal(process: u32, name: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill -{name} {process}")]).status().unwrap().success());
+}
+
 /// The command, with no way to a cluster but those that a test gives it.
 pub(super) fn bayplan_run(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_bayplan"));
@@ -80,8 +85,7 @@ impl Daemon {
     }
 
     pub(super) fn signal(&self, name: &str) {
-        let script = format!("kill -{name} {}", self.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        signal(self.child.id(), name);
     }
 
     pub(super) fn stop(mut self) {

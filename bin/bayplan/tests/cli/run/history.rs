@@ -38,6 +38,25 @@ pub(super) fn outlives_a_restart(fixture: &Fixture) {
     remembers(fixture, "root.two");
 }
 
+pub(super) fn opens_the_first_releases_whole(fixture: &Fixture) {
+    let node = fixture.api.get(&format!("/api/v1/nodes/{}", fixture.name)).unwrap();
+    let taken = &node["metadata"]["creationTimestamp"];
+    let queues = r#"[{"partition":"default","queue":"root.one","share":0.75},
+        {"partition":"default","queue":"root.two","share":0.125}]"#;
+    let data = json!({"history.json": format!(r#"{{"version":1,"taken":{taken},"queues":{queues}}}"#)});
+    let metadata = json!({"name": format!("{}-fairness", fixture.name), "namespace": fixture.name});
+    fixture
+        .api
+        .create(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))
+        .unwrap();
+    let _daemon = fixture.start(&[&fixture.configure(FAIR)]);
+    let again =
+        eventually("a later history", || stored(fixture).filter(|history| history["taken"] != *taken));
+    // Both have faded alike.
+    let [one, two] = [0, 1].map(|position| again["queues"][position]["share"].as_f64().unwrap());
+    assert!((one / two - 6.0).abs() < 0.01, "{again}");
+}
+
 pub(super) fn replaces_a_damaged_one_but_not_a_newer(fixture: &Fixture) {
     let metadata = json!({"name": "versions-fairness", "namespace": fixture.name});
     let data = json!({"history.json": r#"{"version": 2}"#});

@@ -16,6 +16,7 @@ mod history;
 mod jobs;
 mod newer;
 mod owners;
+mod page;
 mod plugins;
 mod questions;
 mod queues;
@@ -58,6 +59,7 @@ fn shares_a_real_cluster() {
     queues::keeps_a_charge_through_relabelling_and_a_restart(&Fixture::new(&plane, "charge"));
     queues::heeds_a_namespaces_quota(&Fixture::new(&plane, "tenant"));
     history::outlives_a_restart(&Fixture::new(&plane, "history"));
+    history::opens_the_first_releases_whole(&Fixture::new(&plane, "released"));
     history::replaces_a_damaged_one_but_not_a_newer(&Fixture::new(&plane, "versions"));
     queues::follows_volcanos_objects(&Fixture::new(&plane, "declared"));
 }

@@ -95,5 +95,11 @@ fn a_replay_has_plots() {
         waits.as_array().unwrap().iter().filter_map(serde_json::Value::as_f64).reduce(f64::max),
         Some(1920.0)
     );
+    let of_shop = &trends["partitions"][0]["queueWaits"][0];
+    assert_eq!((&of_shop["path"], &of_shop["waits"]["longest"]), (&json!("root.shop"), waits));
+    // The giant never starts.
+    assert!(of_shop["waits"]["unfinished"].as_array().unwrap().last().unwrap().as_f64() >= Some(3000.0));
+    browser.waits_until(r"/^\d\d:\d\d$/.test(document.querySelector('.tick:last-of-type').textContent)");
+    browser.screenshot("replay");
     assert_eq!(browser.console_errors(), json!([]));
 }
