@@ -68,15 +68,17 @@ impl Client {
         Ok(BufReader::new(response.into_body().into_reader()).lines().map_while(Result::ok))
     }
 
-    /// Gets `path`, or posts `body` to it, in an encoding such as protobuf. Returns the answer's body, undecoded.
+    /// Gets `path`, or posts to it a `body` that comes after its own media type. Asks for an answer in `media_type`, such
+    /// as protobuf's, and returns that undecoded.
     pub fn in_encoding(
         &self,
         media_type: &str,
         path: &str,
-        body: Option<&[u8]>,
+        body: Option<(&str, &[u8])>,
     ) -> Result<impl Read + use<>, Error> {
+        let (content_type, body) = body.unzip();
         let method = if body.is_some() { Method::POST } else { Method::GET };
-        let head = self.head(&method, path, media_type).header("Accept", media_type);
+        let head = self.head(&method, path, content_type.unwrap_or(media_type)).header("Accept", media_type);
         let request = format!("{method} {path}");
         match self.send(head, body) {
             Ok(response) if response.status().is_success() => Ok(response.into_body().into_reader()),

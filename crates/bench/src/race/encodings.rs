@@ -1,11 +1,17 @@
-//! The control plane's CPU for each of a scheduler's requests, in JSON and in protobuf. The client decodes no object.
+//! The control plane's CPU for each of Bayplan's requests, by the encoding of the answer. What is written is Bayplan's own
+//! JSON in both cases. The client decodes no answer that is measured.
 
 use std::array;
 use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
-use prost::encoding::{bytes, int64};
-use serde_json::{Value, json};
+use anyhow::{Context, Result, bail, ensure};
+use bayplan_framework::model::{Labels, Pod};
+use bayplan_framework::plugin::Needs;
+use bayplan_kubernetes::writes::{self, PodEvent, Request};
+use bayplan_kubernetes::{Converter, wire};
+use bayplan_scheduler::Event;
 use xtask::{Client, ControlPlane, Programs};
 
 use super::cluster::{self, PODS, connections, in_parallel, post_each};
@@ -19,24 +25,12 @@ const WRITE_TURNS: usize = 64;
 const READ_TURNS: usize = 12;
 const STEPS: [&str; 4] =
     ["List it", "Watch its creation and its binding", "Bind it", "Write its `Scheduled` event"];
-const EVENT_TIME: i64 = 1_767_225_600;
+const NODE: &str = "n0";
 
 #[derive(Clone, Copy)]
 enum Encoding {
     Json,
     Protobuf,
-}
-
-/// A path and a body.
-type Post = (String, Vec<u8>);
-
-/// A field of a request: its name in JSON, its number in protobuf, and its value.
-struct Field<'a>(&'static str, u32, Content<'a>);
-
-enum Content<'a> {
-    Text(&'a str),
-    Time(i64),
-    Message(&'a [Field<'a>]),
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
@@ -61,25 +55,42 @@ fn measure(batch: usize) -> Result<[[f64; 2]; STEPS.len()]> {
     post_each(api, count, |i| (PODS.to_owned(), large(pod(i))))?;
     let bytes = api.get(&format!("{PODS}/p0"))?.to_string().len();
     ensure!((7500..8500).contains(&bytes), "a pod has {bytes} bytes, and not about 8 KB");
+    let pods = read_pods(api, count)?;
 
     let read = |step: &dyn Fn(Encoding) -> Result<()>| {
         in_turns(&plane, READ_TURNS, count, |encoding, _| step(encoding))
     };
     // Connections are kept from turn to turn, since a handshake costs more than a request.
     let clients = connections(api);
-    let write = |request: fn(Encoding, &str) -> Result<Post>| {
+    let write = |request: fn(&Pod) -> Request| {
         in_turns(&plane, WRITE_TURNS, batch, |encoding, turn| {
             in_parallel(&clients, batch, |api, number| {
-                let (path, body) = request(encoding, &format!("p{}", turn * batch + number))?;
-                drain(api.in_encoding(encoding.media_type(), &path, Some(&body))?)
+                let Request { path, body, .. } = request(&pods[turn * batch + number]);
+                let body = (Encoding::Json.media_type(), body.as_bytes());
+                drain(api.in_encoding(encoding.media_type(), &path, Some(body))?)
             })
         })
     };
     let list = read(&|encoding| drain(api.in_encoding(encoding.media_type(), PODS, None)?))?;
-    let bind = write(Encoding::binding)?;
+    let bind = write(|pod| writes::binding(pod, NODE, &Labels::default()))?;
     // The server replays the changes from its cache, so their cost is apart from that of making them.
     let watch = read(&|encoding| encoding.watch(api, &version, 2 * count))?;
-    Ok([list, watch, bind, write(Encoding::event)?])
+    let event =
+        write(|pod| writes::event(pod, &PodEvent::Scheduled(NODE.into()), SystemTime::now(), "host"))?;
+    Ok([list, watch, bind, event])
+}
+
+/// The pods as Bayplan knows them. Its writes name their UIDs, which the server chooses.
+fn read_pods(api: &Client, count: usize) -> Result<Vec<Arc<Pod>>> {
+    let converter = Converter::new(&Needs::default());
+    let read = |number| {
+        let pod: wire::Pod = wire::tree::from_value(&api.get(&format!("{PODS}/p{number}"))?)?;
+        let Event::Pod(submission) = converter.convert(&pod, None).event else {
+            bail!("p{number} has ended")
+        };
+        Ok(submission.pod)
+    };
+    (0..count).map(read).collect()
 }
 
 /// Microseconds for each pod in each encoding, where a turn deals with so many `pods`. The machine's speed drifts by more than
@@ -125,80 +136,6 @@ impl Encoding {
         }
         Ok(())
     }
-
-    fn binding(self, pod: &str) -> Result<Post> {
-        use Content::{Message, Text};
-        let metadata = [Field("name", 1, Text(pod)), Field("namespace", 3, Text("default"))];
-        let target = [Field("kind", 1, Text("Node")), Field("name", 3, Text("n0"))];
-        let fields = [Field("metadata", 1, Message(&metadata)), Field("target", 2, Message(&target))];
-        Ok((format!("{PODS}/{pod}/binding"), self.body("v1", "Binding", &fields)?))
-    }
-
-    fn event(self, pod: &str) -> Result<Post> {
-        use Content::{Message, Text, Time};
-        let (name, note) = (format!("{pod}.scheduled"), format!("Successfully assigned default/{pod} to n0"));
-        let metadata = [Field("name", 1, Text(&name))];
-        let regarding = [
-            Field("kind", 1, Text("Pod")),
-            Field("namespace", 2, Text("default")),
-            Field("name", 3, Text(pod)),
-            Field("apiVersion", 5, Text("v1")),
-        ];
-        let fields = [
-            Field("metadata", 1, Message(&metadata)),
-            Field("eventTime", 2, Time(EVENT_TIME)),
-            Field("reportingController", 4, Text("bayplan")),
-            Field("reportingInstance", 5, Text("bayplan-host")),
-            Field("action", 6, Text("Binding")),
-            Field("reason", 7, Text("Scheduled")),
-            Field("regarding", 8, Message(&regarding)),
-            Field("note", 10, Text(&note)),
-            Field("type", 11, Text("Normal")),
-        ];
-        let path = "/apis/events.k8s.io/v1/namespaces/default/events".to_owned();
-        Ok((path, self.body("events.k8s.io/v1", "Event", &fields)?))
-    }
-
-    fn body(self, version: &str, kind: &str, fields: &[Field<'_>]) -> Result<Vec<u8>> {
-        use Content::{Message, Text};
-        let type_meta = [Field("apiVersion", 1, Text(version)), Field("kind", 2, Text(kind))];
-        Ok(match self {
-            Self::Json => to_json(type_meta.iter().chain(fields))?.to_string().into_bytes(),
-            Self::Protobuf => {
-                let envelope = [Field("typeMeta", 1, Message(&type_meta)), Field("raw", 2, Message(fields))];
-                [b"k8s\0".to_vec(), to_protobuf(&envelope)].concat()
-            }
-        })
-    }
-}
-
-fn to_json<'a>(fields: impl IntoIterator<Item = &'a Field<'a>>) -> Result<Value> {
-    let mut object = json!({});
-    for Field(name, _, content) in fields {
-        object[name] = match *content {
-            Content::Text(text) => text.into(),
-            Content::Time(seconds) => format!("{:.6}", jiff::Timestamp::from_second(seconds)?).into(),
-            Content::Message(fields) => to_json(fields)?,
-        };
-    }
-    Ok(object)
-}
-
-fn to_protobuf(fields: &[Field<'_>]) -> Vec<u8> {
-    let mut message = Vec::new();
-    for Field(_, number, content) in fields {
-        let value = match content {
-            Content::Text(text) => text.as_bytes().to_vec(),
-            Content::Time(seconds) => {
-                let mut time = Vec::new();
-                int64::encode(1, seconds, &mut time);
-                time
-            }
-            Content::Message(fields) => to_protobuf(fields),
-        };
-        bytes::encode(*number, &value, &mut message);
-    }
-    message
 }
 
 fn drain(mut answer: impl Read) -> Result<()> {

@@ -58,7 +58,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
         "99th percentile, ms",
         "Backlog pods bound",
         "Evictions",
-        "CPU for each arrival, µs",
+        "CPU for each pod bound, µs",
         "Peak memory, MiB",
     ];
     heading("On a real API server: a steady load, from a pod's creation to its bind", &columns);
@@ -96,7 +96,7 @@ fn race(scheduler: &Scheduler, nodes: usize) -> Result<[f64; 6]> {
         let ended = pods.arrive_and_end(api, pod, || watch.is_finished())?;
         anyhow::Ok((ended, watch.join().expect("the watch does not panic")?))
     })?;
-    let cpu = (runner.cpu_seconds()? - cpu_before) * 1e6 / times.len() as f64;
+    let cpu = (runner.cpu_seconds()? - cpu_before) * 1e6 / (times.len() + backlog_bound) as f64;
     let peak_mib = runner.peak_mib()?;
     audit::check_bound(api, NODE_CPUS)?;
     let evicted = pods.arrivals.end - ended - cluster::count(api, PODS)?;

@@ -66,7 +66,7 @@ fn cluster() -> Option<ControlPlane> {
     // Only a client that writes protobuf can store text that is not UTF-8.
     let annotation = message(12, [field(1, "note"), field(2, b"a\xf0\x9f\x9ab\xff")]);
     let node = envelope("Node", [message(1, [field(1, "not-utf-8"), annotation])]);
-    api.in_encoding(MEDIA_TYPE, NODES, Some(&node)).unwrap();
+    api.in_encoding(MEDIA_TYPE, NODES, Some((MEDIA_TYPE, &node))).unwrap();
     Some(plane)
 }
 
