@@ -7,7 +7,8 @@ use bayplan_kubernetes::writes::{Group, Serving};
 use bayplan_kubernetes::{Convert, wire};
 use bayplan_scheduler::{Channel, Event};
 
-use super::subject::{BuiltIn, Requested};
+use super::kind::StatusOf;
+use super::subject::Subject;
 use super::{Status, Watches};
 
 pub(super) const UNGROUPED: &str = "a pod that names one waits";
@@ -19,13 +20,15 @@ fn budget_for_all_pods() -> Event {
 
 impl Watches {
     pub(super) fn follow_all(&mut self) {
+        const ALL: &str = "nothing is scheduled";
         const UNSPREAD: &str = "their pods are not spread by default";
 
         let converter = &Arc::clone(&self.converter);
         // Finished pods are read too: a gang's count toward it, and no selector can tell them from the rest.
         let status = |pod: &wire::Pod, _: Serving<'_>| Status::of_pod(pod);
-        self.follow(BuiltIn { status, ..BuiltIn::new(converter, Channel::Pods) });
-        self.follow(BuiltIn::<wire::Node>::new(converter, Channel::Nodes));
+        self.follow(Subject { channel: Channel::Pods, ..Subject::built_in(converter, ALL, status) });
+        let nodes = Subject::built_in::<wire::Node>(converter, ALL, |_, _| None);
+        self.follow(Subject { channel: Channel::Nodes, ..nodes });
         self.follow_optional::<wire::Namespace>(
             "namespaces have no labels, so no default queue or quota, and affinity cannot select them",
         );
@@ -33,11 +36,9 @@ impl Watches {
         self.follow_optional::<wire::ReplicationController>(UNSPREAD);
         self.follow_optional::<wire::ReplicaSet>(UNSPREAD);
         self.follow_optional::<wire::StatefulSet>(UNSPREAD);
-        self.follow(BuiltIn::<wire::PodDisruptionBudget> {
-            loss: "every pod counts as protected by one, so evictions that heed them do not happen",
-            assumption: || Some(budget_for_all_pods()),
-            ..BuiltIn::new(converter, Channel::Objects)
-        });
+        let loss = "every pod counts as protected by one, so evictions that heed them do not happen";
+        let budgets = Subject::built_in::<wire::PodDisruptionBudget>(converter, loss, |_, _| None);
+        self.follow(Subject { assumption: Some(budget_for_all_pods), ..budgets });
         self.follow_add_on("none joins the queue tree", |queue: &wire::Queue, _| {
             Some(Status::Queue { allocated: queue.status.allocated.clone() })
         });
@@ -55,7 +56,7 @@ impl Watches {
             self.follow_owners();
         }
         for watch in self.needs.watches.clone() {
-            self.follow(Requested::new(watch));
+            self.follow(Subject::requested(converter, watch));
         }
     }
 
@@ -79,23 +80,14 @@ impl Watches {
     }
 
     fn follow_optional<T: Convert>(&mut self, loss: &'static str) {
-        self.follow(BuiltIn { loss, ..BuiltIn::<T>::new(&self.converter, Channel::Objects) });
+        self.follow(Subject::built_in::<T>(&self.converter, loss, |_, _| None));
     }
 
-    fn follow_add_on<T: Convert>(
-        &mut self,
-        loss: &'static str,
-        status: fn(&T, Serving<'_>) -> Option<Status>,
-    ) {
+    fn follow_add_on<T: Convert>(&mut self, loss: &'static str, status: StatusOf<T>) {
         self.follow(self.add_on(loss, status));
     }
 
-    pub(super) fn add_on<T: Convert>(
-        &self,
-        loss: &'static str,
-        status: fn(&T, Serving<'_>) -> Option<Status>,
-    ) -> BuiltIn<T> {
-        let name = format!("{}.{}", T::PLURAL, T::GROUP);
-        BuiltIn { name, loss, is_add_on: true, status, ..BuiltIn::new(&self.converter, Channel::Objects) }
+    pub(super) fn add_on<T: Convert>(&self, loss: &'static str, status: StatusOf<T>) -> Subject {
+        Subject::built_in(&self.converter, loss, status).into_add_on()
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, watch};
 
 use super::catalogue::UNGROUPED;
 use super::reflector::Reflector;
-use super::subject::{BuiltIn, Presence, Subject};
+use super::subject::{Presence, Subject};
 use super::{Reader, Status, Update, Watches};
 use crate::duties::VOLCANO;
 use crate::mirror::WatchEvent;
@@ -25,19 +25,17 @@ impl Watches {
             Some(Status::Group(Group::volcano(group, serving).into()))
         };
         let presence = Presence { is_served, event: Some(|| Event::GangController(VOLCANO.into(), true)) };
-        self.follow(BuiltIn { presence: Some(presence), ..self.add_on(UNGROUPED, status) });
+        self.follow(Subject { presence: Some(presence), ..self.add_on(UNGROUPED, status) });
 
         let (is_served, has_kais) = watch::channel(None);
         let presence = Some(Presence { is_served, event: None });
         // Its own controller keeps its status.
-        self.follow(BuiltIn { presence, ..self.add_on::<wire::KaiPodGroup>(UNGROUPED, |_, _| None) });
+        self.follow(Subject { presence, ..self.add_on::<wire::KaiPodGroup>(UNGROUPED, |_, _| None) });
 
         // Nothing else names a class without its value, so other clusters need no right to them.
         let converter = Arc::clone(&self.converter);
-        let classes = move || BuiltIn::<wire::PriorityClass> {
-            loss: "the pods of a PodGroup keep their own priorities",
-            ..BuiltIn::new(&converter, Channel::Objects)
-        };
+        let loss = "the pods of a PodGroup keep their own priorities";
+        let classes = move || Subject::built_in::<wire::PriorityClass>(&converter, loss, |_, _| None);
         let index = self.channels.len();
         self.channels.push(Channel::Objects);
         self.tasks.spawn(follow_while(
@@ -51,9 +49,9 @@ impl Watches {
 }
 
 /// Follows a resource while it is needed, and has it listed as empty while it is not.
-async fn follow_while<S: Subject>(
+async fn follow_while(
     mut is_needed: Served,
-    subject: impl Fn() -> S,
+    subject: impl Fn() -> Subject,
     reader: Reader,
     index: usize,
     updates: mpsc::Sender<Update>,
@@ -65,7 +63,7 @@ async fn follow_while<S: Subject>(
                 _ = changed(&mut is_needed, Some(true)) => {}
             }
         }
-        reader.recorder.forget(subject().name());
+        reader.recorder.forget(&subject().name);
         for watch_event in [WatchEvent::Listing, WatchEvent::Listed] {
             _ = updates.send(Update { index, watch_event, status: None }).await;
         }

@@ -7,7 +7,7 @@ use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::core::Status;
 
 use super::endpoint::{self, Endpoint, Events};
-use super::served::{Served, Slim};
+use super::served::Served;
 
 const PAGE_SIZE: u32 = 500;
 /// A resource of fewer bytes than this is listed in less time than a bookmark takes to come.
@@ -15,10 +15,10 @@ const LARGE_BYTES: u64 = 8 << 20;
 /// No request asks for a bookmark, but the server sends one about two seconds before a watch's end.
 const BOOKMARK_WATCH_SECONDS: u32 = 3;
 
-pub(super) enum Item<T> {
+pub(super) enum Item {
     ListBegins,
-    Present(Served<T>),
-    Removed(Served<T>),
+    Present(Served),
+    Removed(Served),
     ListEnds,
     /// Only the version has moved.
     Bookmark,
@@ -46,17 +46,17 @@ impl Error {
     }
 }
 
-enum Phase<T> {
+enum Phase {
     Unlisted,
     /// `rest` has the next page's token, which is empty for the first.
     Listing {
-        page: std::vec::IntoIter<Served<T>>,
+        page: std::vec::IntoIter<Served>,
         rest: Option<String>,
     },
     Opening {
         seconds: u32,
     },
-    Watching(Events<T>),
+    Watching(Events),
 }
 
 /// Estimates how many bytes a list would bring.
@@ -68,23 +68,23 @@ struct Size {
 }
 
 impl Size {
-    fn sample<T>(&mut self, served: &Served<T>, is_new: bool) {
+    fn sample(&mut self, served: &Served, is_new: bool) {
         self.objects += u64::from(is_new);
         self.samples += 1;
         self.sampled_bytes += served.bytes as u64;
     }
 }
 
-pub(super) struct ListWatch<T> {
-    endpoint: Endpoint<T>,
+pub(super) struct ListWatch {
+    endpoint: Endpoint,
     watch_seconds: u32,
-    phase: Phase<T>,
+    phase: Phase,
     version: String,
     size: Size,
 }
 
-impl<T: Slim> ListWatch<T> {
-    pub(super) fn new(endpoint: Endpoint<T>, watch_seconds: u32) -> Self {
+impl ListWatch {
+    pub(super) fn new(endpoint: Endpoint, watch_seconds: u32) -> Self {
         Self {
             endpoint,
             watch_seconds,
@@ -116,7 +116,7 @@ impl<T: Slim> ListWatch<T> {
     }
 
     /// The store's present version. A list that names none is a consistent read.
-    pub(super) fn latest_version(&self) -> impl Future<Output = Option<String>> + use<T> {
+    pub(super) fn latest_version(&self) -> impl Future<Output = Option<String>> + use<> {
         let endpoint = self.endpoint.clone();
         async move {
             let page = endpoint.list(&ListParams::default().limit(1)).await.ok()?;
@@ -125,7 +125,7 @@ impl<T: Slim> ListWatch<T> {
     }
 
     /// After an error it tries the same again. It is safe to cancel.
-    pub(super) async fn next(&mut self) -> Result<Item<T>, Error> {
+    pub(super) async fn next(&mut self) -> Result<Item, Error> {
         loop {
             match &mut self.phase {
                 Phase::Unlisted => {
@@ -166,7 +166,7 @@ impl<T: Slim> ListWatch<T> {
         Ok(())
     }
 
-    fn take(&mut self, event: WatchEvent<Served<T>>) -> Result<Item<T>, Error> {
+    fn take(&mut self, event: WatchEvent<Served>) -> Result<Item, Error> {
         let is_new = matches!(event, WatchEvent::Added(_));
         match event {
             WatchEvent::Added(served) | WatchEvent::Modified(served) => {

@@ -5,6 +5,7 @@ mod catch_up;
 mod endpoint;
 mod freshness;
 mod groups;
+mod kind;
 mod list_watch;
 mod monitor;
 mod owners;
@@ -25,7 +26,7 @@ use tokio::task::{JoinError, JoinSet};
 
 pub use self::catch_up::{CatchUp, CatchUpStep};
 use self::reflector::Reflector;
-use self::subject::{Requested, Subject};
+use self::subject::Subject;
 use crate::health::HealthRecorder;
 use crate::mirror::WatchEvent;
 use crate::outbox::Published;
@@ -141,7 +142,7 @@ impl Watches {
     /// arrives after this.
     pub(crate) fn restart_with(&mut self, duties: &Duties) -> usize {
         for watch in &self.needs.watches {
-            self.reader.recorder.forget(Requested::new(watch.clone()).name());
+            self.reader.recorder.forget(&Subject::name_of(watch));
         }
         for name in &self.owner_resources {
             self.reader.recorder.forget(name);
@@ -164,9 +165,9 @@ impl Watches {
         }
     }
 
-    fn follow(&mut self, subject: impl Subject) {
+    fn follow(&mut self, subject: Subject) {
         let index = self.channels.len();
-        self.channels.push(subject.channel());
+        self.channels.push(subject.channel);
         self.tasks.spawn(Reflector::new(subject, self.reader.clone(), index, self.sender.clone()).run());
     }
 }

@@ -5,7 +5,7 @@ use bayplan_kubernetes::wire::operators::{JobSet, LeaderWorkerSet, MpiJob, PyTor
 use bayplan_scheduler::Event;
 
 use super::Watches;
-use super::subject::BuiltIn;
+use super::subject::Subject;
 
 impl Watches {
     /// A `RayJob` makes a `RayCluster` and a `TrainJob` a `JobSet`, so neither needs a watch.
@@ -20,6 +20,6 @@ impl Watches {
     fn follow_owner<T: Convert>(&mut self) {
         let subject = self.add_on::<T>("their pods start singly unless they state a gang", |_, _| None);
         self.owner_resources.push(subject.name.clone());
-        self.follow(BuiltIn { once_listed: || Some(Event::OwnerKind(T::KIND.into(), true)), ..subject });
+        self.follow(Subject { once_listed: Some(|| Event::OwnerKind(T::KIND.into(), true)), ..subject });
     }
 }

@@ -5,7 +5,6 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bayplan_kubernetes::wire::protobuf::Decoder;
 use bayplan_kubernetes::writes::Serving;
 use bayplan_scheduler::{Channel, Event};
 use futures::future::OptionFuture;
@@ -14,12 +13,14 @@ use tokio::time::{sleep_until, timeout, timeout_at};
 
 use super::catch_up::{CatchUp, CatchUpStep};
 use super::endpoint::Endpoint;
+use super::kind::full_name;
 use super::list_watch::{self, Item, ListWatch};
 use super::monitor::WatchMonitor;
-use super::served::{Served, Slim};
-use super::subject::{Subject, full_name};
+use super::served::Served;
+use super::subject::Subject;
 use super::{Reader, Status, Takeover, Update};
 use crate::backoff;
+use crate::client::Accept;
 use crate::error::explain;
 use crate::mirror::WatchEvent;
 
@@ -55,8 +56,8 @@ enum Held {
     StandIn,
 }
 
-pub(super) struct Reflector<S: Subject> {
-    subject: S,
+pub(super) struct Reflector {
+    subject: Subject,
     monitor: Arc<WatchMonitor>,
     index: usize,
     updates: mpsc::Sender<Update>,
@@ -69,21 +70,19 @@ pub(super) struct Reflector<S: Subject> {
     was_served: bool,
     /// Whether the log has warned that it is done without.
     is_missed: bool,
-    /// `None` if only JSON is asked for, as it is once protobuf has come that could not be read.
-    decoder: Option<Decoder<S::Object>>,
-
+    /// Only JSON, once protobuf has come that could not be read.
+    accept: Accept,
     failures: u32,
-
     last_failure: Option<(Instant, String)>,
 }
 
-impl<S: Subject> Reflector<S> {
-    pub(super) fn new(subject: S, reader: Reader, index: usize, updates: mpsc::Sender<Update>) -> Self {
+impl Reflector {
+    pub(super) fn new(subject: Subject, reader: Reader, index: usize, updates: mpsc::Sender<Update>) -> Self {
         Self {
             takeover: reader.takeover.clone(),
             catch_up: CatchUp::default(),
-            monitor: Arc::new(WatchMonitor::new(reader, subject.name().to_owned())),
-            decoder: subject.protobuf_decoder(),
+            monitor: Arc::new(WatchMonitor::new(reader, subject.name.clone())),
+            accept: subject.accept,
             subject,
             index,
             updates,
@@ -91,7 +90,6 @@ impl<S: Subject> Reflector<S> {
             is_served: false,
             was_served: false,
             is_missed: false,
-
             failures: 0,
             last_failure: None,
         }
@@ -112,9 +110,9 @@ impl<S: Subject> Reflector<S> {
             let is_dispensable = self.is_optional()
                 && (self.held != Held::Objects
                     || !self.is_calm() && self.failures >= FAILURES_BEFORE_GIVING_UP);
-            let (name, loss) = (self.subject.name(), self.subject.loss());
+            let (name, loss) = (&self.subject.name, self.subject.loss);
             let end = match failure {
-                Failure::NotServed(cause) if self.subject.is_add_on() && self.held != Held::Objects => {
+                Failure::NotServed(cause) if self.subject.is_add_on && self.held != Held::Objects => {
                     if self.held == Held::Nothing {
                         tracing::info!("the cluster does not serve {name}; until it does, {loss}");
                     }
@@ -158,8 +156,9 @@ impl<S: Subject> Reflector<S> {
         self.is_served = true;
         self.publish_presence();
 
-        let mut source =
-            ListWatch::new(Endpoint::new(client, &location.resource, self.decoder), timing.watch_seconds);
+        let kind = Arc::clone(&self.subject.kind);
+        let endpoint = Endpoint::new(client, &location.resource, kind, self.accept);
+        let mut source = ListWatch::new(endpoint, timing.watch_seconds);
 
         let takeover = self.takeover.clone();
         let (mut lapsed, mut won) = (pin!(monitor.freshness.lapsed()), pin!(takeover.happened()));
@@ -184,7 +183,7 @@ impl<S: Subject> Reflector<S> {
             };
             // Retrying a resource that was denied pauses the loop only once the server answers with a list.
             if self.held == Held::StandIn && !matches!(item, Item::ListBegins) {
-                tracing::info!("{} can be read now", self.subject.name());
+                tracing::info!("{} can be read now", self.subject.name);
                 (self.held, self.is_missed) = (Held::Nothing, false);
                 monitor.freshness.restore(Some(Instant::now() + timing.grace));
                 self.announce_list().await;
@@ -197,12 +196,12 @@ impl<S: Subject> Reflector<S> {
                 }
                 Item::Present(served) => self.present(served, location.serving()).await,
                 Item::Removed(served) => {
-                    self.send(WatchEvent::Object(self.subject.removal(served.object.meta())), None).await;
+                    self.send(WatchEvent::Object(served.object.removal()), None).await;
                 }
                 Item::Bookmark => {}
                 Item::ListEnds => {
                     (is_listing, self.held) = (false, Held::Objects);
-                    if let Some(event) = self.subject.once_listed() {
+                    if let Some(event) = self.subject.once_listed.map(|event| event()) {
                         self.send(WatchEvent::Object(event), None).await;
                     }
                     self.end_list().await;
@@ -214,9 +213,9 @@ impl<S: Subject> Reflector<S> {
     }
 
     /// After a takeover, does what it takes to show that the view is current.
-    async fn advance_catch_up(&mut self, source: &mut ListWatch<S::Object>) {
+    async fn advance_catch_up(&mut self, source: &mut ListWatch) {
         while let Some(step) = self.catch_up.poll(Instant::now(), source.version(), source.is_large()) {
-            let name = self.subject.name();
+            let name = &self.subject.name;
             match step {
                 CatchUpStep::List => {
                     if source.is_large() {
@@ -256,7 +255,7 @@ impl<S: Subject> Reflector<S> {
     }
 
     fn publish_presence(&self) {
-        if let Some(presence) = self.subject.presence() {
+        if let Some(presence) = self.subject.presence.as_ref() {
             presence.is_served.send_replace(Some(self.is_served));
         }
     }
@@ -264,14 +263,14 @@ impl<S: Subject> Reflector<S> {
     async fn end_list(&mut self) {
         self.was_served = self.is_served;
         if let Some(event) =
-            self.subject.presence().and_then(|presence| presence.event).filter(|_| self.is_served)
+            self.subject.presence.as_ref().and_then(|presence| presence.event).filter(|_| self.is_served)
         {
             self.send(WatchEvent::Object(event()), None).await;
         }
         self.send(WatchEvent::Listed, None).await;
     }
 
-    async fn next(&mut self, source: &mut ListWatch<S::Object>) -> Result<Item<S::Object>, Failure> {
+    async fn next(&mut self, source: &mut ListWatch) -> Result<Item, Failure> {
         loop {
             match source.next().await {
                 Ok(item) => return Ok(item),
@@ -300,7 +299,7 @@ impl<S: Subject> Reflector<S> {
             List(error) | Read(error @ SerdeError(_)) => return Err(error.into()),
             Open(error) | Read(error) => explain(&error),
             Protobuf(cause) => {
-                self.decoder = None;
+                self.accept = Accept::Json;
                 return Err(Failure::Other(format!(
                     "its protobuf is damaged, so JSON is asked for from now on: {cause}"
                 )));
@@ -311,9 +310,9 @@ impl<S: Subject> Reflector<S> {
         Ok(())
     }
 
-    async fn present(&self, Served { object, flaw, json, .. }: Served<S::Object>, serving: Serving<'_>) {
-        let name = || format!("{} among the {}", full_name(object.meta()), self.subject.name());
-        let event = match (self.subject.read(&object, json.as_deref()), flaw) {
+    async fn present(&self, Served { object, flaw, json, .. }: Served, serving: Serving<'_>) {
+        let name = || format!("{} among the {}", full_name(object.meta()), self.subject.name);
+        let event = match (object.read(&self.subject.converter, json.as_deref()), flaw) {
             (Ok(event), None) => event,
             // Skipped, a bound pod would leave its room to others, and a waiting one would never say why.
             (Ok(Event::Pod(mut submission)), Some(flaw)) => {
@@ -325,20 +324,20 @@ impl<S: Subject> Reflector<S> {
             (Ok(ended @ (Event::PodGone(_) | Event::PodRejected(_) | Event::MemberEnded { .. })), _) => ended,
             (_, Some(cause)) | (Err(cause), None) => {
                 tracing::warn!("skipping {}: {cause}", name());
-                return self.send(WatchEvent::Unreadable(self.subject.removal(object.meta())), None).await;
+                return self.send(WatchEvent::Unreadable(object.removal()), None).await;
             }
         };
-        self.send(WatchEvent::Object(event), self.subject.status(&object, serving)).await;
+        self.send(WatchEvent::Object(event), object.status(serving)).await;
     }
 
     /// Returns when to try again.
     async fn do_without(&mut self, cause: String) -> Instant {
         self.publish_presence();
-        let has_new_presence = self.subject.presence().is_some() && self.is_served != self.was_served;
+        let has_new_presence = self.subject.presence.is_some() && self.is_served != self.was_served;
         if std::mem::replace(&mut self.held, Held::StandIn) != Held::StandIn || has_new_presence {
             self.monitor.dropped();
             self.send(WatchEvent::Listing, None).await;
-            if let Some(event) = self.subject.assumption().filter(|_| self.is_served) {
+            if let Some(event) = self.subject.assumption.filter(|_| self.is_served).map(|event| event()) {
                 self.send(WatchEvent::Object(event), None).await;
             }
             self.end_list().await;
@@ -357,7 +356,7 @@ impl<S: Subject> Reflector<S> {
         if !(self.is_optional() && is_repeat) {
             tracing::warn!(
                 "cannot read {} from the API server, and will try again: {cause}",
-                self.subject.name()
+                self.subject.name
             );
         }
         self.back_off(cause)
@@ -374,7 +373,7 @@ impl<S: Subject> Reflector<S> {
     }
 
     fn is_optional(&self) -> bool {
-        self.subject.channel() == Channel::Objects
+        self.subject.channel == Channel::Objects
     }
 
     async fn send(&self, watch_event: WatchEvent, status: Option<Status>) {

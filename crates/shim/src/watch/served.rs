@@ -1,50 +1,16 @@
 //! An object as the server sent it, in a form that decodes even if a field of its JSON is wrong.
 
-use bayplan_kubernetes::wire::protobuf::{Damage, Decoder};
-use bayplan_kubernetes::wire::{self, Meta};
-use serde::de::{DeserializeOwned, Error};
-use serde::{Deserialize, Deserializer};
+use bayplan_kubernetes::wire::tree::{self, Step};
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use wire::tree::{FromTree, Step, Tree};
 
-/// A slim form of an object.
-pub(super) trait Slim:
-    DeserializeOwned + FromTree + Clone + std::fmt::Debug + Send + Sync + 'static
-{
-    fn meta(&self) -> &Meta;
-}
-
-impl<T: wire::Resource> Slim for T {
-    fn meta(&self) -> &Meta {
-        wire::Resource::meta(self)
-    }
-}
-
-/// An object of any kind, cut down to its metadata.
-#[derive(Clone, Debug, Deserialize)]
-pub(super) struct Bare {
-    #[serde(default)]
-    metadata: Meta,
-}
-
-impl FromTree for Bare {
-    fn from_tree(tree: Tree<'_, '_>) -> serde_json::Result<Self> {
-        Self::deserialize(tree)
-    }
-}
-
-impl Slim for Bare {
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-}
+use super::kind::{Kind, Object};
 
 /// kube's own `DeserializeGuard` builds and clones a tree for every object; this only scans the text.
-#[derive(Clone, Debug)]
-pub(super) struct Served<T> {
+pub(super) struct Served {
     /// All of it that can be decoded.
-    pub(super) object: T,
+    pub(super) object: Box<dyn Object>,
     /// The first field that cannot, and why.
     pub(super) flaw: Option<String>,
     /// `None` if it came as protobuf.
@@ -53,25 +19,26 @@ pub(super) struct Served<T> {
     pub(super) bytes: usize,
 }
 
-impl<T> Served<T> {
-    pub(super) fn from_protobuf(message: &[u8], decoder: Decoder<T>) -> Result<Self, Damage> {
-        Ok(Self { object: decoder(message)?, flaw: None, json: None, bytes: message.len() })
+impl Served {
+    pub(super) fn from_protobuf(kind: &dyn Kind, message: &[u8]) -> Result<Self, String> {
+        Ok(Self { object: kind.decode_protobuf(message)?, flaw: None, json: None, bytes: message.len() })
     }
-}
 
-impl<'de, T: Slim> Deserialize<'de> for Served<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let (object, flaw): (T, _) = match serde_json::from_str(json.get()) {
+    pub(super) fn from_json(kind: &dyn Kind, json: Box<RawValue>) -> serde_json::Result<Self> {
+        let (object, flaw) = match kind.decode_json(json.get()) {
             Ok(object) => (object, None),
-            Err(error) => salvage(&json, &error).ok_or_else(|| D::Error::custom(error))?,
+            Err(error) => salvage(kind, &json, &error).ok_or(error)?,
         };
         Ok(Self { object, flaw, bytes: json.get().len(), json: Some(json) })
     }
 }
 
 /// Decodes `json` without the fields that are of the wrong type, and names the first of them.
-fn salvage<T: Slim>(json: &RawValue, error: &serde_json::Error) -> Option<(T, Option<String>)> {
+fn salvage(
+    kind: &dyn Kind,
+    json: &RawValue,
+    error: &serde_json::Error,
+) -> Option<(Box<dyn Object>, Option<String>)> {
     /// What is left of an object that is nested too deeply for a tree. A watch cannot go on without its version.
     #[derive(Default, Deserialize)]
     struct Head {
@@ -81,7 +48,7 @@ fn salvage<T: Slim>(json: &RawValue, error: &serde_json::Error) -> Option<(T, Op
     let mut tree = serde_json::from_str(json.get()).unwrap_or_else(head);
     let mut flaw = None;
     loop {
-        match wire::tree::read(&tree, None, T::from_tree) {
+        match tree::read(&tree, None, |tree| kind.decode_tree(tree)) {
             Ok(object) => return Some((object, flaw.or_else(|| Some(error.to_string())))),
             Err(error) => {
                 remove(&mut tree, &error.path)?;
@@ -107,16 +74,18 @@ fn remove(tree: &mut Value, path: &[Step]) -> Option<Value> {
 
 #[cfg(test)]
 mod tests {
-    use kube::api::WatchEvent;
+    use bayplan_kubernetes::{Convert, wire};
 
     use super::*;
+    use crate::watch::kind::BuiltIn;
+
+    fn served<T: Convert>(json: &str) -> Served {
+        Served::from_json(&BuiltIn::<T>(|_, _| None), serde_json::from_str(json).unwrap()).unwrap()
+    }
 
     #[test]
     fn an_object_that_cannot_be_decoded_still_has_its_identity_and_version() {
-        let line = r#"{"type":"ADDED","object":{"metadata":{"uid":"u","labels":7,"resourceVersion":"7"}}}"#;
-        let WatchEvent::<Served<wire::Pod>>::Added(pod) = serde_json::from_str(line).unwrap() else {
-            panic!()
-        };
+        let pod = served::<wire::Pod>(r#"{"metadata":{"uid":"u","labels":7,"resourceVersion":"7"}}"#);
         assert!(pod.flaw.as_ref().unwrap().starts_with("metadata.labels: "));
         assert_eq!((pod.object.meta().uid.as_str(), pod.object.meta().resource_version.as_str()), ("u", "7"));
     }
@@ -126,7 +95,7 @@ mod tests {
         let deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
         let spec = format!(r#"{{"devices":{{"config":[{{"opaque":{deep}}}]}}}}"#);
         let text = format!(r#"{{"spec":{spec},"metadata":{{"name":"c","resourceVersion":"7"}}}}"#);
-        let claim: Served<wire::ResourceClaim> = serde_json::from_str(&text).unwrap();
+        let claim = served::<wire::ResourceClaim>(&text);
         assert!(claim.flaw.as_ref().unwrap().contains("recursion limit"));
         assert_eq!(
             (claim.object.meta().name.as_str(), claim.object.meta().resource_version.as_str()),

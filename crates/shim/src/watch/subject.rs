@@ -2,20 +2,15 @@
 
 use std::sync::Arc;
 
-use bayplan_framework::internal::decode_watched;
-use bayplan_framework::model::{ObjectKey, ObjectUpdate, Watch};
-use bayplan_kubernetes::wire::Meta;
-use bayplan_kubernetes::wire::protobuf::Decoder;
+use bayplan_framework::model::Watch;
 use bayplan_kubernetes::writes::Serving;
 use bayplan_kubernetes::{Convert, Converter};
 use bayplan_scheduler::{Channel, Event};
 use kube::api::{ApiResource, GroupVersionKind};
-use serde_json::Value;
-use serde_json::value::RawValue;
 use tokio::sync::watch;
 
-use super::Status;
-use super::served::{Bare, Slim};
+use super::kind::{BuiltIn, Kind, Requested, StatusOf};
+use crate::client::Accept;
 
 /// Where and how a resource is served.
 pub(super) struct Location {
@@ -51,212 +46,108 @@ pub(super) struct Presence {
     pub(super) event: Option<fn() -> Event>,
 }
 
-/// A resource to watch.
-pub(super) trait Subject: Send + Sync + 'static {
-    type Object: Slim;
-
-    /// What the log calls it.
-    fn name(&self) -> &str;
-
-    fn channel(&self) -> Channel;
-
-    /// What doing without it turns off, as a clause for the log.
-    fn loss(&self) -> &'static str;
-
-    /// Whether most clusters do not serve it, so that its absence is not worth a warning.
-    fn is_add_on(&self) -> bool {
-        false
-    }
-
-    fn presence(&self) -> Option<&Presence> {
-        None
-    }
-
-    /// What is assumed while it is served but may not be read. With `None`, that it has no objects.
-    fn assumption(&self) -> Option<Event> {
-        None
-    }
-
-    /// Joins each list that the server has given, so that the mirror takes it back once the resource cannot be read.
-    fn once_listed(&self) -> Option<Event> {
-        None
-    }
-
-    fn locate(&self, client: &kube::Client) -> impl Future<Output = kube::Result<Location>> + Send;
-
-    /// `None` if its objects must come as JSON.
-    fn protobuf_decoder(&self) -> Option<Decoder<Self::Object>> {
-        None
-    }
-
-    /// The event for an object that exists, or why there is none.
-    fn read(&self, object: &Self::Object, json: Option<&RawValue>) -> Result<Event, String>;
-
-    fn removal(&self, meta: &Meta) -> Event;
-
-    /// What the outbox needs to know of the object.
-    fn status(&self, _: &Self::Object, _: Serving<'_>) -> Option<Status> {
-        None
-    }
+/// What the API calls a resource.
+pub(super) struct Address {
+    kind: GroupVersionKind,
+    /// The versions that will do where that of `kind` is not served, newest first.
+    older_versions: &'static [&'static str],
+    /// `None` if only discovery can tell.
+    plural: Option<&'static str>,
 }
 
-/// A resource that has a slim type.
-pub(super) struct BuiltIn<T> {
+/// A resource to watch.
+pub(super) struct Subject {
+    /// What the log calls it.
+    pub(super) name: String,
+    pub(super) address: Address,
+    pub(super) kind: Arc<dyn Kind>,
     pub(super) converter: Arc<Converter>,
     pub(super) channel: Channel,
-    pub(super) name: String,
+    /// What doing without it turns off, as a clause for the log.
     pub(super) loss: &'static str,
+    /// Whether most clusters do not serve it, so that its absence is not worth a warning.
     pub(super) is_add_on: bool,
+    /// The encodings that its objects can be read from.
+    pub(super) accept: Accept,
     pub(super) presence: Option<Presence>,
-    pub(super) assumption: fn() -> Option<Event>,
-    pub(super) once_listed: fn() -> Option<Event>,
-    pub(super) status: fn(&T, Serving<'_>) -> Option<Status>,
+    /// What is assumed while it is served but may not be read. With `None`, that it has no objects.
+    pub(super) assumption: Option<fn() -> Event>,
+    /// Joins each list that the server has given, so that the mirror takes it back once the resource cannot be read.
+    pub(super) once_listed: Option<fn() -> Event>,
 }
 
-impl<T: Convert> BuiltIn<T> {
-    pub(super) fn new(converter: &Arc<Converter>, channel: Channel) -> Self {
+impl Subject {
+    /// A resource that has a slim type.
+    pub(super) fn built_in<T: Convert>(
+        converter: &Arc<Converter>,
+        loss: &'static str,
+        status: StatusOf<T>,
+    ) -> Self {
+        let kind = GroupVersionKind::gvk(T::GROUP, T::VERSION, T::KIND);
+        let address = Address { kind, older_versions: T::OLDER_VERSIONS, plural: Some(T::PLURAL) };
+        let mut subject = Self::new(T::PLURAL, address, Arc::new(BuiltIn(status)), converter, loss);
+        if T::FROM_PROTOBUF.is_some() && !converter.needs_raw::<T>() {
+            subject.accept = Accept::ProtobufOrJson;
+        }
+        subject
+    }
+
+    /// A resource that a plugin asked for.
+    pub(super) fn requested(converter: &Arc<Converter>, watch: Watch) -> Self {
+        let (name, api_version) = (Self::name_of(&watch), watch.api_version().as_str());
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let kind = GroupVersionKind::gvk(group, version, watch.kind());
+        let address = Address { kind, older_versions: &[], plural: None };
+        let loss = "the plugins that asked for them see none";
+        Self::new(&name, address, Arc::new(Requested(Arc::new(watch))), converter, loss)
+    }
+
+    pub(super) fn name_of(watch: &Watch) -> String {
+        format!("{} objects of {}", watch.kind(), watch.api_version())
+    }
+
+    fn new(
+        name: &str,
+        address: Address,
+        kind: Arc<dyn Kind>,
+        converter: &Arc<Converter>,
+        loss: &'static str,
+    ) -> Self {
         Self {
+            name: name.to_owned(),
+            address,
+            kind,
             converter: Arc::clone(converter),
-            channel,
-            name: T::PLURAL.to_owned(),
-            loss: "nothing is scheduled",
+            channel: Channel::Objects,
+            loss,
             is_add_on: false,
+            accept: Accept::Json,
             presence: None,
-            assumption: || None,
-            once_listed: || None,
-            status: |_, _| None,
+            assumption: None,
+            once_listed: None,
         }
     }
-}
 
-impl<T: Convert> Subject for BuiltIn<T> {
-    type Object = T;
-
-    fn name(&self) -> &str {
-        &self.name
+    pub(super) fn into_add_on(self) -> Self {
+        Self { name: format!("{}.{}", self.name, self.address.kind.group), is_add_on: true, ..self }
     }
 
-    fn channel(&self) -> Channel {
-        self.channel
-    }
-
-    fn loss(&self) -> &'static str {
-        self.loss
-    }
-
-    fn is_add_on(&self) -> bool {
-        self.is_add_on
-    }
-
-    fn presence(&self) -> Option<&Presence> {
-        self.presence.as_ref()
-    }
-
-    fn assumption(&self) -> Option<Event> {
-        (self.assumption)()
-    }
-
-    fn once_listed(&self) -> Option<Event> {
-        (self.once_listed)()
-    }
-
-    async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {
-        let kind = |version| GroupVersionKind::gvk(T::GROUP, version, T::KIND);
-        if !self.is_add_on {
-            let resource = ApiResource::from_gvk_with_plural(&kind(T::VERSION), T::PLURAL);
-            return Ok(Location { resource, has_status: true });
+    pub(super) async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {
+        let Address { kind, older_versions, plural } = &self.address;
+        if let Some(plural) = plural.filter(|_| !self.is_add_on) {
+            return Ok(Location {
+                resource: ApiResource::from_gvk_with_plural(kind, plural),
+                has_status: true,
+            });
         }
         // To a user without the right, a list says "forbidden" even of what is not served.
-        let mut found = Location::discover(client, &kind(T::VERSION)).await;
-        for version in T::OLDER_VERSIONS {
+        let mut found = Location::discover(client, kind).await;
+        for version in *older_versions {
             if found.as_ref().is_err_and(is_not_served) {
-                found = Location::discover(client, &kind(version)).await;
+                found = Location::discover(client, &GroupVersionKind::gvk(&kind.group, version, &kind.kind))
+                    .await;
             }
         }
         found
-    }
-
-    fn protobuf_decoder(&self) -> Option<Decoder<T>> {
-        T::FROM_PROTOBUF.filter(|_| !self.converter.needs_raw::<T>())
-    }
-
-    fn read(&self, object: &T, json: Option<&RawValue>) -> Result<Event, String> {
-        let raw = self.converter.needs_raw::<T>().then(|| whole(json)).transpose()?;
-        let converted = self.converter.convert(object, raw.as_ref());
-        // A pod's warnings are shown in its status. Other objects have no such place, so theirs are logged.
-        if self.channel != Channel::Pods {
-            let invalid = converted.invalid.iter().map(ToString::to_string);
-            for problem in invalid.chain(converted.unread.iter().map(ToString::to_string)) {
-                tracing::warn!("ignoring part of {} {}: {problem}", T::KIND, full_name(Slim::meta(object)));
-            }
-        }
-        Ok(converted.event)
-    }
-
-    fn removal(&self, meta: &Meta) -> Event {
-        Converter::removal::<T>(meta)
-    }
-
-    fn status(&self, object: &T, serving: Serving<'_>) -> Option<Status> {
-        (self.status)(object, serving)
-    }
-}
-
-/// A resource that a plugin asked for.
-pub(super) struct Requested {
-    watch: Watch,
-    name: String,
-}
-
-impl Requested {
-    pub(super) fn new(watch: Watch) -> Self {
-        Self { name: format!("{} objects of {}", watch.kind(), watch.api_version()), watch }
-    }
-}
-
-impl Subject for Requested {
-    type Object = Bare;
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn channel(&self) -> Channel {
-        Channel::Objects
-    }
-
-    fn loss(&self) -> &'static str {
-        "the plugins that asked for them see none"
-    }
-
-    async fn locate(&self, client: &kube::Client) -> kube::Result<Location> {
-        let api_version = self.watch.api_version().as_str();
-        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        Location::discover(client, &GroupVersionKind::gvk(group, version, self.watch.kind())).await
-    }
-
-    fn read(&self, object: &Bare, json: Option<&RawValue>) -> Result<Event, String> {
-        decode_watched(&self.watch, key(object.meta()), &whole(json)?).map(Event::Object)
-    }
-
-    fn removal(&self, meta: &Meta) -> Event {
-        Event::Object(ObjectUpdate::remove(self.watch.stored_as(), key(meta)))
-    }
-}
-
-fn whole(json: Option<&RawValue>) -> Result<Value, String> {
-    serde_json::from_str(json.ok_or("it did not come as JSON")?.get()).map_err(|error| error.to_string())
-}
-
-fn key(meta: &Meta) -> ObjectKey {
-    ObjectKey::new(meta.namespace.as_str(), meta.name.as_str())
-}
-
-/// `namespace/name`, or the name alone.
-pub(super) fn full_name(meta: &Meta) -> String {
-    if meta.namespace.is_empty() {
-        meta.name.to_string()
-    } else {
-        format!("{}/{}", meta.namespace, meta.name)
     }
 }

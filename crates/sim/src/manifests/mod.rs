@@ -308,12 +308,16 @@ impl Manifests {
     }
 
     pub(crate) fn event<T: Convert>(&self, object: &T, raw: Option<&Value>) -> Result<Event, Refusal> {
-        let Converted { event, mut invalid, unread, .. } = self.converter.convert(object, raw);
+        self.checked(self.converter.convert(object, raw), T::KIND, object.meta())
+    }
+
+    /// Apart from [`Self::event`], so that it is not compiled for each kind.
+    fn checked(&self, converted: Converted, kind: &'static str, meta: &wire::Meta) -> Result<Event, Refusal> {
+        let Converted { event, mut invalid, unread, .. } = converted;
         // The daemon goes on with such an object too, and one must not spoil a whole snapshot.
-        let wire::Meta { namespace, name, resource_version, .. } = object.meta();
+        let wire::Meta { namespace, name, resource_version, .. } = meta;
         if !resource_version.is_empty() {
-            let identity =
-                Identity { kind: T::KIND.into(), namespace: namespace.clone(), name: name.clone() };
+            let identity = Identity { kind: kind.into(), namespace: namespace.clone(), name: name.clone() };
             let faults = invalid
                 .drain(..)
                 .map(|fault| escape_controls(&format!("{identity}: {}: {}", fault.field, fault.cause)));

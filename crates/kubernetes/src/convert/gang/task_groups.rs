@@ -16,6 +16,7 @@ use crate::convert::key::Malformed;
 use crate::convert::known_keys::{GROUP_NAME, GROUPS, PLACEHOLDER_MARKS, POLICY};
 use crate::convert::submission::{IntendedScheduler, generated_id};
 use crate::convert::{Conversion, InvalidField};
+use crate::wire::tree::{FromTree, Tree};
 use crate::wire::{self, Meta, OpenEnum, Quantities, Text, TextMap};
 
 const LARGEST: u32 = GangSpec::MOST_STAND_INS;
@@ -40,6 +41,12 @@ struct TaskGroup {
     affinity: wire::Affinity,
     #[serde(rename = "topologyspreadconstraints")]
     topology_spread_constraints: Vec<wire::SpreadConstraint>,
+}
+
+impl FromTree for TaskGroup {
+    fn from_tree(tree: Tree<'_, '_>) -> serde_json::Result<Self> {
+        Self::deserialize(tree)
+    }
 }
 
 impl Conversion<'_> {
@@ -145,12 +152,12 @@ impl Conversion<'_> {
 fn decode(fields: &Map<String, Value>) -> Result<TaskGroup, InvalidField> {
     let given = || fields.iter().filter(|(_, value)| !value.is_null());
     let folded: Value = given().map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
-    let group: TaskGroup = serde_path_to_error::deserialize(&folded).map_err(|error| {
-        let path = error.path().to_string();
+    let group = wire::tree::read(&folded, None, TaskGroup::from_tree).map_err(|mismatch| {
+        let path = mismatch.field();
         let (key, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
         let as_written =
             given().map(|(written, _)| written.as_str()).find(|written| written.eq_ignore_ascii_case(key));
-        invalid(&[as_written.unwrap_or(key), rest].concat(), &error.inner().to_string())
+        invalid(&[as_written.unwrap_or(key), rest].concat(), &mismatch.error.to_string())
     })?;
     // An empty name is that of the pods that name no group, but a missing one is a mistake.
     if folded.get("name").is_none() { Err(invalid("name", "is missing")) } else { Ok(group) }

@@ -54,6 +54,24 @@ async fn a_watch_goes_on_from_its_bookmark_even_if_the_next_frame_is_cut_short()
 }
 
 #[tokio::test]
+async fn a_watch_that_ends_inside_a_frame_has_not_failed() {
+    join_all([2, 4, 9].map(async |cut| {
+        let (server, is_first) = (StandIn::start().await, AtomicBool::new(true));
+        let watches_pods = |request: &Request| request.target == "pods" && request.is_watch;
+        let cut_short = Fault::Protobuf(200, &BOOKMARK[..cut]);
+        // An answer to the next watch would clear a failure.
+        server.misbehave(move |request| {
+            watches_pods(request)
+                .then(|| if is_first.swap(false, SeqCst) { cut_short } else { Fault::Unanswered })
+        });
+        let leader = Leader::start(&server, |_| ()).await;
+        eventually("another watch", || server.requests(watches_pods).len() > 1).await;
+        assert!(!leader.health.watches()["pods"].is_failing, "cut after {cut} bytes");
+    }))
+    .await;
+}
+
+#[tokio::test]
 async fn an_expired_watch_is_followed_by_a_list_in_protobuf() {
     let expired = status(410, "too old");
     join_all([(200, frame("ERROR", &expired)), (410, expired)].map(async |(code, answer)| {
