@@ -34,6 +34,7 @@ mod quantity;
 mod serde_impls;
 mod share;
 mod table;
+mod text;
 
 pub use amount::{Amount, Shortfall};
 pub use limit::{Excess, Limit};

@@ -1,5 +1,6 @@
 use std::fmt;
-use std::sync::Arc;
+
+use crate::text::Text;
 
 const DEVICE_CLASS: &str = ".deviceclass.resource.k8s.io/devices";
 const CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
@@ -20,8 +21,7 @@ enum Repr {
     Memory,
     EphemeralStorage,
     Pods,
-    /// Boxed so that the pointer is thin and a name takes two words.
-    Other(Arc<Box<str>>),
+    Other(Text),
 }
 
 const _: () = assert!(size_of::<ResourceName>() <= 16);
@@ -43,7 +43,7 @@ impl ResourceName {
             "memory" => Self::MEMORY,
             "ephemeral-storage" => Self::EPHEMERAL_STORAGE,
             "pods" => Self::PODS,
-            _ => Self(Repr::Other(Arc::new(name.into()))),
+            _ => Self(Repr::Other(Text::new(name))),
         }
     }
 

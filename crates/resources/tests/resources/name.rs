@@ -76,3 +76,14 @@ fn a_device_class_has_the_name_that_a_quota_gives_it() {
     assert!(name.is_device_class() && !ResourceName::new("nvidia.com/gpu").is_device_class());
     assert_eq!("0.25".parse::<bayplan_resources::Quantity>().unwrap().units(&name), Ok(250));
 }
+
+#[test]
+fn names_compare_by_their_text_however_many_there_are() {
+    let texts: Vec<_> = (0..300).map(|number| format!("example.com/device-{number:03}")).collect();
+    let names = || texts.iter().rev().map(|text| ResourceName::new(text));
+    let mut sorted: Vec<_> = names().chain(names()).collect();
+    sorted.sort();
+    sorted.dedup();
+    assert!(sorted.iter().map(ResourceName::as_str).eq(&texts));
+    assert_eq!(names().chain(names()).collect::<std::collections::HashSet<_>>().len(), texts.len());
+}
