@@ -1,5 +1,6 @@
 //! The scheduling loop as the daemon sets it up, with an API server that answers at once and costs nothing.
 
+use bayplan_scheduler::{Host, Inbox};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -31,7 +32,7 @@ pub(crate) fn settings(config: &str) -> Settings {
 
 pub(crate) struct Harness {
     pub(crate) scheduler: Scheduler,
-    _desk: Desk,
+    pub(crate) desk: Desk,
     converter: Converter,
     now: SystemTime,
     events: Vec<Event>,
@@ -43,8 +44,6 @@ pub(crate) struct Harness {
     pub(crate) evictions: usize,
     /// How long the loop has run.
     pub(crate) spent: Duration,
-    /// The longest that it has run in one step.
-    pub(crate) longest_step: Duration,
 }
 
 impl Harness {
@@ -56,7 +55,7 @@ impl Harness {
     pub(crate) fn with_settings(settings: Settings) -> Self {
         let mut scheduler = Scheduler::new(&registry(), settings).expect("the profiles are valid");
         Self {
-            _desk: scheduler.open_desk(Duration::from_hours(1)),
+            desk: scheduler.open_desk(Duration::from_hours(1)),
             converter: Converter::new(scheduler.needs()),
             scheduler,
             now: SystemTime::UNIX_EPOCH,
@@ -66,7 +65,6 @@ impl Harness {
             running: VecDeque::new(),
             evictions: 0,
             spent: Duration::ZERO,
-            longest_step: Duration::ZERO,
         }
     }
 
@@ -128,7 +126,7 @@ impl Harness {
             self.scheduler.step(self.now, self.events.drain(..), &mut actions);
             let elapsed = started.elapsed();
             (self.spent, self.now) = (self.spent + elapsed, self.now + elapsed);
-            self.longest_step = self.longest_step.max(elapsed);
+
             for action in actions.drain(..) {
                 match action {
                     Action::Bind(binding) => self.send(binding.finish(Ok(()))),
@@ -148,6 +146,23 @@ impl Harness {
                 return;
             }
         }
+    }
+
+    /// Runs the loop as the daemon does, from `later` on, for long enough to finish all that is due. No action is carried out.
+    pub(crate) fn run_turns(&mut self, later: Duration) -> Turns {
+        let (inbox, feed) = Inbox::bounded(self.events.len());
+        self.events.drain(..).for_each(|event| inbox.send(event).expect("the channel is large enough"));
+        let mut turns =
+            Turns { began: (self.now + later, Instant::now()), longest: Duration::ZERO, actions: Vec::new() };
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                std::thread::sleep(Duration::from_secs(1));
+                drop(inbox);
+            });
+            self.scheduler.run(&feed, &mut turns);
+        });
+        self.now = turns.now();
+        turns
     }
 
     fn confirm(&mut self, mut submission: Submission, node: Name) {
@@ -182,5 +197,27 @@ impl Harness {
                 harness.settle();
             }
         })
+    }
+}
+
+/// What the loop has done in [`Harness::run_turns`].
+pub(crate) struct Turns {
+    began: (SystemTime, Instant),
+    /// The longest time for which it has not looked at its events.
+    pub(crate) longest: Duration,
+    pub(crate) actions: Vec<Action>,
+}
+
+impl Host for Turns {
+    fn now(&mut self) -> SystemTime {
+        self.began.0 + self.began.1.elapsed()
+    }
+
+    fn act(&mut self, actions: Vec<Action>) {
+        self.actions.extend(actions);
+    }
+
+    fn was_busy(&mut self, elapsed: Duration) {
+        self.longest = self.longest.max(elapsed);
     }
 }

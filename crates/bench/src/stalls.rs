@@ -1,6 +1,9 @@
 //! How long the loop's longest pieces of work keep it from an arriving pod, on a full cluster with a large gang in play.
 
-use std::time::{Duration, Instant};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use bayplan_scheduler::Action;
 
 use bayplan_scheduler::{Event, Reconfiguration, Settings, Subject};
 use serde_json::{Value, json};
@@ -16,42 +19,74 @@ const PODS_PER_NODE: usize = 4;
 /// A name, and what gives the longest stall on so many nodes.
 type Stall = (&'static str, fn(usize) -> Duration);
 
-const STALLS: [Stall; 6] = [
+const STALLS: [Stall; 7] = [
     ("A plan to hold room", |nodes| {
-        let mut harness = with_waiting_gang(nodes, quiet());
-        longest_step(&mut harness, |harness| harness.wait(Duration::from_mins(1)))
+        let turns = with_waiting_gang(nodes, quiet()).run_turns(Duration::from_mins(1));
+        assert!(turns.actions.iter().any(has_estimate));
+        turns.longest
     }),
     ("A plan to preempt, with its evictions", |nodes| {
         let mut harness = full(nodes, quiet());
-        let longest = longest_step(&mut harness, |harness| gang(harness, nodes / 5, 10));
-        assert_eq!(harness.evictions, PODS_PER_NODE * (nodes / 5));
-        longest
+        gang(&mut harness, nodes / 5, 10);
+        let turns = harness.run_turns(Duration::ZERO);
+        let evictions = turns.actions.iter().filter(|action| matches!(action, Action::Evict(_)));
+        assert_eq!(evictions.count(), PODS_PER_NODE * (nodes / 5));
+        turns.longest
     }),
     ("A forecast", |nodes| {
         let mut settings = quiet();
-        settings.forecast_interval = Some(Duration::from_mins(10));
+        (settings.forecast_interval, settings.reservations.enabled) = (Some(Duration::from_mins(1)), false);
         let mut harness = with_waiting_gang(nodes, settings);
         harness.pods(nodes / 5, |i| of_team(member(i), i));
-        harness.wait(Duration::from_mins(1));
-        harness.wait(Duration::from_mins(6));
-        longest_step(&mut harness, |harness| harness.wait(Duration::from_mins(4)))
+        harness.settle();
+        let turns = harness.run_turns(Duration::from_mins(2));
+        assert!(turns.actions.iter().any(has_estimate));
+        turns.longest
     }),
     ("An explanation", |nodes| {
-        let mut harness = with_waiting_gang(nodes, quiet());
-        timed(|| assert!(harness.scheduler.explain(&Subject::new("default", "train")).is_ok()))
+        let (mut harness, (reply, answer)) = (with_waiting_gang(nodes, quiet()), mpsc::channel());
+        let asked =
+            harness.desk.explain(Subject::new("default", "train"), move |answer| _ = reply.send(answer));
+        let longest = harness.run_turns(Duration::ZERO).longest;
+        assert!(
+            asked.is_ok()
+                && answer
+                    .try_recv()
+                    .is_ok_and(|answer| answer.is_ok_and(|answer| !answer.remedies.is_empty()))
+        );
+        longest
     }),
     ("A reload", |nodes| {
         let mut harness = with_waiting_gang(nodes, quiet());
         let mut changed = settings(&(weighted_teams() + "[queues.another]\nweight = 1"));
         (changed.forecast_interval, changed.health_check_interval) = (None, None);
         let reload = Reconfiguration::new(&registry(), changed).expect("the profiles are valid");
-        longest_step(&mut harness, |harness| harness.send(Event::Reconfigure(reload)))
+        harness.send(Event::Reconfigure(reload));
+        harness.run_turns(Duration::ZERO).longest
     }),
     ("A health check", |nodes| {
-        let harness = with_waiting_gang(nodes, quiet());
-        timed(|| assert!(harness.scheduler.audit().is_empty()))
+        let mut settings = quiet();
+        (settings.health_check_interval, settings.reservations.enabled) =
+            (Some(Duration::from_mins(1)), false);
+        let mut harness = with_waiting_gang(nodes, settings);
+        let last_check =
+            |harness: &Harness| harness.scheduler.cluster().health().map(|health| health.checked);
+        let (before, longest) = (last_check(&harness), harness.run_turns(Duration::from_mins(2)).longest);
+        assert!(last_check(&harness) > before);
+        longest
+    }),
+    ("For comparison: the gang's start on empty nodes", |nodes| {
+        let mut harness = Harness::with_settings(quiet());
+        harness.nodes((0..nodes).map(node));
+        harness.settle();
+        gang(&mut harness, nodes / 5, 0);
+        harness.run_turns(Duration::ZERO).longest
     }),
 ];
+
+fn has_estimate(action: &Action) -> bool {
+    matches!(action, Action::Report(report) if report.estimated_start.is_some())
+}
 
 pub(crate) fn run(options: &Options) {
     heading("The longest stalls", &["Work", "Milliseconds"]);
@@ -98,17 +133,4 @@ fn gang(harness: &mut Harness, size: usize, priority: i32) {
         let minimum = json!({"bayplan.io/min-members": size.to_string()});
         of_team(pod, 0).label("bayplan.io/gang", "train").with("metadata.annotations", minimum)
     });
-}
-
-fn longest_step(harness: &mut Harness, play: impl FnOnce(&mut Harness)) -> Duration {
-    harness.longest_step = Duration::ZERO;
-    play(harness);
-    harness.settle();
-    harness.longest_step
-}
-
-fn timed(work: impl FnOnce()) -> Duration {
-    let started = Instant::now();
-    work();
-    started.elapsed()
 }

@@ -123,7 +123,11 @@ impl Cycle {
         rejection: &mut Rejection,
         may_evict: &dyn Fn(&Pod) -> bool,
     ) -> PostFilterResult {
-        self.run_post_filter(snapshot, rejection, VictimRules { may_evict, goes_last: &|_| false })
+        self.run_post_filter(
+            snapshot,
+            rejection,
+            VictimRules { may_evict: &|pod, _| may_evict(pod), goes_last: &|_| false },
+        )
     }
 
     /// See [`survey_victims`](crate::internal::survey_victims). Gives each plugin's expendable pods and its remedy.
@@ -142,9 +146,10 @@ impl Cycle {
                 cycle: self,
                 room: None,
                 reason_precision: ReasonPrecision::Exact,
+                withheld_on: 0,
                 snapshot,
                 rejection: &rejection,
-                rules: VictimRules { may_evict: &|_| true, goes_last: &|_| false },
+                rules: VictimRules { may_evict: &|_, _| true, goes_last: &|_| false },
                 is_survey: true,
                 expendable: None,
                 keeps_nomination: true,
@@ -167,6 +172,7 @@ impl Cycle {
             cycle: self,
             room: (rejection.path == Path::Fast).then(|| self.room_if_only_constraint(snapshot)).flatten(),
             reason_precision: ReasonPrecision::Exact,
+            withheld_on: 0,
             snapshot,
             rejection,
             rules,

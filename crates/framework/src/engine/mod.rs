@@ -243,6 +243,30 @@ impl Engine {
         verdict.unwrap_or(false)
     }
 
+    /// See [`EngineExt::admits_given_room`](crate::internal::EngineExt::admits_given_room).
+    pub(crate) fn admits_given_room(
+        cycle: &mut Cycle,
+        snapshot: &mut Snapshot,
+        node: NodeId,
+    ) -> Option<bool> {
+        let verdict = catch_panics(|| {
+            let pre_filtered = cycle.pre_filter(snapshot)?;
+            let nodes =
+                pre_filtered.as_ref().map_or(snapshot.partition_nodes(cycle.partition), |only| &only.nodes);
+            let only = cycle.room_if_only_constraint(snapshot).filter(|(room, _)| {
+                room == &**cycle.pod.shape.requests.actual()
+                    && cycle.nominees_ahead(snapshot, node).next().is_none()
+            });
+            let view = snapshot.node(node).filter(|_| nodes.contains(node));
+            Ok::<_, Failure>(
+                only.map(|(_, slot)| {
+                    view.is_some_and(|view| cycle.filter_without(snapshot, view, slot).is_ok())
+                }),
+            )
+        });
+        verdict.ok().flatten()
+    }
+
     /// See [`EngineExt::choose_with_extenders`](crate::internal::EngineExt::choose_with_extenders).
     pub(crate) fn choose_with_extenders(
         &mut self,

@@ -37,6 +37,9 @@ pub trait EngineExt {
     /// The ids of all the feasible nodes, even where the profile samples nodes.
     fn feasible_ids(&mut self, cycle: &mut Cycle, snapshot: &mut Snapshot) -> Result<NodeSet, Failure>;
 
+    /// Whether `node` would pass if it had room for the pod's requests. `None` if other pods could keep it off in any other way.
+    fn admits_given_room(&self, cycle: &mut Cycle, snapshot: &mut Snapshot, node: NodeId) -> Option<bool>;
+
     /// The best of the nodes that the extenders accepted and that still pass. `None` means that the
     /// cluster has moved on, so that the extenders have to be asked again.
     fn choose_with_extenders(
@@ -68,6 +71,10 @@ impl EngineExt for Engine {
 
     fn signal(&self, plugin: &'static str, pod: Uid, request: Request) {
         _ = self.signals.0.send(Signal { plugin, pod, request });
+    }
+
+    fn admits_given_room(&self, cycle: &mut Cycle, snapshot: &mut Snapshot, node: NodeId) -> Option<bool> {
+        Self::admits_given_room(cycle, snapshot, node)
     }
 
     fn forget_findings(&mut self) {

@@ -1,5 +1,6 @@
 //! Whom a profile's PostFilter plugins would evict, for the loop's own plans to keep to.
 
+use crate::snapshot::PlacedId;
 use foldhash::HashSet;
 
 use crate::engine::{Cycle, PostFilterResult, Rejection};
@@ -47,7 +48,7 @@ pub fn post_filter_sparing(
     cycle: &Cycle,
     snapshot: &mut Snapshot,
     rejection: &mut Rejection,
-    may_evict: &dyn Fn(&Pod) -> bool,
+    may_evict: &dyn Fn(&Pod, Option<PlacedId>) -> bool,
     goes_last: &dyn Fn(&Pod) -> bool,
 ) -> PostFilterResult {
     cycle.run_post_filter(snapshot, rejection, VictimRules { may_evict, goes_last })

@@ -61,6 +61,8 @@ impl RejectionExt for Rejection {
         for hook in profile.inactive_for(&pod.shape).exclude_from(&profile.filter) {
             self.rejecting_plugins.hint_plugins.insert(hook.slot);
         }
+        // Those filters may look at its namespace and its claims, so no other pod's hints can stand for its own.
+        self.applies_to_shape = false;
     }
 }
 

@@ -27,6 +27,9 @@ pub trait SnapshotExt {
     /// Puts a pod back on the node that [`take_off`](Self::take_off) took it off. Returns whether it was off.
     fn put_back(&mut self, id: PlacedId) -> bool;
 
+    /// Brings the columns up to date, as each attempt does first.
+    fn refresh_columns(&mut self);
+
     /// Whether nothing has changed since an attempt saw `revision`.
     fn is_unchanged_since(&self, revision: Revision) -> bool;
 
@@ -115,6 +118,10 @@ impl SnapshotExt for Snapshot {
     #[inline]
     fn complete_node(&mut self, node: &mut Arc<Node>) {
         self.complete_node(node);
+    }
+
+    fn refresh_columns(&mut self) {
+        self.refresh();
     }
 
     fn has_devices(&mut self, requests: &DeviceRequests, node: NodeId) -> bool {

@@ -66,6 +66,9 @@ fn start_order(pod: &Pod) -> (bool, Option<SystemTime>) {
     (pod.started.is_none(), pod.started)
 }
 
+/// Whether a pod may be evicted, given its place if that is at hand.
+pub(crate) type MayEvict<'a> = &'a dyn Fn(&Pod, Option<PlacedId>) -> bool;
+
 /// What a PostFilter plugin is given: the pod that fits nowhere, the rejection, and dry runs to try evictions in.
 #[doc(alias = "Evaluator")]
 pub struct Impasse<'a> {
@@ -84,12 +87,14 @@ pub struct Impasse<'a> {
     /// runs.
     pub(crate) room: Option<(Amount, usize)>,
     pub(crate) reason_precision: ReasonPrecision,
+    /// On how many nodes the rules have kept a victim from the plugins.
+    pub(crate) withheld_on: usize,
 }
 
 /// What the scheduling loop says about victims.
 #[derive(Clone, Copy)]
 pub(crate) struct VictimRules<'a> {
-    pub(crate) may_evict: &'a dyn Fn(&Pod) -> bool,
+    pub(crate) may_evict: MayEvict<'a>,
     /// Whether a pod is spared before the others of its priority.
     pub(crate) goes_last: &'a dyn Fn(&Pod) -> bool,
 }
@@ -124,7 +129,7 @@ impl<'a> Impasse<'a> {
 
     /// Whether the scheduling loop lets this pod evict `victim` at all, priorities aside.
     pub fn may_evict(&self, victim: &Pod) -> bool {
-        (self.rules.may_evict)(victim)
+        (self.rules.may_evict)(victim, None)
     }
 
     /// Says that the node to which the pod is nominated will not do after all.

@@ -8,6 +8,8 @@ use crate::plugin::{Code, Reasons, Status};
 use crate::snapshot::NodeId;
 
 const NOT_HELPFUL: &str = "Preemption is not helpful for scheduling";
+/// However many nodes have no victim that may go, a search finds a candidate for each so many that it was to.
+const WITHHELD_PER_CANDIDATE: usize = 10;
 
 /// How many nodes to try before settling for the candidates found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +45,7 @@ impl Search {
 
         let (mut candidates, mut reasons, mut has_one_within_budgets) =
             (Vec::new(), Reasons::default(), false);
-        let mut unexplained = Vec::new();
+        let (mut unexplained, withheld_before) = (Vec::new(), impasse.withheld_on);
         for node in nodes {
             impasse.reason_precision = ReasonPrecision::MayBeApproximate;
             let outcome = try_node(impasse, node);
@@ -58,7 +60,11 @@ impl Search {
                 Err(_) if is_approximate => unexplained.push(node),
                 Err(status) => reasons.add_status(&status),
             }
-            if has_one_within_budgets && candidates.len() >= enough {
+            // Where queues keep most victims from the pod, the share is one of the nodes that are left.
+            let withheld = impasse.withheld_on - withheld_before;
+            let is_enough = candidates.len() + withheld >= enough
+                && candidates.len() >= self.absolute.min(enough.div_ceil(WITHHELD_PER_CANDIDATE));
+            if has_one_within_budgets && is_enough {
                 break;
             }
         }

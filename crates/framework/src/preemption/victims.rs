@@ -81,12 +81,14 @@ pub fn select_victims(
             return Err(no_victims());
         }
     }
-    potential_victims.retain(|(_, pod, _)| {
-        let may_evict = impasse.may_evict(pod);
+    let expendable = potential_victims.len();
+    potential_victims.retain(|(_, pod, placed)| {
+        let may_evict = (impasse.rules.may_evict)(pod, Some(*placed));
         remaining.iter_mut().filter(|_| !may_evict).for_each(|remaining| remaining.count(pod, -1));
         may_evict
     });
     if potential_victims.is_empty() {
+        impasse.withheld_on += usize::from(expendable > 0);
         return Err(no_victims());
     }
     let goes_last = impasse.rules.goes_last;

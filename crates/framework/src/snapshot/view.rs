@@ -13,6 +13,14 @@ use crate::model::{Node, Pod};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PlacedId(pub(super) usize);
 
+impl PlacedId {
+    /// A small number that no other placed pod has, for a table of them.
+    #[doc(hidden)]
+    pub fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// A present node and what is on it. It dereferences to the node's fixed facts.
 #[derive(Clone, Copy)]
 #[doc(alias = "NodeInfo")]

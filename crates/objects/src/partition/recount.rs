@@ -1,6 +1,7 @@
 //! Checks every running total against a count of the pods and nodes themselves.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::collections::{BTreeMap, BTreeSet};
+use std::{fmt, sync::Arc};
 
 use bayplan_locking::Token;
 
@@ -96,7 +97,7 @@ struct Recount {
     /// With the number of running applications.
     queues: BTreeMap<QueuePath, (Totals, usize)>,
     trackers: BTreeMap<(Principal, QueuePath), (Usage, usize)>,
-    nodes: BTreeMap<NodeName, OnNode>,
+    nodes: foldhash::HashMap<NodeName, OnNode>,
     node_totals: NodeTotals,
     found: Vec<Discrepancy>,
 }
@@ -216,7 +217,8 @@ impl Recount {
             );
             self.node_totals.add(node.spec(token).as_ref());
         }
-        self.found.extend(self.nodes.keys().cloned().map(Discrepancy::UnlistedNode));
+        let unlisted: BTreeSet<_> = self.nodes.keys().cloned().collect();
+        self.found.extend(unlisted.into_iter().map(Discrepancy::UnlistedNode));
         let recorded = partition.node_totals();
         if recorded != self.node_totals {
             let counted = Box::new(self.node_totals.clone());

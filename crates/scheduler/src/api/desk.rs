@@ -12,9 +12,11 @@ use super::survey::Survey;
 /// How many questions may wait for the loop. Further ones are refused, so that no backlog builds up.
 const MOST_QUESTIONS: usize = 64;
 
+pub(crate) type ExplanationReply = Box<dyn FnOnce(Result<Explanation, UnknownSubject>) + Send>;
+
 /// A question, with what takes its answer.
 pub(crate) enum Query {
-    Explain(Subject, Box<dyn FnOnce(Result<Explanation, UnknownSubject>) + Send>),
+    Explain(Subject, ExplanationReply),
     Survey(Box<dyn FnOnce(Survey) + Send>),
 }
 

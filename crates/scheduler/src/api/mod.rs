@@ -27,8 +27,8 @@ mod waits;
 pub use self::action::{Action, Eviction, EvictionCause, Report, WaitReason};
 pub use self::channels::{Feed, Host, Inbox, SendError};
 pub use self::comparison::{Agreement, Comparison};
-pub(crate) use self::desk::Query;
 pub use self::desk::{AskError, Desk};
+pub(crate) use self::desk::{ExplanationReply, Query};
 pub use self::event::{Channel, Event};
 pub use self::explanation::{
     Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, ShareStanding, Siblings, Subject,

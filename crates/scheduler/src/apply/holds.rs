@@ -57,7 +57,12 @@ impl Applier<'_> {
         work: &Work,
         NewReservation { reservation, places, has_new_estimate, lends_longer }: NewReservation,
     ) {
-        self.state.attempts_mut(work.head).has_new_estimate |= has_new_estimate;
+        let latest = self.state.now() + self.state.settings().max_backoff;
+        let attempts = self.state.attempts_mut(work.head);
+        attempts.has_new_estimate |= has_new_estimate;
+        // A holder has to be quick to take back the room that it has lent.
+        attempts.reservation_backoff.paused_until =
+            attempts.reservation_backoff.paused_until.map(|until| until.min(latest));
         self.hold(HoldPurpose::Reservation(reservation), &places, &[]);
         self.release_holds(work);
         if lends_longer {

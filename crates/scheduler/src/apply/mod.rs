@@ -132,6 +132,9 @@ impl Applier<'_> {
         for eviction in std::mem::take(&mut findings.withheld) {
             self.evict_planned(&eviction, Some(work.head));
         }
+        if let Some(failure) = findings.failed_reclaim.take() {
+            self.scheduling_queue.note_failed_reclaim(self.state, work, failure);
+        }
         if findings.drops_nomination {
             self.set_nomination(work.head, None);
         }
@@ -195,6 +198,14 @@ impl Applier<'_> {
         }
         self.state.refresh_due_shares();
         self.pass_on_account_changes();
+    }
+
+    /// Wakes the work that could reclaim now, if a check is due. Returns whether there was any.
+    pub(crate) fn wake_reclaim_waiters(&mut self) -> bool {
+        self.scheduling_queue.next_reclaim_check().is_some() && {
+            self.state.refresh_columns();
+            self.scheduling_queue.wake_reclaim_waiters(self.state)
+        }
     }
 
     fn pass_on_account_changes(&mut self) {

@@ -19,7 +19,7 @@ impl Applier<'_> {
             (Some(id), Some(node)) => self.confirm(id, submission, node),
             (None, Some(node)) => self.update_bound(submission, node),
             // A pod never leaves its node, so this is an update from before the bind.
-            (None, None) if self.state.bound().contains_key(uid) => return,
+            (None, None) if self.state.bound().contains(uid) => return,
             // It can never be bound now, so not even a bind in flight needs its room.
             (_, None) if is_deleted => self.remove_pod(uid),
             (Some(id), None) => self.update_pending(id, submission),

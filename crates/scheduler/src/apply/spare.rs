@@ -1,5 +1,7 @@
 //! Takes back the evictions that a later decision has made needless, as long as they have not left the loop.
 
+use crate::state::{Claimant, QueueId};
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use bayplan_framework::model::{Lifecycle, Name, Uid};
@@ -75,7 +77,7 @@ impl Applier<'_> {
             let ordered: HashSet<_> = self.evict_planned(eviction, Some(work.head)).into_iter().collect();
             let is_for_room = matches!(eviction.cause, EvictionCause::Reclaim | EvictionCause::Priority);
             let can_stay = |uid| {
-                self.state.bound().contains_key(uid)
+                self.state.bound().contains(uid)
                     && ordered.contains(uid)
                     && !self.outbox.unsent.spared.contains(uid)
             };
@@ -95,10 +97,12 @@ impl Applier<'_> {
             gang.is_some_and(|gang| !state.gangs()[gang].needs_one_pod_at_most())
                 && evictions.iter().any(ends_more)
         };
+        let claim = LazyCell::new(|| (state.claimant(work), giving_queues(state, evictions)));
+        let reclaims = evictions.iter().any(|eviction| eviction.cause == EvictionCause::Reclaim);
         let could_stay = |unsent: &UnsentEviction| {
-            !is_left_behind(unsent) && !is_claim_based_on(state, work, evictions, &unsent.victims)
+            !(is_left_behind(unsent) || (reclaims && is_claim_based_on(state, work, &claim, &unsent.victims)))
         };
-        // Only the latest are kept, and each test looks at the whole plan.
+
         let mut new: Vec<_> = new.into_iter().rev().filter(could_stay).take(MOST_RECONSIDERED).collect();
         new.reverse();
         self.outbox.unsent.evictions.retain(could_stay);
@@ -261,19 +265,32 @@ fn frees_room_near(state: &State, later: &[Uid], earlier: &[Uid]) -> bool {
     })
 }
 
-/// Whether the work is owed what it reclaims by `evictions` only because these `victims`, its own or earlier ones, have left its queues.
-fn is_claim_based_on(state: &State, work: &Work, evictions: &[PlannedEviction], victims: &[Uid]) -> bool {
-    let (queues, queue_of) = (&state.ledger().queues, |uid: &Uid| state.queue_of_pod(&state.on_node(uid)?));
-    let Some(losing) = victims.first().and_then(queue_of) else { return false };
+fn queue_of(state: &State, victims: &[Uid]) -> Option<QueueId> {
+    state.queue_of_pod(&state.on_node(victims.first()?)?)
+}
+
+fn giving_queues(state: &State, evictions: &[PlannedEviction]) -> BTreeSet<QueueId> {
     let reclaimed = evictions.iter().filter(|eviction| eviction.cause == EvictionCause::Reclaim);
-    reclaimed.filter_map(|eviction| queue_of(eviction.victims.first()?)).any(|giving| {
-        let mut levels = queues.side(work.queue, giving);
+    reclaimed.filter_map(|eviction| queue_of(state, &eviction.victims)).collect()
+}
+
+/// Whether the work is owed what it reclaims from the `giving` queues only because these `victims`, its own or earlier ones, have left
+/// its queues.
+fn is_claim_based_on(
+    state: &State,
+    work: &Work,
+    (claimant, giving): &(Claimant, BTreeSet<QueueId>),
+    victims: &[Uid],
+) -> bool {
+    let (queues, Some(losing)) = (&state.ledger().queues, queue_of(state, victims)) else { return false };
+    giving.iter().any(|giving| {
+        let mut levels = queues.side(work.queue, *giving);
         // A weighted share has fallen with the victims' demand, and would rise again if they stayed.
         levels.retain(|level| queues.is_within(losing, *level) && queues[*level].weight().is_none());
         if levels.is_empty() {
             return false;
         }
-        let mut claimant = state.claimant(work);
+        let mut claimant = claimant.clone();
         for victim in victims.iter().filter_map(|uid| state.submission_of(uid)) {
             claimant.extra += &**victim.pod.shape.requests.charged();
         }

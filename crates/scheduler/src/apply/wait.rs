@@ -25,6 +25,11 @@ const BACKOFF_PER_EFFORT: Duration = Duration::from_micros(250);
 
 /// A back-off for less effort than this is not worth the delay.
 const NEGLIGIBLE_EFFORT: usize = 256;
+/// A search for victims is put off for that long for each so many nodes.
+const NODES_PER_STRETCH: usize = 128;
+/// But by no more than such a part of the time that the work has waited, nor than this.
+const WAITS_PER_PAUSE: u32 = 20;
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
 impl Applier<'_> {
     /// `None` if only a limit was looked at.
@@ -257,21 +262,30 @@ impl Applier<'_> {
         }
     }
 
-    /// The back-off that the effort of a failed attempt earns. Until it is over, the work makes no costly search.
+    /// The back-off that the effort of a failed attempt earns. Until it is over the work makes no costly search, and work that has
+    /// waited long may put that off for longer.
     fn back_off_for_effort(&mut self, work: &Work, findings: &Findings) -> Option<Backoff> {
         let others = self.scheduling_queue.gang_count()
             + self.scheduling_queue.reclaim_waiter_count()
             + self.state.holds().reservations.len();
         let effort = Some(findings.effort.saturating_mul(others.max(1)))
             .filter(|effort| *effort > NEGLIGIBLE_EFFORT)?;
-        let duration = pause_for_each(BACKOFF_PER_EFFORT, effort);
-        let until = self.state.now() + duration.min(self.state.settings().max_backoff);
-        let now = self.state.now();
+        let (now, max_backoff) = (self.state.now(), self.state.settings().max_backoff);
+        let earned = pause_for_each(BACKOFF_PER_EFFORT, effort);
+        // The more nodes there are, the more often one of them changes in a way that might help.
+        let stretched = pause_for_each(earned, self.state.snapshot().node_count() / NODES_PER_STRETCH);
+        let waited = now.duration_since(self.state.pending()[work.head].first_seen).unwrap_or_default();
+        let is_holder = work.members.iter().any(|id| self.state.pending()[*id].hold.is_some());
+        let longest = if is_holder { Duration::ZERO } else { (waited / WAITS_PER_PAUSE).min(LONGEST_PAUSE) };
+        let (backoff, pause) = (earned.min(max_backoff), stretched.min(longest));
         let paused_until = &mut self.state.attempts_mut(work.head).reservation_backoff.paused_until;
         // A running back-off is not extended, or the search that it puts off would never come.
-        let until = paused_until.filter(|end| *end > now).unwrap_or(until);
+        let until = paused_until
+            .filter(|end| *end > now)
+            .unwrap_or(now + backoff.max(pause))
+            .min(now + longest.max(max_backoff));
         *paused_until = Some(until);
-        Some(Backoff { until, is_strict: true })
+        Some(Backoff { until: until.min(now + backoff), is_strict: true })
     }
 
     fn give_up_room(&mut self, work: &Work) {

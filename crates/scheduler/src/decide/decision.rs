@@ -1,5 +1,7 @@
 //! A decision, as a value.
 
+use crate::queue::FailedReclaim;
+use crate::state::Shield;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -7,14 +9,14 @@ use bayplan_framework::engine::{PluginError, Rejection};
 use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_framework::preemption::Candidate;
 use bayplan_objects::QuotaId;
-use bayplan_resources::ResourceName;
+
 use foldhash::{HashMap, HashSet};
 
 use super::moves::MoveSearch;
 use crate::api::{EvictionCause, Plans};
 use crate::queue::CapacityWatch;
 use crate::state::{
-    Assignments, Brake, ChangeCursor, FlavorId, GangId, HoldId, PodId, QueueId, Reservation, RoomLimit, Work,
+    Assignments, Brake, ChangeCursor, GangId, HoldId, PodId, QueueId, Reservation, RoomLimit, Work,
 };
 
 /// To look at so many nodes costs about as much as one pod's decision, which is the unit of [effort](Findings::effort).
@@ -22,6 +24,8 @@ pub(super) const NODES_PER_EFFORT: usize = 50;
 
 /// The exact searches of one decision may take so many steps. A step is about one sum of two sizes, or 10 nanoseconds.
 const MOST_STEPS: usize = 2_000_000;
+/// Among many nodes more pods wait for a search to end, so one that has a plan looks for a better one only up to so many.
+const MOST_STEPS_ON_MANY_NODES: usize = 300_000;
 
 /// So many steps cost about as much as one pod's decision.
 pub(super) const STEPS_PER_EFFORT: usize = 500;
@@ -192,23 +196,6 @@ pub(crate) enum NextReservation {
     AfterChange(SystemTime),
 }
 
-/// What keeps reclaim from a victim.
-#[derive(Clone, Debug)]
-pub(super) enum Shield {
-    /// The work would take a queue of its own beyond its entitlement to this resource.
-    Unowed(QueueId, ResourceName),
-    /// The victim is within its queue's entitlement to this resource, in all or in a flavor.
-    Entitlement(QueueId, ResourceName, Option<FlavorId>),
-    /// The victim may not be evicted, by its own word or that of this queue.
-    Protection(QueueId),
-    /// The victim has not run for the minimum time of this queue.
-    MinRuntime(QueueId),
-    /// The work has not waited for the delay of this queue.
-    Delay(QueueId),
-    /// The victim's gang is far larger than what is owed.
-    Proportion(GangId),
-}
-
 /// What an attempt has learnt on its way, whatever it decides.
 #[derive(Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is found by itself")]
@@ -231,6 +218,8 @@ pub(crate) struct Findings {
     pub(crate) planning_delay: Option<Duration>,
     /// Whether a search has met its bound, and so may have missed a way to start.
     pub(crate) is_cut_short: bool,
+    /// How a reclaim has failed: that of like work before this attempt, or else its own.
+    pub(crate) failed_reclaim: Option<FailedReclaim>,
     /// The last thing that has kept reclaim from a victim.
     pub(super) shield: Option<Shield>,
     /// How often an entitlement has kept a plan from a victim.
@@ -260,6 +249,11 @@ impl Findings {
         self.steps += steps;
         self.is_cut_short |= self.steps > MOST_STEPS;
         self.steps <= MOST_STEPS
+    }
+
+    /// Whether searches have taken all the steps that one on many nodes is worth.
+    pub(super) fn has_searched_long(&self) -> bool {
+        self.steps > MOST_STEPS_ON_MANY_NODES
     }
 
     /// Gives a further search the whole bound on steps.

@@ -48,7 +48,7 @@ pub(crate) use self::preempt::{awaits_only, eviction_for, eviction_prospects, pl
 pub(crate) use self::reserve::reservation_delay;
 use self::reserve::reserve_or_wait;
 use crate::api::{Plans, Reply, sentence};
-use crate::queue::{CapacityWatch, SchedulingQueue, capacity_watch};
+use crate::queue::{self, CapacityWatch, SchedulingQueue};
 use crate::state::{ChangeCursor, RoomLimit, State, Txn, Work};
 
 /// The work whose turn it is.
@@ -94,6 +94,7 @@ fn fall_back(
     findings: &mut Findings,
 ) -> Decision {
     findings.found_no_room = true;
+    findings.failed_reclaim = scheduling_queue.failed_reclaim_like(txn, work).cloned();
     match error {
         FitError::Limit(quota) => match evict_by_plan(txn, work, true, findings) {
             Some(room) => room.into_decision(Shortage::Limit(quota)),
@@ -125,7 +126,7 @@ fn lack_nodes(
     let room_limits = txn.room_limits(work);
     let may_watch = room.is_none() && room_limits.is_empty() && (work.is_minimum || !work.holds.is_empty());
     let capacity_watch =
-        may_watch.then(|| capacity_watch(txn, work, cycle.pod(), &rejection, placed)).flatten();
+        may_watch.then(|| queue::capacity_watch(txn, work, cycle.pod(), &rejection, placed)).flatten();
     findings.effort += capacity_watch.as_ref().map_or(0, |_| rejection.resolvable().len() / NODES_PER_EFFORT);
     let could_pods_help = (!rejection.resolvable().is_empty() || placed > 0 || txn.keeps_to_domains(work))
         && capacity_watch.as_ref().is_none_or(CapacityWatch::could_ever_fit);
@@ -153,7 +154,16 @@ fn lack_nodes(
     match room {
         Some(room) => room.into_decision(shortage),
         None if could_pods_help || !work.holds.is_empty() => {
-            reserve_or_wait(txn, scheduling_queue, work, shortage, findings)
+            let mut decision = reserve_or_wait(txn, scheduling_queue, work, shortage, findings);
+            // A single pod watches only as a holder, which it has now become.
+            if let Decision::Reserve(_, Shortage::Nodes(no_nodes)) = &mut decision
+                && !may_watch
+                && no_nodes.room_limits.is_empty()
+            {
+                no_nodes.capacity_watch =
+                    queue::capacity_watch(txn, work, cycle.pod(), &no_nodes.rejection, placed);
+            }
+            decision
         }
         None => Decision::Wait(WaitDecision::ForRoom(shortage, HoldChange::default())),
     }

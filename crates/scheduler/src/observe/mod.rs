@@ -10,8 +10,8 @@ mod shadow;
 mod stats;
 mod survey;
 
-pub(crate) use self::explain::explain;
-pub(crate) use self::forecast::{RunTimeSource, play_forward};
+pub(crate) use self::explain::Explaining;
+pub(crate) use self::forecast::{Forecast, RunTimeSource};
 pub(crate) use self::journal::{journal_actions, sample};
 pub(crate) use self::queries::QueryServer;
 pub(crate) use self::shadow::compare_bind;

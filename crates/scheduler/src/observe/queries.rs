@@ -1,11 +1,12 @@
 //! The loop's end of a [`Desk`](crate::Desk).
 
+use std::fmt;
 use std::time::SystemTime;
 
 use crossbeam_channel::Receiver;
 
-use super::explain::explain_start;
-use crate::api::{Explanation, Query, Subject};
+use super::explain::{Explaining, explain_start};
+use crate::api::{Explanation, ExplanationReply, Query, Subject};
 use crate::queue::SchedulingQueue;
 use crate::state::{Txn, Work};
 
@@ -13,9 +14,19 @@ use crate::state::{Txn, Work};
 /// most a tenth of the loop's time.
 const DELAY_PER_ANSWER: u32 = 9;
 
+/// An explanation that has slices left, and who has asked for it.
+struct Unfinished(Explaining, ExplanationReply);
+
+impl fmt::Debug for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct QueryServer {
     queries: Receiver<Query>,
+    unfinished: Option<Box<Unfinished>>,
     /// When the delay after the last answer is over.
     next_answer_at: SystemTime,
     /// How many attempts had been made before the last answer.
@@ -28,6 +39,7 @@ impl Default for QueryServer {
     fn default() -> Self {
         Self {
             queries: crossbeam_channel::never(),
+            unfinished: None,
             next_answer_at: SystemTime::UNIX_EPOCH,
             attempts_before: 0,
             awaited: None,
@@ -48,6 +60,34 @@ impl QueryServer {
     /// When it may answer again, unless that is now. An idle loop answers at once.
     pub(crate) fn resumes_at(&self, now: SystemTime, attempts: u64) -> Option<SystemTime> {
         Some(self.next_answer_at).filter(|end| now < *end && attempts != self.attempts_before)
+    }
+
+    pub(crate) fn is_explaining(&self) -> bool {
+        self.unfinished.is_some()
+    }
+
+    /// Begins an explanation, which [`go_on`](Self::go_on) finishes.
+    pub(crate) fn explain(
+        &mut self,
+        txn: &mut Txn<'_>,
+        scheduling_queue: &SchedulingQueue,
+        subject: &Subject,
+        reply: ExplanationReply,
+    ) {
+        match Explaining::begin(txn, scheduling_queue, subject) {
+            Ok(explaining) => self.unfinished = Some(Box::new(Unfinished(explaining, reply))),
+            Err(unknown) => reply(Err(unknown)),
+        }
+    }
+
+    /// Does one slice of the unfinished explanation, and replies after the last.
+    pub(crate) fn go_on(&mut self, txn: &mut Txn<'_>, scheduling_queue: &SchedulingQueue) {
+        if let Some(finished) =
+            self.unfinished.take_if(|unfinished| !unfinished.0.go_on(txn, scheduling_queue))
+        {
+            let Unfinished(explaining, reply) = *finished;
+            reply(Ok(explaining.finish()));
+        }
     }
 
     pub(crate) fn next_query(&mut self) -> Option<Query> {

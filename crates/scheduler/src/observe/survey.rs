@@ -46,7 +46,7 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
     pods.extend(
         state
             .bound()
-            .values()
+            .iter()
             .map(|bound| entry(&bound.submission, &bound.entry, PodState::Bound, bound.since)),
     );
 

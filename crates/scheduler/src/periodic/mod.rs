@@ -7,7 +7,7 @@ mod trim;
 
 use std::time::SystemTime;
 
-use self::forecast::Forecast;
+use self::forecast::Forecasts;
 use self::outstanding::Outstanding;
 use self::tasks::{
     check_reclaim, clean_up, clear_booked_nodes, end_avoidance, next_signal, run_class_timers,
@@ -22,12 +22,14 @@ use crate::state::{PeriodicTask, State};
 #[derive(Debug, Default)]
 pub(crate) struct Periodic {
     health: PeriodicTask,
+    /// What the first half of a health check has found, until the second has run.
+    first_problems: Option<Vec<String>>,
     usage: PeriodicTask,
     holds: PeriodicTask,
     /// Whether any room was held when that was last published.
     was_held: bool,
     overfull: Overfull,
-    forecast: Forecast,
+    forecast: Forecasts,
     outstanding: Outstanding,
 }
 
@@ -141,6 +143,11 @@ impl Periodic {
         for timer in TIMERS.iter().filter(|timer| timer.round == round && (is_synced || !timer.needs_sync)) {
             (timer.run)(self, apply);
         }
+    }
+
+    /// Whether a forecast or a health check has slices left.
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.forecast.is_under_way() || self.first_problems.is_some()
     }
 
     /// Something has changed, which the tasks have to look at in their time.

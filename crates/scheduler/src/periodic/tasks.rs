@@ -59,7 +59,7 @@ pub(super) fn end_avoidance(apply: &mut Applier<'_>) {
 }
 
 pub(super) fn check_reclaim(apply: &mut Applier<'_>) {
-    apply.scheduling_queue.wake_reclaim_waiters(apply.state);
+    apply.wake_reclaim_waiters();
 }
 
 pub(super) fn weigh_recent_use(apply: &mut Applier<'_>) {
@@ -105,20 +105,24 @@ impl Periodic {
     }
 
     pub(super) fn next_health_check(&self, state: &State) -> Option<SystemTime> {
-        self.health.due().filter(|_| state.settings().health_check_interval.is_some())
+        let due = self.health.due().filter(|_| state.settings().health_check_interval.is_some());
+        self.first_problems.as_ref().map_or(due, |_| Some(SystemTime::UNIX_EPOCH))
     }
 
+    /// Recounts the shared objects in one turn of the loop, and the loop's own totals in the next.
     pub(super) fn check_health(&mut self, apply: &mut Applier<'_>) {
         let least =
             pause_for_each(HEALTH_INTERVAL_PER_POD, apply.state.pending().len() + apply.state.bound().len());
-        if let Some(interval) = apply.state.settings().health_check_interval
-            && self.health.begin(apply.state.now(), interval.clamp(least, LONGEST_DELAY))
-        {
-            let problems = apply.state.audit();
+        if let Some(mut problems) = self.first_problems.take() {
+            problems.extend(apply.state.audit());
             let warnings =
                 problems.iter().map(|problem| format!("the health check failed: {problem}")).collect();
             apply.state.ledger().queues.cluster.record_health(apply.state.now(), problems);
             apply.warn(WarningSource::Health, warnings);
+        } else if let Some(interval) = apply.state.settings().health_check_interval
+            && self.health.begin(apply.state.now(), interval.clamp(least, LONGEST_DELAY))
+        {
+            self.first_problems = Some(apply.state.ledger().audit_shared());
         }
     }
 }

@@ -3,13 +3,15 @@
 //! A plugin's hint knows of one pod on one node. Without this, each pod that ends would cost a trial for every
 //! waiting gang, and a new plan for every reservation.
 
+use crate::state::{Txn, copies};
+use bayplan_framework::model::Name;
 use std::sync::Arc;
 
 use bayplan_framework::engine::Rejection;
 use bayplan_framework::internal::RejectingPluginsExt;
 use bayplan_framework::model::Pod;
 use bayplan_framework::snapshot::NodeSet;
-use bayplan_resources::{Amount, ResourceName};
+use bayplan_resources::Amount;
 
 use super::SchedulingQueue;
 use super::class::{Parked, RoomWait, SubQueue};
@@ -17,16 +19,15 @@ use super::room_change::{Held, RoomChange};
 use super::wake_groups::WakeTarget;
 use crate::state::{MemberState, PodId, State, Work, depends_on_other_pods};
 
-/// Stands for any number of pods, and is small enough to be added up over all nodes.
-const UNLIMITED_COPIES: usize = usize::MAX >> 32;
-
 /// Counts the room that is missing for the members of one shape.
 #[derive(Clone, Debug)]
 pub(crate) struct CapacityWatch {
     /// The nodes on which the end of a pod could help.
     pub(super) nodes: NodeSet,
     pub(crate) size: Arc<Amount>,
-    /// How many members there is still no room for.
+    /// How many members of this size need room at once. `None` if room for one is worth an attempt.
+    pub(super) needed: Option<usize>,
+    /// How many members there is still no room for, if none of the room that has come free has been taken since.
     missing: usize,
     /// The same if it could pass every hold. Until that is zero, no hold is worth a try.
     missing_but_for_holds: usize,
@@ -46,16 +47,33 @@ impl CapacityWatch {
         self.missing_but_for_holds == 0
     }
 
-    /// Counts room for more members. Returns whether there may be room for all now, in a way that there was not before.
-    pub(super) fn gains(&mut self, gain: Gain) -> bool {
+    /// Counts room for more members.
+    pub(super) fn gains(&mut self, gain: Gain) -> Option<Prospect> {
         let completes = |missing: &mut usize, slots: usize| {
             (1..=slots).contains(&std::mem::replace(missing, missing.saturating_sub(slots)))
         };
-        let is_news = completes(&mut self.missing_but_for_holds, gain.but_for_holds)
-            | completes(&mut self.missing_if_empty, gain.if_empty);
+        let may_reserve = completes(&mut self.missing_if_empty, gain.if_empty);
+        let may_borrow = completes(&mut self.missing_but_for_holds, gain.but_for_holds);
         self.missing = self.missing.saturating_sub(gain.free);
-        is_news || (gain.free > 0 && self.missing == 0)
+        let may_start = may_borrow || (gain.free > 0 && self.missing == 0);
+        may_reserve.then_some(Prospect::Reservation).or(may_start.then_some(Prospect::Start))
     }
+
+    /// Starts again from a count of the room that is `free`, and of that which is `idle` under holds.
+    pub(super) fn restart(&mut self, free: usize, idle: usize) {
+        let missing = self.needed.unwrap_or(1).saturating_sub(free);
+        self.missing_but_for_holds = missing.saturating_sub(idle);
+        // It may come to pass those holds.
+        self.missing = if self.fits_but_for_holds() { 1 } else { missing };
+    }
+}
+
+/// What may have become possible for some work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Prospect {
+    Start,
+    /// It would fit if the nodes were empty.
+    Reservation,
 }
 
 /// For how many more members a change has made room, by each measure of a [`CapacityWatch`].
@@ -67,14 +85,15 @@ pub(super) struct Gain {
 }
 
 /// The capacity watch for work whose member `failed` found no node after `placed` others had, if resources alone
-/// explain that. `state` is as the failed attempt saw it.
+/// explain that. The transaction is as the failed attempt saw it.
 pub(crate) fn capacity_watch(
-    state: &State,
+    txn: &mut Txn<'_>,
     work: &Work,
     failed: &Pod,
     rejection: &Rejection,
     placed: usize,
 ) -> Option<CapacityWatch> {
+    let state = &**txn;
     let is_alike = |id: &&_| state.pending()[**id].pod().shape == failed.shape;
     let needed = work.members.iter().filter(is_alike).count();
     let spares = work.gang.filter(|gang| {
@@ -88,37 +107,55 @@ pub(crate) fn capacity_watch(
     if has_other_minimums || depends_on_other_pods(&failed.shape) {
         return None;
     }
-    let nodes = if state.keeps_to_domains(work) {
-        state.snapshot().partition_nodes(work.partition_id)
-    } else {
-        rejection.resolvable()
-    };
-    let (size, mut fit_now, mut fit_if_empty) = (failed.shape.requests.actual(), 0_usize, 0_usize);
-    // One pod that lacks only room fits on none of these nodes, and would on any that was empty.
+    // One pod that lacks only room fits on none of these nodes.
     let is_plain = !state.is_composite(work) && rejection.rejecting_plugins().room_needed(failed).is_some();
-    for node in state.snapshot().nodes_in(nodes).take(if is_plain { 1 } else { usize::MAX }) {
-        fit_now = fit_now.saturating_add(copies(size, |name| {
-            node.allocatable.get(name).saturating_sub(node.requested().get(name))
-        }));
+    let nodes = if state.keeps_to_domains(work) {
+        state.snapshot().partition_nodes(work.partition_id).clone()
+    } else {
+        rejection.resolvable().clone()
+    };
+    let size = failed.shape.requests.actual();
+    let fit_now = if is_plain { 0 } else { txn.copies_free(&nodes, size) };
+    let (state, mut fit_if_empty) = (&**txn, 0_usize);
+    for node in state.snapshot().nodes_in(&nodes) {
         fit_if_empty = fit_if_empty.saturating_add(copies(size, |name| node.allocatable.get(name)));
+        if fit_if_empty >= needed {
+            break;
+        }
     }
-    let held_nodes = state.holds().nodes().filter_map(|name| state.snapshot().node_named(name));
-    let idle = held_nodes.filter(|node| work.holds.is_empty() && nodes.contains(node.id())).map(|node| {
-        let room = RoomChange::all_of(state, node);
-        copies(size, |name| room.free(Held::Free, name)) - copies(size, |name| room.free(Held::Taken, name))
-    });
+
+    let idle =
+        if work.holds.is_empty() { idle_copies(state, state.holds().nodes(), &nodes, size) } else { 0 };
     // If more were placed than there is room for, or no node has any, the filters do not go by these sizes.
     let is_explained =
         fit_now < needed && fit_if_empty > 0 && placed <= fit_now + (work.members.len() - needed);
+
     is_explained.then(|| CapacityWatch {
-        nodes: nodes.clone(),
+        nodes,
         size: Arc::clone(size),
+        needed: Some(needed),
         missing: needed - fit_now,
-        missing_but_for_holds: (needed - fit_now).saturating_sub(idle.fold(0, usize::saturating_add)),
+        missing_but_for_holds: (needed - fit_now).saturating_sub(idle),
         missing_if_empty: needed.saturating_sub(fit_if_empty),
         is_holder: false,
         outranks_below: state.preempts_by_priority(work).then_some(work.priority),
     })
+}
+
+/// For how many more pods of this size there would be room on the `held` nodes among `nodes`, but for the holds.
+pub(super) fn idle_copies<'a>(
+    state: &State,
+    held: impl Iterator<Item = &'a Name>,
+    nodes: &NodeSet,
+    size: &Amount,
+) -> usize {
+    let held =
+        held.filter_map(|name| state.snapshot().node_named(name)).filter(|node| nodes.contains(node.id()));
+    let idle = held.map(|node| {
+        let room = RoomChange::all_of(node);
+        copies(size, |name| room.free(Held::Free, name)) - copies(size, |name| room.free(Held::Taken, name))
+    });
+    idle.fold(0, usize::saturating_add)
 }
 
 /// Completes a capacity watch once it is known what is held. `None` if the work could also start by preempting.
@@ -131,25 +168,17 @@ pub(crate) fn finish_capacity_watch(
     capacity_watch.is_holder = is_holder;
     // Retry as soon as one member fits, not the whole gang: a holder or a borrower can take that room now, and a
     // gang's time-out starts at that moment.
-    if is_holder
-        || !work.holds.is_empty()
-        || work.gang.is_some_and(|gang| state.gangs()[gang].has_unstarted_timeout())
+    capacity_watch.needed.take_if(|_| {
+        is_holder
+            || !work.holds.is_empty()
+            || work.gang.is_some_and(|gang| state.gangs()[gang].has_unstarted_timeout())
+    });
+    if capacity_watch.needed.is_none()
         || (capacity_watch.fits_but_for_holds() && state.has_room_to_lend(work))
     {
         (capacity_watch.missing, capacity_watch.missing_but_for_holds) = (1, 0);
     }
     (!state.may_preempt_lower_priority(work)).then(|| Box::new(capacity_watch))
-}
-
-/// How many pods of this size fit in what is `free` of each resource.
-pub(crate) fn copies<'a>(size: &'a Amount, free: impl Fn(&'a ResourceName) -> u128) -> usize {
-    // Dividing 128 bits is slow, and mostly needless.
-    let divide = |free: u128, units: u128| match (u64::try_from(free), u64::try_from(units)) {
-        (Ok(free), Ok(units)) => u128::from(free / units),
-        _ => free / units,
-    };
-    let copies = size.iter().map(|(name, units)| divide(free(name), units)).min();
-    copies.and_then(|copies| usize::try_from(copies).ok()).unwrap_or(UNLIMITED_COPIES)
 }
 
 impl SchedulingQueue {
@@ -162,13 +191,17 @@ impl SchedulingQueue {
         &self,
     ) -> impl Iterator<Item = (&Amount, impl Iterator<Item = (WakeTarget, PodId, &CapacityWatch)>)> {
         let describe = |target: &WakeTarget| {
-            let watch = match *target {
-                WakeTarget::Class(id) => self.classes[id.0].capacity_watch(),
-                WakeTarget::Group(id) => self.wake_groups.watch(id),
-            };
-            Some((*target, self.first_pod_of(*target)?.0, watch?))
+            Some((*target, self.first_pod_of(*target)?.0, self.capacity_watch_of(*target)?))
         };
         self.watching.iter().map(move |(size, targets)| (&**size, targets.iter().filter_map(describe)))
+    }
+
+    /// `None` also for a target that is gone.
+    pub(super) fn capacity_watch_of(&self, target: WakeTarget) -> Option<&CapacityWatch> {
+        match target {
+            WakeTarget::Class(id) => self.classes.get(id.0)?.capacity_watch(),
+            WakeTarget::Group(id) => self.wake_groups.watch(id),
+        }
     }
 
     pub(super) fn list_capacity_watch(&mut self, size: Arc<Amount>, id: WakeTarget, is_listed: bool) {

@@ -65,7 +65,7 @@ impl SchedulingQueue {
     /// Offers the room that is held idle on a node once more, since others may have come to pass its holds.
     pub(super) fn note_idle_room(&mut self, state: &State, node: &Name) {
         let Some(node) = state.snapshot().node_named(node) else { return };
-        let change = RoomChange::all_of(state, node);
+        let change = RoomChange::all_of(node);
         self.freed_room.note_node(state, &change, |axes, _| axes.size(|name| change.free(Held::Taken, name)));
     }
 

@@ -7,6 +7,7 @@ mod blocked;
 mod capacity_watch;
 mod class;
 mod counted;
+mod failed_reclaims;
 mod former_holders;
 mod freed_room;
 mod index;
@@ -25,6 +26,7 @@ mod subscribers;
 mod wake;
 mod wake_groups;
 
+use self::wake::Recounts;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -38,11 +40,13 @@ use bayplan_resources::Amount;
 use foldhash::HashMap;
 use slab::Slab;
 
-pub(crate) use self::capacity_watch::{CapacityWatch, capacity_watch, copies, finish_capacity_watch};
+pub(crate) use self::capacity_watch::{CapacityWatch, capacity_watch, finish_capacity_watch};
 use self::class::EquivalenceClass;
 pub(crate) use self::class::{Backoff, Blocker, Parked, REPORT_INTERVAL_PER_POD, RoomWait, SubQueue};
 use self::counted::CountedClasses;
 pub(crate) use self::counted::{CountOf, CountedWait};
+pub(crate) use self::failed_reclaims::FailedReclaim;
+use self::failed_reclaims::FailedReclaims;
 use self::former_holders::FormerHolders;
 use self::freed_room::FreedRoom;
 pub(crate) use self::keys::order_key;
@@ -85,9 +89,11 @@ pub(crate) struct SchedulingQueue {
     subscribers: Subscribers,
     /// The classes and wake groups that have a capacity watch, by the size that it counts.
     watching: HashMap<Arc<Amount>, BTreeSet<WakeTarget>>,
+    recounts: Recounts,
     held_room_review: HeldRoomReview,
     move_check: MoveCheck,
     reclaim_waiters: ReclaimWaiters,
+    failed_reclaims: FailedReclaims,
     reservation_waiters: ReservationWaiters,
     room_limit_waiters: RoomLimitWaiters,
     timers: BTreeSet<(SystemTime, ClassId)>,
@@ -214,6 +220,7 @@ impl SchedulingQueue {
     /// Notes that the place of a queue or an application or, with `None`, of any may have changed.
     fn reorder(&mut self, moved: Option<OrderNode>) {
         self.freed_room.note_move(moved);
+        self.recounts.note_move(moved);
         if let Some(order_node) = moved {
             self.wake_groups.note_move(order_node);
             self.lanes.values_mut().chain([&mut self.active_gangs]).for_each(|order| order.touch(order_node));

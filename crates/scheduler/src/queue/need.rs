@@ -1,5 +1,6 @@
 //! What a class waits for, if that is nothing but room: on a node, or under a limit.
 
+use super::class::EquivalenceClass;
 use std::time::Duration;
 
 use bayplan_framework::engine::Rejection;
@@ -43,6 +44,22 @@ pub(super) struct Bucket {
     classes: ClassSet,
 }
 
+impl EquivalenceClass {
+    /// Its own values, for work of this size and [run time](least_runtime).
+    pub(super) fn bounds(&self, size: Size, runtime: Duration) -> Option<Bounds> {
+        let (head, terms) = (self.head()?, &self.scope.as_ref()?.terms);
+        Some(Bounds {
+            smallest: size,
+            largest: size,
+            outranks_below: if head.may_preempt { head.priority } else { i32::MIN },
+            tried_at: self.tried_at,
+            highest: (head.priority, head.id),
+            shortest: runtime,
+            has_privileged: terms.is_eager || terms.service.is_some() || terms.gang.is_some(),
+        })
+    }
+}
+
 impl SchedulingQueue {
     /// The need of a single pod that no node would take, if room is all that it lacks.
     pub(crate) fn need_of_node(&mut self, state: &State, work: &Work, rejection: &Rejection) -> Option<Need> {
@@ -76,16 +93,8 @@ impl SchedulingQueue {
     pub(super) fn list_by_size(&mut self, id: ClassId, is_listed: bool) -> Option<()> {
         let class = Some(&self.classes[id.0]).filter(|class| class.extenders == ExtenderSet::NONE)?;
         let scope = class.scope.as_ref().filter(|scope| !scope.terms.goes_first())?;
-        let (need, head, terms) = (class.need()?, class.head()?, &scope.terms);
-        let bounds = Bounds {
-            smallest: need.size,
-            largest: need.size,
-            outranks_below: if head.may_preempt { head.priority } else { i32::MIN },
-            tried_at: class.tried_at,
-            highest: (head.priority, head.id),
-            shortest: need.runtime,
-            has_privileged: terms.is_eager || terms.service.is_some() || terms.gang.is_some(),
-        };
+        let (need, head) = (class.need()?, class.head()?);
+        let bounds = class.bounds(need.size, need.runtime)?;
         let bucket =
             Bucket { order_node: scope.order_node, source: need.source.clone(), classes: need.classes };
         self.freed_room.list(&bucket, head, id, is_listed.then_some(bounds));

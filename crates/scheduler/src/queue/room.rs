@@ -77,7 +77,7 @@ impl Room {
         let room = match &self.place {
             Place::Node(_, node) => {
                 let node = state.snapshot().node_named(&node.name);
-                node.map(|node| Self::on(state, &RoomChange::all_of(state, node), axes))
+                node.map(|node| Self::on(state, &RoomChange::all_of(node), axes))
             }
             Place::Limit(quota) => Some(Self::under(state, quota, axes)),
             Place::Gone => None,

@@ -4,6 +4,7 @@ use bayplan_framework::model::Lifecycle;
 use bayplan_framework::plugin::Change;
 use bayplan_framework::snapshot::NodeView;
 use bayplan_resources::{Amount, ResourceName};
+use smallvec::SmallVec;
 
 use super::ROOM_EVENTS;
 use crate::state::State;
@@ -15,8 +16,8 @@ pub(super) struct RoomChange<'a> {
     pub(super) freed: Option<Amount>,
     /// Whether that pod was only a hold's copy.
     pub(super) was_held: bool,
-    /// What the holds' copies take of it.
-    held: Amount,
+    /// The sizes of the holds' copies on it.
+    held: SmallVec<[&'a Amount; 2]>,
 }
 
 /// Whether the room that is held counts as taken.
@@ -30,7 +31,13 @@ impl<'a> RoomChange<'a> {
     /// `None` if the change is of a kind that makes no room.
     pub(super) fn of(state: &'a State, change: &Change) -> Option<Self> {
         let name = change.node_name().filter(|_| change.events().intersects(ROOM_EVENTS))?;
-        let mut room = Self::all_of(state, state.snapshot().node_named(name)?);
+        let node = state.snapshot().node_named(name)?;
+        let has_holds = state.holds().on(name).next().is_some();
+        let mut room = if has_holds {
+            Self::all_of(node)
+        } else {
+            Self { node, freed: None, was_held: false, held: SmallVec::new() }
+        };
         if let Change::Pod { old: Some(old), new, .. } = change {
             let size = old.shape.requests.actual();
             let kept = new.as_ref().map(|new| &**new.shape.requests.actual());
@@ -41,15 +48,14 @@ impl<'a> RoomChange<'a> {
     }
 
     /// All the room on a node, as if it had just joined.
-    pub(super) fn all_of(state: &State, node: NodeView<'a>) -> Self {
-        let pods = state.holds().on(&node.name).next().into_iter().flat_map(|_| node.pods());
-        let copies = pods.filter(|pod| pod.lifecycle == Lifecycle::Expected);
-        let held = copies.map(|pod| &**pod.pod().shape.requests.actual()).sum();
+    pub(super) fn all_of(node: NodeView<'a>) -> Self {
+        let copies = node.pods().filter(|pod| pod.lifecycle == Lifecycle::Expected);
+        let held = copies.map(|pod| &**pod.pod().shape.requests.actual()).collect();
         Self { node, freed: None, was_held: false, held }
     }
 
     pub(super) fn free(&self, held: Held, name: &ResourceName) -> u128 {
-        let lifted = if held == Held::Free { self.held.get(name) } else { 0 };
+        let lifted = if held == Held::Free { self.held.iter().map(|size| size.get(name)).sum() } else { 0 };
         self.node.allocatable.get(name).saturating_sub(self.node.requested().get(name).saturating_sub(lifted))
     }
 

@@ -120,7 +120,7 @@ impl WakeGroups {
     }
 
     pub(super) fn watch(&self, id: WakeGroupId) -> Option<&CapacityWatch> {
-        self.all[id.0].watch.as_ref().map(|(watch, _)| &**watch)
+        self.all.get(id.0)?.watch.as_ref().map(|(watch, _)| &**watch)
     }
 
     pub(super) fn watch_mut(&mut self, id: WakeGroupId) -> Option<&mut CapacityWatch> {

@@ -60,6 +60,9 @@ impl Scheduler {
             self.handle(now, event, out);
         }
         self.run_timers(now, out);
+        while self.periodic.is_under_way() && self.state.is_synced() {
+            self.run_timers(now, out);
+        }
         while self.schedule_one(now).is_some() || self.periodic.outstanding().is_counting() {}
         self.hand_over(out);
         self.state.take_starts().for_each(drop);
@@ -73,13 +76,12 @@ impl Scheduler {
         while apply.state.is_synced() && !apply.outbox.tasks().is_throttled() {
             // 1. Admit new pods, review gangs, and wake what the last decision has made room for.
             ingest.settle(&mut apply);
+            apply.scheduling_queue.recount_capacity(&mut apply.state.begin());
             // 2. Which pod is next?
             let has_room = |extenders| apply.outbox.tasks().has_room(TaskLimit::Extenders(extenders));
             let id = match apply.scheduling_queue.next(apply.state, has_room) {
                 Some(id) => id,
-                None if apply.scheduling_queue.wake_reclaim_waiters(apply.state)
-                    || apply.review_evictions() =>
-                {
+                None if apply.wake_reclaim_waiters() || apply.review_evictions() => {
                     continue;
                 }
                 None if let Some(id) = apply.take_back_plans() => id,

@@ -9,7 +9,7 @@ use bayplan_objects::Cluster;
 
 use super::Scheduler;
 use crate::api::{Desk, Explanation, Host, Journal, Query, Stats, Subject, Survey, UnknownSubject};
-use crate::observe::{explain, sample, stats, survey};
+use crate::observe::{Explaining, sample, stats, survey};
 
 impl Scheduler {
     /// What the enabled plugins need from the code that reads the cluster.
@@ -45,13 +45,15 @@ impl Scheduler {
     /// Compares every running total, the shares' among them, with a recount of the pods and nodes. All is
     /// well if nothing comes back. The loop does this by itself, and [records the result](Cluster::health).
     pub fn audit(&self) -> Vec<String> {
-        self.state.audit()
+        [self.state.ledger().audit_shared(), self.state.audit()].concat()
     }
 
     /// Why a pod waits and what would let it start, or where it would go.
     pub fn explain(&mut self, subject: &Subject) -> Result<Explanation, UnknownSubject> {
-        explain(&mut self.state.begin(), &self.scheduling_queue, subject)
-            .ok_or_else(|| UnknownSubject(subject.clone()))
+        let txn = &mut self.state.begin();
+        let mut explaining = Explaining::begin(txn, &self.scheduling_queue, subject)?;
+        while explaining.go_on(txn, &self.scheduling_queue) {}
+        Ok(explaining.finish())
     }
 
     /// Has the loop explain the first start of a pod of `subject` as it decides it, when the scores are still those
@@ -81,26 +83,37 @@ impl Scheduler {
         let queries = self.queries.listen_to(crossbeam_channel::never());
         // The channel of a desk that was never opened would block for ever.
         if queries.capacity() != Some(0) {
-            queries.iter().for_each(|query| self.answer(query));
+            for query in &queries {
+                self.answer(query);
+                while self.queries.is_explaining() {
+                    self.queries.go_on(&mut self.state.begin(), &self.scheduling_queue);
+                }
+            }
         }
     }
 
-    /// Answers one question, unless the delay after the last answer is still running. Then it returns when that ends.
+    /// Answers one question, or does one slice of an explanation, unless the delay after the last is still running. Returns when to be
+    /// called again, if no new question has to come first.
     pub(super) fn answer_one(&mut self, host: &mut impl Host) -> Option<SystemTime> {
         let (began, attempts) = (host.now(), self.state.totals().attempts);
-        let queries_resume_at = self.queries.resumes_at(began, attempts);
-        if queries_resume_at.is_none()
-            && let Some(query) = self.queries.next_query()
-        {
-            self.answer(query);
-            self.queries.note_answer(began, host.now(), attempts);
+        if let resumes_at @ Some(_) = self.queries.resumes_at(began, attempts) {
+            return resumes_at;
         }
-        queries_resume_at
+        if self.queries.is_explaining() {
+            self.queries.go_on(&mut self.state.begin(), &self.scheduling_queue);
+        } else {
+            let query = self.queries.next_query()?;
+            self.answer(query);
+        }
+        self.queries.note_answer(began, host.now(), attempts);
+        self.queries.is_explaining().then_some(began)
     }
 
     fn answer(&mut self, query: Query) {
         match query {
-            Query::Explain(subject, reply) => reply(self.explain(&subject)),
+            Query::Explain(subject, reply) => {
+                self.queries.explain(&mut self.state.begin(), &self.scheduling_queue, &subject, reply);
+            }
             Query::Survey(reply) => reply(self.survey()),
         }
     }

@@ -31,9 +31,9 @@ impl State {
         self.ledger.starts.drain(..)
     }
 
-    /// Recounts the pods and nodes, and returns each way in which the running totals differ.
+    /// Recounts the pods and nodes, and returns each way in which the loop's own running totals differ.
     pub(crate) fn audit(&self) -> Vec<String> {
         let pending = self.pods.pending.iter().map(|(_, pending)| &pending.entry);
-        self.ledger.audit(pending.chain(self.pods.bound.values().map(|bound| &bound.entry)))
+        self.ledger.audit(pending.chain(self.pods.bound.iter().map(|bound| &bound.entry)))
     }
 }

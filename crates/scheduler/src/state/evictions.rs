@@ -175,9 +175,8 @@ impl State {
     /// Takes over the evictions that an earlier run ordered.
     pub(super) fn inherit_victims(&mut self) {
         self.evictions.inherited_at.get_or_insert(self.now);
-        for (uid, _) in
-            self.pods.bound.iter().filter(|(_, bound)| bound.submission.pod.lifecycle == Lifecycle::Preempted)
-        {
+        let pods = self.pods.bound.iter().map(|bound| &bound.submission.pod);
+        for pod in pods.filter(|pod| pod.lifecycle == Lifecycle::Preempted) {
             let order = OrderedEviction {
                 eviction: None,
                 ordered_at: self.now,
@@ -185,7 +184,7 @@ impl State {
                 is_with_gang: false,
                 is_seen: true,
             };
-            self.evictions.ordered.entry(uid.clone()).or_insert(order);
+            self.evictions.ordered.entry(pod.uid.clone()).or_insert(order);
         }
     }
 

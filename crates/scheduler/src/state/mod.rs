@@ -9,6 +9,7 @@ mod bookings;
 mod brakes;
 mod change_log;
 mod changes;
+mod copies;
 mod cycle;
 mod evictions;
 mod gangs;
@@ -49,6 +50,7 @@ pub(crate) use self::brakes::Brake;
 pub(crate) use self::change_log::ChangeCursor;
 use self::change_log::ChangeLog;
 pub(crate) use self::changes::{AccountChange, FollowUp, TreeChange};
+pub(crate) use self::copies::{copies, copies_free_on, copies_in, free_at_most};
 pub(crate) use self::cycle::Domain;
 use self::evictions::Evictions;
 pub(crate) use self::evictions::FailedEviction;
@@ -65,14 +67,13 @@ pub(crate) use self::moves::{EarlierMoves, FreeRoom};
 use self::network::Network;
 pub(crate) use self::node_classes::{ClassSet, FlavorId, NodeClass, suits_node};
 pub(crate) use self::pacing::{PeriodicTask, pause_after_checking, pause_for_each};
-pub(crate) use self::pods::{
-    Assumed, Bound, Pending, Phase, PodId, PodOnNode, Stage, WorkloadKey, waits_for_room,
-};
-use self::pods::{PendingPods, Pods};
+pub(crate) use self::pods::{Assumed, Pending, Phase, PodId, PodOnNode, Stage, WorkloadKey, waits_for_room};
+use self::pods::{BoundPods, PendingPods, Pods};
 pub(crate) use self::queues::{
     Claim, Claimant, Claims, Freed, Load, LoadChange, PartitionInfo, QueueId, QueueInfo, SharesAfter,
     Standing, Unowed, is_device,
 };
+pub(crate) use self::rights::Shield;
 use self::room_limits::Tentative;
 pub(crate) use self::room_limits::{RoomLimit, RoomLimitKind};
 pub(crate) use self::rules::ProfileChange;
@@ -167,6 +168,11 @@ impl State {
         bayplan_framework::internal::EngineExt::forget_findings(&mut self.engine);
     }
 
+    /// Brings the snapshot's columns up to date, for what reads them outside an attempt.
+    pub(crate) fn refresh_columns(&mut self) {
+        bayplan_framework::internal::SnapshotExt::refresh_columns(&mut self.snapshot);
+    }
+
     pub(crate) fn snapshot(&self) -> &Snapshot {
         &self.snapshot
     }
@@ -179,7 +185,7 @@ impl State {
         &self.pods.pending
     }
 
-    pub(crate) fn bound(&self) -> &HashMap<Uid, Box<Bound>> {
+    pub(crate) fn bound(&self) -> &BoundPods {
         &self.pods.bound
     }
 

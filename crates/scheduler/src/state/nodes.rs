@@ -94,7 +94,7 @@ impl State {
         for id in self.snapshot.node_ids().clone().iter() {
             self.classify_node(id);
         }
-        let entries = self.pods.bound.values_mut().map(|bound| (&mut bound.entry, &bound.submission));
+        let entries = self.pods.bound.iter_mut().map(|bound| (&mut bound.entry, &bound.submission));
         entries.for_each(|(entry, submission)| self.ledger.set_consent(entry, submission));
         for id in self.pods.pending.iter().map(|(id, _)| id).collect::<Vec<_>>() {
             self.note_needs(id);

@@ -1,5 +1,7 @@
 //! Which kinds of eviction some work is entitled to.
 
+use super::{FlavorId, GangId};
+use bayplan_framework::snapshot::NodeView;
 use std::borrow::Borrow;
 use std::sync::Arc;
 
@@ -18,6 +20,23 @@ use super::work::Work;
 
 /// The resources that some reclaimable queue may have to give up, with the queue if it is the only one.
 pub(crate) type Surpluses = HashMap<(PartitionId, ResourceName), Option<QueueId>>;
+
+/// What keeps reclaim from a victim.
+#[derive(Clone, Debug)]
+pub(crate) enum Shield {
+    /// The work would take a queue of its own beyond its entitlement to this resource.
+    Unowed(QueueId, ResourceName),
+    /// The victim is within its queue's entitlement to this resource, in all or in a flavor.
+    Entitlement(QueueId, ResourceName, Option<FlavorId>),
+    /// The victim may not be evicted, by its own word or that of this queue.
+    Protection(QueueId),
+    /// The victim has not run for the minimum time of this queue.
+    MinRuntime(QueueId),
+    /// The work has not waited for the delay of this queue.
+    Delay(QueueId),
+    /// The victim's gang is far larger than what is owed.
+    Proportion(GangId),
+}
 
 impl State {
     /// Whether the work may preempt by priority, and any pod has a lower one or its profile has other ideas of a victim.
@@ -99,6 +118,15 @@ impl State {
         queues
             .lineage(queue)
             .find(|id| queues[*id].weight().is_some() || !queues[*id].settings.guaranteed.is_zero())
+    }
+
+    /// Whether a node has any pod that reclaim could take, or wait for.
+    pub(crate) fn has_possible_victim(&self, node: NodeView<'_>) -> bool {
+        let mut pods = node.pods().filter_map(|pod| self.on_node_at(pod.id()));
+        pods.any(|pod| {
+            pod.submission.pod.is_terminating()
+                || (pod.entry.account.is_some() && !pod.submission.is_node_agent)
+        })
     }
 
     pub(crate) fn is_owed(&self, work: &Work) -> bool {

@@ -95,8 +95,7 @@ impl State {
         let uids: Vec<_> = self
             .pods
             .bound
-            .values()
-            .map(Box::as_ref)
+            .iter()
             .filter(has_changed_hands)
             .map(|bound| bound.submission.pod.uid.clone())
             .collect();

@@ -208,3 +208,116 @@ fn a_waiter_is_woken_to_reclaim_cpu_beside_gpus_that_it_gets_from_a_hold_or_by_p
         assert!(cluster.delete("ending").run(60).affected().contains("evict:b"), "{}", other.0);
     }
 }
+
+#[test]
+fn gangs_that_could_borrow_are_tried_only_for_room_that_is_there_for_them() {
+    let mut settings = queues(&["a"]);
+    (settings.reservations.after, settings.reservations.max_holders) =
+        (Some(Duration::from_secs(1)), 1.try_into().unwrap());
+    let mut cluster = TestCluster::new(settings).with_nodes(8, "cpu=1");
+    cluster.create_many(8, "old", "cpu=1; queue a; declares 5000; on n#");
+    cluster.create_many(8, "large", "cpu=1; queue a; gang large 8").run(10);
+    cluster.delete("old0 old1").run(10);
+    // Their run times tell them apart, and only the last would end in time.
+    for gang in 0..60 {
+        cluster.create_many(
+            2,
+            &format!("g{gang}-"),
+            &format!("cpu=1; queue a; gang g{gang} 2; declares {}", 9000 + gang),
+        );
+    }
+    cluster.create_many(3, "short", "cpu=1; queue a; gang short 3; declares 100").run(30);
+    let (started, attempts) = cost(&mut cluster, |cluster| cluster.delete("old2"));
+    assert_eq!((&*started, attempts <= 4), ("short0 short1 short2", true), "{attempts}");
+}
+
+#[test]
+fn of_many_unlike_gangs_the_first_gets_the_room_and_few_others_are_tried() {
+    let names: Vec<_> = (0..30).map(|number| format!("q{number:02}")).collect();
+    let mut cluster =
+        cluster(&names.iter().map(String::as_str).collect::<Vec<_>>()).with_nodes(2, "cpu=2, memory=1Gi");
+    cluster.create_many(2, "old", "cpu=2; queue q00; on n#");
+    for (gang, queue) in names.iter().enumerate() {
+        let clauses = format!("cpu=2, memory={}Ki; queue {queue}; gang g{gang} 2", gang + 1);
+        cluster.create_many(2, &format!("g{gang}-"), &clauses).run(1);
+    }
+    cluster.run(60);
+    assert_eq!(cost(&mut cluster, |cluster| cluster.delete("old0 old1")), ("g0-0 g0-1".into(), 1));
+    assert_eq!(cost(&mut cluster, |cluster| cluster.delete("g0-0 g0-1")), ("g1-0 g1-1".into(), 1));
+}
+
+#[test]
+fn on_many_nodes_one_holder_is_tried_for_the_room_of_one() {
+    let mut cluster = TestCluster::new(queues(&["a"])).with_nodes(300, "cpu=1");
+    cluster.create_many(300, "old", "cpu=1; queue a; on n#").create_many(4, "w", "cpu=1; queue a").run(40);
+    assert_eq!(cluster.reservations(), 4);
+    let node = (0..300).find(|node| !cluster.held_nodes().contains(&format!("n{node}").into())).unwrap();
+    let before = cluster.attempts();
+    assert_eq!(cluster.delete(&format!("old{node}")).run(0).affected(), "w0");
+    assert_eq!(cluster.attempts() - before, 1);
+}
+
+/// A hundred full nodes, on all but the last of which the pods of two queues are mixed. Only `over` has more than its guarantee.
+fn with_one_node_to_reclaim() -> TestCluster {
+    let tree = ["owed: guaranteed cpu=8", "within: guaranteed cpu=100", "over: guaranteed cpu=50"];
+    let mut cluster = cluster(&tree).with_nodes(100, "cpu=2");
+    cluster.create_many(99, "within", "cpu=1; queue within; on n#").create_many(
+        100,
+        "over",
+        "cpu=1; queue over; on n#",
+    );
+    cluster.create("last", "cpu=1; queue over; on n99").run(1);
+    cluster
+}
+
+#[test]
+fn among_many_nodes_reclaim_finds_the_one_that_the_shares_allow() {
+    let mut cluster = with_one_node_to_reclaim();
+    cluster.create("w", "cpu=2; queue owed").run(5);
+    assert_eq!((cluster.victims(), &*cluster.node_of("w")), ("last over99".into(), "n99"));
+    cluster.create("next", "cpu=2; queue owed").run(5);
+    assert!(
+        cluster.why("next").contains("within the entitlement of queue root.within to cpu."),
+        "{}",
+        cluster.why("next")
+    );
+}
+
+#[test]
+fn like_jobs_whose_reclaim_has_failed_all_say_why_and_go_on_once_it_can_succeed() {
+    let mut cluster = with_one_node_to_reclaim();
+    cluster.create_many(6, "w", "cpu=2; queue owed; declares 1#000").run(30);
+    assert_eq!(cluster.victims(), "last over99");
+    assert!(
+        ["w1", "w5"]
+            .iter()
+            .all(|pod| cluster.why(pod).contains("within the entitlement of queue root.within"))
+    );
+    assert_eq!(cluster.delete("within7").run(30).affected(), "evict:over7 w1");
+}
+
+#[test]
+fn a_pod_finds_the_few_victims_that_other_queues_leave_it_among_many_nodes() {
+    let mut cluster = cluster(&["a: guaranteed cpu=3", "b: guaranteed cpu=300"]).with_nodes(300, "cpu=1");
+    cluster.create_many(300, "b", "cpu=1; queue b; on n#").delete("b10 b150 b290");
+    for (node, priority) in [(10, 2), (150, 1), (290, 3)] {
+        cluster.create(&format!("a{node}"), &format!("cpu=1; queue a; priority {priority}; on n{node}"));
+    }
+    assert_eq!(cluster.create("w", "cpu=1; queue a; priority 9").run(5).affected(), "evict:a150 w");
+}
+
+#[test]
+fn the_missing_members_of_a_running_gang_go_before_many_older_gangs() {
+    let mut cluster = cluster(&["a"]).with_nodes(4, "cpu=1, memory=1Gi");
+    cluster.create_many(2, "old", "cpu=1; queue a; on n#");
+    for gang in 0..30 {
+        let clauses = format!("cpu=1, memory={}Ki; queue a; gang g{gang} 2", gang + 1);
+        cluster.create_many(2, &format!("g{gang}-"), &clauses);
+    }
+    for node in ["n2", "n3"] {
+        cluster.create(&format!("runs-{node}"), &format!("cpu=1; queue a; gang u 4; on {node}"));
+    }
+    cluster.run(10);
+    assert_eq!(cluster.create_many(2, "u", "cpu=1; queue a; gang u 4").run(10).affected(), "");
+    assert_eq!(cluster.delete("old0 old1").run(1).affected(), "u0 u1");
+}

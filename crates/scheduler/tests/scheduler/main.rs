@@ -21,6 +21,7 @@ mod reservations;
 mod run_times;
 mod shadow;
 mod sharing;
+mod slices;
 mod threads;
 mod topics;
 mod waiting;

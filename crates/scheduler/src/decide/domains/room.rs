@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use bayplan_framework::engine::Failure;
-use bayplan_framework::snapshot::{Block, LANES, Mask, NodeSet, NodeView, Snapshot, exact_float};
+use bayplan_framework::snapshot::{NodeSet, NodeView};
 use bayplan_resources::Amount;
 
 use super::groups::{Group, Run};
 use super::levels::split;
 use crate::decide::decision::Findings;
-use crate::queue::copies;
-use crate::state::{Domain, PodId, State, Txn};
+
+use crate::state::{Domain, PodId, State, Txn, copies_free_on, copies_in};
 
 /// The free room for pods like one member. It goes by resources alone, so the filters may allow fewer.
 pub(in crate::decide) struct Room {
@@ -42,7 +42,7 @@ impl Room {
 
     /// How many of the members fit on these nodes.
     pub(in crate::decide) fn slots(&self, state: &State, nodes: &NodeSet) -> usize {
-        let least = f64::from(u8::from(self.is_filtered));
+        let least = u8::from(self.is_filtered);
         let open = nodes.blocks().map(|(block, mask)| (block, mask & self.nodes.mask(block)));
         let open = open.filter(|(_, mask)| !mask.is_empty());
         open.map(|(block, mask)| copies_in(state.snapshot(), block, mask, &self.size, least)).sum()
@@ -97,30 +97,6 @@ impl Room {
 
 /// How many pods of this size fit in what is free on a node.
 pub(in crate::decide) fn copies_on(node: NodeView<'_>, size: &Amount) -> usize {
-    let free = |name| node.allocatable.get(name).saturating_sub(node.requested().get(name));
     // It has passed the filters, which may not look at every resource.
-    copies(size, free).max(1)
-}
-
-/// How many pods of this size fit on some nodes of a block, and at `least` on each. It reads the columns, which an
-/// attempt must have brought up to date.
-#[expect(
-    clippy::cast_possible_truncation,
-    clippy::cast_sign_loss,
-    reason = "the floats are exact, and not negative"
-)]
-fn copies_in(snapshot: &Snapshot, block: Block, mask: Mask, size: &Amount, least: f64) -> usize {
-    let (mut copies, mut inexact, lanes) = ([f64::from(u32::MAX); LANES], Mask::NONE, mask.span());
-    for (name, units) in size.iter() {
-        let (nodes, units) =
-            (snapshot.column(name).block(block), exact_float(units).unwrap_or(f64::INFINITY));
-        inexact |= nodes.oversized & mask;
-        let free = nodes.allocatable[lanes.clone()].iter().zip(&nodes.requested[lanes.clone()]);
-        for (copies, (offered, used)) in copies[lanes.clone()].iter_mut().zip(free) {
-            *copies = copies.min((offered - used) / units);
-        }
-    }
-    let singly =
-        inexact.lanes().filter_map(|lane| snapshot.node(block.node(lane))).map(|node| copies_on(node, size));
-    (mask & !inexact).lanes().map(|lane| copies[lane].max(least) as u32 as usize).chain(singly).sum()
+    copies_free_on(node, size).max(1)
 }

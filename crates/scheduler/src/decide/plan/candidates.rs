@@ -1,5 +1,8 @@
 //! The pods that a plan could take, and what each would cost.
 
+use crate::state::Shield;
+use crate::state::State;
+use bayplan_framework::snapshot::PlacedPod;
 use std::cmp::{Ordering, Reverse};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -12,7 +15,6 @@ use super::Aim;
 use super::planner::Planner;
 use super::victim_sets::{Harm, Victim};
 use crate::api::{Consent, EvictionCause};
-use crate::decide::decision::Shield;
 use crate::decide::victims::{Eligibility, Evictor, VictimReason, may_evict};
 use crate::state::{Account, GangId, Load, MemberState, NodeClass, PodOnNode, QueueId};
 
@@ -43,18 +45,17 @@ impl Planner<'_> {
     /// The candidates among the pods on a node, the first to be taken first.
     pub(super) fn candidates_on(&mut self, node: NodeId) -> Vec<CandidateVictim> {
         let pods = self.txn.snapshot().node(node).into_iter().flat_map(NodeView::pods);
-        let pods: SmallVec<[_; 16]> = pods.map(|pod| (pod.id(), Arc::clone(pod.pod()))).collect();
+        let pods: SmallVec<[_; 16]> = pods.map(PlacedPod::id).collect();
         let mut candidates = Vec::with_capacity(pods.len());
-        for (placed, pod) in &pods {
-            candidates
-                .extend(self.candidate(&pod.uid).filter(|candidate| candidate.victim.placed == *placed));
+        for placed in pods {
+            candidates.extend(self.candidate_by(|state| state.on_node_at(placed), Self::eligibility_of));
         }
         candidates.sort_unstable_by(CandidateVictim::order);
         candidates
     }
 
     pub(super) fn candidate(&mut self, uid: &Uid) -> Option<CandidateVictim> {
-        self.candidate_by(uid, Self::eligibility_of)
+        self.candidate_by(|state| state.on_node(uid), Self::eligibility_of)
     }
 
     /// A member of a gang that is to go whole for `reason`, if that applies to it.
@@ -67,24 +68,27 @@ impl Planner<'_> {
             return self.candidate(uid).filter(|candidate| candidate.reasons.contains(&Some(reason)));
         }
         // It need not have borrowed itself.
-        self.candidate_by(uid, |planner, placed_pod| {
-            let from = planner.txn.yields_from(placed_pod);
-            let due = from.filter(|from| *from > planner.txn.now());
-            Eligibility {
-                reasons: [(from.is_some() && due.is_none()).then_some(reason), None],
-                changes_at: due,
-            }
-        })
+        self.candidate_by(
+            |state| state.on_node(uid),
+            |planner, placed_pod| {
+                let from = planner.txn.yields_from(placed_pod);
+                let due = from.filter(|from| *from > planner.txn.now());
+                Eligibility {
+                    reasons: [(from.is_some() && due.is_none()).then_some(reason), None],
+                    changes_at: due,
+                }
+            },
+        )
     }
 
     fn candidate_by(
         &mut self,
-        uid: &Uid,
+        find: impl FnOnce(&State) -> Option<PodOnNode<'_>>,
         judge: impl FnOnce(&Self, &PodOnNode<'_>) -> Eligibility,
     ) -> Option<CandidateVictim> {
         self.looked_at += 1;
         let state = &*self.txn;
-        let placed_pod = state.on_node(uid)?;
+        let placed_pod = find(state)?;
         let (submission, pod) = (placed_pod.submission, &placed_pod.submission.pod);
         let Eligibility { reasons, changes_at } = judge(self, &placed_pod);
         self.findings.retry_by(changes_at);
@@ -138,12 +142,14 @@ impl Planner<'_> {
             .gangs()
             .of(submission)
             .filter(|_| matches!(reasons[0].or(reasons[1]), Some(VictimReason::Evicted(_))));
-        let part = gang.map(|gang| state.gangs()[gang].members.declared_part_of(uid)).unwrap_or_default();
+        let part =
+            gang.map(|gang| state.gangs()[gang].members.declared_part_of(&pod.uid)).unwrap_or_default();
         let class = match placed_pod.entry.account.as_ref().and_then(Account::load) {
             Some(Load::Use(class)) => Some(class),
             _ => None,
         };
         self.findings.has_seen_spares |= gang.is_some_and(|gang| !state.gangs()[gang].is_ended_by(part));
+        let host = state.snapshot().placed(placed_pod.placed).map(PlacedPod::host);
         Some(CandidateVictim {
             reasons,
             gang,
@@ -154,7 +160,7 @@ impl Planner<'_> {
             victim: Victim {
                 pod: Arc::clone(pod),
                 placed: placed_pod.placed,
-                node: state.snapshot().node_named(placed_pod.node).map(NodeView::id),
+                node: host.or_else(|| state.snapshot().node_named(placed_pod.node)).map(NodeView::id),
                 application: placed_pod.entry.application(),
                 part,
             },

@@ -1,5 +1,6 @@
 //! The least that has to go from one node for one member to fit.
 
+use super::shielded::Scarce;
 use std::cmp::Reverse;
 use std::rc::Rc;
 
@@ -37,6 +38,9 @@ impl Planner<'_> {
         node: NodeId,
         check: Check,
     ) -> Option<Vec<Rc<VictimSet>>> {
+        if self.skips_shielded(node, member.size) {
+            return None;
+        }
         let mut candidates = self.candidates_on(node);
         if candidates.is_empty() {
             return None;
@@ -55,6 +59,10 @@ impl Planner<'_> {
             sets = sets.into_iter().chain(others).min_by_key(|sets| Harm::of(sets));
         }
         self.verdicts = (self.verdicts.0 | before.0, self.verdicts.1 | before.1);
+        debug_assert!(
+            sets.is_none() || self.shield_of_node(node, member.size, Scarce::OnNode).is_none(),
+            "victims where the shares allow none"
+        );
         sets
     }
 
@@ -98,7 +106,7 @@ impl Planner<'_> {
     }
 
     /// What `node` lacks for the member once `sets` are gone.
-    fn lacks_on(&self, member: PlannedMember<'_>, node: NodeId, sets: &[Rc<VictimSet>]) -> Amount {
+    pub(super) fn lacks_on(&self, member: PlannedMember<'_>, node: NodeId, sets: &[Rc<VictimSet>]) -> Amount {
         let leaving: SmallVec<[_; 8]> = sets.iter().flat_map(|set| set.sizes_on(node)).collect();
         let view = self.txn.snapshot().node(node);
         let lacks = view.iter().flat_map(|view| lacks_without(member.size, *view, &leaving));
@@ -126,38 +134,10 @@ impl Planner<'_> {
         }
         self.clear(member, node, Check::Resources).map(|sets| Harm::of(&sets))
     }
-
-    /// What [`clear`](Self::clear) comes to when pods are only waited for: each ends by itself, and no share or budget has a say.
-    fn estimate_wait(&mut self, member: PlannedMember<'_>, node: NodeId) -> Option<Harm> {
-        let candidates = self.candidates_on(node);
-        let view = self.txn.snapshot().node(node).filter(|_| !candidates.is_empty())?;
-        let mut lacks: SmallVec<[_; 4]> =
-            lacks_without(member.size, view, &[]).map(|(name, units)| (name, units, 0)).collect();
-        let size_of =
-            |candidate: &CandidateVictim, name| candidate.victim.pod.shape.requests.actual().get(name);
-        let mut awaited = SmallVec::<[_; 8]>::new();
-        for candidate in &candidates {
-            if lacks.iter().any(|(name, lacking, freed)| freed < lacking && size_of(candidate, name) > 0) {
-                lacks.iter_mut().for_each(|(name, _, freed)| *freed += size_of(candidate, name));
-                awaited.push(candidate);
-            }
-        }
-        lacks.iter().all(|(_, lacking, freed)| freed >= lacking).then_some(())?;
-        awaited.sort_by_key(|candidate| candidate.harm);
-        let needed = awaited.into_iter().rev().filter(|candidate| {
-            let is_needed =
-                lacks.iter().any(|(name, lacking, freed)| freed - size_of(candidate, name) < *lacking);
-            if !is_needed {
-                lacks.iter_mut().for_each(|(name, _, freed)| *freed -= size_of(candidate, name));
-            }
-            is_needed
-        });
-        Some(needed.fold(Harm::default(), |sum, candidate| sum.and(candidate.harm)))
-    }
 }
 
 /// How much of each resource in `size` a node lacks once pods of these sizes are gone. One that it has none of is left out.
-fn lacks_without<'a>(
+pub(super) fn lacks_without<'a>(
     size: &'a Amount,
     node: NodeView<'a>,
     leaving: &'a [&Amount],

@@ -1,5 +1,6 @@
 //! Whom the shares let a plan evict. The manual's page on evictions gives the same rules in words.
 
+use crate::state::Shield;
 use std::time::Duration;
 
 use bayplan_resources::{Amount, ResourceName};
@@ -8,7 +9,6 @@ use super::Aim;
 use super::planner::Planner;
 use super::victim_sets::{Lack, QueueLoad, VictimSet};
 use crate::api::EvictionCause;
-use crate::decide::decision::Shield;
 use crate::decide::victims::{ReclaimDepth, VictimReason};
 use crate::state::{Claim, Claims, FlavorId, Freed, QueueId, State, Unowed, Work, is_device};
 

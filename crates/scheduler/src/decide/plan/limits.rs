@@ -62,12 +62,12 @@ impl Planner<'_> {
         );
         if let (RoomLimitKind::Reserved(_), Some(work)) = (limit.kind(), self.work) {
             let is_taken = |uid: &Uid| self.sets.iter().any(|set| set.victims[0].pod.uid == *uid);
-            let foreign = self.txn.bound().iter().filter(|(uid, bound)| {
+            let foreign = self.txn.bound().iter().filter(|bound| {
                 bound.entry.account.is_none()
                     && self.txn.is_in(work.partition_id, &bound.node)
-                    && !is_taken(uid)
+                    && !is_taken(&bound.submission.pod.uid)
             });
-            let foreign: Vec<_> = foreign.map(|(uid, _)| uid.clone()).collect();
+            let foreign: Vec<_> = foreign.map(|bound| bound.submission.pod.uid.clone()).collect();
             candidates.extend(foreign.iter().filter_map(|uid| self.candidate(uid)));
             candidates.sort_by(CandidateVictim::order);
         }

@@ -6,6 +6,7 @@
 //! whom the shares let go. `reversal` and `undoing` refuse a plan that would be undone. Before all that, `parts` gives
 //! each part of a gang its domain. Nothing is evicted unless the whole plan has passed every filter and limit.
 
+mod by_sums;
 mod candidates;
 mod clearing;
 mod entitlements;
@@ -18,6 +19,7 @@ mod planner;
 mod reprieve;
 mod reversal;
 mod search;
+mod shielded;
 mod trim;
 mod undoing;
 mod victim_sets;
@@ -85,6 +87,8 @@ struct NoPlan(Option<Shape>);
 struct Area<'a> {
     layout: &'a Layout,
     all_layouts: &'a [Layout],
+    /// Whether one of those has a plan already.
+    has_plan_elsewhere: bool,
 }
 
 /// The least harmful plan, in one domain if the work requires one. It may be for other members of the gang than
@@ -99,7 +103,7 @@ pub(crate) fn plan(txn: &mut Txn<'_>, work: &Work, aim: Aim, findings: &mut Find
     }
     let plan = plan_to_evict(txn, work, allowed, findings);
     debug_assert!(
-        plan.is_none() || hopeless(txn, work, allowed).is_none(),
+        plan.as_ref().is_none_or(|plan| plan.sets.is_empty()) || hopeless(txn, work, allowed).is_none(),
         "a plan where the totals allow none"
     );
     plan
@@ -169,10 +173,14 @@ fn best_plan(
         sort_by_lack(txn, work, &mut domains);
     }
     let layouts = layouts_to_clear(txn, work, aim, &domains, findings);
+    let mut has_plan = false;
     let plans = layouts.iter().filter_map(|layout| {
-        let area = Area { layout, all_layouts: &layouts };
+        let area = Area { layout, all_layouts: &layouts, has_plan_elsewhere: has_plan };
         let mut outcomes = choices.iter().map(|choice| plan_in(txn, work, aim, area, choice, findings));
-        outcomes.find_map(|outcome| outcome.map_err(|NoPlan(shape)| misfit = shape.or(misfit.take())).ok())
+        let plan = outcomes
+            .find_map(|outcome| outcome.map_err(|NoPlan(shape)| misfit = shape.or(misfit.take())).ok());
+        has_plan |= plan.is_some();
+        plan
     });
     plans.take(aim.plans_compared()).min_by_key(Plan::harm).ok_or(NoPlan(misfit))
 }
@@ -194,6 +202,29 @@ fn room_limits_to_clear(limits: &[RoomLimit], aim: Aim) -> Vec<(Vec<&RoomLimit>,
 }
 
 fn plan_in(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    aim: Aim,
+    area: Area<'_>,
+    choice: &(Vec<&RoomLimit>, FirstToGo),
+    findings: &mut Findings,
+) -> Result<Plan, NoPlan> {
+    let is_to_wait = matches!(aim, Aim::Wait);
+    let expected = (is_to_wait && cfg!(debug_assertions))
+        .then(|| plan_by_filters(&mut txn.what_if(), work, aim, area, choice, &mut Findings::default()).ok());
+    let by_sums = is_to_wait
+        .then(|| Planner::new(txn.checkpoint(), Some(work), aim, findings).plan_by_sums(work, area.layout));
+    let Some(outcome) = by_sums.flatten() else {
+        return plan_by_filters(txn, work, aim, area, choice, findings);
+    };
+    debug_assert_eq!(
+        outcome.as_ref().ok().map(|plan| &plan.spots),
+        expected.flatten().as_ref().map(|plan| &plan.spots)
+    );
+    outcome
+}
+
+fn plan_by_filters(
     txn: &mut Txn<'_>,
     work: &Work,
     aim: Aim,

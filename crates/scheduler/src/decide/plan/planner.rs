@@ -1,5 +1,6 @@
 //! One plan in the making.
 
+use super::shielded::SmallestVictims;
 use std::ops::Deref;
 use std::rc::Rc;
 
@@ -35,6 +36,7 @@ pub(super) struct Planner<'a> {
     pub(super) spots: Vec<(PodId, NodeId, PlacedId)>,
     /// The gangs that have been looked at as a whole.
     pub(super) whole_gangs: HashMap<GangId, Vec<WholeGang>>,
+    pub(super) smallest_victims: SmallestVictims,
     /// How many pods have been looked at.
     pub(super) looked_at: usize,
     /// Whether any victim has been allowed, and whether any has been refused.
@@ -87,8 +89,21 @@ impl<'a> Planner<'a> {
     pub(super) fn new(txn: Txn<'a>, work: Option<&'a Work>, aim: Aim, findings: &'a mut Findings) -> Self {
         let reclaims = matches!(aim, Aim::Evict(allowed) if allowed.reclaim);
         let claimant = Rc::new(work.filter(|_| reclaims).map(|work| txn.claimant(work)).unwrap_or_default());
-        let (totals, sets, spots, whole_gangs, looked_at, verdicts) = Default::default();
-        Self { txn, work, aim, findings, claimant, totals, sets, spots, whole_gangs, looked_at, verdicts }
+        let (totals, sets, spots, whole_gangs, smallest_victims, looked_at, verdicts) = Default::default();
+        Self {
+            txn,
+            work,
+            aim,
+            findings,
+            claimant,
+            totals,
+            sets,
+            spots,
+            whole_gangs,
+            smallest_victims,
+            looked_at,
+            verdicts,
+        }
     }
 
     /// A planner that goes on from here, and leaves this one as it is.
@@ -101,6 +116,7 @@ impl<'a> Planner<'a> {
             sets: self.sets.clone(),
             spots: self.spots.clone(),
             whole_gangs: HashMap::default(),
+            smallest_victims: SmallestVictims::default(),
             looked_at: 0,
             ..*self
         }
@@ -116,6 +132,7 @@ impl<'a> Planner<'a> {
         self.count(&set, true);
         set.remove_from(&mut self.txn);
         set.gang.iter().for_each(|gang| _ = self.whole_gangs.remove(gang));
+        self.smallest_victims = SmallestVictims::default();
         self.sets.push(set);
     }
 

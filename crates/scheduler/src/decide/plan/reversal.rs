@@ -3,12 +3,13 @@
 //! Waiting work may be entitled through room on nodes that it then does not start on. Once it runs, its queue is above its
 //! share, and the two queues would evict each other in turns.
 
+use crate::state::Shield;
 use bayplan_resources::ResourceName;
 
 use super::Plan;
 use super::victim_sets::{QueueLoad, size_of};
 use crate::api::EvictionCause;
-use crate::decide::decision::{Findings, Shield};
+use crate::decide::decision::Findings;
 use crate::decide::victims::VictimReason;
 use crate::state::{Load, LoadChange, SharesAfter, State, Work};
 

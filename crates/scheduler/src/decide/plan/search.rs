@@ -1,7 +1,14 @@
 //! Finds each member the node where it does the least harm.
 
+use super::victim_sets::VictimSet;
+use crate::state::State;
+use bayplan_framework::engine::Rejection;
+use bayplan_framework::internal::{RejectingPluginsExt, RejectionExt};
+use bayplan_framework::model::Pod;
+use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use bayplan_framework::engine::Failure;
@@ -28,12 +35,37 @@ const WAITING_BREADTH_PER_MEMBER: usize = 4;
 pub(super) const SINGLE_POD_BREADTH: usize = 12;
 
 /// The nodes on which room might be made for members of one shape and one domain.
-struct CandidateNodes {
+pub(super) struct CandidateNodes {
     shape: Shape,
     domain: Domain,
     seen: NodeSet,
     unseen: Vec<NodeId>,
     heap: Heap,
+    /// Whether it is known that no node takes a member until more pods have gone.
+    is_full: bool,
+}
+
+impl CandidateNodes {
+    pub(super) fn new(shape: Shape, domain: Domain) -> Self {
+        Self { shape, domain, seen: NodeSet::new(), unseen: Vec::new(), heap: Heap::new(), is_full: false }
+    }
+
+    pub(super) fn add(&mut self, state: &State, resolvable: &NodeSet) {
+        let mut new = resolvable.clone();
+        new.subtract(&self.seen);
+        self.seen.union_with(&new);
+        let mut new: Vec<_> = new.iter().collect();
+        // Plans start at different nodes, so that the same few do not bear every eviction.
+        let evictions = usize::try_from(state.totals().evictions).unwrap_or(0);
+        let offset = evictions.wrapping_mul(BREADTH).checked_rem(new.len()).unwrap_or(0);
+        new.rotate_left(offset);
+        self.unseen.extend(new);
+    }
+
+    /// A member has gone to the node, and the next may do as well there.
+    pub(super) fn look_again_at(&mut self, node: NodeId) {
+        self.heap.push(Reverse((Harm::default(), node, None)));
+    }
 }
 
 /// Nodes by the least harm that each may cost, with the number of the member for which that is exact.
@@ -69,46 +101,75 @@ impl Planner<'_> {
     ) -> bool {
         self.findings.effort += 1;
         let pod = Arc::clone(self.txn.pending()[id].pod());
-        let Ok(mut cycle) = self.txn.cycle_in(id, domain) else { return false };
-        let node = match self.txn.choose(&mut cycle) {
-            Ok(node) => Some(node),
-            Err(Failure::Error(_)) => None,
-            Err(Failure::Rejected(rejection)) => {
-                candidates.take_if(|known| known.shape != pod.shape || known.domain != *domain);
-                let candidates = candidates.get_or_insert_with(|| CandidateNodes {
-                    shape: pod.shape.clone(),
-                    domain: domain.clone(),
-                    seen: NodeSet::new(),
-                    unseen: Vec::new(),
-                    heap: BinaryHeap::new(),
-                });
-                self.add_candidates(candidates, rejection.resolvable());
-                self.best_node(PlannedMember { id, size: pod.shape.requests.actual(), domain }, candidates)
+        candidates.take_if(|known| known.shape != pod.shape || known.domain != *domain);
+        let mut lacks_only_room = candidates.as_ref().is_some_and(|known| known.is_full);
+        if !lacks_only_room {
+            let Ok(mut cycle) = self.txn.cycle_in(id, domain) else { return false };
+            let rejection = match self.txn.choose(&mut cycle) {
+                Ok(node) => {
+                    self.spots.push((id, node, self.txn.place(pod, node)));
+                    return true;
+                }
+                Err(Failure::Error(_)) => return false,
+                Err(Failure::Rejected(rejection)) => rejection,
+            };
+            lacks_only_room = self.lacks_only_room(&pod, &rejection);
+            let new = || CandidateNodes::new(pod.shape.clone(), domain.clone());
+            candidates.get_or_insert_with(new).add(&self.txn, rejection.resolvable());
+        }
+        let member = PlannedMember { id, size: pod.shape.requests.actual(), domain };
+        let Some(candidates) = candidates else { return false };
+        let Some((node, sets)) = self.best_clearing(member, candidates) else { return false };
+        let left: SmallVec<[_; 8]> =
+            sets.iter().flat_map(|set| &*set.victims).filter_map(|victim| victim.node).collect();
+        for set in sets {
+            self.take(set);
+        }
+        self.spots.push((id, node, self.txn.place(Arc::clone(&pod), node)));
+        candidates.look_again_at(node);
+        candidates.is_full =
+            lacks_only_room && left.into_iter().all(|node| !self.lacks_on(member, node, &[]).is_zero());
+        true
+    }
+
+    /// Whether no node can come to take a pod of this shape, except one on which room for its requests is freed.
+    fn lacks_only_room(&self, pod: &Pod, rejection: &Rejection) -> bool {
+        rejection.applies_to_shape()
+            && !depends_on_other_pods(&pod.shape)
+            && !self.moves()
+            && self.work.is_some_and(|work| work.members.len() > 1 && !self.txn.may_have_room_limits(work))
+            && rejection.rejecting_plugins().room_needed(pod).as_ref() == Some(pod.shape.requests.actual())
+    }
+
+    fn best_clearing(
+        &mut self,
+        member: PlannedMember<'_>,
+        candidates: &mut CandidateNodes,
+    ) -> Option<(NodeId, Vec<Rc<VictimSet>>)> {
+        loop {
+            let clear = |planner: &mut Self, node| planner.clear(member, node, Check::Filters);
+            let (node, sets) = self.best_node(member, self.spots.len(), candidates, clear)?;
+            if let Some(sets) = self.with_next_places(sets, member.domain) {
+                return Some((node, sets));
             }
-        };
-        node.map(|node| self.spots.push((id, node, self.txn.place(pod, node)))).is_some()
+        }
     }
 
-    fn add_candidates(&mut self, candidates: &mut CandidateNodes, resolvable: &NodeSet) {
-        let mut new = resolvable.clone();
-        new.subtract(&candidates.seen);
-        candidates.seen.union_with(&new);
-        let mut new: Vec<_> = new.iter().collect();
-        // Plans start at different nodes, so that the same few do not bear every eviction.
-        let evictions = usize::try_from(self.txn.totals().evictions).unwrap_or(0);
-        let offset = evictions.wrapping_mul(BREADTH).checked_rem(new.len()).unwrap_or(0);
-        new.rotate_left(offset);
-        candidates.unseen.extend(new);
-    }
-
-    /// Estimates are made as they are needed, and only the node that looks best is checked by the filters.
-    fn best_node(&mut self, member: PlannedMember<'_>, candidates: &mut CandidateNodes) -> Option<NodeId> {
+    /// The node and the victims for the member of this `number`. Estimates are made as they are needed, and `clear` is asked
+    /// only about the node that looks best.
+    pub(super) fn best_node(
+        &mut self,
+        member: PlannedMember<'_>,
+        number: usize,
+        candidates: &mut CandidateNodes,
+        mut clear: impl FnMut(&mut Self, NodeId) -> Option<Vec<Rc<VictimSet>>>,
+    ) -> Option<(NodeId, Vec<Rc<VictimSet>>)> {
         let breadth = if matches!(self.aim, Aim::Wait) {
             WAITING_BREADTH + WAITING_BREADTH_PER_MEMBER * self.work.map_or(0, |work| work.members.len())
         } else {
             BREADTH
         };
-        let (member_number, heap) = (Some(self.spots.len()), &mut candidates.heap);
+        let (member_number, heap) = (Some(number), &mut candidates.heap);
         let may_settle = matches!(self.aim, Aim::Wait)
             // Declared run times make one node's room surely sooner than another's.
 && candidates.unseen.len() > if self.txn.may_have_declared_run_times() { breadth } else { BREADTH }
@@ -126,19 +187,13 @@ impl Planner<'_> {
                 heap.extend(self.estimate(member, node).map(|harm| Reverse((harm, node, None))));
             }
             let Reverse((_, node, exact_for)) = heap.pop()?;
-            let Some(sets) = self.clear(member, node, Check::Filters) else { continue };
+            let Some(sets) = clear(self, node) else { continue };
             let harm = Harm::of(&sets);
             if exact_for != member_number && heap.peek().is_some_and(|Reverse((next, ..))| *next < harm) {
                 heap.push(Reverse((harm, node, member_number)));
                 continue;
             }
-            let Some(sets) = self.with_next_places(sets, member.domain) else { continue };
-            for set in sets {
-                self.take(set);
-            }
-            // The next member may do as well there.
-            heap.push(Reverse((Harm::default(), node, None)));
-            return Some(node);
+            return Some((node, sets));
         }
     }
 }

@@ -3,6 +3,7 @@
 //! The last victim may take a queue far below its entitlement. Some of the victims may then be owed room when they come
 //! back, and so may work that waits there already. Either is a *rival* of the work.
 
+use crate::state::Shield;
 use std::sync::Arc;
 
 use bayplan_framework::engine::Failure;
@@ -15,7 +16,6 @@ use super::planner::{PODS_PER_FILTER_RUN, Planner};
 use super::victim_sets::{VictimSet, size_of};
 use crate::api::EvictionCause;
 use crate::decide::arrange::lacking;
-use crate::decide::decision::Shield;
 use crate::decide::fit::try_start;
 use crate::decide::victims::{Evictor, ReclaimDepth, VictimReason, may_evict};
 use crate::state::{Claim, Claimant, Claims, Freed, QueueId, QueueInfo, State, Work, is_device};

@@ -98,6 +98,13 @@ impl Harm {
 }
 
 impl VictimSet {
+    /// One of which nothing else has been worked out yet.
+    pub(super) fn new(victims: Rc<[Victim]>, reason: VictimReason) -> Self {
+        let (gang, ended, loads, budgets, harm, lack, next_place) = Default::default();
+        let grounds = Grounds::Above(Claim::Unentitled);
+        Self { victims, reason, gang, ended, loads, budgets, harm, lack, grounds, next_place }
+    }
+
     pub(super) fn remove_from(&self, txn: &mut Txn<'_>) {
         for victim in &*self.victims {
             txn.remove(victim.placed);
@@ -322,12 +329,8 @@ impl Planner<'_> {
         reason: VictimReason,
         ended: Option<PartId>,
     ) -> VictimSet {
-        let (victims, gang) =
-            (candidates.iter().map(|candidate| candidate.victim.clone()).collect(), candidates[0].gang);
-        let (loads, budgets, harm, lack, next_place) = Default::default();
-        let grounds = Grounds::Above(Claim::Unentitled);
-        let mut set =
-            VictimSet { victims, reason, gang, ended, loads, budgets, harm, lack, grounds, next_place };
+        let victims = candidates.iter().map(|candidate| candidate.victim.clone()).collect();
+        let mut set = VictimSet { gang: candidates[0].gang, ended, ..VictimSet::new(victims, reason) };
         for CandidateVictim { victim, load, harm, .. } in candidates {
             set.harm = set.harm.and(*harm);
             if !matches!(reason, VictimReason::Evicted(_)) {

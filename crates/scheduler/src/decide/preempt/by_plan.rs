@@ -1,5 +1,7 @@
 //! Says for which causes a plan may evict, and takes the first plan that works.
 
+use crate::queue::FailedReclaim;
+use crate::state::Shield;
 use std::cell::LazyCell;
 
 use bayplan_framework::model::DisruptionBudget;
@@ -7,7 +9,7 @@ use bayplan_framework::model::DisruptionBudget;
 use super::RoomMade;
 use super::custom_policy::expendable_pods;
 use crate::api::{HoldKind, LONGEST_DELAY};
-use crate::decide::decision::{Findings, PlannedPreemption, Shield};
+use crate::decide::decision::{Findings, PlannedPreemption};
 use crate::decide::members::MOST_ALTERNATIVES;
 use crate::decide::moves::{could_move, plan_moves};
 use crate::decide::plan::{Aim, Plan, plan};
@@ -99,6 +101,8 @@ fn try_causes(
         findings.preemption_attempts += 1;
         let planned = if allowed.moves {
             plan_moves(txn, work, findings)
+        } else if allowed == (AllowedCauses { reclaim: true, ..AllowedCauses::default() }) {
+            plan_reclaim(txn, work, allowed, findings)
         } else {
             plan(txn, work, Aim::Evict(allowed), findings)
         };
@@ -123,6 +127,28 @@ fn try_causes(
         return Some(RoomMade::New(PlannedPreemption { spots: plan.spots, awaited, evictions, next_places }));
     }
     None
+}
+
+/// Makes no search that has just failed for like work.
+fn plan_reclaim(
+    txn: &mut Txn<'_>,
+    work: &Work,
+    allowed: AllowedCauses,
+    findings: &mut Findings,
+) -> Option<Plan> {
+    if let Some(FailedReclaim { shield, retry_at, awaits_budgets }) = findings.failed_reclaim.take() {
+        findings.retry_by(retry_at);
+        (findings.shield, findings.awaits_budgets) = (shield, awaits_budgets);
+        return None;
+    }
+    let planned = plan(txn, work, Aim::Evict(allowed), findings);
+    let Findings { shield, retry_at, awaits_budgets, .. } = &*findings;
+    findings.failed_reclaim = planned.is_none().then(|| FailedReclaim {
+        shield: shield.clone(),
+        retry_at: *retry_at,
+        awaits_budgets: *awaits_budgets,
+    });
+    planned
 }
 
 /// Whether the room that a plan frees would go to waiting work of higher priority in the same queue, which is not owed

@@ -1,5 +1,6 @@
 //! Preemption by the profile's PostFilter plugins.
 
+use bayplan_framework::snapshot::PlacedId;
 use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -33,8 +34,8 @@ pub(in crate::decide) fn post_filter(
     let (needs_plan, was_braked, due) = (Cell::new(false), Cell::new(false), Cell::new(None));
     let has_no_rules = OnceCell::new();
     findings.preemption_attempts += 1;
-    let mut result = txn.run_post_filter(cycle, rejection, |state, pod| {
-        let check_fully = || may_post_filter_take(state, work, pod);
+    let mut result = txn.run_post_filter(cycle, rejection, |state, pod, placed| {
+        let check_fully = || may_post_filter_take(state, work, pod, placed);
         let is_surely_allowed = *has_no_rules.get_or_init(|| has_no_rules_on_victims(state, work))
             && is_plainly_outranked(state, work, pod);
         debug_assert!(!is_surely_allowed || check_fully() == (true, None));
@@ -126,9 +127,16 @@ pub(crate) fn awaits_only(candidate: &Candidate) -> bool {
 }
 
 /// Whether the plugins may take a pod and, if not, when that may change.
-fn may_post_filter_take(state: &State, work: &Work, pod: &Pod) -> (bool, Option<SystemTime>) {
+fn may_post_filter_take(
+    state: &State,
+    work: &Work,
+    pod: &Pod,
+    placed: Option<PlacedId>,
+) -> (bool, Option<SystemTime>) {
     let is_on = state.ledger().queues[work.partition_id].catalog.settings.preemption.priority;
-    let placed_pod = state.on_node(&pod.uid).filter(|_| is_on);
+    let bound = placed.and_then(|placed| state.bound().at(placed));
+    let placed_pod =
+        bound.map(|bound| state.on_its_node(bound)).or_else(|| state.on_node(&pod.uid)).filter(|_| is_on);
     let eligibility = placed_pod
         .map(|placed_pod| may_evict(state, Evictor::PostFilter(work), &placed_pod))
         .unwrap_or_default();

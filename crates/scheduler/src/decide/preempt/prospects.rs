@@ -1,5 +1,6 @@
 //! What evictions could do for some work, in words. Real plans are made, and none is carried out.
 
+use crate::state::Shield;
 use std::cmp::Reverse;
 
 use bayplan_framework::internal::{has_custom_policy, has_priority_policy};
@@ -8,7 +9,7 @@ use bayplan_resources::ResourceName;
 
 use super::by_plan::could_reclaim;
 use crate::api::{LONGEST_DELAY, listed};
-use crate::decide::decision::{Findings, Shield};
+use crate::decide::decision::Findings;
 use crate::decide::moves::move_prospect;
 use crate::decide::plan::{Aim, Plan, plan};
 use crate::decide::victims::AllowedCauses;

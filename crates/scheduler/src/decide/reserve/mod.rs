@@ -82,7 +82,8 @@ fn reserve(
         None if is_due(txn, scheduling_queue, work, findings) => check_caps(txn, scheduling_queue, work)?,
         None => return Err(HoldChange::default()),
     };
-    if is_search_backing_off(txn, work, findings) {
+    // Work whose turn it is would lose that to its juniors, and plans have a rate limit of their own.
+    if current.is_some() && is_search_backing_off(txn, work, findings) {
         return Err(HoldChange::default());
     }
     // Room that is idle for a holder would be lost while that waited its turn.

@@ -3,10 +3,11 @@
 use bayplan_framework::internal::RejectedBy;
 use bayplan_framework::model::{Name, Uid};
 
+use super::Explaining;
 use super::ahead::{PodAhead, first_in_strict_queue, pods_ahead_of};
 use super::nodes::{Examination, best_nodes, examine_afresh, examine_failure, rank_afresh};
 use super::outline;
-use super::remedies::seek_remedies;
+use super::remedies::Remedies;
 use super::trials::waivers_for;
 use crate::api::{Explanation, HoldKind, NearMiss, WaitCause, WaitReason, listed, sentence};
 use crate::decide::{
@@ -20,18 +21,19 @@ pub(super) fn explain_pending(
     txn: &mut Txn<'_>,
     scheduling_queue: &SchedulingQueue,
     id: PodId,
-) -> Explanation {
+) -> Explaining {
     let pending = &txn.pending()[id];
     let last_report = pending.attempts.last_report.as_ref();
     let outline = |cause, message| outline(txn, &pending.submission, &pending.entry, cause, message);
     if let Phase::Assumed(assumed) = &pending.phase {
         let doing = last_report.map_or("is being bound there", |(_, message, _)| message);
         let message = format!("It has been given node {}, and {doing}.", assumed.node);
-        return Explanation { node: Some(assumed.node.clone()), ..outline(WaitCause::Starting, message) };
+        return Explanation { node: Some(assumed.node.clone()), ..outline(WaitCause::Starting, message) }
+            .into();
     }
     if txn.is_unadmitted(&pending.pod().uid) {
         let message = "This scheduler does not decide now: it is a standby, or is still reading the cluster.";
-        return outline(WaitCause::NotDeciding, message.to_owned());
+        return outline(WaitCause::NotDeciding, message.to_owned()).into();
     }
     let estimate = last_report.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
     let mut answer = Explanation {
@@ -54,10 +56,10 @@ pub(super) fn explain_pending(
             answer.message = sentence(&message);
         }
     }
-    if answer.node.is_none() && !matches!(answer.cause, WaitCause::Evictions | WaitCause::Setback) {
-        seek_remedies(txn, scheduling_queue, &mut answer, id, pods_ahead);
-    }
-    answer
+    let needs_remedy =
+        answer.node.is_none() && !matches!(answer.cause, WaitCause::Evictions | WaitCause::Setback);
+    let remedies = needs_remedy.then(|| Remedies::new(txn, scheduling_queue, id, pods_ahead)).flatten();
+    Explaining { answer, remedies }
 }
 
 pub(super) fn explain_running(txn: &mut Txn<'_>, uid: &Uid) -> Option<Explanation> {

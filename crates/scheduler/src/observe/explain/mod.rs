@@ -11,7 +11,8 @@ use std::sync::Arc;
 use bayplan_framework::model::{Pod, Uid};
 
 use self::cause::{explain_foreign_pod, explain_pending, explain_running, rehearse_start};
-use crate::api::{Charge, Explanation, Siblings, Subject, Submission, WaitCause};
+use self::remedies::Remedies;
+use crate::api::{Charge, Explanation, Siblings, Subject, Submission, UnknownSubject, WaitCause};
 use crate::decide::Findings;
 use crate::queue::SchedulingQueue;
 use crate::state::{Counting, Entry, Phase, PodId, State, Txn, Work};
@@ -26,19 +27,56 @@ enum Relevance {
     Bound,
 }
 
-/// Why a pod waits and what would let it start, or where it would go.
-pub(crate) fn explain(
-    txn: &mut Txn<'_>,
-    scheduling_queue: &SchedulingQueue,
-    subject: &Subject,
-) -> Option<Explanation> {
-    let (uid, siblings) = find(txn, subject)?;
-    let txn = &mut txn.what_if();
-    let explanation = match txn.pending().id(&uid) {
-        Some(id) => explain_pending(txn, scheduling_queue, id),
-        None => explain_running(txn, &uid).or_else(|| explain_foreign_pod(txn, &uid))?,
-    };
-    Some(Explanation { siblings, ..explanation })
+/// An explanation whose cause is known, and whose remedies may have yet to be sought.
+#[derive(Debug)]
+pub(crate) struct Explaining {
+    answer: Explanation,
+    remedies: Option<Remedies>,
+}
+
+impl From<Explanation> for Explaining {
+    fn from(answer: Explanation) -> Self {
+        Self { answer, remedies: None }
+    }
+}
+
+impl Explaining {
+    /// Finds why a pod waits, or where it would go.
+    pub(crate) fn begin(
+        txn: &mut Txn<'_>,
+        scheduling_queue: &SchedulingQueue,
+        subject: &Subject,
+    ) -> Result<Self, UnknownSubject> {
+        let unknown = || UnknownSubject(subject.clone());
+        let (uid, siblings) = find(txn, subject).ok_or_else(unknown)?;
+        let txn = &mut txn.what_if();
+        let mut explaining = match txn.pending().id(&uid) {
+            Some(id) => explain_pending(txn, scheduling_queue, id),
+            None => explain_running(txn, &uid)
+                .or_else(|| explain_foreign_pod(txn, &uid))
+                .ok_or_else(unknown)?
+                .into(),
+        };
+        explaining.answer.siblings = siblings;
+        Ok(explaining)
+    }
+
+    /// Does one slice of the search for what would let the pod start. Returns whether there is more to do.
+    pub(crate) fn go_on(&mut self, txn: &mut Txn<'_>, scheduling_queue: &SchedulingQueue) -> bool {
+        let still_waits = |id: &PodId| {
+            !txn.is_unadmitted(&self.answer.pod.uid) && !matches!(txn.pending()[*id].phase, Phase::Assumed(_))
+        };
+        let id = txn.pending().id(&self.answer.pod.uid).filter(still_waits);
+        id.zip(self.remedies.as_mut())
+            .is_some_and(|(id, remedies)| remedies.go_on(&mut txn.what_if(), scheduling_queue, id))
+    }
+
+    pub(crate) fn finish(mut self) -> Explanation {
+        if let Some(remedies) = self.remedies {
+            remedies.add_to(&mut self.answer);
+        }
+        self.answer
+    }
 }
 
 /// The explanation of work whose turn it is, if it has a pod of `subject` and is about to start.
@@ -78,7 +116,7 @@ fn find(state: &State, subject: &Subject) -> Option<(Uid, Option<Siblings>)> {
             )
         });
     let foreign_pods = state.foreign_pods().values().map(|submission| (Relevance::Foreign, submission));
-    let bound = state.bound().values().map(|bound| (Relevance::Bound, &bound.submission));
+    let bound = state.bound().iter().map(|bound| (Relevance::Bound, &bound.submission));
     let (mut first, mut waiting, mut running) = (None, 0, 0);
     for (rank, submission) in
         pending.chain(foreign_pods).chain(bound).filter(|(_, submission)| covers(subject, submission))

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use std::sync::Arc;
 
 use bayplan_framework::internal::is_node_condition;
-use bayplan_framework::model::{Name, Pod, Taint};
+use bayplan_framework::model::{Name, Pod, Taint, Uid};
 use bayplan_objects::ApplicationOrder;
 use bayplan_resources::{Amount, ResourceName};
 
@@ -16,7 +16,7 @@ use super::trials::{play, unplaced_members, waivers_for, with_changes};
 use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion, listed};
 use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority, pods_to_make_movable};
 use crate::queue::{SchedulingQueue, SubQueue};
-use crate::state::{MemberState, PodId, QueueId, QueueInfo, State, Txn, Work};
+use crate::state::{Gang, MemberState, PodId, QueueId, QueueInfo, State, Txn, Work};
 
 /// An explanation offers no more remedies than this.
 const MOST_REMEDIES: usize = 4;
@@ -29,6 +29,8 @@ const BUDGET: usize = 4000;
 /// A gang's trials cost more, so its budget grows by this for each member that has no node.
 const BUDGET_PER_MEMBER: usize = 16;
 
+/// A slice of the search begins no further trial once it has spent so much.
+const EFFORT_PER_SLICE: usize = 200;
 /// With more work ahead than this, a remedy is tried for the pod alone, and is contested.
 const MOST_PODS_AHEAD: usize = 256;
 
@@ -40,59 +42,138 @@ const TRIAL_EFFORT: usize = 10;
 
 const MEMBERS_PER_EFFORT: usize = 4;
 
-struct RemedySearch<'a> {
-    txn: Txn<'a>,
-    scheduling_queue: &'a SchedulingQueue,
-    id: PodId,
+/// One thing to try. It may lead to others.
+#[derive(Clone, Debug)]
+enum Idea {
+    /// Nothing but what has to change in any case.
+    AsItIs,
+    Keep(Vec<SuggestedChange>),
+    Examine,
+    AdaptTo(Arc<Pod>, NearMiss),
+    AddNodes(Arc<Pod>, Vec<NearMiss>),
+    LowerReserved,
+    DropTopology,
+    LowerMinimum,
+    MovePods,
+    EndPods,
+    RaisePriority,
+}
+
+/// The search for one pod's remedies. It is made in slices, between which the cluster may change.
+#[derive(Debug)]
+pub(super) struct Remedies {
     /// How many pods of its gang have no node.
     unplaced: usize,
     /// What has to change before it is tried at all.
     basis: Vec<SuggestedChange>,
-    pods_ahead: Vec<PodAhead>,
+    pods_ahead: Vec<(Uid, PodAhead)>,
     /// Whether there is waiting work that no trial plays.
     is_crowded: bool,
-    spent: Findings,
+    /// The next last.
+    ideas: Vec<Idea>,
+    /// An idea that a slice had to leave is begun again by the next, which takes the earlier outcomes from here.
+    outcomes: Vec<(Trial, Option<Suggestion>)>,
+    effort: usize,
     found: Vec<Suggestion>,
 }
 
-pub(super) fn seek_remedies(
-    txn: &mut Txn<'_>,
-    scheduling_queue: &SchedulingQueue,
-    answer: &mut Explanation,
+/// Some changes, and whether the work ahead is played first.
+type Trial = (Vec<SuggestedChange>, bool);
+
+/// One slice of the search.
+struct RemedySearch<'a> {
+    txn: Txn<'a>,
+    scheduling_queue: &'a SchedulingQueue,
     id: PodId,
-    mut pods_ahead: Vec<PodAhead>,
-) {
-    let Some(basis) = preconditions(txn, scheduling_queue, id) else { return };
-    let is_crowded = pods_ahead.len() > MOST_PODS_AHEAD;
-    put_in_turn(scheduling_queue, &mut pods_ahead, if is_crowded { 0 } else { MOST_PODS_AHEAD });
-    let unplaced = unplaced_members(txn, id).len();
-    let mut search = RemedySearch {
-        txn: txn.checkpoint(),
-        scheduling_queue,
-        id,
-        unplaced,
-        basis,
-        pods_ahead,
-        is_crowded,
-        spent: Findings::default(),
-        found: Vec::new(),
-    };
-    search.run();
-    answer.is_partial = search.is_spent();
-    let weight = |remedy: &Suggestion| {
-        let sum: u32 = remedy.changes.iter().map(|change| change.weight(&answer.pod, unplaced)).sum();
-        sum + if remedy.is_contested { CONTESTED_WEIGHT } else { 0 }
-    };
-    search.found.sort_by_key(weight);
-    for remedy in search.found {
-        // One that asks for all that a smaller one does is no other way.
-        let has_kind = |change: &SuggestedChange| {
-            remedy.changes.iter().any(|asked| discriminant(asked) == discriminant(change))
+    progress: &'a mut Remedies,
+    pods_ahead: Vec<PodAhead>,
+    spent: Findings,
+    /// Whether a trial has been put off to the next slice, so that what the idea has come to is void.
+    is_interrupted: bool,
+}
+
+impl Remedies {
+    /// `None` if no queue takes the pod.
+    pub(super) fn new(
+        state: &State,
+        scheduling_queue: &SchedulingQueue,
+        id: PodId,
+        mut pods_ahead: Vec<PodAhead>,
+    ) -> Option<Self> {
+        let basis = preconditions(state, scheduling_queue, id)?;
+        let is_crowded = pods_ahead.len() > MOST_PODS_AHEAD;
+        put_in_turn(scheduling_queue, &mut pods_ahead, if is_crowded { 0 } else { MOST_PODS_AHEAD });
+        let with_uid = |pod_ahead: PodAhead| (state.pending()[pod_ahead.id].pod().uid.clone(), pod_ahead);
+        let (unplaced, pods_ahead) =
+            (unplaced_members(state, id).len(), pods_ahead.into_iter().map(with_uid).collect());
+        let (outcomes, effort, found) = Default::default();
+        Some(Self {
+            unplaced,
+            basis,
+            pods_ahead,
+            is_crowded,
+            ideas: vec![Idea::AsItIs],
+            outcomes,
+            effort,
+            found,
+        })
+    }
+
+    /// Does one slice for the waiting pod `id`. Returns whether any ideas are left.
+    pub(super) fn go_on(&mut self, txn: &mut Txn<'_>, scheduling_queue: &SchedulingQueue, id: PodId) -> bool {
+        let still_waits = |(uid, PodAhead { id, .. }): &&(Uid, PodAhead)| {
+            txn.pending().id(uid) == Some(*id) && scheduling_queue.class_of(*id).is_some()
         };
-        if answer.remedies.len() < MOST_REMEDIES
-            && !answer.remedies.iter().any(|smaller| smaller.changes.iter().all(has_kind))
+        let pods_ahead =
+            self.pods_ahead.iter().filter(still_waits).map(|(_, pod_ahead)| *pod_ahead).collect();
+        let (txn, spent) = (txn.checkpoint(), Findings::default());
+        let mut search = RemedySearch {
+            txn,
+            scheduling_queue,
+            id,
+            progress: self,
+            pods_ahead,
+            spent,
+            is_interrupted: false,
+        };
+        while search.spent.effort <= EFFORT_PER_SLICE
+            && let Some(idea) = search.progress.ideas.pop()
         {
-            answer.remedies.push(remedy);
+            let (found, next) = (search.progress.found.len(), search.follow(&idea));
+            if search.is_interrupted {
+                search.progress.found.truncate(found);
+                search.progress.ideas.push(idea);
+            } else {
+                search.progress.ideas.extend(next.into_iter().rev());
+            }
+        }
+        search.progress.effort += search.spent.effort;
+        !search.progress.ideas.is_empty()
+    }
+
+    fn is_spent_after(&self, more: usize) -> bool {
+        self.effort + more > BUDGET + BUDGET_PER_MEMBER * self.unplaced
+    }
+
+    /// Adds the smallest of the remedies that have been found.
+    pub(super) fn add_to(mut self, answer: &mut Explanation) {
+        answer.is_partial = self.is_spent_after(0) || !self.ideas.is_empty();
+        let weight = |remedy: &Suggestion| {
+            let sum: u32 =
+                remedy.changes.iter().map(|change| change.weight(&answer.pod, self.unplaced)).sum();
+            sum + if remedy.is_contested { CONTESTED_WEIGHT } else { 0 }
+        };
+        self.found.sort_by_key(weight);
+        for remedy in self.found {
+            // One that asks for all that a smaller one does is no other way.
+            let has_kind = |change: &SuggestedChange| {
+                remedy.changes.iter().any(|asked| discriminant(asked) == discriminant(change))
+            };
+            if answer.remedies.len() < MOST_REMEDIES
+                && !answer.remedies.iter().any(|smaller| smaller.changes.iter().all(has_kind))
+            {
+                answer.remedies.push(remedy);
+            }
         }
     }
 }
@@ -134,44 +215,60 @@ fn preconditions(
 
 impl RemedySearch<'_> {
     fn is_spent(&self) -> bool {
-        self.spent.effort > BUDGET + BUDGET_PER_MEMBER * self.unplaced
+        self.progress.is_spent_after(self.spent.effort)
     }
 
-    fn run(&mut self) {
-        let plain = self.alone(&[]);
-        let raises = plain.iter().flat_map(|remedy| &remedy.changes).filter_map(|change| match change {
-            SuggestedChange::RaiseLimit(standing) => Some(standing.clone()),
+    /// Tries an idea, and returns those that it leads to.
+    fn follow(&mut self, idea: &Idea) -> Vec<Idea> {
+        match idea {
+            Idea::AsItIs => return self.try_as_it_is(),
+            Idea::Examine => return self.examine().map(ideas_from).unwrap_or_default(),
+            Idea::LowerReserved => return Vec::from_iter(self.lower_reserved().map(Idea::Keep)),
+            Idea::EndPods => return Vec::from_iter(self.end_pods().map(Idea::Keep)),
+            Idea::Keep(changes) => self.keep(changes),
+            Idea::AdaptTo(pod, miss) => self.adapt_pod_to(pod, miss),
+            Idea::AddNodes(pod, misses) => self.add_nodes(pod, misses),
+            Idea::DropTopology => self.drop_topology(),
+            Idea::LowerMinimum => self.lower_minimum(),
+            Idea::MovePods => self.move_pods(),
+            Idea::RaisePriority => self.raise_priority(),
+        }
+        Vec::new()
+    }
+
+    fn try_as_it_is(&mut self) -> Vec<Idea> {
+        let others = [
+            Idea::LowerReserved,
+            Idea::DropTopology,
+            Idea::LowerMinimum,
+            Idea::MovePods,
+            Idea::EndPods,
+            Idea::RaisePriority,
+        ];
+        let Some(plain) = self.alone(&[]) else { return [Idea::Examine].into_iter().chain(others).collect() };
+        let raises = plain.changes.iter().filter_map(|change| match change {
+            SuggestedChange::RaiseLimit(standing) => Some(standing),
             _ => None,
         });
-        let raises: Vec<_> = raises.collect();
-        if plain.is_some() {
-            self.keep(&[]);
-            if raises.is_empty() {
-                return;
-            }
-            let members =
-                with_changes(&mut self.txn, self.id, &self.basis, |_, work| Some(work.members.len()));
+        let (raises, mut ideas) = (raises.collect::<Vec<_>>(), vec![Idea::Keep(Vec::new())]);
+        if !raises.is_empty() {
+            let members = with_changes(&mut self.txn, self.id, &self.progress.basis, |_, work| {
+                Some(work.members.len())
+            });
             let cuts = raises.iter().map(|raise| {
                 let left = raise.limit.checked_sub(raise.needed() - raise.requested)?;
                 cut(raise.resource.as_ref()?, left.checked_div(members? as u128)?)
             });
-            cuts.collect::<Option<Vec<_>>>().iter().for_each(|cuts| self.keep(cuts));
-        } else if let Some(examination) = self.examine() {
-            examination.misses.iter().for_each(|miss| self.adapt_pod_to(&examination.pod, miss));
-            self.add_nodes(&examination);
+            ideas.extend(cuts.collect::<Option<_>>().map(Idea::Keep).into_iter().chain(others));
         }
-        self.lower_reserved();
-        self.loosen_gang();
-        self.move_pods();
-        self.end_pods();
-        self.raise_priority();
+        ideas
     }
 
     fn with_basis(&self, changes: &[SuggestedChange]) -> Vec<SuggestedChange> {
         let is_replaced = |basic: &&SuggestedChange| {
             changes.iter().any(|change| discriminant(change) == discriminant(*basic))
         };
-        self.basis.iter().filter(|basic| !is_replaced(basic)).chain(changes).cloned().collect()
+        self.progress.basis.iter().filter(|basic| !is_replaced(basic)).chain(changes).cloned().collect()
     }
 
     /// Whether the changes would do if nothing else waited.
@@ -180,14 +277,22 @@ impl RemedySearch<'_> {
     }
 
     fn trial(&mut self, changes: &[SuggestedChange], with_pods_ahead: bool) -> Option<Suggestion> {
+        let trial = (self.with_basis(changes), with_pods_ahead && !self.pods_ahead.is_empty());
+        if let Some((_, outcome)) = self.progress.outcomes.iter().find(|(known, _)| *known == trial) {
+            return outcome.clone();
+        }
         if self.is_spent() {
             return None;
         }
+        self.is_interrupted = self.spent.effort > EFFORT_PER_SLICE;
+        (!self.is_interrupted).then_some(())?;
         // An edited pod has a shape of its own, for which every node is looked at.
-        self.spent.effort += TRIAL_EFFORT + self.unplaced / MEMBERS_PER_EFFORT;
-        let (changes, pods_ahead) =
-            (self.with_basis(changes), if with_pods_ahead { &self.pods_ahead[..] } else { &[] });
-        play(&mut self.txn, self.scheduling_queue, self.id, &changes, pods_ahead, &mut self.spent)
+        self.spent.effort += TRIAL_EFFORT + self.progress.unplaced / MEMBERS_PER_EFFORT;
+        let pods_ahead = if with_pods_ahead { &self.pods_ahead[..] } else { &[] };
+        let outcome =
+            play(&mut self.txn, self.scheduling_queue, self.id, &trial.0, pods_ahead, &mut self.spent);
+        self.progress.outcomes.push((trial, outcome.clone()));
+        outcome
     }
 
     /// Keeps the changes if they work, with the work ahead played first if that leaves room.
@@ -201,7 +306,7 @@ impl RemedySearch<'_> {
         let Some(mut remedy) = remedy.filter(|remedy| !remedy.changes.is_empty()) else { return };
         let (state, pending) = (&*self.txn, &self.txn.pending()[self.id]);
         let is_shared = pending.hold.is_some() || !remedy.changes.iter().all(SuggestedChange::is_own);
-        let has_company = state.pending().len() - state.totals().assumed > self.unplaced;
+        let has_company = state.pending().len() - state.totals().assumed > self.progress.unplaced;
         // Those behind it go first while it backs off, and these changes reorder the scheduling queue.
         let may_be_overtaken = self
             .scheduling_queue
@@ -215,17 +320,17 @@ impl RemedySearch<'_> {
             && state.gangs().of(&pending.submission).is_some_and(|gang| {
                 state.pending_members(gang, &[MemberState::Gated]).iter().any(|id| *id != self.id)
             });
-        let is_busy = self.scheduling_queue.counts().active > self.unplaced;
-        remedy.is_contested |= (self.is_crowded && (is_shared || is_busy))
+        let is_busy = self.scheduling_queue.counts().active > self.progress.unplaced;
+        remedy.is_contested |= (self.progress.is_crowded && (is_shared || is_busy))
             || (is_shared && has_company && may_be_overtaken)
             || has_gated_sibling;
         remedy.node.take_if(|_| remedy.is_contested);
-        self.found.push(remedy);
+        self.progress.found.push(remedy);
     }
 
     /// What the filters say once nothing else is in the way.
     fn examine(&mut self) -> Option<Examination> {
-        with_changes(&mut self.txn, self.id, &self.basis, |txn, mut work| {
+        with_changes(&mut self.txn, self.id, &self.progress.basis, |txn, mut work| {
             let waivers = waivers_for(txn, self.scheduling_queue, &work);
             txn.waive(&waivers);
             find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
@@ -284,47 +389,53 @@ impl RemedySearch<'_> {
     }
 
     /// Adds nodes like the nearest that is large enough.
-    fn add_nodes(&mut self, examination: &Examination) {
-        let (pod, size) = (&examination.pod, examination.pod.shape.requests.actual());
+    fn add_nodes(&mut self, pod: &Pod, misses: &[NearMiss]) {
+        let size = pod.shape.requests.actual();
         let is_large = |name: &&Name| {
             self.txn.snapshot().node_named(name).is_some_and(|node| size.fits_in(&node.allocatable))
         };
-        let models = examination.misses.iter().map(|miss| &miss.node).filter(is_large);
+        let models = misses.iter().map(|miss| &miss.node).filter(is_large);
         let plans = models.filter_map(|like| Some((like.clone(), self.to_be_admitted(pod, like)?)));
         let Some((like, mut changes)) = plans.min_by_key(|(_, changes)| changes.len()) else { return };
         changes.retain(SuggestedChange::is_own);
         let with = |count| [&changes[..], &[SuggestedChange::AddNodes(like.clone(), count)]].concat();
-        let (unplaced, everyone) = (self.unplaced, self.unplaced + self.pods_ahead.len());
+        let (unplaced, everyone) = (self.progress.unplaced, self.progress.unplaced + self.pods_ahead.len());
         let Some((fewest, alone)) = least(1, unplaced, |count| self.alone(&with(count))) else { return };
         let in_turn = least(fewest, everyone, |count| self.trial(&with(count), true));
         self.note(Some(in_turn.map_or(Suggestion { is_contested: true, ..alone }, |(_, remedy)| remedy)));
     }
 
-    fn lower_reserved(&mut self) {
-        let changes = with_changes(&mut self.txn, self.id, &self.basis, |txn, work| {
+    fn lower_reserved(&mut self) -> Option<Vec<SuggestedChange>> {
+        let changes = with_changes(&mut self.txn, self.id, &self.progress.basis, |txn, work| {
             txn.lift_holds_of(&work);
             let lower = |(id, name, units): (QueueId, _, _)| {
                 SuggestedChange::LowerReserved(txn.ledger().queues[id].path().clone(), name, units)
             };
             Some(txn.reserved_room_to_give_up(&work).into_iter().map(lower).collect::<Vec<_>>())
         });
-        if let Some(changes) = changes.filter(|changes| !changes.is_empty()) {
-            self.keep(&changes);
-        }
+        changes.filter(|changes| !changes.is_empty())
     }
 
-    fn loosen_gang(&mut self) {
+    fn drop_topology(&mut self) {
         let Some(gang) = self.txn.gangs().of(&self.txn.pending()[self.id].submission) else { return };
         let gang = &self.txn.gangs()[gang];
         let members = gang.members.uids(&[MemberState::Waiting]);
         let required: BTreeSet<_> =
             members.flat_map(|uid| gang.required_levels(uid)).map(ToString::to_string).collect();
-        let numbers = gang.plain_minimum().filter(|_| gang.is_forming());
+
         if !required.is_empty() {
             self.keep(&[SuggestedChange::DropTopology(listed(required).into())]);
         }
-        let Some((minimum, present)) = numbers else { return };
-        let most = minimum.min(present + self.unplaced);
+    }
+
+    fn lower_minimum(&mut self) {
+        let gang =
+            self.txn.gangs().of(&self.txn.pending()[self.id].submission).map(|gang| &self.txn.gangs()[gang]);
+        let Some((minimum, present)) = gang.filter(|gang| gang.is_forming()).and_then(Gang::plain_minimum)
+        else {
+            return;
+        };
+        let most = minimum.min(present + self.progress.unplaced);
         let needs_nothing_else = |remedy: &Suggestion| {
             !remedy.changes.iter().any(|change| matches!(change, SuggestedChange::RaiseLimit(_)))
         };
@@ -340,7 +451,7 @@ impl RemedySearch<'_> {
         if self.is_spent() {
             return;
         }
-        let pods = with_changes(&mut self.txn, self.id, &self.basis, |txn, mut work| {
+        let pods = with_changes(&mut self.txn, self.id, &self.progress.basis, |txn, mut work| {
             find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
             Some(pods_to_make_movable(txn, &work, &mut self.spent))
         });
@@ -348,17 +459,15 @@ impl RemedySearch<'_> {
             pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
             let changes = self.with_basis(&[SuggestedChange::MovePods(pods)]);
             // Any waiting work may move them then.
-            let is_contested = self.txn.pending().len() - self.txn.totals().assumed > self.unplaced;
+            let is_contested = self.txn.pending().len() - self.txn.totals().assumed > self.progress.unplaced;
             self.note(Some(Suggestion { changes, node: None, after: 0, is_contested }));
         }
     }
 
     /// Ends the pods that a reservation would wait for.
-    fn end_pods(&mut self) {
-        if self.is_spent() {
-            return;
-        }
-        let victims = with_changes(&mut self.txn, self.id, &self.basis, |txn, mut work| {
+    fn end_pods(&mut self) -> Option<Vec<SuggestedChange>> {
+        (!self.is_spent()).then_some(())?;
+        let victims = with_changes(&mut self.txn, self.id, &self.progress.basis, |txn, mut work| {
             find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
             let plan = plan(txn, &work, Aim::Wait, &mut self.spent)?;
             // The room of one member alone would be held for its replacement.
@@ -371,10 +480,9 @@ impl RemedySearch<'_> {
                 .map(|uid| Some(Arc::clone(&txn.bound().get(uid)?.submission.pod)))
                 .collect::<Option<Vec<_>>>()
         });
-        if let Some(mut pods) = victims.filter(|pods| !pods.is_empty()) {
-            pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-            self.keep(&[SuggestedChange::EndPods(pods)]);
-        }
+        let mut pods = victims.filter(|pods| !pods.is_empty())?;
+        pods.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        Some(vec![SuggestedChange::EndPods(pods)])
     }
 
     /// Puts it above all that waits, and above as little as will do of what runs.
@@ -395,11 +503,16 @@ impl RemedySearch<'_> {
             let is_first = with_changes(&mut self.txn, self.id, &changes, |txn, work| {
                 would_go_first(txn, self.scheduling_queue, work, &mut self.spent)
             })?;
-            let is_contested = !is_first && (self.is_crowded || !self.pods_ahead.is_empty());
+            let is_contested = !is_first && (self.progress.is_crowded || !self.pods_ahead.is_empty());
             Some(Suggestion { changes, node: None, after: 0, is_contested })
         });
         self.note(found.map(|(_, remedy)| remedy));
     }
+}
+
+fn ideas_from(Examination { pod, misses, .. }: Examination) -> Vec<Idea> {
+    let adaptations = misses.iter().map(|miss| Idea::AdaptTo(Arc::clone(&pod), miss.clone()));
+    adaptations.chain([Idea::AddNodes(Arc::clone(&pod), misses.clone())]).collect()
 }
 
 /// If the work would start, by evicting if need be: whether priority alone says who goes first in its partition.

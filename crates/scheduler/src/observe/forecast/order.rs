@@ -1,5 +1,9 @@
 //! Whose turn it would be, as a forecast goes on.
 
+use super::census::is_entitled;
+use super::census::is_head;
+use crate::queue::SchedulingQueue;
+use bayplan_framework::model::Uid;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,19 +13,36 @@ use crate::state::{PodId, QueueId, State, Work};
 
 /// The heads that wait in each queue with an entitlement, and those of all other queues together. Each comes with its
 /// place among them all.
-pub(super) struct ForecastOrder(BTreeMap<Option<QueueId>, VecDeque<(usize, PodId)>>);
+#[derive(Debug)]
+pub(super) struct ForecastOrder(BTreeMap<Option<QueueId>, VecDeque<(usize, PodId, Uid)>>);
 
 impl ForecastOrder {
     /// `heads` has the most senior first.
     pub(super) fn new(state: &State, heads: Vec<PodId>) -> Self {
         let (queues, mut by_queue) = (&state.ledger().queues, BTreeMap::<_, VecDeque<_>>::new());
-        let is_entitled = |id: QueueId| queues[id].parent.is_some() && !queues[id].shares.entitled.is_none();
+
         for (place, head) in heads.into_iter().enumerate() {
             let queue = state.pending()[head].entry.application().map(|id| state.ledger()[id].queue);
-            let entitled = queue.filter(|queue| queues.lineage(*queue).any(is_entitled));
-            by_queue.entry(entitled).or_default().push_back((place, head));
+            let entitled = queue.filter(|queue| queues.lineage(*queue).any(|id| is_entitled(state, id)));
+            by_queue.entry(entitled).or_default().push_back((
+                place,
+                head,
+                state.pending()[head].pod().uid.clone(),
+            ));
         }
         Self(by_queue)
+    }
+
+    /// Drops the heads that have stopped waiting since the last slice, and the queues that have been removed.
+    pub(super) fn forget_those_gone(&mut self, state: &State, scheduling_queue: &SchedulingQueue) {
+        self.0.retain(|queue, heads| {
+            heads.retain(|(_, id, uid)| {
+                state.pending().get(*id).is_some_and(|pending| {
+                    pending.pod().uid == *uid && is_head(scheduling_queue, *id, pending)
+                })
+            });
+            !heads.is_empty() && queue.is_none_or(|queue| state.ledger().queues.get(queue).is_some())
+        });
     }
 
     pub(super) fn next(&mut self, projection: &mut Projection<'_>) -> Option<Work> {
@@ -55,12 +76,12 @@ impl ForecastOrder {
     }
 
     fn fronts(&self) -> impl Iterator<Item = (Option<QueueId>, (usize, PodId))> {
-        self.0.iter().filter_map(|(queue, heads)| Some((*queue, *heads.front()?)))
+        self.0.iter().filter_map(|(queue, heads)| heads.front().map(|(place, id, _)| (*queue, (*place, *id))))
     }
 
     fn pop(&mut self, queue: Option<QueueId>) -> Option<PodId> {
         let heads = self.0.get_mut(&queue)?;
-        let (_, head) = heads.pop_front()?;
+        let (_, head, _) = heads.pop_front()?;
         if heads.is_empty() {
             self.0.remove(&queue);
         }

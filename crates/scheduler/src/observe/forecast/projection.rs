@@ -2,21 +2,21 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::hash::Hash;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use bayplan_framework::model::{Pod, PodSpec, Shape, Uid};
-use bayplan_framework::snapshot::{NodeId, NodeSet, PartitionId};
-use bayplan_objects::{Quota, QuotaId};
+use bayplan_framework::model::{Pod, PodSpec, Shape};
+use bayplan_framework::snapshot::{NodeId, NodeSet, PartitionId, PlacedPod};
+use bayplan_objects::QuotaId;
 use bayplan_resources::Amount;
 use foldhash::HashMap;
 
 use super::RunTimeSource;
+use super::census::End;
 use super::timeline::Timeline;
 use crate::decide::{Findings, domains_to_clear};
 use crate::queue::SchedulingQueue;
-use crate::state::{Account, AppId, Counting, Domain, PodId, QueueId, State, Txn, Work};
+use crate::state::{Domain, PodId, QueueId, State, Txn, Work};
 
 /// Nodes, each with a time before which it has no room for one shape.
 type NodesBySoonestRoom = BinaryHeap<Reverse<(SystemTime, NodeId)>>;
@@ -29,28 +29,41 @@ struct Draft {
     taken: HashMap<NodeId, Amount>,
 }
 
-pub(super) struct Projection<'a> {
-    pub(super) txn: Txn<'a>,
-    pub(super) scheduling_queue: &'a SchedulingQueue,
-    source: RunTimeSource,
+/// What a forecast has worked out so far.
+#[derive(Debug, Default)]
+pub(super) struct Timelines {
     nodes: HashMap<NodeId, Timeline>,
     limits: HashMap<QuotaId, Timeline>,
     queues: HashMap<QueueId, Timeline>,
     /// The nodes that would take a shape if they had room.
     suitable: HashMap<(PartitionId, Shape), NodeSet>,
     soonest_nodes: HashMap<(PartitionId, Shape), NodesBySoonestRoom>,
+}
+
+impl Timelines {
+    pub(super) fn new(limits: HashMap<QuotaId, Timeline>, queues: HashMap<QueueId, Timeline>) -> Self {
+        Self { limits, queues, ..Self::default() }
+    }
+}
+
+/// One slice of a forecast.
+pub(super) struct Projection<'a> {
+    pub(super) txn: Txn<'a>,
+    pub(super) scheduling_queue: &'a SchedulingQueue,
+    source: RunTimeSource,
+    known: &'a mut Timelines,
     /// How many nodes and limits have been looked at.
     pub(super) effort: usize,
 }
 
 impl<'a> Projection<'a> {
-    pub(super) fn new(txn: Txn<'a>, scheduling_queue: &'a SchedulingQueue, source: RunTimeSource) -> Self {
-        let state = &*txn;
-        let ledger = &state.ledger();
-        let limits = timelines(state, source, |id| ledger[id].quotas.iter().map(Quota::id));
-        let queues = timelines(state, source, |id| ledger.queues.lineage(ledger[id].queue));
-        let (nodes, suitable, soonest_nodes) = Default::default();
-        Self { txn, scheduling_queue, source, nodes, limits, queues, suitable, soonest_nodes, effort: 0 }
+    pub(super) fn new(
+        txn: Txn<'a>,
+        scheduling_queue: &'a SchedulingQueue,
+        source: RunTimeSource,
+        known: &'a mut Timelines,
+    ) -> Self {
+        Self { txn, scheduling_queue, source, known, effort: 0 }
     }
 
     /// Enters the work where its room comes soonest, from `earliest` on, and returns when that is.
@@ -60,12 +73,16 @@ impl<'a> Projection<'a> {
             let pending = &self.txn.pending()[id];
             let size = pending.pod().shape.requests.actual();
             let end = self.source.runtime_of(&self.txn, id).map(|runtime| start + runtime);
-            self.nodes.entry(node).and_modify(|timeline| timeline.book(size, start, end));
+            self.known.nodes.entry(node).and_modify(|timeline| timeline.book(size, start, end));
             for queue in self.txn.ledger().queues.lineage(work.queue) {
-                self.queues.entry(queue).or_insert_with(|| Timeline::unused(start)).book(size, start, end);
+                self.known
+                    .queues
+                    .entry(queue)
+                    .or_insert_with(|| Timeline::unused(start))
+                    .book(size, start, end);
             }
             for quota in pending.entry.application().iter().flat_map(|id| &self.txn.ledger()[*id].quotas) {
-                self.limits.entry(quota.id()).and_modify(|timeline| timeline.book(size, start, end));
+                self.known.limits.entry(quota.id()).and_modify(|timeline| timeline.book(size, start, end));
             }
         }
         Some(start)
@@ -80,7 +97,7 @@ impl<'a> Projection<'a> {
     pub(super) fn entitlement_ratios(&self, leaf: Option<QueueId>, time: SystemTime) -> Vec<f64> {
         let queues = &self.txn.ledger().queues;
         let ratio = |id: QueueId| {
-            let used = self.queues.get(&id).map(|timeline| timeline.used_at(time)).unwrap_or_default();
+            let used = self.known.queues.get(&id).map(|timeline| timeline.used_at(time)).unwrap_or_default();
             let ratios = queues[id].shares.entitled.shares(&used).map(|(_, share)| share.to_f64());
             ratios.reduce(f64::max).unwrap_or(f64::INFINITY)
         };
@@ -110,7 +127,7 @@ impl<'a> Projection<'a> {
         }
         let size = request.wants.total();
         request.wants.iter().flat_map(|(id, _)| &ledger[id].quotas).try_fold(now, |latest, quota| {
-            let timeline = self.limits.entry(quota.id()).or_insert_with(|| Timeline::unused(now));
+            let timeline = self.known.limits.entry(quota.id()).or_insert_with(|| Timeline::unused(now));
             Some(latest.max(timeline.first_room(|used| quota.max().first_excess(used, &size).is_none())?))
         })
     }
@@ -121,11 +138,11 @@ impl<'a> Projection<'a> {
         let runs: Vec<_> = work.members.chunk_by(|a, b| shape(a) == shape(b)).collect();
         for run in runs {
             let key = (work.partition_id, self.txn.pending()[run[0]].pod().shape.clone());
-            let known = domain.is_none().then(|| self.soonest_nodes.remove(&key)).flatten();
+            let known = domain.is_none().then(|| self.known.soonest_nodes.remove(&key)).flatten();
             let mut soonest_nodes = known.unwrap_or_else(|| self.initial_nodes(run[0], &key, domain));
             let outcome = self.place_run(run, key.1.requests.actual(), &mut soonest_nodes, &mut draft);
             if domain.is_none() {
-                self.soonest_nodes.insert(key, soonest_nodes);
+                self.known.soonest_nodes.insert(key, soonest_nodes);
             }
             outcome?;
         }
@@ -138,8 +155,12 @@ impl<'a> Projection<'a> {
         key: &(PartitionId, Shape),
         domain: &Domain,
     ) -> NodesBySoonestRoom {
-        let mut nodes =
-            self.suitable.entry(key.clone()).or_insert_with(|| suitable_nodes(&mut self.txn, id)).clone();
+        let mut nodes = self
+            .known
+            .suitable
+            .entry(key.clone())
+            .or_insert_with(|| suitable_nodes(&mut self.txn, id))
+            .clone();
         if let Some(domain) = domain {
             nodes.intersect_with(domain);
         }
@@ -191,8 +212,8 @@ impl<'a> Projection<'a> {
     ) -> Option<Reverse<(SystemTime, NodeId)>> {
         self.effort += 1;
         let (state, node) = (&*self.txn, self.txn.snapshot().node(id)?);
-        let timeline = self.nodes.entry(id).or_insert_with(|| {
-            let ends = node.pods().filter_map(|pod| end_of(state, self.source, &pod.uid));
+        let timeline = self.known.nodes.entry(id).or_insert_with(|| {
+            let ends = node.pods().filter_map(|pod| end_of(state, self.source, pod));
             Timeline::new(state.now(), node.requested().clone(), ends.collect())
         });
         let is_free = |used: &Amount| {
@@ -205,42 +226,12 @@ impl<'a> Projection<'a> {
     }
 }
 
-/// When a pod that has room, or holds some, will give it up, and how much that is.
-fn end_of(state: &State, source: RunTimeSource, uid: &Uid) -> Option<(SystemTime, Arc<Amount>)> {
-    let submission = state.submission_of(uid)?;
-    let end = match state.on_node(uid) {
-        Some(_) if submission.pod.is_terminating() => {
-            submission.grace_ends.filter(|_| !state.is_stuck(submission))?.max(state.now())
-        }
-        Some(placed_pod) => source.accept(state.expected_end(&placed_pod))?,
-        None => {
-            let id = state.pending().id(uid)?;
-            source.accept(state.holds().estimate_for(&state.pending()[id]))? + source.runtime_of(state, id)?
-        }
-    };
-    Some((end, Arc::clone(submission.pod.shape.requests.actual())))
-}
-
-/// The use of each thing that an application's pods `count_toward`.
-fn timelines<K: Eq + Hash, I: Iterator<Item = K>>(
-    state: &State,
-    source: RunTimeSource,
-    count_toward: impl Fn(AppId) -> I,
-) -> HashMap<K, Timeline> {
-    let pending = state.pending().iter().map(|(_, pending)| (&pending.entry, pending.pod()));
-    let pods = state.bound().values().map(|bound| (&bound.entry, &bound.submission.pod)).chain(pending);
-    let mut loads: HashMap<K, (Amount, Vec<_>)> = HashMap::default();
-    for (entry, pod) in pods {
-        let has_taken = |account: &&Account| !matches!(account.counting, Counting::Gated | Counting::Asking);
-        let Some(account) = entry.account.as_ref().filter(has_taken) else { continue };
-        let end = end_of(state, source, &pod.uid);
-        for key in count_toward(account.application) {
-            let (used, ends) = loads.entry(key).or_default();
-            *used += &*account.size;
-            ends.extend(end.clone());
-        }
+/// When a pod that has room on a node, or holds some, will give it up.
+fn end_of(state: &State, source: RunTimeSource, pod: PlacedPod<'_>) -> Option<End> {
+    match state.on_node_at(pod.id()) {
+        Some(placed_pod) => source.end_of_placed(state, &placed_pod),
+        None => source.end_of_pending(state, state.pending().id(&pod.uid)?),
     }
-    loads.into_iter().map(|(id, (used, ends))| (id, Timeline::new(state.now(), used, ends))).collect()
 }
 
 /// The nodes that pass the filters for a pod that is like this one, but asks for no resources.

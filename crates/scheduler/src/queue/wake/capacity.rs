@@ -5,10 +5,11 @@ use std::time::Duration;
 use bayplan_resources::Amount;
 
 use crate::queue::SchedulingQueue;
-use crate::queue::capacity_watch::{Gain, copies};
+use crate::queue::capacity_watch::{Gain, Prospect};
 use crate::queue::room_change::{Held, RoomChange};
 use crate::queue::wake_groups::WakeTarget;
 use crate::state::State;
+use crate::state::copies;
 
 /// A holder plans again this soon when a pod in its way has ended, but no whole member's room is free yet.
 pub(crate) const REPLAN_WITHIN: Duration = Duration::from_mins(2);
@@ -20,7 +21,10 @@ impl SchedulingQueue {
     /// Counts the room that a change has made.
     pub(super) fn update_capacity_watches(&mut self, state: &State, change: &RoomChange<'_>) {
         let (node, is_new) = (change.node, change.freed.is_none());
-        let (mut gains, mut woken, mut nearer) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut gains, mut woken, mut nearer, mut hopeful) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        // With one hold, room for a member is gained either beside it or under it.
+        let is_uncounted = change.was_held || state.holds().on(&node.name).nth(1).is_some();
         let lowest = state.snapshot().lowest_priority();
         for (size, capacity_watches) in self.capacity_watches() {
             // Most pods that end had none of what the work lacks, and that must cost next to nothing.
@@ -41,13 +45,14 @@ impl SchedulingQueue {
                 let has_victims =
                     lowest.zip(watch.outranks_below).is_some_and(|(lowest, bound)| lowest < bound);
                 let may_pass = was_in_way
+                    && (gain != Gain::default() || is_uncounted || watch.needed.is_none())
                     && watch.fits_but_for_holds()
                     && state.holds().has_other_on(&node.name, &state.pending()[head]);
-                if has_victims || may_pass {
-                    // It may preempt, or pass the other hold, so the count of free room does not decide.
+                if has_victims {
                     woken.push(target);
-                } else if gain.free == 0 && watch.is_holder {
-                    nearer.push(target);
+                } else {
+                    hopeful.extend(may_pass.then_some(target));
+                    nearer.extend((watch.is_holder && (gain.free == 0 || may_pass)).then_some(target));
                 }
                 gains.push((target, gain));
             }
@@ -55,7 +60,11 @@ impl SchedulingQueue {
         for (target, gain) in gains {
             let Some(watch) = self.capacity_watch_mut(target) else { continue };
             watch.nodes.insert(node.id());
-            woken.extend(watch.gains(gain).then_some(target));
+            match watch.gains(gain) {
+                Some(Prospect::Start) => hopeful.push(target),
+                Some(Prospect::Reservation) => woken.push(target),
+                None => {}
+            }
         }
         for target in nearer {
             match target {
@@ -64,6 +73,10 @@ impl SchedulingQueue {
                 }
                 _ => woken.push(target),
             }
+        }
+        if !hopeful.is_empty() {
+            self.recounts.note_room_on(node.id());
+            self.recounts.request(hopeful);
         }
         woken.sort_unstable();
         woken.dedup();

@@ -54,10 +54,16 @@ impl SchedulingQueue {
         };
         let mut targets =
             self.helped_by(Events::POD_REMOVED, None, |_, head, is_alone| could_borrow(head, is_alone));
+        let mut hopeful = Vec::new();
         for (target, head, watch) in self.capacity_watches().flat_map(|(_, watches)| watches) {
-            let is_alone = self.first_pod_of(target).is_some_and(|(_, is_alone)| is_alone);
-            targets.extend((watch.fits_but_for_holds() && could_borrow(head, is_alone)).then_some(target));
+            let is_alone = || self.first_pod_of(target).is_some_and(|(_, is_alone)| is_alone);
+            match watch.needed {
+                _ if !watch.fits_but_for_holds() => {}
+                Some(_) => hopeful.push(target),
+                None => targets.extend(could_borrow(head, is_alone()).then_some(target)),
+            }
         }
+        self.recounts.request(hopeful);
         for target in targets {
             self.wake_target(target, state.now());
         }

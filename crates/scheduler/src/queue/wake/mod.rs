@@ -3,6 +3,7 @@
 //! | What has happened | Where | Who is woken |
 //! |---|---|---|
 //! | A pod, node or object has changed | `on_change` | Those that their plugins' hints, the freed room or a capacity watch say it could help; holders and nominees of that node |
+//! | A capacity watch has counted enough | `recount` | The gangs for which that room is still there, and not held against them |
 //! | Room has come free under a limit | `limits` | Those that the limit blocks and now has room for |
 //! | A flavor's limit, reserved room or a share has eased | `room_limit_waiters` | Those that it kept off some nodes |
 //! | Shares or a disruption budget have changed | `reclaim_waiters` | Work that could evict now |
@@ -20,6 +21,7 @@ mod holds;
 mod limits;
 mod moves;
 mod reclaim_waiters;
+mod recount;
 mod reservation_waiters;
 mod room_limit_waiters;
 mod share_waiters;
@@ -33,6 +35,7 @@ pub(crate) use self::capacity::REPLAN_WITHIN;
 pub(crate) use self::held_room::HeldRoomReview;
 pub(crate) use self::moves::MoveCheck;
 pub(crate) use self::reclaim_waiters::ReclaimWaiters;
+pub(crate) use self::recount::Recounts;
 pub(crate) use self::reservation_waiters::ReservationWaiters;
 pub(crate) use self::room_limit_waiters::RoomLimitWaiters;
 use super::SchedulingQueue;

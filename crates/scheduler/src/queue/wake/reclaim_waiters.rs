@@ -23,8 +23,8 @@ pub(crate) struct ReclaimWaiters {
     without_victims: BTreeSet<(QueueId, i32, PodId)>,
     keys: BTreeMap<PodId, (QueueId, i32)>,
     check: PeriodicTask,
-    /// The scheduling queue's progress at the last check.
-    checked_at: u64,
+    /// The scheduling queue's progress at the last check, if that has looked at all the room.
+    checked_at: Option<u64>,
     /// Whether that check has left out room that was on offer.
     awaits_offer: bool,
 }
@@ -132,7 +132,7 @@ impl SchedulingQueue {
 
     pub(in crate::queue) fn note_end_of_offer(&mut self, state: &State) {
         if std::mem::take(&mut self.reclaim_waiters.awaits_offer) {
-            self.reclaim_waiters.checked_at = u64::MAX;
+            self.reclaim_waiters.checked_at = None;
             self.request_reclaim_check(state);
         }
     }
@@ -142,7 +142,7 @@ impl SchedulingQueue {
         let (now, progress) = (state.now(), self.progress());
         let ReclaimWaiters { heads, with_victims, check, checked_at, awaits_offer, .. } =
             &mut self.reclaim_waiters;
-        if !check.begin(now, Duration::ZERO) || std::mem::replace(checked_at, progress) == progress {
+        if !check.begin(now, Duration::ZERO) || checked_at.replace(progress) == Some(progress) {
             return false;
         }
         // Room that is on offer will mostly be taken at once. What is left of it counts in the next check.

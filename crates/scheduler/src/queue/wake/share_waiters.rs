@@ -1,6 +1,8 @@
 //! The waiting work that may come to be owed room, grouped so that a queue that is owed nothing costs one look.
 
-use std::collections::{BTreeMap, BTreeSet};
+use crate::state::free_at_most;
+use bayplan_framework::snapshot::{NodeView, PartitionId, exact_float};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bayplan_framework::internal::has_custom_policy;
@@ -39,7 +41,8 @@ struct GroupKey {
 
 #[derive(Debug)]
 struct Group {
-    heads: BTreeSet<PodId>,
+    /// Each with what all its members would add to the queue's use, if it is a regular gang.
+    heads: BTreeMap<PodId, Option<Box<Amount>>>,
     /// No more than any of them would add to the queue's use.
     smallest: Amount,
 }
@@ -63,15 +66,19 @@ impl ShareWaiters {
         let entry = self.groups.entry(Arc::new(key));
         self.heads.insert(work.head, Arc::clone(entry.key()));
         let size = if is_promised { &Amount::new() } else { &*account.size };
-        let group = entry.or_insert_with(|| Group { heads: BTreeSet::new(), smallest: size.clone() });
+        let group = entry.or_insert_with(|| Group { heads: BTreeMap::new(), smallest: size.clone() });
         group.smallest = group.smallest.min_each(size);
-        group.heads.insert(work.head);
+        let is_fixed_gang = work.members.len() > 1 && !is_irregular;
+        group.heads.insert(work.head, is_fixed_gang.then(|| Box::new(state.size_of(work).1)));
     }
 
     /// Returns whether it was there.
     pub(super) fn remove(&mut self, head: PodId) -> bool {
         let Some(key) = self.heads.remove(&head) else { return false };
-        if self.groups.get_mut(&key).is_some_and(|group| group.heads.remove(&head) && group.heads.is_empty())
+        if self
+            .groups
+            .get_mut(&key)
+            .is_some_and(|group| group.heads.remove(&head).is_some() && group.heads.is_empty())
         {
             self.groups.remove(&key);
         }
@@ -92,10 +99,11 @@ impl ShareWaiters {
 
     /// All that are owed room, and some that are not, in no particular order.
     pub(super) fn maybe_owed(&self, state: &State) -> impl Iterator<Item = PodId> {
-        self.maybe_owed_groups(state).flat_map(|(_, group)| group.heads.iter().copied())
+        self.maybe_owed_groups(state).flat_map(|(_, group)| group.heads.keys().copied())
     }
 
-    /// The same, without those that plainly lack something on every node of which no queue has any to give. Only the nodes
+    /// The same, without those that plainly lack something of which no queue has any to give, on every node that has a victim.
+    /// Only the nodes
     /// that `counts` accepts are looked at.
     pub(super) fn maybe_reclaiming(&self, state: &State, counts: impl Fn(&Name) -> bool) -> Vec<PodId> {
         let (mut heads, mut most_free) = (Vec::new(), HashMap::default());
@@ -108,18 +116,18 @@ impl ShareWaiters {
             let unreclaimable = is_worth_a_test.then(|| queues.unreclaimable(key.queue, &group.smallest));
             let mut room = Limit::empty();
             for (name, _) in unreclaimable.into_iter().flatten() {
-                let most = most_free.entry((partition_id, name.clone())).or_insert_with(|| {
-                    snapshot.nodes_in(snapshot.partition_nodes(partition_id)).fold(0, |most, node| {
-                        // Owed work may pass a hold.
-                        let free = RoomChange::all_of(state, node).free(Held::Free, &name);
-                        if free > most && counts(&node.name) { free } else { most }
-                    })
-                });
+                let most = most_free
+                    .entry((partition_id, name.clone()))
+                    .or_insert_with(|| most_free_beside_victims(state, partition_id, &name, &counts));
                 room.set(name, *most);
             }
             let has_room = |id: &&PodId| room.admits(state.pending()[**id].pod().shape.requests.actual());
             if room.admits(&group.smallest) {
-                heads.extend(group.heads.iter().filter(has_room));
+                let nearest = state.nearest_entitled(key.queue);
+                let owed = group.heads.iter().filter(|(id, extra)| {
+                    extra.as_ref().is_none_or(|extra| state.could_be_owed(nearest.as_slice(), **id, extra))
+                });
+                heads.extend(owed.map(|(id, _)| id).filter(has_room));
             }
         }
         heads
@@ -128,9 +136,36 @@ impl ShareWaiters {
     fn maybe_owed_groups(&self, state: &State) -> impl Iterator<Item = (&Arc<GroupKey>, &Group)> {
         let could_be_owed = |(key, group): &(&Arc<GroupKey>, &Group)| {
             let nearest = state.nearest_entitled(key.queue);
-            let any = group.heads.first().filter(|_| group.heads.len() > LOOKED_AT_SINGLY);
+            let any = group.heads.keys().next().filter(|_| group.heads.len() > LOOKED_AT_SINGLY);
             any.is_none_or(|pod| state.could_be_owed(nearest.as_slice(), *pod, &group.smallest))
         };
         self.groups.iter().filter(could_be_owed)
     }
+}
+
+/// The most of a resource that is free, or only held, on any node that has a possible victim and that `counts` accepts.
+fn most_free_beside_victims(
+    state: &State,
+    partition_id: PartitionId,
+    name: &ResourceName,
+    counts: impl Fn(&Name) -> bool,
+) -> u128 {
+    let (snapshot, mut most) = (state.snapshot(), 0);
+    let mut with = |node: NodeView<'_>| {
+        let free = RoomChange::all_of(node).free(Held::Free, name);
+        if free > most && state.has_possible_victim(node) && counts(&node.name) {
+            most = free;
+        }
+        exact_float(most).unwrap_or(0.0)
+    };
+    let held = state.holds().nodes().filter_map(|name| snapshot.node_named(name));
+    let mut to_beat = held.filter(|node| node.partition() == partition_id).fold(0.0, |_, node| with(node));
+    for (node, free) in free_at_most(snapshot, snapshot.partition_nodes(partition_id), name) {
+        if free > to_beat
+            && let Some(node) = snapshot.node(node)
+        {
+            to_beat = with(node);
+        }
+    }
+    most
 }

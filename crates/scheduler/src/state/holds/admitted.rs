@@ -10,7 +10,7 @@ use bayplan_framework::model::{Lifecycle, Name, Node, Pod, Shape};
 use bayplan_framework::snapshot::NodeView;
 use bayplan_resources::{Amount, Share};
 
-use super::{HeldCopy, HoldId, Holds};
+use super::{HeldCopy, HoldId};
 use crate::state::State;
 use crate::state::gangs::GangId;
 use crate::state::node_classes::suits_node;
@@ -18,8 +18,6 @@ use crate::state::queues::is_device;
 
 /// How much is kept on each node.
 type Pieces = BTreeMap<Name, Amount>;
-
-impl Holds {}
 
 impl State {
     /// Keeps the size of a new hold's stand-in on nodes that suit `member`, a running pod of its gang. Free room comes

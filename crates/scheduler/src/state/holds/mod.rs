@@ -32,7 +32,7 @@ use super::work::Work;
 use crate::api::{EvictionCause, HoldKind};
 
 /// Names a hold. An older hold has a lower id, and none is reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct HoldId(u64);
 
 /// Why room is held.

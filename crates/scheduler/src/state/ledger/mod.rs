@@ -86,11 +86,19 @@ impl Ledger {
         self.limit_revision
     }
 
-    /// Recounts from the entry of every pod, and returns each way in which the running totals differ.
-    pub(crate) fn audit<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Vec<String> {
-        let recount = self.queues.cluster.recount().into_iter();
-        let mut problems: Vec<_> =
-            recount.map(|(name, found)| format!("partition {name}: {found}")).collect();
+    /// Recounts the objects that other threads read, and returns each way in which their running totals differ.
+    pub(crate) fn audit_shared(&self) -> Vec<String> {
+        self.queues
+            .cluster
+            .recount()
+            .into_iter()
+            .map(|(name, found)| format!("partition {name}: {found}"))
+            .collect()
+    }
+
+    /// The same for the loop's own totals, from the entry of every pod.
+    pub(super) fn audit<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Vec<String> {
+        let mut problems = Vec::new();
         let mut loads: HashMap<QueueId, (Sums<Load>, Sums<Taken>)> = HashMap::default();
         let mut promised: HashMap<QuotaId, Amount> = HashMap::default();
         let mut capacities: HashMap<_, Capacity> = HashMap::default();

@@ -24,7 +24,7 @@ impl State {
         for uid in std::mem::take(&mut self.pods.unadmitted) {
             if let Some(id) = self.pods.pending.id(&uid) {
                 waiting.push(id);
-            } else if let Some(Bound { submission, .. }) = self.pods.bound.get(&uid).map(Box::as_ref) {
+            } else if let Some(Bound { submission, .. }) = self.pods.bound.get(&uid) {
                 // Pods with a recorded charge go first, since the first pod fixes its application's queue.
                 bound.push((submission.charge.is_none(), submission.pod.created, uid));
             }
@@ -33,9 +33,7 @@ impl State {
         for (.., uid) in bound {
             let is_ours =
                 self.profile_for(&self.pods.bound[&uid].submission.pod.shape.scheduler_name).is_some();
-            if let Some(Bound { submission, entry, node, .. }) =
-                self.pods.bound.get_mut(&uid).map(Box::as_mut)
-            {
+            if let Some(Bound { submission, entry, node, .. }) = self.pods.bound.get_mut(&uid) {
                 if entry.is_empty() {
                     self.snapshot.pod_seen(&submission.pod);
                 }
@@ -94,7 +92,7 @@ impl State {
         let assumed =
             self.pods.pending.iter().filter(|(_, pending)| matches!(pending.phase, Phase::Assumed(_)));
         let mut in_leftover_queues: Vec<_> =
-            (self.pods.bound.values().map(|bound| (&bound.entry, &bound.submission)))
+            (self.pods.bound.iter().map(|bound| (&bound.entry, &bound.submission)))
                 .chain(assumed.map(|(_, pending)| (&pending.entry, &pending.submission)))
                 .filter_map(|(entry, submission)| Some((entry.application()?, submission)))
                 .filter(|(id, submission)| {
@@ -110,7 +108,7 @@ impl State {
         let provisional = self
             .pods
             .bound
-            .values()
+            .iter()
             .filter(|bound| bound.entry.account.as_ref().is_some_and(|account| account.is_provisional));
         let pods = self
             .pods

@@ -57,7 +57,7 @@ impl State {
             let pending = self.pods.pending.iter().map(|(_, pending)| pending);
             let submissions = (pending.filter(|pending| pending.stand_in.is_none()))
                 .map(|pending| &pending.submission)
-                .chain(self.pods.bound.values().map(|bound| &bound.submission))
+                .chain(self.pods.bound.iter().map(|bound| &bound.submission))
                 .chain(self.pods.foreign.values());
             let pods =
                 submissions.map(|submission| &submission.pod).filter(|pod| requests_any(pod, &changed));

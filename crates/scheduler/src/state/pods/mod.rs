@@ -3,6 +3,7 @@
 mod admission;
 mod agents;
 mod assumed;
+mod bound;
 mod claims;
 mod owners;
 mod pending;
@@ -17,6 +18,7 @@ use bayplan_framework::snapshot::PlacedId;
 use foldhash::{HashMap, HashSet};
 
 use self::agents::WaitingAgents;
+pub(crate) use self::bound::{Bound, BoundPods};
 use self::claims::PodsWithClaims;
 use self::owners::Owners;
 pub(crate) use self::pending::{Assumed, Pending, PendingPods, Phase, PodId, Stage, waits_for_room};
@@ -32,8 +34,7 @@ use crate::api::{Consent, Event, Submission};
 #[derive(Debug, Default)]
 pub(crate) struct Pods {
     pub(super) pending: PendingPods,
-    /// Boxed, as pending pods are, to keep a table of a million small and to reuse a pending pod's memory.
-    pub(super) bound: HashMap<Uid, Box<Bound>>,
+    pub(super) bound: BoundPods,
     /// The waiting pods of other schedulers. New settings may make them ours.
     pub(super) foreign: HashMap<Uid, Submission>,
     /// The pods that are new, or may belong in another queue now.
@@ -46,26 +47,6 @@ pub(crate) struct Pods {
     guarded: HashSet<Uid>,
     owners: Owners,
     workloads: Workloads,
-}
-
-/// A pod that the cluster says is on a node.
-#[derive(Debug)]
-pub(crate) struct Bound {
-    pub(crate) submission: Submission,
-    pub(crate) node: Name,
-    pub(crate) placed: PlacedId,
-    pub(crate) entry: Entry,
-    /// When it was first known to be on the node.
-    pub(crate) since: SystemTime,
-    /// Whether this run of the loop chose the node.
-    pub(super) is_placed_by_loop: bool,
-}
-
-impl Bound {
-    /// Whether it has come to its node at `time` or later.
-    pub(super) fn is_placed_since(&self, time: SystemTime) -> bool {
-        self.since > time || (self.since == time && self.is_placed_by_loop)
-    }
 }
 
 /// A pod that is bound or assumed, or is a gang's member with room on a node.
@@ -89,11 +70,8 @@ impl PodOnNode<'_> {
 impl State {
     /// Where a pod is, if it is bound or assumed, or is a gang's member with room.
     pub(crate) fn on_node(&self, uid: &Uid) -> Option<PodOnNode<'_>> {
-        if let Some(Bound { submission, node, placed, entry, since, .. }) =
-            self.pods.bound.get(uid).map(Box::as_ref)
-        {
-            let since = submission.pod.started.unwrap_or(*since).min(self.now);
-            return Some(PodOnNode { submission, entry, node, placed: *placed, since });
+        if let Some(bound) = self.pods.bound.get(uid) {
+            return Some(self.on_its_node(bound));
         }
         let pending = &self.pods.pending[self.pods.pending.id(uid)?];
         let (node, placed) = match &pending.phase {
@@ -107,6 +85,20 @@ impl State {
             placed,
             since: self.now,
         })
+    }
+
+    /// The same for a pod in the snapshot. `None` for a copy that only holds room.
+    pub(crate) fn on_node_at(&self, placed: PlacedId) -> Option<PodOnNode<'_>> {
+        match self.pods.bound.at(placed) {
+            Some(bound) => Some(self.on_its_node(bound)),
+            None => self.on_node(&self.snapshot.placed(placed)?.pod().uid).filter(|pod| pod.placed == placed),
+        }
+    }
+
+    pub(crate) fn on_its_node<'a>(&self, bound: &'a Bound) -> PodOnNode<'a> {
+        let Bound { submission, node, placed, entry, since, .. } = bound;
+        let since = submission.pod.started.unwrap_or(*since).min(self.now);
+        PodOnNode { submission, entry, node, placed: *placed, since }
     }
 
     /// A bound or pending pod.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
+use std::ops::Range;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -188,6 +189,12 @@ impl PendingPods {
 
     pub(crate) fn len(&self) -> usize {
         self.pods.len()
+    }
+
+    /// Those in a range of the table. `None` beyond its end.
+    pub(crate) fn slice(&self, range: Range<usize>) -> Option<impl Iterator<Item = (PodId, &Pending)>> {
+        (range.start < self.pods.capacity())
+            .then(|| range.filter_map(|index| Some((PodId(index), &**self.pods.get(index)?))))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (PodId, &Pending)> {

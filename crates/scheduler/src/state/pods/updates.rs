@@ -76,7 +76,7 @@ impl State {
     }
 
     pub(crate) fn remove_bound(&mut self, uid: &Uid, was_evicted: bool) -> Option<Change> {
-        let Bound { submission, node, placed, mut entry, since, .. } = *self.pods.bound.remove(uid)?;
+        let Bound { submission, node, placed, mut entry, since, .. } = self.pods.bound.remove(uid)?;
         self.ledger.record_run(&entry, &node, submission.pod.started.unwrap_or(since), was_evicted);
         self.gangs.touch(&submission);
         self.pods.workloads.update(Some((&submission, OnNode)), None, self.now);
@@ -170,7 +170,7 @@ impl State {
         }
         let bound =
             Bound { submission, node: node.clone(), placed, entry, since: self.now, is_placed_by_loop: true };
-        self.pods.bound.insert(pod.uid.clone(), Box::new(bound));
+        self.pods.bound.insert(bound);
     }
 
     /// Stores a pod that is new on `node`, or a new version of one that is there.
@@ -198,7 +198,7 @@ impl State {
             since: self.now,
             is_placed_by_loop: false,
         };
-        self.pods.bound.insert(pod.uid.clone(), Box::new(bound));
+        self.pods.bound.insert(bound);
         self.pods.unadmitted.insert(pod.uid.clone());
         Some(Change::Pod { node, old: None, new: Some(pod) })
     }
@@ -231,7 +231,7 @@ impl State {
 
     /// Updates the account of a pod that is on `node`, after a change to either.
     pub(in crate::state) fn locate(&mut self, uid: &Uid, node: &Name) {
-        if let Some(Bound { entry, submission, .. }) = self.pods.bound.get_mut(uid).map(Box::as_mut) {
+        if let Some(Bound { entry, submission, .. }) = self.pods.bound.get_mut(uid) {
             // A pod that has yet to be admitted has no account, and would be counted as foreign.
             if !entry.is_empty() || !self.pods.unadmitted.contains(uid) {
                 self.ledger.locate(entry, &submission.pod, node);

@@ -139,7 +139,7 @@ impl State {
 
     /// Learns from a pod that has ended by itself or been deleted by its owner.
     pub(crate) fn learn_run_time(&mut self, uid: &Uid) {
-        let Some(placed_pod) = self.on_node(uid).filter(|_| self.pods.bound.contains_key(uid)) else {
+        let Some(placed_pod) = self.on_node(uid).filter(|_| self.pods.bound.contains(uid)) else {
             return;
         };
         let PodOnNode { submission, entry, since, .. } = placed_pod;
@@ -194,7 +194,7 @@ impl State {
     }
 
     fn all_pods(&self) -> impl Iterator<Item = (&Submission, &Entry)> {
-        let bound = self.pods.bound.values().map(|bound| (&bound.submission, &bound.entry));
+        let bound = self.pods.bound.iter().map(|bound| (&bound.submission, &bound.entry));
         bound.chain(self.pods.pending.iter().map(|(_, pending)| (&pending.submission, &pending.entry)))
     }
 

@@ -1,5 +1,9 @@
 //! Runs the engine on the snapshot as a transaction has it. Most methods forward to the engine's of the same name.
 
+use crate::state::copies_in;
+use bayplan_framework::snapshot::PlacedId;
+
+use bayplan_resources::Amount;
 use std::sync::Arc;
 
 use bayplan_framework::engine::{Cycle, Failure, PostFilterResult, Ranked, Rejection};
@@ -39,6 +43,16 @@ impl Txn<'_> {
         self.state.engine.admits(cycle, &mut self.state.snapshot, node)
     }
 
+    pub(crate) fn admits_given_room(&mut self, cycle: &mut Cycle, node: NodeId) -> Option<bool> {
+        self.state.engine.admits_given_room(cycle, &mut self.state.snapshot, node)
+    }
+
+    /// How many pods of this size fit in what is free on some nodes.
+    pub(crate) fn copies_free(&mut self, nodes: &NodeSet, size: &Amount) -> usize {
+        self.state.refresh_columns();
+        nodes.blocks().map(|(block, mask)| copies_in(&self.state.snapshot, block, mask, size, 0)).sum()
+    }
+
     pub(crate) fn rank(&mut self, cycle: &mut Cycle) -> Result<Vec<Ranked>, Failure> {
         self.state.engine.rank(cycle, &mut self.state.snapshot)
     }
@@ -61,11 +75,11 @@ impl Txn<'_> {
         &mut self,
         cycle: &Cycle,
         rejection: &mut Rejection,
-        may_evict: impl Fn(&State, &Pod) -> bool,
+        may_evict: impl Fn(&State, &Pod, Option<PlacedId>) -> bool,
     ) -> PostFilterResult {
         let mut snapshot = std::mem::take(&mut self.state.snapshot);
         let (may_evict, goes_last) =
-            (|pod: &Pod| may_evict(self.state, pod), |pod: &Pod| self.state.goes_last(pod));
+            (|pod: &Pod, placed| may_evict(self.state, pod, placed), |pod: &Pod| self.state.goes_last(pod));
         let result = post_filter_sparing(cycle, &mut snapshot, rejection, &may_evict, &goes_last);
         self.state.snapshot = snapshot;
         result

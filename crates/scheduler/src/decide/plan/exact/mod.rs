@@ -44,7 +44,10 @@ pub(super) fn search_exactly(
         || snapshot.partition_size(work.partition_id),
         bayplan_framework::snapshot::NodeSet::len,
     );
-    if (to_beat.is_some() && nodes > MOST_NODES) || planner.moves_node_by_node() {
+    if (to_beat.is_some() && nodes > MOST_NODES)
+        || planner.moves_node_by_node()
+        || ((to_beat.is_some() || area.has_plan_elsewhere) && planner.has_searched_long())
+    {
         return None;
     }
     let runs = runs_of(&planner.txn, &work.members, area.layout);
@@ -95,6 +98,12 @@ pub(super) fn search_exactly(
         search.visit(0);
     }
     search.best
+}
+
+impl Planner<'_> {
+    fn has_searched_long(&self) -> bool {
+        self.is_on_many_nodes() && self.findings.has_searched_long()
+    }
 }
 
 struct Search<'a, 'b> {
@@ -375,7 +384,10 @@ impl<'a> Search<'a, '_> {
 
     fn may_go_on(&mut self) -> bool {
         self.choices_left = self.choices_left.saturating_sub(1);
-        self.choices_left > 0 && self.planner.findings.spend(STEPS_PER_CHOICE)
+        let has_plan = self.to_beat.is_some() || self.area.has_plan_elsewhere;
+        self.choices_left > 0
+            && self.planner.findings.spend(STEPS_PER_CHOICE)
+            && !(has_plan && self.planner.has_searched_long())
     }
 }
 

@@ -1,5 +1,6 @@
 //! What an exact search may choose from: the nodes that could take a member, and the victims on them or under a limit.
 
+use crate::decide::plan::shielded::Scarce;
 use std::rc::Rc;
 
 use bayplan_framework::model::{ObjectKey, Shape};
@@ -133,6 +134,11 @@ impl<'a, 'b> Lister<'a, 'b> {
     }
 
     fn look_at_node(&mut self, id: NodeId, runs: &[Run]) -> Option<(PlaceKind, Vec<Rc<VictimSet>>)> {
+        let may_skip = self.planner.is_on_many_nodes();
+        let mut sizes = runs.iter().map(|run| run.shape.requests.actual());
+        if may_skip && sizes.all(|size| self.planner.shield_of_node(id, size, Scarce::Anywhere).is_some()) {
+            return None;
+        }
         let candidates = self.planner.candidates_on(id);
         let node = self.planner.txn.snapshot().node(id)?;
         self.scarce += &lacking(&self.size, &node.allocatable, node.requested());
