@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::anyhow;
 use bayplan_config::{Config, ConfigError, Loaded, Source};
-use bayplan_framework::profile::Registry;
+use bayplan_framework::profile::{ProfileSpec, Registry};
 use bayplan_scheduler::{NodeLabel, Settings};
 
 use crate::Failure;
@@ -41,6 +41,18 @@ impl EngineArgs {
         settings.node_selector.clone_from(&self.node_selector);
         settings
     }
+}
+
+/// The profiles of these scheduler names, in their order, and then the other configured ones.
+pub(crate) fn profiles(config: &Config, names: &[String]) -> Vec<ProfileSpec> {
+    let mut profiles = Vec::<ProfileSpec>::new();
+    let configured = config.profiles.iter().map(|profile| profile.name.as_str());
+    for name in names.iter().map(String::as_str).chain(configured) {
+        if profiles.iter().all(|profile| profile.name != name) {
+            profiles.push(config.profile(name));
+        }
+    }
+    profiles
 }
 
 /// Reads `files` as one configuration.

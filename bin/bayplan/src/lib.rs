@@ -42,6 +42,7 @@ mod inspect;
 mod logging;
 mod output;
 mod progress;
+mod remote;
 mod run;
 mod runtime;
 mod simulate;
@@ -81,6 +82,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Schedule manifests or a cluster dump, with no cluster; with no file, a built-in demo
     Simulate(Box<simulate::Args>),
+    /// List the jobs that wait or run, with their place in line and their estimated start or end
+    Jobs(Box<inspect::JobsArgs>),
     /// Say why a pod, gang or Job waits and what would let it start, or where it would go
     Explain(Box<inspect::ExplainArgs>),
     /// Show the queue tree: what each queue uses, is entitled to, may have and waits for
@@ -88,7 +91,7 @@ enum Command {
     /// Show how full the nodes are
     Nodes(Box<inspect::NodesArgs>),
     /// Save what scheduling needs of a cluster, and nothing secret, for simulate and explain
-    Snapshot(snapshot::Args),
+    Snapshot(Box<snapshot::Args>),
     /// Check configuration files
     Validate(configure::ValidateArgs),
     /// Print configuration files as native TOML
@@ -111,10 +114,11 @@ pub fn main(mut registry: Registry) -> ExitCode {
     let outcome = add_kubernetes_plugins(&mut registry).and_then(|()| match cli.command {
         Command::Run(args) => run::run(*args, registry),
         Command::Simulate(args) => simulate::run(*args, registry),
+        Command::Jobs(args) => inspect::jobs(*args, registry),
         Command::Explain(args) => inspect::explain(*args, registry),
         Command::Queues(args) => inspect::queues(*args, registry),
         Command::Nodes(args) => inspect::nodes(*args, registry),
-        Command::Snapshot(args) => snapshot::run(args, registry),
+        Command::Snapshot(args) => snapshot::run(*args, registry),
         Command::Completions(args) => completions::run(args, Cli::command()),
         Command::Validate(args) => configure::validate(args, registry),
         Command::Convert(args) => configure::convert(args, registry),

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
+use std::ops::ControlFlow;
 
 use anyhow::Context;
 use serde::Serialize;
@@ -24,6 +25,10 @@ enum Format {
 }
 
 impl OutputArgs {
+    pub(crate) fn is_json(self) -> bool {
+        matches!(self.output, Format::Json)
+    }
+
     pub(crate) fn print(self, json: &impl Serialize, text: impl Display) -> Result<(), Failure> {
         write_out(|out| match self.output {
             Format::Text => write!(out, "{text}"),
@@ -35,10 +40,17 @@ impl OutputArgs {
 }
 
 pub(crate) fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    write_more(write).map(drop)
+}
+
+/// The same for an answer that goes on. It breaks once nobody reads.
+pub(crate) fn write_more(
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<ControlFlow<()>, Failure> {
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         // Whoever closed the pipe has read all that they wanted.
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written.context("cannot write the answer")?),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(ControlFlow::Break(())),
+        written => Ok(ControlFlow::Continue(written.context("cannot write the answer")?)),
     }
 }

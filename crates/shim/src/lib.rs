@@ -67,7 +67,7 @@ pub use health::{Health, WatchHealth};
 #[doc(hidden)]
 pub use last_good::{LastGood, LoadError};
 #[doc(hidden)]
-pub use review::{Access, ReviewError, Reviews};
+pub use review::{Access, PodAccess, ReviewError, Reviews};
 #[doc(hidden)]
 pub use rights::RightsCheck;
 pub use shim::{Mode, Outlet, Shim};

@@ -40,6 +40,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bayplan_framework::model::Name;
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{Brakes, Event, Scheduler, Settings, SettingsError};
 
@@ -51,7 +52,7 @@ use crate::layout::escape_controls;
 pub use crate::manifests::ChangeError;
 use crate::manifests::Manifests;
 #[doc(hidden)]
-pub use crate::manifests::{SavedKind, Trimmer};
+pub use crate::manifests::{SavedKind, SavedSettings, SnapshotRecord, Trimmer};
 pub use crate::outcome::Outcome;
 use crate::progress::Observer;
 pub use crate::progress::{Progress, Stage};
@@ -73,6 +74,8 @@ pub const DEMO_CONFIG: &str = include_str!("demo.toml");
 #[derive(Debug)]
 pub struct Simulation {
     scheduler: Scheduler,
+    /// The scheduler names that the loop takes. Empty if it takes all.
+    own_names: Vec<Name>,
     manifests: Manifests,
     warnings: Vec<String>,
     observer: Observer,
@@ -83,6 +86,15 @@ impl Simulation {
     /// An empty cluster. The plugins of `registry` must work without an API server or an async runtime.
     pub fn new(registry: &Registry, mut settings: Settings) -> Result<Self, SettingsError> {
         settings.adopts_all_pods = true;
+        Self::beside_other_schedulers(registry, settings)
+    }
+
+    /// The same, but a running pod that names none of the profiles is another scheduler's, as it is to a daemon.
+    #[doc(hidden)]
+    pub fn beside_other_schedulers(
+        registry: &Registry,
+        mut settings: Settings,
+    ) -> Result<Self, SettingsError> {
         // On a virtual clock the health check would take most of the time.
         settings.health_check_interval = None;
         // The limit on evictions per minute guards a real cluster. Here the clock may stand still, and the evictions
@@ -93,8 +105,11 @@ impl Simulation {
             is_rate_chosen.then(|| "brakes.evictions-per-minute has no effect in a simulation".to_owned()),
         );
         let infers_gangs = settings.infers_gangs();
+        let profiles = settings.profiles.iter().filter(|_| !settings.adopts_all_pods);
+        let own_names = profiles.map(|profile| profile.name.clone()).collect();
         let scheduler = Scheduler::new(registry, settings)?;
         Ok(Self {
+            own_names,
             manifests: Manifests::new(scheduler.needs(), infers_gangs),
             scheduler,
             warnings,
@@ -147,6 +162,18 @@ impl Simulation {
         Ok(())
     }
 
+    /// What the snapshot that has been read says of itself.
+    #[doc(hidden)]
+    pub fn snapshot_record(&self) -> Option<&SnapshotRecord> {
+        self.manifests.record.as_ref()
+    }
+
+    /// Adds to the report's warnings.
+    #[doc(hidden)]
+    pub fn warn(&mut self, warning: &str) {
+        self.warnings.push(escape_controls(warning));
+    }
+
     /// Has each object that is read from now on replace any of its name, as `kubectl apply` does.
     pub fn allow_replacements(&mut self) {
         self.manifests.replaces = true;
@@ -163,7 +190,7 @@ impl Simulation {
     }
 
     /// Applies the API server's defaults, expands workloads into pods and runs until nothing changes. All pods
-    /// arrive at once, and none ends.
+    /// arrive at once, and none ends. A victim that has a controller is created again.
     pub fn run(self) -> Result<Report, ManifestError> {
         Ok(self.finish(Mode::AtOnce)?.report)
     }
@@ -184,7 +211,7 @@ impl Simulation {
         let after_all = self.manifests.start_time();
         // The loop's clock never goes back, and a replay's start is known only once the pods are.
         let now = if mode == Mode::Replay { SystemTime::UNIX_EPOCH } else { after_all };
-        let mut driver = Driver::new(self.scheduler, self.observer, now);
+        let mut driver = Driver::new(self.scheduler, self.own_names, self.observer, now);
         let Environment { mut events, dated } = admission::environment(&self.manifests, &mut self.warnings)?;
         // DaemonSets must know which nodes the loop uses, those that join later included.
         events.extend(dated.iter().filter_map(|object| match &object.event {

@@ -12,7 +12,7 @@ import { Region } from "./region.js";
 import { enterAddress, keepInPlace, restoreScroll } from "./scroll.js";
 import { summary } from "./summary.js";
 import { followTheme } from "./theme.js";
-import { VIEWS } from "./views.js";
+import { NAMESPACE_VIEWS, VIEWS } from "./views.js";
 
 /** In milliseconds: between refreshes, between looks at the data's age, and after a key in the search box. */
 const [PAUSE, TICK, TYPING_PAUSE] = [2000, 500, 150];
@@ -76,6 +76,9 @@ async function orRefusal(loading, placeholder) {
 async function loadView(asked, overview) {
   const view = VIEWS.get(asked.view);
   if (!view) throw new Refusal(404, "there is no such view; choose one above");
+  if (overview.restricted && !NAMESPACE_VIEWS.includes(asked.view)) {
+    throw new Refusal(403, "your token shows only the queues, and the jobs of your own namespaces");
+  }
   return view(asked, overview);
 }
 
@@ -98,6 +101,7 @@ async function refresh() {
   };
   try {
     const overview = await getOverview();
+    document.body.classList.toggle("restricted", overview.restricted);
     if (freshness.begin(overview)) {
       regions.summary.accept(asked, summary(overview));
       await Promise.all([fillView(overview), fillPanel()]);
@@ -117,7 +121,15 @@ function follow(delay) {
   const former = place;
   place = new Place(location.hash);
   const tab = (/** @type {string} */ name) =>
-    h("a", { href: address(name), "aria-current": name === place.view && "page" }, capital(name));
+    h(
+      "a",
+      {
+        href: address(name),
+        class: !NAMESPACE_VIEWS.includes(name) && "cluster-wide",
+        "aria-current": name === place.view && "page",
+      },
+      capital(name),
+    );
   replace(byId("tabs"), [...VIEWS.keys()].map(tab));
   document.title = `${place.panelTitle ?? capital(place.view)} · Bayplan`;
   if (search.value !== (place.get("q") ?? "")) search.value = place.get("q") ?? "";

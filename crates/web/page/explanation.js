@@ -3,13 +3,14 @@
 import { get } from "./api.js";
 import { h } from "./dom.js";
 import { between, capital, counted, noun, number, quantity, resourceName, size, untilStart, words } from "./format.js";
-import { badge, bar, legend, table } from "./parts.js";
+import { badge, bar, legend, reasonBadge, table } from "./parts.js";
 import { address } from "./place.js";
 import { byInterest } from "./resources.js";
 
 /** @type {Map<string, [string, string]>} */
 const CAUSES = new Map([
   ["running", ["It runs", "good"]],
+  ["evicted", ["It has been evicted", "bad"]],
   ["starting", ["It is starting", "good"]],
   ["placeable", ["It is next", "good"]],
   ["placeInLine", ["Other work goes first", "info"]],
@@ -65,7 +66,7 @@ function draw(place, answer) {
       "div",
       { class: `verdict ${tone}` },
       h("strong", {}, headline),
-      h("p", {}, answer.message),
+      h("p", {}, answer.reason && reasonBadge(answer.reason), answer.message),
       answer.limit && limit(answer.limit),
     ),
     h(
@@ -73,6 +74,7 @@ function draw(place, answer) {
       {},
       facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
     ),
+    answer.eviction && eviction(place, answer, answer.eviction),
     answer.remedies.length > 0 &&
       section("What would let it start", h("ol", { class: "remedies" }, answer.remedies.map(remedy))),
     answer.partial && h("p", { class: "dim" }, "The search for changes was cut short."),
@@ -98,6 +100,17 @@ function draw(place, answer) {
         ranking(place, answer.ranking),
       ),
   ];
+}
+
+/** @param {Place} place @param {Explanation} answer @param {Eviction} eviction */
+function eviction(place, answer, { time, pod, node, preemptor, message }) {
+  const who = answer.cause === "evicted" && pod === answer.pod ? "It" : `An earlier pod, ${pod},`;
+  const [namespace = "", name = ""] = preemptor?.split("/") ?? [];
+  return section(
+    "Eviction",
+    h("p", {}, `${who} was evicted from ${node} ${between(time, answer.time)} ago. ${message}`),
+    preemptor && h("p", {}, "Its place went to ", h("a", { href: place.toPod(namespace, name) }, preemptor), "."),
+  );
 }
 
 /** @param {LimitStanding} standing */

@@ -18,6 +18,8 @@ const LONGEST_SILENCE = 7000;
 export class FreshnessTracker {
   /** @type {Overview | null} */
   #overview = null;
+  /** That of the refresh under way. @type {Overview | null} */
+  #latest = null;
   /** What ended the last refresh early. @type {unknown} */
   #failure = null;
   /** By the wall clock, which also runs while the computer sleeps. */
@@ -28,7 +30,10 @@ export class FreshnessTracker {
 
   /** Takes the first answer of a refresh, and returns whether the rest is worth fetching. @param {Overview} overview */
   begin(overview) {
-    this.#overview = overview;
+    // Dimmed data stays so until this refresh has replaced it.
+    const isDimmed = ["reading", "disconnected"].includes(this.#overview?.freshness.state ?? "");
+    if (!isDimmed || overview.freshness.state !== "current") this.#overview = overview;
+    this.#latest = overview;
     if (needsToken(this.#failure)) this.#failure = null;
     const { state, lastHeard } = overview.freshness;
     return state === "current" || lastHeard !== null;
@@ -36,6 +41,7 @@ export class FreshnessTracker {
 
   /** All the answers of a refresh are in. */
   complete() {
+    this.#overview = this.#latest;
     const { state, lastHeard } = this.#overview?.freshness ?? {};
     [this.#failure, this.#answeredAt] = [null, Date.now()];
     if (state === "current") this.#trueAt = this.#answeredAt;

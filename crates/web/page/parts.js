@@ -2,7 +2,15 @@
 
 import { PAGE_SIZE } from "./api.js";
 import { h } from "./dom.js";
-import { number, percent } from "./format.js";
+import { number, percent, reasonName } from "./format.js";
+
+const REASON_TONES = new Map([
+  ["Unschedulable", "warn"],
+  ["QuotaExceeded", "bad"],
+  ["QueueUnavailable", "bad"],
+  ["Unsupported", "bad"],
+  ["SchedulerError", "bad"],
+]);
 
 /** @param {Child} title @param {Child} tools @param {Child[]} content */
 export function card(title, tools, ...content) {
@@ -45,6 +53,11 @@ export function empty(text) {
 /** @param {Child} text @param {string} tone */
 export function badge(text, tone = "plain") {
   return h("span", { class: `badge ${tone}` }, text);
+}
+
+/** Why a pod waits, as its condition has it. @param {string | null} reason */
+export function reasonBadge(reason) {
+  return badge(reasonName(reason), REASON_TONES.get(reason ?? ""));
 }
 
 /** A link that the arrow keys move to and from. @param {string} href @param {string} key @param {Child[]} text */

@@ -24,6 +24,7 @@ export async function queues(asked, overview) {
         .flatMap(({ guaranteed, max }) => Object.keys({ ...guaranteed, ...max })),
     ),
   );
+  const list = overview.restricted ? "jobs" : "waiting";
   const tree = (/** @type {PartitionShares} */ partition, /** @type {number} */ position) => {
     const resources = columns[position] ?? [];
     const matches = matching(partition.queues, asked.get("q"));
@@ -42,7 +43,7 @@ export async function queues(asked, overview) {
       shown.length > 0
         ? table(
             headings,
-            shown.map((queue) => [row(partition.name, queue, resources), flavorRows(queue, resources)]),
+            shown.map((queue) => [row(partition.name, queue, resources, list), flavorRows(queue, resources)]),
           )
         : empty("No queue has that name."),
       shown.length < matches.length &&
@@ -73,10 +74,10 @@ function busiest(all) {
   return all.filter((queue) => kept.has(queue));
 }
 
-/** @param {string} partition @param {QueueShare} queue @param {string[]} resources */
-function row(partition, queue, resources) {
+/** @param {string} partition @param {QueueShare} queue @param {string[]} resources @param {string} list */
+function row(partition, queue, resources, list) {
   const names = queue.path.split(".");
-  const href = address("waiting", { partition, queue: queue.path });
+  const href = address(list, { partition, queue: queue.path });
   return h(
     "tr",
     {},

@@ -11,6 +11,7 @@ const MOST_GAUGES = 4;
 /** @param {Overview} overview @returns {Loaded} */
 export function summary(overview) {
   const { partitions, waiting, running, nodes, warnings } = overview;
+  const link = (/** @type {string} */ view, parameters = {}) => (overview.restricted ? null : address(view, parameters));
   const gauge = (/** @type {string} */ name) => {
     const sum = (/** @type {(partition: PartitionTotals) => Resources} */ part) =>
       partitions.reduce((all, partition) => all + (part(partition)[name] ?? 0), 0);
@@ -22,7 +23,7 @@ export function summary(overview) {
     );
     const show = (/** @type {number} */ value) => quantity(name, value);
     return tile(
-      address("nodes", { resource: name }),
+      link("nodes", { resource: name }),
       resourceName(name),
       total > 0 ? wholePercent(used, total) : "–",
       `${show(used)} of ${show(total)}`,
@@ -40,14 +41,14 @@ export function summary(overview) {
       "div",
       { class: "tiles" },
       tile(
-        address("waiting"),
+        link("waiting"),
         "Waiting",
         number(waiting),
         noun(waiting, "pod"),
         why.length > 0 ? notes(...why) : notes(waiting > 0 ? "Not tried yet" : "Nothing is held up"),
       ),
       tile(
-        address("decisions"),
+        link("decisions"),
         "Running",
         number(running),
         noun(running, "pod"),
@@ -60,7 +61,7 @@ export function summary(overview) {
   return { data: [partitions, waiting, running, nodes, why, warnings], draw };
 }
 
-/** @param {string} href @param {string} title @param {string} figure @param {string} unit @param {Child[]} rest */
+/** @param {string | null} href @param {string} title @param {string} figure @param {string} unit @param {Child[]} rest */
 function tile(href, title, figure, unit, ...rest) {
   return h(
     "a",

@@ -24,6 +24,7 @@ type Overview = {
   reasons: ReasonCount[];
   partitions: PartitionTotals[];
   warnings: string[];
+  restricted: boolean;
 };
 
 type FlavorShare = {
@@ -74,6 +75,29 @@ type Hold = {
   requests: Resources;
   nodes: string[];
   estimatedStart: string | null;
+  estimateIsLearnt: boolean;
+};
+
+type Job = {
+  namespace: string;
+  name: string;
+  kind: string;
+  service: boolean;
+  queue: string | null;
+  user: string | null;
+  state: string;
+  runningPods: number;
+  waitingPods: number;
+  requests: Resources;
+  pod: string;
+  created: string;
+  started: string | null;
+  reason: string | null;
+  message: string | null;
+  hold: string | null;
+  place: { number: number; of: number } | null;
+  estimatedStart: string | null;
+  estimatedEnd: string | null;
   estimateIsLearnt: boolean;
 };
 
@@ -147,6 +171,7 @@ type Filter = { plugin: string | null; nodes: number; reasons: ReasonCount[] };
 type NearMiss = { node: string; objections: { plugin: string; reason: string }[]; lacks: Resources };
 type Suggestion = { changes: { text: string }[]; node: string | null; after: number; contested: boolean };
 type ScoredNode = { node: string; total: number; scores: { plugin: string; points: number }[] };
+type Eviction = { time: string; pod: string; node: string; preemptor: string | null; message: string };
 type Explanation = {
   namespace: string;
   pod: string;
@@ -160,6 +185,8 @@ type Explanation = {
   time: string;
   cause: string;
   message: string;
+  reason: string | null;
+  eviction: Eviction | null;
   node: string | null;
   ahead: number;
   limit: LimitStanding | null;

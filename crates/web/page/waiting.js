@@ -3,15 +3,7 @@
 import { get, getPage } from "./api.js";
 import { h } from "./dom.js";
 import { between, counted, number, reasonName, size, untilStart, words } from "./format.js";
-import { badge, card, choices, empty, fullName, nodeLink, pager, rowLink, table } from "./parts.js";
-
-const TONES = new Map([
-  ["Unschedulable", "warn"],
-  ["QuotaExceeded", "bad"],
-  ["QueueUnavailable", "bad"],
-  ["Unsupported", "bad"],
-  ["SchedulerError", "bad"],
-]);
+import { badge, card, choices, empty, fullName, nodeLink, pager, reasonBadge, rowLink, table } from "./parts.js";
 
 /** @param {Place} asked @param {Overview} overview @returns {Promise<Loaded>} */
 export async function waiting(asked, overview) {
@@ -77,7 +69,7 @@ function workRow(place, { name, gang, pods, requests, first }, now) {
     h(
       "td",
       { class: "why" },
-      h("div", {}, badge(reasonName(first.reason), TONES.get(first.reason ?? "")), first.message),
+      h("div", {}, reasonBadge(first.reason), first.message),
     ),
     h(
       "td",

@@ -33,7 +33,7 @@ mod shadow;
 mod view;
 mod yunikorn;
 
-pub use access::{AccessDecision, Reviewer};
+pub use access::{AccessDecision, Namespaces, Reviewer};
 pub use link::{Conflicts, Link, RequestCount, Role, WatchHealth};
 pub use metrics::Format;
 pub use monitor::Monitor;

@@ -11,6 +11,7 @@ use bayplan_locking::{Mutex, Token, rank};
 use bayplan_objects::Cluster;
 use bayplan_scheduler::{Action, Attempt, Desk, Start, Stats};
 
+use crate::api::SchedulerSettings;
 use crate::link::Unlinked;
 use crate::metrics::{CountsCache, Decisions, RecentMax, Shown};
 use crate::refusal::RefusalKind;
@@ -30,6 +31,7 @@ pub struct Monitor {
     pub(crate) start_time: SystemTime,
     last_turn: Mutex<rank::Leaf, (Instant, Stats)>,
     longest_stall: Mutex<rank::Leaf, RecentMax>,
+    settings: Mutex<rank::Leaf, Option<Arc<SchedulerSettings>>>,
     is_ready: AtomicBool,
     pub(crate) decisions: Decisions,
     pub(crate) findings: Findings,
@@ -66,6 +68,7 @@ impl Monitor {
             start_time: SystemTime::now(),
             last_turn: Mutex::new((Instant::now(), Stats::default())),
             longest_stall: Mutex::new(RecentMax::default()),
+            settings: Mutex::default(),
             is_ready: AtomicBool::new(false),
             decisions: Decisions::new(profiles.into_iter().collect()),
             findings: Findings::default(),
@@ -116,6 +119,16 @@ impl Monitor {
         self.is_last_reload_ok.store(is_ok, Relaxed);
         self.is_config_from_cluster.fetch_and(!is_ok, Relaxed);
         (if is_ok { &self.applied_reloads } else { &self.refused_reloads }).fetch_add(1, Relaxed);
+    }
+
+    /// Has `/ws/v1/settings` give these from now on.
+    #[doc(hidden)]
+    pub fn set_settings(&self, settings: SchedulerSettings) {
+        *self.settings.lock(&mut Token::root()) = Some(Arc::new(settings));
+    }
+
+    pub(crate) fn settings(&self) -> Option<Arc<SchedulerSettings>> {
+        self.settings.lock(&mut Token::root()).clone()
     }
 
     /// The files were refused at start. The configuration that is stored in the cluster stands in until a reload.

@@ -22,9 +22,9 @@ const FILES: &[(&str, &str, &str)] = files! {
     "text/css; charset=utf-8": "style.css";
     "image/svg+xml": "icon.svg";
     "text/javascript; charset=utf-8": "api.js", "app.js", "bookings.js", "chart.js", "decisions.js", "dom.js",
-        "explanation.js", "format.js", "freshness.js", "history.js", "keys.js", "node.js", "nodes.js", "panel.js",
+        "explanation.js", "format.js", "freshness.js", "history.js", "jobs.js", "keys.js", "node.js", "nodes.js", "panel.js",
         "parts.js", "place.js", "queues.js", "region.js", "resources.js", "scroll.js", "summary.js", "theme.js",
-        "views.js", "waiting.js";
+        "timeline.js", "views.js", "waiting.js";
 };
 
 pub(crate) fn has_file(path: &str) -> bool {

@@ -24,6 +24,11 @@ pub(crate) enum Refusal {
     BadToken,
     #[error("user {user:?} may not get {path:?}; bind a ClusterRole that has it among its nonResourceURLs")]
     Forbidden { user: String, path: String },
+    #[error(
+        "user {user:?} may not get {path:?}; bind a ClusterRole that has it among its nonResourceURLs, or name a \
+         namespace whose pods that user may list"
+    )]
+    NoNamespace { user: String, path: String },
     /// The cause may name the daemon's account and addresses, which are not for a stranger.
     #[error("the token could not be checked with the API server; the scheduler's log says why")]
     ReviewFailed,
@@ -61,7 +66,7 @@ impl Refusal {
             Self::Method | Self::ForeignHost | Self::NotLeader => RefusalKind::Invalid,
             Self::Body => RefusalKind::TooLarge,
             Self::NoToken | Self::BadToken => RefusalKind::Unauthenticated,
-            Self::Forbidden { .. } => RefusalKind::Forbidden,
+            Self::Forbidden { .. } | Self::NoNamespace { .. } => RefusalKind::Forbidden,
             Self::ReviewFailed => RefusalKind::ReviewFailed,
             Self::TooManyReviews | Self::TooManyAnswers => RefusalKind::Busy,
         }

@@ -8,7 +8,7 @@ use bayplan_resources::{Amount, ResourceName};
 use bayplan_scheduler::{BookingPhase, NodeEntry, PodEntry, Survey};
 use foldhash::HashMap;
 
-use crate::api::{Backlog, LabelSpread};
+use crate::api::{Backlog, JobIndex, LabelSpread, timestamp};
 
 /// A scheduler at one moment, from which the answers of [Bayplan's routes](crate::api) are made.
 #[derive(Debug)]
@@ -20,6 +20,7 @@ pub struct View {
     applications: OnceLock<HashMap<usize, Vec<usize>>>,
     pub(crate) by_name: OnceLock<Vec<usize>>,
     pub(crate) backlog: OnceLock<Backlog>,
+    pub(crate) jobs: OnceLock<JobIndex>,
     pub(crate) label_spreads: OnceLock<Vec<LabelSpread>>,
 }
 
@@ -48,8 +49,13 @@ impl View {
     /// `survey` is of the loop that keeps `cluster`.
     pub fn new(cluster: Arc<Cluster>, mut survey: Survey) -> Self {
         survey.nodes.sort_unstable_by(|a, b| a.node.name.cmp(&b.node.name));
-        let (loads, applications, by_name, backlog, label_spreads) = Default::default();
-        Self { cluster, survey, loads, applications, by_name, backlog, label_spreads }
+        let (loads, applications, by_name, backlog, jobs, label_spreads) = Default::default();
+        Self { cluster, survey, loads, applications, by_name, backlog, jobs, label_spreads }
+    }
+
+    /// The scheduler's time, in RFC 3339.
+    pub fn time(&self) -> String {
+        timestamp(self.survey.time)
     }
 
     /// The nodes by name.

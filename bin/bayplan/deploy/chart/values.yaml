@@ -60,6 +60,8 @@ http:
   readers: []
   # RBAC subjects who may use `kubectl bayplan`.
   pluginUsers: []
+  # RBAC subjects who may use it with a token of their own, and so see only the jobs of their own namespaces.
+  namespaceUsers: []
 
 rbac:
   # More rules for the daemon's ClusterRole, for what plugins of your own watch. A shadow keeps only their reading verbs.

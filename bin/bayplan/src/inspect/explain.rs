@@ -1,5 +1,7 @@
 //! `bayplan explain`.
 
+use std::time::Duration;
+
 use anyhow::anyhow;
 use bayplan_framework::profile::Registry;
 use bayplan_scheduler::{Subject, WaitCause};
@@ -7,8 +9,9 @@ use bayplan_sim::layout::escape_controls;
 use bayplan_web::api::Explanation;
 
 use super::explanation_text::Text;
-use super::source::{Source, escaped};
+use super::source::Source;
 use crate::output::OutputArgs;
+use crate::remote::escaped;
 use crate::{Failure, runtime};
 
 const EXAMPLES: &str = "\
@@ -76,23 +79,18 @@ pub(crate) fn explain(mut args: ExplainArgs, registry: Registry) -> Result<(), F
 
 /// A pod that the simulation starts is explained as it was when its turn came.
 fn offline(source: &Source, registry: &Registry, subject: &Subject) -> Result<Explanation, Failure> {
-    let (report, mut scheduler) =
-        source.simulate(registry, |scheduler| scheduler.explain_start(subject.clone()))?;
-    let at_the_end = scheduler.explain(subject).map_err(|unknown| {
-        let evicted = report
-            .evicted
-            .iter()
-            .find(|victim| (&victim.namespace, &victim.name) == (&subject.namespace, &subject.name));
-        let message = evicted.map_or_else(
-            || unknown.to_string(),
-            |victim| format!("{subject} is evicted in the simulation: {}", victim.message),
-        );
-        Failure::input(anyhow!(escape_controls(&message)))
+    let mut scheduler = source.simulate(registry, |scheduler| {
+        // Only a loop with a desk remembers its evictions.
+        scheduler.open_desk(Duration::MAX);
+        scheduler.explain_start(subject.clone());
     })?;
+    let at_the_end = scheduler
+        .explain(subject)
+        .map_err(|unknown| Failure::input(anyhow!(escape_controls(&unknown.to_string()))))?;
     let Some(start) = scheduler.explained_start().filter(|_| at_the_end.cause == WaitCause::Running) else {
         return Ok(at_the_end.into());
     };
     let mut start = start.clone();
-    start.siblings = at_the_end.siblings;
+    (start.siblings, start.eviction) = (at_the_end.siblings, at_the_end.eviction);
     Ok(start.into())
 }

@@ -3,7 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use bayplan_sim::layout::{counted, escape_controls, grid};
-use bayplan_web::api::{Explanation, Filter, NearMiss, ScoredNode, ShareStanding, Suggestion, WaitCause};
+use bayplan_web::api::{
+    Eviction, Explanation, Filter, NearMiss, ScoredNode, ShareStanding, Suggestion, WaitCause,
+};
 
 use super::figures::{amount_of, between, has_figure, on_flavor, quantity, quantity_or_dash, size};
 
@@ -21,6 +23,7 @@ impl Display for Text<'_> {
         )?;
         writeln!(f, "  {}\n", escape_controls(&explanation.message))?;
         grid(f, &facts(explanation), 2)?;
+        explanation.eviction.iter().try_for_each(|past| eviction(f, explanation, past))?;
         if !explanation.remedies.is_empty() {
             writeln!(f, "\nWhat would let it start, the smallest change first")?;
             explanation
@@ -66,6 +69,7 @@ impl Display for Text<'_> {
 fn headline(cause: WaitCause) -> &'static str {
     match cause {
         WaitCause::Running => "runs.",
+        WaitCause::Evicted => "has been evicted.",
         WaitCause::Starting => "is starting.",
         WaitCause::Placeable => "can start.",
         WaitCause::PlaceInLine => "waits its turn.",
@@ -90,6 +94,7 @@ fn facts(explanation: &Explanation) -> Vec<[String; 2]> {
         .filter(|name| *name != "default")
         .map(|name| format!(" in partition {name}"));
     let facts = [
+        ("reason", explanation.reason.clone()),
         (
             "queue",
             explanation.queue.as_ref().map(|queue| format!("{queue}{}", partition.unwrap_or_default())),
@@ -115,6 +120,16 @@ fn facts(explanation: &Explanation) -> Vec<[String; 2]> {
         ),
     ];
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), escape_controls(&value?)])).collect()
+}
+
+fn eviction(f: &mut Formatter<'_>, explanation: &Explanation, past: &Eviction) -> fmt::Result {
+    let who = if explanation.cause == WaitCause::Evicted && past.pod == explanation.pod {
+        "It".to_owned()
+    } else {
+        format!("An earlier pod, {},", escape_controls(&past.pod))
+    };
+    let (node, age) = (escape_controls(&past.node), between(&past.time, &explanation.time));
+    writeln!(f, "\n{who} was evicted from {node} {age} ago\n  {}", escape_controls(&past.message))
 }
 
 fn suggestion(f: &mut Formatter<'_>, number: usize, suggestion: &Suggestion) -> fmt::Result {

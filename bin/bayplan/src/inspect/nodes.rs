@@ -5,19 +5,20 @@ use std::fmt::{self, Display, Formatter};
 
 use bayplan_framework::profile::Registry;
 use bayplan_sim::layout::{bar, counted, escape_controls, grid};
-use bayplan_web::api::{Node, NodeState, Page, Selection};
+use bayplan_web::api::{Node, NodeState, Selection};
 use serde::Serialize;
 
 use super::figures::{amount_of, is_minor, percent, quantity};
-use super::source::{Source, escaped};
+use super::pages::{PAGE_SIZE, read_pages};
+use super::source::Source;
 use crate::output::OutputArgs;
+use crate::remote::escaped;
 use crate::{Failure, runtime};
 
 /// More nodes than this are listed only on request.
 const MOST_LISTED: usize = 30;
 /// A booking of more nodes than this only has them counted.
 const MOST_NAMED: usize = 3;
-const PAGE_SIZE: usize = 5000;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,38 +57,24 @@ struct Listing {
 pub(crate) fn nodes(args: NodesArgs, registry: Registry) -> Result<(), Failure> {
     let search = args.search.join(" ");
     let view = args.source.is_offline().then(|| args.source.view(&registry)).transpose()?;
-    let nodes = runtime::block_on(async {
+    let (nodes, _) = runtime::block_on(async {
         if let Some(view) = view {
             let mut selection = Selection::default();
             (selection.search, selection.limit) = (Some(search), Some(PAGE_SIZE));
-            return every_page(async |offset| {
+            return read_pages(usize::MAX, async |offset| {
                 selection.offset = Some(offset);
                 Ok(view.nodes(&selection))
             })
             .await;
         }
         let remote = args.source.connect().await?;
-        every_page(async |offset| {
+        read_pages(usize::MAX, async |offset| {
             remote.get(&format!("nodes?search={}&limit={PAGE_SIZE}&offset={offset}", escaped(&search))).await
         })
         .await
     })?;
     let listing = Listing { nodes };
     args.output.print(&listing, Text(&listing.nodes, &args))
-}
-
-async fn every_page(
-    mut page_at: impl AsyncFnMut(usize) -> Result<Page<Node>, Failure>,
-) -> Result<Vec<Node>, Failure> {
-    let mut all = Vec::new();
-    loop {
-        let page = page_at(all.len()).await?;
-        let is_last = page.items.is_empty() || all.len() + page.items.len() >= page.total;
-        all.extend(page.items);
-        if is_last {
-            return Ok(all);
-        }
-    }
 }
 
 struct Text<'a>(&'a [Node], &'a NodesArgs);
@@ -169,10 +156,13 @@ fn state(node: &Node) -> &'static str {
     }
 }
 
-/// What is used, and what there is.
+/// What is used, and what there is. As on the page, room that is idle on a node that takes no pods is no part of that.
 fn sums(nodes: &[&Node], resource: &str) -> (f64, f64) {
     nodes.iter().fold((0.0, 0.0), |(used, all), node| {
-        (used + amount_of(&node.used, resource), all + amount_of(&node.allocatable, resource))
+        let in_use = amount_of(&node.used, resource);
+        let offered =
+            if node.state == NodeState::Ready { amount_of(&node.allocatable, resource) } else { 0.0 };
+        (used + in_use, all + offered.max(in_use))
     })
 }
 
@@ -203,7 +193,10 @@ fn table(nodes: &[&Node], resources: &BTreeSet<&str>, by: Option<&str>) -> Vec<V
         } else {
             [state(nodes[0]), if is_held { ", held" } else { "" }].concat()
         };
-        let figures = resources.iter().map(|resource| match sums(&nodes, resource) {
+        let of_node =
+            |resource| (amount_of(&nodes[0].used, resource), amount_of(&nodes[0].allocatable, resource));
+        let used_and_all = |resource| if by.is_some() { sums(&nodes, resource) } else { of_node(resource) };
+        let figures = resources.iter().map(|resource| match used_and_all(resource) {
             (_, 0.0) => "-".to_owned(),
             (used, all) => format!("{}/{}", quantity(resource, used), quantity(resource, all)),
         });

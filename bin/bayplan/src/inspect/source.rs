@@ -3,33 +3,23 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
 use bayplan_framework::profile::Registry;
-use bayplan_kubernetes::api::ApiError;
-use bayplan_scheduler::{Scheduler, Settings};
-use bayplan_shim::{Daemon, Verification};
-use bayplan_sim::layout::escape_controls;
-use bayplan_sim::{Mode, Report};
+use bayplan_scheduler::Scheduler;
+use bayplan_sim::Mode;
 use bayplan_web::View;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::de::DeserializeOwned;
 
 use crate::Failure;
 use crate::cluster::ClusterArgs;
 use crate::engine::EngineArgs;
 use crate::input::{Input, warn};
-
-const TOKEN_VARIABLE: &str = "BAYPLAN_TOKEN";
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+use crate::remote::{DaemonArgs, Remote};
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Whom to ask (by default the leader, through your kubeconfig)")]
 #[command(group = clap::ArgGroup::new("offline").args(["from", "demo"]).conflicts_with_all(["server", "kubeconfig", "context", "token_file"]))]
 #[command(group = clap::ArgGroup::new("settings").args(["config", "node_selector"]).multiple(true).requires("offline"))]
+#[command(group = clap::ArgGroup::new("direct").arg("server").conflicts_with_all(["kubeconfig", "context"]))]
 pub(super) struct Source {
-    #[arg(long, value_name = "URL", conflicts_with_all = ["kubeconfig", "context"], help = "A daemon's address, such as http://127.0.0.1:9080")]
-    server: Option<String>,
-
     /// A simulation of these manifests or this snapshot, with no cluster
     #[arg(long, value_name = "FILE", num_args = 1..)]
     pub(super) from: Vec<PathBuf>,
@@ -44,34 +34,8 @@ pub(super) struct Source {
     #[command(flatten)]
     cluster: ClusterArgs,
 
-    /// The leader's Lease
-    #[arg(long, value_name = "NAME", default_value = Settings::DEFAULT_NAME)]
-    lease_name: String,
-
-    /// That Lease's namespace [default: wherever it is found]
-    #[arg(long, value_name = "NAME")]
-    lease_namespace: Option<String>,
-
-    #[arg(
-        long,
-        value_name = "FILE",
-        help = "A Kubernetes token that may read the daemon's routes [default: $BAYPLAN_TOKEN]"
-    )]
-    token_file: Option<PathBuf>,
-
-    /// The certificates to check that of --server against [default: the system's]
-    #[arg(long, value_name = "FILE", requires = "server")]
-    certificate_authority: Option<PathBuf>,
-
-    /// Take any certificate from --server, such as the one that a daemon signs itself
-    #[arg(long, requires = "server", conflicts_with = "certificate_authority")]
-    insecure_skip_tls_verify: bool,
-}
-
-/// A daemon, and the namespace that a bare name is in.
-pub(super) struct Remote {
-    daemon: Daemon,
-    pub(super) namespace: String,
+    #[command(flatten)]
+    daemon: DaemonArgs,
 }
 
 impl Source {
@@ -83,86 +47,20 @@ impl Source {
         &self,
         registry: &Registry,
         prepare: impl FnOnce(&mut Scheduler),
-    ) -> Result<(Report, Scheduler), Failure> {
+    ) -> Result<Scheduler, Failure> {
         let mut simulation = Input::new(&self.from).load(&self.engine, registry)?;
         prepare(simulation.scheduler_mut());
         let (report, scheduler) = simulation.finish(Mode::AtOnce).map_err(Failure::input)?.into_parts();
         warn(&report.warnings);
-        Ok((report, scheduler))
+        Ok(scheduler)
     }
 
     pub(super) fn view(&self, registry: &Registry) -> Result<View, Failure> {
-        let (_, scheduler) = self.simulate(registry, |_| {})?;
+        let scheduler = self.simulate(registry, |_| {})?;
         Ok(View::new(Arc::clone(scheduler.cluster()), scheduler.survey()))
     }
 
     pub(super) async fn connect(&self) -> Result<Remote, Failure> {
-        let token = self.token().map_err(Failure::input)?;
-        if let Some(url) = &self.server {
-            let daemon = Daemon::at(url, self.verification()).map_err(Failure::input)?;
-            return Ok(Remote { daemon: daemon.with_token(token), namespace: "default".to_owned() });
-        }
-        let user_client = self.cluster.user_client().await.map_err(|failure| {
-            Failure::input(anyhow!(
-                "{failure}\nWith no cluster, ask a daemon with --server or a simulation with --from."
-            ))
-        })?;
-        let daemon = user_client.leader(&self.lease_name, self.lease_namespace.as_deref(), token).await?;
-        Ok(Remote { daemon, namespace: user_client.namespace().to_owned() })
+        self.daemon.connect(&self.cluster).await
     }
-
-    fn verification(&self) -> Verification<'_> {
-        match &self.certificate_authority {
-            Some(file) => Verification::Authority(file),
-            None if self.insecure_skip_tls_verify => Verification::Skip,
-            None => Verification::System,
-        }
-    }
-
-    fn token(&self) -> anyhow::Result<Option<String>> {
-        let bytes = match &self.token_file {
-            Some(path) => {
-                std::fs::read(path).with_context(|| format!("cannot read the token in {}", path.display()))?
-            }
-            None => std::env::var(TOKEN_VARIABLE).unwrap_or_default().into_bytes(),
-        };
-        let mut text = String::new();
-        bayplan_config::TextReader::new(bytes.as_slice())
-            .read(u64::MAX, &mut text)
-            .context("cannot read the token")?;
-        let token = text.trim();
-        anyhow::ensure!(
-            token.bytes().all(|byte| byte.is_ascii_graphic()),
-            "the token has spaces or odd characters in it; give the token alone"
-        );
-        Ok(Some(token.to_owned()).filter(|token| !token.is_empty()))
-    }
-}
-
-impl Remote {
-    pub(super) async fn get<T: DeserializeOwned>(&self, route: &str) -> Result<T, Failure> {
-        let body = self.daemon.get(&format!("/ws/v1/{route}")).await.map_err(|error| match error {
-            ApiError::Status { code: 400 | 404, message } => Failure::input(anyhow!(escape_controls(&message))),
-            ApiError::Status { code: 401, message } => {
-                anyhow!("{}\nGive a token with --token-file or {TOKEN_VARIABLE}.", escape_controls(&message)).into()
-            }
-            ApiError::Status { code, message } => {
-                anyhow!("the answer was {code}: {}", escape_controls(&message)).into()
-            }
-            ApiError::Unanswered(cause) if cause.contains("invalid peer certificate") => anyhow!(
-                "cannot trust the scheduler: {cause}\nName its CA with --certificate-authority. If it signs its own \
-                 certificate, leave out --server, or give --insecure-skip-tls-verify."
-            ).into(),
-            ApiError::Unanswered(cause) | ApiError::NotSent(cause) => {
-                anyhow!("cannot reach the scheduler: {cause}").into()
-            }
-            other => other.into(),
-        })?;
-        Ok(serde_json::from_slice(&body).context("the answer is not Bayplan's; check the address")?)
-    }
-}
-
-/// For a path or a query.
-pub(super) fn escaped(text: &str) -> impl std::fmt::Display {
-    utf8_percent_encode(text, RESERVED)
 }

@@ -13,7 +13,7 @@ use super::http::HttpArgs;
 use super::ignored::IgnoredFlags;
 use super::kube_scheduler::KubeSchedulerFlags;
 use super::volcano::VolcanoFlags;
-use crate::engine::EngineArgs;
+use crate::engine::{self, EngineArgs};
 use crate::logging::LogArgs;
 
 const EXAMPLES: &str = "\
@@ -144,7 +144,6 @@ impl Args {
         names.chain(labels).chain(files).collect::<Vec<_>>().join(" ")
     }
 
-    /// Answers to the names given, in their order, and then to the other configured profiles.
     fn name_profiles(&self, config: &Config, settings: &mut Settings) {
         if self.scheduler_name.is_empty() {
             if let Some(name) = self.kube_scheduler.default_name().filter(|_| config.profiles.is_empty()) {
@@ -152,13 +151,7 @@ impl Args {
             }
             return;
         }
-        settings.profiles.clear();
-        let configured = config.profiles.iter().map(|profile| profile.name.as_str());
-        for name in self.scheduler_name.iter().map(String::as_str).chain(configured) {
-            if settings.profiles.iter().all(|profile| profile.name != name) {
-                settings.profiles.push(config.profile(name));
-            }
-        }
+        settings.profiles = engine::profiles(config, &self.scheduler_name);
     }
 }
 

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use bayplan_shim::{Access, Reviews};
-use bayplan_web::{AccessDecision, Monitor, Reviewer, Server, Tls};
+use bayplan_shim::{Access, PodAccess, Reviews};
+use bayplan_web::{AccessDecision, Monitor, Namespaces, Reviewer, Server, Tls};
 use tokio::net::TcpListener;
 
 use crate::Failure;
@@ -106,6 +106,17 @@ impl Reviewer for Cluster {
             Access::Allowed => AccessDecision::Allowed,
             Access::Unauthenticated => AccessDecision::Unauthenticated,
             Access::Forbidden { user } => AccessDecision::Forbidden { user },
+        })
+    }
+
+    async fn namespaces(
+        &self,
+        token: &str,
+        only: Option<&str>,
+    ) -> Result<Namespaces, Box<dyn Error + Send + Sync>> {
+        Ok(match self.0.pod_access(token, only).await? {
+            PodAccess::Everywhere => Namespaces::All,
+            PodAccess::In(names) => Namespaces::Only(Arc::new(names.into_iter().collect())),
         })
     }
 }

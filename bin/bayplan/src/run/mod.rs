@@ -10,6 +10,7 @@ mod http;
 mod ignored;
 mod kube_scheduler;
 mod link;
+mod published;
 mod reload;
 mod setup;
 mod volcano;
@@ -27,6 +28,7 @@ pub(crate) use self::args::Args;
 use self::files::Files;
 use self::host::Daemon;
 use self::link::ShimLink;
+use self::published::published;
 use self::reload::Reload;
 use self::setup::Setup;
 use crate::{Failure, engine, runtime};
@@ -65,6 +67,7 @@ async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
     let monitor = Arc::new(
         monitor.with_desk(scheduler.open_desk(HISTORY)).with_validator(engine::validator(registry.clone())),
     );
+    monitor.set_settings(published(&in_force.config, &settings));
     if is_fallback {
         monitor.fell_back();
     }
@@ -102,12 +105,13 @@ async fn serve(mut args: Args, mut registry: Registry) -> Result<(), Failure> {
             extenders,
             reloader,
             throttle,
+            monitor: Arc::clone(&monitor),
             last_good,
             brakes: in_force.config.brakes.clone(),
             in_force,
             is_refused: is_fallback,
         }
-        .spawn(files, Arc::clone(&monitor))?;
+        .spawn(files)?;
     }
 
     Ok(shim.run(duties, inbox, || monitor.mark_ready(), stop).await?)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use bayplan_config::Loaded;
+use bayplan_config::{Config, Loaded};
 use bayplan_framework::profile::Registry;
-use bayplan_scheduler::Brakes;
+use bayplan_scheduler::{Brakes, Settings};
 use bayplan_shim::extender::Extenders;
 use bayplan_shim::{LastGood, Reloader, Throttle};
 use bayplan_web::Monitor;
@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use super::args::{Args, Connection};
 use super::brakes;
 use super::files::Files;
+use super::published::published;
 use crate::{Failure, engine};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,6 +29,7 @@ pub(super) struct Reload {
     pub(super) extenders: Extenders,
     pub(super) reloader: Reloader,
     pub(super) throttle: Throttle,
+    pub(super) monitor: Arc<Monitor>,
     pub(super) last_good: Option<LastGood>,
     pub(super) in_force: Loaded,
     /// Those of `in_force`, and any that have been set since the files were refused.
@@ -39,7 +41,7 @@ pub(super) struct Reload {
 impl Reload {
     /// Polls on a thread of its own for as long as the process lives, so that neither a slow disk nor a
     /// large file holds up a bind.
-    pub(super) fn spawn(mut self, mut files: Files, monitor: Arc<Monitor>) -> io::Result<()> {
+    pub(super) fn spawn(mut self, mut files: Files) -> io::Result<()> {
         if self.is_refused {
             self.take_brakes();
         }
@@ -51,7 +53,7 @@ impl Reload {
             loop {
                 thread::sleep(POLL_INTERVAL);
                 if let Some(loaded) = files.poll(|paths| engine::load(paths, &self.registry)) {
-                    self.take(loaded, &monitor);
+                    self.take(loaded);
                     last_said = Instant::now();
                 } else if self.is_refused && last_said.elapsed() >= REMINDER_INTERVAL {
                     tracing::error!(
@@ -64,10 +66,10 @@ impl Reload {
         thread::Builder::new().name("reload".to_owned()).spawn(work).map(drop)
     }
 
-    fn take(&mut self, loaded: Result<Loaded, Failure>, monitor: &Monitor) {
+    fn take(&mut self, loaded: Result<Loaded, Failure>) {
         let outcome = loaded.and_then(|loaded| self.apply(loaded));
         self.is_refused = outcome.is_err();
-        monitor.reloaded(outcome.is_ok());
+        self.monitor.reloaded(outcome.is_ok());
         match outcome {
             Ok(()) => tracing::info!("reloaded the configuration"),
             Err(failure) => {
@@ -83,14 +85,7 @@ impl Reload {
         if config.brakes == self.brakes {
             return;
         }
-        let reload = || -> Result<(), Failure> {
-            let (mut settings, _) = self.args.apply_to(&config)?;
-            settings.engine.extenders = self.extenders.to_vec();
-            let limits = self.args.limits(&config, &settings);
-            self.reloader.reload(&self.registry, settings)?;
-            self.throttle.set(limits);
-            Ok(())
-        };
+        let reload = || self.put_in_force(&config, self.args.apply_to(&config)?.0, &self.extenders);
         match reload() {
             Ok(()) => {
                 tracing::warn!("took the change to the brakes, although other settings are refused");
@@ -100,17 +95,28 @@ impl Reload {
         }
     }
 
+    fn put_in_force(
+        &self,
+        config: &Config,
+        mut settings: Settings,
+        extenders: &Extenders,
+    ) -> Result<(), Failure> {
+        settings.engine.extenders = extenders.to_vec();
+        let (limits, shown) = (self.args.limits(config, &settings), published(config, &settings));
+        self.reloader.reload(&self.registry, settings)?;
+        self.throttle.set(limits);
+        self.monitor.set_settings(shown);
+        Ok(())
+    }
+
     /// Does all or nothing.
     fn apply(&mut self, loaded: Loaded) -> Result<(), Failure> {
         loaded.refuse_emptied(&self.in_force.files_with_settings)?;
         let Loaded { config, warnings, .. } = &loaded;
-        let (mut settings, connection) = self.args.apply_to(config)?;
+        let (settings, connection) = self.args.apply_to(config)?;
         self.connection.admits(&connection)?;
         let extenders = self.extenders.reconfigured(&config.extenders)?;
-        settings.engine.extenders = extenders.to_vec();
-        let limits = self.args.limits(config, &settings);
-        self.reloader.reload(&self.registry, settings)?;
-        self.throttle.set(limits);
+        self.put_in_force(config, settings, &extenders)?;
         self.extenders = extenders;
         // Changed connection settings are untried until a restart, so they may be wrong.
         if let Some(last_good) = self.last_good.as_ref().filter(|_| connection.meets(&self.connection)) {

@@ -59,6 +59,9 @@ impl Terminal<'_> {
         let answer = self.kubectl("reader", &["explain", "training", "-n", "team", "--output=json"]).unwrap();
         assert!(answer.contains("root.research") && answer.contains("node first"), "{answer}");
         assert!(self.kubectl("reader", &["--help"]).unwrap().contains("Usage: kubectl bayplan"));
+        let refusal = self.kubectl("member", &["jobs"]).unwrap_err();
+        assert!(refusal.contains("give --token-file"), "{refusal}");
+        assert!(self.kubectl("member", &["jobs", &self.token_flag()]).unwrap().contains("team/training"));
         let refusal = self.kubectl("stranger", &["queues"]).unwrap_err();
         assert!(refusal.contains("no Lease called \"bayplan\" that you may read"), "{refusal}");
     }
@@ -123,7 +126,7 @@ fn its_users_reach_nothing_else(cluster: &Cluster) {
         ("create", "serviceaccounts", "token", "bayplan"),
     ] {
         let object = json!({"verb": verb, "resource": resource, "subresource": subresource, "name": name, "namespace": NAMESPACE});
-        for account in ["reader", "bayplan-reader"] {
+        for account in ["reader", "member", "bayplan-reader"] {
             assert!(!may(cluster, account, &json!({"resourceAttributes": object})), "{account}: {object}");
         }
     }

@@ -30,7 +30,8 @@ fn values() -> Value {
     json!({
         "config": {"main": CONFIG},
         "scheduler": {"nodeSelector": ["kubernetes.io/hostname=first"]},
-        "http": {"readers": [{"kind": "ServiceAccount", "name": "reader", "namespace": NAMESPACE}], "pluginUsers": [{"kind": "ServiceAccount", "name": "reader", "namespace": NAMESPACE}]},
+        "http": {"readers": [{"kind": "ServiceAccount", "name": "reader", "namespace": NAMESPACE}], "pluginUsers": [{"kind": "ServiceAccount", "name": "reader", "namespace": NAMESPACE}],
+            "namespaceUsers": [{"kind": "ServiceAccount", "name": "member", "namespace": NAMESPACE}]},
         "monitoring": {"serviceMonitor": {"enabled": true}, "alerts": {"enabled": true}, "dashboard": {"enabled": true}},
     })
 }
@@ -147,7 +148,7 @@ fn waits(cluster: &Cluster, pod: &str) -> Value {
 }
 
 fn guards_its_routes(cluster: &Cluster, replica: &Replica) {
-    for name in ["reader", "stranger"] {
+    for name in ["reader", "member", "stranger"] {
         let path = format!("/api/v1/namespaces/{NAMESPACE}/serviceaccounts");
         cluster.admin().post(&path, &json!({"metadata": {"name": name}})).unwrap();
     }

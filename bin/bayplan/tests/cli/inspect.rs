@@ -59,6 +59,15 @@ fn queues_and_nodes_at_a_glance() {
 }
 
 #[test]
+fn idle_room_on_a_cordoned_node_is_no_part_of_a_total() {
+    let (workspace, mut cordoned) = (Workspace::new(), crate::workspace::node("c", 100));
+    cordoned["spec"]["unschedulable"] = true.into();
+    workspace.save("more.json", &[cordoned, pod("shop", "old", 2, Some("c"))]);
+    workspace.prints(&format!("nodes {OFFLINE} more.json"), &["7 of 10", "2/100"]);
+    workspace.prints(&format!("nodes --by none {OFFLINE} more.json"), &["7/10"]);
+}
+
+#[test]
 fn users_text_cannot_steer_the_terminal() {
     let (workspace, mut odd) = (Workspace::new(), pod("shop", "odd", 1, None));
     odd["spec"]["schedulingGates"] = json!([{"name": "x\u{1b}[2J\nforged"}]);
@@ -78,7 +87,7 @@ fn there_are_completions_and_examples() {
     for shell in ["bash", "zsh", "fish"] {
         workspace.prints(&format!("completions {shell}"), &["explain", "try-config"]);
     }
-    for command in ["explain", "queues", "nodes", "snapshot", "simulate"] {
+    for command in ["jobs", "explain", "queues", "nodes", "snapshot", "simulate"] {
         workspace.prints(&format!("{command} --help"), &["Examples:"]);
     }
 }

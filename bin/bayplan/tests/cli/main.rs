@@ -6,6 +6,7 @@ mod configure;
 mod examples;
 mod flavors;
 mod inspect;
+mod jobs;
 mod manual;
 mod run;
 mod served;

@@ -63,6 +63,81 @@ fn more_work_may_evict() {
 }
 
 #[test]
+fn a_victim_with_a_controller_comes_back_and_a_bare_one_is_lost() {
+    let (workspace, mut urgent) = (Workspace::new(), pod("shop", "urgent", 4, None));
+    urgent["spec"]["priority"] = 100.into();
+    workspace.save("more.json", &[urgent.clone()]);
+    let difference = workspace.json(&format!("{TODAY} --apply more.json"));
+    assert_eq!((names(&difference["waits"]), &difference["changed"]["waiting"]), (vec!["web"], &json!(2)));
+    assert_eq!(difference["changed"]["nodesNeeded"]["helped"], 1);
+    workspace.prints(&format!("{TODAY} --apply more.json"), &["from b, waits"]);
+    let explain = "explain shop/web --config queues.toml --from cluster.json more.json";
+    workspace.prints(explain, &["shop/web waits", "was evicted from b", "shop/urgent"]);
+
+    workspace.save("more.json", &[urgent.clone(), node("c", 1)]);
+    let moved = workspace.json(&format!("{TODAY} --apply more.json"));
+    assert_eq!((&moved["evicted"][0]["to"], &moved["waits"]), (&json!("c"), &json!([])));
+
+    let mut bare = pod("shop", "web", 1, Some("b"));
+    bare["metadata"]["ownerReferences"] = json!([]);
+    workspace.save("cluster.json", &[node("b", 4), bare]);
+    workspace.save("more.json", &[urgent]);
+    let lost = workspace.json(&format!("{TODAY} --apply more.json"));
+    assert_eq!((&lost["evicted"][0]["lost"], &lost["waits"]), (&json!(true), &json!([])));
+    workspace.prints(explain, &["shop/web has been evicted", "shop/urgent"]);
+}
+
+#[test]
+fn a_pod_that_never_ran_is_not_evicted() {
+    // `late` has to wait for `anchor`, and by then `early` has the room.
+    let (workspace, mut anchor, mut late) =
+        (Workspace::new(), pod("shop", "anchor", 1, None), pod("shop", "late", 3, None));
+    anchor["metadata"]["labels"]["app"] = "db".into();
+    let term =
+        json!({"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": "kubernetes.io/hostname"});
+    late["spec"]["affinity"] =
+        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+    (late["spec"]["priority"], anchor["spec"]["priority"]) = (100.into(), (-1).into());
+    workspace.save("cluster.json", &[node("a", 4), pod("shop", "early", 3, None), anchor, late]);
+    let report = workspace.json("simulate cluster.json");
+    let nodes: Vec<_> = report["pods"].as_array().unwrap().iter().map(|pod| pod["node"].as_str()).collect();
+    assert_eq!((nodes, &report["evicted"]), (vec![None, Some("a"), Some("a")], &json!([])));
+    assert_eq!(workspace.json("explain shop/early --from cluster.json")["eviction"], Value::Null);
+}
+
+#[test]
+fn today_is_as_the_snapshot_says_unless_a_flag_says_otherwise() {
+    let workspace = Workspace::new();
+    let record = |spec| json!({"apiVersion": "bayplan.io/v1", "kind": "Snapshot", "spec": spec});
+    let save = |config: &str| {
+        let settings = json!({"config": config, "schedulerNames": ["batch"], "leftOut": ["its extenders"], "nodeSelector": ["kubernetes.io/hostname:a"]});
+        let record = record(json!({"time": "2030-01-01T00:00:00Z", "settings": settings}));
+        let (foreign, waiting) = (pod("shop", "foreign", 1, Some("a")), pod("shop", "p", 2, None));
+        workspace.save("saved.json", &[record, node("a", 4), node("b", 4), foreign, waiting]);
+    };
+    save("queues.shop.max.cpu = 1");
+    let report = workspace.json("simulate saved.json");
+    assert!(report["warnings"].to_string().contains("saved without its extenders"));
+    assert_eq!((&report["nodes"], &report["skipped"]), (&json!(1), &json!({})));
+    assert_eq!(
+        (&report["pods"][0]["queue"], &report["pods"][1]["reason"]),
+        (&Value::Null, &json!("QuotaExceeded"))
+    );
+    assert_eq!(names(&workspace.json("simulate saved.json --try-config queues.toml")["starts"]), ["p"]);
+
+    save("no such = ");
+    workspace.refuses("simulate saved.json", "give --config");
+    assert_eq!(workspace.json("simulate saved.json --config queues.toml")["pods"][1]["node"], "a");
+
+    workspace.save("saved.json", &[record(json!({"time": "2030-01-01T00:00:00Z", "missing": "no Lease"}))]);
+    let warnings = |flags| workspace.json(&format!("simulate saved.json{flags}"))["warnings"].to_string();
+    assert!(warnings("").contains("lacks the daemon's configuration") && warnings("").contains("no Lease"));
+    assert!(!warnings(" --config queues.toml").contains("configuration"));
+    workspace.save("saved.json", &[record(json!({"time": "soon"}))]);
+    workspace.refuses("simulate saved.json", "spec.time");
+}
+
+#[test]
 fn a_drained_nodes_pods_move_or_wait() {
     let workspace = Workspace::new();
     let stuck = workspace.json(&format!("{TODAY} --drain b"));

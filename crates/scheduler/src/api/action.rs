@@ -64,7 +64,7 @@ pub enum Action {
 }
 
 /// A pod that has to go.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Eviction {
     /// The pod to evict.

@@ -8,6 +8,7 @@ use bayplan_framework::model::{Name, Pod};
 use bayplan_objects::{Principal, QueuePath};
 use bayplan_resources::{Amount, Limit, ResourceName};
 
+use super::action::{Eviction, WaitReason};
 use super::gang::GangKey;
 use super::remedy::Suggestion;
 use super::submission::Charge;
@@ -49,7 +50,8 @@ pub struct Siblings {
 /// The loop knows nothing of that name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "no pod that waits or runs is called {0} or belongs to a gang or workload of that name; check the namespace"
+    "no pod that waits, runs or was lately evicted is called {0} or belongs to a gang or workload of that name; check \
+     the namespace"
 )]
 pub struct UnknownSubject(pub(crate) Subject);
 
@@ -71,6 +73,10 @@ pub struct Explanation {
     pub cause: WaitCause,
     /// The same in words.
     pub message: String,
+    /// The reason that it was last [told](crate::Report), while it waits.
+    pub reason: Option<WaitReason>,
+    /// Its eviction, or that of the pod which it replaces. Only a loop with a [desk](crate::Desk) remembers any.
+    pub eviction: Option<PastEviction>,
     /// The node that it has, or would get.
     pub node: Option<Name>,
     /// How many waiting pods of its own sub-queue are tried before it.
@@ -99,12 +105,24 @@ pub struct Explanation {
     pub is_partial: bool,
 }
 
+/// An eviction that has been ordered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PastEviction {
+    /// When.
+    pub time: SystemTime,
+    /// Of which pod, for whom and why.
+    pub eviction: Eviction,
+}
+
 /// What keeps a pod waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WaitCause {
     /// Nothing: it is on a node.
     Running,
+    /// Nothing: it has been evicted, and is leaving or gone.
+    Evicted,
     /// Nothing: it has a node, and is being bound.
     Starting,
     /// Nothing: it is next, and a node would take it.

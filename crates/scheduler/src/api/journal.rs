@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::Name;
+use bayplan_framework::model::{Name, Uid};
 use bayplan_locking::{Mutex, Token, rank};
 use bayplan_objects::{ApplicationState, QueuePath};
 use bayplan_resources::Amount;
 
-use super::action::EvictionCause;
+use super::action::Eviction;
 use super::samples::{Sample, Trends};
 
 /// Bounds the journal to a few megabytes.
@@ -113,8 +113,8 @@ pub struct JournalDecision {
     pub workload: Option<Name>,
     /// For a start, the time since the pod was created.
     pub waited: Option<Duration>,
-    /// For an eviction, the cause and the message.
-    pub eviction: Option<(EvictionCause, Name)>,
+    /// For an eviction, who has taken the pod's place and why.
+    pub eviction: Option<Eviction>,
 }
 
 impl Journal {
@@ -182,6 +182,25 @@ impl Journal {
     pub(crate) fn note(&self, decision: JournalDecision) {
         let kind = usize::from(decision.eviction.is_some());
         push(&mut self.decisions.lock(&mut Token::root())[kind], decision, MOST_DECISIONS);
+    }
+
+    /// The latest eviction that `is_wanted` accepts.
+    pub(crate) fn last_eviction(
+        &self,
+        is_wanted: impl Fn(&JournalDecision) -> bool,
+    ) -> Option<JournalDecision> {
+        let mut token = Token::root();
+        let [_, evictions] = &*self.decisions.lock(&mut token);
+        evictions.iter().rev().find(|decision| is_wanted(decision)).cloned()
+    }
+
+    /// Takes out an eviction that has not happened after all.
+    #[doc(hidden)]
+    pub fn forget_eviction(&self, victim: &Uid) {
+        let mut token = Token::root();
+        let [_, evictions] = &mut *self.decisions.lock(&mut token);
+        evictions
+            .retain(|decision| decision.eviction.as_ref().is_none_or(|other| other.victim.uid != *victim));
     }
 }
 

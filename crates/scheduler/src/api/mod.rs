@@ -9,6 +9,7 @@ mod explanation;
 mod gang;
 mod history;
 mod journal;
+mod line;
 mod node_features;
 mod owner;
 mod reconfiguration;
@@ -31,8 +32,8 @@ pub use self::desk::{AskError, Desk};
 pub(crate) use self::desk::{ExplanationReply, Query};
 pub use self::event::{Channel, Event};
 pub use self::explanation::{
-    Explanation, FilterCount, LimitStanding, NearMiss, ScoredNode, ShareStanding, Siblings, Subject,
-    UnknownSubject, WaitCause,
+    Explanation, FilterCount, LimitStanding, NearMiss, PastEviction, ScoredNode, ShareStanding, Siblings,
+    Subject, UnknownSubject, WaitCause,
 };
 pub use self::gang::{
     DeclaredGang, DisruptionMode, GangKey, GangKind, GangPhase, GangSpec, GangStatus, GangTimeout,
@@ -40,6 +41,7 @@ pub use self::gang::{
 };
 pub use self::history::{History, RecentUse};
 pub use self::journal::{Journal, JournalDecision, Record, RecordKind, Records};
+pub use self::line::{Line, PlaceInLine};
 #[doc(hidden)]
 pub use self::node_features::NodeFeatures;
 pub use self::owner::{OwnedGang, Owner, OwnerKey, OwnerLink};

@@ -47,7 +47,7 @@ pub enum SuggestedChange {
     DropPodAntiAffinity,
     /// Make its spread constraints preferences.
     SoftenSpread,
-    /// Give it this priority.
+    /// Give it this priority, which other pods have.
     RaisePriority(i32),
     /// Let its gang start with so many members.
     LowerMinimum(usize),
@@ -159,7 +159,10 @@ impl fmt::Display for SuggestedChange {
             Self::DropPodAntiAffinity => f.write_str("drop its required pod anti-affinity"),
             Self::SoftenSpread => f.write_str("set its spread constraints to ScheduleAnyway"),
             Self::RaisePriority(priority) => {
-                write!(f, "raise its priority to {priority}, so that it may evict lower pods")
+                write!(
+                    f,
+                    "raise its priority to {priority}, as other pods have, so that it may evict lower ones"
+                )
             }
             Self::LowerMinimum(least) => write!(f, "lower its gang's minimum to {least}"),
             Self::DropTopology(key) => write!(f, "let its gang span more than one {key}"),

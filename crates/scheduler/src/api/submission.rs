@@ -134,6 +134,17 @@ impl Submission {
         Cow::Owned(Self { queue, application, ..self.clone() })
     }
 
+    /// Whether both are of one gang or one workload, or one pod owns the other.
+    pub(crate) fn is_in_one_job_with(&self, other: &Self) -> bool {
+        let [gang, other_gang] =
+            [self, other].map(|pod| pod.gang.as_ref().map(|membership| &membership.gang));
+        let is_same_workload = self.pod.namespace == other.pod.namespace && self.workload == other.workload;
+        (gang.is_some() && gang == other_gang)
+            || (self.workload.is_some() && is_same_workload)
+            || self.owner_pod.as_ref() == Some(&other.pod.uid)
+            || other.owner_pod.as_ref() == Some(&self.pod.uid)
+    }
+
     /// Whether it is for the same queue, application, user and gang.
     pub(crate) fn has_same_ownership(&self, other: &Self) -> bool {
         let [ours, theirs] = [self, other].map(|submission| {

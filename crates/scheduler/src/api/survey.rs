@@ -6,11 +6,12 @@ use std::time::SystemTime;
 
 use bayplan_framework::model::{Name, Node, Pod};
 use bayplan_framework::profile::ProfileSpec;
-use bayplan_objects::Application;
+use bayplan_objects::{Application, User};
 use bayplan_resources::Amount;
 
 use super::action::WaitReason;
 use super::gang::Membership;
+use super::line::PlaceInLine;
 use super::settings::{Booking, Flavor, PartitionSettings};
 use super::stats::Stats;
 
@@ -45,6 +46,7 @@ pub struct Survey {
 /// One pod.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "any of them may go with any other")]
 pub struct PodEntry {
     /// The pod.
     pub pod: Arc<Pod>,
@@ -54,14 +56,26 @@ pub struct PodEntry {
     pub partition: Option<usize>,
     /// The workload that it is part of.
     pub workload: Option<Name>,
+    /// The user that it names.
+    pub user: Option<Arc<User>>,
     /// Its gang.
     pub gang: Option<Arc<Membership>>,
     /// Whether it belongs to one node.
     pub is_node_agent: bool,
+    /// Whether its workload keeps it running.
+    pub is_service: bool,
+    /// Whether it names its application, which is otherwise one for all the pods of its namespace.
+    pub names_application: bool,
     /// How far it has come.
     pub state: PodState,
     /// When the loop first knew it to wait, or to be on its node.
     pub since: SystemTime,
+    /// Its place, if it waits and neither a gate nor its gang keeps it from being tried.
+    pub place: Option<Box<PlaceInLine>>,
+    /// When it should end, where its run time and its start are known.
+    pub estimated_end: Option<SystemTime>,
+    /// Whether that rests on run times that were learnt, and not declared.
+    pub is_end_learnt: bool,
 }
 
 /// How far a pod has come.
@@ -138,11 +152,13 @@ pub enum HoldKind {
 impl HoldKind {
     /// The hold that a waiting pod's message tells of, if a scheduler that takes over is to find that again.
     pub fn told_of_in(message: &str) -> Option<Self> {
-        [Self::Reservation, Self::Preemption].into_iter().find(|kind| message.contains(kind.sentence()))
+        let kinds = [Self::Steering, Self::Reservation, Self::Preemption];
+        kinds.into_iter().find(|kind| message.contains(kind.sentence()))
     }
 
     /// What the holder's message ends with. Later schedulers read it back, so the words must stay.
-    pub(crate) fn sentence(self) -> &'static str {
+    #[doc(hidden)]
+    pub fn sentence(self) -> &'static str {
         match self {
             Self::Steering => " Other work is steered away from the nodes where it will have room first.",
             Self::Reservation | Self::Member | Self::Admission | Self::Move => {

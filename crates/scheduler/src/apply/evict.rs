@@ -196,6 +196,9 @@ impl Applier<'_> {
             return;
         };
         self.cancel_move(victim);
+        if let Some(journal) = self.state.journal() {
+            journal.forget_eviction(victim);
+        }
         if has_refunded_budget {
             self.scheduling_queue.wake_for_budgets(self.state);
         }

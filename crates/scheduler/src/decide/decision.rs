@@ -232,6 +232,8 @@ pub(crate) struct Findings {
     pub(super) expendable: HashSet<Uid>,
     /// The kinds of work that wait below each queue that a plan has taken a last victim from.
     pub(super) waiting_below: HashMap<QueueId, Vec<Work>>,
+    /// Whether a plan to wait may not count on the end of any pod of the work's own gang or workload.
+    pub(super) spares_own_job: bool,
     /// Set in a search for moves.
     pub(super) move_search: Option<Box<MoveSearch>>,
     /// The steps that exact searches have taken.
@@ -239,6 +241,10 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
+    pub(crate) fn sparing_own_job() -> Self {
+        Self { spares_own_job: true, ..Self::default() }
+    }
+
     pub(crate) fn retry_by(&mut self, time: Option<SystemTime>) {
         self.retry_at = self.retry_at.into_iter().chain(time).min();
     }

@@ -46,8 +46,7 @@ pub(crate) fn journal_actions(state: &State, actions: &[Action]) {
                 journal.note(JournalDecision { waited: Some(waited), ..decision(pod, node, place) });
             }
             Action::Evict(evicted) => {
-                let eviction = Some((evicted.cause, evicted.message.clone()));
-                let place = place(&evicted.victim);
+                let (eviction, place) = (Some(evicted.clone()), place(&evicted.victim));
                 journal.note(JournalDecision { eviction, ..decision(&evicted.victim, &evicted.node, place) });
             }
             Action::Report(report) => journal.append([Record {

@@ -4,10 +4,19 @@ use std::sync::Arc;
 
 use crate::api::{HoldEntry, HoldKind, NodeEntry, PodEntry, PodState, Stats, Submission, Survey};
 use crate::apply::Notices;
-use crate::state::{Entry, Hold, Phase, State};
+use crate::queue::SchedulingQueue;
+use crate::state::{Entry, Estimate, Hold, Phase, PodId, PodOnNode, State};
+
+/// Looking up a learnt run time costs ten times as much as the rest of a pod's entry, so only so many pods get one.
+const MOST_LEARNT_ENDS: usize = 20_000;
 
 /// Copies out what it knows of pods, nodes and holds.
-pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey {
+pub(crate) fn survey(
+    state: &State,
+    scheduling_queue: &SchedulingQueue,
+    counts: Stats,
+    notices: &Notices,
+) -> Survey {
     let queues = &state.ledger().queues;
     let partitions: Vec<_> = queues.partitions().map(|(partition_id, _)| partition_id).collect();
     let entry = |submission: &Submission, entry: &Entry, progress, since| {
@@ -19,10 +28,16 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
                 partitions.binary_search(&queues[application.queue].partition_id).ok()
             }),
             workload: submission.workload.clone(),
+            user: submission.user.clone(),
             gang: submission.gang.clone(),
             is_node_agent: submission.is_node_agent,
+            is_service: submission.is_service,
+            names_application: submission.application.is_some(),
             state: progress,
             since,
+            place: None,
+            estimated_end: None,
+            is_end_learnt: false,
         }
     };
     let waiting = |id| {
@@ -40,15 +55,15 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         entry(&pending.submission, &pending.entry, progress, pending.first_seen)
     };
     let mut pods = Vec::with_capacity(state.pending().len() + state.bound().len());
-    pods.extend(
-        state.pending().iter().filter(|(_, pending)| pending.stand_in.is_none()).map(|(id, _)| waiting(id)),
-    );
-    pods.extend(
-        state
-            .bound()
-            .iter()
-            .map(|bound| entry(&bound.submission, &bound.entry, PodState::Bound, bound.since)),
-    );
+    let mut place_of = scheduling_queue.places_in_line(state);
+    pods.extend(state.pending().iter().filter(|(_, pending)| pending.stand_in.is_none()).map(|(id, _)| {
+        with_end(PodEntry { place: place_of(id).map(Box::new), ..waiting(id) }, end_of_waiting(state, id))
+    }));
+    let mut end_of = ends_of_running(state);
+    pods.extend(state.bound().iter().map(|bound| {
+        let entry = entry(&bound.submission, &bound.entry, PodState::Bound, bound.since);
+        with_end(entry, end_of(&state.on_its_node(bound)))
+    }));
 
     let size = |id| Arc::clone(state.pending()[id].pod().shape.requests.charged());
     let hold = |(_, hold): (_, &Hold)| {
@@ -98,5 +113,33 @@ pub(crate) fn survey(state: &State, counts: Stats, notices: &Notices) -> Survey 
         topology_levels: state.settings().gangs.topology_levels.clone(),
         profiles: state.settings().profiles.clone(),
         warnings: notices.warnings().cloned().collect(),
+    }
+}
+
+fn with_end(entry: PodEntry, end: Option<Estimate>) -> PodEntry {
+    PodEntry {
+        estimated_end: end.map(|end| end.time),
+        is_end_learnt: end.is_some_and(|end| end.is_learnt),
+        ..entry
+    }
+}
+
+fn end_of_waiting(state: &State, id: PodId) -> Option<Estimate> {
+    let (.., start) = state.pending()[id].attempts.last_report.as_ref()?;
+    let Estimate { time, is_learnt } = (*start)?;
+    let is_learnt = is_learnt || state.declared_runtime(id).is_none();
+    Some(Estimate { time: time + state.expected_runtime(id)?, is_learnt })
+}
+
+fn ends_of_running(state: &State) -> impl FnMut(&PodOnNode<'_>) -> Option<Estimate> {
+    let mut left = MOST_LEARNT_ENDS;
+    move |pod| {
+        if left == 0 {
+            let time = state.declared_end(pod).filter(|end| *end > state.now())?;
+            return Some(Estimate { time, is_learnt: false });
+        }
+        let end = state.expected_end(pod)?;
+        left -= usize::from(end.is_learnt);
+        Some(end)
     }
 }

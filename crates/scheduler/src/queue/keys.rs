@@ -7,11 +7,12 @@ use bayplan_framework::internal::ProfileExt;
 use bayplan_framework::model::{Name, PreemptionPolicy};
 use bayplan_framework::plugin::SortKey;
 use bayplan_objects::{ApplicationId, ApplicationOrder, Quota, User};
+use foldhash::HashMap;
 
-use super::Precedence;
 use super::order::{OrderCriteria, OrderNode};
 use super::response_ratio::Cost;
-use crate::api::Consent;
+use super::{Blocker, Precedence, SchedulingQueue, SubQueue};
+use crate::api::{Consent, Line, PlaceInLine};
 use crate::state::{AppId, Gang, GangId, MemberState, PartId, PodId, QueueId, Standing, State, WorkloadKey};
 
 /// Lower goes first. It never changes while the pod stays in the scheduling queue.
@@ -237,4 +238,37 @@ pub(super) fn criteria_of(state: &State, order_node: OrderNode, next: PodId) -> 
     criteria.parent = Some(OrderNode::Queue(parent));
     criteria.is_priority_first = ledger.queues[parent].settings.priority_first != Some(false);
     Some(criteria)
+}
+
+impl SchedulingQueue {
+    /// Gives each waiting pod's place, unless a gate or its gang keeps it out of the order.
+    pub(crate) fn places_in_line(&self, state: &State) -> impl FnMut(PodId) -> Option<PlaceInLine> {
+        // An application's share is the same for all its pods, and costly to work out.
+        let mut shares = HashMap::default();
+        move |id| {
+            let queued = self.queued_pod(id)?;
+            let (class, OrderKey { turn, plain, priority, .. }) =
+                (&self.classes[queued.class.0], &queued.order_key);
+            let is_out =
+                matches!(class.sub_queue, SubQueue::Gated { .. } | SubQueue::Blocked(Blocker::Gang(_)));
+            let scope = class.scope.as_ref().filter(|_| !is_out)?;
+            let standing_of = || Some(criteria_of(state, scope.order_node, id)?.standing.rank[0]);
+            let (line, standing) = match scope.order_node {
+                OrderNode::Queue(line) => (line, None),
+                OrderNode::Cost(line, _) => (line, standing_of()),
+                OrderNode::Application(id) => (scope.queue, *shares.entry(id).or_insert_with(standing_of)),
+            };
+            let negated_priority = 0.0 - f64::from(*priority);
+            let is_priority_first = state.ledger().queues[line].settings.priority_first != Some(false);
+            let precedence = f64::from(scope.terms.precedence() as u8);
+            let rank = match standing {
+                Some(standing) if is_priority_first => [precedence, negated_priority, standing, 0.0],
+                Some(standing) => [precedence, 0.0, standing, negated_priority],
+                None if is_priority_first && turn.is_some() => [precedence, negated_priority, 0.0, 0.0],
+                None => [precedence, 0.0, 0.0, 0.0],
+            };
+            let turn = turn.as_ref().map(|turn| (turn.submitted, turn.application.clone()));
+            Some(PlaceInLine { line: Line(line.index()), rank, turn, key: plain.key, created: plain.created })
+        }
+    }
 }

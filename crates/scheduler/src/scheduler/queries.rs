@@ -39,7 +39,7 @@ impl Scheduler {
 
     /// Copies out what it knows of pods, nodes and holds.
     pub fn survey(&self) -> Survey {
-        survey(&self.state, self.stats(), self.outbox.notices())
+        survey(&self.state, &self.scheduling_queue, self.stats(), self.outbox.notices())
     }
 
     /// Compares every running total, the shares' among them, with a recount of the pods and nodes. All is
@@ -75,6 +75,11 @@ impl Scheduler {
         let (desk, queries) = Desk::open(journal);
         self.queries.listen_to(queries);
         desk
+    }
+
+    /// The journal of the [desk](Self::open_desk), if one is open.
+    pub fn journal(&self) -> Option<&Journal> {
+        self.state.journal()
     }
 
     /// Answers questions and does nothing else, until every clone of the [`Desk`] is dropped.

@@ -77,7 +77,7 @@ fn ask(cluster: &mut TestCluster, when: usize) -> (Explanation, usize, Vec<(usiz
     desk.explain(Subject::new("default", "g"), move |answer| reply.send(answer.unwrap()).unwrap()).unwrap();
     let mut answer = None;
     let actions = run(cluster, when, &mut |turn| {
-        answer = replies.try_recv().ok().map(|new| (new, turn)).or(answer.take())
+        answer = replies.try_recv().ok().map(|new| (new, turn)).or(answer.take());
     });
     let (explanation, turn) = answer.unwrap();
     (explanation, turn, actions)

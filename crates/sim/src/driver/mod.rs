@@ -6,19 +6,20 @@ mod replay;
 mod stages;
 mod tracked;
 mod usage;
+mod victims;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bayplan_framework::model::{Name, Node, Uid};
 use bayplan_kubernetes::{detachments_of, devices_of};
-use bayplan_scheduler::{Action, Channel, Event, Eviction, Scheduler};
+use bayplan_scheduler::{Action, Channel, Event, Scheduler};
 use foldhash::HashMap;
 use futures::executor::block_on;
 
 use self::replay::Timeline;
 use self::stages::Stages;
-use self::tracked::{State, Tracked, offset};
+use self::tracked::{State, Tracked};
 use crate::admission::{AdmittedPod, Arrival, Milestone};
 use crate::layout::escape_controls;
 use crate::progress::{Observer, Stage};
@@ -31,6 +32,8 @@ const MAX_RECHECKS: usize = 4;
 
 pub(crate) struct Driver {
     pub(crate) scheduler: Scheduler,
+    /// The scheduler names that the loop takes. Empty if it takes all.
+    own_names: Vec<Name>,
     observer: Observer,
     /// How many pods have started, until all have had their chance.
     started: Option<usize>,
@@ -50,9 +53,15 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn new(scheduler: Scheduler, observer: Observer, now: SystemTime) -> Self {
+    pub(crate) fn new(
+        scheduler: Scheduler,
+        own_names: Vec<Name>,
+        observer: Observer,
+        now: SystemTime,
+    ) -> Self {
         Self {
             scheduler,
+            own_names,
             observer,
             started: Some(0),
             now,
@@ -102,6 +111,16 @@ impl Driver {
         first.retain(|pod| self.pods[*pod].admitted.timing.arrival != Arrival::InStage);
         let events = first.into_iter().map(|pod| self.arrive(pod)).collect();
         self.sync(events);
+        self.settle();
+        self.bring_victims_back();
+        // The loop estimates start times only once the pods are parked again.
+        self.send(Vec::new());
+        self.look_up_charges();
+        self.report(None)
+    }
+
+    /// Lets the loop do all that it can without any pod ending.
+    fn settle(&mut self) {
         for _ in 0..MAX_RECHECKS {
             self.await_pauses();
             let evictions = self.scheduler.stats().evictions;
@@ -112,10 +131,6 @@ impl Driver {
                 break;
             }
         }
-        // The loop estimates start times only once the pods are parked again.
-        self.send(Vec::new());
-        self.look_up_charges();
-        self.report(None)
     }
 
     /// Ends the first lists with `events`, and lets the loop decide.
@@ -145,7 +160,7 @@ impl Driver {
             Action::Consult(consultation) => Some(block_on(consultation.run())),
             Action::Evict(eviction) => Some(self.evict(*self.positions.get(&eviction.victim.uid)?, eviction)),
             Action::Withheld(eviction) => {
-                self.withheld.push(self.describe(eviction));
+                self.withheld.push(self.describe(eviction, false));
                 None
             }
             Action::Fail { pod, message, .. } => {
@@ -179,6 +194,8 @@ impl Driver {
         (tracked.state, tracked.ended) = (State::Waiting(None), None);
         if tracked.pod().node.is_some() {
             self.start(pod);
+        } else {
+            tracked.address_to(&self.own_names);
         }
         self.pods[pod].event()
     }
@@ -200,23 +217,6 @@ impl Driver {
             timeline.started(pod, tracked, self.now);
         }
         self.note_start(pod);
-    }
-
-    fn evict(&mut self, pod: usize, eviction: Eviction) -> Event {
-        self.evicted.push(self.describe(eviction));
-        self.leave(pod, State::Evicted)
-    }
-
-    fn describe(&self, Eviction { victim, node, cause, message, .. }: Eviction) -> EvictedPod {
-        EvictedPod {
-            namespace: victim.namespace.clone(),
-            name: victim.name.clone(),
-            node,
-            cause,
-            message,
-            time: offset(self.timeline.as_ref().map(|timeline| timeline.start), Some(self.now)),
-            ran: offset(victim.started.filter(|_| self.timeline.is_some()), Some(self.now)),
-        }
     }
 
     /// Ends a pod's wait or run.

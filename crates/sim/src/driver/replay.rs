@@ -114,7 +114,7 @@ impl Timeline {
                 self.abandoned += 1;
                 None
             }
-            State::Evicted => tracked.admitted.workload.as_ref().map(|_| pod),
+            State::Evicted => tracked.has_controller().then_some(pod),
             // A Job's status has counted the pods that are over in the input.
             _ if !has_run || tracked.admitted.timing.past.is_over() => None,
             _ => self.backlogs.get_mut(&job_of(tracked)).and_then(VecDeque::pop_front),
@@ -245,8 +245,7 @@ impl Driver {
         let tracked = &mut self.pods[pod];
         if matches!(tracked.state, State::Evicted) {
             tracked.restarts += 1;
-            tracked.pod_mut().uid = format!("recreated-{pod:07}-{}", tracked.restarts).into();
-            tracked.unbind();
+            tracked.renew(pod);
         }
         tracked.pod_mut().created = self.now;
         self.arrive(pod)

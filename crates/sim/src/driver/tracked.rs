@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bayplan_framework::model::{Name, Pod};
+use bayplan_framework::model::{Name, Pod, PodSpec};
 use bayplan_kubernetes::writes::waiting_message;
 use bayplan_scheduler::{Event, WaitReason};
 
@@ -19,6 +19,8 @@ pub(super) struct Tracked {
     pub(super) first_start: Option<SystemTime>,
     pub(super) ended: Option<SystemTime>,
     pub(super) restarts: u32,
+    /// How often it has had a new uid.
+    renewals: u32,
     /// Those of its last run.
     pub(super) devices: Vec<Name>,
     /// Its partition and queue, once they have been looked up.
@@ -45,6 +47,7 @@ impl Tracked {
             first_start: None,
             ended: None,
             restarts: 0,
+            renewals: 0,
             devices: Vec::new(),
             charge: None,
         }
@@ -60,6 +63,28 @@ impl Tracked {
 
     pub(super) fn runtime(&self) -> Option<Duration> {
         self.admitted.timing.runtime.or(self.admitted.submission.max_runtime)
+    }
+
+    /// Whether anything would create it again. Nothing replaces a placeholder.
+    pub(super) fn has_controller(&self) -> bool {
+        self.admitted.workload.is_some() && !self.admitted.submission.is_placeholder
+    }
+
+    /// Makes it a new pod of the same name. `position` is its own, which keeps uids apart.
+    pub(super) fn renew(&mut self, position: usize) {
+        self.renewals += 1;
+        self.pod_mut().uid = format!("recreated-{position:07}-{}", self.renewals).into();
+        self.admitted.submission.earlier_hold = None;
+        self.unbind();
+    }
+
+    /// Gives it the first of these scheduler names, unless it has one of them. A simulation places every waiting pod.
+    pub(super) fn address_to(&mut self, names: &[Name]) {
+        if let Some(first) = names.first().filter(|_| !names.contains(&self.pod().shape.scheduler_name)) {
+            let mut spec = PodSpec::clone(&self.pod().shape);
+            spec.scheduler_name = first.clone();
+            self.pod_mut().shape = spec.into();
+        }
     }
 
     /// Makes it a pod that has never had a node.

@@ -4,6 +4,7 @@ mod changes;
 mod decode;
 mod kinds;
 mod operators;
+mod record;
 mod specs;
 mod spelling;
 
@@ -28,6 +29,7 @@ use self::changes::NodeObject;
 use self::decode::decode;
 pub(crate) use self::kinds::{Identity, WorkloadKind, is_read_kind};
 use self::kinds::{Kind, known_kind, seems_a_workload};
+pub use self::record::{SavedSettings, SnapshotRecord};
 pub(crate) use self::specs::{BudgetRule, PriorityClass, RuntimeClass, Workload};
 use self::specs::{ClaimTemplate, budget_rule};
 pub(crate) use self::trim::is_for_a_scheduler;
@@ -57,6 +59,8 @@ pub(crate) struct Manifests {
     /// Whether pods are in the gangs that their owners imply.
     pub(crate) infers_gangs: bool,
     pub(crate) drained: Vec<DrainedPod>,
+    /// That of the last snapshot that was read.
+    pub(crate) record: Option<SnapshotRecord>,
     /// What is wrong with objects that an API server has taken.
     pub(crate) faults: RefCell<BTreeSet<String>>,
     /// By node.
@@ -122,6 +126,7 @@ impl Manifests {
             replaces: false,
             infers_gangs,
             drained: Vec::new(),
+            record: None,
             faults: RefCell::default(),
             node_objects: HashMap::default(),
             watches: needs.watches.clone(),
@@ -140,10 +145,11 @@ impl Manifests {
         self.entries.iter().any(|entry| matches!(entry.body, Body::Node(_)))
     }
 
-    /// A time after all that the pods mention.
+    /// A time after all that the pods mention, and after the snapshot was taken.
     pub(crate) fn start_time(&self) -> SystemTime {
         let times = self.pods().flat_map(|pod| [&pod.metadata.creation_timestamp, &pod.status.start_time]);
-        times.flatten().filter_map(wire::Time::valid).fold(SystemTime::UNIX_EPOCH, Ord::max)
+        let taken = self.record.as_ref().map(|record| record.time.into());
+        times.flatten().filter_map(wire::Time::valid).chain(taken).fold(SystemTime::UNIX_EPOCH, Ord::max)
             + Duration::from_secs(1)
     }
 
@@ -152,6 +158,10 @@ impl Manifests {
         let (kind_name, version) = (text(&value["kind"]), text(&value["apiVersion"]));
         let unnamed = |refusal: Refusal| refusal.of(Some(kind_name.to_string()), &origin);
 
+        if let Some(record) = SnapshotRecord::read(&value) {
+            self.record = Some(record.map_err(unnamed)?);
+            return Ok(());
+        }
         let kind = known_kind(&kind_name, &version).map_err(unnamed)?;
         let is_watched = |watch: &&Watch| *watch.kind() == &*kind_name && *watch.api_version() == &*version;
         let watches: Vec<_> = self.watches.iter().filter(is_watched).cloned().collect();

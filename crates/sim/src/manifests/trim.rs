@@ -8,6 +8,7 @@ use bayplan_framework::plugin::Needs;
 use bayplan_kubernetes::reads_annotation;
 use bayplan_kubernetes::wire::tree::fields_read;
 use bayplan_kubernetes::wire::{self, Resource, operators};
+use bayplan_scheduler::HoldKind;
 use serde::de::DeserializeOwned;
 
 use serde_json::{Map, Value, json};
@@ -259,7 +260,16 @@ fn redact(value: &mut Value, field: &str) {
                 "annotations" | "Annotations" => {
                     fields.retain(|key, _| is_for_a_scheduler(key));
                 }
-                "status" | "conditions" => _ = fields.remove("message"),
+                "status" | "conditions" => {
+                    let message = fields.remove("message");
+                    // A waiting pod's message is the record of its hold, for a simulation as for a new leader.
+                    if fields.get("type").is_some_and(|kind| kind == "PodScheduled")
+                        && let Some(hold) =
+                            message.as_ref().and_then(Value::as_str).and_then(HoldKind::told_of_in)
+                    {
+                        fields.insert("message".to_owned(), hold.sentence().into());
+                    }
+                }
                 "config" => _ = fields.remove("opaque"),
                 _ => {}
             }

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use bayplan_framework::model::Name;
 use bayplan_resources::ResourceName;
 
-use super::text::{causes, evictions, left_out, placements, table};
+use super::text::{causes, evictions, left_out, placements, table, victims};
 use super::{Difference, DrainedPod, FlavorChange, NodesNeeded, PodPhase, ShareChange, Side, Waits};
 use crate::layout::{counted, escape_controls, grid, quantity, short_duration};
 
@@ -17,7 +17,7 @@ impl Display for Difference {
         grid(f, &rows, 1)?;
         table(f, "Would start", &placements(&self.starts.iter().collect::<Vec<_>>()))?;
         causes(f, "Would wait", PodPhase::Pending, &self.waits)?;
-        evictions(f, "Would be evicted", &self.evicted)?;
+        victims(f, "Would be evicted", &self.evicted)?;
         evictions(f, "Would be spared", &self.spared)?;
         let mut drained: Vec<_> = self.drained.iter().collect();
         drained.sort_by_key(|pod| (pod.to.is_some(), !pod.lost));

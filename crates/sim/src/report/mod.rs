@@ -131,6 +131,10 @@ pub struct EvictedPod {
     pub cause: EvictionCause,
     /// Who took its place, and why.
     pub message: Name,
+    /// The node that its replacement gets. A replay does not say.
+    pub to: Option<Name>,
+    /// Whether it has no controller, and so no replacement.
+    pub lost: bool,
     /// How far into a replay it left.
     #[serde(serialize_with = "optional_seconds")]
     pub time: Option<Duration>,

@@ -56,7 +56,7 @@ fn outcome(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     table(f, "Already running", &placements(&before))?;
     causes(f, "Waiting", PodPhase::Pending, &report.pods)?;
     causes(f, "Failed", PodPhase::Failed, &report.pods)?;
-    evictions(f, "Evicted", &report.evicted)?;
+    victims(f, "Evicted", &report.evicted)?;
     withheld(f, report)?;
     queue_table::write(f, &report.partitions)?;
     table(f, "Requested", &report.resources.iter().map(usage).collect::<Vec<_>>())
@@ -66,12 +66,29 @@ pub(super) fn withheld(f: &mut Formatter<'_>, report: &Report) -> fmt::Result {
     evictions(f, "Would be evicted, but for the dry run", &report.withheld)
 }
 
+/// Evictions that do not happen.
 pub(super) fn evictions(f: &mut Formatter<'_>, title: &str, pods: &[EvictedPod]) -> fmt::Result {
+    table(f, title, &pods.iter().map(eviction).collect::<Vec<_>>())
+}
+
+/// Those that do, with what becomes of each pod. In a replay that changes over time.
+pub(super) fn victims(f: &mut Formatter<'_>, title: &str, pods: &[EvictedPod]) -> fmt::Result {
     let rows = pods.iter().map(|pod| {
-        let (name, from) = (format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.node));
-        [name, from, pod.cause.as_str().to_owned(), pod.message.to_string()]
+        let [name, from, cause, message] = eviction(pod);
+        let fate = match &pod.to {
+            Some(node) => format!(" to {node}"),
+            None if pod.lost => ", lost".to_owned(),
+            None if pod.time.is_none() => ", waits".to_owned(),
+            None => String::new(),
+        };
+        [name, from + &fate, cause, message]
     });
     table(f, title, &rows.collect::<Vec<_>>())
+}
+
+fn eviction(pod: &EvictedPod) -> [String; 4] {
+    let (name, from) = (format!("{}/{}", pod.namespace, pod.name), format!("from {}", pod.node));
+    [name, from, pod.cause.as_str().to_owned(), pod.message.to_string()]
 }
 
 /// A row for each workload or lone pod. If that is too many, lone pods go by namespace and the largest

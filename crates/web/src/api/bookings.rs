@@ -65,6 +65,13 @@ impl BookingPhase {
     }
 }
 
+impl Booking {
+    /// Leaves only when it is, and for what.
+    pub(crate) fn restrict(&mut self) {
+        (self.nodes, self.in_the_way) = (Vec::new(), Vec::new());
+    }
+}
+
 impl BookingTerms {
     pub(super) fn of(entry: &BookingEntry) -> Self {
         let scheduler::Booking { name, from, until, queue, .. } = &entry.booking;

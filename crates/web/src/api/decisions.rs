@@ -58,7 +58,7 @@ impl Decision {
             let (queue, node) =
                 (decision.queue.as_ref().map(QueuePath::as_str), Some(decision.node.as_str()));
             let kind = Some(if decision.eviction.is_some() { "eviction" } else { "start" });
-            let message = decision.eviction.as_ref().map(|(_, message)| message.as_str());
+            let message = decision.eviction.as_ref().map(|eviction| eviction.message.as_str());
             let words = [queue, node, decision.gang.as_deref(), decision.workload.as_deref(), message];
             selection.admits(Facets {
                 partition: None,
@@ -78,8 +78,8 @@ impl Decision {
             gang: decision.gang.map(|gang| gang.to_string()),
             workload: decision.workload.map(|workload| workload.to_string()),
             waited: decision.waited.map(|waited| waited.as_secs_f64()),
-            cause: decision.eviction.as_ref().map(|(cause, _)| cause.as_str().to_owned()),
-            message: decision.eviction.map(|(_, message)| message.to_string()),
+            cause: decision.eviction.as_ref().map(|eviction| eviction.cause.as_str().to_owned()),
+            message: decision.eviction.map(|eviction| eviction.message.to_string()),
         })
     }
 }

@@ -8,9 +8,11 @@ mod decisions;
 mod explanation;
 mod freshness;
 mod groupings;
+mod jobs;
 mod nodes;
 mod overview;
 mod room;
+mod settings;
 mod shares;
 mod trends;
 mod work;
@@ -27,15 +29,18 @@ use utoipa::{IntoParams, ToSchema};
 pub use self::bookings::{Booking, BookingPhase, BookingTerms};
 pub use self::decisions::{Decision, DecisionKind};
 pub use self::explanation::{
-    ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
-    ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
+    ChangeKind, Eviction, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score,
+    ScoredNode, ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
 };
 pub use self::freshness::{Freshness, FreshnessState};
 pub(crate) use self::groupings::LabelSpread;
 pub use self::groupings::{Grouping, GroupingKind};
+pub(crate) use self::jobs::JobIndex;
+pub use self::jobs::{Job, JobKind, JobState, Place};
 pub use self::nodes::{Node, NodeGroup, NodeMap, NodeState};
 pub use self::overview::{Overview, PartitionTotals};
 pub use self::room::Room;
+pub use self::settings::SchedulerSettings;
 pub use self::shares::{FlavorShare, PartitionShares, QueueShare, QueueState, Shares};
 pub use self::trends::{PartitionTrend, QueueTrend, QueueWaits, Trends, WaitTrend};
 pub(crate) use self::work::Backlog;
@@ -74,9 +79,11 @@ pub struct Selection {
     pub queue: Option<String>,
     /// The namespace.
     pub namespace: Option<String>,
+    /// The user.
+    pub user: Option<String>,
     /// The node.
     pub node: Option<String>,
-    /// The reason for which a pod waits, its state, or the kind of a decision or a hold.
+    /// The reason for which a pod waits, its state, the state of a job, or the kind of a decision or a hold.
     pub state: Option<String>,
     /// How many items to pass over.
     pub offset: Option<usize>,
@@ -84,10 +91,13 @@ pub struct Selection {
     pub limit: Option<usize>,
 }
 
-/// What is no path stays as it is, and matches nothing.
 fn full_path<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
-    let text = Option::<String>::deserialize(deserializer)?;
-    Ok(text.map(|text| text.parse::<QueuePath>().map_or(text, |path| path.to_string())))
+    Ok(Option::<String>::deserialize(deserializer)?.map(with_root))
+}
+
+/// What is no path stays as it is, and matches nothing.
+fn with_root(queue: String) -> String {
+    queue.parse::<QueuePath>().map_or(queue, |path| path.to_string())
 }
 
 /// What a [`Selection`] looks at in one item.

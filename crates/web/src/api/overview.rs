@@ -6,7 +6,7 @@ use bayplan_scheduler::PodState;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Freshness, ReasonCount, Resources, Room, resources, timestamp};
+use super::{Freshness, ReasonCount, Resources, Room, resources};
 use crate::{Monitor, Role, View};
 
 /// The cluster in a few figures.
@@ -39,6 +39,16 @@ pub struct Overview {
     pub topology_keys: Vec<String>,
     /// The warnings that still stand.
     pub warnings: Vec<String>,
+    /// Whether the reader may see only the jobs of their own namespaces, and totals.
+    #[serde(default)]
+    pub restricted: bool,
+}
+
+impl Overview {
+    /// Warnings name other teams' objects.
+    pub(crate) fn restrict(&mut self) {
+        (self.topology_keys, self.warnings, self.restricted) = (Vec::new(), Vec::new(), true);
+    }
 }
 
 /// One pool of nodes.
@@ -100,7 +110,7 @@ impl View {
             role,
             deciding,
             freshness: Freshness::of(monitor, role, deciding),
-            time: timestamp(self.survey.time),
+            time: self.time(),
             nodes: self.survey.nodes.len(),
             running: self.survey.pods.len() - waiting,
             waiting,
@@ -111,6 +121,7 @@ impl View {
             partitions: partitions.collect(),
             topology_keys: self.topology_keys(),
             warnings: self.survey.warnings.iter().map(ToString::to_string).collect(),
+            restricted: false,
         }
     }
 }

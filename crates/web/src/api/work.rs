@@ -261,14 +261,14 @@ fn work_name(entry: &PodEntry) -> &Name {
     entry.gang.as_ref().map(|member| &member.gang.name).or(entry.workload.as_ref()).unwrap_or(&entry.pod.name)
 }
 
-fn said(entry: &PodEntry) -> Option<(&'static str, &str, Option<SystemTime>)> {
+pub(super) fn said(entry: &PodEntry) -> Option<(&'static str, &str, Option<SystemTime>)> {
     let scheduler::PodState::Waiting { reason, message, estimated_start: start, .. } = &entry.state else {
         return None;
     };
     Some((reason.as_str(), message, *start))
 }
 
-fn words(text: &mut String, entry: &PodEntry) {
+pub(super) fn words(text: &mut String, entry: &PodEntry) {
     let (pod, said) = (&entry.pod, said(entry));
     let (queue, node) = (queue_of(entry).map(QueuePath::as_str), entry.node().map(Name::as_str));
     let others =
@@ -285,7 +285,7 @@ fn state(entry: &PodEntry) -> (PodState, &'static str) {
     }
 }
 
-fn hold_kind(hold: &HoldEntry) -> (HoldKind, &'static str) {
+pub(super) fn hold_kind(hold: &HoldEntry) -> (HoldKind, &'static str) {
     match hold.kind {
         scheduler::HoldKind::Steering => (HoldKind::Steering, "steering"),
         scheduler::HoldKind::Reservation => (HoldKind::Reservation, "reservation"),

@@ -20,10 +20,11 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
+pub(crate) use self::native::NAMESPACE_ROUTES;
 pub(crate) use self::problem::Problem;
 pub(crate) use self::reply::Reply;
 use self::reply_cache::{MOST_LIVES, ReplyCache};
-use crate::{Limits, Monitor, View, yunikorn};
+use crate::{Limits, Monitor, Namespaces, View, yunikorn};
 
 pub(crate) struct Rest {
     pub(crate) monitor: Arc<Monitor>,
@@ -48,6 +49,7 @@ struct Form {
     target: String,
     wants_json: bool,
     wants_gzip: bool,
+    restriction: Option<Namespaces>,
 }
 
 /// A request that is about to be answered.
@@ -148,6 +150,11 @@ impl Asked {
         self.form.wants_json
     }
 
+    /// The reader's own namespaces, if they lack the right to the route itself.
+    fn restriction(&self) -> Option<&Namespaces> {
+        self.form.restriction.as_ref()
+    }
+
     /// Answers from a recent view.
     pub(crate) async fn view(self, render: impl FnOnce(&View) -> Answer + Send + 'static) -> Answer {
         let cached_view = self.rest.cached_view().await?;
@@ -212,7 +219,12 @@ impl FromRequestParts<Arc<Rest>> for Asked {
 
     async fn from_request_parts(parts: &mut Parts, rest: &Arc<Rest>) -> Result<Self, Self::Rejection> {
         let wants_json = parts.headers.get(ACCEPT).is_some_and(|accept| accept == "application/json");
-        let form = Form { target: parts.uri.to_string(), wants_json, wants_gzip: wants_gzip(&parts.headers) };
+        let form = Form {
+            target: parts.uri.to_string(),
+            wants_json,
+            wants_gzip: wants_gzip(&parts.headers),
+            restriction: parts.extensions.get().cloned(),
+        };
         Ok(Self { rest: Arc::clone(rest), form })
     }
 }

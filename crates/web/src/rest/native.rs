@@ -11,10 +11,11 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::{IntoParams, OpenApi};
 
 use super::{Answer, Asked, InPath, InQuery, Problem, Reply, Rest};
-use crate::Role;
 use crate::api::{
-    Booking, Decision, Explanation, Hold, Node, NodeMap, Overview, Page, Pod, Selection, Shares, Trends, Work,
+    Booking, Decision, Explanation, Hold, Job, Node, NodeMap, Overview, Page, Pod, SchedulerSettings,
+    Selection, Shares, Trends, Work,
 };
+use crate::{Namespaces, Role, View};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -23,7 +24,7 @@ use crate::api::{
         description = "Read-only. Amounts are in cores, bytes or units, times are in RFC 3339, and durations in seconds. \
                        Fields and the values of enums may be added."
     ),
-    paths(explain, overview, shares, waiting, pods, holds, bookings, nodes, node_map, decisions, trends),
+    paths(explain, overview, shares, jobs, waiting, pods, holds, bookings, nodes, node_map, decisions, trends, settings),
     security((), ("token" = []))
 )]
 struct Description;
@@ -40,11 +41,16 @@ struct MapQuery {
     search: Option<String>,
 }
 
+/// Those that answer a reader who may see only their own namespaces. Each must heed [`Asked::restriction`].
+pub(crate) const NAMESPACE_ROUTES: [&str; 4] =
+    ["/ws/v1/overview", "/ws/v1/shares", "/ws/v1/jobs", "/ws/v1/bookings"];
+
 pub(super) fn routes() -> Router<Arc<Rest>> {
     Router::new()
         .route("/ws/v1/explain/{namespace}/{name}", get(explain))
         .route("/ws/v1/overview", get(overview))
         .route("/ws/v1/shares", get(shares))
+        .route("/ws/v1/jobs", get(jobs))
         .route("/ws/v1/waiting", get(waiting))
         .route("/ws/v1/pods", get(pods))
         .route("/ws/v1/holds", get(holds))
@@ -53,6 +59,7 @@ pub(super) fn routes() -> Router<Arc<Rest>> {
         .route("/ws/v1/node-map", get(node_map))
         .route("/ws/v1/decisions", get(decisions))
         .route("/ws/v1/trends", get(trends))
+        .route("/ws/v1/settings", get(settings))
         .route("/ws/v1/openapi.json", get(description))
 }
 
@@ -67,14 +74,28 @@ async fn explain(asked: Asked, InPath((namespace, name)): InPath<(String, String
 /// The cluster in a few figures.
 #[utoipa::path(get, path = "/ws/v1/overview", responses((status = OK, description = "The answer", body = Overview), (status = "default", description = "There is none", body = Problem)))]
 async fn overview(asked: Asked) -> Answer {
-    let monitor = Arc::clone(&asked.rest.monitor);
-    asked.view(move |view| Reply::json(&view.overview(&monitor))).await
+    let (monitor, is_restricted) = (Arc::clone(&asked.rest.monitor), asked.restriction().is_some());
+    let render = move |view: &View| {
+        let mut overview = view.overview(&monitor);
+        if is_restricted {
+            overview.restrict();
+        }
+        Reply::json(&overview)
+    };
+    asked.view(render).await
 }
 
 /// The queue trees, with what each queue uses, is entitled to, may have and waits for.
 #[utoipa::path(get, path = "/ws/v1/shares", responses((status = OK, description = "The answer", body = Shares), (status = "default", description = "There is none", body = Problem)))]
 async fn shares(asked: Asked) -> Answer {
     asked.view(|view| Reply::json(&view.shares())).await
+}
+
+/// The jobs: those that wait, by their place in line, and then the others, by their end.
+#[utoipa::path(get, path = "/ws/v1/jobs", params(Selection), responses((status = OK, description = "The answer", body = Page<Job>), (status = "default", description = "There is none", body = Problem)))]
+async fn jobs(asked: Asked, InQuery(selection): InQuery<Selection>) -> Answer {
+    let namespaces = asked.restriction().cloned().unwrap_or(Namespaces::All);
+    asked.view(move |view| Reply::json(&view.jobs(&selection, &namespaces))).await
 }
 
 /// The work that waits, the oldest first.
@@ -97,8 +118,17 @@ async fn holds(asked: Asked, InQuery(selection): InQuery<Selection>) -> Answer {
 
 /// The bookings, the earliest first.
 #[utoipa::path(get, path = "/ws/v1/bookings", params(Selection), responses((status = OK, description = "The answer", body = Page<Booking>), (status = "default", description = "There is none", body = Problem)))]
-async fn bookings(asked: Asked, InQuery(selection): InQuery<Selection>) -> Answer {
-    asked.view(move |view| Reply::json(&view.bookings(&selection))).await
+async fn bookings(asked: Asked, InQuery(mut selection): InQuery<Selection>) -> Answer {
+    let is_restricted = asked.restriction().is_some();
+    selection.node.take_if(|_| is_restricted);
+    let render = move |view: &View| {
+        let mut page = view.bookings(&selection);
+        if is_restricted {
+            page.items.iter_mut().for_each(Booking::restrict);
+        }
+        Reply::json(&page)
+    };
+    asked.view(render).await
 }
 
 /// The nodes, by name.
@@ -134,6 +164,13 @@ async fn trends(asked: Asked) -> Answer {
         }
         Reply::json(&Trends::of(&samples))
     }).await
+}
+
+/// The configuration in force, which a snapshot saves.
+#[utoipa::path(get, path = "/ws/v1/settings", responses((status = OK, description = "The answer", body = SchedulerSettings), (status = "default", description = "There is none", body = Problem)))]
+async fn settings(asked: Asked) -> Answer {
+    let missing = || Problem::not_found("this scheduler does not give its settings");
+    asked.plain(move |rest| Reply::json(&*rest.monitor.settings().ok_or_else(missing)?)).await
 }
 
 async fn description(asked: Asked) -> Answer {

@@ -17,7 +17,7 @@ use super::state::Exchange;
 use crate::access::Guard;
 use crate::refusal::Refusal;
 use crate::routes::{METRICS, PROBES};
-use crate::{Limits, Monitor, Role, page, yunikorn};
+use crate::{Limits, Monitor, Namespaces, Role, page, yunikorn};
 
 /// A client that cannot choose its replica sends this header, and asks again if it is turned away.
 const LEADER_ONLY: &str = "x-bayplan-leader-only";
@@ -33,9 +33,14 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    pub(super) async fn answer(&self, request: Request<Incoming>, mut exchange: Exchange) -> Response {
+    pub(super) async fn answer(&self, mut request: Request<Incoming>, mut exchange: Exchange) -> Response {
         let mut response = match self.admit(&request, &mut exchange).await {
-            Ok(()) => self.routes.clone().oneshot(request).await.into_response(),
+            Ok(restriction) => {
+                if let Some(namespaces) = restriction {
+                    request.extensions_mut().insert(namespaces);
+                }
+                self.routes.clone().oneshot(request).await.into_response()
+            }
             Err(refusal) => {
                 self.monitor.refused(refusal.kind());
                 refusal.into_response()
@@ -47,7 +52,12 @@ impl Gate {
         exchange.end_with(response)
     }
 
-    async fn admit(&self, request: &Request<Incoming>, exchange: &mut Exchange) -> Result<(), Refusal> {
+    /// Returns the namespaces that the reader is restricted to, if they are.
+    async fn admit(
+        &self,
+        request: &Request<Incoming>,
+        exchange: &mut Exchange,
+    ) -> Result<Option<Namespaces>, Refusal> {
         // A review asks only about the verb `get`. The one route that takes a body changes nothing either.
         let path = request.uri().path();
         if (request.method(), path) != (&Method::POST, yunikorn::VALIDATE) {
@@ -60,20 +70,21 @@ impl Gate {
         }
         // The page's files hold nothing of the cluster, and a browser needs them before it can ask for a token.
         if PROBES.contains(&path) || page::has_file(path) {
-            return Ok(());
+            return Ok(None);
         }
         if self.is_local && request.headers().get(HOST).is_some_and(|host| !is_unforgeable(host)) {
             return Err(Refusal::ForeignHost);
         }
         let is_open = self.are_metrics_open && [METRICS, yunikorn::METRICS].contains(&path);
-        if let Some(guard) = self.guard.as_ref().filter(|_| !is_open) {
-            guard.check(request.headers(), path).await?;
-        }
+        let restriction = match self.guard.as_ref().filter(|_| !is_open) {
+            Some(guard) => guard.check(request.headers(), request.uri()).await?,
+            None => None,
+        };
         if request.headers().contains_key(LEADER_ONLY) && self.monitor.link.role() != Role::Leader {
             return Err(Refusal::NotLeader);
         }
         exchange.serve(Arc::clone(&self.answers).try_acquire_owned().map_err(|_| Refusal::TooManyAnswers)?);
-        Ok(())
+        Ok(restriction)
     }
 }
 

@@ -20,6 +20,7 @@ mod page;
 mod plugins;
 mod questions;
 mod queues;
+mod readers;
 mod reload;
 mod rollout;
 mod safety;
@@ -135,6 +136,11 @@ fn follows_newer_features_on_a_real_cluster() {
 fn answers_questions_on_a_real_cluster() {
     let Some(plane) = ControlPlane::start_or_skip() else { return };
     questions::a_snapshot_has_no_secret_and_explains_as_the_daemon_does(&Fixture::new(&plane, "saved"));
+    questions::a_snapshot_has_the_daemons_configuration_and_holds(&Fixture::new(&plane, "holding"));
+    questions::a_watch_of_the_jobs_follows_the_cluster_and_says_when_it_cannot(&Fixture::new(
+        &plane, "listed",
+    ));
+    readers::see_only_the_jobs_of_their_own_namespaces(&Fixture::new(&plane, "ours"));
     questions::the_page_follows_the_cluster(&Fixture::new(&plane, "watched"));
 }
 

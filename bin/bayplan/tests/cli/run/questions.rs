@@ -1,8 +1,9 @@
 //! Questions about a live cluster.
 
 use std::fs;
+use std::process::Child;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use xtask::Browser;
 
 use super::fixture::{Fixture, eventually};
@@ -42,6 +43,10 @@ pub(super) fn a_snapshot_has_no_secret_and_explains_as_the_daemon_does(fixture: 
     let saved = fs::read_to_string(workspace.0.path().join("saved.json")).unwrap();
     assert!(!saved.contains(SECRET) && saved.contains("bayplan.io/max-runtime"), "{saved}");
 
+    assert!(
+        workspace.json("simulate saved.json")["warnings"].to_string().contains("lacks the daemon's config")
+    );
+
     let live = workspace.json(&format!("explain saved/second --server {}", daemon.url()));
     let offline = workspace.json(&format!("explain saved/second {config} --from saved.json"));
     assert_eq!(live["cause"], "limit");
@@ -52,6 +57,59 @@ pub(super) fn a_snapshot_has_no_secret_and_explains_as_the_daemon_does(fixture: 
     eventually("the queue", || {
         workspace.text(&format!("queues --server {}", daemon.url())).contains("small").then_some(())
     });
+}
+
+pub(super) fn a_snapshot_has_the_daemons_configuration_and_holds(fixture: &Fixture) {
+    let text = |most| format!("reservations.after = '1s'\nqueues.team.max.cpu = {most}");
+    let (daemon, workspace) = (fixture.start(&[&fixture.configure(&text(8))]), Workspace::new());
+    fixture.enqueue("first", "1", "team");
+    fixture.binds("first");
+    fixture.enqueue("large", "2", "team");
+    fixture.waits("large", "Room is held");
+    fixture.enqueue("small", "1", "team");
+    fixture.waits("small", "");
+    fixture.configure(&text(9));
+    daemon.shows(r#"bayplan_config_reloads_total{result="applied"}"#, 1.0);
+
+    let kubeconfig = fixture.kubeconfig.display();
+    workspace.text(&format!("snapshot saved.json --kubeconfig {kubeconfig} --server {}", daemon.url()));
+    let explain = |name| workspace.json(&format!("explain {}/{name} --from saved.json", fixture.name));
+    assert_eq!((&explain("small")["cause"], &explain("small")["nodes"]), (&json!("heldRoom"), &json!(1)));
+    assert_eq!(explain("large")["shares"][0]["max"]["cpu"].as_f64(), Some(9.0));
+}
+
+pub(super) fn a_watch_of_the_jobs_follows_the_cluster_and_says_when_it_cannot(fixture: &Fixture) {
+    let (daemon, workspace) = (fixture.start(&[]), Workspace::new());
+    fixture.submit("first", "2", json!({}));
+    fixture.binds("first");
+    fixture.submit("second", "2", json!({}));
+    fixture.waits("second", "Insufficient cpu");
+    let (lines, log) = (workspace.0.path().join("lines"), workspace.0.path().join("log"));
+    let mut command = workspace.command(&format!("jobs second --watch -o json --server {}", daemon.url()));
+    command.stdout(fs::File::create(&lines).unwrap()).stderr(fs::File::create(&log).unwrap());
+    let _watch = Watch(command.spawn().unwrap());
+    let reaches = |state: &str| {
+        eventually(state, || {
+            let listing: Value =
+                serde_json::from_str(fs::read_to_string(&lines).ok()?.lines().last()?).ok()?;
+            (listing["jobs"][0]["state"] == state).then_some(())
+        });
+    };
+    reaches("waiting");
+    fixture.api.delete_now(&fixture.path("first")).unwrap();
+    reaches("running");
+    daemon.stop();
+    eventually("the notice", || fs::read_to_string(&log).ok()?.contains("no list for now").then_some(()));
+}
+
+/// Dropping it ends the command.
+struct Watch(Child);
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
 }
 
 pub(super) fn the_page_follows_the_cluster(fixture: &Fixture) {

@@ -2,6 +2,7 @@
 
 mod bookings;
 mod flavors;
+mod jobs;
 mod page;
 mod rest;
 mod yunikorn;

@@ -58,7 +58,7 @@ fn markup_in_a_name_a_label_or_a_message_stays_text() {
     browser.click("#view a", &format!("gated{MARKUP}"));
     shows("#detail h2", "gated");
     shows("#detail .verdict", "gate");
-    browser.press("4");
+    browser.press("5");
     shows("#view a", "placed");
     browser.open(&format!("{}/#/nodes?by=owner", site.url));
     shows("#view .group", "label");

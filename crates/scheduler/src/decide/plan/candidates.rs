@@ -183,7 +183,11 @@ impl Planner<'_> {
                 let end = state.expected_end(placed_pod).map(|end| end.time);
                 // The rest of a gang that runs does not end while it waits for this work.
                 let is_own = self.work.is_some_and(|work| {
-                    work.is_urgent && work.gang.is_some() && state.gangs().of(submission) == work.gang
+                    if self.findings.spares_own_job {
+                        submission.is_in_one_job_with(&state.pending()[work.head].submission)
+                    } else {
+                        work.is_urgent && work.gang.is_some() && state.gangs().of(submission) == work.gang
+                    }
                 });
                 Eligibility::only((!submission.is_node_agent && !is_own).then_some(VictimReason::Ends(end)))
             }

@@ -16,7 +16,7 @@ use super::decision::{
 };
 use super::plan::{Aim, Plan, plan};
 use super::preempt::is_search_backing_off;
-use crate::api::LONGEST_DELAY;
+use crate::api::{HoldKind, LONGEST_DELAY};
 use crate::queue::{REPLAN_WITHIN, SchedulingQueue, response_ratio};
 use crate::state::{
     Estimate, Firmness, HoldId, PodId, Reservation, Seniority, State, Txn, Work, pause_for_each,
@@ -188,8 +188,9 @@ fn is_due(state: &State, scheduling_queue: &SchedulingQueue, work: &Work, findin
         .filter(|(facts, _)| state.snapshot().facts_unchanged_since(*facts));
     let waits =
         head.attempts.reservation_backoff.rests_until.into_iter().chain(hopeless.map(|(_, until)| until));
-    let delay =
-        if scheduling_queue.had_reservation(work) { Duration::ZERO } else { reservation_delay(state, work) };
+    let has_held =
+        scheduling_queue.had_reservation(work) || head.submission.earlier_hold == Some(HoldKind::Steering);
+    let delay = if has_held { Duration::ZERO } else { reservation_delay(state, work) };
     let due = waits.fold(head.first_seen + delay, SystemTime::max);
     findings.retry_by(Some(due).filter(|due| *due > state.now()));
     due <= state.now()

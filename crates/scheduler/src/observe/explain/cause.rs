@@ -37,6 +37,7 @@ pub(super) fn explain_pending(
     }
     let estimate = last_report.and_then(|(reason, ..)| txn.estimated_start(pending, *reason));
     let mut answer = Explanation {
+        reason: last_report.map(|(reason, ..)| *reason),
         estimated_start: estimate.map(|estimate| estimate.time),
         is_estimate_learnt: estimate.is_some_and(|estimate| estimate.is_learnt),
         ..outline(WaitCause::Placeable, String::new())
@@ -99,8 +100,12 @@ fn explain_work(
 ) {
     let (txn, mut tried, mut findings) = (&mut txn.what_if(), work.clone(), Findings::default());
     let outcome = rehearse_start(txn, scheduling_queue, answer, id, &mut tried, &mut findings);
-    let is_limited = matches!(outcome, Err(FitError::Limit(_)));
-    match (outcome, first_in_strict_queue(txn, scheduling_queue, id).filter(|_| !is_limited)) {
+    // Several things may be in its way at once. The cause is then the one that its condition names.
+    let is_told_otherwise = match answer.reason {
+        Some(reason) => outcome.is_err() && reason != WaitReason::WaitingInLine,
+        None => matches!(outcome, Err(FitError::Limit(_))),
+    };
+    match (outcome, first_in_strict_queue(txn, scheduling_queue, id).filter(|_| !is_told_otherwise)) {
         (_, Some(first)) => {
             let (path, first) = (txn.ledger().queues[work.queue].path(), txn.pending()[first].pod());
             (answer.cause, answer.node) = (WaitCause::PlaceInLine, None);
@@ -109,12 +114,34 @@ fn explain_work(
         (Ok(()), None) => explain_delay(txn, scheduling_queue, answer, id, work, pods_ahead),
         (Err(error), None) => {
             explain_fit_error(txn, scheduling_queue, answer, &tried, error);
+            prefer_report(txn, scheduling_queue, answer, id);
             if findings.is_cut_short {
                 answer.message.push_str(
                     " The search for an arrangement of its members met its bound, so there may be one.",
                 );
             }
         }
+    }
+}
+
+/// Names what the pod has been told, where a trial of the pod alone cannot see that: a limit that the pods ahead of
+/// it use up, or an error that it backs off from.
+fn prefer_report(state: &State, scheduling_queue: &SchedulingQueue, answer: &mut Explanation, id: PodId) {
+    let (Some((reason, message, _)), Some(class)) =
+        (&state.pending()[id].attempts.last_report, scheduling_queue.class_of(id))
+    else {
+        return;
+    };
+    let lacks_nodes = matches!(answer.cause, WaitCause::Nodes | WaitCause::HeldRoom);
+    match (reason, scheduling_queue.sub_queue(class)) {
+        (WaitReason::QuotaExceeded, _) if lacks_nodes && scheduling_queue.is_counted(class) => {
+            (answer.cause, answer.message) = (WaitCause::Limit, sentence(message));
+        }
+        (WaitReason::SchedulerError, SubQueue::Backoff(_)) => {
+            answer.cause = WaitCause::Setback;
+            answer.message = format!("Its last attempt failed: {}", sentence(message));
+        }
+        _ => {}
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod ahead;
 mod cause;
+mod evicted;
+mod good_sense;
 mod nodes;
 mod remedies;
 mod trials;
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use bayplan_framework::model::{Pod, Uid};
 
 use self::cause::{explain_foreign_pod, explain_pending, explain_running, rehearse_start};
+use self::evicted::{add_eviction, explain_gone};
 use self::remedies::Remedies;
 use crate::api::{Charge, Explanation, Siblings, Subject, Submission, UnknownSubject, WaitCause};
 use crate::decide::Findings;
@@ -48,7 +51,9 @@ impl Explaining {
         subject: &Subject,
     ) -> Result<Self, UnknownSubject> {
         let unknown = || UnknownSubject(subject.clone());
-        let (uid, siblings) = find(txn, subject).ok_or_else(unknown)?;
+        let Some((uid, siblings)) = find(txn, subject) else {
+            return explain_gone(txn, subject).map(Self::from).ok_or_else(unknown);
+        };
         let txn = &mut txn.what_if();
         let mut explaining = match txn.pending().id(&uid) {
             Some(id) => explain_pending(txn, scheduling_queue, id),
@@ -58,6 +63,7 @@ impl Explaining {
                 .into(),
         };
         explaining.answer.siblings = siblings;
+        add_eviction(txn, subject, &mut explaining.answer);
         Ok(explaining)
     }
 
@@ -159,6 +165,8 @@ fn outline(
         now: state.now(),
         cause,
         message,
+        reason: None,
+        eviction: None,
         node: None,
         ahead: 0,
         limit: None,

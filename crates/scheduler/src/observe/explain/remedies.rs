@@ -4,19 +4,19 @@ use std::collections::BTreeSet;
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use bayplan_framework::internal::is_node_condition;
 use bayplan_framework::model::{Name, Pod, Taint, Uid};
 use bayplan_objects::ApplicationOrder;
 use bayplan_resources::{Amount, ResourceName};
 
 use super::ahead::{PodAhead, first_in_strict_queue, put_in_turn};
 use super::cause::work_for;
+use super::good_sense::{has_the_platform, may_cut, may_tolerate};
 use super::nodes::{Examination, examine_afresh};
 use super::trials::{play, unplaced_members, waivers_for, with_changes};
 use crate::api::{Explanation, NearMiss, SuggestedChange, Suggestion, listed};
 use crate::decide::{Aim, Findings, find_room, plan, plan_by_priority, pods_to_make_movable};
 use crate::queue::{SchedulingQueue, SubQueue};
-use crate::state::{Gang, MemberState, PodId, QueueId, QueueInfo, State, Txn, Work};
+use crate::state::{Gang, MemberState, Pending, PodId, QueueId, QueueInfo, State, Txn, Work};
 
 /// An explanation offers no more remedies than this.
 const MOST_REMEDIES: usize = 4;
@@ -255,9 +255,10 @@ impl RemedySearch<'_> {
             let members = with_changes(&mut self.txn, self.id, &self.progress.basis, |_, work| {
                 Some(work.members.len())
             });
+            let pod = self.txn.pending()[self.id].pod();
             let cuts = raises.iter().map(|raise| {
                 let left = raise.limit.checked_sub(raise.needed() - raise.requested)?;
-                cut(raise.resource.as_ref()?, left.checked_div(members? as u128)?)
+                cut(pod, raise.resource.as_ref()?, left.checked_div(members? as u128)?)
             });
             ideas.extend(cuts.collect::<Option<_>>().map(Idea::Keep).into_iter().chain(others));
         }
@@ -365,7 +366,7 @@ impl RemedySearch<'_> {
         self.keep(&changes);
     }
 
-    /// The changes after which the node's taints and labels allow the pod. `None` for an unhealthy node.
+    /// The changes after which the node's taints and labels allow the pod. `None` if it is no place for the pod.
     fn to_be_admitted(&self, pod: &Pod, node: &Name) -> Option<Vec<SuggestedChange>> {
         let (node, spec, cordon) = (self.txn.snapshot().node_named(node)?, &pod.shape, Taint::cordon());
         let is_cordoned = node.unschedulable && !cordon.is_tolerated_by(&spec.tolerations);
@@ -373,7 +374,7 @@ impl RemedySearch<'_> {
         let repels = |taint: &&Taint| {
             taint.is_hard() && taint.key != cordon.key && !taint.is_tolerated_by(&spec.tolerations)
         };
-        if node.taints.iter().filter(repels).any(is_node_condition) {
+        if node.taints.iter().filter(repels).any(|taint| !may_tolerate(taint)) {
             return None;
         }
         changes.extend(node.taints.iter().filter(repels).cloned().map(SuggestedChange::Tolerate));
@@ -381,9 +382,14 @@ impl RemedySearch<'_> {
         let unmet =
             affinity.selector.requirements().iter().filter(|requirement| !requirement.matches(&node.labels));
         let keys: Vec<_> = unmet.map(|requirement| requirement.key.clone()).collect();
-        changes.extend((!keys.is_empty()).then_some(SuggestedChange::DropNodeSelector(keys)));
         let is_unmet =
             affinity.required.as_ref().is_some_and(|terms| !terms.iter().any(|term| term.matches(&node)));
+        // A DaemonSet's pod is of use on its own node alone.
+        let is_pinned = self.txn.pending()[self.id].submission.is_node_agent;
+        if (is_pinned && (is_unmet || !keys.is_empty())) || !has_the_platform(&node, affinity) {
+            return None;
+        }
+        changes.extend((!keys.is_empty()).then_some(SuggestedChange::DropNodeSelector(keys)));
         changes.extend(is_unmet.then_some(SuggestedChange::DropNodeAffinity));
         Some(changes)
     }
@@ -441,7 +447,9 @@ impl RemedySearch<'_> {
         };
         let with_fewer =
             |fewer| self.alone(&[SuggestedChange::LowerMinimum(most - fewer)]).filter(needs_nothing_else);
-        if let Some((fewer, _)) = least(1, most.saturating_sub(present + 1), with_fewer) {
+        let found = least(1, most.saturating_sub(present + 1), with_fewer);
+        if let Some((fewer, _)) = found.filter(|(fewer, _)| may_cut(minimum as u128, (most - fewer) as u128))
+        {
             self.keep(&[SuggestedChange::LowerMinimum(most - fewer)]);
         }
     }
@@ -464,12 +472,15 @@ impl RemedySearch<'_> {
         }
     }
 
-    /// Ends the pods that a reservation would wait for.
+    /// Ends the pods that a reservation would wait for, other than those of its own gang or workload.
     fn end_pods(&mut self) -> Option<Vec<SuggestedChange>> {
         (!self.is_spent()).then_some(())?;
         let victims = with_changes(&mut self.txn, self.id, &self.progress.basis, |txn, mut work| {
             find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
-            let plan = plan(txn, &work, Aim::Wait, &mut self.spent)?;
+            let mut findings = Findings::sparing_own_job();
+            let plan = plan(txn, &work, Aim::Wait, &mut findings);
+            self.spent.effort += findings.effort;
+            let plan = plan?;
             // The room of one member alone would be held for its replacement.
             let gangs = plan.victims().filter_map(|pod| txn.gangs().of(txn.submission_of(&pod.uid)?));
             let members = gangs.flat_map(|gang| txn.gangs()[gang].members.uids(MemberState::WITH_ROOM));
@@ -485,25 +496,37 @@ impl RemedySearch<'_> {
         Some(vec![SuggestedChange::EndPods(pods)])
     }
 
-    /// Puts it above all that waits, and above as little as will do of what runs.
+    /// Gives it the lowest priority that will do, and is behind none that waits. A priority comes from a class, so only
+    /// those that other pods have are known to exist.
     fn raise_priority(&mut self) {
         let state = &*self.txn;
-        let waiting = state.pending().iter().map(|(_, pending)| pending.pod().shape.priority);
-        let floor = waiting.filter(|priority| *priority < HIGHEST_PRIORITY).max().unwrap_or(HIGHEST_PRIORITY);
+        let own = state.pending()[self.id].pod().shape.priority;
+        let partition_of = |pending: &Pending| {
+            let ledger = state.ledger();
+            pending.entry.application().map(|id| ledger.queues[ledger[id].queue].partition_id)
+        };
+        let partition = partition_of(&state.pending()[self.id]);
+        let competes =
+            |pending: &&Pending| pending.pod().shape.gates.is_empty() && partition_of(pending) == partition;
+        let waiting = state.pending().iter().map(|(_, pending)| pending).filter(competes);
+        let waiting = waiting.map(|pending| pending.pod().shape.priority);
+        let floor = waiting.filter(|priority| *priority <= HIGHEST_PRIORITY).max().unwrap_or(own);
         let above = state.snapshot().priorities().filter(|priority| *priority > floor);
-        let steps: Vec<_> =
-            [floor].into_iter().chain(above).take_while(|priority| *priority < HIGHEST_PRIORITY).collect();
-        if state.pending()[self.id].pod().shape.priority > floor || steps.is_empty() {
-            return;
-        }
+        let steps: Vec<_> = [floor]
+            .into_iter()
+            .chain(above)
+            .filter(|priority| *priority > own && *priority <= HIGHEST_PRIORITY)
+            .collect();
         let found = least(1, steps.len(), |step| {
-            let changes = Some(self.with_basis(&[SuggestedChange::RaisePriority(steps[step - 1] + 1)]))
+            let priority = steps[step - 1];
+            let changes = Some(self.with_basis(&[SuggestedChange::RaisePriority(priority)]))
                 .filter(|_| !self.is_spent())?;
             self.spent.effort += TRIAL_EFFORT;
             let is_first = with_changes(&mut self.txn, self.id, &changes, |txn, work| {
                 would_go_first(txn, self.scheduling_queue, work, &mut self.spent)
             })?;
-            let is_contested = !is_first && (self.progress.is_crowded || !self.pods_ahead.is_empty());
+            let is_contested =
+                priority == floor || (!is_first && (self.progress.is_crowded || !self.pods_ahead.is_empty()));
             Some(Suggestion { changes, node: None, after: 0, is_contested })
         });
         self.note(found.map(|(_, remedy)| remedy));
@@ -523,7 +546,10 @@ fn would_go_first(
     findings: &mut Findings,
 ) -> Option<bool> {
     if find_room(txn, scheduling_queue, &mut work, findings).is_err() {
-        plan_by_priority(txn, &work, findings).filter(|_| txn.brake_for(&work).is_none())?;
+        let plan = plan_by_priority(txn, &work, findings).filter(|_| txn.brake_for(&work).is_none())?;
+        let own = &txn.pending()[work.head].submission;
+        let mut victims = plan.victims().filter_map(|pod| txn.submission_of(&pod.uid));
+        victims.all(|victim| !victim.is_in_one_job_with(own)).then_some(())?;
     }
     let is_plain = |(_, queue): (_, &QueueInfo)| {
         let settings = &queue.settings;
@@ -547,13 +573,14 @@ fn would_go_first(
 fn cuts(pod: &Pod, lacks: &Amount) -> Option<Vec<SuggestedChange>> {
     lacks
         .iter()
-        .map(|(name, units)| cut(name, pod.shape.requests.actual().get(name).checked_sub(units)?))
+        .map(|(name, units)| cut(pod, name, pod.shape.requests.actual().get(name).checked_sub(units)?))
         .collect()
 }
 
 /// Claims say how many devices a pod gets, so those cannot be lowered here.
-fn cut(resource: &ResourceName, left: u128) -> Option<SuggestedChange> {
-    (left > 0 && !resource.is_device_class()).then(|| SuggestedChange::LowerRequest(resource.clone(), left))
+fn cut(pod: &Pod, resource: &ResourceName, left: u128) -> Option<SuggestedChange> {
+    (may_cut(pod.shape.requests.actual().get(resource), left) && !resource.is_device_class())
+        .then(|| SuggestedChange::LowerRequest(resource.clone(), left))
 }
 
 /// The least number from `low` to `high` for which `trial` succeeds, if that goes on to hold for higher ones.

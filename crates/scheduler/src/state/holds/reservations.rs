@@ -188,7 +188,8 @@ impl State {
     pub(crate) fn former_holders(&self) -> Vec<(PodId, HoldKind)> {
         let without_hold = self.pods.pending.iter().filter(|(_, pending)| pending.hold.is_none());
         let told = without_hold.filter_map(|(id, pending)| Some((id, pending.submission.earlier_hold?)));
-        let mut told: Vec<_> = told.collect();
+        // Steering has gathered no room, so it is no reason to go before others.
+        let mut told: Vec<_> = told.filter(|(_, kind)| *kind != HoldKind::Steering).collect();
         told.sort_by_cached_key(|(id, _)| {
             self.seniority_of(*id, self.pods.pending[*id].pod().shape.priority, false)
         });

@@ -52,6 +52,12 @@ use crate::api::{DeclaredQueue, Flavor, Tenant};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct QueueId(usize);
 
+impl QueueId {
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}
+
 /// One queue.
 #[derive(Debug)]
 pub(crate) struct QueueInfo {

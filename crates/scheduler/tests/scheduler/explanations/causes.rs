@@ -147,14 +147,7 @@ fn why_preemption_does_not_help() {
     assert_eq!(cluster.explain("giant").preemption, ["No node would take it even if it were empty."]);
     let answer = cluster.explain("p");
     assert!(answer.preemption.iter().any(|reason| reason.contains("priority")), "{:?}", answer.preemption);
-    assert_eq!(
-        advice(&answer),
-        [
-            "end or wait for default/first",
-            "raise its priority to 6, so that it may evict lower pods",
-            "add a node like n0"
-        ]
-    );
+    assert_eq!(advice(&answer), ["end or wait for default/first", "add a node like n0"]);
 }
 
 #[test]

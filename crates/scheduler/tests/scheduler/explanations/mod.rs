@@ -1,6 +1,8 @@
 //! What the loop says of a pod, and whether that comes true.
 
 mod causes;
+mod evicted;
+mod good_sense;
 mod properties;
 mod queries;
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use bayplan_framework::model::{Taint, TaintEffect};
-use bayplan_scheduler::{Subject, WaitCause};
+use bayplan_scheduler::{Subject, WaitCause, WaitReason};
 
 use crate::harness::{Scenario, for_seeds};
 
@@ -78,6 +78,32 @@ fn a_remedy_that_is_not_contested_lets_the_pod_start() {
         }
     });
     assert!(checked.get() > 100, "{checked:?}");
+}
+
+#[test]
+fn a_waiting_pod_has_the_same_cause_in_its_condition_and_its_explanation() {
+    let checked = Cell::new(0);
+    for_seeds(100, |scenario| {
+        overfill(scenario, |_| {});
+        for name in waiting(scenario) {
+            let (answer, reason) =
+                (scenario.cluster.explain(&name), scenario.cluster.last_report(&name).reason);
+            let causes: &[_] = match reason {
+                WaitReason::Unschedulable => &[WaitCause::Nodes, WaitCause::HeldRoom, WaitCause::Evictions],
+                WaitReason::QuotaExceeded => &[WaitCause::Limit, WaitCause::Evictions],
+                WaitReason::WaitingInLine => &[WaitCause::PlaceInLine, WaitCause::HeldRoom],
+                WaitReason::WaitingForGang => &[WaitCause::Gang],
+                WaitReason::SchedulingGated => &[WaitCause::Gate],
+                WaitReason::QueueUnavailable => &[WaitCause::Queue],
+                _ => &[WaitCause::Setback, WaitCause::Unsupported],
+            };
+            let told = scenario.cluster.why(&name);
+            assert!(causes.contains(&answer.cause), "{name}: {told}\n{:?}: {}", answer.cause, answer.message);
+            assert_eq!(answer.reason, Some(reason));
+            checked.set(checked.get() + 1);
+        }
+    });
+    assert!(checked.get() > 300, "{checked:?}");
 }
 
 #[test]

@@ -5,8 +5,8 @@ use bayplan_resources::ResourceName;
 use bayplan_scheduler as scheduler;
 
 use super::{
-    ChangeKind, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score, ScoredNode,
-    ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
+    ChangeKind, Eviction, Explanation, Filter, LimitStanding, NearMiss, Objection, ReasonCount, Score,
+    ScoredNode, ShareStanding, Siblings, SuggestedChange, Suggestion, WaitCause,
 };
 use crate::api::{resources, timestamp};
 
@@ -30,6 +30,8 @@ impl From<scheduler::Explanation> for Explanation {
             time: timestamp(given.now),
             cause: cause(given.cause),
             message: given.message,
+            reason: given.reason.map(|reason| reason.as_str().to_owned()),
+            eviction: given.eviction.as_ref().map(eviction),
             node: given.node.map(|node| node.to_string()),
             ahead: given.ahead,
             limit: given.limit.as_ref().map(limit),
@@ -47,9 +49,21 @@ impl From<scheduler::Explanation> for Explanation {
     }
 }
 
+fn eviction(scheduler::PastEviction { time, eviction, .. }: &scheduler::PastEviction) -> Eviction {
+    Eviction {
+        time: timestamp(*time),
+        pod: eviction.victim.name.to_string(),
+        node: eviction.node.to_string(),
+        preemptor: eviction.preemptor.as_ref().map(ToString::to_string),
+        cause: eviction.cause.as_str().to_owned(),
+        message: eviction.message.to_string(),
+    }
+}
+
 fn cause(given: scheduler::WaitCause) -> WaitCause {
     match given {
         scheduler::WaitCause::Running => WaitCause::Running,
+        scheduler::WaitCause::Evicted => WaitCause::Evicted,
         scheduler::WaitCause::Starting => WaitCause::Starting,
         scheduler::WaitCause::Placeable => WaitCause::Placeable,
         scheduler::WaitCause::PlaceInLine => WaitCause::PlaceInLine,

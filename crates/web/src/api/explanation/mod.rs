@@ -37,6 +37,10 @@ pub struct Explanation {
     pub cause: WaitCause,
     /// The same in words.
     pub message: String,
+    /// While it waits, the reason in its `PodScheduled` condition.
+    pub reason: Option<String>,
+    /// Its eviction, or that of the pod which it replaces.
+    pub eviction: Option<Eviction>,
     /// The node that it has, or would get.
     pub node: Option<String>,
     /// How many waiting pods of its own line are tried before it.
@@ -67,6 +71,25 @@ pub struct Explanation {
     pub partial: bool,
 }
 
+/// An eviction that has been ordered.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Eviction {
+    /// When.
+    pub time: String,
+    /// The name of the pod that was evicted.
+    pub pod: String,
+    /// The node that it was on.
+    pub node: String,
+    /// The pod that took its place, as `namespace/name`.
+    pub preemptor: Option<String>,
+    /// The cause, as in `bayplan_evictions_total`.
+    pub cause: String,
+    /// Who took its place and why, in words.
+    pub message: String,
+}
+
 /// The pods of a gang or a workload.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
@@ -86,6 +109,8 @@ pub struct Siblings {
 pub enum WaitCause {
     /// Nothing: it is on a node.
     Running,
+    /// Nothing: it has been evicted, and is leaving or gone.
+    Evicted,
     /// Nothing: it has a node, and is being bound.
     Starting,
     /// Nothing: it is next, and a node would take it.

@@ -38,7 +38,7 @@ pub(super) fn the_scroll_position_is_kept(browser: &Browser, daemon: &Daemon) {
     open(browser, daemon, "waiting");
     browser.sees("#view a", "giant-40");
     browser.evaluate("scrollTo(0, 1200)");
-    browser.press("2");
+    browser.press("3");
     browser.sees("#view .group", "spare-23");
     assert_eq!(browser.evaluate("scrollY"), 0);
     browser.evaluate("history.back()");
