@@ -29,7 +29,9 @@ export async function jobs(asked, { time, restricted }) {
     const title = (/** @type {Job} */ job, /** @type {string} */ key) => {
       const name = fullName(job.namespace, job.name);
       // An explanation names other teams' work.
-      return restricted ? name : rowLink(place.toPod(job.namespace, job.pod), `${key} ${job.namespace}/${job.name}`, name);
+      return restricted
+        ? name
+        : rowLink(place.toPod(job.namespace, job.pod), `${key} ${job.namespace}/${job.name}`, name);
     };
     const chip = (/** @type {string} */ name) =>
       place.get(name) &&

@@ -11,7 +11,8 @@ const MOST_GAUGES = 4;
 /** @param {Overview} overview @returns {Loaded} */
 export function summary(overview) {
   const { partitions, waiting, running, nodes, warnings } = overview;
-  const link = (/** @type {string} */ view, parameters = {}) => (overview.restricted ? null : address(view, parameters));
+  const link = (/** @type {string} */ view, parameters = {}) =>
+    overview.restricted ? null : address(view, parameters);
   const gauge = (/** @type {string} */ name) => {
     const sum = (/** @type {(partition: PartitionTotals) => Resources} */ part) =>
       partitions.reduce((all, partition) => all + (part(partition)[name] ?? 0), 0);
@@ -47,13 +48,7 @@ export function summary(overview) {
         noun(waiting, "pod"),
         why.length > 0 ? notes(...why) : notes(waiting > 0 ? "Not tried yet" : "Nothing is held up"),
       ),
-      tile(
-        link("decisions"),
-        "Running",
-        number(running),
-        noun(running, "pod"),
-        notes(`on ${counted(nodes, "node")}`),
-      ),
+      tile(link("decisions"), "Running", number(running), noun(running, "pod"), notes(`on ${counted(nodes, "node")}`)),
       mainResources(partitions).slice(0, MOST_GAUGES).map(gauge),
     ),
     warnings.slice(0, 3).map((text) => h("p", { class: "notice" }, text)),

@@ -29,7 +29,8 @@ export function timeline(time, running, waiting, bookings, title) {
   const now = Date.parse(time);
   const hasSpans = (/** @type {Job} */ job) => !job.service && spansOf(job, now).length > 0;
   const shown = [running, waiting].flatMap((page) => page.items.filter(hasSpans).slice(0, MOST_ROWS));
-  const isNear = (/** @type {Booking} */ { terms }) => terms.phase !== "over" && Date.parse(terms.from) < now + FARTHEST;
+  const isNear = (/** @type {Booking} */ { terms }) =>
+    terms.phase !== "over" && Date.parse(terms.from) < now + FARTHEST;
   const rows = [
     ...shown.map((job) => ({ label: title(job), spans: spansOf(job, now) })),
     ...bookings.filter(isNear).map(({ terms }) => ({ label: terms.name, spans: [booked(terms)] })),
@@ -49,8 +50,10 @@ export function timeline(time, running, waiting, bookings, title) {
       "--at": `${at(from)}%`,
       "--size": `${(until === null ? 100 : at(until)) - at(from)}%`,
     });
-  const clock = (/** @type {number} */ moment) => `${ahead > 12 * HOUR ? `${day(moment)} ` : ""}${timeOfDay(moment, false)}`;
-  const tick = (/** @type {number} */ moment, /** @type {string} */ text) => h("span", { "--at": `${at(moment)}%` }, text);
+  const clock = (/** @type {number} */ moment) =>
+    `${ahead > 12 * HOUR ? `${day(moment)} ` : ""}${timeOfDay(moment, false)}`;
+  const tick = (/** @type {number} */ moment, /** @type {string} */ text) =>
+    h("span", { "--at": `${at(moment)}%` }, text);
   const unshown = running.total + waiting.total - shown.length;
   return card(
     "Timeline",
@@ -64,8 +67,16 @@ export function timeline(time, running, waiting, bookings, title) {
       "div",
       { class: "timeline", "--now": `${NOW_AT}%` },
       h("small", {}, timeZone(now)),
-      h("div", { class: "axis" }, tick(now, "now"), [0.4, 0.8].map((part) => tick(now + ahead * part, clock(now + ahead * part)))),
-      rows.map(({ label, spans }) => [h("div", { class: "name" }, label), h("div", { class: "track" }, spans.map(bar))]),
+      h(
+        "div",
+        { class: "axis" },
+        tick(now, "now"),
+        [0.4, 0.8].map((part) => tick(now + ahead * part, clock(now + ahead * part))),
+      ),
+      rows.map(({ label, spans }) => [
+        h("div", { class: "name" }, label),
+        h("div", { class: "track" }, spans.map(bar)),
+      ]),
     ),
     unshown > 0 && empty(`${counted(unshown, "more job is", "more jobs are")} only in the list.`),
   );

@@ -66,11 +66,7 @@ function workRow(place, { name, gang, pods, requests, first }, now) {
       gang && badge("Gang", "info"),
       h("small", {}, [counted(pods, "pod"), size(requests), first.queue].filter(Boolean).join(" · ")),
     ),
-    h(
-      "td",
-      { class: "why" },
-      h("div", {}, reasonBadge(first.reason), first.message),
-    ),
+    h("td", { class: "why" }, h("div", {}, reasonBadge(first.reason), first.message)),
     h(
       "td",
       { class: "number labelled" },

@@ -89,16 +89,22 @@ fn a_victim_with_a_controller_comes_back_and_a_bare_one_is_lost() {
 
 #[test]
 fn a_pod_that_never_ran_is_not_evicted() {
-    // `late` has to wait for `anchor`, and by then `early` has the room.
-    let (workspace, mut anchor, mut late) =
-        (Workspace::new(), pod("shop", "anchor", 1, None), pod("shop", "late", 3, None));
-    anchor["metadata"]["labels"]["app"] = "db".into();
-    let term =
-        json!({"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": "kubernetes.io/hostname"});
-    late["spec"]["affinity"] =
-        json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-    (late["spec"]["priority"], anchor["spec"]["priority"]) = (100.into(), (-1).into());
-    workspace.save("cluster.json", &[node("a", 4), pod("shop", "early", 3, None), anchor, late]);
+    // `late` has to wait for `anchor`, and that for `early`, which by then has the room.
+    let (workspace, mut pods) = (Workspace::new(), vec![node("a", 4)]);
+    for (name, cpus, priority, beside) in
+        [("early", 3, 0, None), ("anchor", 1, 100, Some("early")), ("late", 3, 100, Some("anchor"))]
+    {
+        let mut pod = pod("shop", name, cpus, None);
+        (pod["metadata"]["labels"]["app"], pod["spec"]["priority"]) = (name.into(), priority.into());
+        if let Some(other) = beside {
+            let selector = json!({"matchLabels": {"app": other}});
+            let term = json!({"labelSelector": selector, "topologyKey": "kubernetes.io/hostname"});
+            pod["spec"]["affinity"] =
+                json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+        }
+        pods.push(pod);
+    }
+    workspace.save("cluster.json", &pods);
     let report = workspace.json("simulate cluster.json");
     let nodes: Vec<_> = report["pods"].as_array().unwrap().iter().map(|pod| pod["node"].as_str()).collect();
     assert_eq!((nodes, &report["evicted"]), (vec![None, Some("a"), Some("a")], &json!([])));

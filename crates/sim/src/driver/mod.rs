@@ -160,7 +160,7 @@ impl Driver {
             Action::Consult(consultation) => Some(block_on(consultation.run())),
             Action::Evict(eviction) => Some(self.evict(*self.positions.get(&eviction.victim.uid)?, eviction)),
             Action::Withheld(eviction) => {
-                self.withheld.push(self.describe(eviction, false));
+                self.withheld.push(self.describe(*self.positions.get(&eviction.victim.uid)?, eviction));
                 None
             }
             Action::Fail { pod, message, .. } => {

@@ -12,9 +12,8 @@ const MAX_RETURNS: usize = 10;
 
 impl Driver {
     pub(super) fn evict(&mut self, pod: usize, eviction: Eviction) -> Event {
-        let tracked = &self.pods[pod];
-        if self.timeline.is_some() || tracked.is_bound_before {
-            self.evicted.push(self.describe(eviction, !tracked.has_controller()));
+        if self.timeline.is_some() || self.pods[pod].is_bound_before {
+            self.evicted.push(self.describe(pod, eviction));
         } else if let Some(journal) = self.scheduler.journal() {
             // With no replay no time passes, so a pod that was placed here has never run. It only goes on waiting.
             journal.forget_eviction(&eviction.victim.uid);
@@ -22,7 +21,7 @@ impl Driver {
         self.leave(pod, State::Evicted)
     }
 
-    pub(super) fn describe(&self, eviction: Eviction, lost: bool) -> EvictedPod {
+    pub(super) fn describe(&self, pod: usize, eviction: Eviction) -> EvictedPod {
         let Eviction { victim, node, cause, message, .. } = eviction;
         EvictedPod {
             namespace: victim.namespace.clone(),
@@ -31,7 +30,7 @@ impl Driver {
             cause,
             message,
             to: None,
-            lost,
+            lost: !self.pods[pod].has_controller(),
             time: offset(self.timeline.as_ref().map(|timeline| timeline.start), Some(self.now)),
             ran: offset(victim.started.filter(|_| self.timeline.is_some()), Some(self.now)),
         }

@@ -117,7 +117,7 @@ fn an_eviction_has_its_cause_and_message() {
     let report = run(&[&node("a", ""), &pod("low", "4", "nodeName: a"), &pod("high", "4", "priority: 9")]);
     assert_eq!(report.evicted[0].cause, EvictionCause::Priority);
     assert!(report.evicted[0].message.contains("default/high"), "{report}");
-    assert!(report.to_string().contains("default/low  from a  priority  "), "{report}");
+    assert!(report.to_string().contains("default/low  from a, lost  priority  "), "{report}");
 }
 
 #[test]

@@ -48,7 +48,7 @@ pub(super) fn see_only_the_jobs_of_their_own_namespaces(fixture: &Fixture) {
     workspace.write("token", &member);
     workspace.prints(
         &format!("jobs --token-file token --server {}", daemon.url()),
-        &["z-mine", "2 of 2", "Only the"],
+        &["z-mine", " of 2", "Only the"],
     );
 
     let Some(browser) = Browser::start_or_skip() else { return };

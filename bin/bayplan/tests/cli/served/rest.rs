@@ -106,8 +106,9 @@ fn every_answer_is_as_the_openapi_document_says() {
     let site = Site::start(&workspace, "more.json");
     let document = site.get("openapi.json");
     let paths = document["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 11);
-    for (path, item) in paths {
+    assert_eq!(paths.len(), 13);
+    // Only a daemon has settings to give.
+    for (path, item) in paths.iter().filter(|(path, _)| *path != "/ws/v1/settings") {
         for subject in ["research/second", "shop/large", "shop/small"] {
             let route = path.strip_prefix("/ws/v1/").unwrap().replace("{namespace}/{name}", subject);
             let schema = &item["get"]["responses"]["200"]["content"]["application/json"]["schema"];

@@ -210,8 +210,11 @@ fn plan_in(
     findings: &mut Findings,
 ) -> Result<Plan, NoPlan> {
     let is_to_wait = matches!(aim, Aim::Wait);
-    let expected = (is_to_wait && cfg!(debug_assertions))
-        .then(|| plan_by_filters(&mut txn.what_if(), work, aim, area, choice, &mut Findings::default()).ok());
+    let expected = (is_to_wait && cfg!(debug_assertions)).then(|| {
+        let mut findings =
+            if findings.spares_own_job { Findings::sparing_own_job() } else { Findings::default() };
+        plan_by_filters(&mut txn.what_if(), work, aim, area, choice, &mut findings).ok()
+    });
     let by_sums = is_to_wait
         .then(|| Planner::new(txn.checkpoint(), Some(work), aim, findings).plan_by_sums(work, area.layout));
     let Some(outcome) = by_sums.flatten() else {

@@ -40,8 +40,8 @@ fn only_a_pod_that_is_of_use_elsewhere_is_told_to_leave_its_node() {
     let mut cluster = new_cluster(2);
     cluster.create("first", "cpu=4; queue a; on n0; critical").run(0);
     cluster.create("agent", "cpu=1; queue a; only n0; agent").create("plain", "cpu=1; queue a; only n0");
-    assert!(all_advice(&mut cluster, "plain").contains("drop"));
-    assert!(!all_advice(&mut cluster, "agent").contains("drop"));
+    assert!(all_advice(&mut cluster, "plain").contains("node selector"));
+    assert!(!all_advice(&mut cluster, "agent").contains("node selector"));
 }
 
 #[test]
@@ -73,6 +73,6 @@ fn nobody_is_told_to_run_on_another_architecture() {
         .pod(pod("zoned", "cpu=1").selects("zone", "b"));
     for name in ["arm", "zoned"] {
         cluster.edit_pod(name, |pod| pod.queue("a"));
-        assert_eq!(all_advice(&mut cluster, name).contains("drop"), name == "zoned");
+        assert_eq!(all_advice(&mut cluster, name).contains("node selector"), name == "zoned");
     }
 }
