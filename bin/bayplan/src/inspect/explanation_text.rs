@@ -36,10 +36,9 @@ impl Display for Text<'_> {
             writeln!(f, "\nThe search for changes was cut short.")?;
         }
         if !explanation.filters.is_empty() {
-            let also =
-                if explanation.cause == WaitCause::Limit { "Within its limit, this would" } else { "What" };
-            let verb = if explanation.cause == WaitCause::Limit { "rule" } else { "rules" };
-            writeln!(f, "\n{also} {verb} out its {}", counted(explanation.nodes, "node"))?;
+            let what =
+                if explanation.limit.is_some() { "Within its limit, this would rule" } else { "What rules" };
+            writeln!(f, "\n{what} out its {}", counted(explanation.nodes, "node"))?;
             grid(f, &explanation.filters.iter().map(filter).collect::<Vec<_>>(), 3)?;
         }
         explanation.nearest_miss.iter().try_for_each(|miss| nearest_miss(f, miss))?;

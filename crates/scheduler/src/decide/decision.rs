@@ -232,8 +232,8 @@ pub(crate) struct Findings {
     pub(super) expendable: HashSet<Uid>,
     /// The kinds of work that wait below each queue that a plan has taken a last victim from.
     pub(super) waiting_below: HashMap<QueueId, Vec<Work>>,
-    /// Whether a plan to wait may not count on the end of any pod of the work's own gang or workload.
-    pub(super) spares_own_job: bool,
+    /// Whether a plan to wait names only pods that a person would end or wait for.
+    pub(super) is_for_advice: bool,
     /// Set in a search for moves.
     pub(super) move_search: Option<Box<MoveSearch>>,
     /// The steps that exact searches have taken.
@@ -241,8 +241,8 @@ pub(crate) struct Findings {
 }
 
 impl Findings {
-    pub(crate) fn sparing_own_job() -> Self {
-        Self { spares_own_job: true, ..Self::default() }
+    pub(crate) fn for_advice() -> Self {
+        Self { is_for_advice: true, ..Self::default() }
     }
 
     pub(crate) fn retry_by(&mut self, time: Option<SystemTime>) {

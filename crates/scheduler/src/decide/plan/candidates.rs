@@ -181,15 +181,17 @@ impl Planner<'_> {
             }
             (Aim::Wait, _) => {
                 let end = state.expected_end(placed_pod).map(|end| end.time);
-                // The rest of a gang that runs does not end while it waits for this work.
-                let is_own = self.work.is_some_and(|work| {
-                    if self.findings.spares_own_job {
-                        submission.is_in_one_job_with(&state.pending()[work.head].submission)
+                let stays = self.work.is_some_and(|work| {
+                    if self.findings.is_for_advice {
+                        let is_meant_to_stay = submission.is_service || placed_pod.entry.is_protected();
+                        (is_meant_to_stay && end.is_none())
+                            || submission.is_in_one_job_with(&state.pending()[work.head].submission)
                     } else {
+                        // The rest of a gang that runs does not end while it waits for this work.
                         work.is_urgent && work.gang.is_some() && state.gangs().of(submission) == work.gang
                     }
                 });
-                Eligibility::only((!submission.is_node_agent && !is_own).then_some(VictimReason::Ends(end)))
+                Eligibility::only((!submission.is_node_agent && !stays).then_some(VictimReason::Ends(end)))
             }
             _ => may_evict(state, Evictor::Quota, placed_pod),
         }

@@ -211,8 +211,7 @@ fn plan_in(
 ) -> Result<Plan, NoPlan> {
     let is_to_wait = matches!(aim, Aim::Wait);
     let expected = (is_to_wait && cfg!(debug_assertions)).then(|| {
-        let mut findings =
-            if findings.spares_own_job { Findings::sparing_own_job() } else { Findings::default() };
+        let mut findings = if findings.is_for_advice { Findings::for_advice() } else { Findings::default() };
         plan_by_filters(&mut txn.what_if(), work, aim, area, choice, &mut findings).ok()
     });
     let by_sums = is_to_wait

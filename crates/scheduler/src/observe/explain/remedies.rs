@@ -374,7 +374,7 @@ impl RemedySearch<'_> {
         let repels = |taint: &&Taint| {
             taint.is_hard() && taint.key != cordon.key && !taint.is_tolerated_by(&spec.tolerations)
         };
-        if node.taints.iter().filter(repels).any(|taint| !may_tolerate(taint)) {
+        if node.taints.iter().filter(repels).any(|taint| !may_tolerate(pod, &node, taint)) {
             return None;
         }
         changes.extend(node.taints.iter().filter(repels).cloned().map(SuggestedChange::Tolerate));
@@ -472,12 +472,12 @@ impl RemedySearch<'_> {
         }
     }
 
-    /// Ends the pods that a reservation would wait for, other than those of its own gang or workload.
+    /// Ends the pods that a reservation would wait for, other than its own job's, and services or protected pods with no end.
     fn end_pods(&mut self) -> Option<Vec<SuggestedChange>> {
         (!self.is_spent()).then_some(())?;
         let victims = with_changes(&mut self.txn, self.id, &self.progress.basis, |txn, mut work| {
             find_room(txn, self.scheduling_queue, &mut work, &mut self.spent).err()?;
-            let mut findings = Findings::sparing_own_job();
+            let mut findings = Findings::for_advice();
             let plan = plan(txn, &work, Aim::Wait, &mut findings);
             self.spent.effort += findings.effort;
             let plan = plan?;

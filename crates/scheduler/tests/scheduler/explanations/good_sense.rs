@@ -76,3 +76,27 @@ fn nobody_is_told_to_run_on_another_architecture() {
         assert_eq!(all_advice(&mut cluster, name).contains("node selector"), name == "zoned");
     }
 }
+
+#[test]
+fn nobody_is_told_to_end_a_service_or_a_protected_pod() {
+    for (running, is_named) in [("a; job other", true), ("a; service web 1", false), ("safe", false)] {
+        let mut cluster = TestCluster::new(queues(&["a:", "safe: protected"])).with_nodes(1, "cpu=4");
+        cluster.create("first", &format!("cpu=4; queue {running}")).run(0);
+        cluster.create("p", "cpu=4; queue a");
+        let said = all_advice(&mut cluster, "p");
+        assert!(
+            said.contains("add a node") && said.contains("default/first") == is_named,
+            "{running}: {said}"
+        );
+    }
+}
+
+#[test]
+fn only_a_pod_that_asks_for_gpus_is_told_to_tolerate_their_taint() {
+    let mut cluster = new_cluster(0);
+    let taint = Taint::new("nvidia.com/gpu", "", TaintEffect::NoSchedule);
+    cluster.node(node("gpus", "cpu=4,nvidia.com/gpu=4").taint(taint));
+    cluster.create("plain", "cpu=1; queue a").create("trains", "nvidia.com/gpu=1; queue a");
+    assert!(all_advice(&mut cluster, "trains").contains("tolerate"));
+    assert!(!all_advice(&mut cluster, "plain").contains("tolerate"));
+}
