@@ -249,6 +249,7 @@ impl NodeClasses {
         flavor: Option<FlavorId>,
         snapshot: &mut Snapshot,
     ) -> NodeClass {
+        self.sizes.prune(snapshot);
         let new_sizes = snapshot.node(node).map(|node| self.sizes.add(&node.allocatable)).unwrap_or_default();
         self.has_stale_needs |= !new_sizes.is_zero()
             && self.needs.iter().any(|(_, known)| known.needs.overlook(&new_sizes, &known.largest));
